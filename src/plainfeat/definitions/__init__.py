@@ -1,0 +1,1 @@
+"""What a feature is: frozen nodes, windows, kinds, units and sentences. No data."""

@@ -1,0 +1,109 @@
+"""What a user can declare about one column."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from zoneinfo import ZoneInfo
+
+from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.units import Unit
+from plainfeat.errors import PlainfeatError, check_choice
+
+
+class Kind(StrEnum):
+    """What a column's values are, which decides what may be done with them."""
+
+    RECORD_ID = "record id"
+    ENTITY_ID = "entity id"
+    CATEGORY = "category"
+    ORDERED = "ordered category"
+    FLAG = "flag"
+    COUNT = "count"
+    AMOUNT = "amount"
+    LEVEL = "level"
+    SHARE = "share"
+    TIME = "time"
+    DATE = "date"
+    DURATION = "duration"
+    COORDINATE = "coordinate"
+    TEXT = "text"
+
+
+ADDITIVE_KINDS = frozenset({Kind.COUNT, Kind.AMOUNT, Kind.DURATION})
+QUANTITY_KINDS = ADDITIVE_KINDS | {Kind.LEVEL, Kind.SHARE, Kind.COORDINATE}
+ID_KINDS = frozenset({Kind.RECORD_ID, Kind.ENTITY_ID})
+LABEL_KINDS = ID_KINDS | {Kind.CATEGORY, Kind.TEXT}
+TIME_KINDS = frozenset({Kind.TIME, Kind.DATE})
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Column:
+    """Facts about a column that its values can't tell.
+
+    kind: one of `Kind`. "date" is known once its day has ended; "time" is exact, even at midnight.
+    unit: such as "USD" or "km/h". Adding unlike units is refused.
+    label: the words that sentences use in place of the column's name.
+    known: the column holding the time at which this value became known, or a delay such as "30d"
+        after the record's time. The value is missing until then.
+    scheduled: a timestamp that is known ahead, such as a due date.
+    codes: values that stand for "no measurement", such as -1 or 999. They count as missing.
+    zone: the time zone of timestamps that carry none, such as "Europe/London".
+    format: how text spells a date or time, such as "%d/%m/%Y".
+    """
+
+    kind: str | None = None
+    unit: str | None = None
+    label: str | None = None
+    known: str | None = None
+    scheduled: bool = False
+    codes: Sequence[int | float | str] = ()
+    zone: str | None = None
+    format: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("kind", "unit", "label", "known", "zone", "format"):
+            if not isinstance(getattr(self, name), str | None):
+                raise PlainfeatError(f"A column's {name} is text; got {getattr(self, name)!r}.")
+        if self.kind is not None:
+            kind = str(self.kind).replace("_", " ")
+            check_choice("a kind of column", kind, Kind)
+            object.__setattr__(self, "kind", kind)
+        if self.unit is not None:
+            Unit.parse(self.unit)
+        if self.known is not None and Duration.is_spelled_by(self.known):
+            Duration.parse(self.known, "A column's delay")
+        if self.zone is not None:
+            check_zone(self.zone)
+        codes = self.codes
+        if not isinstance(codes, list | tuple | set | Mapping) or not all(
+            isinstance(code, int | float | str) for code in codes
+        ):
+            raise PlainfeatError(f"A column's codes are a list of numbers or texts, such as [-1, 999]; got {codes!r}.")
+        object.__setattr__(self, "codes", tuple(sorted(codes, key=repr)))
+
+    @property
+    def delay(self) -> Duration | None:
+        """`known`, where it is a delay after the record's time."""
+        return Duration.parse(self.known) if self.known and Duration.is_spelled_by(self.known) else None
+
+    @property
+    def known_column(self) -> str | None:
+        """`known`, where it names a column."""
+        return None if self.delay else self.known
+
+    def stated(self) -> dict[str, object]:
+        """The facts that differ from the defaults."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
+
+    def __repr__(self) -> str:
+        return f"Column({', '.join(f'{name}={value!r}' for name, value in self.stated().items())})"
+
+
+UNDECLARED = Column()
+
+
+def check_zone(zone: str) -> None:
+    try:
+        ZoneInfo(zone)
+    except (KeyError, ValueError, OSError, TypeError):
+        raise PlainfeatError(f'{zone!r} is not a time zone. Use a name such as "UTC" or "Europe/London".') from None

@@ -1,0 +1,259 @@
+"""The frozen values that a definition is made of. Equal definitions are equal objects.
+
+A formula has a scope. At the top of a feature it is the rows; inside an aggregate's `where` and
+`argument`, and in a table's `derived` columns, it is that table's records.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from datetime import date, datetime
+from typing import Literal, TypeVar, cast
+
+from plainfeat.definitions.columns import UNDECLARED, Column
+from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.windows import Window
+
+Scalar = bool | int | float | str | date | datetime | None
+T = TypeVar("T")
+
+
+def _hashed_once(cls: type[T]) -> type[T]:
+    """Keep a node's hash: the search looks up thousands of nodes that each hold a whole table declaration."""
+    hash_fields = cast("Callable[[T], int]", cls.__hash__)
+
+    def remembered_hash(self: T) -> int:
+        if "_hash" not in self.__dict__:
+            self.__dict__["_hash"] = hash_fields(self)
+        return cast("int", self.__dict__["_hash"])
+
+    def state_without_hash(self: T) -> dict[str, object]:
+        # Text hashes differently in each process.
+        return {f.name: getattr(self, f.name) for f in fields(self)}  # type: ignore[arg-type]
+
+    cls.__hash__ = remembered_hash  # type: ignore[assignment,method-assign]
+    cls.__getstate__ = state_without_hash  # type: ignore[assignment,method-assign]
+    return cls
+
+
+@dataclass(frozen=True)
+class Link:
+    """Columns of one table that hold a lookup's key."""
+
+    columns: tuple[str, ...]
+    lookup: TableSpec
+
+
+@dataclass(frozen=True)
+class Rollup:
+    """One record for each key and value of `by` in `source`, as far as it was known at the prediction time.
+
+    Its time is that of its earliest known source record, and each column is an all-history aggregate of
+    its known source records. A source record with no value in `by` belongs to none.
+    """
+
+    source: TableSpec
+    where: Node | None
+    by: tuple[str, ...]
+    columns: tuple[tuple[str, Node], ...]
+
+
+@_hashed_once
+@dataclass(frozen=True)
+class TableSpec:
+    """A declared table. `on` is the rows' columns that hold `key`.
+
+    In "versions", a record is replaced, from when it is known, by one with the same key and time that
+    comes later in the order of `latest`.
+    """
+
+    role: Literal["events", "versions", "lookup"]
+    name: str
+    key: tuple[str, ...]
+    on: tuple[str, ...]
+    time: str | None = None
+    known: str | None = None
+    order: str | None = None
+    observed_from: str | date | datetime | None = None
+    zone: str | None = None
+    label: str | None = None
+    columns: tuple[tuple[str, Column], ...] = ()
+    derived: tuple[tuple[str, Node], ...] = ()
+    links: tuple[Link, ...] = ()
+    rollup: Rollup | None = None
+
+    def column(self, name: str) -> Column:
+        return dict(self.columns).get(name, UNDECLARED)
+
+    @property
+    def stored(self) -> TableSpec:
+        """The table whose data the user supplies: this one, or the one it rolls up."""
+        return self.rollup.source.stored if self.rollup else self
+
+    def linked(self) -> Iterator[TableSpec]:
+        """The lookups reached by links, chained ones too."""
+        for link in self.links:
+            yield link.lookup
+            yield from link.lookup.linked()
+
+
+@dataclass(frozen=True)
+class Lit:
+    """A constant."""
+
+    value: Scalar
+    # Python holds 1, 1.0 and True equal; as definitions they differ.
+    type_name: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "type_name", type(self.value).__name__)
+
+
+@_hashed_once
+@dataclass(frozen=True)
+class Col:
+    """A column of the scope: derived, else stored, else the one column of that name among linked lookups.
+
+    `declared` holds the facts about a column of the rows. A table's columns are declared on the table.
+    """
+
+    name: str
+    declared: Column = UNDECLARED
+
+
+@_hashed_once
+@dataclass(frozen=True)
+class LookupValue:
+    """A lookup's column for the record in scope.
+
+    The key comes from the scope's columns `via`. Without them: from the rows' `on` columns, or along the
+    scope's links. `through` reaches a chained lookup from the rows, by way of one that the rows do join.
+    """
+
+    table: TableSpec
+    column: str
+    via: tuple[str, ...] = ()
+    through: TableSpec | None = None
+
+
+@_hashed_once
+@dataclass(frozen=True)
+class Call:
+    """One of `operations.OPERATIONS`. Its settings, such as a unit or a list's items, are `Lit` arguments."""
+
+    operation: str
+    arguments: tuple[Node, ...]
+
+
+@_hashed_once
+@dataclass(frozen=True)
+class Aggregate:
+    """One of `aggregates.AGGREGATES`, over the row's records that pass `where` and lie in `window`."""
+
+    function: str
+    table: TableSpec
+    window: Window
+    where: Node | None = None
+    argument: Node | None = None
+    setting: Duration | str | float | None = None
+
+
+@_hashed_once
+@dataclass(frozen=True)
+class Trend:
+    """An aggregate against the same one a window earlier. Null unless both windows were wholly observed.
+
+    A window of n events is whole when it holds n. "no_earlier_activity" is whether the earlier window
+    has no record that passes the filter.
+    """
+
+    comparison: Literal["ratio_to_earlier", "change_from_earlier", "no_earlier_activity"]
+    recent: Aggregate
+
+    @property
+    def earlier(self) -> Aggregate:
+        return one_window_earlier(self.recent)
+
+
+@_hashed_once
+@dataclass(frozen=True)
+class Described:
+    """A definition with the user's own words. Its values are those of `inner`."""
+
+    inner: Node
+    sentence: str | None = None
+    unit: str | None = None
+
+
+Node = Lit | Col | LookupValue | Call | Aggregate | Trend | Described
+
+
+def one_window_earlier(aggregate: Aggregate) -> Aggregate:
+    window = aggregate.window
+    return replace(aggregate, window=replace(window, back=window.back + 1))  # type: ignore[union-attr,call-arg]
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    """The nodes directly below, in the same scope."""
+    match node:
+        case Call():
+            return node.arguments
+        case Trend():
+            return (node.recent,)
+        case Described():
+            return (node.inner,)
+    return ()
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """The node and all below it in the same scope. It doesn't enter an aggregate's formulas."""
+    yield node
+    for child in children(node):
+        yield from walk(child)
+
+
+def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
+    """Apply `change` to each node that `walk` visits, from the leaves up."""
+    match node:
+        case Call():
+            node = Call(node.operation, tuple(rewrite(argument, change) for argument in node.arguments))
+        case Trend():
+            node = replace(node, recent=cast("Aggregate", rewrite(node.recent, change)))
+        case Described():
+            node = replace(node, inner=rewrite(node.inner, change))
+    return change(node)
+
+
+def aggregates_in(node: Node) -> list[Aggregate]:
+    return [part for part in walk(node) if isinstance(part, Aggregate)]
+
+
+def tables_in(node: Node) -> list[TableSpec]:
+    """Every table that the definition mentions, each after the tables that it mentions itself."""
+    found: dict[TableSpec, None] = {}
+
+    def visit_table(table: TableSpec) -> None:
+        if table not in found:
+            for link in table.links:
+                visit_table(link.lookup)
+            for _, formula in table.derived:
+                visit(formula)
+            if table.rollup:
+                visit_table(table.rollup.source)
+                for inner in (table.rollup.where, *(formula for _, formula in table.rollup.columns)):
+                    visit(inner)
+            found[table] = None
+
+    def visit(formula: Node | None) -> None:
+        for part in walk(formula) if formula is not None else ():
+            if isinstance(part, LookupValue):
+                visit_table(part.through or part.table)
+                visit_table(part.table)
+            elif isinstance(part, Aggregate):
+                visit_table(part.table)
+                visit(part.where)
+                visit(part.argument)
+
+    visit(node)
+    return list(found)

@@ -1,0 +1,37 @@
+"""What plainfeat raises and warns with."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+# More names than this make a message harder to read than the file's own header.
+MOST_NAMES_LISTED = 12
+
+
+class PlainfeatError(ValueError):
+    """A deliberate refusal. The message says what is wrong, where, and what to do."""
+
+
+class PlainfeatWarning(UserWarning):
+    """Something the user should know about a result that is still right."""
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """The closing sentence of an error about an unknown name.
+
+    >>> did_you_mean("customer", ["customer_id", "amount"])
+    'Did you mean "customer_id"?'
+    """
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if close := get_close_matches(str(name).casefold(), by_folded, n=1):
+        return f'Did you mean "{by_folded[close[0]]}"?'
+    if not by_folded:
+        return "There are none."
+    listed = ", ".join(f'"{choice}"' for choice in list(by_folded.values())[:MOST_NAMES_LISTED])
+    return f"The choices are {listed}{', ...' if len(by_folded) > MOST_NAMES_LISTED else '.'}"
+
+
+def check_choice(what: str, given: object, choices: Iterable[str]) -> None:
+    """Refuse a value that is not one of a fixed set of words."""
+    allowed = list(choices)
+    if given not in allowed:
+        raise PlainfeatError(f"{given!r} is not {what}. {did_you_mean(str(given), allowed)}")
