@@ -13,7 +13,7 @@ from typing import Literal, TypeVar, cast
 
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.durations import Duration
-from plainfeat.definitions.windows import Window
+from plainfeat.definitions.windows import SteppedWindow, Window
 
 Scalar = bool | int | float | str | date | datetime | None
 T = TypeVar("T")
@@ -62,7 +62,7 @@ class Rollup:
 @_hashed_once
 @dataclass(frozen=True)
 class TableSpec:
-    """A declared table. `on` is the rows' columns that hold `key`.
+    """A declared table. `on` is the rows' columns that hold `key`. `known` is a column, or a delay after `time`.
 
     In "versions", a record is replaced, from when it is known, by one with the same key and time that
     comes later in the order of `latest`.
@@ -85,6 +85,11 @@ class TableSpec:
 
     def column(self, name: str) -> Column:
         return dict(self.columns).get(name, UNDECLARED)
+
+    @property
+    def record_known(self) -> Column:
+        """`known`, read as a column's is: see its `delay` and `known_column`."""
+        return Column(known=self.known)
 
     @property
     def stored(self) -> TableSpec:
@@ -190,8 +195,8 @@ Node = Lit | Col | LookupValue | Call | Aggregate | Trend | Described
 
 
 def one_window_earlier(aggregate: Aggregate) -> Aggregate:
-    window = aggregate.window
-    return replace(aggregate, window=replace(window, back=window.back + 1))  # type: ignore[union-attr,call-arg]
+    window = cast("SteppedWindow", aggregate.window)
+    return replace(aggregate, window=replace(window, back=window.back + 1))
 
 
 def children(node: Node) -> tuple[Node, ...]:
@@ -227,6 +232,11 @@ def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
 
 def aggregates_in(node: Node) -> list[Aggregate]:
     return [part for part in walk(node) if isinstance(part, Aggregate)]
+
+
+def columns_in(node: Node) -> list[str]:
+    """The names of the columns that a formula reads in its own scope."""
+    return list(dict.fromkeys(part.name for part in walk(node) if isinstance(part, Col)))
 
 
 def tables_in(node: Node) -> list[TableSpec]:

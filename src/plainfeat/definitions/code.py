@@ -1,0 +1,183 @@
+"""A definition as the Python that builds it, and the fingerprint of that text."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from hashlib import sha256
+
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.nodes import (
+    Aggregate,
+    Call,
+    Col,
+    Described,
+    Lit,
+    LookupValue,
+    Node,
+    Rollup,
+    TableSpec,
+    Trend,
+)
+from plainfeat.definitions.rules import AGGREGATES, ARGUMENT_PARAMETERS, OPERATIONS
+from plainfeat.definitions.windows import AllHistory, Last, LastEvents, Next, PreviousCalendar, Window
+
+_WRITTEN_AS_KEYWORDS = ("per", "of", "half_life")
+_LINE_METHODS = {"line_direction": "direction", "line_length": "length", "angle_between": "angle_to"}
+
+
+def fingerprint(node: Node) -> str:
+    """Changes with anything that can change a value or a unit, and not with the wording."""
+    return sha256(Printer(wording=False).node(node).encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def literal(value: object) -> str:
+    match value:
+        case str():
+            return json.dumps(value, ensure_ascii=False)
+        case Duration():
+            return literal(str(value))
+        case date():
+            return f"pf.timestamp({literal(value.isoformat())})"
+        case tuple() | list():
+            return f"[{', '.join(literal(item) for item in value)}]"
+    return repr(value)
+
+
+@dataclass(frozen=True)
+class Printer:
+    """Writes definitions. A table in `short_names` is written as that text, any other as its whole declaration."""
+
+    short_names: Mapping[TableSpec, str] = field(default_factory=dict)
+    wording: bool = True
+
+    def node(self, node: Node) -> str:
+        match node:
+            case Lit():
+                return f"pf.constant({literal(node.value)})"
+            case Col():
+                return _call("col", literal(node.name), **self._facts(node.declared))
+            case LookupValue():
+                via = _columns(node.via) if node.via else None
+                through = self.table(node.through) if node.through else None
+                return _call(f"{self.table(node.table)}.value", literal(node.column), via=via, through=through)
+            case Described():
+                sentence = literal(node.sentence) if node.sentence and self.wording else None
+                if sentence is None and node.unit is None:
+                    return self.node(node.inner)
+                unit = literal(node.unit) if node.unit else None
+                return _call(f"{self._receiver(node.inner)}.described", sentence=sentence, unit=unit)
+            case Trend():
+                return f"{self.node(node.recent)}.{node.comparison}()"
+            case Aggregate():
+                return self._aggregate(node)
+        return self._operation(node)
+
+    def table(self, table: TableSpec) -> str:
+        return self.short_names.get(table) or self.declaration(table)
+
+    def declaration(self, table: TableSpec) -> str:
+        if table.rollup:
+            return self._rollup(table, table.rollup)
+        columns = {literal(name): _call("pf.Column", **self._facts(column)) for name, column in table.columns}
+        plain = {name: getattr(table, name) for name in ("time", "known", "order", "observed_from", "zone")}
+        return _call(
+            f"pf.{table.role.capitalize()}",
+            literal(table.name),
+            key=_columns(table.key),
+            on=_columns(table.on) if table.on != table.key else None,
+            **{name: literal(value) for name, value in plain.items() if value is not None},
+            label=literal(table.label) if table.label and self.wording else None,
+            columns=_mapping({name: text for name, text in columns.items() if text != "pf.Column()"}),
+            derived=self._formulas(table.derived),
+            links=_mapping({_columns(link.columns, "()"): self.table(link.lookup) for link in table.links}),
+        )
+
+    def _rollup(self, table: TableSpec, rollup: Rollup) -> str:
+        source = self._selection(rollup.source, rollup.where)
+        columns = self._formulas(rollup.columns)
+        return _call(f"{source}.rollup", literal(table.name), by=_columns(rollup.by), columns=columns)
+
+    def _formulas(self, named: tuple[tuple[str, Node], ...]) -> str | None:
+        return _mapping({literal(name): self.node(formula) for name, formula in named})
+
+    def _facts(self, column: Column) -> dict[str, str]:
+        return {name: literal(value) for name, value in column.stated().items() if self.wording or name != "label"}
+
+    def _selection(self, table: TableSpec, where: Node | None) -> str:
+        return self.table(table) + ("" if where is None else f".where({self.node(where)})")
+
+    def _aggregate(self, node: Aggregate) -> str:
+        arguments = []
+        for parameter in AGGREGATES[node.function].parameters:
+            value = node.argument if parameter in ARGUMENT_PARAMETERS else node.setting
+            if value is not None:
+                if isinstance(value, Col) and value == Col(value.name):
+                    value = value.name
+                text = self.node(value) if isinstance(value, Node) else literal(value)
+                arguments.append(f"{parameter}={text}" if parameter in _WRITTEN_AS_KEYWORDS else text)
+        is_current = node.function == "latest" and node.table.role == "versions" and node.window == AllHistory()
+        source = self._selection(node.table, node.where) + _window(node.window)
+        method = "current" if is_current else node.function
+        return _call(f"{source}.{method}", *arguments) + ".earlier()" * getattr(node.window, "back", 0)
+
+    def _operation(self, node: Call) -> str:
+        rule, (first, *rest) = OPERATIONS[node.operation], node.arguments
+        if rule.symbol and not rest:
+            return f"{rule.symbol}{self._receiver(first)}"
+        if rule.symbol:
+            # Python would fold two constants, and would turn a comparison around that starts with one.
+            needs_builder = isinstance(rest[0], Lit) or rule.takes == "value"
+            left = self._receiver(first) if needs_builder else self._operand(first)
+            return f"{left} {rule.symbol} {self._operand(rest[0])}"
+        if node.operation in _LINE_METHODS:
+            parts = [self._argument(argument) for argument in node.arguments]
+            points = [f"({x}, {y})" for x, y in zip(parts[::2], parts[1::2], strict=True)]
+            line, *other = (f"pf.line({start}, {end})" for start, end in zip(points[::2], points[1::2], strict=True))
+            return _call(f"{line}.{_LINE_METHODS[node.operation]}", *other)
+        if rule.free:
+            return _call(f"pf.{rule.name}", *map(self._argument, node.arguments))
+        arguments = ", ".join(map(self._argument, rest))
+        return f"{self._receiver(first)}.{rule.name}({f'[{arguments}]' if rule.listed else arguments})"
+
+    def _argument(self, node: Node) -> str:
+        return literal(node.value) if isinstance(node, Lit) else self.node(node)
+
+    def _operand(self, node: Node) -> str:
+        if isinstance(node, Lit):
+            return f"({text})" if (text := literal(node.value)).startswith("-") else text
+        return self._receiver(node)
+
+    def _receiver(self, node: Node) -> str:
+        while isinstance(node, Described) and not self.wording and node.unit is None:
+            node = node.inner
+        is_operator = isinstance(node, Call) and OPERATIONS[node.operation].symbol
+        return f"({self.node(node)})" if is_operator else self.node(node)
+
+
+def _window(window: Window) -> str:
+    match window:
+        case Last(length):
+            return f".last({literal(length)})"
+        case PreviousCalendar(period):
+            return f".previous_calendar({literal(period)})"
+        case LastEvents(count):
+            return f".last_events({count})"
+        case Next(length):
+            return f".next({literal(length)})"
+    return ""
+
+
+def _call(function: str, *arguments: str, **keywords: str | None) -> str:
+    stated = [f"{name}={text}" for name, text in keywords.items() if text is not None]
+    return f"{function}({', '.join([*arguments, *stated])})"
+
+
+def _mapping(items: dict[str, str]) -> str | None:
+    return "{" + ", ".join(f"{key}: {value}" for key, value in items.items()) + "}" if items else None
+
+
+def _columns(names: tuple[str, ...], brackets: str = "[]") -> str:
+    text = ", ".join(map(literal, names))
+    return text if len(names) == 1 else f"{brackets[0]}{text}{brackets[1]}"

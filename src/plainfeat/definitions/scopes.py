@@ -1,0 +1,31 @@
+"""What a column name refers to, as far as the declarations tell."""
+
+from plainfeat.definitions.columns import UNDECLARED, Column
+from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec
+
+# The table whose records a formula reads, or None for the rows.
+Scope = TableSpec | None
+
+
+def owner(node: Col | LookupValue, scope: Scope) -> tuple[Scope, str]:
+    return (node.table, node.column) if isinstance(node, LookupValue) else (scope, node.name)
+
+
+def declaration(node: Col | LookupValue, scope: Scope) -> Column:
+    table, name = owner(node, scope)
+    for candidate in (table, *table.linked()) if table else ():
+        if candidate.column(name) != UNDECLARED:
+            return candidate.column(name)
+    return node.declared if isinstance(node, Col) else UNDECLARED
+
+
+def formula_behind(node: Col | LookupValue, scope: Scope) -> tuple[Node, Scope] | None:
+    """The definition of a derived or rolled-up column, with the scope that it reads."""
+    table, name = owner(node, scope)
+    if table is None:
+        return None
+    if name in (derived := dict(table.derived)):
+        return derived[name], table
+    if table.rollup and name in (rolled := dict(table.rollup.columns)):
+        return rolled[name], None
+    return None

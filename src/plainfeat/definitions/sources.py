@@ -1,0 +1,328 @@
+"""Declarations of tables: `Events`, `Versions` and `Lookup`, with their filters and windows. They hold no data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date, datetime
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, ClassVar, Literal, NoReturn
+
+from plainfeat.definitions.aggregates import AggregateFeature, Formula, Windowed, record_formula
+from plainfeat.definitions.code import Printer
+from plainfeat.definitions.columns import UNDECLARED, Column, check_zone
+from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.expressions import Feature, formula_node
+from plainfeat.definitions.feature import as_scalar
+from plainfeat.definitions.measures import unit_of
+from plainfeat.definitions.nodes import (
+    Aggregate,
+    Call,
+    Link,
+    LookupValue,
+    Node,
+    Rollup,
+    TableSpec,
+    columns_in,
+)
+from plainfeat.definitions.windows import (
+    CALENDAR_PERIODS,
+    AllHistory,
+    Last,
+    LastEvents,
+    Next,
+    PreviousCalendar,
+    Window,
+)
+from plainfeat.errors import PlainfeatError, check_choice
+
+Names = str | Sequence[str]
+MOST_LAST_EVENTS = 10**9
+
+
+class InWindow(Windowed):
+    """Records within a window, waiting for an aggregate."""
+
+    def where(self, condition: Formula) -> InWindow:
+        """Keep the records for which the condition is known to hold."""
+        if isinstance(self._window, LastEvents):
+            raise PlainfeatError(
+                "Put where(...) before last_events(...) for the latest records that meet a condition. "
+                "For how many of the latest records meet it, use .sum(condition) or .share(condition)."
+            )
+        return InWindow(self.spec, _both(self._where, condition, self.spec), self._window)
+
+
+class History(Windowed):
+    """A table's records before the prediction time. With no window, an aggregate covers them all."""
+
+    def where(self, condition: Formula) -> History:
+        """Keep the records for which the condition is known to hold."""
+        return History(self.spec, _both(self._where, condition, self.spec), self._window)
+
+    def last(self, length: str) -> InWindow:
+        """`[at - length, at)`, such as "30d". The units are s, m, h, d, w, mo and y."""
+        return self._within(Last(Duration.parse(length, "A window")))
+
+    def previous_calendar(self, period: str) -> InWindow:
+        """The last whole day, week (from Monday), month, quarter or year."""
+        check_choice("a calendar period", period, CALENDAR_PERIODS)
+        return self._within(PreviousCalendar(period))
+
+    def last_events(self, count: int) -> InWindow:
+        """The latest `count` records."""
+        count = as_scalar(count)  # type: ignore[assignment]
+        if type(count) is not int or not 1 <= count <= MOST_LAST_EVENTS:
+            raise PlainfeatError(f"last_events takes a whole number from 1 to {MOST_LAST_EVENTS:,}; got {count!r}.")
+        return self._within(LastEvents(count))
+
+    def next(self, length: str) -> InWindow:
+        """`[at, at + length)`. For targets only."""
+        return self._within(Next(Duration.parse(length, "A target's window")))
+
+    def current(self, x: Formula) -> AggregateFeature:
+        """The value in force at the prediction time: that of the latest known record."""
+        return self.latest(x)
+
+    def rollup(self, name: str, by: Names, columns: Mapping[str, Feature] | None = None) -> History:
+        """Events with one record for each value of `by`: invoice lines become orders.
+
+        >>> lines = Events("lines", key="customer", time="sold_at")
+        >>> orders = lines.rollup("orders", by="invoice", columns={"basket": lines.sum("amount")})
+        >>> orders.last("90d").mean("basket").describe()
+        'Average basket of orders in the last 90 days'
+        """
+        rolled = {column: formula_node(formula) for column, formula in _named(columns, "columns").items()}
+        source, by = self.spec, _names(by, "by")
+        for column, node in rolled.items():
+            if not (isinstance(node, Aggregate) and node.table == source and node.window == AllHistory()) or (
+                node.function.startswith(("time_", "decayed_", "rate"))
+            ):
+                raise PlainfeatError(
+                    f'The rollup\'s column "{column}" must be an aggregate of "{source.name}" with no window, '
+                    'such as .sum("amount"), that does not depend on the prediction time.'
+                )
+            if column in (*source.key, *by, source.time):
+                raise PlainfeatError(f'The rollup already has a column "{column}". Choose another name.')
+        if source.role != "events":
+            raise PlainfeatError(f'Only events can be rolled up; "{source.name}" is declared as {source.role}.')
+        rollup = Rollup(source, self._where, by, tuple(sorted(rolled.items())))
+        inherited = {field: getattr(source, field) for field in ("key", "on", "time", "observed_from", "zone")}
+        return History(TableSpec("events", _text(name, "name"), **inherited, rollup=rollup), None, AllHistory())
+
+    def _within(self, window: Window) -> InWindow:
+        return InWindow(self.spec, self._where, window)
+
+    def __repr__(self) -> str:
+        printer = Printer()
+        return printer.table(self.spec) + ("" if self._where is None else f".where({printer.node(self._where)})")
+
+
+class _TimedTable(History):
+    _role: ClassVar[Literal["events", "versions"]]
+
+    def __init__(
+        self,
+        name: str,
+        key: Names,
+        time: str,
+        *,
+        on: Names | None = None,
+        known: str | None = None,
+        order: str | None = None,
+        observed_from: str | date | datetime | None = None,
+        zone: str | None = None,
+        label: str | None = None,
+        columns: Mapping[str, Column] | None = None,
+        derived: Mapping[str, Feature] | None = None,
+        links: Mapping[Any, Lookup] | None = None,
+    ) -> None:
+        start = as_scalar(observed_from)
+        if not isinstance(start, str | date | None):
+            raise PlainfeatError(f"observed_from is a column of the rows or a timestamp; got {observed_from!r}.")
+        spec = replace(
+            _declare(self._role, name, key, on, zone, label, columns, derived, links),
+            time=_text(time, "time"),
+            known=None if known is None else _text(known, "known"),
+            order=None if order is None else _text(order, "order"),
+            observed_from=start,
+        )
+        super().__init__(spec, None, AllHistory())
+
+
+class Events(_TimedTable):
+    """Things that happened, any number for each key.
+
+    name: the table's name in `tables`. `label` is what sentences call its records, if not that.
+    key, on: the entity's column or columns here, and in the rows where they differ.
+    time, known: when it happened, and when the record became available: a column, or a delay such as "2d".
+    order: a column that breaks ties between records of one time.
+    observed_from: a column of the rows, or a timestamp, before which nothing could have been recorded.
+    zone: the time zone of this table's timestamps that carry none.
+    columns, derived, links: a `Column` by name, a formula by name, and a `Lookup` by the column that holds its key.
+
+    >>> Events("visits", key="customer", time="visited_at").last("30d").count().describe()
+    'Number of visits in the last 30 days'
+    """
+
+    _role = "events"
+
+
+class Versions(_TimedTable):
+    """A value that holds until the next record, such as a plan. It takes the same arguments as `Events`.
+
+    A later-known record of the same time is a correction, and replaces the earlier one.
+    """
+
+    _role = "versions"
+
+
+class Lookup:
+    """Facts that never change, one record for each key. The arguments are as for `Events`."""
+
+    def __init__(
+        self,
+        name: str,
+        key: Names,
+        *,
+        on: Names | None = None,
+        zone: str | None = None,
+        label: str | None = None,
+        columns: Mapping[str, Column] | None = None,
+        derived: Mapping[str, Feature] | None = None,
+        links: Mapping[Any, Lookup] | None = None,
+    ) -> None:
+        self.spec = _declare("lookup", name, key, on, zone, label, columns, derived, links)
+        for column, declared in self.spec.columns:
+            if declared.delay:
+                raise PlainfeatError(
+                    f'A lookup has no time, so "{column}" can\'t be known after a delay. Name a column.'
+                )
+
+    def value(self, column: str, *, via: Names | None = None, through: Lookup | None = None) -> Feature:
+        """One of its columns: for the row, or inside a filter or aggregate, for the record.
+
+        `via` names the columns that hold the key, where several do. `through` is the lookup that links
+        to this one, where the rows hold only that one's key.
+        """
+        if through is not None and not (isinstance(through, Lookup) and self.spec in through.spec.linked()):
+            raise PlainfeatError(f'through must be a lookup that links to "{self.spec.name}".')
+        key = () if via is None else _names(via, "via")
+        return Feature(LookupValue(self.spec, _text(column, "column"), key, through.spec if through else None))
+
+    def __getitem__(self, column: str) -> Feature:
+        return self.value(column)
+
+    def __iter__(self) -> NoReturn:
+        raise PlainfeatError("A lookup is one declaration. Put it in a list, such as schema=[stores].")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Lookup) and other.spec == self.spec
+
+    def __hash__(self) -> int:
+        return hash(self.spec)
+
+    def __repr__(self) -> str:
+        return Printer().table(self.spec)
+
+
+Declaration = History | Lookup
+
+
+def declaration_of(spec: TableSpec) -> Declaration:
+    """The builder for a table that is already declared."""
+    if spec.role != "lookup":
+        return History(spec, None, AllHistory())
+    lookup = object.__new__(Lookup)
+    lookup.spec = spec
+    return lookup
+
+
+def _declare(
+    role: Literal["events", "versions", "lookup"],
+    name: str,
+    key: Names,
+    on: Names | None,
+    zone: str | None,
+    label: str | None,
+    columns: Mapping[str, Column] | None,
+    derived: Mapping[str, Feature] | None,
+    links: Mapping[Any, Lookup] | None,
+) -> TableSpec:
+    key = _names(key, "key")
+    on = key if on is None else _names(on, "on")
+    if len(on) != len(key):
+        raise PlainfeatError(f'"{name}" has the key {list(key)}, so `on` needs {len(key)} columns; got {list(on)}.')
+    if zone is not None:
+        check_zone(zone)
+    spec = TableSpec(
+        role,
+        _text(name, "name"),
+        key,
+        on,
+        zone=zone,
+        label=None if label is None else _text(label, "label"),
+        columns=declared_columns(columns),
+        derived=_derived(derived),
+        links=_links(links),
+    )
+    for _, formula in spec.derived:
+        unit_of(formula, spec)
+    return spec
+
+
+def declared_columns(columns: Mapping[str, Column] | None) -> tuple[tuple[str, Column], ...]:
+    named = _named(columns, "columns")
+    for name, column in named.items():
+        if not isinstance(column, Column):
+            raise PlainfeatError(f'columns["{name}"] must be a pf.Column(...); got {type(column).__name__}.')
+    return tuple(sorted((name, column) for name, column in named.items() if column != UNDECLARED))
+
+
+def _derived(derived: Mapping[str, Feature] | None) -> tuple[tuple[str, Node], ...]:
+    formulas = {name: record_formula(formula) for name, formula in _named(derived, "derived").items()}
+    try:
+        TopologicalSorter({name: columns_in(node) for name, node in formulas.items()}).prepare()
+    except CycleError as cycle:
+        raise PlainfeatError(
+            f'The derived column "{cycle.args[1][0]}" is defined by itself. Give it a name of its own.'
+        ) from None
+    return tuple(sorted(formulas.items()))
+
+
+def _links(links: Mapping[Any, Lookup] | None) -> tuple[Link, ...]:
+    if not isinstance(links, Mapping | None):
+        raise PlainfeatError('links maps a column to a lookup, such as {"store_id": stores}.')
+    found = []
+    for names, lookup in (links or {}).items():
+        columns = _names(names, "A link")
+        if not isinstance(lookup, Lookup) or len(lookup.spec.key) != len(columns):
+            raise PlainfeatError(f"The link from {list(columns)} needs a pf.Lookup with as many key columns.")
+        found.append(Link(columns, lookup.spec))
+    return tuple(sorted(found, key=lambda link: link.columns))
+
+
+def _both(earlier: Node | None, condition: Formula, table: TableSpec) -> Node:
+    node = record_formula(condition)
+    unit_of(node, table)
+    return node if earlier is None else Call("and", (earlier, node))
+
+
+def _named(mapping: Mapping[str, Any] | None, what: str) -> dict[str, Any]:
+    if not isinstance(mapping, Mapping | None):
+        raise PlainfeatError(f"{what} is a mapping from names; got {type(mapping).__name__}.")
+    return {_text(name, f"A name in {what}"): value for name, value in (mapping or {}).items()}
+
+
+def _names(names: Names, what: str) -> tuple[str, ...]:
+    if isinstance(names, str):
+        return (names,)
+    if not isinstance(names, list | tuple) or not names:
+        raise PlainfeatError(f"{what} is a column's name or a list of them; got {names!r}.")
+    return tuple(_text(name, what) for name in names)
+
+
+def _text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise PlainfeatError(f"{what} must be text; got {value!r}.")
+    return value
