@@ -1,0 +1,1 @@
+"""Files and frames in, typed Polars out."""
