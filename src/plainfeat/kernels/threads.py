@@ -1,0 +1,69 @@
+"""Runs kernels on several cores. They release the GIL, so threads are enough."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+# Waking a thread takes about as long as a simple loop over this many items.
+SMALLEST_PART = 20_000
+
+
+def thread_count() -> int:
+    """PLAINFEAT_THREADS if that is a whole number above 0, else the cores that this process may use."""
+    asked = os.environ.get("PLAINFEAT_THREADS", "").strip()
+    if asked.isdecimal() and int(asked) > 0:
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_in_parts(function: Callable[[Part], Result], parts: Iterable[Part]) -> list[Result]:
+    """`[function(part) for part in parts]`, on up to `thread_count()` threads. Calls may nest.
+
+    >>> run_in_parts(sum, [range(3), range(3, 6)])
+    [3, 12]
+    """
+    waiting = deque(enumerate(parts))
+    if len(waiting) < 2 or (threads := thread_count()) == 1:
+        return [function(part) for _, part in waiting]
+    results: dict[int, Result] = {}
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    place, part = waiting.popleft()
+                except IndexError:
+                    return
+                results[place] = function(part)
+        finally:
+            waiting.clear()
+
+    others = [_pool(os.getpid(), threads - 1).submit(work) for _ in range(min(threads, len(waiting)) - 1)]
+    try:
+        work()
+    finally:
+        # The caller works too and waits only for threads that have begun, so a busy pool can't block it.
+        for other in others:
+            if not other.cancel():
+                other.result()
+    return [results[place] for place in range(len(results))]
+
+
+def even_ranges(size: int, cost: int | None = None) -> list[tuple[int, int]]:
+    """`range(size)` cut into a (start, stop) for each thread that `cost` items of work can keep busy."""
+    worthwhile = (size if cost is None else cost) // SMALLEST_PART
+    count = max(1, min(thread_count(), worthwhile, size)) if worthwhile > 1 else 1
+    return list(pairwise(size * part // count for part in range(count + 1)))
+
+
+@cache
+def _pool(process: int, workers: int) -> ThreadPoolExecutor:
+    """A forked child has none of its parent's threads, so each process has a pool of its own."""
+    return ThreadPoolExecutor(workers, thread_name_prefix="plainfeat")
