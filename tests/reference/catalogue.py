@@ -1,0 +1,79 @@
+"""An example of every declared aggregate and operation, built from its declaration, so a new one is tested unasked."""
+
+import inspect
+from collections.abc import Iterator
+from itertools import cycle
+
+import plainfeat as pf
+from plainfeat import col
+from plainfeat.definitions.rules import AGGREGATES, ARGUMENT_PARAMETERS, OPERATIONS
+
+ARGUMENTS = {"number": col("x"), "value": col("kind"), "condition": col("flag")}
+SETTINGS = {"q": 0.25, "per": "7d", "unit": "hours", "half_life": "20d"}
+OPERANDS = {
+    "number": (col("x"), col("y")),
+    "value": (col("x"), col("y")),
+    "condition": (col("flag"), col("y") > 0),
+    "text": (col("kind"),),
+    "time": (col("due"), col("ended")),
+}
+CONSTANTS = {"edges": [-1, 0, 2.5], "values": [1, 2.5], "prefix": "a", "text": ".", "unit": "hours"}
+TRENDS = ("ratio_to_earlier", "change_from_earlier", "no_earlier_activity")
+
+
+def aggregates_of(records, arguments=ARGUMENTS) -> Iterator[pf.Feature]:
+    """Every aggregate that these records allow, with and without an optional argument."""
+    for rule in AGGREGATES.values():
+        given = {
+            name: arguments[rule.takes] if name in ARGUMENT_PARAMETERS else SETTINGS[name] for name in rule.parameters
+        }
+        bare = {name: value for name, value in given.items() if name != "of"}
+        for keywords in [given, bare] if "of" in given else [given]:
+            try:
+                yield getattr(records, rule.name)(**keywords)
+            except pf.PlainfeatError as error:
+                if "needs a stretch of time" not in str(error) and "can't follow next" not in str(error):
+                    raise
+
+
+def windows_of(records) -> list:
+    """Every kind of window that a feature can have, in every unit."""
+    lengths = ("21600s", "90m", "36h", "1d", "10d", "2w", "1mo", "1y")
+    periods = ("day", "week", "month", "quarter", "year")
+    return [
+        records,
+        *map(records.last, lengths),
+        *map(records.previous_calendar, periods),
+        *map(records.last_events, (1, 3)),
+    ]
+
+
+def against_the_past(aggregate) -> list[pf.Feature]:
+    """A windowed aggregate further back, and its trends unless its values are labels."""
+    rule = AGGREGATES[aggregate.node.function]
+    is_label = rule.name in ("latest", "first", "most_common")
+    trends = [] if is_label else [getattr(aggregate, trend)() for trend in TRENDS]
+    return [aggregate.earlier(), aggregate.earlier().earlier(), *trends]
+
+
+def operation(name: str, operands=OPERANDS) -> pf.Feature:
+    """The operation on operands of the kind that it takes."""
+    rule = OPERATIONS[name]
+    supply = cycle(operands[rule.takes])
+    if name == "when":
+        return pf.when(operands["condition"][0], next(supply), next(supply))
+    a, b = operands["number"]
+    line, other = pf.line((a, 0), (b, a)), pf.line((1, b), (b, b * a))
+    lines = {
+        "line_direction": line.direction,
+        "line_length": line.length,
+        "angle_between": lambda: line.angle_to(other),
+    }
+    if name in lines:
+        return lines[name]()
+    method = getattr(next(supply), f"__{name}__" if rule.symbol else name)
+    return method(*(CONSTANTS[p] if p in CONSTANTS else next(supply) for p in inspect.signature(method).parameters))
+
+
+def operations() -> list[pf.Feature]:
+    return [operation(name) for name in OPERATIONS]

@@ -1,0 +1,172 @@
+"""Definitions on rows: for each row, find what was known, cut out the window, and summarise it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from fractions import Fraction
+from typing import Any
+
+from plainfeat.definitions.columns import UNDECLARED, Column
+from plainfeat.definitions.nodes import Aggregate, LookupValue, Node, TableSpec, Trend
+from plainfeat.definitions.windows import AllHistory, Last, LastEvents, Next, PreviousCalendar
+from reference import clock
+from reference.aggregates import AGGREGATES, Window
+from reference.operations import apply
+from reference.records import Cells, Record, Tables, Viewpoint, cleaned, formula
+
+
+def evaluate(
+    nodes: Mapping[str, Node],
+    rows: list[Cells],
+    tables: Tables,
+    time: str | None = "at",
+    columns: Mapping[str, Column] | None = None,
+) -> dict[str, list[object]]:
+    """A list of values for each definition. It takes the input to be valid, and refuses nothing."""
+    scopes = [Row(cells, tables, time, columns or {}) for cells in rows]
+    return {name: [formula(node, row) for row in scopes] for name, node in nodes.items()}
+
+
+@dataclass(frozen=True)
+class History:
+    """What one row can see of one table."""
+
+    view: Viewpoint
+    at: datetime  # rounded down to midnight against dates
+    observed_from: datetime | None
+    records: list[Record]  # the key's, known or not, from `observed_from` on
+    known: list[Record]  # in the order of `latest`
+
+    def bounds(self, window: object) -> tuple[datetime | None, datetime]:
+        at, zone = self.at, self.view.zone
+        match window:
+            case Last(length, back):
+                return tuple(clock.shifted(at, -n * length.count, length.unit, zone) for n in (back + 1, back))
+            case PreviousCalendar(period, back):
+                return tuple(clock.period_start(at, period, n, zone) for n in (back + 1, back))
+            case Next(length):
+                return at, clock.shifted(at, length.count, length.unit, zone)
+        return None, at
+
+    def split(self, node: Aggregate) -> tuple[list[Record], list[Record]]:
+        """The records that pass the filter: those before the window, and those in it."""
+        records = sorted(self.records, key=lambda r: r.time) if isinstance(node.window, Next) else self.known
+        records = [record for record in records if node.where is None or record.value(node.where)]
+        if isinstance(node.window, LastEvents):
+            end = max(len(records) - node.window.back * node.window.count, 0)
+            start = max(end - node.window.count, 0)
+            return records[:start], records[start:end]
+        if node.window == AllHistory():
+            return [], records
+        start, end = self.bounds(node.window)
+        return [r for r in records if r.time < start], [r for r in records if start <= r.time < end]
+
+    def aggregate(self, node: Aggregate) -> object:
+        start, end = self.bounds(node.window)
+        if self.observed_from is not None and end <= self.observed_from:
+            return None
+        start = max((time for time in (start, self.observed_from) if time is not None), default=None)
+        before, inside = self.split(node)
+        window = Window(
+            times=[record.time for record in inside],
+            values=_values(inside, node.argument),
+            values_before=_values(before, node.argument),
+            at=self.at,
+            zone=self.view.zone,
+            observed_seconds=clock.seconds_between(start, end) if start else None,
+            setting=node.setting,
+            has_argument=node.argument is not None,
+        )
+        try:
+            value = AGGREGATES[node.function](window)
+            return float(value) if isinstance(value, Fraction) else value
+        except OverflowError:
+            return None
+
+    def trend(self, node: Trend) -> object:
+        window, (_, earlier_records) = node.earlier.window, self.split(node.earlier)
+        if isinstance(window, LastEvents):
+            is_whole = len(earlier_records) == window.count
+        else:
+            is_whole = self.observed_from is None or self.observed_from <= self.bounds(window)[0]
+        if not is_whole:
+            return None
+        if node.comparison == "no_earlier_activity":
+            return not earlier_records
+        operation = {"ratio_to_earlier": "per", "change_from_earlier": "sub"}[node.comparison]
+        return apply(operation, self.aggregate(node.recent), self.aggregate(node.earlier))
+
+
+def _values(records: list[Record], argument: Node | None) -> list[object]:
+    return [record if argument is None else record.value(argument) for record in records]
+
+
+@dataclass
+class Row:
+    cells: Cells
+    tables: Tables
+    time: str | None
+    columns: Mapping[str, Column]
+    _histories: dict[TableSpec, History | None] = field(default_factory=dict)
+
+    def stored(self, name: str, declared: Column = UNDECLARED, zone: str | None = None) -> Any:
+        return cleaned(self.cells[name], self.columns.get(name, declared), zone)
+
+    def view(self, zone: str | None = None) -> Viewpoint:
+        at = self.stored(self.time, zone=zone) if self.time else None
+        if clock.is_date(at):
+            at = cleaned(at, Column(kind="time"), zone)
+        own_zone = at.tzinfo if at else None
+        return Viewpoint(at and clock.instant(at, own_zone), own_zone, self.tables, is_flat=self.time is None)
+
+    def column(self, name: str, declared: Column = UNDECLARED) -> object:
+        known = self.columns.get(name, declared).known
+        return None if known and not self.view().has_passed(self.stored(known)) else self.stored(name, declared)
+
+    def joined(self, node: LookupValue) -> Record | None:
+        first = node.through or node.table
+        record = self.view(first.zone).find(first, [self.column(name) for name in node.via or first.on])
+        return record.along_links(node.table) if record and node.through else record
+
+    def summary(self, node: Aggregate | Trend) -> object:
+        if isinstance(node, Trend):
+            return (history := self.history(node.recent.table)) and history.trend(node)
+        return (history := self.history(node.table)) and history.aggregate(node)
+
+    def history(self, table: TableSpec) -> History | None:
+        if table not in self._histories:
+            self._histories[table] = self._rolled_up(table) if table.rollup else self._stored_history(table)
+        return self._histories[table]
+
+    def _stored_history(self, table: TableSpec) -> History | None:
+        view, key = self.view(table.zone), [self.column(name) for name in table.on]
+        start = table.observed_from
+        start = self.stored(start, zone=table.zone) if isinstance(start, str) else start
+        if view.at is None or None in key or (start is None and table.observed_from is not None):
+            return None
+        at, start = view.at, start and clock.instant(start, view.zone)
+        timed = [Record(table, cells, view) for cells in self.tables[table.name] if cells[table.time] is not None]
+        if table.column(table.time).kind == "date" or any(clock.is_date(r.stored(table.time)) for r in timed[:1]):
+            at, start = clock.midnight(at, view.zone), start and clock.midnight(start, view.zone)
+        records = [record for record in timed if record.key == key and (start is None or record.time >= start)]
+        known = sorted(filter(Record.is_known, records), key=Record.rank)
+        if table.role == "versions":
+            known = list({record.time: record for record in known}.values())
+        return History(view, at, start, records, known)
+
+    def _rolled_up(self, table: TableSpec) -> History | None:
+        rollup = table.rollup
+        if (source := self.history(rollup.source)) is None:
+            return None
+        groups: dict[tuple[object, ...], list[Record]] = {}
+        for record in source.known:
+            by = tuple(record.column(name) for name in rollup.by)
+            if None not in by and (rollup.where is None or record.value(rollup.where)):
+                groups.setdefault(by, []).append(record)
+        rolled = []
+        for by, members in groups.items():
+            own = History(source.view, source.at, source.observed_from, members, members)
+            cells = {name: members[0].stored(name) for name in (*table.key, table.time)}
+            cells |= dict(zip(rollup.by, by, strict=True)) | {name: own.aggregate(x) for name, x in rollup.columns}
+            rolled.append(Record(table, cells, source.view))
+        return History(source.view, source.at, source.observed_from, rolled, rolled)

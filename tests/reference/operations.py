@@ -1,0 +1,110 @@
+"""Each row formula, on one row's values."""
+
+import math
+import operator
+from collections.abc import Callable
+from datetime import date, datetime
+
+from reference.clock import UNITS, instant, is_date, seconds_between
+
+
+def apply(name: str, *values: object) -> object:
+    if name not in SEE_MISSING and None in values:
+        return None
+    try:
+        return finite(OPERATIONS[name](*values))
+    except (ZeroDivisionError, OverflowError, ValueError):
+        return None
+
+
+def finite(value: object) -> object:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _on_floats(function: Callable[..., object]) -> Callable[..., object]:
+    return lambda *values: function(*map(float, values))
+
+
+def _instants(*values: date) -> list[datetime]:
+    zone = next((value.tzinfo for value in values if not is_date(value)), None)
+    return [instant(value, zone) for value in values]
+
+
+def _compared(function: Callable[..., bool]) -> Callable[..., bool]:
+    return lambda a, b: function(*_instants(a, b)) if isinstance(a, date) else function(a, b)
+
+
+def _time_since(end: date, start: date, unit: str) -> float:
+    return float(seconds_between(*_instants(start, end)) / UNITS[unit])
+
+
+def _band(value: float, *edges: float) -> str:
+    below, above = [edge for edge in edges if edge <= value], [edge for edge in edges if edge > value]
+    if below and above:
+        return f"{below[-1]:g} to under {above[0]:g}"
+    return f"{below[-1]:g} or more" if below else f"under {above[0]:g}"
+
+
+def _direction(x1: float, y1: float, x2: float, y2: float) -> float | None:
+    if x1 == x2:
+        return None if y1 == y2 else math.pi / 2
+    return math.atan((y2 - y1) / (x2 - x1))
+
+
+def _angle_between(*coordinates: float) -> float | None:
+    first, second = _direction(*coordinates[:4]), _direction(*coordinates[4:])
+    return None if None in (first, second) else min(abs(first - second), math.pi - abs(first - second))
+
+
+SEE_MISSING = {"and", "or", "is_null", "is_not_null", "fill_null", "when"}
+OPERATIONS: dict[str, Callable[..., object]] = {
+    "add": _on_floats(operator.add),
+    "sub": lambda a, b: _time_since(a, b, "days") if isinstance(a, date) else float(a) - float(b),
+    "mul": _on_floats(operator.mul),
+    "truediv": _on_floats(operator.truediv),
+    "pow": math.pow,
+    "neg": _on_floats(operator.neg),
+    "per": lambda a, b: a / b if b > 0 else None,
+    "relative_to": lambda a, b: a / b if b > 0 else None,
+    "abs": math.fabs,
+    "log": math.log,
+    "exp": math.exp,
+    "sqrt": math.sqrt,
+    "at_least": _on_floats(max),
+    "at_most": _on_floats(min),
+    "bands": _band,
+    "sin": math.sin,
+    "cos": math.cos,
+    "tan": math.tan,
+    "asin": math.asin,
+    "acos": math.acos,
+    "atan": math.atan,
+    "atan2": math.atan2,
+    "eq": _compared(operator.eq),
+    "ne": _compared(operator.ne),
+    "lt": _compared(operator.lt),
+    "le": _compared(operator.le),
+    "gt": _compared(operator.gt),
+    "ge": _compared(operator.ge),
+    "and": lambda a, b: False if False in (a, b) else None if None in (a, b) else True,
+    "or": lambda a, b: True if True in (a, b) else None if None in (a, b) else False,
+    "invert": operator.not_,
+    "is_in": lambda value, *choices: any(apply("eq", value, choice) for choice in choices),
+    "is_null": lambda value: value is None,
+    "is_not_null": lambda value: value is not None,
+    "fill_null": lambda value, other: other if value is None else value,
+    "when": lambda condition, then, otherwise: None if condition is None else then if condition else otherwise,
+    "starts_with": str.startswith,
+    "contains": operator.contains,
+    "weekday": lambda time: time.isoweekday(),
+    "hour": lambda time: 0 if is_date(time) else time.hour,
+    "day": lambda time: time.day,
+    "day_of_year": lambda time: time.timetuple().tm_yday,
+    "month": lambda time: time.month,
+    "quarter": lambda time: (time.month + 2) // 3,
+    "year": lambda time: time.year,
+    "time_since": _time_since,
+    "line_direction": _direction,
+    "line_length": lambda x1, y1, x2, y2: math.dist((x1, y1), (x2, y2)),
+    "angle_between": _angle_between,
+}

@@ -1,0 +1,135 @@
+"""One record or row, as it could be seen at one prediction time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, tzinfo
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.nodes import Call, Col, Described, Lit, LookupValue, Node, TableSpec
+from reference.clock import has_passed, instant, is_date, on_calendar, shifted
+from reference.operations import apply, finite
+
+Cells = Mapping[str, Any]
+Tables = Mapping[str, list[Cells]]
+
+
+def cleaned(value: object, declared: Column, table_zone: str | None = None) -> object:
+    """A cell with its declaration applied."""
+    if finite(value) is None or value in declared.codes:
+        return None
+    if is_date(value) and declared.kind == "time":
+        value = datetime.combine(value, time())
+    if isinstance(value, datetime) and declared.kind == "date":
+        return value.date()
+    if isinstance(value, datetime) and value.tzinfo is None and (zone := declared.zone or table_zone):
+        return instant(value, ZoneInfo(zone)).astimezone(ZoneInfo(zone))
+    return value
+
+
+def formula(node: Node, scope: Any) -> object:
+    """A formula's value. The scope answers for columns, lookups and aggregates."""
+    match node:
+        case Lit():
+            return node.value
+        case Described():
+            return formula(node.inner, scope)
+        case Call():
+            return apply(node.operation, *(formula(argument, scope) for argument in node.arguments))
+        case Col():
+            return scope.column(node.name, node.declared)
+        case LookupValue():
+            record = scope.joined(node)
+            return record.column(node.column) if record else None
+    return scope.summary(node)
+
+
+@dataclass(frozen=True)
+class Viewpoint:
+    """A prediction time, the zone of its wall clock, and the data."""
+
+    at: datetime | None
+    zone: tzinfo | None
+    tables: Tables
+    is_flat: bool = False
+
+    def has_passed(self, value: date | None) -> bool:
+        return self.is_flat or has_passed(value, self.at, self.zone)
+
+    def find(self, lookup: TableSpec, key: list[object]) -> Record | None:
+        records = (Record(lookup, cells, self) for cells in self.tables[lookup.name])
+        return None if None in key else next((record for record in records if record.key == key), None)
+
+    def holds(self, lookup: TableSpec, name: str) -> bool:
+        return name in dict(lookup.derived) or any(name in cells for cells in self.tables[lookup.name])
+
+
+@dataclass(eq=False)
+class Record:
+    table: TableSpec
+    cells: Cells
+    view: Viewpoint
+    _values: dict[Node, object] = field(default_factory=dict)
+
+    def value(self, node: Node) -> object:
+        if node not in self._values:
+            self._values[node] = formula(node, self)
+        return self._values[node]
+
+    def stored(self, name: str) -> Any:
+        return cleaned(self.cells[name], self.table.column(name), self.table.zone)
+
+    @property
+    def key(self) -> list[object]:
+        return [self.stored(name) for name in self.table.key]
+
+    @property
+    def time(self) -> datetime:
+        return instant(self.stored(self.table.time), self.view.zone)
+
+    def known_time(self, declared: Column) -> date | None:
+        if (delay := declared.delay) is None:
+            return self.stored(declared.known)
+        if is_date(day := self.stored(self.table.time)) and delay.follows_wall_clock:
+            return on_calendar(day, delay.count, delay.unit)
+        return shifted(self.time, delay.count, delay.unit, self.view.zone)
+
+    def is_known(self) -> bool:
+        return self.view.has_passed(self.stored(self.table.time)) and (
+            self.table.known is None or self.view.has_passed(self.known_time(self.table.record_known))
+        )
+
+    def rank(self) -> tuple[object, ...]:
+        """The order of `latest`, short of the place in the table."""
+        known = instant(self.known_time(self.table.record_known), self.view.zone) if self.table.known else None
+        order = self.stored(self.table.order) if self.table.order else None
+        return self.time, known, order is not None, order
+
+    def column(self, name: str, _: Column | None = None) -> object:
+        declared, derived = self.table.column(name), dict(self.table.derived)
+        if name not in derived and name not in self.cells:
+            owner = next((table for table in self.table.linked() if self.view.holds(table, name)), None)
+            record = self.along_links(owner)
+            return record.column(name) if record else None
+        if declared.known and not self.view.has_passed(self.known_time(declared)):
+            return None
+        if name in derived:
+            return cleaned(self.value(derived[name]), declared)
+        value = self.stored(name)
+        is_exempt = declared.known or declared.scheduled or self.table.rollup
+        return None if isinstance(value, date) and not is_exempt and not self.view.has_passed(value) else value
+
+    def joined(self, node: LookupValue) -> Record | None:
+        if node.via:
+            return self.view.find(node.table, [self.column(name) for name in node.via])
+        return self.along_links(node.table)
+
+    def along_links(self, target: TableSpec | None) -> Record | None:
+        for link in self.table.links:
+            if link.lookup == target or target in link.lookup.linked():
+                record = self.view.find(link.lookup, [self.column(name) for name in link.columns])
+                return record.along_links(target) if record and link.lookup != target else record
+        return None
