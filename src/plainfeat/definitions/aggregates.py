@@ -4,48 +4,17 @@ from dataclasses import dataclass
 
 from plainfeat.definitions.durations import ELAPSED_SECONDS, Duration
 from plainfeat.definitions.expressions import Feature, formula_node
+from plainfeat.definitions.feature import check_size
 from plainfeat.definitions.measures import unit_of
-from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, Trend, aggregates_in, one_window_earlier, walk
-from plainfeat.definitions.rules import UnitRule, aggregate
-from plainfeat.definitions.windows import AllHistory, LastEvents, Next, SteppedWindow, Window
+from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, aggregates_in, walk
+from plainfeat.definitions.rules import AGGREGATES, UnitRule, aggregate
+from plainfeat.definitions.windows import AllHistory, LastEvents, Next, Window
 from plainfeat.errors import PlainfeatError, check_choice
 
 Formula = str | Feature
 _NO_VALUE = "no such record has a value"
 _NO_RECORD = "there is no such record"
 _NO_GAP = "there are fewer than two such records"
-
-
-class AggregateFeature(Feature):
-    """An aggregate, which can also be set against its own past."""
-
-    def __init__(self, node: Aggregate) -> None:
-        super().__init__(node)
-        self._aggregate = node
-
-    def earlier(self) -> "AggregateFeature":
-        """The same aggregate one window further back, as known at the prediction time."""
-        return AggregateFeature(one_window_earlier(self._stepped()))
-
-    def ratio_to_earlier(self) -> Feature:
-        """Recent over earlier. Missing unless earlier is above 0."""
-        return Feature(Trend("ratio_to_earlier", self._stepped()))
-
-    def change_from_earlier(self) -> Feature:
-        """Recent minus earlier."""
-        return Feature(Trend("change_from_earlier", self._stepped()))
-
-    def no_earlier_activity(self) -> Feature:
-        """Whether the earlier window has no records, which is why a ratio is missing."""
-        return Feature(Trend("no_earlier_activity", self._stepped()))
-
-    def _stepped(self) -> Aggregate:
-        if not isinstance(self._aggregate.window, SteppedWindow):
-            raise PlainfeatError(
-                f'{self.describe()!r} has no earlier window. Give it one, such as .last("30d") or '
-                '.previous_calendar("month").'
-            )
-        return self._aggregate
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,24 +26,24 @@ class Windowed:
     _window: Window
 
     @aggregate("number of {records}", UnitRule.RECORDS, empty=0)
-    def count(self) -> AggregateFeature:
+    def count(self) -> Feature:
         return self._summary("count")
 
     @aggregate("total {x} of {records}", UnitRule.SAME, takes="number", empty=0)
-    def sum(self, x: Formula) -> AggregateFeature:
+    def sum(self, x: Formula) -> Feature:
         return self._summary("sum", x)
 
     @aggregate("average {x} of {records}", UnitRule.SAME, takes="number", missing=_NO_VALUE)
-    def mean(self, x: Formula) -> AggregateFeature:
+    def mean(self, x: Formula) -> Feature:
         return self._summary("mean", x)
 
     @aggregate("lowest {x} of {records}", UnitRule.SAME, takes="number", missing=_NO_VALUE)
-    def min(self, x: Formula) -> AggregateFeature:
+    def min(self, x: Formula) -> Feature:
         """Also takes a time."""
         return self._summary("min", x)
 
     @aggregate("highest {x} of {records}", UnitRule.SAME, takes="number", missing=_NO_VALUE)
-    def max(self, x: Formula) -> AggregateFeature:
+    def max(self, x: Formula) -> Feature:
         """Also takes a time."""
         return self._summary("max", x)
 
@@ -84,68 +53,68 @@ class Windowed:
         takes="number",
         missing="fewer than two such records have a value",
     )
-    def std(self, x: Formula) -> AggregateFeature:
+    def std(self, x: Formula) -> Feature:
         """The sample standard deviation."""
         return self._summary("std", x)
 
     @aggregate("median {x} of {records}", UnitRule.SAME, takes="number", missing=_NO_VALUE)
-    def median(self, x: Formula) -> AggregateFeature:
+    def median(self, x: Formula) -> Feature:
         return self._summary("median", x)
 
     @aggregate("{setting} quantile of {x} of {records}", UnitRule.SAME, takes="number", missing=_NO_VALUE)
-    def quantile(self, x: Formula, q: float) -> AggregateFeature:
+    def quantile(self, x: Formula, q: float) -> Feature:
         """Interpolated in a straight line between the two nearest values."""
-        if not isinstance(q, int | float) or not 0 <= q <= 1:
+        if isinstance(q, bool) or not isinstance(q, int | float) or not 0 <= q <= 1:
             raise PlainfeatError(f"A quantile is a number from 0 to 1, such as 0.9; got {q!r}.")
         return self._summary("quantile", x, float(q))
 
     @aggregate("number of different {xs} among {records}", UnitRule.DISTINCT, takes="value", empty=0)
-    def n_unique(self, x: Formula) -> AggregateFeature:
+    def n_unique(self, x: Formula) -> Feature:
         return self._summary("n_unique", x)
 
     @aggregate("most common {x} among {records}", UnitRule.SAME, takes="value", missing=_NO_VALUE)
-    def most_common(self, x: Formula) -> AggregateFeature:
+    def most_common(self, x: Formula) -> Feature:
         """A tie goes to the smallest value."""
         return self._summary("most_common", x)
 
     @aggregate("share of {records} that have the most common {x}", UnitRule.PLAIN, takes="value", missing=_NO_VALUE)
-    def most_common_share(self, x: Formula) -> AggregateFeature:
+    def most_common_share(self, x: Formula) -> Feature:
         """Among the records that have a value."""
         return self._summary("most_common_share", x)
 
     @aggregate(
         "{x} at the latest {record}", UnitRule.SAME, takes="value", missing=f"{_NO_RECORD} or its value is empty"
     )
-    def latest(self, x: Formula) -> AggregateFeature:
+    def latest(self, x: Formula) -> Feature:
         """The last by time, then `known`, then `order`, then place in the table. Its value even if missing."""
         return self._summary("latest", x)
 
     @aggregate("{x} at the first {record}", UnitRule.SAME, takes="value", missing=f"{_NO_RECORD} or its value is empty")
-    def first(self, x: Formula) -> AggregateFeature:
+    def first(self, x: Formula) -> Feature:
         """The first in the order that `latest` uses. Its value even if missing."""
         return self._summary("first", x)
 
     @aggregate("share of {records} where {x}", UnitRule.PLAIN, takes="condition", missing=_NO_RECORD)
-    def share(self, condition: Formula) -> AggregateFeature:
+    def share(self, condition: Formula) -> Feature:
         """Among the records for which the condition is known."""
         return self._summary("share", condition)
 
     @aggregate("whether {x} for any of {records}", UnitRule.NONE, takes="condition", empty=False)
-    def any(self, condition: Formula) -> AggregateFeature:
+    def any(self, condition: Formula) -> Feature:
         return self._summary("any", condition)
 
     @aggregate("whether {x} for all of {records}", UnitRule.NONE, takes="condition", missing=_NO_RECORD)
-    def all(self, condition: Formula) -> AggregateFeature:
+    def all(self, condition: Formula) -> Feature:
         """Among the records for which the condition is known."""
         return self._summary("all", condition)
 
     @aggregate("current unbroken run of {records} where {x}", UnitRule.RECORDS, takes="condition", empty=0)
-    def streak(self, condition: Formula) -> AggregateFeature:
+    def streak(self, condition: Formula) -> Feature:
         """How many records in a row, back from the latest, meet the condition. Unknown ones are skipped."""
         return self._summary("streak", condition)
 
     @aggregate("days with {records}", "days", empty=0)
-    def active_days(self) -> AggregateFeature:
+    def active_days(self) -> Feature:
         """Calendar days, in the zone of the prediction time."""
         return self._summary("active_days")
 
@@ -156,7 +125,7 @@ class Windowed:
         empty=0,
         bare_sentence="{records}, per {setting} observed",
     )
-    def rate(self, per: str, of: Formula | None = None) -> AggregateFeature:
+    def rate(self, per: str, of: Formula | None = None) -> Feature:
         """The count, or the sum of `of`, per so much observed time."""
         unbounded = self._window == AllHistory() and self.spec.observed_from is None
         if unbounded or isinstance(self._window, LastEvents):
@@ -166,19 +135,19 @@ class Windowed:
         return self._summary("rate", of, Duration.parse(per, "per"))
 
     @aggregate("{setting} since the latest {record}", UnitRule.SETTING, missing=_NO_RECORD)
-    def time_since_latest(self, unit: str = "days") -> AggregateFeature:
+    def time_since_latest(self, unit: str = "days") -> Feature:
         return self._summary("time_since_latest", None, _unit_of_time(unit))
 
     @aggregate("{setting} since the first {record}", UnitRule.SETTING, missing=_NO_RECORD)
-    def time_since_first(self, unit: str = "days") -> AggregateFeature:
+    def time_since_first(self, unit: str = "days") -> Feature:
         return self._summary("time_since_first", None, _unit_of_time(unit))
 
     @aggregate("average {setting} between {records}", UnitRule.SETTING, missing=_NO_GAP)
-    def mean_gap(self, unit: str = "days") -> AggregateFeature:
+    def mean_gap(self, unit: str = "days") -> Feature:
         return self._summary("mean_gap", None, _unit_of_time(unit))
 
     @aggregate("longest gap in {setting} between {records}", UnitRule.SETTING, missing=_NO_GAP)
-    def longest_gap(self, unit: str = "days") -> AggregateFeature:
+    def longest_gap(self, unit: str = "days") -> Feature:
         return self._summary("longest_gap", None, _unit_of_time(unit))
 
     @aggregate(
@@ -187,19 +156,19 @@ class Windowed:
         takes="number",
         missing="such records have values at fewer than two different times",
     )
-    def slope(self, x: Formula, per: str = "1d") -> AggregateFeature:
+    def slope(self, x: Formula, per: str = "1d") -> Feature:
         """The least-squares slope against time."""
         return self._summary("slope", x, Duration.parse(per, "per"))
 
     @aggregate("number of {records}, each counting half as much every {setting}", UnitRule.RECORDS, empty=0)
-    def decayed_count(self, half_life: str) -> AggregateFeature:
+    def decayed_count(self, half_life: str) -> Feature:
         """Each record weighs 0.5 ** (age / half_life), with its age taken at the prediction time."""
         return self._summary("decayed_count", None, Duration.parse(half_life, "half_life"))
 
     @aggregate(
         "total {x} of {records}, each counting half as much every {setting}", UnitRule.SAME, takes="number", empty=0
     )
-    def decayed_sum(self, x: Formula, half_life: str) -> AggregateFeature:
+    def decayed_sum(self, x: Formula, half_life: str) -> Feature:
         return self._summary("decayed_sum", x, Duration.parse(half_life, "half_life"))
 
     @aggregate(
@@ -208,7 +177,7 @@ class Windowed:
         takes="number",
         missing=_NO_VALUE,
     )
-    def decayed_mean(self, x: Formula, half_life: str) -> AggregateFeature:
+    def decayed_mean(self, x: Formula, half_life: str) -> Feature:
         return self._summary("decayed_mean", x, Duration.parse(half_life, "half_life"))
 
     @aggregate(
@@ -218,7 +187,7 @@ class Windowed:
         empty=0,
         bare_sentence="number of changes among {records}",
     )
-    def changes(self, of: Formula | None = None) -> AggregateFeature:
+    def changes(self, of: Formula | None = None) -> Feature:
         """The records in the window that differ in `of` from the one before, which may lie before the window.
 
         Records with no value are skipped. Without `of`, every record but an entity's first is a change.
@@ -232,7 +201,7 @@ class Windowed:
         missing=_NO_VALUE,
         bare_sentence="{setting} in the current {record}",
     )
-    def time_in_current(self, unit: str = "days", of: Formula | None = None) -> AggregateFeature:
+    def time_in_current(self, unit: str = "days", of: Formula | None = None) -> Feature:
         """Time since the first record of the window's latest run of equal values of `of`.
 
         Records with no value are skipped. Without `of`, every record starts a new run.
@@ -241,13 +210,16 @@ class Windowed:
 
     def _summary(
         self, function: str, argument: Formula | None = None, setting: Duration | str | float | None = None
-    ) -> AggregateFeature:
+    ) -> Feature:
         if isinstance(self._window, Next) and function.startswith(("time_", "decayed_")):
             raise PlainfeatError(f"{function} looks back from the prediction time, so it can't follow next(...).")
-        formula = None if argument is None else record_formula(argument)
+        rule, formula = AGGREGATES[function], None
+        if argument is not None or (rule.takes and not rule.bare_sentence):
+            formula = record_formula(argument)
+            check_size([formula], dict(self.spec.derived))
         node = Aggregate(function, self.spec, self._window, self._where, formula, setting)
         unit_of(node)
-        return AggregateFeature(node)
+        return Feature(node)
 
 
 def record_formula(formula: object) -> Node:

@@ -29,13 +29,14 @@ _LINE_METHODS = {"line_direction": "direction", "line_length": "length", "angle_
 
 def fingerprint(node: Node) -> str:
     """Changes with anything that can change a value or a unit, and not with the wording."""
-    return sha256(Printer(wording=False).node(node).encode(errors="backslashreplace")).hexdigest()[:16]
+    return sha256(Printer(wording=False).node(node).encode()).hexdigest()[:16]
 
 
 def literal(value: object) -> str:
     match value:
         case str():
-            return json.dumps(value, ensure_ascii=False)
+            # Half of a surrogate pair is not valid source text, so it is written as an escape.
+            return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
         case Duration():
             return literal(str(value))
         case date():
@@ -111,7 +112,8 @@ class Printer:
     def _aggregate(self, node: Aggregate) -> str:
         arguments = []
         for parameter in AGGREGATES[node.function].parameters:
-            value = node.argument if parameter in ARGUMENT_PARAMETERS else node.setting
+            argument = node.argument and self._shown(node.argument)
+            value = argument if parameter in ARGUMENT_PARAMETERS else node.setting
             if value is not None:
                 if isinstance(value, Col) and value == Col(value.name):
                     value = value.name
@@ -123,35 +125,49 @@ class Printer:
         return _call(f"{source}.{method}", *arguments) + ".earlier()" * getattr(node.window, "back", 0)
 
     def _operation(self, node: Call) -> str:
-        rule, (first, *rest) = OPERATIONS[node.operation], node.arguments
+        rule, (first, *rest) = OPERATIONS[node.operation], map(self._shown, node.arguments)
         if rule.symbol and not rest:
             return f"{rule.symbol}{self._receiver(first)}"
         if rule.symbol:
             # Python would fold two constants, and would turn a comparison around that starts with one.
             needs_builder = isinstance(rest[0], Lit) or rule.takes == "value"
             left = self._receiver(first) if needs_builder else self._operand(first)
-            return f"{left} {rule.symbol} {self._operand(rest[0])}"
+            # `== None` would read back as `is_null`.
+            right = self.node(rest[0]) if rest[0] == Lit(None) else self._operand(rest[0])
+            return f"{left} {rule.symbol} {right}"
         if node.operation in _LINE_METHODS:
-            parts = [self._argument(argument) for argument in node.arguments]
+            parts = [self._formula_argument(argument) for argument in (first, *rest)]
             points = [f"({x}, {y})" for x, y in zip(parts[::2], parts[1::2], strict=True)]
             line, *other = (f"pf.line({start}, {end})" for start, end in zip(points[::2], points[1::2], strict=True))
             return _call(f"{line}.{_LINE_METHODS[node.operation]}", *other)
         if rule.free:
-            return _call(f"pf.{rule.name}", *map(self._argument, node.arguments))
+            return _call(f"pf.{rule.name}", self.node(first), *map(self._argument, rest))
+        if node.operation == "time_since":
+            return _call(
+                f"{self._receiver(first)}.time_since", self._formula_argument(rest[0]), self._argument(rest[1])
+            )
         arguments = ", ".join(map(self._argument, rest))
         return f"{self._receiver(first)}.{rule.name}({f'[{arguments}]' if rule.listed else arguments})"
 
     def _argument(self, node: Node) -> str:
         return literal(node.value) if isinstance(node, Lit) else self.node(node)
 
+    def _formula_argument(self, node: Node) -> str:
+        """An argument in a place where bare text would name a column."""
+        return self.node(node) if isinstance(node, Lit) and isinstance(node.value, str) else self._argument(node)
+
     def _operand(self, node: Node) -> str:
         if isinstance(node, Lit):
             return f"({text})" if (text := literal(node.value)).startswith("-") else text
         return self._receiver(node)
 
-    def _receiver(self, node: Node) -> str:
+    def _shown(self, node: Node) -> Node:
         while isinstance(node, Described) and not self.wording and node.unit is None:
             node = node.inner
+        return node
+
+    def _receiver(self, node: Node) -> str:
+        node = self._shown(node)
         is_operator = isinstance(node, Call) and OPERATIONS[node.operation].symbol
         return f"({self.node(node)})" if is_operator else self.node(node)
 

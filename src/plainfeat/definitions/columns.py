@@ -1,5 +1,6 @@
 """What a user can declare about one column."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from enum import StrEnum
@@ -70,8 +71,12 @@ class Column:
             object.__setattr__(self, "kind", kind)
         if self.unit is not None:
             Unit.parse(self.unit)
+        if self.known == "":
+            raise PlainfeatError('known is a column\'s name or a delay such as "30d"; got empty text.')
+        if not isinstance(self.scheduled, bool):
+            raise PlainfeatError(f"scheduled is True or False; got {self.scheduled!r}.")
         if self.known is not None and Duration.is_spelled_by(self.known):
-            Duration.parse(self.known, "A column's delay")
+            Duration.parse(self.known, "A delay")
         if self.zone is not None:
             check_zone(self.zone)
         codes = self.codes
@@ -79,7 +84,10 @@ class Column:
             isinstance(code, int | float | str) for code in codes
         ):
             raise PlainfeatError(f"A column's codes are a list of numbers or texts, such as [-1, 999]; got {codes!r}.")
-        object.__setattr__(self, "codes", tuple(sorted(codes, key=repr)))
+        if any(isinstance(code, float) and not math.isfinite(code) for code in codes):
+            raise PlainfeatError("NaN and infinity count as missing already. Leave them out of codes.")
+        plain = {float(code) if isinstance(code, float) else code for code in codes}
+        object.__setattr__(self, "codes", tuple(sorted(plain, key=repr)))
 
     @property
     def delay(self) -> Duration | None:

@@ -1,19 +1,23 @@
 """What every definition can tell about itself, and how one is put together from its parts."""
 
 import math
+from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from numbers import Integral, Real
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 from plainfeat.definitions.code import Printer, fingerprint
 from plainfeat.definitions.measures import unit_of
-from plainfeat.definitions.nodes import Call, Lit, Node, Scalar, children
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Lit, Node, Scalar, Trend, children, one_window_earlier
 from plainfeat.definitions.sentences import missing_rule, sentence
+from plainfeat.definitions.windows import SteppedWindow
 from plainfeat.errors import PlainfeatError
 
 # Far above any readable formula, and low enough that walking one is quick and never overflows the stack.
 DEEPEST_FORMULA = 100
 LARGEST_FORMULA = 20_000
+# Each step back is one more call in the definition's text, which has to be read again.
+MOST_WINDOWS_BACK = 100
 
 
 class Definition:
@@ -50,6 +54,35 @@ class Definition:
         """Whether two definitions are the same. `==` builds a condition."""
         return isinstance(other, Definition) and other.node == self._node
 
+    # These are not on a subclass for aggregates: Python would turn `column > aggregate` around to ask that first.
+
+    def earlier(self) -> Self:
+        """The same aggregate one window further back, as known at the prediction time."""
+        return type(self)(one_window_earlier(self._stepped()))
+
+    def ratio_to_earlier(self) -> Self:
+        """Recent over earlier. Missing unless earlier is above 0."""
+        return type(self)(Trend("ratio_to_earlier", self._stepped()))
+
+    def change_from_earlier(self) -> Self:
+        """Recent minus earlier."""
+        return type(self)(Trend("change_from_earlier", self._stepped()))
+
+    def no_earlier_activity(self) -> Self:
+        """Whether the earlier window has no records, which is why a ratio is missing."""
+        return type(self)(Trend("no_earlier_activity", self._stepped()))
+
+    def _stepped(self) -> Aggregate:
+        node = self._node
+        if not (isinstance(node, Aggregate) and isinstance(node.window, SteppedWindow)):
+            raise PlainfeatError(
+                f"{self.describe()!r} has no earlier window. That takes an aggregate over a window such as "
+                '.last("30d") or .previous_calendar("month").'
+            )
+        if node.window.back >= MOST_WINDOWS_BACK:
+            raise PlainfeatError(f"An aggregate can be at most {MOST_WINDOWS_BACK} windows back.")
+        return node
+
     def __repr__(self) -> str:
         return Printer().node(self._node)
 
@@ -62,7 +95,7 @@ class Definition:
     @classmethod
     def _of(cls, operation: str, *arguments: object) -> Self:
         node = Call(operation, tuple(as_node(argument) for argument in arguments))
-        _check_size(node)
+        check_size([node], {})
         unit_of(node)
         return cls(node)
 
@@ -73,8 +106,8 @@ def as_node(value: object) -> Node:
 
 def as_scalar(value: object) -> Scalar:
     """A constant in its one canonical form."""
-    if type(value).__module__ == "numpy" and hasattr(value, "item"):
-        value = value.item()
+    if type(value).__module__ == "numpy":
+        value = _from_numpy(value)
     match value:
         case None | bool():
             return value
@@ -83,14 +116,30 @@ def as_scalar(value: object) -> Scalar:
         case Integral() if abs(int(value)) < 2**63:
             return int(value)
         case Real() if not isinstance(value, Integral) and math.isfinite(value):
-            return float(value)
+            return float(value) or 0.0  # -0.0 equals 0.0, so it must print alike
         case datetime():
-            plain = datetime.combine(value.date(), value.timetz())
-            return plain.astimezone(UTC) if plain.tzinfo else plain
+            return _plain_time(value)
         case date():
             return value
     shown = type(value).__name__ if not isinstance(value, Real) else "a number that is infinite or too large"
     raise PlainfeatError(f"A formula is made of col(...), aggregates, numbers, text and times; got {shown}.")
+
+
+def _from_numpy(value: Any) -> object:
+    # At nanosecond resolution, `item` would give a time or a duration as a bare integer.
+    if type(value).__name__ == "timedelta64":
+        raise PlainfeatError("A formula holds a length of time as a number, such as days; got timedelta64.")
+    if type(value).__name__ == "datetime64" and isinstance(value.item(), int):
+        value = value.astype("datetime64[us]")
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
+def _plain_time(value: datetime) -> datetime:
+    try:
+        plain = datetime.combine(value.date(), value.timetz())
+        return plain.astimezone(UTC) if plain.tzinfo else plain.replace(fold=0)
+    except (ValueError, OverflowError):
+        raise PlainfeatError(f"The time {value} is missing or out of range.") from None
 
 
 def timestamp(text: str) -> date | datetime:
@@ -101,11 +150,16 @@ def timestamp(text: str) -> date | datetime:
         raise PlainfeatError(f'{text!r} is not a time. Write it as "2024-03-01" or "2024-03-01T09:30:00".') from None
 
 
-def _check_size(node: Node) -> None:
-    level, size = [node], 0
+def check_size(formulas: list[Node], derived: Mapping[str, Node]) -> None:
+    """Refuse formulas that are too large, with each derived column written out."""
+
+    def below(node: Node) -> tuple[Node, ...]:
+        return (derived[node.name],) if isinstance(node, Col) and node.name in derived else children(node)
+
+    level, size = formulas, 0
     for _ in range(DEEPEST_FORMULA + 1):
         size += len(level)
-        level = [child for parent in level for child in children(parent)]
+        level = [child for parent in level for child in below(parent)]
         if not level:
             return
         if size + len(level) > LARGEST_FORMULA:

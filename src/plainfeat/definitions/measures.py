@@ -10,6 +10,9 @@ from plainfeat.definitions.units import PLAIN_NUMBER, Unit
 from plainfeat.definitions.words import records_noun
 from plainfeat.errors import PlainfeatError
 
+# No quantity has a unit beyond this, and the bound keeps powers of powers printable.
+HIGHEST_POWER = 100
+
 
 def unit_of(node: Node, scope: Scope = None) -> Unit | None:
     """The unit, or None where it can't be told. Raises if unlike declared units meet, or a code is used as a number."""
@@ -77,7 +80,8 @@ def _call_unit(node: Call, scope: Scope) -> Unit | None:
         case UnitRule.ROOT, [Unit() as base]:
             return base**0.5
         case UnitRule.POWER, [Unit() as base, _] if isinstance(arguments[1], Lit):
-            return base ** arguments[1].value if isinstance(arguments[1].value, int | float) else None
+            exponent = arguments[1].value
+            return base**exponent if isinstance(exponent, int | float) and abs(exponent) <= HIGHEST_POWER else None
         case UnitRule.SETTING, _ if isinstance(arguments[-1], Lit):
             return Unit.named(str(arguments[-1].value))
     return _fixed_unit(rule.unit)

@@ -8,12 +8,12 @@ from datetime import date, datetime
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, ClassVar, Literal, NoReturn
 
-from plainfeat.definitions.aggregates import AggregateFeature, Formula, Windowed, record_formula
+from plainfeat.definitions.aggregates import Formula, Windowed, record_formula
 from plainfeat.definitions.code import Printer
 from plainfeat.definitions.columns import UNDECLARED, Column, check_zone
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.expressions import Feature, formula_node
-from plainfeat.definitions.feature import as_scalar
+from plainfeat.definitions.feature import as_scalar, check_size
 from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import (
     Aggregate,
@@ -80,7 +80,7 @@ class History(Windowed):
         """`[at, at + length)`. For targets only."""
         return self._within(Next(Duration.parse(length, "A target's window")))
 
-    def current(self, x: Formula) -> AggregateFeature:
+    def current(self, x: Formula) -> Feature:
         """The value in force at the prediction time: that of the latest known record."""
         return self.latest(x)
 
@@ -143,7 +143,7 @@ class _TimedTable(History):
         spec = replace(
             _declare(self._role, name, key, on, zone, label, columns, derived, links),
             time=_text(time, "time"),
-            known=None if known is None else _text(known, "known"),
+            known=None if known is None else Column(known=_text(known, "known")).known,
             order=None if order is None else _text(order, "order"),
             observed_from=start,
         )
@@ -208,6 +208,8 @@ class Lookup:
         if through is not None and not (isinstance(through, Lookup) and self.spec in through.spec.linked()):
             raise PlainfeatError(f'through must be a lookup that links to "{self.spec.name}".')
         key = () if via is None else _names(via, "via")
+        if key and len(key) != len(needed := (through or self).spec.key):
+            raise PlainfeatError(f"The key is {list(needed)}, so via needs {len(needed)} columns; got {list(key)}.")
         return Feature(LookupValue(self.spec, _text(column, "column"), key, through.spec if through else None))
 
     def __getitem__(self, column: str) -> Feature:
@@ -261,7 +263,7 @@ def _declare(
         key,
         on,
         zone=zone,
-        label=None if label is None else _text(label, "label"),
+        label=None if label is None else _text(label, "label") or None,
         columns=declared_columns(columns),
         derived=_derived(derived),
         links=_links(links),
@@ -287,6 +289,7 @@ def _derived(derived: Mapping[str, Feature] | None) -> tuple[tuple[str, Node], .
         raise PlainfeatError(
             f'The derived column "{cycle.args[1][0]}" is defined by itself. Give it a name of its own.'
         ) from None
+    check_size(list(formulas.values()), formulas)
     return tuple(sorted(formulas.items()))
 
 
@@ -304,8 +307,10 @@ def _links(links: Mapping[Any, Lookup] | None) -> tuple[Link, ...]:
 
 def _both(earlier: Node | None, condition: Formula, table: TableSpec) -> Node:
     node = record_formula(condition)
+    both = node if earlier is None else Call("and", (earlier, node))
+    check_size([both], dict(table.derived))
     unit_of(node, table)
-    return node if earlier is None else Call("and", (earlier, node))
+    return both
 
 
 def _named(mapping: Mapping[str, Any] | None, what: str) -> dict[str, Any]:
