@@ -1,0 +1,96 @@
+"""Each definition says what it is, and when it is missing."""
+
+import random
+
+import pytest
+from reference import catalogue
+from reference.formulas import random_formula
+
+import plainfeat as pf
+from plainfeat import col
+from plainfeat.definitions.rules import AGGREGATES
+
+STORES = pf.Lookup("stores", key="store_id")
+PLANS = pf.Versions("plans", key="customer", time="changed_at")
+VISITS = pf.Events("visits", key="customer", time="t", columns={"amt": pf.Column(label="spend")})
+OBSERVED = pf.Events("visits", key="customer", time="t", observed_from="signed_up")
+RECENT, DONE = VISITS.last("30d"), VISITS.where(col("status") == "completed")
+LONGEST_SENTENCE = 30
+
+
+@pytest.mark.parametrize(
+    ("feature", "sentence"),
+    [
+        (DONE.previous_calendar("month").count(), "Number of completed visits in the previous calendar month"),
+        (VISITS.last("28d").rate(per="7d"), "Visits in the last 28 days, per 7 days observed"),
+        (RECENT.sum("amt"), "Total spend of visits in the last 30 days"),
+        (RECENT.count().earlier(), "Number of visits in the 30 days before the last 30 days"),
+        (RECENT.count().ratio_to_earlier(), "Number of visits in the last 30 days, relative to the 30 days before"),
+        (RECENT.n_unique("StoreID"), "Number of different stores among visits in the last 30 days"),
+        (VISITS.last_events(5).mean("UnitPrice"), "Average unit price of the last 5 visits"),
+        (VISITS.time_since_latest("days"), "Days since the latest visit"),
+        (PLANS.current("plan"), "Current plan"),
+        (STORES["size"], "Size of the store"),
+        (col("debt") / col("income"), "Debt divided by income"),
+        (col("a") - (col("b") - col("c")), "A minus (b minus c)"),
+        (col("age") >= 18, "Whether age is at least 18"),
+        (col("amt") > RECENT.mean("amt"), "Whether amt is above average spend of visits in the last 30 days"),
+        ((col("a") * 2).described("Twice the size"), "Twice the size"),
+    ],
+)
+def test_a_feature_reads_as_its_sentence(feature, sentence):
+    assert feature.describe().casefold() == sentence.casefold()
+
+
+def test_no_two_simple_features_share_a_sentence():
+    windows = catalogue.windows_of(VISITS)
+    features = [feature for window in windows for feature in catalogue.aggregates_of(window)]
+    features += [feature for window in windows[1:] for feature in catalogue.against_the_past(window.count())]
+    sentences = [feature.describe() for feature in features + catalogue.operations()]
+    assert [sentence for sentence in sentences if sentences.count(sentence) > 1] == []
+
+
+def test_every_aggregate_names_its_window_and_filter_in_one_short_sentence():
+    for feature in catalogue.aggregates_of(VISITS.where(col("channel") == "web").last("30d")):
+        sentence = feature.describe()
+        assert "30 days" in sentence and "web" in sentence
+        assert sentence[0].isupper() or sentence[0].isdigit()
+        assert len(sentence.split()) <= LONGEST_SENTENCE and "{" not in sentence
+
+
+def test_any_formula_can_state_its_sentence_unit_and_missing_rule():
+    chance = random.Random(0)
+    for _ in range(100):
+        feature = random_formula(chance)
+        assert feature.describe()
+        assert feature.unit != ""
+        assert feature.missing.endswith(".")
+
+
+def test_a_sentence_and_a_unit_can_be_given_one_at_a_time():
+    feature = col("a").described("Mass").described(unit="kg")
+    assert (feature.describe(), feature.unit) == ("Mass", "kg")
+
+
+@pytest.mark.parametrize(
+    ("feature", "words"),
+    [
+        (RECENT.count(), "0 when there are no such visits. Never missing."),
+        (RECENT.mean("x"), "Missing when no such record has a value."),
+        (RECENT.std("x"), "fewer than two"),
+        (OBSERVED.last("30d").count(), "not observed"),
+        (RECENT.count().ratio_to_earlier(), "the earlier value is not above 0"),
+        (OBSERVED.last("30d").count().change_from_earlier(), "not wholly observed"),
+        (col("debt") / col("income"), "Missing when debt is empty, income is empty or income is 0."),
+        (col("rating", known="rated_at"), "not yet known"),
+        (col("rating").is_null(), "Never missing."),
+        (STORES["size"], 'the key is not in "stores"'),
+    ],
+)
+def test_a_feature_says_when_it_is_missing(feature, words):
+    assert words in feature.missing
+
+
+@pytest.mark.parametrize("rule", AGGREGATES.values(), ids=AGGREGATES)
+def test_an_aggregate_declares_an_empty_value_or_when_it_is_missing(rule):
+    assert (rule.empty is None) != (rule.missing is None)
