@@ -1,5 +1,7 @@
 """Features that read as one sentence and use only what was known at prediction time."""
 
+from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.snapshots import snapshots
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.expressions import Feature, col, constant, when
 from plainfeat.definitions.feature import timestamp
@@ -12,6 +14,7 @@ __all__ = [
     "Column",
     "Events",
     "Feature",
+    "FeatureSet",
     "Lookup",
     "PlainfeatError",
     "PlainfeatWarning",
@@ -20,6 +23,7 @@ __all__ = [
     "constant",
     "line",
     "read_feature",
+    "snapshots",
     "timestamp",
     "when",
 ]

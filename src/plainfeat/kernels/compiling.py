@@ -1,42 +1,90 @@
-"""How a plain loop becomes machine code: on first use, and only once for each install."""
+"""How a plain loop becomes machine code: on first use, and only once for each install.
+
+Numba takes a while to import, so nothing here loads it until a kernel is called.
+"""
 
 import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial, update_wrapper, wraps
 from hashlib import sha256
 from pathlib import Path
+from threading import RLock
 from typing import Any, TypeVar, cast
 
-import numba
-from numba.core import event
-
 Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
 
 # Division by zero gives infinity or NaN, as in NumPy, which spares each division a check.
-OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_STEP_OPTIONS = {**_OPTIONS, "_nrt": False, "forceinline": True}
 _SIBLING_IMPORT = re.compile(rb"^from plainfeat\.kernels\.(\w+) import", re.MULTILINE)
+
+_loading = RLock()
+# What Numba must be told before it compiles or loads the next kernel.
+_untold: list[Callable[[], object]] = []
 
 
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls. It releases the GIL, and its machine code is kept on disk."""
-    # Numba notices only an edit to the kernel's own file, so the name it caches under covers the callees' too.
-    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
-    compiled = numba.njit(**OPTIONS)(function)
-    # With no writable folder, each process compiles for itself.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
-    return cast("Function", compiled)
+    return cast("Function", _Kernel(function))
 
 
 def step(function: Function) -> Function:
-    """Compile a function that only kernels call. Its code is kept as part of theirs.
+    """Compile a function into the kernels that call it.
 
     It may not allocate. In return nothing counts references to its arrays, which would cost more than most steps do.
     """
-    private = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
-    return cast("Function", numba.njit(**OPTIONS, **private)(function))
+    _untold.append(lambda: _numba().extending.register_jitable(**_STEP_OPTIONS)(function))
+    return function
+
+
+def methods_as_steps(protocol: Class) -> Class:
+    """Let kernels call a protocol's methods on any NamedTuple that has them, each compiled as a `step`.
+
+    One kernel then serves many kinds of tuple and is cached for each, which one that takes functions can't be.
+    """
+
+    def allow(name: str) -> None:
+        @wraps(getattr(protocol, name))
+        def find(self: Any, *_: Any) -> Any:
+            return getattr(self.instance_class, name, None)
+
+        numba = _numba()
+        numba.extending.overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=_STEP_OPTIONS)(find)
+
+    _untold.extend(partial(allow, name) for name in vars(protocol) if not name.startswith("_"))
+    return protocol
+
+
+class _Kernel:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self._function = function
+        # Numba notices only an edit to the kernel's own file, so the cache's name covers the callees' too.
+        function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
+        self._compiled: Any = None
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return (self._compiled or self._load())(*arguments, **keywords)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Lets one kernel call another."""
+        return self._load()._numba_type_
+
+    def _load(self) -> Any:
+        with _loading:
+            while _untold:
+                _untold.pop()()
+            if self._compiled is None:
+                compiled = _numba().njit(**_OPTIONS)(self._function)
+                # With no writable folder, each process compiles for itself.
+                with suppress(RuntimeError):
+                    compiled.enable_caching()
+                self._compiled = compiled
+        return self._compiled
 
 
 @cache
@@ -46,22 +94,27 @@ def _digest(path: Path) -> str:
         source = path.read_bytes()
     except OSError:
         return ""
-    imported = (_digest(Path(__file__).with_name(f"{name.decode()}.py")) for name in _SIBLING_IMPORT.findall(source))
+    imported = (_digest(path.with_name(f"{name.decode()}.py")) for name in _SIBLING_IMPORT.findall(source))
     return sha256(source + "".join(imported).encode()).hexdigest()[:10]
 
 
-class _Notice(event.Listener):  # type: ignore[misc]
-    """Says why the first run is slow. Numba raises the event only when its cache has missed."""
+@cache
+def _numba() -> Any:
+    import numba.extending
+    from numba.core import event
 
-    given = False
+    class Notice(event.Listener):  # type: ignore[misc]
+        """Says why the first run is slow. Numba raises the event only when its cache has missed."""
 
-    def on_start(self, compilation: Any) -> None:
-        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith("plainfeat."):
-            self.given = True
-            print("plainfeat: compiling its loops for this machine; later runs reuse them.", file=sys.stderr)
+        given = False
 
-    def on_end(self, compilation: Any) -> None:
-        pass
+        def on_start(self, compilation: Any) -> None:
+            if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith("plainfeat."):
+                self.given = True
+                print("plainfeat: compiling its loops for this machine; later runs reuse them.", file=sys.stderr)
 
+        def on_end(self, compilation: Any) -> None:
+            pass
 
-event.register("numba:compile", _Notice())
+    event.register("numba:compile", Notice())
+    return numba

@@ -1,0 +1,1 @@
+"""What users call: thin facades that join the layers."""

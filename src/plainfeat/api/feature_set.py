@@ -1,0 +1,154 @@
+"""Named features, and computing them for a table of rows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any
+
+import polars as pl
+
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.expressions import Feature
+from plainfeat.definitions.measures import unit_of
+from plainfeat.definitions.nodes import Col, Node, aggregates_in, rewrite, tables_in
+from plainfeat.definitions.sources import declared_columns
+from plainfeat.definitions.windows import Next
+from plainfeat.engine.batch import MEMORY_BYTES, Batch
+from plainfeat.engine.database import Database
+from plainfeat.engine.sources import Readings
+from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.tables.table import Table
+
+# The rows' entry in `readings`. A feature that reads a table of this name is refused.
+ROWS = "(rows)"
+# One call reuses little but its windows' bounds, and the results need the room.
+_ONE_CALL_BYTES = 1 << 27
+_MOST_SHOWN = 20
+
+
+class NoSuchFeatureError(PlainfeatError, KeyError):
+    """A mapping's missing key, with a message to read."""
+
+    __str__ = PlainfeatError.__str__
+
+
+class FeatureSet(Mapping[str, Feature]):
+    """A read-only mapping from names to features.
+
+    time: the rows' column that holds the prediction time, or None for a flat table.
+    columns: a `Column` for any of the rows' own columns.
+    readings: how each table's columns were read when a model was fitted, so that later data is read the same way.
+
+    >>> import plainfeat as pf
+    >>> features = pf.FeatureSet({"burden": pf.col("debt") / pf.col("income")})
+    >>> features.compute(pl.DataFrame({"debt": [6, 6], "income": [3, 0]}))["burden"].to_list()
+    [2.0, None]
+    """
+
+    def __init__(
+        self,
+        features: Mapping[str, Feature],
+        time: str | None = None,
+        *,
+        columns: Mapping[str, Column] | None = None,
+        readings: Readings | None = None,
+    ) -> None:
+        if not isinstance(features, Mapping):
+            raise PlainfeatError(
+                f'A FeatureSet takes a mapping such as {{"visits": visits.count()}}; got {type(features).__name__}.'
+            )
+        if not isinstance(time, str | None):
+            raise PlainfeatError(f"time is the name of the rows' column of prediction times; got {time!r}.")
+        self._time, self._columns = time, dict(declared_columns(columns))
+        self._readings = {table: dict(read) for table, read in (readings or {}).items()}
+        self._features = {name: self._checked(name, feature) for name, feature in features.items()}
+
+    @property
+    def time(self) -> str | None:
+        return self._time
+
+    @property
+    def columns(self) -> Mapping[str, Column]:
+        return MappingProxyType(self._columns)
+
+    @property
+    def readings(self) -> Readings:
+        """By table and column. The rows' are under `ROWS`."""
+        return MappingProxyType(self._readings)
+
+    def compute(self, rows: object, tables: Mapping[str, object] | None = None) -> Any:
+        """A column for each feature, with the rows' order, count and type of frame."""
+        batch = self.batch(rows, tables, memory_bytes=_ONE_CALL_BYTES)
+        values = batch.values([feature.node for feature in self._features.values()])
+        frame = pl.DataFrame(dict(zip(self._features, values, strict=True)), height=batch.rows.height)
+        return batch.rows.give_back(frame)
+
+    def batch(
+        self,
+        rows: object,
+        tables: Mapping[str, object] | Database | None,
+        learning: bool = False,
+        memory_bytes: int = MEMORY_BYTES,
+    ) -> Batch:
+        """The rows and tables opened as these features read them."""
+        database = tables if isinstance(tables, Database) else Database(tables, self._readings, learning)
+        opened = Table.open(rows, "rows", frozen=self._readings.get(ROWS, {}), learning=learning)
+        return Batch(database, opened, self._time, self._columns, memory_bytes)
+
+    def __getitem__(self, name: str) -> Feature:
+        if name not in self._features:
+            raise NoSuchFeatureError(f'There is no feature "{name}". {did_you_mean(name, self._features)}')
+        return self._features[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._features
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._features)
+
+    def __len__(self) -> int:
+        return len(self._features)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FeatureSet) and self._meaning() == other._meaning()
+
+    def __repr__(self) -> str:
+        shown = list(self._features.items())[:_MOST_SHOWN]
+        width = max((len(name) for name, _ in shown), default=0)
+        lines = [f"  {name:{width}}  {feature.describe()}" for name, feature in shown]
+        more = [f"  and {len(self) - len(shown):,} more"] if len(self) > len(shown) else []
+        timing = "" if self._time is None else f', as known at "{self._time}"'
+        return "\n".join([f"FeatureSet of {len(self):,} feature{'' if len(self) == 1 else 's'}{timing}", *lines, *more])
+
+    def _meaning(self) -> tuple[object, ...]:
+        return {name: feature.node for name, feature in self._features.items()}, self._time, self._columns
+
+    def _checked(self, name: str, feature: Feature) -> Feature:
+        if not isinstance(name, str):
+            raise PlainfeatError(f"A feature's name is text; got {name!r}.")
+        if not isinstance(feature, Feature):
+            advice = " End it with an aggregate, such as .count()." if hasattr(feature, "n_unique") else ""
+            raise PlainfeatError(
+                f'"{name}" must be a feature, such as col("amount") or visits.last("30d").count(); '
+                f"got {type(feature).__name__}.{advice}"
+            )
+        for aggregate in aggregates_in(feature.node):
+            if isinstance(aggregate.window, Next):
+                raise PlainfeatError(f'"{name}" looks into the future with next(...), which is for targets only.')
+            if self._time is None:
+                raise PlainfeatError(
+                    f'"{name}" summarises "{aggregate.table.name}" up to a prediction time. Name the rows\' column '
+                    'that holds it, as in time="at".'
+                )
+        if any(table.name == ROWS for table in tables_in(feature.node)):
+            raise PlainfeatError(f'The name "{ROWS}" is kept for the rows. Give the table another.')
+        if not self._columns or (node := rewrite(feature.node, self._declared)) == feature.node:
+            return feature
+        unit_of(node)
+        return Feature(node)
+
+    def _declared(self, node: Node) -> Node:
+        """What a formula says of its own column stands, and `columns` adds the rest."""
+        if not isinstance(node, Col) or node.name not in self._columns:
+            return node
+        return Col(node.name, replace(self._columns[node.name], **node.declared.stated()))  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""Definitions and tables in, columns out."""

@@ -1,0 +1,146 @@
+"""A set of rows with their tables, for which any definitions can be computed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Lit, Node, TableSpec, Trend, walk
+from plainfeat.definitions.windows import LastEvents, Next
+from plainfeat.engine.cells import StoredCells
+from plainfeat.engine.clock import ALWAYS, Clock, localised, zone_of
+from plainfeat.engine.database import Database
+from plainfeat.engine.histories import Histories
+from plainfeat.engine.knowing import Standpoint
+from plainfeat.engine.logs import Log
+from plainfeat.engine.memory import Memory
+from plainfeat.engine.operands import constant
+from plainfeat.engine.queries import Queries
+from plainfeat.engine.scope import Scope
+from plainfeat.engine.values import blanked, is_empty, nulls, presence, stretched, truth
+from plainfeat.errors import PlainfeatError
+from plainfeat.kernels.arrays import Flags
+from plainfeat.tables.table import Table
+
+# Room for a few hundred filters and arguments over a million records.
+MEMORY_BYTES = 1 << 30
+
+
+class Batch:
+    """`time` names the rows' prediction time. Up to `memory_bytes` of shared work is kept between calls."""
+
+    def __init__(
+        self,
+        database: Database,
+        rows: Table,
+        time: str | None,
+        columns: Mapping[str, Column] = {},
+        memory_bytes: int = MEMORY_BYTES,
+    ) -> None:
+        self.database, self.rows, self.time = database, rows, time
+        self._cells = StoredCells(rows, None, columns)
+        self._memory = Memory(memory_bytes)
+        self._histories: dict[tuple[TableSpec, bool], Histories] = {}
+        self._grouped: dict[Log, Histories] = {}
+
+    @cached_property
+    def at(self) -> pl.Series:
+        if self.time is None:
+            raise PlainfeatError('This needs a prediction time. Name the rows\' column that holds it, as in time="at".')
+        return self._cells.read(self.time, "moment")
+
+    def values(self, nodes: Sequence[Node]) -> list[pl.Series]:
+        """Each definition's value for each row."""
+        parts = dict.fromkeys(part for node in nodes for part in walk(node))
+        names = [part.name for part in parts if isinstance(part, Col)]
+        names += [name for part in parts if isinstance(part, Aggregate) for name in part.table.on]
+        self.rows.preload([name for name in dict.fromkeys([*names, self.time]) if name and self.rows.has(name)])
+        scope = self._scope
+        trends = {part: _formula_of(part) for part in parts if isinstance(part, Trend)}
+        wanted = [inner for trend, formula in trends.items() for inner in (*walk(formula), _earlier_count(trend))]
+        known = self._aggregates(dict.fromkeys(part for part in (*parts, *wanted) if isinstance(part, Aggregate)))
+        for trend, formula in trends.items():
+            known[trend] = blanked(scope.values(formula, known), self._is_whole(trend, known))
+        return [scope.values(node, known) for node in nodes]
+
+    def histories(self, spec: TableSpec, in_hindsight: bool) -> Histories:
+        """One table as the rows see it."""
+        if (spec, in_hindsight) not in self._histories:
+            standpoint, at, observed_from = self._times_for(spec)
+            log = self.database.log(spec, standpoint, in_hindsight)
+            if log not in self._grouped:
+                self._grouped[log] = self._group(log, standpoint, at, observed_from)
+            self._histories[spec, in_hindsight] = replace(self._grouped[log], in_hindsight=in_hindsight)
+        return self._histories[spec, in_hindsight]
+
+    @cached_property
+    def _scope(self) -> Scope:
+        if self.time is None:
+            return Scope(self._cells, self.database, None)
+        standpoint = self._standpoint(self.at, Clock.fitting(self.at))
+        return Scope(self._cells, self.database, standpoint, as_of=standpoint.clock.ticks(self.at, missing=ALWAYS))
+
+    def _aggregates(self, nodes: Iterable[Aggregate]) -> dict[Node, pl.Series]:
+        by_table: dict[tuple[TableSpec, bool], list[Aggregate]] = defaultdict(list)
+        for node in nodes:
+            by_table[node.table, isinstance(node.window, Next)].append(node)
+        known: dict[Node, pl.Series] = {}
+        for (spec, in_hindsight), own in by_table.items():
+            formulas = {part for node in own for part in (node.where, node.argument) if part is not None}
+            self.database.preload(spec, formulas)
+            known.update(self.histories(spec, in_hindsight).aggregates(own).items())
+        return known
+
+    def _is_whole(self, trend: Trend, known: Mapping[Node, pl.Series]) -> Flags:
+        """Whether both of a trend's windows were wholly observed."""
+        window = trend.earlier.window
+        if isinstance(window, LastEvents):
+            return truth(known[_earlier_count(trend)] == window.count)
+        return self.histories(trend.recent.table, False).queries.is_wholly_observed(window)
+
+    def _times_for(self, spec: TableSpec) -> tuple[Standpoint, pl.Series, pl.Series | None]:
+        """How to read a table for these rows, with their prediction times and `observed_from` in its zone."""
+        at, times = localised(self.at, spec.zone), self.database.time_column(spec)
+        if is_empty(at):
+            at = nulls(len(at), pl.Datetime("us", self.database.own_standpoint(spec).clock.zone))
+        start = spec.observed_from
+        observed_from = None
+        if start is not None:
+            given = self._scope.column(start, "time") if isinstance(start, str) else constant(start)
+            observed_from = stretched(localised(given, spec.zone), len(at))
+        unit = Clock.fitting(at, times, times if observed_from is None else observed_from).unit
+        return self._standpoint(at, Clock(zone_of(at), unit)), at, observed_from
+
+    def _standpoint(self, at: pl.Series, clock: Clock) -> Standpoint:
+        ticks = clock.ticks(at.drop_nulls() if at.has_nulls() else at)
+        # The first few usually settle it.
+        is_at_midnight = all(np.array_equal(some, clock.rounded_down(some)) for some in (ticks[:16], ticks))
+        return Standpoint(clock, is_at_midnight, self._cells.words(str(self.time)))
+
+    def _group(self, log: Log, standpoint: Standpoint, at: pl.Series, observed_from: pl.Series | None) -> Histories:
+        spec = log.spec
+        grouped, codes = self.database.grouped(log, self._scope.key(spec.on), self._memory)
+        for times in (at, observed_from):
+            if times is not None and times.has_nulls():
+                codes = np.where(presence(times), codes, -1)
+        starts = None
+        if observed_from is not None:
+            given = spec.observed_from
+            words = self._cells.words(given) if isinstance(given, str) else f'observed_from of "{spec.name}"'
+            starts = standpoint.ticks(observed_from, words, spec.zone)
+        queries = Queries(codes, grouped.size, log.clock.ticks(at), starts, log.clock, log.is_dated)
+        return Histories(grouped, queries, self._memory)
+
+
+def _earlier_count(trend: Trend) -> Aggregate:
+    return replace(trend.earlier, function="count", argument=None, setting=None)
+
+
+def _formula_of(trend: Trend) -> Node:
+    if trend.comparison == "no_earlier_activity":
+        return Call("eq", (_earlier_count(trend), Lit(0)))
+    return Call("per" if trend.comparison == "ratio_to_earlier" else "sub", (trend.recent, trend.earlier))

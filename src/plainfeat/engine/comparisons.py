@@ -1,0 +1,69 @@
+"""Operations that set values of any one type against each other, or choose between them."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import polars as pl
+
+from plainfeat.engine.clock import NEVER, Clock
+from plainfeat.engine.operands import Operand, alike
+from plainfeat.engine.values import Holds, blanked, holds, numbers_of, presence, series_of, stretched
+
+# Every integer up to this is a float too.
+_EXACT_IN_FLOATS = 2**53
+
+
+def compare(how: Callable[[Any, Any], Any], left: Operand, right: Operand) -> pl.Series:
+    first, second = alike(left, right)
+    if first.dtype == pl.Null:
+        return first.cast(pl.Boolean)
+    result: pl.Series = how(*_in_one_type(first, second))
+    for integers, floats in ((first, second), (second, first)):
+        if integers.dtype.is_integer() and floats.dtype.is_float() and _are_large(integers):
+            # Floats that differ from the rounded integer are rightly ordered. The others are whole numbers.
+            exact = how(first.cast(pl.Int128, strict=False), second.cast(pl.Int128, strict=False))
+            result = exact.zip_with(integers.cast(pl.Float64) == floats, result)
+    return result
+
+
+def is_in(operand: Operand, *choices: Operand) -> pl.Series:
+    dtype = operand.values.dtype
+    if dtype in (pl.String, pl.Int64) and all(choice.values.dtype == dtype for choice in choices):
+        return operand.values.is_in([choice.setting for choice in choices])
+    return reduce(operator.or_, (compare(operator.eq, operand, choice) for choice in choices))
+
+
+def fill_null(operand: Operand, other: Operand) -> pl.Series:
+    return _chosen(operand.values.is_not_null(), operand, other)
+
+
+def when(condition: Operand, then: Operand, otherwise: Operand) -> pl.Series:
+    holding = condition.holding(Holds.CONDITIONS)
+    chosen = _chosen(holding, then, otherwise)
+    return blanked(chosen, presence(stretched(holding, len(chosen))))
+
+
+def _chosen(condition: pl.Series, then: Operand, otherwise: Operand) -> pl.Series:
+    first, second = _in_one_type(*alike(then, otherwise))
+    height = next((len(part) for part in (condition, first, second) if len(part) != 1), 1)
+    return stretched(first, height).zip_with(stretched(condition, height), stretched(second, height))
+
+
+def _in_one_type(first: pl.Series, second: pl.Series) -> tuple[pl.Series, pl.Series]:
+    if first.dtype == second.dtype:
+        return first, second
+    if holds(first) is Holds.TIMES:
+        clock = Clock.fitting(first, second)
+        one, other = (
+            blanked(clock.series(clock.ticks(times).clip(max=NEVER - 1)), presence(times)) for times in (first, second)
+        )
+        return one, other
+    if first.dtype.is_integer() and second.dtype.is_integer():
+        return first.cast(pl.Int128), second.cast(pl.Int128)
+    return series_of(numbers_of(first)), series_of(numbers_of(second))
+
+
+def _are_large(integers: pl.Series) -> bool:
+    return any(isinstance(end, int) and abs(end) > _EXACT_IN_FLOATS for end in (integers.min(), integers.max()))

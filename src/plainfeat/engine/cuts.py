@@ -1,0 +1,128 @@
+"""Every query's window on one timeline, and the passes over it that aggregates share."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from plainfeat.definitions.windows import LastEvents, Window
+from plainfeat.engine.memory import Kept, Memory
+from plainfeat.engine.queries import NOW, Edge, Queries, edges_of
+from plainfeat.engine.selections import Grouped, Selection
+from plainfeat.engine.timelines import Timeline
+from plainfeat.kernels.arrays import Integers, Numbers, Places, take
+from plainfeat.kernels.bounds import positions
+from plainfeat.kernels.inputs import Inputs
+from plainfeat.kernels.lateness import ON_TIME, Lateness, find_lateness, step_back
+from plainfeat.kernels.sequences import Ends
+from plainfeat.kernels.sliding import State, Windows, summarise
+
+
+@dataclass(eq=False)
+class Bounds:
+    """Finds windows on one selection's timeline. Windows that share an edge share its search."""
+
+    grouped: Grouped
+    selection: Selection
+    timeline: Timeline
+    queries: Queries
+    memory: Memory
+
+    @cached_property
+    def lateness(self) -> Lateness:
+        line, queries = self.timeline, self.queries
+        if (after := line.known_after) is None:
+            return ON_TIME
+        return self.recall(
+            "lateness",
+            lambda: find_lateness(line.times, after, line.known_until, line.offsets, queries.at, queries.offsets),
+        )
+
+    @cached_property
+    def floors(self) -> Places:
+        """The first position that each query may look at."""
+        if (observed_from := self.queries.observed_from) is None:
+            return self.recall("floors", lambda: take(self.timeline.offsets.astype(np.int32), self.queries.keys))
+        return self.recall("floors", lambda: self._search(observed_from))
+
+    def of(self, window: Window) -> Windows:
+        if isinstance(window, LastEvents):
+            starts, stops = (self._back(window.count * steps) for steps in (window.back + 1, window.back))
+        else:
+            start, end = edges_of(window)
+            starts, stops = self.floors if start is None else self._at(start), self._at(end)
+        return Windows(self.queries.keys, np.minimum(starts, stops), stops)
+
+    def recall(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        return self.memory.recall((self.queries, self.selection, key), make)
+
+    def _at(self, edge: Edge) -> Places:
+        def search() -> Places:
+            found = self._search(self.queries.times(edge))
+            return found if self.queries.observed_from is None else np.maximum(found, self.floors)
+
+        return self.recall(edge, search)
+
+    def _back(self, count: int) -> Places:
+        """The position from which each query sees its latest `count` records."""
+        stops, count = self._at(NOW), min(count, len(self.timeline.times))
+        if count == 0:
+            return stops
+        if self.lateness is ON_TIME:
+            return np.maximum(stops - count, self.floors)
+        keys, offsets = self.queries.keys, self.timeline.offsets
+        return self.recall(count, lambda: step_back(self.floors, stops, count, keys, offsets, self.lateness))
+
+    def _search(self, edges: Integers) -> Places:
+        return positions(self.timeline.times, self.timeline.offsets, self.queries.keys, edges)
+
+
+@dataclass(eq=False)
+class Cut:
+    """One window for one argument. It lasts as long as its aggregates take."""
+
+    bounds: Bounds
+    window: Window
+    _passes: dict[Hashable, object] = field(default_factory=dict)
+
+    @cached_property
+    def windows(self) -> Windows:
+        return self.bounds.of(self.window)
+
+    def reports(self, family: type[State], inputs: Inputs) -> dict[str, Numbers]:
+        return summarise(family, inputs, self.windows, self.bounds.lateness)
+
+    def shared(self, name: Hashable, make: Callable[[], Kept]) -> Kept:
+        """A pass that several of the aggregates may read."""
+        if name not in self._passes:
+            self._passes[name] = make()
+        return cast("Kept", self._passes[name])
+
+    @property
+    def counts(self) -> Places:
+        if self.bounds.lateness is ON_TIME:
+            return self.windows.stops - self.windows.starts
+        return self._late_ends[0]
+
+    @property
+    def firsts(self) -> Places:
+        """The position of each window's first record, or -1."""
+        if self.bounds.lateness is ON_TIME:
+            return np.where(self.counts > 0, self.windows.starts, -1)
+        return self._late_ends[1]
+
+    @property
+    def lasts(self) -> Places:
+        if self.bounds.lateness is ON_TIME:
+            return np.where(self.counts > 0, self.windows.stops - 1, -1)
+        return self._late_ends[2]
+
+    @cached_property
+    def _late_ends(self) -> tuple[Places, ...]:
+        def find() -> tuple[Places, ...]:
+            reports = self.reports(Ends, Inputs())
+            return tuple(reports[name].astype(np.int32) for name in ("count", "first", "last"))
+
+        return self.bounds.recall(("ends", self.window), find)

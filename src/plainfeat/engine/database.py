@@ -1,0 +1,109 @@
+"""The user's tables as logs: everything that can be worked out before the rows are known."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.nodes import Node, TableSpec
+from plainfeat.engine.clock import NEVER, Clock, zone_of
+from plainfeat.engine.keys import KeyColumn, KeyIndex
+from plainfeat.engine.knowing import Standpoint
+from plainfeat.engine.logs import Log, read_log
+from plainfeat.engine.memory import Memory
+from plainfeat.engine.rollups import RollingUp
+from plainfeat.engine.scope import Scope
+from plainfeat.engine.selections import Grouped
+from plainfeat.engine.sources import NO_READINGS, Readings, Sources
+from plainfeat.engine.values import presence
+from plainfeat.errors import PlainfeatError
+from plainfeat.kernels.arrays import Places
+
+
+class Database(Sources):
+    def __init__(
+        self, tables: Mapping[str, object] | None, readings: Readings = NO_READINGS, learning: bool = False
+    ) -> None:
+        super().__init__(tables, readings, learning)
+        self._logs: dict[tuple[TableSpec, Standpoint, bool], Log] = {}
+        self._kept: dict[Log, tuple[KeyIndex, Grouped]] | None = None
+
+    def keep_grouped(self) -> None:
+        """For serving: group each log once, by all its keys, and keep that and its filters for every later batch.
+
+        Otherwise a batch groups only the records of its own keys, which is quicker for one use.
+        """
+        self._kept = self._kept or {}
+
+    def time_column(self, spec: TableSpec) -> pl.Series:
+        if spec.time is None:
+            raise PlainfeatError(f'"{spec.name}" is a lookup, so it has no times. Use a table of events.')
+        return self.cells(spec.stored).read(spec.time, "time")
+
+    def own_standpoint(self, spec: TableSpec) -> Standpoint:
+        """For looking at a log with no prediction times: on the clock of its own times."""
+        stored, times = spec.stored, [self.time_column(spec)]
+        if (known := stored.record_known.known_column) is not None:
+            times.append(self.cells(stored).read(known, "time"))
+        clock = Clock.fitting(*times)
+        zone = zone_of(times[0]) or spec.zone or clock.zone
+        return Standpoint(Clock(zone, clock.unit), True, self.cells(stored).words(str(spec.time)))
+
+    def log(self, spec: TableSpec, standpoint: Standpoint, in_hindsight: bool = False) -> Log:
+        """Only a rollup has other records in hindsight."""
+        key = (spec, standpoint, in_hindsight and spec.rollup is not None)
+        if key not in self._logs:
+            if spec.rollup is None:
+                self._logs[key] = read_log(spec, self, standpoint)
+            else:
+                rolling = RollingUp(spec, self.log(spec.rollup.source, standpoint, in_hindsight))
+                self._logs[key] = rolling.in_hindsight() if in_hindsight else rolling.as_known()
+        return self._logs[key]
+
+    def grouped(self, log: Log, key: Sequence[KeyColumn], memory: Memory) -> tuple[Grouped, Places]:
+        """The log grouped for rows with this key, and each row's code in it. A null key has -1."""
+        if self._kept is None:
+            index = KeyIndex(key)
+            codes = index.find(log.key)
+            self.check_joined(codes, key, log.key)
+            return Grouped(log, codes, index.size, memory), index.codes
+        if log not in self._kept:
+            index = KeyIndex(log.key)
+            self._kept[log] = index, Grouped(log, index.codes, index.size + 1, Memory(np.inf))
+        index, grouped = self._kept[log]
+        # Newcomers share one last code, which has no records.
+        codes, has_key = index.find(key), np.logical_and.reduce([presence(part.values) for part in key])
+        return grouped, np.where((codes < 0) & has_key, np.int32(index.size), codes)
+
+    def span(self, spec: TableSpec) -> tuple[datetime, datetime]:
+        """The first time in a log, and the moment up to which it is known."""
+        standpoint = self.own_standpoint(spec)
+        first, end = self.span_ticks(spec, standpoint)
+        if first == NEVER:
+            raise PlainfeatError(f"There is no record with a key and a time in {self.table(spec.stored.name).label}.")
+        ends = standpoint.clock.series(np.array([first, end]))
+        return ends[0], ends[1]
+
+    def span_ticks(self, spec: TableSpec, standpoint: Standpoint) -> tuple[int, int]:
+        """It ends with its last time or `known`, and for a date, with that day. An empty log ends before it starts."""
+        stored = spec.stored
+        log, cells = self.log(stored, standpoint), self.cells(stored)
+        usable = True if log.is_usable is None else log.is_usable
+        end = -NEVER
+        for name in filter(None, (stored.time, stored.record_known.known_column)):
+            moments = standpoint.passing(cells, name)
+            # A date far beyond the clock's reach ends a tick before NEVER.
+            last = int(moments.max(initial=-NEVER, where=usable & (moments < NEVER - 1)))
+            end = max(end, last + (cells.read(name, "time").dtype == pl.Date))
+        return int(log.times.min(initial=NEVER, where=usable)), end
+
+    def records(self, spec: TableSpec, formulas: Sequence[Node]) -> list[pl.Series]:
+        """Each formula for every record, in the table's order and with nothing masked."""
+        self.preload(spec, formulas)
+        if spec.rollup:
+            scope = self.log(spec, self.own_standpoint(spec), in_hindsight=True).scope
+        else:
+            scope = Scope(self.cells(spec), self, None)
+        known: dict[Node, pl.Series] = {}
+        return [scope.values(formula, known) for formula in formulas]

@@ -1,0 +1,55 @@
+"""Computes aggregates of one grouped log for one set of queries, in an order that shares the work."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from plainfeat.definitions.nodes import Aggregate, Node
+from plainfeat.definitions.windows import Window
+from plainfeat.engine.cuts import Bounds, Cut
+from plainfeat.engine.memory import Memory
+from plainfeat.engine.queries import Queries
+from plainfeat.engine.selections import Argument, Grouped, Selection
+from plainfeat.engine.summaries import Summary
+
+
+@dataclass(frozen=True)
+class Histories:
+    """`in_hindsight` takes records by their time alone and masks nothing, as targets do."""
+
+    grouped: Grouped
+    queries: Queries
+    memory: Memory
+    in_hindsight: bool = False
+
+    def aggregates(self, nodes: Iterable[Aggregate]) -> dict[Aggregate, pl.Series]:
+        """A value for each row. One argument is in memory at a time, unless `memory` has room for more."""
+        plan: dict[Selection, dict[Node | None, dict[Window, list[Aggregate]]]] = defaultdict(
+            lambda: defaultdict(lambda: defaultdict(list))
+        )
+        for node in nodes:
+            plan[self.selection(node)][node.argument][node.window].append(node)
+        results: dict[Aggregate, pl.Series] = {}
+        for selection, by_argument in plan.items():
+            bounds = self.bounds(selection)
+            for formula, by_window in by_argument.items():
+                results |= self._of_one_argument(bounds, formula, by_window)
+        return results
+
+    def selection(self, node: Aggregate) -> Selection:
+        return Selection(None, node.where) if self.in_hindsight else self.grouped.selection_as_known(node)
+
+    def bounds(self, selection: Selection) -> Bounds:
+        return Bounds(self.grouped, selection, self.grouped.timeline(selection), self.queries, self.memory)
+
+    def _of_one_argument(
+        self, bounds: Bounds, formula: Node | None, by_window: Mapping[Window, list[Aggregate]]
+    ) -> dict[Aggregate, pl.Series]:
+        argument = None if formula is None else Argument(self.grouped, bounds.selection, bounds.timeline, formula)
+        results = {}
+        for window, nodes in by_window.items():
+            cut, rows = Cut(bounds, window), self.queries.observed_places(window)
+            results |= {node: Summary(node, cut, argument, rows).values() for node in nodes}
+        return results

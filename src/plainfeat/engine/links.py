@@ -1,0 +1,63 @@
+"""Which table a column belongs to, and the links that lead there."""
+
+from collections.abc import Iterator
+
+from plainfeat.definitions.nodes import Col, Link, LookupValue, TableSpec
+from plainfeat.definitions.words import listed
+from plainfeat.engine.cells import Cells
+from plainfeat.engine.sources import Sources
+from plainfeat.errors import PlainfeatError
+
+Route = tuple[Link, ...]
+
+
+def locate(node: Col | LookupValue, cells: Cells, sources: Sources) -> tuple[Route, str]:
+    """The route from `cells` to the table that holds the column, and the column's name there."""
+    if isinstance(node, LookupValue):
+        return _route_to_lookup(node, cells), node.column
+    if cells.spec is None or cells.has(node.name):
+        return (), node.name
+    lookups = {lookup: sources.cells(lookup) for lookup in cells.spec.linked()}
+    owners = [lookup for lookup, linked in lookups.items() if linked.has(node.name)]
+    if not owners:
+        raise cells.no_such(node.name, tuple(name for linked in lookups.values() for name in linked.names))
+    if len(owners) > 1:
+        raise PlainfeatError(
+            f'Column "{node.name}" is not in {cells.label} but in {listed([repr(o.name) for o in owners])}, to which '
+            f'it links. Say which is meant, as in {owners[0].name}["{node.name}"].'
+        )
+    return _route(cells.spec, owners[0]), node.name
+
+
+def _route_to_lookup(node: LookupValue, cells: Cells) -> Route:
+    first = node.through or node.table
+    if node.via and len(node.via) != len(first.key):
+        raise PlainfeatError(f'"{first.name}" has the key {list(first.key)}, so `via` can\'t be {list(node.via)}.')
+    if node.via or cells.spec is None:
+        route: Route = (Link(node.via or first.on, first),)
+    else:
+        route = _route(cells.spec, first)
+    return route + _route(first, node.table) if node.through else route
+
+
+def _route(start: TableSpec, lookup: TableSpec) -> Route:
+    """The shortest, which must be the only one of its length."""
+    routes = sorted((route for route in _routes(start) if route[-1].lookup == lookup), key=len)
+    if not routes:
+        raise PlainfeatError(
+            f'"{start.name}" has no link to the lookup "{lookup.name}". Declare one with links=, or name the column '
+            "that holds its key with .value(..., via=)."
+        )
+    if len(routes) > 1 and len(routes[0]) == len(routes[1]):
+        starts = listed(list(dict.fromkeys(repr(", ".join(route[0].columns)) for route in routes)))
+        raise PlainfeatError(
+            f'"{start.name}" reaches the lookup "{lookup.name}" in more than one way, by {starts}. '
+            "Say which with .value(..., via=)."
+        )
+    return routes[0]
+
+
+def _routes(start: TableSpec) -> Iterator[Route]:
+    for link in start.links:
+        yield (link,)
+        yield from ((link, *rest) for rest in _routes(link.lookup))

@@ -1,0 +1,85 @@
+"""A table of timed records, read on one clock and still in its own order."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.nodes import Col, Node, TableSpec
+from plainfeat.engine.clock import ALWAYS, NEVER, Clock
+from plainfeat.engine.keys import KeyColumn
+from plainfeat.engine.knowing import Standpoint
+from plainfeat.engine.scope import Scope
+from plainfeat.engine.sources import Sources
+from plainfeat.engine.values import presence
+from plainfeat.kernels.arrays import Flags, Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """A record counts where `known_after < at <= known_until`. Without them, from when its time has passed.
+
+    is_usable: which records have a key and a time, or None if all do.
+    tie_breakers: what orders the records of one key and time, short of their place.
+    """
+
+    spec: TableSpec
+    scope: Scope
+    clock: Clock
+    key: list[KeyColumn]
+    times: Integers
+    is_dated: bool
+    is_usable: Flags | None
+    tie_breakers: Callable[[], Iterable[Integers]]
+    known_after: Integers | None = None
+    known_until: Integers | None = None
+
+    def passing(self, times: Integers) -> Integers:
+        """The moment after which each of the log's times has passed."""
+        return self.clock.day_ends(times) if self.is_dated else times
+
+    def first_moments(self) -> Integers:
+        return self.passing(self.times) if self.known_after is None else self.known_after
+
+    def last_moments(self, formulas: Iterable[Node | None]) -> Integers:
+        """For each record, the moment after which it is known, and so is all that these formulas read of it."""
+        masks = {mask for formula in formulas for mask in self.scope.masks(formula)}
+        return reduce(np.maximum, map(self.scope.moments, masks), self.first_moments())
+
+
+def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
+    assert spec.time is not None
+    cells = sources.cells(spec)
+    scope, time = Scope(cells, sources, standpoint), cells.read(spec.time, "time")
+    key, times = scope.key(spec.key), standpoint.read(cells, spec.time)
+
+    needed = {**{name: part.values for name, part in zip(spec.key, key, strict=True)}, spec.time: time}
+    gaps = {name: presence(values) for name, values in needed.items() if values.has_nulls()}
+    is_usable = reduce(np.logical_and, gaps.values()) if gaps else None
+    if is_usable is not None:
+        count, lacking = cells.height - np.count_nonzero(is_usable), " or ".join(f'"{name}"' for name in gaps)
+        records, were = ("record", "was") if count == 1 else ("records", "were")
+        sources.warn_once(spec.name, f"{count:,} {records} of {cells.label} had no {lacking} and {were} left out.")
+
+    # A record can't be placed until its key and its time are known, too.
+    moments = [scope.moments(mask) for mask in scope.key_masks((*spec.key, spec.time))]
+    if spec.known is not None:
+        moments.append(standpoint.declared_moments(cells, spec.record_known))
+    known_after = reduce(np.maximum, moments, standpoint.passing(cells, spec.time)) if moments else None
+
+    def tie_breakers() -> Iterator[Integers]:
+        if (known := spec.record_known.known_column) is not None:
+            yield _ranks(cells.read(known, "time"), missing=NEVER)
+        if spec.order is not None:
+            yield _ranks(scope.values(Col(spec.order)), missing=ALWAYS)
+
+    return Log(spec, scope, standpoint.clock, key, times, time.dtype == pl.Date, is_usable, tie_breakers, known_after)
+
+
+def _ranks(values: pl.Series, missing: int) -> Integers:
+    """Integers in the same order as the values."""
+    physical = values.to_physical()
+    ranks = physical if physical.dtype in (pl.Int32, pl.Int64, pl.Null) else physical.rank("dense")
+    return ranks.cast(pl.Int64).fill_null(missing).to_numpy()

@@ -1,0 +1,144 @@
+"""The values of each row formula in `definitions.rules.OPERATIONS`."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.durations import ELAPSED_SECONDS
+from plainfeat.definitions.words import value_words
+from plainfeat.engine import comparisons
+from plainfeat.engine.clock import Clock
+from plainfeat.engine.operands import Operand, alike
+from plainfeat.engine.values import Holds, gathered, holds, presence, series_of
+from plainfeat.kernels.arrays import Numbers
+
+Operation = Callable[..., pl.Series]
+
+
+def _on_numbers(function: Callable[..., Numbers]) -> Operation:
+    def apply(*operands: Operand) -> pl.Series:
+        with np.errstate(all="ignore"):
+            return series_of(function(*(operand.numbers() for operand in operands)))
+
+    return apply
+
+
+def _on_conditions(function: Callable[..., pl.Series]) -> Operation:
+    return lambda *operands: function(*(operand.holding(Holds.CONDITIONS) for operand in operands))
+
+
+def _on_text(function: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Operation:
+    def apply(text: Operand, part: Operand) -> pl.Series:
+        return pl.select(function(pl.lit(text.holding(Holds.TEXT)), pl.lit(part.holding(Holds.TEXT)))).to_series()
+
+    return apply
+
+
+def _date_part(name: str) -> Operation:
+    def apply(operand: Operand) -> pl.Series:
+        times = operand.holding(Holds.TIMES)
+        if name == "hour" and times.dtype == pl.Date:
+            times = times.cast(pl.Datetime("ms"))
+        part: pl.Series = getattr(times.dt, name)()
+        return part.cast(pl.Int64)
+
+    return apply
+
+
+def _subtract(left: Operand, right: Operand) -> pl.Series:
+    if Holds.TIMES in (holds(left.values), holds(right.values)):
+        return _elapsed(left, right, "days")
+    return _on_numbers(np.subtract)(left, right)
+
+
+def _elapsed(end: Operand, start: Operand, unit: str) -> pl.Series:
+    sides = alike(end, start)
+    if holds(sides[0]) is not Holds.TIMES:
+        sides = end.holding(Holds.TIMES), start.holding(Holds.TIMES)
+    # Whole seconds and fractions apart: the ticks between two times can overflow, or be too many for a float.
+    seconds, fractions = [], []
+    for times in sides:
+        clock = Clock(Clock.fitting(*sides).zone, Clock.fitting(times).unit)
+        ticks = clock.ticks(times, missing=0)
+        seconds.append(ticks // clock.per_second)
+        fractions.append(np.where(presence(times), ticks - seconds[-1] * clock.per_second, np.nan) / clock.per_second)
+    return series_of(((seconds[0] - seconds[1]) + (fractions[0] - fractions[1])) / ELAPSED_SECONDS[unit])
+
+
+def _bands(operand: Operand, *edges: Operand) -> pl.Series:
+    numbers, words = operand.numbers(), [value_words(edge.setting) for edge in edges]
+    inner = [f"{low} to under {high}" for low, high in pairwise(words)]
+    places = np.searchsorted(np.concatenate([edge.numbers() for edge in edges]), numbers, side="right")
+    names = pl.Series([f"under {words[0]}", *inner, f"{words[-1]} or more"])
+    return gathered(names, np.where(np.isnan(numbers), -1, places).astype(np.int32))
+
+
+def _per(above: Numbers, below: Numbers) -> Numbers:
+    return np.where(below > 0, above / below, np.nan)
+
+
+def _power(base: Numbers, exponent: Numbers) -> Numbers:
+    # NumPy holds that NaN ** 0 and 1 ** NaN are 1.
+    return np.where(np.isnan(base) | np.isnan(exponent), np.nan, base**exponent)
+
+
+def _direction(x1: Numbers, y1: Numbers, x2: Numbers, y2: Numbers) -> Numbers:
+    """A vertical line has an infinite slope of either sign, and one with no length has 0 / 0."""
+    angle = np.arctan((y2 - y1) / (x2 - x1))
+    return np.where(angle == -np.pi / 2, np.pi / 2, angle)
+
+
+def _angle_between(*coordinates: Numbers) -> Numbers:
+    apart = np.abs(_direction(*coordinates[:4]) - _direction(*coordinates[4:]))
+    return np.minimum(apart, np.pi - apart)
+
+
+_ARITHMETIC: dict[str, Callable[..., Numbers]] = {
+    "add": np.add,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "pow": _power,
+    "neg": np.negative,
+    "per": _per,
+    "relative_to": _per,
+    "abs": np.abs,
+    "log": np.log,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "at_least": np.maximum,
+    "at_most": np.minimum,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "atan2": np.arctan2,
+    "line_direction": _direction,
+    "line_length": lambda x1, y1, x2, y2: np.hypot(x2 - x1, y2 - y1),
+    "angle_between": _angle_between,
+}
+
+VALUES: dict[str, Operation] = {
+    **{name: _on_numbers(function) for name, function in _ARITHMETIC.items()},
+    "sub": _subtract,
+    "bands": _bands,
+    **{name: partial(comparisons.compare, getattr(operator, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+    "and": _on_conditions(operator.and_),
+    "or": _on_conditions(operator.or_),
+    "invert": _on_conditions(operator.invert),
+    "is_in": comparisons.is_in,
+    "is_null": lambda operand: operand.values.is_null(),
+    "is_not_null": lambda operand: operand.values.is_not_null(),
+    "fill_null": comparisons.fill_null,
+    "when": comparisons.when,
+    "starts_with": _on_text(lambda text, prefix: text.str.starts_with(prefix)),
+    "contains": _on_text(lambda text, part: text.str.contains(part, literal=True)),
+    **{name: _date_part(name) for name in ("weekday", "hour", "day", "month", "quarter", "year")},
+    "day_of_year": _date_part("ordinal_day"),
+    "time_since": lambda end, start, unit: _elapsed(end, start, unit.setting),
+}

@@ -1,0 +1,82 @@
+"""The rows in order of key and prediction time, and the times at which their windows start and end."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.windows import Last, Next, PreviousCalendar, Window
+from plainfeat.engine.clock import Clock
+from plainfeat.kernels.arrays import Flags, Integers, Places, take
+from plainfeat.kernels.grouping import arrange
+
+
+class Edge(NamedTuple):
+    """So many lengths from the prediction time, or so many calendar periods from the start of its own."""
+
+    stride: Duration | str | None = None
+    steps: int = 0
+
+
+NOW = Edge()
+
+
+def edges_of(window: Window) -> tuple[Edge | None, Edge]:
+    """Where a window starts, if a time decides that, and where it ends."""
+    match window:
+        case Last(length, back):
+            return Edge(length, -back - 1), Edge(length, -back) if back else NOW
+        case PreviousCalendar(period, back):
+            return Edge(period, -back - 1), Edge(period, -back)
+        case Next(length):
+            return NOW, Edge(length, 1)
+    return None, NOW
+
+
+def edge_times(clock: Clock, now: Integers, edge: Edge) -> Integers:
+    if isinstance(edge.stride, str):
+        return clock.period_starts(now, edge.stride, -edge.steps)
+    return now if edge.stride is None else clock.shifted(now, edge.stride, edge.steps)
+
+
+class Queries:
+    """One query for each row whose code is not -1. `places[row]` is its query, or -1.
+
+    `at` decides what is known. Windows are measured from `now`, which is `at` rounded down against dates.
+    """
+
+    def __init__(
+        self, codes: Places, size: int, at: Integers, observed_from: Integers | None, clock: Clock, is_dated: bool
+    ) -> None:
+        self.clock = clock
+        rows, self.offsets, self.at = arrange(codes, size, at)
+        self.keys = take(codes, rows)
+        self.places = np.full(len(codes), -1, np.int32)
+        self.places[rows] = np.arange(len(rows), dtype=np.int32)
+        self.now = clock.rounded_down(self.at) if is_dated else self.at
+        self.observed_from = None if observed_from is None else take(observed_from, rows)
+        if self.observed_from is not None and is_dated:
+            self.observed_from = clock.rounded_down(self.observed_from)
+
+    def times(self, edge: Edge) -> Integers:
+        return edge_times(self.clock, self.now, edge)
+
+    def observed_places(self, window: Window) -> Places:
+        """`places`, with -1 for a row whose window ends before anything could be seen."""
+        if self.observed_from is None:
+            return self.places
+        is_observed = take(self.times(edges_of(window)[1]) > self.observed_from, self.places, False)
+        return np.where(is_observed, self.places, -1)
+
+    def is_wholly_observed(self, window: Window) -> Flags:
+        """For each row."""
+        start, _ = edges_of(window)
+        if self.observed_from is None or start is None:
+            return self.places >= 0
+        return take(self.times(start) >= self.observed_from, self.places, False)
+
+    def observed_stretch(self, window: Window) -> tuple[Integers, Integers]:
+        """The part of each query's window that is from `observed_from` on."""
+        start, end = edges_of(window)
+        starts = [times for times in (start and self.times(start), self.observed_from) if times is not None]
+        return np.maximum.reduce(starts), self.times(end)

@@ -1,0 +1,147 @@
+"""Evaluates formulas over the rows, or over a table's records, as each could be seen at a given moment."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.columns import UNDECLARED, Column
+from plainfeat.definitions.nodes import Call, Col, Described, Link, Lit, LookupValue, Node, walk
+from plainfeat.definitions.rules import OPERATIONS
+from plainfeat.engine.cells import Cells, Use, cleaned
+from plainfeat.engine.clock import ALWAYS
+from plainfeat.engine.keys import KeyColumn
+from plainfeat.engine.knowing import Standpoint
+from plainfeat.engine.links import Route, locate
+from plainfeat.engine.operands import Operand, constant
+from plainfeat.engine.operations import VALUES
+from plainfeat.engine.sources import Sources
+from plainfeat.engine.values import Holds, blanked, gathered, holds, presence, stretched
+from plainfeat.kernels.arrays import Integers, Places, take
+
+# A column that is null until some moment, and the route to its table.
+Mask = tuple[Route, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """The records of `cells` at `places`, or all of them. With `as_of`, each shows only what was known by then."""
+
+    cells: Cells
+    sources: Sources
+    standpoint: Standpoint | None
+    places: Places | None = None
+    as_of: Integers | None = None
+    _linked: dict[Link, Scope] = field(default_factory=dict, init=False)
+
+    @property
+    def height(self) -> int:
+        return self.cells.height if self.places is None else len(self.places)
+
+    def seen_at(self, places: Places, as_of: Integers) -> Scope:
+        return replace(self, places=places, as_of=as_of)
+
+    def values(self, node: Node, known: dict[Node, pl.Series] | None = None) -> pl.Series:
+        """`known` holds the values of any aggregates, and collects those of the formula's parts."""
+        return stretched(self._evaluate(node, {} if known is None else known), self.height)
+
+    def operand(self, node: Node, user: str) -> Operand:
+        return Operand(node, self.values(node), self.cells.label, user)
+
+    def key(self, names: tuple[str, ...]) -> list[KeyColumn]:
+        return [KeyColumn(self.column(name, "key"), self.cells.words(name)) for name in names]
+
+    def column(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> pl.Series:
+        """One of the table's own columns, derived or stored."""
+        declared = self.cells.declared(name) if declared == UNDECLARED else declared
+        if name in self.cells.derived:
+            values = cleaned(self.values(self.cells.derived[name]), declared, None)
+            values = values if self.places is None else blanked(values, self.places >= 0)
+        else:
+            values = self.cells.read(name, use, declared)
+            values = values if self.places is None else gathered(values, self.places)
+        if self.as_of is not None and self._is_masked(name, use, declared):
+            values = blanked(values, self._moments(name, declared) < self.as_of)
+        return values
+
+    def masks(self, node: Node | None) -> frozenset[Mask]:
+        """The masked columns that a formula reads, the keys of its links among them."""
+        return frozenset(() if node is None else self._masks_in(node))
+
+    def key_masks(self, names: tuple[str, ...]) -> frozenset[Mask]:
+        return frozenset(mask for name in names for mask in self._masks_of(name, "key"))
+
+    def moments(self, mask: Mask) -> Integers:
+        """For each record, the moment after which the column shows."""
+        route, name = mask
+        owner = self._along(route)
+        return owner._moments(name, owner.cells.declared(name))
+
+    def _evaluate(self, node: Node, known: dict[Node, pl.Series]) -> pl.Series:
+        if (values := known.get(node)) is not None:
+            return values
+        match node:
+            case Lit():
+                values = constant(node.value)
+            case Described():
+                values = self._evaluate(node.inner, known)
+            case Call():
+                user = f'"{OPERATIONS[node.operation].symbol or node.operation}"'
+                parts = (Operand(part, self._evaluate(part, known), self.cells.label, user) for part in node.arguments)
+                values = VALUES[node.operation](*parts)
+            case Col() | LookupValue():
+                route, name = locate(node, self.cells, self.sources)
+                values = self._along(route).column(name, declared=getattr(node, "declared", UNDECLARED))
+            case _:
+                raise AssertionError(f"{node} should have been computed first.")
+        known[node] = values
+        return values
+
+    def _along(self, route: Route) -> Scope:
+        if not route:
+            return self
+        link = route[0]
+        if link not in self._linked:
+            key = self.key(link.columns)
+            places = self.sources.find_in(link.lookup, key)
+            if self.places is None:
+                self.sources.check_joined(places, key, self.sources.own_key(link.lookup))
+            self._linked[link] = replace(self, cells=self.sources.cells(link.lookup), places=places)
+        return self._linked[link]._along(route[1:])
+
+    def _masks_in(self, formula: Node) -> Iterator[Mask]:
+        for node in walk(formula):
+            if isinstance(node, Col | LookupValue):
+                route, name = locate(node, self.cells, self.sources)
+                reads: list[tuple[Route, str, Use]]
+                reads = [(route[:n], key, "key") for n, link in enumerate(route) for key in link.columns]
+                for start, column, use in (*reads, (route, name, "column")):
+                    owner = self._along(start)
+                    yield from ((start + rest, masked) for rest, masked in owner._masks_of(column, use))
+
+    def _masks_of(self, name: str, use: Use) -> Iterator[Mask]:
+        if name in self.cells.derived:
+            yield from self._masks_in(self.cells.derived[name])
+        if self._is_masked(name, use, self.cells.declared(name)):
+            yield (), name
+
+    def _is_masked(self, name: str, use: Use, declared: Column) -> bool:
+        if declared.known is not None:
+            return True
+        cells, spec = self.cells, self.cells.spec
+        if not cells.masks_timestamps or use == "key" or declared.scheduled or name in cells.derived:
+            return False
+        # A record's own time and `known` have passed whenever it counts.
+        return spec is not None and name not in (spec.time, spec.known) and holds(cells.read(name)) is Holds.TIMES
+
+    def _moments(self, name: str, declared: Column) -> Integers:
+        assert self.standpoint is not None
+        if declared.known is not None:
+            moments = self.standpoint.declared_moments(self.cells, declared)
+        else:
+            # A timestamp that is null has nothing to hide, and nothing to wait for.
+            moments = np.where(presence(self.cells.read(name)), self.standpoint.passing(self.cells, name), ALWAYS)
+        return moments if self.places is None else take(moments, self.places, ALWAYS)

@@ -1,0 +1,130 @@
+"""A log grouped by key, with the filters and arguments that aggregates read from it. Nothing here knows the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.nodes import Aggregate, Node
+from plainfeat.engine.keys import Coded
+from plainfeat.engine.logs import Log
+from plainfeat.engine.memory import Kept, Memory
+from plainfeat.engine.operands import Operand
+from plainfeat.engine.scope import Mask
+from plainfeat.engine.timelines import Timeline, as_known, in_hindsight, in_phases
+from plainfeat.engine.values import Holds, numbers_of, truth
+from plainfeat.kernels.arrays import Numbers, Places, take
+
+
+class Selection(NamedTuple):
+    """The records that pass a filter. `masks` are the columns that split them into phases, or None in hindsight."""
+
+    masks: frozenset[Mask] | None
+    where: Node | None
+
+
+class Grouped:
+    """The records of `log` that have one of `size` codes."""
+
+    def __init__(self, log: Log, codes: Places, size: int, memory: Memory) -> None:
+        self.log, self.size = log, size
+        self.hindsight = in_hindsight(log, codes, size)
+        self._memory, self._token = memory, object()
+        self._masks: dict[Node | None, frozenset[Mask]] = {}
+
+    def selection_as_known(self, node: Aggregate) -> Selection:
+        for formula in (node.where, node.argument):
+            if formula not in self._masks:
+                self._masks[formula] = self.log.scope.masks(formula)
+        return Selection(self._masks[node.where] | self._masks[node.argument], node.where)
+
+    def timeline(self, selection: Selection) -> Timeline:
+        masks, where = selection
+        if where is not None:
+            return self.recall(("filter", selection), lambda: _filtered(self.timeline(Selection(masks, None)), where))
+        if masks:
+            return self.recall(("phases", masks), lambda: in_phases(self.log, self._known, list(masks)))
+        return self.hindsight if masks is None else self._known
+
+    def recall(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        return self._memory.recall((self._token, key), make)
+
+    @cached_property
+    def _known(self) -> Timeline:
+        return as_known(self.log, self.hindsight)
+
+
+@dataclass(eq=False)
+class Argument:
+    """A formula's values along one selection's timeline, in each form that a kernel may want."""
+
+    grouped: Grouped
+    selection: Selection
+    timeline: Timeline
+    node: Node
+
+    @cached_property
+    def values(self) -> pl.Series:
+        """In the order of the timeline's scope, so that every filter shares them."""
+        return self._shared("values", lambda: self.timeline.scope.values(self.node))
+
+    def require(self, needed: Holds, user: str) -> None:
+        self.values = Operand(self.node, self.values, self.timeline.scope.cells.label, user).holding(needed)
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        def along_timeline() -> Numbers:
+            is_ready = self.values.dtype == pl.Float64 and not self.values.has_nulls()
+            numbers = numbers_of(self.values) if is_ready else self._shared("numbers", lambda: numbers_of(self.values))
+            return take(numbers, self.timeline.places)
+
+        return self._own("numbers", along_timeline)
+
+    @cached_property
+    def flags(self) -> Places:
+        """1, 0, or -1 where the condition is unknown."""
+        flags = self.values.cast(pl.Int8).fill_null(-1).to_numpy()
+        return take(flags, self.timeline.places).astype(np.int32)
+
+    @cached_property
+    def coded(self) -> tuple[Places, pl.Series]:
+        """A code for each position, or -1, and the value that each code stands for."""
+
+        def code() -> tuple[Places, pl.Series]:
+            coded = Coded(self.values)
+            return coded.codes, coded.distinct
+
+        def along_timeline() -> tuple[Places, pl.Series]:
+            codes, distinct = self._shared("codes", code)
+            return take(codes, self.timeline.places), distinct
+
+        return self._own("codes", along_timeline)
+
+    @cached_property
+    def ranked(self) -> tuple[Places, pl.Series]:
+        """As `coded`, with the codes in the order of their values."""
+
+        def rank() -> tuple[Places, pl.Series]:
+            codes, distinct = self.coded
+            order = distinct.arg_sort().to_numpy()
+            ranks = np.empty(len(order), np.int32)
+            ranks[order] = np.arange(len(order), dtype=np.int32)
+            return take(ranks, codes, -1), distinct.gather(order)
+
+        return self._own("ranks", rank)
+
+    def _shared(self, form: str, make: Callable[[], Kept]) -> Kept:
+        return self.grouped.recall((form, self.selection.masks or None, self.node), make)
+
+    def _own(self, form: str, make: Callable[[], Kept]) -> Kept:
+        return self.grouped.recall((form, self.selection, self.node), make)
+
+
+def _filtered(timeline: Timeline, where: Node) -> Timeline:
+    passes = truth(timeline.scope.operand(where, "A filter").holding(Holds.CONDITIONS))
+    return timeline.keeping(take(passes, timeline.places))

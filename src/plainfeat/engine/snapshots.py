@@ -1,0 +1,153 @@
+"""Rows made from a log: each entity at each of a series of regular prediction times."""
+
+from dataclasses import replace
+from datetime import date, datetime
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.feature import as_scalar
+from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, walk
+from plainfeat.definitions.windows import CALENDAR_PERIODS, Next
+from plainfeat.engine.batch import Batch
+from plainfeat.engine.clock import NEVER, Clock, localised, zone_of
+from plainfeat.engine.database import Database
+from plainfeat.engine.keys import KeyIndex
+from plainfeat.engine.operands import Operand, constant, read_time, zone_refusal
+from plainfeat.engine.queries import edge_times, edges_of
+from plainfeat.engine.values import Holds, truth
+from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.kernels.arrays import Flags, Integers
+from plainfeat.tables.readings import Reading
+from plainfeat.tables.table import Table
+
+AT = "at"
+PERIODS = {"hour": Duration(1, "h"), **CALENDAR_PERIODS}
+# More than this is a slip, such as every="1s" over years, and would fill the memory.
+MOST_SNAPSHOTS = 50_000_000
+MOST_TIMES = 1_000_000
+
+Moment = str | date | datetime
+
+
+def snapshot_times(
+    database: Database,
+    spec: TableSpec,
+    every: str = "month",
+    where: Node | None = None,
+    start: Moment | None = None,
+    end: Moment | None = None,
+) -> pl.Series:
+    """The prediction times from `start` to `end`, both included, on the clock of the log's own times.
+
+    A period's name gives the starts of those periods. A duration steps from `start`, or else from the start of
+    the log's first day, week, month or year. By default the times end with the log, and begin once every window in
+    `where` lies within its own log.
+    """
+    standpoint = database.own_standpoint(spec)
+    clock = standpoint.clock
+    first, last = clock.ticks(pl.Series(database.span(spec))).tolist()
+    lowest = first + 1 if start is None else _tick(start, "start", clock, standpoint.words)
+    highest = last if end is None else _tick(end, "end", clock, standpoint.words)
+    ticks = _regular_times(clock, every, lowest, highest, is_anchored=start is not None)
+    if start is None and where is not None:
+        ticks = ticks[_has_full_windows(database, where, clock, ticks)]
+    if len(ticks) == 0:
+        span = " to ".join(map(str, database.span(spec)))
+        raise PlainfeatError(
+            f'No prediction time fits every={every!r}: "{spec.name}" runs from {span}. Use a shorter period'
+            f"{', shorter windows in where' if where is not None else ''}, or set start and end."
+        )
+    return clock.series(ticks).alias(AT)
+
+
+def snapshot_rows(database: Database, spec: TableSpec, times: pl.Series, where: Node | None = None) -> pl.DataFrame:
+    """The key and `at` of each entity with a record known before each time, if `where` holds for it then."""
+    if AT in spec.on:
+        raise PlainfeatError(f'Snapshots call their prediction time "{AT}". Give the key another name with on=.')
+    standpoint = database.own_standpoint(spec)
+    log, clock = database.log(spec, standpoint), standpoint.clock
+    times = times.cast(pl.Datetime("us")) if times.dtype == pl.Date else times
+    times = localised(times.drop_nulls().unique().sort(), clock.zone)
+    if clock.zone is None and zone_of(times) and not log.is_dated:
+        raise zone_refusal("the prediction times", standpoint.words)
+    if zone_of(times) != clock.zone:
+        clock = Clock(zone_of(times), clock.unit)
+        log = database.log(spec, replace(standpoint, clock=clock))
+
+    index = KeyIndex(log.key)
+    usable = np.flatnonzero(index.codes >= 0 if log.is_usable is None else log.is_usable)
+    first_known, examples = np.full(index.size, NEVER), np.zeros(index.size, np.int64)
+    np.minimum.at(first_known, index.codes[usable], log.first_moments()[usable])
+    examples[index.codes[usable]] = usable
+    # Positional names, since a sort would read some of the user's as patterns.
+    keys = pl.DataFrame({str(n): part.values.gather(examples) for n, part in enumerate(log.key)})
+    order = keys.select(pl.arg_sort_by(pl.all())).to_series().to_numpy()
+    keys, first_known = keys[order], first_known[order]
+
+    ticks = clock.ticks(times)
+    counts = np.searchsorted(np.sort(first_known), ticks)
+    if counts.sum() > MOST_SNAPSHOTS:
+        raise _too_many(f"{counts.sum():,} snapshots", MOST_SNAPSHOTS)
+    entities = [np.flatnonzero(first_known < tick).astype(np.uint32) for tick in ticks]
+    chosen = keys[np.concatenate(entities) if entities else []]
+    rows = pl.DataFrame(
+        {**dict(zip(spec.on, chosen, strict=True)), AT: times.gather(np.repeat(np.arange(len(ticks)), counts))}
+    )
+    return rows if where is None else rows.filter(_holds(database, rows, spec, where))
+
+
+def _holds(database: Database, rows: pl.DataFrame, spec: TableSpec, where: Node) -> Flags:
+    if any(isinstance(part, Aggregate) and isinstance(part.window, Next) for part in walk(where)):
+        raise PlainfeatError("where can't use next(...): who is scored would depend on the future.")
+    readings = database.table(spec.stored.name).readings()
+    frozen = {on: Reading(readings[key].type) for key, on in zip(spec.key, spec.on, strict=True) if key in readings}
+    batch = Batch(database, Table.open(rows, "snapshots", frozen=frozen), AT, {AT: Column(kind="time")})
+    return truth(Operand(where, batch.values([where])[0], batch.rows.label, "where").holding(Holds.CONDITIONS))
+
+
+def _tick(moment: Moment, name: str, clock: Clock, log_words: str) -> int:
+    if not isinstance(moment, str | date):
+        raise PlainfeatError(f'{name} is a date or a time, such as "2024-03-01"; got {moment!r}.')
+    time = localised(constant(read_time(moment) if isinstance(moment, str) else as_scalar(moment)), clock.zone)
+    if zone_of(time) and clock.zone is None:
+        raise zone_refusal(name, log_words)
+    return int(clock.ticks(time)[0])
+
+
+def _regular_times(clock: Clock, every: str, lowest: int, highest: int, is_anchored: bool) -> Integers:
+    if not isinstance(every, str) or not (every in PERIODS or Duration.is_spelled_by(every)):
+        raise PlainfeatError(
+            f'every is a period or a length of time such as "14d"; got {every!r}. {did_you_mean(str(every), PERIODS)}'
+        )
+    length = PERIODS.get(every) or Duration.parse(every, "every")
+    origin = np.array([lowest])
+    if every in PERIODS or not is_anchored:
+        period = (
+            every if every in CALENDAR_PERIODS else {"w": "week", "mo": "month", "y": "year"}.get(length.unit, "day")
+        )
+        origin = clock.period_starts(origin, period, 0)
+    # Months and days vary in length, so a few more steps are taken than seem needed.
+    count = (highest - int(origin[0])) // (length.seconds * clock.per_second) + 3
+    if count > MOST_TIMES:
+        raise _too_many(f"about {count:,} prediction times", MOST_TIMES)
+    ticks = clock.stepped(int(origin[0]), length, count)
+    return np.unique(ticks[(lowest <= ticks) & (ticks <= highest)])
+
+
+def _has_full_windows(database: Database, where: Node, clock: Clock, ticks: Integers) -> Flags:
+    """A window that reaches back before its log starts would look like low activity."""
+    is_full = np.ones(len(ticks), np.bool_)
+    for part in walk(where):
+        node = part.earlier if isinstance(part, Trend) else part
+        if isinstance(node, Aggregate) and (start := edges_of(node.window)[0]) is not None:
+            # A log's first record comes some way into the first day that it covers.
+            log_start = clock.rounded_down(clock.ticks(localised(constant(database.span(node.table)[0]), clock.zone)))
+            is_full &= edge_times(clock, ticks, start) >= log_start
+    return is_full
+
+
+def _too_many(what: str, limit: int) -> PlainfeatError:
+    return PlainfeatError(f"That makes {what}, and the limit is {limit:,}. Use a longer `every`, or set start and end.")

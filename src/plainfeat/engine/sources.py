@@ -1,0 +1,128 @@
+"""The user's tables by name, each opened when first needed."""
+
+import inspect
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+
+import numpy as np
+
+from plainfeat.definitions.nodes import Col, Node, TableSpec, columns_in
+from plainfeat.engine.cells import StoredCells
+from plainfeat.engine.keys import KeyColumn, KeyIndex, no_shared_key
+from plainfeat.errors import PlainfeatError, PlainfeatWarning, did_you_mean
+from plainfeat.kernels.arrays import Places, take
+from plainfeat.tables.readings import Reading
+from plainfeat.tables.table import Table
+
+Readings = Mapping[str, Mapping[str, Reading]]
+NO_READINGS: Readings = MappingProxyType({})
+
+
+class Sources:
+    """`readings` fixes how columns are read. While `learning`, those not yet fixed are worked out from their values."""
+
+    def __init__(
+        self, tables: Mapping[str, object] | None, readings: Readings = NO_READINGS, learning: bool = False
+    ) -> None:
+        if not isinstance(tables, Mapping | None):
+            raise PlainfeatError(
+                f'tables maps each name to its data, such as {{"visits": visits}}; got {type(tables).__name__}.'
+            )
+        self.learning = learning
+        self._sources, self._frozen = dict(tables or {}), readings
+        self._tables: dict[str, Table] = {}
+        self._cells: dict[TableSpec, StoredCells] = {}
+        self._lookups: dict[TableSpec, tuple[KeyIndex, Places]] = {}
+        self._joined: set[tuple[str, ...]] = set()
+        self._warned: set[str] = set()
+
+    def table(self, name: str) -> Table:
+        if name not in self._tables:
+            if name not in self._sources:
+                advice = did_you_mean(name, map(str, self._sources)) if self._sources else "Pass it in tables."
+                raise PlainfeatError(f'No table "{name}" was given. {advice}')
+            source = self._sources[name]
+            twins = [other for other, given in self._sources.items() if _is_same(given, source)]
+            frozen = {column: how for twin in twins for column, how in self._frozen.get(twin, {}).items()}
+            opened = next((self._tables[twin] for twin in twins if twin in self._tables), None)
+            self._tables[name] = (
+                Table.open(source, name, frozen=frozen, learning=self.learning) if opened is None else opened
+            )
+        return self._tables[name]
+
+    def readings(self) -> dict[str, dict[str, Reading]]:
+        """How each column that has been used was read, by table."""
+        return {name: table.readings() for name, table in self._tables.items()}
+
+    def cells(self, spec: TableSpec) -> StoredCells:
+        if spec not in self._cells:
+            self._cells[spec] = StoredCells(self.table(spec.name), spec, dict(spec.columns))
+        return self._cells[spec]
+
+    def preload(self, spec: TableSpec, formulas: Iterable[Node]) -> None:
+        """Read what these formulas need of a file in one pass, and not in one for each column."""
+        names = {name for formula in formulas for name in columns_in(formula)}
+        if spec.rollup:
+            inner = [spec.rollup.where, *map(Col, spec.rollup.by)]
+            inner += [getattr(node, part) for _, node in spec.rollup.columns for part in ("where", "argument")]
+            self.preload(spec.rollup.source, [formula for formula in inner if formula is not None])
+            return
+        names |= {read for name, formula in spec.derived if name in names for read in columns_in(formula)}
+        names |= {column.known_column for name, column in spec.columns if name in names and column.known_column}
+        names |= {*spec.key, *filter(None, (spec.time, spec.known, spec.order))}
+        table = self.table(spec.name)
+        table.preload([name for name in sorted(names) if table.has(name)])
+
+    def own_key(self, spec: TableSpec) -> list[KeyColumn]:
+        cells = self.cells(spec)
+        return [KeyColumn(cells.read(name, "key"), cells.words(name)) for name in spec.key]
+
+    def find_in(self, lookup: TableSpec, key: Sequence[KeyColumn]) -> Places:
+        """The place in the lookup of each key's record, or -1."""
+        if lookup not in self._lookups:
+            index = KeyIndex(self.own_key(lookup))
+            self._lookups[lookup] = index, _record_of_each_code(index, self.own_key(lookup))
+        index, records = self._lookups[lookup]
+        return take(records, index.find(key), -1)
+
+    def check_joined(self, found: Places, one: Sequence[KeyColumn], other: Sequence[KeyColumn]) -> None:
+        """While learning, a join that finds nothing is a mistake. Later it may only be a batch of newcomers."""
+        join = tuple(column.words for column in (*one, *other))
+        if self.learning and len(one[0].values) > 0 and join not in self._joined:
+            if found.max(initial=-1) < 0:
+                raise no_shared_key(one, other)
+            self._joined.add(join)
+
+    def warn_once(self, subject: str, message: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            warnings.warn(message, PlainfeatWarning, stacklevel=_levels_to_caller())
+
+
+def _is_same(source: object, other: object) -> bool:
+    are_paths = isinstance(source, str | os.PathLike) and isinstance(other, str | os.PathLike)
+    return source is other or (are_paths and str(source) == str(other))
+
+
+def _record_of_each_code(index: KeyIndex, key: Sequence[KeyColumn]) -> Places:
+    keyed = np.flatnonzero(index.codes >= 0)
+    records = np.full(index.size, -1, np.int32)
+    records[index.codes[keyed]] = keyed
+    if len(repeats := keyed[records[index.codes[keyed]] != keyed]):
+        shown = ", ".join(repr(column.values[int(repeats[0])]) for column in key)
+        raise PlainfeatError(
+            f"A lookup has one record for each key, but {shown} is repeated in "
+            f"{' with '.join(column.words for column in key)}. If its values change over time, declare pf.Versions."
+        )
+    return records
+
+
+def _levels_to_caller() -> int:
+    """The `stacklevel` that makes a warning point at the user's own line."""
+    package, frame, levels = str(Path(__file__).parents[1]) + os.sep, inspect.currentframe(), 0
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, levels = frame.f_back, levels + 1
+    return levels

@@ -1,0 +1,207 @@
+"""The values of each aggregate in `definitions.rules.AGGREGATES`, from the passes that kernels make."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.durations import ELAPSED_SECONDS, Duration
+from plainfeat.definitions.nodes import Aggregate
+from plainfeat.definitions.rules import AGGREGATES
+from plainfeat.engine.cuts import Cut
+from plainfeat.engine.selections import Argument
+from plainfeat.engine.values import Holds, blanked, gathered, holds
+from plainfeat.kernels.arrays import Integers, Numbers, Places, take
+from plainfeat.kernels.inputs import Inputs
+from plainfeat.kernels.moments import Decay, Moments, Slope
+from plainfeat.kernels.rolling import count_distinct, find_commonest, find_quantile
+from plainfeat.kernels.sequences import Gaps, Runs
+from plainfeat.kernels.sliding import Windows, summarise
+
+_NEEDS = {"number": Holds.NUMBERS, "condition": Holds.CONDITIONS}
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One aggregate on one cut. Its methods work in the order of the queries, and `rows` leads back to the rows'."""
+
+    node: Aggregate
+    cut: Cut
+    given: Argument | None
+    rows: Places
+
+    def values(self) -> pl.Series:
+        needed = _NEEDS.get(AGGREGATES[self.node.function].takes or "")
+        if self.given is not None and needed is not None and not self._is_extreme_time:
+            self.given.require(needed, f'"{self.node.function}"')
+        with np.errstate(all="ignore"):
+            return _VALUES[self.node.function](self)
+
+    # Results
+
+    def numbers(self, results: Numbers) -> pl.Series:
+        return pl.Series(take(results, self.rows, np.nan), nan_to_null=True)
+
+    def integers(self, results: Numbers | Places) -> pl.Series:
+        return blanked(pl.Series(take(results.astype(np.int64), self.rows)), self.rows >= 0)
+
+    def picked(self, values: pl.Series, places: Numbers | Places) -> pl.Series:
+        return gathered(values, take(places.astype(np.int32, copy=False), self.rows, -1))
+
+    def value_at(self, positions: Places) -> pl.Series:
+        return self.picked(self.argument.values, take(self.cut.bounds.timeline.places, positions, -1))
+
+    def time_since(self, positions: Numbers | Places) -> pl.Series:
+        return self.numbers(self.ages(positions) / self.setting_ticks)
+
+    # Ingredients
+
+    @property
+    def argument(self) -> Argument:
+        return cast("Argument", self.given)
+
+    @property
+    def times(self) -> Integers:
+        return self.cut.bounds.timeline.times
+
+    @property
+    def setting_ticks(self) -> float:
+        setting = self.node.setting
+        seconds = setting.seconds if isinstance(setting, Duration) else ELAPSED_SECONDS[str(setting)]
+        return float(seconds * self.cut.bounds.queries.clock.per_second)
+
+    def ages(self, positions: Numbers | Places) -> Numbers:
+        times = take(self.times, positions.astype(np.int32, copy=False))
+        return np.where(positions >= 0, _elapsed(times, self.cut.bounds.queries.now), np.nan)
+
+    def moment(self, name: str) -> Numbers:
+        return self.cut.shared(Moments, lambda: self.cut.reports(Moments, Inputs(self.argument.numbers)))[name]
+
+    def commonest(self) -> list[Numbers]:
+        codes, distinct = self.argument.ranked
+        cut = self.cut
+        return cut.shared("commonest", lambda: find_commonest(codes, len(distinct), cut.windows, cut.bounds.lateness))
+
+    def decayed(self) -> dict[str, Numbers]:
+        def decay() -> dict[str, Numbers]:
+            numbers = np.ones(len(self.times)) if self.given is None else self.given.numbers
+            return self.cut.reports(Decay, Inputs(numbers, times=self.times, setting=self.setting_ticks))
+
+        return self.cut.shared((Decay, self.node.setting), decay)
+
+    def run_codes(self) -> Inputs:
+        """Without an argument, each record is a run of its own."""
+        return Inputs(codes=np.arange(len(self.times), dtype=np.int32) if self.given is None else self.given.coded[0])
+
+    @property
+    def _is_extreme_time(self) -> bool:
+        return self.node.function in ("min", "max") and holds(self.argument.values) is Holds.TIMES
+
+    # The aggregates that take more than a line
+
+    def extreme(self) -> pl.Series:
+        if not self._is_extreme_time:
+            return self.numbers(self.moment(self.node.function))
+        # A float can't hold every time, but it can hold their ranks.
+        ranks, distinct = self.argument.ranked
+        reports = self.cut.reports(Moments, Inputs(np.where(ranks >= 0, ranks, np.nan)))
+        return self.picked(distinct, np.nan_to_num(reports[self.node.function], nan=-1))
+
+    def quantile(self, share: float) -> pl.Series:
+        return self.numbers(find_quantile(self.argument.numbers, share, self.cut.windows, self.cut.bounds.lateness))
+
+    def n_unique(self) -> pl.Series:
+        codes, distinct = self.argument.coded
+        return self.integers(count_distinct(codes, len(distinct), self.cut.windows, self.cut.bounds.lateness))
+
+    def streak(self) -> pl.Series:
+        reports = self.cut.reports(Runs, Inputs(codes=self.argument.flags))
+        return self.integers(reports["last_length"] * (reports["last_code"] == 1))
+
+    def active_days(self) -> pl.Series:
+        def number_days() -> Places:
+            days = bounds.queries.clock.days(self.times)
+            days -= days.min(initial=0)
+            return days.astype(np.int32)
+
+        bounds = self.cut.bounds
+        days = bounds.grouped.recall(("days", bounds.selection), number_days)
+        return self.integers(self.cut.reports(Runs, Inputs(codes=days))["runs"])
+
+    def rate(self) -> pl.Series:
+        amounts = self.cut.counts if self.given is None else self.moment("sum")
+        observed = _elapsed(*self.cut.bounds.queries.observed_stretch(self.cut.window))
+        return self.numbers(_finite(amounts * (self.setting_ticks / observed)))
+
+    def mean_gap(self) -> pl.Series:
+        gaps, covered = (
+            self.cut.counts - 1,
+            _elapsed(take(self.times, self.cut.firsts), take(self.times, self.cut.lasts)),
+        )
+        return self.numbers(np.where(gaps > 0, covered / gaps / self.setting_ticks, np.nan))
+
+    def longest_gap(self) -> pl.Series:
+        longest = self.cut.reports(Gaps, Inputs(times=self.times))["longest"]
+        return self.numbers(np.where(longest >= 0, longest / self.setting_ticks, np.nan))
+
+    def slope(self) -> pl.Series:
+        per_tick = self.cut.reports(Slope, Inputs(self.argument.numbers, times=self.times))["slope"]
+        return self.numbers(_finite(per_tick * self.setting_ticks))
+
+    def decayed_total(self) -> pl.Series:
+        reports = self.decayed()
+        fading = np.exp2(-self.ages(reports["latest"]) / self.setting_ticks)
+        return self.numbers(np.where(reports["latest"] >= 0, reports["total"] * fading, 0.0))
+
+    def changes(self) -> pl.Series:
+        """The changes up to the window's end, less those before its start. An entity's first run is not one."""
+        (keys, starts, stops), bounds, inputs = self.cut.windows, self.cut.bounds, self.run_codes()
+        before, by_end = (
+            np.maximum(summarise(Runs, inputs, Windows(keys, bounds.floors, ends), bounds.lateness)["runs"] - 1, 0)
+            for ends in (starts, stops)
+        )
+        return self.integers(by_end - before)
+
+
+def _elapsed(earlier: Integers, later: Integers) -> Numbers:
+    """Unsigned, because two times in nanoseconds can be further apart than a signed integer holds."""
+    return (later - earlier).view(np.uint64).astype(np.float64)
+
+
+def _finite(numbers: Numbers) -> Numbers:
+    return np.where(np.isinf(numbers), np.nan, numbers)
+
+
+_VALUES: dict[str, Callable[[Summary], pl.Series]] = {
+    "count": lambda s: s.integers(s.cut.counts),
+    "sum": lambda s: s.numbers(s.moment("sum")),
+    "mean": lambda s: s.numbers(s.moment("mean")),
+    "min": Summary.extreme,
+    "max": Summary.extreme,
+    "std": lambda s: s.numbers(s.moment("std")),
+    "median": lambda s: s.quantile(0.5),
+    "quantile": lambda s: s.quantile(cast("float", s.node.setting)),
+    "n_unique": Summary.n_unique,
+    "most_common": lambda s: s.picked(s.argument.ranked[1], s.commonest()[0]),
+    "most_common_share": lambda s: s.numbers(s.commonest()[1]),
+    "latest": lambda s: s.value_at(s.cut.lasts),
+    "first": lambda s: s.value_at(s.cut.firsts),
+    "share": lambda s: s.numbers(s.moment("mean")),
+    "any": lambda s: s.numbers(s.moment("sum")) > 0,
+    "all": lambda s: s.numbers(s.moment("min")) > 0,
+    "streak": Summary.streak,
+    "active_days": Summary.active_days,
+    "rate": Summary.rate,
+    "time_since_latest": lambda s: s.time_since(s.cut.lasts),
+    "time_since_first": lambda s: s.time_since(s.cut.firsts),
+    "mean_gap": Summary.mean_gap,
+    "longest_gap": Summary.longest_gap,
+    "slope": Summary.slope,
+    "decayed_count": Summary.decayed_total,
+    "decayed_sum": Summary.decayed_total,
+    "decayed_mean": lambda s: s.numbers(s.decayed()["total"] / s.decayed()["weight"]),
+    "changes": Summary.changes,
+    "time_in_current": lambda s: s.time_since(s.cut.reports(Runs, s.run_codes())["last_start"]),
+}

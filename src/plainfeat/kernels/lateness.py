@@ -1,0 +1,149 @@
+"""Which queries can see which records, where records arrive late or are replaced."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from plainfeat.kernels.arrays import Integers, Places, between
+from plainfeat.kernels.bounds import first_not_below
+from plainfeat.kernels.compiling import kernel, step
+from plainfeat.kernels.grouping import group
+from plainfeat.kernels.threads import even_ranges, run_in_parts
+
+_NO_QUERY = np.iinfo(np.int32).max
+_NOTHING = np.empty(0, np.int32)
+
+
+class Lateness(NamedTuple):
+    """Record `i` is seen by the queries from `enters[i]` to before `leaves[i]`, if it lies in their window.
+
+    `changed[offsets[q]:offsets[q + 1]]` are the records that enter or leave at query `q`, short of those that
+    enter before any window can hold them.
+    """
+
+    enters: Places
+    leaves: Places
+    changed: Places
+    offsets: Integers
+
+
+ON_TIME = Lateness(_NOTHING, _NOTHING, _NOTHING, np.empty(0, np.int64))
+
+
+def find_lateness(
+    times: Integers,
+    known_after: Integers,
+    known_until: Integers | None,
+    offsets: Integers,
+    at: Integers,
+    query_offsets: Integers,
+) -> Lateness:
+    """A record is seen where `known_after < at <= known_until`. Gives `ON_TIME` if its time alone always tells."""
+    enters, leaves = np.empty(len(times), np.int32), np.empty(len(times), np.int32)
+    until = np.empty(0, np.int64) if known_until is None else known_until
+
+    def schedule(part: tuple[int, int]) -> tuple[Places, Places, bool]:
+        return _schedule(times, known_after, until, offsets, at, query_offsets, *part, enters, leaves)
+
+    records, queries, are_late = zip(*run_in_parts(schedule, even_ranges(len(times))), strict=True)
+    if not any(are_late):
+        return ON_TIME
+    places, change_offsets = group(np.concatenate(queries), len(at))
+    return Lateness(enters, leaves, np.concatenate(records)[places], change_offsets)
+
+
+@step
+def is_seen(lateness: Lateness, record: int, query: int) -> bool:
+    return bool((lateness.enters[record] <= query) & (query < lateness.leaves[record]))
+
+
+@kernel
+def _schedule(
+    times: Integers,
+    known_after: Integers,
+    known_until: Integers,
+    offsets: Integers,
+    at: Integers,
+    query_offsets: Integers,
+    start: int,
+    stop: int,
+    enters: Places,
+    leaves: Places,
+) -> tuple[Places, Places, bool]:
+    """Fills in `enters` and `leaves`. Gives the changes, as records and queries, and whether any record is late."""
+    records, queries = np.empty(2 * (stop - start), np.int32), np.empty(2 * (stop - start), np.int32)
+    count, is_any_late = 0, False
+    for key in range(first_not_below(offsets, 0, len(offsets), start + 1) - 1, len(offsets) - 1):
+        due, end = query_offsets[key], query_offsets[key + 1]
+        for i in between(max(start, offsets[key]), min(stop, offsets[key + 1])):
+            while due < end and at[due] <= times[i]:
+                due += 1
+            enters[i], leaves[i] = 0, _NO_QUERY
+            if due < end and at[due] <= known_after[i]:
+                is_any_late, enters[i] = True, _NO_QUERY
+                if known_after[i] < at[end - 1]:
+                    enters[i] = first_not_below(at, due, end, known_after[i] + 1)
+                    records[count], queries[count] = i, enters[i]
+                    count += 1
+            if due < end and len(known_until) > 0 and known_until[i] < at[end - 1]:
+                is_any_late, leaves[i] = True, first_not_below(at, due, end, known_until[i] + 1)
+                records[count], queries[count] = i, leaves[i]
+                count += 1
+    return records[:count], queries[:count], is_any_late
+
+
+@kernel
+def step_back(floors: Places, stops: Places, count: int, keys: Places, offsets: Integers, lateness: Lateness) -> Places:
+    """For each query, the position from which it sees `count` records before its stop, or else its floor."""
+    starts, first_query = np.empty(len(keys), np.int32), 0
+    while first_query < len(keys):
+        key = keys[first_query]
+        base, size = offsets[key], offsets[key + 1] - offsets[key]
+        # A Fenwick tree: entry n counts the seen records among the `n & -n` that end with the key's nth.
+        seen = np.zeros(size + 1, np.int32)
+        for n in range(1, size + 1):
+            seen[n] += is_seen(lateness, base + n - 1, first_query)
+            if n + (n & -n) <= size:
+                seen[n + (n & -n)] += seen[n]
+        query = first_query
+        while query < len(keys) and keys[query] == key:
+            if query > first_query:
+                for record in lateness.changed[lateness.offsets[query] : lateness.offsets[query + 1]]:
+                    change = int(is_seen(lateness, record, query)) - int(is_seen(lateness, record, query - 1))
+                    _add_to_tree(seen, record - base + 1, change)
+            to_skip = _count_in_tree(seen, stops[query] - base) - count
+            start = base + _longest_prefix(seen, to_skip) if to_skip > 0 else base
+            starts[query] = max(start, floors[query])
+            query += 1
+        first_query = query
+    return starts
+
+
+@step
+def _add_to_tree(tree: Places, n: int, change: int) -> None:
+    while n < len(tree):
+        tree[n] += change
+        n += n & -n
+
+
+@step
+def _count_in_tree(tree: Places, n: int) -> int:
+    total = 0
+    while n > 0:
+        total += tree[n]
+        n -= n & -n
+    return total
+
+
+@step
+def _longest_prefix(tree: Places, total: int) -> int:
+    """The most records from the start that hold no more than `total` seen ones."""
+    n, stride = 0, 1
+    while 2 * stride < len(tree):
+        stride *= 2
+    while stride > 0:
+        if n + stride < len(tree) and tree[n + stride] <= total:
+            n += stride
+            total -= tree[n]
+        stride >>= 1
+    return n

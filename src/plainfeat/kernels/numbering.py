@@ -1,0 +1,104 @@
+"""Gives each distinct integer a code from 0 up, and finds the codes of other integers."""
+
+import numpy as np
+
+from plainfeat.kernels.arrays import Integers, Places, read_only
+from plainfeat.kernels.compiling import kernel, step
+from plainfeat.kernels.threads import even_ranges, run_in_parts
+
+# A slot for every integer in the range needs no hashing. It is used while it takes about as little room.
+_SLOTS_PER_VALUE = 8
+_ALWAYS_FEW_SLOTS = 1 << 12
+# 2**64 over the golden ratio. Multiplying by it spreads ids that follow a pattern.
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Numbering:
+    """The distinct values of an array. `firsts[code]` is where that code's value first appears in it.
+
+    >>> numbering = Numbering(np.array([70, 10**15, 70]))
+    >>> numbering.codes.tolist(), numbering.find(np.array([10**15, 5])).tolist()
+    ([0, 1, 0], [1, -1])
+    """
+
+    def __init__(self, values: Integers) -> None:
+        self.codes: Places = np.empty(len(values), np.int32)
+        self._lowest, highest = (int(values.min()), int(values.max())) if len(values) else (0, 0)
+        spread = highest - self._lowest + 1
+        self._hashed: Integers | None = None
+        firsts = np.empty(len(values), np.int32)
+        if spread <= _SLOTS_PER_VALUE * len(values) + _ALWAYS_FEW_SLOTS:
+            self._slots = np.full(spread, -1, np.int32)
+            count = _number_directly(read_only(values), self._lowest, self._slots, self.codes, firsts)
+        else:
+            self._hashed, count = _number_by_hash(read_only(values), self.codes, firsts)
+        self.firsts: Places = firsts[:count].copy()
+
+    def find(self, values: Integers) -> Places:
+        """The code of each value, or -1."""
+        codes, values = np.empty(len(values), np.int32), read_only(values)
+
+        def find_part(part: tuple[int, int]) -> None:
+            if self._hashed is None:
+                _find_directly(values[slice(*part)], self._lowest, self._slots, codes[slice(*part)])
+            else:
+                _find_by_hash(values[slice(*part)], self._hashed, codes[slice(*part)])
+
+        run_in_parts(find_part, even_ranges(len(values)))
+        return codes
+
+
+@kernel
+def _number_directly(values: Integers, lowest: int, slots: Places, codes: Places, firsts: Places) -> int:
+    count = 0
+    for i in range(len(values)):
+        slot = np.uint64(values[i] - lowest)
+        if slots[slot] < 0:
+            slots[slot], firsts[count] = count, i
+            count += 1
+        codes[i] = slots[slot]
+    return count
+
+
+@kernel
+def _find_directly(values: Integers, lowest: int, slots: Places, codes: Places) -> None:
+    for i in range(len(values)):
+        slot = np.uint64(values[i]) - np.uint64(lowest)
+        codes[i] = slots[slot] if slot < np.uint64(len(slots)) else -1
+
+
+@kernel
+def _number_by_hash(values: Integers, codes: Places, firsts: Places) -> tuple[Integers, int]:
+    """Open addressing. A slot holds a value and its code plus one, side by side so that a probe reads one line."""
+    table, count = np.zeros((1 << 10, 2), np.int64), 0
+    for i in range(len(values)):
+        slot = _slot_of(values[i], table)
+        if table[slot, 1] == 0:
+            firsts[count] = i
+            count += 1
+            table[slot, 0], table[slot, 1] = values[i], count
+        codes[i] = table[slot, 1] - 1
+        if 2 * count > len(table):
+            smaller, table = table, np.zeros((4 * len(table), 2), np.int64)
+            for old in range(len(smaller)):
+                if smaller[old, 1] != 0:
+                    slot = _slot_of(smaller[old, 0], table)
+                    table[slot, 0], table[slot, 1] = smaller[old, 0], smaller[old, 1]
+    return table, count
+
+
+@kernel
+def _find_by_hash(values: Integers, table: Integers, codes: Places) -> None:
+    for i in range(len(values)):
+        codes[i] = table[_slot_of(values[i], table), 1] - 1
+
+
+@step
+def _slot_of(value: int, table: Integers) -> np.uint64:
+    """Where the value is, or else where it would go."""
+    bits, size = np.uint64(value), np.uint64(len(table))
+    # Folding the halves together first serves the bits of floats, which may differ only at the top.
+    slot = ((((bits ^ (bits >> np.uint64(32))) * _SPREAD) >> np.uint64(32)) * size) >> np.uint64(32)
+    while table[slot, 1] != 0 and table[slot, 0] != value:
+        slot = (slot + np.uint64(1)) & (size - np.uint64(1))
+    return slot

@@ -1,0 +1,156 @@
+"""Summarises every query's window with states that merge, so that no value is ever subtracted back out."""
+
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from plainfeat.kernels.arrays import Numbers, Places, between
+from plainfeat.kernels.compiling import kernel, methods_as_steps, step
+from plainfeat.kernels.inputs import Inputs
+from plainfeat.kernels.lateness import ON_TIME, Lateness, is_seen
+from plainfeat.kernels.moments import Decay, Moments, Slope
+from plainfeat.kernels.sequences import Ends, Gaps, Latest, Runs
+from plainfeat.kernels.threads import even_ranges, run_in_parts
+
+# Records under one leaf of the tree. Reading this many costs about as much as climbing the levels they save.
+_BLOCK = 16
+# A query costs about as much as this many items of a simple loop.
+QUERY_COST = 16
+
+
+@methods_as_steps
+class State(Protocol):
+    """The summary of a stretch of records. Made with no arguments, it summarises none."""
+
+    def add(self, inputs: Inputs, record: int) -> Self:
+        """With one more record at the end."""
+
+    def merge(self, later: Self, inputs: Inputs) -> Self:
+        """With the stretch that follows."""
+
+    def report(self, inputs: Inputs, reports: Numbers, query: int) -> None:
+        """Write its results, one to each row of `reports`."""
+
+
+REPORTS: dict[type[State], tuple[str, ...]] = {
+    Moments: ("sum", "mean", "min", "max", "std"),
+    Slope: ("slope",),
+    Decay: ("latest", "weight", "total"),
+    Ends: ("count", "first", "last"),
+    Gaps: ("longest",),
+    Latest: ("position",),
+    Runs: ("runs", "last_code", "last_start", "last_length"),
+}
+
+
+class Windows(NamedTuple):
+    """Query `q` belongs to `keys[q]`, and covers the records that it sees from `starts[q]` to before `stops[q]`."""
+
+    keys: Places
+    starts: Places
+    stops: Places
+
+
+def summarise(family: type[State], inputs: Inputs, windows: Windows, lateness: Lateness) -> dict[str, Numbers]:
+    """Each of the family's `REPORTS`, for each query."""
+    count = len(windows.keys)
+    reports, parts = np.empty((len(REPORTS[family]), count)), even_ranges(count, cost=QUERY_COST * count)
+    if lateness is ON_TIME:
+        run_in_parts(lambda part: _slide(family(), inputs, windows.starts, windows.stops, *part, reports), parts)
+    else:
+        run_in_parts(lambda part: _sweep(family(), inputs, windows, lateness, *part, reports), parts)
+    return dict(zip(REPORTS[family], reports, strict=True))
+
+
+@kernel
+def _slide(empty: State, inputs: Inputs, starts: Places, stops: Places, first: int, end: int, reports: Numbers) -> None:
+    """Two stacks: windows that move forward and all reach one pivot are each a part before it and a part after."""
+    before_pivot = [empty]
+    while first < end:
+        pivot, after = stops[first], first + 1
+        while after < end and starts[after - 1] <= starts[after] < pivot and stops[after - 1] <= stops[after]:
+            after += 1
+        while len(before_pivot) < after - first:
+            before_pivot.append(empty)
+
+        state, edge = empty, pivot
+        for query in range(after - 1, first - 1, -1):
+            state, edge = _fold(empty, inputs, starts[query], edge).merge(state, inputs), starts[query]
+            before_pivot[query - first] = state
+
+        state, edge = empty, pivot
+        for query in range(first, after):
+            state, edge = _fold(state, inputs, edge, stops[query]), stops[query]
+            before_pivot[query - first].merge(state, inputs).report(inputs, reports, query)
+        first = after
+
+
+@step
+def _fold(state: State, inputs: Inputs, start: int, stop: int) -> State:
+    for record in between(start, stop):
+        state = state.add(inputs, record)
+    return state
+
+
+@kernel
+def _sweep(
+    empty: State, inputs: Inputs, windows: Windows, lateness: Lateness, first: int, end: int, reports: Numbers
+) -> None:
+    """For each key, a tree of states over blocks of records, mended as records enter and leave.
+
+    Leaf `n` is `tree[leaves + n]`, and every other node merges `tree[2 * node]` with `tree[2 * node + 1]`.
+    """
+    keys, starts, stops = windows
+    tree = [empty]
+    while first < end:
+        after, base, top, reading = first, starts[first], stops[first], 0
+        while after < end and keys[after] == keys[first]:
+            base, top = min(base, starts[after]), max(top, stops[after])
+            reading += max(0, stops[after] - starts[after] - 2 * _BLOCK)
+            after += 1
+        # Where the windows are few or short, reading each whole is less work than a tree.
+        leaves = (top - base) // _BLOCK if reading > 2 * (top - base) else 0
+        while len(tree) < 2 * leaves:
+            tree.append(empty)
+        for node in range(2 * leaves - 1, 0, -1):
+            if node >= leaves:
+                block = base + (node - leaves) * _BLOCK
+                tree[node] = _fold_seen(empty, inputs, block, block + _BLOCK, lateness, first)
+            else:
+                tree[node] = tree[2 * node].merge(tree[2 * node + 1], inputs)
+
+        for query in range(first, after):
+            mended = -1
+            for change in range(lateness.offsets[query], lateness.offsets[query + 1]):
+                leaf = (lateness.changed[change] - base) // _BLOCK
+                if leaf != mended and 0 <= leaf < leaves:
+                    mended, node, block = leaf, leaves + leaf, base + leaf * _BLOCK
+                    tree[node] = _fold_seen(empty, inputs, block, block + _BLOCK, lateness, query)
+                    while node > 1:
+                        node >>= 1
+                        tree[node] = tree[2 * node].merge(tree[2 * node + 1], inputs)
+
+            start, stop = starts[query], stops[query]
+            left, right = (start - base + _BLOCK - 1) // _BLOCK, min((stop - base) // _BLOCK, leaves)
+            if left >= right:
+                _fold_seen(empty, inputs, start, stop, lateness, query).report(inputs, reports, query)
+                continue
+            head = _fold_seen(empty, inputs, start, base + left * _BLOCK, lateness, query)
+            tail = _fold_seen(empty, inputs, base + right * _BLOCK, stop, lateness, query)
+            left, right = left + leaves, right + leaves
+            while left < right:
+                if left & 1:
+                    head = head.merge(tree[left], inputs)
+                if right & 1:
+                    tail = tree[right - 1].merge(tail, inputs)
+                left, right = (left + 1) >> 1, right >> 1
+            head.merge(tail, inputs).report(inputs, reports, query)
+        first = after
+
+
+@step
+def _fold_seen(state: State, inputs: Inputs, start: int, stop: int, lateness: Lateness, query: int) -> State:
+    for record in between(start, stop):
+        if is_seen(lateness, record, query):
+            state = state.add(inputs, record)
+    return state
