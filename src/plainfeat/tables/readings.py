@@ -4,12 +4,28 @@ from dataclasses import dataclass
 from typing import Literal
 
 ColumnType = Literal["integer", "number", "text", "flag", "date", "time", "duration"]
+DecimalMark = Literal[".", ","]
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How one column is read. It goes into the model file, so later files are read the same way."""
+    """How one column is read. It goes into the model file, so that later tables are read the same way.
+
+    format: how text spelled the dates, which settles whether the day or the month comes first.
+    zone: the zone that the timestamps were in. Text keeps only an offset, which isn't enough for a calendar.
+    decimal: the decimal mark that text used, which settles what "1,234" is.
+    unit: what was written beside each number, such as "kg" or "%".
+    tidy: True where a file's stray spaces or missing-value words were removed, so a frame's must be too.
+        False where a frame's were kept, so a file's must be too. None where there were none.
+    na_is_value: "NA" is a code here, such as Namibia's, and not a missing value.
+    padded_to: the length of codes with leading zeros, which a column of numbers has lost.
+    """
 
     type: ColumnType = "text"
     format: str | None = None
-    decimal: Literal[".", ","] | None = None
+    zone: str | None = None
+    decimal: DecimalMark | None = None
+    unit: str | None = None
+    tidy: bool | None = None
+    na_is_value: bool = False
+    padded_to: int | None = None

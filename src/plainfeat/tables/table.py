@@ -1,115 +1,226 @@
 """One input table, whose columns are typed as they are asked for."""
 
+import os
+import sys
+import unicodedata
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from plainfeat.definitions.columns import UNDECLARED, Column
+from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column
 from plainfeat.errors import PlainfeatError, did_you_mean
-from plainfeat.tables.readings import ColumnType, Reading
+from plainfeat.tables.cells import Request, Role
+from plainfeat.tables.conversion import convert
+from plainfeat.tables.files import open_file
+from plainfeat.tables.frames import ListSource, open_frame
+from plainfeat.tables.readings import Reading
+from plainfeat.tables.sources import Source
+from plainfeat.tables.times import is_all_midnight
+
+NOTHING_FROZEN: Mapping[str, Reading] = MappingProxyType({})
+
+
+class _TypedSource:
+    """A source with the columns typed so far. Every subset of a table shares it, so all read alike."""
+
+    def __init__(self, source: Source, learning: bool) -> None:
+        self.source = source
+        self.learning = learning
+        self.positions = {name: position for position, name in enumerate(source.names)}
+        self.readings: dict[str, Reading] = {}
+        self._roles: dict[str, Role] = {}
+        self._typed: dict[tuple[str, Role, Column], pl.Series] = {}
+
+    def column(self, name: str, asked_as: str, declared: Column, role: Role, frozen: Reading | None) -> pl.Series:
+        role = max(role, self._roles.get(name, role))
+        if (values := self._typed.get((name, role, declared))) is not None:
+            return values
+        # Unnamed while it is worked on: Polars' own methods fail on a Series whose name looks like a pattern.
+        raw = self.source.read(self.positions[name]).alias("")
+        is_repeat = role is self._roles.get(name)
+        # Asked for again with nothing declared, a time column keeps the format and type that it was given.
+        settled = self.readings.get(asked_as) if is_repeat and role >= Role.TIME else None
+        values, reading = convert(raw, Request(self.source, name, declared, frozen or settled, role, self.learning))
+        if not (asked_as.startswith("^") and asked_as.endswith("$")):
+            values = values.alias(asked_as)
+        if frozen and (role is not Role.MOMENT or frozen.type == "time"):
+            reading = frozen
+        if reading and not (is_repeat and declared == UNDECLARED):
+            self.readings[asked_as] = reading
+        self._roles[name] = role
+        self._typed[name, role, declared] = values
+        return values
+
+    def is_moment(self, name: str) -> bool:
+        return self._roles.get(name) is Role.MOMENT
+
+
+class _Part:
+    """Some rows of a source: all of them if `indices` is None."""
+
+    def __init__(self, typed: _TypedSource, indices: np.ndarray | None = None) -> None:
+        self.typed = typed
+        self.indices = indices
+        self._gathered: dict[int, pl.Series] = {}
+
+    def rows_of(self, values: pl.Series) -> pl.Series:
+        """`values` must be one of `typed`'s columns, which live as long as this does."""
+        if self.indices is None:
+            return values
+        if id(values) not in self._gathered:
+            self._gathered[id(values)] = values.gather(self.indices)
+        return self._gathered[id(values)]
+
+    def take(self, indices: np.ndarray) -> "_Part":
+        return _Part(self.typed, indices if self.indices is None else self.indices[indices])
 
 
 class Table:
-    def __init__(self, frame: pl.DataFrame, label: str, source: Any, frozen: Mapping[str, Reading], learning: bool):
-        self._frame, self.label, self._source, self._frozen, self._learning = frame, label, source, frozen, learning
-        self.names: list[str] = frame.columns
-        self.height: int = frame.height
-        self._readings: dict[str, Reading] = {}
-        self._moments: dict[str, pl.Series] = {}
+    """A file or frame. Columns come out as Int64, Float64, String, Boolean, Date, Datetime or Duration.
+
+    >>> table = Table.open({"Day": ["2024-03-25"], "amount": [5]}, "visits")
+    >>> table.column("day").dtype, table.readings()["day"].format
+    (Date, '%Y-%m-%d')
+    """
+
+    def __init__(self, parts: list[_Part], frozen: Mapping[str, Reading]) -> None:
+        """Use `Table.open`. The first part is the input, and later ones hold added columns."""
+        self._parts = parts
+        self._frozen = frozen
+        self._owners = {name: part for part in parts for name in part.typed.source.names}
+        self.label = parts[0].typed.source.label
+        self.names = list(self._owners)
 
     @classmethod
-    def open(cls, source: Any, name: str, *, frozen: Mapping[str, Reading] = {}, learning: bool = False) -> "Table":
+    def open(
+        cls, source: Any, name: str, *, frozen: Mapping[str, Reading] = NOTHING_FROZEN, learning: bool = False
+    ) -> "Table":
+        """`frozen` is what fitting learned about the columns. `learning` says that this is the fit."""
         if isinstance(source, Table):
             return source
-        label = "the rows table" if name == "rows" else f'table "{name}"'
-        if isinstance(source, str | Path):
-            label = Path(source).name
-            frame = (
-                pl.read_parquet(source)
-                if label.endswith("parquet")
-                else pl.read_csv(source, infer_schema_length=None, try_parse_dates=True)
-            )
-        elif isinstance(source, np.ndarray):
-            frame = pl.DataFrame({f"x{i}": source[:, i] for i in range(source.shape[1])})
-        else:
-            frame = source.collect() if isinstance(source, pl.LazyFrame) else pl.DataFrame(source)
-        return cls(frame, label, source, frozen, learning)
+        return cls([_Part(_TypedSource(_open_source(source, name), learning))], frozen)
+
+    @property
+    def height(self) -> int:
+        first = self._parts[0]
+        return first.typed.source.height if first.indices is None else len(first.indices)
 
     def has(self, name: str) -> bool:
-        return name in self.names
+        return self._match(name) is not None
 
     def preload(self, names: Iterable[str]) -> None:
-        """Read these columns in one pass."""
+        """Fetch these columns in one pass. Unknown names are left for whoever asks for them."""
+        typed = self._parts[0].typed
+        matches = (self._match(name) for name in names)
+        typed.source.preload([typed.positions[match] for match in matches if match in typed.positions])
 
     def column(self, name: str, declared: Column = UNDECLARED) -> pl.Series:
-        if name in self._moments:
-            return self._moments[name]
-        if not self.has(name):
-            raise PlainfeatError(f'{self.label} has no column "{name}". {did_you_mean(name, self.names)}')
-        values = self._frame.get_column(name)
-        kind: ColumnType = "text"
-        if values.dtype.is_integer():
-            values, kind = values.cast(pl.Int64), "integer"
-        elif values.dtype.is_numeric():
-            values, kind = values.cast(pl.Float64), "number"
-        elif values.dtype in (pl.Categorical, pl.Enum):
-            values = values.cast(pl.String)
-        elif values.dtype == pl.Boolean:
-            kind = "flag"
-        elif values.dtype == pl.Duration:
-            kind = "duration"
-        elif values.dtype in (pl.Date, pl.Datetime):
-            if declared.zone and values.dtype == pl.Datetime and not getattr(values.dtype, "time_zone", None):
-                values = values.dt.replace_time_zone(declared.zone)
-            wanted = declared.kind or (self._frozen[name].type if name in self._frozen else None)
-            if wanted == "date" or (wanted is None and self._learning and _is_all_midnight(values)):
-                values = values.dt.date()
-            elif wanted == "time" and values.dtype == pl.Date:
-                values = values.cast(pl.Datetime("us"))
-            kind = "date" if values.dtype == pl.Date else "time"
-        self._readings[name] = Reading(kind)
-        return values
+        return self._typed(name, declared, Role.VALUE)
 
     def key(self, name: str, declared: Column = UNDECLARED) -> pl.Series:
-        values = self.column(name, declared)
-        return values.fill_nan(None).cast(pl.Int64) if values.dtype == pl.Float64 else values
+        """A column to join on: whole floats are Int64, and no id has been rounded."""
+        return self._typed(name, declared, Role.KEY)
 
     def time(self, name: str, declared: Column = UNDECLARED) -> pl.Series:
-        values = self.column(name, declared)
-        if values.dtype not in (pl.Date, pl.Datetime):
-            raise PlainfeatError(f'Column "{name}" of {self.label} does not hold times.')
-        return values
+        """A column that must be Date or Datetime."""
+        return self._typed(name, declared, Role.TIME)
 
     def moment(self, name: str, declared: Column = UNDECLARED) -> pl.Series:
-        self._moments[name] = self.time(name, Column(kind="time", zone=declared.zone))
-        return self._moments[name]
+        """The prediction times: always Datetime, and a date is its midnight."""
+        return self._typed(name, declared, Role.MOMENT)
 
     def is_undecided(self, name: str, declared: Column = UNDECLARED) -> bool:
-        return not (declared.kind or name in self._frozen or self._learning) and _is_all_midnight(self.column(name))
+        """Whether these are all-midnight timestamps, with nothing to say if they are dates or exact times."""
+        found = self._find(name)
+        typed = self._owners[found].typed
+        if declared.kind in TIME_KINDS or typed.learning or typed.is_moment(found) or self._frozen_for(name, found):
+            return False
+        return is_all_midnight(typed.column(found, name, declared, Role.VALUE, None))
 
     def readings(self) -> dict[str, Reading]:
-        return dict(self._readings)
+        """How the columns asked for so far were read."""
+        return {name: reading for part in self._parts for name, reading in part.typed.readings.items()}
 
     def take(self, indices: np.ndarray) -> "Table":
-        return Table(self._frame[indices], self.label, None, {**self._frozen, **self._readings}, self._learning)
+        """Some of the rows, typed by the whole table's values."""
+        indices = np.flatnonzero(indices) if indices.dtype == bool else indices.astype(np.int64, copy=False)
+        return Table([part.take(indices) for part in self._parts], self._frozen)
 
     def with_columns(self, columns: Mapping[str, pl.Series]) -> "Table":
-        frame = self._frame.with_columns(values.alias(name) for name, values in columns.items())
-        return Table(frame, self.label, self._source, {**self._frozen, **self._readings}, self._learning)
+        """The table with these columns added, in place of any with the same names."""
+        added = _TypedSource(ListSource(self.label, columns), self._parts[0].typed.learning)
+        if columns and added.source.height != self.height:
+            raise PlainfeatError(f"Got {added.source.height:,} values for the {self.height:,} rows of {self.label}.")
+        return Table([*self._parts, _Part(added)], self._frozen)
 
     def as_given(self) -> pl.DataFrame:
-        return self._frame
+        """Every column, for writing back out. A file's cells become numbers only where they would be written alike."""
+        self.preload(self.names)
+        columns = {}
+        for name, part in self._owners.items():
+            values = part.typed.source.read(part.typed.positions[name]).alias("")
+            reading = self._frozen_for(name, name) or part.typed.readings.get(name)
+            if part.typed.source.is_untyped and not (reading and reading.type == "text"):
+                values = _typed_without_loss(values)
+            columns[name] = values if part.indices is None else values.gather(part.indices)
+        return pl.DataFrame(columns)
 
     def give_back(self, frame: pl.DataFrame) -> Any:
-        library = type(self._source).__module__.partition(".")[0]
-        if library == "pandas":
-            result = frame.to_pandas()
-            return result.set_axis(self._source.index) if frame.height == self.height else result
-        return frame.to_arrow() if library == "pyarrow" else frame
+        """A result as the type of frame that came in, with pandas' index if it has a row for each row."""
+        first = self._parts[0]
+        return first.typed.source.give_back(frame, first.indices)
+
+    def _typed(self, name: str, declared: Column, role: Role) -> pl.Series:
+        found = self._find(name)
+        part = self._owners[found]
+        return part.rows_of(part.typed.column(found, name, declared, role, self._frozen_for(name, found)))
+
+    def _frozen_for(self, name: str, found: str) -> Reading | None:
+        return self._frozen.get(name) or self._frozen.get(found)
+
+    def _find(self, name: str) -> str:
+        if (found := self._match(name)) is None:
+            raise PlainfeatError(f'{self.label} has no column "{name}". {did_you_mean(name, self.names)}')
+        return found
+
+    def _match(self, name: str) -> str | None:
+        if name in self._owners:
+            return name
+        matches = self._by_folded_name.get(_folded(str(name)), [])
+        # Where fitting saw both "x" and "X", one can't stand in for the other.
+        if len(matches) != 1 or (name in self._frozen and matches[0] in self._frozen):
+            return None
+        return matches[0]
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        groups: dict[str, list[str]] = {}
+        for name in self.names:
+            groups.setdefault(_folded(name), []).append(name)
+        return groups
 
 
-def _is_all_midnight(values: pl.Series) -> bool:
-    return values.dtype == pl.Datetime and values.count() > 0 and bool((values.dt.truncate("1d") == values).all())
+def _open_source(given: Any, name: str) -> Source:
+    if isinstance(given, str | os.PathLike):
+        return open_file(given)
+    label = "the rows table" if name == "rows" else f'table "{name}"'
+    if (pandas := sys.modules.get("pandas")) and isinstance(given, pandas.DataFrame):
+        from plainfeat.tables.pandas_frames import PandasSource
+
+        return PandasSource(label, given)
+    return open_frame(given, label)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+
+
+def _typed_without_loss(cells: pl.Series) -> pl.Series:
+    for dtype in (pl.Int64, pl.Float64):
+        if all(part.cast(dtype, strict=False).cast(pl.String).equals(part) for part in (cells.head(100), cells)):
+            return cells.cast(dtype)
+    return cells

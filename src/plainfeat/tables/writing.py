@@ -1,25 +1,146 @@
 """Tables and other results out to files, never half written and never over an input."""
 
 import os
+import secrets
+import shutil
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from plainfeat.errors import PlainfeatError
+from plainfeat.tables.files import PARQUET_SUFFIXES, parts_of, split_sheet
+from plainfeat.tables.sources import POLARS_FAILURES, first_line
+
+MOST_SHEET_ROWS = 1_048_576
+MOST_SHEET_COLUMNS = 16_384
+MOST_CELL_CHARACTERS = 32_767
+# A spreadsheet keeps fifteen digits of a number.
+LARGEST_SHEET_INTEGER = 10**15 - 1
 
 
 def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
-    write_atomically(path, frame.write_parquet if Path(path).suffix == ".parquet" else frame.write_csv)
+    """Write CSV, TSV, Parquet or xlsx, as the path's extension says."""
+    write = _writer_for(path)
+    try:
+        write_atomically(path, partial(write, frame))
+    except POLARS_FAILURES as error:
+        raise PlainfeatError(f"Can't write {path}: {first_line(error)}. Parquet holds every type of column.") from None
+
+
+def check_table_path(path: str | os.PathLike[str]) -> None:
+    """Refuse a path that `write_table` would, before any work is done for it."""
+    _writer_for(path)
+
+
+def _writer_for(path: str | os.PathLike[str]) -> Callable[[pl.DataFrame, Path], None]:
+    name = Path(path).name.lower()
+    if name.endswith((".csv", ".tsv", ".csv.gz", ".tsv.gz")):
+        return _write_delimited
+    if name.endswith(PARQUET_SUFFIXES):
+        return pl.DataFrame.write_parquet
+    if name.endswith(".xlsx"):
+        return _write_workbook
+    raise PlainfeatError(f"Can't tell what type of file {path} should be. End it in .csv, .tsv, .parquet or .xlsx.")
 
 
 def write_atomically(path: str | os.PathLike[str], write: Callable[[Path], object]) -> None:
+    """Have `write` fill a file beside `path`, which then takes its place. Missing folders are made."""
     try:
-        write(Path(path))
+        target = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
+        if target.is_dir():
+            raise PlainfeatError(f"Can't write {path}: it is a folder. Name a file.")
+        if target.exists() and not target.is_file():
+            # A pipe or a device can be written to, but must not be replaced.
+            write(target)
+            return
+        ending = "".join(target.suffixes[-2:])
+        target = target.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{secrets.token_hex(6)}{ending}")
+        try:
+            write(draft)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
-        raise PlainfeatError(f"Can't write {path}: {error}") from None
+        reason = error.strerror or first_line(error)
+        raise PlainfeatError(
+            f"Can't write {path}: {reason}. Close it if it is open, or choose another place."
+        ) from None
 
 
 def refuse_overwriting(output: str | os.PathLike[str], inputs: Iterable[object]) -> None:
-    if any(isinstance(given, str | Path) and Path(given).resolve() == Path(output).resolve() for given in inputs):
-        raise PlainfeatError(f"{output} is also an input. Choose another place for the output.")
+    """Refuse an output that is one of the inputs under any name. Inputs that aren't paths are passed over."""
+    target = split_sheet(output)[0]
+    if not os.path.isfile(target):  # noqa: PTH113 (Path's raises for a name that is too long)
+        return
+    for given in inputs:
+        if isinstance(given, str | os.PathLike):
+            path = split_sheet(given)[0]
+            if any(target.samefile(part) for part in ([path] if path.is_file() else parts_of(path))):
+                raise PlainfeatError(f"{output} is also an input, and would be lost. Choose another output path.")
+
+
+def _write_delimited(frame: pl.DataFrame, path: Path) -> None:
+    name = path.name.lower()
+    columns = {
+        values.name: values.alias("").dt.to_string("iso") if values.dtype == pl.Duration else values
+        for values in frame.get_columns()
+    }
+    pl.DataFrame(columns).write_csv(
+        path,
+        separator="\t" if name.endswith((".tsv", ".tsv.gz")) else ",",
+        compression="gzip" if name.endswith(".gz") else "uncompressed",
+        check_extension=False,
+    )
+
+
+def _write_workbook(frame: pl.DataFrame, path: Path) -> None:
+    import xlsxwriter
+
+    if frame.height >= MOST_SHEET_ROWS or frame.width > MOST_SHEET_COLUMNS:
+        raise PlainfeatError(
+            f"A sheet can't hold {frame.height:,} rows of {frame.width:,} columns. Write CSV or Parquet instead."
+        )
+    columns = [_for_a_sheet(values) for values in frame.get_columns()]
+    with path.open("wb") as file, xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        date_styles = {
+            pl.Date: book.add_format({"num_format": "yyyy-mm-dd"}),
+            pl.Datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
+        }
+        # `write` would take text that starts with "=" for a formula, and an address for a link.
+        writers = [sheet.write_string if values.dtype == pl.String else sheet.write for values in columns]
+        styles = [date_styles.get(type(values.dtype)) for values in columns]
+        for position, name in enumerate(frame.columns):
+            sheet.set_column(position, position, max(len(name) + 2, 20 if styles[position] else 10))
+            sheet.write_string(0, position, name)
+        for number, row in enumerate(zip(*columns, strict=True), start=1):
+            for position, value in enumerate(row):
+                if value is not None:
+                    writers[position](number, position, value, styles[position])
+
+
+def _for_a_sheet(given: pl.Series) -> pl.Series:
+    """Values that a cell would round or can't hold become text."""
+    values, dtype = given.alias(""), given.dtype
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+        raise PlainfeatError(f'A sheet can\'t hold column "{given.name}", of type {dtype}. Write Parquet instead.')
+    if dtype.is_float():
+        return values.set(~values.is_finite().fill_null(True), None)
+    if dtype.is_numeric() and not (values.cast(pl.Float64).abs() > LARGEST_SHEET_INTEGER).any():
+        return values
+    if dtype == pl.Duration:
+        return values.dt.to_string("iso")
+    is_unzoned_time = dtype in (pl.Date, pl.Datetime) and getattr(dtype, "time_zone", None) is None
+    if dtype == pl.Boolean or (is_unzoned_time and not (values.dt.year() <= 1900).any()):
+        return values
+    text = values.cast(pl.String)
+    if (text.str.len_chars() > MOST_CELL_CHARACTERS).any():
+        raise PlainfeatError(f'Column "{given.name}" has text too long for a cell. Write CSV or Parquet instead.')
+    return text

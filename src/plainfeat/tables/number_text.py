@@ -1,0 +1,132 @@
+"""Numbers from text as people write them: separators, signs and units."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from plainfeat.tables.cells import CELL, Request, each_cell, sample_of, without_missing
+from plainfeat.tables.readings import DecimalMark
+
+NUMBER_FORMATS: dict[str | None, DecimalMark] = {"1,234.5": ".", "1.234,5": ","}
+
+_EXPONENT = r"([eE][-+]?[0-9]+)?"
+_STYLES: dict[DecimalMark, str] = {
+    ".": rf"^[-+]?(([0-9]+|[1-9][0-9]{{0,2}}(([, '][0-9]{{3}})+|(,[0-9]{{2}})+,[0-9]{{3}}))(\.[0-9]*)?|\.[0-9]+){_EXPONENT}$",
+    ",": rf"^[-+]?([0-9]+|[1-9][0-9]{{0,2}}([. '][0-9]{{3}})+)(,[0-9]+)?{_EXPONENT}$",
+}
+_CURRENCY = r"(?:US|R|A|C)?\p{Sc}|\b(?:USD|EUR|GBP|CHF)\b"
+_UNIT = r"^[-+]?[0-9.,' ]*[0-9](?: ?(%|[a-z°μ][\pL/0-9]{0,7})| (\pL[\pL/0-9]{0,7}))$"
+HAS_UNIT = f"{_UNIT}|{_CURRENCY}"
+
+
+class Parsed(NamedTuple):
+    """`plain` is the text that `numbers` was cast from, and is null only where the cell is missing."""
+
+    plain: pl.Series
+    numbers: pl.Series
+    decimal: DecimalMark | None = None
+    unit: str | None = None
+
+    @property
+    def has_odd_cells(self) -> bool:
+        return self.numbers.null_count() > self.plain.null_count()
+
+    @property
+    def is_odd(self) -> pl.Series:
+        return self.numbers.is_null() & self.plain.is_not_null()
+
+
+def parse_numbers(cells: pl.Series, request: Request) -> Parsed:
+    return _parse_plain(cells, request) or _parse_written(cells, request)
+
+
+def _parse_plain(cells: pl.Series, request: Request) -> Parsed | None:
+    """The quick way, for numbers as programs write them. None if any cell needs more thought."""
+    has_point = sample_of(cells).str.contains(".", literal=True).any()
+    if not has_point:
+        integers = each_cell(cells, CELL.cast(pl.Int64, strict=False))
+        if integers.null_count() == cells.null_count():
+            return Parsed(cells, integers)
+    numbers = each_cell(cells, CELL.cast(pl.Float64, strict=False))
+    if numbers.null_count() > cells.null_count():
+        return None
+    if _expected_mark(request) != "." and decimal_mark_shown(sample_of(cells)) != ".":
+        return None
+    return Parsed(cells, numbers, ".")
+
+
+def _parse_written(cells: pl.Series, request: Request) -> Parsed:
+    """Numbers with separators, signs and units. Each distinct spelling is worked out once."""
+    distinct = cells.unique().drop_nulls()
+    text = without_missing(distinct, request.declared).str.normalize("NFKC")
+    text, unit = _without_unit(text.str.replace_many(["−", "\u2013", "\u2019"], ["-", "-", "'"]), request)
+    text = text.str.replace(r"^\(\s*([^-+]*?)\s*\)$", "-$1").str.replace(r"^([^-+]*?)\s*-$", "-$1")
+    mark = _choose_mark(text, distinct, cells, request)
+    digits = text.str.replace_all(r"[, ']" if mark != "," else r"[. ']", "").str.replace(",", ".", literal=True)
+    fits = text.str.contains(_STYLES[mark or "."]) | text.str.contains(r"(?i)^[-+]?inf(inity)?$")
+    # A cell that doesn't fit gets a mark, so that it can't pass for a number in the other style.
+    spelled = digits.zip_with(fits.fill_null(True), text + "?")
+    plain = cells.replace_strict(distinct, spelled, default=None, return_dtype=pl.String)
+    return Parsed(plain, each_cell(plain, CELL.cast(pl.Float64, strict=False)), mark, unit)
+
+
+def _without_unit(text: pl.Series, request: Request) -> tuple[pl.Series, str | None]:
+    """Only a unit that the whole column shares is dropped. Any other is left to be found as an odd cell."""
+    frozen = request.frozen
+    currencies = text.str.extract(f"({_CURRENCY})").drop_nulls()
+    if len(currencies):
+        currency = frozen.unit if frozen and frozen.unit else currencies.mode().sort()[0]
+        return text.str.replace(rf"\s*{pl.escape_regex(currency)}\s*", ""), currency
+    units = text.str.extract(_UNIT, 1).fill_null(text.str.extract(_UNIT, 2))
+    units = units.set(text.cast(pl.Float64, strict=False).is_not_null(), None).drop_nulls()
+    if frozen is not None:
+        unit = frozen.unit
+    else:
+        unit = units.mode().sort()[0] if 2 * len(units) > text.count() else None
+    if unit is None or units.is_empty():
+        return text, None
+    bare = text.str.strip_suffix(unit).str.strip_chars()
+    # Beside "12%", a bare 0.5 could be either a half or half a percent.
+    return (bare.zip_with((bare != text).fill_null(True), text + "?") if unit == "%" else bare), unit
+
+
+def _marks_needed(text: pl.Series) -> tuple[int, int]:
+    """How many cells are numbers only with a decimal point, and how many only with a decimal comma."""
+    with_point, with_comma = (text.str.contains(style) for style in _STYLES.values())
+    return int((with_point & ~with_comma).sum()), int((with_comma & ~with_point).sum())
+
+
+def decimal_mark_shown(text: pl.Series) -> DecimalMark | None:
+    """The decimal mark of these cells, if they all agree."""
+    points, commas = _marks_needed(text.str.strip_chars())
+    return None if bool(points) == bool(commas) else "." if points else ","
+
+
+def _expected_mark(request: Request) -> DecimalMark | None:
+    """What "1.234" means where the column's own cells don't say."""
+    if mark := NUMBER_FORMATS.get(request.declared.format) or request.source.decimal_mark:
+        return mark
+    separator, frozen = request.source.separator, request.frozen
+    if frozen and frozen.decimal:
+        return None if frozen.decimal == separator else frozen.decimal
+    # Semicolons are what spreadsheets write where the comma is the decimal mark.
+    return None if separator == ";" else "."
+
+
+def _choose_mark(text: pl.Series, distinct: pl.Series, cells: pl.Series, request: Request) -> DecimalMark | None:
+    if declared := NUMBER_FORMATS.get(request.declared.format):
+        return declared
+    points, commas = _marks_needed(text)
+    if points or commas:
+        return "." if points >= commas else ","
+    is_either = text.str.contains(_STYLES["."]) & text.str.contains("[.,]")
+    if not is_either.any():
+        return None
+    if mark := _expected_mark(request):
+        return mark
+    raise request.refuse_cell(
+        cells,
+        cells.is_in(distinct.filter(is_either).implode()),
+        'where the mark could separate either thousands or decimals. Declare the column\'s format as "1,234.5" '
+        'or "1.234,5", or save the file without thousands separators and with commas between columns.',
+    )

@@ -1,0 +1,78 @@
+"""pandas frames in and out, a column at a time and without needing pyarrow."""
+
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from plainfeat.tables.frames import from_array, from_arrow, from_objects
+from plainfeat.tables.numbers import LARGEST_EXACT_FLOAT
+from plainfeat.tables.sources import Source
+
+
+class PandasSource(Source):
+    def __init__(self, label: str, frame: Any) -> None:
+        super().__init__(label, [str(name) for name in frame.columns.tolist()])
+        self._frame = frame
+
+    @property
+    def height(self) -> int:
+        return len(self._frame)
+
+    def read(self, position: int) -> pl.Series:
+        return _from_pandas(self._frame.iloc[:, position], f'Column "{self.names[position]}" of {self.label}')
+
+    def give_back(self, frame: pl.DataFrame, indices: np.ndarray | None) -> Any:
+        index = self._frame.index if indices is None else self._frame.index.take(indices)
+        columns = {values.name: _to_pandas(values.alias("")) for values in frame.get_columns()}
+        keeps_index = frame.height == len(index) or not columns
+        return pd.DataFrame(columns, index=index if keeps_index else None, copy=False)
+
+
+def _from_pandas(values: Any, where: str) -> pl.Series:
+    dtype = values.dtype
+    if isinstance(dtype, np.dtype):
+        return from_array(values.to_numpy(), where)
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = pl.Series(values.cat.codes.to_numpy()).cast(pl.UInt32, strict=False)  # -1, for missing, becomes null
+        return _from_pandas(pd.Series(dtype.categories), where).gather(codes)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        in_utc = from_array(values.dt.tz_convert(None).to_numpy(), where).dt.replace_time_zone("UTC")
+        return in_utc.dt.convert_time_zone(_zone_name(dtype.tz))
+    if isinstance(dtype, pd.PeriodDtype):
+        return from_array(values.dt.to_timestamp().to_numpy(), where)
+    if isinstance(dtype, pd.IntervalDtype):
+        return from_objects([None if pd.isna(value) else str(value) for value in values], where)
+    if isinstance(values.array, pd.arrays.ArrowExtensionArray):
+        return from_arrow(values.array.__arrow_array__(), where)
+    if isinstance(values.array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
+        filled = pl.Series(values.to_numpy(dtype=dtype.numpy_dtype, na_value=0))
+        return filled.set(pl.Series(values.isna().to_numpy()), None)
+    return from_objects(values.to_numpy(dtype=object, na_value=None).tolist(), where)
+
+
+def _zone_name(zone: Any) -> str:
+    """The name that Polars knows a zone by. It has none for an offset that isn't whole hours."""
+    if offset := zone.utcoffset(None):
+        hours, rest = divmod(int(offset.total_seconds()), 3600)
+        name = getattr(zone, "key", None) or ("UTC" if rest else f"Etc/GMT{-hours:+d}")
+    else:
+        # dateutil names a zone by the path of its file.
+        name = str(getattr(zone, "_filename", zone)).rpartition("zoneinfo/")[2]
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        return "UTC"
+
+
+def _to_pandas(values: pl.Series) -> Any:
+    dtype = values.dtype
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        return pd.DatetimeIndex(values.to_numpy()).tz_localize("UTC").tz_convert(dtype.time_zone).array
+    if dtype == pl.Int64 and values.has_nulls() and (values.abs() > LARGEST_EXACT_FLOAT).any():
+        return pd.arrays.IntegerArray(
+            values.fill_null(0).to_numpy(writable=True), values.is_null().to_numpy(writable=True)
+        )
+    return values.to_numpy(writable=True)

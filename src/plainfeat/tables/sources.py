@@ -1,0 +1,58 @@
+"""What every kind of input looks like before its columns are typed."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from plainfeat.errors import PlainfeatError
+from plainfeat.tables.readings import DecimalMark
+
+# What Polars raises for a file or a value that it can't take.
+POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+
+class Source(ABC):
+    """Columns as they came. They go by position, because Polars takes some names for patterns."""
+
+    # A text file or a sheet: every column is text until its values say otherwise.
+    is_untyped = False
+    separator: str | None = None
+
+    def __init__(self, label: str, names: list[str]) -> None:
+        if len(set(names)) < len(names):
+            repeated, count = Counter(names).most_common(1)[0]
+            raise PlainfeatError(f'{label} has {count} columns named "{repeated}". Give each its own name.')
+        self.label = label
+        self.names = names
+
+    @property
+    @abstractmethod
+    def height(self) -> int: ...
+
+    @abstractmethod
+    def read(self, position: int) -> pl.Series: ...
+
+    def preload(self, positions: Sequence[int]) -> None:  # noqa: B027
+        """Fetch columns together, where that is cheaper than one by one."""
+
+    def locate(self, index: int) -> str:
+        """Where the user finds a row."""
+        return f"row {index} (counting from 0)"
+
+    @property
+    def decimal_mark(self) -> DecimalMark | None:
+        """The decimal mark that the table's text uses, where its cells show it."""
+        return None
+
+    def give_back(self, frame: pl.DataFrame, indices: np.ndarray | None) -> Any:
+        """A result in this source's own type. `indices` are the rows it is about, if not all."""
+        return frame
+
+
+def first_line(error: BaseException) -> str:
+    """A library's reason without its advice, which names options that our user doesn't have."""
+    return str(error).strip().partition("\n")[0].rstrip(".")

@@ -1,0 +1,206 @@
+"""Dates, times and durations from text."""
+
+import re
+import warnings
+from typing import NamedTuple
+
+import polars as pl
+
+from plainfeat.tables.cells import CELL, Request, each_cell, first_value, is_all_null, sample_of, without_missing
+from plainfeat.tables.sources import POLARS_FAILURES, first_line
+
+# Exports drop a zero fraction or a midnight, so one column can hold a few spellings. Many more is not a time column.
+MOST_SPELLINGS = 12
+
+ISO_START = re.compile(r"\s*\d{4}-\d\d-\d\d")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_WEEKDAY = r"(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*(?P<after_weekday>,? ))?"
+_CLOCK = (
+    r"(?:(?P<gap>T|,? +)\d\d?:\d\d(?P<seconds>:\d\d(?:\.(?P<fraction>\d+))?)?(?P<half> ?[ap]m)?"
+    r"(?P<offset> ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?)?"
+)
+# Each spelling of a date, with its formats. Where there are two, the day is first in the first.
+_DATES = {
+    r"\d{4}(?P<a>[-/.])\d\d?(?P=a)\d\d?": ("%Y{a}%m{a}%d",),
+    r"\d\d?(?P<a>[-/.])\d\d?(?P=a)(?P<year>\d{4})": ("%d{a}%m{a}{year}", "%m{a}%d{a}{year}"),
+    r"\d\d?(?P<a>[-/])\d\d?(?P=a)(?P<year>\d\d)": ("%d{a}%m{a}{year}", "%m{a}%d{a}{year}"),
+    r"\d\d(?P<a>\.)\d\d\.(?P<year>\d\d)": ("%d{a}%m{a}{year}", "%m{a}%d{a}{year}"),
+    rf"\d\d?(?P<a>[-/ ]?|\. ){_MONTH}(?P<b>[-/ ]?|[.,] )(?P<year>\d{{4}}|\d\d)": ("%d{a}%B{b}{year}",),
+    rf"{_MONTH}(?P<a>[-/ ]|\. )\d\d?(?P<b>[-/ ]|, ?)(?P<year>\d{{4}})": ("%B{a}%d{b}{year}",),
+}
+_SPELLINGS = [(re.compile(_WEEKDAY + date + _CLOCK, re.IGNORECASE), formats) for date, formats in _DATES.items()]
+_YEAR_AND_MONTH = re.compile(r"\d{4}-\d\d")
+_HAS_CLOCK = re.compile(r"%[-_0]?[HIklTRXrsc+]")
+
+_NUMBER = r"[0-9]+(?:\.[0-9]+)?"
+_DURATIONS = (
+    rf"^(?:(?<d>-?[0-9]+) days?,? ?\+?)?(?:(?<h>[0-9]+):(?<m>[0-9]{{2}})(?::(?<s>{_NUMBER}))?)?$",
+    rf"^-?P(?:(?<d>[0-9]+)D)?(?:T(?:(?<h>[0-9]+)H)?(?:(?<m>[0-9]+)M)?(?:(?<s>{_NUMBER})S)?)?$",
+)
+_SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
+# "10:30" may be a time of day and "P1D" a code, so only these say by themselves that they are durations.
+DURATION_START = re.compile(r"-?\d+ days?,? \+?\d+:\d\d:\d\d|-?P(\d+D)?T\d+[HMS.]")
+
+
+class Times(NamedTuple):
+    """`values` is null where a cell is missing or `is_odd`."""
+
+    values: pl.Series
+    format: str | None
+    is_odd: pl.Series | None = None
+
+
+def formats_of(cell: str) -> list[str]:
+    """The formats that could have written a cell: none, one, or day first and month first.
+
+    >>> formats_of("2/5/2024 9:30 PM"), formats_of("31 Jan 2024")
+    (['%d/%m/%Y %I:%M %p', '%m/%d/%Y %I:%M %p'], ['%d %B %Y'])
+    """
+    for spelling, formats in _SPELLINGS:
+        if match := spelling.fullmatch(cell):
+            parts = match.groupdict()
+            year = "%y" if len(parts.get("year") or "") == 2 else "%Y"
+            weekday = "%A" + parts["after_weekday"] if parts["weekday"] else ""
+            return [weekday + each.format(**{**parts, "year": year}) + _clock_format(parts) for each in formats]
+    return []
+
+
+def _clock_format(parts: dict[str, str | None]) -> str:
+    gap, fraction, half, offset = parts["gap"], parts["fraction"], parts["half"], parts["offset"]
+    if gap is None:
+        return ""
+    clock = gap + ("%I:%M" if half else "%H:%M") + (":%S" if parts["seconds"] else "")
+    if fraction:
+        # Polars parses a fraction of a stated length several times faster.
+        clock += f".%{len(fraction)}f" if len(fraction) in (3, 6, 9) else "%.f"
+    if half:
+        clock += half[:-2] + "%p"
+    if offset:
+        clock += offset if offset[-1].isalpha() else " " * offset.startswith(" ") + "%#z"
+    return clock
+
+
+def parse_times(cells: pl.Series, request: Request) -> Times:
+    """Each spelling in turn, starting with the declared or frozen one. Day and month never change places."""
+    known = request.declared.format or (request.frozen.format if request.frozen else None)
+    first = [known] if known else formats_of(first_value(cells))
+    if len(first) == 1:
+        values = _parse(cells, first[0], request)
+        if values.null_count() == cells.null_count():
+            return Times(values, first[0])
+
+    cells = without_missing(cells, request.declared)
+    parts: list[pl.Series] = []
+    settled = known
+    remaining = cells
+    for attempt in range(MOST_SPELLINGS):
+        if is_all_null(remaining):
+            break
+        example = first_value(remaining)
+        formats = [known] if known and attempt == 0 else _formats_allowed(example, settled)
+        if formats:
+            chosen, part = _choose(remaining, formats, request)
+            if settled is None or (_day_comes_first(settled) is None and _day_comes_first(chosen) is not None):
+                settled = chosen
+            if not is_all_null(part):
+                parts.append(part)
+                remaining = remaining.set(part.is_not_null(), None)
+        if not (known and attempt == 0):
+            remaining = remaining.set((remaining == example).fill_null(False), None)
+    values = _merge(parts, cells, request)
+    is_odd = values.is_null() & cells.is_not_null()
+    return Times(values, settled, is_odd if is_odd.any() else None)
+
+
+def _formats_allowed(example: str, settled: str | None) -> list[str]:
+    formats = ["%Y-%m"] if _YEAR_AND_MONTH.fullmatch(example) else formats_of(example)
+    if settled and re.search("%[Yy].?%d", settled):
+        return []
+    day_first = _day_comes_first(settled) if settled else None
+    return [formats[0 if day_first else 1]] if len(formats) == 2 and day_first is not None else formats
+
+
+def _day_comes_first(format: str) -> bool | None:
+    """None for a format that doesn't raise the question."""
+    order = re.search(r"%-?([dem])\W?%-?[dem]\W?%[Yy]", format)
+    return order[1] != "m" if order else None
+
+
+def _choose(cells: pl.Series, formats: list[str], request: Request) -> tuple[str, pl.Series]:
+    if len(formats) == 1:
+        return formats[0], _parse(cells, formats[0], request)
+    # The dates alone decide, so that cells which spell the clock differently count too.
+    numbers = cells.unique().str.extract_groups(r"^\D*([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]").struct.unnest()
+    first, second = (column.cast(pl.Int64) for column in numbers.get_columns())
+    days_first, days_second = ((first > 12) & (second <= 12)).sum(), ((second > 12) & (first <= 12)).sum()
+    if not days_first and not days_second and (is_either := _parse(cells, formats[0], request).is_not_null()).any():
+        fix = "Write the dates as 2024-01-31, or declare" if request.frozen else "Declare"
+        raise request.refuse_cell(
+            cells,
+            is_either,
+            f'where either the day or the month could come first. {fix} the column\'s format: "{formats[0]}" '
+            f'for day first, "{formats[1]}" for month first.',
+        )
+    chosen = formats[0 if days_first >= days_second else 1]
+    return chosen, _parse(cells, chosen, request)
+
+
+def _parse(cells: pl.Series, format: str, request: Request) -> pl.Series:
+    # Python's "%f" is a fraction of any length, and Polars' is a count of nanoseconds.
+    format = format.replace(".%f", "%.f")
+    # Remembering parsed cells pays when they repeat, and doubles the time when they don't.
+    start = cells.head(1000)
+    repeats = len(cells) > len(start) and 2 * start.n_unique() < len(start)
+    if _HAS_CLOCK.search(format):
+        zone = "UTC" if format.upper().endswith(("Z", "UTC", "GMT")) else None
+        parsed = CELL.str.to_datetime(format, time_unit="us", time_zone=zone, strict=False, cache=repeats)
+    else:
+        parsed = CELL.str.to_date(format, strict=False, cache=repeats)
+    try:
+        with warnings.catch_warnings(action="ignore", category=pl.exceptions.ChronoFormatWarning):
+            values = each_cell(cells, parsed)
+    except POLARS_FAILURES as error:
+        raise request.refuse(f'can\'t be read with the format "{format}": {first_line(error)}.') from None
+    # "%Y" takes the "24" of "1/2/24" for the year 24. Year 1 is how some databases write "never".
+    earliest = values.drop_nulls().bottom_k(1) if len(values) > 1 else values
+    if "%Y" in format and (earliest.dt.year() < 100).any():
+        is_short = (values.dt.year() < 100) & ~cells.str.contains("[0-9]{4}")
+        return values.set(is_short.fill_null(False), None)
+    return values
+
+
+def _merge(parts: list[pl.Series], cells: pl.Series, request: Request) -> pl.Series:
+    if not parts:
+        return pl.Series(dtype=pl.Date).extend_constant(None, len(cells))
+    unzoned = [part for part in parts if getattr(part.dtype, "time_zone", None) is None]
+    if 0 < len(unzoned) < len(parts):
+        raise request.refuse_cell(
+            cells, unzoned[0].is_not_null(), "with no UTC offset, though other cells have one. Give all of them one."
+        )
+    dtype = next((part.dtype for part in parts if part.dtype != pl.Date), pl.Date)
+    values = parts[0].cast(dtype)
+    for part in parts[1:]:
+        values = values.fill_null(part.cast(dtype))
+    return values
+
+
+def looks_like_times(cells: pl.Series, request: Request) -> bool:
+    """Whether most of a sample is spelled like dates."""
+    sample = without_missing(sample_of(cells), request.declared).drop_nulls()
+    if sample.is_empty():
+        sample = sample_of(without_missing(cells, request.declared))
+    return 2 * sum(bool(formats_of(cell)) for cell in sample) > len(sample)
+
+
+def parse_durations(cells: pl.Series) -> pl.Series:
+    """Durations as pandas, Polars and clocks write them; null for any other cell."""
+    spellings = []
+    for pattern in _DURATIONS:
+        parts = CELL.str.extract_groups(pattern).struct
+        amounts = [parts.field(name).cast(pl.Float64) * seconds for name, seconds in _SECONDS.items()]
+        is_read = pl.any_horizontal(amount.is_not_null() for amount in amounts)
+        spellings.append(pl.when(is_read).then(pl.sum_horizontal(amounts)))
+    sign = pl.when(CELL.str.starts_with("-P")).then(-1e6).otherwise(1e6)
+    return each_cell(cells, (pl.coalesce(spellings) * sign).round().cast(pl.Int64, strict=False)).cast(
+        pl.Duration("us")
+    )

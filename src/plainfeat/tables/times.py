@@ -1,0 +1,100 @@
+"""Whether a column of times holds dates or exact moments, and in which zone."""
+
+from datetime import time, timedelta
+
+import polars as pl
+
+from plainfeat.definitions.columns import Kind
+from plainfeat.tables.cells import CELL, Request, Role, each_cell, is_all_null
+from plainfeat.tables.readings import Reading
+from plainfeat.tables.time_text import Times, parse_times
+
+_DAY = timedelta(days=1)
+
+
+def read_times(values: pl.Series, request: Request) -> tuple[pl.Series, Reading]:
+    """A column that must hold times."""
+    dtype = values.dtype
+    if isinstance(dtype, pl.Datetime | pl.Date):
+        return settle(values, request)
+    format = request.declared.format or (request.frozen.format if request.frozen else None)
+    if dtype.is_numeric() and format:
+        values = values.cast(pl.String).str.strip_suffix(".0")
+    elif dtype != pl.String:
+        raise request.refuse_cell(values, values.is_not_null(), _advice_on_numbers(dtype))
+    times = parse_times(values, request)
+    if times.is_odd is not None:
+        if not format and values.filter(times.is_odd).cast(pl.Float64, strict=False).count() == values.count():
+            raise request.refuse_cell(values, times.is_odd, _advice_on_numbers(pl.Float64()))
+        like = f' in the format "{times.format}"' if times.format else ""
+        raise request.refuse_cell(
+            values,
+            times.is_odd,
+            f"which is not a date or time{like}. Correct or empty the cell, or declare the column's format, "
+            'such as "%d/%m/%Y %H:%M".',
+        )
+    return settle_parsed(times, request)
+
+
+def _advice_on_numbers(dtype: pl.DataType) -> str:
+    if not dtype.is_numeric():
+        return "which is not a date or time. Name a column of dates or times."
+    return (
+        'a number where a date or time is needed. Declare the column\'s format: "%Y%m%d" for 20240131, "%Y" for years, '
+        '"%s" for seconds since 1970. Format a spreadsheet\'s day numbers as dates before saving it.'
+    )
+
+
+def settle_parsed(times: Times, request: Request) -> tuple[pl.Series, Reading]:
+    values, frozen = times.values, request.frozen
+    if frozen and frozen.zone and _zone_of(values):
+        values = values.dt.convert_time_zone(frozen.zone)
+    return settle(values, request, times.format)
+
+
+def settle(values: pl.Series, request: Request, format: str | None = None) -> tuple[pl.Series, Reading]:
+    """Dates or timestamps as whichever of the two the column is."""
+    declared, frozen = request.declared, request.frozen
+    is_date = isinstance(values.dtype, pl.Date)
+    if request.role is Role.MOMENT:
+        wants_date = False
+    elif declared.kind in (Kind.DATE, Kind.TIME):
+        wants_date = declared.kind == Kind.DATE
+    elif frozen and frozen.type in ("date", "time"):
+        wants_date = frozen.type == "date"
+    else:
+        wants_date = is_date or (request.learning and is_all_midnight(_in_zone(values, declared.zone)))
+
+    if wants_date:
+        if _zone_of(values):
+            values = _in_zone(values, declared.zone or (frozen.zone if frozen else None))
+        return values if is_date else values.dt.date(), Reading("date", format, _zone_of(values))
+    values = _in_zone(values.cast(pl.Datetime("us")) if is_date else values, declared.zone)
+    return values, Reading("time", format, _zone_of(values))
+
+
+def _zone_of(values: pl.Series) -> str | None:
+    return getattr(values.dtype, "time_zone", None)
+
+
+def _in_zone(values: pl.Series, zone: str | None) -> pl.Series:
+    """Of a repeated wall-clock time the first is meant, and a skipped one moves forward."""
+    if zone is None:
+        return values
+    if _zone_of(values):
+        return values.dt.convert_time_zone(zone)
+    zoned = each_cell(values, CELL.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null"))
+    if zoned.null_count() == values.null_count():
+        return zoned
+    day_before = (values - _DAY).dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    return zoned.fill_null((day_before + _DAY).cast(zoned.dtype))
+
+
+def is_all_midnight(values: pl.Series) -> bool:
+    if not isinstance(values.dtype, pl.Datetime) or is_all_null(values):
+        return False
+    # Nearly every column of real timestamps is told by one cell.
+    for cell in (values[0], values[len(values) // 2], values[-1]):
+        if cell is not None and cell.time() != time.min:
+            return False
+    return bool(each_cell(values, (CELL.dt.time() == time.min).all()).item())

@@ -1,0 +1,126 @@
+import gzip
+import random
+from contextlib import suppress
+from datetime import date
+
+import pytest
+
+from plainfeat.errors import PlainfeatError
+
+CLEAN = "id,town,price,day\n1,Zürich,2.5,2024-03-25\n2,Besançon,1200.75,2024-05-02\n3,Cork,,2024-06-01\n"
+EXPECTED = {
+    "id": [1, 2, 3],
+    "town": ["Zürich", "Besançon", "Cork"],
+    "price": [2.5, 1200.75, None],
+    "day": [date(2024, 3, 25), date(2024, 5, 2), date(2024, 6, 1)],
+}
+SAVED_AS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+    "thousands": CLEAN.replace("1200.75", '"1,200.75"'),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "code page": CLEAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "title": "Orders of 2024\n\n" + CLEAN,
+    "padded title": "Orders,,,\n,,,\n" + CLEAN,
+    "export details": "Source,Shop\nPrinted,2024-07-01\n\n" + CLEAN,
+    "separator line": "sep=,\n" + CLEAN,
+    "blank rows": CLEAN.replace("\n2", "\n\n  \n2") + ",,,\n\n",
+    "spaces": CLEAN.replace(",", " , "),
+    "space before a quote": CLEAN.replace(",", ", ").replace("1200.75", '"1,200.75"'),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "n/a": CLEAN.replace(",,", ",n/a,"),
+    "NA": CLEAN.replace(",,", ",NA,"),
+    "separate accents": CLEAN.replace("ü", "u\u0308"),
+    "capital names": CLEAN.replace("id,town", "ID,Town"),
+}
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_a_file_reads_the_same_however_it_was_saved(saved, way):
+    table = saved(SAVED_AS[way])
+    assert len(table.names) == 4
+    assert {name: table.column(name).to_list() for name in EXPECTED} == EXPECTED
+
+
+def test_the_first_accent_may_come_late(saved):
+    content = "id,town\n" + "1,Cork\n" * 40_000 + "2,Besançon\n"
+    assert saved(content.encode("cp1252")).column("town")[-1] == "Besançon"
+
+
+def test_inch_marks_are_not_quotes(saved):
+    assert saved('id,item\n1,5" nail\n2,hook\n3,7" nail\n').column("item").to_list() == ['5" nail', "hook", '7" nail']
+
+
+def test_a_blank_line_in_a_single_column_is_a_missing_value(saved):
+    assert saved("amount\n1\n\n3\n\n").column("amount").to_list() == [1, None, 3]
+
+
+def test_a_header_alone_is_a_table_with_no_rows(saved):
+    table = saved("id,amount\n")
+    assert (table.names, table.height, len(table.column("amount"))) == (["id", "amount"], 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        (",amount\n0,5\n1,7\n", ["", "amount"]),
+        ("0,1,2\n5,6,9\n", ["0", "1", "2"]),
+        ("country,2019,2021\nFR,1,2\n", ["country", "2019", "2021"]),
+        ("a,,c\n1,x,3\n4,y,6\n", ["a", "", "c"]),
+        ("Printed,2024-07-01\n\nid,amount\n1,5\n2,7\n", ["id", "amount"]),
+        ("Orders\nid,amount\n1,5\n", ["id", "amount"]),
+        ("Who,,What,\nid,name,item,price\n1,Al,nail,2\n2,Bo,hook,3\n", ["id", "name", "item", "price"]),
+    ],
+)
+def test_the_header_is_found(saved, content, names):
+    assert saved(content).names == names
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "orders.csv is empty"),
+        ("\n \n", "orders.csv is empty"),
+        ("a,b,a\n1,2,3\n", '2 columns named "a"'),
+        ("a,b\n1,2\n3,4\n5,6,7\n8,9\n", "line 4, has 3 values"),
+        ('a,b\n1,x\n2,"y\n3,z\n4,w\n', "line 3, opens a quote"),
+        ("a,b,c\n1,2,3\n4,5,6\n7,8", "cut short"),
+        ("1,Al,2.5\n7,Bo,3.5\n", "has no header"),
+        ("item,price\nnail,2\nhook,3\nTotal,5\n", "line 4, looks like a row of totals"),
+        ("item,price\nnail,2\nhook,3\n,5\n", "looks like a row of totals"),
+        ("item,price\nnail,2\nhook,3\n\nSource: the shop\n", "line 5, looks like a note"),
+        (gzip.compress(CLEAN.encode())[:-12], "damaged gzip"),
+        (bytes(range(256)) * 4, "not a text file"),
+    ],
+)
+def test_a_broken_file_is_refused_with_its_cause(saved, content, message):
+    with pytest.raises(PlainfeatError, match=message):
+        saved(content)
+
+
+def test_line_numbers_count_titles_blank_rows_and_breaks_in_cells(saved):
+    table = saved('Orders\n\nnote,price\n"two\nlines",1.5\n\na,2.5\nb,about 3\n')
+    with pytest.raises(PlainfeatError, match='"about 3" at line 8'):
+        table.column("price")
+
+
+def test_damage_gives_a_table_or_a_refusal(saved):
+    rng = random.Random(0)
+    for _ in range(150):
+        content = bytearray(CLEAN.encode())
+        for _ in range(rng.randint(1, 8)):
+            start = rng.randrange(len(content))
+            content[start : start + rng.randint(0, 6)] = bytes([rng.choice(b',;"\n\r\t \0\xff-.e9')])
+        with suppress(PlainfeatError):
+            table = saved(bytes(content), learning=True)
+            for name in table.names:
+                with suppress(PlainfeatError):
+                    assert len(table.column(name)) == table.height
