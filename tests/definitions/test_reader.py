@@ -15,9 +15,9 @@ ORDERS, CALLS = pf.Events("orders", key="id", time="t"), pf.Events("phone calls"
 STORES = pf.Lookup("stores", key="store")
 TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[\w.]+|\s+|.')
 STRAY_VALUES = [
-    "None", "True", "-1", "0", "1e999", "9" * 30, "1j", 'b"a"', '""', '"0d"', '"1d"', '"/"', "[]", "[[]]", "{}", '{"a": 1}',
-    "(1, 2)", "orders", "stores", 'orders.last("1d")', "orders.count()", 'col("a")', "pf.Column()", "pf.line((0, 0), (1, 1))",
-    'pf.timestamp("0001-01-01T00:00+05:00")',
+    "None", "True", "-1", "0", "1e999", "9" * 30, "1j", 'b"a"', '""', '"0d"', '"1d"', '"/"', "[]", "[[]]", "{}",
+    '{"a": 1}', "(1, 2)", "orders", "stores", 'orders.last("1d")', "orders.count()", 'col("a")', "pf.Column()",
+    "pf.line((0, 0), (1, 1))", 'pf.timestamp("0001-01-01T00:00+05:00")',
 ]  # fmt: skip
 
 

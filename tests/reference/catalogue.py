@@ -1,6 +1,7 @@
 """An example of every declared aggregate and operation, built from its declaration, so a new one is tested unasked."""
 
 import inspect
+import random
 from collections.abc import Iterator
 from itertools import cycle
 
@@ -18,6 +19,12 @@ OPERANDS = {
     "time": (col("due"), col("ended")),
 }
 CONSTANTS = {"edges": [-1, 0, 2.5], "values": [1, 2.5], "prefix": "a", "text": ".", "unit": "hours"}
+# Shortest first: `sample` draws from the longer ones, which hold enough records to tell aggregates apart.
+WINDOWS = {
+    "last": ("21600s", "90m", "36h", "1d", "10d", "2w", "1mo", "1y"),
+    "previous_calendar": ("day", "week", "month", "quarter", "year"),
+    "last_events": (1, 3, 6),
+}
 TRENDS = ("ratio_to_earlier", "change_from_earlier", "no_earlier_activity")
 
 
@@ -38,14 +45,7 @@ def aggregates_of(records, arguments=ARGUMENTS) -> Iterator[pf.Feature]:
 
 def windows_of(records) -> list:
     """Every kind of window that a feature can have, in every unit."""
-    lengths = ("21600s", "90m", "36h", "1d", "10d", "2w", "1mo", "1y")
-    periods = ("day", "week", "month", "quarter", "year")
-    return [
-        records,
-        *map(records.last, lengths),
-        *map(records.previous_calendar, periods),
-        *map(records.last_events, (1, 3)),
-    ]
+    return [records, *(getattr(records, method)(size) for method, sizes in WINDOWS.items() for size in sizes)]
 
 
 def against_the_past(aggregate) -> list[pf.Feature]:
@@ -54,6 +54,20 @@ def against_the_past(aggregate) -> list[pf.Feature]:
     is_label = rule.name in ("latest", "first", "most_common")
     trends = [] if is_label else [getattr(aggregate, trend)() for trend in TRENDS]
     return [aggregate.earlier(), aggregate.earlier().earlier(), *trends]
+
+
+def sample(records, chance: random.Random, arguments=ARGUMENTS) -> list[pf.Feature]:
+    """Every aggregate over all history, a length of time, a calendar period and the latest events.
+
+    Some are filtered, and each windowed one is also set against its past.
+    """
+    features = []
+    for method, sizes in [(None, ()), *WINDOWS.items()]:
+        chosen = records.where(col("y") >= 0) if chance.random() < 0.4 else records
+        window = getattr(chosen, method)(chance.choice(sizes[-4:])) if method else chosen
+        for aggregate in aggregates_of(window, arguments):
+            features += [aggregate, chance.choice(against_the_past(aggregate))] if method else [aggregate]
+    return features
 
 
 def operation(name: str, operands=OPERANDS) -> pf.Feature:

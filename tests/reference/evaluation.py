@@ -113,7 +113,7 @@ class Row:
         return cleaned(self.cells[name], self.columns.get(name, declared), zone)
 
     def view(self, zone: str | None = None) -> Viewpoint:
-        at = self.stored(self.time, zone=zone) if self.time else None
+        at = self.stored(self.time, zone=zone) if self.time is not None else None
         if clock.is_date(at):
             at = cleaned(at, Column(kind="time"), zone)
         own_zone = at.tzinfo if at else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, tzinfo
+from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -86,7 +87,7 @@ class Record:
     def key(self) -> list[object]:
         return [self.stored(name) for name in self.table.key]
 
-    @property
+    @cached_property
     def time(self) -> datetime:
         return instant(self.stored(self.table.time), self.view.zone)
 

@@ -1,7 +1,7 @@
 """Small seeded data sets that crowd their records onto the edges: window bounds, ties, month ends, clock changes."""
 
 import random
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
@@ -68,9 +68,6 @@ class World:
     rows: pl.DataFrame
     tables: dict[str, pl.DataFrame]
 
-    def with_events(self, frame: pl.DataFrame) -> "World":
-        return replace(self, tables=self.tables | {"events": frame})
-
 
 _LATE, _OBSERVED = {"known": "recorded"}, {"observed_from": "joined"}
 _LATE_COLUMNS = {"x": pf.Column(known="rated"), "kind": pf.Column(known="10d"), "flag": pf.Column(known="36h")}
@@ -112,9 +109,9 @@ RECIPES = {
 }
 
 
-def make_world(recipe: Recipe, seed: int) -> World:
+def make_world(recipe: Recipe, seed: float | str) -> World:
     chance = random.Random(seed)
-    landmarks = chance.sample(LANDMARKS, 4)
+    landmarks = chance.sample(LANDMARKS, 3)
 
     def moment() -> datetime:
         return chance.choice(landmarks) + timedelta(days=chance.choice(DAYS_AWAY), minutes=chance.choice(MINUTES))
@@ -150,8 +147,8 @@ def make_world(recipe: Recipe, seed: int) -> World:
         invoice=some([*"ABCDEFG", None], n, pl.String),
     )
     stranger, n = "stranger" if key_type == pl.String else 404, recipe.rows
-    at = [moment() if chance.random() < 0.95 else None for _ in range(n)]
-    joined = after(at, [0, -1, -24, -72, -24 * 20, -24 * 62, -24 * 999, -24 * 999, -24 * 999, 24, None])
+    at = [moment() + timedelta(days=chance.choice([0, 0, 1, 10])) if chance.random() < 0.95 else None for _ in range(n)]
+    joined = after(at, [0, -1, -24, -72, -24 * 20, -24 * 62, *[-24 * 999] * 8, 24, None])
     rows = frame(
         n,
         {"at": at, "joined": joined, "due": after(at, LATENESS_HOURS), "ended": after(at, LATENESS_HOURS)},
