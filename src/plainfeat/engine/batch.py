@@ -12,7 +12,7 @@ from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Lit, Node, TableSpec, Trend, walk
 from plainfeat.definitions.windows import LastEvents, Next
 from plainfeat.engine.cells import StoredCells
-from plainfeat.engine.clock import ALWAYS, Clock, localised, zone_of
+from plainfeat.engine.clock import ALWAYS, Clock, localised, needs_nanoseconds, zone_of
 from plainfeat.engine.database import Database
 from plainfeat.engine.histories import Histories
 from plainfeat.engine.knowing import Standpoint
@@ -112,7 +112,10 @@ class Batch:
         if start is not None:
             given = self._scope.column(start, "time") if isinstance(start, str) else constant(start)
             observed_from = stretched(localised(given, spec.zone), len(at))
-        unit = Clock.fitting(at, times, times if observed_from is None else observed_from).unit
+        # Nanoseconds reach only from 1677 to 2262, so the rows' type alone doesn't bring them in.
+        unit = Clock.fitting(
+            times, *filter(needs_nanoseconds, (at,) if observed_from is None else (at, observed_from))
+        ).unit
         return self._standpoint(at, Clock(zone_of(at), unit)), at, observed_from
 
     def _standpoint(self, at: pl.Series, clock: Clock) -> Standpoint:

@@ -43,7 +43,7 @@ class Cells(ABC):
 
     def no_such(self, name: str, other_names: tuple[str, ...] = ()) -> PlainfeatError:
         advice = did_you_mean(name, [*self.names, *self.derived, *other_names])
-        return PlainfeatError(f'There is no column "{name}" in {self.label}. {advice}')
+        return PlainfeatError(f'{self.label} has no column "{name}". {advice}')
 
     @property
     @abstractmethod
@@ -75,7 +75,8 @@ class StoredCells(Cells):
     def read(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> pl.Series:
         declared = self.declared(name) if declared == UNDECLARED else declared
         if (name, use, declared) not in self._read:
-            values = getattr(self.table, use)(name, declared)
+            # Unnamed, since Polars' own methods take some names for patterns.
+            values = getattr(self.table, use)(name, declared).alias("")
             self._read[name, use, declared] = cleaned(values, declared, self.zone)
         return self._read[name, use, declared]
 

@@ -10,7 +10,7 @@ from plainfeat.definitions.durations import DAY_SECONDS, Duration
 from plainfeat.definitions.windows import CALENDAR_PERIODS
 from plainfeat.engine.values import blanked, presence
 from plainfeat.engine.zones import for_each_day, instant_seconds, wall_seconds
-from plainfeat.kernels.arrays import Integers
+from plainfeat.kernels.arrays import Integers, Numbers
 
 # Later and earlier than every real time. Arithmetic stops at them and never wraps.
 NEVER = int(np.iinfo(np.int64).max)
@@ -145,6 +145,15 @@ def localised(times: pl.Series, zone: str | None) -> pl.Series:
     unzoned = Clock.fitting(times)
     clock = Clock(zone, unzoned.unit)
     return blanked(clock.series(clock.localised(unzoned.ticks(times, missing=0))), presence(times)).alias(times.name)
+
+
+def needs_nanoseconds(times: pl.Series) -> bool:
+    return _unit_of(times) == "ns" and bool((times.to_physical() % 1_000 != 0).any())
+
+
+def elapsed(earlier: Integers, later: Integers) -> Numbers:
+    """In ticks. Unsigned, because two times in nanoseconds can be further apart than a signed integer holds."""
+    return (later - earlier).view(np.uint64).astype(np.float64)
 
 
 def zone_of(times: pl.Series) -> str | None:

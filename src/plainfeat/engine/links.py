@@ -14,7 +14,9 @@ Route = tuple[Link, ...]
 def locate(node: Col | LookupValue, cells: Cells, sources: Sources) -> tuple[Route, str]:
     """The route from `cells` to the table that holds the column, and the column's name there."""
     if isinstance(node, LookupValue):
-        return _route_to_lookup(node, cells), node.column
+        start = _route_to_lookup(node, cells)
+        rest, name = locate(Col(node.column), sources.cells(node.table), sources)
+        return start + rest, name
     if cells.spec is None or cells.has(node.name):
         return (), node.name
     lookups = {lookup: sources.cells(lookup) for lookup in cells.spec.linked()}
@@ -26,7 +28,7 @@ def locate(node: Col | LookupValue, cells: Cells, sources: Sources) -> tuple[Rou
             f'Column "{node.name}" is not in {cells.label} but in {listed([repr(o.name) for o in owners])}, to which '
             f'it links. Say which is meant, as in {owners[0].name}["{node.name}"].'
         )
-    return _route(cells.spec, owners[0]), node.name
+    return _route(cells.spec, owners[0], node.name), node.name
 
 
 def _route_to_lookup(node: LookupValue, cells: Cells) -> Route:
@@ -36,23 +38,23 @@ def _route_to_lookup(node: LookupValue, cells: Cells) -> Route:
     if node.via or cells.spec is None:
         route: Route = (Link(node.via or first.on, first),)
     else:
-        route = _route(cells.spec, first)
-    return route + _route(first, node.table) if node.through else route
+        route = _route(cells.spec, first, node.column)
+    return route + _route(first, node.table, node.column) if node.through else route
 
 
-def _route(start: TableSpec, lookup: TableSpec) -> Route:
+def _route(start: TableSpec, lookup: TableSpec, column: str) -> Route:
     """The shortest, which must be the only one of its length."""
     routes = sorted((route for route in _routes(start) if route[-1].lookup == lookup), key=len)
     if not routes:
         raise PlainfeatError(
             f'"{start.name}" has no link to the lookup "{lookup.name}". Declare one with links=, or name the column '
-            "that holds its key with .value(..., via=)."
+            f'that holds its key with {lookup.name}.value("{column}", via=...).'
         )
     if len(routes) > 1 and len(routes[0]) == len(routes[1]):
         starts = listed(list(dict.fromkeys(repr(", ".join(route[0].columns)) for route in routes)))
         raise PlainfeatError(
             f'"{start.name}" reaches the lookup "{lookup.name}" in more than one way, by {starts}. '
-            "Say which with .value(..., via=)."
+            f'Say which with {lookup.name}.value("{column}", via=...).'
         )
     return routes[0]
 

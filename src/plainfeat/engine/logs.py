@@ -59,9 +59,10 @@ def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
     gaps = {name: presence(values) for name, values in needed.items() if values.has_nulls()}
     is_usable = reduce(np.logical_and, gaps.values()) if gaps else None
     if is_usable is not None:
-        count, lacking = cells.height - np.count_nonzero(is_usable), " or ".join(f'"{name}"' for name in gaps)
+        count = cells.height - np.count_nonzero(is_usable)
+        lacking = " or ".join(f'no {"time" if name == spec.time else "key"} in "{name}"' for name in gaps)
         records, were = ("record", "was") if count == 1 else ("records", "were")
-        sources.warn_once(spec.name, f"{count:,} {records} of {cells.label} had no {lacking} and {were} left out.")
+        sources.warn_once(spec.name, f"{count:,} {records} of {cells.label} had {lacking} and {were} left out.")
 
     # A record can't be placed until its key and its time are known, too.
     moments = [scope.moments(mask) for mask in scope.key_masks((*spec.key, spec.time))]

@@ -6,8 +6,8 @@ import numpy as np
 
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.windows import Last, Next, PreviousCalendar, Window
-from plainfeat.engine.clock import Clock
-from plainfeat.kernels.arrays import Flags, Integers, Places, take
+from plainfeat.engine.clock import ALWAYS, Clock, elapsed
+from plainfeat.kernels.arrays import Flags, Integers, Numbers, Places, take
 from plainfeat.kernels.grouping import arrange
 
 
@@ -75,8 +75,13 @@ class Queries:
             return self.places >= 0
         return take(self.times(start) >= self.observed_from, self.places, False)
 
-    def observed_stretch(self, window: Window) -> tuple[Integers, Integers]:
-        """The part of each query's window that is from `observed_from` on."""
+    def observed_ticks(self, window: Window) -> Numbers:
+        """How much of each query's window is from `observed_from` on."""
         start, end = edges_of(window)
         starts = [times for times in (start and self.times(start), self.observed_from) if times is not None]
-        return np.maximum.reduce(starts), self.times(end)
+        ticks = elapsed(np.maximum.reduce(starts), self.times(end))
+        if start and self.observed_from is None and starts[0].min(initial=0) < ALWAYS + self.clock.per_second:
+            # The window reaches further back than nanoseconds do.
+            coarse, now = Clock(self.clock.zone, "us"), self.now // 1_000
+            return 1_000 * elapsed(edge_times(coarse, now, start), edge_times(coarse, now, end))
+        return ticks

@@ -84,7 +84,7 @@ def snapshot_rows(database: Database, spec: TableSpec, times: pl.Series, where: 
     examples[index.codes[usable]] = usable
     # Positional names, since a sort would read some of the user's as patterns.
     keys = pl.DataFrame({str(n): part.values.gather(examples) for n, part in enumerate(log.key)})
-    order = keys.select(pl.arg_sort_by(pl.all())).to_series().to_numpy()
+    order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
     keys, first_known = keys[order], first_known[order]
 
     ticks = clock.ticks(times)

@@ -10,6 +10,7 @@ import polars as pl
 from plainfeat.definitions.durations import ELAPSED_SECONDS, Duration
 from plainfeat.definitions.nodes import Aggregate
 from plainfeat.definitions.rules import AGGREGATES
+from plainfeat.engine.clock import elapsed
 from plainfeat.engine.cuts import Cut
 from plainfeat.engine.selections import Argument
 from plainfeat.engine.values import Holds, blanked, gathered, holds
@@ -74,7 +75,7 @@ class Summary:
 
     def ages(self, positions: Numbers | Places) -> Numbers:
         times = take(self.times, positions.astype(np.int32, copy=False))
-        return np.where(positions >= 0, _elapsed(times, self.cut.bounds.queries.now), np.nan)
+        return np.where(positions >= 0, elapsed(times, self.cut.bounds.queries.now), np.nan)
 
     def moment(self, name: str) -> Numbers:
         return self.cut.shared(Moments, lambda: self.cut.reports(Moments, Inputs(self.argument.numbers)))[name]
@@ -132,13 +133,13 @@ class Summary:
 
     def rate(self) -> pl.Series:
         amounts = self.cut.counts if self.given is None else self.moment("sum")
-        observed = _elapsed(*self.cut.bounds.queries.observed_stretch(self.cut.window))
+        observed = self.cut.bounds.queries.observed_ticks(self.cut.window)
         return self.numbers(_finite(amounts * (self.setting_ticks / observed)))
 
     def mean_gap(self) -> pl.Series:
         gaps, covered = (
             self.cut.counts - 1,
-            _elapsed(take(self.times, self.cut.firsts), take(self.times, self.cut.lasts)),
+            elapsed(take(self.times, self.cut.firsts), take(self.times, self.cut.lasts)),
         )
         return self.numbers(np.where(gaps > 0, covered / gaps / self.setting_ticks, np.nan))
 
@@ -163,11 +164,6 @@ class Summary:
             for ends in (starts, stops)
         )
         return self.integers(by_end - before)
-
-
-def _elapsed(earlier: Integers, later: Integers) -> Numbers:
-    """Unsigned, because two times in nanoseconds can be further apart than a signed integer holds."""
-    return (later - earlier).view(np.uint64).astype(np.float64)
 
 
 def _finite(numbers: Numbers) -> Numbers:
