@@ -1,5 +1,8 @@
 """Features that read as one sentence and use only what was known at prediction time."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.snapshots import snapshots
 from plainfeat.definitions.columns import Column
@@ -10,20 +13,51 @@ from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.sources import Events, Lookup, Versions
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
 
+if TYPE_CHECKING:
+    from plainfeat.api.comparison import compare, group
+    from plainfeat.api.discovery import discover, fit
+    from plainfeat.api.model import Model, load
+
+# Loaded on first use, since the search brings Numba with it.
+_MODULE_OF = {
+    "Model": "model",
+    "compare": "comparison",
+    "discover": "discovery",
+    "fit": "discovery",
+    "group": "comparison",
+    "load": "model",
+}
+
 __all__ = [
     "Column",
     "Events",
     "Feature",
     "FeatureSet",
     "Lookup",
+    "Model",
     "PlainfeatError",
     "PlainfeatWarning",
     "Versions",
     "col",
+    "compare",
     "constant",
+    "discover",
+    "fit",
+    "group",
     "line",
+    "load",
     "read_feature",
     "snapshots",
     "timestamp",
     "when",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'plainfeat' has no attribute {name!r}")
+    return getattr(import_module(f"plainfeat.api.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

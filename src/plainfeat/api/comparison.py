@@ -1,0 +1,65 @@
+"""`group` and `compare`: which features overlap, and how sets of them do against each other."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from plainfeat.api import arguments
+from plainfeat.api.arguments import Features
+from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.setup import set_up
+from plainfeat.definitions.expressions import Feature
+from plainfeat.errors import PlainfeatError
+from plainfeat.search.candidates import users_candidate
+from plainfeat.search.comparison import compare_sets
+from plainfeat.search.findings import Grouping
+from plainfeat.search.grouping import group_members
+from plainfeat.search.pool import bin_candidates
+from plainfeat.search.profiles import sample_of
+from plainfeat.search.steering import Steering
+
+
+def group(
+    features: Features, rows: Any, tables: Mapping[str, Any] | None = None, *, time: str | None = None
+) -> Grouping:
+    """Which features overlap: a sequence of groups, each with a `name`, its `chosen` member and its `runners_up`."""
+    if not isinstance(features, FeatureSet):
+        named = arguments.named_nodes(features, "features")
+        features = FeatureSet({name: Feature(node) for name, node in named.items()}, time)
+    whole = features.batch(rows, tables, learning=True)
+    batch = features.batch(whole.rows.take(sample_of(whole.rows.height)), whole.database)
+    candidates = [users_candidate(name, feature.node) for name, feature in features.items()]
+    binned = bin_candidates(candidates, batch.values([candidate.node for candidate in candidates]))
+    return group_members(dict(zip(features, binned, strict=True)))
+
+
+def compare(
+    sets: Mapping[str, Features],
+    rows: Any,
+    tables: Mapping[str, Any] | None = None,
+    target: Any = None,
+    *,
+    metric: str | None = None,
+    test: Any = None,
+    seed: int = 0,
+    **question: Any,
+) -> pl.DataFrame:
+    """Score sets of features on the same development folds. The fresh rows stay unseen.
+
+    There is a line for each set: its size, its score, how far that is behind the best with a 95% interval, and
+    whether it is within noise of the best. The other options are `discover`'s that describe the question.
+    """
+    if not isinstance(sets, Mapping) or not sets or target is None:
+        raise PlainfeatError(
+            'compare takes named sets of features and a target: compare({"small": f1}, rows, target="y").'
+        )
+    named = {name: arguments.named_nodes(features, f'The set "{name}"') for name, features in sets.items()}
+    for features in sets.values():
+        if isinstance(features, FeatureSet):
+            question["time"] = question.get("time") or features.time
+            question["columns"] = {**features.columns, **(question.get("columns") or {})}
+    own = [node for nodes in named.values() for node in nodes.values()]
+    setup = set_up(rows, tables, target=target, own=own, infers_tables=False, **question)
+    steering = Steering(metric=metric, test=arguments.fresh_part(test), seed=arguments.whole_number(seed, "seed"))
+    return compare_sets(setup.problem, {name: setup.as_inputs(nodes) for name, nodes in named.items()}, steering)

@@ -1,0 +1,144 @@
+"""A fitted model: its features, its effects, and what the search found."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from plainfeat.api.feature_set import FeatureSet
+from plainfeat.definitions.expressions import Feature
+from plainfeat.errors import PlainfeatError
+from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.bases import Floats
+from plainfeat.models.metrics import TASK_METRICS, Evaluation, evaluate
+from plainfeat.models.question import Question
+from plainfeat.search.findings import Findings
+
+if TYPE_CHECKING:
+    from plainfeat.storage.model_file import SavedModel
+
+Tables = Mapping[str, Any] | None
+
+
+class Model:
+    """Made by `discover`, `fit` or `load`. A prediction is a baseline plus one effect for each feature."""
+
+    def __init__(
+        self,
+        features: FeatureSet,
+        additive: AdditiveModel,
+        question: Question,
+        findings: Findings,
+        fitted_sentences: Mapping[str, str] | None = None,
+    ) -> None:
+        _check_definitions(features, additive, fitted_sentences or {})
+        self._features, self._additive, self._question, self._findings = features, additive, question, findings
+
+    @property
+    def features(self) -> FeatureSet:
+        return self._features
+
+    @property
+    def additive(self) -> AdditiveModel:
+        """The baseline and each feature's table of effects."""
+        return self._additive
+
+    @property
+    def findings(self) -> Findings:
+        """The scores on fresh rows, what each feature adds, the groups, and what was left out."""
+        return self._findings
+
+    @property
+    def task(self) -> str:
+        """ "regression", "binary" or "multiclass"."""
+        return self._additive.task.name
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        if self.task == "regression":
+            raise AttributeError("A regression model has no classes.")
+        return np.array(self._additive.task.classes)
+
+    def predict(self, rows: Any, tables: Tables = None) -> NDArray[Any]:
+        """A value for each row, or its likeliest class."""
+        expected = self._expected(rows, tables)
+        if self.task == "regression":
+            return expected[:, 0]
+        return np.asarray(self.classes_[self._additive.chances(expected).argmax(axis=1)])
+
+    def predict_proba(self, rows: Any, tables: Tables = None) -> Floats:
+        """For each row, the chance of each of `classes_`."""
+        if self.task == "regression":
+            raise PlainfeatError("A regression model predicts values, not chances. Use predict.")
+        return self._additive.chances(self._expected(rows, tables))
+
+    def evaluate(self, rows: Any, tables: Tables = None, target: Any = None) -> Evaluation:
+        """Scores on labelled rows, with intervals. `target` is needed only where the rows don't hold it."""
+        from plainfeat.api.setup import problem_for
+
+        problem = problem_for(
+            self._features.batch(rows, tables), self._features, self._question, self._additive.task, target
+        )
+        expected = self._expected(problem.rows, problem.database)
+        metrics = TASK_METRICS[self._additive.task.name]
+        return evaluate(metrics, metrics, problem.outcomes, expected, problem.weights, problem.entities)
+
+    def eligible(self, tables: Tables, at: Any) -> Any:
+        """For a model found from a log: a row for everyone who would get a prediction at that time."""
+        from plainfeat.api.setup import rows_at
+
+        return rows_at(self._features, self._question, tables, at)
+
+    def with_features(self, features: Mapping[str, Feature]) -> "Model":
+        """The same model under new wording. A feature whose meaning differs is refused: that needs a new fit."""
+        own = self._features
+        replaced = FeatureSet({**own, **features}, own.time, columns=own.columns, readings=own.readings)
+        sentences = {name: feature.describe() for name, feature in own.items()}
+        return Model(replaced, self._additive, self._question, self._findings, sentences)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write everything that the model is to one JSON file."""
+        from plainfeat.storage.model_file import write_model
+
+        write_model(self._saved(), path)
+
+    def _saved(self) -> "SavedModel":
+        from plainfeat.storage.model_file import SavedModel
+
+        own = self._features
+        nodes = {name: feature.node for name, feature in own.items()}
+        return SavedModel(nodes, own.time, own.columns, own.readings, self._question, self._additive, self._findings)
+
+    def _values(self, rows: Any, tables: Any) -> tuple[dict[str, pl.Series], int]:
+        batch = self._features.batch(rows, tables)
+        values = batch.values([feature.node for feature in self._features.values()])
+        return dict(zip(self._features, values, strict=True)), batch.rows.height
+
+    def _expected(self, rows: Any, tables: Any) -> Floats:
+        return self._additive.expected(*self._values(rows, tables))
+
+
+def load(path: str | PathLike[str]) -> Model:
+    """Read a model that `Model.save` wrote."""
+    from plainfeat.storage.model_file import read_model
+
+    saved = read_model(path)
+    named = {name: Feature(node) for name, node in saved.features.items()}
+    features = FeatureSet(named, saved.time, columns=saved.columns, readings=saved.readings)
+    return Model(features, saved.additive, saved.question, saved.findings, saved.sentences)
+
+
+def _check_definitions(features: FeatureSet, additive: AdditiveModel, fitted_sentences: Mapping[str, str]) -> None:
+    fitted = {term.feature: term.fingerprint for term in additive.terms}
+    if unmatched := sorted(set(fitted) ^ set(features)):
+        raise PlainfeatError(f'The model\'s effects and features differ in "{unmatched[0]}". Refit the model.')
+    for name, feature in features.items():
+        if feature.fingerprint != fitted[name]:
+            was = f" on {fitted_sentences[name]!r}" if name in fitted_sentences else " on another definition"
+            raise PlainfeatError(
+                f'The effect of "{name}" was fitted{was}, but it is now defined as {feature.describe()!r} '
+                f"({feature!r}). Restore the definition, or refit the model with pf.fit."
+            )

@@ -1,0 +1,111 @@
+"""Candidates as one byte a row, and a quick estimate of what each would add to a model."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plainfeat.kernels.compiling import kernel, step
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.uint8]
+
+CODES = 256
+MISSING = CODES - 1
+_GROUPS = 8
+
+
+@kernel
+def bin_numbers(values: Floats, ordered: Floats, cuts: Floats, codes: Codes, means: Floats, counts: Floats) -> None:
+    """Code each value by its bin. `ordered` is the values sorted, NaN last; bins start at the shares in `cuts`.
+
+    Equal values share a bin, and a value that many rows have gets one to itself.
+    """
+    present = len(ordered)
+    while present and np.isnan(ordered[present - 1]):
+        present -= 1
+    distinct = 1
+    for row in range(1, present):
+        distinct += ordered[row] != ordered[row - 1]
+    lowest = np.full(CODES, np.inf)
+    code, cut, start = -1, 0, 0
+    while start < present:
+        stop = start + 1
+        while stop < present and ordered[stop] == ordered[start]:
+            stop += 1
+        is_due = cut < len(cuts) and start >= cuts[cut] * present
+        if code < MISSING - 1 and (code < 0 or distinct <= MISSING or is_due or (stop - start) * 50 > present):
+            code += 1
+            lowest[code] = ordered[start]
+            while cut < len(cuts) and start >= cuts[cut] * present:
+                cut += 1
+        counts[code] += stop - start
+        means[code] += (ordered[start] - lowest[code]) * (stop - start)
+        start = stop
+    for used in range(code + 1):
+        means[used] = lowest[used] + means[used] / counts[used]
+    counts[MISSING] = len(ordered) - present
+    for row in range(len(values)):
+        found = np.uint32(0)
+        for width in (128, 64, 32, 16, 8, 4, 2, 1):
+            found += np.uint32(width) * np.uint32(lowest[found + np.uint32(width)] <= values[row])
+        codes[row] = MISSING if np.isnan(values[row]) else found
+
+
+@kernel
+def screen(
+    codes: Codes, means: Floats, is_category: NDArray[np.bool_], rows: Floats, noise: float, gains: Floats
+) -> None:
+    """Add to `gains` the fall in loss from fitting each candidate alone to the model's errors.
+
+    `rows` has, for each row: its weight, its weighted error, and its weighted score, centred and of unit length.
+    The last lets a candidate that mostly repeats the model be judged on the part that doesn't.
+    """
+    sums, positions = np.empty((CODES, 3)), np.empty(CODES)
+    groups = np.empty((_GROUPS + 1, 2))
+    for candidate in range(len(codes)):
+        sums[:] = 0
+        for row in range(codes.shape[1]):
+            code = codes[candidate, row]
+            sums[code, 0] += rows[row, 0]
+            sums[code, 1] += rows[row, 1]
+            sums[code, 2] += rows[row, 2]
+        total, present = sums[:, 0].sum(), sums[:MISSING, 0].sum()
+        if is_category[candidate]:
+            gains[candidate] += _steps_gain(sums, 20 * total / codes.shape[1], noise)
+            continue
+        groups[:] = 0
+        below = 0.0
+        for code in range(MISSING):
+            positions[code] = (below + sums[code, 0] / 2) / max(present, 1e-300)
+            below += sums[code, 0]
+            group = min(int(positions[code] * _GROUPS), _GROUPS - 1)
+            groups[group, 0] += sums[code, 0]
+            groups[group, 1] += sums[code, 1]
+        groups[_GROUPS, 0], groups[_GROUPS, 1] = sums[MISSING, 0], sums[MISSING, 1]
+        line = max(_line_gain(sums, positions), _line_gain(sums, means[candidate]))
+        if 0 < present < total * (1 - 1e-9):
+            line += sums[MISSING, 1] ** 2 * total / (sums[MISSING, 0] * present) - noise
+        gains[candidate] += max(line - noise, _steps_gain(groups, 1e-9 * total, noise))
+
+
+@step
+def _steps_gain(sums: Floats, shrinkage: float, noise: float) -> float:
+    gain = 0.0
+    for group in range(len(sums)):
+        if sums[group, 0] > 0:
+            gain += (sums[group, 1] ** 2 - noise * sums[group, 0]) / (sums[group, 0] + shrinkage)
+    return gain
+
+
+@step
+def _line_gain(sums: Floats, positions: Floats) -> float:
+    weight, centre = 1e-300, 0.0
+    for code in range(MISSING):
+        weight += sums[code, 0]
+        centre += sums[code, 0] * positions[code]
+    spread, pull, repeated = 0.0, 0.0, 0.0
+    for code in range(MISSING):
+        offset = positions[code] - centre / weight
+        spread += sums[code, 0] * offset**2
+        pull += sums[code, 1] * offset
+        repeated += sums[code, 2] * offset
+    return pull**2 / max(spread - repeated**2, 0.02 * spread, 1e-300)

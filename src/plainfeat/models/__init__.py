@@ -1,0 +1,1 @@
+"""The additive model: its terms, fitting, scores and explanations."""

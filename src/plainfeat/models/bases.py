@@ -1,0 +1,135 @@
+"""How a feature's values are laid out as slots, each of which gets an effect.
+
+A value's effect is `(1 - fraction) * effect[slot] + fraction * effect[slot + 1]`. The last slot is "missing".
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from plainfeat.errors import PlainfeatError
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Level = bool | int | float | str
+
+# No statistic of fewer rows than this is learned, so a model file holds no single row's data.
+FEWEST_ROWS = 10
+
+
+class Places(NamedTuple):
+    slots: Indices
+    fractions: Floats
+
+
+@dataclass(frozen=True)
+class Knots:
+    """Straight pieces between knots. Past the end knots the effect is flat, or goes on where `extends`."""
+
+    knots: tuple[float, ...]
+    extends: bool = False
+    type: Literal["knots"] = "knots"
+
+    def __post_init__(self) -> None:
+        if len(self.knots) < 2 or not (np.diff(self.knots) > 0).all():
+            raise PlainfeatError("knots are two or more rising numbers")
+
+    @property
+    def size(self) -> int:
+        return len(self.knots) + 1
+
+    def place(self, values: pl.Series) -> Places:
+        return self.place_numbers(as_numbers(values))
+
+    def place_numbers(self, numbers: Floats) -> Places:
+        knots, missing = np.asarray(self.knots), np.isnan(numbers)
+        slots = np.searchsorted(knots[1:-1], numbers, side="right")
+        fractions = (numbers - knots[slots]) / np.diff(knots)[slots]
+        if not self.extends:
+            fractions = np.clip(fractions, 0, 1)
+        return Places(np.where(missing, len(knots), slots), np.where(missing, 0, fractions))
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A slot for each listed value, then one for any other value, whether rare in fitting or never seen."""
+
+    levels: tuple[Level, ...]
+    type: Literal["levels"] = "levels"
+
+    def __post_init__(self) -> None:
+        if len(set(self.levels)) < len(self.levels) or len({type(level) for level in self.levels}) > 1:
+            raise PlainfeatError("levels are different values of one type")
+
+    @property
+    def size(self) -> int:
+        return len(self.levels) + 2
+
+    @property
+    def other(self) -> int:
+        return len(self.levels)
+
+    def place(self, values: pl.Series) -> Places:
+        slots = np.full(len(values), self.other, np.intp)
+        if self.levels and values.null_count() < len(values):
+            levels = pl.Series(self.levels)
+            if values.dtype != levels.dtype:
+                values, levels = values.cast(pl.Float64, strict=False), levels.cast(pl.Float64, strict=False)
+            slots[:] = values.replace_strict(levels, range(self.other), default=self.other).to_numpy()
+        slots[values.is_null().to_numpy()] = self.other + 1
+        return Places(slots, np.zeros(len(values)))
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A curve for each slot of `groups`, for a feature whose values are a number and a group.
+
+    The slots run curve by curve, and each curve ends with its own "missing".
+    """
+
+    groups: Levels
+    curve: Knots
+    type: Literal["curves"] = "curves"
+
+    @property
+    def size(self) -> int:
+        return self.groups.size * self.curve.size
+
+    def place(self, values: pl.Series) -> Places:
+        number, group = values.struct.unnest()
+        return self.join(self.groups.place(group).slots, self.curve.place(number))
+
+    def join(self, groups: Indices, along: Places) -> Places:
+        return Places(groups * self.curve.size + along.slots, along.fractions)
+
+
+Basis = Knots | Levels | Curves
+
+
+def as_numbers(values: pl.Series) -> Floats:
+    """The values as floats, with NaN for missing."""
+    return values.cast(pl.Float64).to_numpy()
+
+
+def slot_masses(places: Places, size: int, weights: Floats | None = None) -> Floats:
+    """How many rows each slot stands for."""
+    weights = np.ones(len(places.slots)) if weights is None else weights
+    upper = weights * np.clip(places.fractions, 0, 1)
+    masses = np.bincount(places.slots, weights - upper, size + 1) + np.bincount(places.slots + 1, upper, size + 1)
+    return np.asarray(masses[:size], np.float64)
+
+
+def effects_at(effects: Floats, places: Places) -> Floats:
+    """Each row's effect, from a table with a row for each slot."""
+    steps = np.diff(effects, axis=0, append=effects[-1:])
+    return effects[places.slots] + places.fractions[:, None] * steps[places.slots]
+
+
+def common_levels(values: pl.Series, most: int) -> Levels:
+    """The values that enough rows have, the most common first."""
+    counts = values.drop_nulls().alias("value").value_counts(name="rows")
+    common = counts.filter(pl.col("rows") >= FEWEST_ROWS).sort("rows", "value", descending=[True, False])
+    return Levels(tuple(common["value"].head(most).to_list()))

@@ -1,0 +1,83 @@
+"""The rows of a model's terms, as the arrays that fitting works on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plainfeat.kernels.bases import design_products, design_scores
+from plainfeat.kernels.threads import run_in_parts
+from plainfeat.models.bases import Floats, Indices, Places
+
+# Fixed, and not the number of threads, so that sums come out the same on every machine.
+_ROWS_IN_A_PART = 8_192
+# In the units of `shapes`: so large that the baseline is in effect free.
+_BASELINE_SIZE = 100.0
+
+
+@dataclass(frozen=True)
+class Design:
+    """`shape` maps coefficients to the effects of all slots. Slot 0 and coefficient 0 are the baseline."""
+
+    slots: NDArray[np.int32]
+    fractions: Floats
+    shape: Floats
+    slot_starts: Indices
+    column_starts: Indices
+
+    @classmethod
+    def of(cls, rows: int, terms: Sequence[tuple[Places, Floats]]) -> Self:
+        terms = [(Places(np.zeros(rows, np.intp), np.zeros(rows)), np.full((1, 1), _BASELINE_SIZE)), *terms]
+        slot_starts = np.cumsum([0, *(matrix.shape[0] for _, matrix in terms)])
+        column_starts = np.cumsum([0, *(matrix.shape[1] for _, matrix in terms)])
+        slots, fractions = np.empty((rows, len(terms)), np.int32), np.empty((rows, len(terms)))
+        shape = np.zeros((slot_starts[-1] + 1, column_starts[-1]))
+        for term, (places, matrix) in enumerate(terms):
+            slots[:, term], fractions[:, term] = places.slots + slot_starts[term], places.fractions
+            shape[slot_starts[term] : slot_starts[term + 1], column_starts[term] : column_starts[term + 1]] = matrix
+        return cls(slots, fractions, shape, slot_starts, column_starts)
+
+    def take(self, rows: Indices | slice) -> "Design":
+        return Design(self.slots[rows], self.fractions[rows], self.shape, self.slot_starts, self.column_starts)
+
+    def slots_of(self, term: int) -> slice:
+        return slice(self.slot_starts[term + 1], self.slot_starts[term + 2])
+
+    def columns_of(self, term: int) -> slice:
+        return slice(self.column_starts[term + 1], self.column_starts[term + 2])
+
+    def scores(self, coefficients: Floats) -> Floats:
+        effects = np.ascontiguousarray((self.shape @ coefficients).T)
+        scores = np.empty((len(effects), len(self.slots)))
+        for output, table in enumerate(effects):
+            design_scores(self.slots, self.fractions, table, scores[output])
+        return scores.T
+
+    def products(self, weights: Floats, pulls: Floats) -> tuple[Floats, Floats]:
+        """X'WX and X'(pulls), for the coefficients."""
+        size, weights, pulls = len(self.shape), np.ascontiguousarray(weights), np.ascontiguousarray(pulls)
+
+        def part_products(part: slice) -> tuple[Floats, Floats]:
+            upper, moments = np.zeros((size, size)), np.zeros(size)
+            design_products(self.slots[part], self.fractions[part], weights[part], pulls[part], upper, moments)
+            return upper, moments
+
+        step = max(_ROWS_IN_A_PART, len(weights) // 16)
+        parts = run_in_parts(part_products, [slice(start, start + step) for start in range(0, len(weights) or 1, step)])
+        upper, moments = sum(part[0] for part in parts), sum(part[1] for part in parts)
+        term_of_slot = np.searchsorted(self.slot_starts, np.arange(size), side="right")
+        whole = upper + np.where(term_of_slot[:, None] < term_of_slot, upper, 0).T
+        return self.shape.T @ whole @ self.shape, self.shape.T @ moments
+
+    def dense(self) -> Floats:
+        """The design as an ordinary matrix, with a column for each coefficient."""
+        matrix = np.empty((len(self.slots), self.shape.shape[1]))
+        steps = np.diff(self.shape, axis=0)
+        for term in range(-1, self.slots.shape[1] - 1):
+            columns, slots = self.columns_of(term), self.slots[:, term + 1]
+            matrix[:, columns] = (
+                self.shape[:, columns][slots] + self.fractions[:, term + 1, None] * steps[:, columns][slots]
+            )
+        return matrix

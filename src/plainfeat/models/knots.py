@@ -1,0 +1,62 @@
+"""Where a curve may bend: round numbers, placed where the rows are."""
+
+import math
+
+import numpy as np
+
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Knots
+
+MOST_KNOTS = 13
+# Each set is used from so many rows on. The tails get knots of their own, since effects often level off there.
+_QUANTILES_BY_ROWS = (
+    (3_000, (0.005, 0.03, 0.1, 0.22, 0.36, 0.5, 0.64, 0.78, 0.9, 0.97, 0.995)),
+    (400, (0.02, 0.12, 0.3, 0.5, 0.7, 0.88, 0.98)),
+    (0, (0.1, 0.37, 0.63, 0.9)),
+)
+
+
+def place_knots(values: Floats, counts: Floats) -> Knots:
+    """Knots for rising distinct values, given the rows that have each. The end knots enclose them all."""
+    if len(values) < 2:
+        centre = _rounded(float(values[0]), abs(float(values[0]))) if len(values) else 0.0
+        return Knots((centre, centre + max(1.0, abs(centre))))
+    inner = _inner_knots(values, counts)
+    low, high = float(values[0]), float(values[-1])
+    middle = inner[len(inner) // 2] if inner else (low + high) / 2
+    if counts[0] < FEWEST_ROWS:
+        low = _rounded(low, middle - low, outward=-1)
+    if counts[-1] < FEWEST_ROWS:
+        high = _rounded(high, high - middle, outward=1)
+    spots = [low, *inner, high]
+    gaps = np.diff(spots)
+    rounded = {_rounded(knot, min(gaps[index], gaps[index + 1]) / 2) for index, knot in enumerate(inner)}
+    low, high = _rounded(low, gaps[0] / 100, outward=-1), _rounded(high, gaps[-1] / 100, outward=1)
+    return Knots((low, *sorted(knot for knot in rounded if low < knot < high), high))
+
+
+def knots_for(numbers: Floats) -> Knots:
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    return place_knots(values, counts.astype(np.float64))
+
+
+def _inner_knots(values: Floats, counts: Floats) -> list[float]:
+    total = counts.sum()
+    quantiles = next(np.array(spread) for rows, spread in _QUANTILES_BY_ROWS if total >= rows)
+    up_to = np.cumsum(counts)
+    if len(values) <= len(quantiles) + 2:
+        chosen = np.flatnonzero(counts >= FEWEST_ROWS)
+    else:
+        # A value that a great many rows share, such as 0, would otherwise take most of the knots.
+        tempered = np.cumsum(np.minimum(counts, max(total - counts.max(), 1) / 6))
+        chosen = np.unique(np.searchsorted(tempered, quantiles * tempered[-1]))
+    has_rows_around = (up_to[chosen] >= FEWEST_ROWS) & (total - up_to[chosen] + counts[chosen] >= FEWEST_ROWS)
+    return [float(values[index]) for index in chosen[has_rows_around] if 0 < index < len(values) - 1]
+
+
+def _rounded(value: float, leeway: float, outward: int = 0) -> float:
+    """The value to the coarsest power of ten within `leeway`: to the nearest, or down (-1) or up (1)."""
+    if not 1e-300 < leeway < math.inf:
+        return value
+    digits = -math.floor(math.log10(leeway))
+    nearest = round(value, digits)
+    return (round(nearest + outward * 10.0**-digits, digits) if (nearest - value) * outward < 0 else nearest) + 0.0

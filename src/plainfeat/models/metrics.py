@@ -1,0 +1,213 @@
+"""Scores of predictions against outcomes, with intervals from resampling whole entities.
+
+Each metric takes a matrix of weights, a row for each resample, so that all resamples are scored at once.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from plainfeat.models.bases import Floats, Indices
+from plainfeat.models.outcomes import TaskName
+
+_RESAMPLES = 200
+# Resampling takes this many cells at most; past it, fewer resamples are drawn.
+_MOST_CELLS = 4_000_000
+_FEWEST_RESAMPLES = 40
+_CALIBRATION_GROUPS = 10
+
+
+@dataclass(frozen=True)
+class Score:
+    """A metric's value with its 95% interval. All are None where it is undefined, such as AUC with one class."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Mapping[str, float]):
+    """A read-only mapping from a metric's name to its value. `scores` has the intervals."""
+
+    rows: int
+    scores: dict[str, Score]
+
+    def __getitem__(self, metric: str) -> float:
+        value = self.scores[metric].value
+        return float("nan") if value is None else value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.scores)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __repr__(self) -> str:
+        lines = [f"{METRICS[name].label} {score_words(name, score)}" for name, score in self.scores.items()]
+        return "\n  ".join([f"On {self.rows:,} rows:", *lines])
+
+
+def _mean(values: Floats, weights: Floats) -> Floats:
+    return np.asarray(weights @ values / weights.sum(axis=1))
+
+
+def _r2(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
+    centred = outcomes[:, 0] - outcomes.mean()
+    variance = _mean(centred**2, weights) - _mean(centred, weights) ** 2
+    return 1 - _mean((outcomes - expected)[:, 0] ** 2, weights) / variance
+
+
+def _mae(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
+    return _mean(np.abs(outcomes - expected)[:, 0], weights)
+
+
+def _bias(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
+    return _mean((expected - outcomes)[:, 0], weights)
+
+
+def _ranked_weights(outcome: Floats, chance: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The weight of yes and of no at each different chance, from the highest down."""
+    order = np.argsort(-chance, kind="stable")
+    starts = np.flatnonzero(np.diff(chance[order], prepend=np.inf))
+    ranked = weights[:, order]
+    yes = ranked * outcome[order]
+    if len(starts) == len(order):
+        return yes, ranked - yes
+    return np.add.reduceat(yes, starts, axis=1), np.add.reduceat(ranked - yes, starts, axis=1)
+
+
+def _class_auc(outcome: Floats, chance: Floats, weights: Floats) -> Floats:
+    yes, no = _ranked_weights(outcome, chance, weights)
+    return np.asarray((no * (yes.cumsum(axis=1) - yes / 2)).sum(axis=1) / (yes.sum(axis=1) * no.sum(axis=1)))
+
+
+def _class_precision(outcome: Floats, chance: Floats, weights: Floats) -> Floats:
+    yes, no = _ranked_weights(outcome, chance, weights)
+    precision = yes.cumsum(axis=1) / np.maximum((yes + no).cumsum(axis=1), 1e-300)
+    return np.asarray((yes * precision).sum(axis=1) / yes.sum(axis=1))
+
+
+def _class_calibration(outcome: Floats, chance: Floats, weights: Floats) -> Floats:
+    """The average gap between predicted and actual rates, over tenths of the rows by predicted chance."""
+    edges = np.quantile(chance, np.linspace(0, 1, _CALIBRATION_GROUPS + 1)[1:-1])
+    gaps = np.eye(_CALIBRATION_GROUPS)[np.searchsorted(edges, chance)] * (chance - outcome)[:, None]
+    return np.asarray(np.abs(weights @ gaps).sum(axis=1) / weights.sum(axis=1))
+
+
+def _over_classes(metric: Callable[[Floats, Floats, Floats], Floats]) -> Callable[[Floats, Floats, Floats], Floats]:
+    """The metric of each class against the rest, averaged over the classes that occur."""
+
+    def averaged(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
+        each = np.array([metric(outcomes[:, k], expected[:, k], weights) for k in range(outcomes.shape[1])])
+        return np.asarray(np.nansum(each, axis=0) / np.isfinite(each).sum(axis=0))
+
+    return averaged
+
+
+def _chance_given(outcomes: Floats, expected: Floats) -> Floats:
+    if outcomes.shape[1] == 1:
+        return np.where(outcomes[:, 0] == 1, expected[:, 0], 1 - expected[:, 0])
+    return np.asarray((outcomes * expected).sum(axis=1))
+
+
+def _log_loss(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
+    return _mean(-np.log(np.maximum(_chance_given(outcomes, expected), 1e-15)), weights)
+
+
+def _accuracy(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
+    if outcomes.shape[1] == 1:
+        return _mean(((expected[:, 0] > 0.5) == outcomes[:, 0]).astype(np.float64), weights)
+    return _mean(outcomes[np.arange(len(outcomes)), expected.argmax(axis=1)], weights)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`direction` is 1 where more is better, -1 where less is, and 0 for one that can't choose a model."""
+
+    label: str
+    direction: int
+    compute: Callable[[Floats, Floats, Floats], Floats]
+    in_target_units: bool = False
+
+
+METRICS = {
+    "r2": Metric("R²", 1, _r2),
+    "mae": Metric("Average error", -1, _mae, in_target_units=True),
+    "bias": Metric("Bias", 0, _bias, in_target_units=True),
+    "auc": Metric("AUC", 1, _over_classes(_class_auc)),
+    "average_precision": Metric("Average precision", 1, _over_classes(_class_precision)),
+    "log_loss": Metric("Log loss", -1, _log_loss),
+    "calibration": Metric("Calibration error", 0, _over_classes(_class_calibration)),
+    "accuracy": Metric("Accuracy", 1, _accuracy),
+}
+_CLASS_METRICS = ("auc", "average_precision", "log_loss", "calibration", "accuracy")
+# The first is the default.
+TASK_METRICS: dict[TaskName, tuple[str, ...]] = {
+    "regression": ("r2", "mae", "bias"),
+    "binary": _CLASS_METRICS,
+    "multiclass": _CLASS_METRICS,
+}
+
+
+def measure(metric: str, outcomes: Floats, expected: Floats, weights: Floats) -> float:
+    """One metric's value, NaN where it is undefined."""
+    with np.errstate(all="ignore"):
+        value = float(METRICS[metric].compute(outcomes, expected, weights[None, :])[0])
+    return value if np.isfinite(value) else float("nan")
+
+
+def resampled_weights(weights: Floats, entities: Indices) -> Floats:
+    """`entities` numbers the rows' entities; rows of one entity are drawn together."""
+    entities = np.unique(entities, return_inverse=True)[1]
+    count = int(np.clip(_MOST_CELLS // len(weights), _FEWEST_RESAMPLES, _RESAMPLES))
+    return np.random.default_rng(0).poisson(1.0, (count, entities.max() + 1))[:, entities] * weights
+
+
+def evaluate(
+    metrics: tuple[str, ...],
+    with_intervals: tuple[str, ...],
+    outcomes: Floats,
+    expected: Floats,
+    weights: Floats,
+    entities: Indices,
+) -> Evaluation:
+    resamples = resampled_weights(weights, entities)
+    scores = {}
+    for name in metrics:
+        value = measure(name, outcomes, expected, weights)
+        with np.errstate(all="ignore"):
+            resampled = METRICS[name].compute(outcomes, expected, resamples) if name in with_intervals else np.zeros(0)
+        resampled = resampled[np.isfinite(resampled)]
+        if np.isnan(value) or not len(resampled):
+            scores[name] = Score(None if np.isnan(value) else value)
+        else:
+            low, high = np.quantile(resampled, [0.025, 0.975])
+            scores[name] = Score(value, min(float(low), value), max(float(high), value))
+    return Evaluation(len(weights), scores)
+
+
+def number_words(value: float, digits: int = 3) -> str:
+    """A number to so many significant digits, never in powers of ten unless it is tiny or huge.
+
+    >>> number_words(1234567.8), number_words(5.0213), number_words(0.000123456), number_words(0)
+    ('1,230,000', '5.02', '0.000123', '0')
+    """
+    if value == 0 or not 1e-6 <= abs(value) < 1e15:
+        return f"{value + 0:.{digits}g}"
+    places = digits - 1 - int(np.floor(np.log10(abs(value))))
+    return f"{round(value, places):,.{max(places, 0)}f}"
+
+
+def metric_words(metric: str, value: float) -> str:
+    return number_words(value) if METRICS[metric].in_target_units else f"{round(value, 3) + 0:.3f}"
+
+
+def score_words(metric: str, score: Score) -> str:
+    if score.value is None:
+        return "undefined"
+    if score.low is None or score.high is None:
+        return metric_words(metric, score.value)
+    value, low, high = (metric_words(metric, number) for number in (score.value, score.low, score.high))
+    return f"{value} ({low} to {high})"

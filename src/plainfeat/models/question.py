@@ -1,0 +1,33 @@
+"""What a model predicts, and for whom."""
+
+from dataclasses import dataclass
+
+from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, aggregates_in
+from plainfeat.definitions.windows import Next
+
+
+@dataclass(frozen=True)
+class Population:
+    """Who gets a prediction: the entities of `table` that pass `where`, at the start of `every` period."""
+
+    table: TableSpec
+    every: str
+    where: Node | None = None
+
+
+@dataclass(frozen=True)
+class Question:
+    """`target` is a column of the rows, or a formula. `entity` and `weight` name columns of the rows."""
+
+    target: Node
+    horizon: Duration | None = None
+    label_delay: Duration | None = None
+    entity: tuple[str, ...] = ()
+    weight: str | None = None
+    population: Population | None = None
+
+
+def future_parts(node: Node) -> list[Aggregate]:
+    """The aggregates that look ahead of the prediction time."""
+    return [part for part in aggregates_in(node) if isinstance(part.window, Next)]

@@ -1,0 +1,1 @@
+"""Finding features: propose, screen, select, group, evaluate."""

@@ -1,0 +1,63 @@
+"""What any selection starts from: the search's rows in folds, the binned candidates, and the scales to try."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from plainfeat.definitions.nodes import Node
+from plainfeat.errors import check_choice
+from plainfeat.models.bases import Indices
+from plainfeat.models.metrics import METRICS, TASK_METRICS
+from plainfeat.search.approaches import scales_for
+from plainfeat.search.candidates import Candidate
+from plainfeat.search.folds import make_folds
+from plainfeat.search.fresh_rows import FEWEST_DEVELOPMENT_ROWS, search_sample
+from plainfeat.search.pace import warm_up_end
+from plainfeat.search.pool import Pool
+from plainfeat.search.problem import Problem
+from plainfeat.search.trial import Approach, Trial
+
+# Rows whose windows reach back before the log starts are skipped, unless they are more than this share.
+_MOST_SKIPPED = 0.5
+_OTHER_METRIC_NAMES = {"roc_auc": "auc", "logloss": "log_loss"}
+
+
+@dataclass(frozen=True)
+class Bench:
+    pool: Pool
+    trials: list[Trial]
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        development: Indices,
+        candidates: list[Candidate],
+        seed: int,
+        on_progress: Callable[[int, int], None] | None = None,
+    ) -> Self:
+        covered = warmed_up(problem, development, (candidate.node for candidate in candidates))
+        rows, weights = search_sample(problem, covered, seed)
+        folds = make_folds(problem, rows, seed)
+        pool = Pool(problem.batch(folds.rows), len(rows))
+        pool.add(candidates, on_progress)
+        weights = weights[np.searchsorted(rows, folds.rows)]
+        scales = scales_for(problem, problem.outcomes[rows])
+        return cls(pool, [Trial(problem, folds, weights, Approach(scale)) for scale in scales])
+
+
+def warmed_up(problem: Problem, rows: Indices, nodes: Iterable[Node]) -> Indices:
+    """The rows for which no count or total reaches back before its log starts, where that leaves enough."""
+    if problem.at is None or (end := warm_up_end(problem, nodes)) is None:
+        return rows
+    covered = rows[problem.at[rows] >= end]
+    return covered if len(covered) >= max((1 - _MOST_SKIPPED) * len(rows), FEWEST_DEVELOPMENT_ROWS) else rows
+
+
+def lead_metric(problem: Problem, asked: str | None) -> str:
+    choices = [name for name in TASK_METRICS[problem.task.name] if METRICS[name].direction]
+    metric = choices[0] if asked is None else _OTHER_METRIC_NAMES.get(str(asked).lower(), str(asked).lower())
+    check_choice(f"a metric for a {problem.task.name} target", metric, choices)
+    return metric

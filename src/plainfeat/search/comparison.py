@@ -1,0 +1,51 @@
+"""Sets of features against each other, on the same folds."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.nodes import Node
+from plainfeat.models.bases import Floats
+from plainfeat.models.metrics import METRICS, measure, resampled_weights
+from plainfeat.search.approaches import best_scale, fold_scores
+from plainfeat.search.bench import Bench, lead_metric
+from plainfeat.search.candidates import users_candidate
+from plainfeat.search.fresh_rows import set_aside
+from plainfeat.search.problem import Problem
+from plainfeat.search.selection import Selection
+from plainfeat.search.steering import Steering
+
+
+def compare_sets(problem: Problem, sets: Mapping[str, Mapping[str, Node]], steering: Steering) -> pl.DataFrame:
+    metric = lead_metric(problem, steering.metric)
+    candidates = {name: [users_candidate(*pair) for pair in nodes.items()] for name, nodes in sets.items()}
+    everything = [candidate for own in candidates.values() for candidate in own]
+    bench = Bench.of(problem, set_aside(problem, steering.test, steering.seed).development, everything, steering.seed)
+    expected: list[Floats] = []
+    for own in candidates.values():
+        selections = [Selection(bench.pool, trial) for trial in bench.trials]
+        for selection in selections:
+            selection.include([bench.pool.member_for(candidate) for candidate in own])
+        best = best_scale(selections, metric)
+        rows, scores = fold_scores(best, best.trial)
+        expected.append(best.trial.scale.expected(scores))
+    trial, direction = bench.trials[0], METRICS[metric].direction
+    outcomes, weights = trial.outcomes[rows], trial.plain_weights[rows]
+    values = np.array([measure(metric, outcomes, each, weights) for each in expected])
+    resamples = resampled_weights(weights, problem.entities[trial.folds.rows[rows]])
+    with np.errstate(all="ignore"):
+        resampled = np.array([METRICS[metric].compute(outcomes, each, resamples) for each in expected])
+    leader = int(np.argmax(direction * np.nan_to_num(values)))
+    low, high = np.nanquantile(direction * (resampled[leader] - resampled), [0.025, 0.975], axis=1) + 0.0
+    return pl.DataFrame(
+        {
+            "set": list(sets),
+            "features": [len(own) for own in candidates.values()],
+            metric: values,
+            "behind_best": direction * (values[leader] - values) + 0.0,
+            "behind_low": low,
+            "behind_high": high,
+            "within_noise": low <= 0,
+        }
+    )

@@ -1,0 +1,80 @@
+"""For each kept feature: what it adds, how often it is present, how steady it is, and how many folds chose it."""
+
+import math
+
+import numpy as np
+
+from plainfeat.kernels.histograms import MISSING
+from plainfeat.models.metrics import METRICS, measure
+from plainfeat.search.findings import FeatureFinding, Period
+from plainfeat.search.folds import cut_times
+from plainfeat.search.gains import Submodel
+from plainfeat.search.pool import Binned, overlap
+from plainfeat.search.selection import Selection
+from plainfeat.search.trial import Trial
+
+_PERIODS = 6
+_FEWEST_PERIOD_ROWS = 30
+# A fold that picks a candidate overlapping a kept feature this much has picked the same thing.
+_SAME_PICK = 0.8
+
+
+def fold_metric(trial: Trial, model: Submodel, metric: str) -> float:
+    """The metric on the judged rows, averaged over the folds."""
+    values = []
+    for fold, scores in enumerate(model.judged_scores()):
+        if len(rows := trial.folds.judged(fold)):
+            values.append(
+                measure(metric, trial.outcomes[rows], trial.scale.expected(scores), trial.plain_weights[rows])
+            )
+    defined = [value for value in values if not math.isnan(value)]
+    return float(np.mean(defined)) if defined else math.nan
+
+
+def metric_path(selection: Selection, metric: str) -> tuple[float | None, ...]:
+    models = (selection.submodel(range(count)) for count in range(len(selection.choices) + 1))
+    values = [fold_metric(selection.trial, model, metric) for model in models]
+    return tuple(None if math.isnan(value) else value for value in values)
+
+
+def diagnose(selection: Selection, names: list[str], metric: str) -> tuple[FeatureFinding, ...]:
+    whole, periods = selection.without(None), _periods(selection.trial)
+    score = fold_metric(selection.trial, whole, metric)
+    findings = []
+    for position, (name, choice) in enumerate(zip(names, selection.choices, strict=True)):
+        without = selection.without(position)
+        adds = METRICS[metric].direction * (score - fold_metric(selection.trial, without, metric))
+        steadiness = tuple(_period(label, rows, choice.member, whole, without) for label, rows in periods)
+        chosen_in = None if choice.is_fixed else _folds_choosing(selection, choice.member)
+        findings.append(
+            FeatureFinding(name, 0.0 if math.isnan(adds) else adds, choice.member.present, chosen_in, steadiness)
+        )
+    return tuple(findings)
+
+
+def _periods(trial: Trial) -> list[tuple[str, np.ndarray]]:
+    if trial.at is None or not trial.folds.is_forward:
+        parts = [(f"fold {fold + 1}", trial.folds.judged(fold)) for fold in range(len(trial.folds))]
+    else:
+        starts = np.append(trial.at.min(), cut_times(trial.at, np.linspace(0, 1, _PERIODS + 1)[1:-1]))
+        period = np.searchsorted(starts, trial.at, side="right") - 1
+        parts = [(trial.problem.time_words(int(start)), np.flatnonzero(period == i)) for i, start in enumerate(starts)]
+    return [(label, rows) for label, rows in parts if len(rows) >= _FEWEST_PERIOD_ROWS]
+
+
+def _period(label: str, rows: np.ndarray, member: Binned, whole: Submodel, without: Submodel) -> Period:
+    """The slope of the errors without the feature on the change that the feature makes."""
+    weights, changes = whole.expansion.weights[:, rows], whole.scores[:, rows] - without.scores[:, rows]
+    changes -= (weights * changes).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
+    size = float((weights * changes**2).sum())
+    strength = float((without.pulls[:, rows] * changes).sum()) / size if size > 1e-12 * whole.expansion.noise else None
+    return Period(label, float((member.codes[rows] != MISSING).mean()), strength)
+
+
+def _folds_choosing(selection: Selection, member: Binned) -> int:
+    rivals = selection.rivals[member]
+    picks = (max(rivals, key=lambda gain: gain.trained[fold]) for fold in range(len(selection.trial.folds)))
+    return sum(
+        pick.member.candidate.subject == member.candidate.subject or overlap(pick.member, member) >= _SAME_PICK
+        for pick in picks
+    )

@@ -1,0 +1,170 @@
+"""What a search or a fit found, beside the model itself. It is saved with the model, and holds no row's data."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from plainfeat.models.metrics import Evaluation
+
+
+@dataclass(frozen=True)
+class ColumnFinding:
+    """How a column was understood. `table` is None for the rows. `left_out` says why no feature may read it."""
+
+    table: str | None
+    name: str
+    kind: str
+    declared: bool = False
+    left_out: str | None = None
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """One of the user's candidates that could not be used, with the reason."""
+
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Period:
+    """A feature over one stretch of the development rows, or one fold where there is no time.
+
+    strength: how strongly the outcome follows the feature's effect there; 1 is just as fitted, 0 is not at all.
+    """
+
+    label: str
+    present: float
+    strength: float | None
+
+
+@dataclass(frozen=True)
+class FeatureFinding:
+    """adds: how much the metric worsens on the development folds without the feature.
+
+    chosen_in: how many folds, on their training rows alone, would pick it or an overlapping candidate for
+    its place. None for a feature that the user fixed.
+    """
+
+    name: str
+    adds: float
+    present: float
+    chosen_in: int | None
+    periods: tuple[Period, ...]
+
+    @property
+    def steady_in(self) -> int:
+        """The periods in which the outcome followed the effect."""
+        return sum(period.strength is not None and period.strength > 0 for period in self.periods)
+
+
+@dataclass(frozen=True)
+class Member:
+    """overlap: its rank correlation with the group's first member, without sign.
+
+    would_add: the share of the remaining error that it would remove beside the kept features.
+    """
+
+    name: str
+    sentence: str
+    kept: bool
+    overlap: float
+    would_add: float | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    """Candidates that overlap. The first member is the chosen one; the rest are its runners-up."""
+
+    name: str
+    members: tuple[Member, ...]
+
+    @property
+    def chosen(self) -> str:
+        return self.members[0].name
+
+    @property
+    def runners_up(self) -> list[str]:
+        return [member.name for member in self.members[1:]]
+
+
+@dataclass(frozen=True, repr=False)
+class Grouping:
+    """`correlations` and `merges` refer to `names` by position.
+
+    Each merge is (left, right, distance); merge i makes the cluster numbered `len(names) + i`.
+    """
+
+    groups: tuple[Group, ...] = ()
+    names: tuple[str, ...] = ()
+    correlations: tuple[tuple[float, ...], ...] = ()
+    merges: tuple[tuple[int, int, float], ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def __getitem__(self, index: int) -> Group:
+        return self.groups[index]
+
+    def __repr__(self) -> str:
+        lines = []
+        for group in self.groups:
+            lines.append(group.name)
+            for position, member in enumerate(group.members):
+                overlap = f" (overlap {member.overlap:.2f})" if position else ""
+                lines.append(f"  {'-' if position else '*'} {member.name}: {member.sentence}{overlap}")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Another way to predict, scored on the same fresh rows."""
+
+    role: Literal["naive", "raw columns", "boosted trees"]
+    label: str
+    evaluation: Evaluation
+
+
+@dataclass(frozen=True)
+class CalibrationPoint:
+    """The average prediction and outcome of at least ten fresh rows with similar predictions."""
+
+    predicted: float
+    actual: float
+    rows: int
+
+
+@dataclass(frozen=True)
+class FreshResult:
+    """The one look at rows that the search never saw. `label` reads after "On": "the latest 2 months"."""
+
+    label: str
+    evaluation: Evaluation
+    references: tuple[Reference, ...]
+    calibration: tuple[CalibrationPoint, ...]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """metric: the one that leads. tried: the number of candidates.
+
+    folding: how the development rows were folded, in words. path: the metric on the folds with 0, 1, 2, ...
+    of the kept features. refitted: whether the effects were fitted again on all rows after the fresh look.
+    tables: each declaration that was inferred, in words. notes: what else the user should know, such as rows
+    that were dropped.
+    """
+
+    metric: str
+    rows: int
+    tried: int
+    folds: int
+    folding: str
+    refitted: bool
+    fresh: FreshResult | None
+    path: tuple[float | None, ...]
+    features: tuple[FeatureFinding, ...]
+    grouping: Grouping
+    columns: tuple[ColumnFinding, ...]
+    left_out: tuple[LeftOut, ...] = ()
+    assumed_known: tuple[str, ...] = ()
+    tables: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,102 @@
+"""Splits the labelled rows: fresh rows that the search never sees, and folds over the rest."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from plainfeat.models.bases import Floats, Indices
+from plainfeat.search.problem import Problem
+
+FOLDS = 4
+# The earliest rows only ever train, so that no fold is judged with a model of next to nothing.
+_FIRST_TRAINING_SHARE = 0.3
+# A forward fold needs at least this share of the rows to train on.
+_LEAST_TRAINING_SHARE = 0.08
+_FEWEST_FORWARD_FOLDS = 2
+# With fewer entities than this, folding by entity would test something else: a new kind of entity.
+FEWEST_ENTITIES = 20
+
+
+@dataclass(frozen=True)
+class Folds:
+    """`rows` are positions in the problem, arranged in segments that begin at `starts`.
+
+    `trains[k, s]` and `judges[k, s]` say whether fold k trains on segment s, and is judged on it.
+    """
+
+    rows: Indices
+    starts: Indices
+    trains: np.ndarray
+    judges: np.ndarray
+    is_forward: bool
+    words: str
+
+    def __len__(self) -> int:
+        return len(self.trains)
+
+    def segments(self) -> list[slice]:
+        return [slice(start, stop) for start, stop in pairwise(self.starts)]
+
+    def training(self, fold: int) -> Indices:
+        """Positions within `rows`."""
+        return np.flatnonzero(np.repeat(self.trains[fold], np.diff(self.starts)))
+
+    def judged(self, fold: int) -> Indices:
+        return np.flatnonzero(np.repeat(self.judges[fold], np.diff(self.starts)))
+
+
+def make_folds(problem: Problem, rows: Indices, seed: int) -> Folds:
+    """Forward in time where there are enough prediction times, else by entity."""
+    if problem.at is not None and (forward := _forward_folds(problem.at[rows], problem.settled[rows])) is not None:
+        words = "forward in time, each trained only on labels that were settled before it begins"
+        return _segmented(rows, *forward, True, words)
+    judges = random_parts(problem, rows, FOLDS + 1, seed) == np.arange(FOLDS + 1)[:, None]
+    words = f"by {problem.entity_words}" if groups_by_entity(problem) else "at random"
+    if problem.at is not None:
+        words += ", as there are too few prediction times to fold forward"
+    return _segmented(rows, ~judges, judges, False, words)
+
+
+def groups_by_entity(problem: Problem) -> bool:
+    return FEWEST_ENTITIES <= problem.entities.max() + 1 < len(problem.entities)
+
+
+def random_parts(problem: Problem, rows: Indices, count: int, seed: int) -> Indices:
+    """A part for each row. An entity's rows stay together; lone rows spread each class evenly."""
+    random = np.random.default_rng(seed)
+    if groups_by_entity(problem):
+        entities = np.unique(problem.entities[rows], return_inverse=True)[1]
+        return np.asarray(random.permutation(entities.max() + 1)[entities] % count)
+    order = random.permutation(len(rows))
+    if problem.task.name != "regression":
+        classes = problem.outcomes[rows] @ np.arange(1, problem.outcomes.shape[1] + 1)
+        order = order[np.argsort(classes[order], kind="stable")]
+    # A stride that shares no factor with `count` spreads any first few parts over a short run of rows.
+    return np.asarray(np.argsort(order) * (1 if count < 10 else 37) % count)
+
+
+def cut_times(times: Indices, shares: Floats) -> Indices:
+    """The prediction times at which to cut, so that about these shares of the rows lie before."""
+    distinct, counts = np.unique(times, return_counts=True)
+    before = (np.cumsum(counts) - counts)[1:] / len(times)
+    if not len(before):
+        return distinct[:0]
+    return np.unique(distinct[1:][[np.abs(before - share).argmin() for share in shares]])
+
+
+def _forward_folds(at: Indices, settled: Indices) -> tuple[np.ndarray, np.ndarray] | None:
+    cuts = cut_times(at, np.linspace(_FIRST_TRAINING_SHARE, 1, FOLDS + 1)[:-1])[:, None]
+    trains = (settled <= cuts) & (at < cuts)
+    judges = np.searchsorted(cuts[:, 0], at, side="right") == np.arange(1, len(cuts) + 1)[:, None]
+    usable = trains.mean(axis=1) >= _LEAST_TRAINING_SHARE
+    return (trains[usable], judges[usable]) if usable.sum() >= _FEWEST_FORWARD_FOLDS else None
+
+
+def _segmented(rows: Indices, trains: np.ndarray, judges: np.ndarray, is_forward: bool, words: str) -> Folds:
+    roles = np.vstack([trains, judges])
+    pattern = (1 << np.arange(len(roles))) @ roles
+    order = np.argsort(pattern, kind="stable")
+    starts = np.flatnonzero(np.diff(pattern[order], prepend=-1))
+    firsts = order[starts]
+    return Folds(rows[order], np.append(starts, len(rows)), trains[:, firsts], judges[:, firsts], is_forward, words)

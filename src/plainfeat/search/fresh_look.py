@@ -1,0 +1,67 @@
+"""The one look at the fresh rows, once the definitions are fixed."""
+
+import numpy as np
+
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
+from plainfeat.models.metrics import TASK_METRICS, Evaluation, evaluate
+from plainfeat.search.findings import CalibrationPoint, FreshResult, Reference
+from plainfeat.search.fresh_rows import Split
+from plainfeat.search.pool import Binned
+from plainfeat.search.problem import Problem
+from plainfeat.search.references import boosted_trees, naive, on_raw_columns
+from plainfeat.search.selection import Selection
+
+_CALIBRATION_POINTS = 10
+
+
+def score_rows(
+    problem: Problem, rows: Indices, expected: Floats, with_intervals: tuple[str, ...] | None = None
+) -> Evaluation:
+    """Every metric that suits the task. All have intervals unless `with_intervals` names some."""
+    metrics = TASK_METRICS[problem.task.name]
+    outcomes, weights, entities = problem.outcomes[rows], problem.weights[rows], problem.entities[rows]
+    return evaluate(
+        metrics, metrics if with_intervals is None else with_intervals, outcomes, expected, weights, entities
+    )
+
+
+def look_at_fresh_rows(
+    selection: Selection,
+    split: Split,
+    expected: Floats,
+    raw: list[Binned],
+    strongest: list[Binned],
+    metric: str,
+    seed: int,
+) -> FreshResult:
+    """`expected` is the model's prediction for the fresh rows, as fitted on the development rows."""
+    trial, problem = selection.trial, selection.trial.problem
+    batch = problem.batch(split.fresh)
+    values = batch.values([member.candidate.node for member in (*raw, *strongest)])
+
+    def scored(predictions: Floats) -> Evaluation:
+        return score_rows(problem, split.fresh, predictions, (metric,))
+
+    label, predictions = naive(trial, batch, len(split.fresh))
+    references = [Reference("naive", label, scored(predictions))]
+    if raw:
+        predictions = on_raw_columns(selection, raw, values[: len(raw)])
+        references.append(Reference("raw columns", "The same model on raw columns", scored(predictions)))
+    if strongest:
+        predictions = boosted_trees(trial, strongest, values[len(raw) :], seed)
+        label = f"Boosted trees on the {len(strongest)} strongest" if len(strongest) > 1 else "Boosted trees"
+        references.append(Reference("boosted trees", label, scored(predictions)))
+    calibration = _calibration(problem.outcomes[split.fresh], expected, problem.weights[split.fresh])
+    return FreshResult(split.label, score_rows(problem, split.fresh, expected), tuple(references), calibration)
+
+
+def _calibration(outcomes: Floats, expected: Floats, weights: Floats) -> tuple[CalibrationPoint, ...]:
+    """With several classes: the chance given to the likeliest one, against how often it was right."""
+    rows, likeliest = np.arange(len(outcomes)), expected.argmax(axis=1)
+    predicted, actual = expected[rows, likeliest], outcomes[rows, likeliest]
+    if not (count := min(_CALIBRATION_POINTS, len(rows) // (2 * FEWEST_ROWS))):
+        return ()
+    return tuple(
+        CalibrationPoint(*(float(np.average(v[part], weights=weights[part])) for v in (predicted, actual)), len(part))  # type: ignore[call-arg,arg-type]
+        for part in np.array_split(np.argsort(predicted, kind="stable"), count)
+    )

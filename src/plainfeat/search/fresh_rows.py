@@ -1,0 +1,101 @@
+"""Sets aside the fresh rows, which the search never sees, and picks the rows that it does."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.durations import UNIT_NOUNS, UNIT_SECONDS
+from plainfeat.definitions.feature import timestamp
+from plainfeat.errors import PlainfeatError
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
+from plainfeat.search.folds import cut_times, groups_by_entity, random_parts
+from plainfeat.search.problem import Problem
+
+FEWEST_DEVELOPMENT_ROWS = 2 * FEWEST_ROWS
+# More rows than this rarely change which features are best, and the effects are fitted on all rows anyway.
+SEARCH_ROWS = 40_000
+# The latest rows are the fresh ones only if at least this share of all rows was settled before them.
+_LEAST_DEVELOPMENT_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Split:
+    """`label` reads after "On". Rows whose label was unsettled when the fresh ones begin are in neither part."""
+
+    development: Indices
+    fresh: Indices
+    label: str
+
+
+def set_aside(problem: Problem, test: float | str | date | datetime, seed: int) -> Split:
+    if len(problem) < FEWEST_DEVELOPMENT_ROWS:
+        raise PlainfeatError(
+            " ".join(
+                [f"A model needs at least {FEWEST_DEVELOPMENT_ROWS} labelled rows; got {len(problem)}.", *problem.notes]
+            )
+        )
+    if isinstance(test, str | date):
+        split = _as_asked(problem, test)
+        if len(split.development) < FEWEST_DEVELOPMENT_ROWS or not len(split.fresh):
+            raise PlainfeatError(
+                f"test={test!r} leaves {len(split.development):,} rows to learn from and {len(split.fresh):,} to "
+                f"test on. It must leave at least {FEWEST_DEVELOPMENT_ROWS} and 1."
+            )
+        return split
+    everything = np.arange(len(problem))
+    if test * len(problem) < FEWEST_ROWS or (1 - test) * len(problem) < FEWEST_DEVELOPMENT_ROWS:
+        return Split(everything, everything[:0], "")
+    if problem.at is not None and len(cuts := cut_times(problem.at, np.array([1 - test]))):
+        split = _from_time(problem, problem.at, int(cuts[0]))
+        if len(split.development) >= max(_LEAST_DEVELOPMENT_SHARE * len(problem), FEWEST_DEVELOPMENT_ROWS):
+            return split
+    is_fresh = random_parts(problem, everything, 100, seed) < round(100 * test)
+    by = f", split by {problem.entity_words}" if groups_by_entity(problem) else ""
+    return Split(everything[~is_fresh], everything[is_fresh], f"a random {test:.0%} of the rows{by}")
+
+
+def search_sample(problem: Problem, rows: Indices, seed: int) -> tuple[Indices, Floats]:
+    """At most `SEARCH_ROWS` of the rows, with weights that undo keeping more of a rare class."""
+    if len(rows) <= SEARCH_ROWS:
+        return rows, problem.weights[rows]
+    chances = np.full(len(rows), SEARCH_ROWS / len(rows))
+    if problem.task.name != "regression":
+        classes = (problem.outcomes[rows] @ np.arange(1, problem.outcomes.shape[1] + 1)).astype(np.intp)
+        sizes = np.bincount(classes)
+        share = np.minimum(SEARCH_ROWS / (4 * np.count_nonzero(sizes)) / np.maximum(sizes, 1), 1)
+        chances = np.maximum(chances, share[classes])
+    kept = np.random.default_rng(seed).random(len(rows)) < chances
+    return rows[kept], (problem.weights[rows] / chances)[kept]
+
+
+def _as_asked(problem: Problem, test: str | date | datetime) -> Split:
+    if isinstance(test, str) and (problem.rows.has(test) or not test[:4].isdigit()):
+        marks = problem.rows.column(test)
+        if marks.dtype == pl.String or marks.null_count() or not set(marks.unique().to_list()) <= {0, 1}:
+            raise PlainfeatError(f'test="{test}" must be a yes/no column, with yes for the rows to test on.')
+        is_fresh = marks.cast(pl.Boolean).to_numpy()
+        return Split(np.flatnonzero(~is_fresh), np.flatnonzero(is_fresh), f'the rows marked by "{test}"')
+    if problem.at is None or problem.time is None:
+        raise PlainfeatError(f"test={test!r} is a time, so the rows need a prediction time. Name its column as time.")
+    start = pl.Series([timestamp(test) if isinstance(test, str) else test])
+    if problem.zone and not getattr(start.dtype, "time_zone", None):
+        start = start.cast(pl.Datetime("us")).dt.replace_time_zone(problem.zone, ambiguous="earliest")
+    return _from_time(problem, problem.at, int(start.dt.epoch("us")[0]))
+
+
+def _from_time(problem: Problem, at: Indices, start: int) -> Split:
+    fresh = np.flatnonzero(at >= start)
+    development = np.flatnonzero((at < start) & (problem.settled <= start))
+    return Split(development, fresh, f"the latest {_span_words(np.unique(at), start)}")
+
+
+def _span_words(times: Indices, start: int) -> str:
+    """How long the prediction times from `start` on cover, each standing for the usual step to the next."""
+    seconds = (times[-1] - max(start, times[0]) + (np.median(np.diff(times)) if len(times) > 1 else 0)) / 1e6
+    for unit in ("y", "mo", "w", "d", "h", "m", "s"):
+        count = seconds / UNIT_SECONDS[unit]
+        if count >= 2.9 or (count >= 0.9 and abs(count - round(count)) < 0.1):
+            break
+    return UNIT_NOUNS[unit] if round(count) <= 1 else f"{round(count)} {UNIT_NOUNS[unit]}s"

@@ -1,0 +1,198 @@
+"""What a candidate would add to a fitted model, on every fold at once, from sums of products.
+
+Around a fitted model the loss is close to a weighted least-squares problem, and exactly one for effects
+that add. So a candidate needs one pass over the rows, and the rest is small matrices.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from plainfeat.kernels.bases import candidate_products
+from plainfeat.kernels.threads import even_ranges, run_in_parts
+from plainfeat.models.bases import Floats, Indices
+from plainfeat.models.design import Design
+from plainfeat.models.knots import MOST_KNOTS
+from plainfeat.models.newton import Solution
+from plainfeat.models.shapes import Shape
+from plainfeat.search.pool import Binned
+from plainfeat.search.trial import Trial
+
+
+@dataclass(frozen=True)
+class Gain:
+    """Falls in loss from adding a candidate in one shape.
+
+    judged: on each fold's judged rows. trained: on each fold's training rows, and last on all rows, less what
+    fitting that many effects to noise would give. effects: those fitted on all rows, a row for each score.
+    """
+
+    member: Binned
+    shape: Shape
+    judged: Floats
+    trained: Floats
+    effects: Floats
+
+
+class Expansion:
+    """The least-squares problem around a fitted model: one for each score."""
+
+    def __init__(self, trial: Trial, design: Design, solution: Solution) -> None:
+        self.trial, self.design, self.solution = trial, design, solution
+        expected = trial.scale.expected(solution.scores)
+        curvature = np.maximum(trial.scale.curvature(expected), 1e-9 * expected.mean() ** 2 + 1e-300)
+        self.level = solution.scores.mean(axis=0)
+        self.weights = (trial.weights[:, None] * curvature).T.copy()
+        self.responses = (solution.scores - self.level + (trial.outcomes - expected) / curvature).T.copy()
+        self.noise = solution.dispersion * float(trial.weights @ trial.weights / trial.weights.sum())
+        # Column 0 is the constant 1, and the last is the response.
+        self.columns = np.column_stack([design.dense(), np.zeros(len(trial.weights))])
+        self.columns[:, 0] = 1
+        self.weighted, grams = [], []
+        for weights, response in zip(self.weights, self.responses, strict=True):
+            self.columns[:, -1] = response
+            self.weighted.append(weighted := self.columns * weights[:, None])
+            grams.append([weighted[rows].T @ self.columns[rows] for rows in trial.folds.segments()])
+        self.grams = np.array(grams)
+        self._products: dict[Binned, tuple[Floats, Floats]] = {}
+
+    def products(self, members: list[Binned], size: int) -> tuple[Floats, Floats]:
+        """By score, candidate and segment: each candidate's products with the model's columns, and with itself."""
+        new = [member for member in members if member not in self._products]
+
+        def multiply(bounds: tuple[int, int]) -> list[tuple[Floats, Floats]]:
+            return [self._multiplied(member, size) for member in new[slice(*bounds)]]
+
+        parts = run_in_parts(multiply, even_ranges(len(new), len(new) * len(self.columns)))
+        self._products.update(zip(new, (pair for part in parts for pair in part), strict=True))
+        cross, own = zip(*(self._products[member] for member in members), strict=True)
+        return np.stack(cross, axis=1), np.stack(own, axis=1)
+
+    def _multiplied(self, member: Binned, size: int) -> tuple[Floats, Floats]:
+        starts, (slots, fractions) = self.trial.folds.starts, member.code_places
+        cross = np.zeros((len(self.weighted), len(starts) - 1, size + 1, self.columns.shape[1]))
+        own = np.zeros((*cross.shape[:3], size + 1))
+        for output, weighted in enumerate(self.weighted):
+            candidate_products(
+                member.codes, slots.astype(np.int32), fractions, starts, weighted, cross[output], own[output]
+            )
+        return cross[:, :, :size], own[:, :, :size, :size]
+
+
+class Submodel:
+    """The expansion's model with only some of its terms, refitted on each fold and on all rows."""
+
+    def __init__(self, expansion: Expansion, terms: Sequence[int]) -> None:
+        self.expansion, self._trial = expansion, expansion.trial
+        every = np.arange(expansion.columns.shape[1])
+        self._kept: Indices = np.concatenate([[0], *(every[expansion.design.columns_of(term)] for term in terms)])
+        trained = np.einsum("fs,ksij->kfij", self._trial.training_weights, expansion.grams)
+        self._judged = np.einsum("fs,ksij->kfij", self._trial.judging_weights, expansion.grams)
+        penalty = np.diag(np.where(self._kept > 0, expansion.solution.ridge, 1e-9))
+        # Zero outside the kept columns, so that no product needs cutting down to them.
+        self._inverses = np.zeros_like(trained)
+        block = np.ix_(range(trained.shape[0]), range(trained.shape[1]), self._kept, self._kept)
+        self._inverses[block] = np.linalg.inv(trained[block] + penalty)
+        self._coefficients = np.einsum("kfij,kfj->kfi", self._inverses, trained[..., -1])
+        # Columns times this are the errors.
+        self._error_makers = -self._coefficients
+        self._error_makers[..., -1] = 1
+
+    @cached_property
+    def scores(self) -> Floats:
+        """By score and row, as fitted on all rows, about the expansion's level."""
+        return np.asarray(self._coefficients[:, -1] @ self.expansion.columns.T)
+
+    @cached_property
+    def pulls(self) -> Floats:
+        return np.asarray(self.expansion.weights * (self.expansion.responses - self.scores))
+
+    @cached_property
+    def loss(self) -> float:
+        return float((self.pulls * (self.expansion.responses - self.scores)).sum())
+
+    @cached_property
+    def screening_rows(self) -> list[Floats]:
+        found = []
+        for weights, pulls, scores in zip(self.expansion.weights, self.pulls, self.scores, strict=True):
+            centred = scores - weights @ scores / weights.sum()
+            length = np.sqrt(weights @ centred**2) if np.ptp(scores) > 1e-9 * np.abs(scores).max() else np.inf
+            found.append(np.column_stack([weights, pulls, weights * centred / length]))
+        return found
+
+    def judged_scores(self) -> list[Floats]:
+        """For each fold, the scores of its judged rows."""
+        folds, expansion = self._trial.folds, self.expansion
+        return [
+            expansion.columns[folds.judged(fold)] @ self._coefficients[:, fold].T + expansion.level
+            for fold in range(len(folds))
+        ]
+
+    def gains(self, members: list[Binned]) -> list[Gain]:
+        """One for each candidate in each of its shapes."""
+        alike: defaultdict[tuple[int, bool], list[Binned]] = defaultdict(list)
+        for member in members:
+            alike[max(member.basis.size, MOST_KNOTS + 1), member.levels is None].append(member)
+        return [gain for (size, _), batch in alike.items() for gain in self._batch_gains(batch, size)]
+
+    def _batch_gains(self, members: list[Binned], size: int) -> list[Gain]:
+        expansion, shapes = self.expansion, list(members[0].shapes)
+        cross, own = expansion.products(members, size)
+        trained_cross, judged_cross = (_by_fold(weights, cross) for weights in self._trial.fold_weights)
+        trained_own, judged_own = (_by_fold(weights, own) for weights in self._trial.fold_weights)
+        # Axes: score, fold, candidate, slot, column. `repeats` is the part of each slot that the model has already.
+        flat = (*trained_cross.shape[:2], -1, trained_cross.shape[-1])
+        repeats = (trained_cross.reshape(flat) @ self._inverses).reshape(trained_cross.shape)
+        trained_spread = trained_own - repeats @ trained_cross.mT
+        trained_pull = trained_cross @ self._error_makers[:, :, None, :, None]
+        judged_new = judged_cross - (repeats.reshape(flat) @ self._judged).reshape(repeats.shape)
+        judged_spread = judged_own - judged_cross @ repeats.mT - repeats @ judged_new.mT
+        judged_pull = judged_new @ self._error_makers[:, :, None, :, None]
+        if self._trial.ignores_level:
+            total = np.maximum(self._judged[:, :, None, :1, :1], 1e-300)
+            error = (self._judged[:, :, 0] * self._error_makers).sum(axis=-1)[:, :, None, None, None]
+            judged_spread -= judged_new[..., :1] @ judged_new[..., :1].mT / total
+            judged_pull -= judged_new[..., :1] * error / total
+        gains = []
+        for shape in shapes:
+            matrix = _stacked([member.shapes[shape] for member in members], size)
+            spread, pull = matrix.mT @ trained_spread @ matrix, matrix.mT @ trained_pull
+            inverse = np.linalg.inv(spread + expansion.solution.ridge * np.eye(matrix.shape[-1]))
+            effects = matrix @ (inverse @ pull)
+            freedom = (inverse * spread).sum(axis=(-1, -2))
+            trained = _fall(effects, trained_pull, trained_spread) - 2 * expansion.noise * freedom.sum(axis=0)
+            judged = _fall(effects, judged_pull, judged_spread)[:-1]
+            for index, member in enumerate(members):
+                gains.append(Gain(member, shape, judged[:, index], trained[:, index], effects[:, -1, index, :, 0]))
+        return gains
+
+    def changes(self, gain: Gain) -> Floats:
+        """By score and row: how the scores would move if the candidate came in and the rest were refitted."""
+        member, expansion = gain.member, self.expansion
+        slots, fractions = member.code_places
+        effects = np.pad(gain.effects, ((0, 0), (0, 1)))
+        by_code = effects[:, slots] * (1 - fractions) + effects[:, slots + 1] * fractions
+        cross = expansion.products([member], gain.effects.shape[1])[0][:, 0].sum(axis=1)
+        repeated = np.einsum("ks,ksi,kij->kj", gain.effects, cross, self._inverses[:, -1])
+        return np.asarray(by_code[:, member.codes] - repeated @ expansion.columns.T)
+
+
+def _by_fold(weights: Floats, products: Floats) -> Floats:
+    """Sums over segments: from axes (score, candidate, segment, ...) to (score, fold, candidate, ...)."""
+    summed = weights @ products.reshape(*products.shape[:3], -1)
+    return np.ascontiguousarray(summed.reshape(*summed.shape[:3], *products.shape[3:]).swapaxes(1, 2))
+
+
+def _stacked(matrices: list[Floats], size: int) -> Floats:
+    stack = np.zeros((len(matrices), size, max(1, *(matrix.shape[1] for matrix in matrices))))
+    for layer, matrix in zip(stack, matrices, strict=True):
+        layer[: matrix.shape[0], : matrix.shape[1]] = matrix
+    return stack
+
+
+def _fall(effects: Floats, pull: Floats, spread: Floats) -> Floats:
+    """By fold and candidate."""
+    return np.asarray((effects * (2 * pull - spread @ effects)).sum(axis=(0, -1, -2)))

@@ -1,0 +1,60 @@
+"""Clusters candidates that overlap, from their rank correlation and the measurement that they share."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from plainfeat.definitions.sentences import sentence
+from plainfeat.search.candidates import group_name, measurements
+from plainfeat.search.findings import Group, Grouping, Member
+from plainfeat.search.pool import Binned, overlap
+
+# Candidates are one group while their average distance, 1 less the overlap, is below this.
+GROUP_DISTANCE = 0.3
+# Sharing a measurement brings two candidates this much closer: 7 and 90 days of visits are one thing.
+_SHARED_MEASUREMENT = 0.55
+
+
+def group_members(
+    members: Mapping[str, Binned], kept: Sequence[str] = (), would_add: Mapping[str, float] | None = None
+) -> Grouping:
+    """Each kept feature leads a group of its own. Another group is led by its plainest central member."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    names, binned = list(members), list(members.values())
+    overlaps, distances = np.eye(len(names)), np.zeros((len(names), len(names)))
+    measured = [set(measurements(member.candidate.node)) for member in binned]
+    for first, second in combinations(range(len(names)), 2):
+        overlaps[first, second] = overlaps[second, first] = overlap(binned[first], binned[second])
+        closeness = _SHARED_MEASUREMENT if measured[first] == measured[second] else 1
+        distances[first, second] = distances[second, first] = (1 - overlaps[first, second]) * closeness
+    merges = linkage(distances[np.triu_indices(len(names), 1)], "average") if len(names) > 1 else np.zeros((0, 4))
+    clusters = fcluster(merges, GROUP_DISTANCE, "distance") if len(merges) else np.ones(len(names), int)
+    kept_places = [names.index(name) for name in kept]
+    led_by: dict[int, list[int]] = {place: [] for place in kept_places}
+    for cluster in dict.fromkeys(clusters):
+        places = np.flatnonzero(clusters == cluster)
+        central = overlaps[np.ix_(places, places)].mean(axis=1) - 0.03 * np.array(
+            [binned[p].candidate.cost for p in places]
+        )
+        leaders = [place for place in kept_places if clusters[place] == cluster] or [int(places[central.argmax()])]
+        for place in map(int, places):
+            leader = place if place in leaders else min(leaders, key=lambda leader: distances[place, leader])
+            led_by.setdefault(leader, []).append(place)
+
+    def member(place: int, leader: int) -> Member:
+        words, name = sentence(binned[place].candidate.node), names[place]
+        return Member(name, words, name in kept, round(float(overlaps[place, leader]), 3), (would_add or {}).get(name))
+
+    groups = []
+    for leader, places in led_by.items():
+        places.sort(key=lambda place: (place != leader, -overlaps[place, leader]))
+        title = group_name([binned[place].candidate.node for place in places])
+        groups.append(Group(title, tuple(member(place, leader) for place in places)))
+    return Grouping(
+        tuple(groups),
+        tuple(names),
+        tuple(map(tuple, overlaps.round(2).tolist())),
+        tuple((int(left), int(right), round(float(distance), 3)) for left, right, distance, _ in merges),
+    )

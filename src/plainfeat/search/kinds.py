@@ -1,0 +1,78 @@
+"""Tells what kind of column this is from its type, its values and its name."""
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.columns import Kind
+from plainfeat.search.lexicon import kind_by_name, names_an_id
+
+# With more different values than this, a label names things and not classes of them.
+MOST_CATEGORIES = 40
+# Nearly every value is different from this share on.
+_UNIQUE_SHARE = 0.95
+# Texts of this many words on average are prose.
+_PROSE_WORDS = 3.5
+# Whole numbers are taken for codes only with this many different ones to judge by.
+_FEWEST_CODES = 60
+
+
+def infer_kind(name: str, values: pl.Series) -> Kind:
+    """`values` may be a random sample."""
+    if values.dtype == pl.Boolean:
+        return Kind.FLAG
+    if values.dtype.is_temporal():
+        return {pl.Date: Kind.DATE, pl.Duration: Kind.DURATION}.get(values.dtype.base_type(), Kind.TIME)  # type: ignore[call-overload,no-any-return]
+    if values.dtype.is_numeric():
+        numbers = values.cast(pl.Float64).to_numpy()
+        return _kind_of_numbers(name, numbers[np.isfinite(numbers)])
+    present = values.drop_nulls()
+    distinct = present.n_unique()
+    if distinct <= min(MOST_CATEGORIES, max(len(present) // 2, 1)):
+        return Kind.CATEGORY
+    if present.head(500).str.count_matches(r"\S+").to_numpy().mean() >= _PROSE_WORDS:
+        return Kind.TEXT
+    return Kind.RECORD_ID if distinct >= _UNIQUE_SHARE * len(present) else Kind.ENTITY_ID
+
+
+def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
+    distinct, counts = np.unique(numbers, return_counts=True)
+    if len(distinct) == 0 or set(distinct[:3]) == {0, 1}:
+        return Kind.FLAG
+    is_whole = bool((distinct == np.floor(distinct)).all())
+    is_unique = len(distinct) >= _UNIQUE_SHARE * len(numbers)
+    if is_whole and names_an_id(name):
+        if is_unique:
+            return Kind.RECORD_ID
+        return Kind.ENTITY_ID if len(distinct) > MOST_CATEGORIES else Kind.CATEGORY
+    named = kind_by_name(name)
+    if named is Kind.CATEGORY and not (is_whole and len(distinct) <= MOST_CATEGORIES):
+        named = None
+    if named is not None:
+        return named
+    if is_whole:
+        if _look_like_codes(distinct, counts):
+            return Kind.ENTITY_ID
+        # Counts pile up near zero; ranks, years and readings don't.
+        middle = np.median(numbers)
+        is_count = 0 <= distinct[0] <= 1 and numbers.mean() > 0.9 * middle and distinct[-1] > 2.5 * middle
+        return Kind.COUNT if is_count and counts[0] >= counts.mean() / 2 and not _is_flat(counts) else Kind.LEVEL
+    if distinct[0] >= 0 and distinct[-1] <= 1:
+        return Kind.SHARE
+    return Kind.AMOUNT if distinct[0] >= 0 and numbers.mean() > 1.15 * np.median(numbers) else Kind.LEVEL
+
+
+def _is_flat(counts: np.ndarray) -> bool:
+    """Whether the lowest values are about equally common, as places in a ranking are."""
+    lowest = counts[1 : max(len(counts) // 3, 2)]
+    return len(lowest) >= 4 and lowest.min() > 0.8 * lowest.max()
+
+
+def _look_like_codes(distinct: np.ndarray, counts: np.ndarray) -> bool:
+    """A measurement's neighbouring values are about equally common. A code's are not."""
+    adjacent = (np.diff(distinct) == 1) & (counts[1:] + counts[:-1] >= 10)
+    if adjacent.sum() < _FEWEST_CODES:
+        return False
+    left, right = counts[:-1][adjacent], counts[1:][adjacent]
+    surprise = (left - right) ** 2 / (left + right)
+    # By chance alone the median is 0.45. Round numbers lift only a minority of a measurement's pairs.
+    return bool(np.median(surprise) > 3 and np.median(np.abs(left - right) / (left + right)) > 0.3)

@@ -1,0 +1,100 @@
+"""What the search knows about each column: its kind, its common values, and whether it may be used."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.columns import QUANTITY_KINDS, Column, Kind
+from plainfeat.definitions.expressions import Feature
+from plainfeat.definitions.nodes import Node
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Level, as_numbers
+from plainfeat.search.findings import ColumnFinding
+from plainfeat.search.kinds import infer_kind
+from plainfeat.search.lexicon import stems
+
+# Enough rows to tell a column's kind and its common values.
+SAMPLE_ROWS = 20_000
+# A value makes a filter only if at least this share of records have it, and as many don't.
+_COMMON_SHARE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """A column, or a formula that stands as one. `table` is None for the rows, and `values` is a sample."""
+
+    table: str | None
+    name: str
+    node: Node
+    kind: Kind
+    values: pl.Series
+    declared: bool = False
+    left_out: str | None = None
+
+    @classmethod
+    def of(cls, table: str | None, name: str, node: Node, values: pl.Series, column: Column) -> "Profile":
+        kind = Kind(column.kind) if column.kind else infer_kind(name, values)
+        profile = cls(table, name, node, kind, values, declared=column.kind is not None)
+        if values.count() == 0:
+            return profile.without("is empty, or never known by the prediction time")
+        if values.n_unique() == 1:
+            return profile.without("has one value throughout")
+        return profile.without("identifies a record") if kind is Kind.RECORD_ID else profile
+
+    def without(self, reason: str) -> "Profile":
+        return self if self.left_out else replace(self, left_out=reason)
+
+    @property
+    def feature(self) -> Feature:
+        return Feature(self.node)
+
+    @property
+    def is_quantity(self) -> bool:
+        return self.kind in QUANTITY_KINDS and (self.values.dtype.is_numeric() or self.values.dtype == pl.Duration)
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(stems(self.name))
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """The sampled values that are present."""
+        numbers = as_numbers(self.values)
+        return numbers[np.isfinite(numbers)]
+
+    @cached_property
+    def distinct(self) -> int:
+        return self.values.drop_nulls().n_unique()
+
+    @property
+    def missing_share(self) -> float:
+        return self.values.null_count() / len(self.values)
+
+    def common_values(self, most: int) -> list[Level]:
+        counts = self.values.drop_nulls().alias("value").value_counts(name="rows")
+        fewest = max(FEWEST_ROWS, _COMMON_SHARE * self.values.count())
+        common = counts.filter(pl.col("rows").is_between(fewest, self.values.count() - fewest))
+        return common.sort("rows", "value", descending=[True, False])["value"].head(most).to_list()
+
+    def finding(self) -> ColumnFinding:
+        return ColumnFinding(self.table, self.name, str(self.kind), self.declared, self.left_out)
+
+
+def is_excluded(table: str | None, name: str, excluded: Collection[str]) -> bool:
+    return name in excluded or (table is not None and (table in excluded or f"{table}.{name}" in excluded))
+
+
+def sample_of(height: int, size: int = SAMPLE_ROWS) -> np.ndarray:
+    """Rising positions of a random sample that is the same in every run."""
+    return (
+        np.arange(height) if height <= size else np.sort(np.random.default_rng(0).choice(height, size, replace=False))
+    )
+
+
+def rank_correlation(first: pl.Series, second: pl.Series) -> float:
+    """Over the rows that have both; 0 where it is undefined."""
+    both = pl.DataFrame({"a": first.to_physical(), "b": second.to_physical()}).cast(pl.Float64).drop_nulls()
+    value = both.select(pl.corr("a", "b", method="spearman")).item() if both.height > 2 else None
+    return float(value) if value is not None and np.isfinite(value) else 0.0

@@ -1,0 +1,123 @@
+"""Profiles the rows' own columns and the lookups that join them."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column, Kind
+from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec, columns_in
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers, common_levels
+from plainfeat.search.folds import FEWEST_ENTITIES
+from plainfeat.search.problem import Problem
+from plainfeat.search.profiles import Profile, is_excluded, rank_correlation, sample_of
+
+# From this correlation on, a column is the target under another name. Classes allow more slack, since no
+# honest measurement falls into just their two heaps.
+_COPIES_QUANTITY, _COPIES_CLASS = 0.998, 0.97
+# A column that follows the prediction time this closely only labels the period.
+FOLLOWS_TIME = 0.98
+
+
+def profile_rows(
+    problem: Problem, development: Indices, tables: Sequence[TableSpec], excluded: Collection[str], own: Collection[str]
+) -> list[Profile]:
+    """`own` are the columns that play another part, such as the weight. They get no profile."""
+    rows = development[sample_of(len(development))]
+    skipped = {problem.time, *own, *columns_in(problem.question.target)}
+    named = [
+        (None, name, Col(name, column), column)
+        for name in problem.rows.names
+        if name not in skipped and (column := problem.columns.get(name, UNDECLARED))
+    ]
+    joined = [spec for spec in tables if spec.role == "lookup" and all(map(problem.rows.has, spec.on))]
+    lookups = [column for spec in joined for column in _lookup_columns(problem, spec)]
+    wanted = [column for column in named + lookups if not is_excluded(column[0], column[1], excluded)]
+    batch = problem.batch(rows)
+    values = dict(zip((node for _, _, node, _ in wanted), batch.values([c[2] for c in wanted]), strict=True))
+    keys = {name for spec in tables if spec.role != "lookup" for name in spec.on} | set(problem.question.entity)
+    profiles = []
+    for table, name, node, column in named + lookups:
+        if node not in values:
+            profiles.append(Profile(table, name, node, Kind.TEXT, pl.Series([]), left_out="excluded"))
+            continue
+        profile = Profile.of(table, name, node, values[node], column)
+        if table is None and name in keys and profile.distinct > FEWEST_ENTITIES:
+            profile = profile.without("identifies whom the prediction is for")
+        if table is not None and profile.kind in (Kind.ENTITY_ID, Kind.TEXT, Kind.CATEGORY):
+            profile = _without_if_a_name(problem, profile, node)
+        if not profile.left_out and profile.kind not in TIME_KINDS:
+            if _copies_target(profile, problem.outcomes[rows], problem.task.name == "regression"):
+                profile = profile.without("all but copies the target")
+            elif (
+                problem.time and profile.is_quantity and abs(rank_correlation(profile.values, batch.at)) > FOLLOWS_TIME
+            ):
+                profile = profile.without("only follows the calendar")
+        profiles.append(profile)
+    return _without_duplicates(profiles)
+
+
+def stored_and_derived(problem: Problem, spec: TableSpec) -> list[str]:
+    """A table's columns, its key aside."""
+    names = [*problem.database.table(spec.name).names, *dict(spec.derived)]
+    return [name for name in dict.fromkeys(names) if name not in spec.key]
+
+
+def _lookup_columns(problem: Problem, spec: TableSpec) -> Iterator[tuple[str | None, str, Node, Column]]:
+    for lookup in dict.fromkeys([spec, *spec.linked()]):
+        for name in stored_and_derived(problem, lookup):
+            yield (
+                lookup.name,
+                name,
+                LookupValue(lookup, name, (), None if lookup is spec else spec),
+                lookup.column(name),
+            )
+
+
+def _without_if_a_name(problem: Problem, profile: Profile, node: Node) -> Profile:
+    """A lookup's label that few of its records share is the key again, however often the rows repeat it."""
+    assert isinstance(node, LookupValue)
+    (values,) = problem.database.records(node.table, [Col(node.column)])
+    is_name = len(values) > FEWEST_ENTITIES and values.n_unique() > 0.1 * len(values) and not profile.declared
+    is_name = is_name and (values.n_unique() > 0.6 * len(values) or profile.kind is not Kind.CATEGORY)
+    return profile.without("names a record") if is_name else profile
+
+
+def _copies_target(profile: Profile, outcomes: Floats, is_quantity: bool) -> bool:
+    values, limit = profile.values, _COPIES_QUANTITY if is_quantity else _COPIES_CLASS
+    if not values.dtype.is_numeric():
+        return _told_by(common_levels(values, 254).place(values).slots, outcomes) > limit
+    numbers = as_numbers(values)
+    present = ~np.isnan(numbers)
+    if not is_quantity:
+        # A value that exists, or differs from 0, only once the outcome has happened gives it away too.
+        slots = common_levels(values, outcomes.shape[1] + 1).place(values).slots
+        if _told_by(slots, outcomes) > limit:
+            return True
+    target = (outcomes @ np.arange(1, outcomes.shape[1] + 1))[present]
+    if present.mean() < 0.5 or np.ptp(target) == 0 or np.ptp(numbers[present]) == 0:
+        return False
+    straight = abs(float(np.corrcoef(numbers[present], target)[0, 1]))
+    if is_quantity and 0.3 < straight <= limit:
+        return abs(rank_correlation(pl.Series(numbers[present]), pl.Series(target))) > limit
+    return straight > limit
+
+
+def _told_by(slots: Indices, outcomes: Floats) -> float:
+    """The correlation of the outcomes with their averages in each slot."""
+    rows, centred = np.bincount(slots), outcomes - outcomes.mean(axis=0)
+    between = sum((np.bincount(slots, column) ** 2 / np.maximum(rows, 1)).sum() for column in centred.T)
+    return float(np.sqrt(between / max((centred**2).sum(), 1e-300))) if len(slots) >= 2 * FEWEST_ROWS else 0.0
+
+
+def _without_duplicates(profiles: list[Profile]) -> list[Profile]:
+    first_with: dict[tuple[int, str], Profile] = {}
+    checked = []
+    for profile in profiles:
+        if not profile.left_out:
+            hashes = profile.values.hash(seed=0).to_numpy()
+            digest = int((hashes * np.arange(1, len(hashes) + 1, dtype=np.uint64)).sum())
+            if (first := first_with.setdefault((digest, profile.kind), profile)) is not profile:
+                profile = profile.without(f'repeats "{first.name}"')
+        checked.append(profile)
+    return checked

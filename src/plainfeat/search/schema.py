@@ -1,0 +1,177 @@
+"""Infers the declaration of a table that came without one, or names the choice that the user must make."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from plainfeat.definitions.code import literal
+from plainfeat.definitions.columns import ID_KINDS, TIME_KINDS, UNDECLARED, Column, Kind
+from plainfeat.definitions.nodes import Link, TableSpec
+from plainfeat.definitions.words import listed, name_words, singular, spoken
+from plainfeat.errors import PlainfeatError
+from plainfeat.search.kinds import infer_kind
+from plainfeat.search.lexicon import names_an_id
+from plainfeat.search.profiles import sample_of
+from plainfeat.tables.table import Table
+
+
+def infer_tables(
+    rows: Table,
+    tables: Mapping[str, Table],
+    time: str | None,
+    entity: Sequence[str] = (),
+    columns: Mapping[str, Column] | None = None,
+    not_keys: Sequence[str] = (),
+) -> list[TableSpec]:
+    """A declaration for each table: joined to the rows by a shared key, or else linked from one that is."""
+    columns = columns or {}
+    row_names = [name for name in rows.names if name != time and name not in not_keys]
+    specs, unjoined = {}, []
+    for name, table in tables.items():
+        if (joined := _shared_key(name, table, rows, row_names, entity, columns)) is None:
+            unjoined.append(name)
+        else:
+            specs[name] = _declare(name, table, *joined, rows, time, columns)
+    lookups = {name: spec for name, spec in specs.items() if spec.role == "lookup"}
+    for name in unjoined:
+        lookups[name] = _linked_lookup(name, tables, rows, columns)
+    for name, spec in specs.items():
+        specs[name] = _with_links(spec, tables, lookups, frozenset(unjoined), {name})
+    reached = {lookup.name for spec in specs.values() for lookup in spec.linked()}
+    for name in set(unjoined) - reached:
+        raise _no_key_error(name, tables[name], rows)
+    return list(specs.values())
+
+
+def reading_words(spec: TableSpec) -> str:
+    """A declaration in words."""
+    key = listed([f'"{name}"' for name in spec.key])
+    links = "".join(f', linked to "{link.lookup.name}" by "{link.columns[0]}"' for link in spec.links)
+    if spec.role == "lookup":
+        return f'Read "{spec.name}" as facts that never change, one record for each {key}{links}.'
+    return f'Read "{spec.name}" as events of each {key}, known from "{spec.time}"{links}.'
+
+
+def time_columns(table: Table, columns: Mapping[str, Column]) -> list[str]:
+    return [name for name in table.names if _kind(table, name, columns) in TIME_KINDS]
+
+
+def _kind(table: Table, name: str, columns: Mapping[str, Column]) -> Kind:
+    declared = columns.get(name, UNDECLARED)
+    if declared.kind:
+        return Kind(declared.kind)
+    return infer_kind(name, table.column(name, declared)[sample_of(table.height)])
+
+
+def _counterpart(name: str, table_name: str, table: Table) -> str | None:
+    """The table's column that stands for another table's `name`: the same words, or "id" for "store_id"."""
+    for column in table.names:
+        own = name_words(column)
+        if name_words(name) in (own, [*name_words(singular(spoken(table_name))), *own] if own == ["id"] else own):
+            return column
+    return None
+
+
+def _shared_key(
+    name: str, table: Table, rows: Table, row_names: list[str], entity: Sequence[str], columns: Mapping[str, Column]
+) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
+    """The table's key and the rows' columns for it."""
+    shared = {on: key for on in row_names if (key := _counterpart(on, name, table)) is not None}
+    if entity and all(on in shared for on in entity):
+        return tuple(shared[on] for on in entity), tuple(entity)
+    kinds = {on: _kind(table, key, columns) for on, key in shared.items()}
+    # Two tables that each number their own records "id" have nothing in common.
+    shared = {on: key for on, key in shared.items() if len(shared) == 1 or name_words(on) != ["id"]}
+    ids = [on for on in shared if kinds[on] in ID_KINDS or names_an_id(on)]
+    choices = ids or [on for on in shared if kinds[on] is Kind.CATEGORY]
+    choices = [on for on in choices if _is_unique(table, shared[on])] or choices
+    if len(choices) > 1:
+        raise PlainfeatError(
+            f"{table.label} could join {rows.label} by {listed([literal(on) for on in choices], 'or')}. Name the "
+            f"entity, or declare the table, as in pf.Events({literal(name)}, key={literal(choices[0])}, time=...)."
+        )
+    return ((shared[choices[0]],), (choices[0],)) if choices else None
+
+
+def _is_unique(table: Table, *key: str) -> bool:
+    return not pl.DataFrame([table.key(name) for name in key]).drop_nulls().is_duplicated().any()
+
+
+def _declare(
+    name: str,
+    table: Table,
+    key: tuple[str, ...],
+    on: tuple[str, ...],
+    rows: Table,
+    time: str | None,
+    columns: Mapping[str, Column],
+) -> TableSpec:
+    times, is_unique = time_columns(table, columns), _is_unique(table, *key)
+    lookup = TableSpec("lookup", name, key, on)
+    if is_unique and (not times or time is None or _is_all_past(table, lookup, times, rows, time)):
+        return lookup
+    if not times:
+        raise PlainfeatError(
+            f"{table.label} has several records for one {listed(list(map(literal, key)))} but no column of times, "
+            "so what was known when can't be told. Give it one, or summarise it to one record for each key."
+        )
+    if time is None:
+        raise PlainfeatError(
+            f"{table.label} holds events, so the rows need a prediction time. Name its column as time."
+        )
+    if len(times) > 1:
+        raise PlainfeatError(
+            f"{table.label} has {len(times)} columns of times: {listed(list(map(literal, times)))}. Say which is "
+            f"when a record happened, and which, if any, is when it became known, as in pf.Events({literal(name)}, "
+            f"key={literal(key[0] if len(key) == 1 else key)}, time={literal(times[0])}, known={literal(times[1])})."
+        )
+    return TableSpec("events", name, key, on, time=times[0])
+
+
+def _is_all_past(table: Table, spec: TableSpec, times: list[str], rows: Table, time: str) -> bool:
+    """Whether each record's times, such as a birth date, are over before its entity's first prediction."""
+
+    def keyed(source: Table, key: tuple[str, ...], moments: list[pl.Series]) -> pl.DataFrame:
+        keys = [source.key(name).cast(pl.String).alias(f"key{index}") for index, name in enumerate(key)]
+        days = pl.select(pl.max_horizontal(moment.dt.date().alias(str(i)) for i, moment in enumerate(moments)))
+        return pl.DataFrame([*keys, days.to_series().alias("day")])
+
+    records = keyed(table, spec.key, [table.time(name) for name in times])
+    joined = keyed(rows, spec.on, [rows.moment(time)]).join(records, on=records.columns[:-1])
+    return not (joined["day_right"] >= joined["day"]).any()
+
+
+def _linked_lookup(name: str, tables: Mapping[str, Table], rows: Table, columns: Mapping[str, Column]) -> TableSpec:
+    table = tables[name]
+    mentioned = (column for other in tables if other != name for column in tables[other].names)
+    keys = dict.fromkeys(key for column in mentioned if column != "id" and (key := _counterpart(column, name, table)))
+    unique = [key for key in keys if table.column(key).dtype in (pl.String, pl.Int64) and _is_unique(table, key)]
+    unique = [key for key in unique if names_an_id(key)] or unique
+    if len(unique) != 1:
+        raise _no_key_error(name, table, rows)
+    return TableSpec("lookup", name, (unique[0],), (unique[0],))
+
+
+def _with_links(
+    spec: TableSpec,
+    tables: Mapping[str, Table],
+    lookups: Mapping[str, TableSpec],
+    unjoined: frozenset[str],
+    on_path: set[str],
+) -> TableSpec:
+    links = []
+    for name, lookup in lookups.items():
+        if name not in on_path and (spec.role != "lookup" or name in unjoined):
+            for column in tables[spec.name].names:
+                is_own = column in spec.key or name_words(column) == ["id"]
+                if not is_own and (_counterpart(column, name, tables[name]),) == lookup.key:
+                    links.append(Link((column,), _with_links(lookup, tables, lookups, unjoined, on_path | {name})))
+    return replace(spec, links=tuple(sorted(links, key=lambda link: link.columns)))
+
+
+def _no_key_error(name: str, table: Table, rows: Table) -> PlainfeatError:
+    return PlainfeatError(
+        f"{table.label} has no key in common with {rows.label}. Declare which columns match, as in "
+        f'pf.Events({literal(name)}, key="its column", on="the rows\' column", time=...), or the same with pf.Lookup.'
+    )

@@ -1,0 +1,44 @@
+"""The user's say in a search."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime
+
+from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, Node
+
+# Called with what is being done, the steps done, and the steps in all.
+Progress = Callable[[str, int, int], None]
+FRESH_SHARE = 0.2
+_RISE_WITH_THEIR_COLUMN = ("sum", "mean", "median", "min", "max", "latest", "decayed_sum", "decayed_mean", "rate")
+
+
+@dataclass(frozen=True)
+class Steering:
+    """`candidates` is None where the search proposes its own.
+
+    `test` is the share of rows kept fresh, the time from which they are, or a yes/no column that marks them.
+    `monotone` gives 1 or -1 for a feature's or a column's name.
+    """
+
+    max_features: int = 10
+    include: Mapping[str, Node] = field(default_factory=dict)
+    candidates: Mapping[str, Node] | None = None
+    exclude: frozenset[str] = frozenset()
+    metric: str | None = None
+    test: float | str | date | datetime = FRESH_SHARE
+    monotone: Mapping[str, int] = field(default_factory=dict)
+    refit: bool = True
+    seed: int = 0
+
+    def direction(self, node: Node, name: str | None = None) -> int:
+        """1 if the feature's effect may only rise, -1 if it may only fall, else 0."""
+        if name in self.monotone:
+            return self.monotone[name]
+        match node:
+            case Col(column) | LookupValue(_, column):
+                return self.monotone.get(column, 0)
+            case Described(inner):
+                return self.direction(inner)
+            case Aggregate(function, argument=argument) if argument and function in _RISE_WITH_THEIR_COLUMN:
+                return self.direction(argument)
+        return 0

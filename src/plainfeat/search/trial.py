@@ -1,0 +1,85 @@
+"""One way of fitting the search's rows: a scale, a weight for each row, and a term for the passing of time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from plainfeat.models.bases import Floats, Indices, Knots, Places
+from plainfeat.models.scales import Scale
+from plainfeat.search.folds import FEWEST_ENTITIES, Folds, cut_times
+from plainfeat.search.problem import Problem
+
+_DRIFT_PIECES = 10
+# How far the baseline is expected to wander over all the rows, in standard deviations of the score.
+DRIFT_SIZE = 0.3
+# Rows that are close in time share their luck. This many stretches are enough to measure by how much.
+_TIME_CLUSTERS = 150
+IGNORES_LEVEL = True
+
+
+@dataclass(frozen=True)
+class Approach:
+    """`half_life` is the age, as a share of the rows' span of time, at which a row counts half."""
+
+    scale: Scale
+    half_life: float | None = None
+
+    def recency(self, at: Indices | None) -> Floats | float:
+        if at is None or self.half_life is None:
+            return 1.0
+        return np.asarray(0.5 ** ((at.max() - at) / max(np.ptp(at), 1) / self.half_life))
+
+
+def drift_term(at: Indices | None) -> tuple[Places, Floats] | None:
+    """A baseline that wanders at random, so that no feature is kept or weighted for standing in for the date.
+
+    Past the rows that it is fitted on, it stays where it last was.
+    """
+    if at is None or not DRIFT_SIZE or at.min() == at.max():
+        return None
+    inner = cut_times(at, np.linspace(0, 1, _DRIFT_PIECES + 1)[1:-1])
+    knots = (np.unique([at.min(), *inner, at.max()]) - at.min()) / np.ptp(at)
+    steps = np.tril(np.ones((len(knots), len(knots) - 1)), -1) * np.sqrt(np.diff(knots))
+    return Knots(tuple(knots)).place_numbers((at - at.min()) / np.ptp(at)), DRIFT_SIZE * steps
+
+
+class Trial:
+    """All arrays are in the order of `folds.rows`."""
+
+    def __init__(self, problem: Problem, folds: Folds, weights: Floats, approach: Approach) -> None:
+        self.problem, self.folds, self.approach, self.scale = problem, folds, approach, approach.scale
+        self.at = None if problem.at is None else problem.at[folds.rows]
+        self.outcomes, self.plain_weights = problem.outcomes[folds.rows], weights / weights.mean()
+        self.recency = recency = np.broadcast_to(approach.recency(self.at), weights.shape)
+        self.weights = self.plain_weights * recency
+        self.drift = drift_term(self.at)
+        self.ignores_level = IGNORES_LEVEL and folds.is_forward
+        # Each fold weighs its own latest rows as 1. The last line is for a fit on all rows.
+        latest = np.array([recency[folds.training(fold)].max() for fold in range(len(folds))])
+        everything = np.ones((1, folds.trains.shape[1]))
+        self.training_weights = np.vstack([folds.trains / latest[:, None], everything])
+        self.judging_weights = np.vstack([folds.judges, everything])
+
+    @property
+    def fold_weights(self) -> tuple[Floats, Floats]:
+        return self.training_weights, self.judging_weights
+
+    @cached_property
+    def baseline_loss(self) -> float:
+        score = self.scale.score_of(self.weights @ self.outcomes / self.weights.sum())
+        return float(self.weights @ self.scale.loss(self.outcomes, np.tile(score, (len(self.weights), 1))))
+
+    @cached_property
+    def judged_shares(self) -> Floats:
+        """The share of all weight that each fold is judged on."""
+        return np.array([self.weights[self.folds.judged(k)].sum() for k in range(len(self.folds))]) / self.weights.sum()
+
+    @cached_property
+    def clusterings(self) -> list[Indices]:
+        """Ways in which rows may share their errors: alone, by entity, and by stretch of time."""
+        found = [np.arange(len(self.weights)), self.problem.entities[self.folds.rows]]
+        if self.at is not None:
+            found.append(np.searchsorted(cut_times(self.at, np.linspace(0, 1, _TIME_CLUSTERS)), self.at, "right"))
+        numbered = [np.unique(clusters, return_inverse=True)[1] for clusters in found]
+        return numbered[:1] + [c for c in numbered[1:] if 2 * FEWEST_ENTITIES <= c.max() + 1 < len(c)]
