@@ -93,6 +93,7 @@ def test_the_header_is_found(saved, content, names):
         ("a,b\n1,2\n3,4\n5,6,7\n8,9\n", "line 4, has 3 values"),
         ('a,b\n1,x\n2,"y\n3,z\n4,w\n', "line 3, opens a quote"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8", "cut short"),
+        ("a,b,c\nkg,-,m\n1,2,3\n4,5,6\n", "line 2, looks like a row of units"),
         ("1,Al,2.5\n7,Bo,3.5\n", "has no header"),
         ("item,price\nnail,2\nhook,3\nTotal,5\n", "line 4, looks like a row of totals"),
         ("item,price\nnail,2\nhook,3\n,5\n", "looks like a row of totals"),

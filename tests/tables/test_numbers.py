@@ -105,3 +105,10 @@ def test_leading_zeros_are_never_gained_or_lost_after_the_fit(cells):
     fitted.key("x")
     with pytest.raises(PlainfeatError, match="leading zeros"):
         Table.open({"x": [7]}, "rows", frozen=fitted.readings()).key("x")
+
+
+def test_a_spreadsheets_day_numbers_do_not_pass_for_a_quantity(saved):
+    table = saved("ship_date,salary\n45376,45376\n45377,45377\n")
+    assert table.column("salary").dtype == pl.Int64
+    with pytest.raises(PlainfeatError, match="day number"):
+        table.column("ship_date")

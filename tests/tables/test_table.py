@@ -98,7 +98,7 @@ def test_any_name_works(name, tmp_path):
 def test_names_match_in_another_case_only_where_that_is_unambiguous():
     table = Table.open({" Customer_ID": [1], "ab": [2], "AB": [3]}, "orders")
     assert (table.column("customer_id")[0], table.column("AB")[0], table.has("Ab")) == (1, 3, False)
-    with pytest.raises(PlainfeatError, match='has no column "customer". Did you mean " Customer_ID"'):
+    with pytest.raises(PlainfeatError, match=r'has no column "customer"\. Did you mean " Customer_ID"'):
         table.column("customer")
     assert not Table.open({"X": [1]}, "rows", frozen={"x": Reading(), "X": Reading()}).has("x")
 

@@ -14,6 +14,7 @@ import polars as pl
 
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.layout import HEAD_ROWS, Grid, find_header
+from plainfeat.tables.readings import DecimalMark
 from plainfeat.tables.sources import POLARS_FAILURES
 
 SEPARATORS = (",", ";", "\t", "|")
@@ -28,6 +29,11 @@ Content = bytes | mmap.mmap
 
 
 class DelimitedGrid(Grid):
+    @property
+    def usual_decimal_mark(self) -> DecimalMark | None:
+        # Semicolons are what spreadsheets write where the comma is the decimal mark.
+        return None if self.separator == ";" else "."
+
     def locate(self, index: int) -> str:
         breaks_in_cells = sum(cells.head(index).str.count_matches("\n", literal=True).sum() for cells in self.columns)
         return f"line {self.row_number(index) + int(breaks_in_cells)}"
@@ -78,7 +84,7 @@ def _as_utf8(content: Content, label: str) -> Content:
     encoding = chardet.detect(content[start : start + 2 * BLOCK_BYTES], include_encodings=ENCODINGS)["encoding"]
     if encoding is None:
         raise PlainfeatError(
-            f"{label} is not a text file. If it is Parquet, Arrow or a workbook, end its name in .parquet, .arrow or .xlsx."
+            f"{label} is not a text file. Any other type needs its extension: .parquet, .arrow or .xlsx."
         )
     if encoding.lower().startswith("utf-8") or (start == 0 and _is_plain_ascii(content[:BLOCK_BYTES])):
         return content
@@ -120,9 +126,9 @@ def _split_rows(text: str, separator: str | None, label: str, *, is_whole: bool)
     try:
         for cells in reader:
             # A quote that is never closed swallows every line after it.
-            if is_whole and reader.line_num > start and lines.tell() == len(text) and text.rstrip()[-1] != '"':
-                if "\n" in cells[-1].strip():
-                    raise csv.Error
+            runs_to_the_end = is_whole and reader.line_num > start and lines.tell() == len(text)
+            if runs_to_the_end and "\n" in cells[-1].strip() and text.rstrip()[-1] != '"':
+                raise csv.Error
             yield reader.line_num, cells
             start = reader.line_num + 1
     except csv.Error:

@@ -57,7 +57,7 @@ class LazySource(Source):
             return step()
         except (*POLARS_FAILURES, OSError) as error:
             raise PlainfeatError(
-                f"{self.label} can't be read: {first_line(error)}. Check that it is whole and of the type its name says."
+                f"{self.label} can't be read: {first_line(error)}. Check that it is whole and its extension is right."
             ) from None
 
 

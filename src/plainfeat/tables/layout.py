@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.errors import PlainfeatError
-from plainfeat.tables.cells import MISSING_WORDS
+from plainfeat.tables.cells import MISSING_IN_TEXT, MISSING_WORDS
 from plainfeat.tables.number_text import decimal_mark_shown
 from plainfeat.tables.readings import DecimalMark
 from plainfeat.tables.sources import Source
@@ -45,6 +45,7 @@ class Grid(Source):
         self._first_row = first_row
         self._kept_rows: np.ndarray | None = None
         self._drop_blank_rows()
+        self._refuse_units_row()
         self._refuse_footer()
 
     @property
@@ -58,8 +59,11 @@ class Grid(Source):
         """A row's number in the file, from 1."""
         return self._first_row + (index if self._kept_rows is None else int(self._kept_rows[index]))
 
+    def decimal_mark_shown(self, name: str) -> DecimalMark | None:
+        return self._mark_of_first_rows
+
     @cached_property
-    def decimal_mark(self) -> DecimalMark | None:
+    def _mark_of_first_rows(self) -> DecimalMark | None:
         return decimal_mark_shown(pl.concat([cells.head(HEAD_ROWS) for cells in self.columns]))
 
     def _drop_blank_rows(self) -> None:
@@ -80,6 +84,20 @@ class Grid(Source):
             is_kept[blank.to_numpy()] = False
             self._kept_rows = np.flatnonzero(is_kept)
             self.columns = [cells.filter(pl.Series(is_kept)) for cells in self.columns]
+
+    def _refuse_units_row(self) -> None:
+        """A first row with a word or a dash above every column of numbers, where there are several."""
+        if self.height < 3:
+            return
+        tops = ([(cell or "").strip() for cell in cells.head(4)] for cells in self.columns)
+        above_numbers = [top[0] for top in tops if all(map(_VALUE.fullmatch, top[1:]))]
+        if len(above_numbers) > 2 and not any(
+            cell in MISSING_IN_TEXT or re.match(r"\W*\d", cell) for cell in above_numbers
+        ):
+            raise PlainfeatError(
+                f"{self.label}, {self.locate(0)}, looks like a row of units and not a record: "
+                f"{', '.join(above_numbers[:4])}. Delete that row."
+            )
 
     def _refuse_footer(self) -> None:
         if self.height < 3 or len(self.columns) < 2:

@@ -10,8 +10,10 @@ from plainfeat.tables.readings import DecimalMark
 NUMBER_FORMATS: dict[str | None, DecimalMark] = {"1,234.5": ".", "1.234,5": ","}
 
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
+_THOUSANDS = r"([, '][0-9]{3})+"
+_LAKHS = r"(,[0-9]{2})+,[0-9]{3}"
 _STYLES: dict[DecimalMark, str] = {
-    ".": rf"^[-+]?(([0-9]+|[1-9][0-9]{{0,2}}(([, '][0-9]{{3}})+|(,[0-9]{{2}})+,[0-9]{{3}}))(\.[0-9]*)?|\.[0-9]+){_EXPONENT}$",
+    ".": rf"^[-+]?(([0-9]+|[1-9][0-9]{{0,2}}({_THOUSANDS}|{_LAKHS}))(\.[0-9]*)?|\.[0-9]+){_EXPONENT}$",
     ",": rf"^[-+]?([0-9]+|[1-9][0-9]{{0,2}}([. '][0-9]{{3}})+)(,[0-9]+)?{_EXPONENT}$",
 }
 _CURRENCY = r"(?:US|R|A|C)?\p{Sc}|\b(?:USD|EUR|GBP|CHF)\b"
@@ -50,7 +52,8 @@ def _parse_plain(cells: pl.Series, request: Request) -> Parsed | None:
     numbers = each_cell(cells, CELL.cast(pl.Float64, strict=False))
     if numbers.null_count() > cells.null_count():
         return None
-    if _expected_mark(request) != "." and decimal_mark_shown(sample_of(cells)) != ".":
+    is_comma_declared = NUMBER_FORMATS.get(request.declared.format) == ","
+    if is_comma_declared or (_expected_mark(request) != "." and decimal_mark_shown(sample_of(cells)) != "."):
         return None
     return Parsed(cells, numbers, ".")
 
@@ -79,10 +82,8 @@ def _without_unit(text: pl.Series, request: Request) -> tuple[pl.Series, str | N
         return text.str.replace(rf"\s*{pl.escape_regex(currency)}\s*", ""), currency
     units = text.str.extract(_UNIT, 1).fill_null(text.str.extract(_UNIT, 2))
     units = units.set(text.cast(pl.Float64, strict=False).is_not_null(), None).drop_nulls()
-    if frozen is not None:
-        unit = frozen.unit
-    else:
-        unit = units.mode().sort()[0] if 2 * len(units) > text.count() else None
+    usual = units.mode().sort()[0] if 2 * len(units) > text.count() else None
+    unit = frozen.unit if frozen else usual
     if unit is None or units.is_empty():
         return text, None
     bare = text.str.strip_suffix(unit).str.strip_chars()
@@ -104,13 +105,12 @@ def decimal_mark_shown(text: pl.Series) -> DecimalMark | None:
 
 def _expected_mark(request: Request) -> DecimalMark | None:
     """What "1.234" means where the column's own cells don't say."""
-    if mark := NUMBER_FORMATS.get(request.declared.format) or request.source.decimal_mark:
+    if mark := NUMBER_FORMATS.get(request.declared.format) or request.source.decimal_mark_shown(request.name):
         return mark
     separator, frozen = request.source.separator, request.frozen
     if frozen and frozen.decimal:
         return None if frozen.decimal == separator else frozen.decimal
-    # Semicolons are what spreadsheets write where the comma is the decimal mark.
-    return None if separator == ";" else "."
+    return request.source.usual_decimal_mark
 
 
 def _choose_mark(text: pl.Series, distinct: pl.Series, cells: pl.Series, request: Request) -> DecimalMark | None:

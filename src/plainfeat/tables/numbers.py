@@ -17,9 +17,12 @@ MOST_SCALE_POINTS = 12
 MOST_STRAY_WORDS = 3
 LARGEST_STRAY_SHARE = 0.2
 RARE_SHARE = 0.01
+# 1927 to 2064, as spreadsheets number days.
+SPREADSHEET_DAYS = (10_000, 60_000)
 
 _CODE = r"^([A-Za-z]+[-_/]?[0-9]{2}|[0-9]{3,}[A-Z_/-])[\w/-]*$"
-_CODE_NAMES = frozenset({"id", "no", "nr", "code", "key", "ref", "sku", "zip", "postcode", "invoice", "ticket"})
+_CODE_NAMES = frozenset({"id", "no", "nr", "code", "key", "ref", "sku", "zip", "postcode", "invoice", "ticket", "text"})
+_DATE_NAMES = frozenset({"date", "datetime", "timestamp", "at"})
 _STARTS_LIKE_A_NUMBER = re.compile(r"\W*(USD|EUR|GBP|CHF|US|R|A|C)?(?(1)\W+)\d|[-+]?inf", re.IGNORECASE)
 
 
@@ -66,7 +69,22 @@ def infer_numbers(cells: pl.Series, request: Request) -> tuple[pl.Series, Readin
         return None
     if _has_long_ids(parsed) or (is_label and _merges_labels(parsed)):
         return None
+    if not is_label:
+        _refuse_day_numbers(parsed, request)
     return _finish(parsed, request)
+
+
+def _refuse_day_numbers(parsed: Parsed, request: Request) -> None:
+    """Taken for a quantity, a date would escape being masked until it has passed."""
+    words = name_words(request.name)
+    is_named_as_date = bool(_DATE_NAMES.intersection(words[:1] + words[-1:])) and "to" not in words
+    if is_named_as_date and parsed.numbers.is_between(*SPREADSHEET_DAYS).all():
+        raise request.refuse_cell(
+            parsed.plain,
+            parsed.numbers.is_not_null(),
+            "which looks like a spreadsheet's day number. Format the column as dates and save it again, "
+            'or declare kind="level" to keep the numbers.',
+        )
 
 
 def _is_code(cell: str) -> bool:

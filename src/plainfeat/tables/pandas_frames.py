@@ -69,6 +69,8 @@ def _zone_name(zone: Any) -> str:
 
 def _to_pandas(values: pl.Series) -> Any:
     dtype = values.dtype
+    if dtype.is_nested():
+        return pd.Series(values.to_list(), dtype=object).to_numpy()
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
         return pd.DatetimeIndex(values.to_numpy()).tz_localize("UTC").tz_convert(dtype.time_zone).array
     if dtype == pl.Int64 and values.has_nulls() and (values.abs() > LARGEST_EXACT_FLOAT).any():

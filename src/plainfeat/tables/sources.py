@@ -43,10 +43,14 @@ class Source(ABC):
         """Where the user finds a row."""
         return f"row {index} (counting from 0)"
 
-    @property
-    def decimal_mark(self) -> DecimalMark | None:
-        """The decimal mark that the table's text uses, where its cells show it."""
+    def decimal_mark_shown(self, name: str) -> DecimalMark | None:
+        """A column's decimal mark, where something other than its own text shows it."""
         return None
+
+    @property
+    def usual_decimal_mark(self) -> DecimalMark | None:
+        """The decimal mark of tables of this type, unless both are common."""
+        return "."
 
     def give_back(self, frame: pl.DataFrame, indices: np.ndarray | None) -> Any:
         """A result in this source's own type. `indices` are the rows it is about, if not all."""

@@ -7,6 +7,7 @@ from plainfeat.tables.numbers import as_exact_integers
 from plainfeat.tables.readings import Reading
 
 _REGIONS = ("EMEA", "APAC", "LATAM")
+_NO_BREAK_SPACE = "\u00a0"
 _PADDED = r"^0[0-9]+$"
 
 
@@ -39,8 +40,10 @@ def _tidy(cells: pl.Series, distinct: pl.Series, na_is_value: bool) -> pl.Series
     if (trimmed != distinct).any():
         cells = each_cell(cells, CELL.str.strip_chars())
     accented = trimmed.filter(trimmed.str.len_bytes() != trimmed.str.len_chars())
-    if len(accented) and (accented.str.normalize("NFC") != accented).any():
-        cells = each_cell(cells, CELL.str.normalize("NFC"))
+    respelled = accented.str.normalize("NFC").str.replace_all(_NO_BREAK_SPACE, " ", literal=True)
+    if (is_changed := respelled != accented).any():
+        changes = dict(zip(accented.filter(is_changed), respelled.filter(is_changed), strict=True))
+        cells = each_cell(cells, CELL.replace(changes))
     if trimmed.is_in(missing).any():
         cells = each_cell(cells, pl.when(~CELL.is_in(missing)).then(CELL))
     return cells

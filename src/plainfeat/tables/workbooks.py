@@ -6,18 +6,24 @@ from typing import Any
 import polars as pl
 
 from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.tables.cells import is_all_null
 from plainfeat.tables.layout import HEAD_ROWS, Grid, find_header
 from plainfeat.tables.readings import DecimalMark
 from plainfeat.tables.sources import first_line
 
 
 class SheetGrid(Grid):
+    numeric_names: frozenset[str] = frozenset()
+
     def locate(self, index: int) -> str:
         return f"row {self.row_number(index)}"
 
+    def decimal_mark_shown(self, name: str) -> DecimalMark | None:
+        return "." if name in self.numeric_names else None
+
     @property
-    def decimal_mark(self) -> DecimalMark:
-        return "."
+    def usual_decimal_mark(self) -> None:
+        """Numbers that were typed into a sheet as text can be in anyone's style."""
 
 
 def open_workbook(path: Path, sheet: str | None) -> Grid:
@@ -33,14 +39,17 @@ def open_workbook(path: Path, sheet: str | None) -> Grid:
         head = [[cell or "" for cell in row] for row in cells.head(HEAD_ROWS).rows()]
         header_index = find_header(head, path.name)
         body = cells.slice(header_index + 1).get_columns()
-        if cells.height > header_index + 1:
-            typed = book.load_sheet(sheet, header_row=None, skip_rows=header_index + 1, schema_sample_rows=None)
-            body = [_in_full(*pair) for pair in zip(body, pl.DataFrame(typed).get_columns(), strict=True)]
+        numbers = _numeric_columns(book, sheet, body, header_index + 1)
     except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
         raise PlainfeatError(
             f"{path.name} can't be read as a workbook: {first_line(error)}. Save it again as xlsx, with no password."
         ) from None
-    return SheetGrid(path.name, head[header_index], body, first_row=header_index + 2)
+    for position, values in numbers.items():
+        body[position] = values.cast(pl.String).str.strip_suffix(".0").fill_null(body[position])
+    header = head[header_index]
+    grid = SheetGrid(path.name, header, body, first_row=header_index + 2)
+    grid.numeric_names = frozenset(header[position].strip() for position in numbers)
+    return grid
 
 
 def _only_table(book: Any, path: Path) -> str:
@@ -59,8 +68,19 @@ def _only_table(book: Any, path: Path) -> str:
     return str(tables[0].name)
 
 
-def _in_full(cells: pl.Series, typed: pl.Series) -> pl.Series:
-    """The reader's own text for a number stops at nine decimals."""
-    if typed.dtype != pl.Float64:
-        return cells
-    return typed.cast(pl.String).str.strip_suffix(".0").fill_null(cells)
+def _numeric_columns(book: Any, sheet: str, body: list[pl.Series], skipped_rows: int) -> dict[int, pl.Series]:
+    """Columns of number cells, read again as numbers: the reader's own text for one stops at nine decimals."""
+    # Stating the type of the others also keeps the reader from logging that it can't tell.
+    others = {
+        position: "string" for position, cells in enumerate(body) if is_all_null(cells.cast(pl.Float64, strict=False))
+    }
+    if len(others) == len(body):
+        return {}
+    typed = book.load_sheet(
+        sheet, header_row=None, skip_rows=skipped_rows, schema_sample_rows=None, dtypes=others or None
+    )
+    return {
+        position: values
+        for position, values in enumerate(pl.DataFrame(typed).get_columns())
+        if values.dtype == pl.Float64
+    }
