@@ -1,6 +1,7 @@
 """A fitted model: its features, its effects, and what the search found."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +13,16 @@ from plainfeat.api.feature_set import FeatureSet
 from plainfeat.definitions.expressions import Feature
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel
-from plainfeat.models.bases import Floats
+from plainfeat.models.bases import Floats, Level
+from plainfeat.models.explanations import explain
 from plainfeat.models.metrics import TASK_METRICS, Evaluation, evaluate
 from plainfeat.models.question import Question
 from plainfeat.search.findings import Findings
+from plainfeat.tables.table import Table
+from plainfeat.tables.writing import write_atomically
 
 if TYPE_CHECKING:
+    from plainfeat.report.summary import Summary
     from plainfeat.storage.model_file import SavedModel
 
 Tables = Mapping[str, Any] | None
@@ -75,6 +80,45 @@ class Model:
             raise PlainfeatError("A regression model predicts values, not chances. Use predict.")
         return self._additive.chances(self._expected(rows, tables))
 
+    def explain(self, rows: Any, tables: Tables = None, *, of_class: Level | None = None) -> Any:
+        """A frame of the rows' type, with a `baseline` and each feature's contribution. Each row sums to its score.
+
+        The score is the prediction, its logarithm where effects multiply, or the log odds of a yes. With several
+        classes it is that of `of_class`, or else of the row's predicted class.
+        """
+        values, opened = self._values(rows, tables)
+        explanation = explain(self._additive, values, opened.height, of_class)
+        baseline = "baseline"
+        while baseline in values:
+            baseline = f"({baseline})"
+        return opened.give_back(pl.DataFrame({baseline: explanation.baseline, **explanation.contributions}))
+
+    def reasons(self, rows: Any, tables: Tables = None, top: int = 3, *, of_class: Level | None = None) -> Any:
+        """A frame of sentences, `reason_1` first: the features that set each row furthest from the average row."""
+        from plainfeat.api.arguments import whole_number
+        from plainfeat.report.reasons import reasons
+
+        top = whole_number(top, "top", lowest=1)
+        values, opened = self._values(rows, tables)
+        explanation = explain(self._additive, values, opened.height, of_class)
+        return opened.give_back(reasons(self._summary, values, explanation, top))
+
+    def summary(self, width: int | None = None) -> str:
+        """What is predicted, how well and from what, as plain text. `width` defaults to the terminal's."""
+        from plainfeat.report.terminal import as_text
+
+        return as_text(self._summary, width)
+
+    def report(self, path: str | PathLike[str], note: str | None = None) -> None:
+        """Write one HTML page that works offline. `note` is a banner, such as "Simulated data"."""
+        from plainfeat.report.page import as_page
+
+        page = as_page(self._summary, note)
+        write_atomically(path, lambda target: target.write_text(page, encoding="utf-8"))
+
+    def __repr__(self) -> str:
+        return self.summary()
+
     def evaluate(self, rows: Any, tables: Tables = None, target: Any = None) -> Evaluation:
         """Scores on labelled rows, with intervals. `target` is needed only where the rows don't hold it."""
         from plainfeat.api.setup import problem_for
@@ -112,13 +156,20 @@ class Model:
         nodes = {name: feature.node for name, feature in own.items()}
         return SavedModel(nodes, own.time, own.columns, own.readings, self._question, self._additive, self._findings)
 
-    def _values(self, rows: Any, tables: Any) -> tuple[dict[str, pl.Series], int]:
+    @cached_property
+    def _summary(self) -> "Summary":
+        from plainfeat.report.summary import summarise
+
+        return summarise(self._features, self._features.time, self._question, self._additive, self._findings)
+
+    def _values(self, rows: Any, tables: Any) -> tuple[dict[str, pl.Series], Table]:
         batch = self._features.batch(rows, tables)
         values = batch.values([feature.node for feature in self._features.values()])
-        return dict(zip(self._features, values, strict=True)), batch.rows.height
+        return dict(zip(self._features, values, strict=True)), batch.rows
 
     def _expected(self, rows: Any, tables: Any) -> Floats:
-        return self._additive.expected(*self._values(rows, tables))
+        values, opened = self._values(rows, tables)
+        return self._additive.expected(values, opened.height)
 
 
 def load(path: str | PathLike[str]) -> Model:

@@ -1,0 +1,90 @@
+"""A row's score taken apart: what each feature put in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from plainfeat.errors import PlainfeatError
+from plainfeat.models.additive import AdditiveModel, Term
+from plainfeat.models.bases import Basis, Curves, Floats, Indices, Knots, Level, Places, as_numbers, effects_at
+from plainfeat.models.scales import Scale
+
+Flags = np.typing.NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """outputs: which of the model's scores each row's numbers belong to. contributions: a column for each term."""
+
+    outputs: Indices
+    baseline: Floats
+    contributions: Mapping[str, Floats]
+
+
+def explain(model: AdditiveModel, values: Mapping[str, pl.Series], rows: int, of_class: Level | None) -> Explanation:
+    """With several classes, the score of `of_class`, or else of each row's likeliest one."""
+    places = [term.basis.place(values[term.feature]) for term in model.terms]
+    outputs = _outputs(model, places, rows, of_class)
+    contributions = {
+        term.feature: _effects_on(outputs, term, spots) for term, spots in zip(model.terms, places, strict=True)
+    }
+    return Explanation(outputs, np.array(model.baseline)[outputs], contributions)
+
+
+def _outputs(model: AdditiveModel, places: list[Places], rows: int, of_class: Level | None) -> Indices:
+    classes = model.task.classes
+    if model.scale is not Scale.CLASSES:
+        if of_class is not None and of_class not in classes[1:]:
+            scored = f"the odds of {classes[1]!r}" if classes else "a value, not a class"
+            raise PlainfeatError(f"This model has one score, for {scored}. Leave out of_class.")
+        return np.zeros(rows, np.intp)
+    if of_class is None:
+        scores = np.tile(np.array(model.baseline), (rows, 1))
+        for term, spots in zip(model.terms, places, strict=True):
+            scores += effects_at(term.effect_table, spots)
+        return np.asarray(scores.argmax(axis=1))
+    return np.full(rows, class_position(classes, of_class), np.intp)
+
+
+def class_position(classes: tuple[Level, ...], wanted: Level) -> int:
+    """Where a class stands among the model's. Its spelling will do, since a command line has only text."""
+    for position, label in enumerate(classes):
+        if label == wanted or (not isinstance(label, str) and str(label).lower() == str(wanted).lower()):
+            return position
+    raise PlainfeatError(f"{wanted!r} is not one of the model's classes: {', '.join(map(repr, classes))}.")
+
+
+def _effects_on(outputs: Indices, term: Term, places: Places) -> Floats:
+    """Each row's effect on its own score. With the scores' tables end to end, the others are never worked out."""
+    end_to_end = term.effect_table.T.reshape(-1, 1)
+    return effects_at(end_to_end, Places(places.slots + outputs * term.basis.size, places.fractions))[:, 0]
+
+
+def average_effects(term: Term) -> Floats:
+    """The effect on each score, averaged over the fitted rows."""
+    shares = np.array(term.shares)
+    return np.asarray(shares @ term.effect_table / (shares.sum() or 1))
+
+
+def unseen(term: Term, values: pl.Series) -> Flags:
+    """Which values fitting never or rarely met: an unlisted category, a rare missing value, a number out of range."""
+    basis = term.basis
+    is_missing = _along(basis, values).is_null().to_numpy()
+    rarely_missing = is_missing & (np.array(term.shares)[basis.place(values).slots] == 0)
+    return rarely_missing | _outside(basis, values)
+
+
+def _along(basis: Basis, values: pl.Series) -> pl.Series:
+    return values.struct.unnest().to_series(0) if isinstance(basis, Curves) else values
+
+
+def _outside(basis: Basis, values: pl.Series) -> Flags:
+    if isinstance(basis, Curves):
+        number, group = values.struct.unnest()
+        return _outside(basis.curve, number) | _outside(basis.groups, group)
+    if isinstance(basis, Knots):
+        numbers = as_numbers(values)
+        return (numbers < basis.knots[0]) | (numbers > basis.knots[-1])
+    return np.asarray(basis.place(values).slots == basis.other)

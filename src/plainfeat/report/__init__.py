@@ -1,0 +1,1 @@
+"""One summary of a model, and its forms: terminal text, an HTML page, tables for people, notebook display."""

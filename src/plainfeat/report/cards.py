@@ -1,0 +1,96 @@
+"""All that is said about one feature: what it means, what it does, and how far it can be trusted."""
+
+from dataclasses import dataclass
+
+from plainfeat.definitions.expressions import Feature
+from plainfeat.definitions.nodes import Aggregate, Node, Trend, aggregates_in, one_window_earlier, walk
+from plainfeat.definitions.sentences import window_phrase
+from plainfeat.definitions.windows import AllHistory, LastEvents
+from plainfeat.definitions.words import capitalised, listed, records_noun
+from plainfeat.models.additive import AdditiveModel, Term
+from plainfeat.models.effects import effect_words
+from plainfeat.models.metrics import METRICS, metric_words
+from plainfeat.report.wording import counted, share_words
+from plainfeat.search.findings import FeatureFinding, Findings, Group, Period
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What a definition says of itself, with or without a model."""
+
+    name: str
+    sentence: str
+    unit: str | None
+    window: str | None
+    missing: str
+    definition: str
+    fingerprint: str
+    node: Node
+
+
+@dataclass(frozen=True)
+class FeatureCard(Meaning):
+    """`evidence` pairs a heading with words, for as much as the search measured."""
+
+    term: Term
+    effect: str
+    evidence: dict[str, str]
+    periods: tuple[Period, ...]
+    group: Group | None
+
+
+def meaning_of(name: str, feature: Feature) -> Meaning:
+    windows = list(dict.fromkeys(map(window_words, windowed_parts(feature.node))))
+    window = capitalised(listed(windows)) or None
+    return Meaning(
+        name,
+        feature.describe(),
+        feature.unit,
+        window,
+        feature.missing,
+        repr(feature),
+        feature.fingerprint,
+        feature.node,
+    )
+
+
+def windowed_parts(node: Node) -> list[Aggregate]:
+    """Each aggregate that a definition reads, the earlier half of a trend too."""
+    return [*aggregates_in(node), *(one_window_earlier(part.recent) for part in walk(node) if isinstance(part, Trend))]
+
+
+def window_words(part: Aggregate) -> str:
+    match part.window:
+        case AllHistory():
+            return "all history"
+        case LastEvents(count, back):
+            records = f"{count} {records_noun(part.table)}"
+            return f"the {records} before the last {count * back}" if back else f"the last {records}"
+    return window_phrase(part.window).removeprefix("in ")
+
+
+def card_for(feature: Feature, term: Term, model: AdditiveModel, findings: Findings, unit: str | None) -> FeatureCard:
+    name = term.feature
+    finding = next((finding for finding in findings.features if finding.name == name), None)
+    return FeatureCard(
+        **vars(meaning_of(name, feature)),
+        term=term,
+        effect=effect_words(model, term, feature.unit, unit),
+        evidence=_evidence(finding, findings) if finding else {},
+        periods=finding.periods if finding else (),
+        group=next((group for group in findings.grouping.groups if group.chosen == name), None),
+    )
+
+
+def _evidence(finding: FeatureFinding, findings: Findings) -> dict[str, str]:
+    metric, size = METRICS[findings.metric], metric_words(findings.metric, abs(finding.adds))
+    adds = f"{metric.label} is {size} {'worse' if finding.adds > 0 else 'better'} without it"
+    evidence = {
+        "Adds": adds if size.strip("0.") else "Too little to measure, beside the others",
+        "Present": f"In {share_words(finding.present)} of rows",
+    }
+    if periods := finding.periods:
+        stretch = "fold" if periods[0].label.startswith("fold") else "period"
+        evidence["Steadiness"] = f"Holds in {finding.steady_in} of {counted(len(periods), stretch)}"
+    chosen = f"By {finding.chosen_in} of {counted(findings.folds, 'fold')}"
+    return evidence | {"Chosen": "By you" if finding.chosen_in is None else chosen}

@@ -1,0 +1,39 @@
+"""Names and values come from data, so each output takes them as text and never as instructions."""
+
+import json
+import re
+
+import polars as pl
+
+# Terminal escapes, line breaks, and the marks that reorder text on a screen.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]|~$#!@]|(?<=\w):(?=//)|(?<=www)\.")
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+_FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
+
+
+def printable(text: str) -> str:
+    r"""
+    >>> printable("red\x1b[31m\n")
+    'red\\x1b[31m\\n'
+    """
+    return _CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
+
+
+def markdown_text(text: str) -> str:
+    r"""
+    >>> print(markdown_text("a|b <i> *c*"))
+    a\|b &lt;i&gt; \*c\*
+    """
+    return _MARKDOWN_MARKS.sub(r"\\\g<0>", printable(text)).translate(str.maketrans(_ENTITIES))
+
+
+def script_json(content: object) -> str:
+    """JSON that can't close the script element around it."""
+    text = json.dumps(content, allow_nan=False, separators=(",", ":"))
+    return text.translate({ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&"})
+
+
+def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
+    """An apostrophe before any text that a spreadsheet would run. Columns of numbers are left alone."""
+    return frame.with_columns(pl.col(pl.String).str.replace(_FORMULA_START, "'${1}"))

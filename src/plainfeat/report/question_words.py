@@ -1,0 +1,103 @@
+"""What is predicted, when and from what, and how effects become a prediction."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from plainfeat.definitions.nodes import Col, Node, TableSpec, columns_in, tables_in
+from plainfeat.definitions.sentences import phrase, sentence
+from plainfeat.definitions.words import identified, listed, records_noun, spoken, value_words
+from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.effects import level_words
+from plainfeat.models.metrics import number_words
+from plainfeat.models.outcomes import Task
+from plainfeat.models.question import Question, future_parts
+from plainfeat.models.scales import Scale
+from plainfeat.report.wording import counted, share_words
+
+_CLASSES_NAMED = 6
+_STARTS = {"day": "at the start of each day", "week": "each Monday", "month": "on the first of each month"}
+
+
+def outcome_words(question: Question, task: Task) -> str:
+    """What the model's number is, as it reads after "predicting"."""
+    target = phrase(question.target)
+    if task.name != "binary":
+        return target
+    if task.classes[1] is True and not isinstance(question.target, Col):
+        return f"the chance that {target}"
+    return f"the chance that {target} is {value_words(task.classes[1])}"
+
+
+def what_and_when(question: Question, task: Task, time: str | None) -> str:
+    what = outcome_words(question, task)
+    if task.name == "multiclass" and len(task.classes) <= _CLASSES_NAMED:
+        what += f" ({listed([level_words(label) for label in task.classes], 'or')})"
+    if question.horizon and not future_parts(question.target):
+        what += f" over the next {question.horizon.words()}"
+    population = question.population
+    keys = question.entity or (population.table.on if population else ())
+    whom = listed([identified(key) for key in keys]) or "row"
+    if population is None:
+        return f"Predicting {what}, for each {whom}{' at its prediction time' if time else ''}."
+    when = _STARTS.get(population.every, f"at the start of each {population.every}")
+    if population.every[:1].isdigit():
+        when = f"every {population.every}"
+    condition = f" It covers each {whom} whose {phrase(population.where)}." if population.where else ""
+    return f"Predicting {what}, for each {whom}, {when}.{condition}"
+
+
+def from_what(features: Iterable[Node], time: str | None) -> str:
+    nodes = list(features)
+    if not nodes:
+        return "It uses no features, so every row gets the same prediction."
+    tables: dict[str, TableSpec] = {table.stored.name: table.stored for node in nodes for table in tables_in(node)}
+    logs = [records_noun(table) for table in tables.values() if table.role != "lookup"]
+    sources = [f"the {listed(logs)} known before then"] if logs else []
+    sources += [f"the table of {spoken(table.name)}" for table in tables.values() if table.role == "lookup"]
+    read = {name for node in nodes for name in columns_in(node)}
+    sources += ["the row's own columns"] * bool(read - {time}) + ["the prediction time"] * (time in read)
+    return f"It uses {counted(len(nodes), 'feature')}{f', built from {listed(sources)}' if sources else ''}."
+
+
+def task_reading(question: Question, task: Task) -> str:
+    target = f'"{question.target.name}"' if isinstance(question.target, Col) else "The target"
+    if task.name == "regression":
+        return f"{target} is read as a quantity (regression)."
+    if task.name == "binary":
+        return f"{target} is read as a yes/no question, where {value_words(task.classes[1])} is the answer looked for."
+    return f"{target} is read as one of {len(task.classes)} classes."
+
+
+def how_effects_combine(model: AdditiveModel, unit: str | None) -> str:
+    start = model.scale.expected(np.array([model.baseline]))[0]
+    if model.scale is Scale.CLASSES:
+        if not model.terms:
+            return "Each class gets its usual share."
+        return (
+            "Each class starts from its own baseline odds, which every feature multiplies by a factor. "
+            "The chances are in proportion to the results. Each effect is given for the class that it moves most."
+        )
+    amount = share_words(start[0]) if model.scale is Scale.ODDS else f"{number_words(start[0])} {unit or ''}".strip()
+    if not model.terms:
+        return f"Every prediction is {amount}."
+    if model.scale is Scale.ODDS:
+        return (
+            f"A prediction starts from odds of {_odds_words(start[0])} (a chance of {amount}), "
+            "which every feature multiplies by a factor."
+        )
+    joins = (
+        "to which every feature adds its effect"
+        if model.scale is Scale.ADDS
+        else "which every feature multiplies by a factor"
+    )
+    return f"A prediction starts from {amount}, {joins}."
+
+
+def _odds_words(chance: float) -> str:
+    odds = max(chance, 1e-12) / max(1 - chance, 1e-12)
+    return f"{number_words(odds)} to 1" if odds >= 1 else f"1 to {number_words(1 / odds)}"
+
+
+def title(question: Question) -> str:
+    return sentence(question.target)

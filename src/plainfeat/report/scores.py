@@ -1,0 +1,54 @@
+"""How good the model is on fresh rows, in words that need no statistics course."""
+
+from dataclasses import dataclass
+
+from plainfeat.models.metrics import METRICS, Score, score_words
+from plainfeat.report.wording import counted
+from plainfeat.search.findings import CalibrationPoint, FreshResult
+
+_MEANINGS = {
+    "r2": "the share of the outcome's variation that is explained: 1 is perfect, 0 is no better than the average",
+    "mae": "how far a prediction is from the outcome, on average",
+    "bias": "how far predictions are above the outcome, on average",
+    "auc": "how often a row with the outcome ranks above one without: 1 is perfect, 0.5 is a coin toss",
+    "average_precision": "how often the highest-ranked rows do have the outcome: 1 is perfect",
+    "log_loss": "how surprising the outcomes were, given the chances: 0 is perfect",
+    "calibration": "the usual gap between the chance given and how often it came true",
+    "accuracy": "the share of rows whose likeliest class was right",
+}
+
+
+@dataclass(frozen=True)
+class ScoreLine:
+    """`label` names a way to predict, or a metric."""
+
+    label: str
+    score: Score
+    words: str
+    meaning: str = ""
+
+
+@dataclass(frozen=True)
+class FreshScores:
+    """compared: the leading metric, for this model and then each reference. metrics: this model's, leader first."""
+
+    where: str
+    compared: tuple[ScoreLine, ...]
+    metrics: tuple[ScoreLine, ...]
+    calibration: tuple[CalibrationPoint, ...]
+
+
+def fresh_scores(fresh: FreshResult, metric: str, unit: str | None) -> FreshScores:
+    def line(label: str, name: str, score: Score) -> ScoreLine:
+        suffix = f" {unit}" if unit and METRICS[name].in_target_units and score.value is not None else ""
+        return ScoreLine(label, score, score_words(name, score) + suffix, _MEANINGS.get(name, ""))
+
+    scores = fresh.evaluation.scores
+    ways = [("This model", fresh.evaluation), *((other.label, other.evaluation) for other in fresh.references)]
+    size = "" if f"{fresh.evaluation.rows:,}" in fresh.label else f" ({counted(fresh.evaluation.rows, 'row')})"
+    return FreshScores(
+        f"On {fresh.label}{size}, unseen by the search",
+        tuple(line(label, metric, evaluation.scores.get(metric, Score(None))) for label, evaluation in ways),
+        tuple(line(METRICS[name].label, name, scores[name]) for name in sorted(scores, key=metric.__ne__)),
+        fresh.calibration,
+    )

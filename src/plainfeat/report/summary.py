@@ -1,0 +1,88 @@
+"""The one summary of a model. The terminal, the page, the dictionary and the notebook only lay it out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from plainfeat.definitions.expressions import Feature
+from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.question import Question
+from plainfeat.report import question_words
+from plainfeat.report.cards import FeatureCard, card_for
+from plainfeat.report.scores import FreshScores, fresh_scores
+from plainfeat.report.wording import counted
+from plainfeat.search.findings import ColumnFinding, Findings
+
+
+@dataclass(frozen=True)
+class Summary:
+    """outcome: what the model's number is. unit: the target's. left_out: the names under each reason."""
+
+    title: str
+    opening: tuple[str, str]
+    outcome: str
+    unit: str | None
+    search: str
+    fresh: FreshScores | None
+    features: tuple[FeatureCard, ...]
+    combining: str
+    readings: tuple[str, ...]
+    left_out: dict[str, list[str]]
+    method: tuple[str, ...]
+    question: Question
+    model: AdditiveModel
+    findings: Findings
+
+
+def summarise(
+    features: Mapping[str, Feature], time: str | None, question: Question, model: AdditiveModel, findings: Findings
+) -> Summary:
+    unit = Feature(question.target).unit if model.task.name == "regression" else None
+    return Summary(
+        title=question_words.title(question),
+        opening=(
+            question_words.what_and_when(question, model.task, time),
+            question_words.from_what((feature.node for feature in features.values()), time),
+        ),
+        outcome=question_words.outcome_words(question, model.task),
+        unit=unit,
+        search=_search_words(findings, len(features)),
+        fresh=findings.fresh and fresh_scores(findings.fresh, findings.metric, unit),
+        features=tuple(card_for(features[term.feature], term, model, findings, unit) for term in model.terms),
+        combining=question_words.how_effects_combine(model, unit),
+        readings=(question_words.task_reading(question, model.task), *findings.tables),
+        left_out=_left_out(findings),
+        method=_method(findings),
+        question=question,
+        model=model,
+        findings=findings,
+    )
+
+
+def column_name(column: ColumnFinding) -> str:
+    return column.name if column.table is None else f"{column.table}.{column.name}"
+
+
+def _search_words(findings: Findings, kept: int) -> str:
+    if kept and findings.tried <= kept and all(finding.chosen_in is None for finding in findings.features):
+        return f"Fitted your {counted(kept, 'feature')}."
+    return f"Tried {counted(findings.tried, 'feature')}, kept {kept or 'none'}."
+
+
+def _left_out(findings: Findings) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for column in findings.columns:
+        if column.left_out:
+            names.setdefault(column.left_out, []).append(column_name(column))
+    for candidate in findings.left_out:
+        names.setdefault(candidate.reason, []).append(candidate.name)
+    return names
+
+
+def _method(findings: Findings) -> tuple[str, ...]:
+    rows = counted(findings.rows, "row")
+    fitted = f"The effects were fitted on {rows}."
+    if findings.refitted:
+        fitted = f"After that score was taken, the effects were fitted again on {rows}, the fresh ones included."
+    elif findings.fresh:
+        fitted = f"The effects were fitted on {rows}, without the fresh ones."
+    return (*([f"Features were judged on {findings.folding}."] if findings.folding else []), fitted)
