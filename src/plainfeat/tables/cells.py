@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import Column
@@ -75,8 +76,13 @@ def first_value(values: pl.Series) -> Any:
 
 def sample_of(cells: pl.Series) -> pl.Series:
     """Filled cells from the whole length of a column, trimmed."""
-    filled = cells.drop_nulls()
-    return filled.gather_every(len(filled) // SAMPLED_CELLS + 1).str.strip_chars()
+    # Dropping nulls copies the column, which is worth it only when few cells are filled.
+    if 2 * cells.null_count() > len(cells):
+        cells = cells.drop_nulls()
+    # An odd step doesn't fall in with cells that alternate.
+    step = len(cells) // SAMPLED_CELLS | 1
+    sample = cells.gather(np.arange(0, len(cells), step)).drop_nulls()
+    return (cells.drop_nulls().head(SAMPLED_CELLS) if sample.is_empty() else sample).str.strip_chars()
 
 
 def without_missing(cells: pl.Series, declared: Column) -> pl.Series:

@@ -46,8 +46,8 @@ def read_numbers(cells: pl.Series, request: Request) -> tuple[pl.Series, Reading
 def infer_numbers(cells: pl.Series, request: Request) -> tuple[pl.Series, Reading] | None:
     """A file's column as numbers, or None if it is text. A quantity with a stray word in it is refused."""
     sample = without_missing(sample_of(cells), request.declared).drop_nulls()
-    looks = [bool(_STARTS_LIKE_A_NUMBER.match(cell)) for cell in sample]
-    if looks and not any(looks):
+    words = [cell for cell in sample if not _STARTS_LIKE_A_NUMBER.match(cell)]
+    if 2 * len(words) > len(sample) and (len(words) == len(sample) or len(set(words)) > MOST_STRAY_WORDS):
         return None
     is_label = request.role is Role.KEY or request.declared.kind in LABEL_KINDS
     is_named_as_code = bool(_CODE_NAMES.intersection(name_words(request.name)[-1:]))

@@ -162,8 +162,8 @@ def _parse(cells: pl.Series, format: str, request: Request) -> pl.Series:
     except POLARS_FAILURES as error:
         raise request.refuse(f'can\'t be read with the format "{format}": {first_line(error)}.') from None
     # "%Y" takes the "24" of "1/2/24" for the year 24. Year 1 is how some databases write "never".
-    earliest = values.drop_nulls().bottom_k(1) if len(values) > 1 else values
-    if "%Y" in format and (earliest.dt.year() < 100).any():
+    earliest = values.cast(pl.Int64).arg_min()
+    if "%Y" in format and earliest is not None and (values.slice(earliest, 1).dt.year() < 100).any():
         is_short = (values.dt.year() < 100) & ~cells.str.contains("[0-9]{4}")
         return values.set(is_short.fill_null(False), None)
     return values
