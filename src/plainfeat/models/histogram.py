@@ -1,0 +1,43 @@
+"""How a feature's values are spread, for drawing behind its effect. A straight line's two knots can't show that."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from plainfeat.models.bases import FEWEST_ROWS, Floats
+
+_MOST_BARS = 30
+# This share of the rows on either side may fall outside, so that a long tail doesn't squeeze the rest into one bar.
+_TAIL = 0.015
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Bars of one round width. `shares` are parts of all rows, and 0 for a bar of fewer than ten."""
+
+    start: float
+    width: float
+    shares: tuple[float, ...]
+
+
+def histogram_of(numbers: Floats) -> Histogram | None:
+    """None where too few values are present, or they hardly differ.
+
+    >>> histogram_of(np.repeat([0.0, 1, 2, np.nan], [50, 25, 15, 10]))
+    Histogram(start=-0.5, width=1.0, shares=(0.5, 0.25, 0.15))
+    """
+    present = np.sort(numbers[~np.isnan(numbers)])
+    outside = max(int(_TAIL * len(present)), FEWEST_ROWS - 1)
+    if len(present) <= 2 * outside or not 1e-300 < (span := present[-1 - outside] - present[outside]) < 1e300:
+        return None
+    power = 10.0 ** math.floor(math.log10(span / _MOST_BARS))
+    width = next(step * power for step in (1, 2, 5, 10, 20) if span <= _MOST_BARS * step * power)
+    # Each whole number stands in the middle of its own bar.
+    centred = width <= 1 and bool((present == present.round()).all())
+    width, shift = (1.0, 0.5) if centred else (width, 0.0)
+    bars = np.floor(present / width + shift + 1e-9)
+    first, last = bars[outside], bars[-1 - outside]
+    counts = np.bincount((bars[(bars >= first) & (bars <= last)] - first).astype(np.intp))
+    shares = np.where(counts >= FEWEST_ROWS, counts / len(numbers), 0).round(4)
+    return Histogram(float(f"{(first - shift) * width:.15g}"), float(f"{width:.1g}"), tuple(shares.tolist()))
