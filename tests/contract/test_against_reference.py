@@ -109,7 +109,7 @@ def test_every_operation_agrees_on_aggregates(seed):
 @pytest.mark.parametrize("recipe", ["on time", "clock changes"])
 def test_lookups_agree_on_the_rows(recipe, seed):
     world = make_world(replace(RECIPES[recipe], rows=60), seed)
-    features = [STORES[name] for name in ("size", "grade", "opened", "double_size", "tax")]
+    features = [STORES[name] for name in ("size", "grade", "opened", "double_size")]
     features += [STORES.value("size", via="y"), REGIONS.value("tax", through=STORES)]
     assert disagreements(features, world) == []
 

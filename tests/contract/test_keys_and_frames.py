@@ -31,15 +31,21 @@ def counts(row_keys, event_keys) -> list:
     [
         ([17850, 17851], [17850.0, 17851.5]),
         ([17850.0, 17851.5], [17850, 17851]),
-        ([2**53, 2**53 + 1], [float(2**53)]),
+        ([2**53 - 1, 2**53 + 1], [2.0**53 - 1]),
         ([2**62 + 1, 2**62], [2**62 + 1]),
         ([7, -1], pl.Series([7, 2**64 - 1], dtype=pl.UInt64)),
+        (pl.Series([7, 8], dtype=pl.UInt64), pl.Series([7, 2**64 - 1], dtype=pl.UInt64)),
         (["007", "7"], ["007"]),
         (["a", "A"], pl.Series(["z", "a"], dtype=pl.Categorical)),
     ],
 )
 def test_keys_join_by_exact_value(row_keys, event_keys):
     assert counts(row_keys, event_keys) == [1, 0]
+
+
+def test_a_float_too_large_to_be_an_exact_id_is_an_error():
+    with pytest.raises(pf.PlainfeatError, match="exact id"):
+        counts([2**53 + 1], [2.0**53])
 
 
 def test_a_key_that_is_a_flag_against_a_number_is_an_error():

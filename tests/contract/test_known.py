@@ -95,6 +95,11 @@ def test_a_date_is_known_once_its_day_has_ended():
     assert values(EVENTS.any(col("day").is_not_null()), at, events) == [False, False, True]
 
 
+@pytest.mark.parametrize("delay", ["2d", "48h"])
+def test_a_delay_after_a_date_runs_from_the_end_of_its_day(delay):
+    assert values(declared(known=delay).count(), times("03-07 23:59", "03-08"), frame(t=dates("03-05"))) == [0, 1]
+
+
 def test_events_before_observation_are_ignored_and_an_unobserved_window_is_missing():
     rows = frame(at=times(*["03-10"] * 4), joined=times("01-01", "02-15", "03-01", None))
     events = frame(t=times("02-10", "02-15"))
@@ -145,3 +150,9 @@ def test_a_rollup_holds_only_the_lines_known_so_far_and_dates_from_the_earliest(
     assert values(orders.count(), at, events) == [1, 2, 2]
     assert values(orders.mean("basket"), at, events) == [10, 55, 55.5]
     assert values(orders.time_since_first(), at, events) == [1, 2, 9]
+
+
+def test_a_rolled_up_record_that_began_before_observation_is_ignored_whole():
+    orders = OBSERVED.rollup("orders", by="invoice", columns={"basket": OBSERVED.sum("x")})
+    events = frame(t=times("03-01", "03-03", "03-04"), invoice=["A", "A", "B"], x=[1, 10, 100])
+    assert values(orders.sum("basket"), frame(at=times("03-10"), joined=times("03-02")), events) == [100]

@@ -113,7 +113,7 @@ def test_a_table_with_no_rows_gives_the_same_columns(events):
 
 def test_an_event_with_no_time_is_left_out_and_the_user_is_told():
     events = frame(t=dates("03-01", None, "03-02"), x=[2, 5, 4])
-    with pytest.warns(pf.PlainfeatWarning, match=r"(?s)(?=.*\b1\b)(?=.*time)"):
+    with pytest.warns(pf.PlainfeatWarning, match=r"\b1 .*no time"):
         assert values(EVENTS.sum("x"), times("03-03"), events) == [6]
 
 

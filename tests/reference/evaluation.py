@@ -34,7 +34,6 @@ class History:
     view: Viewpoint
     at: datetime  # rounded down to midnight against dates
     observed_from: datetime | None
-    records: list[Record]  # the key's, known or not, from `observed_from` on
     known: list[Record]  # in the order of `latest`
 
     def bounds(self, window: object) -> tuple[datetime | None, datetime]:
@@ -50,7 +49,7 @@ class History:
 
     def split(self, node: Aggregate) -> tuple[list[Record], list[Record]]:
         """The records that pass the filter: those before the window, and those in it."""
-        records = sorted(self.records, key=lambda r: r.time) if isinstance(node.window, Next) else self.known
+        records = [record for record in self.known if self.observed_from is None or record.time >= self.observed_from]
         records = [record for record in records if node.where is None or record.value(node.where)]
         if isinstance(node.window, LastEvents):
             end = max(len(records) - node.window.back * node.window.count, 0)
@@ -107,6 +106,7 @@ class Row:
     tables: Tables
     time: str | None
     columns: Mapping[str, Column]
+    with_hindsight: bool = False
     _histories: dict[TableSpec, History | None] = field(default_factory=dict)
 
     def stored(self, name: str, declared: Column = UNDECLARED, zone: str | None = None) -> Any:
@@ -117,7 +117,9 @@ class Row:
         if clock.is_date(at):
             at = cleaned(at, Column(kind="time"), zone)
         own_zone = at.tzinfo if at else None
-        return Viewpoint(at and clock.instant(at, own_zone), own_zone, self.tables, is_flat=self.time is None)
+        return Viewpoint(
+            at and clock.instant(at, own_zone), own_zone, self.tables, self.with_hindsight or self.time is None
+        )
 
     def column(self, name: str, declared: Column = UNDECLARED) -> object:
         known = self.columns.get(name, declared).known
@@ -131,6 +133,8 @@ class Row:
     def summary(self, node: Aggregate | Trend) -> object:
         if isinstance(node, Trend):
             return (history := self.history(node.recent.table)) and history.trend(node)
+        if isinstance(node.window, Next) and not self.with_hindsight:
+            return Row(self.cells, self.tables, self.time, self.columns, with_hindsight=True).summary(node)
         return (history := self.history(node.table)) and history.aggregate(node)
 
     def history(self, table: TableSpec) -> History | None:
@@ -148,11 +152,10 @@ class Row:
         timed = [Record(table, cells, view) for cells in self.tables[table.name] if cells[table.time] is not None]
         if table.column(table.time).kind == "date" or any(clock.is_date(r.stored(table.time)) for r in timed[:1]):
             at, start = clock.midnight(at, view.zone), start and clock.midnight(start, view.zone)
-        records = [record for record in timed if record.key == key and (start is None or record.time >= start)]
-        known = sorted(filter(Record.is_known, records), key=Record.rank)
+        known = sorted((record for record in timed if record.key == key and record.is_known()), key=Record.rank)
         if table.role == "versions":
             known = list({record.time: record for record in known}.values())
-        return History(view, at, start, records, known)
+        return History(view, at, start, known)
 
     def _rolled_up(self, table: TableSpec) -> History | None:
         rollup = table.rollup
@@ -165,8 +168,8 @@ class Row:
                 groups.setdefault(by, []).append(record)
         rolled = []
         for by, members in groups.items():
-            own = History(source.view, source.at, source.observed_from, members, members)
+            own = History(source.view, source.at, None, members)
             cells = {name: members[0].stored(name) for name in (*table.key, table.time)}
             cells |= dict(zip(rollup.by, by, strict=True)) | {name: own.aggregate(x) for name, x in rollup.columns}
             rolled.append(Record(table, cells, source.view))
-        return History(source.view, source.at, source.observed_from, rolled, rolled)
+        return History(source.view, source.at, source.observed_from, rolled)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime, time, tzinfo
+from datetime import date, datetime, time, timedelta, tzinfo
 from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -55,10 +55,10 @@ class Viewpoint:
     at: datetime | None
     zone: tzinfo | None
     tables: Tables
-    is_flat: bool = False
+    sees_all: bool = False  # for a target, and for a flat table
 
     def has_passed(self, value: date | None) -> bool:
-        return self.is_flat or has_passed(value, self.at, self.zone)
+        return self.sees_all or has_passed(value, self.at, self.zone)
 
     def find(self, lookup: TableSpec, key: list[object]) -> Record | None:
         records = (Record(lookup, cells, self) for cells in self.tables[lookup.name])
@@ -94,9 +94,12 @@ class Record:
     def known_time(self, declared: Column) -> date | None:
         if (delay := declared.delay) is None:
             return self.stored(declared.known)
-        if is_date(day := self.stored(self.table.time)) and delay.follows_wall_clock:
+        if not is_date(day := self.stored(self.table.time)):
+            return shifted(self.time, delay.count, delay.unit, self.view.zone)
+        if delay.follows_wall_clock:
             return on_calendar(day, delay.count, delay.unit)
-        return shifted(self.time, delay.count, delay.unit, self.view.zone)
+        last_moment = instant(day + timedelta(days=1), self.view.zone) - timedelta.resolution
+        return shifted(last_moment, delay.count, delay.unit, self.view.zone)
 
     def is_known(self) -> bool:
         return self.view.has_passed(self.stored(self.table.time)) and (
@@ -105,9 +108,9 @@ class Record:
 
     def rank(self) -> tuple[object, ...]:
         """The order of `latest`, short of the place in the table."""
-        known = instant(self.known_time(self.table.record_known), self.view.zone) if self.table.known else None
+        known = self.known_time(self.table.record_known) if self.table.known else None
         order = self.stored(self.table.order) if self.table.order else None
-        return self.time, known, order is not None, order
+        return self.time, known is None, known and instant(known, self.view.zone), order is not None, order
 
     def column(self, name: str, _: Column | None = None) -> object:
         declared, derived = self.table.column(name), dict(self.table.derived)

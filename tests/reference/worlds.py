@@ -85,6 +85,7 @@ RECIPES = {
     "dates": Recipe(_OBSERVED, dates=("t",)),
     "dates known on a date": Recipe(_LATE, {"x": pf.Column(known="rated")}, dates=("t", "recorded", "rated", "ended")),
     "dates known at a time": Recipe(_LATE, {"x": pf.Column(known="2d")}, dates=("t",)),
+    "dates known after a delay": Recipe({"known": "36h"}, _LATE_COLUMNS, dates=("t",)),
     "times known on a date": Recipe(_LATE | _OBSERVED, dates=("recorded", "joined")),
     "declared dates": Recipe(columns={"t": pf.Column(kind="date")}),
     "dates in a zone": Recipe(_OBSERVED, zone="America/Santiago", table_zone="UTC", dates=("t",)),
