@@ -1,0 +1,97 @@
+"""A project: the files, declarations, features and options of one question, ready to run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.snapshots import snapshots
+from plainfeat.definitions.expressions import Feature, col
+from plainfeat.definitions.reader import read_feature
+from plainfeat.definitions.sources import History
+from plainfeat.engine.snapshots import AT, Moment
+from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.search.steering import Progress
+from plainfeat.storage.project_file import ProjectContents, read_project
+from plainfeat.storage.project_layout import Options
+from plainfeat.tables.table import Table
+
+if TYPE_CHECKING:
+    from plainfeat.api.model import Model
+
+
+@dataclass(frozen=True)
+class Project(ProjectContents):
+    """Made by `load_project`."""
+
+    @property
+    def feature_set(self) -> FeatureSet:
+        """The hand-written features."""
+        time = AT if isinstance(self.rows, History) else self.options.time
+        return FeatureSet(self.features, time, columns=self.columns)
+
+    @property
+    def files(self) -> list[Path]:
+        """All the data that it reads."""
+        return [*([] if isinstance(self.rows, History) else [self.rows]), *self.tables.values()]
+
+    def with_options(self, **options: Any) -> Self:
+        """The project with these options in place of its own. None changes nothing."""
+        for name in options.keys() - Options.model_fields.keys():
+            raise PlainfeatError(f'There is no option "{name}". {did_you_mean(name, Options.model_fields)}')
+        given = {name: value for name, value in options.items() if value is not None}
+        return replace(self, options=self.options.model_copy(update=given))
+
+    def rows_at(self, at: Moment | None = None) -> Any:
+        """The file of rows, or the log's snapshots: all of them, or those of one time."""
+        if not isinstance(self.rows, History):
+            if at is not None:
+                raise PlainfeatError(f"A time picks rows from a log, but this project's rows are {self.rows.name}.")
+            return self.rows
+        where = None if self.options.where is None else read_feature(self.options.where, self.schema)
+        # A length, unlike a period, steps from the very time that is given.
+        every = (self.options.every or "month") if at is None else "1d"
+        return snapshots(self.rows, self.tables, every, where, start=at, end=at)
+
+    def discover(self, progress: Progress | None = None) -> "Model":
+        """Run the search. Unless `include` is given, the hand-written features that aren't candidates go in first."""
+        from plainfeat.api.discovery import discover
+
+        rows = self.rows if isinstance(self.rows, History) else Table.open(self.rows, "rows", learning=True)
+        given = self.options.stated(*Options.model_fields)
+        offered = given.get("candidates")
+        included = given.get("include", [name for name in self.features if name not in (offered or ())])
+        given["include"] = self._named(included, "include", rows)
+        if offered is not None:
+            given["candidates"] = self._named(offered, "candidates", rows)
+            if not offered:
+                given.setdefault("max_features", len(given["include"]))
+        return discover(rows, self.tables, schema=self.schema, columns=self.columns, progress=progress, **given)
+
+    def _named(self, texts: Iterable[str], option: str, rows: Table | History) -> dict[str, Feature]:
+        """Each text is a hand-written feature's name, a column of the rows, or a formula."""
+        from plainfeat.search.candidates import name_for
+
+        named = {}
+        for text in texts:
+            if text in self.features:
+                named[text] = self.features[text]
+            elif isinstance(rows, Table) and rows.has(text):
+                named[text] = col(text)
+            elif "(" in text or "[" in text:
+                feature = read_feature(text, self.schema)
+                named[name_for(feature.node, [*named, *self.features])] = feature
+            else:
+                choices = [*self.features, *(rows.names if isinstance(rows, Table) else ())]
+                raise PlainfeatError(
+                    f'{option} names "{text}", which is neither a feature nor a column of the rows. '
+                    + did_you_mean(text, choices)
+                )
+        return named
+
+
+def load_project(path: str | PathLike[str]) -> Project:
+    """Read a `plainfeat.toml`. Its data is opened only when it is needed."""
+    return Project(**vars(read_project(path)))

@@ -1,0 +1,47 @@
+"""The `plainfeat` command. Each subcommand imports what is heavy only when it runs, so that help is quick."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from plainfeat.cli.compute import compute
+from plainfeat.cli.demo import demo
+from plainfeat.cli.discover import discover
+from plainfeat.cli.init import init
+from plainfeat.cli.scoring import explain, predict
+from plainfeat.cli.terminal import plain_messages, say
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    # Help and usage errors quote formulas and the user's own words, whose brackets aren't markup.
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo, discover, predict, explain, compute, init):
+    app.command()(command)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        say(f"plainfeat {version('plainfeat')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _plainfeat(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find about ten features that each read as one sentence and use only what was known at prediction time."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, and exit with its status."""
+    with plain_messages():
+        app(arguments, prog_name="plainfeat")

@@ -1,0 +1,142 @@
+"""`plainfeat discover`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from plainfeat.cli.flags import (
+    ColumnFlags,
+    EntityFlags,
+    FolderFlag,
+    TableFlags,
+    TargetFlag,
+    TimeFlag,
+    declared_by,
+    directions,
+    is_project,
+    named_files,
+    number_or_text,
+)
+from plainfeat.cli.outputs import ModelFolder
+from plainfeat.cli.terminal import progress_bar
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.sources import Events, History
+from plainfeat.errors import PlainfeatError
+
+if TYPE_CHECKING:
+    from plainfeat.api.project import Project
+
+Text = str | None
+Texts = list[str] | None
+
+
+def _flag(metavar: str, words: str) -> Any:
+    return typer.Option(metavar=metavar, help=words)
+
+
+def discover(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="The rows, a log of events, or a project file.")],
+    output: FolderFlag = Path("out"),
+    target: TargetFlag = None,
+    time: TimeFlag = None,
+    entity: EntityFlags = None,
+    table: TableFlags = None,
+    every: Annotated[Text, _flag("PERIOD", "For a log: how often to predict, such as month, week or 14d.")] = None,
+    where: Annotated[Text, _flag("TEXT", """For a log: who is eligible, as in 'last("90d").count() > 0'.""")] = None,
+    horizon: Annotated[Text, _flag("LENGTH", "How far past the prediction time a target column looks.")] = None,
+    max_features: Annotated[int | None, _flag("N", "The most features to keep.  [default: 10]")] = None,
+    include: Annotated[Texts, _flag("FEATURE", "A column or formula that goes in first. Repeatable.")] = None,
+    candidate: Annotated[Texts, _flag("FEATURE", "Choose only among these columns or formulas. Repeatable.")] = None,
+    exclude: Annotated[
+        Texts, _flag("NAME", "A column, table.column or table that no feature reads. Repeatable.")
+    ] = None,
+    column: ColumnFlags = None,
+    task: Annotated[Text, _flag("NAME", "regression, binary or multiclass. Otherwise the target tells.")] = None,
+    metric: Annotated[Text, _flag("NAME", "The score that leads the results.")] = None,
+    weight: Annotated[Text, _flag("COL", "How much each row counts.")] = None,
+    test: Annotated[
+        Text, _flag("PART", "Rows kept fresh: a share, a time, or a yes/no column.  [default: 0.2]")
+    ] = None,
+    label_delay: Annotated[Text, _flag("LENGTH", "How long after its horizon a label is settled.")] = None,
+    monotone: Annotated[Texts, _flag("NAME=WAY", "An effect may only rise (1) or only fall (-1). Repeatable.")] = None,
+    refit: Annotated[
+        bool | None,
+        typer.Option("--refit/--no-refit", help="Fit the effects again on all rows at the end.  [default: refit]"),
+    ] = None,
+    seed: Annotated[int | None, _flag("N", "Fixes the random choices.  [default: 0]")] = None,
+) -> None:
+    """Find readable features, and fit a model to them.
+
+    \b
+    plainfeat discover ROWS --target COL [--time COL] [--table NAME=FILE ...]
+    plainfeat discover LOG --entity COL --time COL --target 'next("1mo").count()'
+    plainfeat discover plainfeat.toml
+
+    Writes model.json and report.html. Flags take the place of a project file's options.
+    """
+    from plainfeat.api.project import Project, load_project
+
+    tables = named_files(table)
+    if is_project(data):
+        project = load_project(data)
+        if time is not None and isinstance(project.rows, History):
+            raise PlainfeatError(f"{data.name} declares its log's time. Change it there, and leave out --time.")
+        project = replace(project, tables={**project.tables, **tables}, columns=declared_by(column, project.columns))
+    elif every or where or _looks_ahead_in_own_file(target or "", tables):
+        project, time, entity = _from_log(data, entity, time, tables, declared_by(column, {})), None, None
+    else:
+        project = Project(data, tables, columns=declared_by(column, {}))
+    project = project.with_options(
+        target=target,
+        time=time,
+        entity=entity or None,
+        every=every,
+        where=where,
+        horizon=horizon,
+        max_features=max_features,
+        include=include or None,
+        candidates=candidate or None,
+        exclude=exclude or None,
+        task=task,
+        metric=metric,
+        weight=weight,
+        test=None if test is None else number_or_text(test),
+        label_delay=label_delay,
+        monotone=directions(monotone) or None,
+        refit=refit,
+        seed=seed,
+    )
+    if project.options.target is None:
+        in_file = f', or with target = "..." at the top of {data.name}' if is_project(data) else ""
+        raise PlainfeatError(f"Say what to predict with --target{in_file}.")
+    folder = ModelFolder.checked(output, [data, *project.files])
+    with progress_bar("Reading the files") as progress:
+        model = project.discover(progress)
+    folder.write(model)
+
+
+def _looks_ahead_in_own_file(target: str, tables: Mapping[str, Path]) -> bool:
+    """Whether the target is a `next(...)` of the first file, which makes that file a log."""
+    names_another = any(re.search(rf"(?<!\w){re.escape(name)}\W*\.\s*(next|where)\b", target) for name in tables)
+    return bool(re.search(r"\bnext\s*\(", target)) and not names_another
+
+
+def _from_log(
+    file: Path, entity: Texts, time: Text, tables: Mapping[str, Path], columns: Mapping[str, Column]
+) -> "Project":
+    from plainfeat.api.project import Project
+    from plainfeat.storage.file_survey import table_name
+
+    if not entity or time is None:
+        raise PlainfeatError(
+            f"To read {file.name} as a log, name its columns: --entity for whose record it is, and --time for when "
+            "it happened."
+        )
+    if (name := table_name(file)) in tables:
+        raise PlainfeatError(f'The log is called "{name}", after its file. Give the --table another name.')
+    log = Events(name, key=entity, time=time, columns=columns)
+    return Project(log, {name: file, **tables}, (log,), columns)

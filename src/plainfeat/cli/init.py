@@ -1,0 +1,42 @@
+"""`plainfeat init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from plainfeat.cli.flags import ColumnFlags, EntityFlags, TargetFlag, TimeFlag, declared_by, is_project
+from plainfeat.cli.outputs import check_writable
+from plainfeat.cli.terminal import progress_bar, say, say_command, say_wrapped
+from plainfeat.errors import PlainfeatError
+
+
+def init(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Your tables, with the rows or the log first.")
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The project file to write. It must be new.")
+    ] = Path("plainfeat.toml"),
+    target: TargetFlag = None,
+    time: TimeFlag = None,
+    entity: EntityFlags = None,
+    column: ColumnFlags = None,
+) -> None:
+    """Draft a project file from your files."""
+    from plainfeat.storage.project_draft import write_draft
+    from plainfeat.storage.project_guesses import Hints
+
+    if not is_project(output):
+        raise PlainfeatError(f"A project file's name ends in .toml, as in {output / 'plainfeat.toml'}; got {output}.")
+    check_writable(output)
+    with progress_bar("Reading the files"):
+        draft = write_draft(output, files, Hints(target, entity or (), time, declared_by(column, {})))
+    say(f"Wrote {output}")
+    if draft.choices:
+        say("\nThese are yours to choose. Each is marked CHOOSE in the file:")
+    for choice in draft.choices:
+        say_wrapped(choice.words if choice.table is None else f"{choice.table}: {choice.words}", first="  - ")
+    say("\nThen run:")
+    say_command("compute", output, "-o", "features.csv")
+    say_command("discover", output, "-o", "out")

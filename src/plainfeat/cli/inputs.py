@@ -1,0 +1,67 @@
+"""Finds and opens the rows and tables that a saved model is applied to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import plainfeat as pf
+from plainfeat.api.feature_set import ROWS
+from plainfeat.cli.flags import is_project
+from plainfeat.definitions.sources import History
+from plainfeat.errors import PlainfeatError
+from plainfeat.tables.table import Table
+
+if TYPE_CHECKING:
+    from plainfeat.api.model import Model
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`rows` is None where they are made from the log at the time `at`. `files` has all that is read."""
+
+    model: "Model"
+    rows: Path | None
+    at: str | None
+    tables: Mapping[str, Path]
+    files: tuple[Path, ...]
+
+    @classmethod
+    def find(cls, model_file: Path, data: Path, tables: Mapping[str, Path], at: str | None) -> "Inputs":
+        """`data` is the rows, or with `at` the log, or a project file that names either."""
+        from plainfeat.api.project import load_project
+        from plainfeat.storage.model_file import read_model
+
+        model, population = pf.load(model_file), read_model(model_file).question.population
+        named: Mapping[str, Path] = {}
+        rows = data if at is None else None
+        if at is not None and population is None:
+            raise PlainfeatError(
+                "--at is for a model found from a log. This one was fitted on rows that you supplied, so it needs "
+                "such rows. Leave --at out."
+            )
+        if is_project(data):
+            project = load_project(data)
+            named, rows = project.tables, None if at is not None or isinstance(project.rows, History) else project.rows
+            if rows is None and at is None:
+                raise _no_time_error(data)
+        elif population is not None:
+            log = population.table.stored.name
+            if at is None and log not in tables:
+                raise _no_time_error(data, f" If it holds rows, pass the log as --table {log}=FILE.")
+            if at is not None and log in tables:
+                raise PlainfeatError(f'With --at, {data.name} stands for the table "{log}". Leave out --table {log}=.')
+            named = {} if at is None else {log: data}
+        found = {**named, **tables}
+        return cls(model, rows, at, found, (model_file, data, *([rows] if rows else []), *found.values()))
+
+    def open(self) -> tuple[Table, dict[str, Table]]:
+        """Each file is opened once, however many results are asked of it, and is read as it was at fit."""
+        readings = self.model.features.readings
+        tables = {name: Table.open(file, name, frozen=readings.get(name, {})) for name, file in self.tables.items()}
+        rows = self.model.eligible(tables, self.at) if self.rows is None else self.rows
+        return Table.open(rows, "rows", frozen=readings.get(ROWS, {})), tables
+
+
+def _no_time_error(data: Path, more: str = "") -> PlainfeatError:
+    return PlainfeatError(f"To make rows from {data.name}, say when to predict, as in --at 2024-03-01.{more}")

@@ -1,0 +1,92 @@
+"""Everything that the commands print. Results go to standard output, and all else to standard error."""
+
+import io
+import re
+import shlex
+import shutil
+import sys
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from plainfeat.errors import PlainfeatError, PlainfeatWarning
+
+BAD_INPUT = 2
+
+# Control characters, and those that reorder a line: a cell or a name must not be able to steer the terminal.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# The library's advice is worded for Python. These say where the same thing goes on the command line.
+_ADVICE = {
+    r"pf\.(Events|Versions|Lookup)\b": "On the command line, use a project file: `plainfeat init` drafts one.",
+    r"[Dd]eclare (the column|its|it )": "On the command line, use --column NAME.FACT=VALUE or a project file.",
+    r'^No table ".*" was given': "On the command line, use --table NAME=FILE.",
+}
+
+
+def say(text: str = "") -> None:
+    print("\n".join(map(_printable, text.split("\n"))))
+
+
+def say_wrapped(text: str, first: str = "") -> None:
+    """A paragraph. Lines after the first are indented as far as `first` is long."""
+    width = min(shutil.get_terminal_size().columns, 100)
+    indents = {"initial_indent": first, "subsequent_indent": " " * len(first)}
+    say(textwrap.fill(_printable(text), width, break_long_words=False, break_on_hyphens=False, **indents))  # type: ignore[arg-type]
+
+
+def say_command(*words: object) -> None:
+    """A command to copy."""
+    say(f"  plainfeat {shlex.join(map(str, words))}")
+
+
+def _printable(line: str) -> str:
+    return _CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), line)
+
+
+def _complain(kind: str, message: object) -> None:
+    print(f"{kind}: {_printable(str(message))}", file=sys.stderr)
+
+
+@contextmanager
+def plain_messages() -> Iterator[None]:
+    """Each warning is one line, once. A refusal is one line and exit status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A console that lacks "²" or a customer's name should still get the rest.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    shown: set[str] = set()
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if not issubclass(category, PlainfeatWarning):
+            show_other(message, category, *place, **more)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            _complain("Warning", message)
+
+    with warnings.catch_warnings(action="always", category=PlainfeatWarning):
+        warnings.showwarning = show
+        try:
+            yield
+        except PlainfeatError as error:
+            advice = [words for pattern, words in _ADVICE.items() if re.search(pattern, str(error))]
+            _complain("Error", " ".join([str(error), *advice[:1]]))
+            sys.exit(BAD_INPUT)
+
+
+@contextmanager
+def progress_bar(first_stage: str) -> Iterator[Callable[[str, int, int], None]]:
+    """Gives a function to call with a stage, its steps done and its steps in all. Only a terminal shows anything."""
+    if not sys.stderr.isatty():
+        yield lambda *_: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    columns = TextColumn("{task.description:<20}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(first_stage, total=None)
+        # A full bar would stop the clock, though later stages follow.
+        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total + 1)

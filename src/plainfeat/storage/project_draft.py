@@ -1,0 +1,123 @@
+"""Drafts a project file from the user's files."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.nodes import TableSpec
+from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.storage.file_survey import Survey, table_name
+from plainfeat.storage.project_examples import example_features, example_target, pace_of
+from plainfeat.storage.project_guesses import Choice, Guess, Hints, guess_project
+from plainfeat.storage.toml_text import assignment, comment, dotted_key
+from plainfeat.tables.writing import write_atomically
+
+
+@dataclass(frozen=True)
+class Draft:
+    """`choices` are the guesses to check, each of which is a comment in `text` too."""
+
+    text: str
+    choices: tuple[Choice, ...]
+
+
+def write_draft(path: Path, files: Sequence[Path], hints: Hints) -> Draft:
+    if os.path.lexists(path):
+        raise PlainfeatError(f"{path} exists already, and a draft never replaces a file. Choose another output path.")
+    draft = draft_project(files, path.parent, hints)
+    write_atomically(path, lambda target: target.write_text(draft.text, encoding="utf-8"))
+    return draft
+
+
+def draft_project(files: Sequence[Path], folder: Path, hints: Hints) -> Draft:
+    """`folder` is where the project file goes, and so where its paths start."""
+    surveys = _surveys(files, hints)
+    guess = guess_project(surveys, hints)
+    choices = guess.choices if hints.target else (*guess.choices, _target_choice(guess))
+
+    def remarks(table: str | None) -> list[str]:
+        return [line for choice in choices if choice.table == table for line in comment(f"CHOOSE: {choice.words}")]
+
+    sections = [[*remarks(None), *_top(guess, hints.target, folder)]]
+    if own := {} if guess.is_log else {name: c for name, c in guess.lead.columns.items() if name != guess.time}:
+        sections.append(["[columns]", *_columns(own)])
+    for survey in surveys:
+        if guess.is_log or survey is not guess.lead:
+            sections.append([*remarks(survey.name), *_table(survey, guess.tables.get(survey.name), folder)])
+    examples = example_features(guess, surveys, hints.target)
+    sections.append(
+        [
+            "# Examples. `plainfeat compute` gives their values.",
+            "[features]",
+            *(assignment(name, value=text) for name, text in examples.items()),
+        ]
+    )
+    return Draft("\n\n".join("\n".join(lines) for lines in sections) + "\n", choices)
+
+
+def _surveys(files: Sequence[Path], hints: Hints) -> list[Survey]:
+    surveys: dict[str, Survey] = {}
+    for file in dict.fromkeys(files):
+        name = table_name(file)
+        while name in surveys:
+            name += "_"
+        surveys[name] = Survey.of(name, file, hints.columns)
+    names = [column for survey in surveys.values() for column in survey.table.names]
+    for column in hints.columns.keys() - set(names):
+        raise PlainfeatError(f'None of the files has a column "{column}". {did_you_mean(column, names)}')
+    return list(surveys.values())
+
+
+def _target_choice(guess: Guess) -> Choice:
+    if guess.is_log:
+        return Choice(None, "What should be predicted? The drafted target is whether there will be another record.")
+    return Choice(None, f"What should be predicted? Set target to a column of {guess.lead.table.label}.")
+
+
+def _top(guess: Guess, target: str | None, folder: Path) -> Iterator[str]:
+    if guess.is_log:
+        yield assignment("log", value=guess.lead.name)
+        yield assignment("every", value=pace_of(guess.lead, str(guess.time)).every) + "  # when predictions are made"
+        target = target or example_target(guess.tables[guess.lead.name], guess.lead)
+    else:
+        yield assignment("rows", value=_relative(guess.lead.file, folder))
+        if guess.time is not None:
+            yield assignment("time", value=guess.time)
+    yield '# target = "..."' if target is None else assignment("target", value=target)
+    if not guess.is_log and guess.time is not None:
+        yield '# horizon = "1mo"  # how far past the prediction time a target column looks'
+    yield "include = []  # the features from below that discover puts in first"
+
+
+def _table(survey: Survey, spec: TableSpec | None, folder: Path) -> Iterator[str]:
+    head = [f"[{dotted_key('tables', survey.name)}]", assignment("file", value=_relative(survey.file, folder))]
+    if spec is None:
+        yield from (
+            f"# {line}" for line in [*head, 'key = "..."', 'time = "..."', *_columns(survey.columns, "columns")]
+        )
+        return
+    yield from head
+    on = None if spec.on == spec.key else spec.on
+    stated = {"type": spec.role, "key": spec.key, "on": on, "time": spec.time, "known": spec.known}
+    for key, value in stated.items():
+        if value is not None:
+            yield assignment(key, value=value[0] if isinstance(value, tuple) and len(value) == 1 else value)
+    for link in spec.links:
+        yield assignment("links", link.columns[0], value=link.lookup.name)
+    yield from _columns(survey.columns, "columns")
+
+
+def _columns(columns: Mapping[str, Column], *keys: str) -> Iterator[str]:
+    for name, column in columns.items():
+        why = "  # no time of day, so known once its day has ended" if column.kind == "date" else ""
+        yield assignment(*keys, name, value=column.stated()) + why
+
+
+def _relative(file: Path, folder: Path) -> str:
+    """The path from `folder`, unless the two have only the root in common."""
+    whole = file.expanduser().absolute()
+    located, start = whole.parent.resolve() / whole.name, folder.expanduser().resolve()
+    are_near = located.parts[:2] == start.parts[:2]
+    return Path(os.path.relpath(located, start) if are_near else located).as_posix()

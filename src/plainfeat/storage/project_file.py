@@ -1,0 +1,176 @@
+"""The project file, `plainfeat.toml`: files, declarations, features and options. Reading it runs no code."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.expressions import Feature
+from plainfeat.definitions.reader import read_feature
+from plainfeat.definitions.sources import Declaration, Events, History, Lookup, Versions
+from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.storage.project_layout import (
+    ColumnSection,
+    Layout,
+    Options,
+    ProjectMistakeError,
+    RollupSection,
+    TableSection,
+    at_key,
+    validated,
+)
+
+LARGEST_FILE_BYTES = 10_000_000
+_DECLARERS = {"events": Events, "versions": Versions, "lookup": Lookup}
+
+
+@dataclass(frozen=True)
+class ProjectContents:
+    """`rows` is a file, or the declaration of the log that rows are made from. `columns` are those of the rows."""
+
+    rows: Path | History
+    tables: Mapping[str, Path] = field(default_factory=dict)
+    schema: tuple[Declaration, ...] = ()
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    features: Mapping[str, Feature] = field(default_factory=dict)
+    options: Options = field(default_factory=Options)
+
+
+def read_project(path: str | os.PathLike[str]) -> ProjectContents:
+    """No data is opened. Paths in the file start from its folder."""
+    file = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
+    content = _parsed(file)
+    try:
+        return _contents(validated(content), file.parent)
+    except PlainfeatError as error:
+        raise PlainfeatError(f"{file.name}: {error}") from None
+
+
+def _parsed(file: Path) -> dict[str, Any]:
+    try:
+        if file.stat().st_size > LARGEST_FILE_BYTES:
+            raise PlainfeatError(
+                f"{file.name} is not a project file: those are under {LARGEST_FILE_BYTES // 10**6} MB."
+            )
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise PlainfeatError(f"Can't read the project file {file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise PlainfeatError(f"{file.name} is not UTF-8 text, as TOML must be. Save it again as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise PlainfeatError(
+            f"{file.name} is not valid TOML: {error}. Each key comes once, and text goes in straight quotes: "
+            "single ones around a formula or a Windows path."
+        ) from None
+    except RecursionError:
+        raise PlainfeatError(f"{file.name} is nested too deeply to be a project file.") from None
+
+
+def _contents(layout: Layout, folder: Path) -> ProjectContents:
+    def located(given: str) -> Path:
+        return folder / os.path.expanduser(given)  # noqa: PTH111
+
+    declared = _declarations(layout)
+    features = {}
+    for name, feature in layout.features.items():
+        with at_key("features", name):
+            read = read_feature(feature.definition, declared.values())
+            features[name] = read.described(feature.sentence, unit=feature.unit)
+    if layout.where is not None:
+        with at_key("where"):
+            read_feature(layout.where, declared.values())
+    with at_key("log"):
+        rows = located(str(layout.rows)) if layout.log is None else _timed(layout.log, declared, layout)
+    return ProjectContents(
+        rows,
+        {name: located(table.file) for name, table in layout.tables.items()},
+        tuple(declared.values()),
+        _columns(layout.columns),
+        features,
+        Options(**layout.stated(*Options.model_fields)),
+    )
+
+
+def _declarations(layout: Layout) -> dict[str, Declaration]:
+    """The declared tables in the file's order, and then the rollups."""
+    built: dict[str, Declaration] = {}
+    for name in _lookups_first(layout.tables):
+        with at_key("tables", name):
+            built[name] = _declaration(name, layout.tables[name], built)
+    declared = {name: built[name] for name in layout.tables if name in built}
+    for name, rollup in layout.rollups.items():
+        with at_key("rollups", name):
+            if name in layout.tables:
+                raise PlainfeatError("a table has this name already. Give the rollup another.")
+            declared[name] = _rollup(name, rollup, _timed(rollup.of, declared, layout), _lookups(declared))
+    return declared
+
+
+def _lookups_first(tables: Mapping[str, TableSection]) -> list[str]:
+    """An order in which every declaration comes after the lookups that it links to."""
+    lookups = [name for name, table in tables.items() if table.role == "lookup"]
+    for name, table in tables.items():
+        for column, link in table.links.items():
+            if link.to not in lookups:
+                advice = 'Give it a "key" and no "time".' if link.to in tables else did_you_mean(link.to, lookups)
+                raise ProjectMistakeError(["tables", name, "links", column], f'"{link.to}" is not a lookup. {advice}')
+    needs = {name: [link.to for link in tables[name].links.values()] for name in lookups}
+    try:
+        ordered = list(TopologicalSorter(needs).static_order())
+    except CycleError as cycle:
+        raise ProjectMistakeError(
+            ["tables", cycle.args[1][0], "links"], "these links lead back here. Remove one of them."
+        ) from None
+    return ordered + [name for name, table in tables.items() if table.role not in ("lookup", None)]
+
+
+def _declaration(name: str, table: TableSection, earlier: Mapping[str, Declaration]) -> Declaration:
+    declared: Declaration = _DECLARERS[str(table.role)](
+        name,
+        **table.stated("key", "time", "on", "known", "order", "observed_from", "zone", "label"),
+        columns=_columns(table.columns, "tables", name),
+        derived=_formulas(table.derived, _lookups(earlier), "tables", name, "derived"),
+        links={tuple(link.by or [column]): earlier[link.to] for column, link in table.links.items()},
+    )
+    return declared
+
+
+def _rollup(name: str, rollup: RollupSection, source: History, lookups: list[Declaration]) -> History:
+    columns = _formulas(rollup.columns, [source, *lookups], "rollups", name, "columns")
+    if rollup.where is not None:
+        with at_key("rollups", name, "where"):
+            source = source.where(read_feature(rollup.where, lookups))
+    return source.rollup(name, rollup.by, columns)
+
+
+def _timed(name: str, declared: Mapping[str, Declaration], layout: Layout) -> History:
+    timed = {each: table for each, table in declared.items() if isinstance(table, History)}
+    if name in timed:
+        return timed[name]
+    if name in layout.tables:
+        raise PlainfeatError(f'the table "{name}" needs a "key" and a "time" for this.')
+    raise PlainfeatError(f'there is no table "{name}" under [tables]. {did_you_mean(name, layout.tables)}')
+
+
+def _lookups(declared: Mapping[str, Declaration]) -> list[Declaration]:
+    return [table for table in declared.values() if isinstance(table, Lookup)]
+
+
+def _columns(sections: Mapping[str, ColumnSection], *keys: str) -> dict[str, Column]:
+    columns = {}
+    for name, section in sections.items():
+        with at_key(*keys, "columns", name):
+            columns[name] = section.column()
+    return columns
+
+
+def _formulas(texts: Mapping[str, str], tables: list[Declaration], *keys: str) -> dict[str, Feature]:
+    formulas = {}
+    for name, text in texts.items():
+        with at_key(*keys, name):
+            formulas[name] = read_feature(text, tables)
+    return formulas

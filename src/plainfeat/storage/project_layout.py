@@ -1,0 +1,224 @@
+"""The keys that a project file may hold, and the words for a mistake in one."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, WrapValidator, model_validator
+
+from plainfeat.definitions.columns import Column
+from plainfeat.errors import PlainfeatError, check_choice, did_you_mean
+from plainfeat.storage.toml_text import dotted_key
+
+Role = Literal["events", "versions", "lookup"]
+_LONGEST_SHOWN = 60
+_MISPLACED = "belongs at the top of the file. Move it above the first [section]."
+
+
+def _expecting(words: str) -> WrapValidator:
+    """One complaint about a value, in place of one for each type that it could have had."""
+
+    def check(value: object, validate: Callable[[object], object]) -> object:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise PlainfeatError(f"expected {words}; got {_shown(value)}.") from None
+
+    return WrapValidator(check)
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _role(value: object) -> object:
+    check_choice("a type of table", value, ("events", "versions", "lookup"))
+    return value
+
+
+Text = Annotated[str, _expecting("text in quotes")]
+Flag = Annotated[bool, _expecting("true or false, without quotes")]
+WholeNumber = Annotated[int, _expecting("a whole number, without quotes")]
+Names = Annotated[list[str], BeforeValidator(_listed), _expecting("a name in quotes, or a list of them")]
+Direction = Annotated[Literal[1, -1, 0, "increasing", "decreasing"], _expecting("1 (rises) or -1 (falls)")]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_only_known_keys(cls, given: object) -> object:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                if key in Layout.model_fields:
+                    raise PlainfeatError(f'"{key}" {_MISPLACED}')
+                raise PlainfeatError(f'there is no key "{key}". {did_you_mean(key, cls.model_fields)}')
+        return given
+
+    def stated(self, *keys: str) -> dict[str, Any]:
+        """Those of these keys that the file gives, so that the Python call's defaults hold for the rest."""
+        return {key: value for key in keys if (value := getattr(self, key)) is not None}
+
+
+class ColumnSection(_Section):
+    kind: Text | None = None
+    unit: Text | None = None
+    label: Text | None = None
+    known: Text | None = None
+    scheduled: Flag | None = None
+    codes: Annotated[list[int | float | str], _expecting("a list such as [-1, 999]")] | None = None
+    zone: Text | None = None
+    format: Text | None = None
+
+    def column(self) -> Column:
+        return Column(**self.stated(*ColumnSection.model_fields))
+
+
+class LinkSection(_Section):
+    """Written as the lookup's name, or with `by` where the key has several columns."""
+
+    to: Text
+    by: Names | None = None
+
+
+class FeatureSection(_Section):
+    """Written as the definition alone, or with wording of the user's own."""
+
+    definition: Text
+    sentence: Text | None = None
+    unit: Text | None = None
+
+
+def _short_for(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda given: given if isinstance(given, dict) else {key: given})
+
+
+class TableSection(_Section):
+    """With nothing but `file`, the declaration is left to be inferred."""
+
+    file: Text
+    type: Annotated[Role, BeforeValidator(_role)] | None = None
+    key: Names | None = None
+    time: Text | None = None
+    on: Names | None = None
+    known: Text | None = None
+    order: Text | None = None
+    observed_from: Annotated[str | datetime | date, _expecting("a column of the rows, or a date")] | None = None
+    zone: Text | None = None
+    label: Text | None = None
+    columns: dict[str, ColumnSection] = {}
+    derived: dict[str, Text] = {}
+    links: dict[str, Annotated[LinkSection, _short_for("to")]] = {}
+
+    @property
+    def role(self) -> Role | None:
+        if self.model_fields_set == {"file"}:
+            return None
+        return self.type or ("lookup" if self.time is None else "events")
+
+    @model_validator(mode="after")
+    def _suits_its_role(self) -> Self:
+        if self.role is not None and self.key is None:
+            raise PlainfeatError('"key" is missing. Name the column that says whose record it is.')
+        timing = self.stated("time", "known", "order", "observed_from")
+        if self.type == "lookup" and timing:
+            raise PlainfeatError(f'a lookup takes no "{next(iter(timing))}". If it changes, use type = "versions".')
+        if self.time is None and (timing or self.role in ("events", "versions")):
+            raise PlainfeatError('"time" is missing. Name the column that says when each record happened.')
+        return self
+
+
+class RollupSection(_Section):
+    of: Text
+    by: Names
+    where: Text | None = None
+    columns: dict[str, Text] = {}
+
+
+class Options(_Section):
+    """The arguments of `discover` that are plain values. None leaves its default."""
+
+    target: Text | None = None
+    time: Text | None = None
+    every: Text | None = None
+    where: Text | None = None
+    horizon: Text | None = None
+    max_features: WholeNumber | None = None
+    include: Names | None = None
+    candidates: Names | None = None
+    exclude: Names | None = None
+    task: Text | None = None
+    metric: Text | None = None
+    weight: Text | None = None
+    test: Annotated[float | str | datetime | date, _expecting("a share such as 0.2, a date or a column")] | None = None
+    entity: Names | None = None
+    label_delay: Text | None = None
+    monotone: dict[str, Direction] | None = None
+    refit: Flag | None = None
+    seed: WholeNumber | None = None
+
+
+class Layout(Options):
+    """A whole project file."""
+
+    rows: Text | None = None
+    log: Text | None = None
+    columns: dict[str, ColumnSection] = {}
+    tables: dict[str, Annotated[TableSection, _short_for("file")]] = {}
+    rollups: dict[str, RollupSection] = {}
+    features: dict[str, Annotated[FeatureSection, _short_for("definition")]] = {}
+
+    @model_validator(mode="after")
+    def _has_one_source_of_rows(self) -> Self:
+        if (self.rows is None) == (self.log is None):
+            raise PlainfeatError(
+                'the top of the file needs either rows = "FILE", or log = "TABLE" to make the rows from that table.'
+            )
+        if self.log is None and (for_logs := self.stated("every", "where")):
+            raise PlainfeatError(f'"{next(iter(for_logs))}" makes rows from a log, so it has no use beside "rows".')
+        if self.log is not None and self.time is not None:
+            raise PlainfeatError(f'"time" is for rows. A log\'s goes under [{dotted_key("tables", self.log)}].')
+        return self
+
+
+def validated(content: Mapping[str, object]) -> Layout:
+    try:
+        return Layout.model_validate(content)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+    keys = [str(key) for key in error["loc"]]
+    if error["type"] == "missing":
+        problem = f'"{keys.pop()}" is missing.'
+    elif error["type"] == "value_error":
+        problem = str(error["ctx"]["error"])
+    else:
+        problem = f"expected a [section], or {{ key = value }}; got {_shown(error['input'])}."
+    raise ProjectMistakeError(keys, problem)
+
+
+class ProjectMistakeError(PlainfeatError):
+    """A refusal that starts with the key that caused it."""
+
+    def __init__(self, keys: Sequence[str], problem: str) -> None:
+        # A key added at the end of a file lands in its last section, which is often the features.
+        is_stray = len(keys) > 1 and keys[0] == "features" and keys[1] in Options.model_fields
+        hint = f' As an option, "{keys[1]}" {_MISPLACED}' if is_stray else ""
+        super().__init__(f"{dotted_key(*keys)}: {problem}{hint}" if keys else problem)
+
+
+@contextmanager
+def at_key(*keys: str) -> Iterator[None]:
+    """Blame a refusal on this key, unless a closer one has the blame."""
+    try:
+        yield
+    except ProjectMistakeError:
+        raise
+    except PlainfeatError as error:
+        raise ProjectMistakeError(keys, str(error)) from None
+
+
+def _shown(value: object) -> str:
+    text = str(value) if isinstance(value, date) else repr(value)
+    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
