@@ -17,11 +17,14 @@ from plainfeat.models.bases import Floats, Level
 from plainfeat.models.explanations import explain
 from plainfeat.models.metrics import TASK_METRICS, Evaluation, evaluate
 from plainfeat.models.question import Question
+from plainfeat.models.scorecard import Scaling, good_position
 from plainfeat.search.findings import Findings
 from plainfeat.tables.table import Table
 from plainfeat.tables.writing import write_atomically
 
 if TYPE_CHECKING:
+    from plainfeat.report.dictionary import Dictionary
+    from plainfeat.report.scorecard import Scorecard
     from plainfeat.report.summary import Summary
     from plainfeat.storage.model_file import SavedModel
 
@@ -116,8 +119,37 @@ class Model:
         page = as_page(self._summary, note)
         write_atomically(path, lambda target: target.write_text(page, encoding="utf-8"))
 
+    def dictionary(self) -> "Dictionary":
+        """A row for each feature: its meaning, its effect and its definition. It has `to_frame` and `save`."""
+        from plainfeat.report.dictionary import Dictionary
+
+        return Dictionary(self._summary.features)
+
+    def scorecard(
+        self,
+        points_to_double: float = Scaling.points_to_double,
+        base_points: float = Scaling.base_points,
+        base_odds: float = Scaling.base_odds,
+        good: Level | None = None,
+    ) -> "Scorecard":
+        """The model as bands and points, from which a calculator gives any prediction.
+
+        For yes or no, `base_points` stand for odds of `base_odds` to 1 in favour of the class `good` (by default
+        the first: no, or 0), and every `points_to_double` more double those odds.
+        """
+        from plainfeat.report.scorecard import Scorecard
+
+        model = self._additive
+        scaling = Scaling(model.scale, points_to_double, base_points, base_odds, good_position(model, good))
+        return Scorecard(self._summary, scaling, self._values)
+
     def __repr__(self) -> str:
         return self.summary()
+
+    def _repr_html_(self) -> str:
+        from plainfeat.report.rendering import render
+
+        return render("notebook/model.html", summary=self._summary)
 
     def evaluate(self, rows: Any, tables: Tables = None, target: Any = None) -> Evaluation:
         """Scores on labelled rows, with intervals. `target` is needed only where the rows don't hold it."""

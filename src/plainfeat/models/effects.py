@@ -7,6 +7,7 @@ import numpy as np
 from plainfeat.definitions.words import singular, value_words
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.bases import Curves, Floats, Knots, Level, Levels, effects_at
+from plainfeat.models.explanations import average_effects
 from plainfeat.models.metrics import number_words
 from plainfeat.models.scales import Scale
 
@@ -52,11 +53,15 @@ def slot_names(basis: Levels) -> list[str]:
     return [value_words(level) if level in special else level_words(level) for level in basis.levels] + special
 
 
+def spread_of(term: Term) -> Floats:
+    """How much the term moves each score: the variance of its effect over the fitted rows."""
+    return np.asarray(np.array(term.shares) @ (term.effect_table - average_effects(term)) ** 2)
+
+
 def effect_words(model: AdditiveModel, term: Term, feature_unit: str | None, target_unit: str | None) -> str:
     """For several classes, the effect on the one that the feature moves most."""
     shares = np.array(term.shares)
-    spread = shares @ (term.effect_table - shares @ term.effect_table) ** 2
-    output = int(spread.argmax())
+    output = int(spread_of(term).argmax())
     effects, basis = term.effect_table[:, output], term.basis
     if not np.ptp(effects):
         return "no effect"

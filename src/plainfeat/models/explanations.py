@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.bases import Basis, Curves, Floats, Indices, Knots, Level, Places, as_numbers, effects_at
 from plainfeat.models.scales import Scale
 
-Flags = np.typing.NDArray[np.bool_]
+Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def unseen(term: Term, values: pl.Series) -> Flags:
     basis = term.basis
     is_missing = _along(basis, values).is_null().to_numpy()
     rarely_missing = is_missing & (np.array(term.shares)[basis.place(values).slots] == 0)
-    return rarely_missing | _outside(basis, values)
+    return np.asarray(rarely_missing | _outside(basis, values))
 
 
 def _along(basis: Basis, values: pl.Series) -> pl.Series:

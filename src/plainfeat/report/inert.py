@@ -29,8 +29,8 @@ def markdown_text(text: str) -> str:
 
 
 def script_json(content: object) -> str:
-    """JSON that can't close the script element around it."""
-    text = json.dumps(content, allow_nan=False, separators=(",", ":"))
+    """JSON that can't close the script element around it. A dataclass becomes an object."""
+    text = json.dumps(content, allow_nan=False, default=vars, separators=(",", ":"))
     return text.translate({ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&"})
 
 

@@ -1,10 +1,47 @@
-"""The summary as one HTML page."""
+"""The summary as one HTML page that needs nothing else. Its charts are drawn in the browser, by Observable Plot."""
 
-from html import escape
-
+from plainfeat.definitions.words import capitalised
+from plainfeat.models.metrics import METRICS
+from plainfeat.models.scorecard import Scaling
+from plainfeat.report.clusters import tree_of
+from plainfeat.report.effect_charts import effect_chart
+from plainfeat.report.rendering import render
+from plainfeat.report.score_sheet import score_sheet
 from plainfeat.report.summary import Summary
-from plainfeat.report.terminal import as_text
+from plainfeat.report.timeline import timeline
+from plainfeat.report.what_if import what_if
+from plainfeat.search.findings import ColumnFinding, Grouping
+
+# A scorecard with more numbers than this would take the page past 3 MB.
+_MOST_SCORECARD_NUMBERS = 15_000
 
 
 def as_page(summary: Summary, note: str | None = None) -> str:
-    return f'<!doctype html><meta charset="utf-8"><p>{escape(note or "")}</p><pre>{escape(as_text(summary, 100))}</pre>'
+    model, findings = summary.model, summary.findings
+    numbers = sum(term.effect_table.size for term in model.terms)
+    return render(
+        "model.html",
+        title=summary.title,
+        note=note,
+        summary=summary,
+        findings=findings,
+        outcome=capitalised(summary.outcome),
+        metric=METRICS[findings.metric],
+        effect_charts=[effect_chart(model, card.term, card.unit) for card in summary.features],
+        what_if=what_if(summary),
+        timeline=timeline(summary),
+        tree=tree_of(findings.grouping),
+        kinds=_kinds_by_table(findings.columns),
+        sheet=score_sheet(summary, Scaling(model.scale)) if numbers <= _MOST_SCORECARD_NUMBERS else None,
+    )
+
+
+def as_grouping_page(grouping: Grouping, note: str | None = None) -> str:
+    return render("grouping.html", title="Which features overlap", note=note, grouping=grouping, tree=tree_of(grouping))
+
+
+def _kinds_by_table(columns: tuple[ColumnFinding, ...]) -> dict[str | None, dict[str, list[ColumnFinding]]]:
+    tables: dict[str | None, dict[str, list[ColumnFinding]]] = {}
+    for column in columns:
+        tables.setdefault(column.table, {}).setdefault(column.kind, []).append(column)
+    return tables

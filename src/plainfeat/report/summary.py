@@ -10,7 +10,10 @@ from plainfeat.report import question_words
 from plainfeat.report.cards import FeatureCard, card_for
 from plainfeat.report.scores import FreshScores, fresh_scores
 from plainfeat.report.wording import counted
-from plainfeat.search.findings import ColumnFinding, Findings
+from plainfeat.search.findings import Findings
+
+# More names than this in one list are only counted. The page lists them all.
+_NAMES_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,18 @@ class Summary:
     model: AdditiveModel
     findings: Findings
 
+    @property
+    def remarks(self) -> dict[str, list[str]]:
+        """The closing part of the short outputs, under its headings."""
+        assumed = list(self.findings.assumed_known)
+        remarks = {
+            "How the data was read": list(self.readings),
+            "Left out": [f"{_some_of(names)} ({reason})" for reason, names in self.left_out.items()],
+            "Assumed known at prediction time": [_some_of(assumed)] if assumed else [],
+            "Notes": list(self.findings.notes),
+        }
+        return {heading: items for heading, items in remarks.items() if items}
+
 
 def summarise(
     features: Mapping[str, Feature], time: str | None, question: Question, model: AdditiveModel, findings: Findings
@@ -46,7 +61,7 @@ def summarise(
         outcome=question_words.outcome_words(question, model.task),
         unit=unit,
         search=_search_words(findings, len(features)),
-        fresh=findings.fresh and fresh_scores(findings.fresh, findings.metric, unit),
+        fresh=fresh_scores(findings.fresh, findings.metric, unit) if findings.fresh else None,
         features=tuple(card_for(features[term.feature], term, model, findings, unit) for term in model.terms),
         combining=question_words.how_effects_combine(model, unit),
         readings=(question_words.task_reading(question, model.task), *findings.tables),
@@ -58,8 +73,9 @@ def summarise(
     )
 
 
-def column_name(column: ColumnFinding) -> str:
-    return column.name if column.table is None else f"{column.table}.{column.name}"
+def _some_of(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names) if more <= 1 else f"{', '.join(names[:_NAMES_SHOWN])} and {more:,} more"
 
 
 def _search_words(findings: Findings, kept: int) -> str:
@@ -72,7 +88,8 @@ def _left_out(findings: Findings) -> dict[str, list[str]]:
     names: dict[str, list[str]] = {}
     for column in findings.columns:
         if column.left_out:
-            names.setdefault(column.left_out, []).append(column_name(column))
+            name = column.name if column.table is None else f"{column.table}.{column.name}"
+            names.setdefault(column.left_out, []).append(name)
     for candidate in findings.left_out:
         names.setdefault(candidate.reason, []).append(candidate.name)
     return names

@@ -2,7 +2,6 @@
 
 import shutil
 import textwrap
-from collections.abc import Iterable
 
 from plainfeat.report.inert import printable
 from plainfeat.report.scores import FreshScores
@@ -10,8 +9,6 @@ from plainfeat.report.summary import Summary
 
 _NARROWEST, _WIDEST = 80, 120
 _NARROWEST_ON_REQUEST = 20
-# More names than this under one reason are only counted. The report lists them all.
-_NAMES_SHOWN = 8
 
 
 def as_text(summary: Summary, width: int | None = None) -> str:
@@ -19,17 +16,12 @@ def as_text(summary: Summary, width: int | None = None) -> str:
     if width is None:
         width = min(max(shutil.get_terminal_size((100, 24)).columns, _NARROWEST), _WIDEST)
     width = max(width, _NARROWEST_ON_REQUEST)
-    left_out = [f"{_some_of(names)} ({reason})" for reason, names in summary.left_out.items()]
-    assumed = [_some_of(list(summary.findings.assumed_known))] if summary.findings.assumed_known else []
     blocks = [
         _wrapped(" ".join(summary.opening), width),
         _wrapped(summary.search, width) + (_scores(summary.fresh, width) if summary.fresh else []),
         _features(summary, width),
         _wrapped(summary.combining, width),
-        _listed("How the data was read", summary.readings, width)
-        + _listed("Left out", left_out, width)
-        + _listed("Assumed known at prediction time", assumed, width)
-        + _listed("Notes", summary.findings.notes, width),
+        [line for heading, items in summary.remarks.items() for line in _listed(heading, items, width)],
     ]
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
@@ -65,16 +57,7 @@ def _features(summary: Summary, width: int) -> list[str]:
     ]
 
 
-def _listed(heading: str, items: Iterable[str], width: int) -> list[str]:
-    match list(items):
-        case []:
-            return []
-        case [only]:
-            return _wrapped(f"{heading}: {only}", width, "", "  ")
-        case several:
-            return [f"{heading}:", *(line for item in several for line in _wrapped(item, width, "  - ", "    "))]
-
-
-def _some_of(names: list[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names) if more <= 1 else f"{', '.join(names[:_NAMES_SHOWN])} and {more:,} more"
+def _listed(heading: str, items: list[str], width: int) -> list[str]:
+    if len(items) == 1:
+        return _wrapped(f"{heading}: {items[0]}", width, "", "  ")
+    return [f"{heading}:", *(line for item in items for line in _wrapped(item, width, "  - ", "    "))]

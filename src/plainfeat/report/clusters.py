@@ -1,0 +1,53 @@
+"""A grouping of candidates, laid out as a tree and a correlation map in one order. It needs no model."""
+
+from dataclasses import dataclass
+
+from plainfeat.search.findings import Grouping
+
+# More candidates than this can't be told apart in a map that fits a page.
+_MOST_DRAWN = 60
+
+
+@dataclass(frozen=True)
+class Leaf:
+    sentence: str
+    kept: bool
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Each fork joins two earlier nodes at a distance. Nodes are numbered leaves first, then forks."""
+
+    leaves: list[Leaf]
+    forks: list[tuple[int, int, float]]
+    correlations: list[list[float]]
+    candidates: int
+
+
+def tree_of(grouping: Grouping) -> Tree | None:
+    """None where there is nothing to join."""
+    if not grouping.merges:
+        return None
+    members = {member.name: member for group in grouping.groups for member in group.members}
+    kept = {name for name, member in members.items() if member.kept}
+    drawn = set(sorted(range(len(grouping.names)), key=lambda place: grouping.names[place] not in kept)[:_MOST_DRAWN])
+    below = [[place] if place in drawn else [] for place in range(len(grouping.names))]
+    for left, right, _ in grouping.merges:
+        below.append(below[left] + below[right])
+    order, forks = below[-1], list[tuple[int, int, float]]()
+    # A branch that lost all its leaves has no node, and its sibling takes the place of their fork.
+    nodes = [order.index(place) if place in drawn else None for place in range(len(grouping.names))]
+    for left, right, distance in grouping.merges:
+        first, second = nodes[left], nodes[right]
+        if first is None or second is None:
+            nodes.append(second if first is None else first)
+        else:
+            nodes.append(len(order) + len(forks))
+            forks.append((first, second, distance))
+    names = [grouping.names[place] for place in order]
+    return Tree(
+        [Leaf(members[name].sentence if name in members else name, name in kept) for name in names],
+        forks,
+        [[grouping.correlations[row][column] for column in order] for row in order],
+        len(grouping.names),
+    )

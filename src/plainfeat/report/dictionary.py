@@ -1,0 +1,51 @@
+"""The feature dictionary: a row for each feature, with all that is needed to understand it and to build it again."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from plainfeat.definitions.words import capitalised
+from plainfeat.report.cards import FeatureCard, Meaning
+from plainfeat.report.inert import printable, without_formulas
+from plainfeat.report.listing import Listing, markdown_table
+
+_MEANING = ("name", "sentence", "unit", "window", "missing")
+_CODE = ("definition", "fingerprint")
+_MOST_DISPLAYED = 50
+
+
+class Dictionary(Listing):
+    """A model's dictionary also has each feature's effect, and the evidence for it."""
+
+    def __init__(self, features: Sequence[Meaning]) -> None:
+        self._rows = [_row(feature) for feature in features]
+        fitted = dict.fromkeys(key for row in self._rows for key in row if key not in _MEANING + _CODE)
+        self._columns = [*_MEANING, *fitted, *_CODE]
+
+    def to_frame(self) -> pl.DataFrame:
+        return without_formulas(pl.DataFrame(self._rows, schema=dict.fromkeys(self._columns, pl.String)))
+
+    def to_markdown(self) -> str:
+        rows = ([row.get(column) for column in self._columns] for row in self._rows)
+        return markdown_table([capitalised(column) for column in self._columns], rows) + "\n"
+
+    def __repr__(self) -> str:
+        entries = (
+            [f"{row['name']}", *(f"  {key + ':':12} {row[key]}" for key in self._columns[1:] if row.get(key))]
+            for row in self._rows
+        )
+        return "\n\n".join("\n".join(map(printable, lines)) for lines in entries) or "No features."
+
+    def _repr_html_(self) -> str:
+        from plainfeat.report.rendering import render
+
+        more = max(len(self._rows) - _MOST_DISPLAYED, 0)
+        shown = [column for column in self._columns if column not in _CODE]
+        return render("notebook/dictionary.html", columns=shown, rows=self._rows[:_MOST_DISPLAYED], more=more)
+
+
+def _row(feature: Meaning) -> dict[str, str | None]:
+    row = {column: getattr(feature, column) for column in _MEANING + _CODE}
+    if isinstance(feature, FeatureCard):
+        row |= {"effect": feature.effect, **{heading.lower(): words for heading, words in feature.evidence.items()}}
+    return row

@@ -1,0 +1,32 @@
+"""What the tables meant for people have in common: a frame, Markdown, and a file of either."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+
+import polars as pl
+
+from plainfeat.report.inert import markdown_text
+from plainfeat.tables.writing import write_atomically, write_table
+
+
+class Listing(ABC):
+    @abstractmethod
+    def to_frame(self) -> pl.DataFrame:
+        """Text that a spreadsheet would run as a formula has an apostrophe before it."""
+
+    @abstractmethod
+    def to_markdown(self) -> str: ...
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write Markdown (.md), CSV, TSV, Parquet or xlsx, as the path's extension says."""
+        if Path(path).suffix.lower() in (".md", ".markdown"):
+            write_atomically(path, lambda target: target.write_text(self.to_markdown(), encoding="utf-8"))
+        else:
+            write_table(self.to_frame(), path)
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str | None]]) -> str:
+    lines = [[markdown_text(cell or "") for cell in row] for row in (header, *rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (lines[0], ["---"] * len(header), *lines[1:]))

@@ -1,0 +1,161 @@
+"""The scorecard as it is printed: rounded numbers, bands in words, and the rule that turns points into a prediction."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from plainfeat.definitions.nodes import Col, Described, LookupValue, Node, walk
+from plainfeat.definitions.scopes import declaration
+from plainfeat.definitions.sentences import phrase
+from plainfeat.definitions.words import capitalised, listed, value_words
+from plainfeat.models.effects import level_words
+from plainfeat.models.scales import Scale
+from plainfeat.models.scorecard import Band, Category, Range, Scaling, bands_of, best_points
+from plainfeat.report.cards import FeatureCard
+from plainfeat.report.summary import Summary
+
+# Points keep this many digits of their natural size, and slopes one more, since a slope's error grows along its band.
+_DIGITS = 5
+
+
+@dataclass(frozen=True)
+class Line:
+    """One band. `points` and `per_unit` have a number for each score, rounded as they are printed."""
+
+    words: str
+    points: tuple[float, ...]
+    per_unit: tuple[float, ...]
+    stretch: Range | None
+
+    @property
+    def formulas(self) -> list[str]:
+        """Such as "12.5 + 0.25 × (value − 3)"."""
+        origin = self.stretch.origin if self.stretch else 0
+        value = f"(value {_signed(-origin)})" if origin else "value"
+        return [
+            f"{exact(points)} {_signed(slope)} × {value}" if slope else exact(points)
+            for points, slope in zip(self.points, self.per_unit, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Section:
+    """`best` is what reason codes count from. A model with several classes has none."""
+
+    code: str
+    feature: FeatureCard
+    lines: tuple[Line, ...]
+    best: float | None
+    remarks: str
+
+    @property
+    def heading(self) -> str:
+        return f"{self.code}: {self.feature.sentence}{f' ({self.feature.unit})' if self.feature.unit else ''}"
+
+
+@dataclass(frozen=True)
+class ScoreSheet:
+    """`classes` name the scores, where there are several."""
+
+    rule: tuple[str, ...]
+    classes: tuple[str, ...]
+    start: Line
+    sections: tuple[Section, ...]
+
+    @property
+    def header(self) -> list[str]:
+        return ["Band", *([f"Points for {name}" for name in self.classes] or ["Points"])]
+
+
+def score_sheet(summary: Summary, scaling: Scaling) -> ScoreSheet:
+    model, places = summary.model, _decimal_places(summary, scaling)
+    start = _rounded(scaling.offset + scaling.per_score * np.array(model.baseline), places)
+    classes = tuple(map(level_words, model.task.classes)) if model.scale is Scale.CLASSES else ()
+    sections = []
+    for number, card in enumerate(summary.features, start=1):
+        lines = [line for band in bands_of(card.term, scaling) for line in _lines(band, card.node, places)]
+        best = None if classes else round(best_points(card.term, scaling), places) + 0.0
+        remarks = [*([] if best is None else [f"Best points: {exact(best)}."]), *_code_remarks(card.node)]
+        sections.append(Section(f"R{number:02}", card, tuple(lines), best, " ".join(remarks)))
+    return ScoreSheet(
+        _rule(summary, scaling), classes, Line("Starting points", start, (0,) * len(start), None), tuple(sections)
+    )
+
+
+def exact(number: float) -> str:
+    """Every digit, with no separators or powers of ten, so that it can be typed into a calculator."""
+    return np.format_float_positional(number + 0.0, trim="-").replace("-", "−")
+
+
+def _signed(number: float) -> str:
+    return f"{'−' if number < 0 else '+'} {exact(abs(number))}"
+
+
+def _decimal_places(summary: Summary, scaling: Scaling) -> int:
+    size = abs(scaling.per_score)
+    if scaling.scale is Scale.ADDS:
+        heights = [float(np.ptp(term.effect_table)) for term in summary.model.terms]
+        size = float(np.median([height for height in heights if height] or [abs(summary.model.baseline[0]) or 1]))
+    return max(_DIGITS - 1 - math.floor(math.log10(size)), 0)
+
+
+def _rounded(numbers: np.ndarray, places: int) -> tuple[float, ...]:
+    return tuple(round(number, places) + 0.0 for number in numbers.tolist())
+
+
+def _lines(band: Band, node: Node, places: int) -> list[Line]:
+    """The band, and where it is "missing", a line for each special code of the feature's column."""
+    group = "" if band.group is None else f"group {_category_words(band.group)}; "
+    stretch = band.covers if isinstance(band.covers, Range) else None
+    words = _range_words(band.covers) if isinstance(band.covers, Range) else _category_words(band.covers)
+    slopes = tuple(float(f"{slope:.{_DIGITS + 1}g}") + 0.0 for slope in band.per_unit)
+    line = Line(group + words, _rounded(band.points, places), slopes, stretch)
+    column = node.inner if isinstance(node, Described) else node
+    if band.covers != Category("missing") or not isinstance(column, Col | LookupValue):
+        return [line]
+    codes = declaration(column, None).codes
+    return [*(replace(line, words=f"{group}is special code {value_words(code)}") for code in codes), line]
+
+
+def _category_words(category: Category) -> str:
+    return {"value": f"is {value_words(category.value)}", "other": "is anything else", "missing": "is missing"}[
+        category.kind
+    ]
+
+
+def _range_words(stretch: Range) -> str:
+    if stretch.low is None:
+        return "any number" if stretch.high is None else f"below {exact(stretch.high)}"
+    return f"from {exact(stretch.low)} {'up' if stretch.high is None else f'to below {exact(stretch.high)}'}"
+
+
+def _code_remarks(node: Node) -> list[str]:
+    columns = dict.fromkeys(part for part in walk(node) if isinstance(part, Col | LookupValue))
+    return [
+        f"A special code in {phrase(column)} ({listed([value_words(code) for code in codes], 'or')}) counts as missing."
+        for column in columns
+        if (codes := declaration(column, None).codes)
+    ]
+
+
+def _rule(summary: Summary, scaling: Scaling) -> tuple[str, ...]:
+    adding = "Add the starting points and, for each feature, the points of the band that its value is in."
+    doubling, outcome = exact(scaling.points_to_double), capitalised(summary.outcome)
+    if scaling.scale is Scale.ADDS:
+        return adding, f"{outcome} = total{f', in {summary.unit}' if summary.unit else ''}."
+    if scaling.scale is Scale.MULTIPLIES:
+        return adding, f"{outcome} = 2^(total / {doubling}).", f"Every {doubling} points double the prediction."
+    if scaling.scale is Scale.CLASSES:
+        return (
+            f"{adding} Each class has its own total.",
+            f"A class's weight = 2^(total / {doubling}). Its chance is its weight divided by the sum of all weights.",
+        )
+    odds = f"{exact(scaling.base_odds)} × 2^((total {_signed(-scaling.base_points)}) / {doubling})"
+    return (
+        adding,
+        f"{outcome} = {'1 − ' * scaling.good}1 / (1 + {odds}).",
+        f"At {exact(scaling.base_points)} points the odds are {exact(scaling.base_odds)} to 1 "
+        f"{'in favour' if scaling.good else 'against'}, and every {doubling} more points double them.",
+        "A row's reason codes are the features whose points fall furthest below their best.",
+    )

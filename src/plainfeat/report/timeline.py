@@ -1,0 +1,79 @@
+"""Each feature's window and the target's, laid against the prediction time."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.windows import CALENDAR_PERIODS, Last, LastEvents, Next, PreviousCalendar, Window
+from plainfeat.models.question import future_parts
+from plainfeat.report.cards import windowed_parts
+from plainfeat.report.summary import Summary
+
+Role = Literal["window", "latest records", "value at the time", "outcome", "wait for the outcome"]
+# Seconds from the prediction time, and the same in words.
+Moment = tuple[float, str]
+_NOW: Moment = (0, "prediction time")
+_BEGINNING: Moment = (-math.inf, "all history")
+
+
+@dataclass(frozen=True)
+class Bar:
+    """`start` and `end` are positions among the ticks, which are evenly spaced: an hour and a year can both be seen."""
+
+    row: int
+    start: int
+    end: int
+    role: Role
+
+
+@dataclass(frozen=True)
+class Timeline:
+    labels: list[str]
+    ticks: list[str]
+    now: int
+    bars: list[Bar]
+    has_calendar_windows: bool
+
+
+def timeline(summary: Summary) -> Timeline | None:
+    """None for a model that reads no history and has no horizon."""
+    windows = [[part.window for part in windowed_parts(card.node)] for card in summary.features]
+    outcome = _outcome_spans(summary)
+    if not outcome and not any(windows):
+        return None
+    rows = [list(dict.fromkeys(map(_span, own))) or [(_NOW, _NOW, "value at the time")] for own in windows]
+    labels = [f"{number}. {card.sentence}" for number, card in enumerate(summary.features, start=1)]
+    if outcome:
+        rows, labels = [*rows, outcome], [*labels, f"To predict: {summary.title}"]
+    words = dict(sorted({_NOW, *(moment for row in rows for span in row for moment in span[:2])}))
+    position = {seconds: index for index, seconds in enumerate(words)}
+    return Timeline(
+        labels,
+        list(words.values()),
+        position[0],
+        [Bar(i, position[start[0]], position[end[0]], role) for i, row in enumerate(rows) for start, end, role in row],
+        any(isinstance(window, PreviousCalendar) for own in windows for window in own),
+    )
+
+
+def _span(window: Window) -> tuple[Moment, Moment, Role]:
+    if isinstance(window, Last | PreviousCalendar):
+        length = window.length if isinstance(window, Last) else CALENDAR_PERIODS[window.period]
+        return _before(length.times(window.back + 1)), _before(length.times(window.back)), "window"
+    return _BEGINNING, _NOW, "latest records" if isinstance(window, LastEvents) else "window"
+
+
+def _before(length: Duration) -> Moment:
+    return (-length.seconds, f"{length.counted()} before") if length.count else _NOW
+
+
+def _outcome_spans(summary: Summary) -> list[tuple[Moment, Moment, Role]]:
+    question = summary.question
+    lengths = [part.window.length for part in future_parts(question.target) if isinstance(part.window, Next)]
+    horizon = max(lengths, key=lambda length: length.seconds, default=question.horizon)
+    end = (horizon.seconds, f"{horizon.counted()} after") if horizon else _NOW
+    spans: list[tuple[Moment, Moment, Role]] = [(_NOW, end, "outcome")] if horizon else []
+    if delay := question.label_delay:
+        spans.append((end, (end[0] + delay.seconds, f"settled {delay.counted()} later"), "wait for the outcome"))
+    return spans
