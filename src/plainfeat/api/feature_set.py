@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -17,7 +17,11 @@ from plainfeat.engine.batch import MEMORY_BYTES, Batch
 from plainfeat.engine.database import Database
 from plainfeat.engine.sources import Readings
 from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.report.inert import printable
 from plainfeat.tables.table import Table
+
+if TYPE_CHECKING:
+    from plainfeat.report.dictionary import Dictionary
 
 # The rows' entry in `readings`. A feature that reads a table of this name is refused.
 ROWS = "(rows)"
@@ -76,7 +80,7 @@ class FeatureSet(Mapping[str, Feature]):
         """By table and column. The rows' are under `ROWS`."""
         return MappingProxyType(self._readings)
 
-    def compute(self, rows: object, tables: Mapping[str, object] | None = None) -> Any:
+    def compute(self, rows: object, tables: Mapping[str, object] | Database | None = None) -> Any:
         """A column for each feature, with the rows' order, count and type of frame."""
         batch = self.batch(rows, tables, memory_bytes=_ONE_CALL_BYTES)
         values = batch.values([feature.node for feature in self._features.values()])
@@ -118,7 +122,18 @@ class FeatureSet(Mapping[str, Feature]):
         lines = [f"  {name:{width}}  {feature.describe()}" for name, feature in shown]
         more = [f"  and {len(self) - len(shown):,} more"] if len(self) > len(shown) else []
         timing = "" if self._time is None else f', as known at "{self._time}"'
-        return "\n".join([f"FeatureSet of {len(self):,} feature{'' if len(self) == 1 else 's'}{timing}", *lines, *more])
+        heading = f"FeatureSet of {len(self):,} feature{'' if len(self) == 1 else 's'}{timing}"
+        return "\n".join(map(printable, [heading, *lines, *more]))
+
+    def _repr_html_(self) -> str:
+        return self.dictionary()._repr_html_()
+
+    def dictionary(self) -> "Dictionary":
+        """A row for each feature, with its sentence, unit, window and definition. It has `to_frame` and `save`."""
+        from plainfeat.report.cards import meaning_of
+        from plainfeat.report.dictionary import Dictionary
+
+        return Dictionary([meaning_of(name, feature) for name, feature in self._features.items()])
 
     def _meaning(self) -> tuple[object, ...]:
         return {name: feature.node for name, feature in self._features.items()}, self._time, self._columns

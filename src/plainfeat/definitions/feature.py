@@ -1,5 +1,6 @@
 """What every definition can tell about itself, and how one is put together from its parts."""
 
+import html
 import math
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
@@ -85,6 +86,12 @@ class Definition:
 
     def __repr__(self) -> str:
         return Printer().node(self._node)
+
+    def _repr_html_(self) -> str:
+        unit = f" ({self.unit})" if self.unit else ""
+        words, missing, code = (html.escape(text) for text in (self.describe() + unit, self.missing, repr(self)))
+        # Without these classes, a notebook reads text between dollar signs as mathematics.
+        return f'<p class="tex2jax_ignore mathjax_ignore"><b>{words}</b><br>{missing}<br><code>{code}</code></p>'
 
     def __bool__(self) -> NoReturn:
         raise PlainfeatError(
