@@ -84,8 +84,8 @@ class FeatureSet(Mapping[str, Feature]):
         """A column for each feature, with the rows' order, count and type of frame."""
         batch = self.batch(rows, tables, memory_bytes=_ONE_CALL_BYTES)
         values = batch.values([feature.node for feature in self._features.values()])
-        frame = pl.DataFrame(dict(zip(self._features, values, strict=True)), height=batch.rows.height)
-        return batch.rows.give_back(frame)
+        columns = dict(zip(self._features, values, strict=True))
+        return batch.rows.give_back(pl.DataFrame(columns) if columns else pl.DataFrame(height=batch.rows.height))
 
     def batch(
         self,

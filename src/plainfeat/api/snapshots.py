@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from plainfeat.definitions.expressions import Feature, formula_node
 from plainfeat.definitions.nodes import Call
 from plainfeat.definitions.sources import History
@@ -27,6 +29,7 @@ def snapshots(
     start, end: the earliest and latest time. By default the times end with the log, and begin once every window
         in `where` lies within it.
 
+    `where` ignores an `observed_from` that names a column, since these rows don't have it yet.
     More than 50 million snapshots, counted before `where`, are refused.
 
     >>> import polars as pl, plainfeat as pf
@@ -44,4 +47,6 @@ def snapshots(
     if table._where is not None:
         has_record = (table.count() > 0).node
         condition = has_record if condition is None else Call("and", (has_record, condition))
-    return database.table(spec.stored.name).give_back(snapshot_rows(database, spec, times, condition))
+    # With none of the log's rows, so that a pandas index is never carried over.
+    like_the_log = database.table(spec.stored.name).take(np.empty(0, np.int64))
+    return like_the_log.give_back(snapshot_rows(database, spec, times, condition))

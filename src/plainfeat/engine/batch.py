@@ -61,7 +61,8 @@ class Batch:
         self.rows.preload([name for name in dict.fromkeys([*names, self.time]) if name and self.rows.has(name)])
         scope = self._scope
         trends = {part: _formula_of(part) for part in parts if isinstance(part, Trend)}
-        wanted = [inner for trend, formula in trends.items() for inner in (*walk(formula), _earlier_count(trend))]
+        wanted = [inner for formula in trends.values() for inner in walk(formula)]
+        wanted += [_earlier_count(trend) for trend in trends if isinstance(trend.recent.window, LastEvents)]
         known = self._aggregates(dict.fromkeys(part for part in (*parts, *wanted) if isinstance(part, Aggregate)))
         for trend, formula in trends.items():
             known[trend] = blanked(scope.values(formula, known), self._is_whole(trend, known))
@@ -80,9 +81,11 @@ class Batch:
     @cached_property
     def _scope(self) -> Scope:
         if self.time is None:
-            return Scope(self._cells, self.database, None)
+            return Scope(self._cells, self.database.sources, None)
         standpoint = self._standpoint(self.at, Clock.fitting(self.at))
-        return Scope(self._cells, self.database, standpoint, as_of=standpoint.clock.ticks(self.at, missing=ALWAYS))
+        return Scope(
+            self._cells, self.database.sources, standpoint, as_of=standpoint.clock.ticks(self.at, missing=ALWAYS)
+        )
 
     def _aggregates(self, nodes: Iterable[Aggregate]) -> dict[Node, pl.Series]:
         by_table: dict[tuple[TableSpec, bool], list[Aggregate]] = defaultdict(list)

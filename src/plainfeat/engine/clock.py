@@ -43,9 +43,10 @@ class Clock:
         """A date is its midnight. A timestamp must have a zone if, and only if, the clock has."""
         if times.null_count() == len(times):
             return np.full(len(times), missing)
-        # A real time in the gaps keeps the range of days short.
-        whole = times.fill_null(strategy="min") if times.has_nulls() else times
-        raw = whole.to_physical().to_numpy().astype(np.int64, copy=False)
+        raw = times.to_numpy().view(np.int64)
+        if times.has_nulls():
+            # A real time in the gaps keeps the range of days short.
+            raw = np.where(presence(times), raw, raw.max())
         if times.dtype == pl.Date:
             ticks = self.midnights(raw)
         elif (own := _PER_SECOND[_unit_of(times)]) > self.per_second:

@@ -1,6 +1,6 @@
 """The user's tables as logs: everything that can be worked out before the rows are known."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -19,15 +19,29 @@ from plainfeat.engine.sources import NO_READINGS, Readings, Sources
 from plainfeat.engine.values import presence
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Places
+from plainfeat.tables.readings import Reading
+from plainfeat.tables.table import Table
 
 
-class Database(Sources):
+class Database:
+    """`readings` fixes how columns are read. While `learning`, those not yet fixed are worked out from their values."""
+
     def __init__(
         self, tables: Mapping[str, object] | None, readings: Readings = NO_READINGS, learning: bool = False
     ) -> None:
-        super().__init__(tables, readings, learning)
+        self.sources, self.learning = Sources(tables, readings, learning), learning
         self._logs: dict[tuple[TableSpec, Standpoint, bool], Log] = {}
         self._kept: dict[Log, tuple[KeyIndex, Grouped]] | None = None
+
+    def table(self, name: str) -> Table:
+        return self.sources.table(name)
+
+    def readings(self) -> dict[str, dict[str, Reading]]:
+        """How each column that has been used was read, by table."""
+        return self.sources.readings()
+
+    def preload(self, spec: TableSpec, formulas: Iterable[Node]) -> None:
+        self.sources.preload(spec, formulas)
 
     def keep_grouped(self) -> None:
         """For serving: group each log once, by all its keys, and keep that and its filters for every later batch.
@@ -39,23 +53,23 @@ class Database(Sources):
     def time_column(self, spec: TableSpec) -> pl.Series:
         if spec.time is None:
             raise PlainfeatError(f'"{spec.name}" is a lookup, so it has no times. Use a table of events.')
-        return self.cells(spec.stored).read(spec.time, "time")
+        return self.sources.cells(spec.stored).read(spec.time, "time")
 
     def own_standpoint(self, spec: TableSpec) -> Standpoint:
         """For looking at a log with no prediction times: on the clock of its own times."""
         stored, times = spec.stored, [self.time_column(spec)]
         if (known := stored.record_known.known_column) is not None:
-            times.append(self.cells(stored).read(known, "time"))
+            times.append(self.sources.cells(stored).read(known, "time"))
         clock = Clock.fitting(*times)
         zone = zone_of(times[0]) or spec.zone or clock.zone
-        return Standpoint(Clock(zone, clock.unit), True, self.cells(stored).words(str(spec.time)))
+        return Standpoint(Clock(zone, clock.unit), True, self.sources.cells(stored).words(str(spec.time)))
 
     def log(self, spec: TableSpec, standpoint: Standpoint, in_hindsight: bool = False) -> Log:
         """Only a rollup has other records in hindsight."""
         key = (spec, standpoint, in_hindsight and spec.rollup is not None)
         if key not in self._logs:
             if spec.rollup is None:
-                self._logs[key] = read_log(spec, self, standpoint)
+                self._logs[key] = read_log(spec, self.sources, standpoint)
             else:
                 rolling = RollingUp(spec, self.log(spec.rollup.source, standpoint, in_hindsight))
                 self._logs[key] = rolling.in_hindsight() if in_hindsight else rolling.as_known()
@@ -66,7 +80,7 @@ class Database(Sources):
         if self._kept is None:
             index = KeyIndex(key)
             codes = index.find(log.key)
-            self.check_joined(codes, key, log.key)
+            self.sources.check_joined(codes, key, log.key)
             return Grouped(log, codes, index.size, memory), index.codes
         if log not in self._kept:
             index = KeyIndex(log.key)
@@ -88,7 +102,7 @@ class Database(Sources):
     def span_ticks(self, spec: TableSpec, standpoint: Standpoint) -> tuple[int, int]:
         """It ends with its last time or `known`, and for a date, with that day. An empty log ends before it starts."""
         stored = spec.stored
-        log, cells = self.log(stored, standpoint), self.cells(stored)
+        log, cells = self.log(stored, standpoint), self.sources.cells(stored)
         usable = True if log.is_usable is None else log.is_usable
         end = -NEVER
         for name in filter(None, (stored.time, stored.record_known.known_column)):
@@ -104,6 +118,6 @@ class Database(Sources):
         if spec.rollup:
             scope = self.log(spec, self.own_standpoint(spec), in_hindsight=True).scope
         else:
-            scope = Scope(self.cells(spec), self, None)
+            scope = Scope(self.sources.cells(spec), self.sources, None)
         known: dict[Node, pl.Series] = {}
         return [scope.values(formula, known) for formula in formulas]

@@ -48,7 +48,7 @@ class Histories:
         self, bounds: Bounds, formula: Node | None, by_window: Mapping[Window, list[Aggregate]]
     ) -> dict[Aggregate, pl.Series]:
         argument = None if formula is None else Argument(self.grouped, bounds.selection, bounds.timeline, formula)
-        results = {}
+        results: dict[Aggregate, pl.Series] = {}
         for window, nodes in by_window.items():
             cut, rows = Cut(bounds, window), self.queries.observed_places(window)
             results |= {node: Summary(node, cut, argument, rows).values() for node in nodes}

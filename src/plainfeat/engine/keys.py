@@ -35,6 +35,9 @@ class Coded:
             # Two values with one hash would share a code. Another seed parts them.
             if not self._is_hashed or (self.distinct.gather(self._numbering.codes.view(np.uint32)) == whole).all():
                 break
+        if values.dtype == pl.String:
+            # A gather points into the whole column's text. A copy of its own stays in the cache.
+            self.distinct += ""
         self.codes = _without_nulls(self._numbering.codes, values)
 
     def find(self, values: pl.Series) -> Places:
@@ -48,19 +51,23 @@ class Coded:
             part = values.slice(start, _TEXT_SLICE)
             codes = self._numbering.find(self._integers(part))
             is_same = self.distinct.gather(np.maximum(codes, 0).view(np.uint32)) == part
-            return codes if is_same.all(ignore_nulls=False) else np.where(truth(is_same), codes, -1)
+            return (
+                codes
+                if is_same.sum() == np.count_nonzero(codes >= 0) and not part.has_nulls()
+                else np.where(truth(is_same), codes, -1)
+            )
 
         return np.concatenate(run_in_parts(find_slice, range(0, len(values), _TEXT_SLICE)))
 
     @property
     def _is_hashed(self) -> bool:
-        return self.distinct.to_physical().dtype not in (pl.Int32, pl.Int64, pl.Float64, pl.Boolean)
+        return not isinstance(self.distinct.dtype, pl.Int64 | pl.Float64 | pl.Boolean | pl.Date | pl.Datetime)
 
     def _integers(self, values: pl.Series) -> Integers:
         """Equal for equal values. Those of nulls mean nothing."""
         if self._is_hashed:
             return values.hash(self._seed).to_numpy().view(np.int64)
-        physical = values.to_physical()
+        physical = values.to_physical() if values.dtype.is_temporal() else values
         plain = (physical.fill_null(strategy="zero") if physical.has_nulls() else physical).to_numpy()
         # Adding 0 turns -0.0 into 0.0.
         return (plain + 0.0).view(np.int64) if plain.dtype == np.float64 else plain.astype(np.int64, copy=False)

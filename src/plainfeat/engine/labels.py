@@ -13,7 +13,7 @@ from plainfeat.engine.queries import edges_of
 from plainfeat.engine.selections import Selection
 from plainfeat.engine.values import blanked, presence
 from plainfeat.errors import PlainfeatError
-from plainfeat.kernels.arrays import Integers, take
+from plainfeat.kernels.arrays import take
 from plainfeat.kernels.inputs import Inputs
 from plainfeat.kernels.sequences import Latest
 
@@ -44,7 +44,7 @@ def _settled_at(batch: Batch, node: Aggregate, delay: Duration | None) -> pl.Ser
     ends = ends if delay is None else log.clock.shifted(ends, delay, 1)
     # Whether a record passes the filter is not known until the record is, so all in the window count here.
     bounds = histories.bounds(Selection(None, None))
-    moments: Integers = take(log.last_moments([node.where, node.argument]), bounds.timeline.places)
+    moments = bounds.timeline.along(log.last_moments([node.where, node.argument]))
     slowest = Cut(bounds, node.window).reports(Latest, Inputs(times=moments))["position"]
     known_after = take(moments, slowest.astype(np.int32), -NEVER)
 

@@ -2,15 +2,16 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from plainfeat.definitions.durations import ELAPSED_SECONDS
+from plainfeat.definitions.geometry import EARTH_RADIUS_KM
 from plainfeat.definitions.words import value_words
-from plainfeat.engine import comparisons
+from plainfeat.engine import comparisons, labelling
 from plainfeat.engine.clock import Clock
 from plainfeat.engine.operands import Operand, alike
 from plainfeat.engine.values import Holds, gathered, holds, presence, series_of
@@ -97,6 +98,16 @@ def _angle_between(*coordinates: Numbers) -> Numbers:
     return np.minimum(apart, np.pi - apart)
 
 
+def _great_circle(*degrees: Numbers) -> Numbers:
+    lat1, lon1, lat2, lon2 = map(np.radians, degrees)
+    haversine = np.sin((lat2 - lat1) / 2) ** 2 + np.cos(lat1) * np.cos(lat2) * np.sin((lon2 - lon1) / 2) ** 2
+    return np.asarray(2 * EARTH_RADIUS_KM * np.arcsin(np.sqrt(np.clip(haversine, 0, 1))))
+
+
+def _average(*columns: Numbers) -> Numbers:
+    return np.asarray(sum(np.where(np.isnan(c), 0, c) for c in columns) / sum(~np.isnan(c) for c in columns))
+
+
 _ARITHMETIC: dict[str, Callable[..., Numbers]] = {
     "add": np.add,
     "mul": np.multiply,
@@ -121,12 +132,21 @@ _ARITHMETIC: dict[str, Callable[..., Numbers]] = {
     "line_direction": _direction,
     "line_length": lambda x1, y1, x2, y2: np.hypot(x2 - x1, y2 - y1),
     "angle_between": _angle_between,
+    "great_circle": _great_circle,
+    "highest": lambda *columns: reduce(np.fmax, columns),
+    "lowest": lambda *columns: reduce(np.fmin, columns),
+    "average": _average,
 }
 
 VALUES: dict[str, Operation] = {
     **{name: _on_numbers(function) for name, function in _ARITHMETIC.items()},
     "sub": _subtract,
     "bands": _bands,
+    "floor": labelling.floor,
+    "together_with": labelling.together,
+    "for_each": labelling.for_each,
+    "look_up": labelling.look_up,
+    "mentions": labelling.mentions,
     **{name: partial(comparisons.compare, getattr(operator, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "and": _on_conditions(operator.and_),
     "or": _on_conditions(operator.or_),
@@ -138,7 +158,7 @@ VALUES: dict[str, Operation] = {
     "when": comparisons.when,
     "starts_with": _on_text(lambda text, prefix: text.str.starts_with(prefix)),
     "contains": _on_text(lambda text, part: text.str.contains(part, literal=True)),
-    **{name: _date_part(name) for name in ("weekday", "hour", "day", "month", "quarter", "year")},
+    **{name: _date_part(name) for name in ("weekday", "hour", "day", "week", "month", "quarter", "year")},
     "day_of_year": _date_part("ordinal_day"),
     "time_since": lambda end, start, unit: _elapsed(end, start, unit.setting),
 }

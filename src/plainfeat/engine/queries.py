@@ -7,8 +7,8 @@ import numpy as np
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.windows import Last, Next, PreviousCalendar, Window
 from plainfeat.engine.clock import ALWAYS, Clock, elapsed
-from plainfeat.kernels.arrays import Flags, Integers, Numbers, Places, take
-from plainfeat.kernels.grouping import arrange
+from plainfeat.kernels.arrays import Flags, Integers, Numbers, Places, inverse, take
+from plainfeat.kernels.grouping import Grouping
 
 
 class Edge(NamedTuple):
@@ -49,12 +49,11 @@ class Queries:
         self, codes: Places, size: int, at: Integers, observed_from: Integers | None, clock: Clock, is_dated: bool
     ) -> None:
         self.clock = clock
-        rows, self.offsets, self.at = arrange(codes, size, at)
-        self.keys = take(codes, rows)
-        self.places = np.full(len(codes), -1, np.int32)
-        self.places[rows] = np.arange(len(rows), dtype=np.int32)
+        grouping = Grouping(codes, size)
+        self.offsets, self.at = grouping.offsets, grouping.sort_by(at)
+        self.keys, self.places = grouping.ordered(codes), inverse(grouping.places, len(codes))
         self.now = clock.rounded_down(self.at) if is_dated else self.at
-        self.observed_from = None if observed_from is None else take(observed_from, rows)
+        self.observed_from = None if observed_from is None else grouping.ordered(observed_from)
         if self.observed_from is not None and is_dated:
             self.observed_from = clock.rounded_down(self.observed_from)
 

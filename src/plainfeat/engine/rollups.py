@@ -21,7 +21,7 @@ from plainfeat.engine.scope import Scope
 from plainfeat.engine.selections import Grouped, Selection
 from plainfeat.engine.values import gathered
 from plainfeat.kernels.arrays import Integers, Places, take
-from plainfeat.kernels.grouping import arrange
+from plainfeat.kernels.grouping import Grouping
 
 # For what the rollup's own columns share. It is all let go once they are computed.
 _WORKING_BYTES = 1 << 30
@@ -42,8 +42,8 @@ class RollingUp:
             groups = np.concatenate([groups, np.where(phases.known_until < NEVER, groups, -1)])
             moments = np.concatenate([moments, phases.known_until])
         if phases.known_after is not None:
-            order, _, moments = arrange(groups, self._grouped.size, moments)
-            groups = take(groups, order)
+            grouping = Grouping(groups, self._grouped.size)
+            moments, groups = grouping.sort_by(moments), grouping.ordered(groups)
         is_new = np.ones(len(groups), np.bool_)
         is_new[1:] = (groups[1:] != groups[:-1]) | (moments[1:] != moments[:-1])
         groups, after = groups[is_new], moments[is_new]
@@ -59,7 +59,7 @@ class RollingUp:
         """Each record as it is in the end. It is known once all its source records are."""
         timeline = self._grouped.hindsight
         groups = np.flatnonzero(np.diff(timeline.offsets)).astype(np.int32)
-        moments = take(self.source.last_moments(self._formulas), timeline.places)
+        moments = timeline.along(self.source.last_moments(self._formulas))
         log, kept = self._log(groups, np.full(len(groups), NEVER), in_hindsight=True)
         return replace(log, known_after=np.maximum.reduceat(moments, timeline.offsets[groups])[kept])
 
@@ -101,7 +101,7 @@ class RollingUp:
         members = histories.bounds(histories.selection(self._members))
         firsts = take(Cut(members, AllHistory()).firsts, queries.places, -1)
         kept = np.flatnonzero(firsts >= 0).astype(np.int32)
-        earliest = take(members.timeline.records(), firsts[kept])
+        earliest = members.timeline.records_at(firsts[kept])
 
         values = histories.aggregates(self._columns.values())
         columns = {name: gathered(values[node], kept) for name, node in self._columns.items()}

@@ -132,10 +132,11 @@ class Scope:
         if declared.known is not None:
             return True
         cells, spec = self.cells, self.cells.spec
-        if not cells.masks_timestamps or use == "key" or declared.scheduled or name in cells.derived:
+        if spec is None or not cells.masks_timestamps or declared.scheduled or name in cells.derived:
             return False
-        # A record's own time and `known` have passed whenever it counts.
-        return spec is not None and name not in (spec.time, spec.known) and holds(cells.read(name)) is Holds.TIMES
+        # A record's own time and `known` have passed whenever it counts, and its key is the row's own.
+        is_exempt = name in (spec.time, spec.known) or (use == "key" and name in spec.key)
+        return not is_exempt and holds(cells.read(name, use)) is Holds.TIMES
 
     def _moments(self, name: str, declared: Column) -> Integers:
         assert self.standpoint is not None

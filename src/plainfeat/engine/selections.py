@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from plainfeat.definitions.nodes import Aggregate, Node
 from plainfeat.engine.keys import Coded
@@ -18,7 +19,7 @@ from plainfeat.engine.operands import Operand
 from plainfeat.engine.scope import Mask
 from plainfeat.engine.timelines import Timeline, as_known, in_hindsight, in_phases
 from plainfeat.engine.values import Holds, numbers_of, truth
-from plainfeat.kernels.arrays import Numbers, Places, take
+from plainfeat.kernels.arrays import Item, Numbers, Places, inverse, take
 
 
 class Selection(NamedTuple):
@@ -74,57 +75,60 @@ class Argument:
         return self._shared("values", lambda: self.timeline.scope.values(self.node))
 
     def require(self, needed: Holds, user: str) -> None:
-        self.values = Operand(self.node, self.values, self.timeline.scope.cells.label, user).holding(needed)
+        Operand(self.node, self.values, self.timeline.scope.cells.label, user).holding(needed)
 
     @cached_property
     def numbers(self) -> Numbers:
-        def along_timeline() -> Numbers:
-            is_ready = self.values.dtype == pl.Float64 and not self.values.has_nulls()
-            numbers = numbers_of(self.values) if is_ready else self._shared("numbers", lambda: numbers_of(self.values))
-            return take(numbers, self.timeline.places)
-
-        return self._own("numbers", along_timeline)
+        return self._narrowed("numbers", lambda: self.timeline.whole(numbers_of(self.values)))
 
     @cached_property
     def flags(self) -> Places:
         """1, 0, or -1 where the condition is unknown."""
-        flags = self.values.cast(pl.Int8).fill_null(-1).to_numpy()
-        return take(flags, self.timeline.places).astype(np.int32)
+
+        def flag() -> Places:
+            return self.timeline.whole(self.values.cast(pl.Int8).fill_null(-1).to_numpy()).astype(np.int32)
+
+        return self._narrowed("flags", flag)
 
     @cached_property
     def coded(self) -> tuple[Places, pl.Series]:
         """A code for each position, or -1, and the value that each code stands for."""
-
-        def code() -> tuple[Places, pl.Series]:
-            coded = Coded(self.values)
-            return coded.codes, coded.distinct
-
-        def along_timeline() -> tuple[Places, pl.Series]:
-            codes, distinct = self._shared("codes", code)
-            return take(codes, self.timeline.places), distinct
-
-        return self._own("codes", along_timeline)
+        codes, distinct = self._whole_coded()
+        return self._of_filter("codes", lambda: codes), distinct
 
     @cached_property
     def ranked(self) -> tuple[Places, pl.Series]:
         """As `coded`, with the codes in the order of their values."""
 
         def rank() -> tuple[Places, pl.Series]:
-            codes, distinct = self.coded
-            order = distinct.arg_sort().to_numpy()
-            ranks = np.empty(len(order), np.int32)
-            ranks[order] = np.arange(len(order), dtype=np.int32)
-            return take(ranks, codes, -1), distinct.gather(order)
+            codes, distinct = self._whole_coded()
+            if distinct.is_sorted():
+                return codes, distinct
+            order = distinct.arg_sort().to_numpy().astype(np.int32)
+            return take(inverse(order, len(order)), codes, -1), distinct.gather(order)
 
-        return self._own("ranks", rank)
+        ranks, distinct = self._shared("ranks", rank)
+        return self._of_filter("ranks", lambda: ranks), distinct
+
+    def _whole_coded(self) -> tuple[Places, pl.Series]:
+        def code() -> tuple[Places, pl.Series]:
+            coded = Coded(self.values)
+            return self.timeline.whole(coded.codes), coded.distinct
+
+        return self._shared("codes", code)
+
+    def _narrowed(self, form: str, make_whole: Callable[[], NDArray[Item]]) -> NDArray[Item]:
+        return self._of_filter(form, lambda: self._shared(form, make_whole))
+
+    def _of_filter(self, form: str, whole: Callable[[], NDArray[Item]]) -> NDArray[Item]:
+        if self.timeline.kept is None:
+            return whole()
+        return self.grouped.recall((form, self.selection, self.node), lambda: self.timeline.narrowed(whole()))
 
     def _shared(self, form: str, make: Callable[[], Kept]) -> Kept:
+        """Every filter on the same phases shares it."""
         return self.grouped.recall((form, self.selection.masks or None, self.node), make)
-
-    def _own(self, form: str, make: Callable[[], Kept]) -> Kept:
-        return self.grouped.recall((form, self.selection, self.node), make)
 
 
 def _filtered(timeline: Timeline, where: Node) -> Timeline:
-    passes = truth(timeline.scope.operand(where, "A filter").holding(Holds.CONDITIONS))
-    return timeline.keeping(take(passes, timeline.places))
+    return timeline.keeping(timeline.along(truth(timeline.scope.operand(where, "A filter").holding(Holds.CONDITIONS))))

@@ -9,7 +9,7 @@ import polars as pl
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.feature import as_scalar
-from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, walk
+from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, rewrite, walk
 from plainfeat.definitions.windows import CALENDAR_PERIODS, Next
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.clock import NEVER, Clock, localised, zone_of
@@ -102,10 +102,18 @@ def snapshot_rows(database: Database, spec: TableSpec, times: pl.Series, where: 
 def _holds(database: Database, rows: pl.DataFrame, spec: TableSpec, where: Node) -> Flags:
     if any(isinstance(part, Aggregate) and isinstance(part.window, Next) for part in walk(where)):
         raise PlainfeatError("where can't use next(...): who is scored would depend on the future.")
+    where = rewrite(where, _observed_throughout)
     readings = database.table(spec.stored.name).readings()
     frozen = {on: Reading(readings[key].type) for key, on in zip(spec.key, spec.on, strict=True) if key in readings}
     batch = Batch(database, Table.open(rows, "snapshots", frozen=frozen), AT, {AT: Column(kind="time")})
     return truth(Operand(where, batch.values([where])[0], batch.rows.label, "where").holding(Holds.CONDITIONS))
+
+
+def _observed_throughout(node: Node) -> Node:
+    """Snapshots hold only a key and a time, so an `observed_from` that names a column of the rows can't apply yet."""
+    if not isinstance(node, Aggregate) or not isinstance(node.table.observed_from, str) or node.function == "rate":
+        return node
+    return replace(node, table=replace(node.table, observed_from=None))
 
 
 def _tick(moment: Moment, name: str, clock: Clock, log_words: str) -> int:

@@ -22,8 +22,6 @@ NO_READINGS: Readings = MappingProxyType({})
 
 
 class Sources:
-    """`readings` fixes how columns are read. While `learning`, those not yet fixed are worked out from their values."""
-
     def __init__(
         self, tables: Mapping[str, object] | None, readings: Readings = NO_READINGS, learning: bool = False
     ) -> None:
@@ -54,7 +52,6 @@ class Sources:
         return self._tables[name]
 
     def readings(self) -> dict[str, dict[str, Reading]]:
-        """How each column that has been used was read, by table."""
         return {name: table.readings() for name, table in self._tables.items()}
 
     def cells(self, spec: TableSpec) -> StoredCells:

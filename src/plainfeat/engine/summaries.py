@@ -52,7 +52,7 @@ class Summary:
         return gathered(values, take(places.astype(np.int32, copy=False), self.rows, -1))
 
     def value_at(self, positions: Places) -> pl.Series:
-        return self.picked(self.argument.values, take(self.cut.bounds.timeline.places, positions, -1))
+        return self.picked(self.argument.values, self.cut.bounds.timeline.places_at(positions))
 
     def time_since(self, positions: Numbers | Places) -> pl.Series:
         return self.numbers(self.ages(positions) / self.setting_ticks)

@@ -6,52 +6,70 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from plainfeat.engine.clock import NEVER
 from plainfeat.engine.logs import Log
 from plainfeat.engine.scope import Mask, Scope
-from plainfeat.kernels.arrays import Flags, Integers, Places, kept_places, take
-from plainfeat.kernels.grouping import arrange
+from plainfeat.kernels.arrays import Flags, Integers, Item, Places, kept_places, take
+from plainfeat.kernels.grouping import Grouping
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
     """Key `k` has the positions from `offsets[k]` to before `offsets[k + 1]`, in the order that `latest` uses.
 
-    The record at a position is the one at `places[position]` in `scope`. For when it counts, see `Log`.
+    `grouping` brings values from the order of `scope` into that of the whole timeline, unless they are already in
+    it. `kept` then picks the positions that are left. For when a record counts, see `Log`.
     """
 
     scope: Scope
-    places: Places
+    grouping: Grouping | None
+    kept: Places | None
     offsets: Integers
     times: Integers
     known_after: Integers | None = None
     known_until: Integers | None = None
+
+    def along(self, values: NDArray[Item]) -> NDArray[Item]:
+        """A value for each position, from one for each record of the scope."""
+        return self.narrowed(self.whole(values))
+
+    def whole(self, values: NDArray[Item]) -> NDArray[Item]:
+        """The first half of `along`, which is the same whatever is kept."""
+        return np.require(values, requirements="W") if self.grouping is None else self.grouping.ordered(values)
+
+    def narrowed(self, whole: NDArray[Item]) -> NDArray[Item]:
+        return whole if self.kept is None else take(whole, self.kept)
 
     def keeping(self, keep: Flags) -> Timeline:
         if keep.all():
             return self
         kept, offsets = kept_places(keep, self.offsets)
         after, until = (None if part is None else take(part, kept) for part in (self.known_after, self.known_until))
-        return Timeline(self.scope, take(self.places, kept), offsets, take(self.times, kept), after, until)
+        of_whole = kept if self.kept is None else take(self.kept, kept)
+        return Timeline(self.scope, self.grouping, of_whole, offsets, take(self.times, kept), after, until)
 
-    def records(self) -> Places:
-        """Each position's place in the log."""
-        return self.places if self.scope.places is None else take(self.scope.places, self.places)
+    def places_at(self, positions: Places) -> Places:
+        """The place in the scope of the record at each position, or -1 for -1."""
+        positions = positions if self.kept is None else take(self.kept, positions, -1)
+        return positions if self.grouping is None else take(self.grouping.places, positions, -1)
+
+    def records_at(self, positions: Places) -> Places:
+        """As `places_at`, but in the log."""
+        places = self.places_at(positions)
+        return places if self.scope.places is None else take(self.scope.places, places, -1)
 
 
 def in_hindsight(log: Log, codes: Places, size: int) -> Timeline:
     """Every record that has a code, by its time alone."""
-    if log.is_usable is not None:
-        codes = np.where(log.is_usable, codes, -1)
-    return Timeline(log.scope, *arrange(codes, size, log.times, log.tie_breakers()))
+    grouping = Grouping(codes if log.is_usable is None else np.where(log.is_usable, codes, -1), size)
+    return Timeline(log.scope, grouping, None, grouping.offsets, grouping.sort_by(log.times, log.tie_breakers()))
 
 
 def as_known(log: Log, timeline: Timeline) -> Timeline:
     """The same records, each with the stretch of prediction times at which it counts."""
-    after, until = (
-        None if part is None else take(part, timeline.places) for part in (log.known_after, log.known_until)
-    )
+    after, until = (None if part is None else timeline.along(part) for part in (log.known_after, log.known_until))
     if log.spec.role == "versions" and (is_corrected := _has_successor_at_same_time(timeline)).any():
         if after is None:
             return timeline.keeping(~is_corrected)
@@ -65,7 +83,7 @@ def in_phases(log: Log, timeline: Timeline, masks: Sequence[Mask]) -> Timeline:
     """Split each record at the moments when its masked columns show, so that within a phase it never changes."""
     after = log.passing(timeline.times) if timeline.known_after is None else timeline.known_after
     until = np.full(len(after), NEVER) if timeline.known_until is None else timeline.known_until
-    moments = [take(log.scope.moments(mask), timeline.places).clip(after, until) for mask in masks]
+    moments = [timeline.along(log.scope.moments(mask)).clip(after, until) for mask in masks]
     edges = np.column_stack([after, *moments, until])
     if len(masks) > 1:
         edges.sort(axis=1)
@@ -73,8 +91,8 @@ def in_phases(log: Log, timeline: Timeline, masks: Sequence[Mask]) -> Timeline:
     phases, offsets = kept_places((edges[:, :-1] < edges[:, 1:]).ravel(), timeline.offsets * each)
     owners = phases // each
     after, until = take(edges.ravel(), phases + owners), take(edges.ravel(), phases + owners + 1)
-    scope = log.scope.seen_at(take(timeline.places, owners), as_of=after + 1)
-    return Timeline(scope, np.arange(len(phases), dtype=np.int32), offsets, take(timeline.times, owners), after, until)
+    scope = log.scope.seen_at(timeline.places_at(owners), as_of=after + 1)
+    return Timeline(scope, None, None, offsets, take(timeline.times, owners), after, until)
 
 
 def _has_successor_at_same_time(timeline: Timeline) -> Flags:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from plainfeat.kernels.compiling import kernel, step
+from plainfeat.kernels.compiling import kernel, prefetch, step
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
 Numbers = NDArray[np.float64]  # NaN is a missing value
@@ -13,6 +13,9 @@ Integers = NDArray[np.int64]
 Places = NDArray[np.int32]  # positions in another array, or codes from 0 up; -1 is none
 Flags = NDArray[np.bool_]
 Item = TypeVar("Item", bound=np.generic)
+
+# A read from memory takes about as long as a simple loop over this many items.
+LOOK_AHEAD = 48
 
 
 def read_only(array: NDArray[Item]) -> NDArray[Item]:
@@ -22,20 +25,29 @@ def read_only(array: NDArray[Item]) -> NDArray[Item]:
     return view
 
 
+def as_bits(values: NDArray[Any]) -> NDArray[Any]:
+    """As integers of the same size, so that one compiled loop can move any of them."""
+    return read_only(values).view(f"i{values.itemsize}")
+
+
 def take(values: NDArray[Item], places: Places, missing: Any = 0) -> NDArray[Item]:
     """`values[places]`, with `missing` where a place is -1.
 
     >>> take(np.array([1.5, 2.5]), np.array([1, -1], np.int32), np.nan).tolist()
     [2.5, nan]
     """
-    # Items of one size share one compiled loop.
-    bits = f"i{values.itemsize}"
-    source, taken = read_only(values).view(bits), np.empty(len(places), bits)
-    filler = np.array(missing, values.dtype).view(bits)[()]
-    run_in_parts(
-        lambda part: _take(source, places[slice(*part)], filler, taken[slice(*part)]), even_ranges(len(places))
-    )
+    source = as_bits(values)
+    taken, filler = np.empty(len(places), source.dtype), np.array(missing, values.dtype).view(source.dtype).item()
+    parts = (slice(*part) for part in even_ranges(len(places)))
+    run_in_parts(lambda part: _take(source, places[part], filler, taken[part]), parts)
     return taken.view(values.dtype)
+
+
+def inverse(places: Places, size: int) -> Places:
+    """For each number below `size`, where it is in `places`, or -1."""
+    found = np.full(size, -1, np.int32)
+    _invert(places, found)
+    return found
 
 
 def kept_places(keep: Flags, offsets: Integers) -> tuple[Places, Integers]:
@@ -52,10 +64,17 @@ def between(start: int, stop: int) -> range:
 
 
 @kernel
-def _take(values: NDArray[Item], places: Places, missing: Item, taken: NDArray[Item]) -> None:
+def _take(values: NDArray[Item], places: Places, missing: int, taken: NDArray[Item]) -> None:
     for i in range(len(places)):
+        prefetch(values, places[min(i + LOOK_AHEAD, len(places) - 1)])
         place = places[i]
         taken[i] = values[place] if place >= 0 else missing
+
+
+@kernel
+def _invert(places: Places, found: Places) -> None:
+    for i in range(len(places)):
+        found[np.uint32(places[i])] = i
 
 
 @kernel

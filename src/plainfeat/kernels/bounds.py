@@ -6,11 +6,12 @@ Records are in order of key and time, and queries in order of key and prediction
 import numpy as np
 
 from plainfeat.kernels.arrays import Integers, Places, between
-from plainfeat.kernels.compiling import kernel, step
+from plainfeat.kernels.compiling import kernel, prefetch, step
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
 # A search costs about as much as this many items of a simple loop.
 _SEARCH_COST = 4
+_NEARBY = 16
 
 
 def positions(times: Integers, offsets: Integers, keys: Places, edges: Integers) -> Places:
@@ -30,7 +31,17 @@ def _positions(
         key, edge = keys[query], edges[query]
         if key != last_key or edge < last_edge:
             position = offsets[key]
-        position = first_not_below(times, position, offsets[key + 1], edge)
+        prefetch(times, position + 8 * _NEARBY)
+        prefetch(times, position + 8 * _NEARBY + 8)
+        # The answer is usually nearby, and counting there needs no branch and no chain of reads.
+        passed, left = _NEARBY, offsets[key + 1] - position
+        if position + _NEARBY <= len(times):
+            passed = 0
+            for i in range(_NEARBY):
+                passed += (times[np.uint64(position + i)] < edge) & (i < left)
+            position += passed
+        if passed == _NEARBY:
+            position = first_not_below(times, position, offsets[key + 1], edge)
         found[query], last_key, last_edge = position, key, edge
 
 

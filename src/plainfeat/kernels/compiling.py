@@ -58,6 +58,33 @@ def methods_as_steps(protocol: Class) -> Class:
     return protocol
 
 
+def prefetch(array: Any, index: Any) -> None:
+    """In a kernel, start to fetch `array.flat[index]` into the cache. The index may be out of range."""
+
+
+def _implement_prefetch() -> None:
+    numba = _numba()
+    ir = numba.core.cgutils.ir
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        pointer, number = numba.core.cgutils.voidptr_t, ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), pointer)
+        # For reading, to be kept in every level of the cache, as data.
+        builder.call(hint, [address, number(0), number(3), number(1)])
+        return context.get_dummy_value()
+
+    hint = numba.extending.intrinsic(lambda _, array, index: (numba.void(array, numba.intp), emit))
+    numba.extending.overload(prefetch, jit_options=_STEP_OPTIONS, strict=False)(
+        lambda array, index: lambda array, index: hint(array, index)
+    )
+
+
+_untold.append(_implement_prefetch)
+
+
 class _Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)

@@ -7,7 +7,7 @@ import numpy as np
 from plainfeat.kernels.arrays import Integers, Places, between
 from plainfeat.kernels.bounds import first_not_below
 from plainfeat.kernels.compiling import kernel, step
-from plainfeat.kernels.grouping import group
+from plainfeat.kernels.grouping import Grouping
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
 _NO_QUERY = np.iinfo(np.int32).max
@@ -48,8 +48,8 @@ def find_lateness(
     records, queries, are_late = zip(*run_in_parts(schedule, even_ranges(len(times))), strict=True)
     if not any(are_late):
         return ON_TIME
-    places, change_offsets = group(np.concatenate(queries), len(at))
-    return Lateness(enters, leaves, np.concatenate(records)[places], change_offsets)
+    by_query = Grouping(np.concatenate(queries), len(at))
+    return Lateness(enters, leaves, by_query.ordered(np.concatenate(records)), by_query.offsets)
 
 
 @step

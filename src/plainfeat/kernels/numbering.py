@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from plainfeat.kernels.arrays import Integers, Places, read_only
-from plainfeat.kernels.compiling import kernel, step
+from plainfeat.kernels.arrays import LOOK_AHEAD, Integers, Places, read_only
+from plainfeat.kernels.compiling import kernel, prefetch, step
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
 # A slot for every integer in the range needs no hashing. It is used while it takes about as little room.
@@ -22,15 +22,16 @@ class Numbering:
     """
 
     def __init__(self, values: Integers) -> None:
-        self.codes: Places = np.empty(len(values), np.int32)
         self._lowest, highest = (int(values.min()), int(values.max())) if len(values) else (0, 0)
         spread = highest - self._lowest + 1
         self._hashed: Integers | None = None
         firsts = np.empty(len(values), np.int32)
         if spread <= _SLOTS_PER_VALUE * len(values) + _ALWAYS_FEW_SLOTS:
             self._slots = np.full(spread, -1, np.int32)
-            count = _number_directly(read_only(values), self._lowest, self._slots, self.codes, firsts)
+            count = _number_directly(read_only(values), self._lowest, self._slots, firsts)
+            self.codes = self.find(values)
         else:
+            self.codes = np.empty(len(values), np.int32)
             self._hashed, count = _number_by_hash(read_only(values), self.codes, firsts)
         self.firsts: Places = firsts[:count].copy()
 
@@ -49,14 +50,14 @@ class Numbering:
 
 
 @kernel
-def _number_directly(values: Integers, lowest: int, slots: Places, codes: Places, firsts: Places) -> int:
+def _number_directly(values: Integers, lowest: int, slots: Places, firsts: Places) -> int:
+    for i in range(len(values) - 1, -1, -1):
+        slots[np.uint64(values[i] - lowest)] = i
     count = 0
-    for i in range(len(values)):
-        slot = np.uint64(values[i] - lowest)
-        if slots[slot] < 0:
-            slots[slot], firsts[count] = count, i
+    for slot in range(len(slots)):
+        if slots[slot] >= 0:
+            firsts[count], slots[slot] = slots[slot], count
             count += 1
-        codes[i] = slots[slot]
     return count
 
 
@@ -72,6 +73,7 @@ def _number_by_hash(values: Integers, codes: Places, firsts: Places) -> tuple[In
     """Open addressing. A slot holds a value and its code plus one, side by side so that a probe reads one line."""
     table, count = np.zeros((1 << 10, 2), np.int64), 0
     for i in range(len(values)):
+        prefetch(table, 2 * _home_of(values[min(i + LOOK_AHEAD, len(values) - 1)], table))
         slot = _slot_of(values[i], table)
         if table[slot, 1] == 0:
             firsts[count] = i
@@ -90,15 +92,21 @@ def _number_by_hash(values: Integers, codes: Places, firsts: Places) -> tuple[In
 @kernel
 def _find_by_hash(values: Integers, table: Integers, codes: Places) -> None:
     for i in range(len(values)):
+        prefetch(table, 2 * _home_of(values[min(i + LOOK_AHEAD, len(values) - 1)], table))
         codes[i] = table[_slot_of(values[i], table), 1] - 1
 
 
 @step
 def _slot_of(value: int, table: Integers) -> np.uint64:
     """Where the value is, or else where it would go."""
-    bits, size = np.uint64(value), np.uint64(len(table))
-    # Folding the halves together first serves the bits of floats, which may differ only at the top.
-    slot = ((((bits ^ (bits >> np.uint64(32))) * _SPREAD) >> np.uint64(32)) * size) >> np.uint64(32)
+    slot = _home_of(value, table)
     while table[slot, 1] != 0 and table[slot, 0] != value:
-        slot = (slot + np.uint64(1)) & (size - np.uint64(1))
+        slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
     return slot
+
+
+@step
+def _home_of(value: int, table: Integers) -> np.uint64:
+    bits, half = np.uint64(value), np.uint64(32)
+    # Folding the halves together first serves the bits of floats, which may differ only at the top.
+    return ((((bits ^ (bits >> half)) * _SPREAD) >> half) * np.uint64(len(table))) >> half

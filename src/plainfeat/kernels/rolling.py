@@ -54,26 +54,34 @@ def _roll(bag: Bag, starts: Places, stops: Places, lateness: Lateness, first: in
     """Go from each window to the next by their difference, so the work is how far the bounds move."""
     held_start = held_stop = size = 0
     for query in range(first, end):
-        start, stop = np.int64(starts[query]), np.int64(stops[query])
-        # Records in both windows stay. The rest of each lies to either side of them.
-        for side_start, side_stop in ((held_start, min(held_stop, start)), (max(held_start, stop), held_stop)):
-            for record in between(side_start, side_stop):
-                if _counts(lateness, record, query - 1):
-                    size = bag.drop(record, size)
+        start, stop = starts[query], stops[query]
+        # Records in both windows stay. The rest of each window lies to either side of them.
+        size = _drop_all(bag, size, held_start, min(held_stop, start), lateness, query - 1)
+        size = _drop_all(bag, size, max(held_start, stop), held_stop, lateness, query - 1)
         if len(lateness.enters) > 0:
-            for record in lateness.changed[lateness.offsets[query] : lateness.offsets[query + 1]]:
+            for change in range(lateness.offsets[query], lateness.offsets[query + 1]):
+                record = lateness.changed[change]
                 if max(held_start, start) <= record < min(held_stop, stop):
                     was_seen, is_seen_now = is_seen(lateness, record, query - 1), is_seen(lateness, record, query)
                     if was_seen != is_seen_now:
                         size = bag.put(record, size) if is_seen_now else bag.drop(record, size)
-        for side_start, side_stop in ((start, min(stop, held_start)), (max(start, held_stop), stop)):
-            for record in between(side_start, side_stop):
-                if _counts(lateness, record, query):
-                    size = bag.put(record, size)
+        size = _put_all(bag, size, start, min(stop, held_start), lateness, query)
+        size = _put_all(bag, size, max(start, held_stop), stop, lateness, query)
         held_start, held_stop = start, stop
         bag.tell(size, reports, query)
 
 
 @step
-def _counts(lateness: Lateness, record: int, query: int) -> bool:
-    return len(lateness.enters) == 0 or is_seen(lateness, record, query)
+def _put_all(bag: Bag, size: int, start: int, stop: int, lateness: Lateness, query: int) -> int:
+    for record in between(start, stop):
+        if len(lateness.enters) == 0 or is_seen(lateness, record, query):
+            size = bag.put(record, size)
+    return size
+
+
+@step
+def _drop_all(bag: Bag, size: int, start: int, stop: int, lateness: Lateness, query: int) -> int:
+    for record in between(start, stop):
+        if len(lateness.enters) == 0 or is_seen(lateness, record, query):
+            size = bag.drop(record, size)
+    return size

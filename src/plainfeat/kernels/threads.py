@@ -8,11 +8,16 @@ from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 # Waking a thread takes about as long as a simple loop over this many items.
 SMALLEST_PART = 20_000
+# One key can hold half the records. Many small parts let the other threads get on with the rest.
+_PARTS_PER_THREAD = 4
 
 
 def thread_count() -> int:
@@ -61,6 +66,14 @@ def even_ranges(size: int, cost: int | None = None) -> list[tuple[int, int]]:
     worthwhile = (size if cost is None else cost) // SMALLEST_PART
     count = max(1, min(thread_count(), worthwhile, size)) if worthwhile > 1 else 1
     return list(pairwise(size * part // count for part in range(count + 1)))
+
+
+def balanced_ranges(starts: NDArray[np.int64], size: int) -> list[tuple[int, int]]:
+    """Ranges of the stretches that begin at `starts`, each with about as many of the `size` items as the others."""
+    if (threads := len(even_ranges(size))) == 1:
+        return [(0, len(starts))]
+    shares = np.arange(1, threads * _PARTS_PER_THREAD) * size // (threads * _PARTS_PER_THREAD)
+    return list(pairwise(sorted({0, *np.searchsorted(starts, shares).tolist(), len(starts)})))
 
 
 @cache

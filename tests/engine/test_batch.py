@@ -1,0 +1,145 @@
+"""What the search and the model rely on, beyond the values of single features."""
+
+import gc
+import weakref
+from datetime import UTC, date, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from reference import catalogue
+from reference.agreement import differences, expected_values, named
+from reference.worlds import RECIPES, make_world
+
+import plainfeat as pf
+from plainfeat import col
+from plainfeat.definitions.nodes import Col
+from plainfeat.engine.database import Database
+from plainfeat.engine.keys import Coded
+from plainfeat.engine.memory import Memory
+
+NOON = datetime(2024, 3, 1, 12)
+STORES = pf.Lookup("stores", key="store")
+VISITS = pf.Events("visits", key="id", time="t", columns={"x": pf.Column(known="1y")}, links={"store": STORES})
+TABLES = {
+    "visits": pl.DataFrame(
+        {
+            "id": [1, 1],
+            "t": [NOON, datetime(2024, 1, 5, 9)],
+            "x": [2.0, float("inf")],
+            "store": [7, 9],
+            "note": ["a", "b"],
+        }
+    ),
+    "stores": pl.DataFrame({"store": [7], "size": [30]}),
+}
+ROWS = pl.DataFrame({"id": [1], "at": [datetime(2024, 4, 1)]})
+
+
+def value(feature, rows=ROWS, tables=TABLES, learning=False):
+    return pf.FeatureSet({}, time="at").batch(rows, tables, learning).values([feature.node])[0].to_list()
+
+
+@pytest.mark.parametrize("memory_bytes", [0, 3_000, 10**9])
+def test_values_do_not_depend_on_what_the_batch_remembers(memory_bytes, seed):
+    world = make_world(RECIPES["late columns of late records"], seed)
+    filtered = world.events.where(col("y") > 0)
+    features = named(
+        [*catalogue.aggregates_of(filtered.last("1mo")), *catalogue.aggregates_of(filtered.last_events(2))]
+    )
+    batch = pf.FeatureSet({}, time="at").batch(world.rows, world.tables, memory_bytes=memory_bytes)
+    got = pl.DataFrame({name: batch.values([feature.node])[0] for name, feature in features.items()})
+    assert differences(features, got, expected_values(features, world)) == []
+
+
+@pytest.mark.parametrize("recipe", ["text keys", "late columns of late records"])
+def test_a_database_that_keeps_its_grouping_serves_any_rows(recipe, seed):
+    world = make_world(RECIPES[recipe], seed)
+    features = named(catalogue.aggregates_of(world.events.last("1mo")))
+    database = Database(world.tables)
+    database.keep_grouped()
+    parts = [pf.FeatureSet(features, time="at").compute(rows, database) for rows in world.rows.iter_slices(7)]
+    assert differences(features, pl.concat(parts), expected_values(features, world)) == []
+
+
+def test_sharing_no_key_is_an_error_only_while_learning():
+    strangers = ROWS.with_columns(id=5)
+    assert value(VISITS.count(), strangers) == [0]
+    with pytest.raises(pf.PlainfeatError, match=r'No key value is shared by column "id" of the rows'):
+        value(VISITS.count(), strangers, learning=True)
+    with pytest.raises(pf.PlainfeatError, match=r'No key value is shared by column "store"'):
+        value(VISITS.sum("size"), tables=TABLES | {"stores": {"store": [1], "size": [1]}}, learning=True)
+
+
+def test_records_are_in_table_order_with_nothing_masked():
+    got = Database(TABLES).records(VISITS.spec, [Col("x"), (col("size") * 2).node])
+    assert [values.to_list() for values in got] == [[2.0, None], [60.0, None]]
+    by_store = VISITS.rollup("by store", by="store", columns={"total": VISITS.sum("x")})
+    assert Database(TABLES).records(by_store.spec, [Col("total")])[0].to_list() == [2.0, 0.0]
+
+
+def test_a_span_runs_from_the_first_time_to_the_last_that_is_known():
+    assert Database(TABLES).span(VISITS.spec) == (datetime(2024, 1, 5, 9), NOON)
+    dated = pf.Events("log", key="id", time="t", known="k", zone="UTC")
+    log = {"id": [1, 1], "t": [date(2024, 1, 5), date(2024, 1, 6)], "k": [date(2024, 1, 9), None]}
+    assert Database({"log": log}).span(dated.spec) == (
+        datetime(2024, 1, 5, tzinfo=UTC),
+        datetime(2024, 1, 10, tzinfo=UTC),
+    )
+
+
+def test_one_source_under_two_names_is_opened_once():
+    database = Database({"by card": TABLES["visits"], "by shop": TABLES["visits"]})
+    assert database.table("by card") is database.table("by shop")
+
+
+def test_a_link_on_a_future_date_leads_nowhere_yet():
+    days = pf.Lookup("days", key="day")
+    orders = pf.Events("orders", key="id", time="t", links={"shipped": days})
+    tables = {
+        "orders": {"id": [1, 1], "t": [NOON, NOON], "shipped": [date(2024, 3, 2), date(2024, 5, 2)]},
+        "days": {"day": [date(2024, 3, 2), date(2024, 5, 2)], "rain": [1, 10]},
+    }
+    assert value(orders.sum("rain"), tables=tables) == [1]
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [VISITS.sum("note"), VISITS.where(col("note") > 1).count(), VISITS.where("note").count(), VISITS.share("note")],
+)
+def test_a_type_that_does_not_fit_is_refused_by_table_and_column(feature):
+    with pytest.raises(pf.PlainfeatError, match='column "note" of table "visits" holds text'):
+        value(feature)
+
+
+def test_a_rate_over_more_than_nanoseconds_can_span():
+    tables = {"visits": TABLES["visits"].with_columns(pl.col("t").cast(pl.Datetime("ns")))}
+    assert value(VISITS.last("500y").rate(per="500y"), tables=tables) == pytest.approx([2], rel=1e-4)
+
+
+def test_texts_with_one_hash_keep_different_codes(monkeypatch):
+    monkeypatch.setattr(
+        pl.Series, "hash", lambda texts, seed: texts.str.len_bytes().fill_null(0).cast(pl.UInt64) * seed
+    )
+    coded = Coded(pl.Series(["a", "bb", None, "a"]))
+    assert coded.codes.tolist() == [0, 1, -1, 0]
+    assert coded.find(pl.Series(["bb", "cc", None])).tolist() == [1, -1, -1]
+
+
+def test_memory_forgets_the_least_recently_used():
+    memory, made = Memory(most_bytes=16), []
+    for key in "abacab":
+        memory.recall(key, lambda key=key: made.append(key) or np.zeros(1))
+    assert made == list("abcb")
+
+
+def test_a_batch_frees_its_arrays_without_the_garbage_collector():
+    batch = pf.FeatureSet({}, time="at").batch(ROWS, TABLES)
+    batch.values([VISITS.where(col("size") > 0).sum("x").node])
+    watched = [weakref.ref(batch.database.sources), weakref.ref(batch.histories(VISITS.spec, False).grouped)]
+    gc.disable()
+    try:
+        del batch
+        assert [watch() for watch in watched] == [None, None]
+    finally:
+        gc.enable()
