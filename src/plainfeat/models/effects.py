@@ -37,9 +37,9 @@ def size_words(change: float, scale: Scale, unit: str | None) -> str:
 
 
 def what_changes(model: AdditiveModel, output: int) -> str:
-    """The words that go before a size: "odds ", "odds of lemon ", or none."""
+    """The words that go before a size: "odds ", "weight of lemon ", or none."""
     if model.scale is Scale.CLASSES:
-        return f"odds of {level_words(model.task.classes[output])} "
+        return f"weight of {level_words(model.task.classes[output])} "
     return "odds " if model.scale is Scale.ODDS else ""
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.bases import Basis, Curves, Floats, Knots, Level, Levels
-from plainfeat.models.explanations import class_position
+from plainfeat.models.explanations import average_effects, class_position
 from plainfeat.models.scales import Scale
 
 
@@ -77,10 +77,9 @@ def bands_of(term: Term, scaling: Scaling) -> list[Band]:
     return _bands(term.basis, term.effect_table * scaling.per_score, None)
 
 
-def best_points(term: Term, scaling: Scaling) -> float:
-    """The most points that the feature gave to any sizeable part of the fitted rows."""
-    points, is_held = term.effect_table[:, 0] * scaling.per_score, np.array(term.shares) > 0
-    return float(points[is_held].max() if is_held.any() else points.max())
+def average_points(term: Term, scaling: Scaling) -> float:
+    """What reason codes count from. The best points would do badly: a rare extreme would be everyone's first reason."""
+    return float(average_effects(term)[0]) * scaling.per_score
 
 
 def _bands(basis: Basis, points: Floats, group: Category | None) -> list[Band]:

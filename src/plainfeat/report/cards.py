@@ -27,6 +27,13 @@ class Meaning:
     fingerprint: str
     node: Node
 
+    @property
+    def label(self) -> str:
+        """The sentence, with the unit where the sentence doesn't name it."""
+        return (
+            f"{self.sentence} ({self.unit})" if self.unit and self.unit not in self.sentence.lower() else self.sentence
+        )
+
 
 @dataclass(frozen=True)
 class FeatureCard(Meaning):

@@ -47,5 +47,7 @@ class Dictionary(Listing):
 def _row(feature: Meaning) -> dict[str, str | None]:
     row = {column: getattr(feature, column) for column in _MEANING + _CODE}
     if isinstance(feature, FeatureCard):
-        row |= {"effect": feature.effect, **{heading.lower(): words for heading, words in feature.evidence.items()}}
+        # Starting with a word, an effect such as "+5 USD" needs no apostrophe before it.
+        effect = capitalised(feature.effect) if feature.effect[0].isalpha() else f"Prediction {feature.effect}"
+        row |= {"effect": effect, **{heading.lower(): words for heading, words in feature.evidence.items()}}
     return row

@@ -30,12 +30,12 @@ class Series:
 
 @dataclass(frozen=True)
 class CurveChart:
-    """Each series ends with its effect when missing. bars: from, to and height. `missing` is that share, in words."""
+    """Each series ends with its effect when missing. Each bar is its two ends and its height."""
 
     curve: Knots
     series: list[Series]
     bars: list[tuple[float, float, float]]
-    missing: str | None
+    has_missing: bool
     unit: str | None
     caption: str
     kind: str = "curve"
@@ -90,7 +90,7 @@ def _level_chart(term: Term, basis: Levels, outputs: dict[int, str | None], left
         [_series(name, term, slots, output) for output, name in outputs.items()],
         shares[slots].tolist(),
         [share_words(share) if share else "" for share in shares[slots]],
-        f"Dots: the effect, with its 95% interval. Grey bars: the share of rows.{left_off}",
+        left_off.strip(),
     )
 
 
@@ -107,9 +107,7 @@ def _chart_of_curves(term: Term, basis: Curves, outputs: dict[int, str | None], 
 def _curve_chart(
     term: Term, basis: Knots, series: list[Series], shares: Floats, unit: str | None, left_off: str
 ) -> CurveChart:
-    missing = share_words(shares[-1]) if shares[-1] else None
-    caption = f"Line: the effect, with its 95% interval. Grey bars: where most rows are.{left_off}"
-    return CurveChart(basis, series, _bars(term, basis, shares[:-1]), missing, unit, caption)
+    return CurveChart(basis, series, _bars(term, basis, shares[:-1]), bool(shares[-1]), unit, left_off.strip())
 
 
 def _bars(term: Term, basis: Knots, shares: Floats) -> list[tuple[float, float, float]]:

@@ -16,6 +16,7 @@ from plainfeat.models.scales import Scale
 from plainfeat.report.wording import counted, share_words
 
 _CLASSES_NAMED = 6
+_NO_AND_YES = ((0, 1), ("no", "yes"), ("No", "Yes"), ("N", "Y"))
 _STARTS = {"day": "at the start of each day", "week": "each Monday", "month": "on the first of each month"}
 
 
@@ -24,7 +25,9 @@ def outcome_words(question: Question, task: Task) -> str:
     target = phrase(question.target)
     if task.name != "binary":
         return target
-    if task.classes[1] is True and not isinstance(question.target, Col):
+    if task.classes in _NO_AND_YES and isinstance(question.target, Col):
+        return f'the chance of "{target}"'
+    if task.classes[1] is True:
         return f"the chance that {target}"
     return f"the chance that {target} is {value_words(task.classes[1])}"
 
@@ -75,8 +78,8 @@ def how_effects_combine(model: AdditiveModel, unit: str | None) -> str:
         if not model.terms:
             return "Each class gets its usual share."
         return (
-            "Each class starts from its own baseline odds, which every feature multiplies by a factor. "
-            "The chances are in proportion to the results. Each effect is given for the class that it moves most."
+            "Each class starts from its own weight, which every feature multiplies by a factor. "
+            "The chances are in proportion to the weights. Each effect is given for the class that it moves most."
         )
     amount = share_words(start[0]) if model.scale is Scale.ODDS else f"{number_words(start[0])} {unit or ''}".strip()
     if not model.terms:

@@ -43,7 +43,7 @@ def _sentences(summary: Summary, card: FeatureCard, values: pl.Series, effects: 
         return printable(size_words(effect, model.scale, summary.unit))
 
     return (
-        f"{printable(card.sentence)}: "
+        f"{printable(card.label)}: "
         + _value_words(card.term, values)
         + _worded(pl.Series(unseen(card.term, values)), lambda is_unseen: ", unseen or rare in fitting" * is_unseen)
         + _worded(pl.Series(outputs), lambda output: f" ({printable(what_changes(model, output))}")

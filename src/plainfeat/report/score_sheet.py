@@ -11,7 +11,7 @@ from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.words import capitalised, listed, value_words
 from plainfeat.models.effects import level_words
 from plainfeat.models.scales import Scale
-from plainfeat.models.scorecard import Band, Category, Range, Scaling, bands_of, best_points
+from plainfeat.models.scorecard import Band, Category, Range, Scaling, average_points, bands_of
 from plainfeat.report.cards import FeatureCard
 from plainfeat.report.summary import Summary
 
@@ -41,17 +41,17 @@ class Line:
 
 @dataclass(frozen=True)
 class Section:
-    """`best` is what reason codes count from. A model with several classes has none."""
+    """`average` is what reason codes count from. A model with several classes has none."""
 
     code: str
     feature: FeatureCard
     lines: tuple[Line, ...]
-    best: float | None
+    average: float | None
     remarks: str
 
     @property
     def heading(self) -> str:
-        return f"{self.code}: {self.feature.sentence}{f' ({self.feature.unit})' if self.feature.unit else ''}"
+        return f"{self.code}: {self.feature.label}"
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,9 @@ def score_sheet(summary: Summary, scaling: Scaling) -> ScoreSheet:
     sections = []
     for number, card in enumerate(summary.features, start=1):
         lines = [line for band in bands_of(card.term, scaling) for line in _lines(band, card.node, places)]
-        best = None if classes else round(best_points(card.term, scaling), places) + 0.0
-        remarks = [*([] if best is None else [f"Best points: {exact(best)}."]), *_code_remarks(card.node)]
-        sections.append(Section(f"R{number:02}", card, tuple(lines), best, " ".join(remarks)))
+        average = None if classes else round(average_points(card.term, scaling), places) + 0.0
+        remarks = [*([] if average is None else [f"Average points: {exact(average)}."]), *_code_remarks(card.node)]
+        sections.append(Section(f"R{number:02}", card, tuple(lines), average, " ".join(remarks)))
     return ScoreSheet(
         _rule(summary, scaling), classes, Line("Starting points", start, (0,) * len(start), None), tuple(sections)
     )
@@ -157,5 +157,5 @@ def _rule(summary: Summary, scaling: Scaling) -> tuple[str, ...]:
         f"{outcome} = {'1 − ' * scaling.good}1 / (1 + {odds}).",
         f"At {exact(scaling.base_points)} points the odds are {exact(scaling.base_odds)} to 1 "
         f"{'in favour' if scaling.good else 'against'}, and every {doubling} more points double them.",
-        "A row's reason codes are the features whose points fall furthest below their best.",
+        "A row's reason codes are the features whose points fall furthest below their average.",
     )

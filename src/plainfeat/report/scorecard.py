@@ -8,7 +8,7 @@ import polars as pl
 
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.explanations import explain
-from plainfeat.models.scorecard import Scaling, best_points
+from plainfeat.models.scorecard import Scaling, average_points
 from plainfeat.report.inert import markdown_text, printable, without_formulas
 from plainfeat.report.listing import Listing, markdown_table
 from plainfeat.report.score_sheet import Line, score_sheet
@@ -18,7 +18,7 @@ from plainfeat.tables.table import Table
 ValuesOf = Callable[[Any, Any], tuple[Mapping[str, pl.Series], Table]]
 _SCHEMA = {
     **dict.fromkeys(("code", "name", "sentence", "class", "band"), pl.String),
-    **dict.fromkeys(("from", "below", "points", "per_unit", "counted_from", "best_points"), pl.Float64),
+    **dict.fromkeys(("from", "below", "points", "per_unit", "counted_from", "average_points"), pl.Float64),
 }
 
 
@@ -35,7 +35,7 @@ class Scorecard(Listing):
         return " ".join(self._sheet.rule)
 
     def score(self, rows: Any, tables: Mapping[str, Any] | None = None, top: int = 4) -> Any:
-        """Each row's `points`, and the codes of the `top` features that fall furthest below their best points."""
+        """Each row's `points`, and the codes of the `top` features that fall furthest below their average."""
         if self._sheet.classes:
             raise PlainfeatError("A model with several classes has no single total of points. Use explain or reasons.")
         if not isinstance(top, int) or top < 0:
@@ -47,9 +47,9 @@ class Scorecard(Listing):
             self._sheet.sections,
         )
         points = scaling.per_score * np.reshape([*explanation.contributions.values()], (len(sections), opened.height))
-        lost = np.array([best_points(term, scaling) for term in self._model.terms])[:, None] - points
+        lost = np.array([average_points(term, scaling) for term in self._model.terms])[:, None] - points
         order = np.argsort(-lost, axis=0, kind="stable")
-        # A feature at its best is no reason, so it points past the last code, at a null.
+        # A feature at or above its average is no reason, so it points past the last code, at a null.
         order[np.take_along_axis(lost, order, axis=0) <= 1e-9 * abs(scaling.per_score)] = len(sections)
         codes = pl.Series([*(section.code for section in sections), None], dtype=pl.String)
         columns = {"points": pl.Series(scaling.offset + scaling.per_score * explanation.baseline + points.sum(axis=0))}
@@ -67,14 +67,14 @@ class Scorecard(Listing):
                 "code": section.code,
                 "name": feature.name,
                 "sentence": feature.sentence,
-                "best_points": section.best,
+                "average_points": section.average,
             }
             rows += [row for line in section.lines for row in self._frame_rows(line, about)]
         rows.append(
             {"band": "Rule", "sentence": f"A band gives points + per_unit × (value − counted_from). {self.rule}"}
         )
         frame = pl.DataFrame(rows, schema=_SCHEMA)
-        return without_formulas(frame.drop("best_points" if self._sheet.classes else "class"))
+        return without_formulas(frame.drop("average_points" if self._sheet.classes else "class"))
 
     def _frame_rows(self, line: Line, about: Mapping[str, object]) -> Iterator[dict[str, object]]:
         limits = dict(zip(("from", "below", "counted_from"), line.stretch or (), strict=False))

@@ -28,7 +28,7 @@ function tickWords(value, options = {}) {
   return numberWords(value, 8, { useGrouping: size >= 1e4, ...(size >= 1e6 && { notation: "compact" }), ...options });
 }
 
-const chanceWords = (chance) => (chance < 1e-4 ? "under 0.01%" : chance > 0.9995 ? "over 99.9%" : `${numberWords(100 * chance)}%`);
+const chanceWords = (chance) => (chance < 1e-4 ? "under 0.01%" : chance > 0.9995 ? "over 99.9%" : `${numberWords(100 * chance, chance < 0.1 ? 2 : 3)}%`);
 const withUnit = (words) => (UNIT ? `${words} ${UNIT}` : words);
 
 const ruler = document.createElement("canvas").getContext("2d");

@@ -1,6 +1,6 @@
 // A feature's effect over its distribution, and its steadiness.
 
-const EFFECT_LABEL = { adds: `Effect on the prediction${UNIT ? ` (${UNIT})` : ""}`, multiplies: "Factor on the prediction" }[SCALE] ?? "Factor on the odds";
+const EFFECT_LABEL = { adds: `Effect on the prediction${UNIT ? ` (${UNIT})` : ""}`, multiplies: "Factor on the prediction", odds: "Factor on the odds", classes: "Factor on the class's weight" }[SCALE];
 
 // Factors are drawn by their logarithm, so that halving and doubling look the same size.
 function effectAxis(effects, margins, count) {
@@ -25,7 +25,7 @@ function effectAxis(effects, margins, count) {
 
 const clamped = ([low, high]) => (value) => Math.min(Math.max(value, low), high);
 
-CHARTS.curve = ({ curve, series, bars, missing, unit }, width) => {
+CHARTS.curve = ({ curve, series, bars, has_missing: missing, unit }, width) => {
   const [low, high] = [bars[0][0], bars.at(-1)[1]];
   const [first, last] = [Math.max(low, curve.knots[0]), Math.min(high, curve.knots.at(-1))];
   const stops = [first, ...curve.knots.filter((knot) => knot > first && knot < last), last];
@@ -44,13 +44,13 @@ CHARTS.curve = ({ curve, series, bars, missing, unit }, width) => {
   const ground = floor - (top - floor) * 0.25;
   const wholeBars = bars[0][1] - low === 1 && !Number.isInteger(low);
   const ticks = d3.ticks(low, high, width / (widest([tickWords(Math.round(high))]) + 70)).filter((tick) => !wholeBars || Number.isInteger(tick));
-  const aside = (index) => ({ frameAnchor: "right", dx: 36 + 7 * (index - (series.length - 1) / 2) });
+  const aside = (index) => ({ frameAnchor: "right", dx: 48 + 7 * (index - (series.length - 1) / 2) });
   const chart = plot(width, {
-    height: 240,
+    height: unit ? 250 : 234,
     marginTop: 26,
     marginLeft: widest(y.ticks.map(y.tickFormat)) + 10,
-    marginRight: missing ? 68 : 20,
-    marginBottom: 40,
+    marginRight: missing ? 74 : 20,
+    marginBottom: unit ? 40 : 24,
     x: { domain: [low, high], ticks, tickFormat: (tick) => tickWords(tick), label: unit, labelAnchor: "center", labelArrow: "none" },
     y: { ...y, domain: [ground, top], label: EFFECT_LABEL, labelArrow: "none", grid: true, tickSize: 0 },
     marks: [
@@ -62,7 +62,7 @@ CHARTS.curve = ({ curve, series, bars, missing, unit }, width) => {
         Plot.ruleX([point], { x: null, ...interval, ...aside(i), stroke: COLOURS[i], render: atRightEdge }),
         Plot.dot([point], { y: "effect", ...aside(i), fill: COLOURS[i], r: 4 }),
       ]),
-      missing ? Plot.text([`missing\n${missing}`], { frameAnchor: "bottom-right", textAnchor: "middle", lineAnchor: "top", lineHeight: 1.2, dx: 36, dy: 9 }) : null,
+      missing ? Plot.text(["missing"], { frameAnchor: "bottom-right", textAnchor: "middle", lineAnchor: "top", dx: 48, dy: 9 }) : null,
     ],
   });
   const key = (svg, i) => svg.append("path").attr("d", "M0,6H24").attr("stroke", COLOURS[i]).attr("stroke-width", 2.2).attr("stroke-dasharray", DASHES[i]);
@@ -115,7 +115,7 @@ CHARTS.steadiness = (periods, width) => {
     plot(own, {
       height: 58,
       margin: 0,
-      marginTop: 4,
+      marginTop: 8,
       marginBottom: 16,
       marginRight: 50,
       x: { type: "band", axis: null, padding: 0.2 },

@@ -82,9 +82,9 @@ CHARTS.tree = ({ leaves, forks }, width) => {
 };
 
 CHARTS.correlations = ({ kept, correlations }, width) => {
-  const margin = 26, places = d3.range(kept.length), cell = Math.min((width - margin) / kept.length, Math.max(15, Math.min(36, 400 / kept.length)));
+  const margin = 26, places = d3.range(kept.length), cell = Math.min((width - margin) / kept.length, Math.max(18, Math.min(36, 400 / kept.length)));
   const cells = correlations.flatMap((row, y) => row.map((overlap, x) => ({ x, y, overlap })));
-  const numbered = cell >= 15 ? places : places.filter((place) => (place + 1) % 5 === 0);
+  const numbered = cell >= 18 ? places : places.filter((place) => (place + 1) % 5 === 0);
   const side = { domain: places, padding: 0.05, round: false };
   const axis = { ticks: numbered, tickFormat: (place) => `${place + 1}`, tickSize: 0, label: null, fontSize: 10, fontWeight: "normal" };
   const size = margin + cell * kept.length, shade = d3.interpolateBlues;

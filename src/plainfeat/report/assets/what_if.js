@@ -46,9 +46,9 @@ function startWhatIf(panel) {
     const expected = expectedFrom(baseline.map((start, k) => effects.reduce((score, own) => score + own[k], start)));
     const ranked = d3.sort(d3.range(expected.length), (k) => -expected[k]), [likeliest] = ranked;
     output.dataset.expected = JSON.stringify(expected);
-    if (SCALE === "classes") output.value = ranked.slice(0, CLASSES_SHOWN).map((k) => `${classes[k]}: ${chanceWords(expected[k])}`).join(" · ");
+    if (SCALE === "classes") output.value = ranked.slice(0, CLASSES_SHOWN).map((k) => `${classes[k]}:\u00a0${chanceWords(expected[k])}`).join(" · ");
     else output.value = SCALE === "odds" ? chanceWords(expected[0]) : withUnit(numberWords(expected[0], 4));
-    const what = { odds: "odds ", classes: `odds of ${classes[likeliest]} ` }[SCALE] ?? "";
+    const what = { odds: "odds ", classes: `weight of ${classes[likeliest]} ` }[SCALE] ?? "";
     rows.forEach((row, index) => {
       const effect = effects[index][likeliest];
       const words = SCALE === "adds" ? withUnit(numberWords(effect, 3, { signDisplay: "exceptZero" })) : `${what}×\u00a0${numberWords(Math.exp(effect))}`;
