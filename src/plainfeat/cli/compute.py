@@ -7,6 +7,7 @@ from typing import Annotated
 import polars as pl
 import typer
 
+import plainfeat as pf
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.cli.flags import AtFlag, FileFlag, TableFlags, is_project, named_files
 from plainfeat.cli.inputs import Inputs
@@ -31,11 +32,9 @@ def compute(
     features_only: Annotated[bool, typer.Option("--features-only", help="Leave out the rows' own columns.")] = False,
 ) -> None:
     """Write the values of a project's or a model's features."""
-    from plainfeat.api.project import load_project
-
     with progress_bar("Computing"):
         if is_project(source):
-            project = load_project(source)
+            project = pf.load_project(source)
             if not project.features:
                 raise PlainfeatError(f"{source.name} has no features to compute. Write some under [features].")
             if data is not None and at is not None:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+import plainfeat as pf
 from plainfeat.cli.flags import (
     ColumnFlags,
     EntityFlags,
@@ -26,9 +27,6 @@ from plainfeat.cli.terminal import progress_bar
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.sources import Events, History
 from plainfeat.errors import PlainfeatError
-
-if TYPE_CHECKING:
-    from plainfeat.api.project import Project
 
 Text = str | None
 Texts = list[str] | None
@@ -78,18 +76,16 @@ def discover(
 
     Writes model.json and report.html. Flags take the place of a project file's options.
     """
-    from plainfeat.api.project import Project, load_project
-
     tables = named_files(table)
     if is_project(data):
-        project = load_project(data)
+        project = pf.load_project(data)
         if time is not None and isinstance(project.rows, History):
             raise PlainfeatError(f"{data.name} declares its log's time. Change it there, and leave out --time.")
         project = replace(project, tables={**project.tables, **tables}, columns=declared_by(column, project.columns))
     elif every or where or _looks_ahead_in_own_file(target or "", tables):
         project, time, entity = _from_log(data, entity, time, tables, declared_by(column, {})), None, None
     else:
-        project = Project(data, tables, columns=declared_by(column, {}))
+        project = pf.Project(data, tables, columns=declared_by(column, {}))
     project = project.with_options(
         target=target,
         time=time,
@@ -127,8 +123,7 @@ def _looks_ahead_in_own_file(target: str, tables: Mapping[str, Path]) -> bool:
 
 def _from_log(
     file: Path, entity: Texts, time: Text, tables: Mapping[str, Path], columns: Mapping[str, Column]
-) -> "Project":
-    from plainfeat.api.project import Project
+) -> "pf.Project":
     from plainfeat.storage.file_survey import table_name
 
     if not entity or time is None:
@@ -139,4 +134,4 @@ def _from_log(
     if (name := table_name(file)) in tables:
         raise PlainfeatError(f'The log is called "{name}", after its file. Give the --table another name.')
     log = Events(name, key=entity, time=time, columns=columns)
-    return Project(log, {name: file, **tables}, (log,), columns)
+    return pf.Project(log, {name: file, **tables}, (log,), columns)

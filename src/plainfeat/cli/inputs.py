@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import plainfeat as pf
 from plainfeat.api.feature_set import ROWS
@@ -12,15 +11,12 @@ from plainfeat.definitions.sources import History
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.table import Table
 
-if TYPE_CHECKING:
-    from plainfeat.api.model import Model
-
 
 @dataclass(frozen=True)
 class Inputs:
     """`rows` is None where they are made from the log at the time `at`. `files` has all that is read."""
 
-    model: "Model"
+    model: "pf.Model"
     rows: Path | None
     at: str | None
     tables: Mapping[str, Path]
@@ -29,7 +25,6 @@ class Inputs:
     @classmethod
     def find(cls, model_file: Path, data: Path, tables: Mapping[str, Path], at: str | None) -> "Inputs":
         """`data` is the rows, or with `at` the log, or a project file that names either."""
-        from plainfeat.api.project import load_project
         from plainfeat.storage.model_file import read_model
 
         model, population = pf.load(model_file), read_model(model_file).question.population
@@ -41,7 +36,7 @@ class Inputs:
                 "such rows. Leave --at out."
             )
         if is_project(data):
-            project = load_project(data)
+            project = pf.load_project(data)
             named, rows = project.tables, None if at is not None or isinstance(project.rows, History) else project.rows
             if rows is None and at is None:
                 raise _no_time_error(data)

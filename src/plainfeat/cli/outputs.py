@@ -6,17 +6,14 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
+import plainfeat as pf
 from plainfeat.cli.terminal import say
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.table import Table
 from plainfeat.tables.writing import check_table_path, refuse_overwriting, write_atomically, write_table
-
-if TYPE_CHECKING:
-    from plainfeat.api.model import Model
 
 
 def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -47,7 +44,7 @@ class ModelFolder:
             check_writable(path, inputs)
         return cls(*paths)
 
-    def write(self, model: "Model", note: str | None = None) -> None:
+    def write(self, model: "pf.Model", note: str | None = None) -> None:
         def write_both(model_draft: Path) -> None:
             model.save(model_draft)
             model.report(self.report, note)

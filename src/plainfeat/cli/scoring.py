@@ -1,19 +1,17 @@
 """`plainfeat predict` and `plainfeat explain`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import polars as pl
 import typer
 
+import plainfeat as pf
 from plainfeat.cli.flags import AtFlag, FileFlag, TableFlags, named_files
 from plainfeat.cli.inputs import Inputs
 from plainfeat.cli.outputs import TableFile, beside_rows
 from plainfeat.cli.terminal import progress_bar
 from plainfeat.tables.table import Table
-
-if TYPE_CHECKING:
-    from plainfeat.api.model import Model
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model.json.")]
 DataArgument = Annotated[
@@ -64,7 +62,7 @@ def explain(
     file.write(explained)
 
 
-def _predictions(model: "Model", rows: Table, tables: dict[str, Table]) -> dict[str, pl.Series]:
+def _predictions(model: "pf.Model", rows: Table, tables: dict[str, Table]) -> dict[str, pl.Series]:
     columns = {"prediction": pl.Series(model.predict(rows, tables))}
     if model.task != "regression":
         for label, chances in zip(model.classes_.tolist(), model.predict_proba(rows, tables).T, strict=True):

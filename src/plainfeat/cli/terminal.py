@@ -12,11 +12,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
+from plainfeat.report.inert import printable
 
 BAD_INPUT = 2
 
-# Control characters, and those that reorder a line: a cell or a name must not be able to steer the terminal.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 # The library's advice is worded for Python. These say where the same thing goes on the command line.
 _ADVICE = {
     r"pf\.(Events|Versions|Lookup)\b": "On the command line, use a project file: `plainfeat init` drafts one.",
@@ -26,14 +25,14 @@ _ADVICE = {
 
 
 def say(text: str = "") -> None:
-    print("\n".join(map(_printable, text.split("\n"))))
+    print("\n".join(map(printable, text.split("\n"))))
 
 
 def say_wrapped(text: str, first: str = "") -> None:
     """A paragraph. Lines after the first are indented as far as `first` is long."""
     width = min(shutil.get_terminal_size().columns, 100)
-    indents = {"initial_indent": first, "subsequent_indent": " " * len(first)}
-    say(textwrap.fill(_printable(text), width, break_long_words=False, break_on_hyphens=False, **indents))  # type: ignore[arg-type]
+    wrapper = textwrap.TextWrapper(width, first, " " * len(first), break_long_words=False, break_on_hyphens=False)
+    say(wrapper.fill(printable(text)))
 
 
 def say_command(*words: object) -> None:
@@ -41,12 +40,8 @@ def say_command(*words: object) -> None:
     say(f"  plainfeat {shlex.join(map(str, words))}")
 
 
-def _printable(line: str) -> str:
-    return _CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), line)
-
-
 def _complain(kind: str, message: object) -> None:
-    print(f"{kind}: {_printable(str(message))}", file=sys.stderr)
+    print(f"{kind}: {printable(str(message))}", file=sys.stderr)
 
 
 @contextmanager

@@ -78,10 +78,7 @@ def guess_project(surveys: Sequence[Survey], hints: Hints) -> Guess:
         if survey.name in specs:
             tables[survey.name], doubts = _refined(specs[survey.name], survey, survey.name in settled)
         else:
-            doubts = [
-                f"How {survey.table.label} joins the rows can't be told. Give it a key (and `on`, if the rows call "
-                "that column something else) and, if a key has several records, a time. Then remove each #."
-            ]
+            doubts = [_how_to_join(survey, rows)]
         choices += [Choice(survey.name, words) for words in doubts]
     return Guess(lead, is_log, time, tables, tuple(choices))
 
@@ -163,12 +160,21 @@ def _refined(spec: TableSpec, survey: Survey, is_time_settled: bool) -> tuple[Ta
             f"Is {literal(known)} when a record became available? If records are seen as they happen, remove known."
         )
     if others and not is_time_settled:
-        late = "" if known else " If records arrive late, set known to the column that says when."
+        late = "" if known else " If a record is filled in only later, set known to the column that says when."
         doubts.append(f"Is {literal(spec.time)} when a record happened? If not, set time to {_or(others)}.{late}")
     if _VERSIONS_WORDS.intersection([*name_words(spec.name), *name_words(spec.time)]):
         spec = replace(spec, role="versions")
         doubts.append('Does each record hold until the next one of its key? If not, set type to "events".')
     return replace(spec, known=known), doubts
+
+
+def _how_to_join(survey: Survey, rows: Table) -> str:
+    shared = [column for column in survey.ids() if rows.has(column)]
+    key = _or(shared) if shared else "its column, and `on` to the rows' column that matches"
+    return (
+        f"How does {survey.table.label} join the rows? It is left out until you set key to {key}, "
+        "set time if a key has several records, and remove each #."
+    )
 
 
 def _or(columns: Sequence[str]) -> str:
