@@ -15,6 +15,8 @@ from window_data import DAY, FIRST_DAY
 # The log's two years, with room for windows to either side, in microseconds.
 SPAN = 1_200 * DAY
 ORIGIN = int(FIRST_DAY.astype("int64")) - 366 * DAY
+# Starting below 0 leaves room for 170,000 keys.
+KEY_START = (pl.col("key").cast(pl.Int64) - 85_000) * SPAN
 # Listing each window's records takes memory and time for every one. Beyond this many for each event, it can't win.
 MOST_LISTED = 10
 
@@ -54,7 +56,7 @@ def rolling_by(case: Case, rows: object, events: object) -> pl.Series | None:
         return None
     rows, events = _opened(case, rows, events)
     both = [rows.select(packed=_packed(at)).with_row_index("row"), events.select("x", packed=_packed(time))]
-    stream = pl.concat(both, how="diagonal").sort("packed").rechunk()
+    stream = pl.concat(both, how="diagonal").sort("packed")
 
     rolled = getattr(pl.col("x"), f"rolling_{case.rolling}_by")("packed", f"{case.window.days * DAY}i", closed="left")
     answers = stream.select("row", value=rolled).drop_nulls("row")
@@ -113,8 +115,7 @@ def _opened(case: Case, rows: object, events: object) -> tuple[pl.DataFrame, pl.
 
 
 def _packed(times: pl.Expr) -> pl.Expr:
-    """Unsigned, which leaves room for 170,000 keys."""
-    return pl.col("key").cast(pl.UInt64) * SPAN + (times.to_physical() - ORIGIN).cast(pl.UInt64)
+    return KEY_START + (times.to_physical() - ORIGIN)
 
 
 def _bounded(case: Case, rows: pl.DataFrame, events: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -122,7 +123,7 @@ def _bounded(case: Case, rows: pl.DataFrame, events: pl.DataFrame) -> tuple[pl.D
     window, carried = case.window, [name for name in events.columns if name not in ("key", "time")]
     log = events.select(*carried, packed=_packed(time)).sort("packed")
     rows = rows.with_row_index("row").sort(_packed(at))
-    start = pl.col("key").cast(pl.UInt64) * SPAN if window.start is None else _packed(window.start)
+    start = KEY_START if window.start is None else _packed(window.start)
     rows = rows.with_columns(
         lo=pl.lit(log["packed"]).search_sorted(start, "left"),
         hi=pl.lit(log["packed"]).search_sorted(_packed(window.end), "left"),

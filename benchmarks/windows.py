@@ -32,6 +32,8 @@ SMALL = 1_000
 # A method that takes more than this many times the best one's time on a tenth of the events won't win on them all.
 NEAR_THE_BEST = 1.5
 RUNS = 3
+# A run this long is not repeated.
+LONG_SECONDS = 5
 # Running totals over millions of values round off this much.
 TOLERANCE = 1e-5
 
@@ -81,7 +83,7 @@ def race(case: Case, size: int, methods: Sequence[Callable], folder: Path) -> tu
     for run in range(RUNS):
         our_seconds.append(timed(ours)[0])
         near = [method for method, taken in seconds.items() if taken <= NEAR_THE_BEST * min(seconds.values())]
-        for method in near if run < RUNS - 1 else ():
+        for method in near if run < RUNS - 1 and min(seconds.values()) < LONG_SECONDS else ():
             seconds[method] = min(seconds[method], timed(partial(method, case, *data))[0])
     best = min(seconds, key=seconds.get)
     return Timing(min(our_seconds), seconds[best], best.__name__), near

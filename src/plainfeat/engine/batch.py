@@ -23,7 +23,7 @@ from plainfeat.engine.queries import Queries
 from plainfeat.engine.scope import Scope
 from plainfeat.engine.values import blanked, is_empty, nulls, presence, stretched, truth
 from plainfeat.errors import PlainfeatError
-from plainfeat.kernels.arrays import Flags
+from plainfeat.kernels.arrays import Flags, without
 from plainfeat.tables.table import Table
 
 # Room for a few hundred filters and arguments over a million records.
@@ -132,7 +132,7 @@ class Batch:
         grouped, codes = self.database.grouped(log, self._scope.key(spec.on), self._memory)
         for times in (at, observed_from):
             if times is not None and times.has_nulls():
-                codes = np.where(presence(times), codes, -1)
+                codes = without(codes, presence(times))
         starts = None
         if observed_from is not None:
             given = spec.observed_from

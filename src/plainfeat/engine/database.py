@@ -84,7 +84,7 @@ class Database:
             return Grouped(log, codes, index.size, memory), index.codes
         if log not in self._kept:
             index = KeyIndex(log.key)
-            self._kept[log] = index, Grouped(log, index.codes, index.size + 1, Memory(np.inf))
+            self._kept[log] = index, Grouped(log, index.codes, index.size + 1, Memory(np.inf)).done_now()
         index, grouped = self._kept[log]
         # Newcomers share one last code, which has no records.
         codes, has_key = index.find(key), np.logical_and.reduce([presence(part.values) for part in key])

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -31,9 +31,10 @@ class Histories:
         )
         for node in nodes:
             plan[self.selection(node)][node.argument][node.window].append(node)
+        narrowed = replace(self, grouped=self.grouped.for_only(plan))
         results: dict[Aggregate, pl.Series] = {}
         for selection, by_argument in plan.items():
-            bounds = self.bounds(selection)
+            bounds = narrowed.bounds(selection)
             for formula, by_window in by_argument.items():
                 results |= self._of_one_argument(bounds, formula, by_window)
         return results
@@ -47,7 +48,7 @@ class Histories:
     def _of_one_argument(
         self, bounds: Bounds, formula: Node | None, by_window: Mapping[Window, list[Aggregate]]
     ) -> dict[Aggregate, pl.Series]:
-        argument = None if formula is None else Argument(self.grouped, bounds.selection, bounds.timeline, formula)
+        argument = None if formula is None else Argument(bounds.grouped, bounds.selection, bounds.timeline, formula)
         results: dict[Aggregate, pl.Series] = {}
         for window, nodes in by_window.items():
             cut, rows = Cut(bounds, window), self.queries.observed_places(window)

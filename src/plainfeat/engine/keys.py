@@ -10,7 +10,7 @@ import polars as pl
 from plainfeat.engine.clock import Clock, zone_of
 from plainfeat.engine.values import Holds, blanked, holds, is_empty, nulls, presence, truth
 from plainfeat.errors import PlainfeatError
-from plainfeat.kernels.arrays import Integers, Places
+from plainfeat.kernels.arrays import Integers, Places, without
 from plainfeat.kernels.numbering import Numbering
 from plainfeat.kernels.threads import run_in_parts
 
@@ -54,7 +54,7 @@ class Coded:
             return (
                 codes
                 if is_same.sum() == np.count_nonzero(codes >= 0) and not part.has_nulls()
-                else np.where(truth(is_same), codes, -1)
+                else without(codes, truth(is_same))
             )
 
         return np.concatenate(run_in_parts(find_slice, range(0, len(values), _TEXT_SLICE)))
@@ -121,7 +121,7 @@ def _paired(first: Places, second: Places, second_size: int) -> Integers:
 
 
 def _without_nulls(codes: Places, values: pl.Series) -> Places:
-    return np.where(presence(values), codes, -1) if values.has_nulls() else codes
+    return without(codes, presence(values)) if values.has_nulls() else codes
 
 
 def _in_type_of(own: KeyColumn, column: KeyColumn) -> pl.Series:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -16,10 +16,10 @@ from plainfeat.engine.keys import Coded
 from plainfeat.engine.logs import Log
 from plainfeat.engine.memory import Kept, Memory
 from plainfeat.engine.operands import Operand
-from plainfeat.engine.scope import Mask
+from plainfeat.engine.scope import Mask, Scope
 from plainfeat.engine.timelines import Timeline, as_known, in_hindsight, in_phases
 from plainfeat.engine.values import Holds, numbers_of, truth
-from plainfeat.kernels.arrays import Item, Numbers, Places, inverse, take
+from plainfeat.kernels.arrays import Flags, Item, Numbers, Places, inverse, take, without
 
 
 class Selection(NamedTuple):
@@ -30,13 +30,37 @@ class Selection(NamedTuple):
 
 
 class Grouped:
-    """The records of `log` that have one of `size` codes."""
+    """The records of `log` that have one of `size` codes. They all pass `passed`, if that is given."""
 
-    def __init__(self, log: Log, codes: Places, size: int, memory: Memory) -> None:
+    def __init__(self, log: Log, codes: Places, size: int, memory: Memory, passed: Node | None = None) -> None:
         self.log, self.size = log, size
-        self.hindsight = in_hindsight(log, codes, size)
-        self._memory, self._token = memory, object()
+        self._ungrouped: Places | None = codes
+        self._memory, self._token, self._passed = memory, object(), passed
         self._masks: dict[Node | None, frozenset[Mask]] = {}
+        self._is_unused = True
+
+    @cached_property
+    def hindsight(self) -> Timeline:
+        assert self._ungrouped is not None
+        timeline, self._ungrouped = in_hindsight(self.log, self._ungrouped, self.size), None
+        return timeline
+
+    def done_now(self) -> Self:
+        """Group every record at once, and not when they are first needed."""
+        _ = self.hindsight
+        return self
+
+    def for_only(self, selections: Collection[Selection]) -> Grouped:
+        """Where the first use has one filter throughout, only the records that pass it need be grouped."""
+        is_first_use, self._is_unused = self._is_unused, False
+        wheres = {where for _, where in selections}
+        if not is_first_use or self._ungrouped is None or len(wheres) != 1 or (where := wheres.pop()) is None:
+            return self
+        # A record that fails now may pass once a mask lifts, and one of versions may still replace another.
+        if self.log.spec.role == "versions" or self.log.scope.masks(where):
+            return self
+        codes = without(self._ungrouped, _passing(self.log.scope, where))
+        return Grouped(self.log, codes, self.size, self._memory, where)
 
     def selection_as_known(self, node: Aggregate) -> Selection:
         for formula in (node.where, node.argument):
@@ -46,7 +70,7 @@ class Grouped:
 
     def timeline(self, selection: Selection) -> Timeline:
         masks, where = selection
-        if where is not None:
+        if where is not None and where != self._passed:
             return self.recall(("filter", selection), lambda: _filtered(self.timeline(Selection(masks, None)), where))
         if masks:
             return self.recall(("phases", masks), lambda: in_phases(self.log, self._known, list(masks)))
@@ -131,4 +155,8 @@ class Argument:
 
 
 def _filtered(timeline: Timeline, where: Node) -> Timeline:
-    return timeline.keeping(timeline.along(truth(timeline.scope.operand(where, "A filter").holding(Holds.CONDITIONS))))
+    return timeline.keeping(timeline.along(_passing(timeline.scope, where)))
+
+
+def _passing(scope: Scope, where: Node) -> Flags:
+    return truth(scope.operand(where, "A filter").holding(Holds.CONDITIONS))

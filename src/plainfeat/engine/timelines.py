@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from plainfeat.engine.clock import NEVER
 from plainfeat.engine.logs import Log
 from plainfeat.engine.scope import Mask, Scope
-from plainfeat.kernels.arrays import Flags, Integers, Item, Places, kept_places, take
+from plainfeat.kernels.arrays import Flags, Integers, Item, Places, kept_places, take, without
 from plainfeat.kernels.grouping import Grouping
 
 
@@ -63,7 +63,7 @@ class Timeline:
 
 def in_hindsight(log: Log, codes: Places, size: int) -> Timeline:
     """Every record that has a code, by its time alone."""
-    grouping = Grouping(codes if log.is_usable is None else np.where(log.is_usable, codes, -1), size)
+    grouping = Grouping(codes if log.is_usable is None else without(codes, log.is_usable), size)
     return Timeline(log.scope, grouping, None, grouping.offsets, grouping.sort_by(log.times, log.tie_breakers()))
 
 

@@ -43,6 +43,12 @@ def take(values: NDArray[Item], places: Places, missing: Any = 0) -> NDArray[Ite
     return taken.view(values.dtype)
 
 
+def without(codes: Places, keep: Flags) -> Places:
+    """The codes, with -1 wherever `keep` doesn't hold."""
+    # -1 has every bit set. This is several times quicker than a choice that can't be foreseen.
+    return codes | (keep.view(np.int8) - np.int8(1))
+
+
 def inverse(places: Places, size: int) -> Places:
     """For each number below `size`, where it is in `places`, or -1."""
     found = np.full(size, -1, np.int32)

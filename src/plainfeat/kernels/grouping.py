@@ -43,7 +43,10 @@ class Grouping:
         # Within a bin, each part's items follow those of the parts before it.
         counts = counts[:, : (max(size, 1) - 1 >> shift) + 1]
         self._bin_offsets = np.concatenate([[0], counts.sum(axis=0).cumsum()])
-        self._cursors = self._bin_offsets[:-1] + counts.cumsum(axis=0) - counts
+        self._cursors = np.zeros((len(counts), _NO_BIN + 1), np.int64)
+        self._cursors[:, : counts.shape[1]] = self._bin_offsets[:-1] + counts.cumsum(axis=0) - counts
+        # Each part drops what is left out on a spot of its own past the end, which takes no branch.
+        self._cursors[:, _NO_BIN] = self._bin_offsets[-1] + _NEXT_LINES * np.arange(len(counts))
         self._bin_ranges = balanced_ranges(self._bin_offsets[:-1], self._bin_offsets[-1])
 
         self.offsets: Integers = np.zeros(size + 1, np.int64)
@@ -76,11 +79,13 @@ class Grouping:
         return self.ordered(np.arange(len(self._bins), dtype=np.int32))
 
     def _dealt(self, values: NDArray[Item]) -> NDArray[Item]:
-        source, dealt, cursors = as_bits(values), np.empty(self._bin_offsets[-1], values.dtype), self._cursors
+        source, size = as_bits(values), self._bin_offsets[-1]
+        dealt = np.empty(size + _NEXT_LINES * (len(self._parts) + 1), values.dtype)
         run_in_parts(
-            lambda n: _deal(source, self._bins, *self._parts[n], cursors[n].copy(), dealt), range(len(cursors))
+            lambda n: _deal(source, self._bins, *self._parts[n], self._cursors[n].copy(), dealt),
+            range(len(self._parts)),
         )
-        return dealt
+        return dealt[:size]
 
 
 @kernel
@@ -95,11 +100,10 @@ def _choose_bins(codes: Places, shift: int, start: int, stop: int, bins: Bins, c
 def _deal(values: NDArray[Item], bins: Bins, start: int, stop: int, cursors: Integers, dealt: NDArray[Item]) -> None:
     for i in between(start, stop):
         own = bins[i]
-        if own != _NO_BIN:
-            place = cursors[own]
-            cursors[own] = place + 1
-            dealt[np.uint64(place)] = values[i]
-            prefetch(dealt, place + _NEXT_LINES)
+        place = cursors[own]
+        cursors[own] = place + (own != _NO_BIN)
+        dealt[np.uint64(place)] = values[i]
+        prefetch(dealt, place + _NEXT_LINES)
 
 
 @kernel
