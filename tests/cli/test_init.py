@@ -30,10 +30,20 @@ def test_a_drafted_log_runs_through_every_command(files, draft, succeed):
     content, _ = draft(files / "orders.csv")
     assert (content["log"], content["every"], content["tables"]["orders"]["key"]) == ("orders", "month", "customer")
     succeed("compute", "plainfeat.toml", "--at", "2024-06-15", "-o", "june.parquet")
-    assert pl.read_parquet("june.parquet")["at"].dt.date().unique().to_list() == [date(2024, 6, 15)]
+    assert pl.read_parquet("june.parquet")["at"].unique().to_list() == [date(2024, 6, 15)]
     succeed("discover", "plainfeat.toml", "--max-features", 1)
     succeed("predict", "out/model.json", "plainfeat.toml", "--at", "2024-10-01", "-o", "scores.csv")
     assert pf.load("out/model.json").task == "binary"
+
+
+def test_a_named_entity_makes_a_log_even_of_one_record_each(draft):
+    pl.DataFrame({"customer": range(90), "day": DAYS}).write_csv("signups.csv")
+    content, _ = draft("signups.csv", "--entity", "customer")
+    assert content["tables"]["signups"]["type"] == "events"
+
+
+def test_a_target_that_looks_ahead_needs_a_log(files, refusal):
+    assert "none of the files reads as one" in refusal("init", files / "loans.csv", "--target", 'next("1mo").count()')
 
 
 def test_a_flat_table_is_the_rows_and_no_example_reads_the_target(files, draft):

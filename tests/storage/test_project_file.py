@@ -110,6 +110,14 @@ def test_paths_start_from_the_files_folder(load, tmp_path):
     assert (project.rows, project.tables["calls"]) == (tmp_path / "data" / "rows.csv", tmp_path / "calls.csv")
 
 
+def test_options_from_python_replace_the_files_and_are_checked_alike(load):
+    project = load(EVERYTHING)
+    options = project.with_options(include="basket", entity=None).options
+    assert (options.include, options.entity, options.test) == (["basket"], ["customer"], date(2024, 6, 1))
+    with pytest.raises(pf.PlainfeatError, match='Did you mean "seed"'):
+        project.with_options(sed=1)
+
+
 def test_every_argument_of_the_python_calls_has_a_key():
     assert set(inspect.signature(pf.discover).parameters) - set(Layout.model_fields) == {"schema", "progress"}
     assert set(inspect.signature(pf.Events).parameters) - set(TableSection.model_fields) == {"name"}

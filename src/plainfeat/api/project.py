@@ -15,7 +15,7 @@ from plainfeat.engine.snapshots import AT, Moment
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.search.steering import Progress
 from plainfeat.storage.project_file import ProjectContents, read_project
-from plainfeat.storage.project_layout import Options
+from plainfeat.storage.project_layout import Options, validated
 from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
@@ -38,11 +38,9 @@ class Project(ProjectContents):
         return [*([] if isinstance(self.rows, History) else [self.rows]), *self.tables.values()]
 
     def with_options(self, **options: Any) -> Self:
-        """The project with these options in place of its own. None changes nothing."""
-        for name in options.keys() - Options.model_fields.keys():
-            raise PlainfeatError(f'There is no option "{name}". {did_you_mean(name, Options.model_fields)}')
+        """The project with these options, as the file would give them, in place of its own. None changes nothing."""
         given = {name: value for name, value in options.items() if value is not None}
-        return replace(self, options=self.options.model_copy(update=given))
+        return replace(self, options=validated(Options, vars(self.options) | given))
 
     def rows_at(self, at: Moment | None = None) -> Any:
         """The file of rows, or the log's snapshots: all of them, or those of one time."""

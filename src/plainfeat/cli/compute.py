@@ -10,7 +10,7 @@ import typer
 import plainfeat as pf
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.cli.flags import AtFlag, FileFlag, TableFlags, is_project, named_files
-from plainfeat.cli.inputs import Inputs
+from plainfeat.cli.inputs import Inputs, open_rows
 from plainfeat.cli.outputs import TableFile, beside_rows
 from plainfeat.cli.terminal import progress_bar
 from plainfeat.definitions.nodes import Col
@@ -41,7 +41,7 @@ def compute(
                 raise PlainfeatError("With a project file, DATA is the rows and --at makes them. Give only one.")
             project = replace(project, tables={**project.tables, **named_files(table)})
             file = TableFile.checked(output, [source, *project.files, *([data] if data else [])])
-            features, rows = project.feature_set, Table.open(data or project.rows_at(at), "rows")
+            features, rows = project.feature_set, open_rows(data or project.rows_at(at), {})
             values = features.compute(rows, project.tables)
         elif data is None:
             raise PlainfeatError("compute takes a project file that ends in .toml, or a model.json and then the rows.")

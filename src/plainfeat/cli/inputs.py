@@ -4,12 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
+
 import plainfeat as pf
 from plainfeat.api.feature_set import ROWS
 from plainfeat.cli.flags import is_project
 from plainfeat.definitions.sources import History
+from plainfeat.engine.clock import zone_of
+from plainfeat.engine.snapshots import AT
 from plainfeat.errors import PlainfeatError
+from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
+from plainfeat.tables.times import is_all_midnight
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,14 @@ class Inputs:
         readings = self.model.features.readings
         tables = {name: Table.open(file, name, frozen=readings.get(name, {})) for name, file in self.tables.items()}
         rows = self.model.eligible(tables, self.at) if self.rows is None else self.rows
-        return Table.open(rows, "rows", frozen=readings.get(ROWS, {})), tables
+        return open_rows(rows, readings.get(ROWS, {})), tables
+
+
+def open_rows(rows: Path | pl.DataFrame, frozen: Mapping[str, Reading]) -> Table:
+    """Rows made from a log are a frame. Their times are written as dates where that loses nothing."""
+    if isinstance(rows, pl.DataFrame) and zone_of(rows[AT]) is None and is_all_midnight(rows[AT]):
+        rows = rows.with_columns(rows[AT].dt.date())
+    return Table.open(rows, "rows", frozen=frozen)
 
 
 def _no_time_error(data: Path, more: str = "") -> PlainfeatError:

@@ -45,7 +45,7 @@ def read_project(path: str | os.PathLike[str]) -> ProjectContents:
     file = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
     content = _parsed(file)
     try:
-        return _contents(validated(content), file.parent)
+        return _contents(validated(Layout, content), file.parent)
     except PlainfeatError as error:
         raise PlainfeatError(f"{file.name}: {error}") from None
 

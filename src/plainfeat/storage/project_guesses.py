@@ -73,6 +73,10 @@ def guess_project(surveys: Sequence[Survey], hints: Hints) -> Guess:
     timing = {survey.name: settled.get(survey.name) or next(iter(survey.times()), None) for survey in joined}
     rows = _one_day_after(lead, entity, str(time)) if is_log else lead.table
     specs = _joined(rows, AT if is_log else time, entity, joined, timing, hints)
+    if is_log:
+        # Even with one record for each key, which would otherwise pass for a lookup.
+        links = specs[lead.name].links if lead.name in specs else ()
+        specs[lead.name] = TableSpec("events", lead.name, entity, entity, time=time, links=links)
     tables: dict[str, TableSpec] = {}
     for survey in joined:
         if survey.name in specs:
@@ -102,6 +106,11 @@ def _lead(surveys: Sequence[Survey], hints: Hints) -> tuple[Survey, bool, list[C
                 "already, draft again with its target column as --target."
             )
             return survey, True, [] if hints.target else [Choice(None, doubt)]
+    if hints.target is not None and "next(" in hints.target:
+        raise PlainfeatError(
+            "The target looks ahead in a log, but none of the files reads as one. Name a log's columns with --entity "
+            "and --time."
+        )
     doubt = f"Are the rows in {surveys[0].table.label}? If not, draft again with their file first."
     return surveys[0], False, [Choice(None, doubt)] if len(surveys) > 1 else []
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, WrapValidator, model_validator
 
@@ -52,7 +52,7 @@ class _Section(BaseModel):
     def _has_only_known_keys(cls, given: object) -> object:
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
-                if key in Layout.model_fields:
+                if key in Layout.model_fields and not issubclass(cls, Options):
                     raise PlainfeatError(f'"{key}" {_MISPLACED}')
                 raise PlainfeatError(f'there is no key "{key}". {did_you_mean(key, cls.model_fields)}')
         return given
@@ -60,6 +60,9 @@ class _Section(BaseModel):
     def stated(self, *keys: str) -> dict[str, Any]:
         """Those of these keys that the file gives, so that the Python call's defaults hold for the rest."""
         return {key: value for key in keys if (value := getattr(self, key)) is not None}
+
+
+Section = TypeVar("Section", bound=_Section)
 
 
 class ColumnSection(_Section):
@@ -183,9 +186,9 @@ class Layout(Options):
         return self
 
 
-def validated(content: Mapping[str, object]) -> Layout:
+def validated(section: type[Section], content: Mapping[str, object]) -> Section:
     try:
-        return Layout.model_validate(content)
+        return section.model_validate(content)
     except ValidationError as errors:
         error = errors.errors()[0]
     keys = [str(key) for key in error["loc"]]
