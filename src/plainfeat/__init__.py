@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.snapshots import snapshots
+from plainfeat.definitions.across import average, highest, lowest
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.expressions import Feature, col, constant, when
 from plainfeat.definitions.feature import timestamp
-from plainfeat.definitions.geometry import line
+from plainfeat.definitions.geometry import great_circle, line
 from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.sources import Events, Lookup, Versions
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
@@ -17,15 +18,18 @@ if TYPE_CHECKING:
     from plainfeat.api.comparison import compare, group
     from plainfeat.api.discovery import discover, fit
     from plainfeat.api.model import Model, load
+    from plainfeat.api.project import Project, load_project
 
 # Loaded on first use, since the search brings Numba with it.
 _MODULE_OF = {
     "Model": "model",
+    "Project": "project",
     "compare": "comparison",
     "discover": "discovery",
     "fit": "discovery",
     "group": "comparison",
     "load": "model",
+    "load_project": "project",
 }
 
 __all__ = [
@@ -37,15 +41,21 @@ __all__ = [
     "Model",
     "PlainfeatError",
     "PlainfeatWarning",
+    "Project",
     "Versions",
+    "average",
     "col",
     "compare",
     "constant",
     "discover",
     "fit",
+    "great_circle",
     "group",
+    "highest",
     "line",
     "load",
+    "load_project",
+    "lowest",
     "read_feature",
     "snapshots",
     "timestamp",

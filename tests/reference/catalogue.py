@@ -19,6 +19,7 @@ OPERANDS = {
     "time": (col("due"), col("ended")),
 }
 CONSTANTS = {"edges": [-1, 0, 2.5], "values": [1, 2.5], "prefix": "a", "text": ".", "unit": "hours"}
+CONSTANTS |= {"word": "A", "table": {"0": 7, "1": -1, "2.5": 0.5, "a": 3}}
 # Shortest first: `sample` draws from the longer ones, which hold enough records to tell aggregates apart.
 WINDOWS = {
     "last": ("21600s", "90m", "36h", "1d", "10d", "2w", "1mo", "1y"),
@@ -76,6 +77,8 @@ def operation(name: str, operands=OPERANDS) -> pf.Feature:
     supply = cycle(operands[rule.takes])
     if name == "when":
         return pf.when(operands["condition"][0], next(supply), next(supply))
+    if rule.free:
+        return getattr(pf, name)(*(next(supply) for _ in range(3)), 1.5)
     a, b = operands["number"]
     line, other = pf.line((a, 0), (b, a)), pf.line((1, b), (b, b * a))
     lines = {

@@ -1,7 +1,9 @@
 """Each row formula, on one row's values."""
 
+import json
 import math
 import operator
+import re
 from collections.abc import Callable
 from datetime import date, datetime
 
@@ -56,7 +58,46 @@ def _angle_between(*coordinates: float) -> float | None:
     return None if None in (first, second) else min(abs(first - second), math.pi - abs(first - second))
 
 
-SEE_MISSING = {"and", "or", "is_null", "is_not_null", "fill_null", "when"}
+def _label(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(int(value)) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else str(value)
+
+
+def _across(function: Callable[[list[float]], float]) -> Callable[..., object]:
+    return lambda *values: function([float(value) for value in values if value is not None])
+
+
+def _look_up(key: object, table: str, otherwise: float | None) -> float | None:
+    found = None if key is None else json.loads(table).get(_label(key), otherwise)
+    return None if found is None else float(found)
+
+
+def _mentions(text: str, word: str) -> bool:
+    return re.search(rf"(?<![^\W_]){re.escape(word.lower())}(?![^\W_])", text.lower()) is not None
+
+
+def _great_circle(lat1: float, lon1: float, lat2: float, lon2: float) -> float:
+    def point(lat: float, lon: float) -> tuple[float, float, float]:
+        lat, lon = math.radians(lat), math.radians(lon)
+        return math.cos(lat) * math.cos(lon), math.cos(lat) * math.sin(lon), math.sin(lat)
+
+    return 2 * 6371.0088 * math.asin(min(math.dist(point(lat1, lon1), point(lat2, lon2)) / 2, 1))
+
+
+SEE_MISSING = {
+    "highest",
+    "lowest",
+    "average",
+    "look_up",
+    "for_each",
+    "and",
+    "or",
+    "is_null",
+    "is_not_null",
+    "fill_null",
+    "when",
+}
 OPERATIONS: dict[str, Callable[..., object]] = {
     "add": _on_floats(operator.add),
     "sub": lambda a, b: _time_since(a, b, "days") if isinstance(a, date) else float(a) - float(b),
@@ -73,6 +114,16 @@ OPERATIONS: dict[str, Callable[..., object]] = {
     "at_least": _on_floats(max),
     "at_most": _on_floats(min),
     "bands": _band,
+    "floor": lambda value: math.floor(value) if abs(value) < 2**63 else None,
+    "highest": _across(max),
+    "lowest": _across(min),
+    "average": _across(lambda values: math.fsum(values) / len(values)),
+    "great_circle": _great_circle,
+    "together_with": lambda a, b: f"{_label(a)} & {_label(b)}",
+    "for_each": lambda value, group: {"value": None if value is None else float(value), "group": group},
+    "look_up": _look_up,
+    "mentions": _mentions,
+    "week": lambda time: time.isocalendar().week,
     "sin": math.sin,
     "cos": math.cos,
     "tan": math.tan,

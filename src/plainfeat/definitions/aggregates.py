@@ -160,19 +160,17 @@ class Windowed:
         """The least-squares slope against time."""
         return self._summary("slope", x, Duration.parse(per, "per"))
 
-    @aggregate("number of {records}, each counting half as much every {setting}", UnitRule.RECORDS, empty=0)
+    @aggregate("recency-weighted number of {records} (half-life {length})", UnitRule.RECORDS, empty=0)
     def decayed_count(self, half_life: str) -> Feature:
         """Each record weighs 0.5 ** (age / half_life), with its age taken at the prediction time."""
         return self._summary("decayed_count", None, Duration.parse(half_life, "half_life"))
 
-    @aggregate(
-        "total {x} of {records}, each counting half as much every {setting}", UnitRule.SAME, takes="number", empty=0
-    )
+    @aggregate("recency-weighted total {x} of {records} (half-life {length})", UnitRule.SAME, takes="number", empty=0)
     def decayed_sum(self, x: Formula, half_life: str) -> Feature:
         return self._summary("decayed_sum", x, Duration.parse(half_life, "half_life"))
 
     @aggregate(
-        "average {x} of {records}, each counting half as much every {setting}",
+        "recency-weighted average {x} of {records} (half-life {length})",
         UnitRule.SAME,
         takes="number",
         missing=_NO_VALUE,

@@ -141,7 +141,10 @@ class Printer:
             line, *other = (f"pf.line({start}, {end})" for start, end in zip(points[::2], points[1::2], strict=True))
             return _call(f"{line}.{_LINE_METHODS[node.operation]}", *other)
         if rule.free:
-            return _call(f"pf.{rule.name}", self.node(first), *map(self._argument, rest))
+            written = self._argument if node.operation == "when" else self._formula_argument
+            return _call(f"pf.{rule.name}", self.node(first), *map(written, rest))
+        if node.operation == "look_up" and isinstance(table := rest[0], Lit):
+            return _call(f"{self._receiver(first)}.look_up", str(table.value), self._argument(rest[1]))
         if node.operation == "time_since":
             return _call(
                 f"{self._receiver(first)}.time_since", self._formula_argument(rest[0]), self._argument(rest[1])

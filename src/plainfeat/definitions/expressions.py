@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -107,6 +108,11 @@ class Feature(Definition):
     @operation("square root of {0}", UnitRule.ROOT, missing="{0} is below 0")
     def sqrt(self) -> Feature:
         return Feature._of("sqrt", self)
+
+    @operation("{0}, rounded down", UnitRule.SAME, binding=Binding.SUM)
+    def floor(self) -> Feature:
+        """A whole number."""
+        return Feature._of("floor", self)
 
     def clip(self, lower: object = None, upper: object = None) -> Feature:
         """The value held within bounds. Either can be left out."""
@@ -243,6 +249,35 @@ class Feature(Definition):
     def contains(self, text: str) -> Feature:
         return Feature._of("contains", self, text)
 
+    @operation("{0} mentions {1}", UnitRule.NONE, takes="text", binding=Binding.COMPARISON)
+    def mentions(self, word: str) -> Feature:
+        """Whether the text holds this whole word or phrase, in any letter case."""
+        if not isinstance(word, str) or not word.strip():
+            raise PlainfeatError(f"mentions takes a word; got {word!r}.")
+        return Feature._of("mentions", self, word)
+
+    # Labels. As text, a whole number has no decimals, and yes and no are "true" and "false".
+
+    @operation("{0} and {1} together", UnitRule.NONE, takes="value")
+    def together_with(self, other: object) -> Feature:
+        """One label for each pair, such as "lemon & large". A model gives each pair its own effect."""
+        return Feature._of("together_with", self, other)
+
+    @operation("{0}, separately for each {1}", UnitRule.FIRST, takes="value", keeps_missing=False)
+    def for_each(self, group: object) -> Feature:
+        """A struct of this `value` and its `group`. A model gives each group its own line or curve."""
+        return Feature._of("for_each", self, group)
+
+    @operation("listed value for {0}, else {2}", UnitRule.NONE, takes="value", binding=Binding.CHOICE)
+    def look_up(self, table: Mapping[str, float], otherwise: object = None) -> Feature:
+        """The number that `table` has for this label as text, and `otherwise` for a label that it lacks."""
+        entries = {key: as_scalar(value) for key, value in table.items()} if isinstance(table, Mapping) else {0: None}
+        if not all(isinstance(key, str) and isinstance(value, int | float) for key, value in entries.items()):
+            raise PlainfeatError('look_up takes a mapping from text to numbers, such as {"small": 1, "large": 3}.')
+        # As one constant, so that a table of thousands of entries is as quick to hash and compare as any other.
+        written = json.dumps({key: value + 0.0 for key, value in entries.items()}, ensure_ascii=False, sort_keys=True)  # type: ignore[operator]
+        return Feature._of("look_up", self, written, otherwise)
+
     # Times, on the wall clock of the column's own zone
 
     @operation("day of the week of {0}", UnitRule.NONE, takes="time")
@@ -261,6 +296,11 @@ class Feature(Definition):
     @operation("day of the year of {0}", UnitRule.NONE, takes="time")
     def day_of_year(self) -> Feature:
         return Feature._of("day_of_year", self)
+
+    @operation("week of the year of {0}", UnitRule.NONE, takes="time")
+    def week(self) -> Feature:
+        """The ISO week, 1 to 53."""
+        return Feature._of("week", self)
 
     @operation("month of {0}", UnitRule.NONE, takes="time")
     def month(self) -> Feature:

@@ -1,4 +1,4 @@
-"""Line segments in a plane. A line has no arrow, so swapping its ends changes nothing."""
+"""Distances on the Earth, and line segments in a plane. A line has no arrow, so swapping its ends changes nothing."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ from plainfeat.definitions.expressions import Feature, as_formula
 from plainfeat.definitions.rules import UnitRule, operation
 from plainfeat.errors import PlainfeatError
 
+EARTH_RADIUS_KM = 6371.0088
 _FIRST, _SECOND = "the line from ({0}, {1}) to ({2}, {3})", "the line from ({4}, {5}) to ({6}, {7})"
 
 
@@ -30,6 +31,12 @@ class Line:
         if not isinstance(other, Line):
             raise PlainfeatError(f"angle_to takes another pf.line(...); got {type(other).__name__}.")
         return Feature._of("angle_between", *self.coordinates, *other.coordinates)
+
+
+@operation("great-circle distance from ({0}, {1}) to ({2}, {3})", "km", free=True)
+def great_circle(lat1: object, lon1: object, lat2: object, lon2: object) -> Feature:
+    """Between two places given in degrees, on a sphere of the Earth's mean radius."""
+    return Feature._of("great_circle", *(as_formula(p) if isinstance(p, str) else p for p in (lat1, lon1, lat2, lon2)))
 
 
 def line(start: tuple[object, object], end: tuple[object, object]) -> Line:

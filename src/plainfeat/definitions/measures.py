@@ -71,6 +71,8 @@ def _call_unit(node: Call, scope: Scope) -> Unit | None:
             return Unit.named("days")
         case UnitRule.SAME, _:
             return _shared_unit(node, units, scope)
+        case UnitRule.FIRST, _:
+            return units[0]
         case UnitRule.COMPARED, _:
             _shared_unit(node, units, scope)
         case UnitRule.PRODUCT, [Unit() as left, Unit() as right]:

@@ -7,20 +7,36 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from plainfeat.definitions.across import average, highest, lowest
 from plainfeat.definitions.aggregates import Windowed
 from plainfeat.definitions.code import literal
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.expressions import Feature, col, constant, when
 from plainfeat.definitions.feature import timestamp
-from plainfeat.definitions.geometry import Line, line
+from plainfeat.definitions.geometry import Line, great_circle, line
 from plainfeat.definitions.nodes import TableSpec
 from plainfeat.definitions.sources import Declaration, Events, History, Lookup, Versions, declaration_of
 from plainfeat.errors import PlainfeatError, did_you_mean
 
-LONGEST_TEXT = 200_000
+LONGEST_TEXT = 500_000
 
 _BUILDERS: dict[str, Callable[..., object]] = {
-    builder.__name__: builder for builder in (col, constant, when, line, timestamp, Events, Versions, Lookup, Column)
+    builder.__name__: builder
+    for builder in (
+        col,
+        constant,
+        when,
+        highest,
+        lowest,
+        average,
+        line,
+        great_circle,
+        timestamp,
+        Events,
+        Versions,
+        Lookup,
+        Column,
+    )
 }
 _OPERATORS: dict[type[ast.AST], Callable[..., object]] = {
     ast.Add: operator.add,

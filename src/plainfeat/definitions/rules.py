@@ -1,6 +1,6 @@
 """The form in which operations and aggregates declare their sentence, unit and missing-value rule.
 
-Each declaration decorates the builder method of the same name, in `expressions`, `geometry` or `aggregates`.
+Each declaration decorates the builder method of the same name, in `expressions`, `across`, `geometry` or `aggregates`.
 """
 
 import inspect
@@ -32,6 +32,7 @@ class UnitRule(Enum):
     NONE = auto()
     PLAIN = auto()  # a pure number, such as a share
     SAME = auto()  # that of the inputs, which must agree
+    FIRST = auto()  # that of the first input
     COMPARED = auto()  # none, but the inputs must agree
     PRODUCT = auto()
     QUOTIENT = auto()
@@ -70,7 +71,8 @@ class AggregateRule:
     """A summary of the records in a window.
 
     sentence: `{x}` is the argument, `{xs}` its plural, `{records}` and `{record}` the records with their
-        window and filter, `{setting}` the setting. `bare_sentence` is for a call that leaves out `x`.
+        window and filter, `{setting}` the setting, and `{length}` one that is a length of time, with its number even if 1.
+        `bare_sentence` is for a call that leaves out `x`.
     empty: the value for a window with nothing to summarise.
     missing: when the value is missing, beside an unobserved window.
     """

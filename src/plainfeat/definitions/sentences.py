@@ -145,6 +145,11 @@ def _argument_phrases(node: Call, scope: Scope) -> list[str]:
 
 def _call_phrase(node: Call, scope: Scope) -> str:
     words = _argument_phrases(node, scope)
+    match node:
+        case Call("pow", (_, Lit(2 | 3 as power))):
+            return f"{words[0]} {'squared' if power == 2 else 'cubed'}"
+        case Call("per", (_, Col())):
+            words[1] = singular(words[1].removeprefix("total ").removeprefix("number of "))
     rest = listed(words[1:], "or" if node.operation == "is_in" else "and")
     return OPERATIONS[node.operation].sentence.format(*words, all=listed(words), rest=rest)
 
@@ -186,7 +191,7 @@ def _aggregate_words(node: Aggregate) -> dict[str, str]:
         is_arithmetic = AGGREGATES[node.function].takes == "number" and _binding(argument) <= Binding.SUM
         words |= {"x": f"({x})" if is_arithmetic else x, "xs": plural_phrase(argument, node.table)}
     if isinstance(setting, Duration):
-        return words | {"setting": setting.words()}
+        return words | {"setting": setting.words(), "length": setting.counted()}
     return words | {"setting": f"{setting * 100:g}%" if isinstance(setting, float) else str(setting)}
 
 
@@ -205,6 +210,8 @@ def _aggregate_phrase(node: Aggregate) -> str:
         return rule.sentence.replace(" of {records}", f" {window_phrase(node.window)}").format(**words)
     if node.where is not None and rule.takes == "condition":
         return rule.sentence.replace(" where {x}", ", for which {x}").format(**words)
+    if node.function.startswith("decayed_"):
+        words["records"] = words["records"].replace(f" {window_phrase(AllHistory())}", "", 1)
     return (rule.bare_sentence if node.argument is None and rule.bare_sentence else rule.sentence).format(**words)
 
 

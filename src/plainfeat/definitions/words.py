@@ -58,6 +58,9 @@ def singular(noun: str) -> str:
     >>> singular("salaries"), singular("purchases"), singular("matches"), singular("people")
     ('salary', 'purchase', 'match', 'person')
     """
+    if " with " in noun:
+        head, _, rest = noun.partition(" with ")
+        return f"{singular(head)} with {rest}"
     start, space, last = noun.rpartition(" ")
     for one, many in _IRREGULAR_PLURALS.items():
         if last == many:

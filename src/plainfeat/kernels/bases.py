@@ -7,7 +7,7 @@ slot and the next. Results have one spare slot at the end, so that "the next" al
 import numpy as np
 from numpy.typing import NDArray
 
-from plainfeat.kernels.compiling import kernel
+from plainfeat.kernels.compiling import kernel, step
 
 Floats = NDArray[np.float64]
 Slots = NDArray[np.int32]
@@ -56,25 +56,31 @@ def candidate_products(
     cross: Floats,
     own: Floats,
 ) -> None:
-    """For one binned candidate, and each run of rows between `starts`: its products with itself and the model.
+    """For each binned candidate, and each run of rows between `starts`: its products with the model and itself.
 
     `weighted` holds the model's columns times the rows' weights. Its first column is the weight itself.
     """
     width = weighted.shape[1]
+    # All candidates take their turn at a few rows while those are in the processor's cache.
+    stride = max(16, 16_000 // width)
     for segment in range(len(starts) - 1):
-        for row in range(starts[segment], starts[segment + 1]):
-            slot, fraction = np.uint32(slot_of_code[codes[row]]), fraction_of_code[codes[row]]
-            source, low, high = weighted[row], cross[segment, slot], cross[segment, slot + 1]
-            if fraction == 0:
-                for column in range(width):
-                    low[column] += source[column]
-            else:
-                for column in range(width):
-                    part = fraction * source[column]
-                    low[column] += source[column] - part
-                    high[column] += part
-            weight = source[0]
-            own[segment, slot, slot] += weight * (1 - fraction) ** 2
-            own[segment, slot, slot + 1] += weight * (1 - fraction) * fraction
-            own[segment, slot + 1, slot] += weight * (1 - fraction) * fraction
-            own[segment, slot + 1, slot + 1] += weight * fraction**2
+        for first in range(starts[segment], starts[segment + 1], stride):
+            for candidate in range(len(codes)):
+                sums, squares = cross[candidate, segment], own[candidate, segment]
+                for row in range(first, min(first + stride, starts[segment + 1])):
+                    code = codes[candidate, row]
+                    slot, fraction = np.uint64(slot_of_code[candidate, code]), fraction_of_code[candidate, code]
+                    after, weight = slot + np.uint64(1), weighted[row, 0]
+                    _add_share(sums, slot, 1 - fraction, weighted, row)
+                    squares[slot, slot] += weight * (1 - fraction) ** 2
+                    if fraction != 0:
+                        _add_share(sums, after, fraction, weighted, row)
+                        squares[slot, after] += weight * (1 - fraction) * fraction
+                        squares[after, slot] += weight * (1 - fraction) * fraction
+                        squares[after, after] += weight * fraction**2
+
+
+@step
+def _add_share(sums: Floats, slot: np.uint64, share: float, weighted: Floats, row: int) -> None:
+    for column in range(weighted.shape[1]):
+        sums[slot, column] += share * weighted[np.uint64(row), column]

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from plainfeat.kernels.compiling import kernel, step
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Codes = NDArray[np.uint8]
 
 CODES = 256
@@ -51,26 +52,23 @@ def bin_numbers(values: Floats, ordered: Floats, cuts: Floats, codes: Codes, mea
 
 
 @kernel
-def screen(
-    codes: Codes, means: Floats, is_category: NDArray[np.bool_], rows: Floats, noise: float, gains: Floats
-) -> None:
-    """Add to `gains` the fall in loss from fitting each candidate alone to the model's errors.
+def screen(codes: Codes, means: Floats, is_category: NDArray[np.bool_], rows: Singles, gains: Floats) -> None:
+    """Add to `gains` the fall in loss, in units of noise, from fitting each candidate alone to the model's errors.
 
-    `rows` has, for each row: its weight, its weighted error, and its weighted score, centred and of unit length.
+    `rows` has, for each row: its weight (1 on average), its weighted error in units of noise, and its weighted score, centred and of unit length.
     The last lets a candidate that mostly repeats the model be judged on the part that doesn't.
     """
-    sums, positions = np.empty((CODES, 3)), np.empty(CODES)
-    groups = np.empty((_GROUPS + 1, 2))
+    pair, positions = np.empty((2, CODES, 4), np.float32), np.empty(CODES)
+    groups = np.empty((_GROUPS + 1, 2), np.float32)
     for candidate in range(len(codes)):
-        sums[:] = 0
-        for row in range(codes.shape[1]):
-            code = codes[candidate, row]
-            sums[code, 0] += rows[row, 0]
-            sums[code, 1] += rows[row, 1]
-            sums[code, 2] += rows[row, 2]
+        # Two candidates share each reading of the rows.
+        if candidate % 2 == 0:
+            pair[:] = 0
+            _tally(codes[candidate], codes[min(candidate + 1, len(codes) - 1)], rows, pair)
+        sums = pair[candidate % 2]
         total, present = sums[:, 0].sum(), sums[:MISSING, 0].sum()
         if is_category[candidate]:
-            gains[candidate] += _steps_gain(sums, 20 * total / codes.shape[1], noise)
+            gains[candidate] += _steps_gain(sums, 20 * total / codes.shape[1])
             continue
         groups[:] = 0
         below = 0.0
@@ -82,22 +80,35 @@ def screen(
             groups[group, 1] += sums[code, 1]
         groups[_GROUPS, 0], groups[_GROUPS, 1] = sums[MISSING, 0], sums[MISSING, 1]
         line = max(_line_gain(sums, positions), _line_gain(sums, means[candidate]))
-        if 0 < present < total * (1 - 1e-9):
-            line += sums[MISSING, 1] ** 2 * total / (sums[MISSING, 0] * present) - noise
-        gains[candidate] += max(line - noise, _steps_gain(groups, 1e-9 * total, noise))
+        if 0 < present < total * (1 - 1e-4):
+            line += sums[MISSING, 1] ** 2 * total / (sums[MISSING, 0] * present) - 1
+        gains[candidate] += max(line - 1, _steps_gain(groups, 1e-9 * total))
 
 
 @step
-def _steps_gain(sums: Floats, shrinkage: float, noise: float) -> float:
+def _tally(first: Codes, second: Codes, rows: Singles, pair: Singles) -> None:
+    for row in range(len(first)):
+        weight, pull, score = rows[row, 0], rows[row, 1], rows[row, 2]
+        one, other = first[row], second[row]
+        pair[0, one, 0] += weight
+        pair[0, one, 1] += pull
+        pair[0, one, 2] += score
+        pair[1, other, 0] += weight
+        pair[1, other, 1] += pull
+        pair[1, other, 2] += score
+
+
+@step
+def _steps_gain(sums: Singles, shrinkage: float) -> float:
     gain = 0.0
     for group in range(len(sums)):
         if sums[group, 0] > 0:
-            gain += (sums[group, 1] ** 2 - noise * sums[group, 0]) / (sums[group, 0] + shrinkage)
+            gain += (float(sums[group, 1]) ** 2 - sums[group, 0]) / (sums[group, 0] + shrinkage)
     return gain
 
 
 @step
-def _line_gain(sums: Floats, positions: Floats) -> float:
+def _line_gain(sums: Singles, positions: Floats) -> float:
     weight, centre = 1e-300, 0.0
     for code in range(MISSING):
         weight += sums[code, 0]

@@ -9,6 +9,7 @@ import polars as pl
 
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.bases import Basis, Floats, effects_at
+from plainfeat.models.histogram import Histogram
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
 
@@ -33,6 +34,7 @@ class Term:
     effects: SlotTable
     errors: SlotTable
     shares: tuple[float, ...]
+    histogram: Histogram | None = None
 
     def __post_init__(self) -> None:
         if not len(self.effects) == len(self.errors) == len(self.shares) == self.basis.size:

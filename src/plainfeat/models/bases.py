@@ -18,6 +18,9 @@ Level = bool | int | float | str
 
 # No statistic of fewer rows than this is learned, so a model file holds no single row's data.
 FEWEST_ROWS = 10
+# With "other" and "missing", a category's slots fit in a byte.
+MOST_LEVELS = 254
+MOST_CURVES = 12
 
 
 class Places(NamedTuple):
@@ -110,7 +113,9 @@ Basis = Knots | Levels | Curves
 
 
 def as_numbers(values: pl.Series) -> Floats:
-    """The values as floats, with NaN for missing."""
+    """The values as floats, with NaN for missing. A duration is in days."""
+    if values.dtype == pl.Duration:
+        return as_numbers(values.dt.total_microseconds()) / 86_400e6
     return values.cast(pl.Float64).to_numpy()
 
 

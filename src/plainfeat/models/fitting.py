@@ -1,4 +1,4 @@
-"""Fits the additive model to exact feature values, and puts each effect in its simplest form."""
+"""Fits the additive model to exact feature values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,20 +6,34 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from plainfeat.models.additive import AdditiveModel, SlotTable, Term
-from plainfeat.models.bases import FEWEST_ROWS, Basis, Floats, Knots, Places, as_numbers, common_levels, slot_masses
+from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.bases import (
+    MOST_CURVES,
+    MOST_LEVELS,
+    Basis,
+    Curves,
+    Floats,
+    Knots,
+    Places,
+    as_numbers,
+    common_levels,
+    slot_masses,
+)
 from plainfeat.models.design import Design
-from plainfeat.models.knots import knots_for
+from plainfeat.models.finishing import Estimate, finished_term, rounded_row
+from plainfeat.models.knots import knots_for, threshold_in
 from plainfeat.models.newton import Solution, solve
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
 from plainfeat.models.shapes import LEVEL_SHAPES, Shape, shape_matrices
 
-MOST_LEVELS = 254
-# A knot goes if leaving it out moves no effect by more than this many of its standard errors.
-_NEGLIGIBLE_BEND = 0.35
-# Digits kept of each effect: enough for any use, and few enough that the file reads and diffs well.
-_DIGITS = 10
+# Each term's expected size is corrected this many times from its fit, by at most these factors a time.
+RESIZINGS = 2
+RESIZE_LIMITS = (0.6, 3.0)
+# So large that a threshold's jump is in effect free.
+_JUMP_SIZE = 10.0
+# A line goes on past the values seen only in a model that explains this share. In a looser one it is just a trend.
+LAW_LIKE = 0.75
 
 
 @dataclass(frozen=True)
@@ -31,6 +45,7 @@ class TermPlan:
     shape: Shape
     values: pl.Series
     direction: int = 0
+    is_users: bool = False
 
 
 def fit_additive(
@@ -42,83 +57,89 @@ def fit_additive(
     drift: tuple[Places, Floats] | None = None,
 ) -> AdditiveModel:
     """`drift` is a term for the passing of time. Its last slot's effect goes into the baseline."""
-    bases = [_basis_for(plan) for plan in plans]
-    places = [basis.place(plan.values) for plan, basis in zip(plans, bases, strict=True)]
-    masses = [slot_masses(spots, basis.size) for spots, basis in zip(places, bases, strict=True)]
-    matrices = [shape_matrices(basis, mass)[plan.shape] for plan, basis, mass in zip(plans, bases, masses, strict=True)]
-    while True:
+    layouts = [_lay_out(plan, outcomes) for plan in plans]
+    places, matrices = [spots for _, spots, _ in layouts], [matrix for _, _, matrix in layouts]
+
+    def fit(start: Floats | None) -> tuple[Design, Solution]:
         design = Design.of(len(weights), [*zip(places, matrices, strict=True), *([drift] if drift else [])])
-        solution = solve(design, outcomes, weights, scale)
-        effects = design.shape @ solution.coefficients
-        tied = [_tie_wrong_step(plan, matrices[i], effects[design.slots_of(i)]) for i, plan in enumerate(plans)]
-        if all(matrix is None for matrix in tied):
-            break
-        matrices = [old if new is None else new for old, new in zip(matrices, tied, strict=True)]
+        return design, solve(design, outcomes, weights, scale, start, 1e-5 if scale is Scale.CLASSES else 1e-7)
+
+    design, solution = fit(None)
+    for _ in range(RESIZINGS):
+        start = solution.coefficients.copy()
+        for index, factor in enumerate(_size_corrections(design, solution, len(plans))):
+            matrices[index] = matrices[index] * factor
+            start[design.columns_of(index)] /= factor
+        design, solution = fit(start)
+    while scale is not Scale.CLASSES and _tie_wrong_steps(plans, matrices, design, solution):
+        design, solution = fit(None)
+
+    effects, errors = design.shape @ solution.coefficients, _standard_errors(design, solution)
     baseline = effects[0] + (effects[design.slots_of(len(plans))][-1] if drift else 0)
-    errors = _standard_errors(design, solution)
+    is_law_like = weights @ scale.loss(outcomes, solution.scores) < (1 - LAW_LIKE) * scale.baseline_loss(
+        outcomes, weights
+    )
+    precisions = weights[:, None] * scale.curvature(scale.expected(solution.scores)) / solution.dispersion
     terms = []
-    for index, plan in enumerate(plans):
+    for index, (plan, (basis, _, _)) in enumerate(zip(plans, layouts, strict=True)):
+        # A factor that grew without end would make one wild input a wild prediction.
+        extends = plan.shape is Shape.LINE and scale is not Scale.MULTIPLIES and bool(is_law_like or plan.is_users)
         slots = design.slots_of(index)
-        term, anchor = _finished_term(plan, bases[index], effects[slots], errors[slots], scale)
+        information = np.column_stack([slot_masses(places[index], basis.size, each) for each in precisions.T])
+        estimate = Estimate(basis, effects[slots], errors[slots], information)
+        term, anchor = finished_term(plan.feature, plan.fingerprint, plan.values, estimate, extends)
         terms.append(term)
         baseline = baseline + anchor
-    return AdditiveModel(task, scale, _table(baseline[None, :])[0], tuple(terms))
+    return AdditiveModel(task, scale, rounded_row(baseline), tuple(terms))
 
 
-def _basis_for(plan: TermPlan) -> Basis:
-    return common_levels(plan.values, MOST_LEVELS) if plan.shape in LEVEL_SHAPES else knots_for(as_numbers(plan.values))
+def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, Floats]:
+    basis: Basis
+    threshold = None
+    if plan.shape in LEVEL_SHAPES:
+        basis = common_levels(plan.values, MOST_LEVELS)
+    elif plan.values.dtype == pl.Struct:
+        number, group = plan.values.struct.unnest()
+        groups = common_levels(group, MOST_CURVES)
+        basis = Curves(groups, knots_for(as_numbers(number), len(groups.levels)))
+    else:
+        basis = knots_for(as_numbers(plan.values))
+        if threshold := threshold_in(as_numbers(plan.values), outcomes):
+            basis = Knots(tuple(sorted({*(k for k in basis.knots if not threshold[0] < k < threshold[1]), *threshold})))
+    places = basis.place(plan.values)
+    matrix = shape_matrices(basis, slot_masses(places, basis.size))[plan.shape]
+    if threshold and isinstance(basis, Knots):
+        matrix = np.column_stack(
+            [matrix, _JUMP_SIZE * np.append(np.sign(np.array(basis.knots) - np.mean(threshold)), 0)]
+        )
+    return basis, places, matrix
 
 
-def _tie_wrong_step(plan: TermPlan, matrix: Floats, effects: Floats) -> Floats | None:
-    """The shape with the two knots held level between which the effect most goes the wrong way, if it does."""
-    if not plan.direction or plan.shape in LEVEL_SHAPES:
-        return None
-    steps = plan.direction * np.diff(effects[:-1, 0])
-    worst = int(steps.argmin())
-    step = matrix[worst + 1] - matrix[worst]
-    if steps[worst] >= -1e-12 * np.abs(effects).max() or step @ step < 1e-20:
-        return None
-    return matrix - np.outer(matrix @ step, step) / (step @ step)
+def _size_corrections(design: Design, solution: Solution, terms: int) -> list[float]:
+    """By how much each term's coefficients came out larger than expected, among those that the rows could tell."""
+    outputs = range(solution.coefficients.shape[1])
+    told = sum(1 - np.diag(solution.covariance(k)) * solution.ridge / solution.dispersion for k in outputs)
+    sizes = (solution.coefficients**2).sum(axis=1) * solution.ridge / solution.dispersion
+    # Two coefficients' worth of doubt keeps a term of few from being judged on one draw.
+    ratios = [
+        (sizes[columns].sum() + 2) / (told[columns].sum() + 2) for columns in map(design.columns_of, range(terms))
+    ]  # type: ignore[index]
+    return [float(np.clip(np.sqrt(ratio), *RESIZE_LIMITS)) for ratio in ratios]
+
+
+def _tie_wrong_steps(plans: Sequence[TermPlan], matrices: list[Floats], design: Design, solution: Solution) -> bool:
+    """Hold each monotone effect level between the two knots where it most goes the wrong way. True if any did."""
+    effects, changed = design.shape @ solution.coefficients, False
+    for index, plan in enumerate(plans):
+        if plan.direction and plan.shape not in LEVEL_SHAPES and plan.values.dtype != pl.Struct:
+            steps, matrix = plan.direction * np.diff(effects[design.slots_of(index)][:-1, 0]), matrices[index]
+            step = np.diff(matrix, axis=0)[steps.argmin()]
+            if steps.min() < -1e-12 * np.abs(effects).max() and step @ step > 1e-20:
+                matrices[index], changed = matrix - np.outer(matrix @ step, step) / (step @ step), True
+    return changed
 
 
 def _standard_errors(design: Design, solution: Solution) -> Floats:
     outputs = range(solution.coefficients.shape[1])
     variances = [((design.shape @ solution.covariance(k)) * design.shape).sum(axis=1) for k in outputs]
-    return np.sqrt(np.maximum(np.column_stack(variances), 0))
-
-
-def _finished_term(plan: TermPlan, basis: Basis, effects: Floats, errors: Floats, scale: Scale) -> tuple[Term, Floats]:
-    """The term with needless knots gone and its effect 0 at a natural value, and the effect that was there."""
-    anchor = effects[0]
-    if isinstance(basis, Knots):
-        knots = np.asarray(basis.knots)
-        kept = _needed_knots(knots, effects, errors)
-        effects, errors = effects[[*kept, -1]], errors[[*kept, -1]]
-        # A factor that grows without end would make one wild input a wild prediction.
-        basis = Knots(tuple(knots[kept].tolist()), plan.shape is Shape.LINE and scale is not Scale.MULTIPLIES)
-        origin = 0.0 if knots[0] <= 0 <= knots[-1] else knots[len(knots) // 2]
-        anchor = np.array([np.interp(origin, knots[kept], column) for column in effects[:-1].T])
-    masses = slot_masses(basis.place(plan.values), basis.size)
-    shares = np.where(masses >= FEWEST_ROWS, masses / masses.sum(), 0).round(6)
-    term = Term(
-        plan.feature, plan.fingerprint, basis, _table(effects - anchor), _table(errors, 3), tuple(shares.tolist())
-    )
-    return term, anchor
-
-
-def _needed_knots(knots: Floats, effects: Floats, errors: Floats) -> list[int]:
-    kept = list(range(len(knots)))
-    allowed = _NEGLIGIBLE_BEND * np.minimum(errors[:-1], np.median(errors[:-1], axis=0)) + 1e-9 * np.ptp(effects)
-
-    def damage(without: int) -> float:
-        rest = [index for index in kept if index != without]
-        redrawn = np.column_stack([np.interp(knots, knots[rest], column) for column in effects[rest].T])
-        return float((np.abs(redrawn - effects[:-1]) / (allowed + 1e-300)).max())
-
-    while len(kept) > 2 and damage(least := min(kept[1:-1], key=damage)) <= 1:
-        kept.remove(least)
-    return kept
-
-
-def _table(values: Floats, digits: int = _DIGITS) -> SlotTable:
-    return tuple(tuple(float(f"{value:.{digits}g}") + 0.0 for value in row) for row in values)
+    return np.asarray(np.sqrt(np.maximum(np.column_stack(variances), 0)))

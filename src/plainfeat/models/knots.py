@@ -7,6 +7,8 @@ import numpy as np
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Knots
 
 MOST_KNOTS = 13
+# One cut explains three quarters of an even slope, so a true threshold must explain clearly more.
+_THRESHOLD_SHARE = 0.85
 # Each set is used from so many rows on. The tails get knots of their own, since effects often level off there.
 _QUANTILES_BY_ROWS = (
     (3_000, (0.005, 0.03, 0.1, 0.22, 0.36, 0.5, 0.64, 0.78, 0.9, 0.97, 0.995)),
@@ -15,33 +17,52 @@ _QUANTILES_BY_ROWS = (
 )
 
 
-def place_knots(values: Floats, counts: Floats) -> Knots:
-    """Knots for rising distinct values, given the rows that have each. The end knots enclose them all."""
+def place_knots(values: Floats, counts: Floats, curves: int = 1) -> Knots:
+    """Knots for rising distinct values, given the rows that have each. The end knots enclose them all.
+
+    Several curves that share the rows get fewer.
+    """
     if len(values) < 2:
-        centre = _rounded(float(values[0]), abs(float(values[0]))) if len(values) else 0.0
+        centre = rounded(float(values[0]), abs(float(values[0]))) if len(values) else 0.0
         return Knots((centre, centre + max(1.0, abs(centre))))
-    inner = _inner_knots(values, counts)
+    inner = _inner_knots(values, counts, curves)
     low, high = float(values[0]), float(values[-1])
     middle = inner[len(inner) // 2] if inner else (low + high) / 2
     if counts[0] < FEWEST_ROWS:
-        low = _rounded(low, middle - low, outward=-1)
+        low = rounded(low, middle - low, outward=-1)
     if counts[-1] < FEWEST_ROWS:
-        high = _rounded(high, high - middle, outward=1)
+        high = rounded(high, high - middle, outward=1)
     spots = [low, *inner, high]
     gaps = np.diff(spots)
-    rounded = {_rounded(knot, min(gaps[index], gaps[index + 1]) / 2) for index, knot in enumerate(inner)}
-    low, high = _rounded(low, gaps[0] / 100, outward=-1), _rounded(high, gaps[-1] / 100, outward=1)
-    return Knots((low, *sorted(knot for knot in rounded if low < knot < high), high))
+    plain = {rounded(knot, min(gaps[index], gaps[index + 1]) / 2) for index, knot in enumerate(inner)}
+    low, high = rounded(low, gaps[0] / 100, outward=-1), rounded(high, gaps[-1] / 100, outward=1)
+    return Knots((low, *sorted(knot for knot in plain if low < knot < high), high))
 
 
-def knots_for(numbers: Floats) -> Knots:
+def knots_for(numbers: Floats, curves: int = 1) -> Knots:
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-    return place_knots(values, counts.astype(np.float64))
+    return place_knots(values, counts.astype(np.float64), curves)
 
 
-def _inner_knots(values: Floats, counts: Floats) -> list[float]:
+def threshold_in(numbers: Floats, outcomes: Floats) -> tuple[float, float] | None:
+    """Two round numbers close around a value at which the outcome jumps, if that jump is nearly all there is to it."""
+    order = np.argsort(numbers)[: int((~np.isnan(numbers)).sum())]
+    values, centred = numbers[order], outcomes[order] - outcomes[order].mean(axis=0) if len(order) else outcomes[:0]
+    below = np.arange(FEWEST_ROWS, len(order) - FEWEST_ROWS + 1)
+    below = below[values[below] > values[below - 1]]
+    if len(below) < MOST_KNOTS:
+        return None
+    explained = (centred.cumsum(axis=0)[below - 1] ** 2).sum(axis=1) * len(order) / (below * (len(order) - below))
+    if explained.max() <= _THRESHOLD_SHARE * (centred**2).sum():
+        return None
+    low, high = values[below[explained.argmax()] - 1 :][:2]
+    ends = [rounded(float(low + share * (high - low)), float(high - low) / 10) for share in (0.25, 0.75)]
+    return (ends[0], ends[1]) if ends[0] < ends[1] else None
+
+
+def _inner_knots(values: Floats, counts: Floats, curves: int) -> list[float]:
     total = counts.sum()
-    quantiles = next(np.array(spread) for rows, spread in _QUANTILES_BY_ROWS if total >= rows)
+    quantiles = next(np.array(spread) for rows, spread in _QUANTILES_BY_ROWS if total / max(curves, 1) ** 0.5 >= rows)
     up_to = np.cumsum(counts)
     if len(values) <= len(quantiles) + 2:
         chosen = np.flatnonzero(counts >= FEWEST_ROWS)
@@ -53,7 +74,7 @@ def _inner_knots(values: Floats, counts: Floats) -> list[float]:
     return [float(values[index]) for index in chosen[has_rows_around] if 0 < index < len(values) - 1]
 
 
-def _rounded(value: float, leeway: float, outward: int = 0) -> float:
+def rounded(value: float, leeway: float, outward: int = 0) -> float:
     """The value to the coarsest power of ten within `leeway`: to the nearest, or down (-1) or up (1)."""
     if not 1e-300 < leeway < math.inf:
         return value

@@ -52,6 +52,11 @@ class Scale(StrEnum):
             chance += (1 - outcomes[:, 0]) * (1 - expected[:, 0])
         return np.asarray(-2 * np.log(np.maximum(chance, _SMALLEST_CHANCE)))
 
+    def baseline_loss(self, outcomes: Floats, weights: Floats) -> float:
+        """The loss of always predicting the average."""
+        score = self.score_of(weights @ outcomes / weights.sum())
+        return float(weights @ self.loss(outcomes, np.tile(score, (len(weights), 1))))
+
     @property
     def has_free_dispersion(self) -> bool:
         return self in (Scale.ADDS, Scale.MULTIPLIES)

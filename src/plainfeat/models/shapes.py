@@ -9,7 +9,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from plainfeat.models.bases import FEWEST_ROWS, Basis, Floats, Knots
+from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Levels
 
 
 class Shape(StrEnum):
@@ -22,12 +22,13 @@ class Shape(StrEnum):
     LEVELS = "levels"
 
 
-CURVE_SHAPES = (Shape.LINE, Shape.CAPPED, Shape.BENT, Shape.SMOOTH, Shape.FREE)
 LEVEL_SHAPES = (Shape.CLOSE_LEVELS, Shape.LEVELS)
 
 # Expected sizes, in standard deviations of the score per standard deviation of the feature.
 _SLOPE = 1.0
 _MISSING = 0.5
+_DEPARTURE = 0.3
+_LEAST_LEARNABLE = 0.3
 _BENDING = {Shape.SMOOTH: 0.08, Shape.FREE: 0.5}
 _LEVEL_SPREAD = {Shape.CLOSE_LEVELS: 0.12, Shape.LEVELS: 0.7}
 # A positive feature is skewed when its upper tail is this many times longer than its lower one.
@@ -36,14 +37,12 @@ _SKEWED_TAILS = 1.6
 _SKEWED_REACH = 3.0
 
 
-def shapes_of(basis: Basis) -> tuple[Shape, ...]:
-    return CURVE_SHAPES if isinstance(basis, Knots) else LEVEL_SHAPES
-
-
 def shape_matrices(basis: Basis, masses: Floats) -> dict[Shape, Floats]:
     """Each shape's matrix. A slot with too few rows to learn from gets the average effect."""
     learnable = masses >= FEWEST_ROWS
-    if not isinstance(basis, Knots):
+    if isinstance(basis, Curves):
+        return _curves_matrices(basis, masses)
+    if isinstance(basis, Levels):
         free = np.eye(basis.size)[:, learnable]
         centred = (free - masses @ free / max(masses[learnable].sum(), 1)) * learnable[:, None]
         return {shape: spread * centred for shape, spread in _LEVEL_SPREAD.items()}
@@ -58,13 +57,32 @@ def shape_matrices(basis: Basis, masses: Floats) -> dict[Shape, Floats]:
         Shape.BENT: _SLOPE * evened[:, None],
     }
     for shape, bending in _BENDING.items():
-        columns[shape] = np.column_stack([_SLOPE * evened, bending * straight, bending * (bends - weights @ bends)])
+        free = np.column_stack([_SLOPE * evened, bending * straight, bending * (bends - weights @ bends)])
+        columns[shape] = _learnable_part(free, masses[:-1])
     return {shape: _with_missing(matrix, _MISSING * learnable[-1]) for shape, matrix in columns.items()}
 
 
+def _curves_matrices(basis: Curves, masses: Floats) -> dict[Shape, Floats]:
+    """One shared curve, and each group's departure from it. The groups' own levels are another feature's job."""
+    by_group = masses.reshape(basis.groups.size, basis.curve.size)
+    departing = _DEPARTURE * np.eye(basis.groups.size)[:, by_group.sum(axis=1) >= FEWEST_ROWS]
+    shared, matrices = shape_matrices(basis.curve, by_group.sum(axis=0)), {}
+    for shape in (Shape.LINE, Shape.BENT, Shape.SMOOTH, Shape.FREE):
+        present = shared[shape] * (np.arange(basis.curve.size) < basis.curve.size - 1)[:, None]
+        whole = np.hstack([np.tile(shared[shape], (basis.groups.size, 1)), np.kron(departing, present)])
+        matrices[shape] = _learnable_part(whole, masses)
+    return matrices
+
+
+def _learnable_part(matrix: Floats, masses: Floats) -> Floats:
+    """The matrix without the combinations that this many rows could hardly move, since each costs time."""
+    sizes, directions = np.linalg.eigh(matrix.T @ (masses[:, None] * matrix))
+    return np.asarray(matrix @ directions[:, sizes >= min(_LEAST_LEARNABLE, sizes[-1])])
+
+
 def _with_missing(matrix: Floats, size: float) -> Floats:
-    whole = np.zeros((matrix.shape[0] + 1, matrix.shape[1] + 1))
-    whole[:-1, :-1], whole[-1, -1] = matrix, size
+    whole = np.zeros((matrix.shape[0] + 1, matrix.shape[1] + bool(size)))
+    whole[:-1, : matrix.shape[1]], whole[-1, -1] = matrix, size
     return whole
 
 

@@ -1,10 +1,12 @@
 """What any selection starts from: the search's rows in folds, the binned candidates, and the scales to try."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from plainfeat.definitions.nodes import Node
 from plainfeat.errors import check_choice
@@ -14,6 +16,7 @@ from plainfeat.search.approaches import scales_for
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.folds import make_folds
 from plainfeat.search.fresh_rows import FEWEST_DEVELOPMENT_ROWS, search_sample
+from plainfeat.search.learned import Learner
 from plainfeat.search.pace import warm_up_end
 from plainfeat.search.pool import Pool
 from plainfeat.search.problem import Problem
@@ -41,11 +44,16 @@ class Bench:
         covered = warmed_up(problem, development, (candidate.node for candidate in candidates))
         rows, weights = search_sample(problem, covered, seed)
         folds = make_folds(problem, rows, seed)
-        pool = Pool(problem.batch(folds.rows), len(rows))
+        pool = Pool(Learner(problem, folds.rows, seed))
         pool.add(candidates, on_progress)
         weights = weights[np.searchsorted(rows, folds.rows)]
         scales = scales_for(problem, problem.outcomes[rows])
         return cls(pool, [Trial(problem, folds, weights, Approach(scale)) for scale in scales])
+
+
+def small_matrices() -> AbstractContextManager[object]:
+    """One thread for matrix routines: more would spin against the kernels', and change how sums round."""
+    return cast("AbstractContextManager[object]", threadpool_limits(1, user_api="blas"))
 
 
 def warmed_up(problem: Problem, rows: Indices, nodes: Iterable[Node]) -> Indices:

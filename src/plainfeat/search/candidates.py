@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from plainfeat.definitions.columns import LABEL_KINDS
-from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, Trend, walk
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, TableSpec, Trend, walk
 from plainfeat.definitions.scopes import declaration
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.windows import Last, LastEvents, PreviousCalendar
@@ -36,20 +36,38 @@ _ASPECTS_AND_COSTS = {
     "time_since_first": ("tenure", 0.1),
     "time_in_current": ("recency", 0.6),
 }
-_OTHER_AGGREGATE_COST = 2.0
+_OTHER_AGGREGATE_COST = 2.5
 _FILTER_COST = 0.8
 _TREND_COST = 1.5
 _OPERATION_COST = 0.5
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """How to learn a feature's tables: the usual `measure` of each group, or without one, its outcome number `output`.
+
+    Each chain lists groups from the narrowest to the widest. Several chains are averaged.
+    """
+
+    sentence: str
+    chains: tuple[tuple[Node, ...], ...]
+    measure: Node | None = None
+    output: int = 0
+
+
+@dataclass(frozen=True)
 class Candidate:
-    """`oddness` adds to the reading cost of a pattern that means less than its length suggests."""
+    """`oddness` adds to the reading cost of a pattern that means less than its length suggests.
+
+    `name` is the user's. `parts` are the two candidates whose effects this one lets depend on each other.
+    """
 
     node: Node
     is_category: bool = False
     oddness: float = 0.0
     name: str | None = None
+    recipe: Recipe | None = None
+    parts: tuple["Candidate", ...] = ()
 
     @cached_property
     def cost(self) -> float:
@@ -58,12 +76,17 @@ class Candidate:
     @cached_property
     def subject(self) -> Hashable:
         """Equal for candidates that say the same thing over different windows."""
-        return _subject(self.node)
+        if self.parts:
+            return ("together", frozenset(part.node for part in self.parts))
+        return (
+            (self.recipe.chains[0][-1], self.recipe.measure, self.recipe.output) if self.recipe else _subject(self.node)
+        )
 
 
 def users_candidate(name: str, node: Node) -> Candidate:
     """A user's feature. Its numbers are a category only if it hands on a column that is declared as one."""
-    inner, scope = node.inner if isinstance(node, Described) else node, None
+    inner = node.inner if isinstance(node, Described) else node
+    scope: TableSpec | None = None
     if isinstance(inner, Aggregate) and inner.function in ("latest", "first", "most_common") and inner.argument:
         inner, scope = inner.argument, inner.table
     is_label = isinstance(inner, Col | LookupValue) and declaration(inner, scope).kind in LABEL_KINDS
@@ -137,8 +160,8 @@ def group_name(nodes: list[Node]) -> str:
 
 def name_for(node: Node, taken: Collection[str]) -> str:
     """A short name for use in code, such as `count_visits_30d`. A column keeps its own."""
-    if isinstance(node, Col):
-        stem = node.name
+    if isinstance(column := node.inner if isinstance(node, Described) else node, Col):
+        stem = column.name
     else:
         stem = re.sub(r"\W+", "_", "_".join(word for part in _name_parts(node) for word in name_words(part)))
         stem = re.sub(r"_+", "_", stem)[:60].strip("_") or "feature"

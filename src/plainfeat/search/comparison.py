@@ -26,7 +26,7 @@ def compare_sets(problem: Problem, sets: Mapping[str, Mapping[str, Node]], steer
     for own in candidates.values():
         selections = [Selection(bench.pool, trial) for trial in bench.trials]
         for selection in selections:
-            selection.include([bench.pool.member_for(candidate) for candidate in own])
+            selection.include(bench.pool.members_for(own))
         best = best_scale(selections, metric)
         rows, scores = fold_scores(best, best.trial)
         expected.append(best.trial.scale.expected(scores))

@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from plainfeat.kernels.histograms import MISSING
 from plainfeat.models.metrics import METRICS, measure
+from plainfeat.search.binning import Binned, overlap
 from plainfeat.search.findings import FeatureFinding, Period
 from plainfeat.search.folds import cut_times
 from plainfeat.search.gains import Submodel
-from plainfeat.search.pool import Binned, overlap
 from plainfeat.search.selection import Selection
 from plainfeat.search.trial import Trial
 
@@ -68,7 +67,7 @@ def _period(label: str, rows: np.ndarray, member: Binned, whole: Submodel, witho
     changes -= (weights * changes).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
     size = float((weights * changes**2).sum())
     strength = float((without.pulls[:, rows] * changes).sum()) / size if size > 1e-12 * whole.expansion.noise else None
-    return Period(label, float((member.codes[rows] != MISSING).mean()), strength)
+    return Period(label, float(member.is_present[member.codes[rows]].mean()), strength)
 
 
 def _folds_choosing(selection: Selection, member: Binned) -> int:

@@ -4,14 +4,17 @@ import numpy as np
 
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
 from plainfeat.models.metrics import TASK_METRICS, Evaluation, evaluate
+from plainfeat.search.binning import Binned
+from plainfeat.search.candidates import Candidate
+from plainfeat.search.final_fit import Fitted
 from plainfeat.search.findings import CalibrationPoint, FreshResult, Reference
 from plainfeat.search.fresh_rows import Split
-from plainfeat.search.pool import Binned
 from plainfeat.search.problem import Problem
 from plainfeat.search.references import boosted_trees, naive, on_raw_columns
 from plainfeat.search.selection import Selection
 
 _CALIBRATION_POINTS = 10
+_MOST_RAW_COLUMNS = 30
 
 
 def score_rows(
@@ -28,16 +31,23 @@ def score_rows(
 def look_at_fresh_rows(
     selection: Selection,
     split: Split,
-    expected: Floats,
-    raw: list[Binned],
-    strongest: list[Binned],
+    fitted: Fitted,
+    columns: list[Candidate],
+    members: list[Binned],
     metric: str,
     seed: int,
 ) -> FreshResult:
-    """`expected` is the model's prediction for the fresh rows, as fitted on the development rows."""
-    trial, problem = selection.trial, selection.trial.problem
+    """`fitted` has seen only the development rows. `columns` are the raw ones, and `members` the strongest candidates."""
+    trial, problem, pool = selection.trial, selection.trial.problem, selection.pool
     batch = problem.batch(split.fresh)
-    values = batch.values([member.candidate.node for member in (*raw, *strongest)])
+    own = dict(zip(fitted.features, batch.values(list(fitted.features.values())), strict=True))
+    expected = fitted.model.expected(own, len(split.fresh))
+    raw = [member for member in pool.members_for(columns) if member.varies]
+    raw = selection.screened(selection.submodel([]), raw)[:_MOST_RAW_COLUMNS]
+    # Trees find for themselves how one feature's effect depends on another.
+    parts = pool.members_for(part for member in members for part in member.candidate.parts)
+    strongest = list(dict.fromkeys([*(member for member in members if not member.curves), *parts]))
+    values = batch.values([pool.learner.frozen(member.candidate) for member in (*raw, *strongest)])
 
     def scored(predictions: Floats) -> Evaluation:
         return score_rows(problem, split.fresh, predictions, (metric,))

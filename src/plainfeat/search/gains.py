@@ -7,19 +7,22 @@ that add. So a candidate needs one pass over the rows, and the rest is small mat
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from plainfeat.kernels.bases import candidate_products
+from plainfeat.kernels.histograms import Singles
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.design import Design
 from plainfeat.models.knots import MOST_KNOTS
 from plainfeat.models.newton import Solution
 from plainfeat.models.shapes import Shape
-from plainfeat.search.pool import Binned
+from plainfeat.search.binning import Binned
 from plainfeat.search.trial import Trial
+
+_MOST_SLOTS_FITTED_TOGETHER = 40
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,8 @@ class Expansion:
     def __init__(self, trial: Trial, design: Design, solution: Solution) -> None:
         self.trial, self.design, self.solution = trial, design, solution
         expected = trial.scale.expected(solution.scores)
-        curvature = np.maximum(trial.scale.curvature(expected), 1e-9 * expected.mean() ** 2 + 1e-300)
+        curvature = trial.scale.curvature(expected)
+        curvature = np.maximum(curvature, 1e-9 * curvature.mean())
         self.level = solution.scores.mean(axis=0)
         self.weights = (trial.weights[:, None] * curvature).T.copy()
         self.responses = (solution.scores - self.level + (trial.outcomes - expected) / curvature).T.copy()
@@ -56,30 +60,28 @@ class Expansion:
             self.columns[:, -1] = response
             self.weighted.append(weighted := self.columns * weights[:, None])
             grams.append([weighted[rows].T @ self.columns[rows] for rows in trial.folds.segments()])
-        self.grams = np.array(grams)
+        self.fold_grams = [_by_fold(weights, np.array(grams)[:, None])[:, :, 0] for weights in trial.fold_weights]
         self._products: dict[Binned, tuple[Floats, Floats]] = {}
 
     def products(self, members: list[Binned], size: int) -> tuple[Floats, Floats]:
         """By score, candidate and segment: each candidate's products with the model's columns, and with itself."""
         new = [member for member in members if member not in self._products]
 
-        def multiply(bounds: tuple[int, int]) -> list[tuple[Floats, Floats]]:
-            return [self._multiplied(member, size) for member in new[slice(*bounds)]]
+        parts = [new[start:stop] for start, stop in even_ranges(len(new), len(new) * len(self.columns))] if new else []
+        for part, (cross, own) in zip(parts, run_in_parts(partial(self._multiplied, size=size), parts), strict=True):
+            self._products.update((member, (cross[:, index], own[:, index])) for index, member in enumerate(part))
+        crosses, owns = zip(*(self._products[member] for member in members), strict=True)
+        return np.stack(crosses, axis=1), np.stack(owns, axis=1)
 
-        parts = run_in_parts(multiply, even_ranges(len(new), len(new) * len(self.columns)))
-        self._products.update(zip(new, (pair for part in parts for pair in part), strict=True))
-        cross, own = zip(*(self._products[member] for member in members), strict=True)
-        return np.stack(cross, axis=1), np.stack(own, axis=1)
-
-    def _multiplied(self, member: Binned, size: int) -> tuple[Floats, Floats]:
-        starts, (slots, fractions) = self.trial.folds.starts, member.code_places
-        cross = np.zeros((len(self.weighted), len(starts) - 1, size + 1, self.columns.shape[1]))
-        own = np.zeros((*cross.shape[:3], size + 1))
+    def _multiplied(self, members: list[Binned], size: int) -> tuple[Floats, Floats]:
+        starts, codes = self.trial.folds.starts, np.stack([member.codes for member in members])
+        slots = np.array([member.code_places.slots for member in members], np.int32)
+        fractions = np.array([member.code_places.fractions for member in members])
+        cross = np.zeros((len(self.weighted), len(members), len(starts) - 1, size + 1, self.columns.shape[1]))
+        own = np.zeros((*cross.shape[:-1], size + 1))
         for output, weighted in enumerate(self.weighted):
-            candidate_products(
-                member.codes, slots.astype(np.int32), fractions, starts, weighted, cross[output], own[output]
-            )
-        return cross[:, :, :size], own[:, :, :size, :size]
+            candidate_products(codes, slots, fractions, starts, weighted, cross[output], own[output])
+        return cross[..., :size, :], own[..., :size, :size]
 
 
 class Submodel:
@@ -89,12 +91,11 @@ class Submodel:
         self.expansion, self._trial = expansion, expansion.trial
         every = np.arange(expansion.columns.shape[1])
         self._kept: Indices = np.concatenate([[0], *(every[expansion.design.columns_of(term)] for term in terms)])
-        trained = np.einsum("fs,ksij->kfij", self._trial.training_weights, expansion.grams)
-        self._judged = np.einsum("fs,ksij->kfij", self._trial.judging_weights, expansion.grams)
+        trained, self._judged = expansion.fold_grams
         penalty = np.diag(np.where(self._kept > 0, expansion.solution.ridge, 1e-9))
         # Zero outside the kept columns, so that no product needs cutting down to them.
         self._inverses = np.zeros_like(trained)
-        block = np.ix_(range(trained.shape[0]), range(trained.shape[1]), self._kept, self._kept)
+        block = (..., self._kept[:, None], self._kept)
         self._inverses[block] = np.linalg.inv(trained[block] + penalty)
         self._coefficients = np.einsum("kfij,kfj->kfi", self._inverses, trained[..., -1])
         # Columns times this are the errors.
@@ -115,12 +116,15 @@ class Submodel:
         return float((self.pulls * (self.expansion.responses - self.scores)).sum())
 
     @cached_property
-    def screening_rows(self) -> list[Floats]:
+    def screening_rows(self) -> list[Singles]:
+        """In units of the noise, which keeps them in the range of short floats."""
         found = []
         for weights, pulls, scores in zip(self.expansion.weights, self.pulls, self.scores, strict=True):
+            usual = weights.mean()
+            weights, pulls = weights / usual, pulls / np.sqrt(usual * self.expansion.noise)
             centred = scores - weights @ scores / weights.sum()
             length = np.sqrt(weights @ centred**2) if np.ptp(scores) > 1e-9 * np.abs(scores).max() else np.inf
-            found.append(np.column_stack([weights, pulls, weights * centred / length]))
+            found.append(np.column_stack([weights, pulls, weights * centred / length]).astype(np.float32))
         return found
 
     def judged_scores(self) -> list[Floats]:
@@ -133,9 +137,9 @@ class Submodel:
 
     def gains(self, members: list[Binned]) -> list[Gain]:
         """One for each candidate in each of its shapes."""
-        alike: defaultdict[tuple[int, bool], list[Binned]] = defaultdict(list)
+        alike: defaultdict[tuple[int, type], list[Binned]] = defaultdict(list)
         for member in members:
-            alike[max(member.basis.size, MOST_KNOTS + 1), member.levels is None].append(member)
+            alike[max(member.basis.size, MOST_KNOTS + 1), type(member.basis)].append(member)
         return [gain for (size, _), batch in alike.items() for gain in self._batch_gains(batch, size)]
 
     def _batch_gains(self, members: list[Binned], size: int) -> list[Gain]:
@@ -159,10 +163,8 @@ class Submodel:
         gains = []
         for shape in shapes:
             matrix = _stacked([member.shapes[shape] for member in members], size)
-            spread, pull = matrix.mT @ trained_spread @ matrix, matrix.mT @ trained_pull
-            inverse = np.linalg.inv(spread + expansion.solution.ridge * np.eye(matrix.shape[-1]))
-            effects = matrix @ (inverse @ pull)
-            freedom = (inverse * spread).sum(axis=(-1, -2))
+            fit = _fit_apart if size > _MOST_SLOTS_FITTED_TOGETHER and members[0].levels else _fit_together
+            effects, freedom = fit(matrix, trained_spread, trained_pull, expansion.solution.ridge)
             trained = _fall(effects, trained_pull, trained_spread) - 2 * expansion.noise * freedom.sum(axis=0)
             judged = _fall(effects, judged_pull, judged_spread)[:-1]
             for index, member in enumerate(members):
@@ -178,6 +180,20 @@ class Submodel:
         cross = expansion.products([member], gain.effects.shape[1])[0][:, 0].sum(axis=1)
         repeated = np.einsum("ks,ksi,kij->kj", gain.effects, cross, self._inverses[:, -1])
         return np.asarray(by_code[:, member.codes] - repeated @ expansion.columns.T)
+
+
+def _fit_together(matrix: Floats, spread: Floats, pull: Floats, ridge: float) -> tuple[Floats, Floats]:
+    """The slots' effects, and how many free numbers they amount to."""
+    spread = matrix.mT @ spread @ matrix
+    inverse = np.linalg.inv(spread + ridge * np.eye(matrix.shape[-1]))
+    return matrix @ (inverse @ (matrix.mT @ pull)), (inverse * spread).sum(axis=(-1, -2))
+
+
+def _fit_apart(matrix: Floats, spread: Floats, pull: Floats, ridge: float) -> tuple[Floats, Floats]:
+    """`_fit_together` for many levels, each of which is too small a part of the rows to move the others."""
+    variances, own = (matrix**2).sum(axis=-1), np.diagonal(spread, axis1=-2, axis2=-1)
+    shares = variances / (variances * own + ridge)
+    return shares[..., None] * pull, (shares * own).sum(axis=-1)
 
 
 def _by_fold(weights: Floats, products: Floats) -> Floats:

@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 
 from plainfeat.definitions.sentences import sentence
+from plainfeat.search.binning import Binned, overlap
 from plainfeat.search.candidates import group_name, measurements
 from plainfeat.search.findings import Group, Grouping, Member
-from plainfeat.search.pool import Binned, overlap
 
 # Candidates are one group while their average distance, 1 less the overlap, is below this.
 GROUP_DISTANCE = 0.3

@@ -4,165 +4,105 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import ADDITIVE_KINDS, TIME_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.expressions import Feature, col
-from plainfeat.definitions.nodes import Aggregate, Call, Col, LookupValue, Node, TableSpec, columns_in
+from plainfeat.definitions.nodes import Call, Col, LookupValue, Node, TableSpec
 from plainfeat.definitions.sentences import phrase
-from plainfeat.definitions.windows import AllHistory
-from plainfeat.definitions.words import identified
 from plainfeat.engine.batch import Batch
-from plainfeat.models.bases import Indices, as_numbers
+from plainfeat.models.bases import Indices
 from plainfeat.models.question import future_parts
-from plainfeat.search.lexicon import PRICE_WORDS, QUANTITY_WORDS
+from plainfeat.search.lexicon import PRICE_WORDS, QUANTITY_WORDS, names_an_id
 from plainfeat.search.pace import Pace, find_pace
 from plainfeat.search.problem import Problem
-from plainfeat.search.profiles import SAMPLE_ROWS, Profile, is_excluded, rank_correlation, sample_of
-from plainfeat.search.row_columns import FOLLOWS_TIME, stored_and_derived
+from plainfeat.search.profiles import Profile, follows_time, reads_excluded, sample_of
+from plainfeat.search.row_columns import stored_and_derived
+from plainfeat.search.sequences import Sequences
 
 _VALUES_PER_CATEGORY = 5
-# "The latest" is worth saying only if at most this share of moments hold records that differ.
-_MOST_TIED = 0.12
-# A number that falls in fewer than this share of an entity's steps is a running total.
-_RARELY_FALLS = 0.1
-# Records make up a larger thing, such as an order, when it has this many on average.
-_RECORDS_PER_ROLLUP = 1.5
-# If more rows than this are of entities that were there when the log began, all-history totals measure the log's age.
-_MOST_THERE_AT_START = 0.2
+# Values below 0 are a thing of their own, such as returns, when their share lies between these.
+_NEGATIVE_SHARES = (0.005, 0.3)
+# So are missing ones, such as the finishing place of a car that didn't finish.
+_MISSING_SHARES = (0.05, 0.6)
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A column of a history, with how it behaves from one record to the next: see `Sequences`."""
+
+    profile: Profile
+    is_steady: bool = False
+    describes_the_entity: bool = False
+    marks_the_moment: bool = False
+    makes_up_larger: bool = False
+    counts_periods: bool = False
 
 
 @dataclass(frozen=True)
 class History:
-    """`steady` has the columns whose latest value doesn't hang on a tie. `unit_of_rollup` groups records of one moment."""
-
     spec: TableSpec
     pace: Pace
-    profiles: list[Profile]
+    columns: list[Recorded]
     has_ties: bool
-    steady: frozenset[Node]
-    rollup_by: Profile | None
-    marks_the_moment: frozenset[Node]
-    sees_beginnings: bool
 
     @cached_property
-    def usable(self) -> list[Profile]:
-        return [profile for profile in self.profiles if not profile.left_out]
+    def usable(self) -> list[Recorded]:
+        return [column for column in self.columns if not column.profile.left_out]
 
     def profile_of(self, node: Node | None) -> Profile | None:
-        return next((profile for profile in self.usable if profile.node == node), None)
+        return next((column.profile for column in self.usable if column.profile.node == node), None)
 
     @cached_property
     def conditions(self) -> list[Node]:
         """What a person would filter or take a share by."""
-        return [condition.node for profile in self.usable for condition in _conditions(profile)]
+        varying = (column.profile for column in self.usable if not column.describes_the_entity)
+        return [condition.node for profile in varying for condition in _conditions(profile)]
 
 
 def profile_history(problem: Problem, spec: TableSpec, batch: Batch, at: Indices, excluded: Collection[str]) -> History:
-    keys_and_time = problem.database.records(spec, [Col(name) for name in (*spec.key, str(spec.time))])
-    times = keys_and_time[-1]
-    named = list(_columns(problem, spec))
-    allowed = [column for column in named if not _reads_excluded(spec, column[2], excluded)]
-    whole = problem.database.records(spec, [node for _, _, node, _ in allowed])
-    sample, few = sample_of(len(times)), sample_of(len(times), 2_000)
-    sequence = _Sequence(keys_and_time)
-    profiles, steady, rollups, moments = [], set(), [], set()
-    for (table, name, node, column), values in zip(allowed, whole, strict=True):
-        profile = Profile.of(table, name, node, values[sample], column)
-        if profile.kind is Kind.RECORD_ID and not profile.declared and sequence.makes_up_larger(values):
-            profile = Profile(table, name, node, Kind.ENTITY_ID, profile.values)
-        if profile.kind is Kind.ENTITY_ID and isinstance(node, Col) and sequence.makes_up_larger(values):
-            rollups.append(profile)
-        elif profile.is_quantity and abs(rank_correlation(values[few], times[few])) > FOLLOWS_TIME:
-            profile = profile.without("only follows the calendar")
-        elif profile.kind in ADDITIVE_KINDS and not profile.declared and sequence.is_running_total(values):
-            profile = replace(profile, kind=Kind.LEVEL)
-        if profile.kind is Kind.ENTITY_ID and sequence.marks_the_moment(values):
-            moments.add(node)
-        if not profile.left_out and sequence.is_steady(values):
-            steady.add(node)
-        profiles.append(profile)
-    profiles += [
-        Profile(t, name, node, Kind.TEXT, pl.Series([]), left_out="excluded")
-        for t, name, node, c in named
-        if (t, name, node, c) not in allowed
-    ]
-    formulas = [
-        formula for formula in _formulas(problem, spec, profiles) if not _reads_excluded(spec, formula[0], excluded)
-    ]
-    for (node, kind), values in zip(
-        formulas, problem.database.records(spec, [node for node, _ in formulas]), strict=True
-    ):
-        profiles.append(Profile.of(spec.name, phrase(node, spec), node, values[sample], Column(kind=kind)))
-        steady |= {node} if sequence.is_steady(values) else set()
-    pace = find_pace(problem, spec, batch, at, times[sample])
-    (tenures,) = batch.values([Aggregate("time_since_first", spec, AllHistory(), setting="seconds")])
-    began = (at - pace.start) / 1e6 - as_numbers(tenures)
-    sees_beginnings = bool((began < 0.1 * (at - pace.start) / 1e6).mean() < _MOST_THERE_AT_START)
-    return History(
-        spec,
-        pace,
-        profiles,
-        sequence.has_ties,
-        frozenset(steady),
-        rollups[0] if rollups else None,
-        frozenset(moments),
-        sees_beginnings,
-    )
+    """`batch` and `at` are a sample of the development rows."""
+    *keys, times = problem.database.records(spec, [Col(name) for name in (*spec.key, str(spec.time))])
+    sequences, sample = Sequences(keys, times), sample_of(len(times))
+
+    def recorded(table: str, name: str, node: Node, column: Column) -> Recorded:
+        if reads_excluded(node, excluded, spec):
+            return Recorded(Profile.excluded(table, name, node))
+        (values,) = problem.database.records(spec, [node])
+        return _observe(Profile.of(table, name, node, values[sample], column), values, times, sequences)
+
+    stored = list(_columns(problem, spec))
+    problem.database.preload(spec, [node for _, _, node, _ in stored if not reads_excluded(node, excluded, spec)])
+    columns = [recorded(*column) for column in stored]
+    formulas = _formulas(problem, spec, [column.profile for column in columns if not column.profile.left_out])
+    columns += [recorded(spec.name, phrase(node, spec), node, Column(kind=kind)) for node, kind in formulas.items()]
+    return History(spec, find_pace(problem, spec, batch, at, times[sample]), columns, sequences.has_ties)
 
 
-class _Sequence:
-    """Whole histories of some entities, in order, for questions about one record and the next."""
-
-    def __init__(self, keys_and_time: list[pl.Series]) -> None:
-        *keys, time = (values.alias(str(index)) for index, values in enumerate(keys_and_time))
-        frame = pl.DataFrame([*keys, time.alias("time")]).with_row_index("row").drop_nulls()
-        if (parts := frame.height // SAMPLE_ROWS) > 1:
-            entity = frame.drop("row", "time").hash_rows(seed=0) % parts
-            frame = frame.filter(entity == entity[frame.height // 2]).head(3 * SAMPLE_ROWS)
-        frame = frame.sort(*(key.name for key in keys), "time", maintain_order=True)
-        self._rows = frame["row"]
-        self._same_entity = np.all([self._repeats(frame[key.name]) for key in keys], axis=0)
-        self._same_moment = self._same_entity & self._repeats(frame["time"])
-        self._moments = max(frame.height - int(self._same_moment.sum()), 1)
-        self.has_ties = self._same_moment.sum() > _MOST_TIED * self._moments
-
-    @staticmethod
-    def _repeats(values: pl.Series) -> np.ndarray:
-        return values[1:].eq_missing(values[:-1]).to_numpy()
-
-    def is_steady(self, values: pl.Series) -> bool:
-        differing = self._same_moment & ~self._repeats(values[self._rows]) if self.has_ties else np.zeros(0)
-        return bool(differing.sum() <= _MOST_TIED * self._moments)
-
-    def is_running_total(self, values: pl.Series) -> bool:
-        if not values.dtype.is_numeric():
-            return False
-        steps = np.diff(values[self._rows].cast(pl.Float64).to_numpy())[self._same_entity]
-        return bool((steps < 0).sum() < _RARELY_FALLS * 2.5 * (steps > 0).sum() and (steps > 0).sum() > 50)
-
-    def marks_the_moment(self, values: pl.Series) -> bool:
-        """Whether an entity has each value, such as an invoice number, at just one moment."""
-        return 0.9 * self._moments <= self._groups(values) <= 1.5 * self._moments
-
-    def makes_up_larger(self, values: pl.Series) -> bool:
-        return (
-            self.has_ties
-            and self.marks_the_moment(values)
-            and self._groups(values) * _RECORDS_PER_ROLLUP <= len(self._rows)
+def _observe(profile: Profile, values: pl.Series, times: pl.Series, sequences: Sequences) -> Recorded:
+    is_stored_id = profile.kind in (Kind.RECORD_ID, Kind.ENTITY_ID) and isinstance(profile.node, Col)
+    if is_stored_id and sequences.makes_up_larger(values):
+        # In a sample of a large table, few lines share their invoice.
+        as_entity = replace(profile, kind=Kind.ENTITY_ID, left_out=None)
+        return Recorded(as_entity, marks_the_moment=True, makes_up_larger=True)
+    if profile.left_out:
+        return Recorded(profile)
+    if values.dtype.is_numeric() and follows_time(values, times) and profile.kind is not Kind.ENTITY_ID:
+        return Recorded(
+            profile.without("only follows the calendar"), counts_periods=bool(profile.words & {"year", "season"})
         )
-
-    def _groups(self, values: pl.Series) -> int:
-        entities = np.cumsum(np.append(0, ~self._same_entity))[: len(self._rows)]
-        return pl.DataFrame({"entity": entities, "value": values[self._rows]}).n_unique()
+    is_inferred_total = profile.kind in ADDITIVE_KINDS and profile.is_quantity and not profile.declared
+    if is_inferred_total and sequences.is_running_total(values):
+        profile = replace(profile, kind=Kind.LEVEL)
+    marks_the_moment = profile.kind is Kind.ENTITY_ID and sequences.marks_the_moment(values)
+    return Recorded(profile, sequences.is_steady(values), sequences.describes_the_entity(values), marks_the_moment)
 
 
 def _columns(problem: Problem, spec: TableSpec) -> Iterator[tuple[str, str, Node, Column]]:
-    bookkeeping = {spec.time, spec.known, spec.order, *(column.known_column for _, column in spec.columns)}
     if spec.rollup:
         yield from ((spec.name, name, Col(name), UNDECLARED) for name, _ in spec.rollup.columns)
         return
+    bookkeeping = {spec.time, spec.known, spec.order, *(column.known_column for _, column in spec.columns)}
     for name in stored_and_derived(problem, spec):
         if name not in bookkeeping:
             yield spec.name, name, Col(name), spec.column(name)
@@ -178,55 +118,43 @@ def _columns(problem: Problem, spec: TableSpec) -> Iterator[tuple[str, str, Node
                 )
 
 
-def _reads_excluded(spec: TableSpec, node: Node, excluded: Collection[str]) -> bool:
-    if isinstance(node, LookupValue):
-        return is_excluded(node.table.name, node.column, excluded)
-    derived = dict(spec.derived)
-    return any(
-        is_excluded(spec.name, name, excluded) or (name in derived and _reads_excluded(spec, derived[name], excluded))
-        for name in columns_in(node)
-    )
-
-
-def _formulas(problem: Problem, spec: TableSpec, profiles: list[Profile]) -> list[tuple[Node, Kind]]:
+def _formulas(problem: Problem, spec: TableSpec, profiles: list[Profile]) -> dict[Node, Kind]:
     """Values of a record that have a name of their own: quantity times price, and the time between two stamps."""
-    usable = [profile for profile in profiles if not profile.left_out]
     found: dict[Node, Kind] = {}
-    products = set()
-    for quantity in (p for p in usable if p.is_quantity and p.words & QUANTITY_WORDS and not p.words & PRICE_WORDS):
-        for price in (p for p in usable if p.is_quantity and "price" in p.words and "total" not in p.words):
+    products, quantities = set(), [profile for profile in profiles if profile.is_quantity]
+    for quantity in (p for p in quantities if p.words & QUANTITY_WORDS and not p.words & PRICE_WORDS):
+        for price in (p for p in quantities if "price" in p.words and "total" not in p.words):
             words = f"value ({phrase(quantity.node, spec)} × {phrase(price.node, spec)})"
             found[(quantity.feature * price.feature).described(words).node] = Kind.AMOUNT
             products |= {(quantity.feature * price.feature).node, (price.feature * quantity.feature).node}
     for part in future_parts(problem.question.target):
-        is_new_formula = isinstance(part.argument, Call) and part.argument not in products
-        if part.table.name == spec.name and part.function in ("sum", "mean") and part.argument and is_new_formula:
+        is_own = part.table.name == spec.name and part.function in ("sum", "mean")
+        if is_own and isinstance(part.argument, Call) and part.argument not in products:
             found[part.argument] = Kind.AMOUNT if part.function == "sum" else Kind.LEVEL
-    for stamp in (profile for profile in usable if profile.kind in TIME_KINDS and isinstance(profile.node, Col)):
-        found[stamp.feature.time_since(col(str(spec.time))).node] = Kind.LEVEL
-    return list(found.items())
+    for stamp in (profile for profile in profiles if profile.kind in TIME_KINDS and isinstance(profile.node, Col)):
+        time = col(str(spec.time))
+        (gaps,) = problem.database.records(spec, [stamp.feature.time_since(time).node])
+        usual = gaps.median()
+        if isinstance(usual, float):
+            start, end = (time, stamp.feature) if (gaps > 0).sum() >= (gaps < 0).sum() else (stamp.feature, time)
+            found[end.time_since(start, "days" if abs(usual) >= 1 else "hours").node] = Kind.LEVEL
+    return found
 
 
 def _conditions(profile: Profile) -> Iterator[Feature]:
+    is_stored = isinstance(profile.node, Col)
+    # A reader knows what "Finished" is, but not what status 17 is.
+    is_spoken = profile.kind is Kind.ENTITY_ID and profile.values.dtype == pl.String and not names_an_id(profile.name)
     if profile.kind is Kind.FLAG and profile.values.dtype != pl.String:
         yield profile.feature if profile.values.dtype == pl.Boolean else profile.feature == 1
-    elif profile.kind in (Kind.CATEGORY, Kind.ORDERED, Kind.FLAG) or _is_spoken_label(profile):
+    elif profile.kind in (Kind.CATEGORY, Kind.ORDERED, Kind.FLAG) or is_spoken:
         yield from (profile.feature == value for value in profile.common_values(_VALUES_PER_CATEGORY))
-    elif (
-        profile.kind in (Kind.COUNT, Kind.AMOUNT) and profile.is_quantity and 0.005 < (profile.numbers < 0).mean() < 0.4
-    ):
-        if isinstance(profile.node, Col):
-            yield profile.feature < 0
-    if profile.kind in TIME_KINDS or (
-        0.05 < profile.missing_share < 0.6 and profile.is_quantity and isinstance(profile.node, Col)
-    ):
+    elif profile.kind in (Kind.COUNT, Kind.AMOUNT) and profile.is_quantity and is_stored and _has_negatives(profile):
+        yield profile.feature < 0
+    is_often_missing = _MISSING_SHARES[0] < profile.missing_share < _MISSING_SHARES[1] and profile.is_quantity
+    if is_stored and (profile.kind in TIME_KINDS or is_often_missing):
         yield profile.feature.is_null()
 
 
-def _is_spoken_label(profile: Profile) -> bool:
-    """Whether the values are words that a reader knows, as "Finished" is and status 17 isn't."""
-    return (
-        profile.kind is Kind.ENTITY_ID
-        and profile.values.dtype == pl.String
-        and identified(profile.name) == phrase(Col(profile.name), TableSpec("lookup", "", (), ()))
-    )
+def _has_negatives(profile: Profile) -> bool:
+    return bool(_NEGATIVE_SHARES[0] < (profile.numbers < 0).mean() < _NEGATIVE_SHARES[1])

@@ -14,6 +14,7 @@ _UNIQUE_SHARE = 0.95
 _PROSE_WORDS = 3.5
 # Whole numbers are taken for codes only with this many different ones to judge by.
 _FEWEST_CODES = 60
+_MOST_GRADES = 12
 
 
 def infer_kind(name: str, values: pl.Series) -> Kind:
@@ -21,7 +22,7 @@ def infer_kind(name: str, values: pl.Series) -> Kind:
     if values.dtype == pl.Boolean:
         return Kind.FLAG
     if values.dtype.is_temporal():
-        return {pl.Date: Kind.DATE, pl.Duration: Kind.DURATION}.get(values.dtype.base_type(), Kind.TIME)  # type: ignore[call-overload,no-any-return]
+        return {pl.Date: Kind.DATE, pl.Duration: Kind.DURATION}.get(values.dtype.base_type(), Kind.TIME)
     if values.dtype.is_numeric():
         numbers = values.cast(pl.Float64).to_numpy()
         return _kind_of_numbers(name, numbers[np.isfinite(numbers)])
@@ -47,6 +48,12 @@ def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
     named = kind_by_name(name)
     if named is Kind.CATEGORY and not (is_whole and len(distinct) <= MOST_CATEGORIES):
         named = None
+    if named is Kind.AMOUNT and is_whole and len(distinct) <= _MOST_GRADES and distinct[-1] <= _MOST_GRADES:
+        # Whatever its name, this is a count or a grade, not money or a size.
+        return Kind.COUNT if distinct[0] >= 0 else Kind.LEVEL
+    if named is Kind.DURATION and (numbers < 0).mean() > 0.05:
+        # Early or late against a schedule: such differences don't add up.
+        return Kind.LEVEL
     if named is not None:
         return named
     if is_whole:

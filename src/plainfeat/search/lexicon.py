@@ -1,4 +1,6 @@
-"""What ordinary English column names say about a column's kind."""
+"""What ordinary English column names say about a column's kind, and about what it measures."""
+
+from enum import StrEnum
 
 from plainfeat.definitions.columns import Kind
 from plainfeat.definitions.words import name_words, singular
@@ -8,46 +10,94 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+class Measure(StrEnum):
+    """Columns of one measure are taken to share a unit, unless they declare different ones."""
+
+    MONEY = "money"
+    AREA = "area"
+    LENGTH = "length"
+    WEIGHT = "weight"
+    THINGS = "things"
+    TIME = "time"
+    YEAR = "year"
+    TEMPERATURE = "temperature"
+
+
 _ID_WORDS = _words("id uuid guid key ref code no nr number zip zipcode postcode sku isbn phone iban pid")
-# A column called just this, if it repeats, names one of them.
-THINGS = _words(
+# A column called just this names one of them.
+_THINGS = _words(
     "customer client user account member patient person player driver employee student card merchant vendor "
     "supplier seller buyer store shop product item ad campaign device sensor machine session order invoice "
     "transaction ticket entity subject site station vehicle team company index"
 )
 _COUNTING_STARTS = _words("n num no nr number count cnt")
 PRICE_WORDS = _words("price rate tariff fare cost")
-QUANTITY_WORDS = _words("quantity qty unit volume night hour")
-MONEY_WORDS = _words(
-    "amount amt price cost revenue sale spend spending income salary wage debt loan credit payment pay paid bill "
-    "fee charge value val profit balance limit budget expense saving rent tax refund discount tip usd eur gbp fare"
+QUANTITY_WORDS = _words("quantity qty quant unit volume night hour")
+_MONEY_WORDS = _words(
+    "amount amt price cost revenue sale spend spending income salary wage debt loan payment pay paid bill fee charge "
+    "value val profit balance bal limit budget expense saving rent tax refund discount tip usd eur gbp fare asset"
 )
-LENGTH_WORDS = _words("length width height depth thickness diameter radius")
-LATITUDE_WORDS = _words("lat latitude")
-LONGITUDE_WORDS = _words("lon lng long longitude")
+_AREA_WORDS = _words("area sf sqft sqm acre hectare")
+SIDE_WORDS = _words("length width height depth thickness breadth")
+_LENGTH_WORDS = SIDE_WORDS | _words("diameter radius distance km mile")
+_WEIGHT_WORDS = _words("weight mass kg lb gram tonne")
+TIME_UNIT_WORDS = _words("millisecond ms second sec minute hour day week month")
+PEOPLE_WORDS = _words("adult child baby infant guest passenger")
+# What one says "per", the most usual first: people per household, rooms per person, bedrooms per room.
+EXPOSURE_WORDS = (
+    _words("household family"),
+    _words("population people person employee customer user guest adult"),
+    _words("quantity qty quant unit item night room rm order visit impression session transaction game attempt"),
+    _words("click view"),
+)
+# What one sets other amounts against, the most usual first: debt relative to income.
+BASE_WORDS = (_words("income salary wage revenue limit budget lot"), _words("total value price asset"), _words("bill"))
+LATITUDE_WORDS, LONGITUDE_WORDS = ("latitude", "lat"), ("longitude", "long", "lon", "lng")
 # Their values wrap around, so an average of them means nothing.
 CIRCULAR_WORDS = _words("dir direction heading bearing")
+# A series of columns with only these for a name, such as x1 to x9, have nothing in common.
+BLANK_WORDS = _words("col column feature feat var variable field attr attribute input dim component noise signal")
+STOP_WORDS = _words(
+    "the and for are but you your all any can had has have her his its was were one our out who with that this "
+    "from they them then than there their will would been what when which into also just about some such very too"
+)
 
 # The first kind with a word in the name wins: "average amount" is a level, and "order count" a count.
 _KIND_WORDS = (
     (Kind.SHARE, _words("share pct percent percentage ratio fraction proportion probability prob")),
     (Kind.LEVEL, _words("avg average mean median min max per rate index")),
-    (Kind.COORDINATE, LATITUDE_WORDS | LONGITUDE_WORDS - {"long"}),
-    (Kind.CATEGORY, _words("type category class group segment region channel colour color gender sex method")),
+    (Kind.COORDINATE, frozenset({*LATITUDE_WORDS, *LONGITUDE_WORDS}) - {"long"}),
+    (
+        Kind.CATEGORY,
+        _words(
+            "type category class group segment region channel colour color flavour flavor gender sex method marital "
+            "marriage race occupation country brand"
+        ),
+    ),
     (Kind.COUNT, _words("count cnt quantity qty quant")),
+    (Kind.AMOUNT, _AREA_WORDS),
     (
         Kind.LEVEL,
         CIRCULAR_WORDS
         | _words(
-            "price rating score rank position pos grade level year month weekday age temp temperature pressure "
-            "humidity humid speed velocity frequency density balance stock altitude alt elevation round stage "
+            "price rating score rank position pos grade level year yr weekday age temp temperature pressure angle "
+            "humidity humid speed velocity frequency density balance bal stock altitude alt elevation round stage "
             "star height limit fastest slowest best status"
         ),
     ),
-    (Kind.DURATION, _words("duration minute second hour day delay millisecond ms sec tenure")),
-    (Kind.AMOUNT, MONEY_WORDS | LENGTH_WORDS | _words("total sum distance weight mass volume area sf sqft point size")),
-    (Kind.COUNT, _words("unit visit click view item room bedroom household population people child win")),
+    (Kind.DURATION, TIME_UNIT_WORDS | _words("duration delay tenure")),
+    (Kind.COUNT, PEOPLE_WORDS | frozenset().union(*EXPOSURE_WORDS[:2]) | _words("room rm bedroom bath bathroom night")),
+    (Kind.AMOUNT, _MONEY_WORDS | _LENGTH_WORDS | _WEIGHT_WORDS | _words("total sum volume point size")),
+    (Kind.COUNT, _words("unit visit click view impression item win order session transaction game attempt")),
     (Kind.LEVEL, _words("time")),
+)
+_MEASURE_WORDS = (
+    (Measure.AREA, _AREA_WORDS),
+    (Measure.YEAR, _words("year yr")),
+    (Measure.TEMPERATURE, _words("temp temperature")),
+    (Measure.WEIGHT, _WEIGHT_WORDS),
+    (Measure.LENGTH, _LENGTH_WORDS),
+    (Measure.MONEY, _MONEY_WORDS),
 )
 
 
@@ -64,11 +114,30 @@ def names_an_id(name: str) -> bool:
     words = name_words(name)
     if not words:
         return True
-    return words[-1] in _ID_WORDS or words[0] == "id" or " ".join(words) in THINGS or words[0] == "unnamed:"
+    return words[-1] in _ID_WORDS or words[0] in ("id", "unnamed:") or " ".join(words) in _THINGS
 
 
 def kind_by_name(name: str) -> Kind | None:
     words = stems(name)
     if len(words) > 1 and words[0] in _COUNTING_STARTS:
         return Kind.COUNT
+    if len(words) == 1 and name_words(name)[0] in TIME_UNIT_WORDS:
+        # "hour" is a time of day, where "hours" is a length of time.
+        return Kind.LEVEL
     return next((kind for kind, telling in _KIND_WORDS if telling.intersection(words)), None)
+
+
+def measure_by_name(name: str, kind: Kind) -> Measure | None:
+    words = stems(name)
+    if kind is Kind.COUNT:
+        return Measure.THINGS
+    if kind is Kind.DURATION:
+        return Measure.TIME
+    if kind in (Kind.SHARE, Kind.COORDINATE) or {"per", "rate", "index", "score", "status"}.intersection(words):
+        return None
+    return next((measure for measure, telling in _MEASURE_WORDS if telling.intersection(words)), None)
+
+
+def standing(words: frozenset[str], ranked: tuple[frozenset[str], ...]) -> int:
+    """How high the words stand in a ranking: 0 if they are not in it."""
+    return next((len(ranked) - place for place, telling in enumerate(ranked) if words & telling), 0)

@@ -51,15 +51,22 @@ _MOST_WINDOWS = 9
 WARM_UP_SHARE = 0.15
 # A log's first record comes a little after it really began.
 _START_SLACK = 0.02
+_MOST_THERE_AT_START = 0.2
 
 
 @dataclass(frozen=True)
 class Pace:
-    """`start` is when the log begins, in microseconds. `is_late` says that many rows come before it has begun."""
+    """What a table's times allow.
+
+    is_late: many rows come before the log has begun, so its counts would look like no activity.
+    sees_beginnings: most entities arrive after the log began, so all-history totals measure them and not its age.
+    history_seconds: how much history nearly all rows have.
+    """
 
     windows: tuple[Last | PreviousCalendar, ...]
-    start: int
     is_late: bool
+    sees_beginnings: bool
+    is_daily: bool
     elapsed_unit: str
     history_seconds: float
 
@@ -96,43 +103,52 @@ def covered_from(start: int, seconds: float) -> int:
 
 def warm_up_end(problem: Problem, nodes: Iterable[Node]) -> int | None:
     """The first prediction time at which no count or total reaches back before its log starts."""
-    ends = []
-    for node in nodes:
-        reaches = [(part.recent, 2) if isinstance(part, Trend) else (part, 1) for part in walk(node)]
-        for part, windows in reaches:
-            if (
-                isinstance(part, Aggregate)
-                and AGGREGATES[part.function].empty == 0
-                and part.table.observed_from is None
-            ):
-                if seconds := windows * window_seconds(part.window):
-                    ends.append(covered_from(log_start(problem, part.table.stored), seconds))
-    return max(ends, default=None)
+    reaches: dict[TableSpec, float] = {}
+    for part in (part for node in nodes for part in walk(node)):
+        counted = part.earlier if isinstance(part, Trend) else part
+        if isinstance(counted, Aggregate) and AGGREGATES[counted.function].empty == 0:
+            table = counted.table.stored
+            reaches[table] = max(reaches.get(table, 0), window_seconds(counted.window) * (table.observed_from is None))
+    return max(
+        (covered_from(log_start(problem, table), reach) for table, reach in reaches.items() if reach), default=None
+    )
 
 
 def find_pace(problem: Problem, spec: TableSpec, batch: Batch, at: Indices, times: pl.Series) -> Pace:
-    """`batch` and `at` are the search's rows, and `times` a sample of the table's times."""
-    start = log_start(problem, spec)
-    (waits,) = batch.values([Aggregate("time_since_latest", spec, AllHistory(), setting="seconds")])
-    waits = waits.drop_nulls()
-    beats = np.diff(times.drop_nulls().dt.epoch("s").unique().sort().to_numpy())
+    """`batch` and `at` are a sample of the development rows, and `times` one of the table's times."""
+    start, has_dates = log_start(problem, spec), times.dtype == pl.Date
+    since = [
+        Aggregate(name, spec, AllHistory(), setting="seconds") for name in ("time_since_latest", "time_since_first")
+    ]
+    waits, tenures = map(as_numbers, batch.values(since))
+    waits = np.array([DAY_SECONDS]) if np.isnan(waits).all() else waits[~np.isnan(waits)]
+    # Records that come in rounds, such as seasons, make any window shorter than a round pointless.
+    steps = np.diff(times.drop_nulls().dt.epoch("s").unique().sort().to_numpy())
+    beat = float(np.median(steps)) if 0 < len(steps) < len(times) / 2 else 0.0
+    horizon = problem.question.horizon.seconds if problem.question.horizon else 0
     shortest = max(
-        float(np.quantile(as_numbers(waits), _ACTIVE_SHARE)) if len(waits) else 0,
-        0.95 * float(np.median(beats)) if len(beats) and len(beats) < len(times) / 2 else 0,
-        _HORIZON_SHARE * problem.question.horizon.seconds if problem.question.horizon else 0,
-        DAY_SECONDS if times.dtype == pl.Date else 0,
+        float(np.quantile(waits, _ACTIVE_SHARE)), 0.95 * beat, _HORIZON_SHARE * horizon, DAY_SECONDS * has_dates
     )
-    warmed_up = int(np.quantile(at, WARM_UP_SHARE, method="higher"))
-    is_late = start >= warmed_up
-    reach = int(np.median(at[at > start])) if is_late and (at > start).any() else warmed_up
-    ladder = _ladder(batch.at, times.dtype == pl.Date)
+    reach = int(np.quantile(at, WARM_UP_SHARE, method="higher"))
+    if (is_late := start >= reach) and (at > start).any():
+        reach = int(np.median(at[at > start]))
+    ladder = _ladder(batch.at, has_dates)
     covered = [w for w in ladder if spec.observed_from is not None or covered_from(start, window_seconds(w)) <= reach]
     suited = [window for window in covered if window_seconds(window) >= shortest][:_MOST_WINDOWS] or covered[-1:]
-    usual_wait = float(np.median(as_numbers(waits))) if len(waits) else DAY_SECONDS
-    unit = "minutes" if usual_wait < 3_600 else "hours" if usual_wait < 2 * DAY_SECONDS else "days"
-    unit = "days" if times.dtype == pl.Date else unit
-    unit = "years" if shortest > 0.9 * UNIT_SECONDS["y"] else unit
-    return Pace(tuple(suited), start, is_late, unit, (reach - start) / 1e6)
+    were_there = tenures > 0.9 * (at - start) / 1e6
+    unit = "years" if beat > 0.9 * UNIT_SECONDS["y"] else "days" if has_dates else _unit_for(float(np.median(waits)))
+    return Pace(
+        tuple(suited),
+        is_late,
+        bool(were_there.mean() < _MOST_THERE_AT_START),
+        beat <= DAY_SECONDS,
+        unit,
+        (reach - start) / 1e6,
+    )
+
+
+def _unit_for(seconds: float) -> str:
+    return "minutes" if seconds < UNIT_SECONDS["h"] else "hours" if seconds < 2 * DAY_SECONDS else "days"
 
 
 def _period_starts(at: pl.Series) -> list[str]:

@@ -1,6 +1,6 @@
 """What the search knows about each column: its kind, its common values, and whether it may be used."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,16 +9,18 @@ import polars as pl
 
 from plainfeat.definitions.columns import QUANTITY_KINDS, Column, Kind
 from plainfeat.definitions.expressions import Feature
-from plainfeat.definitions.nodes import Node
+from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, walk
+from plainfeat.definitions.scopes import Scope, formula_behind, owner
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Level, as_numbers
 from plainfeat.search.findings import ColumnFinding
 from plainfeat.search.kinds import infer_kind
-from plainfeat.search.lexicon import stems
+from plainfeat.search.lexicon import CIRCULAR_WORDS, names_an_id, stems
 
 # Enough rows to tell a column's kind and its common values.
 SAMPLE_ROWS = 20_000
 # A value makes a filter only if at least this share of records have it, and as many don't.
 _COMMON_SHARE = 0.02
+_FOLLOWS_TIME = 0.98
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Profile:
     values: pl.Series
     declared: bool = False
     left_out: str | None = None
+    cleaning: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, table: str | None, name: str, node: Node, values: pl.Series, column: Column) -> "Profile":
@@ -43,6 +46,11 @@ class Profile:
             return profile.without("has one value throughout")
         return profile.without("identifies a record") if kind is Kind.RECORD_ID else profile
 
+    @classmethod
+    def excluded(cls, table: str | None, name: str, node: Node) -> "Profile":
+        """A column that is never read, so whatever it holds can't stop a run."""
+        return cls(table, name, node, Kind.TEXT, pl.Series([]), left_out="excluded")
+
     def without(self, reason: str) -> "Profile":
         return self if self.left_out else replace(self, left_out=reason)
 
@@ -52,7 +60,30 @@ class Profile:
 
     @property
     def is_quantity(self) -> bool:
-        return self.kind in QUANTITY_KINDS and (self.values.dtype.is_numeric() or self.values.dtype == pl.Duration)
+        return self.kind in QUANTITY_KINDS and self.values.dtype.is_numeric()
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.is_quantity or (self.kind is Kind.ORDERED and self.values.dtype.is_numeric())
+
+    @property
+    def can_be_averaged(self) -> bool:
+        return self.is_quantity and self.kind is not Kind.COORDINATE and not self.words & CIRCULAR_WORDS
+
+    @cached_property
+    def is_positive(self) -> bool:
+        return self.is_quantity and bool((self.numbers > 0).mean() > 0.98)
+
+    @cached_property
+    def names_things(self) -> bool:
+        """Whether its values are things to count or match, as merchants are and places written as text are not."""
+        if self.kind not in (Kind.ENTITY_ID, Kind.CATEGORY) or self.distinct < 3:
+            return False
+        is_text = self.values.dtype == pl.String and not names_an_id(self.name)
+        return (
+            not is_text
+            or self.values.head(500).cast(pl.Float64, strict=False).count() < 0.3 * self.values.head(500).count()
+        )
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -82,8 +113,31 @@ class Profile:
         return ColumnFinding(self.table, self.name, str(self.kind), self.declared, self.left_out)
 
 
-def is_excluded(table: str | None, name: str, excluded: Collection[str]) -> bool:
-    return name in excluded or (table is not None and (table in excluded or f"{table}.{name}" in excluded))
+def columns_read(node: Node | None, scope: Scope = None) -> Iterator[tuple[str | None, str]]:
+    """The table, or None for the rows, and name of each column that the values come from, derived ones too."""
+    for part in walk(node) if node is not None else ():
+        if isinstance(part, Col | LookupValue):
+            table, name = owner(part, scope)
+            yield table.stored.name if table else None, name
+            if behind := formula_behind(part, scope):
+                yield from columns_read(*behind)
+        elif isinstance(part, Aggregate):
+            yield part.table.stored.name, str(part.table.time)
+            yield from columns_read(part.where, part.table)
+            yield from columns_read(part.argument, part.table)
+
+
+def reads_excluded(node: Node, excluded: Collection[str], scope: Scope = None) -> bool:
+    return any(
+        name in excluded or (table is not None and (table in excluded or f"{table}.{name}" in excluded))
+        for table, name in (columns_read(node, scope) if excluded else ())
+    )
+
+
+def follows_time(values: pl.Series, times: pl.Series) -> bool:
+    """Whether a number, such as a year or a serial number, only labels the period."""
+    few = sample_of(len(values), 2_000)
+    return abs(rank_correlation(values[few], times[few])) > _FOLLOWS_TIME
 
 
 def sample_of(height: int, size: int = SAMPLE_ROWS) -> np.ndarray:

@@ -3,48 +3,47 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from plainfeat.definitions.columns import LABEL_KINDS, UNDECLARED, Kind
-from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, Node, TableSpec, Trend, walk
-from plainfeat.definitions.scopes import Scope, formula_behind, owner
-from plainfeat.definitions.sentences import sentence
+from plainfeat.definitions.columns import LABEL_KINDS, TIME_KINDS, UNDECLARED, Kind
+from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, Node, TableSpec, Trend
+from plainfeat.definitions.sentences import phrase, sentence
+from plainfeat.definitions.words import identified
 from plainfeat.models.bases import Indices
 from plainfeat.models.question import future_parts
+from plainfeat.search.binning import Binned
 from plainfeat.search.candidates import MOST_WORDS, Candidate, users_candidate
 from plainfeat.search.event_patterns import EventPatterns
 from plainfeat.search.findings import ColumnFinding, LeftOut
-from plainfeat.search.histories import profile_history
+from plainfeat.search.formula_patterns import FormulaPatterns, summarised
+from plainfeat.search.gains import Submodel
+from plainfeat.search.geometry_patterns import find_points, geometry_seeds
+from plainfeat.search.histories import History, profile_history
+from plainfeat.search.interactions import promising_pairs
+from plainfeat.search.laws import find_laws
+from plainfeat.search.learned import areas_of, days_of, past_outcomes
+from plainfeat.search.pool import Pool
 from plainfeat.search.problem import Problem
-from plainfeat.search.profiles import Profile, is_excluded, sample_of
+from plainfeat.search.profiles import Profile, columns_read, reads_excluded, sample_of
+from plainfeat.search.quantities import Quantity
 from plainfeat.search.row_columns import profile_rows
 from plainfeat.search.row_patterns import raw_candidates, row_seeds
+from plainfeat.search.selection import Guide
 from plainfeat.search.steering import Steering
+from plainfeat.search.trial import Trial
+
+# The rows' labels that are tried as changing another feature's effect, even if they have none of their own.
+_MOST_LABELS_PAIRED = 6
 
 
-class Proposals:
-    """`rows` are the development rows that the search works on."""
+class UsersCandidates(Guide):
+    """The rows' columns as profiled on the development rows, and the user's own features."""
 
     def __init__(self, problem: Problem, rows: Indices, tables: Sequence[TableSpec], steering: Steering) -> None:
-        self._steering = steering
+        self._problem, self._steering = problem, steering
         own = [name for name in (problem.question.weight, steering.test) if isinstance(name, str)]
         self._profiles = profile_rows(problem, rows, tables, steering.exclude, own)
-        self._at: Profile | None = None
-        self._events: list[EventPatterns] = []
-        self._histories = []
-        if problem.time is not None and problem.at is not None and steering.candidates is None:
-            sample = rows[sample_of(len(rows))]
-            batch = problem.batch(sample)
-            if problem.time not in steering.exclude:
-                node = Col(problem.time, problem.columns.get(problem.time, UNDECLARED))
-                self._at = Profile(None, problem.time, node, Kind.TIME, batch.at)
-            for spec in tables:
-                if spec.role != "lookup" and spec.name not in steering.exclude:
-                    self._histories.append(profile_history(problem, spec, batch, problem.at[sample], steering.exclude))
-            self._events = [EventPatterns(history, self._profiles) for history in self._histories]
-        self.left_out = [
-            LeftOut(name, reason)
-            for name, node in (steering.candidates or {}).items()
-            if (reason := self._refusal(node))
-        ]
+        self._by_node = {profile.node: profile for profile in self._profiles}
+        refusals = {name: self._refusal(node) for name, node in (steering.candidates or {}).items()}
+        self.left_out = [LeftOut(name, reason) for name, reason in refusals.items() if reason]
 
     def included(self) -> list[Candidate]:
         return [self._users(name, node) for name, node in self._steering.include.items()]
@@ -53,65 +52,124 @@ class Proposals:
         return list(raw_candidates(self._profiles))
 
     def seeds(self) -> list[Candidate]:
-        if self._steering.candidates is not None:
-            refused = {finding.name for finding in self.left_out}
-            return [self._users(name, node) for name, node in self._steering.candidates.items() if name not in refused]
-        events = (candidate for patterns in self._events for candidate in patterns.seeds())
-        return self._acceptable([*row_seeds(self._profiles, self._at), *events])
+        refused = {finding.name for finding in self.left_out}
+        offered = self._steering.candidates or {}
+        return [self._users(name, node) for name, node in offered.items() if name not in refused]
 
-    def around(self, leader: Candidate, kept: Sequence[Candidate]) -> list[Candidate]:
-        node, grown = leader.node, []
-        if isinstance(node, Aggregate | Trend):
-            aggregate = node.recent if isinstance(node, Trend) else node
-            grown = [c for patterns in self._events if patterns.owns(aggregate) for c in patterns.around(node)]
-        return self._acceptable(grown)
+    def laws(self, pool: Pool, trial: Trial) -> list[Binned]:
+        return []
+
+    def direction(self, candidate: Candidate) -> int:
+        # Past outcomes that seem to work backward are an artefact of leaving each row's own label out.
+        is_past_outcome = candidate.recipe is not None and candidate.recipe.measure is None
+        return 1 if is_past_outcome else self._steering.direction(candidate.node, candidate.name)
+
+    def profiles(self) -> list[Profile]:
+        return self._profiles
 
     def columns(self) -> list[ColumnFinding]:
         """Each stored column, with the reason if it is left out."""
-        profiles = [*self._profiles, *(profile for history in self._histories for profile in history.profiles)]
-        stored = {(p.table, p.name): p.finding() for p in profiles if isinstance(p.node, Col | LookupValue)}
+        stored = {(p.table, p.name): p.finding() for p in self.profiles() if isinstance(p.node, Col | LookupValue)}
         included = {node.name for node in self._steering.include.values() if isinstance(node, Col)}
         return [replace(f, left_out=None) if f.table is None and f.name in included else f for f in stored.values()]
 
     def _users(self, name: str, node: Node) -> Candidate:
-        profile = self._profile_of(node.inner if isinstance(node, Described) else node)
+        profile = self._profile_of(node)
         return Candidate(node, profile.kind in LABEL_KINDS, name=name) if profile else users_candidate(name, node)
 
     def _profile_of(self, node: Node) -> Profile | None:
-        return next((profile for profile in self._profiles if profile.node == node), None)
+        return self._by_node.get(node.inner if isinstance(node, Described) else node)
 
     def _refusal(self, node: Node) -> str | None:
         if future_parts(node):
             return "comes after the prediction time"
-        if any(is_excluded(table, name, self._steering.exclude) for table, name in columns_read(node)):
+        if reads_excluded(node, self._steering.exclude):
             return "excluded"
-        profile = self._profile_of(node.inner if isinstance(node, Described) else node)
+        profile = self._profile_of(node)
         return profile.left_out if profile else None
+
+
+class Proposals(UsersCandidates):
+    """Candidates from every pattern that the tables and the kinds of their columns allow."""
+
+    def __init__(self, problem: Problem, rows: Indices, tables: Sequence[TableSpec], steering: Steering) -> None:
+        super().__init__(problem, rows, tables, steering)
+        self._at: Profile | None = None
+        self._histories: list[History] = []
+        if problem.time is not None and problem.at is not None:
+            sample = rows[sample_of(len(rows))]
+            batch = problem.batch(sample)
+            if problem.time not in steering.exclude:
+                node = Col(problem.time, problem.columns.get(problem.time, UNDECLARED))
+                self._at = Profile(None, problem.time, node, Kind.TIME, batch.at)
+            timed = [spec for spec in tables if spec.role != "lookup" and spec.name not in steering.exclude]
+            self._histories = [profile_history(problem, t, batch, problem.at[sample], steering.exclude) for t in timed]
+        self._events = [EventPatterns(history, self._profiles) for history in self._histories]
+        self._formulas = FormulaPatterns(self._profiles)
+        self._labels = [candidate for candidate in self.raw() if candidate.is_category and not candidate.oddness]
+
+    def profiles(self) -> list[Profile]:
+        return [*self._profiles, *(column.profile for history in self._histories for column in history.columns)]
+
+    def seeds(self) -> list[Candidate]:
+        points = find_points(self._profiles)
+        found = [*row_seeds(self._profiles, self._at), *self._formulas.seeds(), *geometry_seeds(points)]
+        for point in points:
+            if point.is_on_the_map:
+                found += past_outcomes(self._problem, point.area_words, areas_of(point), 1.5)
+        for profile in self._profiles:
+            if profile.kind is Kind.ENTITY_ID and not profile.left_out:
+                found += past_outcomes(
+                    self._problem, f"for the same {identified(profile.name)}", ((profile.node,),), 1.5
+                )
+            elif profile.kind in TIME_KINDS and profile.table is None and not (profile.left_out or self._at):
+                found += past_outcomes(self._problem, f"around the same {phrase(profile.node)}", days_of(profile), 2.0)
+        return self._acceptable(found + [candidate for patterns in self._events for candidate in patterns.seeds()])
+
+    def laws(self, pool: Pool, trial: Trial) -> list[Binned]:
+        columns = [c for c in self.raw() if not c.is_category and isinstance(c.node, Col)]
+        allowed = [c for c in columns if not self._steering.direction(c.node)]
+        return find_laws(pool, trial, pool.members_for(allowed))
+
+    def around(self, leader: Candidate, kept: Sequence[Candidate]) -> list[Candidate]:
+        node = leader.node
+        grown = self._formulas.around(leader, kept, self._summaries([leader, *kept]))
+        if isinstance(node, Aggregate | Trend):
+            aggregate = node.recent if isinstance(node, Trend) else node
+            grown += [c for patterns in self._events if patterns.owns(aggregate) for c in patterns.around(node)]
+        return self._acceptable([*grown, *self._narrower_outcomes(leader, kept)])
+
+    def pairs(self, model: Submodel, kept: Sequence[Binned], pool: Pool) -> list[Candidate]:
+        labels = pool.members_for(self._labels) if len(self._labels) <= _MOST_LABELS_PAIRED else []
+        return self._acceptable(promising_pairs(model, kept, labels, pool))
+
+    def _summaries(self, candidates: Iterable[Candidate]) -> Iterator[Quantity]:
+        for node in (candidate.node for candidate in candidates):
+            for history in self._histories:
+                is_plain = isinstance(node, Aggregate) and node.table == history.spec and node.where is None
+                if is_plain and (quantity := summarised(node, history.profile_of(node.argument), node.function)):  # type: ignore[union-attr]
+                    yield quantity
+
+    def _narrower_outcomes(self, leader: Candidate, kept: Sequence[Candidate]) -> Iterator[Candidate]:
+        """From the past outcomes of an ad, to those of the ad on each site."""
+        recipe = leader.recipe
+        own = self._by_node.get(recipe.chains[0][0]) if recipe and recipe.measure is None else None
+        for other in kept if own else ():
+            label = self._profile_of(other.recipe.chains[0][0] if other.recipe else other.node)
+            if own and label and label is not own and label.names_things:
+                place = f"for the same {identified(own.name)} and {identified(label.name)}"
+                yield from past_outcomes(
+                    self._problem, place, ((own.feature.together_with(label.feature).node, own.node),), 2.5
+                )
 
     def _acceptable(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """Those short enough to read, and that can't turn a monotone column's effect around."""
         held = self._steering.monotone
+        short = [c for c in candidates if isinstance(c.node, Col) or len(sentence(c.node).split()) <= MOST_WORDS]
         return [
             candidate
-            for candidate in candidates
-            if (candidate.cost < 3 or len(sentence(candidate.node).split()) <= MOST_WORDS)
-            and not (
-                held
-                and not self._steering.direction(candidate.node)
-                and any(name in held for _, name in columns_read(candidate.node))
-            )
+            for candidate in short
+            if not held
+            or self._steering.direction(candidate.node)
+            or not any(name in held for _, name in columns_read(candidate.node))
         ]
-
-
-def columns_read(node: Node | None, scope: Scope = None) -> Iterator[tuple[str | None, str]]:
-    """The table, or None for the rows, and name of each column that the values come from, derived ones too."""
-    for part in walk(node) if node is not None else ():
-        if isinstance(part, Col | LookupValue):
-            table, name = owner(part, scope)
-            yield table.stored.name if table else None, name
-            if behind := formula_behind(part, scope):
-                yield from columns_read(*behind)
-        elif isinstance(part, Aggregate):
-            yield part.table.stored.name, str(part.table.time)
-            yield from columns_read(part.where, part.table)
-            yield from columns_read(part.argument, part.table)

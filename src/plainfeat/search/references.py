@@ -15,7 +15,7 @@ from plainfeat.models.newton import solve
 from plainfeat.models.question import future_parts
 from plainfeat.models.scales import Scale
 from plainfeat.models.shapes import Shape
-from plainfeat.search.pool import Binned
+from plainfeat.search.binning import Binned
 from plainfeat.search.selection import Selection
 from plainfeat.search.trial import Trial
 

@@ -10,13 +10,11 @@ from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec, colum
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers, common_levels
 from plainfeat.search.folds import FEWEST_ENTITIES
 from plainfeat.search.problem import Problem
-from plainfeat.search.profiles import Profile, is_excluded, rank_correlation, sample_of
+from plainfeat.search.profiles import Profile, follows_time, rank_correlation, reads_excluded, sample_of
 
 # From this correlation on, a column is the target under another name. Classes allow more slack, since no
 # honest measurement falls into just their two heaps.
 _COPIES_QUANTITY, _COPIES_CLASS = 0.998, 0.97
-# A column that follows the prediction time this closely only labels the period.
-FOLLOWS_TIME = 0.98
 
 
 def profile_rows(
@@ -32,14 +30,14 @@ def profile_rows(
     ]
     joined = [spec for spec in tables if spec.role == "lookup" and all(map(problem.rows.has, spec.on))]
     lookups = [column for spec in joined for column in _lookup_columns(problem, spec)]
-    wanted = [column for column in named + lookups if not is_excluded(column[0], column[1], excluded)]
+    wanted = [column for column in named + lookups if not reads_excluded(column[2], excluded)]
     batch = problem.batch(rows)
     values = dict(zip((node for _, _, node, _ in wanted), batch.values([c[2] for c in wanted]), strict=True))
     keys = {name for spec in tables if spec.role != "lookup" for name in spec.on} | set(problem.question.entity)
     profiles = []
     for table, name, node, column in named + lookups:
         if node not in values:
-            profiles.append(Profile(table, name, node, Kind.TEXT, pl.Series([]), left_out="excluded"))
+            profiles.append(Profile.excluded(table, name, node))
             continue
         profile = Profile.of(table, name, node, values[node], column)
         if table is None and name in keys and profile.distinct > FEWEST_ENTITIES:
@@ -49,9 +47,7 @@ def profile_rows(
         if not profile.left_out and profile.kind not in TIME_KINDS:
             if _copies_target(profile, problem.outcomes[rows], problem.task.name == "regression"):
                 profile = profile.without("all but copies the target")
-            elif (
-                problem.time and profile.is_quantity and abs(rank_correlation(profile.values, batch.at)) > FOLLOWS_TIME
-            ):
+            elif problem.time and profile.is_quantity and follows_time(profile.values, batch.at):
                 profile = profile.without("only follows the calendar")
         profiles.append(profile)
     return _without_duplicates(profiles)

@@ -1,9 +1,8 @@
 """Chooses features one at a time by what each adds to the others, then tries swapping each one out."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,34 +10,18 @@ from plainfeat.models.bases import Floats
 from plainfeat.models.design import Design
 from plainfeat.models.newton import solve
 from plainfeat.models.shapes import Shape
+from plainfeat.search.binning import Binned, overlap
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.gains import Expansion, Gain, Submodel
-from plainfeat.search.pool import Binned, Pool, overlap
+from plainfeat.search.pool import Pool
 from plainfeat.search.trial import Trial
+from plainfeat.search.worth import READING_DISCOUNT, best_shapes, beyond_luck, by_worth, worths
 
-# Given a promising candidate and the kept ones, more candidates like it.
-Grower = Callable[[Candidate, Sequence[Candidate]], Iterable[Candidate]]
-
-SHORTLIST = 40
+SHORTLIST = 32
 SHORTLIST_PER_SUBJECT = 4
 FINALISTS = 8
 GROWN_LEADERS = 2
 GROWTH_ROUNDS = 2
-# Each unit of reading cost takes this share off a gain, so the plainer of two near-equals wins.
-READING_DISCOUNT = 0.025
-# A curve must beat a line by this share of its gain, and by this many units of noise.
-SHAPE_CHARGES = {
-    Shape.CAPPED: (0.005, 2.0),
-    Shape.BENT: (0.005, 2.0),
-    Shape.SMOOTH: (0.01, 3.0),
-    Shape.FREE: (0.012, 4.0),
-}
-# The weight of the folds' verdict against that of the fit on all rows, which is less noisy but blind to drift.
-FOLD_WEIGHT = 0.5
-# Standard errors between folds taken off a gain.
-INSTABILITY = 0.25
-# The best of n useless candidates gains about 2 ln(n) units of noise, less the 2 that a gain is already charged.
-LUCK = 1.6
 # A feature must add at least this share of what the model explains.
 LEAST_SHARE = 0.001
 # Kept features overlap less than this, and less than the second figure if only their windows differ.
@@ -53,19 +36,31 @@ class Choice:
     is_fixed: bool = False
 
 
+class Guide:
+    """What a selection asks of whoever proposes its candidates. This one proposes no more and forbids nothing."""
+
+    def around(self, leader: Candidate, kept: Sequence[Candidate]) -> list[Candidate]:
+        """More candidates like a promising one."""
+        return []
+
+    def pairs(self, model: Submodel, kept: Sequence[Binned], pool: Pool) -> list[Candidate]:
+        """Candidates that let one kept feature's effect depend on another."""
+        return []
+
+    def direction(self, candidate: Candidate) -> int:
+        """1 if the effect may only rise, -1 if it may only fall, else 0."""
+        return 0
+
+
 class Selection:
     """The kept features under one trial, with the model fitted to them."""
 
-    def __init__(
-        self,
-        pool: Pool,
-        trial: Trial,
-        grow: Grower = lambda *_: (),
-        directions: Callable[[Candidate], int] = lambda _: 0,
-    ) -> None:
-        self.pool, self.trial, self._grow, self._directions = pool, trial, grow, directions
+    def __init__(self, pool: Pool, trial: Trial, guide: Guide | None = None) -> None:
+        self.pool, self.trial, self._guide = pool, trial, guide or Guide()
         self.choices: list[Choice] = []
-        self._grown: set[Hashable] = set()
+        self._grown: set[Binned] = set()
+        # Off until each feature has its own effect, or a pair would be kept for holding two features in one place.
+        self.tries_pairs = False
         self.expansion = self._fit(None)
         # For each kept feature: the gains of the candidates that were weighed for its place.
         self.rivals: dict[Binned, list[Gain]] = {}
@@ -74,43 +69,42 @@ class Selection:
     def loss(self) -> float:
         return float(self.trial.weights @ self.trial.scale.loss(self.trial.outcomes, self.expansion.solution.scores))
 
-    @property
-    def explained(self) -> float:
-        return self.trial.baseline_loss - self.loss
-
-    def design(self) -> Design:
-        """Its terms are the drift, if any, and then the choices."""
-        terms = [
-            (
-                choice.member.basis.place(self.pool.values(choice.member.candidate.node)),
-                choice.member.shapes[choice.shape],
-            )
-            for choice in self.choices
-        ]
-        return Design.of(len(self.trial.weights), [self.trial.drift, *terms] if self.trial.drift else terms)
-
-    def term_of(self, position: int) -> int:
-        return position + (self.trial.drift is not None)
-
     def submodel(self, positions: Iterable[int]) -> Submodel:
-        return Submodel(self.expansion, [*range(self.term_of(0)), *map(self.term_of, positions)])
+        """The model with the drift, if there is one, and only these choices."""
+        first = int(self.trial.drift is not None)
+        return Submodel(self.expansion, [*range(first), *(first + position for position in positions)])
 
     def without(self, position: int | None) -> Submodel:
         return self.submodel(other for other in range(len(self.choices)) if other != position)
 
     def include(self, members: list[Binned]) -> None:
-        """Start from the user's own features, each in the shape that suits it beside the others."""
-        self.adopt([Choice(m, Shape.LINE if m.levels is None else Shape.LEVELS, is_fixed=True) for m in members])
-        self.revise()
-
-    def adopt(self, choices: Sequence[Choice]) -> None:
-        self.choices = list(choices)
-        self.expansion = self._fit(None)
+        """Start from features that must stay, each in the shape that suits it beside the others."""
+        if members:
+            self._adopt([Choice(member, list(member.shapes)[-2], is_fixed=True) for member in members])
+            shapes = [best_shapes(self.without(place), [member])[0].shape for place, member in enumerate(members)]
+            self._adopt([replace(choice, shape=shape) for choice, shape in zip(self.choices, shapes, strict=True)])
 
     def retry(self, trial: Trial) -> None:
         if trial is not self.trial:
             self.trial = trial
             self.expansion = self._fit(self.expansion.solution.coefficients)
+
+    def extend(self, most: int, on_step: Callable[[], None] = lambda: None) -> None:
+        """Add features until there are `most`, or the best one left is no better than luck."""
+        while len(self.choices) < most and (best := self._best(None)) is not None:
+            self.choices.append(Choice(best.member, best.shape))
+            self.expansion = self._fit(self.expansion.solution.coefficients)
+            on_step()
+
+    def revise(self, on_step: Callable[[], None] = lambda: None) -> None:
+        """Give each place to the best candidate for it, now that the others are known, or leave it empty."""
+        for choice in list(self.choices):
+            position = self.choices.index(choice)
+            best = best_shapes(self.without(position), [choice.member])[0] if choice.is_fixed else self._best(position)
+            revised = [] if best is None else [Choice(best.member, best.shape, choice.is_fixed)]
+            if revised != [choice]:
+                self._adopt([*self.choices[:position], *revised, *self.choices[position + 1 :]])
+            on_step()
 
     def put_strongest_first(self) -> None:
         """Order the choices so that each adds the most to those before it. The user's own stay in front."""
@@ -118,48 +112,30 @@ class Selection:
         while rest := [position for position in range(len(self.choices)) if position not in order]:
             order.append(min(rest, key=lambda position: self.submodel([*order, position]).loss))
         if order != sorted(order):
-            self.adopt([self.choices[position] for position in order])
+            self._adopt([self.choices[position] for position in order])
 
     def screened(self, model: Submodel, only: list[Binned] | None = None) -> list[Binned]:
         """The pool's candidates, or those in `only`, by a quick estimate of what they would add."""
-        screened = self.pool.screen(model.screening_rows, self.expansion.noise, only)
-        screened.sort(key=lambda pair: -pair[1] * (1 - READING_DISCOUNT * pair[0].candidate.cost))
+        screened = self.pool.screen(model.screening_rows, only)
+        screened.sort(key=lambda pair: -pair[1] * (1 - READING_DISCOUNT * pair[0].cost))
         return [member for member, _ in screened]
 
-    def extend(self, most: int, on_step: Callable[[], None] = lambda: None) -> None:
-        """Add features until there are `most`, or the best one left is no better than luck."""
-        while len(self.choices) < most and (best := self._best(None)) is not None:
-            self._append(Choice(best.member, best.shape))
-            on_step()
-
-    def revise(self, on_step: Callable[[], None] = lambda: None) -> None:
-        """Give each place to the best candidate for it, now that the others are known, or leave it empty."""
-        for choice in list(self.choices):
-            position = self.choices.index(choice)
-            if choice.is_fixed:
-                best: Gain | None = self.best_shapes(self.without(position), [choice.member])[0]
-            else:
-                best = self._best(position)
-            revised = [] if best is None else [Choice(best.member, best.shape, choice.is_fixed)]
-            if revised != [choice]:
-                self.adopt([*self.choices[:position], *revised, *self.choices[position + 1 :]])
-            on_step()
-
-    def best_shapes(self, model: Submodel, members: list[Binned]) -> list[Gain]:
-        """Each candidate in its best shape, the most promising first."""
-        gains = model.gains(members)
-        best: dict[Binned, tuple[float, Gain]] = {}
-        for gain, worth in zip(gains, self._worths(model, gains), strict=True):
-            if gain.member not in best or worth > best[gain.member][0]:
-                best[gain.member] = (worth, gain)
-        return [gain for _, gain in sorted(best.values(), key=lambda pair: -pair[0])]
-
-    def _append(self, choice: Choice) -> None:
-        self.choices.append(choice)
-        self.expansion = self._fit(self.expansion.solution.coefficients)
+    def _adopt(self, choices: Sequence[Choice]) -> None:
+        """Refit with other choices, starting from the coefficients of those that stay."""
+        design, coefficients = self.expansion.design, self.expansion.solution.coefficients
+        first = int(self.trial.drift is not None)
+        earlier = {choice: coefficients[design.columns_of(first + place)] for place, choice in enumerate(self.choices)}
+        self.choices = list(choices)
+        fresh = (np.zeros((choice.member.shapes[choice.shape].shape[1], coefficients.shape[1])) for choice in choices)
+        starts = [earlier.get(choice, zeros) for choice, zeros in zip(choices, fresh, strict=True)]
+        self.expansion = self._fit(np.vstack([coefficients[: design.column_starts[first + 1]], *starts]))
 
     def _fit(self, start: Floats | None) -> Expansion:
-        trial, design = self.trial, self.design()
+        trial, terms = self.trial, [self.trial.drift] if self.trial.drift else []
+        for choice in self.choices:
+            member = choice.member
+            terms.append((self.pool.exact_places(member), member.shapes[choice.shape]))
+        design = Design.of(len(trial.weights), terms)
         return Expansion(
             trial, design, solve(design, trial.outcomes, trial.weights, trial.scale, start, _SOLVER_TOLERANCE)
         )
@@ -169,29 +145,32 @@ class Selection:
         model = self.without(position)
         others = [choice.member for index, choice in enumerate(self.choices) if index != position]
         holder = [] if position is None else [self.choices[position].member]
-        ranked = self.best_shapes(model, list(dict.fromkeys(holder + self._shortlist(model, others, None))))
+        pairs = self.pool.members_for(self._guide.pairs(model, others, self.pool) if self.tries_pairs else [])
+        pairs = [member for member in pairs if member.varies and not _repeats(member, others)]
+        ranked = best_shapes(model, list(dict.fromkeys(holder + pairs + self._shortlist(model, others, None))))
         for _ in range(GROWTH_ROUNDS):
             if not (new := self._grow_around(ranked[:GROWN_LEADERS], others)):
                 break
-            ranked += self.best_shapes(model, self._shortlist(model, others, new))
-            ranked = [ranked[index] for index in np.argsort(-self._worths(model, ranked), kind="stable")]
+            ranked = by_worth(model, ranked + best_shapes(model, self._shortlist(model, others, new)))
         ranked = [gain for gain in ranked if self._goes_the_right_way(gain)]
         finalists = ranked[:FINALISTS] + [gain for gain in ranked[FINALISTS:] if gain.member in holder]
-        margins = [
-            self._margin(model, gain, worth)
-            for gain, worth in zip(finalists, self._worths(model, finalists), strict=True)
-        ]
-        if not finalists or max(margins) <= 0:
-            return None
-        best = finalists[int(np.argmax(margins))]
-        self.rivals[best.member] = ranked
+        least, best, best_margin = LEAST_SHARE * (self.trial.baseline_loss - self.loss), None, 0.0
+        for gain, worth in zip(finalists, worths(model, finalists), strict=True):
+            if worth > max(least, best_margin):
+                rivals = self.pool.simpler_count(gain.member.cost) + len(others) ** 2 * bool(
+                    gain.member.candidate.parts
+                )
+                if (margin := beyond_luck(model, gain, worth, rivals, len(others))) > best_margin:
+                    best, best_margin = gain, margin
+        if best is not None:
+            self.rivals[best.member] = ranked
         return best
 
     def _grow_around(self, leaders: list[Gain], others: list[Binned]) -> list[Binned]:
         kept = [member.candidate for member in others]
         fresh = [gain.member.candidate for gain in leaders if gain.member not in self._grown and gain.trained[-1] > 0]
         self._grown.update(gain.member for gain in leaders)
-        return self.pool.add(grown for leader in fresh for grown in self._grow(leader, kept))
+        return self.pool.add(grown for leader in fresh for grown in self._guide.around(leader, kept))
 
     def _shortlist(self, model: Submodel, others: list[Binned], only: list[Binned] | None) -> list[Binned]:
         listed: list[Binned] = []
@@ -205,42 +184,12 @@ class Selection:
                     break
         return listed
 
-    def _worths(self, model: Submodel, gains: list[Gain]) -> Floats:
-        """Each gain after the charges for instability, reading cost and bends."""
-        if not gains:
-            return np.zeros(0)
-        shares, judged = self.trial.judged_shares, np.array([gain.judged for gain in gains])
-        on_folds = judged.sum(axis=1) / shares.sum()
-        scatter = (judged - on_folds[:, None] * shares) / shares.sum()
-        on_folds -= INSTABILITY * np.sqrt((scatter**2).sum(axis=1) * len(shares) / (len(shares) - 1))
-        on_all = np.array([gain.trained[-1] for gain in gains])
-        worths = FOLD_WEIGHT * on_folds + (1 - FOLD_WEIGHT) * on_all
-        share, units = np.array([SHAPE_CHARGES.get(gain.shape, (0.0, 0.0)) for gain in gains]).T
-        costs = np.array([gain.member.candidate.cost for gain in gains])
-        # Near a perfect fit, a sliver of the gain is most of the error that is left, so the charges go by that.
-        at_stake = np.minimum(np.abs(worths), np.maximum(model.loss - on_all, 0))
-        return np.asarray(worths - at_stake * (share + READING_DISCOUNT * costs) - units * self.expansion.noise)
-
-    def _margin(self, model: Submodel, gain: Gain, worth: float) -> float:
-        """By how much the gain beats what luck gives the best of the candidates that are as simple."""
-        if gain.judged.sum() <= 0 or worth < LEAST_SHARE * self.explained:
-            return 0.0
-        changes = model.changes(gain)
-        weighted = self.expansion.weights * changes
-        evidence, size = (model.pulls * changes).sum(axis=0), float((weighted * changes).sum())
-        # Rows that share their errors, or a few that hold most of the gain, make luck go further.
-        sums = (np.bincount(clusters, evidence) for clusters in self.trial.clusterings)
-        noise = max(float(((total - total.mean()) ** 2).sum()) for total in sums) / max(size, 1e-300)
-        luck = LUCK * math.log(1 + self.pool.simpler_count(gain.member.candidate.cost))
-        if worth <= luck * noise:
-            return 0.0
-        return worth - luck * min(noise, 4 * self.expansion.noise)
-
     def _goes_the_right_way(self, gain: Gain) -> bool:
-        direction = self._directions(gain.member.candidate)
-        if not direction or gain.member.levels is not None:
+        direction = self._guide.direction(gain.member.candidate)
+        if not direction or gain.member.levels or gain.member.curves:
             return True
-        return bool(direction * (gain.effects[0, gain.member.basis.size - 2] - gain.effects[0, 0]) > 0)
+        effects = gain.effects[gain.member.candidate.recipe.output if gain.member.candidate.recipe else 0]
+        return bool(direction * (effects[gain.member.basis.size - 2] - effects[0]) > 0)
 
 
 def _repeats(member: Binned, others: list[Binned]) -> bool:
@@ -248,4 +197,7 @@ def _repeats(member: Binned, others: list[Binned]) -> bool:
     alike = [other for other in others if other.candidate.subject == member.candidate.subject]
     if member in others or len(alike) > 1 or any(overlap(member, other) > MOST_SUBJECT_OVERLAP for other in alike):
         return True
-    return any(overlap(member, other) > MOST_OVERLAP for other in others if other.is_unordered == member.is_unordered)
+    if member.candidate.parts:
+        return bool(alike)
+    comparable = (other for other in others if other.is_unordered == member.is_unordered and not other.candidate.parts)
+    return any(overlap(member, other) > MOST_OVERLAP for other in comparable)

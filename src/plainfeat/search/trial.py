@@ -15,7 +15,7 @@ _DRIFT_PIECES = 10
 DRIFT_SIZE = 0.3
 # Rows that are close in time share their luck. This many stretches are enough to measure by how much.
 _TIME_CLUSTERS = 150
-IGNORES_LEVEL = True
+IGNORES_LEVEL = False
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,7 @@ class Trial:
 
     @cached_property
     def baseline_loss(self) -> float:
-        score = self.scale.score_of(self.weights @ self.outcomes / self.weights.sum())
-        return float(self.weights @ self.scale.loss(self.outcomes, np.tile(score, (len(self.weights), 1))))
+        return self.scale.baseline_loss(self.outcomes, self.weights)
 
     @cached_property
     def judged_shares(self) -> Floats:
@@ -77,9 +76,9 @@ class Trial:
 
     @cached_property
     def clusterings(self) -> list[Indices]:
-        """Ways in which rows may share their errors: alone, by entity, and by stretch of time."""
-        found = [np.arange(len(self.weights)), self.problem.entities[self.folds.rows]]
+        """Ways in which rows may share their errors: by entity, and by stretch of time."""
+        found = [self.problem.entities[self.folds.rows]]
         if self.at is not None:
             found.append(np.searchsorted(cut_times(self.at, np.linspace(0, 1, _TIME_CLUSTERS)), self.at, "right"))
         numbered = [np.unique(clusters, return_inverse=True)[1] for clusters in found]
-        return numbered[:1] + [c for c in numbered[1:] if 2 * FEWEST_ENTITIES <= c.max() + 1 < len(c)]
+        return [c for c in numbered if 2 * FEWEST_ENTITIES <= c.max() + 1 < len(c)]

@@ -1,0 +1,181 @@
+"""A candidate's values as one byte a row."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.nodes import aggregates_in
+from plainfeat.definitions.sentences import sentence
+from plainfeat.errors import PlainfeatError
+from plainfeat.kernels.histograms import CODES, MISSING, Codes, bin_numbers
+from plainfeat.kernels.threads import even_ranges, run_in_parts
+from plainfeat.models.bases import (
+    FEWEST_ROWS,
+    MOST_CURVES,
+    MOST_LEVELS,
+    Basis,
+    Curves,
+    Floats,
+    Levels,
+    Places,
+    as_numbers,
+    common_levels,
+    slot_masses,
+)
+from plainfeat.models.knots import place_knots
+from plainfeat.models.shapes import Shape, shape_matrices
+from plainfeat.search.candidates import Candidate
+
+# Bins narrow toward both ends, where a few rows can hold much of a column's variance.
+_TAIL_CUTS = np.geomspace(3e-5, 0.02, 20)
+_CUTS = np.sort(np.concatenate([np.linspace(0, 1, 161)[1:-1], _TAIL_CUTS, 1 - _TAIL_CUTS]))
+# Rank correlations are taken over this many rows.
+_OVERLAP_ROWS = 4_000
+# A summary that is often missing works mostly as a sign of whether there were records, which it doesn't say.
+MISSING_COST = 2.0
+
+
+@dataclass(eq=False)
+class Binned:
+    """A candidate's code for each row, with each code's mean value and rows.
+
+    `levels` is set for a category. `curves` is set for a number within groups, whose codes run group by group.
+    """
+
+    candidate: Candidate
+    codes: Codes
+    means: Floats
+    counts: Floats
+    levels: Levels | None = None
+    curves: Curves | None = None
+
+    @cached_property
+    def basis(self) -> Basis:
+        used = np.flatnonzero(self.counts[:MISSING])
+        return self.levels or self.curves or place_knots(self.means[used], self.counts[used])
+
+    @cached_property
+    def code_places(self) -> Places:
+        """Where each code falls in the basis."""
+        basis, codes = self.basis, np.arange(CODES)
+        if isinstance(basis, Levels):
+            return Places(np.where(codes == MISSING, basis.other + 1, np.minimum(codes, basis.other)), np.zeros(CODES))
+        if isinstance(basis, Curves):
+            groups = np.minimum(codes // _codes_per_group(basis.groups), basis.groups.size - 1)
+            return basis.join(groups, basis.curve.place_numbers(self.means))
+        return basis.place_numbers(np.where(codes == MISSING, np.nan, self.means))
+
+    @property
+    def places(self) -> Places:
+        """Where each row falls in the basis."""
+        return Places(self.code_places.slots[self.codes], self.code_places.fractions[self.codes])
+
+    @cached_property
+    def shapes(self) -> dict[Shape, Floats]:
+        return shape_matrices(self.basis, slot_masses(self.code_places, self.basis.size, self.counts))
+
+    @cached_property
+    def is_present(self) -> np.ndarray:
+        """By code."""
+        return (np.arange(CODES) != MISSING) & ~np.isnan(self.means)
+
+    @property
+    def present(self) -> float:
+        return float(self.counts[self.is_present].sum() / len(self.codes))
+
+    @cached_property
+    def cost(self) -> float:
+        return self.candidate.cost + MISSING_COST * (1 - self.present) * bool(aggregates_in(self.candidate.node))
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.counts.sum() - self.counts.max() >= min(FEWEST_ROWS, len(self.codes) / 10))
+
+    @cached_property
+    def sampled_codes(self) -> Codes:
+        return self.codes[:: max(1, len(self.codes) // _OVERLAP_ROWS)]
+
+    @cached_property
+    def ranks(self) -> Floats:
+        """A sample's ranks, centred and of length 1. Missing values rank in the middle."""
+        present = self.counts[:MISSING]
+        ranks = np.append(np.cumsum(present) - present / 2, present.sum() / 2)[self.sampled_codes]
+        ranks -= ranks.mean()
+        return np.asarray(ranks / (np.linalg.norm(ranks) or 1))
+
+    @property
+    def is_unordered(self) -> bool:
+        return self.curves is not None or (self.levels is not None and len(self.levels.levels) > 2)
+
+
+def overlap(first: Binned, second: Binned) -> float:
+    """Rank correlation without its sign. For a category, how well it tells the other's ranks or values."""
+    if not (first.is_unordered or second.is_unordered):
+        return min(abs(float(first.ranks @ second.ranks)), 1.0)
+    if first.is_unordered and second.is_unordered:
+        return min(_told_by(first, second), _told_by(second, first))
+    category, other = (first, second) if first.is_unordered else (second, first)
+    rows = np.bincount(category.sampled_codes)
+    explained = (np.bincount(category.sampled_codes, other.ranks) ** 2 / np.maximum(rows, 1)).sum()
+    by_chance = (np.count_nonzero(rows) - 1) / len(other.ranks)
+    return float(np.sqrt(np.clip((explained - by_chance) / max(1 - by_chance, 1e-9), 0, 1)))
+
+
+def _told_by(known: Binned, guessed: Binned) -> float:
+    """The root of the share of wrong guesses at one category that knowing another saves."""
+    width = int(guessed.sampled_codes.max()) + 1
+    pairs = known.sampled_codes.astype(np.intp) * width + guessed.sampled_codes
+    table = np.bincount(pairs, minlength=(int(known.sampled_codes.max()) + 1) * width).reshape(-1, width)
+    blind = ((table.sum(axis=0) / table.sum()) ** 2).sum()
+    informed = ((table**2).sum(axis=1) / np.maximum(table.sum(axis=1), 1)).sum() / table.sum()
+    return float(np.sqrt(max(informed - blind, 0) / max(1 - blind, 1e-9)))
+
+
+def bin_candidates(candidates: list[Candidate], values: list[pl.Series]) -> list[Binned]:
+    def bin_part(bounds: tuple[int, int]) -> list[Binned]:
+        return [_binned(candidates[index], values[index]) for index in range(*bounds)]
+
+    parts = even_ranges(len(values), sum(map(len, values)))
+    return [member for part in run_in_parts(bin_part, parts) for member in part]
+
+
+def _binned(candidate: Candidate, values: pl.Series) -> Binned:
+    if values.dtype.is_temporal() and values.dtype != pl.Duration:
+        raise PlainfeatError(
+            f"{sentence(candidate.node)!r} is a time, and a model needs numbers or categories. "
+            "Use a part of it, such as .weekday(), or the time since it."
+        )
+    if values.dtype == pl.Struct:
+        return _binned_in_groups(candidate, *values.struct.unnest())
+    if candidate.is_category or values.dtype in (pl.String, pl.Boolean):
+        levels = common_levels(values, MOST_LEVELS)
+        slots = levels.place(values).slots
+        codes = np.where(slots > levels.other, MISSING, slots).astype(np.uint8)
+        return Binned(candidate, codes, np.zeros(CODES), np.bincount(codes, minlength=CODES).astype(np.float64), levels)
+    return _binned_numbers(candidate, values)
+
+
+def _binned_numbers(candidate: Candidate, values: pl.Series) -> Binned:
+    numbers = np.require(as_numbers(values), requirements=["C", "W"])
+    codes, means, counts = np.empty(len(numbers), np.uint8), np.zeros(CODES), np.zeros(CODES)
+    bin_numbers(numbers, np.sort(numbers), _CUTS, codes, means, counts)
+    return Binned(candidate, codes, means, counts)
+
+
+def _codes_per_group(groups: Levels) -> int:
+    """The last of them is for a missing number."""
+    return MISSING // groups.size
+
+
+def _binned_in_groups(candidate: Candidate, number: pl.Series, group: pl.Series) -> Binned:
+    fine, groups = _binned_numbers(candidate, number), common_levels(group, MOST_CURVES)
+    used, width = np.flatnonzero(fine.counts[:MISSING]), _codes_per_group(groups)
+    coarse = np.full(CODES, width - 1)
+    coarse[used] = np.arange(len(used)) * min(width - 1, len(used)) // max(len(used), 1)
+    codes = (groups.place(group).slots * width + coarse[fine.codes]).astype(np.uint8)
+    counts = np.bincount(codes, minlength=CODES).astype(np.float64)
+    sums = np.bincount(codes, np.where(fine.codes == MISSING, np.nan, fine.means[fine.codes]), CODES)
+    curve = place_knots(fine.means[used], fine.counts[used], len(groups.levels))
+    return Binned(candidate, codes, sums / np.maximum(counts, 1), counts, curves=Curves(groups, curve))

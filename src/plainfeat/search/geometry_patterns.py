@@ -1,0 +1,76 @@
+"""The patterns over points: distance, direction, the angle between two lines, and areas of the map."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from plainfeat.definitions.geometry import Line, great_circle, line
+from plainfeat.definitions.words import name_words, singular, spoken
+from plainfeat.search.candidates import Candidate
+from plainfeat.search.lexicon import LATITUDE_WORDS, LONGITUDE_WORDS
+from plainfeat.search.profiles import Profile
+
+# With more points than this, only those with like names are joined by lines.
+_MOST_FREELY_JOINED = 4
+_MOST_LINES = 30
+_ON_THE_MAP = [(north, east) for north in LATITUDE_WORDS for east in LONGITUDE_WORDS]
+_IN_A_PLANE = [("x", "y"), ("easting", "northing")]
+
+
+@dataclass(frozen=True)
+class Point:
+    """`first` is x, or the latitude."""
+
+    first: Profile
+    second: Profile
+    is_on_the_map: bool = False
+
+    @property
+    def area_words(self) -> str:
+        owner = [word for word in name_words(self.first.name) if word not in LATITUDE_WORDS]
+        if not owner and self.first.table:
+            owner = [singular(spoken(self.first.table))]
+        return f"in the area around the {' '.join(owner)}" if owner else "in this area"
+
+
+def find_points(profiles: Sequence[Profile]) -> list[Point]:
+    """Pairs of columns whose names differ only as x and y do, or as latitude and longitude."""
+    by_name = {(p.table, p.name.lower()): p for p in profiles if p.is_quantity and not p.left_out}
+    points = []
+    for (table, name), profile in by_name.items():
+        partners = (
+            (by_name.get((table, name[: spot.start()] + other + name[spot.end() :])), (one, other) in _ON_THE_MAP)
+            for one, other in _ON_THE_MAP + _IN_A_PLANE
+            for spot in re.finditer(one, name)
+        )
+        partner, is_on_the_map = next(((found, on_map) for found, on_map in partners if found), (None, False))
+        if partner is not None and not (is_on_the_map and abs(profile.numbers).max() > 90):
+            points.append(Point(profile, partner, is_on_the_map))
+    return points
+
+
+def geometry_seeds(points: Sequence[Point]) -> Iterator[Candidate]:
+    for start, end in _joined([point for point in points if point.is_on_the_map]):
+        coordinates = (part.feature for point in (start, end) for part in (point.first, point.second))
+        yield Candidate(great_circle(*coordinates).node, oddness=-2.5)
+    pairs = _joined([point for point in points if not point.is_on_the_map])
+    for pair in pairs:
+        yield Candidate(_line(*pair).length().node, oddness=-2.5)
+        yield Candidate(_line(*pair).direction().node, oddness=-1.5)
+    for one, other in combinations(pairs, 2):
+        if not set(one) & set(other):
+            yield Candidate(_line(*one).angle_to(_line(*other)).node, oddness=-5.5)
+
+
+def _line(start: Point, end: Point) -> Line:
+    return line((start.first.feature, start.second.feature), (end.first.feature, end.second.feature))
+
+
+def _joined(points: list[Point]) -> list[tuple[Point, Point]]:
+    pairs = sorted(combinations(points, 2), key=lambda pair: -_likeness(pair[0].first.name, pair[1].first.name))
+    return pairs if len(points) <= _MOST_FREELY_JOINED else pairs[:_MOST_LINES]
+
+
+def _likeness(one: str, other: str) -> int:
+    return sum(mine == theirs for mine, theirs in zip(one, other, strict=False))

@@ -1,0 +1,110 @@
+"""An occasional curve for each group, or table of two features, where one feature's effect depends on another."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from plainfeat.definitions.expressions import Feature
+from plainfeat.definitions.sentences import phrase
+from plainfeat.definitions.words import capitalised
+from plainfeat.kernels.histograms import MISSING
+from plainfeat.models.bases import MOST_CURVES, MOST_LEVELS, Floats, Indices
+from plainfeat.models.knots import rounded
+from plainfeat.search.binning import Binned
+from plainfeat.search.candidates import Candidate
+from plainfeat.search.gains import Submodel
+from plainfeat.search.pool import Pool
+
+MOST_INTERACTIONS = 4
+PAIRS_TRIED = 3
+_CELLS = 6
+BANDS = 5
+ODDNESS = 1.0
+# Both parts must be at most this hard to read, or the whole would need brackets.
+PLAIN_COST = 3.2
+# A pair is worth trying when its table of errors stands out from noise by this much.
+_NOTABLE = 15.0
+
+
+def promising_pairs(model: Submodel, kept: Sequence[Binned], labels: Sequence[Binned], pool: Pool) -> list[Candidate]:
+    """Among the kept features, and between those and `labels`, which may matter only by changing another's effect."""
+    if sum(bool(member.candidate.parts) for member in kept) >= MOST_INTERACTIONS:
+        return []
+    inner = pool.members_for(part for member in kept for part in member.candidate.parts)
+    plain = [
+        m
+        for m in dict.fromkeys([*kept, *inner])
+        if not (m.candidate.parts or m.candidate.recipe) and m.cost <= PLAIN_COST
+    ]
+    pairs = [*combinations(plain, 2), *((member, label) for member in plain for label in labels if label not in plain)]
+    taken = {frozenset(member.candidate.parts) for member in kept}
+    pairs = [pair for pair in pairs if frozenset(member.candidate for member in pair) not in taken]
+    cells = {member: _cells(member) for member in dict.fromkeys([*plain, *labels])}
+    surprises = [_surprise(model, cells[one], cells[other]) for one, other in pairs]
+    best = [pairs[index] for index in np.argsort(surprises)[::-1][:PAIRS_TRIED] if surprises[index] > _NOTABLE]
+    return [candidate for pair in best for candidate in _combined(*pair)]
+
+
+def _cells(member: Binned) -> Indices:
+    """A few cells for each feature: its common levels, or equal shares of its rows."""
+    if member.levels is not None:
+        return np.minimum(member.codes, 2 * _CELLS).astype(np.intp)
+    middles = (np.cumsum(member.counts) - member.counts / 2) / max(member.counts[:MISSING].sum(), 1)
+    by_code = np.minimum(middles * _CELLS, _CELLS - 1).astype(np.intp)
+    by_code[MISSING] = _CELLS
+    return by_code[member.codes]
+
+
+def _surprise(model: Submodel, one: Indices, other: Indices) -> float:
+    """How much more of the errors their table explains than its rows and columns do, and than noise would."""
+    side, total = 2 * _CELLS + 1, 0.0
+    cell = one * side + other
+    for weights, pulls in zip(model.expansion.weights, model.pulls, strict=True):
+        mass, pull = (np.bincount(cell, values, side**2).reshape(side, side) for values in (weights, pulls))
+        margins = (_explained(mass.sum(axis=axis), pull.sum(axis=axis), model) for axis in (0, 1))
+        total += _explained(mass, pull, model) - sum(margins)
+    return total
+
+
+def _explained(mass: Floats, pull: Floats, model: Submodel) -> float:
+    noise, shrunk = model.expansion.noise, mass + 5 * model.expansion.weights.mean()
+    return float(((pull**2 - 1.3 * noise * mass) / shrunk).sum() / noise)
+
+
+def _combined(first: Binned, second: Binned) -> Iterator[Candidate]:
+    oddness = first.cost + second.cost + ODDNESS - 1
+    for one, other in ((first, second), (second, first)):
+        words = capitalised(phrase(one.candidate.node))
+        group, group_words, count = _as_group(other)
+        if one.levels is None and count <= 2 * MOST_CURVES:
+            feature = (
+                Feature(one.candidate.node).for_each(group).described(f"{words}, separately for each {group_words}")
+            )
+            yield Candidate(feature.node, oddness=oddness, parts=(one.candidate, other.candidate))
+    (across, across_words, width), (down, down_words, height) = _as_group(first), _as_group(second)
+    is_table = (first.levels is not None and second.levels is not None) or max(width, height) > 2 * MOST_CURVES
+    if is_table and width * height <= 2 * MOST_LEVELS:
+        feature = across.together_with(down).described(f"{capitalised(across_words)} and {down_words} together")
+        yield Candidate(feature.node, is_category=True, oddness=oddness, parts=(first.candidate, second.candidate))
+
+
+def _as_group(member: Binned) -> tuple[Feature, str, int]:
+    """The feature as a label, in bands if it is a quantity of many values, with its words and how many it has."""
+    feature, words = Feature(member.candidate.node), phrase(member.candidate.node)
+    used = np.flatnonzero(member.counts[:MISSING])
+    if member.levels is not None or len(used) <= BANDS + 2:
+        return feature, words, len(used)
+    values, counts = member.means[used], member.counts[used]
+    # A value that a great many rows share, such as 0, would otherwise take most of the bands.
+    up_to = np.cumsum(np.minimum(counts, counts.sum() / BANDS))
+    starts = np.unique(np.searchsorted(up_to, up_to[-1] * np.arange(1, BANDS) / BANDS).clip(0, len(used) - 2) + 1)
+    gaps = np.diff(values[[0, *starts]])
+    edges = {
+        rounded(
+            float(values[s] + values[s - 1]) / 2,
+            max(gap / 4, 1e-300) if len(used) > 30 else (values[s] - values[s - 1]) / 2,
+        )
+        for s, gap in zip(starts, gaps, strict=True)
+    }
+    return feature.bands(sorted(edges)), f"band of {words}", len(edges) + 1

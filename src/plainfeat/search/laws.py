@@ -1,0 +1,230 @@
+"""Formulas of up to four columns of any names, which earn their place only by fitting far better than their parts."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, reduce
+from itertools import combinations, permutations, product
+from operator import mul
+from typing import Any
+
+import numpy as np
+
+from plainfeat.definitions.expressions import Feature
+from plainfeat.definitions.geometry import line
+from plainfeat.definitions.nodes import columns_in
+from plainfeat.definitions.sentences import phrase
+from plainfeat.definitions.words import listed
+from plainfeat.errors import PlainfeatError
+from plainfeat.models.bases import Floats, as_numbers
+from plainfeat.search.binning import Binned
+from plainfeat.search.candidates import Candidate
+from plainfeat.search.pool import Pool
+from plainfeat.search.profiles import sample_of
+from plainfeat.search.selection import Selection
+from plainfeat.search.trial import Trial
+from plainfeat.search.worth import best_shapes
+
+_ROWS = 1_500
+_FEWEST_VALUES = 4
+# Formulas are built from the columns that tell most alone, and from the pairs that tell most together.
+_MOST_ALONE, _MOST_COLUMNS, _MOST_PAIRED = 5, 8, 200
+_POWERS = (1, -1, 2, -2, 3, -3)
+_MOST_FACTORS = 4
+_TRIED_OF_EACH_SORT = 4
+_STRAIGHT = 0.8
+# A law must remove this share of the error that its columns leave, by this many units of noise ...
+LARGE_PART, _BEYOND_NOISE = 0.12, 25.0
+# ... or else do better alone than they all do together, by this many.
+_BETTER_ALONE = 6.0
+ODDNESS = 2.0
+
+Formula = Callable[..., Any]
+# Each works on arrays and on features alike.
+_FORMULAS: dict[int, tuple[Formula, ...]] = {
+    2: (lambda a, b: a * b, lambda a, b: a / b, lambda a, b: a / b**2, lambda a, b: a * b**2, lambda a, b: abs(a - b)),
+    3: (
+        lambda a, b, c: _sum(a, b) / c,
+        lambda a, b, c: _sum(a, b) * c,
+        lambda a, b, c: _gap(a, b) / c,
+        lambda a, b, c: _gap(a, b) * c,
+        lambda a, b, c: a / _sum(b, c),
+        lambda a, b, c: a * b * c,
+        lambda a, b, c: a * b / c,
+    ),
+    4: (
+        lambda a, b, c, d: _sum(a, b, c) / d,
+        lambda a, b, c, d: _sum(a, b) / _sum(c, d),
+        lambda a, b, c, d: _gap(a, b) / _gap(c, d),
+        lambda a, b, c, d: _distance(a, b, c, d),
+    ),
+}
+_SHARE_FORMULAS: tuple[Formula, ...] = (lambda a, b: a / _sum(a, b), lambda a, b: _distance(0, 0, a, b))
+
+
+def _sum(*parts: Any) -> Any:
+    total = sum(parts[1:], parts[0])
+    is_feature = isinstance(total, Feature)
+    return total.described(f"The sum of {listed([phrase(part.node) for part in parts])}") if is_feature else total
+
+
+def _gap(first: Any, second: Any) -> Any:
+    gap = first - second
+    is_feature = isinstance(gap, Feature)
+    return gap.described(f"The gap from {phrase(second.node)} to {phrase(first.node)}") if is_feature else gap
+
+
+def _distance(x1: Any, y1: Any, x2: Any, y2: Any) -> Any:
+    return line((x1, y1), (x2, y2)).length() if isinstance(x2, Feature) else np.hypot(x2 - x1, y2 - y1)
+
+
+def find_laws(pool: Pool, trial: Trial, columns: Sequence[Binned]) -> list[Binned]:
+    """`columns` are the rows' quantities, and `trial` has effects that add."""
+    columns = [
+        member for member in columns if np.count_nonzero(member.counts) >= _FEWEST_VALUES and member.present > 0.9
+    ]
+    if len(columns) < 2 or trial.outcomes.shape[1] > 1:
+        return []
+    empty = Selection(pool, trial)
+    ranked = empty.screened(empty.without(None), columns)[:_MOST_PAIRED]
+    rows = sample_of(len(trial.outcomes), _ROWS)
+    values = np.array(
+        [as_numbers(series)[rows] for series in pool.learner.values([member.candidate for member in ranked])]
+    )
+    values = np.where(np.isnan(values), np.nan_to_num(np.nanmedian(values, axis=1))[:, None], values)
+    outcome = trial.outcomes[rows, 0]
+    chosen = _telling_columns(values, outcome)
+    features = [Feature(ranked[index].candidate.node) for index in chosen]
+    with np.errstate(all="ignore"):
+        builds = [*_best_formulas(values[chosen], outcome), *_best_powers(values[chosen], outcome)]
+    candidates = []
+    for build in builds:
+        try:
+            candidates.append(Candidate(build(features).node, oddness=ODDNESS))
+        except PlainfeatError:
+            continue  # It would add unlike units.
+    laws = [member for member in pool.members_for(candidates) if member.varies]
+    return _earning(pool, trial, [ranked[index] for index in chosen], laws)
+
+
+def _ranks(values: Floats) -> Floats:
+    """Along the last axis, centred and of length 1. Ties are broken by place, which is noise."""
+    ranks = np.argsort(np.argsort(values, axis=-1), axis=-1) - (values.shape[-1] - 1) / 2
+    return np.asarray(ranks / np.linalg.norm(ranks, axis=-1, keepdims=True))
+
+
+def _evened(outcome: Floats) -> Floats:
+    """The outcome by its ranks, with equal values alike, centred and of length 1."""
+    _, place, counts = np.unique(outcome, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2)[place]
+    return np.asarray((ranks - ranks.mean()) / (np.linalg.norm(ranks - ranks.mean()) or 1))
+
+
+def _telling_columns(values: Floats, outcome: Floats) -> list[int]:
+    """`values` has a row for each column, those that tell most alone first."""
+    ranks, target = _ranks(values), _evened(outcome)
+    chosen = list(range(min(_MOST_ALONE, len(values))))
+    target = target - ranks[chosen].T @ np.linalg.lstsq(ranks[chosen].T, target)[0]
+    together = np.triu(np.abs((ranks * target) @ ranks.T), 1)
+    for flat in np.argsort(-together, axis=None)[:_MOST_COLUMNS]:
+        chosen += map(int, divmod(flat, len(values)))
+    return sorted(list(dict.fromkeys([*chosen, *range(len(values))]))[:_MOST_COLUMNS])
+
+
+@cache
+def _arrangements(formula: Formula, size: int, columns: int) -> list[tuple[int, ...]]:
+    """The different ways to put columns into a formula. Those that differ only in order or sign count once."""
+    probe, seen = np.random.default_rng(0).uniform(1, 2, columns), {}
+    for order in permutations(range(columns), size):
+        seen.setdefault(round(abs(float(formula(*probe[list(order)]))), 9), order)
+    return list(seen.values())
+
+
+def _best_formulas(values: Floats, outcome: Floats) -> Iterator[Callable[[list[Feature]], Feature]]:
+    """Judged by plain correlation with the outcome's ranks, after pulling in each formula's tails."""
+    target, scored = _evened(outcome), []
+    values = values.astype(np.float32)
+    for size, formulas in ((2, _SHARE_FORMULAS), *_FORMULAS.items()):
+        for formula in formulas if size <= len(values) else ():
+            orders = _arrangements(formula, size, len(values))
+            results = np.nan_to_num(formula(*values[np.array(orders).T]), posinf=0, neginf=0)
+            low, middle, high = np.quantile(results[:, :101], [0.25, 0.5, 0.75], axis=1)[..., None].astype(np.float32)
+            results = (results - middle) / np.maximum(high - low, 1e-30)
+            results = results / (1.5 + np.abs(results))
+            fits = np.nan_to_num(results @ target.astype(np.float32) / results.std(axis=1))
+            for index in np.argsort(-np.abs(fits))[:2]:
+                scored.append((abs(fits[index]), fits[index] > 0, formula, orders[index]))
+    for _, rises, formula, order in sorted(scored, key=lambda entry: -entry[0])[: 2 * _TRIED_OF_EACH_SORT]:
+        # A gap is said the way round that makes the outcome rise with it.
+        swapped = (order[1], order[0], *order[2:])
+        if not rises and np.allclose(formula(*values[list(swapped), :9]), -formula(*values[list(order), :9])):
+            order = swapped
+        yield lambda features, formula=formula, order=order: formula(*(features[index] for index in order))  # type: ignore[misc]
+
+
+@cache
+def _power_choices(columns: int) -> Floats:
+    """Every product of two to four columns with small whole powers that share no factor."""
+    found = []
+    for size in range(2, min(columns, _MOST_FACTORS) + 1):
+        powers = np.array(
+            [p for p in product(_POWERS, repeat=size) if math.gcd(*p) == 1 and sum(map(abs, p)) <= size + 2]
+        )
+        for places in combinations(range(columns), size):
+            found.append(np.zeros((len(powers), columns)))
+            found[-1][:, places] = powers
+    return np.vstack(found)
+
+
+def _best_powers(values: Floats, outcome: Floats) -> Iterator[Callable[[list[Feature]], Feature]]:
+    """In logarithms a product is a sum, so all of them are judged at once from one small matrix."""
+    positive = np.flatnonzero((values > 0).all(axis=1))
+    if len(positive) < 2:
+        return
+    logs = np.log(values[positive])
+    logs -= logs.mean(axis=1, keepdims=True)
+    choices, fits = _power_choices(len(positive)), []
+    sizes = np.sqrt(((choices @ (logs @ logs.T)) * choices).sum(axis=1)) + 1e-300
+    for target in (outcome, np.log(outcome)) if (outcome > 0).all() else (outcome, _evened(outcome)):
+        target = target - target.mean()
+        fits.append(choices @ (logs @ target) / sizes / np.linalg.norm(target))
+    # Each extra factor or power must cut what is left unexplained by a little.
+    misfits = (1 - np.max(fits, axis=0).clip(0, 1) ** 2) * (1 + 0.01 * np.abs(choices).sum(axis=1))
+    for powers in choices[np.argsort(misfits)[:_TRIED_OF_EACH_SORT]]:
+        # The way up that is a straight line, if one is; else the way with more above the line.
+        straightness = [abs(np.corrcoef(np.exp(sign * powers @ logs), outcome)[0, 1]) for sign in (1, -1)]
+        is_upright = straightness[0] >= straightness[1] if max(straightness) > _STRAIGHT else np.sign(powers).sum() >= 0
+        is_upright = (is_upright and (powers > 0).any()) or (powers > 0).all()
+        signed = dict(zip(positive, powers if is_upright else -powers, strict=True))
+        yield lambda features, signed=signed: _product_of([(features[i], int(power)) for i, power in signed.items()])  # type: ignore[misc]
+
+
+def _product_of(powers: list[tuple[Feature, int]]) -> Feature:
+    def raised(sign: int) -> list[Feature]:
+        return [part ** abs(power) if abs(power) > 1 else part for part, power in powers if power * sign > 0]
+
+    above, below = reduce(mul, raised(1)), raised(-1)
+    if len(below) > 1:
+        return above / reduce(mul, below).described(f"The product of {listed([phrase(part.node) for part in below])}")
+    return above / below[0] if below else above
+
+
+def _earning(pool: Pool, trial: Trial, columns: list[Binned], laws: list[Binned]) -> list[Binned]:
+    if not laws:
+        return []
+    parts = Selection(pool, trial)
+    parts.include(columns)
+    noise, nothing = parts.expansion.noise, parts.submodel([])
+    alone = {gain.member: gain for gain in best_shapes(nothing, laws)}
+    together = nothing.loss - parts.without(None).loss - 2 * noise * parts.expansion.solution.freedom
+    earning = [
+        gain.member
+        for gain in best_shapes(parts.without(None), laws)
+        if gain.trained[-1] > max(LARGE_PART * parts.loss, _BEYOND_NOISE * noise)
+        or alone[gain.member].trained[-1] > max(together + _BETTER_ALONE * noise, 0.5 * trial.baseline_loss)
+    ]
+    if not earning:
+        return []
+    # Two at most: the best alone, and the best beside the columns if it reads other ones.
+    best_alone = next(member for member in alone if member in earning)
+    is_other = not set(columns_in(earning[0].candidate.node)) & set(columns_in(best_alone.candidate.node))
+    return [best_alone, earning[0]] if is_other else [best_alone]

@@ -1,0 +1,71 @@
+"""Whole histories of some entities, in order, for questions about one record and the next."""
+
+import numpy as np
+import polars as pl
+
+from plainfeat.search.profiles import SAMPLE_ROWS
+
+# "The latest" is worth saying only if at most this share of moments hold records that differ.
+_MOST_TIED = 0.12
+# A number is a running total if it rises this many times as often as it falls, which it does only on a reset.
+_RISES_PER_FALL = 4
+_FEWEST_RISES = 50
+# A value that changes in fewer than this share of the entities describes them, and not their records.
+_RARELY_CHANGES = 0.03
+# Records make up a larger thing, such as an order, when it has this many on average.
+_RECORDS_PER_ROLLUP = 1.5
+
+
+class Sequences:
+    """Each method takes one value for every record of the table."""
+
+    def __init__(self, keys: list[pl.Series], times: pl.Series) -> None:
+        names = [str(index) for index in range(len(keys))]
+        frame = pl.DataFrame({**dict(zip(names, keys, strict=True)), "time": times}).with_row_index("row").drop_nulls()
+        if (parts := frame.height // SAMPLE_ROWS) > 1:
+            part = frame.select(names).hash_rows(seed=0) % parts
+            frame = frame.filter(part == part[frame.height // 2]).head(3 * SAMPLE_ROWS)
+        frame = frame.sort(*names, "time", maintain_order=True)
+        self._rows = frame["row"]
+        self._same_entity = np.all([_repeats(frame[name]) for name in names], axis=0)
+        self._same_moment = self._same_entity & _repeats(frame["time"])
+        self._entities = np.cumsum(np.append(0, ~self._same_entity))[: frame.height]
+        self._moments = max(frame.height - int(self._same_moment.sum()), 1)
+        self.has_ties = bool(self._same_moment.sum() > _MOST_TIED * self._moments)
+
+    def is_steady(self, values: pl.Series) -> bool:
+        """Whether the latest value rarely hangs on a tie."""
+        return not self.has_ties or bool(
+            (self._same_moment & self._changes(values)).sum() <= _MOST_TIED * self._moments
+        )
+
+    def describes_the_entity(self, values: pl.Series) -> bool:
+        changing = np.unique(self._entities[1:][self._same_entity & self._changes(values)])
+        return len(changing) < _RARELY_CHANGES * len(
+            np.unique(self._entities[1:][self._same_entity & ~self._same_moment])
+        )
+
+    def is_running_total(self, values: pl.Series) -> bool:
+        steps = np.diff(values[self._rows].cast(pl.Float64).to_numpy())[self._same_entity]
+        return bool((steps > 0).sum() > max(_RISES_PER_FALL * (steps < 0).sum(), _FEWEST_RISES))
+
+    def marks_the_moment(self, values: pl.Series) -> bool:
+        """Whether an entity has each value, such as an invoice number, at just one moment."""
+        return 0.9 * self._moments <= self._groups(values) <= 1.5 * self._moments
+
+    def makes_up_larger(self, values: pl.Series) -> bool:
+        """Whether the records with one value are the parts of something, as lines are of an invoice."""
+        is_shared = self.has_ties and self._groups(values) * _RECORDS_PER_ROLLUP <= len(self._rows)
+        if not (is_shared and self.marks_the_moment(values)):
+            return False
+        return bool((self._same_moment & self._changes(values)).sum() < 0.2 * self._same_moment.sum())
+
+    def _changes(self, values: pl.Series) -> np.ndarray:
+        return ~_repeats(values[self._rows])
+
+    def _groups(self, values: pl.Series) -> int:
+        return pl.DataFrame({"entity": self._entities, "value": values[self._rows]}).n_unique()
+
+
+def _repeats(values: pl.Series) -> np.ndarray:
+    return values[1:].eq_missing(values[:-1]).to_numpy()

@@ -1,0 +1,76 @@
+"""What a gain is worth after its charges, and whether that is more than luck."""
+
+import math
+
+import numpy as np
+
+from plainfeat.models.bases import Floats
+from plainfeat.models.shapes import Shape
+from plainfeat.search.binning import Binned
+from plainfeat.search.gains import Gain, Submodel
+
+# Each unit of reading cost takes this share off a gain, so the plainer of two near-equals wins.
+READING_DISCOUNT = 0.025
+# A curve must beat a line by this share of its gain, and by this many units of noise.
+SHAPE_CHARGES = {
+    Shape.CAPPED: (0.005, 2.0),
+    Shape.BENT: (0.005, 2.0),
+    Shape.SMOOTH: (0.01, 3.0),
+    Shape.FREE: (0.012, 4.0),
+}
+# The weight of the folds' verdict against that of the fit on all rows, which is less noisy but blind to drift.
+FOLD_WEIGHT = 0.25
+# Standard errors between folds taken off a gain.
+INSTABILITY = 0.25
+# The best of n useless candidates gains about 2 ln(n) units of noise, less the 2 that a gain is already charged.
+LUCK = 1.6
+FDR = 1.0
+FIRST_DOUBT = 6.0
+CLUSTER_POWER = 1.0
+# However large its noise, a finalist that is beyond luck is charged for at most this many times the usual.
+_MOST_NOISE_CHARGED = 4
+
+
+def best_shapes(model: Submodel, members: list[Binned]) -> list[Gain]:
+    """Each candidate in its best shape, the most promising first."""
+    best: dict[Binned, Gain] = {}
+    for gain in by_worth(model, model.gains(members)):
+        best.setdefault(gain.member, gain)
+    return list(best.values())
+
+
+def by_worth(model: Submodel, gains: list[Gain]) -> list[Gain]:
+    return [gains[index] for index in np.argsort(-worths(model, gains), kind="stable")]
+
+
+def worths(model: Submodel, gains: list[Gain]) -> Floats:
+    """Each gain after the charges for instability, reading cost and bends."""
+    if not gains:
+        return np.zeros(0)
+    shares, judged = model.expansion.trial.judged_shares, np.array([gain.judged for gain in gains])
+    on_folds = judged.sum(axis=1) / shares.sum()
+    scatter = (judged - on_folds[:, None] * shares) / shares.sum()
+    on_folds -= INSTABILITY * np.sqrt((scatter**2).sum(axis=1) * len(shares) / (len(shares) - 1))
+    on_all = np.array([gain.trained[-1] for gain in gains])
+    worth = FOLD_WEIGHT * on_folds + (1 - FOLD_WEIGHT) * on_all
+    share, units = np.array([SHAPE_CHARGES.get(gain.shape, (0.0, 0.0)) for gain in gains]).T
+    costs = np.array([gain.member.cost for gain in gains])
+    # Near a perfect fit, a sliver of the gain is most of the error that is left, so the charges go by that.
+    at_stake = np.minimum(np.abs(worth), np.maximum(model.loss - on_all, 0))
+    return np.asarray(worth - at_stake * (share + READING_DISCOUNT * costs) - units * model.expansion.noise)
+
+
+def beyond_luck(model: Submodel, gain: Gain, worth: float, rivals: int, kept: int) -> float:
+    """By how much a gain beats the best that so many useless candidates would have by chance; 0 if it doesn't."""
+    expansion = model.expansion
+    if gain.judged.sum() <= 0 or worth <= 0:
+        return 0.0
+    changes = model.changes(gain)
+    evidence, size = (model.pulls * changes).sum(axis=0), float((expansion.weights * changes**2).sum())
+    # Rows that share their errors, or a few that hold most of the gain, make luck go further.
+    sums = [evidence, *(np.bincount(clusters, evidence) for clusters in expansion.trial.clusterings)]
+    noises = [float(((total - total.mean()) ** 2).sum()) / max(size, 1e-300) for total in sums]
+    noise = noises[0] ** (1 - CLUSTER_POWER) * max(noises) ** CLUSTER_POWER
+    # Each feature that has proved real makes it likelier that the next best is too.
+    luck = LUCK * math.log(1 + rivals / (1 + kept) ** FDR) + FIRST_DOUBT / (1 + kept) ** 2
+    return worth - luck * min(noise, _MOST_NOISE_CHARGED * expansion.noise) if worth > luck * noise else 0.0
