@@ -101,7 +101,7 @@ def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, Floats]:
     elif plan.values.dtype == pl.Struct:
         number, group = plan.values.struct.unnest()
         groups = common_levels(group, MOST_CURVES)
-        basis = Curves(groups, knots_for(as_numbers(number), len(groups.levels)))
+        basis = Curves(groups, knots_for(as_numbers(number)))
     else:
         basis = knots_for(as_numbers(plan.values))
         if threshold := threshold_in(as_numbers(plan.values), outcomes):

@@ -6,7 +6,7 @@ import numpy as np
 
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Knots
 
-MOST_KNOTS = 13
+MOST_KNOTS = 15
 # One cut explains three quarters of an even slope, so a true threshold must explain clearly more.
 _THRESHOLD_SHARE = 0.85
 # Each set is used from so many rows on. The tails get knots of their own, since effects often level off there.
@@ -39,9 +39,9 @@ def place_knots(values: Floats, counts: Floats, curves: int = 1) -> Knots:
     return Knots((low, *sorted(knot for knot in plain if low < knot < high), high))
 
 
-def knots_for(numbers: Floats, curves: int = 1) -> Knots:
+def knots_for(numbers: Floats) -> Knots:
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-    return place_knots(values, counts.astype(np.float64), curves)
+    return place_knots(values, counts.astype(np.float64))
 
 
 def threshold_in(numbers: Floats, outcomes: Floats) -> tuple[float, float] | None:
@@ -70,6 +70,9 @@ def _inner_knots(values: Floats, counts: Floats, curves: int) -> list[float]:
         # A value that a great many rows share, such as 0, would otherwise take most of the knots.
         tempered = np.cumsum(np.minimum(counts, max(total - counts.max(), 1) / 6))
         chosen = np.unique(np.searchsorted(tempered, quantiles * tempered[-1]))
+        if total >= _QUANTILES_BY_ROWS[1][0]:
+            # Past these last knots with rows to go by, a curve all but levels off.
+            chosen = np.unique([*chosen, *np.searchsorted(up_to, [FEWEST_ROWS, total - FEWEST_ROWS + 0.5])])
     has_rows_around = (up_to[chosen] >= FEWEST_ROWS) & (total - up_to[chosen] + counts[chosen] >= FEWEST_ROWS)
     return [float(values[index]) for index in chosen[has_rows_around] if 0 < index < len(values) - 1]
 

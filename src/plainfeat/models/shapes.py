@@ -27,7 +27,9 @@ LEVEL_SHAPES = (Shape.CLOSE_LEVELS, Shape.LEVELS)
 # Expected sizes, in standard deviations of the score per standard deviation of the feature.
 _SLOPE = 1.0
 _MISSING = 0.5
-_DEPARTURE = 0.3
+REACH = 1.0
+DEPARTURE = 0.3
+STRAIGHT = False
 _LEAST_LEARNABLE = 0.3
 _BENDING = {Shape.SMOOTH: 0.08, Shape.FREE: 0.5}
 _LEVEL_SPREAD = {Shape.CLOSE_LEVELS: 0.12, Shape.LEVELS: 0.7}
@@ -47,13 +49,17 @@ def shape_matrices(basis: Basis, masses: Floats) -> dict[Shape, Floats]:
         centred = (free - masses @ free / max(masses[learnable].sum(), 1)) * learnable[:, None]
         return {shape: spread * centred for shape, spread in _LEVEL_SPREAD.items()}
     knots, weights = np.asarray(basis.knots), (masses[:-1] + 1e-9) / (masses[:-1] + 1e-9).sum()
-    straight, evened = _standardised(knots, weights), _standardised(_evened(knots, weights), weights)
-    capped = _standardised(np.clip(knots, knots[1], knots[-2]), weights) if len(knots) > 4 else straight
+    # The end knots may be set by one stray value, so a curve runs on past the inner ones for only a little.
+    reached = knots.copy()
+    if len(knots) > 4:
+        reached = np.clip(knots, knots[1] - REACH * (knots[2] - knots[1]), knots[-2] + REACH * (knots[-2] - knots[-3]))
+    line, straight = _standardised(knots, weights), _standardised(reached, weights)
+    evened = _standardised(_evened(reached, weights), weights)
     widths = (evened[2:] - evened[:-2]) / 2
     bends = np.abs(evened[:, None] - evened[1:-1]) / 2 * np.sqrt(widths)
     columns = {
-        Shape.LINE: _SLOPE * straight[:, None],
-        Shape.CAPPED: _SLOPE * capped[:, None],
+        Shape.LINE: _SLOPE * line[:, None],
+        Shape.CAPPED: _SLOPE * straight[:, None],
         Shape.BENT: _SLOPE * evened[:, None],
     }
     for shape, bending in _BENDING.items():
@@ -65,11 +71,16 @@ def shape_matrices(basis: Basis, masses: Floats) -> dict[Shape, Floats]:
 def _curves_matrices(basis: Curves, masses: Floats) -> dict[Shape, Floats]:
     """One shared curve, and each group's departure from it. The groups' own levels are another feature's job."""
     by_group = masses.reshape(basis.groups.size, basis.curve.size)
-    departing = _DEPARTURE * np.eye(basis.groups.size)[:, by_group.sum(axis=1) >= FEWEST_ROWS]
+    departing = DEPARTURE * np.eye(basis.groups.size)[:, by_group.sum(axis=1) >= FEWEST_ROWS]
     shared, matrices = shape_matrices(basis.curve, by_group.sum(axis=0)), {}
     for shape in (Shape.LINE, Shape.BENT, Shape.SMOOTH, Shape.FREE):
         present = shared[shape] * (np.arange(basis.curve.size) < basis.curve.size - 1)[:, None]
-        whole = np.hstack([np.tile(shared[shape], (basis.groups.size, 1)), np.kron(departing, present)])
+        whole = np.hstack(
+            [
+                np.tile(shared[Shape.LINE if shape is Shape.LINE and STRAIGHT else Shape.FREE], (basis.groups.size, 1)),
+                np.kron(departing, present),
+            ]
+        )
         matrices[shape] = _learnable_part(whole, masses)
     return matrices
 

@@ -1,14 +1,16 @@
 """Chooses on the development folds whether effects add or multiply, and how much more recent rows count."""
 
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
-from plainfeat.models.additive import SCALES_BY_TASK
 from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.newton import solve
 from plainfeat.models.scales import Scale
-from plainfeat.search.problem import Problem
 from plainfeat.search.selection import Selection
-from plainfeat.search.trial import Approach, Trial
+from plainfeat.search.trial import EVEN_FLOOR, Approach, Trial
 
 # As shares of the rows' span of time.
 HALF_LIVES = (0.5, 0.2)
@@ -19,14 +21,38 @@ _MOST_NEGATIVE = 0.1
 _CLEAR_WIN = {"scale": 0.005, "half_life": 0.001}
 
 
-def scales_for(problem: Problem, outcomes: Floats) -> list[Scale]:
-    """The plainest first."""
-    if problem.task.name != "regression":
-        return list(SCALES_BY_TASK[problem.task.name])
-    values = outcomes[:, 0]
+def may_multiply(trial: Trial) -> bool:
+    values = trial.outcomes[:, 0]
     skew = ((values - values.mean()) ** 3).mean() / max(values.std() ** 3, 1e-300)
     is_positive = (values < 0).mean() <= _MOST_NEGATIVE and -values[values < 0].sum() < 0.25 * values[values > 0].sum()
-    return [Scale.ADDS, Scale.MULTIPLIES] if skew > _SKEWED and is_positive else [Scale.ADDS]
+    return bool(trial.scale is Scale.ADDS and skew > _SKEWED and is_positive)
+
+
+def race_scales(plain: Trial, start: Callable[[Trial], Selection], metric: str) -> Selection:
+    """`start` makes a selection under a trial. For a skewed target, the better of adding and multiplying goes on."""
+    if not may_multiply(plain):
+        return start(plain)
+    multiplying = start(plain.under(Approach(Scale.MULTIPLIES)))
+    expected = Scale.MULTIPLIES.expected(multiplying.expansion.solution.scores)
+    approach = Approach(Scale.ADDS, error_growth=_error_growth(plain.outcomes, expected))
+    selections = [start(plain.under(approach, approach.evening(expected))), multiplying]
+    errors = [fold_errors(selection, selection.trial, metric) for selection in selections]
+    return selections[_winner(errors, _CLEAR_WIN["scale"]) if FORCE is None else FORCE]
+
+
+FORCE = None
+
+
+def _error_growth(outcomes: Floats, expected: Floats) -> float:
+    """From 0 for errors of one size throughout, to 1 for a variance in proportion to the prediction, or more."""
+    low, *_, high = np.array_split(np.argsort(expected[:, 0], kind="stable"), 4)
+    sizes, errors = expected[:, 0] / expected.mean() + EVEN_FLOOR, np.abs(outcomes - expected)[:, 0]
+    apart = math.log(sizes[high].mean() / sizes[low].mean())
+    growth = 2 * math.log((errors[high].mean() + 1e-300) / (errors[low].mean() + 1e-300)) / apart if apart > 0.1 else 0
+    return round(min(max(growth, 0.0), MOST_GROWTH), 1)
+
+
+MOST_GROWTH = 1.0
 
 
 def fold_scores(selection: Selection, trial: Trial) -> tuple[Indices, Floats]:
@@ -59,20 +85,11 @@ def fold_errors(selection: Selection, trial: Trial, metric: str) -> Floats:
     return np.array([absolute] if metric == "mae" else [weights @ (outcomes - expected)[:, 0] ** 2, absolute])
 
 
-def best_scale(selections: list[Selection], metric: str) -> Selection:
-    if len(selections) == 1:
-        return selections[0]
-    errors = [fold_errors(selection, selection.trial, metric) for selection in selections]
-    return selections[_winner(errors, _CLEAR_WIN["scale"])]
-
-
 def best_recency(selection: Selection, metric: str) -> Trial:
     trial = selection.trial
     if not trial.folds.is_forward or not selection.choices:
         return trial
-    others = [
-        Trial(trial.problem, trial.folds, trial.plain_weights, Approach(trial.scale, life)) for life in HALF_LIVES
-    ]
+    others = [trial.under(replace(trial.approach, half_life=life), trial.evening) for life in HALF_LIVES]
     errors = [fold_errors(selection, each, metric) for each in (trial, *others)]
     return (trial, *others)[_winner(errors, _CLEAR_WIN["half_life"])]
 

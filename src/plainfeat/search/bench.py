@@ -1,4 +1,4 @@
-"""What any selection starts from: the search's rows in folds, the binned candidates, and the scales to try."""
+"""What any selection starts from: the search's rows in folds, the binned candidates, and the plainest way to fit."""
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from plainfeat.definitions.nodes import Node
 from plainfeat.errors import check_choice
+from plainfeat.models.additive import SCALES_BY_TASK
 from plainfeat.models.bases import Indices
 from plainfeat.models.metrics import METRICS, TASK_METRICS
-from plainfeat.search.approaches import scales_for
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.folds import make_folds
 from plainfeat.search.fresh_rows import FEWEST_DEVELOPMENT_ROWS, search_sample
@@ -30,7 +30,7 @@ _OTHER_METRIC_NAMES = {"roc_auc": "auc", "logloss": "log_loss"}
 @dataclass(frozen=True)
 class Bench:
     pool: Pool
-    trials: list[Trial]
+    trial: Trial
 
     @classmethod
     def of(
@@ -47,8 +47,7 @@ class Bench:
         pool = Pool(Learner(problem, folds.rows, seed))
         pool.add(candidates, on_progress)
         weights = weights[np.searchsorted(rows, folds.rows)]
-        scales = scales_for(problem, problem.outcomes[rows])
-        return cls(pool, [Trial(problem, folds, weights, Approach(scale)) for scale in scales])
+        return cls(pool, Trial(problem, folds, weights, Approach(SCALES_BY_TASK[problem.task.name][0])))
 
 
 def small_matrices() -> AbstractContextManager[object]:

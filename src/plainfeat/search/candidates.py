@@ -60,6 +60,7 @@ class Candidate:
     """`oddness` adds to the reading cost of a pattern that means less than its length suggests.
 
     `name` is the user's. `parts` are the two candidates whose effects this one lets depend on each other.
+    `topic` stands in for the subject where the definition doesn't show it.
     """
 
     node: Node
@@ -68,6 +69,7 @@ class Candidate:
     name: str | None = None
     recipe: Recipe | None = None
     parts: tuple["Candidate", ...] = ()
+    topic: Hashable = None
 
     @cached_property
     def cost(self) -> float:
@@ -76,6 +78,8 @@ class Candidate:
     @cached_property
     def subject(self) -> Hashable:
         """Equal for candidates that say the same thing over different windows."""
+        if self.topic is not None:
+            return self.topic
         if self.parts:
             return ("together", frozenset(part.node for part in self.parts))
         return (

@@ -1,6 +1,7 @@
 """Sets of features against each other, on the same folds."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -8,13 +9,20 @@ import polars as pl
 from plainfeat.definitions.nodes import Node
 from plainfeat.models.bases import Floats
 from plainfeat.models.metrics import METRICS, measure, resampled_weights
-from plainfeat.search.approaches import best_scale, fold_scores
+from plainfeat.search.approaches import fold_scores, race_scales
 from plainfeat.search.bench import Bench, lead_metric
-from plainfeat.search.candidates import users_candidate
+from plainfeat.search.candidates import Candidate, users_candidate
 from plainfeat.search.fresh_rows import set_aside
 from plainfeat.search.problem import Problem
 from plainfeat.search.selection import Selection
 from plainfeat.search.steering import Steering
+from plainfeat.search.trial import Trial
+
+
+def _including(bench: Bench, candidates: list[Candidate], trial: Trial) -> Selection:
+    selection = Selection(bench.pool, trial)
+    selection.include(bench.pool.members_for(candidates))
+    return selection
 
 
 def compare_sets(problem: Problem, sets: Mapping[str, Mapping[str, Node]], steering: Steering) -> pl.DataFrame:
@@ -24,13 +32,10 @@ def compare_sets(problem: Problem, sets: Mapping[str, Mapping[str, Node]], steer
     bench = Bench.of(problem, set_aside(problem, steering.test, steering.seed).development, everything, steering.seed)
     expected: list[Floats] = []
     for own in candidates.values():
-        selections = [Selection(bench.pool, trial) for trial in bench.trials]
-        for selection in selections:
-            selection.include(bench.pool.members_for(own))
-        best = best_scale(selections, metric)
+        best = race_scales(bench.trial, partial(_including, bench, own), metric)
         rows, scores = fold_scores(best, best.trial)
         expected.append(best.trial.scale.expected(scores))
-    trial, direction = bench.trials[0], METRICS[metric].direction
+    trial, direction = bench.trial, METRICS[metric].direction
     outcomes, weights = trial.outcomes[rows], trial.plain_weights[rows]
     values = np.array([measure(metric, outcomes, each, weights) for each in expected])
     resamples = resampled_weights(weights, problem.entities[trial.folds.rows[rows]])

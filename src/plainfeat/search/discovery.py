@@ -9,7 +9,7 @@ import numpy as np
 
 from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec, walk
 from plainfeat.models.additive import AdditiveModel
-from plainfeat.search.approaches import best_recency, best_scale
+from plainfeat.search.approaches import best_recency, may_multiply, race_scales
 from plainfeat.search.bench import Bench, lead_metric, small_matrices
 from plainfeat.search.diagnosis import diagnose, metric_path
 from plainfeat.search.final_fit import Fitted, fit_choices
@@ -26,6 +26,7 @@ from plainfeat.search.steering import Progress, Steering
 # Where effects could add or multiply, each way gets this many features before one is chosen.
 SCALE_RACE = 4
 REVISE_TWICE = False
+from plainfeat.search.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def _search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, p
     bench = Bench.of(
         problem, split.development, proposals.included() + seeds, seed, partial(progress, "Building candidates")
     )
-    bench.pool.admit(proposals.laws(bench.pool, bench.trials[0]))
+    bench.pool.admit(proposals.laws(bench.pool, bench.trial))
     selection = _select(bench, proposals, steering.max_features, metric, progress)
 
     progress("Fitting and checking", 0, 1)
@@ -91,16 +92,18 @@ def _search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, p
 
 
 def _select(bench: Bench, proposals: UsersCandidates, most: int, metric: str, progress: Progress) -> Selection:
-    steps, total = count(1), 2 * most + SCALE_RACE * (len(bench.trials) - 1)
+    steps, total = count(1), 2 * most + SCALE_RACE * may_multiply(bench.trial)
 
     def on_step() -> None:
         progress("Choosing features", min(next(steps), total), total)
 
-    selections = [Selection(bench.pool, trial, proposals) for trial in bench.trials]
-    for selection in selections:
+    def start(trial: Trial) -> Selection:
+        selection = Selection(bench.pool, trial, proposals)
         selection.include(bench.pool.members_for(proposals.included()))
         selection.extend(min(most, SCALE_RACE), on_step)
-    selection = best_scale(selections, metric)
+        return selection
+
+    selection = race_scales(bench.trial, start, metric)
     selection.extend(most, on_step)
     selection.retry(best_recency(selection, metric))
     selection.tries_pairs = True

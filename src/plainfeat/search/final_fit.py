@@ -45,4 +45,7 @@ def fit_choices(
     at = None if problem.at is None else problem.at[rows]
     weights = problem.weights[rows] * approach.recency(at)
     model = fit_additive(plans, problem.task, approach.scale, problem.outcomes[rows], weights, drift_term(at))
+    if approach.error_growth:
+        weights = weights * approach.evening(model.expected({plan.feature: plan.values for plan in plans}, len(rows)))
+        model = fit_additive(plans, problem.task, approach.scale, problem.outcomes[rows], weights, drift_term(at))
     return Fitted(features, model, len(rows))

@@ -58,7 +58,7 @@ class FormulaPatterns:
     def _noted(self, quantities: list[Quantity]) -> list[Candidate]:
         self._known.update((quantity.node, quantity) for quantity in quantities)
         # A total's own sentence hides how many columns it holds.
-        return [Candidate(quantity.node, oddness=0.6 * len(quantity.parts)) for quantity in quantities]
+        return [Candidate(q.node, oddness=0.6 * len(q.parts), topic=q.measure if q.parts else None) for q in quantities]
 
     def _against_groups(self, quantity: Quantity) -> Iterator[Candidate]:
         """Only for prices and the like, which have a going rate for each product or place."""

@@ -155,11 +155,6 @@ class Submodel:
         judged_new = judged_cross - (repeats.reshape(flat) @ self._judged).reshape(repeats.shape)
         judged_spread = judged_own - judged_cross @ repeats.mT - repeats @ judged_new.mT
         judged_pull = judged_new @ self._error_makers[:, :, None, :, None]
-        if self._trial.ignores_level:
-            total = np.maximum(self._judged[:, :, None, :1, :1], 1e-300)
-            error = (self._judged[:, :, 0] * self._error_makers).sum(axis=-1)[:, :, None, None, None]
-            judged_spread -= judged_new[..., :1] @ judged_new[..., :1].mT / total
-            judged_pull -= judged_new[..., :1] * error / total
         gains = []
         for shape in shapes:
             matrix = _stacked([member.shapes[shape] for member in members], size)

@@ -16,7 +16,7 @@ from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.words import listed
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.bases import Floats, as_numbers
-from plainfeat.search.binning import Binned
+from plainfeat.search.binning import Binned, overlap
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.pool import Pool
 from plainfeat.search.profiles import sample_of
@@ -32,6 +32,7 @@ _POWERS = (1, -1, 2, -2, 3, -3)
 _MOST_FACTORS = 4
 _TRIED_OF_EACH_SORT = 4
 _STRAIGHT = 0.8
+_SAME = 0.9995
 # A law must remove this share of the error that its columns leave, by this many units of noise ...
 LARGE_PART, _BEYOND_NOISE = 0.12, 25.0
 # ... or else do better alone than they all do together, by this many.
@@ -77,8 +78,8 @@ def _distance(x1: Any, y1: Any, x2: Any, y2: Any) -> Any:
     return line((x1, y1), (x2, y2)).length() if isinstance(x2, Feature) else np.hypot(x2 - x1, y2 - y1)
 
 
-def find_laws(pool: Pool, trial: Trial, columns: Sequence[Binned]) -> list[Binned]:
-    """`columns` are the rows' quantities, and `trial` has effects that add."""
+def find_laws(pool: Pool, trial: Trial, columns: Sequence[Binned], named: Sequence[Binned]) -> list[Binned]:
+    """`columns` are the rows' quantities and `named` the formulas tried already, and `trial` has effects that add."""
     columns = [
         member for member in columns if np.count_nonzero(member.counts) >= _FEWEST_VALUES and member.present > 0.9
     ]
@@ -103,6 +104,8 @@ def find_laws(pool: Pool, trial: Trial, columns: Sequence[Binned]) -> list[Binne
         except PlainfeatError:
             continue  # It would add unlike units.
     laws = [member for member in pool.members_for(candidates) if member.varies]
+    # A pattern with a name says it better.
+    laws = [law for law in laws if not any(overlap(law, other) > _SAME for other in named if law.cost > other.cost)]
     return _earning(pool, trial, [ranked[index] for index in chosen], laws)
 
 

@@ -129,7 +129,9 @@ class Proposals(UsersCandidates):
     def laws(self, pool: Pool, trial: Trial) -> list[Binned]:
         columns = [c for c in self.raw() if not c.is_category and isinstance(c.node, Col)]
         allowed = [c for c in columns if not self._steering.direction(c.node)]
-        return find_laws(pool, trial, pool.members_for(allowed))
+        return find_laws(
+            pool, trial, pool.members_for(allowed), pool.members_for(self._acceptable(self._formulas.seeds()))
+        )
 
     def around(self, leader: Candidate, kept: Sequence[Candidate]) -> list[Candidate]:
         node = leader.node

@@ -24,8 +24,14 @@ GROWN_LEADERS = 2
 GROWTH_ROUNDS = 2
 # A feature must add at least this share of what the model explains.
 LEAST_SHARE = 0.001
+# Letting one effect depend on another must add this share of what is explained, or remove this of what isn't.
+PAIR_SHARE, PAIR_SHARE_LEFT = 0.03, 0.025
 # Kept features overlap less than this, and less than the second figure if only their windows differ.
 MOST_OVERLAP, MOST_SUBJECT_OVERLAP = 0.93, 0.75
+# A near copy of a kept feature is a correction to it if it removes this share of the error that is left.
+CORRECTING_SHARE = 0.15
+_NEAR_COPIES_LISTED = 3
+_WORSE_SHARE, _WORSE_NOISE = 0.02, 10
 _SOLVER_TOLERANCE = 1e-4
 
 
@@ -90,20 +96,26 @@ class Selection:
             self.expansion = self._fit(self.expansion.solution.coefficients)
 
     def extend(self, most: int, on_step: Callable[[], None] = lambda: None) -> None:
-        """Add features until there are `most`, or the best one left is no better than luck."""
-        while len(self.choices) < most and (best := self._best(None)) is not None:
-            self.choices.append(Choice(best.member, best.shape))
-            self.expansion = self._fit(self.expansion.solution.coefficients)
+        """Add features until the best one left is no better than luck, or there are `most` and none can be refined."""
+        while (best := self._best(None) if len(self.choices) < most else self._best_refinement()) is not None:
+            self._place(Choice(best.member, best.shape), len(self.choices))
             on_step()
 
     def revise(self, on_step: Callable[[], None] = lambda: None) -> None:
         """Give each place to the best candidate for it, now that the others are known, or leave it empty."""
         for choice in list(self.choices):
+            if choice not in self.choices:
+                continue
             position = self.choices.index(choice)
             best = best_shapes(self.without(position), [choice.member])[0] if choice.is_fixed else self._best(position)
-            revised = [] if best is None else [Choice(best.member, best.shape, choice.is_fixed)]
-            if revised != [choice]:
-                self._adopt([*self.choices[:position], *revised, *self.choices[position + 1 :]])
+            if best is None:
+                self._adopt([other for other in self.choices if other != choice])
+            elif (revised := Choice(best.member, best.shape, choice.is_fixed)) != choice:
+                before = self.choices, self.expansion, self.loss
+                self._place(revised, position)
+                # Far from the fitted model, as without its main feature, a gain is only an estimate.
+                if self.loss > max((1 + _WORSE_SHARE) * before[2], before[2] + _WORSE_NOISE * self.expansion.noise):
+                    self.choices, self.expansion, _ = before
             on_step()
 
     def put_strongest_first(self) -> None:
@@ -119,6 +131,11 @@ class Selection:
         screened = self.pool.screen(model.screening_rows, only)
         screened.sort(key=lambda pair: -pair[1] * (1 - READING_DISCOUNT * pair[0].cost))
         return [member for member, _ in screened]
+
+    def _place(self, choice: Choice, position: int) -> None:
+        """A curve for each group takes over from the one curve for all."""
+        choices = [*self.choices[:position], choice, *self.choices[position + 1 :]]
+        self._adopt([other for other in choices if other.is_fixed or not _refines(choice.member, other.member)])
 
     def _adopt(self, choices: Sequence[Choice]) -> None:
         """Refit with other choices, starting from the coefficients of those that stay."""
@@ -145,21 +162,36 @@ class Selection:
         model = self.without(position)
         others = [choice.member for index, choice in enumerate(self.choices) if index != position]
         holder = [] if position is None else [self.choices[position].member]
-        pairs = self.pool.members_for(self._guide.pairs(model, others, self.pool) if self.tries_pairs else [])
-        pairs = [member for member in pairs if member.varies and not _repeats(member, others)]
-        ranked = best_shapes(model, list(dict.fromkeys(holder + pairs + self._shortlist(model, others, None))))
+        listed = holder + self._pairs(model, others) + self._shortlist(model, others, None)
+        ranked = best_shapes(model, list(dict.fromkeys(listed)))
         for _ in range(GROWTH_ROUNDS):
             if not (new := self._grow_around(ranked[:GROWN_LEADERS], others)):
                 break
             ranked = by_worth(model, ranked + best_shapes(model, self._shortlist(model, others, new)))
-        ranked = [gain for gain in ranked if self._goes_the_right_way(gain)]
+        return self._winner(model, ranked, others, holder)
+
+    def _best_refinement(self) -> Gain | None:
+        if not self.tries_pairs:
+            return None
+        model, kept = self.without(None), [choice.member for choice in self.choices]
+        free = [choice.member for choice in self.choices if not choice.is_fixed]
+        refining = [pair for pair in self._pairs(model, kept) if any(_refines(pair, member) for member in free)]
+        return self._winner(model, best_shapes(model, refining), kept, [])
+
+    def _pairs(self, model: Submodel, others: list[Binned]) -> list[Binned]:
+        pairs = self.pool.members_for(self._guide.pairs(model, others, self.pool) if self.tries_pairs else [])
+        return [member for member in pairs if member.varies and not self._repeats(member, others)]
+
+    def _winner(self, model: Submodel, ranked: list[Gain], others: list[Binned], holder: list[Binned]) -> Gain | None:
+        ranked = [gain for gain in ranked if gain.judged.sum() > 0 and self._goes_the_right_way(gain)]
         finalists = ranked[:FINALISTS] + [gain for gain in ranked[FINALISTS:] if gain.member in holder]
-        least, best, best_margin = LEAST_SHARE * (self.trial.baseline_loss - self.loss), None, 0.0
+        explained, best, best_margin = self.trial.baseline_loss - self.loss, None, 0.0
         for gain, worth in zip(finalists, worths(model, finalists), strict=True):
+            is_pair = bool(gain.member.candidate.parts)
+            least = max(LEAST_SHARE * explained, is_pair * min(PAIR_SHARE * explained, PAIR_SHARE_LEFT * self.loss))
+            least = max(least, CORRECTING_SHARE * model.loss * self._is_near_copy(gain.member, others))
             if worth > max(least, best_margin):
-                rivals = self.pool.simpler_count(gain.member.cost) + len(others) ** 2 * bool(
-                    gain.member.candidate.parts
-                )
+                rivals = self.pool.simpler_count(gain.member.cost) + len(others) ** 2 * is_pair
                 if (margin := beyond_luck(model, gain, worth, rivals, len(others))) > best_margin:
                     best, best_margin = gain, margin
         if best is not None:
@@ -174,12 +206,13 @@ class Selection:
 
     def _shortlist(self, model: Submodel, others: list[Binned], only: list[Binned] | None) -> list[Binned]:
         listed: list[Binned] = []
-        subjects: Counter[Hashable] = Counter()
+        subjects, near_copies = Counter[Hashable](), 0
         room, room_per_subject = (SHORTLIST, SHORTLIST_PER_SUBJECT) if only is None else (SHORTLIST // 2, SHORTLIST)
         for member in self.screened(model, only):
-            if subjects[member.candidate.subject] < room_per_subject and not _repeats(member, others):
+            if subjects[member.candidate.subject] < room_per_subject and not self._repeats(member, others):
                 subjects[member.candidate.subject] += 1
-                listed.append(member)
+                near_copies += (is_near_copy := self._is_near_copy(member, others))
+                listed += [member] if not is_near_copy or near_copies <= _NEAR_COPIES_LISTED else []
                 if len(listed) == room:
                     break
         return listed
@@ -191,13 +224,27 @@ class Selection:
         effects = gain.effects[gain.member.candidate.recipe.output if gain.member.candidate.recipe else 0]
         return bool(direction * (effects[gain.member.basis.size - 2] - effects[0]) > 0)
 
+    def _repeats(self, member: Binned, others: list[Binned]) -> bool:
+        """Whether the candidate would say again what a kept feature says."""
+        if member.candidate.parts:
+            return any(other.candidate.subject == member.candidate.subject for other in others)
+        others = self._measured(others)
+        alike = [other for other in others if other.candidate.subject == member.candidate.subject]
+        return (
+            member in others or len(alike) > 1 or any(overlap(member, other) > MOST_SUBJECT_OVERLAP for other in alike)
+        )
 
-def _repeats(member: Binned, others: list[Binned]) -> bool:
-    """Whether the candidate would say again what a kept feature says."""
-    alike = [other for other in others if other.candidate.subject == member.candidate.subject]
-    if member in others or len(alike) > 1 or any(overlap(member, other) > MOST_SUBJECT_OVERLAP for other in alike):
-        return True
-    if member.candidate.parts:
-        return bool(alike)
-    comparable = (other for other in others if other.is_unordered == member.is_unordered and not other.candidate.parts)
-    return any(overlap(member, other) > MOST_OVERLAP for other in comparable)
+    def _is_near_copy(self, member: Binned, others: list[Binned]) -> bool:
+        comparable = (other for other in self._measured(others) if other.is_unordered == member.is_unordered)
+        return not member.candidate.parts and any(overlap(member, other) > MOST_OVERLAP for other in comparable)
+
+    def _measured(self, members: list[Binned]) -> list[Binned]:
+        """The plain features, and the numbers that have a curve for each group."""
+        split = [m.candidate.parts[0] for m in members if m.curves and m.candidate.parts]
+        return [member for member in members if not member.candidate.parts] + (
+            self.pool.members_for(split) if split else []
+        )
+
+
+def _refines(pair: Binned, member: Binned) -> bool:
+    return pair.curves is not None and pair.candidate.parts[:1] == (member.candidate,)

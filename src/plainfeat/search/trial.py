@@ -15,15 +15,26 @@ _DRIFT_PIECES = 10
 DRIFT_SIZE = 0.3
 # Rows that are close in time share their luck. This many stretches are enough to measure by how much.
 _TIME_CLUSTERS = 150
-IGNORES_LEVEL = False
+# No row is taken to be surer than one whose prediction is this share of the average.
+EVEN_FLOOR = 0.5
 
 
 @dataclass(frozen=True)
 class Approach:
-    """`half_life` is the age, as a share of the rows' span of time, at which a row counts half."""
+    """half_life: the age, as a share of the rows' span of time, at which a row counts half.
+
+    error_growth: the power of the prediction with which the variance of its error grows.
+    """
 
     scale: Scale
     half_life: float | None = None
+    error_growth: float = 0.0
+
+    def evening(self, expected: Floats) -> Floats:
+        """Weights for a target whose errors grow with its size, so that a few large rows don't decide every effect."""
+        sizes = np.maximum(expected[:, 0], 0)
+        weights = (sizes / (sizes.mean() or 1) + EVEN_FLOOR) ** -self.error_growth
+        return np.asarray(weights / weights.mean())
 
     def recency(self, at: Indices | None) -> Floats | float:
         if at is None or self.half_life is None:
@@ -47,19 +58,24 @@ def drift_term(at: Indices | None) -> tuple[Places, Floats] | None:
 class Trial:
     """All arrays are in the order of `folds.rows`."""
 
-    def __init__(self, problem: Problem, folds: Folds, weights: Floats, approach: Approach) -> None:
+    def __init__(
+        self, problem: Problem, folds: Folds, weights: Floats, approach: Approach, evening: Floats | float = 1.0
+    ) -> None:
         self.problem, self.folds, self.approach, self.scale = problem, folds, approach, approach.scale
         self.at = None if problem.at is None else problem.at[folds.rows]
         self.outcomes, self.plain_weights = problem.outcomes[folds.rows], weights / weights.mean()
         self.recency = recency = np.broadcast_to(approach.recency(self.at), weights.shape)
-        self.weights = self.plain_weights * recency
+        self.evening = evening
+        self.weights = self.plain_weights * recency * evening
         self.drift = drift_term(self.at)
-        self.ignores_level = IGNORES_LEVEL and folds.is_forward
         # Each fold weighs its own latest rows as 1. The last line is for a fit on all rows.
         latest = np.array([recency[folds.training(fold)].max() for fold in range(len(folds))])
         everything = np.ones((1, folds.trains.shape[1]))
         self.training_weights = np.vstack([folds.trains / latest[:, None], everything])
         self.judging_weights = np.vstack([folds.judges, everything])
+
+    def under(self, approach: Approach, evening: Floats | float = 1.0) -> "Trial":
+        return Trial(self.problem, self.folds, self.plain_weights, approach, evening)
 
     @property
     def fold_weights(self) -> tuple[Floats, Floats]:

@@ -24,7 +24,7 @@ FOLD_WEIGHT = 0.25
 INSTABILITY = 0.25
 # The best of n useless candidates gains about 2 ln(n) units of noise, less the 2 that a gain is already charged.
 LUCK = 1.6
-FDR = 1.0
+PLAINLY = 3.0
 FIRST_DOUBT = 6.0
 CLUSTER_POWER = 1.0
 # However large its noise, a finalist that is beyond luck is charged for at most this many times the usual.
@@ -63,14 +63,28 @@ def worths(model: Submodel, gains: list[Gain]) -> Floats:
 def beyond_luck(model: Submodel, gain: Gain, worth: float, rivals: int, kept: int) -> float:
     """By how much a gain beats the best that so many useless candidates would have by chance; 0 if it doesn't."""
     expansion = model.expansion
-    if gain.judged.sum() <= 0 or worth <= 0:
-        return 0.0
-    changes = model.changes(gain)
-    evidence, size = (model.pulls * changes).sum(axis=0), float((expansion.weights * changes**2).sum())
-    # Rows that share their errors, or a few that hold most of the gain, make luck go further.
-    sums = [evidence, *(np.bincount(clusters, evidence) for clusters in expansion.trial.clusterings)]
-    noises = [float(((total - total.mean()) ** 2).sum()) / max(size, 1e-300) for total in sums]
-    noise = noises[0] ** (1 - CLUSTER_POWER) * max(noises) ** CLUSTER_POWER
     # Each feature that has proved real makes it likelier that the next best is too.
-    luck = LUCK * math.log(1 + rivals / (1 + kept) ** FDR) + FIRST_DOUBT / (1 + kept) ** 2
-    return worth - luck * min(noise, _MOST_NOISE_CHARGED * expansion.noise) if worth > luck * noise else 0.0
+    luck = LUCK * math.log(1 + rivals / (1 + kept)) + FIRST_DOUBT / (1 + kept) ** 2
+    changes = model.changes(gain)
+    noise = _scatter(model, model.pulls * changes) / max(float((expansion.weights * changes**2).sum()), 1e-300)
+    margin = worth - luck * min(noise, _MOST_NOISE_CHARGED * expansion.noise)
+    if worth > luck * noise:
+        return margin
+    if not expansion.trial.scale.has_free_dispersion or (gain.judged > 0).mean() <= 0.5:
+        return 0.0
+    # Where a few rows hold most of the variance, no gain is sure. It is real if it plainly holds for the rest too.
+    evidence = _without_tails(model.pulls) * _without_tails(changes)
+    return max(margin, 0.0) if evidence.sum() > math.sqrt(PLAINLY * luck * _scatter(model, evidence)) else 0.0
+
+
+def _scatter(model: Submodel, evidence: Floats) -> float:
+    """The variance of the evidence's total. Rows that share their errors make luck go further."""
+    by_row = evidence.sum(axis=0)
+    sums = [by_row, *(np.bincount(clusters, by_row) for clusters in model.expansion.trial.clusterings)]
+    variances = [float(((total - total.mean()) ** 2).sum()) for total in sums]
+    return float(variances[0] ** (1 - CLUSTER_POWER) * max(variances) ** CLUSTER_POWER)
+
+
+def _without_tails(values: Floats) -> Floats:
+    clipped = np.clip(values, *np.quantile(values[:, :: 1 + values.shape[1] // 4_000], [0.02, 0.98]))
+    return np.asarray(clipped - clipped.mean())
