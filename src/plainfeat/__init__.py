@@ -17,6 +17,7 @@ from plainfeat.errors import PlainfeatError, PlainfeatWarning
 if TYPE_CHECKING:
     from plainfeat.api.comparison import compare, group
     from plainfeat.api.discovery import discover, fit
+    from plainfeat.api.leaks import find_leaks
     from plainfeat.api.model import Model, load
     from plainfeat.api.project import Project, load_project
 
@@ -26,6 +27,7 @@ _MODULE_OF = {
     "Project": "project",
     "compare": "comparison",
     "discover": "discovery",
+    "find_leaks": "leaks",
     "fit": "discovery",
     "group": "comparison",
     "load": "model",
@@ -48,6 +50,7 @@ __all__ = [
     "compare",
     "constant",
     "discover",
+    "find_leaks",
     "fit",
     "great_circle",
     "group",

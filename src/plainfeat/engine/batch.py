@@ -59,7 +59,7 @@ class Batch:
         names = [part.name for part in parts if isinstance(part, Col)]
         names += [name for part in parts if isinstance(part, Aggregate) for name in part.table.on]
         self.rows.preload([name for name in dict.fromkeys([*names, self.time]) if name and self.rows.has(name)])
-        scope = self._scope
+        scope = self.scope
         trends = {part: _formula_of(part) for part in parts if isinstance(part, Trend)}
         wanted = [inner for formula in trends.values() for inner in walk(formula)]
         wanted += [_earlier_count(trend) for trend in trends if isinstance(trend.recent.window, LastEvents)]
@@ -79,7 +79,8 @@ class Batch:
         return self._histories[spec, in_hindsight]
 
     @cached_property
-    def _scope(self) -> Scope:
+    def scope(self) -> Scope:
+        """The rows, each as known at its own prediction time."""
         if self.time is None:
             return Scope(self._cells, self.database.sources, None)
         standpoint = self._standpoint(self.at, Clock.fitting(self.at))
@@ -113,7 +114,7 @@ class Batch:
         start = spec.observed_from
         observed_from = None
         if start is not None:
-            given = self._scope.column(start, "time") if isinstance(start, str) else constant(start)
+            given = self.scope.column(start, "time") if isinstance(start, str) else constant(start)
             observed_from = stretched(localised(given, spec.zone), len(at))
         # Nanoseconds reach only from 1677 to 2262, so the rows' type alone doesn't bring them in.
         unit = Clock.fitting(
@@ -129,7 +130,7 @@ class Batch:
 
     def _group(self, log: Log, standpoint: Standpoint, at: pl.Series, observed_from: pl.Series | None) -> Histories:
         spec = log.spec
-        grouped, codes = self.database.grouped(log, self._scope.key(spec.on), self._memory)
+        grouped, codes = self.database.grouped(log, self.scope.key(spec.on), self._memory)
         for times in (at, observed_from):
             if times is not None and times.has_nulls():
                 codes = without(codes, presence(times))

@@ -1,0 +1,60 @@
+"""`find_leaks`: test anyone's own feature function."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from plainfeat.api import arguments
+from plainfeat.checks.leaks import FeatureFunction, LeakReport, Subject, leaks_of
+from plainfeat.checks.unknowns import unknowns_of
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.sources import Declaration, declared_columns
+from plainfeat.engine.batch import Batch
+from plainfeat.engine.database import Database
+from plainfeat.errors import PlainfeatError
+from plainfeat.search.schema import infer_tables
+from plainfeat.tables.table import Table
+
+
+def find_leaks(
+    function: FeatureFunction,
+    rows: Any,
+    tables: Mapping[str, Any] | None = None,
+    *,
+    time: str = "at",
+    schema: Iterable[Declaration] | None = None,
+    columns: Mapping[str, Column] | None = None,
+    times: int = 20,
+) -> LeakReport:
+    """Run `function(rows, tables)` with and without what was not yet known, and name each column that changes.
+
+    function: gives a frame with a row for each row, in order. It gets copies, of the types that were passed here.
+    time: the rows' column of prediction times.
+    schema: declarations of `tables`, which say what was known when. Any other table's is inferred.
+    columns: a `Column` for any of the rows' own. A label with `known="30d"` is hidden until then.
+    times: at how many prediction times to try. Each is one more call of the function.
+
+    >>> import polars as pl, plainfeat as pf
+    >>> from datetime import date
+    >>> visits = pl.DataFrame({"customer": [7, 7], "day": [date(2024, 1, 9), date(2024, 3, 5)]})
+    >>> def total(rows, tables):
+    ...     return rows.join(tables["visits"].group_by("customer").len("visits"), on="customer", how="left")
+    >>> rows = pl.DataFrame({"customer": [7], "at": [date(2024, 2, 1)]})
+    >>> leak = pf.find_leaks(total, rows, {"visits": visits}, schema=[pf.Events("visits", "customer", "day")]).leaks
+    >>> leak["visits"].table, leak["visits"].value, leak["visits"].known_value
+    ('visits', 2, 1)
+    """
+    if not callable(function):
+        raise PlainfeatError(f"find_leaks takes a function of rows and tables first; got {type(function).__name__}.")
+    if not isinstance(time, str):
+        raise PlainfeatError(f"time is the name of the rows' column of prediction times; got {time!r}.")
+    most, facts = arguments.whole_number(times, "times", lowest=1), dict(declared_columns(columns))
+    database, opened = Database(tables), Table.open(rows, "rows")
+    batch = Batch(database, opened, time, facts)
+    declared = [table.spec.stored for table in arguments.declarations(schema)]
+    named = {spec.name for table in declared for spec in (table, *table.linked())}
+    undeclared = {name: database.table(name) for name in tables or {} if name not in named}
+    found = [*declared, *infer_tables(opened, undeclared, time, (), facts, [])]
+    specs = list(dict.fromkeys(spec for table in found for spec in (table, *table.linked())))
+    keys = dict.fromkeys(name for spec in specs if spec.time for name in spec.on)
+    subject = Subject(function, rows, tables or {}, batch, tuple(keys))
+    return leaks_of(subject, unknowns_of(batch, specs, facts), most)
