@@ -1,6 +1,19 @@
 """A test that takes `seed` runs once for each seed. `pytest --seeds 50` searches harder than the default."""
 
 import pytest
+from reference import letters
+
+from plainfeat.engine import embedding
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _text_model_that_counts_letters():
+    load = embedding.load_network
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            embedding, "load_network", lambda model: letters.embed if str(model) == letters.MODEL else load(model)
+        )
+        yield
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -31,6 +31,7 @@ COLUMN_CHANGES = {
     "known": "other",
     "scheduled": True,
     "codes": [-1],
+    "levels": [1, 2],
     "zone": "UTC",
     "format": "%Y",
 }

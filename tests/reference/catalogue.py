@@ -8,6 +8,7 @@ from itertools import cycle
 import plainfeat as pf
 from plainfeat import col
 from plainfeat.definitions.rules import AGGREGATES, ARGUMENT_PARAMETERS, OPERATIONS
+from reference import letters
 
 ARGUMENTS = {"number": col("x"), "value": col("kind"), "condition": col("flag")}
 SETTINGS = {"q": 0.25, "per": "7d", "unit": "hours", "half_life": "20d"}
@@ -20,6 +21,7 @@ OPERANDS = {
 }
 CONSTANTS = {"edges": [-1, 0, 2.5], "values": [1, 2.5], "prefix": "a", "text": ".", "unit": "hours"}
 CONSTANTS |= {"word": "A", "table": {"0": 7, "1": -1, "2.5": 0.5, "a": 3}}
+CONSTANTS |= {"levels": [2.5, 0, 1], "model": letters.MODEL}
 # Shortest first: `sample` draws from the longer ones, which hold enough records to tell aggregates apart.
 WINDOWS = {
     "last": ("21600s", "90m", "36h", "1d", "10d", "2w", "1mo", "1y"),

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from datetime import date, datetime
 
+from reference import letters
 from reference.clock import UNITS, instant, is_date, seconds_between
 
 
@@ -77,6 +78,12 @@ def _mentions(text: str, word: str) -> bool:
     return re.search(rf"(?<![^\W_]){re.escape(word.lower())}(?![^\W_])", text.lower()) is not None
 
 
+def _closeness(text: str, other: str, _model: str) -> float:
+    first, second = letters.counts(text.strip()), letters.counts(other.strip())
+    shared = sum(count * second[slot] for slot, count in first.items())
+    return round(shared / (math.hypot(*first.values()) * math.hypot(*second.values())), 6)
+
+
 def _great_circle(lat1: float, lon1: float, lat2: float, lon2: float) -> float:
     def point(lat: float, lon: float) -> tuple[float, float, float]:
         lat, lon = math.radians(lat), math.radians(lon)
@@ -123,6 +130,8 @@ OPERATIONS: dict[str, Callable[..., object]] = {
     "for_each": lambda value, group: {"value": None if value is None else float(value), "group": group},
     "look_up": _look_up,
     "mentions": _mentions,
+    "position_in": lambda value, *levels: [_label(level) for level in levels].index(_label(value)) + 1,
+    "closeness_to": _closeness,
     "week": lambda time: time.isocalendar().week,
     "sin": math.sin,
     "cos": math.cos,

@@ -6,7 +6,7 @@ from plainfeat.definitions.expressions import Feature, as_formula
 from plainfeat.definitions.rules import UnitRule, operation
 from plainfeat.errors import PlainfeatError
 
-_ACROSS: dict[str, Any] = {"free": True, "keeps_missing": False, "missing": "every one of them is missing"}
+_ACROSS: dict[str, Any] = {"free": True, "keeps_missing": False, "missing": "every one of its columns is empty"}
 
 
 @operation("highest of {all}", UnitRule.SAME, **_ACROSS)

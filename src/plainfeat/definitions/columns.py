@@ -48,6 +48,7 @@ class Column:
         after the record's time. The value is missing until then.
     scheduled: a timestamp that is known ahead, such as a due date.
     codes: values that stand for "no measurement", such as -1 or 999. They count as missing.
+    levels: the values from lowest to highest, such as ["small", "large"]. They make it an ordered category.
     zone: the time zone of timestamps that carry none, such as "Europe/London".
     format: how text spells a date or time, such as "%d/%m/%Y".
     """
@@ -58,6 +59,7 @@ class Column:
     known: str | None = None
     scheduled: bool = False
     codes: Sequence[int | float | str] = ()
+    levels: Sequence[int | float | str] = ()
     zone: str | None = None
     format: str | None = None
 
@@ -88,6 +90,12 @@ class Column:
             raise PlainfeatError("NaN and infinity count as missing already. Leave them out of codes.")
         plain = {float(code) if isinstance(code, float) else code for code in codes}
         object.__setattr__(self, "codes", tuple(sorted(plain, key=repr)))
+        is_unstated = isinstance(self.levels, list | tuple) and not self.levels
+        object.__setattr__(self, "levels", () if is_unstated else checked_levels(self.levels))
+        if self.levels:
+            if self.kind not in (None, Kind.ORDERED):
+                raise PlainfeatError(f"levels make a column an ordered category, so its kind can't be {self.kind}.")
+            object.__setattr__(self, "kind", str(Kind.ORDERED))
 
     @property
     def delay(self) -> Duration | None:
@@ -108,6 +116,17 @@ class Column:
 
 
 UNDECLARED = Column()
+
+
+def checked_levels(levels: object) -> tuple[int | float | str, ...]:
+    if isinstance(levels, list | tuple) and len(levels) > 1:
+        are_numbers = all(type(level) in (int, float) and abs(level) < 2**63 for level in levels)
+        if (are_numbers or all(isinstance(level, str) for level in levels)) and len(set(levels)) == len(levels):
+            return tuple(str(level) if isinstance(level, str) else level + 0 for level in levels)
+    raise PlainfeatError(
+        'levels are a list of two or more different texts, or numbers, from lowest to highest, such as ["small", '
+        f'"large"]; got {levels!r}.'
+    )
 
 
 def check_zone(zone: str) -> None:

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any
 
-from plainfeat.definitions.columns import Column
+from plainfeat.definitions.columns import Column, checked_levels
 from plainfeat.definitions.durations import ELAPSED_SECONDS
 from plainfeat.definitions.feature import Definition, as_node, as_scalar
 from plainfeat.definitions.nodes import Col, Described, Node
 from plainfeat.definitions.rules import Binding, UnitRule, operation
+from plainfeat.definitions.text_models import DEFAULT_TEXT_MODEL, TextModel
 from plainfeat.definitions.units import Unit
 from plainfeat.errors import PlainfeatError, check_choice
 
@@ -256,6 +257,11 @@ class Feature(Definition):
             raise PlainfeatError(f"mentions takes a word; got {word!r}.")
         return Feature._of("mentions", self, word)
 
+    @operation("closeness in meaning of {0} to {1}", UnitRule.PLAIN, takes="text", missing="a text is blank")
+    def closeness_to(self, other: object, model: str = DEFAULT_TEXT_MODEL) -> Feature:
+        """To a phrase or another text column: 1 is the same meaning, and about 0 unrelated. Needs the `text` extra."""
+        return Feature._of("closeness_to", self, other, str(TextModel.parse(model)))
+
     # Labels. As text, a whole number has no decimals, and yes and no are "true" and "false".
 
     @operation("{0} and {1} together", UnitRule.NONE, takes="value")
@@ -267,6 +273,12 @@ class Feature(Definition):
     def for_each(self, group: object) -> Feature:
         """A struct of this `value` and its `group`. A model gives each group its own line or curve."""
         return Feature._of("for_each", self, group)
+
+    @operation("{0}, in order {ends}", "steps", takes="value", listed=True, missing="{0} is none of the listed values")
+    def position_in(self, levels: Iterable[int | float | str]) -> Feature:
+        """1 for the first of `levels`, 2 for the second, and so on."""
+        given = levels if isinstance(levels, set | frozenset) else list(map(as_scalar, _items(levels, "position_in")))
+        return Feature._of("position_in", self, *checked_levels(given))
 
     @operation("listed value for {0}, else {2}", UnitRule.NONE, takes="value", binding=Binding.CHOICE)
     def look_up(self, table: Mapping[str, float], otherwise: object = None) -> Feature:

@@ -2,6 +2,7 @@
 
 import html
 import math
+import textwrap
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from numbers import Integral, Real
@@ -19,6 +20,8 @@ DEEPEST_FORMULA = 100
 LARGEST_FORMULA = 20_000
 # Each step back is one more call in the definition's text, which has to be read again.
 MOST_WINDOWS_BACK = 100
+# A definition that holds a learned table can run to many pages.
+_LONGEST_CODE_SHOWN = 700
 
 
 class Definition:
@@ -89,7 +92,8 @@ class Definition:
 
     def _repr_html_(self) -> str:
         unit = f" ({self.unit})" if self.unit else ""
-        words, missing, code = (html.escape(text) for text in (self.describe() + unit, self.missing, repr(self)))
+        texts = self.describe() + unit, self.missing, textwrap.shorten(repr(self), _LONGEST_CODE_SHOWN)
+        words, missing, code = map(html.escape, texts)
         # Without these classes, a notebook reads text between dollar signs as mathematics.
         return f'<p class="tex2jax_ignore mathjax_ignore"><b>{words}</b><br>{missing}<br><code>{code}</code></p>'
 

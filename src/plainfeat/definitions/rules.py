@@ -48,7 +48,8 @@ class UnitRule(Enum):
 class Operation:
     """A row formula.
 
-    sentence: `{0}`, `{1}` are the arguments; `{all}` lists them all and `{rest}` all but the first.
+    sentence: `{0}`, `{1}` are the arguments; `{all}` lists them all and `{rest}` all but the first,
+        and `{ends}` numbers the first and last of those.
     symbol: the Python operator that builds it. Others are built by a method, or a function where `free`.
     takes: what the arguments must be, settings aside.
     missing: when the result is missing although no input is.
@@ -71,8 +72,8 @@ class AggregateRule:
     """A summary of the records in a window.
 
     sentence: `{x}` is the argument, `{xs}` its plural, `{records}` and `{record}` the records with their
-        window and filter, `{setting}` the setting, and `{length}` one that is a length of time, with its number even if 1.
-        `bare_sentence` is for a call that leaves out `x`.
+        window and filter, `{setting}` the setting, and `{length}` one that is a length of time, with its number
+        even if 1. `bare_sentence` is for a call that leaves out `x`.
     empty: the value for a window with nothing to summarise.
     missing: when the value is missing, beside an unobserved window.
     """

@@ -1,7 +1,7 @@
 """What a column name refers to, as far as the declarations tell."""
 
 from plainfeat.definitions.columns import UNDECLARED, Column
-from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec
+from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, Node, TableSpec
 
 # The table whose records a formula reads, or None for the rows.
 Scope = TableSpec | None
@@ -17,6 +17,15 @@ def declaration(node: Col | LookupValue, scope: Scope) -> Column:
         if candidate.column(name) != UNDECLARED:
             return candidate.column(name)
     return node.declared if isinstance(node, Col) else UNDECLARED
+
+
+def declaration_behind(node: Node) -> Column:
+    """That of the column whose values a feature hands on unchanged, if it does."""
+    inner = node.inner if isinstance(node, Described) else node
+    scope: Scope = None
+    if isinstance(inner, Aggregate) and inner.function in ("latest", "first", "most_common") and inner.argument:
+        inner, scope = inner.argument, inner.table
+    return declaration(inner, scope) if isinstance(inner, Col | LookupValue) else UNDECLARED
 
 
 def formula_behind(node: Col | LookupValue, scope: Scope) -> tuple[Node, Scope] | None:

@@ -105,6 +105,15 @@ def _missing_causes(node: Node) -> list[str]:
             rule = OPERATIONS[node.operation]
             own = [rule.missing.format(*_argument_phrases(node, None))] if rule.missing else []
             inputs = node.arguments if rule.keeps_missing else ()
+            match node:
+                case Call("truediv" | "per" | "relative_to", (_, Lit(int() | float() as below))) if below > 0:
+                    own = []
+                case Call("fill_null", (_, Lit(value))) if value is not None:
+                    own = []
+                case Call("look_up", (key, _, Lit(None))):
+                    own = [f"{phrase(key)} is not in the table of listed values"]
+                case Call("for_each", (number, _)):
+                    inputs = (number,)
             return [cause for argument in inputs for cause in _missing_causes(argument)] + own
     return []
 
@@ -150,8 +159,10 @@ def _call_phrase(node: Call, scope: Scope) -> str:
             return f"{words[0]} {'squared' if power == 2 else 'cubed'}"
         case Call("per", (_, Col())):
             words[1] = singular(words[1].removeprefix("total ").removeprefix("number of "))
+            words[1] = "head of population" if words[1] == "population" else words[1]
     rest = listed(words[1:], "or" if node.operation == "is_in" else "and")
-    return OPERATIONS[node.operation].sentence.format(*words, all=listed(words), rest=rest)
+    ends = f"from {words[1]} (1) to {words[-1]} ({len(words) - 1})" if len(words) > 1 else ""
+    return OPERATIONS[node.operation].sentence.format(*words, all=listed(words), rest=rest, ends=ends)
 
 
 def _adjective(condition: Node | None) -> str | None:

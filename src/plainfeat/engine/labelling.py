@@ -49,6 +49,17 @@ def look_up(key: Operand, table: Operand, otherwise: Operand) -> pl.Series:
     )
 
 
+def position_in(key: Operand, *levels: Operand) -> pl.Series:
+    return positions(_label(key), pl.concat([_label(level) for level in levels]))
+
+
+def positions(values: pl.Series, levels: pl.Series) -> pl.Series:
+    """Each value's place among the levels, counting from 1. Both are compared as text."""
+    return as_text(values).replace_strict(
+        as_text(levels), range(1, len(levels) + 1), default=None, return_dtype=pl.Int64
+    )
+
+
 def mentions(text: Operand, word: Operand) -> pl.Series:
     edge = r"[^\p{L}\p{N}]"
     pattern = f"(?:^|{edge}){pl.escape_regex(str(word.setting).lower())}(?:$|{edge})"

@@ -11,7 +11,7 @@ import polars as pl
 from plainfeat.definitions.durations import ELAPSED_SECONDS
 from plainfeat.definitions.geometry import EARTH_RADIUS_KM
 from plainfeat.definitions.words import value_words
-from plainfeat.engine import comparisons, labelling
+from plainfeat.engine import comparisons, labelling, meaning
 from plainfeat.engine.clock import Clock
 from plainfeat.engine.operands import Operand, alike
 from plainfeat.engine.values import Holds, gathered, holds, presence, series_of
@@ -147,6 +147,8 @@ VALUES: dict[str, Operation] = {
     "for_each": labelling.for_each,
     "look_up": labelling.look_up,
     "mentions": labelling.mentions,
+    "position_in": labelling.position_in,
+    "closeness_to": meaning.closeness,
     **{name: partial(comparisons.compare, getattr(operator, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "and": _on_conditions(operator.and_),
     "or": _on_conditions(operator.or_),

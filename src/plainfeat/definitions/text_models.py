@@ -1,0 +1,40 @@
+"""How a definition names a sentence-embedding model: always with a revision, so that its values can't move."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from plainfeat.errors import PlainfeatError
+
+DEFAULT_TEXT_MODEL = "Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230abad9"
+# A folder's revision has its own form, so that a folder that has gone is never looked for on the hub.
+FOLDER_MARK = "sha256-"
+_PINNED = re.compile(rf"(.+)@([0-9a-f]{{40}}|{FOLDER_MARK}[0-9a-f]{{16}})", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class TextModel:
+    """A name on the model hub with a commit, or a folder with a digest of its files."""
+
+    name: str
+    revision: str
+
+    @classmethod
+    def parse(cls, text: object) -> Self:
+        if not isinstance(text, str) or not (parts := _PINNED.fullmatch(text)):
+            raise PlainfeatError(
+                f"A text model is written with its revision, as NAME@REVISION; got {text!r}. "
+                f"pf.text_model({text!r}) gives that text for a name on the model hub or a folder."
+            )
+        return cls(parts[1], parts[2])
+
+    @staticmethod
+    def is_spelled_by(text: str) -> bool:
+        return _PINNED.fullmatch(text) is not None
+
+    @property
+    def is_folder(self) -> bool:
+        return self.revision.startswith(FOLDER_MARK)
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.revision}"
