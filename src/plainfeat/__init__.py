@@ -12,38 +12,49 @@ from plainfeat.definitions.feature import timestamp
 from plainfeat.definitions.geometry import great_circle, line
 from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.sources import Events, Lookup, Versions
+from plainfeat.engine.embedding import text_model
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
 
 if TYPE_CHECKING:
     from plainfeat.api.comparison import compare, group
     from plainfeat.api.discovery import discover, fit
+    from plainfeat.api.encoder import Encoder
+    from plainfeat.api.feature_search import FeatureSearch
     from plainfeat.api.leaks import find_leaks
-    from plainfeat.api.model import Model, load
+    from plainfeat.api.loading import load
+    from plainfeat.api.model import Model
     from plainfeat.api.project import Project, load_project
+    from plainfeat.api.structure import Structure
 
 # Loaded on first use, since the search brings Numba with it.
 _MODULE_OF = {
+    "Encoder": "encoder",
+    "FeatureSearch": "feature_search",
     "Model": "model",
     "Project": "project",
+    "Structure": "structure",
     "compare": "comparison",
     "discover": "discovery",
     "find_leaks": "leaks",
     "fit": "discovery",
     "group": "comparison",
-    "load": "model",
+    "load": "loading",
     "load_project": "project",
 }
 
 __all__ = [
     "Column",
+    "Encoder",
     "Events",
     "Feature",
+    "FeatureSearch",
     "FeatureSet",
     "Lookup",
     "Model",
     "PlainfeatError",
     "PlainfeatWarning",
     "Project",
+    "Structure",
     "Versions",
     "average",
     "col",
@@ -61,6 +72,7 @@ __all__ = [
     "lowest",
     "read_feature",
     "snapshots",
+    "text_model",
     "timestamp",
     "when",
 ]

@@ -1,21 +1,25 @@
-"""`discover` and `fit`: from rows, tables and a target to a model."""
+"""`discover` and `fit`: from rows, tables and a target to a model, or without a target to the data's structure."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from pathlib import Path
 from typing import Any
 
 from plainfeat.api import arguments
 from plainfeat.api.arguments import Features
-from plainfeat.api.feature_set import ROWS, FeatureSet
+from plainfeat.api.encoder import encodings_of, frozen_features
 from plainfeat.api.model import Model
-from plainfeat.api.setup import set_up
+from plainfeat.api.request import Request, make_request
+from plainfeat.api.structure import Structure
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.expressions import Feature
 from plainfeat.definitions.sources import Declaration
 from plainfeat.errors import PlainfeatError
 from plainfeat.search.discovery import search
-from plainfeat.search.steering import Progress, Steering
+from plainfeat.search.features_alone import with_values
+from plainfeat.search.steering import Progress, silently
+from plainfeat.search.structure import find_structure
 
 
 def discover(
@@ -42,9 +46,13 @@ def discover(
     seed: int = 0,
     every: str | None = None,
     where: Feature | str | None = None,
+    meaning: bool | str | Sequence[str] = False,
+    text_model: str | Path | None = None,
     progress: Progress | None = None,
-) -> Model:
-    """Find at most `max_features` readable features that predict `target`, and fit a model to them.
+) -> Any:
+    """Find at most `max_features` readable features that predict `target`, and return a `Model` fitted to them.
+
+    With no target it returns a `Structure`: one feature for each group of candidates that is more than noise.
 
     rows: a frame or a file, or a declared table, whose snapshots (`every`, `where`) then are the rows.
     target: a column of the rows, one value for each row, or a formula such as `visits.next("1mo").count()`.
@@ -59,66 +67,66 @@ def discover(
     label_delay: how long after its horizon a label is settled.
     monotone: 1 or -1 for each feature or column whose effect may only rise or only fall.
     refit: whether to fit the effects again on all rows, after the one look at the fresh ones.
+    meaning: True also tries the closeness in meaning of text columns, and a list of phrases their closeness to each.
+    text_model: for `meaning`, a name on the model hub or a folder. Without it all-MiniLM-L6-v2 is downloaded.
     progress: called with what is being done, the steps done and the steps in all.
     """
-    if target is None:
-        raise PlainfeatError('Name what to predict, as in target="spend".')
-    included = arguments.named_nodes(include, "include")
-    offered = None if candidates is None else arguments.named_nodes(candidates, "candidates")
-    for features in (include, candidates):
-        if isinstance(features, FeatureSet):
-            time, columns = time or features.time, {**features.columns, **(columns or {})}
-    most = arguments.whole_number(max_features, "max_features")
-    if len(included) > most:
-        raise PlainfeatError(f"include has {len(included)} features, but max_features is {most}. Raise max_features.")
-    setup = set_up(
+    request = make_request(
         rows,
         tables,
-        target=target,
-        own=[*included.values(), *(offered or {}).values()],
-        infers_tables=offered is None,
+        target,
+        max_features=max_features,
+        seed=seed,
         time=time,
         horizon=horizon,
         schema=schema,
+        include=include,
+        candidates=candidates,
+        exclude=exclude,
         columns=columns,
         task=task,
+        metric=metric,
         weight=weight,
+        test=test,
         entity=entity,
         label_delay=label_delay,
+        monotone=monotone,
+        refit=refit,
         every=every,
         where=where,
+        meaning=meaning,
+        text_model=text_model,
     )
-    steering = Steering(
-        max_features=most,
-        include=setup.as_inputs(included),
-        candidates=None if offered is None else setup.as_inputs(offered, may_look_ahead=True),
-        exclude=frozenset(arguments.names(exclude, "exclude")),
-        metric=metric,
-        test=arguments.fresh_part(test),
-        monotone=arguments.directions(monotone),
-        refit=bool(refit),
-        seed=arguments.whole_number(seed, "seed"),
-    )
-    problem = setup.problem
-    for what, given in {"exclude": steering.exclude, "monotone": steering.monotone, "columns": columns}.items():
-        if given:
-            opened = {name: problem.database.table(name) for name in tables or {}}
-            arguments.check_known_names(given, what, problem.rows, opened, setup.tables, [*included, *(offered or ())])
-    found = search(problem, setup.tables, steering, progress or (lambda *_: None))
-    features = FeatureSet(
-        {name: Feature(node) for name, node in found.features.items()},
-        problem.time,
-        columns=problem.columns,
-        readings={**problem.database.readings(), ROWS: problem.rows.readings()},
-    )
-    return Model(features, found.model, problem.question, replace(found.findings, tables=setup.inferred))
+    return (_structure if target is None else _model)(request, progress or silently)
 
 
 def fit(
     features: Features, rows: Any, tables: Mapping[str, Any] | None = None, target: Any = None, **options: Any
 ) -> Model:
     """Fit a model to your own features, all of them. The options are those of `discover`."""
-    if misplaced := {"include", "candidates", "max_features", "exclude"} & set(options):
+    if target is None:
+        raise PlainfeatError('Name what to predict, as in target="spend".')
+    if misplaced := {"include", "candidates", "max_features", "exclude", "meaning"} & set(options):
         raise PlainfeatError(f"fit keeps every feature, so it takes no {misplaced.pop()}. Use discover to choose.")
     count = len(arguments.named_nodes(features, "features"))
-    return discover(rows, tables, target, include=features, candidates={}, max_features=count, **options)
+    model: Model = discover(rows, tables, target, include=features, candidates={}, max_features=count, **options)
+    return model
+
+
+def _model(request: Request, progress: Progress) -> Model:
+    problem, setup = request.problem, request.setup
+    found = search(problem, setup.tables, request.steering, progress)
+    features = frozen_features(found.features, problem.batch(), problem.columns)
+    return Model(features, found.model, problem.question, replace(found.findings, tables=setup.inferred))
+
+
+def _structure(request: Request, progress: Progress) -> Structure:
+    problem, setup = request.problem, request.setup
+    found = find_structure(problem, setup.tables, request.steering, progress)
+    chosen = with_values(problem, found.kept, request.steering.seed)
+    return Structure(
+        frozen_features({name: feature.node for name, feature in chosen.items()}, problem.batch(), problem.columns),
+        encodings_of(chosen, fill=True, scale=True),
+        replace(found.findings, tables=setup.inferred),
+        problem.question.population,
+    )

@@ -21,6 +21,7 @@ from plainfeat.report.inert import printable
 from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
+    from plainfeat.api.encoder import Encoder
     from plainfeat.report.dictionary import Dictionary
 
 # The rows' entry in `readings`. A feature that reads a table of this name is refused.
@@ -86,6 +87,18 @@ class FeatureSet(Mapping[str, Feature]):
         values = batch.values([feature.node for feature in self._features.values()])
         columns = dict(zip(self._features, values, strict=True))
         return batch.rows.give_back(pl.DataFrame(columns) if columns else pl.DataFrame(height=batch.rows.height))
+
+    def encoder(
+        self, rows: object, tables: Mapping[str, Any] | None = None, *, fill: bool = False, scale: bool = False
+    ) -> "Encoder":
+        """Learn from these rows how to output the features as a matrix of numbers, and freeze that.
+
+        fill: whether a missing value becomes its column's average, and not NaN.
+        scale: whether numbers are standardised.
+        """
+        from plainfeat.api.encoder import learn_encoder
+
+        return learn_encoder(self, rows, tables, fill=fill, scale=scale)
 
     def batch(
         self,

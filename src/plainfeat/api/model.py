@@ -106,6 +106,12 @@ class Model:
         explanation = explain(self._additive, values, opened.height, of_class)
         return opened.give_back(reasons(self._summary, values, explanation, top))
 
+    def matrix(self, rows: Any, tables: Tables = None) -> Any:
+        """The features as a frame of floats, with a yes/no column for each unordered value that the fit kept."""
+        from plainfeat.api.encoder import encoder_of_model
+
+        return encoder_of_model(self._features, self._additive).matrix(rows, tables)
+
     def summary(self, width: int | None = None) -> str:
         """What is predicted, how well and from what, as plain text. `width` defaults to the terminal's."""
         from plainfeat.report.terminal import as_text

@@ -31,7 +31,7 @@ def as_page(summary: Summary, note: str | None = None) -> str:
         what_if=what_if(summary),
         timeline=timeline(summary),
         tree=tree_of(findings.grouping),
-        kinds=_kinds_by_table(findings.columns),
+        kinds=kinds_by_table(findings.columns),
         sheet=score_sheet(summary, Scaling(model.scale)) if numbers <= _MOST_SCORECARD_NUMBERS else None,
     )
 
@@ -40,7 +40,7 @@ def as_grouping_page(grouping: Grouping, note: str | None = None) -> str:
     return render("grouping.html", title="Which features overlap", note=note, grouping=grouping, tree=tree_of(grouping))
 
 
-def _kinds_by_table(columns: tuple[ColumnFinding, ...]) -> dict[str | None, dict[str, list[ColumnFinding]]]:
+def kinds_by_table(columns: tuple[ColumnFinding, ...]) -> dict[str | None, dict[str, list[ColumnFinding]]]:
     tables: dict[str | None, dict[str, list[ColumnFinding]]] = {}
     for column in columns:
         tables.setdefault(column.table, {}).setdefault(column.kind, []).append(column)

@@ -1,6 +1,6 @@
 """The one summary of a model. The terminal, the page, the dictionary and the notebook only lay it out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from plainfeat.definitions.expressions import Feature
@@ -10,7 +10,7 @@ from plainfeat.report import question_words
 from plainfeat.report.cards import FeatureCard, card_for
 from plainfeat.report.scores import FreshScores, fresh_scores
 from plainfeat.report.wording import counted
-from plainfeat.search.findings import Findings
+from plainfeat.search.findings import ColumnFinding, Findings, LeftOut
 
 # More names than this in one list are only counted. The page lists them all.
 _NAMES_SHOWN = 12
@@ -41,8 +41,8 @@ class Summary:
         assumed = list(self.findings.assumed_known)
         remarks = {
             "How the data was read": list(self.readings),
-            "Left out": [f"{_some_of(names)} ({reason})" for reason, names in self.left_out.items()],
-            "Assumed known at prediction time": [_some_of(assumed)] if assumed else [],
+            "Left out": [f"{some_of(names)} ({reason})" for reason, names in self.left_out.items()],
+            "Assumed known at prediction time": [some_of(assumed)] if assumed else [],
             "Notes": list(self.findings.notes),
         }
         return {heading: items for heading, items in remarks.items() if items}
@@ -53,7 +53,7 @@ def summarise(
 ) -> Summary:
     unit = Feature(question.target).unit if model.task.name == "regression" else None
     return Summary(
-        title=question_words.title(question),
+        title=Feature(question.target).describe(),
         opening=(
             question_words.what_and_when(question, model.task, time),
             question_words.from_what((feature.node for feature in features.values()), time),
@@ -65,7 +65,7 @@ def summarise(
         features=tuple(card_for(features[term.feature], term, model, findings, unit) for term in model.terms),
         combining=question_words.how_effects_combine(model, unit),
         readings=(question_words.task_reading(question, model.task), *findings.tables),
-        left_out=_left_out(findings),
+        left_out=left_out_by_reason(findings.columns, findings.left_out),
         method=_method(findings),
         question=question,
         model=model,
@@ -73,24 +73,25 @@ def summarise(
     )
 
 
-def _some_of(names: list[str]) -> str:
+def some_of(names: list[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return ", ".join(names) if more <= 1 else f"{', '.join(names[:_NAMES_SHOWN])} and {more:,} more"
 
 
 def _search_words(findings: Findings, kept: int) -> str:
-    if kept and findings.tried <= kept and all(finding.chosen_in is None for finding in findings.features):
+    had_no_choice = len(findings.grouping.names) <= kept
+    if kept and had_no_choice and all(finding.chosen_in is None for finding in findings.features):
         return f"Fitted your {counted(kept, 'feature')}."
     return f"Tried {counted(findings.tried, 'feature')}, kept {kept or 'none'}."
 
 
-def _left_out(findings: Findings) -> dict[str, list[str]]:
+def left_out_by_reason(columns: Iterable[ColumnFinding], candidates: Iterable[LeftOut]) -> dict[str, list[str]]:
     names: dict[str, list[str]] = {}
-    for column in findings.columns:
+    for column in columns:
         if column.left_out:
             name = column.name if column.table is None else f"{column.table}.{column.name}"
             names.setdefault(column.left_out, []).append(name)
-    for candidate in findings.left_out:
+    for candidate in candidates:
         names.setdefault(candidate.reason, []).append(candidate.name)
     return names
 

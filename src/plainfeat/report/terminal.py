@@ -12,21 +12,25 @@ _NARROWEST_ON_REQUEST = 20
 
 
 def as_text(summary: Summary, width: int | None = None) -> str:
-    """`width` defaults to the terminal's, held between 80 and 120."""
-    if width is None:
-        width = min(max(shutil.get_terminal_size((100, 24)).columns, _NARROWEST), _WIDEST)
-    width = max(width, _NARROWEST_ON_REQUEST)
+    width = line_width(width)
     blocks = [
-        _wrapped(" ".join(summary.opening), width),
-        _wrapped(summary.search, width) + (_scores(summary.fresh, width) if summary.fresh else []),
+        wrapped(" ".join(summary.opening), width),
+        wrapped(summary.search, width) + (_scores(summary.fresh, width) if summary.fresh else []),
         _features(summary, width),
-        _wrapped(summary.combining, width),
-        [line for heading, items in summary.remarks.items() for line in _listed(heading, items, width)],
+        wrapped(summary.combining, width),
+        [line for heading, items in summary.remarks.items() for line in listed_lines(heading, items, width)],
     ]
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
-def _wrapped(text: str, width: int, first: str = "", later: str | None = None) -> list[str]:
+def line_width(width: int | None) -> int:
+    """`width` defaults to the terminal's, held between 80 and 120."""
+    if width is None:
+        width = min(max(shutil.get_terminal_size((100, 24)).columns, _NARROWEST), _WIDEST)
+    return max(width, _NARROWEST_ON_REQUEST)
+
+
+def wrapped(text: str, width: int, first: str = "", later: str | None = None) -> list[str]:
     # A number stays on the line of its sign.
     glued = printable(text).replace("× ", "×\0")
     later = first if later is None else later
@@ -36,11 +40,11 @@ def _wrapped(text: str, width: int, first: str = "", later: str | None = None) -
 
 def _scores(fresh: FreshScores, width: int) -> list[str]:
     leading, (own, *references) = fresh.metrics[0], fresh.compared
-    lines = _wrapped(f"{fresh.where}: {leading.label} {own.words}", width, "", "  ")
+    lines = wrapped(f"{fresh.where}: {leading.label} {own.words}", width, "", "  ")
     widest = max((len(line.label) for line in references), default=0)
     for line in references:
-        lines += _wrapped(f"{line.label + ':':{widest + 1}} {line.words}", width, "  ", "    ")
-    return lines + (_wrapped(f"{leading.label} is {leading.meaning}.", width, "  ") if leading.meaning else [])
+        lines += wrapped(f"{line.label + ':':{widest + 1}} {line.words}", width, "  ", "    ")
+    return lines + (wrapped(f"{leading.label} is {leading.meaning}.", width, "  ") if leading.meaning else [])
 
 
 def _features(summary: Summary, width: int) -> list[str]:
@@ -53,11 +57,11 @@ def _features(summary: Summary, width: int) -> list[str]:
     return [
         line
         for sentence, effect in told
-        for line in (*_wrapped(sentence, width, "  "), *_wrapped(effect, width, "      "))
+        for line in (*wrapped(sentence, width, "  "), *wrapped(effect, width, "      "))
     ]
 
 
-def _listed(heading: str, items: list[str], width: int) -> list[str]:
+def listed_lines(heading: str, items: list[str], width: int) -> list[str]:
     if len(items) == 1:
-        return _wrapped(f"{heading}: {items[0]}", width, "", "  ")
-    return [f"{heading}:", *(line for item in items for line in _wrapped(item, width, "  - ", "    "))]
+        return wrapped(f"{heading}: {items[0]}", width, "", "  ")
+    return [f"{heading}:", *(line for item in items for line in wrapped(item, width, "  - ", "    "))]

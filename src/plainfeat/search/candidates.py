@@ -1,13 +1,13 @@
 """A feature that the search may keep: what it costs to read, what it measures, and what to call it."""
 
 import re
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from plainfeat.definitions.columns import LABEL_KINDS
-from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, TableSpec, Trend, walk
-from plainfeat.definitions.scopes import declaration
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, Trend, walk
+from plainfeat.definitions.scopes import declaration_behind
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.windows import Last, LastEvents, PreviousCalendar
 from plainfeat.definitions.words import capitalised, listed, name_words, records_noun
@@ -89,12 +89,8 @@ class Candidate:
 
 def users_candidate(name: str, node: Node) -> Candidate:
     """A user's feature. Its numbers are a category only if it hands on a column that is declared as one."""
-    inner = node.inner if isinstance(node, Described) else node
-    scope: TableSpec | None = None
-    if isinstance(inner, Aggregate) and inner.function in ("latest", "first", "most_common") and inner.argument:
-        inner, scope = inner.argument, inner.table
-    is_label = isinstance(inner, Col | LookupValue) and declaration(inner, scope).kind in LABEL_KINDS
-    return Candidate(node, is_label, name=name)
+    declared = declaration_behind(node)
+    return Candidate(node, declared.kind in LABEL_KINDS or bool(declared.levels), name=name)
 
 
 def reading_cost(node: Node) -> float:
@@ -148,6 +144,8 @@ def measurements(node: Node) -> list[str]:
             noun = records_noun(part.table.stored)
             inner = [] if part.argument is None or part.function == "n_unique" else list(walk(part.argument))
             columns = [phrase(column, part.table) for column in inner if isinstance(column, Col | LookupValue)]
+            columns = [phrase(part.argument, part.table)] if isinstance(part.argument, Described) else columns
+            columns = [column.removeprefix("total ") for column in columns if not column.endswith(noun)]
             found += [f"{column} of {noun}" for column in columns] or [f"how often and when {noun} occur"]
         elif isinstance(part, Col | LookupValue):
             found.append(phrase(part))
@@ -174,6 +172,17 @@ def name_for(node: Node, taken: Collection[str]) -> str:
     )
 
 
+def by_name(candidates: Sequence[Candidate]) -> dict[str, Candidate]:
+    """Each under the user's name for it, or one that no other has."""
+    taken = {candidate.name for candidate in candidates if candidate.name is not None}
+    named = {}
+    for candidate in candidates:
+        name = name_for(candidate.node, taken) if candidate.name is None else candidate.name
+        named[name] = candidate
+        taken.add(name)
+    return named
+
+
 def _name_parts(node: Node | None) -> list[str]:
     match node:
         case Lit():
@@ -186,6 +195,10 @@ def _name_parts(node: Node | None) -> list[str]:
             return [node.sentence.partition(" (")[0]] if node.sentence else _name_parts(node.inner)
         case Trend():
             return [*_name_parts(node.recent), node.comparison.partition("_")[0]]
+        case Call("position_in", (first, *_)):
+            return [*_name_parts(first), "position"]
+        case Call("closeness_to", (first, second, _)):
+            return [*_name_parts(first), "closeness_to", *_name_parts(second)]
         case Call(operation, (first, *rest)):
             return [*_name_parts(first), operation, *(part for argument in rest for part in _name_parts(argument))]
         case Aggregate():

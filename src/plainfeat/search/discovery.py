@@ -9,8 +9,10 @@ import numpy as np
 
 from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec, walk
 from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.bases import Indices
 from plainfeat.search.approaches import best_recency, may_multiply, race_scales
 from plainfeat.search.bench import Bench, lead_metric, small_matrices
+from plainfeat.search.candidates import Candidate
 from plainfeat.search.diagnosis import diagnose, metric_path
 from plainfeat.search.final_fit import Fitted, fit_choices
 from plainfeat.search.findings import Findings, LeftOut
@@ -44,16 +46,7 @@ def search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, pr
 def _search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, progress: Progress) -> Discovery:
     metric, seed = lead_metric(problem, steering.metric), steering.seed
     split = set_aside(problem, steering.test, seed)
-    progress("Reading the columns", 0, 1)
-    proposals = (Proposals if steering.candidates is None else UsersCandidates)(
-        problem, split.development, tables, steering
-    )
-    seeds = proposals.seeds()
-    bench = Bench.of(
-        problem, split.development, proposals.included() + seeds, seed, partial(progress, "Building candidates")
-    )
-    bench.pool.admit(proposals.laws(bench.pool, bench.trial))
-    selection = _select(bench, proposals, steering.max_features, metric, progress)
+    proposals, seeds, bench, selection = choose_features(problem, split.development, tables, steering, metric, progress)
 
     progress("Fitting and checking", 0, 1)
     offered = bench.pool.members_for(seed for seed in seeds if seed.name is not None)
@@ -89,6 +82,22 @@ def _search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, p
         notes=tuple(dict.fromkeys([*problem.notes, *cleaning, *_notes(problem, selection, fitted, fresh is not None)])),
     )
     return Discovery(fitted.features, fitted.model, findings)
+
+
+def choose_features(
+    problem: Problem, rows: Indices, tables: Sequence[TableSpec], steering: Steering, metric: str, progress: Progress
+) -> tuple[UsersCandidates, list[Candidate], Bench, Selection]:
+    progress("Reading the columns", 0, 1)
+    proposals = (Proposals if steering.candidates is None else UsersCandidates)(
+        problem, rows, tables, steering
+    )
+    seeds = proposals.seeds()
+    bench = Bench.of(
+        problem, rows, proposals.included() + seeds, steering.seed, partial(progress, "Building candidates")
+    )
+    bench.pool.admit(proposals.laws(bench.pool, bench.trial))
+    selection = _select(bench, proposals, steering.max_features, metric, progress)
+    return proposals, seeds, bench, selection
 
 
 def _select(bench: Bench, proposals: UsersCandidates, most: int, metric: str, progress: Progress) -> Selection:

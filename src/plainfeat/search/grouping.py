@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from plainfeat.definitions.sentences import sentence
+from plainfeat.models.bases import Floats
 from plainfeat.search.binning import Binned, overlap
 from plainfeat.search.candidates import group_name, measurements
 from plainfeat.search.findings import Group, Grouping, Member
@@ -16,6 +17,17 @@ GROUP_DISTANCE = 0.3
 _SHARED_MEASUREMENT = 0.55
 
 
+def distances_between(binned: Sequence[Binned]) -> tuple[Floats, Floats]:
+    """How much each pair overlaps, and how far apart that and their measurements make them."""
+    overlaps, distances = np.eye(len(binned)), np.zeros((len(binned), len(binned)))
+    measured = [set(measurements(member.candidate.node)) for member in binned]
+    for first, second in combinations(range(len(binned)), 2):
+        overlaps[first, second] = overlaps[second, first] = overlap(binned[first], binned[second])
+        closeness = _SHARED_MEASUREMENT if measured[first] == measured[second] else 1
+        distances[first, second] = distances[second, first] = (1 - overlaps[first, second]) * closeness
+    return overlaps, distances
+
+
 def group_members(
     members: Mapping[str, Binned], kept: Sequence[str] = (), would_add: Mapping[str, float] | None = None
 ) -> Grouping:
@@ -23,12 +35,7 @@ def group_members(
     from scipy.cluster.hierarchy import fcluster, linkage
 
     names, binned = list(members), list(members.values())
-    overlaps, distances = np.eye(len(names)), np.zeros((len(names), len(names)))
-    measured = [set(measurements(member.candidate.node)) for member in binned]
-    for first, second in combinations(range(len(names)), 2):
-        overlaps[first, second] = overlaps[second, first] = overlap(binned[first], binned[second])
-        closeness = _SHARED_MEASUREMENT if measured[first] == measured[second] else 1
-        distances[first, second] = distances[second, first] = (1 - overlaps[first, second]) * closeness
+    overlaps, distances = distances_between(binned)
     merges = linkage(distances[np.triu_indices(len(names), 1)], "average") if len(names) > 1 else np.zeros((0, 4))
     clusters = fcluster(merges, GROUP_DISTANCE, "distance") if len(merges) else np.ones(len(names), int)
     kept_places = [names.index(name) for name in kept]

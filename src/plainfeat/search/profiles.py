@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from plainfeat.definitions.columns import QUANTITY_KINDS, Column, Kind
+from plainfeat.definitions.columns import LABEL_KINDS, QUANTITY_KINDS, Column, Kind
 from plainfeat.definitions.expressions import Feature
 from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, walk
 from plainfeat.definitions.scopes import Scope, formula_behind, owner
+from plainfeat.engine.labelling import positions
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Level, as_numbers
+from plainfeat.models.orders import MOST_NAMES, order_of
 from plainfeat.search.findings import ColumnFinding
 from plainfeat.search.kinds import infer_kind
 from plainfeat.search.lexicon import CIRCULAR_WORDS, names_an_id, stems
@@ -35,11 +37,13 @@ class Profile:
     declared: bool = False
     left_out: str | None = None
     cleaning: tuple[str, ...] = ()
+    levels: tuple[Level, ...] = ()
 
     @classmethod
     def of(cls, table: str | None, name: str, node: Node, values: pl.Series, column: Column) -> "Profile":
         kind = Kind(column.kind) if column.kind else infer_kind(name, values)
         profile = cls(table, name, node, kind, values, declared=column.kind is not None)
+        profile = profile._in_order(column)
         if values.count() == 0:
             return profile.without("is empty, or never known by the prediction time")
         if values.n_unique() == 1:
@@ -54,6 +58,20 @@ class Profile:
     def without(self, reason: str) -> "Profile":
         return self if self.left_out else replace(self, left_out=reason)
 
+    def _in_order(self, column: Column) -> "Profile":
+        """With its declared levels, or the days or months that it names."""
+        may_be_names = self.kind in (Kind.CATEGORY, Kind.ORDERED) and self.values.dtype == pl.String
+        labels = self.values.drop_nulls().unique().sort().head(MOST_NAMES + 1).to_list() if may_be_names else []
+        if not (levels := order_of(labels, column)):
+            return self
+        unlisted = positions(self.values, pl.Series(levels, strict=False)).null_count() > self.values.null_count()
+        note = f'Some values of "{self.name}" are not among its levels, and count as missing.'
+        return replace(self, kind=Kind.ORDERED, levels=levels, cleaning=self.cleaning + (note,) * unlisted)
+
+    @property
+    def is_label(self) -> bool:
+        return self.kind in LABEL_KINDS or bool(self.levels)
+
     @property
     def feature(self) -> Feature:
         return Feature(self.node)
@@ -64,7 +82,7 @@ class Profile:
 
     @property
     def is_ordered(self) -> bool:
-        return self.is_quantity or (self.kind is Kind.ORDERED and self.values.dtype.is_numeric())
+        return self.is_quantity or (self.kind is Kind.ORDERED and self.values.dtype.is_numeric() and not self.levels)
 
     @property
     def can_be_averaged(self) -> bool:

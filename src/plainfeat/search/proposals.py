@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from plainfeat.definitions.columns import LABEL_KINDS, TIME_KINDS, UNDECLARED, Kind
+from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Kind
 from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, Node, TableSpec, Trend
 from plainfeat.definitions.sentences import phrase, sentence
 from plainfeat.definitions.words import identified
@@ -20,6 +20,7 @@ from plainfeat.search.histories import History, profile_history
 from plainfeat.search.interactions import promising_pairs
 from plainfeat.search.laws import find_laws
 from plainfeat.search.learned import areas_of, days_of, past_outcomes
+from plainfeat.search.meaning_patterns import meaning_seeds, with_short_texts
 from plainfeat.search.pool import Pool
 from plainfeat.search.problem import Problem
 from plainfeat.search.profiles import Profile, columns_read, reads_excluded, sample_of
@@ -75,7 +76,7 @@ class UsersCandidates(Guide):
 
     def _users(self, name: str, node: Node) -> Candidate:
         profile = self._profile_of(node)
-        return Candidate(node, profile.kind in LABEL_KINDS, name=name) if profile else users_candidate(name, node)
+        return Candidate(node, profile.is_label, name=name) if profile else users_candidate(name, node)
 
     def _profile_of(self, node: Node) -> Profile | None:
         return self._by_node.get(node.inner if isinstance(node, Described) else node)
@@ -94,6 +95,7 @@ class Proposals(UsersCandidates):
 
     def __init__(self, problem: Problem, rows: Indices, tables: Sequence[TableSpec], steering: Steering) -> None:
         super().__init__(problem, rows, tables, steering)
+        self._profiles = with_short_texts(self._profiles) if steering.meaning else self._profiles
         self._at: Profile | None = None
         self._histories: list[History] = []
         if problem.time is not None and problem.at is not None:
@@ -114,6 +116,7 @@ class Proposals(UsersCandidates):
     def seeds(self) -> list[Candidate]:
         points = find_points(self._profiles)
         found = [*row_seeds(self._profiles, self._at), *self._formulas.seeds(), *geometry_seeds(points)]
+        found += meaning_seeds(self._profiles, self._steering.meaning) if self._steering.meaning else []
         for point in points:
             if point.is_on_the_map:
                 found += past_outcomes(self._problem, point.area_words, areas_of(point), 1.5)

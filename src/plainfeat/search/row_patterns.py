@@ -45,6 +45,10 @@ def raw_candidates(profiles: Sequence[Profile]) -> Iterator[Candidate]:
     for profile in profiles:
         if profile.left_out or profile.kind in TIME_KINDS or profile.kind is Kind.TEXT:
             continue
+        if profile.levels:
+            # It reads as easily as the column itself.
+            yield Candidate(profile.feature.position_in(profile.levels).node, oddness=-0.5, topic=profile.node)
+            continue
         feature, thing = profile.feature, identified(profile.name)
         if (
             isinstance(profile.node, Col)

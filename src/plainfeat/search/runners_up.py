@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from plainfeat.search.binning import Binned
-from plainfeat.search.candidates import name_for
+from plainfeat.search.candidates import by_name
 from plainfeat.search.findings import Grouping
 from plainfeat.search.grouping import group_members
 from plainfeat.search.selection import Selection
@@ -29,13 +29,7 @@ def strongest(selection: Selection, offered: list[Binned]) -> dict[str, Binned]:
             subjects[subject] += 1
             nodes.add(member.candidate.node)
             chosen[member] = None
-    taken = {member.candidate.name for member in chosen if member.candidate.name is not None}
-    named = {}
-    for member in chosen:
-        name = name_for(member.candidate.node, taken) if member.candidate.name is None else member.candidate.name
-        named[name] = member
-        taken.add(name)
-    return named
+    return dict(zip(by_name([member.candidate for member in chosen]), chosen, strict=True))
 
 
 def group_strongest(selection: Selection, members: dict[str, Binned]) -> Grouping:

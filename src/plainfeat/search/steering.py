@@ -4,12 +4,24 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
-from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, Node
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, LookupValue, Node
 
 # Called with what is being done, the steps done, and the steps in all.
 Progress = Callable[[str, int, int], None]
 FRESH_SHARE = 0.2
 _RISE_WITH_THEIR_COLUMN = ("sum", "mean", "median", "min", "max", "latest", "decayed_sum", "decayed_mean", "rate")
+
+
+def silently(doing: str, done: int, total: int) -> None:
+    """Progress that goes nowhere."""
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """A request for closeness in meaning: between text columns, and to these phrases."""
+
+    phrases: tuple[str, ...]
+    model: str
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,7 @@ class Steering:
     monotone: Mapping[str, int] = field(default_factory=dict)
     refit: bool = True
     seed: int = 0
+    meaning: Meaning | None = None
 
     def direction(self, node: Node, name: str | None = None) -> int:
         """1 if the feature's effect may only rise, -1 if it may only fall, else 0."""
@@ -37,7 +50,7 @@ class Steering:
         match node:
             case Col(column) | LookupValue(_, column):
                 return self.monotone.get(column, 0)
-            case Described(inner):
+            case Described(inner) | Call("position_in", (inner, *_)):
                 return self.direction(inner)
             case Aggregate(function, argument=argument) if argument and function in _RISE_WITH_THEIR_COLUMN:
                 return self.direction(argument)

@@ -1,0 +1,118 @@
+"""Features as a matrix of numbers, with all that was learned to make it frozen."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from plainfeat.api.feature_set import ROWS, FeatureSet
+from plainfeat.definitions.expressions import Feature
+from plainfeat.definitions.nodes import Node
+from plainfeat.engine.batch import Batch
+from plainfeat.errors import PlainfeatError
+from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.bases import Floats
+from plainfeat.models.encoding import Encoding, column_names, encoding_of_basis, learn_encoding
+from plainfeat.report.inert import printable
+from plainfeat.report.wording import counted
+
+if TYPE_CHECKING:
+    from plainfeat.search.features_alone import Chosen
+    from plainfeat.storage.features_file import SavedFeatures
+
+Tables = Mapping[str, Any] | None
+
+
+class Encoder:
+    """Made by `FeatureSet.encoder` or `load`.
+
+    >>> import plainfeat as pf
+    >>> rows = pl.DataFrame({"flavour": ["lemon", "vanilla"] * 10})
+    >>> encoder = pf.FeatureSet({"flavour": pf.col("flavour")}).encoder(rows)
+    >>> encoder.matrix(pl.DataFrame({"flavour": ["vanilla", "mint"]})).to_dicts()
+    [{'flavour=lemon': 0.0, 'flavour=vanilla': 1.0}, {'flavour=lemon': 0.0, 'flavour=vanilla': 0.0}]
+    """
+
+    def __init__(self, features: FeatureSet, encodings: Sequence[Encoding]) -> None:
+        if [encoding.feature for encoding in encodings] != list(features):
+            raise PlainfeatError("The encodings are not those of these features. Learn them again.")
+        self._features, self._encodings = features, tuple(encodings)
+
+    @property
+    def features(self) -> FeatureSet:
+        return self._features
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the matrix's columns."""
+        return column_names(self._encodings)
+
+    def matrix(self, rows: Any, tables: Tables = None) -> Any:
+        """A frame of the rows' type that holds only floats."""
+        opened = self._features.batch(rows, tables).rows
+        numbers = self.array(opened, tables)
+        columns = dict(zip(self.columns, numbers.T, strict=True))
+        return opened.give_back(pl.DataFrame(columns) if columns else pl.DataFrame(height=len(numbers)))
+
+    def array(self, rows: Any, tables: Tables = None) -> Floats:
+        """The matrix as a NumPy array."""
+        batch = self._features.batch(rows, tables)
+        return self.encode(_values(self._features, batch), batch.rows.height)
+
+    def encode(self, values: Sequence[pl.Series], height: int) -> Floats:
+        """The matrix for values that are computed already, a column for each feature."""
+        parts = [encoding.columns(column) for encoding, column in zip(self._encodings, values, strict=True)]
+        return np.hstack([np.empty((height, 0)), *parts])
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the features and their encodings to one JSON file, which `load` reads."""
+        from plainfeat.storage.features_file import write_features
+
+        write_features(self._saved(), path)
+
+    def __repr__(self) -> str:
+        lines = [f"  {encoding.feature}: {', '.join(encoding.names)}" for encoding in self._encodings]
+        heading = f"Encoder of {counted(len(lines), 'feature')} as {counted(len(self.columns), 'column')}"
+        return "\n".join(map(printable, [heading, *lines]))
+
+    def _saved(self) -> "SavedFeatures":
+        from plainfeat.storage.features_file import SavedFeatures
+
+        own = self._features
+        nodes = {name: feature.node for name, feature in own.items()}
+        return SavedFeatures(nodes, own.time, own.columns, own.readings, self._encodings)
+
+
+def learn_encoder(features: FeatureSet, rows: Any, tables: Tables, *, fill: bool, scale: bool) -> Encoder:
+    batch = features.batch(rows, tables, learning=True)
+    nodes = {name: feature.node for name, feature in features.items()}
+    encodings = [
+        learn_encoding(name, node, values, fill=fill, scale=scale)
+        for (name, node), values in zip(nodes.items(), _values(features, batch), strict=True)
+    ]
+    return Encoder(frozen_features(nodes, batch, features.columns), encodings)
+
+
+def encoder_of_model(features: FeatureSet, additive: AdditiveModel) -> Encoder:
+    bases = {term.feature: term.basis for term in additive.terms}
+    return Encoder(features, [encoding_of_basis(name, feature.node, bases[name]) for name, feature in features.items()])
+
+
+def encodings_of(chosen: Mapping[str, "Chosen"], *, fill: bool, scale: bool) -> list[Encoding]:
+    return [
+        learn_encoding(name, feature.node, feature.values, is_category=feature.is_category, fill=fill, scale=scale)
+        for name, feature in chosen.items()
+    ]
+
+
+def frozen_features(nodes: Mapping[str, Node], batch: Batch, columns: Mapping[str, Any]) -> FeatureSet:
+    """A set that reads later tables as this batch has read its own."""
+    readings = {**batch.database.readings(), ROWS: batch.rows.readings()}
+    named = {name: Feature(node) for name, node in nodes.items()}
+    return FeatureSet(named, batch.time, columns=columns, readings=readings)
+
+
+def _values(features: FeatureSet, batch: Batch) -> list[pl.Series]:
+    return batch.values([feature.node for feature in features.values()])

@@ -1,0 +1,158 @@
+"""`FeatureSearch`: the search as a scikit-learn transformer, for our features under your own model."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from plainfeat.api import arguments
+from plainfeat.api.arguments import Features
+from plainfeat.api.encoder import Encoder, encodings_of, frozen_features
+from plainfeat.api.request import make_request
+from plainfeat.definitions.columns import Column
+from plainfeat.errors import PlainfeatError, PlainfeatWarning
+from plainfeat.models.bases import Floats
+from plainfeat.search.features_alone import best_for_target, first_columns, with_values
+from plainfeat.search.fresh_rows import FEWEST_DEVELOPMENT_ROWS
+from plainfeat.search.steering import silently
+from plainfeat.search.structure import find_structure
+from plainfeat.tables.table import Table
+
+# The one column of zeros that stands in for no features, since scikit-learn's models refuse a matrix with none.
+NO_FEATURES = "no features"
+_SEARCH_OPTIONS = ("max_features", "include", "exclude", "columns", "time", "entity", "meaning", "text_model")
+
+
+class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Finds at most `max_features` readable features, and outputs them as numbers. Without `y` it finds structure.
+
+    fill: whether a missing value becomes its column's average, and not NaN.
+    scale: whether numbers are standardised. The other parameters are those of `discover`.
+
+    After fitting, `features_` is the `FeatureSet`, and `encoder_` the `Encoder`, which can be saved.
+    """
+
+    def __init__(
+        self,
+        max_features: int = 10,
+        *,
+        task: str | None = None,
+        include: Features | None = None,
+        exclude: str | Iterable[str] | None = None,
+        columns: Mapping[str, Column] | None = None,
+        time: str | None = None,
+        horizon: str | None = None,
+        entity: str | Sequence[str] | None = None,
+        meaning: bool | str | Sequence[str] = False,
+        text_model: str | None = None,
+        fill: bool = True,
+        scale: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.max_features = max_features
+        self.task = task
+        self.include = include
+        self.exclude = exclude
+        self.columns = columns
+        self.time = time
+        self.horizon = horizon
+        self.entity = entity
+        self.meaning = meaning
+        self.text_model = text_model
+        self.fill = fill
+        self.scale = scale
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:  # noqa: N803
+        self._fit(X, y)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:  # noqa: N803
+        """Unlike `fit` and then `transform`, no row's value is learned from its own `y`: other rows teach it."""
+        return self._fit(X, y)
+
+    def transform(self, X: Any) -> Floats:  # noqa: N803
+        check_is_fitted(self)
+        return _never_empty(self.encoder_.array(self._named_columns(X, reset=False)))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The names are those of the fit, whatever `input_features` calls the columns."""
+        check_is_fitted(self)
+        if input_features is not None:
+            if hasattr(self, "feature_names_in_") and list(input_features) != list(self.feature_names_in_):
+                raise PlainfeatError("input_features is not equal to feature_names_in_.")
+            if len(input_features) != self.n_features_in_:
+                raise PlainfeatError(
+                    f"input_features should have length equal to the {self.n_features_in_} columns of the fit; "
+                    f"got {len(input_features)}."
+                )
+        return np.array(self.encoder_.columns or [NO_FEATURES], dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "encoder_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _fit(self, given: Any, y: Any) -> Floats:
+        rows, target = Table.open(self._named_columns(given, reset=True), "rows", learning=True), None
+        is_searched = rows.height >= FEWEST_DEVELOPMENT_ROWS
+        options = {name: getattr(self, name) for name in _SEARCH_OPTIONS}
+        if y is not None:
+            labelled, name = arguments.with_values(rows, y, "y")
+            if is_searched:
+                rows, target, options = labelled, name, options | {"task": self.task, "horizon": self.horizon}
+        request = make_request(rows, None, target, seed=self._seed(), **options)
+        problem, steering = request.problem, request.steering
+        if len(problem) < rows.height:
+            raise PlainfeatError(f"A transformer can't drop rows, so remove them first. {' '.join(problem.notes)}")
+        if not is_searched:
+            _warn(f"With under {FEWEST_DEVELOPMENT_ROWS} rows there is no search, and the first columns are kept.")
+            kept = first_columns(problem, steering)
+        elif y is None:
+            kept = find_structure(problem, (), steering, silently).kept
+        else:
+            kept = best_for_target(problem, (), steering)
+        chosen = with_values(problem, kept, steering.seed)
+        nodes = {name: feature.node for name, feature in chosen.items()}
+        self.features_ = frozen_features(nodes, problem.batch(), problem.columns)
+        self.encoder_ = Encoder(self.features_, encodings_of(chosen, fill=bool(self.fill), scale=bool(self.scale)))
+        if is_searched and not self.encoder_.columns:
+            _warn(f'No feature is better than chance, so the output is one column of zeros, "{NO_FEATURES}".')
+        return _never_empty(self.encoder_.encode([feature.values for feature in chosen.values()], len(problem)))
+
+    def _named_columns(self, given: Any, *, reset: bool) -> Any:
+        """Columns go by position. They keep the names that they had at fit, which are x0, x1, ... for an array."""
+        is_frame = hasattr(given, "columns")
+        if isinstance(given, list | tuple):
+            # NumPy would turn the numbers beside any text into text too.
+            given = np.array(given, dtype=object)
+        given = validate_data(self, given, reset=reset, skip_check_array=is_frame, dtype=None, ensure_all_finite=False)
+        names = list(getattr(self, "feature_names_in_", [f"x{place}" for place in range(self.n_features_in_)]))
+        if not is_frame:
+            return dict(zip(names, given.T, strict=True))
+        if hasattr(given, "set_axis"):
+            return given.set_axis(names, axis="columns")
+        table = Table.open(given, "rows")
+        return given if table.names == names else dict(zip(names, table.as_given(), strict=True))
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+
+def _never_empty(matrix: Floats) -> Floats:
+    return matrix if matrix.shape[1] else np.zeros((len(matrix), 1))
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, PlainfeatWarning, stacklevel=4)

@@ -1,0 +1,76 @@
+"""What `discover` finds without a target: features that carry the data's structure, ready for clustering."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from plainfeat.api.encoder import Encoder, Tables
+from plainfeat.api.feature_set import FeatureSet
+from plainfeat.definitions.nodes import Lit
+from plainfeat.errors import PlainfeatError
+from plainfeat.models.encoding import Encoding
+from plainfeat.models.question import Population, Question
+from plainfeat.report.structure import StructureSummary, as_structure_page, as_structure_text, summarise_structure
+from plainfeat.search.structure_findings import StructureFindings
+from plainfeat.tables.writing import write_atomically
+
+if TYPE_CHECKING:
+    from plainfeat.storage.features_file import SavedFeatures
+
+
+class Structure(Encoder):
+    """Made by `discover` or `load`. In its `matrix`, numbers are standardised and missing values are filled."""
+
+    def __init__(
+        self,
+        features: FeatureSet,
+        encodings: Sequence[Encoding],
+        findings: StructureFindings,
+        population: Population | None = None,
+    ) -> None:
+        super().__init__(features, encodings)
+        self._findings, self._population = findings, population
+
+    @property
+    def findings(self) -> StructureFindings:
+        """Why each feature was kept, the groups, and what was left out."""
+        return self._findings
+
+    @property
+    def population(self) -> Population | None:
+        """Whom the rows are for, where they were made from a log."""
+        return self._population
+
+    def eligible(self, tables: Tables, at: Any) -> Any:
+        """For features found from a log: a row for everyone who is eligible at that time."""
+        from plainfeat.api.setup import rows_at
+
+        return rows_at(self._features, Question(Lit(None), population=self._population), tables, at)
+
+    def summary(self, width: int | None = None) -> str:
+        """What was kept and why, as plain text. `width` defaults to the terminal's."""
+        return as_structure_text(self._summary(), width)
+
+    def report(self, path: str | PathLike[str], note: str | None = None) -> None:
+        """Write one HTML page that works offline. `note` is a banner, such as "Simulated data"."""
+        page = as_structure_page(self._summary(), note)
+        write_atomically(path, lambda target: target.write_text(page, encoding="utf-8"))
+
+    def predict(self, *_: Any, **__: Any) -> NoReturn:
+        """Refused: there is no model."""
+        raise PlainfeatError(
+            "These features were found without a target, so there is nothing to predict or explain. Use their matrix "
+            "for clustering, or run discover again with a target."
+        )
+
+    predict_proba = explain = evaluate = predict
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _summary(self) -> StructureSummary:
+        return summarise_structure(self._features, self._encodings, self._findings)
+
+    def _saved(self) -> "SavedFeatures":
+        return replace(super()._saved(), findings=self._findings, population=self._population)

@@ -1,0 +1,45 @@
+"""Tells whether labels have an order of their own: the one declared, or that of the days or the months."""
+
+from collections.abc import Collection
+
+from plainfeat.definitions.columns import LABEL_KINDS, Column
+from plainfeat.models.bases import Level
+
+# Not the `calendar` module's, which follow the machine's language.
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_MONTHS = (
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
+_SHORTEST_NAME = 3
+# "May" and "June" alone could be anything.
+_FEWEST_NAMES = 3
+MOST_NAMES = len(_MONTHS)
+
+
+def order_of(labels: Collection[Level], declared: Column) -> tuple[Level, ...]:
+    """Every level from lowest to highest, spelled as these different labels are. Empty where there is no order.
+
+    >>> order_of(["Fri", "Mon", "Tues"], Column())
+    ('Mon', 'Tues', 'Wed', 'Thu', 'Fri', 'Sat', 'Sun')
+    """
+    if declared.levels or declared.kind in LABEL_KINDS:
+        return tuple(declared.levels)
+    texts = [label for label in labels if isinstance(label, str)]
+    if not _FEWEST_NAMES <= len(texts) <= MOST_NAMES:
+        return ()
+    return _spelled_like(texts, _DAYS) or _spelled_like(texts, _MONTHS)
+
+
+def _spelled_like(texts: list[str], names: tuple[str, ...]) -> tuple[str, ...]:
+    spellings = {
+        name: text
+        for text in texts
+        for name in names
+        if len(stem := text.lower().removesuffix(".")) >= _SHORTEST_NAME and name.startswith(stem)
+    }
+    if len(spellings) < len(texts):
+        return ()
+    length = None if all(text.lower() == name for name, text in spellings.items()) else _SHORTEST_NAME
+    cased = str.upper if texts[0].isupper() else str.lower if texts[0].islower() else str.title
+    return tuple(spellings.get(name, cased(name[:length])) for name in names)

@@ -1,0 +1,116 @@
+"""The summary of a search without a target, as text and as a page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from plainfeat.definitions.expressions import Feature
+from plainfeat.definitions.words import capitalised, value_words
+from plainfeat.models.encoding import Encoding, column_names
+from plainfeat.models.histogram import Histogram
+from plainfeat.report.cards import Meaning, meaning_of
+from plainfeat.report.clusters import tree_of
+from plainfeat.report.summary import left_out_by_reason, some_of
+from plainfeat.report.terminal import line_width, listed_lines, wrapped
+from plainfeat.report.wording import counted
+from plainfeat.search.findings import Group
+from plainfeat.search.structure_findings import Representative, StructureFindings
+
+
+@dataclass(frozen=True)
+class Bars:
+    """`heights` are shares of the tallest. `ends` are the values at the left and right edges."""
+
+    heights: list[float]
+    ends: tuple[str, str]
+
+    @classmethod
+    def of(cls, histogram: Histogram | None) -> "Bars | None":
+        if histogram is None or not any(histogram.shares):
+            return None
+        end = histogram.start + histogram.width * len(histogram.shares)
+        heights = [round(share / max(histogram.shares), 3) for share in histogram.shares]
+        # Each whole number stands in the middle of its own bar.
+        inset = 0.5 * (histogram.width == 1 and not float(histogram.start).is_integer())
+        return cls(heights, (value_words(histogram.start + inset), value_words(end - inset)))
+
+
+@dataclass(frozen=True)
+class StructureCard(Meaning):
+    why: str
+    columns: str
+    bars: Bars | None
+    group: Group | None
+
+
+@dataclass(frozen=True)
+class StructureSummary:
+    opening: str
+    search: str
+    features: tuple[StructureCard, ...]
+    matrix: str
+    readings: tuple[str, ...]
+    left_out: dict[str, list[str]]
+    findings: StructureFindings
+
+
+def summarise_structure(
+    features: Mapping[str, Feature], encodings: Sequence[Encoding], findings: StructureFindings
+) -> StructureSummary:
+    def card(kept: Representative, encoding: Encoding) -> StructureCard:
+        return StructureCard(
+            **vars(meaning_of(kept.name, features[kept.name])),
+            why=capitalised("; ".join(kept.reasons)),
+            columns=some_of(encoding.names),
+            bars=Bars.of(kept.histogram),
+            group=next((group for group in findings.grouping.groups if group.chosen == kept.name), None),
+        )
+
+    matrix = (
+        f"For clustering, the matrix has {counted(len(column_names(encodings)), 'column')}, with numbers "
+        "standardised and missing values filled."
+    )
+    return StructureSummary(
+        opening="There is no target, so the search keeps one feature for each group that carries the data's structure.",
+        search=f"Tried {counted(findings.tried, 'feature')}, kept {len(features) or 'none'}.",
+        features=tuple(map(card, findings.kept, encodings)),
+        matrix=matrix if features else "",
+        readings=findings.tables,
+        left_out=left_out_by_reason(findings.columns, findings.left_out),
+        findings=findings,
+    )
+
+
+def as_structure_text(summary: StructureSummary, width: int | None = None) -> str:
+    width = line_width(width)
+    remarks = {
+        "How the data was read": list(summary.readings),
+        "Left out": [f"{some_of(names)} ({reason})" for reason, names in summary.left_out.items()],
+        "Notes": list(summary.findings.notes),
+    }
+    blocks = [
+        wrapped(f"{summary.opening} {summary.search}", width),
+        [
+            line
+            for card in summary.features
+            for line in (*wrapped(card.sentence, width, "  "), *wrapped(card.why, width, "      "))
+        ],
+        wrapped(summary.matrix, width),
+        [line for heading, items in remarks.items() if items for line in listed_lines(heading, items, width)],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in blocks if lines)
+
+
+def as_structure_page(summary: StructureSummary, note: str | None = None) -> str:
+    from plainfeat.report.page import kinds_by_table
+    from plainfeat.report.rendering import render
+
+    findings = summary.findings
+    return render(
+        "structure.html",
+        title="What structure the data has",
+        note=note,
+        summary=summary,
+        findings=findings,
+        tree=tree_of(findings.grouping),
+        kinds=kinds_by_table(findings.columns),
+    )

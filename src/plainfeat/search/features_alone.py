@@ -1,0 +1,51 @@
+"""The chosen features with their values, for a model that isn't ours: no fresh rows, effects or findings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.columns import Kind
+from plainfeat.definitions.nodes import Node, TableSpec
+from plainfeat.search.bench import lead_metric, small_matrices
+from plainfeat.search.candidates import Candidate, by_name
+from plainfeat.search.discovery import choose_features
+from plainfeat.search.learned import Learner
+from plainfeat.search.problem import Problem
+from plainfeat.search.proposals import UsersCandidates
+from plainfeat.search.row_patterns import raw_candidates
+from plainfeat.search.steering import Steering, silently
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """`node` is for new rows. `values` are for the rows that it learned from, and none holds its own row's label."""
+
+    node: Node
+    is_category: bool
+    values: pl.Series
+
+
+def best_for_target(problem: Problem, tables: Sequence[TableSpec], steering: Steering) -> dict[str, Candidate]:
+    with small_matrices():
+        metric = lead_metric(problem, steering.metric)
+        selection = choose_features(problem, np.arange(len(problem)), tables, steering, metric, silently)[-1]
+    return by_name([choice.member.candidate for choice in selection.choices])
+
+
+def first_columns(problem: Problem, steering: Steering) -> dict[str, Candidate]:
+    """For too few rows to choose by."""
+    proposals = UsersCandidates(problem, np.arange(len(problem)), (), steering)
+    included = proposals.included()
+    columns = raw_candidates([profile for profile in proposals.profiles() if profile.kind is not Kind.ENTITY_ID])
+    others = [column for column in columns if all(column.node != own.node for own in included)]
+    return by_name([*included, *others][: steering.max_features])
+
+
+def with_values(problem: Problem, kept: Mapping[str, Candidate], seed: int) -> dict[str, Chosen]:
+    learner = Learner(problem, np.arange(len(problem)), seed)
+    return {
+        name: Chosen(learner.frozen(candidate), candidate.is_category, values)
+        for (name, candidate), values in zip(kept.items(), learner.values(list(kept.values())), strict=True)
+    }

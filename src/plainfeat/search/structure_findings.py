@@ -1,0 +1,29 @@
+"""What a search without a target found. It is saved with the features, and holds no row's data."""
+
+from dataclasses import dataclass
+
+from plainfeat.models.histogram import Histogram
+from plainfeat.search.findings import ColumnFinding, Grouping, LeftOut
+
+
+@dataclass(frozen=True)
+class Representative:
+    """A kept feature. `reasons` say in words why its group is more than noise."""
+
+    name: str
+    reasons: tuple[str, ...]
+    histogram: Histogram | None = None
+
+
+@dataclass(frozen=True)
+class StructureFindings:
+    """rows: those that were searched. tried: the number of candidates. tables: each inferred declaration, in words."""
+
+    rows: int
+    tried: int
+    kept: tuple[Representative, ...]
+    grouping: Grouping
+    columns: tuple[ColumnFinding, ...]
+    left_out: tuple[LeftOut, ...] = ()
+    tables: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,97 @@
+"""The file for features with their encodings and no model, such as those found without a target."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ConfigDict, TypeAdapter, with_config
+
+from plainfeat.definitions.code import fingerprint
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.nodes import Node
+from plainfeat.definitions.reader import read_feature
+from plainfeat.definitions.sentences import sentence
+from plainfeat.errors import PlainfeatError
+from plainfeat.models.encoding import Encoding
+from plainfeat.models.question import Population
+from plainfeat.search.structure_findings import StructureFindings
+from plainfeat.storage import saved_json
+from plainfeat.storage.saved_json import FORMAT_VERSION, Readings, WrittenPopulation
+from plainfeat.tables.readings import Reading
+
+
+@dataclass(frozen=True)
+class SavedFeatures:
+    """`findings` and `population` are those of a search without a target."""
+
+    features: Mapping[str, Node]
+    time: str | None
+    columns: Mapping[str, Column]
+    readings: Readings
+    encodings: tuple[Encoding, ...]
+    findings: StructureFindings | None = None
+    population: Population | None = None
+
+
+@dataclass(frozen=True)
+class _Feature:
+    sentence: str
+    definition: str
+    fingerprint: str
+
+
+@with_config(ConfigDict(extra="forbid", allow_inf_nan=False, title="plainfeat features"))
+@dataclass(frozen=True)
+class _File:
+    format: Literal["plainfeat features"]
+    format_version: int
+    time: str | None
+    population: WrittenPopulation | None
+    tables: tuple[str, ...]
+    features: dict[str, _Feature]
+    encodings: tuple[Encoding, ...]
+    columns: dict[str, Column]
+    readings: dict[str, dict[str, Reading]]
+    findings: StructureFindings | None
+
+
+_ADAPTER = TypeAdapter(_File)
+
+
+def write_features(saved: SavedFeatures, path: str | PathLike[str]) -> None:
+    declarations, printer = saved_json.declare_tables(saved.features.values(), saved.population)
+    file = _File(
+        "plainfeat features",
+        FORMAT_VERSION,
+        saved.time,
+        saved_json.written_population(saved.population, printer),
+        declarations,
+        {name: _Feature(sentence(n), printer.node(n), fingerprint(n)) for name, n in saved.features.items()},
+        saved.encodings,
+        dict(saved.columns),
+        {table: dict(columns) for table, columns in saved.readings.items()},
+        saved.findings,
+    )
+    saved_json.write(_ADAPTER, file, Path(path))
+
+
+def holds_features(path: str | PathLike[str]) -> bool:
+    return bool(saved_json.content_of(Path(path))["format"] == "plainfeat features")
+
+
+def read_features(path: str | PathLike[str]) -> SavedFeatures:
+    file = saved_json.read(_ADAPTER, Path(path))
+    tables = saved_json.read_tables(file.tables)
+    nodes = {name: read_feature(feature.definition, tables).node for name, feature in file.features.items()}
+    for name, feature in file.features.items():
+        if fingerprint(nodes[name]) != feature.fingerprint:
+            raise PlainfeatError(
+                f'The encoding of "{name}" was learned on {feature.sentence!r}, and its definition has changed since. '
+                "Restore the definition, or learn the encoding again."
+            )
+    if file.findings and [kept.name for kept in file.findings.kept] != list(nodes):
+        raise PlainfeatError(f"{Path(path).name} is damaged: its findings are not of its features. Restore it.")
+    population = saved_json.read_population(file.population, tables)
+    return SavedFeatures(nodes, file.time, file.columns, file.readings, file.encodings, file.findings, population)

@@ -1,0 +1,110 @@
+"""What the model file and the features file share: JSON that a person can read and diff, with tables as text."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from plainfeat.definitions.code import Printer
+from plainfeat.definitions.nodes import Node, TableSpec, tables_in
+from plainfeat.definitions.reader import read_declaration, read_feature, short_name
+from plainfeat.definitions.sources import Declaration
+from plainfeat.errors import PlainfeatError
+from plainfeat.models.question import Population
+from plainfeat.tables.readings import Reading
+from plainfeat.tables.writing import write_atomically
+
+FORMAT_VERSION = 1
+LARGEST_FILE_BYTES = 100_000_000
+
+File = TypeVar("File")
+Readings = Mapping[str, Mapping[str, Reading]]
+_LIST_OF_NUMBERS = re.compile(r"\[\n[-+.\deE,\s]+\n *\]")
+
+
+@dataclass(frozen=True)
+class WrittenPopulation:
+    table: str
+    every: str
+    where: str | None
+
+
+def declare_tables(nodes: Iterable[Node], population: Population | None) -> tuple[tuple[str, ...], Printer]:
+    """Each table's declaration, and a printer that calls those tables by their names."""
+    nodes = [*nodes, *([population.where] if population and population.where else [])]
+    tables = _first_of_each_name(
+        [*([population.table] if population else []), *(t for n in nodes for t in tables_in(n))]
+    )
+    printers = [Printer({table: short_name(table) for table in tables[:count]}) for count in range(len(tables) + 1)]
+    return tuple(map(Printer.declaration, printers, tables)), printers[-1]
+
+
+def read_tables(declarations: Iterable[str]) -> list[Declaration]:
+    tables: list[Declaration] = []
+    for text in declarations:
+        tables.append(read_declaration(text, tables))
+    return tables
+
+
+def written_population(given: Population | None, printer: Printer) -> WrittenPopulation | None:
+    if given is None:
+        return None
+    return WrittenPopulation(
+        printer.table(given.table), given.every, printer.node(given.where) if given.where else None
+    )
+
+
+def read_population(written: WrittenPopulation | None, tables: list[Declaration]) -> Population | None:
+    if written is None:
+        return None
+    where = read_feature(written.where, tables).node if written.where else None
+    return Population(read_declaration(written.table, tables).spec, written.every, where)
+
+
+def write(adapter: TypeAdapter[File], file: File, path: Path) -> None:
+    text = adapter.dump_json(file, indent=2).decode()
+    text = _LIST_OF_NUMBERS.sub(lambda numbers: f"[{' '.join(numbers[0][1:-1].split())}]", text)
+    write_atomically(path, lambda target: target.write_text(text + "\n", encoding="utf-8"))
+
+
+def read(adapter: TypeAdapter[File], path: Path) -> File:
+    try:
+        return adapter.validate_python(content_of(path))
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise PlainfeatError(f"{path.name} is damaged at {where}: {first['msg']}. Restore it, or fit again.") from None
+
+
+def content_of(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > LARGEST_FILE_BYTES:
+            raise PlainfeatError(f"{path.name} is not a model file: those are under {LARGEST_FILE_BYTES // 10**6} MB.")
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise PlainfeatError(f"Can't read the model file {path}: {error.strerror}.") from None
+    except PlainfeatError:
+        raise
+    except (ValueError, RecursionError):
+        raise PlainfeatError(f"{path.name} is not whole JSON. It may be cut short, or not a model file.") from None
+    if not isinstance(content, dict) or content.get("format") not in ("plainfeat model", "plainfeat features"):
+        raise PlainfeatError(f"{path.name} is not a plainfeat model file.")
+    if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
+        raise PlainfeatError(
+            f"{path.name} is in format {version}, from a newer plainfeat; this one reads up to {FORMAT_VERSION}. "
+            "Upgrade plainfeat."
+        )
+    return content
+
+
+def _first_of_each_name(tables: Iterable[TableSpec]) -> list[TableSpec]:
+    """The tables that go by their names in the file. Another declaration of the same name is written out in place."""
+    named: dict[str, TableSpec] = {}
+    for table in tables:
+        for spec in (*reversed(list(table.linked())), table):
+            named.setdefault(spec.name, spec)
+    return list(named.values())
