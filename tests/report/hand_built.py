@@ -44,16 +44,6 @@ ROWS = pl.DataFrame(
 )
 
 
-class CurvedModel(pf.Model):
-    """Gives "warmth" its number and group from two columns, whatever the definitions can express."""
-
-    def _values(self, rows, tables):
-        values, opened = super()._values(rows, tables)
-        if "warmth" in values:
-            values["warmth"] = pl.DataFrame({"number": values["warmth"], "group": rows["flavour"]}).to_struct()
-        return values, opened
-
-
 def term_for(name: str, feature: pf.Feature, basis: Basis, effects) -> Term:
     table = tuple(map(tuple, np.reshape(effects, (basis.size, -1)).astype(float).tolist()))
     errors = tuple((0.1,) * len(row) for row in table)
@@ -63,12 +53,15 @@ def term_for(name: str, feature: pf.Feature, basis: Basis, effects) -> Term:
 def model_of(features, terms, scale=Scale.ADDS, baseline=(20.0,), target=None, task=None) -> pf.Model:
     additive = AdditiveModel(task or TASKS[scale], scale, baseline, tuple(terms))
     findings = replace(NO_FINDINGS, metric="r2" if scale.has_free_dispersion else "auc")
-    return CurvedModel(pf.FeatureSet(features), additive, Question(target or Col("outcome")), findings)
+    return pf.Model(pf.FeatureSet(features), additive, Question(target or Col("outcome")), findings)
 
 
 def every_basis(scale: Scale, names=tuple(BASES)) -> pf.Model:
     random, outputs = np.random.default_rng(0), 3 if scale is Scale.CLASSES else 1
-    special = {"warmth": pf.col("temperature"), "balance": pf.col("balance", codes=[-999], unit="USD")}
+    special = {
+        "warmth": pf.col("temperature").for_each(pf.col("flavour")),
+        "balance": pf.col("balance", codes=[-999], unit="USD"),
+    }
     features = {name: special[name] if name in special else pf.col(name) for name in names}
     terms = [
         term_for(name, feature, BASES[name], random.normal(0, 0.6, (BASES[name].size, outputs)))

@@ -73,8 +73,8 @@ def test_values_that_fitting_did_not_meet_are_explained_as_unseen():
 
 def test_a_curve_for_each_group_is_explained_with_number_and_group():
     told = every_basis(Scale.CLASSES, ["warmth"]).reasons(ROWS, top=1, of_class="gold")["reason_1"]
-    assert told[0].startswith('Temperature: 12.5 for "lemon" (weight of gold × ')
-    assert told[2].startswith('Temperature: 40 for "mint", unseen')
+    assert told[0].startswith('Temperature, separately for each flavour: 12.5 for "lemon" (weight of gold × ')
+    assert told[2].startswith('Temperature, separately for each flavour: 40 for "mint", unseen')
 
 
 def test_a_rows_reasons_do_not_depend_on_the_batch(scale):

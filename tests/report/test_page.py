@@ -109,7 +109,7 @@ def test_the_page_has_every_section_in_order(show, shop, width):
     for card, feature in zip(texts(page, ".card"), shop.model.features.values(), strict=True):
         for words in (feature.describe(), feature.missing, "Window", "Adds", "Present", "Steadiness", "Chosen"):
             assert words in card
-    assert "Further error it would remove" in texts(page, "#features")[0]
+    assert "Error it would remove" in texts(page, "#features")[0]
 
 
 def test_the_what_if_panel_equals_predict_for_every_basis(show, scale):

@@ -24,10 +24,10 @@ def test_the_summary_gives_effects_in_units():
 @pytest.mark.parametrize(
     ("scale", "effects", "words"),
     [
-        (Scale.ADDS, [0, 1, 3, 0], "+3.00 from 0 to 20; -1.33 when missing"),
-        (Scale.ADDS, [0, 4, 1, 5 / 3], "+4.00 from 0 to 10, then -3.00 up to 20"),
-        (Scale.MULTIPLIES, np.log([1, 1.2, 2, 1]), "× 2.00 from 0 to 20"),
-        (Scale.ODDS, np.log([1, 0.8, 0.5, 1]), "odds × 0.50 from 0 to 20"),
+        (Scale.ADDS, [0, 1, 3, 0], "+3.00 going from 0 to 20; -1.33 when missing"),
+        (Scale.ADDS, [0, 4, 1, 5 / 3], "+4.00 going from 0 to 10, then -3.00 up to 20"),
+        (Scale.MULTIPLIES, np.log([1, 1.2, 2, 1]), "× 2.00 going from 0 to 20"),
+        (Scale.ODDS, np.log([1, 0.8, 0.5, 1]), "odds × 0.50 going from 0 to 20"),
         (Scale.ODDS, [0, 0, 0, 0], "no effect"),
     ],
 )
@@ -44,6 +44,17 @@ def test_a_search_is_summarised_with_its_scores_and_references(shop):
     for words in (*(other.label for other in fresh.references), *shop.model.findings.notes):
         assert words in text
     assert repr(shop.model) == str(shop.model) == shop.model.summary()
+
+
+def test_a_model_found_from_a_log_says_when_and_for_whom(shop):
+    visits = pf.Events("visits", key="customer", time="visited_at")
+    active, target = visits.last("60d").count() > 0, visits.next("14d").count() == 0
+    model = pf.fit({"visits": visits.last("30d").count()}, visits, shop.tables, target, every="14d", where=active)
+    assert " ".join(model.summary().split()).startswith(
+        "Predicting the chance that number of visits in the next 14 days is 0, every 14 days, for each customer "
+        "where number of visits in the last 60 days is above 0. It uses 1 feature, built from the visits known "
+        "before then. Fitted your 1 feature."
+    )
 
 
 @pytest.mark.parametrize("width", [40, 80, 120])

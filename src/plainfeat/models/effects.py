@@ -1,6 +1,7 @@
 """A fitted effect in words and units: "+5.02 USD per additional visit"."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from plainfeat.models.metrics import number_words
 from plainfeat.models.scales import Scale
 
 _LEVELS_NAMED = 3
+_CURVES_NAMED = 2
 # Curves are told between the values that leave this share of the rows on either side.
 _TAIL = 0.05
 # A turn is worth telling when it is at least this share of the curve's whole height.
@@ -58,8 +60,10 @@ def spread_of(term: Term) -> Floats:
     return np.asarray(np.array(term.shares) @ (term.effect_table - average_effects(term)) ** 2)
 
 
-def effect_words(model: AdditiveModel, term: Term, feature_unit: str | None, target_unit: str | None) -> str:
-    """For several classes, the effect on the one that the feature moves most."""
+def effect_words(
+    model: AdditiveModel, term: Term, feature_unit: str | None, target_unit: str | None, order: Sequence[Level] = ()
+) -> str:
+    """For several classes, the effect on the one that the feature moves most. `order` names the values 1, 2, ..."""
     shares = np.array(term.shares)
     output = int(spread_of(term).argmax())
     effects, basis = term.effect_table[:, output], term.basis
@@ -68,24 +72,24 @@ def effect_words(model: AdditiveModel, term: Term, feature_unit: str | None, tar
     if isinstance(basis, Curves):
         own, parts = effects.reshape(basis.groups.size, -1), shares.reshape(basis.groups.size, -1)
         tellers = {
-            name: _Teller(own[slot], parts[slot] / parts[slot].sum(), model.scale, target_unit)
+            name: _Teller(own[slot], parts[slot] / parts[slot].sum(), model.scale, target_unit, order)
             for slot, name in enumerate(slot_names(basis.groups))
             if parts[slot].any()
         }
         told = [f"{teller.curve(basis.curve, feature_unit)} for {name}" for name, teller in tellers.items()]
-        return what_changes(model, output) + _first_few(told, "; ")
-    teller = _Teller(effects, shares, model.scale, target_unit)
+        return what_changes(model, output) + _first_few(told, "; ", _CURVES_NAMED)
+    teller = _Teller(effects, shares, model.scale, target_unit, order)
     words = teller.curve(basis, feature_unit) if isinstance(basis, Knots) else teller.levels(basis)
     return what_changes(model, output) + words
 
 
-def _first_few(told: list[str], between: str) -> str:
-    more = len(told) - _LEVELS_NAMED
-    return between.join(told[:_LEVELS_NAMED]) + (f" and {more} more" if more > 0 else "")
+def _first_few(told: list[str], between: str, most: int) -> str:
+    return between.join(told[:most] + [f"and {len(told) - most} more"] * (len(told) > most))
 
 
 class _Teller:
-    def __init__(self, effects: Floats, shares: Floats, scale: Scale, unit: str | None) -> None:
+    def __init__(self, effects: Floats, shares: Floats, scale: Scale, unit: str | None, order: Sequence[Level]) -> None:
+        self._names = {float(place): level_words(level) for place, level in enumerate(order, 1)}
         self._effects, self._shares, self._scale, self._unit = effects, shares, scale, unit
 
     def _size(self, change: float) -> str:
@@ -96,7 +100,7 @@ class _Teller:
         order = np.argsort(-np.abs(changes) * np.sqrt(self._shares), kind="stable")
         others = [slot for slot in order if slot and self._shares[slot]] or [basis.other]
         told = [f"{self._size(changes[slot])} for {names[slot]}" for slot in others]
-        return f"{_first_few(told, ', ')}, compared with {names[0]}"
+        return f"{_first_few(told, ', ', _LEVELS_NAMED)}, compared with {names[0]}"
 
     def curve(self, basis: Knots, unit: str | None) -> str:
         words = self._line(basis, unit) if len(basis.knots) == 2 else self._pieces(basis, unit)
@@ -109,8 +113,10 @@ class _Teller:
         span = basis.knots[1] - basis.knots[0]
         slope = (self._effects[1] - self._effects[0]) / span
         step = 10.0 ** math.floor(math.log10(span / 2)) if span < 2 else 1.0
-        while self._scale is not Scale.ADDS and abs(slope * step) < 0.02 and step * 20 <= span:
+        while abs(slope * step) < 0.02 and step * 20 <= span:
             step *= 10
+        if self._names:
+            return f"{self._size(slope)} for each step toward {self._names[len(self._names)]}"
         if step == 1:
             thing, per, rest = (unit or "unit").partition(" per ")
             return f"{self._size(slope)} per additional {singular(thing)}{per}{rest}"
@@ -123,6 +129,7 @@ class _Teller:
         heights = effects_at(self._effects[:, None], basis.place_numbers(usual))[:, 0]
         beyond_ends = np.maximum(heights - heights[[0, -1]].max(), heights[[0, -1]].min() - heights)
         turn = int(beyond_ends.argmax()) if beyond_ends.max() > _NOTABLE_TURN * np.ptp(heights) else -1
-        start, middle, end = (value_words(float(usual[stop])) for stop in (0, turn, -1))
-        words = f"{self._size(heights[turn] - heights[0])} from {start} to {middle}{f' {unit}' if unit else ''}"
+        start, middle, end = (self._names.get(usual[stop]) or value_words(float(usual[stop])) for stop in (0, turn, -1))
+        unit = None if self._names else unit
+        words = f"{self._size(heights[turn] - heights[0])} going from {start} to {middle}{f' {unit}' if unit else ''}"
         return words if turn == -1 else f"{words}, then {self._size(heights[-1] - heights[turn])} up to {end}"

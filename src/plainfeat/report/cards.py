@@ -10,8 +10,11 @@ from plainfeat.definitions.words import capitalised, listed, records_noun
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.effects import effect_words
 from plainfeat.models.metrics import METRICS, metric_words
+from plainfeat.models.orders import order_in
 from plainfeat.report.wording import counted, share_words
 from plainfeat.search.findings import FeatureFinding, Findings, Group, Period
+
+_LONGEST_DEFINITION = 700
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,12 @@ class Meaning:
     definition: str
     fingerprint: str
     node: Node
+
+    @property
+    def short_definition(self) -> str:
+        """For reading. A definition that holds a learned table can run to many pages."""
+        is_long = len(self.definition) > _LONGEST_DEFINITION
+        return f"{self.definition[:_LONGEST_DEFINITION]}… (whole in the model file)" if is_long else self.definition
 
     @property
     def label(self) -> str:
@@ -44,6 +53,11 @@ class FeatureCard(Meaning):
     evidence: dict[str, str]
     periods: tuple[Period, ...]
     group: Group | None
+
+    @property
+    def effect_alone(self) -> str:
+        """The effect for a line or a cell of its own. It starts with a word, so no spreadsheet takes it for a sum."""
+        return capitalised(self.effect) if self.effect[0].isalpha() else f"Prediction {self.effect}"
 
 
 def meaning_of(name: str, feature: Feature) -> Meaning:
@@ -82,7 +96,7 @@ def card_for(feature: Feature, term: Term, model: AdditiveModel, findings: Findi
     return FeatureCard(
         **vars(meaning_of(name, feature)),
         term=term,
-        effect=effect_words(model, term, feature.unit, unit),
+        effect=effect_words(model, term, feature.unit, unit, order_in(feature.node)),
         evidence=_evidence(finding, findings) if finding else {},
         periods=finding.periods if finding else (),
         group=next((group for group in findings.grouping.groups if group.chosen == name), None),
@@ -94,7 +108,7 @@ def _evidence(finding: FeatureFinding, findings: Findings) -> dict[str, str]:
     adds = f"{metric.label} is {size} {'worse' if finding.adds > 0 else 'better'} without it"
     evidence = {
         "Adds": adds if size.strip("0.") else "Too little to measure, beside the others",
-        "Present": f"In {share_words(finding.present)} of rows",
+        "Present": "In every row" if finding.present == 1 else f"In {share_words(finding.present)} of rows",
     }
     if periods := finding.periods:
         stretch = "fold" if periods[0].label.startswith("fold") else "period"

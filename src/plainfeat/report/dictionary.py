@@ -19,6 +19,7 @@ class Dictionary(Listing):
 
     def __init__(self, features: Sequence[Meaning]) -> None:
         self._rows = [_row(feature) for feature in features]
+        self._shown = [_row(feature) | {"definition": feature.short_definition} for feature in features]
         fitted = dict.fromkeys(key for row in self._rows for key in row if key not in _MEANING + _CODE)
         self._columns = [*_MEANING, *fitted, *_CODE]
 
@@ -26,13 +27,13 @@ class Dictionary(Listing):
         return without_formulas(pl.DataFrame(self._rows, schema=dict.fromkeys(self._columns, pl.String)))
 
     def to_markdown(self) -> str:
-        rows = ([row.get(column) for column in self._columns] for row in self._rows)
+        rows = ([row.get(column) for column in self._columns] for row in self._shown)
         return markdown_table([capitalised(column) for column in self._columns], rows) + "\n"
 
     def __repr__(self) -> str:
         entries = (
             [f"{row['name']}", *(f"  {key + ':':12} {row[key]}" for key in self._columns[1:] if row.get(key))]
-            for row in self._rows
+            for row in self._shown
         )
         return "\n\n".join("\n".join(map(printable, lines)) for lines in entries) or "No features."
 
@@ -47,7 +48,8 @@ class Dictionary(Listing):
 def _row(feature: Meaning) -> dict[str, str | None]:
     row = {column: getattr(feature, column) for column in _MEANING + _CODE}
     if isinstance(feature, FeatureCard):
-        # Starting with a word, an effect such as "+5 USD" needs no apostrophe before it.
-        effect = capitalised(feature.effect) if feature.effect[0].isalpha() else f"Prediction {feature.effect}"
-        row |= {"effect": effect, **{heading.lower(): words for heading, words in feature.evidence.items()}}
+        row |= {
+            "effect": feature.effect_alone,
+            **{heading.lower(): words for heading, words in feature.evidence.items()},
+        }
     return row

@@ -111,7 +111,7 @@ def _curve_chart(
 
 
 def _bars(term: Term, basis: Knots, shares: Floats) -> list[tuple[float, float, float]]:
-    if (histogram := getattr(term, "histogram", None)) is not None:
+    if (histogram := term.histogram) is not None:
         edges = histogram.start + histogram.width * np.arange(len(histogram.shares) + 1)
         return [(*ends, share) for ends, share in zip(pairwise(edges.tolist()), histogram.shares, strict=True)]
     knots = np.array(basis.knots)

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.nodes import Col, Node, TableSpec, columns_in, tables_in
-from plainfeat.definitions.sentences import phrase, sentence
+from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.words import identified, listed, records_noun, spoken, value_words
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.effects import level_words
@@ -17,7 +18,7 @@ from plainfeat.report.wording import counted, share_words
 
 _CLASSES_NAMED = 6
 _NO_AND_YES = ((0, 1), ("no", "yes"), ("No", "Yes"), ("N", "Y"))
-_STARTS = {"day": "at the start of each day", "week": "each Monday", "month": "on the first of each month"}
+_STARTS = {"week": "each Monday", "month": "on the first of each month"}
 
 
 def outcome_words(question: Question, task: Task) -> str:
@@ -44,10 +45,10 @@ def what_and_when(question: Question, task: Task, time: str | None) -> str:
     if population is None:
         return f"Predicting {what}, for each {whom}{' at its prediction time' if time else ''}."
     when = _STARTS.get(population.every, f"at the start of each {population.every}")
-    if population.every[:1].isdigit():
-        when = f"every {population.every}"
-    condition = f" It covers each {whom} whose {phrase(population.where)}." if population.where else ""
-    return f"Predicting {what}, for each {whom}, {when}.{condition}"
+    if Duration.is_spelled_by(population.every):
+        when = f"every {Duration.parse(population.every).words()}"
+    condition = f" where {phrase(population.where)}" if population.where else ""
+    return f"Predicting {what}, {when}, for each {whom}{condition}."
 
 
 def from_what(features: Iterable[Node], time: str | None) -> str:
@@ -68,7 +69,8 @@ def task_reading(question: Question, task: Task) -> str:
     if task.name == "regression":
         return f"{target} is read as a quantity (regression)."
     if task.name == "binary":
-        return f"{target} is read as a yes/no question, where {value_words(task.classes[1])} is the answer looked for."
+        meaning = "" if task.classes[1] is True else f", with {value_words(task.classes[1])} for yes"
+        return f"{target} is read as a yes/no question{meaning}."
     return f"{target} is read as one of {len(task.classes)} classes."
 
 
@@ -100,7 +102,3 @@ def how_effects_combine(model: AdditiveModel, unit: str | None) -> str:
 def _odds_words(chance: float) -> str:
     odds = max(chance, 1e-12) / max(1 - chance, 1e-12)
     return f"{number_words(odds)} to 1" if odds >= 1 else f"1 to {number_words(1 / odds)}"
-
-
-def title(question: Question) -> str:
-    return sentence(question.target)

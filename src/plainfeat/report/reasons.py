@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.models.additive import Term
-from plainfeat.models.bases import Curves, Floats, Indices
+from plainfeat.models.bases import Curves, Floats, Indices, as_numbers
 from plainfeat.models.effects import size_words, what_changes
 from plainfeat.models.explanations import Explanation, average_effects, unseen
 from plainfeat.report.cards import FeatureCard
@@ -60,6 +60,8 @@ def _value_words(term: Term, values: pl.Series) -> pl.Series:
 
 
 def _plain_words(values: pl.Series) -> pl.Series:
+    if values.dtype == pl.Duration:
+        values = pl.Series(as_numbers(values), nan_to_null=True)
     if values.dtype.is_float():
         values = values.round_sig_figs(_WORDED_DIGITS).zip_with(values.abs() < 10**4, values.round())
     return _worded(values, lambda value: printable(shown_value(value)))

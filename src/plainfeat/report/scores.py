@@ -41,7 +41,8 @@ class FreshScores:
 def fresh_scores(fresh: FreshResult, metric: str, unit: str | None) -> FreshScores:
     def line(label: str, name: str, score: Score) -> ScoreLine:
         suffix = f" {unit}" if unit and METRICS[name].in_target_units and score.value is not None else ""
-        return ScoreLine(label, score, score_words(name, score) + suffix, _MEANINGS.get(name, ""))
+        shown = Score(score.value) if score.low == score.high else score
+        return ScoreLine(label, score, score_words(name, shown) + suffix, _MEANINGS.get(name, ""))
 
     scores = fresh.evaluation.scores
     ways = [("This model", fresh.evaluation), *((other.label, other.evaluation) for other in fresh.references)]

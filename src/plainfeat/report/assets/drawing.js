@@ -5,8 +5,11 @@ const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#1b2430
 const DASHES = [null, "7 3", "2 3", "9 3 2 3", "12 4", "4 4"];
 const SYMBOLS = ["circle", "square", "triangle", "diamond", "cross", "star"];
 const [BLUE, ORANGE] = COLOURS;
-const INK = "#1b2430", QUIET = "#5a6573", GREY = "#cfd6de";
-const FONT_SIZE = 12, LINE_HEIGHT = 14;
+const INK = "#1b2430",
+  QUIET = "#5a6573",
+  GREY = "#cfd6de";
+const FONT_SIZE = 12,
+  LINE_HEIGHT = 14;
 const NARROW = 600;
 
 const { scale: SCALE, unit: UNIT } = document.getElementById("question")?.dataset ?? {};
@@ -22,13 +25,23 @@ function numberWords(value, digits = 3, options = {}) {
   return value.toLocaleString("en-US", { maximumSignificantDigits: digits, notation, ...options }).replace("-", "−");
 }
 
-// Four digits are often a year, which takes no separator.
-function tickWords(value, options = {}) {
-  const size = Math.abs(value);
-  return numberWords(value, 8, { useGrouping: size >= 1e4, ...(size >= 1e6 && { notation: "compact" }), ...options });
+// One style for all of an axis's ticks. Four digits are often a year, which takes no separator.
+function tickFormatFor(ticks, options = {}) {
+  const size = d3.max(ticks, Math.abs);
+  return (tick) =>
+    numberWords(tick, 8, {
+      useGrouping: size >= 1e4,
+      ...(size >= 1e6 && size < 1e15 && { notation: "compact" }),
+      ...options,
+    });
 }
 
-const chanceWords = (chance) => (chance < 1e-4 ? "under 0.01%" : chance > 0.9995 ? "over 99.9%" : `${numberWords(100 * chance, chance < 0.1 ? 2 : 3)}%`);
+const chanceWords = (chance) =>
+  chance < 1e-4
+    ? "under 0.01%"
+    : chance > 0.9995
+      ? "over 99.9%"
+      : `${numberWords(100 * chance, chance < 0.1 ? 2 : 3)}%`;
 const withUnit = (words) => (UNIT ? `${words} ${UNIT}` : words);
 
 const ruler = document.createElement("canvas").getContext("2d");
@@ -80,4 +93,5 @@ function placeOn({ knots, extends: goesOn }, value) {
   return { slot, fraction: goesOn ? fraction : Math.min(Math.max(fraction, 0), 1) };
 }
 
-const between = (heightAt, { slot, fraction }) => heightAt(slot) + (fraction && fraction * (heightAt(slot + 1) - heightAt(slot)));
+const between = (heightAt, { slot, fraction }) =>
+  heightAt(slot) + (fraction && fraction * (heightAt(slot + 1) - heightAt(slot)));

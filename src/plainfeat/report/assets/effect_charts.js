@@ -1,6 +1,11 @@
 // A feature's effect over its distribution, and its steadiness.
 
-const EFFECT_LABEL = { adds: `Effect on the prediction${UNIT ? ` (${UNIT})` : ""}`, multiplies: "Factor on the prediction", odds: "Factor on the odds", classes: "Factor on the class's weight" }[SCALE];
+const EFFECT_LABEL = {
+  adds: `Effect on the prediction${UNIT ? ` (${UNIT})` : ""}`,
+  multiplies: "Factor on the prediction",
+  odds: "Factor on the odds",
+  classes: "Factor on the class's weight",
+}[SCALE];
 
 // Factors are drawn by their logarithm, so that halving and doubling look the same size.
 function effectAxis(effects, margins, count) {
@@ -10,7 +15,11 @@ function effectAxis(effects, margins, count) {
   const reach = (sign) => d3.max(effects, (effect, i) => sign * effect + Math.min(margins[i], span / 2));
   const domain = [Math.min(-reach(-1), 0) - span / 25, Math.max(reach(1), 0) + span / 25];
   if (SCALE === "adds") {
-    return { domain, ticks: d3.ticks(...domain, count), tickFormat: (tick) => tickWords(tick, { signDisplay: "exceptZero" }) };
+    return {
+      domain,
+      ticks: d3.ticks(...domain, count),
+      tickFormat: tickFormatFor(domain, { signDisplay: "exceptZero" }),
+    };
   }
   const [least, most] = domain.map(Math.exp);
   const powers = d3.range(Math.floor(Math.log10(least)), Math.log10(most) + 1);
@@ -20,10 +29,13 @@ function effectAxis(effects, margins, count) {
     ...[2, 4, 16].map((stride) => powers.filter((power) => power % stride === 0).map((power) => 10 ** power)),
   ].map((factors) => factors.filter((factor) => factor >= least && factor <= most));
   const factors = ladders.find((ladder) => ladder.length <= count + 2) ?? [1];
-  return { domain, ticks: factors.map(Math.log), tickFormat: (tick) => `× ${tickWords(+Math.exp(tick).toPrecision(6))}` };
+  return { domain, ticks: factors.map(Math.log), tickFormat: (tick) => `× ${numberWords(Math.exp(tick), 6)}` };
 }
 
-const clamped = ([low, high]) => (value) => Math.min(Math.max(value, low), high);
+const clamped =
+  ([low, high]) =>
+  (value) =>
+    Math.min(Math.max(value, low), high);
 
 CHARTS.curve = ({ curve, series, bars, has_missing: missing, unit }, width) => {
   const [low, high] = [bars[0][0], bars.at(-1)[1]];
@@ -35,15 +47,24 @@ CHARTS.curve = ({ curve, series, bars, has_missing: missing, unit }, width) => {
       return { x, effect: between((slot) => effects[slot], place), margin: between((slot) => margins[slot], place) };
     }),
   );
-  const absent = missing ? series.map(({ effects, margins }) => ({ effect: effects.at(-1), margin: margins.at(-1) })) : [];
+  const absent = missing
+    ? series.map(({ effects, margins }) => ({ effect: effects.at(-1), margin: margins.at(-1) }))
+    : [];
   const points = [...lines.flat(), ...absent];
-  const y = effectAxis(points.map((p) => p.effect), points.map((p) => p.margin), 4);
-  const [floor, top] = y.domain, tallest = d3.max(bars, (bar) => bar[2]) || 1;
+  const y = effectAxis(
+    points.map((p) => p.effect),
+    points.map((p) => p.margin),
+    4,
+  );
+  const [floor, top] = y.domain,
+    tallest = d3.max(bars, (bar) => bar[2]) || 1;
   const within = clamped(y.domain);
   const interval = { y1: (p) => within(p.effect - p.margin), y2: (p) => within(p.effect + p.margin) };
   const ground = floor - (top - floor) * 0.25;
   const wholeBars = bars[0][1] - low === 1 && !Number.isInteger(low);
-  const ticks = d3.ticks(low, high, width / (widest([tickWords(Math.round(high))]) + 70)).filter((tick) => !wholeBars || Number.isInteger(tick));
+  const ticks = d3
+    .ticks(low, high, width / (widest(d3.ticks(low, high, 5).map(tickFormatFor([low, high]))) + 70))
+    .filter((tick) => !wholeBars || Number.isInteger(tick));
   const aside = (index) => ({ frameAnchor: "right", dx: 48 + 7 * (index - (series.length - 1) / 2) });
   const chart = plot(width, {
     height: unit ? 250 : 234,
@@ -51,22 +72,62 @@ CHARTS.curve = ({ curve, series, bars, has_missing: missing, unit }, width) => {
     marginLeft: widest(y.ticks.map(y.tickFormat)) + 10,
     marginRight: missing ? 74 : 20,
     marginBottom: unit ? 40 : 24,
-    x: { domain: [low, high], ticks, tickFormat: (tick) => tickWords(tick), label: unit, labelAnchor: "center", labelArrow: "none" },
+    x: {
+      domain: [low, high],
+      ticks,
+      tickFormat: tickFormatFor(ticks),
+      label: unit,
+      labelAnchor: "center",
+      labelArrow: "none",
+    },
     y: { ...y, domain: [ground, top], label: EFFECT_LABEL, labelArrow: "none", grid: true, tickSize: 0 },
     marks: [
-      Plot.rect(bars, { x1: "0", x2: "1", y1: () => ground, y2: (bar) => ground + ((floor - ground) * bar[2]) / tallest, fill: GREY, insetRight: 1 }),
+      Plot.rect(bars, {
+        x1: "0",
+        x2: "1",
+        y1: () => ground,
+        y2: (bar) => ground + ((floor - ground) * bar[2]) / tallest,
+        fill: GREY,
+        insetRight: 1,
+      }),
       Plot.ruleY([0, ground], { stroke: QUIET, strokeOpacity: 0.6 }),
-      lines.map((line, i) => Plot.areaY(line, { x: "x", ...interval, fill: COLOURS[i], fillOpacity: series.length > 1 ? 0.09 : 0.16 })),
-      lines.map((line, i) => Plot.line(line, { x: "x", y: "effect", stroke: COLOURS[i], strokeWidth: 2.2, strokeDasharray: DASHES[i] })),
+      lines.map((line, i) =>
+        Plot.areaY(line, { x: "x", ...interval, fill: COLOURS[i], fillOpacity: series.length > 1 ? 0.09 : 0.16 }),
+      ),
+      lines.map((line, i) =>
+        Plot.line(line, { x: "x", y: "effect", stroke: COLOURS[i], strokeWidth: 2.2, strokeDasharray: DASHES[i] }),
+      ),
       absent.map((point, i) => [
         Plot.ruleX([point], { x: null, ...interval, ...aside(i), stroke: COLOURS[i], render: atRightEdge }),
         Plot.dot([point], { y: "effect", ...aside(i), fill: COLOURS[i], r: 4 }),
       ]),
-      missing ? Plot.text(["missing"], { frameAnchor: "bottom-right", textAnchor: "middle", lineAnchor: "top", dx: 48, dy: 9 }) : null,
+      missing
+        ? Plot.text(["missing"], {
+            frameAnchor: "bottom-right",
+            textAnchor: "middle",
+            lineAnchor: "top",
+            dx: 48,
+            dy: 9,
+          })
+        : null,
     ],
   });
-  const key = (svg, i) => svg.append("path").attr("d", "M0,6H24").attr("stroke", COLOURS[i]).attr("stroke-width", 2.2).attr("stroke-dasharray", DASHES[i]);
-  return series[0].name === null ? [chart] : [legend(series.map((one) => one.name), key), chart];
+  const key = (svg, i) =>
+    svg
+      .append("path")
+      .attr("d", "M0,6H24")
+      .attr("stroke", COLOURS[i])
+      .attr("stroke-width", 2.2)
+      .attr("stroke-dasharray", DASHES[i]);
+  return series[0].name === null
+    ? [chart]
+    : [
+        legend(
+          series.map((one) => one.name),
+          key,
+        ),
+        chart,
+      ];
 };
 
 // A rule with no x stands in the middle of the frame. This moves it to the frame's right edge.
@@ -75,12 +136,24 @@ function atRightEdge(index, scales, values, dimensions, context, next) {
 }
 
 CHARTS.levels = ({ names, series, shares, share_words: shareWords }, width) => {
-  const room = Math.min(widest(names), width * 0.32), spread = 6, barRoom = width < 400 ? 24 : 44;
-  const { rows, height, y, lineHeight } = labelledRows(names, room, 9 + spread * (series.length - 1));
+  const room = Math.min(widest(names), width * 0.32),
+    spread = 6,
+    barRoom = width < 400 ? 24 : 44;
+  const { rows, height, y, lineHeight } = labelledRows(
+    names,
+    room,
+    (names.length < 7 ? 18 : 9) + spread * (series.length - 1),
+  );
   const right = barRoom + widest(shareWords) + 22;
-  const x = effectAxis(series.flatMap((one) => one.effects), series.flatMap((one) => one.margins), Math.max((width - room - right) / 90, 1));
-  const within = clamped(x.domain), perPixel = (x.domain[1] - x.domain[0]) / (width - room - 12 - right);
-  const barStart = x.domain[1] + 14 * perPixel, barEnd = (share) => barStart + (barRoom * perPixel * share) / (d3.max(shares) || 1);
+  const x = effectAxis(
+    series.flatMap((one) => one.effects),
+    series.flatMap((one) => one.margins),
+    Math.max((width - room - right) / 90, 1),
+  );
+  const within = clamped(x.domain),
+    perPixel = (x.domain[1] - x.domain[0]) / (width - room - 12 - right);
+  const barStart = x.domain[1] + 14 * perPixel,
+    barEnd = (share) => barStart + (barRoom * perPixel * share) / (d3.max(shares) || 1);
   const chart = plot(width, {
     height: height + 44,
     marginTop: 4,
@@ -93,24 +166,60 @@ CHARTS.levels = ({ names, series, shares, share_words: shareWords }, width) => {
       Plot.ruleX([0], { stroke: QUIET, strokeOpacity: 0.6 }),
       Plot.text(rows, { y: "y", text: "text", lineHeight, frameAnchor: "left", textAnchor: "end", dx: -10 }),
       Plot.ruleY(rows, { y: "y", x1: () => barStart, x2: (_, i) => barEnd(shares[i]), stroke: GREY, strokeWidth: 10 }),
-      Plot.text(rows, { y: "y", x: (_, i) => barEnd(shares[i]), text: (_, i) => shareWords[i], textAnchor: "start", dx: 4, fill: QUIET }),
+      Plot.text(rows, {
+        y: "y",
+        x: (_, i) => barEnd(shares[i]),
+        text: (_, i) => shareWords[i],
+        textAnchor: "start",
+        dx: 4,
+        fill: QUIET,
+      }),
       series.map(({ effects, margins }, k) => {
         const own = { y: "y", dy: spread * (k - (series.length - 1) / 2) };
         return [
-          Plot.ruleY(rows, { ...own, x1: (_, i) => within(effects[i] - margins[i]), x2: (_, i) => within(effects[i] + margins[i]), stroke: COLOURS[k], strokeWidth: 1.5, strokeOpacity: 0.6 }),
-          Plot.dot(rows, { ...own, x: effects, fill: COLOURS[k], symbol: SYMBOLS[k], r: series.length > 1 ? 3.2 : 4.5 }),
+          Plot.ruleY(rows, {
+            ...own,
+            x1: (_, i) => within(effects[i] - margins[i]),
+            x2: (_, i) => within(effects[i] + margins[i]),
+            stroke: COLOURS[k],
+            strokeWidth: 1.5,
+            strokeOpacity: 0.6,
+          }),
+          Plot.dot(rows, {
+            ...own,
+            x: effects,
+            fill: COLOURS[k],
+            symbol: SYMBOLS[k],
+            r: series.length > 1 ? 3.2 : 4.5,
+          }),
         ];
       }),
     ],
   });
-  const key = (svg, i) => svg.append("path").attr("transform", "translate(18,6)").attr("fill", COLOURS[i]).attr("d", d3.symbol(Plot.scale({ symbol: { domain: [0], range: [SYMBOLS[i]] } }).apply(0), 60)());
-  return series[0].name === null ? [chart] : [legend(series.map((one) => one.name), key), chart];
+  const key = (svg, i) =>
+    svg
+      .append("path")
+      .attr("transform", "translate(18,6)")
+      .attr("fill", COLOURS[i])
+      .attr("d", d3.symbol(Plot.scale({ symbol: { domain: [0], range: [SYMBOLS[i]] } }).apply(0), 60)());
+  return series[0].name === null
+    ? [chart]
+    : [
+        legend(
+          series.map((one) => one.name),
+          key,
+        ),
+        chart,
+      ];
 };
 
 CHARTS.steadiness = (periods, width) => {
-  const within = clamped([-1, 2]), strengths = periods.map((period) => within(period.strength ?? 0));
-  const ends = [periods[0].label, periods.at(-1).label], own = Math.min(width, 230);
-  const label = (text, side) => Plot.text([text], { frameAnchor: `bottom-${side}`, lineAnchor: "top", dy: 3, fill: QUIET, fontSize: 11 });
+  const within = clamped([-1, 2]),
+    strengths = periods.map((period) => within(period.strength ?? 0));
+  const ends = [periods[0].label, periods.at(-1).label],
+    own = Math.min(width, 230);
+  const label = (text, side) =>
+    Plot.text([text], { frameAnchor: `bottom-${side}`, lineAnchor: "top", dy: 3, fill: QUIET, fontSize: 11 });
   return [
     plot(own, {
       height: 58,
@@ -121,10 +230,23 @@ CHARTS.steadiness = (periods, width) => {
       x: { type: "band", axis: null, padding: 0.2 },
       y: { domain: d3.extent([0, 1.2, ...strengths]), axis: null },
       marks: [
-        Plot.barY(strengths, { x: (_, i) => i, y: strengths, fill: (s) => (s > 0 ? BLUE : ORANGE), fillOpacity: 0.7, title: (_, i) => periods[i].label }),
+        Plot.barY(strengths, {
+          x: (_, i) => i,
+          y: strengths,
+          fill: (s) => (s > 0 ? BLUE : ORANGE),
+          fillOpacity: 0.7,
+          title: (_, i) => periods[i].label,
+        }),
         Plot.ruleY([0], { stroke: QUIET }),
         Plot.ruleY([1], { stroke: INK, strokeDasharray: "2 2" }),
-        Plot.text(["as fitted"], { y: () => 1, frameAnchor: "right", textAnchor: "start", dx: 4, fill: QUIET, fontSize: 11 }),
+        Plot.text(["as fitted"], {
+          y: () => 1,
+          frameAnchor: "right",
+          textAnchor: "start",
+          dx: 4,
+          fill: QUIET,
+          fontSize: 11,
+        }),
         label(ends[0], "left"),
         periods.length > 1 && widest(ends) * 2 < own - 50 ? label(ends[1], "right") : null,
       ],

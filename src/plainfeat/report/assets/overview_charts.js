@@ -1,7 +1,8 @@
 // Charts of the whole model: scores, the timeline, the candidates, calibration.
 
 CHARTS.interval = ({ scores, position }, width) => {
-  const own = scores[position], colour = position ? QUIET : BLUE;
+  const own = scores[position],
+    colour = position ? QUIET : BLUE;
   if (own.value === null) return [];
   return [
     plot(width, {
@@ -10,58 +11,115 @@ CHARTS.interval = ({ scores, position }, width) => {
       x: { domain: d3.extent(scores.flatMap((score) => [score.value, score.low, score.high])), axis: null },
       marks: [
         Plot.frame({ anchor: "top", stroke: "#eceff3", dy: 3 }),
-        Plot.ruleY(own.low === null ? [] : [own], { y: null, x1: "low", x2: "high", stroke: colour, strokeWidth: 6, strokeOpacity: 0.35, strokeLinecap: "round" }),
+        Plot.ruleY(own.low === null ? [] : [own], {
+          y: null,
+          x1: "low",
+          x2: "high",
+          stroke: colour,
+          strokeWidth: 6,
+          strokeOpacity: 0.35,
+          strokeLinecap: "round",
+        }),
         Plot.dot([own], { x: "value", fill: colour, r: 5 }),
       ],
     }),
   ];
 };
 
-const ROLE_COLOURS = { window: BLUE, "latest records": "#9ccbe8", "value at the time": INK, outcome: ORANGE, "wait for the outcome": "#f3cdb0" };
+const ROLE_COLOURS = {
+  window: BLUE,
+  "latest records": "#9ccbe8",
+  "value at the time": INK,
+  outcome: ORANGE,
+  "wait for the outcome": "#f3cdb0",
+};
 
 CHARTS.timeline = ({ labels, ticks, now, bars }, width) => {
   // On a phone each label stands above its bar, and the ticks' words lean.
-  const stacked = width < NARROW, room = stacked ? width : Math.min(widest(labels), width * 0.48);
+  const stacked = width < NARROW,
+    room = stacked ? width : Math.min(widest(labels), width * 0.48);
   const { rows, height, y, lineHeight } = labelledRows(labels, room, stacked ? 28 : 12);
-  const [left, right] = stacked ? [60, 12] : [room + 44, 40];
+  const [left, right] = stacked ? [60, 26] : [room + 44, 40];
   const tickRoom = (width - left - right) / Math.max(ticks.length - 1, 1) - 4;
   const leans = widest(ticks.flatMap((tick) => tick.split(" "))) > tickRoom;
   const tickLines = ticks.map((tick) => (leans ? [tick] : wrapped(tick, Math.min(tickRoom, 76))));
   const bottom = 14 + (leans ? widest(ticks) * 0.8 : LINE_HEIGHT * d3.max(tickLines, (lines) => lines.length));
   const barY = ({ row }) => rows[row].y + (stacked ? (rows[row].text.split("\n").length * LINE_HEIGHT) / 2 + 2 : 0);
-  const colour = (bar) => ROLE_COLOURS[bar.role], roles = [...new Set(bars.map((bar) => bar.role))];
+  const colour = (bar) => ROLE_COLOURS[bar.role],
+    roles = [...new Set(bars.map((bar) => bar.role))];
   const chart = plot(width, {
     height: height + bottom,
     marginTop: 0,
     marginBottom: bottom,
     marginLeft: left,
     marginRight: right,
-    x: { domain: [0, ticks.length - 1], ticks: d3.range(ticks.length), tickFormat: (tick) => tickLines[tick].join("\n"), tickRotate: leans ? -52 : 0, grid: true, label: null },
+    x: {
+      domain: [0, ticks.length - 1],
+      ticks: d3.range(ticks.length),
+      tickFormat: (tick) => tickLines[tick].join("\n"),
+      tickRotate: leans ? -52 : 0,
+      grid: true,
+      label: null,
+    },
     y,
     color: { type: "identity" },
     marks: [
       Plot.ruleX([now], { stroke: INK, strokeWidth: 1.5 }),
-      Plot.ruleY(bars.filter((bar) => bar.start < bar.end), { y: barY, x1: "start", x2: "end", stroke: colour, strokeWidth: 11, insetLeft: 1, insetRight: 1 }),
-      Plot.dot(bars.filter((bar) => bar.start === bar.end), { y: barY, x: "start", fill: colour, r: 5 }),
-      Plot.text(rows, { y: "y", text: "text", lineHeight, frameAnchor: "left", dx: -left, dy: stacked ? -8 : 0, fill: INK, stroke: "#fff", strokeWidth: 5 }),
+      Plot.ruleY(
+        bars.filter((bar) => bar.start < bar.end),
+        { y: barY, x1: "start", x2: "end", stroke: colour, strokeWidth: 11, insetLeft: 1, insetRight: 1 },
+      ),
+      Plot.dot(
+        bars.filter((bar) => bar.start === bar.end),
+        { y: barY, x: "start", fill: colour, r: 5 },
+      ),
+      Plot.text(rows, {
+        y: "y",
+        text: "text",
+        lineHeight,
+        frameAnchor: "left",
+        dx: -left,
+        dy: stacked ? -8 : 0,
+        fill: INK,
+        stroke: "#fff",
+        strokeWidth: 5,
+      }),
     ],
   });
-  const key = (svg, i) => svg.append("rect").attr("x", 10).attr("width", 14).attr("height", 12).attr("fill", ROLE_COLOURS[roles[i]]);
+  const key = (svg, i) =>
+    svg.append("rect").attr("x", 10).attr("width", 14).attr("height", 12).attr("fill", ROLE_COLOURS[roles[i]]);
   return [legend(roles, key), chart];
 };
 
 CHARTS.tree = ({ leaves, forks }, width) => {
-  const branchRoom = Math.min(width * 0.2, 170), labelStart = 34;
-  const { rows, height, y, lineHeight } = labelledRows(leaves.map((leaf) => leaf.sentence), width - branchRoom - labelStart, 5);
-  const nodes = rows.map((row) => ({ x: 0, y: row.y })), branches = [];
+  const branchRoom = Math.min(width * 0.2, 170),
+    labelStart = 34;
+  const { rows, height, y, lineHeight } = labelledRows(
+    leaves.map((leaf) => leaf.sentence),
+    width - branchRoom - labelStart,
+    5,
+  );
+  const nodes = rows.map((row) => ({ x: 0, y: row.y })),
+    branches = [];
   for (const [first, second, distance] of forks) {
     const fork = { x: distance, y: (nodes[first].y + nodes[second].y) / 2 };
-    branches.push(...[first, second].map((child) => ({ x1: nodes[child].x, y1: nodes[child].y, x2: fork.x, y2: fork.y })));
+    branches.push(
+      ...[first, second].map((child) => ({ x1: nodes[child].x, y1: nodes[child].y, x2: fork.x, y2: fork.y })),
+    );
     nodes.push(fork);
   }
   const labels = (kept) => {
-    const own = { filter: (_, i) => leaves[i].kept === kept, y: "y", frameAnchor: "right", fontWeight: kept ? "bold" : "normal", fill: kept ? INK : QUIET };
-    return [Plot.text(rows, { ...own, text: (_, i) => `${i + 1}`, dx: labelStart - 8 }), Plot.text(rows, { ...own, text: "text", lineHeight, textAnchor: "start", dx: labelStart })];
+    const own = {
+      filter: (_, i) => leaves[i].kept === kept,
+      y: "y",
+      frameAnchor: "right",
+      fontWeight: kept ? "bold" : "normal",
+      fill: kept ? INK : QUIET,
+    };
+    return [
+      Plot.text(rows, { ...own, text: (_, i) => `${i + 1}`, dx: labelStart - 8 }),
+      Plot.text(rows, { ...own, text: "text", lineHeight, textAnchor: "start", dx: labelStart }),
+    ];
   };
   return [
     plot(width, {
@@ -82,12 +140,22 @@ CHARTS.tree = ({ leaves, forks }, width) => {
 };
 
 CHARTS.correlations = ({ kept, correlations }, width) => {
-  const margin = 26, places = d3.range(kept.length), cell = Math.min((width - margin) / kept.length, Math.max(18, Math.min(36, 400 / kept.length)));
+  const margin = 26,
+    places = d3.range(kept.length),
+    cell = Math.min((width - margin) / kept.length, Math.max(18, Math.min(36, 400 / kept.length)));
   const cells = correlations.flatMap((row, y) => row.map((overlap, x) => ({ x, y, overlap })));
   const numbered = cell >= 18 ? places : places.filter((place) => (place + 1) % 5 === 0);
   const side = { domain: places, padding: 0.05, round: false };
-  const axis = { ticks: numbered, tickFormat: (place) => `${place + 1}`, tickSize: 0, label: null, fontSize: 10, fontWeight: "normal" };
-  const size = margin + cell * kept.length, shade = d3.interpolateBlues;
+  const axis = {
+    ticks: numbered,
+    tickFormat: (place) => `${place + 1}`,
+    tickSize: 0,
+    label: null,
+    fontSize: 10,
+    fontWeight: "normal",
+  };
+  const size = margin + cell * kept.length,
+    shade = d3.interpolateBlues;
   const chart = plot(size, {
     height: size,
     margin: 0,
@@ -99,36 +167,78 @@ CHARTS.correlations = ({ kept, correlations }, width) => {
     marks: [
       Plot.axisX({ ...axis, anchor: "top" }),
       Plot.axisY(axis),
-      Plot.cell(cells, { x: "x", y: "y", fill: "overlap", title: ({ x, y, overlap }) => `${y + 1} and ${x + 1}: ${overlap.toFixed(2)}` }),
-      Plot.dot(places.filter((place) => kept[place]), { x: (place) => place, y: (place) => place, fill: ORANGE, stroke: "#fff", strokeWidth: 1.2, r: Math.min(cell / 2.8, 5) }),
+      Plot.cell(cells, {
+        x: "x",
+        y: "y",
+        fill: "overlap",
+        title: ({ x, y, overlap }) => `${y + 1} and ${x + 1}: ${overlap.toFixed(2)}`,
+      }),
+      Plot.dot(
+        places.filter((place) => kept[place]),
+        {
+          x: (place) => place,
+          y: (place) => place,
+          fill: ORANGE,
+          stroke: "#fff",
+          strokeWidth: 1.2,
+          r: Math.min(cell / 2.8, 5),
+        },
+      ),
     ],
   });
   const steps = [0, 0.25, 0.5, 0.75, 1];
-  const key = (svg, i) => svg.append("rect").attr("x", 10).attr("width", 14).attr("height", 12).attr("fill", shade(steps[i])).attr("stroke", GREY);
+  const key = (svg, i) =>
+    svg
+      .append("rect")
+      .attr("x", 10)
+      .attr("width", 14)
+      .attr("height", 12)
+      .attr("fill", shade(steps[i]))
+      .attr("stroke", GREY);
   return [legend(steps.map(String), key), chart];
 };
 
 CHARTS.path = ({ values, metric }, width) => {
   const points = values.map((value, count) => ({ count, value })).filter((point) => point.value !== null);
-  const scale = d3.scaleLinear(d3.extent(points, (point) => point.value), [0, 1]).nice(5), ticks = scale.ticks(5);
+  const [low, high] = d3.extent(points, (point) => point.value),
+    room = (high - low || 1) / 12;
+  const domain = [low - room, high + room],
+    ticks = d3.ticks(...domain, 5);
   return [
     plot(width, {
       height: 280,
       marginTop: 26,
       marginBottom: 40,
-      marginLeft: widest(ticks.map((tick) => tickWords(tick))) + 12,
-      x: { label: "Number of features", labelAnchor: "center", labelArrow: "none", ticks: d3.ticks(0, values.length - 1, Math.min(values.length - 1, 10)), tickFormat: "d", inset: 8 },
-      y: { domain: scale.domain(), ticks, label: metric, labelArrow: "none", grid: true, tickSize: 0, tickFormat: (tick) => tickWords(tick) },
+      marginLeft: widest(ticks.map(tickFormatFor(ticks))) + 12,
+      x: {
+        label: "Number of features",
+        labelAnchor: "center",
+        labelArrow: "none",
+        ticks: d3.ticks(0, values.length - 1, Math.min(values.length - 1, 10)),
+        tickFormat: "d",
+        inset: 8,
+      },
+      y: {
+        domain,
+        ticks,
+        label: metric,
+        labelArrow: "none",
+        grid: true,
+        tickSize: 0,
+        tickFormat: tickFormatFor(ticks),
+      },
       marks: [Plot.line(points, { x: "count", y: "value", stroke: BLUE, strokeWidth: 2, marker: "circle" })],
     }),
   ];
 };
 
 CHARTS.calibration = (points, width) => {
-  const isChance = SCALE === "odds" || SCALE === "classes", unit = UNIT ? ` (${UNIT})` : "";
+  const isChance = SCALE === "odds" || SCALE === "classes",
+    unit = UNIT ? ` (${UNIT})` : "";
   const scale = d3.scaleLinear(d3.extent(points.flatMap((point) => [point.predicted, point.actual])), [0, 1]).nice(4);
   const [domain, ticks] = [scale.domain(), scale.ticks(4)];
-  const tickFormat = (tick) => (isChance ? `${tickWords(100 * tick)}%` : tickWords(tick));
+  const tickFormat = tickFormatFor(ticks, isChance ? { style: "percent" } : {});
+  const stride = Math.ceil((ticks.length * (widest(ticks.map(tickFormat)) + 12)) / width);
   const axis = { domain, ticks, tickFormat, labelArrow: "none", grid: true, tickSize: 0 };
   return [
     plot(width, {
@@ -137,7 +247,12 @@ CHARTS.calibration = (points, width) => {
       marginBottom: 40,
       marginRight: 28,
       marginLeft: widest(ticks.map(tickFormat)) + 12,
-      x: { ...axis, label: isChance ? "Chance given" : `Predicted${unit}`, labelAnchor: "center" },
+      x: {
+        ...axis,
+        ticks: ticks.filter((_, i) => i % stride === 0),
+        label: isChance ? "Chance given" : `Predicted${unit}`,
+        labelAnchor: "center",
+      },
       y: { ...axis, label: isChance ? "How often it came true" : `Actual${unit}` },
       marks: [
         Plot.line(domain, { x: domain, y: domain, stroke: QUIET, strokeDasharray: "4 4" }),

@@ -26,32 +26,45 @@ function linkSlider(box, slider, curve) {
 
 // Returns a function that gives the feature's present effect on each score.
 function connect(row, { choice, number, effects }) {
-  const [list, box, slider] = ["select", "[type=number]", "[type=range]"].map((selector) => row.querySelector(selector));
+  const [list, box, slider] = ["select", "[type=number]", "[type=range]"].map((selector) =>
+    row.querySelector(selector),
+  );
   if (choice) list.append(...choice.names.map((name, slot) => new Option(name, slot, false, slot === choice.start)));
   if (number) linkSlider(box, slider, number.curve);
   return () => {
-    const size = number ? number.curve.knots.length + 1 : 1, first = choice ? list.selectedIndex * size : 0;
-    const place = number && box.value !== "" ? placeOn(number.curve, box.valueAsNumber) : { slot: size - 1, fraction: 0 };
+    const size = number ? number.curve.knots.length + 1 : 1,
+      first = choice ? list.selectedIndex * size : 0;
+    const place =
+      number && box.value !== "" ? placeOn(number.curve, box.valueAsNumber) : { slot: size - 1, fraction: 0 };
     return effects[0].map((_, output) => between((slot) => effects[first + slot][output], place));
   };
 }
 
 function startWhatIf(panel) {
   const { baseline, classes, inputs } = JSON.parse(panel.querySelector("script").textContent);
-  const rows = [...panel.querySelectorAll(".input")], output = panel.querySelector("output");
+  const rows = [...panel.querySelectorAll(".input")],
+    output = panel.querySelector("output");
   const readers = rows.map((row, index) => connect(row, inputs[index]));
 
   function update() {
     const effects = readers.map((read) => read());
     const expected = expectedFrom(baseline.map((start, k) => effects.reduce((score, own) => score + own[k], start)));
-    const ranked = d3.sort(d3.range(expected.length), (k) => -expected[k]), [likeliest] = ranked;
+    const ranked = d3.sort(d3.range(expected.length), (k) => -expected[k]),
+      [likeliest] = ranked;
     output.dataset.expected = JSON.stringify(expected);
-    if (SCALE === "classes") output.value = ranked.slice(0, CLASSES_SHOWN).map((k) => `${classes[k]}:\u00a0${chanceWords(expected[k])}`).join(" · ");
+    if (SCALE === "classes")
+      output.value = ranked
+        .slice(0, CLASSES_SHOWN)
+        .map((k) => `${classes[k]}:\u00a0${chanceWords(expected[k])}`)
+        .join(" · ");
     else output.value = SCALE === "odds" ? chanceWords(expected[0]) : withUnit(numberWords(expected[0], 4));
     const what = { odds: "odds ", classes: `weight of ${classes[likeliest]} ` }[SCALE] ?? "";
     rows.forEach((row, index) => {
       const effect = effects[index][likeliest];
-      const words = SCALE === "adds" ? withUnit(numberWords(effect, 3, { signDisplay: "exceptZero" })) : `${what}×\u00a0${numberWords(Math.exp(effect))}`;
+      const words =
+        SCALE === "adds"
+          ? withUnit(numberWords(effect, 3, { signDisplay: "exceptZero" }))
+          : `${what}×\u00a0${numberWords(Math.exp(effect))}`;
       row.querySelector(".contribution").textContent = words;
     });
   }

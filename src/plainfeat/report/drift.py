@@ -1,0 +1,68 @@
+"""What a drift check found, as text and as a page."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+
+from plainfeat.checks.changes import Change, ChangeKind, Shares
+from plainfeat.report.inert import printable
+from plainfeat.report.wording import counted
+from plainfeat.tables.writing import write_atomically
+
+_HEADINGS: dict[ChangeKind, str] = {
+    "coverage": "The log is cut short",
+    "events": "Events per entity",
+    "missing": "Share missing",
+    "unseen": "Unseen categories",
+    "scale": "Change of scale",
+    "shift": "Shifted values",
+    "accuracy": "Loss of accuracy",
+}
+
+
+@dataclass(frozen=True)
+class CheckedFeature:
+    """`grows` marks one that moves with time by design, and so is checked only for missing values and a new unit."""
+
+    sentence: str
+    spread: Shares | None
+    grows: bool
+
+
+@dataclass(frozen=True, repr=False)
+class DriftReport:
+    """True if anything has changed. A loss of accuracy is among the `changes`, but flags no one feature."""
+
+    rows: int
+    features: Mapping[str, CheckedFeature]
+    changes: tuple[Change, ...]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def flagged(self) -> list[str]:
+        """The names of the features whose meaning has moved."""
+        return [name for name in self.features if any(name in change.features for change in self.changes)]
+
+    @property
+    def headline(self) -> str:
+        moved = f"{len(self.flagged):,} of {counted(len(self.features), 'feature')} flagged"
+        return f"{moved if self.changes else 'No drift found'} in {counted(self.rows, 'row')}."
+
+    def report(self, path: str | PathLike[str], note: str | None = None) -> None:
+        """Write one HTML page that works offline, with a chart for each change."""
+        from plainfeat.report.rendering import render
+
+        page = render("drift.html", title="Drift since the fit", note=note, drift=self, headings=_HEADINGS)
+        write_atomically(path, lambda target: target.write_text(page, encoding="utf-8"))
+
+    def __bool__(self) -> bool:
+        return bool(self.changes)
+
+    def __repr__(self) -> str:
+        lines = [self.headline]
+        for change in self.changes:
+            is_of_table = change.kind in ("events", "coverage")
+            flags = f" Flags {', '.join(change.features)}." if is_of_table and change.features else ""
+            subject = "" if change.kind in ("accuracy", "coverage") else f"{change.subject}: "
+            lines.append(f"  {subject}{change.sentence}{flags}")
+        return "\n".join(map(printable, [*lines, *self.notes]))
