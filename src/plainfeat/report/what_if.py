@@ -7,10 +7,10 @@ import numpy as np
 from plainfeat.models.additive import SlotTable
 from plainfeat.models.bases import Curves, Floats, Knots, Levels
 from plainfeat.models.effects import level_words, slot_names
+from plainfeat.models.histogram import Histogram
 from plainfeat.models.scales import Scale
 from plainfeat.report.cards import FeatureCard
 from plainfeat.report.summary import Summary
-from plainfeat.report.wording import shown_number
 
 
 @dataclass(frozen=True)
@@ -53,20 +53,27 @@ def _input(card: FeatureCard) -> Input:
     basis, effects, shares = card.term.basis, card.term.effects, np.array(card.term.shares)
     if isinstance(basis, Curves):
         by_group = shares.reshape(basis.groups.size, -1)
-        return Input(_choice(basis.groups, by_group.sum(axis=1)), _number(basis.curve, by_group.sum(axis=0)), effects)
+        return Input(
+            _choice(basis.groups, by_group.sum(axis=1)),
+            _number(basis.curve, by_group.sum(axis=0), card.term.histogram),
+            effects,
+        )
     if isinstance(basis, Levels):
         return Input(_choice(basis, shares), None, effects)
-    return Input(None, _number(basis, shares), effects)
+    return Input(None, _number(basis, shares, card.term.histogram), effects)
 
 
 def _choice(basis: Levels, shares: Floats) -> Choice:
     return Choice(slot_names(basis), int(shares.argmax()))
 
 
-def _number(basis: Knots, shares: Floats) -> Number:
-    """Starts at the middle knot by rows, or on a straight line at the average, which its two shares give."""
-    knots, present = np.array(basis.knots), shares[:-1] + 1e-12
-    if len(knots) > 2:
-        return Number(basis, float(knots[np.searchsorted(np.cumsum(present), present.sum() / 2)]))
-    average, is_whole = float(np.average(knots, weights=present)), (knots == knots.round()).all() and np.ptp(knots) > 1
-    return Number(basis, float(round(average)) if is_whole else shown_number(average))
+def _number(basis: Knots, shares: Floats, histogram: Histogram | None) -> Number:
+    """Starts in the histogram's middle bar by rows, or else at the middle knot."""
+    if histogram is None:
+        return Number(basis, basis.knots[_middle(shares[:-1])])
+    centre = histogram.start + histogram.width * (_middle(np.array(histogram.shares)) + 0.5)
+    return Number(basis, float(round(centre)) if histogram.width >= 1 else centre)
+
+
+def _middle(shares: Floats) -> int:
+    return int(np.searchsorted(np.cumsum(shares), shares.sum() / 2))
