@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.expressions import Feature, col
-from plainfeat.definitions.nodes import Col, Node, TableSpec
+from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.sources import Declaration
 from plainfeat.errors import PlainfeatError, did_you_mean
@@ -70,17 +70,11 @@ def with_values(rows: Table, given: object, name: str) -> tuple[Table, str]:
     return rows.with_columns({name: series}), name
 
 
-def target_node(target: Any, rows: Table | None, schema: Sequence[Declaration]) -> Node:
-    """A feature, a column's name, or the text of a feature."""
-    if isinstance(target, Feature):
-        return target.node
-    if not isinstance(target, str):
-        raise PlainfeatError(
-            f'target is a column\'s name or a formula such as visits.next("1mo").count(); got {target!r}.'
-        )
-    if rows is not None and (rows.has(target) or "(" not in target):
-        return Col(target)
-    return read_feature(target, schema).node
+def formula(given: object, what: str, tables: Sequence[Declaration], first: Declaration | None = None) -> Node:
+    """A feature or its text. In text, the methods of the table `first` can stand alone."""
+    if not isinstance(given, str | Feature):
+        raise PlainfeatError(f'{what} is a formula such as visits.next("1mo").count(); got {type(given).__name__}.')
+    return (read_feature(given, tables, first) if isinstance(given, str) else given).node
 
 
 def whole_number(given: object, what: str, lowest: int = 0) -> int:
@@ -96,7 +90,8 @@ def fresh_part(test: object) -> float | str | date:
         return test
     if not isinstance(test, Real) or not 0 <= float(test) <= 0.9:
         raise PlainfeatError(
-            f"test is a share of the rows from 0 to 0.9, a time from which rows are fresh, or a yes/no column; got {test!r}."
+            f"test is a share of the rows from 0 to 0.9, a time from which rows are fresh, "
+            f"or a yes/no column; got {test!r}."
         )
     return float(test)
 

@@ -1,6 +1,7 @@
 """A fitted model: its features, its effects, and what the search found."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from copy import copy
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.prepared import Prepared
+from plainfeat.checks.coverage import Covered, refuse_shortfalls
+from plainfeat.checks.history import HistoryNeed, history_needs, needs_by_name
 from plainfeat.definitions.expressions import Feature
+from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Floats, Level
@@ -19,11 +24,13 @@ from plainfeat.models.metrics import TASK_METRICS, Evaluation, evaluate
 from plainfeat.models.question import Question
 from plainfeat.models.scorecard import Scaling, good_position
 from plainfeat.search.findings import Findings
+from plainfeat.storage.meanings import check_definition
 from plainfeat.tables.table import Table
 from plainfeat.tables.writing import write_atomically
 
 if TYPE_CHECKING:
     from plainfeat.report.dictionary import Dictionary
+    from plainfeat.report.drift import DriftReport
     from plainfeat.report.scorecard import Scorecard
     from plainfeat.report.summary import Summary
     from plainfeat.storage.model_file import SavedModel
@@ -40,10 +47,10 @@ class Model:
         additive: AdditiveModel,
         question: Question,
         findings: Findings,
-        fitted_sentences: Mapping[str, str] | None = None,
     ) -> None:
-        _check_definitions(features, additive, fitted_sentences or {})
+        _check_definitions(features, additive, {})
         self._features, self._additive, self._question, self._findings = features, additive, question, findings
+        self._coverage: Mapping[str, Covered] = {}
 
     @property
     def features(self) -> FeatureSet:
@@ -58,6 +65,16 @@ class Model:
     def findings(self) -> Findings:
         """The scores on fresh rows, what each feature adds, the groups, and what was left out."""
         return self._findings
+
+    @property
+    def question(self) -> Question:
+        """What is predicted, and for whom."""
+        return self._question
+
+    @property
+    def history(self) -> dict[str, HistoryNeed]:
+        """How much of each table it needs before a prediction time. Each reads as words, and has `days`."""
+        return needs_by_name([*(feature.node for feature in self._features.values()), *self._question.conditions])
 
     @property
     def task(self) -> str:
@@ -110,7 +127,10 @@ class Model:
         """The features as a frame of floats, with a yes/no column for each unordered value that the fit kept."""
         from plainfeat.api.encoder import encoder_of_model
 
-        return encoder_of_model(self._features, self._additive).matrix(rows, tables)
+        batch = self._features.batch(rows, tables)
+        matrix = encoder_of_model(self._features, self._additive).matrix(batch.rows, batch.database)  # type: ignore[arg-type]
+        self._check_coverage(batch, self._needs)
+        return matrix
 
     def summary(self, width: int | None = None) -> str:
         """What is predicted, how well and from what, as plain text. `width` defaults to the terminal's."""
@@ -170,16 +190,58 @@ class Model:
 
     def eligible(self, tables: Tables, at: Any) -> Any:
         """For a model found from a log: a row for everyone who would get a prediction at that time."""
-        from plainfeat.api.setup import rows_at
+        from plainfeat.api.setup import anyone_at, rows_at
 
-        return rows_at(self._features, self._question, tables, at)
+        batch = anyone_at(self._features, self._question, tables, at)
+        self._check_coverage(batch, history_needs(self._question.conditions))
+        return rows_at(self._features, self._question, batch.database, at)
+
+    def drift(
+        self, rows: Any, tables: Tables = None, target: Any = None, *, ignore: str | Iterable[str] | None = None
+    ) -> "DriftReport":
+        """What has changed since the fit. Accuracy is checked too where the rows or `target` give labels."""
+        from plainfeat.api.monitoring import drift_of
+
+        return drift_of(self, self._features.batch(rows, tables), self._coverage, target, ignore)
+
+    def prepare(self, tables: Tables = None) -> Prepared:
+        """Index the tables once, for scoring rows as they come."""
+        return Prepared(self, tables)
+
+    def refit(
+        self,
+        rows: Any = None,
+        tables: Tables = None,
+        target: Any = None,
+        *,
+        features: Mapping[str, Feature] | None = None,
+        **options: Any,
+    ) -> "Model":
+        """A new model with the same definitions and question, fitted to this data. The options are those of `fit`.
+
+        A model found from a log makes its own rows. `features` are added, or replace those of the same names.
+        """
+        from plainfeat.api.refitting import refit
+
+        return refit(self, rows, tables, target, features or {}, options)
+
+    def with_coverage(self, coverage: str | Mapping[str, Any]) -> "Model":
+        """The same model, taking your word for what the logs cover, in place of judging by their records.
+
+        coverage: by table, its first and last day or "complete"; or "complete" for them all. It is not saved.
+        """
+        from plainfeat.api.monitoring import stated_coverage
+
+        stated = copy(self)
+        stated._coverage = {**self._coverage, **stated_coverage(coverage, self.history)}
+        return stated
 
     def with_features(self, features: Mapping[str, Feature]) -> "Model":
         """The same model under new wording. A feature whose meaning differs is refused: that needs a new fit."""
         own = self._features
         replaced = FeatureSet({**own, **features}, own.time, columns=own.columns, readings=own.readings)
-        sentences = {name: feature.describe() for name, feature in own.items()}
-        return Model(replaced, self._additive, self._question, self._findings, sentences)
+        _check_definitions(replaced, self._additive, {name: feature.describe() for name, feature in own.items()})
+        return Model(replaced, self._additive, self._question, self._findings)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write everything that the model is to one JSON file."""
@@ -200,9 +262,17 @@ class Model:
 
         return summarise(self._features, self._features.time, self._question, self._additive, self._findings)
 
+    @cached_property
+    def _needs(self) -> list[HistoryNeed]:
+        return history_needs(feature.node for feature in self._features.values())
+
+    def _check_coverage(self, batch: Batch, needs: list[HistoryNeed]) -> None:
+        refuse_shortfalls(batch, needs, self._findings.norms.logs, self._coverage)
+
     def _values(self, rows: Any, tables: Any) -> tuple[dict[str, pl.Series], Table]:
         batch = self._features.batch(rows, tables)
         values = batch.values([feature.node for feature in self._features.values()])
+        self._check_coverage(batch, self._needs)
         return dict(zip(self._features, values, strict=True)), batch.rows
 
     def _expected(self, rows: Any, tables: Any) -> Floats:
@@ -217,7 +287,7 @@ def load(path: str | PathLike[str]) -> Model:
     saved = read_model(path)
     named = {name: Feature(node) for name, node in saved.features.items()}
     features = FeatureSet(named, saved.time, columns=saved.columns, readings=saved.readings)
-    return Model(features, saved.additive, saved.question, saved.findings, saved.sentences)
+    return Model(features, saved.additive, saved.question, saved.findings)
 
 
 def _check_definitions(features: FeatureSet, additive: AdditiveModel, fitted_sentences: Mapping[str, str]) -> None:
@@ -225,9 +295,4 @@ def _check_definitions(features: FeatureSet, additive: AdditiveModel, fitted_sen
     if unmatched := sorted(set(fitted) ^ set(features)):
         raise PlainfeatError(f'The model\'s effects and features differ in "{unmatched[0]}". Refit the model.')
     for name, feature in features.items():
-        if feature.fingerprint != fitted[name]:
-            was = f" on {fitted_sentences[name]!r}" if name in fitted_sentences else " on another definition"
-            raise PlainfeatError(
-                f'The effect of "{name}" was fitted{was}, but it is now defined as {feature.describe()!r} '
-                f"({feature!r}). Restore the definition, or refit the model with pf.fit."
-            )
+        check_definition(name, feature.node, fitted[name], fitted_sentences.get(name))

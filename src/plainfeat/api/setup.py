@@ -17,6 +17,7 @@ from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, columns
 from plainfeat.definitions.sources import Declaration, History, declaration_of, declared_columns
 from plainfeat.definitions.windows import Next
 from plainfeat.engine.batch import Batch
+from plainfeat.engine.clock import localised
 from plainfeat.engine.database import Database
 from plainfeat.engine.snapshots import AT, snapshot_rows, snapshot_times
 from plainfeat.errors import PlainfeatError
@@ -24,7 +25,8 @@ from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Population, Question, future_parts
 from plainfeat.search.label_history import with_settled_labels
 from plainfeat.search.problem import Problem, pose
-from plainfeat.search.schema import infer_tables, reading_words, time_columns
+from plainfeat.search.schema import infer_entity, infer_tables, reading_words, time_columns
+from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
 
@@ -64,7 +66,7 @@ def set_up(
     horizon: str | None = None,
     schema: Iterable[Declaration] | None = None,
     columns: Mapping[str, Column] | None = None,
-    task: str | None = None,
+    task: Task | str | None = None,
     weight: Any = None,
     entity: str | Sequence[str] | None = None,
     label_delay: str | None = None,
@@ -73,48 +75,46 @@ def set_up(
 ) -> Setup:
     """`own` are the user's features. `rows` may be a declared table, whose snapshots then are the rows."""
     database, columns = Database(tables, learning=True), dict(declared_columns(columns))
-    log = rows if isinstance(rows, History) else None
-    declared = arguments.declarations(schema) + ([log] if log else [])
-    opened = None if log else Table.open(rows, "rows", learning=True)
-    if opened is not None and not isinstance(target, str | Feature):
-        opened, target = arguments.with_values(opened, target, "target")
-    target = (
-        arguments.target_node(target, opened, declared)
-        if _is_settled_text(target, opened, declared, tables)
-        else target
-    )
-    mentioned = [table for node in (*own, *([] if isinstance(target, str) else [target])) for table in tables_in(node)]
-    specs = _one_of_each([table.spec for table in declared], [table for table in mentioned if not table.rollup])
-    lengths = (
-        [] if isinstance(target, str) else [p.window.length for p in future_parts(target) if isinstance(p.window, Next)]
-    )
-    population = None
-    if log is not None:
-        condition = None if where is None else arguments.target_node(where, None, declared)
-        population = Population(log.spec, every or _usual_step(lengths), condition)
-        opened, time = _snapshots(database, population), AT
-    elif every is not None or where is not None:
+    log = rows.spec if isinstance(rows, History) else None
+    if log is None and (every is not None or where is not None):
         raise PlainfeatError("every and where make rows from a log. Pass its pf.Events in place of the rows.")
-    assert opened is not None
+    # Until its snapshots can be made, a log's own keys and times show how other tables join.
+    opened = _keys_and_times(database, log) if log else Table.open(rows, "rows", learning=True)
+    if not isinstance(target, str | Feature) and log is None:
+        opened, target = arguments.with_values(opened, target, "target")
+    is_column = isinstance(target, str) and log is None and (opened.has(target) or "(" not in target)
+
+    given = [*own, *(part.node for part in (target, where) if isinstance(part, Feature))]
+    declared = [table.spec for table in arguments.declarations(schema)] + ([log] if log else [])
+    specs = _one_of_each(declared, [table for node in given for table in tables_in(node) if not table.rollup])
     named = {spec.name for table in specs for spec in (table, *table.linked())}
+    infers_tables = infers_tables or (isinstance(target, str) and not is_column)
     undeclared = {name: database.table(name) for name in tables or {} if name not in named and infers_tables}
-    time = time or _prediction_time(opened, columns, specs, undeclared)
-    keys = arguments.names(entity, "entity") or (log.spec.on if log else ())
-    not_keys = [target.name] if isinstance(target, Col) else []
+    time = AT if log else time or _prediction_time(opened, columns, specs, undeclared)
+    keys, not_keys = arguments.names(entity, "entity") or (log.on if log else ()), [target] * is_column
     inferred = infer_tables(opened, undeclared, time, keys, columns, not_keys)
-    specs = [_with_columns(spec, columns, opened, database) for spec in (*specs, *inferred)] if infers_tables else specs
-    if isinstance(target, str):
-        target = arguments.target_node(target, opened, [declaration_of(spec) for spec in specs])
-        lengths = [part.window.length for part in future_parts(target) if isinstance(part.window, Next)]
-    if isinstance(target, Col):
-        target = Col(target.name, columns.get(target.name, target.declared))
+    specs = [_with_columns(spec, columns, database) for spec in (*specs, *inferred)] if infers_tables else specs
+
+    readable = [declaration_of(spec) for spec in specs]
+    first = next((table for table in readable if log and table.spec.name == log.name), None)
+    node = (
+        Col(target, columns.get(target, UNDECLARED))
+        if is_column
+        else arguments.formula(target, "target", readable, first)
+    )
+    lengths = [part.window.length for part in future_parts(node) if isinstance(part.window, Next)]
+    population = None
+    if first is not None:
+        condition = None if where is None else arguments.formula(where, "where", readable, first)
+        population = Population(first.spec, every or _usual_step(lengths), condition)
+        opened = _snapshots(database, population)
     if weight is not None and not isinstance(weight, str):
         opened, weight = arguments.with_values(opened, weight, "weight")
     question = Question(
-        target,
+        node,
         max(lengths, key=lambda length: length.seconds) if lengths else _duration(horizon, "horizon"),
         _duration(label_delay, "label_delay"),
-        keys or _finest_key(opened, specs),
+        keys or infer_entity(opened, specs, columns, not_keys),
         weight,
         population,
     )
@@ -122,13 +122,10 @@ def set_up(
     return Setup(problem, [with_settled_labels(problem, spec) for spec in specs], tuple(map(reading_words, inferred)))
 
 
-def _is_settled_text(
-    target: object, rows: Table | None, declared: list[Declaration], tables: Mapping[str, Any] | None
-) -> bool:
-    """False for the text of a formula that may name a table whose declaration is still to be inferred."""
-    if not isinstance(target, str) or rows is None or rows.has(target) or "(" not in target:
-        return True
-    return {table.spec.name for table in declared} >= set(tables or ())
+def _keys_and_times(database: Database, log: TableSpec) -> Table:
+    table, stored = database.table(log.stored.name), log.stored
+    keys = {on: table.key(key, stored.column(key)) for key, on in zip(stored.key, stored.on, strict=True)}
+    return _as_rows(database, log, pl.DataFrame({**keys, AT: database.time_column(log)}))
 
 
 def _one_of_each(declared: list[TableSpec], mentioned: list[TableSpec]) -> list[TableSpec]:
@@ -155,12 +152,14 @@ def _snapshots(database: Database, population: Population) -> Table:
 
 
 def eligible_rows(database: Database, population: Population, times: pl.Series) -> Table:
-    frame = snapshot_rows(database, population.table, times, population.where)
-    stored = database.table(population.table.stored.name).readings()
-    keys = {on: stored[key] for key, on in zip(population.table.key, population.table.on, strict=True) if key in stored}
-    return Table.open(
-        frame, "rows", frozen={on: type(read)(read.type) for on, read in keys.items()}, learning=database.learning
-    )
+    return _as_rows(database, population.table, snapshot_rows(database, population.table, times, population.where))
+
+
+def _as_rows(database: Database, log: TableSpec, frame: pl.DataFrame) -> Table:
+    """Keys that came from a log are of the type that they were read as there."""
+    stored = database.table(log.stored.name).readings()
+    frozen = {on: Reading(stored[key].type) for key, on in zip(log.key, log.on, strict=True) if key in stored}
+    return Table.open(frame, "rows", frozen=frozen, learning=database.learning)
 
 
 def _prediction_time(
@@ -177,7 +176,7 @@ def _prediction_time(
     return found[0] if found else None
 
 
-def _with_columns(spec: TableSpec, columns: Mapping[str, Column], rows: Table, database: Database) -> TableSpec:
+def _with_columns(spec: TableSpec, columns: Mapping[str, Column], database: Database) -> TableSpec:
     """What `columns` says of a name holds in every table that has it, unless the table says otherwise."""
     if spec.rollup or not columns:
         return spec
@@ -190,19 +189,13 @@ def _with_columns(spec: TableSpec, columns: Mapping[str, Column], rows: Table, d
     return replace(spec, columns=tuple(sorted((added | own).items())))
 
 
-def _finest_key(rows: Table, specs: list[TableSpec]) -> tuple[str, ...]:
-    """The entity that rows most likely share their luck by: of the tables' keys, the one with the most values."""
-    keys = [spec.on for spec in specs if spec.role != "lookup" and all(map(rows.has, spec.on))]
-    return max(keys, key=lambda on: pl.DataFrame([rows.key(name) for name in on]).n_unique(), default=())
-
-
 def problem_for(batch: Batch, features: FeatureSet, question: Question, task: Task, target: Any) -> Problem:
     """New labelled rows, read as a fitted model reads them. A weight or an entity that they lack is done without."""
     rows = batch.rows
     if target is not None:
         if not isinstance(target, str | Feature):
             rows, target = arguments.with_values(rows, target, "target")
-        question = replace(question, target=arguments.target_node(target, rows, []))
+        question = replace(question, target=Col(target) if isinstance(target, str) else target.node)
     question = replace(
         question,
         weight=question.weight if question.weight and rows.has(question.weight) else None,
@@ -211,10 +204,33 @@ def problem_for(batch: Batch, features: FeatureSet, question: Question, task: Ta
     return pose(question, batch.database, rows, features.time, features.columns, task)
 
 
-def rows_at(features: FeatureSet, question: Question, tables: Mapping[str, Any] | None, at: Any) -> pl.DataFrame:
+def rows_at(
+    features: FeatureSet, question: Question, tables: Mapping[str, Any] | Database | None, at: Any
+) -> pl.DataFrame:
+    population, times = _population_at(question, at)
+    database = tables if isinstance(tables, Database) else Database(tables, features.readings)
+    return eligible_rows(database, population, times).as_given()
+
+
+def anyone_at(features: FeatureSet, question: Question, tables: Mapping[str, Any] | None, at: Any) -> Batch:
+    """One entity of the log at that time, eligible or not."""
+    population, times = _population_at(question, at)
+    database, spec = Database(tables, features.readings), population.table
+    key = pl.DataFrame(
+        {on: part.values for on, part in zip(spec.on, database.sources.own_key(spec.stored), strict=True)}
+    )
+    row = key.drop_nulls().head(1).to_dict()
+    zone = database.own_standpoint(spec).clock.zone
+    at = localised(times.cast(pl.Datetime("us")) if times.dtype == pl.Date else times, zone).head(
+        min(map(len, row.values()))
+    )
+    return Batch(database, Table.open({**row, AT: at}, "rows"), AT)
+
+
+def _population_at(question: Question, at: Any) -> tuple[Population, pl.Series]:
     if question.population is None:
         raise PlainfeatError("This model was fitted on rows that you supplied, so it needs such rows to predict for.")
     moment = timestamp(at) if isinstance(at, str) else at
     if not isinstance(moment, date):
         raise PlainfeatError(f'at is a date or a time, such as "2024-03-01"; got {at!r}.')
-    return eligible_rows(Database(tables, features.readings), question.population, pl.Series([moment])).as_given()
+    return question.population, pl.Series([moment])

@@ -58,16 +58,16 @@ _OPERATORS: dict[type[ast.AST], Callable[..., object]] = {
 _NOT_BUILDER_METHODS = frozenset({"describe", "equals"})
 
 
-def read_feature(text: str, tables: Iterable[Declaration] = ()) -> Feature:
+def read_feature(text: str, tables: Iterable[Declaration] = (), main: Declaration | None = None) -> Feature:
     """The feature that `text` builds. Tables go by their names, or as `table("any name")`.
 
-    With one timed table, its methods can stand alone.
+    The methods of the table `main`, or of the only timed table, can stand alone.
 
     >>> orders = Events("orders", key="customer", time="ordered_at")
     >>> read_feature('next("1mo").sum("amount")', [orders]).describe()
     'Total amount of orders in the next month'
     """
-    built = _Reader({table.spec.name: table for table in tables}).read(text)
+    built = _Reader({table.spec.name: table for table in tables}, main).read(text)
     if not isinstance(built, Feature):
         advice = "End it with an aggregate, such as .count()." if isinstance(built, Windowed) else 'Use col("name").'
         raise PlainfeatError(f"{_shortened(text)} is not a feature. {advice}")
@@ -90,8 +90,8 @@ def short_name(table: TableSpec) -> str:
 
 
 class _Reader:
-    def __init__(self, tables: Mapping[str, Declaration]) -> None:
-        self._tables = tables
+    def __init__(self, tables: Mapping[str, Declaration], main: Declaration | None = None) -> None:
+        self._tables, self._main = tables, main
 
     def read(self, text: str) -> object:
         if not isinstance(text, str) or len(text) > LONGEST_TEXT:
@@ -175,7 +175,7 @@ class _Reader:
 
     def _free_names(self) -> dict[str, Callable[..., object]]:
         timed = [table for table in self._tables.values() if isinstance(table, History) and not table.spec.rollup]
-        return (_methods(timed[0]) if len(timed) == 1 else {}) | _BUILDERS | {"table": self._table}
+        return _methods(self._main or (timed[0] if len(timed) == 1 else None)) | _BUILDERS | {"table": self._table}
 
 
 def _methods(receiver: object) -> dict[str, Callable[..., object]]:

@@ -221,7 +221,7 @@ def _aggregate_phrase(node: Aggregate) -> str:
         return rule.sentence.replace(" of {records}", f" {window_phrase(node.window)}").format(**words)
     if node.where is not None and rule.takes == "condition":
         return rule.sentence.replace(" where {x}", ", for which {x}").format(**words)
-    if node.function.startswith("decayed_"):
+    if node.function.startswith(("decayed_", "rate")):
         words["records"] = words["records"].replace(f" {window_phrase(AllHistory())}", "", 1)
     return (rule.bare_sentence if node.argument is None and rule.bare_sentence else rule.sentence).format(**words)
 

@@ -51,3 +51,10 @@ class Next:
 
 SteppedWindow = Last | PreviousCalendar | LastEvents
 Window = AllHistory | SteppedWindow | Next
+
+
+def window_seconds(window: Window) -> float:
+    """How far back it usually reaches; 0 for one that is not a stretch of time."""
+    if isinstance(window, PreviousCalendar):
+        return CALENDAR_PERIODS[window.period].seconds * (window.back + 1)
+    return window.length.seconds * (window.back + 1) if isinstance(window, Last) else 0

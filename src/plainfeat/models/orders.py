@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from plainfeat.definitions.columns import LABEL_KINDS, Column
+from plainfeat.definitions.nodes import Call, Described, Lit, Node
 from plainfeat.models.bases import Level
 
 # Not the `calendar` module's, which follow the machine's language.
@@ -29,6 +30,16 @@ def order_of(labels: Collection[Level], declared: Column) -> tuple[Level, ...]:
     if not _FEWEST_NAMES <= len(texts) <= MOST_NAMES:
         return ()
     return _spelled_like(texts, _DAYS) or _spelled_like(texts, _MONTHS)
+
+
+def order_in(node: Node) -> tuple[Level, ...]:
+    """The levels that a feature's values 1, 2, ... stand for, if they do."""
+    match node:
+        case Described(inner) | Call("for_each", (inner, _)):
+            return order_in(inner)
+        case Call("position_in", (_, *levels)):
+            return tuple(level.value for level in levels if isinstance(level, Lit) and isinstance(level.value, Level))
+    return ()
 
 
 def _spelled_like(texts: list[str], names: tuple[str, ...]) -> tuple[str, ...]:

@@ -27,6 +27,11 @@ class Question:
     weight: str | None = None
     population: Population | None = None
 
+    @property
+    def conditions(self) -> list[Node]:
+        """What an entity must pass to get a prediction, if anything."""
+        return [self.population.where] if self.population and self.population.where else []
+
 
 def future_parts(node: Node) -> list[Aggregate]:
     """The aggregates that look ahead of the prediction time."""

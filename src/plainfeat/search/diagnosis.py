@@ -11,6 +11,7 @@ from plainfeat.search.folds import cut_times
 from plainfeat.search.gains import Submodel
 from plainfeat.search.selection import Selection
 from plainfeat.search.trial import Trial
+from plainfeat.search.worth import READING_DISCOUNT
 
 _PERIODS = 6
 _FEWEST_PERIOD_ROWS = 30
@@ -71,8 +72,9 @@ def _period(label: str, rows: np.ndarray, member: Binned, whole: Submodel, witho
 
 
 def _folds_choosing(selection: Selection, member: Binned) -> int:
-    rivals = selection.rivals[member]
-    picks = (max(rivals, key=lambda gain: gain.trained[fold]) for fold in range(len(selection.trial.folds)))
+    is_pair, folds = bool(member.candidate.parts), range(len(selection.trial.folds))
+    rivals = [gain for gain in selection.rivals[member] if is_pair or not gain.member.candidate.parts]
+    picks = (max(rivals, key=lambda g: g.trained[fold] * (1 - READING_DISCOUNT * g.member.cost)) for fold in folds)
     return sum(
         pick.member.candidate.subject == member.candidate.subject or overlap(pick.member, member) >= _SAME_PICK
         for pick in picks

@@ -24,11 +24,10 @@ from plainfeat.search.proposals import Proposals, UsersCandidates
 from plainfeat.search.runners_up import group_strongest, strongest
 from plainfeat.search.selection import Selection
 from plainfeat.search.steering import Progress, Steering
+from plainfeat.search.trial import Trial
 
 # Where effects could add or multiply, each way gets this many features before one is chosen.
 SCALE_RACE = 4
-REVISE_TWICE = False
-from plainfeat.search.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -88,9 +87,7 @@ def choose_features(
     problem: Problem, rows: Indices, tables: Sequence[TableSpec], steering: Steering, metric: str, progress: Progress
 ) -> tuple[UsersCandidates, list[Candidate], Bench, Selection]:
     progress("Reading the columns", 0, 1)
-    proposals = (Proposals if steering.candidates is None else UsersCandidates)(
-        problem, rows, tables, steering
-    )
+    proposals = (Proposals if steering.candidates is None else UsersCandidates)(problem, rows, tables, steering)
     seeds = proposals.seeds()
     bench = Bench.of(
         problem, rows, proposals.included() + seeds, steering.seed, partial(progress, "Building candidates")
@@ -120,7 +117,7 @@ def _select(bench: Bench, proposals: UsersCandidates, most: int, metric: str, pr
     selection.revise(on_step)
     kept = len(selection.choices)
     selection.extend(most)
-    if len(selection.choices) > kept or REVISE_TWICE:
+    if len(selection.choices) > kept:
         selection.revise()
         selection.extend(most)
     selection.put_strongest_first()

@@ -7,13 +7,20 @@ from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
 from plainfeat.definitions.durations import DAY_SECONDS, Duration
 from plainfeat.definitions.expressions import Feature
 from plainfeat.definitions.nodes import Aggregate, Col, Node, Trend, columns_in
-from plainfeat.definitions.windows import CALENDAR_PERIODS, AllHistory, Last, LastEvents, PreviousCalendar, Window
+from plainfeat.definitions.windows import (
+    CALENDAR_PERIODS,
+    AllHistory,
+    Last,
+    LastEvents,
+    PreviousCalendar,
+    Window,
+    window_seconds,
+)
 from plainfeat.definitions.words import identified, records_noun, singular
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.histories import History, Recorded
-from plainfeat.search.pace import window_seconds
 from plainfeat.search.profiles import Profile
-from plainfeat.search.table_views import rolled_up, with_the_same_labels
+from plainfeat.search.table_views import observed_from_its_start, rolled_up, with_the_same_labels
 
 EVERYTHING = AllHistory()
 _EVENT_COUNTS = (3, 5, 10, 20)
@@ -24,14 +31,13 @@ _COUNTING = ("count", "active_days", "n_unique", "sum", "time_since_first")
 _DECAYED = {"count": "decayed_count", "sum": "decayed_sum", "mean": "decayed_mean"}
 _UNDECAYED = {decayed: plain for plain, decayed in _DECAYED.items()}
 _LABELS = (Kind.CATEGORY, Kind.ORDERED, Kind.FLAG)
-ALLOW_ALL = False
 
 
 class EventPatterns:
     def __init__(self, history: History, rows: Sequence[Profile]) -> None:
         self._history, self._spec, self._pace = history, history.spec, history.pace
         self._rows = {profile.name: profile for profile in rows if profile.table is None and not profile.left_out}
-        self._rolled = rolled_up(history)
+        self._rolled = rolled_up(history, history.spec)
         self._narrowed = with_the_same_labels(history, self._rows)
 
     def owns(self, node: Aggregate) -> bool:
@@ -77,9 +83,17 @@ class EventPatterns:
             yield from (self._aggregate(function, window) for window in self._every_window())
         yield from (self._aggregate(name, EVERYTHING) for name in ("time_since_latest", "time_since_first", "mean_gap"))
         if self._spec.observed_from is not None:
-            middle = window_seconds(self._pace.middle)
-            per = Duration.parse("1y" if middle > 400 * DAY_SECONDS else "7d" if middle > 7 * DAY_SECONDS else "1d")
-            yield from (replace(self._aggregate("rate", window), setting=per) for window in self._every_window())
+            yield from (self._rate(self._spec, window) for window in self._every_window())
+        elif observed := observed_from_its_start(self._history):
+            yield self._rate(rolled_up(self._history, observed) or observed, EVERYTHING)
+            for profile in (column.profile for column in self._history.usable):
+                if profile.kind in ADDITIVE_KINDS and profile.is_quantity:
+                    yield replace(self._rate(observed, EVERYTHING), argument=profile.node)
+
+    def _rate(self, table: TableSpec, window: Window) -> Aggregate:
+        days = window_seconds(self._pace.middle) / DAY_SECONDS
+        per = "1y" if days > 400 else "30d" if days > 20 else "7d" if days > 2 else "1d"
+        return Aggregate("rate", table, window, setting=Duration.parse(per))
 
     def _by_condition(self) -> Iterator[Aggregate]:
         for condition in self._history.conditions:
@@ -207,5 +221,5 @@ class EventPatterns:
         if node.function in ("decayed_count", "decayed_sum") and isinstance(node.setting, Duration):
             return not pace.is_late and HALF_LIVES_SEEN * node.setting.seconds <= pace.history_seconds
         if node.function in _COUNTING:
-            return not pace.is_late and (node.window != EVERYTHING or pace.sees_beginnings or ALLOW_ALL)
+            return not pace.is_late and (node.window != EVERYTHING or pace.sees_beginnings)
         return True

@@ -1,5 +1,6 @@
 """The chosen features with their values, for a model that isn't ours: no fresh rows, effects or findings."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import polars as pl
 
 from plainfeat.definitions.columns import Kind
 from plainfeat.definitions.nodes import Node, TableSpec
+from plainfeat.errors import PlainfeatWarning
 from plainfeat.search.bench import lead_metric, small_matrices
 from plainfeat.search.candidates import Candidate, by_name
 from plainfeat.search.discovery import choose_features
@@ -30,7 +32,12 @@ class Chosen:
 def best_for_target(problem: Problem, tables: Sequence[TableSpec], steering: Steering) -> dict[str, Candidate]:
     with small_matrices():
         metric = lead_metric(problem, steering.metric)
-        selection = choose_features(problem, np.arange(len(problem)), tables, steering, metric, silently)[-1]
+        proposals, *_, selection = choose_features(problem, np.arange(len(problem)), tables, steering, metric, silently)
+    # With no report to say so, losing the strongest column would be a riddle.
+    for column in proposals.columns():
+        if column.left_out and "target" in column.left_out:
+            message = f'"{column.name}" {column.left_out}, so it is left out. To keep it, name it in include.'
+            warnings.warn(message, PlainfeatWarning, stacklevel=4)
     return by_name([choice.member.candidate for choice in selection.choices])
 
 

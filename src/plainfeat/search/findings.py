@@ -1,8 +1,9 @@
 """What a search or a fit found, beside the model itself. It is saved with the model, and holds no row's data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from plainfeat.checks.norms import Norms
 from plainfeat.models.metrics import Evaluation
 
 
@@ -150,7 +151,7 @@ class Findings:
     folding: how the development rows were folded, in words. path: the metric on the folds with 0, 1, 2, ...
     of the kept features. refitted: whether the effects were fitted again on all rows after the fresh look.
     tables: each declaration that was inferred, in words. notes: what else the user should know, such as rows
-    that were dropped.
+    that were dropped. monotone: the user's constraints, for a refit. norms: what drift and coverage compare with.
     """
 
     metric: str
@@ -168,3 +169,5 @@ class Findings:
     assumed_known: tuple[str, ...] = ()
     tables: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    monotone: dict[str, int] = field(default_factory=dict)
+    norms: Norms = field(default_factory=Norms)

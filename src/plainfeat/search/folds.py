@@ -59,7 +59,7 @@ def make_folds(problem: Problem, rows: Indices, seed: int) -> Folds:
 
 
 def groups_by_entity(problem: Problem) -> bool:
-    return FEWEST_ENTITIES <= problem.entities.max() + 1 < len(problem.entities)
+    return FEWEST_ENTITIES <= int(problem.entities.max()) + 1 < len(problem.entities)
 
 
 def random_parts(problem: Problem, rows: Indices, count: int, seed: int) -> Indices:

@@ -31,7 +31,7 @@ class FormulaPatterns:
     def __init__(self, profiles: Sequence[Profile]) -> None:
         usable = [profile for profile in profiles if not profile.left_out]
         self._series = _find_series(usable)
-        # A series takes part through its summaries and its two ends, or there would be a ratio for every pair of months.
+        # A series takes part through its summaries and its ends, or every pair of months would have a ratio.
         inner = {profile.node for series in self._series for profile in series[1:-1]}
         found = (quantity_of(profile) for profile in usable if profile.node not in inner)
         self._columns = [quantity for quantity in found if quantity is not None]
@@ -76,9 +76,9 @@ class FormulaPatterns:
                 self._known[node] = replace(like, node=node, parts=())
             yield Candidate(node, oddness=0.8 if summary is average else 1.2)
         if 0.02 < (series[0].numbers > 0).mean() < 0.98:
-            above = sum(
-                ((feature > 0).fill_null(False) for feature in features[1:]), (features[0] > 0).fill_null(False)
-            )
+            has_gaps = any(profile.missing_share for profile in series)
+            first, *rest = ((feature > 0).fill_null(False) if has_gaps else feature > 0 for feature in features)
+            above = sum(rest, first)
             yield Candidate(above.described(f"How many of {span} are above 0").node, oddness=1.5)
 
 

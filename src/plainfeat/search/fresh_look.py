@@ -37,7 +37,7 @@ def look_at_fresh_rows(
     metric: str,
     seed: int,
 ) -> FreshResult:
-    """`fitted` has seen only the development rows. `columns` are the raw ones, and `members` the strongest candidates."""
+    """`fitted` has seen only development rows. `columns` are the raw ones, and `members` the strongest candidates."""
     trial, problem, pool = selection.trial, selection.trial.problem, selection.pool
     batch = problem.batch(split.fresh)
     own = dict(zip(fitted.features, batch.values(list(fitted.features.values())), strict=True))
@@ -46,7 +46,7 @@ def look_at_fresh_rows(
     raw = selection.screened(selection.submodel([]), raw)[:_MOST_RAW_COLUMNS]
     # Trees find for themselves how one feature's effect depends on another.
     parts = pool.members_for(part for member in members for part in member.candidate.parts)
-    strongest = list(dict.fromkeys([*(member for member in members if not member.curves), *parts]))
+    strongest = list(dict.fromkeys([*(member for member in members if member.varies and not member.curves), *parts]))
     values = batch.values([pool.learner.frozen(member.candidate) for member in (*raw, *strongest)])
 
     def scored(predictions: Floats) -> Evaluation:
@@ -71,7 +71,6 @@ def _calibration(outcomes: Floats, expected: Floats, weights: Floats) -> tuple[C
     predicted, actual = expected[rows, likeliest], outcomes[rows, likeliest]
     if not (count := min(_CALIBRATION_POINTS, len(rows) // (2 * FEWEST_ROWS))):
         return ()
-    return tuple(
-        CalibrationPoint(*(float(np.average(v[part], weights=weights[part])) for v in (predicted, actual)), len(part))  # type: ignore[call-arg,arg-type]
-        for part in np.array_split(np.argsort(predicted, kind="stable"), count)
-    )
+    parts = np.array_split(np.argsort(predicted, kind="stable"), count)
+    averages = [[float(np.average(v[part], weights=weights[part])) for v in (predicted, actual)] for part in parts]
+    return tuple(CalibrationPoint(said, seen, len(part)) for (said, seen), part in zip(averages, parts, strict=True))

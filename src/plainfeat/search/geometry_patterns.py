@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
+from plainfeat.definitions.expressions import Feature
 from plainfeat.definitions.geometry import Line, great_circle, line
+from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.words import name_words, singular, spoken
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.lexicon import LATITUDE_WORDS, LONGITUDE_WORDS
@@ -25,6 +27,13 @@ class Point:
     first: Profile
     second: Profile
     is_on_the_map: bool = False
+
+    @property
+    def words(self) -> str:
+        """What the two names share, if that is whole words, as "pickup" is; else both names."""
+        first, second = phrase(self.first.node), phrase(self.second.node)
+        shared = [word for word in first.split() if word in second.split()]
+        return " ".join(shared) if any(map(str.isalpha, shared)) else f"({first}, {second})"
 
     @property
     def area_words(self) -> str:
@@ -53,14 +62,24 @@ def find_points(profiles: Sequence[Profile]) -> list[Point]:
 def geometry_seeds(points: Sequence[Point]) -> Iterator[Candidate]:
     for start, end in _joined([point for point in points if point.is_on_the_map]):
         coordinates = (part.feature for point in (start, end) for part in (point.first, point.second))
-        yield Candidate(great_circle(*coordinates).node, oddness=-2.5)
+        yield _said(great_circle(*coordinates), f"Distance from {start.words} to {end.words}", 2.0)
     pairs = _joined([point for point in points if not point.is_on_the_map])
     for pair in pairs:
-        yield Candidate(_line(*pair).length().node, oddness=-2.5)
-        yield Candidate(_line(*pair).direction().node, oddness=-1.5)
+        yield _said(_line(*pair).length(), f"Distance from {pair[0].words} to {pair[1].words}", 2.0)
+        yield _said(_line(*pair).direction(), f"Direction of {_line_words(*pair)}", 3.0)
     for one, other in combinations(pairs, 2):
         if not set(one) & set(other):
-            yield Candidate(_line(*one).angle_to(_line(*other)).node, oddness=-5.5)
+            words = f"Angle between {_line_words(*one)} and {_line_words(*other)}"
+            yield _said(_line(*one).angle_to(_line(*other)), words, 3.0)
+
+
+def _said(feature: Feature, words: str, cost: float) -> Candidate:
+    """A point is one thing to a reader, however many columns it takes."""
+    return Candidate(feature.described(words).node, oddness=cost - 1)
+
+
+def _line_words(start: Point, end: Point) -> str:
+    return f"the line from {start.words} to {end.words}"
 
 
 def _line(start: Point, end: Point) -> Line:

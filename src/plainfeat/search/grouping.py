@@ -55,10 +55,10 @@ def group_members(
         return Member(name, words, name in kept, round(float(overlaps[place, leader]), 3), (would_add or {}).get(name))
 
     groups = []
-    for leader, places in led_by.items():
-        places.sort(key=lambda place: (place != leader, -overlaps[place, leader]))
-        title = group_name([binned[place].candidate.node for place in places])
-        groups.append(Group(title, tuple(member(place, leader) for place in places)))
+    for leader, led in led_by.items():
+        led.sort(key=lambda place: (place != leader, -overlaps[place, leader]))
+        title = group_name([binned[place].candidate.node for place in led])
+        groups.append(Group(title, tuple(member(place, leader) for place in led)))
     return Grouping(
         tuple(groups),
         tuple(names),

@@ -10,9 +10,11 @@ from plainfeat.definitions.columns import ADDITIVE_KINDS, TIME_KINDS, UNDECLARED
 from plainfeat.definitions.expressions import Feature, col
 from plainfeat.definitions.nodes import Call, Col, LookupValue, Node, TableSpec
 from plainfeat.definitions.sentences import phrase
+from plainfeat.definitions.sources import declared_columns
 from plainfeat.engine.batch import Batch
 from plainfeat.models.bases import Indices
 from plainfeat.models.question import future_parts
+from plainfeat.search.cleaning import cleaning_notes, with_special_codes
 from plainfeat.search.lexicon import PRICE_WORDS, QUANTITY_WORDS, names_an_id
 from plainfeat.search.pace import Pace, find_pace
 from plainfeat.search.problem import Problem
@@ -69,14 +71,28 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, at: Indices
         if reads_excluded(node, excluded, spec):
             return Recorded(Profile.excluded(table, name, node))
         (values,) = problem.database.records(spec, [node])
-        return _observe(Profile.of(table, name, node, values[sample], column), values, times, sequences)
+        profile = Profile.of(table, name, node, values[sample], column)
+        if profile.is_quantity and isinstance(node, Col):
+            profile = replace(profile, cleaning=cleaning_notes(name, profile.numbers, declared.column(name), column))
+        return _observe(profile, values, times, sequences)
 
+    declared, spec = spec, _with_codes(problem, spec, sample, excluded)
     stored = list(_columns(problem, spec))
     problem.database.preload(spec, [node for _, _, node, _ in stored if not reads_excluded(node, excluded, spec)])
     columns = [recorded(*column) for column in stored]
     formulas = _formulas(problem, spec, [column.profile for column in columns if not column.profile.left_out])
     columns += [recorded(spec.name, phrase(node, spec), node, Column(kind=kind)) for node, kind in formulas.items()]
     return History(spec, find_pace(problem, spec, batch, at, times[sample]), columns, sequences.has_ties)
+
+
+def _with_codes(problem: Problem, spec: TableSpec, sample: Indices, excluded: Collection[str]) -> TableSpec:
+    own = [name for _, name, node, _ in _columns(problem, spec) if isinstance(node, Col) and not spec.rollup]
+    names = [name for name in own if not (reads_excluded(Col(name), excluded, spec) or names_an_id(name))]
+    found = zip(names, problem.database.records(spec, [Col(name) for name in names]), strict=True)
+    columns = dict(spec.columns) | {
+        name: with_special_codes(spec.column(name), values[sample]) for name, values in found
+    }
+    return replace(spec, columns=declared_columns(columns))
 
 
 def _observe(profile: Profile, values: pl.Series, times: pl.Series, sequences: Sequences) -> Recorded:

@@ -46,6 +46,8 @@ def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
             return Kind.RECORD_ID
         return Kind.ENTITY_ID if len(distinct) > MOST_CATEGORIES else Kind.CATEGORY
     named = kind_by_name(name)
+    if named is None and is_whole and len(distinct) == len(numbers) > _FEWEST_CODES and (numbers == distinct).all():
+        return Kind.RECORD_ID
     if named is Kind.CATEGORY and not (is_whole and len(distinct) <= MOST_CATEGORIES):
         named = None
     if named is Kind.AMOUNT and is_whole and len(distinct) <= _MOST_GRADES and distinct[-1] <= _MOST_GRADES:

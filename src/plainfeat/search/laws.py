@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, reduce
 from itertools import combinations, permutations, product
 from operator import mul
@@ -32,6 +33,7 @@ _POWERS = (1, -1, 2, -2, 3, -3)
 _MOST_FACTORS = 4
 _TRIED_OF_EACH_SORT = 4
 _STRAIGHT = 0.8
+_MOST_ANGLES = 4
 _SAME = 0.9995
 # A law must remove this share of the error that its columns leave, by this many units of noise ...
 LARGE_PART, _BEYOND_NOISE = 0.12, 25.0
@@ -97,16 +99,24 @@ def find_laws(pool: Pool, trial: Trial, columns: Sequence[Binned], named: Sequen
     features = [Feature(ranked[index].candidate.node) for index in chosen]
     with np.errstate(all="ignore"):
         builds = [*_best_formulas(values[chosen], outcome), *_best_powers(values[chosen], outcome)]
-    candidates = []
+    candidates = list(_angles([Feature(member.candidate.node) for member in columns]))
     for build in builds:
-        try:
+        # One that would add unlike units, or a declared category, is refused.
+        with suppress(PlainfeatError):
             candidates.append(Candidate(build(features).node, oddness=ODDNESS))
-        except PlainfeatError:
-            continue  # It would add unlike units.
     laws = [member for member in pool.members_for(candidates) if member.varies]
     # A pattern with a name says it better.
     laws = [law for law in laws if not any(overlap(law, other) > _SAME for other in named if law.cost > other.cost)]
     return _earning(pool, trial, [ranked[index] for index in chosen], laws)
+
+
+def _angles(columns: list[Feature]) -> Iterator[Candidate]:
+    """No one column of two lines says anything of their angle, so only its place in the table can suggest it."""
+    for start in range(min(len(columns) - 7, _MOST_ANGLES)):
+        for order in ((0, 1, 2, 3, 4, 5, 6, 7), (0, 2, 1, 3, 4, 6, 5, 7), (0, 4, 1, 5, 2, 6, 3, 7)):
+            a, b, c, d = (tuple(columns[start + place] for place in order[i : i + 2]) for i in (0, 2, 4, 6))
+            with suppress(PlainfeatError):
+                yield Candidate(line(a, b).angle_to(line(c, d)).node)  # type: ignore[arg-type]
 
 
 def _ranks(values: Floats) -> Floats:

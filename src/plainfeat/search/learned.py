@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from plainfeat.definitions.across import average
-from plainfeat.definitions.expressions import Feature
+from plainfeat.definitions.expressions import Feature, constant
 from plainfeat.definitions.nodes import Node
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.words import capitalised, identified, value_words
@@ -84,14 +83,13 @@ def _candidate(recipe: Recipe, oddness: float) -> Candidate:
 
 
 def _node_of(recipe: Recipe, tables: list[list[Entries]], overall: float | None) -> Node:
-    found = []
+    found: list[Feature] = []
     for chain, entries in zip(recipe.chains, tables, strict=True):
-        value: Feature | float | None = overall
+        value = constant(overall)
         for group, table in zip(reversed(chain), reversed(entries), strict=True):
             value = Feature(group).look_up(table, value)
         found.append(value)
-    usual = average(*found) if len(found) > 1 else found[0]
-    assert isinstance(usual, Feature)
+    usual = sum(found[1:], found[0]) / len(found) if len(found) > 1 else found[0]
     return (Feature(recipe.measure).relative_to(usual) if recipe.measure else usual).described(recipe.sentence).node
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 from plainfeat.definitions.durations import DAY_SECONDS, UNIT_SECONDS, Duration
 from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, walk
 from plainfeat.definitions.rules import AGGREGATES
-from plainfeat.definitions.windows import CALENDAR_PERIODS, AllHistory, Last, PreviousCalendar, Window
+from plainfeat.definitions.windows import CALENDAR_PERIODS, AllHistory, Last, PreviousCalendar, Window, window_seconds
 from plainfeat.engine.batch import Batch
 from plainfeat.models.bases import Indices, as_numbers
 from plainfeat.search.problem import Problem
@@ -69,6 +70,7 @@ class Pace:
     is_daily: bool
     elapsed_unit: str
     history_seconds: float
+    first_day: date
 
     @property
     def spread(self) -> list[Window]:
@@ -79,13 +81,6 @@ class Pace:
     @property
     def middle(self) -> Window:
         return self.windows[len(self.windows) // 2] if self.windows else AllHistory()
-
-
-def window_seconds(window: Window) -> float:
-    """How far back it usually reaches; 0 for one that is not a stretch of time."""
-    if isinstance(window, PreviousCalendar):
-        return CALENDAR_PERIODS[window.period].seconds * (window.back + 1)
-    return window.length.seconds * (window.back + 1) if isinstance(window, Last) else 0
 
 
 def log_start(problem: Problem, spec: TableSpec) -> int:
@@ -144,6 +139,7 @@ def find_pace(problem: Problem, spec: TableSpec, batch: Batch, at: Indices, time
         beat <= DAY_SECONDS,
         unit,
         (reach - start) / 1e6,
+        problem.database.span(spec)[0].date(),
     )
 
 

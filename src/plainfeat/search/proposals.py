@@ -133,7 +133,10 @@ class Proposals(UsersCandidates):
         columns = [c for c in self.raw() if not c.is_category and isinstance(c.node, Col)]
         allowed = [c for c in columns if not self._steering.direction(c.node)]
         return find_laws(
-            pool, trial, pool.members_for(allowed), pool.members_for(self._acceptable(self._formulas.seeds()))
+            pool,
+            trial,
+            pool.members_for(allowed),
+            pool.members_for(self._acceptable([*self._formulas.seeds(), *geometry_seeds(find_points(self._profiles))])),
         )
 
     def around(self, leader: Candidate, kept: Sequence[Candidate]) -> list[Candidate]:

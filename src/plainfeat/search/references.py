@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from plainfeat.definitions.nodes import Aggregate, Node, rewrite
 from plainfeat.definitions.windows import Last, Next
@@ -19,7 +20,7 @@ from plainfeat.search.binning import Binned
 from plainfeat.search.selection import Selection
 from plainfeat.search.trial import Trial
 
-_TREES = 100
+_TREES = 80
 _TREE_LEAVES = 16
 _TREE_STEP = 0.1
 _TREE_BINS = 63
@@ -45,8 +46,9 @@ def naive(trial: Trial, fresh: Batch, rows: int) -> tuple[str, Floats]:
 
 
 def _looking_back(node: Node) -> Node:
-    is_future = isinstance(node, Aggregate) and isinstance(node.window, Next)
-    return replace(node, window=Last(node.window.length)) if is_future else node  # type: ignore[union-attr,call-arg,type-var]
+    if isinstance(node, Aggregate) and isinstance(node.window, Next):
+        return replace(node, window=Last(node.window.length))
+    return node
 
 
 def on_raw_columns(selection: Selection, members: list[Binned], fresh_values: list[pl.Series]) -> Floats:
@@ -68,23 +70,22 @@ def boosted_trees(trial: Trial, members: list[Binned], fresh_values: list[pl.Ser
     )
     pairs = [_tree_inputs(member, values, targets) for member, values in zip(members, fresh_values, strict=True)]
     learned, applied = (np.array([pair[side] for pair in pairs]).T for side in (0, 1))
-    settings = {
-        "max_iter": _TREES,
-        "max_leaf_nodes": _TREE_LEAVES,
-        "learning_rate": _TREE_STEP if len(targets) > 20_000 else _TREE_STEP / 2 + 0.02,
-        "max_bins": _TREE_BINS,
-        "min_samples_leaf": max(FEWEST_ROWS, min(len(targets) // 100, 100)),
-        "early_stopping": False,
-        "random_state": seed,
-    }
-    weights = None if np.ptp(trial.weights) == 0 else trial.weights
-    if trial.scale.has_free_dispersion:
-        return np.asarray(
-            HistGradientBoostingRegressor(**settings).fit(learned, targets, weights).predict(applied)[:, None]
-        )
-    trees = HistGradientBoostingClassifier(**settings).fit(learned, targets, weights)
-    chances = np.zeros((len(applied), len(trial.problem.task.classes)))
-    chances[:, trees.classes_.astype(int)] = trees.predict_proba(applied)[:, : len(trees.classes_)]
+    trees = (HistGradientBoostingRegressor if trial.scale.has_free_dispersion else HistGradientBoostingClassifier)(
+        max_iter=_TREES,
+        max_leaf_nodes=_TREE_LEAVES,
+        learning_rate=_TREE_STEP,
+        max_bins=_TREE_BINS,
+        min_samples_leaf=max(FEWEST_ROWS, min(len(targets) // 100, 100)),
+        early_stopping=False,
+        random_state=seed,
+    )
+    # On a table this small, OpenMP's threads gain little, and they spin for minutes if anything else wants the cores.
+    with threadpool_limits(1, user_api="openmp"):
+        trees.fit(learned, targets, None if np.ptp(trial.weights) == 0 else trial.weights)
+        if trial.scale.has_free_dispersion:
+            return np.asarray(trees.predict(applied)[:, None])
+        chances = np.zeros((len(applied), len(trial.problem.task.classes)))
+        chances[:, trees.classes_.astype(int)] = trees.predict_proba(applied)[:, : len(trees.classes_)]
     return chances[:, 1:] if trial.scale is Scale.ODDS else chances
 
 

@@ -1,13 +1,15 @@
 """Profiles the rows' own columns and the lookups that join them."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec, columns_in
-from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers, common_levels
+from plainfeat.models.bases import FEWEST_ROWS, MOST_LEVELS, Floats, Indices, as_numbers, common_levels
+from plainfeat.search.cleaning import cleaning_notes, with_special_codes
 from plainfeat.search.folds import FEWEST_ENTITIES
 from plainfeat.search.problem import Problem
 from plainfeat.search.profiles import Profile, follows_time, rank_correlation, reads_excluded, sample_of
@@ -40,6 +42,11 @@ def profile_rows(
             profiles.append(Profile.excluded(table, name, node))
             continue
         profile = Profile.of(table, name, node, values[node], column)
+        if profile.is_quantity and not profile.left_out:
+            used = with_special_codes(column, profile.values) if table is None else column
+            if used != column:
+                profile = Profile.of(table, name, Col(name, used), batch.values([Col(name, used)])[0], used)
+            profile = replace(profile, cleaning=cleaning_notes(name, profile.numbers, column, used))
         if table is None and name in keys and profile.distinct > FEWEST_ENTITIES:
             profile = profile.without("identifies whom the prediction is for")
         if table is not None and profile.kind in (Kind.ENTITY_ID, Kind.TEXT, Kind.CATEGORY):
@@ -82,7 +89,7 @@ def _without_if_a_name(problem: Problem, profile: Profile, node: Node) -> Profil
 def _copies_target(profile: Profile, outcomes: Floats, is_quantity: bool) -> bool:
     values, limit = profile.values, _COPIES_QUANTITY if is_quantity else _COPIES_CLASS
     if not values.dtype.is_numeric():
-        return _told_by(common_levels(values, 254).place(values).slots, outcomes) > limit
+        return _told_by(common_levels(values, MOST_LEVELS).place(values).slots, outcomes) > limit
     numbers = as_numbers(values)
     present = ~np.isnan(numbers)
     if not is_quantity:
@@ -107,13 +114,13 @@ def _told_by(slots: Indices, outcomes: Floats) -> float:
 
 
 def _without_duplicates(profiles: list[Profile]) -> list[Profile]:
-    first_with: dict[tuple[int, str], Profile] = {}
+    first_with: dict[tuple[int, bool], Profile] = {}
     checked = []
     for profile in profiles:
         if not profile.left_out:
             hashes = profile.values.hash(seed=0).to_numpy()
             digest = int((hashes * np.arange(1, len(hashes) + 1, dtype=np.uint64)).sum())
-            if (first := first_with.setdefault((digest, profile.kind), profile)) is not profile:
+            if (first := first_with.setdefault((digest, profile.is_quantity), profile)) is not profile:
                 profile = profile.without(f'repeats "{first.name}"')
         checked.append(profile)
     return checked

@@ -1,6 +1,6 @@
 """Infers the declaration of a table that came without one, or names the choice that the user must make."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -11,7 +11,7 @@ from plainfeat.definitions.nodes import Link, TableSpec
 from plainfeat.definitions.words import listed, name_words, singular, spoken
 from plainfeat.errors import PlainfeatError
 from plainfeat.search.kinds import infer_kind
-from plainfeat.search.lexicon import names_an_id
+from plainfeat.search.lexicon import SUBJECT_WORDS, names_an_id
 from plainfeat.search.profiles import sample_of
 from plainfeat.tables.table import Table
 
@@ -51,6 +51,18 @@ def reading_words(spec: TableSpec) -> str:
     if spec.role == "lookup":
         return f'Read "{spec.name}" as facts that never change, one record for each {key}{links}.'
     return f'Read "{spec.name}" as events of each {key}, known from "{spec.time}"{links}.'
+
+
+def infer_entity(
+    rows: Table, specs: Sequence[TableSpec], columns: Mapping[str, Column], skipped: Collection[str]
+) -> tuple[str, ...]:
+    """Whose rows they are: the tables' key with the most values, else a customer or the like that repeats."""
+    keys = [spec.on for spec in specs if spec.role != "lookup" and all(map(rows.has, spec.on))]
+    if not keys:
+        named = [name for name in rows.names if names_an_id(name) and SUBJECT_WORDS.intersection(name_words(name))]
+        keys = [(name,) for name in named if name not in skipped and _kind(rows, name, columns) in ID_KINDS]
+        keys = [key for key in keys if not _is_unique(rows, *key)]
+    return max(keys, key=lambda on: pl.DataFrame([rows.key(name) for name in on]).n_unique(), default=())
 
 
 def time_columns(table: Table, columns: Mapping[str, Column]) -> list[str]:

@@ -20,9 +20,11 @@ WEAKEST = 0.2
 # A valley is sought with windows this many to the column's range, each moved along in `_STEPS` steps.
 _WINDOWS, _STEPS = (4, 6, 9, 14, 22), 3
 # About as many independent tries as those windows amount to, measured on flat noise.
-_TRIES_AT_A_VALLEY = 100
+_TRIES_AT_A_VALLEY = 200
 # A valley holds at most this share of the rows that the lower of its two peaks does.
 _SHALLOWEST = 0.8
+# Below this many standard deviations, a valley is not even a hint.
+_FAINTEST = 2.5
 _TAIL = 0.005
 _MOST_BANDS = 6
 _COLUMNS_AT_ONCE = 64
@@ -30,13 +32,17 @@ _COLUMNS_AT_ONCE = 64
 
 @dataclass(frozen=True)
 class Valley:
-    """`depth` runs from 0 to 1, where no rows lie between the heaps."""
+    """`depth` runs from 0 to 1, where no rows lie between the heaps. `sureness` is in standard deviations."""
 
     at: float
     depth: float
+    sureness: float
+
+    def is_beyond_chance(self, columns_tried: int) -> bool:
+        return bool(self.sureness > norm.isf(FALSE_ALARM / (columns_tried * _TRIES_AT_A_VALLEY)))
 
 
-def valley_in(numbers: Floats, columns_tried: int) -> Valley | None:
+def valley_in(numbers: Floats) -> Valley | None:
     """The clearest stretch of values that has fewer rows than stretches on both sides of it."""
     present = np.sort(numbers[~np.isnan(numbers)])
     if len(present) < 2 * FEWEST_ROWS:
@@ -45,7 +51,7 @@ def valley_in(numbers: Floats, columns_tried: int) -> Valley | None:
     if not 0 < high - low < math.inf:
         return None
     edges, rows_below = _smoothed_counts(present)
-    surest, found = float(norm.isf(FALSE_ALARM / (columns_tried * _TRIES_AT_A_VALLEY))), None
+    surest, found = _FAINTEST, None
     # Heaps of amounts often show only on a scale of ratios.
     spacings: list[Callable[..., Floats]] = [np.linspace, np.geomspace]
     for spaced in spacings if low > 0 and high > 4 * middle else spacings[:1]:
@@ -58,7 +64,8 @@ def valley_in(numbers: Floats, columns_tried: int) -> Valley | None:
             sureness = math.sqrt(2) * (np.sqrt(peaks + 0.375) - np.sqrt(rows + 0.375)) * (rows <= _SHALLOWEST * peaks)
             if sureness.max() > surest:
                 place, surest = int(sureness.argmax()), float(sureness.max())
-                found = Valley(float(stops[place : place + _STEPS + 1].mean()), float(1 - rows[place] / peaks[place]))
+                at = float(stops[place : place + _STEPS + 1].mean())
+                found = Valley(at, float(1 - rows[place] / peaks[place]), surest)
     return found
 
 

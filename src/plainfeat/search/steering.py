@@ -45,7 +45,7 @@ class Steering:
 
     def direction(self, node: Node, name: str | None = None) -> int:
         """1 if the feature's effect may only rise, -1 if it may only fall, else 0."""
-        if name in self.monotone:
+        if name is not None and name in self.monotone:
             return self.monotone[name]
         match node:
             case Col(column) | LookupValue(_, column):

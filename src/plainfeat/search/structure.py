@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plainfeat.definitions.columns import ID_KINDS
-from plainfeat.definitions.nodes import Aggregate, Call, Node, TableSpec
+from plainfeat.definitions.nodes import Aggregate, Call, TableSpec
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.windows import SteppedWindow
 from plainfeat.definitions.words import value_words
@@ -32,7 +32,6 @@ from plainfeat.search.structure_groups import Overlapping, Signs, overlapping_gr
 
 # With this many entities, each gives one row: a customer's twelve months are not twelve pieces of evidence.
 _ENOUGH_ENTITIES = 100
-_LAST_SUMMARIES = ("latest", "time_since_latest")
 NOTHING_FOUND = (
     "No structure was found: no column falls into separate heaps, depends on another, or persists over time by more "
     "than chance. Clusters in this data would be arbitrary."
@@ -89,13 +88,15 @@ def _plain_candidates(proposals: UsersCandidates) -> list[Candidate]:
     """Measurements only. A formula depends on its own columns, which would pass for structure."""
     columns = raw_candidates([profile for profile in proposals.profiles() if profile.kind not in ID_KINDS])
     nodes = {candidate.node for candidate in columns}
-    return [seed for seed in proposals.seeds() if seed.name is not None or seed.node in nodes or _measures(seed.node)]
+    return [seed for seed in proposals.seeds() if seed.name is not None or seed.node in nodes or _measures(seed)]
 
 
-def _measures(node: Node) -> bool:
-    if isinstance(node, Aggregate):
+def _measures(candidate: Candidate) -> bool:
+    if isinstance(node := candidate.node, Aggregate):
         # Totals over all history mostly tell how long someone has been there, and have no earlier window to check.
-        return node.where is None and (isinstance(node.window, SteppedWindow) or node.function in _LAST_SUMMARIES)
+        is_a_state = node.function == "latest" and (candidate.is_category or node.table.role == "versions")
+        is_timely = isinstance(node.window, SteppedWindow) or is_a_state or node.function == "time_since_latest"
+        return node.where is None and is_timely
     return isinstance(node, Call) and node.operation == "closeness_to"
 
 
@@ -109,7 +110,7 @@ def _independent_rows(problem: Problem, rows: Indices, seed: int) -> Indices:
 def _worth_keeping(groups: list[Overlapping]) -> list[Overlapping]:
     """Where the rows fall into heaps, columns that only agree with their own copies would blur them."""
     has_heaps = any(group.members[0].valley for group in groups)
-    return [group for group in groups if group.strength or not has_heaps]
+    return [g for g in groups if g.strength or not has_heaps or any(signs.hints_at_heaps for signs in g.members)]
 
 
 def _choose(groups: list[Overlapping], included: list[Binned], most: int) -> list[Overlapping]:

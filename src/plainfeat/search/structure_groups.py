@@ -25,11 +25,12 @@ _PLAINNESS = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Signs:
-    """A candidate with what speaks for it on its own."""
+    """A candidate with what speaks for it on its own. `hints_at_heaps` is for a valley that chance could explain."""
 
     member: Binned
     valley: Valley | None = None
     persistence: float = 0.0
+    hints_at_heaps: bool = False
 
     @classmethod
     def of(cls, member: Binned, values: pl.Series, learner: Learner, tried: int) -> Self:
@@ -39,11 +40,12 @@ class Signs:
         if isinstance(node, Aggregate) and isinstance(node.window, SteppedWindow):
             (earlier,) = learner.batch.values([one_window_earlier(node)])
             return cls(member, persistence=persistence(values, earlier, tried))
-        return cls(member, valley_in(as_numbers(values), tried))
+        valley = valley_in(as_numbers(values))
+        return cls(member, valley if valley and valley.is_beyond_chance(tried) else None, 0.0, valley is not None)
 
     @property
     def strength(self) -> float:
-        return self.valley.depth if self.valley else self.persistence
+        return self.valley.depth if self.valley else self.persistence * self.member.present
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,7 @@ def overlapping_groups(weighed: Sequence[Signs]) -> list[Overlapping]:
     shown, links = [weighed[place] for place in places], links[np.ix_(places, places)]
     overlaps, distances = distances_between([signs.member for signs in shown])
     groups = []
-    for inside in _clusters(distances):
+    for inside in _clusters(distances, sources[places] == ""):
         outward = links[inside]
         outward[:, inside] = 0
         merits = [
@@ -102,7 +104,7 @@ def _source(node: Node) -> str:
     return next((f"table {table.stored.name}" for table in tables_in(node) if table.role != "lookup"), "")
 
 
-def _clusters(distances: Floats) -> list[list[int]]:
+def _clusters(distances: Floats, is_column: np.ndarray) -> list[list[int]]:
     """Two columns that both follow the clusters are alike too, yet each is worth keeping beside the other's copies."""
     from scipy.cluster.hierarchy import linkage
 
@@ -113,5 +115,6 @@ def _clusters(distances: Floats) -> list[list[int]]:
         parts = below[int(left)] + below[int(right)]
         are_tight = all(len(places) > 1 and _APART * max(width, 0.005) < distance for places, width in parts)
         joined = sorted(place for places, _ in parts for place in places)
-        below.append(parts if distance > GROUP_DISTANCE or are_tight else [(joined, float(distance))])
+        stay_apart = distance > GROUP_DISTANCE or (are_tight and is_column[joined].all())
+        below.append(parts if stay_apart else [(joined, float(distance))])
     return sorted(places for places, _ in below[-1]) if below else []

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from plainfeat.definitions.columns import ADDITIVE_KINDS
+from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import Aggregate, Col, Rollup, TableSpec
 from plainfeat.definitions.sentences import phrase, plural_phrase
 from plainfeat.definitions.windows import AllHistory
@@ -12,9 +13,15 @@ from plainfeat.search.histories import History
 from plainfeat.search.profiles import Profile
 
 
-def rolled_up(history: History) -> TableSpec | None:
+def observed_from_its_start(history: History) -> TableSpec | None:
+    """Where all-history totals would grow with the log's age, the table on which their rates don't."""
+    spec, pace = history.spec, history.pace
+    needs_it = spec.observed_from is None and not (pace.sees_beginnings or pace.is_late or spec.rollup)
+    return replace(spec, observed_from=pace.first_day) if needs_it and pace.history_seconds > 7 * DAY_SECONDS else None
+
+
+def rolled_up(history: History, spec: TableSpec) -> TableSpec | None:
     """Invoice lines as invoices, each with its totals."""
-    spec = history.spec
     by = next((column.profile for column in history.usable if column.makes_up_larger), None)
     if by is None or spec.role != "events":
         return None

@@ -10,7 +10,7 @@ from plainfeat.search.binning import Binned
 from plainfeat.search.gains import Gain, Submodel
 
 # Each unit of reading cost takes this share off a gain, so the plainer of two near-equals wins.
-READING_DISCOUNT = 0.025
+READING_DISCOUNT = 0.04
 # A curve must beat a line by this share of its gain, and by this many units of noise.
 SHAPE_CHARGES = {
     Shape.CAPPED: (0.005, 2.0),
@@ -23,10 +23,11 @@ FOLD_WEIGHT = 0.25
 # Standard errors between folds taken off a gain.
 INSTABILITY = 0.25
 # The best of n useless candidates gains about 2 ln(n) units of noise, less the 2 that a gain is already charged.
-LUCK = 1.6
+LUCK = 1.4
 PLAINLY = 3.0
 FIRST_DOUBT = 6.0
-CLUSTER_POWER = 1.0
+# An entity's luck partly carries over to its later rows, so the noise is taken between that of rows and of clusters.
+CLUSTER_POWER = 0.5
 # However large its noise, a finalist that is beyond luck is charged for at most this many times the usual.
 _MOST_NOISE_CHARGED = 4
 
