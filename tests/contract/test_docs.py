@@ -11,7 +11,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 LINE_METHODS = {"line_direction": "direction", "line_length": "length", "angle_between": "angle_to"}
 
 
-@pytest.mark.parametrize("page", ["features.md", "values.md"])
+@pytest.mark.parametrize("page", ["encodings.md", "features.md", "values.md"])
 def test_the_examples_give_what_the_page_shows(page):
     result = doctest.testfile(str(DOCS / page), module_relative=False, optionflags=doctest.ELLIPSIS, encoding="utf-8")
     assert result.attempted and not result.failed

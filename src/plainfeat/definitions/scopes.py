@@ -24,7 +24,7 @@ def declaration_behind(node: Node) -> Column:
     inner = node.inner if isinstance(node, Described) else node
     scope: Scope = None
     if isinstance(inner, Aggregate) and inner.function in ("latest", "first", "most_common") and inner.argument:
-        inner, scope = inner.argument, inner.table
+        scope, inner = inner.table, inner.argument
     return declaration(inner, scope) if isinstance(inner, Col | LookupValue) else UNDECLARED
 
 
