@@ -17,6 +17,7 @@ from plainfeat.definitions.nodes import Col
 from plainfeat.engine.database import Database
 from plainfeat.engine.keys import Coded
 from plainfeat.engine.memory import Memory
+from plainfeat.engine.serving import IndexedDatabase
 
 NOON = datetime(2024, 3, 1, 12)
 STORES = pf.Lookup("stores", key="store")
@@ -56,8 +57,7 @@ def test_values_do_not_depend_on_what_the_batch_remembers(memory_bytes, seed):
 def test_a_database_that_keeps_its_grouping_serves_any_rows(recipe, seed):
     world = make_world(RECIPES[recipe], seed)
     features = named(catalogue.aggregates_of(world.events.last("1mo")))
-    database = Database(world.tables)
-    database.keep_grouped()
+    database = IndexedDatabase(world.tables)
     parts = [pf.FeatureSet(features, time="at").compute(rows, database) for rows in world.rows.iter_slices(7)]
     assert differences(features, pl.concat(parts), expected_values(features, world)) == []
 

@@ -10,6 +10,7 @@ from plainfeat.api import arguments
 from plainfeat.api.arguments import Features
 from plainfeat.api.encoder import encodings_of, frozen_features
 from plainfeat.api.model import Model
+from plainfeat.api.monitoring import fitted_norms
 from plainfeat.api.request import Request, make_request
 from plainfeat.api.structure import Structure
 from plainfeat.definitions.columns import Column
@@ -117,7 +118,9 @@ def _model(request: Request, progress: Progress) -> Model:
     problem, setup = request.problem, request.setup
     found = search(problem, setup.tables, request.steering, progress)
     features = frozen_features(found.features, problem.batch(), problem.columns)
-    return Model(features, found.model, problem.question, replace(found.findings, tables=setup.inferred))
+    norms = fitted_norms(problem, found.features, found.model)
+    findings = replace(found.findings, tables=setup.inferred, monotone=dict(request.steering.monotone), norms=norms)
+    return Model(features, found.model, problem.question, findings)
 
 
 def _structure(request: Request, progress: Progress) -> Structure:

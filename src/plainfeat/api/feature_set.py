@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from os import PathLike
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -99,6 +100,13 @@ class FeatureSet(Mapping[str, Feature]):
         from plainfeat.api.encoder import learn_encoder
 
         return learn_encoder(self, rows, tables, fill=fill, scale=scale)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the definitions to one JSON file, which `load` reads."""
+        from plainfeat.storage.features_file import SavedFeatures, write_features
+
+        nodes = {name: feature.node for name, feature in self._features.items()}
+        write_features(SavedFeatures(nodes, self._time, self._columns, self._readings), path)
 
     def batch(
         self,

@@ -12,12 +12,14 @@ from plainfeat.storage.features_file import holds_features, read_features
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """Read a saved `Model`, `Structure` or `Encoder`. Nothing in the file is run as code."""
+    """Read a saved `Model`, `FeatureSet`, `Structure` or `Encoder`. Nothing in the file is run as code."""
     if not holds_features(path):
         return model.load(path)
     saved = read_features(path)
     named = {name: Feature(node) for name, node in saved.features.items()}
     features = FeatureSet(named, saved.time, columns=saved.columns, readings=saved.readings)
+    if saved.encodings is None:
+        return features
     if saved.findings is None:
         return Encoder(features, saved.encodings)
     return Structure(features, saved.encodings, saved.findings, saved.population)

@@ -8,6 +8,7 @@ import typer
 from plainfeat.cli.compute import compute
 from plainfeat.cli.demo import demo
 from plainfeat.cli.discover import discover
+from plainfeat.cli.drift import drift
 from plainfeat.cli.init import init
 from plainfeat.cli.scoring import explain, predict
 from plainfeat.cli.terminal import plain_messages, say
@@ -20,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, discover, predict, explain, compute, init):
+for command in (demo, discover, predict, explain, compute, drift, init):
     app.command()(command)
 
 

@@ -9,7 +9,7 @@ import typer
 
 import plainfeat as pf
 from plainfeat.api.feature_set import FeatureSet
-from plainfeat.cli.flags import AtFlag, FileFlag, TableFlags, is_project, named_files
+from plainfeat.cli.flags import AtFlag, CoverageFlags, FileFlag, TableFlags, is_project, named_files
 from plainfeat.cli.inputs import Inputs, open_rows
 from plainfeat.cli.outputs import TableFile, beside_rows
 from plainfeat.cli.terminal import progress_bar
@@ -29,11 +29,17 @@ def compute(
     ] = None,
     table: TableFlags = None,
     at: AtFlag = None,
+    coverage: CoverageFlags = None,
     features_only: Annotated[bool, typer.Option("--features-only", help="Leave out the rows' own columns.")] = False,
+    matrix: Annotated[
+        bool, typer.Option("--matrix", help="For a model.json: write only the features, as numbers.")
+    ] = False,
 ) -> None:
     """Write the values of a project's or a model's features."""
     with progress_bar("Computing"):
         if is_project(source):
+            if matrix:
+                raise PlainfeatError("--matrix needs the encodings of a model.json. Run discover first.")
             project = pf.load_project(source)
             if not project.features:
                 raise PlainfeatError(f"{source.name} has no features to compute. Write some under [features].")
@@ -46,11 +52,16 @@ def compute(
         elif data is None:
             raise PlainfeatError("compute takes a project file that ends in .toml, or a model.json and then the rows.")
         else:
-            inputs = Inputs.find(source, data, named_files(table), at)
+            inputs = Inputs.find(source, data, named_files(table), at).covering(coverage)
             file = TableFile.checked(output, inputs.files)
-            features, (rows, tables) = inputs.model.features, inputs.open()
-            values = features.compute(rows, tables)
-    file.write(values if features_only else _with_rows(rows, features, values))
+            features, (rows, tables) = inputs.features, inputs.open()
+            if not matrix:
+                values = features.compute(rows, tables)
+            elif isinstance(inputs.saved, FeatureSet):
+                raise PlainfeatError("--matrix needs the encodings of a model.json. Run discover first.")
+            else:
+                values = inputs.saved.matrix(rows, tables)
+    file.write(values if features_only or matrix else _with_rows(rows, features, values))
 
 
 def _with_rows(rows: Table, features: FeatureSet, values: pl.DataFrame) -> pl.DataFrame:

@@ -66,6 +66,11 @@ def discover(
         typer.Option("--refit/--no-refit", help="Fit the effects again on all rows at the end.  [default: refit]"),
     ] = None,
     seed: Annotated[int | None, _flag("N", "Fixes the random choices.  [default: 0]")] = None,
+    meaning: Annotated[
+        bool, typer.Option("--meaning", help="Also try how close in meaning text columns are. Downloads a model.")
+    ] = False,
+    phrase: Annotated[Texts, _flag("TEXT", "As --meaning, and each text's closeness to this too. Repeatable.")] = None,
+    text_model: Annotated[Text, _flag("NAME", "For those two: a model on the hub, or a folder.")] = None,
 ) -> None:
     """Find readable features, and fit a model to them.
 
@@ -75,6 +80,7 @@ def discover(
     plainfeat discover plainfeat.toml
 
     Writes model.json and report.html. Flags take the place of a project file's options.
+    With no target, it keeps the features that carry the data's structure, for clustering.
     """
     tables = named_files(table)
     if is_project(data):
@@ -82,7 +88,7 @@ def discover(
         if time is not None and isinstance(project.rows, History):
             raise PlainfeatError(f"{data.name} declares its log's time. Change it there, and leave out --time.")
         project = replace(project, tables={**project.tables, **tables}, columns=declared_by(column, project.columns))
-    elif every or where or _looks_ahead_in_own_file(target or "", tables):
+    elif every or where or (_looks_ahead_in_own_file(target, tables) if target else entity and time and not tables):
         project, time, entity = _from_log(data, entity, time, tables, declared_by(column, {})), None, None
     else:
         project = pf.Project(data, tables, columns=declared_by(column, {}))
@@ -105,10 +111,9 @@ def discover(
         monotone=directions(monotone) or None,
         refit=refit,
         seed=seed,
+        meaning=phrase or meaning or None,
+        text_model=text_model,
     )
-    if project.options.target is None:
-        in_file = f', or with target = "..." at the top of {data.name}' if is_project(data) else ""
-        raise PlainfeatError(f"Say what to predict with --target{in_file}.")
     folder = ModelFolder.checked(output, [data, *project.files])
     with progress_bar("Reading the files") as progress:
         model = project.discover(progress)

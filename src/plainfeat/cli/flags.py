@@ -40,6 +40,14 @@ AtFlag = Annotated[
     str | None,
     typer.Option("--at", metavar="TIME", help="Make the rows from the log: everyone eligible then, as in 2024-03-01."),
 ]
+CoverageFlags = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--coverage",
+        metavar="NAME=FIRST..LAST",
+        help="The days for which a log is whole, as in visits=2024-01-01..2024-06-30, or visits=complete. Repeatable.",
+    ),
+]
 FolderFlag = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
 FileFlag = Annotated[
     Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write: .csv, .tsv, .parquet or .xlsx.")
@@ -64,6 +72,21 @@ def named_files(flags: Sequence[str] | None) -> dict[str, Path]:
     return files
 
 
+def coverage_by(flags: Sequence[str]) -> dict[str, object]:
+    """
+    >>> coverage_by(["visits=..2024-06-30", "refunds=complete"])
+    {'visits': (None, '2024-06-30'), 'refunds': 'complete'}
+    """
+    stated: dict[str, object] = {}
+    for flag in flags:
+        name, _, span = flag.rpartition("=")
+        first, dots, last = span.partition("..")
+        if not name or not (dots or span == "complete"):
+            raise PlainfeatError(f'--coverage takes NAME=FIRST..LAST or NAME=complete; got "{flag}".')
+        stated[name] = (first or None, last or None) if dots else span
+    return stated
+
+
 def declared_by(flags: Sequence[str] | None, earlier: Mapping[str, Column]) -> dict[str, Column]:
     """The earlier declarations, with the facts of each --column added.
 
@@ -80,6 +103,9 @@ def declared_by(flags: Sequence[str] | None, earlier: Mapping[str, Column]) -> d
         stated: Any = _YES_OR_NO.get(value.lower(), value) if fact == "scheduled" else value
         if fact == "codes":
             stated = [number_or_text(code) for code in value.split(",")]
+        if fact == "levels":
+            numbers = [number_or_text(level) for level in value.split(",")]
+            stated = value.split(",") if any(isinstance(level, str) for level in numbers) else numbers
         columns[name] = replace(columns.get(name, UNDECLARED), **{fact: stated})
     return columns
 

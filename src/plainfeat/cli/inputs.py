@@ -1,14 +1,14 @@
 """Finds and opens the rows and tables that a saved model is applied to."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
 import plainfeat as pf
 from plainfeat.api.feature_set import ROWS
-from plainfeat.cli.flags import is_project
+from plainfeat.cli.flags import coverage_by, is_project
 from plainfeat.definitions.sources import History
 from plainfeat.engine.clock import zone_of
 from plainfeat.engine.snapshots import AT
@@ -22,7 +22,7 @@ from plainfeat.tables.times import is_all_midnight
 class Inputs:
     """`rows` is None where they are made from the log at the time `at`. `files` has all that is read."""
 
-    model: "pf.Model"
+    saved: "pf.Model | pf.Encoder | pf.FeatureSet"
     rows: Path | None
     at: str | None
     tables: Mapping[str, Path]
@@ -31,9 +31,9 @@ class Inputs:
     @classmethod
     def find(cls, model_file: Path, data: Path, tables: Mapping[str, Path], at: str | None) -> "Inputs":
         """`data` is the rows, or with `at` the log, or a project file that names either."""
-        from plainfeat.storage.model_file import read_model
-
-        model, population = pf.load(model_file), read_model(model_file).question.population
+        model = pf.load(model_file)
+        is_model = isinstance(model, pf.Model)
+        population = model.question.population if is_model else getattr(model, "population", None)
         named: Mapping[str, Path] = {}
         rows = data if at is None else None
         if at is not None and population is None:
@@ -56,11 +56,29 @@ class Inputs:
         found = {**named, **tables}
         return cls(model, rows, at, found, (model_file, data, *([rows] if rows else []), *found.values()))
 
+    @property
+    def model(self) -> "pf.Model":
+        if not isinstance(self.saved, pf.Model):
+            raise PlainfeatError(
+                f"{self.files[0].name} holds features that have no target, so there is nothing to predict or explain. "
+                "Write their values with plainfeat compute, or run discover again with --target."
+            )
+        return self.saved
+
+    @property
+    def features(self) -> pf.FeatureSet:
+        return self.saved if isinstance(self.saved, pf.FeatureSet) else self.saved.features
+
+    def covering(self, flags: Sequence[str] | None) -> "Inputs":
+        return replace(self, saved=self.model.with_coverage(coverage_by(flags))) if flags else self
+
     def open(self) -> tuple[Table, dict[str, Table]]:
         """Each file is opened once, however many results are asked of it, and is read as it was at fit."""
-        readings = self.model.features.readings
+        readings = self.features.readings
         tables = {name: Table.open(file, name, frozen=readings.get(name, {})) for name, file in self.tables.items()}
-        rows = self.model.eligible(tables, self.at) if self.rows is None else self.rows
+        rows = self.rows or (self.saved if isinstance(self.saved, pf.Structure) else self.model).eligible(
+            tables, self.at
+        )
         return open_rows(rows, readings.get(ROWS, {})), tables
 
 

@@ -44,7 +44,7 @@ class ModelFolder:
             check_writable(path, inputs)
         return cls(*paths)
 
-    def write(self, model: "pf.Model", note: str | None = None) -> None:
+    def write(self, model: "pf.Model | pf.Structure", note: str | None = None) -> None:
         def write_both(model_draft: Path) -> None:
             model.save(model_draft)
             model.report(self.report, note)

@@ -7,7 +7,7 @@ import polars as pl
 import typer
 
 import plainfeat as pf
-from plainfeat.cli.flags import AtFlag, FileFlag, TableFlags, named_files
+from plainfeat.cli.flags import AtFlag, CoverageFlags, FileFlag, TableFlags, named_files
 from plainfeat.cli.inputs import Inputs
 from plainfeat.cli.outputs import TableFile, beside_rows
 from plainfeat.cli.terminal import progress_bar
@@ -20,13 +20,18 @@ DataArgument = Annotated[
 
 
 def predict(
-    model: ModelArgument, data: DataArgument, output: FileFlag, table: TableFlags = None, at: AtFlag = None
+    model: ModelArgument,
+    data: DataArgument,
+    output: FileFlag,
+    table: TableFlags = None,
+    at: AtFlag = None,
+    coverage: CoverageFlags = None,
 ) -> None:
     """Write the rows with a prediction for each.
 
     A classifier adds the chance of each class.
     """
-    inputs = Inputs.find(model, data, named_files(table), at)
+    inputs = Inputs.find(model, data, named_files(table), at).covering(coverage)
     file = TableFile.checked(output, inputs.files)
     with progress_bar("Predicting"):
         rows, tables = inputs.open()
@@ -40,13 +45,14 @@ def explain(
     output: FileFlag,
     table: TableFlags = None,
     at: AtFlag = None,
+    coverage: CoverageFlags = None,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="How many reasons to give for each row.")] = 3,
 ) -> None:
     """Write each row's prediction and the reasons for it.
 
     The baseline and the effect of each feature follow. They add up to the row's score.
     """
-    inputs = Inputs.find(model, data, named_files(table), at)
+    inputs = Inputs.find(model, data, named_files(table), at).covering(coverage)
     file = TableFile.checked(output, inputs.files)
     with progress_bar("Explaining"):
         rows, tables = inputs.open()

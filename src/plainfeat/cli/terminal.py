@@ -20,6 +20,7 @@ BAD_INPUT = 2
 _ADVICE = {
     r"pf\.(Events|Versions|Lookup)\b": "On the command line, use a project file: `plainfeat init` drafts one.",
     r"[Dd]eclare (the column|its|it )": "On the command line, use --column NAME.FACT=VALUE or a project file.",
+    r"with_coverage\(": "On the command line, use --coverage NAME=complete.",
     r'^No table ".*" was given': "On the command line, use --table NAME=FILE.",
 }
 

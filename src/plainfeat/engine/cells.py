@@ -80,6 +80,10 @@ class StoredCells(Cells):
             self._read[name, use, declared] = cleaned(values, declared, self.zone)
         return self._read[name, use, declared]
 
+    def asked_for(self) -> list[tuple[str, Use, Column]]:
+        """The arguments of each `read` so far."""
+        return list(self._read)
+
     def is_undecided(self, name: str) -> bool:
         return self.table.is_undecided(name, self.declared(name))
 

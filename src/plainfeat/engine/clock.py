@@ -1,6 +1,7 @@
 """Times as integer ticks, and the calendar rule that moves them."""
 
 from dataclasses import dataclass
+from datetime import date
 from typing import Literal, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _MONTHS = {"mo": 1, "y": 12}
 # Day 0, 1 January 1970, came this long after a Monday.
 _DAYS_AFTER_MONDAY = 3
+_DAY_ZERO = date(1970, 1, 1).toordinal()
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,15 @@ def localised(times: pl.Series, zone: str | None) -> pl.Series:
     unzoned = Clock.fitting(times)
     clock = Clock(zone, unzoned.unit)
     return blanked(clock.series(clock.localised(unzoned.ticks(times, missing=0))), presence(times)).alias(times.name)
+
+
+def date_of(day: int) -> date:
+    """The date so many days after 1970 began, or the nearest that Python can hold."""
+    return date.fromordinal(min(max(day + _DAY_ZERO, 1), date.max.toordinal()))
+
+
+def day_of(given: date) -> int:
+    return given.toordinal() - _DAY_ZERO
 
 
 def needs_nanoseconds(times: pl.Series) -> bool:

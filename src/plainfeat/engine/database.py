@@ -16,7 +16,6 @@ from plainfeat.engine.rollups import RollingUp
 from plainfeat.engine.scope import Scope
 from plainfeat.engine.selections import Grouped
 from plainfeat.engine.sources import NO_READINGS, Readings, Sources
-from plainfeat.engine.values import presence
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Places
 from plainfeat.tables.readings import Reading
@@ -31,7 +30,7 @@ class Database:
     ) -> None:
         self.sources, self.learning = Sources(tables, readings, learning), learning
         self._logs: dict[tuple[TableSpec, Standpoint, bool], Log] = {}
-        self._kept: dict[Log, tuple[KeyIndex, Grouped]] | None = None
+        self._extents: dict[Log, tuple[int, int]] = {}
 
     def table(self, name: str) -> Table:
         return self.sources.table(name)
@@ -42,13 +41,6 @@ class Database:
 
     def preload(self, spec: TableSpec, formulas: Iterable[Node]) -> None:
         self.sources.preload(spec, formulas)
-
-    def keep_grouped(self) -> None:
-        """For serving: group each log once, by all its keys, and keep that and its filters for every later batch.
-
-        Otherwise a batch groups only the records of its own keys, which is quicker for one use.
-        """
-        self._kept = self._kept or {}
 
     def time_column(self, spec: TableSpec) -> pl.Series:
         if spec.time is None:
@@ -77,18 +69,22 @@ class Database:
 
     def grouped(self, log: Log, key: Sequence[KeyColumn], memory: Memory) -> tuple[Grouped, Places]:
         """The log grouped for rows with this key, and each row's code in it. A null key has -1."""
-        if self._kept is None:
-            index = KeyIndex(key)
-            codes = index.find(log.key)
-            self.sources.check_joined(codes, key, log.key)
-            return Grouped(log, codes, index.size, memory), index.codes
-        if log not in self._kept:
-            index = KeyIndex(log.key)
-            self._kept[log] = index, Grouped(log, index.codes, index.size + 1, Memory(np.inf)).done_now()
-        index, grouped = self._kept[log]
-        # Newcomers share one last code, which has no records.
-        codes, has_key = index.find(key), np.logical_and.reduce([presence(part.values) for part in key])
-        return grouped, np.where((codes < 0) & has_key, np.int32(index.size), codes)
+        # Only the records of the rows' own keys are grouped, which is quickest for one use.
+        index = KeyIndex(key)
+        codes = index.find(log.key)
+        self.sources.check_joined(codes, key, log.key)
+        return Grouped(log, codes, index.size, memory), index.codes
+
+    def whole_log(self, log: Log) -> Log:
+        """The log of every key, where `log` may hold only those of one batch."""
+        return log
+
+    def extent(self, log: Log) -> tuple[int, int]:
+        """Its earliest and latest time. An empty log ends before it starts."""
+        if log not in self._extents:
+            times = log.times if log.is_usable is None else log.times[log.is_usable]
+            self._extents[log] = int(times.min(initial=NEVER)), int(times.max(initial=-NEVER))
+        return self._extents[log]
 
     def span(self, spec: TableSpec) -> tuple[datetime, datetime]:
         """The first time in a log, and the moment up to which it is known."""
@@ -110,7 +106,7 @@ class Database:
             # A date far beyond the clock's reach ends a tick before NEVER.
             last = int(moments.max(initial=-NEVER, where=usable & (moments < NEVER - 1)))
             end = max(end, last + (cells.read(name, "time").dtype == pl.Date))
-        return int(log.times.min(initial=NEVER, where=usable)), end
+        return self.extent(log)[0], end
 
     def records(self, spec: TableSpec, formulas: Sequence[Node]) -> list[pl.Series]:
         """Each formula for every record, in the table's order and with nothing masked."""

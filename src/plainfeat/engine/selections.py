@@ -79,9 +79,37 @@ class Grouped:
     def recall(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         return self._memory.recall((self._token, key), make)
 
+    def recall_whole(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        """For what is of the whole timeline, whichever positions are kept."""
+        return self.recall(key, make)
+
     @cached_property
     def _known(self) -> Timeline:
         return as_known(self.log, self.hindsight)
+
+
+class Excerpt(Grouped):
+    """Some keys of a grouped log. Filters and arguments are the whole's, so each is worked out once for all batches."""
+
+    def __init__(self, whole: Grouped, keys: Places, memory: Memory) -> None:
+        super().__init__(whole.log, keys, len(keys), memory)
+        self._whole, self._keys = whole, keys
+
+    @cached_property
+    def hindsight(self) -> Timeline:
+        return self._whole.hindsight.of_keys(self._keys)
+
+    def for_only(self, selections: Collection[Selection]) -> Grouped:
+        return self
+
+    def selection_as_known(self, node: Aggregate) -> Selection:
+        return self._whole.recall(node, lambda: self._whole.selection_as_known(node))
+
+    def timeline(self, selection: Selection) -> Timeline:
+        return self._whole.timeline(selection).of_keys(self._keys)
+
+    def recall_whole(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        return self._whole.recall(key, make)
 
 
 @dataclass(eq=False)
@@ -151,7 +179,7 @@ class Argument:
 
     def _shared(self, form: str, make: Callable[[], Kept]) -> Kept:
         """Every filter on the same phases shares it."""
-        return self.grouped.recall((form, self.selection.masks or None, self.node), make)
+        return self.grouped.recall_whole((form, self.selection.masks or None, self.node), make)
 
 
 def _filtered(timeline: Timeline, where: Node) -> Timeline:

@@ -4,8 +4,10 @@ import inspect
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from types import MappingProxyType
+from typing import Self
 
 import numpy as np
 
@@ -42,14 +44,25 @@ class Sources:
             if name not in self._sources:
                 advice = did_you_mean(name, map(str, self._sources)) if self._sources else "Pass it in tables."
                 raise PlainfeatError(f'No table "{name}" was given. {advice}')
-            source = self._sources[name]
-            twins = [other for other, given in self._sources.items() if _is_same(given, source)]
-            frozen = {column: how for twin in twins for column, how in self._frozen.get(twin, {}).items()}
-            opened = next((self._tables[twin] for twin in twins if twin in self._tables), None)
-            self._tables[name] = (
-                Table.open(source, name, frozen=frozen, learning=self.learning) if opened is None else opened
-            )
+            opened = next((self._tables[twin] for twin in self.twins(name) if twin in self._tables), None)
+            self._tables[name] = self.opened_like(name, self._sources[name]) if opened is None else opened
         return self._tables[name]
+
+    def twins(self, name: str) -> list[str]:
+        """Every name under which this table's data was given."""
+        return [other for other, given in self._sources.items() if _is_same(given, self._sources[name])]
+
+    def opened_like(self, name: str, source: object) -> Table:
+        """Any data, read as fitting read this table."""
+        frozen = {column: how for twin in self.twins(name) for column, how in self._frozen.get(twin, {}).items()}
+        return Table.open(source, name, frozen=frozen, learning=self.learning)
+
+    def replacing(self, tables: Mapping[str, object]) -> Self:
+        """With other data for some tables of events. All that was worked out of the others is shared."""
+        other = copy(self)
+        other._tables = self._tables | {name: self.opened_like(name, source) for name, source in tables.items()}
+        other._cells = {spec: cells for spec, cells in self._cells.copy().items() if spec.name not in tables}
+        return other
 
     def readings(self) -> dict[str, dict[str, Reading]]:
         return {name: table.readings() for name, table in self._tables.items()}

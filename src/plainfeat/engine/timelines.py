@@ -43,9 +43,17 @@ class Timeline:
         return whole if self.kept is None else take(whole, self.kept)
 
     def keeping(self, keep: Flags) -> Timeline:
-        if keep.all():
-            return self
-        kept, offsets = kept_places(keep, self.offsets)
+        return self if keep.all() else self._at(*kept_places(keep, self.offsets))
+
+    def of_keys(self, keys: Places) -> Timeline:
+        """Only these keys, which become 0, 1, 2 and so on."""
+        starts = self.offsets[keys]
+        sizes, offsets = self.offsets[keys + 1] - starts, np.zeros(len(keys) + 1, np.int64)
+        np.cumsum(sizes, out=offsets[1:])
+        wanted = (np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)).astype(np.int32)
+        return self._at(wanted, offsets)
+
+    def _at(self, kept: Places, offsets: Integers) -> Timeline:
         after, until = (None if part is None else take(part, kept) for part in (self.known_after, self.known_until))
         of_whole = kept if self.kept is None else take(self.kept, kept)
         return Timeline(self.scope, self.grouping, of_whole, offsets, take(self.times, kept), after, until)

@@ -1,10 +1,10 @@
-"""The file for features with their encodings and no model, such as those found without a target."""
+"""The file for features with no model: a plain set, one with encodings, or those found without a target."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 
@@ -18,6 +18,7 @@ from plainfeat.models.encoding import Encoding
 from plainfeat.models.question import Population
 from plainfeat.search.structure_findings import StructureFindings
 from plainfeat.storage import saved_json
+from plainfeat.storage.meanings import Setting, check_meanings, frozen, reading_settings
 from plainfeat.storage.saved_json import FORMAT_VERSION, Readings, WrittenPopulation
 from plainfeat.tables.readings import Reading
 
@@ -30,9 +31,12 @@ class SavedFeatures:
     time: str | None
     columns: Mapping[str, Column]
     readings: Readings
-    encodings: tuple[Encoding, ...]
+    encodings: tuple[Encoding, ...] | None = None
     findings: StructureFindings | None = None
     population: Population | None = None
+
+    def settings(self) -> list[Setting]:
+        return list(reading_settings(self.features.values(), self.time, self.columns, self.readings))
 
 
 @dataclass(frozen=True)
@@ -51,10 +55,12 @@ class _File:
     population: WrittenPopulation | None
     tables: tuple[str, ...]
     features: dict[str, _Feature]
-    encodings: tuple[Encoding, ...]
+    encodings: tuple[Encoding, ...] | None
     columns: dict[str, Column]
     readings: dict[str, dict[str, Reading]]
+    frozen: dict[str, str]
     findings: StructureFindings | None
+    checksum: str
 
 
 _ADAPTER = TypeAdapter(_File)
@@ -72,7 +78,9 @@ def write_features(saved: SavedFeatures, path: str | PathLike[str]) -> None:
         saved.encodings,
         dict(saved.columns),
         {table: dict(columns) for table, columns in saved.readings.items()},
+        frozen(saved.settings()),
         saved.findings,
+        "",
     )
     saved_json.write(_ADAPTER, file, Path(path))
 
@@ -82,16 +90,20 @@ def holds_features(path: str | PathLike[str]) -> bool:
 
 
 def read_features(path: str | PathLike[str]) -> SavedFeatures:
-    file = saved_json.read(_ADAPTER, Path(path))
+    content, file_name = saved_json.content_of(Path(path)), Path(path).name
+    file = saved_json.validated(_ADAPTER, content, file_name)
     tables = saved_json.read_tables(file.tables)
     nodes = {name: read_feature(feature.definition, tables).node for name, feature in file.features.items()}
-    for name, feature in file.features.items():
-        if fingerprint(nodes[name]) != feature.fingerprint:
-            raise PlainfeatError(
-                f'The encoding of "{name}" was learned on {feature.sentence!r}, and its definition has changed since. '
-                "Restore the definition, or learn the encoding again."
-            )
-    if file.findings and [kept.name for kept in file.findings.kept] != list(nodes):
-        raise PlainfeatError(f"{Path(path).name} is damaged: its findings are not of its features. Restore it.")
     population = saved_json.read_population(file.population, tables)
-    return SavedFeatures(nodes, file.time, file.columns, file.readings, file.encodings, file.findings, population)
+    saved = SavedFeatures(nodes, file.time, file.columns, file.readings, file.encodings, file.findings, population)
+    fingerprints = {name: feature.fingerprint for name, feature in file.features.items()}
+    sentences = {name: feature.sentence for name, feature in file.features.items()}
+    check_meanings(nodes, fingerprints, sentences, file.frozen, saved.settings(), file_name)
+    saved_json.check_numbers(content, file_name)
+    if file.findings and [kept.name for kept in file.findings.kept] != list(nodes):
+        raise PlainfeatError(f"{file_name} is damaged: its findings are not of its features. Restore it.")
+    return saved
+
+
+def features_schema() -> dict[str, Any]:
+    return saved_json.schema_of(_ADAPTER)

@@ -4,20 +4,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 
+from plainfeat.checks.history import needs_by_name
 from plainfeat.definitions.code import Printer
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.durations import Duration
-from plainfeat.definitions.nodes import Node
+from plainfeat.definitions.nodes import Node, tables_in
 from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.sentences import sentence
+from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.metrics import TASK_METRICS
 from plainfeat.models.question import Question
 from plainfeat.search.findings import Findings
 from plainfeat.storage import saved_json
+from plainfeat.storage.meanings import Setting, check_meanings, frozen, prediction_settings, reading_settings
 from plainfeat.storage.saved_json import FORMAT_VERSION, Readings, WrittenPopulation
 from plainfeat.tables.readings import Reading
 
@@ -33,8 +37,13 @@ class SavedModel:
     question: Question
     additive: AdditiveModel
     findings: Findings
-    # Each feature's sentence when it was saved, for the message about an edited definition.
-    sentences: Mapping[str, str] | None = None
+
+    def settings(self) -> list[Setting]:
+        nodes = [self.question.target, *self.features.values()]
+        return [
+            *prediction_settings(self.question, self.additive),
+            *reading_settings(nodes, self.time, self.columns, self.readings),
+        ]
 
 
 @dataclass(frozen=True)
@@ -62,10 +71,13 @@ class _File:
     time: str | None
     tables: tuple[str, ...]
     features: dict[str, _Feature]
+    history: dict[str, str]
     model: AdditiveModel
     columns: dict[str, Column]
     readings: dict[str, dict[str, Reading]]
+    frozen: dict[str, str]
     findings: Findings
+    checksum: str
 
 
 _ADAPTER = TypeAdapter(_File)
@@ -81,10 +93,13 @@ def write_model(saved: SavedModel, path: str | PathLike[str]) -> None:
         saved.time,
         declarations,
         {name: _Feature(sentence(node), printer.node(node)) for name, node in saved.features.items()},
+        {name: repr(need) for name, need in needs_by_name([*saved.features.values(), *question.conditions]).items()},
         saved.additive,
         dict(saved.columns),
         {table: dict(columns) for table, columns in saved.readings.items()},
+        frozen(saved.settings()),
         saved.findings,
+        "",
     )
     saved_json.write(_ADAPTER, file, Path(path))
 
@@ -96,13 +111,14 @@ def _written_question(question: Question, printer: Printer) -> _Question:
 
 
 def read_model(path: str | PathLike[str]) -> SavedModel:
-    file = saved_json.read(_ADAPTER, Path(path))
+    content, name = saved_json.content_of(Path(path)), Path(path).name
+    file = saved_json.validated(_ADAPTER, content, name)
     tables = saved_json.read_tables(file.tables)
     asked, population = file.question, saved_json.read_population(file.question.population, tables)
     horizon, label_delay = (
         None if text is None else Duration.parse(text) for text in (asked.horizon, asked.label_delay)
     )
-    return SavedModel(
+    saved = SavedModel(
         {name: read_feature(feature.definition, tables).node for name, feature in file.features.items()},
         file.time,
         file.columns,
@@ -110,5 +126,31 @@ def read_model(path: str | PathLike[str]) -> SavedModel:
         Question(read_feature(asked.target, tables).node, horizon, label_delay, asked.entity, asked.weight, population),
         file.model,
         file.findings,
-        {name: feature.sentence for name, feature in file.features.items()},
     )
+    sentences = {feature: written.sentence for feature, written in file.features.items()}
+    fingerprints = {term.feature: term.fingerprint for term in file.model.terms}
+    check_meanings(saved.features, fingerprints, sentences, file.frozen, saved.settings(), name)
+    saved_json.check_numbers(content, name)
+    _check_findings(saved, name)
+    return saved
+
+
+def model_schema() -> dict[str, Any]:
+    return saved_json.schema_of(_ADAPTER)
+
+
+def _check_findings(saved: SavedModel, file_name: str) -> None:
+    """The names by which the findings refer to other parts of the file."""
+    findings, names = saved.findings, set(saved.features)
+    metrics = TASK_METRICS[saved.additive.task.name]
+    scored = [findings.fresh.evaluation, *(r.evaluation for r in findings.fresh.references)] if findings.fresh else []
+    is_sound = (
+        findings.metric in metrics
+        and all({findings.metric} <= each.scores.keys() <= set(metrics) for each in scored)
+        and {finding.name for finding in findings.features} <= names
+        and findings.norms.features.keys() in (names, set())
+        and findings.norms.logs.keys() | findings.norms.activity.keys()
+        <= {table.name for node in (*saved.features.values(), *saved.question.conditions) for table in tables_in(node)}
+    )
+    if not is_sound:
+        raise PlainfeatError(f"{file_name} is damaged: its findings are not those of its model. Restore it.")

@@ -15,6 +15,7 @@ from plainfeat.definitions.reader import read_declaration, read_feature, short_n
 from plainfeat.definitions.sources import Declaration
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.question import Population
+from plainfeat.storage.meanings import checksum
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.writing import write_atomically
 
@@ -23,6 +24,7 @@ LARGEST_FILE_BYTES = 100_000_000
 
 File = TypeVar("File")
 Readings = Mapping[str, Mapping[str, Reading]]
+_LEARNED = ("model", "encodings", "findings")
 _LIST_OF_NUMBERS = re.compile(r"\[\n[-+.\deE,\s]+\n *\]")
 
 
@@ -66,18 +68,42 @@ def read_population(written: WrittenPopulation | None, tables: list[Declaration]
 
 
 def write(adapter: TypeAdapter[File], file: File, path: Path) -> None:
+    """The file's `checksum` is filled in here."""
     text = adapter.dump_json(file, indent=2).decode()
+    before, _, after = text.rpartition('"checksum": ""')
+    text = f'{before}"checksum": "{_checksum_of(json.loads(text))}"{after}'
     text = _LIST_OF_NUMBERS.sub(lambda numbers: f"[{' '.join(numbers[0][1:-1].split())}]", text)
     write_atomically(path, lambda target: target.write_text(text + "\n", encoding="utf-8"))
 
 
-def read(adapter: TypeAdapter[File], path: Path) -> File:
+def validated(adapter: TypeAdapter[File], content: dict[str, Any], file_name: str) -> File:
     try:
-        return adapter.validate_python(content_of(path))
+        return adapter.validate_python(content)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
-        raise PlainfeatError(f"{path.name} is damaged at {where}: {first['msg']}. Restore it, or fit again.") from None
+        raise PlainfeatError(f"{file_name} is damaged at {where}: {first['msg']}. Restore it, or fit again.") from None
+
+
+def check_numbers(content: dict[str, Any], file_name: str) -> None:
+    if _checksum_of(content) != content["checksum"]:
+        raise PlainfeatError(
+            f"{file_name} is damaged: numbers in it have changed since it was saved. Restore it, or fit again."
+        )
+
+
+def schema_of(adapter: TypeAdapter[Any]) -> dict[str, Any]:
+    """Its JSON Schema, without the docstrings, which are about the code and change more often than the format."""
+    schema = adapter.json_schema()
+    for definition in (schema, *schema["$defs"].values()):
+        definition.pop("description", None)
+        for field in definition.get("properties", {}).values():
+            field.pop("title", None)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def _checksum_of(content: dict[str, Any]) -> str:
+    return checksum([content.get(part) for part in _LEARNED])
 
 
 def content_of(path: Path) -> dict[str, Any]:
@@ -98,6 +124,8 @@ def content_of(path: Path) -> dict[str, Any]:
             f"{path.name} is in format {version}, from a newer plainfeat; this one reads up to {FORMAT_VERSION}. "
             "Upgrade plainfeat."
         )
+    if type(version) is not int or version < 1:
+        raise PlainfeatError(f"{path.name} is damaged: its format_version is not a whole number from 1 up.")
     return content
 
 

@@ -16,6 +16,7 @@ from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.tables.cells import Request, Role
 from plainfeat.tables.conversion import convert
 from plainfeat.tables.files import open_file
+from plainfeat.tables.forking import refuse_if_stuck
 from plainfeat.tables.frames import ListSource, open_frame
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.sources import Source
@@ -100,6 +101,7 @@ class Table:
         cls, source: Any, name: str, *, frozen: Mapping[str, Reading] = NOTHING_FROZEN, learning: bool = False
     ) -> "Table":
         """`frozen` is what fitting learned about the columns. `learning` says that this is the fit."""
+        refuse_if_stuck()
         if isinstance(source, Table):
             return source
         return cls([_Part(_TypedSource(_open_source(source, name), learning))], frozen)

@@ -61,6 +61,9 @@ def write_atomically(path: str | os.PathLike[str], write: Callable[[Path], objec
         draft = target.with_name(f".{secrets.token_hex(6)}{ending}")
         try:
             write(draft)
+            # A full disk may show only now, and a power cut must not find the name moved before the bytes.
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)

@@ -1,0 +1,119 @@
+"""Joins a model to the checks on its inputs: what was usual at fit, coverage of history, and drift."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from plainfeat.api import arguments
+from plainfeat.api.setup import problem_for
+from plainfeat.checks.changes import Change
+from plainfeat.checks.coverage import Covered
+from plainfeat.checks.drift import DriftCheck, loss_of_accuracy
+from plainfeat.checks.norms import SAMPLE_ROWS, Norms, independent_rows, norms_of
+from plainfeat.definitions.feature import timestamp
+from plainfeat.definitions.nodes import Col, Node
+from plainfeat.engine.batch import Batch
+from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.bases import FEWEST_ROWS
+from plainfeat.models.metrics import METRICS, evaluate, score_words
+from plainfeat.models.question import future_parts
+from plainfeat.report.drift import CheckedFeature, DriftReport
+from plainfeat.search.bench import warmed_up
+from plainfeat.search.problem import Problem
+from plainfeat.search.profiles import sample_of
+
+if TYPE_CHECKING:
+    from plainfeat.api.model import Model
+
+COMPLETE = "complete"
+
+
+def fitted_norms(problem: Problem, nodes: Mapping[str, Node], model: AdditiveModel) -> Norms:
+    rows = warmed_up(problem, np.arange(len(problem)), nodes.values())
+    rows = rows[sample_of(len(rows), SAMPLE_ROWS)]
+    at = None if problem.at is None else problem.at[rows]
+    return norms_of(problem.batch(rows), nodes, problem.question.conditions, model, at, problem.entities[rows])
+
+
+def stated_coverage(given: object, tables: Iterable[str]) -> dict[str, Covered]:
+    names = list(tables)
+    stated = dict.fromkeys(names, COMPLETE) if isinstance(given, str) and given == COMPLETE else given
+    if not isinstance(stated, Mapping):
+        raise PlainfeatError(f'Coverage is "{COMPLETE}", or a mapping from the names of tables; got {given!r}.')
+    for name in stated.keys() - set(names):
+        raise PlainfeatError(f'The model reads no history of "{name}". {did_you_mean(name, names)}')
+    return {name: _covered(name, span) for name, span in stated.items()}
+
+
+def _covered(name: str, span: object) -> Covered:
+    if isinstance(span, str) and span == COMPLETE:
+        return Covered()
+    if isinstance(span, tuple | list) and len(span) == 2:
+        first, last = (timestamp(end) if isinstance(end, str) else end for end in span)
+        if isinstance(first, date | None) and isinstance(last, date | None):
+            # A day counts if any of it is covered. A time that ends the log at midnight covers none of its own.
+            last = (last - timedelta(microseconds=1)).date() if isinstance(last, datetime) else last
+            first = first.date() if isinstance(first, datetime) else first
+            if first is None or last is None or first <= last:
+                return Covered(first, last)
+    raise PlainfeatError(
+        f'The coverage of "{name}" is "{COMPLETE}", or its first and last day, as in ("2024-01-01", "2024-06-30"); '
+        f"got {span!r}."
+    )
+
+
+def drift_of(
+    model: "Model", batch: Batch, stated: Mapping[str, Covered], target: Any, ignore: str | Iterable[str] | None
+) -> DriftReport:
+    norms, rows = model.findings.norms, batch.rows
+    ignored = [name for name in arguments.names(ignore, "ignore") if model.features[name] is not None]
+    if norms.features.keys() != model.features.keys():
+        raise PlainfeatError("This model holds no summary of the rows that it was fitted on. Refit it.")
+    if rows.height < FEWEST_ROWS:
+        raise PlainfeatError(f"Drift is judged on at least {FEWEST_ROWS} rows; {rows.label} has {rows.height}.")
+    keys = {str(n): rows.key(name).alias("") for n, name in enumerate(model.question.entity) if rows.has(name)}
+    worth = independent_rows(rows.height, pl.DataFrame(keys).n_unique() if keys else rows.height)
+    nodes = {name: feature.node for name, feature in model.features.items()}
+    check = DriftCheck(batch, nodes, model.additive, norms, worth)
+    of_features, spreads = check.of_features()
+    changes = []
+    for change in (*check.of_coverage(stated), *check.of_events(), *of_features):
+        heeded = tuple(name for name in change.features if name not in ignored)
+        changes += [replace(change, features=heeded)] if heeded else []
+    loss, note = _accuracy(model, batch, target)
+    features = {
+        name: CheckedFeature(feature.describe(), spreads[name], norms.features[name].grows)
+        for name, feature in model.features.items()
+        if name not in ignored
+    }
+    return DriftReport(rows.height, features, (*changes, *([loss] if loss else [])), (note,) if note else ())
+
+
+def _accuracy(model: "Model", batch: Batch, target: Any) -> tuple[Change | None, str | None]:
+    """A loss, or else a note on how accuracy stands or why it wasn't checked."""
+    asked, findings, additive = model.question.target, model.findings, model.additive
+    if target is None and isinstance(asked, Col) and not batch.rows.has(asked.name):
+        return None, f'Accuracy was not checked: the rows have no "{asked.name}".'
+    try:
+        problem = problem_for(batch, model.features, model.question, additive.task, target)
+    except PlainfeatError as error:
+        if target is not None:
+            raise
+        return None, f"Accuracy was not checked: {error}"
+    if len(problem) < FEWEST_ROWS:
+        return None, f"Accuracy was not checked: too few rows have a {'settled ' * bool(future_parts(asked))}label."
+    values = problem.batch().values([feature.node for feature in model.features.values()])
+    expected = additive.expected(dict(zip(model.features, values, strict=True)), len(problem))
+    metric = findings.metric
+    now = evaluate((metric,), (metric,), problem.outcomes, expected, problem.weights, problem.entities).scores[metric]
+    words = f"{METRICS[metric].label} is {score_words(metric, now)}"
+    if findings.fresh is None:
+        return None, f"{words}. No rows were kept fresh at fit to compare that with."
+    usual = findings.fresh.evaluation.scores[metric]
+    loss = loss_of_accuracy(metric, usual, now)
+    return loss, None if loss else f"Accuracy holds: {words}, against {score_words(metric, usual)} at fit."

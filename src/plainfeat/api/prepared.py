@@ -1,0 +1,141 @@
+"""A model with its tables indexed, for serving."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+from numpy.typing import NDArray
+
+from plainfeat.api.feature_set import ROWS, FeatureSet
+from plainfeat.definitions.nodes import Col, LookupValue, TableSpec, aggregates_in, tables_in, walk
+from plainfeat.engine.additions import Additions, Amended
+from plainfeat.engine.database import Database
+from plainfeat.engine.serving import IndexedDatabase
+from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.models.bases import Floats, Level
+from plainfeat.tables.forking import refuse_if_stuck
+from plainfeat.tables.table import Table
+
+if TYPE_CHECKING:
+    from plainfeat.api.model import Model
+
+# New records are indexed with the old once they are this many, and this share of them.
+_FEWEST_TO_INDEX, _SHARE_TO_INDEX = 20_000, 0.02
+
+
+@dataclass(frozen=True)
+class _Contents:
+    """Never changed, only replaced, so that a call sees one version of the tables from start to end."""
+
+    tables: Mapping[str, Any]
+    indexed: IndexedDatabase
+    additions: Mapping[str, Additions]
+
+    def merged(self) -> dict[str, Any]:
+        return {**self.tables, **{name: added.everything() for name, added in self.additions.items()}}
+
+
+class Prepared:
+    """Made by `Model.prepare`. Any number of threads may call it at once. One row may be given as a plain dict."""
+
+    def __init__(self, model: "Model", tables: Mapping[str, Any] | None) -> None:
+        self._model, self._features = model, model.features
+        self._logs: dict[str, list[TableSpec]] = {}
+        for spec in dict.fromkeys(table for feature in model.features.values() for table in tables_in(feature.node)):
+            if spec.time is not None and spec.rollup is None:
+                self._logs.setdefault(spec.name, []).append(spec)
+        self._contents, self._adding = self._indexed(tables), Lock()
+        self._twins = {name: self._contents.indexed.sources.twins(name) for name in self._logs}
+
+    def predict(self, rows: Any) -> NDArray[Any]:
+        return self._model.predict(*self._inputs(rows))
+
+    def predict_proba(self, rows: Any) -> Floats:
+        return self._model.predict_proba(*self._inputs(rows))
+
+    def explain(self, rows: Any, *, of_class: Level | None = None) -> Any:
+        return self._model.explain(*self._inputs(rows), of_class=of_class)
+
+    def reasons(self, rows: Any, top: int = 3, *, of_class: Level | None = None) -> Any:
+        return self._model.reasons(*self._inputs(rows), top, of_class=of_class)
+
+    def compute(self, rows: Any) -> Any:
+        """The features' values."""
+        return self._features.compute(*self._inputs(rows))
+
+    def add(self, tables: Mapping[str, Any]) -> None:
+        """Append records to tables of events or versions, in any order of time. A call sees all of them or none.
+
+        Data that was prepared under two names gets them under both.
+        """
+        refuse_if_stuck()
+        if not isinstance(tables, Mapping):
+            raise PlainfeatError(
+                f'add takes new records by table, such as {{"visits": new_visits}}; got {type(tables).__name__}.'
+            )
+        with self._adding:
+            contents = self._contents
+            # A table that the features don't read can be passed over, like one given to `prepare`.
+            lookups = {table.name for feature in self._features.values() for table in tables_in(feature.node)}
+            for name in tables.keys() - self._logs.keys():
+                if name in lookups:
+                    raise PlainfeatError(f'"{name}" is a lookup, which never changes. Prepare the model again.')
+                if name not in contents.tables:
+                    raise PlainfeatError(f'No table "{name}" was prepared. {did_you_mean(name, contents.tables)}')
+            typed = {}
+            for name, specs in self._logs.items():
+                if given := [twin for twin in (name, *self._twins[name]) if twin in tables]:
+                    earlier = contents.additions.get(name) or Additions.none(contents.indexed, specs)
+                    typed[name] = earlier, earlier.typed(contents.indexed, _as_table(tables[given[0]]))
+            additions = {name: earlier.adding(records) for name, (earlier, records) in typed.items()}
+            self._contents = contents = replace(contents, additions={**contents.additions, **additions})
+            if any(a.new.height >= max(_FEWEST_TO_INDEX, _SHARE_TO_INDEX * a.old.height) for a in additions.values()):
+                self._contents = self._indexed(contents.merged())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spawned worker gets the tables, and indexes them for itself."""
+        return Prepared, (self._model, self._contents.merged()), {"_twins": self._twins}
+
+    def _inputs(self, rows: Any) -> tuple[Table, Any]:
+        contents = self._contents
+        opened = Table.open(_as_table(rows), "rows", frozen=self._features.readings.get(ROWS, {}))
+        if not contents.additions:
+            return opened, contents.indexed
+        return opened, Amended(contents.indexed, contents.additions, self._features.batch(opened, contents.indexed))
+
+    def _indexed(self, tables: Mapping[str, Any] | None) -> _Contents:
+        """Scoring one made-up row reads every column, builds every index and loads every kernel."""
+        indexed = IndexedDatabase(tables, self._features.readings)
+        batch = self._features.batch(_made_up_row(self._features, indexed), indexed)
+        batch.values([feature.node for feature in self._features.values()])
+        return _Contents(dict(tables or {}), indexed, {})
+
+
+def _as_table(given: Any) -> Any:
+    is_one_row = isinstance(given, Mapping) and all(
+        isinstance(value, str) or not hasattr(value, "__len__") for value in given.values()
+    )
+    return [given] if is_one_row and given else given
+
+
+def _made_up_row(features: FeatureSet, database: Database) -> dict[str, pl.Series]:
+    readings, nodes = features.readings.get(ROWS, {}), [feature.node for feature in features.values()]
+    names: list[Any] = [*readings, *(column.known_column for column in features.columns.values())]
+    for part in (part for node in nodes for part in walk(node)):
+        if isinstance(part, Col):
+            names += [part.name, part.declared.known_column]
+        elif isinstance(part, LookupValue):
+            names += part.via or (part.through or part.table).on
+    tables = dict.fromkeys(part.table for node in nodes for part in aggregates_in(node))
+    names += [name for table in tables for name in (*table.on, table.observed_from)]
+    row = {name: pl.Series([None]) for name in names if isinstance(name, str)}
+    for table in tables:
+        formulas = [f for node in nodes for p in aggregates_in(node) if p.table == table for f in (p.where, p.argument)]
+        database.preload(table, [formula for formula in formulas if formula is not None])
+    if features.time is not None:
+        zone = readings[features.time].zone if features.time in readings else None
+        row[features.time] = pl.Series([datetime(2000, 1, 1)]).dt.replace_time_zone(zone)
+    return row

@@ -1,0 +1,152 @@
+"""How one feature's new values differ from those it was fitted on."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from plainfeat.checks.chance import UsualShare, inverse_size, rounded, shown_shares
+from plainfeat.checks.changes import Change, ChangeKind, Shares
+from plainfeat.checks.norms import FeatureNorm, Observed
+from plainfeat.checks.spreads import Bands, Mix, Size, present
+from plainfeat.definitions.words import listed, value_words
+from plainfeat.kernels.arrays import Flags
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, Levels, common_levels
+from plainfeat.models.metrics import number_words
+
+# The smallest changes worth a flag. A shift of half a standard deviation moves 14 to 20% of the rows.
+_LEAST_MOVED, _LEAST_MISSING, _LEAST_UNSEEN = 0.1, 0.05, 0.04
+_LEAST_FACTOR = 1.5
+# What grows by design may double and double again, but only a new unit multiplies it by this.
+_LEAST_FACTOR_IF_GROWING = 30.0
+_MOST_NAMED, _MOST_BARS = 3, 12
+
+
+@dataclass(frozen=True)
+class FeatureDrift:
+    """`fitted_rows` and `rows` are what the two samples are worth as independent rows."""
+
+    name: str
+    norm: FeatureNorm
+    seen: Observed
+    fitted_rows: float
+    rows: float
+
+    def changes(self) -> Iterator[Change]:
+        norm, seen = self.norm, self.seen
+        is_fewer_by_design = norm.grows and seen.is_missing.mean() < norm.missing.share
+        if not is_fewer_by_design and self._has_moved(norm.missing, seen.is_missing, _LEAST_MISSING):
+            words = f"Missing in {_rows_words(seen.is_missing)}, against {_usual_words(norm.missing.share)} at fit."
+            yield self._change("missing", words, _either(("missing", "present"), norm.missing, seen.is_missing))
+        if norm.unseen and seen.is_unseen is not None and seen.labels is not None and not norm.grows:
+            yield from self._unseen(norm.unseen, seen.is_unseen, seen.labels)
+        if norm.bands and seen.numbers is not None and len(numbers := present(seen.numbers)) >= FEWEST_ROWS:
+            yield from self._of_numbers(norm.bands, numbers)
+        if norm.mix and seen.levels and seen.slots is not None and not norm.grows:
+            yield from self._of_levels(norm.mix, seen.levels, norm.mix.counts(seen.slots))
+
+    def spread(self) -> Shares | None:
+        """Its values beside the fitted ones, whether or not they have moved."""
+        norm, seen = self.norm, self.seen
+        if norm.bands and seen.numbers is not None:
+            return _band_shares(norm.bands, present(seen.numbers))
+        if norm.mix and seen.levels and seen.slots is not None:
+            return _level_shares(norm.mix, seen.levels, norm.mix.counts(seen.slots))
+        return None
+
+    def _unseen(self, usual: UsualShare, is_unseen: Flags, labels: pl.Series) -> Iterator[Change]:
+        if is_unseen.mean() > usual.share and self._has_moved(usual, is_unseen, _LEAST_UNSEEN):
+            named = [value_words(level) for level in common_levels(labels.filter(is_unseen), _MOST_NAMED).levels]
+            words = (
+                f"A category that the model doesn't know{f', such as {listed(named)},' if named else ''} is in "
+                f"{_rows_words(is_unseen)}, against {_usual_words(usual.share)} at fit."
+            )
+            yield self._change("unseen", words, _either(("unknown to the model", "any other"), usual, is_unseen))
+
+    def _of_numbers(self, bands: Bands, numbers: Floats) -> Iterator[Change]:
+        fitted_rows, rows = self._present_rows(len(numbers))
+        gap = bands.gap(numbers, inverse := inverse_size(fitted_rows, rows))
+        if bands.size and (size := Size.of(numbers)):
+            least = math.log(_LEAST_FACTOR_IF_GROWING if self.norm.grows else _LEAST_FACTOR)
+            if bands.size.gap(size, fitted_rows, rows).is_plain(least, bands.size.wobble):
+                factor = math.exp(min(max(size.log_mean - bands.size.log_mean, -300), 300))
+                # It is a matter of scale if undoing it puts most of the rows back. Rounding restores whole numbers.
+                undone = (numbers / factor).round() if bands.is_whole else numbers / factor
+                if self.norm.grows or not bands.gap(undone, inverse).is_plain(gap.size / 8, bands.wobble):
+                    times = f"{number_words(factor, 2)} times as large as"
+                    words = times if factor > 1 else f"{number_words(1 / factor, 2)} times smaller than"
+                    yield self._change("scale", f"Values are about {words} at fit.", _band_shares(bands, numbers))
+                    return
+        if not self.norm.grows and gap.is_plain(_LEAST_MOVED, bands.wobble):
+            above, usual = (
+                1 - np.cumsum(shares)[:-1] for shares in (bands.counts(numbers) / len(numbers), bands.shares)
+            )
+            at = int(np.abs(above - usual).argmax())
+            words = (
+                f"Values have shifted: {_rows_words(numbers > bands.edges[at])} are above "
+                f"{_number_words(bands.edges[at] - bands.step / 2)}, against {max(usual[at], 0):.0%} at fit."
+            )
+            yield self._change("shift", words, _band_shares(bands, numbers))
+
+    def _of_levels(self, mix: Mix, levels: Levels, counts: Indices) -> Iterator[Change]:
+        if counts.sum() < FEWEST_ROWS:
+            return
+        if mix.gap(counts, inverse_size(*self._present_rows(counts.sum()))).is_plain(_LEAST_MOVED, mix.wobble):
+            most = int(np.abs(counts / counts.sum() - mix.shares).argmax())
+            level, usual = value_words(levels.levels[most]), _usual_words(mix.shares[most])
+            now = _rows_words(np.arange(counts.sum()) < counts[most])
+            words = f"The mix has shifted: {level} is in {now}, against {usual} at fit."
+            yield self._change("shift", words, _level_shares(mix, levels, counts))
+
+    def _present_rows(self, count: int) -> tuple[float, float]:
+        return self.fitted_rows * (1 - self.norm.missing.share), self.rows * count / len(self.seen.is_missing)
+
+    def _has_moved(self, usual: UsualShare, flags: Flags, least: float) -> bool:
+        return usual.has_moved(float(flags.mean()), least, self.fitted_rows, self.rows)
+
+    def _change(self, kind: ChangeKind, sentence: str, chart: Shares) -> Change:
+        return Change(kind, self.name, (self.name,), sentence, chart)
+
+
+def _rows_words(flags: Flags) -> str:
+    count = np.count_nonzero(flags)
+    return f"fewer than {FEWEST_ROWS} rows" if 0 < count < FEWEST_ROWS else f"{count / len(flags):.0%} of rows"
+
+
+def _usual_words(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.005 else "hardly any"
+
+
+def _number_words(value: float) -> str:
+    return value_words(rounded(value, 12) + 0)
+
+
+def _either(labels: tuple[str, str], usual: UsualShare, flags: Flags) -> Shares:
+    now = shown_shares(np.bincount(~flags, minlength=2))
+    return Shares(labels, (usual.share, 1 - usual.share), tuple(now.tolist()))
+
+
+def _level_shares(mix: Mix, levels: Levels, counts: Indices) -> Shares:
+    """Of many levels, those that have moved most."""
+    now = shown_shares(counts)
+    shown = np.sort(np.argsort(-np.abs(now - mix.shares), kind="stable")[:_MOST_BARS])
+    labels = tuple(value_words(levels.levels[slot]) for slot in shown)
+    return Shares(labels, tuple(mix.shares[slot] for slot in shown), tuple(now[shown].tolist()))
+
+
+def _band_shares(bands: Bands, numbers: Floats) -> Shares:
+    step = max(bands.step, 1.0) if bands.is_whole and (numbers == numbers.round()).all() else bands.step
+
+    def label(low: float | None, high: float | None) -> str:
+        first = None if low is None else _number_words(np.ceil(low / step) * step)
+        last = None if high is None else _number_words(np.floor(high / step) * step)
+        if first is None or last is None:
+            return f"{first} or more" if first else f"up to {last}" if last else "any value"
+        return first if first == last else f"{first} to {last}"
+
+    every = zip(pairwise([None, *bands.edges, None]), bands.shares, shown_shares(bands.counts(numbers)), strict=True)
+    shown = [(label(*ends), usual, float(now)) for ends, usual, now in every if usual or now]
+    return Shares(*(tuple(each[part] for each in shown) for part in range(3)))  # type: ignore[arg-type]

@@ -1,0 +1,89 @@
+"""How much history of each table a set of features reads."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from plainfeat.checks.growth import ACCUMULATING
+from plainfeat.definitions.durations import DAY_SECONDS
+from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, walk
+from plainfeat.definitions.windows import AllHistory, Last, LastEvents, PreviousCalendar, Window, window_seconds
+from plainfeat.definitions.words import listed
+from plainfeat.tables.table import Table
+
+
+@dataclass(frozen=True, repr=False)
+class HistoryNeed:
+    """What must be in one table, counting back from the prediction time."""
+
+    table: TableSpec
+    aggregates: tuple[Aggregate, ...]
+
+    @cached_property
+    def windows(self) -> tuple[Window, ...]:
+        return tuple(dict.fromkeys(node.window for node in self.aggregates))
+
+    @cached_property
+    def reach_days(self) -> int:
+        """How far back its longest stretch of time can reach; 0 if it has none."""
+        return max(map(_longest_days, self.windows))
+
+    @cached_property
+    def accumulates(self) -> bool:
+        """Whether a count or total over all history would come out short from a log that was cut."""
+        return any(node.window == AllHistory() and node.function in ACCUMULATING for node in self.aggregates)
+
+    @property
+    def days(self) -> int | None:
+        """So many days of records are enough. None where no number is: a latest record can be any age."""
+        return self.reach_days if all(map(window_seconds, self.windows)) else None
+
+    def is_checked_for(self, rows: Table) -> bool:
+        """A version holds however old it is. Rows made from a log lack any column that `observed_from` names."""
+        start = self.table.observed_from
+        names = (*self.table.on, start) if isinstance(start, str) else self.table.on
+        return self.table.role == "events" and all(map(rows.has, names))
+
+    def __repr__(self) -> str:
+        if AllHistory() in self.windows:
+            return "all history"
+        parts = []
+        if self.reach_days:
+            longest = max(self.windows, key=_longest_days)
+            if isinstance(longest, Last):
+                parts.append(f"the last {longest.length.times(longest.back + 1).words()}")
+            else:
+                parts.append(f"up to the last {self.reach_days:,} days")
+        if counts := [w.count * (w.back + 1) for w in self.windows if isinstance(w, LastEvents)]:
+            parts.append(f"the latest {max(counts):,} matching records, however old")
+        return listed(parts)
+
+
+def history_needs(nodes: Iterable[Node]) -> list[HistoryNeed]:
+    """One for each declaration of a table with times."""
+    by_table: dict[TableSpec, list[Aggregate]] = {}
+    for part in (part for node in nodes for part in walk(node)):
+        read = part.earlier if isinstance(part, Trend) else part
+        if isinstance(read, Aggregate):
+            by_table.setdefault(read.table, []).append(read)
+    return [HistoryNeed(table, tuple(aggregates)) for table, aggregates in by_table.items()]
+
+
+def needs_by_name(nodes: Iterable[Node]) -> dict[str, HistoryNeed]:
+    """One for each table that the user supplies, with its rollups' needs."""
+    merged: dict[str, HistoryNeed] = {}
+    for need in history_needs(nodes):
+        stored = need.table.stored
+        earlier = merged[stored.name].aggregates if stored.name in merged else ()
+        merged[stored.name] = HistoryNeed(stored, (*earlier, *need.aggregates))
+    return merged
+
+
+def _longest_days(window: Window) -> int:
+    days = window_seconds(window) / DAY_SECONDS
+    if isinstance(window, PreviousCalendar):
+        # The period that holds the prediction time may be nearly over.
+        days *= (window.back + 2) / (window.back + 1)
+    # Two months in a row can be a day and a bit longer than two average ones, and no run is longer by two.
+    return math.ceil(days) + (days % 1 != 0 and days > 32)

@@ -1,0 +1,135 @@
+"""Records that arrive after the tables were indexed.
+
+They wait beside the index. A batch with a key that has some is computed from a small table of its keys' old and new
+records, by the same engine, so late records, corrections and rollups need no rules of their own.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.nodes import TableSpec
+from plainfeat.engine.batch import Batch
+from plainfeat.engine.clock import NEVER, zone_of
+from plainfeat.engine.database import Database
+from plainfeat.engine.keys import KeyColumn
+from plainfeat.engine.knowing import Standpoint
+from plainfeat.engine.logs import Log
+from plainfeat.engine.memory import Memory
+from plainfeat.engine.operands import zone_refusal
+from plainfeat.engine.selections import Grouped
+from plainfeat.engine.values import holds, is_empty
+from plainfeat.errors import PlainfeatError
+from plainfeat.kernels.arrays import Places
+from plainfeat.tables.table import Table
+
+# Reading from a frame slows down with the number of pieces that it is in.
+_MOST_PIECES = 32
+
+Key = tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class Additions:
+    """One table's indexed records and its new ones, in the columns that are read. `specs` are its declarations.
+
+    `places` finds the new records of each key. It only grows, so a later version shares it: each version heeds
+    the places within its own `new`.
+    """
+
+    specs: tuple[TableSpec, ...]
+    old: pl.DataFrame
+    new: pl.DataFrame
+    latest: pl.Series
+    places: dict[tuple[TableSpec, Key], list[int]] = field(default_factory=lambda: defaultdict(list))
+
+    @classmethod
+    def none(cls, database: Database, specs: Sequence[TableSpec]) -> Self:
+        old = _columns_read(database, specs, database.table(specs[0].name))
+        return cls(tuple(specs), old, old.clear(), old[str(specs[0].time)].clear())
+
+    def typed(self, database: Database, records: object) -> pl.DataFrame:
+        """New records, read as the indexed ones were. Any refusal comes here, before anything has changed."""
+        name = self.specs[0].name
+        table = database.sources.opened_like(name, records)
+        columns = _columns_read(database, self.specs, table).to_dict()
+        for column, values in columns.items():
+            words = f'column "{column}" of the new "{name}"'
+            columns[column] = _like(self.old[column], values.alias(""), words, f'column "{column}" of "{name}"')
+        return pl.DataFrame(columns)
+
+    def adding(self, records: pl.DataFrame) -> Self:
+        """Only the latest version may be added to, by one thread at a time."""
+        new = pl.concat([self.new, records], how="vertical_relaxed", rechunk=self.new.n_chunks() >= _MOST_PIECES)
+        for spec in self.specs:
+            for place, key in enumerate(zip(*(records[name] for name in spec.key), strict=True), self.new.height):
+                self.places[spec, key].append(place)
+        times = pl.concat([self.latest.cast(new[self.latest.name].dtype), new[self.latest.name][self.new.height :]])
+        return replace(self, new=new, latest=times.drop_nulls().top_k(1))
+
+    def everything(self) -> pl.DataFrame:
+        return pl.concat([self.old, self.new], how="vertical_relaxed", rechunk=True)
+
+    def for_rows(self, batch: Batch) -> pl.DataFrame | None:
+        """All records of the rows' keys, in the order in which they came, or None if they have no new ones."""
+        new: set[int] = set()
+        for spec in self.specs:
+            for key in set(zip(*(part.values.to_list() for part in batch.scope.key(spec.on)), strict=True)):
+                new.update(place for place in tuple(self.places.get((spec, key), ())) if place < self.new.height)
+        if not new:
+            return None
+        lines = [batch.histories(spec, in_hindsight=True).grouped.hindsight for spec in self.specs]
+        old = np.unique(np.concatenate([line.records_at(np.arange(len(line.times), dtype=np.int32)) for line in lines]))
+        return pl.concat([self.old[old], self.new[sorted(new)]], how="vertical_relaxed")
+
+
+class Amended(Database):
+    """An indexed database as one batch sees it, with the additions that concern its rows."""
+
+    def __init__(self, indexed: Database, additions: Mapping[str, Additions], batch: Batch) -> None:
+        super().__init__(None)
+        self._indexed, self._additions = indexed, additions
+        self._own = {name: frame for name, each in additions.items() if (frame := each.for_rows(batch)) is not None}
+        self.sources = indexed.sources.replacing(self._own) if self._own else indexed.sources
+
+    def log(self, spec: TableSpec, standpoint: Standpoint, in_hindsight: bool = False) -> Log:
+        read = super().log if spec.stored.name in self._own else self._indexed.log
+        return read(spec, standpoint, in_hindsight)
+
+    def grouped(self, log: Log, key: Sequence[KeyColumn], memory: Memory) -> tuple[Grouped, Places]:
+        group = super().grouped if log.spec.stored.name in self._own else self._indexed.grouped
+        return group(log, key, memory)
+
+    def whole_log(self, log: Log) -> Log:
+        assert log.scope.standpoint is not None
+        return self._indexed.log(log.spec, log.scope.standpoint)
+
+    def extent(self, log: Log) -> tuple[int, int]:
+        first, last = self._indexed.extent(log)
+        if first == NEVER or (added := self._additions.get(log.spec.stored.name)) is None or not len(added.latest):
+            return first, last
+        return first, max(last, int(log.clock.ticks(added.latest)[0]))
+
+
+def _columns_read(database: Database, specs: Iterable[TableSpec], table: Table) -> pl.DataFrame:
+    """Of `table`, each column that has been read of the indexed one, typed for the same use."""
+    asked = [read for spec in specs for read in database.sources.cells(spec).asked_for()]
+    # A column's strictest use decides its type.
+    asked.sort(key=lambda read: ("column", "key", "time").index(read[1]))
+    return pl.DataFrame({name: getattr(table, use)(name, declared).alias("") for name, use, declared in asked})
+
+
+def _like(old: pl.Series, values: pl.Series, words: str, old_words: str) -> pl.Series:
+    if is_empty(values):
+        return values.cast(old.dtype, strict=False)
+    if is_empty(old):
+        return values
+    if holds(values) is not holds(old):
+        raise PlainfeatError(f"{old_words} holds {holds(old)}, but {words} holds {holds(values)}. Give both one type.")
+    if bool(zone_of(old)) != bool(zone_of(values)):
+        raise zone_refusal(*((old_words, words) if zone_of(old) else (words, old_words)))
+    return values.cast(old.dtype) if old.dtype.is_temporal() else values

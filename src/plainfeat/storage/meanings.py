@@ -1,0 +1,150 @@
+"""Notices an edit that changes what a saved value means, and says what it meant and what it would mean now."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields
+from hashlib import sha256
+from typing import NamedTuple
+
+from plainfeat.definitions.code import Printer, fingerprint, literal
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.nodes import Node, tables_in
+from plainfeat.definitions.sentences import sentence
+from plainfeat.errors import PlainfeatError
+from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.bases import Curves, Levels
+from plainfeat.models.question import Question
+from plainfeat.tables.readings import Reading
+
+_LONGEST_SHOWN = 300
+_MEANING = Printer(wording=False)
+
+
+class Setting(NamedTuple):
+    """Something beside the definitions that decides a value. Only `facts` count, so its words may be improved."""
+
+    facts: tuple[object, ...]
+    words: str
+
+
+def check_definition(name: str, node: Node, fitted_fingerprint: str, fitted_sentence: str | None) -> None:
+    if fingerprint(node) != fitted_fingerprint:
+        was = "another definition" if fitted_sentence is None else repr(fitted_sentence)
+        raise PlainfeatError(
+            f'"{name}" was frozen as {was}, but it is now defined as {sentence(node)!r} '
+            f"({_shortened(Printer().node(node))}). What was learned for one doesn't hold for the other. "
+            "Restore the definition, or refit: model.refit(rows, tables, features=...) takes the new one."
+        )
+
+
+def reading_settings(
+    nodes: Iterable[Node],
+    time: str | None,
+    columns: Mapping[str, Column],
+    readings: Mapping[str, Mapping[str, Reading]],
+) -> Iterator[Setting]:
+    yield Setting(("time", time), f"The prediction time is {'not set' if time is None else literal(time)}")
+    for table in dict.fromkeys(table for node in nodes for table in tables_in(node)):
+        declared = _MEANING.declaration(table)
+        yield Setting(("table", declared), f"Table {literal(table.name)} is {_shortened(declared)}")
+    for name, column in columns.items():
+        if stated := {fact: value for fact, value in column.stated().items() if fact != "label"}:
+            yield Setting(("column", name, stated), f"Column {literal(name)} has {_facts_words(stated)}")
+    for owner, read in readings.items():
+        for name, how in read.items():
+            # Facts at their defaults are left out, so that a new kind of fact leaves old files valid.
+            stated = {f.name: getattr(how, f.name) for f in fields(how) if getattr(how, f.name) != f.default}
+            words = f"Column {literal(name)} of {owner} is read with {_facts_words({'type': how.type} | stated)}"
+            yield Setting(("reading", owner, name, stated), words)
+
+
+def prediction_settings(question: Question, model: AdditiveModel) -> Iterator[Setting]:
+    yield Setting(("target", fingerprint(question.target)), f"The target is: {sentence(question.target)}")
+    for name, wait in {"horizon": question.horizon, "label delay": question.label_delay}.items():
+        yield Setting((name, str(wait)), f"The {name} is {wait.counted() if wait else 'not set'}")
+    if (who := question.population) is not None:
+        facts = ("population", _MEANING.declaration(who.table), who.every, who.where and fingerprint(who.where))
+        yield Setting(
+            facts, f"Rows are made every {who.every}" + (f" where: {sentence(who.where)}" if who.where else "")
+        )
+    task = model.task
+    classes = f" of {literal(task.classes)}" if task.classes else ""
+    yield Setting(
+        ("task", task.name, task.classes, model.scale),
+        f'The task is {task.name}{classes}, on the scale "{model.scale}"',
+    )
+    for term in model.terms:
+        if isinstance(groups := term.basis.groups if isinstance(term.basis, Curves) else term.basis, Levels):
+            words = f"The effects of {literal(term.feature)} are for {_shortened(literal(groups.levels))}"
+            yield Setting(("levels", term.fingerprint, groups.levels), words)
+
+
+def frozen(settings: Iterable[Setting]) -> dict[str, str]:
+    """The words of each, by its fingerprint."""
+    return {_digest(json.dumps(_plain(setting.facts), sort_keys=True)): setting.words for setting in settings}
+
+
+def check_meanings(
+    nodes: Mapping[str, Node],
+    fingerprints: Mapping[str, str],
+    sentences: Mapping[str, str],
+    saved: Mapping[str, str],
+    settings: Iterable[Setting],
+    file_name: str,
+) -> None:
+    """An edit that shows in a feature's sentence is told by that. One that doesn't is told by its setting."""
+    for name in nodes.keys() ^ fingerprints.keys():
+        raise PlainfeatError(f'{file_name} is damaged: its features and effects differ in "{name}". Restore it.')
+    edited = [name for name, node in nodes.items() if fingerprint(node) != fingerprints[name]]
+    reworded = [name for name in edited if sentence(nodes[name]) != sentences[name]]
+    if not reworded:
+        _check_settings(saved, settings, file_name)
+    for name in reworded or edited:
+        check_definition(name, nodes[name], fingerprints[name], sentences[name])
+
+
+def _check_settings(saved: Mapping[str, str], settings: Iterable[Setting], file_name: str) -> None:
+    current = frozen(settings)
+    if saved.keys() != current.keys():
+        was, now = (
+            next((repr(words) for key, words in one.items() if key not in other), "nothing of the kind")
+            for one, other in ((saved, current), (current, saved))
+        )
+        raise PlainfeatError(
+            f"{file_name} was edited in a way that changes what its values mean. It was saved with {was}, "
+            f"but now has {now}. Restore it, or refit."
+        )
+
+
+def checksum(content: object) -> str:
+    """Of the numbers in parsed JSON and how they are nested. Text, key order and spelling don't count."""
+
+    def outline(part: object) -> str:
+        if isinstance(part, dict):
+            return f"{{{','.join(sorted(map(outline, part.values())))}}}"
+        if isinstance(part, list):
+            return f"[{','.join(map(outline, part))}]"
+        return "text" if isinstance(part, str) else repr(_plain(part))
+
+    return _digest(outline(content))
+
+
+def _plain(facts: object) -> object:
+    """Tools that tidy JSON write 1.0 as 1."""
+    if isinstance(facts, dict):
+        return {name: _plain(value) for name, value in facts.items()}
+    if isinstance(facts, tuple | list):
+        return [_plain(value) for value in facts]
+    return int(facts) if isinstance(facts, float) and facts.is_integer() and abs(facts) < 2**53 else facts
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:16]
+
+
+def _facts_words(facts: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={literal(value)}" for name, value in facts.items())
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_SHOWN else f"{text[: _LONGEST_SHOWN - 3]}..."

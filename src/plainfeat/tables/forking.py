@@ -1,0 +1,35 @@
+"""A forked child has none of its parent's threads, and Polars would wait for them for ever."""
+
+import os
+from functools import cache
+from threading import Thread
+
+import polars as pl
+
+from plainfeat.errors import PlainfeatError
+
+# The probe takes a millisecond where it works at all.
+_PATIENCE_SECONDS = 3.0
+_STARTED_IN = os.getpid()
+
+
+def refuse_if_stuck() -> None:
+    """Call before the first use of Polars. It costs nothing unless this process was forked."""
+    if (process := os.getpid()) != _STARTED_IN and not _polars_works(process):
+        raise PlainfeatError(
+            "This process was forked from one that had used Polars, which can't run after that. Start workers with "
+            'multiprocessing.get_context("spawn") or use threads, or load the tables in each worker and not before '
+            "the fork (in gunicorn, without --preload)."
+        )
+
+
+@cache
+def _polars_works(process: int) -> bool:
+    def use_each_pool() -> None:
+        pl.Series([2, 1]).sort()
+        pl.LazyFrame({"n": [2, 1]}).filter(pl.col("n") > 1).collect(engine="streaming")
+
+    probe = Thread(target=use_each_pool, daemon=True)
+    probe.start()
+    probe.join(_PATIENCE_SECONDS)
+    return not probe.is_alive()
