@@ -106,7 +106,7 @@ def test_a_file_is_a_log_when_the_target_looks_ahead_in_it(files, call_for, targ
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ([], "Say what to predict with --target."),
+        (["--horizon", "1mo"], "horizon needs a target."),
         (["--target", "amont"], 'orders.csv has no column "amont". Did you mean "amount"?'),
         (["--target", 'next("1mo").count()'], "--entity for whose record it is"),
         (["--entity", "custmer", *LOG_FLAGS[2:]], 'no column "custmer". Did you mean "customer"?'),

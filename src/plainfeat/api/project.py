@@ -20,6 +20,7 @@ from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
     from plainfeat.api.model import Model
+    from plainfeat.api.structure import Structure
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Project(ProjectContents):
         every = (self.options.every or "month") if at is None else "1d"
         return snapshots(self.rows, self.tables, every, where, start=at, end=at)
 
-    def discover(self, progress: Progress | None = None) -> "Model":
+    def discover(self, progress: Progress | None = None) -> "Model | Structure":
         """Run the search. Unless `include` is given, the hand-written features that aren't candidates go in first."""
         from plainfeat.api.discovery import discover
 
@@ -66,7 +67,10 @@ class Project(ProjectContents):
             given["candidates"] = self._named(offered, "candidates", rows)
             if not offered:
                 given.setdefault("max_features", len(given["include"]))
-        return discover(rows, self.tables, schema=self.schema, columns=self.columns, progress=progress, **given)
+        found: Model | Structure = discover(
+            rows, self.tables, schema=self.schema, columns=self.columns, progress=progress, **given
+        )
+        return found
 
     def _named(self, texts: Iterable[str], option: str, rows: Table | History) -> dict[str, Feature]:
         """Each text is a hand-written feature's name, a column of the rows, or a formula."""

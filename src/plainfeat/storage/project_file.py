@@ -85,13 +85,16 @@ def _contents(layout: Layout, folder: Path) -> ProjectContents:
             read_feature(layout.where, declared.values())
     with at_key("log"):
         rows = located(str(layout.rows)) if layout.log is None else _timed(layout.log, declared, layout)
+    options = layout.stated(*Options.model_fields)
+    if layout.text_model and located(layout.text_model).is_dir():
+        options["text_model"] = str(located(layout.text_model))
     return ProjectContents(
         rows,
         {name: located(table.file) for name, table in layout.tables.items()},
         tuple(declared.values()),
         _columns(layout.columns),
         features,
-        Options(**layout.stated(*Options.model_fields)),
+        Options(**options),
     )
 
 

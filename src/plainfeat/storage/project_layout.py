@@ -72,6 +72,7 @@ class ColumnSection(_Section):
     known: Text | None = None
     scheduled: Flag | None = None
     codes: Annotated[list[int | float | str], _expecting("a list such as [-1, 999]")] | None = None
+    levels: Annotated[list[int | float | str], _expecting('a list such as ["small", "large"]')] | None = None
     zone: Text | None = None
     format: Text | None = None
 
@@ -161,6 +162,8 @@ class Options(_Section):
     monotone: dict[str, Direction] | None = None
     refit: Flag | None = None
     seed: WholeNumber | None = None
+    meaning: Annotated[bool | str | list[str], _expecting("true, or a list of phrases")] | None = None
+    text_model: Text | None = None
 
 
 class Layout(Options):
