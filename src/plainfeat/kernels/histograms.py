@@ -55,7 +55,8 @@ def bin_numbers(values: Floats, ordered: Floats, cuts: Floats, codes: Codes, mea
 def screen(codes: Codes, means: Floats, is_category: NDArray[np.bool_], rows: Singles, gains: Floats) -> None:
     """Add to `gains` the fall in loss, in units of noise, from fitting each candidate alone to the model's errors.
 
-    `rows` has, for each row: its weight (1 on average), its weighted error in units of noise, and its weighted score, centred and of unit length.
+    `rows` has, for each row: its weight (1 on average), its weighted error in units of noise,
+    and its weighted score, centred and of unit length.
     The last lets a candidate that mostly repeats the model be judged on the part that doesn't.
     """
     pair, positions = np.empty((2, CODES, 4), np.float32), np.empty(CODES)

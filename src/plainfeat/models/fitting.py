@@ -118,12 +118,12 @@ def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, Floats]:
 def _size_corrections(design: Design, solution: Solution, terms: int) -> list[float]:
     """By how much each term's coefficients came out larger than expected, among those that the rows could tell."""
     outputs = range(solution.coefficients.shape[1])
-    told = sum(1 - np.diag(solution.covariance(k)) * solution.ridge / solution.dispersion for k in outputs)
+    told = np.sum([1 - np.diag(solution.covariance(k)) * solution.ridge / solution.dispersion for k in outputs], axis=0)
     sizes = (solution.coefficients**2).sum(axis=1) * solution.ridge / solution.dispersion
     # Two coefficients' worth of doubt keeps a term of few from being judged on one draw.
     ratios = [
         (sizes[columns].sum() + 2) / (told[columns].sum() + 2) for columns in map(design.columns_of, range(terms))
-    ]  # type: ignore[index]
+    ]
     return [float(np.clip(np.sqrt(ratio), *RESIZE_LIMITS)) for ratio in ratios]
 
 

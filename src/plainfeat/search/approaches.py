@@ -18,7 +18,9 @@ HALF_LIVES = (0.5, 0.2)
 _SKEWED = 0.7
 _MOST_NEGATIVE = 0.1
 # An approach that is harder to explain must cut the error by this share.
-_CLEAR_WIN = {"scale": 0.005, "half_life": 0.001}
+# Inputs drift over time, and factors compound that, so there multiplying must win by more.
+_MULTIPLYING_WIN = {False: 0.005, True: 0.06}
+_RECENCY_WIN = 0.001
 
 
 def may_multiply(trial: Trial) -> bool:
@@ -37,10 +39,7 @@ def race_scales(plain: Trial, start: Callable[[Trial], Selection], metric: str) 
     approach = Approach(Scale.ADDS, error_growth=_error_growth(plain.outcomes, expected))
     selections = [start(plain.under(approach, approach.evening(expected))), multiplying]
     errors = [fold_errors(selection, selection.trial, metric) for selection in selections]
-    return selections[_winner(errors, _CLEAR_WIN["scale"]) if FORCE is None else FORCE]
-
-
-FORCE = None
+    return selections[_winner(errors, _MULTIPLYING_WIN[plain.folds.is_forward])]
 
 
 def _error_growth(outcomes: Floats, expected: Floats) -> float:
@@ -49,10 +48,7 @@ def _error_growth(outcomes: Floats, expected: Floats) -> float:
     sizes, errors = expected[:, 0] / expected.mean() + EVEN_FLOOR, np.abs(outcomes - expected)[:, 0]
     apart = math.log(sizes[high].mean() / sizes[low].mean())
     growth = 2 * math.log((errors[high].mean() + 1e-300) / (errors[low].mean() + 1e-300)) / apart if apart > 0.1 else 0
-    return round(min(max(growth, 0.0), MOST_GROWTH), 1)
-
-
-MOST_GROWTH = 1.0
+    return round(min(max(growth, 0.0), 1.0), 1)
 
 
 def fold_scores(selection: Selection, trial: Trial) -> tuple[Indices, Floats]:
@@ -91,7 +87,7 @@ def best_recency(selection: Selection, metric: str) -> Trial:
         return trial
     others = [trial.under(replace(trial.approach, half_life=life), trial.evening) for life in HALF_LIVES]
     errors = [fold_errors(selection, each, metric) for each in (trial, *others)]
-    return (trial, *others)[_winner(errors, _CLEAR_WIN["half_life"])]
+    return (trial, *others)[_winner(errors, _RECENCY_WIN)]
 
 
 def _winner(errors: list[Floats], margin: float) -> int:

@@ -1,16 +1,19 @@
 """A feature that the search may keep: what it costs to read, what it measures, and what to call it."""
 
+import math
 import re
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from plainfeat.definitions.columns import LABEL_KINDS
+from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, Trend, walk
 from plainfeat.definitions.scopes import declaration_behind
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.windows import Last, LastEvents, PreviousCalendar
 from plainfeat.definitions.words import capitalised, listed, name_words, records_noun
+from plainfeat.search.pace import window_seconds
 
 MOST_WORDS = 30
 
@@ -30,8 +33,8 @@ _ASPECTS_AND_COSTS = {
     "median": ("usual", 0.7),
     "most_common": ("usual", 0.7),
     "decayed_mean": ("usual", 1.5),
-    "max": ("highest", 0.9),
-    "min": ("lowest", 1.1),
+    "max": ("highest", 1.3),
+    "min": ("lowest", 1.8),
     "time_since_latest": ("recency", 0.0),
     "time_since_first": ("tenure", 0.1),
     "time_in_current": ("recency", 0.6),
@@ -40,6 +43,7 @@ _OTHER_AGGREGATE_COST = 2.5
 _FILTER_COST = 0.8
 _TREND_COST = 1.5
 _OPERATION_COST = 0.5
+_FAR_APART = 3.9
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,27 @@ class Candidate:
         return (
             (self.recipe.chains[0][-1], self.recipe.measure, self.recipe.output) if self.recipe else _subject(self.node)
         )
+
+
+def are_far_apart(first: Node, second: Node) -> bool:
+    """Whether two summaries of one subject still tell different things: other records, or a far longer past."""
+    if isinstance(first, Trend) or isinstance(second, Trend):
+        return False
+    if not (isinstance(first, Aggregate) and isinstance(second, Aggregate)):
+        return True
+    if (first.where is None) == (second.where is None) and first.where != second.where:
+        return True
+    shorter, longer = sorted(map(_reach, (first, second)))
+    return longer > _FAR_APART * shorter or (first.where != second.where and first.function in ("count", "sum"))
+
+
+def _reach(node: Aggregate) -> float:
+    """Roughly how many seconds back it looks. A number of events says nothing of that, so it is NaN."""
+    if node.function.startswith("decayed") and isinstance(node.setting, Duration):
+        return 2 * node.setting.seconds
+    if node.function == "latest":
+        return 0
+    return math.nan if isinstance(node.window, LastEvents) else window_seconds(node.window) or math.inf
 
 
 def users_candidate(name: str, node: Node) -> Candidate:

@@ -13,6 +13,7 @@ from plainfeat.search.selection import Selection
 from plainfeat.search.trial import Trial
 from plainfeat.search.worth import READING_DISCOUNT
 
+MINOR_SHARE = 0.03
 _PERIODS = 6
 _FEWEST_PERIOD_ROWS = 30
 # A fold that picks a candidate overlapping a kept feature this much has picked the same thing.
@@ -29,6 +30,23 @@ def fold_metric(trial: Trial, model: Submodel, metric: str) -> float:
             )
     defined = [value for value in values if not math.isnan(value)]
     return float(np.mean(defined)) if defined else math.nan
+
+
+def drop_what_adds_nothing(selection: Selection, metric: str) -> None:
+    """Drop, weakest first, each minor feature without which the folds score as well."""
+    while True:
+        whole, explained = selection.without(None), selection.trial.baseline_loss - selection.loss
+        score, direction = fold_metric(selection.trial, whole, metric), METRICS[metric].direction
+        models = {
+            place: selection.without(place) for place, choice in enumerate(selection.choices) if not choice.is_fixed
+        }
+        minor = {place: model for place, model in models.items() if model.loss - whole.loss < MINOR_SHARE * explained}
+        adds = {
+            place: direction * (score - fold_metric(selection.trial, model, metric)) for place, model in minor.items()
+        }
+        if not (useless := [place for place in adds if adds[place] <= 0]):
+            return
+        selection.drop(min(useless, key=adds.__getitem__))
 
 
 def metric_path(selection: Selection, metric: str) -> tuple[float | None, ...]:

@@ -13,7 +13,7 @@ from plainfeat.models.bases import Indices
 from plainfeat.search.approaches import best_recency, may_multiply, race_scales
 from plainfeat.search.bench import Bench, lead_metric, small_matrices
 from plainfeat.search.candidates import Candidate
-from plainfeat.search.diagnosis import diagnose, metric_path
+from plainfeat.search.diagnosis import diagnose, drop_what_adds_nothing, metric_path
 from plainfeat.search.final_fit import Fitted, fit_choices
 from plainfeat.search.findings import Findings, LeftOut
 from plainfeat.search.fresh_look import look_at_fresh_rows
@@ -26,7 +26,8 @@ from plainfeat.search.selection import Selection
 from plainfeat.search.steering import Progress, Steering
 from plainfeat.search.trial import Trial
 
-# Where effects could add or multiply, each way gets this many features before one is chosen.
+# Where effects could add or multiply, each way gets this many features before one is chosen. Without time to
+# drift in, the choice is closer, and each gets them all.
 SCALE_RACE = 4
 
 
@@ -98,7 +99,8 @@ def choose_features(
 
 
 def _select(bench: Bench, proposals: UsersCandidates, most: int, metric: str, progress: Progress) -> Selection:
-    steps, total = count(1), 2 * most + SCALE_RACE * may_multiply(bench.trial)
+    race = min(most, SCALE_RACE) if bench.trial.folds.is_forward else most
+    steps, total = count(1), 2 * most + race * may_multiply(bench.trial)
 
     def on_step() -> None:
         progress("Choosing features", min(next(steps), total), total)
@@ -106,7 +108,7 @@ def _select(bench: Bench, proposals: UsersCandidates, most: int, metric: str, pr
     def start(trial: Trial) -> Selection:
         selection = Selection(bench.pool, trial, proposals)
         selection.include(bench.pool.members_for(proposals.included()))
-        selection.extend(min(most, SCALE_RACE), on_step)
+        selection.extend(race, on_step)
         return selection
 
     selection = race_scales(bench.trial, start, metric)
@@ -120,6 +122,7 @@ def _select(bench: Bench, proposals: UsersCandidates, most: int, metric: str, pr
     if len(selection.choices) > kept:
         selection.revise()
         selection.extend(most)
+    drop_what_adds_nothing(selection, metric)
     selection.put_strongest_first()
     return selection
 

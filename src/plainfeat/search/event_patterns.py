@@ -6,7 +6,7 @@ from dataclasses import replace
 from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
 from plainfeat.definitions.durations import DAY_SECONDS, Duration
 from plainfeat.definitions.expressions import Feature
-from plainfeat.definitions.nodes import Aggregate, Col, Node, Trend, columns_in
+from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, Trend, columns_in
 from plainfeat.definitions.windows import (
     CALENDAR_PERIODS,
     AllHistory,
@@ -97,9 +97,9 @@ class EventPatterns:
 
     def _by_condition(self) -> Iterator[Aggregate]:
         for condition in self._history.conditions:
-            for window in self._pace.spread:
-                yield self._aggregate("share", window, condition)
-                yield self._aggregate("count", window, where=condition)
+            yield from (self._aggregate("share", window, condition) for window in self._pace.spread)
+        for condition in self._history.filters:
+            yield from (self._aggregate("count", window, where=condition) for window in self._pace.spread)
             yield self._aggregate("time_since_latest", EVERYTHING, where=condition)
 
     def _of_column(self, column: Recorded) -> Iterator[Aggregate]:
@@ -108,7 +108,7 @@ class EventPatterns:
             yield self._aggregate("n_unique", EVERYTHING, node)
         if profile.left_out:
             return
-        if column.is_steady and (profile.is_quantity or profile.kind in _LABELS):
+        if column.is_steady and profile.missing_share < 0.5 and (profile.is_quantity or profile.kind in _LABELS):
             yield self._aggregate("latest", EVERYTHING, node)
         if column.describes_the_entity:
             return
@@ -168,7 +168,7 @@ class EventPatterns:
             if node.where is None:
                 yield from (replace(timed, function="mean", table=table) for table in self._narrowed)
         elif node.function == "share":
-            if not isinstance(node.window, LastEvents):
+            if not isinstance(node.window, LastEvents) and node.argument in self._history.filters:
                 yield replace(node, function="count", where=node.argument, argument=None)
             if not self._has_ties(node):
                 yield replace(node, function="streak", window=EVERYTHING)
@@ -191,7 +191,7 @@ class EventPatterns:
     def _filtered(self, node: Aggregate) -> Iterator[Aggregate]:
         if node.where is None and node.function in ("count", "sum", "mean", "active_days") and node.table == self._spec:
             read = set() if node.argument is None else set(columns_in(node.argument))
-            unrelated = [condition for condition in self._history.conditions if not read & set(columns_in(condition))]
+            unrelated = [condition for condition in self._history.filters if not read & set(columns_in(condition))]
             yield from (replace(node, where=condition) for condition in unrelated[:_MOST_FILTERS])
 
     def _has_ties(self, node: Aggregate) -> bool:

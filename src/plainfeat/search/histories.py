@@ -15,7 +15,7 @@ from plainfeat.engine.batch import Batch
 from plainfeat.models.bases import Indices
 from plainfeat.models.question import future_parts
 from plainfeat.search.cleaning import cleaning_notes, with_special_codes
-from plainfeat.search.lexicon import PRICE_WORDS, QUANTITY_WORDS, names_an_id
+from plainfeat.search.lexicon import PRICE_WORDS, QUANTITY_WORDS, STATE_WORDS, names_an_id
 from plainfeat.search.pace import Pace, find_pace
 from plainfeat.search.problem import Problem
 from plainfeat.search.profiles import Profile, follows_time, reads_excluded, sample_of
@@ -23,6 +23,10 @@ from plainfeat.search.row_columns import stored_and_derived
 from plainfeat.search.sequences import Sequences
 
 _VALUES_PER_CATEGORY = 5
+# Among many labels, some stand for a class of records only if one has at least this share.
+_SPOKEN_SHARE = 0.15
+# A filter that keeps more than this share of the records is worth saying only of a state, such as "completed".
+_NEARLY_ALL = 0.7
 # Values below 0 are a thing of their own, such as returns, when their share lies between these.
 _NEGATIVE_SHARES = (0.005, 0.3)
 # So are missing ones, such as the finishing place of a car that didn't finish.
@@ -57,9 +61,23 @@ class History:
 
     @cached_property
     def conditions(self) -> list[Node]:
-        """What a person would filter or take a share by."""
-        varying = (column.profile for column in self.usable if not column.describes_the_entity)
-        return [condition.node for profile in varying for condition in _conditions(profile)]
+        """What a person would take a share by."""
+        return [condition.node for profile in self._varying for condition in _conditions(profile)]
+
+    @cached_property
+    def filters(self) -> list[Node]:
+        """What a person would filter by."""
+        nearly_all = {
+            (profile.feature == value).node
+            for profile in self._varying
+            if profile.commonest_share > _NEARLY_ALL and not profile.words & STATE_WORDS and profile.names_things
+            for value in profile.common_values(1)
+        }
+        return [condition for condition in self.conditions if condition not in nearly_all]
+
+    @property
+    def _varying(self) -> list[Profile]:
+        return [column.profile for column in self.usable if not column.describes_the_entity]
 
 
 def profile_history(problem: Problem, spec: TableSpec, batch: Batch, at: Indices, excluded: Collection[str]) -> History:
@@ -161,6 +179,7 @@ def _conditions(profile: Profile) -> Iterator[Feature]:
     is_stored = isinstance(profile.node, Col)
     # A reader knows what "Finished" is, but not what status 17 is.
     is_spoken = profile.kind is Kind.ENTITY_ID and profile.values.dtype == pl.String and not names_an_id(profile.name)
+    is_spoken = is_spoken and profile.commonest_share > _SPOKEN_SHARE
     if profile.kind is Kind.FLAG and profile.values.dtype != pl.String:
         yield profile.feature if profile.values.dtype == pl.Boolean else profile.feature == 1
     elif profile.kind in (Kind.CATEGORY, Kind.ORDERED, Kind.FLAG) or is_spoken:

@@ -6,10 +6,11 @@ from itertools import combinations
 import numpy as np
 
 from plainfeat.definitions.expressions import Feature
+from plainfeat.definitions.nodes import aggregates_in
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.words import capitalised
 from plainfeat.kernels.histograms import MISSING
-from plainfeat.models.bases import MOST_CURVES, MOST_LEVELS, Floats, Indices
+from plainfeat.models.bases import MOST_CURVES, MOST_LEVELS, Indices
 from plainfeat.models.knots import rounded
 from plainfeat.search.binning import Binned
 from plainfeat.search.candidates import Candidate
@@ -39,7 +40,11 @@ def promising_pairs(model: Submodel, kept: Sequence[Binned], labels: Sequence[Bi
     ]
     pairs = [*combinations(plain, 2), *((member, label) for member in plain for label in labels if label not in plain)]
     taken = {frozenset(member.candidate.parts) for member in kept}
-    pairs = [pair for pair in pairs if frozenset(member.candidate for member in pair) not in taken]
+    pairs = [
+        pair
+        for pair in pairs
+        if frozenset(member.candidate for member in pair) not in taken and any(map(_can_be_a_group, pair))
+    ]
     cells = {member: _cells(member) for member in dict.fromkeys([*plain, *labels])}
     surprises = [_surprise(model, cells[one], cells[other]) for one, other in pairs]
     best = [pairs[index] for index in np.argsort(surprises)[::-1][:PAIRS_TRIED] if surprises[index] > _NOTABLE]
@@ -53,7 +58,7 @@ def _cells(member: Binned) -> Indices:
     middles = (np.cumsum(member.counts) - member.counts / 2) / max(member.counts[:MISSING].sum(), 1)
     by_code = np.minimum(middles * _CELLS, _CELLS - 1).astype(np.intp)
     by_code[MISSING] = _CELLS
-    return by_code[member.codes]
+    return np.take(by_code, member.codes)
 
 
 def _surprise(model: Submodel, one: Indices, other: Indices) -> float:
@@ -67,7 +72,7 @@ def _surprise(model: Submodel, one: Indices, other: Indices) -> float:
     return total
 
 
-def _explained(mass: Floats, pull: Floats, model: Submodel) -> float:
+def _explained(mass: np.ndarray, pull: np.ndarray, model: Submodel) -> float:
     noise, shrunk = model.expansion.noise, mass + 5 * model.expansion.weights.mean()
     return float(((pull**2 - 1.3 * noise * mass) / shrunk).sum() / noise)
 
@@ -77,16 +82,21 @@ def _combined(first: Binned, second: Binned) -> Iterator[Candidate]:
     for one, other in ((first, second), (second, first)):
         words = capitalised(phrase(one.candidate.node))
         group, group_words, count = _as_group(other)
-        if one.levels is None and count <= 2 * MOST_CURVES:
+        if one.levels is None and count <= 2 * MOST_CURVES and _can_be_a_group(other):
             feature = (
                 Feature(one.candidate.node).for_each(group).described(f"{words}, separately for each {group_words}")
             )
             yield Candidate(feature.node, oddness=oddness, parts=(one.candidate, other.candidate))
     (across, across_words, width), (down, down_words, height) = _as_group(first), _as_group(second)
     is_table = (first.levels is not None and second.levels is not None) or max(width, height) > 2 * MOST_CURVES
-    if is_table and width * height <= 2 * MOST_LEVELS:
+    if is_table and _can_be_a_group(first) and _can_be_a_group(second) and width * height <= 2 * MOST_LEVELS:
         feature = across.together_with(down).described(f"{capitalised(across_words)} and {down_words} together")
         yield Candidate(feature.node, is_category=True, oddness=oddness, parts=(first.candidate, second.candidate))
+
+
+def _can_be_a_group(member: Binned) -> bool:
+    """Bands of a summary over a window are too much to hold in mind."""
+    return all(part.function == "latest" and part.where is None for part in aggregates_in(member.candidate.node))
 
 
 def _as_group(member: Binned) -> tuple[Feature, str, int]:

@@ -15,6 +15,7 @@ _PROSE_WORDS = 3.5
 # Whole numbers are taken for codes only with this many different ones to judge by.
 _FEWEST_CODES = 60
 _MOST_GRADES = 12
+_AMOUNT_RANGE = 6
 
 
 def infer_kind(name: str, values: pl.Series) -> Kind:
@@ -67,7 +68,13 @@ def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
         return Kind.COUNT if is_count and counts[0] >= counts.mean() / 2 and not _is_flat(counts) else Kind.LEVEL
     if distinct[0] >= 0 and distinct[-1] <= 1:
         return Kind.SHARE
-    return Kind.AMOUNT if distinct[0] >= 0 and numbers.mean() > 1.15 * np.median(numbers) else Kind.LEVEL
+    # Things that add up come in all sizes, where rates and readings keep near a usual value.
+    low, high = np.quantile(numbers, [0.1, 0.9])
+    return (
+        Kind.AMOUNT
+        if distinct[0] >= 0 and high > _AMOUNT_RANGE * low and numbers.mean() > 1.15 * np.median(numbers)
+        else Kind.LEVEL
+    )
 
 
 def _is_flat(counts: np.ndarray) -> bool:

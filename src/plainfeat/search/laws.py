@@ -146,7 +146,8 @@ def _telling_columns(values: Floats, outcome: Floats) -> list[int]:
 @cache
 def _arrangements(formula: Formula, size: int, columns: int) -> list[tuple[int, ...]]:
     """The different ways to put columns into a formula. Those that differ only in order or sign count once."""
-    probe, seen = np.random.default_rng(0).uniform(1, 2, columns), {}
+    probe = np.random.default_rng(0).uniform(1, 2, columns)
+    seen: dict[float, tuple[int, ...]] = {}
     for order in permutations(range(columns), size):
         seen.setdefault(round(abs(float(formula(*probe[list(order)]))), 9), order)
     return list(seen.values())

@@ -130,7 +130,7 @@ class Learner:
         return _node_of(recipe, tables, _rounded(outcomes.mean()))
 
     def _outcomes(self, recipe: Recipe) -> Floats:
-        return self._problem.outcomes[self._rows, recipe.output]
+        return self._problem.outcomes[:, recipe.output].take(self._rows)
 
     @cached_property
     def _lessons(self) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -32,6 +32,7 @@ _THINGS = SUBJECT_WORDS | _words(
     "machine session order invoice transaction ticket entity site station vehicle team company index"
 )
 _COUNTING_STARTS = _words("n num no nr number count cnt")
+STATE_WORDS = _words("status state outcome result type kind action event")
 PRICE_WORDS = _words("price rate tariff fare cost")
 QUANTITY_WORDS = _words("quantity qty quant unit volume night hour")
 _MONEY_WORDS = _words(

@@ -117,6 +117,10 @@ class Profile:
     def distinct(self) -> int:
         return self.values.drop_nulls().n_unique()
 
+    @cached_property
+    def commonest_share(self) -> float:
+        return float(self.values.drop_nulls().unique_counts().to_numpy().max() / self.values.count())
+
     @property
     def missing_share(self) -> float:
         return self.values.null_count() / len(self.values)

@@ -167,11 +167,9 @@ def total_of(parts: list[Node], like: Quantity) -> Quantity:
 
 
 def _is_said_per(above: Quantity, below: Quantity) -> bool:
-    if (
-        above.measure not in _SAID_PER.get(below.measure, ())
-        or not below.adds_up
-        or (not above.adds_up and above.measure is not Measure.MONEY)
-    ):  # type: ignore[arg-type]
+    if below.measure is None or above.measure not in _SAID_PER.get(below.measure, ()):
+        return False
+    if not below.adds_up or not (above.adds_up or above.measure is Measure.MONEY):
         return False
     if below.measure is not Measure.THINGS:
         return not below.words & SIDE_WORDS

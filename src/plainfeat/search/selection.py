@@ -11,7 +11,7 @@ from plainfeat.models.design import Design
 from plainfeat.models.newton import solve
 from plainfeat.models.shapes import Shape
 from plainfeat.search.binning import Binned, overlap
-from plainfeat.search.candidates import Candidate
+from plainfeat.search.candidates import Candidate, are_far_apart
 from plainfeat.search.gains import Expansion, Gain, Submodel
 from plainfeat.search.pool import Pool
 from plainfeat.search.trial import Trial
@@ -27,7 +27,7 @@ LEAST_SHARE = 0.001
 # Letting one effect depend on another must add this share of what is explained, or remove this of what isn't.
 PAIR_SHARE, PAIR_SHARE_LEFT = 0.03, 0.025
 # Kept features overlap less than this, and less than the second figure if only their windows differ.
-MOST_OVERLAP, MOST_SUBJECT_OVERLAP = 0.93, 0.75
+MOST_OVERLAP, MOST_SUBJECT_OVERLAP = 0.92, 0.8
 # A near copy of a kept feature is a correction to it if it removes this share of the error that is left.
 CORRECTING_SHARE = 0.15
 _NEAR_COPIES_LISTED = 3
@@ -109,7 +109,7 @@ class Selection:
             position = self.choices.index(choice)
             best = best_shapes(self.without(position), [choice.member])[0] if choice.is_fixed else self._best(position)
             if best is None:
-                self._adopt([other for other in self.choices if other != choice])
+                self.drop(position)
             elif (revised := Choice(best.member, best.shape, choice.is_fixed)) != choice:
                 before = self.choices, self.expansion, self.loss
                 self._place(revised, position)
@@ -117,6 +117,9 @@ class Selection:
                 if self.loss > max((1 + _WORSE_SHARE) * before[2], before[2] + _WORSE_NOISE * self.expansion.noise):
                     self.choices, self.expansion, _ = before
             on_step()
+
+    def drop(self, position: int) -> None:
+        self._adopt([choice for place, choice in enumerate(self.choices) if place != position])
 
     def put_strongest_first(self) -> None:
         """Order the choices so that each adds the most to those before it. The user's own stay in front."""
@@ -230,8 +233,12 @@ class Selection:
             return any(other.candidate.subject == member.candidate.subject for other in others)
         others = self._measured(others)
         alike = [other for other in others if other.candidate.subject == member.candidate.subject]
-        return (
-            member in others or len(alike) > 1 or any(overlap(member, other) > MOST_SUBJECT_OVERLAP for other in alike)
+        if member in others or len(alike) > 1:
+            return True
+        return any(
+            overlap(member, other) > MOST_SUBJECT_OVERLAP
+            or not are_far_apart(member.candidate.node, other.candidate.node)
+            for other in alike
         )
 
     def _is_near_copy(self, member: Binned, others: list[Binned]) -> bool:

@@ -88,7 +88,7 @@ class Trial:
     @cached_property
     def judged_shares(self) -> Floats:
         """The share of all weight that each fold is judged on."""
-        return np.array([self.weights[self.folds.judged(k)].sum() for k in range(len(self.folds))]) / self.weights.sum()
+        return np.array([self.weights[self.folds.judged(k)].sum() / self.weights.sum() for k in range(len(self.folds))])
 
     @cached_property
     def clusterings(self) -> list[Indices]:
