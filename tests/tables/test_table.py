@@ -68,7 +68,8 @@ def test_an_arrays_columns_are_numbered():
         (pl.Series([1.5], dtype=pl.Float32), pl.Float64),
         (pl.Series([Decimal("1.5")]), pl.Float64),
         (pl.Series(["a"], dtype=pl.Categorical), pl.String),
-        (pl.Series([2**64 - 1], dtype=pl.UInt64), pl.String),
+        (pl.Series([2**64 - 1], dtype=pl.UInt64), pl.UInt64),
+        (pl.Series([-1, 2**64], dtype=pl.Int128), pl.Int128),
         (pl.Series([float("nan"), None]), pl.Null),
         (pl.Series([None], dtype=pl.String), pl.Null),
     ],
@@ -108,7 +109,7 @@ def test_an_odd_column_fails_only_when_it_is_used():
     assert table.column("0").to_list() == [1, 2]
     with pytest.raises(PlainfeatError, match=r"mixes numbers \(1\) and text \('a'\)"):
         table.column("mixed")
-    with pytest.raises(PlainfeatError, match="holds values of type List"):
+    with pytest.raises(PlainfeatError, match="holds lists"):
         table.column("lists")
 
 

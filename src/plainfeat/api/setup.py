@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 import polars as pl
@@ -209,7 +209,20 @@ def rows_at(
 ) -> pl.DataFrame:
     population, times = _population_at(question, at)
     database = tables if isinstance(tables, Database) else Database(tables, features.readings)
-    return eligible_rows(database, population, times).as_given()
+    rows = eligible_rows(database, population, times)
+    if rows.height == 0:
+        _refuse_time_before_log(database, population.table, times[0])
+    return rows.as_given()
+
+
+def _refuse_time_before_log(database: Database, log: TableSpec, at: date) -> None:
+    start = database.span(log)[0]
+    moment = at if isinstance(at, datetime) else datetime(at.year, at.month, at.day)
+    if (moment if moment.tzinfo else moment.replace(tzinfo=start.tzinfo)) <= start:
+        raise PlainfeatError(
+            f"Nobody is known at {at}: the first record of {database.table(log.stored.name).label} is at {start}. "
+            "Choose a later time, or pass a log that starts earlier."
+        )
 
 
 def anyone_at(features: FeatureSet, question: Question, tables: Mapping[str, Any] | None, at: Any) -> Batch:

@@ -18,7 +18,7 @@ from plainfeat.search.cleaning import cleaning_notes, with_special_codes
 from plainfeat.search.lexicon import PRICE_WORDS, QUANTITY_WORDS, STATE_WORDS, names_an_id
 from plainfeat.search.pace import Pace, find_pace
 from plainfeat.search.problem import Problem
-from plainfeat.search.profiles import Profile, follows_time, reads_excluded, sample_of
+from plainfeat.search.profiles import Profile, follows_time, sample_of, why_unread
 from plainfeat.search.row_columns import stored_and_derived
 from plainfeat.search.sequences import Sequences
 
@@ -86,8 +86,8 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, at: Indices
     sequences, sample = Sequences(keys, times), sample_of(len(times))
 
     def recorded(table: str, name: str, node: Node, column: Column) -> Recorded:
-        if reads_excluded(node, excluded, spec):
-            return Recorded(Profile.excluded(table, name, node))
+        if reason := why_unread(problem, node, excluded, spec):
+            return Recorded(Profile.excluded(table, name, node, reason))
         (values,) = problem.database.records(spec, [node])
         profile = Profile.of(table, name, node, values[sample], column)
         if profile.is_quantity and isinstance(node, Col):
@@ -96,7 +96,7 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, at: Indices
 
     declared, spec = spec, _with_codes(problem, spec, sample, excluded)
     stored = list(_columns(problem, spec))
-    problem.database.preload(spec, [node for _, _, node, _ in stored if not reads_excluded(node, excluded, spec)])
+    problem.database.preload(spec, [node for _, _, node, _ in stored if not why_unread(problem, node, excluded, spec)])
     columns = [recorded(*column) for column in stored]
     formulas = _formulas(problem, spec, [column.profile for column in columns if not column.profile.left_out])
     columns += [recorded(spec.name, phrase(node, spec), node, Column(kind=kind)) for node, kind in formulas.items()]
@@ -105,7 +105,7 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, at: Indices
 
 def _with_codes(problem: Problem, spec: TableSpec, sample: Indices, excluded: Collection[str]) -> TableSpec:
     own = [name for _, name, node, _ in _columns(problem, spec) if isinstance(node, Col) and not spec.rollup]
-    names = [name for name in own if not (reads_excluded(Col(name), excluded, spec) or names_an_id(name))]
+    names = [name for name in own if not (why_unread(problem, Col(name), excluded, spec) or names_an_id(name))]
     found = zip(names, problem.database.records(spec, [Col(name) for name in names]), strict=True)
     columns = dict(spec.columns) | {
         name: with_special_codes(spec.column(name), values[sample]) for name, values in found

@@ -24,6 +24,9 @@ def infer_kind(name: str, values: pl.Series) -> Kind:
         return Kind.FLAG
     if values.dtype.is_temporal():
         return {pl.Date: Kind.DATE, pl.Duration: Kind.DURATION}.get(values.dtype.base_type(), Kind.TIME)
+    if values.dtype in (pl.UInt64, pl.Int128):
+        # Whole numbers that overflow Int64 are hashes, not measurements.
+        values = values.cast(pl.String)
     if values.dtype.is_numeric():
         numbers = values.cast(pl.Float64).to_numpy()
         return _kind_of_numbers(name, numbers[np.isfinite(numbers)])

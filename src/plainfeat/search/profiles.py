@@ -17,6 +17,7 @@ from plainfeat.models.orders import MOST_NAMES, order_of
 from plainfeat.search.findings import ColumnFinding
 from plainfeat.search.kinds import infer_kind
 from plainfeat.search.lexicon import CIRCULAR_WORDS, names_an_id, stems
+from plainfeat.search.problem import Problem
 
 # Enough rows to tell a column's kind and its common values.
 SAMPLE_ROWS = 20_000
@@ -51,9 +52,9 @@ class Profile:
         return profile.without("identifies a record") if kind is Kind.RECORD_ID else profile
 
     @classmethod
-    def excluded(cls, table: str | None, name: str, node: Node) -> "Profile":
+    def excluded(cls, table: str | None, name: str, node: Node, reason: str = "excluded") -> "Profile":
         """A column that is never read, so whatever it holds can't stop a run."""
-        return cls(table, name, node, Kind.TEXT, pl.Series([]), left_out="excluded")
+        return cls(table, name, node, Kind.TEXT, pl.Series([]), left_out=reason)
 
     def without(self, reason: str) -> "Profile":
         return self if self.left_out else replace(self, left_out=reason)
@@ -154,6 +155,17 @@ def reads_excluded(node: Node, excluded: Collection[str], scope: Scope = None) -
         name in excluded or (table is not None and (table in excluded or f"{table}.{name}" in excluded))
         for table, name in (columns_read(node, scope) if excluded else ())
     )
+
+
+def why_unread(problem: Problem, node: Node, excluded: Collection[str], scope: Scope = None) -> str | None:
+    """Why a column is left out before it is read, if it is."""
+    if reads_excluded(node, excluded, scope):
+        return "excluded"
+    reasons = (
+        (problem.rows if table is None else problem.database.table(table)).why_unusable(name)
+        for table, name in columns_read(node, scope)
+    )
+    return next(filter(None, reasons), None)
 
 
 def follows_time(values: pl.Series, times: pl.Series) -> bool:

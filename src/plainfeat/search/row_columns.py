@@ -12,7 +12,7 @@ from plainfeat.models.bases import FEWEST_ROWS, MOST_LEVELS, Floats, Indices, as
 from plainfeat.search.cleaning import cleaning_notes, with_special_codes
 from plainfeat.search.folds import FEWEST_ENTITIES
 from plainfeat.search.problem import Problem
-from plainfeat.search.profiles import Profile, follows_time, rank_correlation, reads_excluded, sample_of
+from plainfeat.search.profiles import Profile, follows_time, rank_correlation, sample_of, why_unread
 
 # From this correlation on, a column is the target under another name. Classes allow more slack, since no
 # honest measurement falls into just their two heaps.
@@ -32,14 +32,15 @@ def profile_rows(
     ]
     joined = [spec for spec in tables if spec.role == "lookup" and all(map(problem.rows.has, spec.on))]
     lookups = [column for spec in joined for column in _lookup_columns(problem, spec)]
-    wanted = [column for column in named + lookups if not reads_excluded(column[2], excluded)]
+    unread = {node: why_unread(problem, node, excluded) for _, _, node, _ in named + lookups}
+    wanted = [column for column in named + lookups if not unread[column[2]]]
     batch = problem.batch(rows)
     values = dict(zip((node for _, _, node, _ in wanted), batch.values([c[2] for c in wanted]), strict=True))
     keys = {name for spec in tables if spec.role != "lookup" for name in spec.on} | set(problem.question.entity)
     profiles = []
     for table, name, node, column in named + lookups:
-        if node not in values:
-            profiles.append(Profile.excluded(table, name, node))
+        if reason := unread[node]:
+            profiles.append(Profile.excluded(table, name, node, reason))
             continue
         profile = Profile.of(table, name, node, values[node], column)
         if profile.is_quantity and not profile.left_out:

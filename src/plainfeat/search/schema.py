@@ -73,6 +73,8 @@ def _kind(table: Table, name: str, columns: Mapping[str, Column]) -> Kind:
     declared = columns.get(name, UNDECLARED)
     if declared.kind:
         return Kind(declared.kind)
+    if table.why_unusable(name):
+        return Kind.TEXT
     return infer_kind(name, table.column(name, declared)[sample_of(table.height)])
 
 

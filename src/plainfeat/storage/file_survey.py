@@ -52,7 +52,7 @@ class Survey:
             raise PlainfeatError(f"There are no rows in {table.label}.")
         table.preload(table.names)
         kinds, columns = {}, {}
-        for column in table.names:
+        for column in (column for column in table.names if not table.why_unusable(column)):
             declared = stated.get(column, UNDECLARED)
             values = table.column(column, declared)
             if values.dtype == pl.Date and declared.kind is None:

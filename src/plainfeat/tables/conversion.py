@@ -7,11 +7,19 @@ import polars as pl
 from plainfeat.definitions.columns import ID_KINDS, LABEL_KINDS, QUANTITY_KINDS, TIME_KINDS, Kind
 from plainfeat.tables.cells import MISSING_WORDS, Request, Role, first_value, is_all_null, sample_of, without_missing
 from plainfeat.tables.number_text import NUMBER_FORMATS
-from plainfeat.tables.numbers import LARGEST_EXACT_FLOAT, as_exact_integers, has_fractions, infer_numbers, read_numbers
+from plainfeat.tables.numbers import (
+    INTEGER_TYPES,
+    LARGEST_EXACT_FLOAT,
+    as_exact_integers,
+    as_integers,
+    has_fractions,
+    infer_numbers,
+    read_numbers,
+)
 from plainfeat.tables.readings import ColumnType, Reading
 from plainfeat.tables.text import read_text, spell
 from plainfeat.tables.time_text import DURATION_START, ISO_START, looks_like_times, parse_durations, parse_times
-from plainfeat.tables.times import read_times, settle, settle_parsed
+from plainfeat.tables.times import read_times, refuse_outside_calendar, settle, settle_parsed
 
 LARGEST_EXACT_FLOAT32 = 2**24
 
@@ -26,6 +34,7 @@ DTYPES: dict[ColumnType, pl.DataType] = {
 }
 _TYPES: dict[type, ColumnType] = {type(dtype): name for name, dtype in DTYPES.items()}
 _PLAIN_READINGS = {name: Reading(name) for name in DTYPES}
+_UNUSABLE: dict[type, str] = {pl.List: "lists", pl.Array: "arrays", pl.Struct: "records", pl.Binary: "bytes"}
 _TRUE_OR_FALSE = {"true": True, "false": False}
 _FLAG_WORDS = _TRUE_OR_FALSE | dict.fromkeys(("yes", "y", "t", "1", "1.0"), True)
 _FLAG_WORDS |= dict.fromkeys(("no", "n", "f", "0", "0.0"), False)
@@ -39,7 +48,8 @@ def convert(raw: pl.Series, request: Request) -> Typed:
     values = raw if type(raw.dtype) in _TYPES else _widen(raw, request)
     if _is_empty(values):
         return _empty(values, wanted, request)
-    found = _TYPES[type(values.dtype)]
+    refuse_outside_calendar(values, request)
+    found = "integer" if values.dtype in INTEGER_TYPES else _TYPES[type(values.dtype)]
     typed: Typed
     if wanted in ("date", "time") or (wanted is None and found in ("date", "time")):
         typed = read_times(values, request)
@@ -75,8 +85,7 @@ def _widen(values: pl.Series, request: Request) -> pl.Series:
     dtype = values.dtype
     is_id = request.role is Role.KEY or request.declared.kind in ID_KINDS
     if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and dtype.scale == 0 and is_id):
-        integers = values.cast(pl.Int64, strict=False)
-        if integers.null_count() == values.null_count():
+        if (integers := as_integers(values)) is not None:
             return integers
         # Whole numbers this long are ids or hashes, unless something says that they are quantities.
         is_quantity = request.declared.kind in QUANTITY_KINDS or (request.frozen and request.frozen.type != "text")
@@ -90,8 +99,15 @@ def _widen(values: pl.Series, request: Request) -> pl.Series:
     if is_all_null(values):
         return pl.Series(dtype=pl.Null).extend_constant(None, len(values))
     raise request.refuse(
-        f"holds values of type {dtype}. Convert it to numbers, text, flags, times or durations, or leave it out."
+        f"{why_unusable(dtype)}. Convert it to numbers, text, flags, times or durations, or leave it out."
     )
+
+
+def why_unusable(dtype: pl.DataType) -> str | None:
+    """Why no feature can read a column of this type, if that is so."""
+    if dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.String, pl.Boolean, pl.Categorical, pl.Enum, pl.Null):
+        return None
+    return f"holds {_UNUSABLE.get(type(dtype), 'objects')}, not plain values"
 
 
 def _is_empty(values: pl.Series) -> bool:
@@ -139,6 +155,8 @@ def _from_typed(values: pl.Series, found: ColumnType, wanted: ColumnType | None,
 
 def _as_number_type(values: pl.Series, wanted: ColumnType) -> pl.Series:
     """Prices that happened to be whole at fit may have cents later, so integers are kept only where nothing is lost."""
+    if wanted == "integer" and values.dtype.is_integer():
+        return values
     if wanted == "number" or values.dtype != pl.Float64:
         return values.cast(DTYPES[wanted])
     if has_fractions(values) or (values.fill_nan(None).abs() >= LARGEST_EXACT_FLOAT).any():

@@ -1,7 +1,7 @@
 """Tables that are already in Python: Polars, Arrow, NumPy, lists and dicts."""
 
-from collections.abc import Callable, Mapping, Sequence
-from datetime import date, datetime
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -11,6 +11,8 @@ import polars as pl
 
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.sources import POLARS_FAILURES, Source, first_line
+
+_EPOCH, _MICROSECOND, _UNZONED = datetime(1970, 1, 1), timedelta(microseconds=1), pl.Datetime("us")
 
 
 class PolarsSource(Source):
@@ -34,7 +36,8 @@ class LazySource(Source):
         self._query = query
         self._columns: dict[int, pl.Series] = {}
         self._height: int | None = None
-        super().__init__(label, self._attempt(lambda: query.collect_schema().names()))
+        self._schema: pl.Schema = self._attempt(query.collect_schema)
+        super().__init__(label, self._schema.names())
 
     @property
     def height(self) -> int:
@@ -45,6 +48,9 @@ class LazySource(Source):
     def read(self, position: int) -> pl.Series:
         self.preload([position])
         return self._columns[position]
+
+    def dtype(self, position: int) -> pl.DataType:
+        return self._schema[self.names[position]]
 
     def preload(self, positions: Sequence[int]) -> None:
         if wanted := sorted(set(positions) - self._columns.keys()):
@@ -82,6 +88,10 @@ class ListSource(Source):
     def height(self) -> int:
         return len(self._columns[0]) if self._columns else 0
 
+    def dtype(self, position: int) -> pl.DataType:
+        values = self._columns[position]
+        return values.dtype if isinstance(values, pl.Series) else dtype_of_first(values)
+
     def read(self, position: int) -> pl.Series:
         values = self._columns[position]
         if isinstance(values, pl.Series):
@@ -103,7 +113,12 @@ class ArrowSource(Source):
         return from_arrow(self._table.column(position), f'Column "{self.names[position]}" of {self.label}')
 
     def give_back(self, frame: pl.DataFrame, indices: np.ndarray | None) -> Any:
-        return frame.to_arrow()
+        return pl.DataFrame({values.name: _for_arrow(values.alias("")) for values in frame.get_columns()}).to_arrow()
+
+
+def _for_arrow(values: pl.Series) -> pl.Series:
+    """Arrow has no integers of 128 bits."""
+    return values.cast(pl.Decimal(38, 0), strict=False) if values.dtype == pl.Int128 else values
 
 
 def open_frame(given: Any, label: str) -> Source:
@@ -168,6 +183,8 @@ def from_array(values: np.ndarray, where: str) -> pl.Series:
 
 def from_objects(values: list[Any], where: str) -> pl.Series:
     """Python values as a column. Polars would quietly turn mixed ones into text or nulls."""
+    if len(values) == 1 and (single := _single(values[0])) is not None:
+        return single
     types = set(map(type, values))
     if any(issubclass(each, np.generic) for each in types):
         values = [_from_numpy_scalar(value) for value in values]
@@ -187,6 +204,24 @@ def from_objects(values: list[Any], where: str) -> pl.Series:
         return pl.Series(values, dtype=pl.Int128 if types == {int} else None)
     except (*POLARS_FAILURES, TypeError, ValueError, OverflowError) as error:
         raise PlainfeatError(f"{where} can't be read: {first_line(error)}. Convert it or leave it out.") from None
+
+
+def _single(value: Any) -> pl.Series | None:
+    """A served row's usual values, without the checks for mixed types."""
+    if type(value) is datetime and value.tzinfo is None:
+        return pl.Series("", [(value - _EPOCH) // _MICROSECOND], pl.Int64).cast(_UNZONED)
+    if type(value) is int and abs(value) < 2**63:
+        return pl.Series("", [value], pl.Int64)
+    return pl.Series("", [value], pl.String) if type(value) is str and value.isascii() else None
+
+
+def dtype_of_first(values: Iterable[Any]) -> pl.DataType:
+    """The type of a column of Python values, without converting it."""
+    first = next((value for value in values if value is not None and not _is_missing(value)), None)
+    if isinstance(first, list | tuple | set | np.ndarray | dict):
+        # Polars would refuse items that differ in type.
+        return pl.Struct([]) if isinstance(first, dict) else pl.List(pl.Null)
+    return from_objects([first], "A column").dtype
 
 
 def _from_numpy_scalar(value: Any) -> Any:

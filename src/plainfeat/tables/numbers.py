@@ -10,6 +10,7 @@ from plainfeat.tables.cells import CELL, Request, Role, each_cell, is_all_null, 
 from plainfeat.tables.number_text import HAS_UNIT, Parsed, parse_numbers
 from plainfeat.tables.readings import Reading
 
+INTEGER_TYPES = (pl.Int64, pl.UInt64, pl.Int128)
 LARGEST_EXACT_FLOAT = 2**53
 # With more different numbers than this, a column is not a short scale such as 1, 2, "3+".
 MOST_SCALE_POINTS = 12
@@ -127,13 +128,11 @@ def _is_quantity(parsed: Parsed) -> bool:
 
 
 def _has_long_ids(parsed: Parsed) -> bool:
-    """Whole numbers too long for Int64."""
+    """Whole numbers too long for any type of integer."""
     if parsed.numbers.dtype == pl.Int64 or not _reaches(parsed.numbers, LARGEST_EXACT_FLOAT):
         return False
     digits = parsed.plain.str.replace(r"\.0*$", "")
-    return (
-        bool(digits.str.contains(r"^-?[0-9]+$").all()) and digits.cast(pl.Int64, strict=False).count() < digits.count()
-    )
+    return bool(digits.str.contains(r"^-?[0-9]+$").all()) and as_integers(digits) is None
 
 
 def _merges_labels(parsed: Parsed) -> bool:
@@ -154,10 +153,10 @@ def _finish(parsed: Parsed, request: Request) -> tuple[pl.Series, Reading]:
     elif numbers.dtype == pl.Float64 and _are_whole(numbers):
         if not _reaches(numbers, LARGEST_EXACT_FLOAT):
             numbers = numbers.cast(pl.Int64, strict=False)
-        elif (exact := parsed.plain.str.replace(r"\.0*$", "").cast(pl.Int64, strict=False)).count() == numbers.count():
+        elif (exact := as_integers(parsed.plain.str.replace(r"\.0*$", ""))) is not None:
             numbers = exact
     return numbers, Reading(
-        "integer" if numbers.dtype == pl.Int64 else "number", decimal=parsed.decimal, unit=parsed.unit
+        "integer" if numbers.dtype.is_integer() else "number", decimal=parsed.decimal, unit=parsed.unit
     )
 
 
@@ -167,6 +166,14 @@ def _refuse_shortened_ids(plain: pl.Series, request: Request) -> None:
         raise request.refuse_cell(
             plain, is_shortened, "an id that has lost its last digits. Export the column again, formatted as text."
         )
+
+
+def as_integers(values: pl.Series) -> pl.Series | None:
+    """Integers or their digits in the first type that holds them all. Hashed ids need more than Int64."""
+    for dtype in INTEGER_TYPES:
+        if (integers := values.cast(dtype, strict=False)).null_count() == values.null_count():
+            return integers
+    return None
 
 
 def as_exact_integers(numbers: pl.Series, request: Request, limit: int = LARGEST_EXACT_FLOAT) -> pl.Series:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from plainfeat.tables.frames import from_array, from_arrow, from_objects
+from plainfeat.tables.frames import dtype_of_first, from_array, from_arrow, from_objects
 from plainfeat.tables.numbers import LARGEST_EXACT_FLOAT
 from plainfeat.tables.sources import Source
 
@@ -23,6 +23,10 @@ class PandasSource(Source):
 
     def read(self, position: int) -> pl.Series:
         return _from_pandas(self._frame.iloc[:, position], f'Column "{self.names[position]}" of {self.label}')
+
+    def dtype(self, position: int) -> pl.DataType:
+        values = self._frame.iloc[:, position]
+        return dtype_of_first(values) if values.dtype == object else _from_pandas(values.head(1), self.label).dtype
 
     def give_back(self, frame: pl.DataFrame, indices: np.ndarray | None) -> Any:
         index = self._frame.index if indices is None else self._frame.index.take(indices)
@@ -69,11 +73,11 @@ def _zone_name(zone: Any) -> str:
 
 def _to_pandas(values: pl.Series) -> Any:
     dtype = values.dtype
-    if dtype.is_nested():
+    if dtype.is_nested() or dtype == pl.Int128:
         return pd.Series(values.to_list(), dtype=object).to_numpy()
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
         return pd.DatetimeIndex(values.to_numpy()).tz_localize("UTC").tz_convert(dtype.time_zone).array
-    if dtype == pl.Int64 and values.has_nulls() and (values.abs() > LARGEST_EXACT_FLOAT).any():
+    if dtype.is_integer() and values.has_nulls() and (values.abs() > LARGEST_EXACT_FLOAT).any():
         return pd.arrays.IntegerArray(
             values.fill_null(0).to_numpy(writable=True), values.is_null().to_numpy(writable=True)
         )

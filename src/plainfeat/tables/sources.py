@@ -36,6 +36,9 @@ class Source(ABC):
     @abstractmethod
     def read(self, position: int) -> pl.Series: ...
 
+    def dtype(self, position: int) -> pl.DataType:
+        return pl.String() if self.is_untyped else self.read(position).dtype
+
     def preload(self, positions: Sequence[int]) -> None:  # noqa: B027
         """Fetch columns together, where that is cheaper than one by one."""
 

@@ -14,7 +14,7 @@ import polars as pl
 from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.tables.cells import Request, Role
-from plainfeat.tables.conversion import convert
+from plainfeat.tables.conversion import convert, why_unusable
 from plainfeat.tables.files import open_file
 from plainfeat.tables.forking import refuse_if_stuck
 from plainfeat.tables.frames import ListSource, open_frame
@@ -83,6 +83,8 @@ class _Part:
 class Table:
     """A file or frame. Columns come out as Int64, Float64, String, Boolean, Date, Datetime or Duration.
 
+    Whole numbers beyond Int64, such as hashed ids, come out as UInt64 or Int128.
+
     >>> table = Table.open({"Day": ["2024-03-25"], "amount": [5]}, "visits")
     >>> table.column("day").dtype, table.readings()["day"].format
     (Date, '%Y-%m-%d')
@@ -113,6 +115,13 @@ class Table:
 
     def has(self, name: str) -> bool:
         return self._match(name) is not None
+
+    def why_unusable(self, name: str) -> str | None:
+        """Why no feature can read this column, such as that it holds lists. None for any other name."""
+        if (found := self._match(name)) is None:
+            return None
+        typed = self._owners[found].typed
+        return why_unusable(typed.source.dtype(typed.positions[found]))
 
     def preload(self, names: Iterable[str]) -> None:
         """Fetch these columns in one pass. Unknown names are left for whoever asks for them."""

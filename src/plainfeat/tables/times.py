@@ -1,6 +1,6 @@
 """Whether a column of times holds dates or exact moments, and in which zone."""
 
-from datetime import time, timedelta
+from datetime import date, time, timedelta
 
 import polars as pl
 
@@ -10,6 +10,24 @@ from plainfeat.tables.readings import Reading
 from plainfeat.tables.time_text import Times, parse_times
 
 _DAY = timedelta(days=1)
+_TICKS_PER_DAY = {None: 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+# In days from 1970. Databases write "never" and "for ever" as the first and the last of these.
+_FIRST_DAY, _LAST_DAY = ((day - date(1970, 1, 1)).days for day in (date.min, date.max))
+
+
+def refuse_outside_calendar(values: pl.Series, request: Request) -> None:
+    """Such times come from numbers taken in the wrong unit. Python can't hold them, and Polars panics on them."""
+    if not isinstance(values.dtype, pl.Date | pl.Datetime) or is_all_null(values):
+        return
+    unit, ticks = getattr(values.dtype, "time_unit", None), values.to_physical()
+    first, last = (int(end) // _TICKS_PER_DAY[unit] for end in (ticks.min(), ticks.max()))  # type: ignore[arg-type]
+    if first < _FIRST_DAY or last > _LAST_DAY:
+        raise request.refuse_cell(
+            ticks,
+            ~(ticks // _TICKS_PER_DAY[unit]).is_between(_FIRST_DAY, _LAST_DAY),
+            f"which as {unit or 'days'} since 1970 is outside the years 1 to 9999. "
+            "Check the unit that the times were converted from, or empty the cell.",
+        )
 
 
 def read_times(values: pl.Series, request: Request) -> tuple[pl.Series, Reading]:
@@ -47,6 +65,7 @@ def _advice_on_numbers(dtype: pl.DataType) -> str:
 
 def settle_parsed(times: Times, request: Request) -> tuple[pl.Series, Reading]:
     values, frozen = times.values, request.frozen
+    refuse_outside_calendar(values, request)
     if frozen and frozen.zone and _zone_of(values):
         values = values.dt.convert_time_zone(frozen.zone)
     return settle(values, request, times.format)
@@ -94,7 +113,6 @@ def is_all_midnight(values: pl.Series) -> bool:
     if not isinstance(values.dtype, pl.Datetime) or is_all_null(values):
         return False
     # Nearly every column of real timestamps is told by one cell.
-    for cell in (values[0], values[len(values) // 2], values[-1]):
-        if cell is not None and cell.time() != time.min:
-            return False
+    if not (values.gather([0, len(values) // 2, -1]).dt.time() == time.min).all():
+        return False
     return bool(each_cell(values, (CELL.dt.time() == time.min).all()).item())
