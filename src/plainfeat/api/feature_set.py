@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from plainfeat.definitions.sources import declared_columns
 from plainfeat.definitions.windows import Next
 from plainfeat.engine.batch import MEMORY_BYTES, Batch
 from plainfeat.engine.database import Database
+from plainfeat.engine.plans import Plan
 from plainfeat.engine.sources import Readings
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.report.inert import printable
@@ -82,10 +84,15 @@ class FeatureSet(Mapping[str, Feature]):
         """By table and column. The rows' are under `ROWS`."""
         return MappingProxyType(self._readings)
 
+    @cached_property
+    def plan(self) -> Plan:
+        """What a batch has to work out for them."""
+        return Plan.of([feature.node for feature in self._features.values()])
+
     def compute(self, rows: object, tables: Mapping[str, object] | Database | None = None) -> Any:
         """A column for each feature, with the rows' order, count and type of frame."""
         batch = self.batch(rows, tables, memory_bytes=_ONE_CALL_BYTES)
-        values = batch.values([feature.node for feature in self._features.values()])
+        values = batch.values(self.plan)
         columns = dict(zip(self._features, values, strict=True))
         return batch.rows.give_back(pl.DataFrame(columns) if columns else pl.DataFrame(height=batch.rows.height))
 

@@ -271,7 +271,7 @@ class Model:
 
     def _values(self, rows: Any, tables: Any) -> tuple[dict[str, pl.Series], Table]:
         batch = self._features.batch(rows, tables)
-        values = batch.values([feature.node for feature in self._features.values()])
+        values = batch.values(self._features.plan)
         self._check_coverage(batch, self._needs)
         return dict(zip(self._features, values, strict=True)), batch.rows
 

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from plainfeat.api.feature_set import ROWS, FeatureSet
 from plainfeat.definitions.nodes import Col, LookupValue, TableSpec, aggregates_in, tables_in, walk
 from plainfeat.engine.additions import Additions, Amended
-from plainfeat.engine.database import Database
 from plainfeat.engine.serving import IndexedDatabase
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.models.bases import Floats, Level
@@ -109,8 +108,8 @@ class Prepared:
     def _indexed(self, tables: Mapping[str, Any] | None) -> _Contents:
         """Scoring one made-up row reads every column, builds every index and loads every kernel."""
         indexed = IndexedDatabase(tables, self._features.readings)
-        batch = self._features.batch(_made_up_row(self._features, indexed), indexed)
-        batch.values([feature.node for feature in self._features.values()])
+        batch = self._features.batch(_made_up_row(self._features), indexed)
+        batch.values(self._features.plan)
         return _Contents(dict(tables or {}), indexed, {})
 
 
@@ -121,7 +120,7 @@ def _as_table(given: Any) -> Any:
     return [given] if is_one_row and given else given
 
 
-def _made_up_row(features: FeatureSet, database: Database) -> dict[str, pl.Series]:
+def _made_up_row(features: FeatureSet) -> dict[str, pl.Series]:
     readings, nodes = features.readings.get(ROWS, {}), [feature.node for feature in features.values()]
     names: list[Any] = [*readings, *(column.known_column for column in features.columns.values())]
     for part in (part for node in nodes for part in walk(node)):
@@ -132,9 +131,6 @@ def _made_up_row(features: FeatureSet, database: Database) -> dict[str, pl.Serie
     tables = dict.fromkeys(part.table for node in nodes for part in aggregates_in(node))
     names += [name for table in tables for name in (*table.on, table.observed_from)]
     row = {name: pl.Series([None]) for name in names if isinstance(name, str)}
-    for table in tables:
-        formulas = [f for node in nodes for p in aggregates_in(node) if p.table == table for f in (p.where, p.argument)]
-        database.preload(table, [formula for formula in formulas if formula is not None])
     if features.time is not None:
         zone = readings[features.time].zone if features.time in readings else None
         row[features.time] = pl.Series([datetime(2000, 1, 1)]).dt.replace_time_zone(zone)

@@ -12,9 +12,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from plainfeat.definitions.nodes import TableSpec
+from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.batch import Batch
-from plainfeat.engine.clock import NEVER, zone_of
+from plainfeat.engine.clock import NEVER, Clock, zone_of
 from plainfeat.engine.database import Database
 from plainfeat.engine.keys import KeyColumn
 from plainfeat.engine.knowing import Standpoint
@@ -95,6 +95,15 @@ class Amended(Database):
         self._indexed, self._additions = indexed, additions
         self._own = {name: frame for name, each in additions.items() if (frame := each.for_rows(batch)) is not None}
         self.sources = indexed.sources.replacing(self._own) if self._own else indexed.sources
+
+    def memory(self, rows: int, most_bytes: int) -> Memory:
+        return self._indexed.memory(rows, most_bytes)
+
+    def standpoint(self, at: pl.Series, clock: Clock, words: str) -> Standpoint:
+        return self._indexed.standpoint(at, clock, words)
+
+    def preload(self, spec: TableSpec, formulas: Iterable[Node]) -> None:
+        """Everything is in memory already."""
 
     def log(self, spec: TableSpec, standpoint: Standpoint, in_hindsight: bool = False) -> Log:
         read = super().log if spec.stored.name in self._own else self._indexed.log

@@ -1,24 +1,22 @@
 """A set of rows with their tables, for which any definitions can be computed."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 
-import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import Column
-from plainfeat.definitions.nodes import Aggregate, Call, Col, Lit, Node, TableSpec, Trend, walk
-from plainfeat.definitions.windows import LastEvents, Next
+from plainfeat.definitions.nodes import Node, TableSpec, Trend
+from plainfeat.definitions.windows import LastEvents
 from plainfeat.engine.cells import StoredCells
 from plainfeat.engine.clock import ALWAYS, Clock, localised, needs_nanoseconds, zone_of
 from plainfeat.engine.database import Database
 from plainfeat.engine.histories import Histories
 from plainfeat.engine.knowing import Standpoint
 from plainfeat.engine.logs import Log
-from plainfeat.engine.memory import Memory
+from plainfeat.engine.memory import remembered
 from plainfeat.engine.operands import constant
+from plainfeat.engine.plans import Plan, earlier_count
 from plainfeat.engine.queries import Queries
 from plainfeat.engine.scope import Scope
 from plainfeat.engine.values import blanked, is_empty, nulls, presence, stretched, truth
@@ -43,30 +41,28 @@ class Batch:
     ) -> None:
         self.database, self.rows, self.time = database, rows, time
         self._cells = StoredCells(rows, None, columns)
-        self._memory = Memory(memory_bytes)
+        self._memory = database.memory(rows.height, memory_bytes)
         self._histories: dict[tuple[TableSpec, bool], Histories] = {}
         self._grouped: dict[Log, Histories] = {}
 
-    @cached_property
+    @remembered
     def at(self) -> pl.Series:
         if self.time is None:
             raise PlainfeatError('This needs a prediction time. Name the rows\' column that holds it, as in time="at".')
         return self._cells.read(self.time, "moment")
 
-    def values(self, nodes: Sequence[Node]) -> list[pl.Series]:
+    def values(self, nodes: Sequence[Node] | Plan) -> list[pl.Series]:
         """Each definition's value for each row."""
-        parts = dict.fromkeys(part for node in nodes for part in walk(node))
-        names = [part.name for part in parts if isinstance(part, Col)]
-        names += [name for part in parts if isinstance(part, Aggregate) for name in part.table.on]
-        self.rows.preload([name for name in dict.fromkeys([*names, self.time]) if name and self.rows.has(name)])
+        plan = nodes if isinstance(nodes, Plan) else Plan.of(nodes)
+        self.rows.preload([name for name in (*plan.columns, self.time) if name and self.rows.has(name)])
         scope = self.scope
-        trends = {part: _formula_of(part) for part in parts if isinstance(part, Trend)}
-        wanted = [inner for formula in trends.values() for inner in walk(formula)]
-        wanted += [_earlier_count(trend) for trend in trends if isinstance(trend.recent.window, LastEvents)]
-        known = self._aggregates(dict.fromkeys(part for part in (*parts, *wanted) if isinstance(part, Aggregate)))
-        for trend, formula in trends.items():
+        known: dict[Node, pl.Series] = {}
+        for (spec, in_hindsight), own in plan.aggregates.items():
+            self.database.preload(spec, (part for node in own for part in (node.where, node.argument) if part))
+            known.update(self.histories(spec, in_hindsight).aggregates(own).items())
+        for trend, formula in plan.trends.items():
             known[trend] = blanked(scope.values(formula, known), self._is_whole(trend, known))
-        return [scope.values(node, known) for node in nodes]
+        return [scope.values(node, known) for node in plan.nodes]
 
     def histories(self, spec: TableSpec, in_hindsight: bool) -> Histories:
         """One table as the rows see it."""
@@ -75,10 +71,11 @@ class Batch:
             log = self.database.log(spec, standpoint, in_hindsight)
             if log not in self._grouped:
                 self._grouped[log] = self._group(log, standpoint, at, observed_from)
-            self._histories[spec, in_hindsight] = replace(self._grouped[log], in_hindsight=in_hindsight)
+            found = self._grouped[log]
+            self._histories[spec, in_hindsight] = replace(found, in_hindsight=True) if in_hindsight else found
         return self._histories[spec, in_hindsight]
 
-    @cached_property
+    @remembered
     def scope(self) -> Scope:
         """The rows, each as known at its own prediction time."""
         if self.time is None:
@@ -88,22 +85,11 @@ class Batch:
             self._cells, self.database.sources, standpoint, as_of=standpoint.clock.ticks(self.at, missing=ALWAYS)
         )
 
-    def _aggregates(self, nodes: Iterable[Aggregate]) -> dict[Node, pl.Series]:
-        by_table: dict[tuple[TableSpec, bool], list[Aggregate]] = defaultdict(list)
-        for node in nodes:
-            by_table[node.table, isinstance(node.window, Next)].append(node)
-        known: dict[Node, pl.Series] = {}
-        for (spec, in_hindsight), own in by_table.items():
-            formulas = {part for node in own for part in (node.where, node.argument) if part is not None}
-            self.database.preload(spec, formulas)
-            known.update(self.histories(spec, in_hindsight).aggregates(own).items())
-        return known
-
     def _is_whole(self, trend: Trend, known: Mapping[Node, pl.Series]) -> Flags:
         """Whether both of a trend's windows were wholly observed."""
         window = trend.earlier.window
         if isinstance(window, LastEvents):
-            return truth(known[_earlier_count(trend)] == window.count)
+            return truth(known[earlier_count(trend)] == window.count)
         return self.histories(trend.recent.table, False).queries.is_wholly_observed(window)
 
     def _times_for(self, spec: TableSpec) -> tuple[Standpoint, pl.Series, pl.Series | None]:
@@ -123,10 +109,7 @@ class Batch:
         return self._standpoint(at, Clock(zone_of(at), unit)), at, observed_from
 
     def _standpoint(self, at: pl.Series, clock: Clock) -> Standpoint:
-        ticks = clock.ticks(at.drop_nulls() if at.has_nulls() else at)
-        # The first few usually settle it.
-        is_at_midnight = all(np.array_equal(some, clock.rounded_down(some)) for some in (ticks[:16], ticks))
-        return Standpoint(clock, is_at_midnight, self._cells.words(str(self.time)))
+        return self.database.standpoint(at, clock, self._cells.words(str(self.time)))
 
     def _group(self, log: Log, standpoint: Standpoint, at: pl.Series, observed_from: pl.Series | None) -> Histories:
         spec = log.spec
@@ -141,13 +124,3 @@ class Batch:
             starts = standpoint.ticks(observed_from, words, spec.zone)
         queries = Queries(codes, grouped.size, log.clock.ticks(at), starts, log.clock, log.is_dated)
         return Histories(grouped, queries, self._memory)
-
-
-def _earlier_count(trend: Trend) -> Aggregate:
-    return replace(trend.earlier, function="count", argument=None, setting=None)
-
-
-def _formula_of(trend: Trend) -> Node:
-    if trend.comparison == "no_earlier_activity":
-        return Call("eq", (_earlier_count(trend), Lit(0)))
-    return Call("per" if trend.comparison == "ratio_to_earlier" else "sub", (trend.recent, trend.earlier))

@@ -73,12 +73,12 @@ class StoredCells(Cells):
         return name in self.derived or self.table.has(name)
 
     def read(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> pl.Series:
-        declared = self.declared(name) if declared == UNDECLARED else declared
-        if (name, use, declared) not in self._read:
+        declared = self.declared(name) if declared is UNDECLARED or declared == UNDECLARED else declared
+        if (values := self._read.get(asked := (name, use, declared))) is None:
             # Unnamed, since Polars' own methods take some names for patterns.
             values = getattr(self.table, use)(name, declared).alias("")
-            self._read[name, use, declared] = cleaned(values, declared, self.zone)
-        return self._read[name, use, declared]
+            values = self._read[asked] = cleaned(values, declared, self.zone)
+        return values
 
     def asked_for(self) -> list[tuple[str, Use, Column]]:
         """The arguments of each `read` so far."""

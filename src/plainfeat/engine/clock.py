@@ -34,8 +34,9 @@ class Clock:
     @classmethod
     def fitting(cls, *times: pl.Series) -> Self:
         """In the first zone among the times, and fine enough for them all."""
-        zone = next(filter(None, map(zone_of, times)), None)
-        return cls(zone, "ns" if any(_unit_of(series) == "ns" for series in times) else "us")
+        types = [dtype for series in times if isinstance(dtype := series.dtype, pl.Datetime)]
+        zones = [dtype.time_zone for dtype in types if dtype.time_zone]
+        return cls(zones[0] if zones else None, "ns" if "ns" in [dtype.time_unit for dtype in types] else "us")
 
     @property
     def per_second(self) -> int:
@@ -43,19 +44,19 @@ class Clock:
 
     def ticks(self, times: pl.Series, missing: int = NEVER) -> Integers:
         """A date is its midnight. A timestamp must have a zone if, and only if, the clock has."""
-        if times.null_count() == len(times):
+        if (gaps := times.null_count()) == len(times):
             return np.full(len(times), missing)
         raw = times.to_numpy().view(np.int64)
-        if times.has_nulls():
+        if gaps:
             # A real time in the gaps keeps the range of days short.
             raw = np.where(presence(times), raw, raw.max())
-        if times.dtype == pl.Date:
+        if isinstance(times.dtype, pl.Date):
             ticks = self.midnights(raw)
         elif (own := _PER_SECOND[_unit_of(times)]) > self.per_second:
             ticks = raw // (own // self.per_second)
         else:
             ticks = raw if own == self.per_second else _scaled(raw, self.per_second // own)
-        return np.where(presence(times), ticks, missing) if times.has_nulls() else ticks
+        return np.where(presence(times), ticks, missing) if gaps else ticks
 
     def series(self, ticks: Integers) -> pl.Series:
         """As timestamps, with null for `NEVER`."""
@@ -169,11 +170,11 @@ def elapsed(earlier: Integers, later: Integers) -> Numbers:
 
 
 def zone_of(times: pl.Series) -> str | None:
-    return times.dtype.time_zone if isinstance(times.dtype, pl.Datetime) else None
+    return dtype.time_zone if isinstance(dtype := times.dtype, pl.Datetime) else None
 
 
 def _unit_of(times: pl.Series) -> str:
-    return times.dtype.time_unit if isinstance(times.dtype, pl.Datetime) else "us"
+    return dtype.time_unit if isinstance(dtype := times.dtype, pl.Datetime) else "us"
 
 
 def _scaled(counts: Integers, factor: int) -> Integers:

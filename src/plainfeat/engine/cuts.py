@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import cast
 
 import numpy as np
 
 from plainfeat.definitions.windows import LastEvents, Window
-from plainfeat.engine.memory import Kept, Memory
+from plainfeat.engine.memory import Kept, Memory, remembered
 from plainfeat.engine.queries import NOW, Edge, Queries, edges_of
 from plainfeat.engine.selections import Grouped, Selection
 from plainfeat.engine.timelines import Timeline
@@ -30,7 +29,7 @@ class Bounds:
     queries: Queries
     memory: Memory
 
-    @cached_property
+    @remembered
     def lateness(self) -> Lateness:
         line, queries = self.timeline, self.queries
         if (after := line.known_after) is None:
@@ -40,7 +39,7 @@ class Bounds:
             lambda: find_lateness(line.times, after, line.known_until, line.offsets, queries.at, queries.offsets),
         )
 
-    @cached_property
+    @remembered
     def floors(self) -> Places:
         """The first position that each query may look at."""
         if (observed_from := self.queries.observed_from) is None:
@@ -87,7 +86,7 @@ class Cut:
     window: Window
     _passes: dict[Hashable, object] = field(default_factory=dict)
 
-    @cached_property
+    @remembered
     def windows(self) -> Windows:
         return self.bounds.of(self.window)
 
@@ -100,7 +99,7 @@ class Cut:
             self._passes[name] = make()
         return cast("Kept", self._passes[name])
 
-    @property
+    @remembered
     def counts(self) -> Places:
         if self.bounds.lateness is ON_TIME:
             return self.windows.stops - self.windows.starts
@@ -119,7 +118,7 @@ class Cut:
             return np.where(self.counts > 0, self.windows.stops - 1, -1)
         return self._late_ends[2]
 
-    @cached_property
+    @remembered
     def _late_ends(self) -> tuple[Places, ...]:
         def find() -> tuple[Places, ...]:
             reports = self.reports(Ends, Inputs())

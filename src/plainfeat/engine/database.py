@@ -21,6 +21,9 @@ from plainfeat.kernels.arrays import Places
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
+# From 2 January of the year 1 to 30 December 9999, counted from 1970.
+_CALENDAR_SECONDS = (-62_135_510_400, 253_402_128_000)
+
 
 class Database:
     """`readings` fixes how columns are read. While `learning`, those not yet fixed are worked out from their values."""
@@ -42,10 +45,21 @@ class Database:
     def preload(self, spec: TableSpec, formulas: Iterable[Node]) -> None:
         self.sources.preload(spec, formulas)
 
+    def memory(self, rows: int, most_bytes: int) -> Memory:
+        """Where a batch of so many rows keeps its shared work."""
+        return Memory(most_bytes)
+
     def time_column(self, spec: TableSpec) -> pl.Series:
         if spec.time is None:
             raise PlainfeatError(f'"{spec.name}" is a lookup, so it has no times. Use a table of events.')
         return self.sources.cells(spec.stored).read(spec.time, "time")
+
+    def standpoint(self, at: pl.Series, clock: Clock, words: str) -> Standpoint:
+        """For looking at the tables from these prediction times."""
+        ticks = clock.ticks(at.drop_nulls() if at.has_nulls() else at)
+        # The first few usually settle it.
+        is_at_midnight = all(np.array_equal(some, clock.rounded_down(some)) for some in (ticks[:16], ticks))
+        return Standpoint(clock, is_at_midnight, words)
 
     def own_standpoint(self, spec: TableSpec) -> Standpoint:
         """For looking at a log with no prediction times: on the clock of its own times."""
@@ -92,7 +106,9 @@ class Database:
         first, end = self.span_ticks(spec, standpoint)
         if first == NEVER:
             raise PlainfeatError(f"There is no record with a key and a time in {self.table(spec.stored.name).label}.")
-        ends = standpoint.clock.series(np.array([first, end]))
+        # In a zone, the "never" of a database can fall outside Python's calendar.
+        limits = [ticks * standpoint.clock.per_second for ticks in _CALENDAR_SECONDS]
+        ends = standpoint.clock.series(np.array([min(max(ticks, limits[0]), limits[1]) for ticks in (first, end)]))
         return ends[0], ends[1]
 
     def span_ticks(self, spec: TableSpec, standpoint: Standpoint) -> tuple[int, int]:
@@ -101,7 +117,7 @@ class Database:
         log, cells = self.log(stored, standpoint), self.sources.cells(stored)
         usable = True if log.is_usable is None else log.is_usable
         end = -NEVER
-        for name in filter(None, (stored.time, stored.record_known.known_column)):
+        for name in (name for name in (stored.time, stored.record_known.known_column) if name is not None):
             moments = standpoint.passing(cells, name)
             # A date far beyond the clock's reach ends a tick before NEVER.
             last = int(moments.max(initial=-NEVER, where=usable & (moments < NEVER - 1)))

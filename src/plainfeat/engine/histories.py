@@ -1,9 +1,9 @@
 """Computes aggregates of one grouped log for one set of queries, in an order that shares the work."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from plainfeat.definitions.nodes import Aggregate, Node
@@ -13,6 +13,8 @@ from plainfeat.engine.memory import Memory
 from plainfeat.engine.queries import Queries
 from plainfeat.engine.selections import Argument, Grouped, Selection
 from plainfeat.engine.summaries import Summary
+
+_Plan = dict[Selection, dict[Node | None, dict[Window, list[Aggregate]]]]
 
 
 @dataclass(frozen=True)
@@ -24,20 +26,25 @@ class Histories:
     memory: Memory
     in_hindsight: bool = False
 
-    def aggregates(self, nodes: Iterable[Aggregate]) -> dict[Aggregate, pl.Series]:
+    def aggregates(self, nodes: Collection[Aggregate]) -> dict[Aggregate, pl.Series]:
         """A value for each row. One argument is in memory at a time, unless `memory` has room for more."""
-        plan: dict[Selection, dict[Node | None, dict[Window, list[Aggregate]]]] = defaultdict(
-            lambda: defaultdict(lambda: defaultdict(list))
-        )
-        for node in nodes:
-            plan[self.selection(node)][node.argument][node.window].append(node)
-        narrowed = replace(self, grouped=self.grouped.for_only(plan))
+        plan = self.grouped.planned((self.in_hindsight, *nodes), lambda: self._plan(nodes))
+        grouped = self.grouped.for_only(plan)
+        narrowed = self if grouped is self.grouped else replace(self, grouped=grouped)
         results: dict[Aggregate, pl.Series] = {}
-        for selection, by_argument in plan.items():
-            bounds = narrowed.bounds(selection)
-            for formula, by_window in by_argument.items():
-                results |= self._of_one_argument(bounds, formula, by_window)
+        with np.errstate(all="ignore"):
+            for selection, by_argument in plan.items():
+                bounds = narrowed.bounds(selection)
+                for formula, by_window in by_argument.items():
+                    results |= self._of_one_argument(bounds, formula, by_window)
         return results
+
+    def _plan(self, nodes: Iterable[Aggregate]) -> _Plan:
+        plan: _Plan = {}
+        for node in nodes:
+            by_argument = plan.setdefault(self.selection(node), {})
+            by_argument.setdefault(node.argument, {}).setdefault(node.window, []).append(node)
+        return plan
 
     def selection(self, node: Aggregate) -> Selection:
         return Selection(None, node.where) if self.in_hindsight else self.grouped.selection_as_known(node)
@@ -52,5 +59,6 @@ class Histories:
         results: dict[Aggregate, pl.Series] = {}
         for window, nodes in by_window.items():
             cut, rows = Cut(bounds, window), self.queries.observed_places(window)
-            results |= {node: Summary(node, cut, argument, rows).values() for node in nodes}
+            for node in nodes:
+                results[node] = Summary(node, cut, argument, rows).values()
         return results

@@ -47,6 +47,10 @@ class Coded:
         if not self._is_hashed:
             return _without_nulls(self._numbering.find(self._integers(values)), values)
 
+        if len(values) == 1:
+            codes = self._numbering.find(self._integers(values))
+            return codes if codes[0] >= 0 and self.distinct[int(codes[0])] == values[0] else np.full(1, -1, np.int32)
+
         def find_slice(start: int) -> Places:
             part = values.slice(start, _TEXT_SLICE)
             codes = self._numbering.find(self._integers(part))

@@ -3,6 +3,7 @@
 import json
 from functools import lru_cache
 
+import numpy as np
 import polars as pl
 
 from plainfeat.engine.operands import Operand
@@ -42,7 +43,11 @@ def for_each(number: Operand, group: Operand) -> pl.Series:
 
 def look_up(key: Operand, table: Operand, otherwise: Operand) -> pl.Series:
     height = next((len(part.values) for part in (key, otherwise) if len(part.values) != 1), 1)
-    labels, (keys, values) = stretched(_label(key), height), _entries(str(table.setting))
+    labels = stretched(_label(key), height)
+    if height == 1 and labels[0] is not None:
+        entry = _parsed(str(table.setting)).get(labels[0])
+        return series_of(otherwise.numbers() if entry is None else np.array([entry], np.float64))
+    keys, values = _entries(str(table.setting))
     found = labels.replace_strict(keys, values, default=None, return_dtype=pl.Float64)
     return blanked(
         found.zip_with(found.is_not_null(), stretched(series_of(otherwise.numbers()), height)), presence(labels)
@@ -75,6 +80,11 @@ def _label(operand: Operand) -> pl.Series:
 
 
 @lru_cache(maxsize=256)
+def _parsed(table: str) -> dict[str, float | None]:
+    return dict(json.loads(table))
+
+
+@lru_cache(maxsize=256)
 def _entries(table: str) -> tuple[pl.Series, pl.Series]:
-    entries = json.loads(table)
+    entries = _parsed(table)
     return pl.Series(list(entries), dtype=pl.String), pl.Series(list(entries.values()), dtype=pl.Float64)

@@ -49,11 +49,16 @@ class Queries:
         self, codes: Places, size: int, at: Integers, observed_from: Integers | None, clock: Clock, is_dated: bool
     ) -> None:
         self.clock = clock
-        grouping = Grouping(codes, size)
-        self.offsets, self.at = grouping.offsets, grouping.sort_by(at)
-        self.keys, self.places = grouping.ordered(codes), inverse(grouping.places, len(codes))
+        if len(codes) == size == 1 and codes[0] == 0:
+            # One row is in order as it is. Kernels are compiled for arrays that can be written to.
+            self.offsets, self.at, self.keys, self.places = np.arange(2), at.copy(), codes, codes
+            self.observed_from = None if observed_from is None else observed_from.copy()
+        else:
+            grouping = Grouping(codes, size)
+            self.offsets, self.at = grouping.offsets, grouping.sort_by(at)
+            self.keys, self.places = grouping.ordered(codes), inverse(grouping.places, len(codes))
+            self.observed_from = None if observed_from is None else grouping.ordered(observed_from)
         self.now = clock.rounded_down(self.at) if is_dated else self.at
-        self.observed_from = None if observed_from is None else grouping.ordered(observed_from)
         if self.observed_from is not None and is_dated:
             self.observed_from = clock.rounded_down(self.observed_from)
 

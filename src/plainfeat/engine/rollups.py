@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import cast
 
 import numpy as np
@@ -15,7 +15,7 @@ from plainfeat.engine.cuts import Cut
 from plainfeat.engine.histories import Histories
 from plainfeat.engine.keys import KeyColumn, KeyIndex
 from plainfeat.engine.logs import Log
-from plainfeat.engine.memory import Memory
+from plainfeat.engine.memory import Memory, remembered
 from plainfeat.engine.queries import Queries
 from plainfeat.engine.scope import Scope
 from plainfeat.engine.selections import Grouped, Selection
@@ -67,24 +67,24 @@ class RollingUp:
     def _rollup(self) -> Rollup:
         return cast("Rollup", self.spec.rollup)
 
-    @cached_property
+    @remembered
     def _by(self) -> list[KeyColumn]:
         scope = self.source.scope
         return [KeyColumn(scope.values(Col(name)), scope.cells.words(name)) for name in self._rollup.by]
 
-    @cached_property
+    @remembered
     def _grouped(self) -> Grouped:
         index = KeyIndex([*self.source.key, *self._by])
         return Grouped(self.source, index.codes, index.size, Memory(_WORKING_BYTES))
 
-    @cached_property
+    @remembered
     def _members(self) -> Aggregate:
         """The source records that belong. One whose `by` is still masked doesn't yet."""
         masked = [Col(name) for name in self._rollup.by if self.source.scope.masks(Col(name))]
         where = _all_of(self._rollup.where, *(Call("is_not_null", (column,)) for column in masked))
         return Aggregate("count", self._rollup.source, AllHistory(), where)
 
-    @cached_property
+    @remembered
     def _columns(self) -> dict[str, Aggregate]:
         nodes = cast("tuple[tuple[str, Aggregate], ...]", self._rollup.columns)
         return {name: replace(node, where=_all_of(self._members.where, node.where)) for name, node in nodes}

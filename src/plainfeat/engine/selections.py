@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from plainfeat.definitions.nodes import Aggregate, Node
 from plainfeat.engine.keys import Coded
 from plainfeat.engine.logs import Log
-from plainfeat.engine.memory import Kept, Memory
+from plainfeat.engine.memory import Kept, Memory, remembered
 from plainfeat.engine.operands import Operand
 from plainfeat.engine.scope import Mask, Scope
 from plainfeat.engine.timelines import Timeline, as_known, in_hindsight, in_phases
@@ -39,7 +38,7 @@ class Grouped:
         self._masks: dict[Node | None, frozenset[Mask]] = {}
         self._is_unused = True
 
-    @cached_property
+    @remembered
     def hindsight(self) -> Timeline:
         assert self._ungrouped is not None
         timeline, self._ungrouped = in_hindsight(self.log, self._ungrouped, self.size), None
@@ -79,11 +78,15 @@ class Grouped:
     def recall(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         return self._memory.recall((self._token, key), make)
 
+    def planned(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        """For an order of work, which is worth keeping only where the same is asked again and again."""
+        return make()
+
     def recall_whole(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """For what is of the whole timeline, whichever positions are kept."""
         return self.recall(key, make)
 
-    @cached_property
+    @remembered
     def _known(self) -> Timeline:
         return as_known(self.log, self.hindsight)
 
@@ -95,15 +98,15 @@ class Excerpt(Grouped):
         super().__init__(whole.log, keys, len(keys), memory)
         self._whole, self._keys = whole, keys
 
-    @cached_property
+    @remembered
     def hindsight(self) -> Timeline:
         return self._whole.hindsight.of_keys(self._keys)
 
     def for_only(self, selections: Collection[Selection]) -> Grouped:
         return self
 
-    def selection_as_known(self, node: Aggregate) -> Selection:
-        return self._whole.recall(node, lambda: self._whole.selection_as_known(node))
+    def planned(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        return self._whole.recall(key, make)
 
     def timeline(self, selection: Selection) -> Timeline:
         return self._whole.timeline(selection).of_keys(self._keys)
@@ -121,7 +124,7 @@ class Argument:
     timeline: Timeline
     node: Node
 
-    @cached_property
+    @remembered
     def values(self) -> pl.Series:
         """In the order of the timeline's scope, so that every filter shares them."""
         return self._shared("values", lambda: self.timeline.scope.values(self.node))
@@ -129,11 +132,11 @@ class Argument:
     def require(self, needed: Holds, user: str) -> None:
         Operand(self.node, self.values, self.timeline.scope.cells.label, user).holding(needed)
 
-    @cached_property
+    @remembered
     def numbers(self) -> Numbers:
         return self._narrowed("numbers", lambda: self.timeline.whole(numbers_of(self.values)))
 
-    @cached_property
+    @remembered
     def flags(self) -> Places:
         """1, 0, or -1 where the condition is unknown."""
 
@@ -142,13 +145,13 @@ class Argument:
 
         return self._narrowed("flags", flag)
 
-    @cached_property
+    @remembered
     def coded(self) -> tuple[Places, pl.Series]:
         """A code for each position, or -1, and the value that each code stands for."""
         codes, distinct = self._whole_coded()
         return self._of_filter("codes", lambda: codes), distinct
 
-    @cached_property
+    @remembered
     def ranked(self) -> tuple[Places, pl.Series]:
         """As `coded`, with the codes in the order of their values."""
 

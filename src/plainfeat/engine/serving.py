@@ -1,36 +1,39 @@
 """Tables indexed once, for many small batches from many threads."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from threading import RLock
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
+import polars as pl
 
-from plainfeat.definitions.nodes import TableSpec
+from plainfeat.definitions.nodes import Node, TableSpec
+from plainfeat.engine.clock import Clock
 from plainfeat.engine.database import Database
 from plainfeat.engine.keys import KeyColumn, KeyIndex
 from plainfeat.engine.knowing import Standpoint
 from plainfeat.engine.logs import Log
-from plainfeat.engine.memory import Kept, Memory
+from plainfeat.engine.memory import Kept, Memory, Scratch
 from plainfeat.engine.selections import Excerpt, Grouped
 from plainfeat.engine.values import presence
 from plainfeat.kernels.arrays import Places
 
+_FEW_ROWS = 100
 
-class SharedMemory(Memory):
-    """Forgets nothing. What it holds is read without a lock, and each thing is made once, under one."""
+
+class SharedMemory(Scratch):
+    """What it holds is read without a lock, and each thing is made once, under one."""
 
     def __init__(self) -> None:
-        self._made: dict[Hashable, Any] = {}
+        super().__init__()
         self._making = RLock()
 
     def recall(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        if (made := self._made.get(key)) is None:
-            with self._making:
-                if (made := self._made.get(key)) is None:
-                    made = self._made[key] = make()
-        return cast("Kept", made)
+        made: Kept | None = self._made.get(key)
+        if made is not None:
+            return made
+        with self._making:
+            return super().recall(key, make)
 
 
 class IndexedDatabase(Database):
@@ -39,19 +42,28 @@ class IndexedDatabase(Database):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._shared = SharedMemory()
+        self._preloaded: set[TableSpec] = set()
+
+    def memory(self, rows: int, most_bytes: int) -> Memory:
+        return Scratch() if rows <= _FEW_ROWS else super().memory(rows, most_bytes)
+
+    def standpoint(self, at: pl.Series, clock: Clock, words: str) -> Standpoint:
+        # The same for all rows, or the first that falls on a midnight would index every log again.
+        return Standpoint(clock, False, words)
+
+    def preload(self, spec: TableSpec, formulas: Iterable[Node]) -> None:
+        if spec not in self._preloaded:
+            super().preload(spec, formulas)
+            self._preloaded.add(spec)
 
     def log(self, spec: TableSpec, standpoint: Standpoint, in_hindsight: bool = False) -> Log:
-        # Otherwise the first row that falls on a midnight would index every log again.
         read = super().log
-        return self._shared.recall(
-            (spec, standpoint.clock, in_hindsight),
-            lambda: read(spec, replace(standpoint, is_at_midnight=False), in_hindsight),
-        )
+        return self._shared.recall((spec, standpoint, in_hindsight), lambda: read(spec, standpoint, in_hindsight))
 
     def grouped(self, log: Log, key: Sequence[KeyColumn], memory: Memory) -> tuple[Grouped, Places]:
         index, whole = self._shared.recall(log, lambda: self._indexed(log))
         codes = index.find(key)
-        if codes.min(initial=0) < 0:
+        if np.count_nonzero(codes < 0):
             # Newcomers share one last code, which has no records.
             has_key = np.logical_and.reduce([presence(part.values) for part in key])
             codes = np.where((codes < 0) & has_key, np.int32(index.size), codes)

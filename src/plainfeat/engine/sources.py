@@ -16,6 +16,7 @@ from plainfeat.engine.cells import StoredCells
 from plainfeat.engine.keys import KeyColumn, KeyIndex, no_shared_key
 from plainfeat.errors import PlainfeatError, PlainfeatWarning, did_you_mean
 from plainfeat.kernels.arrays import Places, take
+from plainfeat.tables.forking import refuse_if_stuck
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
@@ -31,6 +32,7 @@ class Sources:
             raise PlainfeatError(
                 f'tables maps each name to its data, such as {{"visits": visits}}; got {type(tables).__name__}.'
             )
+        refuse_if_stuck()
         self.learning = learning
         self._sources, self._frozen = dict(tables or {}), readings
         self._tables: dict[str, Table] = {}

@@ -13,7 +13,7 @@ from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.engine.clock import elapsed
 from plainfeat.engine.cuts import Cut
 from plainfeat.engine.selections import Argument
-from plainfeat.engine.values import Holds, blanked, gathered, holds
+from plainfeat.engine.values import Holds, blanked, gathered, holds, integers_of
 from plainfeat.kernels.arrays import Integers, Numbers, Places, take
 from plainfeat.kernels.inputs import Inputs
 from plainfeat.kernels.moments import Decay, Moments, Slope
@@ -24,7 +24,7 @@ from plainfeat.kernels.sliding import Windows, summarise
 _NEEDS = {"number": Holds.NUMBERS, "condition": Holds.CONDITIONS}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Summary:
     """One aggregate on one cut. Its methods work in the order of the queries, and `rows` leads back to the rows'."""
 
@@ -37,8 +37,7 @@ class Summary:
         needed = _NEEDS.get(AGGREGATES[self.node.function].takes or "")
         if self.given is not None and needed is not None and not self._is_extreme_time:
             self.given.require(needed, f'"{self.node.function}"')
-        with np.errstate(all="ignore"):
-            return _VALUES[self.node.function](self)
+        return _VALUES[self.node.function](self)
 
     # Results
 
@@ -46,7 +45,7 @@ class Summary:
         return pl.Series(take(results, self.rows, np.nan), nan_to_null=True)
 
     def integers(self, results: Numbers | Places) -> pl.Series:
-        return blanked(pl.Series(take(results.astype(np.int64), self.rows)), self.rows >= 0)
+        return blanked(integers_of(take(results.astype(np.int64), self.rows)), self.rows >= 0)
 
     def picked(self, values: pl.Series, places: Numbers | Places) -> pl.Series:
         return gathered(values, take(places.astype(np.int32, copy=False), self.rows, -1))

@@ -47,6 +47,9 @@ class Timeline:
 
     def of_keys(self, keys: Places) -> Timeline:
         """Only these keys, which become 0, 1, 2 and so on."""
+        if len(keys) == 1:
+            start, stop = self.offsets[keys[0] : keys[0] + 2].tolist()
+            return self._at(np.arange(start, stop, dtype=np.int32), np.array([0, stop - start]))
         starts = self.offsets[keys]
         sizes, offsets = self.offsets[keys + 1] - starts, np.zeros(len(keys) + 1, np.int64)
         np.cumsum(sizes, out=offsets[1:])

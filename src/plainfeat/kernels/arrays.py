@@ -16,6 +16,8 @@ Item = TypeVar("Item", bound=np.generic)
 
 # A read from memory takes about as long as a simple loop over this many items.
 LOOK_AHEAD = 48
+# NumPy has moved this many items before a kernel's call is even set up.
+_FEW = 512
 
 
 def read_only(array: NDArray[Item]) -> NDArray[Item]:
@@ -36,6 +38,12 @@ def take(values: NDArray[Item], places: Places, missing: Any = 0) -> NDArray[Ite
     >>> take(np.array([1.5, 2.5]), np.array([1, -1], np.int32), np.nan).tolist()
     [2.5, nan]
     """
+    if len(places) == 1 and (place := places.item()) >= 0:
+        return values[place : place + 1].copy()
+    if len(places) <= _FEW and len(values):
+        few = values[places]
+        few[places < 0] = missing
+        return few
     source = as_bits(values)
     taken, filler = np.empty(len(places), source.dtype), np.array(missing, values.dtype).view(source.dtype).item()
     parts = (slice(*part) for part in even_ranges(len(places)))

@@ -17,6 +17,9 @@ _NEARBY = 16
 def positions(times: Integers, offsets: Integers, keys: Places, edges: Integers) -> Places:
     """For each query, the position of its key's first record that is not before its edge."""
     found = np.empty(len(keys), np.int32)
+    if len(keys) == 1:
+        _positions(times, offsets, keys, edges, 0, 1, found)
+        return found
     parts = even_ranges(len(keys), cost=_SEARCH_COST * len(keys))
     run_in_parts(lambda part: _positions(times, offsets, keys, edges, *part, found), parts)
     return found

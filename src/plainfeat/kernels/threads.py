@@ -34,9 +34,9 @@ def run_in_parts(function: Callable[[Part], Result], parts: Iterable[Part]) -> l
     >>> run_in_parts(sum, [range(3), range(3, 6)])
     [3, 12]
     """
+    if len(parts := list(parts)) < 2 or (threads := thread_count()) == 1:
+        return list(map(function, parts))
     waiting = deque(enumerate(parts))
-    if len(waiting) < 2 or (threads := thread_count()) == 1:
-        return [function(part) for _, part in waiting]
     results: dict[int, Result] = {}
 
     def work() -> None:
@@ -64,7 +64,9 @@ def run_in_parts(function: Callable[[Part], Result], parts: Iterable[Part]) -> l
 def even_ranges(size: int, cost: int | None = None) -> list[tuple[int, int]]:
     """`range(size)` cut into a (start, stop) for each thread that `cost` items of work can keep busy."""
     worthwhile = (size if cost is None else cost) // SMALLEST_PART
-    count = max(1, min(thread_count(), worthwhile, size)) if worthwhile > 1 else 1
+    if worthwhile < 2:
+        return [(0, size)]
+    count = max(1, min(thread_count(), worthwhile, size))
     return list(pairwise(size * part // count for part in range(count + 1)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.errors import PlainfeatError
-from plainfeat.models.bases import Basis, Floats, effects_at
+from plainfeat.models.bases import Basis, Curves, Floats, Levels, effects_at
 from plainfeat.models.histogram import Histogram
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
@@ -45,7 +45,21 @@ class Term:
         return np.array(self.effects, np.float64)
 
     def contributions(self, values: pl.Series) -> Floats:
-        return effects_at(self.effect_table, self.basis.place(values))
+        if len(values) != 1 or not self._is_plain(value := values[0]):
+            return effects_at(self.effect_table, self.basis.place(values))
+        slot, fraction = self.basis.place_one(value)
+        here, after = self.effects[slot], self.effects[slot + bool(fraction)]
+        return np.array([[low + fraction * (high - low) for low, high in zip(here, after, strict=True)]])
+
+    def _is_plain(self, value: object) -> bool:
+        """Whether the basis can place it as it is, with no conversion."""
+        if isinstance(basis := self.basis, Curves):
+            return isinstance(value, dict) and _is_listed_type(value["group"], basis.groups)
+        return _is_listed_type(value, basis) if isinstance(basis, Levels) else isinstance(value, int | float | None)
+
+
+def _is_listed_type(value: object, basis: Levels) -> bool:
+    return value is None or not basis.levels or type(value) is type(basis.levels[0])
 
 
 @dataclass(frozen=True)
@@ -67,7 +81,7 @@ class AdditiveModel:
             raise PlainfeatError(f"the scale and classes don't suit a {self.task.name} model")
 
     def scores(self, values: Mapping[str, pl.Series], rows: int) -> Floats:
-        scores = np.tile(np.array(self.baseline), (rows, 1))
+        scores = np.full((rows, len(self.baseline)), self.baseline)
         for term in self.terms:
             scores += term.contributions(values[term.feature])
         return scores

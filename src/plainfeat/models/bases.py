@@ -3,8 +3,10 @@
 A value's effect is `(1 - fraction) * effect[slot] + fraction * effect[slot + 1]`. The last slot is "missing".
 """
 
+from bisect import bisect_right
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,6 +23,8 @@ FEWEST_ROWS = 10
 # With "other" and "missing", a category's slots fit in a byte.
 MOST_LEVELS = 254
 MOST_CURVES = 12
+# A product of two such numbers can still be squared and summed.
+_LARGEST_FITTED = 1e70
 
 
 class Places(NamedTuple):
@@ -46,6 +50,15 @@ class Knots:
 
     def place(self, values: pl.Series) -> Places:
         return self.place_numbers(as_numbers(values))
+
+    def place_one(self, value: Any) -> tuple[int, float]:
+        """`place` for one Python value. Arrays of one would take most of the time that serving a row does."""
+        knots = self.knots
+        if value is None:
+            return len(knots), 0.0
+        slot = bisect_right(knots, value := float(value), 1, len(knots) - 1) - 1
+        fraction = (value - knots[slot]) / (knots[slot + 1] - knots[slot])
+        return slot, fraction if self.extends else min(max(fraction, 0.0), 1.0)
 
     def place_numbers(self, numbers: Floats) -> Places:
         knots, missing = np.asarray(self.knots), np.isnan(numbers)
@@ -85,6 +98,13 @@ class Levels:
         slots[values.is_null().to_numpy()] = self.other + 1
         return Places(slots, np.zeros(len(values)))
 
+    def place_one(self, value: Any) -> tuple[int, float]:
+        return self.other + 1 if value is None else self._slots.get(value, self.other), 0.0
+
+    @cached_property
+    def _slots(self) -> dict[Level, int]:
+        return {level: slot for slot, level in enumerate(self.levels)}
+
 
 @dataclass(frozen=True)
 class Curves:
@@ -104,6 +124,11 @@ class Curves:
     def place(self, values: pl.Series) -> Places:
         number, group = values.struct.unnest()
         return self.join(self.groups.place(group).slots, self.curve.place(number))
+
+    def place_one(self, value: Any) -> tuple[int, float]:
+        number, group = value.values()
+        slot, fraction = self.curve.place_one(number)
+        return self.groups.place_one(group)[0] * self.curve.size + slot, fraction
 
     def join(self, groups: Indices, along: Places) -> Places:
         return Places(groups * self.curve.size + along.slots, along.fractions)
@@ -131,6 +156,14 @@ def effects_at(effects: Floats, places: Places) -> Floats:
     """Each row's effect, from a table with a row for each slot."""
     steps = np.diff(effects, axis=0, append=effects[-1:])
     return effects[places.slots] + places.fractions[:, None] * steps[places.slots]
+
+
+def why_out_of_range(numbers: Floats) -> str | None:
+    """Why nothing can be fitted to these numbers, if their squares and products would leave the range of a float."""
+    largest = np.abs(numbers[np.isfinite(numbers)]).max(initial=0)
+    if largest > _LARGEST_FITTED:
+        return f"has numbers too large to fit, such as {largest:.3g}"
+    return f"has numbers too small to fit, none above {largest:.3g}" if 0 < largest < 1 / _LARGEST_FITTED else None
 
 
 def common_levels(values: pl.Series, most: int) -> Levels:

@@ -69,7 +69,10 @@ def read_population(written: WrittenPopulation | None, tables: list[Declaration]
 
 def write(adapter: TypeAdapter[File], file: File, path: Path) -> None:
     """The file's `checksum` is filled in here."""
-    text = adapter.dump_json(file, indent=2).decode()
+    try:
+        text = adapter.dump_json(file, indent=2).decode()
+    except ValueError as error:
+        raise PlainfeatError(f"Can't write {path}: {error}. Correct that name or value.") from None
     before, _, after = text.rpartition('"checksum": ""')
     text = f'{before}"checksum": "{_checksum_of(json.loads(text))}"{after}'
     text = _LIST_OF_NUMBERS.sub(lambda numbers: f"[{' '.join(numbers[0][1:-1].split())}]", text)

@@ -1,6 +1,7 @@
 """A forked child has none of its parent's threads, and Polars would wait for them for ever."""
 
 import os
+import sys
 from functools import cache
 from threading import Thread
 
@@ -10,12 +11,12 @@ from plainfeat.errors import PlainfeatError
 
 # The probe takes a millisecond where it works at all.
 _PATIENCE_SECONDS = 3.0
-_STARTED_IN = os.getpid()
+_IMPORTED_IN = os.getpid()
 
 
 def refuse_if_stuck() -> None:
     """Call before the first use of Polars. It costs nothing unless this process was forked."""
-    if (process := os.getpid()) != _STARTED_IN and not _polars_works(process):
+    if (probe := _probe(os.getpid())) is not None and probe.is_alive():
         raise PlainfeatError(
             "This process was forked from one that had used Polars, which can't run after that. Start workers with "
             'multiprocessing.get_context("spawn") or use threads, or load the tables in each worker and not before '
@@ -24,7 +25,13 @@ def refuse_if_stuck() -> None:
 
 
 @cache
-def _polars_works(process: int) -> bool:
+def _probe(process: int) -> Thread | None:
+    """A thread that ends only if Polars works. None in a process that is not known to be a fork."""
+    workers = sys.modules.get("multiprocessing")
+    is_forked_worker = workers and workers.parent_process() and workers.get_start_method(allow_none=True) == "fork"
+    if process == _IMPORTED_IN and not is_forked_worker:
+        return None
+
     def use_each_pool() -> None:
         pl.Series([2, 1]).sort()
         pl.LazyFrame({"n": [2, 1]}).filter(pl.col("n") > 1).collect(engine="streaming")
@@ -32,4 +39,4 @@ def _polars_works(process: int) -> bool:
     probe = Thread(target=use_each_pool, daemon=True)
     probe.start()
     probe.join(_PATIENCE_SECONDS)
-    return not probe.is_alive()
+    return probe

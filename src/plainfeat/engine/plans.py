@@ -1,0 +1,42 @@
+"""What has to be worked out for some definitions, whatever the rows."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Lit, Node, TableSpec, Trend, walk
+from plainfeat.definitions.windows import LastEvents, Next
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`columns` are the rows' own. `aggregates` go by table, and by whether they look at it in hindsight."""
+
+    nodes: tuple[Node, ...]
+    columns: tuple[str, ...]
+    aggregates: Mapping[tuple[TableSpec, bool], list[Aggregate]]
+    trends: Mapping[Trend, Node]
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node]) -> Self:
+        parts = dict.fromkeys(part for node in nodes for part in walk(node))
+        names = [part.name for part in parts if isinstance(part, Col)]
+        names += [name for part in parts if isinstance(part, Aggregate) for name in part.table.on]
+        trends = {part: _formula_of(part) for part in parts if isinstance(part, Trend)}
+        wanted = [inner for formula in trends.values() for inner in walk(formula)]
+        wanted += [earlier_count(trend) for trend in trends if isinstance(trend.recent.window, LastEvents)]
+        by_table: dict[tuple[TableSpec, bool], list[Aggregate]] = defaultdict(list)
+        for node in dict.fromkeys(part for part in (*parts, *wanted) if isinstance(part, Aggregate)):
+            by_table[node.table, isinstance(node.window, Next)].append(node)
+        return cls(tuple(nodes), tuple(dict.fromkeys(names)), dict(by_table), trends)
+
+
+def earlier_count(trend: Trend) -> Aggregate:
+    return replace(trend.earlier, function="count", argument=None, setting=None)
+
+
+def _formula_of(trend: Trend) -> Node:
+    if trend.comparison == "no_earlier_activity":
+        return Call("eq", (earlier_count(trend), Lit(0)))
+    return Call("per" if trend.comparison == "ratio_to_earlier" else "sub", (trend.recent, trend.earlier))
