@@ -55,7 +55,13 @@ class Request:
     def refuse_cell(self, values: pl.Series, is_bad: pl.Series, problem: str) -> PlainfeatError:
         """An error that shows the first bad cell and says how many more there are."""
         bad = is_bad.arg_true()
-        shown = str(values[bad[0]])
+        cell = values.slice(bad[0], 1)
+        # Python's own times end sooner than Polars' do.
+        shown = (
+            cell.dt.to_string("polars" if cell.dtype == pl.Duration else "iso")[0]
+            if cell.dtype.is_temporal()
+            else str(cell[0])
+        )
         shown = shown if len(shown) <= LONGEST_SHOWN_VALUE else shown[:LONGEST_SHOWN_VALUE] + "..."
         others = f" (and {len(bad) - 1:,} more)" if len(bad) > 1 else ""
         return self.refuse(f'has "{shown}" at {self.source.locate(bad[0])}{others}, {problem}')

@@ -15,6 +15,7 @@ from plainfeat.tables.numbers import (
     has_fractions,
     infer_numbers,
     read_numbers,
+    take_numbers,
 )
 from plainfeat.tables.readings import ColumnType, Reading
 from plainfeat.tables.text import read_text, spell
@@ -42,9 +43,18 @@ _FLAG_WORDS |= dict.fromkeys(("no", "n", "f", "0", "0.0"), False)
 Typed = tuple[pl.Series, Reading | None]
 
 
-def convert(raw: pl.Series, request: Request) -> Typed:
+def read_column(position: int, request: Request) -> Typed:
     """A column in one of the seven types, and how it was read. An empty column teaches nothing."""
-    wanted = _wanted_type(request)
+    wanted, declared = _wanted_type(request), request.declared
+    may_be_plain = wanted in (None, "integer", "number") and declared.kind != Kind.FLAG and not declared.format
+    numbers = request.source.numbers(position) if may_be_plain else None
+    if numbers is not None and (taken := take_numbers(numbers, request)):
+        return taken[0] if wanted is None else _as_number_type(taken[0], wanted), taken[1]
+    # Unnamed while it is worked on: Polars' own methods fail on a Series whose name looks like a pattern.
+    return _convert(request.source.read(position).alias(""), wanted, request)
+
+
+def _convert(raw: pl.Series, wanted: ColumnType | None, request: Request) -> Typed:
     values = raw if type(raw.dtype) in _TYPES else _widen(raw, request)
     if _is_empty(values):
         return _empty(values, wanted, request)

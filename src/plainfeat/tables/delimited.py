@@ -5,7 +5,8 @@ import gzip
 import io
 import mmap
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.errors import PlainfeatError
+from plainfeat.tables.clean_files import Shortcuts, find_shortcuts
 from plainfeat.tables.layout import HEAD_ROWS, Grid, find_header
 from plainfeat.tables.readings import DecimalMark
 from plainfeat.tables.sources import POLARS_FAILURES
@@ -35,12 +37,33 @@ class DelimitedGrid(Grid):
         return None if self.separator == ";" else "."
 
     def locate(self, index: int) -> str:
-        breaks_in_cells = sum(cells.head(index).str.count_matches("\n", literal=True).sum() for cells in self.columns)
+        texts = (cells.head(index) for cells in self.columns if cells.dtype == pl.String)
+        breaks_in_cells = sum(cells.str.count_matches("\n", literal=True).sum() for cells in texts)
         return f"line {self.row_number(index) + int(breaks_in_cells)}"
 
 
+class TypedGrid(DelimitedGrid):
+    """A clean file whose numbers are typed already. It is split again if their text is ever needed."""
+
+    shortcuts: Shortcuts
+    split_as_text: Callable[[], Grid]
+
+    def decimal_mark_shown(self, name: str) -> DecimalMark | None:
+        return self.shortcuts.decimal_mark
+
+    def numbers(self, position: int) -> pl.Series | None:
+        return None if self.columns[position].dtype == pl.String else self.columns[position]
+
+    def read(self, position: int) -> pl.Series:
+        return self.columns[position] if self.numbers(position) is None else self._as_text.read(position)
+
+    @cached_property
+    def _as_text(self) -> Grid:
+        return self.split_as_text()
+
+
 def open_delimited(path: Path) -> Grid:
-    label = path.name
+    label, version = path.name, _version(path)
     content = _as_utf8(_load(path), label)
     head = content[:HEAD_BYTES].decode("utf-8-sig", errors="replace")
     separator = _sniff_separator(head)
@@ -50,17 +73,42 @@ def open_delimited(path: Path) -> Grid:
 
     # Polars is quick, but knows only strict CSV: no lone CR, and no space or text before an opening quote.
     is_strict = "\n" in head and not (separator and f"{separator} " in head.split("\n", header_line)[header_line - 1])
-    body = None
-    if is_strict:
-        source = content if isinstance(content, bytes) else path
-        body = _read_strict(source, separator, len(header), header_line)
-    if body is None:
-        body = _read_lenient(content, separator, len(header), header_line, label)
-    grid = DelimitedGrid(label, header, body, first_row=header_line + 1)
-    grid.separator = separator
+    source, width = content if isinstance(content, bytes) else path, len(header)
+
+    def split_as_text() -> Grid:
+        body = _read_strict(source, separator, [pl.String()] * width, header_line) if is_strict else None
+        body = body or _read_lenient(content, separator, width, header_line, label)
+        return DelimitedGrid(label, header, body, header_line + 1, separator)
+
+    def split_again() -> Grid:
+        if isinstance(source, Path) and _version(path) != version:
+            raise PlainfeatError(f"{label} changed while it was being read. Run again once it is complete.")
+        return split_as_text()
+
+    shortcuts = None
+    if is_strict and separator:
+        first_rows = [cells for _, cells in rows[header_index + 1 : -1]]
+        shortcuts = find_shortcuts(_below(content, header_line), separator, first_rows, width)
+    grid: Grid
+    if shortcuts and (typed := _read_strict(source, separator, shortcuts.dtypes, header_line)):
+        grid = TypedGrid(label, header, typed, header_line + 1, separator)
+        grid.shortcuts, grid.split_as_text, grid.is_tidy = shortcuts, split_again, shortcuts.is_tidy
+    else:
+        grid = split_as_text()
     if all(len(cells) in (0, len(header)) for _, cells in rows[header_index:-1]):
         _refuse_cut_short(content, grid, len(header))
     return grid
+
+
+def _version(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None
+
+
+def _below(content: Content, lines: int) -> memoryview:
+    start = 0
+    for _ in range(lines):
+        start = content.find(b"\n", start) + 1
+    return memoryview(content)[start:]
 
 
 def _load(path: Path) -> Content:
@@ -138,15 +186,17 @@ def _split_rows(text: str, separator: str | None, label: str, *, is_whole: bool)
             ) from None
 
 
-def _read_strict(source: bytes | Path, separator: str | None, width: int, skipped_lines: int) -> list[pl.Series] | None:
-    """None if the file is not strict CSV."""
+def _read_strict(
+    source: bytes | Path, separator: str | None, dtypes: list[pl.DataType], skipped_lines: int
+) -> list[pl.Series] | None:
+    """None if the file is not strict CSV, or a cell is not of its column's type."""
     try:
         return pl.read_csv(
             source,
             has_header=False,
             separator=separator or ",",
             skip_lines=skipped_lines,
-            schema={str(position): pl.String for position in range(width)},
+            schema={str(position): dtype for position, dtype in enumerate(dtypes)},
             missing_columns="insert",
             raise_if_empty=False,
             glob=False,

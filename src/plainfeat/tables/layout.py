@@ -29,11 +29,13 @@ _NOTE = re.compile(r"[`*#(].*|(source|notes?|generated|exported|printed)\b.*|\d+
 
 
 class Grid(Source):
-    """The cells below a header, all text."""
+    """The cells below a header. They are text, unless a column was typed as the file was split."""
 
     is_untyped = True
 
-    def __init__(self, label: str, header: list[str], body: list[pl.Series], first_row: int) -> None:
+    def __init__(
+        self, label: str, header: list[str], body: list[pl.Series], first_row: int, separator: str | None = None
+    ) -> None:
         names: list[str] = []
         self.columns: list[pl.Series] = []
         for position, (cell, cells) in enumerate(zip(header, body, strict=True), start=1):
@@ -42,6 +44,7 @@ class Grid(Source):
                 names.append(f"column_{position}" if not name and "" in names else name)
                 self.columns.append(cells.alias(""))
         super().__init__(label, names)
+        self.separator = separator
         self._first_row = first_row
         self._kept_rows: np.ndarray | None = None
         self._drop_blank_rows()
@@ -74,7 +77,10 @@ class Grid(Source):
             return
         # Each column narrows the search, so a table with no blank row costs one quick look.
         last = self.columns[-1]
-        blank = (last.is_null() | (last == "") | last.str.starts_with(" ")).arg_true()
+        may_be_blank = last.is_null()
+        if last.dtype == pl.String:
+            may_be_blank |= (last == "") | last.str.starts_with(" ")
+        blank = may_be_blank.arg_true()
         for cells in self.columns:
             if blank.is_empty():
                 return
@@ -89,7 +95,7 @@ class Grid(Source):
         """A first row with a word or a dash above every column of numbers, where there are several."""
         if self.height < 3:
             return
-        tops = ([(cell or "").strip() for cell in cells.head(4)] for cells in self.columns)
+        tops = ([(cell or "").strip() for cell in cells.head(4).cast(pl.String)] for cells in self.columns)
         above_numbers = [top[0] for top in tops if all(map(_VALUE.fullmatch, top[1:]))]
         if len(above_numbers) > 2 and not any(
             cell in MISSING_IN_TEXT or re.match(r"\W*\d", cell) for cell in above_numbers
@@ -102,7 +108,7 @@ class Grid(Source):
     def _refuse_footer(self) -> None:
         if self.height < 3 or len(self.columns) < 2:
             return
-        last = [(cells[-1] or "").strip() for cells in self.columns]
+        last = [(cells.tail(1).cast(pl.String)[0] or "").strip() for cells in self.columns]
         filled = [position for position, cell in enumerate(last) if cell]
         first = last[filled[0]]
         # A gap where no other row has one.
@@ -124,11 +130,13 @@ class Grid(Source):
 
 
 def _is_blank(cells: pl.Series) -> pl.Series:
-    return (cells.str.strip_chars() == "").fill_null(True)
+    return (cells.str.strip_chars() == "").fill_null(True) if cells.dtype == pl.String else cells.is_null()
 
 
 def _ends_in_its_sum(cells: pl.Series) -> bool:
-    numbers = cells.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    if cells.dtype == pl.String:
+        cells = cells.str.strip_chars().str.replace(",", ".", literal=True)
+    numbers = cells.cast(pl.Float64, strict=False)
     above = numbers[:-1]
     return bool(numbers[-1]) and (above != 0).sum() > 1 and math.isclose(numbers[-1], above.sum(), rel_tol=1e-6)
 

@@ -53,7 +53,7 @@ def _parse_plain(cells: pl.Series, request: Request) -> Parsed | None:
     if numbers.null_count() > cells.null_count():
         return None
     is_comma_declared = NUMBER_FORMATS.get(request.declared.format) == ","
-    if is_comma_declared or (_expected_mark(request) != "." and decimal_mark_shown(sample_of(cells)) != "."):
+    if is_comma_declared or (expected_mark(request) != "." and decimal_mark_shown(sample_of(cells)) != "."):
         return None
     return Parsed(cells, numbers, ".")
 
@@ -103,7 +103,7 @@ def decimal_mark_shown(text: pl.Series) -> DecimalMark | None:
     return None if bool(points) == bool(commas) else "." if points else ","
 
 
-def _expected_mark(request: Request) -> DecimalMark | None:
+def expected_mark(request: Request) -> DecimalMark | None:
     """What "1.234" means where the column's own cells don't say."""
     if mark := NUMBER_FORMATS.get(request.declared.format) or request.source.decimal_mark_shown(request.name):
         return mark
@@ -122,7 +122,7 @@ def _choose_mark(text: pl.Series, distinct: pl.Series, cells: pl.Series, request
     is_either = text.str.contains(_STYLES["."]) & text.str.contains("[.,]")
     if not is_either.any():
         return None
-    if mark := _expected_mark(request):
+    if mark := expected_mark(request):
         return mark
     raise request.refuse_cell(
         cells,

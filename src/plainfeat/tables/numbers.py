@@ -7,11 +7,13 @@ import polars as pl
 from plainfeat.definitions.columns import LABEL_KINDS
 from plainfeat.definitions.words import name_words
 from plainfeat.tables.cells import CELL, Request, Role, each_cell, is_all_null, sample_of, without_missing
-from plainfeat.tables.number_text import HAS_UNIT, Parsed, parse_numbers
+from plainfeat.tables.number_text import HAS_UNIT, Parsed, expected_mark, parse_numbers
 from plainfeat.tables.readings import Reading
 
 INTEGER_TYPES = (pl.Int64, pl.UInt64, pl.Int128)
 LARGEST_EXACT_FLOAT = 2**53
+# Spreadsheets show numbers from here up as 1.23457E+11, and save what they show.
+SHORTEST_SHORTENED_ID = 10**11
 # With more different numbers than this, a column is not a short scale such as 1, 2, "3+".
 MOST_SCALE_POINTS = 12
 # A quantity has few different words in it, or has words in few of its cells.
@@ -50,7 +52,7 @@ def infer_numbers(cells: pl.Series, request: Request) -> tuple[pl.Series, Readin
     words = [cell for cell in sample if not _STARTS_LIKE_A_NUMBER.match(cell)]
     if 2 * len(words) > len(sample) and (len(words) == len(sample) or len(set(words)) > MOST_STRAY_WORDS):
         return None
-    is_label = request.role is Role.KEY or request.declared.kind in LABEL_KINDS
+    is_label = _is_label(request)
     is_named_as_code = bool(_CODE_NAMES.intersection(name_words(request.name)[-1:]))
     if (is_label or is_named_as_code) and any(map(_is_code, sample)):
         return None
@@ -75,17 +77,41 @@ def infer_numbers(cells: pl.Series, request: Request) -> tuple[pl.Series, Readin
     return _finish(parsed, request)
 
 
+def take_numbers(numbers: pl.Series, request: Request) -> tuple[pl.Series, Reading] | None:
+    """A column that was typed as its file was split, or None where the spelling of its cells could matter."""
+    if _is_named_as_date(request.name):
+        return None
+    if numbers.dtype == pl.Int64:
+        return numbers, Reading("integer")
+    are_whole = _are_whole(numbers)
+    if (
+        expected_mark(request) != "."
+        or _reaches(numbers, SHORTEST_SHORTENED_ID)
+        or (_is_label(request) and not are_whole)
+    ):
+        return None
+    numbers = numbers.cast(pl.Int64, strict=False) if are_whole else numbers
+    return numbers, Reading("integer" if are_whole else "number", decimal=".")
+
+
+def _is_label(request: Request) -> bool:
+    return request.role is Role.KEY or request.declared.kind in LABEL_KINDS
+
+
 def _refuse_day_numbers(parsed: Parsed, request: Request) -> None:
     """Taken for a quantity, a date would escape being masked until it has passed."""
-    words = name_words(request.name)
-    is_named_as_date = bool(_DATE_NAMES.intersection(words[:1] + words[-1:])) and "to" not in words
-    if is_named_as_date and parsed.numbers.is_between(*SPREADSHEET_DAYS).all():
+    if _is_named_as_date(request.name) and parsed.numbers.is_between(*SPREADSHEET_DAYS).all():
         raise request.refuse_cell(
             parsed.plain,
             parsed.numbers.is_not_null(),
             "which looks like a spreadsheet's day number. Format the column as dates and save it again, "
             'or declare kind="level" to keep the numbers.',
         )
+
+
+def _is_named_as_date(name: str) -> bool:
+    words = name_words(name)
+    return bool(_DATE_NAMES.intersection(words[:1] + words[-1:])) and "to" not in words
 
 
 def _is_code(cell: str) -> bool:
@@ -141,7 +167,7 @@ def _merges_labels(parsed: Parsed) -> bool:
 
 
 def _reaches(numbers: pl.Series, limit: int) -> bool:
-    return bool((numbers.fill_nan(None).abs() >= limit).any())
+    return any(isinstance(end, int | float) and abs(end) >= limit for end in (numbers.min(), numbers.max()))
 
 
 def _finish(parsed: Parsed, request: Request) -> tuple[pl.Series, Reading]:
@@ -161,7 +187,6 @@ def _finish(parsed: Parsed, request: Request) -> tuple[pl.Series, Reading]:
 
 
 def _refuse_shortened_ids(plain: pl.Series, request: Request) -> None:
-    # Spreadsheets show numbers of twelve digits or more this way, and save what they show.
     if (is_shortened := plain.str.contains(r"\.[0-9]{1,9}E\+(1[1-9]|[2-9][0-9])$")).any():
         raise request.refuse_cell(
             plain, is_shortened, "an id that has lost its last digits. Export the column again, formatted as text."

@@ -21,6 +21,8 @@ class Source(ABC):
     # A text file or a sheet: every column is text until its values say otherwise.
     is_untyped = False
     separator: str | None = None
+    # Every cell is known to be trimmed ASCII, and none starts as "007" does.
+    is_tidy = False
 
     def __init__(self, label: str, names: list[str]) -> None:
         if len(set(names)) < len(names):
@@ -35,6 +37,10 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, position: int) -> pl.Series: ...
+
+    def numbers(self, position: int) -> pl.Series | None:
+        """A file's column, if every cell is a plain number and was typed as the file was split."""
+        return None
 
     def dtype(self, position: int) -> pl.DataType:
         return pl.String() if self.is_untyped else self.read(position).dtype

@@ -14,7 +14,7 @@ import polars as pl
 from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.tables.cells import Request, Role
-from plainfeat.tables.conversion import convert, why_unusable
+from plainfeat.tables.conversion import read_column, why_unusable
 from plainfeat.tables.files import open_file
 from plainfeat.tables.forking import refuse_if_stuck
 from plainfeat.tables.frames import ListSource, open_frame
@@ -40,12 +40,11 @@ class _TypedSource:
         role = max(role, self._roles.get(name, role))
         if (values := self._typed.get((name, role, declared))) is not None:
             return values
-        # Unnamed while it is worked on: Polars' own methods fail on a Series whose name looks like a pattern.
-        raw = self.source.read(self.positions[name]).alias("")
         is_repeat = role is self._roles.get(name)
         # Asked for again with nothing declared, a time column keeps the format and type that it was given.
         settled = self.readings.get(asked_as) if is_repeat and role >= Role.TIME else None
-        values, reading = convert(raw, Request(self.source, name, declared, frozen or settled, role, self.learning))
+        request = Request(self.source, name, declared, frozen or settled, role, self.learning)
+        values, reading = read_column(self.positions[name], request)
         if not (asked_as.startswith("^") and asked_as.endswith("$")):
             values = values.alias(asked_as)
         if frozen and (role is not Role.MOMENT or frozen.type == "time"):

@@ -17,11 +17,14 @@ _FIRST_DAY, _LAST_DAY = ((day - date(1970, 1, 1)).days for day in (date.min, dat
 
 def refuse_outside_calendar(values: pl.Series, request: Request) -> None:
     """Such times come from numbers taken in the wrong unit. Python can't hold them, and Polars panics on them."""
-    if not isinstance(values.dtype, pl.Date | pl.Datetime) or is_all_null(values):
+    if not values.dtype.is_temporal() or is_all_null(values):
         return
-    unit, ticks = getattr(values.dtype, "time_unit", None), values.to_physical()
+    unit, ticks = getattr(values.dtype, "time_unit", None), values.cast(pl.Int64)
     first, last = (int(end) // _TICKS_PER_DAY[unit] for end in (ticks.min(), ticks.max()))  # type: ignore[arg-type]
-    if first < _FIRST_DAY or last > _LAST_DAY:
+    if values.dtype == pl.Duration:
+        if max(-first, last) > _LAST_DAY - _FIRST_DAY:
+            raise request.refuse("has durations of over 10,000 years. Check the unit that they were converted from.")
+    elif first < _FIRST_DAY or last > _LAST_DAY:
         raise request.refuse_cell(
             ticks,
             ~(ticks // _TICKS_PER_DAY[unit]).is_between(_FIRST_DAY, _LAST_DAY),
