@@ -1,10 +1,13 @@
 """What plainfeat raises and warns with."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 # More names than this make a message harder to read than the file's own header.
 MOST_NAMES_LISTED = 12
+# Terminal escapes, line breaks, and the marks that reorder text on a screen.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class PlainfeatError(ValueError):
@@ -13,6 +16,14 @@ class PlainfeatError(ValueError):
 
 class PlainfeatWarning(UserWarning):
     """Something the user should know about a result that is still right."""
+
+
+def printable(text: str) -> str:
+    r"""
+    >>> printable("red\x1b[31m\n")
+    'red\\x1b[31m\\n'
+    """
+    return _CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:

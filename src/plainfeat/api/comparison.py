@@ -28,6 +28,8 @@ def group(
         named = arguments.named_nodes(features, "features")
         features = FeatureSet({name: Feature(node) for name, node in named.items()}, time)
     whole = features.batch(rows, tables, learning=True)
+    if whole.rows.height == 0:
+        raise PlainfeatError(f"There are no rows in {whole.rows.label}.")
     batch = features.batch(whole.rows.take(sample_of(whole.rows.height)), whole.database)
     candidates = [users_candidate(name, feature.node) for name, feature in features.items()]
     binned = bin_candidates(candidates, batch.values([candidate.node for candidate in candidates]))

@@ -55,6 +55,6 @@ def find_leaks(
     undeclared = {name: database.table(name) for name in tables or {} if name not in named}
     found = [*declared, *infer_tables(opened, undeclared, time, (), facts, [])]
     specs = list(dict.fromkeys(spec for table in found for spec in (table, *table.linked())))
-    keys = dict.fromkeys(name for spec in specs if spec.time for name in spec.on)
+    keys = dict.fromkeys(name for spec in specs if spec.time is not None for name in spec.on)
     subject = Subject(function, rows, tables or {}, batch, tuple(keys))
     return leaks_of(subject, unknowns_of(batch, specs, facts), most)

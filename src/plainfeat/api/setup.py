@@ -90,7 +90,7 @@ def set_up(
     named = {spec.name for table in specs for spec in (table, *table.linked())}
     infers_tables = infers_tables or (isinstance(target, str) and not is_column)
     undeclared = {name: database.table(name) for name in tables or {} if name not in named and infers_tables}
-    time = AT if log else time or _prediction_time(opened, columns, specs, undeclared)
+    time = AT if log else _prediction_time(opened, columns, specs, undeclared) if time is None else time
     keys, not_keys = arguments.names(entity, "entity") or (log.on if log else ()), [target] * is_column
     inferred = infer_tables(opened, undeclared, time, keys, columns, not_keys)
     specs = [_with_columns(spec, columns, database) for spec in (*specs, *inferred)] if infers_tables else specs
@@ -166,7 +166,7 @@ def _prediction_time(
     rows: Table, columns: Mapping[str, Column], specs: list[TableSpec], undeclared: Mapping[str, Table]
 ) -> str | None:
     """With tables that have times, the rows' one column of times. A flat table has none unless the user says so."""
-    is_timed = any(spec.time for spec in specs)
+    is_timed = any(spec.time is not None for spec in specs)
     if not is_timed and not any(time_columns(table, columns) for table in undeclared.values()):
         return None
     found = [AT] if rows.has(AT) else time_columns(rows, columns)

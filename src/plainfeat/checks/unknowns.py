@@ -46,7 +46,7 @@ class Unknown:
 
 def unknowns_of(batch: Batch, tables: Sequence[TableSpec], columns: Mapping[str, Column]) -> list[Unknown]:
     """The rows' own come last, so that a table gets the blame first."""
-    found = [unknown for spec in tables for unknown in (_of_log if spec.time else _of_lookup)(batch, spec)]
+    found = [unknown for spec in tables for unknown in (_of_lookup if spec.time is None else _of_log)(batch, spec)]
     return [*found, *_of_rows(batch, columns)]
 
 

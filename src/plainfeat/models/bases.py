@@ -91,9 +91,11 @@ class Levels:
     def place(self, values: pl.Series) -> Places:
         slots = np.full(len(values), self.other, np.intp)
         if self.levels and values.null_count() < len(values):
-            levels = pl.Series(self.levels)
+            values, levels = _in_days(values), pl.Series(self.levels, strict=False)
             if values.dtype != levels.dtype:
-                values, levels = values.cast(pl.Float64, strict=False), levels.cast(pl.Float64, strict=False)
+                # Long ids would share a float.
+                dtype = pl.Int128 if values.dtype.is_integer() and levels.dtype.is_integer() else pl.Float64
+                values, levels = values.cast(dtype, strict=False), levels.cast(dtype, strict=False)
             slots[:] = values.replace_strict(levels, range(self.other), default=self.other).to_numpy()
         slots[values.is_null().to_numpy()] = self.other + 1
         return Places(slots, np.zeros(len(values)))
@@ -144,6 +146,11 @@ def as_numbers(values: pl.Series) -> Floats:
     return values.cast(pl.Float64).to_numpy()
 
 
+def _in_days(values: pl.Series) -> pl.Series:
+    """Durations as numbers, which a model file can hold as levels."""
+    return pl.Series(as_numbers(values), nan_to_null=True) if values.dtype == pl.Duration else values
+
+
 def slot_masses(places: Places, size: int, weights: Floats | None = None) -> Floats:
     """How many rows each slot stands for."""
     weights = np.ones(len(places.slots)) if weights is None else weights
@@ -168,6 +175,6 @@ def why_out_of_range(numbers: Floats) -> str | None:
 
 def common_levels(values: pl.Series, most: int) -> Levels:
     """The values that enough rows have, the most common first."""
-    counts = values.drop_nulls().alias("value").value_counts(name="rows")
+    counts = _in_days(values).drop_nulls().alias("value").value_counts(name="rows")
     common = counts.filter(pl.col("rows") >= FEWEST_ROWS).sort("rows", "value", descending=[True, False])
     return Levels(tuple(common["value"].head(most).to_list()))

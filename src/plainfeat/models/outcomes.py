@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.errors import PlainfeatError, check_choice
-from plainfeat.models.bases import Floats, Level, Levels, as_numbers
+from plainfeat.models.bases import Floats, Level, Levels, as_numbers, why_out_of_range
 
 TaskName = Literal["regression", "binary", "multiclass"]
 MOST_CLASSES = 50
@@ -25,7 +25,9 @@ class Task:
         if self.name == "regression":
             if not (labels.dtype.is_numeric() or labels.dtype == pl.Boolean):
                 raise PlainfeatError(f"Regression needs a target of numbers, but it holds {labels[0]!r}.")
-            return as_numbers(labels)[:, None]
+            if reason := why_out_of_range(numbers := as_numbers(labels)):
+                raise PlainfeatError(f"The target {reason}. Rescale it, or empty any cell that stands for no value.")
+            return numbers[:, None]
         slots = Levels(self.classes).place(labels).slots
         if (unknown := slots >= len(self.classes)).any():
             raise PlainfeatError(
@@ -40,7 +42,7 @@ def infer_task(labels: pl.Series, wanted: str | None, *, is_label: bool = False,
     if wanted is not None:
         check_choice("a task", wanted, ["regression", "binary", "multiclass", "classification"])
     if labels.dtype.is_temporal():
-        raise PlainfeatError("The target holds times. Predict a number, such as the days until then.")
+        raise PlainfeatError("The target holds times or durations. Predict a number, such as the days until then.")
     distinct = labels.n_unique()
     if distinct < 2:
         raise PlainfeatError(f"The target is {labels[0]!r} in every labelled row, so there is nothing to predict.")

@@ -5,19 +5,11 @@ import re
 
 import polars as pl
 
-# Terminal escapes, line breaks, and the marks that reorder text on a screen.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from plainfeat.errors import printable as printable
+
 _MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]|~$#!@]|(?<=\w):(?=//)|(?<=www)\.")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
-
-
-def printable(text: str) -> str:
-    r"""
-    >>> printable("red\x1b[31m\n")
-    'red\\x1b[31m\\n'
-    """
-    return _CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
 
 
 def markdown_text(text: str) -> str:

@@ -23,6 +23,7 @@ from plainfeat.models.bases import (
     as_numbers,
     common_levels,
     slot_masses,
+    why_out_of_range,
 )
 from plainfeat.models.knots import place_knots
 from plainfeat.models.shapes import Shape, shape_matrices
@@ -159,6 +160,8 @@ def _binned(candidate: Candidate, values: pl.Series) -> Binned:
 
 def _binned_numbers(candidate: Candidate, values: pl.Series) -> Binned:
     numbers = np.require(as_numbers(values), requirements=["C", "W"])
+    if candidate.name is not None and (reason := why_out_of_range(numbers)):
+        raise PlainfeatError(f'"{candidate.name}" {reason}. Rescale it, or list what stands for no value in its codes.')
     codes, means, counts = np.empty(len(numbers), np.uint8), np.zeros(CODES), np.zeros(CODES)
     bin_numbers(numbers, np.sort(numbers), _CUTS, codes, means, counts)
     return Binned(candidate, codes, means, counts)

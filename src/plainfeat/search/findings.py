@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from plainfeat.checks.norms import Norms
+from plainfeat.errors import printable
 from plainfeat.models.metrics import Evaluation
 
 
@@ -113,7 +114,7 @@ class Grouping:
             for position, member in enumerate(group.members):
                 overlap = f" (overlap {member.overlap:.2f})" if position else ""
                 lines.append(f"  {'-' if position else '*'} {member.name}: {member.sentence}{overlap}")
-        return "\n".join(lines)
+        return "\n".join(map(printable, lines))
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, at: Indices
             return Recorded(Profile.excluded(table, name, node, reason))
         (values,) = problem.database.records(spec, [node])
         profile = Profile.of(table, name, node, values[sample], column)
-        if profile.is_quantity and isinstance(node, Col):
+        if profile.is_quantity and isinstance(node, Col) and not profile.left_out:
             profile = replace(profile, cleaning=cleaning_notes(name, profile.numbers, declared.column(name), column))
         return _observe(profile, values, times, sequences)
 

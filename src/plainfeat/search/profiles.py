@@ -12,7 +12,7 @@ from plainfeat.definitions.expressions import Feature
 from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, walk
 from plainfeat.definitions.scopes import Scope, formula_behind, owner
 from plainfeat.engine.labelling import positions
-from plainfeat.models.bases import FEWEST_ROWS, Floats, Level, as_numbers
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Level, as_numbers, why_out_of_range
 from plainfeat.models.orders import MOST_NAMES, order_of
 from plainfeat.search.findings import ColumnFinding
 from plainfeat.search.kinds import infer_kind
@@ -47,6 +47,8 @@ class Profile:
         profile = profile._in_order(column)
         if values.count() == 0:
             return profile.without("is empty, or never known by the prediction time")
+        if values.dtype.is_float() and (reason := why_out_of_range(as_numbers(values))):
+            return profile.without(reason)
         if values.n_unique() == 1:
             return profile.without("has one value throughout")
         return profile.without("identifies a record") if kind is Kind.RECORD_ID else profile
@@ -127,6 +129,9 @@ class Profile:
         return self.values.null_count() / len(self.values)
 
     def common_values(self, most: int) -> list[Level]:
+        if self.values.dtype in (pl.UInt64, pl.Int128, pl.Duration):
+            # A formula can't spell these.
+            return []
         counts = self.values.drop_nulls().alias("value").value_counts(name="rows")
         fewest = max(FEWEST_ROWS, _COMMON_SHARE * self.values.count())
         common = counts.filter(pl.col("rows").is_between(fewest, self.values.count() - fewest))
