@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -25,13 +26,17 @@ from plainfeat.models.knots import knots_for, threshold_in
 from plainfeat.models.newton import Solution, solve
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
-from plainfeat.models.shapes import LEVEL_SHAPES, Shape, shape_matrices
+from plainfeat.models.shapes import LEVEL_SHAPES, Shape, shape_parts
 
 # Each term's expected size is corrected this many times from its fit, by at most these factors a time.
-RESIZINGS = 2
-RESIZE_LIMITS = (0.6, 3.0)
+RESIZINGS = 3
+RESIZE_LIMITS = (0.5, 3.0)
+DOUBT = 1.0
 # So large that a threshold's jump is in effect free.
 _JUMP_SIZE = 10.0
+# A free curve gets this many times the knots that the search gave it. Those that it doesn't need go again.
+FINENESS = 2
+CURVES_FINE = 1
 # A line goes on past the values seen only in a model that explains this share. In a looser one it is just a trend.
 LAW_LIKE = 0.75
 
@@ -58,7 +63,8 @@ def fit_additive(
 ) -> AdditiveModel:
     """`drift` is a term for the passing of time. Its last slot's effect goes into the baseline."""
     layouts = [_lay_out(plan, outcomes) for plan in plans]
-    places, matrices = [spots for _, spots, _ in layouts], [matrix for _, _, matrix in layouts]
+    places, matrices = [spots for _, spots, _ in layouts], [np.hstack(parts) for _, _, parts in layouts]
+    widths = [part.shape[1] for _, _, parts in layouts for part in parts]
 
     def fit(start: Floats | None) -> tuple[Design, Solution]:
         design = Design.of(len(weights), [*zip(places, matrices, strict=True), *([drift] if drift else [])])
@@ -66,11 +72,9 @@ def fit_additive(
 
     design, solution = fit(None)
     for _ in range(RESIZINGS):
-        start = solution.coefficients.copy()
-        for index, factor in enumerate(_size_corrections(design, solution, len(plans))):
-            matrices[index] = matrices[index] * factor
-            start[design.columns_of(index)] /= factor
-        design, solution = fit(start)
+        factors = _size_corrections(solution, widths)
+        matrices[:] = [matrix * factors[design.columns_of(index)] for index, matrix in enumerate(matrices)]
+        design, solution = fit(solution.coefficients / factors[:, None])
     while scale is not Scale.CLASSES and _tie_wrong_steps(plans, matrices, design, solution):
         design, solution = fit(None)
 
@@ -93,7 +97,7 @@ def fit_additive(
     return AdditiveModel(task, scale, rounded_row(baseline), tuple(terms))
 
 
-def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, Floats]:
+def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, list[Floats]]:
     basis: Basis
     threshold = None
     if plan.shape in LEVEL_SHAPES:
@@ -101,30 +105,31 @@ def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, Floats]:
     elif plan.values.dtype == pl.Struct:
         number, group = plan.values.struct.unnest()
         groups = common_levels(group, MOST_CURVES)
-        basis = Curves(groups, knots_for(as_numbers(number)))
+        basis = Curves(groups, knots_for(as_numbers(number), CURVES_FINE))
     else:
-        basis = knots_for(as_numbers(plan.values))
+        basis = knots_for(as_numbers(plan.values), FINENESS if plan.shape is Shape.FREE else 1)
         if threshold := threshold_in(as_numbers(plan.values), outcomes):
             basis = Knots(tuple(sorted({*(k for k in basis.knots if not threshold[0] < k < threshold[1]), *threshold})))
     places = basis.place(plan.values)
-    matrix = shape_matrices(basis, slot_masses(places, basis.size))[plan.shape]
+    parts = shape_parts(basis, slot_masses(places, basis.size))[plan.shape]
     if threshold and isinstance(basis, Knots):
-        matrix = np.column_stack(
-            [matrix, _JUMP_SIZE * np.append(np.sign(np.array(basis.knots) - np.mean(threshold)), 0)]
-        )
-    return basis, places, matrix
+        parts.append(_JUMP_SIZE * np.append(np.sign(np.array(basis.knots) - np.mean(threshold)), 0)[:, None])
+    return basis, places, [part for part in parts if part.any()] or [np.zeros((basis.size, 1))]
 
 
-def _size_corrections(design: Design, solution: Solution, terms: int) -> list[float]:
-    """By how much each term's coefficients came out larger than expected, among those that the rows could tell."""
-    outputs = range(solution.coefficients.shape[1])
-    told = np.sum([1 - np.diag(solution.covariance(k)) * solution.ridge / solution.dispersion for k in outputs], axis=0)
-    sizes = (solution.coefficients**2).sum(axis=1) * solution.ridge / solution.dispersion
-    # Two coefficients' worth of doubt keeps a term of few from being judged on one draw.
-    ratios = [
-        (sizes[columns].sum() + 2) / (told[columns].sum() + 2) for columns in map(design.columns_of, range(terms))
-    ]
-    return [float(np.clip(np.sqrt(ratio), *RESIZE_LIMITS)) for ratio in ratios]
+def _size_corrections(solution: Solution, widths: list[int]) -> Floats:
+    """For each coefficient: by how much its block came out larger than expected, among those the rows could tell.
+
+    `widths` are those of the blocks that follow the baseline.
+    """
+    expected = solution.dispersion / solution.ridge
+    told = np.sum([1 - np.diag(solution.covariance(k)) / expected for k in range(len(solution.grams))], axis=0)
+    sizes, factors = (solution.coefficients**2).sum(axis=1) / expected, np.ones(len(told))
+    for start, stop in pairwise(np.cumsum([1, *widths])):
+        # A little doubt keeps a block of few from being judged on one draw.
+        ratio = (sizes[start:stop].sum() + DOUBT) / (told[start:stop].sum() + DOUBT)
+        factors[start:stop] = np.clip(np.sqrt(ratio), *RESIZE_LIMITS)
+    return factors
 
 
 def _tie_wrong_steps(plans: Sequence[TermPlan], matrices: list[Floats], design: Design, solution: Solution) -> bool:

@@ -11,21 +11,21 @@ MOST_KNOTS = 15
 _THRESHOLD_SHARE = 0.85
 # Each set is used from so many rows on. The tails get knots of their own, since effects often level off there.
 _QUANTILES_BY_ROWS = (
-    (3_000, (0.005, 0.03, 0.1, 0.22, 0.36, 0.5, 0.64, 0.78, 0.9, 0.97, 0.995)),
-    (400, (0.02, 0.12, 0.3, 0.5, 0.7, 0.88, 0.98)),
+    (500, (0.005, 0.03, 0.1, 0.22, 0.36, 0.5, 0.64, 0.78, 0.9, 0.97, 0.995)),
+    (200, (0.02, 0.12, 0.3, 0.5, 0.7, 0.88, 0.98)),
     (0, (0.1, 0.37, 0.63, 0.9)),
 )
 
 
-def place_knots(values: Floats, counts: Floats, curves: int = 1) -> Knots:
+def place_knots(values: Floats, counts: Floats, curves: int = 1, fineness: int = 1) -> Knots:
     """Knots for rising distinct values, given the rows that have each. The end knots enclose them all.
 
-    Several curves that share the rows get fewer.
+    Several curves that share the rows get fewer, and `fineness` multiplies their number.
     """
     if len(values) < 2:
         centre = rounded(float(values[0]), abs(float(values[0]))) if len(values) else 0.0
         return Knots((centre, centre + max(1.0, abs(centre))))
-    inner = _inner_knots(values, counts, curves)
+    inner = _inner_knots(values, counts, curves, fineness)
     low, high = float(values[0]), float(values[-1])
     middle = inner[len(inner) // 2] if inner else (low + high) / 2
     if counts[0] < FEWEST_ROWS:
@@ -39,9 +39,9 @@ def place_knots(values: Floats, counts: Floats, curves: int = 1) -> Knots:
     return Knots((low, *sorted(knot for knot in plain if low < knot < high), high))
 
 
-def knots_for(numbers: Floats) -> Knots:
+def knots_for(numbers: Floats, fineness: int = 1) -> Knots:
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-    return place_knots(values, counts.astype(np.float64))
+    return place_knots(values, counts.astype(np.float64), fineness=fineness)
 
 
 def threshold_in(numbers: Floats, outcomes: Floats) -> tuple[float, float] | None:
@@ -60,9 +60,10 @@ def threshold_in(numbers: Floats, outcomes: Floats) -> tuple[float, float] | Non
     return (ends[0], ends[1]) if ends[0] < ends[1] else None
 
 
-def _inner_knots(values: Floats, counts: Floats, curves: int) -> list[float]:
+def _inner_knots(values: Floats, counts: Floats, curves: int, fineness: int) -> list[float]:
     total = counts.sum()
     quantiles = next(np.array(spread) for rows, spread in _QUANTILES_BY_ROWS if total / max(curves, 1) ** 0.5 >= rows)
+    quantiles = np.interp(np.arange((len(quantiles) - 1) * fineness + 1) / fineness, range(len(quantiles)), quantiles)
     up_to = np.cumsum(counts)
     if len(values) <= len(quantiles) + 2:
         chosen = np.flatnonzero(counts >= FEWEST_ROWS)

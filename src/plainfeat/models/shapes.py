@@ -9,12 +9,12 @@ from enum import StrEnum
 
 import numpy as np
 
-from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Levels
+from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Knots, Levels
 
 
 class Shape(StrEnum):
     LINE = "line"
-    CAPPED = "capped"  # a line that levels off past the last inner knots, so that outliers don't steer it
+    CAPPED = "capped"  # a line that levels off past the rows, so that stray values don't steer it
     BENT = "bent"  # a line in the logarithm of a skewed feature
     SMOOTH = "smooth"
     FREE = "free"
@@ -27,12 +27,15 @@ LEVEL_SHAPES = (Shape.CLOSE_LEVELS, Shape.LEVELS)
 # Expected sizes, in standard deviations of the score per standard deviation of the feature.
 _SLOPE = 1.0
 _MISSING = 0.5
-REACH = 1.0
-DEPARTURE = 0.3
-STRAIGHT = False
-_LEAST_LEARNABLE = 0.3
-_BENDING = {Shape.SMOOTH: 0.08, Shape.FREE: 0.5}
+BENDING = {Shape.SMOOTH: 0.08, Shape.FREE: 0.5}
+ROUGHNESS = {Shape.SMOOTH: 0.0, Shape.FREE: 0.3}
 _LEVEL_SPREAD = {Shape.CLOSE_LEVELS: 0.12, Shape.LEVELS: 0.7}
+# How far a group's own curve is expected to depart from the shared one, as a share of that one's size.
+DEPARTURE = 0.45
+# Past its last inner knot, a curve runs on for at most this many times the last piece.
+_REACH = 1.0
+# A combination of effects that the rows would move by less than this share is not worth its time.
+_LEAST_LEARNABLE = 0.3
 # A positive feature is skewed when its upper tail is this many times longer than its lower one.
 _SKEWED_TAILS = 1.6
 # Any other is when a tail reaches this many times further from the median than the middle half is wide.
@@ -40,61 +43,66 @@ _SKEWED_REACH = 3.0
 
 
 def shape_matrices(basis: Basis, masses: Floats) -> dict[Shape, Floats]:
-    """Each shape's matrix. A slot with too few rows to learn from gets the average effect."""
-    learnable = masses >= FEWEST_ROWS
-    if isinstance(basis, Curves):
-        return _curves_matrices(basis, masses)
-    if isinstance(basis, Levels):
-        free = np.eye(basis.size)[:, learnable]
-        centred = (free - masses @ free / max(masses[learnable].sum(), 1)) * learnable[:, None]
-        return {shape: spread * centred for shape, spread in _LEVEL_SPREAD.items()}
-    knots, weights = np.asarray(basis.knots), (masses[:-1] + 1e-9) / (masses[:-1] + 1e-9).sum()
-    # The end knots may be set by one stray value, so a curve runs on past the inner ones for only a little.
-    reached = knots.copy()
-    if len(knots) > 4:
-        reached = np.clip(knots, knots[1] - REACH * (knots[2] - knots[1]), knots[-2] + REACH * (knots[-2] - knots[-3]))
-    line, straight = _standardised(knots, weights), _standardised(reached, weights)
-    evened = _standardised(_evened(reached, weights), weights)
-    widths = (evened[2:] - evened[:-2]) / 2
-    bends = np.abs(evened[:, None] - evened[1:-1]) / 2 * np.sqrt(widths)
-    columns = {
-        Shape.LINE: _SLOPE * line[:, None],
-        Shape.CAPPED: _SLOPE * straight[:, None],
-        Shape.BENT: _SLOPE * evened[:, None],
+    """Each shape that the basis can take, the stiffest first."""
+    return {
+        shape: _learnable_part(np.hstack(parts), masses) if len(parts) > 2 else np.hstack(parts)
+        for shape, parts in shape_parts(basis, masses).items()
     }
-    for shape, bending in _BENDING.items():
-        free = np.column_stack([_SLOPE * evened, bending * straight, bending * (bends - weights @ bends)])
-        columns[shape] = _learnable_part(free, masses[:-1])
-    return {shape: _with_missing(matrix, _MISSING * learnable[-1]) for shape, matrix in columns.items()}
 
 
-def _curves_matrices(basis: Curves, masses: Floats) -> dict[Shape, Floats]:
+def shape_parts(basis: Basis, masses: Floats) -> dict[Shape, list[Floats]]:
+    """Each shape as blocks of columns whose sizes a fit may correct apart, such as a curve's slope and its bends.
+
+    A slot with too few rows to learn from gets the average effect.
+    """
+    if isinstance(basis, Curves):
+        return _curves_parts(basis, masses)
+    if isinstance(basis, Levels):
+        is_learnable = masses >= FEWEST_ROWS
+        free = np.eye(basis.size)[:, is_learnable]
+        centred = (free - masses @ free / max(masses[is_learnable].sum(), 1)) * is_learnable[:, None]
+        return {shape: [spread * centred] for shape, spread in _LEVEL_SPREAD.items()}
+    missing = [_MISSING * np.eye(basis.size)[:, -1:]] if masses[-1] >= FEWEST_ROWS else []
+    return {shape: parts + missing for shape, parts in _curve_parts(basis, masses).items()}
+
+
+def _curve_parts(basis: Knots, masses: Floats) -> dict[Shape, list[Floats]]:
+    knots, weights = np.asarray(basis.knots), (masses[:-1] + 1e-9) / (masses[:-1] + 1e-9).sum()
+    reached = knots
+    if len(knots) > 4:
+        reached = np.clip(
+            knots, knots[1] - _REACH * (knots[2] - knots[1]), knots[-2] + _REACH * (knots[-2] - knots[-3])
+        )
+    line, straight, evened = (_standardised(x, weights) for x in (knots, reached, _evened(reached, weights)))
+    bends = np.abs(evened[:, None] - evened[1:-1]) / 2 * np.sqrt((evened[2:] - evened[:-2]) / 2)
+    # A walk at random along the rows' ranks, for the steps and ledges that bending alone would round off.
+    steps = np.tril(np.ones((len(knots), len(knots) - 1)), -1) * np.sqrt((weights[1:] + weights[:-1]) / 2)
+    parts = {Shape.LINE: [_SLOPE * line], Shape.CAPPED: [_SLOPE * straight], Shape.BENT: [_SLOPE * evened]}
+    for shape, bending in BENDING.items():
+        parts[shape] = [_SLOPE * evened, bending * np.column_stack([straight, bends]), ROUGHNESS[shape] * steps]
+
+    def in_slots(part: Floats) -> Floats:
+        columns = part.reshape(len(knots), -1)
+        return np.vstack([columns - weights @ columns, np.zeros(columns.shape[1])])
+
+    return {shape: [in_slots(part) for part in own] for shape, own in parts.items()}
+
+
+def _curves_parts(basis: Curves, masses: Floats) -> dict[Shape, list[Floats]]:
     """One shared curve, and each group's departure from it. The groups' own levels are another feature's job."""
     by_group = masses.reshape(basis.groups.size, basis.curve.size)
     departing = DEPARTURE * np.eye(basis.groups.size)[:, by_group.sum(axis=1) >= FEWEST_ROWS]
-    shared, matrices = shape_matrices(basis.curve, by_group.sum(axis=0)), {}
-    for shape in (Shape.LINE, Shape.BENT, Shape.SMOOTH, Shape.FREE):
-        present = shared[shape] * (np.arange(basis.curve.size) < basis.curve.size - 1)[:, None]
-        whole = np.hstack(
-            [
-                np.tile(shared[Shape.LINE if shape is Shape.LINE and STRAIGHT else Shape.FREE], (basis.groups.size, 1)),
-                np.kron(departing, present),
-            ]
-        )
-        matrices[shape] = _learnable_part(whole, masses)
-    return matrices
+    free = shape_parts(basis.curve, by_group.sum(axis=0))[Shape.FREE]
+    shared = [np.tile(part, (basis.groups.size, 1)) for part in free]
+    own = _curve_parts(basis.curve, by_group.sum(axis=0))
+    shapes = (Shape.LINE, Shape.BENT, Shape.SMOOTH, Shape.FREE)
+    return {shape: shared + [np.kron(departing, part) for part in own[shape] if part.any()] for shape in shapes}
 
 
 def _learnable_part(matrix: Floats, masses: Floats) -> Floats:
-    """The matrix without the combinations that this many rows could hardly move, since each costs time."""
+    """The matrix without the combinations that this many rows could hardly move."""
     sizes, directions = np.linalg.eigh(matrix.T @ (masses[:, None] * matrix))
     return np.asarray(matrix @ directions[:, sizes >= min(_LEAST_LEARNABLE, sizes[-1])])
-
-
-def _with_missing(matrix: Floats, size: float) -> Floats:
-    whole = np.zeros((matrix.shape[0] + 1, matrix.shape[1] + bool(size)))
-    whole[:-1, : matrix.shape[1]], whole[-1, -1] = matrix, size
-    return whole
 
 
 def _standardised(values: Floats, weights: Floats) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.newton import solve
 from plainfeat.models.scales import Scale
+from plainfeat.models.shapes import Shape
 from plainfeat.search.selection import Selection
 from plainfeat.search.trial import EVEN_FLOOR, Approach, Trial
 
@@ -21,6 +22,7 @@ _MOST_NEGATIVE = 0.1
 # Inputs drift over time, and factors compound that, so there multiplying must win by more.
 _MULTIPLYING_WIN = {False: 0.005, True: 0.06}
 _RECENCY_WIN = 0.001
+SUPPLE_WIN = 0.015
 
 
 def may_multiply(trial: Trial) -> bool:
@@ -88,6 +90,14 @@ def best_recency(selection: Selection, metric: str) -> Trial:
     others = [trial.under(replace(trial.approach, half_life=life), trial.evening) for life in HALF_LIVES]
     errors = [fold_errors(selection, each, metric) for each in (trial, *others)]
     return (trial, *others)[_winner(errors, _RECENCY_WIN)]
+
+
+def best_suppleness(selection: Selection, metric: str) -> Selection:
+    """Many small bends, each too slight to earn its place, can together predict much better."""
+    if selection.trial.folds.is_forward or all(c.shape is Shape.FREE or c.member.levels for c in selection.choices):
+        return selection
+    both = [selection, selection.made_supple()]
+    return both[_winner([fold_errors(each, each.trial, metric) for each in both], SUPPLE_WIN)]
 
 
 def _winner(errors: list[Floats], margin: float) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec, walk
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Indices
-from plainfeat.search.approaches import best_recency, may_multiply, race_scales
+from plainfeat.search.approaches import best_recency, best_suppleness, may_multiply, race_scales
 from plainfeat.search.bench import Bench, lead_metric, small_matrices
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.diagnosis import diagnose, drop_what_adds_nothing, metric_path
@@ -114,6 +114,9 @@ def _select(bench: Bench, proposals: UsersCandidates, most: int, metric: str, pr
     selection = race_scales(bench.trial, start, metric)
     selection.extend(most, on_step)
     selection.retry(best_recency(selection, metric))
+    selection = best_suppleness(selection, metric)
+    if selection.trial.approach.is_supple:
+        selection.extend(most, on_step)
     selection.tries_pairs = True
     selection.extend(most, on_step)
     selection.revise(on_step)

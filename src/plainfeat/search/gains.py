@@ -14,7 +14,7 @@ import numpy as np
 from plainfeat.kernels.bases import candidate_products
 from plainfeat.kernels.histograms import Singles
 from plainfeat.kernels.threads import even_ranges, run_in_parts
-from plainfeat.models.bases import Floats, Indices
+from plainfeat.models.bases import Floats, Indices, Knots
 from plainfeat.models.design import Design
 from plainfeat.models.knots import MOST_KNOTS
 from plainfeat.models.newton import Solution
@@ -144,6 +144,8 @@ class Submodel:
 
     def _batch_gains(self, members: list[Binned], size: int) -> list[Gain]:
         expansion, shapes = self.expansion, list(members[0].shapes)
+        if self._trial.approach.is_supple and type(members[0].basis) is Knots:
+            shapes = [Shape.FREE]
         cross, own = expansion.products(members, size)
         trained_cross, judged_cross = (_by_fold(weights, cross) for weights in self._trial.fold_weights)
         trained_own, judged_own = (_by_fold(weights, own) for weights in self._trial.fold_weights)

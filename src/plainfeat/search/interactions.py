@@ -17,10 +17,10 @@ from plainfeat.search.candidates import Candidate
 from plainfeat.search.gains import Submodel
 from plainfeat.search.pool import Pool
 
-MOST_INTERACTIONS = 4
-PAIRS_TRIED = 3
+MOST_INTERACTIONS = 5
+PAIRS_TRIED = 4
 _CELLS = 6
-BANDS = 5
+BANDS = 7
 ODDNESS = 1.0
 # Both parts must be at most this hard to read, or the whole would need brackets.
 PLAIN_COST = 3.2

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plainfeat.models.bases import Floats
+from plainfeat.models.bases import Floats, Knots
 from plainfeat.models.design import Design
 from plainfeat.models.newton import solve
 from plainfeat.models.shapes import Shape
@@ -25,7 +26,7 @@ GROWTH_ROUNDS = 2
 # A feature must add at least this share of what the model explains.
 LEAST_SHARE = 0.001
 # Letting one effect depend on another must add this share of what is explained, or remove this of what isn't.
-PAIR_SHARE, PAIR_SHARE_LEFT = 0.03, 0.025
+PAIR_SHARE, PAIR_SHARE_LEFT = 0.03, 0.018
 # Kept features overlap less than this, and less than the second figure if only their windows differ.
 MOST_OVERLAP, MOST_SUBJECT_OVERLAP = 0.92, 0.8
 # A near copy of a kept feature is a correction to it if it removes this share of the error that is left.
@@ -94,6 +95,13 @@ class Selection:
         if trial is not self.trial:
             self.trial = trial
             self.expansion = self._fit(self.expansion.solution.coefficients)
+
+    def made_supple(self) -> "Selection":
+        """A copy with the same features, in which every curve is a free one."""
+        supple = copy(self)
+        supple.trial = self.trial.under(replace(self.trial.approach, is_supple=True), self.trial.evening)
+        supple._adopt([replace(c, shape=Shape.FREE) if type(c.member.basis) is Knots else c for c in self.choices])
+        return supple
 
     def extend(self, most: int, on_step: Callable[[], None] = lambda: None) -> None:
         """Add features until the best one left is no better than luck, or there are `most` and none can be refined."""

@@ -24,11 +24,13 @@ class Approach:
     """half_life: the age, as a share of the rows' span of time, at which a row counts half.
 
     error_growth: the power of the prediction with which the variance of its error grows.
+    is_supple: every curve is a free one.
     """
 
     scale: Scale
     half_life: float | None = None
     error_growth: float = 0.0
+    is_supple: bool = False
 
     def evening(self, expected: Floats) -> Floats:
         """Weights for a target whose errors grow with its size, so that a few large rows don't decide every effect."""
