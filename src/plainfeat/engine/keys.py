@@ -16,6 +16,8 @@ from plainfeat.kernels.threads import run_in_parts
 
 # Text is hashed and checked in slices, which spreads it over the threads and keeps its working copies in cache.
 _TEXT_SLICE = 1 << 17
+# At about 130 bytes each.
+_MOST_IN_A_DICT = 1_000_000
 
 
 class Coded:
@@ -23,6 +25,7 @@ class Coded:
 
     def __init__(self, values: pl.Series) -> None:
         self.distinct = values.clear()
+        self._by_text: dict[str, int] | None = None
         self.codes: Places = np.full(len(values) if is_empty(values) else 0, -1, np.int32)
         if is_empty(values):
             return
@@ -42,14 +45,12 @@ class Coded:
 
     def find(self, values: pl.Series) -> Places:
         """The code of each value of the same type, or -1."""
+        if self._by_text is not None and len(values) == 1:
+            return np.array([self._by_text.get(values[0], -1)], np.int32)
         if len(self.distinct) == 0 or is_empty(values):
             return np.full(len(values), -1, np.int32)
         if not self._is_hashed:
             return _without_nulls(self._numbering.find(self._integers(values)), values)
-
-        if len(values) == 1:
-            codes = self._numbering.find(self._integers(values))
-            return codes if codes[0] >= 0 and self.distinct[int(codes[0])] == values[0] else np.full(1, -1, np.int32)
 
         def find_slice(start: int) -> Places:
             part = values.slice(start, _TEXT_SLICE)
@@ -62,6 +63,11 @@ class Coded:
             )
 
         return np.concatenate(run_in_parts(find_slice, range(0, len(values), _TEXT_SLICE)))
+
+    def expect_single_values(self) -> None:
+        """For serving. Polars takes a hundred times as long to hash one text as a dict does."""
+        if self.distinct.dtype == pl.String and len(self.distinct) <= _MOST_IN_A_DICT:
+            self._by_text = {text: code for code, text in enumerate(self.distinct.to_list())}
 
     @property
     def _is_hashed(self) -> bool:
@@ -95,6 +101,10 @@ class KeyIndex:
             pairs = _paired(self.codes, part.codes, len(part.distinct))
             self._pairings.append(pairing := Numbering(pairs))
             self.codes, self.size = np.where(pairs >= 0, pairing.codes, -1), len(pairing.firsts)
+
+    def expect_single_keys(self) -> None:
+        for part in self._parts:
+            part.expect_single_values()
 
     def find(self, columns: Sequence[KeyColumn]) -> Places:
         """The code of each of another table's keys, or -1."""

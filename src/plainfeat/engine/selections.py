@@ -16,7 +16,7 @@ from plainfeat.engine.logs import Log
 from plainfeat.engine.memory import Kept, Memory, remembered
 from plainfeat.engine.operands import Operand
 from plainfeat.engine.scope import Mask, Scope
-from plainfeat.engine.timelines import Timeline, as_known, in_hindsight, in_phases
+from plainfeat.engine.timelines import Timeline, as_known, in_hindsight, in_phases, picked
 from plainfeat.engine.values import Holds, numbers_of, truth
 from plainfeat.kernels.arrays import Flags, Item, Numbers, Places, inverse, take, without
 
@@ -78,6 +78,12 @@ class Grouped:
     def recall(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         return self._memory.recall((self._token, key), make)
 
+    def narrowed(
+        self, key: Hashable, selection: Selection, line: Timeline, whole: Callable[[], NDArray[Item]]
+    ) -> NDArray[Item]:
+        """Values along the whole timeline, cut down to `line`, the selection's."""
+        return whole() if line.kept is None else self.recall((key, selection), lambda: line.narrowed(whole()))
+
     def planned(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """For an order of work, which is worth keeping only where the same is asked again and again."""
         return make()
@@ -97,10 +103,11 @@ class Excerpt(Grouped):
     def __init__(self, whole: Grouped, keys: Places, memory: Memory) -> None:
         super().__init__(whole.log, keys, len(keys), memory)
         self._whole, self._keys = whole, keys
+        self._positions: dict[Selection, Places | slice] = {}
 
     @remembered
     def hindsight(self) -> Timeline:
-        return self._whole.hindsight.of_keys(self._keys)
+        return self.timeline(Selection(None, None))
 
     def for_only(self, selections: Collection[Selection]) -> Grouped:
         return self
@@ -109,7 +116,17 @@ class Excerpt(Grouped):
         return self._whole.recall(key, make)
 
     def timeline(self, selection: Selection) -> Timeline:
-        return self._whole.timeline(selection).of_keys(self._keys)
+        line = self._whole.timeline(selection)
+        self._positions[selection], offsets = line.stretches_of(self._keys)
+        return line.only(self._positions[selection], offsets)
+
+    def narrowed(
+        self, key: Hashable, selection: Selection, line: Timeline, whole: Callable[[], NDArray[Item]]
+    ) -> NDArray[Item]:
+        def of_every_key() -> NDArray[Item]:
+            return self._whole.timeline(selection).narrowed(whole())
+
+        return picked(self._whole.recall((key, selection), of_every_key), self._positions[selection])
 
     def recall_whole(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         return self._whole.recall(key, make)
@@ -176,9 +193,7 @@ class Argument:
         return self._of_filter(form, lambda: self._shared(form, make_whole))
 
     def _of_filter(self, form: str, whole: Callable[[], NDArray[Item]]) -> NDArray[Item]:
-        if self.timeline.kept is None:
-            return whole()
-        return self.grouped.recall((form, self.selection, self.node), lambda: self.timeline.narrowed(whole()))
+        return self.grouped.narrowed((form, self.node), self.selection, self.timeline, whole)
 
     def _shared(self, form: str, make: Callable[[], Kept]) -> Kept:
         """Every filter on the same phases shares it."""

@@ -43,6 +43,7 @@ class IndexedDatabase(Database):
         super().__init__(*arguments)
         self._shared = SharedMemory()
         self._preloaded: set[TableSpec] = set()
+        self.sources.is_serving = True
 
     def memory(self, rows: int, most_bytes: int) -> Memory:
         return Scratch() if rows <= _FEW_ROWS else super().memory(rows, most_bytes)
@@ -74,5 +75,7 @@ class IndexedDatabase(Database):
 
     def _indexed(self, log: Log) -> tuple[KeyIndex, Grouped]:
         index = KeyIndex(log.key)
+        index.expect_single_keys()
+        index.find([KeyColumn(part.values.head(2), part.words) for part in log.key])  # loads its kernels
         self.extent(log)
         return index, Grouped(log, index.codes, index.size + 1, self._shared).done_now()

@@ -33,7 +33,7 @@ class Sources:
                 f'tables maps each name to its data, such as {{"visits": visits}}; got {type(tables).__name__}.'
             )
         refuse_if_stuck()
-        self.learning = learning
+        self.learning, self.is_serving = learning, False
         self._sources, self._frozen = dict(tables or {}), readings
         self._tables: dict[str, Table] = {}
         self._cells: dict[TableSpec, StoredCells] = {}
@@ -96,6 +96,8 @@ class Sources:
         """The place in the lookup of each key's record, or -1."""
         if lookup not in self._lookups:
             index = KeyIndex(self.own_key(lookup))
+            if self.is_serving:
+                index.expect_single_keys()
             self._lookups[lookup] = index, _record_of_each_code(index, self.own_key(lookup))
         index, records = self._lookups[lookup]
         return take(records, index.find(key), -1)

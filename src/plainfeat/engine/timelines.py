@@ -43,23 +43,25 @@ class Timeline:
         return whole if self.kept is None else take(whole, self.kept)
 
     def keeping(self, keep: Flags) -> Timeline:
-        return self if keep.all() else self._at(*kept_places(keep, self.offsets))
+        return self if keep.all() else self.only(*kept_places(keep, self.offsets))
 
-    def of_keys(self, keys: Places) -> Timeline:
-        """Only these keys, which become 0, 1, 2 and so on."""
+    def stretches_of(self, keys: Places) -> tuple[Places | slice, Integers]:
+        """The positions of these keys, and their offsets once they are alone. One key's are never copied."""
         if len(keys) == 1:
             start, stop = self.offsets[keys[0] : keys[0] + 2].tolist()
-            return self._at(np.arange(start, stop, dtype=np.int32), np.array([0, stop - start]))
+            return slice(start, stop), np.array([0, stop - start])
         starts = self.offsets[keys]
         sizes, offsets = self.offsets[keys + 1] - starts, np.zeros(len(keys) + 1, np.int64)
         np.cumsum(sizes, out=offsets[1:])
-        wanted = (np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)).astype(np.int32)
-        return self._at(wanted, offsets)
+        return (np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)).astype(np.int32), offsets
 
-    def _at(self, kept: Places, offsets: Integers) -> Timeline:
-        after, until = (None if part is None else take(part, kept) for part in (self.known_after, self.known_until))
-        of_whole = kept if self.kept is None else take(self.kept, kept)
-        return Timeline(self.scope, self.grouping, of_whole, offsets, take(self.times, kept), after, until)
+    def only(self, kept: Places | slice, offsets: Integers) -> Timeline:
+        after, until = (None if part is None else picked(part, kept) for part in (self.known_after, self.known_until))
+        if self.kept is not None:
+            of_whole = picked(self.kept, kept)
+        else:
+            of_whole = np.arange(kept.start, kept.stop, dtype=np.int32) if isinstance(kept, slice) else kept
+        return Timeline(self.scope, self.grouping, of_whole, offsets, picked(self.times, kept), after, until)
 
     def places_at(self, positions: Places) -> Places:
         """The place in the scope of the record at each position, or -1 for -1."""
@@ -70,6 +72,10 @@ class Timeline:
         """As `places_at`, but in the log."""
         places = self.places_at(positions)
         return places if self.scope.places is None else take(self.scope.places, places, -1)
+
+
+def picked(values: NDArray[Item], positions: Places | slice) -> NDArray[Item]:
+    return values[positions] if isinstance(positions, slice) else take(values, positions)
 
 
 def in_hindsight(log: Log, codes: Places, size: int) -> Timeline:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from plainfeat.checks.history import needs_by_name
 from plainfeat.definitions.expressions import Feature
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.question import Question
@@ -34,6 +35,7 @@ class Summary:
     question: Question
     model: AdditiveModel
     findings: Findings
+    history: str = ""
 
     @property
     def remarks(self) -> dict[str, list[str]]:
@@ -43,6 +45,7 @@ class Summary:
             "How the data was read": list(self.readings),
             "Left out": [f"{some_of(names)} ({reason})" for reason, names in self.left_out.items()],
             "Assumed known at prediction time": [some_of(assumed)] if assumed else [],
+            "History needed to predict": [self.history] if self.history else [],
             "Notes": list(self.findings.notes),
         }
         return {heading: items for heading, items in remarks.items() if items}
@@ -52,6 +55,7 @@ def summarise(
     features: Mapping[str, Feature], time: str | None, question: Question, model: AdditiveModel, findings: Findings
 ) -> Summary:
     unit = Feature(question.target).unit if model.task.name == "regression" else None
+    needs = needs_by_name([*(feature.node for feature in features.values()), *question.conditions])
     return Summary(
         title=Feature(question.target).describe(),
         opening=(
@@ -67,6 +71,7 @@ def summarise(
         readings=(question_words.task_reading(question, model.task), *findings.tables),
         left_out=left_out_by_reason(findings.columns, findings.left_out),
         method=_method(findings),
+        history="; ".join(f"{name}, {need!r}" for name, need in needs.items()),
         question=question,
         model=model,
         findings=findings,
