@@ -47,6 +47,16 @@ def design_scores(slots: Slots, fractions: Floats, effects: Floats, scores: Floa
 
 
 @kernel
+def fill_design(slots: Slots, fractions: Floats, shape: Floats, column_starts: Indices, matrix: Floats) -> None:
+    rows, terms = slots.shape
+    for row in range(rows):
+        for term in range(terms):
+            slot, fraction = np.uint32(slots[row, term]), fractions[row, term]
+            for column in range(np.uint32(column_starts[term]), np.uint32(column_starts[term + 1])):
+                matrix[row, column] = shape[slot, column] + fraction * (shape[slot + 1, column] - shape[slot, column])
+
+
+@kernel
 def candidate_products(
     codes: NDArray[np.uint8],
     slot_of_code: Slots,

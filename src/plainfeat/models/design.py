@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from plainfeat.kernels.bases import design_products, design_scores
+from plainfeat.kernels.bases import design_products, design_scores, fill_design
 from plainfeat.kernels.threads import run_in_parts
 from plainfeat.models.bases import Floats, Indices, Places
 
@@ -69,15 +69,15 @@ class Design:
         upper, moments = sum(part[0] for part in parts), sum(part[1] for part in parts)
         term_of_slot = np.searchsorted(self.slot_starts, np.arange(size), side="right")
         whole = upper + np.where(term_of_slot[:, None] < term_of_slot, upper, 0).T
-        return self.shape.T @ whole @ self.shape, self.shape.T @ moments
+        return self._for_coefficients(self._for_coefficients(whole).T), self.shape.T @ moments
 
-    def dense(self) -> Floats:
+    def _for_coefficients(self, by_slot: Floats) -> Floats:
+        """`shape.T @ by_slot`, a term at a time, since the rest of `shape` is zeros."""
+        blocks = [(self.slots_of(term), self.columns_of(term)) for term in range(-1, self.slots.shape[1] - 1)]
+        return np.vstack([self.shape[slots, columns].T @ by_slot[slots] for slots, columns in blocks])
+
+    def dense(self, spare_columns: int = 0) -> Floats:
         """The design as an ordinary matrix, with a column for each coefficient."""
-        matrix = np.empty((len(self.slots), self.shape.shape[1]))
-        steps = np.diff(self.shape, axis=0)
-        for term in range(-1, self.slots.shape[1] - 1):
-            columns, slots = self.columns_of(term), self.slots[:, term + 1]
-            matrix[:, columns] = (
-                self.shape[:, columns][slots] + self.fractions[:, term + 1, None] * steps[:, columns][slots]
-            )
+        matrix = np.zeros((len(self.slots), self.shape.shape[1] + spare_columns))
+        fill_design(self.slots, self.fractions, self.shape, self.column_starts, matrix)
         return matrix

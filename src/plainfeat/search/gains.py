@@ -5,7 +5,7 @@ that add. So a candidate needs one pass over the rows, and the rest is small mat
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -23,6 +23,9 @@ from plainfeat.search.binning import Binned
 from plainfeat.search.trial import Trial
 
 _MOST_SLOTS_FITTED_TOGETHER = 40
+# With more columns than this, taking a few out of the whole inverse is quicker than inverting the rest. It loses
+# digits, which matters only for a fit so close that its ridge is under the second figure.
+_MANY_COLUMNS, _WELL_POSED = 60, 1e-3
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Expansion:
         self.responses = (solution.scores - self.level + (trial.outcomes - expected) / curvature).T.copy()
         self.noise = solution.dispersion * float(trial.weights @ trial.weights / trial.weights.sum())
         # Column 0 is the constant 1, and the last is the response.
-        self.columns = np.column_stack([design.dense(), np.zeros(len(trial.weights))])
+        self.columns = design.dense(spare_columns=1)
         self.columns[:, 0] = 1
         self.weighted, grams = [], []
         for weights, response in zip(self.weights, self.responses, strict=True):
@@ -62,6 +65,44 @@ class Expansion:
             grams.append([weighted[rows].T @ self.columns[rows] for rows in trial.folds.segments()])
         self.fold_grams = [_by_fold(weights, np.array(grams)[:, None])[:, :, 0] for weights in trial.fold_weights]
         self._products: dict[Binned, tuple[Floats, Floats]] = {}
+
+    def columns_of(self, terms: Iterable[int]) -> Indices:
+        """Those of the baseline and these terms."""
+        every = np.arange(self.columns.shape[1])
+        return np.concatenate([[0], *(every[self.design.columns_of(term)] for term in terms)])
+
+    def penalised(self, kept: Indices, folds: slice = slice(None)) -> Floats:
+        """By score and fold, the last being all rows: the kept columns' products on the training rows."""
+        penalty = np.diag(np.where(kept > 0, self.solution.ridge, 1e-9))
+        return np.asarray(self.fold_grams[0][:, folds, kept[:, None], kept] + penalty)
+
+    def explained_by(self, terms: Iterable[int]) -> float:
+        """On all rows, and up to a constant."""
+        kept = self.columns_of(terms)
+        pulls = self.fold_grams[0][:, -1:, kept, -1:]
+        return float((pulls * np.linalg.solve(self.penalised(kept, slice(-1, None)), pulls)).sum())
+
+    def inverses(self, kept: Indices) -> Floats:
+        """Of `penalised`, and zero outside the kept columns, so that no product needs cutting down to them."""
+        size = self.columns.shape[1]
+        dropped = np.setdiff1d(np.arange(size - 1), kept)
+        if len(dropped) and len(kept) > max(_MANY_COLUMNS, 2 * len(dropped)) and self.solution.ridge > _WELL_POSED:
+            whole = self._whole_inverses
+            side = whole[..., dropped]
+            inverses = whole - side @ np.linalg.solve(side[..., dropped, :], side.mT)
+            inverses[..., dropped, :] = 0
+            inverses[..., dropped] = 0
+            return np.asarray(inverses)
+        return self._inverted(kept) if len(dropped) else self._whole_inverses
+
+    @cached_property
+    def _whole_inverses(self) -> Floats:
+        return self._inverted(np.arange(self.columns.shape[1] - 1))
+
+    def _inverted(self, kept: Indices) -> Floats:
+        inverses = np.zeros_like(self.fold_grams[0])
+        inverses[..., kept[:, None], kept] = np.linalg.inv(self.penalised(kept))
+        return inverses
 
     def products(self, members: list[Binned], size: int) -> tuple[Floats, Floats]:
         """By score, candidate and segment: each candidate's products with the model's columns, and with itself."""
@@ -89,14 +130,8 @@ class Submodel:
 
     def __init__(self, expansion: Expansion, terms: Sequence[int]) -> None:
         self.expansion, self._trial = expansion, expansion.trial
-        every = np.arange(expansion.columns.shape[1])
-        self._kept: Indices = np.concatenate([[0], *(every[expansion.design.columns_of(term)] for term in terms)])
         trained, self._judged = expansion.fold_grams
-        penalty = np.diag(np.where(self._kept > 0, expansion.solution.ridge, 1e-9))
-        # Zero outside the kept columns, so that no product needs cutting down to them.
-        self._inverses = np.zeros_like(trained)
-        block = (..., self._kept[:, None], self._kept)
-        self._inverses[block] = np.linalg.inv(trained[block] + penalty)
+        self._inverses = expansion.inverses(expansion.columns_of(terms))
         self._coefficients = np.einsum("kfij,kfj->kfi", self._inverses, trained[..., -1])
         # Columns times this are the errors.
         self._error_makers = -self._coefficients

@@ -10,7 +10,7 @@ from plainfeat.definitions.nodes import aggregates_in
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.words import capitalised
 from plainfeat.kernels.histograms import MISSING
-from plainfeat.models.bases import MOST_CURVES, MOST_LEVELS, Indices
+from plainfeat.models.bases import MOST_CURVES, Indices
 from plainfeat.models.knots import rounded
 from plainfeat.search.binning import Binned
 from plainfeat.search.candidates import Candidate
@@ -20,6 +20,8 @@ from plainfeat.search.pool import Pool
 MOST_INTERACTIONS = 5
 PAIRS_TRIED = 4
 _CELLS = 6
+# More than this is no longer a table that a person would read.
+MOST_CELLS = 220
 BANDS = 7
 ODDNESS = 1.0
 # Both parts must be at most this hard to read, or the whole would need brackets.
@@ -89,7 +91,7 @@ def _combined(first: Binned, second: Binned) -> Iterator[Candidate]:
             yield Candidate(feature.node, oddness=oddness, parts=(one.candidate, other.candidate))
     (across, across_words, width), (down, down_words, height) = _as_group(first), _as_group(second)
     is_table = (first.levels is not None and second.levels is not None) or max(width, height) > 2 * MOST_CURVES
-    if is_table and _can_be_a_group(first) and _can_be_a_group(second) and width * height <= 2 * MOST_LEVELS:
+    if is_table and _can_be_a_group(first) and _can_be_a_group(second) and width * height <= MOST_CELLS:
         feature = across.together_with(down).described(f"{capitalised(across_words)} and {down_words} together")
         yield Candidate(feature.node, is_category=True, oddness=oddness, parts=(first.candidate, second.candidate))
 

@@ -169,7 +169,7 @@ class Learner:
                 sizes, sums = sizes[is_kept], sums[is_kept]
                 within = max((errors[is_kept[taught]] ** 2).sum() - (sums**2 / sizes).sum(), 0) / (sizes - 1).sum()
                 between = ((sums**2 / sizes).sum() - within * len(sizes)) / sizes.sum()
-                shrinkage = np.clip(within / max(between, 1e-300), *_SHRINKAGE)
+                shrinkage = np.clip(within / max(between, 1e-12 * within, 1e-300), *_SHRINKAGE)
                 values[is_kept] = bases[is_kept] / sizes + sums / (sizes + shrinkage)
             estimate = np.where(is_kept[codes], values[codes], estimate)
             levels.append(values)

@@ -90,9 +90,13 @@ def boosted_trees(trial: Trial, members: list[Binned], fresh_values: list[pl.Ser
 
 
 def _tree_inputs(member: Binned, fresh_values: pl.Series, targets: Floats) -> tuple[Floats, Floats]:
-    """A quantity as it is, and a category as the average target of its rows, drawn toward that of all."""
+    """A quantity as its bin, which spares the trees their own binning, and a category as
+    the average target of its rows, drawn toward that of all."""
     if member.levels is None:
-        return np.append(member.means[:MISSING], np.nan)[member.codes], as_numbers(fresh_values)
+        means, numbers = member.means[np.flatnonzero(member.counts[:MISSING])], as_numbers(fresh_values)
+        fresh_codes, merged = np.searchsorted((means[1:] + means[:-1]) / 2, numbers), -(-len(means) // _TREE_BINS) or 1
+        learned = np.where(member.codes == MISSING, np.nan, member.codes // merged)
+        return learned, np.where(np.isnan(numbers), np.nan, fresh_codes // merged)
     slots, size = member.places.slots, member.levels.size
     averages = (np.bincount(slots, targets, size) + FEWEST_ROWS * targets.mean()) / (
         np.bincount(slots, minlength=size) + FEWEST_ROWS

@@ -22,11 +22,13 @@ _MOST_WORDS_TRIED = 300
 _MOST_TIMES_PAIRED = 12
 # An effect for each of many ids is a long table to read.
 _ID_ODDNESS = 2.0
+# With more than this, the ids' past outcomes stand in for them.
+_MOST_IDS = 200
 
 
 def row_seeds(profiles: Sequence[Profile], at: Profile | None) -> Iterator[Candidate]:
     usable = [profile for profile in profiles if not profile.left_out]
-    yield from raw_candidates(usable)
+    yield from raw_candidates([profile for profile in usable if profile.is_ordered or profile.distinct <= _MOST_IDS])
     times = [profile for profile in usable if profile.kind in TIME_KINDS and profile.values.dtype.is_temporal()]
     times += [at] if at else []
     for profile in times:

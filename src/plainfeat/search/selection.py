@@ -78,8 +78,11 @@ class Selection:
 
     def submodel(self, positions: Iterable[int]) -> Submodel:
         """The model with the drift, if there is one, and only these choices."""
+        return Submodel(self.expansion, self._terms(positions))
+
+    def _terms(self, positions: Iterable[int]) -> list[int]:
         first = int(self.trial.drift is not None)
-        return Submodel(self.expansion, [*range(first), *(first + position for position in positions)])
+        return [*range(first), *(first + position for position in positions)]
 
     def without(self, position: int | None) -> Submodel:
         return self.submodel(other for other in range(len(self.choices)) if other != position)
@@ -133,7 +136,7 @@ class Selection:
         """Order the choices so that each adds the most to those before it. The user's own stay in front."""
         order = [position for position, choice in enumerate(self.choices) if choice.is_fixed]
         while rest := [position for position in range(len(self.choices)) if position not in order]:
-            order.append(min(rest, key=lambda position: self.submodel([*order, position]).loss))
+            order.append(max(rest, key=lambda position: self.expansion.explained_by(self._terms([*order, position]))))
         if order != sorted(order):
             self._adopt([self.choices[position] for position in order])
 
