@@ -76,7 +76,7 @@ def run(case):
     HistGradientBoostingRegressor(random_state=0).fit(inputs, rows["y"])
     ratio = seconds / (time.perf_counter() - began)
     print(
-        f"{case}: {seconds:.1f} s, {ratio:.1f} times the trees' fit, peak {peak:.2f} GB; kept {', '.join(model.features)}"
+        f"{case}: {seconds:.1f} s, {ratio:.1f} times the trees' fit, peak {peak:.2f} GB", *model.features
     )
 
 

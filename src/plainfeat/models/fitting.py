@@ -31,12 +31,12 @@ from plainfeat.models.shapes import LEVEL_SHAPES, Shape, shape_parts
 # Each term's expected size is corrected this many times from its fit, by at most these factors a time.
 RESIZINGS = 3
 RESIZE_LIMITS = (0.5, 3.0)
+# Coefficients' worth of trust in the size that was expected, so that a block of few is not judged on one draw.
 DOUBT = 1.0
 # So large that a threshold's jump is in effect free.
 _JUMP_SIZE = 10.0
 # A free curve gets this many times the knots that the search gave it. Those that it doesn't need go again.
 FINENESS = 2
-CURVES_FINE = 1
 # A line goes on past the values seen only in a model that explains this share. In a looser one it is just a trend.
 LAW_LIKE = 0.75
 
@@ -105,7 +105,7 @@ def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, list[Floa
     elif plan.values.dtype == pl.Struct:
         number, group = plan.values.struct.unnest()
         groups = common_levels(group, MOST_CURVES)
-        basis = Curves(groups, knots_for(as_numbers(number), CURVES_FINE))
+        basis = Curves(groups, knots_for(as_numbers(number)))
     else:
         basis = knots_for(as_numbers(plan.values), FINENESS if plan.shape is Shape.FREE else 1)
         if threshold := threshold_in(as_numbers(plan.values), outcomes):
@@ -126,7 +126,6 @@ def _size_corrections(solution: Solution, widths: list[int]) -> Floats:
     told = np.sum([1 - np.diag(solution.covariance(k)) / expected for k in range(len(solution.grams))], axis=0)
     sizes, factors = (solution.coefficients**2).sum(axis=1) / expected, np.ones(len(told))
     for start, stop in pairwise(np.cumsum([1, *widths])):
-        # A little doubt keeps a block of few from being judged on one draw.
         ratio = (sizes[start:stop].sum() + DOUBT) / (told[start:stop].sum() + DOUBT)
         factors[start:stop] = np.clip(np.sqrt(ratio), *RESIZE_LIMITS)
     return factors

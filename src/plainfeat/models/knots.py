@@ -35,7 +35,7 @@ def place_knots(values: Floats, counts: Floats, curves: int = 1, fineness: int =
     spots = [low, *inner, high]
     gaps = np.diff(spots)
     plain = {rounded(knot, min(gaps[index], gaps[index + 1]) / 2) for index, knot in enumerate(inner)}
-    low, high = rounded(low, gaps[0] / 100, outward=-1), rounded(high, gaps[-1] / 100, outward=1)
+    low, high = rounded(low, gaps[0] / 10, outward=-1), rounded(high, gaps[-1] / 10, outward=1)
     return Knots((low, *sorted(knot for knot in plain if low < knot < high), high))
 
 

@@ -22,12 +22,14 @@ SHAPE_CHARGES = {
 FOLD_WEIGHT = 0.25
 # Standard errors between folds taken off a gain.
 INSTABILITY = 0.25
-# The best of n useless candidates gains about 2 ln(n) units of noise, less the 2 that a gain is already charged.
+# The best of n useless candidates gains about 2 ln(n) units of noise. A gain has been charged for part of that already.
 LUCK = 1.4
-PLAINLY = 3.0
+# More units of noise that the first feature must clear, since there may be nothing to find at all.
 FIRST_DOUBT = 6.0
 # An entity's luck partly carries over to its later rows, so the noise is taken between that of rows and of clusters.
 CLUSTER_POWER = 0.5
+# A gain that a few rows hold must be this share of the error, and on the other rows this many times beyond luck.
+_MAJOR_SHARE, PLAINLY = 0.02, 3.0
 # However large its noise, a finalist that is beyond luck is charged for at most this many times the usual.
 _MOST_NOISE_CHARGED = 4
 
@@ -71,7 +73,8 @@ def beyond_luck(model: Submodel, gain: Gain, worth: float, rivals: int, kept: in
     margin = worth - luck * min(noise, _MOST_NOISE_CHARGED * expansion.noise)
     if worth > luck * noise:
         return margin
-    if not expansion.trial.scale.has_free_dispersion or (gain.judged > 0).mean() <= 0.5:
+    is_major = worth > _MAJOR_SHARE * model.loss and (gain.judged > 0).mean() > 0.5
+    if not (expansion.trial.scale.has_free_dispersion and is_major):
         return 0.0
     # Where a few rows hold most of the variance, no gain is sure. It is real if it plainly holds for the rest too.
     evidence = _without_tails(model.pulls) * _without_tails(changes)
