@@ -5,7 +5,7 @@ from datetime import date
 
 import pytest
 
-from plainfeat.errors import PlainfeatError
+from plainfeat.errors import PlainfeatError, PlainfeatWarning
 
 CLEAN = "id,town,price,day\n1,Zürich,2.5,2024-03-25\n2,Besançon,1200.75,2024-05-02\n3,Cork,,2024-06-01\n"
 EXPECTED = {
@@ -43,6 +43,7 @@ SAVED_AS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*is not UTF-8")
 @pytest.mark.parametrize("way", SAVED_AS)
 def test_a_file_reads_the_same_however_it_was_saved(saved, way):
     table = saved(SAVED_AS[way])
@@ -52,7 +53,14 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, way):
 
 def test_the_first_accent_may_come_late(saved):
     content = "id,town\n" + "1,Cork\n" * 40_000 + "2,Besançon\n"
-    assert saved(content.encode("cp1252")).column("town")[-1] == "Besançon"
+    with pytest.warns(PlainfeatWarning, match="Besançon"):
+        assert saved(content.encode("cp1252")).column("town")[-1] == "Besançon"
+
+
+@pytest.mark.parametrize(("word", "code_page", "shown"), [("café", "cp1252", "café"), ("Plzeň", "cp1250", "Plzeò")])
+def test_a_code_page_is_read_as_western_with_a_warning_that_shows_the_result(saved, word, code_page, shown):
+    with pytest.warns(PlainfeatWarning, match=f'"{shown}".*save the file as "CSV UTF-8"'):
+        saved(("id;town\n" + f"1;{word}\n" * 30).encode(code_page))
 
 
 def test_inch_marks_are_not_quotes(saved):
@@ -113,6 +121,7 @@ def test_line_numbers_count_titles_blank_rows_and_breaks_in_cells(saved):
         table.column("price")
 
 
+@pytest.mark.filterwarnings("ignore:.*is not UTF-8")
 def test_damage_gives_a_table_or_a_refusal(saved):
     rng = random.Random(0)
     for _ in range(150):

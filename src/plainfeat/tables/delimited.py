@@ -4,6 +4,8 @@ import csv
 import gzip
 import io
 import mmap
+import re
+import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -13,15 +15,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from plainfeat.errors import PlainfeatError
+from plainfeat.errors import PlainfeatError, PlainfeatWarning
 from plainfeat.tables.clean_files import Shortcuts, find_shortcuts
 from plainfeat.tables.layout import HEAD_ROWS, Grid, find_header
 from plainfeat.tables.readings import DecimalMark
 from plainfeat.tables.sources import POLARS_FAILURES
 
 SEPARATORS = (",", ";", "\t", "|")
-# Offered every code page, a detector takes a lone "£" for Polish or Hebrew.
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "cp932", "gb18030", "cp949")
+# One single-byte code page only: offered more, a detector takes "café" for Russian and "£" for Polish.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp932", "gb18030", "cp949")
 BLOCK_BYTES = 1 << 16
 HEAD_BYTES = 1 << 20
 # The sniffer is slow, and learns nothing more from a longer sample.
@@ -136,7 +138,21 @@ def _as_utf8(content: Content, label: str) -> Content:
         )
     if encoding.lower().startswith("utf-8") or (start == 0 and _is_plain_ascii(content[:BLOCK_BYTES])):
         return content
-    return _decode(content, encoding, label).encode()
+    text = _decode(content, encoding, label)
+    if not encoding.lower().startswith("utf"):
+        _warn_of_code_page(text, encoding, label)
+    return text.encode()
+
+
+def _warn_of_code_page(text: str, encoding: str, label: str) -> None:
+    """No file names its code page, and only a person can tell "Plzeň" from "Plzeò"."""
+    if accent := re.search(r"[^\x00-\x7f]\w{0,20}", text):
+        start = re.split(r"\W", text[max(accent.start() - 20, 0) : accent.start()])[-1]
+        message = (
+            f'{label} is not UTF-8, so it is read as {encoding}, which gives text such as "{start}{accent[0]}". '
+            'If that is misspelt, save the file as "CSV UTF-8".'
+        )
+        warnings.warn(message, PlainfeatWarning, stacklevel=2)
 
 
 def _is_plain_ascii(block: bytes) -> bool:
