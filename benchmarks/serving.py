@@ -68,16 +68,16 @@ def by_hand(log: pl.DataFrame, row: dict) -> pl.DataFrame:
     )
 
 
-def milliseconds(label: str, call: Callable, inputs: Sequence) -> float:
+def milliseconds(label: str, call: Callable, inputs: Sequence) -> np.ndarray:
     call(inputs[0])
     times = []
     for given in inputs:
         started = time.perf_counter()
         call(given)
         times.append(1_000 * (time.perf_counter() - started))
-    median, slow = np.quantile(times, [0.5, 0.99])
-    print(f"{label:40} median {median:7.3f} ms   99th percentile {slow:7.3f} ms")
-    return float(median)
+    quick, median, slow = np.quantile(times, [0.1, 0.5, 0.99])
+    print(f"{label:40} ms: 10th percentile {quick:6.2f}   median {median:6.2f}   99th {slow:6.2f}")
+    return np.array([quick, median])
 
 
 def main() -> None:
@@ -103,7 +103,7 @@ def main() -> None:
     served = milliseconds("predict, one row as a dict", prepared.predict, singles)
     milliseconds("predict, one row as a Polars frame", prepared.predict, list(rows.iter_slices(1)))
     filtered = milliseconds("Polars by hand, features only", lambda row: by_hand(log, row), singles[:200])
-    print(f"{filtered / served:.1f} times as fast as by hand")
+    print("{:.1f} times as fast as by hand at the 10th percentile, and {:.1f} at the median".format(*filtered / served))
     milliseconds("predict, 1,000 rows", prepared.predict, [rows.head(1_000)] * 20)
     new = log.tail(500).with_columns(customer=customers.head(500)).to_dicts()
     milliseconds("add one event", lambda event: prepared.add({"visits": event}), new)

@@ -39,6 +39,11 @@ def test_a9_two_visits_logged_for_each_flags_the_visit_features_with_the_date(mo
     assert f"since about {jump.since}" in repr(report)
 
 
+def test_a_jump_in_events_is_reported_even_if_no_feature_counts_them(world):
+    report = world.fit(["basket"]).drift(world.later.drop("spend"), with_more_visits(world, 1.0).tables)
+    assert ("events", "visits") in kinds(report)
+
+
 def test_more_customers_are_not_more_events_for_each(model, world):
     visits = world.tables["visits"]
     newcomers = visits.filter(pl.col("visited_at") >= JUMP).with_columns(pl.col("customer") + 10_000)

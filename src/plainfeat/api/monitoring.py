@@ -17,7 +17,7 @@ from plainfeat.checks.norms import SAMPLE_ROWS, Norms, independent_rows, norms_o
 from plainfeat.definitions.feature import timestamp
 from plainfeat.definitions.nodes import Col, Node
 from plainfeat.engine.batch import Batch
-from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.errors import PlainfeatError, check_choice, did_you_mean
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import FEWEST_ROWS
 from plainfeat.models.metrics import METRICS, evaluate, score_words
@@ -71,7 +71,9 @@ def drift_of(
     model: "Model", batch: Batch, stated: Mapping[str, Covered], target: Any, ignore: str | Iterable[str] | None
 ) -> DriftReport:
     norms, rows = model.findings.norms, batch.rows
-    ignored = [name for name in arguments.names(ignore, "ignore") if model.features[name] is not None]
+    ignored = arguments.names(ignore, "ignore")
+    for name in ignored:
+        check_choice("a feature of this model", name, model.features)
     if norms.features.keys() != model.features.keys():
         raise PlainfeatError("This model holds no summary of the rows that it was fitted on. Refit it.")
     if rows.height < FEWEST_ROWS:
@@ -84,7 +86,7 @@ def drift_of(
     changes = []
     for change in (*check.of_coverage(stated), *check.of_events(), *of_features):
         heeded = tuple(name for name in change.features if name not in ignored)
-        changes += [replace(change, features=heeded)] if heeded else []
+        changes += [replace(change, features=heeded)] if heeded or not change.features else []
     loss, note = _accuracy(model, batch, target)
     features = {
         name: CheckedFeature(feature.describe(), spreads[name], norms.features[name].grows)
