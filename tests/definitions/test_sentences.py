@@ -46,7 +46,9 @@ def test_no_two_simple_features_share_a_sentence():
     windows = catalogue.windows_of(VISITS)
     features = [feature for window in windows for feature in catalogue.aggregates_of(window)]
     features += [feature for window in windows[1:] for feature in catalogue.against_the_past(window.count())]
-    sentences = [feature.describe() for feature in features + catalogue.operations()]
+    # A day or a month says the same by name as by number.
+    features += [feature for feature in catalogue.operations() if not feature.node.operation.endswith("_name")]
+    sentences = [feature.describe() for feature in features]
     assert [sentence for sentence in sentences if sentences.count(sentence) > 1] == []
 
 

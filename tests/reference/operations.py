@@ -157,6 +157,8 @@ OPERATIONS: dict[str, Callable[..., object]] = {
     "starts_with": str.startswith,
     "contains": operator.contains,
     "weekday": lambda time: time.isoweekday(),
+    "weekday_name": lambda time: time.strftime("%A"),
+    "month_name": lambda time: time.strftime("%B"),
     "hour": lambda time: 0 if is_date(time) else time.hour,
     "day": lambda time: time.day,
     "day_of_year": lambda time: time.timetuple().tm_yday,

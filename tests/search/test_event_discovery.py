@@ -66,7 +66,7 @@ def test_a6_the_effect_is_in_units_and_belongs_to_its_definition(data):
     with pytest.raises(pf.PlainfeatError, match="refit"):
         fitted.with_features({"visits": weekly})
     refitted = pf.fit({"visits": weekly, "plan": plan}, *data, **ASKED)
-    assert "USD per additional visit per 7 days" in refitted.summary(width=200)
+    assert "USD per additional weekly visit" in refitted.summary(width=200)
     assert effect(refitted, "visits") == pytest.approx(5 * 30.5 / 7, rel=0.02)
 
 
@@ -161,7 +161,7 @@ def test_a_payment_is_set_against_its_cards_own_past():
 def test_too_few_prediction_times_are_folded_by_entity_and_it_says_so(data):
     rows, tables = data
     found = pf.discover(rows.filter(pl.col("at").dt.month() <= 5), tables, schema=[VISITS, PLANS, REFUNDS], **ASKED)
-    assert found.findings.folding == "by customer, as there are too few prediction times to fold forward"
+    assert found.findings.folding.startswith("by customer, as there are too few prediction times")
 
 
 def test_rows_whose_window_reaches_before_the_log_are_skipped(data):

@@ -119,7 +119,7 @@ def test_a15_a_slope_for_each_flavour(seed):
     weekend = 25 * (pl.col("day").dt.weekday() > 5)
     rows = rows.with_columns(sales=level + slope * pl.col("temperature") + weekend + random.normal(0, 4, rows.height))
     model = pf.discover(rows, target="sales")
-    assert set(sentences(model)) == {"Flavour", "Day of the week of day", "Temperature, separately for each flavour"}
+    assert set(sentences(model)) == {"Flavour", "Day of the week", "Temperature, separately for each flavour"}
     (term,) = (term for term in model.additive.terms if isinstance(term.basis, Curves))
     warm, cool = (model.predict(rows.head(3).with_columns(temperature=degrees)) for degrees in (25.0, 15.0))
     np.testing.assert_allclose((warm - cool) / 10, [0, 3, 1], atol=0.25)
@@ -137,8 +137,8 @@ def test_pure_noise_invents_nothing(rows, seed):
 def test_one_column_of_each_informative_group_is_kept():
     random = np.random.default_rng(0)
     hidden = random.normal(size=(8, 3_000))
-    columns = {f"g{g}_{i}": hidden[g] + random.normal(0, 0.3, 3_000) for g in range(8) for i in range(6)}
-    rows = pl.DataFrame(columns).with_columns(y=hidden[:4].sum(axis=0) + random.normal(size=3_000))
+    columns = {f"g{g}_{i}": hidden[g] + random.normal(0, 0.5, 3_000) for g in range(8) for i in range(6)}
+    rows = pl.DataFrame(columns).with_columns(y=[2, 1.5, 1, 0.5] @ hidden[:4] + random.normal(size=3_000))
     assert sorted(name[:2] for name in pf.discover(rows, target="y", max_features=4).features) == [
         "g0",
         "g1",
@@ -221,6 +221,14 @@ def test_a_price_is_set_against_its_products_usual_one():
         sentences(pf.discover(rows, target="odd"))[0]
         == "Value per quantity, relative to the usual for the same product"
     )
+
+
+def test_a_column_of_durations_is_a_number_of_days():
+    days = np.random.default_rng(0).integers(1, 60, 300)
+    rows = pl.DataFrame(
+        {"wait": days.astype("m8[D]").astype("m8[us]"), "y": days / 10 + np.random.default_rng(1).normal(size=300)}
+    )
+    assert effect(pf.discover(rows, target="y"), "wait") == pytest.approx(0.1, abs=0.01)
 
 
 def test_a_series_of_columns_is_summarised():

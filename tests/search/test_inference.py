@@ -7,7 +7,7 @@ import pytest
 import plainfeat as pf
 from plainfeat.search.cleaning import special_codes
 from plainfeat.search.kinds import infer_kind
-from search.made_up import gym, sentences
+from search.made_up import gym, reasons_left_out, sentences
 
 RANDOM = np.random.default_rng(0)
 FLIGHTS = RANDOM.choice(400, 20_000, p=RANDOM.dirichlet(np.ones(400))) + 100
@@ -58,6 +58,15 @@ def test_undeclared_tables_are_inferred_and_the_reading_is_shown():
     )
     assert sentences(model) == ["Number of visits in the previous calendar month", "Plan of the person"]
     assert model.findings.assumed_known == ("people.plan",)
+
+
+def test_what_is_filled_in_along_with_a_closing_date_is_known_from_then():
+    rows, tables = gym()
+    is_closed = pl.col("customer") % 2 == 0
+    closing = {"closed_at": pl.when(is_closed).then(datetime(2030, 1, 1, 9)), "why": pl.when(is_closed).then("plan")}
+    model = pf.discover(rows, {"people": tables["plans"].select("customer", "plan", **closing)}, "spend", horizon="1mo")
+    assert sentences(model) == ["Plan of the person"]
+    assert "never known" in reasons_left_out(model)["why"]
 
 
 def test_one_record_for_each_key_is_still_an_event_if_it_can_come_later():

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.expressions import Feature, col
+from plainfeat.definitions.feature import as_scalar
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.sources import Declaration
@@ -86,6 +87,7 @@ def whole_number(given: object, what: str, lowest: int = 0) -> int:
 def fresh_part(test: object) -> float | str | date:
     if test is None or test is True:
         return FRESH_SHARE
+    test = as_scalar(test) if isinstance(test, np.datetime64) else test
     if isinstance(test, str | date):
         return test
     if not isinstance(test, Real) or not 0 <= float(test) <= 0.9:

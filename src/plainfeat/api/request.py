@@ -83,6 +83,8 @@ def make_request(
         meaning=asked_meaning,
     )
     problem = setup.problem
+    if steering.monotone and problem.task.name == "multiclass":
+        raise PlainfeatError("monotone needs one direction for the target, and a multiclass target has none.")
     for what, given in {"exclude": steering.exclude, "monotone": steering.monotone, "columns": columns}.items():
         if given:
             opened = {name: problem.database.table(name) for name in tables or {}}

@@ -23,7 +23,7 @@ from plainfeat.engine.snapshots import AT, snapshot_rows, snapshot_times
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Population, Question, future_parts
-from plainfeat.search.label_history import with_settled_labels
+from plainfeat.search.label_history import LabelHistory
 from plainfeat.search.problem import Problem, pose
 from plainfeat.search.schema import infer_entity, infer_tables, reading_words, time_columns
 from plainfeat.tables.readings import Reading
@@ -37,6 +37,7 @@ class Setup:
     problem: Problem
     tables: list[TableSpec]
     inferred: tuple[str, ...]
+    labels: LabelHistory
 
     def as_inputs(self, nodes: Mapping[str, Node], *, may_look_ahead: bool = False) -> dict[str, Node]:
         """The user's features as a model will hold them. Among candidates, one that looks ahead is only left out."""
@@ -44,15 +45,18 @@ class Setup:
         ahead = {name: node for name, node in nodes.items() if may_look_ahead and future_parts(node)}
         inputs = {name: Feature(rewrite(node, self._settled)) for name, node in nodes.items() if name not in ahead}
         checked = FeatureSet(inputs, problem.time, columns=problem.columns)
+        sources = set(columns_in(problem.question.target)) - {problem.time}
         for name, feature in checked.items():
-            if isinstance(target := problem.question.target, Col) and target.name in columns_in(feature.node):
-                raise PlainfeatError(f'"{name}" reads the target, "{target.name}", which is not known when predicting.')
+            if sources and sources <= set(columns_in(feature.node)) and not future_parts(problem.question.target):
+                raise PlainfeatError(
+                    f'"{name}" reads the target, "{min(sources)}", which is not known when predicting.'
+                )
         return {name: ahead[name] if name in ahead else checked[name].node for name in nodes}
 
     def _settled(self, node: Node) -> Node:
-        return (
-            replace(node, table=with_settled_labels(self.problem, node.table)) if isinstance(node, Aggregate) else node
-        )
+        if not isinstance(node, Aggregate):
+            return node
+        return replace(node, table=self.labels.settled(node.table, self.problem.question))
 
 
 def set_up(
@@ -75,6 +79,7 @@ def set_up(
 ) -> Setup:
     """`own` are the user's features. `rows` may be a declared table, whose snapshots then are the rows."""
     database, columns = Database(tables, learning=True), dict(declared_columns(columns))
+    horizon_length, delay = _duration(horizon, "horizon"), _duration(label_delay, "label_delay")
     log = rows.spec if isinstance(rows, History) else None
     if log is None and (every is not None or where is not None):
         raise PlainfeatError("every and where make rows from a log. Pass its pf.Events in place of the rows.")
@@ -90,18 +95,21 @@ def set_up(
     named = {spec.name for table in specs for spec in (table, *table.linked())}
     infers_tables = infers_tables or (isinstance(target, str) and not is_column)
     undeclared = {name: database.table(name) for name in tables or {} if name not in named and infers_tables}
-    time = AT if log else _prediction_time(opened, columns, specs, undeclared) if time is None else time
+    if log or time is None:
+        time = AT if log else _prediction_time(opened, columns, specs, undeclared, bool(horizon or label_delay))
     keys, not_keys = arguments.names(entity, "entity") or (log.on if log else ()), [target] * is_column
     inferred = infer_tables(opened, undeclared, time, keys, columns, not_keys)
     specs = [_with_columns(spec, columns, database) for spec in (*specs, *inferred)] if infers_tables else specs
 
     readable = [declaration_of(spec) for spec in specs]
     first = next((table for table in readable if log and table.spec.name == log.name), None)
-    node = (
-        Col(target, columns.get(target, UNDECLARED))
-        if is_column
-        else arguments.formula(target, "target", readable, first)
-    )
+    node = Col(target) if is_column else arguments.formula(target, "target", readable, first)
+    sources = [] if future_parts(node) else columns_in(node)
+    labels = LabelHistory(database, opened, time, sources)
+    delay = delay or labels.declared_delay(specs, columns)
+    # A supplied label is taken as settled, so when it became known only says how long the wait was.
+    columns |= {name: replace(columns[name], known=None) for name in sources if name in columns}
+    node = Col(target, columns.get(target, UNDECLARED)) if is_column else node
     lengths = [part.window.length for part in future_parts(node) if isinstance(part.window, Next)]
     population = None
     if first is not None:
@@ -112,14 +120,15 @@ def set_up(
         opened, weight = arguments.with_values(opened, weight, "weight")
     question = Question(
         node,
-        max(lengths, key=lambda length: length.seconds) if lengths else _duration(horizon, "horizon"),
-        _duration(label_delay, "label_delay"),
+        max(lengths, key=lambda length: length.seconds) if lengths else horizon_length,
+        delay,
         keys or infer_entity(opened, specs, columns, not_keys),
         weight,
         population,
     )
     problem = pose(question, database, opened, time, {n: c for n, c in columns.items() if opened.has(n)}, task)
-    return Setup(problem, [with_settled_labels(problem, spec) for spec in specs], tuple(map(reading_words, inferred)))
+    settled = [labels.settled(spec, question) for spec in specs]
+    return Setup(problem, settled, tuple(map(reading_words, inferred)), labels)
 
 
 def _keys_and_times(database: Database, log: TableSpec) -> Table:
@@ -163,10 +172,10 @@ def _as_rows(database: Database, log: TableSpec, frame: pl.DataFrame) -> Table:
 
 
 def _prediction_time(
-    rows: Table, columns: Mapping[str, Column], specs: list[TableSpec], undeclared: Mapping[str, Table]
+    rows: Table, columns: Mapping[str, Column], specs: list[TableSpec], undeclared: Mapping[str, Table], has_waits: bool
 ) -> str | None:
-    """With tables that have times, the rows' one column of times. A flat table has none unless the user says so."""
-    is_timed = any(spec.time is not None for spec in specs)
+    """The rows' one column of times, where a horizon or a table's times call for one."""
+    is_timed = has_waits or any(spec.time is not None for spec in specs)
     if not is_timed and not any(time_columns(table, columns) for table in undeclared.values()):
         return None
     found = [AT] if rows.has(AT) else time_columns(rows, columns)

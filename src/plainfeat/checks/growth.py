@@ -9,7 +9,9 @@ from plainfeat.models.bases import Floats, Indices
 # Over all history, these pile up as the log lengthens.
 ACCUMULATING = frozenset({"count", "sum", "n_unique", "active_days", "time_since_first", "changes"})
 _RATCHETING = frozenset({"min", "max", "longest_gap", "time_in_current", "any", "all"})
-_CALENDAR = frozenset({"weekday", "hour", "day", "week", "month", "quarter", "year", "day_of_year"})
+_CALENDAR = frozenset(
+    {"weekday", "weekday_name", "month_name", "hour", "day", "week", "month", "quarter", "year", "day_of_year"}
+)
 _FEWEST_STEPS = 30
 _FEWEST_PERIODS = 4
 

@@ -297,6 +297,15 @@ class Feature(Definition):
         """Monday is 1 and Sunday is 7."""
         return Feature._of("weekday", self)
 
+    @operation("day of the week of {0}", UnitRule.NONE, takes="time")
+    def weekday_name(self) -> Feature:
+        """In English, as `month_name` is."""
+        return Feature._of("weekday_name", self)
+
+    @operation("month of {0}", UnitRule.NONE, takes="time")
+    def month_name(self) -> Feature:
+        return Feature._of("month_name", self)
+
     @operation("hour of the day of {0}", UnitRule.NONE, takes="time")
     def hour(self) -> Feature:
         return Feature._of("hour", self)

@@ -1,5 +1,6 @@
 """A definition in words: its sentence, and when its value is missing."""
 
+import re
 from dataclasses import replace
 
 from plainfeat.definitions.durations import Duration
@@ -20,6 +21,7 @@ from plainfeat.definitions.words import (
 )
 
 _STATE_COLUMNS = frozenset({"status", "state", "outcome", "result"})
+_BARE_TIMES = frozenset({"date", "day", "time", "timestamp"})
 _ASSOCIATIVE = frozenset({"add", "mul", "and", "or"})
 
 
@@ -157,6 +159,14 @@ def _call_phrase(node: Call, scope: Scope) -> str:
     match node:
         case Call("pow", (_, Lit(2 | 3 as power))):
             return f"{words[0]} {'squared' if power == 2 else 'cubed'}"
+        case Call("weekday" | "weekday_name" | "hour" | "month_name", (Col(),)) if words[0] in _BARE_TIMES:
+            return OPERATIONS[node.operation].sentence.removesuffix(" of {0}")
+        case Call("truediv" | "mul" | "per" | "relative_to", (Described(), _)) if (
+            " and " in words[0] or " to " in words[0]
+        ):
+            words[0] += ","
+        case Call("time_since", _):
+            words = [re.sub(r" (at|on)\b", "", part, count=1) for part in words]
         case Call("per", (_, Col())):
             words[1] = singular(words[1].removeprefix("total ").removeprefix("number of "))
             words[1] = "head of population" if words[1] == "population" else words[1]
@@ -174,10 +184,20 @@ def _adjective(condition: Node | None) -> str | None:
     return None
 
 
+def _condition_clause(condition: Node, scope: Scope) -> str:
+    """ "where amount is above 5", or for a yes/no column such as `is_gift`, "marked gift"."""
+    match condition:
+        case Col():
+            return f"marked {phrase(condition, scope).removeprefix('is ')}"
+        case Call("eq", (Col() as flag, Lit(1))) if phrase(flag, scope).startswith("is "):
+            return _condition_clause(flag, scope)
+    return f"where {phrase(condition, scope)}"
+
+
 def _records_phrase(node: Aggregate, noun: str) -> str:
     adjective = _adjective(node.where)
     noun = f"{adjective} {noun}" if adjective else noun
-    clause = f" where {phrase(node.where, node.table)}" if node.where is not None and not adjective else ""
+    clause = "" if node.where is None or adjective else f" {_condition_clause(node.where, node.table)}"
     match node.window:
         case LastEvents(count, 0):
             return f"the last {count} {noun}{clause}" if count > 1 else f"the last {singular(noun)}{clause}"
@@ -215,6 +235,11 @@ def _aggregate_phrase(node: Aggregate) -> str:
             return f"latest {words['x']}"
     if node.function == "share" and (adjective := _adjective(node.argument)):
         return f"share of {words['records']} that were {adjective}"
+    if node.function == "share" and node.argument is not None and node.where is None:
+        return f"share of {words['records']} {_condition_clause(node.argument, node.table)}"
+    if node.function in ("sum", "decayed_sum", "rate") and words.get("x", "").partition(" ")[0] == "total":
+        # "Total total" would read as a slip, and a bare "total" as a count.
+        words["x"] = words["x"].removeprefix("total").strip() or "amount"
     names_the_records = words.get("x") == singular(records_noun(node.table)) and node.where is None
     if rule.takes == "number" and names_the_records and not isinstance(node.window, LastEvents):
         # "Average salary in the last 3 years", not "average salary of salaries in the last 3 years".

@@ -161,6 +161,8 @@ VALUES: dict[str, Operation] = {
     "starts_with": _on_text(lambda text, prefix: text.str.starts_with(prefix)),
     "contains": _on_text(lambda text, part: text.str.contains(part, literal=True)),
     **{name: _date_part(name) for name in ("weekday", "hour", "day", "week", "month", "quarter", "year")},
+    "weekday_name": lambda operand: operand.holding(Holds.TIMES).dt.strftime("%A"),
+    "month_name": lambda operand: operand.holding(Holds.TIMES).dt.strftime("%B"),
     "day_of_year": _date_part("ordinal_day"),
     "time_since": lambda end, start, unit: _elapsed(end, start, unit.setting),
 }

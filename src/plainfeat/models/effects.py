@@ -12,6 +12,7 @@ from plainfeat.models.explanations import average_effects
 from plainfeat.models.metrics import number_words
 from plainfeat.models.scales import Scale
 
+_HOW_OFTEN = {"day": "daily", "7 days": "weekly", "week": "weekly", "month": "monthly", "year": "yearly"}
 _LEVELS_NAMED = 3
 _CURVES_NAMED = 2
 # Curves are told between the values that leave this share of the rows on either side.
@@ -119,6 +120,8 @@ class _Teller:
             return f"{self._size(slope)} for each step toward {self._names[len(self._names)]}"
         if step == 1:
             thing, per, rest = (unit or "unit").partition(" per ")
+            if rest in _HOW_OFTEN:
+                return f"{self._size(slope)} per additional {_HOW_OFTEN[rest]} {singular(thing)}"
             return f"{self._size(slope)} per additional {singular(thing)}{per}{rest}"
         return f"{self._size(slope * step)} per additional {value_words(step)}{f' {unit}' if unit else ''}"
 

@@ -62,7 +62,7 @@ def threshold_in(numbers: Floats, outcomes: Floats) -> tuple[float, float] | Non
 
 def _inner_knots(values: Floats, counts: Floats, curves: int, fineness: int) -> list[float]:
     total = counts.sum()
-    quantiles = next(np.array(spread) for rows, spread in _QUANTILES_BY_ROWS if total / max(curves, 1) ** 0.5 >= rows)
+    quantiles = next(np.array(spread) for rows, spread in _QUANTILES_BY_ROWS if total / max(curves, 1) ** 1.2 >= rows)
     quantiles = np.interp(np.arange((len(quantiles) - 1) * fineness + 1) / fineness, range(len(quantiles)), quantiles)
     up_to = np.cumsum(counts)
     if len(values) <= len(quantiles) + 2:

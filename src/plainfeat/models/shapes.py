@@ -34,8 +34,9 @@ _LEVEL_SPREAD = {Shape.CLOSE_LEVELS: 0.12, Shape.LEVELS: 0.7}
 DEPARTURE = 0.45
 # Past its last inner knot, a curve runs on for at most this many times the last piece.
 _REACH = 1.0
-# A combination of effects that the rows would move by less than this share is not worth its time.
-_LEAST_LEARNABLE = 0.3
+# A combination of effects that the rows would move by less than this share is not worth its time in a search,
+# nor are more than so many.
+_LEAST_LEARNABLE, _MOST_COLUMNS = 0.3, 60
 # A positive feature is skewed when its upper tail is this many times longer than its lower one.
 _SKEWED_TAILS = 1.6
 # Any other is when a tail reaches this many times further from the median than the middle half is wide.
@@ -95,14 +96,14 @@ def _curves_parts(basis: Curves, masses: Floats) -> dict[Shape, list[Floats]]:
     free = shape_parts(basis.curve, by_group.sum(axis=0))[Shape.FREE]
     shared = [np.tile(part, (basis.groups.size, 1)) for part in free]
     own = _curve_parts(basis.curve, by_group.sum(axis=0))
-    shapes = (Shape.LINE, Shape.BENT, Shape.SMOOTH, Shape.FREE)
-    return {shape: shared + [np.kron(departing, part) for part in own[shape] if part.any()] for shape in shapes}
+    shapes = (Shape.LINE, Shape.BENT, Shape.FREE)
+    return {shape: shared + [np.kron(departing, part) for part in own[shape][:2]] for shape in shapes}
 
 
 def _learnable_part(matrix: Floats, masses: Floats) -> Floats:
     """The matrix without the combinations that this many rows could hardly move."""
     sizes, directions = np.linalg.eigh(matrix.T @ (masses[:, None] * matrix))
-    return np.asarray(matrix @ directions[:, sizes >= min(_LEAST_LEARNABLE, sizes[-1])])
+    return np.asarray(matrix @ directions[:, sizes >= min(max(_LEAST_LEARNABLE, sizes[-_MOST_COLUMNS:][0]), sizes[-1])])
 
 
 def _standardised(values: Floats, weights: Floats) -> Floats:

@@ -41,7 +41,7 @@ def race_scales(plain: Trial, start: Callable[[Trial], Selection], metric: str) 
     approach = Approach(Scale.ADDS, error_growth=_error_growth(plain.outcomes, expected))
     selections = [start(plain.under(approach, approach.evening(expected))), multiplying]
     errors = [fold_errors(selection, selection.trial, metric) for selection in selections]
-    return selections[_winner(errors, _MULTIPLYING_WIN[plain.folds.is_forward])]
+    return selections[_winner(errors, _MULTIPLYING_WIN[plain.at is not None])]
 
 
 def _error_growth(outcomes: Floats, expected: Floats) -> float:
@@ -94,7 +94,7 @@ def best_recency(selection: Selection, metric: str) -> Trial:
 
 def best_suppleness(selection: Selection, metric: str) -> Selection:
     """Many small bends, each too slight to earn its place, can together predict much better."""
-    if selection.trial.folds.is_forward or all(c.shape is Shape.FREE or c.member.levels for c in selection.choices):
+    if selection.trial.at is not None or all(c.shape is Shape.FREE or c.member.levels for c in selection.choices):
         return selection
     both = [selection, selection.made_supple()]
     return both[_winner([fold_errors(each, each.trial, metric) for each in both], SUPPLE_WIN)]

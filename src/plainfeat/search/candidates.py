@@ -8,12 +8,11 @@ from functools import cached_property
 
 from plainfeat.definitions.columns import LABEL_KINDS
 from plainfeat.definitions.durations import Duration
-from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, Trend, walk
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, Trend, columns_in, walk
 from plainfeat.definitions.scopes import declaration_behind
 from plainfeat.definitions.sentences import phrase
-from plainfeat.definitions.windows import Last, LastEvents, PreviousCalendar
+from plainfeat.definitions.windows import Last, LastEvents, PreviousCalendar, window_seconds
 from plainfeat.definitions.words import capitalised, listed, name_words, records_noun
-from plainfeat.search.pace import window_seconds
 
 MOST_WORDS = 30
 
@@ -86,9 +85,11 @@ class Candidate:
             return self.topic
         if self.parts:
             return ("together", frozenset(part.node for part in self.parts))
-        return (
-            (self.recipe.chains[0][-1], self.recipe.measure, self.recipe.output) if self.recipe else _subject(self.node)
-        )
+        if self.recipe is None:
+            return _subject(self.node)
+        # A label's past outcomes say what its own effect would.
+        widest, recipe = self.recipe.chains[0][-1], self.recipe
+        return (widest, recipe.measure, recipe.output) if recipe.measure or recipe.output else widest
 
 
 def are_far_apart(first: Node, second: Node) -> bool:
@@ -96,7 +97,7 @@ def are_far_apart(first: Node, second: Node) -> bool:
     if isinstance(first, Trend) or isinstance(second, Trend):
         return False
     if not (isinstance(first, Aggregate) and isinstance(second, Aggregate)):
-        return True
+        return columns_in(first) != columns_in(second)
     if (first.where is None) == (second.where is None) and first.where != second.where:
         return True
     shorter, longer = sorted(map(_reach, (first, second)))

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from plainfeat.models.bases import Floats
 from plainfeat.models.metrics import METRICS, measure
 from plainfeat.search.binning import Binned, overlap
 from plainfeat.search.findings import FeatureFinding, Period
@@ -11,42 +12,46 @@ from plainfeat.search.folds import cut_times
 from plainfeat.search.gains import Submodel
 from plainfeat.search.selection import Selection
 from plainfeat.search.trial import Trial
-from plainfeat.search.worth import READING_DISCOUNT
+from plainfeat.search.worth import MINOR_SHARE, READING_DISCOUNT
 
-MINOR_SHARE = 0.03
 _PERIODS = 6
 _FEWEST_PERIOD_ROWS = 30
 # A fold that picks a candidate overlapping a kept feature this much has picked the same thing.
 _SAME_PICK = 0.8
 
 
+def fold_metrics(trial: Trial, model: Submodel, metric: str) -> Floats:
+    """The metric on each fold's judged rows; NaN where it is undefined."""
+    judged = ((trial.folds.judged(fold), scores) for fold, scores in enumerate(model.judged_scores()))
+    return np.array(
+        [
+            measure(metric, trial.outcomes[rows], trial.scale.expected(scores), trial.plain_weights[rows])
+            if len(rows)
+            else math.nan
+            for rows, scores in judged
+        ]
+    )
+
+
 def fold_metric(trial: Trial, model: Submodel, metric: str) -> float:
-    """The metric on the judged rows, averaged over the folds."""
-    values = []
-    for fold, scores in enumerate(model.judged_scores()):
-        if len(rows := trial.folds.judged(fold)):
-            values.append(
-                measure(metric, trial.outcomes[rows], trial.scale.expected(scores), trial.plain_weights[rows])
-            )
-    defined = [value for value in values if not math.isnan(value)]
-    return float(np.mean(defined)) if defined else math.nan
+    values = fold_metrics(trial, model, metric)
+    return math.nan if np.isnan(values).all() else float(np.nanmean(values))
 
 
 def drop_what_adds_nothing(selection: Selection, metric: str) -> None:
-    """Drop, weakest first, each minor feature without which the folds score as well."""
+    """Drop, weakest first, each minor feature without which the folds score as well, within their own scatter."""
     while True:
-        whole, explained = selection.without(None), selection.trial.baseline_loss - selection.loss
-        score, direction = fold_metric(selection.trial, whole, metric), METRICS[metric].direction
-        models = {
-            place: selection.without(place) for place, choice in enumerate(selection.choices) if not choice.is_fixed
-        }
-        minor = {place: model for place, model in models.items() if model.loss - whole.loss < MINOR_SHARE * explained}
-        adds = {
-            place: direction * (score - fold_metric(selection.trial, model, metric)) for place, model in minor.items()
-        }
-        if not (useless := [place for place in adds if adds[place] <= 0]):
+        trial, whole = selection.trial, selection.without(None)
+        scores, margins = fold_metrics(trial, whole, metric), {}
+        for place in (place for place, choice in enumerate(selection.choices) if not choice.is_fixed):
+            model = selection.without(place)
+            if model.loss - whole.loss < MINOR_SHARE * (trial.baseline_loss - selection.loss):
+                adds = METRICS[metric].direction * (scores - fold_metrics(trial, model, metric))
+                if len(adds := adds[~np.isnan(adds)]) > 1:
+                    margins[place] = adds.mean() - adds.std(ddof=1) / math.sqrt(len(adds))
+        if not margins or min(margins.values()) > 0:
             return
-        selection.drop(min(useless, key=adds.__getitem__))
+        selection.drop(min(margins, key=margins.__getitem__))
 
 
 def metric_path(selection: Selection, metric: str) -> tuple[float | None, ...]:

@@ -64,6 +64,7 @@ def _search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, p
         for m in offered
         if not m.varies
     ]
+    named = {column.name for column in proposals.columns() if column.left_out}
     cleaning = [note for profile in proposals.profiles() for note in profile.cleaning]
     findings = Findings(
         metric=metric,
@@ -77,9 +78,17 @@ def _search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, p
         features=diagnose(selection, list(choices), metric),
         grouping=group_strongest(selection, members),
         columns=tuple(proposals.columns()),
-        left_out=(*proposals.left_out, *unvarying),
+        left_out=(*(each for each in proposals.left_out if each.name not in named), *unvarying),
         assumed_known=_assumed_known(problem, fitted),
-        notes=tuple(dict.fromkeys([*problem.notes, *cleaning, *_notes(problem, selection, fitted, fresh is not None)])),
+        notes=tuple(
+            dict.fromkeys(
+                [
+                    *problem.notes,
+                    *cleaning,
+                    *_notes(problem, selection, fitted, fresh is not None, steering.max_features > 0),
+                ]
+            )
+        ),
     )
     return Discovery(fitted.features, fitted.model, findings)
 
@@ -99,7 +108,7 @@ def choose_features(
 
 
 def _select(bench: Bench, proposals: UsersCandidates, most: int, metric: str, progress: Progress) -> Selection:
-    race = min(most, SCALE_RACE) if bench.trial.folds.is_forward else most
+    race = min(most, SCALE_RACE) if bench.trial.at is not None else most
     steps, total = count(1), 2 * most + race * may_multiply(bench.trial)
 
     def on_step() -> None:
@@ -140,9 +149,11 @@ def _assumed_known(problem: Problem, fitted: Fitted) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _notes(problem: Problem, selection: Selection, fitted: Fitted, has_fresh_rows: bool) -> list[str]:
+def _notes(
+    problem: Problem, selection: Selection, fitted: Fitted, has_fresh_rows: bool, was_searched: bool
+) -> list[str]:
     notes = []
-    if not fitted.features:
+    if not fitted.features and was_searched:
         notes.append("No feature predicts better than chance would, so the model is the baseline alone.")
     if not has_fresh_rows:
         notes.append("No rows were kept fresh, so there is no honest score yet. Use evaluate on new rows.")

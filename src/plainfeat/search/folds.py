@@ -48,14 +48,24 @@ class Folds:
 
 def make_folds(problem: Problem, rows: Indices, seed: int) -> Folds:
     """Forward in time where there are enough prediction times, else by entity."""
-    if problem.at is not None and (forward := _forward_folds(problem.at[rows], problem.settled[rows])) is not None:
+    if (
+        problem.at is not None
+        and runs_forward(problem)
+        and (forward := _forward_folds(problem.at[rows], problem.settled[rows])) is not None
+    ):
         words = "forward in time, each trained only on labels that were settled before it begins"
         return _segmented(rows, *forward, True, words)
     judges = random_parts(problem, rows, FOLDS + 1, seed) == np.arange(FOLDS + 1)[:, None]
     words = f"by {problem.entity_words}" if groups_by_entity(problem) else "at random"
-    if problem.at is not None:
-        words += ", as there are too few prediction times to fold forward"
+    if problem.at is not None and not runs_forward(problem):
+        words += ", as each has one label throughout"
+    elif problem.at is not None:
+        words += ", as there are too few prediction times, for how long a label takes, to fold forward"
     return _segmented(rows, ~judges, judges, False, words)
+
+
+def runs_forward(problem: Problem) -> bool:
+    return not (groups_by_entity(problem) and problem.has_fixed_labels)
 
 
 def groups_by_entity(problem: Problem) -> bool:

@@ -8,7 +8,7 @@ from itertools import combinations, pairwise
 
 from plainfeat.definitions.across import average, highest, lowest
 from plainfeat.definitions.columns import Kind
-from plainfeat.definitions.nodes import Col, Node
+from plainfeat.definitions.nodes import Col, Node, aggregates_in
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.words import spoken
 from plainfeat.search.candidates import Candidate
@@ -51,7 +51,9 @@ class FormulaPatterns:
         if (quantity := self._known.get(leader.node)) is None:
             return []
         beside = [self._known[other.node] for other in kept if other.node in self._known]
-        partners = list(dict.fromkeys(beside + self._columns))[:_MOST_PARTNERS]
+        partners = [q for q in dict.fromkeys(beside + self._columns) if _go_together(quantity.node, q.node)][
+            :_MOST_PARTNERS
+        ]
         results = [result for partner in partners for result in combinations_of(quantity, partner)]
         return self._noted(results) + list(self._against_groups(quantity))
 
@@ -82,6 +84,17 @@ class FormulaPatterns:
             yield Candidate(above.described(f"How many of {span} are above 0").node, oddness=1.5)
 
 
+def _go_together(first: Node, second: Node) -> bool:
+    """Two summaries of events do only if they sum up different things in one way, over the same time."""
+    ones, others = aggregates_in(first), aggregates_in(second)
+    return all(
+        (one.window, one.function) == (other.window, other.function)
+        and (one.table, one.argument) != (other.table, other.argument)
+        for one in ones
+        for other in others
+    )
+
+
 def _find_series(profiles: list[Profile]) -> list[list[Profile]]:
     """Numbered columns with one stem that says something, whose values are alike from each to the next."""
     by_stem: defaultdict[tuple[str, str], list[tuple[int, Profile]]] = defaultdict(list)
@@ -106,7 +119,8 @@ def _are_alike(series: list[Profile]) -> bool:
 
 def summarised(node: Node, profile: Profile | None, function: str) -> Quantity | None:
     """The quantity that a summary of events is, given the profile of the column that it summarises."""
-    if function == "count":
-        return Quantity(node, Measure.THINGS, frozenset(), False, False, 1.0)
-    quantity = quantity_of(profile, node) if profile and function in ("sum", "mean", "latest") else None
-    return quantity and replace(quantity, adds_up=False)
+    if profile is None:
+        return None
+    is_plain = isinstance(profile.node, Col) and function in ("sum", "mean", "latest")
+    quantity = quantity_of(profile, node) if is_plain else None
+    return quantity and replace(quantity, adds_up=quantity.adds_up and function == "sum")

@@ -10,7 +10,7 @@ from plainfeat.definitions.durations import UNIT_NOUNS, UNIT_SECONDS
 from plainfeat.definitions.feature import timestamp
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
-from plainfeat.search.folds import cut_times, groups_by_entity, random_parts
+from plainfeat.search.folds import cut_times, groups_by_entity, random_parts, runs_forward
 from plainfeat.search.problem import Problem
 
 FEWEST_DEVELOPMENT_ROWS = 2 * FEWEST_ROWS
@@ -47,7 +47,7 @@ def set_aside(problem: Problem, test: float | str | date | datetime, seed: int) 
     everything = np.arange(len(problem))
     if test * len(problem) < FEWEST_ROWS or (1 - test) * len(problem) < FEWEST_DEVELOPMENT_ROWS:
         return Split(everything, everything[:0], "")
-    if problem.at is not None and len(cuts := cut_times(problem.at, np.array([1 - test]))):
+    if problem.at is not None and runs_forward(problem) and len(cuts := cut_times(problem.at, np.array([1 - test]))):
         split = _from_time(problem, problem.at, int(cuts[0]))
         if len(split.development) >= max(_LEAST_DEVELOPMENT_SHARE * len(problem), FEWEST_DEVELOPMENT_ROWS):
             return split
@@ -76,7 +76,10 @@ def _as_asked(problem: Problem, test: str | date | datetime) -> Split:
         if marks.dtype == pl.String or marks.null_count() or not set(marks.unique().to_list()) <= {0, 1}:
             raise PlainfeatError(f'test="{test}" must be a yes/no column, with yes for the rows to test on.')
         is_fresh = marks.cast(pl.Boolean).to_numpy()
-        return Split(np.flatnonzero(~is_fresh), np.flatnonzero(is_fresh), f'the rows marked by "{test}"')
+        is_usable = ~is_fresh
+        if problem.at is not None and is_fresh.any() and (problem.at[is_usable] <= problem.at[is_fresh].min()).all():
+            is_usable &= problem.settled <= problem.at[is_fresh].min()
+        return Split(np.flatnonzero(is_usable), np.flatnonzero(is_fresh), f'the rows marked by "{test}"')
     if problem.at is None or problem.time is None:
         raise PlainfeatError(f"test={test!r} is a time, so the rows need a prediction time. Name its column as time.")
     start = pl.Series([timestamp(test) if isinstance(test, str) else test])

@@ -51,6 +51,7 @@ class Expansion:
         expected = trial.scale.expected(solution.scores)
         curvature = trial.scale.curvature(expected)
         curvature = np.maximum(curvature, 1e-9 * curvature.mean())
+        self.loss = float(trial.weights @ trial.scale.loss(trial.outcomes, solution.scores))
         self.level = solution.scores.mean(axis=0)
         self.weights = (trial.weights[:, None] * curvature).T.copy()
         self.responses = (solution.scores - self.level + (trial.outcomes - expected) / curvature).T.copy()

@@ -54,10 +54,12 @@ def group_members(
         words, name = sentence(binned[place].candidate.node), names[place]
         return Member(name, words, name in kept, round(float(overlaps[place, leader]), 3), (would_add or {}).get(name))
 
-    groups = []
+    groups: list[Group] = []
     for leader, led in led_by.items():
         led.sort(key=lambda place: (place != leader, -overlaps[place, leader]))
         title = group_name([binned[place].candidate.node for place in led])
+        if any(group.name == title for group in groups):
+            title = sentence(binned[leader].candidate.node) + (", and the like" if len(led) > 1 else "")
         groups.append(Group(title, tuple(member(place, leader) for place in led)))
     return Grouping(
         tuple(groups),

@@ -24,8 +24,8 @@ _CELLS = 6
 MOST_CELLS = 220
 BANDS = 7
 ODDNESS = 1.0
-# Both parts must be at most this hard to read, or the whole would need brackets.
-PLAIN_COST = 3.2
+# A group, or a summary of events, must be at most this hard to read, or the whole would need brackets.
+_PLAIN_COST = 3.2
 # A pair is worth trying when its table of errors stands out from noise by this much.
 _NOTABLE = 15.0
 
@@ -36,9 +36,7 @@ def promising_pairs(model: Submodel, kept: Sequence[Binned], labels: Sequence[Bi
         return []
     inner = pool.members_for(part for member in kept for part in member.candidate.parts)
     plain = [
-        m
-        for m in dict.fromkeys([*kept, *inner])
-        if not (m.candidate.parts or m.candidate.recipe) and m.cost <= PLAIN_COST
+        m for m in dict.fromkeys([*kept, *inner]) if not (m.candidate.parts or m.candidate.recipe) and _can_be_split(m)
     ]
     pairs = [*combinations(plain, 2), *((member, label) for member in plain for label in labels if label not in plain)]
     taken = {frozenset(member.candidate.parts) for member in kept}
@@ -96,9 +94,15 @@ def _combined(first: Binned, second: Binned) -> Iterator[Candidate]:
         yield Candidate(feature.node, is_category=True, oddness=oddness, parts=(first.candidate, second.candidate))
 
 
+def _can_be_split(member: Binned) -> bool:
+    return member.cost <= _PLAIN_COST or not aggregates_in(member.candidate.node)
+
+
 def _can_be_a_group(member: Binned) -> bool:
     """Bands of a summary over a window are too much to hold in mind."""
-    return all(part.function == "latest" and part.where is None for part in aggregates_in(member.candidate.node))
+    return member.cost <= _PLAIN_COST and all(
+        part.function == "latest" and part.where is None for part in aggregates_in(member.candidate.node)
+    )
 
 
 def _as_group(member: Binned) -> tuple[Feature, str, int]:

@@ -18,7 +18,7 @@ from plainfeat.definitions.words import listed
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.search.binning import Binned, overlap
-from plainfeat.search.candidates import Candidate
+from plainfeat.search.candidates import Candidate, reading_cost
 from plainfeat.search.pool import Pool
 from plainfeat.search.profiles import sample_of
 from plainfeat.search.selection import Selection
@@ -39,7 +39,7 @@ _SAME = 0.9995
 LARGE_PART, _BEYOND_NOISE = 0.12, 25.0
 # ... or else do better alone than they all do together, by this many.
 _BETTER_ALONE = 6.0
-ODDNESS = 2.0
+ODDNESS = 1.0
 
 Formula = Callable[..., Any]
 # Each works on arrays and on features alike.
@@ -103,7 +103,9 @@ def find_laws(pool: Pool, trial: Trial, columns: Sequence[Binned], named: Sequen
     for build in builds:
         # One that would add unlike units, or a declared category, is refused.
         with suppress(PlainfeatError):
-            candidates.append(Candidate(build(features).node, oddness=ODDNESS))
+            node = build(features).node
+            # Its own wording hides how many columns it holds.
+            candidates.append(Candidate(node, oddness=ODDNESS + 2 * len(columns_in(node)) - reading_cost(node)))
     laws = [member for member in pool.members_for(candidates) if member.varies]
     # A pattern with a name says it better.
     laws = [law for law in laws if not any(overlap(law, other) > _SAME for other in named if law.cost > other.cost)]

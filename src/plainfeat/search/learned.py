@@ -14,7 +14,7 @@ from plainfeat.definitions.words import capitalised, identified, value_words
 from plainfeat.engine.labelling import as_text
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers
 from plainfeat.search.candidates import Candidate, Recipe, reading_cost
-from plainfeat.search.folds import cut_times, random_parts
+from plainfeat.search.folds import cut_times, random_parts, runs_forward
 from plainfeat.search.geometry_patterns import Point
 from plainfeat.search.problem import Problem
 from plainfeat.search.profiles import Profile
@@ -136,7 +136,11 @@ class Learner:
     def _lessons(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Pairs of the rows to learn from and the rows that get what they teach: earlier ones, or other folds."""
         problem, rows = self._problem, self._rows
-        if problem.at is not None and len(cuts := cut_times(problem.at[rows], np.linspace(0, 1, _STRETCHES_OF_TIME))):
+        if (
+            problem.at is not None
+            and runs_forward(problem)
+            and len(cuts := cut_times(problem.at[rows], np.linspace(0, 1, _STRETCHES_OF_TIME)))
+        ):
             at, settled = problem.at[rows], problem.settled[rows]
             starts, stretch = np.append(at.min(), cuts), np.searchsorted(cuts, at, side="right")
             return [((settled <= start) & (at < start), stretch == index) for index, start in enumerate(starts)]

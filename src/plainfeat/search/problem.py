@@ -1,24 +1,32 @@
 """The labelled rows that a model is fitted or judged on."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import LABEL_KINDS, QUANTITY_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.durations import DAY_SECONDS
-from plainfeat.definitions.nodes import Col
+from plainfeat.definitions.nodes import Col, columns_in
 from plainfeat.definitions.words import identified, listed
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.clock import shifted
 from plainfeat.engine.database import Database
 from plainfeat.engine.labels import labels as settled_labels
 from plainfeat.errors import PlainfeatError
-from plainfeat.models.bases import Floats, Indices, as_numbers
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers
 from plainfeat.models.outcomes import Task, infer_task
 from plainfeat.models.question import Question, future_parts
 from plainfeat.tables.table import Table
+
+_COLUMNS_COMPARED = 30
+# Copies are too few to matter when this share of the rows are different.
+_FEW_COPIES = 0.95
+# Labels are fixed if less than this share of their variance lies within entities.
+_FIXED_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,15 @@ class Problem:
 
     @property
     def entity_words(self) -> str:
-        return listed([identified(name) for name in self.question.entity])
+        return listed([identified(name) for name in self.question.entity]) or "different row"
+
+    @cached_property
+    def has_fixed_labels(self) -> bool:
+        """Whether each entity has one label throughout, so that its later rows would be no test of a model."""
+        sizes = np.bincount(self.entities)
+        means = np.column_stack([np.bincount(self.entities, column) / sizes for column in self.outcomes.T])
+        within = ((self.outcomes - means[self.entities]) ** 2).sum() / max(len(self) - len(sizes), 1)
+        return bool(2 * len(sizes) <= len(self) and within < _FIXED_SHARE * self.outcomes.var(axis=0).sum())
 
     def batch(self, rows: Indices | None = None) -> Batch:
         return Batch(self.database, self.rows if rows is None else self.rows.take(rows), self.time, self.columns)
@@ -91,6 +107,10 @@ def pose(
         kind = columns.get(question.target.name, UNDECLARED).kind if isinstance(question.target, Col) else None
         is_quantity = kind in QUANTITY_KINDS or not isinstance(question.target, Col)
         task = infer_task(labels, task, is_label=kind in LABEL_KINDS | {Kind.ORDERED}, is_quantity=is_quantity)
+    entities = _entities(question, rows, columns, positions)
+    if not question.entity and (copies := _copies(rows, question, positions)) is not None:
+        entities = copies
+        notes.append("Some rows repeat others exactly, so copies were kept on one side of every split.")
     at = None if time is None else _microseconds(batch.at[positions])
     return Problem(
         question,
@@ -102,7 +122,7 @@ def pose(
         task,
         task.outcomes(labels),
         weights[positions] / weights[positions].mean(),
-        _entities(question, rows, columns, positions),
+        entities,
         at,
         None if time is None else getattr(batch.at.dtype, "time_zone", None),
         np.zeros(len(positions), np.intp) if settled is None else _microseconds(settled[positions]),
@@ -146,6 +166,25 @@ def _entities(question: Question, rows: Table, columns: Mapping[str, Column], po
         ranks = np.where(ranks == 0, len(ranks) + 1 + np.arange(len(ranks)), ranks)
         numbers = np.unique(numbers * (2 * len(ranks) + 1) + ranks, return_inverse=True)[1]
     return numbers
+
+
+def _copies(rows: Table, question: Question, positions: Indices) -> Indices | None:
+    """A number for each different row, where many rows are copies and too detailed to be alike by chance."""
+    columns = []
+    for name in [*rows.names[:_COLUMNS_COMPARED], *columns_in(question.target)]:
+        with suppress(PlainfeatError):  # Whoever needs the column will say what is wrong with it.
+            columns.append(rows.column(name)[positions].alias(str(len(columns))))
+    if not columns:
+        return None
+    frame = pl.DataFrame(columns)
+    hashes = frame.hash_rows(seed=0)
+    different = hashes.n_unique()
+    # An id and a label repeat by nature. A measurement that tells nearly every row apart doesn't.
+    is_detailed = any(column.dtype == pl.Float64 and column.n_unique() > 0.7 * different for column in columns)
+    if different > _FEW_COPIES * frame.height or not is_detailed:
+        return None
+    _, firsts, numbers = np.unique(hashes.to_numpy(), return_index=True, return_inverse=True)
+    return np.unique(firsts[numbers], return_inverse=True)[1] if different >= 2 * FEWEST_ROWS else None
 
 
 def _microseconds(times: pl.Series) -> Indices:

@@ -43,6 +43,7 @@ class Profile:
     @classmethod
     def of(cls, table: str | None, name: str, node: Node, values: pl.Series, column: Column) -> "Profile":
         kind = Kind(column.kind) if column.kind else infer_kind(name, values)
+        values = pl.Series(as_numbers(values), nan_to_null=True) if values.dtype == pl.Duration else values
         profile = cls(table, name, node, kind, values, declared=column.kind is not None)
         profile = profile._in_order(column)
         if values.count() == 0:

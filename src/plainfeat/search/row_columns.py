@@ -8,6 +8,7 @@ import polars as pl
 
 from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec, columns_in
+from plainfeat.engine.batch import Batch
 from plainfeat.models.bases import FEWEST_ROWS, MOST_LEVELS, Floats, Indices, as_numbers, common_levels
 from plainfeat.search.cleaning import cleaning_notes, with_special_codes
 from plainfeat.search.folds import FEWEST_ENTITIES
@@ -48,17 +49,36 @@ def profile_rows(
             if used != column:
                 profile = Profile.of(table, name, Col(name, used), batch.values([Col(name, used)])[0], used)
             profile = replace(profile, cleaning=cleaning_notes(name, profile.numbers, column, used))
+        if table is None and problem.time and profile.kind in TIME_KINDS and not (column.scheduled or column.known):
+            profile = _as_it_had_passed(profile, column, batch)
+        if table is not None and name in columns_in(problem.question.target):
+            profile = profile.without("is the target's own column")
         if table is None and name in keys and profile.distinct > FEWEST_ENTITIES:
             profile = profile.without("identifies whom the prediction is for")
         if table is not None and profile.kind in (Kind.ENTITY_ID, Kind.TEXT, Kind.CATEGORY):
             profile = _without_if_a_name(problem, profile, node)
-        if not profile.left_out and profile.kind not in TIME_KINDS:
+        if not profile.left_out:
             if _copies_target(profile, problem.outcomes[rows], problem.task.name == "regression"):
                 profile = profile.without("all but copies the target")
             elif problem.time and profile.is_quantity and follows_time(profile.values, batch.at):
                 profile = profile.without("only follows the calendar")
         profiles.append(profile)
     return _without_duplicates(profiles)
+
+
+def _as_it_had_passed(profile: Profile, column: Column, batch: Batch) -> Profile:
+    """A time that is still to come, such as that of a cancellation, gives the outcome away by being there at all."""
+    passed = Col(profile.name, replace(column, known=profile.name))
+    (values,) = batch.values([passed])
+    # The very moment or day of the prediction, under another name, is no news.
+    is_ahead = values.is_null() & (profile.values.dt.epoch("us") > batch.at.dt.epoch("us"))
+    if not is_ahead.any():
+        return profile
+    advice = "Declare it scheduled if it is known ahead"
+    if values.count() == 0:
+        return profile.without(f"comes after the prediction time. {advice}")
+    note = f'"{profile.name}" counts as missing until it has passed. {advice}.'
+    return replace(Profile.of(None, profile.name, passed, values, column), cleaning=(note,))
 
 
 def stored_and_derived(problem: Problem, spec: TableSpec) -> list[str]:
@@ -89,6 +109,8 @@ def _without_if_a_name(problem: Problem, profile: Profile, node: Node) -> Profil
 
 def _copies_target(profile: Profile, outcomes: Floats, is_quantity: bool) -> bool:
     values, limit = profile.values, _COPIES_QUANTITY if is_quantity else _COPIES_CLASS
+    if profile.kind in TIME_KINDS:
+        return _told_by(values.is_null().to_numpy().astype(np.intp), outcomes) > limit
     if not values.dtype.is_numeric():
         return _told_by(common_levels(values, MOST_LEVELS).place(values).slots, outcomes) > limit
     numbers = as_numbers(values)

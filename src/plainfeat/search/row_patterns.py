@@ -81,11 +81,11 @@ def _calendar(profile: Profile, *, has_later_rows: bool) -> Iterator[Candidate]:
     seconds, feature = _seconds(profile).drop_nulls().to_numpy(), profile.feature
     days, span = len(set(seconds // DAY_SECONDS)), float(seconds.max() - seconds.min())
     if days >= 4 * _WEEKS_SEEN and span >= _WEEKS_SEEN * 7 * DAY_SECONDS and days > span / (20 * DAY_SECONDS):
-        yield Candidate(feature.weekday().node, is_category=True)
+        yield Candidate(feature.weekday_name().node, is_category=True)
     if profile.values.dtype == pl.Datetime and days >= _DAYS_SEEN:
         yield Candidate(feature.hour().node)
     if days >= 20 and span >= (_YEARS_SEEN if has_later_rows else 0.9) * _YEAR_SECONDS:
-        yield Candidate(feature.month().node, is_category=True)
+        yield Candidate(feature.month_name().node, is_category=True)
         if days >= 200:
             yield Candidate(feature.week().node, is_category=True, oddness=1.0)
     if not has_later_rows and span >= _YEAR_SECONDS:

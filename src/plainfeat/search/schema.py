@@ -8,12 +8,16 @@ import polars as pl
 from plainfeat.definitions.code import literal
 from plainfeat.definitions.columns import ID_KINDS, TIME_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.nodes import Link, TableSpec
+from plainfeat.definitions.sources import declared_columns
 from plainfeat.definitions.words import listed, name_words, singular, spoken
 from plainfeat.errors import PlainfeatError
 from plainfeat.search.kinds import infer_kind
 from plainfeat.search.lexicon import SUBJECT_WORDS, names_an_id
 from plainfeat.search.profiles import sample_of
 from plainfeat.tables.table import Table
+
+# A time that this share of the records lack is a fact about them, and not when they happened.
+_OFTEN_EMPTY = 0.1
 
 
 def infer_tables(
@@ -125,6 +129,16 @@ def _declare(
     lookup = TableSpec("lookup", name, key, on)
     if is_unique and (not times or time is None or _is_all_past(table, lookup, times, rows, time)):
         return lookup
+    if is_unique and any(table.time(column).null_count() > _OFTEN_EMPTY * table.height for column in times):
+        # Such as the day that an account was closed. What is filled in only along with it is known only from then.
+        empty = {column: table.column(column).is_null() for column in table.names}
+        along = {
+            other: Column(known=t)
+            for t in times
+            for other in empty
+            if other not in times and empty[t].any() and empty[other].equals(empty[t])
+        }
+        return replace(lookup, columns=declared_columns(along))
     if not times:
         raise PlainfeatError(
             f"{table.label} has several records for one {listed(list(map(literal, key)))} but no column of times, "

@@ -11,27 +11,25 @@ from plainfeat.models.bases import Floats, Knots
 from plainfeat.models.design import Design
 from plainfeat.models.newton import solve
 from plainfeat.models.shapes import Shape
-from plainfeat.search.binning import Binned, overlap
-from plainfeat.search.candidates import Candidate, are_far_apart
+from plainfeat.search.binning import Binned
+from plainfeat.search.candidates import Candidate
 from plainfeat.search.gains import Expansion, Gain, Submodel
 from plainfeat.search.pool import Pool
+from plainfeat.search.redundancy import Kept
 from plainfeat.search.trial import Trial
 from plainfeat.search.worth import READING_DISCOUNT, best_shapes, beyond_luck, by_worth, worths
 
-SHORTLIST = 32
-SHORTLIST_PER_SUBJECT = 4
-FINALISTS = 8
-GROWN_LEADERS = 2
-GROWTH_ROUNDS = 2
+# Each step gives an exact gain to the shortlist, grows candidates around its leaders, and tests the finalists for luck.
+_SHORTLIST, _SHORTLIST_PER_SUBJECT, _FINALISTS = 32, 4, 8
+_GROWN_LEADERS, _GROWTH_ROUNDS = 2, 2
 # A feature must add at least this share of what the model explains.
-LEAST_SHARE = 0.001
+_LEAST_SHARE = 0.001
 # Letting one effect depend on another must add this share of what is explained, or remove this of what isn't.
-PAIR_SHARE, PAIR_SHARE_LEFT = 0.03, 0.018
-# Kept features overlap less than this, and less than the second figure if only their windows differ.
-MOST_OVERLAP, MOST_SUBJECT_OVERLAP = 0.92, 0.8
+_PAIR_SHARE, _PAIR_SHARE_LEFT = 0.03, 0.018
 # A near copy of a kept feature is a correction to it if it removes this share of the error that is left.
-CORRECTING_SHARE = 0.15
+_CORRECTING_SHARE = 0.15
 _NEAR_COPIES_LISTED = 3
+# A swap is undone if the loss then rises by both this share and this many units of noise.
 _WORSE_SHARE, _WORSE_NOISE = 0.02, 10
 _SOLVER_TOLERANCE = 1e-4
 
@@ -74,7 +72,7 @@ class Selection:
 
     @property
     def loss(self) -> float:
-        return float(self.trial.weights @ self.trial.scale.loss(self.trial.outcomes, self.expansion.solution.scores))
+        return self.expansion.loss
 
     def submodel(self, positions: Iterable[int]) -> Submodel:
         """The model with the drift, if there is one, and only these choices."""
@@ -174,59 +172,66 @@ class Selection:
     def _best(self, position: int | None) -> Gain | None:
         """The candidate most worth a place beside the choices other than the one at `position`."""
         model = self.without(position)
-        others = [choice.member for index, choice in enumerate(self.choices) if index != position]
+        kept = Kept([choice.member for index, choice in enumerate(self.choices) if index != position], self.pool)
         holder = [] if position is None else [self.choices[position].member]
-        listed = holder + self._pairs(model, others) + self._shortlist(model, others, None)
+        listed = holder + self._pairs(model, kept) + self._shortlist(model, kept, None)
         ranked = best_shapes(model, list(dict.fromkeys(listed)))
-        for _ in range(GROWTH_ROUNDS):
-            if not (new := self._grow_around(ranked[:GROWN_LEADERS], others)):
+        for _ in range(_GROWTH_ROUNDS):
+            if not (new := self._grow_around(ranked[:_GROWN_LEADERS], kept)):
                 break
-            ranked = by_worth(model, ranked + best_shapes(model, self._shortlist(model, others, new)))
-        return self._winner(model, ranked, others, holder)
+            ranked = by_worth(model, ranked + best_shapes(model, self._shortlist(model, kept, new)))
+        return self._winner(model, ranked, kept)
 
     def _best_refinement(self) -> Gain | None:
         if not self.tries_pairs:
             return None
-        model, kept = self.without(None), [choice.member for choice in self.choices]
+        model, kept = self.without(None), Kept([choice.member for choice in self.choices], self.pool)
         free = [choice.member for choice in self.choices if not choice.is_fixed]
         refining = [pair for pair in self._pairs(model, kept) if any(_refines(pair, member) for member in free)]
-        return self._winner(model, best_shapes(model, refining), kept, [])
+        return self._winner(model, best_shapes(model, refining), kept)
 
-    def _pairs(self, model: Submodel, others: list[Binned]) -> list[Binned]:
-        pairs = self.pool.members_for(self._guide.pairs(model, others, self.pool) if self.tries_pairs else [])
-        return [member for member in pairs if member.varies and not self._repeats(member, others)]
+    def _pairs(self, model: Submodel, kept: Kept) -> list[Binned]:
+        pairs = self.pool.members_for(self._guide.pairs(model, kept.members, self.pool) if self.tries_pairs else [])
+        return [member for member in pairs if member.varies and not kept.is_repeated_by(member)]
 
-    def _winner(self, model: Submodel, ranked: list[Gain], others: list[Binned], holder: list[Binned]) -> Gain | None:
+    def _winner(self, model: Submodel, ranked: list[Gain], kept: Kept) -> Gain | None:
         ranked = [gain for gain in ranked if gain.judged.sum() > 0 and self._goes_the_right_way(gain)]
-        finalists = ranked[:FINALISTS] + [gain for gain in ranked[FINALISTS:] if gain.member in holder]
-        explained, best, best_margin = self.trial.baseline_loss - self.loss, None, 0.0
-        for gain, worth in zip(finalists, worths(model, finalists), strict=True):
-            is_pair = bool(gain.member.candidate.parts)
-            least = max(LEAST_SHARE * explained, is_pair * min(PAIR_SHARE * explained, PAIR_SHARE_LEFT * self.loss))
-            least = max(least, CORRECTING_SHARE * model.loss * self._is_near_copy(gain.member, others))
-            if worth > max(least, best_margin):
-                rivals = self.pool.simpler_count(gain.member.cost) + len(others) ** 2 * is_pair
-                if (margin := beyond_luck(model, gain, worth, rivals, len(others))) > best_margin:
+        pairs = zip(ranked, worths(model, ranked), strict=True)
+        enough = [(gain, worth) for gain, worth in pairs if worth > self._least_worth(model, gain.member, kept)]
+        enough.sort(key=lambda pair: -pair[1] * kept.novelty(pair[0].member))
+        best, best_margin, count = None, 0.0, len(kept.members)
+        for gain, worth in enough[:_FINALISTS]:
+            if worth * (novelty := kept.novelty(gain.member)) > best_margin:
+                rivals = self.pool.simpler_count(gain.member.cost) + count**2 * bool(gain.member.candidate.parts)
+                if (margin := novelty * beyond_luck(model, gain, worth, rivals, count)) > best_margin:
                     best, best_margin = gain, margin
         if best is not None:
-            self.rivals[best.member] = ranked
+            self.rivals[best.member] = [gain for gain in ranked if gain is best or not kept.has_near_copy(gain.member)]
         return best
 
-    def _grow_around(self, leaders: list[Gain], others: list[Binned]) -> list[Binned]:
-        kept = [member.candidate for member in others]
+    def _least_worth(self, model: Submodel, member: Binned, kept: Kept) -> float:
+        explained = self.trial.baseline_loss - self.loss
+        if member.candidate.parts:
+            return max(min(_PAIR_SHARE * explained, _PAIR_SHARE_LEFT * self.loss), _LEAST_SHARE * explained)
+        return max(_LEAST_SHARE * explained, _CORRECTING_SHARE * model.loss * kept.has_near_copy(member))
+
+    def _grow_around(self, leaders: list[Gain], kept: Kept) -> list[Binned]:
+        beside = [member.candidate for member in kept.members]
         fresh = [gain.member.candidate for gain in leaders if gain.member not in self._grown and gain.trained[-1] > 0]
         self._grown.update(gain.member for gain in leaders)
-        return self.pool.add(grown for leader in fresh for grown in self._guide.around(leader, kept))
+        return self.pool.add(grown for leader in fresh for grown in self._guide.around(leader, beside))
 
-    def _shortlist(self, model: Submodel, others: list[Binned], only: list[Binned] | None) -> list[Binned]:
+    def _shortlist(self, model: Submodel, kept: Kept, only: list[Binned] | None) -> list[Binned]:
         listed: list[Binned] = []
-        subjects, near_copies = Counter[Hashable](), 0
-        room, room_per_subject = (SHORTLIST, SHORTLIST_PER_SUBJECT) if only is None else (SHORTLIST // 2, SHORTLIST)
+        subjects = Counter[Hashable]()
+        room, room_per_subject = (_SHORTLIST, _SHORTLIST_PER_SUBJECT) if only is None else (_SHORTLIST // 2, _SHORTLIST)
+        # By whether it is a near copy and whether it overlaps much, how many more may be listed.
+        room_left = {(True, True): _NEAR_COPIES_LISTED, (False, True): room // 2, (False, False): room}
         for member in self.screened(model, only):
-            if subjects[member.candidate.subject] < room_per_subject and not self._repeats(member, others):
+            if subjects[member.candidate.subject] < room_per_subject and not kept.is_repeated_by(member):
                 subjects[member.candidate.subject] += 1
-                near_copies += (is_near_copy := self._is_near_copy(member, others))
-                listed += [member] if not is_near_copy or near_copies <= _NEAR_COPIES_LISTED else []
+                room_left[sort := (kept.has_near_copy(member), kept.novelty(member) < 1)] -= 1
+                listed += [member] * (room_left[sort] >= 0)
                 if len(listed) == room:
                     break
         return listed
@@ -237,31 +242,6 @@ class Selection:
             return True
         effects = gain.effects[gain.member.candidate.recipe.output if gain.member.candidate.recipe else 0]
         return bool(direction * (effects[gain.member.basis.size - 2] - effects[0]) > 0)
-
-    def _repeats(self, member: Binned, others: list[Binned]) -> bool:
-        """Whether the candidate would say again what a kept feature says."""
-        if member.candidate.parts:
-            return any(other.candidate.subject == member.candidate.subject for other in others)
-        others = self._measured(others)
-        alike = [other for other in others if other.candidate.subject == member.candidate.subject]
-        if member in others or len(alike) > 1:
-            return True
-        return any(
-            overlap(member, other) > MOST_SUBJECT_OVERLAP
-            or not are_far_apart(member.candidate.node, other.candidate.node)
-            for other in alike
-        )
-
-    def _is_near_copy(self, member: Binned, others: list[Binned]) -> bool:
-        comparable = (other for other in self._measured(others) if other.is_unordered == member.is_unordered)
-        return not member.candidate.parts and any(overlap(member, other) > MOST_OVERLAP for other in comparable)
-
-    def _measured(self, members: list[Binned]) -> list[Binned]:
-        """The plain features, and the numbers that have a curve for each group."""
-        split = [m.candidate.parts[0] for m in members if m.curves and m.candidate.parts]
-        return [member for member in members if not member.candidate.parts] + (
-            self.pool.members_for(split) if split else []
-        )
 
 
 def _refines(pair: Binned, member: Binned) -> bool:

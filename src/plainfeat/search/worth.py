@@ -26,6 +26,9 @@ INSTABILITY = 0.25
 LUCK = 1.4
 # More units of noise that the first feature must clear, since there may be nothing to find at all.
 FIRST_DOUBT = 6.0
+# A feature is minor if it adds less than this share of what the model explains. It must clear more units too, since
+# little is lost if a real one is missed.
+MINOR_SHARE, MINOR_DOUBT = 0.03, 6.0
 # An entity's luck partly carries over to its later rows, so the noise is taken between that of rows and of clusters.
 CLUSTER_POWER = 0.5
 # A gain that a few rows hold must be this share of the error, and on the other rows this many times beyond luck.
@@ -68,6 +71,7 @@ def beyond_luck(model: Submodel, gain: Gain, worth: float, rivals: int, kept: in
     expansion = model.expansion
     # Each feature that has proved real makes it likelier that the next best is too.
     luck = LUCK * math.log(1 + rivals / (1 + kept)) + FIRST_DOUBT / (1 + kept) ** 2
+    luck += MINOR_DOUBT * (worth < MINOR_SHARE * (expansion.trial.baseline_loss - expansion.loss))
     changes = model.changes(gain)
     noise = _scatter(model, model.pulls * changes) / max(float((expansion.weights * changes**2).sum()), 1e-300)
     margin = worth - luck * min(noise, _MOST_NOISE_CHARGED * expansion.noise)

@@ -1,0 +1,52 @@
+"""How far a candidate would only say again what the kept features say."""
+
+from plainfeat.definitions.nodes import Col
+from plainfeat.search.binning import Binned, overlap
+from plainfeat.search.candidates import are_far_apart
+from plainfeat.search.pool import Pool
+
+# Past this overlap a candidate yields more and more to one that says something new, by this power.
+# Summaries of one log all overlap somewhat, so they yield later than raw columns do.
+_YIELDING = {False: (0.7, 2), True: (0.45, 3)}
+# Past this it is a near copy, and past the second figure so is another window of the same measurement.
+_MOST_OVERLAP, _MOST_SUBJECT_OVERLAP = 0.92, 0.8
+
+
+class Kept:
+    """The features that a candidate would stand beside."""
+
+    def __init__(self, members: list[Binned], pool: Pool) -> None:
+        self.members = members
+        split = [member.candidate.parts[0] for member in members if member.curves and member.candidate.parts]
+        # The plain features, and the numbers that have a curve for each group.
+        self._measured = [member for member in members if not member.candidate.parts] + pool.members_for(split)
+        self._overlaps: dict[Binned, float] = {}
+
+    def is_repeated_by(self, member: Binned) -> bool:
+        """Whether the candidate is one of them, or measures the same thing over much the same past."""
+        subject = member.candidate.subject
+        if member.candidate.parts:
+            return any(other.candidate.subject == subject for other in self.members)
+        alike = [other for other in self._measured if other.candidate.subject == subject]
+        if member in self._measured or len(alike) > 1:
+            return True
+        return any(
+            overlap(member, other) > _MOST_SUBJECT_OVERLAP
+            or not are_far_apart(member.candidate.node, other.candidate.node)
+            for other in alike
+        )
+
+    def has_near_copy(self, member: Binned) -> bool:
+        return self._overlap(member) > _MOST_OVERLAP
+
+    def novelty(self, member: Binned) -> float:
+        """1 for a candidate unlike any of them, falling toward 0 for a copy."""
+        yields_from, power = _YIELDING[isinstance(member.candidate.node, Col)]
+        return float(min(max(1 - self._overlap(member), 0.01) / (1 - yields_from), 1.0) ** power)
+
+    def _overlap(self, member: Binned) -> float:
+        if member not in self._overlaps:
+            comparable = [] if member.candidate.parts else self._measured
+            found = (overlap(member, other) for other in comparable if other.is_unordered == member.is_unordered)
+            self._overlaps[member] = max(found, default=0.0)
+        return self._overlaps[member]
