@@ -244,6 +244,10 @@ def _aggregate_phrase(node: Aggregate) -> str:
     if rule.takes == "number" and names_the_records and not isinstance(node.window, LastEvents):
         # "Average salary in the last 3 years", not "average salary of salaries in the last 3 years".
         return rule.sentence.replace(" of {records}", f" {window_phrase(node.window)}").format(**words)
+    if rule.takes == "number" and names_the_records:
+        return rule.sentence.replace(
+            "{x} of {records}", "{records}" if "of {x}" in rule.sentence else "of {records}"
+        ).format(**words)
     if node.where is not None and rule.takes == "condition":
         return rule.sentence.replace(" where {x}", ", for which {x}").format(**words)
     if node.function.startswith(("decayed_", "rate")):

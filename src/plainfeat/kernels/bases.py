@@ -15,16 +15,22 @@ Indices = NDArray[np.intp]
 
 
 @kernel
-def design_products(
-    slots: Slots, fractions: Floats, weights: Floats, pulls: Floats, upper: Floats, moments: Floats
-) -> None:
-    """Add X'WX to `upper` and X'(pulls) to `moments`. Only products of a term with itself and later ones are made."""
+def design_moments(slots: Slots, fractions: Floats, values: Floats, moments: Floats) -> None:
     rows, terms = slots.shape
     for row in range(rows):
         for term in range(terms):
             slot, fraction = np.uint32(slots[row, term]), fractions[row, term]
-            moments[slot] += pulls[row] * (1 - fraction)
-            moments[slot + 1] += pulls[row] * fraction
+            moments[slot] += values[row] * (1 - fraction)
+            moments[slot + 1] += values[row] * fraction
+
+
+@kernel
+def design_products(slots: Slots, fractions: Floats, weights: Floats, upper: Floats) -> None:
+    """Add X'WX to `upper`. Only the products of a term with itself and with later ones are made."""
+    rows, terms = slots.shape
+    for row in range(rows):
+        for term in range(terms):
+            slot, fraction = np.uint32(slots[row, term]), fractions[row, term]
             high = weights[row] * fraction
             low = weights[row] - high
             for later in range(term, terms):

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from plainfeat.kernels.bases import design_products, design_scores, fill_design
+from plainfeat.kernels.bases import design_moments, design_products, design_scores, fill_design
 from plainfeat.kernels.threads import run_in_parts
 from plainfeat.models.bases import Floats, Indices, Places
 
@@ -55,21 +55,27 @@ class Design:
             design_scores(self.slots, self.fractions, table, scores[output])
         return scores.T
 
-    def products(self, weights: Floats, pulls: Floats) -> tuple[Floats, Floats]:
-        """X'WX and X'(pulls), for the coefficients."""
-        size, weights, pulls = len(self.shape), np.ascontiguousarray(weights), np.ascontiguousarray(pulls)
+    def gram(self, weights: Floats) -> Floats:
+        """X'WX, for the coefficients."""
+        size, weights = len(self.shape), np.ascontiguousarray(weights)
 
-        def part_products(part: slice) -> tuple[Floats, Floats]:
-            upper, moments = np.zeros((size, size)), np.zeros(size)
-            design_products(self.slots[part], self.fractions[part], weights[part], pulls[part], upper, moments)
-            return upper, moments
+        def part_products(part: slice) -> Floats:
+            upper = np.zeros((size, size))
+            design_products(self.slots[part], self.fractions[part], weights[part], upper)
+            return upper
 
         step = max(_ROWS_IN_A_PART, len(weights) // 16)
         parts = run_in_parts(part_products, [slice(start, start + step) for start in range(0, len(weights) or 1, step)])
-        upper, moments = sum(part[0] for part in parts), sum(part[1] for part in parts)
+        upper = sum(parts[1:], parts[0])
         term_of_slot = np.searchsorted(self.slot_starts, np.arange(size), side="right")
         whole = upper + np.where(term_of_slot[:, None] < term_of_slot, upper, 0).T
-        return self._for_coefficients(self._for_coefficients(whole).T), self.shape.T @ moments
+        return self._for_coefficients(self._for_coefficients(whole).T)
+
+    def moments(self, values: Floats) -> Floats:
+        """X'(values), for the coefficients."""
+        by_slot = np.zeros(len(self.shape))
+        design_moments(self.slots, self.fractions, np.ascontiguousarray(values), by_slot)
+        return self._for_coefficients(by_slot[:, None])[:, 0]
 
     def _for_coefficients(self, by_slot: Floats) -> Floats:
         """`shape.T @ by_slot`, a term at a time, since the rest of `shape` is zeros."""

@@ -26,7 +26,7 @@ from plainfeat.models.knots import knots_for, threshold_in
 from plainfeat.models.newton import Solution, solve
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
-from plainfeat.models.shapes import LEVEL_SHAPES, Shape, shape_parts
+from plainfeat.models.shapes import LEVEL_SHAPES, Shape, learnable_part, shape_parts
 
 # Each term's expected size is corrected this many times from its fit, by at most these factors a time.
 RESIZINGS = 3
@@ -35,6 +35,8 @@ RESIZE_LIMITS = (0.5, 3.0)
 DOUBT = 1.0
 # So large that a threshold's jump is in effect free.
 _JUMP_SIZE = 10.0
+# A block may yet be enlarged, so what is left out of it must be this many times further from mattering.
+HEADROOM = 30
 # A free curve gets this many times the knots that the search gave it. Those that it doesn't need go again.
 FINENESS = 2
 # A line goes on past the values seen only in a model that explains this share. In a looser one it is just a trend.
@@ -68,7 +70,7 @@ def fit_additive(
 
     def fit(start: Floats | None) -> tuple[Design, Solution]:
         design = Design.of(len(weights), [*zip(places, matrices, strict=True), *([drift] if drift else [])])
-        return design, solve(design, outcomes, weights, scale, start, 1e-5 if scale is Scale.CLASSES else 1e-7)
+        return design, solve(design, outcomes, weights, scale, start, 1e-4 if scale is Scale.CLASSES else 1e-6)
 
     design, solution = fit(None)
     for _ in range(RESIZINGS):
@@ -111,7 +113,10 @@ def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, list[Floa
         if threshold := threshold_in(as_numbers(plan.values), outcomes):
             basis = Knots(tuple(sorted({*(k for k in basis.knots if not threshold[0] < k < threshold[1]), *threshold})))
     places = basis.place(plan.values)
-    parts = shape_parts(basis, slot_masses(places, basis.size))[plan.shape]
+    masses = slot_masses(places, basis.size)
+    parts = shape_parts(basis, masses)[plan.shape]
+    if isinstance(basis, Curves):
+        parts = [learnable_part(part, masses * HEADROOM) for part in parts if part.size]
     if threshold and isinstance(basis, Knots):
         parts.append(_JUMP_SIZE * np.append(np.sign(np.array(basis.knots) - np.mean(threshold)), 0)[:, None])
     return basis, places, [part for part in parts if part.any()] or [np.zeros((basis.size, 1))]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lu_factor, lu_solve
 
 from plainfeat.models.bases import Floats
 from plainfeat.models.design import Design
@@ -10,6 +11,7 @@ from plainfeat.models.scales import Scale
 
 _MOST_STEPS = 60
 _MOST_HALVINGS = 12
+_STEPS_PER_CURVATURE = 6
 # Keeps the equations solvable when a target is an exact function of the features.
 _SMALLEST_RIDGE = 1e-7
 
@@ -56,20 +58,20 @@ def solve(
     spread = float(weights @ (outcomes[:, 0] - mean[0]) ** 2 / weights.sum()) or 1.0 if scale is Scale.ADDS else 1.0
     scores = design.scores(coefficients)
     loss = float(weights @ scale.loss(outcomes, scores))
-    for _ in range(_MOST_STEPS):
+    for count in range(_MOST_STEPS):
         expected = scale.expected(scores)
         curvatures, errors = scale.curvature(expected), outcomes - expected
-        dispersion = _dispersion(scale, errors, curvatures, weights)
-        ridge = max(dispersion / spread, _SMALLEST_RIDGE * float(weights @ curvatures.mean(axis=1)) / len(weights))
-        products = [design.products(weights * curvatures[:, k], weights * errors[:, k]) for k in range(len(mean))]
-        penalty = ridge * np.eye(len(coefficients))
+        # With many classes the steps are many and small, so a curvature serves for several.
+        if scale is not Scale.CLASSES or count < 2 or count % _STEPS_PER_CURVATURE == 0:
+            dispersion = _dispersion(scale, errors, curvatures, weights)
+            ridge = max(dispersion / spread, _SMALLEST_RIDGE * float(weights @ curvatures.mean(axis=1)) / len(weights))
+            grams = [design.gram(weights * curvature) for curvature in curvatures.T]
+            factors = [lu_factor(gram + ridge * np.eye(len(gram)), check_finite=False) for gram in grams]
         offsets = (coefficients - origin).T
-        step = np.column_stack(
-            [
-                np.linalg.solve(gram + penalty, pull - ridge * offset)
-                for (gram, pull), offset in zip(products, offsets, strict=True)
-            ]
-        )
+        pulls = [
+            design.moments(weights * error) - ridge * offset for error, offset in zip(errors.T, offsets, strict=True)
+        ]
+        step = np.column_stack([lu_solve(*pair, check_finite=False) for pair in zip(factors, pulls, strict=True)])
         if scale is Scale.CLASSES:
             # Each class's step ignores that the others move too, which overshoots by this much.
             step *= 1 - 1 / len(mean)
@@ -84,7 +86,7 @@ def solve(
         coefficients = coefficients + step
         if before - after <= tolerance * abs(before):
             break
-    return Solution(coefficients, scores, max(dispersion, ridge * spread), ridge, [gram for gram, _ in products])
+    return Solution(coefficients, scores, max(dispersion, ridge * spread), ridge, grams)
 
 
 def _dispersion(scale: Scale, errors: Floats, curvatures: Floats, weights: Floats) -> float:

@@ -46,7 +46,7 @@ _SKEWED_REACH = 3.0
 def shape_matrices(basis: Basis, masses: Floats) -> dict[Shape, Floats]:
     """Each shape that the basis can take, the stiffest first."""
     return {
-        shape: _learnable_part(np.hstack(parts), masses) if len(parts) > 2 else np.hstack(parts)
+        shape: learnable_part(np.hstack(parts), masses) if len(parts) > 2 else np.hstack(parts)
         for shape, parts in shape_parts(basis, masses).items()
     }
 
@@ -100,7 +100,7 @@ def _curves_parts(basis: Curves, masses: Floats) -> dict[Shape, list[Floats]]:
     return {shape: shared + [np.kron(departing, part) for part in own[shape][:2]] for shape in shapes}
 
 
-def _learnable_part(matrix: Floats, masses: Floats) -> Floats:
+def learnable_part(matrix: Floats, masses: Floats) -> Floats:
     """The matrix without the combinations that this many rows could hardly move."""
     sizes, directions = np.linalg.eigh(matrix.T @ (masses[:, None] * matrix))
     return np.asarray(matrix @ directions[:, sizes >= min(max(_LEAST_LEARNABLE, sizes[-_MOST_COLUMNS:][0]), sizes[-1])])

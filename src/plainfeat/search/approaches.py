@@ -20,7 +20,8 @@ _SKEWED = 0.7
 _MOST_NEGATIVE = 0.1
 # An approach that is harder to explain must cut the error by this share.
 # Inputs drift over time, and factors compound that, so there multiplying must win by more.
-_MULTIPLYING_WIN = {False: 0.005, True: 0.06}
+# By whether there is a time, and whether the folds run forward in it and so can show that.
+_MULTIPLYING_WIN = {(False, False): 0.005, (True, True): 0.06, (True, False): 0.2}
 _RECENCY_WIN = 0.001
 SUPPLE_WIN = 0.015
 
@@ -41,7 +42,7 @@ def race_scales(plain: Trial, start: Callable[[Trial], Selection], metric: str) 
     approach = Approach(Scale.ADDS, error_growth=_error_growth(plain.outcomes, expected))
     selections = [start(plain.under(approach, approach.evening(expected))), multiplying]
     errors = [fold_errors(selection, selection.trial, metric) for selection in selections]
-    return selections[_winner(errors, _MULTIPLYING_WIN[plain.at is not None])]
+    return selections[_winner(errors, _MULTIPLYING_WIN[plain.at is not None, plain.folds.is_forward])]
 
 
 def _error_growth(outcomes: Floats, expected: Floats) -> float:

@@ -12,7 +12,7 @@ from plainfeat.search.folds import cut_times
 from plainfeat.search.gains import Submodel
 from plainfeat.search.selection import Selection
 from plainfeat.search.trial import Trial
-from plainfeat.search.worth import MINOR_SHARE, READING_DISCOUNT
+from plainfeat.search.worth import READING_DISCOUNT, is_minor
 
 _PERIODS = 6
 _FEWEST_PERIOD_ROWS = 30
@@ -45,7 +45,7 @@ def drop_what_adds_nothing(selection: Selection, metric: str) -> None:
         scores, margins = fold_metrics(trial, whole, metric), {}
         for place in (place for place, choice in enumerate(selection.choices) if not choice.is_fixed):
             model = selection.without(place)
-            if model.loss - whole.loss < MINOR_SHARE * (trial.baseline_loss - selection.loss):
+            if is_minor(selection.expansion, model.loss - whole.loss):
                 adds = METRICS[metric].direction * (scores - fold_metrics(trial, model, metric))
                 if len(adds := adds[~np.isnan(adds)]) > 1:
                     margins[place] = adds.mean() - adds.std(ddof=1) / math.sqrt(len(adds))

@@ -1,6 +1,6 @@
 """The sentence patterns over a table of events: a coarse grid to start from, and the neighbours of a good candidate."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
@@ -198,7 +198,14 @@ class EventPatterns:
         return self._history.has_ties and node.table == self._spec
 
     def _sound(self, nodes: Iterable[Node]) -> list[Candidate]:
-        return [Candidate(node, self._is_category(node)) for node in nodes if self._is_sound(node)]
+        return [
+            Candidate(node, self._is_category(node), topic=self._topic(node)) for node in nodes if self._is_sound(node)
+        ]
+
+    def _topic(self, node: Node) -> Hashable:
+        if isinstance(node, Aggregate) and node.argument in self._history.stand_ins:
+            return Candidate(replace(node, argument=self._history.stand_ins[node.argument])).subject
+        return None
 
     def _is_category(self, node: Node) -> bool:
         if not isinstance(node, Aggregate) or node.function != "latest":

@@ -15,7 +15,7 @@ from plainfeat.search.problem import Problem
 
 FEWEST_DEVELOPMENT_ROWS = 2 * FEWEST_ROWS
 # More rows than this rarely change which features are best, and the effects are fitted on all rows anyway.
-SEARCH_ROWS = 30_000
+SEARCH_ROWS = 25_000
 # The latest rows are the fresh ones only if at least this share of all rows was settled before them.
 _LEAST_DEVELOPMENT_SHARE = 0.2
 

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
+import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import ADDITIVE_KINDS, TIME_KINDS, UNDECLARED, Column, Kind
@@ -12,7 +14,7 @@ from plainfeat.definitions.nodes import Call, Col, LookupValue, Node, TableSpec
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.sources import declared_columns
 from plainfeat.engine.batch import Batch
-from plainfeat.models.bases import Indices
+from plainfeat.models.bases import Indices, as_numbers
 from plainfeat.models.question import future_parts
 from plainfeat.search.cleaning import cleaning_notes, with_special_codes
 from plainfeat.search.lexicon import PRICE_WORDS, QUANTITY_WORDS, STATE_WORDS, names_an_id
@@ -23,6 +25,7 @@ from plainfeat.search.row_columns import stored_and_derived
 from plainfeat.search.sequences import Sequences
 
 _VALUES_PER_CATEGORY = 5
+_REPEATS = 0.985
 # Among many labels, some stand for a class of records only if one has at least this share.
 _SPOKEN_SHARE = 0.15
 # A filter that keeps more than this share of the records is worth saying only of a state, such as "completed".
@@ -74,6 +77,22 @@ class History:
             for value in profile.common_values(1)
         }
         return [condition for condition in self.conditions if condition not in nearly_all]
+
+    @cached_property
+    def stand_ins(self) -> dict[Node, Node]:
+        """For a column that all but repeats an earlier one, as a place and a finishing order do, that one."""
+        quantities = [profile for profile in self._varying if profile.is_quantity]
+        found: dict[Node, Node] = {}
+        values = [as_numbers(profile.values[sample_of(len(profile.values), 1_000)]) for profile in quantities]
+        for (first, one), (second, other) in combinations(zip(quantities, values, strict=True), 2):
+            both = ~np.isnan(one + other)
+            if (
+                both.sum() > 100
+                and min(np.ptp(one[both]), np.ptp(other[both])) > 0
+                and np.corrcoef(one[both], other[both])[0, 1] > _REPEATS
+            ):
+                found.setdefault(second.node, found.get(first.node, first.node))
+        return found
 
     @property
     def _varying(self) -> list[Profile]:

@@ -18,16 +18,17 @@ from plainfeat.search.gains import Submodel
 from plainfeat.search.pool import Pool
 
 MOST_INTERACTIONS = 5
-PAIRS_TRIED = 4
+PAIRS_TRIED = 6
 _CELLS = 6
 # More than this is no longer a table that a person would read.
-MOST_CELLS = 220
+MOST_CELLS = 380
 BANDS = 7
 ODDNESS = 1.0
 # A group, or a summary of events, must be at most this hard to read, or the whole would need brackets.
 _PLAIN_COST = 3.2
 # A pair is worth trying when its table of errors stands out from noise by this much.
 _NOTABLE = 15.0
+_MOST_WORDS = 24
 
 
 def promising_pairs(model: Submodel, kept: Sequence[Binned], labels: Sequence[Binned], pool: Pool) -> list[Candidate]:
@@ -35,9 +36,7 @@ def promising_pairs(model: Submodel, kept: Sequence[Binned], labels: Sequence[Bi
     if sum(bool(member.candidate.parts) for member in kept) >= MOST_INTERACTIONS:
         return []
     inner = pool.members_for(part for member in kept for part in member.candidate.parts)
-    plain = [
-        m for m in dict.fromkeys([*kept, *inner]) if not (m.candidate.parts or m.candidate.recipe) and _can_be_split(m)
-    ]
+    plain = [m for m in dict.fromkeys([*kept, *inner]) if not m.candidate.parts and _can_be_split(m)]
     pairs = [*combinations(plain, 2), *((member, label) for member in plain for label in labels if label not in plain)]
     taken = {frozenset(member.candidate.parts) for member in kept}
     pairs = [
@@ -48,7 +47,8 @@ def promising_pairs(model: Submodel, kept: Sequence[Binned], labels: Sequence[Bi
     cells = {member: _cells(member) for member in dict.fromkeys([*plain, *labels])}
     surprises = [_surprise(model, cells[one], cells[other]) for one, other in pairs]
     best = [pairs[index] for index in np.argsort(surprises)[::-1][:PAIRS_TRIED] if surprises[index] > _NOTABLE]
-    return [candidate for pair in best for candidate in _combined(*pair)]
+    found = (candidate for pair in best for candidate in _combined(*pair))
+    return [candidate for candidate in found if len(phrase(candidate.node).split()) <= _MOST_WORDS]
 
 
 def _cells(member: Binned) -> Indices:
@@ -100,7 +100,8 @@ def _can_be_split(member: Binned) -> bool:
 
 def _can_be_a_group(member: Binned) -> bool:
     """Bands of a summary over a window are too much to hold in mind."""
-    return member.cost <= _PLAIN_COST and all(
+    is_plain = member.cost <= _PLAIN_COST and member.candidate.recipe is None
+    return is_plain and all(
         part.function == "latest" and part.where is None for part in aggregates_in(member.candidate.node)
     )
 

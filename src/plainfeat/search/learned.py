@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.expressions import Feature, constant
-from plainfeat.definitions.nodes import Node
+from plainfeat.definitions.nodes import Call, Node, rewrite, walk
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.words import capitalised, identified, value_words
 from plainfeat.engine.labelling import as_text
@@ -93,6 +93,12 @@ def _node_of(recipe: Recipe, tables: list[list[Entries]], overall: float | None)
     return (Feature(recipe.measure).relative_to(usual) if recipe.measure else usual).described(recipe.sentence).node
 
 
+def _reads_outcomes(candidate: Candidate) -> bool:
+    """Whether it is a group's past outcomes, or a curve in them for each of some other groups."""
+    recipe = candidate.parts[0].recipe if candidate.parts else candidate.recipe
+    return recipe is not None and recipe.measure is None
+
+
 class Learner:
     """Computes candidates on some labelled rows, so that no row's value ever holds its own label."""
 
@@ -100,24 +106,29 @@ class Learner:
         self._problem, self._rows, self._seed = problem, rows, seed
         self.batch = problem.batch(rows)
         self._groups: dict[Node, tuple[Indices, list[str]]] = {}
+        self._past_outcomes: dict[Recipe, pl.Series] = {}
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def values(self, candidates: Sequence[Candidate]) -> list[pl.Series]:
-        is_cross_fitted = [c.recipe is not None and c.recipe.measure is None for c in candidates]
-        plain = iter(
-            self.batch.values(
-                [self.frozen(c) for c, cross in zip(candidates, is_cross_fitted, strict=True) if not cross]
-            )
-        )
-        return [
-            self._cross_fitted(c.recipe) if cross and c.recipe else next(plain)
-            for c, cross in zip(candidates, is_cross_fitted, strict=True)
-        ]
+        plain = iter(self.batch.values([self.frozen(c) for c in candidates if not _reads_outcomes(c)]))
+        return [self._from_other_rows(c) if _reads_outcomes(c) else next(plain) for c in candidates]
+
+    def _from_other_rows(self, candidate: Candidate) -> pl.Series:
+        if candidate.recipe is not None:
+            if candidate.recipe not in self._past_outcomes:
+                self._past_outcomes[candidate.recipe] = self._cross_fitted(candidate.recipe)
+            return self._past_outcomes[candidate.recipe]
+        split = next(part for part in walk(candidate.node) if isinstance(part, Call))
+        (group,) = self.batch.values([split.arguments[1]])
+        return pl.DataFrame({"value": self._from_other_rows(candidate.parts[0]), "group": group}).to_struct()
 
     def frozen(self, candidate: Candidate) -> Node:
         """The definition for new rows, with what all these rows teach."""
+        if candidate.parts and (number := candidate.parts[0]).recipe:
+            learned = self.frozen(number)
+            return rewrite(candidate.node, lambda node: learned if node == number.node else node)
         if (recipe := candidate.recipe) is None:
             return candidate.node
         if recipe.measure is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
 from plainfeat.definitions.expressions import Feature
 from plainfeat.definitions.measures import unit_of
-from plainfeat.definitions.nodes import Node
+from plainfeat.definitions.nodes import Node, columns_in
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.units import Unit
 from plainfeat.definitions.words import listed
@@ -87,7 +87,7 @@ def quantity_of(profile: Profile, node: Node | None = None) -> Quantity | None:
 
 def combinations_of(first: Quantity, second: Quantity) -> Iterator[Quantity]:
     """Each in the one orientation that a person would say."""
-    if set(first.parts or [first.node]) & set(second.parts or [second.node]):
+    if first.node == second.node or set(columns_in(first.node)) & set(columns_in(second.node)):
         return
     if _share_a_unit(first, second):
         yield from _of_one_unit(first, second)

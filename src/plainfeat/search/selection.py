@@ -1,5 +1,6 @@
 """Chooses features one at a time by what each adds to the others, then tries swapping each one out."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from copy import copy
@@ -25,7 +26,7 @@ _GROWN_LEADERS, _GROWTH_ROUNDS = 2, 2
 # A feature must add at least this share of what the model explains.
 _LEAST_SHARE = 0.001
 # Letting one effect depend on another must add this share of what is explained, or remove this of what isn't.
-_PAIR_SHARE, _PAIR_SHARE_LEFT = 0.03, 0.018
+_PAIR_SHARE, _PAIR_SHARE_LEFT = 0.03, 0.01
 # A near copy of a kept feature is a correction to it if it removes this share of the error that is left.
 _CORRECTING_SHARE = 0.15
 _NEAR_COPIES_LISTED = 3
@@ -212,7 +213,9 @@ class Selection:
     def _least_worth(self, model: Submodel, member: Binned, kept: Kept) -> float:
         explained = self.trial.baseline_loss - self.loss
         if member.candidate.parts:
-            return max(min(_PAIR_SHARE * explained, _PAIR_SHARE_LEFT * self.loss), _LEAST_SHARE * explained)
+            # What depends on what is the first thing to drift, so over time only a large share will do.
+            left = _PAIR_SHARE_LEFT * self.loss if self.trial.at is None else math.inf
+            return max(min(_PAIR_SHARE * explained, left), _LEAST_SHARE * explained)
         return max(_LEAST_SHARE * explained, _CORRECTING_SHARE * model.loss * kept.has_near_copy(member))
 
     def _grow_around(self, leaders: list[Gain], kept: Kept) -> list[Binned]:

@@ -7,7 +7,7 @@ import numpy as np
 from plainfeat.models.bases import Floats
 from plainfeat.models.shapes import Shape
 from plainfeat.search.binning import Binned
-from plainfeat.search.gains import Gain, Submodel
+from plainfeat.search.gains import Expansion, Gain, Submodel
 
 # Each unit of reading cost takes this share off a gain, so the plainer of two near-equals wins.
 READING_DISCOUNT = 0.04
@@ -26,9 +26,10 @@ INSTABILITY = 0.25
 LUCK = 1.4
 # More units of noise that the first feature must clear, since there may be nothing to find at all.
 FIRST_DOUBT = 6.0
-# A feature is minor if it adds less than this share of what the model explains. It must clear more units too, since
-# little is lost if a real one is missed.
-MINOR_SHARE, MINOR_DOUBT = 0.03, 6.0
+# A feature is minor if it adds less than this share of what the model explains, and of what it doesn't.
+_MINOR_SHARE, MINOR_LEFT = 0.03, 0.01
+# It must clear more units of noise, since little is lost if a real one is missed.
+MINOR_DOUBT = 3.5
 # An entity's luck partly carries over to its later rows, so the noise is taken between that of rows and of clusters.
 CLUSTER_POWER = 0.5
 # A gain that a few rows hold must be this share of the error, and on the other rows this many times beyond luck.
@@ -66,12 +67,16 @@ def worths(model: Submodel, gains: list[Gain]) -> Floats:
     return np.asarray(worth - at_stake * (share + READING_DISCOUNT * costs) - units * model.expansion.noise)
 
 
+def is_minor(expansion: Expansion, gain: float) -> bool:
+    return gain < min(_MINOR_SHARE * (expansion.trial.baseline_loss - expansion.loss), MINOR_LEFT * expansion.loss)
+
+
 def beyond_luck(model: Submodel, gain: Gain, worth: float, rivals: int, kept: int) -> float:
     """By how much a gain beats the best that so many useless candidates would have by chance; 0 if it doesn't."""
     expansion = model.expansion
     # Each feature that has proved real makes it likelier that the next best is too.
     luck = LUCK * math.log(1 + rivals / (1 + kept)) + FIRST_DOUBT / (1 + kept) ** 2
-    luck += MINOR_DOUBT * (worth < MINOR_SHARE * (expansion.trial.baseline_loss - expansion.loss))
+    luck += MINOR_DOUBT * is_minor(expansion, worth)
     changes = model.changes(gain)
     noise = _scatter(model, model.pulls * changes) / max(float((expansion.weights * changes**2).sum()), 1e-300)
     margin = worth - luck * min(noise, _MOST_NOISE_CHARGED * expansion.noise)
