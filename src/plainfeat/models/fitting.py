@@ -74,7 +74,8 @@ def fit_additive(
 
     design, solution = fit(None)
     for _ in range(RESIZINGS):
-        factors = _size_corrections(solution, widths)
+        # Over time the rows repeat their entities, which makes chance detail look like more than it is.
+        factors = _size_corrections(solution, widths).clip(max=1 if drift else None)
         matrices[:] = [matrix * factors[design.columns_of(index)] for index, matrix in enumerate(matrices)]
         design, solution = fit(solution.coefficients / factors[:, None])
     while scale is not Scale.CLASSES and _tie_wrong_steps(plans, matrices, design, solution):

@@ -17,7 +17,8 @@ class Shape(StrEnum):
     CAPPED = "capped"  # a line that levels off past the rows, so that stray values don't steer it
     BENT = "bent"  # a line in the logarithm of a skewed feature
     SMOOTH = "smooth"
-    FREE = "free"
+    CURVED = "curved"
+    FREE = "free"  # also has steps and ledges
     CLOSE_LEVELS = "close levels"
     LEVELS = "levels"
 
@@ -27,8 +28,8 @@ LEVEL_SHAPES = (Shape.CLOSE_LEVELS, Shape.LEVELS)
 # Expected sizes, in standard deviations of the score per standard deviation of the feature.
 _SLOPE = 1.0
 _MISSING = 0.5
-BENDING = {Shape.SMOOTH: 0.08, Shape.FREE: 0.5}
-ROUGHNESS = {Shape.SMOOTH: 0.0, Shape.FREE: 0.3}
+_BENDING = {Shape.SMOOTH: 0.06, Shape.CURVED: 0.2, Shape.FREE: 0.5}
+_ROUGHNESS = 0.3
 _LEVEL_SPREAD = {Shape.CLOSE_LEVELS: 0.12, Shape.LEVELS: 0.7}
 # How far a group's own curve is expected to depart from the shared one, as a share of that one's size.
 DEPARTURE = 0.45
@@ -46,7 +47,9 @@ _SKEWED_REACH = 3.0
 def shape_matrices(basis: Basis, masses: Floats) -> dict[Shape, Floats]:
     """Each shape that the basis can take, the stiffest first."""
     return {
-        shape: learnable_part(np.hstack(parts), masses) if len(parts) > 2 else np.hstack(parts)
+        shape: learnable_part(np.hstack(parts), masses)
+        if sum(part.shape[1] for part in parts) > 2 and not isinstance(basis, Levels)
+        else np.hstack(parts)
         for shape, parts in shape_parts(basis, masses).items()
     }
 
@@ -79,8 +82,9 @@ def _curve_parts(basis: Knots, masses: Floats) -> dict[Shape, list[Floats]]:
     # A walk at random along the rows' ranks, for the steps and ledges that bending alone would round off.
     steps = np.tril(np.ones((len(knots), len(knots) - 1)), -1) * np.sqrt((weights[1:] + weights[:-1]) / 2)
     parts = {Shape.LINE: [_SLOPE * line], Shape.CAPPED: [_SLOPE * straight], Shape.BENT: [_SLOPE * evened]}
-    for shape, bending in BENDING.items():
-        parts[shape] = [_SLOPE * evened, bending * np.column_stack([straight, bends]), ROUGHNESS[shape] * steps]
+    for shape, bending in _BENDING.items():
+        parts[shape] = [_SLOPE * evened, bending * np.column_stack([straight, bends])]
+    parts[Shape.FREE].append(_ROUGHNESS * steps)
 
     def in_slots(part: Floats) -> Floats:
         columns = part.reshape(len(knots), -1)

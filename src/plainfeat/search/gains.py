@@ -180,8 +180,7 @@ class Submodel:
 
     def _batch_gains(self, members: list[Binned], size: int) -> list[Gain]:
         expansion, shapes = self.expansion, list(members[0].shapes)
-        if self._trial.approach.is_supple and type(members[0].basis) is Knots:
-            shapes = [Shape.FREE]
+        shapes = self._trial.curve_shapes if isinstance(members[0].basis, Knots) else shapes
         cross, own = expansion.products(members, size)
         trained_cross, judged_cross = (_by_fold(weights, cross) for weights in self._trial.fold_weights)
         trained_own, judged_own = (_by_fold(weights, own) for weights in self._trial.fold_weights)

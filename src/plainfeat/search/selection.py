@@ -89,7 +89,16 @@ class Selection:
     def include(self, members: list[Binned]) -> None:
         """Start from features that must stay, each in the shape that suits it beside the others."""
         if members:
-            self._adopt([Choice(member, list(member.shapes)[-2], is_fixed=True) for member in members])
+            self._adopt(
+                [
+                    Choice(
+                        member,
+                        Shape.SMOOTH if Shape.SMOOTH in member.shapes else next(iter(member.shapes)),
+                        is_fixed=True,
+                    )
+                    for member in members
+                ]
+            )
             shapes = [best_shapes(self.without(place), [member])[0].shape for place, member in enumerate(members)]
             self._adopt([replace(choice, shape=shape) for choice, shape in zip(self.choices, shapes, strict=True)])
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from plainfeat.models.bases import Floats, Indices, Knots, Places
 from plainfeat.models.scales import Scale
+from plainfeat.models.shapes import Shape
 from plainfeat.search.folds import FEWEST_ENTITIES, Folds, cut_times
 from plainfeat.search.problem import Problem
 
@@ -78,6 +79,13 @@ class Trial:
 
     def under(self, approach: Approach, evening: Floats | float = 1.0) -> "Trial":
         return Trial(self.problem, self.folds, self.plain_weights, approach, evening)
+
+    @property
+    def curve_shapes(self) -> list[Shape]:
+        """Fine detail rarely lasts over time, so there curves are stiffer."""
+        if self.approach.is_supple:
+            return [Shape.FREE]
+        return [Shape.LINE, Shape.CAPPED, Shape.BENT, Shape.SMOOTH, Shape.FREE if self.at is None else Shape.CURVED]
 
     @property
     def fold_weights(self) -> tuple[Floats, Floats]:

@@ -16,12 +16,12 @@ SHAPE_CHARGES = {
     Shape.CAPPED: (0.005, 2.0),
     Shape.BENT: (0.005, 2.0),
     Shape.SMOOTH: (0.01, 3.0),
+    Shape.CURVED: (0.012, 4.0),
     Shape.FREE: (0.012, 4.0),
 }
-# The weight of the folds' verdict against that of the fit on all rows, which is less noisy but blind to drift.
-FOLD_WEIGHT = 0.25
-# Standard errors between folds taken off a gain.
-INSTABILITY = 0.25
+# The weight of the folds' verdict against that of the fit on all rows, which is less noisy but blind to drift, and
+# the standard errors between folds that are taken off it. By whether the folds run forward in time.
+_FOLD_WEIGHT, _INSTABILITY = {False: 0.25, True: 0.5}, {False: 0.25, True: 0.7}
 # The best of n useless candidates gains about 2 ln(n) units of noise. A gain has been charged for part of that already.
 LUCK = 1.4
 # More units of noise that the first feature must clear, since there may be nothing to find at all.
@@ -55,11 +55,12 @@ def worths(model: Submodel, gains: list[Gain]) -> Floats:
     if not gains:
         return np.zeros(0)
     shares, judged = model.expansion.trial.judged_shares, np.array([gain.judged for gain in gains])
+    is_forward = model.expansion.trial.folds.is_forward
     on_folds = judged.sum(axis=1) / shares.sum()
     scatter = (judged - on_folds[:, None] * shares) / shares.sum()
-    on_folds -= INSTABILITY * np.sqrt((scatter**2).sum(axis=1) * len(shares) / (len(shares) - 1))
+    on_folds -= _INSTABILITY[is_forward] * np.sqrt((scatter**2).sum(axis=1) * len(shares) / (len(shares) - 1))
     on_all = np.array([gain.trained[-1] for gain in gains])
-    worth = FOLD_WEIGHT * on_folds + (1 - FOLD_WEIGHT) * on_all
+    worth = _FOLD_WEIGHT[is_forward] * on_folds + (1 - _FOLD_WEIGHT[is_forward]) * on_all
     share, units = np.array([SHAPE_CHARGES.get(gain.shape, (0.0, 0.0)) for gain in gains]).T
     costs = np.array([gain.member.cost for gain in gains])
     # Near a perfect fit, a sliver of the gain is most of the error that is left, so the charges go by that.
