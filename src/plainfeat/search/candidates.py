@@ -16,7 +16,8 @@ from plainfeat.definitions.words import capitalised, listed, name_words, records
 
 MOST_WORDS = 30
 
-# What each aggregate tells about its column, and how much harder than a count it is to take in.
+# What each aggregate tells about its column, and how much harder than a count it is to take in. Extremes and spreads
+# cost most, since they hang on single records and so tend to win by chance.
 _ASPECTS_AND_COSTS = {
     "count": ("how many", 0.0),
     "active_days": ("how many", 0.3),
@@ -32,15 +33,15 @@ _ASPECTS_AND_COSTS = {
     "median": ("usual", 0.7),
     "most_common": ("usual", 0.7),
     "decayed_mean": ("usual", 1.5),
-    "max": ("highest", 1.3),
-    "min": ("lowest", 1.8),
+    "max": ("highest", 4.0),
+    "min": ("lowest", 4.5),
     "time_since_latest": ("recency", 0.0),
     "time_since_first": ("tenure", 0.1),
     "time_in_current": ("recency", 0.6),
 }
-_OTHER_AGGREGATE_COST = 2.5
+_OTHER_AGGREGATE_COST = 5.0
 _FILTER_COST = 0.8
-_TREND_COST = 1.5
+_TREND_COST = 2.2
 _OPERATION_COST = 0.5
 _FAR_APART = 3.9
 

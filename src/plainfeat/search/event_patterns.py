@@ -6,7 +6,7 @@ from dataclasses import replace
 from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
 from plainfeat.definitions.durations import DAY_SECONDS, Duration
 from plainfeat.definitions.expressions import Feature
-from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, Trend, columns_in
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Node, TableSpec, Trend, columns_in
 from plainfeat.definitions.windows import (
     CALENDAR_PERIODS,
     AllHistory,
@@ -85,10 +85,8 @@ class EventPatterns:
         if self._spec.observed_from is not None:
             yield from (self._rate(self._spec, window) for window in self._every_window())
         elif observed := observed_from_its_start(self._history):
+            # Only of the count: how often is a lasting trait, but amounts move, and this window keeps getting longer.
             yield self._rate(rolled_up(self._history, observed) or observed, EVERYTHING)
-            for profile in (column.profile for column in self._history.usable):
-                if profile.kind in ADDITIVE_KINDS and profile.is_quantity:
-                    yield replace(self._rate(observed, EVERYTHING), argument=profile.node)
 
     def _rate(self, table: TableSpec, window: Window) -> Aggregate:
         days = window_seconds(self._pace.middle) / DAY_SECONDS
@@ -106,7 +104,7 @@ class EventPatterns:
         profile, node = column.profile, column.profile.node
         if column.counts_periods:
             yield self._aggregate("n_unique", EVERYTHING, node)
-        if profile.left_out:
+        if profile.left_out or (isinstance(node, Call) and node in self._history.stand_ins):
             return
         if column.is_steady and profile.missing_share < 0.5 and (profile.is_quantity or profile.kind in _LABELS):
             yield self._aggregate("latest", EVERYTHING, node)

@@ -89,7 +89,7 @@ class History:
             if (
                 both.sum() > 100
                 and min(np.ptp(one[both]), np.ptp(other[both])) > 0
-                and np.corrcoef(one[both], other[both])[0, 1] > _REPEATS
+                and abs(np.corrcoef(one[both], other[both])[0, 1]) > _REPEATS
             ):
                 found.setdefault(second.node, found.get(first.node, first.node))
         return found

@@ -7,7 +7,7 @@ from plainfeat.search.pool import Pool
 
 # Past this overlap a candidate yields more and more to one that says something new, by this power.
 # Summaries of one log all overlap somewhat, so they yield later than raw columns do.
-_YIELDING = {False: (0.7, 2), True: (0.45, 3)}
+_YIELDING = {False: (0.75, 1), True: (0.45, 3)}
 # Past this it is a near copy, and past the second figure so is another window of the same measurement.
 _MOST_OVERLAP, _MOST_SUBJECT_OVERLAP = 0.92, 0.8
 

@@ -7,8 +7,8 @@ from plainfeat.search.profiles import SAMPLE_ROWS
 
 # "The latest" is worth saying only if at most this share of moments hold records that differ.
 _MOST_TIED = 0.12
-# A number is a running total if it rises this many times as often as it falls, which it does only on a reset.
-_RISES_PER_FALL = 4
+# A number is a running total if it falls in less than this share of its steps, which it does only on a reset.
+_RARELY_FALLS = 0.15
 _FEWEST_RISES = 50
 # A value that changes in fewer than this share of the entities describes them, and not their records.
 _RARELY_CHANGES = 0.03
@@ -46,8 +46,9 @@ class Sequences:
         )
 
     def is_running_total(self, values: pl.Series) -> bool:
-        steps = np.diff(values[self._rows].cast(pl.Float64).to_numpy())[self._same_entity]
-        return bool((steps > 0).sum() > max(_RISES_PER_FALL * (steps < 0).sum(), _FEWEST_RISES))
+        numbers = values[self._rows].cast(pl.Float64).to_numpy()
+        steps = np.diff(numbers)[self._same_entity & (numbers[:-1] > 0)]
+        return bool((steps > 0).sum() > _FEWEST_RISES and (steps < 0).mean() < _RARELY_FALLS)
 
     def marks_the_moment(self, values: pl.Series) -> bool:
         """Whether an entity has each value, such as an invoice number, at just one moment."""

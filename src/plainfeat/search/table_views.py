@@ -12,6 +12,9 @@ from plainfeat.definitions.words import identified, records_noun
 from plainfeat.search.histories import History
 from plainfeat.search.profiles import Profile
 
+# A rollup by one of these says what it is a period of: "fielding years".
+_PERIODS = frozenset({"year", "season", "month", "week", "day", "date"})
+
 
 def observed_from_its_start(history: History) -> TableSpec | None:
     """Where all-history totals would grow with the log's age, the table on which their rates don't."""
@@ -34,6 +37,8 @@ def rolled_up(history: History, spec: TableSpec) -> TableSpec | None:
     name, owner = plural_phrase(by.node, spec), identified(spec.key[0])
     # A table declared under two keys says in its name whose records they are, and so must its rollup.
     name = f"{owner} {name}" if name == spec.name or records_noun(spec).startswith(f"{owner} ") else name
+    if by.words & _PERIODS:
+        name = f"{records_noun(spec).removesuffix(' records')} {name}"
     rollup = Rollup(spec, None, (by.name,), tuple(sorted(totals.items())))
     return TableSpec(
         "events", name, spec.key, spec.on, spec.time, observed_from=spec.observed_from, zone=spec.zone, rollup=rollup

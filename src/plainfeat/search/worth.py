@@ -23,13 +23,13 @@ SHAPE_CHARGES = {
 # the standard errors between folds that are taken off it. By whether the folds run forward in time.
 _FOLD_WEIGHT, _INSTABILITY = {False: 0.25, True: 0.5}, {False: 0.25, True: 0.7}
 # The best of n useless candidates gains about 2 ln(n) units of noise. A gain has been charged for part of that already.
-LUCK = 1.4
+LUCK = 1.15
 # More units of noise that the first feature must clear, since there may be nothing to find at all.
-FIRST_DOUBT = 6.0
+FIRST_DOUBT = 7.5
 # A feature is minor if it adds less than this share of what the model explains, and of what it doesn't.
 _MINOR_SHARE, MINOR_LEFT = 0.03, 0.01
 # It must clear more units of noise, since little is lost if a real one is missed.
-MINOR_DOUBT = 3.5
+MINOR_DOUBT = 3.0
 # An entity's luck partly carries over to its later rows, so the noise is taken between that of rows and of clusters.
 CLUSTER_POWER = 0.5
 # A gain that a few rows hold must be this share of the error, and on the other rows this many times beyond luck.
