@@ -75,9 +75,7 @@ def run(case):
     began = time.perf_counter()
     HistGradientBoostingRegressor(random_state=0).fit(inputs, rows["y"])
     ratio = seconds / (time.perf_counter() - began)
-    print(
-        f"{case}: {seconds:.1f} s, {ratio:.1f} times the trees' fit, peak {peak:.2f} GB", *model.features
-    )
+    print(f"{case}: {seconds:.1f} s, {ratio:.1f} times the trees' fit, peak {peak:.2f} GB", *model.features)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Knots, as
 from plainfeat.models.histogram import histogram_of
 
 # A knot goes if leaving it out moves no effect by more than this many standard errors of its own rows' average.
-NEGLIGIBLE_BEND = 0.6
+_NEGLIGIBLE_BEND = 0.6
 # Digits kept of each effect: enough for any use, and few enough that the file reads and diffs well.
 _DIGITS = 10
 
@@ -62,7 +62,7 @@ def _needed_knots(knots: Floats, effects: Floats, information: Floats) -> list[i
     kept = list(range(len(knots)))
     # A knot with few rows still shapes the predictions around it.
     information = np.maximum(information, information.mean(axis=0) / 10) + 1e-300
-    allowed = NEGLIGIBLE_BEND / np.sqrt(information) + 1e-9 * np.ptp(effects)
+    allowed = _NEGLIGIBLE_BEND / np.sqrt(information) + 1e-9 * np.ptp(effects)
 
     def damage(place: int) -> float:
         left, right = kept[place - 1], kept[place + 1]

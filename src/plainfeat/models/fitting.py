@@ -29,18 +29,18 @@ from plainfeat.models.scales import Scale
 from plainfeat.models.shapes import LEVEL_SHAPES, Shape, learnable_part, shape_parts
 
 # Each term's expected size is corrected this many times from its fit, by at most these factors a time.
-RESIZINGS = 3
-RESIZE_LIMITS = (0.5, 3.0)
+_RESIZINGS = 3
+_RESIZE_LIMITS = (0.5, 3.0)
 # Coefficients' worth of trust in the size that was expected, so that a block of few is not judged on one draw.
-DOUBT = 1.0
+_DOUBT = 1.0
 # So large that a threshold's jump is in effect free.
 _JUMP_SIZE = 10.0
 # A block may yet be enlarged, so what is left out of it must be this many times further from mattering.
-HEADROOM = 30
+_HEADROOM = 30
 # A free curve gets this many times the knots that the search gave it. Those that it doesn't need go again.
-FINENESS = 2
+_FINENESS = 2
 # A line goes on past the values seen only in a model that explains this share. In a looser one it is just a trend.
-LAW_LIKE = 0.75
+_LAW_LIKE = 0.75
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,9 @@ def fit_additive(
         return design, solve(design, outcomes, weights, scale, start, 1e-4 if scale is Scale.CLASSES else 1e-6)
 
     design, solution = fit(None)
-    for _ in range(RESIZINGS):
+    for _ in range(_RESIZINGS):
         # Over time the rows repeat their entities, which makes chance detail look like more than it is.
-        factors = _size_corrections(solution, widths).clip(max=1 if drift else None)
+        factors = _size_corrections(solution, widths).clip(max=1 if drift else np.inf)
         matrices[:] = [matrix * factors[design.columns_of(index)] for index, matrix in enumerate(matrices)]
         design, solution = fit(solution.coefficients / factors[:, None])
     while scale is not Scale.CLASSES and _tie_wrong_steps(plans, matrices, design, solution):
@@ -83,7 +83,7 @@ def fit_additive(
 
     effects, errors = design.shape @ solution.coefficients, _standard_errors(design, solution)
     baseline = effects[0] + (effects[design.slots_of(len(plans))][-1] if drift else 0)
-    is_law_like = weights @ scale.loss(outcomes, solution.scores) < (1 - LAW_LIKE) * scale.baseline_loss(
+    is_law_like = weights @ scale.loss(outcomes, solution.scores) < (1 - _LAW_LIKE) * scale.baseline_loss(
         outcomes, weights
     )
     precisions = weights[:, None] * scale.curvature(scale.expected(solution.scores)) / solution.dispersion
@@ -110,14 +110,14 @@ def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, list[Floa
         groups = common_levels(group, MOST_CURVES)
         basis = Curves(groups, knots_for(as_numbers(number)))
     else:
-        basis = knots_for(as_numbers(plan.values), FINENESS if plan.shape is Shape.FREE else 1)
+        basis = knots_for(as_numbers(plan.values), _FINENESS if plan.shape is Shape.FREE else 1)
         if threshold := threshold_in(as_numbers(plan.values), outcomes):
             basis = Knots(tuple(sorted({*(k for k in basis.knots if not threshold[0] < k < threshold[1]), *threshold})))
     places = basis.place(plan.values)
     masses = slot_masses(places, basis.size)
     parts = shape_parts(basis, masses)[plan.shape]
     if isinstance(basis, Curves):
-        parts = [learnable_part(part, masses * HEADROOM) for part in parts if part.size]
+        parts = [learnable_part(part, masses * _HEADROOM) for part in parts if part.size]
     if threshold and isinstance(basis, Knots):
         parts.append(_JUMP_SIZE * np.append(np.sign(np.array(basis.knots) - np.mean(threshold)), 0)[:, None])
     return basis, places, [part for part in parts if part.any()] or [np.zeros((basis.size, 1))]
@@ -132,8 +132,8 @@ def _size_corrections(solution: Solution, widths: list[int]) -> Floats:
     told = np.sum([1 - np.diag(solution.covariance(k)) / expected for k in range(len(solution.grams))], axis=0)
     sizes, factors = (solution.coefficients**2).sum(axis=1) / expected, np.ones(len(told))
     for start, stop in pairwise(np.cumsum([1, *widths])):
-        ratio = (sizes[start:stop].sum() + DOUBT) / (told[start:stop].sum() + DOUBT)
-        factors[start:stop] = np.clip(np.sqrt(ratio), *RESIZE_LIMITS)
+        ratio = (sizes[start:stop].sum() + _DOUBT) / (told[start:stop].sum() + _DOUBT)
+        factors[start:stop] = np.clip(np.sqrt(ratio), *_RESIZE_LIMITS)
     return factors
 
 

@@ -32,7 +32,7 @@ _BENDING = {Shape.SMOOTH: 0.06, Shape.CURVED: 0.2, Shape.FREE: 0.5}
 _ROUGHNESS = 0.3
 _LEVEL_SPREAD = {Shape.CLOSE_LEVELS: 0.12, Shape.LEVELS: 0.7}
 # How far a group's own curve is expected to depart from the shared one, as a share of that one's size.
-DEPARTURE = 0.45
+_DEPARTURE = 0.45
 # Past its last inner knot, a curve runs on for at most this many times the last piece.
 _REACH = 1.0
 # A combination of effects that the rows would move by less than this share is not worth its time in a search,
@@ -96,12 +96,12 @@ def _curve_parts(basis: Knots, masses: Floats) -> dict[Shape, list[Floats]]:
 def _curves_parts(basis: Curves, masses: Floats) -> dict[Shape, list[Floats]]:
     """One shared curve, and each group's departure from it. The groups' own levels are another feature's job."""
     by_group = masses.reshape(basis.groups.size, basis.curve.size)
-    departing = DEPARTURE * np.eye(basis.groups.size)[:, by_group.sum(axis=1) >= FEWEST_ROWS]
+    departing = _DEPARTURE * np.eye(basis.groups.size)[:, by_group.sum(axis=1) >= FEWEST_ROWS]
     free = shape_parts(basis.curve, by_group.sum(axis=0))[Shape.FREE]
     shared = [np.tile(part, (basis.groups.size, 1)) for part in free]
     own = _curve_parts(basis.curve, by_group.sum(axis=0))
     shapes = (Shape.LINE, Shape.BENT, Shape.FREE)
-    return {shape: shared + [np.kron(departing, part) for part in own[shape][:2]] for shape in shapes}
+    return {shape: shared + [np.kron(departing, part).astype(np.float64) for part in own[shape][:2]] for shape in shapes}
 
 
 def learnable_part(matrix: Floats, masses: Floats) -> Floats:

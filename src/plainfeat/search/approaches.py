@@ -14,7 +14,7 @@ from plainfeat.search.selection import Selection
 from plainfeat.search.trial import EVEN_FLOOR, Approach, Trial
 
 # As shares of the rows' span of time.
-HALF_LIVES = (0.5, 0.2)
+_HALF_LIVES = (0.5, 0.2)
 # Effects may multiply only for a target that is at least this skewed, and almost never below 0.
 _SKEWED = 0.7
 _MOST_NEGATIVE = 0.1
@@ -23,7 +23,7 @@ _MOST_NEGATIVE = 0.1
 # By whether there is a time, and whether the folds run forward in it and so can show that.
 _MULTIPLYING_WIN = {(False, False): 0.005, (True, True): 0.06, (True, False): 0.2}
 _RECENCY_WIN = 0.001
-SUPPLE_WIN = 0.015
+_SUPPLE_WIN = 0.015
 
 
 def may_multiply(trial: Trial) -> bool:
@@ -88,7 +88,7 @@ def best_recency(selection: Selection, metric: str) -> Trial:
     trial = selection.trial
     if not trial.folds.is_forward or not selection.choices:
         return trial
-    others = [trial.under(replace(trial.approach, half_life=life), trial.evening) for life in HALF_LIVES]
+    others = [trial.under(replace(trial.approach, half_life=life), trial.evening) for life in _HALF_LIVES]
     errors = [fold_errors(selection, each, metric) for each in (trial, *others)]
     return (trial, *others)[_winner(errors, _RECENCY_WIN)]
 
@@ -98,7 +98,7 @@ def best_suppleness(selection: Selection, metric: str) -> Selection:
     if selection.trial.at is not None or all(c.shape is Shape.FREE or c.member.levels for c in selection.choices):
         return selection
     both = [selection, selection.made_supple()]
-    return both[_winner([fold_errors(each, each.trial, metric) for each in both], SUPPLE_WIN)]
+    return both[_winner([fold_errors(each, each.trial, metric) for each in both], _SUPPLE_WIN)]
 
 
 def _winner(errors: list[Floats], margin: float) -> int:

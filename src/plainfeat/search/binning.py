@@ -35,7 +35,7 @@ _CUTS = np.sort(np.concatenate([np.linspace(0, 1, 161)[1:-1], _TAIL_CUTS, 1 - _T
 # Rank correlations are taken over this many rows.
 _OVERLAP_ROWS = 4_000
 # A summary that is often missing works mostly as a sign of whether there were records, which it doesn't say.
-MISSING_COST = 3.0
+_MISSING_COST = 3.0
 
 
 @dataclass(eq=False)
@@ -80,7 +80,7 @@ class Binned:
     @cached_property
     def is_present(self) -> np.ndarray:
         """By code."""
-        return np.logical_and(np.arange(CODES) != MISSING, ~np.isnan(self.means))
+        return np.asarray(np.logical_and(np.arange(CODES) != MISSING, ~np.isnan(self.means)))
 
     @property
     def present(self) -> float:
@@ -88,7 +88,7 @@ class Binned:
 
     @cached_property
     def cost(self) -> float:
-        return self.candidate.cost + MISSING_COST * (1 - self.present) * bool(aggregates_in(self.candidate.node))
+        return self.candidate.cost + _MISSING_COST * (1 - self.present) * bool(aggregates_in(self.candidate.node))
 
     @property
     def varies(self) -> bool:

@@ -28,7 +28,7 @@ from plainfeat.search.trial import Trial
 
 # Where effects could add or multiply, each way gets this many features before one is chosen. Without time to
 # drift in, the choice is closer, and each gets them all.
-SCALE_RACE = 4
+_SCALE_RACE = 4
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def choose_features(
 
 
 def _select(bench: Bench, proposals: UsersCandidates, most: int, metric: str, progress: Progress) -> Selection:
-    race = min(most, SCALE_RACE) if bench.trial.at is not None else most
+    race = min(most, _SCALE_RACE) if bench.trial.at is not None else most
     steps, total = count(1), 2 * most + race * may_multiply(bench.trial)
 
     def on_step() -> None:

@@ -26,7 +26,7 @@ EVERYTHING = AllHistory()
 _EVENT_COUNTS = (3, 5, 10, 20)
 _MOST_FILTERS = 12
 # A decayed total has all but forgotten what lies this many half-lives back, so the log must reach that far.
-HALF_LIVES_SEEN = 2
+_HALF_LIVES_SEEN = 2
 _COUNTING = ("count", "active_days", "n_unique", "sum", "time_since_first")
 _DECAYED = {"count": "decayed_count", "sum": "decayed_sum", "mean": "decayed_mean"}
 _UNDECAYED = {decayed: plain for plain, decayed in _DECAYED.items()}
@@ -224,7 +224,7 @@ class EventPatterns:
         if self._spec.observed_from is not None:
             return True
         if node.function in ("decayed_count", "decayed_sum") and isinstance(node.setting, Duration):
-            return not pace.is_late and HALF_LIVES_SEEN * node.setting.seconds <= pace.history_seconds
+            return not pace.is_late and _HALF_LIVES_SEEN * node.setting.seconds <= pace.history_seconds
         if node.function in _COUNTING:
             return not pace.is_late and (node.window != EVERYTHING or pace.sees_beginnings)
         return True

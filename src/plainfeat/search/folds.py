@@ -8,7 +8,7 @@ import numpy as np
 from plainfeat.models.bases import Floats, Indices
 from plainfeat.search.problem import Problem
 
-FOLDS = 4
+_FOLDS = 4
 # The earliest rows only ever train, so that no fold is judged with a model of next to nothing.
 _FIRST_TRAINING_SHARE = 0.3
 # A forward fold needs at least this share of the rows to train on.
@@ -55,7 +55,7 @@ def make_folds(problem: Problem, rows: Indices, seed: int) -> Folds:
     ):
         words = "forward in time, each trained only on labels that were settled before it begins"
         return _segmented(rows, *forward, True, words)
-    judges = random_parts(problem, rows, FOLDS + 1, seed) == np.arange(FOLDS + 1)[:, None]
+    judges = random_parts(problem, rows, _FOLDS + 1, seed) == np.arange(_FOLDS + 1)[:, None]
     words = f"by {problem.entity_words}" if groups_by_entity(problem) else "at random"
     if problem.at is not None and not runs_forward(problem):
         words += ", as each has one label throughout"
@@ -96,7 +96,7 @@ def cut_times(times: Indices, shares: Floats) -> Indices:
 
 
 def _forward_folds(at: Indices, settled: Indices) -> tuple[np.ndarray, np.ndarray] | None:
-    cuts = cut_times(at, np.linspace(_FIRST_TRAINING_SHARE, 1, FOLDS + 1)[:-1])[:, None]
+    cuts = cut_times(at, np.linspace(_FIRST_TRAINING_SHARE, 1, _FOLDS + 1)[:-1])[:, None]
     trains = (settled <= cuts) & (at < cuts)
     judges = np.searchsorted(cuts[:, 0], at, side="right") == np.arange(1, len(cuts) + 1)[:, None]
     usable = trains.mean(axis=1) >= _LEAST_TRAINING_SHARE

@@ -15,7 +15,7 @@ from plainfeat.search.problem import Problem
 
 FEWEST_DEVELOPMENT_ROWS = 2 * FEWEST_ROWS
 # More rows than this rarely change which features are best, and the effects are fitted on all rows anyway.
-SEARCH_ROWS = 25_000
+_SEARCH_ROWS = 25_000
 # The latest rows are the fresh ones only if at least this share of all rows was settled before them.
 _LEAST_DEVELOPMENT_SHARE = 0.2
 
@@ -57,14 +57,14 @@ def set_aside(problem: Problem, test: float | str | date | datetime, seed: int) 
 
 
 def search_sample(problem: Problem, rows: Indices, seed: int) -> tuple[Indices, Floats]:
-    """At most `SEARCH_ROWS` of the rows, with weights that undo keeping more of a rare class."""
-    if len(rows) <= SEARCH_ROWS:
+    """At most `_SEARCH_ROWS` of the rows, with weights that undo keeping more of a rare class."""
+    if len(rows) <= _SEARCH_ROWS:
         return rows, problem.weights[rows]
-    chances = np.full(len(rows), SEARCH_ROWS / len(rows))
+    chances = np.full(len(rows), _SEARCH_ROWS / len(rows))
     if problem.task.name != "regression":
         classes = (problem.outcomes[rows] @ np.arange(1, problem.outcomes.shape[1] + 1)).astype(np.intp)
         sizes = np.bincount(classes)
-        share = np.minimum(SEARCH_ROWS / (4 * np.count_nonzero(sizes)) / np.maximum(sizes, 1), 1)
+        share = np.minimum(_SEARCH_ROWS / (4 * np.count_nonzero(sizes)) / np.maximum(sizes, 1), 1)
         chances = np.maximum(chances, share[classes])
     kept = np.random.default_rng(seed).random(len(rows)) < chances
     return rows[kept], (problem.weights[rows] / chances)[kept]

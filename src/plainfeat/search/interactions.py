@@ -17,13 +17,13 @@ from plainfeat.search.candidates import Candidate
 from plainfeat.search.gains import Submodel
 from plainfeat.search.pool import Pool
 
-MOST_INTERACTIONS = 5
-PAIRS_TRIED = 6
+_MOST_INTERACTIONS = 5
+_PAIRS_TRIED = 6
 _CELLS = 6
 # More than this is no longer a table that a person would read.
-MOST_CELLS = 380
-BANDS = 7
-ODDNESS = 1.0
+_MOST_CELLS = 380
+_BANDS = 7
+_ODDNESS = 1.0
 # A group, or a summary of events, must be at most this hard to read, or the whole would need brackets.
 _PLAIN_COST = 3.2
 # A pair is worth trying when its table of errors stands out from noise by this much.
@@ -33,7 +33,7 @@ _MOST_WORDS = 24
 
 def promising_pairs(model: Submodel, kept: Sequence[Binned], labels: Sequence[Binned], pool: Pool) -> list[Candidate]:
     """Among the kept features, and between those and `labels`, which may matter only by changing another's effect."""
-    if sum(bool(member.candidate.parts) for member in kept) >= MOST_INTERACTIONS:
+    if sum(bool(member.candidate.parts) for member in kept) >= _MOST_INTERACTIONS:
         return []
     inner = pool.members_for(part for member in kept for part in member.candidate.parts)
     plain = [m for m in dict.fromkeys([*kept, *inner]) if not m.candidate.parts and _can_be_split(m)]
@@ -46,7 +46,7 @@ def promising_pairs(model: Submodel, kept: Sequence[Binned], labels: Sequence[Bi
     ]
     cells = {member: _cells(member) for member in dict.fromkeys([*plain, *labels])}
     surprises = [_surprise(model, cells[one], cells[other]) for one, other in pairs]
-    best = [pairs[index] for index in np.argsort(surprises)[::-1][:PAIRS_TRIED] if surprises[index] > _NOTABLE]
+    best = [pairs[index] for index in np.argsort(surprises)[::-1][:_PAIRS_TRIED] if surprises[index] > _NOTABLE]
     found = (candidate for pair in best for candidate in _combined(*pair))
     return [candidate for candidate in found if len(phrase(candidate.node).split()) <= _MOST_WORDS]
 
@@ -78,7 +78,7 @@ def _explained(mass: np.ndarray, pull: np.ndarray, model: Submodel) -> float:
 
 
 def _combined(first: Binned, second: Binned) -> Iterator[Candidate]:
-    oddness = first.cost + second.cost + ODDNESS - 1
+    oddness = first.cost + second.cost + _ODDNESS - 1
     for one, other in ((first, second), (second, first)):
         words = capitalised(phrase(one.candidate.node))
         group, group_words, count = _as_group(other)
@@ -89,7 +89,7 @@ def _combined(first: Binned, second: Binned) -> Iterator[Candidate]:
             yield Candidate(feature.node, oddness=oddness, parts=(one.candidate, other.candidate))
     (across, across_words, width), (down, down_words, height) = _as_group(first), _as_group(second)
     is_table = (first.levels is not None and second.levels is not None) or max(width, height) > 2 * MOST_CURVES
-    if is_table and _can_be_a_group(first) and _can_be_a_group(second) and width * height <= MOST_CELLS:
+    if is_table and _can_be_a_group(first) and _can_be_a_group(second) and width * height <= _MOST_CELLS:
         feature = across.together_with(down).described(f"{capitalised(across_words)} and {down_words} together")
         yield Candidate(feature.node, is_category=True, oddness=oddness, parts=(first.candidate, second.candidate))
 
@@ -110,12 +110,12 @@ def _as_group(member: Binned) -> tuple[Feature, str, int]:
     """The feature as a label, in bands if it is a quantity of many values, with its words and how many it has."""
     feature, words = Feature(member.candidate.node), phrase(member.candidate.node)
     used = np.flatnonzero(member.counts[:MISSING])
-    if member.levels is not None or len(used) <= BANDS + 2:
+    if member.levels is not None or len(used) <= _BANDS + 2:
         return feature, words, len(used)
     values, counts = member.means[used], member.counts[used]
     # A value that a great many rows share, such as 0, would otherwise take most of the bands.
-    up_to = np.cumsum(np.minimum(counts, counts.sum() / BANDS))
-    starts = np.unique(np.searchsorted(up_to, up_to[-1] * np.arange(1, BANDS) / BANDS).clip(0, len(used) - 2) + 1)
+    up_to = np.cumsum(np.minimum(counts, counts.sum() / _BANDS))
+    starts = np.unique(np.searchsorted(up_to, up_to[-1] * np.arange(1, _BANDS) / _BANDS).clip(0, len(used) - 2) + 1)
     gaps = np.diff(values[[0, *starts]])
     edges = {
         rounded(

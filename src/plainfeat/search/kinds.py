@@ -7,7 +7,7 @@ from plainfeat.definitions.columns import Kind
 from plainfeat.search.lexicon import kind_by_name, names_an_id
 
 # With more different values than this, a label names things and not classes of them.
-MOST_CATEGORIES = 40
+_MOST_CATEGORIES = 40
 # Nearly every value is different from this share on.
 _UNIQUE_SHARE = 0.95
 # Texts of this many words on average are prose.
@@ -32,7 +32,7 @@ def infer_kind(name: str, values: pl.Series) -> Kind:
         return _kind_of_numbers(name, numbers[np.isfinite(numbers)])
     present = values.drop_nulls()
     distinct = present.n_unique()
-    if distinct <= min(MOST_CATEGORIES, max(len(present) // 2, 1)):
+    if distinct <= min(_MOST_CATEGORIES, max(len(present) // 2, 1)):
         return Kind.CATEGORY
     if present.head(500).str.count_matches(r"\S+").to_numpy().mean() >= _PROSE_WORDS:
         return Kind.TEXT
@@ -48,11 +48,11 @@ def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
     if is_whole and names_an_id(name):
         if is_unique:
             return Kind.RECORD_ID
-        return Kind.ENTITY_ID if len(distinct) > MOST_CATEGORIES else Kind.CATEGORY
+        return Kind.ENTITY_ID if len(distinct) > _MOST_CATEGORIES else Kind.CATEGORY
     named = kind_by_name(name)
     if named is None and is_whole and len(distinct) == len(numbers) > _FEWEST_CODES and (numbers == distinct).all():
         return Kind.RECORD_ID
-    if named is Kind.CATEGORY and not (is_whole and len(distinct) <= MOST_CATEGORIES):
+    if named is Kind.CATEGORY and not (is_whole and len(distinct) <= _MOST_CATEGORIES):
         named = None
     if named is Kind.AMOUNT and is_whole and len(distinct) <= _MOST_GRADES and distinct[-1] <= _MOST_GRADES:
         # Whatever its name, this is a count or a grade, not money or a size.

@@ -36,10 +36,10 @@ _STRAIGHT = 0.8
 _MOST_ANGLES = 4
 _SAME = 0.9995
 # A law must remove this share of the error that its columns leave, by this many units of noise ...
-LARGE_PART, _BEYOND_NOISE = 0.12, 25.0
+_LARGE_PART, _BEYOND_NOISE = 0.12, 25.0
 # ... or else do better alone than they all do together, by this many.
 _BETTER_ALONE = 6.0
-ODDNESS = 1.0
+_ODDNESS = 1.0
 
 Formula = Callable[..., Any]
 # Each works on arrays and on features alike.
@@ -105,7 +105,7 @@ def find_laws(pool: Pool, trial: Trial, columns: Sequence[Binned], named: Sequen
         with suppress(PlainfeatError):
             node = build(features).node
             # Its own wording hides how many columns it holds.
-            candidates.append(Candidate(node, oddness=ODDNESS + 2 * len(columns_in(node)) - reading_cost(node)))
+            candidates.append(Candidate(node, oddness=_ODDNESS + 2 * len(columns_in(node)) - reading_cost(node)))
     laws = [member for member in pool.members_for(candidates) if member.varies]
     # A pattern with a name says it better.
     laws = [law for law in laws if not any(overlap(law, other) > _SAME for other in named if law.cost > other.cost)]
@@ -235,7 +235,7 @@ def _earning(pool: Pool, trial: Trial, columns: list[Binned], laws: list[Binned]
     earning = [
         gain.member
         for gain in best_shapes(parts.without(None), laws)
-        if gain.trained[-1] > max(LARGE_PART * parts.loss, _BEYOND_NOISE * noise)
+        if gain.trained[-1] > max(_LARGE_PART * parts.loss, _BEYOND_NOISE * noise)
         or alone[gain.member].trained[-1] > max(together + _BETTER_ALONE * noise, 0.5 * trial.baseline_loss)
     ]
     if not earning:

@@ -20,14 +20,14 @@ from plainfeat.search.problem import Problem
 from plainfeat.search.profiles import Profile
 
 # The most common groups that one table keeps.
-MOST_ENTRIES = 5_000
+_MOST_ENTRIES = 5_000
 _PARTS = 10
 _STRETCHES_OF_TIME = 20
 _MOST_CLASSES_TOLD = 4
 # Areas of the map are squares, each half as wide as the last, down to this many halvings of the whole.
 _FIRST_HALVING, _MOST_HALVINGS = 3, 12
 # Grids set off from each other by these shares of a square are averaged, which softens their edges.
-GRID_OFFSETS = (0.0, 0.33, 0.67)
+_GRID_OFFSETS = (0.0, 0.33, 0.67)
 # How many rows' worth of weight a wider group's value gets, at least and at most.
 _SHRINKAGE = (1.0, 300.0)
 
@@ -67,7 +67,7 @@ def areas_of(point: Point) -> tuple[tuple[Node, ...], ...]:
         )
         return north.together_with(east).node
 
-    return tuple(tuple(square(width, offset) for width in widths) for offset in GRID_OFFSETS)
+    return tuple(tuple(square(width, offset) for width in widths) for offset in _GRID_OFFSETS)
 
 
 def days_of(date: Profile) -> tuple[tuple[Node, ...], ...]:
@@ -178,7 +178,7 @@ class Learner:
             taught, wider = codes[teachers], estimate[teachers]
             errors = outcomes[teachers] - wider
             sizes, sums, bases = (np.bincount(taught, weights, len(labels)) for weights in (None, errors, wider))
-            is_kept = (sizes >= FEWEST_ROWS) & (np.arange(len(labels)) > 0) & (np.arange(len(labels)) <= MOST_ENTRIES)
+            is_kept = (sizes >= FEWEST_ROWS) & (np.arange(len(labels)) > 0) & (np.arange(len(labels)) <= _MOST_ENTRIES)
             values = np.full(len(labels), np.nan)
             if is_kept.any():
                 sizes, sums = sizes[is_kept], sums[is_kept]
@@ -203,7 +203,7 @@ class Learner:
         return {
             labels[code]: _rounded(values[code])
             for code in np.flatnonzero(~np.isnan(values))
-            if 0 < code <= MOST_ENTRIES
+            if 0 < code <= _MOST_ENTRIES
         }
 
     def _codes(self, group: Node) -> tuple[Indices, list[str]]:
@@ -211,12 +211,12 @@ class Learner:
         if group not in self._groups:
             labels = as_text(self.batch.values([group])[0]).alias("label")
             counts = labels.drop_nulls().value_counts(name="rows").filter(pl.col("rows") >= FEWEST_ROWS)
-            common = counts.sort("rows", "label", descending=[True, False])["label"].head(MOST_ENTRIES)
+            common = counts.sort("rows", "label", descending=[True, False])["label"].head(_MOST_ENTRIES)
             # All the rare labels share a last code, past those that any table keeps.
             codes = labels.replace_strict(
-                common, range(1, len(common) + 1), default=MOST_ENTRIES + 1, return_dtype=pl.Int64
+                common, range(1, len(common) + 1), default=_MOST_ENTRIES + 1, return_dtype=pl.Int64
             )
-            names = ["", *common.to_list(), *[""] * (MOST_ENTRIES + 1 - len(common))]
+            names = ["", *common.to_list(), *[""] * (_MOST_ENTRIES + 1 - len(common))]
             self._groups[group] = np.where(labels.is_null().to_numpy(), 0, codes.to_numpy()), names
         return self._groups[group]
 

@@ -49,7 +49,7 @@ _ACTIVE_SHARE = 0.15
 _HORIZON_SHARE = 0.2
 _MOST_WINDOWS = 9
 # The longest window may reach back before the log starts for this share of the rows, which are then skipped.
-WARM_UP_SHARE = 0.15
+_WARM_UP_SHARE = 0.15
 # A log's first record comes a little after it really began.
 _START_SLACK = 0.02
 _MOST_THERE_AT_START = 0.2
@@ -124,7 +124,7 @@ def find_pace(problem: Problem, spec: TableSpec, batch: Batch, at: Indices, time
     shortest = max(
         float(np.quantile(waits, _ACTIVE_SHARE)), 0.95 * beat, _HORIZON_SHARE * horizon, DAY_SECONDS * has_dates
     )
-    reach = int(np.quantile(at, WARM_UP_SHARE, method="higher"))
+    reach = int(np.quantile(at, _WARM_UP_SHARE, method="higher"))
     if (is_late := start >= reach) and (at > start).any():
         reach = int(np.median(at[at > start]))
     ladder = _ladder(batch.at, has_dates)

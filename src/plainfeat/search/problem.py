@@ -170,7 +170,7 @@ def _entities(question: Question, rows: Table, columns: Mapping[str, Column], po
 
 def _copies(rows: Table, question: Question, positions: Indices) -> Indices | None:
     """A number for each different row, where many rows are copies and too detailed to be alike by chance."""
-    columns = []
+    columns: list[pl.Series] = []
     for name in [*rows.names[:_COLUMNS_COMPARED], *columns_in(question.target)]:
         with suppress(PlainfeatError):  # Whoever needs the column will say what is wrong with it.
             columns.append(rows.column(name)[positions].alias(str(len(columns))))

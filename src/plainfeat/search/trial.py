@@ -13,7 +13,7 @@ from plainfeat.search.problem import Problem
 
 _DRIFT_PIECES = 10
 # How far the baseline is expected to wander over all the rows, in standard deviations of the score.
-DRIFT_SIZE = 0.3
+_DRIFT_SIZE = 0.3
 # Rows that are close in time share their luck. This many stretches are enough to measure by how much.
 _TIME_CLUSTERS = 150
 # No row is taken to be surer than one whose prediction is this share of the average.
@@ -50,12 +50,12 @@ def drift_term(at: Indices | None) -> tuple[Places, Floats] | None:
 
     Past the rows that it is fitted on, it stays where it last was.
     """
-    if at is None or not DRIFT_SIZE or at.min() == at.max():
+    if at is None or at.min() == at.max():
         return None
     inner = cut_times(at, np.linspace(0, 1, _DRIFT_PIECES + 1)[1:-1])
     knots = (np.unique([at.min(), *inner, at.max()]) - at.min()) / np.ptp(at)
     steps = np.tril(np.ones((len(knots), len(knots) - 1)), -1) * np.sqrt(np.diff(knots))
-    return Knots(tuple(knots)).place_numbers((at - at.min()) / np.ptp(at)), DRIFT_SIZE * steps
+    return Knots(tuple(knots)).place_numbers((at - at.min()) / np.ptp(at)), _DRIFT_SIZE * steps
 
 
 class Trial:
