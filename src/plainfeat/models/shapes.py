@@ -101,7 +101,9 @@ def _curves_parts(basis: Curves, masses: Floats) -> dict[Shape, list[Floats]]:
     shared = [np.tile(part, (basis.groups.size, 1)) for part in free]
     own = _curve_parts(basis.curve, by_group.sum(axis=0))
     shapes = (Shape.LINE, Shape.BENT, Shape.FREE)
-    return {shape: shared + [np.kron(departing, part).astype(np.float64) for part in own[shape][:2]] for shape in shapes}
+    return {
+        shape: shared + [np.kron(departing, part).astype(np.float64) for part in own[shape][:2]] for shape in shapes
+    }
 
 
 def learnable_part(matrix: Floats, masses: Floats) -> Floats:

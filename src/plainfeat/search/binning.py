@@ -36,6 +36,8 @@ _CUTS = np.sort(np.concatenate([np.linspace(0, 1, 161)[1:-1], _TAIL_CUTS, 1 - _T
 _OVERLAP_ROWS = 4_000
 # A summary that is often missing works mostly as a sign of whether there were records, which it doesn't say.
 _MISSING_COST = 3.0
+# With fewer rows than this there is time to search with the finer knots that a free curve gets when it is fitted.
+_FEW_ROWS = 3_000
 
 
 @dataclass(eq=False)
@@ -55,7 +57,8 @@ class Binned:
     @cached_property
     def basis(self) -> Basis:
         used = np.flatnonzero(self.counts[:MISSING])
-        return self.levels or self.curves or place_knots(self.means[used], self.counts[used])
+        fineness = 2 if len(self.codes) < _FEW_ROWS else 1
+        return self.levels or self.curves or place_knots(self.means[used], self.counts[used], fineness=fineness)
 
     @cached_property
     def code_places(self) -> Places:

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from plainfeat.definitions.expressions import Feature
-from plainfeat.definitions.nodes import aggregates_in
+from plainfeat.definitions.nodes import aggregates_in, columns_in
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.words import capitalised
 from plainfeat.kernels.histograms import MISSING
@@ -44,6 +44,7 @@ def promising_pairs(model: Submodel, kept: Sequence[Binned], labels: Sequence[Bi
         for pair in pairs
         if frozenset(member.candidate for member in pair) not in taken and any(map(_can_be_a_group, pair))
     ]
+    pairs = [pair for pair in pairs if not _says_it_twice(*pair)]
     cells = {member: _cells(member) for member in dict.fromkeys([*plain, *labels])}
     surprises = [_surprise(model, cells[one], cells[other]) for one, other in pairs]
     best = [pairs[index] for index in np.argsort(surprises)[::-1][:_PAIRS_TRIED] if surprises[index] > _NOTABLE]
@@ -92,6 +93,12 @@ def _combined(first: Binned, second: Binned) -> Iterator[Candidate]:
     if is_table and _can_be_a_group(first) and _can_be_a_group(second) and width * height <= _MOST_CELLS:
         feature = across.together_with(down).described(f"{capitalised(across_words)} and {down_words} together")
         yield Candidate(feature.node, is_category=True, oddness=oddness, parts=(first.candidate, second.candidate))
+
+
+def _says_it_twice(first: Binned, second: Binned) -> bool:
+    """A ratio can't be read apart for bands of what it is made of."""
+    ones, others = (set(columns_in(member.candidate.node)) for member in (first, second))
+    return bool(ones & others) and max(len(ones), len(others)) > 1
 
 
 def _can_be_split(member: Binned) -> bool:

@@ -109,7 +109,7 @@ def find_laws(pool: Pool, trial: Trial, columns: Sequence[Binned], named: Sequen
     laws = [member for member in pool.members_for(candidates) if member.varies]
     # A pattern with a name says it better.
     laws = [law for law in laws if not any(overlap(law, other) > _SAME for other in named if law.cost > other.cost)]
-    return _earning(pool, trial, [ranked[index] for index in chosen], laws)
+    return _earning(pool, trial, [ranked[index] for index in chosen], laws, named)
 
 
 def _angles(columns: list[Feature]) -> Iterator[Candidate]:
@@ -224,7 +224,9 @@ def _product_of(powers: list[tuple[Feature, int]]) -> Feature:
     return above / below[0] if below else above
 
 
-def _earning(pool: Pool, trial: Trial, columns: list[Binned], laws: list[Binned]) -> list[Binned]:
+def _earning(
+    pool: Pool, trial: Trial, columns: list[Binned], laws: list[Binned], named: Sequence[Binned]
+) -> list[Binned]:
     if not laws:
         return []
     parts = Selection(pool, trial)
@@ -237,6 +239,14 @@ def _earning(pool: Pool, trial: Trial, columns: list[Binned], laws: list[Binned]
         for gain in best_shapes(parts.without(None), laws)
         if gain.trained[-1] > max(_LARGE_PART * parts.loss, _BEYOND_NOISE * noise)
         or alone[gain.member].trained[-1] > max(together + _BETTER_ALONE * noise, 0.5 * trial.baseline_loss)
+    ]
+    # Where its columns have a formula with a name, another one of them must be most of the story.
+    spoken_for = [set(columns_in(member.candidate.node)) for member in named]
+    earning = [
+        member
+        for member in earning
+        if set(columns_in(member.candidate.node)) not in spoken_for
+        or alone[member].trained[-1] > 0.5 * trial.baseline_loss
     ]
     if not earning:
         return []

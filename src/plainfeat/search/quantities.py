@@ -132,7 +132,13 @@ def _of_one_unit(first: Quantity, second: Quantity) -> Iterator[Quantity]:
     is_base = standing(base.words, BASE_WORDS) > standing(other.words, BASE_WORDS)
     parts = (*(first.parts or [first.node]), *(second.parts or [second.node]))
     # Income and debt are both money, but their total is nothing.
-    are_alike = first.measure is not Measure.MONEY or bool((first.words & second.words) - _FILLER - _UNIT_WORDS)
+    # An amount that is mostly 0 belongs only in a total of its own sort, such as porches.
+    share_a_word = bool((first.words & second.words) - _FILLER - _UNIT_WORDS) or bool(first.unit)
+    are_alike = (
+        share_a_word
+        or first.measure is Measure.THINGS
+        or (first.measure is not Measure.MONEY and first.is_positive and second.is_positive)
+    )
     is_whole_and_part = "total" in base.words ^ other.words and bool(base.words & other.words - _FILLER - _UNIT_WORDS)
     if (
         first.adds_up
@@ -154,6 +160,7 @@ def _of_one_unit(first: Quantity, second: Quantity) -> Iterator[Quantity]:
         and are_related
         and base.is_positive
         and not base.parts
+        and (first.measure is Measure.MONEY or not other.parts)
         and (is_base or first.measure is not Measure.THINGS)
     ):
         yield _result(other.feature.relative_to(base.feature), other, base)

@@ -26,7 +26,8 @@ _GROWN_LEADERS, _GROWTH_ROUNDS = 2, 2
 # A feature must add at least this share of what the model explains.
 _LEAST_SHARE = 0.001
 # Letting one effect depend on another must add this share of what is explained, or remove this of what isn't.
-_PAIR_SHARE, _PAIR_SHARE_LEFT = 0.03, 0.01
+# On few rows it must also be worth this many units of noise.
+_PAIR_SHARE, _PAIR_SHARE_LEFT, _PAIR_NOISE = 0.03, 0.01, 25
 # A near copy of a kept feature is a correction to it if it removes this share of the error that is left.
 _CORRECTING_SHARE = 0.15
 _NEAR_COPIES_LISTED = 3
@@ -224,7 +225,7 @@ class Selection:
         if member.candidate.parts:
             # What depends on what is the first thing to drift, so over time only a large share will do.
             left = _PAIR_SHARE_LEFT * self.loss if self.trial.at is None else math.inf
-            return max(min(_PAIR_SHARE * explained, left), _LEAST_SHARE * explained)
+            return max(min(_PAIR_SHARE * explained, left), _LEAST_SHARE * explained, _PAIR_NOISE * self.expansion.noise)
         return max(_LEAST_SHARE * explained, _CORRECTING_SHARE * model.loss * kept.has_near_copy(member))
 
     def _grow_around(self, leaders: list[Gain], kept: Kept) -> list[Binned]:
