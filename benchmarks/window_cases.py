@@ -183,7 +183,7 @@ INPUTS = {
     "late, median": replace(MEDIAN, feature=LATE_LOG.last("30d").median("x"), shape=Shape(is_late=True)),
     "busy key": replace(SUM, shape=Shape(has_busy_key=True)),
     "busy key, max": replace(MAX, shape=Shape(has_busy_key=True)),
-    # Polars' rolling median slows down with the length of the window, and here takes minutes.
+    # Polars' rolling median slows down with the length of the window.
     "busy key, median": replace(MEDIAN, shape=Shape(has_busy_key=True), rolling=None),
     "busy key, n_unique": replace(AGGREGATES["n_unique"], shape=Shape(has_busy_key=True)),
 }

@@ -126,9 +126,13 @@ def summary(results: dict[str, dict[str, Timing]]) -> str:
     )
 
 
+# The other tools need minutes for these, so they run only when named.
+TOO_SLOW_FOR_OTHERS = ("busy key, median", "busy key, n_unique")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"by default all of: {'; '.join(CASES)}")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of: {'; '.join(CASES)}")
     parser.add_argument("--events", type=float, default=1e7, help="at most 1.7e7")
     parser.add_argument("--save", type=Path, help="add the timings to this file, so that a run can be made in parts")
     parser.add_argument("--summarise", type=Path, help="print a saved file, and time nothing")
@@ -144,7 +148,7 @@ def main() -> None:
         print(*(line(name, results[name]) for name in CASES if name in results), sep="\n")
     else:
         with tempfile.TemporaryDirectory() as folder:
-            for name in given.cases or CASES:
+            for name in given.cases or [name for name in CASES if name not in TOO_SLOW_FOR_OTHERS]:
                 results[name] = measure(CASES[name], int(given.events), Path(folder))
                 print(line(name, results[name]), flush=True)
                 if given.save:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from plainfeat.search.lexicon import (
     kind_by_name,
     measure_by_name,
     standing,
+    stems,
 )
 from plainfeat.search.profiles import Profile
 
@@ -139,7 +141,10 @@ def _of_one_unit(first: Quantity, second: Quantity) -> Iterator[Quantity]:
         or first.measure is Measure.THINGS
         or (first.measure is not Measure.MONEY and first.is_positive and second.is_positive)
     )
-    is_whole_and_part = "total" in base.words ^ other.words and bool(base.words & other.words - _FILLER - _UNIT_WORDS)
+    named = [frozenset(stems(phrase(part))) for part in parts]
+    is_whole_and_part = any(
+        "total" in one ^ two and one & two - _FILLER - _UNIT_WORDS for one, two in combinations(named, 2)
+    )
     if (
         first.adds_up
         and second.adds_up
