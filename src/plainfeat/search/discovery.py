@@ -64,7 +64,8 @@ def _search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, p
         for m in offered
         if not m.varies
     ]
-    named = {column.name for column in proposals.columns() if column.left_out}
+    columns = tuple(proposals.columns())
+    named = {column.name for column in columns if column.left_out}
     cleaning = [note for profile in proposals.profiles() for note in profile.cleaning]
     findings = Findings(
         metric=metric,
@@ -77,7 +78,7 @@ def _search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, p
         path=metric_path(selection, metric),
         features=diagnose(selection, list(choices), metric),
         grouping=group_strongest(selection, members),
-        columns=tuple(proposals.columns()),
+        columns=columns,
         left_out=(*(each for each in proposals.left_out if each.name not in named), *unvarying),
         assumed_known=_assumed_known(problem, fitted),
         notes=tuple(

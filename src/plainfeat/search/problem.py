@@ -33,7 +33,7 @@ _FIXED_SHARE = 0.01
 class Problem:
     """`at` and `settled`, the moment from which a row's label was known, are in microseconds.
 
-    `positions` are the rows' places in the table that the user gave, and `entities` numbers their entities.
+    `entities` numbers the rows' entities.
     """
 
     question: Question
@@ -41,7 +41,6 @@ class Problem:
     rows: Table
     time: str | None
     columns: Mapping[str, Column]
-    positions: Indices
     task: Task
     outcomes: Floats
     weights: Floats
@@ -52,7 +51,7 @@ class Problem:
     notes: tuple[str, ...]
 
     def __len__(self) -> int:
-        return len(self.positions)
+        return len(self.outcomes)
 
     @property
     def entity_words(self) -> str:
@@ -118,7 +117,6 @@ def pose(
         rows if usable.all() else rows.take(positions),
         time,
         columns,
-        positions,
         task,
         task.outcomes(labels),
         weights[positions] / weights[positions].mean(),
