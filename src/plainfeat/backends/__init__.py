@@ -1,0 +1,1 @@
+"""The same definitions where the data lives: SQL text, partitions of Parquet files, and Spark."""
