@@ -25,6 +25,7 @@ from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
     from plainfeat.api.encoder import Encoder
+    from plainfeat.backends.sql import Definitions
     from plainfeat.report.dictionary import Dictionary
 
 # The rows' entry in `readings`. A feature that reads a table of this name is refused.
@@ -107,6 +108,26 @@ class FeatureSet(Mapping[str, Feature]):
         from plainfeat.api.encoder import learn_encoder
 
         return learn_encoder(self, rows, tables, fill=fill, scale=scale)
+
+    def to_sql(
+        self, dialect: str = "duckdb", rows: str = "rows", row_id: str = "id", *, zone: str | None = None
+    ) -> str:
+        """One SELECT, as text, with the rows' column `row_id` and a column for each feature.
+
+        dialect: "duckdb", "postgres" or "spark".
+        rows: the name of the table of rows. The other tables go by their declared names.
+        zone: the time zone of zoned times, where neither a declaration nor a fit tells it.
+        """
+        from plainfeat.backends.sql import features_sql
+
+        return features_sql(self.definitions(), dialect, rows, row_id, zone)
+
+    def definitions(self) -> "Definitions":
+        """All that SQL is written from."""
+        from plainfeat.backends.sql import Definitions
+
+        nodes = {name: feature.node for name, feature in self._features.items()}
+        return Definitions(nodes, self._time, self._columns, self._readings, self._readings.get(ROWS, {}))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the definitions to one JSON file, which `load` reads."""

@@ -243,6 +243,14 @@ class Model:
         _check_definitions(replaced, self._additive, {name: feature.describe() for name, feature in own.items()})
         return Model(replaced, self._additive, self._question, self._findings)
 
+    def to_sql(
+        self, dialect: str = "duckdb", rows: str = "rows", row_id: str = "id", *, zone: str | None = None
+    ) -> str:
+        """One SELECT, as text, with `row_id`, `prediction`, and each class's probability. See `FeatureSet.to_sql`."""
+        from plainfeat.backends.sql import model_sql
+
+        return model_sql(self._features.definitions(), self._additive, dialect, rows, row_id, zone)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write everything that the model is to one JSON file."""
         from plainfeat.storage.model_file import write_model
