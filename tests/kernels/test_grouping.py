@@ -16,7 +16,9 @@ def three_threads(monkeypatch):
     monkeypatch.setenv("PLAINFEAT_THREADS", "3")
 
 
-@pytest.mark.parametrize(("count", "keys"), [(0, 0), (5, 0), (0, 4), (90, 7), (150_000, 1), (150_000, 40_000)])
+@pytest.mark.parametrize(
+    ("count", "keys"), [(0, 0), (5, 0), (0, 4), (90, 7), (9_000, 0), (9_000, 70), (150_000, 1), (150_000, 40_000)]
+)
 @pytest.mark.parametrize("spread", [3, 10**6, WIDEST.max])
 def test_groups_are_in_order_of_time_then_ties_then_place(count, keys, spread, seed):
     random = np.random.default_rng(seed)

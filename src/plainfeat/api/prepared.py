@@ -13,6 +13,7 @@ from plainfeat.api.feature_set import ROWS, FeatureSet
 from plainfeat.definitions.nodes import Col, LookupValue, TableSpec, aggregates_in, tables_in, walk
 from plainfeat.engine.additions import Additions, Amended
 from plainfeat.engine.serving import IndexedDatabase
+from plainfeat.engine.single_row import is_one_record, open_rows
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.models.bases import Floats, Level
 from plainfeat.tables.forking import refuse_if_stuck
@@ -42,6 +43,7 @@ class Prepared:
 
     def __init__(self, model: "Model", tables: Mapping[str, Any] | None) -> None:
         self._model, self._features = model, model.features
+        self._row_readings = model.features.readings.get(ROWS, {})
         self._logs: dict[str, list[TableSpec]] = {}
         for spec in dict.fromkeys(table for feature in model.features.values() for table in tables_in(feature.node)):
             if spec.time is not None and spec.rollup is None:
@@ -99,8 +101,9 @@ class Prepared:
         return Prepared, (self._model, self._contents.merged()), {"_twins": self._twins}
 
     def _inputs(self, rows: Any) -> tuple[Table, Any]:
+        refuse_if_stuck()
         contents = self._contents
-        opened = Table.open(_as_table(rows), "rows", frozen=self._features.readings.get(ROWS, {}))
+        opened = open_rows(rows, self._row_readings)
         if not contents.additions:
             return opened, contents.indexed
         return opened, Amended(contents.indexed, contents.additions, self._features.batch(opened, contents.indexed))
@@ -114,10 +117,7 @@ class Prepared:
 
 
 def _as_table(given: Any) -> Any:
-    is_one_row = isinstance(given, Mapping) and all(
-        isinstance(value, str) or not hasattr(value, "__len__") for value in given.values()
-    )
-    return [given] if is_one_row and given else given
+    return [given] if is_one_record(given) else given
 
 
 def _made_up_row(features: FeatureSet) -> dict[str, pl.Series]:

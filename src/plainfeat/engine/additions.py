@@ -14,15 +14,16 @@ import polars as pl
 
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.batch import Batch
-from plainfeat.engine.clock import NEVER, Clock, zone_of
+from plainfeat.engine.clock import NEVER, zone_of
 from plainfeat.engine.database import Database
 from plainfeat.engine.keys import KeyColumn
 from plainfeat.engine.knowing import Standpoint
 from plainfeat.engine.logs import Log
 from plainfeat.engine.memory import Memory
 from plainfeat.engine.operands import zone_refusal
+from plainfeat.engine.plain import Values, as_series
 from plainfeat.engine.selections import Grouped
-from plainfeat.engine.values import holds, is_empty
+from plainfeat.engine.values import as_index, holds, is_empty
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Places
 from plainfeat.tables.table import Table
@@ -76,15 +77,17 @@ class Additions:
 
     def for_rows(self, batch: Batch) -> pl.DataFrame | None:
         """All records of the rows' keys, in the order in which they came, or None if they have no new ones."""
-        new: set[int] = set()
+        places: set[int] = set()
         for spec in self.specs:
-            for key in set(zip(*(part.values.to_list() for part in batch.scope.key(spec.on)), strict=True)):
-                new.update(place for place in tuple(self.places.get((spec, key), ())) if place < self.new.height)
-        if not new:
+            for key in set(zip(*(_listed(part.given) for part in batch.scope.key(spec.on)), strict=True)):
+                places.update(place for place in tuple(self.places.get((spec, key), ())) if place < self.new.height)
+        if not places:
             return None
         lines = [batch.histories(spec, in_hindsight=True).grouped.hindsight for spec in self.specs]
-        old = np.unique(np.concatenate([line.records_at(np.arange(len(line.times), dtype=np.int32)) for line in lines]))
-        return pl.concat([self.old[old], self.new[sorted(new)]], how="vertical_relaxed")
+        records = [line.records_at(np.arange(len(line.times), dtype=np.int32)) for line in lines]
+        indexed = np.unique(np.concatenate(records))
+        old, new = self.old[as_index(indexed)], self.new[as_index(np.array(sorted(places), np.int32))]
+        return old.vstack(new) if old.dtypes == new.dtypes else pl.concat([old, new], how="vertical_relaxed")
 
 
 class Amended(Database):
@@ -98,9 +101,6 @@ class Amended(Database):
 
     def memory(self, rows: int, most_bytes: int) -> Memory:
         return self._indexed.memory(rows, most_bytes)
-
-    def standpoint(self, at: pl.Series, clock: Clock, words: str) -> Standpoint:
-        return self._indexed.standpoint(at, clock, words)
 
     def preload(self, spec: TableSpec, formulas: Iterable[Node]) -> None:
         """Everything is in memory already."""
@@ -130,6 +130,10 @@ def _columns_read(database: Database, specs: Iterable[TableSpec], table: Table) 
     # A column's strictest use decides its type.
     asked.sort(key=lambda read: ("column", "key", "time").index(read[1]))
     return pl.DataFrame({name: getattr(table, use)(name, declared).alias("") for name, use, declared in asked})
+
+
+def _listed(values: Values) -> list[object]:
+    return [values.item()] if len(values) == 1 else as_series(values).to_list()
 
 
 def _like(old: pl.Series, values: pl.Series, words: str, old_words: str) -> pl.Series:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Node, TableSpec, Trend
-from plainfeat.definitions.windows import LastEvents
+from plainfeat.definitions.windows import LastEvents, Window
 from plainfeat.engine.cells import StoredCells
 from plainfeat.engine.clock import ALWAYS, Clock, localised, needs_nanoseconds, zone_of
 from plainfeat.engine.database import Database
@@ -15,11 +16,12 @@ from plainfeat.engine.histories import Histories
 from plainfeat.engine.knowing import Standpoint
 from plainfeat.engine.logs import Log
 from plainfeat.engine.memory import remembered
-from plainfeat.engine.operands import constant
+from plainfeat.engine.plain import Values, as_series, single
 from plainfeat.engine.plans import Plan, earlier_count
 from plainfeat.engine.queries import Queries
 from plainfeat.engine.scope import Scope
-from plainfeat.engine.values import blanked, is_empty, nulls, presence, stretched, truth
+from plainfeat.engine.single_row import SingleRow, SingleRowCells
+from plainfeat.engine.values import blanked, is_empty, nulls, numbers_of, presence, stretched
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Flags, without
 from plainfeat.tables.table import Table
@@ -40,67 +42,80 @@ class Batch:
         memory_bytes: int = MEMORY_BYTES,
     ) -> None:
         self.database, self.rows, self.time = database, rows, time
-        self._cells = StoredCells(rows, None, columns)
+        self._cells = (SingleRowCells if isinstance(rows, SingleRow) else StoredCells)(rows, None, columns)
         self._memory = database.memory(rows.height, memory_bytes)
         self._histories: dict[tuple[TableSpec, bool], Histories] = {}
         self._grouped: dict[Log, Histories] = {}
 
     @remembered
     def at(self) -> pl.Series:
+        return as_series(self._at)
+
+    @remembered
+    def _at(self) -> Values:
         if self.time is None:
             raise PlainfeatError('This needs a prediction time. Name the rows\' column that holds it, as in time="at".')
-        return self._cells.read(self.time, "moment")
+        return self._cells.values(self.time, "moment")
 
     def values(self, nodes: Sequence[Node] | Plan) -> list[pl.Series]:
         """Each definition's value for each row."""
+        return [as_series(values) for values in self.evaluate(nodes)]
+
+    def evaluate(self, nodes: Sequence[Node] | Plan) -> list[Values]:
+        """`values`, for a caller that needs no series."""
         plan = nodes if isinstance(nodes, Plan) else Plan.of(nodes)
-        self.rows.preload([name for name in (*plan.columns, self.time) if name and self.rows.has(name)])
+        if not isinstance(self.rows, SingleRow):
+            self._preload(plan)
         scope = self.scope
-        known: dict[Node, pl.Series] = {}
+        known: dict[Node, Values] = {}
         for (spec, in_hindsight), own in plan.aggregates.items():
-            self.database.preload(spec, (part for node in own for part in (node.where, node.argument) if part))
-            known.update(self.histories(spec, in_hindsight).aggregates(own).items())
-        for trend, formula in plan.trends.items():
-            known[trend] = blanked(scope.values(formula, known), self._is_whole(trend, known))
-        return [scope.values(node, known) for node in plan.nodes]
+            known.update(self.histories(spec, in_hindsight).aggregates(own))
+        for trend, (formula, window) in plan.trends.items():
+            known[trend] = blanked(scope.evaluate(formula, known), self._is_whole(trend, window, known))
+        return [scope.evaluate(node, known) for node in plan.nodes]
 
     def histories(self, spec: TableSpec, in_hindsight: bool) -> Histories:
         """One table as the rows see it."""
-        if (spec, in_hindsight) not in self._histories:
+        if (found := self._histories.get((spec, in_hindsight))) is None:
             standpoint, at, observed_from = self._times_for(spec)
             log = self.database.log(spec, standpoint, in_hindsight)
             if log not in self._grouped:
                 self._grouped[log] = self._group(log, standpoint, at, observed_from)
             found = self._grouped[log]
-            self._histories[spec, in_hindsight] = replace(found, in_hindsight=True) if in_hindsight else found
-        return self._histories[spec, in_hindsight]
+            found = self._histories[spec, in_hindsight] = replace(found, in_hindsight=True) if in_hindsight else found
+        return found
 
     @remembered
     def scope(self) -> Scope:
         """The rows, each as known at its own prediction time."""
         if self.time is None:
             return Scope(self._cells, self.database.sources, None)
-        standpoint = self._standpoint(self.at, Clock.fitting(self.at))
+        standpoint = self._standpoint(self._at, Clock.fitting(self._at))
         return Scope(
-            self._cells, self.database.sources, standpoint, as_of=standpoint.clock.ticks(self.at, missing=ALWAYS)
+            self._cells, self.database.sources, standpoint, as_of=standpoint.clock.ticks(self._at, missing=ALWAYS)
         )
 
-    def _is_whole(self, trend: Trend, known: Mapping[Node, pl.Series]) -> Flags:
-        """Whether both of a trend's windows were wholly observed."""
-        window = trend.earlier.window
+    def _preload(self, plan: Plan) -> None:
+        """Read what is needed of each file in one pass."""
+        self.rows.preload(name for name in (*plan.columns, self.time) if name and self.rows.has(name))
+        for (spec, _), own in plan.aggregates.items():
+            self.database.preload(spec, (part for node in own for part in (node.where, node.argument) if part))
+
+    def _is_whole(self, trend: Trend, window: Window, known: Mapping[Node, Values]) -> Flags:
+        """Whether both of a trend's windows were wholly observed. `window` is the earlier."""
         if isinstance(window, LastEvents):
-            return truth(known[earlier_count(trend)] == window.count)
+            return np.equal(numbers_of(known[earlier_count(trend)]), window.count)
         return self.histories(trend.recent.table, False).queries.is_wholly_observed(window)
 
-    def _times_for(self, spec: TableSpec) -> tuple[Standpoint, pl.Series, pl.Series | None]:
+    def _times_for(self, spec: TableSpec) -> tuple[Standpoint, Values, Values | None]:
         """How to read a table for these rows, with their prediction times and `observed_from` in its zone."""
-        at, times = localised(self.at, spec.zone), self.database.time_column(spec)
+        at, times = localised(self._at, spec.zone), self.database.time_column(spec)
         if is_empty(at):
             at = nulls(len(at), pl.Datetime("us", self.database.own_standpoint(spec).clock.zone))
         start = spec.observed_from
         observed_from = None
         if start is not None:
-            given = self.scope.column(start, "time") if isinstance(start, str) else constant(start)
+            given = self.scope.column(start, "time") if isinstance(start, str) else single(start)
             observed_from = stretched(localised(given, spec.zone), len(at))
         # Nanoseconds reach only from 1677 to 2262, so the rows' type alone doesn't bring them in.
         unit = Clock.fitting(
@@ -108,10 +123,14 @@ class Batch:
         ).unit
         return self._standpoint(at, Clock(zone_of(at), unit)), at, observed_from
 
-    def _standpoint(self, at: pl.Series, clock: Clock) -> Standpoint:
-        return self.database.standpoint(at, clock, self._cells.words(str(self.time)))
+    def _standpoint(self, at: Values, clock: Clock) -> Standpoint:
+        words = self._cells.words(str(self.time))
+        if self.database.sources.is_serving:
+            # The same for all rows, or the first that falls on a midnight would index every log again.
+            return Standpoint(clock, False, words)
+        return self.database.standpoint(as_series(at), clock, words)
 
-    def _group(self, log: Log, standpoint: Standpoint, at: pl.Series, observed_from: pl.Series | None) -> Histories:
+    def _group(self, log: Log, standpoint: Standpoint, at: Values, observed_from: Values | None) -> Histories:
         spec = log.spec
         grouped, codes = self.database.grouped(log, self.scope.key(spec.on), self._memory)
         for times in (at, observed_from):

@@ -12,7 +12,8 @@ from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.nodes import Lit, Scalar, TableSpec
 from plainfeat.engine.clock import localised
 from plainfeat.engine.comparisons import is_in
-from plainfeat.engine.operands import Operand, constant, read_time
+from plainfeat.engine.operands import Operand, read_time
+from plainfeat.engine.plain import Values, single
 from plainfeat.engine.values import Holds, blanked, holds, truth
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.tables.table import Table
@@ -35,6 +36,10 @@ class Cells(ABC):
     def declared(self, name: str) -> Column:
         return self._declared.get(name, UNDECLARED)
 
+    def declaration(self, name: str, given: Column) -> Column:
+        """A formula's own declaration of a column takes the place of the table's."""
+        return self._declared.get(name, UNDECLARED) if given is UNDECLARED or given == UNDECLARED else given
+
     def words(self, name: str) -> str:
         return f'column "{name}" of {self.label}'
 
@@ -52,6 +57,10 @@ class Cells(ABC):
     @abstractmethod
     def read(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> pl.Series:
         """`declared`, if given, takes the place of the table's own declaration."""
+
+    def values(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> Values:
+        """`read`, for a caller that needs no series."""
+        return self.read(name, use, declared)
 
     def is_undecided(self, name: str) -> bool:
         """Whether its timestamps are all at midnight, with nothing to say if they are dates."""
@@ -73,7 +82,7 @@ class StoredCells(Cells):
         return name in self.derived or self.table.has(name)
 
     def read(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> pl.Series:
-        declared = self.declared(name) if declared is UNDECLARED or declared == UNDECLARED else declared
+        declared = self.declaration(name, declared)
         if (values := self._read.get(asked := (name, use, declared))) is None:
             # Unnamed, since Polars' own methods take some names for patterns.
             values = getattr(self.table, use)(name, declared).alias("")
@@ -115,7 +124,7 @@ def cleaned(values: pl.Series, declared: Column, table_zone: str | None) -> pl.S
     values = localised(values, declared.zone or table_zone)
     codes = [code for given in declared.codes if (code := _as_value_of(values, given)) is not None]
     if codes:
-        operands = (Operand(Lit(code), constant(code), "", "A code") for code in codes)
+        operands = (Operand(Lit(code), single(code), "", "A code") for code in codes)
         values = blanked(values, ~truth(is_in(Operand(Lit(None), values, "", "A code"), *operands)))
     return values
 

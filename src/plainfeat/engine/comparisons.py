@@ -9,14 +9,19 @@ import polars as pl
 
 from plainfeat.engine.clock import NEVER, Clock
 from plainfeat.engine.operands import Operand, alike
-from plainfeat.engine.values import Holds, blanked, holds, numbers_of, presence, series_of, stretched
+from plainfeat.engine.plain import FLAG, Plain, Values, as_series, single
+from plainfeat.engine.values import Holds, blanked, common_height, holds, numbers_of, presence, series_of, stretched
 
 # Every integer up to this is a float too.
 _EXACT_IN_FLOATS = 2**53
+_ALIKE_IN_PYTHON = {pl.Int64, pl.Float64, pl.String, pl.Boolean}
 
 
-def compare(how: Callable[[Any, Any], Any], left: Operand, right: Operand) -> pl.Series:
-    first, second = alike(left, right)
+def compare(how: Callable[[Any, Any], Any], left: Operand, right: Operand) -> Values:
+    sides = alike(left, right)
+    if (one := _exact_value(sides[0])) is not None and (other := _exact_value(sides[1])) is not None:
+        return single(how(one, other))
+    first, second = map(as_series, sides)
     if first.dtype == pl.Null:
         return first.cast(pl.Boolean)
     result: pl.Series = how(*_in_one_type(first, second))
@@ -28,15 +33,24 @@ def compare(how: Callable[[Any, Any], Any], left: Operand, right: Operand) -> pl
     return result
 
 
-def is_in(operand: Operand, *choices: Operand) -> pl.Series:
-    dtype = operand.values.dtype
-    if dtype in (pl.String, pl.Int64) and all(choice.values.dtype == dtype for choice in choices):
-        return operand.values.is_in([choice.setting for choice in choices])
-    return reduce(operator.or_, (compare(operator.eq, operand, choice) for choice in choices))
+def is_in(operand: Operand, *choices: Operand) -> Values:
+    dtype = operand.given.dtype
+    if dtype in (pl.String, pl.Int64) and all(choice.given.dtype == dtype for choice in choices):
+        listed, value = [choice.setting for choice in choices], _exact_value(operand.given)
+        return operand.values.is_in(listed) if value is None else single(value in listed)
+    return reduce(operator.or_, (as_series(compare(operator.eq, operand, choice)) for choice in choices))
+
+
+def is_null(operand: Operand) -> Values:
+    return Plain(~presence(operand.given), FLAG)
+
+
+def is_not_null(operand: Operand) -> Values:
+    return Plain(presence(operand.given), FLAG)
 
 
 def fill_null(operand: Operand, other: Operand) -> pl.Series:
-    return _chosen(operand.values.is_not_null(), operand, other)
+    return _chosen(as_series(is_not_null(operand)), operand, other)
 
 
 def when(condition: Operand, then: Operand, otherwise: Operand) -> pl.Series:
@@ -45,9 +59,14 @@ def when(condition: Operand, then: Operand, otherwise: Operand) -> pl.Series:
     return blanked(chosen, presence(stretched(holding, len(chosen))))
 
 
+def _exact_value(values: Values) -> Any:
+    """A column's only value, where Python compares it as Polars would. Otherwise None."""
+    return values.item() if len(values) == 1 and type(values.dtype) in _ALIKE_IN_PYTHON else None
+
+
 def _chosen(condition: pl.Series, then: Operand, otherwise: Operand) -> pl.Series:
-    first, second = _in_one_type(*alike(then, otherwise))
-    height = next((len(part) for part in (condition, first, second) if len(part) != 1), 1)
+    first, second = _in_one_type(*map(as_series, alike(then, otherwise)))
+    height = common_height(condition, first, second)
     return stretched(first, height).zip_with(stretched(condition, height), stretched(second, height))
 
 

@@ -1,49 +1,41 @@
 """Every query's window on one timeline, and the passes over it that aggregates share."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
 from typing import cast
 
 import numpy as np
 
 from plainfeat.definitions.windows import LastEvents, Window
 from plainfeat.engine.memory import Kept, Memory, remembered
-from plainfeat.engine.queries import NOW, Edge, Queries, edges_of
+from plainfeat.engine.queries import NOW, ONLY, Edge, Queries, edges_of
 from plainfeat.engine.selections import Grouped, Selection
-from plainfeat.engine.timelines import Timeline
-from plainfeat.kernels.arrays import Integers, Numbers, Places, take
+from plainfeat.kernels.arrays import Integers, Numbers, Places, take, without
 from plainfeat.kernels.bounds import positions
 from plainfeat.kernels.inputs import Inputs
-from plainfeat.kernels.lateness import ON_TIME, Lateness, find_lateness, step_back
+from plainfeat.kernels.lateness import ON_TIME, find_lateness, step_back
 from plainfeat.kernels.sequences import Ends
 from plainfeat.kernels.sliding import State, Windows, summarise
 
 
-@dataclass(eq=False)
 class Bounds:
     """Finds windows on one selection's timeline. Windows that share an edge share its search."""
 
-    grouped: Grouped
-    selection: Selection
-    timeline: Timeline
-    queries: Queries
-    memory: Memory
-
-    @remembered
-    def lateness(self) -> Lateness:
-        line, queries = self.timeline, self.queries
-        if (after := line.known_after) is None:
-            return ON_TIME
-        return self.recall(
-            "lateness",
-            lambda: find_lateness(line.times, after, line.known_until, line.offsets, queries.at, queries.offsets),
-        )
+    def __init__(self, grouped: Grouped, selection: Selection, queries: Queries, memory: Memory) -> None:
+        self.grouped, self.selection, self.queries, self._memory = grouped, selection, queries, memory
+        self.timeline = line = grouped.timeline(selection)
+        self._found: dict[Edge, Places] = {}
+        self.lateness = ON_TIME
+        if (after := line.known_after) is not None:
+            self.lateness = self.recall(
+                "lateness",
+                lambda: find_lateness(line.times, after, line.known_until, line.offsets, queries.at, queries.offsets),
+            )
 
     @remembered
     def floors(self) -> Places:
         """The first position that each query may look at."""
         if (observed_from := self.queries.observed_from) is None:
-            return self.recall("floors", lambda: take(self.timeline.offsets.astype(np.int32), self.queries.keys))
+            return self.recall("floors", lambda: take(self.timeline.offsets, self.queries.keys).astype(np.int32))
         return self.recall("floors", lambda: self._search(observed_from))
 
     def of(self, window: Window) -> Windows:
@@ -55,14 +47,18 @@ class Bounds:
         return Windows(self.queries.keys, np.minimum(starts, stops), stops)
 
     def recall(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        return self.memory.recall((self.queries, self.selection, key), make)
+        return self._memory.recall((self.queries, self.selection, key), make)
 
     def _at(self, edge: Edge) -> Places:
-        def search() -> Places:
-            found = self._search(self.queries.times(edge))
-            return found if self.queries.observed_from is None else np.maximum(found, self.floors)
+        if (found := self._found.get(edge)) is None:
+            # One query's search is quicker than recalling it.
+            found = self._find(edge) if self.queries.keys is ONLY else self.recall(edge, lambda: self._find(edge))
+            self._found[edge] = found
+        return found
 
-        return self.recall(edge, search)
+    def _find(self, edge: Edge) -> Places:
+        found = self._search(self.queries.times(edge))
+        return found if self.queries.observed_from is None else np.maximum(found, self.floors)
 
     def _back(self, count: int) -> Places:
         """The position from which each query sees its latest `count` records."""
@@ -78,17 +74,12 @@ class Bounds:
         return positions(self.timeline.times, self.timeline.offsets, self.queries.keys, edges)
 
 
-@dataclass(eq=False)
 class Cut:
     """One window for one argument. It lasts as long as its aggregates take."""
 
-    bounds: Bounds
-    window: Window
-    _passes: dict[Hashable, object] = field(default_factory=dict)
-
-    @remembered
-    def windows(self) -> Windows:
-        return self.bounds.of(self.window)
+    def __init__(self, bounds: Bounds, window: Window) -> None:
+        self.bounds, self.window, self.windows = bounds, window, bounds.of(window)
+        self._passes: dict[Hashable, object] = {}
 
     def reports(self, family: type[State], inputs: Inputs) -> dict[str, Numbers]:
         return summarise(family, inputs, self.windows, self.bounds.lateness)
@@ -99,7 +90,7 @@ class Cut:
             self._passes[name] = make()
         return cast("Kept", self._passes[name])
 
-    @remembered
+    @property
     def counts(self) -> Places:
         if self.bounds.lateness is ON_TIME:
             return self.windows.stops - self.windows.starts
@@ -109,13 +100,13 @@ class Cut:
     def firsts(self) -> Places:
         """The position of each window's first record, or -1."""
         if self.bounds.lateness is ON_TIME:
-            return np.where(self.counts > 0, self.windows.starts, -1)
+            return without(self.windows.starts, self.windows.stops > self.windows.starts)
         return self._late_ends[1]
 
     @property
     def lasts(self) -> Places:
         if self.bounds.lateness is ON_TIME:
-            return np.where(self.counts > 0, self.windows.stops - 1, -1)
+            return without(self.windows.stops - 1, self.windows.stops > self.windows.starts)
         return self._late_ends[2]
 
     @remembered

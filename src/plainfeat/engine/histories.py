@@ -4,20 +4,21 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
 from plainfeat.definitions.nodes import Aggregate, Node
 from plainfeat.definitions.windows import Window
 from plainfeat.engine.cuts import Bounds, Cut
 from plainfeat.engine.memory import Memory
+from plainfeat.engine.plain import Values
 from plainfeat.engine.queries import Queries
-from plainfeat.engine.selections import Argument, Grouped, Selection
+from plainfeat.engine.selections import Grouped, Selection
 from plainfeat.engine.summaries import Summary
 
 _Plan = dict[Selection, dict[Node | None, dict[Window, list[Aggregate]]]]
+_Results = dict[Node, Values]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Histories:
     """`in_hindsight` takes records by their time alone and masks nothing, as targets do."""
 
@@ -26,17 +27,17 @@ class Histories:
     memory: Memory
     in_hindsight: bool = False
 
-    def aggregates(self, nodes: Collection[Aggregate]) -> dict[Aggregate, pl.Series]:
+    def aggregates(self, nodes: Collection[Aggregate]) -> _Results:
         """A value for each row. One argument is in memory at a time, unless `memory` has room for more."""
         plan = self.grouped.planned((self.in_hindsight, *nodes), lambda: self._plan(nodes))
         grouped = self.grouped.for_only(plan)
         narrowed = self if grouped is self.grouped else replace(self, grouped=grouped)
-        results: dict[Aggregate, pl.Series] = {}
+        results: _Results = {}
         with np.errstate(all="ignore"):
             for selection, by_argument in plan.items():
                 bounds = narrowed.bounds(selection)
                 for formula, by_window in by_argument.items():
-                    results |= self._of_one_argument(bounds, formula, by_window)
+                    self._add_results(bounds, formula, by_window, results)
         return results
 
     def _plan(self, nodes: Iterable[Aggregate]) -> _Plan:
@@ -50,15 +51,13 @@ class Histories:
         return Selection(None, node.where) if self.in_hindsight else self.grouped.selection_as_known(node)
 
     def bounds(self, selection: Selection) -> Bounds:
-        return Bounds(self.grouped, selection, self.grouped.timeline(selection), self.queries, self.memory)
+        return Bounds(self.grouped, selection, self.queries, self.memory)
 
-    def _of_one_argument(
-        self, bounds: Bounds, formula: Node | None, by_window: Mapping[Window, list[Aggregate]]
-    ) -> dict[Aggregate, pl.Series]:
-        argument = None if formula is None else Argument(bounds.grouped, bounds.selection, bounds.timeline, formula)
-        results: dict[Aggregate, pl.Series] = {}
+    def _add_results(
+        self, bounds: Bounds, formula: Node | None, by_window: Mapping[Window, list[Aggregate]], results: _Results
+    ) -> None:
+        argument = None if formula is None else bounds.grouped.argument(bounds.selection, bounds.timeline, formula)
         for window, nodes in by_window.items():
             cut, rows = Cut(bounds, window), self.queries.observed_places(window)
             for node in nodes:
                 results[node] = Summary(node, cut, argument, rows).values()
-        return results

@@ -1,14 +1,15 @@
 """Codes from 0 up for the values of a key, or of any column, so that kernels see only small integers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from plainfeat.engine.clock import Clock, zone_of
-from plainfeat.engine.values import Holds, blanked, holds, is_empty, nulls, presence, truth
+from plainfeat.engine.plain import Values, as_series
+from plainfeat.engine.values import Holds, blanked, holds, is_empty, nulls, picked_from, presence, truth
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Integers, Places, without
 from plainfeat.kernels.numbering import Numbering
@@ -25,7 +26,7 @@ class Coded:
 
     def __init__(self, values: pl.Series) -> None:
         self.distinct = values.clear()
-        self._by_text: dict[str, int] | None = None
+        self._by_value: dict[str | int, int] | None = None
         self.codes: Places = np.full(len(values) if is_empty(values) else 0, -1, np.int32)
         if is_empty(values):
             return
@@ -34,19 +35,20 @@ class Coded:
             whole = values.zip_with(values.is_not_null(), values.slice(int(presence(values).argmax()), 1))
         for self._seed in count():
             self._numbering = Numbering(self._integers(whole))
-            self.distinct = whole.gather(self._numbering.firsts).rechunk()
+            self.distinct = picked_from(whole, self._numbering.firsts).rechunk()
             # Two values with one hash would share a code. Another seed parts them.
-            if not self._is_hashed or (self.distinct.gather(self._numbering.codes.view(np.uint32)) == whole).all():
+            if not self._is_hashed or (picked_from(self.distinct, self._numbering.codes) == whole).all():
                 break
         if values.dtype == pl.String:
             # A gather points into the whole column's text. A copy of its own stays in the cache.
             self.distinct += ""
         self.codes = _without_nulls(self._numbering.codes, values)
 
-    def find(self, values: pl.Series) -> Places:
+    def find(self, given: Values) -> Places:
         """The code of each value of the same type, or -1."""
-        if self._by_text is not None and len(values) == 1:
-            return np.array([self._by_text.get(values[0], -1)], np.int32)
+        if self._by_value is not None and len(given) == 1:
+            return np.array([self._by_value.get(given.item(), -1)], np.int32)
+        values = as_series(given)
         if len(self.distinct) == 0 or is_empty(values):
             return np.full(len(values), -1, np.int32)
         if not self._is_hashed:
@@ -55,7 +57,7 @@ class Coded:
         def find_slice(start: int) -> Places:
             part = values.slice(start, _TEXT_SLICE)
             codes = self._numbering.find(self._integers(part))
-            is_same = self.distinct.gather(np.maximum(codes, 0).view(np.uint32)) == part
+            is_same = picked_from(self.distinct, np.maximum(codes, 0)) == part
             return (
                 codes
                 if is_same.sum() == np.count_nonzero(codes >= 0) and not part.has_nulls()
@@ -65,9 +67,9 @@ class Coded:
         return np.concatenate(run_in_parts(find_slice, range(0, len(values), _TEXT_SLICE)))
 
     def expect_single_values(self) -> None:
-        """For serving. Polars takes a hundred times as long to hash one text as a dict does."""
-        if self.distinct.dtype == pl.String and len(self.distinct) <= _MOST_IN_A_DICT:
-            self._by_text = {text: code for code, text in enumerate(self.distinct.to_list())}
+        """For serving. A dict finds one value before a call to Polars or a kernel is even set up."""
+        if self.distinct.dtype in (pl.String, pl.Int64) and len(self.distinct) <= _MOST_IN_A_DICT:
+            self._by_value = {value: code for code, value in enumerate(self.distinct.to_list())}
 
     @property
     def _is_hashed(self) -> bool:
@@ -77,16 +79,19 @@ class Coded:
         """Equal for equal values. Those of nulls mean nothing."""
         if self._is_hashed:
             return values.hash(self._seed).to_numpy().view(np.int64)
-        physical = values.to_physical() if values.dtype.is_temporal() else values
+        physical = values.cast(pl.Int64) if values.dtype.is_temporal() else values
         plain = (physical.fill_null(strategy="zero") if physical.has_nulls() else physical).to_numpy()
         # Adding 0 turns -0.0 into 0.0.
         return (plain + 0.0).view(np.int64) if plain.dtype == np.float64 else plain.astype(np.int64, copy=False)
 
 
-@dataclass(frozen=True)
-class KeyColumn:
-    values: pl.Series
+class KeyColumn(NamedTuple):
+    given: Values
     words: str
+
+    @property
+    def values(self) -> pl.Series:
+        return as_series(self.given)
 
 
 class KeyIndex:
@@ -138,11 +143,11 @@ def _without_nulls(codes: Places, values: pl.Series) -> Places:
     return without(codes, presence(values)) if values.has_nulls() else codes
 
 
-def _in_type_of(own: KeyColumn, column: KeyColumn) -> pl.Series:
+def _in_type_of(own: KeyColumn, column: KeyColumn) -> Values:
     """Null where a value has no exact equal in that type, so that no id is rounded into a match."""
-    values, dtype = column.values, own.values.dtype
-    if values.dtype == dtype:
-        return values
+    if column.given.dtype == (dtype := own.given.dtype):
+        return column.given
+    values = column.values
     if is_empty(values) or is_empty(own.values):
         return nulls(len(values), dtype)
     if values.dtype.is_numeric() and dtype.is_numeric():

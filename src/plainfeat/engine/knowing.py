@@ -9,6 +9,7 @@ from plainfeat.definitions.columns import Column
 from plainfeat.engine.cells import Cells
 from plainfeat.engine.clock import NEVER, Clock, zone_of
 from plainfeat.engine.operands import zone_refusal
+from plainfeat.engine.plain import Values, as_series
 from plainfeat.engine.values import is_empty
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Integers
@@ -22,7 +23,7 @@ class Standpoint:
     is_at_midnight: bool
     words: str = field(compare=False)
 
-    def ticks(self, times: pl.Series, words: str, zone: str | None, missing: int = NEVER) -> Integers:
+    def ticks(self, times: Values, words: str, zone: str | None, missing: int = NEVER) -> Integers:
         """`zone` is the one declared on the times' table. It also serves for prediction times that have none."""
         if isinstance(times.dtype, pl.Datetime) and not is_empty(times):
             if zone_of(times) is None and self.clock.zone is not None:
@@ -30,7 +31,7 @@ class Standpoint:
             if zone_of(times) is not None and self.clock.zone is None:
                 if zone is None:
                     raise zone_refusal(words, self.words)
-                times = times.dt.convert_time_zone(zone).dt.replace_time_zone(None)
+                times = as_series(times).dt.convert_time_zone(zone).dt.replace_time_zone(None)
         return self.clock.ticks(times, missing)
 
     def read(self, cells: Cells, name: str, missing: int = NEVER) -> Integers:

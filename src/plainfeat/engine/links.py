@@ -14,7 +14,7 @@ Route = tuple[Link, ...]
 def locate(node: Col | LookupValue, cells: Cells, sources: Sources) -> tuple[Route, str]:
     """The route from `cells` to the table that holds the column, and the column's name there."""
     if isinstance(node, LookupValue):
-        start = _route_to_lookup(node, cells)
+        start = route_to_lookup(node, cells.spec)
         rest, name = locate(Col(node.column), sources.cells(node.table), sources)
         return start + rest, name
     if cells.spec is None or cells.has(node.name):
@@ -28,23 +28,24 @@ def locate(node: Col | LookupValue, cells: Cells, sources: Sources) -> tuple[Rou
             f'Column "{node.name}" is not in {cells.label} but in {listed([repr(o.name) for o in owners])}, to which '
             f'it links. Say which is meant, as in {owners[0].name}["{node.name}"].'
         )
-    return _route(cells.spec, owners[0], node.name), node.name
+    return shortest_route(cells.spec, owners[0], node.name), node.name
 
 
-def _route_to_lookup(node: LookupValue, cells: Cells) -> Route:
+def route_to_lookup(node: LookupValue, spec: TableSpec | None) -> Route:
+    """From a table, or from the rows if `spec` is None."""
     first = node.through or node.table
     if node.via and len(node.via) != len(first.key):
         raise PlainfeatError(f'"{first.name}" has the key {list(first.key)}, so `via` can\'t be {list(node.via)}.')
-    if node.via or cells.spec is None:
+    if node.via or spec is None:
         route: Route = (Link(node.via or first.on, first),)
     else:
-        route = _route(cells.spec, first, node.column)
-    return route + _route(first, node.table, node.column) if node.through else route
+        route = shortest_route(spec, first, node.column)
+    return route + shortest_route(first, node.table, node.column) if node.through else route
 
 
-def _route(start: TableSpec, lookup: TableSpec, column: str) -> Route:
-    """The shortest, which must be the only one of its length."""
-    routes = sorted((route for route in _routes(start) if route[-1].lookup == lookup), key=len)
+def shortest_route(start: TableSpec, lookup: TableSpec, column: str) -> Route:
+    """It must be the only one of its length."""
+    routes = sorted((route for route in routes_from(start) if route[-1].lookup == lookup), key=len)
     if not routes:
         raise PlainfeatError(
             f'"{start.name}" has no link to the lookup "{lookup.name}". Declare one with links=, or name the column '
@@ -59,7 +60,7 @@ def _route(start: TableSpec, lookup: TableSpec, column: str) -> Route:
     return routes[0]
 
 
-def _routes(start: TableSpec) -> Iterator[Route]:
+def routes_from(start: TableSpec) -> Iterator[Route]:
     for link in start.links:
         yield (link,)
-        yield from ((link, *rest) for rest in _routes(link.lookup))
+        yield from ((link, *rest) for rest in routes_from(link.lookup))

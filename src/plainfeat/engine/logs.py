@@ -59,10 +59,8 @@ def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
     gaps = {name: presence(values) for name, values in needed.items() if values.has_nulls()}
     is_usable = reduce(np.logical_and, gaps.values()) if gaps else None
     if is_usable is not None:
-        count = cells.height - np.count_nonzero(is_usable)
-        lacking = " or ".join(f'no {"time" if name == spec.time else "key"} in "{name}"' for name in gaps)
-        records, were = ("record", "was") if count == 1 else ("records", "were")
-        sources.warn_once(spec.name, f"{count:,} {records} of {cells.label} had {lacking} and {were} left out.")
+        count = cells.height - int(np.count_nonzero(is_usable))
+        sources.warn_once(spec.name, left_out_words(count, cells.label, spec, gaps))
 
     # A record can't be placed until its key and its time are known, too.
     moments = [scope.moments(mask) for mask in scope.key_masks((*spec.key, spec.time))]
@@ -77,6 +75,13 @@ def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
             yield _ranks(scope.values(Col(spec.order)), missing=ALWAYS)
 
     return Log(spec, scope, standpoint.clock, key, times, time.dtype == pl.Date, is_usable, tie_breakers, known_after)
+
+
+def left_out_words(count: int, label: str, spec: TableSpec, lacking: Iterable[str]) -> str:
+    """`lacking` names the key and time columns that have gaps."""
+    gaps = " or ".join(f'no {"time" if name == spec.time else "key"} in "{name}"' for name in lacking)
+    records, were = ("record", "was") if count == 1 else ("records", "were")
+    return f"{count:,} {records} of {label} had {gaps} and {were} left out."
 
 
 def _ranks(values: pl.Series, missing: int) -> Integers:

@@ -10,7 +10,7 @@ import polars as pl
 from plainfeat.definitions.text_models import TextModel
 from plainfeat.engine import embedding
 from plainfeat.engine.operands import Operand
-from plainfeat.engine.values import Holds, series_of, stretched
+from plainfeat.engine.values import Holds, common_height, series_of, stretched
 from plainfeat.kernels.arrays import Numbers
 from plainfeat.kernels.threads import run_in_parts
 
@@ -54,7 +54,7 @@ def embeddings_of(model: TextModel) -> _Embeddings:
 
 def closeness(text: Operand, other: Operand, model: Operand) -> pl.Series:
     sides = {"first": text.holding(Holds.TEXT), "second": other.holding(Holds.TEXT)}
-    height = next((len(side) for side in sides.values() if len(side) != 1), 1)
+    height = common_height(*sides.values())
     rows = pl.DataFrame({name: stretched(side, height).str.strip_chars() for name, side in sides.items()})
     pairs = rows.filter(pl.col("first") != "", pl.col("second") != "").unique(maintain_order=True)
     embeddings, cosines = embeddings_of(TextModel.parse(model.setting)), [np.zeros(0)]

@@ -1,7 +1,7 @@
 """A formula's values on their way into an operation or aggregate, checked for the type that it needs."""
 
-from dataclasses import dataclass, replace
 from datetime import date, datetime
+from typing import NamedTuple
 
 import polars as pl
 
@@ -9,6 +9,7 @@ from plainfeat.definitions.code import Printer
 from plainfeat.definitions.feature import as_scalar, timestamp
 from plainfeat.definitions.nodes import Col, Lit, LookupValue, Node, Scalar, tables_in
 from plainfeat.engine.clock import localised, zone_of
+from plainfeat.engine.plain import Values, as_series, single
 from plainfeat.engine.values import Holds, holds, is_empty, nulls, numbers_of
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Numbers
@@ -25,14 +26,17 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class Operand:
-    """`values` has one item if `node` is a constant. `table` and `user` are the words for its scope and its use."""
+class Operand(NamedTuple):
+    """`given` has one item if `node` is a constant. `table` and `user` are the words for its scope and its use."""
 
     node: Node
-    values: pl.Series
+    given: Values
     table: str
     user: str
+
+    @property
+    def values(self) -> pl.Series:
+        return as_series(self.given)
 
     @property
     def words(self) -> str:
@@ -51,20 +55,23 @@ class Operand:
         return self.node.value if isinstance(self.node, Lit) else None
 
     def holding(self, needed: Holds) -> pl.Series:
-        found = holds(self.values)
+        return as_series(self.checked(needed))
+
+    def checked(self, needed: Holds) -> Values:
+        found = holds(self.given)
         if found is needed or (needed, found) == (Holds.NUMBERS, Holds.CONDITIONS):
-            return self.values
-        if is_empty(self.values):
-            return nulls(len(self.values), _EMPTY_AS[needed])
+            return self.given
+        if is_empty(self.given):
+            return nulls(len(self.given), _EMPTY_AS[needed])
         advice = _ADVICE.get(needed, "Use another column, or correct its values.")
         raise PlainfeatError(f"{self.user} needs {needed}, but {self.words} holds {found}. {advice}")
 
     def numbers(self) -> Numbers:
-        return numbers_of(self.holding(Holds.NUMBERS))
+        return numbers_of(self.checked(Holds.NUMBERS))
 
 
 def constant(value: Scalar) -> pl.Series:
-    return pl.Series([value])
+    return as_series(single(value))
 
 
 def read_time(text: str) -> date | datetime:
@@ -73,12 +80,12 @@ def read_time(text: str) -> date | datetime:
     return time
 
 
-def alike(left: Operand, right: Operand) -> tuple[pl.Series, pl.Series]:
+def alike(left: Operand, right: Operand) -> tuple[Values, Values]:
     """Both sides, once it is sure that they hold the same sort of thing. Their exact types may still differ."""
     left, right = _read_beside(left, right), _read_beside(right, left)
-    first, second = left.values, right.values
+    first, second = left.given, right.given
     sorts = {holds(first), holds(second)}
-    if len(sorts) == 1 and not _zones_clash(first, second) and first.dtype != pl.Null:
+    if len(sorts) == 1 and not _zones_clash(first, second) and not isinstance(first.dtype, pl.Null):
         return first, second
     if sorts == {Holds.NUMBERS, Holds.CONDITIONS}:
         return first, second
@@ -102,15 +109,15 @@ def zone_refusal(zoned: str, unzoned: str) -> PlainfeatError:
     )
 
 
-def _zones_clash(first: pl.Series, second: pl.Series) -> bool:
+def _zones_clash(first: Values, second: Values) -> bool:
     are_timestamps = isinstance(first.dtype, pl.Datetime) and isinstance(second.dtype, pl.Datetime)
     return are_timestamps and (zone_of(first) is None) != (zone_of(second) is None)
 
 
 def _read_beside(operand: Operand, other: Operand) -> Operand:
     """A constant beside a column of times may be ISO text, and is on that column's wall clock if it has no zone."""
-    if not isinstance(operand.node, Lit) or holds(other.values) is not Holds.TIMES:
+    if not isinstance(operand.node, Lit) or holds(other.given) is not Holds.TIMES:
         return operand
     value = operand.node.value
-    values = constant(read_time(value)) if isinstance(value, str) else operand.values
-    return replace(operand, values=localised(values, zone_of(other.values)))
+    values = single(read_time(value)) if isinstance(value, str) else operand.given
+    return operand._replace(given=localised(values, zone_of(other.given)))

@@ -13,17 +13,19 @@ from plainfeat.definitions.geometry import EARTH_RADIUS_KM
 from plainfeat.definitions.words import value_words
 from plainfeat.engine import comparisons, labelling, meaning
 from plainfeat.engine.clock import Clock
+from plainfeat.engine.date_parts import DATE_PARTS
 from plainfeat.engine.operands import Operand, alike
-from plainfeat.engine.values import Holds, gathered, holds, presence, series_of
+from plainfeat.engine.plain import FLOAT, Plain, Values
+from plainfeat.engine.values import Holds, finite, gathered, holds, presence
 from plainfeat.kernels.arrays import Numbers
 
-Operation = Callable[..., pl.Series]
+Operation = Callable[..., Values]
 
 
 def _on_numbers(function: Callable[..., Numbers]) -> Operation:
-    def apply(*operands: Operand) -> pl.Series:
+    def apply(*operands: Operand) -> Values:
         with np.errstate(all="ignore"):
-            return series_of(function(*(operand.numbers() for operand in operands)))
+            return finite(function(*map(Operand.numbers, operands)))
 
     return apply
 
@@ -39,35 +41,25 @@ def _on_text(function: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Operation:
     return apply
 
 
-def _date_part(name: str) -> Operation:
-    def apply(operand: Operand) -> pl.Series:
-        times = operand.holding(Holds.TIMES)
-        if name == "hour" and times.dtype == pl.Date:
-            times = times.cast(pl.Datetime("ms"))
-        part: pl.Series = getattr(times.dt, name)()
-        return part.cast(pl.Int64)
-
-    return apply
-
-
-def _subtract(left: Operand, right: Operand) -> pl.Series:
-    if Holds.TIMES in (holds(left.values), holds(right.values)):
+def _subtract(left: Operand, right: Operand) -> Values:
+    if Holds.TIMES in (holds(left.given), holds(right.given)):
         return _elapsed(left, right, "days")
     return _on_numbers(np.subtract)(left, right)
 
 
-def _elapsed(end: Operand, start: Operand, unit: str) -> pl.Series:
+def _elapsed(end: Operand, start: Operand, unit: str) -> Values:
     sides = alike(end, start)
     if holds(sides[0]) is not Holds.TIMES:
-        sides = end.holding(Holds.TIMES), start.holding(Holds.TIMES)
+        sides = end.checked(Holds.TIMES), start.checked(Holds.TIMES)
     # Whole seconds and fractions apart: the ticks between two times can overflow, or be too many for a float.
-    seconds, fractions = [], []
+    seconds, fractions, zone = [], [], Clock.fitting(*sides).zone
     for times in sides:
-        clock = Clock(Clock.fitting(*sides).zone, Clock.fitting(times).unit)
+        clock = Clock(zone, Clock.fitting(times).unit)
         ticks = clock.ticks(times, missing=0)
         seconds.append(ticks // clock.per_second)
-        fractions.append(np.where(presence(times), ticks - seconds[-1] * clock.per_second, np.nan) / clock.per_second)
-    return series_of(((seconds[0] - seconds[1]) + (fractions[0] - fractions[1])) / ELAPSED_SECONDS[unit])
+        fraction = (ticks - seconds[-1] * clock.per_second) / clock.per_second
+        fractions.append(np.where(presence(times), fraction, np.nan) if times.has_nulls() else fraction)
+    return Plain(((seconds[0] - seconds[1]) + (fractions[0] - fractions[1])) / ELAPSED_SECONDS[unit], FLOAT)
 
 
 def _bands(operand: Operand, *edges: Operand) -> pl.Series:
@@ -154,15 +146,12 @@ VALUES: dict[str, Operation] = {
     "or": _on_conditions(operator.or_),
     "invert": _on_conditions(operator.invert),
     "is_in": comparisons.is_in,
-    "is_null": lambda operand: operand.values.is_null(),
-    "is_not_null": lambda operand: operand.values.is_not_null(),
+    "is_null": comparisons.is_null,
+    "is_not_null": comparisons.is_not_null,
     "fill_null": comparisons.fill_null,
     "when": comparisons.when,
     "starts_with": _on_text(lambda text, prefix: text.str.starts_with(prefix)),
     "contains": _on_text(lambda text, part: text.str.contains(part, literal=True)),
-    **{name: _date_part(name) for name in ("weekday", "hour", "day", "week", "month", "quarter", "year")},
-    "weekday_name": lambda operand: operand.holding(Holds.TIMES).dt.strftime("%A"),
-    "month_name": lambda operand: operand.holding(Holds.TIMES).dt.strftime("%B"),
-    "day_of_year": _date_part("ordinal_day"),
+    **DATE_PARTS,
     "time_since": lambda end, start, unit: _elapsed(end, start, unit.setting),
 }

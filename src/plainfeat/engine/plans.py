@@ -6,25 +6,28 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Lit, Node, TableSpec, Trend, walk
-from plainfeat.definitions.windows import LastEvents, Next
+from plainfeat.definitions.windows import LastEvents, Next, Window
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`columns` are the rows' own. `aggregates` go by table, and by whether they look at it in hindsight."""
+    """`columns` are the rows' own. `aggregates` go by table, and by whether they look at it in hindsight.
+
+    Each trend has its formula and its earlier window.
+    """
 
     nodes: tuple[Node, ...]
     columns: tuple[str, ...]
     aggregates: Mapping[tuple[TableSpec, bool], list[Aggregate]]
-    trends: Mapping[Trend, Node]
+    trends: Mapping[Trend, tuple[Node, Window]]
 
     @classmethod
     def of(cls, nodes: Sequence[Node]) -> Self:
         parts = dict.fromkeys(part for node in nodes for part in walk(node))
         names = [part.name for part in parts if isinstance(part, Col)]
         names += [name for part in parts if isinstance(part, Aggregate) for name in part.table.on]
-        trends = {part: _formula_of(part) for part in parts if isinstance(part, Trend)}
-        wanted = [inner for formula in trends.values() for inner in walk(formula)]
+        trends = {part: (_formula_of(part), part.earlier.window) for part in parts if isinstance(part, Trend)}
+        wanted = [inner for formula, _ in trends.values() for inner in walk(formula)]
         wanted += [earlier_count(trend) for trend in trends if isinstance(trend.recent.window, LastEvents)]
         by_table: dict[tuple[TableSpec, bool], list[Aggregate]] = defaultdict(list)
         for node in dict.fromkeys(part for part in (*parts, *wanted) if isinstance(part, Aggregate)):

@@ -1,6 +1,7 @@
 """The rows in order of key and prediction time, and the times at which their windows start and end."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,8 +11,15 @@ from plainfeat.engine.clock import ALWAYS, Clock, elapsed
 from plainfeat.kernels.arrays import Flags, Integers, Numbers, Places, inverse, take
 from plainfeat.kernels.grouping import Grouping
 
+# The codes, and the places, of a single row that has a key and a time.
+ONLY = np.zeros(1, np.int32)
+_ONLY_OFFSETS = np.arange(2)
+# For more queries than this, the times of each edge take more room than they are worth.
+_MOST_KEPT = 1_000
 
-class Edge(NamedTuple):
+
+@dataclass(frozen=True, eq=False)
+class Edge:
     """So many lengths from the prediction time, or so many calendar periods from the start of its own."""
 
     stride: Duration | str | None = None
@@ -19,17 +27,20 @@ class Edge(NamedTuple):
 
 
 NOW = Edge()
+# Windows that meet get the same object, by which they share its search.
+_edge = lru_cache(maxsize=4_096)(Edge)
 
 
+@lru_cache(maxsize=4_096)
 def edges_of(window: Window) -> tuple[Edge | None, Edge]:
     """Where a window starts, if a time decides that, and where it ends."""
     match window:
         case Last(length, back):
-            return Edge(length, -back - 1), Edge(length, -back) if back else NOW
+            return _edge(length, -back - 1), _edge(length, -back) if back else NOW
         case PreviousCalendar(period, back):
-            return Edge(period, -back - 1), Edge(period, -back)
+            return _edge(period, -back - 1), _edge(period, -back)
         case Next(length):
-            return NOW, Edge(length, 1)
+            return NOW, _edge(length, 1)
     return None, NOW
 
 
@@ -49,9 +60,10 @@ class Queries:
         self, codes: Places, size: int, at: Integers, observed_from: Integers | None, clock: Clock, is_dated: bool
     ) -> None:
         self.clock = clock
+        self._times: dict[Edge, Integers] = {}
         if len(codes) == size == 1 and codes[0] == 0:
             # One row is in order as it is. Kernels are compiled for arrays that can be written to.
-            self.offsets, self.at, self.keys, self.places = np.arange(2), at.copy(), codes, codes
+            self.offsets, self.at, self.keys, self.places = _ONLY_OFFSETS, at.copy(), ONLY, ONLY
             self.observed_from = None if observed_from is None else observed_from.copy()
         else:
             grouping = Grouping(codes, size)
@@ -63,14 +75,20 @@ class Queries:
             self.observed_from = clock.rounded_down(self.observed_from)
 
     def times(self, edge: Edge) -> Integers:
-        return edge_times(self.clock, self.now, edge)
+        if (times := self._times.get(edge)) is None:
+            times = edge_times(self.clock, self.now, edge)
+            if len(times) <= _MOST_KEPT:
+                self._times[edge] = times
+        return times
 
     def observed_places(self, window: Window) -> Places:
         """`places`, with -1 for a row whose window ends before anything could be seen."""
         if self.observed_from is None:
             return self.places
-        is_observed = take(self.times(edges_of(window)[1]) > self.observed_from, self.places, False)
-        return np.where(is_observed, self.places, -1)
+        is_observed = self.times(edges_of(window)[1]) > self.observed_from
+        if np.count_nonzero(is_observed) == len(is_observed):
+            return self.places
+        return np.where(take(is_observed, self.places, False), self.places, -1)
 
     def is_wholly_observed(self, window: Window) -> Flags:
         """For each row."""
@@ -82,7 +100,8 @@ class Queries:
     def observed_ticks(self, window: Window) -> Numbers:
         """How much of each query's window is from `observed_from` on."""
         start, end = edges_of(window)
-        starts = [times for times in (start and self.times(start), self.observed_from) if times is not None]
+        starts = [] if start is None else [self.times(start)]
+        starts += [] if self.observed_from is None else [self.observed_from]
         ticks = elapsed(np.maximum.reduce(starts), self.times(end))
         if start and self.observed_from is None and starts[0].min(initial=0) < ALWAYS + self.clock.per_second:
             # The window reaches further back than nanoseconds do.

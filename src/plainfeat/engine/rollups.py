@@ -16,6 +16,7 @@ from plainfeat.engine.histories import Histories
 from plainfeat.engine.keys import KeyColumn, KeyIndex
 from plainfeat.engine.logs import Log
 from plainfeat.engine.memory import Memory, remembered
+from plainfeat.engine.plain import as_series
 from plainfeat.engine.queries import Queries
 from plainfeat.engine.scope import Scope
 from plainfeat.engine.selections import Grouped, Selection
@@ -104,7 +105,7 @@ class RollingUp:
         earliest = members.timeline.records_at(firsts[kept])
 
         values = histories.aggregates(self._columns.values())
-        columns = {name: gathered(values[node], kept) for name, node in self._columns.items()}
+        columns = {name: gathered(as_series(values[node]), kept) for name, node in self._columns.items()}
         for name, part in zip((*self._rollup.by, *self.spec.key), (*self._by, *source.key), strict=True):
             columns[name] = gathered(part.values, earliest)
         columns[time] = gathered(source.scope.cells.read(time, "time"), earliest)

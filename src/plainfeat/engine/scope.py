@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,8 +17,10 @@ from plainfeat.engine.clock import ALWAYS
 from plainfeat.engine.keys import KeyColumn
 from plainfeat.engine.knowing import Standpoint
 from plainfeat.engine.links import Route, locate
-from plainfeat.engine.operands import Operand, constant
+from plainfeat.engine.memory import remembered
+from plainfeat.engine.operands import Operand
 from plainfeat.engine.operations import VALUES
+from plainfeat.engine.plain import Values, as_series, single
 from plainfeat.engine.sources import Sources
 from plainfeat.engine.values import Holds, blanked, gathered, holds, presence, stretched
 from plainfeat.kernels.arrays import Integers, Places, take
@@ -26,7 +29,7 @@ from plainfeat.kernels.arrays import Integers, Places, take
 Mask = tuple[Route, str]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Scope:
     """The records of `cells` at `places`, or all of them. With `as_of`, each shows only what was known by then."""
 
@@ -37,32 +40,38 @@ class Scope:
     as_of: Integers | None = None
     _linked: dict[Link, Scope] = field(default_factory=dict, init=False)
 
-    @property
+    @remembered
     def height(self) -> int:
         return self.cells.height if self.places is None else len(self.places)
 
     def seen_at(self, places: Places, as_of: Integers) -> Scope:
         return replace(self, places=places, as_of=as_of)
 
-    def values(self, node: Node, known: dict[Node, pl.Series] | None = None) -> pl.Series:
+    def values(self, node: Node, known: dict[Node, Any] | None = None) -> pl.Series:
+        return as_series(self.evaluate(node, {} if known is None else known))
+
+    def evaluate(self, node: Node, known: dict[Node, Values]) -> Values:
         """`known` holds the values of any aggregates, and collects those of the formula's parts."""
-        return stretched(self._evaluate(node, {} if known is None else known), self.height)
+        values = self._evaluate(node, known)
+        return values if self.height == 1 else stretched(values, self.height)
 
     def operand(self, node: Node, user: str) -> Operand:
-        return Operand(node, self.values(node), self.cells.label, user)
+        return Operand(node, self.evaluate(node, {}), self.cells.label, user)
 
     def key(self, names: tuple[str, ...]) -> list[KeyColumn]:
         return [KeyColumn(self.column(name, "key"), self.cells.words(name)) for name in names]
 
-    def column(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> pl.Series:
+    def column(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> Values:
         """One of the table's own columns, derived or stored."""
-        declared = self.cells.declared(name) if declared == UNDECLARED else declared
-        if name in self.cells.derived:
-            values = cleaned(self.values(self.cells.derived[name]), declared, None)
+        cells = self.cells
+        declared = cells.declaration(name, declared)
+        if name in cells.derived:
+            values: Values = cleaned(self.values(cells.derived[name]), declared, None)
             values = values if self.places is None else blanked(values, self.places >= 0)
+        elif self.places is None:
+            values = cells.values(name, use, declared)
         else:
-            values = self.cells.read(name, use, declared)
-            values = values if self.places is None else gathered(values, self.places)
+            values = gathered(cells.read(name, use, declared), self.places)
         if self.as_of is not None and self._is_masked(name, use, declared):
             values = blanked(values, self._moments(name, declared) < self.as_of)
         return values
@@ -80,17 +89,17 @@ class Scope:
         owner = self._along(route)
         return owner._moments(name, owner.cells.declared(name))
 
-    def _evaluate(self, node: Node, known: dict[Node, pl.Series]) -> pl.Series:
+    def _evaluate(self, node: Node, known: dict[Node, Values]) -> Values:
         if (values := known.get(node)) is not None:
             return values
         match node:
             case Lit():
-                values = constant(node.value)
+                values = single(node.value)
             case Described():
                 values = self._evaluate(node.inner, known)
             case Call():
                 user = f'"{OPERATIONS[node.operation].symbol or node.operation}"'
-                parts = (Operand(part, self._evaluate(part, known), self.cells.label, user) for part in node.arguments)
+                parts = [Operand(part, self._evaluate(part, known), self.cells.label, user) for part in node.arguments]
                 values = VALUES[node.operation](*parts)
             case Col() | LookupValue():
                 route, name = locate(node, self.cells, self.sources)
@@ -109,7 +118,9 @@ class Scope:
             places = self.sources.find_in(link.lookup, key)
             if self.places is None:
                 self.sources.check_joined(places, key, self.sources.own_key(link.lookup))
-            self._linked[link] = replace(self, cells=self.sources.cells(link.lookup), places=places)
+            self._linked[link] = Scope(
+                self.sources.cells(link.lookup), self.sources, self.standpoint, places, self.as_of
+            )
         return self._linked[link]._along(route[1:])
 
     def _masks_in(self, formula: Node) -> Iterator[Mask]:

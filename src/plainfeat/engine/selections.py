@@ -1,24 +1,18 @@
-"""A log grouped by key, with the filters and arguments that aggregates read from it. Nothing here knows the rows."""
+"""A log grouped by key, with the timeline of each filter. Nothing here knows the rows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-import numpy as np
-import polars as pl
-from numpy.typing import NDArray
-
 from plainfeat.definitions.nodes import Aggregate, Node
-from plainfeat.engine.keys import Coded
+from plainfeat.engine.arguments import Argument, ArgumentExcerpt, WholeArgument
 from plainfeat.engine.logs import Log
 from plainfeat.engine.memory import Kept, Memory, remembered
-from plainfeat.engine.operands import Operand
 from plainfeat.engine.scope import Mask, Scope
-from plainfeat.engine.timelines import Timeline, as_known, in_hindsight, in_phases, picked
-from plainfeat.engine.values import Holds, numbers_of, truth
-from plainfeat.kernels.arrays import Flags, Item, Numbers, Places, inverse, take, without
+from plainfeat.engine.timelines import Timeline, as_known, in_hindsight, in_phases
+from plainfeat.engine.values import Holds, truth
+from plainfeat.kernels.arrays import Flags, Places, without
 
 
 class Selection(NamedTuple):
@@ -78,19 +72,13 @@ class Grouped:
     def recall(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         return self._memory.recall((self._token, key), make)
 
-    def narrowed(
-        self, key: Hashable, selection: Selection, line: Timeline, whole: Callable[[], NDArray[Item]]
-    ) -> NDArray[Item]:
-        """Values along the whole timeline, cut down to `line`, the selection's."""
-        return whole() if line.kept is None else self.recall((key, selection), lambda: line.narrowed(whole()))
+    def argument(self, selection: Selection, line: Timeline, node: Node) -> Argument:
+        """`line` is the selection's timeline."""
+        return WholeArgument(node, line, self.recall, selection, selection.masks or None)
 
     def planned(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """For an order of work, which is worth keeping only where the same is asked again and again."""
         return make()
-
-    def recall_whole(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        """For what is of the whole timeline, whichever positions are kept."""
-        return self.recall(key, make)
 
     @remembered
     def _known(self) -> Timeline:
@@ -116,88 +104,14 @@ class Excerpt(Grouped):
         return self._whole.recall(key, make)
 
     def timeline(self, selection: Selection) -> Timeline:
-        line = self._whole.timeline(selection)
+        line = self._whole.recall(selection, lambda: self._whole.timeline(selection))
         self._positions[selection], offsets = line.stretches_of(self._keys)
         return line.only(self._positions[selection], offsets)
 
-    def narrowed(
-        self, key: Hashable, selection: Selection, line: Timeline, whole: Callable[[], NDArray[Item]]
-    ) -> NDArray[Item]:
-        def of_every_key() -> NDArray[Item]:
-            return self._whole.timeline(selection).narrowed(whole())
-
-        return picked(self._whole.recall((key, selection), of_every_key), self._positions[selection])
-
-    def recall_whole(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        return self._whole.recall(key, make)
-
-
-@dataclass(eq=False)
-class Argument:
-    """A formula's values along one selection's timeline, in each form that a kernel may want."""
-
-    grouped: Grouped
-    selection: Selection
-    timeline: Timeline
-    node: Node
-
-    @remembered
-    def values(self) -> pl.Series:
-        """In the order of the timeline's scope, so that every filter shares them."""
-        return self._shared("values", lambda: self.timeline.scope.values(self.node))
-
-    def require(self, needed: Holds, user: str) -> None:
-        Operand(self.node, self.values, self.timeline.scope.cells.label, user).holding(needed)
-
-    @remembered
-    def numbers(self) -> Numbers:
-        return self._narrowed("numbers", lambda: self.timeline.whole(numbers_of(self.values)))
-
-    @remembered
-    def flags(self) -> Places:
-        """1, 0, or -1 where the condition is unknown."""
-
-        def flag() -> Places:
-            return self.timeline.whole(self.values.cast(pl.Int8).fill_null(-1).to_numpy()).astype(np.int32)
-
-        return self._narrowed("flags", flag)
-
-    @remembered
-    def coded(self) -> tuple[Places, pl.Series]:
-        """A code for each position, or -1, and the value that each code stands for."""
-        codes, distinct = self._whole_coded()
-        return self._of_filter("codes", lambda: codes), distinct
-
-    @remembered
-    def ranked(self) -> tuple[Places, pl.Series]:
-        """As `coded`, with the codes in the order of their values."""
-
-        def rank() -> tuple[Places, pl.Series]:
-            codes, distinct = self._whole_coded()
-            if distinct.is_sorted():
-                return codes, distinct
-            order = distinct.arg_sort().to_numpy().astype(np.int32)
-            return take(inverse(order, len(order)), codes, -1), distinct.gather(order)
-
-        ranks, distinct = self._shared("ranks", rank)
-        return self._of_filter("ranks", lambda: ranks), distinct
-
-    def _whole_coded(self) -> tuple[Places, pl.Series]:
-        def code() -> tuple[Places, pl.Series]:
-            coded = Coded(self.values)
-            return self.timeline.whole(coded.codes), coded.distinct
-
-        return self._shared("codes", code)
-
-    def _narrowed(self, form: str, make_whole: Callable[[], NDArray[Item]]) -> NDArray[Item]:
-        return self._of_filter(form, lambda: self._shared(form, make_whole))
-
-    def _of_filter(self, form: str, whole: Callable[[], NDArray[Item]]) -> NDArray[Item]:
-        return self.grouped.narrowed((form, self.node), self.selection, self.timeline, whole)
-
-    def _shared(self, form: str, make: Callable[[], Kept]) -> Kept:
-        """Every filter on the same phases shares it."""
-        return self.grouped.recall_whole((form, self.selection.masks or None, self.node), make)
+    def argument(self, selection: Selection, line: Timeline, node: Node) -> Argument:
+        whole = self._whole
+        argument = whole.recall((selection, node), lambda: whole.argument(selection, whole.timeline(selection), node))
+        return ArgumentExcerpt(argument, self._positions[selection])
 
 
 def _filtered(timeline: Timeline, where: Node) -> Timeline:
@@ -205,4 +119,4 @@ def _filtered(timeline: Timeline, where: Node) -> Timeline:
 
 
 def _passing(scope: Scope, where: Node) -> Flags:
-    return truth(scope.operand(where, "A filter").holding(Holds.CONDITIONS))
+    return truth(scope.operand(where, "A filter").checked(Holds.CONDITIONS))

@@ -1,19 +1,19 @@
 """Tables indexed once, for many small batches from many threads."""
 
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from threading import RLock
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from plainfeat.definitions.nodes import Node, TableSpec
-from plainfeat.engine.clock import Clock
 from plainfeat.engine.database import Database
 from plainfeat.engine.keys import KeyColumn, KeyIndex
 from plainfeat.engine.knowing import Standpoint
 from plainfeat.engine.logs import Log
 from plainfeat.engine.memory import Kept, Memory, Scratch
+from plainfeat.engine.queries import ONLY
 from plainfeat.engine.selections import Excerpt, Grouped
 from plainfeat.engine.values import presence
 from plainfeat.kernels.arrays import Places
@@ -35,6 +35,9 @@ class SharedMemory(Scratch):
         with self._making:
             return super().recall(key, make)
 
+    def clear(self) -> None:
+        self._made.clear()
+
 
 class IndexedDatabase(Database):
     """Groups each log once, by all its keys, with its filters and arguments. A batch then reads only its own keys'."""
@@ -42,15 +45,13 @@ class IndexedDatabase(Database):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._shared = SharedMemory()
+        # What it keeps refers back to it, and would otherwise wait for the garbage collector.
+        weakref.finalize(self, self._shared.clear)
         self._preloaded: set[TableSpec] = set()
         self.sources.is_serving = True
 
     def memory(self, rows: int, most_bytes: int) -> Memory:
         return Scratch() if rows <= _FEW_ROWS else super().memory(rows, most_bytes)
-
-    def standpoint(self, at: pl.Series, clock: Clock, words: str) -> Standpoint:
-        # The same for all rows, or the first that falls on a midnight would index every log again.
-        return Standpoint(clock, False, words)
 
     def preload(self, spec: TableSpec, formulas: Iterable[Node]) -> None:
         if spec not in self._preloaded:
@@ -66,10 +67,10 @@ class IndexedDatabase(Database):
         codes = index.find(key)
         if np.count_nonzero(codes < 0):
             # Newcomers share one last code, which has no records.
-            has_key = np.logical_and.reduce([presence(part.values) for part in key])
+            has_key = np.logical_and.reduce([presence(part.given) for part in key])
             codes = np.where((codes < 0) & has_key, np.int32(index.size), codes)
         if len(codes) == 1 and codes[0] >= 0:
-            return Excerpt(whole, codes, memory), np.zeros(1, np.int32)
+            return Excerpt(whole, codes, memory), ONLY
         wanted = np.unique(codes[codes >= 0])
         return Excerpt(whole, wanted, memory), np.where(codes < 0, -1, wanted.searchsorted(codes)).astype(np.int32)
 

@@ -6,15 +6,18 @@ from typing import cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from plainfeat.definitions.durations import ELAPSED_SECONDS, Duration
 from plainfeat.definitions.nodes import Aggregate
 from plainfeat.definitions.rules import AGGREGATES
+from plainfeat.engine.arguments import Argument
 from plainfeat.engine.clock import elapsed
 from plainfeat.engine.cuts import Cut
-from plainfeat.engine.selections import Argument
-from plainfeat.engine.values import Holds, blanked, gathered, holds, integers_of
-from plainfeat.kernels.arrays import Integers, Numbers, Places, take
+from plainfeat.engine.plain import FLAG, FLOAT, INTEGER, Plain, Values
+from plainfeat.engine.queries import ONLY
+from plainfeat.engine.values import Holds, blanked, gathered
+from plainfeat.kernels.arrays import Integers, Item, Numbers, Places, take
 from plainfeat.kernels.inputs import Inputs
 from plainfeat.kernels.moments import Decay, Moments, Slope
 from plainfeat.kernels.rolling import count_distinct, find_commonest, find_quantile
@@ -33,27 +36,36 @@ class Summary:
     given: Argument | None
     rows: Places
 
-    def values(self) -> pl.Series:
-        needed = _NEEDS.get(AGGREGATES[self.node.function].takes or "")
-        if self.given is not None and needed is not None and not self._is_extreme_time:
-            self.given.require(needed, f'"{self.node.function}"')
-        return _VALUES[self.node.function](self)
+    def values(self) -> Values:
+        function, given = self.node.function, self.given
+        needed = _NEEDS.get(AGGREGATES[function].takes or "")
+        if given is not None and needed is not None and given.holds is not needed and not self._is_extreme_time:
+            given.require(needed, f'"{function}"')
+        return _VALUES[function](self)
 
     # Results
 
-    def numbers(self, results: Numbers) -> pl.Series:
-        return pl.Series(take(results, self.rows, np.nan), nan_to_null=True)
+    def numbers(self, results: Numbers) -> Values:
+        return Plain(self.by_row(results, np.nan), FLOAT)
 
-    def integers(self, results: Numbers | Places) -> pl.Series:
-        return blanked(integers_of(take(results.astype(np.int64), self.rows)), self.rows >= 0)
+    def integers(self, results: Numbers | Places) -> Values:
+        integers = Plain(self.by_row(results.astype(np.int64), 0), INTEGER)
+        return integers if self.rows is ONLY else blanked(integers, self.rows >= 0)
 
-    def picked(self, values: pl.Series, places: Numbers | Places) -> pl.Series:
-        return gathered(values, take(places.astype(np.int32, copy=False), self.rows, -1))
+    def is_positive(self, results: Numbers) -> Values:
+        results = self.by_row(results, np.nan)
+        return blanked(Plain(results > 0, FLAG), ~np.isnan(results))
 
-    def value_at(self, positions: Places) -> pl.Series:
+    def picked(self, values: pl.Series, places: Numbers | Places) -> Values:
+        return gathered(values, self.by_row(places.astype(np.int32, copy=False), -1))
+
+    def by_row(self, results: NDArray[Item], missing: float) -> NDArray[Item]:
+        return results if self.rows is ONLY else take(results, self.rows, missing)
+
+    def value_at(self, positions: Places) -> Values:
         return self.picked(self.argument.values, self.cut.bounds.timeline.places_at(positions))
 
-    def time_since(self, positions: Numbers | Places) -> pl.Series:
+    def time_since(self, positions: Numbers | Places) -> Values:
         return self.numbers(self.ages(positions) / self.setting_ticks)
 
     # Ingredients
@@ -97,11 +109,11 @@ class Summary:
 
     @property
     def _is_extreme_time(self) -> bool:
-        return self.node.function in ("min", "max") and holds(self.argument.values) is Holds.TIMES
+        return self.node.function in ("min", "max") and self.argument.holds is Holds.TIMES
 
     # The aggregates that take more than a line
 
-    def extreme(self) -> pl.Series:
+    def extreme(self) -> Values:
         if not self._is_extreme_time:
             return self.numbers(self.moment(self.node.function))
         # A float can't hold every time, but it can hold their ranks.
@@ -109,18 +121,18 @@ class Summary:
         reports = self.cut.reports(Moments, Inputs(np.where(ranks >= 0, ranks, np.nan)))
         return self.picked(distinct, np.nan_to_num(reports[self.node.function], nan=-1))
 
-    def quantile(self, share: float) -> pl.Series:
+    def quantile(self, share: float) -> Values:
         return self.numbers(find_quantile(self.argument.numbers, share, self.cut.windows, self.cut.bounds.lateness))
 
-    def n_unique(self) -> pl.Series:
+    def n_unique(self) -> Values:
         codes, distinct = self.argument.coded
         return self.integers(count_distinct(codes, len(distinct), self.cut.windows, self.cut.bounds.lateness))
 
-    def streak(self) -> pl.Series:
+    def streak(self) -> Values:
         reports = self.cut.reports(Runs, Inputs(codes=self.argument.flags))
         return self.integers(reports["last_length"] * (reports["last_code"] == 1))
 
-    def active_days(self) -> pl.Series:
+    def active_days(self) -> Values:
         def number_days() -> Places:
             days = bounds.queries.clock.days(self.times)
             days -= days.min(initial=0)
@@ -130,32 +142,32 @@ class Summary:
         days = bounds.grouped.recall(("days", bounds.selection), number_days)
         return self.integers(self.cut.reports(Runs, Inputs(codes=days))["runs"])
 
-    def rate(self) -> pl.Series:
+    def rate(self) -> Values:
         amounts = self.cut.counts if self.given is None else self.moment("sum")
         observed = self.cut.bounds.queries.observed_ticks(self.cut.window)
         return self.numbers(_finite(amounts * (self.setting_ticks / observed)))
 
-    def mean_gap(self) -> pl.Series:
+    def mean_gap(self) -> Values:
         gaps, covered = (
             self.cut.counts - 1,
             elapsed(take(self.times, self.cut.firsts), take(self.times, self.cut.lasts)),
         )
         return self.numbers(np.where(gaps > 0, covered / gaps / self.setting_ticks, np.nan))
 
-    def longest_gap(self) -> pl.Series:
+    def longest_gap(self) -> Values:
         longest = self.cut.reports(Gaps, Inputs(times=self.times))["longest"]
         return self.numbers(np.where(longest >= 0, longest / self.setting_ticks, np.nan))
 
-    def slope(self) -> pl.Series:
+    def slope(self) -> Values:
         per_tick = self.cut.reports(Slope, Inputs(self.argument.numbers, times=self.times))["slope"]
         return self.numbers(_finite(per_tick * self.setting_ticks))
 
-    def decayed_total(self) -> pl.Series:
+    def decayed_total(self) -> Values:
         reports = self.decayed()
         fading = np.exp2(-self.ages(reports["latest"]) / self.setting_ticks)
         return self.numbers(np.where(reports["latest"] >= 0, reports["total"] * fading, 0.0))
 
-    def changes(self) -> pl.Series:
+    def changes(self) -> Values:
         """The changes up to the window's end, less those before its start. An entity's first run is not one."""
         (keys, starts, stops), bounds, inputs = self.cut.windows, self.cut.bounds, self.run_codes()
         before, by_end = (
@@ -169,7 +181,7 @@ def _finite(numbers: Numbers) -> Numbers:
     return np.where(np.isinf(numbers), np.nan, numbers)
 
 
-_VALUES: dict[str, Callable[[Summary], pl.Series]] = {
+_VALUES: dict[str, Callable[[Summary], Values]] = {
     "count": lambda s: s.integers(s.cut.counts),
     "sum": lambda s: s.numbers(s.moment("sum")),
     "mean": lambda s: s.numbers(s.moment("mean")),
@@ -184,8 +196,8 @@ _VALUES: dict[str, Callable[[Summary], pl.Series]] = {
     "latest": lambda s: s.value_at(s.cut.lasts),
     "first": lambda s: s.value_at(s.cut.firsts),
     "share": lambda s: s.numbers(s.moment("mean")),
-    "any": lambda s: s.numbers(s.moment("sum")) > 0,
-    "all": lambda s: s.numbers(s.moment("min")) > 0,
+    "any": lambda s: s.is_positive(s.moment("sum")),
+    "all": lambda s: s.is_positive(s.moment("min")),
     "streak": Summary.streak,
     "active_days": Summary.active_days,
     "rate": Summary.rate,

@@ -15,7 +15,7 @@ from plainfeat.kernels.arrays import Flags, Integers, Item, Places, kept_places,
 from plainfeat.kernels.grouping import Grouping
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Timeline:
     """Key `k` has the positions from `offsets[k]` to before `offsets[k + 1]`, in the order that `latest` uses.
 
@@ -48,7 +48,7 @@ class Timeline:
     def stretches_of(self, keys: Places) -> tuple[Places | slice, Integers]:
         """The positions of these keys, and their offsets once they are alone. One key's are never copied."""
         if len(keys) == 1:
-            start, stop = self.offsets[keys[0] : keys[0] + 2].tolist()
+            start, stop = self.offsets.item(key := keys.item()), self.offsets.item(key + 1)
             return slice(start, stop), np.array([0, stop - start])
         starts = self.offsets[keys]
         sizes, offsets = self.offsets[keys + 1] - starts, np.zeros(len(keys) + 1, np.int64)
@@ -56,7 +56,8 @@ class Timeline:
         return (np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)).astype(np.int32), offsets
 
     def only(self, kept: Places | slice, offsets: Integers) -> Timeline:
-        after, until = (None if part is None else picked(part, kept) for part in (self.known_after, self.known_until))
+        after = None if self.known_after is None else picked(self.known_after, kept)
+        until = None if self.known_until is None else picked(self.known_until, kept)
         if self.kept is not None:
             of_whole = picked(self.kept, kept)
         else:

@@ -1,18 +1,18 @@
-"""Columns as the engine passes them about: Polars series with nulls, and NumPy numbers with NaN.
-
-Many of Polars' methods plan a query, which takes as long as all else for one row. So one value gets short cuts here.
-"""
+"""What the engine does with any column, whether it is a series with nulls or a plain array."""
 
 from enum import StrEnum
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from plainfeat.definitions.durations import DAY_SECONDS
-from plainfeat.kernels.arrays import Flags, Integers, Numbers, Places
+from plainfeat.engine.plain import FLOAT, Plain, Values, as_series
+from plainfeat.kernels.arrays import Flags, Numbers, Places
 
-_SMALL_COUNTS = 4_096
+Given = TypeVar("Given", bound=Values)
+
 _PER_DAY = {"ms": DAY_SECONDS * 10**3, "us": DAY_SECONDS * 10**6, "ns": DAY_SECONDS * 10**9}
 
 
@@ -26,18 +26,22 @@ class Holds(StrEnum):
     OTHER = "values of another type"
 
 
-def holds(values: pl.Series) -> Holds:
-    dtype = values.dtype
-    if dtype.is_numeric() or isinstance(dtype, pl.Duration):
+def holds(values: Values) -> Holds:
+    return _held_by(type(values.dtype))
+
+
+@cache
+def _held_by(dtype: type[pl.DataType]) -> Holds:
+    if dtype.is_numeric() or dtype is pl.Duration:
         return Holds.NUMBERS
-    if isinstance(dtype, pl.Datetime | pl.Date):
+    if dtype in (pl.Datetime, pl.Date):
         return Holds.TIMES
-    if isinstance(dtype, pl.Boolean):
+    if dtype is pl.Boolean:
         return Holds.CONDITIONS
-    return Holds.TEXT if isinstance(dtype, pl.String) else Holds.OTHER
+    return Holds.TEXT if dtype is pl.String else Holds.OTHER
 
 
-def is_empty(values: pl.Series) -> bool:
+def is_empty(values: Values) -> bool:
     """A column with no value in it, which takes whatever type is expected."""
     return values.null_count() == len(values)
 
@@ -51,26 +55,27 @@ def _null(dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
     return pl.Series(dtype=dtype).clear(1)
 
 
-def presence(values: pl.Series) -> Flags:
-    if 0 < values.null_count() < len(values):
-        return values.is_not_null().to_numpy()
-    return np.full(len(values), not values.has_nulls())
+def presence(values: Values) -> Flags:
+    if 0 < (gaps := values.null_count()) < len(values):
+        return as_series(values).is_not_null().to_numpy()
+    return np.full(len(values), gaps == 0)
 
 
-def truth(conditions: pl.Series) -> Flags:
+def truth(conditions: Values) -> Flags:
     """Where a condition is known to hold."""
     if is_empty(conditions):
         return np.zeros(len(conditions), np.bool_)
-    return (conditions.fill_null(False) if conditions.has_nulls() else conditions).to_numpy()
+    return (as_series(conditions).fill_null(False) if conditions.has_nulls() else conditions).to_numpy()
 
 
-def blanked(values: pl.Series, keep: Flags) -> pl.Series:
+def blanked(values: Given, keep: Flags) -> Given | pl.Series:
     """Null wherever `keep` doesn't hold."""
     if (kept := np.count_nonzero(keep)) == len(keep):
         return values
+    series = as_series(values)
     if kept == 0:
-        return nulls(len(keep), values.dtype).alias(values.name)
-    return values.zip_with(pl.Series(keep), nulls(1, values.dtype))
+        return nulls(len(keep), series.dtype).alias(series.name)
+    return series.zip_with(pl.Series(keep), nulls(1, series.dtype))
 
 
 def gathered(values: pl.Series, places: Places) -> pl.Series:
@@ -79,35 +84,43 @@ def gathered(values: pl.Series, places: Places) -> pl.Series:
         return nulls(len(places), values.dtype)
     if len(places) == 1:
         return values.slice(int(places[0]), 1) if places[0] >= 0 else nulls(1, values.dtype).alias(values.name)
-    return values.gather(blanked(pl.Series(np.maximum(places, 0).view(np.uint32)), places >= 0))
+    return values[blanked(as_index(np.maximum(places, 0)), places >= 0)]
 
 
-def stretched(values: pl.Series, height: int) -> pl.Series:
+def picked_from(values: pl.Series, places: Places) -> pl.Series:
+    """`gathered`, where no place is -1. Polars' own `gather` plans a query, which takes five times as long for few."""
+    return values[as_index(places)]
+
+
+def as_index(places: Places) -> pl.Series:
+    return pl.Series(places.view(np.uint32))
+
+
+def stretched(values: Given, height: int) -> Given | pl.Series:
     """A constant is one value until it has to fill a column."""
-    return values if len(values) == height else values.new_from_index(0, height)
+    return values if len(values) == height else as_series(values).new_from_index(0, height)
 
 
-def numbers_of(values: pl.Series) -> Numbers:
+def common_height(*columns: Values) -> int:
+    """That of those which are not constants."""
+    return next((len(values) for values in columns if len(values) != 1), 1)
+
+
+def numbers_of(values: Values) -> Numbers:
     """Yes is 1, and a duration is in days."""
+    if isinstance(values, Plain):
+        return values.to_numpy().astype(np.float64, copy=False)
     if isinstance(dtype := values.dtype, pl.Duration):
-        return numbers_of(values.to_physical()) / _PER_DAY[dtype.time_unit]
+        return numbers_of(values.cast(pl.Int64)) / _PER_DAY[dtype.time_unit]
     return (values if isinstance(dtype, pl.Float64) else values.cast(pl.Float64)).to_numpy()
 
 
-def integers_of(integers: Integers) -> pl.Series:
-    if len(integers) == 1 and 0 <= (only := integers.item()) < _SMALL_COUNTS:
-        return _small_counts().slice(only, 1)
-    return pl.Series(integers)
-
-
-@cache
-def _small_counts() -> pl.Series:
-    """A slice of it takes a tenth of the time that a new series does."""
-    return pl.Series(np.arange(_SMALL_COUNTS))
-
-
-def series_of(numbers: Numbers) -> pl.Series:
+def finite(numbers: Numbers) -> Plain:
     """Infinity and NaN are null."""
     if np.count_nonzero(is_infinite := np.isinf(numbers)):
         numbers = np.where(is_infinite, np.nan, numbers)
-    return pl.Series(numbers, nan_to_null=True)
+    return Plain(numbers, FLOAT)
+
+
+def series_of(numbers: Numbers) -> pl.Series:
+    return finite(numbers).series

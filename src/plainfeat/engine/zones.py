@@ -1,6 +1,6 @@
 """Between instants and a zone's wall clock, both in whole seconds since 1970."""
 
-from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -10,16 +10,25 @@ from plainfeat.kernels.arrays import Integers
 
 # About 100,000 years. Polars' calendar ends not far beyond, and only a stand-in for "never" lies further out.
 _FURTHEST_SECONDS = 3 * 10**12
+# In place of an offset, for a day on which it changes.
+_CHANGING = np.iinfo(np.int64).min
+# Offsets are looked up for so many days at once, and kept.
+_BLOCK_DAYS = 1_024
 
 
 def wall_seconds(instants: Integers, zone: str | None) -> Integers:
-    return instants if zone is None else instants + _offsets(instants, zone)
+    if zone is None:
+        return instants
+    steady = _steady_offset(instants, zone)
+    return instants + (_offsets(instants, zone) if steady is None else steady)
 
 
 def instant_seconds(wall: Integers, zone: str | None) -> Integers:
     """An ambiguous time is the first, and a skipped one moves forward by the length of the skip."""
     if zone is None:
         return wall
+    if (steady := _steady_offset(wall, zone)) is not None:
+        return wall - steady
     before, after = _offsets(wall - DAY_SECONDS, zone), _offsets(wall + DAY_SECONDS, zone)
     near = np.flatnonzero(before != after)
     if len(near):
@@ -29,29 +38,46 @@ def instant_seconds(wall: Integers, zone: str | None) -> Integers:
     return wall - before
 
 
-def for_each_day(function: Callable[[Integers], Integers], days: Integers) -> Integers:
-    """`function(days)`. Many times fall on few days, so it is worked out once for each day in their range."""
-    if len(days) == 0 or (last := int(days.max())) - (first := int(days.min())) >= len(days):
-        return function(days)
-    return function(np.arange(first, last + 1))[days - first]
+def _steady_offset(seconds: Integers, zone: str) -> int | None:
+    """The offset of a single time, if no change comes within a day of it."""
+    return _offset_around(seconds.item() // DAY_SECONDS, zone) if len(seconds) == 1 else None
+
+
+@lru_cache(maxsize=1 << 14)
+def _offset_around(day: int, zone: str) -> int | None:
+    before, own, after = _offsets_of_days(np.arange(day - 1, day + 2), zone).tolist()
+    return own if before == own == after != _CHANGING else None
 
 
 def _offsets(instants: Integers, zone: str) -> Integers:
     """How far the wall clock is ahead. Only on the day of a change is it looked up for the very second."""
-    changing = np.iinfo(np.int64).min
-
-    def of_whole_days(days: Integers) -> Integers:
-        ends = _exact_offsets(np.concatenate([days, days + 1]) * DAY_SECONDS, zone)
-        return np.where(ends[: len(days)] == ends[len(days) :], ends[: len(days)], changing)
-
-    offsets = for_each_day(of_whole_days, instants // DAY_SECONDS)
-    if len(unsure := np.flatnonzero(offsets == changing)):
+    offsets = _offsets_of_days(instants // DAY_SECONDS, zone)
+    if len(unsure := np.flatnonzero(offsets == _CHANGING)):
         offsets[unsure] = _exact_offsets(instants[unsure], zone)
     return offsets
+
+
+def _offsets_of_days(days: Integers, zone: str) -> Integers:
+    if len(days) == 0:
+        return days
+    first, last = int(days.min()) // _BLOCK_DAYS, int(days.max()) // _BLOCK_DAYS
+    if last - first > max(len(days) // _BLOCK_DAYS, 8):
+        return _whole_day_offsets(days, zone)
+    return np.concatenate([_block(number, zone) for number in range(first, last + 1)])[days - first * _BLOCK_DAYS]
+
+
+@lru_cache(maxsize=256)
+def _block(number: int, zone: str) -> Integers:
+    return _whole_day_offsets(number * _BLOCK_DAYS + np.arange(_BLOCK_DAYS), zone)
+
+
+def _whole_day_offsets(days: Integers, zone: str) -> Integers:
+    ends = _exact_offsets(np.concatenate([days, days + 1]) * DAY_SECONDS, zone)
+    return np.where(ends[: len(days)] == ends[len(days) :], ends[: len(days)], _CHANGING)
 
 
 def _exact_offsets(instants: Integers, zone: str) -> Integers:
     milliseconds = np.clip(instants, -_FURTHEST_SECONDS, _FURTHEST_SECONDS) * 1_000
     wall = pl.Series(milliseconds).cast(pl.Datetime("ms", zone)).dt.replace_time_zone(None)
-    offsets: Integers = (wall.to_physical().to_numpy() - milliseconds) // 1_000
+    offsets: Integers = (wall.cast(pl.Int64).to_numpy() - milliseconds) // 1_000
     return offsets

@@ -53,6 +53,8 @@ def take(values: NDArray[Item], places: Places, missing: Any = 0) -> NDArray[Ite
 
 def without(codes: Places, keep: Flags) -> Places:
     """The codes, with -1 wherever `keep` doesn't hold."""
+    if len(codes) == 1 and keep.item():
+        return codes
     # -1 has every bit set. This is several times quicker than a choice that can't be foreseen.
     return codes | (keep.view(np.int8) - np.int8(1))
 

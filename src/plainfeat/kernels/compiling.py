@@ -93,8 +93,8 @@ class _Kernel:
         function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
         self._compiled: Any = None
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return (self._compiled or self._load())(*arguments, **keywords)
+    def __call__(self, *arguments: Any) -> Any:
+        return (self._compiled or self._load())(*arguments)
 
     @property
     def _numba_type_(self) -> Any:

@@ -21,13 +21,12 @@ _MOST_BINS = 128
 _BIN_SIZE = 1 << 15
 # The processor fetches ahead by itself for only a few bins at a time. This many items on is a cache line or two.
 _NEXT_LINES = 16
+# This many items are in order before bins have been set up for them.
+_FEW = 8_192
 
 
 class Grouping:
     """An order in which the items with code `k` run from `offsets[k]` to `offsets[k + 1]`. Code -1 is left out.
-
-    Moving millions of values straight to their places would miss the cache for each one. So they are first dealt
-    into a few bins of neighbouring codes, and then put in order within each bin.
 
     >>> grouping = Grouping(np.array([1, -1, 0, 1], np.int32), 2)
     >>> grouping.ordered(np.array([5, 6, 7, 8])).tolist(), grouping.offsets.tolist()
@@ -35,30 +34,13 @@ class Grouping:
     """
 
     def __init__(self, codes: Places, size: int) -> None:
-        shift = ((max(size, 1) - 1) // min(len(codes) // _BIN_SIZE + 1, _MOST_BINS)).bit_length()
-        self._parts, self._bins = even_ranges(len(codes)), np.empty(len(codes), np.uint8)
-        counts = np.zeros((len(self._parts), _NO_BIN + 1), np.int64)
-        run_in_parts(lambda n: _choose_bins(codes, shift, *self._parts[n], self._bins, counts[n]), range(len(counts)))
-
-        # Within a bin, each part's items follow those of the parts before it.
-        counts = counts[:, : (max(size, 1) - 1 >> shift) + 1]
-        self._bin_offsets = np.concatenate([[0], counts.sum(axis=0).cumsum()])
-        self._cursors = np.zeros((len(counts), _NO_BIN + 1), np.int64)
-        self._cursors[:, : counts.shape[1]] = self._bin_offsets[:-1] + counts.cumsum(axis=0) - counts
-        # Each part drops what is left out on a spot of its own past the end, which takes no branch.
-        self._cursors[:, _NO_BIN] = self._bin_offsets[-1] + _NEXT_LINES * np.arange(len(counts))
-        self._bin_ranges = balanced_ranges(self._bin_offsets[:-1], self._bin_offsets[-1])
-
         self.offsets: Integers = np.zeros(size + 1, np.int64)
-        self._sources = self._dealt(codes)
-        run_in_parts(
-            lambda bins: _order_bins(self._sources, shift, self._bin_offsets, *bins, self.offsets), self._bin_ranges
-        )
+        self._count, self._bins = len(codes), _Bins(codes, size) if len(codes) > _FEW else None
+        # For each position, the place from which it is filled: in its bin, or with no bins, among all the items.
+        self._sources = _order(codes, self.offsets) if self._bins is None else self._bins.order(codes, self.offsets)
 
     def ordered(self, values: NDArray[Item]) -> NDArray[Item]:
-        dealt = self._dealt(as_bits(values))
-        run_in_parts(lambda bins: _settle(dealt, self._sources, self._bin_offsets, *bins), self._bin_ranges)
-        return dealt.view(values.dtype)
+        return values.take(self._sources) if self._bins is None else self._bins.ordered(values, self._sources)
 
     def sort_by(self, times: Integers, tie_breakers: Iterable[Integers] = ()) -> Integers:
         """Order each group by time, then by each tie breaker, then as it came. Gives the times in that order."""
@@ -76,16 +58,56 @@ class Grouping:
     @cached_property
     def places(self) -> Places:
         """Where each item came from. Ask only once the order is final."""
-        return self.ordered(np.arange(len(self._bins), dtype=np.int32))
+        return self.ordered(np.arange(self._count, dtype=np.int32))
+
+
+class _Bins:
+    """Moving millions of values straight to their places would miss the cache for each one.
+
+    So they are first dealt into a few bins of neighbouring codes, and then put in order within each bin.
+    """
+
+    def __init__(self, codes: Places, size: int) -> None:
+        self._shift = shift = ((max(size, 1) - 1) // min(len(codes) // _BIN_SIZE + 1, _MOST_BINS)).bit_length()
+        self._parts, self._bins = even_ranges(len(codes)), np.empty(len(codes), np.uint8)
+        counts = np.zeros((len(self._parts), _NO_BIN + 1), np.int64)
+        run_in_parts(lambda n: _choose_bins(codes, shift, *self._parts[n], self._bins, counts[n]), range(len(counts)))
+
+        # Within a bin, each part's items follow those of the parts before it.
+        counts = counts[:, : (max(size, 1) - 1 >> shift) + 1]
+        self._offsets = np.concatenate([[0], counts.sum(axis=0).cumsum()])
+        self._cursors = np.zeros((len(counts), _NO_BIN + 1), np.int64)
+        self._cursors[:, : counts.shape[1]] = self._offsets[:-1] + counts.cumsum(axis=0) - counts
+        # Each part drops what is left out on a spot of its own past the end, which takes no branch.
+        self._cursors[:, _NO_BIN] = self._offsets[-1] + _NEXT_LINES * np.arange(len(counts))
+        self._ranges = balanced_ranges(self._offsets[:-1], self._offsets[-1])
+
+    def order(self, codes: Places, offsets: Integers) -> Places:
+        sources = self._dealt(codes)
+        run_in_parts(lambda bins: _order_bins(sources, self._shift, self._offsets, *bins, offsets), self._ranges)
+        return sources
+
+    def ordered(self, values: NDArray[Item], sources: Places) -> NDArray[Item]:
+        dealt = self._dealt(as_bits(values))
+        run_in_parts(lambda bins: _settle(dealt, sources, self._offsets, *bins), self._ranges)
+        return dealt.view(values.dtype)
 
     def _dealt(self, values: NDArray[Item]) -> NDArray[Item]:
-        source, size = as_bits(values), self._bin_offsets[-1]
+        source, size = as_bits(values), self._offsets[-1]
         dealt = np.empty(size + _NEXT_LINES * (len(self._parts) + 1), values.dtype)
         run_in_parts(
             lambda n: _deal(source, self._bins, *self._parts[n], self._cursors[n].copy(), dealt),
             range(len(self._parts)),
         )
         return dealt[:size]
+
+
+def _order(codes: Places, offsets: Integers) -> Places:
+    """A few items are one bin."""
+    kept = np.flatnonzero(codes >= 0)
+    sources = codes[kept]
+    _order_bins(sources, len(offsets).bit_length(), np.array([0, len(kept)]), 0, 1, offsets)
+    return sources if len(kept) == len(codes) else kept[sources].astype(np.int32)
 
 
 @kernel

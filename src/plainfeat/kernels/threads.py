@@ -36,6 +36,10 @@ def run_in_parts(function: Callable[[Part], Result], parts: Iterable[Part]) -> l
     """
     if len(parts := list(parts)) < 2 or (threads := thread_count()) == 1:
         return list(map(function, parts))
+    return _run_on_threads(function, parts, threads)
+
+
+def _run_on_threads(function: Callable[[Part], Result], parts: list[Part], threads: int) -> list[Result]:
     waiting = deque(enumerate(parts))
     results: dict[int, Result] = {}
 

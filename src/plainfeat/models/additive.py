@@ -1,14 +1,14 @@
 """The fitted model: a baseline plus one effect for each feature. Scoring needs only NumPy and Polars."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
+from plainfeat.engine.plain import Values, as_series
 from plainfeat.errors import PlainfeatError
-from plainfeat.models.bases import Basis, Curves, Floats, Levels, effects_at
+from plainfeat.models.bases import Basis, Floats, effects_at
 from plainfeat.models.histogram import Histogram
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
@@ -44,22 +44,17 @@ class Term:
     def effect_table(self) -> Floats:
         return np.array(self.effects, np.float64)
 
-    def contributions(self, values: pl.Series) -> Floats:
-        if len(values) != 1 or not self._is_plain(value := values[0]):
-            return effects_at(self.effect_table, self.basis.place(values))
-        slot, fraction = self.basis.place_one(value)
-        here, after = self.effects[slot], self.effects[slot + bool(fraction)]
-        return np.array([[low + fraction * (high - low) for low, high in zip(here, after, strict=True)]])
+    def contributions(self, values: Values) -> Floats:
+        return effects_at(self.effect_table, self.basis.place(as_series(values)))
 
-    def _is_plain(self, value: object) -> bool:
-        """Whether the basis can place it as it is, with no conversion."""
-        if isinstance(basis := self.basis, Curves):
-            return isinstance(value, dict) and _is_listed_type(value["group"], basis.groups)
-        return _is_listed_type(value, basis) if isinstance(basis, Levels) else isinstance(value, int | float | None)
-
-
-def _is_listed_type(value: object, basis: Levels) -> bool:
-    return value is None or not basis.levels or type(value) is type(basis.levels[0])
+    def contribution(self, only: Values) -> Sequence[float]:
+        """`contributions` for one row, in Python's own numbers where its value needs no conversion."""
+        if (place := self.basis.place_one(only.item())) is None:
+            return tuple(self.contributions(only)[0])
+        slot, fraction = place
+        if not fraction:
+            return self.effects[slot]
+        return [low + fraction * (high - low) for low, high in zip(*self.effects[slot : slot + 2], strict=True)]
 
 
 @dataclass(frozen=True)
@@ -80,13 +75,16 @@ class AdditiveModel:
         ):
             raise PlainfeatError(f"the scale and classes don't suit a {self.task.name} model")
 
-    def scores(self, values: Mapping[str, pl.Series], rows: int) -> Floats:
+    def scores(self, values: Mapping[str, Values], rows: int) -> Floats:
+        if rows == 1:
+            parts = [term.contribution(values[term.feature]) for term in self.terms]
+            return np.array([list(map(sum, zip(self.baseline, *parts, strict=True)))], np.float64)
         scores = np.full((rows, len(self.baseline)), self.baseline)
         for term in self.terms:
             scores += term.contributions(values[term.feature])
         return scores
 
-    def expected(self, values: Mapping[str, pl.Series], rows: int) -> Floats:
+    def expected(self, values: Mapping[str, Values], rows: int) -> Floats:
         """The predicted value, the chance of the second class, or the chance of each class."""
         return self.scale.expected(self.scores(values, rows))
 

@@ -51,11 +51,13 @@ class Knots:
     def place(self, values: pl.Series) -> Places:
         return self.place_numbers(as_numbers(values))
 
-    def place_one(self, value: Any) -> tuple[int, float]:
-        """`place` for one Python value. Arrays of one would take most of the time that serving a row does."""
+    def place_one(self, value: Any) -> tuple[int, float] | None:
+        """`place` for a served row's Python value, or None if it needs converting. Arrays of one are slow."""
         knots = self.knots
         if value is None:
             return len(knots), 0.0
+        if not isinstance(value, (float, int)):
+            return None
         slot = bisect_right(knots, value := float(value), 1, len(knots) - 1) - 1
         fraction = (value - knots[slot]) / (knots[slot + 1] - knots[slot])
         return slot, fraction if self.extends else min(max(fraction, 0.0), 1.0)
@@ -100,8 +102,11 @@ class Levels:
         slots[values.is_null().to_numpy()] = self.other + 1
         return Places(slots, np.zeros(len(values)))
 
-    def place_one(self, value: Any) -> tuple[int, float]:
-        return self.other + 1 if value is None else self._slots.get(value, self.other), 0.0
+    def place_one(self, value: Any) -> tuple[int, float] | None:
+        if value is None:
+            return self.other + 1, 0.0
+        is_listed_type = not self.levels or type(value) is type(self.levels[0])
+        return (self._slots.get(value, self.other), 0.0) if is_listed_type else None
 
     @cached_property
     def _slots(self) -> dict[Level, int]:
@@ -127,10 +132,11 @@ class Curves:
         number, group = values.struct.unnest()
         return self.join(self.groups.place(group).slots, self.curve.place(number))
 
-    def place_one(self, value: Any) -> tuple[int, float]:
-        number, group = value.values()
-        slot, fraction = self.curve.place_one(number)
-        return self.groups.place_one(group)[0] * self.curve.size + slot, fraction
+    def place_one(self, value: Any) -> tuple[int, float] | None:
+        if not isinstance(value, dict):
+            return None
+        along, group = self.curve.place_one(value["value"]), self.groups.place_one(value["group"])
+        return None if along is None or group is None else (group[0] * self.curve.size + along[0], along[1])
 
     def join(self, groups: Indices, along: Places) -> Places:
         return Places(groups * self.curve.size + along.slots, along.fractions)

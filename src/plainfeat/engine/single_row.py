@@ -1,0 +1,162 @@
+"""One served row. A value that already has the type that fitting froze is taken as it is, with no work in Polars."""
+
+import math
+import sys
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime, timedelta
+from functools import cache
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column
+from plainfeat.engine.cells import StoredCells, Use
+from plainfeat.engine.clock import day_of
+from plainfeat.engine.memory import remembered
+from plainfeat.engine.plain import Plain, Values, single
+from plainfeat.engine.values import nulls
+from plainfeat.tables.cells import MISSING_IN_TEXT
+from plainfeat.tables.conversion import DTYPES
+from plainfeat.tables.readings import Reading
+from plainfeat.tables.table import Table
+
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
+_ZONED_EPOCH = _EPOCH.replace(tzinfo=UTC)
+_FIRST_TICK, _LAST_TICK = ((end - _EPOCH) // _MICROSECOND for end in (datetime.min, datetime.max))
+# For each use, the frozen types that it leaves as they are.
+_UNCHANGED_BY: dict[Use, tuple[str, ...]] = {
+    "column": ("integer", "number", "text", "flag", "date", "time"),
+    "key": ("integer", "text"),
+    "time": ("date", "time"),
+    "moment": ("time",),
+}
+
+
+class SingleRow(Table):
+    """A table of one row, which is opened only if some value needs converting."""
+
+    label, height = "the rows table", 1
+
+    def __init__(self, source: Any, cells: Mapping[str, Any], frozen: Mapping[str, Reading]) -> None:
+        self.cells, self.frozen, self._source = cells, frozen, source
+
+    def has(self, name: str) -> bool:
+        return name in self.cells or self._opened.has(name)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._opened, name)
+
+    @remembered
+    def _opened(self) -> Table:
+        return Table.open(self._source, "rows", frozen=self.frozen)
+
+
+class SingleRowCells(StoredCells):
+    table: SingleRow
+
+    def values(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> Values:
+        own, frozen = self.declaration(name, declared), self.table.frozen.get(name)
+        if frozen and frozen.type in _UNCHANGED_BY[use] and name in self.table.cells and _is_inert(own, frozen):
+            cell = self.table.cells[name]
+            values = _of_series(cell, frozen) if isinstance(cell, pl.Series) else _of_value(cell, frozen)
+            if values is not None:
+                return values
+        return self.read(name, use, declared)
+
+
+def open_rows(given: Any, frozen: Mapping[str, Reading]) -> Table:
+    """Any table of rows, or one row as a dict."""
+    if is_one_record(given):
+        return SingleRow([given], given, frozen)
+    if isinstance(given, pl.DataFrame) and given.height == 1:
+        return SingleRow(given, dict(zip(given.columns, given.get_columns(), strict=True)), frozen)
+    if (pandas := sys.modules.get("pandas")) and isinstance(given, pandas.DataFrame) and len(given) == 1:
+        cells = dict(zip(given.columns.tolist(), given.to_numpy(dtype=object)[0].tolist(), strict=True))
+        # A repeated name is for the table to refuse.
+        if len(cells) == given.shape[1]:
+            return SingleRow(given, cells, frozen)
+    return Table.open(given, "rows", frozen=frozen)
+
+
+def is_one_record(given: Any) -> bool:
+    if not isinstance(given, Mapping) or not given:
+        return False
+    return not any(hasattr(value, "__len__") and not isinstance(value, str) for value in given.values())
+
+
+def _is_inert(declared: Column, frozen: Reading) -> bool:
+    """Whether a declaration leaves a value of the frozen type as it is."""
+    if declared is UNDECLARED:
+        return True
+    is_retyped = declared.kind in TIME_KINDS and declared.kind != frozen.type
+    return not (is_retyped or declared.codes or declared.zone or declared.format)
+
+
+def _of_series(cell: pl.Series, frozen: Reading) -> Values | None:
+    dtype = cell.dtype
+    if isinstance(dtype, pl.Datetime) and dtype.time_unit == "us" and frozen.type == "time":
+        return _timestamp(cell.to_numpy().view(np.int64).item(), dtype.time_zone)
+    return None if dtype.is_temporal() or dtype.is_nested() else _of_value(cell[0], frozen)
+
+
+def _of_value(value: Any, frozen: Reading) -> Values | None:
+    if value is None:
+        return None if frozen.type in ("date", "time") else nulls(1, DTYPES[frozen.type])
+    return _AS_FROZEN[frozen.type](value, frozen)
+
+
+def _integer(value: Any, _: Reading) -> Values | None:
+    return single(value) if type(value) is int and abs(value) < 2**63 else None
+
+
+def _number(value: Any, _: Reading) -> Values | None:
+    is_exact = (type(value) is float and not math.isinf(value)) or (type(value) is int and abs(value) <= 2**53)
+    return single(float(value)) if is_exact else None
+
+
+def _text(value: Any, frozen: Reading) -> Values | None:
+    if type(value) is not str:
+        return None
+    if frozen.tidy:
+        return single(value) if value.isascii() and value == value.strip() and value not in MISSING_IN_TEXT else None
+    # Half of a surrogate pair is not printable, and is for the table to refuse.
+    return single(value) if value.isascii() or value.isprintable() else None
+
+
+def _date(value: Any, _: Reading) -> Values | None:
+    return Plain(np.array([day_of(value)]), DTYPES["date"]) if type(value) is date else None
+
+
+def _time(value: Any, _: Reading) -> Values | None:
+    if type(value) is not datetime:
+        # pandas' own timestamps.
+        if not isinstance(value, datetime) or getattr(value, "unit", None) != "us":
+            return None
+        if not date.min.year <= value.year <= date.max.year:
+            return None
+        value = value.to_pydatetime()  # type: ignore[attr-defined]
+    if (zone := value.tzinfo) is None:
+        return _timestamp((value - _EPOCH) // _MICROSECOND, None)
+    name = "UTC" if zone is UTC else zone.key if isinstance(zone, ZoneInfo) else None
+    return _timestamp((value - _ZONED_EPOCH) // _MICROSECOND, name) if name else None
+
+
+def _timestamp(ticks: int, zone: str | None) -> Values | None:
+    return Plain(np.array([ticks]), _timestamps(zone)) if _FIRST_TICK <= ticks <= _LAST_TICK else None
+
+
+@cache
+def _timestamps(zone: str | None) -> pl.DataType:
+    return pl.Datetime("us", zone)
+
+
+_AS_FROZEN: dict[str, Callable[[Any, Reading], Values | None]] = {
+    "integer": _integer,
+    "number": _number,
+    "text": _text,
+    "flag": lambda value, _: single(value) if type(value) is bool else None,
+    "date": _date,
+    "time": _time,
+}
