@@ -1,6 +1,5 @@
 """The file for features with no model: a plain set, one with encodings, or those found without a target."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -10,7 +9,6 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 
 from plainfeat.definitions.code import fingerprint
 from plainfeat.definitions.columns import Column
-from plainfeat.definitions.nodes import Node
 from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.sentences import sentence
 from plainfeat.errors import PlainfeatError
@@ -19,18 +17,14 @@ from plainfeat.models.question import Population
 from plainfeat.search.structure_findings import StructureFindings
 from plainfeat.storage import saved_json
 from plainfeat.storage.meanings import Setting, check_meanings, frozen, reading_settings
-from plainfeat.storage.saved_json import FORMAT_VERSION, Readings, WrittenPopulation
+from plainfeat.storage.saved_json import FORMAT_VERSION, SavedSet, WrittenPopulation
 from plainfeat.tables.readings import Reading
 
 
 @dataclass(frozen=True)
-class SavedFeatures:
+class SavedFeatures(SavedSet):
     """`findings` and `population` are those of a search without a target."""
 
-    features: Mapping[str, Node]
-    time: str | None
-    columns: Mapping[str, Column]
-    readings: Readings
     encodings: tuple[Encoding, ...] | None = None
     findings: StructureFindings | None = None
     population: Population | None = None

@@ -1,6 +1,5 @@
 """The model file: JSON that a person can read and diff. Loading it runs no code."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,7 +11,7 @@ from plainfeat.checks.history import needs_by_name
 from plainfeat.definitions.code import Printer
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.durations import Duration
-from plainfeat.definitions.nodes import Node, tables_in
+from plainfeat.definitions.nodes import tables_in
 from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.sentences import sentence
 from plainfeat.errors import PlainfeatError
@@ -22,18 +21,14 @@ from plainfeat.models.question import Question
 from plainfeat.search.findings import Findings
 from plainfeat.storage import saved_json
 from plainfeat.storage.meanings import Setting, check_meanings, frozen, prediction_settings, reading_settings
-from plainfeat.storage.saved_json import FORMAT_VERSION, Readings, WrittenPopulation
+from plainfeat.storage.saved_json import FORMAT_VERSION, SavedSet, WrittenPopulation
 from plainfeat.tables.readings import Reading
 
 
 @dataclass(frozen=True)
-class SavedModel:
+class SavedModel(SavedSet):
     """Everything that a model is."""
 
-    features: Mapping[str, Node]
-    time: str | None
-    columns: Mapping[str, Column]
-    readings: Readings
     question: Question
     additive: AdditiveModel
     findings: Findings

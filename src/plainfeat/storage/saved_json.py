@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from plainfeat.definitions.code import Printer
+from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Node, TableSpec, tables_in
 from plainfeat.definitions.reader import read_declaration, read_feature, short_name
 from plainfeat.definitions.sources import Declaration
@@ -23,9 +24,18 @@ FORMAT_VERSION = 1
 LARGEST_FILE_BYTES = 100_000_000
 
 File = TypeVar("File")
-Readings = Mapping[str, Mapping[str, Reading]]
 _LEARNED = ("model", "encodings", "findings")
 _LIST_OF_NUMBERS = re.compile(r"\[\n[-+.\deE,\s]+\n *\]")
+
+
+@dataclass(frozen=True)
+class SavedSet:
+    """What every file holds: the definitions, and how their inputs are read."""
+
+    features: Mapping[str, Node]
+    time: str | None
+    columns: Mapping[str, Column]
+    readings: Mapping[str, Mapping[str, Reading]]
 
 
 @dataclass(frozen=True)
