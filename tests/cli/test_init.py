@@ -1,3 +1,4 @@
+import re
 import shutil
 import tomllib
 from datetime import date, datetime, timedelta
@@ -120,3 +121,15 @@ def test_a_draft_never_replaces_a_file(files, refusal):
     Path("plainfeat.toml").write_text("mine")
     assert "exists already" in refusal("init", files / "loans.csv")
     assert Path("plainfeat.toml").read_text() == "mine"
+
+
+def test_a_daily_table_is_drafted_ready_to_join_once_it_is_said_to_be_known_beforehand(draft, succeed):
+    days = [day.date() for day in DAYS]
+    pl.DataFrame({"day": days, "degrees": [day % 17 + 0.5 for day in range(90)]}).write_csv("weather.csv")
+    pl.DataFrame({"day": days, "sold": [3 * (day % 17) + day % 5 * 4 for day in range(90)]}).write_csv("sales.csv")
+    content, printed = draft("sales.csv", "weather.csv", "--target", "sold")
+    assert "tables" not in content and 'Is the record of each "day" known beforehand' in printed
+
+    project = Path("plainfeat.toml")
+    project.write_text(re.sub(r"^# (?=\[tables|file =|key =)", "", project.read_text(), flags=re.MULTILINE))
+    assert "Degrees of the weather" in succeed("discover", project).out

@@ -97,5 +97,10 @@ class Survey:
         ]
         return sorted(found, key=likelihood, reverse=True)
 
+    def shared_day(self, rows: Table) -> str | None:
+        """A column of dates that the rows have too, where there is one record for each."""
+        return next((day for day in self.of_kind({Kind.DATE}) if rows.has(day) and not self.repeats(day)), None)
+
     def repeats(self, column: str) -> bool:
-        return self.values(column).drop_nulls().is_duplicated().any()
+        values = self.values(column).drop_nulls()
+        return values.n_unique() < len(values)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from plainfeat.definitions.columns import Column
-from plainfeat.definitions.nodes import TableSpec
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.storage.file_survey import Survey, table_name
 from plainfeat.storage.project_examples import example_features, example_target, pace_of
@@ -45,7 +44,7 @@ def draft_project(files: Sequence[Path], folder: Path, hints: Hints) -> Draft:
         sections.append(["[columns]", *_columns(own)])
     for survey in surveys:
         if guess.is_log or survey is not guess.lead:
-            sections.append([*remarks(survey.name), *_table(survey, guess.tables.get(survey.name), folder)])
+            sections.append([*remarks(survey.name), *_table(survey, guess, folder)])
     examples = example_features(guess, surveys, hints.target)
     sections.append(
         [
@@ -88,15 +87,16 @@ def _top(guess: Guess, target: str | None, folder: Path) -> Iterator[str]:
     yield '# target = "..."' if target is None else assignment("target", value=target)
     if not guess.is_log and guess.time is not None:
         yield '# horizon = "1mo"  # how far past the prediction time a target column looks'
+        yield '# label_delay = "30d"  # how much longer it takes until its value is settled'
     yield "include = []  # the features from below that discover puts in first"
 
 
-def _table(survey: Survey, spec: TableSpec | None, folder: Path) -> Iterator[str]:
+def _table(survey: Survey, guess: Guess, folder: Path) -> Iterator[str]:
     head = [f"[{dotted_key('tables', survey.name)}]", assignment("file", value=_relative(survey.file, folder))]
-    if spec is None:
-        yield from (
-            f"# {line}" for line in [*head, 'key = "..."', 'time = "..."', *_columns(survey.columns, "columns")]
-        )
+    if (spec := guess.tables.get(survey.name)) is None:
+        day = None if guess.is_log else survey.shared_day(guess.lead.table)
+        unsettled = ['key = "..."', 'time = "..."', *_columns(survey.columns, "columns")]
+        yield from (f"# {line}" for line in [*head, *([assignment("key", value=day)] if day else unsettled)])
         return
     yield from head
     on = None if spec.on == spec.key else spec.on

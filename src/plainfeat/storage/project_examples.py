@@ -68,6 +68,8 @@ def _of_rows(rows: Survey, target: str | None) -> Iterator[tuple[str, str]]:
         yield f"has {column}", f"col({literal(column)}) > 0"
     for column in [column for column in rows.of_kind(_USABLE_KINDS) if column != target][:1]:
         yield f"{column} is missing", f"col({literal(column)}).is_null()"
+    for column in rows.times()[:1]:
+        yield f"weekday of {column}", f"col({literal(column)}).weekday()"
 
 
 def _of_table(spec: TableSpec, survey: Survey) -> Iterator[tuple[str, str]]:

@@ -178,6 +178,11 @@ def _refined(spec: TableSpec, survey: Survey, is_time_settled: bool) -> tuple[Ta
 
 
 def _how_to_join(survey: Survey, rows: Table) -> str:
+    if (day := survey.shared_day(rows)) is not None:
+        return (
+            f"Is the record of each {literal(day)} known beforehand, as a forecast or a calendar is? If so, remove "
+            "each #. If not, it would leak, so it is left out."
+        )
     shared = [column for column in survey.ids() if rows.has(column)]
     key = _or(shared) if shared else "its column, and `on` to the rows' column that matches"
     return (
