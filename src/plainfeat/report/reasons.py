@@ -10,13 +10,15 @@ from plainfeat.models.additive import Term
 from plainfeat.models.bases import Curves, Floats, Indices, as_numbers
 from plainfeat.models.effects import size_words, what_changes
 from plainfeat.models.explanations import Explanation, average_effects, unseen
+from plainfeat.models.scales import Scale
 from plainfeat.report.cards import FeatureCard
 from plainfeat.report.inert import printable, without_formulas
 from plainfeat.report.summary import Summary
-from plainfeat.report.wording import shown_value
+from plainfeat.report.wording import SHOWN_DIGITS, shown_value
 
-# Numbers are cut to this many digits before they are worded, so that each wording is made once and reused.
-_WORDED_DIGITS = 6
+# Effects are cut short before they are worded, so that each wording is made once and reused. One that adds is shown
+# to three digits. A factor is shown to about as many, which takes two more of its logarithm.
+_ADDED_DIGITS, _LOGARITHM_DIGITS = 3, 5
 
 
 def reasons(summary: Summary, values: Mapping[str, pl.Series], explanation: Explanation, top: int) -> pl.DataFrame:
@@ -38,6 +40,7 @@ def reasons(summary: Summary, values: Mapping[str, pl.Series], explanation: Expl
 
 def _sentences(summary: Summary, card: FeatureCard, values: pl.Series, effects: Floats, outputs: Indices) -> pl.Series:
     model, averages = summary.model, average_effects(card.term)
+    digits = _ADDED_DIGITS if model.scale is Scale.ADDS else _LOGARITHM_DIGITS
 
     def size(effect: float) -> str:
         return printable(size_words(effect, model.scale, summary.unit))
@@ -47,7 +50,7 @@ def _sentences(summary: Summary, card: FeatureCard, values: pl.Series, effects: 
         + _value_words(card.term, values)
         + _worded(pl.Series(unseen(card.term, values)), lambda is_unseen: ", unseen or rare in fitting" * is_unseen)
         + _worded(pl.Series(outputs), lambda output: f" ({printable(what_changes(model, output))}")
-        + _worded(pl.Series(effects).round_sig_figs(_WORDED_DIGITS), size)
+        + _worded(pl.Series(effects).round_sig_figs(digits), size)
         + _worded(pl.Series(outputs), lambda output: f", against {size(averages[output])} on average)")
     )
 
@@ -63,7 +66,7 @@ def _plain_words(values: pl.Series) -> pl.Series:
     if values.dtype == pl.Duration:
         values = pl.Series(as_numbers(values), nan_to_null=True)
     if values.dtype.is_float():
-        values = values.round_sig_figs(_WORDED_DIGITS).zip_with(values.abs() < 10**4, values.round())
+        values = values.round_sig_figs(SHOWN_DIGITS).zip_with(values.abs() < 10**SHOWN_DIGITS, values.round())
     return _worded(values, lambda value: printable(shown_value(value)))
 
 

@@ -3,7 +3,7 @@
 from plainfeat.definitions.nodes import Scalar
 from plainfeat.definitions.words import plural, value_words
 
-_SHOWN_DIGITS = 4
+SHOWN_DIGITS = 4
 
 
 def counted(count: int, noun: str) -> str:
@@ -29,7 +29,7 @@ def share_words(share: float) -> str:
 
 def shown_number(number: float) -> float:
     """To four digits, but never coarser than a whole number."""
-    return float(round(number) if abs(number) >= 10 ** (_SHOWN_DIGITS - 1) else f"{number:.{_SHOWN_DIGITS}g}")
+    return float(round(number) if abs(number) >= 10 ** (SHOWN_DIGITS - 1) else f"{number:.{SHOWN_DIGITS}g}")
 
 
 def shown_value(value: Scalar) -> str:

@@ -9,7 +9,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -172,12 +172,16 @@ def _decode(content: Content, encoding: str, label: str) -> str:
 
 def _sniff_separator(head: str) -> str | None:
     """None for a file of one column."""
-    from clevercsv.detect import Detector
-
     # Whole lines only, and enough of them in a wide file. The sniffer's parser stops at a NUL.
     lines = head.replace("\0", "").splitlines()[:HEAD_ROWS]
     count = max(5, int(np.searchsorted(np.cumsum([len(line) for line in lines]), SNIFFED_CHARACTERS)))
     sample = "\n".join(line[: 5 * SNIFFED_CHARACTERS] for line in lines[:count] if line.strip())
+    # Most files leave nothing to choose, and the sniffer takes a quarter of a second to import.
+    counts = {tuple(line.count(mark) for mark in SEPARATORS) for line in sample.split("\n")}
+    if len(counts) == 1 and len(used := list(compress(SEPARATORS, *counts))) == 1 and '"' not in sample:
+        return used[0]
+    from clevercsv.detect import Detector
+
     dialect = Detector().detect(sample, delimiters=list(SEPARATORS))
     return dialect.delimiter if dialect and dialect.delimiter in SEPARATORS else None
 
