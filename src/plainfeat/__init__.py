@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from plainfeat.api.project import Project, load_project
     from plainfeat.api.structure import Structure
 
+    __version__: str
+
 # Loaded on first use, since the search brings Numba with it.
 _MODULE_OF = {
     "Encoder": "encoder",
@@ -79,6 +81,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'plainfeat' has no attribute {name!r}")
     return getattr(import_module(f"plainfeat.api.{_MODULE_OF[name]}"), name)

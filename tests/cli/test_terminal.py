@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import plainfeat as pf
 from plainfeat.cli import app
 from plainfeat.cli.terminal import plain_messages, progress_bar, say
 from plainfeat.errors import PlainfeatWarning
@@ -30,6 +31,7 @@ def test_help_and_import_load_no_heavy_library():
 
 def test_the_version_is_the_installed_one(succeed):
     assert succeed("--version").out == f"plainfeat {version('plainfeat')}\n"
+    assert pf.__version__ == version("plainfeat")
 
 
 @pytest.mark.parametrize("command", [command.callback.__name__ for command in app.registered_commands])

@@ -197,3 +197,9 @@ def test_a_damaged_file_gives_the_same_values_or_a_refusal(name, tries, seed, tm
                 loaded.save(path)
         except pf.PlainfeatError:
             continue
+
+
+def test_a_file_of_another_kind_than_was_asked_for_is_refused():
+    assert isinstance(pf.load(SAMPLE / "model.json", pf.Model), pf.Model)
+    with pytest.raises(pf.PlainfeatError, match=r"features\.json holds a pf\.FeatureSet, not a pf\.Model"):
+        pf.load(SAMPLE / "features.json", pf.Model)

@@ -106,7 +106,7 @@ def _accuracy(model: "Model", batch: Batch, target: Any) -> tuple[Change | None,
     except PlainfeatError as error:
         if target is not None:
             raise
-        return None, f"Accuracy was not checked: {error}"
+        return None, f"Accuracy was not checked. {error}"
     if len(problem) < FEWEST_ROWS:
         return None, f"Accuracy was not checked: too few rows have a {'settled ' * bool(future_parts(asked))}label."
     values = problem.batch().values([feature.node for feature in model.features.values()])
