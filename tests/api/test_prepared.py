@@ -6,7 +6,7 @@ import subprocess
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -86,6 +86,53 @@ def test_many_additions_are_indexed_with_the_rest(model, monkeypatch):
     np.testing.assert_allclose(prepared.predict(ROWS), EXPECTED)
 
 
+def served(feature, log):
+    return preparing.Prepared(SimpleNamespace(features=pf.FeatureSet({"f": feature}, "at")), {"log": log})
+
+
+@pytest.mark.parametrize("is_indexed_again", [False, True])
+@pytest.mark.parametrize(("old", "new"), [("ms", "us"), ("ms", "ns"), ("us", "ns")])
+def test_an_added_time_is_not_rounded_into_the_past(old, new, is_indexed_again, monkeypatch):
+    monkeypatch.setattr(preparing, "_FEWEST_TO_INDEX", 1 if is_indexed_again else 100)
+    log = pl.DataFrame({"id": [1], "t": pl.Series([datetime(2024, 1, 1, 9)]).cast(pl.Datetime(old))})
+    prepared = served(pf.Events("log", "id", "t").count(), log)
+    ticks = pl.Series([datetime(2024, 1, 2, 9)]).cast(pl.Datetime(new)).cast(pl.Int64)
+    at, after = ((ticks + more).cast(pl.Datetime(new)) for more in (5, 6))
+    prepared.add({"log": pl.DataFrame({"id": 1, "t": at})})
+    prepared.add({"log": log})
+    assert [prepared.compute(pl.DataFrame({"id": 1, "at": time})).item() for time in (at, after)] == [2, 3]
+
+
+def test_an_added_time_that_nanoseconds_cannot_hold_is_refused():
+    log = pl.DataFrame({"id": [1], "t": pl.Series([datetime(2024, 1, 1, 9)]).cast(pl.Datetime("ns"))})
+    with pytest.raises(pf.PlainfeatError, match="after 2262"):
+        served(pf.Events("log", "id", "t").count(), log).add({"log": {"id": 1, "t": datetime(9999, 1, 1, 9)}})
+
+
+def test_an_added_record_may_bring_the_first_tie():
+    record = {"id": 1, "t": datetime(2024, 1, 1, 9), "k": datetime(2024, 1, 1, 10), "n": 2, "x": "kept"}
+    prepared = served(pf.Events("log", "id", "t", known="k", order="n").latest("x"), [record])
+    prepared.add({"log": record | {"n": 1, "x": "passed over"}})
+    assert prepared.compute({"id": 1, "at": datetime(2024, 1, 2)}).item() == "kept"
+
+
+@pytest.mark.parametrize(
+    ("declared", "stored", "asked"),
+    [({}, date(2023, 5, 1), datetime(2023, 5, 1)), ({"derived": {"id": pf.col("raw") * 2}}, 4, 8)],
+)
+def test_added_records_join_as_indexed_ones_do(declared, stored, asked):
+    record = {"raw" if declared else "id": stored, "t": datetime(2024, 1, 1, 9)}
+    prepared = served(pf.Events("log", "id", "t", **declared).count(), [record])
+    prepared.add({"log": record})
+    assert prepared.compute({"id": asked, "at": datetime(2024, 1, 2)}).item() == 2
+
+
+def test_the_user_is_told_of_added_records_with_no_key():
+    prepared = served(pf.Events("log", "id", "t").count(), [{"id": 1, "t": datetime(2024, 1, 1, 9)}])
+    with pytest.warns(pf.PlainfeatWarning, match='1 record of table "log" had no key'):
+        prepared.add({"log": {"id": None, "t": datetime(2024, 1, 1, 9)}})
+
+
 def test_data_under_two_names_gets_additions_under_both():
     payments = pl.DataFrame({"card": [1], "shop": [5], "t": [datetime(2024, 1, 1, 9)]})
     counts = {key: pf.Events(key, key, "t").count() for key in ("card", "shop")}
@@ -110,6 +157,14 @@ def test_a_refused_addition_changes_nothing(model, added, words):
     with pytest.raises(pf.PlainfeatError, match=words):
         prepared.add(added)
     np.testing.assert_allclose(prepared.predict(ROWS), EXPECTED)
+
+
+def test_the_largest_number_gets_a_finite_prediction():
+    rows = pl.DataFrame({"x": np.linspace(0, 0.1, 50), "y": np.linspace(0, 30, 50)})
+    model = pf.fit({"x": pf.col("x")}, rows, target="y")
+    together = model.predict({"x": [1e308, -1e308]})
+    assert np.isfinite(together).all()
+    assert model.prepare().predict({"x": 1e308}) == together[0] > 30
 
 
 def test_additions_keep_a_log_from_going_stale():

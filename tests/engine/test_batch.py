@@ -3,6 +3,7 @@
 import gc
 import weakref
 from datetime import UTC, date, datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -115,6 +116,30 @@ def test_a_type_that_does_not_fit_is_refused_by_table_and_column(feature):
 def test_a_rate_over_more_than_nanoseconds_can_span():
     tables = {"visits": TABLES["visits"].with_columns(pl.col("t").cast(pl.Datetime("ns")))}
     assert value(VISITS.last("500y").rate(per="500y"), tables=tables) == pytest.approx([2], rel=1e-4)
+
+
+def test_a_prediction_time_beyond_nanoseconds_is_exact_or_refused():
+    visits, far = TABLES["visits"].with_columns(pl.col("t").cast(pl.Datetime("ns"))), NOON.replace(year=2500)
+    feature, rows = VISITS.time_since_latest("days"), ROWS.with_columns(at=far)
+    assert value(feature, rows, {"visits": visits}) == [(far - NOON).days]
+    with pytest.raises(pf.PlainfeatError, match="after 2262"):
+        value(feature, rows, {"visits": visits.with_columns(pl.col("t") + pl.duration(nanoseconds=1))})
+
+
+def test_a_day_that_comes_round_twice_is_active_once():
+    # In St John's the clocks went back from 00:01 to 23:01.
+    times = [datetime(2006, 10, 29, 2, minute, tzinfo=UTC) for minute in (29, 30, 40)]
+    rows = pl.DataFrame({"id": [1], "at": [datetime(2006, 11, 5, 1, tzinfo=ZoneInfo("America/St_Johns"))]})
+    assert value(VISITS.active_days(), rows, {"visits": {"id": [1] * 3, "t": times}}) == [2]
+
+
+def test_a_lookups_value_from_a_repeated_hour_is_hidden_until_that_hour_is_over():
+    stores = pf.Lookup("stores", key="id", zone="Europe/London", columns={"grade": pf.Column(known="graded")})
+    graded = [datetime(2024, 10, 27, hour, 15, tzinfo=UTC) for hour in (0, 1)]
+    tables = {"stores": {"id": [1, 2], "grade": ["first 01:15", "second 01:15"], "graded": graded}}
+    times = [datetime(2024, 10, 27, 1, 59, 59, 999_999), datetime(2024, 10, 27, 2)]
+    rows = {"id": [1, 2, 2], "at": [times[0], *times]}
+    assert value(stores["grade"], rows, tables) == ["first 01:15", None, "second 01:15"]
 
 
 def test_texts_with_one_hash_keep_different_codes(monkeypatch):

@@ -28,7 +28,7 @@ def test_groups_are_in_order_of_time_then_ties_then_place(count, keys, spread, s
 
     grouping = Grouping(codes, keys)
 
-    assert np.array_equal(grouping.sort_by(times, [first, second]), times[expected])
+    assert np.array_equal(grouping.sort_by(times, [lambda: first, lambda: second]), times[expected])
     assert np.array_equal(grouping.places, expected)
     assert np.array_equal(grouping.offsets, np.searchsorted(codes[expected], np.arange(keys + 1)))
 

@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 
 from plainfeat.kernels import threads
+from plainfeat.kernels import windows as costs
 from plainfeat.kernels.bounds import positions
 from plainfeat.kernels.inputs import Inputs
 from plainfeat.kernels.lateness import ON_TIME, Lateness, find_lateness, step_back
 from plainfeat.kernels.moments import Decay, Moments, Slope
 from plainfeat.kernels.rolling import count_distinct, find_commonest, find_quantile
 from plainfeat.kernels.sequences import Ends, Gaps, Runs
-from plainfeat.kernels.sliding import Windows, summarise
+from plainfeat.kernels.sliding import summarise
+from plainfeat.kernels.windows import Windows
 
 NEVER = np.iinfo(np.int64).max
 CODES = 7
@@ -38,10 +40,12 @@ class Scene:
         return [codes[codes >= 0] for codes in (self.inputs.codes[records] for records in self.inside)]
 
 
-@pytest.fixture(params=["on time", "stepping back", "late", "late and stepping back"])
+@pytest.fixture(params=["on time", "stepping back", "late", "late and stepping back", "back far", "late, back far"])
 def scene(request, seed, monkeypatch) -> Scene:
     monkeypatch.setenv("PLAINFEAT_THREADS", "3")
     monkeypatch.setattr(threads, "SMALLEST_PART", 50)
+    if "far" in request.param:
+        monkeypatch.setattr(costs, "_MOST_REREADING", 0)
     random, sizes, asked = np.random.default_rng(seed), [900, 0, 3, 40, 300], [200, 3, 0, 20, 60]
     offsets, query_offsets = np.cumsum([0, *sizes]), np.cumsum([0, *asked])
     times, at = (np.concatenate([np.sort(random.integers(0, 1_000, n)) for n in each]) for each in (sizes, asked))
@@ -114,6 +118,17 @@ def test_distinct_and_commonest(scene):
     commonest, share = find_commonest(*arguments)
     check(commonest, lambda codes: np.bincount(codes).argmax(), scene.codes(), empty=-1)
     check(share, lambda codes: np.bincount(codes).max() / len(codes), scene.codes())
+
+
+def test_windows_that_keep_stepping_back_are_put_in_an_order_that_moves_little(seed):
+    random, count = np.random.default_rng(seed), 10_000
+    stops = np.sort(random.integers(0, 100_000, count)).astype(np.int32)
+    jumping = Windows(np.zeros(count, np.int32), (stops * random.random(count)).astype(np.int32), stops)
+    steady = jumping._replace(starts=stops // 2)
+    assert (jumping.are_costly_to_follow(), jumping.are_costly_to_restart()) == (True, True)
+    assert (steady.are_costly_to_follow(), steady.are_costly_to_restart()) == (False, False)
+    moved = sum(np.abs(np.diff(bounds[jumping.nearby_order()])).sum() for bounds in (jumping.starts, stops))
+    assert moved < 2 * 100_000 * count**0.5
 
 
 @pytest.mark.parametrize("scene", ["late"], indirect=True)

@@ -86,12 +86,12 @@ class Prepared:
                     raise PlainfeatError(f'"{name}" is a lookup, which never changes. Prepare the model again.')
                 if name not in contents.tables:
                     raise PlainfeatError(f'No table "{name}" was prepared. {did_you_mean(name, contents.tables)}')
-            typed = {}
+            arrivals = {}
             for name, specs in self._logs.items():
                 if given := [twin for twin in (name, *self._twins[name]) if twin in tables]:
                     earlier = contents.additions.get(name) or Additions.none(contents.indexed, specs)
-                    typed[name] = earlier, earlier.typed(contents.indexed, _as_table(tables[given[0]]))
-            additions = {name: earlier.adding(records) for name, (earlier, records) in typed.items()}
+                    arrivals[name] = earlier, earlier.checked(contents.indexed, _as_table(tables[given[0]]))
+            additions = {name: earlier.adding(arrival) for name, (earlier, arrival) in arrivals.items()}
             self._contents = contents = replace(contents, additions={**contents.additions, **additions})
             if any(a.new.height >= max(_FEWEST_TO_INDEX, _SHARE_TO_INDEX * a.old.height) for a in additions.values()):
                 self._contents = self._indexed(contents.merged())

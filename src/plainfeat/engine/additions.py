@@ -7,23 +7,25 @@ records, by the same engine, so late records, corrections and rollups need no ru
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.batch import Batch
-from plainfeat.engine.clock import NEVER, zone_of
+from plainfeat.engine.cells import StoredCells
+from plainfeat.engine.clock import NEVER, fits_nanoseconds, needs_nanoseconds, zone_of
 from plainfeat.engine.database import Database
 from plainfeat.engine.keys import KeyColumn
 from plainfeat.engine.knowing import Standpoint
-from plainfeat.engine.logs import Log
+from plainfeat.engine.logs import Log, usable_records
 from plainfeat.engine.memory import Memory
 from plainfeat.engine.operands import zone_refusal
 from plainfeat.engine.plain import Values, as_series
+from plainfeat.engine.scope import Scope
 from plainfeat.engine.selections import Grouped
-from plainfeat.engine.values import as_index, holds, is_empty
+from plainfeat.engine.values import Holds, as_index, holds, is_empty
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Places
 from plainfeat.tables.table import Table
@@ -32,6 +34,13 @@ from plainfeat.tables.table import Table
 _MOST_PIECES = 32
 
 Key = tuple[object, ...]
+
+
+class Arrival(NamedTuple):
+    """The records of one call, and each one's key under each declaration."""
+
+    records: pl.DataFrame
+    keys: Mapping[TableSpec, list[Key]]
 
 
 @dataclass(frozen=True)
@@ -50,44 +59,52 @@ class Additions:
 
     @classmethod
     def none(cls, database: Database, specs: Sequence[TableSpec]) -> Self:
-        old = _columns_read(database, specs, database.table(specs[0].name))
-        return cls(tuple(specs), old, old.clear(), old[str(specs[0].time)].clear())
+        old = pl.DataFrame(_columns_read(database, specs, database.table(specs[0].name)))
+        return cls(tuple(specs), old, old.clear(), pl.Series())
 
-    def typed(self, database: Database, records: object) -> pl.DataFrame:
+    def checked(self, database: Database, records: object) -> Arrival:
         """New records, read as the indexed ones were. Any refusal comes here, before anything has changed."""
         name = self.specs[0].name
         table = database.sources.opened_like(name, records)
-        columns = _columns_read(database, self.specs, table).to_dict()
+        columns = _columns_read(database, self.specs, table)
         for column, values in columns.items():
-            words = f'column "{column}" of the new "{name}"'
-            columns[column] = _like(self.old[column], values.alias(""), words, f'column "{column}" of "{name}"')
-        return pl.DataFrame(columns)
-
-    def adding(self, records: pl.DataFrame) -> Self:
-        """Only the latest version may be added to, by one thread at a time."""
-        new = pl.concat([self.new, records], how="vertical_relaxed", rechunk=self.new.n_chunks() >= _MOST_PIECES)
+            words = f'column "{column}" of the new "{name}"', f'column "{column}" of "{name}"'
+            columns[column] = _like(self.old.get_column(column), self.new.get_column(column), values, *words)
+        keys = {}
         for spec in self.specs:
-            for place, key in enumerate(zip(*(records[name] for name in spec.key), strict=True), self.new.height):
+            cells = StoredCells(table, spec, dict(spec.columns))
+            key = Scope(cells, database.sources, None).key(spec.key)
+            keys[spec] = _hashable(key)
+            if (left_out := usable_records(spec, cells, key)[1]) is not None:
+                database.sources.warn_once(f"{name} as added", left_out)
+        return Arrival(pl.DataFrame(columns), keys)
+
+    def adding(self, arrival: Arrival) -> Self:
+        """Only the latest version may be added to, by one thread at a time."""
+        new = _stacked(self.new, arrival.records)
+        new = new.rechunk() if new.n_chunks() > _MOST_PIECES else new
+        for spec, keys in arrival.keys.items():
+            for place, key in enumerate(keys, self.new.height):
                 self.places[spec, key].append(place)
-        times = pl.concat([self.latest.cast(new[self.latest.name].dtype), new[self.latest.name][self.new.height :]])
-        return replace(self, new=new, latest=times.drop_nulls().top_k(1))
+        times = new.get_column(str(self.specs[0].time)).alias("")
+        latest = pl.concat([self.latest.cast(times.dtype), times[self.new.height :]]).drop_nulls().top_k(1)
+        return replace(self, new=new, latest=latest)
 
     def everything(self) -> pl.DataFrame:
-        return pl.concat([self.old, self.new], how="vertical_relaxed", rechunk=True)
+        return _stacked(self.old, self.new).rechunk()
 
     def for_rows(self, batch: Batch) -> pl.DataFrame | None:
         """All records of the rows' keys, in the order in which they came, or None if they have no new ones."""
         places: set[int] = set()
         for spec in self.specs:
-            for key in set(zip(*(_listed(part.given) for part in batch.scope.key(spec.on)), strict=True)):
+            for key in set(_hashable(batch.scope.key(spec.on))):
                 places.update(place for place in tuple(self.places.get((spec, key), ())) if place < self.new.height)
         if not places:
             return None
         lines = [batch.histories(spec, in_hindsight=True).grouped.hindsight for spec in self.specs]
         records = [line.records_at(np.arange(len(line.times), dtype=np.int32)) for line in lines]
         indexed = np.unique(np.concatenate(records))
-        old, new = self.old[as_index(indexed)], self.new[as_index(np.array(sorted(places), np.int32))]
-        return old.vstack(new) if old.dtypes == new.dtypes else pl.concat([old, new], how="vertical_relaxed")
+        return _stacked(self.old[as_index(indexed)], self.new[as_index(np.array(sorted(places), np.int32))])
 
 
 class Amended(Database):
@@ -124,25 +141,61 @@ class Amended(Database):
         return first, max(last, int(log.clock.ticks(added.latest)[0]))
 
 
-def _columns_read(database: Database, specs: Iterable[TableSpec], table: Table) -> pl.DataFrame:
+def _columns_read(database: Database, specs: Iterable[TableSpec], table: Table) -> dict[str, pl.Series]:
     """Of `table`, each column that has been read of the indexed one, typed for the same use."""
     asked = [read for spec in specs for read in database.sources.cells(spec).asked_for()]
     # A column's strictest use decides its type.
     asked.sort(key=lambda read: ("column", "key", "time").index(read[1]))
-    return pl.DataFrame({name: getattr(table, use)(name, declared).alias("") for name, use, declared in asked})
+    return {name: getattr(table, use)(name, declared).alias("") for name, use, declared in asked}
 
 
-def _listed(values: Values) -> list[object]:
-    return [values.item()] if len(values) == 1 else as_series(values).to_list()
+def _hashable(key: Sequence[KeyColumn]) -> list[Key]:
+    """Equal for keys that join. All times are alike here, since Python doesn't hold a date equal to its midnight."""
+
+    def listed(values: Values) -> list[object]:
+        if holds(values) is Holds.TIMES:
+            return [None] * len(values)
+        return [values.item()] if len(values) == 1 else as_series(values).to_list()
+
+    return list(zip(*(listed(part.given) for part in key), strict=True))
 
 
-def _like(old: pl.Series, values: pl.Series, words: str, old_words: str) -> pl.Series:
+def _like(old: pl.Series, added: pl.Series, values: pl.Series, words: str, old_words: str) -> pl.Series:
+    """`values` in a type that can be stacked on the indexed ones and those added so far."""
+    earlier = added if is_empty(old) else old
     if is_empty(values):
-        return values.cast(old.dtype, strict=False)
-    if is_empty(old):
+        return values.cast(added.dtype, strict=False)
+    if is_empty(earlier):
         return values
-    if holds(values) is not holds(old):
-        raise PlainfeatError(f"{old_words} holds {holds(old)}, but {words} holds {holds(values)}. Give both one type.")
-    if bool(zone_of(old)) != bool(zone_of(values)):
-        raise zone_refusal(*((old_words, words) if zone_of(old) else (words, old_words)))
-    return values.cast(old.dtype) if old.dtype.is_temporal() else values
+    if (sort := holds(values)) is not holds(earlier):
+        raise PlainfeatError(f"{old_words} holds {holds(earlier)}, but {words} holds {sort}. Give both one type.")
+    if bool(zone_of(earlier)) != bool(zone_of(values)):
+        raise zone_refusal(*((old_words, words) if zone_of(earlier) else (words, old_words)))
+    if not added.dtype.is_temporal():
+        return values
+    if (converted := values.cast(added.dtype, strict=False)).cast(values.dtype, strict=False).equals(values):
+        return converted
+    # Rounding a time down would let the record be seen early.
+    if _fineness(values.dtype) <= _fineness(added.dtype) or (
+        needs_nanoseconds(values) and not all(map(fits_nanoseconds, (old, added)))
+    ):
+        raise PlainfeatError(
+            f"{old_words} and {words} can't be held together: one has nanoseconds, and the other has times before "
+            "1677 or after 2262. Prepare the model with both in microseconds."
+        )
+    if isinstance(values.dtype, pl.Datetime):
+        return values.cast(pl.Datetime("ns" if needs_nanoseconds(values) else "us", zone_of(earlier)))
+    return values
+
+
+def _stacked(top: pl.DataFrame, bottom: pl.DataFrame) -> pl.DataFrame:
+    """`bottom` has the finer times, which are kept. Polars would choose the coarser."""
+    if top.dtypes == bottom.dtypes:
+        return top.vstack(bottom)
+    finer = [(place, dtype) for place, dtype in enumerate(bottom.dtypes) if dtype.is_temporal()]
+    top = top.with_columns(pl.nth(place).cast(dtype, strict=False) for place, dtype in finer)
+    return pl.concat([top, bottom], how="vertical_relaxed")
+
+
+def _fineness(dtype: pl.DataType) -> int:
+    return (None, "ms", "us", "ns").index(getattr(dtype, "time_unit", None))

@@ -10,7 +10,7 @@ from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Node, TableSpec, Trend
 from plainfeat.definitions.windows import LastEvents, Window
 from plainfeat.engine.cells import StoredCells
-from plainfeat.engine.clock import ALWAYS, Clock, localised, needs_nanoseconds, zone_of
+from plainfeat.engine.clock import ALWAYS, Clock, Unit, fits_nanoseconds, localised, needs_nanoseconds, zone_of
 from plainfeat.engine.database import Database
 from plainfeat.engine.histories import Histories
 from plainfeat.engine.knowing import Standpoint
@@ -117,11 +117,20 @@ class Batch:
         if start is not None:
             given = self.scope.column(start, "time") if isinstance(start, str) else single(start)
             observed_from = stretched(localised(given, spec.zone), len(at))
-        # Nanoseconds reach only from 1677 to 2262, so the rows' type alone doesn't bring them in.
-        unit = Clock.fitting(
-            times, *filter(needs_nanoseconds, (at,) if observed_from is None else (at, observed_from))
-        ).unit
+        unit = self._unit_for(spec, times, (at,) if observed_from is None else (at, observed_from))
         return self._standpoint(at, Clock(zone_of(at), unit)), at, observed_from
+
+    def _unit_for(self, spec: TableSpec, times: pl.Series, own: tuple[Values, ...]) -> Unit:
+        """Nanoseconds reach only from 1677 to 2262, so the rows' type alone doesn't bring them in."""
+        unit = Clock.fitting(times, *filter(needs_nanoseconds, own)).unit
+        if unit == "us" or fits_nanoseconds(own[0]):
+            return unit
+        if any(map(needs_nanoseconds, (times, *own))):
+            raise PlainfeatError(
+                f"Some prediction times in {self._cells.words(str(self.time))} are before 1677 or after 2262, which "
+                f'times in nanoseconds can\'t reach. Round the times of "{spec.name}" and the rows to microseconds.'
+            )
+        return "us"
 
     def _standpoint(self, at: Values, clock: Clock) -> Standpoint:
         words = self._cells.words(str(self.time))

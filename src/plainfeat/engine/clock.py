@@ -10,12 +10,14 @@ from plainfeat.definitions.durations import DAY_SECONDS, Duration
 from plainfeat.engine.days import MONTHS, days_later, for_each_day, period_start
 from plainfeat.engine.plain import Plain, Values, as_series
 from plainfeat.engine.values import Given, blanked, presence
-from plainfeat.engine.zones import instant_seconds, wall_seconds
+from plainfeat.engine.zones import instant_seconds, passing_seconds, wall_seconds
 from plainfeat.kernels.arrays import Integers, Numbers
 
 # Later and earlier than every real time. Arithmetic stops at them and never wraps.
 NEVER = int(np.iinfo(np.int64).max)
 ALWAYS = -NEVER
+
+Unit = Literal["us", "ns"]
 
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _DAY_ZERO = date(1970, 1, 1).toordinal()
@@ -25,7 +27,7 @@ class Clock(NamedTuple):
     """The zone whose wall clock and calendar apply, and the length of a tick."""
 
     zone: str | None
-    unit: Literal["us", "ns"]
+    unit: Unit
 
     @classmethod
     def fitting(cls, *times: Values) -> "Clock":
@@ -115,6 +117,12 @@ class Clock(NamedTuple):
         whole = wall // self.per_second
         return self._with_fractions(instant_seconds(whole, self.zone), wall - whole * self.per_second)
 
+    def unzoned(self, ticks: Integers) -> Integers:
+        """The wall-clock times after which these instants have passed, for times that are read by `localised`."""
+        whole = ticks // self.per_second
+        wall, is_repeat = passing_seconds(whole, self.zone)
+        return self._with_fractions(wall, np.where(is_repeat, self.per_second - 1, ticks - whole * self.per_second))
+
     def _on_calendar(self, seconds: Integers, duration: Duration, steps: int | Integers) -> Integers:
         wall = wall_seconds(seconds, self.zone)
         days = wall // DAY_SECONDS
@@ -152,6 +160,11 @@ def date_of(day: int) -> date:
 
 def day_of(given: date) -> int:
     return given.toordinal() - _DAY_ZERO
+
+
+def fits_nanoseconds(times: Values) -> bool:
+    """They reach only from 1677 to 2262."""
+    return _unit_of(times) == "ns" or _is_within(Clock.fitting(times).ticks(times, missing=0), NEVER // 1_000)
 
 
 def needs_nanoseconds(times: Values) -> bool:

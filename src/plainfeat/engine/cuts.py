@@ -14,7 +14,8 @@ from plainfeat.kernels.bounds import positions
 from plainfeat.kernels.inputs import Inputs
 from plainfeat.kernels.lateness import ON_TIME, find_lateness, step_back
 from plainfeat.kernels.sequences import Ends
-from plainfeat.kernels.sliding import State, Windows, summarise
+from plainfeat.kernels.sliding import State, summarise
+from plainfeat.kernels.windows import Windows
 
 
 class Bounds:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.engine.clock import Clock, zone_of
-from plainfeat.engine.plain import Values, as_series
+from plainfeat.engine.plain import INTEGER, Plain, Values, as_series
 from plainfeat.engine.values import Holds, blanked, holds, is_empty, nulls, picked_from, presence, truth
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Integers, Places, without
@@ -26,7 +26,7 @@ class Coded:
 
     def __init__(self, values: pl.Series) -> None:
         self.distinct = values.clear()
-        self._by_value: dict[str | int, int] | None = None
+        self._by_text: dict[str, int] | None = None
         self.codes: Places = np.full(len(values) if is_empty(values) else 0, -1, np.int32)
         if is_empty(values):
             return
@@ -46,8 +46,10 @@ class Coded:
 
     def find(self, given: Values) -> Places:
         """The code of each value of the same type, or -1."""
-        if self._by_value is not None and len(given) == 1:
-            return np.array([self._by_value.get(given.item(), -1)], np.int32)
+        if self._by_text is not None and len(given) == 1:
+            return np.array([self._by_text.get(given.item(), -1)], np.int32)
+        if isinstance(given, Plain) and given.dtype is INTEGER and len(self.distinct):
+            return self._numbering.find(given.to_numpy())
         values = as_series(given)
         if len(self.distinct) == 0 or is_empty(values):
             return np.full(len(values), -1, np.int32)
@@ -67,9 +69,9 @@ class Coded:
         return np.concatenate(run_in_parts(find_slice, range(0, len(values), _TEXT_SLICE)))
 
     def expect_single_values(self) -> None:
-        """For serving. A dict finds one value before a call to Polars or a kernel is even set up."""
-        if self.distinct.dtype in (pl.String, pl.Int64) and len(self.distinct) <= _MOST_IN_A_DICT:
-            self._by_value = {value: code for code, value in enumerate(self.distinct.to_list())}
+        """For serving. Polars takes a hundred times as long to hash one text as a dict does."""
+        if self.distinct.dtype == pl.String and len(self.distinct) <= _MOST_IN_A_DICT:
+            self._by_text = {text: code for code, text in enumerate(self.distinct.to_list())}
 
     @property
     def _is_hashed(self) -> bool:

@@ -9,8 +9,8 @@ from plainfeat.definitions.columns import Column
 from plainfeat.engine.cells import Cells
 from plainfeat.engine.clock import NEVER, Clock, zone_of
 from plainfeat.engine.operands import zone_refusal
-from plainfeat.engine.plain import Values, as_series
-from plainfeat.engine.values import is_empty
+from plainfeat.engine.plain import Values
+from plainfeat.engine.values import is_empty, presence
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Integers
 
@@ -31,7 +31,8 @@ class Standpoint:
             if zone_of(times) is not None and self.clock.zone is None:
                 if zone is None:
                     raise zone_refusal(words, self.words)
-                times = as_series(times).dt.convert_time_zone(zone).dt.replace_time_zone(None)
+                zoned = Clock(zone, self.clock.unit)
+                return np.where(presence(times), zoned.unzoned(zoned.ticks(times, missing=0)), missing)
         return self.clock.ticks(times, missing)
 
     def read(self, cells: Cells, name: str, missing: int = NEVER) -> Integers:

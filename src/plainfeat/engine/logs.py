@@ -1,13 +1,14 @@
 """A table of timed records, read on one clock and still in its own order."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import polars as pl
 
 from plainfeat.definitions.nodes import Col, Node, TableSpec
+from plainfeat.engine.cells import Cells
 from plainfeat.engine.clock import ALWAYS, NEVER, Clock
 from plainfeat.engine.keys import KeyColumn
 from plainfeat.engine.knowing import Standpoint
@@ -22,7 +23,7 @@ class Log:
     """A record counts where `known_after < at <= known_until`. Without them, from when its time has passed.
 
     is_usable: which records have a key and a time, or None if all do.
-    tie_breakers: what orders the records of one key and time, short of their place.
+    tie_breakers: what orders the records of one key and time, short of their place. Each is worked out at need.
     """
 
     spec: TableSpec
@@ -32,7 +33,7 @@ class Log:
     times: Integers
     is_dated: bool
     is_usable: Flags | None
-    tie_breakers: Callable[[], Iterable[Integers]]
+    tie_breakers: Sequence[Callable[[], Integers]]
     known_after: Integers | None = None
     known_until: Integers | None = None
 
@@ -55,12 +56,9 @@ def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
     scope, time = Scope(cells, sources, standpoint), cells.read(spec.time, "time")
     key, times = scope.key(spec.key), standpoint.read(cells, spec.time)
 
-    needed = {**{name: part.values for name, part in zip(spec.key, key, strict=True)}, spec.time: time}
-    gaps = {name: presence(values) for name, values in needed.items() if values.has_nulls()}
-    is_usable = reduce(np.logical_and, gaps.values()) if gaps else None
-    if is_usable is not None:
-        count = cells.height - int(np.count_nonzero(is_usable))
-        sources.warn_once(spec.name, left_out_words(count, cells.label, spec, gaps))
+    is_usable, words = usable_records(spec, cells, key)
+    if words is not None:
+        sources.warn_once(spec.name, words)
 
     # A record can't be placed until its key and its time are known, too.
     moments = [scope.moments(mask) for mask in scope.key_masks((*spec.key, spec.time))]
@@ -68,13 +66,24 @@ def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
         moments.append(standpoint.declared_moments(cells, spec.record_known))
     known_after = reduce(np.maximum, moments, standpoint.passing(cells, spec.time)) if moments else None
 
-    def tie_breakers() -> Iterator[Integers]:
-        if (known := spec.record_known.known_column) is not None:
-            yield _ranks(cells.read(known, "time"), missing=NEVER)
-        if spec.order is not None:
-            yield _ranks(scope.values(Col(spec.order)), missing=ALWAYS)
+    # The columns are read even where nothing ties, since records that are added later may.
+    tie_breakers = []
+    if (known := spec.record_known.known_column) is not None:
+        tie_breakers.append(partial(_ranks, cells.read(known, "time"), NEVER))
+    if spec.order is not None:
+        tie_breakers.append(partial(_ranks, scope.values(Col(spec.order)), ALWAYS))
 
     return Log(spec, scope, standpoint.clock, key, times, time.dtype == pl.Date, is_usable, tie_breakers, known_after)
+
+
+def usable_records(spec: TableSpec, cells: Cells, key: Sequence[KeyColumn]) -> tuple[Flags | None, str | None]:
+    """Which records have a key and a time, and what to tell the user. Both are None if they all have."""
+    needed = {name: part.given for name, part in zip(spec.key, key, strict=True)}
+    needed[str(spec.time)] = cells.read(str(spec.time), "time")
+    if not (gaps := {name: presence(values) for name, values in needed.items() if values.has_nulls()}):
+        return None, None
+    is_usable = reduce(np.logical_and, gaps.values())
+    return is_usable, left_out_words(cells.height - int(np.count_nonzero(is_usable)), cells.label, spec, gaps)
 
 
 def left_out_words(count: int, label: str, spec: TableSpec, lacking: Iterable[str]) -> str:

@@ -1,8 +1,8 @@
 """A rollup as a log of its own. The engine computes it on the source, with the key and `by` together as the key."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import cast
 
 import numpy as np
@@ -110,10 +110,9 @@ class RollingUp:
             columns[name] = gathered(part.values, earliest)
         columns[time] = gathered(source.scope.cells.read(time, "time"), earliest)
 
-        def tie_breakers() -> Iterator[Integers]:
-            """Records of one time are in the order of their earliest source records."""
-            yield from (take(ranks, earliest) for ranks in source.tie_breakers())
-            yield earliest.astype(np.int64)
+        # Records of one time are in the order of their earliest source records.
+        tie_breakers = [partial(_ranks_at, ranks, earliest) for ranks in source.tie_breakers]
+        tie_breakers.append(partial(earliest.astype, np.int64))
 
         scope = Scope(ComputedCells(self.spec, columns), source.scope.sources, source.scope.standpoint)
         key = [KeyColumn(columns[name], part.words) for name, part in zip(self.spec.key, source.key, strict=True)]
@@ -121,6 +120,10 @@ class RollingUp:
             self.spec, scope, source.clock, key, take(source.times, earliest), source.is_dated, None, tie_breakers
         )
         return log, kept
+
+
+def _ranks_at(ranks: Callable[[], Integers], places: Places) -> Integers:
+    return take(ranks(), places)
 
 
 def _all_of(*conditions: Node | None) -> Node | None:

@@ -16,13 +16,14 @@ from plainfeat.engine.clock import elapsed
 from plainfeat.engine.cuts import Cut
 from plainfeat.engine.plain import FLAG, FLOAT, INTEGER, Plain, Values
 from plainfeat.engine.queries import ONLY
-from plainfeat.engine.values import Holds, blanked, gathered
+from plainfeat.engine.values import Holds, blanked, finite, gathered
 from plainfeat.kernels.arrays import Integers, Item, Numbers, Places, take
 from plainfeat.kernels.inputs import Inputs
 from plainfeat.kernels.moments import Decay, Moments, Slope
 from plainfeat.kernels.rolling import count_distinct, find_commonest, find_quantile
 from plainfeat.kernels.sequences import Gaps, Runs
-from plainfeat.kernels.sliding import Windows, summarise
+from plainfeat.kernels.sliding import summarise
+from plainfeat.kernels.windows import Windows
 
 _NEEDS = {"number": Holds.NUMBERS, "condition": Holds.CONDITIONS}
 
@@ -133,19 +134,21 @@ class Summary:
         return self.integers(reports["last_length"] * (reports["last_code"] == 1))
 
     def active_days(self) -> Values:
-        def number_days() -> Places:
+        """Days can't be counted as runs: where clocks went back across midnight, a day came round again."""
+
+        def number_days() -> tuple[Places, int]:
             days = bounds.queries.clock.days(self.times)
-            days -= days.min(initial=0)
-            return days.astype(np.int32)
+            first, last = (int(days.min()), int(days.max())) if len(days) else (0, 0)
+            return (days - first).astype(np.int32), last - first + 1
 
         bounds = self.cut.bounds
-        days = bounds.grouped.recall(("days", bounds.selection), number_days)
-        return self.integers(self.cut.reports(Runs, Inputs(codes=days))["runs"])
+        days, count = bounds.grouped.recall(("days", bounds.selection), number_days)
+        return self.integers(count_distinct(days, count, self.cut.windows, bounds.lateness))
 
     def rate(self) -> Values:
         amounts = self.cut.counts if self.given is None else self.moment("sum")
         observed = self.cut.bounds.queries.observed_ticks(self.cut.window)
-        return self.numbers(_finite(amounts * (self.setting_ticks / observed)))
+        return finite(self.by_row(amounts * (self.setting_ticks / observed), np.nan))
 
     def mean_gap(self) -> Values:
         gaps, covered = (
@@ -160,7 +163,7 @@ class Summary:
 
     def slope(self) -> Values:
         per_tick = self.cut.reports(Slope, Inputs(self.argument.numbers, times=self.times))["slope"]
-        return self.numbers(_finite(per_tick * self.setting_ticks))
+        return finite(self.by_row(per_tick * self.setting_ticks, np.nan))
 
     def decayed_total(self) -> Values:
         reports = self.decayed()
@@ -175,10 +178,6 @@ class Summary:
             for ends in (starts, stops)
         )
         return self.integers(by_end - before)
-
-
-def _finite(numbers: Numbers) -> Numbers:
-    return np.where(np.isinf(numbers), np.nan, numbers)
 
 
 _VALUES: dict[str, Callable[[Summary], Values]] = {

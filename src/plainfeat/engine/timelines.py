@@ -82,7 +82,7 @@ def picked(values: NDArray[Item], positions: Places | slice) -> NDArray[Item]:
 def in_hindsight(log: Log, codes: Places, size: int) -> Timeline:
     """Every record that has a code, by its time alone."""
     grouping = Grouping(codes if log.is_usable is None else without(codes, log.is_usable), size)
-    return Timeline(log.scope, grouping, None, grouping.offsets, grouping.sort_by(log.times, log.tie_breakers()))
+    return Timeline(log.scope, grouping, None, grouping.offsets, grouping.sort_by(log.times, log.tie_breakers))
 
 
 def as_known(log: Log, timeline: Timeline) -> Timeline:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.durations import DAY_SECONDS
-from plainfeat.kernels.arrays import Integers
+from plainfeat.kernels.arrays import Flags, Integers
 
 # About 100,000 years. Polars' calendar ends not far beyond, and only a stand-in for "never" lies further out.
 _FURTHEST_SECONDS = 3 * 10**12
@@ -36,6 +36,24 @@ def instant_seconds(wall: Integers, zone: str | None) -> Integers:
         has_changed = near[fits_after & ~fits_before]
         before[has_changed] = after[has_changed]
     return wall - before
+
+
+def passing_seconds(instants: Integers, zone: str | None) -> tuple[Integers, Flags]:
+    """`wall_seconds`, and which of them the clock shows for the second time. Those get the last that it repeats.
+
+    An ambiguous time means the first, so only a time after all the repeated ones is later than such an instant.
+    """
+    wall = wall_seconds(instants, zone).copy()
+    firsts = instant_seconds(wall, zone)
+    is_repeat = firsts < instants
+    # The clock went back between `low` and `high`. Halving finds the last second before it did.
+    low, high, offsets = firsts[is_repeat], instants[is_repeat], (wall - firsts)[is_repeat]
+    while (high - low > 1).any():
+        middle = (low + high) // 2
+        is_before = wall_seconds(middle, zone) - middle == offsets
+        low, high = np.where(is_before, middle, low), np.where(is_before, high, middle)
+    wall[is_repeat] = low + offsets
+    return wall, is_repeat
 
 
 def _steady_offset(seconds: Integers, zone: str) -> int | None:

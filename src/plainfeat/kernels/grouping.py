@@ -1,6 +1,6 @@
 """Brings each key's records together, in a stable order."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -42,7 +42,7 @@ class Grouping:
     def ordered(self, values: NDArray[Item]) -> NDArray[Item]:
         return values.take(self._sources) if self._bins is None else self._bins.ordered(values, self._sources)
 
-    def sort_by(self, times: Integers, tie_breakers: Iterable[Integers] = ()) -> Integers:
+    def sort_by(self, times: Integers, tie_breakers: Iterable[Callable[[], Integers]] = ()) -> Integers:
         """Order each group by time, then by each tie breaker, then as it came. Gives the times in that order."""
         values = sorted_times = self.ordered(times)
         starts, stops = self.offsets[:-1], self.offsets[1:]
@@ -51,7 +51,7 @@ class Grouping:
             starts, stops = find_ties(starts, stops, values)
             if len(starts) == 0:
                 break
-            values = self.ordered(tie_breaker)
+            values = self.ordered(tie_breaker())
             sort_stretches(starts, stops, values, self._sources)
         return sorted_times
 

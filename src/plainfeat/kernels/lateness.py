@@ -30,6 +30,12 @@ class Lateness(NamedTuple):
 ON_TIME = Lateness(_NOTHING, _NOTHING, _NOTHING, np.empty(0, np.int64))
 
 
+def always_seen(records: int, queries: int) -> Lateness:
+    """What `ON_TIME` stands for, spelled out."""
+    leaves = np.full(records, _NO_QUERY, np.int32)
+    return Lateness(np.zeros(records, np.int32), leaves, _NOTHING, np.zeros(queries + 1, np.int64))
+
+
 def find_lateness(
     times: Integers,
     known_after: Integers,

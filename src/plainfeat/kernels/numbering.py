@@ -37,6 +37,9 @@ class Numbering:
 
     def find(self, values: Integers) -> Places:
         """The code of each value, or -1."""
+        if len(values) == 1 and self._hashed is None:
+            slot = values.item() - self._lowest
+            return self._slots[slot : slot + 1].copy() if 0 <= slot < len(self._slots) else np.full(1, -1, np.int32)
         codes, values = np.empty(len(values), np.int32), read_only(values)
 
         def find_part(part: tuple[int, int]) -> None:

@@ -9,9 +9,9 @@ from plainfeat.kernels.arrays import Numbers, Places, between
 from plainfeat.kernels.compiling import kernel, methods_as_steps, step
 from plainfeat.kernels.lateness import Lateness, is_seen
 from plainfeat.kernels.quantiles import Quantile
-from plainfeat.kernels.sliding import QUERY_COST, Windows
 from plainfeat.kernels.tallies import Commonest, Distinct
 from plainfeat.kernels.threads import even_ranges, run_in_parts
+from plainfeat.kernels.windows import QUERY_COST, Windows
 
 
 @methods_as_steps
@@ -45,29 +45,31 @@ def find_quantile(numbers: Numbers, share: float, windows: Windows, lateness: La
 def _roll_in_parts(new_bag: Callable[[], Bag], results: int, windows: Windows, lateness: Lateness) -> list[Numbers]:
     count = len(windows.keys)
     reports, parts = np.empty((results, count)), even_ranges(count, cost=QUERY_COST * count)
-    run_in_parts(lambda part: _roll(new_bag(), windows.starts, windows.stops, lateness, *part, reports), parts)
+    order = windows.nearby_order() if windows.are_costly_to_follow() else np.arange(count, dtype=np.int32)
+    starts, stops = windows.starts, windows.stops
+    run_in_parts(lambda part: _roll(new_bag(), starts, stops, lateness, order[slice(*part)], reports), parts)
     return list(reports)
 
 
 @kernel
-def _roll(bag: Bag, starts: Places, stops: Places, lateness: Lateness, first: int, end: int, reports: Numbers) -> None:
+def _roll(bag: Bag, starts: Places, stops: Places, lateness: Lateness, order: Places, reports: Numbers) -> None:
     """Go from each window to the next by their difference, so the work is how far the bounds move."""
-    held_start = held_stop = size = 0
-    for query in range(first, end):
+    held_start = held_stop = size = last = 0
+    for query in order:
         start, stop = starts[query], stops[query]
         # Records in both windows stay. The rest of each window lies to either side of them.
-        size = _drop_all(bag, size, held_start, min(held_stop, start), lateness, query - 1)
-        size = _drop_all(bag, size, max(held_start, stop), held_stop, lateness, query - 1)
-        if len(lateness.enters) > 0:
-            for change in range(lateness.offsets[query], lateness.offsets[query + 1]):
+        size = _drop_all(bag, size, held_start, min(held_stop, start), lateness, last)
+        size = _drop_all(bag, size, max(held_start, stop), held_stop, lateness, last)
+        if len(lateness.enters) > 0 and max(held_start, start) < min(held_stop, stop):
+            for change in range(lateness.offsets[min(last, query) + 1], lateness.offsets[max(last, query) + 1]):
                 record = lateness.changed[change]
                 if max(held_start, start) <= record < min(held_stop, stop):
-                    was_seen, is_seen_now = is_seen(lateness, record, query - 1), is_seen(lateness, record, query)
+                    was_seen, is_seen_now = is_seen(lateness, record, last), is_seen(lateness, record, query)
                     if was_seen != is_seen_now:
                         size = bag.put(record, size) if is_seen_now else bag.drop(record, size)
         size = _put_all(bag, size, start, min(stop, held_start), lateness, query)
         size = _put_all(bag, size, max(start, held_stop), stop, lateness, query)
-        held_start, held_stop = start, stop
+        held_start, held_stop, last = start, stop, query
         bag.tell(size, reports, query)
 
 

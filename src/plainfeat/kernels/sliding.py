@@ -1,21 +1,20 @@
 """Summarises every query's window with states that merge, so that no value is ever subtracted back out."""
 
-from typing import NamedTuple, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from plainfeat.kernels.arrays import Numbers, Places, between
 from plainfeat.kernels.compiling import kernel, methods_as_steps, step
 from plainfeat.kernels.inputs import Inputs
-from plainfeat.kernels.lateness import ON_TIME, Lateness, is_seen
+from plainfeat.kernels.lateness import ON_TIME, Lateness, always_seen, is_seen
 from plainfeat.kernels.moments import Decay, Moments, Slope
 from plainfeat.kernels.sequences import Ends, Gaps, Latest, Runs
 from plainfeat.kernels.threads import even_ranges, run_in_parts
+from plainfeat.kernels.windows import QUERY_COST, Windows
 
 # Records under one leaf of the tree. Reading this many costs about as much as climbing the levels they save.
 _BLOCK = 16
-# A query costs about as much as this many items of a simple loop.
-QUERY_COST = 16
 
 
 @methods_as_steps
@@ -43,18 +42,12 @@ REPORTS: dict[type[State], tuple[str, ...]] = {
 }
 
 
-class Windows(NamedTuple):
-    """Query `q` belongs to `keys[q]`, and covers the records that it sees from `starts[q]` to before `stops[q]`."""
-
-    keys: Places
-    starts: Places
-    stops: Places
-
-
 def summarise(family: type[State], inputs: Inputs, windows: Windows, lateness: Lateness) -> dict[str, Numbers]:
     """Each of the family's `REPORTS`, for each query."""
     count = len(windows.keys)
     reports, parts = np.empty((len(REPORTS[family]), count)), even_ranges(count, cost=QUERY_COST * count)
+    if lateness is ON_TIME and windows.are_costly_to_restart():
+        lateness = always_seen(int(windows.stops.max()), count)
     if lateness is ON_TIME:
         run_in_parts(lambda part: _slide(family(), inputs, windows.starts, windows.stops, *part, reports), parts)
     else:

@@ -25,6 +25,8 @@ MOST_LEVELS = 254
 MOST_CURVES = 12
 # A product of two such numbers can still be squared and summed.
 _LARGEST_FITTED = 1e70
+# A line goes on for this many lengths of its last piece, so that no score overflows into infinity or NaN.
+_FURTHEST = 1e200
 
 
 class Places(NamedTuple):
@@ -48,6 +50,10 @@ class Knots:
     def size(self) -> int:
         return len(self.knots) + 1
 
+    @cached_property
+    def _reach(self) -> tuple[float, float]:
+        return (-_FURTHEST, _FURTHEST) if self.extends else (0.0, 1.0)
+
     def place(self, values: pl.Series) -> Places:
         return self.place_numbers(as_numbers(values))
 
@@ -60,14 +66,14 @@ class Knots:
             return None
         slot = bisect_right(knots, value := float(value), 1, len(knots) - 1) - 1
         fraction = (value - knots[slot]) / (knots[slot + 1] - knots[slot])
-        return slot, fraction if self.extends else min(max(fraction, 0.0), 1.0)
+        lowest, highest = self._reach
+        return slot, lowest if fraction < lowest else highest if fraction > highest else fraction
 
     def place_numbers(self, numbers: Floats) -> Places:
         knots, missing = np.asarray(self.knots), np.isnan(numbers)
         slots = np.searchsorted(knots[1:-1], numbers, side="right")
-        fractions = (numbers - knots[slots]) / np.diff(knots)[slots]
-        if not self.extends:
-            fractions = np.clip(fractions, 0, 1)
+        with np.errstate(over="ignore"):
+            fractions = np.clip((numbers - knots[slots]) / np.diff(knots)[slots], *self._reach)
         return Places(np.where(missing, len(knots), slots), np.where(missing, 0, fractions))
 
 
