@@ -1,4 +1,4 @@
-"""Writes members.csv, a gym's members with a few blank cells, and truth.csv, which the job doesn't read.
+"""Writes members.csv, a gym's members with a few blank cells.
 
 The hidden rule: there are four kinds of member, who come often or seldom, and stay long or briefly. Visits and minutes
 are each recorded twice, in different ways. Every other column is noise.
@@ -29,4 +29,3 @@ members = pl.DataFrame(
     }
 )
 members.write_csv("members.csv")
-members.select("member_id", kind=2 * comes_often + stays_long).write_csv("truth.csv")
