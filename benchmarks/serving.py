@@ -1,6 +1,6 @@
 """One row's prediction from a prepared model, against filtering a Polars frame by hand for the same features.
 
-python benchmarks/serving.py [--events 10000000] [--text-keys]
+python benchmarks/serving.py [--events 10000000] [--text-keys] [--zone Europe/Paris]
 """
 
 import argparse
@@ -28,6 +28,20 @@ FEATURES = {
     "growth": VISITS.last("30d").count().ratio_to_earlier(),
     "age": col("age"),
 }
+STORES, PLANS = pf.Lookup("stores", key="store"), pf.Versions("plans", key="customer", time="changed_at")
+# Three tables, calendar windows, categories and formulas.
+MIXED = {
+    "region": STORES["region"],
+    "plan": PLANS.current("plan"),
+    "last_month": VISITS.previous_calendar("month").count(),
+    "spent": DONE.last("3mo").sum("amount"),
+    "usual": VISITS.last("1y").median("amount"),
+    "against_usual": col("basket") / VISITS.last("90d").mean("amount"),
+    "days_since": VISITS.time_since_latest("days"),
+    "channel": col("channel"),
+    "weekday": col("at").weekday(),
+    "is_young": col("age") < 30,
+}
 START, AT = datetime(2024, 1, 1), datetime(2024, 12, 31, 9, 30)
 EVENTS_EACH = 100
 
@@ -45,6 +59,28 @@ def make_log(events: int, has_text_keys: bool) -> pl.DataFrame:
         }
     )
     return log.with_columns(pl.format("C{}", "customer").alias("customer")) if has_text_keys else log
+
+
+def in_zone(frame: pl.DataFrame, zone: str | None) -> pl.DataFrame:
+    zoned = pl.col(pl.Datetime).dt.replace_time_zone("UTC").dt.convert_time_zone(zone or "UTC")
+    return frame.with_columns(zoned) if zone else frame
+
+
+def mixed_model(rows: pl.DataFrame, log: pl.DataFrame, random: np.random.Generator) -> tuple[Callable, list[dict]]:
+    changes = log.gather_every(50)
+    tables = {
+        "visits": log,
+        "stores": pl.DataFrame({"store": range(200), "region": random.choice(["north", "south", "west"], 200)}),
+        "plans": changes.select("customer", changed_at="visited_at", plan=random.choice(["a", "b"], len(changes))),
+    }
+    rows = rows.with_columns(
+        store=random.integers(0, 200, len(rows)),
+        basket=random.gamma(3, 10, len(rows)),
+        channel=random.choice(["web", "shop", "app"], len(rows)),
+    )
+    return pf.fit(MIXED, rows, tables, random.normal(size=len(rows)), time="at").prepare(
+        tables
+    ).predict, rows.to_dicts()
 
 
 def by_hand(log: pl.DataFrame, row: dict) -> pl.DataFrame:
@@ -84,10 +120,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=10_000_000)
     parser.add_argument("--text-keys", action="store_true")
+    parser.add_argument("--zone", help="give every time this zone")
     arguments = parser.parse_args()
-    log, random = make_log(arguments.events, arguments.text_keys), np.random.default_rng(1)
+    log, random = in_zone(make_log(arguments.events, arguments.text_keys), arguments.zone), np.random.default_rng(1)
     customers = log["customer"].head(5_000).unique(maintain_order=True).head(2_000)
-    rows = pl.DataFrame({"customer": customers, "at": AT, "age": random.integers(18, 80, len(customers))})
+    # Each row has a time of its own, within two days.
+    at = np.datetime64(AT, "us") - random.integers(0, 2 * 86_400, len(customers)).astype("m8[s]")
+    rows = pl.DataFrame({"customer": customers, "at": at, "age": random.integers(18, 80, len(customers))})
+    rows = in_zone(rows, arguments.zone)
     model = pf.fit(FEATURES, rows, {"visits": log}, random.normal(size=len(rows)), time="at")
 
     started = time.perf_counter()
@@ -102,6 +142,10 @@ def main() -> None:
 
     served = milliseconds("predict, one row as a dict", prepared.predict, singles)
     milliseconds("predict, one row as a Polars frame", prepared.predict, list(rows.iter_slices(1)))
+    in_pandas = rows.to_pandas()
+    milliseconds("predict, one row as a pandas frame", prepared.predict, [in_pandas[n : n + 1] for n in range(500)])
+    in_json = [row | {"at": row["at"].isoformat()} for row in singles]
+    milliseconds("predict, one row with its time as text", prepared.predict, in_json)
     filtered = milliseconds("Polars by hand, features only", lambda row: by_hand(log, row), singles[:200])
     print("{:.1f} times as fast as by hand at the 10th percentile, and {:.1f} at the median".format(*filtered / served))
     milliseconds("predict, 1,000 rows", prepared.predict, [rows.head(1_000)] * 20)
@@ -109,6 +153,7 @@ def main() -> None:
     milliseconds("add one event", lambda event: prepared.add({"visits": event}), new)
     milliseconds("predict, an entity with added events", prepared.predict, singles[:500])
     milliseconds("predict, another entity after that", prepared.predict, singles[500:])
+    milliseconds("predict, one row of the mixed model", *mixed_model(rows, log, random))
 
 
 if __name__ == "__main__":

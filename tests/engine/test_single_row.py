@@ -3,6 +3,7 @@
 import random
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from itertools import product
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -27,21 +28,20 @@ REPEATED = datetime(2024, 10, 27, 1, 30, fold=1, tzinfo=ZoneInfo("Europe/London"
 CELLS = [
     *(None, True, 0, -7, 2**53 + 1, 2**63, 2.5, 3.0, float("nan"), float("inf"), np.int32(4), Decimal("1.5")),
     *("a", "", " a", "NA", "null", "007", "12", "é", "e\u0301", "2024-10-27", "2024-10-27T12:00:00"),
+    *("2024-10-27 12:00:00.5", "2024-10-27T01:30:00Z", "2024-10-27T12:00:00.123456-03:30", "2024-02-30"),
+    *("2024-01-02", "2024-10-27T24:00:00", "2024-10-27T23:59:60", "2024-10-27T12:00:00.123456789"),
     *(NOON, NOON.date(), datetime.min, datetime.max, NOON.replace(tzinfo=UTC), REPEATED, timedelta(1)),
     *(NOON.replace(tzinfo=timezone(timedelta(hours=2))), pd.Timestamp(NOON), pd.Timestamp(REPEATED), pd.NaT),
     *(pd.Timestamp(NOON).as_unit("s"), pd.Timestamp(NOON).as_unit("ms"), pd.Timestamp("2024-10-27 12:00:00.000000001")),
 ]
 READINGS = [Reading(name) for name in ("integer", "number", "text", "flag", "date", "time", "duration")]
 READINGS += [Reading("text", tidy=True), Reading("time", zone="Asia/Tokyo")]
+READINGS += [Reading("time", "%Y-%m-%d %H:%M:%S"), Reading("date", "%Y-%d-%m"), Reading("date", "%Y-%m-%d")]
 DECLARED = [pf.Column(), pf.Column(kind="time"), pf.Column(kind="date"), pf.Column(kind="count", codes=[0, "a"])]
 DECLARED += [pf.Column(zone="UTC"), pf.Column(kind="category")]
 
 
-def outcome(read, *arguments):
-    try:
-        values = as_series(read(*arguments))
-    except pf.PlainfeatError as error:
-        return str(error)
+def typed(values):
     return values.dtype, values.to_physical().to_list()
 
 
@@ -50,16 +50,18 @@ def in_polars(cell):
 
 
 @pytest.mark.parametrize("form", [lambda cell: {"x": cell}, in_polars, lambda cell: pd.DataFrame({"x": [cell]})])
-@pytest.mark.parametrize("frozen", READINGS, ids=str)
-def test_a_value_is_typed_as_a_table_would_type_it(form, frozen):
-    for cell in CELLS:
+def test_a_value_taken_as_given_is_what_a_table_would_read(form):
+    taken = set()
+    for cell, frozen in product(CELLS, READINGS):
         given = form(cell)
-        source = [given] if isinstance(given, dict) else given
-        for use, declared in [*(("column", each) for each in DECLARED), *((u, DECLARED[0]) for u in ("key", "moment"))]:
-            row = SingleRowCells(open_rows(given, {"x": frozen}), None, {})
-            table = StoredCells(Table.open(source, "rows", frozen={"x": frozen}), None, {})
-            asked = ("x", use, declared)
-            assert outcome(row.values, *asked) == outcome(table.read, *asked), (cell, *asked)
+        row = SingleRowCells(open_rows(given, {"x": frozen}), None, {})
+        for use, declared in [*(("column", each) for each in DECLARED), ("key", DECLARED[0]), ("moment", DECLARED[0])]:
+            if (values := row.as_given("x", use, declared)) is not None:
+                table = Table.open([given] if isinstance(given, dict) else given, "rows", frozen={"x": frozen})
+                expected = StoredCells(table, None, {}).read("x", use, declared)
+                assert typed(as_series(values)) == typed(expected), (cell, frozen, use, declared)
+                taken.add(frozen.type)
+    assert taken == {"integer", "number", "text", "flag", "date", "time"}
 
 
 @pytest.mark.filterwarnings("ignore::plainfeat.PlainfeatWarning")

@@ -15,7 +15,7 @@ from plainfeat.engine import comparisons, labelling, meaning
 from plainfeat.engine.clock import Clock
 from plainfeat.engine.date_parts import DATE_PARTS
 from plainfeat.engine.operands import Operand, alike
-from plainfeat.engine.plain import FLOAT, Plain, Values
+from plainfeat.engine.plain import FLOAT, Plain, Values, as_series, single
 from plainfeat.engine.values import Holds, finite, gathered, holds, presence
 from plainfeat.kernels.arrays import Numbers
 
@@ -34,9 +34,12 @@ def _on_conditions(function: Callable[..., pl.Series]) -> Operation:
     return lambda *operands: function(*(operand.holding(Holds.CONDITIONS) for operand in operands))
 
 
-def _on_text(function: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> Operation:
-    def apply(text: Operand, part: Operand) -> pl.Series:
-        return pl.select(function(pl.lit(text.holding(Holds.TEXT)), pl.lit(part.holding(Holds.TEXT)))).to_series()
+def _on_text(function: Callable[[pl.Expr, pl.Expr], pl.Expr], of_one: Callable[[str, str], bool]) -> Operation:
+    def apply(*operands: Operand) -> Values:
+        text, part = (operand.checked(Holds.TEXT) for operand in operands)
+        if len(text) == len(part) == 1 and not (text.has_nulls() or part.has_nulls()):
+            return single(of_one(text.item(), part.item()))
+        return pl.select(function(pl.lit(as_series(text)), pl.lit(as_series(part)))).to_series()
 
     return apply
 
@@ -150,8 +153,8 @@ VALUES: dict[str, Operation] = {
     "is_not_null": comparisons.is_not_null,
     "fill_null": comparisons.fill_null,
     "when": comparisons.when,
-    "starts_with": _on_text(lambda text, prefix: text.str.starts_with(prefix)),
-    "contains": _on_text(lambda text, part: text.str.contains(part, literal=True)),
+    "starts_with": _on_text(lambda text, prefix: text.str.starts_with(prefix), str.startswith),
+    "contains": _on_text(lambda text, part: text.str.contains(part, literal=True), operator.contains),
     **DATE_PARTS,
     "time_since": lambda end, start, unit: _elapsed(end, start, unit.setting),
 }

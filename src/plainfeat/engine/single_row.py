@@ -1,8 +1,10 @@
 """One served row. A value that already has the type that fitting froze is taken as it is, with no work in Polars."""
 
 import math
+import re
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from typing import Any
@@ -25,6 +27,9 @@ from plainfeat.tables.table import Table
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _ZONED_EPOCH = _EPOCH.replace(tzinfo=UTC)
 _FIRST_TICK, _LAST_TICK = ((end - _EPOCH) // _MICROSECOND for end in (datetime.min, datetime.max))
+# How JSON spells them. Any other spelling is for the table to read.
+_ISO_DATE = re.compile(r"[12]\d{3}-\d\d-\d\d", re.ASCII)
+_ISO_TIME = re.compile(_ISO_DATE.pattern + r"[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:[0-5]\d)?", re.ASCII)
 # For each use, the frozen types that it leaves as they are.
 _UNCHANGED_BY: dict[Use, tuple[str, ...]] = {
     "column": ("integer", "number", "text", "flag", "date", "time"),
@@ -57,13 +62,15 @@ class SingleRowCells(StoredCells):
     table: SingleRow
 
     def values(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> Values:
-        own, frozen = self.declaration(name, declared), self.table.frozen.get(name)
-        if frozen and frozen.type in _UNCHANGED_BY[use] and name in self.table.cells and _is_inert(own, frozen):
-            cell = self.table.cells[name]
-            values = _of_series(cell, frozen) if isinstance(cell, pl.Series) else _of_value(cell, frozen)
-            if values is not None:
-                return values
-        return self.read(name, use, declared)
+        values = self.as_given(name, use, self.declaration(name, declared))
+        return self.read(name, use, declared) if values is None else values
+
+    def as_given(self, name: str, use: Use, declared: Column) -> Values | None:
+        """None if the value needs converting."""
+        frozen, cells = self.table.frozen.get(name), self.table.cells
+        if not (frozen and frozen.type in _UNCHANGED_BY[use] and name in cells and _is_inert(declared, frozen)):
+            return None
+        return _of_series(cell, frozen) if isinstance(cell := cells[name], pl.Series) else _of_value(cell, frozen)
 
 
 def open_rows(given: Any, frozen: Mapping[str, Reading]) -> Table:
@@ -125,11 +132,17 @@ def _text(value: Any, frozen: Reading) -> Values | None:
     return single(value) if value.isascii() or value.isprintable() else None
 
 
-def _date(value: Any, _: Reading) -> Values | None:
+def _date(value: Any, frozen: Reading) -> Values | None:
+    if type(value) is str and (value := _from_iso(value, _ISO_DATE, frozen)) is not None:
+        value = value.date()
     return Plain(np.array([day_of(value)]), DTYPES["date"]) if type(value) is date else None
 
 
-def _time(value: Any, _: Reading) -> Values | None:
+def _time(value: Any, frozen: Reading) -> Values | None:
+    if type(value) is str:
+        value = _from_iso(value, _ISO_TIME, frozen)
+        # Text has an offset at most, so its zone is the fitted one.
+        return None if value is None else _instant(value, frozen.zone or "UTC")
     if type(value) is not datetime:
         # pandas' own timestamps.
         if not isinstance(value, datetime) or getattr(value, "unit", None) != "us":
@@ -137,10 +150,22 @@ def _time(value: Any, _: Reading) -> Values | None:
         if not date.min.year <= value.year <= date.max.year:
             return None
         value = value.to_pydatetime()  # type: ignore[attr-defined]
-    if (zone := value.tzinfo) is None:
+    zone = value.tzinfo
+    return _instant(value, "UTC" if zone is UTC else zone.key if isinstance(zone, ZoneInfo) else None)
+
+
+def _from_iso(text: str, spelling: re.Pattern[str], frozen: Reading) -> datetime | None:
+    if (frozen.format is None or frozen.format.startswith("%Y-%m-%d")) and spelling.fullmatch(text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+    return None
+
+
+def _instant(value: datetime, zone: str | None) -> Values | None:
+    """`zone` is the name to give a time that has one."""
+    if value.tzinfo is None:
         return _timestamp((value - _EPOCH) // _MICROSECOND, None)
-    name = "UTC" if zone is UTC else zone.key if isinstance(zone, ZoneInfo) else None
-    return _timestamp((value - _ZONED_EPOCH) // _MICROSECOND, name) if name else None
+    return _timestamp((value - _ZONED_EPOCH) // _MICROSECOND, zone) if zone else None
 
 
 def _timestamp(ticks: int, zone: str | None) -> Values | None:

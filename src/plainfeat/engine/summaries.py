@@ -86,8 +86,9 @@ class Summary:
         return float(seconds * self.cut.bounds.queries.clock.per_second)
 
     def ages(self, positions: Numbers | Places) -> Numbers:
-        times = take(self.times, positions.astype(np.int32, copy=False))
-        return np.where(positions >= 0, elapsed(times, self.cut.bounds.queries.now), np.nan)
+        ages = elapsed(take(self.times, positions.astype(np.int32, copy=False)), self.cut.bounds.queries.now)
+        ages[positions < 0] = np.nan
+        return ages
 
     def moment(self, name: str) -> Numbers:
         return self.cut.shared(Moments, lambda: self.cut.reports(Moments, Inputs(self.argument.numbers)))[name]
