@@ -54,6 +54,7 @@ def discover(
     """Find at most `max_features` readable features that predict `target`, and return a `Model` fitted to them.
 
     With no target it returns a `Structure`: one feature for each group of candidates that is more than noise.
+    Files or Spark DataFrames that are too large for memory are searched on a sample of entities, as its notes then say.
 
     rows: a frame or a file, or a declared table, whose snapshots (`every`, `where`) then are the rows.
     target: a column of the rows, one value for each row, or a formula such as `visits.next("1mo").count()`.

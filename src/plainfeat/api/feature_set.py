@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from plainfeat.api.results import Output, Results
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.expressions import Feature
 from plainfeat.definitions.measures import unit_of
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 # The rows' entry in `readings`. A feature that reads a table of this name is refused.
 ROWS = "(rows)"
 # One call reuses little but its windows' bounds, and the results need the room.
-_ONE_CALL_BYTES = 1 << 27
+ONE_CALL_BYTES = 1 << 27
 _MOST_SHOWN = 20
 
 
@@ -90,12 +91,24 @@ class FeatureSet(Mapping[str, Feature]):
         """What a batch has to work out for them."""
         return Plan.of([feature.node for feature in self._features.values()])
 
-    def compute(self, rows: object, tables: Mapping[str, object] | Database | None = None) -> Any:
-        """A column for each feature, with the rows' order, count and type of frame."""
-        batch = self.batch(rows, tables, memory_bytes=_ONE_CALL_BYTES)
-        values = batch.values(self.plan)
-        columns = dict(zip(self._features, values, strict=True))
-        return batch.rows.give_back(pl.DataFrame(columns) if columns else pl.DataFrame(height=batch.rows.height))
+    @cached_property
+    def table_names(self) -> tuple[str, ...]:
+        """Of the tables that they read."""
+        return tuple(dict.fromkeys(spec.stored.name for node in self.plan.nodes for spec in tables_in(node)))
+
+    def compute(
+        self, rows: object, tables: Mapping[str, object] | Database | None = None, *, output: Output = None
+    ) -> Any:
+        """A column for each feature, with the rows' order, count and type of frame.
+
+        output: a file to write them to instead, for results that are too large for memory.
+        In a file and in a Spark DataFrame, the rows' own columns come first.
+        """
+        return Results(self, self.batch(rows, tables, memory_bytes=ONE_CALL_BYTES), self.frame_for).delivered(output)
+
+    def frame_for(self, batch: Batch) -> pl.DataFrame:
+        columns = dict(zip(self._features, batch.values(self.plan), strict=True))
+        return pl.DataFrame(columns) if columns else pl.DataFrame(height=batch.rows.height)
 
     def encoder(
         self, rows: object, tables: Mapping[str, Any] | None = None, *, fill: bool = False, scale: bool = False
@@ -143,7 +156,9 @@ class FeatureSet(Mapping[str, Feature]):
         learning: bool = False,
         memory_bytes: int = MEMORY_BYTES,
     ) -> Batch:
-        """The rows and tables opened as these features read them."""
+        """The rows and tables opened as these features read them. A batch that is open already stays as it is."""
+        if isinstance(rows, Batch):
+            return rows
         database = tables if isinstance(tables, Database) else Database(tables, self._readings, learning)
         opened = Table.open(rows, "rows", frozen=self._readings.get(ROWS, {}), learning=learning)
         return Batch(database, opened, self._time, self._columns, memory_bytes)

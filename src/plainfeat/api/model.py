@@ -1,8 +1,8 @@
 """A fitted model: its features, its effects, and what the search found."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.prepared import Prepared
+from plainfeat.api.results import Coverage, Output, Results, Work, has_spark_rows, is_partitioned
 from plainfeat.checks.coverage import Covered, refuse_shortfalls
 from plainfeat.checks.history import HistoryNeed, history_needs, needs_by_name
 from plainfeat.definitions.expressions import Feature
+from plainfeat.definitions.nodes import TableSpec
 from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel
@@ -29,6 +31,7 @@ from plainfeat.tables.table import Table
 from plainfeat.tables.writing import write_atomically
 
 if TYPE_CHECKING:
+    from plainfeat.api.encoder import Encoder
     from plainfeat.report.dictionary import Dictionary
     from plainfeat.report.drift import DriftReport
     from plainfeat.report.scorecard import Scorecard
@@ -36,6 +39,8 @@ if TYPE_CHECKING:
     from plainfeat.storage.model_file import SavedModel
 
 Tables = Mapping[str, Any] | None
+# Beside the rows' columns, whose names features often have.
+EFFECT = "effect_"
 
 
 class Model:
@@ -87,50 +92,66 @@ class Model:
             raise AttributeError("A regression model has no classes.")
         return np.array(self._additive.task.classes)
 
-    def predict(self, rows: Any, tables: Tables = None) -> NDArray[Any]:
-        """A value for each row, or its likeliest class."""
-        expected = self._expected(rows, tables)
-        if self.task == "regression":
-            return expected[:, 0]
-        return np.asarray(self.classes_[self._additive.chances(expected).argmax(axis=1)])
+    def predict(self, rows: Any, tables: Tables = None, *, output: Output = None) -> NDArray[Any] | Any:
+        """An array with a value for each row, or its likeliest class.
 
-    def predict_proba(self, rows: Any, tables: Tables = None) -> Floats:
-        """For each row, the chance of each of `classes_`."""
+        output: a file to write instead, with the rows' columns, `prediction`, and a classifier's `chance_` of each
+            class. Rows on Spark give a DataFrame of the same.
+        """
+        batch = self._features.batch(rows, tables)
+        if output is not None or has_spark_rows(batch):
+            return self.results(batch, self.predictions_for).delivered(output)
+        return self._likeliest(self._expected(batch))
+
+    def predict_proba(self, rows: Any, tables: Tables = None) -> Floats | Any:
+        """An array with, for each row, the chance of each of `classes_`. On Spark it is the same as `predict`."""
         if self.task == "regression":
             raise PlainfeatError("A regression model predicts values, not chances. Use predict.")
-        return self._additive.chances(self._expected(rows, tables))
+        batch = self._features.batch(rows, tables)
+        return self.predict(batch) if has_spark_rows(batch) else self._additive.chances(self._expected(batch))
 
-    def explain(self, rows: Any, tables: Tables = None, *, of_class: Level | None = None) -> Any:
+    def explain(self, rows: Any, tables: Tables = None, *, of_class: Level | None = None, output: Output = None) -> Any:
         """A frame of the rows' type, with a `baseline` and each feature's contribution. Each row sums to its score.
 
         The score is the prediction, its logarithm where effects multiply, or the log odds of a yes. With several
         classes it is that of `of_class`, or else of the row's predicted class.
+
+        In a file (`output`) and on Spark, they follow the rows' own columns, as `effect_` and the feature's name.
         """
-        values, opened = self._values(rows, tables)
-        explanation = explain(self._additive, values, opened.height, of_class)
-        baseline = "baseline"
-        while baseline in values:
-            baseline = f"({baseline})"
-        return opened.give_back(pl.DataFrame({baseline: explanation.baseline, **explanation.contributions}))
+        batch = self._features.batch(rows, tables)
+        prefix = EFFECT if output is not None or has_spark_rows(batch) else ""
+        return self.results(batch, partial(self.effects_for, of_class=of_class, prefix=prefix)).delivered(output)
 
     def reasons(self, rows: Any, tables: Tables = None, top: int = 3, *, of_class: Level | None = None) -> Any:
         """A frame of sentences, `reason_1` first: the features that set each row furthest from the average row."""
         from plainfeat.api.arguments import whole_number
-        from plainfeat.report.reasons import reasons
 
-        top = whole_number(top, "top", lowest=1)
-        values, opened = self._values(rows, tables)
-        explanation = explain(self._additive, values, opened.height, of_class)
-        return opened.give_back(reasons(self._summary, values, explanation, top))
+        work = partial(self._reasons_for, top=whole_number(top, "top", lowest=1), of_class=of_class)
+        return self.results(self._features.batch(rows, tables), work).delivered()
 
     def matrix(self, rows: Any, tables: Tables = None) -> Any:
         """The features as a frame of floats, with a yes/no column for each unordered value that the fit kept."""
-        from plainfeat.api.encoder import encoder_of_model
+        return self.results(self._features.batch(rows, tables), self._matrix_for).delivered()
 
-        batch = self._features.batch(rows, tables)
-        matrix = encoder_of_model(self._features, self._additive).matrix(batch.rows, batch.database)  # type: ignore[arg-type]
-        self._check_coverage(batch, self._needs)
-        return matrix
+    def results(self, batch: Batch, work: Work) -> Results:
+        """What `work` makes of these rows, if the logs cover them."""
+        return Results(self._features, batch, work, self._coverage_by_log)
+
+    def predictions_for(self, batch: Batch) -> pl.DataFrame:
+        expected = self._expected(batch)
+        columns = {"prediction": pl.Series(self._likeliest(expected))}
+        if self.task != "regression":
+            for label, chances in zip(self.classes_.tolist(), self._additive.chances(expected).T, strict=True):
+                columns[f"chance_{str(label).lower() if isinstance(label, bool) else label}"] = pl.Series(chances)
+        return pl.DataFrame(columns)
+
+    def effects_for(self, batch: Batch, of_class: Level | None = None, prefix: str = EFFECT) -> pl.DataFrame:
+        explanation = explain(self._additive, self._values_for(batch), batch.rows.height, of_class)
+        effects = {prefix + name: values for name, values in explanation.contributions.items()}
+        baseline = "baseline"
+        while baseline in effects:
+            baseline = f"({baseline})"
+        return pl.DataFrame({baseline: explanation.baseline, **effects})
 
     def summary(self, width: int | None = None) -> str:
         """What is predicted, how well and from what, as plain text. `width` defaults to the terminal's."""
@@ -184,17 +205,16 @@ class Model:
         problem = problem_for(
             self._features.batch(rows, tables), self._features, self._question, self._additive.task, target
         )
-        expected = self._expected(problem.rows, problem.database)
+        expected = self._expected(self._features.batch(problem.rows, problem.database))
         metrics = TASK_METRICS[self._additive.task.name]
         return evaluate(metrics, metrics, problem.outcomes, expected, problem.weights, problem.entities)
 
     def eligible(self, tables: Tables, at: Any) -> Any:
         """For a model found from a log: a row for everyone who would get a prediction at that time."""
-        from plainfeat.api.setup import anyone_at, rows_at
+        from plainfeat.api.setup import rows_at
 
-        batch = anyone_at(self._features, self._question, tables, at)
-        self._check_coverage(batch, history_needs(self._question.conditions))
-        return rows_at(self._features, self._question, batch.database, at)
+        check = partial(self._check_coverage, needs=history_needs(self._question.conditions))
+        return rows_at(self._features, self._question, tables, at, check)
 
     def drift(
         self, rows: Any, tables: Tables = None, target: Any = None, *, ignore: str | Iterable[str] | None = None
@@ -275,17 +295,60 @@ class Model:
         return history_needs(feature.node for feature in self._features.values())
 
     def _check_coverage(self, batch: Batch, needs: list[HistoryNeed]) -> None:
-        refuse_shortfalls(batch, needs, self._findings.norms.logs, self._coverage)
+        # The coverage of a part of the rows has been checked with the rest.
+        if type(batch) is Batch:
+            refuse_shortfalls(batch, needs, self._findings.norms.logs, self._coverage)
+
+    def _coverage_by_log(self) -> Coverage:
+        fitted, stated = self._findings.norms.logs, self._coverage
+
+        def check(batch: Batch, log: TableSpec) -> None:
+            self._check_coverage(batch, [need for need in self._needs if need.table.stored == log])
+
+        tables = [need.table for need in self._needs if need.table.name in fitted or need.table.stored.name in stated]
+        return Coverage({table.stored.name for table in tables if stated.get(table.stored.name) != Covered()}, check)
 
     def _values(self, rows: Any, tables: Any) -> tuple[dict[str, pl.Series], Table]:
         batch = self._features.batch(rows, tables)
+        return self.results(batch, self._features_for).frame().to_dict(), batch.rows
+
+    def _values_for(self, batch: Batch) -> dict[str, pl.Series]:
         values = batch.values(self._features.plan)
         self._check_coverage(batch, self._needs)
-        return dict(zip(self._features, values, strict=True)), batch.rows
+        return dict(zip(self._features, values, strict=True))
 
-    def _expected(self, rows: Any, tables: Any) -> Floats:
-        values, opened = self._values(rows, tables)
-        return self._additive.expected(values, opened.height)
+    def _features_for(self, batch: Batch) -> pl.DataFrame:
+        return pl.DataFrame(self._values_for(batch))
+
+    def _expected(self, batch: Batch) -> Floats:
+        if is_partitioned(self._features, batch):
+            results = self.results(batch, lambda part: pl.DataFrame(self._expected(part), orient="row"))
+            return results.frame().to_numpy(writable=True)
+        values = batch.evaluate(self._features.plan)
+        self._check_coverage(batch, self._needs)
+        return self._additive.expected(dict(zip(self._features, values, strict=True)), batch.rows.height)
+
+    def _likeliest(self, expected: Floats) -> NDArray[Any]:
+        if self.task == "regression":
+            return expected[:, 0]
+        return np.asarray(self.classes_[self._additive.chances(expected).argmax(axis=1)])
+
+    def _reasons_for(self, batch: Batch, top: int, of_class: Level | None) -> pl.DataFrame:
+        from plainfeat.report.reasons import reasons
+
+        values = self._values_for(batch)
+        return reasons(self._summary, values, explain(self._additive, values, batch.rows.height, of_class), top)
+
+    def _matrix_for(self, batch: Batch) -> pl.DataFrame:
+        from plainfeat.api.encoder import encoder_of_model
+
+        encoder = encoder_of_model(self._features, self._additive)
+        return matrix_frame(encoder, list(self._values_for(batch).values()), batch.rows.height)
+
+
+def matrix_frame(encoder: "Encoder", values: Sequence[pl.Series], height: int) -> pl.DataFrame:
+    columns = dict(zip(encoder.columns, encoder.encode(values, height).T, strict=True))
+    return pl.DataFrame(columns) if columns else pl.DataFrame(height=height)
 
 
 def load(path: str | PathLike[str]) -> Model:

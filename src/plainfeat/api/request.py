@@ -67,9 +67,9 @@ def make_request(
         raise PlainfeatError("meaning adds to the generated candidates. Among your own, write closeness_to(...).")
     asked_meaning = _meaning(meaning, text_model)
     own = [*included.values(), *(offered or {}).values()]
-    setup = set_up(
-        rows, tables, target=target, own=own, infers_tables=offered is None, time=time, columns=columns, **question
-    )
+    seed = arguments.whole_number(seed, "seed")
+    question |= {"time": time, "columns": columns, "seed": seed}
+    setup = set_up(rows, tables, target=target, own=own, infers_tables=offered is None, **question)
     steering = Steering(
         max_features=most,
         include=setup.as_inputs(included),
@@ -79,7 +79,7 @@ def make_request(
         test=arguments.fresh_part(test),
         monotone=arguments.directions(monotone),
         refit=bool(refit),
-        seed=arguments.whole_number(seed, "seed"),
+        seed=seed,
         meaning=asked_meaning,
     )
     problem = setup.problem

@@ -1,14 +1,16 @@
 """From a user's rows, tables and question to a labelled problem and a declaration of every table."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
 from plainfeat.api import arguments
 from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.sampling import fetch
+from plainfeat.api.snapshots import SnapshotLog
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.durations import DAY_SECONDS, Duration
 from plainfeat.definitions.expressions import Feature
@@ -19,14 +21,13 @@ from plainfeat.definitions.windows import Next
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.clock import localised
 from plainfeat.engine.database import Database
-from plainfeat.engine.snapshots import AT, snapshot_rows, snapshot_times
+from plainfeat.engine.snapshots import AT, key_readings, snapshot_rows, snapshot_times
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Population, Question, future_parts
 from plainfeat.search.label_history import LabelHistory
 from plainfeat.search.problem import Problem, pose
 from plainfeat.search.schema import infer_entity, infer_tables, reading_words, time_columns
-from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
 
@@ -76,29 +77,45 @@ def set_up(
     label_delay: str | None = None,
     every: str | None = None,
     where: Feature | str | None = None,
+    seed: int = 0,
 ) -> Setup:
     """`own` are the user's features. `rows` may be a declared table, whose snapshots then are the rows."""
-    database, columns = Database(tables, learning=True), dict(declared_columns(columns))
+    columns = dict(declared_columns(columns))
     horizon_length, delay = _duration(horizon, "horizon"), _duration(label_delay, "label_delay")
     log = rows.spec if isinstance(rows, History) else None
     if log is None and (every is not None or where is not None):
         raise PlainfeatError("every and where make rows from a log. Pass its pf.Events in place of the rows.")
-    # Until its snapshots can be made, a log's own keys and times show how other tables join.
-    opened = _keys_and_times(database, log) if log else Table.open(rows, "rows", learning=True)
-    if not isinstance(target, str | Feature) and log is None:
-        opened, target = arguments.with_values(opened, target, "target")
-    is_column = isinstance(target, str) and log is None and (opened.has(target) or "(" not in target)
+    source = log or Table.open(rows, "rows", learning=True)
+    is_text = isinstance(target, str) and not (isinstance(source, Table) and (source.has(target) or "(" not in target))
+    is_column = log is None and not is_text and not isinstance(target, Feature)
 
     given = [*own, *(part.node for part in (target, where) if isinstance(part, Feature))]
     declared = [table.spec for table in arguments.declarations(schema)] + ([log] if log else [])
     specs = _one_of_each(declared, [table for node in given for table in tables_in(node) if not table.rollup])
     named = {spec.name for table in specs for spec in (table, *table.linked())}
-    infers_tables = infers_tables or (isinstance(target, str) and not is_column)
-    undeclared = {name: database.table(name) for name in tables or {} if name not in named and infers_tables}
-    if log or time is None:
-        time = AT if log else _prediction_time(opened, columns, specs, undeclared, bool(horizon or label_delay))
-    keys, not_keys = arguments.names(entity, "entity") or (log.on if log else ()), [target] * is_column
-    inferred = infer_tables(opened, undeclared, time, keys, columns, not_keys)
+    infers_tables = infers_tables or is_text
+    undeclared = [name for name in tables or {} if name not in named and infers_tables]
+    keys = arguments.names(entity, "entity") or (log.on if log else ())
+
+    def read(database: Database, supplied: Table | None) -> tuple[Table, str | None, list[TableSpec]]:
+        """The rows, their column of prediction times, and a declaration for each table that lacks one."""
+        # Until its snapshots can be made, a log's own keys and times show how other tables join.
+        opened = _keys_and_times(database, log) if log else cast("Table", supplied)
+        others = {name: database.table(name) for name in undeclared}
+        at = AT if log else time
+        at = _prediction_time(opened, columns, specs, others, bool(horizon or label_delay)) if at is None else at
+        not_keys = [target] if is_column and isinstance(target, str) else []
+        return opened, at, infer_tables(opened, others, at, keys, columns, not_keys)
+
+    only_read = None if infers_tables or isinstance(where, str) else given
+    fetched = fetch(tables, source, specs, undeclared, lambda *heads: read(*heads)[2], only_read, keys, columns, seed)
+    database, supplied = fetched.database, fetched.rows
+    target, weight = fetched.for_rows(target, "target"), fetched.for_rows(weight, "weight")
+    if supplied is not None and not isinstance(target, str | Feature):
+        supplied, target = arguments.with_values(supplied, target, "target")
+    opened, time, inferred = read(database, supplied)
+    fetched.check_keys(inferred)
+    not_keys = [target] * is_column
     specs = [_with_columns(spec, columns, database) for spec in (*specs, *inferred)] if infers_tables else specs
 
     readable = [declaration_of(spec) for spec in specs]
@@ -127,6 +144,7 @@ def set_up(
         population,
     )
     problem = pose(question, database, opened, time, {n: c for n, c in columns.items() if opened.has(n)}, task)
+    problem = replace(problem, notes=(*fetched.notes, *problem.notes))
     settled = [labels.settled(spec, question) for spec in specs]
     return Setup(problem, settled, tuple(map(reading_words, inferred)), labels)
 
@@ -157,17 +175,11 @@ def _usual_step(horizons: list[Duration]) -> str:
 
 def _snapshots(database: Database, population: Population) -> Table:
     times = snapshot_times(database, population.table, population.every, population.where, None, None)
-    return eligible_rows(database, population, times)
-
-
-def eligible_rows(database: Database, population: Population, times: pl.Series) -> Table:
     return _as_rows(database, population.table, snapshot_rows(database, population.table, times, population.where))
 
 
 def _as_rows(database: Database, log: TableSpec, frame: pl.DataFrame) -> Table:
-    """Keys that came from a log are of the type that they were read as there."""
-    stored = database.table(log.stored.name).readings()
-    frozen = {on: Reading(stored[key].type) for key, on in zip(log.key, log.on, strict=True) if key in stored}
+    frozen = key_readings(log, database.table(log.stored.name).readings())
     return Table.open(frame, "rows", frozen=frozen, learning=database.learning)
 
 
@@ -214,14 +226,22 @@ def problem_for(batch: Batch, features: FeatureSet, question: Question, task: Ta
 
 
 def rows_at(
-    features: FeatureSet, question: Question, tables: Mapping[str, Any] | Database | None, at: Any
-) -> pl.DataFrame:
+    features: FeatureSet,
+    question: Question,
+    tables: Mapping[str, Any] | None,
+    at: Any,
+    check: Callable[[Batch], None] | None = None,
+) -> Any:
+    """Everyone who is eligible. `check` first gets a batch with any one entity at that time."""
     population, times = _population_at(question, at)
-    database = tables if isinstance(tables, Database) else Database(tables, features.readings)
-    rows = eligible_rows(database, population, times)
-    if rows.height == 0:
-        _refuse_time_before_log(database, population.table, times[0])
-    return rows.as_given()
+    log = SnapshotLog(Database(tables, features.readings), population.table, population.where)
+    if check is not None:
+        check(_anyone_at(log.span, population.table, times))
+    rows = log.rows(times)
+    is_local = isinstance(rows, pl.DataFrame)
+    if not is_local or rows.height == 0:
+        _refuse_time_before_log(log.span, population.table, times[0])
+    return rows
 
 
 def _refuse_time_before_log(database: Database, log: TableSpec, at: date) -> None:
@@ -234,10 +254,7 @@ def _refuse_time_before_log(database: Database, log: TableSpec, at: date) -> Non
         )
 
 
-def anyone_at(features: FeatureSet, question: Question, tables: Mapping[str, Any] | None, at: Any) -> Batch:
-    """One entity of the log at that time, eligible or not."""
-    population, times = _population_at(question, at)
-    database, spec = Database(tables, features.readings), population.table
+def _anyone_at(database: Database, spec: TableSpec, times: pl.Series) -> Batch:
     key = pl.DataFrame(
         {on: part.values for on, part in zip(spec.on, database.sources.own_key(spec.stored), strict=True)}
     )

@@ -1,16 +1,35 @@
 """Rows to learn from, or to score, made from a log."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 
+from plainfeat.api.feature_set import ROWS, FeatureSet
+from plainfeat.api.progress import progress_bar
+from plainfeat.api.results import Results
+from plainfeat.backends.partitions.reads import snapshot_nodes
+from plainfeat.backends.partitions.scans import is_on_spark
+from plainfeat.backends.partitions.sizes import needs_partitions
 from plainfeat.definitions.expressions import Feature, formula_node
-from plainfeat.definitions.nodes import Call
+from plainfeat.definitions.nodes import Call, Node, TableSpec
 from plainfeat.definitions.sources import History
 from plainfeat.engine.database import Database
-from plainfeat.engine.snapshots import Moment, snapshot_rows, snapshot_times
+from plainfeat.engine.snapshots import (
+    AT,
+    SNAPSHOT_COLUMNS,
+    Moment,
+    holds_for,
+    key_readings,
+    snapshot_condition,
+    snapshot_rows,
+    snapshot_times,
+)
 from plainfeat.errors import PlainfeatError
+
+if TYPE_CHECKING:
+    from plainfeat.backends.partitions.entities import Entities
 
 
 def snapshots(
@@ -30,7 +49,8 @@ def snapshots(
         in `where` lies within it.
 
     `where` ignores an `observed_from` that names a column, since these rows don't have it yet.
-    More than 50 million snapshots, counted before `where`, are refused.
+    More than 50 million snapshots, counted before `where`, are refused. A log on Spark gives a Spark DataFrame, in no
+    particular order.
 
     >>> import polars as pl, plainfeat as pf
     >>> from datetime import date
@@ -42,11 +62,45 @@ def snapshots(
     if not isinstance(table, History):
         raise PlainfeatError(f"snapshots takes a pf.Events or pf.Versions first; got {type(table).__name__}.")
     database, spec = Database(tables), table.spec
-    condition = None if where is None else formula_node(where)
-    times = snapshot_times(database, spec, every, condition, start, end)
+    given = condition = None if where is None else formula_node(where)
     if table._where is not None:
         has_record = (table.count() > 0).node
         condition = has_record if condition is None else Call("and", (has_record, condition))
+    log = SnapshotLog(database, spec, condition)
+    rows = log.rows(snapshot_times(log.span, spec, every, given, start, end))
+    if is_on_spark(stored := database.table(spec.stored.name)):
+        return rows
     # With none of the log's rows, so that a pandas index is never carried over.
-    like_the_log = database.table(spec.stored.name).take(np.empty(0, np.int64))
-    return like_the_log.give_back(snapshot_rows(database, spec, times, condition))
+    return stored.take(np.empty(0, np.int64)).give_back(rows)
+
+
+class SnapshotLog:
+    """A log of any size, to take snapshots of. `span` has all its records, or a few with the same span and coverage."""
+
+    def __init__(self, database: Database, spec: TableSpec, where: Node | None) -> None:
+        self._database, self._spec, self._where = database, spec, where
+        self._entities: Entities | None = None
+        if needs_partitions(database, None, snapshot_nodes(spec, where), AT):
+            from plainfeat.backends.partitions import entities
+
+            with progress_bar("Reading") as progress:
+                self._entities = entities.Entities.of(database, spec, where, progress)
+        self.span = database if self._entities is None else self._entities.stand_ins
+
+    def rows(self, times: pl.Series) -> Any:
+        """A Polars frame, or for a log on Spark a DataFrame."""
+        if self._entities is None:
+            return snapshot_rows(self._database, self._spec, times, self._where)
+        with progress_bar("Reading") as progress:
+            rows = self._entities.at(times, progress)
+        if self._where is None:
+            return rows
+        condition, name = snapshot_condition(self._where), "_".join(["holds", *rows.columns])
+        frozen = key_readings(self._spec, self.span.table(self._spec.stored.name).readings())
+        features = FeatureSet({"where": Feature(condition)}, AT, columns=SNAPSHOT_COLUMNS, readings={ROWS: frozen})
+        batch = features.batch(rows, self._database)
+        results = Results(features, batch, lambda part: pl.DataFrame({name: holds_for(part, condition)}))
+        if isinstance(rows, pl.DataFrame):
+            return rows.filter(results.frame().to_series())
+        flagged = results.delivered().toDF(*(f"c{position}" for position in range(len(rows.columns))), "holds")
+        return flagged.where("holds").drop("holds").toDF(*rows.columns)

@@ -1,6 +1,8 @@
 """`plainfeat compute`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,14 +10,16 @@ import polars as pl
 import typer
 
 import plainfeat as pf
-from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.feature_set import ONE_CALL_BYTES, FeatureSet
+from plainfeat.api.model import matrix_frame
+from plainfeat.api.progress import progress_bar
+from plainfeat.api.results import Results
 from plainfeat.cli.flags import AtFlag, CoverageFlags, FileFlag, TableFlags, is_project, named_files
 from plainfeat.cli.inputs import Inputs, open_rows
-from plainfeat.cli.outputs import TableFile, beside_rows
-from plainfeat.cli.terminal import progress_bar
+from plainfeat.cli.outputs import TableFile, as_additions
 from plainfeat.definitions.nodes import Col
+from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
-from plainfeat.tables.table import Table
 
 
 def compute(
@@ -36,6 +40,8 @@ def compute(
     ] = False,
 ) -> None:
     """Write the values of a project's or a model's features."""
+    saved: pf.Model | pf.Encoder | FeatureSet
+    tables: Mapping[str, object]
     with progress_bar("Computing"):
         if is_project(source):
             if matrix:
@@ -47,28 +53,37 @@ def compute(
                 raise PlainfeatError("With a project file, DATA is the rows and --at makes them. Give only one.")
             project = replace(project, tables={**project.tables, **named_files(table)})
             file = TableFile.checked(output, [source, *project.files, *([data] if data else [])])
-            features, rows = project.feature_set, open_rows(data or project.rows_at(at), {})
-            values = features.compute(rows, project.tables)
+            saved = project.feature_set
+            features, rows, tables = project.feature_set, open_rows(data or project.rows_at(at), {}), project.tables
         elif data is None:
             raise PlainfeatError("compute takes a project file that ends in .toml, or a model.json and then the rows.")
         else:
             inputs = Inputs.find(source, data, named_files(table), at).covering(coverage)
             file = TableFile.checked(output, inputs.files)
-            features, (rows, tables) = inputs.features, inputs.open()
-            if not matrix:
-                values = features.compute(rows, tables)
-            elif isinstance(inputs.saved, FeatureSet):
-                raise PlainfeatError("--matrix needs the encodings of a model.json. Run discover first.")
-            else:
-                values = inputs.saved.matrix(rows, tables)
-    file.write(values if features_only or matrix else _with_rows(rows, features, values))
+            saved, features, (rows, tables) = inputs.saved, inputs.features, inputs.open()
+        batch = features.batch(rows, tables, memory_bytes=ONE_CALL_BYTES)
+        if matrix:
+            results = _matrix(saved, batch)
+        else:
+            results = Results(features, batch, features.frame_for if features_only else partial(_additions, features))
+        file.write(results, beside_rows=not (features_only or matrix))
+    file.announce(rows)
 
 
-def _with_rows(rows: Table, features: FeatureSet, values: pl.DataFrame) -> pl.DataFrame:
+def _matrix(saved: "pf.Model | pf.Encoder | FeatureSet", batch: Batch) -> Results:
+    if isinstance(saved, FeatureSet):
+        raise PlainfeatError("--matrix needs the encodings of a model.json. Run discover first.")
+    if isinstance(saved, pf.Model):
+        return saved.results(batch, saved.matrix)
+    plan = saved.features.plan
+    return Results(saved.features, batch, lambda part: matrix_frame(saved, part.values(plan), part.rows.height))
+
+
+def _additions(features: FeatureSet, batch: Batch) -> pl.DataFrame:
     """A feature that is just the rows' column of the same name is there already."""
-    added = values.to_dict()
-    for name in added.keys() & set(rows.names):
+    added = features.frame_for(batch).to_dict()
+    for name in added.keys() & set(batch.rows.names):
         node = features[name].node
         if isinstance(node, Col) and node.name == name and not (node.declared.codes or node.declared.known):
             del added[name]
-    return beside_rows(rows, added, "Rename one of the two, or use --features-only.")
+    return as_additions(batch.rows, added, "Rename one of the two, or use --features-only.")

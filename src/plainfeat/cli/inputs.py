@@ -32,8 +32,7 @@ class Inputs:
     def find(cls, model_file: Path, data: Path, tables: Mapping[str, Path], at: str | None) -> "Inputs":
         """`data` is the rows, or with `at` the log, or a project file that names either."""
         model = pf.load(model_file)
-        is_model = isinstance(model, pf.Model)
-        population = model.question.population if is_model else getattr(model, "population", None)
+        population = model.question.population if isinstance(model, pf.Model) else getattr(model, "population", None)
         named: Mapping[str, Path] = {}
         rows = data if at is None else None
         if at is not None and population is None:

@@ -2,18 +2,22 @@
 
 import errno
 import os
+import signal
+import sys
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
 import plainfeat as pf
+from plainfeat.api.results import Results
 from plainfeat.cli.terminal import say
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.table import Table
-from plainfeat.tables.writing import check_table_path, refuse_overwriting, write_atomically, write_table
+from plainfeat.tables.writing import check_table_path, refuse_overwriting, write_atomically
 
 
 def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -67,13 +71,26 @@ class TableFile:
         check_table_path(path)
         return cls(path)
 
-    def write(self, frame: pl.DataFrame) -> None:
-        write_table(frame, self.path)
-        say(f"Wrote {frame.height:,} {'row' if frame.height == 1 else 'rows'} to {self.path}")
+    def write(self, results: Results, *, beside_rows: bool = True) -> None:
+        with _stoppable():
+            results.write(self.path, beside_rows=beside_rows)
+
+    def announce(self, rows: Table) -> None:
+        say(f"Wrote {rows.height:,} {'row' if rows.height == 1 else 'rows'} to {self.path}")
 
 
-def beside_rows(rows: Table, added: Mapping[str, pl.Series], advice: str = "Rename or remove it.") -> pl.DataFrame:
-    """The rows exactly as they came, and then the new columns."""
+def as_additions(rows: Table, added: Mapping[str, pl.Series], advice: str = "Rename or remove it.") -> pl.DataFrame:
+    """New columns for the rows, of which none may take the place of their own."""
     for name in added.keys() & set(rows.names):
         raise PlainfeatError(f'{rows.label} has a column "{name}" already, and the output adds one. {advice}')
-    return pl.DataFrame({**rows.as_given().to_dict(), **added})
+    return pl.DataFrame(dict(added)) if added else pl.DataFrame(height=rows.height)
+
+
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """A scheduler stops a job with SIGTERM, which would otherwise leave the half-written draft behind."""
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

@@ -1,5 +1,6 @@
 """`plainfeat predict` and `plainfeat explain`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,11 +8,11 @@ import polars as pl
 import typer
 
 import plainfeat as pf
+from plainfeat.api.progress import progress_bar
 from plainfeat.cli.flags import AtFlag, CoverageFlags, FileFlag, TableFlags, named_files
 from plainfeat.cli.inputs import Inputs
-from plainfeat.cli.outputs import TableFile, beside_rows
-from plainfeat.cli.terminal import progress_bar
-from plainfeat.tables.table import Table
+from plainfeat.cli.outputs import TableFile, as_additions
+from plainfeat.engine.batch import Batch
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model.json.")]
 DataArgument = Annotated[
@@ -34,9 +35,9 @@ def predict(
     inputs = Inputs.find(model, data, named_files(table), at).covering(coverage)
     file = TableFile.checked(output, inputs.files)
     with progress_bar("Predicting"):
-        rows, tables = inputs.open()
-        scored = beside_rows(rows, _predictions(inputs.model, rows, tables))
-    file.write(scored)
+        batch = inputs.features.batch(*inputs.open())
+        file.write(inputs.model.results(batch, partial(_predictions, inputs.model)))
+    file.announce(batch.rows)
 
 
 def explain(
@@ -55,22 +56,15 @@ def explain(
     inputs = Inputs.find(model, data, named_files(table), at).covering(coverage)
     file = TableFile.checked(output, inputs.files)
     with progress_bar("Explaining"):
-        rows, tables = inputs.open()
-        baseline, *effects = inputs.model.explain(rows, tables).get_columns()
-        added = {
-            **_predictions(inputs.model, rows, tables),
-            **inputs.model.reasons(rows, tables, top).to_dict(),
-            "baseline": baseline,
-            # A feature often has the name of one of the rows' columns.
-            **{f"effect_{effect.name}": effect for effect in effects},
-        }
-        explained = beside_rows(rows, added)
-    file.write(explained)
+        batch = inputs.features.batch(*inputs.open())
+        file.write(inputs.model.results(batch, partial(_explanations, inputs.model, top)))
+    file.announce(batch.rows)
 
 
-def _predictions(model: "pf.Model", rows: Table, tables: dict[str, Table]) -> dict[str, pl.Series]:
-    columns = {"prediction": pl.Series(model.predict(rows, tables))}
-    if model.task != "regression":
-        for label, chances in zip(model.classes_.tolist(), model.predict_proba(rows, tables).T, strict=True):
-            columns[f"chance_{str(label).lower() if isinstance(label, bool) else label}"] = pl.Series(chances)
-    return columns
+def _predictions(model: "pf.Model", batch: Batch) -> pl.DataFrame:
+    return as_additions(batch.rows, model.predictions_for(batch).to_dict())
+
+
+def _explanations(model: "pf.Model", top: int, batch: Batch) -> pl.DataFrame:
+    parts = model.predictions_for(batch), model.reasons(batch, top=top), model.effects_for(batch)
+    return as_additions(batch.rows, {name: values for part in parts for name, values in part.to_dict().items()})

@@ -1,5 +1,6 @@
 """Rows made from a log: each entity at each of a series of regular prediction times."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date, datetime
 
@@ -24,6 +25,7 @@ from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
 AT = "at"
+SNAPSHOT_COLUMNS = {AT: Column(kind="time")}
 PERIODS = {"hour": Duration(1, "h"), **CALENDAR_PERIODS}
 # More than this is a slip, such as every="1s" over years, and would fill the memory.
 MOST_SNAPSHOTS = 50_000_000
@@ -89,24 +91,33 @@ def snapshot_rows(database: Database, spec: TableSpec, times: pl.Series, where: 
 
     ticks = clock.ticks(times)
     counts = np.searchsorted(np.sort(first_known), ticks)
-    if counts.sum() > MOST_SNAPSHOTS:
-        raise _too_many(f"{counts.sum():,} snapshots", MOST_SNAPSHOTS)
+    refuse_too_many_snapshots(int(counts.sum()))
     entities = [np.flatnonzero(first_known < tick).astype(np.uint32) for tick in ticks]
     chosen = keys[np.concatenate(entities) if entities else []]
     rows = pl.DataFrame(
         {**dict(zip(spec.on, chosen, strict=True)), AT: times.gather(np.repeat(np.arange(len(ticks)), counts))}
     )
-    return rows if where is None else rows.filter(_holds(database, rows, spec, where))
+    if where is None:
+        return rows
+    condition, readings = snapshot_condition(where), database.table(spec.stored.name).readings()
+    batch = Batch(database, Table.open(rows, "snapshots", frozen=key_readings(spec, readings)), AT, SNAPSHOT_COLUMNS)
+    return rows.filter(holds_for(batch, condition))
 
 
-def _holds(database: Database, rows: pl.DataFrame, spec: TableSpec, where: Node) -> Flags:
+def snapshot_condition(where: Node) -> Node:
+    """`where` as it can be asked of snapshots."""
     if any(isinstance(part, Aggregate) and isinstance(part.window, Next) for part in walk(where)):
         raise PlainfeatError("where can't use next(...): who is scored would depend on the future.")
-    where = rewrite(where, _observed_throughout)
-    readings = database.table(spec.stored.name).readings()
-    frozen = {on: Reading(readings[key].type) for key, on in zip(spec.key, spec.on, strict=True) if key in readings}
-    batch = Batch(database, Table.open(rows, "snapshots", frozen=frozen), AT, {AT: Column(kind="time")})
-    return truth(Operand(where, batch.values([where])[0], batch.rows.label, "where").holding(Holds.CONDITIONS))
+    return rewrite(where, _observed_throughout)
+
+
+def holds_for(batch: Batch, condition: Node) -> Flags:
+    return truth(Operand(condition, batch.values([condition])[0], batch.rows.label, "where").holding(Holds.CONDITIONS))
+
+
+def key_readings(log: TableSpec, readings: Mapping[str, Reading]) -> dict[str, Reading]:
+    """Keys that came from a log are of the type that they were read as there."""
+    return {on: Reading(readings[key].type) for key, on in zip(log.key, log.on, strict=True) if key in readings}
 
 
 def _observed_throughout(node: Node) -> Node:
@@ -155,6 +166,11 @@ def _has_full_windows(database: Database, where: Node, clock: Clock, ticks: Inte
             log_start = clock.rounded_down(clock.ticks(localised(constant(database.span(node.table)[0]), clock.zone)))
             is_full &= edge_times(clock, ticks, start) >= log_start
     return is_full
+
+
+def refuse_too_many_snapshots(count: int, qualifier: str = "") -> None:
+    if count > MOST_SNAPSHOTS:
+        raise _too_many(f"{qualifier}{count:,} snapshots", MOST_SNAPSHOTS)
 
 
 def _too_many(what: str, limit: int) -> PlainfeatError:

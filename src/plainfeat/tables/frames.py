@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import cached_property
+from importlib.util import find_spec
 from numbers import Real
 from typing import Any
 
@@ -58,6 +60,11 @@ class LazySource(Source):
             self._columns.update(zip(wanted, frame.get_columns(), strict=True))
             self._height = frame.height
 
+    def stretch(self, positions: Sequence[int], start: int, length: int) -> list[pl.Series]:
+        """Some rows of some columns, which aren't kept."""
+        frame: pl.DataFrame = self._attempt(self._query.slice(start, length).select(pl.nth(positions)).collect)
+        return frame.get_columns()
+
     def _attempt(self, step: Callable[[], Any]) -> Any:
         try:
             return step()
@@ -65,6 +72,24 @@ class LazySource(Source):
             raise PlainfeatError(
                 f"{self.label} can't be read: {first_line(error)}. Check that it is whole and its extension is right."
             ) from None
+
+
+class SparkSource(Source):
+    """Only its names are known here. The Spark back end reads it where it lies."""
+
+    def __init__(self, label: str, frame: Any) -> None:
+        super().__init__(label, list(frame.columns))
+        self.frame = frame
+
+    @cached_property
+    def height(self) -> int:
+        return int(self.frame.count())
+
+    def read(self, position: int) -> pl.Series:
+        raise PlainfeatError(
+            f"Got a Spark DataFrame as {self.label}, and this call works in one machine's memory. Pass the part that "
+            "it needs, as frame.toArrow(). Spark runs compute, predict, explain, snapshots, fit and discover."
+        )
 
 
 class ListSource(Source):
@@ -137,6 +162,12 @@ def open_frame(given: Any, label: str) -> Source:
     if isinstance(given, list | tuple) and all(isinstance(row, Mapping) for row in given):
         names = dict.fromkeys(name for row in given for name in row)
         return ListSource(label, {name: [row.get(name) for row in given] for name in names})
+    if type(given).__module__.startswith("pyspark.sql") and hasattr(given, "mapInArrow"):
+        if find_spec("pyarrow") is None or not hasattr(given, "repartitionById"):
+            raise PlainfeatError(
+                'Spark DataFrames need PySpark 4.1 or later, and pyarrow. Install them: pip install "plainfeat[spark]"'
+            )
+        return SparkSource(label, given)
     is_pyarrow = type(given).__module__.startswith("pyarrow")
     if is_pyarrow and hasattr(given, "schema") and (hasattr(given, "num_rows") or hasattr(given, "read_all")):
         return ArrowSource(label, given.read_all() if hasattr(given, "read_all") else given)

@@ -20,9 +20,13 @@ class Source(ABC):
 
     # A text file or a sheet: every column is text until its values say otherwise.
     is_untyped = False
+    # The file, folder or pattern that it was opened from.
+    path: object = None
     separator: str | None = None
     # Every cell is known to be trimmed ASCII, and none starts as "007" does.
     is_tidy = False
+    # For a part of a table: the columns whose timestamps are at midnight throughout the whole.
+    undecided: frozenset[str] = frozenset()
 
     def __init__(self, label: str, names: list[str]) -> None:
         if len(set(names)) < len(names):

@@ -92,7 +92,7 @@ class Table:
     def __init__(self, parts: list[_Part], frozen: Mapping[str, Reading]) -> None:
         """Use `Table.open`. The first part is the input, and later ones hold added columns."""
         self._parts = parts
-        self._frozen = frozen
+        self.frozen = frozen
         self._owners = {name: part for part in parts for name in part.typed.source.names}
         self.label = parts[0].typed.source.label
         self.names = list(self._owners)
@@ -108,12 +108,32 @@ class Table:
         return cls([_Part(_TypedSource(_open_source(source, name), learning))], frozen)
 
     @property
+    def source(self) -> Source:
+        """What it was opened from."""
+        return self._parts[0].typed.source
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has its source's rows and columns, no fewer and no more."""
+        return len(self._parts) == 1 and self._parts[0].indices is None
+
+    @property
     def height(self) -> int:
         first = self._parts[0]
         return first.typed.source.height if first.indices is None else len(first.indices)
 
     def has(self, name: str) -> bool:
         return self._match(name) is not None
+
+    def own_name(self, name: str) -> str | None:
+        """The table's spelling of a column's name."""
+        return self._match(name)
+
+    def stored(self, name: str) -> pl.Series:
+        """A column as it came, unnamed."""
+        part = self._owners[found := self._find(name)]
+        values = part.typed.source.read(part.typed.positions[found]).alias("")
+        return values if part.indices is None else values.gather(part.indices)
 
     def why_unusable(self, name: str) -> str | None:
         """Why no feature can read this column, such as that it holds lists. None for any other name."""
@@ -147,7 +167,11 @@ class Table:
         """Whether these are all-midnight timestamps, with nothing to say if they are dates or exact times."""
         found = self._find(name)
         typed = self._owners[found].typed
-        if declared.kind in TIME_KINDS or typed.learning or typed.is_moment(found) or self._frozen_for(name, found):
+        if declared.kind in TIME_KINDS or typed.learning or typed.is_moment(found):
+            return False
+        if found in typed.source.undecided:
+            return True
+        if self._frozen_for(name, found):
             return False
         return is_all_midnight(typed.column(found, name, declared, Role.VALUE, None))
 
@@ -158,14 +182,14 @@ class Table:
     def take(self, indices: np.ndarray) -> "Table":
         """Some of the rows, typed by the whole table's values."""
         indices = np.flatnonzero(indices) if indices.dtype == bool else indices.astype(np.int64, copy=False)
-        return Table([part.take(indices) for part in self._parts], self._frozen)
+        return Table([part.take(indices) for part in self._parts], self.frozen)
 
     def with_columns(self, columns: Mapping[str, pl.Series]) -> "Table":
         """The table with these columns added, in place of any with the same names."""
         added = _TypedSource(ListSource(self.label, columns), self._parts[0].typed.learning)
         if columns and added.source.height != self.height:
             raise PlainfeatError(f"Got {added.source.height:,} values for the {self.height:,} rows of {self.label}.")
-        return Table([*self._parts, _Part(added)], self._frozen)
+        return Table([*self._parts, _Part(added)], self.frozen)
 
     def as_given(self) -> pl.DataFrame:
         """Every column, for writing back out. A file's cells become numbers only where they would be written alike."""
@@ -190,7 +214,7 @@ class Table:
         return part.rows_of(part.typed.column(found, name, declared, role, self._frozen_for(name, found)))
 
     def _frozen_for(self, name: str, found: str) -> Reading | None:
-        return self._frozen.get(name) or self._frozen.get(found)
+        return self.frozen.get(name) or self.frozen.get(found)
 
     def _find(self, name: str) -> str:
         if (found := self._match(name)) is None:
@@ -202,7 +226,7 @@ class Table:
             return name
         matches = self._by_folded_name.get(_folded(str(name)), [])
         # Where fitting saw both "x" and "X", one can't stand in for the other.
-        if len(matches) != 1 or (name in self._frozen and matches[0] in self._frozen):
+        if len(matches) != 1 or (name in self.frozen and matches[0] in self.frozen):
             return None
         return matches[0]
 
@@ -215,8 +239,12 @@ class Table:
 
 
 def _open_source(given: Any, name: str) -> Source:
+    if isinstance(given, Source):
+        return given
     if isinstance(given, str | os.PathLike):
-        return open_file(given)
+        source = open_file(given)
+        source.path = given
+        return source
     label = "the rows table" if name == "rows" else f'table "{name}"'
     if (pandas := sys.modules.get("pandas")) and isinstance(given, pandas.DataFrame):
         from plainfeat.tables.pandas_frames import PandasSource

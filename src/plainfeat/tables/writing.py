@@ -3,9 +3,12 @@
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain, takewhile
 from pathlib import Path
+from threading import Event
 
 import polars as pl
 
@@ -22,9 +25,14 @@ LARGEST_SHEET_INTEGER = 10**15 - 1
 
 def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write CSV, TSV, Parquet or xlsx, as the path's extension says."""
+    write_in_parts([frame], path)
+
+
+def write_in_parts(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> None:
+    """As `write_table`, for one or more frames with the same columns that need not all fit in memory."""
     write = _writer_for(path)
     try:
-        write_atomically(path, partial(write, frame))
+        write_atomically(path, partial(write, iter(frames)))
     except POLARS_FAILURES as error:
         raise PlainfeatError(f"Can't write {path}: {first_line(error)}. Parquet holds every type of column.") from None
 
@@ -34,12 +42,12 @@ def check_table_path(path: str | os.PathLike[str]) -> None:
     _writer_for(path)
 
 
-def _writer_for(path: str | os.PathLike[str]) -> Callable[[pl.DataFrame, Path], None]:
+def _writer_for(path: str | os.PathLike[str]) -> Callable[[Iterator[pl.DataFrame], Path], None]:
     name = Path(path).name.lower()
     if name.endswith((".csv", ".tsv", ".csv.gz", ".tsv.gz")):
         return _write_delimited
     if name.endswith(PARQUET_SUFFIXES):
-        return pl.DataFrame.write_parquet
+        return _write_parquet
     if name.endswith(".xlsx"):
         return _write_workbook
     raise PlainfeatError(f"Can't tell what type of file {path} should be. End it in .csv, .tsv, .parquet or .xlsx.")
@@ -88,23 +96,58 @@ def refuse_overwriting(output: str | os.PathLike[str], inputs: Iterable[object])
                 raise PlainfeatError(f"{output} is also an input, and would be lost. Choose another output path.")
 
 
-def _write_delimited(frame: pl.DataFrame, path: Path) -> None:
+def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
+    first, second = next(frames), next(frames, None)
+    if second is None:
+        first.write_parquet(path)
+        return
+    from polars.io.plugins import register_io_source
+
+    schema, parts = first.schema, chain(iter((first, second)), frames)
+    del first, second
+    is_stopped = Event()
+    failures: list[BaseException] = []
+
+    def supply(*_: object) -> Iterator[pl.DataFrame]:
+        # Polars would turn an error into one of its own.
+        try:
+            yield from takewhile(lambda _: not is_stopped.is_set(), parts)
+        except BaseException as error:
+            failures.append(error)
+
+    # Python heeds a signal only in its main thread, and only while that is not inside Polars.
+    with path.open("wb") as file, ThreadPoolExecutor(1) as writer:
+        try:
+            writer.submit(register_io_source(supply, schema=schema).sink_parquet, file).result()
+        finally:
+            is_stopped.set()
+    for failure in failures:
+        raise failure
+
+
+def _write_delimited(frames: Iterator[pl.DataFrame], path: Path) -> None:
     name = path.name.lower()
-    columns = {
-        values.name: values.alias("").dt.to_string("iso") if values.dtype == pl.Duration else values
-        for values in frame.get_columns()
-    }
-    pl.DataFrame(columns).write_csv(
-        path,
-        separator="\t" if name.endswith((".tsv", ".tsv.gz")) else ",",
-        compression="gzip" if name.endswith(".gz") else "uncompressed",
-        check_extension=False,
-    )
+    with path.open("wb") as file:
+        for number, frame in enumerate(frames):
+            columns = {
+                values.name: values.alias("").dt.to_string("iso") if values.dtype == pl.Duration else values
+                for values in frame.get_columns()
+            }
+            pl.DataFrame(columns).write_csv(
+                file,
+                include_header=number == 0,
+                separator="\t" if name.endswith((".tsv", ".tsv.gz")) else ",",
+                compression="gzip" if name.endswith(".gz") else "uncompressed",
+                check_extension=False,
+            )
 
 
-def _write_workbook(frame: pl.DataFrame, path: Path) -> None:
+def _write_workbook(frames: Iterator[pl.DataFrame], path: Path) -> None:
     import xlsxwriter
 
+    frame = next(frames)
+    while frame.height < MOST_SHEET_ROWS and (more := next(frames, None)) is not None:
+        frame = frame.vstack(more)
     if frame.height >= MOST_SHEET_ROWS or frame.width > MOST_SHEET_COLUMNS:
         raise PlainfeatError(
             f"A sheet can't hold {frame.height:,} rows of {frame.width:,} columns. Write CSV or Parquet instead."

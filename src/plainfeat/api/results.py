@@ -1,0 +1,131 @@
+"""Results for any number of rows: in memory, by partitions, on Spark, or straight to a file."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from plainfeat.api.progress import Show, progress_bar
+from plainfeat.backends.partitions.scans import is_in_memory, is_on_spark
+from plainfeat.backends.partitions.sizes import needs_partitions
+from plainfeat.definitions.nodes import TableSpec
+from plainfeat.engine.batch import Batch
+from plainfeat.engine.database import Database
+from plainfeat.errors import PlainfeatError
+from plainfeat.tables.writing import check_table_path, refuse_overwriting, write_in_parts
+
+if TYPE_CHECKING:
+    from plainfeat.api.feature_set import FeatureSet
+    from plainfeat.backends.partitions.chunks import Chunk
+    from plainfeat.backends.partitions.job import Job
+    from plainfeat.backends.partitions.run import WholeChecks
+
+Output = str | PathLike[str] | None
+Work = Callable[[Batch], pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """`check` refuses a batch whose rows one of `logs` doesn't cover. It gets a stand-in for all the rows."""
+
+    logs: Collection[str]
+    check: Callable[[Batch, TableSpec], None]
+
+
+@dataclass
+class Results:
+    """`work` gives a row for each row of the batch, or of any part of it."""
+
+    features: "FeatureSet"
+    batch: Batch
+    work: Work
+    coverage: Callable[[], Coverage] | None = None
+
+    @property
+    def is_partitioned(self) -> bool:
+        return is_partitioned(self.features, self.batch)
+
+    def delivered(self, output: Output = None) -> Any:
+        """In the rows' type of frame. In a file or on Spark, they come after the rows' own columns."""
+        if has_spark_rows(self.batch):
+            if output is not None:
+                raise PlainfeatError("Spark writes its own files. Leave out output, and use .write on the result.")
+            return self._on_spark()
+        if output is None:
+            return self.batch.rows.give_back(self.frame())
+        refuse_overwriting(output, [self.batch.rows.source.path, *self._paths_of_tables()])
+        self.write(output)
+        return None
+
+    def frame(self) -> pl.DataFrame:
+        if not self.is_partitioned:
+            return self.work(self.batch)
+        with ExitStack() as stack:
+            # Joining them would take the memory a second time.
+            return pl.concat([results for _, results in self._parts(stack, ())], rechunk=False)
+
+    def write(self, path: str | PathLike[str], *, beside_rows: bool = True) -> None:
+        """A result takes the place of any of the rows' columns that has its name."""
+        check_table_path(path)
+        rows = self.batch.rows
+        if not self.is_partitioned:
+            results = self.work(self.batch)
+            write_in_parts([_beside(rows.as_given(), results) if beside_rows else results], path)
+            return
+        # What a text file's cells become depends on all of them.
+        whole = rows.as_given() if beside_rows and is_in_memory(rows) else None
+
+        def with_rows(chunk: "Chunk", results: pl.DataFrame) -> pl.DataFrame:
+            own = chunk.named() if whole is None else whole.slice(chunk.number, chunk.height)
+            return _beside(own, results) if beside_rows else results
+
+        with ExitStack() as stack:
+            parts = self._parts(stack, rows.names if beside_rows and whole is None else ())
+            write_in_parts((with_rows(*part) for part in parts), path)
+
+    def _parts(self, stack: ExitStack, names: Sequence[str]) -> Iterator[tuple["Chunk", pl.DataFrame]]:
+        from plainfeat.backends.partitions.disk import spill
+        from plainfeat.backends.partitions.run import local_results
+
+        progress = stack.enter_context(progress_bar("Reading"))
+        return local_results(*self._job(progress), progress, stack.enter_context(spill()), names)
+
+    def _on_spark(self) -> Any:
+        from plainfeat.backends.partitions.run import spark_results
+        from plainfeat.backends.partitions.scans import silently
+
+        return spark_results(*self._job(silently), silently)
+
+    def _job(self, progress: Show) -> tuple["Job", "WholeChecks"]:
+        from plainfeat.backends.partitions.job import Job
+        from plainfeat.backends.partitions.run import whole_checks
+
+        logs, check = ((coverage := self.coverage()).logs, coverage.check) if self.coverage else ((), None)
+        job = Job.of(self.batch, self.features.columns, self.features.plan.nodes, self.work, logs, progress)
+        return job, whole_checks(job, self.batch.database, check, progress)
+
+    def _paths_of_tables(self) -> list[object]:
+        return [self.batch.database.table(name).source.path for name in self.features.table_names]
+
+
+def is_partitioned(features: "FeatureSet", batch: Batch) -> bool:
+    if not _is_plain(batch) or all(map(is_in_memory, [batch.rows, *map(batch.database.table, features.table_names)])):
+        return False
+    return needs_partitions(batch.database, batch.rows, features.plan.nodes, batch.time)
+
+
+def has_spark_rows(batch: Batch) -> bool:
+    return _is_plain(batch) and is_on_spark(batch.rows)
+
+
+def _is_plain(batch: Batch) -> bool:
+    """Any other kind of batch or database has its own way to the records."""
+    return type(batch.database) is Database and type(batch) is Batch and not batch.database.learning
+
+
+def _beside(rows: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
+    own = {name: values for name, values in rows.to_dict().items() if name not in results.columns}
+    return pl.DataFrame({**own, **results.to_dict()})

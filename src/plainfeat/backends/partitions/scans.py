@@ -1,0 +1,105 @@
+"""Going through a table a chunk at a time."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import polars as pl
+
+from plainfeat.backends.partitions.budget import chunk_rows
+from plainfeat.backends.partitions.chunks import Chunk
+from plainfeat.kernels.threads import thread_count
+from plainfeat.tables.frames import LazySource, SparkSource
+from plainfeat.tables.table import Table
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+# Called with what is being done, the steps done and the steps in all.
+Progress = Callable[[str, int, int], None]
+
+HEAD_ROWS = 10_000
+
+
+class Scan(ABC):
+    """Names are spelled as the table has them."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+
+    @abstractmethod
+    def head(self, names: Sequence[str], rows: int = HEAD_ROWS) -> Chunk: ...
+
+    @abstractmethod
+    def map(
+        self, names: Sequence[str], function: Callable[[Chunk], Result], row_bytes: float, progress: Progress
+    ) -> Iterator[Result]:
+        """The function's result for each chunk, in order. `row_bytes` sets their size."""
+
+    def whole(self, names: Sequence[str]) -> Chunk:
+        return self.head(names, self.table.height)
+
+
+class LocalScan(Scan):
+    """A columnar file is read a stretch at a time. Any other table is in memory already."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(table)
+        self._held: dict[str, pl.Series] = {}
+
+    def head(self, names: Sequence[str], rows: int = HEAD_ROWS) -> Chunk:
+        return self.stretch(names, 0, rows)
+
+    def map(
+        self, names: Sequence[str], function: Callable[[Chunk], Result], row_bytes: float, progress: Progress
+    ) -> Iterator[Result]:
+        size = chunk_rows(row_bytes)
+        starts = range(0, max(self.table.height, 1), size)
+        stage = f"Reading {self.table.label}"
+        return two_at_a_time(lambda start: function(self.stretch(names, start, size)), starts, stage, progress)
+
+    def stretch(self, names: Sequence[str], start: int, length: int) -> Chunk:
+        table, source = self.table, self.table.source
+        if isinstance(source, LazySource) and table.is_whole and names:
+            columns = source.stretch([source.names.index(name) for name in names], start, length)
+        else:
+            if missing := [name for name in names if name not in self._held]:
+                table.preload(missing)
+                self._held |= {name: table.stored(name) for name in missing}
+            columns = [self._held[name].slice(start, length) for name in names]
+        return Chunk.of(names, columns, min(length, table.height - start), start, number=start)
+
+
+def is_on_spark(table: Table) -> bool:
+    return isinstance(table.source, SparkSource)
+
+
+def is_in_memory(table: Table) -> bool:
+    return not (isinstance(table.source, LazySource | SparkSource) and table.is_whole)
+
+
+def scan_of(table: Table) -> Scan:
+    if is_on_spark(table):
+        from plainfeat.backends.partitions.spark_scans import SparkScan
+
+        return SparkScan(table)
+    return LocalScan(table)
+
+
+def two_at_a_time(
+    function: Callable[[Item], Result], items: Sequence[Item], stage: str, progress: Progress
+) -> Iterator[Result]:
+    """`map`, so that one item's reading and writing overlaps the next one's work. More would only take memory."""
+    waiting: deque[Future[Result]] = deque()
+    width = min(thread_count(), 2)
+    with ThreadPoolExecutor(width, thread_name_prefix="plainfeat") as pool:
+        for done in range(len(items)):
+            progress(stage, done, len(items))
+            ahead: Iterable[Item] = items[done + len(waiting) : done + width]
+            waiting.extend(pool.submit(function, item) for item in ahead)
+            yield waiting.popleft().result()
+
+
+def silently(stage: str, done: int, total: int) -> None:
+    pass
