@@ -15,6 +15,7 @@ from reference.worlds import RECIPES, make_world
 import plainfeat as pf
 from plainfeat import col
 from plainfeat.definitions.nodes import Col
+from plainfeat.engine import arguments
 from plainfeat.engine.database import Database
 from plainfeat.engine.keys import Coded
 from plainfeat.engine.memory import Memory
@@ -55,7 +56,9 @@ def test_values_do_not_depend_on_what_the_batch_remembers(memory_bytes, seed):
 
 
 @pytest.mark.parametrize("recipe", ["text keys", "late columns of late records"])
-def test_a_database_that_keeps_its_grouping_serves_any_rows(recipe, seed):
+@pytest.mark.parametrize("few_codes", [100, -100])
+def test_a_database_that_keeps_its_grouping_serves_any_rows(recipe, few_codes, seed, monkeypatch):
+    monkeypatch.setattr(arguments, "_FEW_CODES", few_codes)
     world = make_world(RECIPES[recipe], seed)
     features = named(catalogue.aggregates_of(world.events.last("1mo")))
     database = IndexedDatabase(world.tables)
@@ -158,8 +161,9 @@ def test_memory_forgets_the_least_recently_used():
     assert made == list("abcb")
 
 
-def test_a_batch_frees_its_arrays_without_the_garbage_collector():
-    batch = pf.FeatureSet({}, time="at").batch(ROWS, TABLES)
+@pytest.mark.parametrize("opened", [Database, IndexedDatabase])
+def test_a_batch_frees_its_arrays_without_the_garbage_collector(opened):
+    batch = pf.FeatureSet({}, time="at").batch(ROWS, opened(TABLES))
     batch.values([VISITS.where(col("size") > 0).sum("x").node])
     watched = [weakref.ref(batch.database.sources), weakref.ref(batch.histories(VISITS.spec, False).grouped)]
     gc.disable()

@@ -15,18 +15,17 @@ import polars as pl
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.cells import StoredCells
-from plainfeat.engine.clock import NEVER, fits_nanoseconds, needs_nanoseconds, zone_of
+from plainfeat.engine.clock import NEVER
 from plainfeat.engine.database import Database
 from plainfeat.engine.keys import KeyColumn
 from plainfeat.engine.knowing import Standpoint
 from plainfeat.engine.logs import Log, usable_records
 from plainfeat.engine.memory import Memory
-from plainfeat.engine.operands import zone_refusal
 from plainfeat.engine.plain import Values, as_series
 from plainfeat.engine.scope import Scope
 from plainfeat.engine.selections import Grouped
-from plainfeat.engine.values import Holds, as_index, holds, is_empty
-from plainfeat.errors import PlainfeatError
+from plainfeat.engine.stacking import stackable, stacked
+from plainfeat.engine.values import Holds, as_index, holds
 from plainfeat.kernels.arrays import Places
 from plainfeat.tables.table import Table
 
@@ -69,7 +68,7 @@ class Additions:
         columns = _columns_read(database, self.specs, table)
         for column, values in columns.items():
             words = f'column "{column}" of the new "{name}"', f'column "{column}" of "{name}"'
-            columns[column] = _like(self.old.get_column(column), self.new.get_column(column), values, *words)
+            columns[column] = stackable(self.old.get_column(column), self.new.get_column(column), values, *words)
         keys = {}
         for spec in self.specs:
             cells = StoredCells(table, spec, dict(spec.columns))
@@ -81,7 +80,7 @@ class Additions:
 
     def adding(self, arrival: Arrival) -> Self:
         """Only the latest version may be added to, by one thread at a time."""
-        new = _stacked(self.new, arrival.records)
+        new = stacked(self.new, arrival.records)
         new = new.rechunk() if new.n_chunks() > _MOST_PIECES else new
         for spec, keys in arrival.keys.items():
             for place, key in enumerate(keys, self.new.height):
@@ -91,7 +90,7 @@ class Additions:
         return replace(self, new=new, latest=latest)
 
     def everything(self) -> pl.DataFrame:
-        return _stacked(self.old, self.new).rechunk()
+        return stacked(self.old, self.new).rechunk()
 
     def for_rows(self, batch: Batch) -> pl.DataFrame | None:
         """All records of the rows' keys, in the order in which they came, or None if they have no new ones."""
@@ -104,7 +103,7 @@ class Additions:
         lines = [batch.histories(spec, in_hindsight=True).grouped.hindsight for spec in self.specs]
         records = [line.records_at(np.arange(len(line.times), dtype=np.int32)) for line in lines]
         indexed = np.unique(np.concatenate(records))
-        return _stacked(self.old[as_index(indexed)], self.new[as_index(np.array(sorted(places), np.int32))])
+        return stacked(self.old[as_index(indexed)], self.new[as_index(np.array(sorted(places), np.int32))])
 
 
 class Amended(Database):
@@ -158,44 +157,3 @@ def _hashable(key: Sequence[KeyColumn]) -> list[Key]:
         return [values.item()] if len(values) == 1 else as_series(values).to_list()
 
     return list(zip(*(listed(part.given) for part in key), strict=True))
-
-
-def _like(old: pl.Series, added: pl.Series, values: pl.Series, words: str, old_words: str) -> pl.Series:
-    """`values` in a type that can be stacked on the indexed ones and those added so far."""
-    earlier = added if is_empty(old) else old
-    if is_empty(values):
-        return values.cast(added.dtype, strict=False)
-    if is_empty(earlier):
-        return values
-    if (sort := holds(values)) is not holds(earlier):
-        raise PlainfeatError(f"{old_words} holds {holds(earlier)}, but {words} holds {sort}. Give both one type.")
-    if bool(zone_of(earlier)) != bool(zone_of(values)):
-        raise zone_refusal(*((old_words, words) if zone_of(earlier) else (words, old_words)))
-    if not added.dtype.is_temporal():
-        return values
-    if (converted := values.cast(added.dtype, strict=False)).cast(values.dtype, strict=False).equals(values):
-        return converted
-    # Rounding a time down would let the record be seen early.
-    if _fineness(values.dtype) <= _fineness(added.dtype) or (
-        needs_nanoseconds(values) and not all(map(fits_nanoseconds, (old, added)))
-    ):
-        raise PlainfeatError(
-            f"{old_words} and {words} can't be held together: one has nanoseconds, and the other has times before "
-            "1677 or after 2262. Prepare the model with both in microseconds."
-        )
-    if isinstance(values.dtype, pl.Datetime):
-        return values.cast(pl.Datetime("ns" if needs_nanoseconds(values) else "us", zone_of(earlier)))
-    return values
-
-
-def _stacked(top: pl.DataFrame, bottom: pl.DataFrame) -> pl.DataFrame:
-    """`bottom` has the finer times, which are kept. Polars would choose the coarser."""
-    if top.dtypes == bottom.dtypes:
-        return top.vstack(bottom)
-    finer = [(place, dtype) for place, dtype in enumerate(bottom.dtypes) if dtype.is_temporal()]
-    top = top.with_columns(pl.nth(place).cast(dtype, strict=False) for place, dtype in finer)
-    return pl.concat([top, bottom], how="vertical_relaxed")
-
-
-def _fineness(dtype: pl.DataType) -> int:
-    return (None, "ms", "us", "ns").index(getattr(dtype, "time_unit", None))

@@ -64,7 +64,7 @@ def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
     moments = [scope.moments(mask) for mask in scope.key_masks((*spec.key, spec.time))]
     if spec.known is not None:
         moments.append(standpoint.declared_moments(cells, spec.record_known))
-    known_after = reduce(np.maximum, moments, standpoint.passing(cells, spec.time)) if moments else None
+    known_after = reduce(_later, moments, standpoint.passing(cells, spec.time)) if moments else None
 
     # The columns are read even where nothing ties, since records that are added later may.
     tie_breakers = []
@@ -93,8 +93,13 @@ def left_out_words(count: int, label: str, spec: TableSpec, lacking: Iterable[st
     return f"{count:,} {records} of {label} had {gaps} and {were} left out."
 
 
+def _later(first: Integers, second: Integers) -> Integers:
+    """Nearly always the second throughout, which spares a copy."""
+    return second if (first <= second).all() else np.maximum(first, second)
+
+
 def _ranks(values: pl.Series, missing: int) -> Integers:
     """Integers in the same order as the values."""
-    physical = values.to_physical()
+    physical = values.cast(pl.Int64) if values.dtype.is_temporal() else values
     ranks = physical if physical.dtype in (pl.Int32, pl.Int64, pl.Null) else physical.rank("dense")
     return ranks.cast(pl.Int64).fill_null(missing).to_numpy()

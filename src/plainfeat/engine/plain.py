@@ -1,5 +1,7 @@
 """Columns that stay in NumPy until Polars is needed, since making a series takes longer than one row's arithmetic."""
 
+from datetime import UTC, date, datetime, timedelta
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ from plainfeat.engine.memory import remembered
 
 FLOAT, INTEGER, FLAG, TEXT = pl.Float64(), pl.Int64(), pl.Boolean(), pl.String()
 _TIMES = {pl.Date, pl.Datetime}
+_EPOCH, _ZONED_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 
 
 class Plain:
@@ -56,10 +60,28 @@ _HELD_AS: dict[type, tuple[type, pl.DataType]] = {
 
 def single(value: Any) -> Values:
     """A column of one Python value."""
+    if type(value) is date:
+        return Plain(np.array([(value - _EPOCH.date()).days]), pl.Date())
+    if type(value) is datetime and value.tzinfo is None:
+        return timestamp(microseconds(value), None)
     held = _HELD_AS.get(type(value))
     if held is None or (held[1] is INTEGER and abs(value) >= 2**63):
         return pl.Series([value])
     return Plain(np.array([value], held[0]), held[1])
+
+
+def microseconds(time: datetime) -> int:
+    """Since 1970 began: in UTC if it has a zone, else on its own wall clock."""
+    return (time - (_EPOCH if time.tzinfo is None else _ZONED_EPOCH)) // _MICROSECOND
+
+
+def timestamp(microseconds: int, zone: str | None) -> Plain:
+    return Plain(np.array([microseconds]), _timestamps(zone))
+
+
+@cache
+def _timestamps(zone: str | None) -> pl.DataType:
+    return pl.Datetime("us", zone)
 
 
 def as_series(values: Values) -> pl.Series:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Hashable
 from typing import NamedTuple, Self
 
 from plainfeat.definitions.nodes import Aggregate, Node
-from plainfeat.engine.arguments import Argument, ArgumentExcerpt, WholeArgument
+from plainfeat.engine.arguments import Argument, WholeArgument
 from plainfeat.engine.logs import Log
 from plainfeat.engine.memory import Kept, Memory, remembered
 from plainfeat.engine.scope import Mask, Scope
@@ -83,35 +83,6 @@ class Grouped:
     @remembered
     def _known(self) -> Timeline:
         return as_known(self.log, self.hindsight)
-
-
-class Excerpt(Grouped):
-    """Some keys of a grouped log. Filters and arguments are the whole's, so each is worked out once for all batches."""
-
-    def __init__(self, whole: Grouped, keys: Places, memory: Memory) -> None:
-        super().__init__(whole.log, keys, len(keys), memory)
-        self._whole, self._keys = whole, keys
-        self._positions: dict[Selection, Places | slice] = {}
-
-    @remembered
-    def hindsight(self) -> Timeline:
-        return self.timeline(Selection(None, None))
-
-    def for_only(self, selections: Collection[Selection]) -> Grouped:
-        return self
-
-    def planned(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        return self._whole.recall(key, make)
-
-    def timeline(self, selection: Selection) -> Timeline:
-        line = self._whole.recall(selection, lambda: self._whole.timeline(selection))
-        self._positions[selection], offsets = line.stretches_of(self._keys)
-        return line.only(self._positions[selection], offsets)
-
-    def argument(self, selection: Selection, line: Timeline, node: Node) -> Argument:
-        whole = self._whole
-        argument = whole.recall((selection, node), lambda: whole.argument(selection, whole.timeline(selection), node))
-        return ArgumentExcerpt(argument, self._positions[selection])
 
 
 def _filtered(timeline: Timeline, where: Node) -> Timeline:

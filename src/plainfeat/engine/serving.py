@@ -1,20 +1,22 @@
 """Tables indexed once, for many small batches from many threads."""
 
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from threading import RLock
 from typing import Any
 
 import numpy as np
 
 from plainfeat.definitions.nodes import Node, TableSpec
+from plainfeat.engine.arguments import Argument, ArgumentExcerpt
 from plainfeat.engine.database import Database
 from plainfeat.engine.keys import KeyColumn, KeyIndex
 from plainfeat.engine.knowing import Standpoint
 from plainfeat.engine.logs import Log
-from plainfeat.engine.memory import Kept, Memory, Scratch
+from plainfeat.engine.memory import Kept, Memory, Scratch, remembered
 from plainfeat.engine.queries import ONLY
-from plainfeat.engine.selections import Excerpt, Grouped
+from plainfeat.engine.selections import Grouped, Selection
+from plainfeat.engine.timelines import Timeline
 from plainfeat.engine.values import presence
 from plainfeat.kernels.arrays import Places
 
@@ -37,6 +39,35 @@ class SharedMemory(Scratch):
 
     def clear(self) -> None:
         self._made.clear()
+
+
+class Excerpt(Grouped):
+    """Some keys of a grouped log. Filters and arguments are the whole's, so each is worked out once for all batches."""
+
+    def __init__(self, whole: Grouped, keys: Places, memory: Memory) -> None:
+        super().__init__(whole.log, keys, len(keys), memory)
+        self._whole, self._keys = whole, keys
+        self._positions: dict[Selection, Places | slice] = {}
+
+    @remembered
+    def hindsight(self) -> Timeline:
+        return self.timeline(Selection(None, None))
+
+    def for_only(self, selections: Collection[Selection]) -> Grouped:
+        return self
+
+    def planned(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        return self._whole.recall(key, make)
+
+    def timeline(self, selection: Selection) -> Timeline:
+        line = self._whole.recall(selection, lambda: self._whole.timeline(selection))
+        self._positions[selection], offsets = line.stretches_of(self._keys)
+        return line.only(self._positions[selection], offsets)
+
+    def argument(self, selection: Selection, line: Timeline, node: Node) -> Argument:
+        whole = self._whole
+        argument = whole.recall((selection, node), lambda: whole.argument(selection, whole.timeline(selection), node))
+        return ArgumentExcerpt(argument, self._positions[selection])
 
 
 class IndexedDatabase(Database):

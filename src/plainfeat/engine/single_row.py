@@ -5,8 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
-from functools import cache
+from datetime import UTC, date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -15,18 +14,15 @@ import polars as pl
 
 from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column
 from plainfeat.engine.cells import StoredCells, Use
-from plainfeat.engine.clock import day_of
 from plainfeat.engine.memory import remembered
-from plainfeat.engine.plain import Plain, Values, single
+from plainfeat.engine.plain import Values, microseconds, single, timestamp
 from plainfeat.engine.values import nulls
 from plainfeat.tables.cells import MISSING_IN_TEXT
 from plainfeat.tables.conversion import DTYPES
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
-_ZONED_EPOCH = _EPOCH.replace(tzinfo=UTC)
-_FIRST_TICK, _LAST_TICK = ((end - _EPOCH) // _MICROSECOND for end in (datetime.min, datetime.max))
+_FIRST_TICK, _LAST_TICK = microseconds(datetime.min), microseconds(datetime.max)
 # How JSON spells them. Any other spelling is for the table to read.
 _ISO_DATE = re.compile(r"[12]\d{3}-\d\d-\d\d", re.ASCII)
 _ISO_TIME = re.compile(_ISO_DATE.pattern + r"[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:[0-5]\d)?", re.ASCII)
@@ -104,7 +100,7 @@ def _is_inert(declared: Column, frozen: Reading) -> bool:
 def _of_series(cell: pl.Series, frozen: Reading) -> Values | None:
     dtype = cell.dtype
     if isinstance(dtype, pl.Datetime) and dtype.time_unit == "us" and frozen.type == "time":
-        return _timestamp(cell.to_numpy().view(np.int64).item(), dtype.time_zone)
+        return _within_calendar(cell.to_numpy().view(np.int64).item(), dtype.time_zone)
     return None if dtype.is_temporal() or dtype.is_nested() else _of_value(cell[0], frozen)
 
 
@@ -135,7 +131,7 @@ def _text(value: Any, frozen: Reading) -> Values | None:
 def _date(value: Any, frozen: Reading) -> Values | None:
     if type(value) is str and (value := _from_iso(value, _ISO_DATE, frozen)) is not None:
         value = value.date()
-    return Plain(np.array([day_of(value)]), DTYPES["date"]) if type(value) is date else None
+    return single(value) if type(value) is date else None
 
 
 def _time(value: Any, frozen: Reading) -> Values | None:
@@ -164,17 +160,12 @@ def _from_iso(text: str, spelling: re.Pattern[str], frozen: Reading) -> datetime
 def _instant(value: datetime, zone: str | None) -> Values | None:
     """`zone` is the name to give a time that has one."""
     if value.tzinfo is None:
-        return _timestamp((value - _EPOCH) // _MICROSECOND, None)
-    return _timestamp((value - _ZONED_EPOCH) // _MICROSECOND, zone) if zone else None
+        return single(value)
+    return _within_calendar(microseconds(value), zone) if zone else None
 
 
-def _timestamp(ticks: int, zone: str | None) -> Values | None:
-    return Plain(np.array([ticks]), _timestamps(zone)) if _FIRST_TICK <= ticks <= _LAST_TICK else None
-
-
-@cache
-def _timestamps(zone: str | None) -> pl.DataType:
-    return pl.Datetime("us", zone)
+def _within_calendar(ticks: int, zone: str | None) -> Values | None:
+    return timestamp(ticks, zone) if _FIRST_TICK <= ticks <= _LAST_TICK else None
 
 
 _AS_FROZEN: dict[str, Callable[[Any, Reading], Values | None]] = {

@@ -25,7 +25,7 @@ class Timeline:
 
     scope: Scope
     grouping: Grouping | None
-    kept: Places | None
+    kept: Places | slice | None
     offsets: Integers
     times: Integers
     known_after: Integers | None = None
@@ -40,7 +40,7 @@ class Timeline:
         return np.require(values, requirements="W") if self.grouping is None else self.grouping.ordered(values)
 
     def narrowed(self, whole: NDArray[Item]) -> NDArray[Item]:
-        return whole if self.kept is None else take(whole, self.kept)
+        return whole if self.kept is None else picked(whole, self.kept)
 
     def keeping(self, keep: Flags) -> Timeline:
         return self if keep.all() else self.only(*kept_places(keep, self.offsets))
@@ -58,15 +58,16 @@ class Timeline:
     def only(self, kept: Places | slice, offsets: Integers) -> Timeline:
         after = None if self.known_after is None else picked(self.known_after, kept)
         until = None if self.known_until is None else picked(self.known_until, kept)
-        if self.kept is not None:
-            of_whole = picked(self.kept, kept)
-        else:
-            of_whole = np.arange(kept.start, kept.stop, dtype=np.int32) if isinstance(kept, slice) else kept
+        assert not isinstance(self.kept, slice)
+        of_whole = kept if self.kept is None else picked(self.kept, kept)
         return Timeline(self.scope, self.grouping, of_whole, offsets, picked(self.times, kept), after, until)
 
     def places_at(self, positions: Places) -> Places:
         """The place in the scope of the record at each position, or -1 for -1."""
-        positions = positions if self.kept is None else take(self.kept, positions, -1)
+        if isinstance(self.kept, slice):
+            positions = without(positions + self.kept.start, positions >= 0)
+        elif self.kept is not None:
+            positions = take(self.kept, positions, -1)
         return positions if self.grouping is None else take(self.grouping.places, positions, -1)
 
     def records_at(self, positions: Places) -> Places:
