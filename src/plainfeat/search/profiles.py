@@ -11,6 +11,7 @@ from plainfeat.definitions.columns import LABEL_KINDS, QUANTITY_KINDS, Column, K
 from plainfeat.definitions.expressions import Feature
 from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, walk
 from plainfeat.definitions.scopes import Scope, formula_behind, owner
+from plainfeat.engine.clock import zone_of
 from plainfeat.engine.labelling import positions
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Level, as_numbers, why_out_of_range
 from plainfeat.models.orders import MOST_NAMES, order_of
@@ -171,7 +172,20 @@ def why_unread(problem: Problem, node: Node, excluded: Collection[str], scope: S
         (problem.rows if table is None else problem.database.table(table)).why_unusable(name)
         for table, name in columns_read(node, scope)
     )
-    return next(filter(None, reasons), None)
+    return next(filter(None, reasons), None) or _why_off_the_clock(problem, node, scope)
+
+
+def _why_off_the_clock(problem: Problem, node: Node, scope: Scope) -> str | None:
+    """A table's timestamps are hidden until they have passed, which takes a zone on both sides or on neither."""
+    table, name = owner(node, scope) if isinstance(node, Col | LookupValue) else (None, "")
+    if table is None or problem.time is None or table.rollup or table.zone or name in dict(table.derived):
+        return None
+    cells = problem.database.sources.cells(table)
+    if not cells.has(name) or not isinstance(dtype := cells.read(name).dtype, pl.Datetime):
+        return None
+    if (dtype.time_zone is None) == (zone_of(problem.batch().at) is None):
+        return None
+    return "only one of it and the prediction time has a time zone; declare the table's zone"
 
 
 def follows_time(values: pl.Series, times: pl.Series) -> bool:

@@ -199,6 +199,17 @@ def _with_links(
 
 
 def _no_key_error(name: str, table: Table, rows: Table) -> PlainfeatError:
+    shared = {on: key for on in rows.names if (key := _counterpart(on, name, table)) and not table.why_unusable(key)}
+    for key in (key for key in shared.values() if _kind(table, key, {}) in TIME_KINDS and _is_unique(table, key)):
+        return PlainfeatError(
+            f"{table.label} has one record for each {literal(key)}. If that is known beforehand, as a forecast or a "
+            f"calendar is, declare pf.Lookup({literal(name)}, key={literal(key)}). If not, it would leak."
+        )
+    if whole := [literal(on) for on, key in shared.items() if table.column(key).dtype.is_integer()]:
+        return PlainfeatError(
+            f"{table.label} shares {listed(whole)} with {rows.label}, but nothing shows that to be a key. If it is, "
+            f"name it as the entity, or declare the table, as in pf.Events({literal(name)}, key={whole[0]}, time=...)."
+        )
     return PlainfeatError(
         f"{table.label} has no key in common with {rows.label}. Declare which columns match, as in "
         f'pf.Events({literal(name)}, key="its column", on="the rows\' column", time=...), or the same with pf.Lookup.'
