@@ -9,12 +9,12 @@ import polars as pl
 
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import (
-    MOST_CURVES,
     MOST_LEVELS,
     Basis,
     Curves,
     Floats,
     Knots,
+    Level,
     Places,
     as_numbers,
     common_levels,
@@ -24,6 +24,7 @@ from plainfeat.models.design import Design
 from plainfeat.models.finishing import Estimate, finished_term, rounded_row
 from plainfeat.models.knots import knots_for, threshold_in
 from plainfeat.models.newton import Solution, solve
+from plainfeat.models.orders import curve_groups
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
 from plainfeat.models.shapes import LEVEL_SHAPES, Shape, learnable_part, shape_parts
@@ -38,14 +39,17 @@ _JUMP_SIZE = 10.0
 # A block may yet be enlarged, so what is left out of it must be this many times further from mattering.
 _HEADROOM = 30
 # A free curve gets this many times the knots that the search gave it. Those that it doesn't need go again.
-_FINENESS = 2
+_FINENESS = 3
 # A line goes on past the values seen only in a model that explains this share. In a looser one it is just a trend.
 _LAW_LIKE = 0.75
 
 
 @dataclass(frozen=True)
 class TermPlan:
-    """`direction` is 1 for an effect that may only rise with the feature, -1 for one that may only fall."""
+    """`direction` is 1 for an effect that may only rise with the feature, -1 for one that may only fall.
+
+    `group_order` lists the groups of a feature with a curve for each, where they have an order.
+    """
 
     feature: str
     fingerprint: str
@@ -53,6 +57,7 @@ class TermPlan:
     values: pl.Series
     direction: int = 0
     is_users: bool = False
+    group_order: tuple[Level, ...] = ()
 
 
 def fit_additive(
@@ -102,12 +107,12 @@ def fit_additive(
 
 def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, list[Floats]]:
     basis: Basis
-    threshold = None
+    threshold, has_ordered_groups = None, False
     if plan.shape in LEVEL_SHAPES:
         basis = common_levels(plan.values, MOST_LEVELS)
     elif plan.values.dtype == pl.Struct:
         number, group = plan.values.struct.unnest()
-        groups = common_levels(group, MOST_CURVES)
+        groups, has_ordered_groups = curve_groups(group, plan.group_order)
         basis = Curves(groups, knots_for(as_numbers(number)))
     else:
         basis = knots_for(as_numbers(plan.values), _FINENESS if plan.shape is Shape.FREE else 1)
@@ -115,7 +120,7 @@ def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, list[Floa
             basis = Knots(tuple(sorted({*(k for k in basis.knots if not threshold[0] < k < threshold[1]), *threshold})))
     places = basis.place(plan.values)
     masses = slot_masses(places, basis.size)
-    parts = shape_parts(basis, masses)[plan.shape]
+    parts = shape_parts(basis, masses, has_ordered_groups)[plan.shape]
     if isinstance(basis, Curves):
         parts = [learnable_part(part, masses * _HEADROOM) for part in parts if part.size]
     if threshold and isinstance(basis, Knots):

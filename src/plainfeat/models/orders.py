@@ -1,10 +1,13 @@
 """Tells whether labels have an order of their own: the one declared, or that of the days or the months."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
+import polars as pl
+
+from plainfeat.definitions.bands import band_names
 from plainfeat.definitions.columns import LABEL_KINDS, Column
 from plainfeat.definitions.nodes import Call, Described, Lit, Node
-from plainfeat.models.bases import Level
+from plainfeat.models.bases import MOST_CURVES, Level, Levels, common_levels
 
 # Not the `calendar` module's, which follow the machine's language.
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -40,6 +43,23 @@ def order_in(node: Node) -> tuple[Level, ...]:
         case Call("position_in", (_, *levels)):
             return tuple(level.value for level in levels if isinstance(level, Lit) and isinstance(level.value, Level))
     return ()
+
+
+def bands_in(node: Node) -> tuple[Level, ...]:
+    """For a feature with a curve for each band of a number: those bands, from the lowest up."""
+    match node:
+        case Described(inner) | Call("for_each", (_, inner)):
+            return bands_in(inner)
+        case Call("bands", (_, *edges)):
+            return tuple(band_names([edge.value for edge in edges if isinstance(edge, Lit)]))
+    return ()
+
+
+def curve_groups(groups: pl.Series, order: Sequence[Level]) -> tuple[Levels, bool]:
+    """The groups that get a curve of their own, in `order` if that lists them all, and whether it does."""
+    common = common_levels(groups, MOST_CURVES)
+    is_ordered = bool(order) and set(common.levels) <= set(order)
+    return Levels(tuple(sorted(common.levels, key=order.index))) if is_ordered else common, is_ordered
 
 
 def _spelled_like(texts: list[str], names: tuple[str, ...]) -> tuple[str, ...]:

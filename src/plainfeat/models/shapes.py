@@ -33,6 +33,8 @@ _ROUGHNESS = 0.3
 _LEVEL_SPREAD = {Shape.CLOSE_LEVELS: 0.12, Shape.LEVELS: 0.7}
 # How far a group's own curve is expected to depart from the shared one, as a share of that one's size.
 _DEPARTURE = 0.45
+# Ordered groups depart further, but each much as its neighbours do: the likeness fades over this share of them.
+_ORDERED_DEPARTURE, _NEIGHBOURHOOD = 0.6, 0.5
 # Past its last inner knot, a curve runs on for at most this many times the last piece.
 _REACH = 1.0
 # A combination of effects that the rows would move by less than this share is not worth its time in a search,
@@ -44,23 +46,23 @@ _SKEWED_TAILS = 1.6
 _SKEWED_REACH = 3.0
 
 
-def shape_matrices(basis: Basis, masses: Floats) -> dict[Shape, Floats]:
+def shape_matrices(basis: Basis, masses: Floats, has_ordered_groups: bool = False) -> dict[Shape, Floats]:
     """Each shape that the basis can take, the stiffest first."""
     return {
         shape: learnable_part(np.hstack(parts), masses)
         if sum(part.shape[1] for part in parts) > 2 and not isinstance(basis, Levels)
         else np.hstack(parts)
-        for shape, parts in shape_parts(basis, masses).items()
+        for shape, parts in shape_parts(basis, masses, has_ordered_groups).items()
     }
 
 
-def shape_parts(basis: Basis, masses: Floats) -> dict[Shape, list[Floats]]:
+def shape_parts(basis: Basis, masses: Floats, has_ordered_groups: bool = False) -> dict[Shape, list[Floats]]:
     """Each shape as blocks of columns whose sizes a fit may correct apart, such as a curve's slope and its bends.
 
     A slot with too few rows to learn from gets the average effect.
     """
     if isinstance(basis, Curves):
-        return _curves_parts(basis, masses)
+        return _curves_parts(basis, masses, has_ordered_groups)
     if isinstance(basis, Levels):
         is_learnable = masses >= FEWEST_ROWS
         free = np.eye(basis.size)[:, is_learnable]
@@ -93,17 +95,20 @@ def _curve_parts(basis: Knots, masses: Floats) -> dict[Shape, list[Floats]]:
     return {shape: [in_slots(part) for part in own] for shape, own in parts.items()}
 
 
-def _curves_parts(basis: Curves, masses: Floats) -> dict[Shape, list[Floats]]:
+def _curves_parts(basis: Curves, masses: Floats, are_ordered: bool) -> dict[Shape, list[Floats]]:
     """One shared curve, and each group's departure from it. The groups' own levels are another feature's job."""
     by_group = masses.reshape(basis.groups.size, basis.curve.size)
-    departing = _DEPARTURE * np.eye(basis.groups.size)[:, by_group.sum(axis=1) >= FEWEST_ROWS]
+    departing = _DEPARTURE * np.eye(basis.groups.size)
+    if are_ordered and (count := len(basis.groups.levels)) > 2:
+        places = np.linspace(0, 1, count)
+        likeness = np.exp(-np.abs(places[:, None] - places) / _NEIGHBOURHOOD)
+        departing[:count, :count] = _ORDERED_DEPARTURE * np.linalg.cholesky(likeness)
+    departing = departing[:, by_group.sum(axis=1) >= FEWEST_ROWS]
     free = shape_parts(basis.curve, by_group.sum(axis=0))[Shape.FREE]
     shared = [np.tile(part, (basis.groups.size, 1)) for part in free]
     own = _curve_parts(basis.curve, by_group.sum(axis=0))
     shapes = (Shape.LINE, Shape.BENT, Shape.FREE)
-    return {
-        shape: shared + [np.kron(departing, part).astype(np.float64) for part in own[shape][:2]] for shape in shapes
-    }
+    return {shape: shared + [np.kron(departing, part).astype(np.float64) for part in own[shape]] for shape in shapes}
 
 
 def learnable_part(matrix: Floats, masses: Floats) -> Floats:

@@ -13,7 +13,6 @@ from plainfeat.kernels.histograms import CODES, MISSING, Codes, bin_numbers
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 from plainfeat.models.bases import (
     FEWEST_ROWS,
-    MOST_CURVES,
     MOST_LEVELS,
     Basis,
     Curves,
@@ -26,6 +25,7 @@ from plainfeat.models.bases import (
     why_out_of_range,
 )
 from plainfeat.models.knots import place_knots
+from plainfeat.models.orders import curve_groups
 from plainfeat.models.shapes import Shape, shape_matrices
 from plainfeat.search.candidates import Candidate
 
@@ -53,6 +53,7 @@ class Binned:
     counts: Floats
     levels: Levels | None = None
     curves: Curves | None = None
+    has_ordered_groups: bool = False
 
     @cached_property
     def basis(self) -> Basis:
@@ -78,7 +79,8 @@ class Binned:
 
     @cached_property
     def shapes(self) -> dict[Shape, Floats]:
-        return shape_matrices(self.basis, slot_masses(self.code_places, self.basis.size, self.counts))
+        masses = slot_masses(self.code_places, self.basis.size, self.counts)
+        return shape_matrices(self.basis, masses, self.has_ordered_groups)
 
     @cached_property
     def is_present(self) -> np.ndarray:
@@ -176,7 +178,7 @@ def _codes_per_group(groups: Levels) -> int:
 
 
 def _binned_in_groups(candidate: Candidate, number: pl.Series, group: pl.Series) -> Binned:
-    fine, groups = _binned_numbers(candidate, number), common_levels(group, MOST_CURVES)
+    fine, (groups, are_ordered) = _binned_numbers(candidate, number), curve_groups(group, candidate.group_order)
     used, width = np.flatnonzero(fine.counts[:MISSING]), _codes_per_group(groups)
     coarse = np.full(CODES, width - 1)
     coarse[used] = np.arange(len(used)) * min(width - 1, len(used)) // max(len(used), 1)
@@ -184,4 +186,4 @@ def _binned_in_groups(candidate: Candidate, number: pl.Series, group: pl.Series)
     counts = np.bincount(codes, minlength=CODES).astype(np.float64)
     sums = np.bincount(codes, np.where(fine.codes == MISSING, np.nan, fine.means[fine.codes]), CODES)
     curve = place_knots(fine.means[used], fine.counts[used], len(groups.levels))
-    return Binned(candidate, codes, sums / np.maximum(counts, 1), counts, curves=Curves(groups, curve))
+    return Binned(candidate, codes, sums / np.maximum(counts, 1), counts, None, Curves(groups, curve), are_ordered)

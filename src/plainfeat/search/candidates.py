@@ -13,6 +13,8 @@ from plainfeat.definitions.scopes import declaration_behind
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.windows import Last, LastEvents, PreviousCalendar, window_seconds
 from plainfeat.definitions.words import capitalised, listed, name_words, records_noun
+from plainfeat.models.bases import Level
+from plainfeat.models.orders import bands_in
 
 MOST_WORDS = 30
 
@@ -65,6 +67,7 @@ class Candidate:
 
     `name` is the user's. `parts` are the two candidates whose effects this one lets depend on each other.
     `topic` stands in for the subject where the definition doesn't show it.
+    `group_order` lists the groups of a feature with a curve for each, where they have an order.
     """
 
     node: Node
@@ -74,6 +77,7 @@ class Candidate:
     recipe: Recipe | None = None
     parts: tuple["Candidate", ...] = ()
     topic: Hashable = None
+    group_order: tuple[Level, ...] = ()
 
     @cached_property
     def cost(self) -> float:
@@ -117,7 +121,7 @@ def _reach(node: Aggregate) -> float:
 def users_candidate(name: str, node: Node) -> Candidate:
     """A user's feature. Its numbers are a category only if it hands on a column that is declared as one."""
     declared = declaration_behind(node)
-    return Candidate(node, declared.kind in LABEL_KINDS or bool(declared.levels), name=name)
+    return Candidate(node, declared.kind in LABEL_KINDS or bool(declared.levels), name=name, group_order=bands_in(node))
 
 
 def reading_cost(node: Node) -> float:

@@ -3,16 +3,25 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+import polars as pl
+
 from plainfeat.definitions.code import fingerprint
 from plainfeat.definitions.nodes import Node
 from plainfeat.models.additive import AdditiveModel
-from plainfeat.models.bases import Indices
+from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.fitting import TermPlan, fit_additive
+from plainfeat.models.scales import Scale
 from plainfeat.search.bench import warmed_up
-from plainfeat.search.learned import Learner
+from plainfeat.search.candidates import Recipe
+from plainfeat.search.learned import Learner, Outcomes, outcomes_read
 from plainfeat.search.problem import Problem
 from plainfeat.search.selection import Choice, Guide
 from plainfeat.search.trial import Approach, drift_term
+
+# Past outcomes are adjusted for the other features, which is harder to explain, where that cuts the loss by this share.
+_ADJUSTING_WIN = 0.005
+_SMALLEST_FACTOR = 0.05
 
 
 @dataclass(frozen=True)
@@ -24,28 +33,63 @@ class Fitted:
     rows: int
 
 
+@dataclass(frozen=True)
+class _Attempt:
+    fitted: Fitted
+    values: dict[str, pl.Series]
+    loss: float
+
+
 def fit_choices(
     problem: Problem, rows: Indices, choices: Mapping[str, Choice], approach: Approach, guide: Guide, seed: int
 ) -> Fitted:
-    candidates = [choice.member.candidate for choice in choices.values()]
-    rows = warmed_up(problem, rows, (candidate.node for candidate in candidates))
-    learner = Learner(problem, rows, seed)
-    features = {name: learner.frozen(candidate) for name, candidate in zip(choices, candidates, strict=True)}
-    plans = [
-        TermPlan(
-            name,
-            fingerprint(features[name]),
-            choice.shape,
-            values,
-            guide.direction(choice.member.candidate),
-            choice.is_fixed,
-        )
-        for (name, choice), values in zip(choices.items(), learner.values(candidates), strict=True)
-    ]
-    at = None if problem.at is None else problem.at[rows]
+    candidates = {name: choice.member.candidate for name, choice in choices.items()}
+    rows = warmed_up(problem, rows, (candidate.node for candidate in candidates.values()))
+    outcomes, at = problem.outcomes[rows], None if problem.at is None else problem.at[rows]
     weights = problem.weights[rows] * approach.recency(at)
-    model = fit_additive(plans, problem.task, approach.scale, problem.outcomes[rows], weights, drift_term(at))
-    if approach.error_growth:
-        weights = weights * approach.evening(model.expected({plan.feature: plan.values for plan in plans}, len(rows)))
-        model = fit_additive(plans, problem.task, approach.scale, problem.outcomes[rows], weights, drift_term(at))
-    return Fitted(features, model, len(rows))
+
+    def fit(learner: Learner) -> _Attempt:
+        features = {name: learner.frozen(candidate) for name, candidate in candidates.items()}
+        values = dict(zip(candidates, learner.values(list(candidates.values())), strict=True))
+        plans = [_plan(name, features[name], choice, values[name], guide) for name, choice in choices.items()]
+        model = fit_additive(plans, problem.task, approach.scale, outcomes, weights, drift_term(at))
+        if approach.error_growth:
+            evened = weights * approach.evening(model.expected(values, len(rows)))
+            model = fit_additive(plans, problem.task, approach.scale, outcomes, evened, drift_term(at))
+        loss = float(weights @ approach.scale.loss(outcomes, model.scores(values, len(rows))))
+        return _Attempt(Fitted(features, model, len(rows)), values, loss)
+
+    learner = Learner(problem, rows, seed)
+    plain = fit(learner)
+    recipes = {name: recipe for name, candidate in candidates.items() if (recipe := outcomes_read(candidate))}
+    if not recipes or len(candidates) == 1:
+        return plain.fitted
+    adjusted = fit(
+        learner.adjusted({recipe: _net_of_the_rest(recipe, recipes, plain, outcomes) for recipe in recipes.values()})
+    )
+    return (adjusted if adjusted.loss < (1 - _ADJUSTING_WIN) * plain.loss else plain).fitted
+
+
+def _plan(name: str, node: Node, choice: Choice, values: pl.Series, guide: Guide) -> TermPlan:
+    candidate = choice.member.candidate
+    direction = guide.direction(candidate)
+    return TermPlan(name, fingerprint(node), choice.shape, values, direction, choice.is_fixed, candidate.group_order)
+
+
+def _net_of_the_rest(recipe: Recipe, recipes: Mapping[str, Recipe], attempt: _Attempt, outcomes: Floats) -> Outcomes:
+    """The outcomes as they would be if every row's other features were average.
+
+    A date on which mostly suites were sold has a high average price, without being an expensive date.
+    """
+    own, model = outcomes[:, recipe.output], attempt.fitted.model
+    usual = pl.Series("value", np.full(len(own), own.mean()))
+    values = dict(attempt.values)
+    for name in (name for name, other in recipes.items() if other == recipe):
+        is_split = values[name].dtype == pl.Struct
+        values[name] = values[name].struct.unnest().with_columns(usual).to_struct() if is_split else usual
+    expected = model.expected(values, len(own))[:, recipe.output]
+    if model.scale is Scale.ADDS:
+        return Outcomes(own - expected + expected.mean(), np.ones(len(own)))
+    # With these weights a group's average is its total over its expected total, which one unlikely row can't swamp.
+    factors = np.maximum(expected / expected.mean(), _SMALLEST_FACTOR)
+    return Outcomes(own / factors, factors)

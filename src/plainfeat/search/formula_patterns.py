@@ -15,7 +15,7 @@ from plainfeat.search.candidates import Candidate
 from plainfeat.search.learned import against_its_group
 from plainfeat.search.lexicon import BLANK_WORDS, Measure, stems
 from plainfeat.search.profiles import Profile, rank_correlation
-from plainfeat.search.quantities import Quantity, combinations_of, quantity_of
+from plainfeat.search.quantities import Quantity, combinations_of, quantity_of, with_their_wholes
 
 # With more quantities than this, pairs are tried only around the promising ones.
 _MOST_PAIRED = 16
@@ -34,7 +34,7 @@ class FormulaPatterns:
         # A series takes part through its summaries and its ends, or every pair of months would have a ratio.
         inner = {profile.node for series in self._series for profile in series[1:-1]}
         found = (quantity_of(profile) for profile in usable if profile.node not in inner)
-        self._columns = [quantity for quantity in found if quantity is not None]
+        self._columns = with_their_wholes([quantity for quantity in found if quantity is not None])
         self._known = {quantity.node: quantity for quantity in self._columns}
         self._groups = [p for p in usable if p.names_things and p.table is None and p.distinct > _MOST_GROUPS]
 

@@ -10,8 +10,9 @@ from plainfeat.definitions.nodes import aggregates_in, columns_in
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.words import capitalised
 from plainfeat.kernels.histograms import MISSING
-from plainfeat.models.bases import MOST_CURVES, Indices
+from plainfeat.models.bases import MOST_CURVES, Indices, Level
 from plainfeat.models.knots import rounded
+from plainfeat.models.orders import bands_in
 from plainfeat.search.binning import Binned
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.gains import Submodel
@@ -22,12 +23,12 @@ _PAIRS_TRIED = 6
 _CELLS = 6
 # More than this is no longer a table that a person would read.
 _MOST_CELLS = 380
-_BANDS = 7
+_BANDS = 8
 _ODDNESS = 1.0
 # A group, or a summary of events, must be at most this hard to read, or the whole would need brackets.
 _PLAIN_COST = 3.2
 # A pair is worth trying when its table of errors stands out from noise by this much.
-_NOTABLE = 15.0
+_NOTABLE = 8.0
 _MOST_WORDS = 24
 
 
@@ -44,11 +45,11 @@ def promising_pairs(model: Submodel, kept: Sequence[Binned], labels: Sequence[Bi
         for pair in pairs
         if frozenset(member.candidate for member in pair) not in taken and any(map(_can_be_a_group, pair))
     ]
-    pairs = [pair for pair in pairs if not _says_it_twice(*pair)]
+    pairs = [pair for pair in pairs if not _says_it_twice(*pair, plain)]
     cells = {member: _cells(member) for member in dict.fromkeys([*plain, *labels])}
     surprises = [_surprise(model, cells[one], cells[other]) for one, other in pairs]
     best = [pairs[index] for index in np.argsort(surprises)[::-1][:_PAIRS_TRIED] if surprises[index] > _NOTABLE]
-    found = (candidate for pair in best for candidate in _combined(*pair))
+    found = (candidate for pair in best for candidate in _combined(*pair, pool))
     return [candidate for candidate in found if len(phrase(candidate.node).split()) <= _MOST_WORDS]
 
 
@@ -78,7 +79,7 @@ def _explained(mass: np.ndarray, pull: np.ndarray, model: Submodel) -> float:
     return float(((pull**2 - 1.3 * noise * mass) / shrunk).sum() / noise)
 
 
-def _combined(first: Binned, second: Binned) -> Iterator[Candidate]:
+def _combined(first: Binned, second: Binned, pool: Pool) -> Iterator[Candidate]:
     oddness = first.cost + second.cost + _ODDNESS - 1
     for one, other in ((first, second), (second, first)):
         words = capitalised(phrase(one.candidate.node))
@@ -87,7 +88,8 @@ def _combined(first: Binned, second: Binned) -> Iterator[Candidate]:
             feature = (
                 Feature(one.candidate.node).for_each(group).described(f"{words}, separately for each {group_words}")
             )
-            yield Candidate(feature.node, oddness=oddness, parts=(one.candidate, other.candidate))
+            order = bands_in(feature.node) or (() if other.levels else _few_values(other, pool))
+            yield Candidate(feature.node, oddness=oddness, parts=(one.candidate, other.candidate), group_order=order)
     (across, across_words, width), (down, down_words, height) = _as_group(first), _as_group(second)
     is_table = (first.levels is not None and second.levels is not None) or max(width, height) > 2 * MOST_CURVES
     if is_table and _can_be_a_group(first) and _can_be_a_group(second) and width * height <= _MOST_CELLS:
@@ -95,10 +97,17 @@ def _combined(first: Binned, second: Binned) -> Iterator[Candidate]:
         yield Candidate(feature.node, is_category=True, oddness=oddness, parts=(first.candidate, second.candidate))
 
 
-def _says_it_twice(first: Binned, second: Binned) -> bool:
-    """A ratio can't be read apart for bands of what it is made of."""
+def _few_values(member: Binned, pool: Pool) -> tuple[Level, ...]:
+    return tuple(pool.learner.values([member.candidate])[0].drop_nulls().unique().sort())
+
+
+def _says_it_twice(first: Binned, second: Binned, kept: Sequence[Binned]) -> bool:
+    """A ratio can't be read apart for bands of what it is made of, nor those by each other beside their ratio."""
     ones, others = (set(columns_in(member.candidate.node)) for member in (first, second))
-    return bool(ones & others) and max(len(ones), len(others)) > 1
+    if ones & others:
+        return max(len(ones), len(others)) > 1 or bool(first.candidate.recipe or second.candidate.recipe)
+    formulas = (member.candidate.node for member in kept if not member.candidate.parts)
+    return bool(ones and others) and any(set(columns_in(node)) == ones | others for node in formulas)
 
 
 def _can_be_split(member: Binned) -> bool:
@@ -117,7 +126,7 @@ def _as_group(member: Binned) -> tuple[Feature, str, int]:
     """The feature as a label, in bands if it is a quantity of many values, with its words and how many it has."""
     feature, words = Feature(member.candidate.node), phrase(member.candidate.node)
     used = np.flatnonzero(member.counts[:MISSING])
-    if member.levels is not None or len(used) <= _BANDS + 2:
+    if member.levels is not None or len(used) <= _BANDS + 1:
         return feature, words, len(used)
     values, counts = member.means[used], member.counts[used]
     # A value that a great many rows share, such as 0, would otherwise take most of the bands.

@@ -1,14 +1,17 @@
 """Features that hold a table learned at fit: a group's past outcomes, and a value against its group's usual one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from plainfeat.definitions.expressions import Feature, constant
-from plainfeat.definitions.nodes import Call, Node, rewrite, walk
+from plainfeat.definitions.nodes import Call, Described, Node, rewrite, walk
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.words import capitalised, identified, value_words
 from plainfeat.engine.labelling import as_text
@@ -32,6 +35,17 @@ _GRID_OFFSETS = (0.0, 0.33, 0.67)
 _SHRINKAGE = (1.0, 300.0)
 
 Entries = dict[str, float]
+
+
+class Outcomes(NamedTuple):
+    """What a table of past outcomes averages. The weights are about 1."""
+
+    values: Floats
+    weights: Floats
+
+    @property
+    def overall(self) -> float:
+        return float(np.average(self.values, weights=self.weights))
 
 
 def against_its_group(measure: Node, group: Profile) -> Candidate:
@@ -93,10 +107,10 @@ def _node_of(recipe: Recipe, tables: list[list[Entries]], overall: float | None)
     return (Feature(recipe.measure).relative_to(usual) if recipe.measure else usual).described(recipe.sentence).node
 
 
-def _reads_outcomes(candidate: Candidate) -> bool:
-    """Whether it is a group's past outcomes, or a curve in them for each of some other groups."""
+def outcomes_read(candidate: Candidate) -> Recipe | None:
+    """The recipe, if it is a group's past outcomes, or a curve in them for each of some other groups."""
     recipe = candidate.parts[0].recipe if candidate.parts else candidate.recipe
-    return recipe is not None and recipe.measure is None
+    return recipe if recipe is not None and recipe.measure is None else None
 
 
 class Learner:
@@ -107,13 +121,20 @@ class Learner:
         self.batch = problem.batch(rows)
         self._groups: dict[Node, tuple[Indices, list[str]]] = {}
         self._past_outcomes: dict[Recipe, pl.Series] = {}
+        self._adjusted: Mapping[Recipe, Outcomes] = {}
+
+    def adjusted(self, outcomes: Mapping[Recipe, Outcomes]) -> "Learner":
+        """A copy that learns these recipes from outcomes with the other features' effects taken out."""
+        learner = copy(self)
+        learner._adjusted, learner._past_outcomes = outcomes, {}
+        return learner
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def values(self, candidates: Sequence[Candidate]) -> list[pl.Series]:
-        plain = iter(self.batch.values([self.frozen(c) for c in candidates if not _reads_outcomes(c)]))
-        return [self._from_other_rows(c) if _reads_outcomes(c) else next(plain) for c in candidates]
+        plain = iter(self.batch.values([self.frozen(c) for c in candidates if not outcomes_read(c)]))
+        return [self._from_other_rows(c) if outcomes_read(c) else next(plain) for c in candidates]
 
     def _from_other_rows(self, candidate: Candidate) -> pl.Series:
         if candidate.recipe is not None:
@@ -128,7 +149,8 @@ class Learner:
         """The definition for new rows, with what all these rows teach."""
         if candidate.parts and (number := candidate.parts[0]).recipe:
             learned = self.frozen(number)
-            return rewrite(candidate.node, lambda node: learned if node == number.node else node)
+            node = rewrite(candidate.node, lambda node: learned if node == number.node else node)
+            return self._said(node, number.recipe)
         if (recipe := candidate.recipe) is None:
             return candidate.node
         if recipe.measure is not None:
@@ -136,12 +158,18 @@ class Learner:
         outcomes, everything = self._outcomes(recipe), np.ones(len(self), bool)
         tables = []
         for chain in recipe.chains:
-            levels = self._estimates(chain, outcomes, everything, outcomes.mean())[1]
+            levels = self._estimates(chain, outcomes, everything)[1]
             tables.append([self._entries(group, values) for group, values in zip(chain, levels, strict=True)])
-        return _node_of(recipe, tables, _rounded(outcomes.mean()))
+        return self._said(_node_of(recipe, tables, _rounded(outcomes.overall)), recipe)
 
-    def _outcomes(self, recipe: Recipe) -> Floats:
-        return self._problem.outcomes[:, recipe.output].take(self._rows)
+    def _said(self, node: Node, recipe: Recipe) -> Node:
+        if recipe not in self._adjusted or not isinstance(node, Described) or not node.sentence:
+            return node
+        return replace(node, sentence=node.sentence.replace(recipe.sentence, f"{recipe.sentence}, other things equal"))
+
+    def _outcomes(self, recipe: Recipe) -> Outcomes:
+        plain = self._problem.outcomes[:, recipe.output].take(self._rows)
+        return self._adjusted.get(recipe, Outcomes(plain, np.ones(len(plain))))
 
     @cached_property
     def _lessons(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -163,29 +191,34 @@ class Learner:
         values = np.zeros(len(self))
         for chain in recipe.chains:
             for teachers, pupils in self._lessons:
-                # One overall value for all, or the rows of rare groups could be told apart by their fold.
-                values[pupils] += self._estimates(chain, outcomes, teachers, outcomes.mean())[0][pupils]
+                values[pupils] += self._estimates(chain, outcomes, teachers)[0][pupils]
             values[self._codes(chain[0])[0] == 0] = np.nan
         return pl.Series(values / len(recipe.chains), nan_to_null=True)
 
     def _estimates(
-        self, chain: tuple[Node, ...], outcomes: Floats, teachers: np.ndarray, overall: float
+        self, chain: tuple[Node, ...], outcomes: Outcomes, teachers: np.ndarray
     ) -> tuple[Floats, list[Floats]]:
         """Each row's value, and for each group of the chain each code's: its average, drawn toward the wider one's."""
-        estimate, levels = np.full(len(self), overall), []
+        # One overall value for all, or the rows of rare groups could be told apart by their fold.
+        estimate, levels, weights = np.full(len(self), outcomes.overall), [], outcomes.weights[teachers]
         for group in reversed(chain):
             codes, labels = self._codes(group)
             taught, wider = codes[teachers], estimate[teachers]
-            errors = outcomes[teachers] - wider
-            sizes, sums, bases = (np.bincount(taught, weights, len(labels)) for weights in (None, errors, wider))
-            is_kept = (sizes >= FEWEST_ROWS) & (np.arange(len(labels)) > 0) & (np.arange(len(labels)) <= _MOST_ENTRIES)
+            errors = outcomes.values[teachers] - wider
+            rows, sizes, sums, bases = (
+                np.bincount(taught, each, len(labels)) for each in (None, weights, weights * errors, weights * wider)
+            )
+            is_kept = (rows >= FEWEST_ROWS) & (np.arange(len(labels)) > 0) & (np.arange(len(labels)) <= _MOST_ENTRIES)
             values = np.full(len(labels), np.nan)
             if is_kept.any():
                 sizes, sums = sizes[is_kept], sums[is_kept]
-                within = max((errors[is_kept[taught]] ** 2).sum() - (sums**2 / sizes).sum(), 0) / (sizes - 1).sum()
+                scatter = (weights * errors**2)[is_kept[taught]].sum() - (sums**2 / sizes).sum()
+                within = max(scatter, 0) / (rows[is_kept] - 1).sum()
                 between = ((sums**2 / sizes).sum() - within * len(sizes)) / sizes.sum()
                 shrinkage = np.clip(within / max(between, 1e-12 * within, 1e-300), *_SHRINKAGE)
                 values[is_kept] = bases[is_kept] / sizes + sums / (sizes + shrinkage)
+                # A rate that is adjusted for the other features could otherwise pass 100%.
+                values = values if self._problem.task.name == "regression" else np.minimum(values, 1)
             estimate = np.where(is_kept[codes], values[codes], estimate)
             levels.append(values)
         return estimate, levels[::-1]

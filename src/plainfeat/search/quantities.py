@@ -47,7 +47,8 @@ _LIKE_SIZES = 300
 class Quantity:
     """`measure` is None for a result, such as a ratio, that takes part in no more arithmetic.
 
-    `size` is a usual value other than 0, and `parts` are the columns that it adds up.
+    `size` is a usual value other than 0, and `parts` are the columns that it adds up. `part_of` has the words that
+    it shares with a column that names its total, as "unfinished basement" does with "total basement".
     """
 
     node: Node
@@ -57,6 +58,7 @@ class Quantity:
     is_positive: bool
     size: float
     parts: tuple[Node, ...] = ()
+    part_of: frozenset[str] = frozenset()
 
     @property
     def feature(self) -> Feature:
@@ -87,9 +89,22 @@ def quantity_of(profile: Profile, node: Node | None = None) -> Quantity | None:
     return quantity if measure is not None or quantity.unit else None
 
 
+def with_their_wholes(columns: list[Quantity]) -> list[Quantity]:
+    totals = [column for column in columns if "total" in column.words]
+
+    def shared(column: Quantity) -> frozenset[str]:
+        wholes = [total.words for total in totals if _share_a_unit(total, column) and column not in totals]
+        return (column.words & frozenset().union(*wholes)) - _FILLER - _UNIT_WORDS
+
+    return [replace(column, part_of=shared(column)) for column in columns]
+
+
 def combinations_of(first: Quantity, second: Quantity) -> Iterator[Quantity]:
     """Each in the one orientation that a person would say."""
     if first.node == second.node or set(columns_in(first.node)) & set(columns_in(second.node)):
+        return
+    # A part means something beside its whole and the other parts. Elsewhere it only corrects the whole.
+    if not (first.part_of <= second.words and second.part_of <= first.words):
         return
     if _share_a_unit(first, second):
         yield from _of_one_unit(first, second)
@@ -157,7 +172,8 @@ def _of_one_unit(first: Quantity, second: Quantity) -> Iterator[Quantity]:
         )
     are_related = is_base or bool((first.words & second.words) - _FILLER - _UNIT_WORDS) or bool(first.unit)
     has_true_zero = first.measure not in (Measure.YEAR, Measure.TEMPERATURE)
-    has_gap = first.measure in (Measure.MONEY, Measure.TIME) or is_whole_and_part or bool(first.unit)
+    has_gap = first.measure in (Measure.MONEY, Measure.TIME) or bool(first.unit)
+    has_gap = has_gap or (is_whole_and_part and other.is_positive)
     if not (first.parts or second.parts) and (not has_true_zero or (are_related and has_gap)):
         yield _result(base.feature - other.feature, base, other)
     if (

@@ -27,7 +27,7 @@ _GROWN_LEADERS, _GROWTH_ROUNDS = 2, 2
 _LEAST_SHARE = 0.001
 # Letting one effect depend on another must add this share of what is explained, or remove this of what isn't.
 # On few rows it must also be worth this many units of noise.
-_PAIR_SHARE, _PAIR_SHARE_LEFT, _PAIR_NOISE = 0.03, 0.01, 25
+_PAIR_SHARE, _PAIR_SHARE_LEFT, _PAIR_NOISE = 0.03, 0.01, 12
 # A near copy of a kept feature is a correction to it if it removes this share of the error that is left.
 _CORRECTING_SHARE = 0.15
 _NEAR_COPIES_LISTED = 3
