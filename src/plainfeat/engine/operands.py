@@ -21,6 +21,7 @@ _EMPTY_AS: dict[Holds, pl.DataType] = {
     Holds.TIMES: pl.Date(),
 }
 _ADVICE = {
+    Holds.NUMBERS: 'If it spells numbers, as "$26.74" does, declare pf.Column(kind="amount"). Or use another column.',
     Holds.CONDITIONS: 'Compare it with something, as in col("x") > 0.',
     Holds.TIMES: 'If it holds times, declare pf.Column(kind="time"), with their format if need be.',
 }
@@ -63,7 +64,8 @@ class Operand(NamedTuple):
             return self.given
         if is_empty(self.given):
             return nulls(len(self.given), _EMPTY_AS[needed])
-        advice = _ADVICE.get(needed, "Use another column, or correct its values.")
+        advice = _ADVICE.get(needed) if needed is not Holds.NUMBERS or found is Holds.TEXT else None
+        advice = advice or "Use another column, or correct its values."
         raise PlainfeatError(f"{self.user} needs {needed}, but {self.words} holds {found}. {advice}")
 
     def numbers(self) -> Numbers:

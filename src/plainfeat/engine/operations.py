@@ -3,14 +3,13 @@
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
+from plainfeat.definitions.bands import band_names
 from plainfeat.definitions.durations import ELAPSED_SECONDS
 from plainfeat.definitions.geometry import EARTH_RADIUS_KM
-from plainfeat.definitions.words import value_words
 from plainfeat.engine import comparisons, labelling, meaning
 from plainfeat.engine.clock import Clock
 from plainfeat.engine.date_parts import DATE_PARTS
@@ -66,10 +65,8 @@ def _elapsed(end: Operand, start: Operand, unit: str) -> Values:
 
 
 def _bands(operand: Operand, *edges: Operand) -> pl.Series:
-    numbers, words = operand.numbers(), [value_words(edge.setting) for edge in edges]
-    inner = [f"{low} to under {high}" for low, high in pairwise(words)]
+    numbers, names = operand.numbers(), pl.Series(band_names([edge.setting for edge in edges]))
     places = np.searchsorted(np.concatenate([edge.numbers() for edge in edges]), numbers, side="right")
-    names = pl.Series([f"under {words[0]}", *inner, f"{words[-1]} or more"])
     return gathered(names, np.where(np.isnan(numbers), -1, places).astype(np.int32))
 
 
