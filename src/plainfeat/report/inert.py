@@ -2,6 +2,8 @@
 
 import json
 import re
+from dataclasses import fields
+from typing import Any
 
 import polars as pl
 
@@ -22,8 +24,13 @@ def markdown_text(text: str) -> str:
 
 def script_json(content: object) -> str:
     """JSON that can't close the script element around it. A dataclass becomes an object."""
-    text = json.dumps(content, allow_nan=False, default=vars, separators=(",", ":"))
+    text = json.dumps(content, allow_nan=False, default=_fields_of, separators=(",", ":"))
     return text.translate({ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&"})
+
+
+def _fields_of(value: Any) -> dict[str, object]:
+    """Not `vars`, which also holds whatever the value has cached."""
+    return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
