@@ -13,7 +13,7 @@ import plainfeat as pf
 from plainfeat.models.bases import Levels
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
-from plainfeat.report.page import as_grouping_page
+from plainfeat.report.effect_charts import effect_chart
 
 WIDE, PHONE = 1100, 360
 SET_INPUTS = """
@@ -163,11 +163,18 @@ def test_the_largest_model_stays_under_the_size_limit(show):
     assert "too long for this page" in texts(show(model), "#scorecard")[0]
 
 
-def test_a_grouping_makes_a_page_alone_however_many_features_it_has(show):
+def test_the_overlap_of_many_features_is_charted_in_part_and_listed_whole(show):
     random = np.random.default_rng(0)
     rows = pl.DataFrame(np.repeat(random.normal(size=(200, 35)), 2, axis=1) + random.normal(0, 0.1, (200, 70)))
     grouping = pf.group(pf.FeatureSet({name: pf.col(name) for name in rows.columns}), rows)
-    text = texts(show(as_grouping_page(grouping)), "main")[0]
+    model = every_basis(Scale.ADDS)
+    grouped = pf.Model(model.features, model.additive, model.question, replace(model.findings, grouping=grouping))
+    text = texts(show(grouped), "#overlap")[0]
     assert "35 groups" in text
     assert "The charts show 60 of the 70" in text
-    show(as_grouping_page(replace(grouping, merges=(), groups=())))
+
+
+def test_days_are_charted_in_the_order_of_the_week():
+    day = pf.col("day")
+    model = model_of({"day": day}, [term_for("day", day, Levels(("Sun", "Mon", "Wed")), [9, 0, 4, 0, 0])])
+    assert effect_chart(model.additive, model.additive.terms[0], None).names[:3] == ["Mon", "Wed", "Sun"]

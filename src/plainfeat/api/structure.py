@@ -11,7 +11,8 @@ from plainfeat.definitions.nodes import Lit
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.encoding import Encoding
 from plainfeat.models.question import Population, Question
-from plainfeat.report.structure import StructureSummary, as_structure_page, as_structure_text, summarise_structure
+from plainfeat.report.structure import StructureSummary, summarise_structure
+from plainfeat.report.terminal import as_structure_text
 from plainfeat.search.structure_findings import StructureFindings
 from plainfeat.tables.writing import write_atomically
 
@@ -54,6 +55,8 @@ class Structure(Encoder):
 
     def report(self, path: str | PathLike[str], note: str | None = None) -> None:
         """Write one HTML page that works offline. `note` is a banner, such as "Simulated data"."""
+        from plainfeat.report.page import as_structure_page
+
         page = as_structure_page(self._summary(), note)
         write_atomically(path, lambda target: target.write_text(page, encoding="utf-8"))
 

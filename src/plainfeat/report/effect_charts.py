@@ -5,9 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.bases import Curves, Floats, Knots, Levels
 from plainfeat.models.effects import level_words, slot_names, spread_of
+from plainfeat.models.orders import order_of
 from plainfeat.models.scales import Scale
 from plainfeat.report.wording import share_words
 
@@ -75,11 +77,13 @@ def _series(name: str | None, term: Term, slots: np.ndarray, output: int) -> Ser
 
 
 def _level_chart(term: Term, basis: Levels, outputs: dict[int, str | None], left_off: str) -> LevelChart:
-    """The commonest values: numbers in their own order, and words by their effect."""
+    """The commonest values: numbers, days and months in their own order, and words by their effect."""
     shares, names = np.array(term.shares), slot_names(basis)
     listed = np.argsort(-shares[: basis.other], kind="stable")[:_MOST_LEVELS].tolist()
     if basis.levels and not isinstance(basis.levels[0], str):
         listed.sort(key=lambda slot: basis.levels[slot])
+    elif order := order_of(basis.levels, UNDECLARED):
+        listed.sort(key=lambda slot: order.index(basis.levels[slot]))
     elif len(outputs) == 1:
         listed.sort(key=lambda slot: -term.effects[slot][0])
     slots = np.array([*listed, *(slot for slot in (basis.other, basis.other + 1) if shares[slot] or not listed)])

@@ -1,4 +1,4 @@
-"""The summary as one HTML page that needs nothing else. Its charts are drawn in the browser, by Observable Plot."""
+"""A summary as one HTML page that needs nothing else. Its charts are drawn in the browser, by Observable Plot."""
 
 from plainfeat.definitions.words import capitalised
 from plainfeat.models.metrics import METRICS
@@ -7,10 +7,11 @@ from plainfeat.report.clusters import tree_of
 from plainfeat.report.effect_charts import effect_chart
 from plainfeat.report.rendering import render
 from plainfeat.report.score_sheet import score_sheet
+from plainfeat.report.structure import StructureSummary
 from plainfeat.report.summary import Summary
 from plainfeat.report.timeline import timeline
 from plainfeat.report.what_if import what_if
-from plainfeat.search.findings import ColumnFinding, Grouping
+from plainfeat.search.findings import ColumnFinding
 
 # A scorecard with more numbers than this would take the page past 3 MB.
 _MOST_SCORECARD_NUMBERS = 15_000
@@ -31,16 +32,25 @@ def as_page(summary: Summary, note: str | None = None) -> str:
         what_if=what_if(summary),
         timeline=timeline(summary),
         tree=tree_of(findings.grouping),
-        kinds=kinds_by_table(findings.columns),
+        kinds=_kinds_by_table(findings.columns),
         sheet=score_sheet(summary, Scaling(model.scale)) if numbers <= _MOST_SCORECARD_NUMBERS else None,
     )
 
 
-def as_grouping_page(grouping: Grouping, note: str | None = None) -> str:
-    return render("grouping.html", title="Which features overlap", note=note, grouping=grouping, tree=tree_of(grouping))
+def as_structure_page(summary: StructureSummary, note: str | None = None) -> str:
+    findings = summary.findings
+    return render(
+        "structure.html",
+        title="What structure the data has",
+        note=note,
+        summary=summary,
+        findings=findings,
+        tree=tree_of(findings.grouping),
+        kinds=_kinds_by_table(findings.columns),
+    )
 
 
-def kinds_by_table(columns: tuple[ColumnFinding, ...]) -> dict[str | None, dict[str, list[ColumnFinding]]]:
+def _kinds_by_table(columns: tuple[ColumnFinding, ...]) -> dict[str | None, dict[str, list[ColumnFinding]]]:
     tables: dict[str | None, dict[str, list[ColumnFinding]]] = {}
     for column in columns:
         tables.setdefault(column.table, {}).setdefault(column.kind, []).append(column)

@@ -1,4 +1,4 @@
-"""The summary of a search without a target, as text and as a page."""
+"""The summary of a search without a target."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,9 +8,7 @@ from plainfeat.definitions.words import capitalised, value_words
 from plainfeat.models.encoding import Encoding, column_names
 from plainfeat.models.histogram import Histogram
 from plainfeat.report.cards import Meaning, meaning_of
-from plainfeat.report.clusters import tree_of
-from plainfeat.report.summary import left_out_by_reason, some_of
-from plainfeat.report.terminal import line_width, listed_lines, wrapped
+from plainfeat.report.summary import left_out_by_reason, remarks_on, some_of
 from plainfeat.report.wording import counted
 from plainfeat.search.findings import Group
 from plainfeat.search.structure_findings import Representative, StructureFindings
@@ -52,6 +50,10 @@ class StructureSummary:
     left_out: dict[str, list[str]]
     findings: StructureFindings
 
+    @property
+    def remarks(self) -> dict[str, list[str]]:
+        return remarks_on(self.readings, self.left_out, self.findings.notes)
+
 
 def summarise_structure(
     features: Mapping[str, Feature], encodings: Sequence[Encoding], findings: StructureFindings
@@ -77,40 +79,4 @@ def summarise_structure(
         readings=findings.tables,
         left_out=left_out_by_reason(findings.columns, findings.left_out),
         findings=findings,
-    )
-
-
-def as_structure_text(summary: StructureSummary, width: int | None = None) -> str:
-    width = line_width(width)
-    remarks = {
-        "How the data was read": list(summary.readings),
-        "Left out": [f"{some_of(names)} ({reason})" for reason, names in summary.left_out.items()],
-        "Notes": list(summary.findings.notes),
-    }
-    blocks = [
-        wrapped(f"{summary.opening} {summary.search}", width),
-        [
-            line
-            for card in summary.features
-            for line in (*wrapped(card.sentence, width, "  "), *wrapped(card.why, width, "      "))
-        ],
-        wrapped(summary.matrix, width),
-        [line for heading, items in remarks.items() if items for line in listed_lines(heading, items, width)],
-    ]
-    return "\n\n".join("\n".join(lines) for lines in blocks if lines)
-
-
-def as_structure_page(summary: StructureSummary, note: str | None = None) -> str:
-    from plainfeat.report.page import kinds_by_table
-    from plainfeat.report.rendering import render
-
-    findings = summary.findings
-    return render(
-        "structure.html",
-        title="What structure the data has",
-        note=note,
-        summary=summary,
-        findings=findings,
-        tree=tree_of(findings.grouping),
-        kinds=kinds_by_table(findings.columns),
     )

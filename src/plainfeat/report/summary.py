@@ -1,6 +1,6 @@
 """The one summary of a model. The terminal, the page, the dictionary and the notebook only lay it out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from plainfeat.checks.history import needs_by_name
@@ -39,16 +39,25 @@ class Summary:
 
     @property
     def remarks(self) -> dict[str, list[str]]:
-        """The closing part of the short outputs, under its headings."""
-        assumed = list(self.findings.assumed_known)
-        remarks = {
-            "How the data was read": list(self.readings),
-            "Left out": [f"{some_of(names)} ({reason})" for reason, names in self.left_out.items()],
-            "Assumed known at prediction time": [some_of(assumed)] if assumed else [],
-            "History needed to predict": [self.history] if self.history else [],
-            "Notes": list(self.findings.notes),
-        }
-        return {heading: items for heading, items in remarks.items() if items}
+        return remarks_on(self.readings, self.left_out, self.findings.notes, self.findings.assumed_known, self.history)
+
+
+def remarks_on(
+    readings: Sequence[str],
+    left_out: Mapping[str, list[str]],
+    notes: Sequence[str],
+    assumed_known: Sequence[str] = (),
+    history: str = "",
+) -> dict[str, list[str]]:
+    """The closing part of the short outputs, under its headings."""
+    remarks = {
+        "How the data was read": list(readings),
+        "Left out": [f"{some_of(names)} ({reason})" for reason, names in left_out.items()],
+        "Assumed known at prediction time": [some_of(assumed_known)] if assumed_known else [],
+        "History needed to predict": [history] if history else [],
+        "Notes": list(notes),
+    }
+    return {heading: items for heading, items in remarks.items() if items}
 
 
 def summarise(
@@ -78,7 +87,7 @@ def summarise(
     )
 
 
-def some_of(names: list[str]) -> str:
+def some_of(names: Sequence[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return ", ".join(names) if more <= 1 else f"{', '.join(names[:_NAMES_SHOWN])} and {more:,} more"
 

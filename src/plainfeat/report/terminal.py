@@ -1,10 +1,11 @@
-"""The summary as plain text."""
+"""A summary as plain text."""
 
 import shutil
 import textwrap
 
 from plainfeat.report.inert import printable
 from plainfeat.report.scores import FreshScores
+from plainfeat.report.structure import StructureSummary
 from plainfeat.report.summary import Summary
 
 _NARROWEST, _WIDEST = 80, 120
@@ -12,25 +13,38 @@ _NARROWEST_ON_REQUEST = 20
 
 
 def as_text(summary: Summary, width: int | None = None) -> str:
-    width = line_width(width)
-    blocks = [
-        wrapped(" ".join(summary.opening), width),
-        wrapped(summary.search, width) + (_scores(summary.fresh, width) if summary.fresh else []),
-        _features(summary, width),
-        wrapped(summary.combining, width),
-        [line for heading, items in summary.remarks.items() for line in listed_lines(heading, items, width)],
-    ]
+    width = _line_width(width)
+    return _paragraphs(
+        _wrapped(" ".join(summary.opening), width),
+        _wrapped(summary.search, width) + (_scores(summary.fresh, width) if summary.fresh else []),
+        _side_by_side([(card.sentence, card.effect) for card in summary.features], width),
+        _wrapped(summary.combining, width),
+        _remarks(summary.remarks, width),
+    )
+
+
+def as_structure_text(summary: StructureSummary, width: int | None = None) -> str:
+    width = _line_width(width)
+    return _paragraphs(
+        _wrapped(f"{summary.opening} {summary.search}", width),
+        _side_by_side([(card.sentence, card.why) for card in summary.features], width),
+        _wrapped(summary.matrix, width),
+        _remarks(summary.remarks, width),
+    )
+
+
+def _paragraphs(*blocks: list[str]) -> str:
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
-def line_width(width: int | None) -> int:
+def _line_width(width: int | None) -> int:
     """`width` defaults to the terminal's, held between 80 and 120."""
     if width is None:
         width = min(max(shutil.get_terminal_size((100, 24)).columns, _NARROWEST), _WIDEST)
     return max(width, _NARROWEST_ON_REQUEST)
 
 
-def wrapped(text: str, width: int, first: str = "", later: str | None = None) -> list[str]:
+def _wrapped(text: str, width: int, first: str = "", later: str | None = None) -> list[str]:
     # A number stays on the line of its sign.
     glued = printable(text).replace("× ", "×\0")
     later = first if later is None else later
@@ -40,16 +54,16 @@ def wrapped(text: str, width: int, first: str = "", later: str | None = None) ->
 
 def _scores(fresh: FreshScores, width: int) -> list[str]:
     leading, (own, *references) = fresh.metrics[0], fresh.compared
-    lines = wrapped(f"{fresh.where}: {leading.label} {own.words}", width, "", "  ")
+    lines = _wrapped(f"{fresh.where}: {leading.label} {own.words}", width, "", "  ")
     widest = max((len(line.label) for line in references), default=0)
     for line in references:
-        lines += wrapped(f"{line.label + ':':{widest + 1}} {line.words}", width, "  ", "    ")
-    return lines + (wrapped(f"{leading.label} is {leading.meaning}.", width, "  ") if leading.meaning else [])
+        lines += _wrapped(f"{line.label + ':':{widest + 1}} {line.words}", width, "  ", "    ")
+    return lines + (_wrapped(f"{leading.label} is {leading.meaning}.", width, "  ") if leading.meaning else [])
 
 
-def _features(summary: Summary, width: int) -> list[str]:
+def _side_by_side(features: list[tuple[str, str]], width: int) -> list[str]:
     """Sentences and effects side by side where all fit, else each effect under its sentence."""
-    told = [(printable(card.sentence), printable(card.effect)) for card in summary.features]
+    told = [(printable(sentence), printable(effect)) for sentence, effect in features]
     widest = max((len(sentence) for sentence, _ in told), default=0)
     lines = [f"  {sentence:{widest}}   {effect}" for sentence, effect in told]
     if all(len(line) <= width for line in lines):
@@ -57,11 +71,15 @@ def _features(summary: Summary, width: int) -> list[str]:
     return [
         line
         for sentence, effect in told
-        for line in (*wrapped(sentence, width, "  "), *wrapped(effect, width, "      "))
+        for line in (*_wrapped(sentence, width, "  "), *_wrapped(effect, width, "      "))
     ]
 
 
-def listed_lines(heading: str, items: list[str], width: int) -> list[str]:
+def _remarks(remarks: dict[str, list[str]], width: int) -> list[str]:
+    return [line for heading, items in remarks.items() for line in _listed(heading, items, width)]
+
+
+def _listed(heading: str, items: list[str], width: int) -> list[str]:
     if len(items) == 1:
-        return wrapped(f"{heading}: {items[0]}", width, "", "  ")
-    return [f"{heading}:", *(line for item in items for line in wrapped(item, width, "  - ", "    "))]
+        return _wrapped(f"{heading}: {items[0]}", width, "", "  ")
+    return [f"{heading}:", *(line for item in items for line in _wrapped(item, width, "  - ", "    "))]
