@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 import plainfeat as pf
+from plainfeat.api.progress import progress_bar
 from plainfeat.cli import app
-from plainfeat.cli.terminal import plain_messages, progress_bar, say
+from plainfeat.cli.terminal import plain_messages, say
 from plainfeat.errors import PlainfeatWarning
 
 ODD_NAME = "[red]pay\x1b[2J[/red]"

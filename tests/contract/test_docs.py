@@ -30,7 +30,7 @@ BLOCK = re.compile(r'^```(\w*)(?: title="(.+)")?\n((?s:.*?))^```$', re.MULTILINE
 RUN_ELSEWHERE = ("python3 -m venv", "pip install", "python benchmarks/")
 LINE_METHODS = {"line_direction": "direction", "line_length": "length", "angle_between": "angle_to"}
 # Members by which the package's own layers call each other.
-INTERNAL = {"batch", "definitions", "encode", "node", "plan", "readings"}
+INTERNAL = re.compile(r"_.*|.*_for|batch|definitions|encode|frame|node|plan|readings|results|table_names")
 
 
 def text_of(page):
@@ -107,7 +107,7 @@ def unmentioned(words, *pages):
 
 def members(kind):
     own = (base for base in kind.__mro__ if base.__module__.startswith("plainfeat."))
-    return {name for base in own for name in vars(base) if not name.startswith("_")} - INTERNAL
+    return {name for base in own for name in vars(base) if not INTERNAL.fullmatch(name)}
 
 
 def test_the_reference_has_every_public_name_command_and_argument():

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.api.feature_set import ROWS, FeatureSet
+from plainfeat.api.results import Results
 from plainfeat.definitions.expressions import Feature
 from plainfeat.definitions.nodes import Node
 from plainfeat.engine.batch import Batch
@@ -51,10 +52,7 @@ class Encoder:
 
     def matrix(self, rows: Any, tables: Tables = None) -> Any:
         """A frame of the rows' type that holds only floats."""
-        opened = self._features.batch(rows, tables).rows
-        numbers = self.array(opened, tables)
-        columns = dict(zip(self.columns, numbers.T, strict=True))
-        return opened.give_back(pl.DataFrame(columns) if columns else pl.DataFrame(height=len(numbers)))
+        return Results(self._features, self._features.batch(rows, tables), self._frame_for).delivered()
 
     def array(self, rows: Any, tables: Tables = None) -> Floats:
         """The matrix as a NumPy array."""
@@ -66,6 +64,11 @@ class Encoder:
         parts = [encoding.columns(column) for encoding, column in zip(self._encodings, values, strict=True)]
         return np.hstack([np.empty((height, 0)), *parts])
 
+    def frame(self, values: Sequence[pl.Series], height: int) -> pl.DataFrame:
+        """As `encode`, under the columns' names."""
+        columns = dict(zip(self.columns, self.encode(values, height).T, strict=True))
+        return pl.DataFrame(columns) if columns else pl.DataFrame(height=height)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the features and their encodings to one JSON file, which `load` reads."""
         from plainfeat.storage.features_file import write_features
@@ -76,6 +79,9 @@ class Encoder:
         lines = [f"  {encoding.feature}: {', '.join(encoding.names)}" for encoding in self._encodings]
         heading = f"Encoder of {counted(len(lines), 'feature')} as {counted(len(self.columns), 'column')}"
         return "\n".join(map(printable, [heading, *lines]))
+
+    def _frame_for(self, batch: Batch) -> pl.DataFrame:
+        return self.frame(_values(self._features, batch), batch.rows.height)
 
     def _saved(self) -> "SavedFeatures":
         from plainfeat.storage.features_file import SavedFeatures
@@ -115,4 +121,4 @@ def frozen_features(nodes: Mapping[str, Node], batch: Batch, columns: Mapping[st
 
 
 def _values(features: FeatureSet, batch: Batch) -> list[pl.Series]:
-    return batch.values([feature.node for feature in features.values()])
+    return batch.values(features.plan)

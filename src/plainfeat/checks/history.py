@@ -34,7 +34,7 @@ class HistoryNeed:
         """Whether a count or total over all history would come out short from a log that was cut."""
         return any(node.window == AllHistory() and node.function in ACCUMULATING for node in self.aggregates)
 
-    @property
+    @cached_property
     def days(self) -> int | None:
         """So many days of records are enough. None where no number is: a latest record can be any age."""
         return self.reach_days if all(map(window_seconds, self.windows)) else None

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from plainfeat.api.progress import progress_bar
 from plainfeat.cli.flags import FolderFlag
 from plainfeat.cli.outputs import ModelFolder
-from plainfeat.cli.terminal import progress_bar, say, say_command, say_wrapped
+from plainfeat.cli.terminal import say, say_command, say_wrapped
 
 
 def demo(

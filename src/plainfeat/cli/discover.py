@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import plainfeat as pf
+from plainfeat.api.progress import progress_bar
 from plainfeat.cli.flags import (
     ColumnFlags,
     EntityFlags,
@@ -23,7 +24,6 @@ from plainfeat.cli.flags import (
     number_or_text,
 )
 from plainfeat.cli.outputs import ModelFolder
-from plainfeat.cli.terminal import progress_bar
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.sources import Events, History
 from plainfeat.errors import PlainfeatError

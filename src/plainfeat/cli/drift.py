@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
+from plainfeat.api.progress import progress_bar
 from plainfeat.cli.flags import AtFlag, CoverageFlags, TableFlags, named_files
 from plainfeat.cli.inputs import Inputs
 from plainfeat.cli.outputs import check_writable
 from plainfeat.cli.scoring import DataArgument, ModelArgument
-from plainfeat.cli.terminal import progress_bar, say
+from plainfeat.cli.terminal import say
 
 FAILED_CHECK = 1
 

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from plainfeat.api.progress import progress_bar
 from plainfeat.cli.flags import ColumnFlags, EntityFlags, TargetFlag, TimeFlag, declared_by, is_project
 from plainfeat.cli.outputs import check_writable
-from plainfeat.cli.terminal import progress_bar, say, say_command, say_wrapped
+from plainfeat.cli.terminal import say, say_command, say_wrapped
 from plainfeat.errors import PlainfeatError
 
 

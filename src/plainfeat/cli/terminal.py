@@ -7,7 +7,7 @@ import shutil
 import sys
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -69,20 +69,3 @@ def plain_messages() -> Iterator[None]:
             advice = [words for pattern, words in _ADVICE.items() if re.search(pattern, str(error))]
             _complain("Error", " ".join([str(error), *advice[:1]]))
             sys.exit(BAD_INPUT)
-
-
-@contextmanager
-def progress_bar(first_stage: str) -> Iterator[Callable[[str, int, int], None]]:
-    """Gives a function to call with a stage, its steps done and its steps in all. Only a terminal shows anything."""
-    if not sys.stderr.isatty():
-        yield lambda *_: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    columns = TextColumn("{task.description:<20}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(first_stage, total=None)
-        # A full bar would stop the clock, though later stages follow.
-        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total + 1)

@@ -115,7 +115,9 @@ def _in_zone(values: pl.Series, zone: str | None) -> pl.Series:
 def is_all_midnight(values: pl.Series) -> bool:
     if not isinstance(values.dtype, pl.Datetime) or is_all_null(values):
         return False
-    # Nearly every column of real timestamps is told by one cell.
+    # Nearly every column of real timestamps is told by one cell, and the first is the quickest to get.
+    if (first := values[0]) is not None and first.time() != time.min:
+        return False
     if not (values.gather([0, len(values) // 2, -1]).dt.time() == time.min).all():
         return False
     return bool(each_cell(values, (CELL.dt.time() == time.min).all()).item())
