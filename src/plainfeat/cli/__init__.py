@@ -11,6 +11,7 @@ from plainfeat.cli.discover import discover
 from plainfeat.cli.drift import drift
 from plainfeat.cli.init import init
 from plainfeat.cli.scoring import explain, predict
+from plainfeat.cli.sql import sql
 from plainfeat.cli.terminal import plain_messages, say
 
 app = typer.Typer(
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, discover, predict, explain, compute, drift, init):
+for command in (demo, discover, predict, explain, compute, drift, sql, init):
     app.command()(command)
 
 

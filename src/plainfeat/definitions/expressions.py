@@ -382,6 +382,8 @@ def as_formula(value: object) -> Feature:
         return value
     if isinstance(value, str):
         return col(value)
+    if type(value).__module__.startswith("polars."):
+        raise PlainfeatError(f"Expected a formula built with plainfeat's col; got a Polars {type(value).__name__}.")
     raise PlainfeatError(
         f'Expected a column\'s name or a formula such as col("amount") * 2; got {type(value).__name__}.'
         + (" End it with an aggregate, such as .count()." if hasattr(value, "n_unique") else "")

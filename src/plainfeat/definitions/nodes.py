@@ -24,9 +24,12 @@ def _hashed_once(cls: type[T]) -> type[T]:
     hash_fields = cast("Callable[[T], int]", cls.__hash__)
 
     def remembered_hash(self: T) -> int:
-        if "_hash" not in self.__dict__:
-            self.__dict__["_hash"] = hash_fields(self)
-        return cast("int", self.__dict__["_hash"])
+        # Serving one row asks dozens of times, so the usual case makes no call.
+        try:
+            return self._hash  # type: ignore[attr-defined,no-any-return]
+        except AttributeError:
+            self.__dict__["_hash"] = worked_out = hash_fields(self)
+            return worked_out
 
     def state_without_hash(self: T) -> dict[str, object]:
         # Text hashes differently in each process.

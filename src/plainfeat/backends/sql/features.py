@@ -1,0 +1,102 @@
+"""A feature set's values, as expressions over the rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from plainfeat.backends.sql.dialects import Sql, dialect_named
+from plainfeat.backends.sql.histories import History
+from plainfeat.backends.sql.operands import Operand
+from plainfeat.backends.sql.operations import InexpressibleError
+from plainfeat.backends.sql.scopes import Scope
+from plainfeat.backends.sql.steps import Item, Query, Relation
+from plainfeat.backends.sql.tables import Knowledge, Stored
+from plainfeat.backends.sql.times import Standpoint
+from plainfeat.backends.sql.values import Type, Value
+from plainfeat.definitions.columns import UNDECLARED, Column, check_zone
+from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, tables_in
+from plainfeat.definitions.windows import LastEvents
+from plainfeat.engine.plans import Plan, earlier_count
+from plainfeat.errors import PlainfeatError
+from plainfeat.tables.readings import Reading
+
+
+@dataclass(frozen=True)
+class Definitions:
+    """A feature set. `readings` go by table, and `row_readings` are those of the rows' own columns."""
+
+    features: Mapping[str, Node]
+    time: str | None
+    columns: Mapping[str, Column]
+    readings: Mapping[str, Mapping[str, Reading]]
+    row_readings: Mapping[str, Reading]
+
+
+class FeatureQuery:
+    """`results` has a row for each of the rows, and sees every feature's value."""
+
+    def __init__(self, definitions: Definitions, dialect: str, rows: str, row_id: str, zone: str | None) -> None:
+        for what, name in (("rows", rows), ("row_id", row_id)):
+            if not isinstance(name, str):
+                raise PlainfeatError(f"{what} is a name in the database; got {type(name).__name__}.")
+        if zone is not None:
+            check_zone(zone)
+        self._features, self._row_id = definitions.features, row_id
+        self._plan = Plan.of(list(self._features.values()))
+        tables = [rows, *(table.name for node in self._plan.nodes for table in tables_in(node) if not table.rollup)]
+        self._query = Query(dialect_named(dialect), tables)
+        self._query.dialect.check_distinct(tables, "tables")
+        self._rows = Stored(self._query, rows, None, definitions.row_readings, Knowledge(definitions.readings, zone))
+        self._id = self._rows.raw(row_id)
+        self.results = Relation(self._query, "results", "The rows with their totals.", [self._rows])
+        standpoint = None
+        if (time := definitions.time) is not None:
+            declared = replace(definitions.columns.get(time, UNDECLARED), kind="time")
+            standpoint = Standpoint(
+                self._rows, time, self._rows.read(time, declared, Type.TIME), self._rows.sample(time)
+            )
+        self._scope = Scope(
+            self.results, None, self._rows, standpoint, self._rows, {}, definitions.columns, self._summary
+        )
+        self._histories: dict[TableSpec, History] = {}
+
+    def feature(self, name: str) -> Operand:
+        operand = self._scope.operand(self._features[name], f'"{name}"')
+        try:
+            operand.evaluate(Type.UNKNOWN)
+        except InexpressibleError as lack:
+            raise PlainfeatError(
+                f'SQL can\'t express "{name}": it uses {lack}. Compute it with plainfeat, or leave it out.'
+            ) from None
+        return operand
+
+    def text(self, outputs: Sequence[Item], last: Relation) -> str:
+        dialect, names = self._query.dialect, [self._row_id, *(item.name for item in outputs)]
+        dialect.check_distinct(names, "columns")
+        for name in names[1:]:
+            if name == self._row_id:
+                raise PlainfeatError(f'The result would have two columns "{name}". Name another row_id, or rename it.')
+            if dialect.longest_name and len(name.encode()) > dialect.longest_name:
+                raise PlainfeatError(
+                    f'{dialect.title} would cut the name "{name}" to {dialect.longest_name} bytes. Shorten it.'
+                )
+        return self._query.text([Item(self._id, self._row_id), *outputs], last)
+
+    def _summary(self, node: Aggregate | Trend) -> Value:
+        if isinstance(node, Aggregate):
+            return self._history(node.table).aggregate(node)
+        value = self._scope.value(self._plan.trends[node][0])
+        is_whole = self._is_whole(node)
+        return replace(value, sql=self.results.dialect.case([(is_whole, value.sql)]))
+
+    def _is_whole(self, trend: Trend) -> Sql | bool:
+        """Whether both of a trend's windows were wholly observed."""
+        window, timeline = trend.earlier.window, self._history(trend.recent.table).timeline
+        if isinstance(window, LastEvents):
+            return self.results.sql("a = b", a=self._scope.value(earlier_count(trend)).sql, b=window.count)
+        observed_from = timeline.observed_from
+        return observed_from is None or self.results.sql("a <= b", a=observed_from, b=timeline.bounds(window)[0])
+
+    def _history(self, spec: TableSpec) -> History:
+        if spec not in self._histories:
+            self._histories[spec] = History(self._scope, spec, self._plan.aggregates[spec, False], self._plan.nodes)
+        return self._histories[spec]

@@ -1,0 +1,113 @@
+"""An additive model as SQL: each feature's effect, their sum, and what that score predicts."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from plainfeat.backends.sql.dialects import Sql
+from plainfeat.backends.sql.features import Definitions, FeatureQuery
+from plainfeat.backends.sql.operands import Operand
+from plainfeat.backends.sql.steps import Item, Relation, Stage
+from plainfeat.backends.sql.values import NUMBERS, Type, Value, as_float, as_text
+from plainfeat.definitions.sentences import sentence
+from plainfeat.models.additive import AdditiveModel, Term
+from plainfeat.models.bases import Curves, Knots, Levels
+from plainfeat.models.scales import _LARGEST_SCORE as LARGEST_SCORE
+from plainfeat.models.scales import Scale
+
+# A class this far behind the best has a chance of 0 for any purpose, and PostgreSQL would soon raise an underflow.
+_FURTHEST_BEHIND = -700
+
+
+def predictions(query: FeatureQuery, definitions: Definitions, model: AdditiveModel) -> tuple[list[Item], Relation]:
+    """The result's columns, and the relation that they are selected from."""
+    features = Stage(query.results.query, "features", "Each feature's value.", [query.results])
+    r = Stage(features.query, "effects", "What each feature adds to the score.", [features])
+    classes = model.task.classes
+    scores = [[r.sql("CAST(x AS DOUBLE)", x=baseline)] for baseline in model.baseline]
+    for term in model.terms:
+        words = sentence(definitions.features[term.feature])
+        values = _named_values(features, term, query.feature(term.feature), words)
+        for place, parts in enumerate(scores):
+            effect = _effect(r, term, values, [row[place] for row in term.effects])
+            whose = f" on {classes[place]!r}" if model.scale is Scale.CLASSES else ""
+            parts.append(r.name(effect, f"effect_of_{term.feature}", f"Effect{whose} of: {words}"))
+    about = "The baseline plus each feature's effect."
+    totals = [r.name(_sum(r, parts), "score", about) for parts in scores]
+    return _predicted(r, totals, model), r
+
+
+def _predicted(r: Relation, totals: Sequence[Sql], model: AdditiveModel) -> list[Item]:
+    classes = model.task.classes
+    if model.scale is Scale.ADDS:
+        return [Item(totals[0], "prediction")]
+    if model.scale is Scale.CLASSES:
+        best = r.name(r.dialect.call("GREATEST", totals), "best_score")
+        phrase = "EXP(GREATEST(score - best, furthest))"
+        sizes = [r.name(r.sql(phrase, score=score, best=best, furthest=_FURTHEST_BEHIND), "size") for score in totals]
+        whole = r.name(_sum(r, sizes), "all_sizes")
+        chances = [r.sql("size / whole", size=size, whole=whole) for size in sizes]
+        winners = [(r.sql("a = b", a=score, b=best), label) for score, label in zip(totals, classes, strict=True)]
+        return _classified(r.dialect.case(winners), chances, model)
+    size = r.sql("EXP(GREATEST(LEAST(score, largest), -largest))", score=totals[0], largest=LARGEST_SCORE)
+    if model.scale is Scale.MULTIPLIES:
+        return [Item(size, "prediction", "The effects multiply.")]
+    chance = r.name(r.sql("odds / (1 + odds)", odds=r.name(size, "odds")), "chance")
+    likeliest = r.dialect.case([(r.sql("x > 0.5", x=chance), classes[1])], classes[0])
+    return _classified(likeliest, [r.sql("1 - x", x=chance), chance], model)
+
+
+def _classified(likeliest: Sql, chances: Sequence[Sql], model: AdditiveModel) -> list[Item]:
+    labels = [str(label).lower() if isinstance(label, bool) else label for label in model.task.classes]
+    named = zip(chances, labels, strict=True)
+    return [Item(likeliest, "prediction", "The likeliest class."), *(Item(x, f"chance_{label}") for x, label in named)]
+
+
+def _named_values(r: Relation, term: Term, feature: Operand, words: str) -> list[Value]:
+    """The feature's value, or its number and its group."""
+    if isinstance(term.basis, Curves):
+        values = list(feature.evaluate(Type.UNKNOWN).parts or ())
+    else:
+        values = [feature.number() if isinstance(term.basis, Knots) else feature.evaluate(Type.UNKNOWN)]
+    hints = (term.feature, f"{term.feature}_group")
+    return [Value(r.name(value.sql, hint, words), value.type) for value, hint in zip(values, hints, strict=False)]
+
+
+def _effect(r: Relation, term: Term, values: Sequence[Value], effects: Sequence[float]) -> Sql:
+    basis = term.basis
+    if isinstance(basis, Knots):
+        return _along_curve(r, basis, values[0].sql, effects)
+    if isinstance(basis, Levels):
+        return _by_level(r, basis, values[0], effects)
+    size = basis.curve.size
+    curves = [_along_curve(r, basis.curve, values[0].sql, effects[n : n + size]) for n in range(0, len(effects), size)]
+    return _by_level(r, basis.groups, values[1], curves)
+
+
+def _along_curve(r: Relation, basis: Knots, x: Sql, effects: Sequence[float]) -> Sql:
+    knots = [float(knot) for knot in basis.knots]
+    branches: list[tuple[Sql | bool, Sql | float]] = [(r.sql("x IS NULL", x=x), effects[-1])]
+    if not basis.extends:
+        branches.append((r.sql("x < knot", x=x, knot=knots[0]), effects[0]))
+    for n in range(len(knots) - 1):
+        slope = (effects[n + 1] - effects[n]) / (knots[n + 1] - knots[n])
+        line = r.sql("effect + slope * (x - knot)", effect=effects[n], slope=slope, x=x, knot=knots[n])
+        goes_on = basis.extends and n == len(knots) - 2
+        branches.append((goes_on or r.sql("x < knot", x=x, knot=knots[n + 1]), line))
+    return r.dialect.case(branches, effects[-2])
+
+
+def _by_level(r: Relation, basis: Levels, value: Value, effects: Sequence[Sql | float]) -> Sql:
+    """The last two effects are those of any other value, and of a missing one."""
+    x, sample = value.sql, basis.levels[0] if basis.levels else None
+    if isinstance(sample, str):
+        x = as_text(r, value)
+    elif isinstance(sample, bool):
+        x = x if value.type is Type.FLAG else r.sql("x <> 0", x=as_float(r, value))
+    elif sample is not None and not (isinstance(sample, int) and value.type in NUMBERS):
+        x = as_float(r, value)
+    listed = [(r.sql("a = b", a=x, b=level), effect) for level, effect in zip(basis.levels, effects, strict=False)]
+    return r.dialect.case([(r.sql("x IS NULL", x=x), effects[-1]), *listed], effects[-2])
+
+
+def _sum(r: Relation, parts: Sequence[Sql]) -> Sql:
+    return reduce(lambda a, b: r.sql("a + b", a=a, b=b), parts)

@@ -1,0 +1,63 @@
+"""The bounds of windows, for each row."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import cast
+
+from plainfeat.backends.sql import times
+from plainfeat.backends.sql.dialects import Sql
+from plainfeat.backends.sql.scopes import Scope
+from plainfeat.backends.sql.tables import Stored
+from plainfeat.backends.sql.values import Type, Value, constant, has_type
+from plainfeat.definitions.nodes import TableSpec
+from plainfeat.definitions.windows import CALENDAR_PERIODS, Last, PreviousCalendar, Window
+
+
+class Timeline:
+    """A table's times as each row sees them. Against dates, the row's own are rounded down to midnight."""
+
+    def __init__(self, rows: Scope, spec: TableSpec, table: Stored) -> None:
+        self.r, self.spec, self._rows = rows.rows, spec, rows
+        self.standpoint = cast("times.Standpoint", rows.standpoint).in_zone(spec.zone)
+        self.clock, name = self.standpoint.clock, cast("str", spec.time)
+        kind = table.type_of(name, spec.stored.column(name), Type.TIME)
+        is_dated = has_type(self.r, Value(table.sample(name), kind), "is_date")
+        about = "A date is known once its day has ended, so against dates the prediction time is its midnight."
+        self._is_dated = (
+            is_dated if isinstance(is_dated, bool) else self.r.name(is_dated, f"{spec.name}_has_dates", about)
+        )
+        self.now = self._rounded(self.standpoint.instant, "now")
+
+    @cached_property
+    def observed_from(self) -> Sql | None:
+        start = self.spec.observed_from
+        if start is None:
+            return None
+        value = self._rows.column(start, Type.TIME) if isinstance(start, str) else constant(self.r, start)
+        if self.spec.zone and not value.zoning.if_unzoned:
+            value = replace(value, zoning=replace(value.zoning, if_unzoned=self.spec.zone, is_plain=False))
+        return self._rounded(self.r.name(times.instant_of(value, self.clock), "observed_from"), "observed_from")
+
+    def bounds(self, window: Window) -> tuple[Sql | None, Sql]:
+        """One that is not a stretch of time has no start."""
+        if isinstance(window, Last):
+            start, end = (self._back(window, steps) for steps in (window.back + 1, window.back))
+            return start, end
+        if isinstance(window, PreviousCalendar):
+            start, end = (self._period_start(window.period, back) for back in (window.back + 1, window.back))
+            return start, end
+        return None, self.now
+
+    def _back(self, window: Last, steps: int) -> Sql:
+        hint = f"back_{window.length.times(steps)}"
+        return self.r.name(self.clock.shifted(self.now, window.length, -steps, hint), hint)
+
+    def _period_start(self, period: str, back: int) -> Sql:
+        hint = f"{period}_start" + (f"_back_{CALENDAR_PERIODS[period].times(back)}" if back else "")
+        return self.r.name(self.clock.period_start(self.standpoint.instant, period, back, hint), hint)
+
+    def _rounded(self, instant: Sql, hint: str) -> Sql:
+        if self._is_dated is False:
+            return instant
+        midnight = self.clock.day_start(self.r.name(self.clock.day(instant), "today"))
+        return self.r.name(self.r.dialect.case([(self._is_dated, midnight)], instant), f"{self.spec.name}_{hint}")
