@@ -30,6 +30,9 @@ class Coded:
         self.codes: Places = np.full(len(values) if is_empty(values) else 0, -1, np.int32)
         if is_empty(values):
             return
+        if len(values) == 1:
+            self.distinct, self.codes = values, np.zeros(1, np.int32)
+            return
         whole = values
         if values.has_nulls():
             whole = values.zip_with(values.is_not_null(), values.slice(int(presence(values).argmax()), 1))
@@ -48,11 +51,13 @@ class Coded:
         """The code of each value of the same type, or -1."""
         if self._by_text is not None and len(given) == 1:
             return np.array([self._by_text.get(given.item(), -1)], np.int32)
-        if isinstance(given, Plain) and given.dtype is INTEGER and len(self.distinct):
+        if isinstance(given, Plain) and given.dtype is INTEGER and len(self.distinct) > 1:
             return self._numbering.find(given.to_numpy())
         values = as_series(given)
         if len(self.distinct) == 0 or is_empty(values):
             return np.full(len(values), -1, np.int32)
+        if len(self.distinct) == 1:
+            return truth(values == self.distinct).astype(np.int32) - 1
         if not self._is_hashed:
             return _without_nulls(self._numbering.find(self._integers(values)), values)
 
