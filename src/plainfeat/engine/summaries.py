@@ -47,7 +47,9 @@ class Summary:
     # Results
 
     def numbers(self, results: Numbers) -> Values:
-        return Plain(self.by_row(results, np.nan), FLOAT)
+        numbers = Plain(self.by_row(results, np.nan), FLOAT)
+        # Many are best made a series now, while they are in the cache.
+        return numbers if self.rows is ONLY else numbers.series
 
     def integers(self, results: Numbers | Places) -> Values:
         integers = Plain(self.by_row(results.astype(np.int64), 0), INTEGER)
