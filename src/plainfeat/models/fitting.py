@@ -29,15 +29,19 @@ from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
 from plainfeat.models.shapes import LEVEL_SHAPES, Shape, learnable_part, shape_parts
 
-# Each term's expected size is corrected this many times from its fit, by at most these factors a time.
-_RESIZINGS = 3
+# Each term's expected size is corrected from its fit between this many times, by at most these factors a time.
+_FEWEST_RESIZINGS, _MOST_RESIZINGS = 3, 7
 _RESIZE_LIMITS = (0.5, 3.0)
+# A block that is too small to show its size creeps toward it, so growth is hurried by this power.
+_HURRY = 1.7
+# The sizes have settled when none grows by more than this factor.
+_SETTLED = 1.15
 # Coefficients' worth of trust in the size that was expected, so that a block of few is not judged on one draw.
 _DOUBT = 1.0
 # So large that a threshold's jump is in effect free.
 _JUMP_SIZE = 10.0
 # A block may yet be enlarged, so what is left out of it must be this many times further from mattering.
-_HEADROOM = 30
+_HEADROOM = 300
 # A free curve gets this many times the knots that the search gave it. Those that it doesn't need go again.
 _FINENESS = 3
 # A line goes on past the values seen only in a model that explains this share. In a looser one it is just a trend.
@@ -78,9 +82,11 @@ def fit_additive(
         return design, solve(design, outcomes, weights, scale, start, 1e-4 if scale is Scale.CLASSES else 1e-6)
 
     design, solution = fit(None)
-    for _ in range(_RESIZINGS):
+    for count in range(_MOST_RESIZINGS):
         # Over time the rows repeat their entities, which makes chance detail look like more than it is.
         factors = _size_corrections(solution, widths).clip(max=1 if drift else np.inf)
+        if count >= _FEWEST_RESIZINGS and factors.max() < _SETTLED:
+            break
         matrices[:] = [matrix * factors[design.columns_of(index)] for index, matrix in enumerate(matrices)]
         design, solution = fit(solution.coefficients / factors[:, None])
     while scale is not Scale.CLASSES and _tie_wrong_steps(plans, matrices, design, solution):
@@ -138,7 +144,7 @@ def _size_corrections(solution: Solution, widths: list[int]) -> Floats:
     sizes, factors = (solution.coefficients**2).sum(axis=1) / expected, np.ones(len(told))
     for start, stop in pairwise(np.cumsum([1, *widths])):
         ratio = (sizes[start:stop].sum() + _DOUBT) / (told[start:stop].sum() + _DOUBT)
-        factors[start:stop] = np.clip(np.sqrt(ratio), *_RESIZE_LIMITS)
+        factors[start:stop] = np.clip(np.sqrt(ratio**_HURRY if ratio > 1 else ratio), *_RESIZE_LIMITS)
     return factors
 
 
