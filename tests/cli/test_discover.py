@@ -131,3 +131,15 @@ def test_an_unreadable_time_is_shown_with_its_file_and_column(files, refusal):
     Path("orders.csv").write_text((files / "orders.csv").read_text() + "007,soon,5.0\n")
     message = refusal("discover", "orders.csv", *LOG_FLAGS)
     assert all(part in message for part in ("orders.csv", "ordered_at", "soon", "--column"))
+
+
+def test_a_log_that_was_read_as_rows_gets_a_flag_that_brings_in_its_history(files, succeed):
+    flags = [files / "orders.csv", "--target", "amount", "--entity", "customer", "--time", "ordered_at"]
+    [table] = [word for word in succeed("discover", *flags).out.split() if word.startswith("earlier=")]
+    printed = succeed("discover", *flags, "--table", table).out
+    assert 'Read "earlier" as events' in printed and "earlier=" not in printed
+
+
+def test_a_formula_whose_quotes_the_shell_took_is_shown_with_them(files, refusal):
+    flags = ["--entity", "customer", "--time", "ordered_at", "--target", "next(1mo).sum(amount)"]
+    assert """'next("1mo").count()'""" in refusal("discover", files / "orders.csv", *flags)

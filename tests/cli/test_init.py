@@ -133,3 +133,13 @@ def test_a_daily_table_is_drafted_ready_to_join_once_it_is_said_to_be_known_befo
     project = Path("plainfeat.toml")
     project.write_text(re.sub(r"^# (?=\[tables|file =|key =)", "", project.read_text(), flags=re.MULTILINE))
     assert "Degrees of the weather" in succeed("discover", project).out
+
+
+@pytest.mark.parametrize("flags", [("--target", "size"), ()])
+def test_a_file_of_rows_to_predict_for_is_not_joined_as_a_table(files, draft, flags):
+    loans = pl.read_csv(files / "loans.csv")
+    loans.head(300).write_csv("train.csv")
+    loans.tail(100).drop("size").write_csv("test.csv")
+    content, printed = draft("test.csv", "train.csv", *flags)
+    assert content["rows"] == "train.csv" and "tables" not in content
+    assert "test.csv looks like rows to predict for" in printed

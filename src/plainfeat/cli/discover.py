@@ -1,6 +1,7 @@
 """`plainfeat discover`."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +25,7 @@ from plainfeat.cli.flags import (
     number_or_text,
 )
 from plainfeat.cli.outputs import ModelFolder
+from plainfeat.cli.terminal import say, say_wrapped
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.sources import Events, History
 from plainfeat.errors import PlainfeatError
@@ -118,6 +120,13 @@ def discover(
     with progress_bar("Reading the files") as progress:
         model = project.discover(progress)
     folder.write(model)
+    is_rows_alone = not (project.tables or is_project(data))
+    if is_rows_alone and isinstance(model, pf.Model) and model.question.entity and model.features.time:
+        say()
+        say_wrapped(
+            f"The file was read as rows. Add --table {shlex.quote(f'earlier={data}')} to also try windows over its "
+            """past, or use a target such as 'next("1mo").count()' to read it as a log."""
+        )
 
 
 def _looks_ahead_in_own_file(target: str, tables: Mapping[str, Path]) -> bool:

@@ -21,6 +21,7 @@ _ADVICE = {
     r"pf\.(Events|Versions|Lookup)\b": "On the command line, use a project file: `plainfeat init` drafts one.",
     r"[Dd]eclare (the column|its|it )": "On the command line, use --column NAME.FACT=VALUE or a project file.",
     r"with_coverage\(": "On the command line, use --coverage NAME=complete.",
+    r"can't be read: invalid decimal": """Quote lengths and names, and in a shell the whole: 'next("1mo").count()'.""",
     r'^No table ".*" was given': "On the command line, use --table NAME=FILE.",
 }
 

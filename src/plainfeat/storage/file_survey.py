@@ -35,7 +35,7 @@ def table_name(file: str | os.PathLike[str]) -> str:
     return sheet or (stem if stem.strip("*") else path.absolute().parent.name)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Survey:
     """`columns` is what a project file should declare: the user's own facts, and which times are dates."""
 

@@ -53,6 +53,12 @@ def guess_project(surveys: Sequence[Survey], hints: Hints) -> Guess:
     lead, is_log, choices = _lead(surveys, hints)
     about = lead.name if is_log else None
     joined = [survey for survey in surveys if is_log or survey is not lead]
+    unlabelled = [] if is_log else [survey for survey in joined if _lacks_only_the_target(survey, lead, hints.target)]
+    joined = [survey for survey in joined if survey not in unlabelled]
+    choices += [
+        Choice(survey.name, f"{survey.table.label} looks like rows to predict for, so it is left out. Is it a table?")
+        for survey in unlabelled
+    ]
     for column in filter(None, [*hints.entity, hints.time]):
         lead.values(column)
 
@@ -113,6 +119,12 @@ def _lead(surveys: Sequence[Survey], hints: Hints) -> tuple[Survey, bool, list[C
         )
     doubt = f"Are the rows in {surveys[0].table.label}? If not, draft again with their file first."
     return surveys[0], False, [Choice(None, doubt)] if len(surveys) > 1 else []
+
+
+def _lacks_only_the_target(survey: Survey, rows: Survey, target: str | None) -> bool:
+    """As a test file does, beside its training file. With only a key and a time, it is likelier a log."""
+    own, labelled = set(survey.table.names), set(rows.table.names)
+    return len(own) > 2 and own < labelled and len(labelled - own) == 1 and target in (None, *(labelled - own))
 
 
 def _entities(log: Survey, surveys: Sequence[Survey]) -> list[str]:
