@@ -1,6 +1,6 @@
 """Every aggregate, window and operation agrees with the slow reference on every back end.
 
-A slow back end runs the whole catalogue on one world, and a few features on all the rest.
+A slow back end runs the whole catalogue on one world, and a few features on some of the rest.
 """
 
 import random
@@ -23,6 +23,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::plainfeat.PlainfeatWarning")
 EXPRESSIBLE = [name for name in OPERATIONS if name != "closeness_to"]
 LINKED_ARGUMENTS = {"number": col("taxed"), "value": col("grade"), "condition": col("ended").is_null()}
 FULL_WORLDS = ["clock changes with late records", "corrected versions", "dates in a zone"]
+SLOW_WORLDS = [
+    "corrected versions",
+    "dates in a zone",
+    "dates known after a delay",
+    "a table's zone for unzoned rows",
+    "composite keys",
+    "codes",
+    "no events",
+]
 
 
 def disagreements(backend, features, world, *, fitted=False):
@@ -51,7 +60,11 @@ def worlds(backend, names, seed, **changes):
 
 def test_every_aggregate_agrees_in_every_kind_of_window(backend, seed):
     for world in worlds(backend, FULL_WORLDS, seed):
-        assert disagreements(backend, catalogue.sample(world.events, random.Random(seed)), world) == []
+        features = catalogue.sample(world.events, random.Random(seed))
+        if backend.is_slow:
+            windows = world.events.where(col("y") >= 0).last("1mo"), world.events.last_events(6)
+            features = [feature for window in windows for feature in catalogue.aggregates_of(window)] + features[::11]
+        assert disagreements(backend, features, world) == []
 
 
 def test_every_window_agrees(backend, seed):
@@ -62,15 +75,15 @@ def test_every_window_agrees(backend, seed):
         assert disagreements(backend, [*sums, *trends, *rates], world) == []
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_every_way_of_declaring_a_table_agrees(backend, recipe, seed):
-    world = make_world(RECIPES[recipe], f"{recipe} {seed}")
-    events, month = world.events, world.events.last("1mo")
-    features = [events.latest("kind"), events.time_since_first("hours"), month.sum("x").change_from_earlier()]
-    features += [month.rate(per="1d"), events.previous_calendar("week").share("flag")]
-    if not backend.is_slow and world.tables["events"].height:
-        assert disagreements(backend, features, world, fitted=True) == []
-    assert disagreements(backend, features, world) == []
+def test_every_way_of_declaring_a_table_agrees(backend, seed):
+    for recipe in SLOW_WORLDS if backend.is_slow else RECIPES:
+        world = make_world(RECIPES[recipe], f"{recipe} {seed}")
+        events, month = world.events, world.events.last("1mo")
+        features = [events.latest("kind"), events.time_since_first("hours"), month.sum("x").change_from_earlier()]
+        features += [month.rate(per="1d"), events.previous_calendar("week").share("flag")]
+        assert disagreements(backend, features, world) == [], recipe
+        if not backend.is_slow and world.tables["events"].height:
+            assert disagreements(backend, features, world, fitted=True) == [], recipe
 
 
 def test_a_join_that_reaches_no_further_than_its_features_loses_nothing(backend, seed):

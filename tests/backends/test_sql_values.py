@@ -127,6 +127,11 @@ UNCLEAR = {
     "a zone on one side": (EVENTS.count(), {"events": frame(t=ZONED)}, "only one has a time zone"),
     "times that may be dates": (EVENTS.count(), {"events": frame(t=times("02-01"))}, "is at midnight"),
     "a hidden lookup": (GRADED.sum("x"), {"events": frame(t=NOON, x=1), "stores": frame(x=[2])}, "(?i)ambiguous"),
+    "dates that would escape their mask": (
+        EVENTS.latest("ended"),
+        {"events": frame(t=NOON, ended=["2024-12-31"])},
+        "holds text",
+    ),
     "dates as text": (
         declared(columns={"t": pf.Column(kind="date", format="%d/%m/%Y")}).count(),
         {"events": frame(t=["02/05/2024"])},

@@ -26,7 +26,7 @@ def refuse_unlike_keys(one: Stored, name: str, other: Stored, other_name: str) -
     sides = ((one, name), (other, other_name))
     a, b = (has_type(table, Value(table.sample(part), Type.UNKNOWN), "is_text") for table, part in sides)
     one.query.refuse_if(
-        all_of(one.dialect.sql("a <> b", a=a, b=b), *(_has_values(table, part) for table, part in sides)),
+        all_of(one.dialect.sql("a <> b", a=a, b=b), *(table.has_values(part) for table, part in sides)),
         f"Of {_words(one, name)} and {_words(other, other_name)}, only one holds text, so they can't be joined.",
     )
 
@@ -45,7 +45,7 @@ def refuse_unclear_times(rows: Stored, at: str, at_value: Value, table: Stored, 
     if has_zone not in ([True, True], [False, False]):
         differ = dialect.sql("a <> b", a=has_zone[0], b=has_zone[1])
         table.query.refuse_if(
-            all_of(differ, is_timestamp, _has_values(rows, at), _has_values(table, name)),
+            all_of(differ, is_timestamp, rows.has_values(at), table.has_values(name)),
             f"Of {_words(rows, at)} and {_words(table, name)}, only one has a time zone, so they can't be compared. "
             'Declare the zone that is meant, such as zone="UTC", on the table or the column.',
         )
@@ -53,12 +53,19 @@ def refuse_unclear_times(rows: Stored, at: str, at_value: Value, table: Stored, 
         is_all_midnight = exp.not_(_has_time_of_day(table, name, zoning.if_zoned))
         table.query.refuse_if(
             all_of(
-                is_timestamp, _has_values(table, name), is_all_midnight, _has_time_of_day(rows, at, at_zoning.if_zoned)
+                is_timestamp, table.has_values(name), is_all_midnight, _has_time_of_day(rows, at, at_zoning.if_zoned)
             ),
             f"Every time in {_words(table, name)} is at midnight, and some prediction times are not. If they are "
             f'dates, known once their day has ended, declare columns={{"{name}": pf.Column(kind="date")}}. '
             'If they are exact, declare kind="time".',
         )
+
+
+def refuse_dates_in_text(table: Stored, name: str, mask: Sql) -> None:
+    """`compute` reads them as times, and masks those that have not passed. As text they would leak."""
+    is_other = table.dialect.sql("CAST(x AS TEXT) NOT LIKE '____-__-__%'", x=table.stored(name))
+    has_only_dates = all_of(table.has_values(name), table.dialect.sql("NOT x", x=table.has_record(is_other)))
+    table.refuse_text(name, has_only_dates, if_used=mask)
 
 
 def refuse_own_column(table: Stored, name: str, lookup: str) -> None:
@@ -78,11 +85,6 @@ def refuse_timed_link(table: Stored, name: str) -> None:
         has_type(table, Value(table.sample(name), Type.UNKNOWN), "is_time"),
         f'The link from {_words(table, name)} is by times. Declare them with pf.Column(kind="date") or kind="time".',
     )
-
-
-def _has_values(table: Stored, name: str) -> Sql | bool:
-    """An empty column takes whatever type is expected."""
-    return table.has_record(table.dialect.sql("x IS NOT NULL", x=table.stored(name)))
 
 
 def _has_time_of_day(table: Stored, name: str, zone: str | None) -> Sql:

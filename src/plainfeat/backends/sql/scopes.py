@@ -14,7 +14,7 @@ from plainfeat.backends.sql.operations import write_operation
 from plainfeat.backends.sql.steps import Relation
 from plainfeat.backends.sql.tables import Stored, without_codes
 from plainfeat.backends.sql.values import Type, Value, constant, has_type
-from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column
+from plainfeat.definitions.columns import LABEL_KINDS, TIME_KINDS, UNDECLARED, Column
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Link, Lit, LookupValue, Node, TableSpec, Trend
 from plainfeat.engine.links import Route, route_to_lookup, shortest_route
 from plainfeat.errors import PlainfeatError, did_you_mean
@@ -224,7 +224,10 @@ class Scope:
         has_passed = self.standpoint.has_passed(self.r, times.moment_of(cells, value, hint))
         if is_time is True:
             return has_passed
-        return self.r.sql("NOT is_time OR passed", is_time=cells.name(is_time, f"{hint}_is_time"), passed=has_passed)
+        is_time = cells.name(self.r.dialect.expression(is_time), f"{hint}_is_time")
+        if declared.kind not in LABEL_KINDS:
+            checks.refuse_dates_in_text(cells, name, is_time)
+        return self.r.sql("NOT is_time OR passed", is_time=is_time, passed=has_passed)
 
 
 def open_table(rows: Stored, spec: TableSpec) -> Stored:

@@ -23,6 +23,7 @@ from plainfeat.errors import printable
 _MOST_PARTS_REPEATED = 9
 _LONGEST_STEM = 40
 _LINE_WIDTH = 110
+_GUIDE = "Written by plainfeat. The result is the last SELECT, and each step before it adds columns to an earlier one."
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Query:
         self.relations: list[Relation] = []
         self.items: dict[str, Item] = {}
         self.used: set[str] = set()
-        self.checks: dict[str, Sql] = {}
+        self._checks: dict[Sql, tuple[str, Sql | None]] = {}
         self._column_names: set[str] = set()
         self._step_names = {name.lower() for name in tables}
         self._steps: list[str] = []
@@ -59,10 +60,10 @@ class Query:
     def new_column(self, hint: str) -> str:
         return _new_name(hint, self._column_names)
 
-    def refuse_if(self, condition: Sql | bool, message: str) -> None:
-        """Have the database raise where `compute` would, and not give values."""
+    def refuse_if(self, condition: Sql | bool, message: str, if_used: Sql | None = None) -> None:
+        """Have the database raise where `compute` would, and not give values. `if_used` is the column at stake."""
         if isinstance(condition, Sql):
-            self.checks.setdefault(message, condition)
+            self._checks.setdefault(condition, (message, if_used))
 
     def add_step(self, hint: str, about: str | None, body: str) -> str:
         name = self.dialect.quoted(_new_name(hint, self._step_names))
@@ -77,12 +78,23 @@ class Query:
                 self.used.add(name)
                 waiting += [self.items[name].sql] if name in self.items else []
         clauses = [f"FROM {last.written()}"]
-        if self.checks:
-            errors = [(when, self.dialect.sql(self.dialect.error, message=why)) for why, when in self.checks.items()]
+        errors = [
+            (condition, self.dialect.sql(self.dialect.error, message=message))
+            for condition, (message, if_used) in self._checks.items()
+            if if_used is None or if_used.name in self.used
+        ]
+        if errors:
             about = "Tables that would give wrong values stop the query."
             checks = self.add_step("checks", about, self.select([Item(self.dialect.case(errors, True), "passed")], []))
             clauses.append(f"WHERE (SELECT {self.dialect.quoted('passed')} FROM {checks})")
-        return "WITH\n" + ",\n\n".join(self._steps) + "\n\n" + self.select(outputs, clauses, indent="") + "\n"
+        return (
+            comment(_GUIDE)
+            + "WITH\n"
+            + ",\n\n".join(self._steps)
+            + "\n\n"
+            + self.select(outputs, clauses, indent="")
+            + "\n"
+        )
 
     def select(
         self, items: Sequence[Item | str], clauses: Sequence[str], indent: str = "  ", verb: str = "SELECT"

@@ -85,6 +85,10 @@ class Stored(Relation):
     def has_record(self, condition: Sql | bool) -> Sql | bool:
         return condition and exp.Exists(this=self._select(exp.Literal.number(1)).where(exp.convert(condition)))
 
+    def has_values(self, name: str) -> Sql | bool:
+        """An empty column takes whatever type is expected."""
+        return self.has_record(self.dialect.sql("x IS NOT NULL", x=self.stored(name)))
+
     def repeats(self, key: Sequence[str]) -> Sql:
         columns = [self.stored(name) for name in key]
         present = all_of(*(self.dialect.sql("x IS NOT NULL", x=part) for part in columns))
@@ -110,7 +114,7 @@ class Stored(Relation):
     def read(self, name: str, declared: Column, wanted: Type) -> Value:
         """NaN, infinity and the declared codes are null."""
         raw, reading, kind = self.raw(name), self.readings.get(name), self.type_of(name, declared, wanted)
-        self._refuse_spelled(name, declared)
+        self._refuse_spelled(name, declared, kind)
         zoning, hint = (
             self.zoning_of(name, declared),
             f"{raw.name}_{_SUFFIXES.get(wanted if kind is Type.EXACT else kind, 'clean')}",
@@ -181,15 +185,23 @@ class Stored(Relation):
         words = sorted(word for word in MISSING_IN_TEXT if not (reading.na_is_value and word == "NA"))
         return self.dialect.case([(self.dialect.is_in(trimmed, words), None)], trimmed)
 
-    def _refuse_spelled(self, name: str, declared: Column) -> None:
-        """A database would read "02/05/2024" or "1.234" in its own way."""
-        reading = self.readings.get(name) or Reading()
-        spelling = declared.format or reading.format or ""
-        is_ambiguous = reading.decimal == "," or (spelling and not spelling.startswith("%Y-%m-%d"))
-        if is_ambiguous and name not in self.open_names:
-            is_text = self.dialect.sql(self.dialect.is_text, x=self.sample(name))
-            advice = "Store it as dates, timestamps or numbers."
-            self.query.refuse_if(is_text, f'Column "{name}" of table "{self.table}" holds text. {advice}')
+    def _refuse_spelled(self, name: str, declared: Column, kind: Type) -> None:
+        """A database would read "02/05/2024", an offset or "1.234" in its own way."""
+        reading = self.readings.get(name)
+        if kind in TIMES:
+            is_safe = reading and not reading.zone and (reading.format or "%Y-%m-%d").startswith("%Y-%m-%d")
+        else:
+            is_safe = not (declared.format or (reading and reading.decimal == ","))
+        if not is_safe:
+            self.refuse_text(name, self.has_values(name))
+
+    def refuse_text(self, name: str, condition: Sql | bool, if_used: Sql | None = None) -> None:
+        if not (self.open_routes and name in self.open_names):
+            self.query.refuse_if(
+                all_of(self.dialect.sql(self.dialect.is_text, x=self.sample(name)), condition),
+                f'Column "{name}" of table "{self.table}" holds text. Store it as dates, timestamps or numbers.',
+                if_used,
+            )
 
 
 def without_infinities(r: Relation, value: Value) -> Value:
