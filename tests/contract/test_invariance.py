@@ -41,7 +41,7 @@ def with_another_future(world: World, other: World, cut) -> World:
         return (pl.col(name) < cut).fill_null(False)
 
     def moved(name: str) -> pl.Expr:
-        return pl.when(passed(name)).then(name).otherwise(cut + timedelta(days=400)).alias(name)
+        return pl.when(passed(name)).then(name).otherwise(cut + timedelta(days=400, minutes=7)).alias(name)
 
     is_known = passed("t") & passed(spec.known or "t")
     kept = events.filter(is_known).with_columns(moved("ended"), moved("rated"))

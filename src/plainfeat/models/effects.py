@@ -2,25 +2,30 @@
 
 import math
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 
 from plainfeat.definitions.words import singular, value_words
 from plainfeat.models.additive import AdditiveModel, Term
-from plainfeat.models.bases import Curves, Floats, Knots, Level, Levels, effects_at
+from plainfeat.models.bases import Curves, Floats, Indices, Knots, Level, Levels
 from plainfeat.models.explanations import average_effects
 from plainfeat.models.metrics import number_words
 from plainfeat.models.scales import Scale
 
 _HOW_OFTEN = {"day": "daily", "7 days": "weekly", "week": "weekly", "month": "monthly", "year": "yearly"}
 _LEVELS_NAMED = 3
-_CURVES_NAMED = 2
+_CURVES_NAMED, _LINES_NAMED = 2, 4
+# A curve is told as a line if it strays from one by less than this share of the tallest curve's height.
+_NEARLY_STRAIGHT = 0.06
+# A rise or fall is told by the shortest stretch that holds this share of it, if that has under half of the rows.
+_MOST_OF_A_CHANGE = 0.85
 # Curves are told between the values that leave this share of the rows on either side.
 _TAIL = 0.05
 # A turn is worth telling when it is at least this share of the curve's whole height.
 _NOTABLE_TURN = 0.2
-# Missing values get a mention from this share of the rows on.
-_NOTABLE_MISSING = 0.02
+# Missing values get a mention from this share of the rows on, if they differ by this share of the curve's height.
+_NOTABLE_MISSING, _NOTABLE_GAP = 0.02, 0.05
 _MOST_FACTOR_PLACES = 5
 
 
@@ -77,11 +82,22 @@ def effect_words(
             for slot, name in enumerate(slot_names(basis.groups))
             if parts[slot].any()
         }
-        told = [f"{teller.curve(basis.curve, feature_unit)} for {name}" for name, teller in tellers.items()]
-        return what_changes(model, output) + _first_few(told, "; ", _CURVES_NAMED)
+        return what_changes(model, output) + _curves_words(tellers, basis.curve, feature_unit)
     teller = _Teller(effects, shares, model.scale, target_unit, order)
     words = teller.curve(basis, feature_unit) if isinstance(basis, Knots) else teller.levels(basis)
     return what_changes(model, output) + words
+
+
+def _curves_words(tellers: "dict[str, _Teller]", curve: Knots, unit: str | None) -> str:
+    """The groups on which the feature has the most effect come first."""
+    ranked = sorted(tellers.items(), key=lambda named: -named[1].height(curve))
+    leeway = _NEARLY_STRAIGHT * ranked[0][1].height(curve)
+    slopes = [slope for _, teller in ranked if (slope := teller.slope(curve, leeway)) is not None]
+    if len(slopes) < len(ranked):
+        return _first_few([f"{teller.curve(curve, unit)} for {name}" for name, teller in ranked], "; ", _CURVES_NAMED)
+    step, per = ranked[0][1].step(curve, slopes[0], unit)
+    told = [f"{teller.size(slope * step)} for {name}" for (name, teller), slope in zip(ranked, slopes, strict=True)]
+    return f"{per}: {_first_few(told, ', ', _LINES_NAMED)}"
 
 
 def _first_few(told: list[str], between: str, most: int) -> str:
@@ -93,14 +109,14 @@ class _Teller:
         self._names = {float(place): level_words(level) for place, level in enumerate(order, 1)}
         self._effects, self._shares, self._scale, self._unit = effects, shares, scale, unit
 
-    def _size(self, change: float) -> str:
+    def size(self, change: float) -> str:
         return size_words(float(change), self._scale, self._unit)
 
     def levels(self, basis: Levels) -> str:
         names, changes = slot_names(basis), self._effects - self._effects[0]
         order = np.argsort(-np.abs(changes) * np.sqrt(self._shares), kind="stable")
         others = [slot for slot in order if slot and self._shares[slot]] or [basis.other]
-        told = [f"{self._size(changes[slot])} for {names[slot]}" for slot in others]
+        told = [f"{self.size(changes[slot])} for {names[slot]}" for slot in others]
         return f"{_first_few(told, ', ', _LEVELS_NAMED)}, compared with {names[0]}"
 
     def curve(self, basis: Knots, unit: str | None) -> str:
@@ -108,31 +124,69 @@ class _Teller:
         if self._shares[-1] < _NOTABLE_MISSING:
             return words
         average = self._shares[:-1] @ self._effects[:-1] / max(self._shares[:-1].sum(), 1e-9)
-        return f"{words}; {self._size(self._effects[-1] - average)} when missing"
+        gap = self._effects[-1] - average
+        return f"{words}; {self.size(gap)} when missing" if abs(gap) > _NOTABLE_GAP * self.height(basis) else words
 
-    def _line(self, basis: Knots, unit: str | None) -> str:
-        span = basis.knots[1] - basis.knots[0]
-        slope = (self._effects[1] - self._effects[0]) / span
+    def height(self, basis: Knots) -> float:
+        return float(np.ptp(self._effects[self._usual(basis)]))
+
+    def slope(self, basis: Knots, leeway: float) -> float | None:
+        """That of a line which stays within `leeway` of the curve over its usual values, if one does."""
+        usual = self._usual(basis)
+        knots, heights = np.array(basis.knots)[usual], self._effects[usual]
+        slope = float((heights[-1] - heights[0]) / (knots[-1] - knots[0]))
+        return slope if np.ptp(heights - slope * knots) <= 2 * leeway else None
+
+    def step(self, basis: Knots, slope: float, unit: str | None) -> tuple[float, str]:
+        """A round step along a line that makes a visible difference, and its words."""
+        if self._names:
+            return 1, f"for each step toward {self._names[len(self._names)]}"
+        span = basis.knots[-1] - basis.knots[0]
         step = 10.0 ** math.floor(math.log10(span / 2)) if span < 2 else 1.0
         while abs(slope * step) < 0.02 and step * 20 <= span:
             step *= 10
-        if self._names:
-            return f"{self._size(slope)} for each step toward {self._names[len(self._names)]}"
-        if step == 1:
-            thing, per, rest = (unit or "unit").partition(" per ")
-            if rest in _HOW_OFTEN:
-                return f"{self._size(slope)} per additional {_HOW_OFTEN[rest]} {singular(thing)}"
-            return f"{self._size(slope)} per additional {singular(thing)}{per}{rest}"
-        return f"{self._size(slope * step)} per additional {value_words(step)}{f' {unit}' if unit else ''}"
+        if step != 1:
+            return step, f"per additional {value_words(step)}{f' {unit}' if unit else ''}"
+        thing, per, rest = (unit or "unit").partition(" per ")
+        one = f"{_HOW_OFTEN[rest]} {singular(thing)}" if rest in _HOW_OFTEN else f"{singular(thing)}{per}{rest}"
+        return step, f"per additional {one}"
+
+    def _usual(self, basis: Knots) -> Indices:
+        """The places of the knots that are not far out in a tail."""
+        present = self._shares[:-1] / max(self._shares[:-1].sum(), 1e-9)
+        usual = np.flatnonzero((np.cumsum(present) > _TAIL) & (np.cumsum(present[::-1])[::-1] > _TAIL))
+        return usual if len(usual) > 1 else np.arange(len(basis.knots))
+
+    def _line(self, basis: Knots, unit: str | None) -> str:
+        slope = (self._effects[1] - self._effects[0]) / (basis.knots[1] - basis.knots[0])
+        step, per = self.step(basis, slope, unit)
+        return f"{self.size(slope * step)} {per}"
 
     def _pieces(self, basis: Knots, unit: str | None) -> str:
-        knots, present = np.array(basis.knots), self._shares[:-1] / max(self._shares[:-1].sum(), 1e-9)
-        usual = knots[(np.cumsum(present) > _TAIL) & (np.cumsum(present[::-1])[::-1] > _TAIL)]
-        usual = usual if len(usual) > 1 else knots
-        heights = effects_at(self._effects[:, None], basis.place_numbers(usual))[:, 0]
+        usual = self._usual(basis)
+        heights = self._effects[usual]
         beyond_ends = np.maximum(heights - heights[[0, -1]].max(), heights[[0, -1]].min() - heights)
-        turn = int(beyond_ends.argmax()) if beyond_ends.max() > _NOTABLE_TURN * np.ptp(heights) else -1
-        start, middle, end = (self._names.get(usual[stop]) or value_words(float(usual[stop])) for stop in (0, turn, -1))
-        unit = None if self._names else unit
-        words = f"{self._size(heights[turn] - heights[0])} going from {start} to {middle}{f' {unit}' if unit else ''}"
-        return words if turn == -1 else f"{words}, then {self._size(heights[-1] - heights[turn])} up to {end}"
+        turns = beyond_ends.max() > _NOTABLE_TURN * np.ptp(heights)
+        stops = usual[[0, int(beyond_ends.argmax()), -1]] if turns else self._steep_stretch(usual)
+        start, middle, *end = (
+            self._names.get(knot) or _knot_words(knot, basis) for knot in np.take(basis.knots, stops)
+        )
+        first, *second = map(self.size, np.diff(self._effects[stops]))
+        words = f"{first} going from {start} to {middle}{f' {unit}' if unit and not self._names else ''}"
+        return f"{words}, then {second[0]} up to {end[0]}" if turns else words
+
+    def _steep_stretch(self, usual: Indices) -> Indices:
+        """The ends of a step, if the curve is mostly one, and else of the usual values."""
+        whole, up_to = self._effects[usual[-1]] - self._effects[usual[0]], np.cumsum(self._shares) - self._shares / 2
+        steep = [
+            (up_to[high] - up_to[low], low, high)
+            for low, high in combinations(usual, 2)
+            if (self._effects[high] - self._effects[low]) * whole >= _MOST_OF_A_CHANGE * whole**2
+        ]
+        rows, *ends = min(steep)
+        return np.array(ends) if rows < (up_to[usual[-1]] - up_to[usual[0]]) / 2 else usual[[0, -1]]
+
+
+def _knot_words(knot: float, basis: Knots) -> str:
+    """Beside knots in the thousands, 0.00004 is 0."""
+    return value_words(0.0 if abs(knot) < min(1e-3, 1e-4 * np.abs(basis.knots).max()) else float(knot))

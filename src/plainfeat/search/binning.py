@@ -101,7 +101,7 @@ class Binned:
 
     @cached_property
     def sampled_codes(self) -> Codes:
-        return self.codes[:: max(1, len(self.codes) // _OVERLAP_ROWS)]
+        return thinned(self.codes)
 
     @cached_property
     def ranks(self) -> Floats:
@@ -114,6 +114,10 @@ class Binned:
     @property
     def is_unordered(self) -> bool:
         return self.curves is not None or (self.levels is not None and len(self.levels.levels) > 2)
+
+
+def thinned(by_row: np.ndarray) -> np.ndarray:
+    return by_row[:: max(1, len(by_row) // _OVERLAP_ROWS)]
 
 
 def overlap(first: Binned, second: Binned) -> float:

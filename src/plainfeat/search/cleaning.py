@@ -11,6 +11,8 @@ from plainfeat.models.bases import Floats, as_numbers
 
 _USUAL_CODES = (-99_999, -9_999, -999, -99, -9, -1, 99, 999, 9_999, 99_999, 999_999, 9_999_999)
 _FEWEST_VALUES = 8
+# With this many different values it is no short scale, on which -1 could be the lowest step.
+_LONG_SCALE = 20
 # An outlier lies this many times further from the bulk of the values than the bulk is wide.
 _STRAY_WIDTHS = 50
 _FEWEST_FOR_STRAYS = 100
@@ -25,9 +27,12 @@ def special_codes(numbers: Floats) -> tuple[int, ...]:
         return ()
     low, high, usual_step = distinct[0], distinct[-1], np.median(np.diff(distinct))
     # 99 is an ordinary age, but not an ordinary number of children; -1 is ordinary next to -2, or next to 0 on a scale.
-    below = [
-        code for code in suspects if (code < 0 <= low and low - code > 2 * usual_step) or code < low - (high - low)
-    ]
+
+    def stands_apart(code: int) -> bool:
+        is_heap = len(distinct) >= _LONG_SCALE and (numbers == code).sum() > 2 * (numbers == low).sum() + 3
+        return bool(low - code > 2 * usual_step or is_heap)
+
+    below = [code for code in suspects if (code < 0 <= low and stands_apart(code)) or code < low - (high - low)]
     return tuple(below + [code for code in suspects if code > high + (high - low)])
 
 

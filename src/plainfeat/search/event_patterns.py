@@ -6,7 +6,7 @@ from dataclasses import replace
 from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
 from plainfeat.definitions.durations import DAY_SECONDS, Duration
 from plainfeat.definitions.expressions import Feature
-from plainfeat.definitions.nodes import Aggregate, Call, Col, Node, TableSpec, Trend, columns_in
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Node, TableSpec, Trend, columns_in, walk
 from plainfeat.definitions.windows import (
     CALENDAR_PERIODS,
     AllHistory,
@@ -21,6 +21,7 @@ from plainfeat.search.candidates import Candidate
 from plainfeat.search.histories import History, Recorded
 from plainfeat.search.profiles import Profile
 from plainfeat.search.table_views import observed_from_its_start, rolled_up, with_the_same_labels
+from plainfeat.search.ties import deciding_column, goes_by_place
 
 EVERYTHING = AllHistory()
 _EVENT_COUNTS = (3, 5, 10, 20)
@@ -138,7 +139,9 @@ class EventPatterns:
                 usual = Feature(self._aggregate("mean", window, profile.node))
                 yield Candidate((own.feature.relative_to(usual) if has_true_zero else own.feature - usual).node)
         elif own.names_things and own.values.dtype == profile.values.dtype and column.is_steady:
-            same = own.feature == Feature(self._aggregate("latest", EVERYTHING, profile.node))
+            if self._hangs_on_ties(latest := self._aggregate("latest", EVERYTHING, profile.node)):
+                return
+            same = own.feature == Feature(latest)
             words = f"Whether the {identified(own.name)} is that of the latest {singular(records_noun(self._spec))}"
             yield Candidate(same.described(words).node, oddness=2)
 
@@ -195,6 +198,14 @@ class EventPatterns:
     def _has_ties(self, node: Aggregate) -> bool:
         return self._history.has_ties and node.table == self._spec
 
+    def _hangs_on_ties(self, node: Aggregate) -> bool:
+        """Whether only their place in the table could order the records that it reads."""
+        if node.argument is None or not goes_by_place(node) or deciding_column(node):
+            return False
+        rollup = node.table.rollup
+        read = set(map(Col, rollup.by) if rollup else walk(node.argument))
+        return any(column.ever_ties for column in self._history.columns if column.profile.node in read)
+
     def _sound(self, nodes: Iterable[Node]) -> list[Candidate]:
         return [
             Candidate(node, self._is_category(node), topic=self._topic(node)) for node in nodes if self._is_sound(node)
@@ -219,7 +230,7 @@ class EventPatterns:
         assert isinstance(node, Aggregate)
         if node.function == "active_days" and (0 < window_seconds(node.window) < 7 * DAY_SECONDS or not pace.is_daily):
             return False
-        if node.function == "mean_gap" and self._has_ties(node):
+        if (node.function == "mean_gap" and self._has_ties(node)) or self._hangs_on_ties(node):
             return False
         if self._spec.observed_from is not None:
             return True

@@ -1,7 +1,7 @@
 """Fits the chosen features, with their exact values, on any of the labelled rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -13,10 +13,11 @@ from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.fitting import TermPlan, fit_additive
 from plainfeat.models.scales import Scale
 from plainfeat.search.bench import warmed_up
-from plainfeat.search.candidates import Recipe
+from plainfeat.search.candidates import Candidate, Recipe
 from plainfeat.search.learned import Learner, Outcomes, outcomes_read
 from plainfeat.search.problem import Problem
 from plainfeat.search.selection import Choice, Guide
+from plainfeat.search.ties import with_ties_broken
 from plainfeat.search.trial import Approach, drift_term
 
 # Past outcomes are adjusted for the other features, which is harder to explain, where that cuts the loss by this share.
@@ -43,7 +44,7 @@ class _Attempt:
 def fit_choices(
     problem: Problem, rows: Indices, choices: Mapping[str, Choice], approach: Approach, guide: Guide, seed: int
 ) -> Fitted:
-    candidates = {name: choice.member.candidate for name, choice in choices.items()}
+    candidates = {name: _portable(choice.member.candidate, problem) for name, choice in choices.items()}
     rows = warmed_up(problem, rows, (candidate.node for candidate in candidates.values()))
     outcomes, at = problem.outcomes[rows], None if problem.at is None else problem.at[rows]
     weights = problem.weights[rows] * approach.recency(at)
@@ -68,6 +69,12 @@ def fit_choices(
         learner.adjusted({recipe: _net_of_the_rest(recipe, recipes, plain, outcomes) for recipe in recipes.values()})
     )
     return (adjusted if adjusted.loss < (1 - _ADJUSTING_WIN) * plain.loss else plain).fitted
+
+
+def _portable(candidate: Candidate, problem: Problem) -> Candidate:
+    """The user's own features stay as they are written."""
+    is_users = candidate.name is not None
+    return candidate if is_users else replace(candidate, node=with_ties_broken(candidate.node, problem.database))
 
 
 def _plan(name: str, node: Node, choice: Choice, values: pl.Series, guide: Guide) -> TermPlan:

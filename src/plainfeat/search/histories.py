@@ -46,6 +46,7 @@ class Recorded:
     marks_the_moment: bool = False
     makes_up_larger: bool = False
     counts_periods: bool = False
+    ever_ties: bool = True
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ def _observe(profile: Profile, values: pl.Series, times: pl.Series, sequences: S
     if is_stored_id and sequences.makes_up_larger(values):
         # In a sample of a large table, few lines share their invoice.
         as_entity = replace(profile, kind=Kind.ENTITY_ID, left_out=None)
-        return Recorded(as_entity, marks_the_moment=True, makes_up_larger=True)
+        return Recorded(as_entity, marks_the_moment=True, makes_up_larger=True, ever_ties=sequences.ever_ties(values))
     if profile.left_out:
         return Recorded(profile)
     if values.dtype.is_numeric() and follows_time(values, times) and profile.kind is not Kind.ENTITY_ID:
@@ -148,7 +149,8 @@ def _observe(profile: Profile, values: pl.Series, times: pl.Series, sequences: S
     if is_inferred_total and sequences.is_running_total(values):
         profile = replace(profile, kind=Kind.LEVEL)
     marks_the_moment = profile.kind is Kind.ENTITY_ID and sequences.marks_the_moment(values)
-    return Recorded(profile, sequences.is_steady(values), sequences.describes_the_entity(values), marks_the_moment)
+    is_steady, describes_the_entity = sequences.is_steady(values), sequences.describes_the_entity(values)
+    return Recorded(profile, is_steady, describes_the_entity, marks_the_moment, ever_ties=sequences.ever_ties(values))
 
 
 def _columns(problem: Problem, spec: TableSpec) -> Iterator[tuple[str, str, Node, Column]]:

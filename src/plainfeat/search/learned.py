@@ -84,6 +84,12 @@ def areas_of(point: Point) -> tuple[tuple[Node, ...], ...]:
     return tuple(tuple(square(width, offset) for width in widths) for offset in _GRID_OFFSETS)
 
 
+def date_words(date: Profile) -> str:
+    """ "arrival date" as it is, but "applied on" needs a noun."""
+    words = phrase(date.node)
+    return words if date.words & {"date", "day", "time"} else f'"{words}" date'
+
+
 def days_of(date: Profile) -> tuple[tuple[Node, ...], ...]:
     year, feature = date.feature.year(), date.feature
     return (tuple(year.together_with(part).node for part in (feature.day_of_year(), feature.week(), feature.month())),)

@@ -25,10 +25,10 @@ class Measure(StrEnum):
 
 _ID_WORDS = _words("id uuid guid key ref code no nr number zip zipcode postcode sku isbn phone iban pid")
 # Those whom predictions are for, so that a model must be judged on ones that it has not seen.
-SUBJECT_WORDS = _words("customer client user account member patient person employee student subject")
+SUBJECT_WORDS = _words("customer client user account member patient person employee student subject card")
 # A column called just this names one of them.
 _THINGS = SUBJECT_WORDS | _words(
-    "player driver card merchant vendor supplier seller buyer store shop product item ad campaign device sensor "
+    "player driver merchant vendor supplier seller buyer store shop product item ad campaign device sensor "
     "machine session order invoice transaction ticket entity site station vehicle team company index"
 )
 _COUNTING_STARTS = _words("n num no nr number count cnt")

@@ -99,7 +99,7 @@ def pose(
             notes.append(f"Dropped {dropped:,} {'row' if dropped == 1 else 'rows'} with {reason}.")
         usable &= ~applies.to_numpy()
     if not usable.any():
-        raise PlainfeatError(f"No row has a label to learn from. {' '.join(notes)}")
+        raise PlainfeatError(f"No row has a usable label. {' '.join(notes)}")
     positions = np.flatnonzero(usable)
     labels = labels[positions]
     if not isinstance(task, Task):

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Kind
-from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, Node, TableSpec, Trend
-from plainfeat.definitions.sentences import phrase, sentence
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, LookupValue, Node, TableSpec, Trend, walk
+from plainfeat.definitions.sentences import sentence
 from plainfeat.definitions.words import identified
 from plainfeat.models.bases import Indices
 from plainfeat.models.question import future_parts
@@ -19,11 +19,11 @@ from plainfeat.search.geometry_patterns import find_points, geometry_seeds
 from plainfeat.search.histories import History, profile_history
 from plainfeat.search.interactions import promising_pairs
 from plainfeat.search.laws import find_laws
-from plainfeat.search.learned import areas_of, days_of, past_outcomes
+from plainfeat.search.learned import areas_of, date_words, days_of, past_outcomes
 from plainfeat.search.meaning_patterns import meaning_seeds, with_short_texts
 from plainfeat.search.pool import Pool
 from plainfeat.search.problem import Problem
-from plainfeat.search.profiles import Profile, columns_read, reads_excluded, sample_of
+from plainfeat.search.profiles import Profile, reads_excluded, sample_of
 from plainfeat.search.quantities import Quantity
 from plainfeat.search.row_columns import profile_rows
 from plainfeat.search.row_patterns import raw_candidates, row_seeds
@@ -126,7 +126,7 @@ class Proposals(UsersCandidates):
                     self._problem, f"for the same {identified(profile.name)}", ((profile.node,),), 1.5
                 )
             elif profile.kind in TIME_KINDS and profile.table is None and not (profile.left_out or self._at):
-                found += past_outcomes(self._problem, f"around the same {phrase(profile.node)}", days_of(profile), 2.0)
+                found += past_outcomes(self._problem, f"around the same {date_words(profile)}", days_of(profile), 2.0)
         return self._acceptable(found + [candidate for patterns in self._events for candidate in patterns.seeds()])
 
     def laws(self, pool: Pool, trial: Trial) -> list[Binned]:
@@ -172,12 +172,15 @@ class Proposals(UsersCandidates):
 
     def _acceptable(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """Those short enough to read, and that can't turn a monotone column's effect around."""
-        held = self._steering.monotone
         short = [c for c in candidates if isinstance(c.node, Col) or len(sentence(c.node).split()) <= MOST_WORDS]
-        return [
-            candidate
-            for candidate in short
-            if not held
-            or self._steering.direction(candidate.node)
-            or not any(name in held for _, name in columns_read(candidate.node))
-        ]
+        return [c for c in short if not (self._steering.monotone and self._could_turn(c.node))]
+
+    def _could_turn(self, node: Node) -> bool:
+        steering = self._steering
+        ratios = [part for part in walk(node) if isinstance(part, Call) and part.operation in ("per", "relative_to")]
+        divided = [ratio.arguments[0] for ratio in ratios if steering.holds(ratio.arguments[1])]
+        return steering.holds(node) and not (steering.direction(node) and all(map(self._is_never_negative, divided)))
+
+    def _is_never_negative(self, node: Node) -> bool:
+        profile = self._profile_of(node)
+        return profile is not None and bool((profile.numbers >= 0).all())

@@ -1,15 +1,22 @@
 """How far a candidate would only say again what the kept features say."""
 
-from plainfeat.definitions.nodes import Col
-from plainfeat.search.binning import Binned, overlap
-from plainfeat.search.candidates import are_far_apart
+import numpy as np
+
+from plainfeat.definitions.nodes import Aggregate, Col, Trend
+from plainfeat.models.bases import effects_at
+from plainfeat.search.binning import Binned, overlap, thinned
+from plainfeat.search.candidates import Candidate, are_far_apart
+from plainfeat.search.gains import Gain
 from plainfeat.search.pool import Pool
+from plainfeat.search.trial import Trial
 
 # Past this overlap a candidate yields more and more to one that says something new, by this power.
 # Summaries of one log all overlap somewhat, so they yield later than raw columns do.
 _YIELDING = {False: (0.75, 1), True: (0.45, 3)}
 # Past this it is a near copy, and past the second figure so is another window of the same measurement.
 _MOST_OVERLAP, _MOST_SUBJECT_OVERLAP = 0.92, 0.8
+# Rank correlations from which a feature plainly goes with the outcome, and its effect plainly goes one way.
+_PLAIN_LINK, _ONE_WAY = 0.1, 0.4
 
 
 class Kept:
@@ -50,3 +57,23 @@ class Kept:
             found = (overlap(member, other) for other in comparable if other.is_unordered == member.is_unordered)
             self._overlaps[member] = max(found, default=0.0)
         return self._overlaps[member]
+
+
+def is_contrary(gain: Gain, trial: Trial, pool: Pool) -> bool:
+    """Whether more of it lowers the prediction though it goes with higher outcomes, or the reverse.
+
+    Such a summary only takes back part of another one: "more orders, less spend". A trend is judged by its level.
+    """
+    member, node = gain.member, gain.member.candidate.node
+    if member.levels or not isinstance(node, Aggregate | Trend) or len(gain.effects) > 1:
+        return False
+    level = pool.members_for([Candidate(node.recent)])[0] if isinstance(node, Trend) else member
+    present = member.is_present[member.sampled_codes]
+    effects = effects_at(gain.effects.T, member.code_places)[member.sampled_codes, 0]
+    slope = _correlation(member.ranks[present], effects[present])
+    link = _correlation(level.ranks, thinned(trial.outcomes[:, 0]))
+    return slope * link < 0 and abs(slope) > _ONE_WAY and abs(link) > _PLAIN_LINK
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.corrcoef(first, second)[0, 1]) if len(first) and np.ptp(first) and np.ptp(second) else 0.0

@@ -39,6 +39,10 @@ class Sequences:
             (self._same_moment & self._changes(values)).sum() <= _MOST_TIED * self._moments
         )
 
+    def ever_ties(self, values: pl.Series) -> bool:
+        """Whether any records of one moment differ in it."""
+        return bool((self._same_moment & self._changes(values)).any())
+
     def describes_the_entity(self, values: pl.Series) -> bool:
         changing = np.unique(self._entities[1:][self._same_entity & self._changes(values)])
         return len(changing) < _RARELY_CHANGES * len(

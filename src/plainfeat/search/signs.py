@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy.special import xlogy
-from scipy.stats import chi2, norm
+from scipy.special import chdtri, ndtri, xlogy
 
 from plainfeat.models.bases import FEWEST_ROWS, Floats
 from plainfeat.search.binning import Binned
@@ -39,7 +38,7 @@ class Valley:
     sureness: float
 
     def is_beyond_chance(self, columns_tried: int) -> bool:
-        return bool(self.sureness > norm.isf(FALSE_ALARM / (columns_tried * _TRIES_AT_A_VALLEY)))
+        return bool(self.sureness > -ndtri(FALSE_ALARM / (columns_tried * _TRIES_AT_A_VALLEY)))
 
 
 def valley_in(numbers: Floats) -> Valley | None:
@@ -82,7 +81,7 @@ def persistence(now: pl.Series, earlier: pl.Series, columns_tried: int) -> float
     """The rank correlation of a summary with that of the window before, or 0 where chance could explain it."""
     pairs, correlation = int((now.is_not_null() & earlier.is_not_null()).sum()), rank_correlation(now, earlier)
     # Ties make chance agreements likelier than a normal curve says, hence the margin.
-    by_chance = 1.2 * norm.isf(FALSE_ALARM / columns_tried) / math.sqrt(max(pairs, 1))
+    by_chance = -1.2 * ndtri(FALSE_ALARM / columns_tried) / math.sqrt(max(pairs, 1))
     return correlation if correlation > max(by_chance, WEAKEST) else 0.0
 
 
@@ -98,7 +97,7 @@ def dependences(members: Sequence[Binned]) -> Floats:
     bands = int(np.clip(math.sqrt(height / 10), 2, _MOST_BANDS))
     marks = np.concatenate([_bands_of(member, bands) == np.arange(bands)[:, None] for member in members])
     marks = marks.astype(np.float32)
-    limits = chi2.isf(FALSE_ALARM / math.comb(len(members), 2), np.arange(1, bands**2 + 1))
+    limits = chdtri(np.arange(1, bands**2 + 1), FALSE_ALARM / math.comb(len(members), 2))
     for start in range(0, len(members), _COLUMNS_AT_ONCE):
         block = marks[start * bands : (start + _COLUMNS_AT_ONCE) * bands]
         tables = (block @ marks[start * bands :].T).reshape(len(block) // bands, bands, -1, bands).astype(np.float64)

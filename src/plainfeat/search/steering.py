@@ -5,11 +5,15 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, LookupValue, Node
+from plainfeat.search.profiles import columns_read
 
 # Called with what is being done, the steps done, and the steps in all.
 Progress = Callable[[str, int, int], None]
 FRESH_SHARE = 0.2
 _RISE_WITH_THEIR_COLUMN = ("sum", "mean", "median", "min", "max", "latest", "decayed_sum", "decayed_mean", "rate")
+# How a formula moves with each of its parts. A ratio has a value only where its divisor is above 0, and the search
+# divides by a monotone column only what is never below 0.
+_SIGNS = {"add": (1, 1), "sub": (1, -1), "per": (1, -1), "relative_to": (1, -1)}
 
 
 def silently(doing: str, done: int, total: int) -> None:
@@ -54,4 +58,14 @@ class Steering:
                 return self.direction(inner)
             case Aggregate(function, argument=argument) if argument and function in _RISE_WITH_THEIR_COLUMN:
                 return self.direction(argument)
+            case Call(operation, arguments) if operation in _SIGNS:
+                held = [
+                    (sign, part) for sign, part in zip(_SIGNS[operation], arguments, strict=True) if self.holds(part)
+                ]
+                ways = {sign * self.direction(part) for sign, part in held}
+                return ways.pop() if len(ways) == 1 else 0
         return 0
+
+    def holds(self, node: Node) -> bool:
+        """Whether it reads a column whose effect may go only one way."""
+        return any(name in self.monotone for _, name in columns_read(node))
