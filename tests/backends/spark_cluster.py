@@ -1,7 +1,6 @@
-"""Real Spark with two executor processes, on loopback only. A test module imports `spark` from here."""
+"""Real Spark with two executor processes, on loopback only."""
 
 import atexit
-import functools
 import os
 import shutil
 import sys
@@ -31,16 +30,18 @@ def _what_is_missing():
     return None
 
 
-# Each module that imports the fixture gets a fixture of its own, and they must share one cluster.
-@functools.cache
 def start_cluster(executors=2, executor_megabytes=1024):
     import pyspark
     from pyspark.sql import SparkSession
 
     scratch = tempfile.mkdtemp(prefix="plainfeat-spark-")
+    # Workers write under Spark's home, so they get one that is not inside the installed package.
+    (home := Path(scratch, "home")).mkdir()
+    for part in ("bin", "jars", "python"):
+        (home / part).symlink_to(Path(pyspark.__file__).parent / part)
     # The workers start their executors with Spark's own scripts, which read these.
     os.environ.update(
-        SPARK_HOME=str(Path(pyspark.__file__).parent),
+        SPARK_HOME=str(home),
         SPARK_SCALA_VERSION="2.13",
         SPARK_LOCAL_IP=LOOPBACK,
         SPARK_LOCAL_HOSTNAME=LOOPBACK,

@@ -39,10 +39,10 @@ def by_partitions(monkeypatch):
     """Calls a function under a tiny budget, and makes sure that it went to disk."""
 
     def call(function, *arguments, budget="200KB", **options):
-        spills, spill = [], disk.spill
+        spills, spill = [], disk.Spill.__init__
         with monkeypatch.context() as patch:
             patch.setenv("PLAINFEAT_MEMORY", budget)
-            patch.setattr(disk, "spill", lambda: spills.append(1) or spill())
+            patch.setattr(disk.Spill, "__init__", lambda self: spills.append(spill(self)))
             result = function(*arguments, **options)
         assert spills
         return result

@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 from backends import shop
 from backends.shop import assert_same, visits
-from backends.spark_cluster import spark  # noqa: F401
 
 import plainfeat as pf
 from plainfeat import col
@@ -18,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::plainfeat.errors.PlainfeatWarni
 
 
 @pytest.fixture
-def on_spark(spark):  # noqa: F811
+def on_spark(spark):
     """Timestamps with no zone become timestamp_ntz."""
     from pyspark.sql.pandas.types import from_arrow_schema
 
@@ -30,7 +29,7 @@ def on_spark(spark):  # noqa: F811
 
 
 @pytest.fixture
-def session_zone(spark):  # noqa: F811
+def session_zone(spark):
     yield lambda zone: spark.conf.set("spark.sql.session.timeZone", zone)
     spark.conf.set("spark.sql.session.timeZone", "UTC")
 
@@ -64,7 +63,7 @@ def test_local_rows_against_a_log_on_spark_come_back_local(on_spark, churn):
     np.testing.assert_allclose(got, model.predict_proba(rows, {"visits": log}), rtol=1e-12)
 
 
-def test_awkward_names_and_types_pass_through(spark):  # noqa: F811
+def test_awkward_names_and_types_pass_through(spark):
     rows = spark.sql(
         "SELECT CAST(id AS decimal(30, 0)) AS `the.key`, DATE'2024-03-01' AS `a``t`, map('k', array(id)) AS X, "
         "'own' AS N, named_struct('a', id) AS x FROM VALUES (9007199254740993), (9007199254740992) AS t(id)"
@@ -110,7 +109,7 @@ def test_ties_go_by_the_values_whatever_the_order(on_spark):
     assert features.compute(rows, {"visits": on_spark(log).repartition(3)}).collect()[0][2:] == ("é", None)
 
 
-def test_one_key_with_nearly_everything(spark, monkeypatch):  # noqa: F811
+def test_one_key_with_nearly_everything(spark, monkeypatch):
     monkeypatch.setenv("PLAINFEAT_MEMORY", "200MB")
     time = "timestamp_seconds(1700000000 + id)"
     log = spark.range(1_500_000).selectExpr("if(id % 100 = 0, 2, 1) AS customer", f"{time} AS time")
@@ -176,7 +175,7 @@ def test_what_would_collect_a_table_is_refused(on_spark, churn, monkeypatch):
         pf.FeatureSet({"p": pf.Lookup("prices", key="customer")["price"]}).compute(on_spark(rows), {"prices": prices})
 
 
-def test_without_the_extra_it_says_what_to_install(spark, monkeypatch):  # noqa: F811
+def test_without_the_extra_it_says_what_to_install(spark, monkeypatch):
     monkeypatch.setattr(frames, "find_spec", lambda _: None)
     with pytest.raises(pf.PlainfeatError, match=re.escape('pip install "plainfeat[spark]"')):
         pf.FeatureSet({"id": col("id")}).compute(spark.range(3))

@@ -1,9 +1,7 @@
 import os
 
-from backends.spark_cluster import spark  # noqa: F401
 
-
-def test_tasks_run_outside_the_driver_and_can_import_plainfeat(spark):  # noqa: F811
+def test_tasks_run_outside_the_driver_and_can_import_plainfeat(spark):
     def where_it_runs(_):
         import plainfeat
 

@@ -1,6 +1,6 @@
 """A fitted model: its features, its effects, and what the search found."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import cached_property, partial
 from os import PathLike
@@ -31,7 +31,6 @@ from plainfeat.tables.table import Table
 from plainfeat.tables.writing import write_atomically
 
 if TYPE_CHECKING:
-    from plainfeat.api.encoder import Encoder
     from plainfeat.report.dictionary import Dictionary
     from plainfeat.report.drift import DriftReport
     from plainfeat.report.scorecard import Scorecard
@@ -343,12 +342,7 @@ class Model:
         from plainfeat.api.encoder import encoder_of_model
 
         encoder = encoder_of_model(self._features, self._additive)
-        return matrix_frame(encoder, list(self._values_for(batch).values()), batch.rows.height)
-
-
-def matrix_frame(encoder: "Encoder", values: Sequence[pl.Series], height: int) -> pl.DataFrame:
-    columns = dict(zip(encoder.columns, encoder.encode(values, height).T, strict=True))
-    return pl.DataFrame(columns) if columns else pl.DataFrame(height=height)
+        return encoder.frame(list(self._values_for(batch).values()), batch.rows.height)
 
 
 def load(path: str | PathLike[str]) -> Model:

@@ -87,11 +87,11 @@ class Results:
             write_in_parts((with_rows(*part) for part in parts), path)
 
     def _parts(self, stack: ExitStack, names: Sequence[str]) -> Iterator[tuple["Chunk", pl.DataFrame]]:
-        from plainfeat.backends.partitions.disk import spill
+        from plainfeat.backends.partitions.disk import Spill
         from plainfeat.backends.partitions.run import local_results
 
         progress = stack.enter_context(progress_bar("Reading"))
-        return local_results(*self._job(progress), progress, stack.enter_context(spill()), names)
+        return local_results(*self._job(progress), progress, stack.enter_context(Spill()), names)
 
     def _on_spark(self) -> Any:
         from plainfeat.backends.partitions.run import spark_results

@@ -11,7 +11,6 @@ import typer
 
 import plainfeat as pf
 from plainfeat.api.feature_set import ONE_CALL_BYTES, FeatureSet
-from plainfeat.api.model import matrix_frame
 from plainfeat.api.progress import progress_bar
 from plainfeat.api.results import Results
 from plainfeat.cli.flags import AtFlag, CoverageFlags, FileFlag, TableFlags, is_project, named_files
@@ -75,8 +74,7 @@ def _matrix(saved: "pf.Model | pf.Encoder | FeatureSet", batch: Batch) -> Result
         raise PlainfeatError("--matrix needs the encodings of a model.json. Run discover first.")
     if isinstance(saved, pf.Model):
         return saved.results(batch, saved.matrix)
-    plan = saved.features.plan
-    return Results(saved.features, batch, lambda part: matrix_frame(saved, part.values(plan), part.rows.height))
+    return Results(saved.features, batch, saved.matrix)
 
 
 def _additions(features: FeatureSet, batch: Batch) -> pl.DataFrame:

@@ -6,28 +6,29 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from plainfeat.engine.operands import Operand
-from plainfeat.engine.values import Holds, blanked, holds, presence, series_of, stretched
+from plainfeat.definitions.nodes import Lit
+from plainfeat.engine.operands import Operand, constant
+from plainfeat.engine.plain import Values, single
+from plainfeat.engine.values import Holds, blanked, common_height, finite, holds, nulls, presence, series_of, stretched
 from plainfeat.errors import PlainfeatError
 
 # Every whole float below this is an Int64 too.
 _LARGEST_WHOLE = 2.0**63
 
 
-def floor(operand: Operand) -> pl.Series:
-    if operand.holding(Holds.NUMBERS).dtype.is_integer():
-        return operand.values
-    return series_of(operand.numbers()).floor().cast(pl.Int64, strict=False)
+def floor(operand: Operand) -> Values:
+    if operand.checked(Holds.NUMBERS).dtype.is_integer():
+        return operand.given
+    return series_of(np.floor(operand.numbers())).cast(pl.Int64, strict=False)
 
 
 def as_text(values: pl.Series) -> pl.Series:
     """A label's one spelling: 7.0 is "7", since a column of ids turns to floats as soon as one is missing."""
     if not values.dtype.is_float():
         return values.cast(pl.String)
-    is_whole = (values == values.floor()) & (values.abs() < _LARGEST_WHOLE)
-    return (
-        values.cast(pl.Int64, strict=False).cast(pl.String).zip_with(is_whole.fill_null(False), values.cast(pl.String))
-    )
+    numbers = values.to_numpy()
+    is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < _LARGEST_WHOLE)
+    return values.cast(pl.Int64, strict=False).cast(pl.String).zip_with(pl.Series(is_whole), values.cast(pl.String))
 
 
 def together(first: Operand, second: Operand) -> pl.Series:
@@ -35,18 +36,18 @@ def together(first: Operand, second: Operand) -> pl.Series:
 
 
 def for_each(number: Operand, group: Operand) -> pl.Series:
-    height = next((len(part.values) for part in (number, group) if len(part.values) != 1), 1)
+    height = common_height(number.given, group.given)
     _label(group)
     parts = {"value": stretched(series_of(number.numbers()), height), "group": stretched(group.values, height)}
     return pl.DataFrame(parts).to_struct()
 
 
-def look_up(key: Operand, table: Operand, otherwise: Operand) -> pl.Series:
-    height = next((len(part.values) for part in (key, otherwise) if len(part.values) != 1), 1)
+def look_up(key: Operand, table: Operand, otherwise: Operand) -> Values:
+    height = common_height(key.given, otherwise.given)
     labels = stretched(_label(key), height)
     if height == 1 and labels[0] is not None:
         entry = _parsed(str(table.setting)).get(labels[0])
-        return series_of(otherwise.numbers() if entry is None else np.array([entry], np.float64))
+        return finite(otherwise.numbers() if entry is None else np.array([entry], np.float64))
     keys, values = _entries(str(table.setting))
     found = labels.replace_strict(keys, values, default=None, return_dtype=pl.Float64)
     return blanked(
@@ -54,8 +55,11 @@ def look_up(key: Operand, table: Operand, otherwise: Operand) -> pl.Series:
     )
 
 
-def position_in(key: Operand, *levels: Operand) -> pl.Series:
-    return positions(_label(key), pl.concat([_label(level) for level in levels]))
+def position_in(key: Operand, *levels: Operand) -> Values:
+    labels, listed = _label(key), _labels_of(*(level.node for level in levels))
+    if len(labels) == 1:
+        return single(listed.index(labels[0]) + 1) if labels[0] in listed else nulls(1, pl.Int64)
+    return positions(labels, pl.Series(listed, dtype=pl.String))
 
 
 def positions(values: pl.Series, levels: pl.Series) -> pl.Series:
@@ -77,6 +81,11 @@ def _label(operand: Operand) -> pl.Series:
     if isinstance(operand.values.dtype, pl.Duration):
         return as_text(series_of(operand.numbers()))
     return as_text(operand.values)
+
+
+@lru_cache(maxsize=256)
+def _labels_of(*levels: Lit) -> list[str]:
+    return [as_text(constant(level.value))[0] for level in levels]
 
 
 @lru_cache(maxsize=256)

@@ -22,8 +22,11 @@ def memory_budget() -> int:
 
 
 def chunk_rows(row_bytes: float) -> int:
-    """How many rows to read at once. Two chunks are worked on at a time, and each is copied a few times."""
-    return max(int(memory_budget() / 32 / max(row_bytes, 8)), 1)
+    """How many rows to read at once. A few chunks are worked on at a time, and each is copied a few times.
+
+    With a power of two the allocator wastes nothing on a column, which counts when all the results are kept.
+    """
+    return 1 << (max(int(memory_budget() / 24 / max(row_bytes, 8)), 1).bit_length() - 1)
 
 
 def sample_bytes() -> int:
@@ -32,8 +35,8 @@ def sample_bytes() -> int:
 
 
 def bucket_bytes() -> int:
-    """The working memory of one bucket. Two are worked on at a time, and keys don't fall evenly."""
-    return memory_budget() // 8
+    """The working memory of one bucket. Three are worked on at a time, and keys don't fall evenly."""
+    return memory_budget() // 6
 
 
 def bucket_count(size: float) -> int:

@@ -9,6 +9,7 @@ import polars as pl
 
 from plainfeat.engine.values import is_empty, nulls
 from plainfeat.errors import PlainfeatError
+from plainfeat.kernels.threads import run_in_parts
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.sources import Source
 from plainfeat.tables.table import Table
@@ -61,8 +62,7 @@ class Chunk:
         return self.of(names, map(self.column, names), self.height, self.first_row, self.number)
 
     def take(self, places: np.ndarray) -> Self:
-        # A gather from several pieces takes six times as long as joining them first.
-        return type(self)(self.names, self.frame.rechunk()[places.astype(np.uint32, copy=False)])
+        return type(self)(self.names, rows_at(self.frame, places))
 
     def named(self) -> pl.DataFrame:
         return pl.DataFrame(dict(zip(self.names, self.frame.get_columns(), strict=True)))
@@ -71,6 +71,13 @@ class Chunk:
 def by_position(columns: Iterable[pl.Series], height: int) -> pl.DataFrame:
     named = {str(position): values for position, values in enumerate(columns)}
     return pl.DataFrame(named) if named else pl.DataFrame(height=height)
+
+
+def rows_at(frame: pl.DataFrame, places: np.ndarray) -> pl.DataFrame:
+    """A column at a time, which stays in the cache. A gather from several pieces is far slower than joining them."""
+    order = pl.Series(places.astype(np.uint32, copy=False))
+    columns = run_in_parts(lambda values: values.rechunk().gather(order), frame.get_columns())
+    return pl.DataFrame(columns) if columns else pl.DataFrame(height=len(order))
 
 
 def conformed(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:

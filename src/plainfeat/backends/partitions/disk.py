@@ -1,11 +1,14 @@
 """Runs a job on this machine, with the buckets in temporary files."""
 
+import ctypes
+import os
+import platform
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial, reduce
-from threading import Lock
+from threading import Lock, get_ident
 from typing import IO
 
 import numpy as np
@@ -16,7 +19,7 @@ from plainfeat.backends.partitions.hashing import Hashes
 from plainfeat.backends.partitions.job import Job
 from plainfeat.backends.partitions.logs import RoutedLog, Tally
 from plainfeat.backends.partitions.pieces import Piece
-from plainfeat.backends.partitions.scans import Progress, Scan, two_at_a_time
+from plainfeat.backends.partitions.scans import LocalScan, Progress, Scan, overlapped
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Flags
 
@@ -24,40 +27,33 @@ from plainfeat.kernels.arrays import Flags
 _FEW_ROWS, _HASH_BITS = 1 << 20, 22
 
 
-class Spill:
-    """Pieces under numbers, for any thread."""
+class Spill(ExitStack):
+    """Pieces under numbers. Its files have no names, so the system removes them however the process ends."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._lock, self._end = file, Lock(), 0
-        self._index: dict[int, list[tuple[Piece, int, int]]] = defaultdict(list)
+    def __init__(self) -> None:
+        super().__init__()
+        # A file for each thread, so that none waits for another's writing.
+        self._files: dict[int, tuple[IO[bytes], Lock]] = {}
+        self._index: dict[int, list[tuple[tuple[int, str, int, int], int, int, int]]] = defaultdict(list)
 
     def add(self, pieces: Iterable[Piece], number: Callable[[Piece], int]) -> None:
+        if (thread := get_ident()) not in self._files:
+            with _explained():
+                self._files[thread] = self.enter_context(tempfile.TemporaryFile(buffering=0)), Lock()  # noqa: SIM115
+        file, lock = self._files[thread]
         for piece in pieces:
-            with self._lock, _explained():
-                self._file.seek(self._end)
-                self._file.write(piece.data)
-                self._file.flush()
-                self._index[number(piece)].append((piece._replace(data=b""), self._end, len(piece.data)))
-                self._end += len(piece.data)
+            with lock, _explained():
+                start = file.seek(0, os.SEEK_END)
+                piece.frame.write_ipc_stream(file)
+                self._index[number(piece)].append((piece[:-1], thread, start, file.tell() - start))
 
     def take(self, number: int) -> Iterator[Piece]:
-        for piece, start, length in self._index.pop(number, []):
-            with self._lock:
-                self._file.seek(start)
-                data = self._file.read(length)
-            yield piece._replace(data=data)
-
-
-@contextmanager
-def spill() -> Iterator[Spill]:
-    """Its file has no name, so the system removes it however the process ends."""
-    with _explained():
-        file = tempfile.TemporaryFile(prefix="plainfeat-")  # noqa: SIM115 (closed below)
-    try:
-        yield Spill(file)
-    finally:
-        with _explained():
-            file.close()
+        for address, thread, start, length in self._index.pop(number, []):
+            file, lock = self._files[thread]
+            with lock:
+                file.seek(start)
+                data = file.read(length)
+            yield Piece(*address, pl.read_ipc_stream(data))
 
 
 @contextmanager
@@ -66,8 +62,8 @@ def _explained() -> Iterator[None]:
         yield
     except OSError as error:
         raise PlainfeatError(
-            f"Can't write temporary files in {tempfile.gettempdir()}: {error.strerror}. They take about as much room "
-            "as the data does in memory. Set TMPDIR to a folder with more."
+            f"Can't write temporary files in {tempfile.gettempdir()}: {error.strerror or error}. They take "
+            "about as much room as the data does in memory. Set TMPDIR to a folder with more."
         ) from None
 
 
@@ -103,7 +99,7 @@ def answer_on_disk(job: Job, answers: Spill, progress: Progress, check: Callable
             if flags is not None:
                 flags[_short(own)] = True
 
-    with spill() as buckets:
+    with Spill() as buckets:
         list(rows.map(job.rows.names, partial(deal_rows, buckets), job.row_bytes, progress))
         logs = zip(job.routes, job.scans.logs, asked, strict=True)
         check([deal_log(route.log, scan, buckets, progress, flags) for route, scan, flags in logs])
@@ -111,7 +107,7 @@ def answer_on_disk(job: Job, answers: Spill, progress: Progress, check: Callable
         def answer(bucket: int) -> None:
             answers.add(job.answer(bucket, buckets.take(bucket)), chunk_of)
 
-        list(two_at_a_time(answer, range(job.buckets), "Summarising", progress))
+        list(overlapped(answer, range(job.buckets), "Summarising", progress))
 
 
 def finished(
@@ -120,10 +116,20 @@ def finished(
     """Step 3: each chunk of rows with at least these columns, and its results."""
 
     def finish(chunk: Chunk) -> tuple[Chunk, pl.DataFrame]:
-        return chunk, job.finish(chunk, list(answers.take(chunk.number)))
+        return chunk, job.finish(chunk, answers.take(chunk.number))
 
+    _give_back_freed_memory()
     wanted = list(dict.fromkeys([*names, *job.rows.names]))
-    return job.scans.rows.map(wanted, finish, job.row_bytes, lambda _, *steps: progress("Finishing", *steps))
+    # The results may nearly fill the memory, so fewer chunks are under way in this step.
+    return LocalScan(job.scans.rows.table, width=2).map(
+        wanted, finish, job.row_bytes, lambda _, *steps: progress("Finishing", *steps)
+    )
+
+
+def _give_back_freed_memory() -> None:
+    """glibc keeps what NumPy has freed, and Polars, which will hold the results, has an allocator of its own."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _short(hashes: Hashes) -> Hashes:

@@ -13,7 +13,7 @@ from plainfeat.backends.partitions.logs import RoutedLog, key_of, tally_of
 from plainfeat.backends.partitions.lookups import Lookups
 from plainfeat.backends.partitions.pieces import Piece
 from plainfeat.backends.partitions.reads import questions_by_log, snapshot_nodes
-from plainfeat.backends.partitions.scans import Progress, Scan, is_on_spark, scan_of, two_at_a_time
+from plainfeat.backends.partitions.scans import Progress, Scan, is_on_spark, overlapped, scan_of
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.database import Database
 from plainfeat.engine.snapshots import AT, refuse_too_many_snapshots, snapshot_rows
@@ -53,9 +53,9 @@ class Entities:
 
             return bucket_results(self.log, self.scan, rows_of, pl.DataFrame(schema=schema))
         parts, count = [], 0
-        with disk.spill() as buckets:
+        with disk.Spill() as buckets:
             disk.deal_log(self.log, self.scan, buckets, progress)
-            found = two_at_a_time(lambda n: rows_of(list(buckets.take(n))), self.log.buckets, "Finding who", progress)
+            found = overlapped(lambda n: rows_of(list(buckets.take(n))), self.log.buckets, "Finding who", progress)
             for part in found:
                 refuse_too_many_snapshots(count := count + part.height, "over ")
                 parts.append(part)

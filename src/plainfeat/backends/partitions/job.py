@@ -37,7 +37,7 @@ from plainfeat.errors import PlainfeatWarning
 from plainfeat.tables.table import Table
 
 ROWS, ANSWERS = "rows", "answers"
-# The last column of rows and answers: each row's place in its chunk.
+# A column of rows and of answers: each row's place in its chunk.
 _PLACE = "place"
 # A bucket reuses little but its windows' bounds.
 _SHARED_BYTES = 1 << 26
@@ -134,7 +134,8 @@ class Job:
     @cached_property
     def example(self) -> pl.DataFrame:
         """No rows, and the columns and types of the results."""
-        answers = [frame.with_row_index(_PLACE) for frame in self._example_answers]
+        places = pl.Series(np.arange(self.rows.examples.height))
+        answers = [[*frame.get_columns(), places] for frame in self._example_answers]
         return self._worked(self.rows.examples, answers).clear()
 
     def row_hashes(self, chunk: Chunk) -> list[Hashes]:
@@ -165,15 +166,11 @@ class Job:
                 yield from pieces_of(answers.slice(start, frame.height), bucket, ANSWERS, chunk)
                 start += frame.height
 
-    def finish(self, chunk: Chunk, pieces: Sequence[Piece]) -> pl.DataFrame:
+    def finish(self, chunk: Chunk, pieces: Iterable[Piece]) -> pl.DataFrame:
         """The results for a chunk of rows, from all its answers."""
         if chunk.height == 0:
             return self.example
-        answers = [
-            pl.concat([piece.frame for piece in pieces if piece.bucket in route.log.buckets], rechunk=True)
-            for route in self.routes
-        ]
-        return conformed(self._worked(chunk, answers), self.example.schema)
+        return conformed(self._worked(chunk, self._by_route(pieces)), self.example.schema)
 
     def row_stand_ins(self, chunk: Chunk) -> Chunk:
         batch = self._batch(self.lookups.database(), self.rows.reader.open(chunk))
@@ -205,13 +202,19 @@ class Job:
     def _answers(self, route: Route, database: Database, rows: Chunk) -> pl.DataFrame:
         return by_position(self._batch(database, self.rows.reader.open(rows)).values(route.questions), rows.height)
 
-    def _worked(self, chunk: Chunk, answers: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    def _by_route(self, pieces: Iterable[Piece]) -> list[list[pl.Series]]:
+        held = list(pieces)
+        frames = ([piece.frame for piece in held if piece.bucket in route.log.buckets] for route in self.routes)
+        return [pl.concat(own, rechunk=False).get_columns() for own in frames]
+
+    def _worked(self, chunk: Chunk, answers: Sequence[list[pl.Series]]) -> pl.DataFrame:
+        """Each route's columns end with the rows' places. They are used up one by one, so none is held twice."""
         known: dict[Node, pl.Series] = {}
-        for route, frame in zip(self.routes, answers, strict=True):
-            order = np.empty(chunk.height, np.uint32)
-            order[frame[_PLACE].to_numpy()] = np.arange(chunk.height, dtype=np.uint32)
-            columns = frame.drop(_PLACE)[order].get_columns()
-            known.update(zip(route.questions, (values.alias("") for values in columns), strict=True))
+        for route, columns in zip(self.routes, answers, strict=True):
+            places = np.empty(chunk.height, np.uint32)
+            places[columns.pop().to_numpy()] = np.arange(chunk.height, dtype=np.uint32)
+            order = pl.Series(places)
+            known |= {node: columns.pop(0).rechunk().gather(order).alias("") for node in route.questions}
         batch = self._batch(self.lookups.database(), self.rows.checked(chunk))
         return self.work(AnsweredBatch(batch, self.columns, known))
 

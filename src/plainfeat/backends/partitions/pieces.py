@@ -1,10 +1,11 @@
-"""What travels between the steps: the part of one chunk that belongs to one bucket, as Arrow."""
+"""What travels between the steps: the part of one chunk that belongs to one bucket."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import polars as pl
 
+from plainfeat.backends.partitions.chunks import rows_at
 from plainfeat.backends.partitions.hashing import Hashes, bucket_places
 
 # Spark holds several in a batch, and one busy key can have a whole chunk to itself.
@@ -18,22 +19,18 @@ class Piece(NamedTuple):
     kind: str
     chunk: int
     start: int
-    data: bytes
-
-    @property
-    def frame(self) -> pl.DataFrame:
-        return pl.read_ipc_stream(self.data)
+    frame: pl.DataFrame
 
 
 def pieces_of(frame: pl.DataFrame, bucket: int, kind: str, chunk: int) -> Iterator[Piece]:
     step = max(frame.height * MOST_PIECE_BYTES // max(int(frame.estimated_size()), 1), 1)
     for start in range(0, frame.height, step):
-        yield Piece(bucket, kind, chunk, start, frame.slice(start, step).write_ipc_stream(None).getvalue())
+        yield Piece(bucket, kind, chunk, start, frame.slice(start, step))
 
 
 def dealt(frame: pl.DataFrame, hashes: Hashes, buckets: range, kind: str, chunk: int) -> Iterator[Piece]:
     """Each row goes to the bucket of its hash, and they stay in order."""
     order, stretches = bucket_places(hashes, len(buckets))
-    ordered = frame.rechunk()[order.astype("uint32")]
+    ordered = rows_at(frame, order)
     for bucket, start, length in stretches:
         yield from pieces_of(ordered.slice(start, length), buckets[bucket], kind, chunk)

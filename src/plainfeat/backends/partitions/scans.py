@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]
 
 HEAD_ROWS = 10_000
+# Each item's own work is spread over the cores, so more at once would only take memory.
+_WIDTH = 3
 
 
 class Scan(ABC):
@@ -44,8 +46,9 @@ class Scan(ABC):
 class LocalScan(Scan):
     """A columnar file is read a stretch at a time. Any other table is in memory already."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, width: int = _WIDTH) -> None:
         super().__init__(table)
+        self._width = width
         self._held: dict[str, pl.Series] = {}
 
     def head(self, names: Sequence[str], rows: int = HEAD_ROWS) -> Chunk:
@@ -57,7 +60,9 @@ class LocalScan(Scan):
         size = chunk_rows(row_bytes)
         starts = range(0, max(self.table.height, 1), size)
         stage = f"Reading {self.table.label}"
-        return two_at_a_time(lambda start: function(self.stretch(names, start, size)), starts, stage, progress)
+        return overlapped(
+            lambda start: function(self.stretch(names, start, size)), starts, stage, progress, self._width
+        )
 
     def stretch(self, names: Sequence[str], start: int, length: int) -> Chunk:
         table, source = self.table, self.table.source
@@ -87,18 +92,20 @@ def scan_of(table: Table) -> Scan:
     return LocalScan(table)
 
 
-def two_at_a_time(
-    function: Callable[[Item], Result], items: Sequence[Item], stage: str, progress: Progress
+def overlapped(
+    function: Callable[[Item], Result], items: Sequence[Item], stage: str, progress: Progress, width: int = _WIDTH
 ) -> Iterator[Result]:
-    """`map`, so that one item's reading and writing overlaps the next one's work. More would only take memory."""
+    """`map`, with a few items under way at once, so that one's reading and writing overlaps another's work."""
     waiting: deque[Future[Result]] = deque()
-    width = min(thread_count(), 2)
-    with ThreadPoolExecutor(width, thread_name_prefix="plainfeat") as pool:
+    pool = ThreadPoolExecutor(width if thread_count() > 1 else 1, thread_name_prefix="plainfeat")
+    try:
         for done in range(len(items)):
             progress(stage, done, len(items))
-            ahead: Iterable[Item] = items[done + len(waiting) : done + width]
-            waiting.extend(pool.submit(function, item) for item in ahead)
+            # A thread that is done early goes on to the next item.
+            waiting.extend(pool.submit(function, item) for item in items[done + len(waiting) : done + width + 2])
             yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def silently(stage: str, done: int, total: int) -> None:

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import chain, groupby
+from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -24,17 +25,32 @@ from plainfeat.backends.partitions.spark_scans import (
 from plainfeat.backends.partitions.spark_types import arrow_batches, arrow_columns, schema_of, spark_type
 from plainfeat.errors import PlainfeatError
 
-# `check` tells one reading of a chunk of rows from another.
-_PIECES = "bucket long, kind string, chunk long, start long, data binary, check long"
-_ARROW_PIECES = pa.schema(
-    zip(
-        (*Piece._fields, "check"),
-        (pa.int64(), pa.string(), pa.int64(), pa.int64(), pa.binary(), pa.int64()),
-        strict=True,
-    )
-)
 # The rows as they came. They travel with the pieces, since a second reading might order them differently.
 _OWN = "own"
+
+
+class _Parcel(NamedTuple):
+    """A piece as Arrow. `check` tells one reading of a chunk of rows from another."""
+
+    bucket: int
+    kind: str
+    chunk: int
+    start: int
+    data: bytes
+    check: int = 0
+
+    @classmethod
+    def of(cls, piece: Piece, check: int = 0) -> "_Parcel":
+        return cls(*piece[:-1], piece.frame.write_ipc_stream(None).getvalue(), check)
+
+    @property
+    def piece(self) -> Piece:
+        return Piece(*self[:4], pl.read_ipc_stream(self.data))
+
+
+_PIECES = "bucket long, kind string, chunk long, start long, data binary, check long"
+_TYPES = {int: pa.int64(), str: pa.string(), bytes: pa.binary()}
+_ARROW_PIECES = pa.schema({name: _TYPES[kind] for name, kind in _Parcel.__annotations__.items()})
 
 Batches = Iterable[pa.RecordBatch]
 
@@ -72,20 +88,21 @@ def answers_on_spark(job: Job) -> DataFrame:
 
     def answer(batches: Batches) -> Iterator[pa.RecordBatch]:
         bucket, held, checks = begin_task().partitionId(), [], {}
-        for piece, check in _unpacked(batches):
-            if piece.kind == _OWN:
-                yield from _packed([piece], check)
+        for parcel in _unpacked(batches):
+            if parcel.kind == _OWN:
+                yield from _packed([parcel])
             else:
-                held.append(piece)
-                checks[piece.kind, piece.chunk] = check
-        for piece in job.answer(bucket, _emptying(held)):
-            yield from _packed([piece], checks[ROWS, piece.chunk])
+                held.append(parcel.piece)
+                checks[parcel.kind, parcel.chunk] = parcel.check
+        yield from _packed(
+            _Parcel.of(piece, checks[ROWS, piece.chunk]) for piece in job.answer(bucket, _emptying(held))
+        )
 
     return in_buckets([dealt, *logs], job.buckets).mapInArrow(answer, _PIECES)
 
 
 def collected(pieces: DataFrame) -> Iterator[Piece]:
-    return (Piece(row.bucket, row.kind, row.chunk, row.start, bytes(row.data)) for row in pieces.toLocalIterator())
+    return (_Parcel(*row).piece for row in pieces.toLocalIterator())
 
 
 def results_on_spark(job: Job) -> DataFrame:
@@ -101,16 +118,16 @@ def results_on_spark(job: Job) -> DataFrame:
 
     def finish(batches: Batches) -> Iterator[pa.RecordBatch]:
         begin_task()
-        for number, group in groupby(_unpacked(batches), key=lambda each: each[0].chunk):
-            pieces, checks = zip(*group, strict=True)
-            own = [piece for piece in sorted(pieces, key=lambda piece: piece.start) if piece.kind == _OWN]
-            if len(set(checks)) > 1 or not own:
+        for number, group in groupby(_unpacked(batches), key=lambda parcel: parcel.chunk):
+            parcels = sorted(group, key=lambda parcel: parcel.start)
+            own = [parcel for parcel in parcels if parcel.kind == _OWN]
+            if len({parcel.check for parcel in parcels}) > 1 or not own:
                 raise PlainfeatError(
                     "Spark read the rows again after a failure, and they came in another order. Run it again, or "
                     "save or checkpoint the rows first."
                 )
-            table = pa.concat_tables(pa.ipc.open_stream(piece.data).read_all() for piece in own)
-            results = job.finish(arrival.chunk(table, number), [piece for piece in pieces if piece.kind != _OWN])
+            table = pa.concat_tables(pa.ipc.open_stream(parcel.data).read_all() for parcel in own)
+            results = job.finish(arrival.chunk(table, number), [each.piece for each in parcels if each.kind != _OWN])
             yield from arrow_batches([*(table.column(position) for position in kept), *arrow_columns(results, types)])
 
     fields = [*(rows.frame.schema[position].dataType for position in kept), *types]
@@ -132,7 +149,7 @@ def bucket_results(
 
     def apply(batches: Batches) -> Iterator[pa.RecordBatch]:
         begin_task()
-        if pieces := [piece for piece, _ in _unpacked(batches)]:
+        if pieces := [parcel.piece for parcel in _unpacked(batches)]:
             yield from arrow_batches(arrow_columns(function(pieces), types))
 
     buckets = in_buckets([log_pieces(log, scan, session_of([scan]))], log.buckets.stop)
@@ -150,13 +167,13 @@ def _row_pieces(job: Job, rows: SparkScan) -> DataFrame:
     def deal(batches: Batches) -> Iterator[pa.RecordBatch]:
         for number, table in numbered_tables(batches, size):
             chunk = arrival.chunk(table, number)
-            dealt = list(job.row_pieces(chunk, job.row_hashes(chunk)))
-            check = reduce(lambda check, piece: zlib.crc32(piece.data, check), dealt, 0)
+            dealt = list(map(_Parcel.of, job.row_pieces(chunk, job.row_hashes(chunk))))
+            check = reduce(lambda check, parcel: zlib.crc32(parcel.data, check), dealt, 0)
             bucket = ((number >> CHUNK_BITS) + number) % max(job.buckets, 1)
             step = max(table.num_rows * MOST_PIECE_BYTES // max(table.nbytes, 1), 1)
             starts = range(0, table.num_rows, step)
-            own = (Piece(bucket, _OWN, number, start, _as_bytes(table.slice(start, step))) for start in starts)
-            yield from _packed(chain(dealt, own), check)
+            own = (_Parcel(bucket, _OWN, number, start, _as_bytes(table.slice(start, step))) for start in starts)
+            yield from _packed(parcel._replace(check=check) for parcel in chain(dealt, own))
 
     return rows.frame.mapInArrow(deal, _PIECES)
 
@@ -169,7 +186,7 @@ def _pieces(
 
         def apply(batches: Batches) -> Iterator[pa.RecordBatch]:
             for number, table in numbered_tables(batches, size):
-                yield from _packed(deal(arrival.chunk(table, number)))
+                yield from _packed(map(_Parcel.of, deal(arrival.chunk(table, number))))
 
         return scan.select(names).mapInArrow(apply, _PIECES)
     if scan.table.height * row_bytes > memory_budget() and not is_in_memory(scan.table):
@@ -177,19 +194,18 @@ def _pieces(
             f"{scan.table.label} is too large to send to Spark from here. Read it with spark.read.parquet, "
             f"or raise {VARIABLE}."
         )
-    batches = [batch for dealt in scan.map(names, deal, row_bytes, silently) for batch in _packed(dealt)]
+    batches = [
+        batch for dealt in scan.map(names, deal, row_bytes, silently) for batch in _packed(map(_Parcel.of, dealt))
+    ]
     return session.createDataFrame(pa.Table.from_batches(batches, _ARROW_PIECES), _PIECES)
 
 
-def _packed(pieces: Iterable[Piece], check: int = 0) -> Iterator[pa.RecordBatch]:
-    for piece in pieces:
-        yield pa.record_batch([[value] for value in (*piece, check)], schema=_ARROW_PIECES)
+def _packed(parcels: Iterable[_Parcel]) -> Iterator[pa.RecordBatch]:
+    return (pa.record_batch([[value] for value in parcel], schema=_ARROW_PIECES) for parcel in parcels)
 
 
-def _unpacked(batches: Batches) -> Iterator[tuple[Piece, int]]:
-    for batch in batches:
-        for bucket, kind, chunk, start, data, check in zip(*batch.to_pydict().values(), strict=True):
-            yield Piece(bucket, kind, chunk, start, data), check
+def _unpacked(batches: Batches) -> Iterator[_Parcel]:
+    return (_Parcel(*row) for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
 
 
 def _emptying(pieces: list[Piece]) -> Iterator[Piece]:
