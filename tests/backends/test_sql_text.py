@@ -1,12 +1,16 @@
 """Names, values and sentences stay text, and what can't be written is refused."""
 
+import random
+from contextlib import suppress
 from datetime import datetime
 
 import polars as pl
 import pytest
+import sqlglot
 from backends.runners import InDatabase
 from polars.testing import assert_frame_equal
 from reference import letters
+from reference.formulas import random_formula
 
 import plainfeat as pf
 from plainfeat import col
@@ -109,3 +113,13 @@ def test_a_deep_and_a_wide_formula_run(database):
     wide = pf.average(*(col("x") + n for n in range(150)))
     features = pf.FeatureSet({"deep": deep, "wide": wide})
     assert_as_local(database, features, pl.DataFrame({"x": [1.5, None]}), {})
+
+
+def test_any_formula_is_written_or_refused_in_plain_words(seed):
+    chance, written = random.Random(seed), 0
+    for dialect in DIALECTS * 30:
+        with suppress(pf.PlainfeatError):
+            sql = pf.FeatureSet({"f": random_formula(chance, 2)}, time="at").to_sql(dialect)
+            assert isinstance(sqlglot.parse_one(sql, read=dialect), sqlglot.exp.Select)
+            written += 1
+    assert written > 10

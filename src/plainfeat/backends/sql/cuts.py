@@ -1,7 +1,7 @@
 """One aggregate's window of each row's records, and the pieces from which its SQL is put together."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
 
@@ -46,6 +46,8 @@ class Cut:
     end: Sql
     observed_from: Sql | None
     is_seen: Sql | bool
+    # Its sentence stands over its first total only.
+    _is_introduced: bool = field(default=False, init=False)
 
     @property
     def r(self) -> Relation:
@@ -131,8 +133,6 @@ class Cut:
             case LastEvents(count, back):
                 words += [f"last_{count}", *["earlier"] * bool(back)]
         return "_".join(words)
-
-    _is_introduced: bool = False
 
 
 def ranked(

@@ -170,7 +170,7 @@ def all_of(*conditions: Sql | bool | None) -> Sql | bool:
 
 @cache
 def _parsed(phrase: str, dialect: str) -> Sql:
-    return cast("Sql", sqlglot.parse_one(phrase, read=dialect).transform(_as_written))
+    return sqlglot.parse_one(phrase, read=dialect).transform(_as_written)
 
 
 def _as_written(node: Sql) -> Sql:

@@ -1,5 +1,6 @@
 """The user's tables, and their stored columns with the declarations applied. Nothing is masked yet."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -246,7 +247,8 @@ def _has_long_codes(declared: Column) -> bool:
 
 def _as_number(code: int | float | str) -> int | float | None:
     with suppress(ValueError):
-        return code if not isinstance(code, str) else number if abs(number := float(code)) < float("inf") else None
+        number = float(code) if isinstance(code, str) else code
+        return number if math.isfinite(number) else None
     return None
 
 

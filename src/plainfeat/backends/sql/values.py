@@ -143,7 +143,7 @@ def as_label(r: Relation, value: Value) -> Sql:
     number = r.name(r.sql("CAST(x AS DOUBLE)", x=as_float_if_number(r, value)), "number")
     # Exponents have no leading zero.
     digits = r.sql("REGEXP_REPLACE(digits, 'e-0', 'e-')", digits=r.sql(r.dialect.digits, x=number))
-    whole = r.sql("x = ROUND(x) AND ABS(x) < limit_", x=number, limit_=LARGEST_WHOLE)
+    whole = r.sql("x = ROUND(x) AND ABS(x) < largest", x=number, largest=LARGEST_WHOLE)
     spelled = r.dialect.case([(whole, r.sql("CAST(CAST(x AS BIGINT) AS TEXT)", x=number))], digits)
     return r.dialect.case([(is_fractional, spelled)], as_text(r, value))
 
