@@ -89,10 +89,10 @@ def main() -> None:
     args = parser.parse_args()
     spark = start_cluster(args.executors, executor_megabytes=2048)
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
-        write_data(Path(small), 50_000, 500)
+        write_data(Path(small), 20_000, 200)
         write_data(Path(large), int(args.events), int(args.events // 100))
         for name in dict.fromkeys(["plainfeat", *args.methods]):
-            measure(spark, METHODS[name], Path(small), 600)
+            measure(spark, METHODS[name], Path(small), args.patience)
             seconds, totals = measure(spark, METHODS[name], Path(large), args.patience)
             if name == "plainfeat":
                 ours, expected = seconds, totals

@@ -118,7 +118,8 @@ def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
     # Python heeds a signal only in its main thread, and only while that is not inside Polars.
     with path.open("wb") as file, ThreadPoolExecutor(1) as writer:
         try:
-            writer.submit(register_io_source(supply, schema=schema).sink_parquet, file).result()
+            # Features hardly compress, and the usual zstd would take longer than computing them did.
+            writer.submit(register_io_source(supply, schema=schema).sink_parquet, file, compression="snappy").result()
         finally:
             is_stopped.set()
     for failure in failures:
