@@ -183,6 +183,9 @@ def evaluate(
         if np.isnan(value) or not len(resampled):
             scores[name] = Score(None if np.isnan(value) else value)
         else:
+            if not METRICS[name].direction:
+                # Resampling adds its own noise to a sum of absolute gaps, so only the spread is of use.
+                resampled = np.maximum(resampled - np.median(resampled) + value, 0)
             low, high = np.quantile(resampled, [0.025, 0.975])
             scores[name] = Score(value, min(float(low), value), max(float(high), value))
     return Evaluation(len(weights), scores)

@@ -7,7 +7,7 @@ import numpy as np
 from plainfeat.models.bases import Floats
 
 # Past this a score's exponential means nothing, and squares of it overflow.
-_LARGEST_SCORE = 200.0
+LARGEST_SCORE = 200.0
 _SMALLEST_CHANCE = 1e-12
 
 
@@ -23,7 +23,7 @@ class Scale(StrEnum):
         if self is Scale.CLASSES:
             sizes = np.exp(scores - scores.max(axis=1, keepdims=True))
             return np.asarray(sizes / sizes.sum(axis=1, keepdims=True))
-        sizes = np.exp(np.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE))
+        sizes = np.exp(np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE))
         return sizes if self is Scale.MULTIPLIES else sizes / (1 + sizes)
 
     def score_of(self, expected: Floats) -> Floats:

@@ -10,6 +10,7 @@ from plainfeat.search.binning import Binned, overlap
 from plainfeat.search.findings import FeatureFinding, Period
 from plainfeat.search.folds import cut_times
 from plainfeat.search.gains import Submodel
+from plainfeat.search.redundancy import is_contrary
 from plainfeat.search.selection import Selection
 from plainfeat.search.trial import Trial
 from plainfeat.search.worth import READING_DISCOUNT, is_minor
@@ -18,6 +19,8 @@ _PERIODS = 6
 _FEWEST_PERIOD_ROWS = 30
 # A fold that picks a candidate overlapping a kept feature this much has picked the same thing.
 _SAME_PICK = 0.8
+# A summary of events whose effect is contrary must add this share of what the model explains.
+_CONTRARY_SHARE = 0.02
 
 
 def fold_metrics(trial: Trial, model: Submodel, metric: str) -> Floats:
@@ -52,6 +55,20 @@ def drop_what_adds_nothing(selection: Selection, metric: str) -> None:
         if not margins or min(margins.values()) > 0:
             return
         selection.drop(min(margins, key=margins.__getitem__))
+
+
+def drop_what_reads_as_false(selection: Selection) -> None:
+    """Drop, weakest first, each contrary summary that the model can do without."""
+    while True:
+        whole, losses = selection.without(None), {}
+        for place, choice in enumerate(selection.choices):
+            if not choice.is_fixed and is_contrary(
+                choice.member, selection.effects_of(place), selection.trial, selection.pool
+            ):
+                losses[place] = selection.without(place).loss - whole.loss
+        if not losses or min(losses.values()) > _CONTRARY_SHARE * (selection.trial.baseline_loss - selection.loss):
+            return
+        selection.drop(min(losses, key=losses.__getitem__))
 
 
 def metric_path(selection: Selection, metric: str) -> tuple[float | None, ...]:

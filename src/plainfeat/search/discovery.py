@@ -13,7 +13,7 @@ from plainfeat.models.bases import Indices
 from plainfeat.search.approaches import best_recency, best_suppleness, may_multiply, race_scales
 from plainfeat.search.bench import Bench, lead_metric, small_matrices
 from plainfeat.search.candidates import Candidate
-from plainfeat.search.diagnosis import diagnose, drop_what_adds_nothing, metric_path
+from plainfeat.search.diagnosis import diagnose, drop_what_adds_nothing, drop_what_reads_as_false, metric_path
 from plainfeat.search.final_fit import Fitted, fit_choices
 from plainfeat.search.findings import Findings, LeftOut
 from plainfeat.search.fresh_look import look_at_fresh_rows
@@ -135,6 +135,7 @@ def _select(bench: Bench, proposals: UsersCandidates, most: int, metric: str, pr
     if len(selection.choices) > kept:
         selection.revise()
         selection.extend(most)
+    drop_what_reads_as_false(selection)
     drop_what_adds_nothing(selection, metric)
     selection.put_strongest_first()
     return selection

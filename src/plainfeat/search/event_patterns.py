@@ -180,9 +180,9 @@ class EventPatterns:
                 yield replace(node, function="share", where=None, argument=node.where)
 
     def _trends(self, node: Aggregate) -> Iterator[Node]:
-        if node.function in ("count", "sum", "mean", "active_days") and isinstance(
-            node.window, Last | PreviousCalendar
-        ):
+        # With a filter too, only the plainest summaries still make a sentence that can be read in one go.
+        plain = ("count", "sum", "mean", "active_days") if node.where is None else ("count", "sum")
+        if node.function in plain and isinstance(node.window, Last | PreviousCalendar):
             yield Trend("change_from_earlier", node)
             if node.function != "mean":
                 yield Trend("ratio_to_earlier", node)

@@ -45,11 +45,11 @@ def promising_pairs(model: Submodel, kept: Sequence[Binned], labels: Sequence[Bi
         for pair in pairs
         if frozenset(member.candidate for member in pair) not in taken and any(map(_can_be_a_group, pair))
     ]
-    pairs = [pair for pair in pairs if not _says_it_twice(*pair, plain)]
+    pairs = [pair for pair in pairs if not (_says_it_twice(*pair, plain) or all(map(_is_formula, pair)))]
     cells = {member: _cells(member) for member in dict.fromkeys([*plain, *labels])}
     surprises = [_surprise(model, cells[one], cells[other]) for one, other in pairs]
     best = [pairs[index] for index in np.argsort(surprises)[::-1][:_PAIRS_TRIED] if surprises[index] > _NOTABLE]
-    found = (candidate for pair in best for candidate in _combined(*pair, pool))
+    found = (candidate for one, other in best for candidate in _combined(one, other, pool))
     return [candidate for candidate in found if len(phrase(candidate.node).split()) <= _MOST_WORDS]
 
 
@@ -108,6 +108,11 @@ def _says_it_twice(first: Binned, second: Binned, kept: Sequence[Binned]) -> boo
         return max(len(ones), len(others)) > 1 or bool(first.candidate.recipe or second.candidate.recipe)
     formulas = (member.candidate.node for member in kept if not member.candidate.parts)
     return bool(ones and others) and any(set(columns_in(node)) == ones | others for node in formulas)
+
+
+def _is_formula(member: Binned) -> bool:
+    """One formula in bands of another would need brackets."""
+    return len(columns_in(member.candidate.node)) > 1 and member.candidate.recipe is None
 
 
 def _can_be_split(member: Binned) -> bool:

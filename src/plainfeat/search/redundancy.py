@@ -3,10 +3,9 @@
 import numpy as np
 
 from plainfeat.definitions.nodes import Aggregate, Col, Trend
-from plainfeat.models.bases import effects_at
+from plainfeat.models.bases import Floats, effects_at
 from plainfeat.search.binning import Binned, overlap, thinned
 from plainfeat.search.candidates import Candidate, are_far_apart
-from plainfeat.search.gains import Gain
 from plainfeat.search.pool import Pool
 from plainfeat.search.trial import Trial
 
@@ -59,17 +58,17 @@ class Kept:
         return self._overlaps[member]
 
 
-def is_contrary(gain: Gain, trial: Trial, pool: Pool) -> bool:
+def is_contrary(member: Binned, slot_effects: Floats, trial: Trial, pool: Pool) -> bool:
     """Whether more of it lowers the prediction though it goes with higher outcomes, or the reverse.
 
     Such a summary only takes back part of another one: "more orders, less spend". A trend is judged by its level.
     """
-    member, node = gain.member, gain.member.candidate.node
-    if member.levels or not isinstance(node, Aggregate | Trend) or len(gain.effects) > 1:
+    node = member.candidate.node
+    if member.levels or not isinstance(node, Aggregate | Trend) or slot_effects.shape[1] > 1:
         return False
     level = pool.members_for([Candidate(node.recent)])[0] if isinstance(node, Trend) else member
     present = member.is_present[member.sampled_codes]
-    effects = effects_at(gain.effects.T, member.code_places)[member.sampled_codes, 0]
+    effects = effects_at(slot_effects, member.code_places)[member.sampled_codes, 0]
     slope = _correlation(member.ranks[present], effects[present])
     link = _correlation(level.ranks, thinned(trial.outcomes[:, 0]))
     return slope * link < 0 and abs(slope) > _ONE_WAY and abs(link) > _PLAIN_LINK

@@ -16,7 +16,7 @@ from plainfeat.search.binning import Binned
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.gains import Expansion, Gain, Submodel
 from plainfeat.search.pool import Pool
-from plainfeat.search.redundancy import Kept, is_contrary
+from plainfeat.search.redundancy import Kept
 from plainfeat.search.trial import Trial
 from plainfeat.search.worth import READING_DISCOUNT, best_shapes, beyond_luck, by_worth, worths
 
@@ -30,9 +30,6 @@ _LEAST_SHARE = 0.001
 _PAIR_SHARE, _PAIR_SHARE_LEFT, _PAIR_NOISE = 0.03, 0.01, 12
 # A near copy of a kept feature is a correction to it if it removes this share of the error that is left.
 _CORRECTING_SHARE = 0.15
-# A summary of events whose effect runs against its own drift reads as false, so it must add this share of what
-# the model explains.
-_CONTRARY_SHARE = 0.02
 _NEAR_COPIES_LISTED = 3
 # A swap is undone if the loss then rises by both this share and this many units of noise.
 _WORSE_SHARE, _WORSE_NOISE = 0.02, 10
@@ -89,6 +86,11 @@ class Selection:
 
     def without(self, position: int | None) -> Submodel:
         return self.submodel(other for other in range(len(self.choices)) if other != position)
+
+    def effects_of(self, position: int) -> Floats:
+        """A row for each slot, and a column for each score."""
+        design, term = self.expansion.design, self._terms([position])[-1]
+        return np.asarray(design.shape[design.slots_of(term)] @ self.expansion.solution.coefficients)
 
     def include(self, members: list[Binned]) -> None:
         """Start from features that must stay, each in the shape that suits it beside the others."""
@@ -211,7 +213,7 @@ class Selection:
     def _winner(self, model: Submodel, ranked: list[Gain], kept: Kept) -> Gain | None:
         ranked = [gain for gain in ranked if gain.judged.sum() > 0 and self._goes_the_right_way(gain)]
         pairs = zip(ranked, worths(model, ranked), strict=True)
-        enough = [(gain, worth) for gain, worth in pairs if worth > self._least_worth(model, gain, kept)]
+        enough = [(gain, worth) for gain, worth in pairs if worth > self._least_worth(model, gain.member, kept)]
         enough.sort(key=lambda pair: -pair[1] * kept.novelty(pair[0].member))
         best, best_margin, count = None, 0.0, len(kept.members)
         for gain, worth in enough[:_FINALISTS]:
@@ -223,14 +225,13 @@ class Selection:
             self.rivals[best.member] = [gain for gain in ranked if gain is best or not kept.has_near_copy(gain.member)]
         return best
 
-    def _least_worth(self, model: Submodel, gain: Gain, kept: Kept) -> float:
-        member, explained = gain.member, self.trial.baseline_loss - self.loss
+    def _least_worth(self, model: Submodel, member: Binned, kept: Kept) -> float:
+        explained = self.trial.baseline_loss - self.loss
         if member.candidate.parts:
             # What depends on what is the first thing to drift, so over time only a large share will do.
             left = _PAIR_SHARE_LEFT * self.loss if self.trial.at is None else math.inf
             return max(min(_PAIR_SHARE * explained, left), _LEAST_SHARE * explained, _PAIR_NOISE * self.expansion.noise)
-        share = _CONTRARY_SHARE if is_contrary(gain, self.trial, self.pool) else _LEAST_SHARE
-        return max(share * explained, _CORRECTING_SHARE * model.loss * kept.has_near_copy(member))
+        return max(_LEAST_SHARE * explained, _CORRECTING_SHARE * model.loss * kept.has_near_copy(member))
 
     def _grow_around(self, leaders: list[Gain], kept: Kept) -> list[Binned]:
         beside = [member.candidate for member in kept.members]

@@ -11,8 +11,7 @@ from plainfeat.backends.sql.values import NUMBERS, Type, Value, as_float, as_tex
 from plainfeat.definitions.sentences import sentence
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.bases import Curves, Knots, Levels
-from plainfeat.models.scales import _LARGEST_SCORE as LARGEST_SCORE
-from plainfeat.models.scales import Scale
+from plainfeat.models.scales import LARGEST_SCORE, Scale
 
 # A class this far behind the best has a chance of 0 for any purpose, and PostgreSQL would soon raise an underflow.
 _FURTHEST_BEHIND = -700
