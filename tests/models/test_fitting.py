@@ -104,3 +104,13 @@ def test_intervals_resample_whole_entities():
     resamples = resampled_weights(np.ones(6), np.array([7, 3, 7, 3, 9, 9]))
     np.testing.assert_array_equal(resamples[:, [0, 1, 4]], resamples[:, [2, 3, 5]])
     assert resamples.std() > 0.5
+
+
+def test_the_last_fit_uses_every_row_when_sizes_come_from_a_sample(monkeypatch):
+    random = np.random.default_rng(0)
+    x = random.normal(size=6_000)
+    rows = pl.DataFrame({"x": x, "y": 3 * x + random.normal(size=6_000)})
+    features = pf.FeatureSet({"x": pf.col("x")})
+    whole = pf.fit(features, rows, target="y").predict(rows)
+    monkeypatch.setattr("plainfeat.models.fitting._SIZING_ROWS", 200)
+    np.testing.assert_allclose(pf.fit(features, rows, target="y").predict(rows), whole, atol=0.01)

@@ -116,7 +116,7 @@ def test_bad_options_are_refused_clearly(rows, options, message):
         (lambda rows: rows.head(0), "no rows"),
         (lambda rows: rows.head(7), "at least 20 labelled rows"),
         (lambda rows: rows.with_columns(y=1), "nothing to predict"),
-        (lambda rows: rows.with_columns(y=None), "No row has a label"),
+        (lambda rows: rows.with_columns(y=None), "No row has a usable label"),
         (lambda rows: rows.with_columns(y=date(2024, 1, 1)), "holds times"),
     ],
 )

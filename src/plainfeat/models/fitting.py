@@ -13,6 +13,7 @@ from plainfeat.models.bases import (
     Basis,
     Curves,
     Floats,
+    Indices,
     Knots,
     Level,
     Places,
@@ -34,6 +35,7 @@ _FEWEST_RESIZINGS, _MOST_RESIZINGS = 3, 7
 _RESIZE_LIMITS = (0.5, 3.0)
 # A block that is too small to show its size creeps toward it, so growth is hurried by this power.
 _HURRY = 1.7
+_SIZING_ROWS = 150_000
 # The sizes have settled when none grows by more than this factor.
 _SETTLED = 1.15
 # Coefficients' worth of trust in the size that was expected, so that a block of few is not judged on one draw.
@@ -77,18 +79,24 @@ def fit_additive(
     places, matrices = [spots for _, spots, _ in layouts], [np.hstack(parts) for _, _, parts in layouts]
     widths = [part.shape[1] for _, _, parts in layouts for part in parts]
 
-    def fit(start: Floats | None) -> tuple[Design, Solution]:
-        design = Design.of(len(weights), [*zip(places, matrices, strict=True), *([drift] if drift else [])])
-        return design, solve(design, outcomes, weights, scale, start, 1e-4 if scale is Scale.CLASSES else 1e-6)
+    def fit(start: Floats | None, rows: Indices | slice = slice(None)) -> tuple[Design, Solution]:
+        terms = [*zip(places, matrices, strict=True), *([drift] if drift else [])]
+        design = Design.of(len(weights[rows]), [(Places(at.slots[rows], at.fractions[rows]), m) for at, m in terms])
+        return design, solve(
+            design, outcomes[rows], weights[rows], scale, start, 1e-4 if scale is Scale.CLASSES else 1e-6
+        )
 
-    design, solution = fit(None)
+    sample = sizing_rows(len(weights))
+    design, solution = fit(None, sample)
     for count in range(_MOST_RESIZINGS):
         # Over time the rows repeat their entities, which makes chance detail look like more than it is.
         factors = _size_corrections(solution, widths).clip(max=1 if drift else np.inf)
         if count >= _FEWEST_RESIZINGS and factors.max() < _SETTLED:
             break
         matrices[:] = [matrix * factors[design.columns_of(index)] for index, matrix in enumerate(matrices)]
-        design, solution = fit(solution.coefficients / factors[:, None])
+        design, solution = fit(solution.coefficients / factors[:, None], sample)
+    if len(sample) < len(weights):
+        design, solution = fit(solution.coefficients)
     while scale is not Scale.CLASSES and _tie_wrong_steps(plans, matrices, design, solution):
         design, solution = fit(None)
 
@@ -109,6 +117,11 @@ def fit_additive(
         terms.append(term)
         baseline = baseline + anchor
     return AdditiveModel(task, scale, rounded_row(baseline), tuple(terms))
+
+
+def sizing_rows(count: int) -> Indices:
+    """Enough rows to tell how large effects are. Only the last fit, which tells what they are, needs them all."""
+    return np.flatnonzero(np.random.default_rng(0).random(count) < _SIZING_ROWS / count)
 
 
 def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, list[Floats]]:

@@ -9,6 +9,7 @@ from plainfeat.models.bases import FEWEST_ROWS, Floats, Knots
 MOST_KNOTS = 15
 # One cut explains three quarters of an even slope, so a true threshold must explain clearly more.
 _THRESHOLD_SHARE = 0.85
+_THRESHOLD_ROWS = 50_000
 # Each set is used from so many rows on. The tails get knots of their own, since effects often level off there.
 _QUANTILES_BY_ROWS = (
     (500, (0.005, 0.03, 0.1, 0.22, 0.36, 0.5, 0.64, 0.78, 0.9, 0.97, 0.995)),
@@ -46,6 +47,10 @@ def knots_for(numbers: Floats, fineness: int = 1) -> Knots:
 
 def threshold_in(numbers: Floats, outcomes: Floats) -> tuple[float, float] | None:
     """Two round numbers close around a value at which the outcome jumps, if that jump is nearly all there is to it."""
+    # Most features have none, which a sample shows at a fraction of the cost.
+    stride = len(numbers) // _THRESHOLD_ROWS
+    if stride > 1 and threshold_in(numbers[::stride], outcomes[::stride]) is None:
+        return None
     order = np.argsort(numbers)[: int((~np.isnan(numbers)).sum())]
     values, centred = numbers[order], outcomes[order] - outcomes[order].mean(axis=0) if len(order) else outcomes[:0]
     below = np.arange(FEWEST_ROWS, len(order) - FEWEST_ROWS + 1)

@@ -10,7 +10,7 @@ from plainfeat.definitions.code import fingerprint
 from plainfeat.definitions.nodes import Node
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Floats, Indices
-from plainfeat.models.fitting import TermPlan, fit_additive
+from plainfeat.models.fitting import TermPlan, fit_additive, sizing_rows
 from plainfeat.models.scales import Scale
 from plainfeat.search.bench import warmed_up
 from plainfeat.search.candidates import Candidate, Recipe
@@ -38,7 +38,6 @@ class Fitted:
 class _Attempt:
     fitted: Fitted
     values: dict[str, pl.Series]
-    loss: float
 
 
 def fit_choices(
@@ -53,12 +52,18 @@ def fit_choices(
         features = {name: learner.frozen(candidate) for name, candidate in candidates.items()}
         values = dict(zip(candidates, learner.values(list(candidates.values())), strict=True))
         plans = [_plan(name, features[name], choice, values[name], guide) for name, choice in choices.items()]
-        model = fit_additive(plans, problem.task, approach.scale, outcomes, weights, drift_term(at))
+        evening: Floats | float = 1.0
         if approach.error_growth:
-            evened = weights * approach.evening(model.expected(values, len(rows)))
-            model = fit_additive(plans, problem.task, approach.scale, outcomes, evened, drift_term(at))
-        loss = float(weights @ approach.scale.loss(outcomes, model.scores(values, len(rows))))
-        return _Attempt(Fitted(features, model, len(rows)), values, loss)
+            few = sizing_rows(len(rows))
+            on_few = [replace(plan, values=plan.values[few]) for plan in plans]
+            drift = drift_term(None if at is None else at[few])
+            rough = fit_additive(on_few, problem.task, approach.scale, outcomes[few], weights[few], drift)
+            evening = approach.evening(rough.expected(values, len(rows)))
+        model = fit_additive(plans, problem.task, approach.scale, outcomes, weights * evening, drift_term(at))
+        return _Attempt(Fitted(features, model, len(rows)), values)
+
+    def loss(attempt: _Attempt) -> float:
+        return float(weights @ approach.scale.loss(outcomes, attempt.fitted.model.scores(attempt.values, len(rows))))
 
     learner = Learner(problem, rows, seed)
     plain = fit(learner)
@@ -68,7 +73,7 @@ def fit_choices(
     adjusted = fit(
         learner.adjusted({recipe: _net_of_the_rest(recipe, recipes, plain, outcomes) for recipe in recipes.values()})
     )
-    return (adjusted if adjusted.loss < (1 - _ADJUSTING_WIN) * plain.loss else plain).fitted
+    return (adjusted if loss(adjusted) < (1 - _ADJUSTING_WIN) * loss(plain) else plain).fitted
 
 
 def _portable(candidate: Candidate, problem: Problem) -> Candidate:
