@@ -84,7 +84,7 @@ class Sources:
             return
         names |= {read for name, formula in spec.derived if name in names for read in columns_in(formula)}
         names |= {column.known_column for name, column in spec.columns if name in names and column.known_column}
-        names |= {*spec.key, *filter(None, (spec.time, spec.known, spec.order))}
+        names |= {name for name in (*spec.key, spec.time, spec.known, spec.order) if name is not None}
         table = self.table(spec.name)
         table.preload([name for name in sorted(names) if table.has(name)])
 

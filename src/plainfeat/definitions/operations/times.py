@@ -1,0 +1,60 @@
+"""Parts of a time, on the wall clock of the column's own zone, and the time between two."""
+
+from typing import Self
+
+from plainfeat.definitions.durations import ELAPSED_SECONDS
+from plainfeat.definitions.feature import Definition
+from plainfeat.definitions.nodes import Col
+from plainfeat.definitions.rules import UnitRule, operation
+from plainfeat.errors import check_choice
+
+
+class Times(Definition):
+    @operation("day of the week of {0}", UnitRule.NONE, takes="time")
+    def weekday(self) -> Self:
+        """Monday is 1 and Sunday is 7."""
+        return self._of("weekday", self)
+
+    @operation("day of the week of {0}", UnitRule.NONE, takes="time")
+    def weekday_name(self) -> Self:
+        """In English, as `month_name` is."""
+        return self._of("weekday_name", self)
+
+    @operation("month of {0}", UnitRule.NONE, takes="time")
+    def month_name(self) -> Self:
+        return self._of("month_name", self)
+
+    @operation("hour of the day of {0}", UnitRule.NONE, takes="time")
+    def hour(self) -> Self:
+        return self._of("hour", self)
+
+    @operation("day of the month of {0}", UnitRule.NONE, takes="time")
+    def day(self) -> Self:
+        return self._of("day", self)
+
+    @operation("day of the year of {0}", UnitRule.NONE, takes="time")
+    def day_of_year(self) -> Self:
+        return self._of("day_of_year", self)
+
+    @operation("week of the year of {0}", UnitRule.NONE, takes="time")
+    def week(self) -> Self:
+        """The ISO week, 1 to 53."""
+        return self._of("week", self)
+
+    @operation("month of {0}", UnitRule.NONE, takes="time")
+    def month(self) -> Self:
+        return self._of("month", self)
+
+    @operation("quarter of {0}", UnitRule.NONE, takes="time")
+    def quarter(self) -> Self:
+        return self._of("quarter", self)
+
+    @operation("year of {0}", UnitRule.NONE, takes="time")
+    def year(self) -> Self:
+        return self._of("year", self)
+
+    @operation("{2} from {1} to {0}", UnitRule.SETTING, takes="time")
+    def time_since(self, start: object, unit: str = "days") -> Self:
+        """Elapsed time from `start`, with fractions. A date counts as its midnight."""
+        check_choice("a unit of time", unit, ELAPSED_SECONDS)
+        return self._of("time_since", self, Definition(Col(start)) if isinstance(start, str) else start, unit)
