@@ -14,7 +14,7 @@ from plainfeat.models.metrics import number_words
 from plainfeat.models.scales import Scale
 
 _HOW_OFTEN = {"day": "daily", "7 days": "weekly", "week": "weekly", "month": "monthly", "year": "yearly"}
-_LEVELS_NAMED = 3
+_LEVELS_NAMED, _MANY_LEVELS = 3, 12
 _CURVES_NAMED, _LINES_NAMED = 2, 4
 # A curve is told as a line if it strays from one by less than this share of the tallest curve's height.
 _NEARLY_STRAIGHT = 0.06
@@ -113,11 +113,13 @@ class _Teller:
         return size_words(float(change), self._scale, self._unit)
 
     def levels(self, basis: Levels) -> str:
-        names, changes = slot_names(basis), self._effects - self._effects[0]
+        # Among many values, the commonest is no natural one to compare with, and may be an extreme.
+        names, are_many = slot_names(basis), len(basis.levels) > _MANY_LEVELS
+        changes = self._effects - (self._shares @ self._effects / self._shares.sum() if are_many else self._effects[0])
         order = np.argsort(-np.abs(changes) * np.sqrt(self._shares), kind="stable")
-        others = [slot for slot in order if slot and self._shares[slot]] or [basis.other]
+        others = [slot for slot in order if (slot or are_many) and self._shares[slot]] or [basis.other]
         told = [f"{self.size(changes[slot])} for {names[slot]}" for slot in others]
-        return f"{_first_few(told, ', ', _LEVELS_NAMED)}, compared with {names[0]}"
+        return f"{_first_few(told, ', ', _LEVELS_NAMED)}, compared with {'the average' if are_many else names[0]}"
 
     def curve(self, basis: Knots, unit: str | None) -> str:
         words = self._line(basis, unit) if len(basis.knots) == 2 else self._pieces(basis, unit)

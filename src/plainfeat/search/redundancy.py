@@ -12,8 +12,8 @@ from plainfeat.search.trial import Trial
 # Past this overlap a candidate yields more and more to one that says something new, by this power.
 # Summaries of one log all overlap somewhat, so they yield later than raw columns do.
 _YIELDING = {False: (0.75, 1), True: (0.45, 3)}
-# Past this it is a near copy, and past the second figure so is another window of the same measurement.
-_MOST_OVERLAP, _MOST_SUBJECT_OVERLAP = 0.92, 0.8
+# Past this it is a near copy.
+_MOST_OVERLAP = 0.92
 # Rank correlations from which a feature plainly goes with the outcome, and its effect plainly goes one way.
 _PLAIN_LINK, _ONE_WAY = 0.1, 0.4
 
@@ -37,8 +37,7 @@ class Kept:
         if member in self._measured or len(alike) > 1:
             return True
         return any(
-            overlap(member, other) > _MOST_SUBJECT_OVERLAP
-            or not are_far_apart(member.candidate.node, other.candidate.node)
+            overlap(member, other) > _MOST_OVERLAP or not are_far_apart(member.candidate.node, other.candidate.node)
             for other in alike
         )
 

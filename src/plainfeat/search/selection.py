@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from plainfeat.definitions.nodes import Aggregate
 from plainfeat.models.bases import Floats, Knots
 from plainfeat.models.design import Design
 from plainfeat.models.newton import solve
@@ -217,13 +218,22 @@ class Selection:
         enough.sort(key=lambda pair: -pair[1] * kept.novelty(pair[0].member))
         best, best_margin, count = None, 0.0, len(kept.members)
         for gain, worth in enough[:_FINALISTS]:
-            if worth * (novelty := kept.novelty(gain.member)) > best_margin:
+            if worth * (novelty := kept.novelty(gain.member)) > best_margin and not self._stands_in(model, gain):
                 rivals = self.pool.simpler_count(gain.member.cost) + count**2 * bool(gain.member.candidate.parts)
                 if (margin := novelty * beyond_luck(model, gain, worth, rivals, count)) > best_margin:
                     best, best_margin = gain, margin
         if best is not None:
             self.rivals[best.member] = [gain for gain in ranked if gain is best or not kept.has_near_copy(gain.member)]
         return best
+
+    def _stands_in(self, model: Submodel, gain: Gain) -> bool:
+        """Whether a filter adds nothing, and only gets the summary of all records past the rules against repeats."""
+        candidate = gain.member.candidate
+        node = candidate.node
+        if not isinstance(node, Aggregate) or node.where is None or candidate.name is not None:
+            return False
+        (whole,) = self.pool.members_for([Candidate(replace(node, where=None))])
+        return whole.varies and bool(best_shapes(model, [whole])[0].trained[-1] > gain.trained[-1])
 
     def _least_worth(self, model: Submodel, member: Binned, kept: Kept) -> float:
         explained = self.trial.baseline_loss - self.loss
