@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -29,17 +28,8 @@ from plainfeat.models.orders import curve_groups
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
 from plainfeat.models.shapes import LEVEL_SHAPES, Shape, learnable_part, shape_parts
+from plainfeat.models.sizes import size_factors, sizing_rows
 
-# Each term's expected size is corrected from its fit between this many times, by at most these factors a time.
-_FEWEST_RESIZINGS, _MOST_RESIZINGS = 3, 7
-_RESIZE_LIMITS = (0.5, 3.0)
-# A block that is too small to show its size creeps toward it, so growth is hurried by this power.
-_HURRY = 1.7
-_SIZING_ROWS = 150_000
-# The sizes have settled when none grows by more than this factor.
-_SETTLED = 1.15
-# Coefficients' worth of trust in the size that was expected, so that a block of few is not judged on one draw.
-_DOUBT = 1.0
 # So large that a threshold's jump is in effect free.
 _JUMP_SIZE = 10.0
 # A block may yet be enlarged, so what is left out of it must be this many times further from mattering.
@@ -86,17 +76,11 @@ def fit_additive(
             design, outcomes[rows], weights[rows], scale, start, 1e-4 if scale is Scale.CLASSES else 1e-6
         )
 
-    sample = sizing_rows(len(weights))
-    design, solution = fit(None, sample)
-    for count in range(_MOST_RESIZINGS):
-        # Over time the rows repeat their entities, which makes chance detail look like more than it is.
-        factors = _size_corrections(solution, widths).clip(max=1 if drift else np.inf)
-        if count >= _FEWEST_RESIZINGS and factors.max() < _SETTLED:
-            break
-        matrices[:] = [matrix * factors[design.columns_of(index)] for index, matrix in enumerate(matrices)]
-        design, solution = fit(solution.coefficients / factors[:, None], sample)
-    if len(sample) < len(weights):
-        design, solution = fit(solution.coefficients)
+    design, solution = fit(None, sizing_rows(len(weights)))
+    # Over time the rows repeat their entities, which makes chance detail look like more than it is.
+    factors = size_factors(solution, widths, may_grow=not drift)
+    matrices[:] = [matrix * factors[design.columns_of(index)] for index, matrix in enumerate(matrices)]
+    design, solution = fit(solution.coefficients / factors[:, None])
     while scale is not Scale.CLASSES and _tie_wrong_steps(plans, matrices, design, solution):
         design, solution = fit(None)
 
@@ -117,11 +101,6 @@ def fit_additive(
         terms.append(term)
         baseline = baseline + anchor
     return AdditiveModel(task, scale, rounded_row(baseline), tuple(terms))
-
-
-def sizing_rows(count: int) -> Indices:
-    """Enough rows to tell how large effects are. Only the last fit, which tells what they are, needs them all."""
-    return np.flatnonzero(np.random.default_rng(0).random(count) < _SIZING_ROWS / count)
 
 
 def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, list[Floats]]:
@@ -145,20 +124,6 @@ def _lay_out(plan: TermPlan, outcomes: Floats) -> tuple[Basis, Places, list[Floa
     if threshold and isinstance(basis, Knots):
         parts.append(_JUMP_SIZE * np.append(np.sign(np.array(basis.knots) - np.mean(threshold)), 0)[:, None])
     return basis, places, [part for part in parts if part.any()] or [np.zeros((basis.size, 1))]
-
-
-def _size_corrections(solution: Solution, widths: list[int]) -> Floats:
-    """For each coefficient: by how much its block came out larger than expected, among those the rows could tell.
-
-    `widths` are those of the blocks that follow the baseline.
-    """
-    expected = solution.dispersion / solution.ridge
-    told = np.sum([1 - np.diag(solution.covariance(k)) / expected for k in range(len(solution.grams))], axis=0)
-    sizes, factors = (solution.coefficients**2).sum(axis=1) / expected, np.ones(len(told))
-    for start, stop in pairwise(np.cumsum([1, *widths])):
-        ratio = (sizes[start:stop].sum() + _DOUBT) / (told[start:stop].sum() + _DOUBT)
-        factors[start:stop] = np.clip(np.sqrt(ratio**_HURRY if ratio > 1 else ratio), *_RESIZE_LIMITS)
-    return factors
 
 
 def _tie_wrong_steps(plans: Sequence[TermPlan], matrices: list[Floats], design: Design, solution: Solution) -> bool:

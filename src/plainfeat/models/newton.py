@@ -65,7 +65,8 @@ def solve(
         if scale is not Scale.CLASSES or count < 2 or count % _STEPS_PER_CURVATURE == 0:
             dispersion = _dispersion(scale, errors, curvatures, weights)
             ridge = max(dispersion / spread, _SMALLEST_RIDGE * float(weights @ curvatures.mean(axis=1)) / len(weights))
-            grams = [design.gram(weights * curvature) for curvature in curvatures.T]
+            if count == 0 or scale is not Scale.ADDS:
+                grams = [design.gram(weights * curvature) for curvature in curvatures.T]
             factors = [lu_factor(gram + ridge * np.eye(len(gram)), check_finite=False) for gram in grams]
         offsets = (coefficients - origin).T
         pulls = [

@@ -84,6 +84,10 @@ class Candidate:
         return reading_cost(self.node) + self.oddness
 
     @cached_property
+    def columns(self) -> frozenset[str]:
+        return frozenset(columns_in(self.node))
+
+    @cached_property
     def subject(self) -> Hashable:
         """Equal for candidates that say the same thing over different windows."""
         if self.topic is not None:

@@ -10,8 +10,9 @@ from plainfeat.definitions.code import fingerprint
 from plainfeat.definitions.nodes import Node
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Floats, Indices
-from plainfeat.models.fitting import TermPlan, fit_additive, sizing_rows
+from plainfeat.models.fitting import TermPlan, fit_additive
 from plainfeat.models.scales import Scale
+from plainfeat.models.sizes import sizing_rows
 from plainfeat.search.bench import warmed_up
 from plainfeat.search.candidates import Candidate, Recipe
 from plainfeat.search.learned import Learner, Outcomes, outcomes_read

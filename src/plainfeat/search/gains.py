@@ -23,6 +23,8 @@ from plainfeat.search.binning import Binned
 from plainfeat.search.trial import Trial
 
 _MOST_SLOTS_FITTED_TOGETHER = 40
+# From this many products on, the matrix routines outweigh the Python between them.
+_WORTH_THREADS = 300_000
 # With more columns than this, taking a few out of the whole inverse is quicker than inverting the rest. It loses
 # digits, which matters only for a fit so close that its ridge is under the second figure.
 _MANY_COLUMNS, _WELL_POSED = 60, 1e-3
@@ -176,12 +178,16 @@ class Submodel:
         alike: defaultdict[tuple[int, type], list[Binned]] = defaultdict(list)
         for member in members:
             alike[max(member.basis.size, MOST_KNOTS + 1), type(member.basis)].append(member)
-        return [gain for (size, _), batch in alike.items() for gain in self._batch_gains(batch, size)]
+        batches = [(batch, *self.expansion.products(batch, size)) for (size, _), batch in alike.items()]
+        are_large = sum(cross.size for _, cross, _ in batches) > _WORTH_THREADS
+        found = run_in_parts(self._batch_gains, batches) if are_large else map(self._batch_gains, batches)
+        return [gain for gains in found for gain in gains]
 
-    def _batch_gains(self, members: list[Binned], size: int) -> list[Gain]:
+    def _batch_gains(self, batch: tuple[list[Binned], Floats, Floats]) -> list[Gain]:
+        members, cross, own = batch
+        size = own.shape[-1]
         expansion, shapes = self.expansion, list(members[0].shapes)
         shapes = self._trial.curve_shapes if isinstance(members[0].basis, Knots) else shapes
-        cross, own = expansion.products(members, size)
         trained_cross, judged_cross = (_by_fold(weights, cross) for weights in self._trial.fold_weights)
         trained_own, judged_own = (_by_fold(weights, own) for weights in self._trial.fold_weights)
         # Axes: score, fold, candidate, slot, column. `repeats` is the part of each slot that the model has already.

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from plainfeat.definitions.expressions import Feature
-from plainfeat.definitions.nodes import aggregates_in, columns_in
+from plainfeat.definitions.nodes import aggregates_in
 from plainfeat.definitions.sentences import phrase
 from plainfeat.definitions.words import capitalised
 from plainfeat.kernels.histograms import MISSING
@@ -103,16 +103,15 @@ def _few_values(member: Binned, pool: Pool) -> tuple[Level, ...]:
 
 def _says_it_twice(first: Binned, second: Binned, kept: Sequence[Binned]) -> bool:
     """A ratio can't be read apart for bands of what it is made of, nor those by each other beside their ratio."""
-    ones, others = (set(columns_in(member.candidate.node)) for member in (first, second))
+    ones, others = first.candidate.columns, second.candidate.columns
     if ones & others:
         return max(len(ones), len(others)) > 1 or bool(first.candidate.recipe or second.candidate.recipe)
-    formulas = (member.candidate.node for member in kept if not member.candidate.parts)
-    return bool(ones and others) and any(set(columns_in(node)) == ones | others for node in formulas)
+    return bool(ones and others) and any(member.candidate.columns == ones | others for member in kept)
 
 
 def _is_formula(member: Binned) -> bool:
     """One formula in bands of another would need brackets."""
-    return len(columns_in(member.candidate.node)) > 1 and member.candidate.recipe is None
+    return len(member.candidate.columns) > 1 and member.candidate.recipe is None
 
 
 def _can_be_split(member: Binned) -> bool:
