@@ -121,3 +121,14 @@ def test_the_search_orders_days_and_declared_levels_but_never_flavours(sales, tm
     assert 'Day, in order from "Monday" (1) to "Sunday" (7)' in summary and "going from Friday to S" in summary
     assert set(matrix.columns) == {"day_position", "size_position", *(f"flavour={code}" for code in (1, 2, 3, 4))}
     assert matrix["day_position"].to_list() == [DAYS.index(day) + 1 for day in sales["day"]]
+
+
+def test_numbers_in_a_pandas_categorical_are_labels():
+    pd = pytest.importorskip("pandas")
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"flavour": pd.Categorical(random.integers(1, 5, 600)), "x": random.normal(size=600)})
+    rows["sold"] = rows["flavour"].astype(int) + random.normal(0, 0.3, 600)
+    rows["grade"] = pd.Categorical(np.digitize(rows["x"] + random.normal(0, 0.3, 600), [-0.5, 0.5]))
+    assert pf.discover(rows[["flavour", "sold"]], target="sold").matrix(rows).shape[1] >= 4
+    assert pf.discover(rows[["x", "grade"]], target="grade").task == "multiclass"
+    assert pf.discover(rows[["x", "grade"]], target="grade", task="regression").task == "regression"

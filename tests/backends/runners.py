@@ -15,10 +15,13 @@ SESSION_ZONE = "Australia/Lord_Howe"
 def in_tie_order(tables, features):
     """The tables in an order whose last record is the one that a back end with no order takes for the latest."""
     nodes = [feature.node for feature in features.values()]
-    orders = {
-        name: [part for part in tie_columns(name, nodes) if part in table.columns] for name, table in tables.items()
-    }
-    return {name: table.sort(orders[name]) if orders[name] else table for name, table in tables.items()}
+
+    def in_order(name, table):
+        names = [part for part in tie_columns(name, nodes) if part in table.columns]
+        names.sort(key=lambda part: table.schema[part] in (pl.Date, pl.Datetime))
+        return table.sort(names) if names else table
+
+    return {name: in_order(name, table) for name, table in tables.items()}
 
 
 def numbered(rows):

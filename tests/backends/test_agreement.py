@@ -9,6 +9,7 @@ from datetime import date, datetime
 
 import pytest
 from backends.runners import in_tie_order
+from contract.examples import frame, times
 from reference import catalogue
 from reference.agreement import differences, expected_values, named
 from reference.worlds import RECIPES, REGIONS, STORES, make_world
@@ -84,6 +85,15 @@ def test_every_way_of_declaring_a_table_agrees(backend, seed):
         assert disagreements(backend, features, world) == [], recipe
         if not backend.is_slow and world.tables["events"].height:
             assert disagreements(backend, features, world, fitted=True) == [], recipe
+
+
+def test_what_is_not_yet_known_does_not_break_a_tie_between_known_values(backend):
+    events = pf.Events("events", key="id", time="t", columns={"fraud": pf.Column(known="30d")})
+    features = pf.FeatureSet({name: events.latest(name) for name in ("x", "ended", "fraud")}, time="at")
+    ended = times("04-01 09:00", "05-01 09:00", "05-01 09:00", "04-01 09:00")
+    log = frame(id=[1, 1, 2, 2], t=datetime(2024, 2, 28, 9), x=[5, 7, 5, 7], ended=ended, fraud=[0, 1, 1, 0])
+    got = backend.compute(features, frame(id=[1, 2], at=times("03-01", "03-01")), {"events": log})
+    assert got.rows() == [(7, None, None)] * 2
 
 
 def test_a_join_that_reaches_no_further_than_its_features_loses_nothing(backend, seed):

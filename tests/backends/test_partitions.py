@@ -315,3 +315,11 @@ def test_a_budget_that_is_not_an_amount_is_refused(saved, monkeypatch, given):
     monkeypatch.setenv("PLAINFEAT_MEMORY", given)
     with pytest.raises(pf.PlainfeatError, match="PLAINFEAT_MEMORY is an amount of memory"):
         pf.FeatureSet({"x": col("customer")}).compute(saved(rows_of()))
+
+
+def test_a_column_of_times_needs_no_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLAINFEAT_MEMORY", "8KB")
+    pl.DataFrame({"id": range(500), "": datetime(2024, 2, 1, 9)}).write_parquet(tmp_path / "log.parquet")
+    features = pf.FeatureSet({"n": pf.Events("log", key="id", time="").count()}, time="at")
+    rows = pl.DataFrame({"id": [7, 500], "at": datetime(2024, 3, 1)})
+    assert features.compute(rows, {"log": tmp_path / "log.parquet"})["n"].to_list() == [1, 0]

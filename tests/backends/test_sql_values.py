@@ -48,10 +48,8 @@ def test_whole_numbers_neither_overflow_nor_round(database):
 
 def test_a_sum_that_cancels_is_exactly_zero_and_equal_values_have_no_spread(database):
     events = frame(t=times("02-01 09:00", "02-02 09:00", "02-03 09:00"), x=[0.1, 0.2, -0.3], same=0.1)
-    got = in_sql(
-        database, [EVENTS.sum("x"), EVENTS.mean("x"), EVENTS.std("same")], frame(at=times("03-01")), events=events
-    )
-    assert got.row(0) == (0, 0, 0)
+    features = [EVENTS.sum("x"), EVENTS.mean("x"), EVENTS.std("same"), EVENTS.mean("same")]
+    assert in_sql(database, features, frame(at=times("03-01")), events=events).row(0) == (0, 0, 0, 0.1)
 
 
 def test_a_label_is_spelled_alike_whatever_its_type(database):
@@ -120,6 +118,7 @@ def test_every_row_comes_out_once_even_with_a_repeated_or_missing_id(database):
 
 STORES = pf.Lookup("stores", key="id")
 GRADED = declared(links={"id": pf.Lookup("stores", key="id", columns={"x": pf.Column(codes=[0])})})
+LINKED = declared(links={"id": STORES})
 NOON, ZONED = times("02-01 12:00"), times("02-01 12:00", zone="UTC")
 UNCLEAR = {
     "a repeated key": (STORES["x"], {"stores": frame(x=[1, 2])}, "one record for each key"),
@@ -132,6 +131,37 @@ UNCLEAR = {
         {"events": frame(t=NOON, ended=["2024-12-31"])},
         "holds text",
     ),
+    "such dates among words for none": (
+        EVENTS.latest("ended"),
+        {"events": frame(t=pl.concat([NOON] * 3), ended=["", "N/A", " 2024-12-31"])},
+        "holds text",
+    ),
+    "such dates in a linked lookup": (
+        LINKED.latest("closed"),
+        {"events": frame(t=NOON), "stores": frame(closed=["2024-12-31"])},
+        "holds text",
+    ),
+    "masked times that may be dates": (EVENTS.latest("x"), {"events": frame(t=NOON, x=times("03-01"))}, "at midnight"),
+    "such times in a lookup": (STORES["x"].hour(), {"stores": frame(x=times("03-01"))}, "at midnight"),
+    "such times in a linked lookup": (
+        LINKED.latest("x"),
+        {"events": frame(t=NOON), "stores": frame(x=times("03-01"))},
+        "at midnight",
+    ),
+    "masked times with a zone": (EVENTS.latest("x"), {"events": frame(t=NOON, x=ZONED)}, "only one has a time zone"),
+    "a start with a zone": (
+        declared(observed_from="zoned").count(),
+        {"events": frame(t=NOON)},
+        "only one has a time zone",
+    ),
+    "a zone on one side of a formula": (col("at") - col("zoned"), {}, "only one has a time zone"),
+    "a zone on one side of a key": (
+        pf.Events("events", key="zoned", time="t").count(),
+        {"events": frame(t=NOON, zoned=NOON)},
+        "only one has a time zone",
+    ),
+    "a time minus a number": (col("at") - col("id"), {}, "two numbers or two times"),
+    "a rounded id": (EVENTS.count(), {"events": frame(t=NOON, id=2.0**53)}, "exactly as floats"),
     "dates as text": (
         declared(columns={"t": pf.Column(kind="date", format="%d/%m/%Y")}).count(),
         {"events": frame(t=["02/05/2024"])},
@@ -144,7 +174,14 @@ UNCLEAR = {
 def test_tables_that_would_give_wrong_values_stop_the_query(database, case):
     feature, tables, words = UNCLEAR[case]
     with pytest.raises(database.error, match=words):
-        in_sql(database, [feature], frame(at=times("03-01 10:00")), **tables)
+        in_sql(database, [feature], frame(at=times("03-01 10:00"), zoned=ZONED), **tables)
+
+
+def test_keys_that_were_text_at_fit_are_not_spelled_from_floats(database):
+    rows, readings = frame(at=times("03-01")), {name: {"id": Reading("text")} for name in ("(rows)", "events")}
+    assert_as_local(database, [EVENTS.count()], rows, readings=readings, events=frame(t=NOON))
+    with pytest.raises(database.error, match="exactly as floats"):
+        in_sql(database, [EVENTS.count()], rows, readings=readings, events=frame(t=NOON, id=1.0))
 
 
 def test_constant_times_are_read_beside_their_column(database):

@@ -113,6 +113,7 @@ AGGREGATES: dict[str, Callable[[Window], object]] = {
     "mean": lambda w: _mean(w.numbers),
     "min": lambda w: _extreme(min, w),
     "max": lambda w: _extreme(max, w),
+    "range": lambda w: max(w.numbers) - min(w.numbers) if w.present else None,
     "std": lambda w: statistics.stdev(w.numbers) if len(w.present) > 1 else None,
     "median": lambda w: statistics.median(w.numbers) if w.present else None,
     "quantile": lambda w: _quantile(w.numbers, w.setting),

@@ -117,6 +117,9 @@ def set_up(
     fetched.check_keys(inferred)
     not_keys = [target] * is_column
     specs = [_with_columns(spec, columns, database) for spec in (*specs, *inferred)] if infers_tables else specs
+    if supplied is not None:
+        joining = [*keys, *(name for spec in specs for name in spec.on)]
+        columns = _coded_categories(supplied, joining) | columns
 
     readable = [declaration_of(spec) for spec in specs]
     first = next((table for table in readable if log and table.spec.name == log.name), None)
@@ -197,11 +200,17 @@ def _prediction_time(
     return found[0] if found else None
 
 
+def _coded_categories(table: Table, keys: Sequence[str]) -> dict[str, Column]:
+    """Numbers in a pandas Categorical are as good as declared. A key stays an id."""
+    return {name: Column(kind="category") for name in table.source.coded_categories() if name not in keys}
+
+
 def _with_columns(spec: TableSpec, columns: Mapping[str, Column], database: Database) -> TableSpec:
     """What `columns` says of a name holds in every table that has it, unless the table says otherwise."""
-    if spec.rollup or not columns:
+    if spec.rollup:
         return spec
     table, own = database.table(spec.name), dict(spec.columns)
+    columns = _coded_categories(table, [*spec.key, *(n for link in spec.links for n in link.columns)]) | dict(columns)
     added = {
         name: column
         for name, column in columns.items()

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from plainfeat.definitions.durations import DAY_SECONDS
+
 USD_PER_VISIT = 5.0
 BASE_USD = 30.0
 PLAN_USD = {"Basic": 0.0, "Plus": 20.0, "Premium": 45.0}
@@ -62,7 +64,6 @@ _FIRST_MONTH = date(2024, 1, 1)
 _MONTHS = 15
 # Months of history before the first prediction, so that longer windows have something to see.
 _LEAD_MONTHS = 3
-_DAY_SECONDS = 86_400
 
 Numbers = NDArray[np.int64]
 _MONTH_STARTS: Numbers = (np.datetime64(_FIRST_MONTH, "M") + np.arange(_MONTHS + 1)).astype("M8[s]").astype(np.int64)
@@ -109,7 +110,7 @@ def _visits(random: np.random.Generator) -> pl.DataFrame:
 def _plans(random: np.random.Generator) -> pl.DataFrame:
     customer = np.repeat(np.arange(_CUSTOMERS), 1 + random.poisson(1.2, _CUSTOMERS))
     is_first = np.diff(customer, prepend=-1) > 0
-    joined = _MONTH_STARTS[0] - random.integers(1, 365 * _DAY_SECONDS, len(customer))
+    joined = _MONTH_STARTS[0] - random.integers(1, 365 * DAY_SECONDS, len(customer))
     changed = random.integers(_MONTH_STARTS[0], _MONTH_STARTS[-1], len(customer))
     return pl.DataFrame(
         {
@@ -149,7 +150,7 @@ def _spend(random: np.random.Generator, visits: pl.DataFrame, plans: pl.DataFram
 def _refunds(random: np.random.Generator, spend: pl.DataFrame) -> pl.DataFrame:
     """Each gives away its month's noise, and is dated before that month, but is recorded only after it."""
     disputed = spend.filter(pl.col("noise") > NOISE_USD, pl.col("visits") > 0)
-    wait = pl.Series(random.integers(_DAY_SECONDS, 10 * _DAY_SECONDS, disputed.height))
+    wait = pl.Series(random.integers(DAY_SECONDS, 10 * DAY_SECONDS, disputed.height))
     return disputed.select(
         "customer",
         "visited_at",

@@ -1,7 +1,9 @@
 """The order of tied records on back ends whose tables have no order of their own.
 
 Records that tie on time, `known` and `order` go by the stored values of the table's columns that the features read:
-nulls first, NaN last, text by code point. Records that still tie can't be told apart by any of the features.
+nulls first, NaN last, text by code point. Columns that can be masked come last, so that the others' order never hangs
+on what was not yet known: each back end moves dates and timestamps to the very end.
+Records that still tie can't be told apart by any of the features.
 """
 
 from collections.abc import Iterable, Iterator
@@ -10,8 +12,9 @@ from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, Table
 
 
 def tie_columns(table: str, features: Iterable[Node]) -> list[str]:
-    """The columns that order the tied records of the table of this name: those of its links, then the rest, by name.
+    """The columns that order the tied records of this table, by name within three groups.
 
+    Those of its links come first, and those with their own `known` last.
     Declarations don't tell whether a name is the table's own or a linked lookup's, so the list can hold both. The
     links come first so that it makes no difference: leave out any name that the table doesn't have.
 
@@ -23,7 +26,9 @@ def tie_columns(table: str, features: Iterable[Node]) -> list[str]:
     aggregates = [aggregate for feature in features for aggregate in aggregates_in(feature)]
     reads = [(spec, names) for aggregate in aggregates for spec, names in _reads(aggregate) if spec.name == table]
     linking = {name for spec, _ in reads for link in spec.links for name in _stored_behind(spec, link.columns)}
-    return [*sorted(linking), *sorted({name for _, names in reads for name in names} - linking)]
+    late = {name for spec, _ in reads for name, column in spec.columns if column.known is not None}
+    rest = {name for _, names in reads for name in names} - linking
+    return sorted(linking | rest, key=lambda name: (name in late, name in rest, name))
 
 
 def _reads(aggregate: Aggregate) -> Iterator[tuple[TableSpec, Iterable[str]]]:
@@ -33,7 +38,7 @@ def _reads(aggregate: Aggregate) -> Iterator[tuple[TableSpec, Iterable[str]]]:
         for inner in (*members, *(part for _, column in rollup.columns for part in aggregates_in(column))):
             yield from _reads(inner)
     else:
-        declared = (*spec.key, *filter(None, (spec.time, spec.record_known.known_column, spec.order)))
+        declared = [n for n in (*spec.key, spec.time, spec.record_known.known_column, spec.order) if n is not None]
         yield spec, set(_stored_behind(spec, (*declared, *_names_in(aggregate.where), *_names_in(aggregate.argument))))
 
 
@@ -50,5 +55,5 @@ def _stored_behind(spec: TableSpec, names: Iterable[str]) -> Iterator[str]:
     derived = dict(spec.derived)
     for name in names:
         yield from _stored_behind(spec, _names_in(derived[name])) if name in derived else (name,)
-        if known := spec.column(name).known_column:
+        if (known := spec.column(name).known_column) is not None:
             yield known

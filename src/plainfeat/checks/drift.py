@@ -13,14 +13,13 @@ from plainfeat.checks.feature_drift import FeatureDrift
 from plainfeat.checks.history import history_needs, needs_by_name
 from plainfeat.checks.norms import Norms, observe, records_behind
 from plainfeat.definitions.nodes import Aggregate, Node, aggregates_in
+from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import LastEvents
 from plainfeat.definitions.words import identified, listed
 from plainfeat.engine.batch import Batch
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.metrics import METRICS, Score, number_words, score_words
 
-# These change when each record is logged twice. An average or a latest value doesn't.
-_COUNTING = frozenset({"count", "sum", "rate", "decayed_count", "decayed_sum", "mean_gap", "streak"})
 # The least loss worth a flag: of a score out of 1, and as a share of an error.
 _LEAST_LOSS, _LEAST_ERROR_GROWTH = 0.02, 0.05
 # From 95% intervals to a gap that chance gives about once in two hundred times.
@@ -69,7 +68,7 @@ class DriftCheck:
 
     def _reading(self, table: str, only_counts: bool = False) -> tuple[str, ...]:
         def reads(part: Aggregate) -> bool:
-            counts = part.function in _COUNTING or isinstance(part.window, LastEvents)
+            counts = AGGREGATES[part.function].counts_records or isinstance(part.window, LastEvents)
             return part.table.stored.name == table and (counts or not only_counts)
 
         return tuple(name for name, node in self.nodes.items() if any(map(reads, aggregates_in(node))))

@@ -3,12 +3,10 @@
 import numpy as np
 
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Node, walk
+from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import AllHistory
 from plainfeat.models.bases import Floats, Indices
 
-# Over all history, these pile up as the log lengthens.
-ACCUMULATING = frozenset({"count", "sum", "n_unique", "active_days", "time_since_first", "changes"})
-_RATCHETING = frozenset({"min", "max", "longest_gap", "time_in_current", "any", "all"})
 _CALENDAR = frozenset(
     {"weekday", "weekday_name", "month_name", "hour", "day", "week", "month", "quarter", "year", "day_of_year"}
 )
@@ -19,7 +17,7 @@ _FEWEST_PERIODS = 4
 def moves_by_definition(node: Node, time: str | None) -> bool:
     """A total over all history, the time since something, or the calendar of the prediction time."""
     for part in walk(node):
-        if isinstance(part, Aggregate) and part.window == AllHistory() and part.function in ACCUMULATING | _RATCHETING:
+        if isinstance(part, Aggregate) and part.window == AllHistory() and AGGREGATES[part.function].grows:
             return True
         is_of_now = isinstance(part, Call) and isinstance(first := part.arguments[0], Col) and first.name == time
         if is_of_now and isinstance(part, Call) and part.operation in _CALENDAR | {"sub", "time_since"}:

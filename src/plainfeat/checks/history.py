@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from plainfeat.checks.growth import ACCUMULATING
 from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, walk
+from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import AllHistory, Last, LastEvents, PreviousCalendar, Window, window_seconds
 from plainfeat.definitions.words import listed
 from plainfeat.tables.table import Table
@@ -32,7 +32,7 @@ class HistoryNeed:
     @cached_property
     def accumulates(self) -> bool:
         """Whether a count or total over all history would come out short from a log that was cut."""
-        return any(node.window == AllHistory() and node.function in ACCUMULATING for node in self.aggregates)
+        return any(n.window == AllHistory() and AGGREGATES[n.function].grows == "piles up" for n in self.aggregates)
 
     @cached_property
     def days(self) -> int | None:

@@ -25,11 +25,11 @@ class Windowed:
     _where: Node | None
     _window: Window
 
-    @aggregate("number of {records}", UnitRule.RECORDS, empty=0)
+    @aggregate("number of {records}", UnitRule.RECORDS, empty=0, grows="piles up", counts_records=True)
     def count(self) -> Feature:
         return self._summary("count")
 
-    @aggregate("total {x} of {records}", UnitRule.SAME, takes="number", empty=0)
+    @aggregate("total {x} of {records}", UnitRule.SAME, takes="number", empty=0, grows="piles up", counts_records=True)
     def sum(self, x: Formula) -> Feature:
         return self._summary("sum", x)
 
@@ -37,15 +37,20 @@ class Windowed:
     def mean(self, x: Formula) -> Feature:
         return self._summary("mean", x)
 
-    @aggregate("lowest {x} of {records}", UnitRule.SAME, takes="number", missing=_NO_VALUE)
+    @aggregate("lowest {x} of {records}", UnitRule.SAME, takes="number", missing=_NO_VALUE, grows="ratchets")
     def min(self, x: Formula) -> Feature:
         """Also takes a time."""
         return self._summary("min", x)
 
-    @aggregate("highest {x} of {records}", UnitRule.SAME, takes="number", missing=_NO_VALUE)
+    @aggregate("highest {x} of {records}", UnitRule.SAME, takes="number", missing=_NO_VALUE, grows="ratchets")
     def max(self, x: Formula) -> Feature:
         """Also takes a time."""
         return self._summary("max", x)
+
+    @aggregate("range of {x} of {records}", UnitRule.SAME, takes="number", missing=_NO_VALUE, grows="ratchets")
+    def range(self, x: Formula) -> Feature:
+        """The highest minus the lowest."""
+        return self._summary("range", x)
 
     @aggregate(
         "standard deviation of {x} of {records}",
@@ -68,7 +73,7 @@ class Windowed:
             raise PlainfeatError(f"A quantile is a number from 0 to 1, such as 0.9; got {q!r}.")
         return self._summary("quantile", x, float(q))
 
-    @aggregate("number of different {xs} among {records}", UnitRule.DISTINCT, takes="value", empty=0)
+    @aggregate("number of different {xs} among {records}", UnitRule.DISTINCT, takes="value", empty=0, grows="piles up")
     def n_unique(self, x: Formula) -> Feature:
         return self._summary("n_unique", x)
 
@@ -99,21 +104,25 @@ class Windowed:
         """Among the records for which the condition is known."""
         return self._summary("share", condition)
 
-    @aggregate("whether {x} for any of {records}", UnitRule.NONE, takes="condition", empty=False)
+    @aggregate("whether {x} for any of {records}", UnitRule.NONE, takes="condition", empty=False, grows="ratchets")
     def any(self, condition: Formula) -> Feature:
         return self._summary("any", condition)
 
-    @aggregate("whether {x} for all of {records}", UnitRule.NONE, takes="condition", missing=_NO_RECORD)
+    @aggregate(
+        "whether {x} for all of {records}", UnitRule.NONE, takes="condition", missing=_NO_RECORD, grows="ratchets"
+    )
     def all(self, condition: Formula) -> Feature:
         """Among the records for which the condition is known."""
         return self._summary("all", condition)
 
-    @aggregate("current unbroken run of {records} where {x}", UnitRule.RECORDS, takes="condition", empty=0)
+    @aggregate(
+        "current unbroken run of {records} where {x}", UnitRule.RECORDS, takes="condition", empty=0, counts_records=True
+    )
     def streak(self, condition: Formula) -> Feature:
         """How many records in a row, back from the latest, meet the condition. Unknown ones are skipped."""
         return self._summary("streak", condition)
 
-    @aggregate("days with {records}", "days", empty=0)
+    @aggregate("days with {records}", "days", empty=0, grows="piles up")
     def active_days(self) -> Feature:
         """Calendar days, in the zone of the prediction time."""
         return self._summary("active_days")
@@ -124,6 +133,7 @@ class Windowed:
         takes="number",
         empty=0,
         bare_sentence="{records}, per {setting} observed",
+        counts_records=True,
     )
     def rate(self, per: str, of: Formula | None = None) -> Feature:
         """The count, or the sum of `of`, per so much observed time."""
@@ -138,15 +148,15 @@ class Windowed:
     def time_since_latest(self, unit: str = "days") -> Feature:
         return self._summary("time_since_latest", None, _unit_of_time(unit))
 
-    @aggregate("{setting} since the first {record}", UnitRule.SETTING, missing=_NO_RECORD)
+    @aggregate("{setting} since the first {record}", UnitRule.SETTING, missing=_NO_RECORD, grows="piles up")
     def time_since_first(self, unit: str = "days") -> Feature:
         return self._summary("time_since_first", None, _unit_of_time(unit))
 
-    @aggregate("average {setting} between {records}", UnitRule.SETTING, missing=_NO_GAP)
+    @aggregate("average {setting} between {records}", UnitRule.SETTING, missing=_NO_GAP, counts_records=True)
     def mean_gap(self, unit: str = "days") -> Feature:
         return self._summary("mean_gap", None, _unit_of_time(unit))
 
-    @aggregate("longest gap in {setting} between {records}", UnitRule.SETTING, missing=_NO_GAP)
+    @aggregate("longest gap in {setting} between {records}", UnitRule.SETTING, missing=_NO_GAP, grows="ratchets")
     def longest_gap(self, unit: str = "days") -> Feature:
         return self._summary("longest_gap", None, _unit_of_time(unit))
 
@@ -160,12 +170,20 @@ class Windowed:
         """The least-squares slope against time."""
         return self._summary("slope", x, Duration.parse(per, "per"))
 
-    @aggregate("recency-weighted number of {records} (half-life {length})", UnitRule.RECORDS, empty=0)
+    @aggregate(
+        "recency-weighted number of {records} (half-life {length})", UnitRule.RECORDS, empty=0, counts_records=True
+    )
     def decayed_count(self, half_life: str) -> Feature:
         """Each record weighs 0.5 ** (age / half_life), with its age taken at the prediction time."""
         return self._summary("decayed_count", None, Duration.parse(half_life, "half_life"))
 
-    @aggregate("recency-weighted total {x} of {records} (half-life {length})", UnitRule.SAME, takes="number", empty=0)
+    @aggregate(
+        "recency-weighted total {x} of {records} (half-life {length})",
+        UnitRule.SAME,
+        takes="number",
+        empty=0,
+        counts_records=True,
+    )
     def decayed_sum(self, x: Formula, half_life: str) -> Feature:
         return self._summary("decayed_sum", x, Duration.parse(half_life, "half_life"))
 
@@ -184,6 +202,7 @@ class Windowed:
         takes="value",
         empty=0,
         bare_sentence="number of changes among {records}",
+        grows="piles up",
     )
     def changes(self, of: Formula | None = None) -> Feature:
         """The records in the window that differ in `of` from the one before, which may lie before the window.
@@ -198,6 +217,7 @@ class Windowed:
         takes="value",
         missing=_NO_VALUE,
         bare_sentence="{setting} in the current {record}",
+        grows="ratchets",
     )
     def time_in_current(self, unit: str = "days", of: Formula | None = None) -> Feature:
         """Time since the first record of the window's latest run of equal values of `of`.

@@ -148,7 +148,7 @@ class LookupValue:
 @_hashed_once
 @dataclass(frozen=True)
 class Call:
-    """One of `operations.OPERATIONS`. Its settings, such as a unit or a list's items, are `Lit` arguments."""
+    """One of `rules.OPERATIONS`. Its settings, such as a unit or a list's items, are `Lit` arguments."""
 
     operation: str
     arguments: tuple[Node, ...]
@@ -157,7 +157,7 @@ class Call:
 @_hashed_once
 @dataclass(frozen=True)
 class Aggregate:
-    """One of `aggregates.AGGREGATES`, over the row's records that pass `where` and lie in `window`."""
+    """One of `rules.AGGREGATES`, over the row's records that pass `where` and lie in `window`."""
 
     function: str
     table: TableSpec

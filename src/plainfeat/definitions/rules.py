@@ -1,6 +1,6 @@
 """The form in which operations and aggregates declare their sentence, unit and missing-value rule.
 
-Each declaration decorates the builder method of the same name, in `expressions`, `across`, `geometry` or `aggregates`.
+Each declaration decorates the builder method of the same name, in `operations`, `across`, `geometry` or `aggregates`.
 """
 
 import inspect
@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 
 Method = TypeVar("Method", bound=Callable[..., object])
 Takes = Literal["number", "condition", "time", "text", "value"]
+Growth = Literal["piles up", "ratchets"]
 
 
 class Binding(IntEnum):
@@ -66,6 +67,11 @@ class Operation:
     missing: str | None = None
     keeps_missing: bool = True
 
+    @property
+    def words(self) -> str:
+        """What an error calls it."""
+        return f'"{self.symbol or self.name}"'
+
 
 @dataclass(frozen=True)
 class AggregateRule:
@@ -76,16 +82,20 @@ class AggregateRule:
         even if 1. `bare_sentence` is for a call that leaves out `x`.
     empty: the value for a window with nothing to summarise.
     missing: when the value is missing, beside an unobserved window.
+    grows: how it moves over all history as the log lengthens. Drift and coverage checks allow for that.
+    counts_records: whether it changes when each record is logged twice.
     """
 
     name: str
     parameters: tuple[str, ...]
     sentence: str
     unit: UnitRule | str
-    takes: Takes | None
-    empty: int | bool | None
-    missing: str | None
+    takes: Takes | None = None
+    empty: int | bool | None = None
+    missing: str | None = None
     bare_sentence: str | None = None
+    grows: Growth | None = None
+    counts_records: bool = False
 
 
 OPERATIONS: dict[str, Operation] = {}
@@ -103,19 +113,10 @@ def operation(sentence: str, unit: UnitRule | str, name: str = "", **facts: Any)
     return declare
 
 
-def aggregate(
-    sentence: str,
-    unit: UnitRule | str,
-    *,
-    takes: Takes | None = None,
-    empty: int | bool | None = None,
-    missing: str | None = None,
-    bare_sentence: str | None = None,
-) -> Callable[[Method], Method]:
+def aggregate(sentence: str, unit: UnitRule | str, **facts: Any) -> Callable[[Method], Method]:
     def declare(method: Method) -> Method:
         parameters = tuple(inspect.signature(method).parameters)[1:]
-        rule = AggregateRule(method.__name__, parameters, sentence, unit, takes, empty, missing, bare_sentence)
-        AGGREGATES[rule.name] = rule
+        AGGREGATES[method.__name__] = AggregateRule(method.__name__, parameters, sentence, unit, **facts)
         return method
 
     return declare

@@ -14,7 +14,7 @@ import polars as pl
 
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.batch import Batch
-from plainfeat.engine.cells import StoredCells
+from plainfeat.engine.cells import USES, StoredCells
 from plainfeat.engine.clock import NEVER
 from plainfeat.engine.database import Database
 from plainfeat.engine.keys import KeyColumn
@@ -143,8 +143,7 @@ class Amended(Database):
 def _columns_read(database: Database, specs: Iterable[TableSpec], table: Table) -> dict[str, pl.Series]:
     """Of `table`, each column that has been read of the indexed one, typed for the same use."""
     asked = [read for spec in specs for read in database.sources.cells(spec).asked_for()]
-    # A column's strictest use decides its type.
-    asked.sort(key=lambda read: ("column", "key", "time").index(read[1]))
+    asked.sort(key=lambda read: USES.index(read[1]))
     return {name: getattr(table, use)(name, declared).alias("") for name, use, declared in asked}
 
 

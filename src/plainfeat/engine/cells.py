@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, get_args
 
 import polars as pl
 
@@ -20,6 +20,8 @@ from plainfeat.tables.table import Table
 
 # What a column is read for, which is also the name of the method of `Table` that reads it.
 Use = Literal["column", "key", "time", "moment"]
+# A column's strictest use, the last here, decides its type.
+USES: tuple[Use, ...] = get_args(Use)
 
 
 class Cells(ABC):

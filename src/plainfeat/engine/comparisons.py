@@ -11,9 +11,8 @@ from plainfeat.engine.clock import NEVER, Clock
 from plainfeat.engine.operands import Operand, alike
 from plainfeat.engine.plain import FLAG, Plain, Values, as_series, single
 from plainfeat.engine.values import Holds, blanked, common_height, holds, numbers_of, presence, series_of, stretched
+from plainfeat.tables.numbers import LARGEST_EXACT_FLOAT
 
-# Every integer up to this is a float too.
-_EXACT_IN_FLOATS = 2**53
 _ALIKE_IN_PYTHON = {pl.Int64, pl.Float64, pl.String, pl.Boolean}
 
 
@@ -85,4 +84,4 @@ def _in_one_type(first: pl.Series, second: pl.Series) -> tuple[pl.Series, pl.Ser
 
 
 def _are_large(integers: pl.Series) -> bool:
-    return any(isinstance(end, int) and abs(end) > _EXACT_IN_FLOATS for end in (integers.min(), integers.max()))
+    return any(isinstance(end, int) and abs(end) > LARGEST_EXACT_FLOAT for end in (integers.min(), integers.max()))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from plainfeat.definitions.calendar_names import MONTHS, WEEKDAYS
 from plainfeat.engine.clock import Clock
 from plainfeat.engine.days import first_day_of, for_each_day, month_of, weekday_of
 from plainfeat.engine.operands import Operand
@@ -12,9 +13,6 @@ from plainfeat.engine.plain import INTEGER, Plain, Values
 from plainfeat.engine.values import Holds, blanked, gathered, presence
 from plainfeat.kernels.arrays import Integers, without
 
-_WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
-_MONTHS = ["January", "February", "March", "April", "May", "June", "July"]
-_MONTHS += ["August", "September", "October", "November", "December"]
 _THURSDAY = 3
 
 # The number of a part, for each time on a clock.
@@ -60,7 +58,7 @@ def _numbered(part: _Part) -> Callable[[Operand], Values]:
     return apply
 
 
-def _named(part: _Part, names: list[str]) -> Callable[[Operand], Values]:
+def _named(part: _Part, names: tuple[str, ...]) -> Callable[[Operand], Values]:
     def apply(operand: Operand) -> Values:
         times = operand.checked(Holds.TIMES)
         return gathered(pl.Series(names), without(_numbers(part, times).astype(np.int32) - 1, presence(times)))
@@ -70,6 +68,6 @@ def _named(part: _Part, names: list[str]) -> Callable[[Operand], Values]:
 
 DATE_PARTS = {
     **{name: _numbered(part) for name, part in _PARTS.items()},
-    "weekday_name": _named(_PARTS["weekday"], _WEEKDAYS),
-    "month_name": _named(_PARTS["month"], _MONTHS),
+    "weekday_name": _named(_PARTS["weekday"], WEEKDAYS),
+    "month_name": _named(_PARTS["month"], MONTHS),
 }

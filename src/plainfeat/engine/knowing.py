@@ -39,11 +39,7 @@ class Standpoint:
         """A column of times that prediction times will be compared with."""
         times = cells.read(name, "time")
         if not self.is_at_midnight and cells.is_undecided(name):
-            raise PlainfeatError(
-                f"Every time in {cells.words(name)} is at midnight, and some prediction times are not. If they are "
-                f'dates, known once their day has ended, declare columns={{"{name}": pf.Column(kind="date")}}. '
-                'If they are exact, declare kind="time".'
-            )
+            raise midnight_refusal(cells.words(name), name)
         return self.ticks(times, cells.words(name), cells.zone, missing)
 
     def passing(self, cells: Cells, name: str) -> Integers:
@@ -63,3 +59,11 @@ class Standpoint:
         if times.dtype == pl.Date and delay.follows_wall_clock:
             return self.clock.day_ends(self.clock.shifted(self.read(cells, cells.spec.time, missing=0), delay, 1))
         return self.clock.shifted(self.passing(cells, cells.spec.time), delay, 1)
+
+
+def midnight_refusal(words: str, name: str) -> PlainfeatError:
+    return PlainfeatError(
+        f"Every time in {words} is at midnight, and some prediction times are not. If they are dates, known once "
+        f'their day has ended, declare columns={{"{name}": pf.Column(kind="date")}}. '
+        'If they are exact, declare kind="time".'
+    )

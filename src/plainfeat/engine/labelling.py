@@ -13,7 +13,7 @@ from plainfeat.engine.values import Holds, blanked, common_height, finite, holds
 from plainfeat.errors import PlainfeatError
 
 # Every whole float below this is an Int64 too.
-_LARGEST_WHOLE = 2.0**63
+LARGEST_WHOLE = 2.0**63
 
 
 def floor(operand: Operand) -> Values:
@@ -27,7 +27,7 @@ def as_text(values: pl.Series) -> pl.Series:
     if not values.dtype.is_float():
         return values.cast(pl.String)
     numbers = values.to_numpy()
-    is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < _LARGEST_WHOLE)
+    is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < LARGEST_WHOLE)
     return values.cast(pl.Int64, strict=False).cast(pl.String).zip_with(pl.Series(is_whole), values.cast(pl.String))
 
 

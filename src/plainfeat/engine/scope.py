@@ -98,7 +98,7 @@ class Scope:
             case Described():
                 values = self._evaluate(node.inner, known)
             case Call():
-                user = f'"{OPERATIONS[node.operation].symbol or node.operation}"'
+                user = OPERATIONS[node.operation].words
                 parts = [Operand(part, self._evaluate(part, known), self.cells.label, user) for part in node.arguments]
                 values = VALUES[node.operation](*parts)
             case Col() | LookupValue():

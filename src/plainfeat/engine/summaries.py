@@ -189,6 +189,7 @@ _VALUES: dict[str, Callable[[Summary], Values]] = {
     "mean": lambda s: s.numbers(s.moment("mean")),
     "min": Summary.extreme,
     "max": Summary.extreme,
+    "range": lambda s: finite(s.by_row(s.moment("max") - s.moment("min"), np.nan)),
     "std": lambda s: s.numbers(s.moment("std")),
     "median": lambda s: s.quantile(0.5),
     "quantile": lambda s: s.quantile(cast("float", s.node.setting)),

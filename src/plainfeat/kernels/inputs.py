@@ -8,7 +8,7 @@ from plainfeat.kernels.arrays import Integers, Numbers, Places
 from plainfeat.kernels.compiling import step
 
 # A sum this close to 0, as a share of its absolute total, is rounding left over from values that cancel.
-_CANCELLED = 1e-12
+CANCELLED = 1e-12
 
 
 class Inputs(NamedTuple):
@@ -28,7 +28,7 @@ def elapsed(earlier: int, later: int) -> float:
 
 @step
 def net(total: float, absolute_total: float) -> float:
-    return 0.0 if abs(total) <= _CANCELLED * absolute_total < np.inf else total
+    return 0.0 if abs(total) <= CANCELLED * absolute_total < np.inf else total
 
 
 @step

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from plainfeat.tables.frames import dtype_of_first, from_array, from_arrow, from_objects
 from plainfeat.tables.numbers import LARGEST_EXACT_FLOAT
+from plainfeat.tables.series import dtype_of_first, from_array, from_arrow, from_objects
 from plainfeat.tables.sources import Source
 
 
@@ -27,6 +27,13 @@ class PandasSource(Source):
     def dtype(self, position: int) -> pl.DataType:
         values = self._frame.iloc[:, position]
         return dtype_of_first(values) if values.dtype == object else _from_pandas(values.head(1), self.label).dtype
+
+    def coded_categories(self) -> list[str]:
+        return [
+            name
+            for name, dtype in zip(self.names, self._frame.dtypes, strict=True)
+            if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered and dtype.categories.dtype.kind in "iuf"
+        ]
 
     def give_back(self, frame: pl.DataFrame, indices: np.ndarray | None) -> Any:
         index = self._frame.index if indices is None else self._frame.index.take(indices)

@@ -49,6 +49,10 @@ class Source(ABC):
     def dtype(self, position: int) -> pl.DataType:
         return pl.String() if self.is_untyped else self.read(position).dtype
 
+    def coded_categories(self) -> list[str]:
+        """The columns of numbers whose type says that they are labels with no order."""
+        return []
+
     def preload(self, positions: Sequence[int]) -> None:  # noqa: B027
         """Fetch columns together, where that is cheaper than one by one."""
 

@@ -81,7 +81,8 @@ class RoutedLog:
         found = survey(scan, reads_of_log(scan.table, spec, nodes), progress)
         example = lookups.database({spec.name: found.reader.open(found.examples)})
         buckets = range(bucket_count(working_bytes(found.height, found.row_bytes, 0, 0, 0)))
-        by_day, zone = dated_parts(key_of(example, spec)), spec.time and example.own_standpoint(spec).clock.zone
+        by_day = dated_parts(key_of(example, spec))
+        zone = None if spec.time is None else example.own_standpoint(spec).clock.zone
         return cls(spec, found, lookups, buckets, by_day, not is_on_spark(scan.table), zone)
 
     def example(self) -> Database:
@@ -94,7 +95,7 @@ class RoutedLog:
         key, cells = key_of(database, spec), database.sources.cells(spec)
         times = [cells.read(name, "time") for name in (spec.time, spec.record_known.known_column) if name is not None]
         needed = {name: part.values for name, part in zip(spec.key, key, strict=True)}
-        needed |= {spec.time: times[0]} if spec.time else {}
+        needed |= {} if spec.time is None else {spec.time: times[0]}
         hashes = hashes_of(key, self.by_day)
         gaps = {name: presence(values) for name, values in needed.items() if values.has_nulls()}
         if not gaps:
@@ -117,7 +118,7 @@ class RoutedLog:
         return own if all(map(is_plain, own)) else []
 
     def warn(self, database: Database, tally: Tally) -> None:
-        if tally.left_out and self.spec.time:
+        if tally.left_out and self.spec.time is not None:
             lacking = [name for name in (*self.spec.key, self.spec.time) if name in tally.gaps]
             words = left_out_words(tally.left_out, self.survey.reader.label, self.spec, lacking)
             database.sources.warn_once(self.spec.name, words)
@@ -162,7 +163,8 @@ class RoutedLog:
             return chunk
         tied = pl.Series(hashes).is_in(pl.Series(repeated).implode()).arg_true().to_numpy()
         order = np.arange(chunk.height, dtype=np.uint32)
-        order[tied] = tied[chunk.frame[tied].select(pl.arg_sort_by(chunk.frame.columns)).to_series().to_numpy()]
+        by = sorted(chunk.frame.columns, key=lambda name: chunk.frame.schema[name] in (pl.Date, pl.Datetime))
+        order[tied] = tied[chunk.frame[tied].select(pl.arg_sort_by(by)).to_series().to_numpy()]
         return chunk.take(order)
 
 

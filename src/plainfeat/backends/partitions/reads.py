@@ -22,11 +22,8 @@ from plainfeat.definitions.nodes import (
     walk,
 )
 from plainfeat.definitions.windows import AllHistory
-from plainfeat.engine.cells import Use
+from plainfeat.engine.cells import USES, Use
 from plainfeat.tables.table import Table
-
-# A column's most demanding use decides how it is read.
-_USES: tuple[Use, ...] = ("column", "key", "time", "moment")
 
 
 @dataclass(frozen=True)
@@ -94,7 +91,7 @@ def _by_own_name(table: Table, reads: Iterable[Read]) -> Reads:
     found: Reads = {}
     for read in reads:
         if (name := table.own_name(read.name)) is not None:
-            found[name] = max(found.get(name, read), read, key=lambda each: _USES.index(each.use))
+            found[name] = max(found.get(name, read), read, key=lambda each: USES.index(each.use))
     return found
 
 

@@ -15,7 +15,8 @@ from plainfeat.backends.partitions.budget import chunk_rows
 from plainfeat.backends.partitions.chunks import Chunk
 from plainfeat.backends.partitions.scans import HEAD_ROWS, Progress, Result, Scan
 from plainfeat.errors import PlainfeatError
-from plainfeat.tables.frames import SparkSource, from_arrow
+from plainfeat.tables.frames import SparkSource
+from plainfeat.tables.series import from_arrow
 from plainfeat.tables.sources import POLARS_FAILURES
 from plainfeat.tables.table import Table
 

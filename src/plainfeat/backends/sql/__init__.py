@@ -2,7 +2,7 @@
 
 from plainfeat.backends.sql.features import Definitions, FeatureQuery
 from plainfeat.backends.sql.predictions import predictions
-from plainfeat.backends.sql.steps import Item
+from plainfeat.backends.sql.query import Item
 from plainfeat.backends.sql.values import Type
 from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.sentences import sentence

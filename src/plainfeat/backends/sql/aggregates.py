@@ -8,9 +8,8 @@ from plainfeat.backends.sql.arithmetic import number
 from plainfeat.backends.sql.cuts import Cut, ranked
 from plainfeat.backends.sql.dialects import Sql, all_of
 from plainfeat.backends.sql.values import TIMES, Type, Value, finite, sort_keys
+from plainfeat.kernels.inputs import CANCELLED
 
-# A sum within this share of its absolute total is 0.
-_CANCELLED = 1e-12
 # After this many half-lives a weight is 0 for any purpose, and PostgreSQL would soon raise an underflow.
 _MOST_HALF_LIVES = 800
 
@@ -28,7 +27,7 @@ def _sum(c: Cut, x: Sql, empty: Sql | None = None) -> Sql:
     total, size = c.total("SUM(x)", "total", x=x), c.total("SUM(ABS(x))", "size", x=x)
     r = c.results
     # Where the absolute total overflows, the total is not to be trusted.
-    is_finite, rounding = r.sql(r.dialect.is_finite, x=size), r.sql("size * part", size=size, part=_CANCELLED)
+    is_finite, rounding = r.sql(r.dialect.is_finite, x=size), r.sql("size * part", size=size, part=CANCELLED)
     branches = [(r.sql("x IS NULL", x=size), empty), (r.sql("NOT x", x=is_finite), None)]
     return r.dialect.case([*branches, (r.sql("ABS(total) > rounding", total=total, rounding=rounding), total)], 0)
 
@@ -39,7 +38,13 @@ def _sum_or_zero(c: Cut, x: Sql) -> Sql:
 
 def _mean(c: Cut) -> Sql:
     total = c.results.name(_sum(c, c.number), f"{c.hint}_sum")
-    return c.results.sql("total / NULLIF(n, 0)", total=total, n=c.total("COUNT(x)", "count", x=c.number))
+    # Equal values have exactly that mean, whatever their sum rounds to.
+    phrase = "CASE WHEN lowest = highest THEN lowest ELSE total / NULLIF(n, 0) END"
+    return c.results.sql(phrase, total=total, n=c.total("COUNT(x)", "count", x=c.number), **_ends(c))
+
+
+def _ends(c: Cut) -> dict[str, Sql]:
+    return {"lowest": c.total("MIN(x)", "min", x=c.number), "highest": c.total("MAX(x)", "max", x=c.number)}
 
 
 def _share(c: Cut) -> Value:
@@ -57,11 +62,15 @@ def _extreme(c: Cut) -> Value | Sql:
     return replace(c.value, sql=c.total(f"{function}(x)", x=x))
 
 
+def _range(c: Cut) -> Value:
+    ends = _ends(c)
+    return arithmetic.subtract(c.results, number(ends["highest"]), number(ends["lowest"]))
+
+
 def _std(c: Cut) -> Sql:
     # Rounding can leave equal values a tiny spread, which a ratio would then blow up.
-    parts = {name: c.total(f"{name.upper()}(x)", name, x=c.number) for name in ("stddev_samp", "min", "max")}
     phrase = "CASE WHEN lowest = highest THEN spread * 0 ELSE spread END"
-    spread = c.results.sql(phrase, spread=parts["stddev_samp"], lowest=parts["min"], highest=parts["max"])
+    spread = c.results.sql(phrase, spread=c.total("STDDEV_SAMP(x)", "stddev_samp", x=c.number), **_ends(c))
     return finite(c.results, spread, c.hint)
 
 
@@ -178,6 +187,7 @@ _SQL: dict[str, Callable[[Cut], Value | Sql]] = {
     "mean": _mean,
     "min": _extreme,
     "max": _extreme,
+    "range": _range,
     "std": _std,
     "median": lambda c: _quantile(c, 0.5),
     "quantile": lambda c: _quantile(c, float(str(c.node.setting))),

@@ -2,6 +2,8 @@
 
 import math
 import sys
+from collections.abc import Sequence
+from functools import reduce
 
 from plainfeat.backends.sql.dialects import Sql
 from plainfeat.backends.sql.steps import Relation
@@ -25,6 +27,11 @@ def add(r: Relation, a: Value, b: Value, sign: str = "+") -> Value:
         f"CASE WHEN ABS(a) < 1 OR ABS(b) < 1 THEN a {sign} b WHEN ABS(a / 2 {sign} b / 2) <= half THEN a {sign} b END"
     )
     return number(r.sql(phrase, a=a.sql, b=b.sql, half=sys.float_info.max / 2))
+
+
+def total(r: Relation, terms: Sequence[Sql]) -> Sql:
+    """With no guard against overflow."""
+    return reduce(lambda a, b: r.sql("a + b", a=a, b=b), terms)
 
 
 def subtract(r: Relation, a: Value, b: Value) -> Value:

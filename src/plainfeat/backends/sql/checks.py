@@ -7,8 +7,9 @@ from sqlglot import exp
 from plainfeat.backends.sql import times
 from plainfeat.backends.sql.dialects import Sql, all_of
 from plainfeat.backends.sql.tables import Stored
-from plainfeat.backends.sql.values import Type, Value, has_type
-from plainfeat.definitions.columns import Column
+from plainfeat.backends.sql.values import TIMES, Test, Type, Value, has_type, loosened
+from plainfeat.definitions.columns import UNDECLARED, Column
+from plainfeat.engine.knowing import midnight_refusal
 
 
 def refuse_repeated_key(lookup: Stored, key: Sequence[str]) -> None:
@@ -20,52 +21,84 @@ def refuse_repeated_key(lookup: Stored, key: Sequence[str]) -> None:
 
 
 def refuse_unlike_keys(one: Stored, name: str, other: Stored, other_name: str) -> None:
-    """A database would join "007" to 7. PostgreSQL refuses by itself."""
-    if one.dialect.is_strict or (name in one.readings and other_name in other.readings):
+    """A database would join "007" to 7, round an id through a float, and read a time in the session's zone."""
+    dialect, sides = one.dialect, ((one, name), (other, other_name))
+    kinds = [table.type_of(part, UNDECLARED, Type.UNKNOWN) for table, part in sides]
+    tests: dict[Test, str] = {}
+    # Keys that were text at fit are cast to text. PostgreSQL refuses any other mix by itself.
+    if kinds != [Type.TEXT, Type.TEXT] and not dialect.is_strict:
+        tests["is_text"] = "holds text"
+    if kinds == [Type.UNKNOWN, Type.UNKNOWN] and not any(table.declares_time(part) for table, part in sides):
+        tests["is_zoned"] = "has a time zone"
+    for test, words in tests.items():
+        a, b = (has_type(table, Value(table.sample(part), Type.UNKNOWN), test) for table, part in sides)
+        one.query.refuse_if(
+            all_of(dialect.sql("a <> b", a=a, b=b), *(table.has_values(part) for table, part in sides)),
+            f"Of {_words(one, name)} and {_words(other, other_name)}, only one {words}, so they can't be joined.",
+        )
+    for (table, part), kind in zip(sides, kinds, strict=True):
+        _refuse_float_ids(table, part, kind)
+
+
+def _refuse_float_ids(table: Stored, name: str, kind: Type) -> None:
+    """One that is too large to be exact, or any that would be spelled as text: 7.0 is not "7"."""
+    if kind in TIMES:
         return
-    sides = ((one, name), (other, other_name))
-    a, b = (has_type(table, Value(table.sample(part), Type.UNKNOWN), "is_text") for table, part in sides)
-    one.query.refuse_if(
-        all_of(one.dialect.sql("a <> b", a=a, b=b), *(table.has_values(part) for table, part in sides)),
-        f"Of {_words(one, name)} and {_words(other, other_name)}, only one holds text, so they can't be joined.",
+    dialect, key = table.dialect, table.stored(name)
+    limit = dialect.sql(dialect.first_rounded_whole, x=key)
+    size = dialect.sql("ABS(CAST(CAST(x AS TEXT) AS DOUBLE))", x=key)
+    phrase = "x IS NOT NULL" if kind is Type.TEXT else "size BETWEEN lowest AND 1e308"
+    is_unfit = dialect.sql(phrase, x=key, size=size, lowest=limit)
+    table.query.refuse_if(
+        table.has_record(dialect.case([(dialect.sql("x IS NOT NULL", x=limit), is_unfit)])),
+        f"The ids in {_words(table, name)} can't be joined exactly as floats. Store them as integers or text.",
     )
 
 
-def refuse_unclear_times(rows: Stored, at: str, at_value: Value, table: Stored, name: str, declared: Column) -> None:
-    """For a column that says when the records of `table` became known."""
-    dialect, kind = table.dialect, table.type_of(name, declared, Type.TIME)
-    if kind is Type.DATE:
-        return
-    zoning, at_zoning = table.zoning_of(name, declared), at_value.zoning
-    is_timestamp = kind is Type.TIMESTAMP or dialect.sql("NOT x", x=dialect.sql(dialect.is_date, x=table.sample(name)))
-    has_zone = [
-        bool(own.if_unzoned) or times.is_zoned(owner, Value(owner.sample(part), Type.TIME, own))
-        for owner, part, own in ((rows, at, at_zoning), (table, name, zoning))
-    ]
-    if has_zone not in ([True, True], [False, False]):
-        differ = dialect.sql("a <> b", a=has_zone[0], b=has_zone[1])
+def refuse_unclear_times(
+    rows: Stored, at: times.Standpoint, table: Stored, name: str, declared: Column, mask: Sql | None = None
+) -> None:
+    """For a column that says when something in `table` became known.
+
+    mask: for a column that is masked only if it holds times, the test of that.
+    """
+    kind = table.type_of(name, declared, Type.TIME if mask is None else Type.UNKNOWN)
+    sample = Value(table.sample(name), kind, table.zoning_of(name, declared))
+    refuse_zone_on_one_side(rows, at, table, name, sample, mask)
+    if kind in (Type.TIME, Type.UNKNOWN):
+        is_all_midnight = exp.not_(_has_time_of_day(table, name, kind, sample.zoning.if_zoned))
+        is_in_day = _has_time_of_day(rows, at.name, Type.TIME, at.at.zoning.if_zoned)
+        is_timestamp = times.is_timestamp(table, sample)
         table.query.refuse_if(
-            all_of(differ, is_timestamp, rows.has_values(at), table.has_values(name)),
-            f"Of {_words(rows, at)} and {_words(table, name)}, only one has a time zone, so they can't be compared. "
-            'Declare the zone that is meant, such as zone="UTC", on the table or the column.',
+            all_of(is_timestamp, table.has_values(name), is_all_midnight, is_in_day),
+            str(midnight_refusal(_words(table, name), name)),
+            mask,
         )
-    if kind is Type.TIME:
-        is_all_midnight = exp.not_(_has_time_of_day(table, name, zoning.if_zoned))
-        table.query.refuse_if(
-            all_of(
-                is_timestamp, table.has_values(name), is_all_midnight, _has_time_of_day(rows, at, at_zoning.if_zoned)
-            ),
-            f"Every time in {_words(table, name)} is at midnight, and some prediction times are not. If they are "
-            f'dates, known once their day has ended, declare columns={{"{name}": pf.Column(kind="date")}}. '
-            'If they are exact, declare kind="time".',
-        )
+
+
+def refuse_zone_on_one_side(
+    rows: Stored, at: times.Standpoint, table: Stored, name: str, sample: Value, mask: Sql | None = None
+) -> None:
+    """`sample` has the type and zoning of the column."""
+    differ = times.zones_differ(table, Value(rows.sample(at.name), Type.TIMESTAMP, at.at.zoning), sample)
+    table.query.refuse_if(
+        all_of(differ, rows.has_values(at.name), table.has_values(name)),
+        f"Of {_words(rows, at.name)} and {_words(table, name)}, {times.ONE_ZONE}",
+        mask,
+    )
 
 
 def refuse_dates_in_text(table: Stored, name: str, mask: Sql) -> None:
-    """`compute` reads them as times, and masks those that have not passed. As text they would leak."""
-    is_other = table.dialect.sql("CAST(x AS TEXT) NOT LIKE '____-__-__%'", x=table.stored(name))
-    has_only_dates = all_of(table.has_values(name), table.dialect.sql("NOT x", x=table.has_record(is_other)))
-    table.refuse_text(name, has_only_dates, if_used=mask)
+    """`compute` reads them as times, and masks those that have not passed. As text they would leak.
+
+    Every word for a missing value is shorter than a date.
+    """
+    text = table.dialect.sql("TRIM(CAST(x AS TEXT))", x=table.stored(name))
+    has_dates, has_others = (
+        table.has_record(table.dialect.sql(phrase, x=text))
+        for phrase in ("x LIKE '____-__-__%'", "LENGTH(x) >= 10 AND x NOT LIKE '____-__-__%'")
+    )
+    table.refuse_text(name, all_of(has_dates, table.dialect.sql("NOT x", x=has_others)), if_used=mask)
 
 
 def refuse_own_column(table: Stored, name: str, lookup: str) -> None:
@@ -87,12 +120,14 @@ def refuse_timed_link(table: Stored, name: str) -> None:
     )
 
 
-def _has_time_of_day(table: Stored, name: str, zone: str | None) -> Sql:
-    dialect, time = table.dialect, table.stored(name)
-    wall = dialect.sql("CAST(x AS TIMESTAMP_NTZ)", x=time)
+def _has_time_of_day(table: Stored, name: str, kind: Type, zone: str | None) -> Sql:
+    dialect, time = table.dialect, Value(table.stored(name), kind)
+    wall = times.as_stored(table, time)
     if zone is not None:
-        in_zone = dialect.sql(dialect.utc_to_wall, utc=dialect.sql(dialect.zoned_to_utc, x=time), zone=zone)
-        wall = dialect.case([(dialect.sql(dialect.is_zoned, x=time), in_zone)], wall)
+        in_zone = dialect.sql(
+            dialect.utc_to_wall, utc=dialect.sql(dialect.zoned_to_utc, x=loosened(table, time)), zone=zone
+        )
+        wall = dialect.case([(dialect.sql(dialect.is_zoned, x=time.sql), in_zone)], wall)
     return exp.convert(table.has_record(dialect.sql("wall > CAST(CAST(wall AS DATE) AS TIMESTAMP_NTZ)", wall=wall)))
 
 

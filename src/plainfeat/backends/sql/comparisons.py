@@ -11,9 +11,8 @@ from plainfeat.backends.sql.steps import Relation
 from plainfeat.backends.sql.values import NUMBERS, TIMES, Type, Value, Zoning, as_text, constant, has_type
 from plainfeat.engine.operands import read_time
 from plainfeat.errors import PlainfeatError
+from plainfeat.tables.numbers import LARGEST_EXACT_FLOAT
 
-# Every integer up to this is a float too.
-_EXACT_IN_FLOATS = 2**53
 _QUANTITIES = NUMBERS | {Type.FLAG}
 
 
@@ -134,7 +133,7 @@ def _quantities(left: Operand, right: Operand) -> tuple[Sql, Sql]:
 
 
 def _is_long(operand: Operand) -> bool:
-    return isinstance(operand.setting, int | float) and _EXACT_IN_FLOATS <= abs(operand.setting) < 2**63
+    return isinstance(operand.setting, int | float) and LARGEST_EXACT_FLOAT <= abs(operand.setting) < 2**63
 
 
 def as_time(operand: Operand) -> Value:

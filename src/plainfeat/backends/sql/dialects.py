@@ -1,4 +1,4 @@
-"""What differs between the databases: a few phrases, and how names and constants are written.
+"""How a database's phrases are filled in, and how names and constants are written. `databases` has the phrases.
 
 A phrase is SQL whose bare names stand for expressions. Real names are always quoted, so the two never meet.
 """
@@ -12,7 +12,7 @@ from typing import cast
 import sqlglot
 from sqlglot import exp
 
-from plainfeat.errors import PlainfeatError, check_choice
+from plainfeat.errors import PlainfeatError
 
 Sql = exp.Expr
 Argument = Sql | bool | int | float | str | None
@@ -39,6 +39,8 @@ class Dialect:
     is_flag: str
     is_float: str
     is_fractional: str
+    # The size from which a float type can't hold every whole number. Null for any other type.
+    first_rounded_whole: str
     # A form that any type has and that casts to any type, for a branch that is only taken where the type fits.
     loosened: str
     number_or_flag: str
@@ -190,132 +192,3 @@ def _needs_brackets(filling: Sql, place: Sql) -> bool:
         return False
     is_chained = place.arg_key == "this" and isinstance(filling, _CHAINS.get(type(parent), ()))  # type: ignore[arg-type]
     return isinstance(parent, _OPERATORS) and not is_chained
-
-
-_STANDARD = {
-    "session_zone": "CURRENT_SETTING('TimeZone')",
-    "zoned_to_utc": "CAST(x AS TIMESTAMPTZ) AT TIME ZONE 'UTC'",
-    "utc_to_zoned": "utc AT TIME ZONE 'UTC'",
-    "utc_to_wall": "(utc AT TIME ZONE 'UTC') AT TIME ZONE zone",
-    "wall_to_utc": "(wall AT TIME ZONE zone) AT TIME ZONE 'UTC'",
-    "weekday": "EXTRACT(ISODOW FROM wall)",
-    "day_of_year": "EXTRACT(DOY FROM wall)",
-    "starts_with": "STARTS_WITH(x, part)",
-}
-
-DUCKDB = Dialect(
-    "duckdb",
-    "DuckDB",
-    **_STANDARD,  # type: ignore[arg-type]
-    is_date="TYPEOF(x) = 'DATE'",
-    is_zoned="TYPEOF(x) LIKE 'TIMESTAMP%Z%'",
-    is_time="LEFT(TYPEOF(x), 9) IN ('DATE', 'TIMESTAMP')",
-    is_text="SPLIT_PART(TYPEOF(x), '(', 1) IN ('VARCHAR', 'ENUM')",
-    is_flag="TYPEOF(x) = 'BOOLEAN'",
-    is_float="TYPEOF(x) IN ('FLOAT', 'DOUBLE')",
-    is_fractional="LEFT(TYPEOF(x), 7) IN ('FLOAT', 'DOUBLE', 'DECIMAL')",
-    loosened="x",
-    number_or_flag="CAST(x AS DOUBLE)",
-    is_finite="ISFINITE(x)",
-    duration_seconds="EPOCH(x)",
-    digits=r"REGEXP_REPLACE(CAST(x AS TEXT), '^(-?)(\d)\.?(\d*)e-05$', '\10.0000\2\3')",
-    in_code_point_order="x",
-    takes_first_of_repeated_times=False,
-    seconds_between="(EPOCH_US(later) - EPOCH_US(earlier)) / 1e6",
-    contains="CONTAINS(x, part)",
-    matches="REGEXP_MATCHES(LOWER(x), pattern)",
-    word_edge=r"[^\p{L}\p{N}]",
-    first_by="ARG_MIN_NULL(x, place) FILTER (WHERE inside)",
-    last_by="ARG_MAX_NULL(x, place) FILTER (WHERE inside)",
-    quantile="QUANTILE_CONT(x, q) FILTER (WHERE inside)",
-    pair="{'value': x, 'group': label}",
-    error="ERROR(message)",
-    takes_first_of_repeated_names=True,
-)
-
-POSTGRES = Dialect(
-    "postgres",
-    "PostgreSQL",
-    **_STANDARD,  # type: ignore[arg-type]
-    is_date="CAST(PG_TYPEOF(x) AS TEXT) = 'date'",
-    is_zoned="CAST(PG_TYPEOF(x) AS TEXT) = 'timestamp with time zone'",
-    is_time="CAST(PG_TYPEOF(x) AS TEXT) IN ('date', 'timestamp without time zone', 'timestamp with time zone')",
-    is_text="CAST(PG_TYPEOF(x) AS TEXT) IN ('text', 'character varying', 'character')",
-    is_flag="CAST(PG_TYPEOF(x) AS TEXT) = 'boolean'",
-    is_float="CAST(PG_TYPEOF(x) AS TEXT) IN ('real', 'double precision', 'numeric')",
-    is_fractional="CAST(PG_TYPEOF(x) AS TEXT) IN ('real', 'double precision', 'numeric')",
-    loosened="CAST(x AS TEXT)",
-    number_or_flag="""CASE CAST(PG_TYPEOF(x) AS TEXT)
-        WHEN 'boolean' THEN CAST(CAST(x AS TEXT) = 'true' AS INT)
-        WHEN 'real' THEN CAST(CAST(x AS TEXT) AS REAL)
-        ELSE CAST(CAST(x AS TEXT) AS DOUBLE PRECISION) END""",
-    is_finite="ABS(x) < 'Infinity'",
-    duration_seconds="CAST(EXTRACT(EPOCH FROM x) AS DOUBLE PRECISION)",
-    digits="""CASE WHEN ABS(x) >= 1e-5 AND ABS(x) < 1e16
-        THEN CAST(CAST(CAST(x AS TEXT) AS DECIMAL) AS TEXT) ELSE CAST(x AS TEXT) END""",
-    in_code_point_order='x COLLATE "C"',
-    takes_first_of_repeated_times=False,
-    seconds_between="DATE_PART('epoch', later - earlier)",
-    contains="STRPOS(x, part) > 0",
-    # What a letter is would otherwise depend on the database's locale.
-    matches='LOWER(CAST(x AS TEXT) COLLATE "und-x-icu") ~ pattern',
-    word_edge="[^[:alnum:]²³¹¼-¾⁰⁴-⁹₀-₉⅐-ↂ]",
-    first_by="(ARRAY_AGG(x ORDER BY place) FILTER (WHERE inside))[1]",
-    last_by="(ARRAY_AGG(x ORDER BY place DESC) FILTER (WHERE inside))[1]",
-    quantile="PERCENTILE_CONT(q) WITHIN GROUP (ORDER BY x) FILTER (WHERE inside)",
-    pair="JSONB_BUILD_OBJECT('value', x, 'group', label)",
-    # It has no function that raises. CONCAT is not worked out ahead, and its result fails as a boolean.
-    error="CAST(CONCAT(message, '') AS BOOLEAN)",
-    folds_case=False,
-    longest_name=63,
-    float_suffix="",
-    is_strict=True,
-    step_fence="OFFSET 0",
-)
-
-SPARK = Dialect(
-    "spark",
-    "Spark SQL",
-    is_date="TYPEOF(x) = 'date'",
-    is_zoned="TYPEOF(x) = 'timestamp'",
-    is_time="TYPEOF(x) IN ('date', 'timestamp', 'timestamp_ntz')",
-    is_text="TYPEOF(x) LIKE 'string%'",
-    is_flag="TYPEOF(x) = 'boolean'",
-    is_float="TYPEOF(x) IN ('float', 'double')",
-    is_fractional="LEFT(TYPEOF(x), 7) IN ('float', 'double', 'decimal')",
-    loosened="CAST(x AS VARIANT)",
-    number_or_flag="CAST(x AS DOUBLE)",
-    is_finite="ABS(x) < CAST('Infinity' AS DOUBLE)",
-    duration_seconds="CAST(CAST(CAST(x AS INTERVAL DAY TO SECOND) AS DECIMAL(20, 6)) AS DOUBLE)",
-    digits="""CASE WHEN ABS(x) >= 1e-5 AND ABS(x) < 1e16
-        THEN RTRIM('0', CAST(CAST(x AS DECIMAL(38, 22)) AS STRING))
-        ELSE REGEXP_REPLACE(REGEXP_REPLACE(CAST(x AS STRING), '([.]0)?E', 'e'), 'e(?!-)', 'e+') END""",
-    in_code_point_order="x",
-    session_zone="CURRENT_TIMEZONE()",
-    # A cast, or any function of a zoned time, would go by the session's wall clock, which repeats an hour.
-    zoned_to_utc="""CAST('1970-01-01' AS TIMESTAMP_NTZ)
-        + MAKE_DT_INTERVAL(0, 0, 0, CAST(UNIX_MICROS(CAST(x AS TIMESTAMP_LTZ)) AS DECIMAL(18, 0)) * 0.000001)""",
-    utc_to_zoned="CAST(CONCAT(CAST(utc AS STRING), 'Z') AS TIMESTAMP_LTZ)",
-    utc_to_wall="CONVERT_TIMEZONE('UTC', zone, utc)",
-    wall_to_utc="CONVERT_TIMEZONE(zone, 'UTC', wall)",
-    takes_first_of_repeated_times=True,
-    seconds_between="CAST(CAST(later - earlier AS DECIMAL(20, 6)) AS DOUBLE)",
-    weekday="WEEKDAY(wall) + 1",
-    day_of_year="EXTRACT(DOY FROM wall)",
-    starts_with="STARTSWITH(x, part)",
-    contains="CONTAINS(x, part)",
-    matches="LOWER(x) RLIKE pattern",
-    word_edge=r"[^\p{L}\p{N}]",
-    first_by="MIN_BY(x, place) FILTER (WHERE inside)",
-    last_by="MAX_BY(x, place) FILTER (WHERE inside)",
-    quantile="PERCENTILE(x, q) FILTER (WHERE inside)",
-    pair="NAMED_STRUCT('value', x, 'group', label)",
-    error="RAISE_ERROR(message)",
-)
-
-_BY_NAME = {"duckdb": DUCKDB, "postgres": POSTGRES, "postgresql": POSTGRES, "spark": SPARK}
-
-
-def dialect_named(name: str) -> Dialect:
-    check_choice("a dialect that plainfeat writes", name, _BY_NAME)
-    return _BY_NAME[name]

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from plainfeat.backends.sql.dialects import Sql, dialect_named
+from plainfeat.backends.sql.databases import dialect_named
+from plainfeat.backends.sql.dialects import Sql
 from plainfeat.backends.sql.histories import History
 from plainfeat.backends.sql.operands import Operand
 from plainfeat.backends.sql.operations import InexpressibleError
+from plainfeat.backends.sql.query import Item, Query
 from plainfeat.backends.sql.scopes import Scope
-from plainfeat.backends.sql.steps import Item, Query, Relation
+from plainfeat.backends.sql.steps import Relation
 from plainfeat.backends.sql.tables import Knowledge, Stored
 from plainfeat.backends.sql.times import Standpoint
 from plainfeat.backends.sql.values import Type, Value

@@ -14,7 +14,7 @@ from plainfeat.backends.sql.pairs import Paired, Reach, RolledUp, names_that_wai
 from plainfeat.backends.sql.scopes import Scope, open_table
 from plainfeat.backends.sql.steps import Filtered, Grouped
 from plainfeat.backends.sql.timelines import Timeline
-from plainfeat.backends.sql.values import Type, Value, sort_keys
+from plainfeat.backends.sql.values import Type, Value, has_type, sort_keys
 from plainfeat.backends.ties import tie_columns
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec
@@ -99,16 +99,24 @@ class History:
             order += filter(None, (moment.day, moment.instant))
         if spec.order is not None:
             order += sort_keys(table, unmasked.operand(Col(spec.order), "order").value())
-        for name in tie_columns(spec.name, self._features):
-            if name not in (*spec.key, spec.time, spec.known) and not scope.route_to(name):
-                kind = table.type_of(name, spec.column(name), Type.UNKNOWN)
-                raw = table.raw(name)
-                order += sort_keys(
-                    table, Value(table.sql("CAST(x AS TEXT)", x=raw) if kind is Type.TEXT else raw, kind)
-                )
+        order += self._tie_keys(scope)
         about = "The order of the latest record: by time, known and order, and then by the values that are read."
         key = [part.sql for part in unmasked.own_key()]
         return ranked(table, key, [(part, False) for part in order], f"{spec.name}_place", about)
+
+    def _tie_keys(self, scope: Scope) -> list[Sql]:
+        """By the rule of `ties`."""
+        table, spec = self._table, cast("TableSpec", scope.spec)
+        keys, time_keys = [], []
+        for name in tie_columns(spec.name, self._features):
+            if name not in (*spec.key, spec.time, spec.known) and not scope.route_to(name):
+                kind, raw = table.type_of(name, spec.column(name), Type.UNKNOWN), table.raw(name)
+                value = Value(table.sql("CAST(x AS TEXT)", x=raw) if kind is Type.TEXT else raw, kind)
+                if (is_time := has_type(table, value, "is_time")) is not True:
+                    *texts, own = sort_keys(table, value)
+                    keys += [*texts, table.dialect.case([(is_time, None)], own)]
+                time_keys += [] if is_time is False else [raw]
+        return keys + time_keys
 
     def _rolled_up(self, spec: TableSpec, lines: Records) -> Records:
         rollup, r = spec.rollup, lines.scope.r

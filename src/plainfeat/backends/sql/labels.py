@@ -6,10 +6,11 @@ import re
 from plainfeat.backends.sql.dialects import Sql
 from plainfeat.backends.sql.operands import Operand
 from plainfeat.backends.sql.steps import Listed, Relation
-from plainfeat.backends.sql.values import LARGEST_WHOLE, Type, Value
+from plainfeat.backends.sql.values import Type, Value
 from plainfeat.definitions.bands import band_names
-from plainfeat.engine.labelling import as_text
+from plainfeat.engine.labelling import LARGEST_WHOLE, as_text
 from plainfeat.engine.operands import constant
+from plainfeat.tables.numbers import LARGEST_EXACT_FLOAT
 
 # A longer table is joined: a CASE tries its branches one by one.
 _MOST_BRANCHES = 12
@@ -25,7 +26,10 @@ def floor(r: Relation, operand: Operand) -> Value:
     # A whole number may have more digits than a float.
     phrase = "CASE WHEN ABS(x) >= exact AND ABS(x) < largest THEN CAST(own AS BIGINT) ELSE rounded END"
     own = operand.exact().sql
-    return Value(r.sql(phrase, x=number, exact=2.0**53, largest=LARGEST_WHOLE, own=own, rounded=rounded), Type.COUNT)
+    return Value(
+        r.sql(phrase, x=number, exact=float(LARGEST_EXACT_FLOAT), largest=LARGEST_WHOLE, own=own, rounded=rounded),
+        Type.COUNT,
+    )
 
 
 def bands(r: Relation, operand: Operand, *edges: Operand) -> Value:

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 
 from plainfeat.backends.sql import arithmetic, comparisons, labels, times
 from plainfeat.backends.sql.arithmetic import number
 from plainfeat.backends.sql.dialects import Sql
 from plainfeat.backends.sql.operands import Operand
 from plainfeat.backends.sql.steps import Relation
-from plainfeat.backends.sql.values import TIMES, Type, Value, as_float_if_number, has_type
+from plainfeat.backends.sql.values import TIMES, Type, Value, as_float_if_number, has_type, refused_if
+from plainfeat.definitions.calendar_names import MONTHS, WEEKDAYS
 from plainfeat.definitions.durations import DAY_SECONDS, ELAPSED_SECONDS
 from plainfeat.definitions.geometry import EARTH_RADIUS_KM
 from plainfeat.definitions.nodes import Call, Node
@@ -17,8 +18,6 @@ from plainfeat.definitions.rules import OPERATIONS
 from plainfeat.errors import PlainfeatError
 
 Operation = Callable[..., Value]
-_WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
-_MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 
 
 class InexpressibleError(PlainfeatError):
@@ -26,7 +25,7 @@ class InexpressibleError(PlainfeatError):
 
 
 def write_operation(r: Relation, node: Call, operand: Callable[[Node, str], Operand]) -> Value:
-    user = f'"{OPERATIONS[node.operation].symbol or node.operation}"'
+    user = OPERATIONS[node.operation].words
     return _SQL[node.operation](r, *(operand(part, user) for part in node.arguments))
 
 
@@ -62,7 +61,7 @@ def _date_part(part: str) -> Operation:
     return write
 
 
-def _date_name(part: str, names: list[str]) -> Operation:
+def _date_name(part: str, names: tuple[str, ...]) -> Operation:
     def write(r: Relation, operand: Operand) -> Value:
         place = r.name(_date_part(part)(r, operand).sql, part)
         branches = ((r.sql("a = b", a=place, b=n), name) for n, name in enumerate(names, 1))
@@ -88,7 +87,14 @@ def _subtract(r: Relation, left: Operand, right: Operand) -> Value:
         return arithmetic.subtract(r, left.number(), right.number())
     a, b = left.value(), right.value()
     difference = arithmetic.subtract(r, *(number(r.name(as_float_if_number(r, x), "number")) for x in (a, b)))
-    return number(r.dialect.case([(has_type(r, a, "is_time"), _elapsed(r, a, b, DAY_SECONDS).sql)], difference.sql))
+    either = r.dialect.case([(has_type(r, a, "is_time"), _elapsed(r, a, b, DAY_SECONDS).sql)], difference.sql)
+    are_alike = r.sql("a = b", a=has_type(r, a, "is_time"), b=has_type(r, b, "is_time"))
+    has_text = r.sql("a OR b", a=has_type(r, a, "is_text"), b=has_type(r, b, "is_text"))
+    are_unfit = r.sql(
+        "(text OR NOT alike) AND a IS NOT NULL AND b IS NOT NULL", text=has_text, alike=are_alike, a=a.sql, b=b.sql
+    )
+    message = f'"-" needs two numbers or two times, and {left.words} and {right.words} are neither.'
+    return number(refused_if(r, are_unfit, message, either))
 
 
 def _across(function: str) -> Operation:
@@ -100,13 +106,9 @@ def _across(function: str) -> Operation:
 
 def _average(r: Relation, *parts: Value) -> Value:
     columns = [r.brief(part.sql, "part") for part in parts]
-    present = _sum(r, [r.sql("CAST(x IS NOT NULL AS INT)", x=part) for part in columns])
-    total = _sum(r, [r.sql("COALESCE(x, 0)", x=part) for part in columns])
+    present = arithmetic.total(r, [r.sql("CAST(x IS NOT NULL AS INT)", x=part) for part in columns])
+    total = arithmetic.total(r, [r.sql("COALESCE(x, 0)", x=part) for part in columns])
     return arithmetic.divide(r, number(total), number(r.sql("CAST(x AS DOUBLE)", x=present)))
-
-
-def _sum(r: Relation, terms: list[Sql]) -> Sql:
-    return reduce(lambda a, b: r.sql("a + b", a=a, b=b), terms)
 
 
 def _steps(r: Relation, x1: Value, y1: Value, x2: Value, y2: Value) -> dict[str, Sql]:
@@ -192,7 +194,7 @@ _SQL: dict[str, Operation] = {
     "starts_with": _on_text("starts_with"),
     "contains": _on_text("contains"),
     **{part: _date_part(part) for part in _DATE_PARTS},
-    "weekday_name": _date_name("weekday", _WEEKDAYS),
-    "month_name": _date_name("month", _MONTHS),
+    "weekday_name": _date_name("weekday", WEEKDAYS),
+    "month_name": _date_name("month", MONTHS),
     "time_since": _time_since,
 }

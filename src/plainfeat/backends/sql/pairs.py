@@ -7,7 +7,8 @@ from typing import cast
 
 from plainfeat.backends.sql import times
 from plainfeat.backends.sql.dialects import Sql, all_of, column
-from plainfeat.backends.sql.steps import Grouped, Item, Listed, Relation, names_in
+from plainfeat.backends.sql.query import Item, names_in
+from plainfeat.backends.sql.steps import Grouped, Listed, Relation
 from plainfeat.backends.sql.tables import Stored
 from plainfeat.backends.sql.timelines import Timeline
 from plainfeat.backends.sql.values import constant

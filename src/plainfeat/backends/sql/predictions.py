@@ -1,12 +1,13 @@
 """An additive model as SQL: each feature's effect, their sum, and what that score predicts."""
 
 from collections.abc import Sequence
-from functools import reduce
 
+from plainfeat.backends.sql import arithmetic
 from plainfeat.backends.sql.dialects import Sql
 from plainfeat.backends.sql.features import Definitions, FeatureQuery
 from plainfeat.backends.sql.operands import Operand
-from plainfeat.backends.sql.steps import Item, Relation, Stage
+from plainfeat.backends.sql.query import Item
+from plainfeat.backends.sql.steps import Relation, Stage
 from plainfeat.backends.sql.values import NUMBERS, Type, Value, as_float, as_text
 from plainfeat.definitions.sentences import sentence
 from plainfeat.models.additive import AdditiveModel, Term
@@ -31,7 +32,7 @@ def predictions(query: FeatureQuery, definitions: Definitions, model: AdditiveMo
             whose = f" on {classes[place]!r}" if model.scale is Scale.CLASSES else ""
             parts.append(r.name(effect, f"effect_of_{term.feature}", f"Effect{whose} of: {words}"))
     about = "The baseline plus each feature's effect."
-    totals = [r.name(_sum(r, parts), "score", about) for parts in scores]
+    totals = [r.name(arithmetic.total(r, parts), "score", about) for parts in scores]
     return _predicted(r, totals, model), r
 
 
@@ -43,7 +44,7 @@ def _predicted(r: Relation, totals: Sequence[Sql], model: AdditiveModel) -> list
         best = r.name(r.dialect.call("GREATEST", totals), "best_score")
         phrase = "EXP(GREATEST(score - best, furthest))"
         sizes = [r.name(r.sql(phrase, score=score, best=best, furthest=_FURTHEST_BEHIND), "size") for score in totals]
-        whole = r.name(_sum(r, sizes), "all_sizes")
+        whole = r.name(arithmetic.total(r, sizes), "all_sizes")
         chances = [r.sql("size / whole", size=size, whole=whole) for size in sizes]
         winners = [(r.sql("a = b", a=score, b=best), label) for score, label in zip(totals, classes, strict=True)]
         return _classified(r.dialect.case(winners), chances, model)
@@ -106,7 +107,3 @@ def _by_level(r: Relation, basis: Levels, value: Value, effects: Sequence[Sql | 
         x = as_float(r, value)
     listed = [(r.sql("a = b", a=x, b=level), effect) for level, effect in zip(basis.levels, effects, strict=False)]
     return r.dialect.case([(r.sql("x IS NULL", x=x), effects[-1]), *listed], effects[-2])
-
-
-def _sum(r: Relation, parts: Sequence[Sql]) -> Sql:
-    return reduce(lambda a, b: r.sql("a + b", a=a, b=b), parts)

@@ -95,7 +95,7 @@ class Scope:
     def time(self, name: str) -> Value:
         """A stored column that prediction times will be compared with."""
         cells, standpoint = cast("Stored", self.cells), cast("times.Standpoint", self.standpoint)
-        checks.refuse_unclear_times(self.rows, standpoint.name, standpoint.at, cells, name, self.declaration(name))
+        checks.refuse_unclear_times(self.rows, standpoint, cells, name, self.declaration(name))
         return cells.read(name, self.declaration(name), Type.TIME)
 
     def own_key(self) -> list[Value]:
@@ -223,8 +223,10 @@ class Scope:
         hint = cells.raw(name).name
         has_passed = self.standpoint.has_passed(self.r, times.moment_of(cells, value, hint))
         if is_time is True:
+            checks.refuse_unclear_times(self.rows, self.standpoint, cells, name, declared)
             return has_passed
         is_time = cells.name(self.r.dialect.expression(is_time), f"{hint}_is_time")
+        checks.refuse_unclear_times(self.rows, self.standpoint, cells, name, declared, mask=is_time)
         if declared.kind not in LABEL_KINDS:
             checks.refuse_dates_in_text(cells, name, is_time)
         return self.r.sql("NOT is_time OR passed", is_time=is_time, passed=has_passed)

@@ -10,7 +10,8 @@ from sqlglot import exp
 
 from plainfeat.backends.sql import times
 from plainfeat.backends.sql.dialects import Sql, all_of
-from plainfeat.backends.sql.steps import Query, Relation
+from plainfeat.backends.sql.query import Item, Query
+from plainfeat.backends.sql.steps import Relation
 from plainfeat.backends.sql.values import (
     NUMBERS,
     TIMES,
@@ -24,7 +25,7 @@ from plainfeat.backends.sql.values import (
     finite,
     has_type,
 )
-from plainfeat.definitions.columns import QUANTITY_KINDS, Column, Kind
+from plainfeat.definitions.columns import QUANTITY_KINDS, TIME_KINDS, Column, Kind
 from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import Link, TableSpec
 from plainfeat.engine.links import Route
@@ -84,7 +85,8 @@ class Stored(Relation):
         return cast("Sql", self._select(self.stored(name)).limit(0).subquery())
 
     def has_record(self, condition: Sql | bool) -> Sql | bool:
-        return condition and exp.Exists(this=self._select(exp.Literal.number(1)).where(exp.convert(condition)))
+        sql = exp.convert(condition)
+        return condition and exp.Exists(this=self._select(exp.Literal.number(1), sql).where(sql))
 
     def has_values(self, name: str) -> Sql | bool:
         """An empty column takes whatever type is expected."""
@@ -105,6 +107,9 @@ class Stored(Relation):
         if declared.kind == Kind.TEXT:
             return Type.TEXT
         return Type.EXACT if wanted is Type.UNKNOWN and declared.kind in QUANTITY_KINDS else wanted
+
+    def declares_time(self, name: str) -> bool:
+        return self.spec is not None and self.spec.column(name).kind in TIME_KINDS
 
     def zoning_of(self, name: str, declared: Column) -> Zoning:
         reading, if_unzoned = self.readings.get(name), declared.zone or (self.spec.zone if self.spec else None)
@@ -141,12 +146,16 @@ class Stored(Relation):
         return without_codes(self, replace(value, sql=self.name(value.sql, hint)), declared)
 
     def source(self) -> tuple[list[str], Sql | None]:
-        items, table = self.items_at(0), self.dialect.quoted(self.table)
-        used = [self._names[item.name] for item in items]
-        self.dialect.check_distinct(used, f'columns of "{self.table}"')
+        items = self.items_at(0)
+        self.dialect.check_distinct([self._names[item.name] for item in items], f'columns of "{self.table}"')
+        return [self.add_step(self._reading(items))], None
+
+    def _reading(self, items: Sequence[Item]) -> str:
+        """A SELECT of stored columns, with the joins along which the database is to find any of them."""
+        table, used = self.dialect.quoted(self.table), [item.sql.name for item in items]
         found = sorted(self.open_names.intersection(used)) if self.open_routes else []
         if not found:
-            return [self.add_step(self.query.select(items, [f"FROM {table}"]))], None
+            return self.query.select(items, [f"FROM {table}"])
         aliases = {(): self.table} | {
             route: f"{self.table} link {n}"[-60:] for n, route in enumerate(self.open_routes, 1)
         }
@@ -163,7 +172,7 @@ class Stored(Relation):
                 replace(item, sql=exp.column(name, table=alias, quoted=True)) if name in found else item
                 for item, name in zip(items, used, strict=True)
             ]
-        return [self.add_step(self.query.select(items, clauses))], None
+        return self.query.select(items, clauses)
 
     def _linking(self, link: Link, start: str, alias: str) -> str:
         sides = (
@@ -173,8 +182,13 @@ class Stored(Relation):
         lookup = f"{self.dialect.quoted(link.lookup.name)} AS {self.dialect.quoted(alias)}"
         return f"LEFT JOIN {lookup} ON {self.query.write(exp.convert(on))}"
 
-    def _select(self, column: Sql) -> exp.Select:
-        return exp.select(column).from_(exp.Table(this=exp.to_identifier(self.table, quoted=True)))
+    def _select(self, column: Sql, *also_read: Sql) -> exp.Select:
+        table = exp.to_identifier(self.table, quoted=True)
+        names = sorted({part.name for sql in (column, *also_read) for part in sql.find_all(exp.Column) if part.table})
+        if not (self.open_routes and self.open_names.intersection(names)):
+            return exp.select(column).from_(exp.Table(this=table))
+        body = exp.Var(this=self._reading([Item(self.stored(name), name) for name in names]).strip())
+        return exp.select(column).from_(exp.Subquery(this=body, alias=exp.TableAlias(this=table)))
 
     def _tidied(self, text: Sql, reading: Reading | None) -> Sql:
         """As fitting read it from a file: trimmed, and null where a word says so."""
@@ -197,12 +211,11 @@ class Stored(Relation):
             self.refuse_text(name, self.has_values(name))
 
     def refuse_text(self, name: str, condition: Sql | bool, if_used: Sql | None = None) -> None:
-        if not (self.open_routes and name in self.open_names):
-            self.query.refuse_if(
-                all_of(self.dialect.sql(self.dialect.is_text, x=self.sample(name)), condition),
-                f'Column "{name}" of table "{self.table}" holds text. Store it as dates, timestamps or numbers.',
-                if_used,
-            )
+        self.query.refuse_if(
+            all_of(self.dialect.sql(self.dialect.is_text, x=self.sample(name)), condition),
+            f'Column "{name}" of table "{self.table}" holds text. Store it as dates, timestamps or numbers.',
+            if_used,
+        )
 
 
 def without_infinities(r: Relation, value: Value) -> Value:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import cast
 
-from plainfeat.backends.sql import times
+from plainfeat.backends.sql import checks, times
 from plainfeat.backends.sql.dialects import Sql
 from plainfeat.backends.sql.scopes import Scope
 from plainfeat.backends.sql.tables import Stored
@@ -36,6 +36,9 @@ class Timeline:
         value = self._rows.column(start, Type.TIME) if isinstance(start, str) else constant(self.r, start)
         if self.spec.zone and not value.zoning.if_unzoned:
             value = replace(value, zoning=replace(value.zoning, if_unzoned=self.spec.zone, is_plain=False))
+        if isinstance(start, str):
+            sample = replace(value, sql=self.r.sample(start))
+            checks.refuse_zone_on_one_side(self.r, self.standpoint, self.r, start, sample)
         return self._rounded(self.r.name(times.instant_of(value, self.clock), "observed_from"), "observed_from")
 
     def bounds(self, window: Window) -> tuple[Sql | None, Sql]:

@@ -8,15 +8,19 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
-from plainfeat.backends.sql.dialects import Sql
+from plainfeat.backends.sql.dialects import Sql, all_of
 from plainfeat.backends.sql.steps import Relation
-from plainfeat.backends.sql.values import Type, Value, Zoning, has_type, loosened
+from plainfeat.backends.sql.values import Type, Value, Zoning, has_type, loosened, refused_if
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.windows import CALENDAR_PERIODS
 
 _INTERVALS = {"s": "SECOND", "m": "MINUTE", "h": "HOUR", "d": "DAY", "w": "DAY", "mo": "MONTH", "y": "YEAR"}
 # PostgreSQL takes these for abbreviations, which have no summer time.
 _PLACES = {"CET": "Europe/Brussels", "MET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
+ONE_ZONE = (
+    "only one has a time zone, so they can't be compared. "
+    'Declare the zone that is meant, such as zone="UTC", on the table or the column.'
+)
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,19 @@ def moved(r: Relation, timestamp: Sql, length: Duration, times: int) -> Sql:
 def is_zoned(r: Relation, time: Value) -> Sql | bool:
     if time.type is Type.DATE or time.zoning.is_plain or time.constant is not None:
         return False
-    return r.sql(r.dialect.is_zoned, x=time.sql)
+    return has_type(r, time, "is_zoned")
+
+
+def is_timestamp(r: Relation, time: Value) -> Sql | bool:
+    is_date = has_type(r, time, "is_date")
+    return all_of(has_type(r, time, "is_time"), not is_date if isinstance(is_date, bool) else r.sql("NOT x", x=is_date))
+
+
+def zones_differ(r: Relation, first: Value, second: Value) -> Sql | bool:
+    """Whether both are timestamps, and only one has a zone of its own or a declared one."""
+    a, b = (bool(time.zoning.if_unzoned) or is_zoned(r, time) for time in (first, second))
+    differ = a != b if isinstance(a, bool) and isinstance(b, bool) else r.dialect.sql("a <> b", a=a, b=b)
+    return all_of(differ, is_timestamp(r, first), is_timestamp(r, second))
 
 
 def clock_of(r: Relation, time: Value) -> Clock:
@@ -171,7 +187,10 @@ def wall_of(r: Relation, time: Value) -> Sql:
 def instants_of(r: Relation, first: Value, second: Value) -> tuple[Sql, Sql]:
     """Two times that meet: a date is midnight in the other's zone."""
     one, other = (r.brief(instant_of(a, clock_of(r, b)), "instant") for a, b in ((first, second), (second, first)))
-    return one, other
+    if first.constant is not None or second.constant is not None:
+        return one, other
+    clash = all_of(zones_differ(r, first, second), *(r.sql("x IS NOT NULL", x=time.sql) for time in (first, second)))
+    return r.brief(refused_if(r, clash, f"Of two times in a formula, {ONE_ZONE}", one), "instant"), other
 
 
 def moment_of(r: Relation, time: Value, hint: str) -> Moment:

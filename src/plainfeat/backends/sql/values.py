@@ -16,9 +16,8 @@ from sqlglot import exp
 from plainfeat.backends.sql.dialects import Sql
 from plainfeat.backends.sql.steps import Relation
 from plainfeat.definitions.nodes import Scalar
+from plainfeat.engine.labelling import LARGEST_WHOLE
 
-# Every whole float below this is a BIGINT too.
-LARGEST_WHOLE = 2.0**63
 _MODERATE = 1e50
 
 
@@ -42,11 +41,12 @@ class Type(Enum):
 NUMBERS = frozenset({Type.FLOAT, Type.COUNT, Type.EXACT})
 TIMES = frozenset({Type.DATE, Type.TIMESTAMP, Type.TIME})
 
-Test = Literal["is_date", "is_time", "is_text", "is_flag", "is_float", "is_fractional"]
+Test = Literal["is_date", "is_time", "is_zoned", "is_text", "is_flag", "is_float", "is_fractional"]
 # The types that pass each test, and those of which only the database can tell.
 _TESTS: dict[Test, tuple[frozenset[Type] | set[Type], set[Type]]] = {
     "is_date": ({Type.DATE}, {Type.TIME, Type.UNKNOWN}),
     "is_time": (TIMES, {Type.UNKNOWN}),
+    "is_zoned": (set(), {Type.TIMESTAMP, Type.TIME, Type.UNKNOWN}),
     "is_text": ({Type.TEXT}, {Type.UNKNOWN}),
     "is_flag": ({Type.FLAG}, {Type.UNKNOWN}),
     "is_float": ({Type.FLOAT}, {Type.EXACT, Type.UNKNOWN}),
@@ -106,6 +106,14 @@ def has_type(r: Relation, value: Value, test: Test) -> Sql | bool:
 def loosened(r: Relation, value: Value) -> Sql:
     """For a cast that the database must accept whatever the type, and will run only where the type fits."""
     return r.sql(r.dialect.loosened, x=value.sql) if value.type is Type.UNKNOWN else value.sql
+
+
+def refused_if(r: Relation, condition: Sql | bool, message: str, sql: Sql) -> Sql:
+    """The expression, but the query raises on any row for which the condition holds."""
+    if condition is False:
+        return sql
+    sql = r.brief(sql, "value")
+    return r.dialect.case([(condition, r.dialect.case([(r.sql(r.dialect.error, message=message), sql)]))], sql)
 
 
 def finite(r: Relation, number: Sql, hint: str = "number") -> Sql:
