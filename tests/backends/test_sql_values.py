@@ -160,6 +160,12 @@ UNCLEAR = {
         {"events": frame(t=NOON, zoned=NOON)},
         "only one has a time zone",
     ),
+    "a choice between such times": (col("plain").fill_null(col("zoned")), {}, "only one has a time zone"),
+    "a name in two linked lookups": (
+        declared(links={"id": STORES, "town": pf.Lookup("towns", key="id")}).sum("x"),
+        {"events": frame(t=NOON, town=1), "stores": frame(x=[1]), "towns": frame(x=[2])},
+        "(?i)ambiguous",
+    ),
     "a time minus a number": (col("at") - col("id"), {}, "two numbers or two times"),
     "a rounded id": (EVENTS.count(), {"events": frame(t=NOON, id=2.0**53)}, "exactly as floats"),
     "dates as text": (
@@ -174,7 +180,16 @@ UNCLEAR = {
 def test_tables_that_would_give_wrong_values_stop_the_query(database, case):
     feature, tables, words = UNCLEAR[case]
     with pytest.raises(database.error, match=words):
-        in_sql(database, [feature], frame(at=times("03-01 10:00"), zoned=ZONED), **tables)
+        in_sql(database, [feature], frame(at=times("03-01 10:00"), zoned=ZONED, plain=NOON), **tables)
+
+
+def test_a_date_that_stands_in_for_a_zoned_time_is_never_read_in_the_sessions_zone(database):
+    rows = frame(time=times(None, "02-01 12:00", zone="Asia/Tokyo"), day=dates("03-01", "03-01"))
+    days = col("day"), col("day", kind="date")
+    undeclared, declared_day = (pf.FeatureSet({"x": col("time").fill_null(day).hour()}) for day in days)
+    with pytest.raises(database.error, match="Declare kind"):
+        InDatabase(database).compute(undeclared, rows, {})
+    assert InDatabase(database).compute(declared_day, rows, {})["x"].to_list() == [0, 21]
 
 
 def test_keys_that_were_text_at_fit_are_not_spelled_from_floats(database):

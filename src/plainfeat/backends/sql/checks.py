@@ -112,6 +112,14 @@ def refuse_own_column(table: Stored, name: str, lookup: str) -> None:
     table.query.refuse_if(exists, f'Column "{name}" of table "{table.table}" hides that of "{lookup}".')
 
 
+def refuse_name_in_two_lookups(table: Stored, name: str) -> None:
+    """For a database that would take the first. It calls the name ambiguous here, unless the table has it too."""
+    quoted = table.dialect.quoted
+    lookups = (f"{quoted(route[-1].lookup.name)} AS {quoted(f'link {n}')}" for n, route in enumerate(table.open_routes))
+    probe = f"SELECT (SELECT {quoted(name)} FROM {quoted(table.table)}) FROM {', '.join(lookups)} WHERE FALSE"
+    table.query.refuse_if(exp.Exists(this=exp.Var(this=probe)), f'Column "{name}" is in several linked lookups.')
+
+
 def refuse_timed_link(table: Stored, name: str) -> None:
     """A time that has not passed is masked, and so is all that it links to, which needs to be known beforehand."""
     table.query.refuse_if(

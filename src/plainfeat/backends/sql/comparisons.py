@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import reduce
+from typing import cast
 
 from plainfeat.backends.sql import times
 from plainfeat.backends.sql.dialects import Sql, all_of
 from plainfeat.backends.sql.operands import Operand
 from plainfeat.backends.sql.steps import Relation
-from plainfeat.backends.sql.values import NUMBERS, TIMES, Type, Value, Zoning, as_text, constant, has_type
+from plainfeat.backends.sql.values import NUMBERS, TIMES, Type, Value, Zoning, as_text, constant, has_type, refused_if
 from plainfeat.engine.operands import read_time
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.numbers import LARGEST_EXACT_FLOAT
@@ -87,7 +88,19 @@ def _chosen(r: Relation, first: Operand, second: Operand, choose: Callable[[Sql,
     if Type.TEXT in types and not any(_spelled_time(r, value) for value in (a, b)):
         return Value(choose(first.text(), second.text()), Type.TEXT)
     model = next((value for value in (a, b) if value.type is Type.UNKNOWN), b if a.type is Type.NOTHING else a)
-    return Value(choose(a.sql, b.sql), model.type, model.zoning)
+    sql = choose(a.sql, b.sql)
+    if a.type is b.type is Type.UNKNOWN:
+        sql = _unless_times_differ(r, a, b, sql)
+    return Value(sql, model.type, model.zoning)
+
+
+def _unless_times_differ(r: Relation, a: Value, b: Value, sql: Sql) -> Sql:
+    """The database would put a time that has no zone on the session's clock, which is right only for a date."""
+    clash = r.sql("a <> b", a=has_type(r, a, "is_zoned"), b=has_type(r, b, "is_zoned"))
+    if a.zoning.if_zoned is b.zoning.if_zoned is None:
+        clash = cast("Sql", all_of(clash, times.is_timestamp(r, a), times.is_timestamp(r, b)))
+    message = 'A formula chooses between two columns of which only one has a time zone. Declare kind="date" or a zone.'
+    return refused_if(r, clash, message, sql)
 
 
 def _chosen_time(r: Relation, a: Value, b: Value, choose: Callable[[Sql, Sql], Sql]) -> Value:

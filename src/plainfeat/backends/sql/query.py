@@ -89,6 +89,8 @@ class Query:
     ) -> str:
         if list(items) == ["*"]:
             return "\n".join(indent + line for line in (f"{verb} *", *clauses))
+        if items[0] == "*":
+            verb, items = f"{verb} *,", items[1:]
         lines = [indent + "  " + item if isinstance(item, str) else self._item(item, indent + "  ") for item in items]
         return "\n".join([indent + verb, ",\n".join(lines), *(indent + clause for clause in clauses)])
 

@@ -136,6 +136,8 @@ class Scope:
         if not cells.open_names:
             cells.open_routes = self._open_routes()
         cells.open_names.add(name)
+        if cells.dialect.takes_first_of_repeated_names and len(cells.open_routes) > 1:
+            checks.refuse_name_in_two_lookups(cells, name)
         return ()
 
     @property

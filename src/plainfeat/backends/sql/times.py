@@ -56,7 +56,7 @@ class Clock:
     def shifted(self, instant: Sql, length: Duration, times: int, hint: str) -> Sql:
         if times == 0 or not length.follows_wall_clock:
             return moved(self.r, instant, length, times)
-        return self.instant(moved(self.r, self.r.name(self.wall(instant), "wall_clock"), length, times), hint)
+        return self.instant(moved(self.r, self.wall(instant), length, times), hint)
 
     def period_start(self, instant: Sql, period: str, back: int, hint: str) -> Sql:
         r, day = self.r, self.r.name(self.day(instant), "day")
