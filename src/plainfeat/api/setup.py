@@ -119,7 +119,7 @@ def set_up(
     specs = [_with_columns(spec, columns, database) for spec in (*specs, *inferred)] if infers_tables else specs
     if supplied is not None:
         joining = [*keys, *(name for spec in specs for name in spec.on)]
-        columns = _coded_categories(supplied, joining) | columns
+        columns |= _coded_categories(supplied, [*joining, *columns])
 
     readable = [declaration_of(spec) for spec in specs]
     first = next((table for table in readable if log and table.spec.name == log.name), None)
@@ -200,9 +200,9 @@ def _prediction_time(
     return found[0] if found else None
 
 
-def _coded_categories(table: Table, keys: Sequence[str]) -> dict[str, Column]:
-    """Numbers in a pandas Categorical are as good as declared. A key stays an id."""
-    return {name: Column(kind="category") for name in table.source.coded_categories() if name not in keys}
+def _coded_categories(table: Table, but: Sequence[str]) -> dict[str, Column]:
+    """Numbers in a pandas Categorical are as good as declared. `but` names keys, and what is declared."""
+    return {name: Column(kind="category") for name in table.source.coded_categories() if name not in but}
 
 
 def _with_columns(spec: TableSpec, columns: Mapping[str, Column], database: Database) -> TableSpec:
