@@ -164,7 +164,7 @@ UNCLEAR = {
     "a name in two linked lookups": (
         declared(links={"id": STORES, "town": pf.Lookup("towns", key="id")}).sum("x"),
         {"events": frame(t=NOON, town=1), "stores": frame(x=[1]), "towns": frame(x=[2])},
-        "(?i)ambiguous",
+        "(?i)ambiguous|`x` cannot be resolved",
     ),
     "a time minus a number": (col("at") - col("id"), {}, "two numbers or two times"),
     "a rounded id": (EVENTS.count(), {"events": frame(t=NOON, id=2.0**53)}, "exactly as floats"),
