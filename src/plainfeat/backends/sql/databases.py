@@ -125,7 +125,7 @@ SPARK = Dialect(
     last_by="MAX_BY(x, place) FILTER (WHERE inside)",
     quantile="PERCENTILE(x, q) FILTER (WHERE inside)",
     pair="NAMED_STRUCT('value', x, 'group', label)",
-    error="CAST(RAISE_ERROR(message) AS BOOLEAN)",
+    error="RAISE_ERROR(message)",
 )
 
 _BY_NAME = {"duckdb": DUCKDB, "postgres": POSTGRES, "postgresql": POSTGRES, "spark": SPARK}

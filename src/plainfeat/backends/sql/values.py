@@ -112,8 +112,11 @@ def refused_if(r: Relation, condition: Sql | bool, message: str, sql: Sql) -> Sq
     """The expression, but the query raises on any row for which the condition holds."""
     if condition is False:
         return sql
-    sql = r.brief(sql, "value")
-    return r.dialect.case([(condition, r.dialect.case([(r.sql(r.dialect.error, message=message), sql)]))], sql)
+    error = r.sql(r.dialect.error, message=message)
+    if r.dialect.is_strict:
+        # Its error is a boolean, and both branches need one type.
+        error = r.dialect.case([(error, sql := r.brief(sql, "value"))])
+    return r.dialect.case([(condition, error)], sql)
 
 
 def finite(r: Relation, number: Sql, hint: str = "number") -> Sql:
