@@ -34,6 +34,9 @@ def naive(trial: Trial, fresh: Batch, rows: int) -> tuple[str, Floats]:
     if len(lengths) != 1 or trial.scale is Scale.CLASSES:
         return "Always the average", average
     (repeated,) = fresh.values([rewrite(question.target, _looking_back)])
+    if repeated.drop_nulls().n_unique() < 2:
+        # Everyone who could churn was active last time.
+        return "Always the average", average
     present = np.flatnonzero(repeated.is_not_null().to_numpy())
     if trial.scale is Scale.ODDS:
         # A certain answer that is wrong once would have an endless log loss.
