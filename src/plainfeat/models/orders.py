@@ -5,20 +5,15 @@ from collections.abc import Collection, Sequence
 import polars as pl
 
 from plainfeat.definitions.bands import band_names
+from plainfeat.definitions.calendar_names import MONTHS, WEEKDAYS
 from plainfeat.definitions.columns import LABEL_KINDS, Column
 from plainfeat.definitions.nodes import Call, Described, Lit, Node
 from plainfeat.models.bases import MOST_CURVES, Level, Levels, common_levels
 
-# Not the `calendar` module's, which follow the machine's language.
-_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_MONTHS = (
-    "january", "february", "march", "april", "may", "june",
-    "july", "august", "september", "october", "november", "december",
-)  # fmt: skip
 _SHORTEST_NAME = 3
 # "May" and "June" alone could be anything.
 _FEWEST_NAMES = 3
-MOST_NAMES = len(_MONTHS)
+MOST_NAMES = len(MONTHS)
 
 
 def order_of(labels: Collection[Level], declared: Column) -> tuple[Level, ...]:
@@ -32,7 +27,7 @@ def order_of(labels: Collection[Level], declared: Column) -> tuple[Level, ...]:
     texts = [label for label in labels if isinstance(label, str)]
     if not _FEWEST_NAMES <= len(texts) <= MOST_NAMES:
         return ()
-    return _spelled_like(texts, _DAYS) or _spelled_like(texts, _MONTHS)
+    return _spelled_like(texts, WEEKDAYS) or _spelled_like(texts, MONTHS)
 
 
 def order_in(node: Node) -> tuple[Level, ...]:
@@ -62,7 +57,8 @@ def curve_groups(groups: pl.Series, order: Sequence[Level]) -> tuple[Levels, boo
     return Levels(tuple(sorted(common.levels, key=order.index))) if is_ordered else common, is_ordered
 
 
-def _spelled_like(texts: list[str], names: tuple[str, ...]) -> tuple[str, ...]:
+def _spelled_like(texts: list[str], titled: tuple[str, ...]) -> tuple[str, ...]:
+    names = [name.lower() for name in titled]
     spellings = {
         name: text
         for text in texts

@@ -106,7 +106,9 @@ def are_far_apart(first: Node, second: Node) -> bool:
     if isinstance(first, Trend) or isinstance(second, Trend):
         return False
     if not (isinstance(first, Aggregate) and isinstance(second, Aggregate)):
-        return columns_in(first) != columns_in(second)
+        fewer, more = sorted((set(columns_in(first)), set(columns_in(second))), key=len)
+        # A total of some of another total's columns would only correct their weights in it.
+        return fewer != more and not (len(fewer) > 1 and fewer < more)
     if (first.where is None) == (second.where is None) and first.where != second.where:
         return True
     shorter, longer = sorted(map(_reach, (first, second)))

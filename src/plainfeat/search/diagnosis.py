@@ -20,7 +20,7 @@ _FEWEST_PERIOD_ROWS = 30
 # A fold that picks a candidate overlapping a kept feature this much has picked the same thing.
 _SAME_PICK = 0.8
 # A summary of events whose effect is contrary must add this share of what the model explains.
-_CONTRARY_SHARE = 0.02
+_CONTRARY_SHARE = 0.01
 
 
 def fold_metrics(trial: Trial, model: Submodel, metric: str) -> Floats:

@@ -8,7 +8,7 @@ from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, rewri
 from plainfeat.definitions.windows import LastEvents
 from plainfeat.engine.database import Database
 
-_IN_SEQUENCE = ("latest", "streak", "time_in_current", "changes")
+_IN_SEQUENCE = ("latest", "first", "streak", "time_in_current", "changes")
 
 
 def goes_by_place(node: Aggregate) -> bool:
