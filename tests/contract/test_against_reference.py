@@ -94,15 +94,7 @@ def test_every_operation_agrees_inside_an_aggregate(recipe, seed):
 
 def test_every_operation_agrees_on_aggregates(seed):
     world = make_world(RECIPES["observed from a column"], seed)
-    recent = world.events.last("1mo")
-    numbers = (recent.sum("x"), recent.count())
-    operands = {
-        "number": numbers,
-        "value": numbers,
-        "condition": (recent.any("flag"), recent.all("flag")),
-        "text": (recent.latest("kind"),),
-        "time": (recent.max("t"), recent.first("due")),
-    }
+    operands = catalogue.aggregates_as_operands(world.events)
     assert disagreements([catalogue.operation(name, operands) for name in catalogue.OPERATIONS], world) == []
 
 

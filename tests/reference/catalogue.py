@@ -96,3 +96,16 @@ def operation(name: str, operands=OPERANDS) -> pf.Feature:
 
 def operations() -> list[pf.Feature]:
     return [operation(name) for name in OPERATIONS]
+
+
+def aggregates_as_operands(events):
+    """For each sort of value that an operation takes, aggregates that give it."""
+    recent = events.last("1mo")
+    numbers = (recent.sum("x"), recent.count())
+    return {
+        "number": numbers,
+        "value": numbers,
+        "condition": (recent.any("flag"), recent.all("flag")),
+        "text": (recent.latest("kind"),),
+        "time": (recent.max("t"), recent.first("due")),
+    }
