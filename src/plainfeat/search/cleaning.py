@@ -26,12 +26,12 @@ def special_codes(numbers: Floats) -> tuple[int, ...]:
     if not suspects or len(distinct := np.unique(numbers[~np.isin(numbers, suspects)])) < _FEWEST_VALUES:
         return ()
     low, high, usual_step = distinct[0], distinct[-1], np.median(np.diff(distinct))
-    # 99 is an ordinary age, but not an ordinary number of children; -1 is ordinary next to -2, or next to 0 on a scale.
 
     def stands_apart(code: int) -> bool:
         is_heap = len(distinct) >= _LONG_SCALE and (numbers == code).sum() > 2 * (numbers == low).sum() + 3
         return bool(low - code > 2 * usual_step or is_heap)
 
+    # 99 is an ordinary age, but not an ordinary number of children; -1 is ordinary next to -2, or next to 0 on a scale.
     below = [code for code in suspects if (code < 0 <= low and stands_apart(code)) or code < low - (high - low)]
     return tuple(below + [code for code in suspects if code > high + (high - low)])
 

@@ -85,7 +85,7 @@ def areas_of(point: Point) -> tuple[tuple[Node, ...], ...]:
 
 
 def date_words(date: Profile) -> str:
-    """ "arrival date" as it is, but "applied on" needs a noun."""
+    """A name such as "applied on" needs a noun after it."""
     words = phrase(date.node)
     return words if date.words & {"date", "day", "time"} else f'"{words}" date'
 
@@ -174,8 +174,9 @@ class Learner:
         return replace(node, sentence=node.sentence.replace(recipe.sentence, f"{recipe.sentence}, other things equal"))
 
     def _outcomes(self, recipe: Recipe) -> Outcomes:
-        plain = self._problem.outcomes[:, recipe.output].take(self._rows)
-        return self._adjusted.get(recipe, Outcomes(plain, np.ones(len(plain))))
+        if recipe in self._adjusted:
+            return self._adjusted[recipe]
+        return Outcomes(self._problem.outcomes[:, recipe.output].take(self._rows), np.ones(len(self)))
 
     @cached_property
     def _lessons(self) -> list[tuple[np.ndarray, np.ndarray]]:
