@@ -17,9 +17,9 @@ from plainfeat.definitions.columns import Column
 from plainfeat.definitions.expressions import Feature
 from plainfeat.definitions.sources import Declaration
 from plainfeat.errors import PlainfeatError
+from plainfeat.progress import Progress, silently
 from plainfeat.search.discovery import search
 from plainfeat.search.features_alone import with_values
-from plainfeat.search.steering import Progress, silently
 from plainfeat.search.structure import find_structure
 
 

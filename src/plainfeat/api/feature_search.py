@@ -18,9 +18,9 @@ from plainfeat.api.request import make_request
 from plainfeat.definitions.columns import Column
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
 from plainfeat.models.bases import Floats
+from plainfeat.progress import silently
 from plainfeat.search.features_alone import best_for_target, first_columns, with_values
 from plainfeat.search.fresh_rows import FEWEST_DEVELOPMENT_ROWS
-from plainfeat.search.steering import silently
 from plainfeat.search.structure import find_structure
 from plainfeat.tables.table import Table
 

@@ -13,7 +13,7 @@ from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.sources import History
 from plainfeat.engine.snapshots import AT, Moment
 from plainfeat.errors import PlainfeatError, did_you_mean
-from plainfeat.search.steering import Progress
+from plainfeat.progress import Progress
 from plainfeat.storage.project_file import ProjectContents, read_project
 from plainfeat.storage.project_layout import Options, validated
 from plainfeat.tables.table import Table

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from plainfeat.api.progress import Show, progress_bar
+from plainfeat.api.progress import progress_bar
 from plainfeat.backends.partitions.scans import is_in_memory, is_on_spark
 from plainfeat.backends.partitions.sizes import needs_partitions
 from plainfeat.definitions.nodes import TableSpec
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.database import Database
 from plainfeat.errors import PlainfeatError
+from plainfeat.progress import Progress, silently
 from plainfeat.tables.writing import check_table_path, refuse_overwriting, write_in_parts
 
 if TYPE_CHECKING:
@@ -95,11 +96,10 @@ class Results:
 
     def _on_spark(self) -> Any:
         from plainfeat.backends.partitions.run import spark_results
-        from plainfeat.backends.partitions.scans import silently
 
         return spark_results(*self._job(silently), silently)
 
-    def _job(self, progress: Show) -> tuple["Job", "WholeChecks"]:
+    def _job(self, progress: Progress) -> tuple["Job", "WholeChecks"]:
         from plainfeat.backends.partitions.job import Job
         from plainfeat.backends.partitions.run import whole_checks
 

@@ -10,6 +10,7 @@ import numpy as np
 from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec, walk
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Indices
+from plainfeat.progress import Progress
 from plainfeat.search.approaches import best_recency, best_suppleness, may_multiply, race_scales
 from plainfeat.search.bench import Bench, lead_metric, small_matrices
 from plainfeat.search.candidates import Candidate
@@ -23,7 +24,7 @@ from plainfeat.search.problem import Problem
 from plainfeat.search.proposals import Proposals, UsersCandidates
 from plainfeat.search.runners_up import group_strongest, strongest
 from plainfeat.search.selection import Selection
-from plainfeat.search.steering import Progress, Steering
+from plainfeat.search.steering import Steering
 from plainfeat.search.trial import Trial
 
 # Where effects could add or multiply, each way gets this many features before one is chosen. Without time to

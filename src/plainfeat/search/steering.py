@@ -1,23 +1,17 @@
 """The user's say in a search."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, LookupValue, Node
 from plainfeat.search.profiles import columns_read
 
-# Called with what is being done, the steps done, and the steps in all.
-Progress = Callable[[str, int, int], None]
 FRESH_SHARE = 0.2
 _RISE_WITH_THEIR_COLUMN = ("sum", "mean", "median", "min", "max", "latest", "decayed_sum", "decayed_mean", "rate")
 # How a formula moves with each of its parts. A ratio has a value only where its divisor is above 0, and the search
 # divides by a monotone column only what is never below 0.
 _SIGNS = {"add": (1, 1), "sub": (1, -1), "per": (1, -1), "relative_to": (1, -1)}
-
-
-def silently(doing: str, done: int, total: int) -> None:
-    """Progress that goes nowhere."""
 
 
 @dataclass(frozen=True)

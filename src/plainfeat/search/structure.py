@@ -14,6 +14,7 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.models.bases import Indices, as_numbers
 from plainfeat.models.histogram import histogram_of
 from plainfeat.models.knots import rounded
+from plainfeat.progress import Progress
 from plainfeat.search.bench import small_matrices, warmed_up
 from plainfeat.search.binning import Binned, overlap
 from plainfeat.search.candidates import Candidate, by_name, name_for
@@ -26,7 +27,7 @@ from plainfeat.search.profiles import sample_of
 from plainfeat.search.proposals import Proposals, UsersCandidates
 from plainfeat.search.row_patterns import raw_candidates
 from plainfeat.search.runners_up import STRONGEST
-from plainfeat.search.steering import Progress, Steering
+from plainfeat.search.steering import Steering
 from plainfeat.search.structure_findings import Representative, StructureFindings
 from plainfeat.search.structure_groups import Overlapping, Signs, overlapping_groups, weigh
 

@@ -19,9 +19,10 @@ from plainfeat.backends.partitions.hashing import Hashes
 from plainfeat.backends.partitions.job import Job
 from plainfeat.backends.partitions.logs import RoutedLog, Tally
 from plainfeat.backends.partitions.pieces import Piece
-from plainfeat.backends.partitions.scans import LocalScan, Progress, Scan, overlapped
+from plainfeat.backends.partitions.scans import LocalScan, Scan, overlapped
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Flags
+from plainfeat.progress import Progress
 
 # Up to so many rows, a table of their keys' hashes tells most records that no row asks for, and stays in the cache.
 _FEW_ROWS, _HASH_BITS = 1 << 20, 22

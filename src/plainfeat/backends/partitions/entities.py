@@ -13,10 +13,11 @@ from plainfeat.backends.partitions.logs import RoutedLog, key_of, tally_of
 from plainfeat.backends.partitions.lookups import Lookups
 from plainfeat.backends.partitions.pieces import Piece
 from plainfeat.backends.partitions.reads import questions_by_log, snapshot_nodes
-from plainfeat.backends.partitions.scans import Progress, Scan, is_on_spark, overlapped, scan_of
+from plainfeat.backends.partitions.scans import Scan, is_on_spark, overlapped, scan_of
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.database import Database
 from plainfeat.engine.snapshots import AT, refuse_too_many_snapshots, snapshot_rows
+from plainfeat.progress import Progress
 from plainfeat.tables.table import Table
 
 

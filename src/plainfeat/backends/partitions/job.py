@@ -22,7 +22,7 @@ from plainfeat.backends.partitions.logs import RECORDS, RoutedLog, Tally, key_of
 from plainfeat.backends.partitions.lookups import Lookups
 from plainfeat.backends.partitions.pieces import Piece, dealt, pieces_of
 from plainfeat.backends.partitions.reads import questions_by_log, reads_of_rows
-from plainfeat.backends.partitions.scans import Progress, Scan, scan_of
+from plainfeat.backends.partitions.scans import Scan, scan_of
 from plainfeat.backends.partitions.stand_ins import telling_rows
 from plainfeat.backends.partitions.survey import Survey, survey
 from plainfeat.definitions.columns import Column
@@ -34,6 +34,7 @@ from plainfeat.engine.plain import Values, as_series
 from plainfeat.engine.plans import Plan
 from plainfeat.engine.values import presence
 from plainfeat.errors import PlainfeatWarning
+from plainfeat.progress import Progress
 from plainfeat.tables.table import Table
 
 ROWS, ANSWERS = "rows", "answers"

@@ -14,7 +14,7 @@ from plainfeat.backends.partitions.hashing import Hashes, dated_parts, hashes_of
 from plainfeat.backends.partitions.lookups import Lookups
 from plainfeat.backends.partitions.pieces import Piece, dealt
 from plainfeat.backends.partitions.reads import reads_of_log
-from plainfeat.backends.partitions.scans import Progress, Scan, is_on_spark
+from plainfeat.backends.partitions.scans import Scan, is_on_spark
 from plainfeat.backends.partitions.stand_ins import extreme_places, telling_records
 from plainfeat.backends.partitions.survey import Survey, survey
 from plainfeat.definitions.nodes import Node, TableSpec
@@ -25,6 +25,7 @@ from plainfeat.engine.logs import left_out_words
 from plainfeat.engine.scope import Scope
 from plainfeat.engine.values import presence
 from plainfeat.kernels.arrays import Flags
+from plainfeat.progress import Progress
 from plainfeat.tables.table import Table
 
 RECORDS = "records"

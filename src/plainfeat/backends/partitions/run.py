@@ -10,10 +10,11 @@ from plainfeat.backends.partitions import disk
 from plainfeat.backends.partitions.chunks import Chunk
 from plainfeat.backends.partitions.job import Job
 from plainfeat.backends.partitions.logs import Tally
-from plainfeat.backends.partitions.scans import Progress, is_on_spark
+from plainfeat.backends.partitions.scans import is_on_spark
 from plainfeat.definitions.nodes import TableSpec
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.database import Database
+from plainfeat.progress import Progress
 
 # Refuses a batch whose rows this stored table doesn't cover.
 CoverageCheck = Callable[[Batch, TableSpec], None]

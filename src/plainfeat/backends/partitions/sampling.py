@@ -18,7 +18,7 @@ from plainfeat.backends.partitions.hashing import Hashes, dated_parts, hashes_of
 from plainfeat.backends.partitions.logs import Records, RoutedLog, Tally, key_of
 from plainfeat.backends.partitions.lookups import Lookups, whole_lookup
 from plainfeat.backends.partitions.reads import Read, mentioned_columns, reached_by_other_keys, snapshot_nodes
-from plainfeat.backends.partitions.scans import Progress, Scan, is_on_spark, scan_of
+from plainfeat.backends.partitions.scans import Scan, is_on_spark, scan_of
 from plainfeat.backends.partitions.stand_ins import extreme_places
 from plainfeat.backends.partitions.survey import Survey, survey
 from plainfeat.definitions.columns import UNDECLARED, Column
@@ -28,6 +28,7 @@ from plainfeat.engine.database import Database
 from plainfeat.engine.keys import KeyColumn
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Flags, Integers
+from plainfeat.progress import Progress
 from plainfeat.tables.table import Table
 
 _SLOT_BITS = 14

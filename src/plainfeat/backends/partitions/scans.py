@@ -11,13 +11,12 @@ import polars as pl
 from plainfeat.backends.partitions.budget import chunk_rows
 from plainfeat.backends.partitions.chunks import Chunk
 from plainfeat.kernels.threads import thread_count
+from plainfeat.progress import Progress
 from plainfeat.tables.frames import LazySource, SparkSource
 from plainfeat.tables.table import Table
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-# Called with what is being done, the steps done and the steps in all.
-Progress = Callable[[str, int, int], None]
 
 HEAD_ROWS = 10_000
 # Each item's own work is spread over the cores, so more at once would only take memory.
@@ -106,7 +105,3 @@ def overlapped(
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def silently(stage: str, done: int, total: int) -> None:
-    pass

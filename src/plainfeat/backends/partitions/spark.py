@@ -15,7 +15,7 @@ from plainfeat.backends.partitions.chunks import Chunk
 from plainfeat.backends.partitions.job import ROWS, Job
 from plainfeat.backends.partitions.logs import RoutedLog, Tally, tally_of
 from plainfeat.backends.partitions.pieces import MOST_PIECE_BYTES, Piece
-from plainfeat.backends.partitions.scans import Progress, Scan, is_in_memory, silently
+from plainfeat.backends.partitions.scans import Scan, is_in_memory
 from plainfeat.backends.partitions.spark_scans import (
     CHUNK_BITS,
     SparkScan,
@@ -24,6 +24,7 @@ from plainfeat.backends.partitions.spark_scans import (
 )
 from plainfeat.backends.partitions.spark_types import arrow_batches, arrow_columns, schema_of, spark_type
 from plainfeat.errors import PlainfeatError
+from plainfeat.progress import Progress, silently
 
 # The rows as they came. They travel with the pieces, since a second reading might order them differently.
 _OWN = "own"

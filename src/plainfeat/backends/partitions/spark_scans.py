@@ -13,8 +13,9 @@ from pyspark.sql import DataFrame, functions
 
 from plainfeat.backends.partitions.budget import chunk_rows
 from plainfeat.backends.partitions.chunks import Chunk
-from plainfeat.backends.partitions.scans import HEAD_ROWS, Progress, Result, Scan
+from plainfeat.backends.partitions.scans import HEAD_ROWS, Result, Scan
 from plainfeat.errors import PlainfeatError
+from plainfeat.progress import Progress
 from plainfeat.tables.frames import SparkSource
 from plainfeat.tables.series import from_arrow
 from plainfeat.tables.sources import POLARS_FAILURES

@@ -11,8 +11,9 @@ import polars as pl
 
 from plainfeat.backends.partitions.chunks import Chunk, Reader
 from plainfeat.backends.partitions.reads import Read, Reads
-from plainfeat.backends.partitions.scans import Progress, Scan, is_in_memory
+from plainfeat.backends.partitions.scans import Scan, is_in_memory
 from plainfeat.errors import PlainfeatError
+from plainfeat.progress import Progress
 from plainfeat.tables.cells import is_all_null, without_missing
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
