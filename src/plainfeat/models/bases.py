@@ -104,7 +104,10 @@ class Levels:
                 # Long ids would share a float.
                 dtype = pl.Int128 if values.dtype.is_integer() and levels.dtype.is_integer() else pl.Float64
                 values, levels = values.cast(dtype, strict=False), levels.cast(dtype, strict=False)
-            slots[:] = values.replace_strict(levels, range(self.other), default=self.other).to_numpy()
+            if values.dtype == pl.Boolean:
+                slots[:] = np.where(values.fill_null(False).to_numpy(), *(self._slots.get(v, self.other) for v in (1, 0)))
+            else:
+                slots[:] = values.replace_strict(levels, range(self.other), default=self.other).to_numpy()
         slots[values.is_null().to_numpy()] = self.other + 1
         return Places(slots, np.zeros(len(values)))
 
@@ -187,7 +190,13 @@ def why_out_of_range(numbers: Floats) -> str | None:
 
 def common_levels(values: pl.Series, most: int, cases: Floats | None = None) -> Levels:
     """The values that enough rows have, the most common first. `cases` is how many each row stands for."""
-    frame = pl.DataFrame({"value": _in_days(values)}).with_columns(rows=1 if cases is None else cases)
-    counts = frame.drop_nulls().group_by("value").agg(pl.sum("rows"))
-    common = counts.filter(pl.col("rows") >= FEWEST_ROWS).sort("rows", "value", descending=[True, False])
-    return Levels(tuple(common["value"].head(most).to_list()))
+    values = _in_days(values).alias("value")
+    if cases is None:
+        counts = values.drop_nulls().value_counts(name="rows")
+    else:
+        counts = values.to_frame().with_columns(rows=cases).drop_nulls().group_by("value").agg(pl.sum("rows"))
+    # The few that are left sort sooner in Python than a query starts.
+    rows = counts["rows"].cast(pl.Float64).to_numpy()
+    common = np.flatnonzero(rows >= FEWEST_ROWS)
+    ranked = sorted(zip((-rows[common]).tolist(), counts["value"][common].to_list(), strict=True))
+    return Levels(tuple(value for _, value in ranked[:most]))

@@ -5,6 +5,7 @@ Each metric takes a matrix of weights, a row for each resample, so that all resa
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -187,7 +188,13 @@ def resampled_weights(weights: Floats, entities: Indices) -> Floats:
     """`entities` numbers the rows' entities; rows of one entity are drawn together."""
     entities = np.unique(entities, return_inverse=True)[1]
     count = int(np.clip(_MOST_CELLS // len(weights), _FEWEST_RESAMPLES, _RESAMPLES))
-    return np.random.default_rng(0).poisson(1.0, (count, entities.max() + 1))[:, entities] * weights
+    return _draws(count, int(entities.max()) + 1).take(entities, axis=1) * weights
+
+
+@lru_cache(maxsize=1)
+def _draws(resamples: int, entities: int) -> np.ndarray:
+    """How often each entity is drawn. A model and its references are scored in turn on the same rows."""
+    return np.random.default_rng(0).poisson(1.0, (resamples, entities)).astype(np.uint8)
 
 
 def evaluate(

@@ -1,10 +1,13 @@
 """The one look at the fresh rows, once the definitions are fixed."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
+from plainfeat.kernels.threads import run_in_parts
 from plainfeat.models.bases import FEWEST_ROWS, Floats
 from plainfeat.models.gains import gains_of
-from plainfeat.models.metrics import Evaluation
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.results.final_fit import Fitted
 from plainfeat.search.results.findings import CalibrationPoint, FreshResult, Reference
@@ -42,18 +45,20 @@ def look_at_fresh_rows(
     )
     values = batch.values([pool.learner.frozen(member.candidate) for member in (*raw, *strongest)])
 
-    def scored(predictions: Floats) -> Evaluation:
-        return problem.evaluate(split.fresh, predictions, None, (metric,))
-
-    label, predictions = naive(objective, batch, len(split.fresh))
-    references = [Reference("naive", label, scored(predictions))]
+    label, usual = naive(objective, batch, len(split.fresh))
+    predictors: dict[tuple[str, str], Callable[[], Floats]] = {("naive", label): lambda: usual}
     if raw:
-        predictions = on_raw_columns(selection, raw, values[: len(raw)])
-        references.append(Reference("raw columns", "The same model on raw columns", scored(predictions)))
+        label = "The same model on raw columns"
+        predictors["raw columns", label] = partial(on_raw_columns, selection, raw, values[: len(raw)])
     if strongest:
-        predictions = boosted_trees(objective, strongest, values[len(raw) :], seed)
         label = f"Boosted trees on the {len(strongest)} strongest" if len(strongest) > 1 else "Boosted trees"
-        references.append(Reference("boosted trees", label, scored(predictions)))
+        predictors["boosted trees", label] = partial(boosted_trees, objective, strongest, values[len(raw) :], seed)
+
+    def reference(name: tuple[str, str]) -> Reference:
+        return Reference(*name, problem.evaluate(split.fresh, predictors[name](), None, (metric,)))
+
+    # The trees take longer than the rest together, so they start first.
+    references = run_in_parts(reference, reversed(predictors))[::-1]
     outcomes, weights = problem.outcomes[split.fresh], problem.weights[split.fresh]
     gains = () if problem.task.name == "multiclass" else gains_of(outcomes[:, 0], expected[:, 0], weights)
     return FreshResult(

@@ -1,6 +1,6 @@
 """A candidate's values as one byte a row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -60,6 +60,7 @@ class Binned:
     curves: Curves | None = None
     has_ordered_groups: bool = False
     serial: int = 0
+    overlaps: dict["Binned", float] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def basis(self) -> Basis:
@@ -128,13 +129,13 @@ class Binned:
             return round(self.cost, 2), self.serial, ""
         return round(self.cost, 2), len(self.candidate.sentence), self.candidate.sentence
 
-    @property
+    @cached_property
     def varies(self) -> bool:
         return bool(self.counts.sum() - self.counts.max() >= min(FEWEST_ROWS, len(self.codes) / 10))
 
     @cached_property
     def sampled_codes(self) -> Codes:
-        return thinned(self.codes)
+        return thinned(self.codes).copy()
 
     @cached_property
     def ranks(self) -> Floats:
@@ -144,7 +145,7 @@ class Binned:
         ranks -= ranks.mean()
         return np.asarray(ranks / (np.linalg.norm(ranks) or 1))
 
-    @property
+    @cached_property
     def is_unordered(self) -> bool:
         return self.curves is not None or (self.levels is not None and len(self.levels.levels) > 2)
 
@@ -155,6 +156,12 @@ def thinned(by_row: np.ndarray) -> np.ndarray:
 
 def overlap(first: Binned, second: Binned) -> float:
     """Rank correlation without its sign. For a category, how well it tells the other's ranks or values."""
+    if (known := first.overlaps.get(second)) is None:
+        known = first.overlaps[second] = _overlap(first, second)
+    return known
+
+
+def _overlap(first: Binned, second: Binned) -> float:
     if not (first.is_unordered or second.is_unordered):
         return min(abs(float(first.ranks @ second.ranks)), 1.0)
     if first.is_unordered and second.is_unordered:

@@ -12,7 +12,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from plainfeat.kernels.bases import candidate_products
-from plainfeat.kernels.histograms import Singles
+from plainfeat.kernels.histograms import CODES, Singles
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.fit.design import Design
@@ -117,6 +117,10 @@ class Expansion:
         crosses, owns = zip(*(self._products[member] for member in members), strict=True)
         return np.stack(crosses, axis=1), np.stack(owns, axis=1)
 
+    def all_products(self, member: Binned) -> Floats:
+        """By score and slot: its products with the model's columns, over all rows."""
+        return np.asarray(self.products([member], _padded_size(member))[0][:, 0].sum(axis=1))
+
     def _multiplied(self, members: list[Binned], size: int) -> tuple[Floats, Floats]:
         starts, codes = self.objective.folds.starts, np.stack([member.codes for member in members])
         slots = np.array([member.code_places.slots for member in members], np.int32)
@@ -181,7 +185,7 @@ class Submodel:
         """One for each candidate in each of its shapes."""
         alike: defaultdict[tuple[int, type], list[Binned]] = defaultdict(list)
         for member in members:
-            alike[max(member.basis.size, MOST_KNOTS + 1), type(member.basis)].append(member)
+            alike[_padded_size(member), type(member.basis)].append(member)
         batches = [(batch, *self.expansion.products(batch, size)) for (size, _), batch in alike.items()]
         are_large = sum(cross.size for _, cross, _ in batches) > _WORTH_THREADS
         found = run_in_parts(self._batch_gains, batches) if are_large else map(self._batch_gains, batches)
@@ -214,12 +218,10 @@ class Submodel:
 
     def joint_gain(self, members: list[Binned]) -> float:
         """What they would add together on all rows, each in its freest shape, less what noise would give."""
-        expansion = self.expansion
-        columns = np.hstack([member.columns_by_code([*member.shapes][-1])[member.codes] for member in members])
-        total = 0.0
-        for output, weighted in enumerate(expansion.weighted):
-            cross = columns.T @ weighted
-            spread = (columns.T * expansion.weights[output]) @ columns - cross @ self._inverses[output, -1] @ cross.T
+        expansion, total = self.expansion, 0.0
+        crosses = [[*m.shapes.values()][-1].T @ expansion.all_products(m)[:, : m.basis.size] for m in members]
+        for output, cross in enumerate(np.concatenate(crosses, axis=1)):
+            spread = _gram(members, expansion.weights[output]) - cross @ self._inverses[output, -1] @ cross.T
             inverse = np.linalg.inv(spread + expansion.solution.ridge * np.eye(len(spread)))
             effects = inverse @ (gradient := cross @ self._error_makers[output, -1])
             total += effects @ (2 * gradient - spread @ effects) - expansion.noise * (inverse * spread).sum()
@@ -231,9 +233,25 @@ class Submodel:
         slots, fractions = member.code_places
         effects = np.pad(gain.effects, ((0, 0), (0, 1)))
         by_code = effects[:, slots] * (1 - fractions) + effects[:, slots + 1] * fractions
-        cross = expansion.products([member], gain.effects.shape[1])[0][:, 0].sum(axis=1)
-        repeated = np.einsum("ks,ksi,kij->kj", gain.effects, cross, self._inverses[:, -1])
+        repeated = (gain.effects[:, None] @ expansion.all_products(member) @ self._inverses[:, -1])[:, 0]
         return np.asarray(by_code[:, member.codes] - repeated @ expansion.columns.T)
+
+
+def _padded_size(member: Binned) -> int:
+    """Curves get one size, so that they can be weighed in one batch."""
+    return max(member.basis.size, MOST_KNOTS + 1)
+
+
+def _gram(members: list[Binned], weights: Floats) -> Floats:
+    """The weighted products among these candidates' columns, from tables of their codes."""
+    columns, blocks = [member.columns_by_code([*member.shapes][-1]) for member in members], {}
+    for one, member in enumerate(members):
+        blocks[one, one] = columns[one].T * np.bincount(member.codes, weights, CODES) @ columns[one]
+        for other in range(one):
+            table = np.bincount(member.codes.astype(np.intp) * CODES + members[other].codes, weights, CODES**2)
+            blocks[one, other] = columns[one].T @ table.reshape(CODES, CODES) @ columns[other]
+            blocks[other, one] = blocks[one, other].T
+    return np.block([[blocks[one, other] for other in range(len(members))] for one in range(len(members))])
 
 
 def _fit_together(matrix: Floats, spread: Floats, gradient: Floats, ridge: float) -> tuple[Floats, Floats]:

@@ -1,6 +1,8 @@
 """The ways to split a feature's values in two, for the patterns that depend on a second column."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, walk
 from plainfeat.inference.profiles import Profile
 from plainfeat.kernels.histograms import CODES, MISSING
-from plainfeat.models.bases import FEWEST_ROWS, Floats
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Level
 from plainfeat.models.fit.knots import rounded
 from plainfeat.search.selection.binning import Binned
 
@@ -19,12 +21,14 @@ _SHARES, _COARSENESS = np.linspace(0.05, 0.95, 37), (1.0, 0.3, 0.1, 0.03)
 _FINER_CUT = 0.04
 _CUT_COST = 2.5
 
+Sides = tuple[Feature, Feature]
+
 
 @dataclass(frozen=True, eq=False)
 class Cut:
-    """A condition and its opposite, each with the codes for which it holds. `discount` favours round numbers."""
+    """`sides` builds a condition and its opposite, and `masks` has their codes. `discount` favours round numbers."""
 
-    sides: tuple[Feature, Feature]
+    sides: Callable[[], Sides]
     masks: Floats
     discount: float = 1.0
 
@@ -55,26 +59,39 @@ def plain_feature(member: Binned) -> Feature:
 
 def cuts_of(member: Binned) -> list[Cut]:
     feature, origin, codes = plain_feature(member), member.candidate.origin, np.arange(CODES)
-    found: dict[bytes, Cut] = {}
+    found, is_used = dict[bytes, Cut](), (codes != MISSING) & (member.counts > 0)
 
-    def add(holds: np.ndarray, sides: tuple[Feature, Feature], fineness: int = 0) -> None:
-        masks = np.array([holds, ~holds]) * (codes != MISSING) * (member.counts > 0)
-        if (masks @ member.counts).min() >= 2 * FEWEST_ROWS:
-            found.setdefault(masks.tobytes(), Cut(sides, masks.astype(np.float64), 1 - _FINER_CUT * fineness))
+    def add(holds: np.ndarray, sides: Callable[[], Sides], fineness: int = 0) -> None:
+        if (key := (holds & is_used).tobytes()) not in found:
+            found[key] = Cut(sides, 1.0 * np.array([holds, ~holds]) * is_used, 1 - _FINER_CUT * fineness)
 
     if member.levels:
         levels = member.levels.levels
         for code, level in enumerate(levels[: 1 if len(levels) == 2 else _MOST_LEVELS]):
-            add(codes == code, (feature == level, feature == levels[1] if len(levels) == 2 else feature != level))
+            add(codes == code, partial(_is_level, feature, level, levels[1] if len(levels) == 2 else None))
     elif isinstance(origin, Profile) and (order := origin.levels):
         for place in range(1, len(order)):
-            add(member.means > place + 0.5, (feature.is_in(order[place:]), feature.is_in(order[:place])))
+            add(member.means > place + 0.5, partial(_from_place, feature, order, place))
     else:
         up_to = np.cumsum(member.counts[:MISSING]) / member.counts[:MISSING].sum()
         spots = member.means[np.searchsorted(up_to, _SHARES)]
+        edges: dict[float, int] = {}
         for fineness, coarseness in enumerate(_COARSENESS):
             leeways = coarseness * np.minimum(spots[-4] - spots[3] or np.ptp(spots), np.abs(spots) + np.ptp(spots) / 20)
-            for edge in dict.fromkeys(map(rounded, spots.tolist(), leeways.tolist())):
-                edge = int(edge) if edge.is_integer() and abs(edge) < 2**53 else edge
-                add(member.means > edge, (feature > edge, feature <= edge), fineness)
-    return list(found.values())
+            for edge in map(rounded, spots.tolist(), leeways.tolist()):
+                edges.setdefault(int(edge) if edge.is_integer() and abs(edge) < 2**53 else edge, fineness)
+        for edge, fineness in edges.items():
+            add(member.means > edge, partial(_around, feature, edge), fineness)
+    return [cut for cut in found.values() if (cut.masks @ member.counts).min() >= 2 * FEWEST_ROWS]
+
+
+def _around(feature: Feature, edge: float) -> Sides:
+    return feature > edge, feature <= edge
+
+
+def _is_level(feature: Feature, level: Level, only_other: Level | None) -> Sides:
+    return feature == level, feature != level if only_other is None else feature == only_other
+
+
+def _from_place(feature: Feature, order: tuple[Level, ...], place: int) -> Sides:
+    return feature.is_in(order[place:]), feature.is_in(order[:place])

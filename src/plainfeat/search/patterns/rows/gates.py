@@ -32,7 +32,7 @@ class Gates(Pattern):
         side = int((_variation(effects[best] / masses[best], masses[best]) / masses[best].sum(axis=(1, 2))).argmax())
         parts = (first.candidate, second.candidate)
         yield Candidate(
-            when(cuts[best].sides[side], Feature(first.candidate.node), None).node,
+            when(cuts[best].sides()[side], Feature(first.candidate.node), None).node,
             first.candidate.cost + _COST + condition_cost(second),
             parts=parts,
             interaction=Interaction(pair.tries * int(len(cuts) ** 0.5)),

@@ -32,5 +32,5 @@ class Rules(Pattern):
         one, other = divmod(int(gains.argmax()), len(others))
         parts, interaction = (first.candidate, second.candidate), Interaction(pair.tries * int(gains.size**0.5))
         cost = _COST + (condition_cost(first) + condition_cost(second)) / 2
-        for rule in (a & b for a in ones[one].sides for b in others[other].sides):
+        for rule in (a & b for a in ones[one].sides() for b in others[other].sides()):
             yield Candidate(rule.node, cost, True, parts=parts, interaction=interaction, topic=frozenset(parts))
