@@ -57,3 +57,5 @@ def test_twins_that_the_fit_saw_are_no_doubled_load_however_a_feature_orders_the
     assert len(model.predict(rows, {"log": log})) == rows.height
     with pytest.raises(pf.PlainfeatError, match=r"log\.grade"):
         model.predict(rows, {"log": log.with_columns(pl.col("grade") * 100)})
+    with pytest.raises(pf.PlainfeatError, match="doubled load"):
+        model.predict(rows, {"log": pl.concat([log, log])})

@@ -149,3 +149,10 @@ def test_a_feature_says_when_it_is_missing(feature, words):
 @pytest.mark.parametrize("rule", AGGREGATES.values(), ids=AGGREGATES)
 def test_an_aggregate_declares_an_empty_value_or_when_it_is_missing(rule):
     assert (rule.empty is None) != (rule.missing is None)
+
+
+def test_the_usual_size_of_a_rollup_is_said_per_record():
+    lines = pf.Events("lines", key="customer", time="sold_at")
+    orders = lines.rollup("orders", by="order_id", columns={"number of lines": lines.count()})
+    said = orders.last("90d").mean("number of lines").describe()
+    assert said == "Average number of lines per order in the last 90 days"

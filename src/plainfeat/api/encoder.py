@@ -57,7 +57,7 @@ class Encoder:
 
     def matrix(self, rows: Any, tables: Tables = None) -> Any:
         """A frame of the rows' type that holds only floats."""
-        return Results(self._features, self._features.batch(rows, tables), self._frame_for).delivered()
+        return Results.of(self._features, self._features.batch(rows, tables), self._frame_for).delivered()
 
     def array(self, rows: Any, tables: Tables = None) -> Floats:
         """The matrix as a NumPy array."""

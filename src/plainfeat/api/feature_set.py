@@ -119,7 +119,7 @@ class FeatureSet(Mapping[str, Feature]):
         output: a file to write them to instead, for results that are too large for memory.
         In a file and in a Spark DataFrame, the rows' own columns come first.
         """
-        return Results(self, self.batch(rows, tables, memory_bytes=ONE_CALL_BYTES), self.frame_for).delivered(output)
+        return Results.of(self, self.batch(rows, tables, memory_bytes=ONE_CALL_BYTES), self.frame_for).delivered(output)
 
     def frame_for(self, batch: Batch) -> pl.DataFrame:
         columns = dict(zip(self._features, batch.values(self.plan), strict=True))

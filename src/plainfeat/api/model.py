@@ -198,7 +198,7 @@ class Model:
     def results(self, batch: Batch, work: Work, check: bool = True) -> Results:
         """What `work` makes of these rows. With `check`, only if they and their tables are sound."""
         inputs = self._inputs if self._exposure and batch.rows.has(self._exposure.name) else self._features
-        return Results(inputs, batch, work, self.input_check.refuse_faults if check else None)
+        return Results.of(inputs, batch, work, self.input_check.refuse_faults if check else None)
 
     @cached_property
     def _inputs(self) -> FeatureSet:

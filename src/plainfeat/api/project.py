@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.snapshots import snapshots
 from plainfeat.definitions.builders.expressions import Feature, col
-from plainfeat.definitions.builders.sources import History
+from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.columns import numeric_clock
 from plainfeat.definitions.reader import read_feature
 from plainfeat.engine.snapshots import AT, Moment

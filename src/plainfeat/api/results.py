@@ -1,6 +1,7 @@
 """Results for any number of rows: in memory, by partitions, on Spark, or straight to a file."""
 
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from os import PathLike
@@ -28,45 +29,69 @@ Work = Callable[[Batch], pl.DataFrame]
 
 
 @dataclass
-class Results:
-    """`work` gives a row for each row of the batch, or of any part of it. `check` refuses broken inputs."""
+class Results(ABC):
+    """One executor's way to them. `work` gives a row for each row of the batch, or of any part of it.
+
+    `check` refuses broken inputs.
+    """
 
     features: "FeatureSet"
     batch: Batch
     work: Work
     check: "InputCheck | None" = None
 
-    @property
-    def is_partitioned(self) -> bool:
-        return is_partitioned(self.features, self.batch)
+    @staticmethod
+    def of(features: "FeatureSet", batch: Batch, work: Work, check: "InputCheck | None" = None) -> "Results":
+        """By the executor that suits the place and size of the tables."""
+        if not is_partitioned(features, batch):
+            return _InMemory(features, batch, work, check)
+        return (_OnSpark if has_spark_rows(batch) else _ByPartitions)(features, batch, work, check)
+
+    @abstractmethod
+    def frame(self) -> pl.DataFrame:
+        """All of them, in the rows' order."""
+
+    @abstractmethod
+    def _parts_to_write(self, stack: ExitStack, beside_rows: bool) -> Iterable[pl.DataFrame]:
+        """In the rows' order. `stack` lasts until they are written."""
 
     def delivered(self, output: Output = None) -> Any:
         """In the rows' type of frame. In a file or on Spark, they come after the rows' own columns."""
-        if has_spark_rows(self.batch):
-            if output is not None:
-                raise PlainfeatError("Spark writes its own files. Leave out output, and use .write on the result.")
-            return self._on_spark()
         if output is None:
             return self.batch.rows.give_back(self.frame())
-        refuse_overwriting(output, [self.batch.rows.source.path, *self._paths_of_tables()])
+        tables = [self.batch.rows, *map(self.batch.database.table, self.features.table_names)]
+        refuse_overwriting(output, [table.source.path for table in tables])
         self.write(output)
         return None
-
-    def frame(self) -> pl.DataFrame:
-        if not self.is_partitioned:
-            return self._in_memory()
-        with ExitStack() as stack:
-            # Joining them would take the memory a second time.
-            return pl.concat([results for _, results in self._parts(stack, ())], rechunk=False)
 
     def write(self, path: str | PathLike[str], *, beside_rows: bool = True) -> None:
         """A result takes the place of any of the rows' columns that has its name."""
         check_table_path(path)
+        with ExitStack() as stack:
+            write_in_parts(self._parts_to_write(stack, beside_rows), path)
+
+
+class _InMemory(Results):
+    def frame(self) -> pl.DataFrame:
+        # The engine's own refusals come first, and the check then finds the tables read and grouped.
+        results = self.work(self.batch)
+        if self.check is not None:
+            self.check(Evidence(self.batch))
+        return results
+
+    def _parts_to_write(self, stack: ExitStack, beside_rows: bool) -> Iterable[pl.DataFrame]:
+        results = self.frame()
+        return [_beside(self.batch.rows.as_given(), results) if beside_rows else results]
+
+
+class _ByPartitions(Results):
+    def frame(self) -> pl.DataFrame:
+        with ExitStack() as stack:
+            # Joining them would take the memory a second time.
+            return pl.concat([results for _, results in self._parts(stack, ())], rechunk=False)
+
+    def _parts_to_write(self, stack: ExitStack, beside_rows: bool) -> Iterable[pl.DataFrame]:
         rows = self.batch.rows
-        if not self.is_partitioned:
-            results = self._in_memory()
-            write_in_parts([_beside(rows.as_given(), results) if beside_rows else results], path)
-            return
         # What a text file's cells become depends on all of them.
         whole = rows.as_given() if beside_rows and is_in_memory(rows) else None
 
@@ -74,16 +99,7 @@ class Results:
             own = chunk.named() if whole is None else whole.slice(chunk.number, chunk.height)
             return _beside(own, results) if beside_rows else results
 
-        with ExitStack() as stack:
-            parts = self._parts(stack, rows.names if beside_rows and whole is None else ())
-            write_in_parts((with_rows(*part) for part in parts), path)
-
-    def _in_memory(self) -> pl.DataFrame:
-        # The engine's own refusals come first, and the check then finds the tables read and grouped.
-        results = self.work(self.batch)
-        if self.check is not None:
-            self.check(Evidence(self.batch))
-        return results
+        return (with_rows(*part) for part in self._parts(stack, rows.names if beside_rows and whole is None else ()))
 
     def _parts(self, stack: ExitStack, names: Sequence[str]) -> Iterator[tuple["Chunk", pl.DataFrame]]:
         from plainfeat.backends.partitions.disk import Spill
@@ -92,11 +108,6 @@ class Results:
         progress = stack.enter_context(progress_bar("Reading"))
         return local_results(*self._job(progress), progress, stack.enter_context(Spill()), names)
 
-    def _on_spark(self) -> Any:
-        from plainfeat.backends.partitions.run import spark_results
-
-        return spark_results(*self._job(silently), silently)
-
     def _job(self, progress: Progress) -> tuple["Job", "WholeChecks"]:
         from plainfeat.backends.partitions.job import Job
         from plainfeat.backends.partitions.run import with_checks
@@ -104,8 +115,14 @@ class Results:
         job = Job.of(self.batch, self.features.columns, self.features.plan.nodes, self.work, progress)
         return with_checks(job, self.batch.database, self.check, progress)
 
-    def _paths_of_tables(self) -> list[object]:
-        return [self.batch.database.table(name).source.path for name in self.features.table_names]
+
+class _OnSpark(_ByPartitions):
+    def delivered(self, output: Output = None) -> Any:
+        from plainfeat.backends.partitions.run import spark_results
+
+        if output is not None:
+            raise PlainfeatError("Spark writes its own files. Leave out output, and use .write on the result.")
+        return spark_results(*self._job(silently), silently)
 
 
 def is_partitioned(features: "FeatureSet", batch: Batch) -> bool:

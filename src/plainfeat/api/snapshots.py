@@ -12,7 +12,7 @@ from plainfeat.backends.partitions.reads import snapshot_nodes
 from plainfeat.backends.partitions.scans import is_on_spark
 from plainfeat.backends.partitions.sizes import needs_partitions
 from plainfeat.definitions.builders.expressions import Feature, formula_node
-from plainfeat.definitions.builders.sources import History
+from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.durations import Length
 from plainfeat.definitions.nodes import Call, Node, TableSpec, tables_in
 from plainfeat.engine.prepare.database import Database
@@ -103,7 +103,7 @@ class SnapshotLog:
             {"where": Feature(condition)}, AT, columns=snapshot_columns(self._spec), readings={ROWS: frozen}
         )
         batch = features.batch(rows, self._database)
-        results = Results(features, batch, lambda part: pl.DataFrame({name: holds_for(part, condition)}))
+        results = Results.of(features, batch, lambda part: pl.DataFrame({name: holds_for(part, condition)}))
         if isinstance(rows, pl.DataFrame):
             return rows.filter(results.frame().to_series())
         flagged = results.delivered().toDF(*(f"c{position}" for position in range(len(rows.columns))), "holds")

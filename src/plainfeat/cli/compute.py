@@ -68,7 +68,9 @@ def compute(
         if matrix:
             results = _matrix(saved, batch)
         else:
-            results = Results(features, batch, features.frame_for if features_only else partial(_additions, features))
+            results = Results.of(
+                features, batch, features.frame_for if features_only else partial(_additions, features)
+            )
         file.write(results, beside_rows=not (features_only or matrix))
     file.announce(rows)
 
@@ -80,7 +82,7 @@ def _matrix(saved: "pf.Model | pf.FoundFeatures | pf.Encoder | FeatureSet", batc
         return saved.results(batch, saved.matrix_for, check=False)
     if isinstance(saved, pf.FoundFeatures):
         return saved.results(batch)
-    return Results(saved.features, batch, saved.matrix)
+    return Results.of(saved.features, batch, saved.matrix)
 
 
 def _additions(features: FeatureSet, batch: Batch) -> pl.DataFrame:

@@ -29,7 +29,8 @@ from plainfeat.cli.inputs import no_table_named_error
 from plainfeat.cli.outputs import ModelFolder, TableFile, name_beside
 from plainfeat.cli.terminal import say, say_wrapped
 from plainfeat.definitions.builders.feature import timestamp
-from plainfeat.definitions.builders.sources import Events, History
+from plainfeat.definitions.builders.histories import History
+from plainfeat.definitions.builders.sources import Events
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.wording.words import listed
 from plainfeat.errors import PlainfeatError

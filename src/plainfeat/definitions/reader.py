@@ -12,7 +12,8 @@ from plainfeat.definitions.builders.aggregates import Windowed
 from plainfeat.definitions.builders.expressions import Feature, col, constant, when
 from plainfeat.definitions.builders.feature import timestamp
 from plainfeat.definitions.builders.geometry import Line, great_circle, line
-from plainfeat.definitions.builders.sources import Declaration, Events, History, Lookup, Versions, declaration_of
+from plainfeat.definitions.builders.histories import History
+from plainfeat.definitions.builders.sources import Declaration, Events, Lookup, Versions, declaration_of
 from plainfeat.definitions.code import literal
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import TableSpec

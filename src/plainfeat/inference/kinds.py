@@ -14,6 +14,8 @@ _UNIQUE_SHARE = 0.95
 _PROSE_WORDS = 3.5
 # Whole numbers are taken for codes only with this many different ones to judge by.
 _FEWEST_CODES = 60
+# Codes fill a range. Numbers that reach this many times their median are sizes, however they heap.
+_CODES_RANGE = 100
 _MOST_GRADES = 12
 _AMOUNT_RANGE = 6
 
@@ -63,7 +65,7 @@ def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
     if named is not None:
         return named
     if is_whole:
-        if _look_like_codes(distinct, counts):
+        if _look_like_codes(distinct, counts) and np.quantile(numbers, 0.99) < _CODES_RANGE * np.median(numbers):
             return Kind.ENTITY_ID
         # Counts pile up near zero; ranks, years and readings don't.
         middle = np.median(numbers)

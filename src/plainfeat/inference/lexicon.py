@@ -75,7 +75,7 @@ _KIND_WORDS = (
         Kind.CATEGORY,
         _words(
             "type category class group segment region channel colour color gender sex method marital "
-            "race occupation country brand"
+            "race occupation country brand weekday"
         ),
     ),
     (Kind.COUNT, _words("count cnt quantity qty")),
@@ -84,7 +84,7 @@ _KIND_WORDS = (
         Kind.LEVEL,
         CIRCULAR_WORDS
         | _words(
-            "price rating score rank position grade level year weekday age temp temperature pressure angle "
+            "price rating score rank position grade level year age temp temperature pressure angle "
             "humidity speed velocity frequency density balance stock altitude elevation "
             "height limit status"
         ),

@@ -209,7 +209,9 @@ def _why_off_the_clock(problem: Problem, node: Node, scope: Scope) -> str | None
 def follows_time(values: pl.Series, times: pl.Series) -> bool:
     """Whether a number, such as a year or a serial number, only labels the period."""
     few = sample_of(len(values), 2_000)
-    return abs(rank_correlation(values[few], times[few])) > _FOLLOWS_TIME
+    # A handful of values that are mostly missing fall in order by chance.
+    is_told = values[few].count() >= min(FEWEST_ROWS, len(few))
+    return is_told and abs(rank_correlation(values[few], times[few])) > _FOLLOWS_TIME
 
 
 def sample_of(height: int, size: int = SAMPLE_ROWS) -> np.ndarray:

@@ -188,7 +188,7 @@ def resampled_weights(weights: Floats, entities: Indices) -> Floats:
     """`entities` numbers the rows' entities; rows of one entity are drawn together."""
     entities = np.unique(entities, return_inverse=True)[1]
     count = int(np.clip(_MOST_CELLS // len(weights), _FEWEST_RESAMPLES, _RESAMPLES))
-    return _draws(count, int(entities.max()) + 1).take(entities, axis=1) * weights
+    return np.asarray(_draws(count, int(entities.max()) + 1).take(entities, axis=1) * weights)
 
 
 @lru_cache(maxsize=1)

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from plainfeat.definitions.builders.expressions import Feature
-from plainfeat.definitions.builders.sources import Declaration, Events, History, Lookup, Versions
+from plainfeat.definitions.builders.histories import History
+from plainfeat.definitions.builders.sources import Declaration, Events, Lookup, Versions
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.reader import read_feature
 from plainfeat.errors import PlainfeatError, did_you_mean

@@ -10,7 +10,7 @@ from plainfeat.api.asking.options import DEFAULTS, Options
 from plainfeat.api.asking.setup import Setup, set_up
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.definitions.builders.expressions import constant
-from plainfeat.definitions.builders.sources import History
+from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.holidays import check_place
 from plainfeat.definitions.text_models import DEFAULT_TEXT_MODEL
 from plainfeat.engine.formulas import embedding

@@ -15,7 +15,8 @@ from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.snapshots import SnapshotLog
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.feature import timestamp
-from plainfeat.definitions.builders.sources import History, declaration_of, declared_columns
+from plainfeat.definitions.builders.histories import History
+from plainfeat.definitions.builders.sources import declaration_of, declared_columns
 from plainfeat.definitions.clocks import shared_time_unit
 from plainfeat.definitions.columns import UNDECLARED, Column, Kind
 from plainfeat.definitions.durations import Duration, Length, spelled, units_of

@@ -146,7 +146,7 @@ class InputCheck:
             for words, stretch in silences(records.daily(), read, fitted, damage, has_additions):
                 yield change("coverage", f'"{stored.name}" {words}', stretch)
         if stored.role == "events" and not (damage and damage.has_copies):
-            columns = identifying_columns(log, sample, self._columns.get(stored, []))
+            columns = identifying_columns(log, sample, self._columns)
             stretches = doubled(sample, columns)
             if stretches and damage is None:
                 # Nothing says whether the fitted records repeated in these columns too, so all must agree.

@@ -155,6 +155,10 @@ class Sample:
     def route_to(self, column: SourceColumn) -> Route:
         return locate(column.node, self.scope.cells, self.scope.sources)[0]
 
+    def subject_of(self, column: SourceColumn) -> str:
+        route, name = locate(column.node, self.scope.cells, self.scope.sources)
+        return f"{route[-1].lookup.name if route else self.name}.{name}"
+
     def read(self, column: SourceColumn) -> Sampled:
         route, name = locate(column.node, self.scope.cells, self.scope.sources)
         scope = self._along(route)

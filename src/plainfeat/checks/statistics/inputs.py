@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
 
 import numpy as np
 import polars as pl
@@ -13,9 +12,9 @@ from plainfeat.checks.inputs.column_faults import ColumnStatistics, Groups
 from plainfeat.checks.inputs.key_faults import UsualMatch
 from plainfeat.checks.inputs.log_faults import DaysRead, UsualDamage
 from plainfeat.checks.inputs.record_samples import RecordSample
-from plainfeat.checks.inputs.source_columns import Sample, SourceColumn, source_columns
+from plainfeat.checks.inputs.source_columns import Sample, SourceColumn, SourceColumns, source_columns
 from plainfeat.definitions.durations import Duration
-from plainfeat.definitions.nodes import Aggregate, Node
+from plainfeat.definitions.nodes import Aggregate, Col, Node
 from plainfeat.definitions.windows import AllHistory, Last
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.prepare.logs import Log
@@ -40,11 +39,6 @@ class TableStatistics:
     match: UsualMatch | None = None
     damage: UsualDamage | None = None
 
-    def merged(self, other: Self) -> Self:
-        """Features may read one log in several ways, such as in another order, and each way has its own columns."""
-        damage = other.damage if other.damage and other.damage.has_copies else self.damage
-        return replace(self, columns=other.columns | self.columns, lookups=other.lookups | self.lookups, damage=damage)
-
 
 @dataclass(frozen=True)
 class InputStatistics:
@@ -59,21 +53,20 @@ def input_statistics(
     batch: Batch, nodes: Mapping[str, Node], model: AdditiveModel, entity: tuple[str, ...], periods: Sequence[Indices]
 ) -> InputStatistics:
     """`batch` is a sample of the fitted rows, and `periods` are those of each stretch of time."""
-    columns, logs, seen = source_columns(nodes, model), dict[str, TableStatistics](), set()
+    columns, logs = source_columns(nodes, model), dict[str, TableStatistics]()
     for need in history_needs(nodes.values()):
-        histories, stored = batch.histories(need.table, in_hindsight=False), need.table.stored
-        if stored in seen or len(histories.queries.at) == 0:
+        histories, name = batch.histories(need.table, in_hindsight=False), need.table.stored.name
+        if len(histories.queries.at) == 0:
             continue
-        records = RecordSample(stored_log(batch, need), _SAMPLED_RECORDS)
+        records, usual = RecordSample(stored_log(batch, need), _SAMPLED_RECORDS), logs.get(name)
         if len(sample := records.up_to(DaysRead(need, histories.queries).last)) < FEWEST_ROWS:
             continue
-        own = columns.get(stored, [])
-        damage = UsualDamage.of(records.daily(), sample, identifying_columns(records.log, sample, own))
-        found = _table_statistics(sample, own, _usual_match(batch, need, periods), damage)
-        logs[stored.name] = logs[stored.name].merged(found) if stored.name in logs else found
-        seen.add(stored)
-    rows = _table_statistics(sample_of_rows(batch, entity, batch.rows.height, by_time=True), columns.get(None, []))
-    return InputStatistics(entity, rows, logs)
+        if usual is None:
+            damage = UsualDamage.of(records.daily(), sample, identifying_columns(records.log, sample, columns))
+            usual = TableStatistics(match=_usual_match(batch, need, periods), damage=damage)
+        logs[name] = _with_columns(usual, sample, columns.get(need.table.stored, []))
+    rows = sample_of_rows(batch, entity, batch.rows.height, by_time=True)
+    return InputStatistics(entity, _with_columns(TableStatistics(), rows, columns.get(None, [])), logs)
 
 
 def stored_log(batch: Batch, need: HistoryNeed) -> Log:
@@ -100,17 +93,22 @@ def sample_of_rows(batch: Batch, entity: tuple[str, ...], size: int, by_time: bo
     return Sample(batch.scope, places[order], key, days[order])
 
 
-def identifying_columns(log: Log, sample: Sample, columns: Sequence[SourceColumn]) -> list[pl.Series]:
-    """All that the features can tell two records apart by. A second load may well have new ids."""
-    own = [sample.read(column).values for column in columns if not sample.route_to(column)]
+def identifying_columns(log: Log, sample: Sample, columns: SourceColumns) -> list[pl.Series]:
+    """All that the features can tell two records apart by, however they declare or order the log.
+
+    A second load may well have new ids.
+    """
+    read = (column for table, own in columns.items() if table and table.name == sample.name for column in own)
+    stored = {c.node: c for c in read if isinstance(c.node, Col) and sample.scope.cells.has(c.node.name)}
+    own = [sample.read(column).values for column in stored.values()]
     return [pl.Series(sample.entities()), pl.Series(log.times[sample.places]), *own]
 
 
-def _table_statistics(
-    sample: Sample, columns: Sequence[SourceColumn], match: UsualMatch | None = None, damage: UsualDamage | None = None
-) -> TableStatistics:
-    if len(sample) == 0:
-        return TableStatistics()
+def _with_columns(usual: TableStatistics, sample: Sample, columns: Sequence[SourceColumn]) -> TableStatistics:
+    """Features may read one log in several ways, such as in another order, and each way has its own columns."""
+    columns = [column for column in columns if sample.subject_of(column) not in usual.columns]
+    if len(sample) == 0 or (usual.columns and not columns):
+        return usual
     entities, days = _numbered(pl.Series(sample.entities())), sample.days
     periods = None if days is None else np.searchsorted(days, days) * _PERIODS // len(days)
     stored = sample.stored_columns(_MOST_SEGMENT_COLUMNS) if columns else {}
@@ -124,7 +122,8 @@ def _table_statistics(
         for join in sample.joins.values()
         if join.is_found.sum() >= FEWEST_ROWS
     }
-    return TableStatistics(min((int(entities.max()) + 1) // 2 + 1, CROWD), statistics, lookups, match, damage)
+    crowd = min((int(entities.max()) + 1) // 2 + 1, usual.crowd)
+    return replace(usual, crowd=crowd, columns=usual.columns | statistics, lookups=lookups | usual.lookups)
 
 
 def _numbered(values: pl.Series) -> Integers:

@@ -21,6 +21,7 @@ from plainfeat.definitions.wording.window_words import before_phrase
 from plainfeat.definitions.wording.words import identified, listed, ordinal, records_noun, spoken
 
 _ENDS = ("latest", "first")
+_TYPICAL = ("mean", "median", "min", "max")
 _TOTALS = ("sum", "decayed_sum", "rate")
 
 
@@ -41,6 +42,7 @@ def aggregate_phrase(node: Aggregate, x: str, phrase: Phrase) -> str:
         "when": records.when(says_so_far),
         "over": records.when(says_so_far, after_in=True),
         "table": records.name,
+        "one": records.one,
     }
     text = " ".join(part for part in _template(node, records, x).format(**words).split(" ") if part)
     return f"usual {text}".replace(" ,", ",") if cycles_of(node.window) else text.replace(" ,", ",")
@@ -101,6 +103,9 @@ def _template(node: Aggregate, records: RecordWords, x: str) -> str:
         return template
     if node.function == "slope":
         return "trend in {x} per {setting} " + ("over {records}" if is_counted and not records.measure else "{over}")
+    if node.table.rollup and x.startswith("number of ") and node.function in _TYPICAL and records.has_singular:
+        # "Average number of lines per invoice", not "of lines of invoices".
+        return template if is_counted else template.replace("of {records}", "per {one} {when}")
     if isinstance(node.window, Last) and node.table.time_unit and units_of(node.table.time_unit) == records.noun:
         # Not "of flights in the last 30 flights".
         return template.replace("of {records}", "{over}").replace("among {records}", "{over}")

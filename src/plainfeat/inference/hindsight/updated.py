@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plainfeat.definitions.builders.sources import History, declaration_of, declared_columns
+from plainfeat.definitions.builders.histories import History
+from plainfeat.definitions.builders.sources import declaration_of, declared_columns
 from plainfeat.definitions.nodes import TableSpec
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.columns import State, Suspect, bulk_span, correlation, encoded, quoted, ranks

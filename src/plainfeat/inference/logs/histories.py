@@ -271,7 +271,10 @@ def _conditions(profile: Profile) -> Iterator[Feature]:
     if profile.kind is Kind.FLAG and profile.values.dtype != pl.String:
         yield profile.feature if profile.values.dtype == pl.Boolean else profile.feature == 1
     elif profile.kind in (Kind.CATEGORY, Kind.ORDERED, Kind.FLAG) or is_spoken:
-        yield from (profile.feature == value for value in profile.common_values(_VALUES_PER_CATEGORY))
+        # Among places written as text, such as "6" and "R", only the codes stand for a class of records.
+        are_places = profile.distinct > _VALUES_PER_CATEGORY and not (profile.names_things or profile.levels)
+        values = profile.common_values(_VALUES_PER_CATEGORY)
+        yield from (profile.feature == v for v in values if not (are_places and isinstance(v, str) and v.isdecimal()))
     elif profile.kind in (Kind.COUNT, Kind.AMOUNT) and profile.is_quantity and is_stored and _has_negatives(profile):
         yield profile.feature < 0
 

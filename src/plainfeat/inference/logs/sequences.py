@@ -34,6 +34,7 @@ class Sequences:
         self._same_moment = self._same_entity & _repeats(frame["time"])
         self._entities = np.cumsum(np.append(0, ~self._same_entity))[: frame.height]
         self._moments = max(frame.height - int(self._same_moment.sum()), 1)
+        self._latest: tuple[pl.Series, np.ndarray] | None = None
         self.has_ties = bool(self._same_moment.sum() > _MOST_TIED * self._moments)
 
     def is_steady(self, values: pl.Series) -> bool:
@@ -75,7 +76,10 @@ class Sequences:
         return bool((self._same_moment & self._changes(values)).sum() < 0.2 * self._same_moment.sum())
 
     def _changes(self, values: pl.Series) -> np.ndarray:
-        return ~_repeats(values[self._rows])
+        """Remembered for the latest column, of which several questions are asked in turn."""
+        if self._latest is None or self._latest[0] is not values:
+            self._latest = values, ~_repeats(values[self._rows])
+        return self._latest[1]
 
     def _groups(self, values: pl.Series) -> int:
         return pl.DataFrame({"entity": self._entities, "value": values[self._rows]}).n_unique()

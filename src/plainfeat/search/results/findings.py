@@ -10,6 +10,8 @@ from plainfeat.models.descriptives import Descriptives
 from plainfeat.models.gains import GainLine
 from plainfeat.models.metrics import Evaluation
 
+ReferenceKind = Literal["naive", "raw columns", "boosted trees"]
+
 
 @dataclass(frozen=True)
 class LeftOut:

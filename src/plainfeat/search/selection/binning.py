@@ -9,7 +9,6 @@ import polars as pl
 from plainfeat.definitions.nodes import aggregates_in
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.profiles import Profile
 from plainfeat.kernels.histograms import CODES, MISSING, Codes, bin_numbers
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 from plainfeat.models.bases import (
@@ -123,11 +122,9 @@ class Binned:
         return self.candidate.cost + _MISSING_COST * is_often_missing
 
     @property
-    def plainness(self) -> tuple[float, int, str]:
+    def plainness(self) -> tuple[float, int]:
         """A fixed order in which the plainest comes first. Columns stand as in their table, whatever their names."""
-        if isinstance(self.candidate.origin, Profile):
-            return round(self.cost, 2), self.serial, ""
-        return round(self.cost, 2), len(self.candidate.sentence), self.candidate.sentence
+        return round(self.cost, 2), self.serial
 
     @cached_property
     def varies(self) -> bool:

@@ -12,6 +12,9 @@ from plainfeat.search.selection.binning import Binned, overlap
 from plainfeat.search.selection.stepwise import Guide, Selection
 from plainfeat.search.selection.tree_inputs import boosted_on, tree_scale
 from plainfeat.search.settings import SETTINGS
+from plainfeat.search.validation.folds import Folds
+
+_MOSTLY_NEW = 0.4
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class TreeSelection:
         self._fixed = [choice.member for choice in selection.choices if choice.is_fixed]
         chosen = [choice.member for choice in selection.choices if not choice.is_fixed]
         parts = selection.pool.members_for(p for member in chosen if member.curves for p in member.candidate.parts)
-        self._columns = _distinct(member for member in columns if member.varies)
+        self._columns = _distinct(m for m in columns if m.varies and not _turns_over(m, selection.objective.folds))
         self._chosen = [member for member in (*chosen, *parts) if member.varies and not member.curves]
 
     def choose(self, most: int) -> TreeFit:
@@ -83,6 +86,7 @@ class TreeSelection:
             if (
                 member in tree_fit.importance
                 or member.candidate.is_contrived
+                or _turns_over(member, selection.objective.folds)
                 or subjects[subject] == SETTINGS.tree_offers_per_subject
             ):
                 continue
@@ -118,6 +122,14 @@ class TreeSelection:
 
 def _distinct(members: Iterable[Binned]) -> list[Binned]:
     return list({member.candidate.node: member for member in members}.values())
+
+
+def _turns_over(member: Binned, folds: Folds) -> bool:
+    """Whether later rows mostly have labels that earlier ones lack, as with the id of a term's course."""
+    if not (member.levels and folds.is_forward):
+        return False
+    is_new = [~np.isin(member.codes[folds.judged(k)], member.codes[folds.training(k)]) for k in range(len(folds))]
+    return bool(np.concatenate(is_new).mean() > _MOSTLY_NEW)
 
 
 def _repeats(member: Binned, other: Binned) -> bool:

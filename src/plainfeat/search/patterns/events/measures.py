@@ -114,7 +114,7 @@ class Summary:
         measure, window, column = self.measure, self.window, self.measure.column
         conditions = [Feature(node) for node in (measure.where, self.condition) if node is not None]
         in_turn = self.function in PICKS[:2] or isinstance(window, CountedWindow)
-        if in_turn and column and not conditions and column.profile.missing_share > _SPARSE:
+        if in_turn and column and not conditions and self._is_sparse:
             conditions = [column.profile.feature.is_not_null()]
         where = (conditions[0] & conditions[1] if len(conditions) > 1 else conditions[0]).node if conditions else None
         window = EVERYTHING if "half_life" in self.rule.parameters else window
@@ -145,10 +145,10 @@ class Summary:
         plainer = [replace(self, condition=None)] * (self.condition is not None)
         plainer += [replace(self, by_place=False)] * self.by_place
         if doubt and self.rule.aspect == "total":
-            plainer += [
-                replace(self, function="mean"),
-                Summary(Measure(measure.history, measure.table), "count", window),
-            ]
+            # The total of a reading is its average times how often it was taken.
+            taken = Feature(measure.argument).is_not_null().node if measure.argument and self._is_sparse else None
+            readings = Measure(measure.history, measure.table, where=measure.where or taken)
+            plainer += [replace(self, function="mean"), Summary(readings, "count", window)]
         if self.rule.aspect in ("lowest", "highest", "spread") and window == EVERYTHING:
             # An extreme widens with every record, so it must say more than how many there have been.
             plainer.append(Summary(Measure(measure.history, measure.table), "count"))
@@ -170,6 +170,10 @@ class Summary:
         measure, table = self.measure, self.view or self.measure.table
         argument = measure.history.proxies.get(measure.argument, measure.argument)  # type: ignore[arg-type]
         return table.stored.name, table.on, aspect, argument, measure.where, self.condition
+
+    @property
+    def _is_sparse(self) -> bool:
+        return self.measure.column is not None and self.measure.column.profile.missing_share > _SPARSE
 
     def _setting(self) -> Duration | str | float | None:
         parameters, pace, window = self.rule.parameters, self.measure.history.pace, self.window

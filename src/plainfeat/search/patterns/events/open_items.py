@@ -39,8 +39,8 @@ class OpenItems(Pattern):
                 yield Candidate(node, _UNMATCHED_COST, parts=tuple(map(Candidate, counts)), is_one_idea=True)
 
     def _pair_up(self, begun: History, ended: History) -> bool:
-        """Whether the second table keeps catching up with the first, and never gets ahead."""
-        if begun.spec.on != ended.spec.on:
+        """Whether the second table keeps catching up with the first, and never gets ahead. Their keys may differ."""
+        if begun.spec.stored.name == ended.spec.stored.name:
             return False
         opened, closed = (self._counts(history.spec, EVERYTHING) for history in (begun, ended))
         left, usual = (opened - closed)[closed > 0], np.median(closed[closed > 0]) if (closed > 0).any() else 0

@@ -1,68 +1,22 @@
-"""The patterns over points: distance, direction, the angle between two lines, and areas of the map."""
+"""The patterns over points: distance, direction, and the angle between two lines."""
 
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.geometry import Line, great_circle, line
-from plainfeat.definitions.wording.sentences import phrase
-from plainfeat.definitions.wording.words import name_words, singular, spoken
-from plainfeat.inference.lexicon import LATITUDE_WORDS, LONGITUDE_WORDS
-from plainfeat.inference.profiles import Profile
+from plainfeat.inference.points import Point, named_points
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import Pattern
 
 # With more points than this, only those with like names are joined by lines.
 _MOST_FREELY_JOINED = 4
 _MOST_LINES = 30
-_ON_THE_MAP = [(north, east) for north in LATITUDE_WORDS for east in LONGITUDE_WORDS]
-_IN_A_PLANE = [("x", "y"), ("easting", "northing")]
-
-
-@dataclass(frozen=True)
-class Point:
-    """`first` is x, or the latitude."""
-
-    first: Profile
-    second: Profile
-    is_on_the_map: bool = False
-
-    @property
-    def words(self) -> str:
-        """What the two names share, if that is whole words, as "pickup" is; else both names."""
-        first, second = phrase(self.first.node), phrase(self.second.node)
-        shared = [word for word in first.split() if word in second.split()]
-        return " ".join(shared) if any(map(str.isalpha, shared)) else f"({first}, {second})"
-
-    @property
-    def area_words(self) -> str:
-        owner = [word for word in name_words(self.first.name) if word not in LATITUDE_WORDS]
-        if not owner and self.first.table:
-            owner = [singular(spoken(self.first.table))]
-        return f"in the area around the {' '.join(owner)}" if owner else "in this area"
-
-
-def find_points(profiles: Sequence[Profile]) -> list[Point]:
-    """Pairs of columns whose names differ only as x and y do, or as latitude and longitude."""
-    by_name = {(p.table, p.name.lower()): p for p in profiles if p.is_quantity and not p.left_out}
-    points = []
-    for (table, name), profile in by_name.items():
-        partners = (
-            (by_name.get((table, name[: spot.start()] + other + name[spot.end() :])), (one, other) in _ON_THE_MAP)
-            for one, other in _ON_THE_MAP + _IN_A_PLANE
-            for spot in re.finditer(one, name)
-        )
-        partner, is_on_the_map = next(((found, on_map) for found, on_map in partners if found), (None, False))
-        if partner is not None and not (is_on_the_map and abs(profile.numbers).max() > 90):
-            points.append(Point(profile, partner, is_on_the_map))
-    return points
 
 
 class Geometry(Pattern):
     def seeds(self) -> Iterator[Candidate]:
-        return _between(find_points(self.material.columns))
+        return _between(named_points(self.material.columns))
 
 
 def _between(points: Sequence[Point]) -> Iterator[Candidate]:

@@ -10,12 +10,12 @@ from plainfeat.definitions.nodes import Node
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import identified
 from plainfeat.inference.lexicon import kind_by_name
+from plainfeat.inference.points import Point, places_on_the_map
 from plainfeat.inference.profiles import Profile
 from plainfeat.search.candidates import Candidate, Recipe
 from plainfeat.search.learning import outcome_words, to_be_learned
 from plainfeat.search.patterns.protocol import Pattern
 from plainfeat.search.patterns.rows.columns import MOST_LISTED, as_it_is
-from plainfeat.search.patterns.rows.geometry import Point, find_points
 
 _COST = 2.5
 _MOST_PAIRED = 6
@@ -28,8 +28,10 @@ _GRID_OFFSETS = (0.0, 0.33, 0.67)
 class PastOutcomes(Pattern):
     def seeds(self) -> Iterator[Candidate]:
         columns = self.material.columns
-        for point in (point for point in find_points(columns) if point.is_on_the_map):
-            yield from self._of(point.area_words, _areas(point), _COST)
+        for point in places_on_the_map(columns):
+            # Two columns that only look like a place must tell more together than they do apart.
+            parts = () if point.is_named else (as_it_is(point.first), as_it_is(point.second))
+            yield from self._of(point.area_words, _areas(point), _COST if point.is_named else 2 * _COST, parts)
         for profile in columns:
             place, chains = f"for the same {identified(profile.name)}", ((profile.node,),)
             if profile.kind is Kind.ENTITY_ID and profile.distinct > MOST_LISTED:

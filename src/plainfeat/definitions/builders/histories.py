@@ -1,0 +1,184 @@
+"""A table's records with their filters and windows, on the way to an aggregate."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from plainfeat.definitions.builders.aggregates import Formula, Windowed, record_formula
+from plainfeat.definitions.builders.arguments import Names, checked_mapping, checked_names, checked_text
+from plainfeat.definitions.builders.expressions import Feature, col, formula_node
+from plainfeat.definitions.builders.feature import as_scalar, check_size
+from plainfeat.definitions.code import Printer
+from plainfeat.definitions.durations import Length
+from plainfeat.definitions.measures import unit_of
+from plainfeat.definitions.nodes import (
+    Aggregate,
+    Call,
+    Node,
+    Rollup,
+    TableSpec,
+)
+from plainfeat.definitions.windows import (
+    CALENDAR_PERIODS,
+    AllHistory,
+    CountedWindow,
+    FirstEvents,
+    Last,
+    LastEvents,
+    Next,
+    PreviousCalendar,
+    SamePeriod,
+    Window,
+)
+from plainfeat.errors import PlainfeatError, check_choice
+
+MOST_LAST_EVENTS = 10**9
+
+
+class InWindow(Windowed):
+    """Records within a window, waiting for an aggregate."""
+
+    def where(self, condition: Formula) -> InWindow:
+        """Keep the records for which the condition is known to hold."""
+        if isinstance(self._window, CountedWindow):
+            method, which = ("last", "latest") if isinstance(self._window, LastEvents) else ("first", "first")
+            raise PlainfeatError(
+                f"Put where(...) before {method}_events(...) for the {which} records that meet a condition. "
+                f"For how many of the {which} records meet it, use .sum(condition) or .share(condition)."
+            )
+        return InWindow(self.spec, _both(self._where, condition, self.spec), self._window)
+
+    def still_open(self, closed: str) -> InWindow:
+        """See `History.still_open`."""
+        return self.where(_is_open(closed))
+
+    def overdue(self, due: str, closed: str) -> InWindow:
+        """See `History.overdue`."""
+        return self.where(_is_overdue(due, closed))
+
+
+class History(Windowed):
+    """A table's records before the prediction time. With no window, an aggregate covers them all."""
+
+    def where(self, condition: Formula) -> History:
+        """Keep the records for which the condition is known to hold."""
+        return History(self.spec, _both(self._where, condition, self.spec), self._window)
+
+    def still_open(self, closed: str) -> History:
+        """Keep the records whose time in the column `closed` is empty, or had not passed at the prediction time.
+
+        >>> import plainfeat as pf
+        >>> pf.Events("invoices", key="customer", time="issued_at").still_open("paid_at").count().describe()
+        'Number of invoices still open'
+        """
+        return self.where(_is_open(closed))
+
+    def overdue(self, due: str, closed: str) -> History:
+        """Keep the records that were still open when their time in the column `due` had passed."""
+        return self.where(_is_overdue(due, closed))
+
+    def last(self, length: Length) -> InWindow:
+        """`[at - length, at)`, such as "30d". The units are s, m, h, d, w, mo and y. A numeric clock takes a number."""
+        return self._within(Last(self._length(length, "A window")))
+
+    def previous_calendar(self, period: str) -> InWindow:
+        """The last whole day, week (from Monday), month, quarter or year."""
+        check_choice("a calendar period", period, CALENDAR_PERIODS)
+        self._require_calendar("previous_calendar")
+        return self._within(PreviousCalendar(period))
+
+    def last_events(self, count: int) -> InWindow:
+        """The latest `count` records."""
+        return self._within(LastEvents(_count_of_events(count, "last_events")))
+
+    def first_events(self, count: int) -> InWindow:
+        """The first `count` records, or all so far if there are fewer."""
+        return self._within(FirstEvents(_count_of_events(count, "first_events")))
+
+    def same_period(self, length: Length, ago: Length, just_past: bool = False) -> InWindow:
+        """`[at - ago, at - ago + length)`: the stretch that is about to come, one cycle earlier.
+
+        With `just_past` it is the stretch that has just ended, one cycle earlier: `[at - ago - length, at - ago)`.
+
+        >>> import plainfeat as pf
+        >>> pf.Events("trips", key="station", time="left_at").same_period("1h", ago="1w").count().describe()
+        'Number of trips in the same hour last week'
+        """
+        window = SamePeriod(self._length(length, "A window"), self._length(ago, "ago"), just_past=bool(just_past))
+        if window.length.seconds > window.ago.seconds:
+            raise PlainfeatError(
+                f"A period of {window.length.counted()} that starts {window.ago.counted()} ago would run past the "
+                "prediction time. Shorten it, or look further back."
+            )
+        return self._within(window)
+
+    def next(self, length: Length) -> InWindow:
+        """`[at, at + length)`. For targets only."""
+        return self._within(Next(self._length(length, "A target's window")))
+
+    def current(self, x: Formula) -> Feature:
+        """The value in force at the prediction time: that of the latest known record."""
+        return self.latest(x)
+
+    def rollup(self, name: str, by: Names, columns: Mapping[str, Feature] | None = None) -> History:
+        """Events with one record for each value of `by`: invoice lines become orders.
+
+        >>> import plainfeat as pf
+        >>> lines = pf.Events("lines", key="customer", time="sold_at")
+        >>> orders = lines.rollup("orders", by="invoice", columns={"basket": lines.sum("amount")})
+        >>> orders.last("90d").mean("basket").describe()
+        'Average basket of orders in the last 90 days'
+        """
+        rolled = {column: formula_node(formula) for column, formula in checked_mapping(columns, "columns").items()}
+        source, by = self.spec, checked_names(by, "by")
+        for column, node in rolled.items():
+            if not (isinstance(node, Aggregate) and node.table == source and node.window == AllHistory()) or (
+                node.function.startswith(("time_", "decayed_", "rate"))
+            ):
+                raise PlainfeatError(
+                    f'The rollup\'s column "{column}" must be an aggregate of "{source.name}" with no window, '
+                    'such as .sum("amount"), that does not depend on the prediction time.'
+                )
+            if column in (*source.key, *by, source.time):
+                raise PlainfeatError(f'The rollup already has a column "{column}". Choose another name.')
+        if source.role != "events":
+            raise PlainfeatError(f'Only events can be rolled up; "{source.name}" is declared as {source.role}.')
+        rollup = Rollup(source, self._where, by, tuple(sorted(rolled.items())))
+        inherited = {
+            field: getattr(source, field) for field in ("key", "on", "time", "observed_from", "observed_until", "zone")
+        }
+        return History(TableSpec("events", checked_text(name, "name"), **inherited, rollup=rollup), None, AllHistory())
+
+    def _within(self, window: Window) -> InWindow:
+        if self.spec.is_untimed:
+            raise PlainfeatError(
+                f'"{self.spec.name}" has no time, so it has no windows. Declare its time or its parent.'
+            )
+        return InWindow(self.spec, self._where, window)
+
+    def __repr__(self) -> str:
+        printer = Printer()
+        return printer.table(self.spec) + ("" if self._where is None else f".where({printer.node(self._where)})")
+
+
+def _count_of_events(given: object, method: str) -> int:
+    count = as_scalar(given)
+    if type(count) is not int or not 1 <= count <= MOST_LAST_EVENTS:
+        raise PlainfeatError(f"{method} takes a whole number from 1 to {MOST_LAST_EVENTS:,}; got {count!r}.")
+    return count
+
+
+def _is_open(closed: str) -> Feature:
+    return ~col(checked_text(closed, "The column of closing times")).has_passed()
+
+
+def _is_overdue(due: str, closed: str) -> Feature:
+    return col(checked_text(due, "The column of due times")).has_passed() & _is_open(closed)
+
+
+def _both(earlier: Node | None, condition: Formula, table: TableSpec) -> Node:
+    node = record_formula(condition)
+    both = node if earlier is None else Call("and", (earlier, node))
+    check_size([both], dict(table.derived))
+    unit_of(node, table)
+    return both

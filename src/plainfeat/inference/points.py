@@ -1,0 +1,112 @@
+"""Finds the pairs of columns that place a point: by their names, or else by their values."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from plainfeat.definitions.columns import Kind
+from plainfeat.definitions.wording.sentences import phrase
+from plainfeat.definitions.wording.words import name_words, singular, spoken
+from plainfeat.inference.lexicon import LATITUDE_WORDS, LONGITUDE_WORDS, kind_by_name
+from plainfeat.inference.profiles import Profile, rank_correlation, sample_of
+from plainfeat.models.bases import Floats, as_numbers
+
+_ON_THE_MAP = [(north, east) for north in LATITUDE_WORDS for east in LONGITUDE_WORDS]
+_IN_A_PLANE = [("x", "y"), ("easting", "northing")]
+# Degrees are finely measured, reach about as far one way as the other, and don't lie along one line.
+_FEWEST_VALUES, _LIKE_REACH, _ALONG_A_LINE = 100, 5.0, 0.97
+# One region lies this many times its own width from the equator or the meridian.
+_FAR_FROM_ZERO = 2.0
+# Points over a wider map crowd in towns: they share a small square this many times as often as they would by chance.
+_CROWDING, _POINTS = 2.0, 2_000
+_COARSE_SQUARES, _FINE_SQUARES = 4, 128
+
+
+@dataclass(frozen=True)
+class Point:
+    """If it `is_named`, `first` is x or the latitude. Values alone don't tell which is which."""
+
+    first: Profile
+    second: Profile
+    is_on_the_map: bool = False
+    is_named: bool = True
+
+    @property
+    def words(self) -> str:
+        """What the two names share, if that is whole words, as "pickup" is; else both names."""
+        first, second = phrase(self.first.node), phrase(self.second.node)
+        shared = [word for word in first.split() if word in second.split()]
+        return " ".join(shared) if any(map(str.isalpha, shared)) else f"({first}, {second})"
+
+    @property
+    def area_words(self) -> str:
+        if not self.is_named:
+            return f"in this area of {phrase(self.first.node)} and {phrase(self.second.node)}"
+        owner = [word for word in name_words(self.first.name) if word not in LATITUDE_WORDS]
+        if not owner and self.first.table:
+            owner = [singular(spoken(self.first.table))]
+        return f"in the area around the {' '.join(owner)}" if owner else "in this area"
+
+
+def named_points(profiles: Sequence[Profile]) -> list[Point]:
+    """Pairs of columns whose names differ only as x and y do, or as latitude and longitude."""
+    by_name = {(p.table, p.name.lower()): p for p in profiles if p.is_quantity and not p.left_out}
+    points = []
+    for (table, name), profile in by_name.items():
+        partners = (
+            (by_name.get((table, name[: spot.start()] + other + name[spot.end() :])), (one, other) in _ON_THE_MAP)
+            for one, other in _ON_THE_MAP + _IN_A_PLANE
+            for spot in re.finditer(one, name)
+        )
+        partner, is_on_the_map = next(((found, on_map) for found, on_map in partners if found), (None, False))
+        if partner is not None and not (is_on_the_map and abs(profile.numbers).max() > 90):
+            points.append(Point(profile, partner, is_on_the_map))
+    return points
+
+
+def places_on_the_map(profiles: Sequence[Profile]) -> list[Point]:
+    """The named ones, and neighbouring columns of any names whose values are like degrees."""
+    named = named_points(profiles)
+    taken = {profile for point in named for profile in (point.first, point.second)}
+    places = [point for point in named if point.is_on_the_map]
+    for pair in pairwise(profiles):
+        if taken.isdisjoint(pair) and all(map(_may_be_degrees, pair)) and _look_like_a_map(*pair):
+            places.append(Point(*pair, is_on_the_map=True, is_named=False))
+            taken.update(pair)
+    return places
+
+
+def _may_be_degrees(profile: Profile) -> bool:
+    is_open = profile.kind is Kind.COORDINATE or not (profile.declared or kind_by_name(profile.name))
+    if not (is_open and profile.is_quantity and profile.distinct >= _FEWEST_VALUES):
+        return False
+    numbers = profile.numbers
+    return bool(np.abs(numbers).max() <= 180 and (np.abs(numbers - numbers.round(1)) > 1e-4).mean() > 0.5)
+
+
+def _look_like_a_map(first: Profile, second: Profile) -> bool:
+    if first.table != second.table or min(np.abs(first.numbers).max(), np.abs(second.numbers).max()) > 90:
+        return False
+    lows, middles, highs = np.transpose([np.quantile(p.numbers, [0.01, 0.5, 0.99]) for p in (first, second)])
+    widths = highs - lows
+    if widths.max() >= _LIKE_REACH * widths.min() or abs(rank_correlation(first.values, second.values)) > _ALONG_A_LINE:
+        return False
+    if (np.abs(middles) > _FAR_FROM_ZERO * widths).any() and abs(middles[0] - middles[1]) > widths.max():
+        return True
+    points = np.column_stack([as_numbers(first.values), as_numbers(second.values)])
+    points = np.unique(points[~np.isnan(points).any(axis=1)], axis=0)
+    return len(points) >= _FEWEST_VALUES and _are_crowded(points[sample_of(len(points), _POINTS)])
+
+
+def _are_crowded(points: Floats) -> bool:
+    """Against points with the same broad spread: within each coarse square, the second coordinates are shuffled."""
+    ranks = np.column_stack([np.searchsorted(np.sort(each), each) for each in points.T])
+    coarse, fine = ranks * _COARSE_SQUARES // len(ranks) @ [_COARSE_SQUARES, 1], ranks * _FINE_SQUARES // len(ranks)
+    by_square, shuffled = np.argsort(coarse), np.lexsort((np.random.default_rng(0).random(len(coarse)), coarse))
+    seen, by_chance = (
+        np.bincount(fine[by_square, 0] * _FINE_SQUARES + fine[order, 1]) for order in (by_square, shuffled)
+    )
+    return bool(seen @ (seen - 1) > _CROWDING * (by_chance @ (by_chance - 1) + _FEWEST_VALUES))
