@@ -17,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 # Division by zero gives infinity or NaN, as in NumPy, which spares each division a check.
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _STEP_OPTIONS = {**_OPTIONS, "_nrt": False, "forceinline": True}
 _SIBLING_IMPORT = re.compile(rb"^from plainfeat\.kernels\.(\w+) import", re.MULTILINE)
 

@@ -10,7 +10,7 @@ from plainfeat.models.descriptives import Descriptives
 from plainfeat.models.gains import GainLine
 from plainfeat.models.metrics import Evaluation
 
-ReferenceKind = Literal["naive", "raw columns", "boosted trees"]
+ReferenceRole = Literal["naive", "raw columns", "boosted trees"]
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Grouping:
 class Reference:
     """Another way to predict, scored on the same fresh rows."""
 
-    role: Literal["naive", "raw columns", "boosted trees"]
+    role: ReferenceRole
     label: str
     evaluation: Evaluation
 

@@ -10,7 +10,7 @@ from plainfeat.models.bases import FEWEST_ROWS, Floats
 from plainfeat.models.gains import gains_of
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.results.final_fit import Fitted
-from plainfeat.search.results.findings import CalibrationPoint, FreshResult, Reference, ReferenceKind
+from plainfeat.search.results.findings import CalibrationPoint, FreshResult, Reference, ReferenceRole
 from plainfeat.search.results.references import boosted_trees, naive, on_raw_columns
 from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.stepwise import Selection
@@ -46,7 +46,7 @@ def look_at_fresh_rows(
     values = batch.values([pool.learner.frozen(member.candidate) for member in (*raw, *strongest)])
 
     label, usual = naive(objective, batch, len(split.fresh))
-    predictors: dict[tuple[ReferenceKind, str], Callable[[], Floats]] = {("naive", label): lambda: usual}
+    predictors: dict[tuple[ReferenceRole, str], Callable[[], Floats]] = {("naive", label): lambda: usual}
     if raw:
         label = "The same model on raw columns"
         predictors["raw columns", label] = partial(on_raw_columns, selection, raw, values[: len(raw)])
@@ -54,7 +54,7 @@ def look_at_fresh_rows(
         label = f"Boosted trees on the {len(strongest)} strongest" if len(strongest) > 1 else "Boosted trees"
         predictors["boosted trees", label] = partial(boosted_trees, objective, strongest, values[len(raw) :], seed)
 
-    def reference(name: tuple[ReferenceKind, str]) -> Reference:
+    def reference(name: tuple[ReferenceRole, str]) -> Reference:
         return Reference(*name, problem.evaluate(split.fresh, predictors[name](), None, (metric,)))
 
     # The trees take longer than the rest together, so they start first.
