@@ -14,6 +14,7 @@ from threading import RLock
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
 Class = TypeVar("Class", bound=type)
 
 # Division by zero gives infinity or NaN, as in NumPy, which spares each division a check.
@@ -76,13 +77,47 @@ def _implement_prefetch() -> None:
         builder.call(hint, [address, number(0), number(3), number(1)])
         return context.get_dummy_value()
 
-    hint = numba.extending.intrinsic(lambda _, array, index: (numba.void(array, numba.intp), emit))
-    numba.extending.overload(prefetch, jit_options=_STEP_OPTIONS, strict=False)(
-        lambda array, index: lambda array, index: hint(array, index)
-    )
+    _implement(prefetch, lambda array, _: numba.void(array, numba.intp), emit)
 
 
-_untold.append(_implement_prefetch)
+def load(shelf: Any, index: Any, like: Item) -> Item:
+    """In a kernel, the tuple of numbers that `store` put on a line of `shelf`. `like` gives its type."""
+    raise NotImplementedError
+
+
+def store(shelf: Any, index: Any, item: Any) -> None:
+    """In a kernel, put a tuple of numbers on a line of `shelf`, which has eight bytes for each of them.
+
+    A list would do, but takes longer to compile than the loops that use it.
+    """
+
+
+def _implement_shelves() -> None:
+    numba = _numba()
+
+    def line(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shelf = context.make_array(signature.args[0])(context, builder, arguments[0])
+        start = builder.mul(arguments[1], context.get_constant(numba.intp, len(signature.args[2])))
+        return builder.bitcast(builder.gep(shelf.data, [start]), arguments[2].type.as_pointer())
+
+    def emit_store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], line(context, builder, signature, arguments))
+        return context.get_dummy_value()
+
+    _implement(load, lambda shelf, _, like: like(shelf, numba.intp, like), lambda *given: given[1].load(line(*given)))
+    _implement(store, lambda shelf, _, item: numba.void(shelf, numba.intp, item), emit_store)
+
+
+def _implement(function: Callable[..., Any], signature_for: Callable[..., Any], emit: Callable[..., Any]) -> None:
+    """Have Numba write `emit`'s instructions in place of each call, with nothing more to compile."""
+    numba = _numba()
+    template = {"key": function, "generic": lambda _, types, __: signature_for(*types)}
+    templates = numba.core.typing.templates
+    templates.infer_global(function)(type(function.__name__, (templates.AbstractTemplate,), template))
+    numba.extending.lower_builtin(function, numba.types.VarArg(numba.types.Any))(emit)
+
+
+_untold += [_implement_prefetch, _implement_shelves]
 
 
 class _Kernel:
