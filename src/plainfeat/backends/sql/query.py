@@ -66,7 +66,9 @@ class Query:
 
     def add_step(self, hint: str, about: str | None, body: str) -> str:
         name = self.dialect.quoted(_new_name(hint, self._step_names))
-        self._steps.append(f"{comment(about)}{name} AS (\n{body}\n)")
+        # A step with no comment goes on with the table of the step before, and stays close to it.
+        gap = "\n" * bool(about and self._steps)
+        self._steps.append(f"{gap}{comment(about)}{name} AS ({body.lstrip()})")
         return name
 
     def text(self, outputs: Sequence[Item], last: Relation) -> str:
@@ -90,7 +92,7 @@ class Query:
         return (
             comment(_GUIDE)
             + "WITH\n"
-            + ",\n\n".join(self._steps)
+            + ",\n".join(self._steps)
             + "\n\n"
             + self.select(outputs, clauses, indent="")
             + "\n"
@@ -111,6 +113,9 @@ class Query:
         if items[0] == "*":
             verb, items = f"{verb} *,", items[1:]
         lines = [indent + "  " + item if isinstance(item, str) else self._item(item, indent + "  ") for item in items]
+        together = " ".join([verb, ", ".join(line.strip() for line in lines)])
+        if indent and "\n" not in together and len(together) <= _LINE_WIDTH - _LONGEST_STEM // 2:
+            return "\n".join(indent + line for line in (together, *clauses))
         return "\n".join([indent + verb, ",\n".join(lines), *(indent + clause for clause in clauses)])
 
     def write(self, sql: Sql, indent: str = "    ") -> str:

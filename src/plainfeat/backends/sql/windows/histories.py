@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 from plainfeat.backends.sql import times
@@ -42,7 +43,7 @@ class History:
         if spec.rollup is None and start is not None:
             limits.append(r.sql("a >= b", a=time, b=start))
         if reach := Reach.of(aggregates):
-            limits.append(reach.condition(timeline, time, lambda places: self._later_time(stored, time, places)))
+            limits.append(reach.condition(timeline, time, partial(self._later_time, stored, time, reach)))
         self._pairs = Paired(self._table, r, cast("Sql", all_of(same_key, *limits)))
         if reach and reach.slice_seconds:
             self._pairs.join_by_slices(time, timeline.now, reach.slice_seconds)
@@ -63,11 +64,12 @@ class History:
         is_seen = all_of(self._has_point, observed and r.sql("a > b", a=end, b=observed))
         return summarise(WindowFrame(node, self._records, self._totals, r, timeline.now, start, end, observed, is_seen))
 
-    def _later_time(self, scope: Scope, time: Sql, places: int) -> Sql:
+    def _later_time(self, scope: Scope, time: Sql, reach: Reach) -> Sql:
         table, key = self._table, [part.sql for part in replace(scope, r=self._table).own_key()]
         about = "Once that later record's time has passed, this one is no longer among the latest."
-        lead, order = table.sql("LEAD(x, n)", x=time, n=places), [(self._place(scope, time), False)]
-        return windowed(table, lead, key, order, f"{self._spec.name}_later_time", about)
+        lead = table.sql("LEAD(x, n)", x=time, n=reach.latest)
+        order = self._place(scope, time) if reach.minds_ties else time
+        return windowed(table, lead, key, [(order, False)], f"{self._spec.name}_later_time", about)
 
     def _known(self, spec: TableSpec, scope: Scope, time: Sql) -> Records:
         """The records that count for each row, whenever they were observed."""

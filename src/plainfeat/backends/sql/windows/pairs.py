@@ -33,15 +33,19 @@ _CALENDAR_STRETCH, _CLOCK_JUMP_SECONDS = 1.05, 2 * DAY_SECONDS
 
 @dataclass(frozen=True)
 class Reach:
-    """The records that some aggregates look at: those in `windows`, and the `latest` few."""
+    """The records that some aggregates look at: those in `windows`, and the `latest` few.
+
+    It `minds_ties` unless only the time of the latest is asked, which records of one moment share.
+    """
 
     windows: list[Window] = field(default_factory=list)
     latest: int = 0
+    minds_ties: bool = False
 
     @classmethod
     def of(cls, aggregates: Sequence[Aggregate]) -> "Reach | None":
         """None for all history."""
-        windows, latest = [], 0
+        windows, latest, minds_ties = [], 0, False
         for node in aggregates:
             window, spec = node.window, node.table
             if spec.rollup or node.function == "changes" or isinstance(window, FirstEvents):
@@ -57,10 +61,13 @@ class Reach:
             if spec.role == "versions" and count > 1:
                 return None
             latest = max(latest, count)
-        return cls(list(windows), latest)
+            minds_ties |= (
+                node.function != "time_since_latest" or isinstance(window, LastEvents) or spec.role != "events"
+            )
+        return cls(list(windows), latest, minds_ties)
 
-    def condition(self, timeline: Timeline, time: Sql, later_time: Callable[[int], Sql]) -> Sql:
-        """`later_time` gives that of the record so many places on."""
+    def condition(self, timeline: Timeline, time: Sql, later_time: Callable[[], Sql]) -> Sql:
+        """`later_time` gives that of the record `latest` places on."""
         r, tests = timeline.r, []
         if starts := list(dict.fromkeys(timeline.bounds(window)[0] for window in self.windows)):
             earliest = (
@@ -68,7 +75,7 @@ class Reach:
             )
             tests.append(r.sql("a >= b", a=time, b=earliest))
         if self.latest:
-            tests.append(r.sql("later IS NULL OR later >= now", later=later_time(self.latest), now=timeline.now))
+            tests.append(r.sql("later IS NULL OR later >= now", later=later_time(), now=timeline.now))
         return r.sql("a OR b", a=tests[0], b=tests[1]) if tests[1:] else tests[0]
 
     @property
