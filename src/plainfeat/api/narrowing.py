@@ -19,6 +19,9 @@ def narrow_to_needed_days(
     tables: Mapping[str, object], batch: Batch, nodes: Sequence[Node], readings: Readings
 ) -> None:
     """Only for a log whose every window is a stretch of time, and whose times the database can put in order."""
+    sources = {name: table.source if isinstance(table, Table) else table for name, table in tables.items()}
+    if not any(isinstance(source, DatabaseTable) for source in sources.values()):
+        return
     needs: dict[str, list[HistoryNeed]] = {}
     for need in history_needs(nodes):
         needs.setdefault(need.table.stored.name, []).append(need)
@@ -28,8 +31,7 @@ def narrow_to_needed_days(
     specs = [spec for node in nodes for spec in tables_in(node)]
     whole = {spec.parent.table.name for spec in specs if spec.parent} | {s.name for s in specs if s.role != "events"}
     for name, own in needs.items():
-        source, times, days = tables.get(name), {need.table.time for need in own}, [need.days for need in own]
-        source = source.source if isinstance(source, Table) else source
+        source, times, days = sources.get(name), {need.table.time for need in own}, [need.days for need in own]
         is_plain = name not in whole and not any(need.table.parent or need.table.rollup for need in own)
         if isinstance(source, DatabaseTable) and is_plain and len(times) == 1 and None not in days:
             reading = readings.get(name, {}).get(time := str(times.pop()))
