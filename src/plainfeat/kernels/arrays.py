@@ -1,10 +1,12 @@
 """The kinds of array that kernels work on, and moving their items about."""
 
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from plainfeat.kernels.allocation import allocated
 from plainfeat.kernels.compiling import kernel, prefetch, step
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
@@ -32,8 +34,10 @@ def as_bits(values: NDArray[Any]) -> NDArray[Any]:
     return read_only(values).view(f"i{values.itemsize}")
 
 
-def take(values: NDArray[Item], places: Places, missing: Any = 0) -> NDArray[Item]:
-    """`values[places]`, with `missing` where a place is -1.
+def take(
+    values: NDArray[Item], places: Places, missing: Any = 0, room: Iterator[Integers] | None = None
+) -> NDArray[Item]:
+    """`values[places]`, with `missing` where a place is -1. `room` supplies the result's array, for items of its size.
 
     >>> take(np.array([1.5, 2.5]), np.array([1, -1], np.int32), np.nan).tolist()
     [2.5, nan]
@@ -45,7 +49,8 @@ def take(values: NDArray[Item], places: Places, missing: Any = 0) -> NDArray[Ite
         few[places < 0] = missing
         return few
     source = as_bits(values)
-    taken, filler = np.empty(len(places), source.dtype), np.array(missing, values.dtype).view(source.dtype).item()
+    taken = next(room) if room and source.dtype == np.int64 else allocated(places.shape, source.dtype)
+    filler = np.array(missing, values.dtype).view(source.dtype).item()
     parts = (slice(*part) for part in even_ranges(len(places)))
     run_in_parts(lambda part: _take(source, places[part], filler, taken[part]), parts)
     return taken.view(values.dtype)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from plainfeat.kernels.allocation import allocated
 from plainfeat.kernels.arrays import Integers, Item, Places, as_bits, between
 from plainfeat.kernels.compiling import kernel, prefetch
 from plainfeat.kernels.sorting import find_ties, sort_stretches
@@ -94,7 +95,7 @@ class _Bins:
 
     def _dealt(self, values: NDArray[Item]) -> NDArray[Item]:
         source, size = as_bits(values), self._offsets[-1]
-        dealt = np.empty(size + _NEXT_LINES * (len(self._parts) + 1), values.dtype)
+        dealt = allocated((size + _NEXT_LINES * (len(self._parts) + 1),), values.dtype)
         run_in_parts(
             lambda n: _deal(source, self._bins, *self._parts[n], self._cursors[n].copy(), dealt),
             range(len(self._parts)),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from plainfeat.kernels.allocation import allocated
 from plainfeat.kernels.arrays import LOOK_AHEAD, Integers, Places, read_only
 from plainfeat.kernels.compiling import kernel, prefetch, step
 from plainfeat.kernels.threads import even_ranges, run_in_parts
@@ -31,7 +32,7 @@ class Numbering:
             count = _number_directly(read_only(values), self._lowest, self._slots, firsts)
             self.codes = self.find(values)
         else:
-            self.codes = np.empty(len(values), np.int32)
+            self.codes = allocated(values.shape, np.int32)
             self._hashed, count = _number_by_hash(read_only(values), self.codes, firsts)
         self.firsts: Places = firsts[:count].copy()
 
@@ -40,7 +41,7 @@ class Numbering:
         if len(values) == 1 and self._hashed is None:
             slot = values.item() - self._lowest
             return self._slots[slot : slot + 1].copy() if 0 <= slot < len(self._slots) else np.full(1, -1, np.int32)
-        codes, values = np.empty(len(values), np.int32), read_only(values)
+        codes, values = allocated(values.shape, np.int32), read_only(values)
 
         def find_part(part: tuple[int, int]) -> None:
             if self._hashed is None:

@@ -4,6 +4,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from plainfeat.kernels.allocation import allocated
 from plainfeat.kernels.arrays import Numbers, Places, between
 from plainfeat.kernels.compiling import kernel, load, methods_as_steps, step, store
 from plainfeat.kernels.inputs import Inputs
@@ -45,7 +46,7 @@ REPORTS: dict[type[State], tuple[str, ...]] = {
 def summarise(family: type[State], inputs: Inputs, windows: Windows, lateness: Lateness) -> dict[str, Numbers]:
     """Each of the family's `REPORTS`, for each query."""
     count = len(windows.keys)
-    reports, parts = np.empty((len(REPORTS[family]), count)), even_ranges(count, cost=QUERY_COST * count)
+    reports, parts = allocated((len(REPORTS[family]), count)), even_ranges(count, cost=QUERY_COST * count)
     if lateness is ON_TIME and windows.are_costly_to_restart():
         lateness = always_seen(int(windows.stops.max()), count)
     empty, width = family(), len(family())  # type: ignore[arg-type]

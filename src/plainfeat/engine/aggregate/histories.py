@@ -1,6 +1,6 @@
 """Computes aggregates of one grouped log for one set of queries, in an order that shares the work."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,8 @@ from plainfeat.engine.memory import Memory
 from plainfeat.engine.windows.frames import Bounds, WindowFrames
 from plainfeat.engine.windows.queries import Queries
 from plainfeat.engine.windows.selections import Grouped, Selection
+from plainfeat.kernels.allocation import columns_in_blocks
+from plainfeat.kernels.arrays import Integers
 
 _Plan = dict[Selection, dict[Node | None, dict[Window, list[Aggregate]]]]
 _Results = dict[Node, Values]
@@ -34,11 +36,12 @@ class Histories:
         grouped = self.grouped.for_only(plan)
         narrowed = self if grouped is self.grouped else replace(self, grouped=grouped)
         results: _Results = {}
+        room = columns_in_blocks(len(nodes), len(self.queries.places))
         with np.errstate(all="ignore"):
             for selection, by_argument in plan.items():
                 bounds = narrowed.bounds(selection)
                 for formula, by_window in by_argument.items():
-                    self._add_results(bounds, formula, by_window, results)
+                    results.update(self._results(bounds, formula, by_window, room))
         return results
 
     def _plan(self, nodes: Iterable[Aggregate]) -> _Plan:
@@ -54,14 +57,18 @@ class Histories:
     def bounds(self, selection: Selection) -> Bounds:
         return Bounds(self.grouped, selection, self.queries, self.memory)
 
-    def _add_results(
-        self, bounds: Bounds, formula: Node | None, by_window: Mapping[Window, list[Aggregate]], results: _Results
-    ) -> None:
+    def _results(
+        self,
+        bounds: Bounds,
+        formula: Node | None,
+        by_window: Mapping[Window, list[Aggregate]],
+        room: Iterator[Integers],
+    ) -> Iterator[tuple[Node, Values]]:
         argument = None if formula is None else bounds.grouped.argument(bounds.selection, bounds.timeline, formula)
         for window, nodes in by_window.items():
             if cycles := cycles_of(window):
-                results.update(zip(nodes, usual_values(nodes, cycles, bounds, argument), strict=True))
+                yield from zip(nodes, usual_values(nodes, cycles, bounds, argument), strict=True)
                 continue
             frames, rows = WindowFrames(bounds, window), self.queries.observed_places(window)
             for node in nodes:
-                results[node] = Summary(node, frames, argument, rows).values()
+                yield node, Summary(node, frames, argument, rows, room).values()

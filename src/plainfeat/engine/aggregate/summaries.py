@@ -1,6 +1,6 @@
 """The values of each aggregate in `definitions.rules.AGGREGATES`, from the passes that kernels make."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import cast
@@ -40,12 +40,16 @@ def _levels_of(node: Aggregate) -> Levels:
 
 @dataclass(slots=True)
 class Summary:
-    """One aggregate on one frames. Its methods work in the order of the queries, and `rows` leads back to the rows'."""
+    """One aggregate on one frames. Its methods work in the order of the queries, and `rows` leads back to the rows'.
+
+    `room` supplies the arrays of results.
+    """
 
     node: Aggregate
     frames: WindowFrames
     given: Argument | None
     rows: Places
+    room: Iterator[Integers] | None = None
 
     def values(self) -> Values:
         function, given = self.node.function, self.given
@@ -73,7 +77,7 @@ class Summary:
         return gathered(values, self.by_row(places.astype(np.int32, copy=False), -1))
 
     def by_row(self, results: NDArray[Item], missing: float) -> NDArray[Item]:
-        return results if self.rows is ONLY else take(results, self.rows, missing)
+        return results if self.rows is ONLY else take(results, self.rows, missing, self.room)
 
     def value_at(self, positions: Places) -> Values:
         return self.picked(self.argument.values, self.frames.bounds.timeline.places_at(positions))
