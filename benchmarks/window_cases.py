@@ -120,6 +120,7 @@ AGGREGATES = {
     "mean": Case(month.mean("x"), ("x",), of_bounds=lambda b: b.mean(x), rolling="mean", sql="avg(x)"),
     "min": Case(month.min("x"), ("x",), of_records=x.min(), rolling="min", sql="min(x)"),
     "max": Case(month.max("x"), ("x",), of_records=x.max(), rolling="max", sql="max(x)"),
+    "range": Case(month.range("x"), ("x",), of_records=x.max() - x.min()),
     "std": Case(month.std("x"), ("x",), of_records=x.std(), rolling="std", sql="stddev_samp(x)"),
     "median": Case(month.median("x"), ("x",), of_records=x.median(), rolling="median", sql="median(x)"),
     "quantile": Case(

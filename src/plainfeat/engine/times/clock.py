@@ -46,10 +46,14 @@ class Clock(NamedTuple):
         """A date is its midnight. A timestamp must have a zone if, and only if, the clock has."""
         if (gaps := times.null_count()) == len(times):
             return np.full(len(times), missing)
-        raw = times.to_numpy().view(np.int64)
         if gaps:
+            physical = as_series(times).cast(pl.Int64)
+            if isinstance(times.dtype, pl.Datetime) and _unit_of(times) == self.unit:
+                return physical.fill_null(missing).to_numpy(writable=True)
             # A real time in the gaps keeps the range of days short.
-            raw = np.where(presence(times), raw, raw.max())
+            raw = physical.fill_null(physical.max()).to_numpy()
+        else:
+            raw = times.to_numpy().view(np.int64)
         if isinstance(times.dtype, pl.Date):
             ticks = self.midnights(raw)
         elif (own := _PER_SECOND[_unit_of(times)]) > self.per_second:
