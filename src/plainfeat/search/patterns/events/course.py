@@ -41,7 +41,7 @@ class Course(Pattern):
         """Only where a usual history has enough readings for its start and its end to be different ones."""
         if measure.table.is_untimed:
             return iter(())
-        readings = replace(Summary(measure, "latest").node, function="count", argument=None)
+        readings = replace(Summary(measure, "latest").node, function="count", argument=None, table=measure.table)
         usual = np.median(np.nan_to_num(as_numbers(self.material.batch.values([readings])[0])))
         return (_change(measure, place) for place, ends in enumerate(lengths) if sum(ends) <= usual)
 

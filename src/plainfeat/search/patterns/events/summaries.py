@@ -34,6 +34,10 @@ class Summaries(Pattern):
         found = (measure for history in self.material.histories for measure in measures_of(history))
         return [m for m in found if not (m.column and m.column.describes_the_entity and m.column.profile.name in own)]
 
+    @cached_property
+    def views(self) -> dict[TableSpec, list[TableSpec]]:
+        return {history.spec: same_label_views(history, self.material) for history in self.material.histories}
+
     def seeds(self) -> Iterator[Candidate | None]:
         for measure in self.measures:
             yield from (summary.candidate for summary in first_summaries(measure))
@@ -42,7 +46,7 @@ class Summaries(Pattern):
             for condition in history.filters:
                 yield from (Summary(records, "count", window, condition).candidate for window in windows)
                 yield Summary(records, "time_since_latest", EVERYTHING, condition).candidate
-            for view in same_label_views(history, self.material):
+            for view in self.views[history.spec]:
                 yield from (Summary(records, "count", window, view=view).candidate for window in windows[-2:])
             if observed := _observed_from_its_start(history):
                 # Only of the count: how often is a lasting trait, but amounts move, and this window keeps growing.
@@ -76,7 +80,7 @@ class Summaries(Pattern):
             yield from (replace(summary, condition=condition) for condition in unrelated[:_MOST_FILTERS])
         if is_whole and summary.rule.aspect in ("level", "frequency", "total"):
             plain = replace(timed, function="mean") if summary.function == "latest" else summary
-            for view in same_label_views(history, self.material):
+            for view in self.views[history.spec]:
                 yield from (replace(plain, view=view, window=window) for window in _windows(history)[-2:])
 
 
