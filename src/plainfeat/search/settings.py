@@ -27,8 +27,8 @@ class Settings:
 
     # Where folds run forward, their verdict has this weight, less so many of its standard errors. It is noisier
     # than the fit on all rows, but only it sees drift.
-    forward_weight: float = 0.5
-    forward_caution: float = 0.5
+    forward_weight: float = 0.25
+    forward_caution: float = 1.0
     # The chance that noise alone gets a first feature kept. Each real feature makes the next one likelier.
     false_alarm: float = 0.003
     # Many weak effects lower the bar, at this risk at most, until so many flukes would pass it, or this share.

@@ -23,7 +23,7 @@ from plainfeat.definitions.windows import (
 )
 from plainfeat.definitions.wording.sentences import phrase, plural_phrase
 from plainfeat.definitions.wording.words import identified, records_noun, value_words
-from plainfeat.inference.lexicon import CIRCULAR_WORDS, kind_by_name
+from plainfeat.inference.lexicon import CIRCULAR_WORDS, TIME_UNIT_WORDS, kind_by_name
 from plainfeat.inference.logs.histories import History, Recorded
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.events.ties import goes_by_place, in_order_of_value
@@ -259,7 +259,8 @@ def measures_of(history: History) -> Iterator[Measure]:
 def rolled_up(history: History, spec: TableSpec) -> TableSpec | None:
     """Invoice lines as invoices, each with its totals."""
     by = next((column.profile for column in history.usable if column.makes_up_larger), None)
-    if by is None or spec.role != "events" or spec.is_untimed:
+    # The records of one day or year are a window already, and "years in the last 5 years" would be garbled.
+    if by is None or spec.role != "events" or spec.is_untimed or by.words & {*TIME_UNIT_WORDS, "year"}:
         return None
     totals = {
         f"total {phrase(profile.node, spec)}": Aggregate("sum", spec, EVERYTHING, None, profile.node)
