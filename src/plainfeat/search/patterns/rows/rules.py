@@ -10,6 +10,8 @@ from plainfeat.search.patterns.rows.conditions import can_be_a_condition, condit
 from plainfeat.search.selection.pairs import Pair
 
 _COST = 5.0
+# Two cuts of numbers can fence off any odd corner of the rows, so such a rule must be a large part of the story.
+_TWO_CUTS_COST = 2.0
 
 
 class Rules(Pattern):
@@ -31,6 +33,7 @@ class Rules(Pattern):
         gains *= np.outer([cut.discount for cut in ones], [cut.discount for cut in others])
         one, other = divmod(int(gains.argmax()), len(others))
         parts, interaction = (first.candidate, second.candidate), Interaction(pair.tries * int(gains.size**0.5))
-        cost = _COST + (condition_cost(first) + condition_cost(second)) / 2
+        costs = condition_cost(first), condition_cost(second)
+        cost = _COST + sum(costs) / 2 + _TWO_CUTS_COST * all(costs)
         for rule in (a & b for a in ones[one].sides() for b in others[other].sides()):
             yield Candidate(rule.node, cost, True, parts=parts, interaction=interaction, topic=frozenset(parts))
