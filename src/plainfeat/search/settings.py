@@ -47,6 +47,8 @@ class Settings:
     second_window_cost: float = 3.0
     # Past outcomes already say what the columns that group them would.
     covered_cost: float = 7.0
+    # A category that tells them this well groups the rows as they do, like a neighbourhood beside an area.
+    same_groups_overlap: float = 0.85
     # A summary whose effect runs against its own link with the outcome ("more orders, less spend") reads as false.
     contrary_cost: float = 4.0
     # A composite that is one idea replaces its parts if it keeps this share of what they gain together.

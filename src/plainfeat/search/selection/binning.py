@@ -163,12 +163,23 @@ def _overlap(first: Binned, second: Binned) -> float:
         return min(abs(float(first.ranks @ second.ranks)), 1.0)
     if first.is_unordered and second.is_unordered:
         least, most = sorted((_told_by(first, second), _told_by(second, first)))
-        return most if most > _NESTED else least
+        return most if most > _NESTED else max(least, _agreement(first, second))
     category, other = (first, second) if first.is_unordered else (second, first)
     rows = np.bincount(category.sampled_codes)
     explained = (np.bincount(category.sampled_codes, other.ranks) ** 2 / np.maximum(rows, 1)).sum()
     by_chance = (np.count_nonzero(rows) - 1) / len(other.ranks)
     return float(np.sqrt(np.clip((explained - by_chance) / max(1 - by_chance, 1e-9), 0, 1)))
+
+
+def _agreement(first: Binned, second: Binned) -> float:
+    """The root of Cohen's kappa, for two categories that use the same labels, as a room booked and one given do."""
+    if first.levels is None or second.levels is None:
+        return 0.0
+    theirs = {level: code for code, level in enumerate(second.levels.levels)}
+    pairs = [(code, theirs[level]) for code, level in enumerate(first.levels.levels) if level in theirs]
+    seen = sum(np.mean((first.sampled_codes == own) & (second.sampled_codes == other)) for own, other in pairs)
+    by_chance = sum(first.counts[own] * second.counts[other] for own, other in pairs) / len(first.codes) ** 2
+    return float(np.sqrt(max(seen - by_chance, 0) / max(1 - by_chance, 1e-9)))
 
 
 def _told_by(known: Binned, guessed: Binned) -> float:

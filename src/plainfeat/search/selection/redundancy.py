@@ -55,7 +55,7 @@ class Kept:
         comparable = [m for m in others if m.is_unordered == member.is_unordered and not m.candidate.interaction]
         most = 0 if candidate.interaction else max((overlap(member, other) for other in comparable), default=0)
         start, near_copy, cost = SETTINGS.overlap_cost
-        if any(_regroups(member, other) and overlap(member, other) >= near_copy for other in others):
+        if any(_regroups(member, other) and overlap(member, other) >= _repeating(member, other) for other in others):
             return math.inf
         return float(
             cost * min(max(most - start, 0) / (near_copy - start), 1) ** 2
@@ -63,6 +63,12 @@ class Kept:
             + SETTINGS.second_window_cost * len(alike)
             + SETTINGS.shared_measurement_cost * max(len(sharers) - (candidate.interaction is not None), 0) ** 1.5
         )
+
+
+def _repeating(first: Binned, second: Binned) -> float:
+    """The overlap from which one only regroups the other. Past outcomes are noisy, so theirs is never as close."""
+    holds_outcomes = first.candidate.holds_outcomes or second.candidate.holds_outcomes
+    return SETTINGS.same_groups_overlap if holds_outcomes else SETTINGS.overlap_cost[1]
 
 
 def _regroups(first: Binned, second: Binned) -> bool:

@@ -39,6 +39,8 @@ _BY_PLACE_COST = 3.0
 _HALF_LIVES_SEEN = 2
 # A column with more gaps than this share is read only where it was measured.
 _SPARSE = 0.02
+# A series is regular if its usual gap is under this many of its ticks.
+_REGULAR = 1.1
 # The shortest windows in which these mean something, in days.
 _FEWEST_DAYS = {"active_days": 7, "active_weeks": 56}
 
@@ -223,6 +225,8 @@ class Summary:
             is_counted and (rule.empty is not None or has_ties),
             self.function in _FEWEST_DAYS
             and (0 < seconds < _FEWEST_DAYS[self.function] * DAY_SECONDS or not pace.is_daily),
+            # In a series with a record at every tick, they only count the records or the time.
+            self.function in _FEWEST_DAYS and not has_ties and pace.usual_gap < _REGULAR * pace.resolution,
             self.function in ("mean_gap", "streak") and has_ties,
             self.function == "rate" and table.observed_from is None,
             self.by_place and not (unsteady and self.function == "latest"),

@@ -62,7 +62,12 @@ class TwoSides(Pattern):
     def _difference(self, own: Candidate) -> Candidate | None:
         tables = {replace(part.table, order=None) for part in aggregates_in(own.node)}
         others = {replace(one, order=None): other for one, other in self._others.items()}
-        if own.is_category or len(tables) != 1 or (other := others.get(table := tables.pop())) is None:
+        if (
+            own.is_category
+            or _is_qualified_twice(own)
+            or len(tables) != 1
+            or (other := others.get(table := tables.pop())) is None
+        ):
             return None
 
         def mirrored(node: Node) -> Node:
@@ -84,6 +89,12 @@ class TwoSides(Pattern):
             reach=own.reach,
             origin=_Difference(own),
         )
+
+
+def _is_qualified_twice(own: Candidate) -> bool:
+    """A filter and a half-life leave no room in one sentence for two sides."""
+    summary = own.origin
+    return isinstance(summary, Summary) and summary.condition is not None and "half_life" in summary.rule.parameters
 
 
 def _are_two_sides(one: History, other: History, material: Material) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from plainfeat.definitions.columns import TIME_KINDS, Kind
 from plainfeat.definitions.nodes import Node
 from plainfeat.definitions.wording.sentences import phrase
-from plainfeat.definitions.wording.words import identified
+from plainfeat.definitions.wording.words import identified, singular, spoken
 from plainfeat.inference.lexicon import kind_by_name
 from plainfeat.inference.points import Point, places_on_the_map
 from plainfeat.inference.profiles import Profile
@@ -33,7 +33,7 @@ class PastOutcomes(Pattern):
             parts = () if point.is_named else (as_it_is(point.first), as_it_is(point.second))
             yield from self._of(point.area_words, _areas(point), _COST if point.is_named else 2 * _COST, parts)
         for profile in columns:
-            place, chains = f"for the same {identified(profile.name)}", ((profile.node,),)
+            place, chains = f"for the same {_group_words(profile)}", ((profile.node,),)
             if profile.kind is Kind.ENTITY_ID and profile.distinct > MOST_LISTED:
                 yield from self._of(place, chains, _COST)
             elif _may_be_codes(profile):
@@ -46,7 +46,7 @@ class PastOutcomes(Pattern):
         labels = {profile.node: profile for profile in self.material.columns if profile.names_things}
         if leader.recipe and leader.holds_outcomes and (own := labels.pop(leader.recipe.chains[0][0], None)):
             for other in list(labels.values())[:_MOST_PAIRED]:
-                place = f"for the same {identified(own.name)} and {identified(other.name)}"
+                place = f"for the same {_group_words(own)} and {_group_words(other)}"
                 chain = (own.feature.together_with(other.feature).node, own.node)
                 yield from self._of(place, (chain,), 2 * _COST, (leader, as_it_is(other)))
 
@@ -55,6 +55,12 @@ class PastOutcomes(Pattern):
     ) -> Iterator[Candidate]:
         for output, words in enumerate(outcome_words(self.material.problem)):
             yield to_be_learned(Recipe(f"{words} {place}", chains, None, output), cost, parts)
+
+
+def _group_words(profile: Profile) -> str:
+    """ "plane model" for the `model` of the lookup `planes`."""
+    words, owner = identified(profile.name), singular(spoken(profile.table)) if profile.table else ""
+    return words if owner in words or " " in words else f"{owner} {words}"
 
 
 def _may_be_codes(profile: Profile) -> bool:
