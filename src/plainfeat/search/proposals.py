@@ -124,21 +124,21 @@ class Proposals(UsersCandidates):
 
     def seeds(self) -> list[Candidate]:
         """Every column, and the easiest to read of the rest. The search grows toward those that are left."""
-        found = sorted(self._acceptable(p.seeds() for p in self._patterns), key=lambda candidate: candidate.cost)
+        found = sorted(self.allowed(c for p in self._patterns for c in p.seeds()), key=lambda candidate: candidate.cost)
         return found[: SETTINGS.most_seeds + len(self._profiles)]
 
     def neighbours(self, leader: Candidate) -> list[Candidate]:
-        return self._acceptable(pattern.neighbours(leader) for pattern in self._patterns)
+        return self.allowed(near for pattern in self._patterns for near in pattern.neighbours(leader))
 
     def pairable(self) -> list[Candidate]:
-        return self._acceptable(kind(self._material).seeds() for kind in (Columns, Calendar))
+        return self.allowed(seed for kind in (Columns, Calendar) for seed in kind(self._material).seeds())
 
     def for_pair(self, pair: Pair) -> list[Candidate]:
         # Two out of a long run of like columns are an arbitrary choice.
         nodes = {pair.first.candidate.node, pair.second.candidate.node}
         if any(nodes <= {profile.node for profile in series} for series in numbered_series(self._material.columns)):
             return []
-        return self._acceptable(pattern.for_pair(each) for each in (pair, pair.swapped()) for pattern in self._patterns)
+        return self.allowed(c for each in (pair, pair.swapped()) for p in self._patterns for c in p.for_pair(each))
 
     def groupings(self) -> list[Node]:
         keys = [name for spec in self._tables if spec.role == "lookup" for name in spec.on]
@@ -146,9 +146,9 @@ class Proposals(UsersCandidates):
         repeating = (p for p in own if p.kind in TIME_KINDS or p.kind is Kind.ENTITY_ID or p.name in keys)
         return [profile.node for profile in repeating]
 
-    def _acceptable(self, groups: Iterable[Iterable[Candidate | None]]) -> list[Candidate]:
+    def allowed(self, candidates: Iterable[Candidate | None]) -> list[Candidate]:
         """Those short enough to read, and that can't turn a monotone column's effect around."""
-        found = {candidate.node: candidate for group in groups for candidate in group if candidate}.values()
+        found = {candidate.node: candidate for candidate in candidates if candidate}.values()
         short = [c for c in found if isinstance(c.node, Col) or len(c.sentence.split()) <= SETTINGS.most_words]
         return [
             candidate

@@ -1,9 +1,9 @@
 """The one rule of acceptance: a held-out gain, less its reading charge, must beat luck across folds and resamples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -62,6 +62,7 @@ class Grounds:
 
     pool: Pool
     direction: Callable[[Candidate], int]
+    allowed: Callable[[Iterable[Candidate]], list[Candidate]]
     groupings: Groupings
     significance: SignificanceBar
 
@@ -97,7 +98,12 @@ class Judge:
 
     def winner(self, others: Sequence[Binned] = ()) -> Verdict | None:
         """The best that is accepted, or the plainest accepted one within noise of it, here or among `others`."""
-        hopeful = [gain for gain in self.weigh(()) if gain.judged.sum() > 0 and self._goes_the_right_way(gain)]
+        hopeful = self._hopeful(())
+        # An idea that loses to its parts makes way for them, or its whole gain would be left out.
+        beaten = takewhile(lambda gain: not self._worth_reading(gain), hopeful[: SETTINGS.finalists])
+        ideas = [gain.member.candidate for gain in beaten if gain.member.candidate.is_one_idea]
+        parts = self._grounds.pool.members_for(self._grounds.allowed(p for idea in ideas for p in idea.parts))
+        hopeful = self._hopeful([part for part in parts if part.varies])
         best = self._first_accepted(hopeful)
         if best is None and self._grounds.significance.lowered_by(len(self.kept.members), self._unrelated(hopeful)):
             best = self._first_accepted(hopeful)
@@ -106,6 +112,9 @@ class Judge:
     def margin(self, member: Binned) -> float:
         self.weigh([member])
         return self._net(member)
+
+    def _hopeful(self, more: Sequence[Binned]) -> list[Gain]:
+        return [gain for gain in self.weigh(more) if gain.judged.sum() > 0 and self._goes_the_right_way(gain)]
 
     def _left_after(self, gain: float) -> float:
         """The loss that a gain leaves. A gain is only estimated, and for odds may exceed the loss itself."""
@@ -133,15 +142,25 @@ class Judge:
         if by_presence := self._by_presence(member):
             margin = (margin - by_presence) * (own - by_presence >= by_chance)
         parts = self._grounds.pool.members_for(part for part in member.candidate.parts if not self.kept.holds(part))
-        if parts := [part for part in parts if part.varies]:
+        is_one_idea = member.candidate.is_one_idea
+        if parts := [
+            part for part in parts if part.varies and not (is_one_idea and self._only_tells_entities_apart(part))
+        ]:
             by_parts = self._joint_gain(tuple(parts))
-            if member.candidate.is_one_idea:
+            if is_one_idea:
                 is_as_good = own + 2 * self.model.expansion.noise >= SETTINGS.as_good_as_parts * by_parts
                 by_one = max(self._joint_gain((part,)) for part in parts)
                 margin *= own - by_one >= by_chance / 2 and (is_as_good or own > SETTINGS.beyond_each_part * by_one)
             else:
                 margin = (margin - by_parts) * (own - by_parts >= by_chance)
         return Verdict(gain, margin) if margin > 0 else None
+
+    def _only_tells_entities_apart(self, member: Binned) -> bool:
+        """Whether its gain is clear row by row, and gone once whole entities are left out. That is no bar to beat."""
+        if len(self._objective.clusterings) == 1:
+            return False
+        self.weigh([member])
+        return self._evidence(member)[0] > self._bar(member) > min(self._evidence(member))
 
     def _is_significant(self, verdict: Verdict) -> bool:
         """Whether its gain, less its charge, is more than the gain that would just reach the bar."""

@@ -49,6 +49,10 @@ class Guide:
     def for_pair(self, pair: Pair) -> list[Candidate]:
         return []
 
+    def allowed(self, candidates: Iterable[Candidate | None]) -> list[Candidate]:
+        """Those that may be kept, of some that it has not proposed itself."""
+        return []
+
     def direction(self, candidate: Candidate) -> int:
         return 0
 
@@ -65,7 +69,7 @@ class Selection:
         self.choices: list[Choice] = []
         self._grown: set[Binned] = set()
         groupings = Groupings(self._guide.groupings(), pool.learner.batch)
-        self._grounds = Grounds(pool, self._guide.direction, groupings, SignificanceBar())
+        self._grounds = Grounds(pool, self._guide.direction, self._guide.allowed, groupings, SignificanceBar())
         self.expansion = self._fit(None)
         # For each kept feature: the gains of the candidates that were weighed for its place.
         self.rivals: dict[Binned, list[Gain]] = {}
