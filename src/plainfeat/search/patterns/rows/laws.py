@@ -33,8 +33,6 @@ _STRAIGHT = 0.8
 _MOST_ANGLES = 4
 # Nobody has a word for it, so it must remove a large part of the error that its columns leave.
 _COST, _STEP_COST = 10.0, 0.5
-# A power among three factors is harder to name than a fourth factor is.
-_POWER_COST = 2.0
 
 Formula = Callable[..., Any]
 # Each works on arrays and on features alike.
@@ -98,8 +96,7 @@ class Laws(Pattern):
         for node in nodes:
             own = tuple(parts[name] for name in columns_in(node))
             steps = sum(isinstance(part, Call) for part in walk(node))
-            powers = sum(isinstance(part, Call) and part.operation == "pow" for part in walk(node)) * (len(own) > 2)
-            yield Candidate(node, _COST + _STEP_COST * steps + _POWER_COST * powers, parts=own, is_law=True)
+            yield Candidate(node, _COST + _STEP_COST * steps, parts=own, is_law=True)
 
 
 def _angles(columns: list[Feature]) -> Iterator[Node]:
