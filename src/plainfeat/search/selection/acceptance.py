@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice, takewhile
+from itertools import filterfalse, islice, takewhile
 
 import numpy as np
 
@@ -142,18 +142,25 @@ class Judge:
         if by_presence := self._by_presence(member):
             margin = (margin - by_presence) * (own - by_presence >= by_chance)
         parts = self._grounds.pool.members_for(part for part in member.candidate.parts if not self.kept.holds(part))
-        is_one_idea = member.candidate.is_one_idea
-        if parts := [
-            part for part in parts if part.varies and not (is_one_idea and self._only_tells_entities_apart(part))
-        ]:
+        parts = [part for part in parts if part.varies]
+        if member.candidate.is_one_idea:
+            margin *= self._replaces(gain, parts) or self._replaces(
+                gain, filterfalse(self._only_tells_entities_apart, parts)
+            )
+        elif parts:
             by_parts = self._joint_gain(tuple(parts))
-            if is_one_idea:
-                is_as_good = own + 2 * self.model.expansion.noise >= SETTINGS.as_good_as_parts * by_parts
-                by_one = max(self._joint_gain((part,)) for part in parts)
-                margin *= own - by_one >= by_chance / 2 and (is_as_good or own > SETTINGS.beyond_each_part * by_one)
-            else:
-                margin = (margin - by_parts) * (own - by_parts >= by_chance)
+            margin = (margin - by_parts) * (own - by_parts >= by_chance)
         return Verdict(gain, margin) if margin > 0 else None
+
+    def _replaces(self, idea: Gain, parts: Iterable[Binned]) -> bool:
+        """Whether one idea beats each of its parts, and does about as well as they do together."""
+        if not (parts := tuple(parts)):
+            return True
+        own, by_one = float(idea.trained[-1]), max(self._joint_gain((part,)) for part in parts)
+        return own - by_one >= self._by_chance(idea.member) / 2 and (
+            own > SETTINGS.beyond_each_part * by_one
+            or own + 2 * self.model.expansion.noise >= SETTINGS.as_good_as_parts * self._joint_gain(parts)
+        )
 
     def _only_tells_entities_apart(self, member: Binned) -> bool:
         """Whether its gain is clear row by row, and gone once whole entities are left out. That is no bar to beat."""

@@ -61,13 +61,20 @@ class Expansion:
         # Column 0 is the constant 1, and the last is the response.
         self.columns = design.dense(spare_columns=1)
         self.columns[:, 0] = 1
-        self.weighted, grams = [], []
+        self.weighted, grams, segments = [], [], objective.folds.segments()
         for weights, response in zip(self.weights, self.responses, strict=True):
             self.columns[:, -1] = response
-            self.weighted.append(weighted := self.columns * weights[:, None])
-            grams.append([weighted[rows].T @ self.columns[rows] for rows in objective.folds.segments()])
+            self.weighted.append(weighted := np.empty_like(self.columns))
+            weigh = partial(self._weigh, weights, weighted)
+            grams.append(run_in_parts(weigh, segments) if weighted.size > _WORTH_THREADS else [*map(weigh, segments)])
         self.fold_grams = [_by_fold(weights, np.array(grams)[:, None])[:, :, 0] for weights in objective.fold_weights]
         self._products: dict[Binned, tuple[Floats, Floats]] = {}
+
+    def _weigh(self, weights: Floats, weighted: Floats, rows: slice) -> Floats:
+        """Fill in these rows of `weighted`, and give their products with the columns."""
+        return np.asarray(
+            np.multiply(self.columns[rows], weights[rows, None], out=weighted[rows]).T @ self.columns[rows]
+        )
 
     def columns_of(self, terms: Iterable[int]) -> Indices:
         """Those of the baseline and these terms."""
