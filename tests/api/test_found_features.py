@@ -93,3 +93,21 @@ def test_the_transformer_can_choose_for_trees():
     search = pf.FeatureSearch(for_trees=True)
     matrix = search.fit_transform(rows.drop(columns="y"), rows["y"])
     assert cross_val_score(trees(), matrix, rows["y"]).mean() > 0.95
+
+
+def test_built_features_that_add_nothing_give_way_to_the_raw_columns():
+    random, count = np.random.default_rng(0), 4_000
+    rows = pl.DataFrame({"income": random.lognormal(10, 0.5, count), "debt": random.lognormal(9, 0.5, count)})
+    rows = rows.with_columns(risk=(pl.col("income") > 20_000) + (pl.col("debt") > 9_000) + random.normal(size=count))
+    assert set(pf.find_features(rows, target="risk").columns) == {"income", "debt"}
+
+
+def test_a_date_reaches_the_trees_as_a_number_where_rows_are_split_at_random():
+    random, count = np.random.default_rng(1), 3_000
+    days = random.integers(0, 700, count)
+    rows = pl.DataFrame(
+        {"sold_on": np.datetime64("2021-03-01") + days, "price": days / 100 + random.normal(size=count)}
+    )
+    found = pf.find_features(rows, target="price", split="random")
+    (name,) = (name for name, words in found.columns.items() if words.startswith("Days from 2021-01-01"))
+    assert found.training_matrix[name].to_list() == (days + 59).tolist()

@@ -17,7 +17,7 @@ from plainfeat.search.candidates import Candidate, users_candidate
 from plainfeat.search.learning import recipe_in
 from plainfeat.search.patterns.events.two_sides import with_both_sides
 from plainfeat.search.patterns.protocol import Material, all_patterns
-from plainfeat.search.patterns.rows.calendar import Calendar
+from plainfeat.search.patterns.rows.calendar import Calendar, dates_as_numbers
 from plainfeat.search.patterns.rows.columns import Columns, raw_candidates
 from plainfeat.search.patterns.rows.families import numbered_series
 from plainfeat.search.patterns.rows.meaning import with_short_texts
@@ -51,6 +51,10 @@ class UsersCandidates(Guide):
 
     def raw(self) -> list[Candidate]:
         return list(raw_candidates(self._profiles))
+
+    def raw_for_trees(self) -> list[Candidate]:
+        """With the dates as numbers too, unless later rows will lie past them all."""
+        return [*self.raw(), *(dates_as_numbers(self._profiles) if self._problem.at is None else ())]
 
     def seeds(self) -> list[Candidate]:
         refused = {finding.name for finding in self.left_out}

@@ -74,6 +74,8 @@ class Settings:
     tree_overlap: float = 0.985
     # Worth within this many rows' loss of 0 could be luck: too little to add a feature, or to drop a raw column.
     tree_noise: float = 4.0
+    # The built features together must beat the raw columns alone by this many standard errors.
+    tree_errors: float = 1.0
     # Each round builds the neighbours of the leaders, and offers the trees so many more candidates.
     tree_rounds: int = 2
     tree_leaders: int = 8

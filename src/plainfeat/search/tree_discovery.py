@@ -47,7 +47,7 @@ def search_for_trees(
             None,
             may_adjust=False,
         )
-        raw = [member for member in selection.pool.members_for(proposals.raw()) if member.varies]
+        raw = [member for member in selection.pool.members_for(proposals.raw_for_trees()) if member.varies]
         scores = [_on_fresh_rows(selection, each, split.fresh, metric, seed) for each in (strongest, raw)]
         fitted = fit_plan(problem, np.arange(len(problem)) if steering.refit else split.development, plan, seed)
     total = sum(importance for importance in tree_fit.importance.values() if importance > 0) or 1
@@ -66,7 +66,7 @@ def choose_for_trees(
     metric = lead_metric(problem, steering.metric)
     proposals, seeds, selection = choose_features(problem, rows, tables, additive, metric, progress)
     progress("Judging with trees", 0, 1)
-    columns = selection.pool.members_for(proposals.raw() if steering.candidates is None else seeds)
+    columns = selection.pool.members_for(proposals.raw_for_trees() if steering.candidates is None else seeds)
     tree_fit = TreeSelection(selection, proposals, columns, steering.seed).choose(steering.max_features)
     return proposals, selection, tree_fit
 

@@ -49,7 +49,20 @@ class TreeSelection:
             offered = self._varied([*kept, *self._promising(tree_fit, kept)])
             tree_fit = tree_fit if len(offered) == len(kept) else self._fit(offered)
         best = self._best_of(tree_fit, most)
-        return tree_fit if len(best) == len(tree_fit.importance) else self._fit(best)
+        tree_fit = tree_fit if len(best) == len(tree_fit.importance) else self._fit(best)
+        # A built feature can take splits from the column that it restates, and so look useful without being so.
+        given = [member for member in best if member in self._fixed or member in self._columns]
+        plain = self._fit(given) if 0 < len(given) < len(best) else tree_fit
+        return tree_fit if self._is_clearly_better(tree_fit, plain) else plain
+
+    def _is_clearly_better(self, tree_fit: TreeFit, other: TreeFit) -> bool:
+        objective, is_judged = self._selection.objective, ~np.isnan(tree_fit.scores[:, 0])
+        own, theirs = (
+            tree_scale(objective).loss(objective.outcomes[is_judged], each.scores[is_judged])
+            for each in (tree_fit, other)
+        )
+        gains = objective.plain_weights[is_judged] * (theirs - own)
+        return bool(gains.sum() > SETTINGS.tree_errors * np.linalg.norm(gains - gains.mean()))
 
     def _fit(self, members: list[Binned]) -> TreeFit:
         objective = self._selection.objective

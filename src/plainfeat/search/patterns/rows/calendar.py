@@ -1,6 +1,7 @@
 """Parts of a date, and the time between two: "Day of the week", "Years from birth to the prediction time"."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import date
 from itertools import combinations
 
 import polars as pl
@@ -27,6 +28,13 @@ class Calendar(Pattern):
             yield from _parts(profile, has_later_rows=material.problem.at is not None)
         for first, second in combinations(times[-_MOST_TIMES_PAIRED:], 2):
             yield from _gap(first, second)
+
+
+def dates_as_numbers(profiles: Iterable[Profile]) -> Iterator[Candidate]:
+    """Each counts days from the start of its first year."""
+    for profile in (p for p in profiles if p.kind in TIME_KINDS and p.values.dtype.is_temporal() and not p.left_out):
+        first_year = int(profile.values.dt.year().drop_nulls().to_numpy().min())
+        yield Candidate(profile.feature.time_since(date(first_year, 1, 1), "days").node)
 
 
 def _seconds(profile: Profile) -> pl.Series:
