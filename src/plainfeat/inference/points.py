@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
 
 from plainfeat.definitions.columns import Kind
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import name_words, singular, spoken
 from plainfeat.inference.lexicon import LATITUDE_WORDS, LONGITUDE_WORDS, kind_by_name
-from plainfeat.inference.profiles import Profile, rank_correlation, sample_of
+from plainfeat.inference.profiles import Profile, rank_correlation
 from plainfeat.models.bases import Floats, as_numbers
 
 _ON_THE_MAP = [(north, east) for north in LATITUDE_WORDS for east in LONGITUDE_WORDS]
@@ -20,8 +21,10 @@ _IN_A_PLANE = [("x", "y"), ("easting", "northing")]
 _FEWEST_VALUES, _LIKE_REACH, _ALONG_A_LINE = 100, 5.0, 0.97
 # One region lies this many times its own width from the equator or the meridian.
 _FAR_FROM_ZERO = 2.0
-# Points over a wider map crowd in towns: they share a small square this many times as often as they would by chance.
-_CROWDING, _POINTS = 2.0, 2_000
+# On a map of more degrees than this, points crowd in towns: they share a small square so many times as often as
+# they would by chance.
+_WIDE_MAP, _CROWDING = 8.0, 2.0
+_POINTS = 2_000
 _COARSE_SQUARES, _FINE_SQUARES = 4, 128
 
 
@@ -81,24 +84,26 @@ def places_on_the_map(profiles: Sequence[Profile]) -> list[Point]:
 
 def _may_be_degrees(profile: Profile) -> bool:
     is_open = profile.kind is Kind.COORDINATE or not (profile.declared or kind_by_name(profile.name))
-    if not (is_open and profile.is_quantity and profile.distinct >= _FEWEST_VALUES):
+    if not (is_open and profile.is_quantity and len(numbers := profile.numbers[:_POINTS])):
         return False
-    numbers = profile.numbers
     return bool(np.abs(numbers).max() <= 180 and (np.abs(numbers - numbers.round(1)) > 1e-4).mean() > 0.5)
 
 
 def _look_like_a_map(first: Profile, second: Profile) -> bool:
-    if first.table != second.table or min(np.abs(first.numbers).max(), np.abs(second.numbers).max()) > 90:
+    rows = slice(None, None, len(first.values) // _POINTS + 1)
+    points = np.column_stack([as_numbers(first.values)[rows], as_numbers(second.values)[rows]])
+    points = points[np.isfinite(points).all(axis=1)]
+    if first.table != second.table or len(points) < _FEWEST_VALUES or np.abs(points).max(axis=0).min() > 90:
         return False
-    lows, middles, highs = np.transpose([np.quantile(p.numbers, [0.01, 0.5, 0.99]) for p in (first, second)])
+    lows, middles, highs = np.quantile(points, [0.01, 0.5, 0.99], axis=0)
     widths = highs - lows
-    if widths.max() >= _LIKE_REACH * widths.min() or abs(rank_correlation(first.values, second.values)) > _ALONG_A_LINE:
+    is_a_region = (np.abs(middles) > _FAR_FROM_ZERO * widths).any() and abs(middles[0] - middles[1]) > widths.max()
+    if widths.max() >= _LIKE_REACH * widths.min() or not (is_a_region or widths.max() > _WIDE_MAP):
         return False
-    if (np.abs(middles) > _FAR_FROM_ZERO * widths).any() and abs(middles[0] - middles[1]) > widths.max():
-        return True
-    points = np.column_stack([as_numbers(first.values), as_numbers(second.values)])
-    points = np.unique(points[~np.isnan(points).any(axis=1)], axis=0)
-    return len(points) >= _FEWEST_VALUES and _are_crowded(points[sample_of(len(points), _POINTS)])
+    points = np.unique(points, axis=0)
+    if len(points) < _FEWEST_VALUES or abs(rank_correlation(*map(pl.Series, points.T))) > _ALONG_A_LINE:
+        return False
+    return bool(is_a_region) or _are_crowded(points)
 
 
 def _are_crowded(points: Floats) -> bool:

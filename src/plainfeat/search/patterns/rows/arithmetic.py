@@ -148,7 +148,7 @@ def _named_ratios(above: Quantity, below: Quantity) -> Iterator[Feature]:
 def _gaps(first: Quantity, second: Quantity) -> Iterator[Feature]:
     """Between two years or temperatures, or between two sides of one measurement."""
     spread = _SAME_SPREAD * np.ptp(first.quartiles)
-    are_twins = (np.abs(first.quartiles - second.quartiles) < spread).all() and _likeness(first, second) < 0.9
+    are_twins = (np.abs(first.quartiles - second.quartiles) < spread).all()
     is_related = any(
         len(word) > 2 and word not in lexicon.BLANK_WORDS for word in first.profile.words & second.profile.words
     )
@@ -157,7 +157,7 @@ def _gaps(first: Quantity, second: Quantity) -> Iterator[Feature]:
         if lacks_zero:
             later, earlier = sorted((first, second), key=lambda quantity: -quantity.quartiles[1])
             yield later.feature - earlier.feature
-        elif are_twins and is_related:
+        elif are_twins and is_related and _likeness(first, second) < 0.9:
             yield first.feature - second.feature
             if first.is_a_size and second.is_a_size:
                 yield first.feature.relative_to(second.feature)
