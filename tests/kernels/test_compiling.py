@@ -40,3 +40,11 @@ def test_a_full_disk_costs_only_the_cache(monkeypatch):
 
     monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", fail)
     assert new_kernel()(2) == 4
+
+
+def test_code_that_was_saved_under_other_types_is_never_run(tmp_path):
+    first = new_kernel()
+    assert (first(2), first(0.25)) == (4, 0.5)
+    one, other = sorted(tmp_path.rglob("*.nbc"))
+    other.write_bytes(one.read_bytes())
+    assert new_kernel()(0.25) == 0.5

@@ -9,6 +9,7 @@ from plainfeat.api.progress import progress_bar
 from plainfeat.cli.flags import FolderFlag
 from plainfeat.cli.outputs import ModelFolder
 from plainfeat.cli.terminal import say, say_command, say_wrapped
+from plainfeat.cli.warm_up import compiling_ahead
 
 
 def demo(
@@ -26,7 +27,7 @@ def demo(
     project = write_demo(output, seed)
     say_wrapped("Simulated data: customers with visits, plan changes, and refunds that are recorded late.")
     say()
-    with progress_bar("Reading the files") as progress:
+    with compiling_ahead(), progress_bar("Reading the files") as progress:
         model = project.discover(progress)
     folder.write(model, note="Simulated data")
     say("\nThe data and its project file are there too. Try:")

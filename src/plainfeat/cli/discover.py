@@ -28,6 +28,7 @@ from plainfeat.cli.flags import (
 from plainfeat.cli.inputs import no_table_named_error
 from plainfeat.cli.outputs import ModelFolder, TableFile, name_beside
 from plainfeat.cli.terminal import say, say_wrapped
+from plainfeat.cli.warm_up import compiling_ahead
 from plainfeat.definitions.builders.feature import timestamp
 from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.builders.sources import Events
@@ -179,7 +180,7 @@ def search(
         _write_features(project, output, [data, *project.files])
         return
     folder = ModelFolder.checked(output, [data, *project.files])
-    with progress_bar("Reading the files") as progress:
+    with compiling_ahead(), progress_bar("Reading the files") as progress:
         model = project.discover(progress)
     folder.write(model)
     is_rows_alone = not (project.tables or database or is_project(data))
@@ -194,7 +195,7 @@ def search(
 def _write_features(project: "pf.Project", output: Path, inputs: list[Path]) -> None:
     folder = ModelFolder.checked(output, inputs, "features.json")
     training = TableFile.checked(output / "training.parquet", inputs)
-    with progress_bar("Reading the files") as progress:
+    with compiling_ahead(), progress_bar("Reading the files") as progress:
         found = project.find_features(progress)
     matrix = found.training_matrix
     for column in (

@@ -25,6 +25,8 @@ _SIBLING_IMPORT = re.compile(rb"^from plainfeat\.kernels\.(\w+) import", re.MULT
 _loading = RLock()
 # What Numba must be told before it compiles or loads the next kernel.
 _untold: list[Callable[[], object]] = []
+# Called when this process first finds that it must compile.
+first_compilation_listeners: list[Callable[[], object]] = []
 
 
 def kernel(function: Function) -> Function:
@@ -158,12 +160,14 @@ class _BestEffortCache:
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return self._cache.load_overload(signature, context)
+            loaded = self._cache.load_overload(signature, context)
         except Exception:  # Unpickling damaged bytes can raise anything.
             # An empty index lets the new code be saved in place of the old.
             with suppress(OSError):
                 self._cache.flush()
             return None
+        # Two processes that save at the same moment can leave one's code under the other's types.
+        return loaded if loaded is None or tuple(loaded.signature.args) == tuple(signature) else None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         # Saving reads the index first, which a full disk may have kept damaged.
@@ -199,6 +203,8 @@ def _numba() -> Any:
             if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith("plainfeat."):
                 self.given = True
                 print("plainfeat: compiling its loops for this machine; later runs reuse them.", file=sys.stderr)
+                for listener in first_compilation_listeners:
+                    listener()
 
         def on_end(self, compilation: Any) -> None:
             pass
