@@ -112,3 +112,9 @@ def test_trees_get_no_label_that_later_rows_never_share():
     assert {"size", "town"} <= set(found.columns)
     assert "class" not in found.columns
     assert found.matrix(rows.tail(500)).height == 500
+
+
+def test_a_numbered_weekday_is_a_category_and_a_count_on_weekdays_is_not():
+    numbers = pl.Series(np.arange(700) % 7)
+    assert infer_kind("order_weekday", numbers) is Kind.CATEGORY
+    assert infer_kind("weekday_count", numbers) is Kind.COUNT

@@ -75,7 +75,7 @@ _KIND_WORDS = (
         Kind.CATEGORY,
         _words(
             "type category class group segment region channel colour color gender sex method marital "
-            "race occupation country brand weekday"
+            "race occupation country brand"
         ),
     ),
     (Kind.COUNT, _words("count cnt quantity qty")),
@@ -84,7 +84,7 @@ _KIND_WORDS = (
         Kind.LEVEL,
         CIRCULAR_WORDS
         | _words(
-            "price rating score rank position grade level year age temp temperature pressure angle "
+            "price rating score rank position grade level year weekday age temp temperature pressure angle "
             "humidity speed velocity frequency density balance stock altitude elevation "
             "height limit status"
         ),
@@ -125,6 +125,8 @@ def kind_by_name(name: str) -> Kind | None:
     words = stems(name)
     if len(words) > 1 and words[0] in _COUNTING_STARTS:
         return Kind.COUNT
+    if name_words(name)[-1:] == ["weekday"]:
+        return Kind.CATEGORY
     if len(words) == 1 and name_words(name)[0] in TIME_UNIT_WORDS:
         # "hour" is a time of day, where "hours" is a length of time.
         return Kind.LEVEL

@@ -263,8 +263,10 @@ def measures_of(history: History) -> Iterator[Measure]:
 def rolled_up(history: History, spec: TableSpec) -> TableSpec | None:
     """Invoice lines as invoices, each with its totals."""
     by = next((column.profile for column in history.usable if column.makes_up_larger), None)
-    # The records of one day or year are a window already, and "years in the last 5 years" would be garbled.
-    if by is None or spec.role != "events" or spec.is_untimed or by.words & {*TIME_UNIT_WORDS, "year"}:
+    if by is None or spec.role != "events" or spec.is_untimed:
+        return None
+    if identified(by.name) in (*TIME_UNIT_WORDS, "year"):
+        # The records of one year are a window already, and "years in the last 5 years" would be garbled.
         return None
     totals = {
         f"total {phrase(profile.node, spec)}": Aggregate("sum", spec, EVERYTHING, None, profile.node)
