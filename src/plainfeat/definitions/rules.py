@@ -87,7 +87,8 @@ class AggregateRule:
         even if 1. `bare_sentence` is for a call that leaves out `x`.
     empty: the value for a window with nothing to summarise.
     missing: when the value is missing, beside an unobserved window.
-    grows: how it moves over all history as the log lengthens. Drift and coverage checks allow for that.
+    grows: how it moves over all history as the log lengthens: it "piles up" like a count, or "ratchets" one way like
+        a highest value. Drift and coverage checks allow for that.
     counts_records: whether it changes when each record is logged twice.
     aspect: what it tells of the records. Summaries of one column with one aspect say much the same.
     kinds: the kinds of column of which it means something. The search tries it on those.
