@@ -122,6 +122,7 @@ def _sweep(
                         _mend(tree, node, leaves, base, empty, inputs, lateness, query)
                         node >>= 1
 
+            # Adding 0 widens a position to 64 bits, or each step would be compiled for both widths.
             start, stop = starts[query] + 0, stops[query] + 0
             left, right = (start - base + _BLOCK - 1) // _BLOCK, min((stop - base) // _BLOCK, leaves)
             head_stop, tail_start = (base + left * _BLOCK, base + right * _BLOCK) if left < right else (stop, stop)

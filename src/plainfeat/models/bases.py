@@ -105,9 +105,8 @@ class Levels:
                 dtype = pl.Int128 if values.dtype.is_integer() and levels.dtype.is_integer() else pl.Float64
                 values, levels = values.cast(dtype, strict=False), levels.cast(dtype, strict=False)
             if values.dtype == pl.Boolean:
-                slots[:] = np.where(
-                    values.fill_null(False).to_numpy(), *(self._slots.get(v, self.other) for v in (1, 0))
-                )
+                yes, no = (self._slots.get(flag, self.other) for flag in (True, False))
+                slots[:] = np.where(values.fill_null(False).to_numpy(), yes, no)
             else:
                 slots[:] = values.replace_strict(levels, range(self.other), default=self.other).to_numpy()
         slots[values.is_null().to_numpy()] = self.other + 1

@@ -76,6 +76,8 @@ class Settings:
     tree_noise: float = 4.0
     # The built features together must beat the raw columns alone by this many standard errors.
     tree_errors: float = 1.0
+    # A label that is new in more than this share of the later rows will be unseen in most rows to predict.
+    tree_new_labels: float = 0.4
     # Each round builds the neighbours of the leaders, and offers the trees so many more candidates.
     tree_rounds: int = 2
     tree_leaders: int = 8

@@ -14,8 +14,6 @@ from plainfeat.search.selection.tree_inputs import boosted_on, tree_scale
 from plainfeat.search.settings import SETTINGS
 from plainfeat.search.validation.folds import Folds
 
-_MOSTLY_NEW = 0.4
-
 
 @dataclass(frozen=True)
 class TreeFit:
@@ -99,8 +97,8 @@ class TreeSelection:
             if (
                 member in tree_fit.importance
                 or member.candidate.is_contrived
-                or _turns_over(member, selection.objective.folds)
                 or subjects[subject] == SETTINGS.tree_offers_per_subject
+                or _turns_over(member, selection.objective.folds)
             ):
                 continue
             if not any(_repeats(member, other) for other in (*kept, *found)):
@@ -142,7 +140,7 @@ def _turns_over(member: Binned, folds: Folds) -> bool:
     if not (member.levels and folds.is_forward):
         return False
     is_new = [~np.isin(member.codes[folds.judged(k)], member.codes[folds.training(k)]) for k in range(len(folds))]
-    return bool(np.concatenate(is_new).mean() > _MOSTLY_NEW)
+    return bool(np.concatenate(is_new).mean() > SETTINGS.tree_new_labels)
 
 
 def _repeats(member: Binned, other: Binned) -> bool:

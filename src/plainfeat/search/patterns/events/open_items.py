@@ -19,8 +19,9 @@ from plainfeat.search.patterns.protocol import Pattern
 
 _COST = 0.5
 _UNMATCHED_COST = 2.2
-# A count of all history may grow with the log. Where it doesn't, it is a candidate already, at its own cost.
-_NEVER_ALONE = 50.0
+# A count of all history may grow with the log, so alone it pays the highest charge. Where it doesn't, it is a
+# candidate already, at its own cost.
+_BARE_COUNT_COST = 50.0
 # Two tables pair up if for nearly all rows the one has at least the other's count, and for many just that.
 _NEVER_MORE, _OFTEN_LEVEL = 0.97, 0.15
 # And if over a short window it gains on the first for at least this many rows to each for which it falls behind.
@@ -38,7 +39,7 @@ class OpenItems(Pattern):
                 counts = [Aggregate("count", history.spec, EVERYTHING) for history in (begun, ended)]
                 words = f"Number of {records_noun(begun.spec)} so far, less the number of {records_noun(ended.spec)}"
                 node = (Feature(counts[0]) - Feature(counts[1])).described(words).node
-                parts = tuple(Candidate(count, _NEVER_ALONE) for count in counts)
+                parts = tuple(Candidate(count, _BARE_COUNT_COST) for count in counts)
                 yield Candidate(node, _UNMATCHED_COST, parts=parts, is_one_idea=True)
 
     def _pair_up(self, begun: History, ended: History) -> bool:
