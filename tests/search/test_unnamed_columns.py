@@ -118,3 +118,10 @@ def test_a_numbered_weekday_is_a_category_and_a_count_on_weekdays_is_not():
     numbers = pl.Series(np.arange(700) % 7)
     assert infer_kind("order_weekday", numbers) is Kind.CATEGORY
     assert infer_kind("weekday_count", numbers) is Kind.COUNT
+
+
+def test_an_outcome_that_levels_off_with_a_product_of_some_columns_is_fitted():
+    random = np.random.default_rng(0)
+    rows = pl.DataFrame({name: random.uniform(1, 10, 500) for name in "abcd"})
+    rows = rows.with_columns(y=30 - 20 / (pl.col("a") * pl.col("b")) + random.normal(0, 0.05, 500))
+    assert pf.discover(rows, target="y").findings.fresh.evaluation["r2"] > 0.9

@@ -203,7 +203,7 @@ def _best_powers(values: Floats, outcome: Floats) -> Iterator[Callable[[list[Fea
         # The way up that is a straight line, if one is; else the way with more above the line.
         straightness = [abs(np.corrcoef(np.exp(sign * powers @ logs), outcome)[0, 1]) for sign in (1, -1)]
         is_upright = straightness[0] >= straightness[1] if max(straightness) > _STRAIGHT else np.sign(powers).sum() >= 0
-        is_upright = (is_upright and (powers > 0).any()) or (powers > 0).all()
+        is_upright = (is_upright and (powers > 0).any()) or (powers >= 0).all()
         signed = dict(zip(positive, powers if is_upright else -powers, strict=True))
         yield lambda features, signed=signed: _product_of([(features[i], int(power)) for i, power in signed.items()])  # type: ignore[misc]
 
