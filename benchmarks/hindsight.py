@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from inference import businesses, flat_tables
 
-from plainfeat.inference.cleaning import special_codes
+from plainfeat.inference.columns.cleaning import special_codes
 
 
 def left_out(make, kind, seed, is_planted):

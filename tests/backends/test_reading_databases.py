@@ -18,7 +18,7 @@ from backends.conftest import POSTGRES_VARIABLE
 
 import plainfeat as pf
 from plainfeat.cli import main
-from plainfeat.inference.references import References
+from plainfeat.inference.schema.references import References
 from plainfeat.tables.formats.databases import tables_by_name
 from plainfeat.tables.table import Table
 

@@ -4,7 +4,7 @@ import pytest
 from inference import businesses, flat_tables
 
 import plainfeat as pf
-from plainfeat.inference.cleaning import special_codes
+from plainfeat.inference.columns.cleaning import special_codes
 
 FAMILIES = {
     businesses.overwritten: businesses.OVERWRITTEN,

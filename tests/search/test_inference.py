@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import plainfeat as pf
-from plainfeat.inference.cleaning import special_codes
-from plainfeat.inference.kinds import infer_kind
+from plainfeat.inference.columns.cleaning import special_codes
+from plainfeat.inference.columns.kinds import infer_kind
 from search.made_up import gym, reasons_left_out, sentences
 
 RANDOM = np.random.default_rng(0)

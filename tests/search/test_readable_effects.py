@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import plainfeat as pf
-from plainfeat.inference.cleaning import special_codes
+from plainfeat.inference.columns.cleaning import special_codes
 from plainfeat.models.bases import Curves
 from search.made_up import sentences
 

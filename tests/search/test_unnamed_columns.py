@@ -9,9 +9,9 @@ import pytest
 import plainfeat as pf
 from plainfeat.definitions.columns import UNDECLARED, Kind
 from plainfeat.definitions.nodes import Col
-from plainfeat.inference.kinds import infer_kind
-from plainfeat.inference.points import places_on_the_map
-from plainfeat.inference.profiles import Profile, follows_time
+from plainfeat.inference.columns.kinds import infer_kind
+from plainfeat.inference.columns.points import places_on_the_map
+from plainfeat.inference.columns.profiles import Profile, follows_time
 from search.made_up import gym, sentences
 
 ROWS = 4_000

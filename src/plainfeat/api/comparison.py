@@ -13,7 +13,7 @@ from plainfeat.api.asking.setup import set_up
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.profiles import sample_of
+from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.search.candidates import users_candidate
 from plainfeat.search.comparison import compare_sets
 from plainfeat.search.results.findings import Grouping

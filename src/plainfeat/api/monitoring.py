@@ -18,8 +18,8 @@ from plainfeat.definitions.builders.feature import timestamp
 from plainfeat.definitions.nodes import Col, Node
 from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError, check_choice, did_you_mean
+from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.problem import Problem
-from plainfeat.inference.profiles import sample_of
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import FEWEST_ROWS
 from plainfeat.models.metrics import METRICS, score_words

@@ -17,9 +17,9 @@ from plainfeat.engine.batch import Batch
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.times.clock import shifted
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.censoring import censored_labels
-from plainfeat.inference.entities import FEWEST_ENTITIES, FIXED_SHARE, numbered, within_share
 from plainfeat.inference.findings import DataFinding
+from plainfeat.inference.labels.censoring import censored_labels
+from plainfeat.inference.splits.entities import FEWEST_ENTITIES, FIXED_SHARE, numbered, within_share
 from plainfeat.models.bases import Floats, Indices, Level, as_numbers
 from plainfeat.models.exposure import exposures_in
 from plainfeat.models.metrics import Evaluation, evaluate, metrics_for

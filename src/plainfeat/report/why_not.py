@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from plainfeat.definitions.nodes import columns_in
 from plainfeat.definitions.wording.words import listed, spoken
 from plainfeat.errors import PlainfeatError, did_you_mean
-from plainfeat.inference.profiles import columns_read
+from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.report.summary import Summary
 from plainfeat.report.wording import share_words
 from plainfeat.search.results.findings import Unused

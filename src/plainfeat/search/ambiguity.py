@@ -7,7 +7,7 @@ from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, Node
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.definitions.wording.words import records_noun, singular, spoken
-from plainfeat.inference.profiles import Profile
+from plainfeat.inference.columns.profiles import Profile
 
 
 def shared_names(profiles: Iterable[Profile]) -> frozenset[str]:

@@ -8,9 +8,9 @@ from itertools import count
 import numpy as np
 
 from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, TableSpec, aggregates_in, walk
+from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.inference.logs.pace import warm_up_end
 from plainfeat.inference.problem import Problem
-from plainfeat.inference.profiles import columns_read
 from plainfeat.models.bases import Indices
 from plainfeat.progress import Progress
 from plainfeat.search.ambiguity import shared_names, unambiguous

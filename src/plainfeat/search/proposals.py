@@ -6,11 +6,11 @@ from dataclasses import replace
 from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Kind
 from plainfeat.definitions.nodes import Call, Col, Described, LookupValue, Node, TableSpec, walk
 from plainfeat.errors import PlainfeatError
+from plainfeat.inference.columns.profiles import Profile, reads_excluded, sample_of, why_in_hindsight
+from plainfeat.inference.columns.row_columns import profile_rows
 from plainfeat.inference.findings import ColumnFinding
 from plainfeat.inference.logs.histories import profile_history
 from plainfeat.inference.problem import Problem
-from plainfeat.inference.profiles import Profile, reads_excluded, sample_of, why_in_hindsight
-from plainfeat.inference.row_columns import profile_rows
 from plainfeat.models.bases import Indices, as_numbers
 from plainfeat.models.question import future_parts
 from plainfeat.search.candidates import Candidate, users_candidate

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, walk
-from plainfeat.inference.profiles import columns_read
+from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.search.candidates import idea_of
 
 FRESH_SHARE = 0.2

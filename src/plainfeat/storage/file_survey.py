@@ -10,9 +10,9 @@ import polars as pl
 from plainfeat.definitions.columns import ID_KINDS, TIME_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.wording.words import name_words
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.kinds import infer_kind
-from plainfeat.inference.lexicon import names_an_id
-from plainfeat.inference.profiles import sample_of
+from plainfeat.inference.columns.kinds import infer_kind
+from plainfeat.inference.columns.lexicon import names_an_id
+from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.tables.formats.files import split_sheet
 from plainfeat.tables.table import Table
 

@@ -12,7 +12,7 @@ from plainfeat.definitions.nodes import TableSpec
 from plainfeat.definitions.wording.words import listed, name_words
 from plainfeat.engine.snapshots import AT
 from plainfeat.errors import PlainfeatError, did_you_mean
-from plainfeat.inference.schema import Subject, read_schema
+from plainfeat.inference.schema.tables import Subject, read_schema
 from plainfeat.storage.file_survey import Survey
 from plainfeat.tables.table import Table
 

@@ -28,14 +28,14 @@ from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.snapshots import AT, moment_on_clock
 from plainfeat.engine.times.clock import localised
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.dependence import with_dependence, with_groups
 from plainfeat.inference.findings import DataFinding
+from plainfeat.inference.labels.label_history import LabelHistory
+from plainfeat.inference.labels.sentinels import target_with_codes
 from plainfeat.inference.logs.gaps import without_gaps
-from plainfeat.inference.logs.label_history import LabelHistory
 from plainfeat.inference.logs.repair import repaired
 from plainfeat.inference.problem import Problem, pose
-from plainfeat.inference.schema import Schema, Subject, infer_entity, infer_tables, reading_words, time_columns
-from plainfeat.inference.sentinels import target_with_codes
+from plainfeat.inference.schema.tables import Schema, Subject, infer_entity, infer_tables, reading_words, time_columns
+from plainfeat.inference.splits.dependence import with_dependence, with_groups
 from plainfeat.models.metrics import FAMILY_OF_METRIC
 from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Population, Question, future_parts

@@ -15,7 +15,7 @@ from plainfeat.api.fitting.training import Training
 from plainfeat.api.monitoring import fitted_statistics
 from plainfeat.definitions.code import Printer
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.joins import joins_of
+from plainfeat.inference.schema.joins import joins_of
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.question import Question
 from plainfeat.progress import Progress

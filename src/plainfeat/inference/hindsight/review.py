@@ -9,7 +9,8 @@ from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.nodes import NO_TIME, Aggregate, Col, Link, LookupValue, Node, TableSpec, tables_in
 from plainfeat.definitions.windows import AllHistory
 from plainfeat.definitions.wording.words import listed
-from plainfeat.inference.cleaning import codes_words, with_special_codes
+from plainfeat.inference.columns.cleaning import codes_words, with_special_codes
+from plainfeat.inference.columns.profiles import columns_and_stamps_read, sample_of
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.after_outcome import Outcomes
 from plainfeat.inference.hindsight.columns import Suspect, quoted
@@ -19,7 +20,6 @@ from plainfeat.inference.hindsight.reader import Reader
 from plainfeat.inference.hindsight.restatements import parts_of, restates_classes, restates_quantity
 from plainfeat.inference.hindsight.updated import KNOWN_LATER, find_updated
 from plainfeat.inference.problem import Problem
-from plainfeat.inference.profiles import columns_and_stamps_read, sample_of
 
 
 def review(

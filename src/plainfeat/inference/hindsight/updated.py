@@ -12,11 +12,11 @@ import numpy as np
 from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.builders.sources import declaration_of, declared_columns
 from plainfeat.definitions.nodes import TableSpec
+from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.columns import State, Suspect, bulk_span, correlation, encoded, quoted, ranks
 from plainfeat.inference.hindsight.reader import Reader
 from plainfeat.inference.hindsight.stamps import Stamp
-from plainfeat.inference.profiles import sample_of
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, as_numbers
 

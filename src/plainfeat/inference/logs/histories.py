@@ -15,14 +15,14 @@ from plainfeat.definitions.nodes import Aggregate, Call, Col, LookupValue, Node,
 from plainfeat.definitions.windows import AllHistory
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.engine.batch import Batch
-from plainfeat.inference.cleaning import cleaning_notes, with_special_codes
-from plainfeat.inference.lexicon import PRICE_WORDS, QUANTITY_WORDS, names_an_id
+from plainfeat.inference.columns.cleaning import cleaning_notes, with_special_codes
+from plainfeat.inference.columns.lexicon import PRICE_WORDS, QUANTITY_WORDS, names_an_id
+from plainfeat.inference.columns.profiles import Profile, follows_time, sample_of, why_unread
+from plainfeat.inference.columns.row_columns import stored_and_derived
 from plainfeat.inference.logs.long_tables import long_measures
 from plainfeat.inference.logs.pace import Pace, find_pace
 from plainfeat.inference.logs.sequences import Sequences
 from plainfeat.inference.problem import Problem
-from plainfeat.inference.profiles import Profile, follows_time, sample_of, why_unread
-from plainfeat.inference.row_columns import stored_and_derived
 from plainfeat.models.bases import Indices, Level, as_numbers
 from plainfeat.models.question import future_parts
 

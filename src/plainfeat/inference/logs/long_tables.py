@@ -3,8 +3,8 @@
 import polars as pl
 
 from plainfeat.definitions.columns import Kind
-from plainfeat.inference.lexicon import VALUE_WORDS, kind_by_name
-from plainfeat.inference.profiles import Profile
+from plainfeat.inference.columns.lexicon import VALUE_WORDS, kind_by_name
+from plainfeat.inference.columns.profiles import Profile
 from plainfeat.models.bases import FEWEST_ROWS, Level
 
 _MOST_VALUE_COLUMNS, _MOST_LABELS, _MOST_MEASURES = 3, 300, 60

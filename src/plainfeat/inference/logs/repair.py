@@ -10,8 +10,8 @@ from plainfeat.definitions.nodes import TableSpec
 from plainfeat.definitions.wording.words import listed
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.times.clock import date_of
-from plainfeat.inference.entities import is_record_id
 from plainfeat.inference.findings import DataFinding
+from plainfeat.inference.splits.entities import is_record_id
 
 _MOST_SHOWN = 3
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from plainfeat.inference.profiles import SAMPLE_ROWS
+from plainfeat.inference.columns.profiles import SAMPLE_ROWS
 
 # "The latest" is worth saying only if at most this share of moments hold records that differ.
 _MOST_TIED = 0.12

@@ -9,9 +9,9 @@ from typing import Protocol
 
 from plainfeat.definitions.nodes import Col
 from plainfeat.engine.batch import Batch
+from plainfeat.inference.columns.profiles import Profile
 from plainfeat.inference.logs.histories import History
 from plainfeat.inference.problem import Problem
-from plainfeat.inference.profiles import Profile
 from plainfeat.models.bases import Floats
 from plainfeat.search import patterns
 from plainfeat.search.candidates import Candidate

@@ -1,6 +1,6 @@
 """For each column and table that no kept feature reads: its best candidate, and what that would add."""
 
-from plainfeat.inference.profiles import columns_read
+from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.search.results.findings import Unused
 from plainfeat.search.selection.acceptance import best_shapes
 from plainfeat.search.selection.binning import Binned, overlap

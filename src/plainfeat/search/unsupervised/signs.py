@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.special import chdtri, ndtri, xlogy
 
-from plainfeat.inference.profiles import rank_correlation
+from plainfeat.inference.columns.profiles import rank_correlation
 from plainfeat.models.bases import FEWEST_ROWS, Floats
 from plainfeat.search.selection.binning import Binned
 

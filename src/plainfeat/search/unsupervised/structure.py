@@ -11,8 +11,8 @@ from plainfeat.definitions.windows import SamePeriod, SteppedWindow
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import value_words
 from plainfeat.errors import PlainfeatError
+from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.problem import Problem
-from plainfeat.inference.profiles import sample_of
 from plainfeat.models.bases import Indices, as_numbers
 from plainfeat.models.fit.knots import rounded
 from plainfeat.models.histogram import histogram_of

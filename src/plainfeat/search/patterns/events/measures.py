@@ -23,7 +23,7 @@ from plainfeat.definitions.windows import (
 )
 from plainfeat.definitions.wording.sentences import phrase, plural_phrase
 from plainfeat.definitions.wording.words import identified, records_noun, value_words
-from plainfeat.inference.lexicon import CIRCULAR_WORDS, TIME_UNIT_WORDS, kind_by_name
+from plainfeat.inference.columns.lexicon import CIRCULAR_WORDS, TIME_UNIT_WORDS, kind_by_name
 from plainfeat.inference.logs.histories import History, Recorded
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.events.ties import goes_by_place, in_order_of_value

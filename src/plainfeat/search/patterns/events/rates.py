@@ -7,8 +7,8 @@ from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.windows import Window
 from plainfeat.definitions.wording.sentences import phrase, window_phrase
 from plainfeat.definitions.wording.words import capitalised, records_noun
+from plainfeat.inference.columns.profiles import rank_correlation
 from plainfeat.inference.logs.histories import History
-from plainfeat.inference.profiles import rank_correlation
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.events.measures import EVERYTHING, Measure, Summary, measures_of
 from plainfeat.search.patterns.protocol import Pattern

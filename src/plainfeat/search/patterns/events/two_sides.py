@@ -8,8 +8,8 @@ from itertools import combinations
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Aggregate, Described, Node, TableSpec, aggregates_in, rewrite
 from plainfeat.definitions.wording.words import identified, records_noun
+from plainfeat.inference.columns.profiles import Profile
 from plainfeat.inference.logs.histories import History
-from plainfeat.inference.profiles import Profile
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.events.measures import Summary
 from plainfeat.search.patterns.events.rates import Rates

@@ -7,7 +7,7 @@ import polars as pl
 from plainfeat.definitions.nodes import Call
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import capitalised, identified
-from plainfeat.inference.profiles import Profile
+from plainfeat.inference.columns.profiles import Profile
 from plainfeat.models.bases import FEWEST_ROWS, as_numbers
 from plainfeat.search.candidates import Candidate, Recipe
 from plainfeat.search.learning import AGAINST_GROUP, to_be_learned

@@ -8,7 +8,7 @@ import polars as pl
 
 from plainfeat.definitions.columns import TIME_KINDS
 from plainfeat.definitions.durations import DAY_SECONDS
-from plainfeat.inference.profiles import Profile
+from plainfeat.inference.columns.profiles import Profile
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import Pattern
 

@@ -6,7 +6,7 @@ from plainfeat.definitions.columns import TIME_KINDS, Kind
 from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import capitalised, identified, spoken
-from plainfeat.inference.profiles import Profile
+from plainfeat.inference.columns.profiles import Profile
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import Pattern
 

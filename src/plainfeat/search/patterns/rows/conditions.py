@@ -8,7 +8,7 @@ import numpy as np
 
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, walk
-from plainfeat.inference.profiles import Profile
+from plainfeat.inference.columns.profiles import Profile
 from plainfeat.kernels.histograms import CODES, MISSING
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Level
 from plainfeat.models.fit.knots import rounded

@@ -12,8 +12,8 @@ from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import listed, name_words
-from plainfeat.inference.lexicon import BLANK_WORDS, PEOPLE_WORDS, stems
-from plainfeat.inference.profiles import Profile, rank_correlation
+from plainfeat.inference.columns.lexicon import BLANK_WORDS, PEOPLE_WORDS, stems
+from plainfeat.inference.columns.profiles import Profile, rank_correlation
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import Pattern
 from plainfeat.search.patterns.rows.columns import as_it_is

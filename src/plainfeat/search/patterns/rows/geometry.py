@@ -5,7 +5,7 @@ from itertools import combinations
 
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.geometry import Line, great_circle, line
-from plainfeat.inference.points import Point, named_points
+from plainfeat.inference.columns.points import Point, named_points
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import Pattern
 

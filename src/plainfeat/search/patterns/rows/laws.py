@@ -16,7 +16,7 @@ from plainfeat.definitions.nodes import Call, Col, Node, columns_in, walk
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import listed
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.profiles import sample_of
+from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import Pattern

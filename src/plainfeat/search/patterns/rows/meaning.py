@@ -8,8 +8,8 @@ import polars as pl
 
 from plainfeat.definitions.columns import Kind
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.lexicon import names_an_id
-from plainfeat.inference.profiles import Profile
+from plainfeat.inference.columns.lexicon import names_an_id
+from plainfeat.inference.columns.profiles import Profile
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import Pattern
 from plainfeat.search.steering import Meaning

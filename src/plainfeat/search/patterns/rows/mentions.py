@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from plainfeat.definitions.columns import Kind
-from plainfeat.inference.lexicon import STOP_WORDS
-from plainfeat.inference.profiles import Profile
+from plainfeat.inference.columns.lexicon import STOP_WORDS
+from plainfeat.inference.columns.profiles import Profile
 from plainfeat.models.bases import FEWEST_ROWS
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import Pattern

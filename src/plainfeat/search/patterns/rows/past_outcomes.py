@@ -9,9 +9,9 @@ from plainfeat.definitions.columns import TIME_KINDS, Kind
 from plainfeat.definitions.nodes import Node
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import identified, singular, spoken
-from plainfeat.inference.lexicon import kind_by_name
-from plainfeat.inference.points import Point, places_on_the_map
-from plainfeat.inference.profiles import Profile
+from plainfeat.inference.columns.lexicon import kind_by_name
+from plainfeat.inference.columns.points import Point, places_on_the_map
+from plainfeat.inference.columns.profiles import Profile
 from plainfeat.search.candidates import Candidate, Recipe
 from plainfeat.search.learning import outcome_words, to_be_learned
 from plainfeat.search.patterns.protocol import Pattern

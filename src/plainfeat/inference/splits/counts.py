@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from plainfeat.inference.entities import is_record_id, numbered
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.problem import Problem
+from plainfeat.inference.splits.entities import is_record_id, numbered
 
 # Beyond this many cases, a row is cut into pieces that each stand for several.
 _MOST_PIECES = 50_000

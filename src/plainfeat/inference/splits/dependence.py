@@ -11,13 +11,13 @@ from plainfeat.definitions.nodes import columns_in
 from plainfeat.definitions.wording.words import listed
 from plainfeat.engine.times.clock import zone_of
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.clocks import find_clock
-from plainfeat.inference.counts import as_cases
-from plainfeat.inference.entities import FIXED_SHARE, Groups, find_copies, find_groups, within_share
+from plainfeat.inference.columns.kinds import infer_kind
+from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.findings import DataFinding
-from plainfeat.inference.kinds import infer_kind
 from plainfeat.inference.problem import Problem, microseconds
-from plainfeat.inference.profiles import sample_of
+from plainfeat.inference.splits.clocks import find_clock
+from plainfeat.inference.splits.counts import as_cases
+from plainfeat.inference.splits.entities import FIXED_SHARE, Groups, find_copies, find_groups, within_share
 from plainfeat.models.bases import Indices
 
 _MOST_NAMED = 3

@@ -10,8 +10,8 @@ import polars as pl
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.wording.words import name_words, singular, spoken
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.lexicon import names_an_id
-from plainfeat.inference.profiles import sample_of
+from plainfeat.inference.columns.lexicon import names_an_id
+from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.tables.table import Table
 
 # This share of a column's values must be among the ids: the first where the names agree, else the second.

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.durations import DAY_SECONDS
-from plainfeat.inference.entities import FIXED_SHARE, numbered, within_share
+from plainfeat.inference.splits.entities import FIXED_SHARE, numbered, within_share
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
 
 _YEAR = 365.25 * DAY_SECONDS * 1e6

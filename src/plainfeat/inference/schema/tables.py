@@ -12,12 +12,12 @@ from plainfeat.definitions.columns import ID_KINDS, TIME_KINDS, UNDECLARED, Colu
 from plainfeat.definitions.nodes import NO_TIME, Link, TableSpec
 from plainfeat.definitions.wording.words import listed, name_words
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.dated_facts import as_dated_facts
+from plainfeat.inference.columns.kinds import infer_kind
+from plainfeat.inference.columns.lexicon import SUBJECT_WORDS, names_an_id
+from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.hindsight.columns import encoded
-from plainfeat.inference.kinds import infer_kind
-from plainfeat.inference.lexicon import SUBJECT_WORDS, names_an_id
-from plainfeat.inference.profiles import sample_of
-from plainfeat.inference.references import Reference, References, counterpart
+from plainfeat.inference.schema.dated_facts import as_dated_facts
+from plainfeat.inference.schema.references import Reference, References, counterpart
 from plainfeat.tables.formats.databases import DatabaseTable
 from plainfeat.tables.table import Table
 

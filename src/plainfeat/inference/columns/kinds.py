@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import Kind
-from plainfeat.inference.lexicon import kind_by_name, names_an_id
+from plainfeat.inference.columns.lexicon import kind_by_name, names_an_id
 
 # With more different values than this, a label names things and not classes of them.
 _MOST_CATEGORIES = 40

@@ -9,9 +9,9 @@ import polars as pl
 from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec, columns_in
 from plainfeat.engine.batch import Batch
-from plainfeat.inference.cleaning import cleaning_notes, with_special_codes
+from plainfeat.inference.columns.cleaning import cleaning_notes, with_special_codes
+from plainfeat.inference.columns.profiles import Profile, follows_time, sample_of, why_in_hindsight, why_unreadable
 from plainfeat.inference.problem import FEWEST_ENTITIES, Problem
-from plainfeat.inference.profiles import Profile, follows_time, sample_of, why_in_hindsight, why_unreadable
 from plainfeat.models.bases import Indices
 
 

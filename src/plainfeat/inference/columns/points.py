@@ -11,8 +11,8 @@ import polars as pl
 from plainfeat.definitions.columns import Kind
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import name_words, singular, spoken
-from plainfeat.inference.lexicon import LATITUDE_WORDS, LONGITUDE_WORDS, kind_by_name
-from plainfeat.inference.profiles import Profile, rank_correlation
+from plainfeat.inference.columns.lexicon import LATITUDE_WORDS, LONGITUDE_WORDS, kind_by_name
+from plainfeat.inference.columns.profiles import Profile, rank_correlation
 from plainfeat.models.bases import Floats, as_numbers
 
 _ON_THE_MAP = [(north, east) for north in LATITUDE_WORDS for east in LONGITUDE_WORDS]

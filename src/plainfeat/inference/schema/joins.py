@@ -6,9 +6,9 @@ import polars as pl
 
 from plainfeat.definitions.nodes import TableSpec
 from plainfeat.engine.formulas.categories import as_text
+from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.findings import JoinFinding
 from plainfeat.inference.problem import Problem
-from plainfeat.inference.profiles import sample_of
 from plainfeat.tables.table import Table
 
 _SAMPLED = 5_000

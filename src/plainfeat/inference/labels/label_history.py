@@ -16,7 +16,7 @@ from plainfeat.engine.batch import Batch
 from plainfeat.engine.formulas.categories import as_text
 from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.profiles import sample_of
+from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.models.question import Question
 from plainfeat.tables.table import Table
 

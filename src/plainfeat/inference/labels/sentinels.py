@@ -9,7 +9,7 @@ from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.nodes import Aggregate, Col, Node, rewrite
 from plainfeat.engine.prepare.database import Database
-from plainfeat.inference.cleaning import codes_words, with_special_codes
+from plainfeat.inference.columns.cleaning import codes_words, with_special_codes
 from plainfeat.inference.findings import DataFinding
 from plainfeat.tables.table import Table
 

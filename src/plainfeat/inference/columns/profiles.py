@@ -13,9 +13,9 @@ from plainfeat.definitions.nodes import NO_TIME, Aggregate, Col, LookupValue, No
 from plainfeat.definitions.scopes import Scope, formula_behind, owner
 from plainfeat.engine.formulas.categories import positions
 from plainfeat.engine.times.clock import zone_of
+from plainfeat.inference.columns.kinds import infer_kind
+from plainfeat.inference.columns.lexicon import names_an_id, stems
 from plainfeat.inference.findings import ColumnFinding
-from plainfeat.inference.kinds import infer_kind
-from plainfeat.inference.lexicon import names_an_id, stems
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Level, as_numbers, why_out_of_range
 from plainfeat.models.orders import MOST_NAMES, order_of

@@ -1,0 +1,1 @@
+"""Which rows have a label, and when each label was known."""

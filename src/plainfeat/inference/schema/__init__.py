@@ -1,0 +1,1 @@
+"""How the tables join, and when the records of each are known."""

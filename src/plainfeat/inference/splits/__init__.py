@@ -1,0 +1,1 @@
+"""How rows depend on each other, which decides how they are split for validation."""
