@@ -8,13 +8,13 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Content = dict[str, Any]
 Step = Callable[[Content], None]
 
 # By the version that they start from. Each changes the content in place.
-_STEPS: dict[int, tuple[Step, ...]] = {1: ()}
+_STEPS: dict[int, tuple[Step, ...]] = {1: (), 2: ()}
 
 
 def migrated(content: Content) -> Content:
