@@ -14,7 +14,7 @@ from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
 from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Node
-from plainfeat.inference import lexicon
+from plainfeat.inference.columns import lexicon
 from plainfeat.inference.columns.lexicon import Measure, measure_by_name, standing
 from plainfeat.inference.columns.profiles import Profile, rank_correlation
 from plainfeat.models.bases import Floats, as_numbers
