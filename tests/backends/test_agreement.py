@@ -29,6 +29,7 @@ SLOW_WORLDS = [
     "dates in a zone",
     "dates known after a delay",
     "a table's zone for unzoned rows",
+    "periods with a delay",
     "composite keys",
     "codes",
     "no events",

@@ -1,6 +1,6 @@
 """A table of parts gives the values of the same table joined beforehand, on every back end."""
 
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ from reference.evaluation import evaluate
 
 import plainfeat as pf
 from plainfeat import col
+from plainfeat.definitions.reader import read_feature
 
 pytestmark = pytest.mark.filterwarnings("ignore::plainfeat.PlainfeatWarning")
 
@@ -85,12 +86,93 @@ def test_records_with_no_time_are_all_counted(backend):
     assert got["grades"].to_list() == [totals.get(patient, 0) for patient in rows["patient"]]
 
 
-def test_a_part_with_its_own_time_counts_from_then():
+def test_a_part_with_its_own_time_counts_from_then_but_never_before_its_parent():
     rows, tables = hospital(1)
     got = pf.FeatureSet({"n": TESTS.count()}, time="at").compute(rows, tables)
     joined = tables["tests"].join(tables["stays"], left_on="stay", right_on="stay_no")
-    wanted = [joined.filter(pl.col("taken") < at, patient=patient).height for patient, at in rows.iter_rows()]
-    assert got["n"].to_list() == wanted
+    known = [joined.filter(pl.col("taken") < at, pl.col("coded") < at, patient=who) for who, at in rows.iter_rows()]
+    assert got["n"].to_list() == [records.height for records in known]
+
+
+def lineage(name):
+    """Tables that wait for others in each way that there is."""
+    wards = pf.Lookup("wards", key="ward", columns={"opened": pf.Column(known="listed")})
+    stays = {
+        "a period and a delay": pf.Events("stays", key="patient", time="admitted", period="1mo", known="3d"),
+        "a masked key": pf.Events("stays", "patient", "admitted", columns={"patient": pf.Column(known="coded")}),
+        "no time": pf.Events("stays", key="patient", time=None),
+        "a zone": pf.Events("stays", key="patient", time="admitted", zone="Asia/Tokyo"),
+        "a time through a link": pf.Events("stays", "patient", "opened", time_via="ward", links={"ward": wards}),
+    }[name]
+    tests = pf.Events("tests", key="stay", on="stay_no", parent=stays, time="taken")
+    scripts = pf.Events("scripts", key="stay", on="stay_no", parent=stays)
+    doses = pf.Events("doses", key="script", parent=scripts, time="given")
+    notes = pf.Events("notes", key="test", parent=tests)
+    found = {table.spec.name: table.count() for table in (stays, tests, scripts, doses, notes)}
+    return found | {"lately": tests.last("90d").mean("level"), "last": doses.latest("mg")}
+
+
+def with_wards(seed):
+    rows, tables = hospital(seed)
+    rng = np.random.default_rng(seed)
+
+    def days(count):
+        return pl.Series([START + timedelta(days=int(day)) for day in rng.permutation(count) * 280 // count])
+
+    tables["stays"] = tables["stays"].with_columns(ward=rng.integers(0, 11, 60))
+    tables["tests"] = tables["tests"].with_row_index("test").cast({"test": pl.Int64})
+    tables["doses"] = tables["doses"][:120].with_columns(given=days(120))
+    tables["wards"] = pl.DataFrame({"ward": range(10), "opened": days(10).dt.date(), "listed": days(10)})
+    return rows, tables | {"notes": pl.DataFrame({"test": rng.integers(0, 95, 100)})}
+
+
+def as_the_reference_has_them(found, rows, tables):
+    records = {name: frame.to_dicts() for name, frame in tables.items()}
+    return evaluate({name: feature.node for name, feature in found.items()}, rows.to_dicts(), records)
+
+
+@pytest.mark.parametrize("name", ["a period and a delay", "a masked key", "no time", "a time through a link"])
+def test_a_record_waits_for_all_of_its_ancestors(backend, name, seed):
+    rows, tables = with_wards(seed)
+    got = backend.compute(pf.FeatureSet(found := lineage(name), time="at"), rows, tables)
+    assert_agrees(got, as_the_reference_has_them(found, rows, tables))
+
+
+def test_a_parents_zone_serves_for_its_own_times_alone(backend):
+    rows, tables = with_wards(3)
+    got = backend.compute(pf.FeatureSet(lineage("a zone"), time="at"), rows, tables)
+    tables["stays"] = tables["stays"].with_columns(ward=pl.col("stay_no"))
+    tables["wards"] = tables["stays"].select("ward", opened="admitted", listed="admitted")
+    assert_agrees(got, as_the_reference_has_them(lineage("a time through a link"), rows, tables))
+
+
+@pytest.mark.parametrize("name", ["a period and a delay", "a masked key", "a time through a link"])
+def test_waits_outlast_saving_and_hold_for_added_records(name, tmp_path):
+    (rows, tables), found = with_wards(4), lineage(name)
+    assert all(read_feature(repr(feature), []).node == feature.node for feature in found.values())
+    labelled = pl.concat([rows] * 4).with_columns(y=np.arange(100.0))
+    pf.fit(found, labelled, tables, target="y", time="at", test=0, check=False).save(tmp_path / "model.json")
+    prepared = pf.load(tmp_path / "model.json").prepare({**tables, "stays": tables["stays"][:40]})
+    prepared.add({"stays": tables["stays"][40:]})
+    expected = as_the_reference_has_them(found, rows, tables)
+    assert_agrees(prepared.compute(rows), expected)
+    assert_agrees(prepared.compute(rows[:1]), {name: values[:1] for name, values in expected.items()})
+
+
+def test_a_total_is_known_from_the_moment_that_its_period_ends(backend):
+    bills = pf.Events("bills", key="home", time="month", period="1mo")
+    tables = {"bills": pl.DataFrame({"home": 1, "month": [date(2024, 1, 1), date(2024, 2, 1)], "kwh": [5, 7]})}
+    at = [datetime(2024, 1, 31, 23, 59), datetime(2024, 2, 1), datetime(2024, 2, 29), datetime(2024, 3, 1)]
+    got = backend.compute(
+        pf.FeatureSet({"kwh": bills.latest("kwh")}, "at"), pl.DataFrame({"home": 1, "at": at}), tables
+    )
+    assert got["kwh"].to_list() == [None, 5, 5, 7]
+
+
+def test_a_period_on_a_numeric_clock_is_a_number(backend):
+    runs = pf.Events("runs", key="pump", time="cycle", time_unit="cycle", period=4)
+    tables, rows = {"runs": pl.DataFrame({"pump": 1, "cycle": [0, 4]})}, pl.DataFrame({"pump": 1, "at": [3, 4, 7, 8]})
+    assert backend.compute(pf.FeatureSet({"n": runs.count()}, "at"), rows, tables)["n"].to_list() == [0, 1, 1, 2]
 
 
 def test_saved_features_and_serving_keep_the_parents(tmp_path):

@@ -18,6 +18,7 @@ TABLE_CHANGES = {
     "on": "other",
     "time": "other",
     "known": "other",
+    "period": "1mo",
     "order": "other",
     "observed_from": "other",
     "observed_until": "other",
@@ -50,7 +51,7 @@ def are_all_different(features: list[pf.Feature]) -> bool:
 def test_every_part_of_a_table_declaration_counts():
     assert {f.name for f in fields(TableSpec)} == {*TABLE_CHANGES, "role", "rollup", "label"}
     tables = [events(), pf.Versions("events", "id", "t"), events(observed_from=date(2024, 1, 1))]
-    tables += [events(time_unit="cycle"), events(time_unit="km")]
+    tables += [events(time_unit="cycle"), events(time_unit="km"), events(time_via="store", links={"store": STORES})]
     tables += [events(**{part: value}) for part, value in TABLE_CHANGES.items()]
     assert are_all_different([table.sum("x") for table in tables])
 

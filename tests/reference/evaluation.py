@@ -129,7 +129,9 @@ class Row:
     _histories: dict[TableSpec, History | None] = field(default_factory=dict)
 
     def stored(self, name: str, declared: Column = UNDECLARED, zone: str | None = None) -> Any:
-        return cleaned(self.cells[name], self.columns.get(name, declared), zone)
+        """A table's `zone` serves only for the rows' times that have none."""
+        value = self.cells[name]
+        return cleaned(value, self.columns.get(name, declared), None if getattr(value, "tzinfo", None) else zone)
 
     def view(self, zone: str | None = None) -> Viewpoint:
         at = self.stored(self.time, zone=zone) if self.time is not None else None
@@ -171,7 +173,8 @@ class Row:
         if view.at is None or None in key or (start is None and table.observed_from is not None):
             return None
         at, start = view.at, start and clock.instant(start, view.zone)
-        timed = [Record(table, cells, view) for cells in self.tables[table.name] if cells[table.time] is not None]
+        records = (Record(table, cells, view) for cells in self.tables[table.name])
+        timed = [record for record in records if record.stored(table.time) is not None]
         if table.column(table.time).kind == "date" or any(clock.is_date(r.stored(table.time)) for r in timed[:1]):
             at, start = clock.midnight(at, view.zone), start and clock.midnight(start, view.zone)
         known = sorted((record for record in timed if record.key == key and record.is_known()), key=Record.rank)

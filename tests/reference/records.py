@@ -10,7 +10,8 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from plainfeat.definitions.columns import Column
-from plainfeat.definitions.nodes import Call, Col, Described, Lit, LookupValue, Node, TableSpec
+from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.nodes import NO_TIME, Call, Col, Described, Lit, LookupValue, Node, TableSpec
 from reference.clock import has_passed, instant, is_date, on_calendar, shifted
 from reference.operations import apply, finite
 
@@ -24,11 +25,9 @@ def cleaned(value: object, declared: Column, table_zone: str | None = None) -> o
         return None
     if is_date(value) and declared.kind == "time":
         value = datetime.combine(value, time())
-    if isinstance(value, datetime) and declared.kind == "date":
-        return value.date()
-    if isinstance(value, datetime) and value.tzinfo is None and (zone := declared.zone or table_zone):
-        return instant(value, ZoneInfo(zone)).astimezone(ZoneInfo(zone))
-    return value
+    if isinstance(value, datetime) and (zone := declared.zone or table_zone):
+        value = instant(value, ZoneInfo(zone)).astimezone(ZoneInfo(zone))
+    return value.date() if isinstance(value, datetime) and declared.kind == "date" else value
 
 
 def formula(node: Node, scope: Any) -> object:
@@ -86,7 +85,25 @@ class Record:
         return self.view.has_passed(time)
 
     def stored(self, name: str) -> Any:
+        if name == NO_TIME:
+            return date(1700, 1, 1)
+        if self.inherits(name):
+            return self.parent and self.parent.stored(name)
         return cleaned(self.cells[name], self.table.column(name), self.table.zone)
+
+    def inherits(self, name: str) -> bool:
+        if (link := self.table.parent) is None:
+            return False
+        if link.table.role == "lookup":
+            return name == self.table.time
+        return name in link.table.key or (name in (self.table.time, self.table.known) and not link.has_own_time)
+
+    @cached_property
+    def parent(self) -> Record | None:
+        link = self.table.parent
+        ids = [self.stored(name) for name in link.columns]
+        records = (Record(link.table, cells, self.view) for cells in self.view.tables[link.table.name])
+        return None if None in ids else next((r for r in records if list(map(r.stored, link.ids)) == ids), None)
 
     @property
     def key(self) -> list[object]:
@@ -107,9 +124,25 @@ class Record:
         return shifted(last_moment, delay.count, delay.unit, self.view.zone)
 
     def is_known(self) -> bool:
-        return self.view.has_passed(self.stored(self.table.time)) and (
-            self.table.known is None or self.view.has_passed(self.known_time(self.table.record_known))
-        )
+        table, view = self.table, self.view
+        if view.sees_all:
+            return True
+        if not view.has_passed(self.stored(table.time)) or (table.period and self.period_end() > view.at):
+            return False
+        placing = [*table.key, table.time, *(table.parent.columns if table.parent else ())]
+        for declared in (table.record_known, *map(table.column, placing)):
+            if declared.known and not view.has_passed(self.known_time(declared)):
+                return False
+        if table.parent and table.parent.table.role == "lookup":
+            return self.parent.column(table.time) is not None
+        return table.parent is None or (self.parent is not None and self.parent.is_known())
+
+    def period_end(self) -> datetime:
+        """With any delay after it."""
+        end = self.time
+        for length in filter(None, (Duration.parse(self.table.period), self.table.record_known.delay)):
+            end = shifted(end, length.count, length.unit, self.view.zone)
+        return end
 
     def rank(self) -> tuple[object, ...]:
         """The order of `latest`, short of the place in the table."""
@@ -119,7 +152,7 @@ class Record:
 
     def column(self, name: str, _: Column | None = None) -> object:
         declared, derived = self.table.column(name), dict(self.table.derived)
-        if name not in derived and name not in self.cells:
+        if name not in derived and name not in self.cells and not self.inherits(name):
             owner = next((table for table in self.table.linked() if self.view.holds(table, name)), None)
             record = self.along_links(owner)
             return record.column(name) if record else None

@@ -69,9 +69,9 @@ def test_an_unreadable_time_is_named(cells, written, message):
 
 @pytest.mark.parametrize(
     ("number", "format", "expected"),
-    [(20240325, "%Y%m%d", DAY), (2024, "%Y", date(2024, 1, 1)), (1711400700, "%s", EVENING)],
+    [(50325, "%y%m%d", date(2005, 3, 25)), (2024, "%Y", date(2024, 1, 1)), (86400, "%s", datetime(1970, 1, 2))],
 )
-def test_numbers_are_times_only_with_a_format(number, format, expected):
+def test_small_numbers_are_times_only_with_a_format(number, format, expected):
     table = Table.open({"x": [number]}, "rows")
     with pytest.raises(PlainfeatError, match="Declare the column's format"):
         table.time("x")

@@ -38,7 +38,7 @@ def _reads(aggregate: Aggregate) -> Iterator[tuple[TableSpec, Iterable[str]]]:
         for inner in (*members, *(part for _, column in rollup.columns for part in aggregates_in(column))):
             yield from _reads(inner)
     else:
-        declared = [n for n in (*spec.key, spec.time, spec.record_known.known_column, spec.order) if n is not None]
+        declared = filter(None, (*spec.key, spec.time, spec.order, *(wait.column for wait in spec.waits)))
         yield spec, set(_stored_behind(spec, (*declared, *_names_in(aggregate.where), *_names_in(aggregate.argument))))
 
 

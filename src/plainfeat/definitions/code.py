@@ -95,12 +95,15 @@ class Printer:
         implied = dict.fromkeys(table.clock_columns, table.clock)
         own = ((n, column) for n, column in table.columns if n not in table.inherited and column != implied.get(n))
         columns = {literal(name): _call("pf.Column", **self._facts(column)) for name, column in own}
-        stated = ("time", "time_unit", "known", "order", "observed_from", "observed_until", "zone")
+        stated = ("time", "time_unit", "period", "known", "order", "observed_from", "observed_until", "zone")
         plain = {name: getattr(table, name) for name in stated}
         key, on, parent = table.key, table.on, table.parent
+        time_via = None
+        if parent and parent.is_lookup:
+            time_via, parent = _columns(parent.columns), None
         if parent:
             key, on = parent.columns, parent.ids
-            plain |= {} if parent.has_own_time else dict.fromkeys(("time", "time_unit", "known", "zone"))
+            plain |= {} if parent.has_own_time else dict.fromkeys(("time", "time_unit", "period", "known", "zone"))
         return _call(
             f"pf.{table.role.capitalize()}",
             literal(table.name),
@@ -108,6 +111,7 @@ class Printer:
             on=_columns(on) if on != key else None,
             parent=self.table(parent.table) if parent else None,
             **{name: literal(None if v == NO_TIME else v) for name, v in plain.items() if v is not None},
+            time_via=time_via,
             label=literal(table.label) if table.label and self.wording else None,
             columns=_mapping({name: text for name, text in columns.items() if text != "pf.Column()"}),
             derived=self._formulas(table.derived),

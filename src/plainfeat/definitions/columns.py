@@ -52,8 +52,8 @@ class Column:
     scheduled: a timestamp that is known ahead, such as a due date.
     codes: values that stand for "no measurement", such as -1 or 999. They count as missing.
     levels: the values from lowest to highest, such as ["small", "large"]. They make it an ordered category.
-    zone: the time zone of timestamps that carry none, such as "Europe/London".
-    format: how text spells a date or time, such as "%d/%m/%Y".
+    zone: the time zone of its timestamps, such as "Europe/London". Those with another are converted to it.
+    format: how text or numbers spell a date or time, such as "%d/%m/%Y", "%y%m%d", "%s" or "epoch ms".
     """
 
     kind: str | None = None

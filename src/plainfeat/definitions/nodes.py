@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from datetime import date, datetime
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Literal, TypeVar, cast
 
 from plainfeat.definitions.columns import UNDECLARED, Column, numeric_clock
@@ -53,12 +53,28 @@ class Link:
 
 @dataclass(frozen=True)
 class Parent:
-    """A child's `columns` hold the `ids` of a record of `table`. Without `has_own_time`, it takes that one's times."""
+    """A child's `columns` hold the `ids` of a record of `table`. Without `has_own_time`, it takes that one's times.
+
+    Where `table` is a lookup, the child takes only its time from there, and keeps its own key.
+    """
 
     table: TableSpec
     columns: tuple[str, ...]
     ids: tuple[str, ...]
     has_own_time: bool = False
+
+    @property
+    def is_lookup(self) -> bool:
+        return self.table.role == "lookup"
+
+
+@dataclass(frozen=True)
+class Wait:
+    """A moment that must have passed: the time in `column` or the end of the `period` it starts, and then `delay`."""
+
+    column: str
+    period: Duration | None = None
+    delay: Duration | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +96,8 @@ class Rollup:
 class TableSpec:
     """A declared table. `on` is the rows' columns that hold `key`. `known` is a column, or a delay after `time`.
 
+    With a `period`, such as "1mo", a record sums up that long from its `time`, and a delay runs from the end of it.
+
     In "versions", a record is replaced, from when it is known, by one with the same key and time that
     comes later in the order of `latest`.
     """
@@ -100,9 +118,56 @@ class TableSpec:
     rollup: Rollup | None = None
     parent: Parent | None = None
     observed_until: str | date | float | None = None
+    period: str | None = None
 
     def column(self, name: str) -> Column:
         return dict(self.columns).get(name, UNDECLARED)
+
+    def read_as(self, name: str) -> Column:
+        """How a stored column is read: as the table that it comes from declares it, and in that table's zone."""
+        declared = self.column(name)
+        if declared == UNDECLARED and self.parent and name in self.inherited:
+            declared = replace(self.parent.table.read_as(self.inherited[name]), known=None)
+        zone = declared.zone or self.zone_of(name)
+        return declared if zone == declared.zone else replace(declared, zone=zone)
+
+    def zone_of(self, name: str) -> str | None:
+        """The zone that is declared on the table which a column comes from, or else on this one."""
+        return self.origin(name)[0].zone or self.zone
+
+    def origin(self, name: str) -> tuple[TableSpec, str]:
+        """The table that stores a column, and its name there."""
+        if self.parent and name in self.inherited:
+            return self.parent.table.origin(self.inherited[name])
+        return self, name
+
+    def wait_for(self, declared: Column) -> Wait:
+        """What a column with a `known` is hidden until."""
+        return Wait(declared.known_column or str(self.time), delay=declared.delay)
+
+    @cached_property
+    def waits(self) -> tuple[Wait, ...]:
+        """What a record waits for beside its own time. It is known after the latest of them."""
+        period = None if self.period is None else Duration.parse(self.period, "A period", self.time_unit)
+        waits = [Wait(str(self.time), period, self.record_known.delay)]
+        if known := self.record_known.known_column:
+            waits.append(Wait(known))
+        # A record can't be placed until its key, its time and its parent are known.
+        placing = (*self.key, str(self.time), *(self.parent.columns if self.parent else ()))
+        waits += [self.wait_for(self.column(name)) for name in placing if self.column(name).known]
+        names = {theirs: own for own, theirs in self.inherited.items()}
+        waits += [replace(wait, column=names[wait.column]) for wait in self._parents_waits()]
+        return tuple(wait for wait in dict.fromkeys(waits) if wait != Wait(str(self.time)))
+
+    def _parents_waits(self) -> list[Wait]:
+        """In the parent's names."""
+        if self.parent is None:
+            return []
+        table = self.parent.table
+        if self.parent.is_lookup:
+            known = table.column(str(self.time)).known_column
+            return [Wait(known)] if known else []
+        return [*table.waits] if table.is_untimed else [Wait(str(table.time)), *table.waits]
 
     @property
     def record_known(self) -> Column:
@@ -135,13 +200,22 @@ class TableSpec:
     def is_untimed(self) -> bool:
         return self.time == NO_TIME
 
-    @property
-    def inherited(self) -> tuple[str, ...]:
-        """The columns that are its parent's, in place of any of its own with those names."""
+    @cached_property
+    def inherited(self) -> dict[str, str]:
+        """The columns that it takes from its parent, with their names there. They replace any of its own."""
         if self.parent is None:
-            return ()
-        times = () if self.parent.has_own_time or self.is_untimed else (self.time, self.record_known.known_column)
-        return tuple(dict.fromkeys(name for name in (*self.parent.table.key, *times) if name is not None))
+            return {}
+        table = self.parent.table
+        shared = [] if self.parent.is_lookup else [*table.key]
+        if not (self.parent.has_own_time or self.is_untimed):
+            shared += filter(None, (self.time, None if self.parent.is_lookup else self.record_known.known_column))
+        awaited = (wait.column for wait in self._parents_waits() if wait.column not in shared)
+        return {name: name for name in shared} | {f"({table.name}) {name}": name for name in awaited}
+
+    @property
+    def awaited(self) -> list[str]:
+        """The inherited columns that it only waits for. No formula reads them, and no stored column has their names."""
+        return [own for own, theirs in self.inherited.items() if own != theirs]
 
     def ancestors(self) -> Iterator[TableSpec]:
         if self.parent:

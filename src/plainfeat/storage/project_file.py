@@ -15,6 +15,7 @@ from plainfeat.definitions.columns import Column
 from plainfeat.definitions.reader import read_feature
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.storage.project_layout import (
+    TIMING_KEYS,
     ColumnSection,
     Layout,
     Options,
@@ -152,9 +153,7 @@ def _in_order_of_need(tables: Mapping[str, TableSection]) -> list[str]:
 
 
 def _declaration(name: str, table: TableSection, earlier: Mapping[str, Declaration]) -> Declaration:
-    stated = table.stated(
-        "time", "on", "known", "order", "observed_from", "observed_until", "time_unit", "zone", "label"
-    )
+    stated = table.stated(*TIMING_KEYS, "on", "zone", "label")
     if table.time is False:
         stated["time"] = None
     if table.parent is not None:

@@ -102,6 +102,9 @@ def _short_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda given: given if isinstance(given, dict) else {key: given})
 
 
+TIMING_KEYS = ("time", "time_via", "period", "known", "order", "observed_from", "observed_until", "time_unit")
+
+
 class TableSection(_Section):
     """With nothing but `file`, the declaration is left to be inferred. With no `file`, it is the database's table."""
 
@@ -111,6 +114,8 @@ class TableSection(_Section):
     time: Annotated[str | Literal[False], _expecting("a column in quotes, or false for no time")] | None = None
     parent: Text | None = None
     on: Names | None = None
+    time_via: Names | None = None
+    period: Length | None = None
     known: Text | None = None
     order: Text | None = None
     observed_from: Moment | None = None
@@ -134,7 +139,7 @@ class TableSection(_Section):
             raise PlainfeatError(
                 '"key" is missing. Name the column that says whose record it is, or [] for one series.'
             )
-        timing = self.stated("time", "parent", "known", "order", "observed_from", "observed_until", "time_unit")
+        timing = self.stated("parent", *TIMING_KEYS)
         if self.type == "lookup" and timing:
             raise PlainfeatError(f'a lookup takes no "{next(iter(timing))}". If it changes, use type = "versions".')
         if self.time is None and self.parent is None and (timing or self.role in ("events", "versions")):

@@ -68,9 +68,9 @@ def reads_of_log(table: Table, spec: TableSpec, nodes: Iterable[Node]) -> Reads:
     names = tie_columns(spec.name, [*nodes, Aggregate("count", spec, AllHistory())])
     vias = [part.via for part in _within((*nodes, spec)) if isinstance(part, LookupValue)]
     keys = {name for key in (spec.key, *(link.columns for link in spec.links), *vias) for name in key}
-    times = {spec.time, spec.record_known.known_column, *(column.known_column for _, column in spec.columns)}
+    times = {*spec.clock_columns, *(wait.column for wait in spec.waits)}
     uses: dict[str | None, Use] = {**dict.fromkeys(keys, "key"), **dict.fromkeys(times, "time")}
-    return _by_own_name(table, [Read(name, uses.get(name, "column"), spec.column(name)) for name in names])
+    return _by_own_name(table, [Read(name, uses.get(name, "column"), spec.read_as(name)) for name in names])
 
 
 def mentioned_columns(table: Table, definitions: Sequence[Node | TableSpec]) -> list[str]:
@@ -101,7 +101,9 @@ def _within(value: object, seen: set[int] | None = None) -> Iterator[object]:
     if id(value) not in seen:
         seen.add(id(value))
         yield value
-        parts = [getattr(value, field.name) for field in fields(value)] if is_dataclass(value) else ()
+        parts = [getattr(value, field.name) for field in fields(value)] if is_dataclass(value) else []
+        if isinstance(value, TableSpec):
+            parts += value.awaited
         for part in value if isinstance(value, tuple) else parts:
             yield from _within(part, seen)
 

@@ -49,6 +49,7 @@ class FeatureQuery:
         self._query = Query(dialect_named(dialect), tables)
         self._query.dialect.check_distinct(tables, "tables")
         self._rows = Stored(self._query, rows, None, definitions.row_readings, Knowledge(definitions.readings, zone))
+        self._rows.prediction_time, self._rows.declared = definitions.time, dict(definitions.columns)
         self._id = self._rows.raw(row_id)
         self.results = Relation(self._query, "results", "The rows with their totals.", [self._rows])
         standpoint = None

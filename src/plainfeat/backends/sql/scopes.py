@@ -15,7 +15,19 @@ from plainfeat.backends.sql.steps import Relation
 from plainfeat.backends.sql.tables import Stored, without_codes
 from plainfeat.backends.sql.values import Type, Value, constant, has_type
 from plainfeat.definitions.columns import LABEL_KINDS, TIME_KINDS, UNDECLARED, Column
-from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Link, Lit, LookupValue, Node, TableSpec, Trend
+from plainfeat.definitions.nodes import (
+    Aggregate,
+    Call,
+    Col,
+    Described,
+    Link,
+    Lit,
+    LookupValue,
+    Node,
+    TableSpec,
+    Trend,
+    Wait,
+)
 from plainfeat.definitions.ordering import in_order
 from plainfeat.engine.prepare.availability import derived_time_refusal
 from plainfeat.engine.prepare.links import Route, route_to_lookup, shortest_route
@@ -80,19 +92,21 @@ class Scope:
         return replace(value, sql=r.name(masked, f"{name}_as_known"), constant=None)
 
     def declaration(self, name: str) -> Column:
-        return self.spec.column(name) if self.spec else self.declared.get(name, UNDECLARED)
+        return self.spec.read_as(name) if self.spec else self.declared.get(name, UNDECLARED)
 
-    def moment(self, declared: Column) -> times.Moment | None:
-        """When `declared.known` says that each record or value became known. None is never."""
-        cells = cast("Stored", self.cells)
-        name = declared.known_column or (self.spec.time if self.spec else None)
-        if name is None:
-            # A row's own time is the prediction time, so no delay after it has ever passed.
-            return None
-        moment = times.moment_of(cells, self.time(name), cells.raw(name).name)
-        if declared.delay is None:
-            return moment
-        return times.delayed(moment, declared.delay, cast("times.Standpoint", self.standpoint).clock_for(cells))
+    def moment(self, wait: Wait) -> times.Moment:
+        """For each record, when the wait ends."""
+        cells, time = cast("Stored", self.cells), self.time(wait.column)
+        clock = cast("times.Standpoint", self.standpoint).clock_for
+        if wait.period is not None:
+            return times.period_end(time, wait.period, wait.delay, clock(cells))
+        moment = times.moment_of(cells, time, cells.raw(wait.column).name)
+        return moment if wait.delay is None else times.delayed(moment, wait.delay, clock(cells))
+
+    def has_waited(self, wait: Wait) -> Sql:
+        zone = self.spec.zone_of(wait.column) if self.spec else None
+        standpoint = cast("times.Standpoint", self.standpoint).in_zone(zone)
+        return standpoint.has_passed(self.r, replace(self, standpoint=standpoint).moment(wait))
 
     def time(self, name: str) -> Value:
         """A stored column that prediction times will be compared with."""
@@ -229,8 +243,10 @@ class Scope:
     def _is_known(self, declared: Column) -> Sql | bool:
         if self.standpoint is None or declared.known is None:
             return True
-        moment = self.moment(declared)
-        return moment is not None and self.standpoint.has_passed(self.r, moment)
+        if self.spec is not None and self.spec.time is not None:
+            return self.has_waited(self.spec.wait_for(declared))
+        # A row's own time is the prediction time, so no delay after it has ever passed.
+        return declared.known_column is not None and self.has_waited(Wait(declared.known_column))
 
     def _has_passed(self, name: str, value: Value, declared: Column) -> Sql | bool:
         """Any other timestamp in a table shows once it has passed. A record's own have whenever it counts."""
@@ -257,7 +273,7 @@ def open_table(rows: Stored, spec: TableSpec) -> Stored:
         return Stored(rows.query, spec.name, spec, readings, rows.knowledge)
     # Its inherited columns are spelled as its parent's are.
     parent = open_table(rows, spec.parent.table)
-    readings |= {name: parent.readings[name] for name in spec.inherited if name in parent.readings}
+    readings |= {own: parent.readings[name] for own, name in spec.inherited.items() if name in parent.readings}
     table = Stored(rows.query, spec.name, spec, readings, rows.knowledge)
     checks.refuse_repeated_parent(table, parent, spec.parent)
     return table
@@ -267,7 +283,7 @@ def _is_stated(spec: TableSpec, name: str, readings: Mapping[str, object]) -> bo
     """Whether its declaration, or a fit, shows that the table has this column."""
     linking = [part for link in spec.links for part in link.columns]
     own = (*spec.key, spec.time, spec.known, *linking, *(column.known_column for _, column in spec.columns))
-    return name in (*own, *dict(spec.columns), *dict(spec.derived), *readings)
+    return name in (*own, *spec.inherited, *dict(spec.columns), *dict(spec.derived), *readings)
 
 
 def _needs_own_rules(lookup: TableSpec, name: str, readings: Mapping[str, object]) -> bool:

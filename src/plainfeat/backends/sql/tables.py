@@ -1,6 +1,7 @@
 """The user's tables, and their stored columns with the declarations applied. Nothing is masked yet."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from sqlglot import exp
 
 from plainfeat.backends.sql import times
 from plainfeat.backends.sql.dialects import Sql, all_of
+from plainfeat.backends.sql.number_times import from_numbers
 from plainfeat.backends.sql.query import Item, Query
 from plainfeat.backends.sql.steps import Relation
 from plainfeat.backends.sql.values import (
@@ -26,13 +28,14 @@ from plainfeat.backends.sql.values import (
     finite,
     has_type,
 )
-from plainfeat.definitions.columns import QUANTITY_KINDS, TIME_KINDS, Column, Kind
+from plainfeat.definitions.columns import QUANTITY_KINDS, TIME_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import NO_TIME, Link, TableSpec
 from plainfeat.engine.formulas.operands import read_time
 from plainfeat.engine.prepare.children import FAR_AHEAD, LONG_AGO
 from plainfeat.engine.prepare.links import Route
 from plainfeat.tables.parsing.cells import MISSING_IN_TEXT
+from plainfeat.tables.parsing.number_times import EPOCHS, digit_count
 from plainfeat.tables.readings import ColumnType, Reading
 
 _READ_AS: dict[ColumnType, Type] = {
@@ -45,6 +48,7 @@ _READ_AS: dict[ColumnType, Type] = {
     "time": Type.TIMESTAMP,
 }
 _SUFFIXES = {Type.FLOAT: "number", Type.TEXT: "text", Type.FLAG: "flag", Type.DATE: "date"}
+_ISO_WITHOUT_OFFSET = re.compile("%Y-%m-%d[^zZCG]*")
 _TIMELESS = "(always known)"
 _SPACES = " \t\r\n\u00a0"
 
@@ -73,7 +77,10 @@ class Stored(Relation):
         self.open_names: set[str] = set()
         self._names: dict[str, str] = {}
         self.is_timeless = spec is not None and spec.is_untimed
+        # Of the rows alone.
         self.has_numeric_clock = False
+        self.prediction_time: str | None = None
+        self.declared: dict[str, Column] = {}
 
     def raw(self, name: str) -> Sql:
         stored = self.add(self.stored(name), name if self.spec is None else f"{self.table}_{name}", None, 0)
@@ -81,15 +88,28 @@ class Stored(Relation):
         return stored
 
     def stored(self, name: str) -> Sql:
-        """The column in the table itself, for a subquery."""
+        """The column in the table itself, for a subquery. Numbers that stand for times are times already."""
+        if (format := self._number_format(name)) is None:
+            return self._column(name)
+        zone = self.zoning_of(name, self._declaration(name)).if_unzoned
+        return from_numbers(self, self._column(name), format, zone, is_start=name == self.prediction_time)
+
+    def _column(self, name: str) -> Sql:
         self.dialect.quoted(name)
-        return exp.column(name, table=self._alias_of(name), quoted=True)
+        return exp.column(self.spec.origin(name)[1] if self.spec else name, table=self._alias_of(name), quoted=True)
+
+    def _declaration(self, name: str) -> Column:
+        return self.spec.read_as(name) if self.spec else self.declared.get(name, UNDECLARED)
+
+    def _number_format(self, name: str) -> str | None:
+        reading = self.readings.get(name)
+        format = self._declaration(name).format or (reading.format if reading else None)
+        return format if format in EPOCHS or digit_count(format) else None
 
     def _alias_of(self, name: str) -> str:
         if name == NO_TIME:
             return _TIMELESS
-        generations = [self.spec, *self.spec.ancestors()] if self.spec else []
-        depth = next((depth for depth, spec in enumerate(generations) if name not in spec.inherited), 0)
+        depth = [self.spec, *self.spec.ancestors()].index(self.spec.origin(name)[0]) if self.spec else 0
         return f"{self.table} parent {depth}"[-60:] if depth else self.table
 
     def _inheriting(self) -> list[str]:
@@ -136,6 +156,8 @@ class Stored(Relation):
             return Type.DATE if declared.kind == Kind.DATE else Type.TIMESTAMP
         if (reading := self.readings.get(name)) is not None:
             return _READ_AS[reading.type]
+        if self._number_format(name):
+            return Type.TIME
         if declared.kind == Kind.TEXT:
             return Type.TEXT
         return Type.EXACT if wanted is Type.UNKNOWN and declared.kind in QUANTITY_KINDS else wanted
@@ -146,16 +168,17 @@ class Stored(Relation):
     def zoning_of(self, name: str, declared: Column) -> Zoning:
         if declared.time_unit:
             return Zoning(is_plain=True)
-        reading, if_unzoned = self.readings.get(name), declared.zone or (self.spec.zone if self.spec else None)
-        if reading is not None and (zone := reading.zone or if_unzoned):
-            return Zoning(zone, if_unzoned or zone)
-        return Zoning(is_plain=True) if reading else Zoning(self.knowledge.zone or declared.zone, if_unzoned)
+        reading = self.readings.get(name)
+        if zone := declared.zone or (self.spec and self.spec.zone_of(name)) or (reading and reading.zone):
+            return Zoning(zone, zone)
+        return Zoning(is_plain=True) if reading else Zoning(self.knowledge.zone)
 
     def read(self, name: str, declared: Column, wanted: Type) -> Value:
         """NaN, infinity and the declared codes are null."""
         if declared.time_unit and wanted is Type.TIME:
             time = times.on_numeric_clock(self, self.read(name, declared, Type.FLOAT).sql)
             return Value(self.name(time, f"{self.raw(name).name}_as_time"), Type.TIMESTAMP, Zoning(is_plain=True))
+        self.declared.setdefault(name, declared)
         raw, reading, kind = self.raw(name), self.readings.get(name), self.type_of(name, declared, wanted)
         self._refuse_spelled(name, declared, kind)
         zoning, hint = (
@@ -224,12 +247,14 @@ class Stored(Relation):
 
     def _select(self, column: Sql, *also_read: Sql) -> exp.Select:
         table = exp.to_identifier(self.table, quoted=True)
-        names = sorted({part.name for sql in (column, *also_read) for part in sql.find_all(exp.Column) if part.table})
+        names = sorted(
+            {part.name for sql in (column, *also_read) for part in sql.find_all(exp.Column) if part.table == self.table}
+        )
         if not (self.open_routes and self.open_names.intersection(names)):
             records = table.sql(self.dialect.name)
         else:
             own = {*names, *(self.spec.parent.columns if self.spec and self.spec.parent else ())}
-            items = [Item(self.stored(name), name) for name in sorted(own) if self._alias_of(name) == self.table]
+            items = [Item(self._column(name), name) for name in sorted(own)]
             records = f"({self._reading(items).strip()}) AS {table.sql(self.dialect.name)}"
         return exp.select(column).from_(exp.Var(this=" ".join([records, *self._inheriting()])))
 
@@ -247,7 +272,8 @@ class Stored(Relation):
         """A database would read "02/05/2024", an offset or "1.234" in its own way."""
         reading = self.readings.get(name)
         if kind in TIMES:
-            is_safe = reading and not reading.zone and (reading.format or "%Y-%m-%d").startswith("%Y-%m-%d")
+            spelling = reading and (reading.format or "%Y-%m-%d" + ("%z" if reading.zone else ""))
+            is_safe = bool(spelling and _ISO_WITHOUT_OFFSET.fullmatch(spelling))
         else:
             is_safe = not (declared.format or (reading and reading.decimal == ","))
         if not is_safe:

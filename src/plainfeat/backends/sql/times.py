@@ -142,9 +142,9 @@ def clock_of(r: Relation, time: Value) -> Clock:
     if time.type is Type.DATE or zoning.is_plain or zoning.if_zoned == "UTC" == (zoning.if_unzoned or "UTC"):
         return Clock(r, None)
     if zoning.if_zoned is not None and zoning.if_zoned == zoning.if_unzoned:
-        return Clock(r, _zone(r, zoning.if_zoned))
-    if_zoned = _zone(r, zoning.if_zoned) if zoning.if_zoned else r.sql(r.dialect.session_zone)
-    zone = r.dialect.case([(is_zoned(r, time), if_zoned)], _zone(r, zoning.if_unzoned or "UTC"))
+        return Clock(r, zone_name(r, zoning.if_zoned))
+    if_zoned = zone_name(r, zoning.if_zoned) if zoning.if_zoned else r.sql(r.dialect.session_zone)
+    zone = r.dialect.case([(is_zoned(r, time), if_zoned)], zone_name(r, zoning.if_unzoned or "UTC"))
     return Clock(r, r.name(zone, "zone", "The zone whose calendar is followed."))
 
 
@@ -161,7 +161,7 @@ def as_stored(r: Relation, time: Value) -> Sql:
 def exact_instant(r: Relation, time: Value) -> Sql:
     """Of a timestamp."""
     declared = time.zoning.if_unzoned
-    unzoned = Clock(r, None if declared in (None, "UTC") else _zone(r, str(declared))).instant(as_stored(r, time))
+    unzoned = Clock(r, None if declared in (None, "UTC") else zone_name(r, str(declared))).instant(as_stored(r, time))
     return r.dialect.case([(is_zoned(r, time), r.sql(r.dialect.zoned_to_utc, x=loosened(r, time)))], unzoned)
 
 
@@ -219,6 +219,15 @@ def delayed(start: Moment, delay: Duration, clock: Clock) -> Moment:
     return Moment(day, None if instant is None else r.name(instant, hint))
 
 
+def period_end(start: Value, period: Duration, delay: Duration | None, clock: Clock) -> Moment:
+    """A period doesn't include its end, so it is known from that very moment."""
+    r, hint = clock.r, f"end_of_{period}"
+    end = clock.shifted(r.name(instant_of(start, clock), "period_start"), period, 1, hint)
+    if delay is not None:
+        end = clock.shifted(r.name(end, hint), delay, 1, f"known_after_{delay}")
+    return Moment(None, r.name(r.sql("x - INTERVAL '0.000001' SECOND", x=end), hint))
+
+
 def elapsed(r: Relation, earlier: Sql, later: Sql, unit_seconds: int) -> Sql:
     seconds = r.sql(r.dialect.seconds_between, earlier=earlier, later=later)
     return seconds if unit_seconds == 1 else r.sql("seconds / unit", seconds=seconds, unit=unit_seconds)
@@ -233,5 +242,5 @@ def on_numeric_clock(r: Relation, number: Sql) -> Sql:
     return r.sql(f"start + INTERVAL '{DAY_SECONDS}' SECOND * x", start=epoch(r), x=number)
 
 
-def _zone(r: Relation, name: str) -> Sql:
+def zone_name(r: Relation, name: str) -> Sql:
     return r.dialect.expression(_PLACES.get(name, name))

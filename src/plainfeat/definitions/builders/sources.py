@@ -16,7 +16,7 @@ from plainfeat.definitions.builders.feature import as_scalar, check_size
 from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.code import Printer
 from plainfeat.definitions.columns import UNDECLARED, Column, check_zone, numeric_clock
-from plainfeat.definitions.durations import CLOCK_RANGE, Length, spelled, units_of
+from plainfeat.definitions.durations import CLOCK_RANGE, Duration, Length, spelled, units_of
 from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import (
     NO_TIME,
@@ -44,6 +44,8 @@ class _TimedTable(History):
         *,
         parent: History | None = None,
         on: Names | None = None,
+        time_via: Names | None = None,
+        period: Length | None = None,
         known: Length | None = None,
         order: str | None = None,
         observed_from: str | date | float | None = None,
@@ -64,13 +66,19 @@ class _TimedTable(History):
             order=None if order is None else checked_text(order, "order"),
             observed_from=_limit(observed_from, "observed_from"),
             observed_until=_limit(observed_until, "observed_until"),
+            period=None if period is None else str(Duration.parse(period, "A period", time_unit)),
         )
+        if time_via is not None and (parent is not None or spec.is_untimed):
+            raise PlainfeatError(f'With time_via, "{name}" needs the lookup\'s column as its time, and no parent.')
+        if time_via is not None:
+            spec = timed_through(spec, checked_names(time_via, "time_via"), str(spec.time))
         if time_unit is not None and not spec.is_untimed:
             spec = on_numeric_clock(spec, checked_text(time_unit, "time_unit"))
         if parent is not None:
             spec = child_of(_stored_events(parent), spec)
         _check_clock(spec)
-        if spec.is_untimed and (spec.role == "versions" or known or observed_from or observed_until or time_unit):
+        needs_time = spec.role == "versions" or known or period or observed_from or observed_until or time_unit
+        if spec.is_untimed and needs_time:
             raise PlainfeatError(f'"{name}" needs a time for this. Name the column that holds it, as in time="day".')
         super().__init__(spec, None, AllHistory())
 
@@ -85,11 +93,15 @@ class Events(_TimedTable):
         With `time=None`, its records are assumed known, and can be counted and summed but have no windows.
     parent: the events that its records belong to, as items do to orders. `key` then holds the parent's id, which
         `on` names there if it differs. Each record takes its parent's entity, and unless it has a `time`, its times.
+        It is never known before its parent is.
+    time_via: the column or columns of one of its `links`, where `time` is a column of that lookup.
+    period: how long from its `time` each record sums up, such as "1mo". It is known once that has ended, and a
+        delay in `known` runs from then.
     order: a column that breaks ties between records of one time.
     observed_from: a column of the rows, or a timestamp, before which nothing could have been recorded.
     observed_until: the same, after which nothing could. A target's window that outlasts it gives no label.
     time_unit: what `time` counts, such as "cycle", where it is a number. So are the rows' times and all windows then.
-    zone: the time zone of this table's timestamps that carry none.
+    zone: the time zone of this table's timestamps. Those with another zone or an offset are converted to it.
     columns, derived, links: a `Column` by name, a formula by name, and a `Lookup` by the column that holds its key.
 
     >>> Events("visits", key="customer", time="visited_at").last("30d").count().describe()
@@ -180,8 +192,10 @@ def child_of(parent: TableSpec, child: TableSpec) -> TableSpec:
     if child.name in (parent.name, *(table.name for table in parent.ancestors())):
         raise PlainfeatError(f'"{child.name}" can\'t be its own parent. Pass the data again under another name.')
     has_own_time = not child.is_untimed
-    if not has_own_time and (child.known or child.zone):
-        raise PlainfeatError(f'"{child.name}" takes its times from "{parent.name}". Declare known and zone there.')
+    if not has_own_time and (child.known or child.period or child.zone):
+        raise PlainfeatError(
+            f'"{child.name}" takes its times from "{parent.name}". Declare known, period and zone there.'
+        )
     spec = replace(
         child,
         key=parent.key,
@@ -190,8 +204,25 @@ def child_of(parent: TableSpec, child: TableSpec) -> TableSpec:
         observed_until=parent.observed_until if child.observed_until is None else child.observed_until,
         parent=Parent(parent, child.key, child.on, has_own_time),
     )
-    spec = spec if has_own_time else replace(spec, time=parent.time, known=parent.known, zone=parent.zone)
-    facts = {name: column for name, column in parent.columns if name in spec.inherited}
+    if not has_own_time:
+        spec = replace(spec, time=parent.time, known=parent.known, period=parent.period, zone=parent.zone)
+    return _with_facts_of(parent, spec)
+
+
+def timed_through(spec: TableSpec, via: tuple[str, ...], time: str) -> TableSpec:
+    """`spec` with the column `time` of the lookup that its columns `via` link to as each record's time."""
+    lookup = next((link.lookup for link in spec.links if link.columns == via), None)
+    if lookup is None:
+        raise PlainfeatError(
+            f'"{spec.name}" has no link from {list(via)}, so time_via can\'t be that. Declare one with links=.'
+        )
+    parent = Parent(lookup, via, lookup.key)
+    return _with_facts_of(lookup, replace(spec, time=time, zone=spec.zone or lookup.zone, parent=parent))
+
+
+def _with_facts_of(parent: TableSpec, spec: TableSpec) -> TableSpec:
+    """An inherited column is declared as it is in the parent. Its `known` is among the child's `waits` instead."""
+    facts = {name: replace(column, known=None) for name, column in parent.columns if name in spec.inherited}
     own = {name: column for name, column in spec.columns if name not in spec.inherited}
     return replace(spec, columns=declared_columns(own | facts))
 

@@ -75,7 +75,7 @@ class Scope:
         cells = self.cells
         declared = cells.declaration(name, declared)
         if name in cells.derived:
-            values: Values = cleaned(self.values(cells.derived[name]), declared, None)
+            values: Values = cleaned(self.values(cells.derived[name]), declared)
             values = values if self.places is None else blanked(values, self.places >= 0)
         elif self.places is None:
             values = cells.values(name, use, declared)
@@ -88,9 +88,6 @@ class Scope:
     def masks(self, node: Node | None) -> frozenset[Mask]:
         """The masked columns that a formula reads, the keys of its links among them."""
         return frozenset(() if node is None else self._masks_in(node))
-
-    def key_masks(self, names: tuple[str, ...]) -> frozenset[Mask]:
-        return frozenset(mask for name in names for mask in self._masks_of(name, "key"))
 
     def moments(self, mask: Mask) -> Integers:
         """For each record, the moment after which the column shows."""

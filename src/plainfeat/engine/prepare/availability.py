@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import Column
+from plainfeat.definitions.nodes import Wait
 from plainfeat.engine.columns.numpy_columns import Values
 from plainfeat.engine.columns.values import is_empty, presence
 from plainfeat.engine.formulas.operands import zone_refusal
@@ -39,8 +40,8 @@ class Standpoint:
         """A column of times that prediction times will be compared with."""
         times = cells.read(name, "time")
         if not self.is_at_midnight and cells.is_undecided(name):
-            raise midnight_refusal(cells.words(name), name)
-        return self.ticks(times, cells.words(name), cells.zone, missing)
+            raise midnight_refusal(cells.words(name), cells.spec.origin(name)[1] if cells.spec else name)
+        return self.ticks(times, cells.words(name), cells.spec.zone_of(name) if cells.spec else None, missing)
 
     def passing(self, cells: Cells, name: str) -> Integers:
         """The moment of a column of times: for a date, the last of its day."""
@@ -51,14 +52,24 @@ class Standpoint:
         """The moment that `declared.known` gives each record."""
         if declared.known_column is not None:
             return self.passing(cells, declared.known_column)
-        delay = declared.delay
-        if delay is None or cells.spec is None or cells.spec.time is None:
+        if cells.spec is None or cells.spec.time is None:
             # A row's own time is the prediction time, so no delay after it has ever passed.
             return np.full(cells.height, NEVER)
-        times = cells.read(cells.spec.time, "time")
-        if times.dtype == pl.Date and delay.follows_wall_clock:
-            return self.clock.day_ends(self.clock.shifted(self.read(cells, cells.spec.time, missing=0), delay, 1))
-        return self.clock.shifted(self.passing(cells, cells.spec.time), delay, 1)
+        return self.moments(cells, cells.spec.wait_for(declared))
+
+    def moments(self, cells: Cells, wait: Wait) -> Integers:
+        """For each record, the last moment of a wait. With no time to start from, it never ends."""
+        clock, times, delay = self.clock, cells.read(wait.column, "time"), wait.delay
+        if wait.period is not None:
+            ends = clock.shifted(self.read(cells, wait.column, missing=0), wait.period, 1)
+            moments = (ends if delay is None else clock.shifted(ends, delay, 1)) - 1
+        elif delay is None:
+            return self.passing(cells, wait.column)
+        elif times.dtype == pl.Date and delay.follows_wall_clock:
+            moments = clock.day_ends(clock.shifted(self.read(cells, wait.column, missing=0), delay, 1))
+        else:
+            moments = clock.shifted(self.passing(cells, wait.column), delay, 1)
+        return np.where(presence(times), moments, NEVER) if times.has_nulls() else moments
 
 
 def midnight_refusal(words: str, name: str) -> PlainfeatError:

@@ -32,7 +32,6 @@ class Cells(ABC):
 
     def __init__(self, spec: TableSpec | None, label: str, height: int, columns: Mapping[str, Column]) -> None:
         self.spec, self.label, self.height = spec, label, height
-        self.zone = spec.zone if spec else None
         self.derived = dict(spec.derived) if spec else {}
         self.declarations = columns
 
@@ -44,6 +43,9 @@ class Cells(ABC):
         return self.declarations.get(name, UNDECLARED) if given is UNDECLARED or given == UNDECLARED else given
 
     def words(self, name: str) -> str:
+        if self.spec and name in self.spec.inherited:
+            owner, name = self.spec.origin(name)
+            return f'column "{name}" of table "{owner.name}"'
         return f'column "{name}" of {self.label}'
 
     def has(self, name: str) -> bool:
@@ -79,17 +81,16 @@ class StoredCells(Cells):
 
     @property
     def names(self) -> list[str]:
-        return list(self.table.names)
+        return [name for name in self.table.names if not (self.spec and name in self.spec.awaited)]
 
     def has(self, name: str) -> bool:
         return name in self.derived or self.table.has(name)
 
     def read(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> pl.Series:
-        declared = self.declaration(name, declared)
+        declared = self._read_as(name) if declared in (UNDECLARED, self.declared(name)) else declared
         if (values := self._read.get(asked := (name, use, declared))) is None:
             # Unnamed, since Polars' own methods take some names for patterns.
-            values = getattr(self.table, use)(name, declared).alias("")
-            values = cleaned(values, declared, self.zone)
+            values = cleaned(getattr(self.table, use)(name, declared).alias(""), declared)
             if declared.time_unit and use in ("time", "moment"):
                 values = as_times(values, declared.time_unit, self.words(name))
             self._read[asked] = values
@@ -100,7 +101,10 @@ class StoredCells(Cells):
         return list(self._read)
 
     def is_undecided(self, name: str) -> bool:
-        return self.table.is_undecided(name, self.declared(name))
+        return self.table.is_undecided(name, self._read_as(name))
+
+    def _read_as(self, name: str) -> Column:
+        return self.spec.read_as(name) if self.spec else self.declared(name)
 
 
 class ComputedCells(Cells):
@@ -122,12 +126,12 @@ class ComputedCells(Cells):
         return self._columns[name]
 
 
-def cleaned(values: pl.Series, declared: Column, table_zone: str | None) -> pl.Series:
+def cleaned(values: pl.Series, declared: Column) -> pl.Series:
     """Infinity, NaN and the declared codes become null, and timestamps get the declared zone."""
     # A sum is the quickest way to see that every value is finite.
     if values.dtype.is_float() and not math.isfinite(values.sum()):
         values = blanked(values, truth(values.is_finite()))
-    values = localised(values, declared.zone or table_zone)
+    values = localised(values, declared.zone)
     codes = [code for given in declared.codes if (code := _as_value_of(values, given)) is not None]
     if codes:
         operands = (Operand(Lit(code), single(code), "", "A code") for code in codes)

@@ -20,22 +20,22 @@ LONG_AGO, FAR_AHEAD = date(1700, 1, 1), datetime(2260, 1, 1)
 
 
 def completed(spec: TableSpec, table: Table, parent: Table | None, *, learning: bool) -> Table:
-    """`parent` is complete already. A record whose parent is missing gets no entity, and so is left out."""
+    """`parent` is complete already. A record whose parent is missing gets no entity or no time, and so is left out."""
     if any(each and isinstance(each.source, SparkSource) for each in (table, parent)):
         return _on_spark(spec, table, parent)
     added = {NO_TIME: pl.repeat(LONG_AGO, table.height, eager=True)} if spec.is_untimed else {}
     if spec.parent and parent:
         theirs = spec.parent.table
         table.preload(spec.parent.columns)
-        parent.preload([*spec.parent.ids, *spec.inherited])
+        parent.preload([*spec.parent.ids, *spec.inherited.values()])
         own, ids = _key(table, spec, spec.parent.columns), _key(parent, theirs, spec.parent.ids)
         index = KeyIndex(ids)
         places = take(record_of_each_code(index, ids, _repeating(spec)), index.find(own), -1)
         if learning and len(places) and places.max() < 0:
             raise no_shared_key(own, ids)
-        for name in spec.inherited:
-            read = parent.key if name in spec.key else parent.time
-            added[name] = gathered(read(name, theirs.column(name)), places)
+        for own_name, name in spec.inherited.items():
+            read = parent.key if name in theirs.key else parent.time
+            added[own_name] = gathered(read(name, spec.read_as(own_name)), places)
     return table.with_columns(added)
 
 
@@ -74,8 +74,8 @@ def _on_spark(spec: TableSpec, table: Table, parent: Table | None) -> Table:
             raise PlainfeatError(_repeating(spec).format(", ".join(map(repr, repeated)), words))
         matches = [column(table, "own", name) == part for name, part in zip(spec.parent.columns, ids, strict=True)]
         frame = frame.join(theirs, matches, "left")
-        columns |= {name: column(parent, "parent", name) for name in spec.inherited}
-        frozen |= {name: parent.frozen[name] for name in spec.inherited if name in parent.frozen}
+        columns |= {own: column(parent, "parent", name) for own, name in spec.inherited.items()}
+        frozen |= {own: parent.frozen[name] for own, name in spec.inherited.items() if name in parent.frozen}
     columns |= {NO_TIME: functions.lit(LONG_AGO)} if spec.is_untimed else {}
     joined = frame.select(*columns.values()).toDF(*columns)
     return Table.open(SparkSource(table.label, joined), spec.name, frozen=frozen, learning=table.is_learning)

@@ -60,10 +60,9 @@ def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
     if words is not None:
         sources.warn_once(spec.name, words)
 
-    # A record can't be placed until its key and its time are known, too.
-    moments = [scope.moments(mask) for mask in scope.key_masks((*spec.key, spec.time))]
-    if spec.known is not None:
-        moments.append(standpoint.declared_moments(cells, spec.record_known))
+    moments = [standpoint.moments(cells, wait) for wait in spec.waits]
+    # A derived key is not known until all that it is made of is.
+    moments += [scope.moments(mask) for name in spec.key for mask in scope.masks(cells.derived.get(name))]
     known_after = reduce(_later, moments, standpoint.passing(cells, spec.time)) if moments else None
 
     # The columns are read even where nothing ties, since records that are added later may.

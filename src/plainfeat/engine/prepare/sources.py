@@ -46,8 +46,13 @@ class Sources:
     def declare(self, specs: Iterable[TableSpec]) -> None:
         """From now on each of these tables has the columns that its declaration adds."""
         for spec in [each for given in specs for each in (given.stored, *given.stored.ancestors())]:
-            if (spec.parent or spec.is_untimed) and self._adds_columns:
-                self._completing.setdefault(spec.name, spec)
+            earlier = self._completing.get(spec.name)
+            needs_more = earlier is None or not spec.inherited.keys() <= earlier.inherited.keys()
+            # A part of a complete table lacks only what its parent has since been declared to wait for.
+            lacks = (not self.as_given(spec.name).has(name) for name in spec.awaited if spec.name in self._sources)
+            if (spec.parent or spec.is_untimed) and needs_more and (self._adds_columns or any(lacks)):
+                self._completing[spec.name] = spec
+                self._completed.pop(spec.name, None)
 
     def table(self, name: str) -> Table:
         if (spec := self._completing.get(name)) is None:
@@ -79,6 +84,7 @@ class Sources:
         """With other data for some tables of events. All that was worked out of the others is shared."""
         other = copy(self)
         other._tables = self._tables | {name: self.opened_like(name, source) for name, source in tables.items()}
+        other._completing = self._completing.copy()
         other._cells = {spec: cells for spec, cells in self._cells.copy().items() if not reads_any(spec, tables)}
         other._completed = {n: t for n, t in self._completed.items() if not reads_any(self._completing[n], tables)}
         return other

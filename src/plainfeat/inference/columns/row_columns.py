@@ -87,7 +87,7 @@ def _as_it_had_passed(profile: Profile, column: Column, batch: Batch) -> Profile
 
 def stored_and_derived(problem: Problem, spec: TableSpec) -> list[str]:
     """A table's columns, its key aside."""
-    names = [*problem.database.table(spec.name).names, *dict(spec.derived)]
+    names = [*problem.database.sources.cells(spec).names, *dict(spec.derived)]
     return [name for name in dict.fromkeys(names) if name not in spec.key]
 
 

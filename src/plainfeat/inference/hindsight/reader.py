@@ -57,7 +57,7 @@ class Reader:
         if spec is not None:
             return self.problem.database.records(spec, [Col(name)])[0]
         declared = self.declared(None, name)
-        return cleaned(self.problem.rows.column(name, declared).alias(""), declared, None)
+        return cleaned(self.problem.rows.column(name, declared).alias(""), declared)
 
     def _is_input(self, spec: TableSpec | None, name: str) -> bool:
         if spec is None:
@@ -65,4 +65,6 @@ class Reader:
         # A column that says when others are known is checked for their sake, even if it is excluded itself.
         is_stamp = name in (spec.known, *(column.known for _, column in spec.columns))
         is_skipped = not {name, f"{spec.name}.{name}"}.isdisjoint(self._skipped) and not is_stamp
-        return not (is_skipped or spec.name in self._skipped or name in (*spec.key, spec.time, spec.order))
+        return not (
+            is_skipped or spec.name in self._skipped or name in (*spec.key, *spec.awaited, spec.time, spec.order)
+        )

@@ -113,7 +113,7 @@ class LabelHistory:
             return _OwnRecords()
         labels = [as_text(self._rows.column(name)[pairs["row"]]) for name in self._sources]
         holding = [name for name in self._sources if table.has(name) and (leads == 0).mean() > 0.5]
-        for name in (name for name in table.names if name not in (spec.time, *spec.key)):
+        for name in (name for name in table.names if name not in (spec.time, *spec.key, *spec.awaited)):
             with suppress(PlainfeatError):  # A column that can't be read can't be in a feature either.
                 values = table.column(name, spec.column(name))[pairs["record"]]
                 holding += [name] * any(_agree(label, values) for label in labels)

@@ -20,7 +20,7 @@ def joins_of(problem: Problem, specs: Sequence[TableSpec]) -> tuple[JoinFinding,
 
 def _joins(problem: Problem, spec: TableSpec) -> Iterator[JoinFinding]:
     given = problem.database.sources.as_given
-    if parent := spec.parent:
+    if (parent := spec.parent) and not parent.is_lookup:
         share = _matched(given(spec.name), parent.columns, given(parent.table.name), parent.ids)
         yield JoinFinding(parent.table.name, spec.name, "parts", parent.columns, share)
     elif all(map(problem.rows.has, spec.on)):

@@ -14,11 +14,14 @@ from plainfeat.tables.sources import Source
 
 # What programs write for a missing value. Among numbers, times and flags, letter case doesn't matter.
 MISSING_IN_TEXT = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
+_ZERO_DATES = ("0000-00-00", "0000/00/00", "00/00/0000", "00.00.0000", "00-00-0000")
+_ZERO_CLOCKS = ("", " 00:00", " 00:00:00", " 00:00:00.000", " 00:00:00.000000", "t00:00:00", "t00:00:00z")
 # "None" and "-" can be categories, but can't be measurements.
 MISSING_WORDS = frozenset(
     {word.lower() for word in MISSING_IN_TEXT}
     | {"n.a.", "none", "nil", "nat", "missing", "-", "--", "\u2013", "\u2014", "?", ".", "(null)", "(blank)"}
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+    | {day + clock for day in _ZERO_DATES for clock in _ZERO_CLOCKS}
 )
 # A look at this many cells rules out most types before any pass over the whole column.
 SAMPLED_CELLS = 200

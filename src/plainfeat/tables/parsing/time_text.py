@@ -15,6 +15,7 @@ from plainfeat.tables.parsing.cells import (
     sample_of,
     without_missing,
 )
+from plainfeat.tables.parsing.number_times import EPOCHS, parse_epochs
 from plainfeat.tables.parsing.offsets import at_offset, parse_offset
 from plainfeat.tables.parsing.periods import INTERVAL, side_of_intervals, side_of_months
 from plainfeat.tables.sources import POLARS_FAILURES, first_line
@@ -110,10 +111,11 @@ def _clock_format(parts: dict[str, str | None]) -> str:
     return clock
 
 
-def parse_times(cells: pl.Series, request: Request) -> Times:
-    if any(map(INTERVAL.fullmatch, sample_of(cells))):
+def parse_times(cells: pl.Series, request: Request, format: str | None = None) -> Times:
+    """`format` is tried first. The cells are text, or the numbers of an epoch."""
+    if cells.dtype == pl.String and any(map(INTERVAL.fullmatch, sample_of(cells))):
         cells = side_of_intervals(cells, request)
-    times = _parse_spellings(cells, request)
+    times = _parse_spellings(cells, request, format)
     # A declared or fitted zone says more about the wall clock than an offset does.
     if getattr(times.values.dtype, "time_zone", None) and not (request.declared.zone or request.frozen):
         return times._replace(values=_at_shared_offset(times.values, cells, request))
@@ -129,16 +131,15 @@ def _at_shared_offset(instants: pl.Series, cells: pl.Series, request: Request) -
     return at_offset(instants, parse_offset(offset[1]), request.where)
 
 
-def _parse_spellings(cells: pl.Series, request: Request) -> Times:
-    """Each spelling in turn, starting with the declared or frozen one. Day and month never change places."""
-    known = request.declared.format or (request.frozen.format if request.frozen else None)
+def _parse_spellings(cells: pl.Series, request: Request, known: str | None) -> Times:
+    """Each spelling in turn, starting with the known one. Day and month never change places."""
     first = [known] if known else formats_of(first_value(cells))
     if len(first) == 1:
         values = _parse(cells, first[0], request)
         if values.null_count() == cells.null_count():
             return Times(values, first[0])
 
-    cells = without_missing(cells, request.declared)
+    cells = without_missing(cells.cast(pl.String), request.declared)
     parts: list[pl.Series] = []
     settled = known
     remaining = cells
@@ -195,6 +196,11 @@ def _choose(cells: pl.Series, formats: list[str], request: Request) -> tuple[str
 
 
 def _parse(cells: pl.Series, format: str, request: Request) -> pl.Series:
+    if format in EPOCHS:
+        return parse_epochs(cells, format, request.declared.zone or (request.frozen.zone if request.frozen else None))
+    if format.endswith("%d%H"):
+        # Polars takes no hour without its minutes.
+        cells, format = cells + "00", format + "%M"
     # Python's "%f" is a fraction of any length, and Polars' is a count of nanoseconds.
     format = format.replace(".%f", "%.f")
     # Remembering parsed cells pays when they repeat, and doubles the time when they don't.

@@ -6,6 +6,7 @@ import polars as pl
 
 from plainfeat.definitions.columns import Kind
 from plainfeat.tables.parsing.cells import CELL, Request, Role, each_cell, is_all_null
+from plainfeat.tables.parsing.number_times import EPOCHS, digit_count, fitting_formats, without_placeholders
 from plainfeat.tables.parsing.offsets import stands_for_offset
 from plainfeat.tables.parsing.time_text import Times, parse_durations, parse_times
 from plainfeat.tables.readings import Reading
@@ -41,12 +42,12 @@ def read_times(values: pl.Series, request: Request) -> tuple[pl.Series, Reading]
         values = _as_in_first_edition(values, request)
     if isinstance(dtype := values.dtype, pl.Datetime | pl.Date):
         return settle(values, request)
-    format = request.declared.format or (request.frozen.format if request.frozen else None)
-    if dtype.is_numeric() and format:
-        values = values.cast(pl.String).str.strip_suffix(".0")
-    elif dtype != pl.String:
+    format = request.declared.format or _undeclared_format(values, request.frozen)
+    if dtype != pl.String and not (dtype.is_numeric() and format):
         raise request.refuse_cell(values, values.is_not_null(), _advice_on_numbers(dtype))
-    times = parse_times(values, request)
+    if format and (dtype.is_numeric() or format in EPOCHS or digit_count(format)):
+        values = without_placeholders(values, format)
+    times = parse_times(values, request, format)
     if times.is_odd is not None:
         if not format and values.filter(times.is_odd).cast(pl.Float64, strict=False).count() == values.count():
             raise request.refuse_cell(values, times.is_odd, _advice_on_numbers(pl.Float64()))
@@ -58,6 +59,14 @@ def read_times(values: pl.Series, request: Request) -> tuple[pl.Series, Reading]
             'such as "%d/%m/%Y %H:%M".',
         )
     return settle_parsed(times, request)
+
+
+def _undeclared_format(values: pl.Series, frozen: Reading | None) -> str | None:
+    """The frozen one, unless these are numbers that only another fits, such as milliseconds in place of seconds."""
+    format = frozen.format if frozen else None
+    # The order of digits was settled at fit: 200105 may be a day of 2020 as well as a month of 2001.
+    fitting = [] if digit_count(format) else fitting_formats(values)
+    return fitting[0] if fitting and format not in fitting else format
 
 
 def _as_in_first_edition(values: pl.Series, request: Request) -> pl.Series:
@@ -73,7 +82,7 @@ def _advice_on_numbers(dtype: pl.DataType) -> str:
     if not dtype.is_numeric():
         return "which is not a date or time. Name a column of dates or times."
     return (
-        'a number where a date or time is needed. Declare the column\'s format: "%Y%m%d" for 20240131, "%Y" for years, '
+        'a number where a date or time is needed. Declare the column\'s format: "%y%m%d" for 240131, "%Y" for years, '
         '"%s" for seconds since 1970. Format a spreadsheet\'s day numbers as dates before saving it. '
         'If time is a count, declare time_unit, as in time_unit="cycle".'
     )

@@ -14,10 +14,9 @@ from plainfeat.backends.sql.steps import Filtered, Grouped
 from plainfeat.backends.sql.values import Type, Value, has_type, sort_keys
 from plainfeat.backends.sql.windows.aggregates import summarise
 from plainfeat.backends.sql.windows.frames import Records, WindowFrame, ranked, windowed
-from plainfeat.backends.sql.windows.pairs import Paired, Reach, RolledUp, names_that_wait
+from plainfeat.backends.sql.windows.pairs import Paired, Reach, RolledUp, derived_keys
 from plainfeat.backends.sql.windows.timelines import Timeline
 from plainfeat.backends.ties import tie_columns
-from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec
 from plainfeat.definitions.windows import AllHistory
 
@@ -77,9 +76,8 @@ class History:
             return self._rolled_up(spec, self._known(spec.rollup.source, scope, time))
         r, standpoint = scope.r, self.timeline.standpoint
         records = Records(scope, self._point, time, lambda: self._place(scope, time), standpoint.clock_for(self._table))
-        conditions = [r.sql("x IS NOT NULL", x=scope.column(name).sql) for name in names_that_wait(spec)]
-        if spec.known is not None:
-            conditions.append(standpoint.has_passed(r, cast("times.Moment", scope.moment(Column(known=spec.known)))))
+        conditions = [r.sql("x IS NOT NULL", x=scope.column(name).sql) for name in derived_keys(spec)]
+        conditions += map(scope.has_waited, spec.waits)
         if conditions:
             records = self._where(records, cast("Sql", all_of(*conditions)), "known", "Only those that were known.")
         if spec.role == "versions":
@@ -97,7 +95,7 @@ class History:
         table, spec = self._table, cast("TableSpec", scope.spec)
         unmasked, order = replace(scope, r=table, standpoint=None), [time]
         if spec.record_known.known_column is not None:
-            moment = cast("times.Moment", scope.moment(spec.record_known))
+            moment = scope.moment(spec.wait_for(spec.record_known))
             order += filter(None, (moment.day, moment.instant))
         if spec.order is not None:
             order += sort_keys(table, unmasked.operand(Col(spec.order), "order").value())
@@ -112,7 +110,7 @@ class History:
         keys, time_keys = [], []
         for name in tie_columns(spec.name, self._features):
             if name not in (*spec.key, spec.time, spec.known) and not scope.route_to(name):
-                kind, raw = table.type_of(name, spec.column(name), Type.UNKNOWN), table.raw(name)
+                kind, raw = table.type_of(name, spec.read_as(name), Type.UNKNOWN), table.raw(name)
                 value = Value(table.sql("CAST(x AS TEXT)", x=raw) if kind is Type.TEXT else raw, kind)
                 if (is_time := has_type(table, value, "is_time")) is not True:
                     *texts, own = sort_keys(table, value)

@@ -56,7 +56,7 @@ class Reach:
             count = window.count * (window.back + 1) if isinstance(window, LastEvents) else None
             count = count or (1 if node.function in ("latest", "time_since_latest") else None)
             # The latest few are the same for every row only if each counts as soon as its time has passed.
-            if not count or node.where is not None or spec.known or names_that_wait(spec):
+            if not count or node.where is not None or spec.waits or derived_keys(spec):
                 return None
             if spec.role == "versions" and count > 1:
                 return None
@@ -142,10 +142,9 @@ class RolledUp(Grouped):
         return super().source()
 
 
-def names_that_wait(spec: TableSpec) -> list[str]:
-    """A record can't be placed until its key and its time are known, too."""
-    names = (*spec.key, cast("str", spec.time))
-    return [name for name in names if spec.column(name).known or name in dict(spec.derived)]
+def derived_keys(spec: TableSpec) -> list[str]:
+    """Each is null until all that it is made of is known, and its record waits until then."""
+    return [name for name in spec.key if name in dict(spec.derived)]
 
 
 def _furthest_seconds(window: Window) -> int:
