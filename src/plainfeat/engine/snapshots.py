@@ -178,7 +178,7 @@ def _regular_times(clock: Clock, every: str, lowest: int, highest: int, is_ancho
     count = (highest - int(origin[0])) // (length.seconds * clock.per_second) + 3
     if count > MOST_TIMES:
         raise _too_many(f"about {count:,} prediction times", MOST_TIMES)
-    ticks = clock.stepped(int(origin[0]), length, count)
+    ticks = clock.stepped(np.full(count, origin[0]), length, np.arange(count))
     return np.unique(ticks[(lowest <= ticks) & (ticks <= highest)])
 
 

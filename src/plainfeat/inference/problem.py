@@ -14,11 +14,13 @@ from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.wording.words import identified, listed
 from plainfeat.engine.aggregate.targets import labels as settled_labels
 from plainfeat.engine.batch import Batch
+from plainfeat.engine.columns.values import presence
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.times.clock import shifted
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.labels.censoring import censored_labels
+from plainfeat.inference.labels.unrecorded import unrecorded_labels
 from plainfeat.inference.splits.entities import FEWEST_ENTITIES, FIXED_SHARE, numbered, within_share
 from plainfeat.models.bases import Floats, Indices, Level, as_numbers
 from plainfeat.models.exposure import exposures_in
@@ -56,6 +58,7 @@ class Problem:
     `clock` is the date that gives `at` in a flat table, which has no `time`: no prediction needs it.
     `grouped_by` are the columns that showed the entities, where none was named. `gaps` are by log.
     `sampled` names the tables that were cut to a sample of entities, which no other key may summarise.
+    `incomplete_series` names the target's logs that have one reading a period, and have lost some.
     """
 
     question: Question
@@ -80,6 +83,7 @@ class Problem:
     grouped_by: tuple[str, ...] = ()
     gaps: Mapping[str, tuple[Gap, ...]] = field(default_factory=dict)
     sampled: frozenset[str] = frozenset()
+    incomplete_series: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.outcomes)
@@ -187,18 +191,21 @@ def pose(
     exposures = _exposures(question, batch)
     censoring = censored_labels(batch, question, labels, settled, weights)
     labels, settled = censoring.labels, censoring.settled
-    reasons = {"a weight of 0": pl.Series(weights == 0), "no target value": labels.is_null()}
-    if time is not None and settled is not None:
-        unsettled = {
-            "a window that outlasts their observation": pl.Series(censoring.is_censored),
-            "a target that is not yet settled": settled.is_null(),
+    unrecorded, incomplete_series = unrecorded_labels(batch, question)
+    reasons = {"a weight of 0": weights == 0, "no target value": ~presence(labels)}
+    if settled is not None:
+        reasons = {
+            "no prediction time": ~presence(batch.at),
+            "a window that outlasts their observation": censoring.is_censored,
+            "a target that is not yet settled": ~presence(settled),
+            **unrecorded,
+            **reasons,
         }
-        reasons = {"no prediction time": batch.at.is_null()} | unsettled | reasons
     usable, notes = np.ones(rows.height, bool), []
     for reason, applies in reasons.items():
-        if dropped := int((usable & applies.to_numpy()).sum()):
+        if dropped := int((usable & applies).sum()):
             notes.append(f"Dropped {dropped:,} {'row' if dropped == 1 else 'rows'} with {reason}.")
-        usable &= ~applies.to_numpy()
+        usable &= ~applies
     if not usable.any():
         raise PlainfeatError(f"No row has a usable label. {' '.join(notes)}")
     positions = np.flatnonzero(usable)
@@ -237,6 +244,7 @@ def pose(
         None if time is None else getattr(batch.at.dtype, "time_zone", None),
         np.zeros(len(positions), np.intp) if settled is None else microseconds(settled[positions]),
         tuple(notes),
+        incomplete_series=incomplete_series,
     )
 
 

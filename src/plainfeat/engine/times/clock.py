@@ -101,16 +101,14 @@ class Clock(NamedTuple):
         moved = self._on_calendar(whole, duration, steps) if follows_calendar else whole + seconds
         return self._with_fractions(moved, ticks - whole * self.per_second)
 
-    def stepped(self, origin: int, duration: Duration, count: int) -> Integers:
-        """`shifted` by 0, 1, 2 and so on steps from one time."""
-        whole, fraction = divmod(origin, self.per_second)
-        steps = np.arange(count)
+    def stepped(self, origins: Integers, duration: Duration, steps: Integers) -> Integers:
+        """`shifted`, with a number of steps for each time."""
+        whole, fractions = np.divmod(origins, self.per_second)
         if duration.follows_wall_clock:
-            seconds = self._on_calendar(np.full(len(steps), whole), duration, steps)
-            seconds[:1] = whole
+            seconds = np.where(steps == 0, whole, self._on_calendar(whole, duration, steps))
         else:
             seconds = whole + duration.seconds * steps
-        return self._with_fractions(seconds, np.full(len(steps), fraction))
+        return self._with_fractions(seconds, fractions)
 
     def period_starts(self, ticks: Integers, period: str, back: int) -> Integers:
         """The start of the calendar period that is `back` periods before the one holding each time."""

@@ -50,15 +50,29 @@ def _stands_apart(code: float, count: int, values: Floats, counts: np.ndarray) -
     low, high = values[0], values[-1]
     gap, width = max(low - code, code - high), high - low
     if _LOOKS_LIKE_A_CODE.fullmatch(f"{code:.12g}") or (code in (-7, -8) and low >= 0):
-        # 99 is an ordinary age, but not an ordinary number of children; -1 is ordinary next to -2, or on a scale.
+        if code > 0:
+            return bool(gap > _widths_needed(code, values, counts) * width)
+        # -1 is ordinary next to -2, or on a scale.
         is_spike = len(values) >= _LONG_SCALE and count > 2 * counts[0] + 3
-        return bool(gap > width or (code < 0 <= low and (is_spike or gap > 2 * np.median(np.diff(values)))))
+        return bool(gap > width or (low >= 0 and (is_spike or gap > 2 * np.median(np.diff(values)))))
     if count < _COMMON_SHARE * counts.sum() or len(values) < _LONG_SCALE:
         return False
     if code < 0:
         return bool(gap > _WIDTHS_BELOW * width or (code <= _LARGE_NEGATIVE and low >= 0))
     is_amount = low >= 0 and high - (middle := np.average(values, weights=counts)) > 2 * (middle - low)
     return bool(code > high and gap > (_WIDTHS_ABOVE_AMOUNTS if is_amount else _WIDTHS_ABOVE) * width)
+
+
+def _widths_needed(code: float, values: Floats, counts: np.ndarray) -> int:
+    """How far from the other values a run of nines must lie, since it may also be a price, a cap or an age."""
+    cents, steps = np.round(100 * values, 6), np.diff(values)
+    is_whole, has_cents = (cents % 100 == 0).all(), (cents % 1 == 0).all() and (cents % 10 != 0).any()
+    # Measurements fill a fine and even scale. Prices come from a list, and many end in 9.
+    is_even = np.median(steps) <= 1 and np.isclose(steps, np.median(steps), rtol=0.1).mean() >= 0.5
+    if (np.median(counts) >= _FEWEST_ROWS and not is_even) or np.mean((cents % 100 == 99) | (values % 10 == 9)) > 0.5:
+        return _WIDTHS_ABOVE_AMOUNTS
+    is_written_alike = has_cents or (is_whole and code.is_integer())
+    return _WIDTHS_ABOVE if is_written_alike and values[0] > 0 else 1
 
 
 def with_special_codes(column: Column, values: pl.Series) -> Column:

@@ -7,7 +7,7 @@ import polars as pl
 
 from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.columns import UNDECLARED, Column
-from plainfeat.definitions.nodes import Aggregate, Col, Node, rewrite
+from plainfeat.definitions.nodes import Aggregate, Col, Node, columns_in, rewrite
 from plainfeat.engine.prepare.database import Database
 from plainfeat.inference.columns.cleaning import codes_words, with_special_codes
 from plainfeat.inference.findings import DataFinding
@@ -33,14 +33,13 @@ def target_with_codes(
             declared = columns.get(node.name, UNDECLARED) if node.declared == UNDECLARED else node.declared
             used = coded(None, node.name, declared, rows.column(node.name, declared))
             return node if used == declared else Col(node.name, used)
-        if isinstance(node, Aggregate) and isinstance(node.argument, Col) and not node.table.rollup:
-            spec, name = node.table, node.argument.name
-            if database.table(spec.name).has(name) and node.function != "n_unique":
+        if isinstance(node, Aggregate) and node.argument and not node.table.rollup and node.function != "n_unique":
+            spec = node.table
+            for name in filter(database.table(spec.name).has, columns_in(node.argument)):
                 used = coded(spec.name, name, spec.column(name), database.records(spec, [Col(name)])[0])
                 if used != spec.column(name):
-                    return replace(
-                        node, table=replace(spec, columns=declared_columns({**dict(spec.columns), name: used}))
-                    )
+                    spec = replace(spec, columns=declared_columns({**dict(spec.columns), name: used}))
+            return replace(node, table=spec)
         return node
 
     return rewrite(target, change), tuple(findings.values())

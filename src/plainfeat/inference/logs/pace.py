@@ -72,6 +72,7 @@ class Pace:
     history_seconds: how much history nearly all rows have.
     usual_tenure, usual_gap: in seconds, the length of an entity's history, and the time between its records.
     resolution: the shortest stretch of time that its times can tell apart.
+    has_lost_readings: a count or a total would read them as 0, so an average takes its place.
     """
 
     windows: tuple[Last | PreviousCalendar, ...]
@@ -85,6 +86,7 @@ class Pace:
     usual_tenure: float
     usual_gap: float
     resolution: float
+    has_lost_readings: bool = False
 
     @property
     def spread(self) -> list[Window]:
@@ -191,6 +193,7 @@ def find_pace(problem: Problem, spec: TableSpec, batch: Batch, times: pl.Series)
         tenure,
         gap,
         resolution,
+        spec.name in problem.incomplete_series,
     )
 
 

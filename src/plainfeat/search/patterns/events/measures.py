@@ -221,6 +221,7 @@ class Summary:
         faults = (
             table.is_untimed and (self.function not in WITHOUT_TIME or window != EVERYTHING),
             self.is_timeless and window != EVERYTHING,
+            pace.has_lost_readings and rule.empty == 0,
             is_decayed and not isinstance(window, Last | PreviousCalendar),
             is_counted and (rule.empty is not None or has_ties),
             self.function in _FEWEST_DAYS

@@ -38,7 +38,8 @@ class Season(Pattern):
         measures = [m for m in measures if m.argument is None or (m.column and m.column.profile.is_quantity)]
         found, length = [], self._length()
         for measure in sorted(measures, key=lambda m: m.argument is not None)[:_MOST_MEASURES]:
-            function = "count" if measure.kind is None else "sum" if measure.kind in ADDITIVE_KINDS else "mean"
+            adds_up = measure.kind in ADDITIVE_KINDS and not measure.history.pace.has_lost_readings
+            function = "count" if measure.kind is None else "sum" if adds_up else "mean"
             for ago in (ago for ago in _CYCLES if length and length.seconds <= ago.seconds / 2):
                 assert length is not None
                 windows = (SamePeriod(length, ago, cycles=count) for count in (1, *_counts(measure, ago)[:1]))
