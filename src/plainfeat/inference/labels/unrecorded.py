@@ -26,7 +26,7 @@ _HARMLESS_SHARE = 0.02
 # A log with uneven steps is seldom silent for this many average steps.
 _LONG_SILENCE = 3
 # On a clock that entities share, the end of the log has more than this share of the entities that its middle has.
-_FEWEST_STAYING = 1 / 3
+_FEWEST_STAYING = 0.5
 
 _PAST_THE_END = "a window past the end of their entity's own clock"
 _INCOMPLETE = "blank or skipped readings in the target's window. If those mean 0, add .fill_null(0) to its total"
