@@ -55,7 +55,8 @@ class Problem:
     `rows` and their `labels` are those at `places` among the rows that were `given`.
     With an exposure, `outcomes` are rates, and `weights` are in proportion to it.
     `entities` numbers the rows' entities. `cases` is how many each row stands for: its weight if all are whole, else 1.
-    `clock` is the date that gives `at` in a flat table, which has no `time`: no prediction needs it.
+    `clock` is the column that gives `at` in a flat table, which has no `time`. A year or period number is `at` itself.
+    `numbered_ids` are the columns whose numbers only name things. `is_clock_shared` is said of a numeric `time`.
     `grouped_by` are the columns that showed the entities, where none was named. `gaps` are by log.
     `sampled` names the tables that were cut to a sample of entities, which no other key may summarise.
     `incomplete_series` names the target's logs that have one reading a period, and have lost some.
@@ -80,6 +81,8 @@ class Problem:
     notes: tuple[str, ...]
     checks: tuple[DataFinding, ...] = ()
     clock: str | None = None
+    is_clock_shared: bool = False
+    numbered_ids: tuple[str, ...] = ()
     grouped_by: tuple[str, ...] = ()
     gaps: Mapping[str, tuple[Gap, ...]] = field(default_factory=dict)
     sampled: frozenset[str] = frozenset()
@@ -98,10 +101,18 @@ class Problem:
         return self.columns.get(self.time or "", UNDECLARED).time_unit
 
     @property
+    def counts_periods(self) -> bool:
+        """Whether `at` is the year or period number of a panel."""
+        return (
+            self.clock is not None
+            and self.rows.column(self.clock, self.columns.get(self.clock, UNDECLARED)).dtype.is_numeric()
+        )
+
+    @property
     def has_own_clocks(self) -> bool:
         """Whether time is each entity's own age, so that later rows are not newer, and new data is new entities."""
         is_many = self.entities.max() + 1 >= FEWEST_ENTITIES and bool(self.question.entity or self.grouped_by)
-        return bool(self.time_unit and is_many and self.question.split != "time")
+        return bool(self.time_unit and is_many and self.question.split != "time" and not self.is_clock_shared)
 
     @property
     def entity_words(self) -> str:
@@ -166,6 +177,8 @@ class Problem:
 
     def time_words(self, microseconds: int) -> str:
         """A prediction time as a date, with the time of day only where the rows span a few days."""
+        if self.counts_periods:
+            return f"{self.clock} {microseconds}"
         if self.time_unit:
             return f"{self.time_unit} {microseconds / DAY_SECONDS / 1e6:,.10g}"
         moment = pl.Series([microseconds]).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self.zone or "UTC")

@@ -36,6 +36,7 @@ from plainfeat.inference.logs.repair import repaired
 from plainfeat.inference.problem import Problem, pose
 from plainfeat.inference.schema.tables import Schema, Subject, infer_entity, infer_tables, reading_words, time_columns
 from plainfeat.inference.splits.dependence import with_dependence, with_groups
+from plainfeat.inference.splits.shared_clock import with_shared_clock
 from plainfeat.models.metrics import FAMILY_OF_METRIC
 from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Population, Question, future_parts
@@ -182,6 +183,7 @@ def set_up(
     problem = replace(problem, notes=(*fetched.notes, *problem.notes), sampled=frozenset(fetched.keys)).noting(
         *repairs, *coded
     )
+    problem = with_shared_clock(problem, specs)
     problem = with_dependence(without_gaps(problem, logs, own, is_searched=is_searched), options.test)
     settled = [labels.settled(spec, question) for spec in specs]
     unjoined = listed([f'"{name}"' for name in schema.unjoined])

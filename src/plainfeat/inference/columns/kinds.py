@@ -16,6 +16,8 @@ _PROSE_WORDS = 3.5
 _FEWEST_CODES = 60
 # Codes fill a range. Numbers that reach this many times their median are sizes, however they heap.
 _CODES_RANGE = 100
+# Rounded or converted measurements heap at every so many values, at most this many: whole °C are every 9 °F.
+_LONGEST_COMB = 12
 _MOST_GRADES = 12
 _AMOUNT_RANGE = 6
 
@@ -52,7 +54,7 @@ def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
             return Kind.RECORD_ID
         return Kind.ENTITY_ID if len(distinct) > _MOST_CATEGORIES else Kind.CATEGORY
     named = kind_by_name(name)
-    if named is None and is_whole and len(distinct) == len(numbers) > _FEWEST_CODES and (numbers == distinct).all():
+    if named is None and is_whole and _are_serial_numbers(numbers):
         return Kind.RECORD_ID
     if named is Kind.CATEGORY and not (is_whole and len(distinct) <= _MOST_CATEGORIES):
         named = None
@@ -65,7 +67,7 @@ def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
     if named is not None:
         return named
     if is_whole:
-        if _look_like_codes(distinct, counts) and np.quantile(numbers, 0.99) < _CODES_RANGE * np.median(numbers):
+        if _look_like_codes(distinct, counts) and _fill_a_range(numbers[numbers > 0]):
             return Kind.ENTITY_ID
         # Counts pile up near zero; ranks, years and readings don't.
         middle = np.median(numbers)
@@ -88,12 +90,33 @@ def _is_flat(counts: np.ndarray) -> bool:
     return len(lowest) >= 4 and lowest.min() > 0.8 * lowest.max()
 
 
-def _look_like_codes(distinct: np.ndarray, counts: np.ndarray) -> bool:
-    """A measurement's neighbouring values are about equally common. A code's are not."""
-    adjacent = (np.diff(distinct) == 1) & (counts[1:] + counts[:-1] >= 10)
-    if adjacent.sum() < _FEWEST_CODES:
+def _are_serial_numbers(numbers: np.ndarray) -> bool:
+    """Rising numbers with few gaps, or an even sample of such. A sorted measurement has long or uneven steps."""
+    steps = np.diff(numbers)
+    if len(numbers) <= _FEWEST_CODES or steps.min() <= 0:
         return False
-    left, right = counts[:-1][adjacent], counts[1:][adjacent]
-    surprise = (left - right) ** 2 / (left + right)
-    # By chance alone the median is 0.45. Round numbers lift only a minority of a measurement's pairs.
-    return bool(np.median(surprise) > 3 and np.median(np.abs(left - right) / (left + right)) > 0.3)
+    is_even = np.abs(np.cumsum(steps) / steps.sum() - np.linspace(0, 1, len(steps))).max() < 0.15
+    return bool(np.median(steps) <= (100 if is_even else 10))
+
+
+def _fill_a_range(positive: np.ndarray) -> bool:
+    return len(positive) > 0 and bool(np.quantile(positive, 0.99) < _CODES_RANGE * np.median(positive))
+
+
+def _look_like_codes(distinct: np.ndarray, counts: np.ndarray) -> bool:
+    """A measurement's values are about as common as the next, or as the next tooth of a comb. A code's are not."""
+    for step in range(1, _LONGEST_COMB + 1):
+        others = np.searchsorted(distinct, distinct + step).clip(max=len(distinct) - 1)
+        is_paired = (distinct[others] == distinct + step) & (counts + counts[others] >= 10)
+        if is_paired.sum() < (_FEWEST_CODES if step == 1 else _FEWEST_CODES / 2):
+            if step == 1:
+                return False
+            continue
+        left, right = counts[is_paired], counts[others[is_paired]]
+        # By chance alone the median surprise is 0.45. Round numbers lift only a minority of a measurement's pairs.
+        surprise, apart = (left - right) ** 2 / (left + right), np.abs(left - right) / (left + right)
+        # Of so many longer steps, one may look a little smoother by chance.
+        leeway = 1 if step == 1 else 0.5
+        if np.median(surprise) <= 3 * leeway or np.median(apart) <= 0.3 * leeway:
+            return False
+    return True

@@ -39,6 +39,8 @@ def profile_rows(
             profiles.append(Profile.excluded(table, name, node, reason))
             continue
         profile = Profile.of(table, name, node, values[node], column)
+        if table is None and name in problem.numbered_ids:
+            profile = replace(profile, kind=Kind.ENTITY_ID)
         if profile.is_quantity and not profile.left_out:
             profile = _cleaned(profile, column, batch)
         if table is None and problem.time and profile.kind in TIME_KINDS and not (column.scheduled or column.known):

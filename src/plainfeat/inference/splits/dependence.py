@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
+import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import UNDECLARED, Kind
@@ -17,8 +18,17 @@ from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.problem import Problem, microseconds
 from plainfeat.inference.splits.clocks import find_clock
 from plainfeat.inference.splits.counts import as_cases
-from plainfeat.inference.splits.entities import FIXED_SHARE, Groups, find_copies, find_groups, within_share
-from plainfeat.models.bases import Indices
+from plainfeat.inference.splits.entities import (
+    FEWEST_ENTITIES,
+    FIXED_SHARE,
+    Groups,
+    find_copies,
+    find_groups,
+    numbered,
+    within_share,
+)
+from plainfeat.inference.splits.panels import numbered_ids
+from plainfeat.models.bases import FEWEST_ROWS, Indices
 
 _MOST_NAMED = 3
 # An id comes again if it is on this many rows on average.
@@ -32,15 +42,16 @@ def with_dependence(problem: Problem, test: object = None) -> Problem:
         return _with_clock(cases, _columns(cases), cases.entities, test)
     groups = None if problem.question.entity else _groups(problem, columns)
     problem = _with_clock(problem, columns, problem.entities if groups is None else groups.numbers, test)
-    if problem.question.entity:
-        return problem
-    # Forward in time, the same store on a later day is a fair test, unless its label never changes.
-    is_forward = problem.at is not None and problem.question.split != "random"
-    if groups and is_forward and within_share(groups.numbers, problem.outcomes) >= FIXED_SHARE:
-        groups = find_copies(columns, problem.labels)
-    if groups is not None:
-        problem = replace(problem, entities=groups.numbers, grouped_by=groups.columns).noting(_kept_together(groups))
-    return problem if groups and groups.columns else problem.noting(*_coming_again(problem, columns))
+    if not problem.question.entity:
+        # Forward in time, the same store on a later day is a fair test, unless its label never changes.
+        is_forward = problem.at is not None and problem.question.split != "random"
+        if groups and is_forward and within_share(groups.numbers, problem.outcomes) >= FIXED_SHARE:
+            groups = find_copies(columns, problem.labels)
+        if groups is not None:
+            problem = replace(problem, entities=groups.numbers, grouped_by=groups.columns).noting(
+                _kept_together(groups)
+            )
+    return _with_ids(problem, columns)
 
 
 def with_groups(problem: Problem) -> Problem:
@@ -69,19 +80,23 @@ def _with_clock(problem: Problem, columns: dict[str, pl.Series], entities: Indic
     split = problem.question.split
     if problem.time is not None or split == "random":
         return problem
-    dates = {name: values for name, values in columns.items() if values.dtype in (pl.Date, pl.Datetime)}
     marks = columns.get(problem.rows.own_name(test) or "") if isinstance(test, str) else None
-    is_asked = split == "time" or (isinstance(test, str | date) and marks is None)
-    name = find_clock(dates, problem.outcomes, entities, is_required=is_asked)
+    is_from_a_date = isinstance(test, str | date) and marks is None
+    if is_from_a_date:
+        columns = {name: values for name, values in columns.items() if values.dtype.is_temporal()}
+    is_asked = split == "time" or is_from_a_date
+    name = find_clock(columns, problem.outcomes, entities, is_required=is_asked)
     if name is None and split == "time":
         raise PlainfeatError(
-            f'split="time" needs a column of dates that nearly every row has, and {problem.rows.label} has none. '
-            'If one is spelled unusually, declare it, as in columns={"day": pf.Column(kind="date", format=...)}.'
+            f'split="time" needs a column of dates that nearly every row has, or the periods of a panel, and '
+            f"{problem.rows.label} has none. If a date is spelled unusually, declare it, as in "
+            'columns={"day": pf.Column(kind="date", format=...)}.'
         )
     if name is None:
         return problem
     # A row with no date only ever trains.
-    at = microseconds(dates[name].fill_null(strategy="min"))
+    times = columns[name].fill_null(strategy="min")
+    at = microseconds(times) if times.dtype.is_temporal() else times.to_numpy().astype(np.intp)
     if not is_asked and marks is not None and not _marks_the_latest(marks, at):
         return problem
     words = f'Judged forward in time by "{name}", as asked.'
@@ -90,7 +105,7 @@ def _with_clock(problem: Problem, columns: dict[str, pl.Series], entities: Indic
             f'The outcome moves with "{name}", so the model is judged on later rows than it learned from. '
             'If new rows will be from the same period, pass split="random".'
         )
-    timed = replace(problem, clock=name, at=at, settled=at, zone=zone_of(dates[name]))
+    timed = replace(problem, clock=name, at=at, settled=at, zone=zone_of(times))
     return timed.noting(DataFinding("clock", words, column=name))
 
 
@@ -110,15 +125,34 @@ def _kept_together(groups: Groups) -> DataFinding:
     return DataFinding("entity", words, column=groups.columns[0])
 
 
-def _coming_again(problem: Problem, columns: dict[str, pl.Series]) -> list[DataFinding]:
-    sample = sample_of(len(problem))
-    ids = [
-        name
-        for name, values in columns.items()
-        if (values.dtype.is_integer() or values.dtype == pl.String)
-        and (problem.columns.get(name, UNDECLARED).kind or infer_kind(name, values[sample])) == Kind.ENTITY_ID
-        and _ROWS_EACH * values.n_unique() <= len(values)
-    ]
+def _with_ids(problem: Problem, columns: dict[str, pl.Series]) -> Problem:
+    """With the numbers that are ids, and a finding on the repeating ids that the split doesn't keep together."""
+    rows = sample_of(len(problem))
+    sample = {name: values[rows] for name, values in columns.items() if name not in (problem.clock, problem.time)}
+    declared = {name: problem.columns.get(name, UNDECLARED).kind for name in sample}
+    found = numbered_ids(sample, problem.outcomes[rows], numbered(pl.Series(problem.entities[rows])))
+    problem = replace(problem, numbered_ids=tuple(name for name in found if not declared[name]))
+    ids = list(problem.numbered_ids)
+    if problem.question.entity or problem.grouped_by:
+        return problem.noting(
+            *_coming_again([n for n in ids if n not in (*problem.question.entity, *problem.grouped_by)])
+        )
+    for name, values in sample.items():
+        may_be_an_id = values.dtype.is_integer() or values.dtype == pl.String
+        if may_be_an_id and name not in ids and _ROWS_EACH * columns[name].n_unique() <= len(problem):
+            kind = declared[name] or infer_kind(name, values)
+            if kind == Kind.ENTITY_ID or (kind == Kind.CATEGORY and not declared[name] and _are_members(columns[name])):
+                ids.append(name)
+    return problem.noting(*_coming_again(ids))
+
+
+def _are_members(labels: pl.Series) -> bool:
+    """Whether few labels may still name things: there are enough to hold some out, or each has as many rows."""
+    sizes = labels.drop_nulls().unique_counts().to_numpy()
+    return len(sizes) >= FEWEST_ENTITIES or (len(sizes) >= FEWEST_ROWS and np.bincount(sizes).max() > len(sizes) / 2)
+
+
+def _coming_again(ids: list[str]) -> list[DataFinding]:
     if not ids:
         return []
     words = (

@@ -21,7 +21,7 @@ _REPEATED_SHARE, _COPIED_SHARE = 0.2, 0.05
 _SPIKE_SHARE, _SPIKE_FACTOR = 0.02, 10
 # Neighbouring ids have unrelated outcomes, where those of a measurement's neighbouring values are alike.
 # This share of the variance must lie between neighbours: less in a fingerprint, whose columns may predict in part.
-_ID_ROUGHNESS, _FINGERPRINT_ROUGHNESS = 0.5, 0.15
+ID_ROUGHNESS, _FINGERPRINT_ROUGHNESS = 0.5, 0.15
 # A fingerprint is looked for among so many of the most detailed columns.
 _FINGERPRINT_COLUMNS = 10
 # A fingerprint has at most this share of the combinations that its columns would make if they were unrelated.
@@ -46,27 +46,37 @@ def numbered(*columns: pl.Series) -> Indices:
     return np.asarray(np.cumsum(firsts == np.arange(len(firsts)))[firsts] - 1, np.intp)
 
 
+def ranked(outcomes: Floats) -> Floats:
+    """As ranks, so that one huge outcome makes no group of rows stand out."""
+    return np.column_stack([pl.Series(column).rank().to_numpy() for column in outcomes.T])
+
+
 def within_share(groups: Indices, outcomes: Floats) -> float:
     """The share of the outcomes' variance that lies within groups; 1 where too few rows share a group to tell."""
     sizes = np.bincount(groups)
     repeats, variance = len(groups) - len(sizes), outcomes.var(axis=0).sum()
     if repeats < FEWEST_ROWS or variance == 0:
         return 1.0
-    return float(((outcomes - _means(groups, outcomes)[groups]) ** 2).sum() / repeats / variance)
+    return float(((outcomes - group_means(groups, outcomes)[groups]) ** 2).sum() / repeats / variance)
 
 
 def find_groups(columns: Mapping[str, pl.Series], outcomes: Floats, *, are_classes: bool) -> Groups | None:
     """By an id within which the outcome hardly varies, or else by columns that together act as one."""
     limit, height = _STEADY_CLASS_SHARE if are_classes else _STEADY_SHARE, len(outcomes)
     # Without its long tail, or the rows of a few large entities would make any outcome look steady within the rest.
-    outcomes = outcomes if are_classes else pl.Series(outcomes[:, 0]).rank().to_numpy()[:, None].astype(np.float64)
+    outcomes = outcomes if are_classes else ranked(outcomes)
     distinct = {name: values.n_unique() for name, values in columns.items() if not values.dtype.is_temporal()}
     repeating = [name for name, count in distinct.items() if 1 < count <= (1 - _REPEATED_SHARE) * height]
     repeating.sort(key=lambda name: -distinct[name])
     # The coarsest first: the rows of a patient's visit are also the patient's.
     for name in (name for name in reversed(repeating) if distinct[name] >= FEWEST_ENTITIES):
+        if _is_lopsided(columns[name]):
+            # Where a category settles the outcome, any finer grouping only looks like entities.
+            if within_share(numbered(columns[name]), outcomes) < 2 * limit:
+                return None
+            continue
         groups = _without_spikes(numbered(columns[name]), columns[name].is_null().to_numpy())
-        if _are_entities(groups, outcomes, limit) and _roughness(columns[name], groups, outcomes) > _ID_ROUGHNESS:
+        if _are_entities(groups, outcomes, limit) and roughness(columns[name], groups, outcomes) > ID_ROUGHNESS:
             return Groups(groups, (name,))
     return _fingerprint({name: columns[name] for name in repeating[:_FINGERPRINT_COLUMNS]}, outcomes, limit)
 
@@ -94,7 +104,7 @@ def is_record_id(values: pl.Series) -> bool:
     return (values.dtype.is_integer() or values.dtype == pl.String) and values.n_unique() == len(values)
 
 
-def _means(groups: Indices, outcomes: Floats) -> Floats:
+def group_means(groups: Indices, outcomes: Floats) -> Floats:
     return np.column_stack([np.bincount(groups, column) / np.bincount(groups) for column in outcomes.T])
 
 
@@ -110,26 +120,37 @@ def _without_spikes(groups: Indices, is_missing: np.ndarray | bool = False) -> I
     )
 
 
+def _is_lopsided(values: pl.Series) -> bool:
+    """Whether a few values hold most rows, so that new rows will have them too. The commonest may mean "unknown"."""
+    sizes = np.sort(values.drop_nulls().unique_counts().to_numpy())[:-1].astype(np.float64)
+    # The left side is how many groups of one size would be as varied: the inverse of Simpson's index.
+    return bool(sizes.sum() ** 2 / (sizes**2).sum() < FEWEST_ENTITIES / 2)
+
+
 def _are_entities(groups: Indices, outcomes: Floats, limit: float) -> bool:
     count, height = int(groups.max()) + 1, len(groups)
     if not FEWEST_ENTITIES <= count <= (1 - _REPEATED_SHARE) * height:
         return False
+    # From here on, only the rows that repeat count. Those of a spike stand alone, and are not that many entities.
+    repeats = np.bincount(groups)[groups] > 1
+    groups, outcomes = numbered(pl.Series(groups[repeats])), outcomes[repeats]
+    count, height = int(groups.max()) + 1, len(groups)
     if count <= _MOST_CATEGORIES and height > _FEW_ROWS_EACH * count:
         return False
     # A few large groups, such as stores, differ a lot and still come again.
     limit = limit if height <= count**2 else min(limit, 2 * FIXED_SHARE * (limit / _STEADY_SHARE) ** 2)
-    # Judged among the rows that repeat: where those all have one outcome, the groups tell nothing.
-    repeats = np.bincount(groups)[groups] > 1
-    return within_share(numbered(pl.Series(groups[repeats])), outcomes[repeats]) < limit
+    return within_share(groups, outcomes) < limit
 
 
-def _roughness(values: pl.Series, groups: Indices, outcomes: Floats) -> float:
+def roughness(values: pl.Series, groups: Indices, outcomes: Floats) -> float:
     """About 1 for a column that only names the groups, and near 0 for a measurement that the outcome follows."""
     if not values.dtype.is_numeric():
         return 1.0
     firsts = np.unique(groups, return_index=True)[1]
-    means = _means(groups, outcomes)[values[firsts].arg_sort().to_numpy()]
-    return float((np.diff(means, axis=0) ** 2).mean(axis=0).sum() / 2 / means.var(axis=0).sum())
+    # Rows with no value have no neighbours.
+    means = group_means(groups, outcomes)[values[firsts].arg_sort().to_numpy()[values[firsts].null_count() :]]
+    variance = means.var(axis=0).sum()
+    return float((np.diff(means, axis=0) ** 2).mean(axis=0).sum() / 2 / variance) if variance else 1.0
 
 
 def _fingerprint(columns: Mapping[str, pl.Series], outcomes: Floats, limit: float) -> Groups | None:
@@ -155,6 +176,6 @@ def _fingerprint(columns: Mapping[str, pl.Series], outcomes: Floats, limit: floa
         groups = _without_spikes(groups)
         is_more_than_one = groups.max() > 1.02 * _without_spikes(codes[start]).max() or len(names) > 2
         if len(names) > 1 and is_more_than_one and _are_entities(groups, outcomes, limit):
-            roughness = min(_roughness(columns[name], groups, outcomes) for name in names)
-            return Groups(groups, tuple(names)) if roughness > _FINGERPRINT_ROUGHNESS else None
+            least = min(roughness(columns[name], groups, outcomes) for name in names)
+            return Groups(groups, tuple(names)) if least > _FINGERPRINT_ROUGHNESS else None
     return None

@@ -85,12 +85,12 @@ def _forward_splits(problem: Problem, at: Indices, share: float, seed: int) -> I
     """The ways to keep the latest rows fresh, the best first."""
     begins, settled = split_times(problem)
     for cut in cut_times(begins, np.array([1 - share])):
-        yield _from_time(begins, settled, int(cut), problem.time_unit)
+        yield _from_time(begins, settled, int(cut), problem)
     if groups_by_entity(problem) and problem.has_fixed_labels:
         # Entities that last throughout can't be put in order, so the fresh rows are the later ones of some of them.
         is_held = random_parts(problem, np.arange(len(problem)), 3, seed) == 0
         for cut in cut_times(at, np.array([1 - min(1.5 * share, 0.5)])):
-            split = _from_time(at, problem.settled, int(cut), problem.time_unit)
+            split = _from_time(at, problem.settled, int(cut), problem)
             development, fresh = split.development[~is_held[split.development]], split.fresh[is_held[split.fresh]]
             yield Split(development, fresh, f"{split.label}, split by {problem.entity_words}")
 
@@ -112,13 +112,15 @@ def _as_asked(problem: Problem, test: str | date | datetime) -> Split:
     start = pl.Series([timestamp(test) if isinstance(test, str) else test])
     if problem.zone and not getattr(start.dtype, "time_zone", None):
         start = start.cast(pl.Datetime("us")).dt.replace_time_zone(problem.zone, ambiguous="earliest")
-    return _from_time(problem.at, problem.settled, int(start.dt.epoch("us")[0]), problem.time_unit)
+    return _from_time(problem.at, problem.settled, int(start.dt.epoch("us")[0]), problem)
 
 
-def _from_time(at: Indices, settled: Indices, start: int, time_unit: str | None) -> Split:
+def _from_time(at: Indices, settled: Indices, start: int, problem: Problem) -> Split:
     fresh = np.flatnonzero(at >= start)
     development = np.flatnonzero((at < start) & (settled <= start))
-    return Split(development, fresh, f"the latest {_span_words(np.unique(at), start, time_unit)}")
+    if problem.counts_periods:
+        return Split(development, fresh, f"the latest rows, from {problem.time_words(start)}")
+    return Split(development, fresh, f"the latest {_span_words(np.unique(at), start, problem.time_unit)}")
 
 
 def _span_words(times: Indices, start: int, time_unit: str | None) -> str:

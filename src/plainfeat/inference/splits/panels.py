@@ -1,0 +1,121 @@
+"""Whole numbers that are no quantities: the year or period number of a panel, and the numbers of its members."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from plainfeat.inference.splits.entities import ID_ROUGHNESS, numbered, ranked, roughness
+from plainfeat.inference.splits.movement import has_jumps
+from plainfeat.models.bases import Floats, Indices
+
+_YEARS = (1800, 2100)
+# Years are known by their size. A count of periods needs more values to be told from a grade or a dose.
+_FEWEST_YEARS, _FEWEST_PERIODS = 4, 8
+# In a panel, this share of each member's periods have the same number of rows. Chance gives at most 0.37.
+_BALANCED_SHARE = 0.6
+# Numbers run on if this share of the steps between them are the usual one.
+_REGULAR_SHARE = 0.75
+
+
+def period_columns(columns: Mapping[str, pl.Series], outcomes: Floats) -> dict[str, Indices]:
+    """The columns that may count a panel's periods, each with the member that every row is about."""
+    repeating = {name: values for name, values in columns.items() if 2 * values.n_unique() <= len(values)}
+    numbers = _whole_numbers(columns)
+    years = [name for name, values in numbers.items() if _are_years(values)]
+    smooth = [name for name in numbers if name in repeating and _is_smooth(columns[name], outcomes)]
+    counts = [name for name in smooth if name not in years and _runs_on(numbers[name])]
+    if not (years or counts):
+        return {}
+    labels = [name for name, values in repeating.items() if values.dtype == pl.String or name in numbers]
+    members = {name: numbered(columns[name]) for name in labels if name not in years}
+    # Of several that fit, the last is kept, and that is the one with the most members.
+    any_members = sorted([np.zeros(len(outcomes), np.intp), *members.values()], key=np.max)
+    if found := {name: each for name in years for each in any_members if _is_panel(each, numbers[name])}:
+        # Ages and months only go with the years.
+        return found
+    # Two numbers that the outcome follows smoothly are the settings of an experiment, and neither is a member.
+    # Very few numbers can't be judged smooth.
+    unfit = {*smooth, *(name for name in numbers if columns[name].n_unique() < _FEWEST_PERIODS)}
+    things = sorted((each for name, each in members.items() if name not in unfit), key=np.max)
+    return {name: each for name in counts for each in things if _counts_periods(each, numbers[name])}
+
+
+def numbered_ids(columns: Mapping[str, pl.Series], outcomes: Floats, entities: Indices) -> list[str]:
+    """The columns that number things, such as schools: each has its own level, unrelated to the next number's."""
+    found = []
+    for name, numbers in _whole_numbers(columns).items():
+        # A count also starts at 0 or 1, but most of its rows are at the low end.
+        is_counted_off = (
+            numbers.min() % 100 <= 1
+            and _runs_on(numbers)
+            and np.median(numbers) >= np.quantile(np.unique(numbers), 0.25)
+        )
+        is_numbering = (is_counted_off or (np.diff(numbers) >= 0).all()) and not _are_years(numbers)
+        if not (is_numbering and has_jumps(numbers, outcomes)):
+            continue
+        # One person's rows share their age and their luck, which must not make an id of age.
+        rows = _one_of_each_unit(numbered(columns[name]), [entities, *map(numbered, columns.values())])
+        values, ranks = columns[name][rows], ranked(outcomes[rows])
+        if has_jumps(numbers[rows], ranks) and roughness(values, numbered(values), ranks) > ID_ROUGHNESS:
+            found.append(name)
+    return found
+
+
+def _whole_numbers(columns: Mapping[str, pl.Series]) -> dict[str, Floats]:
+    """The columns with a whole number in every row, whether stored as integers or as floats."""
+    numbers = {
+        name: values.cast(pl.Float64).to_numpy() for name, values in columns.items() if values.dtype.is_numeric()
+    }
+    return {
+        name: values for name, values in numbers.items() if (np.isfinite(values) & (values == values.round())).all()
+    }
+
+
+def _one_of_each_unit(groups: Indices, others: list[Indices]) -> Indices:
+    """One row for each unit of the coarsest other numbering that divides the groups further, or else all rows."""
+    finer = [
+        units
+        for units in others
+        if units.max() > 2 * groups.max() and numbered(pl.Series(units), pl.Series(groups)).max() == units.max()
+    ]
+    return np.unique(min(finer, key=np.max, default=np.arange(len(groups))), return_index=True)[1]
+
+
+def _are_years(numbers: Floats) -> bool:
+    return bool(numbers.min() >= _YEARS[0] and numbers.max() <= _YEARS[1] and len(np.unique(numbers)) >= _FEWEST_YEARS)
+
+
+def _runs_on(numbers: Floats) -> bool:
+    """Whether they go up in ones, but for a few gaps, as between 202112 and 202201."""
+    steps = np.diff(np.unique(numbers))
+    return bool(len(steps) + 1 >= _FEWEST_PERIODS and (steps == 1).mean() >= _REGULAR_SHARE)
+
+
+def _is_smooth(values: pl.Series, outcomes: Floats) -> bool:
+    """Whether neighbouring numbers have more similar outcomes than the numbers of unrelated things would."""
+    groups = numbered(values)
+    return bool(roughness(values, groups, ranked(outcomes)) < 1 - 2 / np.sqrt(groups.max() + 1))
+
+
+def _cells(members: Indices, numbers: Floats) -> pl.DataFrame:
+    """The number of rows of each member in each period, with the member's first and last period."""
+    frame = pl.DataFrame({"member": members, "period": np.unique(numbers, return_inverse=True)[1]})
+    cells = frame.group_by("member", "period").len("rows")
+    return cells.with_columns(first=pl.min("period").over("member"), last=pl.max("period").over("member"))
+
+
+def _is_panel(members: Indices, numbers: Floats) -> bool:
+    """Whether members have the same number of rows in period after period, as houses in their years built don't."""
+    cells = _cells(members, numbers)
+    # Any member has rows in its own first and last period, so only those between are evidence.
+    inner = cells.filter(pl.col("period").is_between("first", "last", closed="none"))["rows"].to_numpy()
+    spans = cells.unique("member").select((pl.col("last") - pl.col("first") - 1).clip(0).sum()).item()
+    return bool(4 * inner.sum() >= len(numbers) and np.bincount(inner).max() >= _BALANCED_SHARE * spans)
+
+
+def _counts_periods(members: Indices, numbers: Floats) -> bool:
+    """Months and hours come round again for a member, and few members reach the highest age. Periods do neither."""
+    cells = _cells(members, numbers)
+    reach_the_end = cells.unique("member").select((pl.col("last") >= pl.max("last") - 1).mean()).item()
+    return cells["rows"].median() == 1 and reach_the_end >= 0.5 and _is_panel(members, numbers)
