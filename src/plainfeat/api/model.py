@@ -24,7 +24,7 @@ from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Floats, Level
-from plainfeat.models.explanations import explain
+from plainfeat.models.explanations import Explanation, explain
 from plainfeat.models.exposure import exposures_in
 from plainfeat.models.gains import gains_of
 from plainfeat.models.metrics import Evaluation
@@ -148,7 +148,8 @@ class Model:
 
         The score is the prediction, its logarithm where effects multiply, or the log odds of the positive class.
         With several classes it is that of `of_class`, or else of the row's predicted class. Where a prediction is
-        held at a bound, that row's baseline takes up the difference. It also holds the logarithm of any exposure.
+        held at a bound, that row's baseline takes up the difference. It also holds the logarithm of any exposure,
+        and the level of the row's own period if it is dated inside the fitted span.
 
         In a file (`output`) and on Spark, they follow the rows' own columns, as `effect_` and the feature's name.
         """
@@ -197,15 +198,18 @@ class Model:
 
     def results(self, batch: Batch, work: Work, check: bool = True) -> Results:
         """What `work` makes of these rows. With `check`, only if they and their tables are sound."""
-        inputs = self._inputs if self._exposure and batch.rows.has(self._exposure.name) else self._features
-        return Results.of(inputs, batch, work, self.input_check.refuse_faults if check else None)
+        return Results.of(self._inputs(batch), batch, work, self.input_check.refuse_faults if check else None)
 
-    @cached_property
-    def _inputs(self) -> FeatureSet:
-        """The features and the exposure, so that rows that are read in parts have the columns of both."""
-        own = self._features
-        named = {**own, "_".join(["exposure", *own]): Feature(Col(str(self._question.exposure)))}
-        return FeatureSet(named, own.time, columns=own.columns, readings=own.readings)
+    def _inputs(self, batch: Batch) -> FeatureSet:
+        """The features, the exposure and the date, so that rows that are read in parts have the columns of all."""
+        own, periods = self._features, self._additive.periods
+        others = [
+            name for name in (self._question.exposure, periods and periods.column) if name and batch.rows.has(name)
+        ]
+        if not others or not is_partitioned(own, batch):
+            return own
+        named = {"_".join([name, "besides", *own]): Feature(Col(name)) for name in others}
+        return FeatureSet({**own, **named}, own.time, columns=own.columns, readings=own.readings)
 
     @cached_property
     def input_check(self) -> InputCheck:
@@ -221,7 +225,7 @@ class Model:
         return pl.DataFrame(columns)
 
     def effects_for(self, batch: Batch, of_class: Level | None = None, prefix: str = EFFECT) -> pl.DataFrame:
-        explanation = explain(self._additive, self._values_for(batch), batch.rows.height, of_class)
+        explanation = self._explained(batch, self._values_for(batch), of_class)
         effects = {prefix + name: values for name, values in explanation.contributions.items()}
         baseline = "baseline"
         while baseline in effects:
@@ -425,9 +429,11 @@ class Model:
 
         return summarise(self._features, self._features.time, self._question, self._additive, self._findings)
 
-    def _values(self, rows: Any, tables: Any, check: bool = True) -> tuple[dict[str, pl.Series], Table]:
+    def _values(self, rows: Any, tables: Any, check: bool = True) -> tuple[dict[str, pl.Series], Floats | float, Table]:
+        """The features' values, what each row's period adds to the baseline, and the opened rows."""
         batch = self._features.batch(rows, tables)
-        return self.results(batch, self._features.frame_for, check).frame().to_dict(), batch.rows
+        values = self.results(batch, self._features.frame_for, check).frame().to_dict()
+        return values, self._additive.shifts_for(batch), batch.rows
 
     def _values_for(self, batch: Batch) -> dict[str, pl.Series]:
         return dict(zip(self._features, batch.values(self._features.plan), strict=True))
@@ -443,8 +449,8 @@ class Model:
         return expected
 
     def _expected_for(self, batch: Batch) -> Floats:
-        values = batch.evaluate(self._features.plan)
-        expected = self._additive.expected(dict(zip(self._features, values, strict=True)), batch.rows.height)
+        values = dict(zip(self._features, batch.evaluate(self._features.plan), strict=True))
+        expected = self._additive.expected(values, batch.rows.height, self._additive.shifts_for(batch))
         return expected if self._exposure is None else expected * self._exposures(batch)[:, None]
 
     def _exposures(self, batch: Batch) -> Floats:
@@ -462,7 +468,10 @@ class Model:
         from plainfeat.report.reasons import reasons
 
         values = self._values_for(batch)
-        return reasons(self._summary, values, explain(self._additive, values, batch.rows.height, of_class), top)
+        return reasons(self._summary, values, self._explained(batch, values, of_class), top)
+
+    def _explained(self, batch: Batch, values: Mapping[str, pl.Series], of_class: Level | None) -> Explanation:
+        return explain(self._additive, values, batch.rows.height, of_class, self._additive.shifts_for(batch))
 
     def matrix_for(self, batch: Batch) -> pl.DataFrame:
         from plainfeat.api.encoder import encoder_of_model

@@ -110,8 +110,9 @@ def _accuracy(model: "Model", batch: Batch, target: Any, causes: list[Change]) -
         return None, f"Accuracy was not checked. {error}"
     if len(problem) < FEWEST_ROWS:
         return None, f"Accuracy was not checked: too few rows have a {'settled ' * bool(future_parts(asked))}label."
-    values = problem.batch().values([feature.node for feature in model.features.values()])
-    expected = additive.expected(dict(zip(model.features, values, strict=True)), len(problem))
+    labelled = problem.batch()
+    values = dict(zip(model.features, labelled.values(model.features.plan), strict=True))
+    expected = additive.expected(values, len(problem), additive.shifts_for(labelled))
     metric = findings.metric
     now = problem.evaluate(np.arange(len(problem)), expected, (metric,)).scores[metric]
     words = f"{METRICS[metric].label} is {score_words(metric, now)}"

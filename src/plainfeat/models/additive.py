@@ -7,11 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
+from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.numpy_columns import Values, as_series
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, effects_at
 from plainfeat.models.histogram import Histogram
 from plainfeat.models.outcomes import Task
+from plainfeat.models.periods import Periods
 from plainfeat.models.scales import Scale
 
 # A row for each slot of a basis, and in it a number for each score.
@@ -81,6 +83,7 @@ class AdditiveModel:
     """Multiclass models have a score for each class; the others have one.
 
     bounds: the lowest and the highest prediction of a regression, each None where there is no limit.
+    periods: how the baseline differs for rows that are dated inside the fitted span. Scoring takes them as `shifts`.
     """
 
     task: Task
@@ -88,10 +91,12 @@ class AdditiveModel:
     baseline: tuple[float, ...]
     terms: tuple[Term, ...]
     bounds: tuple[float | None, float | None] = (None, None)
+    periods: Periods | None = None
 
     def __post_init__(self) -> None:
         width = len(self.task.classes) if self.task.name == "multiclass" else 1
-        if any(len(row) != width for row in (self.baseline, *(row for term in self.terms for row in term.effects))):
+        tables = [self.periods.shifts if self.periods else (), *(term.effects for term in self.terms)]
+        if any(len(row) != width for row in (self.baseline, *(row for table in tables for row in table))):
             raise PlainfeatError(f"the baseline and each effect need {width} numbers")
         if self.scale not in SCALES_BY_TASK[self.task.name] or (
             self.scale is Scale.ODDS and len(self.task.classes) != 2
@@ -127,9 +132,13 @@ class AdditiveModel:
             scores += term.contributions(values[term.feature])
         return scores
 
-    def expected(self, values: Mapping[str, Values], rows: int) -> Floats:
+    def shifts_for(self, batch: Batch) -> Floats | float:
+        """What each row's period adds to the baseline."""
+        return 0.0 if self.periods is None else self.periods.shifts_for(batch)
+
+    def expected(self, values: Mapping[str, Values], rows: int, shifts: Floats | float = 0.0) -> Floats:
         """The predicted value, the chance of the positive class, or the chance of each class."""
-        return self.expected_from(self.scores(values, rows))
+        return self.expected_from(self.scores(values, rows) + shifts)
 
     def expected_from(self, scores: Floats) -> Floats:
         expected = self.scale.expected(scores)

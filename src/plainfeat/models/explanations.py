@@ -28,29 +28,36 @@ class Explanation:
     contributions: Mapping[str, Floats]
 
 
-def explain(model: AdditiveModel, values: Mapping[str, pl.Series], rows: int, of_class: Level | None) -> Explanation:
+def explain(
+    model: AdditiveModel,
+    values: Mapping[str, pl.Series],
+    rows: int,
+    of_class: Level | None,
+    shifts: Floats | float = 0.0,
+) -> Explanation:
     """With several classes, the score of `of_class`, or else of each row's likeliest one."""
     places = [term.basis.place(values[term.feature]) for term in model.terms]
-    outputs = _outputs(model, places, rows, of_class)
+    baselines = np.broadcast_to(np.array(model.baseline) + shifts, (rows, len(model.baseline)))
+    outputs = _outputs(model, places, baselines, of_class)
     contributions = {
         term.feature: _effects_on(outputs, term, spots) for term, spots in zip(model.terms, places, strict=True)
     }
-    baseline = np.array(model.baseline)[outputs]
+    baseline = baselines[np.arange(rows), outputs]
     if model.is_bounded:
         effects = sum(contributions.values(), np.zeros(rows))
         baseline = np.clip(baseline, *(bound - effects for bound in model.score_bounds))
     return Explanation(outputs, baseline, contributions)
 
 
-def _outputs(model: AdditiveModel, places: list[Places], rows: int, of_class: Level | None) -> Indices:
-    classes = model.task.classes
+def _outputs(model: AdditiveModel, places: list[Places], baselines: Floats, of_class: Level | None) -> Indices:
+    classes, rows = model.task.classes, len(baselines)
     if model.scale is not Scale.CLASSES:
         if of_class is not None and (not classes or classes[class_position(classes, of_class)] != model.task.positive):
             scored = f"the odds of {model.task.positive!r}" if classes else "a value, not a class"
             raise PlainfeatError(f"This model has one score, for {scored}. Leave out of_class.")
         return np.zeros(rows, np.intp)
     if of_class is None:
-        scores = np.tile(np.array(model.baseline), (rows, 1))
+        scores = baselines.copy()
         for term, spots in zip(model.terms, places, strict=True):
             scores += effects_at(term.effect_table, spots)
         return np.asarray(scores.argmax(axis=1))

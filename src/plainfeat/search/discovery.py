@@ -7,9 +7,10 @@ from itertools import count
 
 import numpy as np
 
+from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, TableSpec, aggregates_in, walk
-from plainfeat.inference.columns.profiles import columns_read
-from plainfeat.inference.logs.pace import warm_up_end
+from plainfeat.inference.columns.profiles import columns_read, why_unread
+from plainfeat.inference.logs.pace import is_a_closed_cohort, warm_up_end
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Indices
 from plainfeat.progress import Progress
@@ -28,6 +29,7 @@ from plainfeat.search.selection.sample import binned_sample, lead_metric, small_
 from plainfeat.search.selection.stepwise import Selection
 from plainfeat.search.settings import SETTINGS
 from plainfeat.search.steering import Steering
+from plainfeat.search.validation.folds import Folds
 from plainfeat.search.validation.holdout import set_aside
 
 # Whether effects add or multiply is first asked of this many features, since the answer guides the rest.
@@ -61,6 +63,7 @@ def _search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, p
         selection.objective.approach,
         proposals.direction,
         SETTINGS.most_lines * max(len(choices), Steering.max_features) // Steering.max_features,
+        dated_by=_dated_by(problem, selection.objective.folds, steering),
     )
     fitted, fresh = fit_plan(problem, split.development, plan, seed), None
     if len(split.fresh):
@@ -149,6 +152,16 @@ def choose_features(
     return proposals, seeds, selection
 
 
+def _dated_by(problem: Problem, folds: Folds, steering: Steering) -> Col | None:
+    """None where rows of the same periods judge a model that is meant for later ones: their levels would flatter it."""
+    name = problem.clock or problem.time
+    is_fair = problem.clock is not None or folds.is_forward or problem.question.split == "random"
+    if name is None or not is_fair or is_a_closed_cohort(problem):
+        return None
+    column = Col(name, problem.columns.get(name, UNDECLARED))
+    return None if why_unread(problem, column, steering.exclude) else column
+
+
 def worded(candidate: Candidate, shared: frozenset[str]) -> Candidate:
     return candidate if candidate.name else replace(candidate, node=unambiguous(candidate.node, shared))
 
@@ -188,6 +201,11 @@ def _notes(problem: Problem, fitted: Fitted, has_fresh_rows: bool, was_searched:
                 f'Records of one moment in "{table}" differ, and the last in the table counts as the latest. Declare '
                 "its order, to keep that so if the table is sorted, or is in a database."
             )
+    if (periods := fitted.model.periods) is not None:
+        notes.append(
+            f'A row whose "{periods.column}" is before {periods.ends[-1]} starts from the level of its own period, '
+            "which the scorecard lists. Any other row starts from the baseline."
+        )
     if fitted.plan.approach.half_life is not None:
         notes.append("Recent rows count more than old ones, since that predicted later rows better.")
     return notes

@@ -69,6 +69,9 @@ def prediction_settings(question: Question, model: AdditiveModel) -> Iterator[Se
         )
     if question.exposure is not None:
         yield Setting(("exposure", question.exposure), f"The exposure is {literal(question.exposure)}")
+    if (periods := model.periods) is not None:
+        words = f"The periods of {literal(periods.column)} end at {_shortened(literal(periods.ends))}"
+        yield Setting(("periods", periods.column, periods.ends), words)
     task = model.task
     classes = f" of {literal(task.classes)}" if task.classes else ""
     yield Setting(

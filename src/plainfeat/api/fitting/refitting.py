@@ -84,7 +84,11 @@ class AskedAgain:
         request = make_request(self.rows, self.tables, self.target, options)
         categories = {term.feature for term in self.model.additive.terms if isinstance(term.basis, Levels)}
         learned, categories = _learned(self.model) - set(changed), categories - set(changed)
-        return replace(request, steering=replace(request.steering, learned=learned, categories=frozenset(categories)))
+        # A date that was excluded from the first search gives no levels by period now either.
+        record, date = self.model.findings.record, request.problem.clock or request.problem.time
+        excluded = request.steering.exclude | {name for name in (record.exclude if record else ()) if name == date}
+        steering = replace(request.steering, learned=learned, categories=frozenset(categories), exclude=excluded)
+        return replace(request, steering=steering)
 
 
 def _learned(model: "Model") -> frozenset[str]:

@@ -80,6 +80,10 @@ class FeatureQuery:
         """One of the rows' own columns."""
         return self._scope.operand(Col(name), f'"{name}"').number()
 
+    def row_formula(self, node: Node) -> Value:
+        """A formula of the rows' own columns that is no feature."""
+        return self._scope.value(node)
+
     def require_distinct_ids(self) -> None:
         """For a query whose results will be joined to another's."""
         rows, name = self._rows, self._row_id

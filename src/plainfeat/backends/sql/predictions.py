@@ -27,6 +27,11 @@ def predictions(
     r = Stage(features.query, "effects", "What each feature adds to the score.", [features])
     classes = model.task.classes
     scores = [[r.sql("CAST(x AS DOUBLE)", x=baseline)] for baseline in model.baseline]
+    if periods := model.periods:
+        before = [features.name(query.row_formula(node).sql, "is_before") for node in periods.conditions]
+        about = f'How the baseline differs in the row\'s period of "{periods.column}".'
+        for parts, shifts in zip(scores, zip(*periods.shifts, strict=True), strict=True):
+            parts.append(r.name(r.dialect.case(list(zip(before, shifts, strict=True)), 0.0), "period_shift", about))
     for term in model.terms:
         words = sentence(definitions.features[term.feature])
         values = _named_values(features, term, query.feature(term.feature), words)

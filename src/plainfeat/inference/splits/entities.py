@@ -124,7 +124,7 @@ def _is_lopsided(values: pl.Series) -> bool:
     """Whether a few values hold most rows, so that new rows will have them too. The commonest may mean "unknown"."""
     sizes = np.sort(values.drop_nulls().unique_counts().to_numpy())[:-1].astype(np.float64)
     # The left side is how many groups of one size would be as varied: the inverse of Simpson's index.
-    return bool(sizes.sum() ** 2 / (sizes**2).sum() < FEWEST_ENTITIES / 2)
+    return bool(sizes.sum() ** 2 / (sizes**2).sum() < min(FEWEST_ENTITIES, len(sizes) / 2))
 
 
 def _are_entities(groups: Indices, outcomes: Floats, limit: float) -> bool:

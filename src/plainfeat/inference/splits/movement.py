@@ -47,8 +47,11 @@ def has_jumps(numbers: Floats, outcomes: Floats) -> bool:
     least = _MEDIAN_SQUARE * (1.5 + 10 / np.sqrt(len(sizes)))
     for ranks in ranked(outcomes).T:
         means = np.bincount(places, ranks) / sizes
-        variances = ((ranks - means[places]) ** 2).sum() / (len(ranks) - len(sizes)) / sizes
-        by_chance = variances[:-2] + 4 * variances[1:-1] + variances[2:]
-        if (np.diff(means, 2) ** 2 > least * by_chance).mean() > 0.5:
+        variance = ((ranks - means[places]) ** 2).sum() / (len(ranks) - len(sizes))
+        by_chance = variance * (1 / sizes[:-2] + 4 / sizes[1:-1] + 1 / sizes[2:])
+        do_differ = ((means - ranks.mean()) ** 2).dot(sizes) > (
+            len(sizes) + _DEVIATIONS * np.sqrt(2 * len(sizes))
+        ) * variance
+        if do_differ and (np.diff(means, 2) ** 2 > least * by_chance).mean() > 0.5:
             return True
     return False

@@ -19,6 +19,7 @@ from plainfeat.report.scorecards.score_sheet import (
     exact,
     in_order,
     line_words,
+    period_lines,
     points_rule,
     range_words,
     reason_code,
@@ -53,6 +54,7 @@ def banded_sheet(summary: Summary, scaling: Scaling) -> ScoreSheet:
         Line("Starting points", (start,), (0,), share=1, rate=summary.findings.descriptives.positive_share),
         tuple(sections),
         f"Rate of {event_words(summary.question, summary.model.task)}",
+        period_lines(summary.model, np.array([start]), scaling, 0),
     )
 
 

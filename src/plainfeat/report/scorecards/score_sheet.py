@@ -12,7 +12,7 @@ from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import capitalised, listed, value_words
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.banding import Cover
-from plainfeat.models.bases import Levels
+from plainfeat.models.bases import Floats, Levels
 from plainfeat.models.pools import Pool
 from plainfeat.models.scales import Scale
 from plainfeat.models.scorecard import Band, Range, Scaling, average_points, bands_of
@@ -80,23 +80,31 @@ class Section:
 
 @dataclass(frozen=True)
 class ScoreSheet:
-    """`classes` name the scores, where there are several. `rate` heads the outcome rates, where there are any."""
+    """`classes` name the scores, where there are several. `rate` heads the outcome rates, where there are any.
+
+    `earlier` are the starting points of rows that are dated inside the fitted span, by period.
+    """
 
     rule: tuple[str, ...]
     classes: tuple[str, ...]
     start: Line
     sections: tuple[Section, ...]
     rate: str | None = None
+    earlier: tuple[Line, ...] = ()
 
     @property
     def header(self) -> list[str]:
         points = [f"Points for {name}" for name in self.classes] or ["Points"]
         return ["Band", *points, *(["Share of rows", self.rate] if self.rate else [])]
 
+    def row(self, line: Line) -> list[str]:
+        """A cell under each heading. A period's line has no share or rate."""
+        return [line.words, *line.cells, "", ""][: len(self.header)]
+
 
 def score_sheet(summary: Summary, scaling: Scaling) -> ScoreSheet:
     model, places = summary.model, _decimal_places(summary, scaling)
-    start = _rounded(scaling.offset + scaling.per_score * np.array(model.baseline), places)
+    start = scaling.offset + scaling.per_score * np.array(model.baseline)
     classes = tuple(map(level_words, model.task.classes)) if model.scale is Scale.CLASSES else ()
     sections = []
     for place, card in enumerate(summary.features):
@@ -105,8 +113,18 @@ def score_sheet(summary: Summary, scaling: Scaling) -> ScoreSheet:
         average = None if classes else round(average_points(card.term, scaling), places) + 0.0
         remarks = [*([] if average is None else [f"Average points: {exact(average)}."]), *remarks]
         sections.append(Section(reason_code(place), card, lines, average, " ".join(remarks + code_remarks(card.node))))
-    start_line = Line("Starting points", start, (0,) * len(start))
-    return ScoreSheet(points_rule(summary, scaling), classes, start_line, tuple(sections))
+    start_line = Line("Starting points", _rounded(start, places), (0,) * len(start))
+    earlier = period_lines(model, start, scaling, places)
+    return ScoreSheet(points_rule(summary, scaling), classes, start_line, tuple(sections), earlier=earlier)
+
+
+def period_lines(model: AdditiveModel, start: Floats, scaling: Scaling, places: int) -> tuple[Line, ...]:
+    if (periods := model.periods) is None:
+        return ()
+    return tuple(
+        Line(f"Starting points where {periods.column} is {words}", _rounded(points, places), (0,) * len(start))
+        for words, points in zip(periods.words, start + scaling.per_score * np.array(periods.shifts), strict=True)
+    )
 
 
 def reason_code(place: int) -> str:
@@ -207,6 +225,8 @@ def _bounds_rule(model: AdditiveModel, scaling: Scaling) -> list[str]:
 
 def points_rule(summary: Summary, scaling: Scaling) -> tuple[str, ...]:
     adding = "Add the starting points and, for each feature, the points of the band that its value is in."
+    if summary.model.periods:
+        adding += " A row in one of the listed periods takes that period's starting points instead."
     doubling, outcome = exact(scaling.points_to_double), capitalised(summary.outcome)
     bounds = _bounds_rule(summary.model, scaling)
     if scaling.scale is Scale.ADDS:

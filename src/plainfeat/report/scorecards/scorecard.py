@@ -18,7 +18,7 @@ from plainfeat.report.scorecards.score_sheet import Line, ScoreSheet, score_shee
 from plainfeat.report.summary import Summary
 from plainfeat.tables.table import Table
 
-ValuesOf = Callable[[Any, Any, bool], tuple[Mapping[str, pl.Series], Table]]
+ValuesOf = Callable[[Any, Any, bool], tuple[Mapping[str, pl.Series], Floats | float, Table]]
 _TEXTS = ("code", "name", "sentence", "class", "band")
 _EXACT_NUMBERS = ("from", "below", "points", "per_unit", "counted_from", "average_points", "multiplier")
 _BANDED_NUMBERS = ("from", "below", "points", "share_of_rows", "outcome_rate")
@@ -49,8 +49,8 @@ class Scorecard(Listing):
             raise PlainfeatError("A model with several classes has no single total of points. Use explain or reasons.")
         if not isinstance(top, int) or top < 0:
             raise PlainfeatError(f"top is a whole number from 0 up; got {top!r}.")
-        values, opened = self._values_of(rows, tables, check)
-        (totals, lost), sections = self._points(values, opened.height), self._sheet.sections
+        values, shifts, opened = self._values_of(rows, tables, check)
+        (totals, lost), sections = self._points(values, shifts, opened.height), self._sheet.sections
         order = np.argsort(-lost, axis=0, kind="stable")
         # A feature at or above its average is no reason, so it points past the last code, at a null.
         order[np.take_along_axis(lost, order, axis=0) <= 1e-9 * abs(self._scaling.per_score)] = len(sections)
@@ -64,16 +64,16 @@ class Scorecard(Listing):
     def _printed(self) -> ScoreSheet:
         return score_sheet(self._summary, self._scaling)
 
-    def _points(self, values: Mapping[str, pl.Series], rows: int) -> tuple[pl.Series, Floats]:
+    def _points(self, values: Mapping[str, pl.Series], shifts: Floats | float, rows: int) -> tuple[pl.Series, Floats]:
         """Each row's total, and how far each feature's points fall below their average."""
-        explanation, scaling, terms = explain(self._model, values, rows, None), self._scaling, self._model.terms
+        explanation, scaling, terms = explain(self._model, values, rows, None, shifts), self._scaling, self._model.terms
         points = scaling.per_score * np.reshape([*explanation.contributions.values()], (len(terms), rows))
         lost = np.array([average_points(term, scaling) for term in terms])[:, None] - points
         return pl.Series(scaling.offset + scaling.per_score * explanation.baseline + points.sum(axis=0)), lost
 
     def to_frame(self) -> pl.DataFrame:
         """The starting points, a row for each band (and class), and last the rule, so that a CSV file stands alone."""
-        rows = [*self._frame_rows(self._sheet.start, {})]
+        rows = [row for line in (self._sheet.start, *self._sheet.earlier) for row in self._frame_rows(line, {})]
         for section in self._sheet.sections:
             feature = section.feature
             about = {
@@ -100,16 +100,16 @@ class Scorecard(Listing):
         sheet = self._sheet
 
         def table(lines: tuple[Line, ...]) -> str:
-            return markdown_table(sheet.header, ([line.words, *line.cells] for line in lines))
+            return markdown_table(sheet.header, map(sheet.row, lines))
 
-        blocks = ["# Scorecard", *map(markdown_text, sheet.rule), table((sheet.start,))]
+        blocks = ["# Scorecard", *map(markdown_text, sheet.rule), table((sheet.start, *sheet.earlier))]
         for section in sheet.sections:
             blocks += [f"## {markdown_text(section.heading)}", table(section.lines), markdown_text(section.remarks)]
         return "\n\n".join(filter(None, blocks)) + "\n"
 
     def __repr__(self) -> str:
         sheet = self._sheet
-        lines = [*sheet.rule, "", *self._aligned((sheet.start,))]
+        lines = [*sheet.rule, "", *self._aligned((sheet.start, *sheet.earlier))]
         for section in sheet.sections:
             lines += [
                 "",
@@ -120,7 +120,7 @@ class Scorecard(Listing):
         return "\n".join(map(printable, lines))
 
     def _aligned(self, lines: tuple[Line, ...]) -> list[str]:
-        rows = [self._sheet.header] * (len(self._sheet.header) > 2) + [[line.words, *line.cells] for line in lines]
+        rows = [self._sheet.header] * (len(self._sheet.header) > 2) + [self._sheet.row(line) for line in lines]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return [f"  {'   '.join(map(str.ljust, row, widths))}".rstrip() for row in rows]
 
@@ -136,12 +136,13 @@ class BandedScorecard(Scorecard):
     def _printed(self) -> ScoreSheet:
         return banded_sheet(self._summary, self._scaling)
 
-    def _points(self, values: Mapping[str, pl.Series], rows: int) -> tuple[pl.Series, Floats]:
+    def _points(self, values: Mapping[str, pl.Series], shifts: Floats | float, rows: int) -> tuple[pl.Series, Floats]:
         points = np.zeros((len(self._model.terms), rows))
         for own, term in zip(points, self._model.terms, strict=True):
             bands = banding_in(self._summary).bands[term.feature]
             own[:] = bands.points(term, self._scaling)[lines_for(term, bands.edges, values[term.feature])]
-        return pl.Series(self._sheet.start.points[0] + points.sum(axis=0)).cast(pl.Int64), -points
+        start = np.round(self._sheet.start.points[0] + self._scaling.per_score * np.ravel(shifts))
+        return pl.Series(start + points.sum(axis=0)).cast(pl.Int64), -points
 
     def _framed(self, rows: list[dict[str, object]]) -> pl.DataFrame:
         return _frame(rows, _BANDED_NUMBERS).drop("class").cast({"points": pl.Int64})

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.code import fingerprint
-from plainfeat.definitions.nodes import Call, Node, walk
+from plainfeat.definitions.nodes import Call, Col, Node, walk
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.problem import Problem
 from plainfeat.models.additive import AdditiveModel
@@ -18,9 +18,10 @@ from plainfeat.models.fit.layouts import TermPlan
 from plainfeat.models.fit.shapes import LEVEL_SHAPES, Shape
 from plainfeat.models.fit.sizes import sizing_rows
 from plainfeat.models.scales import Scale
-from plainfeat.models.scorecard import FIXED_LINES
+from plainfeat.models.scorecard import FIXED_LINES, line_count
 from plainfeat.search.candidates import Candidate, Recipe
 from plainfeat.search.learning import Learner, Outcomes
+from plainfeat.search.results.period_levels import with_periods
 from plainfeat.search.selection.objective import Approach
 from plainfeat.search.settings import SETTINGS
 from plainfeat.search.steering import DIVISIONS
@@ -29,11 +30,16 @@ from plainfeat.search.validation.windows import usable_rows
 
 _SMALLEST_FACTOR = 0.05
 _FOLDS = 10
+# Periods take the scorecard lines that the features leave, within these limits.
+_FEWEST_PERIOD_LINES, _MOST_PERIOD_LINES = 5, 30
 
 
 @dataclass(frozen=True)
 class Plan:
-    """All that is fixed before a fit. `may_adjust` leaves open whether past outcomes are adjusted for the rest."""
+    """All that is fixed before a fit. `may_adjust` leaves open whether past outcomes are adjusted for the rest.
+
+    dated_by: the rows' column by whose periods the baseline may differ.
+    """
 
     candidates: Mapping[str, Candidate]
     shapes: Mapping[str, Shape]
@@ -41,6 +47,7 @@ class Plan:
     direction: Callable[[Candidate], int]
     most_lines: int | None
     may_adjust: bool = True
+    dated_by: Col | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,7 @@ def fit_plan(problem: Problem, offered: Indices, plan: Plan, seed: int) -> Fitte
             on_few = [replace(term, values=term.values[few]) for term in terms]
             rough = fit_additive(on_few, problem.task, approach.scale, _taken(sample, few))
             precisions = approach.precisions(rough.expected(values, len(rows)))
-        most_lines = plan.most_lines and plan.most_lines - FIXED_LINES
+        most_lines = plan.most_lines and plan.most_lines - FIXED_LINES - (_FEWEST_PERIOD_LINES if plan.dated_by else 0)
         model = fit_additive(terms, problem.task, approach.scale, replace(sample, precisions=precisions), most_lines)
         if problem.question.family is not None:
             model = _balanced(model, model.scores(values, len(rows)), sample)
@@ -88,16 +95,27 @@ def fit_plan(problem: Problem, offered: Indices, plan: Plan, seed: int) -> Fitte
     def loss(fitted: Fitted, values: dict[str, pl.Series]) -> float:
         return float(weights @ approach.scale.loss(outcomes, fitted.model.scores(values, len(rows))))
 
+    def dated(fitted: Fitted, values: dict[str, pl.Series]) -> Fitted:
+        if plan.dated_by is None:
+            return fitted
+        model, times = fitted.model, problem.batch(rows).values([plan.dated_by])[0].alias(plan.dated_by.name)
+        room = (plan.most_lines or 0) - FIXED_LINES - sum(map(line_count, model.terms))
+        most = min(max(room, _FEWEST_PERIOD_LINES), _MOST_PERIOD_LINES)
+        # Each period is measured by its own rows, so their age takes nothing from their weight.
+        own = replace(sample, weights=problem.weights[rows])
+        return replace(fitted, model=with_periods(model, times, model.scores(values, len(rows)), own, most))
+
     learner = Learner(problem, rows, seed)
     plain = fit(plan, learner)
     adjusting = {name: _adjusting(candidate, plan) for name, candidate in plan.candidates.items()}
     recipes = {name: c.recipe for name, c in adjusting.items() if c.recipe and c.recipe.is_adjusted}
     if not recipes:
-        return plain[0]
+        return dated(*plain)
     net = {recipe: _net_of_the_rest(name, recipe, plain[0].model, plain[1], sample) for name, recipe in recipes.items()}
     adjusted = fit(replace(plan, candidates=adjusting), learner.adjusted(net))
     is_settled = adjusting == plan.candidates
-    return (adjusted if is_settled or loss(*adjusted) < (1 - SETTINGS.adjusting_margin) * loss(*plain) else plain)[0]
+    is_better = is_settled or loss(*adjusted) < (1 - SETTINGS.adjusting_margin) * loss(*plain)
+    return dated(*(adjusted if is_better else plain))
 
 
 def _balanced(model: AdditiveModel, scores: Floats, sample: Sample) -> AdditiveModel:

@@ -33,7 +33,7 @@ def look_at_fresh_rows(
     objective, problem, pool = selection.objective, selection.objective.problem, selection.pool
     batch = problem.batch(split.fresh)
     own = dict(zip(fitted.features, batch.values(list(fitted.features.values())), strict=True))
-    expected = fitted.model.expected(own, len(split.fresh))
+    expected = fitted.model.expected(own, len(split.fresh), fitted.model.shifts_for(batch))
     raw = [member for member in pool.members_for(columns) if member.varies]
     raw = selection.screened(selection.submodel([]), raw)[:_MOST_RAW_COLUMNS]
     # Trees find for themselves how one feature's effect depends on another.

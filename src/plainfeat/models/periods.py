@@ -1,0 +1,49 @@
+"""A baseline for each period of the fitted span, where the outcome's level moved within it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from plainfeat.definitions.builders.expressions import Feature
+from plainfeat.definitions.nodes import Col, Node
+from plainfeat.engine.batch import Batch
+from plainfeat.errors import PlainfeatError
+from plainfeat.models.bases import Floats
+
+
+@dataclass(frozen=True)
+class Periods:
+    """A row whose `column` is before one of `ends` adds the `shifts` of the first such end to the baseline.
+
+    Any other row keeps the model's own baseline: a later one, and one with no date.
+    ends: numbers, or ISO dates and times on the column's wall clock. shifts: for each end, a number for each score.
+    """
+
+    column: str
+    ends: tuple[int, ...] | tuple[str, ...]
+    shifts: tuple[tuple[float, ...], ...]
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.ends) == len(self.shifts) or np.unique(self.ends).tolist() != list(self.ends):
+            raise PlainfeatError("periods need rising ends, and shifts for each")
+
+    @property
+    def words(self) -> list[str]:
+        """For each period, such as "from 1998 to before 2001"."""
+        return [f"before {self.ends[0]}", *(f"from {start} to before {end}" for start, end in pairwise(self.ends))]
+
+    @cached_property
+    def conditions(self) -> list[Node]:
+        """For each end, whether a row is before it."""
+        return [(Feature(Col(self.column)) < end).node for end in self.ends]
+
+    def shifts_for(self, batch: Batch) -> Floats | float:
+        if not batch.rows.has(self.column):
+            return 0.0
+        # New rows are past them all, which one comparison shows.
+        if not batch.values(self.conditions[-1:])[0].any():
+            return 0.0
+        ahead = sum(each.fill_null(False).to_numpy().astype(np.intp) for each in batch.values(self.conditions))
+        return np.array([*self.shifts, np.zeros(len(self.shifts[0]))])[len(self.ends) - ahead]
