@@ -41,6 +41,11 @@ def test_a_panels_period_is_its_clock_and_its_members_number_is_an_id(periods, k
     assert (problem.clock, problem.numbered_ids) == ("c2", ("c1",))
 
 
+def test_a_sample_of_a_monthly_panel_still_has_its_year_for_a_clock():
+    months = pl.concat([panel(0, range(1990, 2005))] * 12).sample(fraction=0.7, seed=0)
+    assert read(months.with_columns(pl.col("y") + np.random.default_rng(0).normal(size=len(months)))).clock == "c2"
+
+
 def test_a_panel_is_scored_at_each_years_level():
     rows = panel(0, range(1961, 1985)).with_columns(pl.col("c2").cast(pl.Float64))
     model = pf.discover(rows, target="y")

@@ -70,7 +70,8 @@ def test_chances_follow_the_period_too(cuts):
         sales(seed).with_columns(y=pl.format("k{}", sum(pl.col("y") > cut for cut in cuts))) for seed in (0, 1)
     )
     model = pf.fit(["gross"], rows, target="y")
-    assert (model.predict(others) == others["y"].to_numpy()).mean() > 0.85
+    dated, undated = ((model.predict(each) == others["y"].to_numpy()).mean() for each in (others, others.drop("tag")))
+    assert dated > max(0.8, undated + 0.1)
     assert in_duckdb(model, others)[:, 2:].to_numpy() == pytest.approx(model.predict_proba(others))
     if len(cuts) == 1:
         exact, banded = (card.score(others)["points"] for card in (model.scorecard(), model.scorecard().banded()))

@@ -12,8 +12,9 @@ from plainfeat.models.bases import Floats, Indices
 _YEARS = (1800, 2100)
 # Years are known by their size. A count of periods needs more values to be told from a grade or a dose.
 _FEWEST_YEARS, _FEWEST_PERIODS = 4, 8
-# In a panel, this share of each member's periods have the same number of rows. Chance gives at most 0.37.
-_BALANCED_SHARE = 0.6
+# Rows that fall into periods by chance have a variance as large as their mean. A panel's have under this share of it.
+# With fewer of the members' periods than this to judge by, their rows must be more even still.
+_PANEL_DISPERSION, _FEWEST_CELLS = 0.5, 40
 # Numbers run on if this share of the steps between them are the usual one.
 _REGULAR_SHARE = 0.75
 
@@ -106,12 +107,15 @@ def _cells(members: Indices, numbers: Floats) -> pl.DataFrame:
 
 
 def _is_panel(members: Indices, numbers: Floats) -> bool:
-    """Whether members have the same number of rows in period after period, as houses in their years built don't."""
-    cells = _cells(members, numbers)
+    """Whether each member has about as many rows in period after period, as streets in their years built don't."""
     # Any member has rows in its own first and last period, so only those between are evidence.
-    inner = cells.filter(pl.col("period").is_between("first", "last", closed="none"))["rows"].to_numpy()
-    spans = cells.unique("member").select((pl.col("last") - pl.col("first") - 1).clip(0).sum()).item()
-    return bool(4 * inner.sum() >= len(numbers) and np.bincount(inner).max() >= _BALANCED_SHARE * spans)
+    inner = _cells(members, numbers).filter(pl.col("period").is_between("first", "last", closed="none"))
+    rows, span = pl.col("rows").cast(pl.Float64), (pl.col("last") - pl.col("first") - 1).first()
+    each = inner.group_by("member").agg(total=rows.sum(), squares=(rows**2).sum(), span=span)
+    totals, squares, spans = each.drop("member").to_numpy().T
+    variance, by_chance = (squares - totals**2 / spans).sum(), (totals * (1 - 1 / spans)).sum()
+    limit = _PANEL_DISPERSION * min((spans - 1).sum() / _FEWEST_CELLS, 1) ** 2
+    return bool(4 * totals.sum() >= len(numbers) and variance < limit * by_chance)
 
 
 def _counts_periods(members: Indices, numbers: Floats) -> bool:

@@ -1,6 +1,7 @@
 """Measures how far each period of the fitted span lies from the baseline, which is the level of rows to come."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -17,8 +18,10 @@ from plainfeat.search.validation.folds import cut_times
 _MOST_STRETCHES = 60
 # Cuts fall on the starts of the largest of these units that the rows have so many of.
 _UNITS, _ENOUGH_UNITS = ("1y", "1mo", "1d", "1h", "1m", "1s"), 20
-# Two periods differ if they are this many standard errors apart, and that explains this share of what is left.
+# The level moves if two periods are this many standard errors apart, and that explains this share of what is left.
 _DEVIATIONS, _LEAST_SHARE = 4, 0.001
+# Once it is known to move, a step with this share of that evidence is more likely real than not.
+_FURTHER_STEPS = 0.3
 _MOST_NEWTON_STEPS = 30
 
 
@@ -29,9 +32,11 @@ def with_periods(model: AdditiveModel, times: pl.Series, scores: Floats, sample:
         return model
     stretches, ends = _stretches(times[rows])
     fit = model, scores[rows], sample.outcomes[rows], sample.weights[rows]
-    lasts = _joined(*_levels(stretches, *fit), np.bincount(stretches), most)
-    if not lasts or lasts == [len(ends) - 1]:
+    joined = partial(_joined, *_levels(stretches, *fit), np.bincount(stretches), most)
+    least = max(_DEVIATIONS**2, _LEAST_SHARE * len(rows))
+    if joined(least) in ([], [len(ends) - 1]):
         return model
+    lasts = joined(_FURTHER_STEPS * least)
     shifts = _levels(np.searchsorted(lasts, stretches), *fit)[0][: len(lasts)]
     return replace(model, periods=Periods(times.name, tuple(ends[lasts]), tuple(map(rounded_row, shifts))))
 
@@ -79,9 +84,12 @@ def _levels(
     return shifts, curvatures**2 / (variances + 1e-12 * totals(weights[:, None] * outcomes**2).mean() + 1e-300)
 
 
-def _joined(shifts: Floats, precisions: Floats, sizes: Indices, most: int) -> list[int]:
-    """The last stretch of each period. The two neighbours that are most alike are joined, until all differ."""
-    lasts, least = list(range(len(sizes))), max(_DEVIATIONS**2, _LEAST_SHARE * sizes.sum())
+def _joined(shifts: Floats, precisions: Floats, sizes: Indices, most: int, least: float) -> list[int]:
+    """The last stretch of each period. The two neighbours that are most alike are joined, until all differ.
+
+    `least` is the square of the number of standard errors by which they must.
+    """
+    lasts = list(range(len(sizes)))
     while lasts:
         starts = [0, *(last + 1 for last in lasts[:-1])]
         sure, total, rows = (
