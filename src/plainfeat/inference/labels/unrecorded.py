@@ -17,6 +17,7 @@ from plainfeat.engine.prepare.logs import Log
 from plainfeat.engine.windows.queries import NOW, edges_of
 from plainfeat.engine.windows.timelines import in_hindsight
 from plainfeat.inference.labels.periods import STEP_SLACK, find_period, lost_periods, steps_of
+from plainfeat.inference.splits.lifetimes import end_together, lifetimes
 from plainfeat.kernels.arrays import Flags, Integers, Places, take
 from plainfeat.models.bases import as_numbers
 from plainfeat.models.question import Question, future_parts
@@ -25,8 +26,6 @@ from plainfeat.models.question import Question, future_parts
 _HARMLESS_SHARE = 0.02
 # A log with uneven steps is seldom silent for this many average steps.
 _LONG_SILENCE = 3
-# On a clock that entities share, the end of the log has more than this share of the entities that its middle has.
-_FEWEST_STAYING = 0.5
 
 _PAST_THE_END = "a window past the end of their entity's own clock"
 _INCOMPLETE = "blank or skipped readings in the target's window. If those mean 0, add .fill_null(0) to its total"
@@ -120,15 +119,9 @@ class _Recording:
         short, usual, long = np.quantile(steps, [0.25, 0.5, 0.75], method="lower")
         silence = usual if long <= (1 + STEP_SLACK) * short else _LONG_SILENCE * steps.mean()
         are_rare = silence > max(usual, np.max(self.ends - self.starts))
-        lives = self.records.group_by("entity").agg(first=pl.min("time"), last=pl.max("time"))
-        entities, firsts, lasts = lives.to_numpy().T
-        middle = np.median(self.records["time"].to_numpy())
-        in_the_middle, at_the_end = (
-            np.sum((firsts <= middle) & (middle <= lasts)),
-            np.sum(lasts >= lasts.max() - silence),
-        )
-        if are_rare or at_the_end > max(_FEWEST_STAYING * in_the_middle, 1):
+        if are_rare or end_together(self.records, silence):
             return no_rows
+        entities, _, lasts = lifetimes(self.records).to_numpy().T
         adds = self.records.group_by("entity", "time").agg((pl.col("value") != 0).any())["value"].to_numpy()
         needed = self.ends if adds.mean() > 0.5 else self.starts
         own_lasts = pl.Series(self.entities).replace_strict(entities, lasts, default=None).to_numpy()

@@ -11,12 +11,11 @@ from plainfeat.definitions.nodes import TableSpec
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.problem import Problem
 from plainfeat.inference.splits.entities import numbered
+from plainfeat.inference.splits.lifetimes import end_together, lifetimes
 from plainfeat.inference.splits.movement import has_jumps
 
-# An entity is there at an end of the log if it has a record within this many of the usual gaps between records.
+# An entity is there at the end of the log if it has a record within this many of the usual gaps between records.
 _NEAR_GAPS = 2
-# Fewer entities than this share may reach the highest age by chance.
-_FEWEST_AT_THE_END = 0.1
 
 
 def with_shared_clock(problem: Problem, tables: Sequence[TableSpec]) -> Problem:
@@ -30,7 +29,7 @@ def with_shared_clock(problem: Problem, tables: Sequence[TableSpec]) -> Problem:
         if spec.role == "events" and spec.time_unit and spec.on == problem.question.entity and not spec.parent
     ]
     records = [_records(problem, spec) for spec in logs] or [
-        pl.DataFrame({"entity": problem.entities, "at": problem.at})
+        pl.DataFrame({"entity": problem.entities, "time": problem.at})
     ]
     # No age is unlike the ages beside it for everyone at once, but a week can be.
     is_shared = any(map(_end_together, records)) or has_jumps(problem.at.astype(np.float64), problem.outcomes)
@@ -46,14 +45,11 @@ def with_shared_clock(problem: Problem, tables: Sequence[TableSpec]) -> Problem:
 def _records(problem: Problem, spec: TableSpec) -> pl.DataFrame:
     key = [part.values for part in problem.database.sources.own_key(spec.stored)]
     return pl.DataFrame(
-        {"entity": numbered(*key), "at": problem.database.time_column(spec).dt.epoch("us")}
+        {"entity": numbered(*key), "time": problem.database.time_column(spec).dt.epoch("us")}
     ).drop_nulls()
 
 
 def _end_together(records: pl.DataFrame) -> bool:
-    """An export cuts everyone's calendar off at one time. Own ages begin together instead, and end apart."""
-    spans = records.group_by("entity").agg(first=pl.min("at"), last=pl.max("at"))
-    first, last = spans.drop("entity").cast(pl.Float64).to_numpy().T
-    near = _NEAR_GAPS * (last - first).sum() / max(len(records) - len(spans), 1)
-    at_the_start, at_the_end = (first <= first.min() + near).mean(), (last >= last.max() - near).mean()
-    return bool(at_the_end >= max(at_the_start / 2, _FEWEST_AT_THE_END))
+    spans = lifetimes(records).select(pl.col("last").cast(pl.Float64) - pl.col("first")).to_series()
+    usual_gap = spans.sum() / max(len(records) - len(spans), 1)
+    return len(records) > 0 and end_together(records, _NEAR_GAPS * usual_gap)
