@@ -30,6 +30,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--seeds", type=int, default=1, help="how many seeds each property test runs with")
     parser.addoption("--first-seed", type=int, default=0, help="the first of those seeds")
+    parser.addoption("--worlds", type=int, help="how many new random worlds each law is tested on")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -53,12 +53,12 @@ def test_a_flat_table_is_the_rows_and_no_example_reads_the_target(files, draft):
     assert "size" not in str(content["features"])
 
 
-def test_the_demos_files_are_drafted_as_the_demo_declares_them(demo, draft):
+def test_the_demos_files_are_drafted_with_their_times(demo, draft):
     content, printed = draft(
         *(demo[0] / f"{name}.csv" for name in ("visits", "plans", "refunds", "spend")), "--target", "spend"
     )
     tables = content["tables"]
-    assert (Path(content["rows"]).name, content["time"], tables["plans"]["type"]) == ("spend.csv", "at", "versions")
+    assert (Path(content["rows"]).name, content["time"], tables["plans"]["type"]) == ("spend.csv", "at", "events")
     assert (tables["refunds"]["time"], tables["refunds"]["known"]) == ("visited_at", "recorded_at")
     assert 'Is "recorded_at" when a record became available?' in printed
 
@@ -93,7 +93,7 @@ def test_a_lookup_is_linked_and_a_table_that_cannot_be_joined_is_left_for_the_us
         {"visits", "stores"},
         {"store_id": "stores"},
     )
-    assert "How does weather.csv join the rows?" in printed
+    assert "weather.csv has no key in common" in printed
 
 
 def test_any_file_or_column_name_is_written_so_that_it_reads_back(draft):
@@ -128,7 +128,7 @@ def test_a_daily_table_is_drafted_ready_to_join_once_it_is_said_to_be_known_befo
     pl.DataFrame({"day": days, "degrees": [day % 17 + 0.5 for day in range(90)]}).write_csv("weather.csv")
     pl.DataFrame({"day": days, "sold": [3 * (day % 17) + day % 5 * 4 for day in range(90)]}).write_csv("sales.csv")
     content, printed = draft("sales.csv", "weather.csv", "--target", "sold")
-    assert "tables" not in content and 'Is the record of each "day" known beforehand' in printed
+    assert "tables" not in content and 'one record for each "day". If that is known beforehand' in printed
 
     project = Path("plainfeat.toml")
     project.write_text(re.sub(r"^# (?=\[tables|file =|key =)", "", project.read_text(), flags=re.MULTILINE))

@@ -50,12 +50,12 @@ def test_it_lasts_through_saving_serving_and_refitting(model, tmp_path):
     assert loaded.refit(rows, tables).evaluate(rows, tables)["r2"] > 0.8
 
 
-def test_an_undeclared_table_shares_the_rows_clock_or_is_refused(model):
+def test_an_undeclared_table_shares_the_rows_clock_or_is_left_unused(model):
     rows, tables = workshop()
     asked = {"target": "left", "time": "shift", "time_unit": "shift"}
     assert pf.discover(rows, tables, **asked).predict(rows, tables) == pytest.approx(model.predict(rows, tables))
-    with pytest.raises(pf.PlainfeatError, match='no column "shift" to say when'):
-        pf.discover(rows, {"runs": tables["runs"].rename({"shift": "n"})}, **asked)
+    undated = pf.discover(rows, {"runs": tables["runs"].rename({"shift": "n"})}, **asked)
+    assert "nothing says when its records became known" in undated.why_not("runs")
 
 
 def test_a_total_over_each_whole_life_is_hindsight():

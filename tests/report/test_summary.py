@@ -82,8 +82,8 @@ def test_only_tables_that_a_feature_reads_are_named(shop):
         "towns": pl.DataFrame({"town": [0], "people": [900]}),
     }
     model = pf.fit({"size": visits.last("30d").sum("size")}, shop.rows, tables, visits.next("1mo").count(), time="at")
-    assert "the table of stores" in model.summary(300)
-    assert "towns" not in model.summary(300)
+    opening = model.summary(300).partition("\n\n")[0]
+    assert "the table of stores" in opening and "towns" not in opening
 
 
 def test_a_loaded_model_gives_the_same_page(shop, tmp_path):

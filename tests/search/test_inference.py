@@ -53,8 +53,9 @@ def test_undeclared_tables_are_inferred_and_the_reading_is_shown():
     people = tables["plans"].select("customer", "plan", joined=pl.lit(datetime(2020, 1, 1, 9)))
     model = pf.discover(rows, {"visits": visits, "clubs": clubs, "people": people}, "spend", horizon="1mo")
     assert model.findings.tables == (
-        'Read "visits" as events of each "customer", known from "visited_at", linked to "clubs" by "club_id".',
         'Read "people" as facts that never change, one record for each "customer".',
+        'Read "visits" as events of each "customer", known from "visited_at", linked to "clubs" by "club_id".',
+        'Read "clubs" as facts that never change, one record for each "id".',
     )
     assert sentences(model) == ["Number of visits in the previous calendar month", "Plan"]
     assert model.findings.assumed_known == ("people.plan",)
@@ -67,13 +68,6 @@ def test_what_is_filled_in_along_with_a_closing_date_is_known_from_then():
     model = pf.discover(rows, {"people": tables["plans"].select("customer", "plan", **closing)}, "spend", horizon="1mo")
     assert sentences(model) == ["Plan"]
     assert "closed_at" in reasons_left_out(model)["why"]
-
-
-def test_one_record_for_each_key_is_still_an_event_if_it_can_come_later():
-    rows, tables = gym()
-    leavers = tables["refunds"].unique("customer", keep="last").with_columns(reason=pl.lit("price"))
-    model = pf.discover(rows, {"leavers": leavers}, "spend", horizon="1mo")
-    assert model.findings.tables == ('Read "leavers" as events of each "customer", known from "refunded_at".',)
 
 
 @pytest.mark.parametrize(

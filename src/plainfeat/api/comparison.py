@@ -9,7 +9,7 @@ from plainfeat.api.asking import arguments
 from plainfeat.api.asking.arguments import Features
 from plainfeat.api.asking.options import DEFAULTS
 from plainfeat.api.asking.request import with_declarations_of
-from plainfeat.api.asking.setup import set_up
+from plainfeat.api.asking.setup import as_inputs, set_up
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.errors import PlainfeatError
@@ -61,6 +61,6 @@ def compare(
     named = {name: arguments.named_nodes(features, f'The set "{name}"') for name, features in sets.items()}
     options = with_declarations_of(DEFAULTS.updated(question), sets.values())
     own = [node for nodes in named.values() for node in nodes.values()]
-    setup = set_up(rows, tables, options, target=target, own=own, infers_tables=False)
+    reading = set_up(rows, tables, options, target=target, own=own, infers_tables=False)
     steering = Steering(metric=metric, test=arguments.fresh_part(test), seed=arguments.whole_number(seed, "seed"))
-    return compare_sets(setup.problem, {name: setup.as_inputs(nodes) for name, nodes in named.items()}, steering)
+    return compare_sets(reading.problem, {name: as_inputs(reading, nodes) for name, nodes in named.items()}, steering)

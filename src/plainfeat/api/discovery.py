@@ -15,6 +15,7 @@ from plainfeat.api.model import Model, Tables
 from plainfeat.api.structure import Structure
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.errors import PlainfeatError
+from plainfeat.inference.schema.words import schema_words
 from plainfeat.progress import Progress, silently
 from plainfeat.search.features_alone import with_values
 from plainfeat.search.unsupervised.structure import find_structure
@@ -99,15 +100,15 @@ def fit(
 
 
 def _structure(request: Request, progress: Progress) -> Structure:
-    problem, setup = request.problem, request.setup
-    found = find_structure(problem, setup.tables, request.steering, progress)
+    problem, reading = request.problem, request.reading
+    found = find_structure(problem, reading.tables, request.steering, progress)
     chosen = with_values(problem, found.kept, request.steering.seed)
     return Structure(
         FeatureSet.frozen({name: feature.node for name, feature in chosen.items()}, problem.batch(), problem.columns),
         encodings_of(chosen, fill=True, scale=True),
         replace(
             found.findings,
-            tables=setup.inferred,
+            tables=schema_words(reading.schema),
             notes=(*found.findings.notes, *(check.words for check in problem.checks)),
         ),
         problem.question.population,

@@ -52,7 +52,7 @@ def find_features(
     if options.get("monotone"):
         raise PlainfeatError("monotone shapes a model, and find_features fits none. Give it to your own.")
     request = make_request(rows, tables, target, DEFAULTS.updated({"max_features": MOST_FOR_TREES, **options}))
-    found = search_for_trees(request.problem, request.setup.tables, request.steering, progress or silently)
+    found = search_for_trees(request.problem, request.reading.tables, request.steering, progress or silently)
     return FoundFeatures(Model(*parts_of(request, found)))
 
 

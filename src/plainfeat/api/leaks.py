@@ -12,7 +12,8 @@ from plainfeat.definitions.columns import Column
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference import schema as schemas
+from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.schema.reading import date_tables, link_tables
 from plainfeat.tables.table import Table
 
 
@@ -56,8 +57,13 @@ def find_leaks(
     facts = with_clock_of(declared, time, facts)
     batch = Batch(database, opened, time, facts)
     named = {spec.name for table in declared for spec in (table, *table.linked())}
-    undeclared = {name: database.table(name) for name in tables or {} if name not in named}
-    found = [*declared, *schemas.infer_tables(schemas.Subject(opened, time, (), facts), undeclared).specs]
+    undeclared = tuple(name for name in tables or {} if name not in named)
+    inputs = Inputs(database, opened, declared=tuple(declared), undeclared=undeclared, time=time, columns=facts)
+    linked = link_tables(inputs)
+    linked.refuse_doubts()
+    dated = date_tables(inputs, linked)
+    # A table that is too loosely dated for a feature is still unknown before its parent.
+    found = [*dated.tables, *(spec for spec in linked.tables if spec.name in dated.unused)]
     found = [spec for spec in found if not spec.is_untimed]
     database.sources.declare(found)
     specs = list(dict.fromkeys(spec for table in found for spec in (table, *table.linked())))

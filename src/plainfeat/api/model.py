@@ -312,7 +312,7 @@ class Model:
 
     def _on_labelled(self, rows: Any, tables: Tables, target: Any, check: bool) -> tuple["Problem", Floats]:
         """With an exposure, its outcomes and these predictions are both rates."""
-        from plainfeat.api.asking.setup import problem_for
+        from plainfeat.api.asking.labelled_rows import problem_for
 
         batch = self._features.batch(rows, tables, reads_all_history=True)
         problem = problem_for(batch, self._features, self._question, self._additive.task, target)
@@ -347,7 +347,7 @@ class Model:
 
     def eligible(self, tables: Tables, at: Any, *, check: bool = True) -> Any:
         """For a model found from a log: a row for everyone who would get a prediction at that time."""
-        from plainfeat.api.asking.setup import rows_at
+        from plainfeat.api.eligibility import rows_at
 
         refuse = partial(self.input_check.refuse_shortfalls, needs=history_needs(self._question.conditions))
         return rows_at(self._features, self._question, tables, at, refuse if check else None)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.api.asking import arguments
-from plainfeat.api.asking.setup import problem_for
+from plainfeat.api.asking.labelled_rows import problem_for
 from plainfeat.checks.changes import Change
 from plainfeat.checks.drift.check import DriftCheck, loss_of_accuracy
 from plainfeat.checks.inputs.coverage import Covered

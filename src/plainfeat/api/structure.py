@@ -45,7 +45,7 @@ class Structure(Encoder):
 
     def eligible(self, tables: Tables, at: Any) -> Any:
         """For features found from a log: a row for everyone who is eligible at that time."""
-        from plainfeat.api.asking.setup import rows_at
+        from plainfeat.api.eligibility import rows_at
 
         return rows_at(self._features, Question(Lit(None), population=self._population), tables, at)
 

@@ -37,6 +37,7 @@ from plainfeat.definitions.wording.words import listed
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.formats.connections import is_database
 from plainfeat.tables.formats.databases import tables_by_name
+from plainfeat.tables.formats.files import table_name
 from plainfeat.tables.table import Table
 
 Text = str | None
@@ -241,8 +242,6 @@ def _from_log(
     time_unit: Text,
     observed_until: Text,
 ) -> "pf.Project":
-    from plainfeat.storage.file_survey import table_name
-
     if (name := table_name(file)) in tables:
         raise PlainfeatError(f'The log is called "{name}", after its file. Give the --table another name.')
     end = observed_until and (number_or_text(observed_until) if time_unit else timestamp(observed_until))

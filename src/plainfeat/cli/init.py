@@ -28,8 +28,7 @@ def init(
     database: DatabaseFlag = None,
 ) -> None:
     """Draft a project file from your files."""
-    from plainfeat.storage.project_draft import write_draft
-    from plainfeat.storage.project_guesses import Hints
+    from plainfeat.storage.project_draft import Hints, write_draft
 
     if not is_project(output):
         raise PlainfeatError(f"A project file's name ends in .toml, as in {output / 'plainfeat.toml'}; got {output}.")
@@ -39,13 +38,14 @@ def init(
     if not (files or database):
         raise PlainfeatError("Name the files that hold your tables, or give --database.")
     files = [file for file in files or () if str(file) != database]
+    hints = Hints(target, tuple(entity or ()), time, declared_by(column, {}))
     with progress_bar("Reading the files"):
-        draft = write_draft(output, files, Hints(target, entity or (), time, declared_by(column, {})), database)
+        choices = write_draft(output, files, hints, database)
     say(f"Wrote {output}")
-    if draft.choices:
+    if choices:
         say("\nThese are yours to choose. Each is marked CHOOSE in the file:")
-    for choice in draft.choices:
-        say_wrapped(choice.words if choice.table is None else f"{choice.table}: {choice.words}", first="  - ")
+    for table, words in choices:
+        say_wrapped(words if table is None else f"{table}: {words}", first="  - ")
     say("\nThen run:")
     say_command("compute", output, "-o", "features.csv")
     say_command("discover", output, "-o", "out")

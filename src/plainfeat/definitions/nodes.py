@@ -356,6 +356,13 @@ def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
     return change(node)
 
 
+def rewrite_table(table: TableSpec, change: Callable[[TableSpec], TableSpec]) -> TableSpec:
+    """Apply `change` to a table, and first to the lookups that it links to and to its parent."""
+    links = tuple(Link(link.columns, rewrite_table(link.lookup, change)) for link in table.links)
+    parent = table.parent and replace(table.parent, table=rewrite_table(table.parent.table, change))
+    return change(replace(table, links=links, parent=parent))
+
+
 def conjuncts(condition: Node | None) -> list[Node]:
     """The conditions that must all hold."""
     if isinstance(condition, Call) and condition.operation == "and":

@@ -1,5 +1,6 @@
 """Why a column or a table is in no feature, from the search's own record."""
 
+import re
 from collections.abc import Iterator
 
 from plainfeat.definitions.nodes import columns_in
@@ -59,8 +60,11 @@ def _answers(summary: Summary) -> Iterator[tuple[str | None, str | None, str]]:
     if record is None:
         untried = "This model's file has no record of what it would add. Run discover again to get one."
     yield from ((c.table, column, untried) for c in findings.columns for column in (c.name, None) if column or c.table)
-    for words in (words for words in findings.tables if words.startswith("No key leads")):
-        yield from ((name, None, "No key leads to it from the rows.") for name in words.split('"')[1::2])
+    for words in findings.tables:
+        if unused := re.fullmatch(r'Left "(.*?)" unused: (.*)', words, re.DOTALL):
+            yield unused[1], None, f"It was left unused: {unused[2]}"
+        elif words.startswith("No key leads"):
+            yield from ((name, None, "No key leads to it from the rows.") for name in words.split('"')[1::2])
 
 
 def _tried_words(unused: Unused, summary: Summary) -> str:

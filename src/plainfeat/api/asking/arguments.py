@@ -13,7 +13,6 @@ from plainfeat.definitions.builders.expressions import Feature, col
 from plainfeat.definitions.builders.feature import as_scalar
 from plainfeat.definitions.builders.sources import Declaration
 from plainfeat.definitions.nodes import Node, TableSpec
-from plainfeat.definitions.reader import read_feature
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.models.question import Question
 from plainfeat.search.candidates import name_for
@@ -110,11 +109,11 @@ def _in_order_of(rows: Table, given: Any, name: str) -> object:
     return given.reindex(index)
 
 
-def formula(given: object, what: str, tables: Sequence[Declaration], first: Declaration | None = None) -> Node:
-    """A feature or its text. In text, the methods of the table `first` can stand alone."""
+def formula(given: object, what: str) -> Node | str:
+    """A feature or its text."""
     if not isinstance(given, str | Feature):
         raise PlainfeatError(f'{what} is a formula such as visits.next("1mo").count(); got {type(given).__name__}.')
-    return (read_feature(given, tables, first) if isinstance(given, str) else given).node
+    return given if isinstance(given, str) else given.node
 
 
 def whole_number(given: object, what: str, lowest: int = 0) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 from plainfeat.api.asking import arguments
 from plainfeat.api.asking.arguments import Features
 from plainfeat.api.asking.options import DEFAULTS, Options
-from plainfeat.api.asking.setup import Setup, set_up
+from plainfeat.api.asking.setup import as_inputs, set_up
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.definitions.builders.expressions import constant
 from plainfeat.definitions.builders.histories import History
@@ -15,8 +15,9 @@ from plainfeat.definitions.holidays import check_place
 from plainfeat.definitions.text_models import DEFAULT_TEXT_MODEL
 from plainfeat.engine.formulas import embedding
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.hindsight.review import review
+from plainfeat.inference.hindsight.review import kept_with_hindsight
 from plainfeat.inference.problem import Problem
+from plainfeat.inference.reading import DataReading
 from plainfeat.models.outcomes import Task
 from plainfeat.search.steering import Meaning, Steering
 from plainfeat.tables.formats.databases import rows_among, tables_by_name
@@ -24,13 +25,13 @@ from plainfeat.tables.formats.databases import rows_among, tables_by_name
 
 @dataclass(frozen=True)
 class Request:
-    setup: Setup
+    reading: DataReading
     steering: Steering
     is_checked: bool
 
     @property
     def problem(self) -> Problem:
-        return self.setup.problem
+        return self.reading.problem
 
 
 def make_request(rows: Any, given_tables: object, target: Any, options: Options = DEFAULTS) -> Request:
@@ -54,11 +55,11 @@ def make_request(rows: Any, given_tables: object, target: Any, options: Options 
     meaning = _meaning(options.meaning, options.text_model)
     own = [*included.values(), *(offered or {}).values()]
     seed = arguments.whole_number(options.seed, "seed")
-    setup = set_up(rows, tables, options, target=target, own=own, infers_tables=offered is None)
+    reading = set_up(rows, tables, options, target=target, own=own, infers_tables=offered is None)
     steering = Steering(
         max_features=most,
-        include=setup.as_inputs(included),
-        candidates=None if offered is None else setup.as_inputs(offered, may_look_ahead=True),
+        include=as_inputs(reading, included),
+        candidates=None if offered is None else as_inputs(reading, offered, may_look_ahead=True),
         exclude=frozenset(arguments.names(options.exclude, "exclude")),
         metric=options.metric,
         test=arguments.fresh_part(options.test),
@@ -68,16 +69,17 @@ def make_request(rows: Any, given_tables: object, target: Any, options: Options 
         meaning=meaning,
         holidays=options.holidays,
     )
-    problem = setup.problem
+    problem = reading.problem
     if steering.monotone and problem.task.name == "multiclass":
         raise PlainfeatError("monotone needs one direction for the target, and a multiclass target has none.")
     for what, given in {"exclude": steering.exclude, "monotone": steering.monotone, "columns": options.columns}.items():
         if given:
             opened = {name: problem.database.table(name) for name in tables}
-            arguments.check_known_names(given, what, problem.rows, opened, setup.tables, [*included, *(offered or ())])
-    skipped = {*steering.exclude, *([steering.test] if isinstance(steering.test, str) else [])}
-    problem, reviewed = review(problem, setup.tables, skipped, steering.include)
-    return Request(replace(setup, problem=problem, tables=reviewed), steering, options.check)
+            arguments.check_known_names(
+                given, what, problem.rows, opened, reading.tables, [*included, *(offered or ())]
+            )
+    problem = problem.noting(*kept_with_hindsight(steering.include, problem.checks))
+    return Request(replace(reading, problem=problem), steering, options.check)
 
 
 def with_declarations_of(options: Options, sets: Iterable[Features | None]) -> Options:

@@ -1,8 +1,8 @@
 """Brings a search's inputs into memory: all of them if they fit, and else a sample of their entities."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -11,106 +11,90 @@ from plainfeat.api.progress import progress_bar
 from plainfeat.backends.partitions.budget import VARIABLE, sample_bytes
 from plainfeat.backends.partitions.scans import is_in_memory, is_on_spark
 from plainfeat.backends.partitions.sizes import could_exceed
-from plainfeat.definitions.builders.expressions import Feature
-from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.definitions.wording.words import listed
 from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError
+from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.schema.reading import link_tables
 from plainfeat.kernels.arrays import Integers
 from plainfeat.tables.table import Table
 
-# From a database and the rows, if there are any, to the declarations that they suggest.
-Inference = Callable[[Database, Table | None], list[TableSpec]]
+if TYPE_CHECKING:
+    from plainfeat.backends.partitions.sampling import Outside
 
 
-@dataclass(frozen=True)
-class Fetched:
-    """`rows` is None where they are made from a log. `keys` has the key of each table that was cut to these rows."""
-
-    database: Database
-    rows: Table | None
-    all_rows: int | None = None
-    places: Integers | None = None
-    notes: tuple[str, ...] = ()
-    keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-
-    def for_rows(self, given: Any, what: str) -> Any:
-        """Of one value for each row, those of the rows that were kept."""
-        if self.all_rows is None or given is None or isinstance(given, str | Feature):
-            return given
-        if self.places is None:
-            raise PlainfeatError(f"Rows on Spark have no order to match {what} by. Name a column of theirs.")
-        values = given if isinstance(given, pl.Series) else np.asarray(given)
-        if values.shape[:1] != (self.all_rows,):
-            raise PlainfeatError(f"{what} is a column's name, or one value for each of the {self.all_rows:,} rows.")
-        return values[self.places]
-
-    def check_keys(self, specs: Iterable[TableSpec]) -> None:
-        """A table that was cut by one key has only parts of the histories of another."""
-        for spec in specs:
-            if self.keys.get(spec.name, spec.key) != spec.key:
-                raise PlainfeatError(
-                    f'The first records of "{spec.name}" suggest another key than the rest do. Declare the table, as '
-                    f'in pf.Events("{spec.name}", key=..., time=...).'
-                )
-
-
-def fetch(
-    tables: Mapping[str, Any] | None,
-    rows: Table | TableSpec,
-    specs: Sequence[TableSpec],
-    undeclared: Sequence[str],
-    infer: Inference,
-    own: Sequence[Node] | None,
-    entity: tuple[str, ...],
-    columns: Mapping[str, Column],
-    seed: int,
-) -> Fetched:
-    """`own` are the definitions that will be read, or None where any column may be."""
-    database = Database(tables, learning=True)
-    database.sources.declare(specs)
-    log, supplied = (rows.stored, None) if isinstance(rows, TableSpec) else (None, rows)
-    stored = [each for spec in specs for each in (spec.stored, *spec.stored.linked())]
-    names = dict.fromkeys([*(spec.name for spec in stored), *undeclared])
+def in_memory(
+    inputs: Inputs, tables: Mapping[str, Any], arrays: Mapping[str, Any], seed: int
+) -> tuple[Inputs, dict[str, Any]]:
+    """`arrays` have a value for each row, and come back with those of the rows that were kept."""
+    database, supplied = inputs.database, inputs.rows if isinstance(inputs.rows, Table) else None
+    stored = [each for spec in inputs.declared for each in _with_relatives(spec.stored)]
+    names = dict.fromkeys([*(spec.name for spec in stored), *inputs.undeclared])
     given = [table for table in (supplied, *map(database.table, names)) if table and not is_in_memory(table)]
-    if not any(map(is_on_spark, given)) and not could_exceed(given, sample_bytes()):
-        return Fetched(database, supplied)
+    has_spark = any(map(is_on_spark, given))
+    if not has_spark and not could_exceed(given, sample_bytes()):
+        return inputs, dict(arrays)
 
     from plainfeat.backends.partitions.sampling import Outside, Sampler
 
-    definitions = None if own is None else [*own, *specs]
+    formulas = [node for node in (*inputs.features, inputs.target, inputs.where) if isinstance(node, Node)]
+    reads_any_column = inputs.is_searched or isinstance(inputs.target, str) or isinstance(inputs.where, str)
+    definitions = None if reads_any_column else [*formulas, *inputs.declared]
     outside = {table: Outside.of(table, None if table is supplied else definitions) for table in given}
-    if not any(map(is_on_spark, given)) and sum(each.size for each in outside.values()) <= sample_bytes():
-        return Fetched(database, supplied)
-    if undeclared:
-        heads = {table: each.head() for table, each in outside.items()}
-        first = {name: heads.get(database.table(name), database.table(name)) for name in names}
-        inferred = infer(Database(first, learning=True, is_complete=True), supplied and heads.get(supplied, supplied))
-        database.sources.declare(inferred)
-        for spec in (spec for spec in inferred if spec.parent or spec.is_untimed):
-            if not is_in_memory(table := database.table(spec.name)):
-                outside[table] = Outside.of(table, None)
-        stored += [each for spec in inferred for each in (spec, *spec.linked())]
+    if not has_spark and sum(each.size for each in outside.values()) <= sample_bytes():
+        return inputs, dict(arrays)
+
+    inferred = _from_first_records(inputs, list(names), outside)
+    database.sources.declare(inferred)
+    for spec in (spec for spec in inferred if spec.parent or spec.is_untimed):
+        if not is_in_memory(table := database.table(spec.name)):
+            outside[table] = Outside.of(table, None)
+    stored += [each for spec in inferred for each in (spec, *spec.linked())]
+    log = inputs.log and inputs.log.stored
     population = supplied or database.table(log.name if log else "")
     # The entities of the largest log are the ones whose records have to be whole.
     logs = [spec for spec in stored if spec.time is not None and not spec.is_untimed]
-    entity = entity or (max(logs, key=lambda spec: database.table(spec.name).height).on if logs else ())
+    largest = max(logs, key=lambda spec: database.table(spec.name).height, default=None)
+    entity = inputs.named_entity or (largest.on if largest else ())
     with progress_bar("Sampling") as progress:
-        sample = Sampler(database, population, log, outside, columns, seed, progress).draw(stored, own or [], entity)
-    notes = [] if sample.rows.height == population.height else [_note(sample.rows.height, population, sample.by)]
-    return Fetched(
-        Database(
-            {**(tables or {}), **{name: database.table(name) for name in names}, **sample.tables},
-            learning=True,
-            is_complete=True,
-        ),
-        supplied and sample.rows,
-        supplied.height if supplied else None,
-        sample.places,
-        tuple(notes),
-        {spec.name: spec.key for spec in stored if spec.name in sample.cut},
+        sampler = Sampler(database, population, log, outside, inputs.columns, seed, progress)
+        sample = sampler.draw(stored, [] if reads_any_column else formulas, entity)
+    fetched = {**tables, **{name: database.table(name) for name in names}, **sample.tables}
+    is_whole = sample.rows.height == population.height
+    sampled = replace(
+        inputs,
+        database=Database(fetched, learning=True, is_complete=True),
+        rows=inputs.log or sample.rows,
+        sampled={spec.name: spec for spec in stored if spec.name in sample.cut or spec.parent or spec.is_untimed},
+        notes=() if is_whole else (_note(sample.rows.height, population, sample.by),),
     )
+    return sampled, {what: _kept(values, what, population.height, sample.places) for what, values in arrays.items()}
+
+
+def _with_relatives(spec: TableSpec) -> list[TableSpec]:
+    return [spec, *spec.linked(), *spec.ancestors()]
+
+
+def _from_first_records(inputs: Inputs, names: Sequence[str], outside: Mapping[Table, "Outside"]) -> list[TableSpec]:
+    """The declarations that the undeclared tables suggest, which say how to sample them."""
+    if not inputs.undeclared:
+        return []
+    heads: dict[object, Table] = {table: each.head() for table, each in outside.items()}
+    tables = {name: heads.get(table := inputs.database.table(name), table) for name in names}
+    database = Database(tables, learning=True, is_complete=True)
+    schema = link_tables(replace(inputs, database=database, rows=heads.get(inputs.rows, inputs.rows)))
+    schema.refuse_doubts()
+    return [spec for spec in schema.tables if spec.name in inputs.undeclared]
+
+
+def _kept(given: Any, what: str, all_rows: int, places: Integers | None) -> Any:
+    if places is None:
+        raise PlainfeatError(f"Rows on Spark have no order to match {what} by. Name a column of theirs.")
+    values = given if isinstance(given, pl.Series) else np.asarray(given)
+    if values.shape[:1] != (all_rows,):
+        raise PlainfeatError(f"{what} is a column's name, or one value for each of the {all_rows:,} rows.")
+    return values[places]
 
 
 def _note(kept: int, table: Table, by: Sequence[Sequence[str]]) -> str:

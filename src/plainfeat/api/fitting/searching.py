@@ -16,6 +16,7 @@ from plainfeat.api.monitoring import fitted_statistics
 from plainfeat.definitions.code import Printer
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.schema.joins import joins_of
+from plainfeat.inference.schema.words import schema_words
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.question import Question
 from plainfeat.progress import Progress
@@ -40,18 +41,18 @@ def keeping_all(features: Features, options: Mapping[str, Any]) -> Options:
 
 
 def searched(request: Request, progress: Progress) -> ModelParts:
-    return parts_of(request, search(request.problem, request.setup.tables, request.steering, progress))
+    return parts_of(request, search(request.problem, request.reading.tables, request.steering, progress))
 
 
 def parts_of(request: Request, found: Discovery) -> ModelParts:
-    problem, setup = request.problem, request.setup
+    problem, reading = request.problem, request.reading
     features = FeatureSet.frozen(found.fitted.features, problem.batch(), problem.columns)
     statistics = fitted_statistics(problem, found.fitted.features, found.fitted.model)
     findings = replace(
         found.findings,
-        tables=setup.inferred,
+        tables=schema_words(reading.schema),
         checks=problem.checks,
-        joins=joins_of(problem, setup.tables),
+        joins=joins_of(problem, reading.tables),
         monotone=dict(request.steering.monotone),
         norms=statistics,
         record=_recorded(request, found.findings.record or SearchRecord()),
@@ -65,7 +66,7 @@ def _recorded(request: Request, record: SearchRecord) -> SearchRecord:
     steering, printer = request.steering, Printer()
     return replace(
         record,
-        tables=tuple(map(printer.declaration, request.setup.tables)),
+        tables=tuple(map(printer.declaration, request.reading.tables)),
         exclude=tuple(sorted(steering.exclude)),
         max_features=steering.max_features,
         test=steering.test.isoformat() if isinstance(steering.test, date) else steering.test,

@@ -69,9 +69,8 @@ def singular(noun: str) -> str:
 
 def singular_if_sure(noun: str) -> str | None:
     """None unless the noun is a plural whose singular can be told."""
-    if " with " in noun:
-        head, _, rest = noun.partition(" with ")
-        return (one := singular_if_sure(head)) and f"{one} with {rest}"
+    if qualified := re.fullmatch(r"(.+?)( (?:with|as) .+)", noun):
+        return (one := singular_if_sure(qualified[1])) and one + qualified[2]
     start, space, last = noun.rpartition(" ")
     for one, many in _IRREGULAR_PLURALS.items():
         if last == many:

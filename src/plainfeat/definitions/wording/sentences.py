@@ -105,7 +105,9 @@ def _column_phrase(node: Col | LookupValue, scope: Scope) -> str:
         thing = identified(key[0])
     elif label or (scope is None and not table.label and node.through is None):
         return words
-    if node.through is not None and scope is None:
+    if node.through is not None:
+        if len(table.on) == 1 and table.on != table.key:
+            thing = identified(table.on[0])
         start = node.via or node.through.on
         is_role = len(start) == 1 and start != node.through.key and name_words(node.through.key[0]) != ["id"]
         owner_name = node.through.label or spoken(node.through.name)

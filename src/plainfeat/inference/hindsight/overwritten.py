@@ -1,7 +1,7 @@
 """Finds columns of lookups, and of the rows, that hold today's state: a total, a last date, a tier, "closed"."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,7 @@ from plainfeat.inference.hindsight.reader import Reader
 from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.question import future_parts
 
-KIND = "overwritten"
+KIND, PILED_UP = "overwritten", "moving date"
 # Enough rows to follow a link with the outcome through time.
 _MOST_ROWS = 40_000
 # What was pasted onto an entity's rows is the same on at least this share of them.
@@ -171,7 +171,8 @@ def _moving_dates(entities: _Entities, histories: Sequence[EntityLog], end: floa
     seen, since = (histories[0].places, histories[0].first_days) if histories else (slice(None), entities.at)
     for column in (column for column in entities.fixed if column.is_time):
         if pile_up_at_the_end(column.numbers[seen], since, end):
-            yield _holds_today(column, "its dates pile up at the end of the data, as those of a latest event do")
+            sign = "its dates pile up at the end of the data, as those of a latest event do"
+            yield replace(_holds_today(column, sign), kind=PILED_UP)
 
 
 def _holds_today(column: Suspect, sign: str) -> DataFinding:

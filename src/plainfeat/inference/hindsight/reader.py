@@ -11,6 +11,7 @@ from plainfeat.engine.prepare.cells import cleaned
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.hindsight.columns import Suspect
 from plainfeat.inference.problem import Problem
+from plainfeat.inference.schema.record_dates import filled_times
 from plainfeat.tables.table import Table
 
 
@@ -46,9 +47,15 @@ class Reader:
         return self._columns[spec]
 
     def untimed(self, spec: TableSpec | None) -> list[Suspect]:
-        """Those of which the user hasn't said when they are known."""
+        """Those with no time of their own. The date of a whole record doesn't say when a value last changed."""
+        dates = self.record_dates(spec) if spec else []
         declared = {column: self.declared(spec, column.name) for column in self.columns(spec)}
-        return [c for c, facts in declared.items() if facts.known in (None, c.name) and not facts.scheduled]
+        return [c for c, facts in declared.items() if facts.known in (None, c.name, *dates) and not facts.scheduled]
+
+    def record_dates(self, lookup: TableSpec) -> list[str]:
+        """The dates that nearly every record has, from earliest to latest."""
+        times = [column.name for column in self.columns(lookup) if column.is_time]
+        return filled_times(self._table(lookup), times, dict(lookup.columns))
 
     def _table(self, spec: TableSpec | None) -> Table:
         return self.problem.database.table(spec.name) if spec else self.problem.rows

@@ -6,7 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from plainfeat.definitions.builders.sources import declared_columns
-from plainfeat.definitions.nodes import NO_TIME, Aggregate, Col, Link, LookupValue, Node, TableSpec, tables_in
+from plainfeat.definitions.nodes import (
+    NO_TIME,
+    Aggregate,
+    Col,
+    LookupValue,
+    Node,
+    TableSpec,
+    rewrite_table,
+    tables_in,
+)
 from plainfeat.definitions.windows import AllHistory
 from plainfeat.definitions.wording.words import listed
 from plainfeat.inference.columns.cleaning import codes_words, with_special_codes
@@ -14,7 +23,7 @@ from plainfeat.inference.columns.profiles import columns_and_stamps_read, sample
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.after_outcome import Outcomes
 from plainfeat.inference.hindsight.columns import Suspect, quoted
-from plainfeat.inference.hindsight.overwritten import KIND as OVERWRITTEN
+from plainfeat.inference.hindsight.lookup_dates import without_overwritten_dates
 from plainfeat.inference.hindsight.overwritten import find_overwritten
 from plainfeat.inference.hindsight.reader import Reader
 from plainfeat.inference.hindsight.restatements import parts_of, restates_classes, restates_quantity
@@ -22,39 +31,43 @@ from plainfeat.inference.hindsight.updated import KNOWN_LATER, find_updated
 from plainfeat.inference.problem import Problem
 
 
-def review(
-    problem: Problem, tables: Sequence[TableSpec], skipped: Collection[str], included: Mapping[str, Node]
-) -> tuple[Problem, list[TableSpec]]:
+def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[str]) -> tuple[Problem, list[TableSpec]]:
     """The problem with the findings among its `checks`, and the tables as the search should read them.
 
-    `skipped` are the columns and tables that no feature may read anyway. The `included` features stay, and each one
-    that reads hindsight gets a finding that says so.
+    `skipped` are the columns and tables that no feature may read anyway.
     """
     reader = Reader(problem, skipped, [name for spec in tables if spec.role != "lookup" for name in spec.on])
     stored = [spec for spec in tables if not spec.rollup and spec.name not in skipped]
     logs = [spec for spec in stored if spec.role != "lookup" and not spec.is_untimed]
-    lookups = {each.name: each for spec in stored for each in (spec, *spec.linked()) if each.role == "lookup"}
-    revised = {spec: _with_codes(reader, spec) for spec in lookups.values()}
+    reached = [each for spec in stored for each in (*spec.linked(), spec) if each.role == "lookup"]
+    lookups = {each.name: each for each in sorted(reached, key=stored.__contains__)}
+    coded = {name: _with_codes(reader, spec) for name, spec in lookups.items()}
     findings = [
         DataFinding("sentinel", codes_words(name, column), spec.name, name)
-        for spec, coded in revised.items()
-        for name, column in coded.columns
-        if column != spec.column(name)
+        for spec in coded.values()
+        for name, column in spec.columns
+        if column != lookups[spec.name].column(name)
     ]
+    updated: dict[TableSpec, TableSpec] = {}
     # A summary of no records, or a link between constants, is undefined, and counts as no sign.
     with np.errstate(all="ignore"):
         if problem.time is not None and problem.at is not None:
             findings += find_overwritten(reader, logs, list(lookups.values()))
-            for spec in lookups.values():
-                revised[spec], found = _known_by_overwritten(problem, revised[spec], skipped, logs, findings)
+            for name, spec in coded.items():
+                coded[name], found = without_overwritten_dates(reader, spec, logs, findings)
                 findings += found
             for spec in (spec for spec in logs if spec.role == "events"):
-                revised[spec], found = find_updated(reader, spec)
+                updated[spec], found = find_updated(reader, spec)
                 findings += found
-        findings += _after_the_outcome(reader, [revised[spec] for spec in lookups.values()], findings)
+
+        def with_facts(spec: TableSpec) -> TableSpec:
+            return replace(spec, columns=coded[spec.name].columns) if spec.name in coded else spec
+
+        revised = [rewrite_table(updated.get(spec, spec), with_facts) for spec in tables]
+        joined = [spec for spec in revised if spec.role == "lookup" and spec.name not in skipped]
+        findings += _after_the_outcome(reader, joined, findings)
         findings += (each for spec in stored if spec.is_untimed for each in _of_untimed(reader, spec, logs))
-    findings += _read_by(included, findings)
-    return problem.noting(*findings), [_revised(spec, revised) for spec in tables]
+    return problem.noting(*findings), revised
 
 
 def _of_untimed(reader: Reader, spec: TableSpec, logs: Sequence[TableSpec]) -> Iterator[DataFinding]:
@@ -84,27 +97,6 @@ def _with_codes(reader: Reader, lookup: TableSpec) -> TableSpec:
     }
     changed = {name: column for name, column in coded.items() if column != lookup.column(name)}
     return replace(lookup, columns=declared_columns(dict(lookup.columns) | changed)) if changed else lookup
-
-
-def _known_by_overwritten(
-    problem: Problem, lookup: TableSpec, skipped: Collection[str], logs: list[TableSpec], findings: list[DataFinding]
-) -> tuple[TableSpec, list[DataFinding]]:
-    """Hiding a column until a date that is itself overwritten tells the future too."""
-    stamps = {finding.column for finding in findings if finding.table == lookup.name and finding.left_out}
-    masked = {name: column for name, column in lookup.columns if column.known in stamps and name not in stamps}
-    if not masked:
-        return lookup, []
-    reader = Reader(problem, skipped, ())
-    if all(column.name in {*masked, *stamps} for column in reader.columns(lookup)):
-        # The date was taken for that of the whole record. Without it, each column has to pass by itself.
-        unmasked = {name: replace(column, known=None) for name, column in masked.items()}
-        lookup = replace(lookup, columns=declared_columns(dict(lookup.columns) | unmasked))
-        return lookup, [f for f in find_overwritten(reader, logs, [lookup]) if f.table and f.column in masked]
-    return lookup, [
-        column.left_out(OVERWRITTEN, f'is hidden until "{masked[column.name].known}", which holds today\'s state')
-        for column in reader.columns(lookup)
-        if column.name in masked
-    ]
 
 
 def _after_the_outcome(reader: Reader, lookups: Sequence[TableSpec], earlier: list[DataFinding]) -> list[DataFinding]:
@@ -137,7 +129,8 @@ def _beside_the_rows(reader: Reader, lookups: Sequence[TableSpec], rows: np.ndar
             yield from (Suspect(lookup.name, *column) for column in zip(names, values, strict=True))
 
 
-def _read_by(included: Mapping[str, Node], findings: Sequence[DataFinding]) -> Iterator[DataFinding]:
+def kept_with_hindsight(included: Mapping[str, Node], findings: Sequence[DataFinding]) -> Iterator[DataFinding]:
+    """The user's `included` features stay, and each one that reads hindsight gets a finding that says so."""
     for finding in (finding for finding in findings if finding.left_out or finding.kind == KNOWN_LATER):
         column = (finding.table, str(finding.column))
         names = [
@@ -155,8 +148,3 @@ def _read_by(included: Mapping[str, Node], findings: Sequence[DataFinding]) -> I
 
 def _is_masked(node: Node, table: str | None, name: str) -> bool:
     return all(spec.column(name).known for spec in tables_in(node) if spec.name == table)
-
-
-def _revised(spec: TableSpec, revised: Mapping[TableSpec, TableSpec]) -> TableSpec:
-    links = tuple(Link(link.columns, _revised(link.lookup, revised)) for link in spec.links)
-    return replace(revised.get(spec, spec), links=links)

@@ -1,5 +1,6 @@
 """Profiles a table of events or versions: its columns, the conditions worth filtering by, and its pace."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -227,16 +228,15 @@ def _columns(problem: Problem, spec: TableSpec) -> Iterator[tuple[str, str, Node
     for name in stored_and_derived(problem, spec):
         if name not in bookkeeping:
             yield spec.name, name, Col(name), spec.column(name)
-    for link in spec.links:
-        repeated = sum(other.lookup == link.lookup for other in spec.links) > 1
-        for lookup in dict.fromkeys([link.lookup] if repeated else [link.lookup, *link.lookup.linked()]):
+    reached = {link: dict.fromkeys([link.lookup, *link.lookup.linked()]) for link in spec.links}
+    routes = Counter(lookup.name for lookups in reached.values() for lookup in lookups)
+    for link, lookups in reached.items():
+        for lookup in lookups:
+            # Where several routes lead to a lookup, the feature says which it takes.
+            via = link.columns if routes[lookup.name] > 1 else ()
+            through = link.lookup if via and lookup != link.lookup else None
             for name in stored_and_derived(problem, lookup):
-                yield (
-                    lookup.name,
-                    name,
-                    LookupValue(lookup, name, link.columns if repeated else ()),
-                    lookup.column(name),
-                )
+                yield lookup.name, name, LookupValue(lookup, name, via, through), lookup.column(name)
 
 
 def _formulas(problem: Problem, spec: TableSpec, profiles: list[Profile]) -> dict[Node, Kind]:

@@ -1,6 +1,6 @@
-"""Which columns hold the ids of another table's records: as declared, or else by their values and then their names."""
+"""Foreign keys: which columns hold the ids of another table's records. Declared ones outrank guessed ones."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,20 +9,27 @@ import polars as pl
 
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.wording.words import name_words, singular, spoken
+from plainfeat.engine.formulas.categories import as_text
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.lexicon import names_an_id
 from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.tables.table import Table
 
-# This share of a column's values must be among the ids: the first where the names agree, else the second.
-_SOME, _NEARLY_ALL = 0.3, 0.95
+# This share of a column's records must hold one of the ids: the first where the names agree, else the second.
+_SOME, _NEARLY_ALL = 0.3, 0.9
 # With no help from names it takes so many different values, which are this share of the ids.
 _FEWEST_VALUES, _COVERED = 10, 0.5
 # Whole numbers meet by chance unless they fill less than this share of the numbers up to the highest of them.
 _SPARSE = 0.2
+# Or unless both end at the same number, to within this share of their range.
+_SAME_END = 0.02
 # Ids are shorter than this many words on average, where addresses and titles are not.
 _ID_WORDS = 1.5
+# Ids with this share of repeats, or with two, are damaged ids. The join then refuses them by name.
+_REPEATED = 0.01
 _SAMPLED = 5_000
+# A name made of only these words says that a column is an id, but not of what.
+_BLANK_WORDS = frozenset({"id", "key", "pk", "no", "nr", "number", "code", "ref", "index", "row", "record", "unnamed:"})
 
 
 @dataclass(frozen=True)
@@ -38,117 +45,171 @@ class Reference:
 
 def counterpart(name: str, table_name: str, table: Table) -> str | None:
     """The table's column that stands for another table's `name`: the same words, or "id" for "store_id"."""
-    for column in table.names:
-        own = name_words(column)
-        if name_words(name) in (own, [*name_words(singular(spoken(table_name))), *own] if own == ["id"] else own):
-            return column
-    return None
+    same = (column for column in table.names if name_words(column) == name_words(name))
+    own = (c for c in table.names if is_blank(c) and names_an_id(name) and _thing(name) == _thing(singular(table_name)))
+    return next(same, None) or next(own, None)
+
+
+def is_blank(name: str) -> bool:
+    return not _thing(name)
+
+
+def _thing(name: str) -> list[str]:
+    return [word for word in name_words(name) if word not in _BLANK_WORDS and not word.isdigit()]
+
+
+def names_table(column: str, table: str) -> bool:
+    """Whether the column is named after the table, in any language that forms plurals by an ending.
+
+    >>> names_table("home_team_id", "teams"), names_table("id_kunde", "Kunden"), names_table("order_total", "orders")
+    (True, True, False)
+    """
+    words, whole = _thing(column), "".join(name_words(table))
+    stems = ("".join(words[start:]) for start in range(len(words)))
+    one = "".join(name_words(singular(spoken(table))))
+    return any(stem == one or (whole.startswith(stem) and 3 <= len(stem) >= len(whole) - 2) for stem in stems)
+
+
+def key_frame(table: Table, key: Sequence[str]) -> pl.DataFrame:
+    """The key's columns, named by their places, since Polars takes some names for patterns."""
+    return pl.DataFrame({str(place): table.key(name) for place, name in enumerate(key)})
+
+
+def comparable(one: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Two results of `key_frame`, as text if their types differ."""
+    if one.dtypes == other.dtypes:
+        return one, other
+    first, second = (pl.DataFrame({name: as_text(side[name]) for name in side.columns}) for side in (one, other))
+    return first, second
 
 
 class References:
     """Between tables by name. Each pair is looked at only when it is asked about."""
 
     def __init__(self, tables: Mapping[str, Table], columns: Mapping[str, Column]) -> None:
-        self._tables, self._columns = tables, columns
-        self.is_unique = cache(self._is_unique)
-        self.between = cache(self._between)
-        self._sample, self._own_id = cache(self._sampled), cache(self._first_id)
+        self.tables, self._columns = tables, columns
+        self.repeats, self.between, self.share = cache(self._repeats), cache(self._between), cache(self._share)
+        self._sample, self._own_id, self._ids = cache(self._sampled), cache(self._first_id), cache(self._different)
 
     def all(self) -> list[Reference]:
-        return [each for table in self._tables for target in self._tables for each in self.between(table, target)]
+        return [each for table in self.tables for target in self.tables for each in self.between(table, target)]
 
-    def share(self, table: str, column: str, other: str, other_column: str) -> float:
-        """Of a sample of one column's different values, those that the other column has."""
-        own = self._sample(table, column)
-        if own is None or self._sample(other, other_column) is None:
-            return 0.0
-        theirs = self._values(other, other_column)
-        if own.dtype != theirs.dtype:
-            return 0.0
-        return theirs.filter(theirs.is_in(own.implode())).n_unique() / len(own)
+    def is_id(self, table: str, *key: str) -> bool:
+        """Whether the key tells the table's records apart, but for a few repeats."""
+        height = self.tables[table].height
+        return self.repeats(table, *key) <= max(_REPEATED * height, 2 if height >= 2 * _FEWEST_VALUES else 0)
 
     def meet_by_values(self, table: str, column: str, other: str, other_column: str) -> bool:
         """Whether the first column's values are those of the second, as chance would not have them be."""
-        own, theirs = self._sample(table, column), self._sample(other, other_column)
-        if own is None or theirs is None or own.dtype != theirs.dtype:
+        if not self._covers(table, column, other, other_column):
             return False
-        if len(own) < max(_FEWEST_VALUES, _COVERED * len(theirs)):
-            return False
-        if own.dtype == pl.String:
-            is_telling = theirs.str.count_matches(r"\S+").to_numpy().mean() < _ID_WORDS
-        else:
-            ids = self._values(other, other_column).drop_nulls()
-            is_telling = ids.n_unique() < _SPARSE * np.abs(ids.to_numpy()).max() and _span(own) > _COVERED * _span(ids)
-        return bool(is_telling) and self.share(table, column, other, other_column) >= _NEARLY_ALL
+        ids = self._ids(other, other_column)
+        if ids.dtype == pl.String:
+            return bool(ids.head(_SAMPLED).str.count_matches(r"\S+").to_numpy().mean() < _ID_WORDS)
+        reach = self._reach(table, column, other, other_column)
+        return reach > _COVERED and len(ids) < _SPARSE * np.abs(ids.to_numpy()).max()
+
+    def end_together(self, table: str, column: str, other: str, other_column: str) -> bool:
+        """Whether the first column runs through the numbers of the second. Two tables seldom count equally far."""
+        is_covered = self._covers(table, column, other, other_column) and self._ids(table, column).dtype.is_integer()
+        return is_covered and self._reach(table, column, other, other_column) >= 1 - _SAME_END
 
     def _between(self, table: str, target: str) -> list[Reference]:
         if table == target:
             return []
-        source = self._tables[table].source
-        declared = (key for key in source.foreign_keys if key.table.casefold() == target.casefold())
-        ids = self._tables[target].source.primary_key
+        declared = (key for key in self.tables[table].source.foreign_keys if key.table.casefold() == target.casefold())
+        ids = self.tables[target].source.primary_key
         found = [Reference(table, key.columns, target, key.ids or ids, True) for key in declared]
-        taken = {column for key in source.foreign_keys for column in key.columns}
-        return found or list(self._found(table, target, [n for n in self._tables[table].names if n not in taken]))
+        return found or [Reference(table, (column,), target, (key,)) for column, key in self._guessed(table, target)]
 
-    def _found(self, table: str, target: str, columns: list[str]) -> Iterator[Reference]:
-        # Two tables that each number their own records "id" have nothing in common.
-        columns = [column for column in columns if name_words(column) != ["id"]]
-        named = {column: key for column in columns if (key := counterpart(column, target, self._tables[target]))}
-        for column, key in named.items():
-            is_id = self.is_unique(target, key) and (names_an_id(key) or key == self._own_id(target))
-            if (
-                is_id
-                and self.share(table, column, target, key) >= _SOME
-                and not self._is_own(table, column, target, key)
-            ):
-                yield Reference(table, (column,), target, (key,))
-        if (own_id := self._own_id(target)) is not None:
-            for column in (c for c in columns if named.get(c) != own_id and c != self._own_id(table)):
-                # As "home_team_id" does for the table "teams".
-                ends_alike = names_an_id(column) and name_words(column)[-2:-1] == name_words(singular(spoken(target)))
-                is_named = ends_alike and self.share(table, column, target, own_id) >= _NEARLY_ALL
-                if is_named or self.meet_by_values(table, column, target, own_id):
-                    yield Reference(table, (column,), target, (own_id,))
+    def open_columns(self, table: str) -> list[str]:
+        """Those of which no declared key says what they hold."""
+        taken = {column for key in self.tables[table].source.foreign_keys for column in key.columns}
+        return [name for name in self.tables[table].names if name not in taken]
 
-    def _is_own(self, table: str, column: str, target: str, key: str) -> bool:
-        """Whether each table only numbers its own records under that name, as with "nr" or "code"."""
-        names_the_target = singular(spoken(target)).replace(" ", "").casefold() in "".join(name_words(column))
-        is_first = column == self._own_id(table)
-        return is_first and not names_the_target and not self.meet_by_values(table, column, target, key)
+    def _guessed(self, table: str, target: str) -> Iterator[tuple[str, str]]:
+        own_id = self._own_id(target)
+        for column in (name for name in self.open_columns(table) if not is_blank(name)):
+            key = counterpart(column, target, self.tables[target])
+            if key and (key == own_id or names_an_id(key)) and self._holds_its_namesake(table, column, target, key):
+                yield column, key
+            elif own_id and column != self._own_id(table) and self._holds_other_ids(table, column, target, own_id):
+                yield column, own_id
+
+    def _holds_its_namesake(self, table: str, column: str, target: str, key: str) -> bool:
+        if not self.is_id(target, key) or self.share(table, column, target, key) < _SOME:
+            return False
+        # Each table may only number its own records under that name.
+        is_own = column == self._own_id(table) and not names_table(column, target)
+        return not is_own or self.meet_by_values(table, column, target, key)
+
+    def _holds_other_ids(self, table: str, column: str, target: str, key: str) -> bool:
+        if names_table(column, target):
+            is_inside = self.share(table, column, target, key) >= _NEARLY_ALL
+            return is_inside and (names_an_id(column) or self._covers(table, column, target, key))
+        if self.meet_by_values(table, column, target, key):
+            return True
+        is_spoken_for = any(
+            names_table(column, name) or (name != table and self._own_id(name) == column) for name in self.tables
+        )
+        return names_an_id(column) and not is_spoken_for and self.end_together(table, column, target, key)
+
+    def _covers(self, table: str, column: str, other: str, other_column: str) -> bool:
+        """Whether nearly all of the first column's records hold values of the second, and many of those values."""
+        if self._sample(table, column) is None or self._sample(other, other_column) is None:
+            return False
+        needed = max(_FEWEST_VALUES, _COVERED * min(len(self._ids(other, other_column)), _SAMPLED))
+        return len(self._ids(table, column)) >= needed and self.share(table, column, other, other_column) >= _NEARLY_ALL
+
+    def _reach(self, table: str, column: str, other: str, other_column: str) -> float:
+        """The share of the range of the second column's numbers that the first one's span, a few orphans aside."""
+        own, ids = self._ids(table, column), self._ids(other, other_column)
+        found = own.filter(own.is_in(ids.implode()))
+        return float(np.ptp(found.to_numpy().astype(float)) / max(np.ptp(ids.to_numpy().astype(float)), 1))
+
+    def _share(self, table: str, column: str, other: str, other_column: str) -> float:
+        """Of a sample of one column's records, those whose value the other column has."""
+        own, theirs = self._sample(table, column), self._sample(other, other_column)
+        if own is None or theirs is None or own.dtype != theirs.dtype:
+            return 0.0
+        ids = self._ids(other, other_column)
+        return float(own.is_in(ids.filter(ids.is_in(own.implode())).implode()).sum() / len(own))
 
     def _first_id(self, table: str) -> str | None:
         """Its primary key, or else its first unique column, with those that are named as ids before any other."""
-        if key := self._tables[table].source.primary_key:
+        if key := self.tables[table].source.primary_key:
             return key[0] if len(key) == 1 else None
-        names = sorted(self._tables[table].names, key=lambda name: not names_an_id(name))
-        return next((n for n in names if self._sample(table, n) is not None and self.is_unique(table, n)), None)
+        names = sorted(self.tables[table].names, key=lambda name: not names_an_id(name))
+        return next((n for n in names if self._sample(table, n) is not None and self.is_id(table, n)), None)
 
-    def _is_unique(self, table: str, *key: str) -> bool:
-        opened = self._tables[table]
-        if key == opened.source.primary_key:
-            return True
-        frame = pl.DataFrame({str(place): opened.key(name) for place, name in enumerate(key)}).drop_nulls()
-        # Most columns repeat within their first few values.
-        return all(part.n_unique() == part.height for part in (frame.head(_SAMPLED), frame))
+    def _repeats(self, table: str, *key: str) -> int:
+        """How many records repeat the key of another. Where many do, only the first few are counted."""
+        if key == self.tables[table].source.primary_key:
+            return 0
+        frame = key_frame(self.tables[table], key).drop_nulls()
+        head = frame.head(_SAMPLED)
+        if head.n_unique() < _NEARLY_ALL * head.height:
+            return round(frame.height * (1 - head.n_unique() / head.height))
+        return frame.height - frame.n_unique()
 
     def _values(self, table: str, column: str) -> pl.Series:
-        values = self._tables[table].column(column, self._columns.get(column, UNDECLARED)).alias("")
+        values = self.tables[table].column(column, self._columns.get(column, UNDECLARED)).alias("")
         # Ids with gaps come from pandas as floats.
-        is_whole = values.dtype.is_float() and (values.head(_SAMPLED).drop_nans() % 1 == 0).all()
-        return values.cast(pl.Int64, strict=False) if is_whole and names_an_id(column) else values
+        has_gaps = values.dtype.is_float() and (names_an_id(column) or values.has_nulls())
+        is_whole = has_gaps and (values.head(_SAMPLED).drop_nans() % 1 == 0).all()
+        return values.cast(pl.Int64, strict=False) if is_whole else values
+
+    def _different(self, table: str, column: str) -> pl.Series:
+        values = self._values(table, column).drop_nulls()
+        return values if (column,) == self.tables[table].source.primary_key else values.unique(maintain_order=True)
 
     def _sampled(self, table: str, column: str) -> pl.Series | None:
-        """Some of its different values, or None for a column that can't be a key."""
-        if self._tables[table].why_unusable(column):
+        """Some of its values, or None for a column that can't be a key."""
+        if self.tables[table].why_unusable(column):
             return None
         try:
             values = self._values(table, column)
         except PlainfeatError:
             return None
-        some = values[sample_of(len(values), 10 * _SAMPLED)].drop_nulls().unique(maintain_order=True).head(_SAMPLED)
+        some = values[sample_of(len(values), _SAMPLED)].drop_nulls()
         return some if len(some) and (some.dtype.is_integer() or some.dtype == pl.String) else None
-
-
-def _span(numbers: pl.Series) -> float:
-    return float(np.ptp(numbers.to_numpy().astype(np.float64)))

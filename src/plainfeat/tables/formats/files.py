@@ -124,3 +124,14 @@ def _open_arrow(path: Path) -> Source:
         return PolarsSource(path.name, pl.read_ipc_stream(path))
     except POLARS_FAILURES as error:
         raise PlainfeatError(f"{path.name} can't be read as Arrow: {first_line(error)}. Export it again.") from None
+
+
+def table_name(file: str | os.PathLike[str]) -> str:
+    """What a table is called when only its file is given.
+
+    >>> [table_name(file) for file in ("data/orders.csv.gz", "shop.xlsx#Visits", "sales/*.parquet")]
+    ['orders', 'Visits', 'sales']
+    """
+    path, sheet = split_sheet(file)
+    stem = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+    return sheet or (stem if stem.strip("*") else path.absolute().parent.name)

@@ -1,0 +1,37 @@
+"""New labelled rows, for judging a fitted model."""
+
+from dataclasses import replace
+from typing import Any
+
+from plainfeat.api.asking import arguments
+from plainfeat.api.feature_set import FeatureSet
+from plainfeat.definitions.builders.expressions import Feature
+from plainfeat.definitions.columns import UNDECLARED
+from plainfeat.definitions.nodes import Col, tables_in
+from plainfeat.engine.batch import Batch
+from plainfeat.errors import PlainfeatError
+from plainfeat.inference.problem import Problem, pose
+from plainfeat.inference.splits.dependence import with_groups
+from plainfeat.models.outcomes import Task
+from plainfeat.models.question import Question
+
+
+def problem_for(batch: Batch, features: FeatureSet, question: Question, task: Task, target: Any) -> Problem:
+    """New labelled rows, read as a fitted model reads them. A weight or an entity that they lack is done without."""
+    rows = batch.rows
+    batch.database.sources.declare(tables_in(question.target))
+    if target is None and "target" in question.unnamed:
+        raise PlainfeatError("This model's target was given as an array, so these rows need theirs as target=.")
+    weight = None if "weight" in question.unnamed else question.weight
+    if target is not None:
+        if not isinstance(target, str | Feature):
+            rows, target = arguments.with_values(rows, target, "target")
+        # Another column of labels has the same codes for no value.
+        declared = question.target.declared if isinstance(question.target, Col) else UNDECLARED
+        question = replace(question, target=Col(target, declared) if isinstance(target, str) else target.node)
+    question = replace(
+        question,
+        weight=weight if weight and rows.has(weight) else None,
+        entity=question.entity if all(map(rows.has, question.entity)) else (),
+    )
+    return with_groups(pose(question, batch.database, rows, features.time, features.columns, task))

@@ -1,0 +1,64 @@
+"""What the user gave: the data in memory, and the question as far as they stated it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.nodes import Col, Node, TableSpec
+from plainfeat.engine.prepare.database import Database
+from plainfeat.models.bases import Level
+from plainfeat.models.outcomes import Task
+from plainfeat.models.question import Family, SplitName
+from plainfeat.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The fields that `Question` and `discover` also have mean the same here.
+
+    rows: a table of rows, or the log that they are to be made from.
+    target, where: text is a formula, which can be parsed only once every table has a declaration.
+    declared: the user's declarations. undeclared: the names of the tables that need one.
+    features: the user's own. is_searched: whether features are also generated, from any table.
+    sampled: the declaration by which a table was cut to a sample of entities, or given its parent's columns.
+    """
+
+    database: Database
+    rows: Table | TableSpec
+    target: Node | str = ""
+    declared: tuple[TableSpec, ...] = ()
+    undeclared: tuple[str, ...] = ()
+    features: tuple[Node, ...] = ()
+    time: str | None = None
+    entity: tuple[str, ...] = ()
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    excluded: tuple[str, ...] = ()
+    every: str | None = None
+    where: Node | str | None = None
+    horizon: Duration | None = None
+    label_delay: Duration | None = None
+    weight: str | None = None
+    exposure: str | None = None
+    unnamed: tuple[str, ...] = ()
+    task: Task | str | None = None
+    positive: Level | None = None
+    family: Family | None = None
+    split: SplitName | None = None
+    test: object = None
+    is_searched: bool = True
+    checks_logs: bool = True
+    sampled: Mapping[str, TableSpec] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def log(self) -> TableSpec | None:
+        return self.rows if isinstance(self.rows, TableSpec) else None
+
+    @property
+    def named_entity(self) -> tuple[str, ...]:
+        return self.entity or (self.log.on if self.log else ())
+
+    @property
+    def target_column(self) -> str | None:
+        return self.target.name if isinstance(self.target, Col) else None

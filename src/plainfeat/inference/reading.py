@@ -1,0 +1,142 @@
+"""The reading pipeline, which every fit goes through. Each step takes frozen values and gives a new one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from plainfeat.definitions.builders.sources import declaration_of
+from plainfeat.definitions.columns import UNDECLARED
+from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, columns_in, rewrite, tables_in
+from plainfeat.definitions.reader import read_feature
+from plainfeat.definitions.windows import Next
+from plainfeat.inference.findings import DataFinding
+from plainfeat.inference.hindsight.review import review
+from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.labels.label_history import LabelHistory
+from plainfeat.inference.labels.log_rows import population_rows, usual_step
+from plainfeat.inference.labels.sentinels import target_with_codes
+from plainfeat.inference.logs.gaps import without_gaps
+from plainfeat.inference.logs.repair import repaired
+from plainfeat.inference.problem import Problem, pose
+from plainfeat.inference.schema.periods import with_periods
+from plainfeat.inference.schema.reading import read_schema
+from plainfeat.inference.schema.schema import Schema
+from plainfeat.inference.splits.dependence import with_dependence
+from plainfeat.inference.splits.shared_clock import with_shared_clock
+from plainfeat.models.question import Population, Question, future_parts
+
+
+@dataclass(frozen=True)
+class DataReading:
+    """The labelled rows, and the tables as features may read them. `logs` are those that are checked for damage."""
+
+    problem: Problem
+    schema: Schema
+    labels: LabelHistory
+    logs: Sequence[TableSpec]
+
+    @property
+    def tables(self) -> tuple[TableSpec, ...]:
+        return self.schema.tables
+
+    def with_waits(self, feature: Node) -> Node:
+        """One of the user's features, which waits for past labels and for periods as a generated one does."""
+
+        def waiting(node: Node) -> Node:
+            if not isinstance(node, Aggregate):
+                return node
+            table = with_periods(node.table, self.problem, only_if_needed=True)
+            return replace(node, table=self.labels.settled(table, self.problem.question))
+
+        return rewrite(feature, waiting)
+
+
+def read(inputs: Inputs) -> DataReading:
+    reading = _label_rows(inputs, read_schema(inputs))
+    for step in (_skip_gaps, _find_splits, _add_waits, _find_hindsight):
+        reading = step(inputs, reading)
+    return reading
+
+
+def _label_rows(inputs: Inputs, schema: Schema) -> DataReading:
+    """Repairs the logs, makes the rows if none were given, and labels them."""
+    log = next((spec for spec in schema.tables if inputs.log and spec.name == inputs.log.name), None)
+    target = _parsed(inputs.target, schema, log)
+    where = None if inputs.where is None else _parsed(inputs.where, schema, log)
+    logs = _logs_to_check(inputs, schema, [target, *filter(None, [where])])
+    database, repairs = repaired(inputs.database, logs)
+    if not inputs.checks_logs:
+        database = database.taking_all_dates()
+
+    sources = [] if future_parts(target) else columns_in(target)
+    labels = LabelHistory(database, schema.rows, schema.time, schema.columns, sources)
+    delay = inputs.label_delay or labels.declared_delay(list(schema.tables), dict(schema.columns))
+    # A supplied label is taken as settled, so when it became known only says how long the wait was.
+    columns = {name: replace(facts, known=None) if name in sources else facts for name, facts in schema.columns.items()}
+    if isinstance(target, Col) and target.declared == UNDECLARED:
+        target = Col(target.name, columns.get(target.name, UNDECLARED))
+
+    horizons = [part.window.length for part in future_parts(target) if isinstance(part.window, Next)]
+    population = None if log is None else Population(log, inputs.every or usual_step(horizons), where)
+    rows = schema.rows if population is None else population_rows(database, population)
+    codes: Sequence[DataFinding] = ()
+    if inputs.task in (None, "regression"):
+        target, codes = target_with_codes(target, database, rows, columns)
+    question = Question(
+        target,
+        max(horizons, key=lambda length: length.seconds, default=inputs.horizon),
+        delay,
+        schema.entity,
+        inputs.weight,
+        population,
+        inputs.split,
+        inputs.unnamed,
+        inputs.exposure,
+        inputs.family,
+    )
+    own_columns = {name: column for name, column in columns.items() if rows.has(name)}
+    problem = pose(question, database, rows, schema.time, own_columns, inputs.task, inputs.positive)
+    problem = replace(problem, notes=(*inputs.notes, *problem.notes), sampled=frozenset(inputs.sampled))
+    problem = with_shared_clock(problem.noting(*repairs, *codes), schema.tables)
+    return DataReading(problem, schema, labels, logs)
+
+
+def _skip_gaps(inputs: Inputs, reading: DataReading) -> DataReading:
+    problem = without_gaps(reading.problem, reading.logs, inputs.features, is_searched=inputs.is_searched)
+    return replace(reading, problem=problem)
+
+
+def _find_splits(inputs: Inputs, reading: DataReading) -> DataReading:
+    return replace(reading, problem=with_dependence(reading.problem, inputs.test))
+
+
+def _add_waits(inputs: Inputs, reading: DataReading) -> DataReading:
+    """A record of a period waits for its end, and a past label until it was settled."""
+    problem = reading.problem
+    tables = (with_periods(spec, problem, only_if_needed=not inputs.is_searched) for spec in reading.tables)
+    settled = tuple(reading.labels.settled(spec, problem.question) for spec in tables)
+    return replace(reading, schema=replace(reading.schema, tables=settled))
+
+
+def _find_hindsight(inputs: Inputs, reading: DataReading) -> DataReading:
+    skipped = {*inputs.excluded, inputs.test} if isinstance(inputs.test, str) else set(inputs.excluded)
+    problem, tables = review(reading.problem, reading.tables, skipped)
+    return replace(reading, problem=problem, schema=replace(reading.schema, tables=tuple(tables)))
+
+
+def _parsed(formula: Node | str, schema: Schema, log: TableSpec | None) -> Node:
+    """In text, the methods of the log can stand alone, as in `next("1mo").count()`."""
+    if not isinstance(formula, str):
+        return formula
+    return read_feature(formula, list(map(declaration_of, schema.tables)), declaration_of(log) if log else None).node
+
+
+def _logs_to_check(inputs: Inputs, schema: Schema, formulas: Sequence[Node]) -> list[TableSpec]:
+    """The stored tables of events that the rows, their labels or any feature may come from."""
+    if not inputs.checks_logs:
+        return []
+    used = [table for node in (*inputs.features, *formulas) for table in tables_in(node)]
+    used += [spec for spec in schema.tables if inputs.is_searched and spec.name not in inputs.excluded]
+    names = {spec.stored.name for spec in (*used, inputs.log) if spec}
+    stored = (spec.stored for spec in schema.tables if spec.stored.name in names)
+    # On a numeric clock each entity has its own days, so none of them is an outage or a load.
+    return [spec for spec in stored if spec.role == "events" and not (spec.is_untimed or spec.time_unit)]

@@ -1,0 +1,157 @@
+"""Which columns are times or keys, although they are stored as plain numbers or text."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.builders.sources import declared_columns
+from plainfeat.definitions.columns import QUANTITY_KINDS, TIME_KINDS, UNDECLARED, Column, Kind
+from plainfeat.definitions.durations import UNIT_SECONDS
+from plainfeat.definitions.nodes import Node, TableSpec, rewrite_table
+from plainfeat.errors import PlainfeatError
+from plainfeat.inference.columns.kinds import infer_kind
+from plainfeat.inference.columns.lexicon import names_an_id
+from plainfeat.inference.columns.profiles import columns_read, sample_of
+from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.schema.schema import Schema
+from plainfeat.tables.parsing.number_times import number_time_format
+from plainfeat.tables.parsing.time_text import formats_of
+from plainfeat.tables.table import Table
+
+# Any number of ten digits could count seconds since 1970. It is a time if its latest values lie this near to the last
+# prediction time. Where there is none, its values must all lie within twice as long.
+_NEAR_SECONDS = 10 * UNIT_SECONDS["y"]
+
+
+def with_column_types(inputs: Inputs, schema: Schema) -> Schema:
+    """Applies what `columns` declares to every table, and reads undeclared numbers that spell times as times."""
+    if not (inputs.is_searched or inputs.undeclared or isinstance(inputs.target, str)):
+        return _with_coded_rows(schema)
+    formulas = [node for node in (*inputs.features, inputs.target, inputs.where) if isinstance(node, Node)]
+    taken = {name for node in formulas for _, name in columns_read(node)} | {*schema.entity, *schema.columns}
+    taken |= {name for spec in schema.tables for name in (*spec.key, *spec.on, *dict(spec.columns))}
+    taken |= {name for name in (inputs.weight, inputs.exposure) if name}
+    latest = None if schema.at is None else schema.at.dt.epoch("s").max()
+    names = [each.name for spec in schema.tables if not spec.rollup for each in (spec, *spec.linked())]
+    for table in (schema.rows, *map(inputs.database.sources.as_given, dict.fromkeys([*names, *inputs.undeclared]))):
+        read_number_times(table, taken, latest if isinstance(latest, int) else None)
+
+    def with_facts(spec: TableSpec) -> TableSpec:
+        return with_shared_columns(spec, inputs.database.sources.as_given(spec.name), schema.columns)
+
+    tables = tuple(spec if spec.rollup else rewrite_table(spec, with_facts) for spec in schema.tables)
+    return _with_coded_rows(replace(schema, tables=tables))
+
+
+def read_number_times(table: Table, but: Collection[str], latest: int | None) -> None:
+    """Once a column has been read as a time, the table keeps it so. `latest` is the last prediction time in seconds."""
+    for name in table.names:
+        if name in but or name in table.frozen or name in table.source.primary_key or table.why_unusable(name):
+            continue
+        with suppress(PlainfeatError):  # Whoever needs the column will say what is wrong with it.
+            values = table.column(name)[sample_of(table.height)]
+            if not values.dtype.is_numeric() or (format := number_time_format(values)) is None:
+                continue
+            # Other numbers hardly ever spell whole dates by chance.
+            if format == "%Y%m%d" or (not names_an_id(name) and _are_near(values, latest)):
+                table.time(name)
+
+
+def _are_near(numbers: pl.Series, latest: int | None) -> bool:
+    seconds = Table.open({"time": numbers}, "sample").time("time").dt.epoch("s").drop_nulls().to_numpy()
+    first, last = np.quantile(seconds, [0.01, 0.99])
+    return bool(last - first < 2 * _NEAR_SECONDS if latest is None else abs(last - latest) < _NEAR_SECONDS)
+
+
+def with_shared_columns(spec: TableSpec, table: Table, columns: Mapping[str, Column]) -> TableSpec:
+    """What `columns` says of a name holds in every table that has it, unless the table says otherwise."""
+    keys = [*spec.key, *(name for link in spec.links for name in link.columns)]
+    added = {
+        name: column
+        for name, column in {**_coded_categories(table, keys), **columns}.items()
+        if table.has(name) and name not in spec.inherited and not (column.delay and spec.role == "lookup")
+    }
+    if spec.parent:
+        added |= {name: replace(c, known=None) for name, c in spec.parent.table.columns if name in spec.inherited}
+    return replace(spec, columns=declared_columns(added | dict(spec.columns)))
+
+
+def _with_coded_rows(schema: Schema) -> Schema:
+    keys = [*schema.entity, *(name for spec in schema.tables for name in spec.on)]
+    return replace(schema, columns={**_coded_categories(schema.rows, keys), **schema.columns})
+
+
+def _coded_categories(table: Table, keys: Collection[str]) -> dict[str, Column]:
+    """Numbers in a pandas Categorical are as good as declared."""
+    return {name: Column(kind="category") for name in table.source.coded_categories() if name not in keys}
+
+
+def with_keys_as_ids(inputs: Inputs, schema: Schema) -> Schema:
+    """A key only names things, so no feature may add it up or compare it, whatever its name and values suggest."""
+    if not inputs.is_searched:
+        return schema
+    specs = [each for spec in schema.tables if not spec.rollup for each in (spec, *spec.linked(), *spec.ancestors())]
+
+    def with_ids(spec: TableSpec) -> TableSpec:
+        table, declared = inputs.database.sources.as_given(spec.name), dict(spec.columns)
+        keys = {name for other in specs for name in _keys_in(spec.name, other)} - {*spec.key, *spec.clock_columns}
+        return replace(spec, columns=declared_columns(declared | _as_ids(table, keys, declared, spec.key)))
+
+    keys = {*schema.entity, *(name for spec in schema.tables for name in spec.on)}
+    columns = {**schema.columns, **_as_ids(schema.rows, keys, schema.columns, (inputs.target_column, schema.time))}
+    tables = tuple(spec if spec.rollup else rewrite_table(spec, with_ids) for spec in schema.tables)
+    return replace(schema, columns=columns, tables=tables)
+
+
+def _keys_in(table: str, spec: TableSpec) -> Iterator[str]:
+    """The columns of `table` that this declaration joins by."""
+    if spec.name == table:
+        yield from spec.parent.columns if spec.parent else spec.key
+        yield from (name for link in spec.links for name in link.columns)
+    if spec.parent and spec.parent.table.name == table:
+        yield from spec.parent.ids
+
+
+def _as_ids(table: Table, keys: set[str], columns: Mapping[str, Column], but: Collection[object]) -> dict[str, Column]:
+    """A declaration for each key that would otherwise pass for a quantity."""
+    own_key = table.source.primary_key
+    keys = keys.union(*(key.columns for key in table.source.foreign_keys), own_key if len(own_key) == 1 else ())
+    return {
+        name: replace(columns.get(name, UNDECLARED), kind=infer_kind("id", table.key(name)[sample_of(table.height)]))
+        for name in sorted(keys)
+        if name not in but
+        and table.has(name)
+        and not columns.get(name, UNDECLARED).kind
+        and kind_of(table, name, columns) in QUANTITY_KINDS
+    }
+
+
+def time_columns(table: Table, columns: Mapping[str, Column]) -> list[str]:
+    return [name for name in table.names if kind_of(table, name, columns) in TIME_KINDS]
+
+
+def why_dates_are_unread(table: Table, columns: Mapping[str, Column], excluded: Collection[str]) -> str | None:
+    """The refusal for a column that is spelled like dates but can't be read, as when the day or month may be first."""
+    for name in table.names:
+        if name in excluded or columns.get(name, UNDECLARED).kind or table.why_unusable(name):
+            continue
+        cells = table.stored(name)[sample_of(table.height, 100)].drop_nulls()
+        if cells.dtype == pl.String and 2 * sum(bool(formats_of(cell)) for cell in cells) > len(cells):
+            try:
+                table.time(name, columns.get(name, UNDECLARED))
+            except PlainfeatError as refusal:
+                return str(refusal)
+    return None
+
+
+def kind_of(table: Table, name: str, columns: Mapping[str, Column]) -> Kind:
+    declared = columns.get(name, UNDECLARED)
+    if declared.kind:
+        return Kind(declared.kind)
+    with suppress(PlainfeatError):  # Whoever needs the column will say what is wrong with it.
+        if not table.why_unusable(name):
+            return infer_kind(name, table.column(name, declared)[sample_of(table.height)])
+    return Kind.TEXT

@@ -1,0 +1,73 @@
+"""The steps from the user's inputs to a declaration of every table."""
+
+from dataclasses import replace
+
+from plainfeat.definitions.columns import ID_KINDS
+from plainfeat.definitions.nodes import TableSpec
+from plainfeat.definitions.wording.words import name_words
+from plainfeat.engine.snapshots import AT
+from plainfeat.errors import PlainfeatError
+from plainfeat.inference.columns.lexicon import SUBJECT_WORDS, names_an_id
+from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.labels.log_rows import keys_and_times
+from plainfeat.inference.schema.column_types import kind_of, time_columns, with_column_types, with_keys_as_ids
+from plainfeat.inference.schema.known_times import with_known_times
+from plainfeat.inference.schema.references import key_frame
+from plainfeat.inference.schema.role_names import with_role_names
+from plainfeat.inference.schema.roles import with_roles
+from plainfeat.inference.schema.schema import Schema
+
+
+def read_schema(inputs: Inputs) -> Schema:
+    schema = link_tables(inputs)
+    schema.refuse_doubts()
+    return date_tables(inputs, schema)
+
+
+def link_tables(inputs: Inputs) -> Schema:
+    """The steps that the first records of each table are enough for."""
+    # Until its snapshots can be made, a log's own keys and times show how other tables join.
+    rows = keys_and_times(inputs.database, inputs.rows) if isinstance(inputs.rows, TableSpec) else inputs.rows
+    schema = Schema(rows, AT if inputs.log else inputs.time, inputs.named_entity, inputs.columns, inputs.declared)
+    for step in (with_column_types, _with_prediction_time, with_roles, with_role_names):
+        schema = step(inputs, schema)
+    return schema
+
+
+def date_tables(inputs: Inputs, schema: Schema) -> Schema:
+    """The steps that need whole histories."""
+    for step in (_with_entity, with_keys_as_ids, with_known_times):
+        schema = step(inputs, schema)
+    return schema
+
+
+def _with_prediction_time(inputs: Inputs, schema: Schema) -> Schema:
+    """The rows' one column of times, where a horizon or a table's times call for one."""
+    is_needed = bool(inputs.horizon or inputs.label_delay)
+    is_needed |= any(spec.time is not None and not spec.is_untimed for spec in inputs.declared)
+    if schema.time is not None or not (is_needed or inputs.undeclared):
+        return schema
+    rows, found = schema.rows, time_columns(schema.rows, schema.columns)
+    if AT in found or (is_needed and rows.has(AT)):
+        return replace(schema, time=AT)
+    if not is_needed and not any(time_columns(inputs.database.table(n), schema.columns) for n in inputs.undeclared):
+        return schema
+    if len(found) > 1 or (is_needed and not found):
+        choices = f": {', '.join(map(repr, found))}" if found else ""
+        raise PlainfeatError(f"Name the column of {rows.label} that holds the prediction time, as time{choices}.")
+    return replace(schema, time=found[0] if found else None)
+
+
+def _with_entity(inputs: Inputs, schema: Schema) -> Schema:
+    """Whose rows they are: the tables' key with the most values, else a customer or the like that repeats."""
+    if schema.entity:
+        return schema
+    rows = schema.rows
+    keys = [spec.on for spec in schema.tables if spec.role != "lookup" and all(map(rows.has, spec.on))]
+    if not keys:
+        others = (name for name in rows.names if name != inputs.target_column)
+        named = (name for name in others if names_an_id(name) and SUBJECT_WORDS.intersection(name_words(name)))
+        ids = (name for name in named if kind_of(rows, name, schema.columns) in ID_KINDS)
+        keys = [(name,) for name in ids if rows.key(name).drop_nulls().is_duplicated().any()]
+    entity = max(keys, key=lambda on: key_frame(rows, on).n_unique() if on else 0, default=())
+    return replace(schema, entity=entity)

@@ -1,0 +1,170 @@
+"""By which of its columns a table joins the rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from plainfeat.definitions.code import literal
+from plainfeat.definitions.columns import ID_KINDS, TIME_KINDS, Kind
+from plainfeat.definitions.wording.words import listed
+from plainfeat.inference.columns.lexicon import names_an_id
+from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.schema.column_types import kind_of
+from plainfeat.inference.schema.references import References, counterpart, is_blank, names_table
+from plainfeat.inference.schema.schema import Schema
+from plainfeat.tables.formats.databases import DatabaseTable
+
+# The rows' name among the tables.
+ROWS = "(rows)"
+
+Key = tuple[str, ...]
+
+
+class Way(NamedTuple):
+    """A table's `key` matches the rows' columns `on`."""
+
+    key: Key
+    on: Key
+
+
+class RowKeys:
+    def __init__(self, inputs: Inputs, schema: Schema, references: References) -> None:
+        self._schema, self._references, self._tables = schema, references, references.tables
+        self._row_names = [name for name in schema.rows.names if name not in (schema.time, inputs.target_column)]
+
+    def ways(self, name: str) -> list[Way]:
+        """The ways by the entity if there are any. Else by the strongest evidence: declared keys, names, values."""
+        entity = self._schema.entity
+        declared = list(self._by_references(name, are_declared=True))
+        if by_entity := [way for way in declared if way.on == entity]:
+            return self._fewest_records(name, by_entity)
+        named = self._namesakes(name)
+        if entity and all(on in named for on in entity):
+            ways = [Way(tuple(named[on] for on in entity), entity)]
+        else:
+            ways = declared or self._by_names(name, named)
+        guessed = [] if declared else list(self._by_references(name, are_declared=False))
+        # A second key to the same thing, as a receiver is beside a sender, seldom has its name.
+        ways += [each for each in guessed if not ways or any(each.on == w.on or each.key == w.key for w in ways)]
+        ways = list(dict.fromkeys(ways or self._by_values(name)))
+        return self._fewest_records(name, [way for way in ways if way.on == entity] or ways)
+
+    def last_resort(self, name: str) -> list[Way]:
+        """By a column in which the table may only number its own records, once nothing else has joined it."""
+        references = self._references
+        is_reached = any(references.between(other, name) for other in self._tables)
+        return [
+            Way((key,), (on,))
+            for on, key in self._shared(name).items()
+            if self._may_be_own_number(name, key, on)
+            and (
+                references.end_together(ROWS, on, name, key)
+                or (on,) == self._schema.entity
+                or (references.share(ROWS, on, name, key) and not (is_blank(on) or is_reached))
+            )
+        ][:1]
+
+    def reach_one_table(self, name: str, ways: list[Way]) -> bool:
+        """Whether the keys all hold ids of one table, as the senders and receivers of rows and of a log may."""
+        keys = {way.key for way in ways}
+        return any(keys <= {each.columns for each in self._references.between(name, other)} for other in self._tables)
+
+    def _fewest_records(self, name: str, ways: list[Way]) -> list[Way]:
+        """A table of customers is read as their facts, and not as the customers whom each has referred."""
+        return [way for way in ways if not self._references.repeats(name, *way.key)] or ways
+
+    def _by_references(self, name: str, *, are_declared: bool) -> Iterator[Way]:
+        """By a foreign key of the rows, to the rows, or of both to one table."""
+        own = list(self._row_references(are_declared=are_declared))
+        for target, ids, on in own:
+            if target == name:
+                yield Way(ids, on)
+        if any(target == name for target, _, _ in own):
+            return
+        for target, ids, on in own:
+            if are_declared:
+                keys = self._tables[name].source.foreign_keys
+                theirs = [(key.columns, key.ids) for key in keys if key.table == target]
+            else:
+                theirs = [(each.columns, each.ids) for each in self._references.between(name, target)]
+            yield from (Way(key, on) for key, their_ids in theirs if their_ids == ids)
+
+    def _row_references(self, *, are_declared: bool) -> Iterator[tuple[str, Key, Key]]:
+        """A table, its ids, and the rows' columns that hold those."""
+        source = self._schema.rows.source
+        if not are_declared:
+            found = (each for target in self._tables for each in self._references.between(ROWS, target))
+            yield from ((each.target, each.ids, each.columns) for each in found if each.columns[0] in self._row_names)
+            return
+        yield from ((key.table, key.ids, key.columns) for key in source.foreign_keys)
+        if isinstance(source, DatabaseTable) and source.primary_key:
+            yield source.name, source.primary_key, source.primary_key
+        for spec in (spec for spec in self._schema.tables if spec.name in self._tables and not spec.parent):
+            table = self._tables[spec.name]
+            yield from ((key.table, key.ids, spec.on) for key in table.source.foreign_keys if key.columns == spec.key)
+
+    def _shared(self, name: str) -> dict[str, str]:
+        """The table's column for each of the rows' that it has by name."""
+        pairs = ((on, counterpart(on, name, self._tables[name])) for on in self._row_names)
+        return {on: key for on, key in pairs if key and not self._tables[name].why_unusable(key)}
+
+    def _namesakes(self, name: str) -> dict[str, str]:
+        return {on: key for on, key in self._shared(name).items() if not self._may_be_own_number(name, key, on)}
+
+    def _may_be_own_number(self, name: str, key: str, on: str) -> bool:
+        """Whether the table and the rows could each count their own records under one name, such as "id"."""
+        references = self._references
+        says_what = not is_blank(on) and (names_an_id(on) or names_table(on, name) or not references.is_id(ROWS, on))
+        if says_what or not references.is_id(name, key):
+            return False
+        is_number = self._tables[name].key(key).dtype.is_integer()
+        return is_number and not references.meet_by_values(ROWS, on, name, key)
+
+    def _by_names(self, name: str, shared: dict[str, str]) -> list[Way]:
+        table = self._tables[name]
+        kinds = {on: kind_of(table, key, self._schema.columns) for on, key in shared.items()}
+        ids = [on for on in shared if kinds[on] in ID_KINDS or names_an_id(on)]
+        ids = ids or [on for on in shared if kinds[on] is Kind.CATEGORY]
+        ids = ids or [on for on, key in shared.items() if self._could_be_a_number_key(name, key, on)]
+        # Where no values meet, the join is tried all the same, for a refusal that shows how they differ.
+        meeting = [on for on in ids if self._references.share(ROWS, on, name, shared[on])]
+        return [Way((shared[on],), (on,)) for on in meeting or [on for on in ids if len(shared) == 1]]
+
+    def _could_be_a_number_key(self, name: str, key: str, on: str) -> bool:
+        table = self._tables[name]
+        is_first = key == table.names[0] and table.key(key).dtype.is_integer()
+        return is_first or self._references.end_together(name, key, ROWS, on)
+
+    def _by_values(self, name: str) -> Iterator[Way]:
+        references, entity = self._references, self._schema.entity
+        for on in entity if len(entity) == 1 else self._row_names:
+            for key in references.open_columns(name):
+                # As "customer_id" does with the "id" of rows that are customers.
+                are_ids = is_blank(on) and names_an_id(key) and not is_blank(key)
+                if references.meet_by_values(name, key, ROWS, on) or (
+                    are_ids and references.end_together(name, key, ROWS, on)
+                ):
+                    yield Way((key,), (on,))
+
+    def why_none(self, name: str) -> str:
+        table, rows = self._tables[name], self._schema.rows
+        shared = {on: key for on in rows.names if (key := counterpart(on, name, table)) and not table.why_unusable(key)}
+        for key in shared.values():
+            if kind_of(table, key, self._schema.columns) in TIME_KINDS and not self._references.repeats(name, key):
+                return (
+                    f"{table.label} has one record for each {literal(key)}. If that is known beforehand, as a forecast "
+                    f"or a calendar is, declare pf.Lookup({literal(name)}, key={literal(key)}). If not, it would leak."
+                )
+        if whole := [literal(on) for on, key in shared.items() if table.column(key).dtype.is_integer()]:
+            return (
+                f"{table.label} shares {listed(whole)} with {rows.label}, but nothing shows that to be a key. If it "
+                f"is, name it as the entity, or declare the table, as in pf.Events({literal(name)}, key={whole[0]}, "
+                "time=...)."
+            )
+        return (
+            f"{table.label} has no key in common with {rows.label}. Declare which columns match, as in pf.Events("
+            f'{literal(name)}, key="its column", on="the rows\' column", time=...), or the same with pf.Lookup.'
+        )
+
+
+def written(key: Key) -> str:
+    return literal(key[0] if len(key) == 1 else key)

@@ -1,0 +1,137 @@
+"""The ways in which people write the same facts down, and hand them over."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+from hypothesis import strategies as st
+from laws.worlds import TIMES
+
+import plainfeat as pf
+
+START = datetime(2022, 1, 1)
+# Each table that has ids of its own, by their column.
+OWNERS = {
+    "person_id": "people",
+    "order_id": "orders",
+    "product_id": "products",
+    "campaign_id": "campaigns",
+    "model_id": "models",
+}
+KEYS = {**{key: key for key in OWNERS}, "payee_id": "person_id"}
+
+_TIMES = {
+    "typed": lambda time, clock: time,
+    "iso": lambda time, clock: time.dt.strftime("%F %T" if clock else "%F"),
+    "day first": lambda time, clock: time.dt.strftime("%d.%m.%Y %T" if clock else "%d.%m.%Y"),
+    "digits": lambda time, clock: time.dt.strftime("%Y%m%d%H%M%S" if clock else "%Y%m%d").cast(pl.Int64),
+    "epoch": lambda time, clock: time.dt.epoch("s"),
+    "epoch ms": lambda time, clock: time.dt.epoch("ms"),
+}
+_KEYS = {
+    "counted": lambda key, name: key,
+    "floats": lambda key, name: key.cast(pl.Float64),
+    "spread": lambda key, name: key * 7_919 + sum(map(ord, name)),
+    "text": lambda key, name: name[:3].upper() + key.cast(pl.String).str.zfill(6),
+    "scrambled": lambda key, name: name[:3] + (key * 7_919 % 100_003).cast(pl.String),
+}
+ROUTES = ("polars", "pandas", "csv", "parquet", "sqlite", "sqlite with keys")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """own_ids: every table calls its own key "id". order: shuffles the tables. zone: the machine's."""
+
+    times: str = "typed"
+    keys: str = "counted"
+    own_ids: bool = False
+    route: str = "polars"
+    order: int = 0
+    zone: str = "UTC"
+
+
+spellings = st.builds(
+    Spelling,
+    st.sampled_from(list(_TIMES)),
+    st.sampled_from(list(_KEYS)),
+    st.booleans(),
+    st.sampled_from(ROUTES),
+    st.integers(0, 100),
+    st.sampled_from(["UTC", "America/Los_Angeles", "Asia/Tokyo"]),
+)
+
+
+class Writer:
+    """Gives a world's rows and tables as `discover` and `predict` take them."""
+
+    def __init__(self, world, spelling, folder):
+        self._design, self._spelling, self._folder, self._files = world.design, spelling, folder, 0
+
+    @property
+    def options(self):
+        """Nothing is declared but what no data can tell: that time is a count, and what a log's two times are."""
+        if self._design.clock == "numbers":
+            return {"time": "at", "time_unit": "day"}
+        if self._design.log in ("late", "stamped"):
+            known = "logged" if self._design.log == "late" else None
+            return {"time": "at", "schema": [pf.Events("orders", key="person_id", time="placed", known=known)]}
+        return {"time": "at"}
+
+    def write(self, rows, tables):
+        order = np.random.default_rng(self._spelling.order).permutation(list(tables)).tolist()
+        frames = {
+            name: self._spelled(name, table) for name, table in {"rows": rows, **{n: tables[n] for n in order}}.items()
+        }
+        route, self._files = self._spelling.route, self._files + 1
+        if route.startswith("sqlite"):
+            path = self._folder / f"{self._files}.sqlite"
+            self._fill(path, frames)
+            return "rows", path
+        if route == "pandas":
+            frames = {name: frame.to_pandas() for name, frame in frames.items()}
+        elif route != "polars":
+            paths = {name: self._folder / f"{self._files} {name}.{route}" for name in frames}
+            for name, frame in frames.items():
+                getattr(frame, f"write_{route}")(paths[name])
+            frames = paths
+        return frames.pop("rows"), frames
+
+    def _spelled(self, name, table):
+        spelling, clock = self._spelling, self._design.clock
+        table = table.with_columns(
+            _KEYS[spelling.keys](pl.col(key), KEYS[key]).alias(key) for key in KEYS if key in table
+        )
+        for column in (column for column in TIMES if column in table):
+            if clock == "numbers":
+                table = table.cast({column: pl.Int64}).rename({column: "at"})
+            else:
+                time = START + pl.duration(seconds=(pl.col(column) * 86_400).round().cast(pl.Int64))
+                has_clock = clock == "seconds" and not (table[column] % 1 == 0).all()
+                time = time if has_clock else time.dt.date()
+                table = table.with_columns(_TIMES[spelling.times](time, has_clock).alias(column))
+        if spelling.own_ids:
+            own = next((key for key, owner in OWNERS.items() if owner == name), None)
+            table = table.rename({own: "id"}) if own else table.with_row_index("id", 1)
+        return table
+
+    def _fill(self, path, frames):
+        with closing(sqlite3.connect(path)) as database, database:
+            for name, frame in frames.items():
+                frame = frame.with_columns(pl.col(pl.Date, pl.Datetime).dt.to_string())
+                columns = ", ".join(
+                    self._declaration(name, column, dtype, frames) for column, dtype in frame.schema.items()
+                )
+                database.execute(f'CREATE TABLE "{name}" ({columns})')
+                database.executemany(f'INSERT INTO "{name}" VALUES ({", ".join("?" * frame.width)})', frame.rows())
+
+    def _declaration(self, table, column, dtype, tables):
+        words = f'"{column}" {"TEXT" if dtype == pl.String else "REAL" if dtype.is_float() else "INT"}'
+        owner = OWNERS.get(KEYS.get(column))
+        if self._spelling.route == "sqlite with keys" and (column == "id" or owner == table):
+            return f"{words} PRIMARY KEY"
+        if self._spelling.route == "sqlite with keys" and owner in tables:
+            return f'{words} REFERENCES "{owner}"'
+        return words

@@ -1,0 +1,101 @@
+"""The laws of the manual's "Why the score holds", on generated worlds. `--worlds N` tries N new ones."""
+
+import os
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from laws.spellings import Spelling, Writer, spellings
+from laws.worlds import UNDATABLE, World, designs
+
+import plainfeat as pf
+
+pytestmark = pytest.mark.filterwarnings("ignore::plainfeat.PlainfeatWarning")
+# One sound model in 30,000 scores this many standard errors above chance.
+STANDARD_ERRORS = 4
+
+
+@contextmanager
+def written(world, spelling):
+    """On a machine in the spelling's time zone."""
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", spelling.zone)
+        getattr(time, "tzset", os.getpid)()
+        yield Writer(world, spelling, Path(folder))
+    getattr(time, "tzset", os.getpid)()
+
+
+def discover(world, writer, target):
+    rows = world.rows.select("person_id", "at", target)
+    return pf.discover(*writer.write(rows, world.export()), target=target, **writer.options)
+
+
+def sentences(model):
+    return [feature.describe() for feature in model.features.values()]
+
+
+def check_time_travel(design, spelling, day):
+    world = World(design)
+    with written(world, spelling) as writer:
+        model = discover(world, writer, "signal")
+        today, then = (model.predict(*writer.write(world.rows_at(day), world.export(end))) for end in (600, day))
+    np.testing.assert_allclose(today, then, rtol=1e-9, err_msg=model.summary())
+
+
+def check_no_skill_on_noise(design, spelling):
+    world = World(design)
+    with written(world, spelling) as writer:
+        model = discover(world, writer, "luck")
+    fresh = model.findings.fresh.evaluation
+    # Of an AUC by chance, with the rows split 2 to 3 between the classes.
+    standard_error = np.sqrt(1 / (12 * 0.4 * 0.6 * fresh.rows))
+    assert fresh["auc"] < 0.5 + STANDARD_ERRORS * standard_error, model.summary()
+
+
+def check_spelling(design, spelling):
+    """Leaving everything out would keep the laws too, so the model must also have read all that can be dated."""
+    world, models, predictions = World(design), [], []
+    for each in (Spelling(), spelling):
+        with written(world, each) as writer:
+            models.append(discover(world, writer, "signal"))
+            predictions.append(models[-1].predict(*writer.write(world.rows_at(560), world.export())))
+    told = "\n\n".join(model.summary() for model in models)
+    for model in models:
+        read = {line.split('"')[1] for line in model.findings.tables if line.startswith("Read")}
+        assert read == set(world.export()) - set(UNDATABLE), told
+        lost = {column.name for column in model.findings.columns if column.left_out}
+        assert not lost & {"kind", "amount", "grams", "shelf", "wrapped", "age", "area", "theme", "total", "plan"}, told
+        assert model.findings.fresh.evaluation["r2"] > 0.6, told
+    np.testing.assert_allclose(*predictions, rtol=1e-6, err_msg=told)
+
+
+LAWS = {
+    "time travel": (check_time_travel, st.integers(330, 560)),
+    "no skill on noise": (check_no_skill_on_noise,),
+    "spelling": (check_spelling,),
+}
+
+
+@pytest.mark.parametrize("law", LAWS)
+def test_the_law_holds_in_generated_worlds(law, pytestconfig):
+    check, *more = LAWS[law]
+    worlds = pytestconfig.getoption("worlds")
+
+    @settings(
+        max_examples=worlds or 8,
+        derandomize=not worlds,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(st.tuples(designs(), spellings, *more))
+    def holds(arguments):
+        check(*arguments)
+
+    holds()
