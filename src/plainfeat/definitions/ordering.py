@@ -1,12 +1,12 @@
 """An ordered category is compared by its levels' places, not by their spelling. Every back end asks here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from itertools import pairwise
 
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node
-from plainfeat.definitions.scopes import PICKS, Scope, declaration, formula_behind
+from plainfeat.definitions.scopes import PICKS, Scope, declaration, formula_behind, owner
 from plainfeat.definitions.windows import cycles_of
 from plainfeat.definitions.wording.bands import band_names
 from plainfeat.definitions.wording.sentences import phrase
@@ -14,6 +14,8 @@ from plainfeat.definitions.wording.words import listed, value_words
 from plainfeat.errors import PlainfeatError
 
 Levels = tuple[int | float | str, ...]
+# The order that the type of a stored column gives its values, as an Enum's does. None if there is no such column.
+StoredLevels = Callable[[Scope, str], Levels | None]
 
 COMPARISONS = frozenset({"lt", "le", "gt", "ge"})
 EXTREMES = frozenset({"highest", "lowest"})
@@ -21,30 +23,39 @@ EXTREME_AGGREGATES = frozenset({"min", "max"})
 BY_ORDER = COMPARISONS | EXTREMES | {"bands"}
 
 
-def levels_of(node: Node | None, scope: Scope, row_columns: Mapping[str, Column] = {}) -> Levels:
-    """The declared order of a formula's values. Empty if it has none, or if that is the order of numbers anyway."""
+def levels_of(
+    node: Node | None, scope: Scope, row_columns: Mapping[str, Column] = {}, stored: StoredLevels | None = None
+) -> Levels:
+    """The order of a formula's values. Empty if it has none, or if that is the order of numbers anyway."""
     match node:
         case Described():
-            return levels_of(node.inner, scope, row_columns)
+            return levels_of(node.inner, scope, row_columns, stored)
         case Aggregate() if node.function in (*PICKS, *EXTREME_AGGREGATES) and not cycles_of(node.window):
-            return levels_of(node.argument, node.table)
+            return levels_of(node.argument, node.table, {}, stored)
         case Call(operation, (first, *_)) if operation in EXTREMES:
-            return levels_of(first, scope, row_columns)
+            return levels_of(first, scope, row_columns, stored)
         case Col() | LookupValue():
             declared = declaration(node, scope)
             if declared == UNDECLARED and scope is None and isinstance(node, Col):
                 declared = row_columns.get(node.name, UNDECLARED)
             if not declared.levels and (behind := formula_behind(node, scope)):
-                return levels_of(*behind)
-            return () if _are_rising_numbers(levels := tuple(declared.levels)) else levels
+                return levels_of(*behind, {}, stored)
+            levels = tuple(declared.levels) or (_stored_levels(node, scope, stored) if stored else ())
+            return () if _are_rising_numbers(levels) else levels
     return ()
 
 
-def in_order(node: Call, scope: Scope, row_columns: Mapping[str, Column]) -> Node | None:
+def _stored_levels(node: Col | LookupValue, scope: Scope, stored: StoredLevels) -> Levels:
+    table, name = owner(node, scope)
+    found = (stored(each, name) for each in ((table.stored, *table.stored.linked()) if table else (None,)))
+    return next((levels for levels in found if levels is not None), ())
+
+
+def in_order(node: Call, scope: Scope, row_columns: Mapping[str, Column], stored: StoredLevels) -> Node | None:
     """The same operation on the levels' places, or None if it is on no ordered category."""
     if node.operation not in BY_ORDER:
         return None
-    orders = {levels: part for part in node.arguments if (levels := levels_of(part, scope, row_columns))}
+    orders = {levels: part for part in node.arguments if (levels := levels_of(part, scope, row_columns, stored))}
     if not orders:
         return None
     if len(orders) > 1:

@@ -92,6 +92,9 @@ class SparkSource(Source):
             "it needs, as frame.toArrow(). Spark runs compute, predict, explain, snapshots, fit and discover."
         )
 
+    def levels(self, position: int) -> None:
+        """Spark has no ordered categories."""
+
 
 class ListSource(Source):
     """Columns held as lists or arrays, each converted when it is asked for."""
@@ -139,6 +142,13 @@ class ArrowSource(Source):
 
     def read(self, position: int) -> pl.Series:
         return from_arrow(self._table.column(position), f'Column "{self.names[position]}" of {self.label}')
+
+    def levels(self, position: int) -> pl.Series | None:
+        values = self._table.column(position)
+        if not getattr(values.type, "ordered", False):
+            return None
+        whole = values.combine_chunks() if hasattr(values, "chunks") else values
+        return from_arrow(whole.dictionary, self.label)
 
     def give_back(self, frame: pl.DataFrame, indices: np.ndarray | None) -> Any:
         if not self.gives_arrow_back:

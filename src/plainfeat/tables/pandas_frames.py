@@ -39,6 +39,10 @@ class PandasSource(Source):
             if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered and dtype.categories.dtype.kind in "iuf"
         ]
 
+    def levels(self, position: int) -> pl.Series | None:
+        dtype = self._frame.dtypes.iloc[position]
+        return _from_pandas(pd.Series(dtype.categories), self.label) if getattr(dtype, "ordered", False) else None
+
     def give_back(self, frame: pl.DataFrame, indices: np.ndarray | None) -> Any:
         index = self._frame.index if indices is None else self._frame.index.take(indices)
         columns = {values.name: _to_pandas(values.alias("")) for values in frame.get_columns()}

@@ -22,6 +22,7 @@ class Reading:
     na_is_value: "NA" is a code here, such as Namibia's, and not a missing value.
     padded_to: the length of codes with leading zeros, which a column of numbers has lost.
     has_words: there were words among the numbers, so a word is a missing value even in a single row.
+    levels: the order that its type gave its values, as an Enum's does, where a feature goes by that order.
     edition: of the rules for reading. In the first, a float32 was its binary value, a period was its start, and a
         time with an offset was in UTC.
     """
@@ -35,4 +36,5 @@ class Reading:
     na_is_value: bool = False
     padded_to: int | None = None
     has_words: bool = False
+    levels: tuple[int | float | str, ...] = ()
     edition: int = field(default=1, compare=False)

@@ -64,6 +64,10 @@ class Source(ABC):
         """The columns of numbers whose type says that they are labels with no order."""
         return []
 
+    def levels(self, position: int) -> pl.Series | None:
+        """From lowest to highest, if the column's type is an ordered category."""
+        return dtype.categories if isinstance(dtype := self.dtype(position), pl.Enum) else None
+
     def preload(self, positions: Sequence[int]) -> None:  # noqa: B027
         """Fetch columns together, where that is cheaper than one by one."""
 

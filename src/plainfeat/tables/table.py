@@ -13,12 +13,13 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column
+from plainfeat.definitions.ordering import Levels
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.tables.forking import refuse_if_stuck
 from plainfeat.tables.formats.files import open_file
 from plainfeat.tables.frames import ListSource, open_frame
 from plainfeat.tables.parsing.cells import Request, Role
-from plainfeat.tables.parsing.conversion import read_column
+from plainfeat.tables.parsing.conversion import read_column, read_levels
 from plainfeat.tables.parsing.times import is_all_midnight
 from plainfeat.tables.parsing.widening import are_uuids, why_unusable
 from plainfeat.tables.readings import EDITION, Reading
@@ -35,6 +36,7 @@ class _TypedSource:
         self.learning = learning
         self.positions = {name: position for position, name in enumerate(source.names)}
         self.readings: dict[str, Reading] = {}
+        self.levels: dict[str, Levels] = {}
         self._roles: dict[str, Role] = {}
         self._typed: dict[tuple[str, Role, Column], pl.Series] = {}
 
@@ -184,9 +186,23 @@ class Table:
             return False
         return is_all_midnight(typed.column(found, name, declared, Role.VALUE, None))
 
+    def levels(self, name: str, declared: Column = UNDECLARED) -> Levels:
+        """The order that a column's type gives its values, or gave them at fit. Empty if there is none."""
+        if frozen := self.frozen.get(name) or self.frozen.get(found := self.find(name)):
+            return frozen.levels
+        typed = self._owners[found].typed
+        if name not in typed.levels:
+            request = Request(typed.source, found, declared, None, Role.VALUE, typed.learning)
+            typed.levels[name] = read_levels(typed.positions[found], request)
+        return typed.levels[name]
+
     def readings(self) -> dict[str, Reading]:
-        """How the columns asked for so far were read."""
-        return {name: reading for part in self._parts for name, reading in part.typed.readings.items()}
+        """How the columns asked for so far were read. An order is kept only if it was asked for: it may list ids."""
+        return {
+            name: replace(reading, levels=levels) if (levels := part.typed.levels.get(name)) else reading
+            for part in self._parts
+            for name, reading in part.typed.readings.items()
+        }
 
     def take(self, indices: np.ndarray) -> "Table":
         """Some of the rows, typed by the whole table's values."""

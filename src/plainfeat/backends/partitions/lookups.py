@@ -12,13 +12,18 @@ from plainfeat.backends.partitions.reads import mentioned_columns, stored_tables
 from plainfeat.backends.partitions.scans import Scan, is_on_spark
 from plainfeat.definitions.nodes import Node
 from plainfeat.engine.prepare.database import Database
+from plainfeat.engine.prepare.sources import Readings
 from plainfeat.errors import PlainfeatError
+from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
 
 @dataclass(frozen=True)
 class Lookups:
+    """`orders` has the levels of every table's columns, since an aggregate is compared far from its log."""
+
     held: Mapping[str, tuple[Reader, Chunk]]
+    orders: Readings
 
     @classmethod
     def of(cls, database: Database, nodes: Sequence[Node]) -> Self:
@@ -26,17 +31,21 @@ class Lookups:
         for name in dict.fromkeys(spec.name for spec in stored_tables(nodes) if spec.role == "lookup"):
             scan = scan_of(table := database.table(name))
             held[name] = Reader.of(table), whole_lookup(scan, mentioned_columns(table, nodes))
-        return cls(held)
+        orders: dict[str, dict[str, Reading]] = {}
+        for spec in stored_tables(nodes):
+            names = mentioned_columns(table := database.table(spec.name), nodes)
+            orders[spec.name] = {name: Reading(levels=table.levels(name, spec.column(name))) for name in names}
+        return cls(held, orders)
 
     def database(self, logs: Mapping[str, Table] = {}) -> Database:
-        return Database({**self._opened, **logs}, is_complete=True)
+        return Database({**self._opened, **logs}, self.orders, is_complete=True)
 
     @cached_property
     def _opened(self) -> dict[str, Table]:
         return {name: reader.open(chunk) for name, (reader, chunk) in self.held.items()}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"held": self.held}
+        return {"held": self.held, "orders": self.orders}
 
 
 def whole_lookup(scan: Scan, names: Sequence[str]) -> Chunk:

@@ -70,7 +70,11 @@ def survey(scan: Scan, reads: Reads, progress: Progress) -> Survey:
     for finding in findings.values():
         if finding.refusal is not None:
             raise finding.refusal
-    settled = {name: finding.reading for name, finding in findings.items() if finding.reading is not None}
+    settled = {
+        name: replace(finding.reading, levels=table.levels(name, reads[name].declared))
+        for name, finding in findings.items()
+        if finding.reading is not None
+    }
     undecided = frozenset(name for name, finding in findings.items() if finding.is_undecided)
     examples = Chunk.of(list(reads), [findings[name].examples for name in reads], 2 * bool(head.height))
     reader = replace(reader, frozen={**settled, **reader.frozen}, undecided=undecided)

@@ -28,7 +28,7 @@ from plainfeat.definitions.nodes import (
     Trend,
     Wait,
 )
-from plainfeat.definitions.ordering import in_order
+from plainfeat.definitions.ordering import Levels, in_order
 from plainfeat.engine.prepare.availability import derived_time_refusal
 from plainfeat.engine.prepare.links import Route, route_to_lookup, shortest_route
 from plainfeat.errors import PlainfeatError, did_you_mean
@@ -93,6 +93,11 @@ class Scope:
 
     def declaration(self, name: str) -> Column:
         return self.spec.read_as(name) if self.spec else self.declared.get(name, UNDECLARED)
+
+    def stored_levels(self, spec: TableSpec | None, name: str) -> Levels | None:
+        """Only a fit can tell them."""
+        reading = (self.rows.knowledge.readings.get(spec.name, {}) if spec else self.rows.readings).get(name)
+        return reading.levels if reading else None
 
     def moment(self, wait: Wait) -> times.Moment:
         """For each record, when the wait ends."""
@@ -166,7 +171,7 @@ class Scope:
                 return constant(self.r, node.value)
             case Call("has_passed", (Col() as column,)):
                 return self._along(self.route_to(column.name))._is_past(column)
-            case Call() if by_place := in_order(node, self.spec, self.declared):
+            case Call() if by_place := in_order(node, self.spec, self.declared, self.stored_levels):
                 return self.value(by_place, wanted)
             case Call():
                 value = write_operation(self.r, node, self.operand)

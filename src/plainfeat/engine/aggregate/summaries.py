@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import cast
 
 import numpy as np
@@ -30,12 +29,6 @@ from plainfeat.kernels.sliding import summarise
 from plainfeat.kernels.windows import Windows
 
 _NEEDS = {"number": Holds.NUMBERS, "condition": Holds.CONDITIONS}
-
-
-@lru_cache(maxsize=1_024)
-def _levels_of(node: Aggregate) -> Levels:
-    """Remembered, since a served row asks each time."""
-    return levels_of(node.argument, node.table)
 
 
 @dataclass(slots=True)
@@ -129,7 +122,10 @@ class Summary:
 
     @property
     def _levels(self) -> Levels:
-        return _levels_of(self.node)
+        node, grouped = self.node, self.frames.bounds.grouped
+        return grouped.planned(
+            ("levels", node), lambda: levels_of(node.argument, node.table, {}, grouped.log.scope.stored_levels)
+        )
 
     @property
     def _is_extreme_by_rank(self) -> bool:

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import UNDECLARED, Column
-from plainfeat.definitions.nodes import Call, Col, Described, Link, Lit, LookupValue, Node, walk
-from plainfeat.definitions.ordering import in_order
+from plainfeat.definitions.nodes import Call, Col, Described, Link, Lit, LookupValue, Node, TableSpec, walk
+from plainfeat.definitions.ordering import Levels, in_order
 from plainfeat.definitions.rules import OPERATIONS
 from plainfeat.engine.columns.keys import KeyColumn
 from plainfeat.engine.columns.numpy_columns import FLAG, INTEGER, NumpyColumn, Values, as_series, single
@@ -20,7 +20,7 @@ from plainfeat.engine.formulas.operands import Operand
 from plainfeat.engine.formulas.operations import VALUES
 from plainfeat.engine.memory import remembered
 from plainfeat.engine.prepare.availability import Standpoint, derived_time_refusal
-from plainfeat.engine.prepare.cells import Cells, Use, cleaned
+from plainfeat.engine.prepare.cells import Cells, StoredCells, Use, cleaned
 from plainfeat.engine.prepare.links import Route, locate
 from plainfeat.engine.prepare.sources import Sources
 from plainfeat.engine.times.clock import ALWAYS, NEVER
@@ -85,6 +85,11 @@ class Scope:
             values = blanked(values, self._moments(name, declared) < self.as_of)
         return values
 
+    def stored_levels(self, spec: TableSpec | None, name: str) -> Levels | None:
+        if spec is not None:
+            return self.sources.levels(spec, name)
+        return cast("StoredCells", self.cells).table.levels(name, self.cells.declared(name))
+
     def masks(self, node: Node | None) -> frozenset[Mask]:
         """The masked columns that a formula reads, the keys of its links among them."""
         return frozenset(() if node is None else self._masks_in(node))
@@ -112,7 +117,7 @@ class Scope:
                 values = self._evaluate(node.inner, known)
             case Call("has_passed", (Col() as column,)):
                 values = self._has_passed(column)
-            case Call() if by_place := in_order(node, self.cells.spec, self.cells.declarations):
+            case Call() if by_place := in_order(node, self.cells.spec, self.cells.declarations, self.stored_levels):
                 values = self._evaluate(by_place, known)
             case Call():
                 user = OPERATIONS[node.operation].words

@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Self
 
 from plainfeat.definitions.nodes import Col, Node, TableSpec, columns_in
+from plainfeat.definitions.ordering import Levels
 from plainfeat.engine.columns.keys import KeyColumn, KeyIndex, no_shared_key, record_of_each_code
 from plainfeat.engine.prepare.cells import StoredCells
 from plainfeat.engine.prepare.children import completed
@@ -91,6 +92,13 @@ class Sources:
 
     def readings(self) -> dict[str, dict[str, Reading]]:
         return {name: table.readings() for name, table in (self._tables | self._completed).items()}
+
+    def levels(self, spec: TableSpec, name: str) -> Levels | None:
+        """As `Table.levels`, or None if the table has no such column. One that was frozen needs no data."""
+        if frozen := self._frozen.get(spec.name, {}).get(name):
+            return frozen.levels
+        is_there = spec.name in self._sources and self.table(spec.name).has(name)
+        return self.table(spec.name).levels(name, spec.column(name)) if is_there else None
 
     def cells(self, spec: TableSpec) -> StoredCells:
         if spec not in self._cells:

@@ -64,6 +64,14 @@ def read_column(position: int, request: Request) -> Typed:
     return _convert(request.source.read(position).alias(""), _wanted_type(request), request)
 
 
+def read_levels(position: int, request: Request) -> tuple[int | float | str, ...]:
+    """The order that a column's type gives its values, which are read as the column's are. Times have their own."""
+    if (levels := request.source.levels(position)) is None:
+        return ()
+    levels = _convert(levels.alias(""), _wanted_type(request), request)[0].drop_nulls()
+    return tuple(levels) if levels.dtype == pl.String or levels.dtype.is_numeric() else ()
+
+
 def _convert(raw: pl.Series, wanted: ColumnType | None, request: Request) -> Typed:
     values = raw if type(raw.dtype) in _TYPES else widen(raw, request)
     if _is_empty(values):

@@ -54,7 +54,7 @@ def _share(c: WindowFrame) -> Value:
 
 
 def _extreme(c: WindowFrame) -> Value | Sql:
-    if levels := levels_of(c.node.argument, c.node.table):
+    if levels := levels_of(c.node.argument, c.node.table, {}, c.records.scope.stored_levels):
         places = c.records.scope.value(place_among(c.argument.node, levels)).sql
         place, r = c.total(f"{c.node.function.upper()}(x)", x=c.r.name(places, "place")), c.results
         level = r.dialect.case((r.sql("a = b", a=place, b=n), level) for n, level in enumerate(levels, 1))
