@@ -104,7 +104,7 @@ class Subject:
 
             rows, kept = copy(None, self.rows, self.batch.rows, 0)
             tables = {
-                name: copy(name, given, self.batch.database.table(name), place)[0]
+                name: copy(name, given, self.batch.database.sources.as_given(name), place)[0]
                 for place, (name, given) in enumerate(self.tables.items(), start=1)
             }
             return self._checked(self.function(rows, tables), kept), kept

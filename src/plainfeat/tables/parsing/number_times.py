@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from plainfeat.definitions.columns import UNDECLARED
-from plainfeat.tables.parsing.cells import CELL, SAMPLED_CELLS, each_cell, without_missing
+from plainfeat.tables.parsing.cells import CELL, SAMPLED_CELLS, each_cell, is_all_null, without_missing
 
 # Each format of an epoch, with its ticks in a second.
 EPOCHS = {"%s": 1, "epoch ms": 10**3, "epoch us": 10**6, "epoch ns": 10**9}
@@ -45,10 +45,11 @@ def fitting_formats(values: pl.Series) -> list[str]:
     # Most of a column may say "no time", and then an even sample of it could hold no time at all.
     if len(digits := _sampled_digits(values)) < min(SAMPLED_CELLS, len(values)) // 10:
         digits = _sampled_digits(values.alias("").unique(maintain_order=True))
-    numbers = digits.cast(pl.Float64, strict=False)
+    if is_all_null(numbers := digits.cast(pl.Float64, strict=False)):
+        return []
     fits = {format: digits.str.contains(f"^{pattern}$") for format, pattern in _DIGITS.items()}
     fits |= {format: (numbers / ticks).is_between(*_PLAUSIBLE) for format, ticks in EPOCHS.items()}
-    return [format for format, fit in fits.items() if fit.sum() >= max(_NEARLY_ALL * len(fit), 1)]
+    return [format for format, fit in fits.items() if fit.sum() >= _NEARLY_ALL * len(fit)]
 
 
 def digit_count(format: str | None) -> int | None:
