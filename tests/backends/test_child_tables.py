@@ -159,6 +159,18 @@ def test_waits_outlast_saving_and_hold_for_added_records(name, tmp_path):
     assert_agrees(prepared.compute(rows[:1]), {name: values[:1] for name, values in expected.items()})
 
 
+def test_find_leaks_hands_over_only_a_tables_own_columns():
+    rows, tables = with_wards(5)
+    stays = pf.Events("stays", "patient", "opened", time_via="ward", links={"ward": pf.Lookup("wards", key="ward")})
+
+    def ever(rows, given):
+        assert given["stays"].columns == tables["stays"].columns
+        return rows.join(given["stays"].group_by("patient").len(), "patient", "left", maintain_order="left")[["len"]]
+
+    given = {name: tables[name] for name in ("stays", "wards")}
+    assert list(pf.find_leaks(ever, rows, given, time="at", schema=[stays]).leaks) == ["len"]
+
+
 def test_a_total_is_known_from_the_moment_that_its_period_ends(backend):
     bills = pf.Events("bills", key="home", time="month", period="1mo")
     tables = {"bills": pl.DataFrame({"home": 1, "month": [date(2024, 1, 1), date(2024, 2, 1)], "kwh": [5, 7]})}

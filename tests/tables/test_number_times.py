@@ -92,6 +92,7 @@ def test_local_midnights_become_local_dates_in_a_tables_zone():
     tables = {"days": {"t": ["2024-01-01T00:00:00+01:00", "2024-07-01T00:00:00+02:00"]}}
     found = pf.FeatureSet({"last": days.latest("t")}, "at")
     batch = found.batch({"at": [datetime(2025, 1, 1)]}, tables, learning=True)
+    batch.database.table("days").time("t")  # as the reading of the data does, before it looks at declarations
     assert batch.values(found.plan)[0].to_list() == [date(2024, 7, 1)]
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from pydantic import TypeAdapter
 
 from plainfeat.definitions.columns import Column
 from plainfeat.errors import PlainfeatError
@@ -141,7 +142,7 @@ def test_readings_survive_json(cells):
     table = cells(["25/03/2024"])
     table.column("x")
     reading = table.readings()["x"]
-    assert Reading(**json.loads(json.dumps(asdict(reading)))) == reading
+    assert TypeAdapter(Reading).validate_json(json.dumps(asdict(reading))) == reading
 
 
 def test_cells_go_back_out_as_they_came(saved):

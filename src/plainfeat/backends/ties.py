@@ -38,7 +38,7 @@ def _reads(aggregate: Aggregate) -> Iterator[tuple[TableSpec, Iterable[str]]]:
         for inner in (*members, *(part for _, column in rollup.columns for part in aggregates_in(column))):
             yield from _reads(inner)
     else:
-        declared = filter(None, (*spec.key, spec.time, spec.order, *(wait.column for wait in spec.waits)))
+        declared = [n for n in (*spec.key, spec.time, spec.order, *(w.column for w in spec.waits)) if n is not None]
         yield spec, set(_stored_behind(spec, (*declared, *_names_in(aggregate.where), *_names_in(aggregate.argument))))
 
 

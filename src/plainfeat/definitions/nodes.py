@@ -208,7 +208,9 @@ class TableSpec:
         table = self.parent.table
         shared = [] if self.parent.is_lookup else [*table.key]
         if not (self.parent.has_own_time or self.is_untimed):
-            shared += filter(None, (self.time, None if self.parent.is_lookup else self.record_known.known_column))
+            shared.append(str(self.time))
+            if (known := self.record_known.known_column) and not self.parent.is_lookup:
+                shared.append(known)
         awaited = (wait.column for wait in self._parents_waits() if wait.column not in shared)
         return {name: name for name in shared} | {f"({table.name}) {name}": name for name in awaited}
 

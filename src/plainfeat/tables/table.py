@@ -47,6 +47,9 @@ class _TypedSource:
         is_repeat = role is self._roles.get(name)
         # Asked for again with nothing declared, a time column keeps the format and type that it was given.
         settled = self.readings.get(asked_as) if is_repeat and role >= Role.TIME else None
+        if settled and declared.zone not in (None, settled.zone):
+            # Whether they are all at midnight depends on the zone.
+            settled = None
         request = Request(self.source, name, declared, frozen or settled, role, self.learning)
         values, reading = read_column(self.positions[name], request)
         if not (asked_as.startswith("^") and asked_as.endswith("$")):
