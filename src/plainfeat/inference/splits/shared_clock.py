@@ -51,5 +51,5 @@ def _records(problem: Problem, spec: TableSpec) -> pl.DataFrame:
 
 def _end_together(records: pl.DataFrame) -> bool:
     spans = lifetimes(records).select(pl.col("last").cast(pl.Float64) - pl.col("first")).to_series()
-    usual_gap = spans.sum() / max(len(records) - len(spans), 1)
+    usual_gap = float(spans.sum()) / max(len(records) - len(spans), 1)
     return len(records) > 0 and end_together(records, _NEAR_GAPS * usual_gap)
