@@ -58,6 +58,8 @@ def test_a_year_built_an_age_and_the_settings_of_an_experiment_are_no_clock(seed
     random = np.random.default_rng(seed)
     built, street = random.integers(1950, 2010, 900), random.integers(0, 15 + 100 * seed, 900)
     assert read(pl.DataFrame({"c1": street, "c2": built, "y": built + random.normal(0, 9, 900)})).clock is None
+    few = built[:50]
+    assert read(pl.DataFrame({"c2": few, "y": few + random.normal(0, 3, 50)})).clock is None
     ages = panel(seed, range(1, 11), members=60).with_columns(pl.col("c2") + 20 + pl.col("c1") * 7 % 40)
     assert read(ages).clock is None
     grid = panel(seed, range(1, 21)).with_columns(y=pl.col("c1") + pl.col("c2") + random.normal(size=500))

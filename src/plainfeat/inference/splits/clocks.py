@@ -40,15 +40,11 @@ def find_clock(
     clocks = {name: times for name, times in dates.items() if not _is_an_attribute(times, [*dates.values()], entities)}
     moves = {name: movement(times, outcomes, entities) for name, times in clocks.items()}
     if not any(moves.values()):
-        for name, members in period_columns(columns, outcomes).items():
-            clocks[name] = columns[name].cast(pl.Float64).to_numpy()
+        for name, times, members in period_columns(columns, clocks, outcomes):
             # Members of very different sizes would hide what they all do from one period to the next.
             departures = outcomes - group_means(members, outcomes)[members]
-            moves[name] = (
-                movement(clocks[name], departures, np.arange(len(members)))
-                if within_share(members, outcomes) > 1e-9
-                else 0
-            )
+            does_vary = within_share(members, outcomes) > 1e-9
+            clocks[name], moves[name] = times, movement(times, departures, entities) if does_vary else 0
     if is_required:
         choices = clocks or dates
         return max(choices, key=lambda name: (moves.get(name, 0), np.nanmedian(choices[name])), default=None)

@@ -1,6 +1,9 @@
 """Whole numbers that are no quantities: the year or period number of a panel, and the numbers of its members."""
 
 from collections.abc import Mapping
+from functools import cache
+from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,31 +18,58 @@ _FEWEST_YEARS, _FEWEST_PERIODS = 4, 8
 # Rows that fall into periods by chance have a variance as large as their mean. A panel's have under this share of it.
 # With fewer of the members' periods than this to judge by, their rows must be more even still.
 _PANEL_DISPERSION, _FEWEST_CELLS = 0.5, 40
+# With fewer rows than this in a period, chance leaves periods out and the rest look even. Then none may be missing.
+_ROWS_IN_A_PERIOD = 4
 # Numbers run on if this share of the steps between them are the usual one.
 _REGULAR_SHARE = 0.75
 
 
-def period_columns(columns: Mapping[str, pl.Series], outcomes: Floats) -> dict[str, Indices]:
-    """The columns that may count a panel's periods, each with the member that every row is about."""
-    repeating = {name: values for name, values in columns.items() if 2 * values.n_unique() <= len(values)}
+class PanelPeriod(NamedTuple):
+    """A column's name and values, and the member that each row is about."""
+
+    name: str
+    times: Floats
+    members: Indices
+
+
+def period_columns(
+    columns: Mapping[str, pl.Series], dates: Mapping[str, Floats], outcomes: Floats
+) -> list[PanelPeriod]:
+    """The columns that may be a panel's periods. `dates` are those of its dates that may be a clock, as numbers."""
+    distinct = {name: values.n_unique() for name, values in columns.items()}
     numbers = _whole_numbers(columns)
-    years = [name for name, values in numbers.items() if _are_years(values)]
-    smooth = [name for name in numbers if name in repeating and _is_smooth(columns[name], outcomes)]
-    counts = [name for name in smooth if name not in years and _runs_on(numbers[name])]
-    if not (years or counts):
-        return {}
-    labels = [name for name, values in repeating.items() if values.dtype == pl.String or name in numbers]
-    members = {name: numbered(columns[name]) for name in labels if name not in years}
-    # Of several that fit, the last is kept, and that is the one with the most members.
-    any_members = sorted([np.zeros(len(outcomes), np.intp), *members.values()], key=np.max)
-    if found := {name: each for name in years for each in any_members if _is_panel(each, numbers[name])}:
-        # Ages and months only go with the years.
-        return found
-    # Two numbers that the outcome follows smoothly are the settings of an experiment, and neither is a member.
-    # Very few numbers can't be judged smooth.
-    unfit = {*smooth, *(name for name in numbers if columns[name].n_unique() < _FEWEST_PERIODS)}
-    things = sorted((each for name, each in members.items() if name not in unfit), key=np.max)
-    return {name: each for name in counts for each in things if _counts_periods(each, numbers[name])}
+    calendar = {name: times for name, times in dates.items() if np.isfinite(times).all()}
+    calendar |= {name: values for name, values in numbers.items() if _are_years(values)}
+    labels = [name for name in columns if columns[name].dtype == pl.String or name in numbers]
+    # From the fewest members to the most: where several fit, the last is kept.
+    labels = sorted(
+        (n for n in labels if n not in calendar and 2 * distinct[n] <= len(outcomes)), key=distinct.__getitem__
+    )
+    members, ranks = cache(lambda name: numbered(columns[name])), ranked(outcomes)
+    found = {
+        name: PanelPeriod(name, times, each)
+        for name, times in calendar.items()
+        for each in (np.zeros(len(outcomes), np.intp), *map(members, labels))
+        if _is_panel(each, times)
+    }
+    if found:
+        # Ages and months only go with the calendar.
+        return list(found.values())
+
+    @cache
+    def is_smooth(name: str) -> bool:
+        """Whether neighbouring numbers have more similar outcomes than the numbers of unrelated things would."""
+        return bool(roughness(columns[name], members(name), ranks) < 1 - 2 / np.sqrt(distinct[name]))
+
+    for name, member in permutations(labels, 2):
+        may_fit = name in numbers and len(outcomes) <= 2 * distinct[name] * distinct[member]
+        if not (may_fit and is_smooth(name) and _runs_on(numbers[name])):
+            continue
+        # Two numbers that the outcome follows smoothly are the settings of an experiment. Very few can't be judged.
+        is_setting = member in numbers and (distinct[member] < _FEWEST_PERIODS or is_smooth(member))
+        if not is_setting and _counts_periods(members(member), numbers[name]):
+            found[name] = PanelPeriod(name, numbers[name], members(member))
+    return list(found.values())
 
 
 def numbered_ids(columns: Mapping[str, pl.Series], outcomes: Floats, entities: Indices) -> list[str]:
@@ -93,12 +123,6 @@ def _runs_on(numbers: Floats) -> bool:
     return bool(len(steps) + 1 >= _FEWEST_PERIODS and (steps == 1).mean() >= _REGULAR_SHARE)
 
 
-def _is_smooth(values: pl.Series, outcomes: Floats) -> bool:
-    """Whether neighbouring numbers have more similar outcomes than the numbers of unrelated things would."""
-    groups = numbered(values)
-    return bool(roughness(values, groups, ranked(outcomes)) < 1 - 2 / np.sqrt(groups.max() + 1))
-
-
 def _cells(members: Indices, numbers: Floats) -> pl.DataFrame:
     """The number of rows of each member in each period, with the member's first and last period."""
     frame = pl.DataFrame({"member": members, "period": np.unique(numbers, return_inverse=True)[1]})
@@ -108,6 +132,9 @@ def _cells(members: Indices, numbers: Floats) -> pl.DataFrame:
 
 def _is_panel(members: Indices, numbers: Floats) -> bool:
     """Whether each member has about as many rows in period after period, as streets in their years built don't."""
+    steps = np.diff(np.unique(numbers))
+    if len(numbers) < _ROWS_IN_A_PERIOD * len(steps) and np.ptp(steps) > 0:
+        return False
     # Any member has rows in its own first and last period, so only those between are evidence.
     inner = _cells(members, numbers).filter(pl.col("period").is_between("first", "last", closed="none"))
     rows, span = pl.col("rows").cast(pl.Float64), (pl.col("last") - pl.col("first") - 1).first()
