@@ -200,3 +200,12 @@ def test_hand_written_features_go_in_first_unless_the_file_says_otherwise(load, 
     pl.DataFrame({"x": x, "z": z, "y": 3 * x + error}).write_csv(tmp_path / "rows.csv")
     features = "[features]\ndoubled = 'col(\"x\") * 2'\nnoise = 'col(\"z\")'"
     assert set(load(f'{ROWS}target = "y"\n{options}\n{features}').discover().features) == kept
+
+
+def test_a_table_can_have_a_period_and_a_time_through_a_link(load):
+    bills = 'file = "b.csv"\nkey = "home"\ntime = "start"\ntime_via = "run"\nperiod = "3mo"\nlinks.run = "runs"\n'
+    tables = f'[tables.bills]\n{bills}[tables.runs]\nfile = "r.csv"\nkey = "run"\n'
+    project = load(f'{ROWS}time = "at"\n{tables}[features]\nn = "bills.count()"\n')
+    links = {"run": pf.Lookup("runs", key="run")}
+    expected = pf.Events("bills", key="home", time="start", time_via="run", period="3mo", links=links)
+    assert project.features["n"].node == expected.count().node
