@@ -8,7 +8,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 from hypothesis import strategies as st
-from laws.worlds import TIMES
+from laws.worlds import DATES, TIMES
 
 import plainfeat as pf
 
@@ -109,9 +109,11 @@ class Writer:
                 table = table.cast({column: pl.Int64}).rename({column: "at"})
             else:
                 time = START + pl.duration(seconds=(pl.col(column) * 86_400).round().cast(pl.Int64))
-                has_clock = clock == "seconds" and not (table[column] % 1 == 0).all()
+                has_clock = clock == "seconds" and column not in DATES
                 time = time if has_clock else time.dt.date()
-                table = table.with_columns(_TIMES[spelling.times](time, has_clock).alias(column))
+                # With the day first, the firsts of months could be read either way, which is refused.
+                style = "iso" if (column, spelling.times) == ("month", "day first") else spelling.times
+                table = table.with_columns(_TIMES[style](time, has_clock).alias(column))
         if spelling.own_ids:
             own = next((key for key, owner in OWNERS.items() if owner == name), None)
             table = table.rename({own: "id"}) if own else table.with_row_index("id", 1)

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 PEOPLE, TODAY, WINDOW = 240, 600, 60
 # A record exists from the day in this column. A column "x" that changes has "x before" until the day in "x changed".
 BORN = "(born)"
-TIMES = ("at", "placed", "logged", "edited", "packed", "joined", "seen", "sent", "answered", "starts", "month", "since")
+DATES = ("joined", "starts", "month")
+TIMES = (*DATES, "at", "placed", "logged", "edited", "packed", "seen", "sent", "answered", "since")
 
 LOGS = ("plain", "late", "updated", "stamped", "two keys")
 # What else a world may have, with the tables that each takes.

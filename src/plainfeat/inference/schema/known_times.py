@@ -108,8 +108,12 @@ def _newest_are_waiting(counts: Floats) -> bool:
     size = len(counts) // 3
     while size >= FEWEST_ROWS:
         newest, before = counts[-size:], counts[-4 * size : -size]
-        error = before.std() * np.sqrt(1 / len(newest) + 1 / len(before))
-        if newest.mean() < min(_WAITING_SHARE * before.mean(), before.mean() - _STANDARD_ERRORS * error):
-            return True
+        seen, expected = newest.sum(), before.mean() * size
+        if seen < _WAITING_SHARE * expected:
+            # The Poisson deviance, which holds for small counts, over the dispersion that these parents have.
+            deviance = 2 * (seen * np.log(max(seen, 1e-9) / expected) + expected - seen)
+            dispersion = before.var() / before.mean() * (1 + size / len(before))
+            if deviance > _STANDARD_ERRORS**2 * dispersion:
+                return True
         size = size * 2 // 3
     return False

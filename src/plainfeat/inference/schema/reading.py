@@ -36,6 +36,7 @@ def link_tables(inputs: Inputs) -> Schema:
 
 def date_tables(inputs: Inputs, schema: Schema) -> Schema:
     """The steps that need whole histories."""
+    inputs.database.sources.declare(schema.tables)
     for step in (_with_entity, with_keys_as_ids, with_known_times):
         schema = step(inputs, schema)
     return schema

@@ -140,8 +140,8 @@ class References:
         if not self.is_id(target, key) or self.share(table, column, target, key) < _SOME:
             return False
         # Each table may only number its own records under that name.
-        is_own = column == self._own_id(table) and not names_table(column, target)
-        return not is_own or self.meet_by_values(table, column, target, key)
+        is_own = self.is_id(table, column) and (column == self._own_id(table) or not names_an_id(column))
+        return not is_own or names_table(column, target) or self.meet_by_values(table, column, target, key)
 
     def _holds_other_ids(self, table: str, column: str, target: str, key: str) -> bool:
         if names_table(column, target):

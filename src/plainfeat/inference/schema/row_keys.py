@@ -116,8 +116,9 @@ class RowKeys:
         says_what = not is_blank(on) and (names_an_id(on) or names_table(on, name) or not references.is_id(ROWS, on))
         if says_what or not references.is_id(name, key):
             return False
-        is_number = self._tables[name].key(key).dtype.is_integer()
-        return is_number and not references.meet_by_values(ROWS, on, name, key)
+        if self._tables[name].key(key).dtype.is_integer():
+            return not references.meet_by_values(ROWS, on, name, key)
+        return is_blank(on) and not references.share(ROWS, on, name, key)
 
     def _by_names(self, name: str, shared: dict[str, str]) -> list[Way]:
         table = self._tables[name]
