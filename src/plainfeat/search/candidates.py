@@ -77,9 +77,9 @@ class Candidate:
         for part in walk(self.node):
             if isinstance(part, Aggregate):
                 table, is_counted = part.table, part.argument is None
-                found.add((table.stored.name, table.on, part.argument, None if is_counted else part.where))
+                found.add((table.stored.name, table.key, table.on, part.argument, None if is_counted else part.where))
                 if AGGREGATES[part.function].aspect == "total":
-                    found.add((table.stored.name, table.on, None, None))
+                    found.add((table.stored.name, table.key, table.on, None, None))
             elif isinstance(part, Col | LookupValue):
                 found.add(part)
         return frozenset(found)

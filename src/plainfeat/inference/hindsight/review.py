@@ -48,7 +48,7 @@ def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[st
         for name, column in spec.columns
         if column != lookups[spec.name].column(name)
     ]
-    updated: dict[TableSpec, TableSpec] = {}
+    updated: dict[tuple[str, tuple[str, ...]], TableSpec] = {}
     # A summary of no records, or a link between constants, is undefined, and counts as no sign.
     with np.errstate(all="ignore"):
         if problem.time is not None and problem.at is not None:
@@ -57,13 +57,14 @@ def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[st
                 coded[name], found = without_overwritten_dates(reader, spec, logs, findings)
                 findings += found
             for spec in (spec for spec in logs if spec.role == "events"):
-                updated[spec], found = find_updated(reader, spec)
+                updated[spec.name, spec.key], found = find_updated(reader, spec)
                 findings += found
 
         def with_facts(spec: TableSpec) -> TableSpec:
-            return replace(spec, columns=coded[spec.name].columns) if spec.name in coded else spec
+            found = coded.get(spec.name) or updated.get((spec.name, spec.key), spec)
+            return replace(spec, columns=found.columns, known=found.known)
 
-        revised = [rewrite_table(updated.get(spec, spec), with_facts) for spec in tables]
+        revised = [rewrite_table(spec, with_facts) for spec in tables]
         joined = [spec for spec in revised if spec.role == "lookup" and spec.name not in skipped]
         findings += _after_the_outcome(reader, joined, findings)
         findings += (each for spec in stored if spec.is_untimed for each in _of_untimed(reader, spec, logs))

@@ -133,7 +133,7 @@ class References:
             key = counterpart(column, target, self.tables[target])
             if key and (key == own_id or names_an_id(key)) and self._holds_its_namesake(table, column, target, key):
                 yield column, key
-            elif own_id and column != self._own_id(table) and self._holds_other_ids(table, column, target, own_id):
+            elif own_id and self._holds_other_ids(table, column, target, own_id):
                 yield column, own_id
 
     def _holds_its_namesake(self, table: str, column: str, target: str, key: str) -> bool:
@@ -147,6 +147,8 @@ class References:
         if names_table(column, target):
             is_inside = self.share(table, column, target, key) >= _NEARLY_ALL
             return is_inside and (names_an_id(column) or self._covers(table, column, target, key))
+        if column == self._own_id(table):
+            return False
         if self.meet_by_values(table, column, target, key):
             return True
         is_spoken_for = any(

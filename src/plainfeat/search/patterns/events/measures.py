@@ -171,7 +171,7 @@ class Summary:
     def topic(self, aspect: str) -> tuple[object, ...]:
         measure, table = self.measure, self.view or self.measure.table
         argument = measure.history.proxies.get(measure.argument, measure.argument)  # type: ignore[arg-type]
-        return table.stored.name, table.on, aspect, argument, measure.where, self.condition
+        return table.stored.name, table.key, table.on, aspect, argument, measure.where, self.condition
 
     @property
     def _is_sparse(self) -> bool:
