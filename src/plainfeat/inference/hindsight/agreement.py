@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from plainfeat.inference.hindsight.columns import Suspect, ranks
-from plainfeat.inference.hindsight.entity_logs import Cutoff, EntityLog, Summary
+from plainfeat.inference.hindsight.entity_logs import FEWEST_ENTITIES, Cutoff, EntityLog, Summary
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, Indices
 
@@ -27,6 +27,8 @@ _MOST_DISAGREEMENT = 0.45
 _DISAGREEMENT_RATIO = 0.6
 # Two groups that lie well apart are told apart quickly, but with no last leap from this share of the records on.
 _LATE_SHARE, _LATE_RATIO = 0.85, 0.75
+# Groups share their records if under this share of a summary's variance lay within them at an earlier time too.
+_WITHIN_GROUPS = 0.1
 _STANDARD_ERRORS = 4.0
 _FEWEST_COMPARED = 15
 
@@ -60,6 +62,8 @@ class Agreement:
         log = self._log
         # Entities that came just before the end may have no row, so their like is left out of earlier readings too.
         knows = log.first_days <= day - (log.end - log.first_days.max())
+        if knows.sum() < _FEWEST_COMPARED:  # All came at about the same time, as a chain's shops do.
+            knows = log.first_days <= day
         since = log.day_by(max(log.share_by(day) - _ACTIVE_SHARE, 0))
         return _Reading(log.cutoff(day), knows, knows & log.is_active(since, day))
 
@@ -133,6 +137,9 @@ class Agreement:
             rivals += [(summary.at(reading.cutoff), reading.knows) for reading in self._earlier]
             if summary.is_extreme or not all(_is_smaller(now[place], along(*rival)) for rival in rivals):
                 continue
+            # A region's shops share its weather, and a few regions fall into a neat order by luck.
+            if any(_is_shared(column.numbers[knows], earlier[knows]) for earlier, knows in rivals[1:]):
+                continue
             late = self._reading(self._log.day_by(_LATE_SHARE))
             if disagreement[place] < _LATE_RATIO * along(summary.at(late.cutoff), late.knows).mean():
                 return summary
@@ -143,6 +150,13 @@ def _order_of(summaries: Floats) -> Indices:
     """Ties are broken at random. The entities' own order may follow the column, as that of their arrival does."""
     shuffled = np.random.default_rng(0).permutation(summaries.shape[-1])
     return shuffled[np.argsort(summaries[..., shuffled], kind="stable")]
+
+
+def _is_shared(groups: Floats, summary: Floats) -> bool:
+    """Whether there are few groups, and each one's entities have all but the same summary."""
+    slots, summary = np.unique(groups, return_inverse=True)[1], np.nan_to_num(ranks(summary))
+    within = summary - (np.bincount(slots, summary) / np.bincount(slots))[slots]
+    return bool(slots.max() < min(FEWEST_ENTITIES, len(slots) / 2) and within.var() < _WITHIN_GROUPS * summary.var())
 
 
 def _half_step(numbers: Floats) -> float:
