@@ -35,6 +35,9 @@ FAMILIES = {
     "Updated records": (businesses.updated, businesses.UPDATED),
     "Filled in after the outcome": (flat_tables.filled_in, flat_tables.FILLED_IN),
     "Restatements of the target": (flat_tables.restated, flat_tables.RESTATED),
+    "A class that is a cut": (flat_tables.cut, flat_tables.CUTS),
+    "Computed from hindsight": (flat_tables.computed, flat_tables.COMPUTED),
+    "Length of observation": (flat_tables.observed, flat_tables.OBSERVED),
 }
 TRIALS = [
     *((family, kind, partial(left_out, make, kind)) for family, (make, kinds) in FAMILIES.items() for kind in kinds),

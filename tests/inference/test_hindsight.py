@@ -11,6 +11,9 @@ FAMILIES = {
     businesses.updated: businesses.UPDATED,
     flat_tables.filled_in: flat_tables.FILLED_IN,
     flat_tables.restated: flat_tables.RESTATED,
+    flat_tables.cut: flat_tables.CUTS,
+    flat_tables.computed: flat_tables.COMPUTED,
+    flat_tables.observed: flat_tables.OBSERVED,
 }
 KINDS = [(make, kind) for make, kinds in FAMILIES.items() for kind in kinds]
 
@@ -36,6 +39,69 @@ def test_the_summary_names_the_column_and_include_brings_it_back():
     assert "x" not in model.features and case.findings()[0].words in " ".join(model.summary(1_000).split())
     kept = case.discover(include=["x"])
     assert "x" in kept.features and "The score may not hold on new data." in kept.summary(1_000)
+
+
+def test_a_class_that_lies_apart_in_a_column_is_named_and_the_column_stays():
+    (finding,) = flat_tables.cut("as measured", 3, False).request().problem.checks
+    assert '"size" alone tells a class apart' in finding.words and not finding.left_out
+
+
+@pytest.mark.parametrize("coding", [["Ost", "West", "Süd"], [0, 2, 1], [3, 1, 2]])
+def test_a_valley_that_one_breed_keeps_to_stays(coding):
+    random = np.random.default_rng(0)
+    breed = random.choice(3, 900, p=[0.3, 0.2, 0.5])
+    valley = np.where(breed == 0, random.integers(0, 3, 900), 2 - breed)
+    rows = pl.DataFrame({"tal": np.array(coding)[valley], "rasse": np.array(list("uvw"))[breed]})
+    assert businesses.Case(rows, None, "rasse").left_out() == set()
+
+
+@pytest.mark.parametrize("beside", ["a fee", "blanks", "an average", "many columns", "rounding"])
+def test_the_parts_of_the_target_are_named_and_stay(beside):
+    random = np.random.default_rng(0)
+    parts = random.gamma(2, [30, 10, 50, 15], (200, 4))
+    total, others = parts.sum(axis=1) + 25 * (beside == "a fee"), {}
+    if beside == "blanks":
+        parts[random.random(parts.shape) < 0.05] = np.nan
+    elif beside == "an average":
+        others = {"m": (parts[:, 0] + parts[:, 2]) / 2}
+    elif beside == "many columns":
+        others = {f"m{place}": random.normal(parts[:, place % 4], 20) for place in range(60)}
+    elif beside == "rounding":
+        parts, total = parts.round(), total.round()
+    rows = pl.DataFrame({**others, **dict(zip("abcd", parts.T, strict=True)), "y": total}, nan_to_null=True)
+    (finding,) = businesses.Case(rows, None, "y").request().problem.checks
+    assert finding.words.startswith('"a", "b", "c" and "d" add up to the target') and not finding.left_out
+
+
+@pytest.mark.parametrize(
+    ("label", "record", "waits"),
+    [
+        (lambda x: x, lambda x: (1.19 * x).round(), True),
+        (lambda x: x > 55, lambda x: np.where(x > 55, "perdu", "resté"), True),
+        (lambda x: x > 55, lambda x: x, True),
+        (lambda x: x, lambda x: np.random.default_rng(1).normal(x, 2), False),
+    ],
+    ids=["rescaled", "renamed", "before its cut", "only a close measurement"],
+)
+def test_a_copy_of_the_label_in_a_log_waits_for_the_horizon(label, record, waits):
+    values = np.random.default_rng(0).normal(50, 10, 600)
+    keys = pl.DataFrame({"k": np.arange(600) // 12, "t": businesses.moments(np.arange(600) % 12 * 10)})
+    options = {"time": "t", "horizon": "30d", "schema": [pf.Events("log", key="k", time="t")]}
+    tables = {"log": keys.with_columns(v=pl.Series(record(values)))}
+    case = businesses.Case(keys.with_columns(y=pl.Series(label(values))), tables, "y", options=options)
+    assert bool(case.request().setup.tables[0].column("v").known) == waits
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_calendar_and_the_districts_of_meters_that_all_began_together_stay(seed):
+    random = np.random.default_rng(seed)
+    district, meter, day = random.integers(0, 6, 60), np.arange(18_000) // 300, np.arange(18_000) % 300
+    frost = random.random((6, 300)) < random.uniform(0.1, 0.5, (6, 1))
+    log = pl.DataFrame({"k": meter, "t": businesses.moments(day), "frost": frost[district].ravel() * 1})
+    rows = log.filter(day > 60).sample(4_000, seed=seed).select("k", "t", nth=pl.col("t").dt.day())
+    tables = {"log": log, "meters": pl.DataFrame({"k": range(60), "district": np.array(list("pqrstu"))[district]})}
+    rows = rows.with_columns(y=random.normal(size=4_000))
+    assert businesses.Case(rows, tables, "y", options={"time": "t", "horizon": "7d"}).left_out() == set()
 
 
 def test_a_sentinel_in_the_target_is_no_label():

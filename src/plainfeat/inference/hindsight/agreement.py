@@ -82,7 +82,8 @@ class Agreement:
         if column.is_time:
             return recency if self._counts_days(numbers) else None
         # A flag that is off equals every count of nothing.
-        tolerance, active, numbers = _half_step(numbers), self._whole.active, np.where(numbers == 0, np.nan, numbers)
+        active, numbers = self._whole.active, np.where(numbers == 0, np.nan, numbers)
+        tolerance = 0.501 * np.clip(column.step, 1e-5, 1)
         is_equal = np.abs(self._values[:, active] - numbers[active]) <= tolerance
         for place in np.flatnonzero(is_equal.sum(axis=1) >= max(_FEWEST_EQUAL * active.sum(), 1)):
             summary = self._summaries[int(place)]
@@ -157,13 +158,6 @@ def _is_shared(groups: Floats, summary: Floats) -> bool:
     slots, summary = np.unique(groups, return_inverse=True)[1], np.nan_to_num(ranks(summary))
     within = summary - (np.bincount(slots, summary) / np.bincount(slots))[slots]
     return bool(slots.max() < min(FEWEST_ENTITIES, len(slots) / 2) and within.var() < _WITHIN_GROUPS * summary.var())
-
-
-def _half_step(numbers: Floats) -> float:
-    """The most that rounding these numbers can have moved one."""
-    present = numbers[~np.isnan(numbers)]
-    digits = next((d for d in range(5) if np.allclose(present, present.round(d), rtol=1e-9, atol=1e-9)), 5)
-    return 0.501 * 10.0**-digits
 
 
 def _steps(ordered: Floats, are_labels: bool) -> Floats:

@@ -56,6 +56,12 @@ class Suspect:
     def distinct(self) -> int:
         return self.values.drop_nulls().n_unique()
 
+    @cached_property
+    def step(self) -> float:
+        """The power of ten that the numbers are rounded to, or 0 if they aren't."""
+        present = self.numbers[~np.isnan(self.numbers)]
+        return next((10.0**-d for d in range(-3, 6) if np.allclose(present, present.round(d), 1e-12, 1e-9)), 0.0)
+
     def take(self, places: np.ndarray) -> "Suspect":
         return Suspect(self.table, self.name, self.values[places])
 

@@ -23,10 +23,13 @@ from plainfeat.inference.columns.profiles import columns_and_stamps_read, sample
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.after_outcome import Outcomes
 from plainfeat.inference.hindsight.columns import Suspect, quoted
+from plainfeat.inference.hindsight.formulas import find_computed, parts_finding, parts_of
 from plainfeat.inference.hindsight.lookup_dates import without_overwritten_dates
+from plainfeat.inference.hindsight.observation import find_lengths_of_observation
 from plainfeat.inference.hindsight.overwritten import find_overwritten
 from plainfeat.inference.hindsight.reader import Reader
-from plainfeat.inference.hindsight.restatements import parts_of, restates_classes, restates_quantity
+from plainfeat.inference.hindsight.restatements import KIND as RESTATES
+from plainfeat.inference.hindsight.restatements import cut_by_classes, restates_classes, restates_quantity
 from plainfeat.inference.hindsight.updated import KNOWN_LATER, find_updated
 from plainfeat.inference.problem import Problem
 
@@ -105,16 +108,25 @@ def _after_the_outcome(reader: Reader, lookups: Sequence[TableSpec], earlier: li
     outcomes = problem.outcomes[rows]
     if not np.ptp(outcomes, axis=0).any():
         return []
-    gone = {(finding.table, finding.column) for finding in earlier if finding.left_out}
-    columns = [column for column in _beside_the_rows(reader, lookups, rows) if (column.table, column.name) not in gone]
-    by_outcome, is_quantity = Outcomes(problem.task, outcomes), problem.task.name == "regression"
+    beside, gone = list(_beside_the_rows(reader, lookups, rows)), {(f.table, f.column) for f in earlier if f.left_out}
+    lengths = find_lengths_of_observation(reader, rows, [c for c in beside if (c.table, c.name) not in gone])
+    beside = [column for column in beside if column not in lengths]
+    columns = [column for column in beside if (column.table, column.name) not in gone]
+    by_outcome = Outcomes(problem.task, outcomes, problem.entities[rows])
+    is_quantity = problem.task.name == "regression"
     found = {
         column: (restates_quantity(column, outcomes[:, 0]) if is_quantity else restates_classes(column, outcomes))
         or by_outcome.finding(column)
+        or (None if is_quantity else cut_by_classes(column, outcomes))
         for column in columns
     }
-    parts = parts_of(outcomes[:, 0], [column for column in columns if not found[column]]) if is_quantity else None
-    return [finding for finding in (*found.values(), parts) if finding]
+    left_out = {column: finding.kind for column, finding in found.items() if finding and finding.left_out}
+    kept = [column for column in columns if column not in left_out]
+    parts = parts_of(outcomes[:, 0], kept) if is_quantity else []
+    sources = [column for column in beside if column not in kept]
+    results = [column for column, kind in left_out.items() if kind == RESTATES]
+    computed = find_computed(sources, [column for column in kept if column not in parts], results=results)
+    return [*filter(None, (lengths | found | computed).values()), *([parts_finding(parts)] if parts else [])]
 
 
 def _beside_the_rows(reader: Reader, lookups: Sequence[TableSpec], rows: np.ndarray) -> Iterator[Suspect]:

@@ -17,6 +17,7 @@ from plainfeat.engine.formulas.categories import as_text
 from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.profiles import sample_of
+from plainfeat.inference.hindsight.restatements import are_copies
 from plainfeat.models.question import Question
 from plainfeat.tables.table import Table
 
@@ -111,12 +112,13 @@ class LabelHistory:
         # A record that comes after its row is stamped when the outcome happened.
         if pairs.height <= asked.height / 2 or np.median(leads) < -_FURTHEST_ZONE * self._is_dated(spec):
             return _OwnRecords()
-        labels = [as_text(self._rows.column(name)[pairs["row"]]) for name in self._sources]
+        labels = [self._rows.column(name)[pairs["row"]] for name in self._sources]
         holding = [name for name in self._sources if table.has(name) and (leads == 0).mean() > 0.5]
         for name in (name for name in table.names if name not in (spec.time, *spec.key, *spec.awaited)):
             with suppress(PlainfeatError):  # A column that can't be read can't be in a feature either.
                 values = table.column(name, spec.column(name))[pairs["record"]]
-                holding += [name] * any(_agree(label, values) for label in labels)
+                if any(_agree(label, values) or are_copies(label, values) for label in labels):
+                    holding.append(name)
         lead = 0.0 if self._is_dated(spec) else float(np.quantile(leads, 0.99))
         is_daily = at.dt.time().n_unique() == 1
         return _OwnRecords(tuple(dict.fromkeys(holding)), lead, is_daily, is_daily and (at.dt.day() == 1).all())
