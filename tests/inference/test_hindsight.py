@@ -89,7 +89,7 @@ def test_a_copy_of_the_label_in_a_log_waits_for_the_horizon(label, record, waits
     options = {"time": "t", "horizon": "30d", "schema": [pf.Events("log", key="k", time="t")]}
     tables = {"log": keys.with_columns(v=pl.Series(record(values)))}
     case = businesses.Case(keys.with_columns(y=pl.Series(label(values))), tables, "y", options=options)
-    assert bool(case.request().setup.tables[0].column("v").known) == waits
+    assert bool(case.request().reading.tables[0].column("v").known) == waits
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -102,6 +102,15 @@ def test_the_calendar_and_the_districts_of_meters_that_all_began_together_stay(s
     tables = {"log": log, "meters": pl.DataFrame({"k": range(60), "district": np.array(list("pqrstu"))[district]})}
     rows = rows.with_columns(y=random.normal(size=4_000))
     assert businesses.Case(rows, tables, "y", options={"time": "t", "horizon": "7d"}).left_out() == set()
+
+
+def test_the_time_that_a_label_took_to_settle_is_left_out():
+    random = np.random.default_rng(0)
+    opened, wait = random.integers(0, 600, 800), random.integers(1, 90, 800)
+    times = {"t0": businesses.moments(opened), "t1": businesses.moments(opened + wait)}
+    rows = pl.DataFrame({**times, "weeks": wait // 7, "quarter": opened // 91, "y": random.random(800) < wait / 100})
+    options = {"time": "t0", "columns": {"y": pf.Column(known="t1")}}
+    assert businesses.Case(rows, None, "y", options=options).left_out() == {"weeks"}
 
 
 def test_a_sentinel_in_the_target_is_no_label():

@@ -119,7 +119,9 @@ def _add_waits(inputs: Inputs, reading: DataReading) -> DataReading:
 
 def _find_hindsight(inputs: Inputs, reading: DataReading) -> DataReading:
     skipped = {*inputs.excluded, inputs.test} if isinstance(inputs.test, str) else set(inputs.excluded)
-    problem, tables = review(reading.problem, reading.tables, skipped)
+    labels = (reading.schema.columns.get(name, UNDECLARED) for name in columns_in(reading.problem.question.target))
+    settled_by = [label.known_column for label in labels if label.known_column]
+    problem, tables = review(reading.problem, reading.tables, skipped, settled_by)
     return replace(reading, problem=problem, schema=replace(reading.schema, tables=tuple(tables)))
 
 

@@ -34,12 +34,12 @@ def parts_of(target: Floats, columns: Sequence[Suspect]) -> list[Suspect]:
         centred = np.nan_to_num(design - np.nanmean(design, axis=0))
         for _ in range(_MOST_PARTS):
             chosen = _stepwise(centred, target)
-            whole = ~np.isnan(design[:, chosen]).any(axis=1)
-            if len(chosen) < 2 or whole.sum() < len(chosen) + FEWEST_ROWS:
+            whole = np.flatnonzero(~np.isnan(design[:, chosen]).any(axis=1))
+            if len(chosen) < 2 or len(whole) < len(chosen) + FEWEST_ROWS:
                 break
             terms, total = design[:, chosen][whole], target[whole]
             tolerance = np.clip(sum(numbers[p].step for p in chosen) / 2, _EXACT * spread, _ROUNDED * spread)
-            weights, is_fitted = _trimmed_fit(terms, total, np.full(len(total), tolerance), whole[whole])
+            weights, is_fitted = _trimmed_fit(terms, total, np.full(len(total), tolerance), np.ones(len(total), bool))
             if is_fitted.mean() < 1 - OUT_OF_ORDER:
                 break
             signs = np.clip(weights.round(), -1, 1)
@@ -162,7 +162,7 @@ def _stepwise(centred: Floats, target: Floats) -> Indices:
         rest, left = rest - np.outer(axis, axis @ rest), left - axis * (axis @ left)
     inverse = np.linalg.pinv(centred[:, chosen])
     errors = np.linalg.norm(inverse, axis=1) * (left.std() + 1e-9 * target.std())
-    return np.array(chosen, np.intp)[np.abs(inverse @ target) > _STANDARD_ERRORS * errors]
+    return np.compress(np.abs(inverse @ target) > _STANDARD_ERRORS * errors, np.array(chosen, np.intp))
 
 
 def _trimmed_fit(terms: Floats, result: Floats, tolerance: Floats, kept: Flags) -> tuple[Floats, Flags]:

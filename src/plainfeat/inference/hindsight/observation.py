@@ -1,12 +1,12 @@
 """Finds columns that say for how long a row was observed, which is known only once observation has ended."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
 
 from plainfeat.inference.findings import DataFinding
-from plainfeat.inference.hindsight.columns import Suspect, encoded
+from plainfeat.inference.hindsight.columns import DAY_MICROSECONDS, Suspect, encoded
 from plainfeat.inference.hindsight.formulas import find_computed
 from plainfeat.inference.hindsight.reader import Reader
 from plainfeat.models.bases import Indices
@@ -14,17 +14,27 @@ from plainfeat.models.question import future_parts
 
 
 def find_lengths_of_observation(
-    reader: Reader, rows: Indices, columns: Sequence[Suspect]
+    reader: Reader, rows: Indices, columns: Sequence[Suspect], settled_by: Collection[str]
 ) -> dict[Suspect, DataFinding]:
-    """Those that are computed from the `observed_until` of the target's log."""
-    batch, sources = reader.problem.batch(rows), list[Suspect]()
-    for spec in dict.fromkeys(part.table for part in future_parts(reader.problem.question.target)):
-        if isinstance(name := spec.observed_until, str):
-            end = encoded(batch.moments_of(name, spec))
-            length = end - encoded(batch.at)
-            # A study's last day, or its full term, is known beforehand.
-            is_planned = (end == pl.Series(end).mode().max()) | (length == pl.Series(length).mode().max())
-            for days in (length, end):
-                sources.append(Suspect(None, name, pl.Series(np.where(is_planned, np.nan, days), nan_to_null=True)))
-    dates = [column.take(rows) for column in reader.untimed(None) if column.is_time]
+    """Those that are computed from the `observed_until` of the target's log, or from the time that a label settled."""
+    problem, sources = reader.problem, list[Suspect]()
+    limits = [part.table.observed_until for part in future_parts(problem.question.target)]
+    names = [name for name in dict.fromkeys([*limits, *settled_by]) if isinstance(name, str) and problem.rows.has(name)]
+    if not names or problem.at is None:
+        return {}
+    for name in names:
+        stored = (
+            problem.rows.column(name)[rows]
+            if problem.time_unit
+            else problem.rows.time(name, reader.declared(None, name))[rows]
+        )
+        end = encoded(stored)
+        length = end - problem.at[rows] / DAY_MICROSECONDS
+        # A study's last day, or its full term, is known beforehand.
+        is_planned = (end == pl.Series(end).drop_nans().mode().max()) | (
+            length == pl.Series(length).drop_nans().mode().max()
+        )
+        for days in (length, end):
+            sources.append(Suspect(None, name, pl.Series(np.where(is_planned, np.nan, days), nan_to_null=True)))
+    dates = [column.take(rows) for column in reader.untimed(None) if column.is_time and column.name not in names]
     return find_computed(sources, columns, dates=dates)

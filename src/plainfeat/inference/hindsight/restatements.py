@@ -67,7 +67,7 @@ def _cut(column: Suspect, is_class: Flags) -> DataFinding | None:
     is_serial = column.distinct == len(values) and np.median(np.diff(np.sort(values))) == 1
     if present.mean() < 0.5 or fewer < FEWEST_ROWS or is_serial:
         return None
-    is_upper = is_class if correlation(ranks(values), is_class * 1.0) > 0 else ~is_class
+    is_upper = is_class if correlation(ranks(values), is_class.astype(float)) > 0 else ~is_class
     order = np.lexsort((is_upper, values))
     values, is_upper = values[order], is_upper[order]
     cut = int(np.where(is_upper, 1, -1).cumsum().argmin()) + 1

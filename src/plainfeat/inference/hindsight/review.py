@@ -34,10 +34,13 @@ from plainfeat.inference.hindsight.updated import KNOWN_LATER, find_updated
 from plainfeat.inference.problem import Problem
 
 
-def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[str]) -> tuple[Problem, list[TableSpec]]:
+def review(
+    problem: Problem, tables: Sequence[TableSpec], skipped: Collection[str], settled_by: Collection[str] = ()
+) -> tuple[Problem, list[TableSpec]]:
     """The problem with the findings among its `checks`, and the tables as the search should read them.
 
-    `skipped` are the columns and tables that no feature may read anyway.
+    `skipped` are the columns and tables that no feature may read anyway. `settled_by` are the rows' columns that
+    say when a supplied label became known.
     """
     reader = Reader(problem, skipped, [name for spec in tables if spec.role != "lookup" for name in spec.on])
     stored = [spec for spec in tables if not spec.rollup and spec.name not in skipped]
@@ -69,7 +72,7 @@ def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[st
 
         revised = [rewrite_table(spec, with_facts) for spec in tables]
         joined = [spec for spec in revised if spec.role == "lookup" and spec.name not in skipped]
-        findings += _after_the_outcome(reader, joined, findings)
+        findings += _after_the_outcome(reader, joined, findings, settled_by)
         findings += (each for spec in stored if spec.is_untimed for each in _of_untimed(reader, spec, logs))
     return problem.noting(*findings), revised
 
@@ -103,13 +106,17 @@ def _with_codes(reader: Reader, lookup: TableSpec) -> TableSpec:
     return replace(lookup, columns=declared_columns(dict(lookup.columns) | changed)) if changed else lookup
 
 
-def _after_the_outcome(reader: Reader, lookups: Sequence[TableSpec], earlier: list[DataFinding]) -> list[DataFinding]:
+def _after_the_outcome(
+    reader: Reader, lookups: Sequence[TableSpec], earlier: list[DataFinding], settled_by: Collection[str] = ()
+) -> list[DataFinding]:
     problem, rows = reader.problem, sample_of(len(reader.problem))
     outcomes = problem.outcomes[rows]
     if not np.ptp(outcomes, axis=0).any():
         return []
     beside, gone = list(_beside_the_rows(reader, lookups, rows)), {(f.table, f.column) for f in earlier if f.left_out}
-    lengths = find_lengths_of_observation(reader, rows, [c for c in beside if (c.table, c.name) not in gone])
+    lengths = find_lengths_of_observation(
+        reader, rows, [c for c in beside if (c.table, c.name) not in gone], settled_by
+    )
     beside = [column for column in beside if column not in lengths]
     columns = [column for column in beside if (column.table, column.name) not in gone]
     by_outcome = Outcomes(problem.task, outcomes, problem.entities[rows])
