@@ -67,7 +67,7 @@ def test_what_is_filled_in_along_with_a_closing_date_is_known_from_then():
     closing = {"closed_at": pl.when(is_closed).then(datetime(2030, 1, 1, 9)), "why": pl.when(is_closed).then("plan")}
     model = pf.discover(rows, {"people": tables["plans"].select("customer", "plan", **closing)}, "spend", horizon="1mo")
     assert sentences(model) == ["Plan"]
-    assert "closed_at" in reasons_left_out(model)["why"]
+    assert "never known" in reasons_left_out(model)["why"] and 'until "closed_at"' in model.findings.tables[0]
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,8 @@ def find_updated(reader: Reader, spec: TableSpec) -> tuple[TableSpec, list[DataF
         if stamp := Stamp.of(column, records.days):
             spec, findings = _by_stamp(reader, replace(records, spec=spec), stamp)
             found = {finding.column: finding for finding in findings} | found
-    if spec.known is None:
+    # Where time is each entity's own age, the last records are those of the oldest entities, and no newer than others.
+    if spec.known is None and not reader.problem.has_own_clocks:
         found = {finding.column: finding for finding in _by_age(reader, replace(records, spec=spec))} | found
     return spec, list(found.values())
 
