@@ -113,6 +113,12 @@ def test_the_time_that_a_label_took_to_settle_is_left_out():
     assert businesses.Case(rows, None, "y", options=options).left_out() == {"weeks"}
 
 
+def test_a_table_whose_records_all_have_one_date_is_still_checked():
+    business = businesses.Business(5, is_declared=False, lag=0, earlier=0)
+    facts = {"loaded": businesses.moments(np.zeros(business.size)), "x": business.total()}
+    assert business.case(facts).left_out() == {"x"}
+
+
 def test_a_sentinel_in_the_target_is_no_label():
     random = np.random.default_rng(0)
     x = random.normal(size=1_000)

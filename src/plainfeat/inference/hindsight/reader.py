@@ -48,8 +48,10 @@ class Reader:
 
     def untimed(self, spec: TableSpec | None) -> list[Suspect]:
         """Those with no time of their own. The date of a whole record doesn't say when a value last changed."""
-        dates = self.record_dates(spec) if spec else []
         declared = {column: self.declared(spec, column.name) for column in self.columns(spec)}
+        stamps = {facts.known_column for facts in declared.values()}
+        # A date that is the same in every record is not among the columns, and is the whole record's too.
+        dates = {*self.record_dates(spec), *(stamps - {column.name for column in declared})} if spec else set()
         return [c for c, facts in declared.items() if facts.known in (None, c.name, *dates) and not facts.scheduled]
 
     def record_dates(self, lookup: TableSpec) -> list[str]:

@@ -125,7 +125,7 @@ def _newest_without(holds: Flags) -> int:
         is_steady = older.std() <= max(_TIMES_CHANCE * math.sqrt(older.mean()), _STEADY_SHARE * older.mean())
         is_steady_until_now = is_steady and newest < _USUAL * older.min() and before > _USUAL * np.median(older)
         # A state that is common in every earlier stretch need not be steady: it has never vanished before.
-        is_always_there = older.min() * _VANISHED > newest + _STANDARD_ERRORS * math.sqrt(newest + 1)
+        is_always_there = counts[1:].min() * _VANISHED > newest + _STANDARD_ERRORS * math.sqrt(newest + 1)
         if is_rare and (is_always_there or is_steady_until_now):
             return size
     return 0
