@@ -1,6 +1,7 @@
 """The ways in which people write the same facts down, and hand them over."""
 
 import sqlite3
+import zlib
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -26,10 +27,11 @@ KEYS = {**{key: key for key in OWNERS}, "payee_id": "person_id"}
 _TIMES = {
     "typed": lambda time, clock: time,
     "iso": lambda time, clock: time.dt.strftime("%F %T" if clock else "%F"),
+    "zero dates": lambda time, clock: time.dt.to_string().fill_null("0000-00-00"),
     "day first": lambda time, clock: time.dt.strftime("%d.%m.%Y %T" if clock else "%d.%m.%Y"),
     "digits": lambda time, clock: time.dt.strftime("%Y%m%d%H%M%S" if clock else "%Y%m%d").cast(pl.Int64),
     "epoch": lambda time, clock: time.dt.epoch("s"),
-    "epoch ms": lambda time, clock: time.dt.epoch("ms"),
+    "epoch ms": lambda time, clock: time.dt.epoch("ms").fill_null(0),
 }
 _KEYS = {
     "counted": lambda key, name: key,
@@ -38,6 +40,7 @@ _KEYS = {
     "text": lambda key, name: name[:3].upper() + key.cast(pl.String).str.zfill(6),
     "scrambled": lambda key, name: name[:3] + (key * 7_919 % 100_003).cast(pl.String),
 }
+_TELLING_KEYS = ("spread", "text", "scrambled")
 ROUTES = ("polars", "pandas", "csv", "parquet", "sqlite", "sqlite with keys")
 
 
@@ -70,26 +73,42 @@ class Writer:
     def __init__(self, world, spelling, folder):
         self._design, self._spelling, self._folder, self._files = world.design, spelling, folder, 0
 
+    def name(self, plain):
+        """What a table or a column is called."""
+        if self._design.has_names or plain in ("rows", "at", "id"):
+            return plain
+        return f"x{zlib.crc32(plain.encode()) % 46_656:o}"
+
+    @property
+    def orders(self):
+        """The log's declaration."""
+        name, is_counted = self.name, self._design.clock == "numbers"
+        return pf.Events(
+            name("orders"),
+            key=name("person_id"),
+            time="at" if is_counted else name("placed"),
+            time_unit="day" if is_counted else None,
+            known=name("logged") if self._design.log == "late" else None,
+        )
+
     @property
     def options(self):
         """Nothing is declared but what no data can tell: that time is a count, and what a log's two times are."""
         if self._design.clock == "numbers":
             return {"time": "at", "time_unit": "day"}
-        if self._design.log in ("late", "stamped"):
-            known = "logged" if self._design.log == "late" else None
-            return {"time": "at", "schema": [pf.Events("orders", key="person_id", time="placed", known=known)]}
-        return {"time": "at"}
+        return {"time": "at", "schema": [self.orders] if self._design.log in ("late", "stamped") else []}
 
     def write(self, rows, tables):
         order = np.random.default_rng(self._spelling.order).permutation(list(tables)).tolist()
-        frames = {
-            name: self._spelled(name, table) for name, table in {"rows": rows, **{n: tables[n] for n in order}}.items()
-        }
+        frames = {name: self._spelled(name, tables[name]) for name in order}
+        if rows is not None:
+            frames["rows"] = self._spelled("rows", rows)
         route, self._files = self._spelling.route, self._files + 1
         if route.startswith("sqlite"):
             path = self._folder / f"{self._files}.sqlite"
             self._fill(path, frames)
             return "rows", path
+        frames = {self.name(name): frame.rename(self.name) for name, frame in frames.items()}
         if route == "pandas":
             frames = {name: frame.to_pandas() for name, frame in frames.items()}
         elif route != "polars":
@@ -97,7 +116,7 @@ class Writer:
             for name, frame in frames.items():
                 getattr(frame, f"write_{route}")(paths[name])
             frames = paths
-        return frames.pop("rows"), frames
+        return frames.pop("rows", None), frames
 
     def _spelled(self, name, table):
         spelling, clock = self._spelling, self._design.clock
@@ -114,7 +133,9 @@ class Writer:
                 # With the day first, the firsts of months could be read either way, which is refused.
                 style = "iso" if (column, spelling.times) == ("month", "day first") else spelling.times
                 table = table.with_columns(_TIMES[style](time, has_clock).alias(column))
-        if spelling.own_ids:
+        # Under other names, only a declared key could say which table's ids a column of counted numbers holds.
+        can_be_told = self._design.has_names or spelling.route == "sqlite with keys" or spelling.keys in _TELLING_KEYS
+        if spelling.own_ids and can_be_told:
             own = next((key for key, owner in OWNERS.items() if owner == name), None)
             table = table.rename({own: "id"}) if own else table.with_row_index("id", 1)
         return table
@@ -126,14 +147,15 @@ class Writer:
                 columns = ", ".join(
                     self._declaration(name, column, dtype, frames) for column, dtype in frame.schema.items()
                 )
-                database.execute(f'CREATE TABLE "{name}" ({columns})')
-                database.executemany(f'INSERT INTO "{name}" VALUES ({", ".join("?" * frame.width)})', frame.rows())
+                marks = ", ".join("?" * frame.width)
+                database.execute(f'CREATE TABLE "{self.name(name)}" ({columns})')
+                database.executemany(f'INSERT INTO "{self.name(name)}" VALUES ({marks})', frame.rows())
 
     def _declaration(self, table, column, dtype, tables):
-        words = f'"{column}" {"TEXT" if dtype == pl.String else "REAL" if dtype.is_float() else "INT"}'
+        words = f'"{self.name(column)}" {"TEXT" if dtype == pl.String else "REAL" if dtype.is_float() else "INT"}'
         owner = OWNERS.get(KEYS.get(column))
         if self._spelling.route == "sqlite with keys" and (column == "id" or owner == table):
             return f"{words} PRIMARY KEY"
         if self._spelling.route == "sqlite with keys" and owner in tables:
-            return f'{words} REFERENCES "{owner}"'
+            return f'{words} REFERENCES "{self.name(owner)}"'
         return words

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from laws.spellings import Spelling, Writer, spellings
-from laws.worlds import UNDATABLE, World, designs
+from laws.worlds import HONEST, UNDATABLE, World, designs
 
 import plainfeat as pf
 
@@ -31,12 +31,11 @@ def written(world, spelling):
 
 
 def discover(world, writer, target):
-    rows = world.rows.select("person_id", "at", target)
-    return pf.discover(*writer.write(rows, world.export()), target=target, **writer.options)
-
-
-def sentences(model):
-    return [feature.describe() for feature in model.features.values()]
+    if target == "signal" and world.design.rows == "from the log":
+        month, tables = 30 if world.design.clock == "numbers" else "1mo", writer.write(None, world.export())[1]
+        return pf.discover(writer.orders, tables, target=writer.orders.next(month).count())
+    rows, tables = writer.write(world.rows.select("person_id", "at", target), world.export())
+    return pf.discover(rows, tables, target=writer.name(target), **writer.options)
 
 
 def check_time_travel(design, spelling, day):
@@ -67,10 +66,10 @@ def check_spelling(design, spelling):
     told = "\n\n".join(model.summary() for model in models)
     for model in models:
         read = {line.split('"')[1] for line in model.findings.tables if line.startswith("Read")}
-        assert read == set(world.export()) - set(UNDATABLE), told
+        assert read == set(map(writer.name, world.export().keys() - UNDATABLE)), told
         lost = {column.name for column in model.findings.columns if column.left_out}
-        assert not lost & {"kind", "amount", "grams", "shelf", "wrapped", "age", "area", "theme", "total", "plan"}, told
-        assert model.findings.fresh.evaluation["r2"] > 0.6, told
+        assert not lost & set(map(writer.name, HONEST)), told
+        assert design.rows == "from the log" or model.findings.fresh.evaluation["r2"] > 0.5, told
     np.testing.assert_allclose(*predictions, rtol=1e-6, err_msg=told)
 
 

@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 PEOPLE, TODAY, WINDOW = 240, 600, 60
 # A record exists from the day in this column. A column "x" that changes has "x before" until the day in "x changed".
 BORN = "(born)"
-DATES = ("joined", "starts", "month")
+DATES = ("joined", "closed", "starts", "month")
 TIMES = (*DATES, "at", "placed", "logged", "edited", "packed", "seen", "sent", "answered", "since")
 
+ROWS = ("own times", "shared times", "one time", "from the log")
 LOGS = ("plain", "late", "updated", "stamped", "two keys")
 # What else a world may have, with the tables that each takes.
 PARTS = {
@@ -34,18 +35,23 @@ PARTS = {
 }
 ON_ANY_CLOCK = ("items", "returns", "notes", "plans")
 # Nothing in an export says when these were known.
-UNDATABLE = ("returns", "notes", "purchases", "models")
+UNDATABLE = {"returns", "notes", "purchases", "models"}
+HONEST = ("kind", "amount", "grams", "shelf", "wrapped", "age", "area", "theme", "total", "plan")
 
 
 @dataclass(frozen=True)
 class Design:
-    """clock: whether times are "seconds", "days", or "numbers" of days. rows: when each person is predicted for."""
+    """clock: whether times are "seconds", "days", or "numbers" of days. rows: when each person is predicted for.
+
+    has_names: whether tables and columns have telling names.
+    """
 
     seed: int
     clock: str
     rows: str
     log: str
     parts: tuple[str, ...]
+    has_names: bool
 
 
 @st.composite
@@ -58,8 +64,8 @@ def designs(draw):
             parts.append(part)
             tables += PARTS[part]
     log = "plain" if clock == "numbers" else draw(st.sampled_from(LOGS))
-    rows = draw(st.sampled_from(["own times", "shared times"]))
-    return Design(draw(st.integers(0, 10**6)), clock, rows, log, tuple(sorted(parts)))
+    rows = draw(st.sampled_from(ROWS))
+    return Design(draw(st.integers(0, 10**6)), clock, rows, log, tuple(sorted(parts)), draw(st.booleans()))
 
 
 class World:
@@ -82,7 +88,8 @@ class World:
         recent = rows.with_row_index().join(self._orders, on="person_id")
         recent = recent.filter(self._is_known(pl.col("at")), pl.col("placed") >= pl.col("at") - WINDOW)
         counts = np.bincount(recent["index"], minlength=rows.height)
-        return rows.with_columns(signal=counts + 1.5 * self._luck + self._random.normal(0, 0.3, rows.height))
+        rows = rows.with_columns(signal=counts + 1.5 * self._luck + self._random.normal(0, 0.3, rows.height))
+        return rows.tail(PEOPLE) if self.design.rows == "one time" else rows
 
     def rows_at(self, day):
         return pl.DataFrame({"person_id": np.arange(1, PEOPLE + 1), "at": float(day)})
@@ -178,7 +185,11 @@ class World:
         )
         ages, areas = random.integers(18, 80, PEOPLE), random.choice(["north", "south"], PEOPLE)
         people = {"person_id": np.arange(1, PEOPLE + 1), "joined": joined, "age": ages, "area": areas, BORN: joined}
-        return {"people": pl.DataFrame(people)}
+        # Some close their account after their last prediction, and the lucky do so more often.
+        closes = random.random(PEOPLE) < 0.1 + 0.5 * self._luck[-PEOPLE:]
+        closed = np.where(closes, np.ceil(self._at[-PEOPLE:] + random.uniform(1, 50, PEOPLE)), np.inf)
+        closing = _changing("closed", pl.lit(None), closed, closed) | _changing("cause", pl.lit(None), "moved", closed)
+        return {"people": pl.DataFrame(people).with_columns(**closing)}
 
     _people_today = _people
 

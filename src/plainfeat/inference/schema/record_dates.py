@@ -13,8 +13,9 @@ from plainfeat.engine.prepare.database import Database
 from plainfeat.inference.schema.column_types import time_columns
 from plainfeat.tables.table import Table
 
-# A time that a larger share of the records lack is a fact about some of them, and not when each was made.
-_MOST_MISSING = 0.1
+# A time that a larger share of the records lack is a fact about some of them, and not when each was made. The second
+# share holds where the table has no fuller time.
+_MOST_MISSING, _MOST_MISSING_ALONE = 0.1, 0.25
 # Dates that all lie this long before the first prediction, as births do, hide nothing. Dates that lie this long after
 # the last are plans, since no export holds records that are yet to be made.
 _LONG_SECONDS = UNIT_SECONDS["y"]
@@ -24,7 +25,9 @@ def filled_times(table: Table, times: Sequence[str], columns: Mapping[str, Colum
     """The times that nearly every record has, and that aren't declared as known ahead, from earliest to latest."""
     declared = {name: columns.get(name, UNDECLARED) for name in times}
     seconds = {name: table.time(name, facts).dt.epoch("s") for name, facts in declared.items() if not facts.scheduled}
-    filled = [name for name, values in seconds.items() if values.null_count() < _MOST_MISSING * len(values)]
+    missing = {name: values.null_count() / max(len(values), 1) for name, values in seconds.items() if values.count()}
+    most = _MOST_MISSING if min(missing.values(), default=0) < _MOST_MISSING else _MOST_MISSING_ALONE
+    filled = [name for name, share in missing.items() if share < most]
     return sorted(filled, key=lambda name: seconds[name].drop_nulls().to_numpy().mean())
 
 

@@ -119,8 +119,13 @@ class References:
             return []
         declared = (key for key in self.tables[table].source.foreign_keys if key.table.casefold() == target.casefold())
         ids = self.tables[target].source.primary_key
-        found = [Reference(table, key.columns, target, key.ids or ids, True) for key in declared]
-        return found or [Reference(table, (column,), target, (key,)) for column, key in self._guessed(table, target)]
+        if found := [Reference(table, key.columns, target, key.ids or ids, True) for key in declared]:
+            return found
+        guessed = list(self._guessed(table, target))
+        # A column that may only number the table's own records counts where no other column leads there.
+        pairs = [pair for pair in guessed if not self._counts_own_records(table, pair[0], target)]
+        pairs = pairs or [(column, key) for column, key in guessed if self.end_together(table, column, target, key)]
+        return [Reference(table, (column,), target, (key,)) for column, key in pairs]
 
     def open_columns(self, table: str) -> list[str]:
         """Those of which no declared key says what they hold."""
@@ -131,17 +136,20 @@ class References:
         own_id = self._own_id(target)
         for column in (name for name in self.open_columns(table) if not is_blank(name)):
             key = counterpart(column, target, self.tables[target])
-            if key and (key == own_id or names_an_id(key)) and self._holds_its_namesake(table, column, target, key):
-                yield column, key
+            if key and (key == own_id or names_an_id(key)) and self.is_id(target, key):
+                if self.share(table, column, target, key) >= _SOME:
+                    yield column, key
             elif own_id and self._holds_other_ids(table, column, target, own_id):
                 yield column, own_id
 
-    def _holds_its_namesake(self, table: str, column: str, target: str, key: str) -> bool:
-        if not self.is_id(target, key) or self.share(table, column, target, key) < _SOME:
+    def _counts_own_records(self, table: str, column: str, target: str) -> bool:
+        """Whether it could number the records one by one, and its name doesn't say that it holds the target's ids."""
+        if names_table(column, target) or not self.is_id(table, column):
             return False
-        # Each table may only number its own records under that name.
-        is_own = self.is_id(table, column) and (column == self._own_id(table) or not names_an_id(column))
-        return not is_own or names_table(column, target) or self.meet_by_values(table, column, target, key)
+        if names_an_id(column) and column != self._own_id(table):
+            return False
+        ids = self._ids(table, column)
+        return ids.dtype.is_integer() and len(ids) > _COVERED * np.ptp(ids.to_numpy())
 
     def _holds_other_ids(self, table: str, column: str, target: str, key: str) -> bool:
         if names_table(column, target):
@@ -161,7 +169,8 @@ class References:
         if self._sample(table, column) is None or self._sample(other, other_column) is None:
             return False
         needed = max(_FEWEST_VALUES, _COVERED * min(len(self._ids(other, other_column)), _SAMPLED))
-        return len(self._ids(table, column)) >= needed and self.share(table, column, other, other_column) >= _NEARLY_ALL
+        is_inside = self.share(table, column, other, other_column) >= _NEARLY_ALL
+        return is_inside and len(self._ids(table, column)) >= needed
 
     def _reach(self, table: str, column: str, other: str, other_column: str) -> float:
         """The share of the range of the second column's numbers that the first one's span, a few orphans aside."""
@@ -197,8 +206,7 @@ class References:
     def _values(self, table: str, column: str) -> pl.Series:
         values = self.tables[table].column(column, self._columns.get(column, UNDECLARED)).alias("")
         # Ids with gaps come from pandas as floats.
-        has_gaps = values.dtype.is_float() and (names_an_id(column) or values.has_nulls())
-        is_whole = has_gaps and (values.head(_SAMPLED).drop_nans() % 1 == 0).all()
+        is_whole = values.dtype.is_float() and (values.head(_SAMPLED).drop_nans() % 1 == 0).all()
         return values.cast(pl.Int64, strict=False) if is_whole else values
 
     def _different(self, table: str, column: str) -> pl.Series:

@@ -9,6 +9,7 @@ from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.definitions.nodes import NO_TIME, TableSpec
 from plainfeat.definitions.wording.words import listed
 from plainfeat.engine.times.clock import zone_of
+from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.inputs import Inputs
 from plainfeat.inference.schema.column_types import time_columns, why_dates_are_unread, with_shared_columns
 from plainfeat.inference.schema.links import with_links
@@ -21,6 +22,7 @@ from plainfeat.tables.parsing.number_times import EPOCHS
 
 # With fewer records to a key than this and no times, a table is a lookup with faults and no list of several.
 _SEVERAL = 1.1
+_SAMPLED = 200_000
 
 Step = Callable[[str], list[TableSpec]]
 
@@ -170,12 +172,14 @@ class _Roles:
     def _times_of_records(self, name: str, key: Sequence[str]) -> list[str]:
         """A date that is the same in all of an entity's records, as its day of joining is, doesn't date them."""
         table, columns = self._tables[name], self._schema.columns
-        keys = key_frame(table, key)
-        entities, times = keys.n_unique(), time_columns(table, columns)
-        if keys.height < _SEVERAL * entities:
+        sample, times = sample_of(table.height, _SAMPLED), time_columns(table, columns)
+        keys = key_frame(table, key)[sample]
+        if keys.height < _SEVERAL * (entities := keys.n_unique()):
             return times
-        dated = ((time, keys.with_columns(time=table.time(time, columns.get(time, UNDECLARED)))) for time in times)
-        return [time for time, records in dated if records.n_unique() > entities]
+        dated = {
+            time: keys.with_columns(time=table.time(time, columns.get(time, UNDECLARED))[sample]) for time in times
+        }
+        return [time for time, records in dated.items() if records.n_unique() > entities]
 
     def _timed(self, name: str, way: Way, times: list[str]) -> TableSpec:
         """A record happened at the earliest of its times. Waiting for the latest can't leak."""
