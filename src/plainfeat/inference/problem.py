@@ -307,13 +307,11 @@ def _as_a_rate(question: Question, labels: pl.Series, task: Task | str | None) -
 def _entities(question: Question, rows: Table, columns: Mapping[str, Column], positions: Indices) -> Indices:
     if not question.entity:
         return np.arange(len(positions))
-    numbers = np.zeros(len(positions), np.intp)
-    for name in question.entity:
-        ranks = rows.key(name, columns.get(name, UNDECLARED))[positions].rank("dense").fill_null(0).to_numpy()
-        # Rows with no key are not one entity.
-        ranks = np.where(ranks == 0, len(ranks) + 1 + np.arange(len(ranks)), ranks)
-        numbers = np.unique(numbers * (2 * len(ranks) + 1) + ranks, return_inverse=True)[1]
-    return numbers
+    # In order of appearance, so that a random split doesn't depend on how the keys are spelled.
+    keys = [rows.key(name, columns.get(name, UNDECLARED))[positions] for name in question.entity]
+    # Rows with no key are not one entity.
+    has_no_key = np.logical_or.reduce([key.is_null().to_numpy() for key in keys])
+    return numbered(*keys, pl.Series(np.where(has_no_key, positions, -1)))
 
 
 def microseconds(times: pl.Series) -> Indices:

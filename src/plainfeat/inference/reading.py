@@ -12,7 +12,7 @@ from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.review import review
 from plainfeat.inference.inputs import Inputs
 from plainfeat.inference.labels.label_history import LabelHistory
-from plainfeat.inference.labels.log_rows import population_rows, usual_step
+from plainfeat.inference.labels.log_rows import in_order_of_arrival, population_rows, usual_step
 from plainfeat.inference.labels.sentinels import target_with_codes
 from plainfeat.inference.logs.gaps import without_gaps
 from plainfeat.inference.logs.repair import repaired
@@ -95,6 +95,7 @@ def _label_rows(inputs: Inputs, schema: Schema) -> DataReading:
     )
     own_columns = {name: column for name, column in columns.items() if rows.has(name)}
     problem = pose(question, database, rows, schema.time, own_columns, inputs.task, inputs.positive)
+    problem = problem if log is None else in_order_of_arrival(problem, log)
     problem = replace(problem, notes=(*inputs.notes, *problem.notes), sampled=frozenset(inputs.sampled))
     problem = with_shared_clock(problem.noting(*repairs, *codes), schema.tables)
     return DataReading(problem, schema, labels, logs)

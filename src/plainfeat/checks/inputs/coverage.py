@@ -130,7 +130,9 @@ def _beyond_records(
         return None
     starts, ends = log.clock.days(np.array(extent)).tolist()
     first, last = _days_needed(need, queries, usual)
-    if last - ends > lag and _is_abrupt(log, ends, ends - last, usual):
+    # An export lacks the period that is still running, and the one before that is dated by its start.
+    awaited = max((2 * wait.period.seconds // DAY_SECONDS for wait in log.spec.waits if wait.period), default=0)
+    if last - ends > lag + awaited and _is_abrupt(log, ends, ends - last, usual):
         return f"has no record after {date_of(ends)}, but the features read it up to {date_of(last)}."
     if starts - first > max(_SHORTEST_LAG, _LATE_START * reach) and _is_abrupt(log, starts, starts - first, usual):
         return f"has no record before {date_of(starts)}, but the features need {need!r}, from {date_of(first)}."

@@ -1,5 +1,7 @@
 """The rows of a question that is asked of a log, where the user supplies none."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from plainfeat.definitions.durations import DAY_SECONDS, Duration
@@ -7,6 +9,9 @@ from plainfeat.definitions.nodes import TableSpec
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.snapshots import AT, as_given_times, key_readings, snapshot_rows, snapshot_times
 from plainfeat.errors import PlainfeatError
+from plainfeat.inference.problem import Problem
+from plainfeat.inference.schema.references import comparable, key_frame
+from plainfeat.inference.splits.entities import numbered
 from plainfeat.models.question import Population
 from plainfeat.tables.table import Table
 
@@ -32,6 +37,21 @@ def usual_step(horizons: list[Duration]) -> str:
 def population_rows(database: Database, population: Population) -> Table:
     times = snapshot_times(database, population.table, population.every, population.where, None, None)
     return _as_rows(database, population.table, snapshot_rows(database, population.table, times, population.where))
+
+
+def in_order_of_arrival(problem: Problem, log: TableSpec) -> Problem:
+    """Snapshots come in the order of their keys. Samples and random splits must not depend on how those are spelled."""
+    if not log.key:
+        return problem
+    times = problem.database.time_column(log).dt.epoch("us")
+    records = key_frame(problem.database.table(log.stored.name), log.stored.key)
+    rows, records = comparable(key_frame(problem.rows, log.on), records)
+    histories = (
+        records.with_columns(time=times).group_by(rows.columns).agg(pl.min("time"), last=pl.max("time"), n=pl.len())
+    )
+    ranked = rows.join(histories, on=rows.columns, how="left", maintain_order="left").with_columns(at=problem.at)
+    ordered = problem.taking(ranked.with_row_index().sort("at", "time", "last", "n", "index")["index"].to_numpy())
+    return replace(ordered, entities=numbered(pl.Series(ordered.entities)))
 
 
 def _as_rows(database: Database, log: TableSpec, frame: pl.DataFrame) -> Table:

@@ -11,7 +11,7 @@ from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.wording.words import name_words, singular, spoken
 from plainfeat.engine.formulas.categories import as_text
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.columns.lexicon import names_an_id
+from plainfeat.inference.columns.lexicon import kind_by_name, names_an_id
 from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.tables.table import Table
 
@@ -22,7 +22,7 @@ _FEWEST_VALUES, _COVERED = 10, 0.5
 # Whole numbers meet by chance unless they fill less than this share of the numbers up to the highest of them.
 _SPARSE = 0.2
 # Or unless both end at the same number, to within this share of their range.
-_SAME_END = 0.02
+_SAME_END, _LONGEST_SCALE = 0.02, 101
 # Ids are shorter than this many words on average, where addresses and titles are not.
 _ID_WORDS = 1.5
 # Ids with this share of repeats, or with two, are damaged ids. The join then refuses them by name.
@@ -162,7 +162,9 @@ class References:
         is_spoken_for = any(
             names_table(column, name) or (name != table and self._own_id(name) == column) for name in self.tables
         )
-        return names_an_id(column) and not is_spoken_for and self.end_together(table, column, target, key)
+        # A score, a percentage or a minute may well run through a short list of numbers.
+        is_long = len(self._ids(target, key)) > _LONGEST_SCALE and kind_by_name(column) is None
+        return (names_an_id(column) or is_long) and not is_spoken_for and self.end_together(table, column, target, key)
 
     def _covers(self, table: str, column: str, other: str, other_column: str) -> bool:
         """Whether nearly all of the first column's records hold values of the second, and many of those values."""
