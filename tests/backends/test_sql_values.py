@@ -59,7 +59,7 @@ def test_a_label_is_spelled_alike_whatever_its_type(database):
 
 
 def test_decimals_short_floats_and_categories_are_read_as_the_engine_reads_them(database):
-    size = pl.Series(["small", "large", "Large"], dtype=pl.Enum(["small", "large", "Large"]))
+    size = pl.Series(["small", "large", "Large"], dtype=pl.Categorical)
     events = frame(t=times("02-01 09:00", "02-02 09:00", "02-03 09:00"), size=size, price=[Decimal("0.10")] * 3)
     events = events.with_columns(short=pl.lit(0.1, pl.Float32))
     features = [EVENTS.most_common("size"), EVENTS.share(col("size") < "m"), EVENTS.sum("price"), EVENTS.sum("short")]

@@ -155,22 +155,29 @@ class References:
         if names_table(column, target):
             is_inside = self.share(table, column, target, key) >= _NEARLY_ALL
             return is_inside and (names_an_id(column) or self._covers(table, column, target, key))
-        if column == self._own_id(table):
-            return False
-        if self.meet_by_values(table, column, target, key):
+        return column != self._own_id(table) and self.hold_the_same_ids(table, column, target, key)
+
+    def hold_the_same_ids(self, table: str, column: str, other: str, other_column: str) -> bool:
+        """As far as their values tell, and unless the first column's name says that it holds other ids."""
+        if self.meet_by_values(table, column, other, other_column):
             return True
-        is_spoken_for = any(
-            names_table(column, name) or (name != table and self._own_id(name) == column) for name in self.tables
-        )
+        if not self.end_together(table, column, other, other_column) or self.is_id(table, column):
+            return False
+        if any(names_table(column, name) or (name != table and self._own_id(name) == column) for name in self.tables):
+            return False
         # A score, a percentage or a minute may well run through a short list of numbers.
-        is_long = len(self._ids(target, key)) > _LONGEST_SCALE and kind_by_name(column) is None
-        return (names_an_id(column) or is_long) and not is_spoken_for and self.end_together(table, column, target, key)
+        is_long = len(self._ids(other, other_column)) > _LONGEST_SCALE and kind_by_name(column) is None
+        return names_an_id(column) or is_long
 
     def _covers(self, table: str, column: str, other: str, other_column: str) -> bool:
         """Whether nearly all of the first column's records hold values of the second, and many of those values."""
         if self._sample(table, column) is None or self._sample(other, other_column) is None:
             return False
-        needed = max(_FEWEST_VALUES, _COVERED * min(len(self._ids(other, other_column)), _SAMPLED))
+        ids = self._ids(other, other_column)
+        needed = max(_FEWEST_VALUES, _COVERED * min(len(ids), _SAMPLED))
+        if ids.dtype == pl.String or len(ids) < _SPARSE * np.ptp(ids.to_numpy()):
+            # So many texts, or numbers from a sparse list, are not all among the ids by chance.
+            needed = min(needed, _LONGEST_SCALE)
         is_inside = self.share(table, column, other, other_column) >= _NEARLY_ALL
         return is_inside and len(self._ids(table, column)) >= needed
 

@@ -35,17 +35,18 @@ class RowKeys:
         """The ways by the entity if there are any. Else by the strongest evidence: declared keys, names, values."""
         entity = self._schema.entity
         declared = list(self._by_references(name, are_declared=True))
-        if by_entity := [way for way in declared if way.on == entity]:
-            return self._fewest_records(name, by_entity)
         named = self._namesakes(name)
-        if entity and all(on in named for on in entity):
+        if entity and all(on in named for on in entity) and all(way.on != entity for way in declared):
             ways = [Way(tuple(named[on] for on in entity), entity)]
         else:
             ways = declared or self._by_names(name, named)
         guessed = [] if declared else list(self._by_references(name, are_declared=False))
         # A second key to the same thing, as a receiver is beside a sender, seldom has its name.
         ways += [each for each in guessed if not ways or any(each.on == w.on or each.key == w.key for w in ways)]
-        ways = list(dict.fromkeys(ways or self._by_values(name)))
+        if not declared:
+            keys = [way.on for way in ways] or ([entity] if entity else [(name,) for name in self._row_names])
+            ways += [way for on in dict.fromkeys(keys) if len(on) == 1 for way in self._by_values(name, on[0])]
+        ways = sorted(set(ways), key=lambda way: (way.key != way.on, way))
         return self._fewest_records(name, [way for way in ways if way.on == entity] or ways)
 
     def last_resort(self, name: str) -> list[Way]:
@@ -135,16 +136,15 @@ class RowKeys:
         is_first = key == table.names[0] and table.key(key).dtype.is_integer()
         return is_first or self._references.end_together(name, key, ROWS, on)
 
-    def _by_values(self, name: str) -> Iterator[Way]:
-        references, entity = self._references, self._schema.entity
-        for on in entity if len(entity) == 1 else self._row_names:
-            for key in references.open_columns(name):
-                # As "customer_id" does with the "id" of rows that are customers.
-                are_ids = is_blank(on) and names_an_id(key) and not is_blank(key)
-                if references.meet_by_values(name, key, ROWS, on) or (
-                    are_ids and references.end_together(name, key, ROWS, on)
-                ):
-                    yield Way((key,), (on,))
+    def _by_values(self, name: str, on: str) -> Iterator[Way]:
+        references = self._references
+        for key in references.open_columns(name):
+            # As "customer_id" does with the "id" of rows that are customers.
+            is_their_id = is_blank(on) and names_an_id(key) and not is_blank(key)
+            if references.hold_the_same_ids(name, key, ROWS, on) or (
+                is_their_id and references.end_together(name, key, ROWS, on)
+            ):
+                yield Way((key,), (on,))
 
     def why_none(self, name: str) -> str:
         table, rows = self._tables[name], self._schema.rows
