@@ -6,6 +6,7 @@ import numpy as np
 
 from plainfeat.definitions.nodes import Node
 from plainfeat.engine.batch import Batch
+from plainfeat.inference.splits.entities import numbered
 from plainfeat.kernels.histograms import CODES
 from plainfeat.models.bases import Floats, Indices
 from plainfeat.search.selection.binning import Binned
@@ -22,7 +23,9 @@ class Groupings:
     def __init__(self, nodes: list[Node], batch: Batch) -> None:
         self._clusters: dict[Node, tuple[Indices, Indices]] = {}
         for node, values in zip(nodes, batch.values(nodes), strict=True):
-            for clusters in usable_clusterings([values.rank("dense").fill_null(0).to_numpy().astype(np.intp)]):
+            # Dates are numbered in their order. The order of ids is only that of their spelling.
+            numbers = values.rank("dense").fill_null(0).to_numpy() if values.dtype.is_temporal() else numbered(values)
+            for clusters in usable_clusterings([numbers.astype(np.intp)]):
                 self._clusters[node] = clusters, np.unique(clusters, return_index=True)[1][clusters]
 
     def sharing(self, member: Binned) -> list[Indices]:
