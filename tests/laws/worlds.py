@@ -149,6 +149,8 @@ class World:
                 orders = orders.with_columns(**_changing("edited", placed, later, changed))
         if style == "two keys":
             orders = orders.with_columns(payee_id=random.integers(1, PEOPLE + 1, len(who)))
+            # Of two records of one moment the greater key counts as the latest, which does depend on its spelling.
+            orders = orders.filter(pl.struct(key, "placed").is_first_distinct() for key in ("person_id", "payee_id"))
         return orders.sort(BORN, maintain_order=True).with_row_index("order_id", 1).cast({"order_id": pl.Int64})
 
     def _items(self):

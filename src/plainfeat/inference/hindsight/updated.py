@@ -30,8 +30,6 @@ _VANISHED, _USUAL = 0.4, 0.6
 # what chance gives, or by this share of itself.
 _TIMES_CHANCE, _STEADY_SHARE = 1.7, 0.2
 _STANDARD_ERRORS, _OUTCOME_STANDARD_ERRORS = 3.0, 4.0
-# What most records end up with matters, whatever it tells, once they lack it for this share of the log's span.
-_LONG_WAIT = 0.02
 
 
 @dataclass(frozen=True)
@@ -106,12 +104,10 @@ def _by_age(reader: Reader, records: _Records) -> Iterator[DataFinding]:
         # Records that have stopped lacking a value show better record keeping, and nothing that they wait for.
         for state in (state for state in column.states() if not np.isnan(column.numbers[state.holds]).all()):
             if newest := _newest_without(state.holds[: len(days)]):
-                age = end - days[-newest]
-                is_usual = state.holds.mean() > 0.5 and age - wait > _LONG_WAIT * (end - days[0])
-                if is_usual or _tells_outcome(reader, spec, column, state, 2 * age):
-                    sign = f"the records of the last {_days(age)} seldom have a value that older ones often do"
-                    yield column.left_out(KIND, f"shows a state that old records reached only later: {sign}")
-                    break
+                age = _days(end - days[-newest])
+                sign = f"the records of the last {age} seldom have a value that older ones often do"
+                yield column.left_out(KIND, f"shows a state that old records reached only later: {sign}")
+                break
 
 
 def _newest_without(holds: Flags) -> int:
