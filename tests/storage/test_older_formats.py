@@ -1,8 +1,9 @@
-"""The samples under format-1/kinds were fitted on simulated data and saved by the release that wrote format 1."""
+"""The samples under format-N/kinds were fitted on simulated data and saved by the release that wrote format N."""
 
 import json
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -10,7 +11,11 @@ import pytest
 import plainfeat as pf
 from plainfeat.storage.migrations import FORMAT_VERSION
 
-KINDS = Path(__file__).parent / "samples" / "format-1" / "kinds"
+SAMPLES = Path(__file__).parent / "samples"
+KINDS = {
+    1: ["text_classes", "multiclass", "past_outcomes", "for_each", "from_a_log", "ordered"],
+    2: ["child_and_lookup", "forward_in_time", "ordered", "offsets", "offsets_in_a_zone"],
+}
 
 
 def assert_predicts_as_it_did(model, folder):
@@ -24,15 +29,27 @@ def assert_predicts_as_it_did(model, folder):
         np.testing.assert_allclose(model.predict_proba(*inputs), chances, rtol=1e-12)
 
 
-@pytest.mark.parametrize("kind", ["text_classes", "multiclass", "past_outcomes", "for_each", "from_a_log", "ordered"])
-def test_a_format_1_model_opens_predicts_the_same_and_saves_in_todays_format(kind, tmp_path):
-    model = pf.load(KINDS / kind / "model.json")
-    assert_predicts_as_it_did(model, KINDS / kind)
+@pytest.mark.parametrize(("version", "kind"), [(version, kind) for version in KINDS for kind in KINDS[version]])
+def test_an_older_model_opens_predicts_the_same_and_saves_in_todays_format(version, kind, tmp_path):
+    folder = SAMPLES / f"format-{version}" / "kinds" / kind
+    assert json.loads((folder / "model.json").read_bytes())["format_version"] == version
+    model = pf.load(folder / "model.json")
+    assert_predicts_as_it_did(model, folder)
     model.report(tmp_path / "report.html")
 
     model.save(tmp_path / "model.json")
     assert json.loads((tmp_path / "model.json").read_bytes())["format_version"] == FORMAT_VERSION
     reopened = pf.load(tmp_path / "model.json")
-    assert_predicts_as_it_did(reopened, KINDS / kind)
+    assert_predicts_as_it_did(reopened, folder)
     assert reopened.findings == model.findings
     assert reopened.summary(100) == model.summary(100)
+
+
+def test_a_format_2_model_keeps_the_hours_that_it_learned_in_sql_too():
+    folder = SAMPLES / "format-2" / "kinds" / "offsets_in_a_zone"
+    connection = duckdb.connect()
+    for name, time in {"rows": "at", "calls": "started"}.items():
+        frame = pl.read_csv(folder / f"{name}.csv").with_columns(pl.col(time).str.to_datetime(time_zone="UTC"))
+        connection.register(name, frame.with_row_index("id").to_arrow())
+    predictions = connection.sql(pf.load(folder / "model.json").to_sql()).pl().sort("id")["prediction"]
+    np.testing.assert_allclose(predictions, pl.read_csv(folder / "expected.csv")["prediction"], rtol=1e-9)

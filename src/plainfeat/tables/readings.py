@@ -6,7 +6,7 @@ from typing import Literal
 ColumnType = Literal["integer", "number", "text", "flag", "date", "time", "duration"]
 DecimalMark = Literal[".", ","]
 # Rises when the same cells come to be read as other values. A saved model keeps the rules that it was fitted under.
-EDITION = 2
+EDITION = 3
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Reading:
     has_words: there were words among the numbers, so a word is a missing value even in a single row.
     levels: the order that its type gave its values, as an Enum's does, where a feature goes by that order.
     edition: of the rules for reading. In the first, a float32 was its binary value, a period was its start, and a
-        time with an offset was in UTC.
+        time with an offset was in UTC. Before the third, zoned times kept their zone whatever their table declared.
     """
 
     type: ColumnType = "text"
@@ -38,3 +38,8 @@ class Reading:
     has_words: bool = False
     levels: tuple[int | float | str, ...] = ()
     edition: int = field(default=1, compare=False)
+
+    @property
+    def kept_zone(self) -> str | None:
+        """The zone in which a model of an earlier edition learned the hours and days of these times."""
+        return self.zone if self.edition < 3 else None

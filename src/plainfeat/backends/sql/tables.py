@@ -170,7 +170,7 @@ class Stored(Relation):
             return Zoning(is_plain=True)
         reading = self.readings.get(name)
         if zone := declared.zone or (self.spec and self.spec.zone_of(name)) or (reading and reading.zone):
-            return Zoning(zone, zone)
+            return Zoning((reading and reading.kept_zone) or zone, zone)
         return Zoning(is_plain=True) if reading else Zoning(self.knowledge.zone)
 
     def read(self, name: str, declared: Column, wanted: Type) -> Value:

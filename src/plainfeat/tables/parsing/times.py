@@ -99,7 +99,9 @@ def settle_parsed(times: Times, request: Request) -> tuple[pl.Series, Reading]:
 def settle(values: pl.Series, request: Request, format: str | None = None) -> tuple[pl.Series, Reading]:
     """Dates or timestamps as whichever of the two the column is."""
     declared, frozen = request.declared, request.frozen
-    is_date = isinstance(values.dtype, pl.Date)
+    is_date, zone = isinstance(values.dtype, pl.Date), declared.zone
+    if zone and frozen and frozen.kept_zone and _zone_of(values):
+        zone = frozen.kept_zone
     if request.role is Role.MOMENT:
         wants_date = False
     elif declared.kind in (Kind.DATE, Kind.TIME):
@@ -107,13 +109,13 @@ def settle(values: pl.Series, request: Request, format: str | None = None) -> tu
     elif frozen and frozen.type in ("date", "time"):
         wants_date = frozen.type == "date"
     else:
-        wants_date = is_date or (request.learning and is_all_midnight(_in_zone(values, declared.zone)))
+        wants_date = is_date or (request.learning and is_all_midnight(_in_zone(values, zone)))
 
     if wants_date:
         if _zone_of(values):
-            values = _in_zone(values, declared.zone or (frozen.zone if frozen else None))
+            values = _in_zone(values, zone or (frozen.zone if frozen else None))
         return values if is_date else values.dt.date(), Reading("date", format, _zone_of(values))
-    values = _in_zone(values.cast(pl.Datetime("us")) if is_date else values, declared.zone)
+    values = _in_zone(values.cast(pl.Datetime("us")) if is_date else values, zone)
     return values, Reading("time", format, _zone_of(values))
 
 
