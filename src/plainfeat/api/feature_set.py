@@ -11,6 +11,7 @@ import polars as pl
 
 from plainfeat.api.narrowing import narrow_to_needed_days
 from plainfeat.api.results import Output, Results
+from plainfeat.definitions.builders.arguments import as_name
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.clocks import with_clock_of
@@ -70,7 +71,7 @@ class FeatureSet(Mapping[str, Feature]):
             raise PlainfeatError(
                 f'A FeatureSet takes a mapping such as {{"visits": visits.count()}}; got {type(features).__name__}.'
             )
-        if not isinstance(time, str | None):
+        if not isinstance(time := as_name(time), str | None):
             raise PlainfeatError(f"time is the name of the rows' column of prediction times; got {time!r}.")
         self._time, self._columns = time, dict(declared_columns(columns))
         nodes = [feature.node for feature in features.values() if isinstance(feature, Feature)]

@@ -6,6 +6,7 @@ from typing import Any
 from plainfeat.api.asking import arguments
 from plainfeat.checks.leaks.finder import FeatureFunction, LeakReport, Subject, leaks_of
 from plainfeat.checks.leaks.unknowns import unknowns_of
+from plainfeat.definitions.builders.arguments import as_name
 from plainfeat.definitions.builders.sources import Declaration, declared_columns
 from plainfeat.definitions.clocks import with_clock_of
 from plainfeat.definitions.columns import Column
@@ -47,7 +48,7 @@ def find_leaks(
     """
     if not callable(function):
         raise PlainfeatError(f"find_leaks takes a function of rows and tables first; got {type(function).__name__}.")
-    if not isinstance(time, str):
+    if not isinstance(time := as_name(time), str):
         raise PlainfeatError(f"time is the name of the rows' column of prediction times; got {time!r}.")
     most, facts = arguments.whole_number(times, "times", lowest=1), dict(declared_columns(columns))
     if not isinstance(tables, Mapping | None):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from plainfeat.definitions.builders.arguments import as_name, checked_names, checked_text
 from plainfeat.definitions.builders.expressions import Feature, col
 from plainfeat.definitions.builders.feature import as_scalar
 from plainfeat.definitions.builders.sources import Declaration
@@ -25,24 +26,23 @@ _DIRECTIONS = {1: 1, -1: -1, 0: 0, "increasing": 1, "decreasing": -1}
 
 
 def named_nodes(features: Features | None, what: str) -> dict[str, Node]:
-    if isinstance(features, str | Feature):
-        features = [features]
+    if isinstance(single := as_name(features), str | Feature):
+        features = [single]
     if not isinstance(features, Mapping | Sequence | None):
         raise PlainfeatError(f"{what} is a list or a mapping of features; got {type(features).__name__}.")
     named: dict[str, Node] = {}
     for name, feature in features.items() if isinstance(features, Mapping) else ((None, f) for f in features or ()):
-        if not isinstance(feature, str | Feature):
+        if not isinstance(as_name(feature), str | Feature):
             raise PlainfeatError(f"{what} holds features or names of columns; got {type(feature).__name__}.")
-        node = (col(feature) if isinstance(feature, str) else feature).node
+        node = (feature if isinstance(feature, Feature) else col(feature)).node
         named[name_for(node, named) if name is None else name] = node
     return named
 
 
 def names(given: str | Iterable[str] | None, what: str) -> tuple[str, ...]:
-    listed = (given,) if isinstance(given, str) else tuple(given) if isinstance(given, Iterable) else given or ()
-    if not isinstance(listed, tuple) or not all(isinstance(name, str) for name in listed):
-        raise PlainfeatError(f"{what} is a column's name or a list of them; got {given!r}.")
-    return listed
+    if isinstance(given, str) or not isinstance(given, Iterable | None):
+        return checked_names(given, what)
+    return tuple(checked_text(name, f"A name in {what}") for name in (() if given is None else given))
 
 
 def declarations(schema: Iterable[Declaration] | Declaration | None) -> list[Declaration]:
@@ -143,7 +143,7 @@ def directions(monotone: Mapping[str, Any] | None) -> dict[str, int]:
         raise PlainfeatError(
             f'monotone maps a feature or column to 1 (rises) or -1 (falls), as in {{"age": 1}}; got {monotone!r}.'
         )
-    return {name: _DIRECTIONS[way] for name, way in (monotone or {}).items() if way}
+    return {as_name(name): _DIRECTIONS[way] for name, way in (monotone or {}).items() if way}
 
 
 def check_known_names(

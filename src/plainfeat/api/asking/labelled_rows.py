@@ -5,6 +5,7 @@ from typing import Any
 
 from plainfeat.api.asking import arguments
 from plainfeat.api.feature_set import FeatureSet
+from plainfeat.definitions.builders.arguments import as_name
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.definitions.nodes import Col, tables_in
@@ -23,7 +24,7 @@ def problem_for(batch: Batch, features: FeatureSet, question: Question, task: Ta
     if target is None and "target" in question.unnamed:
         raise PlainfeatError("This model's target was given as an array, so these rows need theirs as target=.")
     weight = None if "weight" in question.unnamed else question.weight
-    if target is not None:
+    if (target := as_name(target)) is not None:
         if not isinstance(target, str | Feature):
             rows, target = arguments.with_values(rows, target, "target")
         # Another column of labels has the same codes for no value.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self, TypedDict, TypeVar
 
 from plainfeat.api.asking.arguments import Features
+from plainfeat.definitions.builders.arguments import as_name
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.sources import Declaration
 from plainfeat.definitions.columns import Column
@@ -66,7 +67,8 @@ class Options:
         for name in given:
             if name not in names:
                 raise PlainfeatError(f'There is no option "{name}". {did_you_mean(name, names)}')
-        return replace(self, **given)
+        columns = {name: as_name(given[name]) for name in ("time", "weight", "exposure") if name in given}
+        return replace(self, **{**given, **columns})
 
 
 DEFAULTS = Options()

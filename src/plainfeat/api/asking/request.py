@@ -72,7 +72,8 @@ def make_request(rows: Any, given_tables: object, target: Any, options: Options 
     problem = reading.problem
     if steering.monotone and problem.task.name == "multiclass":
         raise PlainfeatError("monotone needs one direction for the target, and a multiclass target has none.")
-    for what, given in {"exclude": steering.exclude, "monotone": steering.monotone, "columns": options.columns}.items():
+    declared = arguments.names(options.columns, "columns")
+    for what, given in {"exclude": steering.exclude, "monotone": steering.monotone, "columns": declared}.items():
         if given:
             opened = {name: problem.database.table(name) for name in tables}
             arguments.check_known_names(

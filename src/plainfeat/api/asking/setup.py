@@ -8,6 +8,7 @@ from plainfeat.api.asking import arguments
 from plainfeat.api.asking.options import DEFAULTS, Options
 from plainfeat.api.asking.sampling import in_memory
 from plainfeat.api.feature_set import FeatureSet
+from plainfeat.definitions.builders.arguments import as_name
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.builders.sources import declared_columns
@@ -36,6 +37,7 @@ def set_up(
 ) -> DataReading:
     """`own` are the user's features. `rows` may be a declared table, whose snapshots then are the rows."""
     source = rows.spec if isinstance(rows, History) else Table.open(rows, "rows", learning=True)
+    target = as_name(target)
     given = {"target": target, "weight": options.weight}
     arrays = {name: values for name, values in given.items() if arguments.is_array(values)}
     if isinstance(source, Table) and (options.every is not None or options.where is not None):

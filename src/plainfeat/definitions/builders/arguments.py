@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from plainfeat.errors import PlainfeatError
 
 Names = str | Sequence[str]
+
+
+def as_name(given: Any) -> Any:
+    """pandas numbers the columns that have no names, and a table knows column 1 as "1". Other values stay as they are.
+
+    >>> as_name(1), as_name("age"), as_name(True)
+    ('1', 'age', True)
+    """
+    return str(given) if isinstance(given, Integral) and not isinstance(given, bool) else given
 
 
 def checked_mapping(mapping: Mapping[str, Any] | None, what: str) -> dict[str, Any]:
@@ -17,14 +27,14 @@ def checked_mapping(mapping: Mapping[str, Any] | None, what: str) -> dict[str, A
 
 
 def checked_names(names: Names | None, what: str) -> tuple[str, ...]:
-    if isinstance(names, str):
-        return (names,)
+    if isinstance(name := as_name(names), str):
+        return (name,)
     if not isinstance(names, list | tuple) or not names:
         raise PlainfeatError(f"{what} is a column's name or a list of them; got {names!r}.")
     return tuple(checked_text(name, what) for name in names)
 
 
 def checked_text(value: object, what: str) -> str:
-    if not isinstance(value, str):
+    if not isinstance(text := as_name(value), str):
         raise PlainfeatError(f"{what} must be text; got {value!r}.")
-    return value
+    return text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from plainfeat.definitions.builders.arguments import checked_text
 from plainfeat.definitions.builders.feature import as_node
 from plainfeat.definitions.builders.operations.conditions import Conditions
 from plainfeat.definitions.builders.operations.labels import Labels
@@ -33,7 +34,7 @@ class Feature(Numbers, Conditions, Labels, Times):
         return hash(self.node)
 
 
-def col(name: str, **facts: Any) -> Feature:
+def col(name: str | int, **facts: Any) -> Feature:
     """A column: of the rows, or inside a filter or aggregate, of that table.
 
     A column of the rows takes the facts of `Column` as keywords.
@@ -41,11 +42,9 @@ def col(name: str, **facts: Any) -> Feature:
     >>> (col("debt") / col("income")).describe()
     'Debt divided by income'
     """
-    if not isinstance(name, str):
-        raise PlainfeatError(f"col takes a column's name; got {name!r}.")
     for fact in facts:
         check_choice("a fact about a column", fact, Column.__dataclass_fields__)
-    return Feature(Col(name, Column(**facts)))
+    return Feature(Col(checked_text(name, "A column's name"), Column(**facts)))
 
 
 def constant(value: object) -> Feature:
