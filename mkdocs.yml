@@ -57,6 +57,7 @@ nav:
       - reference/features.md
       - reference/values.md
       - reference/search.md
+      - reference/tables.md
       - reference/checks.md
       - reference/report.md
       - reference/production.md

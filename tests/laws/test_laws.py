@@ -4,6 +4,7 @@ import os
 import tempfile
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from laws.spellings import Spelling, Writer, spellings
 from laws.worlds import HONEST, UNDATABLE, World, designs
 
 import plainfeat as pf
+from plainfeat.storage.project_draft import Hints, write_draft
 
 pytestmark = pytest.mark.filterwarnings("ignore::plainfeat.PlainfeatWarning")
 # One sound model in 30,000 scores this many standard errors above chance.
@@ -73,10 +75,27 @@ def check_spelling(design, spelling):
     np.testing.assert_allclose(*predictions, rtol=1e-6, err_msg=told)
 
 
+def check_draft(design, spelling):
+    """`init` writes out the very reading that `discover` makes. It has no flag for a numeric clock or a log's times."""
+    log = "plain" if design.log in ("late", "stamped") else design.log
+    clock = "days" if design.clock == "numbers" else design.clock
+    world = World(replace(design, log=log, clock=clock, rows="own times"))
+    with written(world, replace(spelling, route="sqlite with keys")) as writer:
+        rows, database = writer.write(world.rows.select("person_id", "at", "signal"), world.export())
+        target, path = writer.name("signal"), database.with_suffix(".toml")
+        write_draft(path, [], Hints(target, (), None, {}), str(database))
+        project = pf.load_project(path)
+        project.feature_set.compute(rows, database)
+        drafted, direct = project.discover(), pf.discover(rows, database, target=target)
+        told = "\n\n".join([path.read_text(), drafted.summary(), direct.summary()])
+        np.testing.assert_allclose(drafted.predict(rows, database), direct.predict(rows, database), 1e-6, err_msg=told)
+
+
 LAWS = {
     "time travel": (check_time_travel, st.integers(330, 560)),
     "no skill on noise": (check_no_skill_on_noise,),
     "spelling": (check_spelling,),
+    "spelling, by a drafted project": (check_draft,),
 }
 
 

@@ -96,6 +96,9 @@ def _are_serial_numbers(numbers: np.ndarray) -> bool:
     if len(numbers) <= _FEWEST_CODES or steps.min() <= 0:
         return False
     is_even = np.abs(np.cumsum(steps) / steps.sum() - np.linspace(0, 1, len(steps))).max() < 0.15
+    if is_even and len(numbers) > 1_000:
+        # So many measurements would not lie evenly, whatever their step.
+        return True
     return bool(np.median(steps) <= (100 if is_even else 10))
 
 
