@@ -200,7 +200,8 @@ class _Roles:
         lookups = {name: spec for name, spec in lookups.items() if name in self._inputs.undeclared}
 
         def lookup_for(reference: Reference) -> TableSpec:
-            way = Way(reference.ids, reference.ids)
+            # With its own `id` as `on`, it would also join any rows that have an `id`.
+            way = Way(reference.ids, reference.columns)
             return lookups.get(reference.target) or self._declare("lookup", reference.target, way)
 
         def linked(spec: TableSpec) -> TableSpec:
