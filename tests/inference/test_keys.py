@@ -151,3 +151,33 @@ def test_a_count_that_is_named_after_a_table_is_no_link_to_it():
     random = np.random.default_rng(0)
     people = patients().select("patient", visits=random.integers(1, 30, 400))
     assert not spec_of(read(patients(), {"visits": visits(), "people": people}), "people").links
+
+
+def test_a_column_finds_a_table_whose_name_has_a_prefix():
+    log = visits().with_columns(ward_id=pl.int_range(pl.len()) % 4 + 1)
+    wards = pl.DataFrame({"id": [1, 2, 3, 4], "beds": [8, 20, 12, 9]})
+    assert [
+        link.columns for link in spec_of(read(patients(), {"visits": log, "dim_wards": wards}), "visits").links
+    ] == [("ward_id",)]
+
+
+@pytest.mark.parametrize(("each", "is_refused"), [(3, False), (30, True)])
+def test_two_times_stop_a_database_only_in_its_longest_log(each, is_refused, tmp_path):
+    bills = visits(each=each).drop("visit_no").with_columns(paid=pl.col("seen") + pl.duration(days=9))
+    statements = """CREATE TABLE stays(patient INT, at TEXT, y REAL);
+        CREATE TABLE bills(patient INT, seen TEXT, paid TEXT);
+        CREATE TABLE visits(visit_no INT, patient INT, seen TEXT);"""
+    database = as_database(tmp_path / "clinic.sqlite", statements, stays=patients(), bills=bills, visits=visits())
+    if is_refused:
+        with pytest.raises(pf.PlainfeatError, match="2 columns of times"):
+            pf.discover("stays", database, target="y")
+    else:
+        assert 'known from "paid"' in pf.discover("stays", database, target="y").findings.tables[0]
+
+
+def test_a_parent_is_neither_a_sibling_nor_a_table_that_few_records_refer_to():
+    random, log = np.random.default_rng(0), visits().rename({"visit_no": "visit_id"})
+    doses = pl.DataFrame({"visit_id": random.integers(1, 4001, 6000), "call_id": [*range(1, 301), *[None] * 5700]})
+    tables = {"visits": log, "bills": log.select("visit_id", sent="seen"), "doses": doses}
+    tables["calls"] = visits(each=2).rename({"visit_no": "call_id"})
+    assert spec_of(read(patients(), tables), "doses").parent.table.name == "visits"

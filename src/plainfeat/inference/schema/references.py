@@ -152,7 +152,9 @@ class References:
         return ids.dtype.is_integer() and len(ids) > _COVERED * np.ptp(ids.to_numpy())
 
     def _holds_other_ids(self, table: str, column: str, target: str, key: str) -> bool:
-        if names_table(column, target):
+        # As "customer_id" is after "dim_customers", unless there is a table "customers" too.
+        is_free = names_an_id(column) and not any(names_table(column, name) for name in self.tables)
+        if names_table(column, target) or (is_free and names_table(column, "".join(name_words(target)[-1:]))):
             is_inside = self.share(table, column, target, key) >= _NEARLY_ALL
             return is_inside and (names_an_id(column) or self._covers(table, column, target, key))
         return column != self._own_id(table) and self.hold_the_same_ids(table, column, target, key)

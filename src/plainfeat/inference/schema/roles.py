@@ -53,6 +53,7 @@ class _Roles:
         for steps in stages:
             while placed := [name for name in waiting if any(self._place(step, name) for step in steps)]:
                 waiting = [name for name in waiting if name not in placed]
+        self._settle_minor_doubts()
         tables = self._linked(waiting)
         reached = {lookup.name for spec in tables for lookup in spec.linked()}
         unjoined = [name for name in waiting if name not in reached]
@@ -69,6 +70,16 @@ class _Roles:
             unjoined=tuple(unjoined),
             doubts=self._doubts,
         )
+
+    def _settle_minor_doubts(self) -> None:
+        """A doubt about a database's longest log stops the run. A shorter one gets the reading that can't leak."""
+        logs = (name for name, specs in self._joined.items() if specs[0].role != "lookup" and name not in self._doubts)
+        longest = max((self._tables[name].height for name in logs), default=0)
+        for name in list(self._doubts) if self._schema.time is not None else ():
+            if isinstance(self._tables[name].source, DatabaseTable) and self._tables[name].height < longest:
+                doubt = self._doubts.pop(name)
+                if name not in self._joined:
+                    self._unused[name] = doubt
 
     def _place(self, step: Step, name: str) -> bool:
         if specs := step(name):
@@ -91,7 +102,10 @@ class _Roles:
         if time_unit or not (times := self._times_of_records(name, ways[0].key)):
             return []
         if time is None:
-            self._doubts[name] = f"{table.label} holds events, so the rows need a prediction time. Name it as time."
+            self._doubts[name] = (
+                f"{table.label} holds events, so the rows need a prediction time. Name its column as time, or exclude "
+                "the table."
+            )
         elif len(times) > 1:
             self._doubts[name] = (
                 f"{table.label} has {len(times)} columns of times: {listed(list(map(literal, times)))}. Say which is "
@@ -107,8 +121,7 @@ class _Roles:
         table, (first, *others) = self._tables[name], parents
         if others:
             choices = listed([f'"{each.target}" (by {written(each.columns)})' for each in parents], "or")
-            is_asked_for = not isinstance(table.source, DatabaseTable)
-            (self._doubts if is_asked_for else self._unused)[name] = (
+            self._doubts[name] = (
                 f"{table.label} could belong to {choices}. Declare it, as in pf.Events({literal(name)}, "
                 f"key={written(first.columns)}, parent=...), or exclude it."
             )
@@ -155,11 +168,16 @@ class _Roles:
         logs = {other: specs[0] for other, specs in self._joined.items() if specs[0].role == "events"}
         found = [each for log in logs for each in self._references.between(name, log)]
         found = [each for each in found if each.is_declared] or found
-        # A log with one record for each entity is no parent of the entity's other records.
-        found = [each for each in found if each.ids != logs[each.target].key]
+        # A table with one record for each entity, or for each order, is no parent of their other records.
+        own_keys = {log: spec.parent.columns if spec.parent else spec.key for log, spec in logs.items()}
+        found = [each for each in found if each.ids != own_keys[each.target] and self._is_usual(name, each.columns)]
         # Of a parent and a grandparent, the parent.
         above = {table.name for each in found for table in logs[each.target].ancestors()}
         return [each for each in found if each.target not in above]
+
+    def _is_usual(self, name: str, key: Sequence[str]) -> bool:
+        """Whether most of the table's records have this key."""
+        return 2 * key_frame(self._tables[name], key).drop_nulls().height > self._tables[name].height
 
     def _has_readable_dates(self, name: str) -> bool:
         """A table whose dates can't be read would pass for one that has none."""
@@ -221,7 +239,8 @@ class _Roles:
     def _dated_by_link(self, spec: TableSpec) -> TableSpec:
         """By the latest date of any record that it links to. Whether that is the record's own is checked later."""
         dates = []
-        for link in spec.links if self._schema.time is not None else ():
+        links = [link for link in spec.links if self._is_usual(spec.name, link.columns)]
+        for link in links if self._schema.time is not None else ():
             table, columns = self._tables[link.lookup.name], self._schema.columns
             for time in filled_times(table, time_columns(table, columns), columns):
                 latest = table.time(time, columns.get(time, UNDECLARED)).dt.epoch("s").median()
