@@ -16,7 +16,7 @@ from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, rewri
 from plainfeat.definitions.windows import CALENDAR_PERIODS, Next
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.keys import KeyIndex
-from plainfeat.engine.columns.values import Holds, truth
+from plainfeat.engine.columns.values import Holds, by_position, truth
 from plainfeat.engine.formulas.operands import Operand, constant, read_time, zone_refusal
 from plainfeat.engine.prepare.availability import Standpoint
 from plainfeat.engine.prepare.database import Database
@@ -109,8 +109,7 @@ def snapshot_rows(database: Database, spec: TableSpec, times: pl.Series, where: 
     first_known, examples = np.full(index.size, NEVER), np.zeros(index.size, np.int64)
     np.minimum.at(first_known, index.codes[usable], log.first_moments()[usable])
     examples[index.codes[usable]] = usable
-    # Positional names, since a sort would read some of the user's as patterns.
-    keys = pl.DataFrame({str(n): part.values.gather(examples) for n, part in enumerate(log.key)})
+    keys = by_position(part.values.gather(examples) for part in log.key)
     order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
     keys, first_known = keys[order], first_known[order]
 

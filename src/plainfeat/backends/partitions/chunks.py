@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from plainfeat.engine.columns.values import is_empty, nulls
+from plainfeat.engine.columns.values import by_position, is_empty, nulls
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.threads import run_in_parts
 from plainfeat.tables.readings import Reading
@@ -66,11 +66,6 @@ class Chunk:
 
     def named(self) -> pl.DataFrame:
         return pl.DataFrame(dict(zip(self.names, self.frame.get_columns(), strict=True)))
-
-
-def by_position(columns: Iterable[pl.Series], height: int) -> pl.DataFrame:
-    named = {str(position): values for position, values in enumerate(columns)}
-    return pl.DataFrame(named) if named else pl.DataFrame(height=height)
 
 
 def rows_at(frame: pl.DataFrame, places: np.ndarray) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import polars as pl
 
 from plainfeat.backends.partitions import disk
-from plainfeat.backends.partitions.chunks import by_position, conformed
+from plainfeat.backends.partitions.chunks import conformed
 from plainfeat.backends.partitions.logs import RoutedLog, key_of, tally_of
 from plainfeat.backends.partitions.lookups import Lookups
 from plainfeat.backends.partitions.opening import scan_of
@@ -16,6 +16,7 @@ from plainfeat.backends.partitions.pieces import Piece
 from plainfeat.backends.partitions.reads import questions_by_log, snapshot_nodes
 from plainfeat.backends.partitions.scans import Scan, is_on_spark, overlapped
 from plainfeat.definitions.nodes import Node, TableSpec
+from plainfeat.engine.columns.values import by_position
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.snapshots import AT, refuse_too_many_snapshots, snapshot_rows
 from plainfeat.progress import Progress
@@ -62,7 +63,7 @@ class Entities:
                 refuse_too_many_snapshots(count := count + part.height, "over ")
                 parts.append(part)
         *key, at = (rows := pl.concat(parts, rechunk=True)).get_columns()
-        ordering = by_position([at, *key], rows.height)
+        ordering = by_position([at, *key])
         return rows[ordering.select(pl.arg_sort_by(ordering.columns)).to_series()]
 
 

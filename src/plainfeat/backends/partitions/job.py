@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.backends.partitions.budget import bucket_bytes, working_bytes
-from plainfeat.backends.partitions.chunks import Chunk, by_position, conformed
+from plainfeat.backends.partitions.chunks import Chunk, conformed
 from plainfeat.backends.partitions.hashing import Hashes, dated_parts, hashes_of
 from plainfeat.backends.partitions.logs import RECORDS, RoutedLog, key_of
 from plainfeat.backends.partitions.lookups import Lookups
@@ -29,6 +29,7 @@ from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Node
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.numpy_columns import Values
+from plainfeat.engine.columns.values import by_position
 from plainfeat.engine.plans import Plan
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.times.clock import localised, zone_of

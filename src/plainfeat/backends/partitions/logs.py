@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.backends.partitions.budget import bucket_count, working_bytes
-from plainfeat.backends.partitions.chunks import Chunk, by_position
+from plainfeat.backends.partitions.chunks import Chunk
 from plainfeat.backends.partitions.hashing import Hashes, dated_parts, hashes_of
 from plainfeat.backends.partitions.lookups import Lookups
 from plainfeat.backends.partitions.pieces import Piece, dealt
@@ -25,7 +25,7 @@ from plainfeat.backends.partitions.scans import Scan, is_on_spark
 from plainfeat.backends.partitions.survey import Survey, survey
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.columns.keys import KeyColumn
-from plainfeat.engine.columns.values import presence
+from plainfeat.engine.columns.values import by_position, presence
 from plainfeat.engine.formulas.scope import Scope
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.prepare.logs import left_out_words
@@ -194,7 +194,7 @@ class RoutedLog:
             return chunk
         database = self.lookups.database({self.spec.name: self.survey.reader.open(chunk)})
         moment = [*(part.values for part in key_of(database, self.spec)), database.time_column(self.spec)]
-        hashes = by_position(moment, chunk.height).hash_rows().to_numpy()
+        hashes = by_position(moment).hash_rows().to_numpy()
         ordered = np.sort(hashes)
         repeated = ordered[1:][ordered[1:] == ordered[:-1]]
         if len(repeated) == 0:

@@ -1,5 +1,6 @@
 """What the engine does with any column, whether it is a series with nulls or a plain array."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from functools import cache
 from typing import TypeVar
@@ -99,6 +100,12 @@ def as_index(places: Places) -> pl.Series:
 def stretched(values: Given, height: int) -> Given | pl.Series:
     """A constant is one value until it has to fill a column."""
     return values if len(values) == height else as_series(values).new_from_index(0, height)
+
+
+def by_position(columns: Iterable[pl.Series], height: int = 0) -> pl.DataFrame:
+    """The columns as "0", "1" and so on, since Polars takes some of a user's names for patterns."""
+    named = {str(position): values for position, values in enumerate(columns)}
+    return pl.DataFrame(named) if named else pl.DataFrame(height=height)
 
 
 def common_height(*columns: Values) -> int:

@@ -8,8 +8,9 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from plainfeat.engine.formulas.categories import as_text
+from plainfeat.engine.columns.values import by_position
 from plainfeat.inference.hindsight.columns import MOST_STATES, Suspect, bulk_span, encoded
+from plainfeat.inference.schema.references import comparable
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, Indices
 
@@ -59,9 +60,7 @@ class EntityLog:
         columns: Sequence[Suspect],
     ) -> "EntityLog | None":
         """The records of as many of the first `wanted` keys as can be afforded, if that is enough of them."""
-        if [key.dtype for key in wanted] != [key.dtype for key in keys]:
-            wanted, keys = list(map(as_text, wanted)), list(map(as_text, keys))
-        asked, held = (pl.DataFrame({str(i): key for i, key in enumerate(side)}) for side in (wanted, keys))
+        asked, held = comparable(by_position(wanted), by_position(keys))
         pairs = held.with_row_index("record").join(asked.with_row_index("place"), on=asked.columns)
         records, places = pairs["record"].to_numpy(), pairs["place"].to_numpy()
         days = encoded(times[records])

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.nodes import TableSpec
-from plainfeat.engine.formulas.categories import as_text
+from plainfeat.engine.columns.values import by_position
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.agreement import Agreement
 from plainfeat.inference.hindsight.closed_states import ClosedStates
@@ -17,6 +17,7 @@ from plainfeat.inference.hindsight.entity_logs import FEWEST_ENTITIES, MOST_ENTI
 from plainfeat.inference.hindsight.moving_dates import are_backdated, pile_up_at_the_end
 from plainfeat.inference.hindsight.outcome_trend import OutcomeTrend
 from plainfeat.inference.hindsight.reader import Reader
+from plainfeat.inference.schema.references import comparable
 from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.question import future_parts
 
@@ -43,7 +44,7 @@ class _Panel:
     def __init__(self, reader: Reader, on: tuple[str, ...]) -> None:
         problem = reader.problem
         assert problem.at is not None
-        keys = pl.DataFrame({str(i): reader.key(None, name) for i, name in enumerate(on)})
+        keys = by_position(reader.key(None, name) for name in on)
         numbers = keys.hash_rows(seed=0).rank("dense").to_numpy().astype(np.intp) - 1
         is_keyed = ~np.logical_or.reduce([key.is_null().to_numpy() for key in keys])
         rows = np.flatnonzero(is_keyed & (numbers < MOST_ENTITIES))
@@ -110,10 +111,7 @@ def _findings(reader: Reader, logs: Sequence[TableSpec], lookups: Sequence[Table
 def _joined(reader: Reader, lookup: TableSpec, columns: Sequence[Suspect], panel: _Panel) -> _Entities:
     """The lookup's record for each of the panel's entities."""
     own = panel.first_rows([])
-    sides = [own.keys, [reader.key(lookup, name) for name in lookup.key]]
-    if [key.dtype for key in sides[0]] != [key.dtype for key in sides[1]]:
-        sides = [list(map(as_text, side)) for side in sides]
-    asked, held = (pl.DataFrame({str(i): key for i, key in enumerate(side)}) for side in sides)
+    asked, held = comparable(by_position(own.keys), by_position(reader.key(lookup, name) for name in lookup.key))
     held = held.with_row_index("record").unique(asked.columns, keep="first")
     records = asked.join(held, on=asked.columns, how="left", maintain_order="left")["record"]
     return _Entities(own.keys, own.at, [Suspect(c.table, c.name, c.values.gather(records)) for c in columns], [])

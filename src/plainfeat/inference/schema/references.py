@@ -9,6 +9,7 @@ import polars as pl
 
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.wording.words import name_words, singular, spoken
+from plainfeat.engine.columns.values import by_position
 from plainfeat.engine.formulas.categories import as_text
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.lexicon import kind_by_name, names_an_id
@@ -71,16 +72,14 @@ def names_table(column: str, table: str) -> bool:
 
 
 def key_frame(table: Table, key: Sequence[str]) -> pl.DataFrame:
-    """The key's columns, named by their places, since Polars takes some names for patterns."""
-    return pl.DataFrame({str(place): table.key(name) for place, name in enumerate(key)})
+    return by_position(map(table.key, key))
 
 
 def comparable(one: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Two results of `key_frame`, as text if their types differ."""
+    """Two frames of keys, as text if their types differ."""
     if one.dtypes == other.dtypes:
         return one, other
-    first, second = (pl.DataFrame({name: as_text(side[name]) for name in side.columns}) for side in (one, other))
-    return first, second
+    return by_position(map(as_text, one)), by_position(map(as_text, other))
 
 
 class References:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from plainfeat.engine.columns.values import by_position
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
 
 # With fewer entities than this, folding by entity would test something else: a new kind of entity.
@@ -41,7 +42,7 @@ class Groups:
 
 def numbered(*columns: pl.Series) -> Indices:
     """A number from 0 for each different combination, in order of appearance. Missing is a value like any other."""
-    frame = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
+    frame = by_position(columns)
     firsts = frame.with_row_index("row").select(pl.first("row").over(frame.columns)).to_series().to_numpy()
     return np.asarray(np.cumsum(firsts == np.arange(len(firsts)))[firsts] - 1, np.intp)
 
