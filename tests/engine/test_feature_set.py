@@ -6,7 +6,7 @@ import pytest
 
 import plainfeat as pf
 from plainfeat import col
-from plainfeat.api.feature_set import ROWS
+from plainfeat.engine.prepare.sources import ROWS
 from plainfeat.tables.readings import Reading
 
 VISITS = pf.Events("visits", key="id", time="t")

@@ -62,7 +62,7 @@ class Encoder:
     def array(self, rows: Any, tables: Tables = None) -> Floats:
         """The matrix as a NumPy array."""
         batch = self._features.batch(rows, tables)
-        return self.encode(_values(self._features, batch), batch.rows.height)
+        return self.encode(batch.values(self._features.plan), batch.rows.height)
 
     def encode(self, values: Sequence[pl.Series], height: int) -> Floats:
         """The matrix for values that are computed already, a column for each feature."""
@@ -86,22 +86,20 @@ class Encoder:
         return "\n".join(map(printable, [heading, *lines]))
 
     def _frame_for(self, batch: Batch) -> pl.DataFrame:
-        return self.frame(_values(self._features, batch), batch.rows.height)
+        return self.frame(batch.values(self._features.plan), batch.rows.height)
 
     def _saved(self) -> "SavedFeatures":
         from plainfeat.storage.features_file import SavedFeatures
 
-        own = self._features
-        nodes = {name: feature.node for name, feature in own.items()}
-        return SavedFeatures(nodes, own.time, own.columns, own.readings, self._encodings)
+        return SavedFeatures(**vars(self._features.definitions()), encodings=self._encodings)
 
 
 def learn_encoder(features: "FeatureSet", rows: Any, tables: Tables, *, fill: bool, scale: bool) -> Encoder:
     batch = features.batch(rows, tables, learning=True)
-    nodes = {name: feature.node for name, feature in features.items()}
+    nodes = features.definitions().features
     encodings = [
         learn_encoding(name, node, values, fill=fill, scale=scale)
-        for (name, node), values in zip(nodes.items(), _values(features, batch), strict=True)
+        for (name, node), values in zip(nodes.items(), batch.values(features.plan), strict=True)
     ]
     return Encoder(features.frozen(nodes, batch, features.columns), encodings)
 
@@ -116,7 +114,3 @@ def encodings_of(chosen: Mapping[str, "Chosen"], *, fill: bool, scale: bool) -> 
         learn_encoding(name, feature.node, feature.values, is_category=feature.is_category, fill=fill, scale=scale)
         for name, feature in chosen.items()
     ]
-
-
-def _values(features: "FeatureSet", batch: Batch) -> list[pl.Series]:
-    return batch.values(features.plan)

@@ -20,9 +20,9 @@ from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Col, Node, TableSpec, aggregates_in, rewrite, tables_in
 from plainfeat.definitions.windows import Next
 from plainfeat.engine.batch import MEMORY_BYTES, Batch
-from plainfeat.engine.plans import Plan
+from plainfeat.engine.plans import Definitions, Plan
 from plainfeat.engine.prepare.database import Database
-from plainfeat.engine.prepare.sources import Readings
+from plainfeat.engine.prepare.sources import ROWS, Readings
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.report.inert import printable
 from plainfeat.tables.formats.databases import rows_among, tables_by_name
@@ -30,11 +30,8 @@ from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
     from plainfeat.api.encoder import Encoder
-    from plainfeat.backends.sql import Definitions
     from plainfeat.report.dictionary import Dictionary
 
-# The rows' entry in `readings`. A feature that reads a table of this name is refused.
-ROWS = "(rows)"
 # One call reuses little but its windows' bounds, and the results need the room.
 ONE_CALL_BYTES = 1 << 27
 _MOST_SHOWN = 20
@@ -147,23 +144,20 @@ class FeatureSet(Mapping[str, Feature]):
         rows: the name of the table of rows. The other tables go by their declared names.
         zone: the time zone of zoned times, where neither a declaration nor a fit tells it.
         """
-        from plainfeat.backends.sql import features_sql
+        from plainfeat.backends.sql.parts import features_sql
 
         return features_sql(self.definitions(), dialect, rows, row_id, zone)
 
-    def definitions(self) -> "Definitions":
-        """All that SQL is written from."""
-        from plainfeat.backends.sql import Definitions
-
+    def definitions(self) -> Definitions:
+        """All that SQL and files are written from."""
         nodes = {name: feature.node for name, feature in self._features.items()}
-        return Definitions(nodes, self._time, self._columns, self._readings, self._readings.get(ROWS, {}))
+        return Definitions(nodes, self._time, self._columns, self._readings)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the definitions to one JSON file, which `load` reads."""
         from plainfeat.storage.features_file import SavedFeatures, write_features
 
-        nodes = {name: feature.node for name, feature in self._features.items()}
-        write_features(SavedFeatures(nodes, self._time, self._columns, self._readings), path)
+        write_features(SavedFeatures(**vars(self.definitions())), path)
 
     def batch(
         self,
@@ -225,7 +219,7 @@ class FeatureSet(Mapping[str, Feature]):
         return Dictionary([meaning_of(name, feature) for name, feature in self._features.items()])
 
     def _meaning(self) -> tuple[object, ...]:
-        return {name: feature.node for name, feature in self._features.items()}, self._time, self._columns
+        return self.definitions().features, self._time, self._columns
 
     def _checked(self, name: str, feature: Feature) -> Feature:
         if not isinstance(name, str):

@@ -4,16 +4,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
-from plainfeat.api import model
 from plainfeat.api.encoder import Encoder
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.found_features import FoundFeatures
+from plainfeat.api.model import Model
 from plainfeat.api.structure import Structure
 from plainfeat.definitions.builders.expressions import Feature
+from plainfeat.engine.plans import Definitions
 from plainfeat.errors import PlainfeatError
 from plainfeat.storage.features_file import holds_features, read_features
+from plainfeat.storage.model_file import read_model
 
-Saved = model.Model | FoundFeatures | FeatureSet | Structure | Encoder
+Saved = Model | FoundFeatures | FeatureSet | Structure | Encoder
 Kind = TypeVar("Kind", bound=Saved)
 
 
@@ -26,9 +28,7 @@ def load(path: str | PathLike[str], kind: type[Any] | None = None) -> Saved:
 
     With `kind`, one of those classes, a file that holds another is refused, and a type checker knows the result.
     """
-    loaded: Saved = _load_features(path) if holds_features(path) else model.load(path)
-    if isinstance(loaded, model.Model) and loaded.findings.for_trees:
-        loaded = FoundFeatures(loaded)
+    loaded = _load_features(path) if holds_features(path) else _load_model(path)
     if kind is not None and not isinstance(loaded, kind):
         raise PlainfeatError(
             f"{Path(path).name} holds a pf.{type(loaded).__name__}, not a pf.{kind.__name__}. Check the path."
@@ -36,12 +36,22 @@ def load(path: str | PathLike[str], kind: type[Any] | None = None) -> Saved:
     return loaded
 
 
+def _load_model(path: str | PathLike[str]) -> Model | FoundFeatures:
+    saved = read_model(path)
+    model = Model(_feature_set(saved), saved.additive, saved.question, saved.findings)
+    return FoundFeatures(model) if saved.findings.for_trees else model
+
+
 def _load_features(path: str | PathLike[str]) -> FeatureSet | Structure | Encoder:
     saved = read_features(path)
-    named = {name: Feature(node) for name, node in saved.features.items()}
-    features = FeatureSet(named, saved.time, columns=saved.columns, readings=saved.readings)
+    features = _feature_set(saved)
     if saved.encodings is None:
         return features
     if saved.findings is None:
         return Encoder(features, saved.encodings)
     return Structure(features, saved.encodings, saved.findings, saved.population)
+
+
+def _feature_set(saved: Definitions) -> FeatureSet:
+    named = {name: Feature(node) for name, node in saved.features.items()}
+    return FeatureSet(named, saved.time, columns=saved.columns, readings=saved.readings)

@@ -44,7 +44,6 @@ if TYPE_CHECKING:
     from plainfeat.report.drift import DriftReport
     from plainfeat.report.scorecards.scorecard import Scorecard
     from plainfeat.report.summary import Summary
-    from plainfeat.storage.model_file import SavedModel
 
 # Data by name, or a database: a file, an address or a connection.
 Tables = Any
@@ -67,7 +66,7 @@ class Model:
         self._features, self._additive, self._question, self._findings = features, additive, question, findings
         self._coverage: Mapping[str, Covered] = {}
         self._training = training
-        self._exposure = None if question.exposure is None else Col(question.exposure)
+        self._exposure = question.exposure
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "input_check"} | {"_training": None}
@@ -99,7 +98,7 @@ class Model:
     @property
     def history(self) -> dict[str, HistoryNeed]:
         """How much of each table it needs before a prediction time. Each reads as words, and has `days`."""
-        return needs_by_name([*(feature.node for feature in self._features.values()), *self._question.conditions])
+        return needs_by_name([*self._features.plan.nodes, *self._question.conditions])
 
     @property
     def task(self) -> str:
@@ -203,9 +202,7 @@ class Model:
     def _inputs(self, batch: Batch) -> FeatureSet:
         """The features, the exposure and the date, so that rows that are read in parts have the columns of all."""
         own, periods = self._features, self._additive.periods
-        others = [
-            name for name in (self._question.exposure, periods and periods.column) if name and batch.rows.has(name)
-        ]
+        others = [name for name in (self._exposure, periods and periods.column) if name and batch.rows.has(name)]
         if not others or not is_partitioned(own, batch):
             return own
         named = {"_".join([name, "besides", *own]): Feature(Col(name)) for name in others}
@@ -213,8 +210,7 @@ class Model:
 
     @cached_property
     def input_check(self) -> InputCheck:
-        nodes = {name: feature.node for name, feature in self._features.items()}
-        return InputCheck(nodes, self._additive, self._findings.norms, self._coverage)
+        return InputCheck(self._features.definitions().features, self._additive, self._findings.norms, self._coverage)
 
     def predictions_for(self, batch: Batch) -> pl.DataFrame:
         expected = self._expected_for(batch)
@@ -304,11 +300,9 @@ class Model:
             raise PlainfeatError(
                 f"Name the class to rank by, as of_class (--class): {listed(list(map(repr, task.classes)), 'or')}."
             )
-        return (
-            expected[:, 0]
-            if of_class is None
-            else self._additive.chances(expected)[:, class_position(task.classes, of_class)]
-        )
+        if of_class is None:
+            return expected[:, 0]
+        return self._additive.chances(expected)[:, class_position(task.classes, of_class)]
 
     def _on_labelled(self, rows: Any, tables: Tables, target: Any, check: bool) -> tuple["Problem", Floats]:
         """With an exposure, its outcomes and these predictions are both rates."""
@@ -404,24 +398,20 @@ class Model:
         self, dialect: str = "duckdb", rows: str = "rows", row_id: str = "id", *, zone: str | None = None
     ) -> str:
         """One SELECT, as text, with `row_id`, `prediction`, and each class's probability. See `FeatureSet.to_sql`."""
-        from plainfeat.backends.sql import model_sql
+        from plainfeat.backends.sql.features import FeatureQuery
+        from plainfeat.backends.sql.predictions import model_sql
 
-        return model_sql(
-            self._features.definitions(), self._additive, self._question.exposure, dialect, rows, row_id, zone
-        )
+        query = FeatureQuery(self._features.definitions(), dialect, rows, row_id, zone)
+        return model_sql(query, self._additive, self._exposure)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write everything that the model is to one JSON file."""
-        from plainfeat.storage.model_file import write_model
+        from plainfeat.storage.model_file import SavedModel, write_model
 
-        write_model(self._saved(), path)
-
-    def _saved(self) -> "SavedModel":
-        from plainfeat.storage.model_file import SavedModel
-
-        own = self._features
-        nodes = {name: feature.node for name, feature in own.items()}
-        return SavedModel(nodes, own.time, own.columns, own.readings, self._question, self._additive, self._findings)
+        parts = vars(self._features.definitions())
+        write_model(
+            SavedModel(**parts, question=self._question, additive=self._additive, findings=self._findings), path
+        )
 
     @cached_property
     def _summary(self) -> "Summary":
@@ -454,10 +444,9 @@ class Model:
         return expected if self._exposure is None else expected * self._exposures(batch)[:, None]
 
     def _exposures(self, batch: Batch) -> Floats:
-        assert self._exposure is not None
-        if not batch.rows.has(name := self._exposure.name):
+        if not batch.rows.has(name := str(self._exposure)):
             raise PlainfeatError(f'{batch.rows.label} has no column "{name}", the exposure. Fill it with 1 for rates.')
-        return exposures_in(batch.values([self._exposure])[0], name)
+        return exposures_in(batch.values([Col(name)])[0], name)
 
     def _likeliest(self, expected: Floats) -> NDArray[Any]:
         if self.task == "regression":
@@ -478,16 +467,6 @@ class Model:
 
         encoder = encoder_of_model(self._features, self._additive)
         return encoder.frame(list(self._values_for(batch).values()), batch.rows.height)
-
-
-def load(path: str | PathLike[str]) -> Model:
-    """Read a model that `Model.save` wrote."""
-    from plainfeat.storage.model_file import read_model
-
-    saved = read_model(path)
-    named = {name: Feature(node) for name, node in saved.features.items()}
-    features = FeatureSet(named, saved.time, columns=saved.columns, readings=saved.readings)
-    return Model(features, saved.additive, saved.question, saved.findings)
 
 
 def _check_definitions(features: FeatureSet, additive: AdditiveModel, fitted_sentences: Mapping[str, str]) -> None:

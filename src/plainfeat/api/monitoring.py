@@ -79,8 +79,7 @@ def drift_of(model: "Model", batch: Batch, target: Any, ignore: str | Iterable[s
         raise PlainfeatError(f"Drift is judged on at least {FEWEST_ROWS} rows; {rows.label} has {rows.height}.")
     keys = {str(n): rows.key(name).alias("") for n, name in enumerate(model.question.entity) if rows.has(name)}
     worth = independent_rows(rows.height, pl.DataFrame(keys).n_unique() if keys else rows.height)
-    nodes = {name: feature.node for name, feature in model.features.items()}
-    check = DriftCheck(batch, nodes, model.additive, statistics, worth)
+    check = DriftCheck(batch, model.features.definitions().features, model.additive, statistics, worth)
     of_features, spreads = check.of_features()
     changes = []
     for change in (*model.input_check.changes(batch), *check.of_events(), *of_features):

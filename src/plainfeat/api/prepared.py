@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from numpy.typing import NDArray
 
-from plainfeat.api.feature_set import ROWS, FeatureSet
+from plainfeat.api.feature_set import FeatureSet
 from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.definitions.nodes import Col, LookupValue, TableSpec, aggregates_in, tables_in, walk
+from plainfeat.engine.prepare.sources import ROWS
 from plainfeat.engine.serve.additions import Additions, Amended
 from plainfeat.engine.serve.indexed import IndexedDatabase
 from plainfeat.engine.serve.single_row import is_one_record, open_rows

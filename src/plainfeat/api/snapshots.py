@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from plainfeat.api.feature_set import ROWS, FeatureSet
+from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.progress import progress_bar
 from plainfeat.api.results import Results
 from plainfeat.backends.partitions.reads import snapshot_nodes
@@ -16,6 +16,7 @@ from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.durations import Length
 from plainfeat.definitions.nodes import Call, Node, TableSpec, tables_in
 from plainfeat.engine.prepare.database import Database
+from plainfeat.engine.prepare.sources import ROWS
 from plainfeat.engine.snapshots import (
     AT,
     Moment,

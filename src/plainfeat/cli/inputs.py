@@ -7,9 +7,9 @@ from pathlib import Path
 import polars as pl
 
 import plainfeat as pf
-from plainfeat.api.feature_set import ROWS
 from plainfeat.cli.flags import coverage_by, is_project
 from plainfeat.definitions.builders.histories import History
+from plainfeat.engine.prepare.sources import ROWS
 from plainfeat.engine.snapshots import AT
 from plainfeat.engine.times.clock import zone_of
 from plainfeat.errors import PlainfeatError

@@ -5,8 +5,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Lit, Node, TableSpec, Trend, walk
 from plainfeat.definitions.windows import LastEvents, Next, Window
+from plainfeat.engine.prepare.sources import Readings
+
+
+@dataclass(frozen=True)
+class Definitions:
+    """A feature set as plain data: the definitions by name, and how their inputs are read."""
+
+    features: Mapping[str, Node]
+    time: str | None
+    columns: Mapping[str, Column]
+    readings: Readings
 
 
 @dataclass(frozen=True)

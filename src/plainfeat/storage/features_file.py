@@ -11,6 +11,7 @@ from plainfeat.definitions.code import fingerprint
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.wording.sentences import sentence
+from plainfeat.engine.plans import Definitions
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.matrices.encoding import Encoding
 from plainfeat.models.question import Population
@@ -18,12 +19,12 @@ from plainfeat.search.unsupervised.findings import StructureFindings
 from plainfeat.storage import format_1, saved_json
 from plainfeat.storage.meanings import Setting, check_meanings, frozen, reading_settings
 from plainfeat.storage.migrations import FORMAT_VERSION
-from plainfeat.storage.saved_json import SavedSet, WrittenPopulation
+from plainfeat.storage.saved_json import WrittenPopulation
 from plainfeat.tables.readings import Reading
 
 
 @dataclass(frozen=True)
-class SavedFeatures(SavedSet):
+class SavedFeatures(Definitions):
     """`findings` and `population` are those of a search without a target."""
 
     encodings: tuple[Encoding, ...] | None = None

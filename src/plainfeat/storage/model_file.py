@@ -8,12 +8,14 @@ from typing import Any, Literal
 from pydantic import ConfigDict, TypeAdapter, with_config
 
 from plainfeat.checks.history import needs_by_name
+from plainfeat.definitions.builders.sources import Declaration
 from plainfeat.definitions.code import Printer
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.nodes import tables_in
 from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.wording.sentences import sentence
+from plainfeat.engine.plans import Definitions
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.metrics import metrics_for
@@ -22,12 +24,12 @@ from plainfeat.search.results.findings import Findings
 from plainfeat.storage import format_1, saved_json
 from plainfeat.storage.meanings import Setting, check_meanings, frozen, prediction_settings, reading_settings
 from plainfeat.storage.migrations import FORMAT_VERSION
-from plainfeat.storage.saved_json import SavedSet, WrittenPopulation
+from plainfeat.storage.saved_json import WrittenPopulation
 from plainfeat.tables.readings import Reading
 
 
 @dataclass(frozen=True)
-class SavedModel(SavedSet):
+class SavedModel(Definitions):
     """Everything that a model is."""
 
     question: Question
@@ -105,52 +107,33 @@ def write_model(saved: SavedModel, path: str | PathLike[str]) -> None:
 
 
 def _written_question(question: Question, printer: Printer) -> _Question:
-    population = saved_json.written_population(question.population, printer)
-    horizon, label_delay = (None if wait is None else str(wait) for wait in (question.horizon, question.label_delay))
-    return _Question(
-        printer.node(question.target),
-        horizon,
-        label_delay,
-        question.entity,
-        question.weight,
-        population,
-        question.split,
-        question.unnamed,
-        question.exposure,
-        question.family,
-    )
+    as_text: dict[str, Any] = {
+        "target": printer.node(question.target),
+        "horizon": question.horizon and str(question.horizon),
+        "label_delay": question.label_delay and str(question.label_delay),
+        "population": saved_json.written_population(question.population, printer),
+    }
+    return _Question(**vars(question) | as_text)
+
+
+def _read_question(file: _File, tables: list[Declaration]) -> Question:
+    asked, time_unit = file.question, file.columns.get(file.time or "", UNDECLARED).time_unit
+    from_text: dict[str, Any] = {
+        "target": read_feature(asked.target, tables).node,
+        "horizon": None if asked.horizon is None else Duration.parse(asked.horizon, time_unit=time_unit),
+        "label_delay": None if asked.label_delay is None else Duration.parse(asked.label_delay, time_unit=time_unit),
+        "population": saved_json.read_population(asked.population, tables),
+    }
+    return Question(**vars(asked) | from_text)
 
 
 def read_model(path: str | PathLike[str]) -> SavedModel:
     content, name = saved_json.content_of(Path(path)), Path(path).name
     file = saved_json.validated(_ADAPTER, content, name)
     tables = saved_json.read_tables(file.tables)
-    asked, population = file.question, saved_json.read_population(file.question.population, tables)
-    time_unit = file.columns.get(file.time or "", UNDECLARED).time_unit
-    horizon, label_delay = (
-        None if text is None else Duration.parse(text, time_unit=time_unit)
-        for text in (asked.horizon, asked.label_delay)
-    )
-    saved = SavedModel(
-        {name: read_feature(feature.definition, tables).node for name, feature in file.features.items()},
-        file.time,
-        file.columns,
-        file.readings,
-        Question(
-            read_feature(asked.target, tables).node,
-            horizon,
-            label_delay,
-            asked.entity,
-            asked.weight,
-            population,
-            asked.split,
-            asked.unnamed,
-            asked.exposure,
-            asked.family,
-        ),
-        file.model,
-        file.findings,
-    )
+    nodes = {name: read_feature(feature.definition, tables).node for name, feature in file.features.items()}
+    question = _read_question(file, tables)
+    saved = SavedModel(nodes, file.time, file.columns, file.readings, question, file.model, file.findings)
     sentences = {feature: written.sentence for feature, written in file.features.items()}
     fingerprints = {term.feature: term.fingerprint for term in file.model.terms}
     check_meanings(saved.features, fingerprints, sentences, file.frozen, saved.settings(), name)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +11,6 @@ from pydantic import TypeAdapter, ValidationError
 
 from plainfeat.definitions.builders.sources import Declaration
 from plainfeat.definitions.code import Printer
-from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Node, TableSpec, tables_in
 from plainfeat.definitions.reader import read_declaration, read_feature, short_name
 from plainfeat.errors import PlainfeatError
@@ -19,23 +18,12 @@ from plainfeat.models.question import Population
 from plainfeat.storage.meanings import checksum
 from plainfeat.storage.migrations import FORMAT_VERSION, migrated
 from plainfeat.tables.formats.writing import write_atomically
-from plainfeat.tables.readings import Reading
 
 LARGEST_FILE_BYTES = 100_000_000
 
 File = TypeVar("File")
 _LEARNED = ("model", "encodings", "findings")
 _LIST_OF_NUMBERS = re.compile(r"\[\n[-+.\deE,\s]+\n *\]")
-
-
-@dataclass(frozen=True)
-class SavedSet:
-    """What every file holds: the definitions, and how their inputs are read."""
-
-    features: Mapping[str, Node]
-    time: str | None
-    columns: Mapping[str, Column]
-    readings: Mapping[str, Mapping[str, Reading]]
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, Self
 from plainfeat.api.asking import arguments
 from plainfeat.api.asking.options import Options
 from plainfeat.api.asking.request import Request, make_request
-from plainfeat.api.feature_set import ROWS, FeatureSet
+from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.searching import ModelParts, keeping_all, searched
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.sources import declaration_of
 from plainfeat.definitions.nodes import Col
 from plainfeat.engine.prepare.database import Database
+from plainfeat.engine.prepare.sources import ROWS
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.bases import Levels
 from plainfeat.progress import Progress, silently

@@ -1,7 +1,7 @@
 """A feature set's values, as expressions over the rows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 from plainfeat.backends.sql.databases import dialect_named
 from plainfeat.backends.sql.dialects import Sql
@@ -15,23 +15,12 @@ from plainfeat.backends.sql.tables import Knowledge, Stored
 from plainfeat.backends.sql.times import Standpoint
 from plainfeat.backends.sql.values import Type, Value
 from plainfeat.backends.sql.windows.histories import History
-from plainfeat.definitions.columns import UNDECLARED, Column, check_zone
+from plainfeat.definitions.columns import UNDECLARED, check_zone
 from plainfeat.definitions.nodes import NO_TIME, Aggregate, Col, Node, TableSpec, Trend, tables_in
 from plainfeat.definitions.windows import LastEvents, Window, cycles_of
-from plainfeat.engine.plans import Plan, earlier_count
+from plainfeat.engine.plans import Definitions, Plan, earlier_count
+from plainfeat.engine.prepare.sources import ROWS
 from plainfeat.errors import PlainfeatError
-from plainfeat.tables.readings import Reading
-
-
-@dataclass(frozen=True)
-class Definitions:
-    """A feature set. `readings` go by table, and `row_readings` are those of the rows' own columns."""
-
-    features: Mapping[str, Node]
-    time: str | None
-    columns: Mapping[str, Column]
-    readings: Mapping[str, Mapping[str, Reading]]
-    row_readings: Mapping[str, Reading]
 
 
 class FeatureQuery:
@@ -43,12 +32,13 @@ class FeatureQuery:
                 raise PlainfeatError(f"{what} is a name in the database; got {type(name).__name__}.")
         if zone is not None:
             check_zone(zone)
-        self._features, self._row_id = definitions.features, row_id
-        self._plan = Plan.of(list(self._features.values()))
+        self.features, self._row_id = definitions.features, row_id
+        self._plan = Plan.of(list(self.features.values()))
         tables = [rows, *(table.name for node in self._plan.nodes for table in tables_in(node) if not table.rollup)]
         self._query = Query(dialect_named(dialect), tables)
         self._query.dialect.check_distinct(tables, "tables")
-        self._rows = Stored(self._query, rows, None, definitions.row_readings, Knowledge(definitions.readings, zone))
+        readings = definitions.readings
+        self._rows = Stored(self._query, rows, None, readings.get(ROWS, {}), Knowledge(readings, zone))
         self._rows.prediction_time, self._rows.declared = definitions.time, dict(definitions.columns)
         self._id = self._rows.raw(row_id)
         self.results = Relation(self._query, "results", "The rows with their totals.", [self._rows])
@@ -67,7 +57,7 @@ class FeatureQuery:
         self._histories: dict[TableSpec, History] = {}
 
     def feature(self, name: str) -> Operand:
-        operand = self._scope.operand(self._features[name], f'"{name}"')
+        operand = self._scope.operand(self.features[name], f'"{name}"')
         try:
             operand.evaluate(Type.UNKNOWN)
         except InexpressibleError as lack:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 from plainfeat.backends.sql.databases import dialect_named
 from plainfeat.backends.sql.dialects import Dialect
-from plainfeat.backends.sql.features import Definitions, FeatureQuery
+from plainfeat.backends.sql.features import FeatureQuery
 from plainfeat.backends.sql.query import Item, TooWideError, comment
 from plainfeat.backends.sql.values import Type
 from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.wording.sentences import sentence
+from plainfeat.engine.plans import Definitions
 
 # Features differ in width, so parts of equal length are aimed below the limit, and seldom need splitting again.
 _FULLNESS = 0.8
@@ -26,7 +27,7 @@ def features_sql(definitions: Definitions, dialect: str, rows: str, row_id: str,
         query = FeatureQuery(definitions, dialect, rows, row_id, zone)
         if len(part) < len(names):
             query.require_distinct_ids()
-        return query.text([_output(query, definitions, name) for name in part], query.results)
+        return query.text([_output(query, name) for name in part], query.results)
 
     first, *others = _parts(names, text_of, database)
     if not others:
@@ -49,9 +50,9 @@ def _parts(names: Sequence[str], text_of: Callable[[Sequence[str]], str], dialec
             yield from _parts(names[start : start + size], text_of, dialect)
 
 
-def _output(query: FeatureQuery, definitions: Definitions, name: str) -> Item:
+def _output(query: FeatureQuery, name: str) -> Item:
     value = query.feature(name).evaluate(Type.UNKNOWN)
     # PostgreSQL's constants are decimals, and so is a formula of nothing else.
     is_cast = value.type is Type.FLOAT and query.results.dialect.is_strict
     sql = query.results.sql("CAST(x AS DOUBLE)", x=value.sql) if is_cast else value.sql
-    return Item(sql, name, sentence(definitions.features[name]))
+    return Item(sql, name, sentence(query.features[name]))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from plainfeat.backends.sql.dialects import Sql
-from plainfeat.backends.sql.features import Definitions, FeatureQuery
+from plainfeat.backends.sql.features import FeatureQuery
 from plainfeat.backends.sql.formulas import arithmetic
 from plainfeat.backends.sql.formulas.operands import Operand
 from plainfeat.backends.sql.query import Item
@@ -19,10 +19,7 @@ from plainfeat.models.scales import LARGEST_SCORE, Scale
 _FURTHEST_BEHIND = -700
 
 
-def predictions(
-    query: FeatureQuery, definitions: Definitions, model: AdditiveModel, exposure: str | None
-) -> tuple[list[Item], Relation]:
-    """The result's columns, and the relation that they are selected from."""
+def model_sql(query: FeatureQuery, model: AdditiveModel, exposure: str | None) -> str:
     features = Stage(query.results.query, "features", "Each feature's value.", [query.results])
     r = Stage(features.query, "effects", "What each feature adds to the score.", [features])
     classes = model.task.classes
@@ -33,7 +30,7 @@ def predictions(
         for parts, shifts in zip(scores, zip(*periods.shifts, strict=True), strict=True):
             parts.append(r.name(r.dialect.case(list(zip(before, shifts, strict=True)), 0.0), "period_shift", about))
     for term in model.terms:
-        words = sentence(definitions.features[term.feature])
+        words = sentence(query.features[term.feature])
         values = _named_values(features, term, query.feature(term.feature), words)
         for place, parts in enumerate(scores):
             effect = _effect(r, term, values, [row[place] for row in term.effects])
@@ -47,7 +44,7 @@ def predictions(
         is_unfit = r.sql("x IS NULL OR x <= 0", x=units)
         product = refused_if(r, is_unfit, f"{exposure_rule(exposure)}.", r.sql("rate * x", rate=items[0].sql, x=units))
         items = [Item(product, "prediction", "The rate, whose effects multiply, times the exposure.")]
-    return items, r
+    return query.text(items, r)
 
 
 def _predicted(r: Relation, totals: Sequence[Sql], model: AdditiveModel) -> list[Item]:

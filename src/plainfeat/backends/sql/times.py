@@ -50,8 +50,8 @@ class Clock:
     def day(self, instant: Sql) -> Sql:
         return self.r.sql("CAST(wall AS DATE)", wall=self.wall(instant))
 
-    def day_start(self, day: Sql, hint: str = "midnight") -> Sql:
-        return self.instant(self.r.sql("CAST(x AS TIMESTAMP_NTZ)", x=day), hint)
+    def day_start(self, day: Sql) -> Sql:
+        return self.instant(self.r.sql("CAST(x AS TIMESTAMP_NTZ)", x=day), "midnight")
 
     def shifted(self, instant: Sql, length: Duration, times: int, hint: str) -> Sql:
         if times == 0 or not length.follows_wall_clock:

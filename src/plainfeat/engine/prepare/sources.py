@@ -23,6 +23,8 @@ from plainfeat.tables.table import Table
 
 Readings = Mapping[str, Mapping[str, Reading]]
 NO_READINGS: Readings = MappingProxyType({})
+# The rows' entry in them. A feature that reads a table of this name is refused.
+ROWS = "(rows)"
 _REPEATED = (
     "A lookup has one record for each key, but {} is repeated in {}. If its values change over time, "
     "declare pf.Versions."

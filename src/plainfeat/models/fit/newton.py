@@ -26,11 +26,6 @@ class Solution:
     ridge: float
     grams: list[Floats]
 
-    @property
-    def freedom(self) -> float:
-        """How many free numbers the penalised coefficients amount to."""
-        return sum(float((self.covariance(k) * gram).sum()) for k, gram in enumerate(self.grams)) / self.dispersion
-
     def covariance(self, output: int) -> Floats:
         gram = self.grams[output]
         return np.asarray(self.dispersion * np.linalg.inv(gram + self.ridge * np.eye(len(gram))))
