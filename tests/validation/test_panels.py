@@ -9,6 +9,7 @@ from plainfeat.api.asking.options import Options
 from plainfeat.api.asking.request import make_request
 from plainfeat.definitions.columns import Kind
 from plainfeat.inference.columns.kinds import infer_kind
+from plainfeat.inference.splits import panels
 
 
 def read(rows, tables=None, **options):
@@ -138,3 +139,11 @@ def test_codes_are_an_id_where_most_rows_have_none():
     shares = random.lognormal(0, 1.2, 200)
     codes = random.choice(np.arange(1, 201), 9_000, p=shares / shares.sum())
     assert infer_kind("c1", pl.Series(np.where(random.random(9_000) < 0.6, 0, codes))) is Kind.ENTITY_ID
+
+
+def test_a_wide_table_of_whole_numbers_is_not_grouped_by_every_pair_of_columns(monkeypatch):
+    random = np.random.default_rng(0)
+    signal = random.normal(size=800)
+    columns = {f"c{n}": pl.Series(30 * (signal * (n % 2) + random.normal(size=800))).round() for n in range(40)}
+    monkeypatch.setattr(panels, "_cells", lambda *_: pytest.fail("A pair was grouped."))
+    assert panels.period_columns(columns, {}, signal[:, None]) == []

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
-from itertools import permutations
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -61,9 +61,9 @@ def period_columns(
         """Whether neighbouring numbers have more similar outcomes than the numbers of unrelated things would."""
         return bool(roughness(columns[name], members(name), ranks) < 1 - 2 / np.sqrt(distinct[name]))
 
-    for name, member in permutations(labels, 2):
-        may_fit = name in numbers and len(outcomes) <= 2 * distinct[name] * distinct[member]
-        if not (may_fit and is_smooth(name) and _runs_on(numbers[name])):
+    counters = [name for name in labels if name in numbers and _runs_on(numbers[name])]
+    for name, member in product(counters, labels):
+        if name == member or len(outcomes) > 2 * distinct[name] * distinct[member] or not is_smooth(name):
             continue
         # Two numbers that the outcome follows smoothly are the settings of an experiment. Very few can't be judged.
         is_setting = member in numbers and (distinct[member] < _FEWEST_PERIODS or is_smooth(member))
@@ -147,6 +147,7 @@ def _is_panel(members: Indices, numbers: Floats) -> bool:
 
 def _counts_periods(members: Indices, numbers: Floats) -> bool:
     """Months and hours come round again for a member, and few members reach the highest age. Periods do neither."""
-    cells = _cells(members, numbers)
-    reach_the_end = cells.unique("member").select((pl.col("last") >= pl.max("last") - 1).mean()).item()
-    return cells["rows"].median() == 1 and reach_the_end >= 0.5 and _is_panel(members, numbers)
+    # The quickest test comes first, because a wide table has thousands of pairs of columns to try.
+    last_but_one = numbers[numbers < numbers.max()].max()
+    most_reach_the_end = 2 * len(np.unique(members[numbers >= last_but_one])) > members.max()
+    return bool(most_reach_the_end) and _cells(members, numbers)["rows"].median() == 1 and _is_panel(members, numbers)
