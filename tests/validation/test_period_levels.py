@@ -107,3 +107,16 @@ def test_an_edited_period_is_refused(tmp_path):
     path.write_text(path.read_text().replace(f'"{model.additive.periods.ends[0]}"', '"1990-01-01"'))
     with pytest.raises(pf.PlainfeatError, match="edited"):
         pf.load(path)
+
+
+@pytest.mark.parametrize("spelling", ["date", "zoned", "prediction time"])
+def test_a_served_row_finds_its_period_without_polars(spelling, monkeypatch):
+    spelled, options = SPELLINGS[spelling]
+    model = pf.fit(["gross"], sales().with_columns(spelled), target="y", **options)
+    rows = sales(1, count=40).with_columns(spelled).drop("y")
+    if spelling == "prediction time":
+        rows = rows.cast({"tag": pl.Datetime("us")})
+    expected, served, records = model.predict(rows), model.prepare(), rows.to_dicts()
+    served.predict(records[0], check=False)
+    monkeypatch.setattr(pl.Series, "__init__", lambda *_, **__: pytest.fail("A series was made."))
+    assert [served.predict(record, check=False)[0] for record in records] == pytest.approx(expected)

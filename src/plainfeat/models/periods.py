@@ -9,6 +9,8 @@ import numpy as np
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Col, Node
 from plainfeat.engine.batch import Batch
+from plainfeat.engine.columns.values import truth
+from plainfeat.engine.plans import Plan
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.bases import Floats
 
@@ -39,11 +41,13 @@ class Periods:
         """For each end, whether a row is before it."""
         return [(Feature(Col(self.column)) < end).node for end in self.ends]
 
+    @cached_property
+    def _is_before_the_last_end(self) -> Plan:
+        return Plan.of(self.conditions[-1:])
+
     def shifts_for(self, batch: Batch) -> Floats | float:
-        if not batch.rows.has(self.column):
-            return 0.0
         # New rows are past them all, which one comparison shows.
-        if not batch.values(self.conditions[-1:])[0].any():
+        if not batch.rows.has(self.column) or not truth(batch.evaluate(self._is_before_the_last_end)[0]).any():
             return 0.0
-        ahead = sum(each.fill_null(False).to_numpy().astype(np.intp) for each in batch.values(self.conditions))
-        return np.array([*self.shifts, np.zeros(len(self.shifts[0]))])[len(self.ends) - ahead]
+        ahead = np.sum([truth(is_before) for is_before in batch.evaluate(self.conditions)], axis=0)
+        return np.asarray(np.array([*self.shifts, np.zeros(len(self.shifts[0]))])[len(self.ends) - ahead])

@@ -29,6 +29,9 @@ def compare(how: Callable[[Any, Any], Any], left: Operand, right: Operand) -> Va
     sides = alike(left, right)
     if (one := _exact_value(sides[0])) is not None and (other := _exact_value(sides[1])) is not None:
         return single(how(one, other))
+    if holds(sides[0]) is Holds.TIMES and all(isinstance(side, NumpyColumn) and len(side) == 1 for side in sides):
+        # A served row's times need no Polars either.
+        return NumpyColumn(how(*map(Clock.fitting(*sides).ticks, sides)), FLAG)
     first, second = map(as_series, sides)
     if first.dtype == pl.Null:
         return first.cast(pl.Boolean)
