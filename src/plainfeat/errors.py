@@ -8,10 +8,18 @@ from difflib import get_close_matches
 MOST_NAMES_LISTED = 12
 # Terminal escapes, line breaks, and the marks that reorder text on a screen.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# A query may be a signature. Libraries also quote it in escaped form.
+_QUERY = re.compile(r"""(\?|%3F)[\w-]+(=|%3D|&)\S*?(?=[.,:)"']*(\s|$))""")
+# A user with a password, or a token in their place. A `Path` keeps only one slash after the scheme.
+_LOGIN = re.compile(r"(\w\w:[/\\]{1,2})[^\s:/\\]*:(?!\d+[/\\])\S*@|(https?:[/\\]{1,2})[^\s/\\]*@", re.IGNORECASE)
 
 
 class PlainfeatError(ValueError):
     """A deliberate refusal. The message says what is wrong, where, and what to do."""
+
+    def __init__(self, message: str) -> None:
+        # Any message may quote a path, and any path may be an address.
+        super().__init__(without_secrets(message))
 
 
 class PlainfeatWarning(UserWarning):
@@ -24,6 +32,15 @@ def printable(text: str) -> str:
     'red\\x1b[31m\\n'
     """
     return _CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
+
+
+def without_secrets(text: str) -> str:
+    """An address can carry a password before its host, or a signature after its path.
+
+    >>> without_secrets("https://ana:p@ss@shop:8080/a.csv?sig=x%2F: not found")
+    'https://shop:8080/a.csv: not found'
+    """
+    return _LOGIN.sub(r"\1\2", _QUERY.sub("", text))
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:

@@ -1,6 +1,8 @@
 """Addresses, against a small S3 server on loopback."""
 
+import os
 import re
+import traceback
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -12,6 +14,7 @@ import polars as pl
 import pytest
 
 import plainfeat as pf
+from plainfeat.cli import main
 from plainfeat.tables.formats.writing import refuse_overwriting, write_atomically, write_in_parts, write_table
 from plainfeat.tables.table import Table
 
@@ -173,3 +176,43 @@ def test_a_failure_on_the_way_leaves_nothing_at_the_address():
 def test_what_cannot_be_done_at_an_address_is_refused(act, message):
     with pytest.raises(pf.PlainfeatError, match=message):
         act()
+
+
+SIGNED = [
+    "http://ana:hunter2@{host}/shop/{name}",
+    "http://ana:a@hunter2@{host}/shop/{name}",
+    "http://hunter2@{host}/shop/{name}",
+    "http://{host}/shop/{name}?sv=1&by=a@b&sig=x/hunter2.y%3D",
+    "s3://ana:hunter2@shop/{name}",
+    "s3://ana:a/hunter2@shop/{name}",
+    "s3://shop/{name}?X-Amz-Signature=hunter2",
+]
+
+
+def signed(form, name):
+    return form.format(host=os.environ["AWS_ENDPOINT"].removeprefix("http://"), name=name)
+
+
+@pytest.mark.parametrize("form", SIGNED)
+@pytest.mark.parametrize("name", ["none.csv", "none.parquet", "none.arrow", "none", "bad.parquet", "a.xlsx", "a.dta"])
+def test_no_error_shows_the_secret_of_an_address(form, name, capfd):
+    OBJECTS["bad.parquet"] = b"not Parquet at all"
+    address = signed(form, name)
+    acts = [typed, pf.load, pf.load_project, lambda path: refuse_overwriting(path, [path])]
+    for act in [*acts, lambda path: write_table(FRAME, str(path).replace("shop", "closed"))]:
+        for given in (address, Path(address)):
+            with pytest.raises(pf.PlainfeatError) as raised:
+                act(given)
+            assert "hunter2" not in "".join(traceback.format_exception(raised.value))
+    assert "hunter2" not in str(capfd.readouterr())
+
+
+@pytest.mark.parametrize("form", [SIGNED[0], SIGNED[3]])
+def test_no_file_keeps_the_secret_of_an_address(form, tmp_path, capfd):
+    OBJECTS["homes.csv"] = b"area,rent\n" + b"".join(b"%d,%d\n" % (n % 47, n % 47 * 9 + n % 5) for n in range(200))
+    for command, output in {"init": "plainfeat.toml", "discover": "out"}.items():
+        with pytest.raises(SystemExit, match="0"):
+            main([command, signed(form, "homes.csv"), "--target", "rent", "-o", str(tmp_path / output)])
+    written = [file.read_text(encoding="utf-8") for file in tmp_path.rglob("*.*")]
+    assert not any("hunter2" in text for text in [*written, *capfd.readouterr()])
+    assert pf.load_project(tmp_path / "plainfeat.toml").rows == Path(signed("http://{host}/shop/{name}", "homes.csv"))

@@ -97,7 +97,6 @@ def test_the_header_is_found(saved, content, names):
     [
         ("", "orders.csv is empty"),
         ("\n \n", "orders.csv is empty"),
-        ("a,b,a\n1,2,3\n", '2 columns named "a"'),
         ("a,b\n1,2\n3,4\n5,6,7\n8,9\n", "line 4, has 3 values"),
         ('a,b\n1,x\n2,"y\n3,z\n4,w\n', "line 3, opens a quote"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8", "cut short"),
@@ -106,13 +105,37 @@ def test_the_header_is_found(saved, content, names):
         ("item,price\nnail,2\nhook,3\nTotal,5\n", "line 4, looks like a row of totals"),
         ("item,price\nnail,2\nhook,3\n,5\n", "looks like a row of totals"),
         ("item,price\nnail,2\nhook,3\n\nSource: the shop\n", "line 5, looks like a note"),
-        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged archive"),
         (bytes(range(256)) * 4, "not a text file"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(saved, content, message):
     with pytest.raises(PlainfeatError, match=message):
         saved(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ("Datum;Text;Betrag\n" + "02.01.2024;Miete;-5,00\n;Ref 7;Januar;IBAN;DE02\n" * 3, 5),
+        ("c1;c2;c3;c4\n" + '09/10/23;Pix;11;"7.500,00"\n;Ana\n10/10/23;Taxa;12;"9,00"\n' * 2, 3),
+        ("day,payee,amount\n2024-01-02,Al,1\n2024-01-03,Corner shop\nLeeds,2.5\n2024-01-04,Bo,3\n", 4),
+        ("type,day,amount\n" + "DEBIT,2024-01-02,5\nMEMO,rent,flat,2,B\n" * 4, 3),
+        ("Date,Payee,Amount\nRef,Memo,Valued,Balance\n" + "2024-01-02,Al,5\nR7,rent,2024-01-03,90\n" * 4, 4),
+        ("Date,Payee,Amount,Balance\nRef,Memo\n" + "2024-01-02,Al,5,90\nR7,rent\n" * 4, 4),
+    ],
+)
+def test_records_that_run_over_two_lines_are_refused_for_that(saved, content, line):
+    with pytest.raises(PlainfeatError, match=f"run over two lines: line {line} "):
+        saved(content)
+
+
+@pytest.mark.parametrize(
+    "records",
+    ["1,a,x\n2,b\n", "1,a\nC2,b\n", "1,a,x,\nC2,b,y,\n", "1,a,x\n,b,y\n", '1,"a\nb",x\n2,c,y\n', "1,a\n2,b\n"],
+)
+def test_short_rows_codes_and_quoted_breaks_are_records(saved, records):
+    assert saved("id,name,note\n" + records * 5).height == 10
 
 
 def test_line_numbers_count_titles_blank_rows_and_breaks_in_cells(saved):

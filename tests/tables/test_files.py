@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import zipfile
 from datetime import date, datetime, timedelta
 
@@ -7,6 +9,7 @@ import pytest
 import xlsxwriter
 
 from plainfeat.errors import PlainfeatError
+from plainfeat.tables.formats.files import table_name
 from plainfeat.tables.formats.writing import refuse_overwriting, write_atomically, write_table
 from plainfeat.tables.table import Table
 
@@ -119,12 +122,35 @@ def test_text_is_read_plain_or_packed(tmp_path, name):
     frame = pl.DataFrame({"n": [None] * 200 + [1], "day": date(2024, 3, 25), "town": "Zürich"})
     content = {"t.csv": frame.write_csv, "t.jsonl": frame.write_ndjson, "t.json": frame.write_json}[name]().encode()
     (tmp_path / name).write_bytes(content)
-    (tmp_path / f"{name}.gz").write_bytes(gzip.compress(content))
+    for suffix, packing in {"gz": gzip, "bz2": bz2, "xz": lzma}.items():
+        (tmp_path / f"{name}.{suffix}").write_bytes(packing.compress(content))
+        (tmp_path / f"U{name}.{suffix}".upper()).write_bytes(packing.compress(content))
     with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
         archive.writestr(f"data/{name}", content)
         archive.writestr(f"__MACOSX/data/._{name}", b"\0")
     for path in tmp_path.iterdir():
         assert typed(path).equals(frame)
+
+
+@pytest.mark.parametrize("name", ["Sales.CSV.GZ", "Sales.jsonl.Bz2", "Sales.csv.zip", "Sales.tsv.XZ", "Sales.PARQUET"])
+def test_a_table_is_named_without_its_extensions(name):
+    assert table_name(f"data/{name}") == "Sales"
+
+
+@pytest.mark.parametrize("packing", [gzip, bz2, lzma])
+def test_a_packed_file_that_is_cut_short_is_refused(saved, packing):
+    with pytest.raises(PlainfeatError, match="cut short"):
+        saved(packing.compress(b"a,b\n" + b"1,2\n" * 99)[:-9])
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("t.XPT", "SAS"), ("t.dta", "Stata"), ("t.sav", "SPSS"), ("t.pkl.gz", "pickle"), ("t.Pdf", "document")],
+)
+def test_a_file_that_is_no_table_is_refused_for_what_it_is(saved, name, kind):
+    content = b"a,b\n1,2\n"
+    with pytest.raises(PlainfeatError, match=f"{name} is an? {kind}"):
+        saved(gzip.compress(content) if name.endswith("gz") else content, name)
 
 
 def test_an_archive_of_several_files_is_refused(tmp_path):

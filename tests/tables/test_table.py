@@ -121,7 +121,6 @@ def test_an_odd_column_fails_only_when_it_is_used():
         (np.arange(3), "two dimensions"),
         ({"a": [1], "b": [1, 2]}, "differ in length"),
         ({"a": 1}, "put the dict in a list"),
-        (pd.DataFrame([[1, 2]], columns=["a", "a"]), '2 columns named "a"'),
         (pl.LazyFrame({"a": [1]}).select("b"), "query behind"),
     ],
 )

@@ -15,7 +15,7 @@ import polars as pl
 import plainfeat as pf
 from plainfeat.api.results import Results
 from plainfeat.cli.terminal import say
-from plainfeat.errors import PlainfeatError
+from plainfeat.errors import PlainfeatError, without_secrets
 from plainfeat.tables.formats.writing import check_table_path, refuse_overwriting, write_atomically, write_in_parts
 from plainfeat.tables.table import Table
 
@@ -80,7 +80,7 @@ class TableFile:
             write_in_parts([frame], self.path)
 
     def announce(self, rows: Table) -> None:
-        say(f"Wrote {rows.height:,} {'row' if rows.height == 1 else 'rows'} to {self.path}")
+        say(f"Wrote {rows.height:,} {'row' if rows.height == 1 else 'rows'} to {without_secrets(str(self.path))}")
 
 
 def name_beside(name: str, taken: Collection[str]) -> str:

@@ -10,7 +10,7 @@ import polars as pl
 from plainfeat.definitions.columns import UNDECLARED, Column, Kind
 from plainfeat.definitions.nodes import TableSpec
 from plainfeat.engine.prepare.database import Database
-from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.errors import PlainfeatError, did_you_mean, without_secrets
 from plainfeat.inference.inputs import Inputs
 from plainfeat.inference.schema.column_types import time_columns
 from plainfeat.inference.schema.reading import date_tables, link_tables
@@ -18,6 +18,7 @@ from plainfeat.inference.schema.schema import Schema
 from plainfeat.inference.schema.subject import Choice, time_choice, with_likeliest_rows
 from plainfeat.storage.project_examples import example_features, example_target, pace_of
 from plainfeat.storage.toml_text import assignment, comment, dotted_key
+from plainfeat.tables.formats.cloud import address_of
 from plainfeat.tables.formats.connections import is_address, without_password
 from plainfeat.tables.formats.databases import tables_by_name
 from plainfeat.tables.formats.files import table_name
@@ -190,6 +191,8 @@ def _columns(columns: Mapping[str, Column], *keys: str) -> Iterator[str]:
 
 def _relative(file: Path, folder: Path) -> str:
     """The path from `folder`, unless the two have only the root in common."""
+    if address := address_of(file):
+        return without_secrets(address)
     whole = file.expanduser().absolute()
     located, start = whole.parent.resolve() / whole.name, folder.expanduser().resolve()
     are_near = located.parts[:2] == start.parts[:2]

@@ -81,6 +81,8 @@ class SparkSource(Source):
     def __init__(self, label: str, frame: Any) -> None:
         super().__init__(label, list(frame.columns))
         self.frame = frame
+        for reason in self.ambiguous.values():
+            raise PlainfeatError(f"A column of {label} {reason}. Give each its own name.")
 
     @cached_property
     def height(self) -> int:

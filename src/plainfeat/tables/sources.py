@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from plainfeat.errors import PlainfeatError
 from plainfeat.tables.readings import DecimalMark
 
 # What Polars raises for a file or a value that it can't take.
@@ -41,11 +41,17 @@ class Source(ABC):
     foreign_keys: tuple[ForeignKey, ...] = ()
 
     def __init__(self, label: str, names: list[str]) -> None:
-        if len(set(names)) < len(names):
-            repeated, count = Counter(names).most_common(1)[0]
-            raise PlainfeatError(f'{label} has {count} columns named "{repeated}". Give each its own name.')
         self.label = label
-        self.names = names
+        self.names = list(names)
+        # Why no feature can read a column whose name another has too. Later ones are numbered, to be written out.
+        self.ambiguous: dict[str, str] = {}
+        counts = Counter(names)
+        for position, name in enumerate(names):
+            if counts[name] > 1:
+                numbered = (f"{name}_{number}" for number in count(2))
+                free = (each for each in numbered if each not in counts and each not in self.ambiguous)
+                self.names[position] = next(free) if name in self.ambiguous else name
+                self.ambiguous[self.names[position]] = f'is one of {counts[name]} columns named "{name}"'
 
     @property
     @abstractmethod

@@ -136,11 +136,7 @@ class Table:
         return first.typed.source.height if first.indices is None else len(first.indices)
 
     def has(self, name: str) -> bool:
-        return self._match(name) is not None
-
-    def own_name(self, name: str) -> str | None:
-        """The table's spelling of a column's name."""
-        return self._match(name)
+        return self.own_name(name) is not None
 
     def stored(self, name: str) -> pl.Series:
         """A column as it came, unnamed."""
@@ -150,16 +146,18 @@ class Table:
 
     def why_unusable(self, name: str) -> str | None:
         """Why no feature can read this column, such as that it holds lists. None for any other name."""
-        if (found := self._match(name)) is None:
+        if (found := self.own_name(name)) is None:
             return None
         typed = self._owners[found].typed
+        if reason := typed.source.ambiguous.get(found):
+            return reason
         dtype = typed.source.dtype(position := typed.positions[found])
         return None if dtype == pl.Binary and are_uuids(typed.source.head(position)) else why_unusable(dtype)
 
     def preload(self, names: Iterable[str]) -> None:
         """Fetch these columns in one pass. Unknown names are left for whoever asks for them."""
         typed = self._parts[0].typed
-        matches = (self._match(name) for name in names)
+        matches = (self.own_name(name) for name in names)
         typed.source.preload([typed.positions[match] for match in matches if match in typed.positions])
 
     def column(self, name: str, declared: Column = UNDECLARED) -> pl.Series:
@@ -247,11 +245,14 @@ class Table:
         return self.frozen.get(name) or self.frozen.get(found)
 
     def find(self, name: str) -> str:
-        if (found := self._match(name)) is None:
+        if (found := self.own_name(name)) is None:
             raise PlainfeatError(f'{self.label} has no column "{name}". {did_you_mean(name, self.names)}')
+        if reason := self._owners[found].typed.source.ambiguous.get(found):
+            raise PlainfeatError(f'Column "{name}" of {self.label} {reason}. Give each its own name.')
         return found
 
-    def _match(self, name: str) -> str | None:
+    def own_name(self, name: str) -> str | None:
+        """The table's spelling of a column's name."""
         if name in self._owners:
             return name
         matches = self._by_folded_name.get(_folded(str(name)), [])

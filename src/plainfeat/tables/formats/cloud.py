@@ -30,11 +30,6 @@ def address_of(given: str | os.PathLike[str]) -> str | None:
     return f"{scheme}://{match[2].replace(os.sep, '/')}"
 
 
-def without_secrets(text: str) -> str:
-    """An address can carry a password before its host, or a signature after its path."""
-    return re.sub(r"(?<=://)[^/\s@]*:[^/\s@]*@|\?\w[\w-]*=\S*", "", text)
-
-
 def fetch_text(address: str) -> bytes:
     """A UTF-8 file, which may be gzipped."""
     content = io.BytesIO()

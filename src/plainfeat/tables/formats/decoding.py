@@ -1,19 +1,13 @@
-"""A text file's bytes, unpacked and in UTF-8."""
+"""A text file's bytes in UTF-8."""
 
-import gzip
-import io
 import math
 import mmap
 import re
 import warnings
-import zipfile
-import zlib
-from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
-from plainfeat.tables.sources import first_line
 
 Content = bytes | mmap.mmap
 
@@ -24,32 +18,6 @@ _EAST_ASIAN = [*_WESTERN, "cp932", "gb18030", "cp949"]
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be"]
 # Accents and signs stand among Latin letters. The bytes of East Asian words stand together.
 _EAST_ASIAN_WORD = re.compile(rb"[\x80-\xff]{3}|(?<![A-Za-z])[\x81-\xff]{2}(?![A-Za-z])|(\x83[@-~]){2}")
-
-
-def unpacked(path: Path) -> tuple[str, Content]:
-    """The name and bytes of the file, or of the one that it packs. A plain file is mapped, not read."""
-    with path.open("rb") as file:
-        content: Content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.is_file() else file.read()
-    packing = {b"\x1f\x8b\x08": "gzip", b"PK\x03": "zip"}.get(content[:3])
-    try:
-        if packing == "gzip":
-            return path.name.removesuffix(".gz"), gzip.decompress(content)
-        return _only_member(content, path.name) if packing else (path.name, content)
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile):
-        raise PlainfeatError(f"{path.name} is a damaged {packing} file, perhaps cut short. Copy it again.") from None
-    except RuntimeError as error:
-        raise PlainfeatError(f"{path.name} can't be unpacked: {first_line(error)}. Unpack it first.") from None
-
-
-def _only_member(content: Content, label: str) -> tuple[str, bytes]:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        files = (member.filename for member in archive.infolist() if not member.is_dir())
-        # macOS adds a hidden file for each real one.
-        names = [name for name in files if not PurePosixPath(name).name.startswith(".")]
-        if len(names) != 1:
-            listed = f" ({', '.join(names[:3])}{', ...' * (len(names) > 3)})" if names else ""
-            raise PlainfeatError(f"{label} holds {len(names)} files{listed}. Unpack it, and name the one to read.")
-        return names[0], archive.read(names[0])
 
 
 def as_utf8(content: Content, label: str) -> Content:

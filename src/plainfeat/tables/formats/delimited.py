@@ -12,7 +12,7 @@ import polars as pl
 
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.formats.decoding import BLOCK_BYTES, Content, decode
-from plainfeat.tables.formats.layout import HEAD_ROWS, Grid, find_header
+from plainfeat.tables.formats.layout import HEAD_ROWS, Grid, find_continuation, find_header
 from plainfeat.tables.readings import DecimalMark
 from plainfeat.tables.sources import POLARS_FAILURES
 
@@ -40,6 +40,12 @@ def open_delimited(label: str, content: Content, path: Path) -> Grid:
     rows = list(islice(_split_rows(head, separator, label, is_whole=False), HEAD_ROWS))
     header_index = find_header([cells for _, cells in rows], label)
     header_line, header = rows[header_index]
+    records = {line: [cell.strip() for cell in cells] for line, cells in rows[header_index + 1 :] if any(cells)}
+    if (second := find_continuation(list(records.values()), len(header))) is not None:
+        raise PlainfeatError(
+            f"{label} seems to have records that run over two lines: line {list(records)[second]} continues the one "
+            "above it. Export it with one line for each record, or join the lines."
+        )
 
     # Polars knows only strict CSV. It fails on most else, but would misread a lone CR or a space before a quote.
     is_strict = "\n" in head and not (separator and f"{separator} " in head.split("\n", header_line)[header_line - 1])

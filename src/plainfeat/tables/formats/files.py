@@ -1,17 +1,18 @@
 """Which reader a path goes to."""
 
 import glob
-import io
 import os
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 import polars as pl
 
-from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.errors import PlainfeatError, did_you_mean, without_secrets
 from plainfeat.tables.formats import cloud
-from plainfeat.tables.formats.decoding import Content, as_utf8, unpacked
+from plainfeat.tables.formats.decoding import Content, as_utf8
 from plainfeat.tables.formats.delimited import open_delimited
+from plainfeat.tables.formats.json_records import open_json
+from plainfeat.tables.formats.packing import unpacked, unpacked_name
 from plainfeat.tables.formats.parquet import open_delta, open_parquet
 from plainfeat.tables.formats.parts import DELTA_LOG, PARQUET_SUFFIXES, fixed_steps, is_hidden, only_parquet, parts_of
 from plainfeat.tables.formats.workbooks import open_workbook
@@ -23,8 +24,18 @@ ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", *JSON_SUFFIXES)
-# These would pass for delimited text and give nonsense.
-UNREAD_SUFFIXES = (".xml", ".html", ".toml", ".pkl", ".db", ".sqlite")
+# Some of these would pass for delimited text and give nonsense.
+_UNREAD = {
+    "a SAS file": (".sas7bdat", ".xpt"),
+    "a Stata file": (".dta",),
+    "an SPSS file": (".sav", ".zsav", ".por"),
+    "an R file": (".rds", ".rda", ".rdata"),
+    "a pickle": (".pkl", ".pickle", ".joblib"),
+    "a database": (".db", ".sqlite", ".sqlite3", ".duckdb", ".mdb", ".accdb"),
+    "a document": (".pdf", ".doc", ".docx", ".rtf", ".htm", ".html", ".xml", ".toml"),
+    "an image": (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".svg"),
+    "an archive": (".zst", ".lz4", ".7z", ".rar", ".tar", ".tgz"),
+}
 
 
 def open_file(given: str | os.PathLike[str], frozen: Mapping[str, Reading]) -> Source:
@@ -34,8 +45,7 @@ def open_file(given: str | os.PathLike[str], frozen: Mapping[str, Reading]) -> S
     except (OSError, *POLARS_FAILURES) as error:
         reason = getattr(error, "strerror", None) or first_line(error)
         fix = "the address and your credentials" if address else "that it is whole and its extension is right"
-        message = f"{address or os.fspath(given)[:200]} can't be read: {reason}. Check {fix}."
-        raise PlainfeatError(cloud.without_secrets(message)) from None
+        raise PlainfeatError(f"{address or os.fspath(given)[:200]} can't be read: {reason}. Check {fix}.") from None
 
 
 def _open_local(path: Path, sheet: str | None, frozen: Mapping[str, Reading]) -> Source:
@@ -45,41 +55,48 @@ def _open_local(path: Path, sheet: str | None, frozen: Mapping[str, Reading]) ->
         return _open_parts(path, frozen)
     if path.is_file() and path.stat().st_size == 0:
         raise PlainfeatError(f"{path.name} is empty. Export it again.")
+    _refuse_unread(path.name, path.name)
     suffix = path.suffix.lower()
     if suffix in PARQUET_SUFFIXES:
         return open_parquet(path.name, [str(path)], False, frozen)
     if suffix in ARROW_SUFFIXES:
-        return _open_arrow(path)
+        with path.open("rb") as file:
+            is_stream = file.read(6) != b"ARROW1"
+        if is_stream:
+            return PolarsSource(path.name, pl.read_ipc_stream(path))
+        return LazySource(path.name, pl.scan_ipc(path, glob=False))
     if suffix in WORKBOOK_SUFFIXES:
         return open_workbook(path, sheet)
     return _open_text(path, *unpacked(path))
 
 
+def _refuse_unread(label: str, name: str) -> None:
+    for kind, suffixes in _UNREAD.items():
+        if name.lower().endswith(suffixes):
+            raise PlainfeatError(f"{label} is {kind}, which can't be read as a table. Save it as CSV, Parquet or xlsx.")
+
+
 def _open_text(path: Path, inner_name: str, content: Content) -> Source:
-    suffix = Path(inner_name).suffix.lower()
-    if suffix in (*UNREAD_SUFFIXES, *PARQUET_SUFFIXES, *ARROW_SUFFIXES, *WORKBOOK_SUFFIXES):
-        fix = "Save it as CSV, Parquet or xlsx" if suffix in UNREAD_SUFFIXES else "Unpack it first"
-        raise PlainfeatError(f"{path.name} is not a type of table that can be read. {fix}.")
+    _refuse_unread(path.name, inner_name)
+    if inner_name.lower().endswith((*PARQUET_SUFFIXES, *ARROW_SUFFIXES, *WORKBOOK_SUFFIXES)):
+        raise PlainfeatError(f"{path.name} can't be read while it is packed. Unpack it first.")
     content = as_utf8(content, path.name)
-    if suffix not in JSON_SUFFIXES:
-        return open_delimited(path.name, content, path)
-    records = content[:].removeprefix(b"\xef\xbb\xbf").lstrip()
-    read = pl.read_json if records.startswith(b"[") else pl.read_ndjson
-    source = PolarsSource(path.name, read(io.BytesIO(records), infer_schema_length=None))
-    source.is_loosely_typed = True
-    return source
+    if inner_name.lower().endswith(JSON_SUFFIXES):
+        return open_json(path.name, content[:])
+    return open_delimited(path.name, content, path)
 
 
 def _open_address(address: str, frozen: Mapping[str, Reading]) -> Source:
-    path = Path(cloud.without_secrets(address))
+    path = Path(without_secrets(address))
+    _refuse_unread(path.name, path.name)
     suffix, is_pattern = path.suffix.lower(), glob.has_magic(str(path))
     if suffix in PARQUET_SUFFIXES and not is_pattern and not address.endswith("/"):
         return open_parquet(path.name, [address], False, frozen)
     if suffix in _TEXT_SUFFIXES:
-        return _open_text(path, path.name.removesuffix(".gz"), cloud.fetch_text(address))
+        return _open_text(path, unpacked_name(path.name), cloud.fetch_text(address))
     if suffix in ARROW_SUFFIXES:
         return LazySource(path.name, pl.scan_ipc(address, glob=False))
-    if suffix in (*WORKBOOK_SUFFIXES, *UNREAD_SUFFIXES, ".zip"):
+    if suffix in (*WORKBOOK_SUFFIXES, ".zip", ".bz2", ".xz"):
         raise PlainfeatError(f"{path.name} can't be read from an address. Download it first.")
     root = "/".join(address.rstrip("/").split("/")[: len(fixed_steps(path)) + 1])
     if cloud.has_files(f"{root}/{DELTA_LOG}/*.json"):
@@ -115,23 +132,12 @@ def _open_parts(path: Path, frozen: Mapping[str, Reading]) -> Source:
     return open_parquet(path.name or str(path), list(map(str, parts)), is_partitioned, frozen)
 
 
-def _open_arrow(path: Path) -> Source:
-    with path.open("rb") as file:
-        is_stream = file.read(6) != b"ARROW1"
-    if not is_stream:
-        return LazySource(path.name, pl.scan_ipc(path, glob=False))
-    try:
-        return PolarsSource(path.name, pl.read_ipc_stream(path))
-    except POLARS_FAILURES as error:
-        raise PlainfeatError(f"{path.name} can't be read as Arrow: {first_line(error)}. Export it again.") from None
-
-
 def table_name(file: str | os.PathLike[str]) -> str:
     """What a table is called when only its file is given.
 
     >>> [table_name(file) for file in ("data/orders.csv.gz", "shop.xlsx#Visits", "sales/*.parquet")]
     ['orders', 'Visits', 'sales']
     """
-    path, sheet = split_sheet(file)
-    stem = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+    path, sheet = split_sheet(without_secrets(os.fspath(file)))
+    stem = Path(unpacked_name(path.name)).stem
     return sheet or (stem if stem.strip("*") else path.absolute().parent.name)

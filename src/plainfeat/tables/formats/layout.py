@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from statistics import median_high
 
 import numpy as np
@@ -163,6 +163,30 @@ def find_header(rows: list[list[str]], label: str) -> int:
     return header
 
 
+def find_continuation(records: list[list[str]], width: int) -> int | None:
+    """Which of a file's first lines below the header is the rest of the record above it, if any is.
+
+    The number of cells alone doesn't tell, since some programs leave out the empty cells at the end of a record.
+    """
+    widths, starts = list(map(len, records)), [bool(_VALUE.fullmatch(record[0])) for record in records]
+    # Records start with a date or a number, and these lines don't. The last line may be a note.
+    seconds = [at for at in range(1, len(records) - 1) if starts[at - 1] and not starts[at]]
+    if len(seconds) > 1 and set(compress(widths, starts)).isdisjoint(widths[at] for at in seconds):
+        return seconds[0]
+    for at in seconds:
+        # A line break in a cell with no quotes divides the record's cells between two lines.
+        if widths[at - 1] + widths[at] - 1 == width and _are_unlike(records[at - 1][1:], records[at][1:]):
+            return at
+    takes_turns = len(records) > 3 and widths[2:] == widths[:-2] and widths[0] != widths[1]
+    return 1 if takes_turns and _are_unlike(*records[-2:]) else None
+
+
+def _are_unlike(row: list[str], other: list[str]) -> bool:
+    """Whether one has a date or a number where the other has a word."""
+    pairs = zip(row, other, strict=False)
+    return any(bool(_VALUE.fullmatch(cell)) != bool(_VALUE.fullmatch(under)) for cell, under in pairs if cell and under)
+
+
 def _width(row: list[str]) -> int:
     return sum(map(bool, row))
 
@@ -212,7 +236,4 @@ def _is_like_a_record(row: list[str], record: list[str]) -> bool:
     are_positions = values == ["0"] or (
         len(values) > 1 and all(map(str.isdecimal, values)) and all(int(b) == int(a) + 1 for a, b in pairwise(values))
     )
-    if not values or are_periods or are_positions:
-        return False
-    pairs = zip(row, record, strict=False)
-    return all(bool(_VALUE.fullmatch(cell)) == bool(_VALUE.fullmatch(under)) for cell, under in pairs if cell and under)
+    return bool(values) and not (are_periods or are_positions or _are_unlike(row, record))

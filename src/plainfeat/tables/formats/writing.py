@@ -16,7 +16,7 @@ from typing import Any
 import polars as pl
 
 from plainfeat.errors import PlainfeatError
-from plainfeat.tables.formats.cloud import address_of, without_secrets
+from plainfeat.tables.formats.cloud import address_of
 from plainfeat.tables.formats.files import split_sheet
 from plainfeat.tables.formats.parts import PARQUET_SUFFIXES, parts_of
 from plainfeat.tables.parsing.widening import spell_bytes
@@ -27,6 +27,7 @@ MOST_SHEET_COLUMNS = 16_384
 MOST_CELL_CHARACTERS = 32_767
 # A spreadsheet keeps fifteen digits of a number.
 LARGEST_SHEET_INTEGER = 10**15 - 1
+_SHEET_FORMATS: dict[type, str] = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}
 
 
 def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
@@ -54,9 +55,7 @@ def check_table_path(path: str | os.PathLike[str]) -> None:
 def _writer_for(path: str | os.PathLike[str]) -> Callable[[Iterator[pl.DataFrame], Path], None]:
     name = Path(path).name.lower()
     if (address := address_of(path)) and (address.startswith("http") or name.endswith(".xlsx")):
-        raise PlainfeatError(
-            f"Can't write {without_secrets(address)}. An address takes CSV or Parquet, on S3, Google Cloud or Azure."
-        )
+        raise PlainfeatError(f"Can't write {address}. An address takes CSV or Parquet, on S3, Google Cloud or Azure.")
     if name.endswith((".csv", ".tsv", ".csv.gz", ".tsv.gz")):
         return _write_delimited
     if name.endswith(PARQUET_SUFFIXES):
@@ -79,15 +78,13 @@ def _upload(frames: Iterator[pl.DataFrame], address: str, *, is_parquet: bool) -
                 table.sink_csv(address, **_text_options(address))
         except (OSError, *POLARS_FAILURES) as error:
             message = f"Can't write {address}: {first_line(error)}. Check the address and your credentials."
-            raise PlainfeatError(without_secrets(message)) from None
+            raise PlainfeatError(message) from None
 
 
 def refuse_address(path: str | os.PathLike[str]) -> None:
     """For an output that is not a table."""
     if address := address_of(path):
-        raise PlainfeatError(
-            f"Can't write {without_secrets(address)}: only tables go to an address. Write it here, and copy it there."
-        )
+        raise PlainfeatError(f"Can't write {address}: only tables go to an address. Write it here, and copy it there.")
 
 
 def write_atomically(path: str | os.PathLike[str], write: Callable[[Path], object]) -> None:
@@ -217,20 +214,14 @@ def _write_workbook(frames: Iterator[pl.DataFrame], path: Path) -> None:
     with path.open("wb") as file, xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
-        date_styles = {
-            pl.Date: book.add_format({"num_format": "yyyy-mm-dd"}),
-            pl.Datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
-        }
-        # `write` would take text that starts with "=" for a formula, and an address for a link.
-        writers = [sheet.write_string if values.dtype == pl.String else sheet.write for values in columns]
-        styles = [date_styles.get(type(values.dtype)) for values in columns]
-        for position, name in enumerate(frame.columns):
-            sheet.set_column(position, position, max(len(name) + 2, 20 if styles[position] else 10))
-            sheet.write_string(0, position, name)
-        for number, row in enumerate(zip(*columns, strict=True), start=1):
-            for position, value in enumerate(row):
-                if value is not None:
-                    writers[position](number, position, value, styles[position])
+        # Otherwise text that starts with "=" would be taken for a formula, and an address for a link.
+        sheet.add_write_handler(str, type(sheet).write_string)
+        for position, values in enumerate(columns):
+            style = _SHEET_FORMATS.get(type(values.dtype))
+            width = max(len(frame.columns[position]) + 2, 20 if style else 10)
+            sheet.set_column(position, position, width, style and book.add_format({"num_format": style}))
+        for number, row in enumerate(chain([frame.columns], zip(*columns, strict=True))):
+            sheet.write_row(number, 0, row)
 
 
 def _for_a_sheet(given: pl.Series) -> pl.Series:

@@ -1,6 +1,6 @@
 """Times at a fixed offset from UTC. Polars knows only named zones, so each offset needs a name with its clock."""
 
-from datetime import timedelta
+from datetime import time, timedelta
 
 import polars as pl
 
@@ -56,5 +56,4 @@ def parse_offset(text: str) -> timedelta:
     >>> parse_offset("-03:30").total_seconds(), parse_offset("+02").total_seconds()
     (-12600.0, 7200.0)
     """
-    digits = text[1:].replace(":", "")
-    return int(text[0] + "1") * timedelta(hours=int(digits[:2]), minutes=int(digits[2:] or 0))
+    return time.fromisoformat(f"00:00{text}").utcoffset() or timedelta()
