@@ -6,6 +6,7 @@ from datetime import date
 import pytest
 
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
+from plainfeat.tables.formats import decoding
 
 CLEAN = "id,town,price,day\n1,Zürich,2.5,2024-03-25\n2,Besançon,1200.75,2024-05-02\n3,Cork,,2024-06-01\n"
 EXPECTED = {
@@ -57,10 +58,29 @@ def test_the_first_accent_may_come_late(saved):
         assert saved(content.encode("cp1252")).column("town")[-1] == "Besançon"
 
 
-@pytest.mark.parametrize(("word", "code_page", "shown"), [("café", "cp1252", "café"), ("Plzeň", "cp1250", "Plzeò")])
+@pytest.mark.parametrize(
+    ("word", "code_page", "shown"), [("café", "cp1252", "café"), ("Plzeň", "cp1250", "Plzeò"), ("北京", "gbk", "±")]
+)
 def test_a_code_page_is_read_as_western_with_a_warning_that_shows_the_result(saved, word, code_page, shown):
-    with pytest.warns(PlainfeatWarning, match=f'"{shown}".*save the file as "CSV UTF-8"'):
+    with pytest.warns(PlainfeatWarning, match=f'"{shown}.*save the file as "CSV UTF-8"'):
         saved(("id;town\n" + f"1;{word}\n" * 30).encode(code_page))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_the_end_of_the_sample_splits_no_character(saved, monkeypatch, encoding):
+    for size in range(20, 30):
+        monkeypatch.setattr(decoding, "SAMPLE_BYTES", size)
+        assert set(saved(("\ufeffid,word\n" + "1,é😀\n" * 9).encode(encoding)).column("word")) == {"é😀"}
+
+
+def test_another_encoding_beyond_the_sample_is_refused(saved, monkeypatch):
+    monkeypatch.setattr(decoding, "SAMPLE_BYTES", 20)
+    with pytest.raises(PlainfeatError, match=r"line 11, .* Save the file as UTF-8"):
+        saved(("id,town\n" + "1,Cork\n" * 9 + "2,Besançon\n").encode("cp1252"))
+
+
+def test_a_zero_byte_in_a_cell_does_not_make_a_file_binary(saved):
+    assert saved("id,town\n1,Cork\0\0\n2,Bray\n").column("id").to_list() == [1, 2]
 
 
 def test_inch_marks_are_not_quotes(saved):
@@ -107,6 +127,8 @@ def test_the_header_is_found(saved, content, names):
         ("item,price\nnail,2\nhook,3\n\nSource: the shop\n", "line 5, looks like a note"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged archive"),
         (bytes(range(256)) * 4, "not a text file"),
+        (b"DOSE" + b"\0" * 40 + b"\nAB\0\0\n", "not a text file"),
+        (CLEAN.encode("utf-16-le"), "not a text file in a known encoding"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(saved, content, message):
@@ -165,12 +187,9 @@ def test_damage_gives_a_table_or_a_refusal(saved):
     ("encoding", "words"),
     [
         *[("cp1252", [word]) for word in ("£ sign", "in °C", "Ação", "it\u2019s", "Größe", "CONCEIÇÃO")],
-        ("cp932", ["東京", "大阪", "さっぽろ"]),
-        ("gb18030", ["北京", "上海", "广州市"]),
-        ("cp949", ["서울", "부산", "대구"]),
-        ("utf-16-le", ["Cork"]),
-        ("utf-16-be", ["Zürich"]),
-        ("utf-8", ["😀", "é"]),
+        ("cp932", ["東京", "大阪", "名古屋"]),
+        ("utf-16", ["Cork", "東京"]),
+        *[("utf-8", words) for words in (["😀", "é"], ["€", "€€"], ["Ã©"])],
     ],
 )
 def test_the_encoding_is_found(saved, encoding, words, rows):

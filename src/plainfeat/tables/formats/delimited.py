@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from plainfeat.errors import PlainfeatError
-from plainfeat.tables.formats.decoding import BLOCK_BYTES, Content, decode
+from plainfeat.tables.formats.decoding import Content, decode
 from plainfeat.tables.formats.layout import HEAD_ROWS, Grid, find_continuation, find_header
 from plainfeat.tables.readings import DecimalMark
 from plainfeat.tables.sources import POLARS_FAILURES
@@ -125,8 +125,8 @@ def _made_strict(content: Content, separator: str | None, width: int, header_lin
 
 def _refuse_cut_short(content: Content, grid: Grid, width: int) -> None:
     """A last line with no end and too few cells is what an interrupted copy leaves."""
-    last_line = content[-BLOCK_BYTES:].replace(b"\r", b"\n").rpartition(b"\n")[2]
-    if not (grid.height and grid.separator and last_line.strip()) or len(last_line) == BLOCK_BYTES:
+    last_line = content[-HEAD_BYTES:].replace(b"\r", b"\n").rpartition(b"\n")[2]
+    if not (grid.height and grid.separator and last_line.strip()) or len(last_line) == HEAD_BYTES:
         return
     if grid.columns[-1][-1] is None and last_line.count(grid.separator.encode()) < width - 1 and b'"' not in last_line:
         raise PlainfeatError(

@@ -81,15 +81,10 @@ def _upload(frames: Iterator[pl.DataFrame], address: str, *, is_parquet: bool) -
             raise PlainfeatError(message) from None
 
 
-def refuse_address(path: str | os.PathLike[str]) -> None:
-    """For an output that is not a table."""
-    if address := address_of(path):
-        raise PlainfeatError(f"Can't write {address}: only tables go to an address. Write it here, and copy it there.")
-
-
 def write_atomically(path: str | os.PathLike[str], write: Callable[[Path], object]) -> None:
     """Have `write` fill a file beside `path`, which then takes its place. Missing folders are made."""
-    refuse_address(path)
+    if address := address_of(path):
+        raise PlainfeatError(f"Can't write {address}: only tables go to an address. Write it here, and copy it there.")
     try:
         target = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
         if target.is_dir():
