@@ -5,7 +5,7 @@ from reference import letters
 
 from plainfeat.engine.formulas import embedding
 
-SLOW_TO_START = {"browser", "firefox", "postgres", "spark", "spark_frames", "spark_sql"}
+SLOW_TO_START = {"browser", "firefox", "mariadb", "postgres", "spark", "spark_frames", "spark_sql"}
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,10 +1,6 @@
 """A search runs from SQLite, DuckDB and PostgreSQL as it does from frames, and keeps passwords to itself."""
 
 import json
-import os
-import sqlite3
-import uuid
-from contextlib import closing
 from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
@@ -14,12 +10,11 @@ import numpy as np
 import polars as pl
 import pytest
 import sqlalchemy
-from backends.conftest import POSTGRES_VARIABLE
+from laws.servers import new_database
 
 import plainfeat as pf
 from plainfeat.cli import main
 from plainfeat.inference.schema.references import References
-from plainfeat.tables.formats.databases import tables_by_name
 from plainfeat.tables.table import Table
 
 # The keys have unlike names, and small numbers that overlap, so only the declared keys can join them.
@@ -87,16 +82,9 @@ def duckdb_file(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def postgres_url(postgres):
-    from psycopg import connect
-    from psycopg.conninfo import conninfo_to_dict
-
-    given, name = conninfo_to_dict(os.environ[POSTGRES_VARIABLE]), f"library_{uuid.uuid4().hex}"
-    parts = given.get("user"), given.get("password"), given.get("host"), given.get("port"), name
-    with connect(**given, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-        fill(sqlalchemy.URL.create("postgresql+psycopg", *parts))
-        yield sqlalchemy.URL.create("postgresql", *parts).render_as_string(hide_password=False)
-        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    with new_database("postgres") as address:
+        fill(address)
+        yield address
 
 
 def command(*arguments):
@@ -120,17 +108,6 @@ def test_a_search_follows_the_declared_keys(source, request):
     assert joins[None, "besuch"] == joins["besuch", "ausleihe"] == joins["ausleihe", "buch"] == 1
 
 
-def test_a_lent_connection_stays_open(postgres_url, sqlite_file):
-    import psycopg
-
-    features = pf.FeatureSet({"n": pf.Events("besuch", key="wer", on="person", time="wann").count()}, time="stichtag")
-    rows = library()["frage"]
-    for opened in (psycopg.connect(postgres_url), sqlite3.connect(sqlite_file, check_same_thread=False)):
-        with closing(opened) as connection:
-            assert features.compute(rows, connection).equals(features.compute(rows, library()))
-            assert connection.execute("SELECT COUNT(*) FROM buch").fetchone() == (60,)
-
-
 def test_no_password_is_written_or_shown(postgres_url, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     password = sqlalchemy.make_url(postgres_url).password
@@ -138,7 +115,7 @@ def test_no_password_is_written_or_shown(postgres_url, tmp_path, monkeypatch, ca
     assert command("discover", "plainfeat.toml", "--database", postgres_url, "-o", "out") == 0
     assert_found_the_crime_novels(pf.load("out/model.json"))
     assert command("discover", "frage", "--database", f"{postgres_url}_gone", "--target", "ziel") == 2
-    assert command("discover", postgres_url, "--target", "ziel") == 2
+    assert command("discover", postgres_url, "--target", "nr") == 2
     texts = [*capsys.readouterr(), *(path.read_text() for path in tmp_path.rglob("*.*"))]
     assert len(texts) == 5 and not any(password in text for text in texts)
 
@@ -180,14 +157,6 @@ def test_a_project_file_declares_parts_of_a_database(sqlite_file, tmp_path):
 def test_a_misspelt_table_gets_a_suggestion(sqlite_file):
     with pytest.raises(pf.PlainfeatError, match=r'no table "frag".*frage'):
         pf.discover("frag", sqlite_file, target="ziel")
-
-
-def test_only_the_days_that_a_window_reaches_are_fetched(sqlite_file):
-    visits = pf.Events("besuch", key="wer", on="person", time="wann").last("7d").count()
-    features = pf.fit({"n": visits}, "frage", sqlite_file, target="ziel", time="stichtag").features
-    rows, tables = library()["frage"].filter(stichtag=datetime(2023, 3, 1)), tables_by_name(sqlite_file)
-    assert features.compute(rows, tables).equals(features.compute(rows, library()))
-    assert tables["besuch"].height < library()["besuch"].height / 2
 
 
 def test_links_are_found_by_values_and_not_by_chance():

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 
+import duckdb
 import numpy as np
 import polars as pl
 from hypothesis import strategies as st
@@ -41,7 +42,7 @@ _KEYS = {
     "scrambled": lambda key, name: name[:3] + (key * 7_919 % 100_003).cast(pl.String),
 }
 _TELLING_KEYS = ("spread", "text", "scrambled")
-ROUTES = ("polars", "pandas", "csv", "parquet", "sqlite", "sqlite with keys")
+ROUTES = ("polars", "pandas", "csv", "parquet", "sqlite", "sqlite with keys", "duckdb")
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,11 @@ class Writer:
             self._fill(path, frames)
             return "rows", path
         frames = {self.name(name): frame.rename(self.name) for name, frame in frames.items()}
+        if route == "duckdb":
+            with duckdb.connect(path := self._folder / f"{self._files}.duckdb") as database:
+                for name, frame in frames.items():
+                    database.from_arrow(frame.to_arrow()).create(f'"{name}"')
+            return "rows", path
         if route == "pandas":
             frames = {name: frame.to_pandas() for name, frame in frames.items()}
         elif route != "polars":

@@ -10,7 +10,7 @@ import pytest
 
 import plainfeat as pf
 from plainfeat import Column, PlainfeatError, col
-from plainfeat.tables.formats.databases import tables_by_name
+from plainfeat.tables.formats.databases import opened
 from plainfeat.tables.parsing.number_times import number_time_format
 from plainfeat.tables.table import Table
 
@@ -103,5 +103,7 @@ def test_zero_dates_are_missing_in_any_source(zero, tmp_path):
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute("CREATE TABLE log(x DATETIME)")
         database.executemany("INSERT INTO log VALUES (?)", frame.rows())
-        for source in (frame, frame.to_pandas(), tmp_path / "log.csv", tables_by_name(database)["log"]):
+        with opened(database) as tables:
+            tables["log"].fetch()
+        for source in (frame, frame.to_pandas(), tmp_path / "log.csv", tables["log"]):
             assert Table.open(source, "log").column("x").to_list() == [None, None, datetime(2024, 3, 25, 21, 5)]

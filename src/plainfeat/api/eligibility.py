@@ -28,7 +28,7 @@ def rows_at(
 ) -> Any:
     """Everyone who is eligible. `check` first gets a batch with any one entity at that time."""
     population, times = _population_at(question, at)
-    log = SnapshotLog(Database(tables, features.readings), population.table, population.where)
+    log = SnapshotLog(tables, population.table, population.where, features.readings)
     if check is not None and not population.table.time_unit:
         check(_anyone_at(log.span, population.table, times))
     rows = log.rows(times)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
-from plainfeat.api.narrowing import narrow_to_needed_days
+from plainfeat.api.narrowing import fetch_needed_parts
 from plainfeat.api.results import Output, Results
 from plainfeat.definitions.builders.arguments import as_name
 from plainfeat.definitions.builders.expressions import Feature
@@ -25,7 +25,7 @@ from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.prepare.sources import ROWS, Readings
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.report.inert import printable
-from plainfeat.tables.formats.databases import rows_among, tables_by_name
+from plainfeat.tables.formats.databases import fetch_whole, opened, rows_among
 from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
@@ -171,16 +171,21 @@ class FeatureSet(Mapping[str, Feature]):
         if isinstance(rows, Batch):
             return rows
         if isinstance(tables, Database):
-            database, named = tables, cast("Mapping[str, object]", {})
-        else:
-            database = Database(named := tables_by_name(tables), self._readings, learning)
+            return self._batch(rows, tables, learning, memory_bytes)
+        with opened(tables) as named:
+            database = Database(named, self._readings, learning)
+            batch = self._batch(rows_among(rows, named), database, learning, memory_bytes)
+            if reads_all_history:
+                fetch_whole(map(database.sources.source, self.table_names))
+            else:
+                fetch_needed_parts(database.sources, self.plan.nodes, None if learning else batch)
+        return batch
+
+    def _batch(self, rows: object, database: Database, learning: bool, memory_bytes: int) -> Batch:
         if not database.sources.is_serving:
             database.sources.declare(self._specs)
-        opened = Table.open(rows_among(rows, named), "rows", frozen=self._readings.get(ROWS, {}), learning=learning)
-        batch = Batch(database, opened, self._time, self._columns, memory_bytes)
-        if named and not (learning or reads_all_history):
-            narrow_to_needed_days(named, batch, self.plan.nodes, self._readings)
-        return batch
+        table = Table.open(rows, "rows", frozen=self._readings.get(ROWS, {}), learning=learning)
+        return Batch(database, table, self._time, self._columns, memory_bytes)
 
     def __getitem__(self, name: str) -> Feature:
         if name not in self._features:

@@ -29,6 +29,7 @@ from plainfeat.report.found import FoundSummary, summarise_found
 from plainfeat.report.terminal import as_found_text
 from plainfeat.search.results.findings import Findings, TreeColumn
 from plainfeat.search.tree_discovery import search_for_trees
+from plainfeat.tables.formats.databases import opened
 from plainfeat.tables.formats.writing import write_atomically
 
 MOST_FOR_TREES = 50
@@ -118,7 +119,8 @@ class FoundFeatures:
 
     def drift(self, rows: Any, tables: Tables = None, *, ignore: str | Iterable[str] | None = None) -> DriftReport:
         """What has changed since the search."""
-        return drift_of(self._model, self.features.batch(rows, tables, reads_all_history=True), None, ignore)
+        with opened(tables) as named:
+            return drift_of(self._model, self.features.batch(rows, named, reads_all_history=True), None, ignore)
 
     def with_coverage(self, coverage: str | Mapping[str, Any]) -> "FoundFeatures":
         """See `Model.with_coverage`."""

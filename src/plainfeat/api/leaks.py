@@ -53,7 +53,7 @@ def find_leaks(
     most, facts = arguments.whole_number(times, "times", lowest=1), dict(declared_columns(columns))
     if not isinstance(tables, Mapping | None):
         raise PlainfeatError('find_leaks hands tables to your function, so it takes them as {"name": frame or file}.')
-    database, opened = Database(tables), Table.open(rows, "rows")
+    database, opened = Database(tables or {}), Table.open(rows, "rows")
     declared = [table.spec.stored for table in arguments.declarations(schema)]
     facts = with_clock_of(declared, time, facts)
     batch = Batch(database, opened, time, facts)

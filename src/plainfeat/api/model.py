@@ -33,6 +33,7 @@ from plainfeat.models.question import Question
 from plainfeat.models.scorecard import Scaling, good_position
 from plainfeat.search.results.findings import Findings
 from plainfeat.storage.meanings import check_definition
+from plainfeat.tables.formats.databases import opened
 from plainfeat.tables.formats.writing import write_atomically
 from plainfeat.tables.table import Table
 
@@ -308,8 +309,9 @@ class Model:
         """With an exposure, its outcomes and these predictions are both rates."""
         from plainfeat.api.asking.labelled_rows import problem_for
 
-        batch = self._features.batch(rows, tables, reads_all_history=True)
-        problem = problem_for(batch, self._features, self._question, self._additive.task, target)
+        with opened(tables) as named:
+            batch = self._features.batch(rows, named, reads_all_history=True)
+            problem = problem_for(batch, self._features, self._question, self._additive.task, target)
         labelled = self._features.batch(problem.rows, problem.database)
         expected = self.expected(labelled, check)
         return problem, expected if self._exposure is None else expected / self._exposures(labelled)[:, None]
@@ -337,7 +339,8 @@ class Model:
         """
         from plainfeat.api.fitting.revising import revise
 
-        return Model(*revise(self, rows, tables, target, drop, add, options))
+        with opened(tables) as named:
+            return Model(*revise(self, rows, named, target, drop, add, options))
 
     def eligible(self, tables: Tables, at: Any, *, check: bool = True) -> Any:
         """For a model found from a log: a row for everyone who would get a prediction at that time."""
@@ -352,7 +355,8 @@ class Model:
         """What has changed since the fit. Accuracy is checked too where the rows or `target` give labels."""
         from plainfeat.api.monitoring import drift_of
 
-        return drift_of(self, self._features.batch(rows, tables, reads_all_history=True), target, ignore)
+        with opened(tables) as named:
+            return drift_of(self, self._features.batch(rows, named, reads_all_history=True), target, ignore)
 
     def prepare(self, tables: Tables = None) -> Prepared:
         """Index the tables once, for scoring rows as they come."""
@@ -373,7 +377,8 @@ class Model:
         """
         from plainfeat.api.fitting.refitting import refit
 
-        return Model(*refit(self, rows, tables, target, features or {}, options))
+        with opened(tables) as named:
+            return Model(*refit(self, rows, named, target, features or {}, options))
 
     def with_coverage(self, coverage: str | Mapping[str, Any]) -> "Model":
         """The same model, taking your word for what the logs cover, in place of judging by their records.

@@ -1,40 +1,41 @@
-"""Asks a database for only the days that a batch's windows can reach."""
+"""Asks a database for only the columns that a batch reads, and the days that its windows can reach."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date, timedelta
 
+from plainfeat.backends.partitions.reads import mentioned_columns, stored_tables
 from plainfeat.backends.partitions.scans import is_on_spark
-from plainfeat.checks.history import HistoryNeed, history_needs
+from plainfeat.checks.history import history_needs
 from plainfeat.definitions.nodes import Node, tables_in
+from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.engine.batch import Batch
-from plainfeat.engine.prepare.sources import Readings
+from plainfeat.engine.prepare.sources import Sources
 from plainfeat.tables.formats.databases import DatabaseTable
-from plainfeat.tables.table import Table
 
 # The checks of a log compare the days that are read with some before them.
 _SPARE_DAYS = 120
 
 
-def narrow_to_needed_days(
-    tables: Mapping[str, object], batch: Batch, nodes: Sequence[Node], readings: Readings
-) -> None:
-    """Only for a log whose every window is a stretch of time, and whose times the database can put in order."""
-    sources = {name: table.source if isinstance(table, Table) else table for name, table in tables.items()}
-    if not any(isinstance(source, DatabaseTable) for source in sources.values()):
-        return
-    needs: dict[str, list[HistoryNeed]] = {}
-    for need in history_needs(nodes):
-        needs.setdefault(need.table.stored.name, []).append(need)
-    if not needs or is_on_spark(batch.rows) or (first := batch.at.dt.date().min()) is None:
-        return
-    assert isinstance(first, date)
+def fetch_needed_parts(sources: Sources, nodes: Sequence[Node], batch: Batch | None = None) -> None:
+    """Without a batch, all days are needed."""
+    for name in dict.fromkeys(spec.name for spec in stored_tables(nodes)):
+        if isinstance(source := sources.source(name), DatabaseTable):
+            table, needed = sources.as_given(name), batch and _needed_days(name, batch, nodes)
+            time = needed and table.own_name(needed[0])
+            source.fetch(mentioned_columns(table, nodes), (time, needed[1]) if needed and time else None)
+
+
+def _needed_days(name: str, batch: Batch, nodes: Sequence[Node]) -> tuple[str, date] | None:
+    """A log's column of times and its first needed day, if every window over it is a stretch of time."""
     specs = [spec for node in nodes for spec in tables_in(node)]
-    whole = {spec.parent.table.name for spec in specs if spec.parent} | {s.name for s in specs if s.role != "events"}
-    for name, own in needs.items():
-        source, times, days = sources.get(name), {need.table.time for need in own}, [need.days for need in own]
-        is_plain = name not in whole and not any(need.table.parent or need.table.rollup for need in own)
-        if isinstance(source, DatabaseTable) and is_plain and len(times) == 1 and None not in days:
-            reading = readings.get(name, {}).get(time := str(times.pop()))
-            back = timedelta(2 * max(filter(None, days)) + _SPARE_DAYS)
-            if reading and (reading.format or "%Y-%m-%d").startswith("%Y-%m-%d") and first - date.min > back:
-                source.narrow(time, first - back)
+    if any((s.parent and s.parent.table.name == name) or (s.name == name and s.role != "events") for s in specs):
+        return None
+    needs = [need for need in history_needs(nodes) if need.table.stored.name == name]
+    times, days = {need.table.time for need in needs}, [need.days for need in needs]
+    if len(times) != 1 or None in days or any(need.table.parent or need.table.rollup for need in needs):
+        return None
+    # A change is seen against the record before it, which can be of any age.
+    if is_on_spark(batch.rows) or any(AGGREGATES[n.function].needs_state for need in needs for n in need.aggregates):
+        return None
+    first, back = batch.at.dt.date().min(), timedelta(2 * max(filter(None, days)) + _SPARE_DAYS)
+    return (str(times.pop()), first - back) if isinstance(first, date) and first - date.min > back else None

@@ -10,9 +10,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.narrowing import fetch_needed_parts
 from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.definitions.nodes import Col, LookupValue, TableSpec, aggregates_in, tables_in, walk
-from plainfeat.engine.prepare.sources import ROWS
+from plainfeat.engine.prepare.sources import ROWS, Sources
 from plainfeat.engine.serve.additions import Additions, Amended
 from plainfeat.engine.serve.indexed import IndexedDatabase
 from plainfeat.engine.serve.single_row import is_one_record, open_rows
@@ -20,7 +21,7 @@ from plainfeat.engine.serve.stacking import stackable, stacked
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.models.bases import Floats, Level
 from plainfeat.tables.forking import refuse_if_stuck
-from plainfeat.tables.formats.databases import tables_by_name
+from plainfeat.tables.formats.databases import opened
 from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
@@ -56,7 +57,9 @@ class Prepared:
         for spec in self._specs:
             if spec.time is not None and spec.rollup is None and spec.name not in self._joined:
                 self._logs.setdefault(spec.name, []).append(spec)
-        self._contents, self._adding = self._indexed(tables_by_name(tables)), Lock()
+        with opened(tables) as named:
+            fetch_needed_parts(Sources(named), self._features.plan.nodes)
+        self._contents, self._adding = self._indexed(named), Lock()
         self._twins = {name: self._contents.indexed.sources.twins(name) for name in self._logs}
 
     def predict(self, rows: Any, *, check: bool = True) -> NDArray[Any]:
@@ -116,10 +119,10 @@ class Prepared:
     def inputs(self, rows: Any) -> tuple[Table, Any]:
         refuse_if_stuck()
         contents = self._contents
-        opened = open_rows(rows, self._row_readings)
+        table = open_rows(rows, self._row_readings)
         if not contents.additions:
-            return opened, contents.indexed
-        return opened, Amended(contents.indexed, contents.additions, self._features.batch(opened, contents.indexed))
+            return table, contents.indexed
+        return table, Amended(contents.indexed, contents.additions, self._features.batch(table, contents.indexed))
 
     def _indexed(self, tables: Mapping[str, Any]) -> _Contents:
         """Scoring one made-up row reads every column, builds every index and loads every kernel."""

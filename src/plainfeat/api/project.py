@@ -1,8 +1,8 @@
 """A project: the files, declarations, features and options of one question, ready to run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -18,8 +18,8 @@ from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.progress import Progress
 from plainfeat.storage.project_file import ProjectContents, read_project
 from plainfeat.storage.project_layout import Options, validated
-from plainfeat.tables.formats.connections import is_address
-from plainfeat.tables.formats.databases import rows_among, tables_by_name
+from plainfeat.tables.connections.addresses import is_address
+from plainfeat.tables.formats.databases import opened, rows_among
 from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
@@ -45,10 +45,11 @@ class Project(ProjectContents):
         database = [] if self.database is None or is_address(self.database) else [Path(self.database)]
         return [*([] if isinstance(self.rows, History) else [self.rows]), *self.tables.values(), *database]
 
-    @cached_property
-    def data(self) -> Mapping[str, object]:
+    @contextmanager
+    def opened(self) -> Iterator[Mapping[str, object]]:
         """Every table by name. A file takes the place of the database's table of its name."""
-        return {**tables_by_name(self.database), **self.tables}
+        with opened(self.database) as stored:
+            yield {**stored, **self.tables}
 
     def with_options(self, **options: Any) -> Self:
         """The project with these options, as the file would give them, in place of its own. None changes nothing."""
@@ -57,30 +58,37 @@ class Project(ProjectContents):
 
     def rows_at(self, at: Moment | None = None) -> Any:
         """The file of rows, or the log's snapshots: all of them, or those of one time."""
+        with self.opened() as tables:
+            return self.rows_in(tables, at)
+
+    def rows_in(self, tables: Mapping[str, object], at: Moment | None = None) -> Any:
+        """As `rows_at`, from tables that are open."""
         if not isinstance(self.rows, History):
             if at is not None:
                 raise PlainfeatError(f"A time picks rows from a log, but this project's rows are {self.rows.name}.")
-            return rows_among(self.rows, self.data)
+            return rows_among(self.rows, tables)
         where = None if self.options.where is None else read_feature(self.options.where, self.schema)
         # A length, unlike a period, steps from the very time that is given.
         every = (self.options.every or "month") if at is None else 1 if self.rows.spec.time_unit else "1d"
-        return snapshots(self.rows, self.data, every, where, start=at, end=at)
+        return snapshots(self.rows, tables, every, where, start=at, end=at)
 
     def discover(self, progress: Progress | None = None) -> "Model | Structure":
         """Run the search. Unless `include` is given, the hand-written features that aren't candidates go in first."""
         from plainfeat.api.discovery import discover
 
-        found: Model | Structure = discover(**self._arguments(), progress=progress)
+        with self.opened() as tables:
+            found: Model | Structure = discover(**self._arguments(tables), progress=progress)
         return found
 
     def find_features(self, progress: Progress | None = None) -> "FoundFeatures":
         """As `discover`, but for your own boosted trees."""
         from plainfeat.api.found_features import find_features
 
-        return find_features(**self._arguments(), progress=progress)
+        with self.opened() as tables:
+            return find_features(**self._arguments(tables), progress=progress)
 
-    def _arguments(self) -> dict[str, Any]:
-        rows = self.rows if isinstance(self.rows, History) else Table.open(self.rows_at(), "rows", learning=True)
+    def _arguments(self, tables: Mapping[str, object]) -> dict[str, Any]:
+        rows = self.rows if isinstance(self.rows, History) else Table.open(self.rows_in(tables), "rows", learning=True)
         given = self.options.stated(*Options.model_fields)
         offered = given.get("candidates")
         included = given.get("include", [name for name in self.features if name not in (offered or ())])
@@ -89,7 +97,7 @@ class Project(ProjectContents):
             given["candidates"] = self._named(offered, "candidates", rows)
             if not offered:
                 given.setdefault("max_features", len(given["include"]))
-        return {"rows": rows, "tables": self.data, "schema": self.schema, "columns": self.columns, **given}
+        return {"rows": rows, "tables": tables, "schema": self.schema, "columns": self.columns, **given}
 
     def _named(self, texts: Iterable[str], option: str, rows: Table | History) -> dict[str, Feature]:
         """Each text is a hand-written feature's name, a column of the rows, or a formula."""

@@ -8,7 +8,7 @@ import polars as pl
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.progress import progress_bar
 from plainfeat.api.results import Results
-from plainfeat.backends.partitions.reads import snapshot_nodes
+from plainfeat.backends.partitions.reads import snapshot_nodes, stored_tables
 from plainfeat.backends.partitions.scans import is_on_spark
 from plainfeat.backends.partitions.sizes import needs_partitions
 from plainfeat.definitions.builders.expressions import Feature, formula_node
@@ -16,7 +16,7 @@ from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.durations import Length
 from plainfeat.definitions.nodes import Call, Node, TableSpec, tables_in
 from plainfeat.engine.prepare.database import Database
-from plainfeat.engine.prepare.sources import ROWS
+from plainfeat.engine.prepare.sources import NO_READINGS, ROWS, Readings
 from plainfeat.engine.snapshots import (
     AT,
     Moment,
@@ -28,6 +28,7 @@ from plainfeat.engine.snapshots import (
     snapshot_times,
 )
 from plainfeat.errors import PlainfeatError
+from plainfeat.tables.formats.databases import fetch_whole, opened
 
 if TYPE_CHECKING:
     from plainfeat.backends.partitions.entities import Entities
@@ -63,14 +64,13 @@ def snapshots(
     """
     if not isinstance(table, History):
         raise PlainfeatError(f"snapshots takes a pf.Events or pf.Versions first; got {type(table).__name__}.")
-    database, spec = Database(tables), table.spec
     given = condition = None if where is None else formula_node(where)
     if table._where is not None:
         has_record = (table.count() > 0).node
         condition = has_record if condition is None else Call("and", (has_record, condition))
-    log = SnapshotLog(database, spec, condition)
+    log = SnapshotLog(tables, spec := table.spec, condition)
     rows = log.rows(snapshot_times(log.span, spec, every, given, start, end))
-    if is_on_spark(stored := database.table(spec.stored.name)):
+    if is_on_spark(stored := log.database.table(spec.stored.name)):
         return rows
     # With none of the log's rows, so that a pandas index is never carried over.
     return stored.take(np.empty(0, np.int64)).give_back(rows)
@@ -79,8 +79,11 @@ def snapshots(
 class SnapshotLog:
     """A log of any size, to take snapshots of. `span` has all its records, or a few with the same span and coverage."""
 
-    def __init__(self, database: Database, spec: TableSpec, where: Node | None) -> None:
-        self._database, self._spec, self._where = database, spec, where
+    def __init__(self, tables: object, spec: TableSpec, where: Node | None, readings: Readings = NO_READINGS) -> None:
+        with opened(tables) as named:
+            database = Database(named, readings)
+            fetch_whole(database.sources.source(table.name) for table in stored_tables(snapshot_nodes(spec, where)))
+        self.database, self._spec, self._where = database, spec, where
         self._entities: Entities | None = None
         database.sources.declare(table for node in snapshot_nodes(spec, where) for table in tables_in(node))
         if needs_partitions(database, None, snapshot_nodes(spec, where), AT):
@@ -93,7 +96,7 @@ class SnapshotLog:
     def rows(self, times: pl.Series) -> Any:
         """A Polars frame, or for a log on Spark a DataFrame."""
         if self._entities is None:
-            return snapshot_rows(self._database, self._spec, times, self._where)
+            return snapshot_rows(self.database, self._spec, times, self._where)
         with progress_bar("Reading") as progress:
             rows = self._entities.at(times, progress)
         if self._where is None:
@@ -103,7 +106,7 @@ class SnapshotLog:
         features = FeatureSet(
             {"where": Feature(condition)}, AT, columns=snapshot_columns(self._spec), readings={ROWS: frozen}
         )
-        batch = features.batch(rows, self._database)
+        batch = features.batch(rows, self.database)
         results = Results.of(features, batch, lambda part: pl.DataFrame({name: holds_for(part, condition)}))
         if isinstance(rows, pl.DataFrame):
             return rows.filter(results.frame().to_series())

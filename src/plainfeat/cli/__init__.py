@@ -13,7 +13,7 @@ from plainfeat.cli.init import init
 from plainfeat.cli.scoring import explain, gains, predict
 from plainfeat.cli.sql import sql
 from plainfeat.cli.steering import revise, why_not
-from plainfeat.cli.terminal import plain_messages, say
+from plainfeat.cli.terminal import UNTIL_EXIT, plain_messages, say
 
 app = typer.Typer(
     add_completion=False,
@@ -49,5 +49,5 @@ def _plainfeat(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
-    with plain_messages():
+    with plain_messages(), UNTIL_EXIT:
         app(arguments, prog_name="plainfeat")

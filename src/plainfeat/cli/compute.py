@@ -16,6 +16,7 @@ from plainfeat.api.results import Results
 from plainfeat.cli.flags import AtFlag, CoverageFlags, DatabaseFlag, FileFlag, TableFlags, is_project, named_files
 from plainfeat.cli.inputs import Inputs, open_rows
 from plainfeat.cli.outputs import TableFile, as_additions
+from plainfeat.cli.terminal import UNTIL_EXIT
 from plainfeat.definitions.nodes import Col
 from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
@@ -56,8 +57,8 @@ def compute(
             project = replace(project, tables=files, database=database or project.database)
             file = TableFile.checked(output, [source, *project.files, *([data] if data else [])])
             saved = project.feature_set
-            features, tables = project.feature_set, project.data
-            rows = open_rows(rows_among(data, tables) if data else project.rows_at(at), {})
+            features, tables = project.feature_set, UNTIL_EXIT.enter_context(project.opened())
+            rows = open_rows(rows_among(data, tables) if data else project.rows_in(tables, at), {})
         elif data is None:
             raise PlainfeatError("compute takes a project file that ends in .toml, or a model.json and then the rows.")
         else:

@@ -35,8 +35,8 @@ from plainfeat.definitions.builders.sources import Events
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.wording.words import listed
 from plainfeat.errors import PlainfeatError
-from plainfeat.tables.formats.connections import is_database
-from plainfeat.tables.formats.databases import tables_by_name
+from plainfeat.tables.connections.addresses import is_database
+from plainfeat.tables.formats.databases import opened
 from plainfeat.tables.formats.files import table_name
 from plainfeat.tables.table import Table
 
@@ -68,7 +68,7 @@ on, with its target. For new rows, use plainfeat compute features.json ROWS --ma
 
 def search(
     context: typer.Context,
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="The rows, a log, a database, or a project file.")],
+    given: Annotated[str, typer.Argument(metavar="DATA", help="The rows, a log, a database, or a project file.")],
     output: FolderFlag = Path("out"),
     target: TargetFlag = None,
     time: TimeFlag = None,
@@ -121,9 +121,11 @@ def search(
 ) -> None:
     """`discover` and `features` take the same flags, and differ only in what judges the candidates."""
     tables = named_files(table)
-    if database is None and is_database(data):
-        data, database = _table_asked_about(data, target), str(data)
-    others = [*tables, *tables_by_name(database)]
+    is_whole_database = database is None and is_database(given)
+    database = given if is_whole_database else database
+    with opened(database) as stored:
+        data = Path(_table_asked_about(stored, target, given) if is_whole_database else given)
+    others = [*tables, *stored]
     if is_project(data):
         project = pf.load_project(data)
         database = database or project.database
@@ -141,7 +143,8 @@ def search(
                 f"To read {data.name} as a log, name its columns: --entity for whose record it is (or --series if "
                 "it is one series), and --time for when it happened."
             )
-        project = _from_log(data, entity, time, tables, declared_by(column, {}), time_unit, observed_until)
+        name = str(data) if str(data) in stored else table_name(data)
+        project = _from_log(name, data, entity, time, tables, declared_by(column, {}), time_unit, observed_until)
         time = entity = observed_until = None
         if database is not None and str(data) in others:
             project = replace(project, tables=tables)
@@ -211,16 +214,18 @@ def _write_features(project: "pf.Project", output: Path, inputs: list[Path]) -> 
     )
 
 
-def _table_asked_about(database: Path, target: Text) -> Path:
+def _table_asked_about(tables: Mapping[str, object], target: Text, database: str) -> str:
     """The one table that holds the target's column, or that its formula reads."""
     holders = [
         name
-        for name, table in tables_by_name(database).items()
+        for name, table in tables.items()
         if target and (Table.open(table, name).has(target) or _names_the_log(name, target))
     ]
+    # One in the default schema goes before those of other schemas.
+    holders = [name for name in holders if "." not in name] or holders
     if len(holders) != 1:
         raise no_table_named_error(database)
-    return Path(holders[0])
+    return holders[0]
 
 
 def _looks_ahead_in(data: Path, target: str, others: Iterable[str]) -> bool:
@@ -234,6 +239,7 @@ def _names_the_log(name: str, target: str) -> bool:
 
 
 def _from_log(
+    name: str,
     file: Path,
     entity: Texts,
     time: str,
@@ -242,7 +248,7 @@ def _from_log(
     time_unit: Text,
     observed_until: Text,
 ) -> "pf.Project":
-    if (name := table_name(file)) in tables:
+    if name in tables:
         raise PlainfeatError(f'The log is called "{name}", after its file. Give the --table another name.')
     end = observed_until and (number_or_text(observed_until) if time_unit else timestamp(observed_until))
     log = Events(name, key=entity or None, time=time, columns=columns, time_unit=time_unit, observed_until=end)

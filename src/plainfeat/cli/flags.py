@@ -19,7 +19,7 @@ DatabaseFlag = Annotated[
     typer.Option(
         "--database",
         metavar="FILE|URL",
-        help="A SQLite or DuckDB file, or a PostgreSQL address, with the tables. DATA may name one of them.",
+        help="A SQLite or DuckDB file, or the address of a database, with the tables. DATA may name one of them.",
     ),
 ]
 ColumnFlags = Annotated[

@@ -10,13 +10,13 @@ from plainfeat.cli.flags import ColumnFlags, DatabaseFlag, EntityFlags, TargetFl
 from plainfeat.cli.outputs import check_writable
 from plainfeat.cli.terminal import say, say_command, say_wrapped
 from plainfeat.errors import PlainfeatError
-from plainfeat.tables.formats.connections import is_database
+from plainfeat.tables.connections.addresses import is_database
 
 
 def init(
     files: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="FILE...", help="Your tables, with the rows or the log first, or a database file."),
+        list[str] | None,
+        typer.Argument(metavar="FILE...", help="Your tables, with the rows or the log first, or a database."),
     ] = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The project file to write. It must be new.")
@@ -34,13 +34,13 @@ def init(
         raise PlainfeatError(f"A project file's name ends in .toml, as in {output / 'plainfeat.toml'}; got {output}.")
     check_writable(output)
     if database is None:
-        database = next((str(file) for file in files or () if is_database(file)), None)
+        database = next((file for file in files or () if is_database(file)), None)
     if not (files or database):
         raise PlainfeatError("Name the files that hold your tables, or give --database.")
-    files = [file for file in files or () if str(file) != database]
+    paths = [Path(file) for file in files or () if file != database]
     hints = Hints(target, tuple(entity or ()), time, declared_by(column, {}))
     with progress_bar("Reading the files"):
-        choices = write_draft(output, files, hints, database)
+        choices = write_draft(output, paths, hints, database)
     say(f"Wrote {output}")
     if choices:
         say("\nThese are yours to choose. Each is marked CHOOSE in the file:")

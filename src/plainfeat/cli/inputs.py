@@ -8,13 +8,14 @@ import polars as pl
 
 import plainfeat as pf
 from plainfeat.cli.flags import coverage_by, is_project
+from plainfeat.cli.terminal import UNTIL_EXIT
 from plainfeat.definitions.builders.histories import History
 from plainfeat.engine.prepare.sources import ROWS
 from plainfeat.engine.snapshots import AT
 from plainfeat.engine.times.clock import zone_of
 from plainfeat.errors import PlainfeatError
-from plainfeat.tables.formats.connections import is_address, is_database
-from plainfeat.tables.formats.databases import rows_among, tables_by_name
+from plainfeat.tables.connections.addresses import is_address, is_database, without_password
+from plainfeat.tables.formats.databases import opened, rows_among
 from plainfeat.tables.parsing.times import is_all_midnight
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
@@ -75,7 +76,7 @@ class Inputs:
                 raise _no_time_error(data)
         elif database is None and is_database(data):
             if not is_log:
-                raise _no_time_error(data) if population else no_table_named_error(data)
+                raise _no_time_error(data) if population else no_table_named_error(str(data))
             database = str(data)
         elif population is not None and database is None:
             log = population.table.stored.name
@@ -85,7 +86,7 @@ class Inputs:
                 raise PlainfeatError(f'With --at, {data.name} stands for the table "{log}". Leave out --table {log}=.')
             named = {} if not is_log else {log: data}
         files = {**named, **tables}
-        found = {**tables_by_name(database), **files}
+        found = {**UNTIL_EXIT.enter_context(opened(database)), **files}
         read = [rows, None if database is None or is_address(database) else Path(database), *files.values()]
         return cls(model, rows and rows_among(rows, found), at, found, (model_file, data, *filter(None, read)))
 
@@ -115,13 +116,14 @@ class Inputs:
     def covering(self, flags: Sequence[str] | None) -> "Inputs":
         return replace(self, saved=self.fitted.with_coverage(coverage_by(flags))) if flags else self
 
-    def open(self, check: bool = False) -> tuple[Table, dict[str, Table]]:
+    def open(self, check: bool = False) -> tuple[Table, dict[str, object]]:
         """Each file is opened once, however many results are asked of it, and is read as it was at fit.
 
         check: whether to refuse to make rows from a log that stops short.
         """
         readings = self.features.readings
-        tables = {name: Table.open(file, name, frozen=readings.get(name, {})) for name, file in self.tables.items()}
+        files = {name: file for name, file in self.tables.items() if isinstance(file, Path)}
+        tables = {**self.tables, **{n: Table.open(file, n, frozen=readings.get(n, {})) for n, file in files.items()}}
         rows = self.rows
         if rows is None and isinstance(self.saved, pf.Structure):
             rows = self.saved.eligible(tables, self.at)
@@ -142,10 +144,9 @@ def open_rows(rows: object, frozen: Mapping[str, Reading]) -> Table:
     return Table.open(rows, "rows", frozen=frozen)
 
 
-def no_table_named_error(database: Path) -> PlainfeatError:
-    return PlainfeatError(
-        f"{database.name} is a database. Name its table of rows in its place, and add --database {database}."
-    )
+def no_table_named_error(database: str) -> PlainfeatError:
+    shown = without_password(database) if is_address(database) else database
+    return PlainfeatError(f"{shown} is a database. Name its table of rows in its place, and add --database {shown}.")
 
 
 def _no_time_error(data: Path, more: str = "") -> PlainfeatError:

@@ -8,13 +8,15 @@ import sys
 import textwrap
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
 from plainfeat.report.inert import printable
 
 BAD_INPUT = 2
+# What stays open until the command ends.
+UNTIL_EXIT = ExitStack()
 
 # The library's advice is worded for Python. These say where the same thing goes on the command line.
 _ADVICE = {

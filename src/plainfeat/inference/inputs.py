@@ -20,6 +20,7 @@ class Inputs:
     rows: a table of rows, or the log that they are to be made from.
     target, where: text is a formula, which can be parsed only once every table has a declaration.
     declared: the user's declarations. undeclared: the names of the tables that need one.
+    unread: for each table of a database that is empty or can't be read, why it is not among those.
     features: the user's own. is_searched: whether features are also generated, from any table.
     sampled: the declaration by which a table was cut to a sample of entities, or given its parent's columns.
     """
@@ -29,6 +30,7 @@ class Inputs:
     target: Node | str = ""
     declared: tuple[TableSpec, ...] = ()
     undeclared: tuple[str, ...] = ()
+    unread: Mapping[str, str] = field(default_factory=dict)
     features: tuple[Node, ...] = ()
     time: str | None = None
     entity: tuple[str, ...] = ()

@@ -18,9 +18,9 @@ from plainfeat.inference.schema.schema import Schema
 from plainfeat.inference.schema.subject import Choice, time_choice, with_likeliest_rows
 from plainfeat.storage.project_examples import example_features, example_target, pace_of
 from plainfeat.storage.toml_text import assignment, comment, dotted_key
+from plainfeat.tables.connections.addresses import is_address, without_password
 from plainfeat.tables.formats.cloud import address_of
-from plainfeat.tables.formats.connections import is_address, without_password
-from plainfeat.tables.formats.databases import tables_by_name
+from plainfeat.tables.formats.databases import opened, unread_among, within_reach
 from plainfeat.tables.formats.files import table_name
 from plainfeat.tables.formats.writing import write_atomically
 from plainfeat.tables.parsing.number_times import EPOCHS, digit_count
@@ -73,9 +73,10 @@ def _sources(files: Sequence[Path], database: str | None) -> dict[str, object]:
         while name in sources:
             name += "_"
         sources[name] = file
-    for name, table in tables_by_name(database).items():
-        if name not in sources and Table.open(table, name).height:
-            sources[name] = table
+    with opened(database) as tables:
+        stored = {name: tables[name] for name in within_reach(tables, ()) or tables if name not in sources}
+        unread = unread_among(stored)
+    sources |= {name: table for name, table in stored.items() if name not in unread}
     if not sources:
         raise PlainfeatError("The database has no table with any records.")
     return sources

@@ -25,8 +25,8 @@ from plainfeat.storage.project_layout import (
     at_key,
     validated,
 )
+from plainfeat.tables.connections.addresses import is_address
 from plainfeat.tables.formats.cloud import address_of
-from plainfeat.tables.formats.connections import is_address
 from plainfeat.tables.formats.databases import may_be_a_file
 
 LARGEST_FILE_BYTES = 10_000_000
@@ -95,7 +95,7 @@ def _contents(layout: Layout, folder: Path) -> ProjectContents:
             read_feature(layout.where, declared.values())
     with at_key("log"):
         rows = located(str(layout.rows)) if layout.log is None else _timed(layout.log, declared, layout)
-    if layout.database and layout.rows and not may_be_a_file(layout.rows):
+    if layout.database and layout.rows and not may_be_a_file(layout.rows, folder):
         rows = Path(layout.rows)
     options = layout.stated(*Options.model_fields)
     if layout.text_model and located(layout.text_model).is_dir():

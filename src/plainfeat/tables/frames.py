@@ -81,8 +81,8 @@ class SparkSource(Source):
     def __init__(self, label: str, frame: Any) -> None:
         super().__init__(label, list(frame.columns))
         self.frame = frame
-        for reason in self.ambiguous.values():
-            raise PlainfeatError(f"A column of {label} {reason}. Give each its own name.")
+        for reason in self.unreadable.values():
+            raise PlainfeatError(f"A column of {label} {reason}.")
 
     @cached_property
     def height(self) -> int:

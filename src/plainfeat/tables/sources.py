@@ -43,15 +43,17 @@ class Source(ABC):
     def __init__(self, label: str, names: list[str]) -> None:
         self.label = label
         self.names = list(names)
-        # Why no feature can read a column whose name another has too. Later ones are numbered, to be written out.
-        self.ambiguous: dict[str, str] = {}
+        # Why a column can't be read at all. Of those with one name, later ones are numbered, to be written out.
+        self.unreadable: dict[str, str] = {}
         counts = Counter(names)
         for position, name in enumerate(names):
             if counts[name] > 1:
                 numbered = (f"{name}_{number}" for number in count(2))
-                free = (each for each in numbered if each not in counts and each not in self.ambiguous)
-                self.names[position] = next(free) if name in self.ambiguous else name
-                self.ambiguous[self.names[position]] = f'is one of {counts[name]} columns named "{name}"'
+                free = (each for each in numbered if each not in counts and each not in self.unreadable)
+                self.names[position] = next(free) if name in self.unreadable else name
+                self.unreadable[self.names[position]] = (
+                    f'is one of {counts[name]} columns named "{name}". Give each its own name'
+                )
 
     @property
     @abstractmethod

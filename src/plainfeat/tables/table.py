@@ -149,7 +149,7 @@ class Table:
         if (found := self.own_name(name)) is None:
             return None
         typed = self._owners[found].typed
-        if reason := typed.source.ambiguous.get(found):
+        if reason := typed.source.unreadable.get(found):
             return reason
         dtype = typed.source.dtype(position := typed.positions[found])
         return None if dtype == pl.Binary and are_uuids(typed.source.head(position)) else why_unusable(dtype)
@@ -247,8 +247,8 @@ class Table:
     def find(self, name: str) -> str:
         if (found := self.own_name(name)) is None:
             raise PlainfeatError(f'{self.label} has no column "{name}". {did_you_mean(name, self.names)}')
-        if reason := self._owners[found].typed.source.ambiguous.get(found):
-            raise PlainfeatError(f'Column "{name}" of {self.label} {reason}. Give each its own name.')
+        if reason := self._owners[found].typed.source.unreadable.get(found):
+            raise PlainfeatError(f'Column "{name}" of {self.label} {reason}.')
         return found
 
     def own_name(self, name: str) -> str | None:

@@ -20,7 +20,6 @@ from plainfeat.inference.problem import Problem
 from plainfeat.inference.reading import DataReading
 from plainfeat.models.outcomes import Task
 from plainfeat.search.steering import Meaning, Steering
-from plainfeat.tables.formats.databases import rows_among, tables_by_name
 
 
 @dataclass(frozen=True)
@@ -34,9 +33,7 @@ class Request:
         return self.reading.problem
 
 
-def make_request(rows: Any, given_tables: object, target: Any, options: Options = DEFAULTS) -> Request:
-    tables = tables_by_name(given_tables)
-    rows = rows_among(rows, tables)
+def make_request(rows: Any, tables: object, target: Any, options: Options = DEFAULTS) -> Request:
     if target is None:
         _refuse_options_of_a_target(options)
         # Every row gets the same outcome, so that reading, profiling and proposing work as they do with a target.
@@ -75,7 +72,7 @@ def make_request(rows: Any, given_tables: object, target: Any, options: Options 
     declared = arguments.names(options.columns, "columns")
     for what, given in {"exclude": steering.exclude, "monotone": steering.monotone, "columns": declared}.items():
         if given:
-            opened = {name: problem.database.table(name) for name in tables}
+            opened = {name: problem.database.table(name) for name in problem.database.sources.names}
             arguments.check_known_names(
                 given, what, problem.rows, opened, reading.tables, [*included, *(offered or ())]
             )

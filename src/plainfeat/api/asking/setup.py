@@ -23,12 +23,20 @@ from plainfeat.inference.inputs import Inputs
 from plainfeat.inference.reading import DataReading, read
 from plainfeat.models.metrics import FAMILY_OF_METRIC
 from plainfeat.models.question import future_parts
+from plainfeat.tables.formats.databases import (
+    close_database,
+    fetch_whole,
+    opened,
+    rows_among,
+    unread_among,
+    within_reach,
+)
 from plainfeat.tables.table import Table
 
 
 def set_up(
     rows: Any,
-    tables: Mapping[str, Any] | None,
+    tables: object,
     options: Options = DEFAULTS,
     *,
     target: Any,
@@ -36,6 +44,19 @@ def set_up(
     infers_tables: bool,
 ) -> DataReading:
     """`own` are the user's features. `rows` may be a declared table, whose snapshots then are the rows."""
+    with opened(tables) as named:
+        inputs, arrays = _given(rows_among(rows, named), named, options, target, own, infers_tables)
+        inputs = _with_clock(_with_tables(inputs, options), options)
+    # A command or a refit opened it earlier. It must not keep the database locked throughout the search either.
+    close_database(map(inputs.database.sources.source, named))
+    inputs, arrays = in_memory(inputs, named, arrays, options.seed)
+    return read(_with_arrays(inputs, arrays))
+
+
+def _given(
+    rows: Any, tables: Mapping[str, object], options: Options, target: Any, own: Iterable[Node], infers_tables: bool
+) -> tuple[Inputs, dict[str, Any]]:
+    """The inputs, and any target or weights that came as an array."""
     source = rows.spec if isinstance(rows, History) else Table.open(rows, "rows", learning=True)
     target = as_name(target)
     given = {"target": target, "weight": options.weight}
@@ -68,9 +89,7 @@ def set_up(
         is_searched=infers_tables,
         checks_logs=options.check,
     )
-    inputs = _with_clock(_with_tables(inputs, tables or {}, options), options)
-    inputs, arrays = in_memory(inputs, tables or {}, arrays, options.seed)
-    return read(_with_arrays(inputs, arrays))
+    return inputs, arrays
 
 
 def _target(target: Any, rows: Table | TableSpec) -> Node | str:
@@ -78,8 +97,9 @@ def _target(target: Any, rows: Table | TableSpec) -> Node | str:
     return Col(target) if is_column else arguments.formula(target, "target")
 
 
-def _with_tables(inputs: Inputs, tables: Mapping[str, Any], options: Options) -> Inputs:
+def _with_tables(inputs: Inputs, options: Options) -> Inputs:
     """With the tables that the schema or any formula declares, and the names of the others."""
+    tables = {name: inputs.database.sources.source(name) for name in inputs.database.sources.names}
     formulas = [node for node in (*inputs.features, inputs.target, inputs.where) if isinstance(node, Node)]
     specs = [table.spec for table in arguments.declarations(options.schema)] + ([inputs.log] if inputs.log else [])
     specs = _one_of_each(specs, [table for node in formulas for table in tables_in(node) if not table.rollup])
@@ -90,9 +110,15 @@ def _with_tables(inputs: Inputs, tables: Mapping[str, Any], options: Options) ->
     # A parent with no time gives its children their entity. Its own records are known only if the user says so.
     specs = _one_of_each(specs, [spec for spec in ancestors if spec.role == "events" and not spec.is_untimed])
     needs_all = inputs.is_searched or isinstance(inputs.target, str)
-    undeclared = [name for name in tables if needs_all and name not in (*taken, *inputs.excluded)]
+    fetch_whole(tables.get(table.name) for node in formulas for table in tables_in(node))
+    fetch_whole(map(tables.get, taken))
+    others = (
+        [name for name in within_reach(tables, taken) if name not in (*taken, *inputs.excluded)] if needs_all else []
+    )
+    unread = unread_among({name: tables[name] for name in others})
     # In one order, however they were given, so that ties in the search fall the same way.
-    return replace(inputs, declared=tuple(specs), undeclared=tuple(sorted(undeclared, key=str)))
+    undeclared = sorted((name for name in others if name not in unread), key=str)
+    return replace(inputs, declared=tuple(specs), undeclared=tuple(undeclared), unread=unread)
 
 
 def _one_of_each(declared: list[TableSpec], mentioned: list[TableSpec]) -> list[TableSpec]:

@@ -17,7 +17,7 @@ from plainfeat.engine.prepare.sources import ROWS
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.bases import Levels
 from plainfeat.progress import Progress, silently
-from plainfeat.tables.formats.databases import rows_among, tables_by_name
+from plainfeat.tables.formats.databases import rows_among
 from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 def refit(
     model: "Model",
     rows: Any,
-    tables: object,
+    tables: Mapping[str, object],
     target: Any,
     changed: Mapping[str, Feature],
     options: Mapping[str, Any],
@@ -49,12 +49,13 @@ class AskedAgain:
     progress: Progress
 
     @classmethod
-    def of(cls, model: "Model", rows: Any, tables: object, target: Any, options: Mapping[str, Any]) -> Self:
+    def of(
+        cls, model: "Model", rows: Any, tables: Mapping[str, object], target: Any, options: Mapping[str, Any]
+    ) -> Self:
         own, question = model.features, model.question
         arguments.check_given_again(question, target, options)
         # Files are read as they were before: a month of dates such as 02/05 can't say which way round they are.
-        named = tables_by_name(tables)
-        database = Database(named, own.readings, learning=True)
+        database = Database(tables, own.readings, learning=True)
         asked: dict[str, Any] = {
             "horizon": question.horizon and str(question.horizon),
             "label_delay": question.label_delay and str(question.label_delay),
@@ -68,7 +69,7 @@ class AskedAgain:
             "monotone": dict(model.findings.monotone),
         }
         if rows is not None:
-            rows = Table.open(rows_among(rows, named), "rows", frozen=own.readings.get(ROWS, {}), learning=True)
+            rows = Table.open(rows_among(rows, tables), "rows", frozen=own.readings.get(ROWS, {}), learning=True)
         elif (population := question.population) is not None:
             rows = declaration_of(population.table)
             asked |= {"every": population.every, "where": population.where and Feature(population.where)}
@@ -78,7 +79,7 @@ class AskedAgain:
             target = question.target.name if isinstance(question.target, Col) else Feature(question.target)
         given = {**asked, **options}
         progress = given.pop("progress", None) or silently
-        return cls(model, rows, {name: database.table(name) for name in named}, target, given, progress)
+        return cls(model, rows, {name: database.table(name) for name in tables}, target, given, progress)
 
     def request(self, options: Options, changed: Collection[str]) -> Request:
         """The model's features keep their forms, but for those that are `changed`."""

@@ -29,7 +29,7 @@ _SEARCH_ONLY = ("exclude", "holidays", "meaning", "text_model", "max_features")
 def revise(
     model: "Model",
     rows: Any,
-    tables: object,
+    tables: Mapping[str, object],
     target: Any,
     drop: str | Iterable[str] | None,
     add: Features | None,
@@ -49,9 +49,10 @@ def revise(
     earlier = {"test": record.test, "seed": record.seed, "check": record.check}
     again = AskedAgain.of(model, rows, tables, target, {**earlier, **options})
     features = FeatureSet({**kept, **added}, own.time, columns=own.columns)
+    prefixes = tuple(f"{table}." for table in again.tables)
     searching = {
         "schema": _declarations(model, record, again.tables),
-        "exclude": [name for name in record.exclude if "." not in name or name.partition(".")[0] in again.tables],
+        "exclude": [name for name in record.exclude if "." not in name or f"{name}.".startswith(prefixes)],
         "holidays": record.holidays,
         "max_features": max(len(own), len(features)),
         "include": features,

@@ -150,6 +150,7 @@ class InputCheck:
             stretches = doubled(sample, columns)
             if stretches and damage is None:
                 # Nothing says whether the fitted records repeated in these columns too, so all must agree.
+                has_all_columns &= not batch.database.table(stored.name).source.unreadable
                 stretches = (
                     doubled(sample, list(sample.whole_records())) if has_all_columns else stretches * (len(columns) > 2)
                 )

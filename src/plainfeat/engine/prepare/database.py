@@ -35,7 +35,12 @@ class Database:
     reads_tables_as_given = True
 
     def __init__(
-        self, tables: object, readings: Readings = NO_READINGS, learning: bool = False, *, is_complete: bool = False
+        self,
+        tables: Mapping[str, object],
+        readings: Readings = NO_READINGS,
+        learning: bool = False,
+        *,
+        is_complete: bool = False,
     ) -> None:
         """`is_complete` where the tables are parts of ones that have their parents' columns already."""
         self.sources, self.learning = Sources(tables, readings, learning, not is_complete), learning

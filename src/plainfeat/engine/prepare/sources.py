@@ -17,7 +17,6 @@ from plainfeat.engine.prepare.children import completed
 from plainfeat.errors import PlainfeatError, PlainfeatWarning, did_you_mean
 from plainfeat.kernels.arrays import Places, take
 from plainfeat.tables.forking import refuse_if_stuck
-from plainfeat.tables.formats.databases import tables_by_name
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
@@ -33,11 +32,15 @@ _REPEATED = (
 
 class Sources:
     def __init__(
-        self, tables: object, readings: Readings = NO_READINGS, learning: bool = False, adds_columns: bool = True
+        self,
+        tables: Mapping[str, object],
+        readings: Readings = NO_READINGS,
+        learning: bool = False,
+        adds_columns: bool = True,
     ) -> None:
         refuse_if_stuck()
         self.learning, self.is_serving, self._adds_columns = learning, False, adds_columns
-        self._sources, self._frozen = dict(tables_by_name(tables)), readings
+        self._sources, self._frozen = dict(tables), readings
         self._tables: dict[str, Table] = {}
         self._completing: dict[str, TableSpec] = {}
         self._completed: dict[str, Table] = {}
@@ -73,6 +76,15 @@ class Sources:
             opened = next((self._tables[twin] for twin in self.twins(name) if twin in self._tables), None)
             self._tables[name] = self.opened_like(name, self._sources[name]) if opened is None else opened
         return self._tables[name]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._sources)
+
+    def source(self, name: str) -> object:
+        """What was given under this name, without opening it. None if nothing was."""
+        given = self._sources.get(name)
+        return given.source if isinstance(given, Table) else given
 
     def twins(self, name: str) -> list[str]:
         """Every name under which this table's data was given."""

@@ -112,7 +112,7 @@ class Amended(Database):
     reads_tables_as_given = False
 
     def __init__(self, indexed: Database, additions: Mapping[str, Additions], batch: Batch) -> None:
-        super().__init__(None)
+        super().__init__({})
         self._indexed, self._additions = indexed, additions
         self._own = {name: frame for name, each in additions.items() if (frame := each.for_rows(batch)) is not None}
         self.sources = indexed.sources.replacing(self._own) if self._own else indexed.sources

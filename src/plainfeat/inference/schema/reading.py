@@ -29,6 +29,7 @@ def link_tables(inputs: Inputs) -> Schema:
     # Until its snapshots can be made, a log's own keys and times show how other tables join.
     rows = keys_and_times(inputs.database, inputs.rows) if isinstance(inputs.rows, TableSpec) else inputs.rows
     schema = Schema(rows, AT if inputs.log else inputs.time, inputs.named_entity, inputs.columns, inputs.declared)
+    schema = replace(schema, unused=inputs.unread)
     for step in (with_column_types, _with_prediction_time, with_roles, with_role_names):
         schema = step(inputs, schema)
     return schema

@@ -43,7 +43,7 @@ class _Roles:
         self._keys = RowKeys(inputs, schema, self._references)
         self._joined: dict[str, list[TableSpec]] = {spec.name: [spec] for spec in reversed(self._declared)}
         self._doubts: dict[str, str] = {}
-        self._unused: dict[str, str] = {}
+        self._unused = dict(schema.unused)
 
     def assign(self) -> Schema:
         waiting = list(self._inputs.undeclared)

@@ -1,88 +1,238 @@
-"""A database's tables, of which only the columns and days that are asked for are fetched."""
+"""A database's tables. Each is fetched by one query, and all from one snapshot."""
 
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import date
-from threading import Lock
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from plainfeat.errors import PlainfeatError, did_you_mean
-from plainfeat.tables.formats.connections import Connection, Layout, connect, is_database, quoted
+from plainfeat.tables.connections.addresses import is_database
+from plainfeat.tables.connections.snapshot import Field, Keys, Place, Snapshot, Values, explained
+from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
 from plainfeat.tables.series import from_objects
-from plainfeat.tables.sources import Source
+from plainfeat.tables.sources import ForeignKey, Source
 
 
 class DatabaseTable(Source):
+    """Nothing is asked of the database until it is needed. What was fetched outlives the snapshot."""
+
     # SQLite keeps dates as text, and lets a column hold any type.
     is_loosely_typed = True
 
-    def __init__(self, connection: Connection, lock: Lock, name: str, layout: Layout) -> None:
-        super().__init__(f'table "{name}"', layout.columns)
-        self.name, self.primary_key, self.foreign_keys = name, layout.primary_key, layout.foreign_keys
-        self._connection, self._lock, self._order = connection, lock, layout.row_order
-        self._records, self._height = f"FROM {quoted(name)}", -1
-        self._columns: dict[int, pl.Series] = {}
+    def __init__(self, snapshot: Snapshot, place: Place) -> None:
+        self.place, self.name, self.label = place, str(place), f'table "{place}"'
+        self._snapshot: Snapshot | None = snapshot
+        self.unreadable = {}
+        self._fetched: dict[str, Values] = {}
+        self._series: dict[str, pl.Series] = {}
+
+    @cached_property
+    def names(self) -> list[str]:  # type: ignore[override]
+        """Empty if the table can't be read. `fetch` says why."""
+        with suppress(PlainfeatError):
+            return list(self._fields)
+        return []
+
+    @property
+    def primary_key(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self._keys[0]
+
+    @property
+    def foreign_keys(self) -> tuple[ForeignKey, ...]:  # type: ignore[override]
+        return self._keys[1]
 
     @property
     def height(self) -> int:
-        if self._height < 0:
-            with self._lock:
-                self._height = int(self._connection.columns(f"SELECT COUNT(*) {self._records}")[0][0])
-        return self._height
-
-    def narrow(self, time: str, first: date) -> None:
-        """Leave out the records from before that day, unless some have been read or none would be left."""
-        if self._height < 0 and time in self.names:
-            whole, self._records = self._records, f"{self._records} WHERE {quoted(time)} >= '{first.isoformat()}'"
-            if not self.height:
-                self._records, self._height = whole, -1
+        self.fetch()
+        return len(next(iter(self._fetched.values())))
 
     def read(self, position: int) -> pl.Series:
-        self.preload([position])
-        return self._columns[position]
+        self.fetch()
+        name = self.names[position]
+        where = f'Column "{name}" of {self.label}'
+        if name in self.unreadable:
+            raise PlainfeatError(f"{where} {self.unreadable[name]}.")
+        if name not in self._series:
+            self._series[name] = self._fetched[name] = _as_series(self._fetched[name], self._fields[name], where)
+        return self._series[name]
 
-    def preload(self, positions: Sequence[int]) -> None:
-        with self._lock:
-            if not (wanted := sorted(set(positions) - self._columns.keys())):
-                return
-            # Two queries may list a view's records in different orders.
-            wanted = wanted if self._order else list(range(len(self.names)))
-            listed, order = ", ".join(quoted(self.names[place]) for place in wanted), f" ORDER BY {self._order}"
-            columns = self._connection.columns(f"SELECT {listed} {self._records}{order * bool(self._order)}")
-            if self._height not in (-1, len(columns[0])):
-                raise PlainfeatError(f"{self.label} changed while it was being read. Try again, or read a copy.")
-            self._height = len(columns[0])
-            for place, values in zip(wanted, columns, strict=True):
-                where = f'Column "{self.names[place]}" of {self.label}'
-                self._columns[place] = values if isinstance(values, pl.Series) else from_objects(values, where)
+    def fetch(self, columns: Collection[str] | None = None, since: tuple[str, date] | None = None) -> None:
+        """Only the first call counts, since a second query might give the records in another order.
+
+        columns: the only ones that will be read. since: a column of times, and the first day that is needed.
+        """
+        if self._fetched:
+            return
+        allowed = [name for name in self._fields if name not in self.unreadable]
+        names = [name for name in allowed if columns is None or name in columns] or allowed[:1]
+        fields = [self._fields[name] for name in names]
+        with self._asking() as snapshot:
+            query = snapshot.select(self.place, dict(zip(names, fields, strict=True)))
+            order, found = snapshot.order_clause(self.primary_key), None
+            # Text would be compared letter by letter, and not as a time.
+            if since and self._fields[since[0]].kind == "time":
+                found = snapshot.records(f"{query} WHERE {snapshot.quoted(since[0])} >= '{since[1]}' {order}", fields)
+            # Of a log with no recent record, the checks need to see where it ends.
+            if found is None or len(found[0]) == 0:
+                found = snapshot.records(f"{query} {order}", fields)
+        self._fetched = dict(zip(names, found, strict=True))
+        self.unreadable |= {name: "was not fetched" for name in allowed if name not in names}
+
+    def close(self) -> None:
+        if self._snapshot is not None:
+            # A connection that has broken can't be closed properly, and the first error is the one to show.
+            with suppress(Exception):
+                self._snapshot.cleanup.close()
+        self._snapshot = None
+
+    @cached_property
+    def _fields(self) -> dict[str, Field]:
+        with self._asking() as snapshot:
+            fields = snapshot.fields(self.place)
+            if (failure := self._failure(snapshot, fields)) is not None:
+                # Permission may be given column by column.
+                closed = [name for name in fields if self._failure(snapshot, {name: fields[name]})]
+                if len(closed) == len(fields):
+                    raise failure
+                self.unreadable = dict.fromkeys(closed, "is closed to this user, or can't be selected")
+        return fields
+
+    @cached_property
+    def _keys(self) -> Keys:
+        with suppress(PlainfeatError), self._asking() as snapshot:
+            return snapshot.keys(self.place)
+        return (), ()
+
+    def _failure(self, snapshot: Snapshot, fields: Mapping[str, Field]) -> Exception | None:
+        try:
+            snapshot.run(f"{snapshot.select(self.place, fields)} WHERE 1 = 0").fetchall()
+        except Exception as error:
+            snapshot.recover()
+            return error
+        return None
+
+    @contextmanager
+    def _asking(self) -> Iterator[Snapshot]:
+        if self._snapshot is None:
+            raise PlainfeatError(f"Can't read {self.label}: the call that opened its database has ended.")
+        with explained(self.label, self._snapshot.secrets):
+            try:
+                yield self._snapshot
+            except Exception:
+                self._snapshot.recover()
+                raise
 
 
-def tables_by_name(tables: object) -> Mapping[str, object]:
-    """A mapping stays as it is."""
+def _as_series(values: Values, field: Field, where: str) -> pl.Series:
+    series = values if isinstance(values, pl.Series) else from_objects(_of_one_type(values), where)
+    if series.null_count() == len(series):
+        return pl.Series(dtype=pl.Null).extend_constant(None, len(series))
+    if field.kind == "duration":
+        return series.cast(pl.Int64).cast(pl.Duration("us"))
+    if field.kind == "decimal":
+        floats = series.cast(pl.Float64)
+        may_round = (floats.abs() >= LARGEST_EXACT_FLOAT).any()
+        return from_objects([text and Decimal(text) for text in series], where) if may_round else floats
+    # Drivers show a zoned time in the zone of the session, which is often the machine's.
+    return series.dt.convert_time_zone("UTC") if getattr(series.dtype, "time_zone", None) else series
+
+
+def _of_one_type(values: list[Any]) -> list[Any]:
+    """Among numbers or times, '' is a missing value. With other text among them, all are read as a CSV file's are."""
+    types = set(map(type, values)) - {type(None)}
+    if str not in types or len(types) == 1:
+        return values
+    values = [None if value == "" else value for value in values]
+    return [None if value is None else str(value) for value in values] if str in map(type, values) else values
+
+
+@contextmanager
+def opened(tables: object) -> Iterator[Mapping[str, object]]:
+    """Each table by its name. A database shows one snapshot until the block ends, and a mapping stays as it is."""
     if tables is None or isinstance(tables, Mapping):
-        return {} if tables is None else tables
+        yield {} if tables is None else tables
+        return
     if not is_database(tables):
-        is_named = isinstance(tables, str | os.PathLike) and "://" not in str(tables)
+        # Text with these marks may hold a password.
+        is_safe = isinstance(tables, str | os.PathLike) and not re.search("[=@]", str(tables))
+        shown = tables if is_safe else type(tables).__name__
         raise PlainfeatError(
-            'tables maps each name to its data, such as {"visits": visits}, or is a SQLite or DuckDB file, or a '
-            f"PostgreSQL address or connection; got {tables if is_named else type(tables).__name__}."
+            'tables maps each name to its data, such as {"visits": visits}, or is a SQLite or DuckDB file, a '
+            f"connection, or an address such as postgresql://user@host/name; got {shown}."
         )
-    connection, lock = connect(tables), Lock()
-    return {name: DatabaseTable(connection, lock, name, layout) for name, layout in connection.layouts().items()}
+    from plainfeat.tables.connections.opening import take_snapshot
+
+    with ExitStack() as cleanup:
+        snapshot = take_snapshot(tables, cleanup)
+        with explained("the database", snapshot.secrets):
+            named = {str(place): DatabaseTable(snapshot, place) for place in sorted(snapshot.places(), key=str)}
+        try:
+            yield named
+        finally:
+            close_database(named.values())
+
+
+def _stored(sources: Mapping[str, object]) -> dict[str, DatabaseTable]:
+    return {name: source for name, source in sources.items() if isinstance(source, DatabaseTable)}
+
+
+def fetch_whole(sources: Iterable[object]) -> None:
+    for source in sources:
+        if isinstance(source, DatabaseTable):
+            source.fetch()
+
+
+def unread_among(sources: Mapping[str, object]) -> dict[str, str]:
+    """Fetches a database's tables, and says why a search has to do without any of them."""
+    reasons = {}
+    for name, source in _stored(sources).items():
+        try:
+            if source.height == 0:
+                reasons[name] = "it has no records."
+        except PlainfeatError as error:
+            reasons[name] = str(error).replace(f"Can't read {source.label}", "it can't be read")
+    return reasons
+
+
+def close_database(sources: Iterable[object]) -> None:
+    for source in sources:
+        if isinstance(source, DatabaseTable):
+            source.close()
 
 
 def rows_among(rows: object, tables: Mapping[str, object]) -> object:
     """Rows may be given by the name of one of a database's tables."""
-    names = [name for name, table in tables.items() if isinstance(table, DatabaseTable)]
-    if not (names and isinstance(rows, str | os.PathLike)):
-        return rows
-    if str(rows) in names:
-        return tables[str(rows)]
-    if not may_be_a_file(str(rows)) and not os.path.lexists(rows):
-        raise PlainfeatError(f'The database has no table "{rows}". {did_you_mean(str(rows), names)}')
+    names = list(_stored(tables))
+    if names and isinstance(rows, str | os.PathLike):
+        if str(rows) not in names and not may_be_a_file(rows):
+            raise PlainfeatError(
+                f'The database has no table "{rows}", and there is no such file. {did_you_mean(str(rows), names)}'
+            )
+        rows = tables[str(rows)] if str(rows) in names else rows
+    fetch_whole([rows])
     return rows
 
 
-def may_be_a_file(name: str) -> bool:
-    return any(mark in name for mark in "./\\*")
+def may_be_a_file(name: str | os.PathLike[str], folder: Path = Path()) -> bool:
+    return bool(re.search(r"[/\\*#]", str(name))) or os.path.lexists(folder / name)
+
+
+def within_reach(sources: Mapping[str, object], named: Collection[str]) -> list[str]:
+    """The tables for a search to look at: those of the default schema, and of the schemas of the `named` tables.
+
+    A table of any other schema counts only if declared keys lead there from one of these, or from there to them.
+    """
+    stored = _stored(sources)
+    schemas = {None, *(stored[name].place.schema for name in named if name in stored)}
+    far = {name for name, table in stored.items() if table.place.schema not in schemas}
+    links = [{name, key.table} for name, table in stored.items() if far for key in table.foreign_keys]
+    while reached := {name for link in links if not link <= far for name in link & far}:
+        far -= reached
+    return [name for name in sources if name not in far]

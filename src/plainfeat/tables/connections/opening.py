@@ -1,0 +1,126 @@
+"""From a file, an address, an engine or a connection to a snapshot of its database."""
+
+import os
+import sqlite3
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy
+
+from plainfeat.errors import PlainfeatError
+from plainfeat.tables.connections.addresses import (
+    is_address,
+    kind_of_file,
+    library_of,
+    parsed,
+    secrets_in,
+    without_password,
+)
+from plainfeat.tables.connections.alchemy import AlchemySnapshot, MySQLSnapshot
+from plainfeat.tables.connections.duck import DuckDBSnapshot
+from plainfeat.tables.connections.postgres import PostgresSnapshot
+from plainfeat.tables.connections.snapshot import Snapshot, explained
+from plainfeat.tables.connections.sqlite import SQLiteSnapshot
+
+_KINDS = {"sqlite": SQLiteSnapshot, "postgresql": PostgresSnapshot, "mysql": MySQLSnapshot, "mariadb": MySQLSnapshot}
+# For an address that names no driver: those that the `databases` extra installs.
+_DRIVERS = {
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mariadb+pymysql",
+}
+
+
+def take_snapshot(given: Any, cleanup: ExitStack) -> Snapshot:
+    if isinstance(given, str | os.PathLike):
+        return _at_address(str(given), cleanup) if is_address(str(given)) else _of_file(given, cleanup)
+    with explained("the database"):
+        if isinstance(given, sqlalchemy.Engine):
+            return _begun(cleanup.enter_context(given.connect()), cleanup, secrets_in(given.url))
+        if isinstance(given, sqlalchemy.Connection):
+            return _of_lent_alchemy(given, cleanup)
+        return DuckDBSnapshot(given, cleanup) if library_of(given) == "duckdb" else _of_driver(given, cleanup)
+
+
+def _of_file(given: str | os.PathLike[str], cleanup: ExitStack) -> Snapshot:
+    path = Path(given).expanduser().resolve()
+    with explained(path.name):
+        if kind_of_file(path) == "sqlite":
+            connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, check_same_thread=False)
+            snapshot = _of_driver(cleanup.enter_context(closing(connection)), cleanup)
+            assert isinstance(snapshot, SQLiteSnapshot)
+            snapshot.use_arrow(path)
+            return snapshot
+        import duckdb
+
+        try:
+            database = duckdb.connect(path, read_only=True)
+        except duckdb.ConnectionException:
+            # This process has the file open for writing, and DuckDB opens it in only one way at a time.
+            database = duckdb.connect(path)
+        # A view that takes the day or the hour of a zoned time would use the machine's zone.
+        cleanup.enter_context(database).execute("SET SESSION TimeZone = 'UTC'")
+        return DuckDBSnapshot(database, cleanup)
+
+
+def _at_address(address: str, cleanup: ExitStack) -> Snapshot:
+    url, label = parsed(address), without_password(address)
+    if url.drivername == "duckdb" or url.get_backend_name() == "sqlite":
+        if kind_of_file(url.database or "") is None:
+            raise PlainfeatError(f"There is no database file at {label}.")
+        return _of_file(url.database, cleanup)
+    with explained(label, secrets_in(url)):
+        url = url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
+        engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+        snapshot = _begun(cleanup.enter_context(engine.connect()), cleanup, secrets_in(url))
+        if isinstance(snapshot, PostgresSnapshot) and engine.driver == "psycopg":
+            snapshot.use_arrow()
+        return snapshot
+
+
+def _of_lent_alchemy(connection: Any, cleanup: ExitStack) -> Snapshot:
+    if not connection.in_transaction():
+        cleanup.callback(connection.rollback)
+        return _begun(connection, cleanup, secrets_in(connection.engine.url))
+    # With autocommit, the server is in no transaction whatever SQLAlchemy says.
+    dialect = connection.dialect
+    is_idle = dialect.name in _KINDS and dialect.detect_autocommit_setting(connection.connection.dbapi_connection)
+    return _begun(connection, cleanup, secrets_in(connection.engine.url), is_idle=is_idle)
+
+
+def _of_driver(connection: Any, cleanup: ExitStack) -> Snapshot:
+    """SQLAlchemy reflects through a connection of sqlite3 or psycopg."""
+    is_sqlite = isinstance(connection, sqlite3.Connection)
+    is_idle = not is_sqlite and connection.info.transaction_status.name == "IDLE"
+    engine = sqlalchemy.create_engine(
+        "sqlite://" if is_sqlite else "postgresql+psycopg://",
+        poolclass=sqlalchemy.NullPool,
+        creator=lambda: _Shielded(connection, may_roll_back=is_idle),
+        **({} if is_sqlite else {"use_native_hstore": False}),
+    )
+    return _begun(cleanup.enter_context(engine.connect()), cleanup, is_idle=is_idle)
+
+
+def _begun(connection: Any, cleanup: ExitStack, secrets: Sequence[str] = (), *, is_idle: bool = True) -> Snapshot:
+    snapshot = _KINDS.get(connection.dialect.name, AlchemySnapshot)(connection, cleanup, secrets)
+    snapshot.begin(is_idle=is_idle)
+    return snapshot
+
+
+class _Shielded:
+    """A driver's connection that SQLAlchemy can neither close nor change, and whose records are plain tuples."""
+
+    def __init__(self, connection: Any, may_roll_back: bool) -> None:
+        self._connection = connection
+        self._ignored = {"close", "create_function", "add_notice_handler", *([] if may_roll_back else ["rollback"])}
+
+    def __getattr__(self, name: str) -> Any:
+        return (lambda *_, **__: None) if name in self._ignored else getattr(self._connection, name)
+
+    def cursor(self) -> Any:
+        cursor = self._connection.cursor()
+        cursor.row_factory = None if isinstance(cursor, sqlite3.Cursor) else lambda _: tuple
+        return cursor
