@@ -135,6 +135,11 @@ def test_plain_records_come_through_arrow(kind, make, monkeypatch):
     assert USE.compute("sites", make(kind, METERS))["kwh"].to_list() == [2, 4]
 
 
+def test_text_that_is_not_utf8_stops_only_what_reads_it(make):
+    script = "CREATE TABLE t (v TEXT, n INT); INSERT INTO t VALUES (CAST(x'ff41' AS TEXT), 1), ('a', 2)"
+    assert columns_of(make("sqlite", script), "t") == {"v": "holds bytes, not plain values", "n": [1, 2]}
+
+
 def test_an_index_does_not_change_which_record_is_last(make):
     script = "CREATE TABLE t (v INT, pad TEXT); CREATE INDEX i ON t (v); INSERT INTO t VALUES (3, ''), (1, ''), (2, '')"
     with opened(make("sqlite", script)) as tables:
@@ -260,6 +265,17 @@ def test_a_search_does_without_empty_tables_and_stale_views(kind, make):
     assert bare == 'Left "bare" unused: it has no records.' and stale.startswith('Left "stale" unused: it can\'t be')
     with pytest.raises(pf.PlainfeatError, match='Can\'t read table "stale"'):
         pf.discover("stale", address, target="y")
+
+
+def test_a_view_that_fails_stops_a_search_only_if_it_ends_the_transaction(make, tmp_path):
+    script = (
+        f"CREATE TABLE r AS FROM (VALUES {numbers()}) t(id, x, y); CREATE VIEW bad AS SELECT ('a' || x)::INT FROM r"
+    )
+    assert pf.discover("r", make("duckdb", script), target="y").features
+    with duckdb.connect(tmp_path / "new.duckdb") as lent:
+        with pytest.raises(pf.PlainfeatError, match=r'table "bad".*ended the transaction'):
+            pf.discover("r", lent, target="y")
+        assert pf.discover("r", lent, target="y", exclude="bad").features
 
 
 @pytest.mark.parametrize("kind", ["postgres"])

@@ -22,6 +22,7 @@ UNTIL_EXIT = ExitStack()
 _ADVICE = {
     r"pf\.(Events|Versions|Lookup)\b": "On the command line, use a project file: `plainfeat init` drafts one.",
     r"[Dd]eclare (the column|its|it )": "On the command line, use --column NAME.FACT=VALUE or a project file.",
+    "is not a kind of address": "The address of a database goes in --database, with a table's name as DATA.",
     r"with_coverage\(": "On the command line, use --coverage NAME=complete.",
     r"can't be read: invalid decimal": """Quote lengths and names, and in a shell the whole: 'next("1mo").count()'.""",
     r'^No table ".*" was given': "On the command line, use --table NAME=FILE.",

@@ -74,7 +74,7 @@ def _sources(files: Sequence[Path], database: str | None) -> dict[str, object]:
             name += "_"
         sources[name] = file
     with opened(database) as tables:
-        stored = {name: tables[name] for name in within_reach(tables, ()) or tables if name not in sources}
+        stored = {name: tables[name] for name in within_reach(tables, ()) if name not in sources}
         unread = unread_among(stored)
     sources |= {name: table for name, table in stored.items() if name not in unread}
     if not sources:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 import sqlalchemy
@@ -15,6 +15,8 @@ _SYSTEM_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
 
 
 class AlchemySnapshot(Snapshot):
+    arrow_options: ClassVar[dict[str, str]] = {}
+
     def __init__(self, connection: Any, cleanup: ExitStack, secrets: Sequence[str] = ()) -> None:
         super().__init__(cleanup, secrets)
         self._connection, self._inspector = connection, sqlalchemy.inspect(connection)
@@ -26,6 +28,9 @@ class AlchemySnapshot(Snapshot):
 
     def run(self, statement: str) -> Any:
         return self._connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+
+    def recover(self) -> None:
+        self._connection.execute(sqlalchemy.select(1)).all()
 
     def places(self) -> list[Place]:
         inspector, found = self._inspector, list[Place]()
@@ -74,6 +79,7 @@ class AlchemySnapshot(Snapshot):
         from adbc_driver_manager import AdbcStatement, Error
 
         with suppress(Error, *POLARS_FAILURES), AdbcStatement(self._arrow) as statement:
+            statement.set_options(**self.arrow_options)
             statement.set_sql_query(query)
             return pl.DataFrame(statement.execute_query()[0]).get_columns()
         return None

@@ -24,10 +24,15 @@ class DuckDBSnapshot(Snapshot):
     def __init__(self, connection: Any, cleanup: ExitStack) -> None:
         super().__init__(cleanup)
         self._connection = connection
+
+    def begin(self) -> None:
         # Outside a transaction each statement gets a new number. Trying to begin would abort an open one.
         if self._all("SELECT txid_current()") != self._all("SELECT txid_current()"):
-            connection.execute("BEGIN TRANSACTION READ ONLY")
-            cleanup.callback(connection.execute, "ROLLBACK")
+            self.run("BEGIN TRANSACTION READ ONLY")
+            self.cleanup.callback(self.run, "ROLLBACK")
+
+    def recover(self) -> None:
+        self.run("SELECT 1")
 
     def run(self, statement: str) -> Any:
         return self._connection.execute(statement)

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import sqlalchemy
@@ -33,6 +34,9 @@ _DRIVERS = {
     "mariadb": "mariadb+pymysql",
 }
 
+# When ADBC closes a file, the whole process loses its locks on it. So threads read SQLite files one at a time.
+_ONE_SQLITE_FILE = RLock()
+
 
 def take_snapshot(given: Any, cleanup: ExitStack) -> Snapshot:
     if isinstance(given, str | os.PathLike):
@@ -42,28 +46,50 @@ def take_snapshot(given: Any, cleanup: ExitStack) -> Snapshot:
             return _begun(cleanup.enter_context(given.connect()), cleanup, secrets_in(given.url))
         if isinstance(given, sqlalchemy.Connection):
             return _of_lent_alchemy(given, cleanup)
-        return DuckDBSnapshot(given, cleanup) if library_of(given) == "duckdb" else _of_driver(given, cleanup)
+        if library_of(given) != "duckdb":
+            return _of_driver(given, cleanup)
+        snapshot = DuckDBSnapshot(given, cleanup)
+        snapshot.begin()
+        return snapshot
 
 
 def _of_file(given: str | os.PathLike[str], cleanup: ExitStack) -> Snapshot:
     path = Path(given).expanduser().resolve()
     with explained(path.name):
-        if kind_of_file(path) == "sqlite":
-            connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, check_same_thread=False)
-            snapshot = _of_driver(cleanup.enter_context(closing(connection)), cleanup)
-            assert isinstance(snapshot, SQLiteSnapshot)
-            snapshot.use_arrow(path)
-            return snapshot
-        import duckdb
+        return _of_sqlite_file(path, cleanup) if kind_of_file(path) == "sqlite" else _of_duckdb_file(path, cleanup)
 
-        try:
-            database = duckdb.connect(path, read_only=True)
-        except duckdb.ConnectionException:
-            # This process has the file open for writing, and DuckDB opens it in only one way at a time.
-            database = duckdb.connect(path)
-        # A view that takes the day or the hour of a zoned time would use the machine's zone.
-        cleanup.enter_context(database).execute("SET SESSION TimeZone = 'UTC'")
-        return DuckDBSnapshot(database, cleanup)
+
+def _of_sqlite_file(path: Path, cleanup: ExitStack) -> Snapshot:
+    cleanup.enter_context(_ONE_SQLITE_FILE)
+    connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)
+    connection.text_factory = _decoded
+    snapshot = _of_driver(cleanup.enter_context(closing(connection)), cleanup)
+    assert isinstance(snapshot, SQLiteSnapshot)
+    snapshot.use_arrow(path)
+    return snapshot
+
+
+def _decoded(text: bytes) -> str | bytes:
+    """Text that is not UTF-8 must not stop the query, since nothing may read its column."""
+    try:
+        return text.decode()
+    except UnicodeDecodeError:
+        return text
+
+
+def _of_duckdb_file(path: Path, cleanup: ExitStack) -> Snapshot:
+    import duckdb
+
+    try:
+        # Nobody can write to a file that is open in this way, so it needs no transaction.
+        snapshot = DuckDBSnapshot(cleanup.enter_context(duckdb.connect(path, read_only=True)), cleanup)
+    except duckdb.ConnectionException:
+        # This process has the file open for writing, and DuckDB opens it in only one way at a time.
+        snapshot = DuckDBSnapshot(cleanup.enter_context(duckdb.connect(path)), cleanup)
+        snapshot.begin()
+    # A view that takes the day or the hour of a zoned time would use the machine's zone.
+    snapshot.run("SET SESSION TimeZone = 'UTC'")
+    return snapshot
 
 
 def _at_address(address: str, cleanup: ExitStack) -> Snapshot:

@@ -78,8 +78,9 @@ class Snapshot(ABC):
         """Of two records with the same time, the later in the table is the latest. So the order has to be stable."""
         return f"ORDER BY {', '.join(map(self.quoted, key))}" if key else ""
 
-    def recover(self) -> None:  # noqa: B027
-        """Make the transaction usable again after a query has failed."""
+    @abstractmethod
+    def recover(self) -> None:
+        """Make the transaction usable again after a query has failed, or raise."""
 
 
 @contextmanager

@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 import sqlalchemy
 
 from plainfeat.tables.connections.alchemy import AlchemySnapshot
 from plainfeat.tables.connections.snapshot import Field, Place
+from plainfeat.tables.sources import POLARS_FAILURES
 
 
 class SQLiteSnapshot(AlchemySnapshot):
+    # ADBC types a column by its first batch, and fails if a later value doesn't fit.
+    arrow_options: ClassVar = {"adbc.sqlite.query.batch_rows": "1000000"}
+
     def begin(self, *, is_idle: bool) -> None:
         self.run("SAVEPOINT plainfeat")
         self.cleanup.callback(self.run, "RELEASE plainfeat")
@@ -39,11 +43,16 @@ class SQLiteSnapshot(AlchemySnapshot):
 
     def _through_arrow(self, query: str, fields: Sequence[Field]) -> list[pl.Series] | None:
         columns = super()._through_arrow(query, fields)
-        return None if columns is None or any(map(_may_be_rounded, columns, fields)) else columns
+        return None if columns is None or any(map(_may_be_wrong, columns, fields)) else columns
 
 
-def _may_be_rounded(values: pl.Series, field: Field) -> bool:
+def _may_be_wrong(values: pl.Series, field: Field) -> bool:
     """ADBC gives a mixed column one type: numbers beside text become short text, and integers beside floats floats."""
-    if values.dtype == pl.String and field.kind != "text":
-        return values.cast(pl.Float64, strict=False).is_not_null().any()
+    if values.dtype == pl.String:
+        # Nor does it check that text is UTF-8, which Polars relies on.
+        try:
+            values.cast(pl.Binary).cast(pl.String)
+        except POLARS_FAILURES:
+            return True
+        return field.kind != "text" and values.cast(pl.Float64, strict=False).is_not_null().any()
     return values.dtype == pl.Float64 and (values.abs() >= 2**53).any()

@@ -20,6 +20,10 @@ from plainfeat.tables.series import from_objects
 from plainfeat.tables.sources import ForeignKey, Source
 
 
+class SnapshotLostError(PlainfeatError):
+    """No other table can be read either, so a search must not go on without them."""
+
+
 class DatabaseTable(Source):
     """Nothing is asked of the database until it is needed. What was fetched outlives the snapshot."""
 
@@ -122,12 +126,15 @@ class DatabaseTable(Source):
     def _asking(self) -> Iterator[Snapshot]:
         if self._snapshot is None:
             raise PlainfeatError(f"Can't read {self.label}: the call that opened its database has ended.")
-        with explained(self.label, self._snapshot.secrets):
-            try:
+        try:
+            with explained(self.label, self._snapshot.secrets):
                 yield self._snapshot
-            except Exception:
+        except PlainfeatError as error:
+            try:
                 self._snapshot.recover()
-                raise
+            except Exception:
+                raise SnapshotLostError(f"{error} That ended the transaction. Try again, or exclude it.") from None
+            raise
 
 
 def _as_series(values: Values, field: Field, where: str) -> pl.Series:
@@ -149,6 +156,8 @@ def _of_one_type(values: list[Any]) -> list[Any]:
     types = set(map(type, values)) - {type(None)}
     if str not in types or len(types) == 1:
         return values
+    if bytes in types:
+        return [value.encode() if isinstance(value, str) else value for value in values]
     values = [None if value == "" else value for value in values]
     return [None if value is None else str(value) for value in values] if str in map(type, values) else values
 
@@ -196,6 +205,8 @@ def unread_among(sources: Mapping[str, object]) -> dict[str, str]:
         try:
             if source.height == 0:
                 reasons[name] = "it has no records."
+        except SnapshotLostError:
+            raise
         except PlainfeatError as error:
             reasons[name] = str(error).replace(f"Can't read {source.label}", "it can't be read")
     return reasons
@@ -232,6 +243,8 @@ def within_reach(sources: Mapping[str, object], named: Collection[str]) -> list[
     stored = _stored(sources)
     schemas = {None, *(stored[name].place.schema for name in named if name in stored)}
     far = {name for name, table in stored.items() if table.place.schema not in schemas}
+    # With nothing to start from, all schemas count.
+    far = far if far != stored.keys() else set()
     links = [{name, key.table} for name, table in stored.items() if far for key in table.foreign_keys]
     while reached := {name for link in links if not link <= far for name in link & far}:
         far -= reached
