@@ -7,7 +7,7 @@ from typing import Literal, Self, get_args
 
 import numpy as np
 
-from plainfeat.definitions.wording.calendar_names import MONTHS
+from plainfeat.definitions.wording.words import MONTHS
 from plainfeat.engine.times.clock import date_of
 from plainfeat.kernels.arrays import Flags, Integers
 from plainfeat.models.bases import FEWEST_ROWS

@@ -8,9 +8,8 @@ from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node
 from plainfeat.definitions.scopes import PICKS, Scope, declaration, formula_behind, owner
 from plainfeat.definitions.windows import cycles_of
-from plainfeat.definitions.wording.bands import band_names
 from plainfeat.definitions.wording.sentences import phrase
-from plainfeat.definitions.wording.words import listed, value_words
+from plainfeat.definitions.wording.words import band_names, listed, value_words
 from plainfeat.errors import PlainfeatError
 
 Levels = tuple[int | float | str, ...]

@@ -33,6 +33,10 @@ class PreviousCalendar:
     period: str
     back: int = 0
 
+    @property
+    def length(self) -> Duration:
+        return CALENDAR_PERIODS[self.period]
+
 
 @dataclass(frozen=True)
 class LastEvents:
@@ -94,6 +98,4 @@ def window_seconds(window: Window) -> float:
     """How far back it usually reaches; 0 for one that is not a stretch of time."""
     if isinstance(window, SamePeriod):
         return window.ago.seconds * window.cycles_back[-1] + window.length.seconds * window.just_past
-    if isinstance(window, PreviousCalendar):
-        return CALENDAR_PERIODS[window.period].seconds * (window.back + 1)
-    return window.length.seconds * (window.back + 1) if isinstance(window, Last) else 0
+    return window.length.seconds * (window.back + 1) if isinstance(window, Last | PreviousCalendar) else 0

@@ -99,7 +99,7 @@ class Levels:
     def place(self, values: pl.Series) -> Places:
         slots = np.full(len(values), self.other, np.intp)
         if self.levels and values.null_count() < len(values):
-            values, levels = _in_days(values), pl.Series(self.levels, strict=False)
+            values, levels = durations_in_days(values), pl.Series(self.levels, strict=False)
             if values.dtype != levels.dtype:
                 # Long ids would share a float.
                 dtype = pl.Int128 if values.dtype.is_integer() and levels.dtype.is_integer() else pl.Float64
@@ -162,7 +162,7 @@ def as_numbers(values: pl.Series) -> Floats:
     return values.cast(pl.Float64).to_numpy()
 
 
-def _in_days(values: pl.Series) -> pl.Series:
+def durations_in_days(values: pl.Series) -> pl.Series:
     """Durations as numbers, which a model file can hold as levels."""
     return pl.Series(as_numbers(values), nan_to_null=True) if values.dtype == pl.Duration else values
 
@@ -191,7 +191,7 @@ def why_out_of_range(numbers: Floats) -> str | None:
 
 def common_levels(values: pl.Series, most: int, cases: Floats | None = None) -> Levels:
     """The values that enough rows have, the most common first. `cases` is how many each row stands for."""
-    values = _in_days(values).alias("value")
+    values = durations_in_days(values).alias("value")
     if cases is None:
         counts = values.drop_nulls().value_counts(name="rows")
     else:

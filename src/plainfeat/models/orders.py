@@ -6,8 +6,7 @@ import polars as pl
 
 from plainfeat.definitions.columns import LABEL_KINDS, Column
 from plainfeat.definitions.nodes import Call, Described, Lit, Node
-from plainfeat.definitions.wording.bands import band_names
-from plainfeat.definitions.wording.calendar_names import MONTHS, WEEKDAYS
+from plainfeat.definitions.wording.words import MONTHS, WEEKDAYS, band_names
 from plainfeat.models.bases import MOST_CURVES, Floats, Level, Levels, common_levels
 
 _SHORTEST_NAME = 3

@@ -48,8 +48,6 @@ class Dictionary(Listing):
 def _row(feature: Meaning) -> dict[str, str | None]:
     row = {column: getattr(feature, column) for column in _MEANING + _CODE}
     if isinstance(feature, FeatureCard):
-        row |= {
-            "effect": feature.effect_alone,
-            **{heading.lower(): words for heading, words in feature.evidence.items()},
-        }
+        row["effect"] = feature.effect_alone
+        row |= {heading.lower(): words for heading, words in feature.evidence.items()}
     return row

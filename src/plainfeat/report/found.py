@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from plainfeat.checks.history import needs_by_name
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.models.metrics import METRICS, metric_words, score_words
 from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Question
 from plainfeat.report import question_words
 from plainfeat.report.cards import Meaning, meaning_of
-from plainfeat.report.summary import DeclaredFeatures, left_out_by_reason, remarks_on
+from plainfeat.report.summary import Background, DeclaredFeatures, background_of
 from plainfeat.report.wording import counted, share_words
 from plainfeat.search.results.findings import Findings, TreeColumn
 
@@ -24,24 +23,12 @@ class FoundCard:
 
 
 @dataclass(frozen=True)
-class FoundSummary:
+class FoundSummary(Background):
     title: str
     opening: str
     search: str
     gain: str
     features: tuple[FoundCard, ...]
-    readings: tuple[str, ...]
-    left_out: dict[str, list[str]]
-    history: str
-    findings: Findings
-
-    @property
-    def checks(self) -> list[str]:
-        return list(dict.fromkeys(finding.words for finding in self.findings.checks))
-
-    @property
-    def remarks(self) -> dict[str, list[str]]:
-        return remarks_on(self.readings, self.left_out, self.findings.notes, self.findings.assumed_known, self.history)
 
 
 def summarise_found(
@@ -58,19 +45,15 @@ def summarise_found(
         )
         for name, column in columns.items()
     )
-    needs = needs_by_name([*(card.meaning.node for card in cards), *question.conditions])
     raw = sum(column.is_raw for column in columns.values())
     return FoundSummary(
+        **vars(background_of((card.meaning.node for card in cards), question, task, findings)),
         title=f"Features for: {Feature(question.target).describe()}",
         opening=question_words.what_and_when(question, task, time),
         search=f"Tried {counted(findings.tried, 'feature')} and kept {len(cards)}, with {counted(raw, 'raw column')} "
         "among them. Each is listed with its share of what boosted trees gained.",
         gain=_gain_words(findings),
         features=cards,
-        readings=(question_words.task_reading(question, task), *findings.tables),
-        left_out=left_out_by_reason(findings.columns, findings.left_out),
-        history="; ".join(f"{name}, {need!r}" for name, need in needs.items()),
-        findings=findings,
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.wording.words import value_words
-from plainfeat.models.bases import Curves, Floats, Indices, as_numbers
+from plainfeat.models.bases import Curves, Floats, Indices, durations_in_days
 from plainfeat.models.effects import spread_of
 from plainfeat.models.explanations import Explanation, average_effects, unseen
 from plainfeat.models.metrics import number_words
@@ -81,8 +81,7 @@ def _value_words(card: FeatureCard, values: pl.Series) -> pl.Series:
 def _own_words(card: FeatureCard, values: pl.Series) -> pl.Series:
     names = dict[Any, str]({place: value_words(level) for place, level in enumerate(card.names.steps, 1)})
     names[None] = MISSING if card.names.missing == MISSING else "does not apply"
-    if values.dtype == pl.Duration:
-        values = pl.Series(as_numbers(values), nan_to_null=True)
+    values = durations_in_days(values)
     if values.dtype.is_float():
         values = values.round_sig_figs(SHOWN_DIGITS).zip_with(values.abs() < 10**SHOWN_DIGITS, values.round())
     return _worded(values, lambda value: names.get(value) or shown_value(value))

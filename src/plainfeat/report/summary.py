@@ -7,8 +7,10 @@ from typing import Protocol
 from plainfeat.checks.history import needs_by_name
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import Column
+from plainfeat.definitions.nodes import Node
 from plainfeat.inference.findings import ColumnFinding
 from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Question
 from plainfeat.models.sources import with_declarations
 from plainfeat.report import question_words
@@ -36,25 +38,13 @@ class DeclaredFeatures(Protocol):
 
 
 @dataclass(frozen=True)
-class Summary:
-    """outcome: what the model's number is. unit: the target's. left_out: the names under each reason."""
+class Background:
+    """What any search with a target says of its data. left_out: the names under each reason."""
 
-    title: str
-    opening: tuple[str, str]
-    outcome: str
-    unit: str | None
-    search: str
-    fresh: FreshScores | None
-    features: tuple[FeatureCard, ...]
-    combining: str
     readings: tuple[str, ...]
     left_out: dict[str, list[str]]
-    method: tuple[str, ...]
-    question: Question
-    model: AdditiveModel
+    history: str
     findings: Findings
-    history: str = ""
-    gains: GainsTable | None = None
 
     @property
     def checks(self) -> list[str]:
@@ -64,6 +54,31 @@ class Summary:
     @property
     def remarks(self) -> dict[str, list[str]]:
         return remarks_on(self.readings, self.left_out, self.findings.notes, self.findings.assumed_known, self.history)
+
+
+@dataclass(frozen=True)
+class Summary(Background):
+    """outcome: what the model's number is. unit: the target's."""
+
+    title: str
+    opening: tuple[str, str]
+    outcome: str
+    unit: str | None
+    search: str
+    fresh: FreshScores | None
+    features: tuple[FeatureCard, ...]
+    combining: str
+    method: tuple[str, ...]
+    question: Question
+    model: AdditiveModel
+    gains: GainsTable | None
+
+
+def background_of(nodes: Iterable[Node], question: Question, task: Task, findings: Findings) -> Background:
+    needs = needs_by_name([*nodes, *question.conditions])
+    readings = question_words.task_reading(question, task), *findings.tables
+    history = "; ".join(f"{name}, {need!r}" for name, need in needs.items())
+    return Background(readings, left_out_by_reason(findings.columns, findings.left_out), history, findings)
 
 
 def remarks_on(
@@ -89,8 +104,8 @@ def summarise(
 ) -> Summary:
     unit = Feature(question.target).unit if model.task.name == "regression" and not question.exposure else None
     nodes = {term.feature: with_declarations(features[term.feature].node, features.columns) for term in model.terms}
-    needs = needs_by_name([*nodes.values(), *question.conditions])
     return Summary(
+        **vars(background_of(nodes.values(), question, model.task, findings)),
         title=Feature(question.target).describe(),
         opening=(
             question_words.what_and_when(question, model.task, time),
@@ -104,14 +119,10 @@ def summarise(
             card_for(features[term.feature], nodes[term.feature], term, model, findings, unit) for term in model.terms
         ),
         combining=question_words.how_effects_combine(question, model, unit, findings.descriptives.positive_share),
-        readings=(question_words.task_reading(question, model.task), *findings.tables),
-        left_out=left_out_by_reason(findings.columns, findings.left_out),
         method=_method(findings),
-        history="; ".join(f"{name}, {need!r}" for name, need in needs.items()),
         gains=gains_table(findings.fresh, question, model.task) if nodes else None,
         question=question,
         model=model,
-        findings=findings,
     )
 
 

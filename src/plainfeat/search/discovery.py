@@ -42,12 +42,8 @@ class Discovery:
     findings: Findings
 
 
+@small_matrices()
 def search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, progress: Progress) -> Discovery:
-    with small_matrices():
-        return _search(problem, tables, steering, progress)
-
-
-def _search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, progress: Progress) -> Discovery:
     metric, seed = lead_metric(problem, steering.metric), steering.seed
     split = set_aside(problem, steering.test, seed)
     proposals, seeds, selection = choose_features(problem, split.development, tables, steering, metric, progress)

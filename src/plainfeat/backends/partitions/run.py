@@ -41,7 +41,7 @@ def local_results(
     if any(is_on_spark(scan.table) for scan in job.scans.logs):
         from plainfeat.backends.partitions.spark import run as spark
 
-        check(_tallies_on_spark(job, progress))
+        check(spark.tallies_on_spark(job, progress))
         answers.add(spark.collected(spark.answers_on_spark(job)), disk.chunk_of)
     elif job.routes:
         disk.answer_on_disk(job, answers, progress, check)
@@ -54,11 +54,5 @@ def spark_results(job: Job, check: WholeChecks, progress: Progress) -> Any:
     """For rows on Spark. The checks are made now, and the rest when Spark is asked for a result."""
     from plainfeat.backends.partitions.spark import run as spark
 
-    check(_tallies_on_spark(job, progress))
+    check(spark.tallies_on_spark(job, progress))
     return spark.results_on_spark(job)
-
-
-def _tallies_on_spark(job: Job, progress: Progress) -> list[Tally]:
-    from plainfeat.backends.partitions.spark.run import tally_on_spark
-
-    return [tally_on_spark(route.log, scan, progress) for route, scan in zip(job.routes, job.scans.logs, strict=True)]

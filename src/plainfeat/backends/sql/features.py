@@ -16,7 +16,7 @@ from plainfeat.backends.sql.times import Standpoint
 from plainfeat.backends.sql.values import Type, Value
 from plainfeat.backends.sql.windows.histories import History
 from plainfeat.definitions.columns import UNDECLARED, check_zone
-from plainfeat.definitions.nodes import NO_TIME, Aggregate, Col, Node, TableSpec, Trend, tables_in
+from plainfeat.definitions.nodes import NO_TIME, Aggregate, TableSpec, Trend, tables_in
 from plainfeat.definitions.windows import LastEvents, Window, cycles_of
 from plainfeat.engine.plans import Definitions, Plan, earlier_count
 from plainfeat.engine.prepare.sources import ROWS
@@ -24,7 +24,7 @@ from plainfeat.errors import PlainfeatError
 
 
 class FeatureQuery:
-    """`results` has a row for each of the rows, and sees every feature's value."""
+    """`results` has a row for each of the rows, and sees every feature's value. `scope` reads the rows' columns."""
 
     def __init__(self, definitions: Definitions, dialect: str, rows: str, row_id: str, zone: str | None) -> None:
         for what, name in (("rows", rows), ("row_id", row_id)):
@@ -51,13 +51,13 @@ class FeatureQuery:
             standpoint = Standpoint(
                 self._rows, time, self._rows.read(time, declared, Type.TIME), self._rows.sample(time)
             )
-        self._scope = Scope(
+        self.scope = Scope(
             self.results, None, self._rows, standpoint, self._rows, {}, definitions.columns, self._summary
         )
         self._histories: dict[TableSpec, History] = {}
 
     def feature(self, name: str) -> Operand:
-        operand = self._scope.operand(self.features[name], f'"{name}"')
+        operand = self.scope.operand(self.features[name], f'"{name}"')
         try:
             operand.evaluate(Type.UNKNOWN)
         except InexpressibleError as lack:
@@ -65,14 +65,6 @@ class FeatureQuery:
                 f'SQL can\'t express "{name}": it uses {lack}. Compute it with plainfeat, or leave it out.'
             ) from None
         return operand
-
-    def row_number(self, name: str) -> Value:
-        """One of the rows' own columns."""
-        return self._scope.operand(Col(name), f'"{name}"').number()
-
-    def row_formula(self, node: Node) -> Value:
-        """A formula of the rows' own columns that is no feature."""
-        return self._scope.value(node)
 
     def require_distinct_ids(self) -> None:
         """For a query whose results will be joined to another's."""
@@ -98,14 +90,14 @@ class FeatureQuery:
     def _summary(self, node: Aggregate | Trend) -> Value:
         if isinstance(node, Aggregate):
             return self._usual(node) if cycles_of(node.window) else self._history(node.table).aggregate(node)
-        value = self._scope.value(self._plan.trends[node][0])
+        value = self.scope.value(self._plan.trends[node][0])
         is_whole = self._is_whole(node)
         return replace(value, sql=self.results.dialect.case([(is_whole, value.sql)]))
 
     def _usual(self, node: Aggregate) -> Value:
         r, totals, counts = self.results, [], []
         for cycle in cycles_of(node.window):
-            number = self._scope.operand(replace(node, window=cycle), '"usual"').number().sql
+            number = self.scope.operand(replace(node, window=cycle), '"usual"').number().sql
             value = r.name(r.dialect.case([(self._is_observed(node.table, cycle), number)]), "in_cycle")
             totals.append(r.sql("COALESCE(x, 0)", x=value))
             counts.append(r.sql("CAST(x IS NOT NULL AS INT)", x=value))
@@ -116,7 +108,7 @@ class FeatureQuery:
         """Whether both of a trend's windows were wholly observed."""
         window = trend.earlier.window
         if isinstance(window, LastEvents):
-            return self.results.sql("a = b", a=self._scope.value(earlier_count(trend)).sql, b=window.count)
+            return self.results.sql("a = b", a=self.scope.value(earlier_count(trend)).sql, b=window.count)
         return self._is_observed(trend.recent.table, window)
 
     def _is_observed(self, spec: TableSpec, window: Window) -> Sql | bool:
@@ -126,5 +118,5 @@ class FeatureQuery:
 
     def _history(self, spec: TableSpec) -> History:
         if spec not in self._histories:
-            self._histories[spec] = History(self._scope, spec, self._plan.aggregates[spec, False], self._plan.nodes)
+            self._histories[spec] = History(self.scope, spec, self._plan.aggregates[spec, False], self._plan.nodes)
         return self._histories[spec]

@@ -55,18 +55,10 @@ def _from_digits(r: Relation, number: Sql, format: str) -> Sql:
         fields[field] = r.dialect.call("SUBSTR", [digits, start, length])
         start += length
     if year := fields.get("y"):
-        fields["Y"] = r.dialect.call(
-            "CONCAT", [r.dialect.case([(r.dialect.sql("x < '70'", x=year), "20")], "19"), year]
-        )
+        century = r.dialect.case([(r.dialect.sql("x < '70'", x=year), "20")], "19")
+        fields["Y"] = r.dialect.call("CONCAT", [century, year])
     parts = [part for field, (mark, usual) in _ISO.items() for part in (mark, fields.get(field, usual))]
     time = r.dialect.sql("CAST(x AS TIMESTAMP_NTZ)", x=r.dialect.call("CONCAT", parts[1:]))
-    is_none = r.dialect.case(
-        [
-            (
-                r.dialect.sql(r.dialect.is_finite, x=number),
-                r.dialect.sql(r.dialect.matches, x=whole, pattern=NO_TIME_DIGITS),
-            )
-        ],
-        True,
-    )
+    is_placeholder = r.dialect.sql(r.dialect.matches, x=whole, pattern=NO_TIME_DIGITS)
+    is_none = r.dialect.case([(r.dialect.sql(r.dialect.is_finite, x=number), is_placeholder)], True)
     return r.dialect.case([(is_none, None)], time)

@@ -9,6 +9,7 @@ from plainfeat.backends.sql.formulas.operands import Operand
 from plainfeat.backends.sql.query import Item
 from plainfeat.backends.sql.steps import Relation, Stage
 from plainfeat.backends.sql.values import NUMBERS, Type, Value, as_float, as_text, refused_if
+from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.bases import Curves, Knots, Levels
@@ -25,7 +26,7 @@ def model_sql(query: FeatureQuery, model: AdditiveModel, exposure: str | None) -
     classes = model.task.classes
     scores = [[r.sql("CAST(x AS DOUBLE)", x=baseline)] for baseline in model.baseline]
     if periods := model.periods:
-        before = [features.name(query.row_formula(node).sql, "is_before") for node in periods.conditions]
+        before = [features.name(query.scope.value(node).sql, "is_before") for node in periods.conditions]
         about = f'How the baseline differs in the row\'s period of "{periods.column}".'
         for parts, shifts in zip(scores, zip(*periods.shifts, strict=True), strict=True):
             parts.append(r.name(r.dialect.case(list(zip(before, shifts, strict=True)), 0.0), "period_shift", about))
@@ -40,7 +41,7 @@ def model_sql(query: FeatureQuery, model: AdditiveModel, exposure: str | None) -
     totals = [r.name(arithmetic.total(r, parts), "score", about) for parts in scores]
     items = _predicted(r, totals, model)
     if exposure is not None:
-        units = features.name(query.row_number(exposure).sql, exposure)
+        units = features.name(query.scope.operand(Col(exposure), f'"{exposure}"').number().sql, exposure)
         is_unfit = r.sql("x IS NULL OR x <= 0", x=units)
         product = refused_if(r, is_unfit, f"{exposure_rule(exposure)}.", r.sql("rate * x", rate=items[0].sql, x=units))
         items = [Item(product, "prediction", "The rate, whose effects multiply, times the exposure.")]

@@ -3,7 +3,7 @@
 import html
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from numbers import Integral, Real
@@ -201,3 +201,9 @@ def check_size(formulas: list[Node], derived: Mapping[str, Node]) -> None:
         if size + len(level) > LARGEST_FORMULA:
             break
     raise PlainfeatError(f"A formula can be at most {DEEPEST_FORMULA} levels deep, with {LARGEST_FORMULA:,} parts.")
+
+
+def as_list(values: Iterable[Any], method: str) -> list[Any]:
+    if isinstance(values, str | Definition) or not isinstance(values, Iterable):
+        raise PlainfeatError(f"{method} takes a list; got {values!r}.")
+    return sorted(values, key=repr) if isinstance(values, set | frozenset) else list(values)

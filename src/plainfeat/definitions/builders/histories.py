@@ -11,13 +11,7 @@ from plainfeat.definitions.builders.feature import as_scalar, check_size
 from plainfeat.definitions.code import Printer
 from plainfeat.definitions.durations import Length
 from plainfeat.definitions.measures import unit_of
-from plainfeat.definitions.nodes import (
-    Aggregate,
-    Call,
-    Node,
-    Rollup,
-    TableSpec,
-)
+from plainfeat.definitions.nodes import Aggregate, Call, Node, Rollup, TableSpec
 from plainfeat.definitions.windows import (
     CALENDAR_PERIODS,
     AllHistory,

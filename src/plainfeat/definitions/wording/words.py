@@ -1,13 +1,21 @@
 """English for names and values: `UnitPrice` reads "unit price"."""
 
 import re
+from collections.abc import Sequence
 from datetime import date
+from itertools import pairwise
 
 from plainfeat.definitions.nodes import Scalar, TableSpec
 from plainfeat.definitions.wording.nouns import is_plural as is_plural
 from plainfeat.definitions.wording.nouns import plural as plural
 from plainfeat.definitions.wording.nouns import singular as singular
 
+# The `calendar` module's follow the machine's language.
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+MONTHS = (
+    "January", "February", "March", "April", "May", "June",
+    "July", "August", "September", "October", "November", "December",
+)  # fmt: skip
 _WORD_BREAK = re.compile(r"[\s_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})|(?<=[A-Za-z]{2})\.(?=[A-Za-z])")
 _ID_ENDINGS = frozenset({"id", "no", "nr", "number", "key", "ref", "uuid"})
 # A symbol such as pH, FiO2 or HbA1c, whose capitals mark no words: short, with at most two small letters in a row.
@@ -105,3 +113,13 @@ def uncapitalised(sentence: str) -> str:
 def _lowered(word: str) -> str:
     """The Turkish dotted capital I has no small letter that every language shares."""
     return word.lower() if len(word.lower()) == len(word) else word
+
+
+def band_names(edges: Sequence[Scalar]) -> list[str]:
+    """From the lowest to the highest.
+
+    >>> band_names([18, 65])
+    ['under 18', '18 to under 65', '65 or more']
+    """
+    words = [value_words(edge) for edge in edges]
+    return [f"under {words[0]}", *(f"{low} to under {high}" for low, high in pairwise(words)), f"{words[-1]} or more"]

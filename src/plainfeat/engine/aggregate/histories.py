@@ -1,21 +1,23 @@
 """Computes aggregates of one grouped log for one set of queries, in an order that shares the work."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from plainfeat.definitions.nodes import Aggregate, Node
-from plainfeat.definitions.windows import Window, cycles_of
-from plainfeat.engine.aggregate.seasons import usual_values
+from plainfeat.definitions.windows import SamePeriod, Window, cycles_of
+from plainfeat.engine.aggregate.arguments import Argument
 from plainfeat.engine.aggregate.summaries import Summary
 from plainfeat.engine.columns.numpy_columns import Values
+from plainfeat.engine.columns.values import finite
+from plainfeat.engine.formulas.operands import Operand
 from plainfeat.engine.memory import Memory
 from plainfeat.engine.windows.frames import Bounds, WindowFrames
-from plainfeat.engine.windows.queries import Queries
+from plainfeat.engine.windows.queries import ONLY, Queries
 from plainfeat.engine.windows.selections import Grouped, Selection
 from plainfeat.kernels.allocation import columns_in_blocks
-from plainfeat.kernels.arrays import Integers
+from plainfeat.kernels.arrays import Integers, take
 
 _Plan = dict[Selection, dict[Node | None, dict[Window, list[Aggregate]]]]
 _Results = dict[Node, Values]
@@ -67,8 +69,28 @@ class Histories:
         argument = None if formula is None else bounds.grouped.argument(bounds.selection, bounds.timeline, formula)
         for window, nodes in by_window.items():
             if cycles := cycles_of(window):
-                yield from zip(nodes, usual_values(nodes, cycles, bounds, argument), strict=True)
+                yield from zip(nodes, _usual_values(nodes, cycles, bounds, argument), strict=True)
                 continue
             frames, rows = WindowFrames(bounds, window), self.queries.observed_places(window)
             for node in nodes:
                 yield node, Summary(node, frames, argument, rows, room).values()
+
+
+def _usual_values(
+    nodes: Sequence[Aggregate], cycles: Sequence[SamePeriod], bounds: Bounds, argument: Argument | None
+) -> list[Values]:
+    """For each row, each aggregate's average over the same period of several cycles.
+
+    The cycles are added up in the order of the queries, and put in that of the rows only once.
+    """
+    queries = bounds.queries
+    totals, counts = np.zeros((2, len(nodes), len(queries.keys)))
+    for cycle in cycles:
+        frames, is_observed = WindowFrames(bounds, cycle), queries.sees_all_of(cycle)
+        for node, total, count in zip(nodes, totals, counts, strict=True):
+            values = Summary(node, frames, argument, ONLY).values()
+            numbers = Operand(node, values, "the rows", '"usual"').numbers()
+            counted = ~np.isnan(numbers) & is_observed
+            np.add(total, numbers, out=total, where=counted)
+            count += counted
+    return [finite(take(averages, queries.places, np.nan)) for averages in totals / counts]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.holidays import read_holidays
-from plainfeat.definitions.wording.calendar_names import MONTHS, WEEKDAYS
+from plainfeat.definitions.wording.words import MONTHS, WEEKDAYS
 from plainfeat.engine.columns.numpy_columns import FLAG, INTEGER, NumpyColumn, Values
 from plainfeat.engine.columns.values import Holds, blanked, gathered, presence
 from plainfeat.engine.formulas.operands import Operand

@@ -9,7 +9,7 @@ import polars as pl
 
 from plainfeat.definitions.builders.geometry import EARTH_RADIUS_KM
 from plainfeat.definitions.durations import ELAPSED_SECONDS
-from plainfeat.definitions.wording.bands import band_names
+from plainfeat.definitions.wording.words import band_names
 from plainfeat.engine.columns.numpy_columns import FLOAT, NumpyColumn, Values, as_series, single
 from plainfeat.engine.columns.values import Holds, finite, gathered, holds, presence
 from plainfeat.engine.formulas import categories, comparisons, meaning

@@ -174,11 +174,7 @@ def find_pace(problem: Problem, spec: TableSpec, batch: Batch, times: pl.Series)
     is_seen_whole = spec.observed_from is not None or problem.has_own_clocks
     covered = [w for w in ladder if is_seen_whole or covered_from(start, window_seconds(w)) <= reach]
     suited = [window for window in covered if window_seconds(window) >= shortest][:_MOST_WINDOWS] or covered[-1:]
-    usual = [
-        w
-        for w in suited
-        if str(w.length if isinstance(w, Last) else CALENDAR_PERIODS[w.period]).replace("1w", "7d") in _USUAL
-    ]
+    usual = [window for window in suited if str(window.length).replace("1w", "7d") in _USUAL]
     unit = "years" if beat > 0.9 * UNIT_SECONDS["y"] else "days" if has_dates else _unit_for(float(np.median(waits)))
     unit = "days" if spec.time_unit else unit
     return Pace(

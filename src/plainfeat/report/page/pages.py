@@ -15,7 +15,7 @@ from plainfeat.report.rendering import render
 from plainfeat.report.scorecards.banded_sheet import banded_sheet
 from plainfeat.report.scorecards.score_sheet import score_sheet
 from plainfeat.report.structure import StructureSummary
-from plainfeat.report.summary import Summary
+from plainfeat.report.summary import Background, Summary
 from plainfeat.report.why_not import passed_over
 
 # A scorecard with more numbers than this would take the page past 3 MB.
@@ -26,12 +26,11 @@ _MOST_PASSED_OVER = 100
 def as_page(summary: Summary, note: str | None = None) -> str:
     model, findings = summary.model, summary.findings
     numbers = sum(term.effect_table.size for term in model.terms)
-    return render(
+    return _page(
         "model.html",
+        summary,
+        note,
         title=summary.title,
-        note=note,
-        summary=summary,
-        findings=findings,
         outcome=capitalised(summary.outcome),
         odds=odds_subject(summary.question, model.task),
         metric=METRICS[findings.metric],
@@ -42,39 +41,21 @@ def as_page(summary: Summary, note: str | None = None) -> str:
         passed_over=passed_over(summary)[:_MOST_PASSED_OVER],
         joins=join_tree(findings.joins),
         tree=tree_of(findings.grouping),
-        kinds=_kinds_by_table(findings.columns),
         sheet=score_sheet(summary, Scaling(model.scale)) if numbers <= _MOST_SCORECARD_NUMBERS else None,
     )
 
 
 def as_structure_page(summary: StructureSummary, note: str | None = None) -> str:
-    findings = summary.findings
-    return render(
-        "structure.html",
-        title="What structure the data has",
-        note=note,
-        summary=summary,
-        findings=findings,
-        tree=tree_of(findings.grouping),
-        kinds=_kinds_by_table(findings.columns),
-    )
+    tree = tree_of(summary.findings.grouping)
+    return _page("structure.html", summary, note, title="What structure the data has", tree=tree)
 
 
 def as_found_page(summary: FoundSummary, note: str | None = None) -> str:
-    findings = summary.findings
-    return render(
-        "found.html",
-        title=summary.title,
-        note=note,
-        summary=summary,
-        findings=findings,
-        joins=join_tree(findings.joins),
-        kinds=_kinds_by_table(findings.columns),
-    )
+    return _page("found.html", summary, note, title=summary.title, joins=join_tree(summary.findings.joins))
 
 
-def _kinds_by_table(columns: tuple[ColumnFinding, ...]) -> dict[str | None, dict[str, list[ColumnFinding]]]:
-    tables: dict[str | None, dict[str, list[ColumnFinding]]] = {}
-    for column in columns:
-        tables.setdefault(column.table, {}).setdefault(column.kind, []).append(column)
-    return tables
+def _page(template: str, summary: Background | StructureSummary, note: str | None, **values: object) -> str:
+    kinds_by_table: dict[str | None, dict[str, list[ColumnFinding]]] = {}
+    for column in summary.findings.columns:
+        kinds_by_table.setdefault(column.table, {}).setdefault(column.kind, []).append(column)
+    return render(template, note=note, summary=summary, findings=summary.findings, kinds=kinds_by_table, **values)

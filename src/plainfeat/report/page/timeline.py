@@ -6,7 +6,6 @@ from typing import Literal
 
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.windows import (
-    CALENDAR_PERIODS,
     FirstEvents,
     Last,
     LastEvents,
@@ -71,8 +70,7 @@ def timeline(summary: Summary) -> Timeline | None:
 
 def _span(window: Window) -> tuple[Moment, Moment, Role]:
     if isinstance(window, Last | PreviousCalendar):
-        length = window.length if isinstance(window, Last) else CALENDAR_PERIODS[window.period]
-        return _before(length.times(window.back + 1)), _before(length.times(window.back)), "window"
+        return _before(window.length.times(window.back + 1)), _before(window.length.times(window.back)), "window"
     if isinstance(window, SamePeriod):
         # One bar from the earliest cycle to the end of the latest, since a tick for each would crowd the axis.
         start, latest = (window.ago.times(window.cycles_back[place]) for place in (-1, 0))

@@ -10,8 +10,7 @@ import polars as pl
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Call, Col, Described, Lit, LookupValue, Node
 from plainfeat.definitions.scopes import declaration_behind
-from plainfeat.definitions.wording.bands import band_names
-from plainfeat.definitions.wording.words import capitalised
+from plainfeat.definitions.wording.words import band_names, capitalised
 from plainfeat.engine.formulas.categories import as_text
 from plainfeat.models.additive import Term
 from plainfeat.models.bases import Curves, Knots, Level, Levels

@@ -111,12 +111,9 @@ class Scorecard(Listing):
         sheet = self._sheet
         lines = [*sheet.rule, "", *self._aligned((sheet.start, *sheet.earlier))]
         for section in sheet.sections:
-            lines += [
-                "",
-                section.heading,
-                *self._aligned(section.lines),
-                *([f"  {section.remarks}"] * bool(section.remarks)),
-            ]
+            lines += ["", section.heading, *self._aligned(section.lines)]
+            if section.remarks:
+                lines.append(f"  {section.remarks}")
         return "\n".join(map(printable, lines))
 
     def _aligned(self, lines: tuple[Line, ...]) -> list[str]:

@@ -1,8 +1,7 @@
 """What any selection starts from: a sample of rows in folds, the binned candidates, and the plainest way to fit."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import cast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -43,9 +42,11 @@ def binned_sample(
     return pool, Objective(problem, folds, weights[np.searchsorted(rows, folds.rows)], approach)
 
 
-def small_matrices() -> AbstractContextManager[object]:
+@contextmanager
+def small_matrices() -> Iterator[None]:
     """One thread for matrix routines: more would spin against the kernels', and change how sums round."""
-    return cast("AbstractContextManager[object]", threadpool_limits(1, user_api="blas"))
+    with threadpool_limits(1, user_api="blas"):
+        yield
 
 
 def lead_metric(problem: Problem, asked: str | None) -> str:

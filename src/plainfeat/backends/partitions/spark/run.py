@@ -16,12 +16,7 @@ from plainfeat.backends.partitions.job import ROWS, Job
 from plainfeat.backends.partitions.logs import RoutedLog, Tally, tally_of
 from plainfeat.backends.partitions.pieces import MOST_PIECE_BYTES, Piece
 from plainfeat.backends.partitions.scans import Scan, is_in_memory
-from plainfeat.backends.partitions.spark.scans import (
-    CHUNK_BITS,
-    SparkScan,
-    begin_task,
-    numbered_tables,
-)
+from plainfeat.backends.partitions.spark.scans import CHUNK_BITS, SparkScan, begin_task, numbered_tables
 from plainfeat.backends.partitions.spark.types import arrow_batches, arrow_columns, schema_of, spark_type
 from plainfeat.errors import PlainfeatError
 from plainfeat.progress import Progress, silently
@@ -60,7 +55,11 @@ def session_of(scans: Iterable[Scan]) -> SparkSession:
     return next(scan.frame.sparkSession for scan in scans if isinstance(scan, SparkScan))
 
 
-def tally_on_spark(log: RoutedLog, scan: Scan, progress: Progress) -> Tally:
+def tallies_on_spark(job: Job, progress: Progress) -> list[Tally]:
+    return [_tally(route.log, scan, progress) for route, scan in zip(job.routes, job.scans.logs, strict=True)]
+
+
+def _tally(log: RoutedLog, scan: Scan, progress: Progress) -> Tally:
     """Spark itself finds the records with a gap, where a gap can only be a null."""
     if isinstance(scan, SparkScan) and not log.is_watched and (names := log.columns_with_plain_gaps()):
         scan = scan.where_any_is_null(names)

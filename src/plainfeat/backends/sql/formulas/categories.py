@@ -7,7 +7,7 @@ from plainfeat.backends.sql.dialects import Sql
 from plainfeat.backends.sql.formulas.operands import Operand
 from plainfeat.backends.sql.steps import Listed, Relation
 from plainfeat.backends.sql.values import Type, Value
-from plainfeat.definitions.wording.bands import band_names
+from plainfeat.definitions.wording.words import band_names
 from plainfeat.engine.formulas.categories import LARGEST_WHOLE, as_text
 from plainfeat.engine.formulas.operands import constant
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT

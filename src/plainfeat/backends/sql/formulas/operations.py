@@ -15,7 +15,7 @@ from plainfeat.definitions.builders.geometry import EARTH_RADIUS_KM
 from plainfeat.definitions.durations import DAY_SECONDS, ELAPSED_SECONDS
 from plainfeat.definitions.nodes import Call, Node
 from plainfeat.definitions.rules import OPERATIONS
-from plainfeat.definitions.wording.calendar_names import MONTHS, WEEKDAYS
+from plainfeat.definitions.wording.words import MONTHS, WEEKDAYS
 from plainfeat.errors import PlainfeatError
 
 Operation = Callable[..., Value]

@@ -15,7 +15,6 @@ from plainfeat.backends.sql.windows.timelines import Timeline
 from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import Aggregate, TableSpec
 from plainfeat.definitions.windows import (
-    CALENDAR_PERIODS,
     FirstEvents,
     Last,
     LastEvents,
@@ -150,5 +149,5 @@ def derived_keys(spec: TableSpec) -> list[str]:
 def _furthest_seconds(window: Window) -> int:
     if isinstance(window, Last) and not window.length.follows_wall_clock:
         return int(window_seconds(window))
-    current_period = CALENDAR_PERIODS[window.period].seconds if isinstance(window, PreviousCalendar) else 0
+    current_period = window.length.seconds if isinstance(window, PreviousCalendar) else 0
     return int((window_seconds(window) + current_period) * _CALENDAR_STRETCH) + _CLOCK_JUMP_SECONDS

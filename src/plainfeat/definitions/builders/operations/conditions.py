@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Self
 
-from plainfeat.definitions.builders.feature import Definition, as_scalar
-from plainfeat.definitions.builders.operations.lists import as_list
+from plainfeat.definitions.builders.feature import Definition, as_list, as_scalar
 from plainfeat.definitions.rules import Binding, UnitRule, operation
 from plainfeat.errors import PlainfeatError
 

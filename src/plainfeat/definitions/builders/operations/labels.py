@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Self
 
-from plainfeat.definitions.builders.feature import Definition, as_scalar
-from plainfeat.definitions.builders.operations.lists import as_list
+from plainfeat.definitions.builders.feature import Definition, as_list, as_scalar
 from plainfeat.definitions.columns import checked_levels
 from plainfeat.definitions.rules import Binding, UnitRule, operation
 from plainfeat.definitions.text_models import DEFAULT_TEXT_MODEL, TextModel

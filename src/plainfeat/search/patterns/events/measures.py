@@ -12,7 +12,6 @@ from plainfeat.definitions.nodes import Aggregate, Col, Node, Rollup, TableSpec,
 from plainfeat.definitions.rules import AGGREGATES, AggregateRule
 from plainfeat.definitions.scopes import PICKS
 from plainfeat.definitions.windows import (
-    CALENDAR_PERIODS,
     AllHistory,
     CountedWindow,
     Last,
@@ -180,7 +179,7 @@ class Summary:
     def _setting(self) -> Duration | str | float | None:
         parameters, pace, window = self.rule.parameters, self.measure.history.pace, self.window
         if "half_life" in parameters and isinstance(window, Last | PreviousCalendar):
-            return window.length if isinstance(window, Last) else CALENDAR_PERIODS[window.period]
+            return window.length
         if "per" in parameters and (time_unit := self.measure.table.time_unit):
             return Duration(1, "d", time_unit)
         if "per" in parameters:

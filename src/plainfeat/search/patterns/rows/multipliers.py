@@ -6,9 +6,8 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from plainfeat.definitions.builders.expressions import Feature, constant, when
-from plainfeat.definitions.wording.bands import band_names
 from plainfeat.definitions.wording.sentences import phrase
-from plainfeat.definitions.wording.words import capitalised, listed
+from plainfeat.definitions.wording.words import band_names, capitalised, listed
 from plainfeat.inference.columns.profiles import Profile
 from plainfeat.kernels.histograms import CODES, MISSING
 from plainfeat.models.bases import Floats, Level
