@@ -69,6 +69,19 @@ def test_pools_and_multipliers_are_predicted_alike(show):
         np.testing.assert_allclose(panel_prediction(page), expected, rtol=1e-9)
 
 
+@pytest.mark.parametrize("is_declared", [True, False], ids=["declared", "an Enum"])
+def test_an_ordered_category_goes_by_its_order_and_not_its_spelling(show, is_declared):
+    random, sizes = np.random.default_rng(0), ["small", "medium", "large"]
+    places = random.integers(0, 3, (2, 400))
+    rows = pl.DataFrame(dict(zip("ab", np.array(sizes)[places], strict=True)))
+    rows = rows if is_declared else rows.cast(pl.Enum(sizes))
+    labelled = rows.with_columns(y=(places[0] > 0) + places.max(axis=0) + (places[1] > 1) + random.normal(0, 0.1, 400))
+    features = {"is_big": A >= "medium", "larger": pf.highest(A, B), "band": B.bands(["large"])}
+    columns = dict.fromkeys("ab", pf.Column(levels=sizes)) if is_declared else {}
+    model = pf.fit(features, labelled, target="y", columns=columns)
+    assert_predicts(show(model), model, rows.unique(maintain_order=True))
+
+
 def test_the_script_works_out_every_formula_as_the_engine_does(show):
     random = np.random.default_rng(0)
     rows = pl.DataFrame({name: random.choice([-2, -0.5, 0, 0.3, 1, 7.5, np.nan], 60) for name in "ab"}).fill_nan(None)

@@ -8,6 +8,7 @@ from plainfeat.checks.history import needs_by_name
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Node
+from plainfeat.engine.prepare.sources import Readings
 from plainfeat.inference.findings import ColumnFinding
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.outcomes import Task
@@ -19,7 +20,6 @@ from plainfeat.report.gains import GainsTable, gains_table
 from plainfeat.report.scores import FreshScores, fresh_scores
 from plainfeat.report.wording import counted
 from plainfeat.search.results.findings import Findings, LeftOut
-from plainfeat.tables.readings import Reading
 
 # More names than this in one list are only counted. The page lists them all.
 _NAMES_SHOWN = 12
@@ -34,7 +34,7 @@ class DeclaredFeatures(Protocol):
     def columns(self) -> Mapping[str, Column]: ...
 
     @property
-    def readings(self) -> Mapping[str, Mapping[str, Reading]]: ...
+    def readings(self) -> Readings: ...
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,7 @@ class Summary(Background):
     method: tuple[str, ...]
     question: Question
     model: AdditiveModel
+    column_readings: Readings
     gains: GainsTable | None
 
 
@@ -123,6 +124,7 @@ def summarise(
         gains=gains_table(findings.fresh, question, model.task) if nodes else None,
         question=question,
         model=model,
+        column_readings=features.readings,
     )
 
 

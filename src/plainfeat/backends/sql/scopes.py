@@ -31,6 +31,7 @@ from plainfeat.definitions.nodes import (
 from plainfeat.definitions.ordering import Levels, in_order
 from plainfeat.engine.prepare.availability import derived_time_refusal
 from plainfeat.engine.prepare.links import Route, route_to_lookup, shortest_route
+from plainfeat.engine.prepare.sources import frozen_levels
 from plainfeat.errors import PlainfeatError, did_you_mean
 
 # A longer formula is worked out in steps.
@@ -95,9 +96,7 @@ class Scope:
         return self.spec.read_as(name) if self.spec else self.declared.get(name, UNDECLARED)
 
     def stored_levels(self, spec: TableSpec | None, name: str) -> Levels | None:
-        """Only a fit can tell them."""
-        reading = (self.rows.knowledge.readings.get(spec.name, {}) if spec else self.rows.readings).get(name)
-        return reading.levels if reading else None
+        return frozen_levels(self.rows.knowledge.readings, spec, name)
 
     def moment(self, wait: Wait) -> times.Moment:
         """For each record, when the wait ends."""

@@ -162,6 +162,12 @@ class Sources:
             warnings.warn(message, PlainfeatWarning, stacklevel=_levels_to_caller())
 
 
+def frozen_levels(readings: Readings, spec: TableSpec | None, name: str) -> Levels | None:
+    """The order that a column's type gave its values at fit, for those who have no data. None if it wasn't read."""
+    reading = readings.get(spec.name if spec else ROWS, {}).get(name)
+    return reading.levels if reading else None
+
+
 def reads_any(spec: TableSpec, names: Collection[str]) -> bool:
     return any(table.name in names for table in (spec.stored, *spec.stored.ancestors()))
 

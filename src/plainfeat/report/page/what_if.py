@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -9,9 +10,11 @@ import polars as pl
 
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Call, Col, Described, Lit, LookupValue, Node
+from plainfeat.definitions.ordering import in_order
 from plainfeat.definitions.scopes import declaration_behind
 from plainfeat.definitions.wording.words import band_names, capitalised
 from plainfeat.engine.formulas.categories import as_text
+from plainfeat.engine.prepare.sources import Readings, frozen_levels
 from plainfeat.models.additive import Term
 from plainfeat.models.bases import Curves, Knots, Level, Levels
 from plainfeat.models.explanations import average_effects, average_scores
@@ -22,7 +25,6 @@ from plainfeat.report.cards import FeatureCard, labelled
 from plainfeat.report.question_words import odds_subject
 from plainfeat.report.summary import Summary
 
-_ORDERINGS = ("lt", "le", "gt", "ge")
 _MATCHINGS = ("eq", "ne", "is_in", "position_in")
 
 
@@ -93,9 +95,8 @@ class WhatIf:
 
 def what_if(summary: Summary) -> WhatIf:
     model, sources = summary.model, summary.findings.descriptives.sources
-    compiler = FormulaCompiler(
-        sources or {key: own for card in summary.features for key, own in _own_sources(card).items()}
-    )
+    sources = sources or {key: own for card in summary.features for key, own in _own_sources(card).items()}
+    compiler = FormulaCompiler(sources, summary.column_readings)
     parts = [_part(card, compiler.formula(card.node)) for card in summary.features]
     return WhatIf(
         average_scores(model).tolist(),
@@ -112,6 +113,7 @@ class FormulaCompiler:
     """Turns definitions into formulas, and gathers the sources that they read and the labels that they name."""
 
     sources: dict[str, Source]
+    readings: Readings = field(default_factory=dict)
     read: dict[str, Node] = field(default_factory=dict)
     named: dict[int, list[str]] = field(default_factory=dict)
     codes: dict[str, list[str]] = field(default_factory=dict)
@@ -125,7 +127,8 @@ class FormulaCompiler:
             self.codes.setdefault(key, []).extend(_codes_of(inner))
             return Read(list(self.read).index(key), _codes_of(inner))
         assert isinstance(inner, Call), "every other node is a source"
-        return self._applied(inner)
+        by_place = in_order(inner, None, {}, partial(frozen_levels, self.readings))
+        return self.formula(by_place) if by_place else self._applied(inner)
 
     def _applied(self, call: Call) -> Formula:
         operands = [self.formula(argument) for argument in call.arguments]
@@ -136,9 +139,6 @@ class FormulaCompiler:
             operands[1] = Constant(json.loads(str(cast("Lit", call.arguments[1]).value)))
         if call.operation in _MATCHINGS and isinstance(operands[0], Read):
             self.named.setdefault(operands[0].input, []).extend(text for text in settings if isinstance(text, str))
-        order = next(filter(None, (declaration_behind(part).levels for part in call.arguments)), None)
-        if call.operation in _ORDERINGS and order and isinstance(order[0], str):
-            operands = [Apply("position_in", [operand, *map(Constant, order)]) for operand in operands]
         return Apply(call.operation, operands)
 
     def inputs(self) -> list[Input]:
