@@ -138,7 +138,8 @@ class RowKeys:
 
     def _by_values(self, name: str, on: str) -> Iterator[Way]:
         references = self._references
-        for key in references.open_columns(name):
+        # A numeric clock may run through the same numbers as the ids.
+        for key in (key for key in references.open_columns(name) if key != self._schema.time):
             # As "customer_id" does with the "id" of rows that are customers.
             is_their_id = is_blank(on) and names_an_id(key) and not is_blank(key)
             if references.hold_the_same_ids(name, key, ROWS, on) or (
