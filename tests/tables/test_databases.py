@@ -10,6 +10,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import duckdb
 import numpy as np
+import polars as pl
 import pytest
 import sqlalchemy
 from laws.servers import engine_for, execute, new_database
@@ -190,6 +191,15 @@ def test_the_odd_types_of_mariadb(kind, make):
         "wait": [timedelta(hours=26), None],
         'a "b': [2**64 - 1, 1],
     }
+
+
+def test_zoned_times_are_shown_in_the_zone_of_the_fit():
+    at = pl.datetime_range(datetime(2024, 1, 1), datetime(2024, 1, 9), "1h", time_zone="Asia/Tokyo", eager=True)
+    rows = pl.DataFrame({"at": at, "y": at.dt.hour() + np.sin(np.arange(len(at)))})
+    model = pf.fit({"hour": pf.col("at").hour()}, rows, target="y", split="random")
+    with duckdb.connect() as database:
+        database.from_arrow(rows.to_arrow()).create("r")
+        assert model.features.compute("r", database).equals(model.features.compute(rows))
 
 
 def test_the_odd_types_of_duckdb(make):

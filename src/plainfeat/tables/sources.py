@@ -36,6 +36,8 @@ class Source(ABC):
     is_loosely_typed = False
     # For a part of a table: the columns whose timestamps are at midnight throughout the whole.
     undecided: frozenset[str] = frozenset()
+    # A database stores an instant, and not the zone that it was given in.
+    keeps_zones = True
     # As a database declares them.
     primary_key: tuple[str, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()

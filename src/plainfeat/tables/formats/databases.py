@@ -29,6 +29,7 @@ class DatabaseTable(Source):
 
     # SQLite keeps dates as text, and lets a column hold any type.
     is_loosely_typed = True
+    keeps_zones = False
 
     def __init__(self, snapshot: Snapshot, place: Place) -> None:
         self.place, self.name, self.label = place, str(place), f'table "{place}"'

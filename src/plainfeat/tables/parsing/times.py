@@ -100,6 +100,8 @@ def settle(values: pl.Series, request: Request, format: str | None = None) -> tu
     """Dates or timestamps as whichever of the two the column is."""
     declared, frozen = request.declared, request.frozen
     is_date, zone = isinstance(values.dtype, pl.Date), declared.zone
+    if frozen and frozen.zone and _zone_of(values) and not request.source.keeps_zones:
+        values = values.dt.convert_time_zone(frozen.zone)
     if zone and frozen and frozen.kept_zone and _zone_of(values):
         zone = frozen.kept_zone
     if request.role is Role.MOMENT:
