@@ -126,8 +126,10 @@ class Writer:
 
     def _spelled(self, name, table):
         spelling, clock = self._spelling, self._design.clock
+        # The items of an order tie in time, and the order of their products' ids says which is the latest.
+        styles = dict.fromkeys(KEYS, spelling.keys) | {"product_id": spelling.keys.replace("scrambled", "text")}
         table = table.with_columns(
-            _KEYS[spelling.keys](pl.col(key), KEYS[key]).alias(key) for key in KEYS if key in table
+            _KEYS[styles[key]](pl.col(key), KEYS[key]).alias(key) for key in KEYS if key in table
         )
         for column in (column for column in TIMES if column in table):
             if clock == "numbers":
@@ -136,8 +138,9 @@ class Writer:
                 time = START + pl.duration(seconds=(pl.col(column) * 86_400).round().cast(pl.Int64))
                 has_clock = clock == "seconds" and column not in DATES
                 time = time if has_clock else time.dt.date()
-                # With the day first, the firsts of months could be read either way, which is refused.
-                style = "iso" if (column, spelling.times) == ("month", "day first") else spelling.times
+                # With the day first, the firsts of months or a lone date could be read either way, which is refused.
+                is_ambiguous = column == "month" or (column == "at" and self._design.rows == "from the log")
+                style = "iso" if is_ambiguous and spelling.times == "day first" else spelling.times
                 table = table.with_columns(_TIMES[style](time, has_clock).alias(column))
         # Under other names, only a declared key could say which table's ids a column of counted numbers holds.
         can_be_told = self._design.has_names or spelling.route == "sqlite with keys" or spelling.keys in _TELLING_KEYS

@@ -46,11 +46,10 @@ def in_order_of_arrival(problem: Problem, log: TableSpec) -> Problem:
     times = problem.database.time_column(log).dt.epoch("us")
     records = key_frame(problem.database.table(log.stored.name), log.stored.key)
     rows, records = comparable(key_frame(problem.rows, log.on), records)
-    histories = (
-        records.with_columns(time=times).group_by(rows.columns).agg(pl.min("time"), last=pl.max("time"), n=pl.len())
-    )
+    time = pl.col("time")
+    histories = records.with_columns(time=times).group_by(rows.columns).agg(time.min(), all=time.cast(pl.Int128).sum())
     ranked = rows.join(histories, on=rows.columns, how="left", maintain_order="left").with_columns(at=problem.at)
-    ordered = problem.taking(ranked.with_row_index().sort("at", "time", "last", "n", "index")["index"].to_numpy())
+    ordered = problem.taking(ranked.with_row_index().sort("at", "time", "all", "index")["index"].to_numpy())
     return replace(ordered, entities=numbered(pl.Series(ordered.entities)))
 
 

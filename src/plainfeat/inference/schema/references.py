@@ -113,6 +113,12 @@ class References:
         is_covered = self._covers(table, column, other, other_column) and self._ids(table, column).dtype.is_integer()
         return is_covered and self._reach(table, column, other, other_column) >= 1 - _SAME_END
 
+    def may_be_chance(self, reference: Reference) -> bool:
+        """Whether all that speaks for it is that two columns count equally far."""
+        table, target, column = reference.table, reference.target, reference.columns[0]
+        is_told = reference.is_declared or names_an_id(column) or names_table(column, target)
+        return not (is_told or column in reference.ids or self.meet_by_values(table, column, target, reference.ids[0]))
+
     def _between(self, table: str, target: str) -> list[Reference]:
         if table == target:
             return []

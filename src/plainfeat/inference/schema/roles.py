@@ -168,6 +168,7 @@ class _Roles:
         logs = {other: specs[0] for other, specs in self._joined.items() if specs[0].role == "events"}
         found = [each for log in logs for each in self._references.between(name, log)]
         found = [each for each in found if each.is_declared] or found
+        found = [each for each in found if not self._references.may_be_chance(each)] or found
         # A table with one record for each entity, or for each order, is no parent of their other records.
         own_keys = {log: spec.parent.columns if spec.parent else spec.key for log, spec in logs.items()}
         found = [each for each in found if each.ids != own_keys[each.target] and self._is_usual(name, each.columns)]
