@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from plainfeat.definitions.durations import DAY_SECONDS, Duration
@@ -50,7 +51,9 @@ def in_order_of_arrival(problem: Problem, log: TableSpec) -> Problem:
     histories = records.with_columns(time=times).group_by(rows.columns).agg(time.min(), all=time.cast(pl.Int128).sum())
     ranked = rows.join(histories, on=rows.columns, how="left", maintain_order="left").with_columns(at=problem.at)
     ordered = problem.taking(ranked.with_row_index().sort("at", "time", "all", "index")["index"].to_numpy())
-    return replace(ordered, entities=numbered(pl.Series(ordered.entities)))
+    # Folds deal entities out by their numbers, so these are drawn at random.
+    entities = numbered(pl.Series(ordered.entities))
+    return replace(ordered, entities=np.random.default_rng(0).permutation(entities.max() + 1)[entities])
 
 
 def _as_rows(database: Database, log: TableSpec, frame: pl.DataFrame) -> Table:
