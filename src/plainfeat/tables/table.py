@@ -6,7 +6,6 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from plainfeat.tables.parsing.widening import are_uuids, why_unusable
 from plainfeat.tables.readings import EDITION, Reading
 from plainfeat.tables.sources import Source
 
-NOTHING_FROZEN: Mapping[str, Reading] = MappingProxyType({})
+NOTHING_FROZEN: Mapping[str, Reading] = {}
 
 
 class _TypedSource:

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from pathlib import Path
-from types import MappingProxyType
 from typing import Self
 
 from plainfeat.definitions.nodes import Col, Node, TableSpec, columns_in
@@ -21,7 +20,7 @@ from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
 Readings = Mapping[str, Mapping[str, Reading]]
-NO_READINGS: Readings = MappingProxyType({})
+NO_READINGS: Readings = {}
 # The rows' entry in them. A feature that reads a table of this name is refused.
 ROWS = "(rows)"
 _REPEATED = (
