@@ -181,3 +181,22 @@ def test_a_parent_is_neither_a_sibling_nor_a_table_that_few_records_refer_to():
     tables = {"visits": log, "bills": log.select("visit_id", sent="seen"), "doses": doses}
     tables["calls"] = visits(each=2).rename({"visit_no": "call_id"})
     assert spec_of(read(patients(), tables), "doses").parent.table.name == "visits"
+
+
+def test_a_parent_that_a_name_speaks_for_outranks_one_that_only_counts_equally_far():
+    random, log = np.random.default_rng(0), visits().rename({"visit_no": "visit_id"})
+    doses = pl.DataFrame({"visit_id": random.integers(1, 4001, 6000), "drops": random.integers(1, 801, 6000)})
+    tables = {"visits": log, "calls": visits(each=2).rename({"visit_no": "id"}), "doses": doses}
+    assert spec_of(read(patients(), tables), "doses").parent.table.name == "visits"
+
+
+@pytest.mark.parametrize("other", ["audits", "reviews"])
+def test_a_column_links_to_the_table_that_lists_all_its_ids(other):
+    random = np.random.default_rng(0)
+    tables = {
+        "visits": visits().with_columns(doctor_id=random.integers(0, 60, 4000)),
+        "doctors": pl.DataFrame({"doctor_id": range(60), "age": random.integers(30, 65, 60)}),
+        other: pl.DataFrame({"doctor_id": range(57), "mark": random.random(57)}),
+    }
+    (link,) = spec_of(read(patients(), tables), "visits").links
+    assert link.lookup.name == "doctors"

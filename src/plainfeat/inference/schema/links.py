@@ -20,7 +20,13 @@ def with_links(
         taken = {source.key, *(link.columns for link in source.links)}
         found = (each for target in targets for each in references.between(source.name, target))
         usable = (each for each in found if each.columns not in taken and lookup_for(each).key == each.ids)
-        return list({each.columns: each for each in usable}.values())
+        # A column makes one link, so the best target comes last and replaces the others.
+        return list({each.columns: each for each in sorted(usable, key=merit)}.values())
+
+    def merit(reference: Reference) -> tuple[bool, int, int, str]:
+        """Of tables with the same ids, the one that lists them all, and then the one that says the most."""
+        target = references.tables[reference.target]
+        return reference.is_declared, target.height, len(target.names), reference.target
 
     def tree(root: TableSpec, reached: set[str]) -> TableSpec:
         """Breadth first, so that a lookup hangs on the nearest table that links to it."""
