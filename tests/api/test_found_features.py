@@ -43,7 +43,7 @@ def test_trees_gain_from_a_ratio_that_they_cannot_build(found):
 def test_categories_stay_categories_and_missing_stays_missing(found):
     [city] = [name for name in found.columns if name.startswith("city")]
     matrix = found.matrix(homes(1))
-    assert matrix.schema == found.training_matrix.schema and matrix.schema[city] == pl.Categorical
+    assert matrix.schema == found.training_matrix.schema and matrix.schema[city] == pl.Enum
     assert matrix[city].cast(pl.String).equals(homes(1)["city: {name}"], check_names=False)
     assert all(name.isidentifier() for name in matrix.columns)
 

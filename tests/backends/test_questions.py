@@ -80,9 +80,21 @@ def test_a_date_beyond_the_frozen_holidays_raises(database):
 
 
 def test_the_matrix_for_trees_is_the_same_in_sql(database):
-    found, rows = pf.find_features(homes(0, 1_500), target="y"), homes(1, 60)
-    rows[0, "city: {name}"] = "unseen"
+    def with_more(rows):
+        floor, has_lift = pl.col("ad_id") % 4 * 7, pl.col("ad_id") % 3 == 0
+        return rows.with_columns(pl.col("y") + floor.sin() + has_lift, floor=floor, has_lift=has_lift).drop("ad_id")
+
+    found = pf.find_features(with_more(homes(0, 1_500)), target="y", columns={"floor": pf.Column(kind="category")})
+    assert "floor" in found.categories and "has_lift" in found.columns
+    rows = with_more(homes(1, 60))
+    rows[0, "city: {name}"], rows[1, "floor"], rows[2, "floor"] = "unseen", 5, None
     got = (
         database.run(found.to_sql(database.dialect, row_id=ROW_ID), {"rows": numbered(rows)}).sort(ROW_ID).drop(ROW_ID)
     )
-    assert_frame_equal(got, found.matrix(rows).cast({pl.selectors.enum(): pl.String}), check_dtypes=False)
+    assert_frame_equal(got, found.matrix(rows).cast({pl.selectors.enum(): pl.String}))
+
+
+def test_the_matrix_for_trees_is_the_same_on_spark(spark):
+    found, rows = pf.find_features(homes(0, 1_500), target="y"), homes(1, 60)
+    got = pl.from_arrow(found.matrix(spark.createDataFrame(numbered(rows).to_arrow())).toArrow()).sort(ROW_ID)
+    assert_frame_equal(got[list(found.columns)], found.matrix(rows).cast({pl.selectors.enum(): pl.String}))

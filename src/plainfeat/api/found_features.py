@@ -1,6 +1,7 @@
 """`find_features`: readable features for the user's own boosted trees."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
 from typing import Any, Unpack
@@ -16,11 +17,10 @@ from plainfeat.api.model import Model, Tables
 from plainfeat.api.monitoring import drift_of
 from plainfeat.api.prepared import Prepared
 from plainfeat.api.results import Output, Results
-from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.matrices.column_names import safe_names
-from plainfeat.models.matrices.for_trees import pooled, tree_column
+from plainfeat.models.matrices.for_trees import categories_of, tree_column
 from plainfeat.models.question import Question
 from plainfeat.progress import Progress, silently
 from plainfeat.report.dictionary import Dictionary
@@ -85,24 +85,30 @@ class FoundFeatures:
         return {name: self.features[column.name].describe() for name, column in self._columns.items()}
 
     @property
-    def training_matrix(self) -> pl.DataFrame:
-        """A row for each training row, in order. No row's values hold its own outcome, or any that settled later."""
-        return self._frame(self._model.trained_on().values(self.features))
+    def categories(self) -> dict[str, list[str]]:
+        """The levels of each column of categories, in the order of their codes. The last is for any other value."""
+        return {name: categories_of(each.levels) for name, each in self._columns.items() if each.levels is not None}
 
     @property
-    def training_target(self) -> pl.Series:
-        """The labels of `training_matrix`: null where a row was unsettled or skipped."""
+    def training_matrix(self) -> Any:
+        """A row for each training row, in order. No row's values hold its own outcome, or any that settled later."""
+        training = self._model.trained_on()
+        return training.give_back(self._frame(training.values(self.features)))
+
+    @property
+    def training_target(self) -> Any:
+        """See `Model.training_target`."""
         return self._model.training_target
 
     @property
-    def training_weight(self) -> pl.Series:
+    def training_weight(self) -> Any:
         """See `Model.training_weight`."""
         return self._model.training_weight
 
     def matrix(self, rows: Any, tables: Tables = None, *, output: Output = None, check: bool = True) -> Any:
         """The columns of `training_matrix` for new rows, in their type of frame.
 
-        Categories arrive as categories, with the rare and the unseen pooled. Missing values stay missing.
+        A category has all its `categories`, with the rare and the unseen pooled. Missing values stay missing.
         """
         return self.results(self.features.batch(rows, tables), check).delivered(output)
 
@@ -130,10 +136,13 @@ class FoundFeatures:
         self, dialect: str = "duckdb", rows: str = "rows", row_id: str = "id", *, zone: str | None = None
     ) -> str:
         """One SELECT, as text, with `row_id` and the columns of the matrix. See `FeatureSet.to_sql`."""
-        own = self.features
-        columns: dict[str, Feature] = {n: pooled(own[c.name], c.levels) for n, c in self._columns.items()}
-        exported = FeatureSet(columns, own.time, columns=own.columns, readings=own.readings)
-        return exported.to_sql(dialect, rows, row_id, zone=zone)
+        from plainfeat.backends.sql.parts import features_sql
+        from plainfeat.backends.sql.predictions import tree_column_sql
+
+        definitions = self.features.definitions()
+        nodes = {name: definitions.features[column.name] for name, column in self._columns.items()}
+        output = partial(tree_column_sql, levels={name: column.levels for name, column in self._columns.items()})
+        return features_sql(replace(definitions, features=nodes), dialect, rows, row_id, zone, output)
 
     def summary(self, width: int | None = None) -> str:
         """The features, and what they gain over the raw columns on held-out rows, as plain text."""

@@ -174,22 +174,22 @@ class Model:
         return self.results(self._features.batch(rows, tables), self.matrix_for, check).delivered()
 
     @property
-    def training_matrix(self) -> pl.DataFrame:
+    def training_matrix(self) -> Any:
         """The columns of `matrix` for each row of the fit, in order. No row's values hold its own outcome."""
         from plainfeat.api.encoder import encoder_of_model
 
-        values = self.trained_on().values(self._features)
-        return encoder_of_model(self._features, self._additive).frame(values.get_columns(), values.height)
+        values, encoder = self.trained_on().values(self._features), encoder_of_model(self._features, self._additive)
+        return self.trained_on().give_back(encoder.frame(values.get_columns(), values.height))
 
     @property
-    def training_target(self) -> pl.Series:
-        """The labels of `training_matrix`: null where a row was unsettled or skipped."""
-        return self.trained_on().target()
+    def training_target(self) -> Any:
+        """The labels of `training_matrix`, as rates if there is an exposure. Null for unsettled and skipped rows."""
+        return self.trained_on().give_back(self.trained_on().target().to_frame())["target"]
 
     @property
-    def training_weight(self) -> pl.Series:
-        """How much each of those rows counts, for its weight, its exposure and any rows that left observation."""
-        return self.trained_on().weight()
+    def training_weight(self) -> Any:
+        """How much each of those rows counts: its exposure, its weight, and any rows that left observation."""
+        return self.trained_on().give_back(self.trained_on().weight().to_frame())["weight"]
 
     def trained_on(self) -> "Training":
         if self._training is None:

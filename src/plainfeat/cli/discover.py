@@ -201,11 +201,10 @@ def _write_features(project: "pf.Project", output: Path, inputs: list[Path]) -> 
     training = TableFile.checked(output / "training.parquet", inputs)
     with compiling_ahead(), progress_bar("Reading the files") as progress:
         found = project.find_features(progress)
-    matrix = found.training_matrix
-    for column in (
-        found.training_target,
-        *[found.training_weight] * (found.training_weight.drop_nulls().n_unique() > 1),
-    ):
+    matrix, columns = found.training_matrix, [found.training_target]
+    if found.question.exposure or found.training_weight.drop_nulls().round(12).n_unique() > 1:
+        columns.append(found.training_weight)
+    for column in columns:
         matrix = matrix.with_columns(column.alias(name_beside(column.name, matrix.columns)))
     training.write_frame(matrix)
     folder.write(found)

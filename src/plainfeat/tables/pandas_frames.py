@@ -87,8 +87,9 @@ def _to_pandas(values: pl.Series) -> Any:
     dtype = values.dtype
     if dtype.is_nested() or dtype == pl.Int128:
         return pd.Series(values.to_list(), dtype=object).to_numpy()
-    if dtype == pl.Categorical:
-        return pd.Categorical(values.cast(pl.String).to_numpy())
+    if isinstance(dtype, pl.Enum):
+        # Unordered, since LightGBM takes ordered categories for numbers.
+        return pd.Categorical(values.cast(pl.String).to_numpy(), dtype.categories.to_list())
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
         return pd.DatetimeIndex(values.to_numpy()).tz_localize("UTC").tz_convert(dtype.time_zone).array
     if dtype.is_integer() and values.has_nulls() and (values.abs() > LARGEST_EXACT_FLOAT).any():

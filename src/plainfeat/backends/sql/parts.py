@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from plainfeat.backends.sql.databases import dialect_named
-from plainfeat.backends.sql.dialects import Dialect
+from plainfeat.backends.sql.dialects import Dialect, Sql
 from plainfeat.backends.sql.features import FeatureQuery
 from plainfeat.backends.sql.query import Item, TooWideError, comment
 from plainfeat.backends.sql.values import Type
@@ -16,7 +16,21 @@ from plainfeat.engine.plans import Definitions
 _FULLNESS = 0.8
 
 
-def features_sql(definitions: Definitions, dialect: str, rows: str, row_id: str, zone: str | None) -> str:
+def _as_computed(query: FeatureQuery, name: str) -> Sql:
+    value = query.feature(name).evaluate(Type.UNKNOWN)
+    # PostgreSQL's constants are decimals, and so is a formula of nothing else.
+    is_cast = value.type is Type.FLOAT and query.results.dialect.is_strict
+    return query.results.sql("CAST(x AS DOUBLE)", x=value.sql) if is_cast else value.sql
+
+
+def features_sql(
+    definitions: Definitions,
+    dialect: str,
+    rows: str,
+    row_id: str,
+    zone: str | None,
+    output: Callable[[FeatureQuery, str], Sql] = _as_computed,
+) -> str:
     # A feature that is just the rows' id is there already.
     names = [name for name, node in definitions.features.items() if (name, node) != (row_id, Col(row_id))]
     database = dialect_named(dialect)
@@ -27,7 +41,8 @@ def features_sql(definitions: Definitions, dialect: str, rows: str, row_id: str,
         query = FeatureQuery(definitions, dialect, rows, row_id, zone)
         if len(part) < len(names):
             query.require_distinct_ids()
-        return query.text([_output(query, name) for name in part], query.results)
+        items = [Item(output(query, name), name, sentence(query.features[name])) for name in part]
+        return query.text(items, query.results)
 
     first, *others = _parts(names, text_of, database)
     if not others:
@@ -48,11 +63,3 @@ def _parts(names: Sequence[str], text_of: Callable[[Sequence[str]], str], dialec
         size = math.ceil(len(names) / math.ceil(error.width / (dialect.most_columns * _FULLNESS)))
         for start in range(0, len(names), size):
             yield from _parts(names[start : start + size], text_of, dialect)
-
-
-def _output(query: FeatureQuery, name: str) -> Item:
-    value = query.feature(name).evaluate(Type.UNKNOWN)
-    # PostgreSQL's constants are decimals, and so is a formula of nothing else.
-    is_cast = value.type is Type.FLOAT and query.results.dialect.is_strict
-    sql = query.results.sql("CAST(x AS DOUBLE)", x=value.sql) if is_cast else value.sql
-    return Item(sql, name, sentence(query.features[name]))

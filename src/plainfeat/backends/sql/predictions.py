@@ -1,8 +1,8 @@
 """An additive model as SQL: each feature's effect, their sum, and what that score predicts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from plainfeat.backends.sql.dialects import Sql
+from plainfeat.backends.sql.dialects import Argument, Sql
 from plainfeat.backends.sql.features import FeatureQuery
 from plainfeat.backends.sql.formulas import arithmetic
 from plainfeat.backends.sql.formulas.operands import Operand
@@ -12,8 +12,9 @@ from plainfeat.backends.sql.values import NUMBERS, Type, Value, as_float, as_tex
 from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.models.additive import AdditiveModel, Term
-from plainfeat.models.bases import Curves, Knots, Levels
+from plainfeat.models.bases import Curves, Knots, Level, Levels
 from plainfeat.models.exposure import exposure_rule
+from plainfeat.models.matrices.for_trees import categories_of
 from plainfeat.models.scales import LARGEST_SCORE, Scale
 
 # A class this far behind the best has a chance of 0 for any purpose, and PostgreSQL would soon raise an underflow.
@@ -46,6 +47,13 @@ def model_sql(query: FeatureQuery, model: AdditiveModel, exposure: str | None) -
         product = refused_if(r, is_unfit, f"{exposure_rule(exposure)}.", r.sql("rate * x", rate=items[0].sql, x=units))
         items = [Item(product, "prediction", "The rate, whose effects multiply, times the exposure.")]
     return query.text(items, r)
+
+
+def tree_column_sql(query: FeatureQuery, name: str, levels: Mapping[str, Sequence[Level] | None]) -> Sql:
+    """A column of the matrix for trees: a float, or a category's level as text."""
+    if (own := levels[name]) is None:
+        return query.results.sql("CAST(x AS DOUBLE)", x=query.feature(name).number().sql)
+    return _by_level(query.results, Levels(tuple(own)), query.feature(name).value(), [*categories_of(own), None])
 
 
 def _predicted(r: Relation, totals: Sequence[Sql], model: AdditiveModel) -> list[Item]:
@@ -114,7 +122,7 @@ def _along_curve(r: Relation, basis: Knots, x: Sql, effects: Sequence[float]) ->
     return r.dialect.case(branches, effects[-2])
 
 
-def _by_level(r: Relation, basis: Levels, value: Value, effects: Sequence[Sql | float]) -> Sql:
+def _by_level(r: Relation, basis: Levels, value: Value, effects: Sequence[Argument]) -> Sql:
     """The last two effects are those of any other value, and of a missing one."""
     x, sample = value.sql, basis.levels[0] if basis.levels else None
     if isinstance(sample, str):

@@ -5,34 +5,31 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from plainfeat.definitions.builders.expressions import Feature, when
 from plainfeat.engine.formulas.categories import as_text
 from plainfeat.models.bases import Level, Levels, as_numbers
 
 
 def tree_column(values: pl.Series, levels: Sequence[Level] | None) -> pl.Series:
-    """
+    """An Enum, since a plain Categorical loses the categories that a batch lacks, and other libraries go by code.
+
     >>> tree_column(pl.Series(["tea", "mate", None, "other"]), ["tea", "other"]).to_list()
     ['tea', '(other)', None, 'other']
     """
     if levels is None:
         return pl.Series(np.array(as_numbers(values)), nan_to_null=True)
-    labels = pl.Series([*levels, _any_other(levels), None], strict=False)
-    return as_text(labels)[Levels(tuple(levels)).place(values).slots].cast(pl.Categorical)
+    labels = categories_of(levels)
+    return pl.Series([*labels, None], dtype=pl.Enum(labels))[Levels(tuple(levels)).place(values).slots]
 
 
-def pooled(feature: Feature, levels: Sequence[Level] | None) -> Feature:
-    """`tree_column`'s pooling as a definition."""
-    if not levels:
-        return feature
-    return when(feature.is_null() | feature.is_in(levels), feature, _any_other(levels)).described(feature.describe())
+def categories_of(levels: Sequence[Level]) -> list[str]:
+    """In the order of their codes. The last stands for any other value.
 
-
-def _any_other(levels: Sequence[Level]) -> Level:
-    """A value of their type that is none of them."""
+    >>> categories_of([17, 3])
+    ['17', '3', '-1']
+    """
+    other: Level = "other"
+    while other in levels:
+        other = f"({other})"
     if numbers := [level for level in levels if not isinstance(level, str)]:
-        return min(min(numbers), 0) - 1
-    label = "other"
-    while label in levels:
-        label = f"({label})"
-    return label
+        other = min(min(numbers), 0) - 1
+    return as_text(pl.Series([*levels, other], strict=False)).to_list()

@@ -15,6 +15,7 @@ _WHOLE = types.DecimalType(38, 0)
 _PLAIN: dict[type, types.DataType] = {
     pl.Boolean: types.BooleanType(),
     pl.String: types.StringType(),
+    pl.Enum: types.StringType(),
     pl.Date: types.DateType(),
     pl.Duration: types.DayTimeIntervalType(),
     pl.UInt64: _WHOLE,
