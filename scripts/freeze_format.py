@@ -17,7 +17,7 @@ import plainfeat as pf
 from plainfeat import col
 from plainfeat.api.demo.simulation import simulate
 from plainfeat.storage.features_file import features_schema
-from plainfeat.storage.migrations import FORMAT_VERSION
+from plainfeat.storage.migrations.steps import FORMAT_VERSION
 from plainfeat.storage.model_file import model_schema
 
 ROOT = Path(__file__).parents[1]

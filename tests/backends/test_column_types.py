@@ -9,7 +9,7 @@ import pytest
 
 import plainfeat as pf
 from plainfeat import col
-from plainfeat.definitions.unordering import by_stored_values
+from plainfeat.storage.migrations.format_1 import by_stored_values
 
 SIZES = ["S", "M", "L", "XL"]
 ORDERED = pf.Column(levels=SIZES)

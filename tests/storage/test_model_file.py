@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 import plainfeat as pf
 from plainfeat.storage.features_file import features_schema
-from plainfeat.storage.migrations import FORMAT_VERSION
+from plainfeat.storage.migrations.steps import FORMAT_VERSION
 from plainfeat.storage.model_file import model_schema
 
 SAMPLES = Path(__file__).parent / "samples"

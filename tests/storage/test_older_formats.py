@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import plainfeat as pf
-from plainfeat.storage.migrations import FORMAT_VERSION
+from plainfeat.storage.migrations.steps import FORMAT_VERSION
 
 SAMPLES = Path(__file__).parent / "samples"
 KINDS = {
@@ -53,3 +53,19 @@ def test_a_format_2_model_keeps_the_hours_that_it_learned_in_sql_too():
         connection.register(name, frame.with_row_index("id").to_arrow())
     predictions = connection.sql(pf.load(folder / "model.json").to_sql()).pl().sort("id")["prediction"]
     np.testing.assert_allclose(predictions, pl.read_csv(folder / "expected.csv")["prediction"], rtol=1e-9)
+
+
+def test_the_declarations_and_options_of_a_format_2_model_move_into_its_question():
+    path = SAMPLES / "format-2" / "kinds" / "child_and_lookup" / "model.json"
+    record, question = json.loads(path.read_bytes())["findings"]["record"], pf.load(path).question
+    assert [table.name for table in question.tables] == [text.split('"')[1] for text in record["tables"]]
+    assert (question.search.max_features, question.search.test) == (record["max_features"], record["test"])
+
+
+@pytest.mark.parametrize("version", KINDS)
+def test_an_edit_to_how_an_older_model_reads_a_column_is_still_refused(version, tmp_path):
+    content = json.loads((SAMPLES / f"format-{version}" / "model.json").read_bytes())
+    content["readings"]["visits"]["visited_at"]["type"] = "date"
+    (tmp_path / "model.json").write_text(json.dumps(content))
+    with pytest.raises(pf.PlainfeatError, match="was edited"):
+        pf.load(tmp_path / "model.json")

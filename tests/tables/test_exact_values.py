@@ -82,13 +82,22 @@ def test_an_offset_that_no_zone_keeps_is_refused_and_mixed_ones_are_in_utc(cells
     assert cells(["2024-01-01T10:00+01:00", "2024-07-01T10:00+02:00"]).column("x").dt.hour().to_list() == [9, 8]
 
 
-def test_a_model_of_the_first_edition_reads_as_it_did(cells):
-    assert read({"x": np.float32([0.7])}, Reading("number"))[0] == float(np.float32(0.7))
-    assert read(pd.DataFrame({"x": [pd.Period("2024-03")]}), Reading("date"))[0] == date(2024, 3, 1)
-    assert cells(["2024-03"], frozen={"x": Reading("date", "%Y-%m")}).time("x")[0] == date(2024, 3, 1)
+def test_a_reading_with_exceptions_follows_them(cells):
+    assert read({"x": np.float32([0.7])}, Reading("number", exceptions=("binary floats",)))[0] == float(np.float32(0.7))
+    assert read(pd.DataFrame({"x": [pd.Period("2024-03")]}), Reading("date", exceptions=("period starts",)))[0] == date(
+        2024, 3, 1
+    )
+    assert cells(["2024-03"], frozen={"x": Reading("date", "%Y-%m", exceptions=("period starts",))}).time("x")[
+        0
+    ] == date(2024, 3, 1)
     india = pd.DataFrame({"x": pd.to_datetime(["2024-03-01T06:00+05:30"])})
-    assert read(india, Reading("time", zone="UTC"))[0].timetz() == datetime(1, 1, 1, 0, 30, tzinfo=UTC).timetz()
-    assert cells(["P1DT6H"], frozen={"x": Reading("time")}).column("x")[0] == datetime(1900, 1, 1, 6)
+    assert (
+        read(india, Reading("time", zone="UTC", exceptions=("offsets as UTC",)))[0].timetz()
+        == datetime(1, 1, 1, 0, 30, tzinfo=UTC).timetz()
+    )
+    assert cells(["P1DT6H"], frozen={"x": Reading("time", exceptions=("durations as times",))}).column("x")[
+        0
+    ] == datetime(1900, 1, 1, 6)
 
 
 def test_a_model_fitted_on_doubles_takes_float32_as_written_after_it_is_saved(tmp_path):

@@ -96,7 +96,9 @@ def fit(
     """Fit a model to your own features, all of them. The options are those of `discover`."""
     if target is None:
         raise PlainfeatError('Name what to predict, as in target="spend".')
-    return Model(*searched(make_request(rows, tables, target, keeping_all(features, options)), progress or silently))
+    # A later `revise` may fill a gap with any feature.
+    request = make_request(rows, tables, target, keeping_all(features, options)).keeping(candidates=None)
+    return Model(*searched(request, progress or silently))
 
 
 def _structure(request: Request, progress: Progress) -> Structure:

@@ -93,7 +93,7 @@ class Model:
 
     @property
     def question(self) -> Question:
-        """What is predicted, and for whom."""
+        """What is predicted and for whom, with the declarations and bans that `refit` and `revise` keep."""
         return self._question
 
     @property
@@ -335,7 +335,8 @@ class Model:
         """A new model without the features named in `drop`, and with those in `add`. The others stay.
 
         The search fills each place that is left empty, though never with the same idea over another window. Give the
-        data of the fit: the summary then says what the change cost. The options are those of `discover`.
+        data of the fit: the summary then says what the change cost. The options are those of `discover`. `exclude`,
+        `monotone`, `columns` and `schema` add to the model's own, and a feature that reads what is now excluded goes.
         """
         from plainfeat.api.fitting.revising import revise
 
@@ -368,17 +369,18 @@ class Model:
         tables: Tables = None,
         target: Any = None,
         *,
-        features: Mapping[str, Feature] | None = None,
+        features: "Features | None" = None,
         **options: Any,
     ) -> "Model":
         """A new model with the same definitions and question, fitted to this data. The options are those of `fit`.
 
         A model found from a log makes its own rows. `features` are added, or replace those of the same names.
+        `schema` gives a table's new facts, such as a later `observed_until`, to every definition that reads it.
         """
         from plainfeat.api.fitting.refitting import refit
 
         with opened(tables) as named:
-            return Model(*refit(self, rows, named, target, features or {}, options))
+            return Model(*refit(self, rows, named, target, features, options))
 
     def with_coverage(self, coverage: str | Mapping[str, Any]) -> "Model":
         """The same model, taking your word for what the logs cover, in place of judging by their records.

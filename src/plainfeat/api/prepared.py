@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.narrowing import fetch_needed_parts
 from plainfeat.definitions.columns import UNDECLARED
+from plainfeat.definitions.holidays import holidays_in
 from plainfeat.definitions.nodes import Col, LookupValue, TableSpec, aggregates_in, tables_in, walk
 from plainfeat.engine.prepare.sources import ROWS, Sources
 from plainfeat.engine.serve.additions import Additions, Amended
@@ -164,6 +165,8 @@ def _made_up_row(features: FeatureSet) -> dict[str, pl.Series]:
     if features.time is not None and features.columns.get(features.time, UNDECLARED).time_unit:
         row[features.time] = pl.Series([0])
     elif features.time is not None:
+        # Holidays are known only for the years that were frozen with them.
+        years = [holidays.first_year for node in nodes for holidays in holidays_in(node)]
         zone = readings[features.time].zone if features.time in readings else None
-        row[features.time] = pl.Series([datetime(2000, 1, 1)]).dt.replace_time_zone(zone)
+        row[features.time] = pl.Series([datetime(max(years, default=2000), 7, 1)]).dt.replace_time_zone(zone)
     return row

@@ -12,7 +12,7 @@ from plainfeat.cli.inputs import Inputs
 from plainfeat.cli.outputs import ModelFolder
 from plainfeat.cli.scoring import ModelArgument
 from plainfeat.cli.terminal import say_wrapped
-from plainfeat.definitions.reader import read_declaration
+from plainfeat.definitions.builders.sources import declaration_of
 
 
 def revise(
@@ -33,8 +33,8 @@ def revise(
     The search fills any gap. Writes a new model.json and report.html.
     """
     inputs = Inputs.of_the_fit(model, data, named_files(table), database)
-    folder, record = ModelFolder.checked(output, inputs.files), inputs.model.findings.record
-    tables = [read_declaration(text) for text in (record.tables if record else ())]
+    folder = ModelFolder.checked(output, inputs.files)
+    tables = list(map(declaration_of, inputs.model.question.tables))
     added = [pf.read_feature(text, tables) if "(" in text else text for text in add or ()]
     with progress_bar("Reading the files") as progress:
         revised = inputs.model.revise(inputs.rows, inputs.tables, drop=drop, add=added, progress=progress)

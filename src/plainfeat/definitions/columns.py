@@ -1,8 +1,8 @@
 """What a user can declare about one column."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from functools import cache
 from zoneinfo import ZoneInfo
@@ -149,3 +149,9 @@ def check_zone(zone: str) -> None:
         ZoneInfo(zone)
     except (KeyError, ValueError, OSError, TypeError):
         raise PlainfeatError(f'{zone!r} is not a time zone. Use a name such as "UTC" or "Europe/London".') from None
+
+
+def with_facts(columns: Mapping[str, Column], more: Iterable[tuple[str, Column]]) -> dict[str, Column]:
+    """What `more` states of a column replaces that fact alone."""
+    added = {name: replace(columns.get(name, UNDECLARED), **column.stated()) for name, column in more}  # type: ignore[arg-type]
+    return {**columns, **added}

@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any, Self
 
+from plainfeat.definitions.nodes import Lit, Node, walk
 from plainfeat.errors import PlainfeatError, did_you_mean
 
 USUAL_YEARS = (1990, 2050)
@@ -69,6 +70,12 @@ def read_holidays(text: str) -> Holidays:
         if frozen.days[0] < frozen.bounds[0] < frozen.bounds[1] < frozen.days[-1]:
             return frozen
     raise PlainfeatError("frozen is the text of holidays that a saved definition holds. Leave it out.")
+
+
+def holidays_in(node: Node) -> list[Holidays]:
+    """Those that a formula holds in its own scope."""
+    texts = (part.value for part in walk(node) if isinstance(part, Lit) and isinstance(part.value, str))
+    return [read_holidays(text) for text in texts if _SPELLING.fullmatch(text)]
 
 
 def check_place(place: object) -> None:

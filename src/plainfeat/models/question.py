@@ -1,8 +1,10 @@
-"""What a model predicts, and for whom."""
+"""What a model predicts and for whom, with all that the user declared and ruled out."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
+from plainfeat.definitions.columns import Column
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, aggregates_in, columns_in
 from plainfeat.definitions.windows import Next
@@ -10,6 +12,7 @@ from plainfeat.definitions.windows import Next
 SplitName = Literal["time", "random"]
 SPLITS: tuple[SplitName, ...] = ("time", "random")
 Family = Literal["poisson", "tweedie"]
+FRESH_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,46 @@ class Population:
 
 
 @dataclass(frozen=True)
+class Meaning:
+    """A request for closeness in meaning: between text columns, and to these phrases."""
+
+    phrases: tuple[str, ...]
+    model: str
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """The user's say in which features are chosen, and how they are judged. `discover` describes most of them.
+
+    candidates: None where the search proposes its own. turned_down: features that must not come back.
+    test: the share of rows kept fresh, the time from which they are, or a yes/no column that marks them.
+    """
+
+    max_features: int = 12
+    candidates: Mapping[str, Node] | None = None
+    exclude: frozenset[str] = frozenset()
+    turned_down: tuple[Node, ...] = ()
+    monotone: Mapping[str, int] = field(default_factory=dict)
+    test: float | str = FRESH_SHARE
+    refit: bool = True
+    check: bool = True
+    seed: int = 0
+    meaning: Meaning | None = None
+    holidays: str | None = None
+
+
+@dataclass(frozen=True)
 class Question:
-    """`target` is a column of the rows, or a formula. `entity` and `weight` name columns of the rows.
+    """It is saved with the model, and `refit` and `revise` start from it.
+
+    `target` is a column of the rows, or a formula. `entity` and `weight` name columns of the rows.
 
     split: how the user asked for rows to be split, or None to read that from the data.
     unnamed: which of "target" and "weight" came as arrays. No column of new rows stands for those, whatever its name.
     exposure: the rows' column that the target is in proportion to. The model then gives a rate for each unit of it.
     family: the deviance that a rate or a count is fitted and judged by, or None for any other target.
+    tables: every table's declaration, given or inferred, whether or not a feature reads the table.
+    columns: what the user declared of columns, by name.
     """
 
     target: Node
@@ -41,6 +77,9 @@ class Question:
     unnamed: tuple[str, ...] = ()
     exposure: str | None = None
     family: Family | None = None
+    tables: tuple[TableSpec, ...] = ()
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    search: SearchOptions = field(default_factory=SearchOptions)
 
     @property
     def own_columns(self) -> list[str]:

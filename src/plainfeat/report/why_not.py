@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from plainfeat.definitions.builders.arguments import checked_text
 from plainfeat.definitions.nodes import columns_in
 from plainfeat.definitions.wording.words import listed, spoken
 from plainfeat.errors import PlainfeatError, did_you_mean
@@ -18,13 +19,14 @@ _TELLING, _LEFT_WHEN_COVERED, _OVERLAPPING = 0.005, 0.3, 0.5
 
 def why_not(summary: Summary, name: str) -> str:
     """`name` is a column, "table.column", a table, or one of the user's candidates."""
+    name = checked_text(name, "The name that why_not asks about")
     answers: dict[str, dict[str, str]] = {}
     for table, column, why in _answers(summary):
         whole = _name(table, column)
         for spelling in {whole, column or whole}:
             answers.setdefault(spelling, {}).setdefault(whole, why)
     if name not in answers:
-        raise PlainfeatError(f'The search saw no column or table "{name}". {did_you_mean(str(name), answers)}')
+        raise PlainfeatError(f'The search saw no column or table "{name}". {did_you_mean(name, answers)}')
     return "\n".join(f'"{whole}": {why}' for whole, why in answers[name].items())
 
 
@@ -54,7 +56,7 @@ def _answers(summary: Summary) -> Iterator[tuple[str | None, str | None, str]]:
         yield None, name, "It says how much a row counts or how long it was watched, so no feature may read it."
     yield from ((c.table, c.name, f"It was left out: {c.left_out}.") for c in findings.columns if c.left_out)
     yield from ((None, each.name, f"It was left out: {each.reason}.") for each in findings.left_out)
-    yield from ((None, name, "It was left out: excluded.") for name in (record.exclude if record else ()))
+    yield from ((None, name, "It was left out: excluded.") for name in sorted(question.search.exclude))
     yield from ((u.table, u.column, _tried_words(u, summary)) for u in (record.unused if record else ()))
     untried = "No candidate was made from it: it was turned down, nothing was searched for, or no pattern suits it."
     if record is None:
@@ -77,8 +79,7 @@ def _tried_words(unused: Unused, summary: Summary) -> str:
         alone = f"Alone, {it} removes {share_words(unused.alone)} of the error"
         return f"It is covered by {cover}. {alone}, and beside the kept features {more}."
     why = "That is too little to tell from chance, or to be worth one more sentence."
-    record = summary.findings.record
-    if unused.beside >= _TELLING and record and len(summary.features) >= record.max_features:
+    if unused.beside >= _TELLING and len(summary.features) >= summary.question.search.max_features:
         why = "Stronger features took all the places. Raise max_features to make room."
     elif unused.beside >= _TELLING:
         why = "That did not hold across folds and resamples, or was not worth its words. revise(add=...) puts it in."

@@ -9,7 +9,7 @@ from plainfeat.definitions.nodes import Node
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Floats
 from plainfeat.models.metrics import METRICS, measure, resampled_weights
-from plainfeat.search.candidates import users_candidate
+from plainfeat.search.proposals import UsersCandidates
 from plainfeat.search.selection.approaches import fold_scores, on_the_best_scale
 from plainfeat.search.selection.sample import binned_sample, lead_metric
 from plainfeat.search.selection.stepwise import Selection
@@ -19,9 +19,11 @@ from plainfeat.search.validation.holdout import set_aside
 
 def compare_sets(problem: Problem, sets: Mapping[str, Mapping[str, Node]], steering: Steering) -> pl.DataFrame:
     metric = lead_metric(problem, steering.metric)
-    candidates = {name: [users_candidate(*pair) for pair in nodes.items()] for name, nodes in sets.items()}
-    everything = [candidate for own in candidates.values() for candidate in own]
     development = set_aside(problem, steering.test, steering.seed).development
+    # As in a fit, a table of past outcomes is learned again, so that no row is scored with its own label.
+    users = UsersCandidates(problem, development, (), steering)
+    candidates = {name: [users.candidate(*pair) for pair in nodes.items()] for name, nodes in sets.items()}
+    everything = [candidate for own in candidates.values() for candidate in own]
     pool, objective = binned_sample(problem, development, everything, steering.seed)
     expected: list[Floats] = []
     for own in candidates.values():

@@ -20,6 +20,7 @@ from plainfeat.search.validation.folds import cut_times, random_parts, runs_forw
 
 ADJUSTED = ", other things equal"
 AGAINST_GROUP = ", relative to the usual for the same "
+_STARTS = ("Usual", "Rate of", "Share of rows with")
 # The most common groups that one table keeps.
 _MOST_ENTRIES = 100_000
 _PARTS = 10
@@ -71,6 +72,9 @@ def recipe_in(node: Node, problem: Problem, *, is_learned: bool) -> Recipe | Non
         case Call("truediv", (total, Lit())) | total:
             chains, overall = zip(*map(_chain_in, _terms_of(total)), strict=True)
     told = [output for output, start in enumerate(outcome_words(problem)) if words.startswith(f"{start} ")]
+    # A target that came as an array has no name for the sentence to be matched by.
+    is_nameless = "target" in problem.question.unnamed or words.startswith(tuple(f"{s} target " for s in _STARTS))
+    is_learned |= is_nameless and words.startswith(_STARTS)
     if not (all(chains) and isinstance(overall[0], float) and (told or is_learned)):
         return None
     output = told[0] if told else int(np.abs(problem.outcomes.mean(axis=0) - overall[0]).argmin())

@@ -47,7 +47,7 @@ class UsersCandidates(Guide):
                     f'"{name}" reads a column that monotone names, and could turn its effect around. Give "{name}" a '
                     "direction of its own in place of the column's, or divide only what is never below 0, with .per()."
                 )
-        return [self._users(name, node) for name, node in self._steering.include.items()]
+        return [self.candidate(name, node) for name, node in self._steering.include.items()]
 
     def raw(self) -> list[Candidate]:
         return list(raw_candidates(self._profiles))
@@ -59,7 +59,7 @@ class UsersCandidates(Guide):
     def seeds(self) -> list[Candidate]:
         refused = {finding.name for finding in self.left_out}
         offered = self._steering.candidates or {}
-        return [self._users(name, node) for name, node in offered.items() if name not in refused]
+        return [self.candidate(name, node) for name, node in offered.items() if name not in refused]
 
     def direction(self, candidate: Candidate) -> int:
         # Past outcomes that seem to work backward are an artefact of leaving each row's own label out.
@@ -74,7 +74,7 @@ class UsersCandidates(Guide):
         included = {node.name for node in self._steering.include.values() if isinstance(node, Col)}
         return [replace(f, left_out=None) if f.table is None and f.name in included else f for f in stored.values()]
 
-    def _users(self, name: str, node: Node) -> Candidate:
+    def candidate(self, name: str, node: Node) -> Candidate:
         candidate, profile = users_candidate(name, node), self._profile_of(node)
         if profile:
             return replace(candidate, cost=1.0, is_category=profile.is_label, order=profile.levels)
@@ -89,6 +89,8 @@ class UsersCandidates(Guide):
             return "comes after the prediction time"
         if reads_excluded(node, self._steering.exclude):
             return "excluded"
+        if self._steering.turns_down(node):
+            return "turned down"
         if profile := self._profile_of(node):
             return profile.left_out
         return "could go against monotone" if self._could_turn(node) else why_in_hindsight(self._problem, node)

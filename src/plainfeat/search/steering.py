@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime
 
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, walk
 from plainfeat.inference.columns.profiles import columns_read
+from plainfeat.models.question import SearchOptions
 from plainfeat.search.candidates import idea_of
 
-FRESH_SHARE = 0.2
 _RISE_WITH_THEIR_COLUMN = ("sum", "mean", "median", "min", "max", "latest", "decayed_sum", "decayed_mean", "rate")
 # A ratio has a value only where its divisor is above 0, and a monotone column divides only what is never below 0.
 DIVISIONS = ("per", "relative_to")
@@ -24,37 +23,17 @@ _SIGNS = {
 
 
 @dataclass(frozen=True)
-class Meaning:
-    """A request for closeness in meaning: between text columns, and to these phrases."""
+class Steering(SearchOptions):
+    """The options that a model keeps, and those of one search alone.
 
-    phrases: tuple[str, ...]
-    model: str
-
-
-@dataclass(frozen=True)
-class Steering:
-    """`candidates` is None where the search proposes its own.
-
-    `test` is the share of rows kept fresh, the time from which they are, or a yes/no column that marks them.
-    `monotone` gives 1 or -1 for a feature's or a column's name.
     `learned` names the included features whose tables are to be learned again, whatever their sentences.
-    `categories` names those whose numbers are labels. `turned_down` are features that must not come back.
+    `categories` names those whose numbers are labels.
     """
 
-    max_features: int = 12
     include: Mapping[str, Node] = field(default_factory=dict)
-    candidates: Mapping[str, Node] | None = None
-    exclude: frozenset[str] = frozenset()
     metric: str | None = None
-    test: float | str | date | datetime = FRESH_SHARE
-    monotone: Mapping[str, int] = field(default_factory=dict)
-    refit: bool = True
-    seed: int = 0
-    meaning: Meaning | None = None
     learned: frozenset[str] = frozenset()
     categories: frozenset[str] = frozenset()
-    holidays: str | None = None
-    turned_down: tuple[Node, ...] = ()
 
     def turns_down(self, node: Node) -> bool:
         """Whether any part of it says what a feature that was turned down does, over whatever past."""

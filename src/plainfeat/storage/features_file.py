@@ -5,21 +5,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ConfigDict, TypeAdapter, with_config
-
 from plainfeat.definitions.code import fingerprint
 from plainfeat.definitions.columns import Column
-from plainfeat.definitions.reader import read_feature
+from plainfeat.definitions.nodes import Node
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.engine.plans import Definitions
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.matrices.encoding import Encoding
 from plainfeat.models.question import Population
 from plainfeat.search.unsupervised.findings import StructureFindings
-from plainfeat.storage import format_1, saved_json
+from plainfeat.storage import saved_json
 from plainfeat.storage.meanings import Setting, check_meanings, frozen, reading_settings
-from plainfeat.storage.migrations import FORMAT_VERSION
-from plainfeat.storage.saved_json import WrittenPopulation
+from plainfeat.storage.migrations import format_1
+from plainfeat.storage.migrations.steps import FORMAT_VERSION
 from plainfeat.tables.readings import Reading
 
 
@@ -38,17 +36,16 @@ class SavedFeatures(Definitions):
 @dataclass(frozen=True)
 class _Feature:
     sentence: str
-    definition: str
+    definition: Node
     fingerprint: str
 
 
-@with_config(ConfigDict(extra="forbid", allow_inf_nan=False, title="plainfeat features"))
 @dataclass(frozen=True)
 class _File:
     format: Literal["plainfeat features"]
     format_version: int
     time: str | None
-    population: WrittenPopulation | None
+    population: Population | None
     tables: tuple[str, ...]
     features: dict[str, _Feature]
     encodings: tuple[Encoding, ...] | None
@@ -59,18 +56,15 @@ class _File:
     checksum: str
 
 
-_ADAPTER = TypeAdapter(_File)
-
-
 def write_features(saved: SavedFeatures, path: str | PathLike[str]) -> None:
     declarations, printer = saved_json.declare_tables(saved.features.values(), saved.population)
     file = _File(
         "plainfeat features",
         FORMAT_VERSION,
         saved.time,
-        saved_json.written_population(saved.population, printer),
+        saved.population,
         declarations,
-        {name: _Feature(sentence(n), printer.node(n), fingerprint(n)) for name, n in saved.features.items()},
+        {name: _Feature(sentence(n), n, fingerprint(n)) for name, n in saved.features.items()},
         saved.encodings,
         dict(saved.columns),
         {table: dict(columns) for table, columns in saved.readings.items()},
@@ -78,7 +72,7 @@ def write_features(saved: SavedFeatures, path: str | PathLike[str]) -> None:
         saved.findings,
         "",
     )
-    saved_json.write(_ADAPTER, file, Path(path))
+    saved_json.write(file, printer, Path(path))
 
 
 def holds_features(path: str | PathLike[str]) -> bool:
@@ -87,10 +81,9 @@ def holds_features(path: str | PathLike[str]) -> bool:
 
 def read_features(path: str | PathLike[str]) -> SavedFeatures:
     content, file_name = saved_json.content_of(Path(path)), Path(path).name
-    file = saved_json.validated(_ADAPTER, content, file_name)
-    tables = saved_json.read_tables(file.tables)
-    nodes = {name: read_feature(feature.definition, tables).node for name, feature in file.features.items()}
-    population = saved_json.read_population(file.population, tables)
+    file: _File = saved_json.validated(_File, content, file_name)
+    nodes = {name: feature.definition for name, feature in file.features.items()}
+    population = file.population
     saved = SavedFeatures(nodes, file.time, file.columns, file.readings, file.encodings, file.findings, population)
     fingerprints = {name: feature.fingerprint for name, feature in file.features.items()}
     sentences = {name: feature.sentence for name, feature in file.features.items()}
@@ -104,4 +97,4 @@ def read_features(path: str | PathLike[str]) -> SavedFeatures:
 
 
 def features_schema() -> dict[str, Any]:
-    return saved_json.schema_of(_ADAPTER)
+    return saved_json.schema_of(_File, "plainfeat features")

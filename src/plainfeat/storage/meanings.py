@@ -88,7 +88,11 @@ def prediction_settings(question: Question, model: AdditiveModel) -> Iterator[Se
 
 def frozen(settings: Iterable[Setting]) -> dict[str, str]:
     """The words of each, by its fingerprint."""
-    return {_digest(json.dumps(_plain(setting.facts), sort_keys=True)): setting.words for setting in settings}
+    return {digest_of(setting.facts): setting.words for setting in settings}
+
+
+def digest_of(facts: tuple[object, ...]) -> str:
+    return _digest(json.dumps(_plain(facts), sort_keys=True))
 
 
 def check_meanings(

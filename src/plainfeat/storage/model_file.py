@@ -5,26 +5,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ConfigDict, TypeAdapter, with_config
-
 from plainfeat.checks.history import needs_by_name
-from plainfeat.definitions.builders.sources import Declaration
-from plainfeat.definitions.code import Printer
-from plainfeat.definitions.columns import UNDECLARED, Column
-from plainfeat.definitions.durations import Duration
-from plainfeat.definitions.nodes import tables_in
-from plainfeat.definitions.reader import read_feature
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.nodes import Node, tables_in
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.engine.plans import Definitions
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.metrics import metrics_for
-from plainfeat.models.question import Family, Question, SplitName
+from plainfeat.models.question import Question
 from plainfeat.search.results.findings import Findings
-from plainfeat.storage import format_1, saved_json
+from plainfeat.storage import saved_json
 from plainfeat.storage.meanings import Setting, check_meanings, frozen, prediction_settings, reading_settings
-from plainfeat.storage.migrations import FORMAT_VERSION
-from plainfeat.storage.saved_json import WrittenPopulation
+from plainfeat.storage.migrations import format_1
+from plainfeat.storage.migrations.steps import FORMAT_VERSION
 from plainfeat.tables.readings import Reading
 
 
@@ -47,29 +41,14 @@ class SavedModel(Definitions):
 @dataclass(frozen=True)
 class _Feature:
     sentence: str
-    definition: str
+    definition: Node
 
 
-@dataclass(frozen=True)
-class _Question:
-    target: str
-    horizon: str | None
-    label_delay: str | None
-    entity: tuple[str, ...]
-    weight: str | None
-    population: WrittenPopulation | None
-    split: SplitName | None = None
-    unnamed: tuple[str, ...] = ()
-    exposure: str | None = None
-    family: Family | None = None
-
-
-@with_config(ConfigDict(extra="forbid", allow_inf_nan=False, title="plainfeat model"))
 @dataclass(frozen=True)
 class _File:
     format: Literal["plainfeat model"]
     format_version: int
-    question: _Question
+    question: Question
     time: str | None
     tables: tuple[str, ...]
     features: dict[str, _Feature]
@@ -82,19 +61,16 @@ class _File:
     checksum: str
 
 
-_ADAPTER = TypeAdapter(_File)
-
-
 def write_model(saved: SavedModel, path: str | PathLike[str]) -> None:
     question = saved.question
     declarations, printer = saved_json.declare_tables([question.target, *saved.features.values()], question.population)
     file = _File(
         "plainfeat model",
         FORMAT_VERSION,
-        _written_question(question, printer),
+        question,
         saved.time,
         declarations,
-        {name: _Feature(sentence(node), printer.node(node)) for name, node in saved.features.items()},
+        {name: _Feature(sentence(node), node) for name, node in saved.features.items()},
         {name: repr(need) for name, need in needs_by_name([*saved.features.values(), *question.conditions]).items()},
         saved.additive,
         dict(saved.columns),
@@ -103,37 +79,14 @@ def write_model(saved: SavedModel, path: str | PathLike[str]) -> None:
         saved.findings,
         "",
     )
-    saved_json.write(_ADAPTER, file, Path(path))
-
-
-def _written_question(question: Question, printer: Printer) -> _Question:
-    as_text: dict[str, Any] = {
-        "target": printer.node(question.target),
-        "horizon": question.horizon and str(question.horizon),
-        "label_delay": question.label_delay and str(question.label_delay),
-        "population": saved_json.written_population(question.population, printer),
-    }
-    return _Question(**vars(question) | as_text)
-
-
-def _read_question(file: _File, tables: list[Declaration]) -> Question:
-    asked, time_unit = file.question, file.columns.get(file.time or "", UNDECLARED).time_unit
-    from_text: dict[str, Any] = {
-        "target": read_feature(asked.target, tables).node,
-        "horizon": None if asked.horizon is None else Duration.parse(asked.horizon, time_unit=time_unit),
-        "label_delay": None if asked.label_delay is None else Duration.parse(asked.label_delay, time_unit=time_unit),
-        "population": saved_json.read_population(asked.population, tables),
-    }
-    return Question(**vars(asked) | from_text)
+    saved_json.write(file, printer, Path(path))
 
 
 def read_model(path: str | PathLike[str]) -> SavedModel:
     content, name = saved_json.content_of(Path(path)), Path(path).name
-    file = saved_json.validated(_ADAPTER, content, name)
-    tables = saved_json.read_tables(file.tables)
-    nodes = {name: read_feature(feature.definition, tables).node for name, feature in file.features.items()}
-    question = _read_question(file, tables)
-    saved = SavedModel(nodes, file.time, file.columns, file.readings, question, file.model, file.findings)
+    file: _File = saved_json.validated(_File, content, name)
+    nodes = {name: feature.definition for name, feature in file.features.items()}
+    saved = SavedModel(nodes, file.time, file.columns, file.readings, file.question, file.model, file.findings)
     sentences = {feature: written.sentence for feature, written in file.features.items()}
     fingerprints = {term.feature: term.fingerprint for term in file.model.terms}
     check_meanings(saved.features, fingerprints, sentences, file.frozen, saved.settings(), name)
@@ -151,7 +104,7 @@ def _from_format_1(saved: SavedModel) -> SavedModel:
 
 
 def model_schema() -> dict[str, Any]:
-    return saved_json.schema_of(_ADAPTER)
+    return saved_json.schema_of(_File, "plainfeat model")
 
 
 def _check_findings(saved: SavedModel, file_name: str) -> None:

@@ -3,34 +3,43 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 
-from plainfeat.definitions.builders.sources import Declaration
 from plainfeat.definitions.code import Printer
+from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.nodes import Node, TableSpec, tables_in
-from plainfeat.definitions.reader import read_declaration, read_feature, short_name
+from plainfeat.definitions.reader import read_declaration, short_name
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.question import Population
 from plainfeat.storage.meanings import checksum
-from plainfeat.storage.migrations import FORMAT_VERSION, migrated
+from plainfeat.storage.migrations.steps import FORMAT_VERSION, migrated
+from plainfeat.storage.records import Names, as_content, saved_type
 from plainfeat.tables.formats.writing import write_atomically
 
 LARGEST_FILE_BYTES = 100_000_000
 
-File = TypeVar("File")
 _LEARNED = ("model", "encodings", "findings")
 _LIST_OF_NUMBERS = re.compile(r"\[\n[-+.\deE,\s]+\n *\]")
 
 
 @dataclass(frozen=True)
-class WrittenPopulation:
-    table: str
-    every: str
-    where: str | None
+class _Heading:
+    """The parts of a file that are needed to read the text in the others."""
+
+    time: str | None
+    tables: tuple[str, ...]
+    columns: dict[str, Column]
+
+
+@cache
+def _adapter(layout: type) -> TypeAdapter[Any]:
+    return TypeAdapter(saved_type(layout))
 
 
 def declare_tables(nodes: Iterable[Node], population: Population | None) -> tuple[tuple[str, ...], Printer]:
@@ -43,32 +52,10 @@ def declare_tables(nodes: Iterable[Node], population: Population | None) -> tupl
     return tuple(map(Printer.declaration, printers, tables)), printers[-1]
 
 
-def read_tables(declarations: Iterable[str]) -> list[Declaration]:
-    tables: list[Declaration] = []
-    for text in declarations:
-        tables.append(read_declaration(text, tables))
-    return tables
-
-
-def written_population(given: Population | None, printer: Printer) -> WrittenPopulation | None:
-    if given is None:
-        return None
-    return WrittenPopulation(
-        printer.table(given.table), given.every, printer.node(given.where) if given.where else None
-    )
-
-
-def read_population(written: WrittenPopulation | None, tables: list[Declaration]) -> Population | None:
-    if written is None:
-        return None
-    where = read_feature(written.where, tables).node if written.where else None
-    return Population(read_declaration(written.table, tables).spec, written.every, where)
-
-
-def write(adapter: TypeAdapter[File], file: File, path: Path) -> None:
+def write(file: object, printer: Printer, path: Path) -> None:
     """The file's `checksum` is filled in here."""
     try:
-        text = adapter.dump_json(file, indent=2).decode()
+        text = to_json(as_content(file, printer), indent=2, inf_nan_mode="null").decode()
     except ValueError as error:
         raise PlainfeatError(f"Can't write {path}: {error}. Correct that name or value.") from None
     before, _, after = text.rpartition('"checksum": ""')
@@ -77,16 +64,22 @@ def write(adapter: TypeAdapter[File], file: File, path: Path) -> None:
     write_atomically(path, lambda target: target.write_text(text + "\n", encoding="utf-8"))
 
 
-def validated(adapter: TypeAdapter[File], content: dict[str, Any], file_name: str) -> File:
+def validated(layout: type, content: dict[str, Any], file_name: str) -> Any:
     """The file in today's format, whichever it was written in."""
     try:
-        return adapter.validate_python(migrated(content))
+        current = migrated(content)
+        heading = _adapter(_Heading).validate_python({part.name: current[part.name] for part in fields(_Heading)})
+        names = Names([], heading.columns.get(heading.time, UNDECLARED).time_unit)
+        for text in heading.tables:
+            names.tables.append(read_declaration(text, names.tables))
+        return _adapter(layout).validate_python(current, context=names)
     except (KeyError, IndexError, TypeError, AttributeError):
         raise PlainfeatError(f"{file_name} is damaged: a part of it is missing. Restore it, or fit again.") from None
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
-        raise PlainfeatError(f"{file_name} is damaged at {where}: {first['msg']}. Restore it, or fit again.") from None
+        why = first["msg"].removeprefix("Value error, ").rstrip(".")
+        raise PlainfeatError(f"{file_name} is damaged at {where}: {why}. Restore it, or fit again.") from None
 
 
 def check_numbers(content: dict[str, Any], file_name: str) -> None:
@@ -96,14 +89,14 @@ def check_numbers(content: dict[str, Any], file_name: str) -> None:
         )
 
 
-def schema_of(adapter: TypeAdapter[Any]) -> dict[str, Any]:
-    """Its JSON Schema, without the docstrings, which are about the code and change more often than the format."""
-    schema = adapter.json_schema()
+def schema_of(layout: type, title: str) -> dict[str, Any]:
+    schema = _adapter(layout).json_schema()
     for definition in (schema, *schema["$defs"].values()):
+        # Docstrings are about the code, and change more often than the format.
         definition.pop("description", None)
         for field in definition.get("properties", {}).values():
             field.pop("title", None)
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": title}
 
 
 def _checksum_of(content: dict[str, Any]) -> str:

@@ -5,8 +5,7 @@ from typing import Literal
 
 ColumnType = Literal["integer", "number", "text", "flag", "date", "time", "duration"]
 DecimalMark = Literal[".", ","]
-# Rises when the same cells come to be read as other values. A saved model keeps the rules that it was fitted under.
-EDITION = 3
+ReadingRule = Literal["own zone", "binary floats", "period starts", "offsets as UTC", "durations as times"]
 
 
 @dataclass(frozen=True)
@@ -23,8 +22,9 @@ class Reading:
     padded_to: the length of codes with leading zeros, which a column of numbers has lost.
     has_words: there were words among the numbers, so a word is a missing value even in a single row.
     levels: the order that its type gave its values, as an Enum's does, where a feature goes by that order.
-    edition: of the rules for reading. In the first, a float32 was its binary value, a period was its start, and a
-        time with an offset was in UTC. Before the third, zoned times kept their zone whatever their table declared.
+    exceptions: the rules, other than the usual ones, under which a saved model learned this column. Zoned times keep
+        their own zone whatever is declared; a float32 is its binary value; a period is its start; times with an offset
+        are in UTC; a sheet's durations are times.
     """
 
     type: ColumnType = "text"
@@ -37,9 +37,9 @@ class Reading:
     padded_to: int | None = None
     has_words: bool = False
     levels: tuple[int | float | str, ...] = ()
-    edition: int = field(default=1, compare=False)
+    exceptions: tuple[ReadingRule, ...] = field(default=(), compare=False)
 
     @property
     def kept_zone(self) -> str | None:
-        """The zone in which a model of an earlier edition learned the hours and days of these times."""
-        return self.zone if self.edition < 3 else None
+        """The zone in which the model learned the hours and days of these times, if a declared one doesn't count."""
+        return self.zone if "own zone" in self.exceptions else None

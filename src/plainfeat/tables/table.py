@@ -21,7 +21,7 @@ from plainfeat.tables.parsing.cells import Request, Role
 from plainfeat.tables.parsing.conversion import read_column, read_levels
 from plainfeat.tables.parsing.times import is_all_midnight
 from plainfeat.tables.parsing.widening import are_uuids, why_unusable
-from plainfeat.tables.readings import EDITION, Reading
+from plainfeat.tables.readings import Reading
 from plainfeat.tables.sources import Source
 
 NOTHING_FROZEN: Mapping[str, Reading] = {}
@@ -55,8 +55,6 @@ class _TypedSource:
             values = values.alias(asked_as)
         if frozen and (role is not Role.MOMENT or frozen.type == "time"):
             reading = frozen
-        elif reading:
-            reading = replace(reading, edition=EDITION)
         if reading and not (is_repeat and declared == UNDECLARED):
             self.readings[asked_as] = reading
         self._roles[name] = role

@@ -15,9 +15,8 @@ from plainfeat.definitions.builders.feature import as_scalar
 from plainfeat.definitions.builders.sources import Declaration
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.errors import PlainfeatError, did_you_mean
-from plainfeat.models.question import Question
+from plainfeat.models.question import FRESH_SHARE, Question
 from plainfeat.search.candidates import name_for
-from plainfeat.search.steering import FRESH_SHARE
 from plainfeat.tables.table import Table
 
 # A mapping from names, or a list of features and names of columns.
@@ -122,12 +121,12 @@ def whole_number(given: object, what: str, lowest: int = 0) -> int:
     return int(given)
 
 
-def fresh_part(test: object) -> float | str | date:
+def fresh_part(test: object) -> float | str:
     if test is None or test is True:
         return FRESH_SHARE
     test = as_scalar(test) if isinstance(test, np.datetime64) else test
     if isinstance(test, str | date):
-        return test
+        return test if isinstance(test, str) else test.isoformat()
     if not isinstance(test, Real) or not 0 <= float(test) <= 0.9:
         raise PlainfeatError(
             f"test is a share of the rows from 0 to 0.9, a time from which rows are fresh, "
@@ -143,7 +142,7 @@ def directions(monotone: Mapping[str, Any] | None) -> dict[str, int]:
         raise PlainfeatError(
             f'monotone maps a feature or column to 1 (rises) or -1 (falls), as in {{"age": 1}}; got {monotone!r}.'
         )
-    return {as_name(name): _DIRECTIONS[way] for name, way in (monotone or {}).items() if way}
+    return {as_name(name): _DIRECTIONS[way] for name, way in (monotone or {}).items()}
 
 
 def check_known_names(

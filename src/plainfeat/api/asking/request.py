@@ -1,8 +1,8 @@
 """From the arguments of `discover` to what a search takes: a problem, its tables, and the user's say."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from plainfeat.api.asking import arguments
 from plainfeat.api.asking.arguments import Features
@@ -11,6 +11,8 @@ from plainfeat.api.asking.setup import as_inputs, set_up
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.definitions.builders.expressions import constant
 from plainfeat.definitions.builders.histories import History
+from plainfeat.definitions.builders.sources import declared_columns
+from plainfeat.definitions.columns import with_facts
 from plainfeat.definitions.holidays import check_place
 from plainfeat.definitions.text_models import DEFAULT_TEXT_MODEL
 from plainfeat.engine.formulas import embedding
@@ -19,21 +21,31 @@ from plainfeat.inference.hindsight.review import kept_with_hindsight
 from plainfeat.inference.problem import Problem
 from plainfeat.inference.reading import DataReading
 from plainfeat.models.outcomes import Task
-from plainfeat.search.steering import Meaning, Steering
+from plainfeat.models.question import Meaning, Question, SearchOptions
+from plainfeat.search.steering import Steering
 
 
 @dataclass(frozen=True)
 class Request:
+    """`question` is the one that the model will keep."""
+
     reading: DataReading
     steering: Steering
-    is_checked: bool
+    question: Question
 
     @property
     def problem(self) -> Problem:
         return self.reading.problem
 
+    def keeping(self, **options: Any) -> Self:
+        """The model will keep these search options, in place of the ones that this search runs with."""
+        return replace(self, question=replace(self.question, search=replace(self.question.search, **options)))
 
-def make_request(rows: Any, tables: object, target: Any, options: Options = DEFAULTS) -> Request:
+
+def make_request(
+    rows: Any, tables: object, target: Any, options: Options = DEFAULTS, remembered: Collection[str] = ()
+) -> Request:
+    """`remembered` are names that an earlier search checked. This data need not have them."""
     if target is None:
         _refuse_options_of_a_target(options)
         # Every row gets the same outcome, so that reading, profiling and proposing work as they do with a target.
@@ -53,38 +65,39 @@ def make_request(rows: Any, tables: object, target: Any, options: Options = DEFA
     own = [*included.values(), *(offered or {}).values()]
     seed = arguments.whole_number(options.seed, "seed")
     reading = set_up(rows, tables, options, target=target, own=own, infers_tables=offered is None)
-    steering = Steering(
+    search = SearchOptions(
         max_features=most,
-        include=as_inputs(reading, included),
         candidates=None if offered is None else as_inputs(reading, offered, may_look_ahead=True),
         exclude=frozenset(arguments.names(options.exclude, "exclude")),
-        metric=options.metric,
+        monotone={name: way for name, way in arguments.directions(options.monotone).items() if way},
         test=arguments.fresh_part(options.test),
-        monotone=arguments.directions(options.monotone),
         refit=bool(options.refit),
+        check=bool(options.check),
         seed=seed,
         meaning=meaning,
         holidays=options.holidays,
     )
+    steering = Steering(**vars(search), include=as_inputs(reading, included), metric=options.metric)
     problem = reading.problem
     if steering.monotone and problem.task.name == "multiclass":
         raise PlainfeatError("monotone needs one direction for the target, and a multiclass target has none.")
-    declared = arguments.names(options.columns, "columns")
-    for what, given in {"exclude": steering.exclude, "monotone": steering.monotone, "columns": declared}.items():
-        if given:
+    declared = dict(declared_columns(options.columns))
+    for what, names in {"exclude": steering.exclude, "monotone": steering.monotone, "columns": declared}.items():
+        if given := [name for name in names if name not in remembered]:
             opened = {name: problem.database.table(name) for name in problem.database.sources.names}
             arguments.check_known_names(
                 given, what, problem.rows, opened, reading.tables, [*included, *(offered or ())]
             )
     problem = problem.noting(*kept_with_hindsight(steering.include, problem.checks))
-    return Request(replace(reading, problem=problem), steering, options.check)
+    question = replace(problem.question, tables=reading.tables, columns=declared, search=search)
+    return Request(replace(reading, problem=problem), steering, question)
 
 
 def with_declarations_of(options: Options, sets: Iterable[Features | None]) -> Options:
     """A `FeatureSet` brings its prediction time and its columns, unless the options say otherwise."""
     for features in sets:
         if isinstance(features, FeatureSet):
-            columns = {**features.columns, **(options.columns or {})}
+            columns = with_facts(features.columns, declared_columns(options.columns))
             options = replace(options, time=options.time or features.time, columns=columns)
     return options
 

@@ -5,18 +5,25 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from plainfeat.api.asking import arguments
-from plainfeat.api.asking.options import Options
+from plainfeat.api.asking.arguments import Features
+from plainfeat.api.asking.options import DEFAULTS, Options
 from plainfeat.api.asking.request import Request, make_request
 from plainfeat.api.feature_set import FeatureSet
-from plainfeat.api.fitting.searching import ModelParts, keeping_all, searched
+from plainfeat.api.fitting.redeclaring import Redeclarations, refuse_stale_end
+from plainfeat.api.fitting.searching import ModelParts, refuse_options_of_a_search, searched
 from plainfeat.definitions.builders.expressions import Feature
-from plainfeat.definitions.builders.sources import declaration_of
-from plainfeat.definitions.nodes import Col
+from plainfeat.definitions.builders.histories import History
+from plainfeat.definitions.builders.sources import declaration_of, declared_columns
+from plainfeat.definitions.columns import with_facts
+from plainfeat.definitions.nodes import Col, Node, TableSpec, tables_in
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.prepare.sources import ROWS
 from plainfeat.errors import PlainfeatError
+from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.models.bases import Levels
+from plainfeat.models.question import FRESH_SHARE
 from plainfeat.progress import Progress, silently
+from plainfeat.search.results.findings import SearchRecord
 from plainfeat.tables.formats.databases import rows_among
 from plainfeat.tables.table import Table
 
@@ -29,73 +36,159 @@ def refit(
     rows: Any,
     tables: Mapping[str, object],
     target: Any,
-    changed: Mapping[str, Feature],
+    features: Features | None,
     options: Mapping[str, Any],
 ) -> ModelParts:
-    own, again = model.features, AskedAgain.of(model, rows, tables, target, options)
-    features = FeatureSet({**own, **changed}, own.time, columns=own.columns)
-    return searched(again.request(keeping_all(features, again.options), changed), again.progress)
+    changed = {name: Feature(node) for name, node in arguments.named_nodes(features, "features").items()}
+    refuse_options_of_a_search(options)
+    # A time or a column marks the fresh rows of the earlier data only.
+    test = model.question.search.test
+    again = AskedAgain.of(
+        model, rows, tables, target, {"test": FRESH_SHARE if isinstance(test, str) else test, **options}
+    )
+    return again.fitted({**again.features, **changed}, changed)
 
 
 @dataclass(frozen=True)
 class AskedAgain:
-    """The arguments of `discover` that ask a model's own question, with the user's options in place of its own."""
+    """The arguments of `discover` that ask a model's own question, with what the user says now.
+
+    features: the model's, with their tables as they are now declared. redeclared: the user's new declarations.
+    """
 
     model: "Model"
     rows: Any
     tables: Mapping[str, Table]
     target: Any
-    options: Mapping[str, Any]
+    options: Options
+    features: Mapping[str, Feature]
+    redeclared: Redeclarations
     progress: Progress
 
     @classmethod
-    def of(
-        cls, model: "Model", rows: Any, tables: Mapping[str, object], target: Any, options: Mapping[str, Any]
-    ) -> Self:
+    def of(cls, model: "Model", rows: Any, tables: Mapping[str, object], target: Any, given: Mapping[str, Any]) -> Self:
         own, question = model.features, model.question
-        arguments.check_given_again(question, target, options)
-        # Files are read as they were before: a month of dates such as 02/05 can't say which way round they are.
-        database = Database(tables, own.readings, learning=True)
-        asked: dict[str, Any] = {
-            "horizon": question.horizon and str(question.horizon),
-            "label_delay": question.label_delay and str(question.label_delay),
-            "entity": question.entity or None,
-            "weight": None if "weight" in question.unnamed else question.weight,
-            "exposure": question.exposure,
-            "split": question.split,
-            "positive": model.additive.task.positive if model.task == "binary" else None,
-            "task": "regression" if model.task == "regression" else "classification",
-            "metric": model.findings.metric,
-            "monotone": dict(model.findings.monotone),
-        }
-        if rows is not None:
+        arguments.check_given_again(question, target, given)
+        stated = [table.spec for table in arguments.declarations(given.get("schema"))]
+        # The tables of a new target, or a log that is given as the rows, are declarations too.
+        implied = tables_in(target.node) if isinstance(target, Feature) else []
+        implied += [rows.spec] if isinstance(rows, History) else []
+        redeclared = Redeclarations(given={spec.name: spec for spec in (*implied, *stated) if not spec.rollup})
+        asked = _options_of(model)
+
+        if rows is not None and not isinstance(rows, History):
             rows = Table.open(rows_among(rows, tables), "rows", frozen=own.readings.get(ROWS, {}), learning=True)
         elif (population := question.population) is not None:
-            rows = declaration_of(population.table)
-            asked |= {"every": population.every, "where": population.where and Feature(population.where)}
-        else:
+            rows = declaration_of(redeclared.in_table(population.table)) if rows is None else rows
+            where = Feature(redeclared.in_node(population.where)) if population.where else None
+            asked = replace(asked, every=population.every, where=where)
+        elif rows is None:
             raise PlainfeatError("This model was fitted on rows that you supplied, so it needs such rows to refit.")
         if target is None:
-            target = question.target.name if isinstance(question.target, Col) else Feature(question.target)
-        given = {**asked, **options}
-        progress = given.pop("progress", None) or silently
-        return cls(model, rows, {name: database.table(name) for name in tables}, target, given, progress)
+            node = redeclared.in_node(question.target)
+            target = node.name if isinstance(node, Col) else Feature(node)
 
-    def request(self, options: Options, changed: Collection[str]) -> Request:
-        """The model's features keep their forms, but for those that are `changed`."""
-        request = make_request(self.rows, self.tables, self.target, options)
-        categories = {term.feature for term in self.model.additive.terms if isinstance(term.basis, Levels)}
-        learned, categories = _learned(self.model) - set(changed), categories - set(changed)
-        # A date that was excluded from the first search gives no levels by period now either.
-        record, date = self.model.findings.record, request.problem.clock or request.problem.time
-        excluded = request.steering.exclude | {name for name in (record.exclude if record else ()) if name == date}
-        steering = replace(request.steering, learned=learned, categories=frozenset(categories), exclude=excluded)
-        return replace(request, steering=steering)
+        options = asked.updated({name: value for name, value in given.items() if name != "progress"})
+        earlier = (spec for spec in question.tables if all(spec.name != new.name for new in stated))
+        options = replace(
+            options,
+            schema=[*map(declaration_of, (*stated, *map(redeclared.in_table, earlier)))],
+            columns=with_facts(question.columns, declared_columns(given.get("columns"))),
+            exclude=[*arguments.names(asked.exclude, "exclude"), *arguments.names(given.get("exclude"), "exclude")],
+            monotone={**question.search.monotone, **arguments.directions(given.get("monotone"))},
+        )
+        # Files are read as they were before: a month of dates such as 02/05 can't say which way round they are.
+        database = Database(tables, own.readings, learning=True)
+        opened = {name: database.table(name) for name in tables}
+        features = {name: Feature(redeclared.in_node(feature.node)) for name, feature in own.items()}
+        return cls(model, rows, opened, target, options, features, redeclared, given.get("progress") or silently)
+
+    def fitted(self, features: Mapping[str, Feature], changed: Collection[str] = ()) -> ModelParts:
+        """With just these features. A table that nothing reads is not looked at."""
+        formulas = [
+            each.node for each in (*features.values(), self.target, self.options.where) if isinstance(each, Feature)
+        ]
+        read = {table.name for node in formulas for table in tables_in(node)}
+        has_text = isinstance(self.options.where, str) or (isinstance(self.target, str) and "(" in self.target)
+        options = replace(self.options, candidates={}, max_features=len(features), meaning=False, text_model=None)
+        search = self.model.question.search
+        request = self._request(options, features, changed, self.tables.keys() & (self.tables if has_text else read))
+        request = request.keeping(max_features=search.max_features, meaning=search.meaning)
+        return searched(request, self.progress)
+
+    def searched(
+        self, features: Mapping[str, Feature], changed: Collection[str], dropped: Collection[Node]
+    ) -> ModelParts:
+        """With these features, and others up to `max_features`. Those that are `dropped` never come back."""
+        offered = self.model.question.search.candidates
+        usable = {n: Feature(node) for n, node in (offered or {}).items() if n not in features and self._can_read(node)}
+        options = replace(self.options, candidates=None if offered is None else usable)
+        request = self._request(options, features, changed, self.tables)
+        turned_down = (*request.question.search.turned_down, *dropped)
+        request = replace(request, steering=replace(request.steering, turned_down=turned_down))
+        return searched(request.keeping(turned_down=turned_down), self.progress)
+
+    def _can_read(self, node: Node) -> bool:
+        names = {name for table, name in columns_read(node) if table is None}
+        has_columns = not isinstance(self.rows, Table) or all(map(self.rows.has, names))
+        return has_columns and all(table.stored.name in self.tables for table in tables_in(node))
+
+    def _request(
+        self, options: Options, features: Mapping[str, Feature], changed: Collection[str], read: Collection[str]
+    ) -> Request:
+        """The model's features keep their forms, but for those that are `changed`. `read` are the tables to read."""
+        model, earlier = self.model, self.model.question
+        declared = [table.spec for table in arguments.declarations(options.schema)]
+        schema = [declaration_of(spec) for spec in declared if _names_needed(spec) <= set(read)]
+        own = FeatureSet(features, model.features.time, columns=model.features.columns)
+        remembered = {*model.features.columns, *earlier.columns, *earlier.search.monotone, *_banned(model)}
+        options = replace(options, schema=schema, include=own)
+        request = make_request(self.rows, self.tables, self.target, options, remembered)
+        record = model.findings.record or SearchRecord()
+        refuse_stale_end(request.problem, record.unobserved_seconds, self.redeclared.given)
+
+        categories = {term.feature for term in model.additive.terms if isinstance(term.basis, Levels)}
+        learned, categories = set(model.findings.learned) - set(changed), categories - set(changed)
+        steering = replace(request.steering, learned=frozenset(learned), categories=frozenset(categories))
+        # What was declared and offered stays in the question, even if this data had no use for it.
+        new = [spec for spec in request.question.tables if all(spec.name != known.name for known in declared)]
+        offered = earlier.search.candidates
+        offered = offered and {name: self.redeclared.in_node(node) for name, node in offered.items()}
+        question = replace(request.question, tables=(*declared, *new), columns=options.columns or {})
+        request = replace(request, steering=steering, question=question)
+        return request.keeping(candidates=offered, turned_down=earlier.search.turned_down)
 
 
-def _learned(model: "Model") -> frozenset[str]:
-    """The features whose tables the search learned. Format 1 says only which features it chose."""
-    findings = model.findings
-    if findings.learned is not None:
-        return frozenset(findings.learned)
-    return frozenset(feature.name for feature in findings.features if feature.chosen_in is not None)
+def _options_of(model: "Model") -> Options:
+    question, search = model.question, model.question.search
+    return replace(
+        DEFAULTS,
+        horizon=str(question.horizon) if question.horizon else None,
+        label_delay=str(question.label_delay) if question.label_delay else None,
+        entity=question.entity or None,
+        weight=None if "weight" in question.unnamed else question.weight,
+        exposure=question.exposure,
+        split=question.split,
+        positive=model.additive.task.positive if model.task == "binary" else None,
+        task="regression" if model.task == "regression" else "classification",
+        metric=model.findings.metric,
+        exclude=_banned(model),
+        test=search.test,
+        refit=search.refit,
+        check=search.check,
+        seed=search.seed,
+        holidays=search.holidays,
+        meaning=search.meaning is not None and (search.meaning.phrases or True),
+        text_model=search.meaning.model if search.meaning else None,
+    )
+
+
+def _banned(model: "Model") -> list[str]:
+    """A column that marked the fresh rows is no feature, even when other rows are held out."""
+    search, columns = model.question.search, {column.name for column in model.findings.columns if not column.table}
+    is_column = isinstance(search.test, str) and (search.test in columns or not search.test[:4].isdigit())
+    return [*search.exclude, *([str(search.test)] if is_column else [])]
+
+
+def _names_needed(spec: TableSpec) -> set[str]:
+    return {table.name for table in (spec.stored, *spec.stored.linked(), *spec.stored.ancestors())}

@@ -7,23 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from plainfeat.api.asking import arguments
 from plainfeat.api.asking.arguments import Features
-from plainfeat.api.asking.options import DEFAULTS
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.refitting import AskedAgain
-from plainfeat.api.fitting.searching import ModelParts, keeping_all, searched
+from plainfeat.api.fitting.searching import ModelParts
 from plainfeat.definitions.builders.expressions import Feature
-from plainfeat.definitions.builders.sources import Declaration, declaration_of
-from plainfeat.definitions.nodes import tables_in
-from plainfeat.definitions.reader import read_declaration, read_feature
 from plainfeat.definitions.wording.words import listed
 from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.inference.columns.profiles import reads_excluded
 from plainfeat.models.metrics import METRICS, metric_words
 from plainfeat.search.results.findings import FreshResult, SearchRecord
 
 if TYPE_CHECKING:
     from plainfeat.api.model import Model
-
-_SEARCH_ONLY = ("exclude", "holidays", "meaning", "text_model", "max_features")
 
 
 def revise(
@@ -38,38 +33,28 @@ def revise(
     own, record = model.features, model.findings.record or SearchRecord()
     dropped = list(dict.fromkeys(_name_of(own, text) for text in arguments.names(drop, "drop")))
     added = {name: Feature(node) for name, node in arguments.named_nodes(add, "add").items()}
-    if not (dropped or added):
+    excluded = arguments.names(options.get("exclude"), "exclude")
+    if not (dropped or added or excluded):
         raise PlainfeatError("Say what to change: drop names features of the model, and add takes your own.")
     for name in {"include", "candidates"} & set(options):
         raise PlainfeatError(f"revise takes no {name}. Put your own features in add.")
-    kept = {name: feature for name, feature in own.items() if name not in dropped}
-    for name in kept.keys() & added.keys():
+    gone = {name: feature for name, feature in own.items() if name in dropped or reads_excluded(feature.node, excluded)}
+    kept = [name for name in own if name not in gone]
+    for name in added.keys() & kept:
         raise PlainfeatError(f'The model has a feature "{name}" already. Drop that one, or use another name.')
 
-    earlier = {"test": record.test, "seed": record.seed, "check": record.check}
-    again = AskedAgain.of(model, rows, tables, target, {**earlier, **options})
-    features = FeatureSet({**kept, **added}, own.time, columns=own.columns)
-    prefixes = tuple(f"{table}." for table in again.tables)
-    searching = {
-        "schema": _declarations(model, record, again.tables),
-        "exclude": [name for name in record.exclude if "." not in name or f"{name}.".startswith(prefixes)],
-        "holidays": record.holidays,
-        "max_features": max(len(own), len(features)),
-        "include": features,
-    }
-    monotone = {name: way for name, way in again.options["monotone"].items() if name not in dropped or name in added}
-    request = again.request(DEFAULTS.updated({**searching, **again.options, "monotone": monotone}), added)
-    unwanted = (*(read_feature(text).node for text in record.turned_down), *(own[name].node for name in dropped))
-    revised = searched(replace(request, steering=replace(request.steering, turned_down=unwanted)), again.progress)
+    most = max(len(own), len(kept) + len(added))
+    again = AskedAgain.of(model, rows, tables, target, {"max_features": most, **options})
+    features = {name: again.features[name] for name in kept} | added
+    revised = again.searched(features, added, [own[name].node for name in dropped])
 
     findings, fresh = revised.findings, revised.findings.fresh
     filling = {name: feature for name, feature in revised.features.items() if name not in features}
-    notes = [_change_words({name: own[name] for name in dropped}, added, filling, len(features) < len(own))]
+    notes = [_change_words(gone, added, filling, len(features) < len(own))]
     if fresh is not None:
         before = model.findings.fresh
         if before is None or not _are_same_rows(before, fresh):
-            fitting = {name: value for name, value in again.options.items() if name not in _SEARCH_ONLY}
-            before = searched(again.request(keeping_all(own, fitting), ()), again.progress).findings.fresh
+            before = again.fitted(again.features).findings.fresh
         notes += [] if before is None else [_cost_words(findings.metric, before, fresh, record.looks + 1)]
     chosen_in = {each.name: each.chosen_in for each in model.findings.features if each.name in kept}
     findings = replace(
@@ -87,16 +72,6 @@ def _name_of(features: FeatureSet, text: str) -> str:
     if text not in names:
         raise PlainfeatError(f'The model has no feature "{text}" to drop. {did_you_mean(text, features)}')
     return names[text]
-
-
-def _declarations(model: "Model", record: SearchRecord, tables: Mapping[str, object]) -> list[Declaration]:
-    """Those of the first search, as far as their tables were given again."""
-    specs = [read_declaration(text).spec for text in record.tables]
-    specs = specs or [
-        spec for feature in model.features.values() for spec in tables_in(feature.node) if not spec.rollup
-    ]
-    needed = ({table.name for table in (s.stored, *s.stored.linked(), *s.stored.ancestors())} for s in specs)
-    return [declaration_of(spec) for spec, names in zip(specs, needed, strict=True) if names <= tables.keys()]
 
 
 def _are_same_rows(one: FreshResult, other: FreshResult) -> bool:

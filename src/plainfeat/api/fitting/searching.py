@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import date
 from typing import Any, NamedTuple
 
 from plainfeat.api.asking import arguments
@@ -11,9 +10,9 @@ from plainfeat.api.asking.options import DEFAULTS, Options
 from plainfeat.api.asking.request import Request
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.descriptives import descriptives_of
+from plainfeat.api.fitting.redeclaring import unobserved_seconds
 from plainfeat.api.fitting.training import Training
 from plainfeat.api.monitoring import fitted_statistics
-from plainfeat.definitions.code import Printer
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.schema.joins import joins_of
 from plainfeat.inference.schema.words import schema_words
@@ -32,10 +31,14 @@ class ModelParts(NamedTuple):
     training: Training
 
 
+def refuse_options_of_a_search(options: Mapping[str, Any]) -> None:
+    if misplaced := {"include", "candidates", "max_features", "exclude", "meaning", "holidays"} & set(options):
+        raise PlainfeatError(f"fit keeps every feature, so it takes no {min(misplaced)}. Use discover to choose.")
+
+
 def keeping_all(features: Features, options: Mapping[str, Any]) -> Options:
     """The options of a search that has nothing to choose."""
-    if misplaced := {"include", "candidates", "max_features", "exclude", "meaning", "holidays"} & set(options):
-        raise PlainfeatError(f"fit keeps every feature, so it takes no {misplaced.pop()}. Use discover to choose.")
+    refuse_options_of_a_search(options)
     count = len(arguments.named_nodes(features, "features"))
     return replace(DEFAULTS.updated(options), include=features, candidates={}, max_features=count)
 
@@ -53,25 +56,9 @@ def parts_of(request: Request, found: Discovery) -> ModelParts:
         tables=schema_words(reading.schema),
         checks=problem.checks,
         joins=joins_of(problem, reading.tables),
-        monotone=dict(request.steering.monotone),
         norms=statistics,
-        record=_recorded(request, found.findings.record or SearchRecord()),
+        record=replace(found.findings.record or SearchRecord(), unobserved_seconds=unobserved_seconds(problem)),
     )
     if findings.for_trees is None:
         findings = replace(findings, descriptives=descriptives_of(problem, found.fitted, findings.columns))
-    return ModelParts(features, found.fitted.model, problem.question, findings, Training(problem, found.fitted))
-
-
-def _recorded(request: Request, record: SearchRecord) -> SearchRecord:
-    steering, printer = request.steering, Printer()
-    return replace(
-        record,
-        tables=tuple(map(printer.declaration, request.reading.tables)),
-        exclude=tuple(sorted(steering.exclude)),
-        max_features=steering.max_features,
-        test=steering.test.isoformat() if isinstance(steering.test, date) else steering.test,
-        seed=steering.seed,
-        check=request.is_checked,
-        holidays=steering.holidays,
-        turned_down=tuple(map(printer.node, steering.turned_down)),
-    )
+    return ModelParts(features, found.fitted.model, request.question, findings, Training(problem, found.fitted))

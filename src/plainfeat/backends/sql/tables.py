@@ -196,7 +196,7 @@ class Stored(Relation):
         elif kind in NUMBERS and Type.FLOAT in (kind, wanted) and not _has_long_codes(declared):
             is_typed = reading is not None or declared.kind in QUANTITY_KINDS
             number = as_float(self, Value(raw, Type.EXACT if is_typed else Type.UNKNOWN))
-            if reading is not None and reading.edition == 1:
+            if reading is not None and "binary floats" in reading.exceptions:
                 # Such a model was fitted on single-precision floats as they widen, not as they are written.
                 number = self.sql("CAST(x AS DOUBLE)", x=raw)
             value = Value(finite(self, number, f"{raw.name}_as_float"), Type.FLOAT)

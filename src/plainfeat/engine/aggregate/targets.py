@@ -72,6 +72,14 @@ def seconds_to_first(batch: Batch, node: Aggregate) -> Numbers:
     return take(np.where(firsts < 0, np.inf, (times - queries.now) / queries.clock.per_second), queries.places, np.inf)
 
 
+def seconds_unobserved(batch: Batch, node: Aggregate) -> float:
+    """How long the log goes on after its `observed_until`."""
+    standpoint = batch.histories(node.table, in_hindsight=True).grouped.log.scope.standpoint
+    assert standpoint is not None
+    log_end = batch.database.span_ticks(node.table, standpoint)[1]
+    return max(log_end - _log_end(batch, node), 0) / standpoint.clock.per_second
+
+
 def _log_end(batch: Batch, node: Aggregate) -> int:
     standpoint = batch.histories(node.table, in_hindsight=True).grouped.log.scope.standpoint
     assert standpoint is not None

@@ -124,7 +124,9 @@ class References:
             return []
         declared = (key for key in self.tables[table].source.foreign_keys if key.table.casefold() == target.casefold())
         ids = self.tables[target].source.primary_key
-        if found := [Reference(table, key.columns, target, key.ids or ids, True) for key in declared]:
+        stated = [Reference(table, key.columns, target, key.ids or ids, True) for key in declared]
+        # SQLite accepts a foreign key to a table with no primary key, or to a column that is not there.
+        if found := [r for r in stated if len(r.ids) == len(r.columns) and all(map(self.tables[target].has, r.ids))]:
             return found
         guessed = list(self._guessed(table, target))
         # A column that may only number the table's own records counts where no other column leads there.

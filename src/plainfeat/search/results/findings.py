@@ -182,21 +182,14 @@ class Unused:
 
 @dataclass(frozen=True)
 class SearchRecord:
-    """What the search was given, so that `revise` can go on from there, and what it passed over.
+    """looks: how often the fresh rows have been scored. unused: what the search passed over.
 
-    tables, turned_down: declarations and definitions, as text. looks: how often the fresh rows have been scored.
+    unobserved_seconds: how far the target's log went on after its `observed_until`, where that is one time.
     """
 
-    tables: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    max_features: int = 0
-    test: float | str | None = None
-    seed: int = 0
-    check: bool = True
-    holidays: str | None = None
-    turned_down: tuple[str, ...] = ()
     looks: int = 1
     unused: tuple[Unused, ...] = ()
+    unobserved_seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -206,10 +199,9 @@ class Findings:
     folding: how the development rows were folded, in words. path: the metric on the folds with 0, 1, 2, ...
     of the kept features. refitted: whether the effects were fitted again on all rows after the fresh look.
     tables: each declaration that was inferred, in words. notes: what else the user should know, such as rows
-    that were dropped. monotone: the user's constraints, for a refit. norms: what drift and coverage compare with.
+    that were dropped. norms: what drift and coverage compare with.
     checks: what the checks at fit found. descriptives: what the report needs to know of the fitted rows.
-    learned: the features whose tables a refit learns again. None, as in format 1, stands for all that were found.
-    record: for `why_not` and `revise`. Format 1 has none.
+    learned: the features whose tables a refit learns again. record: for `why_not`, `revise` and `refit`.
     """
 
     metric: str
@@ -227,11 +219,10 @@ class Findings:
     assumed_known: tuple[str, ...] = ()
     tables: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    monotone: dict[str, int] = field(default_factory=dict)
     norms: FitStatistics = field(default_factory=FitStatistics)
     checks: tuple[DataFinding, ...] = ()
     descriptives: Descriptives = field(default_factory=Descriptives)
-    learned: tuple[str, ...] | None = None
+    learned: tuple[str, ...] = ()
     joins: tuple[JoinFinding, ...] = ()
     for_trees: TreeFindings | None = None
     record: SearchRecord | None = None

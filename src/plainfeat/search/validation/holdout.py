@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, datetime
 
 import numpy as np
 import polars as pl
@@ -34,14 +33,14 @@ class Split:
     label: str
 
 
-def set_aside(problem: Problem, test: float | str | date | datetime, seed: int) -> Split:
+def set_aside(problem: Problem, test: float | str, seed: int) -> Split:
     if problem.cases.sum() < FEWEST_DEVELOPMENT_ROWS or len(problem) < _FEWEST_WEIGHTED_ROWS:
         raise PlainfeatError(
             " ".join(
                 [f"A model needs at least {FEWEST_DEVELOPMENT_ROWS} labelled rows; got {len(problem)}.", *problem.notes]
             )
         )
-    if isinstance(test, str | date):
+    if isinstance(test, str):
         split = _as_asked(problem, test)
         if len(split.development) < FEWEST_DEVELOPMENT_ROWS or not len(split.fresh):
             raise PlainfeatError(
@@ -95,8 +94,8 @@ def _forward_splits(problem: Problem, at: Indices, share: float, seed: int) -> I
             yield Split(development, fresh, f"{split.label}, split by {problem.entity_words}")
 
 
-def _as_asked(problem: Problem, test: str | date | datetime) -> Split:
-    if isinstance(test, str) and (problem.rows.has(test) or not test[:4].isdigit()):
+def _as_asked(problem: Problem, test: str) -> Split:
+    if problem.rows.has(test) or not test[:4].isdigit():
         marks = problem.rows.column(test)
         if marks.dtype == pl.String or marks.null_count() or not set(marks.unique().to_list()) <= {0, 1}:
             raise PlainfeatError(f'test="{test}" must be a yes/no column, with yes for the rows to test on.')
@@ -109,7 +108,7 @@ def _as_asked(problem: Problem, test: str | date | datetime) -> Split:
         raise PlainfeatError(f"test={test!r} is a date, but time here is a number. Give a share, or a yes/no column.")
     if problem.at is None:
         raise PlainfeatError(f"test={test!r} is a time, so the rows need a prediction time. Name its column as time.")
-    start = pl.Series([timestamp(test) if isinstance(test, str) else test])
+    start = pl.Series([timestamp(test)])
     if problem.zone and not getattr(start.dtype, "time_zone", None):
         start = start.cast(pl.Datetime("us")).dt.replace_time_zone(problem.zone, ambiguous="earliest")
     return _from_time(problem.at, problem.settled, int(start.dt.epoch("us")[0]), problem)

@@ -9,7 +9,7 @@ import polars as pl
 
 from plainfeat.definitions.columns import Column
 from plainfeat.errors import PlainfeatError
-from plainfeat.tables.readings import Reading
+from plainfeat.tables.readings import Reading, ReadingRule
 from plainfeat.tables.sources import Source
 
 # What programs write for a missing value. Among numbers, times and flags, letter case doesn't matter.
@@ -56,9 +56,8 @@ class Request:
     def where(self) -> str:
         return f'Column "{self.name}" of {self.source.label}'
 
-    @property
-    def is_first_edition(self) -> bool:
-        return self.frozen is not None and self.frozen.edition == 1
+    def follows(self, rule: ReadingRule) -> bool:
+        return self.frozen is not None and rule in self.frozen.exceptions
 
     def refuse(self, problem: str) -> PlainfeatError:
         return PlainfeatError(f"{self.where} {problem}")

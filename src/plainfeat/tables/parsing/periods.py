@@ -56,4 +56,4 @@ def side_of_months(first_days: pl.Series, format: str, request: Request) -> pl.S
 
 
 def _wants_end(request: Request) -> bool:
-    return request.role is not Role.MOMENT and not request.is_first_edition
+    return request.role is not Role.MOMENT and not request.follows("period starts")

@@ -38,8 +38,11 @@ def refuse_outside_calendar(values: pl.Series, request: Request) -> None:
 
 def read_times(values: pl.Series, request: Request) -> tuple[pl.Series, Reading]:
     """A column that must hold times."""
-    if request.is_first_edition:
-        values = _as_in_first_edition(values, request)
+    is_utc = request.frozen is not None and request.frozen.zone == "UTC"
+    if request.follows("offsets as UTC") and is_utc and stands_for_offset(_zone_of(values) or ""):
+        values = values.dt.convert_time_zone("UTC")
+    elif request.follows("durations as times") and request.source.is_untyped and values.str.contains("^-?P.*T").any():
+        values = parse_durations(values) + _SHEET_EPOCH
     if isinstance(dtype := values.dtype, pl.Datetime | pl.Date):
         return settle(values, request)
     format = request.declared.format or _undeclared_format(values, request.frozen)
@@ -67,15 +70,6 @@ def _undeclared_format(values: pl.Series, frozen: Reading | None) -> str | None:
     # The order of digits was settled at fit: 200105 may be a day of 2020 as well as a month of 2001.
     fitting = [] if digit_count(format) else fitting_formats(values)
     return fitting[0] if fitting and format not in fitting else format
-
-
-def _as_in_first_edition(values: pl.Series, request: Request) -> pl.Series:
-    """Offsets were dropped for UTC, and a sheet's durations were times from the day that it counts from."""
-    if request.frozen and request.frozen.zone == "UTC" and stands_for_offset(_zone_of(values) or ""):
-        return values.dt.convert_time_zone("UTC")
-    if request.source.is_untyped and values.str.contains("^-?P.*T").any():
-        return parse_durations(values) + _SHEET_EPOCH
-    return values
 
 
 def _advice_on_numbers(dtype: pl.DataType) -> str:

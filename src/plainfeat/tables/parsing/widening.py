@@ -22,7 +22,7 @@ def widen(values: pl.Series, request: Request) -> pl.Series:
         # Whole numbers this long are ids or hashes, unless something says that they are quantities.
         is_quantity = request.declared.kind in QUANTITY_KINDS or (request.frozen and request.frozen.type != "text")
         return values.cast(pl.Float64 if is_quantity and not is_id else pl.String)
-    if dtype == pl.Float32 and not request.is_first_edition:
+    if dtype == pl.Float32 and not request.follows("binary floats"):
         return as_written(values)
     if dtype.is_numeric():
         return values.cast(pl.Float64)

@@ -10,9 +10,9 @@ from plainfeat.definitions.columns import Kind
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.lexicon import names_an_id
 from plainfeat.inference.columns.profiles import Profile
+from plainfeat.models.question import Meaning
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import Pattern
-from plainfeat.search.steering import Meaning
 
 _MOST_TEXTS_PAIRED = 8
 _WORD = r"(?:^|\s)\p{L}{2,}(?:$|[\s\p{P}&&[^_-]])"

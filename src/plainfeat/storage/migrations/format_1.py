@@ -1,13 +1,41 @@
-"""Rewrites a definition so that it compares ordered categories by their stored values, as files of format 1 meant."""
+"""Format 1 compared ordered categories by their stored values. A file that did is given definitions that still do.
+
+This changes definitions, so it comes after a file's fingerprints were checked.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
+from plainfeat.definitions.code import fingerprint
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Aggregate, Call, Described, Lit, LookupValue, Node, TableSpec, rewrite
 from plainfeat.definitions.ordering import BY_ORDER, EXTREME_AGGREGATES, levels_of
 from plainfeat.definitions.scopes import Scope
 from plainfeat.definitions.wording.sentences import phrase
+from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.question import Population, Question
+
+
+def upgraded_features(features: Mapping[str, Node], columns: Mapping[str, Column]) -> dict[str, Node]:
+    return {name: by_stored_values(node, None, columns) for name, node in features.items()}
+
+
+def upgraded_population(population: Population | None) -> Population | None:
+    if population is None:
+        return None
+    where = population.where and by_stored_values(population.where)
+    return replace(population, table=table_by_stored_values(population.table), where=where)
+
+
+def upgraded_question(question: Question, columns: Mapping[str, Column]) -> Question:
+    target = by_stored_values(question.target, None, columns)
+    return replace(question, target=target, population=upgraded_population(question.population))
+
+
+def upgraded_model(model: AdditiveModel, features: Mapping[str, Node]) -> AdditiveModel:
+    """`features` are upgraded already. They have the values that the terms were fitted on."""
+    terms = tuple(replace(term, fingerprint=fingerprint(features[term.feature])) for term in model.terms)
+    return replace(model, terms=terms)
 
 
 def by_stored_values(node: Node, scope: Scope = None, row_columns: Mapping[str, Column] = {}) -> Node:

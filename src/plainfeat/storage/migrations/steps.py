@@ -8,13 +8,18 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
+from plainfeat.storage.migrations import format_2
+
 FORMAT_VERSION = 3
 
 Content = dict[str, Any]
 Step = Callable[[Content], None]
 
 # By the version that they start from. Each changes the content in place.
-_STEPS: dict[int, tuple[Step, ...]] = {1: (), 2: ()}
+_STEPS: dict[int, tuple[Step, ...]] = {
+    1: (),
+    2: (format_2.name_the_reading_rules, format_2.gather_the_question),
+}
 
 
 def migrated(content: Content) -> Content:

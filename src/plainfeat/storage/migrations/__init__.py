@@ -1,0 +1,1 @@
+"""All that only files of older formats need. It runs when one is loaded."""

@@ -1,0 +1,148 @@
+"""The saved files' own records: their names and keys, which the code's classes don't decide.
+
+Each record is read into one class. A key is read into the attribute of the same name, or into the one after its colon.
+So after renaming the attribute `fresh` to `holdout`, write "fresh:holdout" here, and the format stays as it is.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, fields, is_dataclass
+from functools import cache, reduce
+from operator import or_
+from types import UnionType
+from typing import Annotated, Any, NamedTuple, NotRequired, Union, get_args, get_origin, get_type_hints
+
+from pydantic import AfterValidator, ConfigDict, Field, with_config
+from typing_extensions import TypedDict
+
+from plainfeat.definitions.builders.sources import Declaration
+from plainfeat.definitions.code import Printer
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.nodes import Node, TableSpec
+from plainfeat.definitions.reader import read_declaration, read_feature
+from plainfeat.inference.findings import ColumnFinding, DataFinding, JoinFinding
+from plainfeat.models import additive, banding, bases, metrics, question
+from plainfeat.models.descriptives import Descriptives
+from plainfeat.models.gains import GainLine
+from plainfeat.models.histogram import Histogram
+from plainfeat.models.maps import EffectMap
+from plainfeat.models.matrices.encoding import Encoding, Filling
+from plainfeat.models.outcomes import Task
+from plainfeat.models.periods import Periods
+from plainfeat.models.sources import Source
+from plainfeat.search.results import findings
+from plainfeat.search.unsupervised.findings import Representative, StructureFindings
+from plainfeat.tables.readings import Reading
+
+RECORDS: dict[type, str] = {
+    question.Question: "Question: target horizon label_delay entity weight population split unnamed exposure family "
+    "tables columns search",
+    question.Population: "Population: table every where",
+    question.SearchOptions: "SearchOptions: max_features candidates exclude turned_down monotone test refit check seed "
+    "meaning holidays",
+    question.Meaning: "Meaning: phrases model",
+    Column: "Column: kind unit label known scheduled codes levels zone format",
+    Reading: "Reading: type format zone decimal unit tidy na_is_value padded_to has_words levels exceptions",
+    additive.AdditiveModel: "AdditiveModel: task scale baseline terms bounds periods",
+    additive.Term: "Term: feature fingerprint basis effects errors shares histogram multipliers",
+    Task: "Task: name classes positive",
+    bases.Knots: "Knots: knots extends type",
+    bases.Levels: "Levels: levels type",
+    bases.Curves: "Curves: groups curve type",
+    Histogram: "Histogram: start width shares",
+    Periods: "Periods: column ends shifts",
+    Encoding: "Encoding: feature form levels filling centre spread",
+    Filling: "Filling: number shares is_marked",
+    findings.Findings: "Findings: metric rows tried folds folding refitted fresh path features grouping columns "
+    "left_out assumed_known tables notes norms checks descriptives learned joins for_trees record",
+    findings.FreshResult: "FreshResult: label evaluation references calibration gains",
+    findings.Reference: "Reference: role label evaluation",
+    findings.CalibrationPoint: "CalibrationPoint: predicted actual rows",
+    findings.FeatureFinding: "FeatureFinding: name adds present chosen_in periods",
+    findings.Period: "Period: label present strength",
+    findings.Grouping: "Grouping: groups names correlations merges",
+    findings.Group: "Group: name members",
+    findings.Member: "Member: name sentence kept overlap would_add",
+    findings.LeftOut: "LeftOut: name reason",
+    findings.TreeFindings: "TreeFindings: columns label with_features on_raw_columns",
+    findings.TreeColumn: "TreeColumn: name share is_raw levels",
+    findings.SearchRecord: "SearchRecord: looks unused unobserved_seconds",
+    findings.Unused: "Unused: table column sentence alone beside closest overlap",
+    metrics.Evaluation: "Evaluation: rows scores",
+    metrics.Score: "Score: value low high",
+    GainLine: "GainLine: share_of_rows rows threshold rate lift share_of_total",
+    ColumnFinding: "ColumnFinding: table name kind declared left_out",
+    DataFinding: "DataFinding: kind words table column left_out",
+    JoinFinding: "JoinFinding: source table role columns matched",
+    Descriptives: "Descriptives: sources whole counts maps positive_share banding",
+    Source: "Source: kind stops levels",
+    EffectMap: "EffectMap: east north origin step squares",
+    banding.Banding: "Banding: bands exact_auc banded_auc",
+    banding.Bands: "ScoreBands: edges effects shares rates",
+    StructureFindings: "StructureFindings: rows tried kept grouping columns left_out tables notes",
+    Representative: "Representative: name reasons histogram",
+}
+
+
+class Names(NamedTuple):
+    """What the text of a file may refer to: its tables, and the unit of its clock where time is a number."""
+
+    tables: list[Declaration]
+    time_unit: str | None
+
+
+def _text(read: Callable[[str, Names], object]) -> Any:
+    return Annotated[str, AfterValidator(lambda text, info: read(text, info.context))]
+
+
+_AS_TEXT = {
+    **dict.fromkeys(get_args(Node), _text(lambda text, names: read_feature(text, names.tables).node)),
+    TableSpec: _text(lambda text, names: read_declaration(text, names.tables).spec),
+    Duration: _text(lambda text, names: Duration.parse(text, time_unit=names.time_unit)),
+}
+
+
+def _layout(kind: type) -> tuple[str, dict[str, str]]:
+    """The record's name, and the attribute for each key. A class of this package is a record as it stands."""
+    name, *keys = RECORDS.get(kind, "").split() or (kind.__name__, *(field.name for field in fields(kind)))
+    return name.strip("_:"), {key.partition(":")[0]: key.rpartition(":")[2] for key in keys}
+
+
+def saved_type(hint: Any) -> Any:
+    """The type by which pydantic checks parsed JSON, and makes a value of type `hint` from it."""
+    if isinstance(hint, type) and is_dataclass(hint):
+        return _AS_TEXT.get(hint) or _record(hint)
+    origin, parts = get_origin(hint), tuple(map(saved_type, get_args(hint)))
+    if origin in (Union, UnionType):
+        return reduce(or_, parts)
+    return hint if parts == get_args(hint) else origin[parts]
+
+
+@cache
+def _record(kind: Any) -> Any:
+    (name, attributes), hints, types = _layout(kind), get_type_hints(kind), {}
+    for key, attribute in attributes.items():
+        own, saved = kind.__dataclass_fields__[attribute], saved_type(hints[attribute])
+        if own.default is not MISSING:
+            types[key] = NotRequired[Annotated[saved, Field(default=own.default)]]
+        else:
+            types[key] = saved if own.default_factory is MISSING else NotRequired[saved]
+    record = with_config(ConfigDict(extra="forbid", allow_inf_nan=False))(TypedDict(name, types))  # type: ignore[operator]
+    return Annotated[record, AfterValidator(lambda read: kind(**{attributes[key]: read[key] for key in read}))]
+
+
+def as_content(value: Any, printer: Printer) -> Any:
+    """What is written as JSON for a value."""
+    if isinstance(value, Node):
+        return printer.node(value)
+    if isinstance(value, TableSpec):
+        return printer.table(value)
+    if isinstance(value, Duration):
+        return str(value)
+    if is_dataclass(value):
+        value = {key: getattr(value, attribute) for key, attribute in _layout(type(value))[1].items()}
+    if isinstance(value, Mapping):
+        return {key: as_content(part, printer) for key, part in value.items()}
+    if isinstance(value, frozenset):
+        return sorted(value)
+    return [as_content(part, printer) for part in value] if isinstance(value, tuple | list) else value
