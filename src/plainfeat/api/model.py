@@ -70,7 +70,8 @@ class Model:
         self._exposure = question.exposure
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "input_check"} | {"_training": None}
+        cached = ("input_check", "_summary")
+        return {name: value for name, value in self.__dict__.items() if name not in cached} | {"_training": None}
 
     def __copy__(self) -> "Model":
         twin = object.__new__(type(self))
