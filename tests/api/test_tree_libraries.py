@@ -77,7 +77,7 @@ def test_every_kind_of_frame_and_file_has_the_codes_of_training(found, tmp_path)
         found.matrix(row.clear().to_pandas()),
         found.matrix(row.to_arrow()).to_pandas(),
         pf.load(tmp_path / "features.json").prepare().matrix(row.row(0, named=True)).to_pandas(),
-        pd.read_parquet(tmp_path / "matrix.parquet"),
+        pl.read_parquet(tmp_path / "matrix.parquet").to_pandas(),
     ):
         assert {name: list(matrix[name].cat.categories) for name in found.columns} == found.categories
     assert sorted(found.categories["town"]) == ["(other)", "Bergen", "Oslo", "Tromsø", "other"]

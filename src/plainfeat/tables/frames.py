@@ -155,12 +155,19 @@ class ArrowSource(Source):
     def give_back(self, frame: pl.DataFrame, indices: np.ndarray | None) -> Any:
         if not self.gives_arrow_back:
             return frame
-        return pl.DataFrame({values.name: _for_arrow(values.alias("")) for values in frame.get_columns()}).to_arrow()
+        import pyarrow as pa
+
+        return pa.table({values.name: _for_arrow(values.alias("")) for values in frame.get_columns()})
 
 
-def _for_arrow(values: pl.Series) -> pl.Series:
-    """Arrow has no integers of 128 bits."""
-    return values.cast(pl.Decimal(38, 0), strict=False) if values.dtype == pl.Int128 else values
+def _for_arrow(values: pl.Series) -> Any:
+    """Arrow has no integers of 128 bits. Its older versions give pandas only categories with signed codes."""
+    import pyarrow as pa
+
+    if isinstance(values.dtype, pl.Enum):
+        codes = values.to_physical().cast(pl.Int32).to_arrow()
+        return pa.DictionaryArray.from_arrays(codes, values.dtype.categories.to_list())
+    return (values.cast(pl.Decimal(38, 0), strict=False) if values.dtype == pl.Int128 else values).to_arrow()
 
 
 def open_frame(given: Any, label: str) -> Source:
