@@ -58,6 +58,15 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
     return f"The choices are {listed}{', ...' if len(by_folded) > MOST_NAMES_LISTED else '.'}"
 
 
+def is_misspelt(name: str, choices: Iterable[str]) -> bool:
+    """Whether a name that is not among the choices is only a slip away from one.
+
+    >>> is_misspelt("Visit", ["visits"]), is_misspelt("order_items", ["orders"])
+    (True, False)
+    """
+    return bool(get_close_matches(name.casefold(), [choice.casefold() for choice in choices], n=1, cutoff=0.8))
+
+
 def check_choice(what: str, given: object, choices: Iterable[str]) -> None:
     """Refuse a value that is not one of a fixed set of words."""
     allowed = list(choices)

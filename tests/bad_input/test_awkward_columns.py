@@ -1,6 +1,6 @@
 """Columns of unusual types, sizes and names, from the search to a saved model."""
 
-from datetime import datetime
+from datetime import date, datetime
 
 import numpy as np
 import pandas as pd
@@ -88,3 +88,22 @@ def test_hashed_ids_in_a_file_join_small_ones_and_go_out_as_they_came(tmp_path, 
     for ids, counts in (([7], [2]), ([first, 8], [1, 0])):
         found = features.compute(pd.DataFrame({"id": ids, "at": datetime(2024, 3, 1)}), {"e": events})
         assert found.to_dict("list") == {"n": counts, "id": ids}
+
+
+def test_a_declaration_under_a_misspelt_name_is_refused_and_not_lost():
+    days = pl.date_range(date(2024, 1, 1), date(2024, 2, 19), eager=True)
+    tables = {"stays": pl.DataFrame({"guest": range(50), "day": days, "rating": 4})}
+    rows = pl.DataFrame({"guest": range(50), "at": date(2024, 3, 1), "nights": 99, "y": range(50)})
+
+    def ratings(declared):
+        stays = pf.Events("stays", key="guest", time="day", columns={declared: pf.Column(known="90d")})
+        return pf.FeatureSet({"rating": stays.mean("rating")}, time="at")
+
+    with pytest.raises(pf.PlainfeatError, match='Did you mean "rating"'):
+        ratings("ratng").compute(rows, tables)
+    with pytest.raises(pf.PlainfeatError, match='Did you mean "nights"'):
+        pf.FeatureSet({"nights": pf.col("nights")}, columns={"night": pf.Column(codes=[99])}).compute(rows)
+    with pytest.raises(pf.PlainfeatError, match="review"):
+        pf.fit(ratings("review"), rows, tables, target="y")
+    # An export may leave out a column that no feature reads.
+    assert ratings("review").compute(rows, tables)["rating"].sum() == 200

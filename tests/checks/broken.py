@@ -174,7 +174,7 @@ def broken_batches(world: Business) -> Iterator[Case]:
     yield of_log("unit: log, times 100", log.with_columns(amount * 100), n.amount)
     yield of_log("unit: log, times 100 lately", log.with_columns(where(since(45), amount * 100, amount)), n.amount)
     yield of_lookup("unit: lookup, times 1,000", lookup.with_columns(pl.col(n.distance) * 1_000), n.distance)
-    yield of_rows("categories: respelled", pl.col(n.region).str.to_uppercase())
+    yield of_rows("categories: respelled", pl.col(n.region) + "_v2")
 
 
 def sound_batches(world: Business) -> Iterator[Case]:

@@ -94,3 +94,15 @@ def test_each_form_says_what_it_lacks(files, log_model, size_model, demo, refusa
     assert "--table NAME=FILE" in refused("predict", demo[0] / "model.json", demo[0] / "spend.csv")
     assert "not a model file" in refused("predict", files / "loans.csv", size_model)
     assert "and then the rows" in refused("compute", size_model)
+
+
+@pytest.mark.parametrize("command", ["predict", "explain", "compute", "revise"])
+def test_a_mistyped_table_is_not_passed_over_for_the_projects_own(refusal, demo, command):
+    folder = demo[0]
+    words = [folder / "model.json", folder / "plainfeat.toml", "--table", f"Visit={folder / 'visits.csv'}"]
+    assert 'Did you mean "visits"?' in refusal(command, *words, "-o", "out" if command == "revise" else "out.csv")
+
+
+def test_a_search_takes_no_mistyped_table_for_a_new_one(refusal, demo):
+    folder = demo[0]
+    assert '"plans"' in refusal("discover", folder / "plainfeat.toml", "--table", f"plan={folder / 'plans.csv'}")

@@ -105,9 +105,11 @@ def _structure(request: Request, progress: Progress) -> Structure:
     problem, reading = request.problem, request.reading
     found = find_structure(problem, reading.tables, request.steering, progress)
     chosen = with_values(problem, found.kept, request.steering.seed)
+    nodes = {name: feature.node for name, feature in chosen.items()}
+    encodings = encodings_of(chosen, fill=True, scale=True)
     return Structure(
-        FeatureSet.frozen({name: feature.node for name, feature in chosen.items()}, problem.batch(), problem.columns),
-        encodings_of(chosen, fill=True, scale=True),
+        FeatureSet.frozen(nodes, problem.batch(), problem.columns, encodings),
+        encodings,
         replace(
             found.findings,
             tables=schema_words(reading.schema),

@@ -101,7 +101,7 @@ def learn_encoder(features: "FeatureSet", rows: Any, tables: Tables, *, fill: bo
         learn_encoding(name, node, values, fill=fill, scale=scale)
         for (name, node), values in zip(nodes.items(), batch.values(features.plan), strict=True)
     ]
-    return Encoder(features.frozen(nodes, batch, features.columns), encodings)
+    return Encoder(features.frozen(nodes, batch, features.columns, encodings), encodings)
 
 
 def encoder_of_model(features: "FeatureSet", additive: AdditiveModel) -> Encoder:

@@ -131,8 +131,9 @@ class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             kept = best_for_target(problem, (), steering, for_trees=bool(self.for_trees))
         chosen = with_values(problem, kept, steering.seed)
         nodes = {name: feature.node for name, feature in chosen.items()}
-        self.features_ = FeatureSet.frozen(nodes, problem.batch(), problem.columns)
-        self.encoder_ = Encoder(self.features_, encodings_of(chosen, fill=bool(self.fill), scale=bool(self.scale)))
+        encodings = encodings_of(chosen, fill=bool(self.fill), scale=bool(self.scale))
+        self.features_ = FeatureSet.frozen(nodes, problem.batch(), problem.columns, encodings)
+        self.encoder_ = Encoder(self.features_, encodings)
         if is_searched and not self.encoder_.columns:
             _warn(f'No feature is better than chance, so the output is one column of zeros, "{NO_FEATURES}".')
         return _never_empty(self.encoder_.encode([feature.values for feature in chosen.values()], len(problem)))

@@ -1,6 +1,6 @@
 """Named features, and computing them for a table of rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
+from plainfeat.api.known_labels import readings_with_labels
 from plainfeat.api.narrowing import fetch_needed_parts
 from plainfeat.api.results import Output, Results
 from plainfeat.definitions.builders.arguments import as_name
@@ -21,6 +22,7 @@ from plainfeat.definitions.nodes import Col, Node, TableSpec, aggregates_in, rew
 from plainfeat.definitions.windows import Next
 from plainfeat.engine.batch import MEMORY_BYTES, Batch
 from plainfeat.engine.plans import Definitions, Plan
+from plainfeat.engine.prepare.cells import StoredCells
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.prepare.sources import ROWS, Readings
 from plainfeat.errors import PlainfeatError, did_you_mean
@@ -77,12 +79,15 @@ class FeatureSet(Mapping[str, Feature]):
         self._features = {name: self._checked(name, feature) for name, feature in features.items()}
 
     @classmethod
-    def frozen(cls, nodes: Mapping[str, Node], batch: Batch, columns: Mapping[str, Column]) -> Self:
-        """A set that reads later tables as this batch has read its own."""
-        readings = {**batch.database.readings(), ROWS: batch.rows.readings()}
-        return cls(
-            {name: Feature(node) for name, node in nodes.items()}, batch.time, columns=columns, readings=readings
-        )
+    def frozen(
+        cls, nodes: Mapping[str, Node], batch: Batch, columns: Mapping[str, Column], learned: Sequence[object] = ()
+    ) -> Self:
+        """A set that reads later tables as this batch has read its own. `learned` holds the features' categories."""
+        features = {name: Feature(node) for name, node in nodes.items()}
+        declared = cls(features, batch.time, columns=columns).plan.nodes
+        tables = {**{name: batch.database.table(name) for name in batch.database.readings()}, ROWS: batch.rows}
+        readings = {name: readings_with_labels(table, declared, learned) for name, table in tables.items()}
+        return cls(features, batch.time, columns=columns, readings=readings)
 
     @property
     def time(self) -> str | None:
@@ -185,6 +190,8 @@ class FeatureSet(Mapping[str, Feature]):
         if not database.sources.is_serving:
             database.sources.declare(self._specs)
         table = Table.open(rows, "rows", frozen=self._readings.get(ROWS, {}), learning=learning)
+        if not (self._readings or learning):
+            StoredCells(table, None, self._columns).refuse_stray_declarations()
         return Batch(database, table, self._time, self._columns, memory_bytes)
 
     def __getitem__(self, name: str) -> Feature:

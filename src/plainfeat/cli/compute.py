@@ -13,7 +13,16 @@ import plainfeat as pf
 from plainfeat.api.feature_set import ONE_CALL_BYTES, FeatureSet
 from plainfeat.api.progress import progress_bar
 from plainfeat.api.results import Results
-from plainfeat.cli.flags import AtFlag, CoverageFlags, DatabaseFlag, FileFlag, TableFlags, is_project, named_files
+from plainfeat.cli.flags import (
+    AtFlag,
+    CoverageFlags,
+    DatabaseFlag,
+    FileFlag,
+    TableFlags,
+    check_table_names,
+    is_project,
+    named_files,
+)
 from plainfeat.cli.inputs import Inputs, open_rows
 from plainfeat.cli.outputs import TableFile, as_additions
 from plainfeat.cli.terminal import UNTIL_EXIT
@@ -53,8 +62,10 @@ def compute(
                 raise PlainfeatError(f"{source.name} has no features to compute. Write some under [features].")
             if data is not None and at is not None:
                 raise PlainfeatError("With a project file, DATA is the rows and --at makes them. Give only one.")
-            files = {**project.tables, **named_files(table)}
-            project = replace(project, tables=files, database=database or project.database)
+            project, files = replace(project, database=database or project.database), named_files(table)
+            with project.opened() as known:
+                check_table_names(files, [*known, *project.feature_set.table_names], may_be_new=False)
+            project = replace(project, tables={**project.tables, **files})
             file = TableFile.checked(output, [source, *project.files, *([data] if data else [])])
             saved = project.feature_set
             features, tables = project.feature_set, UNTIL_EXIT.enter_context(project.opened())

@@ -19,6 +19,7 @@ from plainfeat.cli.flags import (
     TableFlags,
     TargetFlag,
     TimeFlag,
+    check_table_names,
     declared_by,
     directions,
     is_project,
@@ -125,10 +126,13 @@ def search(
     database = given if is_whole_database else database
     with opened(database) as stored:
         data = Path(_table_asked_about(stored, target, given) if is_whole_database else given)
+    check_table_names(tables, stored, may_be_new=True)
     others = [*tables, *stored]
     if is_project(data):
         project = pf.load_project(data)
         database = database or project.database
+        with replace(project, database=database).opened() as known:
+            check_table_names(tables, known, may_be_new=True)
         if time is not None and isinstance(project.rows, History):
             raise PlainfeatError(f"{data.name} declares its log's time. Change it there, and leave out --time.")
         project = replace(project, tables={**project.tables, **tables}, columns=declared_by(column, project.columns))

@@ -1,6 +1,6 @@
 """The flags that several commands share, and the values that their text stands for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from plainfeat.definitions.columns import UNDECLARED, Column
-from plainfeat.errors import PlainfeatError, check_choice
+from plainfeat.errors import PlainfeatError, check_choice, did_you_mean, is_misspelt
 
 TableFlags = Annotated[
     list[str] | None, typer.Option("--table", metavar="NAME=FILE", help="Another table. Repeat it for each.")
@@ -78,6 +78,13 @@ def named_files(flags: Sequence[str] | None) -> dict[str, Path]:
             raise PlainfeatError(f'--table names "{name}" twice. Give each table its own name.')
         files[name] = Path(file)
     return files
+
+
+def check_table_names(given: Iterable[str], known: Collection[str], *, may_be_new: bool) -> None:
+    """Under a mistyped name, a file would be passed over for the one that it was meant to replace."""
+    for name in given:
+        if name not in known and (not may_be_new or is_misspelt(name, known)):
+            raise PlainfeatError(f'--table names "{name}", but there is no such table. {did_you_mean(name, known)}')
 
 
 def coverage_by(flags: Sequence[str]) -> dict[str, object]:

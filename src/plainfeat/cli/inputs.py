@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 import plainfeat as pf
-from plainfeat.cli.flags import coverage_by, is_project
+from plainfeat.cli.flags import check_table_names, coverage_by, is_project
 from plainfeat.cli.terminal import UNTIL_EXIT
 from plainfeat.definitions.builders.histories import History
 from plainfeat.engine.prepare.sources import ROWS
@@ -36,13 +36,13 @@ class Inputs:
         cls, model_file: Path, data: Path, tables: Mapping[str, Path], at: str | None, database: str | None
     ) -> "Inputs":
         """`data` is the rows, or with `at` the log or its database, or a project file that names any of them."""
-        return cls._found(model_file, data, tables, at, database, is_log=at is not None)
+        return cls._found(model_file, data, tables, at, database, is_log=at is not None, may_add_tables=False)
 
     @classmethod
     def of_the_fit(cls, model_file: Path, data: Path, tables: Mapping[str, Path], database: str | None) -> "Inputs":
         """For a model that was found from a log, `data` is that log, and there are no rows."""
         is_log = pf.load(model_file, pf.Model).question.population is not None
-        return cls._found(model_file, data, tables, None, database, is_log=is_log)
+        return cls._found(model_file, data, tables, None, database, is_log=is_log, may_add_tables=True)
 
     @classmethod
     def _found(
@@ -54,6 +54,7 @@ class Inputs:
         database: str | None,
         *,
         is_log: bool,
+        may_add_tables: bool,
     ) -> "Inputs":
         model = pf.load(model_file)
         population = (
@@ -85,8 +86,12 @@ class Inputs:
             if is_log and log in tables:
                 raise PlainfeatError(f'With --at, {data.name} stands for the table "{log}". Leave out --table {log}=.')
             named = {} if not is_log else {log: data}
-        files = {**named, **tables}
-        found = {**UNTIL_EXIT.enter_context(opened(database)), **files}
+        files, stored = {**named, **tables}, UNTIL_EXIT.enter_context(opened(database))
+        features = model if isinstance(model, pf.FeatureSet) else model.features
+        known = [*named, *stored, *features.table_names, *(name for name in features.readings if name != ROWS)]
+        # With no other source, a table that is needed and misnamed is missed later.
+        check_table_names(tables, known, may_be_new=may_add_tables or not (named or stored))
+        found = {**stored, **files}
         read = [rows, None if database is None or is_address(database) else Path(database), *files.values()]
         return cls(model, rows and rows_among(rows, found), at, found, (model_file, data, *filter(None, read)))
 

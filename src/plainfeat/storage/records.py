@@ -42,7 +42,7 @@ RECORDS: dict[type, str] = {
     "meaning holidays",
     question.Meaning: "Meaning: phrases model",
     Column: "Column: kind unit label known scheduled codes levels zone format",
-    Reading: "Reading: type format zone decimal unit tidy na_is_value padded_to has_words levels exceptions",
+    Reading: "Reading: type format zone decimal unit tidy na_is_value padded_to has_words levels labels exceptions",
     additive.AdditiveModel: "AdditiveModel: task scale baseline terms bounds periods",
     additive.Term: "Term: feature fingerprint basis effects errors shares histogram multipliers",
     Task: "Task: name classes positive",

@@ -1,7 +1,10 @@
 """What fitting learned about how to read one column."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
+
+from plainfeat.tables.spelling import folded
 
 ColumnType = Literal["integer", "number", "text", "flag", "date", "time", "duration"]
 DecimalMark = Literal[".", ","]
@@ -22,6 +25,7 @@ class Reading:
     padded_to: the length of codes with leading zeros, which a column of numbers has lost.
     has_words: there were words among the numbers, so a word is a missing value even in a single row.
     levels: the order that its type gave its values, as an Enum's does, where a feature goes by that order.
+    labels: those that the fit knew. Text that differs from one only in letter case or spacing is read as that one.
     exceptions: the rules, other than the usual ones, under which a saved model learned this column. Zoned times keep
         their own zone whatever is declared; a float32 is its binary value; a period is its start; times with an offset
         are in UTC; a sheet's durations are times.
@@ -37,7 +41,15 @@ class Reading:
     padded_to: int | None = None
     has_words: bool = False
     levels: tuple[int | float | str, ...] = ()
+    labels: tuple[str, ...] = ()
     exceptions: tuple[ReadingRule, ...] = field(default=(), compare=False)
+
+    @cached_property
+    def labels_by_folded(self) -> dict[str, str]:
+        return {folded(label): label for label in self.labels}
+
+    def known_spelling(self, text: str) -> str:
+        return self.labels_by_folded.get(folded(text), text) if self.labels else text
 
     @property
     def kept_zone(self) -> str | None:

@@ -49,7 +49,8 @@ def searched(request: Request, progress: Progress) -> ModelParts:
 
 def parts_of(request: Request, found: Discovery) -> ModelParts:
     problem, reading = request.problem, request.reading
-    features = FeatureSet.frozen(found.fitted.features, problem.batch(), problem.columns)
+    learned = (*(term.basis for term in found.fitted.model.terms), found.findings.for_trees)
+    features = FeatureSet.frozen(found.fitted.features, problem.batch(), problem.columns, learned)
     statistics = fitted_statistics(problem, found.fitted.features, found.fitted.model)
     findings = replace(
         found.findings,

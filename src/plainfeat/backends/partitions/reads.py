@@ -66,7 +66,7 @@ def reads_of_rows(rows: Table, nodes: Iterable[Node], time: str | None, columns:
 def reads_of_log(table: Table, spec: TableSpec, nodes: Iterable[Node]) -> Reads:
     """In the order that breaks ties. `spec` is of a stored table."""
     names = tie_columns(spec.name, [*nodes, Aggregate("count", spec, AllHistory())])
-    vias = [part.via for part in _within((*nodes, spec)) if isinstance(part, LookupValue)]
+    vias = [part.via for part in parts_within((*nodes, spec)) if isinstance(part, LookupValue)]
     keys = {name for key in (spec.key, *(link.columns for link in spec.links), *vias) for name in key}
     times = {*spec.clock_columns, *(wait.column for wait in spec.waits)}
     uses: dict[str | None, Use] = {**dict.fromkeys(keys, "key"), **dict.fromkeys(times, "time")}
@@ -75,13 +75,13 @@ def reads_of_log(table: Table, spec: TableSpec, nodes: Iterable[Node]) -> Reads:
 
 def mentioned_columns(table: Table, definitions: Sequence[Node | TableSpec]) -> list[str]:
     """At least those that are read. Which lookup has a column of some name is known only once they are all open."""
-    texts = {table.own_name(part) for part in _within(tuple(definitions)) if isinstance(part, str)}
+    texts = {table.own_name(part) for part in parts_within(tuple(definitions)) if isinstance(part, str)}
     return [name for name in table.names if name in texts]
 
 
 def reached_by_other_keys(definitions: Sequence[Node | TableSpec]) -> set[str]:
     """The lookups that are joined other than by the rows' own key for them."""
-    parts = list(_within(tuple(definitions)))
+    parts = list(parts_within(tuple(definitions)))
     linked = {part.lookup.name for part in parts if isinstance(part, Link)}
     return linked | {part.table.name for part in parts if isinstance(part, LookupValue) and part.via}
 
@@ -95,7 +95,7 @@ def _by_own_name(table: Table, reads: Iterable[Read]) -> Reads:
     return found
 
 
-def _within(value: object, seen: set[int] | None = None) -> Iterator[object]:
+def parts_within(value: object, seen: set[int] | None = None) -> Iterator[object]:
     """Everything that a definition is made of."""
     seen = set() if seen is None else seen
     if id(value) not in seen:
@@ -105,7 +105,7 @@ def _within(value: object, seen: set[int] | None = None) -> Iterator[object]:
         if isinstance(value, TableSpec):
             parts += value.awaited
         for part in value if isinstance(value, tuple) else parts:
-            yield from _within(part, seen)
+            yield from parts_within(part, seen)
 
 
 def questions_by_log(nodes: Iterable[Node]) -> dict[TableSpec, tuple[Node, ...]]:

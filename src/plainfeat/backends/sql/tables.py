@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from plainfeat.backends.sql import times
 from plainfeat.backends.sql.dialects import Sql, all_of
+from plainfeat.backends.sql.formulas.categories import respelled
 from plainfeat.backends.sql.number_times import from_numbers
 from plainfeat.backends.sql.query import Item, Query
 from plainfeat.backends.sql.steps import Relation
@@ -76,6 +77,7 @@ class Stored(Relation):
         self.open_routes: Sequence[Route] = ()
         self.open_names: set[str] = set()
         self._names: dict[str, str] = {}
+        self._texts: dict[str, Sql] = {}
         self.is_timeless = spec is not None and spec.is_untimed
         # Of the rows alone.
         self.has_numeric_clock = False
@@ -203,7 +205,12 @@ class Stored(Relation):
         elif kind in NUMBERS or kind is Type.UNKNOWN:
             value = without_infinities(self, Value(raw, Type.EXACT if kind in NUMBERS else kind, zoning))
         elif kind is Type.TEXT:
-            value = Value(self._tidied(self.sql("CAST(x AS TEXT)", x=raw), reading), kind)
+            if name not in self._texts:
+                text = self._tidied(self.sql("CAST(x AS TEXT)", x=raw), reading)
+                self._texts[name] = (
+                    respelled(self, text, reading.labels_by_folded) if reading and reading.labels else text
+                )
+            value = Value(self._texts[name], kind)
         else:
             value = Value(self.sql("CAST(x AS BOOLEAN)", x=raw) if kind is Type.FLAG else raw, kind, zoning)
         return without_codes(self, replace(value, sql=self.name(value.sql, hint)), declared)

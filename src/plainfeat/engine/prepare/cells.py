@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, get_args
 
@@ -16,7 +16,7 @@ from plainfeat.engine.formulas.comparisons import is_in
 from plainfeat.engine.formulas.operands import Operand, read_time
 from plainfeat.engine.times.clock import localised
 from plainfeat.engine.times.numeric_clock import as_times
-from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.errors import PlainfeatError, did_you_mean, is_misspelt
 from plainfeat.tables.table import Table
 
 # What a column is read for, which is also the name of the method of `Table` that reads it.
@@ -95,6 +95,14 @@ class StoredCells(Cells):
                 values = as_times(values, declared.time_unit, self.words(name))
             self._read[asked] = values
         return values
+
+    def refuse_stray_declarations(self, linked: Sequence[Cells] = ()) -> None:
+        """A misspelt name would lose its `known`, and leak. Outside a fit, a column may simply have been left out."""
+        undeclared = [name for name in self.names if name not in self.declarations]
+        for name in self.declarations:
+            is_there = any(cells.has(name) for cells in (self, *linked))
+            if not is_there and (self.table.is_learning or is_misspelt(name, undeclared)):
+                raise PlainfeatError(f"A declaration in columns matches nothing: {self.no_such(name)}")
 
     def asked_for(self) -> list[tuple[str, Use, Column]]:
         """The arguments of each `read` so far."""

@@ -116,7 +116,13 @@ class Sources:
     def cells(self, spec: TableSpec) -> StoredCells:
         if spec not in self._cells:
             self.declare([spec])
-            self._cells[spec] = StoredCells(self.table(spec.name), spec, dict(spec.columns))
+            cells = StoredCells(self.table(spec.name), spec, dict(spec.columns))
+            # A part of a table, or one for a fitted model, needs only the columns that are read.
+            if self._adds_columns and spec.name not in self._frozen:
+                cells.refuse_stray_declarations(
+                    [self.cells(lookup) for lookup in spec.linked() if lookup.name in self._sources]
+                )
+            self._cells[spec] = cells
         return self._cells[spec]
 
     def preload(self, spec: TableSpec, formulas: Iterable[Node]) -> None:

@@ -66,6 +66,8 @@ class SingleRowCells(StoredCells):
         frozen, cells = self.table.frozen.get(name), self.table.cells
         if not (frozen and frozen.type in _UNCHANGED_BY[use] and name in cells and _is_inert(declared, frozen)):
             return None
+        if use == "key" and frozen.labels:
+            return None
         return _of_series(cell, frozen) if isinstance(cell := cells[name], pl.Series) else _of_value(cell, frozen)
 
 
@@ -122,10 +124,10 @@ def _number(value: Any, _: Reading) -> Values | None:
 def _text(value: Any, frozen: Reading) -> Values | None:
     if type(value) is not str:
         return None
-    if frozen.tidy:
-        return single(value) if value.isascii() and value == value.strip() and value not in MISSING_IN_TEXT else None
+    if frozen.tidy and not (value.isascii() and value == value.strip() and value not in MISSING_IN_TEXT):
+        return None
     # Half of a surrogate pair is not printable, and is for the table to refuse.
-    return single(value) if value.isascii() or value.isprintable() else None
+    return single(frozen.known_spelling(value)) if value.isascii() or value.isprintable() else None
 
 
 def _date(value: Any, frozen: Reading) -> Values | None:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from plainfeat.tables.parsing.cells import CELL, MISSING_IN_TEXT, Request, each_cell, sample_of
+from plainfeat.tables.parsing.cells import CELL, MISSING_IN_TEXT, Request, Role, each_cell, sample_of
 from plainfeat.tables.parsing.numbers import as_exact_integers
 from plainfeat.tables.readings import Reading
 
@@ -16,7 +16,8 @@ def read_text(cells: pl.Series, request: Request) -> tuple[pl.Series, Reading]:
     frozen, is_file = request.frozen, request.source.is_untyped
     if frozen is not None:
         is_tidied = is_file if frozen.tidy is None else frozen.tidy
-        return _tidy(cells, _distinct(cells), frozen.na_is_value) if is_tidied else cells, frozen
+        cells = _tidy(cells, _distinct(cells), frozen.na_is_value) if is_tidied else cells
+        return _respelled(cells, frozen) if frozen.labels and request.role is Role.VALUE else cells, frozen
     if not is_file and not request.learning:
         return cells, Reading("text")
     distinct = _distinct(cells)
@@ -35,6 +36,11 @@ def read_text(cells: pl.Series, request: Request) -> tuple[pl.Series, Reading]:
 
 def _distinct(cells: pl.Series) -> pl.Series:
     return each_cell(cells, CELL.unique()).drop_nulls()
+
+
+def _respelled(cells: pl.Series, frozen: Reading) -> pl.Series:
+    changes = {text: known for text in _distinct(cells) if (known := frozen.known_spelling(text)) != text}
+    return each_cell(cells, CELL.replace(changes)) if changes else cells
 
 
 def _tidy(cells: pl.Series, distinct: pl.Series, na_is_value: bool) -> pl.Series:

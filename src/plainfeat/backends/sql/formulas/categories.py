@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 
 from plainfeat.backends.sql.dialects import Sql
 from plainfeat.backends.sql.formulas.operands import Operand
@@ -11,6 +12,7 @@ from plainfeat.definitions.wording.words import band_names
 from plainfeat.engine.formulas.categories import LARGEST_WHOLE, as_text
 from plainfeat.engine.formulas.operands import constant
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
+from plainfeat.tables.spelling import foldings
 
 # A longer table is joined: a CASE tries its branches one by one.
 _MOST_BRANCHES = 12
@@ -51,15 +53,7 @@ def for_each(r: Relation, number: Operand, group: Operand) -> Value:
 def look_up(r: Relation, key: Operand, table: Operand, otherwise: Operand) -> Value:
     entries: dict[str, float] = json.loads(str(table.setting))
     label = r.name(key.label(), "label")
-    if len(entries) <= _MOST_BRANCHES:
-        found = _by_label(r, label, entries)
-    else:
-        rows = [[r.dialect.expression(part) for part in entry] for entry in entries.items()]
-        listed = Listed(
-            r.query, "listed", f"The listed values for {key.words}.", rows, ["listed_label", "listed_value"]
-        )
-        r.home_of(label).left_join(listed, r.sql("a = b", a=label, b=listed.columns[0]))
-        found = listed.columns[1]
+    found = listed_value(r, label, entries, f"The listed values for {key.words}.")
     phrase = "CASE WHEN label IS NOT NULL THEN COALESCE(CAST(found AS DOUBLE), otherwise) END"
     return Value(r.sql(phrase, label=label, found=found, otherwise=otherwise.number().sql), Type.FLOAT)
 
@@ -74,5 +68,28 @@ def mentions(r: Relation, text: Operand, word: Operand) -> Value:
     return Value(r.sql(r.dialect.matches, x=text.text(), pattern=f"(^|{edge}){literal}($|{edge})"), Type.FLAG)
 
 
-def _by_label(r: Relation, label: Sql, entries: dict[str, float] | dict[str, int]) -> Sql:
+def listed_value(r: Relation, label: Sql, entries: Mapping[str, float | str], about: str) -> Sql:
+    """Null for a label that is not listed."""
+    if len(entries) <= _MOST_BRANCHES:
+        return _by_label(r, label, entries)
+    rows = [[r.dialect.expression(part) for part in entry] for entry in entries.items()]
+    listed = Listed(r.query, "listed", about, rows, ["listed_label", "listed_value"])
+    r.home_of(label).left_join(listed, r.sql("a = b", a=label, b=listed.columns[0]))
+    return listed.columns[1]
+
+
+def respelled(r: Relation, text: Sql, known: Mapping[str, str]) -> Sql:
+    """The known label with the same folded form, or else the text as it is."""
+    text, letters = r.name(text, "spelled"), set("".join(known))
+    changes = {chr(code): new for code, new in foldings().items() if letters.issuperset(new)}
+    # TRANSLATE drops the characters for which its last argument is too short.
+    short = sorted((old for old, new in changes.items() if len(new) < 2), key=lambda old: not changes[old])
+    form = r.dialect.call("TRANSLATE", [text, "".join(short), "".join(changes[old] for old in short)])
+    for old, new in changes.items():
+        form = r.dialect.call("REPLACE", [form, old, new]) if len(new) > 1 else form
+    form = r.name(form, "folded", "Without letter case and spacing.")
+    return r.sql("COALESCE(label, x)", label=listed_value(r, form, known, "The labels that the fit knew."), x=text)
+
+
+def _by_label(r: Relation, label: Sql, entries: Mapping[str, float | str]) -> Sql:
     return r.dialect.case((r.sql("a = b", a=label, b=key), entry) for key, entry in entries.items())
