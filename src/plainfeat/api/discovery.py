@@ -5,7 +5,7 @@ from typing import Any, Unpack, overload
 
 from numpy.typing import ArrayLike
 
-from plainfeat.api.asking.arguments import Features
+from plainfeat.api.asking.arguments import Features, progress_of
 from plainfeat.api.asking.options import DEFAULTS, Keywords, listing_options
 from plainfeat.api.asking.request import Request, make_request
 from plainfeat.api.encoder import encodings_of
@@ -16,7 +16,7 @@ from plainfeat.api.structure import Structure
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.schema.words import schema_words
-from plainfeat.progress import Progress, silently
+from plainfeat.progress import Progress
 from plainfeat.search.features_alone import with_values
 from plainfeat.search.unsupervised.structure import find_structure
 
@@ -80,8 +80,8 @@ def discover(
     """
     request = make_request(rows, tables, target, DEFAULTS.updated(options))
     if target is None:
-        return _structure(request, progress or silently)
-    return Model(*searched(request, progress or silently))
+        return _structure(request, progress_of(progress))
+    return Model(*searched(request, progress_of(progress)))
 
 
 def fit(
@@ -98,7 +98,7 @@ def fit(
         raise PlainfeatError('Name what to predict, as in target="spend".')
     # A later `revise` may fill a gap with any feature.
     request = make_request(rows, tables, target, keeping_all(features, options)).keeping(candidates=None)
-    return Model(*searched(request, progress or silently))
+    return Model(*searched(request, progress_of(progress)))
 
 
 def _structure(request: Request, progress: Progress) -> Structure:

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from plainfeat.api.asking.arguments import progress_of
 from plainfeat.api.asking.options import DEFAULTS, Keywords, listing_options
 from plainfeat.api.asking.request import make_request
 from plainfeat.api.discovery import Target
@@ -22,7 +23,7 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.models.matrices.column_names import safe_names
 from plainfeat.models.matrices.for_trees import categories_of, tree_column
 from plainfeat.models.question import Question
-from plainfeat.progress import Progress, silently
+from plainfeat.progress import Progress
 from plainfeat.report.dictionary import Dictionary
 from plainfeat.report.drift import DriftReport
 from plainfeat.report.found import FoundSummary, summarise_found
@@ -53,7 +54,7 @@ def find_features(
     if options.get("monotone"):
         raise PlainfeatError("monotone shapes a model, and find_features fits none. Give it to your own.")
     request = make_request(rows, tables, target, DEFAULTS.updated({"max_features": MOST_FOR_TREES, **options}))
-    found = search_for_trees(request.problem, request.reading.tables, request.steering, progress or silently)
+    found = search_for_trees(request.problem, request.reading.tables, request.steering, progress_of(progress))
     return FoundFeatures(Model(*parts_of(request, found)))
 
 

@@ -1,7 +1,7 @@
 """`load`: whatever a `save` wrote."""
 
 from os import PathLike
-from pathlib import Path
+from types import UnionType
 from typing import Any, TypeVar, overload
 
 from plainfeat.api.encoder import Encoder
@@ -9,6 +9,7 @@ from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.found_features import FoundFeatures
 from plainfeat.api.model import Model
 from plainfeat.api.structure import Structure
+from plainfeat.definitions.builders.arguments import checked_path
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.engine.plans import Definitions
 from plainfeat.errors import PlainfeatError
@@ -28,10 +29,13 @@ def load(path: str | PathLike[str], kind: type[Any] | None = None) -> Saved:
 
     With `kind`, one of those classes, a file that holds another is refused, and a type checker knows the result.
     """
+    if kind is not None and not isinstance(kind, type | UnionType):
+        raise PlainfeatError(f"kind is the class of what was saved, such as pf.Model; got {kind!r}.")
+    path = checked_path(path)
     loaded = _load_features(path) if holds_features(path) else _load_model(path)
     if kind is not None and not isinstance(loaded, kind):
         raise PlainfeatError(
-            f"{Path(path).name} holds a pf.{type(loaded).__name__}, not a pf.{kind.__name__}. Check the path."
+            f"{path.name} holds a pf.{type(loaded).__name__}, not a pf.{kind.__name__}. Check the path."
         )
     return loaded
 

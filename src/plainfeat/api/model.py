@@ -17,6 +17,7 @@ from plainfeat.backends.partitions.proxies import Evidence
 from plainfeat.checks.history import HistoryNeed, history_needs, needs_by_name
 from plainfeat.checks.inputs.check import InputCheck
 from plainfeat.checks.inputs.coverage import Covered
+from plainfeat.definitions.builders.arguments import checked_mapping
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.wording.words import listed
@@ -398,7 +399,9 @@ class Model:
     def with_features(self, features: Mapping[str, Feature]) -> "Model":
         """The same model under new wording. A feature whose meaning differs is refused: that needs a new fit."""
         own = self._features
-        replaced = FeatureSet({**own, **features}, own.time, columns=own.columns, readings=own.readings)
+        replaced = FeatureSet(
+            {**own, **checked_mapping(features, "features")}, own.time, columns=own.columns, readings=own.readings
+        )
         _check_definitions(replaced, self._additive, {name: feature.describe() for name, feature in own.items()})
         return Model(replaced, self._additive, self._question, self._findings, self._training)
 

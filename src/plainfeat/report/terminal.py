@@ -2,7 +2,9 @@
 
 import shutil
 import textwrap
+from numbers import Integral
 
+from plainfeat.errors import PlainfeatError
 from plainfeat.report.found import FoundSummary
 from plainfeat.report.inert import printable
 from plainfeat.report.scores import FreshScores
@@ -55,6 +57,8 @@ def _line_width(width: int | None) -> int:
     """`width` defaults to the terminal's, held between 80 and 120."""
     if width is None:
         width = min(max(shutil.get_terminal_size((100, 24)).columns, _NARROWEST), _WIDEST)
+    if not isinstance(width, Integral):
+        raise PlainfeatError(f"width is a number of characters; got {width!r}.")
     return max(width, _NARROWEST_ON_REQUEST)
 
 

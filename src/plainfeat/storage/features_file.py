@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from plainfeat.definitions.builders.arguments import checked_path
 from plainfeat.definitions.code import fingerprint
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Node
@@ -72,7 +73,7 @@ def write_features(saved: SavedFeatures, path: str | PathLike[str]) -> None:
         saved.findings,
         "",
     )
-    saved_json.write(file, printer, Path(path))
+    saved_json.write(file, printer, checked_path(path))
 
 
 def holds_features(path: str | PathLike[str]) -> bool:

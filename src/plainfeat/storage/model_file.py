@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from plainfeat.checks.history import needs_by_name
+from plainfeat.definitions.builders.arguments import checked_path
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Node, tables_in
 from plainfeat.definitions.wording.sentences import sentence
@@ -79,7 +80,7 @@ def write_model(saved: SavedModel, path: str | PathLike[str]) -> None:
         saved.findings,
         "",
     )
-    saved_json.write(file, printer, Path(path))
+    saved_json.write(file, printer, checked_path(path))
 
 
 def read_model(path: str | PathLike[str]) -> SavedModel:

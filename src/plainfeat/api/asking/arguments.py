@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from numbers import Integral, Real
 from typing import Any
@@ -13,9 +14,11 @@ from plainfeat.definitions.builders.arguments import as_name, checked_names, che
 from plainfeat.definitions.builders.expressions import Feature, col
 from plainfeat.definitions.builders.feature import as_scalar
 from plainfeat.definitions.builders.sources import Declaration
-from plainfeat.definitions.nodes import Node, TableSpec
+from plainfeat.definitions.nodes import Node
+from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.models.question import FRESH_SHARE, Question
+from plainfeat.progress import Progress, silently
 from plainfeat.search.candidates import name_for
 from plainfeat.tables.table import Table
 
@@ -45,7 +48,7 @@ def names(given: str | Iterable[str] | None, what: str) -> tuple[str, ...]:
 
 
 def declarations(schema: Iterable[Declaration] | Declaration | None) -> list[Declaration]:
-    listed = [schema] if isinstance(schema, Declaration) else list(schema or ())
+    listed: list[Declaration] = [*(schema or ())] if isinstance(schema, Iterable | None) else [schema]
     for table in listed:
         if not isinstance(table, Declaration):
             raise PlainfeatError(
@@ -121,6 +124,14 @@ def whole_number(given: object, what: str, lowest: int = 0) -> int:
     return int(given)
 
 
+def progress_of(given: Any) -> Progress:
+    if given and not callable(given):
+        raise PlainfeatError(
+            f"progress is a function of what is being done, the steps done and all steps; got {given!r}."
+        )
+    return given or silently
+
+
 def fresh_part(test: object) -> float | str:
     if test is None or test is True:
         return FRESH_SHARE
@@ -145,19 +156,13 @@ def directions(monotone: Mapping[str, Any] | None) -> dict[str, int]:
     return {as_name(name): _DIRECTIONS[way] for name, way in (monotone or {}).items()}
 
 
-def check_known_names(
-    given: Iterable[str],
-    what: str,
-    rows: Table,
-    tables: Mapping[str, Table],
-    specs: Sequence[TableSpec],
-    more: Iterable[str] = (),
-) -> None:
-    """A misspelt name in `exclude` would silently let a column in."""
-    columns = [(name, column) for name, table in tables.items() for column in table.names]
-    columns += [(spec.name, column) for spec in specs for column, _ in spec.derived]
-    known = [*rows.names, *more, *tables, *(column for _, column in columns)]
-    qualified = {f"{name}.{column}" for name, column in columns}
+def check_known_names(given: Iterable[str], what: str, known: Iterable[str], tables: Database) -> None:
+    """A misspelt name in `exclude` would silently let a column in. A table that can't be read has no columns."""
+    names, qualified = [*known, *tables.sources.names], set()
+    for table in tables.sources.names if set(given) - set(names) else ():
+        with suppress(PlainfeatError):
+            names += tables.table(table).names
+            qualified |= {f"{table}.{column}" for column in tables.table(table).names}
     for name in given:
-        if name not in known and name not in qualified:
-            raise PlainfeatError(f'{what} names "{name}", which is in none of the tables. {did_you_mean(name, known)}')
+        if name not in names and name not in qualified:
+            raise PlainfeatError(f'{what} names "{name}", which is in none of the tables. {did_you_mean(name, names)}')

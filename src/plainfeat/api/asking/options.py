@@ -58,6 +58,9 @@ class Options:
             check_choice("a way to split", self.split, SPLITS)
         if not isinstance(self.exposure, str | None):
             raise PlainfeatError("exposure is the name of a column of the rows, since new rows need theirs too.")
+        for name in ("time", "time_unit"):
+            if not isinstance(getattr(self, name), str | None):
+                raise PlainfeatError(f"{name} must be text; got {getattr(self, name)!r}.")
         if self.check not in (True, False):
             raise PlainfeatError(f"check is True or False; got {self.check!r}.")
 

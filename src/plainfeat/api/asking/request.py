@@ -82,12 +82,11 @@ def make_request(
     if steering.monotone and problem.task.name == "multiclass":
         raise PlainfeatError("monotone needs one direction for the target, and a multiclass target has none.")
     declared = dict(declared_columns(options.columns))
+    derived = [(spec.name, column) for spec in reading.tables for column, _ in spec.derived]
+    known = [*problem.rows.names, *included, *(offered or ()), *remembered]
+    known += [spelling for table, column in derived for spelling in (column, f"{table}.{column}")]
     for what, names in {"exclude": steering.exclude, "monotone": steering.monotone, "columns": declared}.items():
-        if given := [name for name in names if name not in remembered]:
-            opened = {name: problem.database.table(name) for name in problem.database.sources.names}
-            arguments.check_known_names(
-                given, what, problem.rows, opened, reading.tables, [*included, *(offered or ())]
-            )
+        arguments.check_known_names(names, what, known, problem.database)
     problem = problem.noting(*kept_with_hindsight(steering.include, problem.checks))
     question = replace(problem.question, tables=reading.tables, columns=declared, search=search)
     return Request(replace(reading, problem=problem), steering, question)

@@ -26,6 +26,7 @@ from plainfeat.models.question import future_parts
 from plainfeat.tables.formats.databases import (
     close_database,
     fetch_whole,
+    list_columns,
     opened,
     rows_among,
     unread_among,
@@ -47,6 +48,9 @@ def set_up(
     with opened(tables) as named:
         inputs, arrays = _given(rows_among(rows, named), named, options, target, own, infers_tables)
         inputs = _with_clock(_with_tables(inputs, options), options)
+        if options.exclude is not None or options.monotone or options.columns:
+            # These may name a column of a table that is not fetched, and are checked after the database is closed.
+            list_columns(named.values())
     # A command or a refit opened it earlier. It must not keep the database locked throughout the search either.
     close_database(map(inputs.database.sources.source, named))
     inputs, arrays = in_memory(inputs, named, arrays, options.seed)

@@ -1,6 +1,6 @@
 """A model's question asked again, of new data."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,16 +13,16 @@ from plainfeat.api.fitting.redeclaring import Redeclarations, refuse_stale_end
 from plainfeat.api.fitting.searching import ModelParts, refuse_options_of_a_search, searched
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.histories import History
-from plainfeat.definitions.builders.sources import declaration_of, declared_columns
+from plainfeat.definitions.builders.sources import Declaration, declaration_of, declared_columns
 from plainfeat.definitions.columns import with_facts
-from plainfeat.definitions.nodes import Col, Node, TableSpec, tables_in
+from plainfeat.definitions.nodes import Col, Node, TableSpec, rewrite_table, tables_in
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.prepare.sources import ROWS
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.models.bases import Levels
 from plainfeat.models.question import FRESH_SHARE
-from plainfeat.progress import Progress, silently
+from plainfeat.progress import Progress
 from plainfeat.search.results.findings import SearchRecord
 from plainfeat.tables.formats.databases import rows_among
 from plainfeat.tables.table import Table
@@ -58,7 +58,7 @@ class AskedAgain:
 
     model: "Model"
     rows: Any
-    tables: Mapping[str, Table]
+    tables: Mapping[str, object]
     target: Any
     options: Options
     features: Mapping[str, Feature]
@@ -97,24 +97,15 @@ class AskedAgain:
             exclude=[*arguments.names(asked.exclude, "exclude"), *arguments.names(given.get("exclude"), "exclude")],
             monotone={**question.search.monotone, **arguments.directions(given.get("monotone"))},
         )
-        # Files are read as they were before: a month of dates such as 02/05 can't say which way round they are.
-        database = Database(tables, own.readings, learning=True)
-        opened = {name: database.table(name) for name in tables}
         features = {name: Feature(redeclared.in_node(feature.node)) for name, feature in own.items()}
-        return cls(model, rows, opened, target, options, features, redeclared, given.get("progress") or silently)
+        progress = arguments.progress_of(given.get("progress"))
+        return cls(model, rows, tables, target, options, features, redeclared, progress)
 
     def fitted(self, features: Mapping[str, Feature], changed: Collection[str] = ()) -> ModelParts:
-        """With just these features. A table that nothing reads is not looked at."""
-        formulas = [
-            each.node for each in (*features.values(), self.target, self.options.where) if isinstance(each, Feature)
-        ]
-        read = {table.name for node in formulas for table in tables_in(node)}
-        has_text = isinstance(self.options.where, str) or (isinstance(self.target, str) and "(" in self.target)
+        """With just these features."""
         options = replace(self.options, candidates={}, max_features=len(features), meaning=False, text_model=None)
-        search = self.model.question.search
-        request = self._request(options, features, changed, self.tables.keys() & (self.tables if has_text else read))
-        request = request.keeping(max_features=search.max_features, meaning=search.meaning)
-        return searched(request, self.progress)
+        search, request = self.model.question.search, self._request(options, features, changed)
+        return searched(request.keeping(max_features=search.max_features, meaning=search.meaning), self.progress)
 
     def searched(
         self, features: Mapping[str, Feature], changed: Collection[str], dropped: Collection[Node]
@@ -123,7 +114,7 @@ class AskedAgain:
         offered = self.model.question.search.candidates
         usable = {n: Feature(node) for n, node in (offered or {}).items() if n not in features and self._can_read(node)}
         options = replace(self.options, candidates=None if offered is None else usable)
-        request = self._request(options, features, changed, self.tables)
+        request = self._request(options, features, changed)
         turned_down = (*request.question.search.turned_down, *dropped)
         request = replace(request, steering=replace(request.steering, turned_down=turned_down))
         return searched(request.keeping(turned_down=turned_down), self.progress)
@@ -133,17 +124,40 @@ class AskedAgain:
         has_columns = not isinstance(self.rows, Table) or all(map(self.rows.has, names))
         return has_columns and all(table.stored.name in self.tables for table in tables_in(node))
 
-    def _request(
-        self, options: Options, features: Mapping[str, Feature], changed: Collection[str], read: Collection[str]
-    ) -> Request:
-        """The model's features keep their forms, but for those that are `changed`. `read` are the tables to read."""
+    def _tables_for(self, options: Options, features: Iterable[Feature]) -> tuple[dict[str, object], list[Declaration]]:
+        """The data and the declarations to read. With nothing to search for, only what the formulas name is read."""
+        offered = options.candidates.values() if isinstance(options.candidates, Mapping) else ()
+        formulas = [each for each in (*features, *offered, self.target, options.where) if isinstance(each, Feature)]
+        named = {table.name for each in formulas for table in tables_in(each.node)}
+        named |= _names_in([self.rows.spec]) if isinstance(self.rows, History) else set()
+        has_text = isinstance(options.where, str) or (isinstance(self.target, str) and "(" in self.target)
+        infers = options.candidates is None or has_text
+        given = self.tables.keys() & (self.tables if infers else named)
+
+        def without_missing_links(spec: TableSpec) -> TableSpec:
+            return replace(spec, links=tuple(link for link in spec.links if link.lookup.name in given))
+
+        declared = [table.spec for table in arguments.declarations(options.schema)]
+        specs = [rewrite_table(spec, without_missing_links) for spec in declared]
+        specs = [spec for spec in specs if _names_in([spec]) <= given]
+        # A table whose declaration can't be followed is left out, since inferring another would lose what it says.
+        lost = _names_in(declared) - _names_in(specs) - named if infers else set()
+        # Files are read as they were before: a month of dates such as 02/05 can't say which way round they are.
+        readings = self.model.features.readings
+        database = Database(self.tables, readings, learning=True)
+        tables = {name: data for name, data in self.tables.items() if name not in lost}
+        tables |= {name: database.table(name) for name in given - lost if readings.get(name)}
+        return tables, list(map(declaration_of, specs))
+
+    def _request(self, options: Options, features: Mapping[str, Feature], changed: Collection[str]) -> Request:
+        """The model's features keep their forms, but for those that are `changed`."""
         model, earlier = self.model, self.model.question
         declared = [table.spec for table in arguments.declarations(options.schema)]
-        schema = [declaration_of(spec) for spec in declared if _names_needed(spec) <= set(read)]
+        tables, schema = self._tables_for(options, features.values())
         own = FeatureSet(features, model.features.time, columns=model.features.columns)
         remembered = {*model.features.columns, *earlier.columns, *earlier.search.monotone, *_banned(model)}
         options = replace(options, schema=schema, include=own)
-        request = make_request(self.rows, self.tables, self.target, options, remembered)
+        request = make_request(self.rows, tables, self.target, options, remembered)
         record = model.findings.record or SearchRecord()
         refuse_stale_end(request.problem, record.unobserved_seconds, self.redeclared.given)
 
@@ -190,5 +204,7 @@ def _banned(model: "Model") -> list[str]:
     return [*search.exclude, *([str(search.test)] if is_column else [])]
 
 
-def _names_needed(spec: TableSpec) -> set[str]:
-    return {table.name for table in (spec.stored, *spec.stored.linked(), *spec.stored.ancestors())}
+def _names_in(specs: Iterable[TableSpec]) -> set[str]:
+    """Of these tables, their parents, and the lookups that any of them links to."""
+    owners = [table for spec in specs for table in (spec.stored, *spec.stored.ancestors())]
+    return {table.name for owner in owners for table in (owner, *owner.linked())}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from plainfeat.errors import PlainfeatError
@@ -38,3 +40,9 @@ def checked_text(value: object, what: str) -> str:
     if not isinstance(text := as_name(value), str):
         raise PlainfeatError(f"{what} must be text; got {value!r}.")
     return text
+
+
+def checked_path(path: object) -> Path:
+    if not isinstance(path, str | PathLike):
+        raise PlainfeatError(f"A file's path is text or a Path; got {path!r}.")
+    return Path(path)

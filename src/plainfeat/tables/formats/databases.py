@@ -213,6 +213,11 @@ def unread_among(sources: Mapping[str, object]) -> dict[str, str]:
     return reasons
 
 
+def list_columns(sources: Iterable[object]) -> list[list[str]]:
+    """A database's tables keep these names once it is closed."""
+    return [source.names for source in sources if isinstance(source, DatabaseTable)]
+
+
 def close_database(sources: Iterable[object]) -> None:
     for source in sources:
         if isinstance(source, DatabaseTable):

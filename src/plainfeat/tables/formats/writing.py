@@ -15,6 +15,7 @@ from typing import Any
 
 import polars as pl
 
+from plainfeat.definitions.builders.arguments import checked_path
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.formats.cloud import address_of
 from plainfeat.tables.formats.files import split_sheet
@@ -83,6 +84,7 @@ def _upload(frames: Iterator[pl.DataFrame], address: str, *, is_parquet: bool) -
 
 def write_atomically(path: str | os.PathLike[str], write: Callable[[Path], object]) -> None:
     """Have `write` fill a file beside `path`, which then takes its place. Missing folders are made."""
+    checked_path(path)
     if address := address_of(path):
         raise PlainfeatError(f"Can't write {address}: only tables go to an address. Write it here, and copy it there.")
     try:
@@ -116,6 +118,7 @@ def write_atomically(path: str | os.PathLike[str], write: Callable[[Path], objec
 
 def refuse_overwriting(output: str | os.PathLike[str], inputs: Iterable[object]) -> None:
     """Refuse an output that is one of the inputs under any name. Inputs that aren't paths are passed over."""
+    checked_path(output)
     paths = [given for given in inputs if isinstance(given, str | os.PathLike)]
     if any(_is_among(output, given) for given in paths):
         raise PlainfeatError(f"{output} is also an input, and would be lost. Choose another output path.")
