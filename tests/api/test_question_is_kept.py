@@ -91,6 +91,8 @@ def test_a_refit_names_an_end_of_observation_that_the_log_has_outgrown_and_takes
     assert model.refit(tables=first).findings.rows == model.findings.rows
     with pytest.raises(pf.PlainfeatError, match=r'"loans" was declared with observed_until=2021-11-30.* schema='):
         model.refit(tables=whole)
+    with pytest.raises(pf.PlainfeatError, match="not yet settled by observed_until=2021-11-30"):
+        model.evaluate(model.eligible(whole, "2022-03-01"), whole)
     assert model.refit(tables=whole, schema=[loans]).findings.rows == model.findings.rows
     for until in (date(2022, 4, 30), None):
         again = reloaded(model.refit(tables=whole, schema=[declared(until)]))
@@ -107,7 +109,9 @@ def test_a_new_declaration_reaches_the_features_of_a_table_and_of_its_children()
     model = pf.fit({"pages": pages}, loans, tables, loans.next("1mo").count())
     late = pf.Events("loans", key="reader", time="day", known="9d")
     expected = pf.Events("books", key="loan", parent=late).last("30d").sum("pages")
-    assert model.refit(tables=tables, schema=[late]).features["pages"].equals(expected)
+    model = model.refit(tables=tables, schema=[late])
+    assert model.features["pages"].equals(expected)
+    assert {table.known for table in model.refit(tables=tables, schema=[loans]).question.tables} == {"9d"}
 
 
 def test_what_was_declared_of_an_unread_table_holds_in_a_later_search(reloaded):

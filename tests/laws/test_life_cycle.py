@@ -22,7 +22,7 @@ from laws.worlds import PEOPLE, TODAY, UNDATABLE, World, designs
 
 import plainfeat as pf
 from plainfeat import col
-from plainfeat.definitions.reader import read_declaration
+from plainfeat.definitions.builders.sources import declaration_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::plainfeat.PlainfeatWarning")
 # The day that is scored, and the days for which an order's amount is declared to be unknown.
@@ -103,9 +103,9 @@ class LifeCycle(RuleBasedStateMachine):
 
         options = {**self.writer.options, **chosen.options}
         self.orders = self.writer.orders
-        late = {self.name("amount"): pf.Column(known=f"{DELAY}d")}
         if chosen.late_amounts:
-            self.orders = read_declaration(f"{self.orders!r}"[:-1] + f", columns={late!r})")
+            self.orders = self.with_late_amounts(self.orders)
+            late = dict(self.orders.spec.columns)
             options |= {"columns": late} if chosen.late_amounts == "columns" else {"schema": [self.orders]}
         if self.is_monotone:
             options["monotone"] = {self.name("guess"): -1}
@@ -181,15 +181,33 @@ class LifeCycle(RuleBasedStateMachine):
 
     @rule()
     def score_in_sql(self):
-        rows, tables = self.frames.write(self.scored, self.today)
-        if self.is_from_log:
-            # The model made its own rows, so it has seen no other spelling of their times.
-            rows = Writer(self.world, replace(self.spelling, route="polars", times="typed"), None).write(
-                self.scored, {}
-            )[0]
+        """SQL takes no dates as text. A model that made its own rows has seen no numbers as their times either."""
+        typed = Writer(self.world, replace(self.spelling, route="polars", times="typed"), None)
+        frames = typed if self.spelling.times in ("zero dates", "day first") else self.frames
+        rows = (typed if self.is_from_log else frames).write(self.scored, {})[0]
+        tables = frames.write(None, self.today)[1]
         scored = DuckDB().run(self.model.to_sql(row_id="line"), {"rows": rows.with_row_index("line"), **tables})
         scores = scored.sort("line")[:, -1].to_numpy()
         np.testing.assert_allclose(scores, self.predicted(), rtol=1e-7, atol=1e-9, err_msg=self.model.summary())
+
+    @rule()
+    def look_at_it(self):
+        """The checks of a batch may refuse it, in words."""
+        model, (rows, tables) = self.model, self.writer.write(self.scored, self.today)
+        assert len(model.explain(rows, tables, check=False)) == len(model.reasons(rows, tables, check=False)) == PEOPLE
+        model.report(self.file.with_suffix(".html"))
+        repr(model.drift(rows, tables))
+        with suppress(pf.PlainfeatError):
+            model.predict(rows, tables)
+        for name in self.spelled(self.excluded):
+            assert "It is used" not in model.why_not(name)
+
+    @precondition(lambda self: self.world.design.clock != "numbers" and not self.chosen.late_amounts)
+    @rule()
+    def declare_late_amounts(self):
+        self.chosen, self.orders = replace(self.chosen, late_amounts="schema"), self.with_late_amounts(self.orders)
+        self.model = self.model.refit(*self.training(TODAY), schema=[self.orders])
+        self.check_declarations_and_bans()
 
     @rule()
     def spoil_what_nothing_reads(self):
@@ -282,6 +300,9 @@ class LifeCycle(RuleBasedStateMachine):
             "hinted": col(name("hint")),
         }
         return {key: feature for key, feature in features.items() if not (self.is_from_log and key.endswith("ed"))}
+
+    def with_late_amounts(self, orders):
+        return declaration_of(replace(orders.spec, columns=((self.name("amount"), pf.Column(known=f"{DELAY}d")),)))
 
     def days(self, count):
         return count if self.world.design.clock == "numbers" else f"{count}d"

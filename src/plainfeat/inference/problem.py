@@ -207,10 +207,11 @@ def pose(
     unrecorded, incomplete_series = unrecorded_labels(batch, question)
     reasons = {"a weight of 0": weights == 0, "no target value": ~presence(labels)}
     if settled is not None:
+        end = next((f" by observed_until={part.table.observed_until}" for part in question.fixed_ends), "")
         reasons = {
             "no prediction time": ~presence(batch.at),
             "a window that outlasts their observation": censoring.is_censored,
-            "a target that is not yet settled": ~presence(settled),
+            f"a target that is not yet settled{end}": ~presence(settled),
             **unrecorded,
             **reasons,
         }

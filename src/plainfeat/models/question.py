@@ -87,6 +87,11 @@ class Question:
         ends = (part.table.observed_until for part in future_parts(self.target))
         return [name for name in (self.weight, self.exposure, *ends) if isinstance(name, str)]
 
+    @property
+    def fixed_ends(self) -> list[Aggregate]:
+        """The parts of the target whose `observed_until` is one time for all rows."""
+        return [part for part in future_parts(self.target) if not isinstance(part.table.observed_until, str | None)]
+
     def is_own_past(self, feature: Node) -> bool:
         """Whether a feature summarises the very quantity that is predicted."""
         ahead = {(part.table.name, part.argument) for part in future_parts(self.target)}

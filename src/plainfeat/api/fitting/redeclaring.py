@@ -7,12 +7,11 @@ from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.code import Printer
 from plainfeat.definitions.columns import with_facts
 from plainfeat.definitions.durations import UNIT_SECONDS
-from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, tables_in
+from plainfeat.definitions.nodes import Node, TableSpec, tables_in
 from plainfeat.definitions.reader import read_declaration, read_feature
 from plainfeat.engine.aggregate.targets import seconds_unobserved
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.problem import Problem
-from plainfeat.models.question import future_parts
 
 _FACTS = ("known", "period", "order", "observed_from", "zone")
 
@@ -46,12 +45,12 @@ class Redeclarations(Printer):
 
 def unobserved_seconds(problem: Problem) -> float:
     """How long the target's log goes on after its `observed_until`, where that is one time for all rows."""
-    return max((seconds_unobserved(problem.batch(), part) for part in _ending(problem)), default=0.0)
+    return max((seconds_unobserved(problem.batch(), part) for part in problem.question.fixed_ends), default=0.0)
 
 
 def refuse_stale_end(problem: Problem, earlier_seconds: float, redeclared: Mapping[str, TableSpec]) -> None:
     """Only the user knows how far a longer export is whole. A fit that went on would learn from the old part alone."""
-    for part in _ending(problem):
+    for part in problem.question.fixed_ends:
         table, grown = part.table.stored, seconds_unobserved(problem.batch(), part) - earlier_seconds
         if grown > 0 and not any(spec.name in redeclared for spec in (table, *table.ancestors())):
             raise PlainfeatError(
@@ -60,8 +59,3 @@ def refuse_stale_end(problem: Problem, earlier_seconds: float, redeclared: Mappi
                 "count. Pass its declaration as schema=[...], with a later observed_until, with none, or with the "
                 "same one to stop there."
             )
-
-
-def _ending(problem: Problem) -> list[Aggregate]:
-    parts = future_parts(problem.question.target)
-    return [part for part in parts if not isinstance(part.table.observed_until, str | None)]

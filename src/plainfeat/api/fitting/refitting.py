@@ -89,10 +89,13 @@ class AskedAgain:
             target = node.name if isinstance(node, Col) else Feature(node)
 
         options = asked.updated({name: value for name, value in given.items() if name != "progress"})
-        earlier = (spec for spec in question.tables if all(spec.name != new.name for new in stated))
+        earlier = list(map(redeclared.in_table, question.tables))
+        # A table that is declared again keeps the facts that the new declaration is silent on.
+        tables_now = [*map(Redeclarations(given={spec.name: spec for spec in earlier}).in_table, stated)]
+        tables_now += [spec for spec in earlier if all(spec.name != new.name for new in stated)]
         options = replace(
             options,
-            schema=[*map(declaration_of, (*stated, *map(redeclared.in_table, earlier)))],
+            schema=list(map(declaration_of, tables_now)),
             columns=with_facts(question.columns, declared_columns(given.get("columns"))),
             exclude=[*arguments.names(asked.exclude, "exclude"), *arguments.names(given.get("exclude"), "exclude")],
             monotone={**question.search.monotone, **arguments.directions(given.get("monotone"))},
@@ -115,7 +118,7 @@ class AskedAgain:
         usable = {n: Feature(node) for n, node in (offered or {}).items() if n not in features and self._can_read(node)}
         options = replace(self.options, candidates=None if offered is None else usable)
         request = self._request(options, features, changed)
-        turned_down = (*request.question.search.turned_down, *dropped)
+        turned_down = (*self.model.question.search.turned_down, *dropped)
         request = replace(request, steering=replace(request.steering, turned_down=turned_down))
         return searched(request.keeping(turned_down=turned_down), self.progress)
 
