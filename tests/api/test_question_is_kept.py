@@ -114,6 +114,24 @@ def test_a_new_declaration_reaches_the_features_of_a_table_and_of_its_children()
     assert {table.known for table in model.refit(tables=tables, schema=[loans]).question.tables} == {"9d"}
 
 
+def test_a_declared_column_that_nothing_reads_may_go_but_not_be_misspelt():
+    log = loans_of_books(300)
+    loans = pf.Events("loans", key="reader", time="day", columns={"books": pf.Column(known="9d")})
+    model = pf.fit([loans.last("60d").count()], loans, {"loans": log}, loans.next("1mo").count())
+    assert model.refit(tables={"loans": log.drop("books")}).question == model.question
+    with pytest.raises(pf.PlainfeatError, match='Did you mean "book"'):
+        model.refit(tables={"loans": log.rename({"books": "book"})})
+
+
+def test_a_table_that_only_an_excluded_one_leads_to_stops_nothing():
+    log = loans_of_books(300).with_row_index("loan_id")
+    titles = pl.DataFrame({"title_id": range(1000, 1020), "pages": range(20)})
+    tables = {"loans": log, "lent": log.select("loan_id", title_id=1000 + pl.col("loan_id") % 20), "titles": titles}
+    loans = pf.Events("loans", key="reader", time="day")
+    model = pf.discover(loans, tables, loans.next("1mo").count(), exclude="lent", max_features=1)
+    assert "No key leads to it" in model.why_not("titles")
+
+
 def test_what_was_declared_of_an_unread_table_holds_in_a_later_search(reloaded):
     random = np.random.default_rng(0)
     rows = flats(400).with_columns(flat=np.arange(400), at=datetime(2022, 6, 1))

@@ -97,11 +97,12 @@ class StoredCells(Cells):
         return values
 
     def refuse_stray_declarations(self, linked: Sequence[Cells] = ()) -> None:
-        """A misspelt name would lose its `known`, and leak. Outside a fit, a column may simply have been left out."""
+        """A misspelt name would lose its `known`, and leak. After the first fit, a column may just be left out."""
         undeclared = [name for name in self.names if name not in self.declarations]
+        is_first_fit = self.table.is_learning and not self.table.frozen
         for name in self.declarations:
             is_there = any(cells.has(name) for cells in (self, *linked))
-            if not is_there and (self.table.is_learning or is_misspelt(name, undeclared)):
+            if not is_there and (is_first_fit or is_misspelt(name, undeclared)):
                 raise PlainfeatError(f"A declaration in columns matches nothing: {self.no_such(name)}")
 
     def asked_for(self) -> list[tuple[str, Use, Column]]:

@@ -57,7 +57,9 @@ class _Roles:
         tables = self._linked(waiting)
         reached = {lookup.name for spec in tables for lookup in spec.linked()}
         unjoined = [name for name in waiting if name not in reached]
-        for name in unjoined:
+        # The only way to a table may be through one that the user excluded.
+        excludes_tables = set(self._inputs.excluded) & set(self._inputs.database.sources.names)
+        for name in [] if excludes_tables else unjoined:
             # A database has many tables that are beside the question, but a user who passes a table means it.
             if not (isinstance(self._tables[name].source, DatabaseTable) or self._has_relatives(name, unjoined)):
                 self._doubts[name] = self._keys.why_none(name)
