@@ -13,7 +13,7 @@ from plainfeat.api.asking.options import DEFAULTS, Keywords, listing_options
 from plainfeat.api.asking.request import make_request
 from plainfeat.api.discovery import Target
 from plainfeat.api.feature_set import FeatureSet
-from plainfeat.api.fitting.searching import parts_of
+from plainfeat.api.fitting.searching import searched
 from plainfeat.api.model import Model, Tables
 from plainfeat.api.monitoring import drift_of
 from plainfeat.api.prepared import Prepared
@@ -54,8 +54,7 @@ def find_features(
     if options.get("monotone"):
         raise PlainfeatError("monotone shapes a model, and find_features fits none. Give it to your own.")
     request = make_request(rows, tables, target, DEFAULTS.updated({"max_features": MOST_FOR_TREES, **options}))
-    found = search_for_trees(request.problem, request.reading.tables, request.steering, progress_of(progress))
-    return FoundFeatures(Model(*parts_of(request, found)))
+    return FoundFeatures(Model(*searched(request, progress_of(progress), search_for_trees)))
 
 
 class FoundFeatures:

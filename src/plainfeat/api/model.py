@@ -200,7 +200,12 @@ class Model:
 
     def results(self, batch: Batch, work: Work, check: bool = True) -> Results:
         """What `work` makes of these rows. With `check`, only if they and their tables are sound."""
-        return Results.of(self._inputs(batch), batch, work, self.input_check.refuse_faults if check else None)
+        return Results.of(self._inputs(batch), batch, work, self._refuse_faults if check else None)
+
+    def _refuse_faults(self, evidence: Evidence) -> None:
+        self.input_check.refuse_faults(evidence)
+        for finding in self._findings.off_cycle:
+            finding.refuse(evidence.rows.at)
 
     def _inputs(self, batch: Batch) -> FeatureSet:
         """The features, the exposure and the date, so that rows that are read in parts have the columns of all."""
@@ -446,7 +451,7 @@ class Model:
             return results.frame().to_numpy(writable=True)
         expected = self._expected_for(batch)
         if check:
-            self.input_check.refuse_faults(Evidence(batch))
+            self._refuse_faults(Evidence(batch))
         return expected
 
     def _expected_for(self, batch: Batch) -> Floats:

@@ -60,6 +60,7 @@ class Problem:
     `grouped_by` are the columns that showed the entities, where none was named. `gaps` are by log.
     `sampled` names the tables that were cut to a sample of entities, which no other key may summarise.
     `incomplete_series` names the target's logs that have one reading a period, and have lost some.
+    `has_calendar_windows`: whether the search may say "the previous calendar week" for the last 7 days of a Monday.
     """
 
     question: Question
@@ -87,6 +88,7 @@ class Problem:
     gaps: Mapping[str, tuple[Gap, ...]] = field(default_factory=dict)
     sampled: frozenset[str] = frozenset()
     incomplete_series: frozenset[str] = frozenset()
+    has_calendar_windows: bool = True
 
     def __len__(self) -> int:
         return len(self.outcomes)

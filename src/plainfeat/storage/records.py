@@ -22,6 +22,7 @@ from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.definitions.reader import read_declaration, read_feature
 from plainfeat.inference.findings import ColumnFinding, DataFinding, JoinFinding
 from plainfeat.models import additive, banding, bases, metrics, question
+from plainfeat.models.cycles import OffCycle
 from plainfeat.models.descriptives import Descriptives
 from plainfeat.models.gains import GainLine
 from plainfeat.models.histogram import Histogram
@@ -54,7 +55,8 @@ RECORDS: dict[type, str] = {
     Encoding: "Encoding: feature form levels filling centre spread",
     Filling: "Filling: number shares is_marked",
     findings.Findings: "Findings: metric rows tried folds folding refitted fresh path features grouping columns "
-    "left_out assumed_known tables notes norms checks descriptives learned joins for_trees record",
+    "left_out assumed_known tables notes norms checks descriptives learned joins for_trees record off_cycle",
+    OffCycle: "OffCycle: cycle fitted failing usual worst",
     findings.FreshResult: "FreshResult: label evaluation references calibration gains",
     findings.Reference: "Reference: role label evaluation",
     findings.CalibrationPoint: "CalibrationPoint: predicted actual rows",

@@ -27,11 +27,12 @@ from plainfeat.search.steering import Steering
 
 @dataclass(frozen=True)
 class Request:
-    """`question` is the one that the model will keep."""
+    """`question` is the one that the model will keep. `is_for_any_day` where the user did not say when to predict."""
 
     reading: DataReading
     steering: Steering
     question: Question
+    is_for_any_day: bool
 
     @property
     def problem(self) -> Problem:
@@ -89,7 +90,9 @@ def make_request(
         arguments.check_known_names(names, what, known, problem.database)
     problem = problem.noting(*kept_with_hindsight(steering.include, problem.checks))
     question = replace(problem.question, tables=reading.tables, columns=declared, search=search)
-    return Request(replace(reading, problem=problem), steering, question)
+    return Request(
+        replace(reading, problem=problem), steering, question, isinstance(rows, History) and not options.every
+    )
 
 
 def with_declarations_of(options: Options, sets: Iterable[Features | None]) -> Options:

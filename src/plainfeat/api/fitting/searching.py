@@ -1,6 +1,6 @@
 """Runs the search that a request asks for, and gathers what a model is made of."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,10 @@ from plainfeat.api.fitting.descriptives import descriptives_of
 from plainfeat.api.fitting.redeclaring import unobserved_seconds
 from plainfeat.api.fitting.training import Training
 from plainfeat.api.monitoring import fitted_statistics
+from plainfeat.definitions.nodes import TableSpec, aggregates_in
+from plainfeat.definitions.windows import PreviousCalendar
 from plainfeat.errors import PlainfeatError
+from plainfeat.inference.problem import Problem
 from plainfeat.inference.schema.joins import joins_of
 from plainfeat.inference.schema.words import schema_words
 from plainfeat.models.additive import AdditiveModel
@@ -21,6 +24,10 @@ from plainfeat.models.question import Question
 from plainfeat.progress import Progress
 from plainfeat.search.discovery import Discovery, search
 from plainfeat.search.results.findings import Findings, SearchRecord
+from plainfeat.search.steering import Steering
+from plainfeat.search.validation.cycles import CycleScores, scores_by_cycle
+
+Search = Callable[[Problem, Sequence[TableSpec], Steering, Progress], Discovery]
 
 
 class ModelParts(NamedTuple):
@@ -43,11 +50,28 @@ def keeping_all(features: Features, options: Mapping[str, Any]) -> Options:
     return replace(DEFAULTS.updated(options), include=features, candidates={}, max_features=count)
 
 
-def searched(request: Request, progress: Progress) -> ModelParts:
-    return parts_of(request, search(request.problem, request.reading.tables, request.steering, progress))
+def searched(request: Request, progress: Progress, search: Search = search) -> ModelParts:
+    """Unless the user chose when to predict, calendar windows give way to rolling ones that hold on more days."""
+
+    def attempt(problem: Problem) -> tuple[Discovery, list[CycleScores]]:
+        found = search(problem, request.reading.tables, request.steering, progress)
+        return found, list(scores_by_cycle(problem, found.fitted) if request.steering.check else ())
+
+    def weak_places(cycles: list[CycleScores]) -> int:
+        return sum(scores.weak_places for scores in cycles)
+
+    found, cycles = attempt(request.problem)
+    generated = (candidate.node for candidate in found.fitted.plan.candidates.values() if candidate.name is None)
+    has_calendar = any(isinstance(part.window, PreviousCalendar) for node in generated for part in aggregates_in(node))
+    if request.is_for_any_day and has_calendar and weak_places(cycles):
+        rolling = attempt(replace(request.problem, has_calendar_windows=False))
+        found, cycles = rolling if weak_places(rolling[1]) < weak_places(cycles) else (found, cycles)
+    failing = tuple(filter(None, (scores.off_cycle() for scores in cycles)))
+    notes = (*found.findings.notes, *(each.words for each in failing))
+    return _parts_of(request, replace(found, findings=replace(found.findings, off_cycle=failing, notes=notes)))
 
 
-def parts_of(request: Request, found: Discovery) -> ModelParts:
+def _parts_of(request: Request, found: Discovery) -> ModelParts:
     problem, reading = request.problem, request.reading
     learned = (*(term.basis for term in found.fitted.model.terms), found.findings.for_trees)
     features = FeatureSet.frozen(found.fitted.features, problem.batch(), problem.columns, learned)

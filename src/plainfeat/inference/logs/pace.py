@@ -168,7 +168,9 @@ def find_pace(problem: Problem, spec: TableSpec, batch: Batch, times: pl.Series)
     sees_beginnings = bool(were_there.mean() < _MOST_THERE_AT_START) or is_a_closed_cohort(problem)
     # A window longer than nearly every history would only be all of it, in more words.
     rungs = (
-        [Last(Duration(n, "d", spec.time_unit)) for n in _COUNTS] if spec.time_unit else _ladder(batch.at, has_dates)
+        [Last(Duration(n, "d", spec.time_unit)) for n in _COUNTS]
+        if spec.time_unit
+        else _ladder(batch.at, has_dates, problem.has_calendar_windows)
     )
     ladder = [w for w in rungs if window_seconds(w) < longest or not sees_beginnings]
     is_seen_whole = spec.observed_from is not None or problem.has_own_clocks
@@ -207,10 +209,12 @@ def _period_starts(at: pl.Series) -> list[str]:
     return [period for period, length in CALENDAR_PERIODS.items() if (at.dt.truncate(str(length)) == at).all()]
 
 
-def _ladder(at: pl.Series, has_dates: bool) -> list[Last | PreviousCalendar]:
+def _ladder(at: pl.Series, has_dates: bool, has_calendar_windows: bool) -> list[Last | PreviousCalendar]:
     periods = _period_starts(at)
     spelled = {"24h": "1d"} if has_dates or "day" in periods else {}
     spelled |= _IN_MONTHS if "month" in periods else {}
-    as_period = {str(CALENDAR_PERIODS[period]).replace("1w", "7d"): period for period in periods}
+    as_period = {
+        str(CALENDAR_PERIODS[period]).replace("1w", "7d"): period for period in periods if has_calendar_windows
+    }
     lengths = [spelled.get(str(length), str(length)) for length in _LADDER]
     return [PreviousCalendar(as_period[text]) if text in as_period else Last(Duration.parse(text)) for text in lengths]

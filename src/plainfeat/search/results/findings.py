@@ -6,6 +6,7 @@ from typing import Literal
 from plainfeat.checks.statistics.fit import FitStatistics
 from plainfeat.errors import printable
 from plainfeat.inference.findings import ColumnFinding, DataFinding, JoinFinding
+from plainfeat.models.cycles import OffCycle
 from plainfeat.models.descriptives import Descriptives
 from plainfeat.models.gains import GainLine
 from plainfeat.models.metrics import Evaluation
@@ -202,6 +203,7 @@ class Findings:
     that were dropped. norms: what drift and coverage compare with.
     checks: what the checks at fit found. descriptives: what the report needs to know of the fitted rows.
     learned: the features whose tables a refit learns again. record: for `why_not`, `revise` and `refit`.
+    off_cycle: the days and hours on which the model doesn't hold, and which scoring refuses.
     """
 
     metric: str
@@ -226,3 +228,4 @@ class Findings:
     joins: tuple[JoinFinding, ...] = ()
     for_trees: TreeFindings | None = None
     record: SearchRecord | None = None
+    off_cycle: tuple[OffCycle, ...] = ()

@@ -1,0 +1,55 @@
+"""The days of the week or month, and the hours of the day, on which a model was found not to hold."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal
+
+import polars as pl
+
+from plainfeat.definitions.wording.words import listed
+from plainfeat.errors import PlainfeatError
+
+Cycle = Literal["weekday", "day", "hour"]
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+@dataclass(frozen=True)
+class OffCycle:
+    """All its rows had the place `fitted` in the cycle. The model's R² was `usual` there, and `worst` elsewhere."""
+
+    cycle: Cycle
+    fitted: int
+    failing: tuple[int, ...]
+    usual: float
+    worst: float
+
+    @property
+    def words(self) -> str:
+        fitted, failing = _places_words(self.cycle, [self.fitted]), _places_words(self.cycle, list(self.failing))
+        advice = f'To predict then too, fit with every="{"hour" if self.cycle == "hour" else "day"}".'
+        evidence = f"R² falls from {self.usual:.2f} to as little as {self.worst:.2f}"
+        return f"The model was fitted {fitted}, and doesn't hold {failing}: {evidence}. {advice}"
+
+    def refuse(self, at: pl.Series) -> None:
+        if asked := sorted(set(self.failing).intersection(places_in(self.cycle, at).unique())):
+            raise PlainfeatError(
+                f"The rows ask for predictions {_places_words(self.cycle, asked)}. {self.words} "
+                "To score the rows anyway, pass check=False (--no-check)."
+            )
+
+
+def places_in(cycle: Cycle, at: pl.Series) -> pl.Series:
+    """Each time's weekday from 1 for Monday, its day of the month, or its hour."""
+    return {"weekday": at.dt.weekday, "day": at.dt.day, "hour": at.dt.hour}[cycle]()
+
+
+def _places_words(cycle: Cycle, places: list[int]) -> str:
+    """
+    >>> _places_words("weekday", [6, 7]), _places_words("day", [2, 9, 10, 11]), _places_words("hour", [22, 23])
+    ('on Saturdays or Sundays', 'on day 2 or 9 to 11 of the month', 'in hour 22 to 23 of the day')
+    """
+    if cycle == "weekday":
+        return "on " + listed([f"{_WEEKDAYS[place - 1]}s" for place in places], "or")
+    runs = [list(run) for _, run in groupby(places, lambda place: place - places.index(place))]
+    spans = listed([f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs], "or")
+    return f"on day {spans} of the month" if cycle == "day" else f"in hour {spans} of the day"

@@ -1,0 +1,159 @@
+"""Measures whether a model of snapshots that all fall on one weekday, day of the month or hour holds on the others.
+
+A sample of the rows is moved forward through the cycle, labelled again and scored. Skill is the share of the squared
+error of a constant that the model removes, which is R². Unlike AUC, it also falls when chances are too high or low.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.nodes import Aggregate, tables_in
+from plainfeat.definitions.windows import AllHistory
+from plainfeat.engine.batch import Batch
+from plainfeat.engine.snapshots import holds_for, snapshot_condition
+from plainfeat.engine.times.clock import shifted
+from plainfeat.errors import PlainfeatError
+from plainfeat.inference.problem import Problem, pose
+from plainfeat.models.bases import Floats, Indices
+from plainfeat.models.cycles import Cycle, OffCycle, places_in
+from plainfeat.models.question import future_parts
+from plainfeat.search.results.final_fit import Fitted
+
+# For each cycle, the steps forward that are tried first, and how many there are in all.
+_STEPS: dict[Cycle, tuple[Sequence[int], int]] = {
+    "weekday": (range(1, 7), 7),
+    "day": ((9, 18, 27), 31),
+    "hour": ((8, 16, 23), 24),
+}
+_MOST_ROWS = 10_000
+# A model doesn't hold where it surely loses half of its skill. A fifth is a reason to look further.
+_FAILING, _WEAK = 0.5, 0.2
+# Less skill than this is not worth a refusal, however sure its loss.
+_LEAST_SKILL = 0.04
+# Up to 53 days and hours are tested, so the usual two would often be passed by luck.
+_STANDARD_ERRORS = 3
+
+
+class _Place(NamedTuple):
+    """The model's skill at one place in a cycle, and the share of its usual skill that is lost there."""
+
+    skill: float
+    lost: float
+    surely_lost: float
+
+
+@dataclass(frozen=True)
+class CycleScores:
+    cycle: Cycle
+    fitted: int
+    places: dict[int, _Place]
+
+    @property
+    def weak_places(self) -> int:
+        return sum(place.surely_lost > _WEAK for place in self.places.values())
+
+    def off_cycle(self) -> OffCycle | None:
+        failing = {number: place.skill for number, place in self.places.items() if place.surely_lost > _FAILING}
+        if not failing:
+            return None
+        skills = (round(skill, 3) for skill in (self.places[self.fitted].skill, min(failing.values())))
+        return OffCycle(self.cycle, self.fitted, tuple(failing), *skills)
+
+
+def scores_by_cycle(problem: Problem, fitted: Fitted) -> Iterator[CycleScores]:
+    """For each cycle in which the rows have one place. Only snapshots of a log can be labelled at another time."""
+    question = problem.question
+    are_snapshots = question.population is not None or set(problem.rows.names) <= {*question.entity, problem.time}
+    if not (are_snapshots and future_parts(question.target)) or problem.time_unit:
+        return
+    rows, at = _sample(problem, fitted.rows)
+    logs = {spec for node in (question.target, *fitted.features.values()) for spec in tables_in(node) if spec.time}
+    has_hours = any(problem.database.time_column(spec).dtype != pl.Date for spec in logs)
+    for cycle, (first_steps, length) in _STEPS.items():
+        places = places_in(cycle, problem.batch().at.unique()).unique()
+        if len(rows) and len(places) == 1 and (has_hours or cycle != "hour"):
+            # At other times the labels may be missing, or of a class that the fit never saw.
+            with suppress(PlainfeatError):
+                scores = _scores(problem, fitted, rows, at, cycle, places[0], first_steps)
+                if len(first_steps) < length - 1 and any(place.lost > _WEAK for place in scores.values()):
+                    scores = _scores(problem, fitted, rows, at, cycle, places[0], range(1, length))
+                yield CycleScores(cycle, places[0], scores)
+
+
+def _sample(problem: Problem, rows: Indices) -> tuple[Indices, pl.Series]:
+    """Rows that give an entity, and a time for each. Between that time and the next, the logs are whole."""
+    assert problem.at is not None
+    random, (times, examples) = np.random.default_rng(0), np.unique(problem.at[rows], return_index=True)
+    steps = np.diff(times)
+    # Months differ in length.
+    examples = rows[examples[:-1][steps < 1.2 * steps.min(initial=np.iinfo(np.intp).max)]]
+    if problem.question.conditions:
+        # Other entities may be eligible a day later, so any entity is paired with any time.
+        entities = np.unique(problem.entities, return_index=True)[1]
+        count = len(entities) * len(examples)
+        pairs = random.choice(count, min(count, 3 * _MOST_ROWS), replace=False)
+        return entities[pairs % len(entities)], problem.batch(examples[pairs // len(entities)]).at
+    chosen = random.permutation(rows[np.isin(problem.at[rows], problem.at[examples])])[:_MOST_ROWS]
+    return chosen, problem.batch(chosen).at
+
+
+def _moved(problem: Problem, rows: Indices, times: Sequence[pl.Series]) -> tuple[Problem, Indices]:
+    """The rows at each of these times in turn, where they are eligible, and the place of each in that sequence."""
+    time, population = str(problem.time), problem.question.population
+    table = problem.rows.take(np.tile(rows, len(times))).with_columns({time: pl.concat(times)})
+    kept = np.arange(table.height)
+    if population is not None and population.where is not None:
+        batch = Batch(problem.database, table, time, problem.columns)
+        is_known = batch.values([Aggregate("count", population.table, AllHistory())])[0].fill_null(1).to_numpy() > 0
+        kept = kept[is_known & holds_for(batch, snapshot_condition(population.where))]
+    moved = pose(problem.question, problem.database, table.take(kept), time, problem.columns, problem.task)
+    return moved, kept[moved.places]
+
+
+def _scores(
+    problem: Problem,
+    fitted: Fitted,
+    rows: Indices,
+    at: pl.Series,
+    cycle: Cycle,
+    own: int,
+    steps: Sequence[int],
+) -> dict[int, _Place]:
+    times = [at, *(shifted(at, Duration(step, "h" if cycle == "hour" else "d"), 1) for step in steps)]
+    (moved, order), model = _moved(problem, rows, times), fitted.model
+    batch = moved.batch()
+    places, values = places_in(cycle, batch.at), batch.values(list(fitted.features.values()))
+    expected = model.expected(dict(zip(fitted.features, values, strict=True)), len(moved), model.shifts_for(batch))
+    outcomes, weights, sample = moved.outcomes, moved.weights, order % len(rows)
+    clusters = problem.entities[rows][sample], at.rank("dense").to_numpy()[sample]
+
+    def relative_error(chosen: Indices, least_variance: float) -> tuple[float, float, Floats]:
+        """The squared error over a constant's, that variance, and each row's influence on the ratio."""
+        shares, actual = weights[chosen] / weights[chosen].sum(), outcomes[chosen]
+        errors, spreads = (((actual - guess) ** 2).sum(axis=1) for guess in (expected[chosen], shares @ actual))
+        variance = max(shares @ spreads, least_variance)
+        ratio, influence = shares @ errors / variance, np.zeros(len(moved))
+        influence[chosen] = shares * (errors - ratio * (spreads - shares @ spreads + variance)) / variance
+        return float(ratio), variance, influence
+
+    groups = {place: np.flatnonzero(places.to_numpy() == place) for place in places.unique().sort()}
+    groups[own] = np.flatnonzero(order < len(rows))
+    if len(np.unique(outcomes[groups[own]])) < 2:
+        return {}
+    usual, variance, own_influence = relative_error(groups[own], 0)
+    # The fitted rows flatter the model by about twice its share of parameters.
+    optimism = 2 * sum(term.basis.size - 1 for term in model.terms) / len(fitted.rows)
+    skill, scores = max(1 - usual, _LEAST_SKILL), {}
+    for place, chosen in groups.items():
+        # A sample with hardly any of a rare outcome would make every error look large.
+        ratio, _, influence = relative_error(chosen, variance / 4)
+        error = max(np.linalg.norm(np.bincount(each, influence - own_influence)) for each in clusters)
+        lost = ratio - usual - optimism
+        scores[place] = _Place(1 - ratio, lost / skill, float(lost - _STANDARD_ERRORS * error) / skill)
+    return scores
