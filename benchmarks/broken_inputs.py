@@ -1,9 +1,10 @@
-"""How often `predict` refuses a broken batch and a sound one, in simulated businesses, and what the checks cost.
+"""How often `predict` refuses a broken batch and a sound one, and what the checks cost.
 
-    python benchmarks/broken_inputs.py [--worlds 60] [--first-seed 0] [--events 5000000] [-v]
+    python benchmarks/broken_inputs.py [--worlds 60] [--first-seed 0] [--events 5000000] [-v] [TASK_FOLDER ...]
 
-A broken batch counts as caught only if the refusal names the table and column. Exits 1 if fewer than 95% are caught,
-or more than 1% of the sound batches are refused. --events 0 leaves out the timings.
+The batches are those of simulated worlds, and of any tasks that you supply: see real_batches.py. A broken batch counts
+as caught only if the refusal names the table and column. Exits 1 if fewer than 97% are caught, or more than 0.2% of
+the sound batches are refused. --events 0 leaves out the timings.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import sys
 import time
 import warnings
 from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
@@ -21,29 +23,29 @@ import plainfeat as pf
 from plainfeat import col
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from checks.broken import broken_batches, make_business, refusal, sound_batches
+from checks.broken import TRIALS, Trial, refusal
+from real_batches import real_trial
 
-LEAST_CAUGHT, MOST_FALSE_ALARMS = 0.95, 0.01
+LEAST_CAUGHT, MOST_FALSE_ALARMS = 0.97, 0.002
 REPEATS = 9
 
 
-def detection(seeds: range, verbose: bool) -> bool:
-    caught, alarms = Counter(), Counter()
-    for seed in seeds:
-        world = make_business(seed)
-        model = world.fit()
-        for counts, cases in ((caught, broken_batches(world)), (alarms, sound_batches(world))):
+def detection(source: str, trials: Iterable[tuple[str, Trial]], verbose: bool) -> bool:
+    tried, refused = (Counter(), Counter()), (Counter(), Counter())
+    for name, trial in trials:
+        for is_sound, cases in enumerate((trial.broken, trial.sound)):
             for case in cases:
-                words = refusal(model, case)
-                counts[case.kind] += (is_refused := words is not None and all(name in words for name in case.names))
-                if verbose and is_refused != (counts is caught):
-                    print(f"seed {seed}, {world.rhythm}, {world.rows.height} rows, {case.kind}: {words}")
-    shares = []
-    for title, counts in (("Broken batches caught", caught), ("Sound batches refused", alarms)):
-        shares.append(counts.total() / (total := len(counts) * len(seeds)))
-        print(f"{title}: {counts.total()} of {total} ({shares[-1]:.1%})")
-        for kind, count in counts.items():
-            print(f"  {kind:45} {count:4} of {len(seeds)}")
+                words, kind = refusal(trial.model, case), case.kind.partition(" (")[0]
+                is_refused = words is not None and all(name in words for name in case.names)
+                tried[is_sound][kind] += 1
+                refused[is_sound][kind] += is_refused
+                if verbose and is_refused == is_sound:
+                    print(f"{name}, {case.rows.height} rows, {case.kind}: {words}", flush=True)
+    shares = [part.total() / whole.total() for part, whole in zip(refused, tried, strict=True)]
+    for is_sound, title in enumerate(("broken batches caught", "sound batches refused")):
+        print(f"{source}, {title}: {refused[is_sound].total()} of {tried[is_sound].total()} ({shares[is_sound]:.2%})")
+        for kind, count in tried[is_sound].items():
+            print(f"  {kind:55} {refused[is_sound][kind]:4} of {count}")
     return shares[0] >= LEAST_CAUGHT and shares[1] <= MOST_FALSE_ALARMS
 
 
@@ -95,13 +97,19 @@ def costs(events: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("--develop", action="store_true", help="take the tasks' batches from their training rows")
     parser.add_argument("--worlds", type=int, default=60)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--events", type=int, default=5_000_000)
     parser.add_argument("-v", action="store_true", help="print each miss and each false alarm")
     args = parser.parse_args()
     warnings.simplefilter("ignore", pf.PlainfeatWarning)
-    has_passed = not args.worlds or detection(range(args.first_seed, args.first_seed + args.worlds), args.v)
+    seeds = range(args.first_seed, args.first_seed + args.worlds)
+    simulated = ((f"{make.__name__}({seed})", make(seed)) for make in TRIALS for seed in seeds)
+    real = ((folder.name, real_trial(folder, args.develop)) for folder in args.folders)
+    has_passed = not args.worlds or detection("Simulated", simulated, args.v)
+    has_passed &= not args.folders or detection("Tasks", real, args.v)
     if args.events:
         costs(args.events)
     sys.exit(int(not has_passed))

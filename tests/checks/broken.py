@@ -1,4 +1,4 @@
-"""Simulated businesses of many shapes, with the batches that `predict` should refuse and those that it should score."""
+"""Simulated businesses, meters and policies, with batches that `predict` should refuse or score."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,16 +26,21 @@ class Names(NamedTuple):
     income: str
     warmth: str
     distance: str
+    price: str
+    cover: str
+    engine: str
 
 
 LANGUAGES = [
     Names(*words.split())
     for words in (
-        "orders people customer ordered_at amount status completed cancelled done region income temperature distance",
-        "käufe kunden kunde zeitpunkt betrag zustand bezahlt storniert erledigt gebiet einkommen wärme entfernung",
-        "visitas socios socio fecha importe estado atendida anulada hecha zona renta calor distancia",
-        "t1 t2 c1 c2 c3 c4 A B C c5 c6 c7 c8",
-        "注文 顧客 番号 日時 金額 状態 完了 取消 済 地域 収入 気温 距離",
+        "orders people customer ordered_at amount status completed cancelled done region income temperature distance "
+        "price cover cylinders",
+        "käufe kunden kunde zeitpunkt betrag zustand bezahlt storniert erledigt gebiet einkommen wärme entfernung "
+        "preis dauer hubraum",
+        "visitas socios socio fecha importe estado atendida anulada hecha zona renta calor distancia precio años motor",
+        "t1 t2 c1 c2 c3 c4 A B C c5 c6 c7 c8 c9 c10 c11",
+        "注文 顧客 番号 日時 金額 状態 完了 取消 済 地域 収入 気温 距離 単価 期間 気筒",
     )
 ]
 RHYTHMS = ("steady", "closed weekends", "seasonal", "weekly", "growing", "summer break")
@@ -79,6 +84,7 @@ class Business:
         features = {
             "kept": log.where(col(n.status) == n.kept).last("60d").count(),
             "spent": log.last("90d").sum(n.amount),
+            "free": log.last("90d").share(col(n.price) == 0),
             "distance": pf.Lookup(n.lookup, n.key)[n.distance],
             **{name: col(getattr(n, name)) for name in ("income", "warmth", "region")},
         }
@@ -113,6 +119,8 @@ def make_business(seed: int, people: int | None = None, rhythm: str | None = Non
             n.status: random.choice([n.kept, n.dropped], len(who), p=[share, 1 - share]),
         }
     )
+    prices = np.random.default_rng(seed + 1)
+    log = log.with_columns(pl.Series(n.price, prices.lognormal(1, 0.5, len(who)) * (prices.random(len(who)) < 0.8)))
     income = (wealth * random.lognormal(10, random.uniform(0.2, 1), people)).round(2)
 
     def rows_at(times):
@@ -132,7 +140,7 @@ def make_business(seed: int, people: int | None = None, rhythm: str | None = Non
 
 def broken_batches(world: Business) -> Iterator[Case]:
     n, log, lookup, rows = world.names, world.log, world.lookup, world.rows
-    key, status, amount = pl.col(n.key), pl.col(n.status), pl.col(n.amount)
+    key, time, status, amount = pl.col(n.key), pl.col(n.time), pl.col(n.status), pl.col(n.amount)
     recoded = key.str.to_lowercase() if log[n.key].dtype == pl.String else key + 1_000_000
 
     def since(days):
@@ -155,11 +163,17 @@ def broken_batches(world: Business) -> Iterator[Case]:
     yield of_log("keys: half match the log", log.with_columns(where(half, recoded, key)), n.key)
     yield of_lookup("keys: none match the lookup", lookup.with_columns(recoded), n.key)
     yield of_lookup("keys: half match the lookup", lookup.with_columns(where(half, recoded, key)), n.key)
+    yield of_log("keys: half of the customers have no record", log.filter(half), n.key)
+    yield of_log("blank: the log's key", log.with_columns(where(pl.lit(True), None, key)), f"{n.log}.{n.key}")
+    yield of_log("blank: the log's key, lately", log.with_columns(where(since(30), None, key)), f"{n.log}.{n.key}")
+    yield of_log("blank: the log's time, lately", log.with_columns(where(since(30), None, time)), f"{n.log}.{n.time}")
+    yield of_rows("blank: the rows' key", where(pl.lit(True), None, key))
+    yield Case("blank: the rows' time", rows.with_columns(at=None), world.tables(), ("rows.at",))
     yield of_log("log: empty", log.clear())
     yield of_log("log: doubled", pl.concat([log, log]))
     yield of_log("log: last three weeks doubled", pl.concat([log, log.filter(since(21))]))
     yield of_log("log: a hole of three weeks", log.filter(~since(45) | since(24)))
-    yield of_log("log: ends early", log.filter(~since(21 if world.rhythm == "weekly" else 8)))
+    yield of_log("log: ends early", log.filter(~since(14 if world.rhythm == "weekly" else 7)))
     yield of_log("log: ends early but for one record", pl.concat([log.filter(~since(30)), log.top_k(1, by=n.time)]))
     yield of_log("value: renamed", log.with_columns(renamed), n.status, n.kept)
     yield of_log("value: renamed a month ago", log.with_columns(where(since(30), renamed, status)), n.status, n.kept)
@@ -173,6 +187,7 @@ def broken_batches(world: Business) -> Iterator[Case]:
     yield of_rows("unit: rows, Fahrenheit", pl.col(n.warmth) * 1.8 + 32)
     yield of_log("unit: log, times 100", log.with_columns(amount * 100), n.amount)
     yield of_log("unit: log, times 100 lately", log.with_columns(where(since(45), amount * 100, amount)), n.amount)
+    yield of_log("unit: log, times 100 for a week", log.with_columns(where(since(7), amount * 100, amount)), n.amount)
     yield of_lookup("unit: lookup, times 1,000", lookup.with_columns(pl.col(n.distance) * 1_000), n.distance)
     yield of_rows("categories: respelled", pl.col(n.region) + "_v2")
 
@@ -216,6 +231,9 @@ def sound_batches(world: Business) -> Iterator[Case]:
     yield Case(
         "prices up by half", rows.with_columns(pl.col(n.income) * 1.5), world.tables(log.with_columns(amount * 1.5))
     )
+    yield Case("a new unit that no feature feels", rows, world.tables(log.with_columns(pl.col(n.price) * 100)))
+    old = pl.when(time < world.at - timedelta(200)).then(amount * 100).otherwise(amount).alias(n.amount)
+    yield Case("another unit in records that no window reads", rows, world.tables(log.with_columns(old)))
     yield Case("a heat wave", rows.with_columns(pl.col(n.warmth) + 10), whole)
     yield Case("twice the customers", *with_more(log))
     yield Case("twice the customers, lately", *with_more(recent))
@@ -225,6 +243,85 @@ def sound_batches(world: Business) -> Iterator[Case]:
     some_missing = pl.when(pl.int_range(pl.len()) % 4 > 0).then(pl.col(n.income))
     yield Case("a quarter missing", rows.with_columns(some_missing), whole)
     yield Case("a season that the fit saw", rows.with_columns(at=datetime(2023, 8, 20)), whole)
+
+
+class Trial(NamedTuple):
+    model: pf.Model
+    broken: list[Case]
+    sound: list[Case]
+
+
+def business_trial(seed: int, people: int | None = None) -> Trial:
+    world = make_business(seed, people)
+    return Trial(world.fit(), list(broken_batches(world)), list(sound_batches(world)))
+
+
+def meter_trial(seed: int) -> Trial:
+    """Readings at a steady step, of one series or of some meters. Some have none at night, or lose one now and then."""
+    random, n = np.random.default_rng(seed), LANGUAGES[seed % len(LANGUAGES)]
+    step, meters = timedelta(minutes=int(random.choice([15, 60, 60, 180]))), int(random.choice([1, 1, 4, 30]))
+    times = pl.datetime_range(_START, _START + timedelta(150), step, eager=True).alias(n.time)
+    times = times.filter(times.dt.hour() >= 6) if random.random() < 0.3 else times
+    times = times.filter(random.random(len(times)) >= random.choice([0, 0.005]))
+    log = times.to_frame().join(pl.DataFrame({n.key: range(meters)}), how="cross")
+    log = log.with_columns(pl.Series(n.amount, random.gamma(5, 10, log.height)))
+    readings, time = pf.Events(n.log, n.key if meters > 1 else None, n.time), pl.col(n.time)
+    recent = [readings.last(step).sum(n.amount), readings.last("1d").mean(n.amount), readings.latest(n.amount)]
+    features = {"recent": recent[seed % 3], "week": readings.last("7d").mean(n.amount)}
+    rows = log.rename({n.time: "at", n.amount: "y"}).filter(pl.col("at") > _START + timedelta(8))
+    end = _START + timedelta(100)
+    fitted = rows.filter(pl.col("at") < end)
+    fitted = fitted.sample(min(fitted.height, 2_000), seed=seed)
+    model = pf.fit(features, fitted, {n.log: log.filter(time < end)}, "y", time="at")
+    at = _START + timedelta(int(random.integers(110, 150)), hours=12)
+    now, known = pl.DataFrame({n.key: range(meters), "at": at}), log.filter(time < at)
+    broken = [
+        Case(f"series: {words} stale", now, {n.log: log.filter(time < at - timedelta(days))}, (n.log,))
+        for words, days in {"a day": 1, "three days": 3}.items()
+    ]
+    if seed % 3 < 2:
+        holed = log.filter(~time.is_between(at - timedelta(1), at, "left"))
+        broken.append(Case("series: empty for a whole window", now, {n.log: holed}, (n.log,)))
+    sound = [
+        Case("series: up to date", now, {n.log: known}),
+        Case("series: only the history needed", now, {n.log: known.filter(time >= at - timedelta(7))}),
+        Case("series: first thing in the morning", now.with_columns(at=at.replace(hour=6)), {n.log: log}),
+        Case("series: every later row", rows.filter(pl.col("at") >= end), {n.log: log}),
+    ]
+    return Trial(model, broken, sound)
+
+
+def policy_trial(seed: int) -> Trial:
+    """A flat table with an exposure, and two small segments: one has no engine, and one is far older than the rest."""
+    random, n = np.random.default_rng(seed), LANGUAGES[seed % len(LANGUAGES)]
+    count, rare, elder = 8_000, random.uniform(0.004, 0.03), random.uniform(0.01, 0.1)
+    kind = random.choice([n.kept, n.dropped, n.renamed], count, p=[1 - rare - elder, rare, elder])
+    age = np.where(kind == n.renamed, random.uniform(18, 95, count), random.uniform(0, 18, count)).round(1)
+    engine = np.where(kind == n.dropped, np.nan, random.choice([3, 4, 6, 8], count))
+    years = np.minimum(random.uniform(0.05, random.choice([1, 3]), count), 1).round(3)
+    claims = random.poisson(years * np.exp(age / 60 + np.nan_to_num(engine) / 8 - 1))
+    rows = pl.DataFrame({n.status: kind, n.warmth: age, n.engine: engine, n.cover: years, "y": claims}).fill_nan(None)
+    model = pf.fit([n.warmth, n.engine], rows.head(count // 2), target="y", exposure=n.cover)
+    rows, cover = rows.tail(count // 2), pl.col(n.cover)
+    changes = {
+        "exposure: days for years": (cover * 365).round(),
+        "exposure: months for years": cover * 12,
+        "exposure: 365 throughout": cover * 0 + 365,
+        "empty: a column that one segment lacks": pl.col(n.engine) * None,
+    }
+    broken = [Case(kind, rows.with_columns(new), {}, (new.meta.output_name(),)) for kind, new in changes.items()]
+    electric = pl.concat([rows.filter(pl.col(n.status) == n.dropped)] * 3)
+    sound = {
+        "exposure: 1, for rates": rows.with_columns(cover * 0 + 1),
+        "exposure: short ones only": rows.filter(cover < 0.3),
+        "the segment that lacks a column": electric,
+        "that segment, with only the columns that are read": electric.drop(n.status),
+        "the older segment": rows.filter(pl.col(n.status) == n.renamed),
+    }
+    return Trial(model, broken, [Case(kind, batch, {}) for kind, batch in sound.items()])
+
+
+TRIALS = (business_trial, meter_trial, policy_trial)
 
 
 def refusal(model: pf.Model, case: Case) -> str | None:

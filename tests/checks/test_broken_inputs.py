@@ -3,7 +3,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 import pytest
-from checks.broken import LANGUAGES, broken_batches, make_business, refusal, sound_batches
+from checks.broken import LANGUAGES, broken_batches, make_business, meter_trial, policy_trial, refusal, sound_batches
 
 import plainfeat as pf
 
@@ -14,6 +14,7 @@ def business(request):
     return world, world.fit()
 
 
+@pytest.mark.filterwarnings("ignore:.*left out")
 def test_a_broken_batch_is_refused_by_its_table_and_column(business):
     world, model = business
     refusals = {case.kind: (refusal(model, case) or "", case.names) for case in broken_batches(world)}
@@ -23,6 +24,15 @@ def test_a_broken_batch_is_refused_by_its_table_and_column(business):
 def test_a_sound_batch_is_scored(business):
     world, model = business
     assert {case.kind: words for case in sound_batches(world) if (words := refusal(model, case))} == {}
+
+
+@pytest.mark.parametrize(
+    ("make", "seed"), [*((meter_trial, seed) for seed in range(5)), (policy_trial, 0), (policy_trial, 1)]
+)
+def test_series_and_flat_tables_are_refused_only_when_broken(make, seed):
+    model, broken, sound = make(seed)
+    assert [case.kind for case in broken if case.names[0] not in (refusal(model, case) or "")] == []
+    assert {case.kind: words for case in sound if (words := refusal(model, case))} == {}
 
 
 def test_every_route_refuses_and_has_a_way_past(tmp_path):

@@ -126,6 +126,59 @@ def test_a_log_may_be_as_silent_as_it_was_at_fit(days_of_the_year, each_day):
             model.predict(rows.with_columns(at=date(2027, 1, 1)), {"visits": log})
 
 
+def calls(days, closed=()):
+    """Of 200 lines, in office hours. Days count from the start of 2023."""
+    random = np.random.default_rng(0)
+    day = random.choice(np.setdiff1d(np.arange(days), closed), 60 * days)
+    seconds = day * 86_400 + random.integers(8 * 3_600, 18 * 3_600, len(day))
+    times = np.datetime64("2023-01-01", "us") + seconds.astype("m8[s]")
+    return pl.DataFrame({"customer": random.integers(0, 200, len(day)), "visited_at": times})
+
+
+def fitted_on(log, feature):
+    return pf.fit([feature], VISITS, {"visits": log}, VISITS.next("1mo").count())
+
+
+def everyone(at):
+    return pl.DataFrame({"customer": range(200), "at": at})
+
+
+def test_a_week_at_the_years_end_is_missed_unless_the_fit_saw_such_a_closure():
+    rows, feature = everyone(datetime(2025, 1, 1)), VISITS.last("90d").count()
+    always_open, closing = calls(724), calls(724, closed=range(358, 366))
+    with pytest.raises(pf.PlainfeatError, match="no record after 2024-12-24"):
+        fitted_on(always_open, feature).predict(rows, {"visits": always_open})
+    assert len(fitted_on(closing, feature).predict(rows, {"visits": closing})) == 200
+
+
+def test_how_stale_a_log_may_be_depends_on_the_window():
+    log, rows = calls(400), everyone(datetime(2024, 2, 7))
+    assert len(fitted_on(log, VISITS.last("7d").count()).predict(rows, {"visits": log})) == 200
+    short = fitted_on(log, VISITS.last("2d").count())
+    for score in (
+        lambda: short.predict(rows, {"visits": log}),
+        lambda: short.prepare({"visits": log}).predict(rows[:1]),
+    ):
+        with pytest.raises(pf.PlainfeatError, match="no record after 2024-02-04"):
+            score()
+
+
+def test_a_night_is_no_gap_even_for_a_window_of_an_hour():
+    log = calls(400)
+    model = fitted_on(log, VISITS.last("1h").count())
+    assert len(model.predict(everyone(datetime(2024, 2, 5, 8)), {"visits": log})) == 200
+    with pytest.raises(pf.PlainfeatError, match=r"no record after 2024-02-04 17:\d\d.* up to 2024-02-05 23:00"):
+        model.predict(everyone(datetime(2024, 2, 5, 23)), {"visits": log})
+
+
+def test_an_export_may_lack_the_records_that_are_not_known_yet():
+    log, late = calls(400), pf.Events("visits", "customer", "visited_at", known="10d")
+    model = pf.fit([late.last("30d").count()], late, {"visits": log}, late.next("1mo").count())
+    assert len(model.predict(everyone(datetime(2024, 2, 15)), {"visits": log})) == 200
+    with pytest.raises(pf.PlainfeatError, match="no record after"):
+        model.predict(everyone(datetime(2024, 2, 25)), {"visits": log})
+
+
 def test_a_stale_log_does_not_just_leave_nobody_eligible(world):
     target, active = VISITS.next("1mo").count(), VISITS.last("30d").count() > 0
     model = pf.fit([VISITS.last("30d").sum("amount")], VISITS, world.tables, target, where=active)

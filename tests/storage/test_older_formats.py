@@ -69,3 +69,19 @@ def test_an_edit_to_how_an_older_model_reads_a_column_is_still_refused(version, 
     (tmp_path / "model.json").write_text(json.dumps(content))
     with pytest.raises(pf.PlainfeatError, match="was edited"):
         pf.load(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize("version", KINDS)
+def test_an_older_model_still_checks_its_inputs_after_it_is_saved_again(version, tmp_path):
+    folder = SAMPLES / f"format-{version}"
+    pf.load(folder / "model.json").save(tmp_path / "model.json")
+    model, rows = pf.load(tmp_path / "model.json"), pl.read_csv(folder / "rows.csv")
+    tables = {name: folder / f"{name}.csv" for name in model.features.table_names}
+    many = pl.concat([rows] * 20).with_columns(
+        customer=pl.format("new {}", pl.int_range(pl.len())), warmth=np.linspace(5, 25, 20 * rows.height)
+    )
+    many = pl.concat([many, many.with_columns(pl.col("warmth") + 1)])
+    assert not any(change.kind == "unit" for change in model.drift(many, tables).changes)
+    with pytest.raises(pf.PlainfeatError, match=r"rows\.warmth: .* another unit"):
+        model.with_coverage("complete").predict(many.with_columns(pl.col("warmth") * 1_000), tables)
+    assert model.findings.norms.logs["visits"].rhythm.history_days == 259

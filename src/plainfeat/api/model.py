@@ -15,8 +15,9 @@ from plainfeat.api.prepared import Prepared
 from plainfeat.api.results import Output, Results, Work, has_spark_rows, is_partitioned
 from plainfeat.backends.partitions.proxies import Evidence
 from plainfeat.checks.history import HistoryNeed, history_needs, needs_by_name
-from plainfeat.checks.inputs.check import InputCheck
+from plainfeat.checks.inputs.comparison import InputCheck
 from plainfeat.checks.inputs.coverage import Covered
+from plainfeat.checks.inputs.reads import Readers
 from plainfeat.definitions.builders.arguments import checked_mapping
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Col
@@ -218,7 +219,8 @@ class Model:
 
     @cached_property
     def input_check(self) -> InputCheck:
-        return InputCheck(self._features.definitions().features, self._additive, self._findings.norms, self._coverage)
+        readers = Readers(self._features.definitions().features, self._additive, self._features.time, self._exposure)
+        return InputCheck(readers, self._findings.norms, self._question.entity, self._coverage)
 
     def predictions_for(self, batch: Batch) -> pl.DataFrame:
         expected = self._expected_for(batch)

@@ -11,9 +11,10 @@ import polars as pl
 from plainfeat.api.asking import arguments
 from plainfeat.api.asking.labelled_rows import problem_for
 from plainfeat.checks.changes import Change
-from plainfeat.checks.drift.check import DriftCheck, loss_of_accuracy
+from plainfeat.checks.drift.check import feature_drifts, loss_of_accuracy
 from plainfeat.checks.inputs.coverage import Covered
-from plainfeat.checks.statistics.fit import SAMPLE_ROWS, FitStatistics, independent_rows, statistics_of
+from plainfeat.checks.inputs.reads import Readers
+from plainfeat.checks.statistics import SAMPLE_ROWS, FitStatistics, independent_rows, statistics_of, weighted_sample
 from plainfeat.definitions.builders.feature import timestamp
 from plainfeat.definitions.nodes import Col, Node
 from plainfeat.engine.batch import Batch
@@ -37,8 +38,8 @@ def fitted_statistics(problem: Problem, nodes: Mapping[str, Node], model: Additi
     rows = usable_rows(problem, np.arange(len(problem)), nodes.values())
     rows = rows[sample_of(len(rows), SAMPLE_ROWS)]
     at = None if problem.at is None else problem.at[rows]
-    asked = problem.question
-    return statistics_of(problem.batch(rows), nodes, asked.conditions, model, at, problem.entities[rows], asked.entity)
+    readers = Readers(nodes, model, problem.time, problem.question.exposure)
+    return statistics_of(problem.batch(rows), readers, problem.question, at, problem.entities[rows])
 
 
 def stated_coverage(given: object, tables: Iterable[str]) -> dict[str, Covered]:
@@ -77,17 +78,17 @@ def drift_of(model: "Model", batch: Batch, target: Any, ignore: str | Iterable[s
         raise PlainfeatError("This model holds no summary of the rows that it was fitted on. Refit it.")
     if rows.height < FEWEST_ROWS:
         raise PlainfeatError(f"Drift is judged on at least {FEWEST_ROWS} rows; {rows.label} has {rows.height}.")
+    places = weighted_sample(rows, None if "weight" in model.question.unnamed else model.question.weight)
     keys = {str(n): rows.key(name).alias("") for n, name in enumerate(model.question.entity) if rows.has(name)}
-    worth = independent_rows(rows.height, pl.DataFrame(keys).n_unique() if keys else rows.height)
-    check = DriftCheck(batch, model.features.definitions().features, model.additive, statistics, worth)
-    of_features, spreads = check.of_features()
+    worth = independent_rows(len(places), pl.DataFrame(keys)[places].n_unique() if keys else len(places))
+    drifts = {each.name: each for each in feature_drifts(batch, places, worth, model.input_check.readers, statistics)}
     changes = []
-    for change in (*model.input_check.changes(batch), *check.of_events(), *of_features):
+    for change in (*model.input_check.changes(batch), *(found for each in drifts.values() for found in each.changes())):
         heeded = tuple(name for name in change.features if name not in ignored)
         changes += [replace(change, features=heeded)] if heeded or not change.features else []
     loss, note = _accuracy(model, batch, target, changes)
     features = {
-        name: CheckedFeature(feature.describe(), spreads[name], statistics.features[name].grows)
+        name: CheckedFeature(feature.describe(), drifts[name].spread(), statistics.features[name].grows)
         for name, feature in model.features.items()
         if name not in ignored
     }

@@ -1,16 +1,15 @@
 """How much history of each table a set of features reads."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from plainfeat.definitions.durations import DAY_SECONDS, units_of
-from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, aggregates_in, walk
+from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, walk
 from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import (
     AllHistory,
-    CountedWindow,
     FirstEvents,
     Last,
     LastEvents,
@@ -101,13 +100,3 @@ def _longest_days(window: Window) -> int:
         days *= (window.back + 2) / (window.back + 1)
     # Two months in a row can be a day and a bit longer than two average ones, and no run is longer by two.
     return math.ceil(days) + (days % 1 != 0 and days > 32)
-
-
-def features_reading(nodes: Mapping[str, Node], table: str, *, only_counts: bool = False) -> tuple[str, ...]:
-    """The names of the features over this stored table, or of those that more records of the same kind would move."""
-
-    def reads(part: Aggregate) -> bool:
-        counts = AGGREGATES[part.function].counts_records or isinstance(part.window, CountedWindow)
-        return part.table.stored.name == table and (counts or not only_counts)
-
-    return tuple(name for name, node in nodes.items() if any(map(reads, aggregates_in(node))))

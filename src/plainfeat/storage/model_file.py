@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from plainfeat.checks.history import needs_by_name
+from plainfeat.checks.inputs.reads import Readers
 from plainfeat.definitions.builders.arguments import checked_path
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Node, tables_in
@@ -18,7 +19,7 @@ from plainfeat.models.question import Question
 from plainfeat.search.results.findings import Findings
 from plainfeat.storage import saved_json
 from plainfeat.storage.meanings import Setting, check_meanings, frozen, prediction_settings, reading_settings
-from plainfeat.storage.migrations import format_1
+from plainfeat.storage.migrations import format_1, summaries
 from plainfeat.storage.migrations.steps import FORMAT_VERSION
 from plainfeat.tables.readings import Reading
 
@@ -93,7 +94,16 @@ def read_model(path: str | PathLike[str]) -> SavedModel:
     check_meanings(saved.features, fingerprints, sentences, file.frozen, saved.settings(), name)
     saved_json.check_numbers(content, name)
     _check_findings(saved, name)
+    if content["format_version"] == FORMAT_VERSION:
+        return saved
+    saved = _with_summaries(saved, has_sources=bool(content["findings"].get("norms", {}).get("inputs")))
     return _from_format_1(saved) if content["format_version"] == 1 else saved
+
+
+def _with_summaries(saved: SavedModel, has_sources: bool) -> SavedModel:
+    readers = Readers(saved.features, saved.additive, saved.time, None)
+    norms = summaries.completed(saved.findings.norms, readers, saved.question.conditions, has_sources)
+    return replace(saved, findings=replace(saved.findings, norms=norms))
 
 
 def _from_format_1(saved: SavedModel) -> SavedModel:
@@ -120,7 +130,7 @@ def _check_findings(saved: SavedModel, file_name: str) -> None:
         and {unused.closest for unused in (findings.record.unused if findings.record else ())} <= {*names, None}
         and (findings.for_trees is None or {column.name for column in findings.for_trees.columns} == names)
         and findings.norms.features.keys() in (names, set())
-        and findings.norms.logs.keys() | findings.norms.activity.keys()
+        and findings.norms.logs.keys()
         <= {table.name for node in (*saved.features.values(), *saved.question.conditions) for table in tables_in(node)}
     )
     if not is_sound:

@@ -14,6 +14,9 @@ from typing import Annotated, Any, NamedTuple, NotRequired, Union, get_args, get
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
+from plainfeat.checks import chance, statistics
+from plainfeat.checks.drift import spreads
+from plainfeat.checks.inputs import activity, columns, coverage, keys, summary, units, vanishing
 from plainfeat.definitions.builders.sources import Declaration
 from plainfeat.definitions.code import Printer
 from plainfeat.definitions.columns import Column
@@ -81,6 +84,21 @@ RECORDS: dict[type, str] = {
     EffectMap: "EffectMap: east north origin step squares",
     banding.Banding: "Banding: bands exact_auc banded_auc",
     banding.Bands: "ScoreBands: edges effects shares rates",
+    statistics.FitStatistics: "FitStatistics: rows features of_rows logs",
+    statistics.FeatureStatistics: "FeatureStatistics: missing unseen bands mix grows",
+    chance.UsualShare: "UsualShare: share wobble",
+    spreads.Bands: "Bands: edges shares step is_whole wobble size",
+    spreads.Size: "Size: log_mean log_spread share wobble",
+    spreads.Mix: "Mix: shares wobble",
+    summary.SourceSummary: "SourceSummary: crowd columns lookups match rhythm activity blank has_copies",
+    columns.ColumnSummary: "ColumnSummary: present magnitude labels empty_in unlike_in",
+    columns.Labels: "Labels: known unknown followed",
+    vanishing.Occurrence: "Occurrence: share longest_pause is_segment",
+    units.Magnitude: "Magnitude: log_mean log_spread sizes periods segments growth mean spread values is_whole",
+    keys.LookupMatch: "LookupMatch: share segments",
+    keys.LogMatch: "LogMatch: ever lately segments",
+    coverage.Rhythm: "Rhythm: begun_by history_days silence pauses age",
+    activity.UsualActivity: "UsualActivity: period_seconds records_each wobble",
     StructureFindings: "StructureFindings: rows tried kept grouping columns left_out tables notes",
     Representative: "Representative: name reasons histogram",
 }
@@ -106,8 +124,8 @@ _AS_TEXT = {
 
 def _layout(kind: type) -> tuple[str, dict[str, str]]:
     """The record's name, and the attribute for each key. A class of this package is a record as it stands."""
-    name, *keys = RECORDS.get(kind, "").split() or (kind.__name__, *(field.name for field in fields(kind)))
-    return name.strip("_:"), {key.partition(":")[0]: key.rpartition(":")[2] for key in keys}
+    name, *own = RECORDS.get(kind, "").split() or (kind.__name__, *(field.name for field in fields(kind)))
+    return name.strip("_:"), {key.partition(":")[0]: key.rpartition(":")[2] for key in own}
 
 
 def saved_type(hint: Any) -> Any:

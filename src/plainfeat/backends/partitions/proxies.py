@@ -36,10 +36,6 @@ class Evidence(NamedTuple):
     rows: Batch
     logs: Mapping[TableSpec, LogEvidence] | None = None
 
-    @property
-    def has_all_columns(self) -> bool:
-        return self.logs is None
-
     def of_log(self, stored: TableSpec) -> LogEvidence:
         return LogEvidence(self.rows, self.rows, self.rows) if self.logs is None else self.logs[stored]
 

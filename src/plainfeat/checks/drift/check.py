@@ -1,22 +1,16 @@
-"""Sets new rows and tables against what was usual when a model was fitted."""
+"""Sets the features and the accuracy of new rows against what was usual when a model was fitted."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-import numpy as np
-
-from plainfeat.checks.changes import Change, Scores, Series, Shares
-from plainfeat.checks.drift.activity import MOST_PERIODS
+from plainfeat.checks.changes import Change, Scores
 from plainfeat.checks.drift.features import FeatureDrift
 from plainfeat.checks.drift.impact import impacts_on
-from plainfeat.checks.history import features_reading, needs_by_name
-from plainfeat.checks.statistics.fit import FitStatistics, Observed, records_behind
-from plainfeat.definitions.nodes import Node
-from plainfeat.definitions.wording.words import identified, listed
+from plainfeat.checks.inputs.reads import Readers
+from plainfeat.checks.statistics import FitStatistics, observe, values_at
 from plainfeat.engine.batch import Batch
-from plainfeat.models.additive import AdditiveModel
-from plainfeat.models.metrics import METRICS, Score, number_words, score_words
+from plainfeat.models.bases import Indices
+from plainfeat.models.metrics import METRICS, Score, score_words
 
 # The least loss worth a flag: of a score out of 1, and as a share of an error.
 _LEAST_LOSS, _LEAST_ERROR_GROWTH = 0.02, 0.05
@@ -26,49 +20,14 @@ _WIDENING = 1.3
 _BLIND_SCORES = {"r2": 0.0, "auc": 0.5}
 
 
-@dataclass(frozen=True)
-class DriftCheck:
-    """`rows` is what the new rows are worth as independent ones."""
-
-    batch: Batch
-    nodes: Mapping[str, Node]
-    model: AdditiveModel
-    statistics: FitStatistics
-    rows: int
-
-    def of_features(self) -> tuple[list[Change], dict[str, Shares | None]]:
-        """The changes, those that move the predictions most first, and each feature's values beside the fitted ones."""
-        model = self.model
-        values = dict(zip(self.nodes, self.batch.values(list(self.nodes.values())), strict=True))
-        impacts = impacts_on(model, values)
-        each = []
-        for term in sorted(model.terms, key=lambda term: -impacts[term.feature].size):
-            name = term.feature
-            seen = Observed.of(self.batch, self.nodes[name], term.basis, values[name])
-            each.append(
-                FeatureDrift(name, self.statistics.features[name], seen, self.statistics.rows, self.rows, impacts[name])
-            )
-        return [change for one in each for change in one.changes()], {one.name: one.spread() for one in each}
-
-    def of_events(self) -> Iterator[Change]:
-        for name, need in needs_by_name(self.nodes.values()).items():
-            if (usual := self.statistics.activity.get(name)) is None:
-                continue
-            # Looking further back than the windows do finds the date of an older change.
-            records = records_behind(self.batch, need, MOST_PERIODS * usual.length.seconds)
-            if records is None or (jump := usual.jump(records, levels := records.levels(usual.length))) is None:
-                continue
-            each = f" per active {listed(list(map(identified, need.table.key)))}" if need.table.key else ""
-            label = f"Records{each} in {usual.length.counted()}"
-            when = f"since about {jump.since}" if jump.since else f"at least since {records.day_of(levels[0].start)}"
-            sentence = (
-                f"{label}: {number_words(jump.records_each)} {when}, against {number_words(usual.records_each)} at fit."
-            )
-            starts = records.clock.series(np.array([level.start for level in levels])).dt.strftime("%Y-%m-%dT%H:%MZ")
-            values = tuple(round(level.records_each, 3) for level in levels)
-            chart = Series(label, tuple(starts), values, usual.records_each, str(jump.since) if jump.since else None)
-            moved = features_reading(self.nodes, name, only_counts=True)
-            yield Change("events", name, moved, sentence, chart, jump.since)
+def feature_drifts(
+    batch: Batch, places: Indices, rows: int, readers: Readers, usual: FitStatistics
+) -> list[FeatureDrift]:
+    """Those that move the predictions most come first. The rows at `places` are worth `rows` independent ones."""
+    values = values_at(batch, readers.nodes, places)
+    impacts, seen = impacts_on(readers.model, values), observe(batch, readers, values, places)
+    names = sorted(seen, key=lambda name: -impacts[name].size)
+    return [FeatureDrift(name, usual.features[name], seen[name], usual.rows, rows, impacts[name]) for name in names]
 
 
 def loss_of_accuracy(metric: str, usual: Score, now: Score, causes: Sequence[Change]) -> Change | None:

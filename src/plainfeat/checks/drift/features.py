@@ -8,11 +8,11 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from plainfeat.checks.chance import UsualShare, inverse_size, rounded, shown_shares
 from plainfeat.checks.changes import Change, ChangeKind, Shares
-from plainfeat.checks.drift.chance import UsualShare, inverse_size, rounded, shown_shares
 from plainfeat.checks.drift.impact import Impact
 from plainfeat.checks.drift.spreads import Bands, Mix, Size, present
-from plainfeat.checks.statistics.fit import FeatureStatistics, Observed
+from plainfeat.checks.statistics import FeatureStatistics, Observed
 from plainfeat.definitions.wording.words import listed, value_words
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, Levels, common_levels

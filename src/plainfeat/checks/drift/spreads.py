@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from plainfeat.checks.drift.chance import Gap, inverse_size, rounded, shown_shares, wobble_of
+from plainfeat.checks.chance import Gap, inverse_size, rounded, shown_shares, wobble_of
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
 

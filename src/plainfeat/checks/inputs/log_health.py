@@ -37,7 +37,7 @@ _FADED, _NEAR_DAYS, _FAR_DAYS = 0.35, 14, 90
 # no outage unless it lasts three weeks.
 _BURSTY, _BURSTY_PAUSE = 0.6, 21
 # Yearly closures move by up to three weeks with the moon. One that a log's end lines up with lasts two months.
-_YEAR, _YEARLY_SLACK, _SHORTEST_OFF_SEASON = 365, 21, 60
+YEAR_DAYS, YEARLY_SLACK, _SHORTEST_OFF_SEASON = 365, 21, 60
 # So many pauses of about one length are the log's rhythm.
 _RHYTHM = 4
 # An outage interrupts the histories of at least this share of the entities that were active before it.
@@ -139,6 +139,11 @@ class DailyRecords:
                 found.append(Stretch(int(days[index]) + 1, int(days[index + 1]) - 1))
         return found
 
+    @cached_property
+    def _irregular_pauses(self) -> list[Stretch]:
+        """A yearly closure says nothing of what may happen in another season."""
+        return [pause for pause in self.pauses if not is_yearly(pause, self.pauses)]
+
     def outages(self) -> list[Stretch]:
         """The pauses that no holiday, season or change of entities explains."""
         return [
@@ -160,10 +165,10 @@ class DailyRecords:
         if needed <= days[-1] or not _is_unusual(len(silence) + 1, steps, _OVERDUE) or _is_year_end(silence):
             return None
         is_off_season = any(
-            abs(silence.first - _YEAR - pause.first) <= _YEARLY_SLACK and len(silence) <= len(pause) + _YEARLY_SLACK
+            abs(silence.first - YEAR_DAYS - pause.first) <= YEARLY_SLACK and len(silence) <= len(pause) + YEARLY_SLACK
             for pause in self.pauses
         )
-        is_rhythm = sum(len(pause) * _OVERDUE >= len(silence) for pause in self.pauses) >= _RHYTHM - 1
+        is_rhythm = sum(len(pause) * _OVERDUE >= len(silence) for pause in self._irregular_pauses) >= _RHYTHM - 1
         is_quiet = self._beside(silence.first, -len(silence)) < self._fewest_beside or self._fades(silence.first, -1)
         if is_off_season or is_rhythm or is_quiet:
             return None
@@ -196,19 +201,27 @@ class DailyRecords:
 
     def _recurs(self, pause: Stretch) -> bool:
         alike = [other for other in self.pauses if 0.4 * len(pause) <= len(other) <= 2.5 * len(pause)]
-        slack = _YEARLY_SLACK + len(pause) / 4
+        slack = YEARLY_SLACK + len(pause) / 4
         apart = [abs(other.first + other.last - pause.first - pause.last) / 2 for other in alike]
-        if len(alike) >= _RHYTHM or any(abs(distance - _YEAR) <= slack for distance in apart):
+        if sum(other in self._irregular_pauses for other in alike) >= _RHYTHM or any(
+            abs(distance - YEAR_DAYS) <= slack for distance in apart
+        ):
             return True
         # A log of two seasons begins a year before the second does, or ends a year after the first did.
         ends = (pause.last - self._active[0], self._active[-1] - pause.first)
-        is_lined_up = min(abs(end - _YEAR) for end in ends) <= _YEARLY_SLACK
-        return bool(len(pause) >= _SHORTEST_OFF_SEASON and is_lined_up and max(ends) <= _YEAR + _YEARLY_SLACK)
+        is_lined_up = min(abs(end - YEAR_DAYS) for end in ends) <= YEARLY_SLACK
+        return bool(len(pause) >= _SHORTEST_OFF_SEASON and is_lined_up and max(ends) <= YEAR_DAYS + YEARLY_SLACK)
 
     def _is_spanned(self, pause: Stretch) -> bool:
         is_before = (self.days < pause.first) & (self.days >= pause.first - max(len(pause), _NEAR_DAYS))
         before, after = self.entities.filter(is_before).unique(), self.entities.filter(self.days > pause.last)
         return before.is_in(after.unique().implode()).sum() >= _SPANNING_SHARE * len(before)
+
+
+def is_yearly(pause: Stretch, others: Sequence[Stretch]) -> bool:
+    """Whether another began in the same season of another year."""
+    years = (divmod(pause.first - other.first + YEARLY_SLACK, 365.25) for other in others)
+    return any(count != 0 and days <= 2 * YEARLY_SLACK for count, days in years)
 
 
 def _is_unusual(step: int, others: Integers, factor: float) -> bool:

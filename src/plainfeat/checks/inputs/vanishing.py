@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from plainfeat.checks.drift.chance import rounded
+from plainfeat.checks.chance import rounded
 from plainfeat.kernels.arrays import Flags, Integers
 from plainfeat.models.bases import FEWEST_ROWS
 
@@ -34,7 +34,7 @@ class Stop:
 class Occurrence:
     """The share of the fitted records that had it, and the most days in a row on which it was plainly absent.
 
-    is_segment: whether it marks a group of entities or rows, so that a sound batch of the others would lack it.
+    is_segment: whether a label marks a group of entities or rows, so that a sound batch of the others would lack it.
     """
 
     share: float
@@ -42,7 +42,7 @@ class Occurrence:
     is_segment: bool = False
 
     @classmethod
-    def of(cls, has: Flags, days: Integers | None, is_segment: bool) -> Self | None:
+    def of(cls, has: Flags, days: Integers | None, is_segment: bool = False) -> Self | None:
         if np.count_nonzero(has) < FEWEST_ROWS or (days is not None and days.max() - days[has].max() > _ENDED_DAYS):
             return None
         return cls(rounded(float(has.mean())), 0 if days is None else _longest_pause(has, days), is_segment)

@@ -91,6 +91,9 @@ class LabelHistory:
     def _compare(self, spec: TableSpec, time: str) -> _OwnRecords:
         table, keys = self._database.table(spec.name), [str(index) for index in range(len(spec.key))]
         own_keys, their_keys = [self._rows.key(name) for name in spec.on], [table.key(name) for name in spec.key]
+        if not keys:
+            # In one series, all rows and records share a key.
+            keys, own_keys, their_keys = ["0"], *([pl.zeros(each.height, eager=True)] for each in (self._rows, table))
         if [key.dtype for key in own_keys] != [key.dtype for key in their_keys]:
             own_keys, their_keys = (list(map(as_text, side)) for side in (own_keys, their_keys))
         at = Batch(self._database, self._rows, time, self._columns).at

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from plainfeat.checks.statistics.fit import FitStatistics
+from plainfeat.checks.statistics import FitStatistics
 from plainfeat.errors import printable
 from plainfeat.inference.findings import ColumnFinding, DataFinding, JoinFinding
 from plainfeat.models.cycles import OffCycle

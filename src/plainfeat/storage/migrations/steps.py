@@ -8,7 +8,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
-from plainfeat.storage.migrations import format_2
+from plainfeat.storage.migrations import format_2, summaries
 
 FORMAT_VERSION = 3
 
@@ -18,7 +18,7 @@ Step = Callable[[Content], None]
 # By the version that they start from. Each changes the content in place.
 _STEPS: dict[int, tuple[Step, ...]] = {
     1: (),
-    2: (format_2.name_the_reading_rules, format_2.gather_the_question),
+    2: (format_2.name_the_reading_rules, format_2.gather_the_question, summaries.gather_the_summaries),
 }
 
 

@@ -8,18 +8,24 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.drift.chance import Gap, rounded, wobble_of
-from plainfeat.definitions.durations import Duration
+from plainfeat.checks.chance import Gap, rounded, wobble_of
+from plainfeat.checks.changes import Change, Series
+from plainfeat.checks.history import HistoryNeed
+from plainfeat.checks.inputs.samples import stored_log
+from plainfeat.definitions.durations import DAY_SECONDS, Duration
+from plainfeat.definitions.wording.words import identified, listed
+from plainfeat.engine.batch import Batch
 from plainfeat.engine.prepare.logs import Log
 from plainfeat.engine.times.clock import date_of
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Integers
+from plainfeat.models.metrics import number_words
 
 # Whole weeks, where the log is long enough, so that weekends don't show.
 _PERIODS = tuple(map(Duration.parse, ("7d", "14d", "28d", "91d", "364d")))
 _SHORT_PERIODS = tuple(map(Duration.parse, ("1d", "1h")))
 _BY_SECONDS = {period.seconds: period for period in (*_PERIODS, *_SHORT_PERIODS)}
-_FEWEST_PERIODS, MOST_PERIODS = 3, 60
+_FEWEST_PERIODS, _MOST_PERIODS = 3, 60
 # Where most active entities have one record in a period, more records show only as more entities.
 _RECORDS_EACH = 2.0
 _FEWEST_RECORDS = 30
@@ -34,14 +40,6 @@ class Level:
     start: int
     records_each: float
     error: float
-
-
-@dataclass(frozen=True)
-class Jump:
-    """`since` is None where the log was like that as far back as was looked."""
-
-    records_each: float
-    since: date | None
 
 
 class Records:
@@ -63,7 +61,7 @@ class Records:
     def levels(self, period: Duration) -> list[Level]:
         """Whole periods that have enough records, counted back from the end, the earliest first."""
         length = period.seconds * self.clock.per_second
-        count = min((self.end - self.start) // length, MOST_PERIODS)
+        count = min((self.end - self.start) // length, _MOST_PERIODS)
         each = (
             pl.DataFrame({"entity": self._entities, "back": (self.end - 1 - self._times) // length})
             .filter(pl.col("back") < count)
@@ -124,9 +122,11 @@ class UsualActivity:
     def length(self) -> Duration:
         return _BY_SECONDS[self.period_seconds]
 
-    def jump(self, records: Records, levels: list[Level]) -> Jump | None:
-        """A change that still holds in the latest period."""
-        if not levels:
+    def jump(self, batch: Batch, need: HistoryNeed) -> Change | None:
+        """A change that still holds in the latest period. It names no features yet."""
+        # Looking further back than the windows do finds the date of an older change.
+        records = records_behind(batch, need, _MOST_PERIODS * self.length.seconds)
+        if records is None or not (levels := records.levels(self.length)):
             return None
         ratios = np.log([level.records_each / self.records_each for level in levels])
         # The run of latest periods that stands out most, which evens out the chance in any one.
@@ -137,7 +137,23 @@ class UsualActivity:
         if not Gap(abs(mean), error).is_plain(_LEAST_JUMP, self.wobble) or ratios[-1] / mean < 0.5:
             return None
         since = None if run == len(levels) else records.day_of_change(levels[-run].start, self.length, mean > 0)
-        return Jump(self.records_each * math.exp(mean), since)
+        each = f" per active {listed(list(map(identified, need.table.key)))}" if need.table.key else ""
+        label, now = f"Records{each} in {self.length.counted()}", number_words(self.records_each * math.exp(mean))
+        when = f"since about {since}" if since else f"at least since {records.day_of(levels[0].start)}"
+        starts = records.clock.series(np.array([level.start for level in levels])).dt.strftime("%Y-%m-%dT%H:%MZ")
+        values = tuple(round(level.records_each, 3) for level in levels)
+        chart = Series(label, tuple(starts), values, self.records_each, str(since) if since else None)
+        sentence = f"{label}: {now} {when}, against {number_words(self.records_each)} at fit."
+        return Change("events", need.table.stored.name, (), sentence, chart, since)
+
+
+def records_behind(batch: Batch, need: HistoryNeed, more_seconds: int = 0) -> Records | None:
+    """The events that the rows' windows can reach, and at least a quarter's."""
+    histories = batch.histories(need.table, in_hindsight=False)
+    if need.table.role != "events" or need.table.time_unit or len(now := histories.queries.now) == 0:
+        return None
+    log, reach = stored_log(batch, need.table), max(need.reach_days, 91) * DAY_SECONDS + more_seconds
+    return Records(log, max(int(now.min()) - reach * log.clock.per_second, -(2**62)), int(now.max()))
 
 
 def _gap(usual: float, level: Level) -> Gap:

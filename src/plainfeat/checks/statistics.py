@@ -8,20 +8,18 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.drift.activity import Records, UsualActivity
-from plainfeat.checks.drift.chance import UsualShare
+from plainfeat.checks.chance import UsualShare
 from plainfeat.checks.drift.growth import grows_for_each_entity, grows_steadily, moves_by_definition
 from plainfeat.checks.drift.spreads import Bands, Mix
-from plainfeat.checks.history import HistoryNeed, history_needs, needs_by_name
-from plainfeat.checks.inputs.coverage import FittedLog
-from plainfeat.checks.statistics.inputs import InputStatistics, input_statistics
-from plainfeat.definitions.durations import DAY_SECONDS
+from plainfeat.checks.inputs.reads import Readers
+from plainfeat.checks.inputs.summary import SourceSummary, summaries_of
 from plainfeat.definitions.nodes import Call, Col, Lit, LookupValue, Node, walk
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.values import presence
 from plainfeat.kernels.arrays import Flags
-from plainfeat.models.additive import AdditiveModel
-from plainfeat.models.bases import Basis, Curves, Floats, Indices, Levels, as_numbers
+from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Indices, Levels, as_numbers
+from plainfeat.models.question import Question
+from plainfeat.tables.table import Table
 
 # A share is then right to about a third of a point.
 SAMPLE_ROWS = 20_000
@@ -43,21 +41,26 @@ class Observed:
     slots: Indices | None = None
 
     @classmethod
-    def of(cls, batch: Batch, node: Node, basis: Basis, values: pl.Series) -> Self:
+    def of(cls, batch: Batch, node: Node, basis: Basis, values: pl.Series, places: Indices) -> Self:
+        """`values` are those of the rows at `places`."""
         if isinstance(basis, Curves):
             number, labels = values.struct.unnest()
             is_missing, numbers, levels = ~(presence(number) & presence(labels)), as_numbers(number), basis.groups
         elif isinstance(basis, Levels):
             is_missing, numbers, labels, levels = ~presence(values), None, values, basis
         else:
-            return cls(~presence(values), as_numbers(values), *_looked_up(batch, node))
+            return cls(~presence(values), as_numbers(values), *_looked_up(batch, node, places))
         slots = levels.place(labels).slots
         return cls(is_missing, numbers, labels, slots == levels.other, levels, slots)
 
 
-def observe(batch: Batch, nodes: Mapping[str, Node], model: AdditiveModel) -> dict[str, Observed]:
-    values = dict(zip(nodes, batch.values(list(nodes.values())), strict=True))
-    return {t.feature: Observed.of(batch, nodes[t.feature], t.basis, values[t.feature]) for t in model.terms}
+def values_at(batch: Batch, nodes: Mapping[str, Node], places: Indices) -> dict[str, pl.Series]:
+    return {name: each.gather(places) for name, each in zip(nodes, batch.values(list(nodes.values())), strict=True)}
+
+
+def observe(batch: Batch, readers: Readers, values: Mapping[str, pl.Series], places: Indices) -> dict[str, Observed]:
+    bases = {term.feature: term.basis for term in readers.model.terms}
+    return {name: Observed.of(batch, readers.nodes[name], bases[name], values[name], places) for name in bases}
 
 
 @dataclass(frozen=True)
@@ -73,61 +76,47 @@ class FeatureStatistics:
 
 @dataclass(frozen=True)
 class FitStatistics:
-    """`rows` is what the fitted rows are worth as independent ones. `activity` and `logs` go by table.
-
-    inputs: of the source columns, or None for a model that was saved in format 1.
-    """
+    """`rows` is what the fitted rows are worth as independent ones. `logs` go by the name of the stored table."""
 
     rows: int = 0
     features: dict[str, FeatureStatistics] = field(default_factory=dict)
-    activity: dict[str, UsualActivity] = field(default_factory=dict)
-    logs: dict[str, FittedLog] = field(default_factory=dict)
-    inputs: InputStatistics | None = None
+    of_rows: SourceSummary = field(default_factory=SourceSummary)
+    logs: dict[str, SourceSummary] = field(default_factory=dict)
 
 
 def statistics_of(
-    batch: Batch,
-    nodes: Mapping[str, Node],
-    conditions: Sequence[Node],
-    model: AdditiveModel,
-    at: Indices | None,
-    entities: Indices,
-    entity: tuple[str, ...],
+    batch: Batch, readers: Readers, question: Question, at: Indices | None, entities: Indices
 ) -> FitStatistics:
-    """`batch` is a sample of the fitted rows, with their prediction times and a number for each one's entity.
-
-    `conditions` are those that made the rows from a log, which read history too. `entity` names the rows' key.
-    """
+    """`batch` is a sample of the fitted rows, with their prediction times and a number for each one's entity."""
+    of_rows, logs = summaries_of(batch, readers, question, [] if at is None else _periods(at))
+    places, nodes, features = weighted_sample(batch.rows, question.weight), readers.nodes, {}
+    at, entities = None if at is None else at[places], entities[places]
     periods = [] if at is None else _periods(at)
-    features = {}
-    for name, seen in observe(batch, nodes, model).items():
+    for name, seen in observe(batch, readers, values_at(batch, nodes, places), places).items():
         grows = moves_by_definition(nodes[name], batch.time)
         if at is not None and seen.numbers is not None and not grows:
             grows = grows_for_each_entity(seen.numbers, at, entities) or grows_steadily(seen.numbers, periods)
         features[name] = _feature_statistics(seen, periods, grows)
-    needs = [need for need in history_needs([*nodes.values(), *conditions]) if need.is_checked_for(batch.rows)]
-    logs = {need.table.name: log for need in needs if (log := FittedLog.of(batch, need))}
-    activity = {
-        name: usual
-        for name, need in needs_by_name(nodes.values()).items()
-        if (records := records_behind(batch, need)) and (usual := UsualActivity.of(records))
-    }
-    inputs = input_statistics(batch, nodes, model, entity, periods)
-    return FitStatistics(independent_rows(len(entities), len(np.unique(entities))), features, activity, logs, inputs)
+    return FitStatistics(independent_rows(len(entities), len(np.unique(entities))), features, of_rows, logs)
+
+
+def weighted_sample(rows: Table, weight: str | None) -> Indices:
+    """Rows drawn in proportion to their weights, as many as they are worth. They stand for the whole population."""
+    column = rows.column(weight) if weight and rows.has(weight) else None
+    weights = as_numbers(column) if column is not None and column.dtype.is_numeric() else np.zeros(0)
+    weights = np.where(np.isfinite(weights) & (weights > 0), weights, 0)
+    if not weights.any() or not np.ptp(weights):
+        return np.arange(rows.height)
+    shares = weights / weights.sum()
+    count = max(round(1 / (shares**2).sum()), min(rows.height, 2 * FEWEST_ROWS))
+    # In a shuffled order, so that no regular layout of the rows lines up with the even steps.
+    order = np.random.default_rng(0).permutation(rows.height)
+    return np.sort(order[np.searchsorted(shares[order].cumsum(), (np.arange(count) + 0.5) / count)])
 
 
 def independent_rows(rows: int, entities: int) -> int:
     """Rows of one entity say partly the same, so they are worth less than their number and more than one."""
     return round(math.sqrt(rows * max(entities, 1)))
-
-
-def records_behind(batch: Batch, need: HistoryNeed, more_seconds: int = 0) -> Records | None:
-    """The events that the rows' windows can reach, and at least a quarter's."""
-    histories = batch.histories(need.table, in_hindsight=False)
-    if need.table.role != "events" or need.table.time_unit or len(now := histories.queries.now) == 0:
-        return None
-    log, reach = histories.grouped.log, max(need.reach_days, 91) * DAY_SECONDS + more_seconds
-    return Records(log, max(int(now.min()) - reach * log.clock.per_second, -(2**62)), int(now.max()))
 
 
 def _feature_statistics(seen: Observed, periods: Sequence[Indices], grows: bool) -> FeatureStatistics:
@@ -150,11 +139,11 @@ def _periods(at: Indices) -> list[Indices]:
     return [rows for each in range(len(cuts) + 1) if len(rows := np.flatnonzero(stretch == each))]
 
 
-def _looked_up(batch: Batch, node: Node) -> tuple[pl.Series | None, Flags | None]:
+def _looked_up(batch: Batch, node: Node, places: Indices) -> tuple[pl.Series | None, Flags | None]:
     """Where a learned table is looked up by a column: its labels, and which of them the table lacks."""
     for part in walk(node):
         match part:
             case Call("look_up", (Col() | LookupValue() as key, table, _)):
                 labels, found = batch.values([key, Call("look_up", (key, table, Lit(None)))])
-                return labels, presence(labels) & ~presence(found)
+                return labels.gather(places), (presence(labels) & ~presence(found))[places]
     return None, None

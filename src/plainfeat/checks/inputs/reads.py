@@ -1,0 +1,231 @@
+"""Which columns, values and days of the user's tables each feature reads, and which changes in them it would feel."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from plainfeat.definitions.nodes import (
+    Aggregate,
+    Call,
+    Col,
+    Described,
+    Lit,
+    LookupValue,
+    Node,
+    TableSpec,
+    Trend,
+    all_of,
+    children,
+    rewrite,
+)
+from plainfeat.definitions.rules import AGGREGATES, OPERATIONS, UnitRule
+from plainfeat.definitions.windows import Window
+from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.bases import Curves, Levels
+
+# "compared" is only with constants. An "id" is looked up in a learned table. "counted" is for how many there are.
+# A "key" joins or groups records, and "time" is the prediction time. The "exposure" multiplies the prediction.
+Use = Literal["value", "category", "compared", "id", "counted", "key", "time", "exposure"]
+
+
+@dataclass(frozen=True)
+class Read:
+    """One use of a column. `log` is the stored table whose records it is read for, or None for the rows.
+
+    labels: the values, as text, that a condition names. is_kept: whether it keeps their records, or drops them.
+    """
+
+    feature: str
+    use: Use
+    log: TableSpec | None = None
+    window: Window | None = None
+    labels: frozenset[str] = frozenset()
+    is_kept: bool = True
+
+
+@dataclass(frozen=True)
+class SourceColumn:
+    node: Col | LookupValue
+    reads: tuple[Read, ...]
+
+    @cached_property
+    def uses(self) -> set[Use]:
+        return {read.use for read in self.reads}
+
+    @cached_property
+    def named(self) -> set[str]:
+        return {label for read in self.reads for label in read.labels}
+
+    @cached_property
+    def sought(self) -> set[str]:
+        return {label for read in self.reads if read.is_kept for label in read.labels}
+
+
+@dataclass(frozen=True)
+class Readers:
+    """A model's features. `time` and `exposure` name columns of the rows."""
+
+    nodes: Mapping[str, Node]
+    model: AdditiveModel
+    time: str | None
+    exposure: str | None
+
+    @cached_property
+    def formulas(self) -> dict[str, Node]:
+        """Each feature in terms of stored columns alone."""
+        return {name: _written_out(node, None) for name, node in self.nodes.items()}
+
+    def columns(self, log: TableSpec | None) -> list[SourceColumn]:
+        """Those that are read for a stored table's records, or for the rows."""
+        return gathered((node, read) for node, read in self._reads if read.log == log)
+
+    @cached_property
+    def _reads(self) -> list[tuple[Col | LookupValue, Read]]:
+        found: list[tuple[Col | LookupValue, Read]] = []
+        for term in self.model.terms:
+            use: Use = "category" if isinstance(term.basis, Levels | Curves) else "value"
+            found += self._reads_in(self.formulas[term.feature], Read(term.feature, use))
+        return found + ([(Col(self.exposure), Read("", "exposure"))] if self.exposure else [])
+
+    def _reads_in(self, node: Node | None, read: Read) -> Iterator[tuple[Col | LookupValue, Read]]:
+        value = replace(read, use="value")
+        match node:
+            case Col() | LookupValue():
+                yield node, read
+            case Aggregate(function, table, window, where, argument):
+                if read.log is None:
+                    yield from ((Col(name), replace(read, use="key")) for name in table.on)
+                    yield from [(Col(self.time), replace(read, use="time"))] if self.time else []
+                own = Read(read.feature, "value", table.stored, read.window or window)
+                for name in table.rollup.by if table.rollup else ():
+                    yield from self._reads_in(_written_out(Col(name), table), replace(own, use="key"))
+                # A yes/no column that is a whole filter is compared with yes.
+                yield from self._reads_in(Call("eq", (where, Lit(True))) if isinstance(where, Col) else where, own)
+                uses: dict[str, Use] = {"n_unique": "counted", "latest": read.use}
+                yield from self._reads_in(argument, replace(own, use=uses.get(function, "value")))
+            case Trend():
+                yield from self._reads_in(node.recent, value)
+                yield from self._reads_in(node.earlier, value)
+            case Call("eq" | "ne" | "is_in", (Col() | LookupValue() as column, *rest)) if _are_constants(rest):
+                labels = frozenset(label_of(part.value) for part in rest if isinstance(part, Lit))
+                is_kept = read.is_kept == (node.operation != "ne")
+                yield column, replace(read, use="compared", labels=labels, is_kept=is_kept)
+            case Call("invert", (inner,)):
+                yield from self._reads_in(inner, replace(value, is_kept=not read.is_kept))
+            case Call("is_null" | "is_not_null", (Col() | LookupValue() as column,)):
+                yield column, replace(read, use="counted")
+            case Call("look_up", (key, _, otherwise)):
+                for part in key.arguments if isinstance(key, Call) and key.operation == "together_with" else (key,):
+                    yield from self._reads_in(part, replace(read, use="id"))
+                yield from self._reads_in(otherwise, value)
+            case Call("for_each" | "scaled_for_each", (number, group)):
+                yield from self._reads_in(number, value)
+                yield from self._reads_in(group, replace(read, use="category"))
+            case Described(inner):
+                yield from self._reads_in(inner, read)
+            case Call():
+                for child in children(node):
+                    yield from self._reads_in(child, value)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A change by some factor in the records of `log`, or in the rows. A ratio of like things doesn't feel it.
+
+    column: the one whose values are multiplied, if any.
+    of_records: the power of the factor by which an aggregate grows because there are more records.
+    share: how much of a window the change covers, from 0 to 1.
+    """
+
+    log: TableSpec | None
+    share: Callable[[Window], float]
+    column: Node | None = None
+    of_records: Callable[[Aggregate], float] = lambda _: 0.0
+
+    def features_moved(self, readers: Readers) -> tuple[str, ...]:
+        return tuple(name for name, formula in readers.formulas.items() if self._power(formula, None) != 0)
+
+    def _power(self, node: Node | None, scope: TableSpec | None) -> float:
+        """The power of the factor by which it is multiplied: 0 if it stays, and NaN if it changes in another way."""
+        match node:
+            case Col() | LookupValue():
+                return float(scope == self.log and node == self.column)
+            case Aggregate() if node.table.stored == self.log:
+                return self._of_aggregate(node, 1 if scope else self.share(node.window))
+            case Trend(comparison, recent):
+                now, before = self._power(recent, scope), self._power(node.earlier, scope)
+                if comparison == "no_earlier_activity":
+                    return 0 * before
+                return now - before if comparison == "ratio_to_earlier" else now if now == before else math.nan
+            case Described(inner):
+                return self._power(inner, scope)
+            case Call(operation, arguments):
+                # 0 is 0 in any unit.
+                powers = [self._power(part, scope) for part in arguments if part not in (Lit(0), Lit(0.0), Lit(None))]
+                return _of_operation(operation, powers) if any(powers) else 0
+        return 0
+
+    def _of_aggregate(self, node: Aggregate, share: float) -> float:
+        where, argument = (self._power(part, self.log) for part in (node.where, node.argument))
+        records, unit = self.of_records(node), AGGREGATES[node.function].unit
+        if not share or not (where or argument or records):
+            return 0
+        if unit == UnitRule.DISTINCT:
+            argument *= 0
+        elif argument and unit not in (UnitRule.SAME, UnitRule.PER_SETTING):
+            return math.nan
+        return argument + records if share == 1 and not where else math.nan
+
+
+def _of_operation(operation: str, powers: list[float]) -> float:
+    unit = OPERATIONS[operation].unit
+    if operation in ("is_null", "is_not_null"):
+        return 0 * powers[0]
+    if unit == UnitRule.PRODUCT:
+        return sum(powers)
+    if unit == UnitRule.QUOTIENT and len(powers) == 2:
+        return powers[0] - powers[1]
+    if unit in (UnitRule.SAME, UnitRule.COMPARED) and all(power == powers[0] for power in powers):
+        return powers[0] if unit == UnitRule.SAME else 0
+    return math.nan
+
+
+def gathered(reads: Iterable[tuple[Col | LookupValue, Read]]) -> list[SourceColumn]:
+    by_column: dict[Col | LookupValue, dict[Read, None]] = {}
+    for node, read in reads:
+        by_column.setdefault(node, {})[read] = None
+    return [SourceColumn(node, tuple(own)) for node, own in by_column.items()]
+
+
+def features_of(reads: Iterable[Read]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(read.feature for read in reads if read.feature))
+
+
+def label_of(value: object) -> str:
+    """As Polars writes it in a column cast to text."""
+    is_whole = isinstance(value, float) and value.is_integer()
+    return str(value).lower() if isinstance(value, bool) else str(int(value) if is_whole else value)  # type: ignore[call-overload]
+
+
+def _written_out(node: Node, table: TableSpec | None) -> Node:
+    """With its formula in place of each derived or rolled-up column, so that those which it doesn't use drop out."""
+    rollup = table and table.rollup
+    made = {**dict(rollup.columns if rollup else ()), **dict(table.derived if table else ())}
+
+    def change(part: Node) -> Node:
+        if isinstance(part, Aggregate):
+            own = rollup.source if rollup else part.table
+            members = _written_out(own.rollup.where, own.rollup.source) if own.rollup and own.rollup.where else None
+            where, argument = (each and _written_out(each, own) for each in (part.where, part.argument))
+            return replace(part, table=own, where=all_of(where, members), argument=argument)
+        if isinstance(part, Col) and part.name in made:
+            return _written_out(made[part.name], table)
+        return _written_out(part, rollup.source) if rollup and isinstance(part, Col) else part
+
+    return rewrite(node, change)
+
+
+def _are_constants(nodes: list[Node]) -> bool:
+    return all(isinstance(node, Lit) for node in nodes)

@@ -1,0 +1,174 @@
+"""Brings the statistics that formats 1 and 2 kept for the checks into one summary of each source.
+
+Format 2 kept those of a log in three places. Format 1 kept none of the source columns, so they are told from what it
+kept of the features.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from plainfeat.checks.drift.spreads import Bands
+from plainfeat.checks.history import history_needs
+from plainfeat.checks.inputs.columns import ColumnSummary, Labels
+from plainfeat.checks.inputs.keys import LogMatch, LookupMatch
+from plainfeat.checks.inputs.reads import Readers, SourceColumn, features_of, label_of
+from plainfeat.checks.inputs.samples import join_name
+from plainfeat.checks.inputs.summary import SourceSummary
+from plainfeat.checks.inputs.units import Magnitude
+from plainfeat.checks.inputs.vanishing import Occurrence
+from plainfeat.checks.statistics import FeatureStatistics, FitStatistics
+from plainfeat.definitions.durations import DAY_SECONDS
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, LookupValue, Node, TableSpec, Trend
+from plainfeat.engine.prepare.links import route_to_lookup
+from plainfeat.models.bases import Curves, Levels
+
+# These have about the size of their argument, with less spread.
+_SIZE_KEEPING = frozenset({"mean", "median", "latest", "min", "max", "sum"})
+# How far from a feature's typical size its argument's may be. A total is of many records.
+_SLACK, _MOST_SUMMED = math.log(8), math.log(10_000)
+# A value that a filter keeps is taken to have been in this share of the records, times the share of rows that saw it.
+_FILTERED_SHARE = 0.2
+
+
+def gather_the_summaries(content: dict[str, Any]) -> None:
+    """Changes a file's parsed content in place. A rollup's rhythm stays under its own name for now."""
+    if not (norms := (content["findings"] or {}).get("norms")):
+        return
+    inputs, rhythms = norms.pop("inputs", None) or {"rows": {}, "logs": {}}, norms.get("logs", {})
+    norms["of_rows"] = _source(inputs["rows"])
+    logs = norms["logs"] = {name: _source(each) for name, each in inputs["logs"].items()}
+    for name, activity in norms.pop("activity", {}).items():
+        logs.setdefault(name, {})["activity"] = activity
+    for name, old in rhythms.items():
+        damage = inputs["logs"].get(name, {}).get("damage") or {}
+        logs.setdefault(name, {}).setdefault("crowd", old["crowd"])
+        logs[name]["rhythm"] = {
+            "begun_by": old["begun_by"],
+            "history_days": old["usual_history"],
+            "silence": max(old["longest_silence"], 1) * DAY_SECONDS,
+            "pauses": damage.get("pauses", []),
+        }
+
+
+def _source(old: dict[str, Any]) -> dict[str, Any]:
+    for column in old.get("columns", {}).values():
+        # It didn't say which segments lacked a column, only whether any did.
+        column["empty_in"] = None if (column.get("present") or {}).pop("is_segment", False) else {}
+        if magnitude := column.get("magnitude"):
+            magnitude["periods"] = magnitude["segments"]
+    source = {key: value for key, value in old.items() if key != "damage"}
+    source["lookups"] = {name: {"share": share} for name, share in old.get("lookups", {}).items()}
+    return source | {"has_copies": (old.get("damage") or {}).get("has_copies", True)}
+
+
+def completed(
+    statistics: FitStatistics, readers: Readers, conditions: Sequence[Node], has_sources: bool
+) -> FitStatistics:
+    """The part that needs the definitions. has_sources: whether the file had statistics of the source columns."""
+    older, logs = _FromFeatures(readers, statistics), dict[str, SourceSummary]()
+    for need in history_needs([*readers.nodes.values(), *conditions]):
+        stored = need.table.stored
+        own = logs.get(stored.name) or statistics.logs.get(stored.name) or SourceSummary()
+        if own.rhythm is None and (rollup := statistics.logs.get(need.table.name)):
+            own = replace(own, rhythm=rollup.rhythm, crowd=min(own.crowd, rollup.crowd))
+        logs[stored.name] = own if has_sources else older.with_columns(own, stored)
+    of_rows = statistics.of_rows if has_sources else older.with_columns(statistics.of_rows, None)
+    return replace(statistics, of_rows=of_rows, logs=logs)
+
+
+class _FromFeatures:
+    def __init__(self, readers: Readers, statistics: FitStatistics) -> None:
+        self._nodes = {
+            name: node.inner if isinstance(node, Described) else node for name, node in readers.nodes.items()
+        }
+        self._bases = {term.feature: term.basis for term in readers.model.terms}
+        self._readers, self._statistics = readers, statistics
+
+    def with_columns(self, summary: SourceSummary, log: TableSpec | None) -> SourceSummary:
+        columns, lookups = dict(summary.columns), dict(summary.lookups)
+        for column in self._readers.columns(log):
+            if isinstance(node := column.node, Col):
+                columns[f"{log.name if log else 'rows'}.{node.name}"] = self._column(column)
+                continue
+            columns[f"{node.table.name}.{node.column}"] = self._column(column)
+            for name in (name for name in features_of(column.reads) if self._nodes[name] == node):
+                lookups |= {join_name(link): LookupMatch(self._filled(name)) for link in route_to_lookup(node, log)}
+        # Two records may well share a key and a time, so copies show only in the columns that are read.
+        match, has_copies = self._match(log) if log else None, not columns
+        return replace(summary, columns=columns, lookups=lookups, match=match, has_copies=has_copies)
+
+    def _match(self, log: TableSpec) -> LogMatch:
+        """A row whose summary of the log was there, and not 0, had a record."""
+        summaries = {name: node.recent if isinstance(node, Trend) else node for name, node in self._nodes.items()}
+        own = [name for name, node in summaries.items() if isinstance(node, Aggregate) and node.table.stored == log]
+        share = max(map(self._active, own), default=0.0)
+        return LogMatch(share, share / 2)
+
+    def _column(self, column: SourceColumn) -> ColumnSummary:
+        present = magnitude = labels = None
+        for name in features_of(column.reads):
+            node, reference, basis = self._nodes[name], self._statistics.features.get(name), self._bases[name]
+            if reference is None:
+                continue
+            parts = node.arguments if isinstance(node, Call) and node.operation == "for_each" else (node,)
+            is_own = isinstance(column.node, Col | LookupValue) and column.node in parts
+            summary = node if isinstance(node, Aggregate) and node.argument == column.node else None
+            if is_own or summary:
+                # Nothing says whether the missing ones were a segment, so only a column that had few is judged.
+                if is_own and self._filled(name) > 0.95:
+                    present = Occurrence(self._filled(name))
+                elif summary and self._active(name) > 0:
+                    present = Occurrence(_FILTERED_SHARE * self._active(name))
+            if reference.bands and is_own and column.node == parts[0]:
+                magnitude = _magnitude(reference, reference.bands)
+            elif reference.bands and summary and summary.function in _SIZE_KEEPING and magnitude is None:
+                magnitude = _loose_magnitude(reference.bands, _MOST_SUMMED if summary.function == "sum" else _SLACK)
+            levels = basis.groups if isinstance(basis, Curves) else basis
+            is_label = (is_own and column.node == parts[-1]) or (summary and summary.function == "latest")
+            if is_label and isinstance(levels, Levels) and reference.unseen and not reference.grows:
+                labels = Labels(tuple(map(label_of, levels.levels)), reference.unseen.share + reference.unseen.wobble)
+            if column.sought and isinstance(node, Aggregate) and node.where and (active := self._active(name)):
+                present = present or Occurrence(_FILTERED_SHARE * active)
+                if len(column.sought) == 1 and labels is None:
+                    labels = Labels((), 1.0, dict.fromkeys(column.sought, Occurrence(_FILTERED_SHARE * active)))
+        return ColumnSummary(present, magnitude, labels, empty_in={})
+
+    def _filled(self, name: str) -> float:
+        reference = self._statistics.features.get(name)
+        return 0.0 if reference is None else max(1 - reference.missing.share - reference.missing.wobble, 0)
+
+    def _active(self, name: str) -> float:
+        """The share of the rows in which it was there, and not 0."""
+        reference, basis = self._statistics.features.get(name), self._bases[name]
+        if reference and reference.bands and reference.bands.size:
+            return max(self._filled(name) * reference.bands.size.share - reference.bands.wobble, 0)
+        is_text = isinstance(basis, Levels) and any(isinstance(level, str) for level in basis.levels)
+        return self._filled(name) if is_text else 0.0
+
+
+def _magnitude(reference: FeatureStatistics, bands: Bands) -> Magnitude | None:
+    """As if the numbers, and the logarithms of their sizes, were bell-shaped."""
+    if (size := bands.size) is None or len(bands.edges) < 2:
+        return None
+    low, middle, high = np.interp([0.1, 0.5, 0.9], np.cumsum(bands.shares)[:-1], bands.edges).tolist()
+    spread = (high - low) / 2.56
+    sizes, segments = ((size.log_mean - n * size.log_spread, size.log_mean + n * size.log_spread) for n in (3.5, 2))
+    growth = math.log(50) if reference.grows else size.wobble
+    values = (middle - 4 * spread, middle + 4 * spread)
+    return Magnitude(
+        size.log_mean, size.log_spread, sizes, segments, segments, growth, middle, spread, values, bands.is_whole
+    )
+
+
+def _loose_magnitude(bands: Bands, below: float) -> Magnitude | None:
+    """Only a size far beyond the feature's own counts, whatever the shape."""
+    if (size := bands.size) is None:
+        return None
+    sizes = (size.log_mean - below - size.log_spread, size.log_mean + _SLACK + size.log_spread)
+    return Magnitude(
+        size.log_mean, size.log_spread, sizes, sizes, sizes, size.wobble + 0.1, 0.0, 0.0, (-1e9, 1e9), True
+    )
