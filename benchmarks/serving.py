@@ -116,6 +116,17 @@ def milliseconds(label: str, call: Callable, inputs: Sequence) -> np.ndarray:
     return np.array([quick, median])
 
 
+def adding_a_child(count: int) -> tuple[Callable, list[dict]]:
+    """One line of an order at a time, to a model that was prepared with `count` of them."""
+    random, orders = np.random.default_rng(2), make_log(count // 4, False).with_row_index("order")
+    lines = pl.DataFrame({"order": random.integers(0, orders.height, count), "price": random.gamma(2, 9, count)})
+    child = pf.Events("lines", key="order", parent=pf.Events("orders", key="customer", time="visited_at"))
+    rows, tables = orders.select("customer", at=AT).head(500), {"orders": orders, "lines": lines}
+    model = pf.fit({"spend": child.last("90d").sum("price")}, rows, tables, random.normal(size=500), time="at")
+    prepared = model.prepare(tables)
+    return lambda line: prepared.add({"lines": line}), lines.head(200).to_dicts()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=10_000_000)
@@ -153,6 +164,8 @@ def main() -> None:
     milliseconds("add one event", lambda event: prepared.add({"visits": event}), new)
     milliseconds("predict, an entity with added events", prepared.predict, singles[:500])
     milliseconds("predict, another entity after that", prepared.predict, singles[500:])
+    for count in (200_000, 2_000_000):
+        milliseconds(f"add one child record to {count:,}", *adding_a_child(count))
     milliseconds("predict, one row of the mixed model", *mixed_model(rows, log, random))
 
 

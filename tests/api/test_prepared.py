@@ -18,7 +18,8 @@ from reference.agreement import differences, named
 from reference.worlds import RECIPES, make_world
 
 import plainfeat as pf
-from plainfeat.api import prepared as preparing
+from plainfeat.api.prepared import Prepared
+from plainfeat.engine.serve import additions
 from plainfeat.tables import forking
 
 SAMPLE = Path(__file__).parents[1] / "storage" / "samples" / "format-1"
@@ -70,7 +71,7 @@ def test_every_kind_of_table_is_served_as_it_is_computed_before_and_after_additi
     model = SimpleNamespace(features=pf.FeatureSet(features, "at", readings=readings))
 
     events = world.tables["events"]
-    whole, growing = (preparing.Prepared(model, world.tables | {"events": part}) for part in (events, events[:-9]))
+    whole, growing = (Prepared(model, world.tables | {"events": part}) for part in (events, events[:-9]))
     for part in (events[-9:-1], events[-1:]):
         growing.add({"events": part})
     for prepared, size in ((whole, 1), (growing, 1), (growing, 16)):
@@ -79,7 +80,7 @@ def test_every_kind_of_table_is_served_as_it_is_computed_before_and_after_additi
 
 
 def test_many_additions_are_indexed_with_the_rest(model, monkeypatch):
-    monkeypatch.setattr(preparing, "_FEWEST_TO_INDEX", 7)
+    monkeypatch.setattr(additions, "_FEWEST_TO_INDEX", 7)
     prepared = model.prepare(FILES | {"visits": VISITS[:-40]})
     for visit in VISITS[-40:].to_dicts():
         prepared.add({"visits": visit})
@@ -87,13 +88,13 @@ def test_many_additions_are_indexed_with_the_rest(model, monkeypatch):
 
 
 def served(feature, log):
-    return preparing.Prepared(SimpleNamespace(features=pf.FeatureSet({"f": feature}, "at")), {"log": log})
+    return Prepared(SimpleNamespace(features=pf.FeatureSet({"f": feature}, "at")), {"log": log})
 
 
 @pytest.mark.parametrize("is_indexed_again", [False, True])
 @pytest.mark.parametrize(("old", "new"), [("ms", "us"), ("ms", "ns"), ("us", "ns")])
 def test_an_added_time_is_not_rounded_into_the_past(old, new, is_indexed_again, monkeypatch):
-    monkeypatch.setattr(preparing, "_FEWEST_TO_INDEX", 1 if is_indexed_again else 100)
+    monkeypatch.setattr(additions, "_FEWEST_TO_INDEX", 1 if is_indexed_again else 100)
     log = pl.DataFrame({"id": [1], "t": pl.Series([datetime(2024, 1, 1, 9)]).cast(pl.Datetime(old))})
     prepared = served(pf.Events("log", "id", "t").count(), log)
     ticks = pl.Series([datetime(2024, 1, 2, 9)]).cast(pl.Datetime(new)).cast(pl.Int64)
@@ -137,7 +138,7 @@ def test_data_under_two_names_gets_additions_under_both():
     payments = pl.DataFrame({"card": [1], "shop": [5], "t": [datetime(2024, 1, 1, 9)]})
     counts = {key: pf.Events(key, key, "t").count() for key in ("card", "shop")}
     model = SimpleNamespace(features=pf.FeatureSet(counts, "at"))
-    prepared = preparing.Prepared(model, {"card": payments, "shop": payments})
+    prepared = Prepared(model, {"card": payments, "shop": payments})
     prepared.add({"card": {"card": 2, "shop": 5, "t": datetime(2024, 1, 2, 9)}})
     assert prepared.compute({"card": 2, "shop": 5, "at": datetime(2024, 1, 3)}).row(0) == (1, 2)
 
@@ -180,7 +181,7 @@ def test_additions_keep_a_log_from_going_stale():
 
 
 def test_eight_threads_score_while_events_are_added(model, monkeypatch):
-    monkeypatch.setattr(preparing, "_FEWEST_TO_INDEX", 10)
+    monkeypatch.setattr(additions, "_FEWEST_TO_INDEX", 10)
     prepared, rows = model.prepare(FILES), ROWS.to_dicts()
     # They come after every prediction time, so each version of the tables gives the same answers.
     later = VISITS.head(25).with_columns(visited_at=datetime(2030, 1, 1, 9)).to_dicts()

@@ -10,6 +10,7 @@ from reference.evaluation import evaluate
 
 import plainfeat as pf
 from plainfeat import col
+from plainfeat.api.prepared import Prepared
 from plainfeat.definitions.reader import read_feature
 
 pytestmark = pytest.mark.filterwarnings("ignore::plainfeat.PlainfeatWarning")
@@ -157,6 +158,41 @@ def test_waits_outlast_saving_and_hold_for_added_records(name, tmp_path):
     expected = as_the_reference_has_them(found, rows, tables)
     assert_agrees(prepared.compute(rows), expected)
     assert_agrees(prepared.compute(rows[:1]), {name: values[:1] for name, values in expected.items()})
+
+
+def prepared_on(found, rows, tables, first):
+    labelled = pl.concat([rows] * 4).with_columns(y=np.arange(100.0))
+    return pf.fit(found, labelled, tables, target="y", time="at", test=0, check=False).prepare(first)
+
+
+@pytest.mark.parametrize("name", ["a period and a delay", "a masked key", "no time", "a zone", "a time through a link"])
+def test_records_of_a_family_may_arrive_in_any_order(name, seed):
+    (rows, tables), found, rng = with_wards(seed), lineage(name), np.random.default_rng(seed)
+    # The stays are a lookup too, which must stay whole beside the few stays of one patient.
+    stays = pf.Lookup("stays", key="stay_no")
+    if seed % 2:
+        rows, found = rows.with_columns(stay_no=rng.integers(0, 60, len(rows))), found | {"ward": stays["ward"]}
+    sizes = {name: len(table) // 2 for name, table in tables.items()}
+    prepared = prepared_on(found, rows, tables, {name: tables[name][:size] for name, size in sizes.items()})
+    growing = ["stays", "tests", "scripts", "doses", "notes"] + ["wards"] * (name == "a time through a link")
+    for _ in range(12):
+        counts = {str(name): int(rng.integers(1, 20)) for name in rng.choice(growing, rng.integers(1, 3))}
+        prepared.add({name: tables[name].slice(sizes[name], count) for name, count in counts.items()})
+        sizes |= {name: sizes[name] + count for name, count in counts.items()}
+        so_far = {name: tables[name][:size] for name, size in sizes.items()}
+        expected = pf.FeatureSet(found, time="at").compute(rows, so_far).to_dict(as_series=False)
+        assert_agrees(prepared.compute(rows), expected)
+        assert_agrees(prepared.compute(rows[:1]), {name: values[:1] for name, values in expected.items()})
+
+
+def test_a_part_is_added_without_indexing_again_and_a_repeated_parent_changes_nothing(monkeypatch):
+    rows, tables = hospital(3)
+    prepared = prepared_on(features(SCRIPTS, DOSES), rows, tables, {**tables, "doses": tables["doses"][:300]})
+    monkeypatch.delattr(Prepared, "_indexed")
+    with pytest.raises(pf.PlainfeatError, match="stay_no"):
+        prepared.add({"stays": tables["stays"][:1], "doses": tables["doses"][:50]})
+    prepared.add({"doses": tables["doses"][300:]})
+    assert_agrees(prepared.compute(rows), by_the_reference(rows, tables))
 
 
 def test_find_leaks_hands_over_only_a_tables_own_columns():

@@ -13,12 +13,11 @@ from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.narrowing import fetch_needed_parts
 from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.definitions.holidays import holidays_in
-from plainfeat.definitions.nodes import Col, LookupValue, TableSpec, aggregates_in, tables_in, walk
+from plainfeat.definitions.nodes import Col, LookupValue, aggregates_in, tables_in, walk
 from plainfeat.engine.prepare.sources import ROWS, Sources
 from plainfeat.engine.serve.additions import Additions, Amended
 from plainfeat.engine.serve.indexed import IndexedDatabase
 from plainfeat.engine.serve.single_row import is_one_record, open_rows
-from plainfeat.engine.serve.stacking import stackable, stacked
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.models.bases import Floats, Level
 from plainfeat.tables.forking import refuse_if_stuck
@@ -28,9 +27,6 @@ from plainfeat.tables.table import Table
 if TYPE_CHECKING:
     from plainfeat.api.model import Model
 
-# New records are indexed with the old once they are this many, and this share of them.
-_FEWEST_TO_INDEX, _SHARE_TO_INDEX = 20_000, 0.02
-
 
 @dataclass(frozen=True)
 class _Contents:
@@ -38,10 +34,11 @@ class _Contents:
 
     tables: Mapping[str, Any]
     indexed: IndexedDatabase
-    additions: Mapping[str, Additions]
+    additions: Additions
 
     def merged(self) -> dict[str, Any]:
-        return {**self.tables, **{name: added.everything() for name, added in self.additions.items()}}
+        grown = (table for table in self.additions.tables.values() if table.new.height)
+        return {**self.tables, **{table.name: table.everything() for table in grown}}
 
 
 class Prepared:
@@ -50,18 +47,11 @@ class Prepared:
     def __init__(self, model: "Model", tables: object) -> None:
         self._model, self._features = model, model.features
         self._row_readings = model.features.readings.get(ROWS, {})
-        self._logs: dict[str, list[TableSpec]] = {}
         self._specs = list(dict.fromkeys(spec for each in model.features.values() for spec in tables_in(each.node)))
-        # A new parent may adopt old records, so these tables are indexed again whenever one of them grows.
-        joined = (spec for spec in self._specs if spec.parent or spec.is_untimed)
-        self._joined = {table.name for spec in joined for table in (spec, *spec.ancestors())}
-        for spec in self._specs:
-            if spec.time is not None and spec.rollup is None and spec.name not in self._joined:
-                self._logs.setdefault(spec.name, []).append(spec)
         with opened(tables) as named:
             fetch_needed_parts(Sources(named), self._features.plan.nodes)
         self._contents, self._adding = self._indexed(named), Lock()
-        self._twins = {name: self._contents.indexed.sources.twins(name) for name in self._logs}
+        self._twins = {name: self._contents.indexed.sources.twins(name) for name in self._contents.additions.tables}
 
     def predict(self, rows: Any, *, check: bool = True) -> NDArray[Any]:
         return self._model.predict(*self.inputs(rows), check=check)
@@ -92,26 +82,15 @@ class Prepared:
         with self._adding:
             contents = self._contents
             # A table that the features don't read can be passed over, like one given to `prepare`.
-            lookups = {table.name for feature in self._features.values() for table in tables_in(feature.node)}
-            for name in tables.keys() - self._logs.keys() - self._joined:
-                if name in lookups:
+            for name in tables.keys() - self._twins.keys():
+                if any(spec.name == name for spec in self._specs):
                     raise PlainfeatError(f'"{name}" is a lookup, which never changes. Prepare the model again.')
                 if name not in contents.tables:
                     raise PlainfeatError(f'No table "{name}" was prepared. {did_you_mean(name, contents.tables)}')
-            arrivals = {}
-            for name, specs in self._logs.items():
-                if given := [twin for twin in (name, *self._twins[name]) if twin in tables]:
-                    earlier = contents.additions.get(name) or Additions.none(contents.indexed, specs)
-                    arrivals[name] = earlier, earlier.checked(contents.indexed, _as_table(tables[given[0]]))
-            grown = {name: _grown(contents, name, _as_table(tables[name])) for name in self._joined & tables.keys()}
-            if grown:
-                whole = {name: stacked(earlier.everything(), new.records) for name, (earlier, new) in arrivals.items()}
-                self._contents = self._indexed(contents.merged() | whole | grown)
-                return
-            additions = {name: earlier.adding(arrival) for name, (earlier, arrival) in arrivals.items()}
-            self._contents = contents = replace(contents, additions={**contents.additions, **additions})
-            if any(a.new.height >= max(_FEWEST_TO_INDEX, _SHARE_TO_INDEX * a.old.height) for a in additions.values()):
-                self._contents = self._indexed(contents.merged())
+            given = {name: [each for each in (name, *twins) if each in tables] for name, twins in self._twins.items()}
+            records = {name: _as_table(tables[names[0]]) for name, names in given.items() if names}
+            grown = replace(contents, additions=contents.additions.adding(records))
+            self._contents = self._indexed(grown.merged()) if grown.additions.needs_indexing else grown
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A spawned worker gets the tables, and indexes them for itself."""
@@ -121,7 +100,7 @@ class Prepared:
         refuse_if_stuck()
         contents = self._contents
         table = open_rows(rows, self._row_readings)
-        if not contents.additions:
+        if not contents.additions.latest:
             return table, contents.indexed
         return table, Amended(contents.indexed, contents.additions, self._features.batch(table, contents.indexed))
 
@@ -131,20 +110,7 @@ class Prepared:
         indexed.sources.declare(self._specs)
         batch = self._features.batch(_made_up_row(self._features), indexed)
         batch.values(self._features.plan)
-        return _Contents(dict(tables), indexed, {})
-
-
-def _grown(contents: _Contents, name: str, records: Any) -> pl.DataFrame:
-    """The columns of a table that have been read, with more records."""
-    sources = contents.indexed.sources
-    old, new, columns = sources.as_given(name), sources.opened_like(name, records), {}
-    for column in old.readings():
-        earlier, words = old.column(column).alias(""), f'column "{column}" of the new "{name}"'
-        added = stackable(
-            earlier, earlier.clear(), new.column(column).alias(""), words, f'column "{column}" of "{name}"'
-        )
-        columns[column] = stacked(earlier.to_frame(), added.to_frame()).to_series()
-    return pl.DataFrame(columns)
+        return _Contents(dict(tables), indexed, Additions.none(indexed.sources, self._specs))
 
 
 def _as_table(given: Any) -> Any:

@@ -1,5 +1,6 @@
 """A table with the columns that its declaration adds: those of its parent, or a time where it has none."""
 
+from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from functools import reduce
 from typing import Any
@@ -11,16 +12,21 @@ from plainfeat.engine.columns.keys import KeyColumn, KeyIndex, no_shared_key, re
 from plainfeat.engine.columns.values import gathered
 from plainfeat.engine.prepare.cells import StoredCells
 from plainfeat.errors import PlainfeatError
-from plainfeat.kernels.arrays import take
+from plainfeat.kernels.arrays import Places, take
 from plainfeat.tables.frames import SparkSource
 from plainfeat.tables.table import Table
 
 # The time of a record and of a row that have none. Times in nanoseconds can reach both.
 LONG_AGO, FAR_AHEAD = date(1700, 1, 1), datetime(2260, 1, 1)
 
+FindIn = Callable[[TableSpec, Sequence[KeyColumn]], Places]
 
-def completed(spec: TableSpec, table: Table, parent: Table | None, *, learning: bool) -> Table:
-    """`parent` is complete already. A record whose parent is missing gets no entity or no time, and so is left out."""
+
+def completed(spec: TableSpec, table: Table, parent: Table | None, find_in: FindIn, *, learning: bool) -> Table:
+    """`parent` is complete already. A record whose parent is missing gets no entity or no time, and so is left out.
+
+    `find_in` gives the places of keys in a lookup, from an index that is built once.
+    """
     if any(each and isinstance(each.source, SparkSource) for each in (table, parent)):
         return _on_spark(spec, table, parent)
     added = {NO_TIME: pl.repeat(LONG_AGO, table.height, eager=True)} if spec.is_untimed else {}
@@ -29,8 +35,11 @@ def completed(spec: TableSpec, table: Table, parent: Table | None, *, learning: 
         table.preload(spec.parent.columns)
         parent.preload([*spec.parent.ids, *spec.inherited.values()])
         own, ids = _key(table, spec, spec.parent.columns), _key(parent, theirs, spec.parent.ids)
-        index = KeyIndex(ids)
-        places = take(record_of_each_code(index, ids, _repeating(spec)), index.find(own), -1)
+        if spec.parent.is_lookup:
+            places = find_in(theirs, own)
+        else:
+            index = KeyIndex(ids)
+            places = take(record_of_each_code(index, ids, _repeating(spec)), index.find(own), -1)
         if learning and len(places) and places.max() < 0:
             raise no_shared_key(own, ids)
         for own_name, name in spec.inherited.items():

@@ -63,9 +63,13 @@ class Sources:
         if (spec := self._completing.get(name)) is None:
             return self.as_given(name)
         if name not in self._completed:
-            parent = self.table(spec.parent.table.name) if spec.parent else None
-            self._completed[name] = completed(spec, self.as_given(name), parent, learning=self.learning)
+            parent = self._table_of(spec.parent.table) if spec.parent else None
+            self._completed[name] = completed(spec, self.as_given(name), parent, self.find_in, learning=self.learning)
         return self._completed[name]
+
+    def _table_of(self, spec: TableSpec) -> Table:
+        """A lookup stays whole where events of the same name have been replaced."""
+        return self._cells[spec].table if spec.role == "lookup" and spec in self._cells else self.table(spec.name)
 
     def as_given(self, name: str) -> Table:
         if name not in self._tables:
@@ -99,7 +103,11 @@ class Sources:
         other = copy(self)
         other._tables = self._tables | {name: self.opened_like(name, source) for name, source in tables.items()}
         other._completing = self._completing.copy()
-        other._cells = {spec: cells for spec, cells in self._cells.copy().items() if not reads_any(spec, tables)}
+        other._cells = {
+            spec: cells
+            for spec, cells in self._cells.copy().items()
+            if spec.role == "lookup" or not reads_any(spec, tables)
+        }
         other._completed = {n: t for n, t in self._completed.items() if not reads_any(self._completing[n], tables)}
         return other
 

@@ -1,13 +1,14 @@
 """Records that arrive after the tables were indexed.
 
-They wait beside the index. A batch with a key that has some is computed from a small table of its keys' old and new
-records, by the same engine, so late records, corrections and rollups need no rules of their own.
+They wait beside the index. A batch with a key that has some is computed from small tables of its keys' old and new
+records, by the same engine. So late records, corrections, rollups and a child that comes before its parent need no
+rules of their own.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -15,95 +16,111 @@ import polars as pl
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.keys import KeyColumn
-from plainfeat.engine.columns.numpy_columns import Values, as_series
-from plainfeat.engine.columns.values import Holds, as_index, holds
 from plainfeat.engine.formulas.scope import Scope
 from plainfeat.engine.memory import Memory
 from plainfeat.engine.prepare.availability import Standpoint
-from plainfeat.engine.prepare.cells import USES, StoredCells
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.prepare.logs import Log, usable_records
-from plainfeat.engine.serve.stacking import stackable, stacked
+from plainfeat.engine.prepare.sources import Sources
+from plainfeat.engine.serve.growing_table import GrowingTable, Key, KeyValue, hashable
 from plainfeat.engine.times.clock import NEVER
 from plainfeat.engine.windows.selections import Grouped
 from plainfeat.kernels.arrays import Places
-from plainfeat.tables.table import Table
 
-# Reading from a frame slows down with the number of pieces that it is in.
-_MOST_PIECES = 32
-
-Key = tuple[object, ...]
-
-
-class Arrival(NamedTuple):
-    """The records of one call, and each one's key under each declaration."""
-
-    records: pl.DataFrame
-    keys: Mapping[TableSpec, list[Key]]
+# New records are indexed with the old once they are this many, and this share of them.
+_FEWEST_TO_INDEX, _SHARE_TO_INDEX = 20_000, 0.02
+_NO_PLACES: Places = np.zeros(0, np.int32)
 
 
 @dataclass(frozen=True)
 class Additions:
-    """One table's indexed records and its new ones, in the columns that are read. `specs` are its declarations.
+    """`logs` are the declarations whose records features summarise. `tables` has theirs and their ancestors'.
 
-    `places` finds the new records of each key. It only grows, so a later version shares it: each version heeds
-    the places within its own `new`.
+    latest: the latest time among the new records of each log.
+    amended: the keys that have new records in each log. It only grows, so every version shares it.
     """
 
-    specs: tuple[TableSpec, ...]
-    old: pl.DataFrame
-    new: pl.DataFrame
-    latest: pl.Series
-    places: dict[tuple[TableSpec, Key], list[int]] = field(default_factory=lambda: defaultdict(list))
+    sources: Sources
+    logs: tuple[TableSpec, ...]
+    lookups: frozenset[str]
+    tables: Mapping[str, GrowingTable]
+    latest: Mapping[str, pl.Series] = field(default_factory=dict)
+    amended: dict[TableSpec, set[KeyValue]] = field(default_factory=lambda: defaultdict(set))
 
     @classmethod
-    def none(cls, database: Database, specs: Sequence[TableSpec]) -> Self:
-        old = pl.DataFrame(_columns_read(database, specs, database.table(specs[0].name)))
-        return cls(tuple(specs), old, old.clear(), pl.Series())
+    def none(cls, sources: Sources, specs: Sequence[TableSpec]) -> Self:
+        stored = [spec for spec in specs if spec.rollup is None]
+        logs = tuple(spec for spec in stored if spec.role != "lookup")
+        keys = {key for log in logs for key in (_entity_key(log), *(key for join in _joins(log) for key in join))}
+        names = dict.fromkeys(spec.name for log in logs for spec in (log, *log.ancestors()))
+        lookups = frozenset(spec.name for spec in stored if spec.role == "lookup")
+        return cls(sources, logs, lookups, {name: GrowingTable.of(name, sources, stored, keys) for name in names})
 
-    def checked(self, database: Database, records: object) -> Arrival:
-        """New records, read as the indexed ones were. Any refusal comes here, before anything has changed."""
-        name = self.specs[0].name
-        table = database.sources.opened_like(name, records)
-        columns = _columns_read(database, self.specs, table)
-        for column, values in columns.items():
-            words = f'column "{column}" of the new "{name}"', f'column "{column}" of "{name}"'
-            columns[column] = stackable(self.old.get_column(column), self.new.get_column(column), values, *words)
-        keys = {}
-        for spec in self.specs:
-            cells = StoredCells(table, spec, dict(spec.columns))
-            key = Scope(cells, database.sources, None).key(spec.key)
-            keys[spec] = _hashable(key)
-            if (left_out := usable_records(spec, cells, key)[1]) is not None:
-                database.sources.warn_once(f"{name} as added", left_out)
-        return Arrival(pl.DataFrame(columns), keys)
+    @property
+    def needs_indexing(self) -> bool:
+        """A new record of a lookup may date or describe the records of any entity."""
+        return any(
+            table.new.height >= max(_FEWEST_TO_INDEX, _SHARE_TO_INDEX * table.old.height)
+            or (name in self.lookups and table.new.height > 0)
+            for name, table in self.tables.items()
+        )
 
-    def adding(self, arrival: Arrival) -> Self:
+    def adding(self, records: Mapping[str, object]) -> Self:
         """Only the latest version may be added to, by one thread at a time."""
-        new = stacked(self.new, arrival.records)
-        new = new.rechunk() if new.n_chunks() > _MOST_PIECES else new
-        for spec, keys in arrival.keys.items():
-            for place, key in enumerate(keys, self.new.height):
-                self.places[spec, key].append(place)
-        times = new.get_column(str(self.specs[0].time)).alias("")
-        latest = pl.concat([self.latest.cast(times.dtype), times[self.new.height :]]).drop_nulls().top_k(1)
-        return replace(self, new=new, latest=latest)
+        grown = {name: self.tables[name].adding(given) for name, given in records.items()}
+        added, latest = replace(self, tables={**self.tables, **grown}), dict(self.latest)
+        if added.needs_indexing:
+            return added
+        new = {name: np.arange(self.tables[name].height, table.height, dtype=np.int32) for name, table in grown.items()}
+        for log in self.logs:
+            if places := {name: new[name] for name in _lineage(log) if name in new}:
+                # The join refuses a repeated parent, and gives each child its entity and time.
+                relatives = added._with_parents(log, added._with_children(log, places))
+                cells = self.sources.replacing(added._records(relatives)).cells(log)
+                key, times = Scope(cells, self.sources, None).key(log.key), cells.read(str(log.time), "time")
+                if (left_out := usable_records(log, cells, key)[1]) is not None:
+                    self.sources.warn_once(f"{log.name} as added", left_out)
+                self.amended[log].update(hashable(key))
+                earlier = latest.get(log.name, times.clear()).cast(times.dtype)
+                latest[log.name] = pl.concat([earlier, times]).drop_nulls().top_k(1)
+        return replace(added, latest=latest)
 
-    def everything(self) -> pl.DataFrame:
-        return stacked(self.old, self.new).rechunk()
+    def for_rows(self, batch: Batch) -> dict[str, pl.DataFrame]:
+        """All records of the rows' keys, from each table that has new ones for them and from those joined to it."""
+        keys = {log: batch.scope.key(log.on) for log in self.logs}
+        waiting = [log for log, key in keys.items() if not self.amended[log].isdisjoint(hashable(key))]
+        places: dict[str, Places] = {}
+        while waiting:
+            log = waiting.pop()
+            if (values := keys.pop(log, None)) is not None:
+                key = _entity_key(log)
+                own = self._with_children(log, {key.spec.name: self.tables[key.spec.name].find(key, values)})
+                places |= {name: np.append(places.get(name, _NO_PLACES), more) for name, more in own.items()}
+                waiting += [other for other in keys if not own.keys().isdisjoint(_lineage(other))]
+        return self._records(places)
 
-    def for_rows(self, batch: Batch) -> pl.DataFrame | None:
-        """All records of the rows' keys, in the order in which they came, or None if they have no new ones."""
-        places: set[int] = set()
-        for spec in self.specs:
-            for key in set(_hashable(batch.scope.key(spec.on))):
-                places.update(place for place in tuple(self.places.get((spec, key), ())) if place < self.new.height)
-        if not places:
-            return None
-        lines = [batch.histories(spec, in_hindsight=True).grouped.hindsight for spec in self.specs]
-        records = [line.records_at(np.arange(len(line.times), dtype=np.int32)) for line in lines]
-        indexed = np.unique(np.concatenate(records))
-        return stacked(self.old[as_index(indexed)], self.new[as_index(np.array(sorted(places), np.int32))])
+    def _with_children(self, log: TableSpec, given: Mapping[str, Places]) -> dict[str, Places]:
+        places = dict(given)
+        for reference, ids in reversed(list(_joins(log))):
+            self._follow(places, ids, reference)
+        return places
+
+    def _with_parents(self, log: TableSpec, given: Mapping[str, Places]) -> dict[str, Places]:
+        places = dict(given)
+        for reference, ids in _joins(log):
+            self._follow(places, ids, ids)
+            self._follow(places, reference, ids)
+        return places
+
+    def _follow(self, places: dict[str, Places], start: Key, end: Key) -> None:
+        """Add the records whose `end` matches the `start` of those that are in `places`."""
+        source, target = self.tables[start.spec.name], self.tables[end.spec.name]
+        if source.name in places:
+            found = target.find(end, source.values_at(start, places[source.name]))
+            places[target.name] = np.append(places.get(target.name, _NO_PLACES), found)
+
+    def _records(self, places: Mapping[str, Places]) -> dict[str, pl.DataFrame]:
+        return {name: self.tables[name].records_at(own) for name, own in places.items()}
 
 
 class Amended(Database):
@@ -111,10 +128,9 @@ class Amended(Database):
 
     reads_tables_as_given = False
 
-    def __init__(self, indexed: Database, additions: Mapping[str, Additions], batch: Batch) -> None:
+    def __init__(self, indexed: Database, additions: Additions, batch: Batch) -> None:
         super().__init__({})
-        self._indexed, self._additions = indexed, additions
-        self._own = {name: frame for name, each in additions.items() if (frame := each.for_rows(batch)) is not None}
+        self._indexed, self._latest, self._own = indexed, additions.latest, additions.for_rows(batch)
         self.sources = indexed.sources.replacing(self._own) if self._own else indexed.sources
 
     def memory(self, rows: int, most_bytes: int) -> Memory:
@@ -137,24 +153,22 @@ class Amended(Database):
 
     def extent(self, log: Log) -> tuple[int, int]:
         first, last = self._indexed.extent(log)
-        if first == NEVER or (added := self._additions.get(log.spec.stored.name)) is None or not len(added.latest):
+        if first == NEVER or (latest := self._latest.get(log.spec.stored.name)) is None or latest.is_empty():
             return first, last
-        return first, max(last, int(log.clock.ticks(added.latest)[0]))
+        return first, max(last, int(log.clock.ticks(latest)[0]))
 
 
-def _columns_read(database: Database, specs: Iterable[TableSpec], table: Table) -> dict[str, pl.Series]:
-    """Of `table`, each column that has been read of the indexed one, typed for the same use."""
-    asked = [read for spec in specs for read in database.sources.cells(spec).asked_for()]
-    asked.sort(key=lambda read: USES.index(read[1]))
-    return {name: getattr(table, use)(name, declared).alias("") for name, use, declared in asked}
+def _joins(log: TableSpec) -> Iterator[tuple[Key, Key]]:
+    """Each child's reference and its parent's id, from this log up to the table that holds the entity."""
+    while log.parent and not log.parent.is_lookup:
+        yield Key(log, log.parent.columns), Key(log.parent.table, log.parent.ids)
+        log = log.parent.table
 
 
-def _hashable(key: Sequence[KeyColumn]) -> list[Key]:
-    """Equal for keys that join. All times are alike here, since Python doesn't hold a date equal to its midnight."""
+def _lineage(log: TableSpec) -> list[str]:
+    return [log.name, *(ids.spec.name for _, ids in _joins(log))]
 
-    def listed(values: Values) -> list[object]:
-        if holds(values) is Holds.TIMES:
-            return [None] * len(values)
-        return [values.item()] if len(values) == 1 else as_series(values).to_list()
 
-    return list(zip(*(listed(part.given) for part in key), strict=True))
+def _entity_key(log: TableSpec) -> Key:
+    root = [log, *(ids.spec for _, ids in _joins(log))][-1]
+    return Key(root, root.key)
