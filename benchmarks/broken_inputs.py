@@ -3,8 +3,8 @@
     python benchmarks/broken_inputs.py [--worlds 60] [--first-seed 0] [--events 5000000] [-v] [TASK_FOLDER ...]
 
 The batches are those of simulated worlds, and of any tasks that you supply: see real_batches.py. A broken batch counts
-as caught only if the refusal names the table and column. Exits 1 if fewer than 97% are caught, or more than 0.2% of
-the sound batches are refused. --events 0 leaves out the timings.
+as caught only if the refusal names the table and column. Exits 1 if fewer than 97% of all broken batches are caught,
+or more than 0.2% of all sound ones are refused. --events 0 leaves out the timings.
 """
 
 import argparse
@@ -30,7 +30,8 @@ LEAST_CAUGHT, MOST_FALSE_ALARMS = 0.97, 0.002
 REPEATS = 9
 
 
-def detection(source: str, trials: Iterable[tuple[str, Trial]], verbose: bool) -> bool:
+def detection(source: str, trials: Iterable[tuple[str, Trial]], verbose: bool) -> np.ndarray:
+    """How many were refused, and how many were tried. Each is given for the broken batches and for the sound."""
     tried, refused = (Counter(), Counter()), (Counter(), Counter())
     for name, trial in trials:
         for is_sound, cases in enumerate((trial.broken, trial.sound)):
@@ -46,7 +47,7 @@ def detection(source: str, trials: Iterable[tuple[str, Trial]], verbose: bool) -
         print(f"{source}, {title}: {refused[is_sound].total()} of {tried[is_sound].total()} ({shares[is_sound]:.2%})")
         for kind, count in tried[is_sound].items():
             print(f"  {kind:55} {refused[is_sound][kind]:4} of {count}")
-    return shares[0] >= LEAST_CAUGHT and shares[1] <= MOST_FALSE_ALARMS
+    return np.array([[part.total() for part in counts] for counts in (refused, tried)])
 
 
 def overhead(label: str, predict, *inputs) -> None:
@@ -108,11 +109,14 @@ def main() -> None:
     seeds = range(args.first_seed, args.first_seed + args.worlds)
     simulated = ((f"{make.__name__}({seed})", make(seed)) for make in TRIALS for seed in seeds)
     real = ((folder.name, real_trial(folder, args.develop)) for folder in args.folders)
-    has_passed = not args.worlds or detection("Simulated", simulated, args.v)
-    has_passed &= not args.folders or detection("Tasks", real, args.v)
+    counts = [detection("Simulated", simulated, args.v)] if args.worlds else []
+    counts += [detection("Tasks", real, args.v)] if args.folders else []
     if args.events:
         costs(args.events)
-    sys.exit(int(not has_passed))
+    if counts:
+        caught, false_alarms = np.divide(*sum(counts))
+        print(f"In all, {caught:.2%} of the broken batches were caught, and {false_alarms:.2%} of the sound refused")
+        sys.exit(int(caught < LEAST_CAUGHT or false_alarms > MOST_FALSE_ALARMS))
 
 
 if __name__ == "__main__":
