@@ -79,6 +79,28 @@ def test_parts_take_the_entity_and_times_of_their_parents(backend, seed):
     assert_agrees(got, by_the_reference(rows, tables))
 
 
+def test_a_linked_lookup_is_needed_only_where_a_feature_reads_it(backend):
+    rows, tables = hospital(0)
+    found, lean = features(SCRIPTS, DOSES), {name: tables[name] for name in ("stays", "scripts", "doses")}
+    expected = by_the_reference(rows, tables)
+    del found["dear"], expected["dear"]
+    assert_agrees(backend.compute(pf.FeatureSet(found, time="at"), rows, lean), expected)
+
+
+def test_a_model_does_without_a_linked_lookup_that_it_does_not_read():
+    rows, tables = hospital(0)
+    labelled, lean = pl.concat([rows] * 4).with_columns(y=np.arange(100.0)), {**tables}
+    del lean["drugs"]
+    unread, read = (
+        pf.fit({name: features(SCRIPTS, DOSES)[name]}, labelled, tables, target="y", time="at", test=0, check=False)
+        for name in ("scripts", "dear")
+    )
+    for served in (unread.prepare(lean).predict(rows), unread.predict(rows, lean)):
+        np.testing.assert_allclose(served, unread.predict(rows, tables))
+    with pytest.raises(pf.PlainfeatError, match='No table "drugs"'):
+        read.predict(rows, lean)
+
+
 def test_records_with_no_time_are_all_counted(backend):
     rows, tables = hospital(0)
     found = pf.FeatureSet({"grades": ALLERGIES.sum("grade")}, time="at")

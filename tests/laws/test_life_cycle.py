@@ -226,7 +226,7 @@ class LifeCycle(RuleBasedStateMachine):
     @rule(place=places, step=st.sampled_from(["predict", "refit", "prepare", "drift"]), is_whole=st.booleans())
     def lack_what_is_read(self, place, step, is_whole):
         rows, tables = self.frames.write(self.labelled() if step == "refit" else self.scored, self.today)
-        names = self.model.features.table_names
+        scored, names = self.frames.write(self.scored, {})[0], self.model.features.table_names
         missing = table = names[place % len(names)]
         if is_whole:
             del tables[table]
@@ -240,8 +240,9 @@ class LifeCycle(RuleBasedStateMachine):
         except pf.PlainfeatError as refusal:
             assert missing in str(refusal)
         else:
-            # A declaration names columns that its features may not read.
-            assert not is_whole
+            # A declaration names columns and links that its features may not read.
+            assert not is_whole or f'Lookup("{table}"' in repr(list(self.model.features.values()))
+            np.testing.assert_allclose(self.scores(self.model, scored, tables), self.predicted(), 1e-9)
 
     @rule(
         calls=st.lists(

@@ -11,6 +11,7 @@ import polars as pl
 
 from plainfeat.api.progress import progress_bar
 from plainfeat.backends.partitions.proxies import Evidence
+from plainfeat.backends.partitions.reads import open_tables
 from plainfeat.backends.partitions.scans import is_in_memory, is_on_spark
 from plainfeat.backends.partitions.sizes import needs_partitions
 from plainfeat.engine.batch import Batch
@@ -59,7 +60,7 @@ class Results(ABC):
         """In the rows' type of frame. In a file or on Spark, they come after the rows' own columns."""
         if output is None:
             return self.batch.rows.give_back(self.frame())
-        tables = [self.batch.rows, *map(self.batch.database.table, self.features.table_names)]
+        tables = [self.batch.rows, *open_tables(self.batch.database, self.features.plan.nodes).values()]
         refuse_overwriting(output, [table.source.path for table in tables])
         self.write(output)
         return None
@@ -126,9 +127,7 @@ class _OnSpark(_ByPartitions):
 
 
 def is_partitioned(features: "FeatureSet", batch: Batch) -> bool:
-    if not _is_plain(batch) or all(map(is_in_memory, [batch.rows, *map(batch.database.table, features.table_names)])):
-        return False
-    return needs_partitions(batch.database, batch.rows, features.plan.nodes, batch.time)
+    return _is_plain(batch) and needs_partitions(batch.database, batch.rows, features.plan.nodes, batch.time)
 
 
 def has_spark_rows(batch: Batch) -> bool:

@@ -27,12 +27,12 @@ class Lookups:
 
     @classmethod
     def of(cls, database: Database, nodes: Sequence[Node]) -> Self:
-        held = {}
-        for name in dict.fromkeys(spec.name for spec in stored_tables(nodes) if spec.role == "lookup"):
+        held, specs = {}, database.sources.given(stored_tables(nodes))
+        for name in dict.fromkeys(spec.name for spec in specs if spec.role == "lookup"):
             scan = scan_of(table := database.table(name))
             held[name] = Reader.of(table), whole_lookup(scan, mentioned_columns(table, nodes))
         orders: dict[str, dict[str, Reading]] = {}
-        for spec in stored_tables(nodes):
+        for spec in specs:
             names = mentioned_columns(table := database.table(spec.name), nodes)
             orders[spec.name] = {name: Reading(levels=table.levels(name, spec.column(name))) for name in names}
         return cls(held, orders)

@@ -23,6 +23,7 @@ from plainfeat.definitions.nodes import (
 )
 from plainfeat.definitions.windows import AllHistory
 from plainfeat.engine.prepare.cells import USES, Use
+from plainfeat.engine.prepare.database import Database
 from plainfeat.tables.table import Table
 
 
@@ -127,6 +128,11 @@ def questions_by_log(nodes: Iterable[Node]) -> dict[TableSpec, tuple[Node, ...]]
 def snapshot_nodes(spec: TableSpec, where: Node | None) -> list[Node]:
     """Definitions that read all that the snapshots do."""
     return [Aggregate("count", spec, AllHistory()), *([] if where is None else [where])]
+
+
+def open_tables(database: Database, nodes: Iterable[Node]) -> dict[str, Table]:
+    """By name, the stored tables that the definitions mention."""
+    return {spec.name: database.table(spec.name) for spec in database.sources.given(stored_tables(nodes))}
 
 
 def stored_tables(nodes: Iterable[Node]) -> list[TableSpec]:

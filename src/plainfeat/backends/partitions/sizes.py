@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from plainfeat.backends.partitions.budget import memory_budget, working_bytes
-from plainfeat.backends.partitions.reads import questions_by_log, reads_of_log, reads_of_rows, stored_tables
+from plainfeat.backends.partitions.reads import open_tables, questions_by_log, reads_of_log, reads_of_rows
 from plainfeat.backends.partitions.scans import LocalScan, is_in_memory, is_on_spark
 from plainfeat.definitions.nodes import Node
 from plainfeat.engine.prepare.database import Database
@@ -15,7 +15,7 @@ _AMPLE_CELL_BYTES = 256
 
 def needs_partitions(database: Database, rows: Table | None, nodes: Sequence[Node], time: str | None) -> bool:
     """If any table is on Spark, or if files would overrun the budget. What is in memory already doesn't count."""
-    given = [*filter(None, [rows]), *map(database.table, {spec.name for spec in stored_tables(nodes)})]
+    given = [*filter(None, [rows]), *open_tables(database, nodes).values()]
     files = [table for table in given if not is_in_memory(table)]
     if not files or any(map(is_on_spark, files)):
         return bool(files)

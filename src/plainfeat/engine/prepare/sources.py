@@ -84,6 +84,10 @@ class Sources:
     def names(self) -> list[str]:
         return list(self._sources)
 
+    def given(self, specs: Iterable[TableSpec]) -> list[TableSpec]:
+        """Without the lookups that are missing. One that is only linked is not needed until a formula reads it."""
+        return [spec for spec in specs if spec.role != "lookup" or spec.name in self._sources]
+
     def source(self, name: str) -> object:
         """What was given under this name, without opening it. None if nothing was."""
         given = self._sources.get(name)
@@ -127,9 +131,7 @@ class Sources:
             cells = StoredCells(self.table(spec.name), spec, dict(spec.columns))
             # A part of a table, or one for a fitted model, needs only the columns that are read.
             if self._adds_columns and spec.name not in self._frozen:
-                cells.refuse_stray_declarations(
-                    [self.cells(lookup) for lookup in spec.linked() if lookup.name in self._sources]
-                )
+                cells.refuse_stray_declarations([self.cells(lookup) for lookup in self.given(spec.linked())])
             self._cells[spec] = cells
         return self._cells[spec]
 

@@ -49,7 +49,7 @@ class Additions:
 
     @classmethod
     def none(cls, sources: Sources, specs: Sequence[TableSpec]) -> Self:
-        stored = [spec for spec in specs if spec.rollup is None]
+        stored = [spec for spec in sources.given(specs) if spec.rollup is None]
         logs = tuple(spec for spec in stored if spec.role != "lookup")
         keys = {key for log in logs for key in (_entity_key(log), *(key for join in _joins(log) for key in join))}
         names = dict.fromkeys(spec.name for log in logs for spec in (log, *log.ancestors()))
