@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from laws.spellings import Spelling, Writer, spellings
-from laws.worlds import HONEST, UNDATABLE, World, designs
+from laws.worlds import HONEST, UNDATABLE, Design, World, designs
 
 import plainfeat as pf
 from plainfeat.storage.project_draft import Hints, write_draft
@@ -89,6 +89,11 @@ def check_draft(design, spelling):
         drafted, direct = project.discover(), pf.discover(rows, database, target=target)
         told = "\n\n".join([path.read_text(), drafted.summary(), direct.summary()])
         np.testing.assert_allclose(drafted.predict(rows, database), direct.predict(rows, database), 1e-6, err_msg=told)
+
+
+def test_a_log_that_is_read_again_links_to_a_lookup_that_the_draft_declares():
+    parts = ("parcels", "people", "plans", "purchases")
+    check_draft(Design(750, "seconds", "shared times", "two keys", parts, has_names=False), Spelling())
 
 
 LAWS = {

@@ -218,7 +218,6 @@ class _Roles:
     def _linked(self, unjoined: Collection[str]) -> list[TableSpec]:
         """Every table with its links, parents before their children."""
         lookups = {name: specs[0] for name, specs in self._joined.items() if specs[0].role == "lookup"}
-        lookups = {name: spec for name, spec in lookups.items() if name in self._inputs.undeclared}
 
         def lookup_for(reference: Reference) -> TableSpec:
             # With its own `id` as `on`, it would also join any rows that have an `id`.
