@@ -22,6 +22,7 @@ from laws.worlds import PEOPLE, TODAY, UNDATABLE, World, designs
 
 import plainfeat as pf
 from plainfeat import col
+from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.sources import declaration_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::plainfeat.PlainfeatWarning")
@@ -316,7 +317,7 @@ class LifeCycle(RuleBasedStateMachine):
         return self.excluded | self.unread_tables() if is_lean else ()
 
     def unread_tables(self):
-        read = repr([*self.model.features.values(), self.model.question.target])
+        read = repr([*self.model.features.values(), Feature(self.model.question.target)])
         return {name for name in self.today if f'("{self.name(name)}", key=' not in read}
 
     def with_hints(self, rows, target):
