@@ -174,3 +174,17 @@ def test_a_foreign_key_that_leads_to_no_column_stops_nothing(key, tmp_path):
         database.execute("insert into tags values (1), (1)")
     events = pf.Events("events", key="reader", time="day")
     assert pf.discover(events, path, target=events.next("1mo").count()).features
+
+
+def test_a_found_count_of_invoices_needs_none_of_their_amounts():
+    random = np.random.default_rng(0)
+    invoices = pl.DataFrame({"invoice_no": range(3000), "client": random.integers(0, 400, 3000)})
+    invoices = invoices.with_columns(t=np.datetime64("2022-01-01", "us") + random.integers(0, 10**13, 3000))
+    lines = invoices[np.repeat(range(3000), random.integers(1, 9, 3000))]
+    lines = lines.with_columns(amount=random.lognormal(size=lines.height))
+    rows = invoices.group_by("client").agg(y=pl.len()).sort("client").with_columns(at=lines["t"].max())
+    rows = rows.with_columns(pl.col("y") + random.normal(0, 0.3, rows.height))
+    model = pf.discover(rows, {"lines": lines}, target="y", time="at", max_features=1)
+    assert ".rollup(" in repr(*model.features.values())
+    lean = {"lines": lines.drop("amount")}
+    np.testing.assert_array_equal(model.predict(rows, lean), model.predict(rows, {"lines": lines}))

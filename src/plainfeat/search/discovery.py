@@ -8,7 +8,17 @@ from itertools import count
 import numpy as np
 
 from plainfeat.definitions.columns import UNDECLARED
-from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, TableSpec, aggregates_in, walk
+from plainfeat.definitions.nodes import (
+    Aggregate,
+    Col,
+    LookupValue,
+    Node,
+    TableSpec,
+    aggregates_in,
+    columns_in,
+    rewrite,
+    walk,
+)
 from plainfeat.inference.columns.profiles import columns_read, why_unread
 from plainfeat.inference.logs.pace import is_a_closed_cohort, warm_up_end
 from plainfeat.inference.problem import Problem
@@ -159,7 +169,19 @@ def _dated_by(problem: Problem, folds: Folds, steering: Steering) -> Col | None:
 
 
 def worded(candidate: Candidate, shared: frozenset[str]) -> Candidate:
-    return candidate if candidate.name else replace(candidate, node=unambiguous(candidate.node, shared))
+    """A found candidate as the model keeps it."""
+    if candidate.name:
+        return candidate
+    return replace(candidate, node=unambiguous(rewrite(candidate.node, _without_unread_totals), shared))
+
+
+def _without_unread_totals(node: Node) -> Node:
+    """The search rolls up every amount at once. A model that kept them all would need them all to score."""
+    if not (isinstance(node, Aggregate) and (rollup := node.table.rollup)):
+        return node
+    read = {name for part in (node.argument, node.where) if part is not None for name in columns_in(part)}
+    kept = tuple((name, total) for name, total in rollup.columns if name in read)
+    return replace(node, table=replace(node.table, rollup=replace(rollup, columns=kept)))
 
 
 def _assumed_known(problem: Problem, fitted: Fitted) -> tuple[str, ...]:
