@@ -52,8 +52,8 @@ BY_KIND = {
     "Size of the rival": STORES.value("size", via="rival_id"),
     "Size, own minus rival": STORES.value("size", via="own_id") - STORES.value("size", via="rival_id"),
     "Total store size of visits in the last 30 days": RECENT.sum(STORES["size"]),
-    "Latest wind in weather": WEATHER.latest("wind"),
-    "Average wind in weather over the last 3 hours": WEATHER.last("3h").mean("wind"),
+    'Latest wind in "weather"': WEATHER.latest("wind"),
+    'Average wind in "weather" over the last 3 hours': WEATHER.last("3h").mean("wind"),
     'Number of records in "weather" so far': WEATHER.count(),
     "Latest creatinine": CREATININE.latest("value"),
     "Average creatinine in the last 12 hours": CREATININE.last("12h").mean("value"),
@@ -83,7 +83,7 @@ BY_KIND = {
     "Total amount of overdue invoices": INVOICES.overdue("due_at", "paid_at").sum("amount"),
     "Number of devoluciones so far": PEDIDOS.count(),
     'Days since the latest record in "devoluciones"': PEDIDOS.time_since_latest(),
-    "Number of different товар values in заказы so far": GOODS.n_unique("товар"),
+    'Number of different товар values in "заказы" so far': GOODS.n_unique("товар"),
     "Number of different artikel values among visits so far": VISITS.n_unique("Artikel"),
     "eGFR": col("eGFR"),
     "სიგრძე": col("სიგრძე"),
@@ -156,3 +156,28 @@ def test_the_usual_size_of_a_rollup_is_said_per_record():
     orders = lines.rollup("orders", by="order_id", columns={"number of lines": lines.count()})
     said = orders.last("90d").mean("number of lines").describe()
     assert said == "Average number of lines per order in the last 90 days"
+
+
+@pytest.mark.parametrize(
+    ("table", "one"),
+    [
+        ("bonuses", "bonus"),
+        ("statuses", "status"),
+        ("analyses", "analysis"),
+        ("doses", "dose"),
+        ("valves", "valve"),
+        ("species", "species"),
+        ("shelves", 'record in "shelves"'),
+        ("viruses", 'record in "viruses"'),
+        ("cargoes", 'record in "cargoes"'),
+    ],
+)
+def test_a_singular_is_made_only_where_it_is_sure(table, one):
+    assert pf.Events(table, key="k", time="t").time_since_latest("days").describe() == f"Days since the latest {one}"
+
+
+def test_names_are_not_pasted_into_a_sentence_that_they_would_garble():
+    steps, received = (pf.Events(name, key="k", time="t") for name in ("offer_steps", "trader_received"))
+    assert steps.latest("step").describe() == "Latest offer step"
+    assert received.latest("rating").describe() == 'Latest rating in "trader received"'
+    assert col("at").time_since("joined").describe() == "Days since joined"

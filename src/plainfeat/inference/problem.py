@@ -118,7 +118,12 @@ class Problem:
 
     @property
     def entity_words(self) -> str:
-        return listed([identified(name) for name in self.question.entity or self.grouped_by[:2]]) or "different row"
+        return listed([identified(name) for name in self.question.entity or self.grouped_by[:2]])
+
+    @property
+    def grouping_words(self) -> str:
+        """How rows are kept together in a split. Where no column tells them apart, they are copies of each other."""
+        return f"split by {self.entity_words}" if self.entity_words else "with identical rows kept together"
 
     @cached_property
     def has_fixed_labels(self) -> bool:

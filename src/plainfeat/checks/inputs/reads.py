@@ -109,7 +109,7 @@ class Readers:
                 yield from self._reads_in(node.recent, value)
                 yield from self._reads_in(node.earlier, value)
             case Call("eq" | "ne" | "is_in", (Col() | LookupValue() as column, *rest)) if _are_constants(rest):
-                labels = frozenset(label_of(part.value) for part in rest if isinstance(part, Lit))
+                labels = frozenset(text for part in rest if isinstance(part, Lit) for text in _spellings(part.value))
                 is_kept = read.is_kept == (node.operation != "ne")
                 yield column, replace(read, use="compared", labels=labels, is_kept=is_kept)
             case Call("invert", (inner,)):
@@ -207,6 +207,11 @@ def label_of(value: object) -> str:
     """As Polars writes it in a column cast to text."""
     is_whole = isinstance(value, float) and value.is_integer()
     return str(value).lower() if isinstance(value, bool) else str(int(value) if is_whole else value)  # type: ignore[call-overload]
+
+
+def _spellings(value: object) -> list[str]:
+    """Yes and no may be stored as 1 and 0."""
+    return [label_of(value), label_of(int(value))] if isinstance(value, bool) else [label_of(value)]
 
 
 def _written_out(node: Node, table: TableSpec | None) -> Node:

@@ -29,6 +29,9 @@ def aggregate_phrase(node: Aggregate, x: str, phrase: Phrase) -> str:
     """`x` is the words for its argument, if it has one."""
     records = RecordWords.of(node, phrase)
     x = records.measure or x
+    if not records.is_filtered and records.has_singular and records.one.endswith(f" {x}"):
+        # "Latest offer step", not "step at the latest offer step".
+        x = records.one
     if node.function in _TOTALS and x.partition(" ")[0] == "total":
         # "Total total" would read as a slip, and a bare "total" as a count.
         x = x.removeprefix("total").strip() or "amount"
@@ -41,7 +44,7 @@ def aggregate_phrase(node: Aggregate, x: str, phrase: Phrase) -> str:
     words |= {
         "when": records.when(says_so_far),
         "over": records.when(says_so_far, after_in=True),
-        "table": records.name,
+        "table": f'"{records.name}"',
         "one": records.one,
     }
     text = " ".join(part for part in _template(node, records, x).format(**words).split(" ") if part)

@@ -2,7 +2,9 @@
 
 import re
 
-_IRREGULAR_PLURALS = {"person": "people", "child": "children", "series": "series"}
+_IRREGULAR_PLURALS = {"person": "people", "child": "children", "series": "series", "species": "species"}
+# These endings have several singulars: "buses" and "fuses", "diagnoses" and "doses", "shelves" and "valves".
+_DOUBTFUL_PLURAL = re.compile(r"([^aeiou]uses|([ey]|gno|cri|^ba)ses|(l|ea|oa|[lnw]i)ves|oes|zzes|[^aeiou][ai]ches)$")
 # Taking off the "s" gives the singular in English, French and most of Spanish and Portuguese, but not of these.
 _FOREIGN_PLURAL = re.compile(
     r"(iones|[cs]oes|idades|[aeiouc][dt]ores|[a-z]{2}[^cehms]ales|[a-z]{2}sales(?<!esales)|[aeiou]gens)$"
@@ -12,17 +14,17 @@ _ENGLISH_ENDING = re.compile(r"(tion|sion|ment|ity|[aeo]ry|[ae]nce|ncy|ship|hood
 # Everyday English nouns for the sorts of things whose different values get counted.
 _ENGLISH_NOUNS = frozenset(
     """
-    account action address agent airline airport app area article author bank batch bill book booking branch brand
-    browser building buyer campaign car card carrier case channel child city claim class client code colour color
-    company contract country county course coupon customer date day dealer device district doctor document domain
-    driver drug email employee engine error event factory file flight folder game genre grade group guest host hotel
-    hour invoice issue item job kind label language lesson level line link loan machine manager market match member
-    merchant message method mode model module month name network node number offer office operator order origin owner
-    package page part partner patient person phone place plan platform player policy port post postcode price product
-    project provider purpose race reason region role room round route school season segment seller sensor server
-    service shop site size song source state status step store student subject supplier tag task teacher team terminal
-    test ticket title topic town track trip type unit user value vehicle vendor version video visit visitor ward
-    warehouse week word worker year zone
+    account action address agent airline airport analysis app area article author bank batch bill bonus book booking
+    branch brand browser building bus buyer campaign car card carrier case channel child city claim class client code
+    color colour company contract country county coupon course customer date day dealer device diagnosis district
+    doctor document domain driver drug email employee engine error event factory file flight folder game genre grade
+    group guest host hotel hour invoice issue item job kind label language lesson level line link loan machine manager
+    market match member merchant message method mode model module month name network node number offer office operator
+    order origin owner package page part partner patient person phone place plan platform player policy port post
+    postcode price product project provider purpose race reason region role room round route school season segment
+    seller sensor server service shop site size song source state status step store student subject supplier tag task
+    teacher team terminal test ticket title topic town track trip type unit user value valve vehicle vendor version
+    video visit visitor ward warehouse week word worker year zone
     """.split()  # noqa: SIM905
 )
 
@@ -43,6 +45,8 @@ def plural(noun: str) -> str:
         return noun
     if last in _IRREGULAR_PLURALS:
         return start + space + _IRREGULAR_PLURALS[last]
+    if last.endswith("sis"):
+        return noun[:-2] + "es"
     if re.search(r"[^aeiou]y$", last):
         return noun[:-1] + "ies"
     return noun + ("es" if last.endswith(("s", "x", "ch", "sh")) else "s")
@@ -77,6 +81,9 @@ def singular_if_sure(noun: str) -> str | None:
             return start + space + one
     if not is_plural(noun) or not last.isascii() or _FOREIGN_PLURAL.search(last):
         return None
+    if _DOUBTFUL_PLURAL.search(last):
+        known = _ENGLISH_NOUNS.intersection([last[:-1], last[:-2], f"{last[:-2]}is"])
+        return start + space + min(known) if known else None
     if last.endswith("ies") and last not in _PLAIN_IES:
         return noun[:-3] + "y"
-    return noun[:-2] if last.endswith(("sses", "tuses", "xes", "ches", "shes")) else noun[:-1]
+    return noun[:-2] if last.endswith(("sses", "xes", "ches", "shes")) else noun[:-1]

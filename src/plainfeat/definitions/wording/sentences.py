@@ -152,6 +152,7 @@ def _call_phrase(node: Call, scope: Scope) -> str:
             )
         case Call("time_since", _):
             words = [re.sub(r" (at|on)\b", "", part, count=1) for part in words]
+            template = "{2} since {1}" if words[0] == "the prediction time" else template
         case Call("per", (_, Col())):
             words[1] = singular(words[1].removeprefix("total ").removeprefix("number of "))
             words[1] = "head of population" if words[1] == "population" else words[1]

@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from plainfeat.definitions.builders.expressions import Feature, col
+from plainfeat.definitions.builders.expressions import Feature, col, constant
 from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.columns import ADDITIVE_KINDS, TIME_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.nodes import Aggregate, Call, Col, LookupValue, Node, TableSpec
@@ -269,7 +269,8 @@ def _conditions(profile: Profile) -> Iterator[Feature]:
     is_spoken = profile.kind is Kind.ENTITY_ID and profile.values.dtype == pl.String and not names_an_id(profile.name)
     is_spoken = is_spoken and profile.commonest_share > _SPOKEN_SHARE
     if profile.kind is Kind.FLAG and profile.values.dtype != pl.String:
-        yield profile.feature if profile.values.dtype == pl.Boolean else profile.feature == 1
+        # A comparison with yes reads "marked open", and one with 1 would read "where open is 1".
+        yield profile.feature if profile.values.dtype == pl.Boolean else profile.feature == constant(True)
     elif profile.kind in (Kind.CATEGORY, Kind.ORDERED, Kind.FLAG) or is_spoken:
         # Among places written as text, such as "6" and "R", only the codes stand for a class of records.
         are_places = profile.distinct > _VALUES_PER_CATEGORY and not (profile.names_things or profile.levels)

@@ -55,7 +55,7 @@ def make_folds(problem: Problem, rows: Indices, seed: int) -> Folds:
         words += "earlier rows" if problem.clock else "labels that were settled before it begins"
         return _segmented(rows, *forward, True, words)
     judges = random_parts(problem, rows, _FOLDS + 1, seed) == np.arange(_FOLDS + 1)[:, None]
-    words = f"by {problem.entity_words}" if groups_by_entity(problem) else "at random"
+    words = problem.grouping_words.removeprefix("split ") if groups_by_entity(problem) else "at random"
     if problem.at is not None and problem.question.split == "random":
         words += ", as asked"
     elif problem.has_own_clocks:

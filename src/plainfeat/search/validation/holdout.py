@@ -62,7 +62,7 @@ def set_aside(problem: Problem, test: float | str, seed: int) -> Split:
                 'Give rows from a longer period, or pass split="random".'
             )
     is_fresh = random_parts(problem, everything, 100, seed) < round(100 * test)
-    by = f", split by {problem.entity_words}" if groups_by_entity(problem) else ""
+    by = f", {problem.grouping_words}" if groups_by_entity(problem) else ""
     return Split(everything[~is_fresh], everything[is_fresh], f"a random {test:.0%} of the rows{by}")
 
 
@@ -91,7 +91,7 @@ def _forward_splits(problem: Problem, at: Indices, share: float, seed: int) -> I
         for cut in cut_times(at, np.array([1 - min(1.5 * share, 0.5)])):
             split = _from_time(at, problem.settled, int(cut), problem)
             development, fresh = split.development[~is_held[split.development]], split.fresh[is_held[split.fresh]]
-            yield Split(development, fresh, f"{split.label}, split by {problem.entity_words}")
+            yield Split(development, fresh, f"{split.label}, {problem.grouping_words}")
 
 
 def _as_asked(problem: Problem, test: str) -> Split:

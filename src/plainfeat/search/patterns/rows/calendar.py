@@ -1,4 +1,4 @@
-"""Parts of a date, and the time between two: "Day of the week", "Years from birth to the prediction time"."""
+"""Parts of a date, and the time between two: "Day of the week", "Years since birth"."""
 
 from collections.abc import Iterable, Iterator
 from datetime import date

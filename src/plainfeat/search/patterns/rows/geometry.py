@@ -22,10 +22,10 @@ class Geometry(Pattern):
 def _between(points: Sequence[Point]) -> Iterator[Candidate]:
     for start, end in _joined([point for point in points if point.is_on_the_map]):
         coordinates = (part.feature for point in (start, end) for part in (point.first, point.second))
-        yield _said(great_circle(*coordinates), f"Distance from {start.words} to {end.words}", 2.0)
+        yield _said(great_circle(*coordinates), f"Distance {_between_words(start, end)}", 2.0)
     pairs = _joined([point for point in points if not point.is_on_the_map])
     for pair in pairs:
-        yield _said(_line(*pair).length(), f"Distance from {pair[0].words} to {pair[1].words}", 2.0)
+        yield _said(_line(*pair).length(), f"Distance {_between_words(*pair)}", 2.0)
         yield _said(_line(*pair).direction(), f"Direction of {_line_words(*pair)}", 3.0)
     for one, other in combinations(pairs, 2):
         if not set(one) & set(other):
@@ -39,7 +39,12 @@ def _said(feature: Feature, words: str, cost: float) -> Candidate:
 
 
 def _line_words(start: Point, end: Point) -> str:
-    return f"the line from {start.words} to {end.words}"
+    return f"the line {_between_words(start, end)}"
+
+
+def _between_words(*ends: Point) -> str:
+    one, other = (f'the "{end.words}" point' if end.words in ("from", "to") else end.words for end in ends)
+    return f"from {one} to {other}"
 
 
 def _line(start: Point, end: Point) -> Line:
