@@ -189,7 +189,8 @@ def _runs(plans: Sequence[TermPlan], fit: _Fit) -> list[_Run]:
                 runs.append(_Run(term, slots, np.full(length - 1, float(plan.direction))))
             elif plan.shape not in (Shape.LINE, Shape.BENT):
                 uncertainty = Uncertainty(shape @ covariance @ shape.T, shifts[slots])
-                runs.append(_Run(term, slots, step_directions(effects[slots], uncertainty)))
+                masses = layout.masses[first - start :][:length]
+                runs.append(_Run(term, slots, step_directions(effects[slots], masses, uncertainty)))
     return runs
 
 

@@ -5,10 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from plainfeat.models.bases import Floats
+from plainfeat.models.bases import FEWEST_ROWS, Floats
 
 # A turn is clear if the way back is this many standard errors, and this share of the curve's height.
 _CLEAR_TURN, _VISIBLE_TURN = 2.5, 0.04
+# A turn among less than this share of the rows is usually their oddity, so it must be this many times as clear.
+_THIN, _THIN_DOUBT = 0.02, 3.0
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,10 @@ class Uncertainty:
         return float(np.sqrt(max(own, between_folds, 1e-300)))
 
 
-def step_directions(effects: Floats, uncertainty: Uncertainty) -> Floats:
+def step_directions(effects: Floats, masses: Floats, uncertainty: Uncertainty) -> Floats:
     """1 or -1 for each step between knots. The least clear rise or fall joins its neighbours until all are clear.
 
-    >>> step_directions(np.array([0, 2, 4, 3.5, 6, 0]), Uncertainty(np.eye(6) / 4, np.zeros((6, 1))))
+    >>> step_directions(np.array([0, 2, 4, 3.5, 6, 0]), np.full(6, 50), Uncertainty(np.eye(6) / 4, np.zeros((6, 1))))
     array([ 1.,  1.,  1.,  1., -1.])
     """
     rises = np.diff(effects) >= 0
@@ -36,6 +38,10 @@ def step_directions(effects: Floats, uncertainty: Uncertainty) -> Floats:
     while len(stops) > 2:
         sizes = np.abs(np.diff(effects[stops]))
         errors = np.array([uncertainty.of_difference(*pair) for pair in pairwise(stops)])
+        # The rows at a turning point belong to neither side.
+        turns = np.isin(np.arange(len(masses)), stops[1:-1])
+        at_ends = np.add.reduceat(masses * ~turns, stops[:-1])[[0, -1]]
+        errors[[0, -1]] *= np.select([at_ends < FEWEST_ROWS, at_ends < _THIN * masses.sum()], [np.inf, _THIN_DOUBT], 1)
         unclear = (sizes < _CLEAR_TURN * errors) | (sizes < _VISIBLE_TURN * np.ptp(effects))
         if not unclear.any():
             break

@@ -92,7 +92,7 @@ def scaled_parts(basis: Curves, masses: Floats, multipliers: Floats) -> dict[Sha
 def _curve_parts(basis: Knots, masses: Floats) -> dict[Shape, list[Floats]]:
     knots, weights = np.asarray(basis.knots), (masses[:-1] + 1e-9) / (masses[:-1] + 1e-9).sum()
     reached = knots
-    if len(knots) > 4:
+    if len(knots) > 3:
         reached = np.clip(
             knots, knots[1] - _REACH * (knots[2] - knots[1]), knots[-2] + _REACH * (knots[-2] - knots[-3])
         )
