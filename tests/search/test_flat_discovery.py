@@ -206,7 +206,8 @@ def test_past_outcomes_of_many_ids_never_hold_a_rows_own_label(seed):
     ads = random.integers(0, 600, 15_000)
     rows = pl.DataFrame({"ad_id": ads, "clicked": random.random(15_000) < random.beta(1, 4, 600)[ads]})
     assert sentences(pf.discover(rows, target="clicked"))[0] == "Rate of clicked for the same ad"
-    assert not pf.discover(rows.with_columns(pl.col("clicked").shuffle(seed)), target="clicked").features
+    shuffled = (rows.with_columns(pl.col("clicked").shuffle(8 * seed + turn)) for turn in range(8))
+    assert not any(pf.discover(noise, target="clicked").features for noise in shuffled)
 
 
 def test_a_price_is_set_against_its_products_usual_one():

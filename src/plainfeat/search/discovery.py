@@ -153,6 +153,7 @@ def choose_features(
     selection.add_interactions(most)
     selection.revise(on_step)
     selection.extend(most)
+    selection.add_weak_columns(most)
     selection = with_the_best_use_of_time(following_the_level(selection, metric, most), metric)
     selection.put_strongest_first()
     return proposals, seeds, selection

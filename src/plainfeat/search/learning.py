@@ -28,6 +28,7 @@ _STRETCHES_OF_TIME = 20
 _MOST_CLASSES_TOLD = 4
 # How many rows' worth of weight a wider group's value gets, at least and at most.
 _SHRINKAGE = (1.0, 300.0)
+_ROUNDS = 3
 
 Entries = dict[str, float]
 
@@ -205,9 +206,9 @@ class Learner:
         for group in reversed(chain):
             codes, labels = self._codes(group)
             errors = outcomes.values - estimate
-            rows, sizes, sums, bases = (
+            rows, sizes, sums, squares, bases = (
                 np.bincount(codes, each, len(labels) + 1)
-                for each in (teachers, weights, weights * errors, weights * estimate)
+                for each in (teachers, weights, weights * errors, weights * errors**2, weights * estimate)
             )
             # The whole group has enough rows to be stored, so a fold may teach it with fewer, as the table will.
             is_kept = rows >= (2 if self._problem.at is None else FEWEST_ROWS)
@@ -215,11 +216,8 @@ class Learner:
             values = np.full(len(rows), np.nan)
             if is_kept.any():
                 sizes, sums = sizes[is_kept], sums[is_kept]
-                scatter = (weights * errors**2) @ is_kept[codes] - (sums**2 / sizes).sum()
-                within = max(scatter, 0) / (rows[is_kept] - 1).sum()
-                between = ((sums**2 / sizes).sum() - within * len(sizes)) / sizes.sum()
-                shrinkage = np.clip(within / max(between, 1e-12 * within, 1e-300), *_SHRINKAGE)
-                values[is_kept] = bases[is_kept] / sizes + sums / (sizes + shrinkage)
+                variances = np.maximum(squares[is_kept] - sums**2 / sizes, 0) / (rows[is_kept] - 1)
+                values[is_kept] = bases[is_kept] / sizes + _random_effects(sums / sizes, sizes, variances)
                 # A rate that is adjusted for the other features could otherwise pass 100%.
                 values = values if self._problem.task.name == "regression" else np.minimum(values, 1)
             estimate = np.where(is_kept[codes], values[codes], estimate)
@@ -249,6 +247,17 @@ class Learner:
             codes = labels.replace_strict(common, places, default=len(common) + 1, return_dtype=pl.Int64)
             self._groups[group] = np.where(labels.is_null().to_numpy(), 0, codes.to_numpy()), ["", *common]
         return self._groups[group]
+
+
+def _random_effects(means: Floats, sizes: Floats, variances: Floats) -> Floats:
+    """Each group's mean, drawn toward that of the usual group. A large group is only one among them."""
+    shares = sizes
+    for _ in range(_ROUNDS):
+        centre, within = (np.average(each, weights=shares) for each in (means, variances))
+        between = np.average((means - centre) ** 2 - variances / sizes, weights=shares)
+        shrinkage = np.clip(within / max(between, 1e-12 * within, 1e-300), *_SHRINKAGE)
+        shares = sizes / (sizes + shrinkage)
+    return np.asarray(centre + shares * (means - centre))
 
 
 def _rounded(value: float) -> float:

@@ -109,6 +109,8 @@ class UsersCandidates(Guide):
 class Proposals(UsersCandidates):
     """Candidates from every pattern that the tables and the kinds of their columns allow."""
 
+    combines_pairs = True
+
     def __init__(self, problem: Problem, rows: Indices, tables: Sequence[TableSpec], steering: Steering) -> None:
         super().__init__(problem, rows, tables, steering)
         self._profiles = with_short_texts(self._profiles) if steering.meaning else self._profiles
@@ -136,8 +138,11 @@ class Proposals(UsersCandidates):
     def neighbours(self, leader: Candidate) -> list[Candidate]:
         return self.allowed(near for pattern in self._patterns for near in pattern.neighbours(leader))
 
+    def plain_columns(self) -> list[Candidate]:
+        return self.allowed(Columns(self._material).seeds())
+
     def pairable(self) -> list[Candidate]:
-        return self.allowed(seed for kind in (Columns, Calendar) for seed in kind(self._material).seeds())
+        return self.plain_columns() + self.allowed(Calendar(self._material).seeds())
 
     def for_pair(self, pair: Pair) -> list[Candidate]:
         # Two out of a long run of like columns are an arbitrary choice.
@@ -154,8 +159,11 @@ class Proposals(UsersCandidates):
 
     def allowed(self, candidates: Iterable[Candidate | None]) -> list[Candidate]:
         """Those short enough to read, and that can't turn a monotone column's effect around."""
-        found = {candidate.node: candidate for candidate in candidates if candidate}.values()
-        short = [c for c in found if isinstance(c.node, Col) or len(c.sentence.split()) <= SETTINGS.most_words]
+        found: dict[Node, Candidate] = {}
+        for candidate in filter(None, candidates):
+            # Several patterns may arrive at one definition. It is as easy to read as the best of them makes it.
+            found[candidate.node] = min(found.get(candidate.node, candidate), candidate, key=lambda each: each.cost)
+        short = [c for c in found.values() if isinstance(c.node, Col) or len(c.sentence.split()) <= SETTINGS.most_words]
         return [
             candidate
             for candidate in short

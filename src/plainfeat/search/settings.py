@@ -29,16 +29,20 @@ class Settings:
     # than the fit on all rows, but only it sees drift.
     forward_weight: float = 0.25
     forward_caution: float = 1.0
+    # A label that is new in more than this share of the later rows will be unseen in most rows to predict.
+    most_new_labels: float = 0.4
     # The chance that noise alone gets a first feature kept. Each real feature makes the next one likelier.
     false_alarm: float = 0.003
-    # Many weak effects lower the bar, at this risk at most, until so many flukes would pass it, or this share.
-    most_false_alarm: float = 0.04
-    most_flukes: float = 2.0
+    # The chance that useless columns are taken for many weak effects, beside a feature that is real.
+    weak_false_alarm: float = 0.02
+    # In a small table a large effect can look weak, so there the chance is this number over its rows.
+    weak_rows: float = 30.0
+    # Each of them then needs only so many standard errors on rows that didn't teach it.
+    weak_bar: float = 0.5
+    # It must also add this share to what is explained, so that a clean rule keeps no stray column beside it.
+    weak_share: float = 0.003
+    # However many features are kept, a useless candidate passes with at most this chance.
     most_chance: float = 0.1
-    # Candidates that overlap less than this count as separate signs of such effects.
-    unrelated_overlap: float = 0.5
-    # The lower bar is for those that keep this share of their evidence when whole entities are resampled.
-    within_entities: float = 0.75
 
     # Overlap with a kept feature adds reading cost from the first figure on, and the third at the second, a near copy.
     overlap_cost: tuple[float, float, float] = (0.7, 0.97, 8.0)
@@ -76,8 +80,6 @@ class Settings:
     tree_noise: float = 4.0
     # The built features together must beat the raw columns alone by this many standard errors.
     tree_errors: float = 1.0
-    # A label that is new in more than this share of the later rows will be unseen in most rows to predict.
-    tree_new_labels: float = 0.4
     # Each round builds the neighbours of the leaders, and offers the trees so many more candidates.
     tree_rounds: int = 2
     tree_leaders: int = 8

@@ -15,8 +15,8 @@ from plainfeat.search.selection.binning import Binned, overlap
 from plainfeat.search.selection.gains import Gain, Submodel
 from plainfeat.search.selection.pool import Pool
 from plainfeat.search.selection.redundancy import Kept, is_contrary
-from plainfeat.search.selection.resampling import Groupings, difference_error, held_out_z
-from plainfeat.search.selection.significance import SignificanceBar
+from plainfeat.search.selection.resampling import Groupings, difference_error, held_out_z, turns_over
+from plainfeat.search.selection.significance import z_bar
 from plainfeat.search.settings import SETTINGS
 
 # How many bend charges each shape pays.
@@ -64,7 +64,7 @@ class Grounds:
     direction: Callable[[Candidate], int]
     allowed: Callable[[Iterable[Candidate]], list[Candidate]]
     groupings: Groupings
-    significance: SignificanceBar
+    bar: Callable[[int, int], float] = z_bar
 
 
 class Judge:
@@ -105,8 +105,6 @@ class Judge:
         parts = self._grounds.pool.members_for(self._grounds.allowed(p for idea in ideas for p in idea.parts))
         hopeful = self._hopeful([part for part in parts if part.varies])
         best = self._first_accepted(hopeful)
-        if best is None and self._grounds.significance.lowered_by(len(self.kept.members), self._unrelated(hopeful)):
-            best = self._first_accepted(hopeful)
         return best and (self._plainer_tie(best.gain, others) or best)
 
     def margin(self, member: Binned) -> float:
@@ -137,6 +135,8 @@ class Judge:
         """None for a gain that its reading charge or its parts would account for, or plainly luck."""
         member, own = gain.member, float(gain.trained[-1])
         if self._net(member) <= 0 or own < (by_chance := self._by_chance(member)):
+            return None
+        if turns_over(member, self._objective.folds):
             return None
         margin = self._net(member, SETTINGS.contrary_cost * is_contrary(gain, self._objective))
         if by_presence := self._by_presence(member):
@@ -172,10 +172,8 @@ class Judge:
     def _is_significant(self, verdict: Verdict) -> bool:
         """Whether its gain, less its charge, is more than the gain that would just reach the bar."""
         member = verdict.gain.member
-        (by_row, *_), z = self._evidence(member), min(self._evidence(member))
-        # What mostly tells entities apart gets no benefit of the doubt.
-        bar = self._bar(member, is_strict=z < SETTINGS.within_entities * by_row)
-        return z > 0 and self._net(member) - self._by_presence(member) > self._held_out[member] * (bar / z) ** 2
+        z, net = min(self._evidence(member)), self._net(member) - self._by_presence(member)
+        return z > 0 and net > self._held_out[member] * (self._bar(member) / z) ** 2
 
     def _by_presence(self, member: Binned) -> float:
         """What a summary gains only by being missing where there were no records, which its sentence doesn't say."""
@@ -186,22 +184,10 @@ class Judge:
         clusterings = [*self._objective.clusterings, *self._grounds.groupings.sharing(member)]
         return [held_out_z(self.model, self._gains[member], self._changes(member), each) for each in clusterings]
 
-    def _rivals(self, member: Binned) -> int:
+    def _bar(self, member: Binned) -> float:
         interaction = member.candidate.interaction
-        return max(self._grounds.pool.simpler_count(member.cost), 1) + (interaction.tries if interaction else 0)
-
-    def _bar(self, member: Binned, *, is_strict: bool = False) -> float:
-        is_strict = is_strict or member.candidate.is_contrived
-        return self._grounds.significance.bar(len(self.kept.members), self._rivals(member), is_strict=is_strict)
-
-    def _unrelated(self, hopeful: list[Gain]) -> list[tuple[float, int]]:
-        """The evidence and the rivals of the best plain candidates that have little to do with each other."""
-        found: list[Binned] = []
-        for member in (gain.member for gain in hopeful):
-            is_plain = not member.candidate.parts and self._net(member) > 0 and len(found) < SETTINGS.finalists
-            if is_plain and all(overlap(member, other) < SETTINGS.unrelated_overlap for other in found):
-                found.append(member)
-        return [(min(self._evidence(member)), self._rivals(member)) for member in found] if found[1:] else []
+        rivals = max(self._grounds.pool.simpler_count(member.cost), 1) + (interaction.tries if interaction else 0)
+        return self._grounds.bar(len(self.kept.members), rivals)
 
     def _plainer_tie(self, best: Gain, others: Sequence[Binned]) -> Verdict | None:
         leader = best.member

@@ -91,7 +91,11 @@ class Binned:
             usual = float(np.mean(interaction.multipliers))
             factors = np.array([*(named[level] for level in self.curves.groups.levels), usual, usual])
             return shape_matrices(scaled_parts(self.curves, masses, factors), masses)
-        return shape_matrices(shape_parts(self.basis, masses, self.has_ordered_groups), masses)
+        parts = shape_parts(self.basis, masses, self.has_ordered_groups)
+        if self.candidate.holds_outcomes:
+            # Leaving a row's own label out moves its value a little, and a curve with steps would read that back.
+            parts.pop(Shape.FREE, None)
+        return shape_matrices(parts, masses)
 
     def columns_by_code(self, shape: Shape) -> Floats:
         return effects_at(self.shapes[shape], self.code_places)
@@ -104,6 +108,11 @@ class Binned:
     @property
     def present(self) -> float:
         return float(self.counts[self.is_present].sum() / len(self.codes))
+
+    @property
+    def median(self) -> float:
+        counts = self.counts * self.is_present
+        return float(self.means[np.searchsorted(counts.cumsum(), counts.sum() / 2)])
 
     @cached_property
     def presence(self) -> "Binned | None":
@@ -169,6 +178,11 @@ def _overlap(first: Binned, second: Binned) -> float:
     explained = (np.bincount(category.sampled_codes, other.ranks) ** 2 / np.maximum(rows, 1)).sum()
     by_chance = (np.count_nonzero(rows) - 1) / len(other.ranks)
     return float(np.sqrt(np.clip((explained - by_chance) / max(1 - by_chance, 1e-9), 0, 1)))
+
+
+def is_a_grouping_of(category: Binned, other: Binned) -> bool:
+    """Whether it only groups the other's values, as "part time" does the hours worked."""
+    return category.levels is not None and _told_by(other, category) > _NESTED
 
 
 def _agreement(first: Binned, second: Binned) -> float:

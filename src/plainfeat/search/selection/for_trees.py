@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plainfeat.definitions.nodes import aggregates_in
 from plainfeat.kernels.threads import run_in_parts
 from plainfeat.models.bases import Floats
 from plainfeat.search.selection.binning import Binned, overlap
+from plainfeat.search.selection.resampling import turns_over
 from plainfeat.search.selection.stepwise import Guide, Selection
 from plainfeat.search.selection.tree_inputs import boosted_on, tree_scale
 from plainfeat.search.settings import SETTINGS
-from plainfeat.search.validation.folds import Folds
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class TreeSelection:
         self._fixed = [choice.member for choice in selection.choices if choice.is_fixed]
         chosen = [choice.member for choice in selection.choices if not choice.is_fixed]
         parts = selection.pool.members_for(p for member in chosen if member.curves for p in member.candidate.parts)
-        self._columns = _distinct(m for m in columns if m.varies and not _turns_over(m, selection.objective.folds))
+        self._columns = _distinct(m for m in columns if m.varies and not turns_over(m, selection.objective.folds))
         self._chosen = [member for member in (*chosen, *parts) if member.varies and not member.curves]
 
     def choose(self, most: int) -> TreeFit:
@@ -49,7 +50,9 @@ class TreeSelection:
         best = self._best_of(tree_fit, most)
         tree_fit = tree_fit if len(best) == len(tree_fit.importance) else self._fit(best)
         # A built feature can take splits from the column that it restates, and so look useful without being so.
-        given = [member for member in best if member in self._fixed or member in self._columns]
+        # A summary of a log that the additive model kept restates none.
+        summaries = [member for member in self._chosen if aggregates_in(member.candidate.node)]
+        given = [member for member in best if member in (*self._fixed, *self._columns, *summaries)]
         plain = self._fit(given) if 0 < len(given) < len(best) else tree_fit
         return tree_fit if self._is_clearly_better(tree_fit, plain) else plain
 
@@ -98,7 +101,7 @@ class TreeSelection:
                 member in tree_fit.importance
                 or member.candidate.is_contrived
                 or subjects[subject] == SETTINGS.tree_offers_per_subject
-                or _turns_over(member, selection.objective.folds)
+                or turns_over(member, selection.objective.folds)
             ):
                 continue
             if not any(_repeats(member, other) for other in (*kept, *found)):
@@ -133,14 +136,6 @@ class TreeSelection:
 
 def _distinct(members: Iterable[Binned]) -> list[Binned]:
     return list({member.candidate.node: member for member in members}.values())
-
-
-def _turns_over(member: Binned, folds: Folds) -> bool:
-    """Whether later rows mostly have labels that earlier ones lack, as with the id of a term's course."""
-    if not (member.levels and folds.is_forward):
-        return False
-    is_new = [~np.isin(member.codes[folds.judged(k)], member.codes[folds.training(k)]) for k in range(len(folds))]
-    return bool(np.concatenate(is_new).mean() > SETTINGS.tree_new_labels)
 
 
 def _repeats(member: Binned, other: Binned) -> bool:

@@ -190,10 +190,10 @@ class Submodel:
 
     def gains(self, members: list[Binned]) -> list[Gain]:
         """One for each candidate in each of its shapes."""
-        alike: defaultdict[tuple[int, type], list[Binned]] = defaultdict(list)
+        alike: defaultdict[tuple[int, tuple[Shape, ...], type], list[Binned]] = defaultdict(list)
         for member in members:
-            alike[_padded_size(member), type(member.basis)].append(member)
-        batches = [(batch, *self.expansion.products(batch, size)) for (size, _), batch in alike.items()]
+            alike[_padded_size(member), tuple(member.shapes), type(member.basis)].append(member)
+        batches = [(batch, *self.expansion.products(batch, size)) for (size, *_), batch in alike.items()]
         are_large = sum(cross.size for _, cross, _ in batches) > _WORTH_THREADS
         found = run_in_parts(self._batch_gains, batches) if are_large else map(self._batch_gains, batches)
         return [gain for gains in found for gain in gains]
@@ -201,7 +201,7 @@ class Submodel:
     def _batch_gains(self, batch: tuple[list[Binned], Floats, Floats]) -> list[Gain]:
         members, cross, own = batch
         size = own.shape[-1]
-        expansion, shapes = self.expansion, [s for s in members[0].shapes if all(s in m.shapes for m in members)]
+        expansion = self.expansion
         trained_cross, judged_cross = (_by_fold(weights, cross) for weights in self._objective.fold_weights)
         trained_own, judged_own = (_by_fold(weights, own) for weights in self._objective.fold_weights)
         # Axes: score, fold, candidate, slot, column. `repeats` is the part of each slot that the model has already.
@@ -213,7 +213,7 @@ class Submodel:
         judged_spread = judged_own - judged_cross @ repeats.mT - repeats @ judged_new.mT
         judged_gradient = judged_new @ self._error_makers[:, :, None, :, None]
         gains = []
-        for shape in shapes:
+        for shape in members[0].shapes:
             matrix = _stacked([member.shapes[shape] for member in members], size)
             fit = _fit_apart if size > _MOST_SLOTS_FITTED_TOGETHER and members[0].levels else _fit_together
             effects, freedom = fit(matrix, trained_spread, trained_gradient, expansion.solution.ridge)
@@ -233,6 +233,13 @@ class Submodel:
             effects = inverse @ (gradient := cross @ self._error_makers[output, -1])
             total += effects @ (2 * gradient - spread @ effects) - expansion.noise * (inverse * spread).sum()
         return max(float(total), 0.0)
+
+    def residualised(self, columns: Floats, output: int) -> Floats:
+        """The part of these columns, by row, that the model's own columns don't hold already."""
+        expansion = self.expansion
+        return np.asarray(
+            columns - expansion.columns @ self._inverses[output, -1] @ (expansion.weighted[output].T @ columns)
+        )
 
     def changes(self, gain: Gain) -> Floats:
         """By score and row: how the scores would move if the candidate came in and the rest were refitted."""

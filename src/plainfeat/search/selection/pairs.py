@@ -7,14 +7,14 @@ import numpy as np
 
 from plainfeat.kernels.histograms import CODES, MISSING
 from plainfeat.models.bases import Floats
-from plainfeat.search.selection.binning import Binned
+from plainfeat.search.selection.binning import Binned, is_a_grouping_of
 from plainfeat.search.selection.gains import Submodel
 from plainfeat.search.settings import SETTINGS
 
 # Each column is screened by a few contrasts, fewer where the columns are many, on as many rows as this work allows.
 _CONTRASTS, _MOST_CONTRASTS, _MOST_PRODUCTS = 4, 400, 4e9
 # A summary of events or a formula may depend on a second column only if it is this easy to read.
-_PLAIN_COST = 2.6
+_PLAIN_COST = 2.9
 _BANDS = 8
 
 
@@ -55,7 +55,8 @@ def promising_pairs(model: Submodel, columns: Sequence[Binned], effects: Mapping
     for flat in np.argsort(-scores, axis=None)[: 4 * SETTINGS.pairs]:
         first, second = (members[place] for place in divmod(flat, len(members)))
         ones, others = first.candidate.measurements, second.candidate.measurements
-        if scores.flat[flat] > 0 and not ones & others and ones | others not in taken and len(pairs) < SETTINGS.pairs:
+        is_one_thing = bool(ones & others) or is_a_grouping_of(first, second) or is_a_grouping_of(second, first)
+        if scores.flat[flat] > 0 and not is_one_thing and ones | others not in taken and len(pairs) < SETTINGS.pairs:
             pairs.append(_tabled(model, first, second, effects, len(members) * (len(members) - 1) // 2))
     return pairs
 

@@ -48,12 +48,16 @@ class Pool:
         return self._exact[member.candidate.node]
 
     def members_for(self, candidates: Iterable[Candidate]) -> list[Binned]:
-        """The candidates binned, each under the name that it has here. New ones are not screened later."""
+        """The candidates binned, each with the name and any lower cost that it has here. New ones are not screened."""
         candidates = list(candidates)
         for _ in self._binned_in_chunks(candidates):
             pass
-        pairs = ((candidate, self._tried[candidate.node]) for candidate in candidates)
-        return [member if member.candidate.name == c.name else replace(member, candidate=c) for c, member in pairs]
+        members = []
+        for candidate in candidates:
+            member = self._tried[candidate.node]
+            is_as_tried = member.candidate.name == candidate.name and member.candidate.cost <= candidate.cost
+            members.append(member if is_as_tried else replace(member, candidate=candidate))
+        return members
 
     def add(
         self, candidates: Iterable[Candidate], on_progress: Callable[[int, int], None] | None = None

@@ -12,6 +12,8 @@ from plainfeat.models.bases import Floats, Indices
 from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.gains import Gain, Submodel
 from plainfeat.search.selection.objective import usable_clusterings
+from plainfeat.search.settings import SETTINGS
+from plainfeat.search.validation.folds import Folds
 
 _FOLDS = 8
 _FIXED = 0.98
@@ -38,6 +40,14 @@ class Groupings:
         return [clusters for clusters, firsts in others if (codes[firsts] == codes).mean() > _FIXED]
 
 
+def turns_over(member: Binned, folds: Folds) -> bool:
+    """Whether later rows mostly have labels that earlier ones lack, as with the id of a term's course."""
+    if not (member.levels and folds.is_forward):
+        return False
+    is_new = [~np.isin(member.codes[folds.judged(k)], member.codes[folds.training(k)]) for k in range(len(folds))]
+    return bool(np.concatenate(is_new).mean() > SETTINGS.most_new_labels)
+
+
 def held_out_z(model: Submodel, gain: Gain, changes: Floats, clusters: Indices) -> float:
     """By how many standard errors each cluster's errors follow the effect that the other clusters teach.
 
@@ -61,7 +71,11 @@ def held_out_z(model: Submodel, gain: Gain, changes: Floats, clusters: Indices) 
         squares += weights * held_out**2
     products, squares = (np.bincount(clusters, each).astype(np.float64) for each in (products, squares))
     slopes = (products.sum() - products) / np.maximum(squares.sum() - squares, 1e-300)
-    return float(products.sum() / max(squares.sum(), 1e-300) / max(np.linalg.norm(slopes - slopes.mean()), 1e-150))
+    error = max(np.linalg.norm(slopes - slopes.mean()), 1e-150)
+    if member.candidate.holds_outcomes and not expansion.objective.folds.is_forward:
+        # Two rows of a group each teach the other, so their one coincidence is counted twice.
+        error *= np.sqrt(2)
+    return float(products.sum() / max(squares.sum(), 1e-300) / error)
 
 
 def difference_error(model: Submodel, first: Floats, second: Floats, clusterings: Sequence[Indices]) -> float:

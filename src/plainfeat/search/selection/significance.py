@@ -3,34 +3,37 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import gammaincinv, ndtr, ndtri
+from scipy.special import chdtrc, ndtri
 
+from plainfeat.models.fit.shapes import Shape
+from plainfeat.search.selection.binning import Binned
+from plainfeat.search.selection.gains import Submodel
 from plainfeat.search.settings import SETTINGS
 
 
-class SignificanceBar:
-    """The bar is a number of flukes: how many of a candidate's rivals would be expected to pass it by chance."""
-
-    def __init__(self) -> None:
-        self._tolerated = 0.0
-
-    def bar(self, kept: int, rivals: int, *, is_strict: bool) -> float:
-        """In standard errors."""
-        flukes = max(_false_alarm(kept), 0 if is_strict else self._tolerated)
-        return float(-ndtri(min(flukes / rivals, SETTINGS.most_chance) / 2))
-
-    def lowered_by(self, kept: int, evidence: Sequence[tuple[float, int]]) -> bool:
-        """Lower the bar if more unrelated candidates come near it than chance would bring (Berk and Jones's test).
-
-        Each has its standard errors and its rivals. Data with many weak effects then keeps them, where a clean rule
-        among useless columns keeps nothing beside it.
-        """
-        flukes = np.sort([2 * ndtr(-errors) * rivals for errors, rivals in evidence])
-        counts = np.arange(1, len(flukes) + 1)
-        bars = np.minimum(gammaincinv(counts, min(_false_alarm(kept), SETTINGS.most_false_alarm)), SETTINGS.most_flukes)
-        before, self._tolerated = self._tolerated, bars[flukes <= bars].max(initial=self._tolerated)
-        return bool(self._tolerated > before)
+def z_bar(kept: int, rivals: int) -> float:
+    """The standard errors that one of so many rivals must reach, beside so many kept features (Bonferroni's bound)."""
+    false_alarm = SETTINGS.false_alarm * (1 + kept) ** 2
+    return float(-ndtri(min(false_alarm / rivals, SETTINGS.most_chance) / 2))
 
 
-def _false_alarm(kept: int) -> float:
-    return SETTINGS.false_alarm * (1 + kept) ** 2
+def global_p_value(model: Submodel, members: Sequence[Binned]) -> float:
+    """The chance of so much evidence in all these candidates together, if none has any effect (Goeman's global test).
+
+    It finds many effects that are each too weak to show. Rows of one cluster may share their errors.
+    """
+    blocks = []
+    for member in members:
+        columns = member.columns_by_code(Shape.LEVELS if member.levels else Shape.BENT)
+        blocks.append((columns / np.sqrt(member.counts @ (columns**2).sum(axis=1) + 1e-300))[member.codes])
+    columns = np.hstack(blocks)
+    scores = np.hstack([model.residualised(columns, k) * errors[:, None] for k, errors in enumerate(model.gradients)])
+    p_values = []
+    for clusters in model.expansion.objective.clusterings:
+        totals = np.column_stack([np.bincount(clusters, each) for each in scores.T])
+        covariance, own = totals.T @ totals, (totals**2).sum(axis=1)
+        # Satterthwaite's approximation, for the sum of the products of different clusters' scores.
+        mean, variance = own.sum(), 2 * ((covariance**2).sum() - (own**2).sum())
+        freedom = 2 * np.trace(covariance) ** 2 / max(variance, 1e-300)
+        p_values.append(chdtrc(freedom, freedom * (totals.sum(axis=0) ** 2).sum() / max(mean, 1e-300)))
+    return float(max(p_values))

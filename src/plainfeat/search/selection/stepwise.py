@@ -21,7 +21,7 @@ from plainfeat.search.selection.pairs import Pair, promising_pairs
 from plainfeat.search.selection.pool import Pool
 from plainfeat.search.selection.redundancy import Kept
 from plainfeat.search.selection.resampling import Groupings
-from plainfeat.search.selection.significance import SignificanceBar
+from plainfeat.search.selection.significance import global_p_value
 from plainfeat.search.settings import SETTINGS
 
 _SOLVER_TOLERANCE = 1e-4
@@ -39,7 +39,13 @@ class Choice:
 class Guide:
     """What a selection asks of whoever proposes its candidates. This one proposes no more and forbids nothing."""
 
+    combines_pairs = False
+
     def neighbours(self, leader: Candidate) -> list[Candidate]:
+        return []
+
+    def plain_columns(self) -> list[Candidate]:
+        """The columns that may be kept as they are."""
         return []
 
     def pairable(self) -> list[Candidate]:
@@ -69,7 +75,7 @@ class Selection:
         self.choices: list[Choice] = []
         self._grown: set[Binned] = set()
         groupings = Groupings(self._guide.groupings(), pool.learner.batch)
-        self._grounds = Grounds(pool, self._guide.direction, self._guide.allowed, groupings, SignificanceBar())
+        self._grounds = Grounds(pool, self._guide.direction, self._guide.allowed, groupings)
         self.expansion = self._fit(None)
         # For each kept feature: the gains of the candidates that were weighed for its place.
         self.rivals: dict[Binned, list[Gain]] = {}
@@ -107,13 +113,31 @@ class Selection:
             self._place(verdict.gain, len(self.choices))
             on_step()
 
+    def add_weak_columns(self, most: int) -> None:
+        """Where the columns that are left tell something together, keep them on far less evidence each."""
+        judge, columns = self._judge(), self.pool.members_for(self._guide.plain_columns())
+        columns = [member for member in columns if member.varies and judge.kept.cost_of(member) < np.inf]
+        risk = max(SETTINGS.weak_false_alarm, SETTINGS.weak_rows / len(self.objective.weights))
+        risk = risk if self.choices else SETTINGS.false_alarm
+        if len(self.choices) >= most or not columns or global_p_value(judge.model, columns) > risk:
+            return
+        lenient = replace(self._grounds, bar=lambda kept, rivals: SETTINGS.weak_bar)
+        while len(self.choices) < most:
+            judge = Judge(self.without(None), Kept([choice.member for choice in self.choices]), lenient)
+            weighed = judge.weigh(columns)
+            explained = self.objective.baseline_loss - self.loss
+            if not (verdict := judge.winner()) or verdict.margin < SETTINGS.weak_share * explained:
+                break
+            self.rivals[verdict.gain.member] = weighed
+            self._place(verdict.gain, len(self.choices))
+
     def add_interactions(self, most: int) -> None:
-        """Let a few features depend on a second column. If that makes more than `most`, the weakest go."""
-        for _ in range(SETTINGS.most_interactions if most > sum(choice.is_fixed for choice in self.choices) else 0):
+        """Combine a few pairs that act together. If that makes more than `most` features, the weakest go."""
+        has_room = most > sum(choice.is_fixed for choice in self.choices)
+        for _ in range(SETTINGS.most_interactions if has_room and self._guide.combines_pairs else 0):
             if not (moves := self._interactions()):
                 break
-            position, verdict = max(moves, key=lambda move: move[1].margin)
-            self._place(verdict.gain, len(self.choices) if position is None else position)
+            self._replace(*max(moves, key=lambda move: move[1].margin))
         while len(self.choices) > most:
             free = [position for position, choice in enumerate(self.choices) if not choice.is_fixed]
             self.drop(min(free, key=lambda position: self._judge(position).margin(self.choices[position].member)))
@@ -122,14 +146,11 @@ class Selection:
         """Put one idea in the place of its two parts, where it predicts as well."""
         kept = {choice.member.candidate.node for choice in self.choices if not choice.is_fixed}
         for member in self.pool.ideas_from(kept):
-            parts = {part.node for part in member.candidate.parts}
-            rest = [place for place, choice in enumerate(self.choices) if choice.member.candidate.node not in parts]
-            if len(rest) == len(self.choices) - len(parts):
-                others = [self.choices[place] for place in rest]
-                judge = Judge(self.submodel(rest), Kept([choice.member for choice in others]), self._grounds)
-                judge.weigh([member])
-                if verdict := judge.winner():
-                    self._adopt([*others, Choice(member, verdict.gain.shape)])
+            positions = self._positions_of(member.candidate.parts)
+            if len(positions) == len(member.candidate.parts):
+                (judge := self._judge(*positions)).weigh([member])
+                if (verdict := judge.winner()) and verdict.gain.member is member:
+                    self._replace(positions, verdict)
 
     def revise(self, on_step: Callable[[], None] = lambda: None) -> bool:
         """Give each place to the best candidate for it, now that the others are known. True if a feature changed."""
@@ -181,6 +202,16 @@ class Selection:
             [*self.choices[:position], Choice(gain.member, gain.shape, is_fixed), *self.choices[position + 1 :]]
         )
 
+    def _positions_of(self, candidates: Iterable[Candidate]) -> tuple[int, ...]:
+        """Of those that are kept, and that may be replaced."""
+        nodes = {candidate.node for candidate in candidates}
+        return tuple(i for i, c in enumerate(self.choices) if c.member.candidate.node in nodes and not c.is_fixed)
+
+    def _replace(self, positions: Sequence[int], verdict: Verdict) -> None:
+        choices = [choice for place, choice in enumerate(self.choices) if place not in positions]
+        choices.insert(min(positions, default=len(choices)), Choice(verdict.gain.member, verdict.gain.shape))
+        self._adopt(choices)
+
     def _adopt(self, choices: list[Choice]) -> None:
         """Refit with other choices, starting from the coefficients of those that stay."""
         if choices == self.choices:
@@ -201,14 +232,15 @@ class Selection:
         solution = solve(design, objective.outcomes, objective.weights, objective.scale, start, _SOLVER_TOLERANCE)
         return Expansion(objective, design, solution)
 
-    def _judge(self, position: int | None) -> Judge:
-        others = [choice.member for place, choice in enumerate(self.choices) if place != position]
-        kept = Kept(others) if position is None else Kept(others, self.choices[position].member, position)
-        return Judge(self.without(position), kept, self._grounds)
+    def _judge(self, *vacated: int) -> Judge:
+        rest = [place for place in range(len(self.choices)) if place not in vacated]
+        others = [self.choices[place].member for place in rest]
+        kept = Kept(others, self.choices[vacated[0]].member, vacated[0]) if len(vacated) == 1 else Kept(others)
+        return Judge(self.submodel(rest), kept, self._grounds)
 
     def _best(self, position: int | None) -> Verdict | None:
         """The candidate most worth a place beside the choices other than the one at `position`."""
-        judge = self._judge(position)
+        judge = self._judge() if position is None else self._judge(position)
         screened = self._by_promise(judge, None)
         ranked = judge.weigh([*([] if position is None else [self.choices[position].member]), *_shortlist(screened)])
         while fresh := [
@@ -234,27 +266,31 @@ class Selection:
         beside = [(promise(m, gain, judge.kept.cost_of(m)), m) for m, gain in screened[: 2 * _SCREENED_FOR_TIES]]
         return [member for promised, member in sorted(beside, key=lambda pair: pair[0]) if promised < np.inf]
 
-    def _interactions(self) -> list[tuple[int | None, Verdict]]:
-        """The best one for a new place, and the best to take over from each kept feature."""
-        if not (columns := self.pool.members_for(self._guide.pairable())):
-            return []
+    def _interactions(self) -> list[tuple[tuple[int, ...], Verdict]]:
+        """For each set of kept features that some would replace, the best of those."""
+        columns = self.pool.members_for(self._guide.pairable())
         design, coefficients, effects = self.expansion.design, self.expansion.solution.coefficients, {}
         for position, choice in enumerate(self.choices):
             by_slot = design.shape[design.slots_of(self._terms([position])[-1])] @ coefficients
             effects[choice.member] = effects_at(by_slot, choice.member.code_places)
-        pairs = promising_pairs(self.without(None), columns, effects)
-        places = {c.member.candidate.node: place for place, c in enumerate(self.choices) if not c.is_fixed}
-        offers: dict[int | None, list[Binned]] = {}
-        for member in self.pool.members_for(candidate for pair in pairs for candidate in self._guide.for_pair(pair)):
-            place = places.get(member.candidate.parts[0].node) if member.candidate.replaces_its_part else None
-            offers.setdefault(place, []).extend([member] * member.varies)
+        offers: dict[tuple[int, ...], list[Binned]] = {}
+        for pair in promising_pairs(self.without(None), columns, effects):
+            for member in filter(lambda member: member.varies, self.pool.members_for(self._guide.for_pair(pair))):
+                offers.setdefault(self._positions_of(_replaced_by(member.candidate, pair)), []).append(member)
         moves = []
-        for place, members in offers.items():
-            weighed = (judge := self._judge(place)).weigh(members)
-            if verdict := judge.winner():
+        for positions, members in offers.items():
+            weighed = (judge := self._judge(*positions)).weigh(members)
+            if (verdict := judge.winner()) and verdict.gain.member in members:
                 self.rivals[verdict.gain.member] = weighed
-                moves.append((place, verdict))
+                moves.append((positions, verdict))
         return moves
+
+
+def _replaced_by(candidate: Candidate, pair: Pair) -> Sequence[Candidate]:
+    """A formula stands for both of its pair, and a feature with a qualifier for the same one without."""
+    if candidate.interaction is None:
+        return pair.first.candidate, pair.second.candidate
+    return candidate.parts[:1] if candidate.replaces_its_part else ()
 
 
 def _shortlist(screened: Sequence[Binned]) -> list[Binned]:

@@ -36,6 +36,8 @@ class Course(Pattern):
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
         if isinstance(leader.origin, _Course):
             yield from self._changes(leader.origin.measure, _LENGTHS)
+        if isinstance(latest := leader.origin, Summary) and latest.function == "latest" and latest.condition is None:
+            yield _against_usual(latest)
 
     def _changes(self, measure: Measure, lengths: Sequence[tuple[int, int]]) -> Iterator[Candidate | None]:
         """Only where a usual history has enough readings for its start and its end to be different ones."""
@@ -59,4 +61,21 @@ def _change(measure: Measure, place: int) -> Candidate | None:
         is_one_idea=True,
         topic=end.topic("since the start"),
         origin=_Course(measure),
+    )
+
+
+def _against_usual(latest: Summary) -> Candidate | None:
+    usual, column = Summary(latest.measure, "mean"), latest.measure.column
+    if not (latest.candidate and usual.candidate and column) or latest.view:
+        return None
+    if column.profile.is_positive:
+        gap, words = latest.feature.relative_to(usual.feature), "relative to"
+    else:
+        gap, words = latest.feature - usual.feature, "minus"
+    return Candidate(
+        gap.described(f"{latest.candidate.sentence}, {words} its average so far").node,
+        _COST + latest.measure.cost,
+        parts=(latest.candidate, usual.candidate),
+        is_one_idea=True,
+        topic=latest.topic("since the start"),
     )

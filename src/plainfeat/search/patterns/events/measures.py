@@ -139,7 +139,7 @@ class Summary:
             + doubt
             + _BY_PLACE_COST * self.by_place
         )
-        cost += _FILTER_COST * (self.condition is not None) + _FILTER_COST * (self.view is not None)
+        cost += _FILTER_COST * (self.condition is not None) + _FILTER_COST * self._labels_matched
         if isinstance(window, Last | PreviousCalendar):
             cost += 0.1 + _ODD_WINDOW_COST * (window not in pace.usual_windows)
         cost += _COUNTED_WINDOW_COST * isinstance(window, CountedWindow)
@@ -171,6 +171,10 @@ class Summary:
         measure, table = self.measure, self.view or self.measure.table
         argument = measure.history.proxies.get(measure.argument, measure.argument)  # type: ignore[arg-type]
         return table.stored.name, table.key, table.on, aspect, argument, measure.where, self.condition
+
+    @property
+    def _labels_matched(self) -> int:
+        return max(len(self.view.key) - len(self.measure.table.key), 1) if self.view else 0
 
     @property
     def _is_sparse(self) -> bool:

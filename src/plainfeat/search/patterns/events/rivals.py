@@ -10,8 +10,8 @@ from plainfeat.definitions.nodes import Col, TableSpec
 from plainfeat.definitions.wording.words import identified, records_noun
 from plainfeat.inference.logs.histories import History
 from plainfeat.search.candidates import Candidate
+from plainfeat.search.patterns.events.like_for_like import shared_labels
 from plainfeat.search.patterns.events.measures import Summary, measures_of
-from plainfeat.search.patterns.events.summaries import shared_labels
 from plainfeat.search.patterns.protocol import Pattern
 
 _GROUP_COST, _AGAINST_COST = 0.3, 2.5

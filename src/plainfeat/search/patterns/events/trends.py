@@ -18,11 +18,12 @@ class _Trend:
 
 
 class Trends(Pattern):
-    def neighbours(self, leader: Candidate) -> Iterator[Candidate]:
+    def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
         origin = leader.origin
         if isinstance(origin, _Trend):
             for window in origin.recent.measure.history.pace.windows:
                 yield from _trends(replace(origin.recent, window=window))
+                yield replace(origin.recent, function="slope", window=window).candidate
         # With a filter too, or a harder summary, the sentence could no longer be read in one go.
         elif (
             isinstance(origin, Summary)

@@ -22,8 +22,9 @@ from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import Pattern
 from plainfeat.search.patterns.rows.columns import as_it_is
 from plainfeat.search.patterns.rows.families import numbered_series, totals
+from plainfeat.search.selection.pairs import Pair
 
-_NAMED_COST, _SHOWN_COST = 2.2, 6.5
+_NAMED_COST, _SHOWN_COST, _PAIRED_COST = 2.2, 6.5, 5.0
 # With more quantities than this, pairs are tried only around the promising ones.
 _MOST_PAIRED = 16
 _ROWS = 2_000
@@ -106,6 +107,19 @@ class Arithmetic(Pattern):
             for other in quantities[: 4 * _MOST_PAIRED]:
                 yield from _formulas(*sorted((own, other), key=quantities.index))
 
+    def for_pair(self, pair: Pair) -> Iterator[Candidate]:
+        """Whatever their names, two columns that act together may do so as their ratio, product or difference."""
+        first, second = (self.quantities.get(member.candidate.node) for member in (pair.first, pair.second))
+        if first is None or second is None or pair.first.plainness > pair.second.plainness:
+            return
+        features = []
+        if first.is_positive and second.is_positive:
+            features += [first.feature * second.feature, _ratio(first, second)]
+        if _are_twins(first, second):
+            features.append(first.feature - second.feature)
+        for feature in features:
+            yield Candidate(feature.node, _PAIRED_COST, parts=(first.candidate, second.candidate), is_law=True)
+
 
 def _formulas(first: Quantity, second: Quantity) -> Iterator[Candidate]:
     if first.candidate.measurements & second.candidate.measurements:
@@ -120,11 +134,21 @@ def _formulas(first: Quantity, second: Quantity) -> Iterator[Candidate]:
     parts = (first.candidate, second.candidate)
     yield from (Candidate(feature.node, cost + _NAMED_COST, parts=parts, is_one_idea=True) for feature in named)
     if not named and not cost and first.is_a_size and second.is_a_size and _likeness(first, second) > _COMMON_SCALE:
-        below, above = sorted((first, second), key=lambda q: q.quartiles[1])
-        is_a_part = not (below.values > above.values).any() and below.quartiles[1] > above.quartiles[1] / 10
-        is_counted = (below.values == below.values.round()).mean() > 0.9 and not is_a_part
-        ratio = above.feature.per(below.feature) if is_counted else below.feature.relative_to(above.feature)
-        yield Candidate(ratio.node, _SHOWN_COST, parts=parts, is_law=True)
+        yield Candidate(_ratio(first, second).node, _SHOWN_COST, parts=parts, is_law=True)
+
+
+def _ratio(first: Quantity, second: Quantity) -> Feature:
+    """The way up that their values suggest."""
+    below, above = sorted((first, second), key=lambda q: q.quartiles[1])
+    is_a_part = not (below.values > above.values).any() and below.quartiles[1] > above.quartiles[1] / 10
+    is_counted = (below.values == below.values.round()).mean() > 0.9 and not is_a_part
+    return above.feature.per(below.feature) if is_counted else below.feature.relative_to(above.feature)
+
+
+def _are_twins(first: Quantity, second: Quantity) -> bool:
+    is_one_unit = unit_of(first.candidate.node) == unit_of(second.candidate.node)
+    spread = _SAME_SPREAD * np.ptp(first.quartiles)
+    return is_one_unit and bool((np.abs(first.quartiles - second.quartiles) < spread).all())
 
 
 def _named_ratios(above: Quantity, below: Quantity) -> Iterator[Feature]:
@@ -147,8 +171,6 @@ def _named_ratios(above: Quantity, below: Quantity) -> Iterator[Feature]:
 
 def _gaps(first: Quantity, second: Quantity) -> Iterator[Feature]:
     """Between two years or temperatures, or between two sides of one measurement."""
-    spread = _SAME_SPREAD * np.ptp(first.quartiles)
-    are_twins = (np.abs(first.quartiles - second.quartiles) < spread).all()
     is_related = any(
         len(word) > 2 and word not in lexicon.BLANK_WORDS for word in first.profile.words & second.profile.words
     )
@@ -157,7 +179,7 @@ def _gaps(first: Quantity, second: Quantity) -> Iterator[Feature]:
         if lacks_zero:
             later, earlier = sorted((first, second), key=lambda quantity: -quantity.quartiles[1])
             yield later.feature - earlier.feature
-        elif are_twins and is_related and _likeness(first, second) < 0.9:
+        elif _are_twins(first, second) and is_related and _likeness(first, second) < 0.9:
             yield first.feature - second.feature
             if first.is_a_size and second.is_a_size:
                 yield first.feature.relative_to(second.feature)

@@ -37,7 +37,14 @@ _COST, _STEP_COST = 10.0, 0.5
 Formula = Callable[..., Any]
 # Each works on arrays and on features alike.
 _FORMULAS: dict[int, tuple[Formula, ...]] = {
-    2: (lambda a, b: a * b, lambda a, b: a / b, lambda a, b: a / b**2, lambda a, b: a * b**2, lambda a, b: abs(a - b)),
+    2: (
+        lambda a, b: a * b,
+        lambda a, b: a / b,
+        lambda a, b: a / b**2,
+        lambda a, b: a * b**2,
+        lambda a, b: a - b,
+        lambda a, b: abs(a - b),
+    ),
     3: (
         lambda a, b, c: _sum(a, b) / c,
         lambda a, b, c: _sum(a, b) * c,

@@ -7,7 +7,7 @@ import numpy as np
 
 from plainfeat.definitions.builders.expressions import Feature, constant, when
 from plainfeat.definitions.wording.sentences import phrase
-from plainfeat.definitions.wording.words import band_names, capitalised, listed
+from plainfeat.definitions.wording.words import band_names, capitalised, listed, value_words
 from plainfeat.inference.columns.profiles import Profile
 from plainfeat.kernels.histograms import CODES, MISSING
 from plainfeat.models.bases import Floats, Level
@@ -32,19 +32,20 @@ class Multipliers(Pattern):
         first, second = pair.first, pair.second
         if first.levels or np.count_nonzero(first.counts) <= 2 or not can_be_a_condition(second):
             return
-        label, groups, words = _levels(second) or _bands(second)
-        if len(groups) > SETTINGS.most_groups:
-            label, groups = _pooled(label, groups, pair)
-        if 2 <= len(groups) <= SETTINGS.most_groups:
-            feature = Feature(first.candidate.node).scaled_for_each(label)
-            yield Candidate(
-                feature.described(f"{capitalised(phrase(first.candidate.node))}, with a multiplier {words}").node,
-                first.candidate.cost + _COST + condition_cost(second),
-                order=tuple(groups),
-                parts=(first.candidate, second.candidate),
-                interaction=Interaction(pair.tries, tuple(_multipliers(pair, groups)[0].tolist())),
-                topic=first.candidate.subject,
-            )
+        levels = _levels(second)
+        for label, groups, words in [levels] if levels else _halves(second):
+            if len(groups) > SETTINGS.most_groups:
+                label, groups = _pooled(label, groups, pair)
+            if 2 <= len(groups) <= SETTINGS.most_groups:
+                feature = Feature(first.candidate.node).scaled_for_each(label)
+                yield Candidate(
+                    feature.described(f"{capitalised(phrase(first.candidate.node))}, with a multiplier {words}").node,
+                    first.candidate.cost + _COST + condition_cost(second),
+                    order=tuple(groups),
+                    parts=(first.candidate, second.candidate),
+                    interaction=Interaction(pair.tries, tuple(_multipliers(pair, groups)[0].tolist())),
+                    topic=first.candidate.subject,
+                )
 
 
 def _levels(member: Binned) -> tuple[Feature, Groups, str] | None:
@@ -61,7 +62,8 @@ def _levels(member: Binned) -> tuple[Feature, Groups, str] | None:
     return plain_feature(member), groups, f"for each {words}"
 
 
-def _bands(member: Binned) -> tuple[Feature, Groups, str]:
+def _halves(member: Binned) -> Iterator[tuple[Feature, Groups, str]]:
+    """A quantity cut in two, at each of its quartiles. More bands than two are too many to say."""
     counts, count = member.counts[:MISSING], SETTINGS.most_groups
     # A value that a great many rows share, such as 0, would otherwise take most of the bands.
     up_to = np.cumsum(np.minimum(counts, counts.sum() / count))
@@ -70,9 +72,11 @@ def _bands(member: Binned) -> tuple[Feature, Groups, str]:
         {rounded(float(spots[at]), float(spots[at + 1] - spots[at - 1]) / 2) for at in range(1, 2 * count - 1, 2)}
     )
     edges = [edge for edge in edges if edge > member.means[0]] or [float(member.means[1])]
-    masks = np.searchsorted(edges, member.means, side="right") == np.arange(len(edges) + 1)[:, None]
-    groups: Groups = dict(zip(band_names(edges), 1.0 * masks * member.is_present, strict=True))
-    return Feature(member.candidate.node).bands(edges), groups, f"for each band of {phrase(member.candidate.node)}"
+    node = member.candidate.node
+    for edge in edges:
+        masks = 1.0 * np.array([member.means < edge, member.means >= edge]) * member.is_present
+        words = f"where {phrase(node)} is {value_words(edge)} or more"
+        yield Feature(node).bands([edge]), dict(zip(band_names([edge]), masks, strict=True)), words
 
 
 def _multipliers(pair: Pair, groups: Groups) -> tuple[Floats, Floats]:

@@ -9,12 +9,12 @@ from plainfeat.definitions.columns import TIME_KINDS, Kind
 from plainfeat.definitions.nodes import Node
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import identified, singular, spoken
-from plainfeat.inference.columns.lexicon import kind_by_name
 from plainfeat.inference.columns.points import Point, places_on_the_map
 from plainfeat.inference.columns.profiles import Profile
 from plainfeat.search.candidates import Candidate, Recipe
 from plainfeat.search.learning import outcome_words, to_be_learned
 from plainfeat.search.patterns.protocol import Pattern
+from plainfeat.search.patterns.rows.codes import may_be_codes
 from plainfeat.search.patterns.rows.columns import MOST_LISTED, as_it_is
 
 _COST = 2.5
@@ -34,10 +34,11 @@ class PastOutcomes(Pattern):
             yield from self._of(point.area_words, _areas(point), _COST if point.is_named else 2 * _COST, parts)
         for profile in columns:
             place, chains = f"for the same {_group_words(profile)}", ((profile.node,),)
-            if profile.kind is Kind.ENTITY_ID and profile.distinct > MOST_LISTED:
+            is_long = profile.distinct > MOST_LISTED
+            if is_long and profile.kind in (Kind.ENTITY_ID, Kind.CATEGORY):
                 yield from self._of(place, chains, _COST)
-            elif _may_be_codes(profile):
-                yield from self._of(place, chains, 3 * _COST, (as_it_is(profile),))
+            elif is_long and may_be_codes(profile, self.material.outcomes):
+                yield from self._of(place, chains, 2 * _COST)
             elif profile.kind in TIME_KINDS and profile.table is None and self.material.problem.at is None:
                 yield from self._of(f"around the same {_date_words(profile)}", _days(profile), 2 * _COST)
 
@@ -61,14 +62,6 @@ def _group_words(profile: Profile) -> str:
     """ "plane model" for the `model` of the lookup `planes`."""
     words, owner = identified(profile.name), singular(spoken(profile.table)) if profile.table else ""
     return words if owner in words or " " in words else f"{owner} {words}"
-
-
-def _may_be_codes(profile: Profile) -> bool:
-    """Whole numbers that fill their range, and that nothing says are a measurement."""
-    is_open = profile.is_quantity and not profile.declared and kind_by_name(profile.name) is None
-    if not (is_open and profile.values.dtype.is_integer() and profile.distinct > MOST_LISTED):
-        return False
-    return bool(np.ptp(profile.numbers) / 3 < profile.distinct < 0.8 * len(profile.values))
 
 
 def _areas(point: Point) -> tuple[tuple[Node, ...], ...]:

@@ -1,0 +1,79 @@
+"""The gains that the search gets from sums of products are those of fitting each model afresh."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from plainfeat.api.asking.options import DEFAULTS
+from plainfeat.api.asking.request import make_request
+from plainfeat.definitions.nodes import Col
+from plainfeat.search.candidates import Candidate
+from plainfeat.search.selection.sample import binned_sample
+from plainfeat.search.selection.significance import global_p_value
+from plainfeat.search.selection.stepwise import Selection
+
+
+def selection_with(kept, offered, rows):
+    problem = make_request(rows, None, "y", DEFAULTS).problem
+    candidates = [Candidate(Col(name)) for name in (*kept, *offered)]
+    selection = Selection(*binned_sample(problem, np.arange(len(problem)), candidates, 0))
+    members = selection.pool.members_for(candidates)
+    selection.include(members[: len(kept)])
+    return selection, members[len(kept) :]
+
+
+@pytest.fixture
+def selection(seed):
+    """With few values, so that binning loses nothing."""
+    random = np.random.default_rng(seed)
+    a, b = random.integers(0, 20, (2, 900))
+    c, label = (a + random.integers(0, 20, 900)) // 2, random.choice(list("wxyz"), 900)
+    outcome = np.sin(a / 3) + b / 20 + (c / 10) ** 2 + (label == "x") + random.normal(size=900)
+    rows = pl.DataFrame({"a": a, "b": b, "c": c, "label": label, "y": outcome})
+    return selection_with(["a", "b"], ["c", "label"], rows)
+
+
+def ridge_fit(selection, terms, more, training):
+    """The scores of all rows."""
+    expansion = selection.expansion
+    columns = np.column_stack([expansion.columns[:, expansion.columns_of(terms)], *more])
+    penalty = np.diag([1e-9] + [expansion.solution.ridge] * (columns.shape[1] - 1))
+    gram = columns[training].T @ columns[training]
+    coefficients = np.linalg.solve(gram + penalty, columns[training].T @ selection.objective.outcomes[training, 0])
+    return columns @ coefficients
+
+
+@pytest.mark.parametrize("terms", [[0, 1], [1], []])
+def test_a_gain_on_each_fold_is_that_of_two_fits(selection, terms):
+    selection, offered = selection
+    folds, outcomes = selection.objective.folds, selection.objective.outcomes[:, 0]
+    gains = selection.submodel(terms).gains(offered)
+    assert len(gains) == 6
+    for gain in gains:
+        columns = gain.member.columns_by_code(gain.shape)[gain.member.codes]
+        for fold in range(len(folds)):
+            before, after = (ridge_fit(selection, terms, more, folds.training(fold)) for more in ([], [columns]))
+            fall = ((outcomes - before) ** 2 - (outcomes - after) ** 2)[folds.judged(fold)].sum()
+            assert gain.judged[fold] == pytest.approx(fall, abs=1e-4)
+
+
+def test_the_changes_of_the_scores_are_those_of_a_fit_on_all_rows(selection):
+    selection, offered = selection
+    model = selection.submodel([0])
+    for gain in model.gains(offered):
+        columns = gain.member.columns_by_code(gain.shape)[gain.member.codes]
+        before, after = (ridge_fit(selection, [0], more, slice(None)) for more in ([], [columns]))
+        np.testing.assert_allclose(model.changes(gain)[0], after - before, atol=1e-6)
+        assert model.loss == pytest.approx(((selection.objective.outcomes[:, 0] - before) ** 2).sum(), rel=1e-6)
+
+
+def test_the_global_test_keeps_its_error_rate_on_columns_that_follow_a_kept_one():
+    p_values = []
+    for seed in range(100):
+        random = np.random.default_rng(seed)
+        kept = random.normal(size=300)
+        useless = {name: kept + random.normal(size=300) for name in "bcdefg"}
+        rows = pl.DataFrame({"a": kept, **useless, "y": kept + np.exp(kept / 2) * random.normal(size=300)})
+        selection, offered = selection_with(["a"], useless, rows)
+        p_values.append(global_p_value(selection.without(None), offered))
+    assert np.mean(np.array(p_values) < 0.1) < 0.2 and 0.35 < np.mean(p_values) < 0.65
