@@ -207,7 +207,7 @@ class Learner:
             codes, labels = self._codes(group)
             errors = outcomes.values - estimate
             rows, sizes, sums, squares, bases = (
-                np.bincount(codes, each, len(labels) + 1)
+                np.bincount(codes, each, len(labels) + 1).astype(np.float64, copy=False)
                 for each in (teachers, weights, weights * errors, weights * errors**2, weights * estimate)
             )
             # The whole group has enough rows to be stored, so a fold may teach it with fewer, as the table will.
