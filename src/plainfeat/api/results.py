@@ -60,7 +60,7 @@ class Results(ABC):
         """In the rows' type of frame. In a file or on Spark, they come after the rows' own columns."""
         if output is None:
             return self.batch.rows.give_back(self.frame())
-        tables = [self.batch.rows, *open_tables(self.batch.database, self.features.plan.nodes).values()]
+        tables = [self.batch.rows, *open_tables(self.batch.database, self.features.plan.nodes)]
         refuse_overwriting(output, [table.source.path for table in tables])
         self.write(output)
         return None

@@ -6,11 +6,10 @@ from typing import Literal
 
 import polars as pl
 
-from plainfeat.definitions.wording.words import listed
+from plainfeat.definitions.wording.words import WEEKDAYS, listed
 from plainfeat.errors import PlainfeatError
 
 Cycle = Literal["weekday", "day", "hour"]
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def _places_words(cycle: Cycle, places: list[int]) -> str:
     ('on Saturdays or Sundays', 'on day 2 or 9 to 11 of the month', 'in hour 22 to 23 of the day')
     """
     if cycle == "weekday":
-        return "on " + listed([f"{_WEEKDAYS[place - 1]}s" for place in places], "or")
+        return "on " + listed([f"{WEEKDAYS[place - 1]}s" for place in places], "or")
     runs = [list(run) for _, run in groupby(places, lambda place: place - places.index(place))]
     spans = listed([f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs], "or")
     return f"on day {spans} of the month" if cycle == "day" else f"in hour {spans} of the day"

@@ -28,6 +28,7 @@ _STRETCHES_OF_TIME = 20
 _MOST_CLASSES_TOLD = 4
 # How many rows' worth of weight a wider group's value gets, at least and at most.
 _SHRINKAGE = (1.0, 300.0)
+# The usual group and the shrinkage depend on each other, so they are estimated in turn this many times.
 _ROUNDS = 3
 
 Entries = dict[str, float]
@@ -250,7 +251,7 @@ class Learner:
 
 
 def _random_effects(means: Floats, sizes: Floats, variances: Floats) -> Floats:
-    """Each group's mean, drawn toward that of the usual group. A large group is only one among them."""
+    """Each group's mean, drawn toward that of the usual group. A large group counts little more than others."""
     shares = sizes
     for _ in range(_ROUNDS):
         centre, within = (np.average(each, weights=shares) for each in (means, variances))

@@ -130,9 +130,10 @@ def snapshot_nodes(spec: TableSpec, where: Node | None) -> list[Node]:
     return [Aggregate("count", spec, AllHistory()), *([] if where is None else [where])]
 
 
-def open_tables(database: Database, nodes: Iterable[Node]) -> dict[str, Table]:
-    """By name, the stored tables that the definitions mention."""
-    return {spec.name: database.table(spec.name) for spec in database.sources.given(stored_tables(nodes))}
+def open_tables(database: Database, nodes: Iterable[Node]) -> list[Table]:
+    """The stored tables that the definitions mention."""
+    names = dict.fromkeys(spec.name for spec in database.sources.given(stored_tables(nodes)))
+    return [database.table(name) for name in names]
 
 
 def stored_tables(nodes: Iterable[Node]) -> list[TableSpec]:

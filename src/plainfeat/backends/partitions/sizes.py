@@ -15,7 +15,7 @@ _AMPLE_CELL_BYTES = 256
 
 def needs_partitions(database: Database, rows: Table | None, nodes: Sequence[Node], time: str | None) -> bool:
     """If any table is on Spark, or if files would overrun the budget. What is in memory already doesn't count."""
-    given = [*filter(None, [rows]), *open_tables(database, nodes).values()]
+    given = [*filter(None, [rows]), *open_tables(database, nodes)]
     files = [table for table in given if not is_in_memory(table)]
     if not files or any(map(is_on_spark, files)):
         return bool(files)

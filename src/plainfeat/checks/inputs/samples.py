@@ -15,7 +15,7 @@ from plainfeat.definitions.nodes import Col, Link, TableSpec
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.keys import KeyColumn
 from plainfeat.engine.columns.numpy_columns import as_series
-from plainfeat.engine.columns.values import presence
+from plainfeat.engine.columns.values import by_position, presence
 from plainfeat.engine.formulas.scope import Scope
 from plainfeat.engine.prepare.cells import StoredCells, Use
 from plainfeat.engine.prepare.links import Route, locate
@@ -165,7 +165,7 @@ class RecordSample:
 
     def _hashes(self, places: Integers | None) -> Draws:
         parts = (part.values if places is None else part.values[pl.Series(places)] for part in self.log.key)
-        return pl.DataFrame({str(n): part for n, part in enumerate(parts)}).hash_rows().to_numpy()
+        return by_position(parts).hash_rows().to_numpy()
 
 
 def sample_of_rows(batch: Batch, entity: tuple[str, ...], size: int) -> Sample:
@@ -197,4 +197,4 @@ def join_name(link: Link) -> str:
 
 
 def key_frame(key: list[KeyColumn]) -> pl.DataFrame:
-    return pl.DataFrame({str(n): part.values for n, part in enumerate(key)})
+    return by_position(part.values for part in key)

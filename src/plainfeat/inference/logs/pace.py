@@ -177,8 +177,12 @@ def find_pace(problem: Problem, spec: TableSpec, batch: Batch, times: pl.Series)
     covered = [w for w in ladder if is_seen_whole or covered_from(start, window_seconds(w)) <= reach]
     suited = [window for window in covered if window_seconds(window) >= shortest][:_MOST_WINDOWS] or covered[-1:]
     usual = [window for window in suited if str(window.length).replace("1w", "7d") in _USUAL]
-    unit = "days" if has_dates or beat >= DAY_SECONDS else _unit_for(max(float(np.median(waits)), beat))
-    unit = "years" if beat > 0.9 * UNIT_SECONDS["y"] and not spec.time_unit else "days" if spec.time_unit else unit
+    if beat > 0.9 * UNIT_SECONDS["y"] and not spec.time_unit:
+        unit = "years"
+    elif spec.time_unit or has_dates or beat >= DAY_SECONDS:
+        unit = "days"
+    else:
+        unit = _unit_for(max(float(np.median(waits)), beat))
     return Pace(
         tuple(suited),
         is_late and not problem.has_own_clocks,

@@ -53,10 +53,12 @@ def promising_pairs(model: Submodel, columns: Sequence[Binned], effects: Mapping
     scores, taken = _dependence(model, members), {member.candidate.measurements for member in effects}
     pairs: list[Pair] = []
     for flat in np.argsort(-scores, axis=None)[: 4 * SETTINGS.pairs]:
+        if not scores.flat[flat] > 0 or len(pairs) == SETTINGS.pairs:
+            break
         first, second = (members[place] for place in divmod(flat, len(members)))
         ones, others = first.candidate.measurements, second.candidate.measurements
         is_one_thing = bool(ones & others) or is_a_grouping_of(first, second) or is_a_grouping_of(second, first)
-        if scores.flat[flat] > 0 and not is_one_thing and ones | others not in taken and len(pairs) < SETTINGS.pairs:
+        if not is_one_thing and ones | others not in taken:
             pairs.append(_tabled(model, first, second, effects, len(members) * (len(members) - 1) // 2))
     return pairs
 

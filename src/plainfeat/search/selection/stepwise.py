@@ -115,15 +115,17 @@ class Selection:
 
     def add_weak_columns(self, most: int) -> None:
         """Where the columns that are left tell something together, keep them on far less evidence each."""
-        judge, columns = self._judge(), self.pool.members_for(self._guide.plain_columns())
+        if len(self.choices) >= most:
+            return
+        lenient = replace(self._grounds, bar=lambda kept, rivals: SETTINGS.weak_bar)
+        judge, columns = self._judge(grounds=lenient), self.pool.members_for(self._guide.plain_columns())
         columns = [member for member in columns if member.varies and judge.kept.cost_of(member) < np.inf]
         risk = max(SETTINGS.weak_false_alarm, SETTINGS.weak_rows / len(self.objective.weights))
         risk = risk if self.choices else SETTINGS.false_alarm
-        if len(self.choices) >= most or not columns or global_p_value(judge.model, columns) > risk:
+        if not columns or global_p_value(judge.model, columns) > risk:
             return
-        lenient = replace(self._grounds, bar=lambda kept, rivals: SETTINGS.weak_bar)
         while len(self.choices) < most:
-            judge = Judge(self.without(None), Kept([choice.member for choice in self.choices]), lenient)
+            judge = self._judge(grounds=lenient)
             weighed = judge.weigh(columns)
             explained = self.objective.baseline_loss - self.loss
             if not (verdict := judge.winner()) or verdict.margin < SETTINGS.weak_share * explained:
@@ -232,11 +234,12 @@ class Selection:
         solution = solve(design, objective.outcomes, objective.weights, objective.scale, start, _SOLVER_TOLERANCE)
         return Expansion(objective, design, solution)
 
-    def _judge(self, *vacated: int) -> Judge:
+    def _judge(self, *vacated: int, grounds: Grounds | None = None) -> Judge:
+        """For a place beside the choices that stay when these positions are emptied."""
         rest = [place for place in range(len(self.choices)) if place not in vacated]
         others = [self.choices[place].member for place in rest]
         kept = Kept(others, self.choices[vacated[0]].member, vacated[0]) if len(vacated) == 1 else Kept(others)
-        return Judge(self.submodel(rest), kept, self._grounds)
+        return Judge(self.submodel(rest), kept, grounds or self._grounds)
 
     def _best(self, position: int | None) -> Verdict | None:
         """The candidate most worth a place beside the choices other than the one at `position`."""

@@ -23,6 +23,7 @@ from plainfeat.search.settings import SETTINGS
 
 _COST = 4.0
 _MOST_LEVELS_POOLED = 16
+_QUARTERS = 4
 
 Groups = dict[Level, Floats]
 
@@ -64,7 +65,7 @@ def _levels(member: Binned) -> tuple[Feature, Groups, str] | None:
 
 def _halves(member: Binned) -> Iterator[tuple[Feature, Groups, str]]:
     """A quantity cut in two, at each of its quartiles. More bands than two are too many to say."""
-    counts, count = member.counts[:MISSING], SETTINGS.most_groups
+    counts, count = member.counts[:MISSING], _QUARTERS
     # A value that a great many rows share, such as 0, would otherwise take most of the bands.
     up_to = np.cumsum(np.minimum(counts, counts.sum() / count))
     spots = member.means[np.searchsorted(up_to, up_to[-1] * np.arange(1, 2 * count) / (2 * count), side="right")]
