@@ -77,3 +77,11 @@ def test_the_global_test_keeps_its_error_rate_on_columns_that_follow_a_kept_one(
         selection, offered = selection_with(["a"], useless, rows)
         p_values.append(global_p_value(selection.without(None), offered))
     assert np.mean(np.array(p_values) < 0.1) < 0.2 and 0.35 < np.mean(p_values) < 0.65
+
+
+def test_the_loss_from_dropping_a_term_is_that_of_a_fit_without_it(selection):
+    selection, _ = selection
+    expansion = selection.expansion
+    for dropped, loss in enumerate(expansion.drop_losses([0, 1])):
+        rise = expansion.explained_by([0, 1]) - expansion.explained_by([1 - dropped])
+        assert 0 < rise - loss <= expansion.noise * (len(expansion.columns_of([dropped])) - 1)

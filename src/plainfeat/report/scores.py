@@ -33,12 +33,16 @@ class ScoreLine:
 
 @dataclass(frozen=True)
 class FreshScores:
-    """compared: the leading metric, for this model and then each reference. metrics: this model's, leader first."""
+    """compared: the leading metric, for this model and then each reference. metrics: this model's, leader first.
+
+    warning: that a plain reference is clearly better, or else empty.
+    """
 
     where: str
     compared: tuple[ScoreLine, ...]
     metrics: tuple[ScoreLine, ...]
     calibration: tuple[CalibrationPoint, ...]
+    warning: str
 
 
 def fresh_scores(fresh: FreshResult, metric: str, unit: str | None) -> FreshScores:
@@ -55,4 +59,28 @@ def fresh_scores(fresh: FreshResult, metric: str, unit: str | None) -> FreshScor
         tuple(line(label, metric, evaluation.scores.get(metric, Score(None))) for label, evaluation in ways),
         tuple(line(METRICS[name].label, name, scores[name]) for name in sorted(scores, key=metric.__ne__)),
         fresh.calibration,
+        _warning(fresh, metric),
     )
+
+
+def _warning(fresh: FreshResult, metric: str) -> str:
+    """Trees are no plain reference: their lead is the price of a readable model."""
+    own, direction = fresh.evaluation.scores.get(metric, Score(None)), METRICS[metric].direction
+    plain = [other for other in fresh.references if other.role != "boosted trees" and metric in other.evaluation]
+    better = [other for other in plain if _is_clearly_ahead(other.evaluation.scores[metric], own, direction)]
+    if not better:
+        return ""
+    best = max(better, key=lambda other: direction * other.evaluation[metric])
+    theirs, ours = (score_words(metric, Score(value)) for value in (best.evaluation[metric], own.value))
+    return (
+        f'On {fresh.label}, "{best.label}" does clearly better than this model: '
+        f"{METRICS[metric].label} {theirs} against {ours}. Check it on new rows before you rely on it."
+    )
+
+
+def _is_clearly_ahead(one: Score, other: Score, direction: int) -> bool:
+    """Whether each value lies outside the other's interval, with the first on the better side."""
+    if one.value is None or other.value is None or direction * (one.value - other.value) <= 0:
+        return False
+    pairs = (one.value, other), (other.value, one)
+    return all(s.low is not None and s.high is not None and not s.low <= value <= s.high for value, s in pairs)

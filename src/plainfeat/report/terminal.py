@@ -18,6 +18,7 @@ _NARROWEST_ON_REQUEST = 20
 def as_text(summary: Summary, width: int | None = None) -> str:
     width = _line_width(width)
     return _paragraphs(
+        _wrapped(summary.fresh.warning, width) if summary.fresh else [],
         _wrapped(" ".join(summary.opening), width),
         _wrapped(summary.search, width) + (_scores(summary.fresh, width) if summary.fresh else []),
         _wrapped(summary.gains.line, width) if summary.gains else [],

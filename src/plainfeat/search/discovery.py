@@ -149,6 +149,7 @@ def choose_features(
         selection.extend(size, on_step)
         if size < most or len(selection.choices) > known or most <= _ENOUGH_FOR_A_SCALE:
             selection = on_the_best_scale(selection, metric)
+    selection.eliminate_backward(most)
     selection.merge()
     selection.add_interactions(most)
     selection.revise(on_step)

@@ -41,6 +41,9 @@ class Settings:
     weak_bar: float = 0.5
     # It must also add this share to what is explained, so that a clean rule keeps no stray column beside it.
     weak_share: float = 0.003
+    # The plain model has up to so many raw columns. The search goes on from it if it cuts this share of the error.
+    most_raw_columns: int = 30
+    plain_margin: float = 0.03
     # However many features are kept, a useless candidate passes with at most this chance.
     most_chance: float = 0.1
 

@@ -14,10 +14,10 @@ from plainfeat.search.results.findings import CalibrationPoint, FreshResult, Ref
 from plainfeat.search.results.references import boosted_trees, naive, on_raw_columns
 from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.stepwise import Selection
+from plainfeat.search.settings import SETTINGS
 from plainfeat.search.validation.holdout import Split
 
 _CALIBRATION_POINTS = 10
-_MOST_RAW_COLUMNS = 30
 
 
 def look_at_fresh_rows(
@@ -35,7 +35,7 @@ def look_at_fresh_rows(
     own = dict(zip(fitted.features, batch.values(list(fitted.features.values())), strict=True))
     expected = fitted.model.expected(own, len(split.fresh), fitted.model.shifts_for(batch))
     raw = [member for member in pool.members_for(columns) if member.varies]
-    raw = selection.screened(selection.submodel([]), raw)[:_MOST_RAW_COLUMNS]
+    raw = selection.screened(selection.submodel([]), raw)[: SETTINGS.most_raw_columns]
     # Trees find for themselves how one feature's effect depends on another.
     parts = pool.members_for(
         part for member in members if member.candidate.interaction for part in member.candidate.parts

@@ -92,6 +92,18 @@ class Expansion:
         gradients = self.fold_grams[0][:, -1:, kept, -1:]
         return float((gradients * np.linalg.solve(self.penalised(kept, slice(-1, None)), gradients)).sum())
 
+    def drop_losses(self, terms: Sequence[int]) -> Floats:
+        """For each of these terms, how much the loss on all rows rises without it, beyond what noise would give."""
+        kept = self.columns_of(terms)
+        inverses = np.linalg.inv(self.penalised(kept, slice(-1, None)))
+        coefficients, losses = inverses @ self.fold_grams[0][:, -1:, kept, -1:], []
+        for term in terms:
+            own = np.isin(kept, self.columns_of([term])[1:])
+            inverse, effects = inverses[..., own, :][..., own], coefficients[..., own, :]
+            freedom = (1 - self.solution.ridge * np.diagonal(inverse, axis1=-2, axis2=-1)).sum()
+            losses.append((effects * np.linalg.solve(inverse, effects)).sum() - self.noise * freedom)
+        return np.array(losses)
+
     def inverses(self, kept: Indices) -> Floats:
         """Of `penalised`, and zero outside the kept columns, so that no product needs cutting down to them."""
         size = self.columns.shape[1]

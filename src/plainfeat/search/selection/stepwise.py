@@ -21,7 +21,7 @@ from plainfeat.search.selection.pairs import Pair, promising_pairs
 from plainfeat.search.selection.pool import Pool
 from plainfeat.search.selection.redundancy import Kept
 from plainfeat.search.selection.resampling import Groupings
-from plainfeat.search.selection.significance import global_p_value
+from plainfeat.search.selection.significance import global_p_value, z_bar
 from plainfeat.search.settings import SETTINGS
 
 _SOLVER_TOLERANCE = 1e-4
@@ -113,13 +113,32 @@ class Selection:
             self._place(verdict.gain, len(self.choices))
             on_step()
 
+    def eliminate_backward(self, most: int) -> None:
+        """Go on from the model with the raw columns, less the useless ones, if that is clearly better.
+
+        Columns can tell much together and nothing alone, as two close readings do by their gap.
+        """
+        judge = self._judge()
+        columns = self.screened(judge.model, self._unused_columns(judge))[: SETTINGS.most_raw_columns]
+        choices = [*self.choices, *(Choice(member, next(iter(member.shapes))) for member in columns)]
+        wide = Expansion(self.objective, self._design(choices), self.expansion.solution)
+        by_chance = z_bar(len(self.choices), max(len(columns), 1)) ** 2 * wide.noise
+        kept = list(range(len(choices)))
+        while free := [place for place, position in enumerate(kept) if not choices[position].is_fixed]:
+            losses = wide.drop_losses(self._terms(kept))[-len(kept) :][free]
+            if len(kept) <= most and losses.min() > by_chance:
+                break
+            del kept[free[losses.argmin()]]
+        gain = wide.explained_by(self._terms(kept)) - wide.explained_by(self._terms(range(len(self.choices))))
+        if gain > max(2 * by_chance, SETTINGS.plain_margin * self.loss):
+            self._adopt([choices[position] for position in kept])
+
     def add_weak_columns(self, most: int) -> None:
         """Where the columns that are left tell something together, keep them on far less evidence each."""
         if len(self.choices) >= most:
             return
         lenient = replace(self._grounds, bar=lambda kept, rivals: SETTINGS.weak_bar)
-        judge, columns = self._judge(grounds=lenient), self.pool.members_for(self._guide.plain_columns())
-        columns = [member for member in columns if member.varies and judge.kept.cost_of(member) < np.inf]
+        columns = self._unused_columns(judge := self._judge(grounds=lenient))
         risk = max(SETTINGS.weak_false_alarm, SETTINGS.weak_rows / len(self.objective.weights))
         risk = risk if self.choices else SETTINGS.false_alarm
         if not columns or global_p_value(judge.model, columns) > risk:
@@ -226,11 +245,17 @@ class Selection:
         starts = [earlier.get(choice, zeros) for choice, zeros in zip(choices, fresh, strict=True)]
         self.expansion = self._fit(np.vstack([coefficients[: design.column_starts[first + 1]], *starts]))
 
+    def _unused_columns(self, judge: Judge) -> list[Binned]:
+        columns = self.pool.members_for(self._guide.plain_columns())
+        return [member for member in columns if member.varies and judge.kept.cost_of(member) < np.inf]
+
+    def _design(self, choices: Sequence[Choice]) -> Design:
+        terms = [self.objective.drift] if self.objective.drift else []
+        terms += [(self.pool.exact_places(c.member), c.member.shapes[c.shape]) for c in choices]
+        return Design.of(len(self.objective.weights), terms)
+
     def _fit(self, start: Floats | None) -> Expansion:
-        objective = self.objective
-        terms = [objective.drift] if objective.drift else []
-        terms += [(self.pool.exact_places(c.member), c.member.shapes[c.shape]) for c in self.choices]
-        design = Design.of(len(objective.weights), terms)
+        objective, design = self.objective, self._design(self.choices)
         solution = solve(design, objective.outcomes, objective.weights, objective.scale, start, _SOLVER_TOLERANCE)
         return Expansion(objective, design, solution)
 
