@@ -77,7 +77,9 @@ def test_discover_finds_that_two_texts_mean_the_same(real_model, tmp_path):
     rows = pl.DataFrame({"wanted": words[asked, 0], "offered": words[offered, 1], "bought": asked == offered})
     pf.discover(rows, target="bought", meaning=True, max_features=1).save(tmp_path / "model.json")
     model = pf.load(tmp_path / "model.json")
-    assert [feature.describe() for feature in model.features.values()] == ["Closeness in meaning of wanted to offered"]
+    assert [feature.describe() for feature in model.features.values()] == [
+        'Closeness in meaning of "wanted" to "offered"'
+    ]
     assert DEFAULT_TEXT_MODEL in (tmp_path / "model.json").read_text()
     new = {"wanted": ["aeroplane", "aeroplane"], "offered": ["aircraft", "cheese"]}
     assert model.predict(new).tolist() == [True, False]

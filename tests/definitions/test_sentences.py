@@ -52,20 +52,20 @@ BY_KIND = {
     "Size of the rival": STORES.value("size", via="rival_id"),
     "Size, own minus rival": STORES.value("size", via="own_id") - STORES.value("size", via="rival_id"),
     "Total store size of visits in the last 30 days": RECENT.sum(STORES["size"]),
-    'Latest wind in "weather"': WEATHER.latest("wind"),
-    'Average wind in "weather" over the last 3 hours': WEATHER.last("3h").mean("wind"),
-    'Number of records in "weather" so far': WEATHER.count(),
+    'Wind in the latest "weather" record': WEATHER.latest("wind"),
+    'Average wind across "weather" records in the last 3 hours': WEATHER.last("3h").mean("wind"),
+    'Number of "weather" records so far': WEATHER.count(),
     "Latest creatinine": CREATININE.latest("value"),
     "Average creatinine in the last 12 hours": CREATININE.last("12h").mean("value"),
     "Highest natrium over the last 3 readings": SODIUM.last_events(3).max(NATRIUM),
     "Latest pH": LABS.where(col("pH").is_not_null()).latest("pH"),
     'Total fee of labs so far where test is "creatinine"': CREATININE.sum("fee"),
     'Minutes, where roaming plan is "yes"': pf.when(col("roaming_plan") == "yes", col("minutes")),
-    "Minutes, where student is no": pf.when(col("is_student") == 0, col("minutes")),
-    "Whether insured is yes and age is above 60": col("insured") & (col("age") > 60),
+    'Minutes, where "student" is no': pf.when(col("is_student") == 0, col("minutes")),
+    'Whether "insured" is yes and age is above 60': col("insured") & (col("age") > 60),
     "Whether children is 1": col("children") == 1,
-    "Number of visits so far not marked gift": VISITS.where(~col("is_gift")).count(),
-    "Number of visits so far with coupon": VISITS.where(col("has_coupon") == 1).count(),
+    'Number of visits so far that are not marked "gift"': VISITS.where(~col("is_gift")).count(),
+    'Number of visits so far that are marked "has coupon"': VISITS.where(col("has_coupon") == 1).count(),
     "Share of visits so far that were refunded": VISITS.share("refunded"),
     "Trend in heat per day over the last 30 days": RECENT.slope("heat"),
     "Trend in heat per day over the last 9 visits": VISITS.last_events(9).slope("heat"),
@@ -81,9 +81,9 @@ BY_KIND = {
     ),
     "Number of invoices still open": INVOICES.still_open("paid_at").count(),
     "Total amount of overdue invoices": INVOICES.overdue("due_at", "paid_at").sum("amount"),
-    "Number of devoluciones so far": PEDIDOS.count(),
-    'Days since the latest record in "devoluciones"': PEDIDOS.time_since_latest(),
-    'Number of different товар values in "заказы" so far': GOODS.n_unique("товар"),
+    'Number of "devoluciones" records so far': PEDIDOS.count(),
+    'Days since the latest "devoluciones" record': PEDIDOS.time_since_latest(),
+    'Number of different товар values among "заказы" records so far': GOODS.n_unique("товар"),
     "Number of different artikel values among visits so far": VISITS.n_unique("Artikel"),
     "eGFR": col("eGFR"),
     "სიგრძე": col("სიგრძე"),
@@ -165,19 +165,54 @@ def test_the_usual_size_of_a_rollup_is_said_per_record():
         ("statuses", "status"),
         ("analyses", "analysis"),
         ("doses", "dose"),
+        ("order_items", "order item"),
+        *((name, f'"{name}" record') for name in ("bus", "usage", "sms", "fact_sales", "tbl_orders", "BESTELLUNGEN")),
         ("valves", "valve"),
         ("species", "species"),
-        ("shelves", 'record in "shelves"'),
-        ("viruses", 'record in "viruses"'),
-        ("cargoes", 'record in "cargoes"'),
+        ("shelves", '"shelves" record'),
+        ("viruses", '"viruses" record'),
+        ("cargoes", '"cargoes" record'),
     ],
 )
 def test_a_singular_is_made_only_where_it_is_sure(table, one):
     assert pf.Events(table, key="k", time="t").time_since_latest("days").describe() == f"Days since the latest {one}"
 
 
-def test_names_are_not_pasted_into_a_sentence_that_they_would_garble():
-    steps, received = (pf.Events(name, key="k", time="t") for name in ("offer_steps", "trader_received"))
-    assert steps.latest("step").describe() == "Latest offer step"
-    assert received.latest("rating").describe() == 'Latest rating in "trader received"'
-    assert col("at").time_since("joined").describe() == "Days since joined"
+STEPS, RECEIVED = (pf.Events(name, key="k", time="t") for name in ("offer_steps", "trader_received"))
+RUNS = pf.Events("runs", key=["machine", "shift"], time="t", label="runs with the same shift")
+EVERYONE = pf.Events("visits", key="store", time="t", label="all visits with the same store")
+HUBS = pf.Lookup("dim_hub", key="hub")
+AWKWARD = {
+    "Latest offer step": STEPS.latest("step"),
+    'Rating in the latest "trader_received" record': RECEIVED.latest("rating"),
+    'Size of the "dim_hub" at the latest visit': VISITS.latest(HUBS["size"]),
+    # Columns that are no nouns.
+    'Total "txnAmt" of visits so far where "via" is "air"': VISITS.where(col("via") == "air").sum("txnAmt"),
+    'Average "avg_hr" of visits so far': VISITS.mean("avg_hr"),
+    "Average monthly fee of visits so far": VISITS.mean("MONTHLY_FEE"),
+    'Number of different "to" values among visits so far': VISITS.n_unique("to"),
+    'Number of different "from_id" values among visits so far': VISITS.n_unique("from_id"),
+    '"owed" divided by "CR_LIM"': col("owed") / col("CR_LIM"),
+    "Load kg": col("load_kg"),
+    # Times.
+    'Days since the "joined" date': col("at").time_since("joined"),
+    'Hours from the "sent" time to the "signed" time': col("signed_at").time_since("sent", "hours"),
+    'Month of the "born" date': col("born").month(),
+    "Days since order date": col("at").time_since("OrderDate"),
+    "Days since signing up": col("at").time_since(col("joined", label="signing up")),
+    # Flags.
+    'Days since the latest visit that is marked "open"': VISITS.where("open").time_since_latest(),
+    'Highest tip of the last visit that is marked "open"': VISITS.where("open").last_events(1).max("tip"),
+    'Number of visits so far where "open" of the store is no': VISITS.where(~STORES["is_open"]).count(),
+    # Records that match the row.
+    'Average output of past runs with the same shift that are marked "running"': RUNS.where("running").mean("output"),
+    "Average output of runs with the same shift in the last 30 days": RUNS.last("30d").mean("output"),
+    "Average tip of all past visits with the same store": EVERYONE.mean("tip"),
+    "Tip at the latest of all visits with the same store": EVERYONE.latest("tip"),
+    "Average tip of the last 5 of all visits with the same store": EVERYONE.last_events(5).mean("tip"),
+}
+
+
+@pytest.mark.parametrize("sentence", AWKWARD)
+def test_names_are_not_pasted_into_a_sentence_that_they_would_garble(sentence):
+    assert AWKWARD[sentence].describe() == sentence

@@ -103,7 +103,7 @@ def test_records_like_the_row_are_averaged():
     rows = rows.select("line", "shift", "mould", at=pl.col("t") - timedelta(3), y="made")
     runs = pf.Events("runs", key="line", time="t")
     model = pf.discover(rows, {"runs": log}, target="y", time="at", horizon="4d", schema=[runs])
-    assert sentences(model)[0] == "Average made of runs with the same shift and mould so far marked running"
+    assert sentences(model)[0] == 'Average made of past runs with the same shift and mould that are marked "running"'
     assert model.findings.fresh.evaluation["r2"] > 0.93
 
 

@@ -201,6 +201,25 @@ def test_the_usual_outcome_of_an_area_is_found_and_frozen(tmp_path):
     assert pf.load(tmp_path / "model.json").predict(rows.tail(1))[0] == model.predict(rows.tail(9))[-1]
 
 
+def test_past_outcomes_name_the_class_that_they_count_and_are_learned_again():
+    random = np.random.default_rng(0)
+    sellers = random.integers(0, 200, 6_000)
+    is_fraud = random.random(6_000) < random.beta(1, 4, 200)[sellers]
+    rows = pl.DataFrame({"seen_by": [f"S{n}" for n in sellers], "insp": 1 * is_fraud})
+    model = pf.discover(rows.head(3_000), target="insp")
+    assert sentences(model) == ['Rate of insp = 1 for the same "seen_by"']
+    (old,), (new,) = model.features.values(), model.refit(rows).features.values()
+    assert new.describe() == old.describe() and new.fingerprint != old.fingerprint
+
+
+def test_an_area_whose_name_is_no_noun_is_quoted():
+    random = np.random.default_rng(0)
+    north, east = random.uniform(50, 51, 3_000), random.uniform(4, 5, 3_000)
+    fare = np.sin(9 * north) * np.sin(9 * east) + random.normal(0, 0.1, 3_000)
+    model = pf.discover(pl.DataFrame({"from_lat": north, "from_lon": east, "fare": fare}), target="fare")
+    assert sentences(model)[0] == 'Usual fare in the area around the "from" point'
+
+
 def test_past_outcomes_of_many_ids_never_hold_a_rows_own_label(seed):
     random = np.random.default_rng(seed)
     ads = random.integers(0, 600, 15_000)

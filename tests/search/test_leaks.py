@@ -90,7 +90,7 @@ def test_a_scheduled_time_is_a_feature(bursts):
         "at", due=pl.col("at") + pl.duration(days=pl.Series(days)), y=pl.Series(days) + 20 * pl.col("fraud")
     )
     model = pf.discover(rows, target="y", time="at", columns={"due": pf.Column(scheduled=True)})
-    assert sentences(model)[0] == "Days from the prediction time to due"
+    assert sentences(model)[0] == 'Days from the prediction time to the "due" date'
 
 
 def test_a_formula_targets_own_column_is_no_feature():

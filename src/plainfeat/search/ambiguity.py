@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, Node
 from plainfeat.definitions.wording.sentences import sentence
-from plainfeat.definitions.wording.words import records_noun, singular, spoken
+from plainfeat.definitions.wording.words import record_noun, records_noun, singular, spoken
 from plainfeat.inference.columns.profiles import Profile
 
 
@@ -20,10 +20,12 @@ def unambiguous(node: Node, shared: frozenset[str]) -> Node:
     words = sentence(node)
     match node.inner if isinstance(node, Described) else node:
         case LookupValue(table, column) if column in shared:
-            owner, joiner = singular(table.label or spoken(table.name)), "of the"
+            owner, joiner = record_noun(table), "of the"
         case Aggregate(table=table, argument=Col(column)) if column in shared:
             owner, joiner = records_noun(table), "in"
         case _:
             return node
-    is_clear = " of the " in words or any(each in words.lower() for each in (singular(owner), spoken(table.name)))
+    is_clear = " of the " in words or any(
+        each.lower() in words.lower() for each in (singular(owner), spoken(table.name))
+    )
     return node if is_clear else Feature(node).described(f"{words} {joiner} {owner}").node

@@ -18,7 +18,7 @@ from plainfeat.definitions.windows import (
 from plainfeat.definitions.wording.nouns import plural_if_sure
 from plainfeat.definitions.wording.record_words import Phrase, RecordWords, adjective_of, condition_clause
 from plainfeat.definitions.wording.window_words import before_phrase
-from plainfeat.definitions.wording.words import identified, listed, ordinal, records_noun, spoken
+from plainfeat.definitions.wording.words import identified, listed, mentioned, name_words, ordinal, records_noun
 
 _ENDS = ("latest", "first")
 _TYPICAL = ("mean", "median", "min", "max")
@@ -29,7 +29,7 @@ def aggregate_phrase(node: Aggregate, x: str, phrase: Phrase) -> str:
     """`x` is the words for its argument, if it has one."""
     records = RecordWords.of(node, phrase)
     x = records.measure or x
-    if not records.is_filtered and records.has_singular and records.one.endswith(f" {x}"):
+    if not records.is_filtered and records.one.endswith(f" {x}"):
         # "Latest offer step", not "step at the latest offer step".
         x = records.one
     if node.function in _TOTALS and x.partition(" ")[0] == "total":
@@ -41,13 +41,13 @@ def aggregate_phrase(node: Aggregate, x: str, phrase: Phrase) -> str:
         words["xs"] = f"{x} values" if records.measure else different_values(node.argument, node.table, phrase)
         if AGGREGATES[node.function].takes == "condition":
             words["clause"] = condition_clause(node.argument, node.table, phrase)
-    words |= {
-        "when": records.when(says_so_far),
-        "over": records.when(says_so_far, after_in=True),
-        "table": f'"{records.name}"',
-        "one": records.one,
-    }
-    text = " ".join(part for part in _template(node, records, x).format(**words).split(" ") if part)
+    when = records.when(says_so_far)
+    words |= {"when": when, "over": when.replace("in the last", "over the last", 1), "one": records.one}
+    template = _template(node, records, x)
+    if '" records' in records.noun:
+        # A visit has an amount, but a record only holds one.
+        template = template.replace("{x} at the", "{x} in the").replace("{x} of {records}", "{x} across {records}")
+    text = " ".join(part for part in template.format(**words).split(" ") if part)
     return f"usual {text}".replace(" ,", ",") if cycles_of(node.window) else text.replace(" ,", ",")
 
 
@@ -56,8 +56,10 @@ def different_values(node: Node, scope: Scope, phrase: Phrase) -> str:
     if not isinstance(node, Col | LookupValue):
         return f"values of {phrase(node, scope)}"
     name = owner(node, scope)[1]
-    noun = declaration(node, scope).label or identified(name)
-    return plural_if_sure(noun) or f"{noun} {'values' if identified(name) == spoken(name) else 'IDs'}"
+    label = declaration(node, scope).label
+    noun = label or identified(name)
+    is_id = len(name_words(identified(name))) < len(name_words(name))
+    return plural_if_sure(noun) or (f"{noun} IDs" if is_id else f"{label or mentioned(name)} values")
 
 
 def trend_phrase(node: Trend, phrase: Phrase) -> str:
@@ -86,7 +88,7 @@ def difference_phrase(left: Node, right: Node, phrase: Phrase) -> str | None:
     if isinstance(left, LookupValue) and isinstance(right, LookupValue) and left.column == right.column:
         sides = _side(left.table, left.via), _side(right.table, right.via)
         if sides[0] != sides[1] and _are_twins(left.table, right.table) and left.through is right.through is None:
-            return f"{left.table.column(left.column).label or spoken(left.column)}, {sides[0]} minus {sides[1]}"
+            return f"{left.table.column(left.column).label or mentioned(left.column)}, {sides[0]} minus {sides[1]}"
     return None
 
 
@@ -106,7 +108,7 @@ def _template(node: Aggregate, records: RecordWords, x: str) -> str:
         return template
     if node.function == "slope":
         return "trend in {x} per {setting} " + ("over {records}" if is_counted and not records.measure else "{over}")
-    if node.table.rollup and x.startswith("number of ") and node.function in _TYPICAL and records.has_singular:
+    if node.table.rollup and x.startswith("number of ") and node.function in _TYPICAL:
         # "Average number of lines per invoice", not "of lines of invoices".
         return template if is_counted else template.replace("of {records}", "per {one} {when}")
     if isinstance(node.window, Last) and node.table.time_unit and units_of(node.table.time_unit) == records.noun:
@@ -114,18 +116,12 @@ def _template(node: Aggregate, records: RecordWords, x: str) -> str:
         return template.replace("of {records}", "{over}").replace("among {records}", "{over}")
     # "Average salary in the last 3 years", not "average salary of salaries in the last 3 years".
     is_whole_subject = records.measure or (x in (records.one, records.noun) and (is_end or rule.takes == "number"))
-    if is_end and (is_whole_subject or not records.has_singular):
-        where = "{when}" if is_whole_subject else "in {table} {over}"
-        bare = where.replace("{when}", "").replace("{over}", "")
-        return f"{node.function} {{x}} {bare if node.window == AllHistory() else where}"
+    if is_end and is_whole_subject:
+        return f"{node.function} {{x}}" + ("" if node.window == AllHistory() else " {when}")
     if is_whole_subject and (records.measure or not is_counted):
         return template.replace("of {records}", "{when}").replace("among {records}", "{when}")
     if is_whole_subject:
         return template.replace("{x} of {records}", "{records}" if "of {x}" in template else "of {records}")
-    if records.noun is None and not is_counted:
-        return template.replace("{x} of {records}", "{x} in {table} {over}").replace(
-            "among {records}", "in {table} {over}"
-        )
     return template
 
 
@@ -133,9 +129,8 @@ def _condition_template(node: Aggregate, records: RecordWords, template: str) ->
     if node.function == "share" and (adjective := adjective_of(node.argument, node.table)):
         return f"share of {{records}} that were {adjective}"
     if "where {x}" not in template:
-        return (
-            template if isinstance(node.window, CountedWindow) else template.replace("of {records}", "of the {records}")
-        )
+        has_article = records.all().startswith(("the ", "all "))
+        return template if has_article else template.replace("of {records}", "of the {records}")
     return template.replace(" where {x}", ", for which {x}" if records.clause else " {clause}")
 
 

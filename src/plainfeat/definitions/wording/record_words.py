@@ -19,9 +19,9 @@ from plainfeat.definitions.nodes import (
 )
 from plainfeat.definitions.scopes import Scope, declaration, owner
 from plainfeat.definitions.windows import AllHistory, CountedWindow, FirstEvents, LastEvents, Window
-from plainfeat.definitions.wording.nouns import is_plural, singular_if_sure
+from plainfeat.definitions.wording.nouns import singular_if_sure
 from plainfeat.definitions.wording.window_words import window_phrase
-from plainfeat.definitions.wording.words import name_words, spoken
+from plainfeat.definitions.wording.words import is_participle, name_words, records_noun, spoken
 
 # Words a formula over a scope. It is passed in, since formulas hold aggregates and aggregates hold formulas.
 Phrase = Callable[[Node, Scope], str]
@@ -30,19 +30,20 @@ _STATE_COLUMNS = frozenset({"status", "state", "outcome", "result"})
 # A column of one of these names says nothing of what it measures, so a label column must.
 _BLANK_NAMES = frozenset({"value", "val", "reading", "measurement", "result", "numeric value", "value num", "valuenum"})
 _FLAG_PREFIXES = ("is ", "has ", "was ")
+# The search labels records that match a row "orders with the same store", and everyone's "all orders".
+_MATCHED, _ALL = " with the same ", "all "
 
 
 @dataclass(frozen=True)
 class RecordWords:
-    """noun: what the records are called, or None where the table's name is no plural, as with "weather".
+    """noun: what the records are called.
 
     adjective, clause: the filter, before the noun and after it.
     measure: what the argument measures, where the filter does nothing but pick that out.
     is_state: whether the filter is of how things stand now, which "so far" would blur.
     """
 
-    name: str
-    noun: str | None
+    noun: str
     window: Window
     adjective: str = ""
     clause: str = ""
@@ -51,9 +52,8 @@ class RecordWords:
 
     @classmethod
     def of(cls, node: Aggregate, phrase: Phrase) -> Self:
-        table, name = node.table, spoken(node.table.name)
-        words = cls(name, table.label or (name if is_plural(name) else None), node.window)
-        words = replace(words, is_state=table.is_untimed)
+        table = node.table
+        words = cls(records_noun(table), node.window, is_state=table.is_untimed)
         if node.where is None:
             return words
         if node.function != "most_common_share" and (measure := _measure(node, phrase)):
@@ -81,44 +81,43 @@ class RecordWords:
 
     @property
     def many(self) -> str:
-        return joined(self.adjective, self.noun or f'records in "{self.name}"')
+        return _qualified(self.adjective, self.noun)
 
     @property
     def one(self) -> str:
-        noun = self.noun and singular_if_sure(self.noun)
-        return joined(self.adjective, noun or f'record in "{self.noun or self.name}"')
-
-    @property
-    def has_singular(self) -> bool:
-        return bool(self.noun and singular_if_sure(self.noun))
+        if self.noun.startswith(_ALL):
+            return f"of {self.many}"
+        return joined(self.adjective, singular_if_sure(self.noun) or f'"{self.noun}" record')
 
     def all(self, says_so_far: bool = True) -> str:
         """ "completed visits in the last 30 days where channel is "web"", or "the last 5 visits"."""
         if isinstance(self.window, CountedWindow):
-            return self._counted(self.window, self.one, self.many)
-        return joined(self.many, self.when(says_so_far, after_in=self.noun is None), self.clause)
+            return self._counted(self.window, self.one, self.one if self.noun.startswith(_ALL) else self.many)
+        if _MATCHED in self.noun and self.when(says_so_far) == "so far":
+            # In "with the same store so far", the store would seem to be the same so far.
+            return joined(_qualified("past", self.many), self.clause)
+        return joined(self.many, self.when(says_so_far), self.clause)
 
     def each(self) -> str:
         """One of them, as it reads after "the latest"."""
         if isinstance(self.window, CountedWindow):
             return f"of {self.all()}"
-        return joined(
-            self.one,
-            self.when(False, after_in=not self.has_singular),
-            self.clause.replace("that are still", "that is still"),
-        )
+        return joined(self.one, self.when(False), self._clause_of_one)
 
-    def when(self, says_so_far: bool = True, after_in: bool = False) -> str:
-        """The window, with no word of the table. `after_in` avoids "in weather in the last day"."""
+    def when(self, says_so_far: bool = True) -> str:
+        """The window, with no word of the table."""
         if isinstance(self.window, CountedWindow):
             return f"over {self._counted(self.window, 'reading', 'readings')}"
         if self.window == AllHistory() and (self.is_state or not says_so_far):
             return ""
-        words = window_phrase(self.window)
-        return words.replace("in the last", "over the last", 1) if after_in else words
+        return window_phrase(self.window)
+
+    @property
+    def _clause_of_one(self) -> str:
+        return self.clause if self.noun.startswith(_ALL) else self.clause.replace("that are ", "that is ")
 
     def _counted(self, window: CountedWindow, one: str, many: str) -> str:
-        counted = joined(f"{window.count} {many}" if window.count > 1 else one, self.clause)
+        counted = joined(str(window.count), many, self.clause) if window.count > 1 else joined(one, self._clause_of_one)
         match window:
             case FirstEvents():
                 return f"the first {counted}"
@@ -129,6 +128,10 @@ class RecordWords:
 
 def joined(*parts: str) -> str:
     return " ".join(filter(None, parts))
+
+
+def _qualified(adjective: str, noun: str) -> str:
+    return joined("all" if noun.startswith(_ALL) else "", adjective, noun.removeprefix(_ALL))
 
 
 def flag_test(condition: Node, scope: Scope) -> tuple[Col | LookupValue, bool] | None:
@@ -145,10 +148,9 @@ def flag_test(condition: Node, scope: Scope) -> tuple[Col | LookupValue, bool] |
     return None
 
 
-def flag_words(column: Node, scope: Scope, phrase: Phrase) -> str:
-    """ "gift" for `is_gift`."""
-    words = phrase(column, scope)
-    return next((words.removeprefix(prefix) for prefix in _FLAG_PREFIXES if words.startswith(prefix)), words)
+def flag_words(name: str) -> str:
+    """`"gift"` for `is_gift`. A yes/no column's name can be any part of speech, so it is always quoted."""
+    return f'"{spoken(name).removeprefix("is ")}"'
 
 
 def adjective_of(condition: Node | None, table: TableSpec) -> str | None:
@@ -159,16 +161,17 @@ def adjective_of(condition: Node | None, table: TableSpec) -> str | None:
             word = value.lower() if _STATE_COLUMNS.intersection(name_words(name)[-1:]) else ""
         case Col() | Call() if (tested := flag_test(condition, table)) and tested[1]:
             word = declaration(tested[0], table).label or spoken(owner(tested[0], table)[1]).removeprefix("is ")
-    return word if word.isascii() and word.isalpha() and word.endswith("ed") and len(word) > len("speed") else None
+    return word if is_participle(word) else None
 
 
 def condition_clause(condition: Node, scope: Scope, phrase: Phrase) -> str:
-    """ "where amount is above 5", or for a yes/no column such as `is_gift`, "marked gift"."""
-    if tested := flag_test(condition, scope):
-        column, answer = tested
-        if phrase(column, scope).startswith("has "):
-            return f"{'with' if answer else 'without'} {flag_words(column, scope, phrase)}"
-        return f"{'' if answer else 'not '}marked {flag_words(column, scope, phrase)}"
+    """`where amount is above 5`, or for a yes/no column such as `is_gift`, `that are marked "gift"`."""
+    match flag_test(condition, scope):
+        case Col() as column, answer:
+            words = flag_words(declaration(column, scope).label or column.name)
+            return f"that are {'' if answer else 'not '}marked {words}"
+        case column, answer:
+            condition = Call("eq", (column, Lit(answer)))
     return f"where {phrase(condition, scope)}"
 
 
@@ -187,7 +190,11 @@ def _measure(node: Aggregate, phrase: Phrase) -> str | None:
         case Call("eq", (Col() | LookupValue(), Lit(str(label)))) if label.strip():
             if words.casefold() in (label.casefold(), spoken(label).casefold()):
                 return words
-            return spoken(label) if isinstance(argument, Col) and words in _BLANK_NAMES else None
+            is_blank = (
+                isinstance(argument, Col)
+                and (declaration(argument, table).label or spoken(argument.name)) in _BLANK_NAMES
+            )
+            return spoken(label) if is_blank else None
     return None
 
 

@@ -1,6 +1,7 @@
 """A definition in words."""
 
 import re
+from collections.abc import Callable
 
 from plainfeat.definitions.durations import units_of
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, Trend
@@ -12,14 +13,16 @@ from plainfeat.definitions.wording.aggregate_words import (
     different_values,
     trend_phrase,
 )
-from plainfeat.definitions.wording.nouns import singular, singular_if_sure
+from plainfeat.definitions.wording.nouns import singular
 from plainfeat.definitions.wording.record_words import flag_test, flag_words
 from plainfeat.definitions.wording.window_words import window_phrase as window_phrase
 from plainfeat.definitions.wording.words import (
     capitalised,
     identified,
     listed,
+    mentioned,
     name_words,
+    record_noun,
     spoken,
     uncapitalised,
     value_words,
@@ -45,7 +48,8 @@ def phrase(node: Node, scope: Scope = None) -> str:
         case Lit():
             return value_words(node.value)
         case Col() | LookupValue():
-            return _column_phrase(node, scope)
+            # A column of the rows may be a whole sentence, or the name of the target.
+            return _column_phrase(node, scope, spoken if scope is None else mentioned)
         case Described():
             return uncapitalised(node.sentence) if node.sentence else phrase(node.inner, scope)
         case Aggregate():
@@ -67,7 +71,12 @@ def argument_phrases(node: Call, scope: Scope) -> list[str]:
         regroups = position > 0 and rule.binding is not Binding.FUNCTION and node.operation not in _ASSOCIATIVE
         needs_brackets = _binding(argument) < rule.binding or (regroups and _binding(argument) == rule.binding)
         is_condition = rule.takes == "condition" or (node.operation, position) == ("when", 0)
-        words = _condition_phrase(argument, scope) if is_condition else phrase(argument, scope)
+        if is_condition or not isinstance(argument, Col | LookupValue):
+            words = _condition_phrase(argument, scope) if is_condition else phrase(argument, scope)
+        elif rule.takes == "time":
+            words = _time_phrase(argument, node, scope)
+        else:
+            words = _column_phrase(argument, scope, mentioned)
         phrases.append(f"({words})" if needs_brackets else words)
     if rule.unit is UnitRule.SETTING:
         phrases[-1] = phrases[-1].strip('"')
@@ -75,9 +84,9 @@ def argument_phrases(node: Call, scope: Scope) -> list[str]:
 
 
 def _condition_phrase(node: Node, scope: Scope) -> str:
-    """A yes/no column reads as a statement: "gift is yes"."""
+    """A yes/no column reads as a statement: `"gift" is yes`."""
     if tested := flag_test(node, scope):
-        return f"{flag_words(tested[0], scope, phrase)} is {value_words(tested[1])}"
+        return f"{_column_phrase(tested[0], scope, flag_words)} is {value_words(tested[1])}"
     return phrase(node, scope)
 
 
@@ -89,16 +98,25 @@ def _summarised_phrase(node: Aggregate) -> str:
     return f"({words})" if takes == "number" and _binding(argument) <= Binding.SUM else words
 
 
-def _column_phrase(node: Col | LookupValue, scope: Scope) -> str:
-    """A lookup is named only where the column alone would not tell whose it is."""
+def _time_phrase(column: Col | LookupValue, call: Call, scope: Scope) -> str:
+    """Times are often named by a verb, so a noun follows: `the "joined" date`."""
+    name = owner(column, scope)[1]
+    if name == "at" or declaration(column, scope).label or _BARE_TIMES.intersection(name_words(name)):
+        return _column_phrase(column, scope, spoken)
+    is_exact = call.operation == "hour" or call.arguments[-1] in (Lit("seconds"), Lit("minutes"), Lit("hours"))
+    event, noun = re.sub(" (at|on)$", "", spoken(name)), "time" if is_exact else "date"
+    return "the " + _column_phrase(column, scope, lambda _: f'"{event}" {noun}')
+
+
+def _column_phrase(node: Col | LookupValue, scope: Scope, say: Callable[[str], str]) -> str:
+    """`say` words the name. A lookup is named only where the column alone would not tell whose it is."""
     label = declaration(node, scope).label
-    words = label or spoken(owner(node, scope)[1])
+    words = label or say(owner(node, scope)[1])
     if isinstance(node, Col) and node.name == "at" and not label and (unit := node.declared.time_unit):
         return f"{units_of(unit)} so far"
     if isinstance(node, Col):
         return "the prediction time" if scope is None and node.name == "at" and not label else words
-    table = node.table
-    thing = singular_if_sure(name := table.label or spoken(table.name)) or name
+    table, thing = node.table, record_noun(node.table)
     key = node.via or (table.on if scope is None else table.key)
     has_role = len(key) == 1 and key != table.key and node.through is None
     if has_role:
@@ -110,12 +128,11 @@ def _column_phrase(node: Col | LookupValue, scope: Scope) -> str:
             thing = identified(table.on[0])
         start = node.via or node.through.on
         is_role = len(start) == 1 and start != node.through.key and name_words(node.through.key[0]) != ["id"]
-        owner_name = node.through.label or spoken(node.through.name)
-        way = identified(start[0]) if is_role else singular_if_sure(owner_name) or owner_name
+        way = identified(start[0]) if is_role else record_noun(node.through)
         return f"{words} of the {way}" if thing in words else f"{words} of the {way}'s {thing}"
     if thing in words:
         return words
-    return f"{words} of the {thing}" if scope is None else f"{thing} {words}"
+    return f"{words} of the {thing}" if scope is None or '"' in thing + words else f"{thing} {words}"
 
 
 def _binding(node: Node) -> Binding:
@@ -151,7 +168,6 @@ def _call_phrase(node: Call, scope: Scope) -> str:
                 words[1].strip('"'),
             )
         case Call("time_since", _):
-            words = [re.sub(r" (at|on)\b", "", part, count=1) for part in words]
             template = "{2} since {1}" if words[0] == "the prediction time" else template
         case Call("per", (_, Col())):
             words[1] = singular(words[1].removeprefix("total ").removeprefix("number of "))

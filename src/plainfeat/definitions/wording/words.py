@@ -6,9 +6,9 @@ from datetime import date
 from itertools import pairwise
 
 from plainfeat.definitions.nodes import Scalar, TableSpec
-from plainfeat.definitions.wording.nouns import is_plural as is_plural
 from plainfeat.definitions.wording.nouns import plural as plural
 from plainfeat.definitions.wording.nouns import singular as singular
+from plainfeat.definitions.wording.nouns import singular_if_sure
 
 # The `calendar` module's follow the machine's language.
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -24,6 +24,12 @@ _SYMBOL = re.compile(
 )
 _INITIALS = re.compile(r"[b-df-hj-np-tv-xz]{2}")
 _HYPHENATED = re.compile(r"[a-z]{2,}(-[a-z]{2,})+")
+# At either end of a name, these would be read as part of the sentence around it.
+_GRAMMAR_WORDS = frozenset({"about", "at", "by", "for", "from", "in", "on", "since", "to", "until", "via", "with"})
+# Any other word of up to three letters is taken for an abbreviation, a unit or a verb: "amt", "kg", "has".
+_SHORT_WORDS = _ID_ENDINGS.union(
+    "ad ads age air app bid bus car day end eve fee gap gas job log net new oil old pay run sex tax tip use web".split()  # noqa: SIM905
+)
 
 
 def name_words(name: str) -> list[str]:
@@ -49,18 +55,45 @@ def spoken(name: str) -> str:
     )
 
 
+def mentioned(name: str) -> str:
+    """A name inside a longer phrase. Where its words may not read as a noun, it is quoted as it is written.
+
+    >>> print(*map(mentioned, ["UnitPrice", "monthly_fee", "to", "seen_by", "owed", "txnAmt", "load_kg"]), sep=", ")
+    unit price, monthly fee, "to", "seen_by", "owed", "txnAmt", "load_kg"
+    """
+    if '"' in name:
+        # The search names a rollup's columns by a phrase, which may quote a name already.
+        return name
+    words = spoken(name).lower().split(" ")
+    ends = {words[0], words[-1]}
+    is_code = len(words) > 1 and " " not in name
+    is_abbreviated = is_code and any(re.fullmatch("[a-z]{1,3}", word) for word in ends - _SHORT_WORDS)
+    return f'"{name}"' if is_abbreviated or ends & _GRAMMAR_WORDS or is_participle(spoken(name)) else spoken(name)
+
+
+def is_participle(word: str) -> bool:
+    """As "owed" is, and "speed" and "bed" are not."""
+    return re.fullmatch("[a-z]+[a-df-z]ed", word.lower()) is not None
+
+
 def identified(name: str) -> str:
     """The thing that an id column stands for: `CustomerID` gives "customer"."""
-    *thing, ending = spoken(name).split(" ")
-    return " ".join(thing) if thing and ending.lower() in _ID_ENDINGS else spoken(name)
+    *start, ending = words = spoken(name).split(" ")
+    thing = start if start and ending.lower() in _ID_ENDINGS else words
+    return f'"{name}"' if thing[-1].lower() in _GRAMMAR_WORDS else " ".join(thing)
 
 
 def records_noun(table: TableSpec) -> str:
-    """What a table's records are called, in the plural: "visits", "weather records"."""
-    if table.label:
-        return table.label
-    noun = spoken(table.name)
-    return noun if is_plural(noun) else f"{noun} records"
+    """What a table's records are called, in the plural: `visits`, or where its name won't do, `"weather" records`."""
+    noun = mentioned(table.name)
+    # A warehouse puts "fact" before a table's name, and a word such as "sms" only looks like a plural.
+    is_noun = singular_if_sure(noun) and not noun.startswith("fact ") and re.search("[aeiouy]", noun)
+    return table.label or (noun if is_noun else f'"{table.name}" records')
+
+
+def record_noun(table: TableSpec) -> str:
+    """What one record of a lookup stands for: `store`, `trader profile`, `"dim_store"`."""
+    return singular(table.label or mentioned(table.name))
 
 
 def value_words(value: Scalar) -> str:

@@ -10,7 +10,7 @@ import polars as pl
 
 from plainfeat.definitions.columns import Kind
 from plainfeat.definitions.wording.sentences import phrase
-from plainfeat.definitions.wording.words import name_words, singular, spoken
+from plainfeat.definitions.wording.words import mentioned, name_words, singular, spoken
 from plainfeat.inference.columns.lexicon import LATITUDE_WORDS, LONGITUDE_WORDS, kind_by_name
 from plainfeat.inference.columns.profiles import Profile, rank_correlation
 from plainfeat.models.bases import Floats, as_numbers
@@ -48,10 +48,11 @@ class Point:
     def area_words(self) -> str:
         if not self.is_named:
             return f"in this area of {phrase(self.first.node)} and {phrase(self.second.node)}"
-        owner = [word for word in name_words(self.first.name) if word not in LATITUDE_WORDS]
+        owner = " ".join(word for word in name_words(self.first.name) if word not in LATITUDE_WORDS)
         if not owner and self.first.table:
-            owner = [singular(spoken(self.first.table))]
-        return f"in the area around the {' '.join(owner)}" if owner else "in this area"
+            owner = singular(spoken(self.first.table))
+        place = owner if mentioned(owner) == owner else f'"{owner}" point'
+        return f"in the area around the {place}" if owner else "in this area"
 
 
 def named_points(profiles: Sequence[Profile]) -> list[Point]:

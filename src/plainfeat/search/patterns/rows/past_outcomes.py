@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from plainfeat.definitions.columns import TIME_KINDS, Kind
-from plainfeat.definitions.nodes import Node
+from plainfeat.definitions.nodes import Col, Node
 from plainfeat.definitions.wording.sentences import phrase
-from plainfeat.definitions.wording.words import identified, singular, spoken
+from plainfeat.definitions.wording.words import identified, is_participle, mentioned, singular, value_words
 from plainfeat.inference.columns.points import Point, places_on_the_map
 from plainfeat.inference.columns.profiles import Profile
+from plainfeat.inference.problem import Problem
 from plainfeat.search.candidates import Candidate, Recipe
 from plainfeat.search.learning import outcome_words, to_be_learned
 from plainfeat.search.patterns.protocol import Pattern
@@ -54,14 +55,22 @@ class PastOutcomes(Pattern):
     def _of(
         self, place: str, chains: tuple[tuple[Node, ...], ...], cost: float, parts: tuple[Candidate, ...] = ()
     ) -> Iterator[Candidate]:
-        for output, words in enumerate(outcome_words(self.material.problem)):
-            yield to_be_learned(Recipe(f"{words} {place}", chains, None, output), cost, parts)
+        problem = self.material.problem
+        for output, words in enumerate(outcome_words(problem)):
+            yield to_be_learned(Recipe(f"{words}{_class_words(problem)} {place}", chains, None, output), cost, parts)
+
+
+def _class_words(problem: Problem) -> str:
+    """ "Rate of clicked" says what is counted. Another name may not, so its class follows: "Rate of status = 1"."""
+    task, target = problem.task, problem.question.target
+    is_unsaid = task.name == "binary" and task.is_about_yes and isinstance(target, Col)
+    return f" = {value_words(task.positive)}" if is_unsaid and not is_participle(phrase(target)) else ""
 
 
 def _group_words(profile: Profile) -> str:
     """ "plane model" for the `model` of the lookup `planes`."""
-    words, owner = identified(profile.name), singular(spoken(profile.table)) if profile.table else ""
-    return words if owner in words or " " in words else f"{owner} {words}"
+    words, owner = identified(profile.name), singular(mentioned(profile.table)) if profile.table else ""
+    return words if owner in words or " " in words or '"' in owner + words else f"{owner} {words}"
 
 
 def _areas(point: Point) -> tuple[tuple[Node, ...], ...]:
