@@ -8,6 +8,7 @@ from plainfeat.api.asking.options import DEFAULTS
 from plainfeat.api.asking.request import make_request
 from plainfeat.definitions.nodes import Col
 from plainfeat.search.candidates import Candidate
+from plainfeat.search.selection.gains import Expansion, Submodel
 from plainfeat.search.selection.sample import binned_sample
 from plainfeat.search.selection.significance import global_p_value
 from plainfeat.search.selection.stepwise import Selection
@@ -33,28 +34,50 @@ def selection(seed):
     return selection_with(["a", "b"], ["c", "label"], rows)
 
 
-def ridge_fit(selection, terms, more, training):
-    """The scores of all rows."""
+def hat_matrix(selection, terms, more, training):
+    """It takes the training rows' outcomes to the scores of all rows."""
     expansion = selection.expansion
     columns = np.column_stack([expansion.columns[:, expansion.columns_of(terms)], *more])
     penalty = np.diag([1e-9] + [expansion.solution.ridge] * (columns.shape[1] - 1))
-    gram = columns[training].T @ columns[training]
-    coefficients = np.linalg.solve(gram + penalty, columns[training].T @ selection.objective.outcomes[training, 0])
-    return columns @ coefficients
+    return columns @ np.linalg.solve(columns[training].T @ columns[training] + penalty, columns[training].T)
+
+
+def ridge_fit(selection, terms, more, training):
+    return hat_matrix(selection, terms, more, training) @ selection.objective.outcomes[training, 0]
+
+
+def hat_trace(selection, terms, more, training):
+    return np.trace(hat_matrix(selection, terms, more, training)[training])
 
 
 @pytest.mark.parametrize("terms", [[0, 1], [1], []])
-def test_a_gain_on_each_fold_is_that_of_two_fits(selection, terms):
+@pytest.mark.parametrize("fold", [None, 2])
+def test_a_gain_is_that_of_two_fits_less_the_penalty_for_its_degrees_of_freedom(selection, terms, fold):
     selection, offered = selection
-    folds, outcomes = selection.objective.folds, selection.objective.outcomes[:, 0]
-    gains = selection.submodel(terms).gains(offered)
+    objective, whole = selection.objective, selection.expansion
+    training = np.ones(900, bool) if fold is None else objective.folds.trains[fold]
+    model, outcomes = Submodel(Expansion(objective, whole.design, whole.solution, training), terms), objective.outcomes
+    before = ridge_fit(selection, terms, [], training)
+    np.testing.assert_allclose(model.scores[0] + whole.level, before, atol=1e-6)
+    gains = model.gains(offered)
     assert len(gains) == 6
     for gain in gains:
         columns = gain.member.columns_by_code(gain.shape)[gain.member.codes]
-        for fold in range(len(folds)):
-            before, after = (ridge_fit(selection, terms, more, folds.training(fold)) for more in ([], [columns]))
-            fall = ((outcomes - before) ** 2 - (outcomes - after) ** 2)[folds.judged(fold)].sum()
-            assert gain.judged[fold] == pytest.approx(fall, abs=1e-4)
+        after = ridge_fit(selection, terms, [columns], training)
+        fall = ((outcomes[:, 0] - before) ** 2 - (outcomes[:, 0] - after) ** 2)[training].sum()
+        freedom = hat_trace(selection, terms, [columns], training) - hat_trace(selection, terms, [], training)
+        assert gain.value == pytest.approx(fall - 2 * whole.noise * freedom, rel=5e-3, abs=0.1)
+
+
+def test_a_joint_gain_is_that_of_one_fit_with_all_the_candidates(selection):
+    selection, offered = selection
+    columns = [member.columns_by_code([*member.shapes][-1])[member.codes] for member in offered]
+    before, after = (ridge_fit(selection, [0], more, slice(None)) for more in ([], columns))
+    outcomes = selection.objective.outcomes[:, 0]
+    fall = ((outcomes - before) ** 2 - (outcomes - after) ** 2).sum()
+    freedom = hat_trace(selection, [0], columns, slice(None)) - hat_trace(selection, [0], [], slice(None))
+    expected = fall - selection.expansion.noise * freedom
+    assert selection.submodel([0]).joint_gain(offered) == pytest.approx(expected, rel=5e-3)
 
 
 def test_the_changes_of_the_scores_are_those_of_a_fit_on_all_rows(selection):

@@ -67,33 +67,31 @@ def candidate_products(
     codes: NDArray[np.uint8],
     slot_of_code: Slots,
     fraction_of_code: Floats,
-    starts: Indices,
     weighted: Floats,
     cross: Floats,
     own: Floats,
 ) -> None:
-    """For each binned candidate, and each run of rows between `starts`: its products with the model and itself.
+    """For each binned candidate: its products with the model and itself.
 
     `weighted` holds the model's columns times the rows' weights. Its first column is the weight itself.
     """
-    width = weighted.shape[1]
+    rows, width = weighted.shape
     # All candidates take their turn at a few rows while those are in the processor's cache.
     stride = max(16, 16_000 // width)
-    for segment in range(len(starts) - 1):
-        for first in range(starts[segment], starts[segment + 1], stride):
-            for candidate in range(len(codes)):
-                sums, squares = cross[candidate, segment], own[candidate, segment]
-                for row in range(first, min(first + stride, starts[segment + 1])):
-                    code = codes[candidate, row]
-                    slot, fraction = np.uint64(slot_of_code[candidate, code]), fraction_of_code[candidate, code]
-                    after, weight = slot + np.uint64(1), weighted[row, 0]
-                    _add_share(sums, slot, 1 - fraction, weighted, row)
-                    squares[slot, slot] += weight * (1 - fraction) ** 2
-                    if fraction != 0:
-                        _add_share(sums, after, fraction, weighted, row)
-                        squares[slot, after] += weight * (1 - fraction) * fraction
-                        squares[after, slot] += weight * (1 - fraction) * fraction
-                        squares[after, after] += weight * fraction**2
+    for first in range(0, rows, stride):
+        for candidate in range(len(codes)):
+            sums, squares = cross[candidate], own[candidate]
+            for row in range(first, min(first + stride, rows)):
+                code = codes[candidate, row]
+                slot, fraction = np.uint64(slot_of_code[candidate, code]), fraction_of_code[candidate, code]
+                after, weight = slot + np.uint64(1), weighted[row, 0]
+                _add_share(sums, slot, 1 - fraction, weighted, row)
+                squares[slot, slot] += weight * (1 - fraction) ** 2
+                if fraction != 0:
+                    _add_share(sums, after, fraction, weighted, row)
+                    squares[slot, after] += weight * (1 - fraction) * fraction
+                    squares[after, slot] += weight * (1 - fraction) * fraction
+                    squares[after, after] += weight * fraction**2
 
 
 @step

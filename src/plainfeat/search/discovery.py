@@ -27,7 +27,7 @@ from plainfeat.progress import Progress
 from plainfeat.search.ambiguity import shared_names, unambiguous
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.proposals import Proposals, UsersCandidates
-from plainfeat.search.results.diagnosis import diagnose, metric_path
+from plainfeat.search.results.diagnosis import diagnose
 from plainfeat.search.results.final_fit import Fitted, Plan, fit_plan
 from plainfeat.search.results.findings import Findings, Grouping, LeftOut, SearchRecord
 from plainfeat.search.results.holdout_scores import look_at_fresh_rows
@@ -81,11 +81,12 @@ def search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, pr
         if steering.candidates is None
         else []
     )
+    path, diagnoses = diagnose(selection, list(choices), metric)
     findings = replace(
         findings_of(selection, proposals, offered, fitted, steering, has_fresh_rows=fresh is not None),
         fresh=fresh,
-        path=metric_path(selection, metric),
-        features=diagnose(selection, list(choices), metric),
+        path=path,
+        features=diagnoses,
         grouping=group_strongest(selection, members),
         record=SearchRecord(unused=unused_sources(selection, list(choices), raw + offered)),
     )

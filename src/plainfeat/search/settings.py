@@ -25,10 +25,6 @@ class Settings:
     # The target's own past may wander out of the range seen, so it gets a line if that keeps this share of the gain.
     straight_enough: float = 0.98
 
-    # Where folds run forward, their verdict has this weight, less so many of its standard errors. It is noisier
-    # than the fit on all rows, but only it sees drift.
-    forward_weight: float = 0.25
-    forward_caution: float = 1.0
     # A label that is new in more than this share of the later rows will be unseen in most rows to predict.
     most_new_labels: float = 0.4
     # The chance that noise alone gets a first feature kept. Each real feature makes the next one likelier.

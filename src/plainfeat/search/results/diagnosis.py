@@ -1,14 +1,14 @@
 """For each kept feature: what it adds, how often it is present, how steady it is, and how many folds chose it."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from plainfeat.models.bases import Floats
 from plainfeat.models.metrics import METRICS, measure
 from plainfeat.search.results.findings import FeatureFinding, Period
 from plainfeat.search.selection.binning import Binned, overlap
-from plainfeat.search.selection.gains import Submodel
+from plainfeat.search.selection.gains import Expansion, Submodel
 from plainfeat.search.selection.objective import Objective
 from plainfeat.search.selection.stepwise import Selection
 from plainfeat.search.validation.folds import cut_times
@@ -17,45 +17,50 @@ _PERIODS = 6
 _FEWEST_PERIOD_ROWS = 30
 # A fold that picks a candidate overlapping a kept feature this much has picked the same thing.
 _SAME_PICK = 0.8
+# Only so many of the closest rivals for a place could win it in a fold.
+_RIVALS = 2
 
 
-def fold_metrics(objective: Objective, model: Submodel, metric: str) -> Floats:
-    """The metric on each fold's judged rows; NaN where it is undefined."""
-    judged = ((objective.folds.judged(fold), scores) for fold, scores in enumerate(model.judged_scores()))
-    return np.array(
-        [
-            measure(metric, objective.outcomes[rows], objective.scale.expected(scores), objective.plain_weights[rows])
-            if len(rows)
-            else math.nan
-            for rows, scores in judged
-        ]
-    )
-
-
-def fold_metric(objective: Objective, model: Submodel, metric: str) -> float:
-    values = fold_metrics(objective, model, metric)
-    return math.nan if np.isnan(values).all() else float(np.nanmean(values))
-
-
-def metric_path(selection: Selection, metric: str) -> tuple[float | None, ...]:
-    models = (selection.submodel(range(count)) for count in range(len(selection.choices) + 1))
-    values = [fold_metric(selection.objective, model, metric) for model in models]
-    return tuple(None if math.isnan(value) else value for value in values)
-
-
-def diagnose(selection: Selection, names: list[str], metric: str) -> tuple[FeatureFinding, ...]:
-    whole, periods = selection.without(None), _periods(selection.objective)
-    score = fold_metric(selection.objective, whole, metric)
-    findings = []
+def diagnose(
+    selection: Selection, names: list[str], metric: str
+) -> tuple[tuple[float | None, ...], tuple[FeatureFinding, ...]]:
+    """The cross-validated metric as the features come in one by one, and the findings on each."""
+    by_fold = [_on_fold(selection, fold, metric) for fold in range(len(selection.objective.folds))]
+    paths, withouts, picks = zip(*by_fold, strict=True)
+    path, without_each = ([_average(values) for values in zip(*each, strict=True)] for each in (paths, withouts))
+    whole, periods, findings = selection.without(None), _periods(selection.objective), []
     for position, (name, choice) in enumerate(zip(names, selection.choices, strict=True)):
         without = selection.without(position)
-        adds = METRICS[metric].direction * (score - fold_metric(selection.objective, without, metric))
+        adds = METRICS[metric].direction * (path[-1] - without_each[position])
         steadiness = tuple(_period(label, rows, choice.member, whole, without) for label, rows in periods)
-        chosen_in = None if choice.is_fixed else _folds_choosing(selection, choice.member)
+        chosen_in = None if choice.is_fixed else sum(picked[position] for picked in picks)
         findings.append(
             FeatureFinding(name, 0.0 if math.isnan(adds) else adds, choice.member.present, chosen_in, steadiness)
         )
-    return tuple(findings)
+    return tuple(None if math.isnan(value) else value for value in path), tuple(findings)
+
+
+def _on_fold(selection: Selection, fold: int, metric: str) -> tuple[list[float], list[float], list[bool]]:
+    """The metric with the first few features, and without each. Then whether the fold would pick each again."""
+    objective, count = selection.objective, len(selection.choices)
+    training = Expansion(
+        objective, selection.expansion.design, selection.expansion.solution, objective.folds.trains[fold]
+    )
+    rows = objective.folds.judged(fold)
+
+    def score(model: Submodel) -> float:
+        expected = objective.scale.expected(model.scores[:, rows].T + training.level)
+        return measure(metric, objective.outcomes[rows], expected, objective.plain_weights[rows])
+
+    path = [score(selection.submodel(range(size), training)) if len(rows) else math.nan for size in range(count + 1)]
+    others = [selection.without(position, training) for position in range(count)]
+    picks = [_is_picked(selection, c.member, model) for c, model in zip(selection.choices, others, strict=True)]
+    return path, [score(model) if len(rows) else math.nan for model in others], picks
+
+
+def _average(values: Sequence[float]) -> float:
+    """Over the folds in which the metric is defined."""
+    return math.nan if np.isnan(values).all() else float(np.nanmean(values))
 
 
 def _periods(objective: Objective) -> list[tuple[str, np.ndarray]]:
@@ -81,10 +86,9 @@ def _period(label: str, rows: np.ndarray, member: Binned, whole: Submodel, witho
     return Period(label, float(member.is_present[member.codes[rows]].mean()), strength)
 
 
-def _folds_choosing(selection: Selection, member: Binned) -> int:
-    rivals = [gain for gain in selection.rivals[member] if gain.member is member or not gain.member.candidate.parts]
-    picks = (max(rivals, key=lambda gain: gain.trained[fold]) for fold in range(len(selection.objective.folds)))
-    return sum(
-        pick.member.candidate.subject == member.candidate.subject or overlap(pick.member, member) >= _SAME_PICK
-        for pick in picks
-    )
+def _is_picked(selection: Selection, member: Binned, without: Submodel) -> bool:
+    """Whether no unlike rival for its place gains more than it does."""
+    rivals = [rival for rival in selection.rivals.get(member, []) if not rival.candidate.parts]
+    subject = member.candidate.subject
+    unlike = [rival for rival in rivals if rival.candidate.subject != subject and overlap(rival, member) < _SAME_PICK]
+    return not unlike or max(without.gains([member, *unlike[:_RIVALS]]), key=lambda gain: gain.value).member is member

@@ -17,7 +17,7 @@ _STRONGEST_PER_SUBJECT = 3
 def strongest(selection: Selection, offered: list[Binned]) -> dict[str, Binned]:
     """By name: the kept features, the user's candidates, then in turn the best rivals for each place and for a next."""
     kept = [choice.member for choice in selection.choices]
-    queues = [[gain.member for gain in selection.rivals.get(member, [])] for member in kept]
+    queues = [selection.rivals.get(member, []) for member in kept]
     queues += [selection.screened(selection.without(None)), selection.screened(selection.submodel([]))]
     chosen, subjects = dict.fromkeys(kept), Counter[Hashable]()
     nodes = {member.candidate.node for member in kept}
@@ -35,6 +35,5 @@ def strongest(selection: Selection, offered: list[Binned]) -> dict[str, Binned]:
 def group_strongest(selection: Selection, members: dict[str, Binned]) -> Grouping:
     names, kept = {member: name for name, member in members.items()}, len(selection.choices)
     gains = best_shapes(selection.without(None), list(names)[kept:])
-    judged_loss = max(selection.loss * selection.objective.judged_shares.sum(), 1e-300)
-    would_add = {names[gain.member]: round(float(max(gain.judged.sum(), 0) / judged_loss), 5) for gain in gains}
+    would_add = {names[gain.member]: round(max(gain.value, 0) / max(selection.loss, 1e-300), 5) for gain in gains}
     return group_members(members, list(members)[:kept], would_add)

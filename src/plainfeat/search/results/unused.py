@@ -21,7 +21,7 @@ def unused_sources(selection: Selection, names: list[str], columns: list[Binned]
         for source in _sources(member) - used:
             best.setdefault(source, member)
     members = list(dict.fromkeys(best.values()))
-    alone, beside = (_shares_removed(selection, model, members) for model in (empty, selection.without(None)))
+    alone, beside = (_shares_removed(model, members) for model in (empty, selection.without(None)))
     found = []
     for source, member in best.items():
         overlaps = [(round(overlap(member, own), 2), name) for name, own in zip(names, kept, strict=True) if own.varies]
@@ -35,7 +35,7 @@ def _sources(member: Binned) -> set[Source]:
     return read | {(table, None) for table, _ in read if table is not None}
 
 
-def _shares_removed(selection: Selection, model: Submodel, members: list[Binned]) -> dict[Binned, float]:
-    loss = max(model.loss * selection.objective.judged_shares.sum(), 1e-300)
-    shares = {gain.member: min(max(float(gain.judged.sum() / loss), 0), 1) for gain in best_shapes(model, members)}
+def _shares_removed(model: Submodel, members: list[Binned]) -> dict[Binned, float]:
+    loss = max(model.loss, 1e-300)
+    shares = {gain.member: min(max(gain.value / loss, 0), 1) for gain in best_shapes(model, members)}
     return {member: round(shares.get(member, 0.0), 4) for member in members}

@@ -41,15 +41,7 @@ def best_shapes(model: Submodel, members: list[Binned]) -> list[Gain]:
 
 def held_out_gains(model: Submodel, gains: Sequence[Gain]) -> Floats:
     """What each is expected to gain on new rows, less the charge for its bends."""
-    if not gains:
-        return np.zeros(0)
-    objective, expected = model.expansion.objective, np.array([gain.trained[-1] for gain in gains])
-    if objective.folds.is_forward:
-        shares, judged = objective.judged_shares, np.array([gain.judged for gain in gains])
-        forward = judged.sum(axis=1) / shares.sum()
-        scatter = (judged - forward[:, None] * shares) / shares.sum()
-        forward -= SETTINGS.forward_caution * np.sqrt((scatter**2).sum(axis=1) * len(shares) / (len(shares) - 1))
-        expected += SETTINGS.forward_weight * (forward - expected)
+    expected = np.array([gain.value for gain in gains])
     units, share = SETTINGS.bend_charge
     # Near a perfect fit, a sliver of the gain is most of the error that is left, so the charge goes by that.
     charges = units * model.expansion.noise + share * np.minimum(np.abs(expected), np.maximum(model.loss - expected, 0))
@@ -112,7 +104,7 @@ class Judge:
         return self._net(member)
 
     def _hopeful(self, more: Sequence[Binned]) -> list[Gain]:
-        return [gain for gain in self.weigh(more) if gain.judged.sum() > 0 and self._goes_the_right_way(gain)]
+        return [gain for gain in self.weigh(more) if self._goes_the_right_way(gain)]
 
     def _left_after(self, gain: float) -> float:
         """The loss that a gain leaves. A gain is only estimated, and for odds may exceed the loss itself."""
@@ -133,7 +125,7 @@ class Judge:
 
     def _worth_reading(self, gain: Gain) -> Verdict | None:
         """None for a gain that its reading charge or its parts would account for, or plainly luck."""
-        member, own = gain.member, float(gain.trained[-1])
+        member, own = gain.member, gain.value
         if self._net(member) <= 0 or own < (by_chance := self._by_chance(member)):
             return None
         if turns_over(member, self._objective.folds):
@@ -156,7 +148,7 @@ class Judge:
         """Whether one idea beats each of its parts, and does about as well as they do together."""
         if not (parts := tuple(parts)):
             return True
-        own, by_one = float(idea.trained[-1]), max(self._joint_gain((part,)) for part in parts)
+        own, by_one = idea.value, max(self._joint_gain((part,)) for part in parts)
         return own - by_one >= self._by_chance(idea.member) / 2 and (
             own > SETTINGS.beyond_each_part * by_one
             or own + 2 * self.model.expansion.noise >= SETTINGS.as_good_as_parts * self._joint_gain(parts)

@@ -70,13 +70,6 @@ class Objective:
         self.precisions = precisions
         self.weights = self.plain_weights * recency * precisions
         self.drift = approach.drift(self.at)
-        # Each fold weighs its own latest rows as 1. The last line is for a fit on all rows.
-        latest = np.array([recency[folds.training(fold)].max() for fold in range(len(folds))])
-        everything = np.ones((1, folds.trains.shape[1]))
-        self.fold_weights = (
-            np.vstack([folds.trains / latest[:, None], everything]),
-            np.vstack([folds.judges, everything]),
-        )
 
     def under(self, approach: Approach, precisions: Floats | float = 1.0) -> "Objective":
         return Objective(self.problem, self.folds, self.plain_weights, approach, precisions)
@@ -84,11 +77,6 @@ class Objective:
     @cached_property
     def baseline_loss(self) -> float:
         return self.scale.baseline_loss(self.outcomes, self.weights)
-
-    @cached_property
-    def judged_shares(self) -> Floats:
-        """The share of all weight that each fold is judged on."""
-        return np.array([self.weights[self.folds.judged(k)].sum() / self.weights.sum() for k in range(len(self.folds))])
 
     @cached_property
     def clusterings(self) -> list[Indices]:

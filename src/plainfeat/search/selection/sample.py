@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from plainfeat.errors import check_choice
@@ -39,7 +38,7 @@ def binned_sample(
     pool.add(candidates, on_progress)
     drifts = problem.at is not None and not is_a_closed_cohort(problem)
     approach = Approach(Scale.MULTIPLIES if problem.question.family else SCALES_BY_TASK[problem.task.name][0], drifts)
-    return pool, Objective(problem, folds, weights[np.searchsorted(rows, folds.rows)], approach)
+    return pool, Objective(problem, folds, weights, approach)
 
 
 @contextmanager

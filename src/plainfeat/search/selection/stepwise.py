@@ -77,19 +77,19 @@ class Selection:
         groupings = Groupings(self._guide.groupings(), pool.learner.batch)
         self._grounds = Grounds(pool, self._guide.direction, self._guide.allowed, groupings)
         self.expansion = self._fit(None)
-        # For each kept feature: the gains of the candidates that were weighed for its place.
-        self.rivals: dict[Binned, list[Gain]] = {}
+        # For each kept feature: the candidates that were weighed for its place, the best first.
+        self.rivals: dict[Binned, list[Binned]] = {}
 
     @property
     def loss(self) -> float:
         return self.expansion.loss
 
-    def submodel(self, positions: Iterable[int]) -> Submodel:
-        """The model with the drift, if there is one, and only these choices."""
-        return Submodel(self.expansion, self._terms(positions))
+    def submodel(self, positions: Iterable[int], fold: Expansion | None = None) -> Submodel:
+        """The model with the drift, if there is one, and only these choices: on all rows, or those of a `fold`."""
+        return Submodel(fold or self.expansion, self._terms(positions))
 
-    def without(self, position: int | None) -> Submodel:
-        return self.submodel(other for other in range(len(self.choices)) if other != position)
+    def without(self, position: int | None, fold: Expansion | None = None) -> Submodel:
+        return self.submodel((other for other in range(len(self.choices)) if other != position), fold)
 
     def include(self, members: list[Binned]) -> None:
         """Start from features that must stay, each in the shape that suits it beside the others."""
@@ -149,7 +149,7 @@ class Selection:
             explained = self.objective.baseline_loss - self.loss
             if not (verdict := judge.winner()) or verdict.margin < SETTINGS.weak_share * explained:
                 break
-            self.rivals[verdict.gain.member] = weighed
+            self.rivals[verdict.gain.member] = [gain.member for gain in weighed]
             self._place(verdict.gain, len(self.choices))
 
     def add_interactions(self, most: int) -> None:
@@ -193,7 +193,7 @@ class Selection:
             if choice.shape is not Shape.LINE and may_wander(choice.member.candidate.node):
                 gains = {gain.shape: gain for gain in self.without(position).gains([choice.member])}
                 line = gains.get(Shape.LINE)
-                if line and line.trained[-1] >= SETTINGS.straight_enough * gains[choice.shape].trained[-1]:
+                if line and line.value >= SETTINGS.straight_enough * gains[choice.shape].value:
                     self._place(line, position, is_fixed=choice.is_fixed)
 
     def drop(self, position: int) -> None:
@@ -271,15 +271,13 @@ class Selection:
         judge = self._judge() if position is None else self._judge(position)
         screened = self._by_promise(judge, None)
         ranked = judge.weigh([*([] if position is None else [self.choices[position].member]), *_shortlist(screened)])
-        while fresh := [
-            g.member for g in ranked[: SETTINGS.leaders] if g.member not in self._grown and g.trained[-1] > 0
-        ]:
+        while fresh := [g.member for g in ranked[: SETTINGS.leaders] if g.member not in self._grown and g.value > 0]:
             self._grown.update(fresh)
             built = self.pool.add(c for leader in fresh for c in self._guide.neighbours(leader.candidate))
             screened = (new := self._by_promise(judge, built)) + screened
             ranked = judge.weigh(new[: SETTINGS.shortlist // 2])
         if verdict := judge.winner(screened[:_SCREENED_FOR_TIES]):
-            self.rivals[verdict.gain.member] = judge.weigh(())
+            self.rivals[verdict.gain.member] = [gain.member for gain in judge.weigh(())]
         return verdict
 
     def _by_promise(self, judge: Judge, only: list[Binned] | None) -> list[Binned]:
@@ -309,7 +307,7 @@ class Selection:
         for positions, members in offers.items():
             weighed = (judge := self._judge(*positions)).weigh(members)
             if (verdict := judge.winner()) and verdict.gain.member in members:
-                self.rivals[verdict.gain.member] = weighed
+                self.rivals[verdict.gain.member] = [gain.member for gain in weighed]
                 moves.append((positions, verdict))
         return moves
 

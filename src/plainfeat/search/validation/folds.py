@@ -1,7 +1,6 @@
 """Splits the labelled rows: fresh rows that the search never sees, and folds over the rest."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -18,13 +17,9 @@ _FEWEST_FORWARD_FOLDS = 2
 
 @dataclass(frozen=True)
 class Folds:
-    """`rows` are positions in the problem, arranged in segments that begin at `starts`.
-
-    `trains[k, s]` and `judges[k, s]` say whether fold k trains on segment s, and is judged on it.
-    """
+    """`rows` are positions in the problem. `trains` and `judges` are masks over them, one for each fold."""
 
     rows: Indices
-    starts: Indices
     trains: np.ndarray
     judges: np.ndarray
     is_forward: bool
@@ -33,15 +28,12 @@ class Folds:
     def __len__(self) -> int:
         return len(self.trains)
 
-    def segments(self) -> list[slice]:
-        return [slice(start, stop) for start, stop in pairwise(self.starts)]
-
     def training(self, fold: int) -> Indices:
         """Positions within `rows`."""
-        return np.flatnonzero(np.repeat(self.trains[fold], np.diff(self.starts)))
+        return np.flatnonzero(self.trains[fold])
 
     def judged(self, fold: int) -> Indices:
-        return np.flatnonzero(np.repeat(self.judges[fold], np.diff(self.starts)))
+        return np.flatnonzero(self.judges[fold])
 
 
 def make_folds(problem: Problem, rows: Indices, seed: int) -> Folds:
@@ -53,7 +45,7 @@ def make_folds(problem: Problem, rows: Indices, seed: int) -> Folds:
     ):
         words = "forward in time, each trained only on "
         words += "earlier rows" if problem.clock else "labels that were settled before it begins"
-        return _segmented(rows, *forward, True, words)
+        return Folds(rows, *forward, True, words)
     judges = random_parts(problem, rows, _FOLDS + 1, seed) == np.arange(_FOLDS + 1)[:, None]
     words = problem.grouping_words.removeprefix("split ") if groups_by_entity(problem) else "at random"
     if problem.at is not None and problem.question.split == "random":
@@ -64,7 +56,7 @@ def make_folds(problem: Problem, rows: Indices, seed: int) -> Folds:
         words += ", as each has one label throughout"
     elif problem.at is not None:
         words += ", as there are too few prediction times, for how long a label takes, to fold forward"
-    return _segmented(rows, ~judges, judges, False, words)
+    return Folds(rows, ~judges, judges, False, words)
 
 
 def runs_forward(problem: Problem) -> bool:
@@ -119,12 +111,3 @@ def _forward_folds(at: Indices, settled: Indices) -> tuple[np.ndarray, np.ndarra
     judges = np.searchsorted(cuts[:, 0], at, side="right") == np.arange(1, len(cuts) + 1)[:, None]
     usable = trains.mean(axis=1) >= _LEAST_TRAINING_SHARE
     return (trains[usable], judges[usable]) if usable.sum() >= _FEWEST_FORWARD_FOLDS else None
-
-
-def _segmented(rows: Indices, trains: np.ndarray, judges: np.ndarray, is_forward: bool, words: str) -> Folds:
-    roles = np.vstack([trains, judges])
-    pattern = (1 << np.arange(len(roles))) @ roles
-    order = np.argsort(pattern, kind="stable")
-    starts = np.flatnonzero(np.diff(pattern[order], prepend=-1))
-    firsts = order[starts]
-    return Folds(rows[order], np.append(starts, len(rows)), trains[:, firsts], judges[:, firsts], is_forward, words)
