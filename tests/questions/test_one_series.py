@@ -84,3 +84,18 @@ def test_a_weekly_series_that_sinks_through_zero_is_still_followed():
     tables = {"post": pl.DataFrame({"Tag": DAYS, "balance": balance})}
     model = pf.discover(POST, tables, target=POST.next("1d").sum("balance"))
     assert model.findings.fresh.evaluation["r2"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("place", "day", "is_off"),
+    [
+        ("GB", date(2024, 4, 1), True),
+        ("GB", date(2024, 1, 2), False),
+        ("GB-SCT", date(2024, 4, 1), False),
+        ("CH", date(2024, 3, 29), True),
+        ("SE", date(2024, 2, 11), False),
+    ],
+)
+def test_a_country_has_the_days_off_of_most_of_its_regions_and_no_plain_sundays(place, day, is_off):
+    features = pf.FeatureSet({"off": col("day").is_holiday(place, years=(2020, 2030))})
+    assert features.compute(pl.DataFrame({"day": [day]}))["off"].to_list() == [is_off]

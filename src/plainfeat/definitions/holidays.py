@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
@@ -40,6 +42,9 @@ class Holidays:
             )
         first, last = whole[0] + 1, whole[-1] - 1
         dates = sorted(calendar)
+        # Most countries have no such days, and one year shows that sooner than all of them.
+        if calendar.subdiv is None and _in_most_regions(calendar, [(first + last) // 2]):
+            dates = sorted({*dates, *_in_most_regions(calendar, whole)})
         before, after = max(day for day in dates if day.year < first), min(day for day in dates if day.year > last)
         return cls(first, last, tuple(_number(day) for day in dates if before <= day <= after))
 
@@ -95,7 +100,17 @@ def _calendar(place: object) -> Any:
     regions = {name.upper(): name for name in known[country]}
     if region and region not in regions:
         raise PlainfeatError(f'{country} has no region "{region}". {did_you_mean(region, regions)}')
-    return holidays.country_holidays(country, subdiv=regions.get(region))
+    calendar: Any = holidays.country_holidays(country, subdiv=regions.get(region))
+    # Older versions of the package count every Sunday as a holiday in Sweden.
+    calendar.include_sundays = False
+    return calendar
+
+
+def _in_most_regions(country: Any, years: Iterable[int]) -> set[date]:
+    """The days off in two thirds of the regions that the country's own list lacks, such as Easter Monday in Britain."""
+    with warnings.catch_warnings(action="ignore"):
+        counts = Counter(day for region in country.subdivisions for day in type(country)(years=years, subdiv=region))
+    return {day for day, count in counts.items() if 3 * count >= 2 * len(country.subdivisions) and day not in country}
 
 
 def _is_whole(calendar: Any, year: int) -> bool:
