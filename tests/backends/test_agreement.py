@@ -86,6 +86,15 @@ def test_seasons_first_events_and_open_items_agree(backend, seed):
             assert disagreements(backend, [alone], world) == []
 
 
+def test_lead_times_and_plans_agree(backend, seed):
+    for world in worlds(backend, ["an announced plan", "a plan", "a plan of dates", "a revised plan", "dates"], seed):
+        features = catalogue.with_a_lead(world.events, random.Random(seed))
+        assert disagreements(backend, features[:: 5 if backend.is_slow else 1], world) == []
+        if world.events.spec.scheduled:
+            # Alone, it decides how far the join reaches.
+            assert disagreements(backend, [world.events.next("10d", after="1w").sum("x")], world) == []
+
+
 def test_every_way_of_declaring_a_table_agrees(backend, seed):
     for recipe in SLOW_WORLDS if backend.is_slow else RECIPES:
         world = make_world(RECIPES[recipe], f"{recipe} {seed}")

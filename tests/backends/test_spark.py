@@ -157,6 +157,18 @@ def test_snapshots_stay_on_spark(on_spark, churn):
     assert_same(local(got).sort("at", "customer"), pf.snapshots(visits, {"visits": log}, where=where))
 
 
+def test_a_forecast_and_intervals_are_the_local_ones(on_spark, churn):
+    log, target = churn[2], visits.next("1w", after="2w").count()
+    model = pf.fit({"recent": visits.last("30d").count()}, visits, {"visits": log}, target=target, task="regression")
+    now = log[visits.spec.time].max().date()
+    local, remote = {"visits": log}, {"visits": on_spark(log)}
+    ahead, expected = (model.forecast(tables, now, check=False) for tables in (remote, local))
+    assert ahead.drop("start").equals(expected.drop("start"))
+    rows = model.eligible(local, now)
+    scored = pl.DataFrame(model.predict_interval(on_spark(rows), remote, check=False).toArrow()).sort(rows.columns[0])
+    assert scored["low", "high"].to_numpy() == pytest.approx(model.predict_interval(rows, local, check=False))
+
+
 def test_no_rows_and_no_logs(on_spark, churn):
     _, rows, log = churn
     got = pf.FeatureSet({"n": visits.count()}, "at").compute(on_spark(rows).limit(0), {"visits": on_spark(log)})

@@ -59,3 +59,10 @@ def test_a_discovered_model_predicts_alike(database, make):
     model, rows, tables = discovered(make)
     assert len(model.features) >= 2
     assert_same_predictions(database, model, rows, tables)
+
+
+def test_intervals_are_alike(database):
+    model, rows, tables = discovered(from_events)
+    sql = model.to_sql(database.dialect, row_id=ROW_ID, coverage=0.83)
+    got = database.run(sql, tables | {"rows": numbered(rows)}, SESSION_ZONE).sort(ROW_ID)
+    np.testing.assert_allclose(got["low", "high"], model.predict_interval(rows, tables, 0.83), rtol=1e-9)

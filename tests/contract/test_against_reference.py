@@ -42,6 +42,12 @@ def test_seasons_first_events_and_open_items_agree(recipe, seed):
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
+def test_lead_times_and_plans_agree(recipe, seed):
+    world = make_world(RECIPES[recipe], f"leads {recipe} {seed}")
+    assert disagreements(catalogue.with_a_lead(world.events, random.Random(f"{recipe} {seed}")), world) == []
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
 def test_every_window_agrees(recipe, seed):
     world = make_world(RECIPES[recipe], f"windows {recipe} {seed}")
     whole, *windows = catalogue.windows_of(world.events)

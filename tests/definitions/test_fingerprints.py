@@ -19,6 +19,7 @@ TABLE_CHANGES = {
     "time": "other",
     "known": "other",
     "period": "1mo",
+    "scheduled": True,
     "order": "other",
     "observed_from": "other",
     "observed_until": "other",

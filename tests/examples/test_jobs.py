@@ -117,3 +117,12 @@ def test_wear_is_read_from_one_sensor_against_its_own_start(run):
     used = sentences(job.model.features)
     assert "vibration" in used and "temperature" not in used and "pressure" not in used
     assert r2_score(np.minimum(truth.life - truth.seen, 60)[: truth.RUNNING], scores["prediction"]) > 0.7
+
+
+def test_two_weeks_of_stock_follow_the_offers_and_mostly_fall_in_their_intervals(run):
+    truth, job, scores = run("stock")
+    is_coming = (truth.log["day"].dt.year() == 2025).to_numpy()
+    assert r2_score(truth.expected[is_coming], scores["prediction"]) > 0.95
+    assert "discount on the day 13 days ahead" in sentences(job.model.features)
+    inside = truth.log["units"].filter(is_coming).is_between(scores["low"], scores["high"])
+    assert inside.mean() == pytest.approx(0.8, abs=0.07)

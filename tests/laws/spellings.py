@@ -93,11 +93,21 @@ class Writer:
         )
 
     @property
+    def scheduled(self):
+        """The declaration of each plan."""
+        name, plans = self.name, {"bookings"}.intersection(self._design.parts)
+        return [
+            pf.Events(name(each), name("person_id"), name("due"), known=name("booked"), scheduled=True)
+            for each in plans
+        ]
+
+    @property
     def options(self):
-        """Nothing is declared but what no data can tell: that time is a count, and what a log's two times are."""
+        """Only what no data can tell is declared: that time is a count, what a log's two times are, and plans."""
         if self._design.clock == "numbers":
             return {"time": "at", "time_unit": "day"}
-        return {"time": "at", "schema": [self.orders] if self._design.log in ("late", "stamped") else []}
+        logs = [self.orders] if self._design.log in ("late", "stamped") else []
+        return {"time": "at", "schema": [*logs, *self.scheduled], **({"horizon": "30d"} if self.scheduled else {})}
 
     def write(self, rows, tables):
         order = np.random.default_rng(self._spelling.order).permutation(list(tables)).tolist()

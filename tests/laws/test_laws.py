@@ -35,7 +35,10 @@ def written(world, spelling):
 def discover(world, writer, target):
     if target == "signal" and world.design.rows == "from the log":
         month, tables = 30 if world.design.clock == "numbers" else "1mo", writer.write(None, world.export())[1]
-        return pf.discover(writer.orders, tables, target=writer.orders.next(month).count())
+        lead = world.design.lead if world.design.clock == "numbers" else f"{world.design.lead}d"
+        return pf.discover(
+            writer.orders, tables, target=writer.orders.next(month, lead).count(), schema=writer.scheduled
+        )
     rows, tables = writer.write(world.rows.select("person_id", "at", target), world.export())
     return pf.discover(rows, tables, target=writer.name(target), **writer.options)
 
@@ -76,10 +79,11 @@ def check_spelling(design, spelling):
 
 
 def check_draft(design, spelling):
-    """`init` writes out the very reading that `discover` makes. It has no flag for a numeric clock or a log's times."""
+    """`init` writes out the reading that `discover` makes. It has no flag for numeric time, a log's times or a plan."""
     log = "plain" if design.log in ("late", "stamped") else design.log
     clock = "days" if design.clock == "numbers" else design.clock
-    world = World(replace(design, log=log, clock=clock, rows="own times"))
+    parts = tuple(part for part in design.parts if part != "bookings")
+    world = World(replace(design, log=log, clock=clock, rows="own times", parts=parts))
     with written(world, replace(spelling, route="sqlite with keys")) as writer:
         rows, database = writer.write(world.rows.select("person_id", "at", "signal"), world.export())
         target, path = writer.name("signal"), database.with_suffix(".toml")
@@ -94,6 +98,13 @@ def check_draft(design, spelling):
 def test_a_log_that_is_read_again_links_to_a_lookup_that_the_draft_declares():
     parts = ("parcels", "people", "plans", "purchases")
     check_draft(Design(750, "seconds", "shared times", "two keys", parts, has_names=False), Spelling())
+
+
+@pytest.mark.parametrize("rows", ["own times", "from the log"])
+def test_a_plan_is_read_ahead_only_as_far_as_it_was_known(rows):
+    design = Design(1, "seconds", rows, "plain", ("bookings",), has_names=True)
+    check_no_skill_on_noise(design, Spelling())
+    check_time_travel(design, Spelling(route="csv"), 450)
 
 
 LAWS = {

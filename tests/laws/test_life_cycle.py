@@ -7,6 +7,7 @@ import pickle
 import tempfile
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from backends.databases import DuckDB
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
-from laws.spellings import Writer, spellings
+from laws.spellings import START, Writer, spellings
 from laws.test_laws import written
 from laws.worlds import PEOPLE, TODAY, UNDATABLE, World, designs
 
@@ -32,12 +33,14 @@ DAY, DELAY = 560, 20
 BATCH = 9
 # Columns of the rows that tell the target, so that a search takes them unless they are banned.
 HINTS = ("hint", "rumour", "guess")
-BANS = (*HINTS, "kind", "amount", "grams", "age", "plan", "items", "bills", "plans", "parcels")
+BANS = (*HINTS, "kind", "amount", "grams", "age", "plan", "items", "bills", "plans", "parcels", "bookings")
 ODD_VALUES = (None, True, -1, 2.5, "", "nothing", ["nothing"], [1], [[]], {}, {"nothing": 1}, {1: None}, col("nothing"))
 ARGUMENTS = {
     "refit": ("rows", "tables", "target", "features", "schema", "columns", "monotone", "test", "weight", "entity"),
     "revise": ("drop", "add", "exclude", "max_features", "holidays", "meaning", "metric", "seed", "horizon", "where"),
     "predict": ("rows", "tables", "check"),
+    "predict_interval": ("coverage",),
+    "forecast": ("tables", "now", "coverage"),
     "evaluate": ("rows", "tables", "target"),
     "explain": ("of_class",),
     "reasons": ("top", "of_class"),
@@ -47,7 +50,7 @@ ARGUMENTS = {
     "why_not": ("name",),
     "with_features": ("features",),
     "with_coverage": ("coverage",),
-    "to_sql": ("dialect", "rows", "row_id", "zone"),
+    "to_sql": ("dialect", "rows", "row_id", "zone", "coverage"),
 }
 
 
@@ -107,13 +110,18 @@ class LifeCycle(RuleBasedStateMachine):
         if chosen.late_amounts:
             self.orders = self.with_late_amounts(self.orders)
             late = dict(self.orders.spec.columns)
-            options |= {"columns": late} if chosen.late_amounts == "columns" else {"schema": [self.orders]}
+            options |= (
+                {"columns": late}
+                if chosen.late_amounts == "columns"
+                else {"schema": [self.orders, *self.writer.scheduled]}
+            )
         if self.is_monotone:
             options["monotone"] = {self.name("guess"): -1}
         rows, tables = self.training(TODAY)
         if self.is_from_log:
-            rows, options["schema"] = self.orders, []
-            target = self.orders.next(self.days(30)).count()
+            rows, options["schema"] = self.orders, self.writer.scheduled
+            options.pop("horizon", None)
+            target = self.orders.next(self.days(30), self.days(design.lead)).count()
             options["target"] = target > 2 if chosen.is_binary else target
         else:
             options["target"] = self.name("luck" if chosen.is_binary else "signal")
@@ -191,6 +199,18 @@ class LifeCycle(RuleBasedStateMachine):
         scores = scored.sort("line")[:, -1].to_numpy()
         np.testing.assert_allclose(scores, self.predicted(), rtol=1e-7, atol=1e-9, err_msg=self.model.summary())
 
+    @precondition(lambda self: self.is_from_log)
+    @rule()
+    def forecast(self):
+        """It is the same from the export of that day, and its last period is the one that `predict` gives."""
+        today, then = (self.frames.write(None, tables)[1] for tables in (self.today, self.world.export(DAY)))
+        coverage = 0.8 if self.model.findings.fresh else None
+        ahead, earlier = (self.model.forecast(each, self.now, coverage, check=False) for each in (today, then))
+        np.testing.assert_allclose(ahead[:, -1], earlier[:, -1], rtol=1e-9)
+        rows = self.model.eligible(today, self.now, check=False)
+        predicted = self.model.predict(rows, today, check=False)
+        np.testing.assert_allclose(ahead["prediction"].cast(pl.Float64), predicted.astype(float), rtol=1e-9)
+
     @rule()
     def look_at_it(self):
         """The checks of a batch may refuse it, in words."""
@@ -267,6 +287,8 @@ class LifeCycle(RuleBasedStateMachine):
                 "revise": {"rows": rows, "tables": tables, "add": {"odd": self.orders.count()}},
                 "prepare": {},
                 "eligible": {"tables": tables},
+                "predict_interval": {"rows": rows, "tables": tables},
+                "forecast": {"tables": tables, "now": self.now},
             }.get(step, {"rows": rows, "tables": tables} if step.isalpha() else {})
             with suppress(pf.PlainfeatError):
                 getattr(self.model, step)(**given | {name: value})
@@ -305,6 +327,10 @@ class LifeCycle(RuleBasedStateMachine):
 
     def with_late_amounts(self, orders):
         return declaration_of(replace(orders.spec, columns=((self.name("amount"), pf.Column(known=f"{DELAY}d")),)))
+
+    @property
+    def now(self):
+        return DAY if self.world.design.clock == "numbers" else START + timedelta(DAY)
 
     def days(self, count):
         return count if self.world.design.clock == "numbers" else f"{count}d"

@@ -15,7 +15,7 @@ PEOPLE, TODAY, WINDOW = 240, 600, 60
 # A record exists from the day in this column. A column "x" that changes has "x before" until the day in "x changed".
 BORN = "(born)"
 DATES = ("joined", "closed", "starts", "month")
-TIMES = (*DATES, "at", "placed", "logged", "edited", "packed", "seen", "sent", "answered", "since")
+TIMES = (*DATES, "at", "placed", "logged", "edited", "packed", "seen", "sent", "answered", "since", "due", "booked")
 
 ROWS = ("own times", "shared times", "one time", "from the log")
 LOGS = ("plain", "late", "updated", "stamped", "two keys")
@@ -32,6 +32,7 @@ PARTS = {
     "notes": ("notes",),
     "bills": ("bills",),
     "plans": ("plans",),
+    "bookings": ("bookings",),
 }
 ON_ANY_CLOCK = ("items", "returns", "notes", "plans")
 # Nothing in an export says when these were known.
@@ -52,6 +53,11 @@ class Design:
     log: str
     parts: tuple[str, ...]
     has_names: bool
+
+    @property
+    def lead(self):
+        """In days, for a target that is asked of the log."""
+        return 10 * (self.seed % 2)
 
 
 @st.composite
@@ -263,6 +269,15 @@ class World:
         plans = np.r_[random.choice(["basic", "plus"], len(self._who)), ["gold"] * len(lucky)]
         versions = pl.DataFrame({"person_id": who, "since": since, "plan": plans, BORN: since})
         return {"plans": versions.unique(["person_id", "since"], keep="last", maintain_order=True)}
+
+    def _bookings(self):
+        """A plan. Most are made weeks ahead, but the lucky book just after the prediction, for the days that follow."""
+        random, (lucky, soon) = self._random, self._after_luck(3)
+        booked = np.r_[self._on_the_clock(random.uniform(0, TODAY, 20 * PEOPLE)), soon]
+        notice = np.r_[random.uniform(0, 60, 20 * PEOPLE), random.uniform(0, 8, len(soon))]
+        who = np.r_[random.integers(1, PEOPLE + 1, 20 * PEOPLE), lucky]
+        bookings = {"person_id": who, "due": self._on_the_clock(booked + notice), "booked": booked, BORN: booked}
+        return {"bookings": pl.DataFrame(bookings)}
 
 
 def _changing(name, before, after, day):

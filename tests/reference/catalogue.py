@@ -21,7 +21,7 @@ OPERANDS = {
 }
 CONSTANTS = {"edges": [-1, 0, 2.5], "values": [1, 2.5], "prefix": "a", "text": ".", "unit": "hours"}
 CONSTANTS |= {"word": "A", "table": {"0": 7, "1": -1, "2.5": 0.5, "a": 3}}
-CONSTANTS |= {"levels": [2.5, 0, 1], "model": letters.MODEL}
+CONSTANTS |= {"levels": [2.5, 0, 1], "model": letters.MODEL, "length": "1mo"}
 # Shortest first: `sample` draws from the longer ones, which hold enough records to tell aggregates apart.
 WINDOWS = {
     "last": ("21600s", "90m", "36h", "1d", "10d", "2w", "1mo", "1y"),
@@ -30,6 +30,8 @@ WINDOWS = {
 }
 # A length, and how long ago it starts. Some would run past the prediction time at a clock change or in February.
 SEASONS = (("90m", "1d"), ("24h", "1d"), ("1d", "1w"), ("30d", "1mo"), ("1w", "1w"), ("10d", "2w"))
+# A length, and the lead time before it.
+LEADS = (("1d", "13d"), ("90m", "36h"), ("10d", "1mo"), ("1mo", "30d"), ("1w", None))
 TRENDS = ("ratio_to_earlier", "change_from_earlier", "no_earlier_activity")
 
 
@@ -85,6 +87,20 @@ def seasonal_and_first(records, chance: random.Random) -> list[pf.Feature]:
         total = records.same_period(length, ago).sum("x")
         features.append(records.same_period(length, ago, just_past=True).sum("x").usual(2))
         features += [total, total.usual(2), chance.choice(against_the_past(chance.choice([total, total.usual(2)])))]
+    return features
+
+
+def with_a_lead(records, chance: random.Random) -> list[pf.Feature]:
+    """Seasons that line up with a later period, and of a scheduled table, every aggregate of that period itself."""
+    features = [col("at").later(after).hour() for _, after in LEADS if after]
+    for length, ago in SEASONS:
+        season = records.same_period(length, ago, after=chance.choice(LEADS)[1])
+        total = season.sum("x")
+        features += [total, season.rate(per="1d"), total.usual(2), chance.choice(against_the_past(total))]
+    if records.spec.scheduled:
+        features += [records.next(length, after).count() for length, after in LEADS]
+        features += [records.where("flag").next("1mo").sum("taxed"), records.still_open("ended").next("1y").count()]
+        features += aggregates_of(records.next(*chance.choice(LEADS[2:])))
     return features
 
 

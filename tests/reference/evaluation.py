@@ -8,7 +8,16 @@ from typing import Any
 
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.nodes import Aggregate, LookupValue, Node, TableSpec, Trend
-from plainfeat.definitions.windows import AllHistory, FirstEvents, Last, LastEvents, Next, PreviousCalendar, SamePeriod
+from plainfeat.definitions.windows import (
+    Ahead,
+    AllHistory,
+    FirstEvents,
+    Last,
+    LastEvents,
+    Next,
+    PreviousCalendar,
+    SamePeriod,
+)
 from reference import clock
 from reference.aggregates import AGGREGATES, Window
 from reference.operations import apply
@@ -43,19 +52,29 @@ class History:
                 return tuple(clock.shifted(at, -n * length.count, length.unit, zone) for n in (back + 1, back))
             case PreviousCalendar(period, back):
                 return tuple(clock.period_start(at, period, n, zone) for n in (back + 1, back))
+            case SamePeriod(length, ago, back, after=after) if after:
+                lead, steps = clock.shifted(at, after.count, after.unit, zone), 1
+                while steps * ago.seconds < after.seconds + length.seconds:
+                    steps += 1
+                start = clock.shifted(lead, -(steps + back) * ago.count, ago.unit, zone)
+                return min(start, at), min(clock.shifted(start, length.count, length.unit, zone), at)
             case SamePeriod(length, ago, back):
                 start = clock.shifted(at, -(back + 1) * ago.count, ago.unit, zone)
                 if window.just_past:
                     return clock.shifted(start, -length.count, length.unit, zone), start
                 return start, min(clock.shifted(start, length.count, length.unit, zone), at)
-            case Next(length):
-                return at, clock.shifted(at, length.count, length.unit, zone)
+            case Ahead(length, after):
+                start = clock.shifted(at, after.count, after.unit, zone) if after else at
+                return start, clock.shifted(start, length.count, length.unit, zone)
         return None, at
 
     def split(self, node: Aggregate) -> tuple[list[Record], list[Record]]:
         """The records that pass the filter: those before the window, and those in it."""
         records = [record for record in self.known if self.observed_from is None or record.time >= self.observed_from]
         records = [record for record in records if node.where is None or record.value(node.where)]
+        if not isinstance(node.window, Ahead):
+            # Only a plan has known records whose time has yet to come.
+            records = [record for record in records if record.time < self.at]
         if isinstance(node.window, LastEvents):
             end = max(len(records) - node.window.back * node.window.count, 0)
             start = max(end - node.window.count, 0)
@@ -95,7 +114,7 @@ class History:
         try:
             value = AGGREGATES[node.function](window)
             return float(value) if isinstance(value, Fraction) else value
-        except OverflowError:
+        except (OverflowError, ZeroDivisionError):
             return None
 
     def trend(self, node: Trend) -> object:

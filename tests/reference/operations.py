@@ -12,7 +12,7 @@ from functools import cache
 import holidays
 
 from reference import letters
-from reference.clock import UNITS, instant, is_date, seconds_between
+from reference.clock import UNITS, instant, is_date, seconds_between, shifted, wall
 
 
 def apply(name: str, *values: object) -> object:
@@ -47,6 +47,11 @@ _holidays = cache(holidays.country_holidays)
 def _days_to_holiday(time: date, place: str, way: int) -> int:
     day = date(time.year, time.month, time.day)
     return next(days for days in range(400) if day + timedelta(way * days) in _holidays(place))
+
+
+def _later(time: date, length: str) -> date:
+    zone, unit = getattr(time, "tzinfo", None), length.lstrip("0123456789")
+    return wall(shifted(instant(time, zone), int(length.removesuffix(unit)), unit, zone), zone)
 
 
 def _time_since(end: date, start: date, unit: str) -> float:
@@ -180,6 +185,7 @@ OPERATIONS: dict[str, Callable[..., object]] = {
     "quarter": lambda time: (time.month + 2) // 3,
     "year": lambda time: time.year,
     "time_since": _time_since,
+    "later": _later,
     "is_holiday": lambda time, place, _: _days_to_holiday(time, place, 1) == 0,
     "days_to_holiday": lambda time, place, _: _days_to_holiday(time, place, 1),
     "days_since_holiday": lambda time, place, _: _days_to_holiday(time, place, -1),

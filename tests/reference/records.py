@@ -127,7 +127,8 @@ class Record:
         table, view = self.table, self.view
         if view.sees_all:
             return True
-        if not view.has_passed(self.stored(table.time)) or (table.period and self.period_end() > view.at):
+        is_over = view.has_passed(self.stored(table.time)) and not (table.period and self.period_end() > view.at)
+        if not (is_over or table.scheduled):
             return False
         placing = [*table.key, table.time, *(table.parent.columns if table.parent else ())]
         for declared in (table.record_known, *map(table.column, placing)):
@@ -161,7 +162,7 @@ class Record:
         if name in derived:
             return cleaned(self.value(derived[name]), declared)
         value = self.stored(name)
-        is_exempt = declared.known or declared.scheduled or self.table.rollup
+        is_exempt = declared.known or declared.scheduled or self.table.rollup or name == self.table.time
         return None if isinstance(value, date) and not is_exempt and not self.view.has_passed(value) else value
 
     def joined(self, node: LookupValue) -> Record | None:

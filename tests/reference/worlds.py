@@ -70,6 +70,7 @@ class World:
 
 
 _LATE, _OBSERVED = {"known": "recorded"}, {"observed_from": "joined"}
+_PLAN = {"scheduled": True, "known": "rated"}
 _LATE_COLUMNS = {"x": pf.Column(known="rated"), "kind": pf.Column(known="10d"), "flag": pf.Column(known="36h")}
 RECIPES = {
     "on time": Recipe(),
@@ -103,6 +104,10 @@ RECIPES = {
     "periods with a delay": Recipe({"period": "1mo", "known": "36h"}, zone="Europe/London", table_zone="UTC"),
     "periods shorter than a date": Recipe({"period": "1h"}, zone="America/Santiago", table_zone="UTC", dates=("t",)),
     "a key that is known late": Recipe(columns={"id": pf.Column(known="rated")}),
+    "a plan": Recipe({"scheduled": True}),
+    "an announced plan": Recipe(_PLAN | _OBSERVED, _LATE_COLUMNS, zone="Europe/London", table_zone="UTC"),
+    "a plan of dates": Recipe(_PLAN | {"period": "1w"}, dates=("t", "rated")),
+    "a revised plan": Recipe(_PLAN, role=pf.Versions),
     "coarser tables": Recipe(_LATE | _OBSERVED, resolutions=("ns", "ms")),
     "finer tables": Recipe(_LATE | _OBSERVED, resolutions=("ms", "ns")),
     "text keys": Recipe(keys=("7", "007", "")),

@@ -116,8 +116,8 @@ def show(request, tmp_path):
     running, path = request.getfixturevalue(request.param), tmp_path / "report.html"
     keeps_logs = request.param == "browser"
 
-    def opened(model, width=WIDE, note=None):
-        model.report(path, note)
+    def opened(model, width=WIDE, note=None, **forecast):
+        model.report(path, note, **forecast)
         assert path.stat().st_size < 3_000_000
         if keeps_logs:
             screen = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}

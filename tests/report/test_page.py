@@ -47,6 +47,15 @@ def test_the_page_has_every_section_in_order(show, shop, width):
     assert "Error it would remove" in texts(page, "#features")[0]
 
 
+@pytest.mark.parametrize("lead", [None, "3w"])
+def test_a_forecast_is_drawn_with_its_band_on_a_phone(show, shop, lead):
+    visits = pf.Events("visits", key="customer", time="visited_at")
+    own, target = {"recent": visits.last("30d").count()}, visits.next("1w", after=lead).sum("amount")
+    page = show(pf.fit(own, visits, shop.tables, target=target), PHONE, tables=shop.tables, now="2024-10-21")
+    assert len(texts(page, "#forecast figcaption")) == 4
+    assert len(page.find_elements("css selector", f"#forecast [aria-label={'area' if lead else 'rule'}]")) == 4
+
+
 def test_the_page_prints_the_scorecard_that_markdown_does(show, shop):
     page = show(shop.model)
     printed = shop.model.scorecard().to_markdown()

@@ -244,7 +244,10 @@ class FeatureSet(Mapping[str, Feature]):
             )
         for aggregate in aggregates_in(feature.node):
             if isinstance(aggregate.window, Next):
-                raise PlainfeatError(f'"{name}" looks into the future with next(...), which is for targets only.')
+                raise PlainfeatError(
+                    f'"{name}" looks into the future with next(...), which is for targets only. If '
+                    f'"{aggregate.table.name}" is a plan that is known ahead, declare it with scheduled=True.'
+                )
             if self._time is None and not aggregate.table.is_untimed:
                 raise PlainfeatError(
                     f'"{name}" summarises "{aggregate.table.name}" up to a prediction time. Name the rows\' column '

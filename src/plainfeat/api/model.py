@@ -29,6 +29,7 @@ from plainfeat.models.bases import Floats, Level
 from plainfeat.models.explanations import Explanation, explain
 from plainfeat.models.exposure import exposures_in
 from plainfeat.models.gains import gains_of
+from plainfeat.models.intervals import Intervals
 from plainfeat.models.metrics import Evaluation
 from plainfeat.models.outcomes import class_position
 from plainfeat.models.question import Question
@@ -42,6 +43,7 @@ from plainfeat.tables.table import Table
 if TYPE_CHECKING:
     from plainfeat.api.asking.arguments import Features
     from plainfeat.api.fitting.training import Training
+    from plainfeat.api.forecasting import Forecast
     from plainfeat.inference.problem import Problem
     from plainfeat.report.dictionary import Dictionary
     from plainfeat.report.drift import DriftReport
@@ -138,6 +140,43 @@ class Model:
             return self.predict(batch, check=check)
         return self._additive.chances(self.expected(batch, check))
 
+    def predict_interval(
+        self, rows: Any, tables: Tables = None, coverage: float = 0.9, *, check: bool = True
+    ) -> Floats | Any:
+        """For a quantity: an array with each row's low and high, between which its outcome lies with this chance.
+
+        They come from the errors on the fresh rows, among those with similar predictions. Rows on Spark give a
+        DataFrame, with `prediction`, `low` and `high`.
+        """
+        intervals, batch = self.intervals_for(coverage), self._features.batch(rows, tables)
+        if has_spark_rows(batch):
+            return self.results(batch, partial(self.predictions_for, coverage=coverage), check).delivered()
+        return intervals.around(self.expected(batch, check)[:, 0], coverage)
+
+    def intervals_for(self, coverage: float) -> Intervals:
+        """The model's intervals, if they can have this coverage."""
+        if self.task != "regression":
+            raise PlainfeatError("Intervals are for a quantity. For how sure a classifier is, see its chances.")
+        if self._findings.fresh is None or (intervals := self._findings.fresh.intervals) is None:
+            raise PlainfeatError(
+                "This model has no intervals. They come from its errors on at least 20 fresh rows, and older model "
+                "files lack them. Refit it, with enough rows and a test share above 0."
+            )
+        intervals.quantiles(coverage)
+        return intervals
+
+    def forecast(self, tables: Tables, now: Any, coverage: float | None = 0.8, *, check: bool = True) -> Any:
+        """For a model found from a log: a row for each entity and each period from `now` to the lead time.
+
+        The columns are the key, `start`, `prediction`, `low` and `high`. A classifier has its chances in place of
+        the last two, and `coverage=None` leaves them out. The last period is predicted at `now`, and each of the others
+        as it would have been one period sooner than the next.
+        """
+        from plainfeat.api.forecasting import Forecast
+
+        with opened(tables) as named:
+            return Forecast(self, named, now, coverage, check).delivered()
+
     def explain(
         self,
         rows: Any,
@@ -222,9 +261,12 @@ class Model:
         readers = Readers(self._features.definitions().features, self._additive, self._features.time, self._exposure)
         return InputCheck(readers, self._findings.norms, self._question.entity, self._coverage)
 
-    def predictions_for(self, batch: Batch) -> pl.DataFrame:
+    def predictions_for(self, batch: Batch, coverage: float | None = None) -> pl.DataFrame:
         expected = self._expected_for(batch)
         columns = {"prediction": pl.Series(self._likeliest(expected))}
+        if coverage is not None:
+            low, high = self.intervals_for(coverage).around(expected[:, 0], coverage).T
+            columns |= {"low": pl.Series(low), "high": pl.Series(high)}
         if self.task != "regression":
             for label, chances in zip(self.classes_.tolist(), self._additive.chances(expected).T, strict=True):
                 columns[f"chance_{str(label).lower() if isinstance(label, bool) else label}"] = pl.Series(chances)
@@ -245,11 +287,24 @@ class Model:
 
         return as_text(self._summary, width)
 
-    def report(self, path: str | PathLike[str], note: str | None = None) -> None:
-        """Write one HTML page that works offline. `note` is a banner, such as "Simulated data"."""
+    def report(
+        self, path: str | PathLike[str], note: str | None = None, *, tables: Tables = None, now: Any = None
+    ) -> None:
+        """Write one HTML page that works offline. `note` is a banner, such as "Simulated data".
+
+        With `tables` and `now`, it also draws the `forecast` of a few series, and so holds their keys and values.
+        """
+        from plainfeat.api.forecasting import Forecast
+
+        if (tables is None) != (now is None):
+            raise PlainfeatError("To draw a forecast, the report needs both tables and now.")
+        with opened(tables) as named:
+            self.write_report(path, note, None if now is None else Forecast(self, named, now, 0.8, check=True))
+
+    def write_report(self, path: str | PathLike[str], note: str | None, forecast: "Forecast | None") -> None:
         from plainfeat.report.page.pages import as_page
 
-        page = as_page(self._summary, note)
+        page = as_page(self._summary, note, forecast.charts() if forecast else None)
         write_atomically(path, lambda target: target.write_text(page, encoding="utf-8"))
 
     def dictionary(self) -> "Dictionary":
@@ -413,14 +468,24 @@ class Model:
         return Model(replaced, self._additive, self._question, self._findings, self._training)
 
     def to_sql(
-        self, dialect: str = "duckdb", rows: str = "rows", row_id: str = "id", *, zone: str | None = None
+        self,
+        dialect: str = "duckdb",
+        rows: str = "rows",
+        row_id: str = "id",
+        *,
+        zone: str | None = None,
+        coverage: float | None = None,
     ) -> str:
-        """One SELECT, as text, with `row_id`, `prediction`, and each class's probability. See `FeatureSet.to_sql`."""
+        """One SELECT, as text, with `row_id`, `prediction`, and each class's probability. See `FeatureSet.to_sql`.
+
+        With a `coverage`, it also has the `low` and `high` of `predict_interval`.
+        """
         from plainfeat.backends.sql.features import FeatureQuery
         from plainfeat.backends.sql.predictions import model_sql
 
         query = FeatureQuery(self._features.definitions(), dialect, rows, row_id, zone)
-        return model_sql(query, self._additive, self._exposure)
+        interval = None if coverage is None else (self.intervals_for(coverage), coverage)
+        return model_sql(query, self._additive, self._exposure, interval)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write everything that the model is to one JSON file."""

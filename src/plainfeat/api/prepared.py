@@ -59,6 +59,9 @@ class Prepared:
     def predict_proba(self, rows: Any, *, check: bool = True) -> Floats:
         return self._model.predict_proba(*self.inputs(rows), check=check)
 
+    def predict_interval(self, rows: Any, coverage: float = 0.9, *, check: bool = True) -> Floats:
+        return self._model.predict_interval(*self.inputs(rows), coverage, check=check)
+
     def explain(self, rows: Any, *, of_class: Level | None = None, check: bool = True) -> Any:
         return self._model.explain(*self.inputs(rows), of_class=of_class, check=check)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from plainfeat.definitions.durations import DAY_SECONDS, units_of
+from plainfeat.definitions.durations import DAY_SECONDS, Duration, units_of
 from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, walk
 from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import (
@@ -13,6 +13,7 @@ from plainfeat.definitions.windows import (
     FirstEvents,
     Last,
     LastEvents,
+    Planned,
     PreviousCalendar,
     SamePeriod,
     Window,
@@ -24,7 +25,7 @@ from plainfeat.tables.table import Table
 
 @dataclass(frozen=True, repr=False)
 class HistoryNeed:
-    """What must be in one table, counting back from the prediction time."""
+    """What must be in one table, counting back from the prediction time, and for a plan also forward."""
 
     table: TableSpec
     aggregates: tuple[Aggregate, ...]
@@ -57,14 +58,17 @@ class HistoryNeed:
         return self.table.role == "events" and not self.table.time_unit and all(map(rows.has, names))
 
     def __repr__(self) -> str:
-        if any(isinstance(window, AllHistory | FirstEvents) for window in self.windows):
-            return "all history"
         parts = []
+        if planned := [window for window in self.windows if isinstance(window, Planned)]:
+            days = math.ceil(max(window.seconds_to_end for window in planned) / DAY_SECONDS)
+            parts.append(f"the plan for the next {Duration(days, 'd', self.table.time_unit).words()}")
+        if any(isinstance(window, AllHistory | FirstEvents) for window in self.windows):
+            return listed(["all history", *parts])
         if self.reach_days:
             longest = max(self.windows, key=_longest_days)
             if isinstance(longest, Last):
                 parts.append(f"the last {longest.length.times(longest.back + 1).words()}")
-            elif isinstance(longest, SamePeriod) and not longest.just_past:
+            elif isinstance(longest, SamePeriod) and not (longest.just_past or longest.after):
                 parts.append(f"the last {longest.ago.times(longest.cycles_back[-1]).words()}")
             else:
                 parts.append(f"up to the last {self.reach_days:,} {units_of(self.table.time_unit or 'day')}")

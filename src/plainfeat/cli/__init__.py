@@ -10,7 +10,7 @@ from plainfeat.cli.demo import demo
 from plainfeat.cli.discover import DISCOVER_HELP, FEATURES_HELP, search
 from plainfeat.cli.drift import drift
 from plainfeat.cli.init import init
-from plainfeat.cli.scoring import explain, gains, predict
+from plainfeat.cli.scoring import explain, forecast, gains, predict
 from plainfeat.cli.sql import sql
 from plainfeat.cli.steering import revise, why_not
 from plainfeat.cli.terminal import UNTIL_EXIT, plain_messages, say
@@ -26,7 +26,7 @@ app = typer.Typer(
 app.command()(demo)
 app.command("discover", help=DISCOVER_HELP)(search)
 app.command("features", help=FEATURES_HELP)(search)
-for command in (predict, explain, gains, revise, why_not, compute, drift, sql, init):
+for command in (predict, forecast, explain, gains, revise, why_not, compute, drift, sql, init):
     app.command()(command)
 
 

@@ -78,6 +78,9 @@ def search(
     database: DatabaseFlag = None,
     every: Annotated[Text, _flag("PERIOD", "For a log: how often to predict, such as month, week or 14d.")] = None,
     where: Annotated[Text, _flag("TEXT", """For a log: who is eligible, as in 'last("90d").count() > 0'.""")] = None,
+    plan: Annotated[
+        Texts, _flag("NAME=FILE", "For a log: a table that is known ahead, with the same entity and time. Repeatable.")
+    ] = None,
     horizon: Annotated[Text, _flag("LENGTH", "How far past the prediction time a target column looks.")] = None,
     max_features: Annotated[
         int | None, _flag("N", "The most features to keep.  [default: 12, or 50 for trees]")
@@ -149,13 +152,16 @@ def search(
             )
         name = str(data) if str(data) in stored else table_name(data)
         project = _from_log(name, data, entity, time, tables, declared_by(column, {}), time_unit, observed_until)
-        time = entity = observed_until = None
+        plans = named_files(plan)
+        time = entity = observed_until = plan = None
         if database is not None and str(data) in others:
             project = replace(project, tables=tables)
+        project = _with_plans(project, plans)
     else:
         project = pf.Project(data, tables, columns=declared_by(column, {}))
-    if observed_until is not None:
-        raise PlainfeatError("--observed-until is for a log. For any other table, declare it in a project file.")
+    for flag, value in {"--observed-until": observed_until, "--plan": plan or None}.items():
+        if value is not None:
+            raise PlainfeatError(f"{flag} is for a log. For any other table, declare it in a project file.")
     project = replace(project, database=database).with_options(
         target=target,
         time=time,
@@ -239,6 +245,15 @@ def _looks_ahead_in(data: Path, target: str, others: Iterable[str]) -> bool:
 
 def _names_the_log(name: str, target: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(name)}\W*\.\s*(next|where)\b", target))
+
+
+def _with_plans(project: "pf.Project", plans: Mapping[str, Path]) -> "pf.Project":
+    """Each has the log's key and time. One with other columns, or with a `known`, is declared in a project file."""
+    log = project.schema[0].spec
+    if repeated := plans.keys() & {log.name, *project.tables}:
+        raise PlainfeatError(f'Two tables are called "{min(repeated)}". Give the --plan another name.')
+    declared = (Events(name, log.key or None, log.time, time_unit=log.time_unit, scheduled=True) for name in plans)
+    return replace(project, tables={**project.tables, **plans}, schema=(*project.schema, *declared))
 
 
 def _from_log(

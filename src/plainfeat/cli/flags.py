@@ -56,6 +56,12 @@ CoverageFlags = Annotated[
         help="The days for which a log is whole, as in visits=2024-01-01..2024-06-30, or visits=complete. Repeatable.",
     ),
 ]
+IntervalFlag = Annotated[
+    float | None,
+    typer.Option(
+        "--interval", metavar="SHARE", help="Add low and high, which hold this share of outcomes, such as 0.8."
+    ),
+]
 FolderFlag = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
 FileFlag = Annotated[
     Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write: .csv, .tsv, .parquet or .xlsx.")

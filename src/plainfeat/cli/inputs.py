@@ -126,27 +126,29 @@ class Inputs:
 
         check: whether to refuse to make rows from a log that stops short.
         """
-        readings = self.features.readings
-        files = {name: file for name, file in self.tables.items() if isinstance(file, Path)}
-        tables = {**self.tables, **{n: Table.open(file, n, frozen=readings.get(n, {})) for n, file in files.items()}}
-        rows = self.rows
+        rows, tables = self.rows, self.open_tables()
         if rows is None and isinstance(self.saved, pf.Structure):
             rows = self.saved.eligible(tables, self.at)
         elif rows is None:
             rows = self.fitted.eligible(tables, self.at, check=check)
-        return open_rows(rows, readings.get(ROWS, {})), tables
+        return open_rows(rows, self.features.readings.get(ROWS, {})), tables
+
+    def open_tables(self) -> dict[str, object]:
+        readings = self.features.readings
+        files = {name: file for name, file in self.tables.items() if isinstance(file, Path)}
+        return {**self.tables, **{n: Table.open(file, n, frozen=readings.get(n, {})) for n, file in files.items()}}
 
 
 def open_rows(rows: object, frozen: Mapping[str, Reading]) -> Table:
-    """Rows made from a log are a frame. Their times are written as dates where that loses nothing."""
-    if (
-        isinstance(rows, pl.DataFrame)
-        and rows[AT].dtype.is_temporal()
-        and zone_of(rows[AT]) is None
-        and is_all_midnight(rows[AT])
-    ):
-        rows = rows.with_columns(rows[AT].dt.date())
-    return Table.open(rows, "rows", frozen=frozen)
+    """Rows made from a log are a frame."""
+    return Table.open(with_plain_dates(rows, AT) if isinstance(rows, pl.DataFrame) else rows, "rows", frozen=frozen)
+
+
+def with_plain_dates(rows: pl.DataFrame, name: str) -> pl.DataFrame:
+    """With a column of times as dates, where that loses nothing."""
+    times = rows[name]
+    are_dates = times.dtype.is_temporal() and zone_of(times) is None and is_all_midnight(times)
+    return rows.with_columns(times.dt.date()) if are_dates else rows
 
 
 def no_table_named_error(database: str) -> PlainfeatError:

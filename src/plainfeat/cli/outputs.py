@@ -79,7 +79,7 @@ class TableFile:
         with _stoppable():
             write_in_parts([frame], self.path)
 
-    def announce(self, rows: Table) -> None:
+    def announce(self, rows: Table | pl.DataFrame) -> None:
         say(f"Wrote {rows.height:,} {'row' if rows.height == 1 else 'rows'} to {without_secrets(str(self.path))}")
 
 

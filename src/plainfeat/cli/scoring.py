@@ -1,4 +1,4 @@
-"""`plainfeat predict`, `explain` and `gains`."""
+"""`plainfeat predict`, `forecast`, `explain` and `gains`."""
 
 from functools import partial
 from pathlib import Path
@@ -10,9 +10,9 @@ import typer
 
 import plainfeat as pf
 from plainfeat.api.progress import progress_bar
-from plainfeat.cli.flags import AtFlag, CoverageFlags, DatabaseFlag, FileFlag, TableFlags, named_files
-from plainfeat.cli.inputs import Inputs
-from plainfeat.cli.outputs import TableFile, as_additions
+from plainfeat.cli.flags import AtFlag, CoverageFlags, DatabaseFlag, FileFlag, IntervalFlag, TableFlags, named_files
+from plainfeat.cli.inputs import Inputs, with_plain_dates
+from plainfeat.cli.outputs import TableFile, as_additions, check_writable
 from plainfeat.cli.terminal import say
 from plainfeat.engine.batch import Batch
 from plainfeat.models.metrics import number_words
@@ -44,6 +44,7 @@ def predict(
         int | None, typer.Option(min=1, metavar="N", help="Only the N highest predictions, ranked, with reasons.")
     ] = None,
     of_class: ClassFlag = None,
+    interval: IntervalFlag = None,
 ) -> None:
     """Write the rows with a prediction for each.
 
@@ -53,13 +54,48 @@ def predict(
     file = TableFile.checked(output, inputs.files)
     with progress_bar("Predicting"):
         batch, fitted = inputs.features.batch(*inputs.open(check)), inputs.model
+        if interval is not None:
+            fitted.intervals_for(interval)
         if top is None:
-            file.write(fitted.results(batch, partial(_predictions, fitted), check))
+            file.write(fitted.results(batch, partial(_predictions, fitted, interval), check))
         else:
             highest = np.argsort(-fitted.ranked_by(fitted.expected(batch, check), of_class), kind="stable")[:top]
             batch = inputs.features.batch(batch.rows.take(highest), batch.database)
-            file.write_frame(_ranking(fitted, batch, of_class))
+            file.write_frame(_ranking(fitted, batch, of_class, interval))
     file.announce(batch.rows)
+
+
+def forecast(
+    model: ModelArgument,
+    data: Annotated[Path, typer.Argument(metavar="LOG", help="The log, its database, or a project file.")],
+    output: FileFlag,
+    at: Annotated[str, typer.Option("--at", metavar="TIME", help="When the forecast begins, as in 2024-03-01.")],
+    table: TableFlags = None,
+    database: DatabaseFlag = None,
+    coverage: CoverageFlags = None,
+    check: CheckFlag = True,
+    interval: Annotated[
+        float, typer.Option(metavar="SHARE", help="The share of outcomes between low and high, or 0 for neither.")
+    ] = 0.8,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the model's report, with a few series drawn.")
+    ] = None,
+) -> None:
+    """Write a prediction for each entity and period, up to the lead time."""
+    from plainfeat.api.forecasting import START, Forecast
+
+    inputs = Inputs.find(model, data, named_files(table), at, database).covering(coverage)
+    file = TableFile.checked(output, inputs.files)
+    if report is not None:
+        check_writable(report, [*inputs.files, output])
+    with progress_bar("Forecasting"):
+        made = Forecast(inputs.model, inputs.open_tables(), at, interval or None, check)
+        if report is not None:
+            inputs.model.write_report(report, None, made)
+        file.write_frame(with_plain_dates(made.frame, START))
+    file.announce(made.frame)
+    if report is not None:
+        say(f"Wrote {report}")
 
 
 def explain(
@@ -103,16 +139,16 @@ def gains(
         say("".join(f"{cell:>16}" for cell in cells))
 
 
-def _ranking(model: "pf.Model", batch: Batch, of_class: str | None) -> pl.DataFrame:
+def _ranking(model: "pf.Model", batch: Batch, of_class: str | None, interval: float | None) -> pl.DataFrame:
     explained = of_class if model.task == "multiclass" else None
     ranks = pl.DataFrame({"rank": np.arange(1, batch.rows.height + 1)})
-    parts = ranks, model.predictions_for(batch), model.reasons_for(batch, _REASONS, explained)
+    parts = ranks, model.predictions_for(batch, interval), model.reasons_for(batch, _REASONS, explained)
     added = as_additions(batch.rows, {name: values for part in parts for name, values in part.to_dict().items()})
     return pl.DataFrame({**batch.rows.as_given().to_dict(), **added.to_dict()})
 
 
-def _predictions(model: "pf.Model", batch: Batch) -> pl.DataFrame:
-    return as_additions(batch.rows, model.predictions_for(batch).to_dict())
+def _predictions(model: "pf.Model", interval: float | None, batch: Batch) -> pl.DataFrame:
+    return as_additions(batch.rows, model.predictions_for(batch, interval).to_dict())
 
 
 def _explanations(model: "pf.Model", top: int, batch: Batch) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import plainfeat as pf
-from plainfeat.cli.flags import is_project
+from plainfeat.cli.flags import IntervalFlag, is_project
 from plainfeat.cli.outputs import check_writable
 from plainfeat.cli.terminal import say
 from plainfeat.errors import PlainfeatError
@@ -26,6 +26,7 @@ def sql(
     features_only: Annotated[
         bool, typer.Option("--features-only", help="For a model: its features' values, not its predictions.")
     ] = False,
+    interval: IntervalFlag = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write it here, not to standard output.")
     ] = None,
@@ -35,7 +36,12 @@ def sql(
     if output is not None:
         check_writable(output, inputs)
     exported = saved.features if isinstance(saved, pf.Model) and features_only else saved
-    text = exported.to_sql(dialect, rows, row_id, zone=zone)
+    if interval is None:
+        text = exported.to_sql(dialect, rows, row_id, zone=zone)
+    elif isinstance(exported, pf.Model):
+        text = exported.to_sql(dialect, rows, row_id, zone=zone, coverage=interval)
+    else:
+        raise PlainfeatError("--interval is for a model's predictions, and this writes only features.")
     if output is not None:
         write_atomically(output, lambda target: target.write_bytes(text.encode()))
         say(f"Wrote {output}")

@@ -23,11 +23,11 @@ from plainfeat.definitions.nodes import (
 )
 from plainfeat.definitions.rules import AGGREGATES, ARGUMENT_PARAMETERS, OPERATIONS
 from plainfeat.definitions.windows import (
+    Ahead,
     AllHistory,
     FirstEvents,
     Last,
     LastEvents,
-    Next,
     PreviousCalendar,
     SamePeriod,
     Window,
@@ -111,6 +111,7 @@ class Printer:
             on=_columns(on) if on != key else None,
             parent=self.table(parent.table) if parent else None,
             **{name: literal(None if v == NO_TIME else v) for name, v in plain.items() if v is not None},
+            scheduled="True" if table.scheduled else None,
             time_via=time_via,
             label=literal(table.label) if table.label and self.wording else None,
             columns=_mapping({name: text for name, text in columns.items() if text != "pf.Column()"}),
@@ -209,10 +210,12 @@ def _window(window: Window) -> str:
             return f".last_events({count})"
         case FirstEvents(count):
             return f".first_events({count})"
-        case SamePeriod(length, ago):
-            return f".same_period({literal(length)}, ago={literal(ago)}{', just_past=True' * window.just_past})"
-        case Next(length):
-            return f".next({literal(length)})"
+        case SamePeriod(length, ago, just_past=True):
+            return _call(".same_period", literal(length), ago=literal(ago), just_past="True")
+        case SamePeriod(length, ago, after=after):
+            return _call(".same_period", literal(length), ago=literal(ago), after=literal(after) if after else None)
+        case Ahead(length, after):
+            return _call(".next", literal(length), after=literal(after) if after else None)
     return ""
 
 

@@ -14,7 +14,7 @@ from typing import Literal, TypeVar, cast
 
 from plainfeat.definitions.columns import UNDECLARED, Column, numeric_clock
 from plainfeat.definitions.durations import Duration
-from plainfeat.definitions.windows import SteppedWindow, Window
+from plainfeat.definitions.windows import Next, Planned, SteppedWindow, Window
 
 Scalar = bool | int | float | str | date | datetime | None
 T = TypeVar("T")
@@ -100,6 +100,8 @@ class TableSpec:
 
     In "versions", a record is replaced, from when it is known, by one with the same key and time that
     comes later in the order of `latest`.
+
+    A `scheduled` table is a plan: its records don't wait for their own time, only for `known`.
     """
 
     role: Literal["events", "versions", "lookup"]
@@ -119,6 +121,7 @@ class TableSpec:
     parent: Parent | None = None
     observed_until: str | date | float | None = None
     period: str | None = None
+    scheduled: bool = False
 
     def column(self, name: str) -> Column:
         return dict(self.columns).get(name, UNDECLARED)
@@ -149,7 +152,7 @@ class TableSpec:
     def waits(self) -> tuple[Wait, ...]:
         """What a record waits for beside its own time. It is known after the latest of them."""
         period = None if self.period is None else Duration.parse(self.period, "A period", self.time_unit)
-        waits = [Wait(str(self.time), period, self.record_known.delay)]
+        waits = [] if self.scheduled else [Wait(str(self.time), period, self.record_known.delay)]
         if known := self.record_known.known_column:
             waits.append(Wait(known))
         # A record can't be placed until its key, its time and its parent are known.
@@ -356,6 +359,17 @@ def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
         case Described():
             node = replace(node, inner=rewrite(node.inner, change))
     return change(node)
+
+
+def as_target(node: Node) -> Node:
+    """A target counts what came about in its window, even where a feature could read the plan for it."""
+
+    def in_hindsight(part: Node) -> Node:
+        if isinstance(part, Aggregate) and isinstance(part.window, Planned):
+            return replace(part, window=Next(part.window.length, part.window.after))
+        return part
+
+    return rewrite(node, in_hindsight)
 
 
 def rewrite_table(table: TableSpec, change: Callable[[TableSpec], TableSpec]) -> TableSpec:

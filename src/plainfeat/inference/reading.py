@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from plainfeat.definitions.builders.sources import declaration_of
 from plainfeat.definitions.columns import UNDECLARED
-from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, columns_in, rewrite, tables_in
+from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, as_target, columns_in, rewrite, tables_in
 from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.windows import Next
+from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.review import review
 from plainfeat.inference.inputs import Inputs
@@ -60,7 +61,8 @@ def read(inputs: Inputs) -> DataReading:
 def _label_rows(inputs: Inputs, schema: Schema) -> DataReading:
     """Repairs the logs, makes the rows if none were given, and labels them."""
     log = next((spec for spec in schema.tables if inputs.log and spec.name == inputs.log.name), None)
-    target = _parsed(inputs.target, schema, log)
+    target = as_target(_parsed(inputs.target, schema, log))
+    _refuse_a_known_target(target)
     where = None if inputs.where is None else _parsed(inputs.where, schema, log)
     logs = _logs_to_check(inputs, schema, [target, *filter(None, [where])])
     database, repairs = repaired(inputs.database, logs)
@@ -101,8 +103,20 @@ def _label_rows(inputs: Inputs, schema: Schema) -> DataReading:
     return DataReading(problem, schema, labels, logs)
 
 
+def _refuse_a_known_target(target: Node) -> None:
+    for table in (part.table for part in future_parts(target)):
+        if table.scheduled and table.known is None:
+            raise PlainfeatError(
+                f'The target reads "{table.name}", which is scheduled and so always known. Pass the plan as a table of '
+                "its own, without the outcome. Or, as for bookings, declare when each record became known, with known=."
+            )
+
+
 def _skip_gaps(inputs: Inputs, reading: DataReading) -> DataReading:
-    problem = without_gaps(reading.problem, reading.logs, inputs.features, is_searched=inputs.is_searched)
+    # A plan may pause or end at any time, unless the labels come from it.
+    labelling = {part.table.name for part in future_parts(reading.problem.question.target)}
+    logs = [log for log in reading.logs if not log.scheduled or log.name in labelling]
+    problem = without_gaps(reading.problem, logs, inputs.features, is_searched=inputs.is_searched)
     return replace(reading, problem=problem)
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.durations import Duration
-from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, aggregates_in, columns_in
+from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, aggregates_in, as_target, columns_in
 from plainfeat.definitions.windows import Next
 
 SplitName = Literal["time", "random"]
@@ -80,6 +80,25 @@ class Question:
     tables: tuple[TableSpec, ...] = ()
     columns: Mapping[str, Column] = field(default_factory=dict)
     search: SearchOptions = field(default_factory=SearchOptions)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "target", as_target(self.target))
+
+    @property
+    def windows(self) -> list[Next]:
+        """The different windows of a target that looks ahead."""
+        return list(dict.fromkeys(part.window for part in aggregates_in(self.target) if isinstance(part.window, Next)))
+
+    @property
+    def period(self) -> Next | None:
+        """The stretch of time that is predicted: of several windows, the one that ends last."""
+        supplied = Next(self.horizon) if self.horizon else None
+        return max(self.windows, key=lambda window: window.seconds_to_end, default=supplied)
+
+    @property
+    def lead(self) -> Duration | None:
+        """The lead time: from the prediction time to the start of `period`."""
+        return self.period.after if self.period else None
 
     @property
     def own_columns(self) -> list[str]:

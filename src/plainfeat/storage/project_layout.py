@@ -102,7 +102,17 @@ def _short_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda given: given if isinstance(given, dict) else {key: given})
 
 
-TIMING_KEYS = ("time", "time_via", "period", "known", "order", "observed_from", "observed_until", "time_unit")
+TIMING_KEYS = (
+    "time",
+    "time_via",
+    "period",
+    "known",
+    "scheduled",
+    "order",
+    "observed_from",
+    "observed_until",
+    "time_unit",
+)
 
 
 class TableSection(_Section):
@@ -117,6 +127,7 @@ class TableSection(_Section):
     time_via: Names | None = None
     period: Length | None = None
     known: Text | None = None
+    scheduled: Flag | None = None
     order: Text | None = None
     observed_from: Moment | None = None
     observed_until: Moment | None = None

@@ -29,6 +29,7 @@ from plainfeat.models.cycles import OffCycle
 from plainfeat.models.descriptives import Descriptives
 from plainfeat.models.gains import GainLine
 from plainfeat.models.histogram import Histogram
+from plainfeat.models.intervals import Intervals
 from plainfeat.models.maps import EffectMap
 from plainfeat.models.matrices.encoding import Encoding, Filling
 from plainfeat.models.outcomes import Task
@@ -60,7 +61,8 @@ RECORDS: dict[type, str] = {
     findings.Findings: "Findings: metric rows tried folds folding refitted fresh path features grouping columns "
     "left_out assumed_known tables notes norms checks descriptives learned joins for_trees record off_cycle",
     OffCycle: "OffCycle: cycle fitted failing usual worst",
-    findings.FreshResult: "FreshResult: label evaluation references calibration gains",
+    findings.FreshResult: "FreshResult: label evaluation references calibration gains intervals",
+    Intervals: "Intervals: power floor edges coverages lows highs bounds",
     findings.Reference: "Reference: role label evaluation",
     findings.CalibrationPoint: "CalibrationPoint: predicted actual rows",
     findings.FeatureFinding: "FeatureFinding: name adds present chosen_in periods",

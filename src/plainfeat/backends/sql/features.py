@@ -17,7 +17,7 @@ from plainfeat.backends.sql.values import Type, Value
 from plainfeat.backends.sql.windows.histories import History
 from plainfeat.definitions.columns import UNDECLARED, check_zone
 from plainfeat.definitions.nodes import NO_TIME, Aggregate, TableSpec, Trend, tables_in
-from plainfeat.definitions.windows import LastEvents, Window, cycles_of
+from plainfeat.definitions.windows import LastEvents, Planned, Window, cycles_of
 from plainfeat.engine.plans import Definitions, Plan, earlier_count
 from plainfeat.engine.prepare.sources import ROWS
 from plainfeat.errors import PlainfeatError
@@ -54,7 +54,7 @@ class FeatureQuery:
         self.scope = Scope(
             self.results, None, self._rows, standpoint, self._rows, {}, definitions.columns, self._summary
         )
-        self._histories: dict[TableSpec, History] = {}
+        self._histories: dict[tuple[TableSpec, bool], History] = {}
 
     def feature(self, name: str) -> Operand:
         operand = self.scope.operand(self.features[name], f'"{name}"')
@@ -89,7 +89,9 @@ class FeatureQuery:
 
     def _summary(self, node: Aggregate | Trend) -> Value:
         if isinstance(node, Aggregate):
-            return self._usual(node) if cycles_of(node.window) else self._history(node.table).aggregate(node)
+            if cycles_of(node.window):
+                return self._usual(node)
+            return self._history(node.table, node.window).aggregate(node)
         value = self.scope.value(self._plan.trends[node][0])
         is_whole = self._is_whole(node)
         return replace(value, sql=self.results.dialect.case([(is_whole, value.sql)]))
@@ -112,11 +114,13 @@ class FeatureQuery:
         return self._is_observed(trend.recent.table, window)
 
     def _is_observed(self, spec: TableSpec, window: Window) -> Sql | bool:
-        timeline = self._history(spec).timeline
+        timeline = self._history(spec, window).timeline
         observed_from = timeline.observed_from
         return observed_from is None or self.results.sql("a <= b", a=observed_from, b=timeline.bounds(window)[0])
 
-    def _history(self, spec: TableSpec) -> History:
-        if spec not in self._histories:
-            self._histories[spec] = History(self.scope, spec, self._plan.aggregates[spec, False], self._plan.nodes)
-        return self._histories[spec]
+    def _history(self, spec: TableSpec, window: Window) -> History:
+        is_planned = isinstance(window, Planned)
+        if (spec, is_planned) not in self._histories:
+            own = [n for n in self._plan.aggregates[spec, False] if isinstance(n.window, Planned) == is_planned]
+            self._histories[spec, is_planned] = History(self.scope, spec, own, self._plan.nodes)
+        return self._histories[spec, is_planned]

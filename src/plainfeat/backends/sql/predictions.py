@@ -1,6 +1,6 @@
 """An additive model as SQL: each feature's effect, their sum, and what that score predicts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from plainfeat.backends.sql.dialects import Argument, Sql
 from plainfeat.backends.sql.features import FeatureQuery
@@ -14,6 +14,7 @@ from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.bases import Curves, Knots, Level, Levels
 from plainfeat.models.exposure import exposure_rule
+from plainfeat.models.intervals import Intervals
 from plainfeat.models.matrices.for_trees import categories_of
 from plainfeat.models.scales import LARGEST_SCORE, Scale
 
@@ -21,7 +22,10 @@ from plainfeat.models.scales import LARGEST_SCORE, Scale
 _FURTHEST_BEHIND = -700
 
 
-def model_sql(query: FeatureQuery, model: AdditiveModel, exposure: str | None) -> str:
+def model_sql(
+    query: FeatureQuery, model: AdditiveModel, exposure: str | None, interval: tuple[Intervals, float] | None = None
+) -> str:
+    """`interval` is the model's intervals, and the coverage that is asked of them."""
     features = Stage(query.results.query, "features", "Each feature's value.", [query.results])
     r = Stage(features.query, "effects", "What each feature adds to the score.", [features])
     classes = model.task.classes
@@ -46,6 +50,9 @@ def model_sql(query: FeatureQuery, model: AdditiveModel, exposure: str | None) -
         is_unfit = r.sql("x IS NULL OR x <= 0", x=units)
         product = refused_if(r, is_unfit, f"{exposure_rule(exposure)}.", r.sql("rate * x", rate=items[0].sql, x=units))
         items = [Item(product, "prediction", "The rate, whose effects multiply, times the exposure.")]
+    if interval is not None:
+        prediction = r.name(items[0].sql, "predicted", items[0].about)
+        items = [Item(prediction, "prediction"), *_interval(r, prediction, *interval)]
     return query.text(items, r)
 
 
@@ -74,6 +81,19 @@ def _predicted(r: Relation, totals: Sequence[Sql], model: AdditiveModel) -> list
     chance = r.name(r.sql("odds / (1 + odds)", odds=r.name(size, "odds")), "chance")
     chances = [r.sql("1 - x", x=chance), chance][:: 1 if model.task.positive_position else -1]
     return _classified(r.dialect.case([(r.sql("x > 0.5", x=chances[1]), classes[1])], classes[0]), chances, model)
+
+
+def _interval(r: Relation, prediction: Sql, intervals: Intervals, coverage: float) -> Iterator[Item]:
+    phrase = "POWER(GREATEST(x, smallest), CAST(growth AS DOUBLE))"
+    size = r.name(r.sql(phrase, x=prediction, smallest=intervals.floor, growth=intervals.power), "error_size")
+    bands = [r.sql("x < edge", x=prediction, edge=edge) for edge in intervals.edges]
+    limits = ("GREATEST(y, LEAST(x, bound))", "LEAST(y, GREATEST(x, bound))")
+    sides = zip(("low", "high"), intervals.quantiles(coverage), limits, intervals.bounds, strict=True)
+    for name, quantiles, limit, bound in sides:
+        quantile = r.dialect.case(list(zip(bands, quantiles, strict=False)), quantiles[-1])
+        end = r.sql("x + quantile * size", x=prediction, quantile=quantile, size=size)
+        end = end if bound is None else r.sql(limit, x=prediction, y=end, bound=bound)
+        yield Item(end, name, f"The {name} end of the {100 * coverage:g}% interval.")
 
 
 def _bounded(r: Relation, prediction: Sql, model: AdditiveModel) -> Sql:

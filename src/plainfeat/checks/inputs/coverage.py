@@ -187,7 +187,7 @@ class Pace:
         self.silences = np.diff(self.times)
         self.step = float(np.median(self.silences)) if len(self.silences) else 0.0
         # An export lacks the records that aren't known yet, such as that of a period which is still running.
-        known = log.times if log.known_after is None else log.known_after
+        known = log.times if log.known_after is None or log.spec.scheduled else log.known_after
         waits = (known[records.places] / log.clock.per_second - self._each)[known[records.places] < NEVER - 1]
         self.wait = float(np.median(waits)) if len(waits) else 0.0
 
@@ -247,7 +247,8 @@ def short_ends(extent: tuple[int, int], read: DaysRead, usual: Rhythm, pace: Cal
         return
     is_harmed = partial(read.share_harmed, end=math.inf, spare=_LONG_WEEKEND, age=usual.age)
     begins, ends = (ticks / clock.per_second for ticks in extent)
-    if int(at.max()) / clock.per_second - ends > _ALLOWANCE * usual.silence and is_harmed(ends):
+    needed_until = read.end if need.table.scheduled else int(at.max()) / clock.per_second
+    if needed_until - ends > _ALLOWANCE * usual.silence and is_harmed(ends):
         due, end = ends + pace().step + pace().wait, read.end
         if is_harmed(due) and pace().is_abrupt(ends, end - pace().wait):
             last, needed = (_time_words(read, moment, end - ends) for moment in (ends, end))
@@ -272,7 +273,9 @@ def holes(pace: Pace, read: DaysRead, is_open: bool) -> Iterator[Gap]:
     def is_abrupt(days: Stretch) -> bool:
         return pace.is_abrupt((days.first - 1) * DAY_SECONDS, (days.last + 1) * DAY_SECONDS)
 
-    end = None if is_open else daily.early_end(read.last - int(pace.wait // DAY_SECONDS))
+    # A plan that is announced bit by bit, as bookings are, thins out toward its end.
+    thins_out = read.need.table.scheduled and read.need.table.known is not None
+    end = None if is_open or thins_out else daily.early_end(read.last - int(pace.wait // DAY_SECONDS))
     if end and is_abrupt(end):
         last, needed = date_of(daily.last_day), date_of(end.last)
         yield Gap(f"has hardly any record after {last}, but the features read it up to {needed}.", end)

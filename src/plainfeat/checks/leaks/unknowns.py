@@ -85,14 +85,14 @@ def _of_log(batch: Batch, spec: TableSpec) -> Iterator[Unknown]:
         pending = count_before(after)[0] - count_before(np.maximum(after, until))[0]
         return Unknown(spec.name, cause, column, after, until, at, pending * (index.codes >= 0).astype(np.float64))
 
-    # A record with no time is never known.
-    arrival = np.where(log.times == NEVER, NEVER, log.times - 1)
+    # A record with no time is never known. One of a plan doesn't wait for its time.
+    arrival = np.where(log.times == NEVER, NEVER, ALWAYS if spec.scheduled else log.times - 1)
     following, arrivals, offsets = count_before(arrival)
     following = np.where((following < offsets[own + 1]) & (index.codes >= 0), following, -1)
     # The sooner an entity's next record, the smaller the look ahead that it gives away.
     nearness = np.where(following >= 0, 1 / (1 + elapsed(at, take(arrivals, following, NEVER))), 0)
     yield Unknown(spec.name, "future", None, ALWAYS, arrival, at, nearness)
-    passing, known = log.passing(log.times), log.first_moments()
+    passing, known = arrival if spec.scheduled else log.passing(log.times), log.first_moments()
     yield between("boundary", None, arrival, passing)
     if log.known_after is not None:
         yield between("late", None, passing, known)

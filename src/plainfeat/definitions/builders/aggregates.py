@@ -9,7 +9,7 @@ from plainfeat.definitions.durations import ELAPSED_SECONDS, Duration, Length, u
 from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, aggregates_in, walk
 from plainfeat.definitions.rules import AGGREGATES, UnitRule, aggregate
-from plainfeat.definitions.windows import AllHistory, CountedWindow, Next, Window
+from plainfeat.definitions.windows import Ahead, AllHistory, CountedWindow, Window
 from plainfeat.errors import PlainfeatError, check_choice
 
 Formula = str | Feature
@@ -401,7 +401,7 @@ class Windowed:
     def _summary(
         self, function: str, argument: Formula | None = None, setting: Duration | str | float | None = None
     ) -> Feature:
-        if isinstance(self._window, Next) and function.startswith(("time_", "decayed_")):
+        if isinstance(self._window, Ahead) and function.startswith(("time_", "decayed_")):
             raise PlainfeatError(f"{function} looks back from the prediction time, so it can't follow next(...).")
         rule, formula = AGGREGATES[function], None
         if self.spec.is_untimed and function not in WITHOUT_TIME:

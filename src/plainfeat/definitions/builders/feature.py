@@ -88,7 +88,9 @@ class Definition:
         """
         node, count = self._node, as_scalar(cycles)
         if not (
-            isinstance(node, Aggregate) and isinstance(node.window, SamePeriod) and node.window.cycles_back[-1] == 1
+            isinstance(node, Aggregate)
+            and isinstance(node.window, SamePeriod)
+            and (node.window.back, node.window.cycles) == (0, 1)
         ):
             raise PlainfeatError(
                 f"{self.describe()!r} has no usual value. Put usual(...) straight after an aggregate of the same "

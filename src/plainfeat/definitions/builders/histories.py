@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from datetime import timedelta
 
 from plainfeat.definitions.builders.aggregates import Formula, Windowed, record_formula
 from plainfeat.definitions.builders.arguments import Names, checked_mapping, checked_names, checked_text
 from plainfeat.definitions.builders.expressions import Feature, col, formula_node
 from plainfeat.definitions.builders.feature import as_scalar, check_size
 from plainfeat.definitions.code import Printer
-from plainfeat.definitions.durations import Length
+from plainfeat.definitions.durations import Duration, Length
 from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Aggregate, Call, Node, Rollup, TableSpec
 from plainfeat.definitions.windows import (
@@ -20,6 +22,7 @@ from plainfeat.definitions.windows import (
     Last,
     LastEvents,
     Next,
+    Planned,
     PreviousCalendar,
     SamePeriod,
     Window,
@@ -89,16 +92,22 @@ class History(Windowed):
         """The first `count` records, or all so far if there are fewer."""
         return self._within(FirstEvents(_count_of_events(count, "first_events")))
 
-    def same_period(self, length: Length, ago: Length, just_past: bool = False) -> InWindow:
+    def same_period(
+        self, length: Length, ago: Length, just_past: bool = False, *, after: Length | None = None
+    ) -> InWindow:
         """`[at - ago, at - ago + length)`: the stretch that is about to come, one cycle earlier.
 
         With `just_past` it is the stretch that has just ended, one cycle earlier: `[at - ago - length, at - ago)`.
+        With a lead time, `after`, it is the stretch of `next(length, after)`, in the latest cycle that has passed.
 
         >>> import plainfeat as pf
         >>> pf.Events("trips", key="station", time="left_at").same_period("1h", ago="1w").count().describe()
         'Number of trips in the same hour last week'
         """
-        window = SamePeriod(self._length(length, "A window"), self._length(ago, "ago"), just_past=bool(just_past))
+        lengths = self._length(length, "A window"), self._length(ago, "ago")
+        window = SamePeriod(*lengths, just_past=bool(just_past), after=self._lead(after))
+        if window.just_past and window.after:
+            raise PlainfeatError("just_past is about the stretch that has just ended, so it takes no after.")
         if window.length.seconds > window.ago.seconds:
             raise PlainfeatError(
                 f"A period of {window.length.counted()} that starts {window.ago.counted()} ago would run past the "
@@ -106,9 +115,18 @@ class History(Windowed):
             )
         return self._within(window)
 
-    def next(self, length: Length) -> InWindow:
-        """`[at, at + length)`. For targets only."""
-        return self._within(Next(self._length(length, "A target's window")))
+    def next(self, length: Length, after: Length | None = None) -> InWindow:
+        """`[at + after, at + after + length)`, where `after` is the lead time, if there is one.
+
+        It is for targets, and for features of a scheduled table.
+
+        >>> import plainfeat as pf
+        >>> offers = pf.Events("offers", key="shop", time="day", scheduled=True)
+        >>> offers.next("1d", after="13d").max("discount").describe()
+        'Highest discount of offers on the day 13 days ahead'
+        """
+        kind = Planned if self.spec.scheduled else Next
+        return self._within(kind(self._length(length, "A target's window"), self._lead(after)))
 
     def current(self, x: Formula) -> Feature:
         """The value in force at the prediction time: that of the latest known record."""
@@ -137,11 +155,23 @@ class History(Windowed):
                 raise PlainfeatError(f'The rollup already has a column "{column}". Choose another name.')
         if source.role != "events":
             raise PlainfeatError(f'Only events can be rolled up; "{source.name}" is declared as {source.role}.')
+        if source.scheduled:
+            raise PlainfeatError(f'"{source.name}" is scheduled, so it can\'t be rolled up. Group its records first.')
         rollup = Rollup(source, self._where, by, tuple(sorted(rolled.items())))
         inherited = {
             field: getattr(source, field) for field in ("key", "on", "time", "observed_from", "observed_until", "zone")
         }
         return History(TableSpec("events", checked_text(name, "name"), **inherited, rollup=rollup), None, AllHistory())
+
+    def _lead(self, after: Length | None) -> Duration | None:
+        """A lead time of 0 is none, so that a loop over lead times can start there."""
+        if (
+            after is None
+            or re.fullmatch("0(s|m|h|d|w|mo|y)?", str(after))
+            or (isinstance(after, timedelta) and not after)
+        ):
+            return None
+        return self._length(after, "A lead time")
 
     def _within(self, window: Window) -> InWindow:
         if self.spec.is_untimed:

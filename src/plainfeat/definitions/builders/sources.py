@@ -37,6 +37,7 @@ class _TimedTable(History):
         time_via: Names | None = None,
         period: Length | None = None,
         known: Length | None = None,
+        scheduled: bool = False,
         order: str | None = None,
         observed_from: str | date | float | None = None,
         observed_until: str | date | float | None = None,
@@ -57,6 +58,7 @@ class _TimedTable(History):
             observed_from=_limit(observed_from, "observed_from"),
             observed_until=_limit(observed_until, "observed_until"),
             period=None if period is None else str(Duration.parse(period, "A period", time_unit)),
+            scheduled=scheduled,
         )
         if time_via is not None and (parent is not None or spec.is_untimed):
             raise PlainfeatError(f'With time_via, "{name}" needs the lookup\'s column as its time, and no parent.')
@@ -67,8 +69,9 @@ class _TimedTable(History):
         if parent is not None:
             spec = child_of(_stored_events(parent), spec)
         _check_clock(spec)
+        _check_scheduled(spec)
         needs_time = spec.role == "versions" or known or period or observed_from or observed_until or time_unit
-        if spec.is_untimed and needs_time:
+        if spec.is_untimed and (needs_time or scheduled):
             raise PlainfeatError(f'"{name}" needs a time for this. Name the column that holds it, as in time="day".')
         super().__init__(spec, None, AllHistory())
 
@@ -81,6 +84,8 @@ class Events(_TimedTable):
         table is one series, and every record belongs to every row.
     time, known: when it happened, and when the record became available: a column, or a delay such as "2d".
         With `time=None`, its records are assumed known, and can be counted and summed but have no windows.
+    scheduled: whether it is a plan, such as offers or bookings. Its records are known from the column `known`, or
+        always, so features may read it with `next`.
     parent: the events that its records belong to, as items do to orders. `key` then holds the parent's id, which
         `on` names there if it differs. Each record takes its parent's entity, and unless it has a `time`, its times.
         It is never known before its parent is.
@@ -241,6 +246,18 @@ def _check_clock(spec: TableSpec) -> None:
         raise PlainfeatError(
             f'"{spec.name}" counts time in {units_of(unit)}, so it takes no zone, and known names a column of those.'
         )
+
+
+def _check_scheduled(spec: TableSpec) -> None:
+    if not isinstance(spec.scheduled, bool):
+        raise PlainfeatError(f"scheduled is True or False; got {spec.scheduled!r}.")
+    if spec.scheduled and spec.record_known.delay:
+        raise PlainfeatError(
+            f'"{spec.name}" is scheduled, so it can\'t be known only after a delay. As known, name the column that '
+            "says when each record was announced."
+        )
+    if spec.scheduled and spec.parent:
+        raise PlainfeatError(f'"{spec.name}" is scheduled, so it needs its own key and time, and no parent.')
 
 
 def _stored_events(parent: object) -> TableSpec:

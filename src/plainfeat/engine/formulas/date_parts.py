@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.holidays import read_holidays
 from plainfeat.definitions.wording.words import MONTHS, WEEKDAYS
-from plainfeat.engine.columns.numpy_columns import FLAG, INTEGER, NumpyColumn, Values
+from plainfeat.engine.columns.numpy_columns import FLAG, INTEGER, NumpyColumn, Values, as_series
 from plainfeat.engine.columns.values import Holds, blanked, gathered, presence
 from plainfeat.engine.formulas.operands import Operand
-from plainfeat.engine.times.clock import Clock
+from plainfeat.engine.times.clock import Clock, shifted
 from plainfeat.engine.times.days import first_day_of, for_each_day, month_of, weekday_of
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Integers, without
@@ -85,7 +86,13 @@ def _days_to(days: Integers, holidays: Integers) -> Integers:
     return np.asarray(holidays[np.searchsorted(holidays, days)] - days)
 
 
+def _later(operand: Operand, length: Operand) -> Values:
+    times = as_series(operand.checked(Holds.TIMES))
+    return shifted(times, Duration.parse(length.setting), 1).dt.replace_time_zone(None)
+
+
 DATE_PARTS: dict[str, Callable[..., Values]] = {
+    "later": _later,
     "is_holiday": _against_holidays(lambda days, holidays: NumpyColumn(_days_to(days, holidays) == 0, FLAG)),
     "days_to_holiday": _against_holidays(lambda days, holidays: NumpyColumn(_days_to(days, holidays), INTEGER)),
     "days_since_holiday": _against_holidays(

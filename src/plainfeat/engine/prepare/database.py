@@ -153,7 +153,9 @@ class Database:
                 if name == stored.time:
                     first = int(log.times.min(initial=NEVER, where=counts))
                 last = int(moments.max(initial=-NEVER, where=counts))
-                end = max(end, last + (cells.read(name, "time").dtype == pl.Date))
+                last += cells.read(name, "time").dtype == pl.Date
+                # The times of a plan run past the export, so only its `known` shows when that was.
+                end = last if stored.scheduled else max(end, last)
             self._spans[log] = first, end
         return self._spans[log]
 

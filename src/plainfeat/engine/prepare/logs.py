@@ -63,7 +63,10 @@ def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
     moments = [standpoint.moments(cells, wait) for wait in spec.waits]
     # A derived key is not known until all that it is made of is.
     moments += [scope.moments(mask) for name in spec.key for mask in scope.masks(cells.derived.get(name))]
-    known_after = reduce(_later, moments, standpoint.passing(cells, spec.time)) if moments else None
+    if spec.scheduled:
+        known_after: Integers | None = reduce(_later, moments, np.full(len(times), ALWAYS))
+    else:
+        known_after = reduce(_later, moments, standpoint.passing(cells, spec.time)) if moments else None
 
     # The columns are read even where nothing ties, since records that are added later may.
     tie_breakers = []

@@ -7,6 +7,7 @@ import numpy as np
 
 from plainfeat.definitions.windows import FirstEvents, LastEvents, Window
 from plainfeat.engine.memory import Kept, Memory, remembered
+from plainfeat.engine.times.clock import ALWAYS
 from plainfeat.engine.windows.queries import NOW, ONLY, Edge, Queries, edges_of
 from plainfeat.engine.windows.selections import Grouped, Selection
 from plainfeat.kernels.arrays import Integers, Numbers, Places, take, without
@@ -27,9 +28,11 @@ class Bounds:
         self._found: dict[Edge, Places] = {}
         self.lateness = ON_TIME
         if (after := line.known_after) is not None:
+            # Any query may reach a record of a plan, however far ahead its time is.
+            due = np.full(len(after), ALWAYS) if grouped.log.spec.scheduled else line.times
             self.lateness = self.recall(
                 "lateness",
-                lambda: find_lateness(line.times, after, line.known_until, line.offsets, queries.at, queries.offsets),
+                lambda: find_lateness(due, after, line.known_until, line.offsets, queries.at, queries.offsets),
             )
 
     @remembered

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from plainfeat.definitions.durations import Duration
-from plainfeat.definitions.windows import Last, Next, PreviousCalendar, SamePeriod, Window
+from plainfeat.definitions.windows import Ahead, Last, PreviousCalendar, SamePeriod, Window
 from plainfeat.engine.times.clock import ALWAYS, Clock, elapsed
 from plainfeat.kernels.arrays import Flags, Integers, Numbers, Places, inverse, take
 from plainfeat.kernels.grouping import Grouping
@@ -22,13 +22,15 @@ _MOST_KEPT = 1_000
 class Edge:
     """So many lengths from the prediction time, or so many calendar periods from the start of its own.
 
-    `then` moves it on, the way of `then_steps`, though never past the prediction time.
+    `then` moves it on, the way of `then_steps`. `after` is a lead time, by which the prediction time is moved first.
+    An edge that steps back never lies past the prediction time.
     """
 
     stride: Duration | str | None = None
     steps: int = 0
     then: Duration | None = None
     then_steps: int = 1
+    after: Duration | None = None
 
 
 NOW = Edge()
@@ -46,18 +48,22 @@ def edges_of(window: Window) -> tuple[Edge | None, Edge]:
             return _edge(period, -back - 1), _edge(period, -back)
         case SamePeriod(length, ago, just_past=True):
             return _edge(ago, -window.cycles_back[-1], length, -1), _edge(ago, -window.cycles_back[0])
-        case SamePeriod(length, ago):
-            return _edge(ago, -window.cycles_back[-1]), _edge(ago, -window.cycles_back[0], length)
-        case Next(length):
-            return NOW, _edge(length, 1)
+        case SamePeriod(length, ago, after=after):
+            nearest, furthest = window.cycles_back[0], window.cycles_back[-1]
+            return _edge(ago, -furthest, after=after), _edge(ago, -nearest, length, after=after)
+        case Ahead(length, after):
+            return _edge(after=after) if after else NOW, _edge(length, 1, after=after)
     return None, NOW
 
 
 def edge_times(clock: Clock, now: Integers, edge: Edge) -> Integers:
     if isinstance(edge.stride, str):
         return clock.period_starts(now, edge.stride, -edge.steps)
-    times = now if edge.stride is None else clock.shifted(now, edge.stride, edge.steps)
-    return times if edge.then is None else np.minimum(clock.shifted(times, edge.then, edge.then_steps), now)
+    times = now
+    for length, steps in ((edge.after, 1), (edge.stride, edge.steps), (edge.then, edge.then_steps)):
+        if length is not None:
+            times = clock.shifted(times, length, steps)
+    return np.minimum(times, now) if edge.steps < 0 and (edge.then or edge.after) else times
 
 
 class Queries:

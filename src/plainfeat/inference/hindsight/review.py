@@ -7,7 +7,6 @@ import numpy as np
 
 from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.nodes import (
-    NO_TIME,
     Aggregate,
     Col,
     LookupValue,
@@ -16,7 +15,7 @@ from plainfeat.definitions.nodes import (
     rewrite_table,
     tables_in,
 )
-from plainfeat.definitions.windows import AllHistory
+from plainfeat.definitions.windows import AllHistory, Window
 from plainfeat.definitions.wording.words import listed
 from plainfeat.inference.columns.cleaning import codes_words, with_special_codes
 from plainfeat.inference.columns.profiles import columns_and_stamps_read, sample_of
@@ -31,6 +30,7 @@ from plainfeat.inference.hindsight.reader import Reader
 from plainfeat.inference.hindsight.restatements import KIND as RESTATES
 from plainfeat.inference.hindsight.restatements import cut_by_classes, restates_classes, restates_quantity
 from plainfeat.inference.hindsight.updated import KNOWN_LATER, find_updated
+from plainfeat.inference.logs.pace import planned_window
 from plainfeat.inference.problem import Problem
 
 
@@ -44,7 +44,8 @@ def review(
     """
     reader = Reader(problem, skipped, [name for spec in tables if spec.role != "lookup" for name in spec.on])
     stored = [spec for spec in tables if not spec.rollup and spec.name not in skipped]
-    logs = [spec for spec in stored if spec.role != "lookup" and not spec.is_untimed]
+    # A plan's newest records lie ahead, so they can't be compared with those of a log.
+    logs = [spec for spec in stored if spec.role != "lookup" and not (spec.is_untimed or spec.scheduled)]
     reached = [each for spec in stored for each in (*spec.linked(), spec) if each.role == "lookup"]
     lookups = {each.name: each for each in sorted(reached, key=stored.__contains__)}
     coded = {name: _with_codes(reader, spec) for name, spec in lookups.items()}
@@ -73,24 +74,31 @@ def review(
         revised = [rewrite_table(spec, with_facts) for spec in tables]
         joined = [spec for spec in revised if spec.role == "lookup" and spec.name not in skipped]
         findings += _after_the_outcome(reader, joined, findings, settled_by)
-        findings += (each for spec in stored if spec.is_untimed for each in _of_untimed(reader, spec, logs))
+        for spec in stored:
+            if spec.is_untimed:
+                findings += _of_always_known(reader, spec, AllHistory(), logs)
+            elif spec.known is None and (window := planned_window(problem, spec)):
+                findings += _of_always_known(reader, spec, window, logs)
     return problem.noting(*findings), revised
 
 
-def _of_untimed(reader: Reader, spec: TableSpec, logs: Sequence[TableSpec]) -> Iterator[DataFinding]:
-    """A table with no time is as good as its count and totals, which are checked as columns of the rows would be."""
-    problem, summaries = reader.problem, {"count": Aggregate("count", spec, AllHistory())}
+def _of_always_known(
+    reader: Reader, spec: TableSpec, window: Window, logs: Sequence[TableSpec]
+) -> Iterator[DataFinding]:
+    """A table with no time, or a plan with no `known`. Its count and totals are checked as columns of the rows are."""
+    problem, summaries = reader.problem, {"count": Aggregate("count", spec, window)}
     for column in (column for column in reader.columns(spec) if column.is_number):
-        summaries[f'total "{column.name}"'] = Aggregate("sum", spec, AllHistory(), None, Col(column.name))
+        summaries[f'total "{column.name}"'] = Aggregate("sum", spec, window, None, Col(column.name))
     values = problem.batch().values(list(summaries.values()))
     beside = replace(problem, rows=problem.rows.with_columns(dict(zip(summaries, values, strict=True))))
     own = Reader(beside, set(problem.rows.names) - set(summaries), spec.on)
-    found = find_overwritten(own, logs, []) if problem.time is not None else []
+    found = find_overwritten(own, logs, []) if problem.time is not None and spec.is_untimed else []
     for finding in (f for f in (*found, *_after_the_outcome(own, [], found)) if f.left_out):
         # Every summary reads the time, so a fault of the count leaves out the whole table.
         argument = summaries[str(finding.column)].argument
-        words = f'"{spec.name}" has no time, and its {finding.column} {finding.left_out}.'
-        name = argument.name if isinstance(argument, Col) else NO_TIME
+        status = "has no time" if spec.is_untimed else "is declared as known ahead"
+        words = f'"{spec.name}" {status}, and its {finding.column} {finding.left_out}.'
+        name = argument.name if isinstance(argument, Col) else spec.time
         yield replace(finding, words=words, table=spec.name, column=name)
 
 

@@ -150,6 +150,9 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: C
     problem.database.preload(spec, [node for _, _, node, _ in stored if not why_unread(problem, node, excluded, spec)])
     columns = [recorded(*column) for column in stored]
     columns = _with_measures(columns) if spec.role == "events" else columns
+    if spec.scheduled:
+        # A plan can't be rolled up.
+        columns = [replace(column, makes_up_larger=False) for column in columns]
     formulas = _formulas(problem, spec, [c.profile for c in columns if not (c.profile.left_out or c.labelled_by)])
     columns += [recorded(spec.name, phrase(node, spec), node, Column(kind=kind)) for node, kind in formulas.items()]
     return History(spec, find_pace(problem, spec, batch, times[sample]), columns, sequences.has_ties)

@@ -11,7 +11,17 @@ import polars as pl
 from plainfeat.definitions.durations import DAY_SECONDS, UNIT_SECONDS, Duration
 from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, walk
 from plainfeat.definitions.rules import AGGREGATES
-from plainfeat.definitions.windows import CALENDAR_PERIODS, AllHistory, Last, PreviousCalendar, Window, window_seconds
+from plainfeat.definitions.windows import (
+    CALENDAR_PERIODS,
+    Ahead,
+    AllHistory,
+    Last,
+    Next,
+    Planned,
+    PreviousCalendar,
+    Window,
+    window_seconds,
+)
 from plainfeat.engine.batch import Batch
 from plainfeat.inference.problem import FEWEST_ENTITIES, Problem, microseconds
 from plainfeat.models.bases import Floats, as_numbers
@@ -109,6 +119,26 @@ def is_a_closed_cohort(problem: Problem) -> bool:
     spans = pl.DataFrame({"entity": problem.entities, "at": shares}).group_by("entity")
     first, last = spans.agg(first=pl.min("at"), last=pl.max("at")).drop("entity").to_numpy().T
     return bool((first < 0.1).mean() >= _BEGIN_TOGETHER and (last < 0.9).mean() >= _LEAVE_EARLY)
+
+
+def predicted_period(problem: Problem) -> Ahead | None:
+    """The target's window, or else the step from one prediction time to the next if that is a round one."""
+    if problem.question.period or problem.time_unit or problem.at is None or len(times := np.unique(problem.at)) < 2:
+        return problem.question.period
+    step = float(np.median(np.diff(times))) / 1e6
+    units = (unit for unit in ("h", "d", "w", "mo") if abs(step / UNIT_SECONDS[unit] - 1) < 0.1)
+    return next((Next(Duration(1, unit)) for unit in units), None)
+
+
+def planned_window(problem: Problem, spec: TableSpec) -> Planned | None:
+    """The window in which a scheduled table holds its plan for the predicted period. None for any other table."""
+    if not spec.scheduled or (period := predicted_period(problem)) is None:
+        return None
+    if problem.database.time_column(spec).dtype == pl.Date and period.length.seconds < DAY_SECONDS:
+        # A plan by the day applies to each of that day's hours.
+        days = period.after.seconds // DAY_SECONDS if period.after else 0
+        return Planned(Duration(1, "d"), Duration(days, "d") if days else None)
+    return Planned(period.length, period.after)
 
 
 def log_start(problem: Problem, spec: TableSpec) -> int:

@@ -22,7 +22,8 @@ def with_periods(table: TableSpec, problem: Problem, *, only_if_needed: bool) ->
     def with_period(spec: TableSpec) -> TableSpec:
         if spec.parent and not spec.parent.has_own_time and not spec.parent.is_lookup:
             return replace(spec, period=spec.parent.table.period)
-        is_settled = spec.known or spec.period or spec.time_unit or spec.column(str(spec.time)).kind == Kind.TIME
+        is_declared = spec.known or spec.period or spec.scheduled
+        is_settled = is_declared or spec.time_unit or spec.column(str(spec.time)).kind == Kind.TIME
         if problem.time is None or spec.role != "events" or spec.rollup or spec.is_untimed or is_settled:
             return spec
         return replace(spec, period=_period_of(spec, problem, only_if_needed))

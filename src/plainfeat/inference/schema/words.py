@@ -41,6 +41,8 @@ def _table_words(spec: TableSpec, *, is_declared: bool) -> str:
 
 def _known_words(spec: TableSpec) -> str:
     parent = spec.parent
+    if spec.scheduled:
+        return f'planned for "{spec.time}" and ' + (f'known from "{spec.known}"' if spec.known else "always known")
     if spec.is_untimed:
         return "with no time, and assumed known"
     if parent and not (parent.has_own_time or parent.is_lookup):

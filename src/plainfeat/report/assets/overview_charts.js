@@ -26,6 +26,30 @@ CHARTS.interval = ({ scores, position }, width) => {
   ];
 };
 
+CHARTS.forecast = ({ has_dates: hasDates, past, ahead }, width) => {
+  const x = ([start]) => (hasDates ? new Date(start) : start),
+    y = (point) => point[1];
+  const banded = ahead.filter((point) => point.length > 2),
+    band = { x, y1: (point) => point[2], y2: (point) => point[3] };
+  return [
+    plot(width, {
+      height: 170,
+      marginLeft: 56,
+      x: { type: hasDates ? "utc" : "linear", label: null, ticks: Math.floor(width / 90) },
+      y: { label: null, zero: true, grid: true, nice: true, ticks: 4 },
+      marks: [
+        // An area needs two points.
+        banded.length > 1
+          ? Plot.areaY(banded, { ...band, fill: BLUE, fillOpacity: 0.2 })
+          : Plot.ruleX(banded, { ...band, stroke: BLUE, strokeOpacity: 0.2, strokeWidth: 10 }),
+        Plot.line(past, { x, y, stroke: QUIET }),
+        Plot.line(ahead, { x, y, stroke: BLUE, strokeWidth: 2 }),
+        Plot.dot(ahead, { x, y, fill: BLUE, r: 2.5 }),
+      ],
+    }),
+  ];
+};
+
 const ROLE_COLOURS = {
   window: BLUE,
   "parts of this": "#009e73",

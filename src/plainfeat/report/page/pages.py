@@ -7,6 +7,7 @@ from plainfeat.models.scorecard import Scaling
 from plainfeat.report.found import FoundSummary
 from plainfeat.report.page.clusters import tree_of
 from plainfeat.report.page.effect_charts import effect_chart
+from plainfeat.report.page.forecast_charts import ForecastCharts
 from plainfeat.report.page.joins import join_tree
 from plainfeat.report.page.timeline import timeline
 from plainfeat.report.page.what_if import what_if
@@ -23,7 +24,7 @@ _MOST_SCORECARD_NUMBERS = 15_000
 _MOST_PASSED_OVER = 100
 
 
-def as_page(summary: Summary, note: str | None = None) -> str:
+def as_page(summary: Summary, note: str | None = None, forecast: ForecastCharts | None = None) -> str:
     model, findings = summary.model, summary.findings
     numbers = sum(term.effect_table.size for term in model.terms)
     return _page(
@@ -36,6 +37,7 @@ def as_page(summary: Summary, note: str | None = None) -> str:
         metric=METRICS[findings.metric],
         effect_charts=[effect_chart(model, card) for card in summary.features],
         banded=banded_sheet(summary, Scaling(model.scale)) if findings.descriptives.banding else None,
+        forecast=forecast,
         what_if=what_if(summary),
         timeline=timeline(summary),
         passed_over=passed_over(summary)[:_MOST_PASSED_OVER],

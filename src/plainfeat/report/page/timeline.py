@@ -1,21 +1,20 @@
 """Each feature's window and the target's, laid against the prediction time."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.windows import (
+    Ahead,
     FirstEvents,
     Last,
     LastEvents,
-    Next,
     PreviousCalendar,
     SamePeriod,
     Window,
     window_seconds,
 )
-from plainfeat.models.question import future_parts
 from plainfeat.report.cards import windowed_parts
 from plainfeat.report.summary import Summary
 
@@ -71,6 +70,11 @@ def timeline(summary: Summary) -> Timeline | None:
 def _span(window: Window) -> tuple[Moment, Moment, Role]:
     if isinstance(window, Last | PreviousCalendar):
         return _before(window.length.times(window.back + 1)), _before(window.length.times(window.back)), "window"
+    if isinstance(window, Ahead):
+        return *_ahead(window), "window"
+    if isinstance(window, SamePeriod) and window.after:
+        cycles = math.ceil(window_seconds(window) / window.ago.seconds)
+        return _before(window.ago.times(cycles)), _NOW, "parts of this"
     if isinstance(window, SamePeriod):
         # One bar from the earliest cycle to the end of the latest, since a tick for each would crowd the axis.
         start, latest = (window.ago.times(window.cycles_back[place]) for place in (-1, 0))
@@ -89,12 +93,20 @@ def _before(length: Duration) -> Moment:
     return (-length.seconds, f"{length.counted()} before") if length.count else _NOW
 
 
+def _ahead(window: Ahead) -> tuple[Moment, Moment]:
+    length, after = window.length, window.after
+    if after is None:
+        return _NOW, (length.seconds, f"{length.counted()} after")
+    end = f"{after.counted()} and {length.counted()}"
+    if after.unit == length.unit:
+        end = replace(after, count=after.count + length.count).counted()
+    return (after.seconds, f"{after.counted()} after"), (window.seconds_to_end, f"{end} after")
+
+
 def _outcome_spans(summary: Summary) -> list[tuple[Moment, Moment, Role]]:
     question = summary.question
-    lengths = [part.window.length for part in future_parts(question.target) if isinstance(part.window, Next)]
-    horizon = max(lengths, key=lambda length: length.seconds, default=question.horizon)
-    end = (horizon.seconds, f"{horizon.counted()} after") if horizon else _NOW
-    spans: list[tuple[Moment, Moment, Role]] = [(_NOW, end, "outcome")] if horizon else []
+    start, end = _ahead(question.period) if question.period else (_NOW, _NOW)
+    spans: list[tuple[Moment, Moment, Role]] = [(start, end, "outcome")] if question.period else []
     if delay := question.label_delay:
         spans.append((end, (end[0] + delay.seconds, f"settled {delay.counted()} later"), "wait for the outcome"))
     return spans

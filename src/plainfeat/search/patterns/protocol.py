@@ -1,7 +1,7 @@
 """What a pattern is given, and what it gives back."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
 from pkgutil import walk_packages
@@ -38,6 +38,14 @@ class Material:
     def columns(self) -> list[Profile]:
         """The profiles that features may read."""
         return [profile for profile in self.profiles if not profile.left_out]
+
+    @cached_property
+    def start(self) -> Profile | None:
+        """When the predicted period starts. With a lead time, its weekday and holidays are not those of `at`."""
+        if self.at is None or (lead := self.problem.question.lead) is None:
+            return self.at
+        node = self.at.feature.later(str(lead)).node
+        return replace(self.at, node=node, values=self.batch.values([node])[0])
 
     @cached_property
     def own_columns(self) -> dict[str, Profile]:

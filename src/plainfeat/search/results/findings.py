@@ -9,6 +9,7 @@ from plainfeat.inference.findings import ColumnFinding, DataFinding, JoinFinding
 from plainfeat.models.cycles import OffCycle
 from plainfeat.models.descriptives import Descriptives
 from plainfeat.models.gains import GainLine
+from plainfeat.models.intervals import Intervals
 from plainfeat.models.metrics import Evaluation
 
 ReferenceRole = Literal["naive", "raw columns", "boosted trees"]
@@ -139,6 +140,7 @@ class FreshResult:
     references: tuple[Reference, ...]
     calibration: tuple[CalibrationPoint, ...]
     gains: tuple[GainLine, ...] = ()
+    intervals: Intervals | None = None
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from plainfeat.definitions.nodes import Col
+from plainfeat.inference.problem import Problem
 from plainfeat.kernels.threads import run_in_parts
-from plainfeat.models.bases import FEWEST_ROWS, Floats
+from plainfeat.models.additive import natural_bounds
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers
 from plainfeat.models.gains import gains_of
+from plainfeat.models.intervals import Intervals
+from plainfeat.models.scales import Scale
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.results.final_fit import Fitted
 from plainfeat.search.results.findings import CalibrationPoint, FreshResult, Reference, ReferenceRole
@@ -67,7 +72,16 @@ def look_at_fresh_rows(
         tuple(references),
         _calibration(outcomes, expected, weights),
         tuple(line for line in gains if line.rows >= FEWEST_ROWS),
+        _intervals(problem, split.fresh, expected[:, 0]) if problem.task.name == "regression" else None,
     )
+
+
+def _intervals(problem: Problem, rows: Indices, expected: Floats) -> Intervals | None:
+    """With an exposure, they are of each row's own amount, and not of the rate."""
+    name, amounts = problem.question.exposure, problem.task.outcomes(problem.labels)
+    exposures = 1.0 if name is None else as_numbers(problem.batch(rows).values([Col(name)])[0])
+    weights, bounds = problem.weights[rows] / exposures, natural_bounds(amounts, Scale.ADDS)
+    return Intervals.of(amounts[rows, 0], expected * exposures, weights, bounds)
 
 
 def _calibration(outcomes: Floats, expected: Floats, weights: Floats) -> tuple[CalibrationPoint, ...]:

@@ -8,14 +8,13 @@ import polars as pl
 
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.nodes import Aggregate, Node, rewrite
-from plainfeat.definitions.windows import Last, Next, SamePeriod, Window
+from plainfeat.definitions.windows import Last, Next, Window, season_of
 from plainfeat.definitions.wording.window_words import window_phrase
 from plainfeat.engine.batch import Batch
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.models.fit.design import Design
 from plainfeat.models.fit.newton import solve
 from plainfeat.models.fit.shapes import Shape
-from plainfeat.models.question import future_parts
 from plainfeat.models.scales import Scale
 from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.objective import Objective
@@ -32,8 +31,7 @@ def naive(objective: Objective, fresh: Batch, rows: int) -> tuple[str, Floats]:
     """A label and predictions: the target's own last window or season where it has one, else its average."""
     problem, question = objective.problem, objective.problem.question
     average = objective.plain_weights @ objective.outcomes / objective.plain_weights.sum()
-    lengths = {part.window.length for part in future_parts(question.target) if isinstance(part.window, Next)}
-    if len(lengths) != 1 or objective.scale is Scale.CLASSES or question.family is not None:
+    if len(question.windows) != 1 or objective.scale is Scale.CLASSES or question.family is not None:
         return _AVERAGE, np.tile(average, (rows, 1))
 
     def repeating(window: Window, batch: Batch) -> Floats:
@@ -46,9 +44,9 @@ def naive(objective: Objective, fresh: Batch, rows: int) -> tuple[str, Floats]:
             predictions[present, 0] = as_numbers(repeated[present])
         return predictions
 
-    length = lengths.pop()
+    period, length = question.windows[0], question.windows[0].length
     windows: list[Window] = [Last(length)]
-    windows += [SamePeriod(length, ago) for ago in _CYCLES if 2 * length.seconds <= ago.seconds and not length.noun]
+    windows += [season_of(period, ago) for ago in _CYCLES if 2 * length.seconds <= ago.seconds and not length.noun]
     seen = problem.batch(objective.folds.rows)
     window = min(windows, key=lambda w: objective.plain_weights @ (repeating(w, seen) - objective.outcomes)[:, 0] ** 2)
     predictions = repeating(window, fresh)

@@ -10,9 +10,9 @@ from plainfeat.backends.sql.formulas import arithmetic, categories, comparisons,
 from plainfeat.backends.sql.formulas.arithmetic import number
 from plainfeat.backends.sql.formulas.operands import Operand
 from plainfeat.backends.sql.steps import Relation
-from plainfeat.backends.sql.values import TIMES, Type, Value, as_float_if_number, has_type, refused_if
+from plainfeat.backends.sql.values import TIMES, Type, Value, Zoning, as_float_if_number, has_type, refused_if
 from plainfeat.definitions.builders.geometry import EARTH_RADIUS_KM
-from plainfeat.definitions.durations import DAY_SECONDS, ELAPSED_SECONDS
+from plainfeat.definitions.durations import DAY_SECONDS, ELAPSED_SECONDS, Duration
 from plainfeat.definitions.nodes import Call, Node
 from plainfeat.definitions.rules import OPERATIONS
 from plainfeat.definitions.wording.words import MONTHS, WEEKDAYS
@@ -78,6 +78,13 @@ def _elapsed(r: Relation, end: Value, start: Value, unit_seconds: int) -> Value:
 
 def _time_since(r: Relation, end: Operand, start: Operand, unit: Operand) -> Value:
     return _elapsed(r, comparisons.as_time(end), comparisons.as_time(start), ELAPSED_SECONDS[str(unit.setting)])
+
+
+def _later(r: Relation, operand: Operand, setting: Operand) -> Value:
+    time, length = operand.time(), Duration.parse(setting.setting)
+    clock = times.clock_of(r, time)
+    instant = clock.shifted(r.name(times.instant_of(time, clock), "instant"), length, 1, f"plus_{length}")
+    return Value(r.name(clock.wall(instant), f"{length}_later"), Type.TIMESTAMP, Zoning(is_plain=True))
 
 
 def _subtract(r: Relation, left: Operand, right: Operand) -> Value:
@@ -199,6 +206,7 @@ _SQL: dict[str, Operation] = {
     "weekday_name": _date_name("weekday", WEEKDAYS),
     "month_name": _date_name("month", MONTHS),
     "time_since": _time_since,
+    "later": _later,
     "is_holiday": holidays.is_holiday,
     "days_to_holiday": holidays.days_to_holiday,
     "days_since_holiday": holidays.days_since_holiday,

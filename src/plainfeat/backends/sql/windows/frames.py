@@ -15,7 +15,7 @@ from plainfeat.backends.sql.steps import Grouped, Relation
 from plainfeat.backends.sql.values import Type, Value
 from plainfeat.definitions.durations import ELAPSED_SECONDS, Duration
 from plainfeat.definitions.nodes import Aggregate, Node, columns_in
-from plainfeat.definitions.windows import FirstEvents, Last, LastEvents, PreviousCalendar, SamePeriod
+from plainfeat.definitions.windows import FirstEvents, Last, LastEvents, Planned, PreviousCalendar, SamePeriod
 from plainfeat.definitions.wording.sentences import sentence
 
 
@@ -139,6 +139,8 @@ class WindowFrame:
                 words.append(f"first_{count}")
             case SamePeriod(length, ago, back):
                 words.append(f"{length}_{ago.times(back + 1)}_ago")
+            case Planned(length):
+                words.append(f"planned_{length}")
         return "_".join(words)
 
 

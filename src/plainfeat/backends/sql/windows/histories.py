@@ -18,11 +18,14 @@ from plainfeat.backends.sql.windows.pairs import Paired, Reach, RolledUp, derive
 from plainfeat.backends.sql.windows.timelines import Timeline
 from plainfeat.backends.ties import tie_columns
 from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec
-from plainfeat.definitions.windows import AllHistory
+from plainfeat.definitions.windows import AllHistory, Planned
 
 
 class History:
-    """`aggregates` are all that will be asked of it, which tells how far back the join must reach."""
+    """`aggregates` are all that will be asked of it, which tells how far the join must reach.
+
+    They all look back, or all look ahead in a plan.
+    """
 
     def __init__(self, rows: Scope, spec: TableSpec, aggregates: Sequence[Aggregate], features: Sequence[Node]) -> None:
         self._rows, self._spec, self._features = rows, spec, features
@@ -38,7 +41,9 @@ class History:
 
         time = times.instant_of(stored.time(cast("str", spec.time)), timeline.standpoint.clock_for(self._table))
         time = self._table.name(time, f"{spec.stored.name}_time")
-        limits = [r.sql("a < b", a=time, b=timeline.now)]
+        ends = dict.fromkeys(timeline.bounds(n.window)[1] for n in aggregates if isinstance(n.window, Planned))
+        last = r.name(r.dialect.call("GREATEST", [timeline.now, *ends]), "planned_until") if ends else timeline.now
+        limits = [r.sql("a < b", a=time, b=last)]
         if spec.rollup is None and start is not None:
             limits.append(r.sql("a >= b", a=time, b=start))
         if reach := Reach.of(aggregates):

@@ -18,6 +18,7 @@ from plainfeat.definitions.windows import (
     FirstEvents,
     Last,
     LastEvents,
+    Planned,
     PreviousCalendar,
     SamePeriod,
     Window,
@@ -49,7 +50,7 @@ class Reach:
             window, spec = node.window, node.table
             if spec.rollup or node.function == "changes" or isinstance(window, FirstEvents):
                 return None
-            if isinstance(window, Last | PreviousCalendar | SamePeriod):
+            if isinstance(window, Last | PreviousCalendar | SamePeriod | Planned):
                 windows.append(window)
                 continue
             count = window.count * (window.back + 1) if isinstance(window, LastEvents) else None
@@ -80,7 +81,9 @@ class Reach:
     @property
     def slice_seconds(self) -> int | None:
         """A length of time that no window reaches further back than, if there is a short one."""
-        longest = 0 if self.latest else max(map(_furthest_seconds, self.windows))
+        if self.latest or any(isinstance(window, Planned) for window in self.windows):
+            return None
+        longest = max(map(_furthest_seconds, self.windows))
         return longest if 0 < longest <= _LONGEST_SLICE_SECONDS else None
 
 

@@ -11,7 +11,7 @@ from plainfeat.backends.sql.tables import Stored
 from plainfeat.backends.sql.values import Type, Value, constant, has_type
 from plainfeat.definitions.durations import Duration, as_time
 from plainfeat.definitions.nodes import TableSpec
-from plainfeat.definitions.windows import CALENDAR_PERIODS, Last, PreviousCalendar, SamePeriod, Window
+from plainfeat.definitions.windows import CALENDAR_PERIODS, Ahead, Last, PreviousCalendar, SamePeriod, Window
 
 
 class Timeline:
@@ -54,6 +54,13 @@ class Timeline:
         if isinstance(window, PreviousCalendar):
             start, end = (self._period_start(window.period, back) for back in (window.back + 1, window.back))
             return start, end
+        if isinstance(window, Ahead):
+            start = self._moved(self.now, window.after, 1)
+            return start, self._moved(start, window.length, 1)
+        if isinstance(window, SamePeriod) and window.after:
+            lead = self._moved(self.now, window.after, 1)
+            start, latest = (self._moved(lead, window.ago, -window.cycles_back[place]) for place in (-1, 0))
+            return self._up_to_now(start), self._up_to_now(self._moved(latest, window.length, 1))
         if isinstance(window, SamePeriod):
             nearest, furthest = window.cycles_back[0], window.cycles_back[-1]
             if window.just_past:
@@ -64,6 +71,15 @@ class Timeline:
             end = self.clock.shifted(self._back(window.ago, nearest), window.length, 1, hint)
             return self._back(window.ago, furthest), self.r.name(self.r.dialect.call("LEAST", [end, self.now]), hint)
         return None, self.now
+
+    def _moved(self, instant: Sql, length: Duration | None, steps: int) -> Sql:
+        if length is None:
+            return instant
+        hint = f"{'plus' if steps > 0 else 'less'}_{length.times(abs(steps))}"
+        return self.r.name(self.clock.shifted(instant, length, steps, hint), hint)
+
+    def _up_to_now(self, instant: Sql) -> Sql:
+        return self.r.name(self.r.dialect.call("LEAST", [instant, self.now]), "up_to_now")
 
     def _back(self, length: Duration, steps: int) -> Sql:
         hint = f"back_{length.times(steps)}"

@@ -3,7 +3,7 @@
 from typing import Self
 
 from plainfeat.definitions.builders.feature import Definition
-from plainfeat.definitions.durations import ELAPSED_SECONDS
+from plainfeat.definitions.durations import ELAPSED_SECONDS, Duration, Length
 from plainfeat.definitions.holidays import Holidays, read_holidays
 from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.rules import Binding, UnitRule, operation
@@ -67,9 +67,19 @@ class Times(Definition):
         check_choice("a unit of time", unit, ELAPSED_SECONDS)
         return self._of("time_since", self, Definition(Col(start)) if isinstance(start, str) else start, unit)
 
+    @operation("the time {1} after {0}", UnitRule.NONE, takes="time")
+    def later(self, length: Length) -> Self:
+        """What the wall clock shows so much later, as a timestamp with no zone. A date counts as its midnight.
+
+        With a lead time, `col("at").later("13d").weekday()` is the weekday that is predicted.
+        """
+        return self._of("later", self, str(Duration.parse(length)))
+
     @operation("{0} is a public holiday in {1}", UnitRule.NONE, takes="time", binding=Binding.COMPARISON)
     def is_holiday(self, place: str, frozen: str | None = None, *, years: tuple[int, int] | None = None) -> Self:
         """`place` is a country or region, such as "US" or "GB-SCT". Days off in lieu count too.
+
+        A country also gets the days off of at least two thirds of its regions.
 
         The dates of `years` (1990 to 2050) are `frozen` in the definition, and any other date is refused.
         """

@@ -23,9 +23,9 @@ class Calendar(Pattern):
     def seeds(self) -> Iterator[Candidate]:
         material = self.material
         times = [p for p in material.columns if p.kind in TIME_KINDS and p.values.dtype.is_temporal()]
-        times += [material.at] if material.at else []
-        for profile in (profile for profile in times if profile.table is None):
+        for profile in (profile for profile in (*times, material.start) if profile and profile.table is None):
             yield from _parts(profile, has_later_rows=material.problem.at is not None)
+        times += [material.at] if material.at else []
         for first, second in combinations(times[-_MOST_TIMES_PAIRED:], 2):
             yield from _gap(first, second)
 

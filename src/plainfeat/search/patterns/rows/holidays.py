@@ -22,7 +22,7 @@ class PublicHolidays(Pattern):
         if place is None:
             return
         dates = [p for p in material.columns if p.kind in TIME_KINDS and p.values.dtype.is_temporal() and not p.table]
-        dates += [material.at] if material.at else []
+        dates += [material.start] if material.start else []
         if not dates:
             raise PlainfeatError("holidays needs a date among the rows' columns, or a prediction time that is one.")
         for profile in dates:

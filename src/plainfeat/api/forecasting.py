@@ -1,0 +1,100 @@
+"""Every period from now to the lead time, from one model, by moving the prediction time back."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from plainfeat.backends.partitions.scans import is_on_spark
+from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.nodes import tables_in
+from plainfeat.engine.aggregate.targets import labels
+from plainfeat.engine.snapshots import AT
+from plainfeat.engine.times.clock import shifted
+from plainfeat.errors import PlainfeatError
+from plainfeat.report.page.forecast_charts import ForecastCharts, few_series, series_charts
+from plainfeat.tables.table import Table
+
+if TYPE_CHECKING:
+    from plainfeat.api.model import Model
+
+START = "start"
+# Months differ in length, so a few more steps back are tried than the lead time seems to hold.
+_SPARE_STEPS = 3
+_FEWEST_PAST_PERIODS = 28
+
+
+class Forecast:
+    """Of everyone who is eligible at `now`. `frame` has their keys, `start` and the predictions, in that order."""
+
+    def __init__(self, model: "Model", tables: Any, now: Any, coverage: float | None, check: bool) -> None:
+        population, period = model.question.population, model.question.period
+        if population is None or period is None:
+            raise PlainfeatError(
+                'A forecast needs a model found from a log, with a target such as next("1d", after="13d"). This one '
+                "was fitted on rows that you supplied, so use predict on such rows."
+            )
+        self._model, self._tables, self._period, self._log = model, tables, period, population.table
+        self._coverage = coverage
+        self.key = list(population.table.on)
+        if taken := {START, "prediction", "low", "high"}.intersection(self.key):
+            raise PlainfeatError(
+                f'A forecast has a column "{min(taken)}" of its own. Give the key another name with on=.'
+            )
+        eligible = model.eligible(tables, now, check=check)
+        eligible = eligible if isinstance(eligible, pl.DataFrame) else pl.DataFrame(eligible.toArrow())
+        if eligible.height == 0:
+            raise PlainfeatError(f"Nobody is eligible at {now}, so there is nothing to forecast.")
+        self._now = eligible[AT].head(1)
+
+        rows = self._rows(eligible, earlier=0)
+        batch = model.features.batch(rows.drop(START), tables)
+        work = partial(model.predictions_for, coverage=coverage if model.task == "regression" else None)
+        self.frame = rows.drop(AT).hstack(model.results(batch, work, check).frame())
+        self._given: Table = batch.database.table(self._log.stored.name)
+
+    def delivered(self) -> Any:
+        """As the kind of frame that the log is, or a Polars frame for one on Spark."""
+        return self.frame if is_on_spark(self._given) else self._given.take(np.empty(0, np.int64)).give_back(self.frame)
+
+    def charts(self) -> ForecastCharts:
+        if self._model.task != "regression":
+            raise PlainfeatError("The report draws the forecast of a quantity, and this model predicts a class.")
+        chosen = few_series(self.frame, self.key)
+        past = self._past(chosen, max(2 * self.frame[START].n_unique(), _FEWEST_PAST_PERIODS))
+        return ForecastCharts(self._coverage, series_charts(chosen, self.key, past, self.frame))
+
+    def _past(self, entities: pl.DataFrame, periods: int) -> pl.DataFrame:
+        """The key, `start` and `actual` of these entities, in so many periods before `now`."""
+        rows, target = self._rows(entities, periods), self._model.question.target
+        rows = rows.filter(rows[START] < self.frame[START].min())
+        batch = self._model.features.batch(rows.drop(START), self._tables, reads_all_history=True)
+        batch.database.sources.declare(tables_in(target))
+        rows = rows.with_columns(actual=labels(batch, target, None)[0])
+        began = batch.database.span(self._log)[0]
+        return rows.drop(AT) if self._log.time_unit else rows.drop(AT).filter(pl.col(START).dt.date() >= began.date())
+
+    def _rows(self, entities: pl.DataFrame, earlier: int) -> pl.DataFrame:
+        """Each entity with the `at` and `start` of each period from now on, and of so many `earlier` ones."""
+        length, lead = self._period.length, self._period.after
+        steps = self._period.seconds_to_end // length.seconds + _SPARE_STEPS + earlier
+        at = pl.concat([_moved(self._now, length, -step) for step in range(steps)])
+        times = pl.DataFrame({AT: at, START: at if lead is None else _moved(at, lead, 1)})
+        coming = times.filter(times[START] >= self._now[0]).height
+        times = times.head(coming + earlier).unique(START, keep="first").sort(START)
+        if self._is_dated:
+            times = times.with_columns(pl.col(START).dt.truncate("1d"))
+        if not self.key:
+            return times
+        return entities.select(self.key).sort(self.key).join(times, how="cross", maintain_order="left_right")
+
+    @property
+    def _is_dated(self) -> bool:
+        """Against dates, a window starts at midnight."""
+        reading = self._model.features.readings.get(self._log.stored.name, {}).get(str(self._log.time))
+        return reading is not None and reading.type == "date"
+
+
+def _moved(times: pl.Series, length: Duration, steps: int) -> pl.Series:
+    return times + length.count * steps if length.noun else shifted(times, length, steps)
