@@ -5,7 +5,7 @@
 
 Each model is fitted once, on what was known when the first of the last 8 weeks was predicted. It then predicts each of
 those days at its lead time. All get the same sales, plan and public holidays. `--trips` adds the stations of a bicycle
-scheme, from a file with `station_id` and `left_at`. The error is the root mean squared error.
+scheme, from a file with `station_id` and `left_at`, cut off at three dates. The error is the root mean squared one.
 """
 
 import argparse
@@ -110,7 +110,10 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", pf.PlainfeatWarning)
     logs = {f"Shops, seed {seed}": shops(seed) for seed in arguments.seeds}
-    logs |= {"Bicycle stations": stations(arguments.trips)} if arguments.trips else {}
+    if arguments.trips:
+        trips = stations(arguments.trips)
+        for end in (trips["day"].max() - timedelta(TEST_DAYS * back) for back in (2, 1, 0)):
+            logs[f"Stations, to {end}"] = trips.filter(pl.col("day") <= end)
     names = ["plainfeat", "Seasonal naive", "mlforecast, L2", "mlforecast, Poisson", "Against the better", "Covered"]
     print(f"| Data | Lead, days | {' | '.join(names)} | Features |")
     for name, log in logs.items():

@@ -135,6 +135,15 @@ def test_the_outcome_is_not_read_from_a_plan_that_holds_it(log, tables):
     assert '"menus" is declared as known ahead, and its total "takings"' in model.summary(500)
 
 
+def test_a_plan_that_is_not_declared_is_pointed_out_and_not_read_ahead(model, tables):
+    undeclared = pf.discover(MEALS, tables, target=TARGET, max_features=2)
+    assert "from menus" not in " ".join(sentences(undeclared))
+    assert [any("scheduled=True" in note for note in each.findings.notes) for each in (undeclared, model)] == [
+        True,
+        False,
+    ]
+
+
 def test_a_target_that_is_always_known_is_refused(tables):
     with pytest.raises(pf.PlainfeatError, match="always known"):
         pf.discover(MENUS, tables, target=MENUS.next("1d").sum("noise"))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from plainfeat.definitions.builders.sources import declaration_of
 from plainfeat.definitions.columns import UNDECLARED
+from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, as_target, columns_in, rewrite, tables_in
 from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.windows import Next
@@ -53,7 +54,7 @@ class DataReading:
 
 def read(inputs: Inputs) -> DataReading:
     reading = _label_rows(inputs, read_schema(inputs))
-    for step in (_skip_gaps, _find_splits, _add_waits, _find_hindsight):
+    for step in (_skip_gaps, _find_splits, _add_waits, _find_hindsight, _note_possible_plans):
         reading = step(inputs, reading)
     return reading
 
@@ -138,6 +139,25 @@ def _find_hindsight(inputs: Inputs, reading: DataReading) -> DataReading:
     settled_by = [label.known_column for label in labels if label.known_column]
     problem, tables = review(reading.problem, reading.tables, skipped, settled_by)
     return replace(reading, problem=problem, schema=replace(reading.schema, tables=tuple(tables)))
+
+
+def _note_possible_plans(inputs: Inputs, reading: DataReading) -> DataReading:
+    """A log that runs a whole lead time past the outcomes may be a plan. Only the user can say that it is."""
+    problem, lead = reading.problem, reading.problem.question.lead
+    if lead is None or not inputs.is_searched:
+        return reading
+
+    def last_day(log: TableSpec) -> int:
+        return problem.database.span(log)[1].toordinal()
+
+    needed = max(last_day(part.table) for part in future_parts(problem.question.target)) + lead.seconds / DAY_SECONDS
+    notes = [
+        f'"{log.name}" runs past the last outcome, and only its past is read. If it is a plan that is known ahead, '
+        "declare it with scheduled=True (--plan)."
+        for log in reading.logs
+        if not log.scheduled and problem.database.table(log.name).height and last_day(log) >= needed
+    ]
+    return replace(reading, problem=replace(problem, notes=(*problem.notes, *dict.fromkeys(notes))))
 
 
 def _parsed(formula: Node | str, schema: Schema, log: TableSpec | None) -> Node:

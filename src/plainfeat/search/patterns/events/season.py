@@ -59,7 +59,10 @@ class Season(Pattern):
             yield _seasonal(replace(summary, window=replace(window, cycles=count)))
         if window.cycles > 1:
             yield _at_the_recent_level(leader, summary, window)
-            yield from _with_a_years_pattern(leader, summary, window)
+            problem = self.material.problem
+            if problem.question.is_own_past(summary.node):
+                longest = problem.longest_window(summary.measure.table.stored.name)
+                yield from _with_a_years_pattern(leader, summary, window, longest)
             # The same measure of a wider group, such as the whole city, shows today's weather with less noise.
             for other in (each for each in self._usual if getattr(each.window, "ago", None) == window.ago):
                 if other.measure.argument == summary.measure.argument and (pace := _pace(other)):
@@ -107,10 +110,13 @@ def _at_the_recent_level(leader: Candidate, summary: Summary, window: SamePeriod
     return _scaled(leader, level, recent.candidate, f"the level of the last {window.ago.words()}")
 
 
-def _with_a_years_pattern(leader: Candidate, summary: Summary, window: SamePeriod) -> Iterator[Candidate]:
+def _with_a_years_pattern(
+    leader: Candidate, summary: Summary, window: SamePeriod, longest: float
+) -> Iterator[Candidate]:
     """Classical decomposition. The weekly pattern is steady, so it is taken from a year, and only the level from weeks.
 
-    Both are averages of as much as there is, so they need no year of history.
+    Both are averages of as much as there is, so they need no year of history. A level that reaches further back
+    than `longest` seconds would meet an outage.
     """
     table, pace = summary.measure.table, summary.measure.history.pace
     if window.ago != _WEEK or table.rollup or pace.is_late:
@@ -126,7 +132,7 @@ def _with_a_years_pattern(leader: Candidate, summary: Summary, window: SamePerio
     column = summary.measure.column
     for weeks in _LEVEL_WEEKS if column is None or column.profile.numbers.min() >= 0 else ():
         recent = replace(summary, window=Last(_WEEK.times(weeks))).candidate
-        if recent and weeks in _counts(summary.measure, _WEEK):
+        if recent and weeks * _WEEK.seconds <= longest:
             year = replace(leader, node=usual.described(f"{leader.sentence.partition(', over ')[0]} over a year").node)
             words = f"the level of the last {_WEEK.times(weeks).words()}"
             scaled = _scaled(year, level(weeks).relative_to(level(_WEEKS_A_YEAR)), recent, words)

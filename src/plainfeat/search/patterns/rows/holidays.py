@@ -10,6 +10,8 @@ from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import Pattern
 
 _COST, _DISTANCE_COST = 1.2, 2.5
+# A longer distance comes only between particular holidays, and would be a label for those dates.
+_MOST_DAYS = 7
 # The frozen dates reach this many years to either side of the data's.
 _SPARE_YEARS = 15
 # A column that spans more, such as a date of birth, is not a day on which the outcome happens.
@@ -42,5 +44,5 @@ def _against(date: Feature, place: str, first: int, last: int) -> Iterator[Candi
     on_the_day = Candidate(date.is_holiday(place, str(holidays)).node, _COST, topic=(date.node, "holiday"))
     yield on_the_day
     for way, distance in (("before", date.days_to_holiday), ("after", date.days_since_holiday)):
-        node = distance(place, str(holidays)).node
+        node = distance(place, str(holidays)).at_most(_MOST_DAYS).node
         yield Candidate(node, _DISTANCE_COST, parts=(on_the_day,), topic=(date.node, f"{way} a holiday"))
