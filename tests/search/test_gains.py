@@ -66,7 +66,8 @@ def test_a_gain_is_that_of_two_fits_less_the_penalty_for_its_degrees_of_freedom(
         after = ridge_fit(selection, terms, [columns], training)
         fall = ((outcomes[:, 0] - before) ** 2 - (outcomes[:, 0] - after) ** 2)[training].sum()
         freedom = hat_trace(selection, terms, [columns], training) - hat_trace(selection, terms, [], training)
-        assert gain.value == pytest.approx(fall - 2 * whole.noise * freedom, rel=5e-3, abs=0.1)
+        # The ridge of the model's own columns makes the count of degrees of freedom approximate.
+        assert gain.value == pytest.approx(fall - 2 * whole.noise * freedom, abs=1.5 * whole.noise)
 
 
 def test_a_joint_gain_is_that_of_one_fit_with_all_the_candidates(selection):

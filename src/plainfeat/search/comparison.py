@@ -30,7 +30,7 @@ def compare_sets(problem: Problem, sets: Mapping[str, Mapping[str, Node]], steer
         selection = Selection(pool, objective)
         selection.include(pool.members_for(own))
         best = on_the_best_scale(selection, metric)
-        rows, scores = fold_scores(best, best.objective)
+        rows, scores = fold_scores(best)
         expected.append(best.objective.scale.expected(scores))
 
     direction, outcomes, weights = METRICS[metric].direction, objective.outcomes[rows], objective.plain_weights[rows]

@@ -33,7 +33,7 @@ from plainfeat.search.results.findings import Findings, Grouping, LeftOut, Searc
 from plainfeat.search.results.holdout_scores import look_at_fresh_rows
 from plainfeat.search.results.runners_up import group_strongest, strongest
 from plainfeat.search.results.unused import unused_sources
-from plainfeat.search.selection.approaches import following_the_level, on_the_best_scale, with_the_best_use_of_time
+from plainfeat.search.selection.approaches import following_the_level, on_the_best_scale, with_or_without_drift
 from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.sample import binned_sample, lead_metric, small_matrices
 from plainfeat.search.selection.stepwise import Selection
@@ -156,7 +156,7 @@ def choose_features(
     selection.revise(on_step)
     selection.extend(most)
     selection.add_weak_columns(most)
-    selection = with_the_best_use_of_time(following_the_level(selection, metric, most), metric)
+    selection = with_or_without_drift(following_the_level(selection, metric, most), metric)
     selection.put_strongest_first()
     return proposals, seeds, selection
 
@@ -227,6 +227,4 @@ def _notes(problem: Problem, fitted: Fitted, has_fresh_rows: bool, was_searched:
             f'A row whose "{periods.column}" is before {periods.ends[-1]} starts from the level of its own period, '
             "which the scorecard lists. Any other row starts from the baseline."
         )
-    if fitted.plan.approach.half_life is not None:
-        notes.append("Recent rows count more than old ones, since that predicted later rows better.")
     return notes

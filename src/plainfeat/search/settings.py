@@ -1,4 +1,4 @@
-"""Every constant that decides which features are kept, each with its reason."""
+"""The constants of the rule that accepts a feature, each with its reason. Patterns have their own reading costs."""
 
 from dataclasses import dataclass
 
@@ -52,8 +52,6 @@ class Settings:
     covered_cost: float = 7.0
     # A category that tells them this well groups the rows as they do, like a neighbourhood beside an area.
     same_groups_overlap: float = 0.85
-    # A summary whose effect runs against its own link with the outcome ("more orders, less spend") reads as false.
-    contrary_cost: float = 4.0
     # A composite that is one idea replaces its parts if it keeps this share of what they gain together.
     as_good_as_parts: float = 0.9
     # Or if it gains this many times what either does, since parts that only work together would never get in.
@@ -69,6 +67,7 @@ class Settings:
     # in their inputs, so over time multiplying must win by more.
     approach_margin: float = 0.003
     multiplying_margin_over_time: float = 0.05
+    drift_margin: float = 0.001
     # Past outcomes are adjusted for the other features, which lengthens their sentence, if that cuts this share.
     adjusting_margin: float = 0.02
 

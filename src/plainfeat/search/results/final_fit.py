@@ -69,7 +69,7 @@ def fit_plan(problem: Problem, offered: Indices, plan: Plan, seed: int) -> Fitte
     approach = plan.approach
     rows = usable_rows(problem, offered, (candidate.node for candidate in plan.candidates.values()))
     outcomes, at = problem.outcomes[rows], None if problem.at is None else problem.at[rows]
-    weights = problem.weights[rows] * approach.recency(at)
+    weights = problem.weights[rows]
     sample = Sample(
         outcomes, weights, problem.cases[rows], random_parts(problem, rows, _FOLDS, seed), approach.drift(at)
     )
@@ -101,9 +101,7 @@ def fit_plan(problem: Problem, offered: Indices, plan: Plan, seed: int) -> Fitte
         model, times = fitted.model, problem.batch(rows).values([plan.dated_by])[0].alias(plan.dated_by.name)
         room = (plan.most_lines or 0) - FIXED_LINES - sum(map(line_count, model.terms))
         most = min(max(room, _FEWEST_PERIOD_LINES), _MOST_PERIOD_LINES)
-        # Each period is measured by its own rows, so their age takes nothing from their weight.
-        own = replace(sample, weights=problem.weights[rows])
-        return replace(fitted, model=with_periods(model, times, model.scores(values, len(rows)), own, most))
+        return replace(fitted, model=with_periods(model, times, model.scores(values, len(rows)), sample, most))
 
     learner = Learner(problem, rows, seed)
     plain = fit(plan, learner)

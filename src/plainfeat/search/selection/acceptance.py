@@ -1,4 +1,4 @@
-"""The one rule of acceptance: a held-out gain, less its reading charge, must beat luck across folds and resamples."""
+"""Which candidate is accepted for a place: its gain, less its reading charge, must beat its parts and chance."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,13 @@ from itertools import filterfalse, islice, takewhile
 
 import numpy as np
 
-from plainfeat.models.bases import Floats
 from plainfeat.models.fit.shapes import Shape
 from plainfeat.models.scales import Scale
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.selection.binning import Binned, overlap
 from plainfeat.search.selection.gains import Gain, Submodel
 from plainfeat.search.selection.pool import Pool
-from plainfeat.search.selection.redundancy import Kept, is_contrary
+from plainfeat.search.selection.redundancy import Kept
 from plainfeat.search.selection.resampling import Groupings, difference_error, held_out_z, turns_over
 from plainfeat.search.selection.significance import z_bar
 from plainfeat.search.settings import SETTINGS
@@ -33,19 +32,18 @@ class Verdict:
 
 def best_shapes(model: Submodel, members: list[Binned]) -> list[Gain]:
     """Each candidate in its best shape."""
-    gains, best = model.gains(members), dict[Binned, Gain]()
-    for index in np.argsort(-held_out_gains(model, gains), kind="stable"):
-        best.setdefault(gains[index].member, gains[index])
+    best: dict[Binned, Gain] = {}
+    for gain in sorted(model.gains(members), key=lambda gain: -less_bends(model, gain)):
+        best.setdefault(gain.member, gain)
     return list(best.values())
 
 
-def held_out_gains(model: Submodel, gains: Sequence[Gain]) -> Floats:
-    """What each is expected to gain on new rows, less the charge for its bends."""
-    expected = np.array([gain.value for gain in gains])
+def less_bends(model: Submodel, gain: Gain) -> float:
+    """Its value, less the charge for the bends of its shape."""
     units, share = SETTINGS.bend_charge
     # Near a perfect fit, a sliver of the gain is most of the error that is left, so the charge goes by that.
-    charges = units * model.expansion.noise + share * np.minimum(np.abs(expected), np.maximum(model.loss - expected, 0))
-    return np.asarray(expected - charges * [_BENDS.get(gain.shape, 0.0) for gain in gains])
+    charge = units * model.expansion.noise + share * min(abs(gain.value), max(model.loss - gain.value, 0))
+    return gain.value - charge * _BENDS.get(gain.shape, 0.0)
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ class Judge:
         self._evidence = cache(self._standard_errors)
         self._joint_gain = cache(lambda parts: model.joint_gain(list(parts)))
         self._gains: dict[Binned, Gain] = {}
-        self._held_out: dict[Binned, float] = {}
+        self._values: dict[Binned, float] = {}
 
     def charge(self, gain: float, cost: float, *, is_contrived: bool = False) -> float:
         """What a feature of this reading cost must gain to be worth reading."""
@@ -83,9 +81,8 @@ class Judge:
 
     def weigh(self, members: Sequence[Binned]) -> list[Gain]:
         """All that have been weighed, with these: the most worth its reading first."""
-        gains = best_shapes(self.model, [member for member in dict.fromkeys(members) if member not in self._gains])
-        for gain, held_out in zip(gains, held_out_gains(self.model, gains).tolist(), strict=True):
-            self._gains[gain.member], self._held_out[gain.member] = gain, held_out
+        for gain in best_shapes(self.model, [member for member in dict.fromkeys(members) if member not in self._gains]):
+            self._gains[gain.member], self._values[gain.member] = gain, less_bends(self.model, gain)
         return sorted(self._gains.values(), key=lambda gain: -self._net(gain.member))
 
     def winner(self, others: Sequence[Binned] = ()) -> Verdict | None:
@@ -115,9 +112,9 @@ class Judge:
         worthy = filter(None, map(self._worth_reading, hopeful))
         return next(filter(self._is_significant, islice(worthy, SETTINGS.finalists)), None)
 
-    def _net(self, member: Binned, more_cost: float = 0.0) -> float:
-        held_out, cost = self._held_out[member], self.kept.cost_of(member) + more_cost
-        return held_out - self.charge(held_out, cost, is_contrived=member.candidate.is_contrived)
+    def _net(self, member: Binned) -> float:
+        value, cost = self._values[member], self.kept.cost_of(member)
+        return value - self.charge(value, cost, is_contrived=member.candidate.is_contrived)
 
     def _by_chance(self, member: Binned) -> float:
         """What luck gives where rows are independent. A gain has paid 2 units of noise for each number that it fits."""
@@ -125,24 +122,21 @@ class Judge:
 
     def _worth_reading(self, gain: Gain) -> Verdict | None:
         """None for a gain that its reading charge or its parts would account for, or plainly luck."""
-        member, own = gain.member, gain.value
-        if self._net(member) <= 0 or own < (by_chance := self._by_chance(member)):
+        member, candidate = gain.member, gain.member.candidate
+        margin, beyond_chance = self._net(member), gain.value - self._by_chance(member)
+        if margin <= 0 or beyond_chance < 0 or turns_over(member, self._objective.folds):
             return None
-        if turns_over(member, self._objective.folds):
-            return None
-        margin = self._net(member, SETTINGS.contrary_cost * is_contrary(gain, self._objective))
-        if by_presence := self._by_presence(member):
-            margin = (margin - by_presence) * (own - by_presence >= by_chance)
-        parts = self._grounds.pool.members_for(part for part in member.candidate.parts if not self.kept.holds(part))
+        parts = self._grounds.pool.members_for(part for part in candidate.parts if not self.kept.holds(part))
         parts = [part for part in parts if part.varies]
-        if member.candidate.is_one_idea:
-            margin *= self._replaces(gain, parts) or self._replaces(
-                gain, filterfalse(self._only_tells_entities_apart, parts)
-            )
+        plainer_gains = [self._by_presence(member)]
+        if candidate.is_one_idea:
+            real_parts = filterfalse(self._only_tells_entities_apart, parts)
+            if not (self._replaces(gain, parts) or self._replaces(gain, real_parts)):
+                return None
         elif parts:
-            by_parts = self._joint_gain(tuple(parts))
-            margin = (margin - by_parts) * (own - by_parts >= by_chance)
-        return Verdict(gain, margin) if margin > 0 else None
+            plainer_gains.append(self._joint_gain(tuple(parts)))
+        margin -= sum(plainer_gains)
+        return Verdict(gain, margin) if margin > 0 and max(plainer_gains) <= beyond_chance else None
 
     def _replaces(self, idea: Gain, parts: Iterable[Binned]) -> bool:
         """Whether one idea beats each of its parts, and does about as well as they do together."""
@@ -165,7 +159,7 @@ class Judge:
         """Whether its gain, less its charge, is more than the gain that would just reach the bar."""
         member = verdict.gain.member
         z, net = min(self._evidence(member)), self._net(member) - self._by_presence(member)
-        return z > 0 and net > self._held_out[member] * (self._bar(member) / z) ** 2
+        return z > 0 and net > self._values[member] * (self._bar(member) / z) ** 2
 
     def _by_presence(self, member: Binned) -> float:
         """What a summary gains only by being missing where there were no records, which its sentence doesn't say."""
@@ -193,13 +187,13 @@ class Judge:
             member = gain.member
             if (
                 self._net(member) > 0
-                and self._held_out[member] > self._held_out[leader] / 2
+                and self._values[member] > self._values[leader] / 2
                 and self._goes_the_right_way(gain)
             ):
                 changes = self._changes(leader), self._changes(member)
                 error = difference_error(self.model, *changes, self._objective.clusterings)
-                most = SETTINGS.most_tie_loss * self._left_after(self._held_out[leader])
-                is_tied = self._held_out[leader] - self._held_out[member] < min(SETTINGS.tie_errors * error, most)
+                most = SETTINGS.most_tie_loss * self._left_after(self._values[leader])
+                is_tied = self._values[leader] - self._values[member] < min(SETTINGS.tie_errors * error, most)
                 if is_tied and (verdict := self._worth_reading(gain)) and self._is_significant(verdict):
                     return verdict
         return None

@@ -37,8 +37,6 @@ _CUTS = np.sort(np.concatenate([np.linspace(0, 1, 161)[1:-1], _TAIL_CUTS, 1 - _T
 _OVERLAP_ROWS = 4_000
 # A category that another tells this well is a coarser grouping of it.
 _NESTED = 0.9
-# A summary that is often missing works mostly as a sign of whether there were records, which it doesn't say.
-_USUALLY_PRESENT, _MISSING_COST = 0.5, 1.5
 # With fewer rows than this there is time to search with the finer knots that a free curve gets when it is fitted.
 _FEW_ROWS = 3_000
 
@@ -125,10 +123,9 @@ class Binned:
         )
         return flag if flag.varies else None
 
-    @cached_property
+    @property
     def cost(self) -> float:
-        is_often_missing = self.present < _USUALLY_PRESENT and bool(aggregates_in(self.candidate.node))
-        return self.candidate.cost + _MISSING_COST * is_often_missing
+        return self.candidate.cost
 
     @property
     def plainness(self) -> tuple[float, int]:

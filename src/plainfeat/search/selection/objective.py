@@ -15,34 +15,22 @@ _DRIFT_PIECES = 10
 _DRIFT_SIZE = 0.3
 # Rows that are close in time share their luck. This many stretches are enough to measure by how much.
 _TIME_CLUSTERS = 150
-# No row is taken to be surer than one whose prediction is this share of the average.
-VARIANCE_FLOOR = 0.5
 
 
 @dataclass(frozen=True)
 class Approach:
     """drifts: whether the baseline may wander over time.
-    half_life: the age, as a share of the rows' span of time, at which a row counts half.
     variance_power: the power of the prediction with which the variance of its error grows.
     """
 
     scale: Scale
     drifts: bool = False
-    half_life: float | None = None
     variance_power: float = 0.0
 
     def precisions(self, expected: Floats) -> Floats:
         """Weights for a target whose errors grow with its size, so that a few large rows don't decide every effect."""
-        sizes = np.maximum(expected[:, 0], 0)
-        # A product of factors is never 0, so it needs no floor.
-        floor = 0 if self.scale is Scale.MULTIPLIES else VARIANCE_FLOOR
-        weights = (sizes / (sizes.mean() or 1) + floor) ** -self.variance_power
+        weights = expected[:, 0] ** -self.variance_power
         return np.asarray(weights / weights.mean())
-
-    def recency(self, at: Indices | None) -> Floats | float:
-        if at is None or self.half_life is None:
-            return 1.0
-        return np.asarray(0.5 ** ((at.max() - at) / max(np.ptp(at), 1) / self.half_life))
 
     def drift(self, at: Indices | None) -> tuple[Places, Floats] | None:
         """A random walk, so that no feature is kept or weighted for standing in for the date.
@@ -57,22 +45,35 @@ class Approach:
         return Knots(tuple(knots)).place_numbers((at - at.min()) / np.ptp(at)), _DRIFT_SIZE * steps
 
 
+@dataclass(frozen=True, eq=False)
 class Objective:
-    """All arrays are in the order of `folds.rows`."""
+    """All arrays are in the order of `folds.rows`. `plain_weights` average 1."""
 
-    def __init__(
-        self, problem: Problem, folds: Folds, weights: Floats, approach: Approach, precisions: Floats | float = 1.0
-    ) -> None:
-        self.problem, self.folds, self.approach, self.scale = problem, folds, approach, approach.scale
-        self.at = None if problem.at is None else problem.at[folds.rows]
-        self.outcomes, self.plain_weights = problem.outcomes[folds.rows], weights / weights.mean()
-        self.recency = recency = np.broadcast_to(approach.recency(self.at), weights.shape)
-        self.precisions = precisions
-        self.weights = self.plain_weights * recency * precisions
-        self.drift = approach.drift(self.at)
+    problem: Problem
+    folds: Folds
+    plain_weights: Floats
+    approach: Approach
+    precisions: Floats | float = 1.0
 
-    def under(self, approach: Approach, precisions: Floats | float = 1.0) -> "Objective":
-        return Objective(self.problem, self.folds, self.plain_weights, approach, precisions)
+    @property
+    def scale(self) -> Scale:
+        return self.approach.scale
+
+    @cached_property
+    def at(self) -> Indices | None:
+        return None if self.problem.at is None else self.problem.at[self.folds.rows]
+
+    @cached_property
+    def outcomes(self) -> Floats:
+        return np.asarray(self.problem.outcomes[self.folds.rows])
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.plain_weights * self.precisions
+
+    @cached_property
+    def drift(self) -> tuple[Places, Floats] | None:
+        return self.approach.drift(self.at)
 
     @cached_property
     def baseline_loss(self) -> float:

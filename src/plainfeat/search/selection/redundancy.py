@@ -2,20 +2,12 @@
 
 import math
 
-import numpy as np
-
-from plainfeat.definitions.nodes import aggregates_in
-from plainfeat.models.bases import effects_at
 from plainfeat.search.candidates import Candidate
-from plainfeat.search.selection.binning import Binned, overlap, thinned
-from plainfeat.search.selection.gains import Gain
-from plainfeat.search.selection.objective import Objective
+from plainfeat.search.selection.binning import Binned, overlap
 from plainfeat.search.settings import SETTINGS
 
 # Two windows tell different things only if one is this many times the other.
 _FAR_APART = 5.0
-# Rank correlations from which a feature plainly goes with the outcome, and its effect plainly goes one way.
-_PLAIN_LINK, _ONE_WAY = 0.1, 0.4
 
 
 class Kept:
@@ -81,19 +73,3 @@ def _are_far_apart(first: Candidate, second: Candidate) -> bool:
     if first.reach is None or second.reach is None:
         return False
     return max(first.reach, second.reach) > _FAR_APART * min(first.reach, second.reach)
-
-
-def is_contrary(gain: Gain, objective: Objective) -> bool:
-    """Whether more of a summary lowers the prediction though it goes with higher outcomes, or the reverse."""
-    member = gain.member
-    if member.levels or member.curves or len(gain.effects) > 1 or not aggregates_in(member.candidate.node):
-        return False
-    present = member.is_present[member.sampled_codes]
-    effects = effects_at(gain.effects.T, member.code_places)[member.sampled_codes, 0]
-    slope = _correlation(member.ranks[present], effects[present])
-    link = _correlation(member.ranks, thinned(objective.outcomes[:, 0]))
-    return slope * link < 0 and abs(slope) > _ONE_WAY and abs(link) > _PLAIN_LINK
-
-
-def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    return float(np.corrcoef(first, second)[0, 1]) if len(first) and np.ptp(first) and np.ptp(second) else 0.0

@@ -38,7 +38,7 @@ def binned_sample(
     pool.add(candidates, on_progress)
     drifts = problem.at is not None and not is_a_closed_cohort(problem)
     approach = Approach(Scale.MULTIPLIES if problem.question.family else SCALES_BY_TASK[problem.task.name][0], drifts)
-    return pool, Objective(problem, folds, weights, approach)
+    return pool, Objective(problem, folds, weights / weights.mean(), approach)
 
 
 @contextmanager

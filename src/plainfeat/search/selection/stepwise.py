@@ -16,7 +16,7 @@ from plainfeat.search.candidates import Candidate
 from plainfeat.search.selection.acceptance import Grounds, Judge, Verdict, best_shapes
 from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.gains import Expansion, Gain, Submodel
-from plainfeat.search.selection.objective import Objective
+from plainfeat.search.selection.objective import Approach, Objective
 from plainfeat.search.selection.pairs import Pair, promising_pairs
 from plainfeat.search.selection.pool import Pool
 from plainfeat.search.selection.redundancy import Kept
@@ -24,7 +24,7 @@ from plainfeat.search.selection.resampling import Groupings
 from plainfeat.search.selection.significance import global_p_value, z_bar
 from plainfeat.search.settings import SETTINGS
 
-_SOLVER_TOLERANCE = 1e-4
+SOLVER_TOLERANCE = 1e-4
 # A plainer candidate is sought among this many of the best screened.
 _SCREENED_FOR_TIES = 120
 
@@ -97,10 +97,12 @@ class Selection:
             self._adopt([Choice(member, [*member.shapes][-1], is_fixed=True) for member in members])
             self._reshape()
 
-    def under(self, objective: Objective) -> "Selection":
+    def under(self, approach: Approach, precisions: Floats | float = 1.0) -> "Selection":
         """The same features, fitted another way. A shape that suited one scale would be unfair to another."""
-        other = copy(self)
-        other.objective, is_rescaled = objective, objective.scale is not self.objective.scale
+        if approach == self.objective.approach and np.array_equal(precisions, self.objective.precisions):
+            return self
+        other, is_rescaled = copy(self), approach.scale is not self.objective.scale
+        other.objective = replace(self.objective, approach=approach, precisions=precisions)
         other.choices = [replace(c, shape=[*c.member.shapes][-1]) if is_rescaled else c for c in self.choices]
         other.expansion = other._fit(None)
         if is_rescaled:
@@ -256,7 +258,7 @@ class Selection:
 
     def _fit(self, start: Floats | None) -> Expansion:
         objective, design = self.objective, self._design(self.choices)
-        solution = solve(design, objective.outcomes, objective.weights, objective.scale, start, _SOLVER_TOLERANCE)
+        solution = solve(design, objective.outcomes, objective.weights, objective.scale, start, SOLVER_TOLERANCE)
         return Expansion(objective, design, solution)
 
     def _judge(self, *vacated: int, grounds: Grounds | None = None) -> Judge:

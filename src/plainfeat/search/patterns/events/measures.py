@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from plainfeat.definitions.builders.aggregates import WITHOUT_TIME
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
@@ -23,6 +25,7 @@ from plainfeat.definitions.windows import (
 from plainfeat.definitions.wording.sentences import phrase, plural_phrase
 from plainfeat.definitions.wording.words import identified, records_noun, value_words
 from plainfeat.inference.columns.lexicon import CIRCULAR_WORDS, TIME_UNIT_WORDS, kind_by_name
+from plainfeat.inference.columns.profiles import Profile
 from plainfeat.inference.logs.histories import History, Recorded
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.events.ties import goes_by_place, in_order_of_value
@@ -38,6 +41,8 @@ _BY_PLACE_COST = 3.0
 _HALF_LIVES_SEEN = 2
 # A column with more gaps than this share is read only where it was measured.
 _SPARSE = 0.02
+# A number whose standard deviation is under this share of its mean is a reading, and is not added up.
+_STEADY_SPREAD = 0.1
 # A series is regular if its usual gap is under this many of its ticks.
 _REGULAR = 1.1
 # The shortest windows in which these mean something, in days.
@@ -81,12 +86,20 @@ class Measure:
             return None
         if rule.aspect == "variety" and (self.column.makes_up_larger or not profile.names_things):
             return None
+        if rule.kinds == ADDITIVE_KINDS and profile.is_quantity and not profile.declared and _is_steady(profile):
+            return None
         if self.kind in rule.kinds:
             return _DOUBTFUL_COST * bool(profile.words & CIRCULAR_WORDS and not is_picked)
         # Only the values, or the user, can rule out a total.
         may_add_up = self.kind is Kind.LEVEL and not profile.declared
         is_named_a_level = kind_by_name(profile.name) is Kind.LEVEL
         return _DOUBTFUL_COST * (1 + is_named_a_level) if rule.kinds == ADDITIVE_KINDS and may_add_up else None
+
+
+def _is_steady(profile: Profile) -> bool:
+    """Whether its values all lie near one level, as a speed's do. Their total would only count the records."""
+    numbers = profile.numbers if kind_by_name(profile.name) not in ADDITIVE_KINDS else ()
+    return len(numbers) > 0 and bool(np.std(numbers) < _STEADY_SPREAD * abs(np.mean(numbers)))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from plainfeat.definitions.builders.expressions import Feature
+from plainfeat.definitions.builders.expressions import Feature, constant
 from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, walk
 from plainfeat.inference.columns.profiles import Profile
 from plainfeat.kernels.histograms import CODES, MISSING
@@ -20,6 +20,7 @@ _SHARES, _COARSENESS = np.linspace(0.05, 0.95, 37), (1.0, 0.3, 0.1, 0.03)
 # A cut that is one step less round must gain this much more.
 _FINER_CUT = 0.04
 _CUT_COST = 2.5
+_MOST_QUALIFIED_WORDS = 12
 
 Sides = tuple[Feature, Feature]
 
@@ -38,6 +39,13 @@ def can_be_a_condition(member: Binned) -> bool:
     parts = list(walk(member.candidate.node))
     sources = [part for part in parts if isinstance(part, Col | LookupValue | Aggregate)]
     return len(sources) == 1 and (not isinstance(sources[0], Aggregate) or sources[0].function == "latest")
+
+
+def can_take_a_qualifier(member: Binned) -> bool:
+    """Whether it is a quantity whose sentence is short enough to read with a condition after it."""
+    is_a_quantity = not member.levels and np.count_nonzero(member.counts) > 2
+    is_short = isinstance(member.candidate.node, Col) or len(member.candidate.sentence.split()) <= _MOST_QUALIFIED_WORDS
+    return is_a_quantity and is_short
 
 
 def condition_cost(member: Binned) -> float:
@@ -68,7 +76,7 @@ def cuts_of(member: Binned) -> list[Cut]:
     if member.levels:
         levels = member.levels.levels
         for code, level in enumerate(levels[: 1 if len(levels) == 2 else _MOST_LEVELS]):
-            add(codes == code, partial(_is_level, feature, level, levels[1] if len(levels) == 2 else None))
+            add(codes == code, partial(level_sides, feature, level, levels[1] if len(levels) == 2 else None))
     elif isinstance(origin, Profile) and (order := origin.levels):
         for place in range(1, len(order)):
             add(member.means > place + 0.5, partial(_from_place, feature, order, place))
@@ -89,8 +97,13 @@ def _around(feature: Feature, edge: float) -> Sides:
     return feature > edge, feature <= edge
 
 
-def _is_level(feature: Feature, level: Level, only_other: Level | None) -> Sides:
-    return feature == level, feature != level if only_other is None else feature == only_other
+def level_sides(feature: Feature, level: Level, only_other: Level | None) -> Sides:
+    if only_other is None:
+        return feature == level, feature != level
+    # A flag that is stored as 0 and 1 reads as no and yes.
+    is_flag = {level, only_other} == {0, 1}
+    first, second = (feature == constant(bool(each) if is_flag else each) for each in (level, only_other))
+    return first, second
 
 
 def _from_place(feature: Feature, order: tuple[Level, ...], place: int) -> Sides:

@@ -7,7 +7,7 @@ import numpy as np
 from plainfeat.definitions.builders.expressions import Feature, when
 from plainfeat.search.candidates import Candidate, Interaction
 from plainfeat.search.patterns.protocol import Pattern
-from plainfeat.search.patterns.rows.conditions import can_be_a_condition, condition_cost, cuts_of
+from plainfeat.search.patterns.rows.conditions import can_be_a_condition, can_take_a_qualifier, condition_cost, cuts_of
 from plainfeat.search.selection.pairs import Pair, bands_of
 
 _COST = 4.0
@@ -16,8 +16,7 @@ _COST = 4.0
 class Gates(Pattern):
     def for_pair(self, pair: Pair) -> Iterator[Candidate]:
         first, second = pair.first, pair.second
-        is_a_quantity = not first.levels and np.count_nonzero(first.counts) > 2
-        if not (is_a_quantity and can_be_a_condition(second) and (cuts := cuts_of(second))):
+        if not (can_take_a_qualifier(first) and can_be_a_condition(second) and (cuts := cuts_of(second))):
             return
         bands, masks = bands_of(first), np.array([cut.masks for cut in cuts])
         # Axes: cut, side, band of the quantity, score.

@@ -7,23 +7,26 @@ import numpy as np
 
 from plainfeat.definitions.builders.expressions import Feature, constant, when
 from plainfeat.definitions.wording.sentences import phrase
-from plainfeat.definitions.wording.words import band_names, capitalised, listed, value_words
+from plainfeat.definitions.wording.words import capitalised, listed
 from plainfeat.inference.columns.profiles import Profile
-from plainfeat.kernels.histograms import CODES, MISSING
+from plainfeat.kernels.histograms import CODES
 from plainfeat.models.bases import Floats, Level
-from plainfeat.models.fit.knots import rounded
 from plainfeat.models.fit.multipliers import group_multipliers
 from plainfeat.models.value_names import level_words
 from plainfeat.search.candidates import Candidate, Interaction
 from plainfeat.search.patterns.protocol import Pattern
-from plainfeat.search.patterns.rows.conditions import can_be_a_condition, condition_cost, plain_feature
+from plainfeat.search.patterns.rows.conditions import (
+    can_be_a_condition,
+    can_take_a_qualifier,
+    level_sides,
+    plain_feature,
+)
 from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.pairs import Pair, bands_of
 from plainfeat.search.settings import SETTINGS
 
 _COST = 4.0
 _MOST_LEVELS_POOLED = 16
-_QUARTERS = 4
 
 Groups = dict[Level, Floats]
 
@@ -31,25 +34,25 @@ Groups = dict[Level, Floats]
 class Multipliers(Pattern):
     def for_pair(self, pair: Pair) -> Iterator[Candidate]:
         first, second = pair.first, pair.second
-        if first.levels or np.count_nonzero(first.counts) <= 2 or not can_be_a_condition(second):
+        if not (can_take_a_qualifier(first) and can_be_a_condition(second) and (levels := _levels(second))):
             return
-        levels = _levels(second)
-        for label, groups, words in [levels] if levels else _halves(second):
-            if len(groups) > SETTINGS.most_groups:
-                label, groups = _pooled(label, groups, pair)
-            if 2 <= len(groups) <= SETTINGS.most_groups:
-                feature = Feature(first.candidate.node).scaled_for_each(label)
-                yield Candidate(
-                    feature.described(f"{capitalised(phrase(first.candidate.node))}, with a multiplier {words}").node,
-                    first.candidate.cost + _COST + condition_cost(second),
-                    order=tuple(groups),
-                    parts=(first.candidate, second.candidate),
-                    interaction=Interaction(pair.tries, tuple(_multipliers(pair, groups)[0].tolist())),
-                    topic=first.candidate.subject,
-                )
+        label, groups, words = levels
+        if len(groups) > SETTINGS.most_groups:
+            label, groups = _pooled(label, groups, pair)
+        if 2 <= len(groups) <= SETTINGS.most_groups:
+            feature = Feature(first.candidate.node).scaled_for_each(label)
+            yield Candidate(
+                feature.described(f"{capitalised(phrase(first.candidate.node))}, with a multiplier {words}").node,
+                first.candidate.cost + _COST,
+                order=tuple(groups),
+                parts=(first.candidate, second.candidate),
+                interaction=Interaction(pair.tries, tuple(_multipliers(pair, groups)[0].tolist())),
+                topic=first.candidate.subject,
+            )
 
 
 def _levels(member: Binned) -> tuple[Feature, Groups, str] | None:
+    """None for a quantity: people say a gate on one, and not a multiplier for a part of its range."""
     origin, words = member.candidate.origin, phrase(member.candidate.node)
     if member.levels:
         groups = dict(zip(member.levels.levels, np.eye(CODES), strict=False))
@@ -59,25 +62,8 @@ def _levels(member: Binned) -> tuple[Feature, Groups, str] | None:
     else:
         return None
     if len(groups) == 2:
-        return plain_feature(member), groups, f"where {phrase((plain_feature(member) == [*groups][1]).node)}"
+        return plain_feature(member), groups, f"where {phrase(level_sides(plain_feature(member), *groups)[1].node)}"
     return plain_feature(member), groups, f"for each {words}"
-
-
-def _halves(member: Binned) -> Iterator[tuple[Feature, Groups, str]]:
-    """A quantity cut in two, at each of its quartiles. More bands than two are too many to say."""
-    counts, count = member.counts[:MISSING], _QUARTERS
-    # A value that a great many rows share, such as 0, would otherwise take most of the bands.
-    up_to = np.cumsum(np.minimum(counts, counts.sum() / count))
-    spots = member.means[np.searchsorted(up_to, up_to[-1] * np.arange(1, 2 * count) / (2 * count), side="right")]
-    edges = sorted(
-        {rounded(float(spots[at]), float(spots[at + 1] - spots[at - 1]) / 2) for at in range(1, 2 * count - 1, 2)}
-    )
-    edges = [edge for edge in edges if edge > member.means[0]] or [float(member.means[1])]
-    node = member.candidate.node
-    for edge in edges:
-        masks = 1.0 * np.array([member.means < edge, member.means >= edge]) * member.is_present
-        words = f"where {phrase(node)} is {value_words(edge)} or more"
-        yield Feature(node).bands([edge]), dict(zip(band_names([edge]), masks, strict=True)), words
 
 
 def _multipliers(pair: Pair, groups: Groups) -> tuple[Floats, Floats]:
