@@ -14,6 +14,14 @@ for (const text of document.querySelectorAll(".chart text")) {
   const box = text.getBoundingClientRect();
   if (box.left < 0 || box.right > page.clientWidth) faults.push(text.textContent);
 }
+const axes = ":is([data-kind=curve], [data-kind=levels]) [aria-label$='tick label']";
+for (const axis of document.querySelectorAll(axes)) {
+  const boxes = [...axis.children].map((tick) => tick.getBoundingClientRect());
+  const isLevel = axis.ariaLabel.startsWith("x") && !axis.innerHTML.includes("rotate");
+  if (boxes.length < 2) faults.push(`one tick: ${axis.textContent}`);
+  const touch = boxes.some((box, i) => i && box.left < boxes[i - 1].right);
+  if (isLevel && touch) faults.push(`ticks touch: ${axis.textContent}`);
+}
 return faults;
 """
 _ENTER = """

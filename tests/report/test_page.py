@@ -178,7 +178,8 @@ def test_what_the_checks_found_comes_before_the_features(show):
     model, words = every_basis(Scale.ADDS, ["plan"]), 'Left out "refund", which is filled in after the outcome.'
     findings = replace(model.findings, checks=(DataFinding("after the outcome", words),))
     checked = pf.Model(model.features, model.additive, model.question, findings)
-    for text in (texts(show(checked), "main")[0], checked.summary(200), html.unescape(checked._repr_html_())):
+    assert texts(show(checked), "h2")[:3] == ["How good it is", "What the checks found", "The features"]
+    for text in (checked.summary(200), html.unescape(checked._repr_html_())):
         assert text.index(words) < text.index("compared with")
 
 

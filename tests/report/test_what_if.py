@@ -1,12 +1,14 @@
 """The what-if panel in real browsers."""
 
 import re
+from datetime import datetime
 
 import numpy as np
 import polars as pl
 import pytest
 from report.hand_built import ROWS, altered, every_basis, expected_of, pooled_and_multiplied, visits_and_plan
 from report.pages import PHONE, enter, panel_prediction, texts
+from selenium.webdriver import Keys
 
 import plainfeat as pf
 from plainfeat.definitions.nodes import Call, walk
@@ -178,3 +180,67 @@ def test_the_slider_moves_the_box_and_the_prediction(show):
     page.find_element("css selector", "[type=range]").send_keys("\ue010")  # the End key
     assert page.find_element("css selector", "[type=number]").get_property("value") == "10"
     assert panel_prediction(page) == [70]
+
+
+def warnings_of(page) -> list[str]:
+    return [text for text in texts(page, ".input .warning") if text]
+
+
+def test_a_value_that_the_fit_never_saw_is_said_to_be_so(show, loans):
+    page = show(loans.model)
+    enter(page, {"Branch": 120})
+    assert warnings_of(page) == []
+    enter(page, {"Branch": 999})
+    assert ["no effect of its own" in text for text in warnings_of(page)] == [True]
+    enter(page, {"Branch": 120, "Applied": datetime(2031, 5, 1, 12)})
+    assert ["Outside the dates that the fit saw" in text for text in warnings_of(page)] == [True]
+
+
+def test_a_huge_number_gives_a_prediction_and_a_warning(show, scale):
+    model = every_basis(scale, ["visits"])
+    page = show(model, PHONE)
+    for value in (1e22, -1e100):
+        enter(page, {"Visits": value})
+        assert panel_prediction(page) == pytest.approx(expected_of(model, {"visits": [value]})[0].tolist())
+        assert "Far outside" in warnings_of(page)[0]
+        assert not re.search("NaN|∞", texts(page, ".sum")[0])
+
+
+def test_each_arrow_key_moves_a_whole_number(show, loans):
+    page = show(loans.model)
+    row = page.find_elements("css selector", ".input")[texts(page, ".input > :first-child").index("Late")]
+    box, slider = row.find_elements("css selector", "input")
+    seen = [int(box.get_property("value"))]
+    for key in (Keys.RIGHT, Keys.RIGHT, Keys.LEFT):
+        slider.send_keys(key)
+        seen.append(int(box.get_property("value")))
+    assert np.diff(seen).tolist() == [1, 1, -1]
+
+
+def test_the_sticky_bar_never_hides_the_focused_field(show, loans):
+    script = """
+    const [field, bar] = [".input input", ".prediction"].map((selector) => document.querySelector(selector));
+    scrollBy(0, field.getBoundingClientRect().top - 5);
+    field.focus();
+    field.dispatchEvent(new FocusEvent("focusin", { bubbles: true }));
+    const gap = () => field.getBoundingClientRect().top - bar.getBoundingClientRect().bottom;
+    requestAnimationFrame(() => requestAnimationFrame(() => arguments[0](gap())));
+    """
+    assert show(loans.model, PHONE).execute_async_script(script) >= 0
+
+
+def test_no_number_breaks_across_lines_on_a_phone(show, loans):
+    page = show(loans.model, PHONE)
+    enter(page, {"Debt": 123_456_789})
+    lines = "return [...document.querySelectorAll('.quantity')].map((number) => number.getClientRects().length)"
+    assert "123,456,789" in texts(page, ".quantity")
+    assert max(page.execute_script(lines)) == 1
+
+
+def test_with_several_classes_the_table_ends_in_the_chance(show):
+    page = show(every_basis(Scale.CLASSES))
+    own, together = (float(texts(page, selector)[0]) for selector in (".total", ".all-weights"))
+    others = [float(text) for text in texts(page, ".other-class:not([hidden]) .number")]
+    assert len(others) == 2 and own + sum(others) == pytest.approx(together, rel=0.002)
+    assert own / together == pytest.approx(max(panel_prediction(page)), rel=0.002)
+    assert texts(page, ".chance")[0] in texts(page, "output")[0]

@@ -21,6 +21,8 @@ _MOST_BANDS = 8
 # A band is cut in two if that takes this much variance, in log odds, out of the score: about one point, squared.
 _LEAST_GAIN = 0.035**2
 _THINNEST_BAND = 0.01
+# However few its rows, a stretch whose log odds are this far from the rest of its band gets a band of its own.
+_LEAST_STEP, _MOST_BANDS_WITH_STEPS = 0.3, 12
 # Edges are the roundest numbers between this many quantiles.
 _QUANTILES = 50
 
@@ -143,41 +145,49 @@ def _stepped_curves(
         return (), curves[[0, -1]].T.ravel()
     numbers, weights = numbers[order], sample.weights[order] / sample.weights.sum()
     heights = effects_at(curves, curve.place_numbers(numbers))
-    edges = _edges(numbers, heights * np.sqrt(group_shares), weights, sample.cases[order])
+    edges = _edges(numbers, heights * np.sqrt(group_shares), weights, sample.cases[order], curve)
     starts = np.searchsorted(numbers, [-np.inf, *edges])
     averages = np.add.reduceat(heights * weights[:, None], starts) / np.add.reduceat(weights, starts)[:, None]
     return edges, np.vstack([averages, curves[-1]]).T.ravel()
 
 
-def _edges(numbers: Floats, heights: Floats, weights: Floats, cases: Floats) -> tuple[float, ...]:
+def _edges(numbers: Floats, heights: Floats, weights: Floats, cases: Floats, curve: Knots) -> tuple[float, ...]:
     """Cuts the sorted numbers again and again, where that brings the steps closest to the curves."""
-    choices = dict(zip(np.searchsorted(numbers, round_edges := _round_edges(numbers)), round_edges, strict=True))
+    round_edges = _round_edges(numbers, curve)
+    choices = dict(zip(np.searchsorted(numbers, round_edges), round_edges, strict=True))
     mass, count, total = (
         np.insert(np.cumsum(each, axis=0), 0, 0, axis=0) for each in (weights, cases, heights * weights[:, None])
     )
 
-    def explained(start: int, stop: int) -> float:
-        is_thin = mass[stop] - mass[start] < _THINNEST_BAND or count[stop] - count[start] < FEWEST_ROWS
-        return -np.inf if is_thin else float(((total[stop] - total[start]) ** 2).sum() / (mass[stop] - mass[start]))
+    def gain(start: int, cut: int, stop: int) -> float:
+        """The variance that the cut takes out, or 0 if it is not worth a line."""
+        left, right = mass[cut] - mass[start], mass[stop] - mass[cut]
+        if min(count[cut] - count[start], count[stop] - count[cut]) < FEWEST_ROWS or min(left, right) <= 0:
+            return 0
+        step = np.linalg.norm((total[cut] - total[start]) / left - (total[stop] - total[cut]) / right)
+        variance = float(step**2 * left * right / (left + right))
+        is_broad = len(cuts) <= _MOST_BANDS and min(left, right) >= _THINNEST_BAND and variance >= _LEAST_GAIN
+        return variance if is_broad or step >= _LEAST_STEP else 0
 
     cuts = [0, len(numbers)]
-    while len(cuts) <= _MOST_BANDS:
-        gains = [
-            (both - explained(start, stop), cut)
-            for start, stop in pairwise(cuts)
-            for cut in choices
-            if start < cut < stop and (both := explained(start, cut) + explained(cut, stop)) > -np.inf
-        ]
-        if not gains or max(gains)[0] < _LEAST_GAIN:
+    while len(cuts) <= _MOST_BANDS_WITH_STEPS:
+        gains = [(gain(low, cut, high), cut) for low, high in pairwise(cuts) for cut in choices if low < cut < high]
+        if not gains or max(gains)[0] == 0:
             break
         cuts = sorted([*cuts, max(gains)[1]])
     return tuple(choices[cut] for cut in cuts[1:-1])
 
 
-def _round_edges(numbers: Floats) -> list[float]:
-    stops = np.unique(np.quantile(numbers, np.linspace(0, 1, _QUANTILES + 1), method="inverted_cdf"))
+def _round_edges(numbers: Floats, curve: Knots) -> list[float]:
+    """Between quantiles, which lie closer in the tails, and around the curve's bends."""
+    tail = 0.5 ** np.arange(1, 8) / _QUANTILES
+    quantiles = np.quantile(numbers, [*np.linspace(0, 1, _QUANTILES + 1), *tail, *(1 - tail)], method="inverted_cdf")
+    stops = np.unique([*quantiles, *np.clip(curve.knots, numbers[0], numbers[-1])])
     is_whole = are_whole(numbers)
-    return [_roundest(low, high, is_whole) for low, high in pairwise(stops.tolist())]
+    return [
+        _roundest(low, high, is_whole)
+        for low, high in pairwise(np.unique(np.ceil(stops) if is_whole else stops).tolist())
+    ]
 
 
 def _roundest(low: float, high: float, is_whole: bool) -> float:

@@ -30,7 +30,6 @@ _TAIL = 0.05
 _NOTABLE_TURN = 0.2
 # Missing values get a mention from this share of the rows on, if they differ by this share of the curve's height.
 _NOTABLE_MISSING, _NOTABLE_GAP = 0.02, 0.05
-_MOST_FACTOR_PLACES = 5
 # No data could show that a factor beyond this is right.
 _LARGEST_FACTOR = 1000
 
@@ -43,20 +42,29 @@ class Told(NamedTuple):
 
 
 def size_words(change: float, scale: Scale, unit: str | None) -> str:
-    """A difference in score as a person reads it. A factor near 1 keeps two digits of its distance from 1.
+    """A difference in score as a person reads it. A factor within 1% of 1 is told as a percentage.
 
     >>> size_words(5.021, Scale.ADDS, "USD"), size_words(-1, Scale.ODDS, None), size_words(0.0123, Scale.ODDS, None)
     ('+5.02 USD', '× 0.37', '× 1.012')
+    >>> size_words(0.00092, Scale.ODDS, None), size_words(9, Scale.ODDS, None)
+    ('+0.092%', 'more than 1,000 times higher')
     """
     if scale is Scale.ADDS:
         return f"{'+' if change >= 0 else ''}{number_words(change)}{f' {unit}' if unit else ''}"
     if abs(change) > math.log(_LARGEST_FACTOR):
-        return f"× over {_LARGEST_FACTOR:,}" if change > 0 else f"× under {1 / _LARGEST_FACTOR}"
+        return f"more than {_LARGEST_FACTOR:,} times {'higher' if change > 0 else 'lower'}"
     factor = math.exp(change)
     if not 0.1 <= factor < 10:
         return f"× {number_words(factor, 2 if factor < 1 else 3)}"
-    places = 1 - math.floor(math.log10(abs(factor - 1) or 1))
-    return f"× {factor:.{places if 2 < places <= _MOST_FACTOR_PLACES else 2}f}"
+    if 1e-5 < abs(factor - 1) < 0.01:
+        return f"{100 * (factor - 1):+.2g}%"
+    return f"× {factor:.{3 if 0.01 <= abs(factor - 1) < 0.1 else 2}f}"
+
+
+def rounding_noise(model: AdditiveModel) -> float:
+    """An effect of this size or less is what arithmetic leaves of 0."""
+    sizes = [*np.abs(model.baseline), *(np.abs(term.effect_table).max() for term in model.terms)]
+    return 1e-12 * (float(max(sizes)) if model.scale is Scale.ADDS else 1)
 
 
 def what_changes(model: AdditiveModel, output: int) -> str:
@@ -77,7 +85,7 @@ def effect_words(model: AdditiveModel, term: Term, names: ValueNames, target_uni
     """For several classes, the effect on the one that the feature moves most."""
     output, shares = int(spread_of(term).argmax()), np.array(term.shares)
     effects, basis = term.effect_table[:, output], term.basis
-    if not np.ptp(effects):
+    if np.ptp(effects) <= rounding_noise(model):
         return Told("no effect")
 
     def teller(own: Floats, held: Floats) -> _Teller:

@@ -41,7 +41,7 @@ _STOPS = 11
 
 @dataclass(frozen=True)
 class Source:
-    """stops: rounded quantiles from low to high, or for a time its usual day, in days since 1970.
+    """stops: rounded quantiles from low to high, which for a time are days since 1970.
 
     levels: the commonest labels as text, the commonest first, each of at least ten rows.
     """
@@ -104,7 +104,7 @@ def source_of(values: pl.Series, is_label: bool, weights: Floats, cases: Floats)
     """`cases` is how many each row counts for toward the ten that a label needs."""
     if values.dtype in (pl.Date, pl.Datetime):
         days = _quantiles(as_numbers(values.dt.date().to_physical()), weights)
-        return Source("date" if values.dtype == pl.Date else "time", days[_STOPS // 2 :][:1])
+        return Source("date" if values.dtype == pl.Date else "time", days[:: _STOPS // 2])
     if values.dtype.is_numeric() or values.dtype == pl.Duration:
         numbers = as_numbers(values)
         is_long_id = values.dtype.is_integer() and bool((np.abs(numbers) > LARGEST_EXACT_FLOAT).any())

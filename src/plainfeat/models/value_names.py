@@ -25,12 +25,19 @@ class ValueNames:
     """steps: the levels that the numbers 1, 2, ... stand for. missing: what having no value is called.
 
     order: the values of a category, or the groups of a curve, where they have an order.
+    joined: how many values each label stands for, as `together_with` joins them.
     """
 
     unit: str | None = None
     steps: tuple[Level, ...] = ()
     missing: str = MISSING
     order: tuple[Level, ...] = ()
+    joined: int = 1
+
+    def quoted(self, level: Level) -> str:
+        """Each value in its own quotes: "north" with "web"."""
+        parts = str(level).split(" & ")
+        return " with ".join(map(value_words, parts)) if len(parts) == self.joined > 1 else value_words(level)
 
     def of_pool(self, pool: Pool, most: int | None = None) -> str:
         """Such as "Basic, Plus or missing". Past `most` levels, the rest are counted."""
@@ -57,7 +64,17 @@ def value_names(node: Node, term: Term) -> ValueNames:
     basis, order = term.basis, tuple[Level, ...]()
     if not isinstance(basis, Knots):
         order = label_order(labelled, (basis.groups if isinstance(basis, Curves) else basis).levels)
-    return ValueNames(Feature(node).unit, order_in(number), OTHERWISE if _is_gate(node) else MISSING, order)
+    missing = OTHERWISE if _is_gate(node) else MISSING
+    return ValueNames(Feature(node).unit, order_in(number), missing, order, _joined_in(labelled))
+
+
+def _joined_in(node: Node) -> int:
+    match node:
+        case Described(inner):
+            return _joined_in(inner)
+        case Call("together_with", parts):
+            return sum(map(_joined_in, parts))
+    return 1
 
 
 def number_and_group(node: Node) -> tuple[Node, Node] | None:

@@ -45,14 +45,23 @@ class DriftReport:
     notes: tuple[str, ...] = ()
 
     @property
+    def causes(self) -> list[Change]:
+        """The changes in the tables and their columns, those that reach the most features first."""
+        return sorted((change for change in self.changes if change.is_cause), key=lambda change: -len(change.features))
+
+    @property
     def flagged(self) -> list[str]:
         """The names of the features whose meaning has moved."""
         return [name for name in self.features if any(name in change.features for change in self.changes)]
 
     @property
     def headline(self) -> str:
-        moved = f"{len(self.flagged):,} of {counted(len(self.features), 'feature')} flagged"
-        return f"{moved if self.changes else 'No drift found'} in {counted(self.rows, 'row')}."
+        rows = counted(self.rows, "row")
+        if self.flagged:
+            return f"{len(self.flagged):,} of {counted(len(self.features), 'feature')} flagged in {rows}."
+        if any(change.kind == "accuracy" for change in self.changes):
+            return f"Accuracy has fallen on {rows}, though no feature has moved."
+        return f"The data has changed, though no feature has moved in {rows}." if self else f"No drift found in {rows}."
 
     def report(self, path: str | PathLike[str], note: str | None = None) -> None:
         """Write one HTML page that works offline, with a chart for each change."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,7 @@ def _size_words(summary: Summary, change: float) -> str:
 def _value_words(card: FeatureCard, values: pl.Series) -> pl.Series:
     if isinstance(card.term.basis, Curves):
         number, group = values.struct.unnest()
-        return _own_words(card, number) + " for " + _worded(group, shown_value)
+        return _own_words(card, number) + " for " + _worded(group, partial(_shown, card))
     return _own_words(card, values)
 
 
@@ -84,7 +85,11 @@ def _own_words(card: FeatureCard, values: pl.Series) -> pl.Series:
     values = durations_in_days(values)
     if values.dtype.is_float():
         values = values.round_sig_figs(SHOWN_DIGITS).zip_with(values.abs() < 10**SHOWN_DIGITS, values.round())
-    return _worded(values, lambda value: names.get(value) or shown_value(value))
+    return _worded(values, lambda value: names.get(value) or _shown(card, value))
+
+
+def _shown(card: FeatureCard, value: Any) -> str:
+    return card.names.quoted(value) if isinstance(value, str) else shown_value(value)
 
 
 def _worded(values: pl.Series, words: Callable[[Any], str]) -> pl.Series:

@@ -13,7 +13,7 @@ const FONT_SIZE = 12,
   LINE_HEIGHT = 14;
 const NARROW = 600;
 
-const { scale: SCALE, unit: UNIT, odds: ODDS } = document.getElementById("question")?.dataset ?? {};
+const { scale: SCALE, unit: UNIT, odds: ODDS, span: LEAST_SPAN } = document.getElementById("question")?.dataset ?? {};
 const CHARTS = {};
 
 function plot(width, options) {
@@ -23,7 +23,7 @@ function plot(width, options) {
 function numberWords(value, digits = 3, options = {}) {
   const size = Math.abs(value);
   const notation = size >= 1e15 || (size && size < 1e-6) ? "scientific" : "standard";
-  return value.toLocaleString("en-US", { maximumSignificantDigits: digits, notation, ...options }).replace("-", "−");
+  return value.toLocaleString("en-US", { maximumSignificantDigits: size >= 1e15 ? Math.min(digits, 4) : digits, notation, ...options }).replace("-", "−");
 }
 
 // One style for all of an axis's ticks. Four digits are often a year, which takes no separator.
@@ -35,6 +35,12 @@ function tickFormatFor(ticks, options = {}) {
       ...(size >= 1e6 && size < 1e15 && { notation: "compact" }),
       ...options,
     });
+}
+
+// About `count` round values, and always enough to show the scale.
+function roundTicks([low, high], count, isAllowed = () => true) {
+  const choices = [1, 1.5, 2, 3, 5].map((more) => d3.ticks(low, high, Math.max(count, 1) * more).filter(isAllowed));
+  return choices.find((ticks) => ticks.length > 1) ?? choices.at(-1);
 }
 
 const chanceWords = (chance) =>

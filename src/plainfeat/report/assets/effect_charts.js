@@ -15,30 +15,33 @@ const effectWords = (effect) =>
 // Factors are drawn by their logarithm, so that halving and doubling look the same size.
 function effectAxis(effects, margins, count) {
   const [low, high] = d3.extent([0, ...effects]);
-  const span = high - low || 1;
+  const span = Math.max(high - low, LEAST_SPAN),
+    room = span / 25 + (span - (high - low)) / 2;
   // A wide interval on a few rows must not flatten the rest of the chart.
   const reach = (sign) => d3.max(effects, (effect, i) => sign * effect + Math.min(margins[i], span / 2));
-  const domain = [Math.min(-reach(-1), 0) - span / 25, Math.max(reach(1), 0) + span / 25];
+  const domain = [Math.min(-reach(-1), 0) - room, Math.max(reach(1), 0) + room];
   if (SCALE === "adds") {
     return {
       domain,
-      ticks: d3.ticks(...domain, count),
+      ticks: roundTicks(domain, count),
       tickFormat: tickFormatFor(domain, { signDisplay: "exceptZero" }),
     };
   }
   const [least, most] = domain.map(Math.exp);
   const powers = d3.range(Math.floor(Math.log10(least)), Math.log10(most) + 1);
   const ladders = [
-    ...(most / least < 5 ? [d3.ticks(least, most, count)] : []),
+    ...(most / least < 5 ? [roundTicks([least, most], count)] : []),
     ...[[1, 2, 5], [1, 3], [1]].map((steps) => powers.flatMap((power) => steps.map((step) => step * 10 ** power))),
     ...[2, 4, 16].map((stride) => powers.filter((power) => power % stride === 0).map((power) => 10 ** power)),
   ].map((factors) => factors.filter((factor) => factor >= least && factor <= most));
-  const factors = ladders.find((ladder) => ladder.length <= count + 2) ?? [1];
+  const usable = ladders.filter((ladder) => ladder.length > 1);
+  const factors = usable.find((ladder) => ladder.length <= count + 2) ?? d3.least(usable, (ladder) => ladder.length) ?? [1];
   return { domain, ticks: factors.map(Math.log), tickFormat: (tick) => `× ${numberWords(Math.exp(tick), 6)}` };
 }
 
 // An ordered category's ticks are its levels' names, leaning where they would touch.
-function valueAxis([low, high], steps, areWhole, room) {
+function valueAxis(stops, steps, areWhole, room) {
+  const [low, high] = d3.extent(stops);
   if (steps.length) {
     const ticks = d3.range(1, steps.length + 1).filter((tick) => tick >= low && tick <= high);
     const leans = widest(steps) + 6 > room / ticks.length,
@@ -46,9 +49,15 @@ function valueAxis([low, high], steps, areWhole, room) {
     const depth = leans ? 24 + 0.75 * Math.min(widest(steps), 110) : 10 + LINE_HEIGHT * d3.max(texts, (text) => text.split("\n").length);
     return { depth, ticks, tickFormat: (tick) => texts[tick - 1], tickRotate: leans ? -50 : 0 };
   }
+  if (stops.length > 2) {
+    const stride = Math.ceil(((widest(stops.map(tickFormatFor(stops))) + 8) * (stops.length - 1)) / room);
+    return { depth: 24, ticks: stops.filter((_, i) => i % Math.min(stride, stops.length - 1) === 0), tickFormat: tickFormatFor(stops) };
+  }
   const count = room / (widest(d3.ticks(low, high, 5).map(tickFormatFor([low, high]))) + 45);
-  const ticks = d3.ticks(low, high, Math.max(count, 2)).filter((tick) => !areWhole || Number.isInteger(tick));
-  return { depth: 24, ticks, tickFormat: tickFormatFor(ticks) };
+  const ticks = roundTicks([low, high], Math.max(count, 2), (tick) => !areWhole || Number.isInteger(tick));
+  const tickFormat = tickFormatFor(ticks);
+  const touch = ((ticks[1] - ticks[0]) / (high - low)) * room < widest(ticks.map(tickFormat)) + 4;
+  return { depth: 24, ticks: touch && ticks.length > 2 ? ticks.filter((_, i) => i % 2 === 0) : ticks, tickFormat };
 }
 
 function pointsAlong(curve, { effects, margins }, [low, high]) {
@@ -60,8 +69,8 @@ function pointsAlong(curve, { effects, margins }, [low, high]) {
   });
 }
 
-CHARTS.curve = ({ curve, series, bars, missing, axis, steps, legend: title }, width) => {
-  const domain = [bars[0][0], bars.at(-1)[1]];
+CHARTS.curve = ({ curve, series, stops, bars, missing, axis, steps, legend: title }, width) => {
+  const domain = d3.extent(stops);
   const lines = series.map((one) => pointsAlong(curve, one, domain));
   const absent = missing
     ? series.map(({ effects, margins }) => ({ effect: effects.at(-1), margin: margins.at(-1) }))
@@ -82,8 +91,9 @@ CHARTS.curve = ({ curve, series, bars, missing, axis, steps, legend: title }, wi
   const interval = { y1: (p) => within(p.effect - p.margin), y2: (p) => within(p.effect + p.margin) };
   const ground = floor - (top - floor) * 0.25;
   const [left, right] = [widest(y.ticks.map(y.tickFormat)) + 10, missing ? 80 : 20];
-  const areWhole = bars[0][1] - domain[0] === 1 && !Number.isInteger(domain[0]);
-  const { depth, ...x } = valueAxis(domain, steps, areWhole, width - left - right);
+  const areWhole = bars[0][1] - bars[0][0] === 1 && !Number.isInteger(bars[0][0]);
+  const { depth, ...x } = valueAxis(stops, steps, areWhole, width - left - right);
+  const along = d3.scaleLinear(stops, d3.range(stops.length));
   const aside = (index) => ({ frameAnchor: "right", dx: 48 + 7 * (index - (series.length - 1) / 2) });
   const chart = plot(width, {
     height: 192 + depth,
@@ -91,7 +101,14 @@ CHARTS.curve = ({ curve, series, bars, missing, axis, steps, legend: title }, wi
     marginLeft: left,
     marginRight: right,
     marginBottom: depth,
-    x: { ...x, domain, label: null },
+    x: {
+      ...x,
+      domain: [0, stops.length - 1],
+      transform: along,
+      ticks: x.ticks.map(along),
+      tickFormat: (_, i) => x.tickFormat(x.ticks[i]),
+      label: null,
+    },
     y: { ...y, domain: [ground, top], label: null, grid: true, tickSize: 0 },
     marks: [
       Plot.rect(bars, {

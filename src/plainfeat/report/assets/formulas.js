@@ -113,3 +113,14 @@ function valueOfFormula(formula, inputs) {
   if ("input" in formula) return formula.codes.includes(String(inputs[formula.input])) ? null : inputs[formula.input];
   return OPERATIONS[formula.operation](...formula.operands.map((operand) => valueOfFormula(operand, inputs)));
 }
+
+const inputsOf = (formula) => ("input" in formula ? [formula.input] : (formula.operands ?? []).flatMap(inputsOf));
+
+// The inputs that make a key which a table of the formula doesn't list.
+function unlistedInputs({ operation, operands = [] }, inputs) {
+  const key = operation === "look_up" || operation === "position_in" ? valueOfFormula(operands[0], inputs) : null;
+  if (key === null) return operands.flatMap((operand) => unlistedInputs(operand, inputs));
+  const [, ...settings] = operands.map((operand) => operand.value);
+  const listed = operation === "look_up" ? Object.keys(settings[0]) : settings.map(String);
+  return listed.includes(String(key)) ? [] : inputsOf(operands[0]);
+}

@@ -52,7 +52,7 @@ CHARTS.forecast = ({ has_dates: hasDates, past, ahead }, width) => {
 
 const ROLE_COLOURS = {
   window: BLUE,
-  "parts of this": "#009e73",
+  "repeating periods in this span": "#009e73",
   "first records": "#cc79a7",
   "latest records": "#9ccbe8",
   "value at the time": INK,

@@ -1,10 +1,15 @@
 // The model itself, worked out again in the browser as the inputs change.
 
 const CLASSES_SHOWN = 4;
+// As in the model, past this a score's exponential means nothing.
+const LARGEST_SCORE = 200;
+const UNLISTED = "The model has no effect of its own for this value, so it uses the general one.";
+
+const factorOf = (score) => Math.exp(clamped([-LARGEST_SCORE, LARGEST_SCORE])(score));
 
 function expectedFrom(scores) {
   if (SCALE === "adds") return scores;
-  if (SCALE === "multiplies") return scores.map(Math.exp);
+  if (SCALE === "multiplies") return scores.map(factorOf);
   if (SCALE === "odds") return scores.map((score) => 1 / (1 + Math.exp(-score)));
   const sizes = scores.map((score) => Math.exp(score - d3.max(scores)));
   return sizes.map((size) => size / d3.sum(sizes));
@@ -28,10 +33,18 @@ function workedOut({ formula, labels, curve, effects, is_rare: isRare, steps, mi
   const isUnseen = curve && number !== null ? isRare.slice(first, first + size).every(Boolean) : isRare[first + size - 1];
   // An input that is a feature by itself has its warning beside it already.
   const farOutside = curve && !("input" in formula) ? farOutsideWarning(number, curve.knots) : "";
+  const labelled = formula.operands && labels && curve ? formula.operands[1] : formula;
+  const unlisted = [...unlistedInputs(formula, inputs), ...(label !== null && listed < 0 ? inputsOf(labelled) : [])];
+  const isQuantity = Boolean(curve) && number !== null && !steps.length;
+  const words = [...(curve ? [steps[number - 1] ?? valueWords(number, missing)] : []), ...(labels ? [valueWords(label, curve ? "missing" : missing)] : [])];
+  // A number is kept apart from any label, since only the label may break across lines.
+  const quantity = isQuantity ? words[0] : "";
   return {
-    words: [...(curve ? [steps[number - 1] ?? valueWords(number, missing)] : []), ...(labels ? [valueWords(label, curve ? "missing" : missing)] : [])].join(" for "),
+    quantity,
+    words: words.join(" for ").slice(quantity.length),
+    unlisted,
     effects: effects[0].map((_, output) => between((slot) => effects[first + slot][output], place)),
-    warning: isUnseen ? "Fewer than 10 fitted rows were like this." : farOutside,
+    warning: isUnseen ? "Fewer than 10 fitted rows were like this." : unlisted.length ? UNLISTED : farOutside,
   };
 }
 
@@ -45,7 +58,7 @@ function predictionWords(expected, classes) {
 // What a score stands for, so that a column of these adds or multiplies up.
 function scoreWords(score, isEffect) {
   if (SCALE === "adds") return withUnit(numberWords(score, 4, isEffect ? { signDisplay: "exceptZero" } : {}));
-  const size = numberWords(Math.exp(score), 4);
+  const size = numberWords(factorOf(score), 4);
   if (isEffect) return `×\u00a0${size}`;
   return SCALE === "odds" ? `${size} to 1 (${chanceWords(expectedFrom([score])[0])})` : withUnit(size);
 }
@@ -63,24 +76,38 @@ function startWhatIf(panel) {
     const free = expectedFrom(scores),
       expected = free.map(bounded),
       shown = d3.maxIndex(expected);
-    const warnings = values.map((value, index) =>
-      inputs[index].codes.includes(String(value))
-        ? "This is a special code for no measurement."
-        : farOutsideWarning(value, inputs[index].stops),
-    );
+    const boxes = page.selectAll(".input").select("input, select").nodes();
+    const warnings = values.map((value, index) => {
+      if (boxes[index].validity.badInput) return "This can't be read, so it counts as missing.";
+      if (inputs[index].codes.includes(String(value))) return "This is a special code for no measurement.";
+      const isUnlisted = value !== OTHER_LABEL && features.some((feature) => feature.unlisted.includes(index));
+      return farOutsideWarning(value, inputs[index].stops) || (isUnlisted ? UNLISTED : "");
+    });
     page.selectAll(".input .warning").text((_, index) => warnings[index]);
     page.select("output").attr("data-expected", JSON.stringify(expected)).text(predictionWords(expected, classes));
     page.select(".subject").text(classes.length ? `Weight of ${classes[shown]}` : subject);
     page.select(".start").text(scoreWords(start[shown], false));
     const rows = page.selectAll(".part").data(features);
-    rows.select(".value").text((feature) => feature.words);
+    rows.select(".quantity").text((feature) => feature.quantity);
+    rows.select(".words").text((feature) => feature.words);
     rows.select(".warning").text((feature) => feature.warning);
     rows.select(".contribution").text((feature) => scoreWords(feature.effects[shown], true));
     page.select(".total").text(scoreWords(scores[shown], false));
+    page.selectAll(".other-class").property("hidden", (_, k) => k === shown).select(".number").text((_, k) => scoreWords(scores[k], false));
+    page.select(".all-weights").text(numberWords(d3.sum(scores, factorOf), 4));
+    page.select(".chance-of").text(`Chance of ${classes[shown]}: its weight over all weights`);
+    page.select(".chance").text(chanceWords(expected[shown]));
     page.select(".held").text(free[0] === expected[0] ? "" : `Held at ${withUnit(expected[0])}, which no outcome passed.`);
   }
 
-  for (const event of ["input", "change"]) panel.addEventListener(event, update);
+  for (const event of ["input", "change", "keyup"]) panel.addEventListener(event, update);
+  // The browser takes a field that lies under the sticky bar to be in view.
+  panel.addEventListener("focusin", ({ target }) =>
+    requestAnimationFrame(() => {
+      const covered = panel.querySelector(".prediction").getBoundingClientRect().bottom - target.closest(".input").getBoundingClientRect().top;
+      if (covered > 1) scrollBy(0, -covered);
+    }),
+  );
   addEventListener("pageshow", update);
   update();
 }

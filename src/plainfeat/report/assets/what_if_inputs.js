@@ -6,8 +6,12 @@ const OTHER_LABEL = "\u0000";
 const FAR = 0.5;
 
 function farOutsideWarning(value, stops) {
-  if (typeof value !== "number" || !stops.length) return "";
   const [low, high] = [stops[0], stops.at(-1)];
+  if (value instanceof Date && stops.length > 1 && (value < low * DAY || value >= (high + 1) * DAY)) {
+    const [first, last] = [low, high].map((day) => d3.utcFormat("%Y-%m-%d")(new Date(day * DAY)));
+    return `Outside the dates that the fit saw, which ran from about ${first} to ${last}.`;
+  }
+  if (typeof value !== "number" || !stops.length) return "";
   const isFar = Math.max(low - value, value - high) > FAR * (high - low) || (value < 0 && low >= 0);
   return isFar ? `Far outside what the fit saw: nearly all rows had ${numberWords(low, 6)} to ${numberWords(high, 6)}.` : "";
 }
@@ -54,10 +58,20 @@ function addSlider(controls, box, stops, isWhole) {
   const slider = controls.append("input").attr("type", "range").attr("max", stops.length - 1).attr("step", "any").node();
   const along = d3.scaleLinear(d3.range(stops.length), stops).clamp(true);
   const follow = () => box.value === "" || (slider.value = along.invert(box.valueAsNumber));
-  slider.addEventListener("input", () => {
-    const piece = Math.min(Math.floor(slider.value), stops.length - 2);
+  function valueAt(position) {
+    const piece = clamped([0, stops.length - 2])(Math.floor(position));
     const places = 1 - Math.floor(Math.log10(stops[piece + 1] - stops[piece]));
-    box.value = +along(slider.value).toFixed(isWhole ? 0 : clamped([0, 100])(places));
+    return +along(position).toFixed(isWhole ? 0 : clamped([0, 100])(places));
+  }
+  slider.addEventListener("input", () => (box.value = valueAt(slider.value)));
+  // The browser's own step is often too small to change a rounded value, so an arrow key goes on until it does.
+  slider.addEventListener("keydown", (event) => {
+    const way = { ArrowRight: 1, ArrowUp: 1, ArrowLeft: -1, ArrowDown: -1 }[event.key];
+    if (!way) return;
+    event.preventDefault();
+    const ahead = d3.range(1, 11).map((tenths) => valueAt(slider.valueAsNumber + (way * tenths) / 10));
+    box.value = ahead.find((value) => value !== box.valueAsNumber) ?? box.value;
+    box.dispatchEvent(new Event("input", { bubbles: true }));
   });
   box.addEventListener("input", follow);
   follow();

@@ -1,27 +1,25 @@
 """The numbers behind each feature's chart. Effects are scores against the average row; the browser words the axis."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import capitalised
 from plainfeat.models.additive import AdditiveModel, Term
-from plainfeat.models.bases import Curves, Floats, Knots, Levels
-from plainfeat.models.effects import spread_of
+from plainfeat.models.bases import Curves, Knots, Levels
+from plainfeat.models.effects import rounding_noise, spread_of
 from plainfeat.models.explanations import average_effects
 from plainfeat.models.pools import Pool, pools_of
 from plainfeat.models.scales import Scale
 from plainfeat.models.value_names import MISSING, level_words, number_and_group
 from plainfeat.report.cards import FeatureCard, labelled
+from plainfeat.report.page.value_axis import Bar, value_axis
 from plainfeat.report.wording import share_words
 
 # As many lines as there are colours that colour-blind readers can tell apart.
 _MOST_SERIES = 6
 _MOST_LINES, _MOST_NAMED_ON_A_LINE = 14, 6
-# Without a histogram, a chart leaves out end pieces that hold less than this share of the rows.
-_THIN_TAIL = 0.015
 _ERRORS_IN_INTERVAL = 1.96
 
 
@@ -38,12 +36,13 @@ class Series:
 class CurveChart:
     """Each series ends with its effect when missing, which is drawn if `missing` names it.
 
-    Each bar is its two ends and its height. `steps` name the values 1, 2, ... `legend` says what the series are.
+    `stops` and `bars` are those of `ValueAxis`. `steps` name the values 1, 2, ... `legend` says what the series are.
     """
 
     curve: Knots
     series: list[Series]
-    bars: list[tuple[float, float, float]]
+    stops: list[float]
+    bars: list[Bar]
     missing: str | None
     axis: str
     steps: list[str]
@@ -134,26 +133,22 @@ def _chart_of_curves(card: FeatureCard, basis: Curves, outputs: dict[int, str | 
         "One curve, with a multiplier for each group." * (term.multipliers is not None),
         f"{len(pools)} of its {count} groups; the scorecard has them all." * (len(pools) < count),
         f"For the class {outputs[output]}." * bool(outputs[output]),
+        chart.caption,
     ]
     return replace(chart, legend=capitalised(phrase(group)), caption=" ".join(filter(None, remarks)))
 
 
-def _curve_chart(card: FeatureCard, basis: Knots, series: list[Series], axis: str) -> CurveChart:
+def _curve_chart(card: FeatureCard, basis: Knots, series: list[Series], label: str) -> CurveChart:
     shares = np.reshape(card.term.shares, (-1, basis.size)).sum(axis=0)
     steps = [level_words(level) for level in card.names.steps]
     missing = card.names.missing if shares[-1] else None
-    return CurveChart(basis, series, _bars(card.term, basis, shares[:-1]), missing, axis, steps, None, "")
+    axis = value_axis(basis, card.term.histogram, shares[:-1], np.array([one.effects[:-1] for one in series]))
+    return CurveChart(basis, series, axis.stops, axis.bars, missing, label, steps, None, axis.caption)
 
 
-def _bars(term: Term, basis: Knots, shares: Floats) -> list[tuple[float, float, float]]:
-    if (histogram := term.histogram) is not None:
-        edges = histogram.start + histogram.width * np.arange(len(histogram.shares) + 1)
-        return [(*ends, share) for ends, share in zip(pairwise(edges.tolist()), histogram.shares, strict=True)]
-    knots = np.array(basis.knots)
-    edges = np.concatenate([knots[:1], (knots[1:] + knots[:-1]) / 2, knots[-1:]])
-    bars = [
-        (low, high, share / (high - low))
-        for (low, high), share in zip(pairwise(edges.tolist()), shares.tolist(), strict=True)
-    ]
-    is_usual = (np.cumsum(shares) > _THIN_TAIL) & (np.cumsum(shares[::-1])[::-1] > _THIN_TAIL)
-    return [bar for bar, usual in zip(bars, is_usual, strict=True) if usual] or bars
+def least_span(model: AdditiveModel) -> float:
+    """The least range of an effect's axis, so that a tiny effect looks tiny."""
+    if model.scale is not Scale.ADDS:
+        return 0.1
+    largest = max((float(np.sqrt(spread_of(term).max())) for term in model.terms), default=0)
+    return max(largest / 10, 1_000 * rounding_noise(model)) or 1

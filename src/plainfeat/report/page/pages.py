@@ -6,7 +6,7 @@ from plainfeat.models.metrics import METRICS
 from plainfeat.models.scorecard import Scaling
 from plainfeat.report.found import FoundSummary
 from plainfeat.report.page.clusters import tree_of
-from plainfeat.report.page.effect_charts import effect_chart
+from plainfeat.report.page.effect_charts import effect_chart, least_span
 from plainfeat.report.page.forecast_charts import ForecastCharts
 from plainfeat.report.page.joins import join_tree
 from plainfeat.report.page.timeline import timeline
@@ -36,6 +36,7 @@ def as_page(summary: Summary, note: str | None = None, forecast: ForecastCharts 
         odds=odds_subject(summary.question, model.task),
         metric=METRICS[findings.metric],
         effect_charts=[effect_chart(model, card) for card in summary.features],
+        least_span=least_span(model),
         banded=banded_sheet(summary, Scaling(model.scale)) if findings.descriptives.banding else None,
         forecast=forecast,
         what_if=what_if(summary),

@@ -19,7 +19,13 @@ from plainfeat.report.cards import windowed_parts
 from plainfeat.report.summary import Summary
 
 Role = Literal[
-    "window", "parts of this", "first records", "latest records", "value at the time", "outcome", "wait for the outcome"
+    "window",
+    "repeating periods in this span",
+    "first records",
+    "latest records",
+    "value at the time",
+    "outcome",
+    "wait for the outcome",
 ]
 # Seconds from the prediction time, and the same in words.
 Moment = tuple[float, str]
@@ -74,16 +80,17 @@ def _span(window: Window) -> tuple[Moment, Moment, Role]:
         return *_ahead(window), "window"
     if isinstance(window, SamePeriod) and window.after:
         cycles = math.ceil(window_seconds(window) / window.ago.seconds)
-        return _before(window.ago.times(cycles)), _NOW, "parts of this"
+        return _before(window.ago.times(cycles)), _NOW, "repeating periods in this span"
     if isinstance(window, SamePeriod):
         # One bar from the earliest cycle to the end of the latest, since a tick for each would crowd the axis.
         start, latest = (window.ago.times(window.cycles_back[place]) for place in (-1, 0))
+        role: Role = "window" if window.cycles == 1 else "repeating periods in this span"
         if window.just_past:
             first = (-window_seconds(window), f"{start.counted()} and {window.length.counted()} before")
-            return first, _before(latest), "window" if window.cycles == 1 else "parts of this"
+            return first, _before(latest), role
         end = window.length.seconds - latest.seconds
         words = f"{latest.counted()} before, plus {window.length.counted()}"
-        return _before(start), (end, words) if end < 0 else _NOW, "window" if window.cycles == 1 else "parts of this"
+        return _before(start), (end, words) if end < 0 else _NOW, role
     if isinstance(window, FirstEvents):
         return _BEGINNING, _NOW, "first records"
     return _BEGINNING, _NOW, "latest records" if isinstance(window, LastEvents) else "window"

@@ -188,7 +188,7 @@ def line_words(numbers: str | None, values: Pool | None, group: Pool | None, car
     """Such as 'is "a", "b" or missing', or 'group is "a"; below 5'."""
 
     def named(pool: Pool, missing: list[str]) -> list[str]:
-        levels = map(value_words, card.names.levels_of(pool))
+        levels = map(card.names.quoted, card.names.levels_of(pool))
         return [*levels, *["anything else"] * pool.has_other, *missing * pool.has_missing]
 
     covered = [numbers] if numbers else []
