@@ -50,8 +50,9 @@ def are_all_different(features: list[pf.Feature]) -> bool:
 
 
 def test_every_part_of_a_table_declaration_counts():
-    assert {f.name for f in fields(TableSpec)} == {*TABLE_CHANGES, "role", "rollup", "label"}
+    assert {f.name for f in fields(TableSpec)} == {*TABLE_CHANGES, "role", "rollup", "label", "until"}
     tables = [events(), pf.Versions("events", "id", "t"), events(observed_from=date(2024, 1, 1))]
+    tables.append(pf.Versions("events", "id", "t", until="other"))
     tables += [events(time_unit="cycle"), events(time_unit="km"), events(time_via="store", links={"store": STORES})]
     tables += [events(**{part: value}) for part, value in TABLE_CHANGES.items()]
     assert are_all_different([table.sum("x") for table in tables])

@@ -116,6 +116,7 @@ RECIPES = {
     "one series": Recipe(_LATE | _OBSERVED | {"key": None}, _LATE_COLUMNS),
     "a closing time that is known late": Recipe(columns={"ended": pf.Column(known="recorded")}),
     "versions": Recipe(role=pf.Versions),
+    "versions that end": Recipe({"until": "ended"}, role=pf.Versions),
     "corrected versions": Recipe(
         _LATE | _OBSERVED | {"order": "place"}, {"x": pf.Column(known="rated")}, role=pf.Versions
     ),

@@ -24,7 +24,6 @@ from plainfeat.definitions.nodes import (
 from plainfeat.definitions.rules import AGGREGATES, ARGUMENT_PARAMETERS, OPERATIONS
 from plainfeat.definitions.windows import (
     Ahead,
-    AllHistory,
     FirstEvents,
     Last,
     LastEvents,
@@ -95,7 +94,7 @@ class Printer:
         implied = dict.fromkeys(table.clock_columns, table.clock)
         own = ((n, column) for n, column in table.columns if n not in table.inherited and column != implied.get(n))
         columns = {literal(name): _call("pf.Column", **self._facts(column)) for name, column in own}
-        stated = ("time", "time_unit", "period", "known", "order", "observed_from", "observed_until", "zone")
+        stated = ("time", "until", "time_unit", "period", "known", "order", "observed_from", "observed_until", "zone")
         plain = {name: getattr(table, name) for name in stated}
         key, on, parent = table.key, table.on, table.parent
         time_via = None
@@ -143,9 +142,8 @@ class Printer:
                     value = value.name
                 text = self.node(value) if isinstance(value, Node) else literal(value)
                 arguments.append(f"{parameter}={text}" if parameter in _WRITTEN_AS_KEYWORDS else text)
-        is_current = node.function == "latest" and node.table.role == "versions" and node.window == AllHistory()
         source = self._selection(node.table, node.where) + _window(node.window)
-        method = "current" if is_current else node.function
+        method = "current" if node.is_current else node.function
         usual = f".usual({len(cycles)})" if (cycles := cycles_of(node.window)) else ""
         return _call(f"{source}.{method}", *arguments) + usual + ".earlier()" * getattr(node.window, "back", 0)
 

@@ -14,7 +14,7 @@ from typing import Literal, TypeVar, cast
 
 from plainfeat.definitions.columns import UNDECLARED, Column, numeric_clock
 from plainfeat.definitions.durations import Duration
-from plainfeat.definitions.windows import Next, Planned, SteppedWindow, Window
+from plainfeat.definitions.windows import AllHistory, Next, Planned, SteppedWindow, Window
 
 Scalar = bool | int | float | str | date | datetime | None
 T = TypeVar("T")
@@ -102,6 +102,8 @@ class TableSpec:
     comes later in the order of `latest`.
 
     A `scheduled` table is a plan: its records don't wait for their own time, only for `known`.
+
+    `until` is the column that says when a version stopped holding.
     """
 
     role: Literal["events", "versions", "lookup"]
@@ -122,6 +124,7 @@ class TableSpec:
     observed_until: str | date | float | None = None
     period: str | None = None
     scheduled: bool = False
+    until: str | None = None
 
     def column(self, name: str) -> Column:
         return dict(self.columns).get(name, UNDECLARED)
@@ -173,6 +176,13 @@ class TableSpec:
         return [*table.waits] if table.is_untimed else [Wait(str(table.time)), *table.waits]
 
     @property
+    def still_holds(self) -> Node | None:
+        """The condition that a version has not ended, where versions end."""
+        if self.role != "versions" or self.until is None:
+            return None
+        return Call("invert", (Call("has_passed", (Col(self.until),)),))
+
+    @property
     def record_known(self) -> Column:
         """`known`, read as a column's is: see its `delay` and `known_column`."""
         return Column(known=self.known)
@@ -192,7 +202,7 @@ class TableSpec:
     def clock_columns(self) -> list[str]:
         """Those that hold its times: of each record, and of when it or any of its values was known."""
         known = (self.record_known.known_column, *(column.known_column for _, column in self.columns))
-        return [name for name in (self.time, *known) if name is not None]
+        return [name for name in (self.time, *known, self.until) if name is not None]
 
     @property
     def time_unit(self) -> str | None:
@@ -293,6 +303,23 @@ class Aggregate:
     where: Node | None = None
     argument: Node | None = None
     setting: Duration | str | float | None = None
+
+    def __post_init__(self) -> None:
+        # A version that has ended is not current. As a filter, that rule reaches every back end and every check.
+        if self.table.until and self.is_current and self.table.still_holds not in conjuncts(self.where):
+            object.__setattr__(self, "where", all_of(self.where, self.table.still_holds))
+
+    @property
+    def is_current(self) -> bool:
+        """Whether it is the value in force, in a table of versions."""
+        return self.function == "latest" and self.table.role == "versions" and self.window == AllHistory()
+
+    @property
+    def own_filter(self) -> Node | None:
+        """`where`, without the condition that the table's `until` implies."""
+        if not (self.table.until and self.is_current):
+            return self.where
+        return all_of(*(part for part in conjuncts(self.where) if part != self.table.still_holds))
 
 
 @_hashed_once

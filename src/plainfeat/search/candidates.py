@@ -197,5 +197,5 @@ def _name_parts(node: Node | None) -> list[str]:
                 else ""
             )
             table = records_noun(node.table).removesuffix(" records")
-            return [table, *_name_parts(node.where)[-1:], node.function, *_name_parts(node.argument), span]
+            return [table, *_name_parts(node.own_filter)[-1:], node.function, *_name_parts(node.argument), span]
     return []

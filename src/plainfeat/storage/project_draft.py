@@ -169,7 +169,7 @@ def _stated(spec: TableSpec) -> dict[str, object]:
         return dict(stated)
     via = spec.parent.columns if spec.parent and spec.parent.is_lookup else None
     times = {"time": False if spec.is_untimed else spec.time, "time_via": via, "known": spec.known, "zone": spec.zone}
-    return {**stated, **times, "scheduled": spec.scheduled or None}
+    return {**stated, **times, "scheduled": spec.scheduled or None, "until": spec.until}
 
 
 def _with_types(table: Table, declared: Mapping[str, Column], but: str | None = None) -> dict[str, Column]:

@@ -108,6 +108,7 @@ TIMING_KEYS = (
     "period",
     "known",
     "scheduled",
+    "until",
     "order",
     "observed_from",
     "observed_until",
@@ -128,6 +129,7 @@ class TableSection(_Section):
     period: Length | None = None
     known: Text | None = None
     scheduled: Flag | None = None
+    until: Text | None = None
     order: Text | None = None
     observed_from: Moment | None = None
     observed_until: Moment | None = None

@@ -38,6 +38,7 @@ class _TimedTable(History):
         period: Length | None = None,
         known: Length | None = None,
         scheduled: bool = False,
+        until: str | None = None,
         order: str | None = None,
         observed_from: str | date | float | None = None,
         observed_until: str | date | float | None = None,
@@ -59,6 +60,7 @@ class _TimedTable(History):
             observed_until=_limit(observed_until, "observed_until"),
             period=None if period is None else str(Duration.parse(period, "A period", time_unit)),
             scheduled=scheduled,
+            until=None if until is None else checked_text(until, "until"),
         )
         if time_via is not None and (parent is not None or spec.is_untimed):
             raise PlainfeatError(f'With time_via, "{name}" needs the lookup\'s column as its time, and no parent.')
@@ -70,6 +72,11 @@ class _TimedTable(History):
             spec = child_of(_stored_events(parent), spec)
         _check_clock(spec)
         _check_scheduled(spec)
+        if until is not None and (spec.role != "versions" or scheduled):
+            raise PlainfeatError(
+                f'until is for pf.Versions that are not scheduled. To count the records of "{name}" that have not '
+                f'ended, use .still_open("{until}").'
+            )
         needs_time = spec.role == "versions" or known or period or observed_from or observed_until or time_unit
         if spec.is_untimed and (needs_time or scheduled):
             raise PlainfeatError(f'"{name}" needs a time for this. Name the column that holds it, as in time="day".')
@@ -110,6 +117,8 @@ class Versions(_TimedTable):
     """A value that holds until the next record, such as a plan. It takes the same arguments as `Events`.
 
     A later-known record of the same time is a correction, and replaces the earlier one.
+
+    until: the column that says when a version stopped holding. Once that has passed, the version is not `current`.
     """
 
     _role = "versions"

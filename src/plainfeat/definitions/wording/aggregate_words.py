@@ -102,7 +102,7 @@ def _template(node: Aggregate, records: RecordWords, x: str) -> str:
     if records.is_filtered:
         return template
     is_counted, is_end = isinstance(node.window, CountedWindow), node.function in _ENDS
-    if node.function == "latest" and node.window == AllHistory() and node.table.role == "versions":
+    if node.is_current:
         return "current {x}"
     if (is_end and is_counted) or node.function == "most_common_share":
         return template

@@ -54,11 +54,11 @@ class RecordWords:
     def of(cls, node: Aggregate, phrase: Phrase) -> Self:
         table = node.table
         words = cls(records_noun(table), node.window, is_state=table.is_untimed)
-        if node.where is None:
+        if node.own_filter is None:
             return words
         if node.function != "most_common_share" and (measure := _measure(node, phrase)):
             return replace(words, measure=measure)
-        rest = conjuncts(node.where)
+        rest = conjuncts(node.own_filter)
         adjectives, clauses = [], []
         if is_open := any(map(_is_open, rest)):
             rest.remove(next(filter(_is_open, rest)))

@@ -16,6 +16,7 @@ from plainfeat.inference.schema.references import key_frame
 from plainfeat.inference.schema.role_names import with_role_names
 from plainfeat.inference.schema.roles import with_roles
 from plainfeat.inference.schema.schema import Schema
+from plainfeat.inference.schema.version_ends import with_version_ends
 
 
 def read_schema(inputs: Inputs) -> Schema:
@@ -38,7 +39,7 @@ def link_tables(inputs: Inputs) -> Schema:
 def date_tables(inputs: Inputs, schema: Schema) -> Schema:
     """The steps that need whole histories."""
     inputs.database.sources.declare(schema.tables)
-    for step in (_with_entity, with_keys_as_ids, with_known_times):
+    for step in (_with_entity, with_keys_as_ids, with_known_times, with_version_ends):
         schema = step(inputs, schema)
     return schema
 

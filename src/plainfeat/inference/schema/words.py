@@ -36,6 +36,8 @@ def _table_words(spec: TableSpec, *, is_declared: bool) -> str:
     else:
         noun = "records" if spec.is_untimed else spec.role
         what = f"{noun} of each {_quoted(spec.key)}" if spec.key else "one series"
+    if spec.until:
+        what += f' that hold until "{spec.until}"'
     return f"{start} {what}, {_known_words(spec)}{end}"
 
 
