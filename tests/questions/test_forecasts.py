@@ -51,8 +51,22 @@ def test_the_season_the_plan_and_the_holidays_are_those_of_the_predicted_day(mod
     assert "same weekday as 9 days ahead" in told
     assert "Dish on the day 9 days ahead, from menus" in told
     assert "Noise on the day" not in told
-    assert any('later("9d").is_holiday' in repr(feature) for feature in model.features.values())
+    assert "Whether the day 9 days ahead is a public holiday in FR" in told
     assert model.findings.fresh.evaluation["r2"] > 0.95
+
+
+@pytest.mark.parametrize(
+    ("feature", "words"),
+    [
+        (col("at").later("2w").weekday_name(), "Day of the week 2 weeks ahead"),
+        (col("at").later("5h").hour(), "Hour of the day 5 hours ahead"),
+        (col("at").later("1d").days_to_holiday("FR"), "Days from the day 1 day ahead to the next public holiday in FR"),
+        (col("due_date").later("1mo").month(), "Month 1 month after due date"),
+        (MEALS.next("7d", after="1w").count(), "Number of meals in the 7 days starting 1 week ahead"),
+    ],
+)
+def test_a_lead_time_is_said_in_words(feature, words):
+    assert feature.describe() == words
 
 
 def test_the_naive_answer_repeats_the_predicted_weekday(model):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from plainfeat.definitions.durations import units_of
+from plainfeat.definitions.durations import Duration, units_of
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, Trend
 from plainfeat.definitions.rules import AGGREGATES, OPERATIONS, Binding, UnitRule
 from plainfeat.definitions.scopes import Scope, declaration, owner
@@ -156,12 +156,19 @@ def _call_phrase(node: Call, scope: Scope) -> str:
     match node:
         case Call("pow", (_, Lit(2 | 3 as power))):
             return f"{words[0]} {'squared' if power == 2 else 'cubed'}"
+        case Call("later", (_, Lit(length))):
+            words[1] = Duration.parse(length).counted()
+            template = "the time {1} ahead" if words[0] == "the prediction time" else template
+        case Call(_, (Call("later"),)) if template.endswith(" of {0}"):
+            return f"{template.removesuffix(' of {0}')} {words[0].removeprefix('the time ')}"
         case Call("weekday" | "weekday_name" | "hour" | "month_name", (Col(),)) if words[0] in _BARE_TIMES:
             return template.removesuffix(" of {0}")
         case Call("truediv" | "mul" | "per" | "relative_to", (Described(), _)) if (
             " and " in words[0] or " to " in words[0]
         ):
             words[0] += ","
+        case Call("is_holiday" | "days_to_holiday" | "days_since_holiday", (Call("later"), *_)):
+            words[:2] = words[0].replace("the time", "the day", 1), words[1].strip('"')
         case Call("is_holiday" | "days_to_holiday" | "days_since_holiday", _):
             words[:2] = (
                 "the day" if words[0] in (*_BARE_TIMES, "the prediction time") else words[0],
