@@ -78,3 +78,23 @@ def test_a_heap_at_minus_one_is_a_code_beside_a_long_scale_only():
     assert special_codes(np.append(months, [-1] * 200)) == (-1,)
     assert special_codes(months - 1) == ()
     assert special_codes(np.append(months % 9, [-1] * 1_000)) == ()
+
+
+def test_a_reading_that_stays_near_one_level_is_not_added_up():
+    random = np.random.default_rng(0)
+    start, machine = np.datetime64("2024-01-01", "us"), random.integers(0, 400, 12_000)
+    times = start + random.integers(0, 200 * 86_400, 12_000).astype("m8[s]")
+    log = pl.DataFrame({"machine": machine, "t": times, "drehzahl": random.normal(3_000, 150, 12_000)})
+    totals = np.bincount(machine, log["drehzahl"])
+    rows = pl.DataFrame({"machine": range(400), "at": np.full(400, start + np.timedelta64(201, "D")), "y": totals})
+    model = pf.discover(rows, {"runs": log}, target="y", time="at", schema=[pf.Events("runs", key="machine", time="t")])
+    assert model.features and not any(".sum(" in repr(feature) for feature in model.features.values())
+
+
+def test_a_flag_of_0_and_1_reads_as_yes_in_a_condition():
+    random = np.random.default_rng(0)
+    hours, member = random.uniform(0, 10, 3_000), random.integers(0, 2, 3_000)
+    rows = pl.DataFrame({"hours": hours, "member": member, "y": hours * member + random.normal(size=3_000)})
+    assert any(
+        'where "member" is yes' in feature.describe() for feature in pf.discover(rows, target="y").features.values()
+    )

@@ -35,6 +35,7 @@ from plainfeat.search.results.runners_up import group_strongest, strongest
 from plainfeat.search.results.unused import unused_sources
 from plainfeat.search.selection.approaches import following_the_level, on_the_best_scale, with_or_without_drift
 from plainfeat.search.selection.binning import Binned
+from plainfeat.search.selection.plain_model import add_weak_columns, eliminate_backward
 from plainfeat.search.selection.sample import binned_sample, lead_metric, small_matrices
 from plainfeat.search.selection.stepwise import Selection
 from plainfeat.search.settings import SETTINGS
@@ -150,12 +151,12 @@ def choose_features(
         selection.extend(size, on_step)
         if size < most or len(selection.choices) > known or most <= _ENOUGH_FOR_A_SCALE:
             selection = on_the_best_scale(selection, metric)
-    selection.eliminate_backward(most)
+    eliminate_backward(selection, most)
     selection.merge()
     selection.add_interactions(most)
     selection.revise(on_step)
     selection.extend(most)
-    selection.add_weak_columns(most)
+    add_weak_columns(selection, most)
     selection = with_or_without_drift(following_the_level(selection, metric, most), metric)
     selection.put_strongest_first()
     return proposals, seeds, selection

@@ -21,7 +21,6 @@ from plainfeat.search.selection.pairs import Pair, promising_pairs
 from plainfeat.search.selection.pool import Pool
 from plainfeat.search.selection.redundancy import Kept
 from plainfeat.search.selection.resampling import Groupings
-from plainfeat.search.selection.significance import global_p_value, z_bar
 from plainfeat.search.settings import SETTINGS
 
 SOLVER_TOLERANCE = 1e-4
@@ -71,11 +70,11 @@ class Selection:
     """The kept features under one objective, with the model fitted to them."""
 
     def __init__(self, pool: Pool, objective: Objective, guide: Guide | None = None) -> None:
-        self.pool, self.objective, self._guide = pool, objective, guide or Guide()
+        self.pool, self.objective, self.guide = pool, objective, guide or Guide()
         self.choices: list[Choice] = []
         self._grown: set[Binned] = set()
-        groupings = Groupings(self._guide.groupings(), pool.learner.batch)
-        self._grounds = Grounds(pool, self._guide.direction, self._guide.allowed, groupings)
+        groupings = Groupings(self.guide.groupings(), pool.learner.batch)
+        self.grounds = Grounds(pool, self.guide.direction, self.guide.allowed, groupings)
         self.expansion = self._fit(None)
         # For each kept feature: the candidates that were weighed for its place, the best first.
         self.rivals: dict[Binned, list[Binned]] = {}
@@ -86,7 +85,7 @@ class Selection:
 
     def submodel(self, positions: Iterable[int], fold: Expansion | None = None) -> Submodel:
         """The model with the drift, if there is one, and only these choices: on all rows, or those of a `fold`."""
-        return Submodel(fold or self.expansion, self._terms(positions))
+        return Submodel(fold or self.expansion, self.terms(positions))
 
     def without(self, position: int | None, fold: Expansion | None = None) -> Submodel:
         return self.submodel((other for other in range(len(self.choices)) if other != position), fold)
@@ -94,7 +93,7 @@ class Selection:
     def include(self, members: list[Binned]) -> None:
         """Start from features that must stay, each in the shape that suits it beside the others."""
         if members:
-            self._adopt([Choice(member, [*member.shapes][-1], is_fixed=True) for member in members])
+            self.adopt([Choice(member, [*member.shapes][-1], is_fixed=True) for member in members])
             self._reshape()
 
     def under(self, approach: Approach, precisions: Floats | float = 1.0) -> "Selection":
@@ -112,58 +111,19 @@ class Selection:
     def extend(self, most: int, on_step: Callable[[], None] = lambda: None) -> None:
         """Add features until none is accepted, or there are `most`."""
         while len(self.choices) < most and (verdict := self._best(None)):
-            self._place(verdict.gain, len(self.choices))
+            self.place(verdict.gain, len(self.choices))
             on_step()
-
-    def eliminate_backward(self, most: int) -> None:
-        """Go on from the model with the raw columns, less the useless ones, if that is clearly better.
-
-        Columns can tell much together and nothing alone, as two close readings do by their gap.
-        """
-        judge = self._judge()
-        columns = self.screened(judge.model, self._unused_columns(judge))[: SETTINGS.most_raw_columns]
-        choices = [*self.choices, *(Choice(member, next(iter(member.shapes))) for member in columns)]
-        wide = Expansion(self.objective, self._design(choices), self.expansion.solution)
-        by_chance = z_bar(len(self.choices), max(len(columns), 1)) ** 2 * wide.noise
-        kept = list(range(len(choices)))
-        while free := [place for place, position in enumerate(kept) if not choices[position].is_fixed]:
-            losses = wide.drop_losses(self._terms(kept))[-len(kept) :][free]
-            if len(kept) <= most and losses.min() > by_chance:
-                break
-            del kept[free[losses.argmin()]]
-        gain = wide.explained_by(self._terms(kept)) - wide.explained_by(self._terms(range(len(self.choices))))
-        if gain > max(2 * by_chance, SETTINGS.plain_margin * self.loss):
-            self._adopt([choices[position] for position in kept])
-
-    def add_weak_columns(self, most: int) -> None:
-        """Where the columns that are left tell something together, keep them on far less evidence each."""
-        if len(self.choices) >= most:
-            return
-        lenient = replace(self._grounds, bar=lambda kept, rivals: SETTINGS.weak_bar)
-        columns = self._unused_columns(judge := self._judge(grounds=lenient))
-        risk = max(SETTINGS.weak_false_alarm, SETTINGS.weak_rows / len(self.objective.weights))
-        risk = risk if self.choices else SETTINGS.false_alarm
-        if not columns or global_p_value(judge.model, columns) > risk:
-            return
-        while len(self.choices) < most:
-            judge = self._judge(grounds=lenient)
-            weighed = judge.weigh(columns)
-            explained = self.objective.baseline_loss - self.loss
-            if not (verdict := judge.winner()) or verdict.margin < SETTINGS.weak_share * explained:
-                break
-            self.rivals[verdict.gain.member] = [gain.member for gain in weighed]
-            self._place(verdict.gain, len(self.choices))
 
     def add_interactions(self, most: int) -> None:
         """Combine a few pairs that act together. If that makes more than `most` features, the weakest go."""
         has_room = most > sum(choice.is_fixed for choice in self.choices)
-        for _ in range(SETTINGS.most_interactions if has_room and self._guide.combines_pairs else 0):
+        for _ in range(SETTINGS.most_interactions if has_room and self.guide.combines_pairs else 0):
             if not (moves := self._interactions()):
                 break
             self._replace(*max(moves, key=lambda move: move[1].margin))
         while len(self.choices) > most:
             free = [position for position, choice in enumerate(self.choices) if not choice.is_fixed]
-            self.drop(min(free, key=lambda position: self._judge(position).margin(self.choices[position].member)))
+            self.drop(min(free, key=lambda position: self.judge(position).margin(self.choices[position].member)))
 
     def merge(self) -> None:
         """Put one idea in the place of its two parts, where it predicts as well."""
@@ -171,7 +131,7 @@ class Selection:
         for member in self.pool.ideas_from(kept):
             positions = self._positions_of(member.candidate.parts)
             if len(positions) == len(member.candidate.parts):
-                (judge := self._judge(*positions)).weigh([member])
+                (judge := self.judge(*positions)).weigh([member])
                 if (verdict := judge.winner()) and verdict.gain.member is member:
                     self._replace(positions, verdict)
 
@@ -181,9 +141,9 @@ class Selection:
         for choice in self.choices[::-1]:
             position = self.choices.index(choice)
             if choice.is_fixed:
-                self._place(best_shapes(self.without(position), [choice.member])[0], position, is_fixed=True)
+                self.place(best_shapes(self.without(position), [choice.member])[0], position, is_fixed=True)
             elif verdict := self._best(position):
-                self._place(verdict.gain, position)
+                self.place(verdict.gain, position)
             else:
                 self.drop(position)
             on_step()
@@ -196,17 +156,17 @@ class Selection:
                 gains = {gain.shape: gain for gain in self.without(position).gains([choice.member])}
                 line = gains.get(Shape.LINE)
                 if line and line.value >= SETTINGS.straight_enough * gains[choice.shape].value:
-                    self._place(line, position, is_fixed=choice.is_fixed)
+                    self.place(line, position, is_fixed=choice.is_fixed)
 
     def drop(self, position: int) -> None:
-        self._adopt([choice for place, choice in enumerate(self.choices) if place != position])
+        self.adopt([choice for place, choice in enumerate(self.choices) if place != position])
 
     def put_strongest_first(self) -> None:
         """Order the choices so that each adds the most to those before it. The user's own stay in front."""
         order = [position for position, choice in enumerate(self.choices) if choice.is_fixed]
         while rest := [position for position in range(len(self.choices)) if position not in order]:
-            order.append(max(rest, key=lambda position: self.expansion.explained_by(self._terms([*order, position]))))
-        self._adopt([self.choices[position] for position in order])
+            order.append(max(rest, key=lambda position: self.expansion.explained_by(self.terms([*order, position]))))
+        self.adopt([self.choices[position] for position in order])
 
     def screened(self, model: Submodel, only: list[Binned] | None = None) -> list[Binned]:
         """The pool's candidates, or those in `only`, by a quick estimate of what they would add."""
@@ -214,16 +174,14 @@ class Selection:
 
     def _reshape(self) -> None:
         shapes = [best_shapes(self.without(place), [c.member])[0].shape for place, c in enumerate(self.choices)]
-        self._adopt([replace(choice, shape=shape) for choice, shape in zip(self.choices, shapes, strict=True)])
+        self.adopt([replace(choice, shape=shape) for choice, shape in zip(self.choices, shapes, strict=True)])
 
-    def _terms(self, positions: Iterable[int]) -> list[int]:
+    def terms(self, positions: Iterable[int]) -> list[int]:
         first = int(self.objective.drift is not None)
         return [*range(first), *(first + position for position in positions)]
 
-    def _place(self, gain: Gain, position: int, *, is_fixed: bool = False) -> None:
-        self._adopt(
-            [*self.choices[:position], Choice(gain.member, gain.shape, is_fixed), *self.choices[position + 1 :]]
-        )
+    def place(self, gain: Gain, position: int, *, is_fixed: bool = False) -> None:
+        self.adopt([*self.choices[:position], Choice(gain.member, gain.shape, is_fixed), *self.choices[position + 1 :]])
 
     def _positions_of(self, candidates: Iterable[Candidate]) -> tuple[int, ...]:
         """Of those that are kept, and that may be replaced."""
@@ -233,9 +191,9 @@ class Selection:
     def _replace(self, positions: Sequence[int], verdict: Verdict) -> None:
         choices = [choice for place, choice in enumerate(self.choices) if place not in positions]
         choices.insert(min(positions, default=len(choices)), Choice(verdict.gain.member, verdict.gain.shape))
-        self._adopt(choices)
+        self.adopt(choices)
 
-    def _adopt(self, choices: list[Choice]) -> None:
+    def adopt(self, choices: list[Choice]) -> None:
         """Refit with other choices, starting from the coefficients of those that stay."""
         if choices == self.choices:
             return
@@ -247,35 +205,31 @@ class Selection:
         starts = [earlier.get(choice, zeros) for choice, zeros in zip(choices, fresh, strict=True)]
         self.expansion = self._fit(np.vstack([coefficients[: design.column_starts[first + 1]], *starts]))
 
-    def _unused_columns(self, judge: Judge) -> list[Binned]:
-        columns = self.pool.members_for(self._guide.plain_columns())
-        return [member for member in columns if member.varies and judge.kept.cost_of(member) < np.inf]
-
-    def _design(self, choices: Sequence[Choice]) -> Design:
+    def design(self, choices: Sequence[Choice]) -> Design:
         terms = [self.objective.drift] if self.objective.drift else []
         terms += [(self.pool.exact_places(c.member), c.member.shapes[c.shape]) for c in choices]
         return Design.of(len(self.objective.weights), terms)
 
     def _fit(self, start: Floats | None) -> Expansion:
-        objective, design = self.objective, self._design(self.choices)
+        objective, design = self.objective, self.design(self.choices)
         solution = solve(design, objective.outcomes, objective.weights, objective.scale, start, SOLVER_TOLERANCE)
         return Expansion(objective, design, solution)
 
-    def _judge(self, *vacated: int, grounds: Grounds | None = None) -> Judge:
+    def judge(self, *vacated: int, grounds: Grounds | None = None) -> Judge:
         """For a place beside the choices that stay when these positions are emptied."""
         rest = [place for place in range(len(self.choices)) if place not in vacated]
         others = [self.choices[place].member for place in rest]
         kept = Kept(others, self.choices[vacated[0]].member, vacated[0]) if len(vacated) == 1 else Kept(others)
-        return Judge(self.submodel(rest), kept, grounds or self._grounds)
+        return Judge(self.submodel(rest), kept, grounds or self.grounds)
 
     def _best(self, position: int | None) -> Verdict | None:
         """The candidate most worth a place beside the choices other than the one at `position`."""
-        judge = self._judge() if position is None else self._judge(position)
+        judge = self.judge() if position is None else self.judge(position)
         screened = self._by_promise(judge, None)
         ranked = judge.weigh([*([] if position is None else [self.choices[position].member]), *_shortlist(screened)])
         while fresh := [g.member for g in ranked[: SETTINGS.leaders] if g.member not in self._grown and g.value > 0]:
             self._grown.update(fresh)
-            built = self.pool.add(c for leader in fresh for c in self._guide.neighbours(leader.candidate))
+            built = self.pool.add(c for leader in fresh for c in self.guide.neighbours(leader.candidate))
             screened = (new := self._by_promise(judge, built)) + screened
             ranked = judge.weigh(new[: SETTINGS.shortlist // 2])
         if verdict := judge.winner(screened[:_SCREENED_FOR_TIES]):
@@ -296,18 +250,18 @@ class Selection:
 
     def _interactions(self) -> list[tuple[tuple[int, ...], Verdict]]:
         """For each set of kept features that some would replace, the best of those."""
-        columns = self.pool.members_for(self._guide.pairable())
+        columns = self.pool.members_for(self.guide.pairable())
         design, coefficients, effects = self.expansion.design, self.expansion.solution.coefficients, {}
         for position, choice in enumerate(self.choices):
-            by_slot = design.shape[design.slots_of(self._terms([position])[-1])] @ coefficients
+            by_slot = design.shape[design.slots_of(self.terms([position])[-1])] @ coefficients
             effects[choice.member] = effects_at(by_slot, choice.member.code_places)
         offers: dict[tuple[int, ...], list[Binned]] = {}
         for pair in promising_pairs(self.without(None), columns, effects):
-            for member in filter(lambda member: member.varies, self.pool.members_for(self._guide.for_pair(pair))):
+            for member in filter(lambda member: member.varies, self.pool.members_for(self.guide.for_pair(pair))):
                 offers.setdefault(self._positions_of(_replaced_by(member.candidate, pair)), []).append(member)
         moves = []
         for positions, members in offers.items():
-            weighed = (judge := self._judge(*positions)).weigh(members)
+            weighed = (judge := self.judge(*positions)).weigh(members)
             if (verdict := judge.winner()) and verdict.gain.member in members:
                 self.rivals[verdict.gain.member] = [gain.member for gain in weighed]
                 moves.append((positions, verdict))
