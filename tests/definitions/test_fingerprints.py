@@ -50,7 +50,7 @@ def are_all_different(features: list[pf.Feature]) -> bool:
 
 
 def test_every_part_of_a_table_declaration_counts():
-    assert {f.name for f in fields(TableSpec)} == {*TABLE_CHANGES, "role", "rollup", "label", "until"}
+    assert {f.name for f in fields(TableSpec)} == {*TABLE_CHANGES, "role", "rollup", "label", "since", "until"}
     tables = [events(), pf.Versions("events", "id", "t"), events(observed_from=date(2024, 1, 1))]
     tables.append(pf.Versions("events", "id", "t", until="other"))
     tables += [events(time_unit="cycle"), events(time_unit="km"), events(time_via="store", links={"store": STORES})]

@@ -55,6 +55,7 @@ def discover(
     Files or Spark DataFrames that are too large for memory are searched on a sample of entities, as its notes then say.
 
     rows: a frame or a file, or a declared table, whose snapshots (`every`, `where`) then are the rows.
+    population: a `Lookup`, or its name, that lists whom those snapshots are of. By default it is those with a record.
     target: a column of the rows, one value for each row, or a formula such as `visits.next("1mo").count()`.
     time, horizon: the rows' column of prediction times, and how far past it a target column looks.
     time_unit: what `time` counts, such as "cycle", where it is a number and no declared table says so.

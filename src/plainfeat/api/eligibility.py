@@ -28,12 +28,12 @@ def rows_at(
 ) -> Any:
     """Everyone who is eligible. `check` first gets a batch with any one entity at that time."""
     population, times = _population_at(question, at)
-    log = SnapshotLog(tables, population.table, population.where, features.readings)
+    log = SnapshotLog(tables, population.table, population.condition, features.readings, population.members)
     if check is not None and not population.table.time_unit:
         check(_anyone_at(log.span, population.table, times))
     rows = log.rows(times)
     is_local = isinstance(rows, pl.DataFrame)
-    if not is_local or rows.height == 0:
+    if not is_local or rows.height == 0 or population.members:
         _refuse_time_before_log(log.span, population.table, times[0])
     return rows
 

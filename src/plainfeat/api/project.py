@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from plainfeat.api.asking import arguments
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.snapshots import snapshots
 from plainfeat.definitions.builders.expressions import Feature, col
@@ -70,7 +71,8 @@ class Project(ProjectContents):
         where = None if self.options.where is None else read_feature(self.options.where, self.schema)
         # A length, unlike a period, steps from the very time that is given.
         every = (self.options.every or "month") if at is None else 1 if self.rows.spec.time_unit else "1d"
-        return snapshots(self.rows, tables, every, where, start=at, end=at)
+        population = arguments.members(self.options.population, self.rows.spec, self.schema)
+        return snapshots(self.rows, tables, every, where, start=at, end=at, population=population)
 
     def discover(self, progress: Progress | None = None) -> "Model | Structure":
         """Run the search. Unless `include` is given, the hand-written features that aren't candidates go in first."""

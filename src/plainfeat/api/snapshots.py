@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from plainfeat.api.asking import arguments
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.progress import progress_bar
 from plainfeat.api.results import Results
@@ -13,8 +14,9 @@ from plainfeat.backends.partitions.scans import is_on_spark
 from plainfeat.backends.partitions.sizes import needs_partitions
 from plainfeat.definitions.builders.expressions import Feature, formula_node
 from plainfeat.definitions.builders.histories import History
+from plainfeat.definitions.builders.sources import Lookup
 from plainfeat.definitions.durations import Length
-from plainfeat.definitions.nodes import Call, Node, TableSpec, tables_in
+from plainfeat.definitions.nodes import Call, Node, TableSpec, all_of, tables_in
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.prepare.sources import NO_READINGS, ROWS, Readings
 from plainfeat.engine.snapshots import (
@@ -22,6 +24,7 @@ from plainfeat.engine.snapshots import (
     Moment,
     holds_for,
     key_readings,
+    membership,
     snapshot_columns,
     snapshot_condition,
     snapshot_rows,
@@ -41,6 +44,7 @@ def snapshots(
     where: Feature | None = None,
     start: Moment | None = None,
     end: Moment | None = None,
+    population: Lookup | None = None,
 ) -> Any:
     """A row for each entity and prediction time: its key and `at`, sorted by `at` and then by key.
 
@@ -50,10 +54,11 @@ def snapshots(
         On a numeric clock it is a whole number, and `at` is a number.
     start, end: the earliest and latest time. By default the times end with the log, and begin once every window
         in `where` lies within it.
+    population: a lookup whose entities appear from its `since` to its `until`, even if they have no record.
 
     `where` ignores an `observed_from` that names a column, since these rows don't have it yet.
     More than 50 million snapshots, counted before `where`, are refused. A log on Spark gives a Spark DataFrame, in no
-    particular order.
+    particular order, unless there is a population.
 
     >>> import polars as pl, plainfeat as pf
     >>> from datetime import date
@@ -68,7 +73,9 @@ def snapshots(
     if table._where is not None:
         has_record = (table.count() > 0).node
         condition = has_record if condition is None else Call("and", (has_record, condition))
-    log = SnapshotLog(tables, spec := table.spec, condition)
+    spec, lookup = table.spec, arguments.members(population, table.spec)
+    members = lookup.spec if lookup else None
+    log = SnapshotLog(tables, spec, all_of(membership(members), condition), members=members)
     rows = log.rows(snapshot_times(log.span, spec, every, given, start, end))
     if is_on_spark(stored := log.database.table(spec.stored.name)):
         return rows
@@ -79,11 +86,18 @@ def snapshots(
 class SnapshotLog:
     """A log of any size, to take snapshots of. `span` has all its records, or a few with the same span and coverage."""
 
-    def __init__(self, tables: object, spec: TableSpec, where: Node | None, readings: Readings = NO_READINGS) -> None:
+    def __init__(
+        self,
+        tables: object,
+        spec: TableSpec,
+        where: Node | None,
+        readings: Readings = NO_READINGS,
+        members: TableSpec | None = None,
+    ) -> None:
         with opened(tables) as named:
             database = Database(named, readings)
             fetch_whole(database.sources.source(table.name) for table in stored_tables(snapshot_nodes(spec, where)))
-        self.database, self._spec, self._where = database, spec, where
+        self.database, self._spec, self._where, self._members = database, spec, where, members
         self._entities: Entities | None = None
         database.sources.declare(table for node in snapshot_nodes(spec, where) for table in tables_in(node))
         if needs_partitions(database, None, snapshot_nodes(spec, where), AT):
@@ -96,9 +110,12 @@ class SnapshotLog:
     def rows(self, times: pl.Series) -> Any:
         """A Polars frame, or for a log on Spark a DataFrame."""
         if self._entities is None:
-            return snapshot_rows(self.database, self._spec, times, self._where)
+            return snapshot_rows(self.database, self._spec, times, self._where, self._members)
         with progress_bar("Reading") as progress:
-            rows = self._entities.at(times, progress)
+            if self._members is None:
+                rows = self._entities.at(times, progress)
+            else:
+                rows = snapshot_rows(self.span, self._spec, times, members=self._members)
         if self._where is None:
             return rows
         condition, name = snapshot_condition(self._where), "_".join(["holds", *rows.columns])

@@ -78,6 +78,7 @@ def search(
     database: DatabaseFlag = None,
     every: Annotated[Text, _flag("PERIOD", "For a log: how often to predict, such as month, week or 14d.")] = None,
     where: Annotated[Text, _flag("TEXT", """For a log: who is eligible, as in 'last("90d").count() > 0'.""")] = None,
+    population: Annotated[Text, _flag("NAME", "For a log: the table that lists everyone to predict for.")] = None,
     plan: Annotated[
         Texts, _flag("NAME=FILE", "For a log: a table that is known ahead, with the same entity and time. Repeatable.")
     ] = None,
@@ -168,6 +169,7 @@ def search(
         entity=entity or None,
         every=every,
         where=where,
+        population=population,
         horizon=horizon,
         max_features=max_features,
         include=include or None,

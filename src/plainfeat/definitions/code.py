@@ -94,7 +94,18 @@ class Printer:
         implied = dict.fromkeys(table.clock_columns, table.clock)
         own = ((n, column) for n, column in table.columns if n not in table.inherited and column != implied.get(n))
         columns = {literal(name): _call("pf.Column", **self._facts(column)) for name, column in own}
-        stated = ("time", "until", "time_unit", "period", "known", "order", "observed_from", "observed_until", "zone")
+        stated = (
+            "time",
+            "since",
+            "until",
+            "time_unit",
+            "period",
+            "known",
+            "order",
+            "observed_from",
+            "observed_until",
+            "zone",
+        )
         plain = {name: getattr(table, name) for name in stated}
         key, on, parent = table.key, table.on, table.parent
         time_via = None

@@ -103,7 +103,8 @@ class TableSpec:
 
     A `scheduled` table is a plan: its records don't wait for their own time, only for `known`.
 
-    `until` is the column that says when a version stopped holding.
+    `until` is the column that says when a version stopped holding. In a lookup, `since` and `until` say when each
+    entity joined and left a population.
     """
 
     role: Literal["events", "versions", "lookup"]
@@ -125,6 +126,7 @@ class TableSpec:
     period: str | None = None
     scheduled: bool = False
     until: str | None = None
+    since: str | None = None
 
     def column(self, name: str) -> Column:
         return dict(self.columns).get(name, UNDECLARED)
@@ -202,7 +204,7 @@ class TableSpec:
     def clock_columns(self) -> list[str]:
         """Those that hold its times: of each record, and of when it or any of its values was known."""
         known = (self.record_known.known_column, *(column.known_column for _, column in self.columns))
-        return [name for name in (self.time, *known, self.until) if name is not None]
+        return [name for name in (self.time, *known, self.until if self.time else None) if name is not None]
 
     @property
     def time_unit(self) -> str | None:

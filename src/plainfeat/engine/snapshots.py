@@ -12,7 +12,19 @@ import polars as pl
 from plainfeat.definitions.builders.feature import as_scalar
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.durations import Duration, Length, spelled, units_of
-from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, rewrite, walk
+from plainfeat.definitions.nodes import (
+    Aggregate,
+    Call,
+    Col,
+    Lit,
+    LookupValue,
+    Node,
+    TableSpec,
+    Trend,
+    all_of,
+    rewrite,
+    walk,
+)
 from plainfeat.definitions.windows import CALENDAR_PERIODS, Next
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.keys import KeyIndex
@@ -20,7 +32,7 @@ from plainfeat.engine.columns.values import Holds, by_position, truth
 from plainfeat.engine.formulas.operands import Operand, constant, read_time, zone_refusal
 from plainfeat.engine.prepare.availability import Standpoint
 from plainfeat.engine.prepare.database import Database
-from plainfeat.engine.times.clock import NEVER, Clock, localised, zone_of
+from plainfeat.engine.times.clock import ALWAYS, NEVER, Clock, localised, zone_of
 from plainfeat.engine.times.numeric_clock import as_numbers_of_units, as_times
 from plainfeat.engine.windows.queries import edge_times, edges_of
 from plainfeat.errors import PlainfeatError, did_you_mean
@@ -90,8 +102,26 @@ def snapshot_times(
     return clock.series(ticks).alias(AT)
 
 
-def snapshot_rows(database: Database, spec: TableSpec, times: pl.Series, where: Node | None = None) -> pl.DataFrame:
-    """The key and `at` of each entity with a record known before each time, if `where` holds for it then."""
+def membership(members: TableSpec | None) -> Node | None:
+    """The condition that an entity is in this lookup, and at the prediction time has joined and has not left."""
+    if members is None:
+        return None
+    conditions = [Call("is_not_null", (LookupValue(members, members.key[0]),))]
+    if members.since:
+        conditions.append(Call("lt", (LookupValue(members, members.since), Col(AT))))
+    if members.until:
+        has_left = Call("lt", (LookupValue(members, members.until), Col(AT)))
+        conditions.append(Call("invert", (Call("fill_null", (has_left, Lit(False))),)))
+    return all_of(*conditions)
+
+
+def snapshot_rows(
+    database: Database, spec: TableSpec, times: pl.Series, where: Node | None = None, members: TableSpec | None = None
+) -> pl.DataFrame:
+    """The key and `at` of each entity with a record known before each time, if `where` holds for it then.
+
+    With `members`, the entities are those of that lookup, and `where` includes its `membership`.
+    """
     if AT in spec.on:
         raise PlainfeatError(f'Snapshots call their prediction time "{AT}". Give the key another name with on=.')
     standpoint = database.own_standpoint(spec)
@@ -104,12 +134,13 @@ def snapshot_rows(database: Database, spec: TableSpec, times: pl.Series, where: 
         clock = Clock(zone_of(times), clock.unit)
         log = database.log(spec, replace(standpoint, clock=clock))
 
-    index = KeyIndex(log.key)
-    usable = np.flatnonzero(index.codes >= 0 if log.is_usable is None else log.is_usable)
+    key = log.key if members is None else database.sources.own_key(members)
+    index = KeyIndex(key)
+    usable = np.flatnonzero(index.codes >= 0 if members or log.is_usable is None else log.is_usable)
     first_known, examples = np.full(index.size, NEVER), np.zeros(index.size, np.int64)
-    np.minimum.at(first_known, index.codes[usable], log.first_moments()[usable])
+    np.minimum.at(first_known, index.codes[usable], ALWAYS if members else log.first_moments()[usable])
     examples[index.codes[usable]] = usable
-    keys = by_position(part.values.gather(examples) for part in log.key)
+    keys = by_position(part.values.gather(examples) for part in key)
     order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
     keys, first_known = keys[order], first_known[order]
 

@@ -19,6 +19,7 @@ class Inputs:
 
     rows: a table of rows, or the log that they are to be made from.
     target, where: text is a formula, which can be parsed only once every table has a declaration.
+    members: the lookup that lists the entities of rows made from a log.
     declared: the user's declarations. undeclared: the names of the tables that need one.
     unread: for each table of a database that is empty or can't be read, why it is not among those.
     features: the user's own. is_searched: whether features are also generated, from any table.
@@ -38,6 +39,7 @@ class Inputs:
     excluded: tuple[str, ...] = ()
     every: str | None = None
     where: Node | str | None = None
+    members: TableSpec | None = None
     horizon: Duration | None = None
     label_delay: Duration | None = None
     weight: str | None = None

@@ -14,7 +14,7 @@ from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.review import review
 from plainfeat.inference.inputs import Inputs
 from plainfeat.inference.labels.label_history import LabelHistory
-from plainfeat.inference.labels.log_rows import in_order_of_arrival, population_rows, usual_step
+from plainfeat.inference.labels.log_rows import in_order_of_arrival, population_rows, unlisted_notes, usual_step
 from plainfeat.inference.labels.sentinels import target_with_codes
 from plainfeat.inference.logs.gaps import without_gaps
 from plainfeat.inference.logs.repair import repaired
@@ -79,7 +79,7 @@ def _label_rows(inputs: Inputs, schema: Schema) -> DataReading:
         target = Col(target.name, columns.get(target.name, UNDECLARED))
 
     horizons = [part.window.length for part in future_parts(target) if isinstance(part.window, Next)]
-    population = None if log is None else Population(log, inputs.every or usual_step(horizons), where)
+    population = None if log is None else Population(log, inputs.every or usual_step(horizons), where, inputs.members)
     rows = schema.rows if population is None else population_rows(database, population)
     codes: Sequence[DataFinding] = ()
     if inputs.task in (None, "regression"):
@@ -99,7 +99,9 @@ def _label_rows(inputs: Inputs, schema: Schema) -> DataReading:
     own_columns = {name: column for name, column in columns.items() if rows.has(name)}
     problem = pose(question, database, rows, schema.time, own_columns, inputs.task, inputs.positive)
     problem = problem if log is None else in_order_of_arrival(problem, log)
-    problem = replace(problem, notes=(*inputs.notes, *problem.notes), sampled=frozenset(inputs.sampled))
+    is_everyone = log and not (where or inputs.members or inputs.sampled)
+    unlisted = unlisted_notes(database, log, schema.tables) if log and is_everyone else ()
+    problem = replace(problem, notes=(*inputs.notes, *unlisted, *problem.notes), sampled=frozenset(inputs.sampled))
     problem = with_shared_clock(problem.noting(*repairs, *codes), schema.tables)
     return DataReading(problem, schema, labels, logs)
 

@@ -6,8 +6,9 @@ from typing import Literal
 
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.durations import Duration
-from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, aggregates_in, as_target, columns_in
+from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, aggregates_in, all_of, as_target, columns_in
 from plainfeat.definitions.windows import Next
+from plainfeat.engine.snapshots import membership
 
 SplitName = Literal["time", "random"]
 SPLITS: tuple[SplitName, ...] = ("time", "random")
@@ -17,11 +18,20 @@ FRESH_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Population:
-    """Who gets a prediction: the entities of `table` that pass `where`, at the start of `every` period."""
+    """Who gets a prediction: the entities of `table` that pass `where`, at the start of `every` period.
+
+    members: a lookup that lists the entities, in place of the records of `table`.
+    """
 
     table: TableSpec
     every: str
     where: Node | None = None
+    members: TableSpec | None = None
+
+    @property
+    def condition(self) -> Node | None:
+        """All that an entity must pass."""
+        return all_of(membership(self.members), self.where)
 
 
 @dataclass(frozen=True)
@@ -120,7 +130,7 @@ class Question:
     @property
     def conditions(self) -> list[Node]:
         """What an entity must pass to get a prediction, if anything."""
-        return [self.population.where] if self.population and self.population.where else []
+        return [self.population.condition] if self.population and self.population.condition else []
 
 
 def future_parts(node: Node) -> list[Aggregate]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, TableSpec, columns_in, walk
 from plainfeat.definitions.scopes import formula_behind
+from plainfeat.definitions.wording.nouns import singular_if_sure
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import identified, listed, records_noun, spoken, value_words
 from plainfeat.models.additive import AdditiveModel
@@ -61,8 +62,21 @@ def what_and_when(question: Question, task: Task, time: str | None) -> str:
         when = f"every {Duration.parse(population.every, time_unit=time_unit).words()}"
     if not keys:
         return f"Predicting {what}, {when}{f', if {phrase(population.where)}' if population.where else ''}."
+    if population.members:
+        whom += f' in "{population.members.name}"'
+    elif population.where is None:
+        whom += f" that has had {_any_record(population.table)}"
     condition = f" where {phrase(population.where)}" if population.where else ""
     return f"Predicting {what}, {when}, for each {whom}{condition}."
+
+
+def _any_record(table: TableSpec) -> str:
+    """ "a failure", or `any "weather" records`."""
+    noun = records_noun(table)
+    if not (noun.isalpha() and (one := singular_if_sure(noun))):
+        return f"any {noun}"
+    # Whether "u" and "h" take "an" goes by their sound.
+    return f"any {noun}" if one[0] in "uh" else f"{'an' if one[0] in 'aeio' else 'a'} {one}"
 
 
 def from_what(features: Iterable[Node], time: str | None, stored: Mapping[str, Collection[str]]) -> str:

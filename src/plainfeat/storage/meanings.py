@@ -63,9 +63,9 @@ def prediction_settings(question: Question, model: AdditiveModel) -> Iterator[Se
     for name, wait in {"horizon": question.horizon, "label delay": question.label_delay}.items():
         yield Setting((name, str(wait)), f"The {name} is {wait.counted() if wait else 'not set'}")
     if (who := question.population) is not None:
-        facts = ("population", _MEANING.declaration(who.table), who.every, who.where and fingerprint(who.where))
+        facts = ("population", _MEANING.declaration(who.table), who.every, who.condition and fingerprint(who.condition))
         yield Setting(
-            facts, f"Rows are made every {who.every}" + (f" where: {sentence(who.where)}" if who.where else "")
+            facts, f"Rows are made every {who.every}" + (f" where: {sentence(who.condition)}" if who.condition else "")
         )
     if question.exposure is not None:
         yield Setting(("exposure", question.exposure), f"The exposure is {literal(question.exposure)}")

@@ -153,7 +153,7 @@ def _in_order_of_need(tables: Mapping[str, TableSection]) -> list[str]:
 
 
 def _declaration(name: str, table: TableSection, earlier: Mapping[str, Declaration]) -> Declaration:
-    stated = table.stated(*TIMING_KEYS, "on", "zone", "label")
+    stated = table.stated(*TIMING_KEYS, "since", "until", "on", "zone", "label")
     if table.time is False:
         stated["time"] = None
     if table.parent is not None:

@@ -108,7 +108,6 @@ TIMING_KEYS = (
     "period",
     "known",
     "scheduled",
-    "until",
     "order",
     "observed_from",
     "observed_until",
@@ -129,6 +128,7 @@ class TableSection(_Section):
     period: Length | None = None
     known: Text | None = None
     scheduled: Flag | None = None
+    since: Text | None = None
     until: Text | None = None
     order: Text | None = None
     observed_from: Moment | None = None
@@ -155,6 +155,8 @@ class TableSection(_Section):
         timing = self.stated("parent", *TIMING_KEYS)
         if self.type == "lookup" and timing:
             raise PlainfeatError(f'a lookup takes no "{next(iter(timing))}". If it changes, use type = "versions".')
+        if self.since is not None and self.role != "lookup":
+            raise PlainfeatError('"since" is for a lookup. Any other table begins each record at its "time".')
         if self.time is None and self.parent is None and (timing or self.role in ("events", "versions")):
             raise PlainfeatError('"time" is missing. Name the column that says when each record happened.')
         return self
@@ -174,6 +176,7 @@ class Options(_Section):
     time: Text | None = None
     every: Length | None = None
     where: Text | None = None
+    population: Text | None = None
     horizon: Length | None = None
     max_features: WholeNumber | None = None
     include: Names | None = None
@@ -217,7 +220,7 @@ class Layout(Options):
             )
         for name in (name for name, table in self.tables.items() if table.file is None and self.database is None):
             raise PlainfeatError(f'{dotted_key("tables", name)}: "file" is missing.')
-        if self.log is None and (for_logs := self.stated("every", "where")):
+        if self.log is None and (for_logs := self.stated("every", "where", "population")):
             raise PlainfeatError(f'"{next(iter(for_logs))}" makes rows from a log, so it has no use beside "rows".')
         if self.log is not None and self.time is not None:
             raise PlainfeatError(f'"time" is for rows. A log\'s goes under [{dotted_key("tables", self.log)}].')

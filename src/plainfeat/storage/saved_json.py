@@ -44,7 +44,7 @@ def _adapter(layout: type) -> TypeAdapter[Any]:
 
 def declare_tables(nodes: Iterable[Node], population: Population | None) -> tuple[tuple[str, ...], Printer]:
     """Each table's declaration, and a printer that calls those tables by their names."""
-    nodes = [*nodes, *([population.where] if population and population.where else [])]
+    nodes = [*nodes, *([population.condition] if population and population.condition else [])]
     tables = _first_of_each_name(
         [*([population.table] if population else []), *(t for n in nodes for t in tables_in(n))]
     )

@@ -13,8 +13,8 @@ import polars as pl
 from plainfeat.definitions.builders.arguments import as_name, checked_names, checked_text
 from plainfeat.definitions.builders.expressions import Feature, col
 from plainfeat.definitions.builders.feature import as_scalar
-from plainfeat.definitions.builders.sources import Declaration
-from plainfeat.definitions.nodes import Node
+from plainfeat.definitions.builders.sources import Declaration, Lookup
+from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.models.question import FRESH_SHARE, Question
@@ -60,6 +60,20 @@ def declarations(schema: Iterable[Declaration] | Declaration | None) -> list[Dec
 def is_array(given: object) -> bool:
     """Whether a target or a weight is one value for each row, and not the name of a column or a formula."""
     return not isinstance(given, str | Feature | None)
+
+
+def members(given: object, log: TableSpec, schema: Iterable[Declaration] = ()) -> Lookup | None:
+    """The lookup that `population` is or names. One that is not declared has the log's key."""
+    if given is None:
+        return None
+    if isinstance(given, str) and log.on:
+        given = next((each for each in schema if each.spec.name == given), None) or Lookup(given, log.on)
+    if not isinstance(given, Lookup) or given.spec.on != log.on:
+        raise PlainfeatError(
+            f'population is a pf.Lookup with a record for each entity of "{log.name}", whose key is {list(log.on)}. '
+            "If it has other names for that key, give those as key, and these as on."
+        )
+    return given
 
 
 def check_given_again(question: Question, target: object, options: Mapping[str, Any]) -> None:

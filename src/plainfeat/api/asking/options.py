@@ -10,7 +10,7 @@ from typing import Any, Self, TypedDict, TypeVar
 from plainfeat.api.asking.arguments import Features
 from plainfeat.definitions.builders.arguments import as_name
 from plainfeat.definitions.builders.expressions import Feature
-from plainfeat.definitions.builders.sources import Declaration
+from plainfeat.definitions.builders.sources import Declaration, Lookup
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.durations import Length
 from plainfeat.errors import PlainfeatError, check_choice, did_you_mean
@@ -48,6 +48,7 @@ class Options:
     seed: int = 0
     every: Length | None = None
     where: Feature | str | None = None
+    population: Lookup | str | None = None
     meaning: bool | str | Sequence[str] = False
     text_model: str | Path | None = None
     holidays: str | None = None
@@ -103,6 +104,7 @@ class Keywords(TypedDict, total=False):
     seed: int
     every: Length | None
     where: Feature | str | None
+    population: Lookup | str | None
     meaning: bool | str | Sequence[str]
     text_model: str | Path | None
     holidays: str | None

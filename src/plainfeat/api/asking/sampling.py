@@ -62,6 +62,11 @@ def in_memory(
         sample = sampler.draw(stored, [] if reads_any_column else formulas, entity)
     fetched = {**tables, **{name: database.table(name) for name in names}, **sample.tables}
     is_whole = sample.rows.height == population.height
+    if inputs.members and (not is_whole or inputs.members.name in sample.cut):
+        raise PlainfeatError(
+            "This log is too large to search whole, and a sample of it can't go with population. Make the rows with "
+            "pf.snapshots(..., population=), and pass those."
+        )
     sampled = replace(
         inputs,
         database=Database(fetched, learning=True, is_complete=True),

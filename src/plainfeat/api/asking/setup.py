@@ -65,8 +65,12 @@ def _given(
     target = as_name(target)
     given = {"target": target, "weight": options.weight}
     arrays = {name: values for name, values in given.items() if arguments.is_array(values)}
-    if isinstance(source, Table) and (options.every is not None or options.where is not None):
-        raise PlainfeatError("every and where make rows from a log. Pass its pf.Events in place of the rows.")
+    if isinstance(source, Table) and any(
+        each is not None for each in (options.every, options.where, options.population)
+    ):
+        raise PlainfeatError(
+            "every, where and population make rows from a log. Pass its pf.Events in place of the rows."
+        )
     if isinstance(source, TableSpec) and arrays:
         raise PlainfeatError(
             f"{min(arrays)} has a value for each row, so the rows must be given too. Make them with pf.snapshots."
@@ -105,7 +109,11 @@ def _with_tables(inputs: Inputs, options: Options) -> Inputs:
     """With the tables that the schema or any formula declares, and the names of the others."""
     tables = {name: inputs.database.sources.source(name) for name in inputs.database.sources.names}
     formulas = [node for node in (*inputs.features, inputs.target, inputs.where) if isinstance(node, Node)]
-    specs = [table.spec for table in arguments.declarations(options.schema)] + ([inputs.log] if inputs.log else [])
+    schema = arguments.declarations(options.schema)
+    if inputs.log and (members := arguments.members(options.population, inputs.log, schema)):
+        inputs = replace(inputs, members=members.spec)
+        schema = [members, *(table for table in schema if table.spec.name != members.spec.name)]
+    specs = [table.spec for table in schema] + ([inputs.log] if inputs.log else [])
     specs = _one_of_each(specs, [table for node in formulas for table in tables_in(node) if not table.rollup])
     inputs.database.sources.declare(specs)
     ancestors = [ancestor for spec in specs for ancestor in spec.stored.ancestors()]

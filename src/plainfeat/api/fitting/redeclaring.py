@@ -13,7 +13,7 @@ from plainfeat.engine.aggregate.targets import seconds_unobserved
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.problem import Problem
 
-_FACTS = ("known", "period", "until", "order", "observed_from", "zone")
+_FACTS = ("known", "period", "since", "until", "order", "observed_from", "zone")
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,12 @@ class AskedAgain:
         elif (population := question.population) is not None:
             rows = declaration_of(redeclared.in_table(population.table)) if rows is None else rows
             where = Feature(redeclared.in_node(population.where)) if population.where else None
-            asked = replace(asked, every=population.every, where=where)
+            asked = replace(
+                asked,
+                every=population.every,
+                where=where,
+                population=population.members.name if population.members else None,
+            )
         elif rows is None:
             raise PlainfeatError("This model was fitted on rows that you supplied, so it needs such rows to refit.")
         if target is None:

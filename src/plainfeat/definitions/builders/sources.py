@@ -125,7 +125,10 @@ class Versions(_TimedTable):
 
 
 class Lookup:
-    """Facts that never change, one record for each key. The arguments are as for `Events`."""
+    """Facts that never change, one record for each key. The other arguments are as for `Events`.
+
+    since, until: where it is a `population`, the columns that say when each entity joined and left.
+    """
 
     def __init__(
         self,
@@ -133,13 +136,19 @@ class Lookup:
         key: Names,
         *,
         on: Names | None = None,
+        since: str | None = None,
+        until: str | None = None,
         zone: str | None = None,
         label: str | None = None,
         columns: Mapping[str, Column] | None = None,
         derived: Mapping[str, Feature] | None = None,
         links: Mapping[Any, Lookup] | None = None,
     ) -> None:
-        self.spec = _declare("lookup", name, key, on, zone, label, columns, derived, links)
+        self.spec = replace(
+            _declare("lookup", name, key, on, zone, label, columns, derived, links),
+            since=None if since is None else checked_text(since, "since"),
+            until=None if until is None else checked_text(until, "until"),
+        )
         for column, declared in self.spec.columns:
             if declared.delay:
                 raise PlainfeatError(

@@ -1,5 +1,6 @@
 """The rows of a question that is asked of a log, where the user supplies none."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from plainfeat.inference.schema.references import comparable, key_frame
 from plainfeat.inference.splits.entities import numbered
 from plainfeat.models.question import Population
 from plainfeat.tables.table import Table
+
+_MANY_UNSEEN = 0.05
 
 
 def keys_and_times(database: Database, log: TableSpec) -> Table:
@@ -37,7 +40,20 @@ def usual_step(horizons: list[Duration]) -> str:
 
 def population_rows(database: Database, population: Population) -> Table:
     times = snapshot_times(database, population.table, population.every, population.where, None, None)
-    return _as_rows(database, population.table, snapshot_rows(database, population.table, times, population.where))
+    rows = snapshot_rows(database, population.table, times, population.condition, population.members)
+    return _as_rows(database, population.table, rows)
+
+
+def unlisted_notes(database: Database, log: TableSpec, tables: Iterable[TableSpec]) -> Iterator[str]:
+    """Rows made from a log of failures leave out each machine that has had none. A lookup may show that."""
+    for spec in (spec for spec in tables if spec.role == "lookup" and spec.on == log.on):
+        listed, seen = comparable(*(key_frame(database.table(each.name), each.key) for each in (spec, log.stored)))
+        more = listed.drop_nulls().join(seen, on=listed.columns, how="anti").height
+        if more >= _MANY_UNSEEN * max(listed.height, 1):
+            yield (
+                f'{more:,} of the {listed.height:,} in "{spec.name}" have no record in "{log.name}", and get no '
+                f'prediction. To predict for them all, pass population="{spec.name}" (--population).'
+            )
 
 
 def in_order_of_arrival(problem: Problem, log: TableSpec) -> Problem:

@@ -108,10 +108,13 @@ def _moved(problem: Problem, rows: Indices, times: Sequence[pl.Series]) -> tuple
     time, population = str(problem.time), problem.question.population
     table = problem.rows.take(np.tile(rows, len(times))).with_columns({time: pl.concat(times)})
     kept = np.arange(table.height)
-    if population is not None and population.where is not None:
+    if population is not None and population.condition is not None:
         batch = Batch(problem.database, table, time, problem.columns)
-        is_known = batch.values([Aggregate("count", population.table, AllHistory())])[0].fill_null(1).to_numpy() > 0
-        kept = kept[is_known & holds_for(batch, snapshot_condition(population.where))]
+        is_eligible = holds_for(batch, snapshot_condition(population.condition))
+        if population.members is None:
+            counts = batch.values([Aggregate("count", population.table, AllHistory())])[0]
+            is_eligible = is_eligible & (counts.fill_null(1).to_numpy() > 0)
+        kept = kept[is_eligible]
     moved = pose(problem.question, problem.database, table.take(kept), time, problem.columns, problem.task)
     return moved, kept[moved.places]
 
