@@ -39,6 +39,7 @@ nav:
       - how-to/your-own-features.md
       - how-to/steering.md
       - how-to/rates.md
+      - how-to/open-cases.md
       - how-to/demand.md
       - how-to/sensors.md
       - how-to/scorecard.md

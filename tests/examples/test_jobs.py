@@ -126,3 +126,8 @@ def test_two_weeks_of_stock_follow_the_offers_and_mostly_fall_in_their_intervals
     assert "discount on the day 13 days ahead" in sentences(job.model.features)
     inside = truth.log["units"].filter(is_coming).is_between(scores["low"], scores["high"])
     assert inside.mean() == pytest.approx(0.8, abs=0.07)
+
+
+def test_open_deals_get_the_chance_that_they_had_when_they_opened(run):
+    truth, _, scores = run("deals")
+    assert r2_score(truth.chance[truth.is_open], scores["chance"]) > 0.85

@@ -5,6 +5,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,33 @@ def check_no_skill_on_noise(design, spelling):
     world = World(design)
     with written(world, spelling) as writer:
         model = discover(world, writer, "luck")
+    assert_no_skill(model)
+
+
+def check_open_cases(design, spelling):
+    """Counted as unlucky, the open cases would give the model skill."""
+    world = World(replace(design, clock="days" if design.clock == "numbers" else design.clock))
+    with written(world, spelling) as writer:
+        model = pf.discover(*writer.write(world.cases, world.export()), target=writer.name("luck"), **writer.options)
+    assert model.question.closed == writer.name("ended"), model.summary()
+    assert model.findings.rows <= world.cases["ended"].count()
+    assert_no_skill(model)
+
+
+def check_population(design, spelling, day):
+    """Who is predicted for on a day is the same in today's export, and is everyone who had joined and not left."""
+    world = World(replace(design, clock="days", log="plain", parts=("people",)))
+    with written(world, replace(spelling, own_ids=False)) as writer:
+        name, orders = writer.name, writer.orders
+        people = pf.Lookup(name("people"), key=name("person_id"), since=name("joined"), until=name("closed"))
+        today, then = (writer.write(None, world.export(end))[1] for end in (600, day))
+        model = pf.discover(orders, today, target=orders.next("1mo").count(), population=people)
+        at = date(2022, 1, 1) + timedelta(day)
+        counts = [len(model.eligible(tables, at)) for tables in (today, then)]
+    assert counts == [world.export(day)["people"]["closed"].null_count()] * 2
+
+
+def assert_no_skill(model):
     fresh = model.findings.fresh.evaluation
     # Of an AUC by chance, with the rows split 2 to 3 between the classes.
     standard_error = np.sqrt(1 / (12 * 0.4 * 0.6 * fresh.rows))
@@ -110,6 +138,8 @@ def test_a_plan_is_read_ahead_only_as_far_as_it_was_known(rows):
 LAWS = {
     "time travel": (check_time_travel, st.integers(330, 560)),
     "no skill on noise": (check_no_skill_on_noise,),
+    "no skill on open cases": (check_open_cases,),
+    "time travel of a population": (check_population, st.integers(330, 560)),
     "spelling": (check_spelling,),
     "spelling, by a drafted project": (check_draft,),
 }

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 PEOPLE, TODAY, WINDOW = 240, 600, 60
 # A record exists from the day in this column. A column "x" that changes has "x before" until the day in "x changed".
 BORN = "(born)"
-DATES = ("joined", "closed", "starts", "month")
+DATES = ("joined", "closed", "ended", "starts", "month")
 TIMES = (*DATES, "at", "placed", "logged", "edited", "packed", "seen", "sent", "answered", "since", "due", "booked")
 
 ROWS = ("own times", "shared times", "one time", "from the log")
@@ -96,6 +96,16 @@ class World:
         counts = np.bincount(recent["index"], minlength=rows.height)
         rows = rows.with_columns(signal=counts + 1.5 * self._luck + self._random.normal(0, 0.3, rows.height))
         return rows.tail(PEOPLE) if self.design.rows == "one time" else rows
+
+    @cached_property
+    def cases(self):
+        """The rows as cases that end later. Those of busy people often stay open, and an open one shows no luck."""
+        random, rows = self._random, self.rows
+        ended = np.ceil(rows["at"].to_numpy()) + random.integers(1, 90, rows.height)
+        is_busy = (rows["signal"] - 1.5 * rows["luck"]).to_numpy() > 4
+        is_ended = pl.Series((ended < TODAY) & (random.random(rows.height) > 0.5 * is_busy))
+        ended = pl.when(is_ended).then(pl.Series(ended))
+        return rows.select("person_id", "at", ended=ended, luck=pl.col("luck") & is_ended)
 
     def rows_at(self, day):
         return pl.DataFrame({"person_id": np.arange(1, PEOPLE + 1), "at": float(day)})

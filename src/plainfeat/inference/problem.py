@@ -20,6 +20,7 @@ from plainfeat.engine.times.clock import shifted
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.labels.censoring import censored_labels
+from plainfeat.inference.labels.open_cases import Cases
 from plainfeat.inference.labels.unrecorded import unrecorded_labels
 from plainfeat.inference.splits.entities import FEWEST_ENTITIES, FIXED_SHARE, numbered, within_share
 from plainfeat.models.bases import Floats, Indices, Level, as_numbers
@@ -222,6 +223,13 @@ def pose(
             **unrecorded,
             **reasons,
         }
+    moments = np.zeros(rows.height, np.intp) if settled is None else microseconds(settled)
+    if question.closed is not None:
+        cases = Cases.read(database, rows, time, question.closed, columns)
+        reasons = {f'no "{question.closed}" yet': cases.is_open, **reasons}
+        if settled is not None:
+            reasons["too little time since they opened"] = moments > cases.end
+            moments = np.fmax(moments, cases.closed).astype(np.intp)
     usable, notes = np.ones(rows.height, bool), []
     for reason, applies in reasons.items():
         if dropped := int((usable & applies).sum()):
@@ -263,7 +271,7 @@ def pose(
         entities,
         at,
         None if time is None else getattr(batch.at.dtype, "time_zone", None),
-        np.zeros(len(positions), np.intp) if settled is None else microseconds(settled[positions]),
+        moments[positions],
         tuple(notes),
         incomplete_series=incomplete_series,
     )
@@ -323,4 +331,4 @@ def _entities(question: Question, rows: Table, columns: Mapping[str, Column], po
 
 
 def microseconds(times: pl.Series) -> Indices:
-    return times.dt.epoch("us").to_numpy().astype(np.intp)
+    return times.dt.epoch("us").fill_null(0).to_numpy().astype(np.intp)

@@ -13,8 +13,10 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.review import review
 from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.labels.closing_dates import find_closing
 from plainfeat.inference.labels.label_history import LabelHistory
 from plainfeat.inference.labels.log_rows import in_order_of_arrival, population_rows, unlisted_notes, usual_step
+from plainfeat.inference.labels.open_cases import Cases
 from plainfeat.inference.labels.sentinels import target_with_codes
 from plainfeat.inference.logs.gaps import without_gaps
 from plainfeat.inference.logs.repair import repaired
@@ -71,9 +73,11 @@ def _label_rows(inputs: Inputs, schema: Schema) -> DataReading:
         database = database.taking_all_dates()
 
     sources = [] if future_parts(target) else columns_in(target)
-    labels = LabelHistory(database, schema.rows, schema.time, schema.columns, sources)
+    closing = find_closing(inputs, schema, target)
+    schema = replace(schema, time=closing.time)
+    labels = LabelHistory(database, schema, sources, closing.column)
     delay = inputs.label_delay or labels.declared_delay(list(schema.tables), dict(schema.columns))
-    # A supplied label is taken as settled, so when it became known only says how long the wait was.
+    # When a label became known says when it is settled. It must not hide the label at the prediction time.
     columns = {name: replace(facts, known=None) if name in sources else facts for name, facts in schema.columns.items()}
     if isinstance(target, Col) and target.declared == UNDECLARED:
         target = Col(target.name, columns.get(target.name, UNDECLARED))
@@ -95,15 +99,36 @@ def _label_rows(inputs: Inputs, schema: Schema) -> DataReading:
         inputs.unnamed,
         inputs.exposure,
         inputs.family,
+        closed=closing.column,
     )
     own_columns = {name: column for name, column in columns.items() if rows.has(name)}
     problem = pose(question, database, rows, schema.time, own_columns, inputs.task, inputs.positive)
+    problem = _without_young_cases(problem.noting(*closing.findings))
     problem = problem if log is None else in_order_of_arrival(problem, log)
     is_everyone = log and not (where or inputs.members or inputs.sampled)
     unlisted = unlisted_notes(database, log, schema.tables) if log and is_everyone else ()
     problem = replace(problem, notes=(*inputs.notes, *unlisted, *problem.notes), sampled=frozenset(inputs.sampled))
     problem = with_shared_clock(problem.noting(*repairs, *codes), schema.tables)
     return DataReading(problem, schema, labels, logs)
+
+
+def _without_young_cases(problem: Problem) -> Problem:
+    """Where quick cases end differently from slow ones, a label is settled only once nearly all would have closed."""
+    question, time = problem.question, problem.time
+    if question.closed is None or time is None or question.label_delay is not None:
+        return problem
+    cases = Cases.read(problem.database, problem.given, time, question.closed, problem.columns)
+    if (wait := cases.time_to_mature(problem.places, problem.outcomes)) is None:
+        return problem
+    wait = replace(wait, noun=problem.time_unit)
+    mature = pose(
+        replace(question, label_delay=wait), problem.database, problem.given, time, problem.columns, problem.task
+    )
+    words = (
+        f"Quick cases end differently from slow ones, so a case counts only {wait.counted()} after it "
+        "opened, when nearly all have closed. Set another wait with label_delay."
+    )
+    return mature.noting(*problem.checks, DataFinding("open cases", words))
 
 
 def _refuse_a_known_target(target: Node) -> None:
@@ -137,9 +162,7 @@ def _add_waits(inputs: Inputs, reading: DataReading) -> DataReading:
 
 def _find_hindsight(inputs: Inputs, reading: DataReading) -> DataReading:
     skipped = {*inputs.excluded, inputs.test} if isinstance(inputs.test, str) else set(inputs.excluded)
-    labels = (reading.schema.columns.get(name, UNDECLARED) for name in columns_in(reading.problem.question.target))
-    settled_by = [label.known_column for label in labels if label.known_column]
-    problem, tables = review(reading.problem, reading.tables, skipped, settled_by)
+    problem, tables = review(reading.problem, reading.tables, skipped)
     return replace(reading, problem=problem, schema=replace(reading.schema, tables=tuple(tables)))
 
 

@@ -73,6 +73,7 @@ class Question:
     unnamed: which of "target" and "weight" came as arrays. No column of new rows stands for those, whatever its name.
     exposure: the rows' column that the target is in proportion to. The model then gives a rate for each unit of it.
     family: the deviance that a rate or a count is fitted and judged by, or None for any other target.
+    closed: the rows' column from whose time each label is known. A row without one is an open case.
     tables: every table's declaration, given or inferred, whether or not a feature reads the table.
     columns: what the user declared of columns, by name.
     """
@@ -90,6 +91,7 @@ class Question:
     tables: tuple[TableSpec, ...] = ()
     columns: Mapping[str, Column] = field(default_factory=dict)
     search: SearchOptions = field(default_factory=SearchOptions)
+    closed: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "target", as_target(self.target))

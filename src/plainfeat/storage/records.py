@@ -41,7 +41,7 @@ from plainfeat.tables.readings import Reading
 
 RECORDS: dict[type, str] = {
     question.Question: "Question: target horizon label_delay entity weight population split unnamed exposure family "
-    "tables columns search",
+    "tables columns search closed",
     question.Population: "Population: table every where members",
     question.SearchOptions: "SearchOptions: max_features candidates exclude turned_down monotone test refit check seed "
     "meaning holidays",

@@ -18,7 +18,7 @@ from plainfeat.models.question import Question
 
 
 def problem_for(batch: Batch, features: FeatureSet, question: Question, task: Task, target: Any) -> Problem:
-    """New labelled rows, read as a fitted model reads them. A weight or an entity that they lack is done without."""
+    """New labelled rows, read as a fitted model reads them. A weight, entity or closing date may be lacking."""
     rows = batch.rows
     batch.database.sources.declare(tables_in(question.target))
     if target is None and "target" in question.unnamed:
@@ -33,6 +33,7 @@ def problem_for(batch: Batch, features: FeatureSet, question: Question, task: Ta
     question = replace(
         question,
         weight=weight if weight and rows.has(weight) else None,
+        closed=question.closed if question.closed and rows.has(question.closed) else None,
         entity=question.entity if all(map(rows.has, question.entity)) else (),
     )
     return with_groups(pose(question, batch.database, rows, features.time, features.columns, task))

@@ -1,6 +1,6 @@
 """Finds columns that say for how long a row was observed, which is known only once observation has ended."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -14,12 +14,13 @@ from plainfeat.models.question import future_parts
 
 
 def find_lengths_of_observation(
-    reader: Reader, rows: Indices, columns: Sequence[Suspect], settled_by: Collection[str]
+    reader: Reader, rows: Indices, columns: Sequence[Suspect]
 ) -> dict[Suspect, DataFinding]:
     """Those that are computed from the `observed_until` of the target's log, or from the time that a label settled."""
     problem, sources = reader.problem, list[Suspect]()
     limits = [part.table.observed_until for part in future_parts(problem.question.target)]
-    names = [name for name in dict.fromkeys([*limits, *settled_by]) if isinstance(name, str) and problem.rows.has(name)]
+    limits.append(problem.question.closed)
+    names = [name for name in dict.fromkeys(limits) if isinstance(name, str) and problem.rows.has(name)]
     if not names or problem.at is None:
         return {}
     for name in names:

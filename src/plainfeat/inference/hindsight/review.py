@@ -34,13 +34,10 @@ from plainfeat.inference.logs.pace import planned_window
 from plainfeat.inference.problem import Problem
 
 
-def review(
-    problem: Problem, tables: Sequence[TableSpec], skipped: Collection[str], settled_by: Collection[str] = ()
-) -> tuple[Problem, list[TableSpec]]:
+def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[str]) -> tuple[Problem, list[TableSpec]]:
     """The problem with the findings among its `checks`, and the tables as the search should read them.
 
-    `skipped` are the columns and tables that no feature may read anyway. `settled_by` are the rows' columns that
-    say when a supplied label became known.
+    `skipped` are the columns and tables that no feature may read anyway.
     """
     reader = Reader(problem, skipped, [name for spec in tables if spec.role != "lookup" for name in spec.on])
     stored = [spec for spec in tables if not spec.rollup and spec.name not in skipped]
@@ -73,7 +70,7 @@ def review(
 
         revised = [rewrite_table(spec, with_facts) for spec in tables]
         joined = [spec for spec in revised if spec.role == "lookup" and spec.name not in skipped]
-        findings += _after_the_outcome(reader, joined, findings, settled_by)
+        findings += _after_the_outcome(reader, joined, findings)
         for spec in stored:
             if spec.is_untimed:
                 findings += _of_always_known(reader, spec, AllHistory(), logs)
@@ -114,17 +111,13 @@ def _with_codes(reader: Reader, lookup: TableSpec) -> TableSpec:
     return replace(lookup, columns=declared_columns(dict(lookup.columns) | changed)) if changed else lookup
 
 
-def _after_the_outcome(
-    reader: Reader, lookups: Sequence[TableSpec], earlier: list[DataFinding], settled_by: Collection[str] = ()
-) -> list[DataFinding]:
+def _after_the_outcome(reader: Reader, lookups: Sequence[TableSpec], earlier: list[DataFinding]) -> list[DataFinding]:
     problem, rows = reader.problem, sample_of(len(reader.problem))
     outcomes = problem.outcomes[rows]
     if not np.ptp(outcomes, axis=0).any():
         return []
     beside, gone = list(_beside_the_rows(reader, lookups, rows)), {(f.table, f.column) for f in earlier if f.left_out}
-    lengths = find_lengths_of_observation(
-        reader, rows, [c for c in beside if (c.table, c.name) not in gone], settled_by
-    )
+    lengths = find_lengths_of_observation(reader, rows, [c for c in beside if (c.table, c.name) not in gone])
     beside = [column for column in beside if column not in lengths]
     columns = [column for column in beside if (column.table, column.name) not in gone]
     by_outcome = Outcomes(problem.task, outcomes, problem.entities[rows])

@@ -1,7 +1,6 @@
 """Where a table holds the target's own values, its past ones are known only once they were settled."""
 
 import math
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -18,6 +17,7 @@ from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.hindsight.restatements import are_copies
+from plainfeat.inference.schema.schema import Schema
 from plainfeat.models.question import Question
 from plainfeat.tables.table import Table
 
@@ -42,20 +42,20 @@ class _OwnRecords:
 
 
 class LabelHistory:
-    """`sources` are the rows' columns that the target is made of."""
+    """`sources` are the rows' columns that the target is made of, and `closed` says when each row's became known."""
 
-    def __init__(
-        self, database: Database, rows: Table, time: str | None, columns: Mapping[str, Column], sources: list[str]
-    ) -> None:
-        self._database, self._time, self._columns = database, time, columns
+    def __init__(self, database: Database, schema: Schema, sources: list[str], closed: str | None) -> None:
+        rows, time = schema.rows, schema.time
+        self._database, self._time, self._columns, self._closed = database, time, schema.columns, closed
+        self._longest_case = _wait(rows, time, Column(known=closed))
         self._sources = [name for name in sources if name != time and rows.has(name)]
         self._rows = rows.take(sample_of(rows.height, _ROWS_COMPARED)) if self._sources and time else rows
         self._found: dict[TableSpec, _OwnRecords] = {}
 
     def declared_delay(self, specs: list[TableSpec], columns: dict[str, Column]) -> Duration | None:
         """The longest wait for a label that the user has declared on a column, in the rows or their own table."""
-        waits = [_wait(self._rows, self._time, columns[name]) for name in self._sources if name in columns]
-        for spec in specs:
+        waits = [columns[name].delay for name in self._sources if name in columns]
+        for spec in specs if self._closed is None else ():
             table = self._database.table(spec.stored.name)
             for name in self._own(spec).columns:
                 waits += [_wait(table, spec.time, declared) for declared in (spec.column(name), spec.record_known)]
@@ -70,15 +70,18 @@ class LabelHistory:
         if spec.rollup or spec.time is None or spec.is_untimed or not self._sources:
             return spec
         own, table = self._own(spec), self._database.table(spec.name)
-        waits = {name: [question.label_delay] for name in self._sources if table.has(name)}
+        delay = question.label_delay if self._closed is None else self._longest_case
+        waits = {name: [delay] for name in self._sources if table.has(name)}
         horizon = question.horizon and _just_under(question.horizon, own, self._is_dated(spec))
         lead = _rounded_up(own.lead) if own.lead > 0 else None
-        waits |= {name: [lead, horizon, question.label_delay] for name in own.columns}
+        waits |= {name: [lead, horizon, delay] for name in own.columns}
         delayed = {
             name: replace(spec.column(name), known=str(replace(_total(stated), noun=None)))
             for name, each in waits.items()
             if (stated := [wait for wait in each if wait is not None]) and not spec.column(name).known
         }
+        if self._closed and table.has(self._closed):
+            delayed = {name: replace(facts, known=self._closed) for name, facts in delayed.items()}
         return replace(spec, columns=declared_columns(dict(spec.columns) | delayed))
 
     def _own(self, spec: TableSpec) -> _OwnRecords:
