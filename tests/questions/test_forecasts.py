@@ -275,3 +275,15 @@ def test_find_leaks_lets_a_function_read_a_plan_once_it_is_announced(stays):
         return pairs.group_by("hotel", maintain_order=True).agg(**counts).drop("hotel")
 
     assert list(pf.find_leaks(function, rows, {"bookings": stays}, time="at", schema=[bookings]).leaks) == ["final"]
+
+
+def test_one_seller_that_dwarfs_the_rest_does_not_empty_the_model():
+    random, days = np.random.default_rng(0), pl.date_range(date(2023, 1, 2), date(2024, 6, 30), eager=True)
+    levels = (
+        np.r_[3_000, random.lognormal(2, 1, 39)][:, None] * np.array([1, 1, 1, 1, 1.4, 1.8, 0.6])[np.arange(546) % 7]
+    )
+    units = random.poisson(levels * random.gamma(30, 1 / 30, levels.shape)).ravel()
+    log = pl.DataFrame({"kiosk": np.repeat(np.arange(40), 546), "tag": pl.concat([days] * 40), "menge": units})
+    sales = pf.Events("sales", key="kiosk", time="tag")
+    fresh = pf.discover(sales, {"sales": log}, target=sales.next("1d").sum("menge")).findings.fresh
+    assert fresh.evaluation["r2"] > fresh.references[0].evaluation["r2"] > 0.8

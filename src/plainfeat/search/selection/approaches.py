@@ -1,18 +1,22 @@
 """Chooses on the folds whether effects add or multiply, and whether the baseline drifts."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
 from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.fit.newton import solve
+from plainfeat.models.fit.shapes import Shape
 from plainfeat.models.metrics import TWEEDIE_POWER, measure
 from plainfeat.models.scales import Scale
-from plainfeat.search.selection.stepwise import SOLVER_TOLERANCE, Selection
+from plainfeat.search.selection.stepwise import SOLVER_TOLERANCE, Choice, Selection
 from plainfeat.search.settings import SETTINGS
 
 # Effects may multiply only for a target whose values below 0, such as refunds, are under this share of the rest.
 _MOST_NEGATIVE = 0.1
+# So many summaries of the target's own past compete to follow its level.
+_FOLLOWERS = 4
 
 
 def on_the_best_scale(selection: Selection, metric: str) -> Selection:
@@ -51,8 +55,14 @@ def following_the_level(selection: Selection, metric: str, most: int) -> Selecti
     if objective.approach.drifts and not follows(selection) and selection.pool.has_any(is_own_past):
         steady = selection.under(replace(objective.approach, drifts=False))
         steady.extend(min(len(steady.choices) + 1, most))
-        steady.straighten(is_own_past)
-        selection = _best([selection, steady], metric, SETTINGS.approach_margin) if follows(steady) else selection
+        if follows(steady):
+            # A long window fits a trend best, and lags behind it most. Only the forward folds show that.
+            rivals = [rival for rival in steady.rivals[steady.choices[-1].member] if is_own_past(rival.candidate.node)]
+            lines = [Choice(rival, Shape.LINE) for rival in rivals if Shape.LINE in rival.shapes][:_FOLLOWERS]
+            options = [copy(steady) for _ in lines]
+            for option, line in zip(options, lines, strict=True):
+                option.adopt([*steady.choices[:-1], line])
+            selection = _best([selection, steady, *options], metric, SETTINGS.approach_margin)
     selection.straighten(is_own_past)
     return selection
 
@@ -79,9 +89,10 @@ def fold_scores(selection: Selection) -> tuple[Indices, Floats]:
 
 
 def _best(options: list[Selection], metric: str, margin: float) -> Selection:
-    """The first is the plainer one, and the second must cut its errors on the folds by `margin`."""
-    plain, other = (_fold_errors(each, metric) for each in options)
-    return options[1] if np.mean(other / np.maximum(plain, 1e-300)) + margin < 1 else options[0]
+    """The first is the plainest, and any other must cut its errors on the folds by `margin`."""
+    errors = np.array([_fold_errors(each, metric) for each in options])
+    relative = (errors / np.maximum(errors[0], 1e-300)).mean(axis=1) + margin * (np.arange(len(options)) > 0)
+    return options[int(np.nanargmin(relative))]
 
 
 def _fold_errors(selection: Selection, metric: str) -> Floats:

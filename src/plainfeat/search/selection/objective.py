@@ -15,6 +15,7 @@ _DRIFT_PIECES = 10
 _DRIFT_SIZE = 0.3
 # Rows that are close in time share their luck. This many stretches are enough to measure by how much.
 _TIME_CLUSTERS = 150
+_FEWEST_EFFECTIVE_ENTITIES = 5
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,11 @@ class Objective:
     @cached_property
     def clusterings(self) -> list[Indices]:
         """Ways in which rows may share their errors: not at all, by entity, and by stretch of time."""
-        found = [self.problem.entities[self.folds.rows]]
+        entities = self.problem.entities[self.folds.rows]
+        spreads = np.bincount(entities, self.weights * ((self.outcomes - self.outcomes.mean(axis=0)) ** 2).sum(axis=1))
+        # Where a few entities hold most of the variance, only their own later rows can test a feature.
+        are_few = self.folds.is_forward and spreads.sum() ** 2 < _FEWEST_EFFECTIVE_ENTITIES * spreads @ spreads
+        found = [] if are_few else [entities]
         if self.at is not None:
             found.append(np.searchsorted(cut_times(self.at, np.linspace(0, 1, _TIME_CLUSTERS)), self.at, "right"))
         return [np.arange(len(self.weights)), *usable_clusterings(found)]

@@ -45,7 +45,7 @@ def can_take_a_qualifier(member: Binned) -> bool:
     """Whether it is a quantity whose sentence is short enough to read with a condition after it."""
     is_a_quantity = not member.levels and np.count_nonzero(member.counts) > 2
     is_short = isinstance(member.candidate.node, Col) or len(member.candidate.sentence.split()) <= _MOST_QUALIFIED_WORDS
-    return is_a_quantity and is_short
+    return bool(is_a_quantity and is_short)
 
 
 def condition_cost(member: Binned) -> float:
