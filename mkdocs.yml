@@ -43,6 +43,7 @@ nav:
       - how-to/demand.md
       - how-to/sensors.md
       - how-to/scorecard.md
+      - how-to/validation.md
       - how-to/production.md
       - how-to/text.md
       - how-to/clustering.md

@@ -74,3 +74,12 @@ def test_reason_codes_name_the_bands_that_cost_most(model):
 def test_a_model_with_no_bands_says_why(scale, advice):
     with pytest.raises(pf.PlainfeatError, match=advice):
         every_basis(scale).scorecard().banded()
+
+
+def test_the_rule_states_how_far_the_cards_chance_is_from_the_models(model, applicants):
+    card = model.scorecard().banded()
+    by_card = 1 / (1 + 50 * 2 ** ((card.score(applicants)["points"].to_numpy() - 600) / 20))
+    gaps = 100 * np.abs(by_card - model.predict_proba(applicants)[:, 0])
+    usual, worst = map(float, re.findall(r"by (\d+\.\d)\b", card.rule))
+    assert worst == pytest.approx(gaps.max(), abs=0.06)
+    assert usual == pytest.approx(np.quantile(gaps, 0.5, weights=applicants["w"], method="inverted_cdf"), abs=0.06)

@@ -28,3 +28,10 @@ def test_a_loss_of_accuracy_alone_is_the_headline(show, model, homes):
     page = show(model.drift(homes.with_columns(pl.col("price").shuffle(0))))
     assert texts(page, "h1")[0].startswith("Accuracy has fallen")
     assert "no longer works" in texts(page, "main")[0] and "features flagged" not in texts(page, "main")[0]
+
+
+def test_no_drift_says_what_was_checked(show, shop):
+    latest = shop.rows["at"].max()
+    text = texts(show(shop.model.drift(shop.rows, shop.tables)), "main")[0]
+    assert "visits, from 2024-01-01 to 2024-10-26: visited_at, amount" in text
+    assert f"to {latest:%Y-%m-%d}: at." in text

@@ -31,6 +31,7 @@ def test_the_page_has_every_section_in_order(show, shop, width):
         "How good it is",
         "What the highest predictions hold",
         "The features",
+        "Validation",
         "When it looks",
         "What overlaps",
         "How many are enough",

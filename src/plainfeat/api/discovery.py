@@ -62,6 +62,8 @@ def discover(
     schema: declarations of `tables`. Any other table's is inferred, and shown in the summary.
     include: features or columns that go in first. candidates: the ones to choose among, in place of generated ones.
     exclude: columns that no feature may read, as "column" or "table.column", or whole tables.
+    protected: columns such as sex, which no feature may read. The report names the features that stand in for them,
+        and compares their groups.
     columns: a `Column` for any column's name.
     task: "regression", "binary" or "multiclass". metric: the one that leads the results.
     positive: of two classes, the one that chances, reasons and points are about: True or 1, else the rarer.

@@ -1,10 +1,10 @@
 """A fitted model: its features, its effects, and what the search found."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import polars as pl
@@ -34,6 +34,7 @@ from plainfeat.models.metrics import Evaluation
 from plainfeat.models.outcomes import class_position
 from plainfeat.models.question import Question
 from plainfeat.models.scorecard import Scaling, good_position
+from plainfeat.search.results.breakdowns import Predictions
 from plainfeat.search.results.findings import Findings
 from plainfeat.storage.meanings import check_definition
 from plainfeat.tables.formats.databases import opened
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from plainfeat.api.fitting.training import Training
     from plainfeat.api.forecasting import Forecast
     from plainfeat.inference.problem import Problem
+    from plainfeat.report.backtest import Backtest
     from plainfeat.report.dictionary import Dictionary
     from plainfeat.report.drift import DriftReport
     from plainfeat.report.scorecards.scorecard import Scorecard
@@ -288,23 +290,37 @@ class Model:
         return as_text(self._summary, width)
 
     def report(
-        self, path: str | PathLike[str], note: str | None = None, *, tables: Tables = None, now: Any = None
+        self,
+        path: str | PathLike[str],
+        note: str | None = None,
+        *,
+        tables: Tables = None,
+        now: Any = None,
+        backtest: "Backtest | None" = None,
     ) -> None:
         """Write one HTML page that works offline. `note` is a banner, such as "Simulated data".
 
         With `tables` and `now`, it also draws the `forecast` of a few series, and so holds their keys and values.
+        backtest: the result of this model's `backtest`, for the section on validation.
         """
         from plainfeat.api.forecasting import Forecast
 
         if (tables is None) != (now is None):
             raise PlainfeatError("To draw a forecast, the report needs both tables and now.")
         with opened(tables) as named:
-            self.write_report(path, note, None if now is None else Forecast(self, named, now, 0.8, check=True))
+            forecast = None if now is None else Forecast(self, named, now, 0.8, check=True)
+            self.write_report(path, note, forecast, backtest)
 
-    def write_report(self, path: str | PathLike[str], note: str | None, forecast: "Forecast | None") -> None:
+    def write_report(
+        self,
+        path: str | PathLike[str],
+        note: str | None,
+        forecast: "Forecast | None",
+        backtest: "Backtest | None" = None,
+    ) -> None:
         from plainfeat.report.page.pages import as_page
 
-        page = as_page(self._summary, note, forecast.charts() if forecast else None)
+        page = as_page(self._summary, note, forecast.charts() if forecast else None, backtest)
         write_atomically(path, lambda target: target.write_text(page, encoding="utf-8"))
 
     def dictionary(self) -> "Dictionary":
@@ -339,10 +355,72 @@ class Model:
 
         return render("notebook/model.html", summary=self._summary)
 
-    def evaluate(self, rows: Any, tables: Tables = None, target: Any = None, *, check: bool = True) -> Evaluation:
-        """Scores on labelled rows, with intervals. `target` is needed only where the rows don't hold it."""
-        problem, expected = self._on_labelled(rows, tables, target, check)
-        return problem.evaluate(np.arange(len(problem)), expected)
+    @overload
+    def evaluate(
+        self, rows: Any, tables: Tables = None, target: Any = None, *, by: None = None, check: bool = True
+    ) -> Evaluation: ...
+    @overload
+    def evaluate(
+        self, rows: Any, tables: Tables = None, target: Any = None, *, by: str | Feature, check: bool = True
+    ) -> Any: ...
+    def evaluate(
+        self, rows: Any, tables: Tables = None, target: Any = None, *, by: Any = None, check: bool = True
+    ) -> Any:
+        """Scores on labelled rows, with intervals. `target` is needed only where the rows don't hold it.
+
+        by: a column, a feature's name or a formula. The result is then a frame with a line for each value, band or
+            period: its `rows`, average `predicted` and `actual`, their `bias`, and each metric with `_low` and `_high`.
+        """
+        from plainfeat.api.evaluation import as_given, breakdown_by, segment_frame
+
+        with opened(tables) as named:
+            problem, expected = self._on_labelled(rows, named, target, check)
+            if by is None:
+                return problem.evaluate(np.arange(len(problem)), expected)
+            breakdown, values = breakdown_by(by, self, Predictions(problem, np.arange(len(problem)), expected))
+        return as_given(segment_frame(breakdown, values, problem), problem)
+
+    def compare_with(
+        self,
+        other: "str | Feature | Model",
+        rows: Any,
+        tables: Tables = None,
+        target: Any = None,
+        *,
+        check: bool = True,
+    ) -> Any:
+        """This model against a column of scores or another model, on labelled rows that neither was fitted on.
+
+        A frame of `metric`, `ours`, `theirs`, their `difference`, and the `low` and `high` of its paired 95% interval.
+        """
+        from plainfeat.api.evaluation import as_given, compared, comparison_frame
+
+        with opened(tables) as named:
+            problem, expected = self._on_labelled(rows, named, target, check)
+            comparison = compared(other, self, Predictions(problem, np.arange(len(problem)), expected), named, check)
+        return as_given(comparison_frame(comparison), problem)
+
+    def backtest(
+        self,
+        rows: Any = None,
+        tables: Tables = None,
+        target: Any = None,
+        *,
+        periods: int = 4,
+        by: str | Feature | Sequence[str | Feature] = (),
+        compare_with: "str | Feature | Model | None" = None,
+        **options: Any,
+    ) -> "Backtest":
+        """Search again before each of `periods`, with only what was known and settled then, and score that period.
+
+        With no time it uses folds. Your own features stay in. The options are those of `discover`.
+        by, compare_with: as for `evaluate` and `compare_with`, on the predictions of all the periods together.
+        """
+        from plainfeat.api.backtesting import backtest
+
+        columns = by if isinstance(by, list | tuple) else [] if by is None else [by]
+        with opened(tables) as named:
+            return backtest(self, rows, named, target, periods, columns, compare_with, options)
 
     def gains(
         self, rows: Any, tables: Tables = None, target: Any = None, *, of_class: Level | None = None, check: bool = True
@@ -400,7 +478,7 @@ class Model:
 
         The search fills each place that is left empty, though never with the same idea over another window. Give the
         data of the fit: the summary then says what the change cost. The options are those of `discover`. `exclude`,
-        `monotone`, `columns` and `schema` add to the model's own, and a feature that reads what is now excluded goes.
+        `protected`, `monotone`, `columns` and `schema` add to the model's own. A feature that is now banned goes.
         """
         from plainfeat.api.fitting.revising import revise
 

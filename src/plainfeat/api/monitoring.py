@@ -16,16 +16,18 @@ from plainfeat.checks.inputs.coverage import Covered
 from plainfeat.checks.inputs.reads import Readers
 from plainfeat.checks.statistics import SAMPLE_ROWS, FitStatistics, independent_rows, statistics_of, weighted_sample
 from plainfeat.definitions.builders.feature import timestamp
+from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.definitions.nodes import Col, Node
 from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError, check_choice, did_you_mean
-from plainfeat.inference.columns.profiles import sample_of
+from plainfeat.inference.columns.profiles import columns_read, sample_of
 from plainfeat.inference.problem import Problem
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import FEWEST_ROWS
 from plainfeat.models.metrics import METRICS, score_words
 from plainfeat.models.question import future_parts
 from plainfeat.report.drift import CheckedFeature, DriftReport
+from plainfeat.report.summary import some_of
 from plainfeat.search.validation.windows import usable_rows
 
 if TYPE_CHECKING:
@@ -92,7 +94,25 @@ def drift_of(model: "Model", batch: Batch, target: Any, ignore: str | Iterable[s
         for name, feature in model.features.items()
         if name not in ignored
     }
-    return DriftReport(rows.height, features, (*changes, *([loss] if loss else [])), (note,) if note else ())
+    notes = tuple(filter(None, (note, _checked_words(model, batch))))
+    return DriftReport(rows.height, features, (*changes, *([loss] if loss else [])), notes)
+
+
+def _checked_words(model: "Model", batch: Batch) -> str:
+    readers, logs = model.input_check.readers, {need.table.stored for need in model.input_check.needs}
+    read: dict[str, dict[str, None]] = {}
+    for table, name in (source for node in readers.nodes.values() for source in columns_read(node)):
+        read.setdefault(table or "the rows", {})[name] = None
+    spans = {log.name: _span_words(batch.database.time_column(log)) for log in logs}
+    if readers.time and not model.features.columns.get(readers.time, UNDECLARED).time_unit:
+        spans["the rows"] = _span_words(batch.at)
+        read.setdefault("the rows", {})[readers.time] = None
+    parts = [f"{table}{spans.get(table, '')}: {some_of(list(names))}" for table, names in read.items()]
+    return f"Checked {'; '.join(parts)}." if parts else "The model reads no column."
+
+
+def _span_words(times: pl.Series) -> str:
+    return f", from {times.dt.date().min()!s} to {times.dt.date().max()!s}" if times.count() else ""
 
 
 def _accuracy(model: "Model", batch: Batch, target: Any, causes: list[Change]) -> tuple[Change | None, str | None]:

@@ -14,6 +14,7 @@ from plainfeat.cli.scoring import explain, forecast, gains, predict
 from plainfeat.cli.sql import sql
 from plainfeat.cli.steering import revise, why_not
 from plainfeat.cli.terminal import UNTIL_EXIT, plain_messages, say
+from plainfeat.cli.validation import evaluate, validate
 
 app = typer.Typer(
     add_completion=False,
@@ -26,7 +27,7 @@ app = typer.Typer(
 app.command()(demo)
 app.command("discover", help=DISCOVER_HELP)(search)
 app.command("features", help=FEATURES_HELP)(search)
-for command in (predict, forecast, explain, gains, revise, why_not, compute, drift, sql, init):
+for command in (predict, forecast, explain, evaluate, gains, validate, revise, why_not, compute, drift, sql, init):
     app.command()(command)
 
 

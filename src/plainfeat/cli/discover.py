@@ -91,6 +91,9 @@ def search(
     exclude: Annotated[
         Texts, _flag("NAME", "A column, table.column or table that no feature reads. Repeatable.")
     ] = None,
+    protected: Annotated[
+        Texts, _flag("COL", "A column that no feature reads, and whose groups are compared. Repeatable.")
+    ] = None,
     column: ColumnFlags = None,
     task: Annotated[Text, _flag("NAME", "regression, binary or multiclass. Otherwise the target tells.")] = None,
     positive: Annotated[Text, _flag("CLASS", "Of two classes, the one that chances and points are about.")] = None,
@@ -175,6 +178,7 @@ def search(
         include=include or None,
         candidates=candidate or None,
         exclude=exclude or None,
+        protected=protected or None,
         task=task,
         positive=positive,
         metric=metric,

@@ -13,9 +13,8 @@ from plainfeat.api.progress import progress_bar
 from plainfeat.cli.flags import AtFlag, CoverageFlags, DatabaseFlag, FileFlag, IntervalFlag, TableFlags, named_files
 from plainfeat.cli.inputs import Inputs, with_plain_dates
 from plainfeat.cli.outputs import TableFile, as_additions, check_writable
-from plainfeat.cli.terminal import say
+from plainfeat.cli.terminal import say, say_frame
 from plainfeat.engine.batch import Batch
-from plainfeat.models.metrics import number_words
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model.json.")]
 DataArgument = Annotated[
@@ -132,11 +131,7 @@ def gains(
 ) -> None:
     """Show what the highest predictions hold, on rows whose outcome is known."""
     inputs = Inputs.find(model, data, named_files(table), at, database)
-    lines = inputs.model.gains(*inputs.open(check), of_class=of_class, check=check)
-    say("".join(f"{name:>16}" for name in lines.columns))
-    for line in lines.rows():
-        cells = (f"{v:,}" if isinstance(v, int) else "" if v is None else number_words(v) for v in line)
-        say("".join(f"{cell:>16}" for cell in cells))
+    say_frame(inputs.model.gains(*inputs.open(check), of_class=of_class, check=check))
 
 
 def _ranking(model: "pf.Model", batch: Batch, of_class: str | None, interval: float | None) -> pl.DataFrame:

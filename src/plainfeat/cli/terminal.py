@@ -73,3 +73,17 @@ def plain_messages() -> Iterator[None]:
             advice = [words for pattern, words in _ADVICE.items() if re.search(pattern, str(error))]
             _complain("Error", " ".join([str(error), *advice[:1]]))
             sys.exit(BAD_INPUT)
+
+
+def say_frame(frame: Any) -> None:
+    from plainfeat.models.metrics import number_words
+
+    def words(cell: object) -> str:
+        if isinstance(cell, float):
+            return number_words(cell)
+        return f"{cell:,}" if type(cell) is int else "" if cell is None else printable(str(cell))
+
+    lines = [list(map(words, line)) for line in (frame.columns, *frame.rows())]
+    widths = [max(map(len, column)) + 2 for column in zip(*lines, strict=True)]
+    for line in lines:
+        say("".join(map(str.rjust, line, widths)))

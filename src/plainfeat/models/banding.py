@@ -11,7 +11,7 @@ import polars as pl
 
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.bases import FEWEST_ROWS, Curves, Floats, Indices, Knots, Levels, as_numbers, effects_at
-from plainfeat.models.explanations import average_effects
+from plainfeat.models.explanations import average_effects, average_scores
 from plainfeat.models.metrics import measure
 from plainfeat.models.pools import MISSING, Pool, pools_of
 from plainfeat.models.scorecard import Range, Scaling
@@ -59,23 +59,32 @@ class Bands:
 
 @dataclass(frozen=True)
 class Banding:
-    """The AUC of the model and of its whole points in the default scaling, both on the fitted rows."""
+    """The AUC of the model and of its whole points in the default scaling, both on the fitted rows.
+
+    usual_gap, worst_gap: the median and the largest difference between their chances. Older files have neither.
+    """
 
     bands: dict[str, Bands]
     exact_auc: float
     banded_auc: float
+    usual_gap: float | None = None
+    worst_gap: float | None = None
 
 
 def banding_of(model: AdditiveModel, values: Mapping[str, pl.Series], sample: Sample) -> Banding:
     bands = {term.feature: _bands(term, values[term.feature], sample) for term in model.terms}
-    scaling, rows = Scaling(model.scale, positive_is_good=True), len(sample.weights)
+    scaling, rows = Scaling(model.scale), len(sample.weights)
     totals = np.zeros(rows)
     for term in model.terms:
         own = bands[term.feature]
         totals += own.points(term, scaling)[lines_for(term, own.edges, values[term.feature])]
-    scores = model.scores(values, rows), totals[:, None]
+    scores = model.scores(values, rows), totals[:, None] / scaling.per_score
     aucs = (np.nan_to_num(measure("auc", sample.outcomes, each, sample.weights), nan=0.5) for each in scores)
-    return Banding(bands, *(round(float(auc), 4) for auc in aucs))
+    start = round(scaling.offset + scaling.per_score * average_scores(model)[0])
+    chances = model.scale.expected(np.hstack([scores[0], (start - scaling.offset) / scaling.per_score + scores[1]]))
+    gaps = np.abs(np.diff(chances)[:, 0])
+    usual = np.quantile(gaps, 0.5, weights=sample.weights, method="inverted_cdf")
+    return Banding(bands, *(round(float(each), 4) for each in (*aucs, usual, gaps.max())))
 
 
 def covers(term: Term, edges: tuple[float, ...]) -> list[Cover]:

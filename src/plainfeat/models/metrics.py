@@ -223,6 +223,20 @@ def evaluate(
     return Evaluation(len(weights), scores)
 
 
+def paired_difference(
+    metric: str, outcomes: Floats, ours: Floats, theirs: Floats, weights: Floats, entities: Indices
+) -> tuple[float | None, float | None, Score]:
+    """Both values, and ours less theirs. Each resample scores both on the same rows, so shared noise cancels."""
+    own, other = (measure(metric, outcomes, expected, weights) for expected in (ours, theirs))
+    if np.isnan(own - other):
+        return None if np.isnan(own) else own, None if np.isnan(other) else other, Score(None)
+    compute, resamples = METRICS[metric].compute, resampled_weights(weights, entities)
+    with np.errstate(all="ignore"):
+        differences = compute(outcomes, ours, resamples) - compute(outcomes, theirs, resamples)
+    low, high = np.quantile(differences[np.isfinite(differences)], [0.025, 0.975])
+    return own, other, Score(own - other, min(float(low), own - other), max(float(high), own - other))
+
+
 def number_words(value: float, digits: int = 3) -> str:
     """A number to so many significant digits, never in powers of ten unless it is tiny or huge.
 

@@ -47,7 +47,11 @@ def summarise_found(
     )
     raw = sum(column.is_raw for column in columns.values())
     return FoundSummary(
-        **vars(background_of((card.meaning.node for card in cards), question, task, findings)),
+        **vars(
+            background_of(
+                {column.name: features[column.name].node for column in columns.values()}, question, task, findings
+            )
+        ),
         title=f"Features for: {Feature(question.target).describe()}",
         opening=question_words.what_and_when(question, task, time),
         search=f"Tried {counted(findings.tried, 'feature')} and kept {len(cards)}, with {counted(raw, 'raw column')} "

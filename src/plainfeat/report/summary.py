@@ -45,6 +45,9 @@ class Background:
     left_out: dict[str, list[str]]
     history: str
     findings: Findings
+    task: Task
+    seed: int
+    sentences: dict[str, str]
 
     @property
     def checks(self) -> list[str]:
@@ -53,7 +56,20 @@ class Background:
 
     @property
     def remarks(self) -> dict[str, list[str]]:
-        return remarks_on(self.readings, self.left_out, self.findings.notes, self.findings.assumed_known, self.history)
+        notes = (*self.findings.notes, *self.concerns)
+        return remarks_on(self.readings, self.left_out, notes, self.findings.assumed_known, self.history)
+
+    @property
+    def concerns(self) -> list[str]:
+        """What a reviewer would stop at, a line each."""
+        proxies, review = self.findings.proxies, self.findings.review
+        lines = [
+            f'"{self.sentences[p.feature]}" stands in for "{p.column}" (correlation {p.strength:.2f}).' for p in proxies
+        ]
+        if review and review.biased:
+            segments = "; ".join(f"{each.column}: {each.segments[0].label}" for each in review.biased)
+            lines.append(f"On the held-out rows, predictions are clearly biased for {segments}.")
+        return lines
 
 
 @dataclass(frozen=True)
@@ -75,11 +91,13 @@ class Summary(Background):
     gains: GainsTable | None
 
 
-def background_of(nodes: Iterable[Node], question: Question, task: Task, findings: Findings) -> Background:
-    needs = needs_by_name([*nodes, *question.conditions])
+def background_of(nodes: Mapping[str, Node], question: Question, task: Task, findings: Findings) -> Background:
+    needs = needs_by_name([*nodes.values(), *question.conditions])
     readings = question_words.task_reading(question, task), *findings.tables
     history = "; ".join(f"{name}, {need!r}" for name, need in needs.items())
-    return Background(readings, left_out_by_reason(findings.columns, findings.left_out), history, findings)
+    left_out = left_out_by_reason(findings.columns, findings.left_out)
+    sentences = {name: Feature(node).describe() for name, node in nodes.items()}
+    return Background(readings, left_out, history, findings, task, question.search.seed, sentences)
 
 
 def remarks_on(
@@ -106,7 +124,7 @@ def summarise(
     unit = Feature(question.target).unit if model.task.name == "regression" and not question.exposure else None
     nodes = {term.feature: with_declarations(features[term.feature].node, features.columns) for term in model.terms}
     return Summary(
-        **vars(background_of(nodes.values(), question, model.task, findings)),
+        **vars(background_of(nodes, question, model.task, findings)),
         title=Feature(question.target).describe(),
         opening=(
             question_words.what_and_when(question, model.task, time),

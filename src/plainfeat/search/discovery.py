@@ -41,7 +41,7 @@ from plainfeat.search.selection.stepwise import Selection
 from plainfeat.search.settings import SETTINGS
 from plainfeat.search.steering import Steering
 from plainfeat.search.validation.folds import Folds
-from plainfeat.search.validation.holdout import set_aside
+from plainfeat.search.validation.holdout import Split, set_aside
 
 # Whether effects add or multiply is first asked of this many features, since the answer guides the rest.
 _ENOUGH_FOR_A_SCALE = 3
@@ -49,8 +49,12 @@ _ENOUGH_FOR_A_SCALE = 3
 
 @dataclass(frozen=True)
 class Discovery:
+    """`judged` is the model that was scored on the fresh rows, before any refit."""
+
     fitted: Fitted
     findings: Findings
+    split: Split
+    judged: Fitted | None = None
 
 
 @small_matrices()
@@ -73,7 +77,8 @@ def search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, pr
         dated_by=_dated_by(problem, selection.objective.folds, steering),
     )
     fitted, fresh = fit_plan(problem, split.development, plan, seed), None
-    if len(split.fresh):
+    judged = fitted if len(split.fresh) else None
+    if judged:
         fresh = look_at_fresh_rows(selection, split, fitted, proposals.raw(), list(members.values()), metric, seed)
         fitted = fit_plan(problem, np.arange(len(problem)), fitted.plan, seed) if steering.refit else fitted
 
@@ -91,7 +96,7 @@ def search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, pr
         grouping=group_strongest(selection, members),
         record=SearchRecord(unused=unused_sources(selection, list(choices), raw + offered)),
     )
-    return Discovery(fitted, findings)
+    return Discovery(fitted, findings, split, judged)
 
 
 def findings_of(

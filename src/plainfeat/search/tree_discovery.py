@@ -56,7 +56,7 @@ def search_for_trees(
         for name, member in members.items()
     )
     findings = findings_of(selection, proposals, [], fitted, steering, has_fresh_rows=bool(len(split.fresh)))
-    return Discovery(fitted, replace(findings, for_trees=TreeFindings(columns, split.label, *scores)))
+    return Discovery(fitted, replace(findings, for_trees=TreeFindings(columns, split.label, *scores)), split)
 
 
 def choose_for_trees(

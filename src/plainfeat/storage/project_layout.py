@@ -182,6 +182,7 @@ class Options(_Section):
     include: Names | None = None
     candidates: Names | None = None
     exclude: Names | None = None
+    protected: Names | None = None
     task: Text | None = None
     positive: Annotated[bool | int | float | str, _expecting("one of the target's two values")] | None = None
     metric: Text | None = None

@@ -35,7 +35,7 @@ from plainfeat.models.matrices.encoding import Encoding, Filling
 from plainfeat.models.outcomes import Task
 from plainfeat.models.periods import Periods
 from plainfeat.models.sources import Source
-from plainfeat.search.results import findings
+from plainfeat.search.results import findings, review
 from plainfeat.search.unsupervised.findings import Representative, StructureFindings
 from plainfeat.tables.readings import Reading
 
@@ -59,7 +59,14 @@ RECORDS: dict[type, str] = {
     Encoding: "Encoding: feature form levels filling centre spread",
     Filling: "Filling: number shares is_marked",
     findings.Findings: "Findings: metric rows tried folds folding refitted fresh path features grouping columns "
-    "left_out assumed_known tables notes norms checks descriptives learned joins for_trees record off_cycle",
+    "left_out assumed_known tables notes norms checks descriptives learned joins for_trees record off_cycle "
+    "protected proxies review provenance",
+    review.Proxy: "Proxy: column feature strength",
+    review.HoldoutReview: "HoldoutReview: periods protected biased examined",
+    review.Breakdown: "Breakdown: column segments",
+    review.Segment: "Segment: label predicted actual gap evaluation",
+    review.Provenance: "Provenance: made_on version tables split own_features",
+    review.Extent: "Extent: name rows first last outcome",
     OffCycle: "OffCycle: cycle fitted failing usual worst",
     findings.FreshResult: "FreshResult: label evaluation references calibration gains intervals",
     Intervals: "Intervals: power floor edges coverages lows highs bounds",
@@ -84,7 +91,7 @@ RECORDS: dict[type, str] = {
     Descriptives: "Descriptives: sources whole counts maps positive_share banding",
     Source: "Source: kind stops levels",
     EffectMap: "EffectMap: east north origin step squares",
-    banding.Banding: "Banding: bands exact_auc banded_auc",
+    banding.Banding: "Banding: bands exact_auc banded_auc usual_gap worst_gap",
     banding.Bands: "ScoreBands: edges effects shares rates",
     statistics.FitStatistics: "FitStatistics: rows features of_rows logs",
     statistics.FeatureStatistics: "FeatureStatistics: missing unseen bands mix grows",

@@ -32,6 +32,7 @@ class Options:
     include: Features | None = None
     candidates: Features | None = None
     exclude: str | Iterable[str] | None = None
+    protected: str | Iterable[str] | None = None
     columns: Mapping[str, Column] | None = None
     task: Task | str | None = None
     positive: Level | None = None
@@ -88,6 +89,7 @@ class Keywords(TypedDict, total=False):
     include: Features | None
     candidates: Features | None
     exclude: str | Iterable[str] | None
+    protected: str | Iterable[str] | None
     columns: Mapping[str, Column] | None
     task: str | None
     positive: Level | None

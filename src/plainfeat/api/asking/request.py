@@ -7,6 +7,7 @@ from typing import Any, Self
 from plainfeat.api.asking import arguments
 from plainfeat.api.asking.arguments import Features
 from plainfeat.api.asking.options import DEFAULTS, Options
+from plainfeat.api.asking.protection import joined_by, refuse_protected
 from plainfeat.api.asking.setup import as_inputs, set_up
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.definitions.builders.expressions import constant
@@ -14,6 +15,7 @@ from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.columns import with_facts
 from plainfeat.definitions.holidays import check_place
+from plainfeat.definitions.nodes import tables_in
 from plainfeat.definitions.text_models import DEFAULT_TEXT_MODEL
 from plainfeat.engine.formulas import embedding
 from plainfeat.errors import PlainfeatError
@@ -27,12 +29,17 @@ from plainfeat.search.steering import Steering
 
 @dataclass(frozen=True)
 class Request:
-    """`question` is the one that the model will keep. `is_for_any_day` where the user did not say when to predict."""
+    """`question` is the one that the model will keep. `is_for_any_day` where the user did not say when to predict.
+
+    own_features: the names of the included features that the user gave, and no earlier search chose.
+    """
 
     reading: DataReading
     steering: Steering
     question: Question
     is_for_any_day: bool
+    protected: tuple[str, ...]
+    own_features: frozenset[str]
 
     @property
     def problem(self) -> Problem:
@@ -55,6 +62,10 @@ def make_request(
     included = arguments.named_nodes(options.include, "include")
     offered = None if options.candidates is None else arguments.named_nodes(options.candidates, "candidates")
     options = with_declarations_of(options, (options.include, options.candidates))
+    protected = tuple(dict.fromkeys(arguments.names(options.protected, "protected")))
+    excluded = arguments.names(options.exclude, "exclude")
+    options = replace(options, exclude=[*excluded, *protected] or None)
+    refuse_protected(included, protected)
     most = arguments.whole_number(options.max_features, "max_features")
     if len(included) > most:
         raise PlainfeatError(f"include has {len(included)} features, but max_features is {most}. Raise max_features.")
@@ -66,10 +77,11 @@ def make_request(
     own = [*included.values(), *(offered or {}).values()]
     seed = arguments.whole_number(options.seed, "seed")
     reading = set_up(rows, tables, options, target=target, own=own, infers_tables=offered is None)
+    own_tables = [table for node in own for table in tables_in(node)]
     search = SearchOptions(
         max_features=most,
         candidates=None if offered is None else as_inputs(reading, offered, may_look_ahead=True),
-        exclude=frozenset(arguments.names(options.exclude, "exclude")),
+        exclude=frozenset({*excluded, *protected, *joined_by(protected, [*reading.tables, *own_tables])}),
         monotone={name: way for name, way in arguments.directions(options.monotone).items() if way},
         test=arguments.fresh_part(options.test),
         refit=bool(options.refit),
@@ -86,12 +98,14 @@ def make_request(
     derived = [(spec.name, column) for spec in reading.tables for column, _ in spec.derived]
     known = [*problem.rows.names, *included, *(offered or ()), *remembered]
     known += [spelling for table, column in derived for spelling in (column, f"{table}.{column}")]
-    for what, names in {"exclude": steering.exclude, "monotone": steering.monotone, "columns": declared}.items():
+    named = {"protected": protected, "exclude": excluded, "monotone": steering.monotone, "columns": declared}
+    for what, names in named.items():
         arguments.check_known_names(names, what, known, problem.database)
     problem = problem.noting(*kept_with_hindsight(steering.include, problem.checks))
     question = replace(problem.question, tables=reading.tables, columns=declared, search=search)
+    is_for_any_day = isinstance(rows, History) and not options.every
     return Request(
-        replace(reading, problem=problem), steering, question, isinstance(rows, History) and not options.every
+        replace(reading, problem=problem), steering, question, is_for_any_day, protected, frozenset(included)
     )
 
 

@@ -103,11 +103,17 @@ class AskedAgain:
             schema=list(map(declaration_of, tables_now)),
             columns=with_facts(question.columns, declared_columns(given.get("columns"))),
             exclude=[*arguments.names(asked.exclude, "exclude"), *arguments.names(given.get("exclude"), "exclude")],
+            protected=[*model.findings.protected, *arguments.names(given.get("protected"), "protected")],
             monotone={**question.search.monotone, **arguments.directions(given.get("monotone"))},
         )
         features = {name: Feature(redeclared.in_node(feature.node)) for name, feature in own.items()}
         progress = arguments.progress_of(given.get("progress"))
         return cls(model, rows, tables, target, options, features, redeclared, progress)
+
+    def request(self, features: Mapping[str, Feature], is_searched: bool) -> Request:
+        """All of the data, as a fit of these features, or a search from them, would read it."""
+        options = replace(self.options, max_features=len(features), meaning=False, text_model=None)
+        return self._request(replace(options, candidates=None if is_searched else {}), features, ())
 
     def fitted(self, features: Mapping[str, Feature], changed: Collection[str] = ()) -> ModelParts:
         """With just these features."""
@@ -177,8 +183,16 @@ class AskedAgain:
         offered = earlier.search.candidates
         offered = offered and {name: self.redeclared.in_node(node) for name, node in offered.items()}
         question = replace(request.question, tables=(*declared, *new), columns=options.columns or {})
-        request = replace(request, steering=steering, question=question)
+        own_names = frozenset({*own_features(model), *changed})
+        request = replace(request, steering=steering, question=question, own_features=own_names)
         return request.keeping(candidates=offered, turned_down=earlier.search.turned_down)
+
+
+def own_features(model: "Model") -> list[str]:
+    """Those that the user gave. An older file tells them only until it is refitted."""
+    if (provenance := model.findings.provenance) is not None:
+        return list(provenance.own_features)
+    return [feature.name for feature in model.findings.features if feature.chosen_in is None]
 
 
 def _options_of(model: "Model") -> Options:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from plainfeat.api.asking import arguments
 from plainfeat.api.asking.arguments import Features
+from plainfeat.api.asking.protection import reads_protected
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.refitting import AskedAgain
 from plainfeat.api.fitting.searching import ModelParts
@@ -34,11 +35,16 @@ def revise(
     dropped = list(dict.fromkeys(_name_of(own, text) for text in arguments.names(drop, "drop")))
     added = {name: Feature(node) for name, node in arguments.named_nodes(add, "add").items()}
     excluded = arguments.names(options.get("exclude"), "exclude")
-    if not (dropped or added or excluded):
+    protected = arguments.names(options.get("protected"), "protected")
+    if not (dropped or added or excluded or protected):
         raise PlainfeatError("Say what to change: drop names features of the model, and add takes your own.")
     for name in {"include", "candidates"} & set(options):
         raise PlainfeatError(f"revise takes no {name}. Put your own features in add.")
-    gone = {name: feature for name, feature in own.items() if name in dropped or reads_excluded(feature.node, excluded)}
+    gone = {
+        name: feature
+        for name, feature in own.items()
+        if name in dropped or reads_excluded(feature.node, excluded) or reads_protected(feature.node, protected)
+    }
     kept = [name for name in own if name not in gone]
     for name in added.keys() & kept:
         raise PlainfeatError(f'The model has a feature "{name}" already. Drop that one, or use another name.')
@@ -54,7 +60,9 @@ def revise(
     if fresh is not None:
         before = model.findings.fresh
         if before is None or not _are_same_rows(before, fresh):
-            before = again.fitted(again.features).findings.fresh
+            # The earlier model may read what is protected only now.
+            unprotected = replace(again, options=replace(again.options, protected=None))
+            before = unprotected.fitted(again.features).findings.fresh
         notes += [] if before is None else [_cost_words(findings.metric, before, fresh, record.looks + 1)]
     chosen_in = {each.name: each.chosen_in for each in model.findings.features if each.name in kept}
     findings = replace(

@@ -10,7 +10,9 @@ from plainfeat.api.asking.options import DEFAULTS, Options
 from plainfeat.api.asking.request import Request
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.descriptives import descriptives_of
+from plainfeat.api.fitting.provenance import provenance_of
 from plainfeat.api.fitting.redeclaring import unobserved_seconds
+from plainfeat.api.fitting.reviewing import reviewed
 from plainfeat.api.fitting.training import Training
 from plainfeat.api.monitoring import fitted_statistics
 from plainfeat.definitions.nodes import TableSpec, aggregates_in
@@ -77,7 +79,8 @@ def _parts_of(request: Request, found: Discovery) -> ModelParts:
     features = FeatureSet.frozen(found.fitted.features, problem.batch(), problem.columns, learned)
     statistics = fitted_statistics(problem, found.fitted.features, found.fitted.model)
     findings = replace(
-        found.findings,
+        reviewed(request, found),
+        provenance=provenance_of(request, found),
         tables=schema_words(reading.schema),
         checks=problem.checks,
         joins=joins_of(problem, reading.tables),

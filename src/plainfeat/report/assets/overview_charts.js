@@ -50,6 +50,23 @@ CHARTS.forecast = ({ has_dates: hasDates, past, ahead }, width) => {
   ];
 };
 
+CHARTS.backtest = ({ metric, periods }, width) => {
+  const [own, naive] = [1, 2].map((place) => periods.map((period, i) => ({ ...period[place], x: i + 1 })));
+  const chart = plot(Math.min(width, 640), {
+    height: 170,
+    marginLeft: 56,
+    marginTop: 24,
+    x: { label: null, inset: 40, ticks: own.map(({ x }) => x), tickFormat: (x) => (width > 90 * periods.length ? periods[x - 1][0].split(" to ")[0] : `${x}`) },
+    y: { label: metric, labelArrow: "none", grid: true, nice: true, ticks: 4 },
+    marks: [
+      Plot.line(naive, { x: "x", y: "value", stroke: QUIET, strokeDasharray: "4 4", marker: "dot" }),
+      Plot.ruleX(own, { x: "x", y1: "low", y2: "high", stroke: BLUE, strokeWidth: 6, strokeOpacity: 0.35 }),
+      Plot.line(own, { x: "x", y: "value", stroke: BLUE, strokeWidth: 2, marker: "circle" }),
+    ],
+  });
+  return [legend(["This method", "The naive answer"], swatches([BLUE, QUIET]), "Score of"), chart];
+};
+
 const ROLE_COLOURS = {
   window: BLUE,
   "repeating periods in this span": "#009e73",

@@ -4,6 +4,7 @@ from plainfeat.definitions.wording.words import capitalised
 from plainfeat.inference.findings import ColumnFinding
 from plainfeat.models.metrics import METRICS
 from plainfeat.models.scorecard import Scaling
+from plainfeat.report.backtest import Backtest
 from plainfeat.report.found import FoundSummary
 from plainfeat.report.page.clusters import tree_of
 from plainfeat.report.page.effect_charts import effect_chart, least_span
@@ -17,6 +18,7 @@ from plainfeat.report.scorecards.banded_sheet import banded_sheet
 from plainfeat.report.scorecards.score_sheet import score_sheet
 from plainfeat.report.structure import StructureSummary
 from plainfeat.report.summary import Background, Summary
+from plainfeat.report.validation import proxy_exhibits, record_exhibits, validation_exhibits
 from plainfeat.report.why_not import passed_over
 
 # A scorecard with more numbers than this would take the page past 3 MB.
@@ -24,7 +26,9 @@ _MOST_SCORECARD_NUMBERS = 15_000
 _MOST_PASSED_OVER = 100
 
 
-def as_page(summary: Summary, note: str | None = None, forecast: ForecastCharts | None = None) -> str:
+def as_page(
+    summary: Summary, note: str | None = None, forecast: ForecastCharts | None = None, backtest: Backtest | None = None
+) -> str:
     model, findings = summary.model, summary.findings
     numbers = sum(term.effect_table.size for term in model.terms)
     return _page(
@@ -39,6 +43,7 @@ def as_page(summary: Summary, note: str | None = None, forecast: ForecastCharts 
         least_span=least_span(model),
         banded=banded_sheet(summary, Scaling(model.scale)) if findings.descriptives.banding else None,
         forecast=forecast,
+        exhibits=validation_exhibits(summary, backtest),
         what_if=what_if(summary),
         timeline=timeline(summary),
         passed_over=passed_over(summary)[:_MOST_PASSED_OVER],
@@ -54,7 +59,9 @@ def as_structure_page(summary: StructureSummary, note: str | None = None) -> str
 
 
 def as_found_page(summary: FoundSummary, note: str | None = None) -> str:
-    return _page("found.html", summary, note, title=summary.title, joins=join_tree(summary.findings.joins))
+    findings = summary.findings
+    exhibits = [*record_exhibits(summary), *proxy_exhibits(summary)]
+    return _page("found.html", summary, note, title=summary.title, joins=join_tree(findings.joins), exhibits=exhibits)
 
 
 def _page(template: str, summary: Background | StructureSummary, note: str | None, **values: object) -> str:

@@ -63,9 +63,15 @@ def _cost_words(banding: Banding, scaling: Scaling) -> str:
     cost = f"cost {exact_auc - banded_auc:.3f}" if exact_auc > banded_auc else "cost nothing"
     usual = Scaling.points_to_double
     measured = "" if scaling.points_to_double == usual else f", at {exact(usual)} points to double the odds"
+    gaps = ""
+    if banding.usual_gap is not None and banding.worst_gap is not None:
+        gaps = (
+            f" The card's chance usually differs from the exact model's by {100 * banding.usual_gap:.1f} percentage "
+            f"points, and at worst by {100 * banding.worst_gap:.1f}."
+        )
     return (
         f"Points count from the average row. Bands and whole points {cost} in AUC: {banded_auc:.3f} against the exact "
-        f"model's {exact_auc:.3f}, both on the fitted rows{measured}."
+        f"model's {exact_auc:.3f}, both on the fitted rows{measured}.{gaps}"
     )
 
 

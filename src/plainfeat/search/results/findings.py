@@ -11,6 +11,7 @@ from plainfeat.models.descriptives import Descriptives
 from plainfeat.models.gains import GainLine
 from plainfeat.models.intervals import Intervals
 from plainfeat.models.metrics import Evaluation
+from plainfeat.search.results.review import HoldoutReview, Provenance, Proxy
 
 ReferenceRole = Literal["naive", "raw columns", "boosted trees"]
 
@@ -206,6 +207,8 @@ class Findings:
     checks: what the checks at fit found. descriptives: what the report needs to know of the fitted rows.
     learned: the features whose tables a refit learns again. record: for `why_not`, `revise` and `refit`.
     off_cycle: the days and hours on which the model doesn't hold, and which scoring refuses.
+    protected: the columns that no feature may read, and proxies: the features that go with them, the closest first.
+    review: the held-out rows by period and segment. provenance: when, how and from what the model was made.
     """
 
     metric: str
@@ -231,3 +234,7 @@ class Findings:
     for_trees: TreeFindings | None = None
     record: SearchRecord | None = None
     off_cycle: tuple[OffCycle, ...] = ()
+    protected: tuple[str, ...] = ()
+    proxies: tuple[Proxy, ...] = ()
+    review: HoldoutReview | None = None
+    provenance: Provenance | None = None

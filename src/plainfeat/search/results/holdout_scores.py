@@ -50,7 +50,7 @@ def look_at_fresh_rows(
     )
     values = batch.values([pool.learner.frozen(member.candidate) for member in (*raw, *strongest)])
 
-    label, usual = naive(objective, batch, len(split.fresh))
+    label, usual = naive(problem, objective.folds.rows, objective.plain_weights, batch)
     predictors: dict[tuple[ReferenceRole, str], Callable[[], Floats]] = {("naive", label): lambda: usual}
     if raw:
         label = "The same model on raw columns"

@@ -11,11 +11,11 @@ from plainfeat.definitions.nodes import Aggregate, Node, rewrite
 from plainfeat.definitions.windows import Last, Next, Window, season_of
 from plainfeat.definitions.wording.window_words import window_phrase
 from plainfeat.engine.batch import Batch
-from plainfeat.models.bases import Floats, as_numbers
+from plainfeat.inference.problem import Problem
+from plainfeat.models.bases import Floats, Indices, as_numbers
 from plainfeat.models.fit.design import Design
 from plainfeat.models.fit.newton import solve
 from plainfeat.models.fit.shapes import Shape
-from plainfeat.models.scales import Scale
 from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.objective import Objective
 from plainfeat.search.selection.stepwise import Selection
@@ -27,17 +27,17 @@ _AVERAGE = "Always the average"
 _CYCLES = (Duration(1, "d"), Duration(1, "w"), Duration(1, "y"))
 
 
-def naive(objective: Objective, fresh: Batch, rows: int) -> tuple[str, Floats]:
-    """A label and predictions: the target's own last window or season where it has one, else its average."""
-    problem, question = objective.problem, objective.problem.question
-    average = objective.plain_weights @ objective.outcomes / objective.plain_weights.sum()
-    if len(question.windows) != 1 or objective.scale is Scale.CLASSES or question.family is not None:
+def naive(problem: Problem, known: Indices, weights: Floats, fresh: Batch) -> tuple[str, Floats]:
+    """A label and predictions: the target's own last window or season, else its average over the `known` rows."""
+    question, outcomes, rows = problem.question, problem.outcomes[known], fresh.rows.height
+    average = weights @ outcomes / weights.sum()
+    if len(question.windows) != 1 or problem.task.name == "multiclass" or question.family is not None:
         return _AVERAGE, np.tile(average, (rows, 1))
 
     def repeating(window: Window, batch: Batch) -> Floats:
         (repeated,) = batch.values([rewrite(question.target, partial(_looking_back, window))])
         predictions, present = np.tile(average, (len(repeated), 1)), np.flatnonzero(repeated.is_not_null().to_numpy())
-        if objective.scale is Scale.ODDS:
+        if problem.task.name == "binary":
             # A certain answer that is wrong once would have an endless log loss.
             predictions[present, 0] = (average + (repeated[present] == problem.task.positive).to_numpy()) / 2
         else:
@@ -47,8 +47,8 @@ def naive(objective: Objective, fresh: Batch, rows: int) -> tuple[str, Floats]:
     period, length = question.windows[0], question.windows[0].length
     windows: list[Window] = [Last(length)]
     windows += [season_of(period, ago) for ago in _CYCLES if 2 * length.seconds <= ago.seconds and not length.noun]
-    seen = problem.batch(objective.folds.rows)
-    window = min(windows, key=lambda w: objective.plain_weights @ (repeating(w, seen) - objective.outcomes)[:, 0] ** 2)
+    seen = problem.batch(known)
+    window = min(windows, key=lambda w: weights @ (repeating(w, seen) - outcomes)[:, 0] ** 2)
     predictions = repeating(window, fresh)
     if not np.ptp(predictions):
         # Everyone who could churn was active last time.

@@ -1,0 +1,221 @@
+"""`Model.backtest`: the model's question asked again before each of several periods, and scored on that period."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from plainfeat.api.asking import arguments
+from plainfeat.api.asking.request import Request
+from plainfeat.api.evaluation import as_given, breakdown_by, compared, named_node
+from plainfeat.api.fitting.refitting import AskedAgain, own_features
+from plainfeat.api.fitting.searching import ModelParts
+from plainfeat.definitions.builders.expressions import Feature
+from plainfeat.definitions.durations import DAY_SECONDS
+from plainfeat.definitions.nodes import Col
+from plainfeat.errors import PlainfeatError
+from plainfeat.inference.problem import Problem, microseconds
+from plainfeat.models.additive import Term
+from plainfeat.models.bases import Floats, Indices
+from plainfeat.report.backtest import Backtest, BacktestPeriod, Recurrence
+from plainfeat.search.candidates import idea_of
+from plainfeat.search.results.breakdowns import Predictions
+from plainfeat.search.results.references import naive
+from plainfeat.search.validation.folds import cut_times, random_parts, runs_forward, split_times
+
+if TYPE_CHECKING:
+    from plainfeat.api.model import Model
+
+# The earliest rows only ever train.
+_FIRST_TRAINING_SHARE = 0.4
+# Two features are near twins if their effects on the rows have this correlation.
+_TWIN_CORRELATION = 0.8
+
+
+class Fold(NamedTuple):
+    """Rows of the problem. `start` is None where folds don't run forward in time."""
+
+    label: str
+    start: int | None
+    training: Indices
+    scored: Indices
+
+
+def backtest(
+    model: "Model",
+    rows: Any,
+    tables: Mapping[str, object],
+    target: Any,
+    periods: int,
+    by: Sequence[object],
+    other: object,
+    options: Mapping[str, Any],
+) -> Backtest:
+    periods = arguments.whole_number(periods, "periods", lowest=2)
+    if misplaced := {"include", "candidates", "test"} & set(options):
+        raise PlainfeatError(f"A backtest asks the model's own question, so it takes no {min(misplaced)}.")
+    has_clock = any(check.kind == "clock" for check in model.findings.checks)
+    options = {**({"split": "time"} if has_clock else {}), **options, "test": 0}
+    asked = AskedAgain.of(model, rows, tables, target, options)
+    request = asked.request({name: asked.features[name] for name in own_features(model)}, _may_search(model, options))
+    problem, metric = request.problem, asked.options.metric or model.findings.metric
+    # A misspelt name is refused before the searches, which take long.
+    for name in by:
+        named_node(name, "by", model, problem, model.question.tables)
+    if other is not None and not isinstance(other, type(model)):
+        named_node(other, "compare_with", model, problem, model.question.tables)
+
+    folds, results, predicted, matches = _folds(problem, periods, asked.options.seed), [], [], []
+    for number, fold in enumerate(folds):
+        asked.progress("Backtesting", number, len(folds))
+        parts = _made_again(model, request, fold, options)
+        own, batch = parts.training, parts.features.batch(problem.rows.take(fold.scored), problem.database)
+        values = dict(zip(parts.features, batch.values(parts.features.plan), strict=True))
+        predicted.append(parts.additive.expected(values, len(fold.scored), parts.additive.shifts_for(batch)))
+        known = own.fitted.rows
+        label, usual = naive(own.problem, known, own.problem.weights[known], problem.batch(fold.scored))
+        predictions = Predictions(problem, fold.scored, predicted[-1])
+        last = None if fold.start is None else int(own.problem.settled[known].max())
+        results.append(
+            BacktestPeriod(
+                _as_time(problem, fold.start),
+                _as_time(problem, last),
+                len(known),
+                predictions.scored(fold.label, np.ones(len(fold.scored), bool), problem.metrics),
+                label,
+                problem.evaluate(fold.scored, usual, (metric,)).scores[metric],
+            )
+        )
+        matches.append(_matches(model, parts, values, problem, fold.scored))
+    same, similar = np.sum(matches, axis=0, dtype=int).reshape(-1, 2).T.tolist()
+    recurrences = (
+        Recurrence(name, feature.describe(), itself, alike, name in own_features(model))
+        for (name, feature), itself, alike in zip(model.features.items(), same, similar, strict=True)
+    )
+    together = Predictions(problem, np.concatenate([fold.scored for fold in folds]), np.vstack(predicted))
+    return Backtest(
+        metric,
+        tuple(results),
+        tuple(recurrences),
+        tuple(breakdown_by(name, model, together)[0] for name in by),
+        None if other is None else compared(other, model, together, tables, check=False),
+        partial(as_given, problem=problem),
+    )
+
+
+def _may_search(model: "Model", options: Mapping[str, Any]) -> bool:
+    """Not where the user's own features fill every place, as after `fit`."""
+    return bool(len(own_features(model)) < options.get("max_features", model.question.search.max_features))
+
+
+def _folds(problem: Problem, count: int, seed: int) -> list[Fold]:
+    if problem.at is None or problem.has_own_clocks or not (runs_forward(problem) or problem.question.split):
+        parts = random_parts(problem, np.arange(len(problem)), count, seed)
+        # The cases of one given row stay together.
+        _, firsts, owners = np.unique(problem.places, return_index=True, return_inverse=True)
+        parts = parts[firsts][owners]
+        if len(np.unique(parts)) < count:
+            raise PlainfeatError(f"There are too few rows or entities for {count} folds. Ask for fewer periods.")
+        return [
+            Fold(f"Fold {k + 1}", None, np.flatnonzero(parts != k), np.flatnonzero(parts == k)) for k in range(count)
+        ]
+    begins, settled = split_times(problem)
+    starts = cut_times(begins, np.linspace(_FIRST_TRAINING_SHARE, 1, count + 1)[:-1])
+    starts = starts if len(starts) == count else np.unique(begins)[1:][-count:]
+    if len(starts) < count:
+        raise PlainfeatError(
+            f"{count} periods need {count + 1} prediction times; got {len(starts) + 1}. Ask for fewer."
+        )
+    folds = []
+    for number, start in enumerate(starts.tolist(), 1):
+        scored = np.flatnonzero(np.searchsorted(starts, begins, side="right") == number)
+        label = " to ".join(dict.fromkeys(problem.time_words(int(end)) for end in (start, begins[scored].max())))
+        folds.append(Fold(label, start, np.flatnonzero((begins < start) & (settled <= start)), scored))
+    return folds
+
+
+def _made_again(model: "Model", request: Request, fold: Fold, options: Mapping[str, Any]) -> ModelParts:
+    """The whole pipeline, on the fold's training rows and on the records from before its start."""
+    problem, target = request.problem, request.problem.question.target
+    given = {
+        "max_features": model.question.search.max_features,
+        **options,
+        "exclude": [*arguments.names(options.get("exclude"), "exclude"), *_in_hindsight(model, problem)],
+        "task": problem.task,
+        "weight": problem.question.weight,
+        "progress": None,
+    }
+    rows = problem.given.take(np.unique(problem.places[fold.training]))
+    try:
+        again = AskedAgain.of(
+            model,
+            rows,
+            _tables_before(request, fold.start),
+            target.name if isinstance(target, Col) else Feature(target),
+            given,
+        )
+        own = {name: again.features[name] for name in own_features(model)}
+        return again.searched(own, (), ()) if _may_search(model, options) else again.fitted(own)
+    except PlainfeatError as error:
+        raise PlainfeatError(
+            f"No model can be made for {fold.label}. {error} Give more rows, or fewer periods."
+        ) from None
+
+
+def _in_hindsight(model: "Model", problem: Problem) -> list[str]:
+    """A column that holds today's state gives itself away only beside the whole log, so it stays out throughout."""
+    names = []
+    for check in (*model.findings.checks, *problem.checks):
+        if check.left_out and check.column and check.table is None and problem.given.has(check.column):
+            names.append(check.column)
+        elif check.left_out and check.table in problem.database.sources.names:
+            has_column = problem.database.table(str(check.table)).has(str(check.column))
+            names.append(f"{check.table}.{check.column}" if has_column else str(check.table))
+    return names
+
+
+def _tables_before(request: Request, start: int | None) -> dict[str, object]:
+    """Features never read later records, but what the search offers depends on the records that it sees."""
+    database, tables = request.problem.database, dict[str, object]()
+    stored = [spec for table in request.reading.tables for spec in (table.stored, *table.stored.ancestors())]
+    for spec in (each for table in stored for each in (table, *table.linked())):
+        table = database.table(spec.name)
+        if start is not None and spec.time and not (spec.is_untimed or spec.scheduled):
+            times = database.time_column(spec)
+            table = table.take(times.is_not_null().to_numpy() & (microseconds(times.fill_null(strategy="max")) < start))
+        tables[spec.name] = table
+    return tables
+
+
+def _matches(
+    model: "Model", parts: ModelParts, values: Mapping[str, pl.Series], problem: Problem, rows: Indices
+) -> list[tuple[bool, bool]]:
+    """For each of the model's features, whether the new model has it, and whether it has it or a near twin."""
+
+    def effects(term: Term, own: pl.Series) -> Floats:
+        contributions = term.contributions(own)
+        centred = (contributions - contributions.mean(axis=0)).ravel()
+        return np.asarray(centred / max(np.linalg.norm(centred), 1e-12))
+
+    theirs = [effects(term, values[term.feature]) for term in parts.additive.terms]
+    sentences = {feature.describe() for feature in parts.features.values()}
+    ideas = {idea_of(feature.node) for feature in parts.features.values()}
+    batch, terms = model.features.batch(problem.rows.take(rows), problem.database), model.additive.terms
+    matches = []
+    for (name, feature), own in zip(model.features.items(), batch.values(model.features.plan), strict=True):
+        ours = effects(next(term for term in terms if term.feature == name), own)
+        is_same = feature.describe() in sentences
+        is_alike = any(len(ours) == len(other) and ours @ other >= _TWIN_CORRELATION for other in theirs)
+        matches.append((is_same, is_same or is_alike or idea_of(feature.node) in ideas))
+    return matches
+
+
+def _as_time(problem: Problem, moment: int | None) -> Any:
+    if moment is None or problem.counts_periods:
+        return moment
+    if problem.time_unit:
+        return moment / DAY_SECONDS / 1e6
+    times = pl.Series([moment]).cast(pl.Datetime("us", "UTC" if problem.zone else None))
+    return (times.dt.convert_time_zone(problem.zone) if problem.zone else times)[0]

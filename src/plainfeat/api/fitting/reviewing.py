@@ -1,0 +1,108 @@
+"""Looks at a new model as a reviewer would: by period, by segment and by protected group."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from plainfeat.api.asking.named_columns import column_node, values_to_segment
+from plainfeat.api.asking.request import Request
+from plainfeat.definitions.columns import QUANTITY_KINDS, Kind
+from plainfeat.definitions.nodes import Col, Node
+from plainfeat.definitions.wording.sentences import sentence
+from plainfeat.inference.columns.profiles import sample_of
+from plainfeat.inference.problem import Problem
+from plainfeat.models.bases import FEWEST_ROWS, Indices
+from plainfeat.models.effects import spread_of
+from plainfeat.models.fairness import FALSE_ALARMS, LEAST_ASSOCIATION, association
+from plainfeat.models.segments import segments_of
+from plainfeat.search.discovery import Discovery
+from plainfeat.search.results.breakdowns import MOST_SEGMENTS, Predictions
+from plainfeat.search.results.final_fit import Fitted
+from plainfeat.search.results.findings import Findings
+from plainfeat.search.results.review import Breakdown, HoldoutReview, Proxy
+
+_SEGMENTED_KINDS = QUANTITY_KINDS | {Kind.CATEGORY, Kind.ORDERED, Kind.FLAG}
+# More rows than this show no more proxies.
+_MOST_ROWS = 50_000
+
+
+def reviewed(request: Request, found: Discovery) -> Findings:
+    problem, findings, names = request.problem, found.findings, request.protected
+    nodes = {name: column_node(name, problem, request.reading.tables) for name in names}
+    protected = {name: node for name, node in nodes.items() if node is not None}
+    notes = [
+        f'"{name}" is protected, but this data has no value of it for each row, so its proxies are unknown.'
+        for name in names
+        if name not in protected
+    ]
+    columns = tuple(
+        replace(column, left_out="protected") if {column.name, f"{column.table}.{column.name}"} & {*names} else column
+        for column in findings.columns
+    )
+    return replace(
+        findings,
+        columns=columns,
+        notes=(*findings.notes, *notes),
+        protected=names,
+        proxies=_proxies(problem, found.fitted, protected) if protected else (),
+        review=_holdout_review(request, found, found.judged, protected) if found.judged else None,
+    )
+
+
+def _proxies(problem: Problem, fitted: Fitted, protected: Mapping[str, Node]) -> tuple[Proxy, ...]:
+    rows = fitted.rows[sample_of(len(fitted.rows), _MOST_ROWS)]
+    weights, cases = problem.weights[rows], problem.cases[rows]
+    # An entity's rows share its protected values, so together they are worth one row.
+    masses = np.bincount(problem.entities[rows], weights)
+    worth = masses.sum() ** 2 / (masses**2).sum()
+    features = {}
+    for term in fitted.model.terms:
+        (values,) = problem.batch(rows).values([fitted.features[term.feature]])
+        if values.dtype == pl.Struct or (values.dtype == pl.String and values.n_unique() > MOST_SEGMENTS):
+            values = pl.Series(term.contributions(values)[:, spread_of(term).argmax()])
+        features[term.feature] = segments_of(values, cases, MOST_SEGMENTS).codes
+    proxies = []
+    for column, node in protected.items():
+        groups = segments_of(values_to_segment(node, problem, rows), cases, MOST_SEGMENTS).codes
+        for name, codes in features.items():
+            strength, p_value = association(groups, codes, weights, worth)
+            if strength >= LEAST_ASSOCIATION and p_value * len(protected) * len(features) < FALSE_ALARMS:
+                proxies.append(Proxy(column, name, round(strength, 2)))
+    return tuple(sorted(proxies, key=lambda proxy: -proxy.strength))
+
+
+def _holdout_review(request: Request, found: Discovery, judged: Fitted, protected: Mapping[str, Node]) -> HoldoutReview:
+    problem, rows, metric = request.problem, found.split.fresh, found.findings.metric
+    batch = problem.batch(rows)
+    values = dict(zip(judged.features, batch.values(list(judged.features.values())), strict=True))
+    predictions = Predictions(problem, rows, judged.model.expected(values, len(rows), judged.model.shifts_for(batch)))
+
+    def breakdown(name: str, column: pl.Series) -> Breakdown:
+        return predictions.breakdown(name, predictions.segments(column), (metric,))
+
+    groups = {name: values_to_segment(node, problem, rows) for name, node in protected.items()}
+    columns = {**_attributes(request, found, rows), **groups}
+    for name, node in judged.features.items():
+        if values[name].dtype != pl.Struct and not (isinstance(node, Col) and node.name in columns):
+            columns[sentence(node)] = values[name]
+    clock = problem.clock or problem.time
+    periods = breakdown(clock, batch.values([Col(clock)])[0]) if clock else None
+    return HoldoutReview(
+        periods if periods and len(periods.segments) > 1 else None,
+        tuple(breakdown(name, column) for name, column in groups.items() if len(rows) >= FEWEST_ROWS),
+        *predictions.biased(columns, metric),
+    )
+
+
+def _attributes(request: Request, found: Discovery, rows: Indices) -> dict[str, pl.Series]:
+    """The usable columns of the rows and their lookups. One that gives the outcome away would always show a bias."""
+    problem = request.problem
+    lookups = [spec for spec in request.reading.tables if spec.role == "lookup"]
+    nodes = {}
+    for column in found.findings.columns:
+        name = column.name if column.table is None else f"{column.table}.{column.name}"
+        if column.kind in _SEGMENTED_KINDS and not column.left_out and (node := column_node(name, problem, lookups)):
+            nodes[name] = node
+    return dict(zip(nodes, problem.batch(rows).values(list(nodes.values())), strict=True))

@@ -1,0 +1,61 @@
+"""Predictions of labelled rows, scored segment by segment."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from plainfeat.inference.problem import Problem
+from plainfeat.models.bases import Floats, Indices
+from plainfeat.models.fairness import FALSE_ALARMS, bias_p_values
+from plainfeat.models.metrics import evaluate
+from plainfeat.models.segments import POOLED, Segments, segments_of
+from plainfeat.search.results.review import Breakdown, Segment
+
+MOST_SEGMENTS = 30
+_MOST_BIASED = 5
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`expected` is for these `rows` of the problem. With an exposure it has rates."""
+
+    problem: Problem
+    rows: Indices
+    expected: Floats
+
+    def segments(self, column: pl.Series, most: int | None = MOST_SEGMENTS) -> Segments:
+        return segments_of(column, self.problem.cases[self.rows], most)
+
+    def breakdown(self, name: str, segments: Segments, metrics: tuple[str, ...]) -> Breakdown:
+        scored = (self.scored(label, segments.codes == code, metrics) for code, label in enumerate(segments.labels))
+        return Breakdown(name, tuple(scored))
+
+    def scored(self, label: str, is_in: np.ndarray, metrics: tuple[str, ...]) -> Segment:
+        rows, expected = self.rows[is_in], self.expected[is_in]
+        outcomes, weights = self.problem.outcomes[rows], self.problem.weights[rows]
+        predicted, actual = (np.average(each, axis=0, weights=weights) for each in (expected, outcomes))
+        worst, groups = [np.abs(predicted - actual).argmax()], self.problem.resampling_groups(rows)
+        gap = evaluate(("bias",), ("bias",), outcomes[:, worst], expected[:, worst], weights, groups).scores["bias"]
+        evaluation = evaluate(metrics, metrics, outcomes, expected, weights, groups)
+        return Segment(label, tuple(predicted.tolist()), tuple(actual.tolist()), gap, evaluation)
+
+    def biased(self, columns: Mapping[str, pl.Series], metric: str) -> tuple[tuple[Breakdown, ...], int]:
+        """The most clearly biased segment of each of a few columns, and how many segments were tested."""
+        problem, rows = self.problem, self.rows
+        sample = problem.outcomes[rows], self.expected, problem.weights[rows], problem.resampling_groups(rows)
+        worst, examined = [], 0
+        for name, column in columns.items():
+            segments = self.segments(column)
+            if len(segments.labels) > 1:
+                p_values = bias_p_values(segments.codes, *sample, are_chances=problem.task.name != "regression")
+                p_values[np.array(segments.labels) == POOLED] = 1
+                examined += len(p_values)
+                worst.append((p_values.min(), name, int(p_values.argmin()), segments))
+        clear = sorted(each for each in worst if each[0] * examined < FALSE_ALARMS)[:_MOST_BIASED]
+        named = (
+            Breakdown(name, (self.scored(segments.labels[code], segments.codes == code, (metric,)),))
+            for _, name, code, segments in clear
+        )
+        return tuple(named), examined
