@@ -103,7 +103,7 @@ def _checked_words(model: "Model", batch: Batch) -> str:
     read: dict[str, dict[str, None]] = {}
     for table, name in (source for node in readers.nodes.values() for source in columns_read(node)):
         read.setdefault(table or "the rows", {})[name] = None
-    spans = {log.name: _span_words(batch.database.time_column(log)) for log in logs}
+    spans = {log.name: _span_words(batch.database.time_column(log)) for log in logs if not log.time_unit}
     if readers.time and not model.features.columns.get(readers.time, UNDECLARED).time_unit:
         spans["the rows"] = _span_words(batch.at)
         read.setdefault("the rows", {})[readers.time] = None
