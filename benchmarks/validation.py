@@ -3,8 +3,9 @@
     python benchmarks/validation.py [--seeds 50]
     python benchmarks/validation.py --time
 
-Each table has 5,000 rows and 12 columns, and the kinds of target take turns. In a planted one, a fifth of the rows is
-shifted by a column that the model may not read, and one feature correlates at 0.5 with a second protected column.
+Each table has 5,000 rows and 12 columns, and the kinds of target take turns. In every other table, the rows of a week
+share a shock. In a planted one, a fifth of the rows is shifted by a column that the model may not read, and one feature
+correlates at 0.5 with a second protected column.
 With --time, it sets a backtest of four periods against one search.
 """
 
@@ -27,11 +28,12 @@ def simulated(seed, is_planted, rows=5_000):
     if is_planted:
         numbers[0] = np.sqrt(0.75) * numbers[0] + is_woman - 0.5
     score = numbers[0] - 0.7 * numbers[1] + 0.5 * np.abs(numbers[2]) + 1.2 * is_planted * (group == "c")
-    noisy = score + random.logistic(size=rows)
+    days = np.sort(random.integers(0, 700, rows))
+    noisy = score + random.logistic(size=rows) + seed % 2 * random.normal(0, 0.5, 100)[days // 7]
     target = (noisy, noisy > 1.5, np.array(["low", "mid", "top"])[np.digitize(noisy, [-0.5, 1.5])])[seed % 3]
     columns = {f"x{place}": values for place, values in enumerate(numbers)}
     columns |= {f"kind{size}": random.choice([f"k{n}" for n in range(size)], rows) for size in (3, 8, 20)}
-    day = pl.Series(19_000 + np.sort(random.integers(0, 700, rows))).cast(pl.Date)
+    day = pl.Series(19_000 + days).cast(pl.Date)
     return pl.DataFrame({**columns, "day": day, "group": group, "is_woman": is_woman, "y": target})
 
 

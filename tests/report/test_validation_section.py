@@ -33,6 +33,7 @@ def test_the_section_has_all_the_evidence(show, validated, width):
         "Segments with biased predictions",
         "Protected columns and their proxies",
         "Groups by group",
+        "Limits, and what to watch",
     ]
     assert {MARKUP, "Better", "Leave"} <= set(texts(page, "#validation td"))
     assert page.execute_script("return window.ran") is None

@@ -99,3 +99,10 @@ def test_what_cannot_be_compared_is_refused(model, tenants):
     ]:
         with pytest.raises(pf.PlainfeatError, match=words):
             ours.compare_with(other, tenants)
+
+
+def test_a_few_rows_with_no_event_are_no_proof_of_bias(tenants):
+    rows = tenants.with_columns(late=np.random.default_rng(0).random(tenants.height) < 0.1)
+    model = pf.fit(["floor"], rows.select("floor", "late"), target="late")
+    (line,) = model.evaluate(rows.filter(floor=1, late=False).head(12), by="floor").rows(named=True)
+    assert line["bias_low"] < 0 < line["bias"]

@@ -35,9 +35,12 @@ def bias_p_values(
         clustered = np.bincount(owners, np.bincount(cells, weights * (residuals - own[codes])) ** 2)
         # A segment in which nothing happened has residuals that hardly vary, which is no sign of certainty.
         noise = predicted * (1 - predicted) if are_chances else np.average(residuals**2, weights=weights)
-        variance = np.maximum(clustered * counts / np.maximum(counts - 1, 1), np.bincount(codes, weights**2 * noise))
+        independent = np.bincount(codes, weights**2 * noise)
+        variance = np.maximum(clustered * counts / np.maximum(counts - 1, 1), np.maximum(independent, 1e-300))
+        # Satterthwaite's degrees of freedom: only what the groups add to the variance rests on their small number.
+        freedom = np.maximum(counts - 1, 1) / np.maximum(1 - independent / variance, 0.01) ** 2
         gap = np.where(own * (own - rest) > 0, np.minimum(np.abs(own), np.abs(own - rest)), 0)
-        p_values = 2 * stdtr(np.maximum(counts - 1, 1), -gap * masses / np.sqrt(np.maximum(variance, 1e-300)))
+        p_values = 2 * stdtr(freedom, -gap * masses / np.sqrt(variance))
         is_tested = (gap > _LEAST_BIAS * outcome.std()) & (np.bincount(codes) >= _FEWEST_TESTED) & (counts > 1)
         best = np.minimum(best, np.where(is_tested, p_values * outputs, 1))
     return best

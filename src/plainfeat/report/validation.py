@@ -26,6 +26,15 @@ class Exhibit:
     scores: Sequence[tuple[str, Score, Score]] = ()
 
 
+_LIMITS = Exhibit(
+    "Limits, and what to watch",
+    "These scores hold for rows like those above, whose outcome was recorded. They say nothing of people who were "
+    "turned away, or of a different population. The model's use, any cut-off and its approval are for its owner to "
+    "record. The model file keeps each feature's spread and the held-out score. On each new batch, plainfeat drift "
+    "compares with those, and fails if a feature has moved or, once outcomes are known, if the score has fallen.",
+)
+
+
 def validation_exhibits(summary: Summary, backtest: Backtest | None) -> list[Exhibit]:
     findings, task = summary.findings, summary.model.task
     exhibits = list(record_exhibits(summary))
@@ -39,7 +48,7 @@ def validation_exhibits(summary: Summary, backtest: Backtest | None) -> list[Exh
     for groups in findings.review.protected if findings.review else ():
         words = "On the held-out rows. A group's ratio is its average prediction over that of the largest group."
         exhibits.append(_groups_exhibit(groups, words, findings.metric, task))
-    return exhibits
+    return [*exhibits, _LIMITS] if exhibits else []
 
 
 def record_exhibits(summary: Background) -> Iterator[Exhibit]:
@@ -53,7 +62,9 @@ def record_exhibits(summary: Background) -> Iterator[Exhibit]:
         "The same data, options, seed and version give the same features and effects.",
         f"Excluded by the user: {listed(excluded) or 'no column'}.",
         f"Protected: {listed(list(findings.protected)) or 'no column'}.",
-        "" if has_dates else "The data has no time, so nothing here shows how the model holds in a later period.",
+        ""
+        if has_dates
+        else "The rows were read with no time, so nothing here shows how the model holds in a later period.",
     ]
     rows = [
         (

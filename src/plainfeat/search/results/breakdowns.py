@@ -9,7 +9,7 @@ import polars as pl
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.fairness import FALSE_ALARMS, bias_p_values
-from plainfeat.models.metrics import evaluate
+from plainfeat.models.metrics import Score, evaluate
 from plainfeat.models.segments import POOLED, Segments, segments_of
 from plainfeat.search.results.review import Breakdown, Segment
 
@@ -38,6 +38,12 @@ class Predictions:
         predicted, actual = (np.average(each, axis=0, weights=weights) for each in (expected, outcomes))
         worst, groups = [np.abs(predicted - actual).argmax()], self.problem.resampling_groups(rows)
         gap = evaluate(("bias",), ("bias",), outcomes[:, worst], expected[:, worst], weights, groups).scores["bias"]
+        if self.problem.task.name != "regression" and gap.value is not None:
+            # Where an outcome is rare, resamples of a few rows all look alike. Chance alone gives at least this much.
+            chances = expected[:, worst[0]]
+            reach = 1.96 * float(np.sqrt(weights**2 @ (chances * (1 - chances))) / weights.sum())
+            ends = [end for end in (gap.low, gap.high) if end is not None]
+            gap = Score(gap.value, min([gap.value - reach, *ends]), max([gap.value + reach, *ends]))
         evaluation = evaluate(metrics, metrics, outcomes, expected, weights, groups)
         return Segment(label, tuple(predicted.tolist()), tuple(actual.tolist()), gap, evaluation)
 
