@@ -45,6 +45,31 @@ def test_a_label_that_takes_long_is_not_trained_on():
     assert backtest.features["same"].to_list() == [3] and "Chosen again" not in repr(backtest)
 
 
+@pytest.mark.parametrize("columns", [{}, {"won": pf.Column(known="ended")}])
+def test_a_case_is_trained_on_only_once_it_has_closed(columns):
+    random, start = np.random.default_rng(0), np.datetime64("2022-01-01")
+    begun, size = random.integers(0, 700, 3_000), random.normal(size=3_000)
+    ended = begun + random.integers(1, 120, 3_000)
+    rows = pl.DataFrame({"begun": start + begun, "ended": start + ended, "size": size})
+    rows = rows.with_columns(
+        ended=pl.when(pl.Series(ended < 700)).then("ended"), won=(random.logistic(size=3_000) < size) & (ended < 700)
+    )
+    backtest = pf.discover(rows, target="won", time="begun", columns=columns).backtest(rows, periods=2)
+    for period in backtest.periods:
+        closed = rows.filter(pl.col("ended") <= period.start)
+        assert period.trained_rows <= closed.height < rows.filter(pl.col("begun") < period.start).height
+        assert period.trained_until <= period.start and period.scored.evaluation["auc"] > 0.65
+
+
+def test_rows_for_everyone_in_a_lookup_are_backtested(gym):
+    members, tables = pf.Lookup("members", key="member"), {name: gym[name] for name in ("checkins", "members")}
+    own, target = {"recent": CHECKINS.last("60d").count()}, CHECKINS.next("1w").count() > 0
+    model = pf.fit(own, CHECKINS, tables, target, population=members, every="month")
+    backtest = model.backtest(tables=tables, periods=2, by="sex")
+    assert (backtest.scores["rows"] % 300 == 0).all()
+    assert [segment.label for segment in backtest.segments[0].segments] == ["f", "m"]
+
+
 def test_a_feature_of_one_period_does_not_recur_even_after_a_refit():
     random, day = np.random.default_rng(0), np.arange(4_000) // 5
     steady, late = random.normal(size=(2, 4_000))

@@ -13,8 +13,10 @@ from plainfeat.api.evaluation import as_given, breakdown_by, compared, named_nod
 from plainfeat.api.fitting.refitting import AskedAgain, own_features
 from plainfeat.api.fitting.searching import ModelParts
 from plainfeat.definitions.builders.expressions import Feature
+from plainfeat.definitions.builders.sources import declared_columns
+from plainfeat.definitions.columns import Column, with_facts
 from plainfeat.definitions.durations import DAY_SECONDS
-from plainfeat.definitions.nodes import Col
+from plainfeat.definitions.nodes import Col, columns_in
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.problem import Problem, microseconds
 from plainfeat.models.additive import Term
@@ -147,6 +149,10 @@ def _made_again(model: "Model", request: Request, fold: Fold, options: Mapping[s
         "weight": problem.question.weight,
         "progress": None,
     }
+    if (closed := problem.question.closed) is not None:
+        # The training rows have no open case, which is what shows a closing date that nobody declared.
+        settling = dict.fromkeys(columns_in(target), Column(known=closed))
+        given["columns"] = with_facts(settling, declared_columns(options.get("columns")))
     rows = problem.given.take(np.unique(problem.places[fold.training]))
     try:
         again = AskedAgain.of(
