@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
 import plainfeat as pf
+from plainfeat.models.fairness import bias_p_values
 from plainfeat.models.segments import segments_of
 
 
@@ -106,3 +107,13 @@ def test_a_few_rows_with_no_event_are_no_proof_of_bias(tenants):
     model = pf.fit(["floor"], rows.select("floor", "late"), target="late")
     (line,) = model.evaluate(rows.filter(floor=1, late=False).head(12), by="floor").rows(named=True)
     assert line["bias_low"] < 0 < line["bias"]
+
+
+def test_rows_that_err_together_raise_no_more_alarms_than_the_level_allows():
+    random, shops = np.random.default_rng(0), np.arange(3_000) // 50
+    alarms = 0
+    for _ in range(200):
+        outcomes = (random.normal(size=60)[shops] + random.normal(size=3_000))[:, None]
+        p_values = bias_p_values(shops % 4, outcomes, 0 * outcomes, np.ones(3_000), shops, are_chances=False)
+        alarms += 4 * p_values.min() < 0.05
+    assert 0 < alarms <= 16

@@ -17,32 +17,46 @@ LEAST_ASSOCIATION = 0.3
 def bias_p_values(
     codes: Indices, outcomes: Floats, expected: Floats, weights: Floats, groups: Indices, *, are_chances: bool
 ) -> Floats:
-    """For each segment, the p-value of its average residual: 1 unless it differs both from 0 and from the other rows'.
+    """For each segment, the p-value of the gap between its average residual and that of the other rows.
 
-    The rows of one of `groups` may err together. With several classes, each is tested.
+    It is 1 unless the segment's own bias matters, and is larger than theirs. The rows of one of `groups` may err
+    together. With several classes, each is tested.
     """
     from scipy.special import stdtr
 
-    masses, outputs = np.bincount(codes, weights), outcomes.shape[1]
+    masses = np.bincount(codes, weights)
+    other_masses, best = np.maximum(masses.sum() - masses, 1e-12), np.ones(len(masses))
     pairs, cells = np.unique(codes * (groups.max() + 1) + groups, return_inverse=True)
-    owners = pairs // (groups.max() + 1)
-    counts, best = np.bincount(owners), np.ones(len(masses))
+    segment, group = np.divmod(pairs, groups.max() + 1)
+    counts, cell_masses, group_masses = np.bincount(segment), np.bincount(cells, weights), np.bincount(groups, weights)
     for outcome, predicted in zip(outcomes.T, expected.T, strict=True):
         residuals = outcome - predicted
-        totals = np.bincount(codes, weights * residuals)
-        own = totals / masses
-        rest = (totals.sum() - totals) / np.maximum(masses.sum() - masses, 1e-12)
-        clustered = np.bincount(owners, np.bincount(cells, weights * (residuals - own[codes])) ** 2)
+        totals, in_cells, in_groups = (np.bincount(each, weights * residuals) for each in (codes, cells, groups))
+        own, rest = totals / masses, (totals.sum() - totals) / other_masses
+
+        # The cluster-robust variance of the gap is the sum of the squares of what each group adds to it. First each
+        # group counts as outside the segment, and then those that have rows inside are corrected.
+        clustered = (
+            in_groups @ in_groups - 2 * rest * (in_groups @ group_masses) + rest**2 * (group_masses @ group_masses)
+        )
+        whole = (in_groups[group] - rest[segment] * group_masses[group]) / other_masses[segment]
+        outside = whole - (in_cells - rest[segment] * cell_masses) / other_masses[segment]
+        inside = (in_cells - own[segment] * cell_masses) / masses[segment]
+        clustered = clustered / other_masses**2 + np.bincount(segment, (inside - outside) ** 2 - whole**2)
+
         # A segment in which nothing happened has residuals that hardly vary, which is no sign of certainty.
         noise = predicted * (1 - predicted) if are_chances else np.average(residuals**2, weights=weights)
-        independent = np.bincount(codes, weights**2 * noise)
-        variance = np.maximum(clustered * counts / np.maximum(counts - 1, 1), np.maximum(independent, 1e-300))
+        squares = np.bincount(codes, weights**2 * noise)
+        independent = np.maximum(squares / masses**2 + (squares.sum() - squares) / other_masses**2, 1e-300)
+        variance = np.maximum(clustered * counts / np.maximum(counts - 1, 1), independent)
         # Satterthwaite's degrees of freedom: only what the groups add to the variance rests on their small number.
         freedom = np.maximum(counts - 1, 1) / np.maximum(1 - independent / variance, 0.01) ** 2
-        gap = np.where(own * (own - rest) > 0, np.minimum(np.abs(own), np.abs(own - rest)), 0)
-        p_values = 2 * stdtr(freedom, -gap * masses / np.sqrt(variance))
-        is_tested = (gap > _LEAST_BIAS * outcome.std()) & (np.bincount(codes) >= _FEWEST_TESTED) & (counts > 1)
-        best = np.minimum(best, np.where(is_tested, p_values * outputs, 1))
+        p_values = 2 * stdtr(freedom, -np.abs(own - rest) / np.sqrt(variance))
+        matters = (np.abs(own) > np.abs(rest)) & (
+            np.minimum(np.abs(own), np.abs(own - rest)) > _LEAST_BIAS * outcome.std()
+        )
+        is_tested = matters & (np.bincount(codes) >= _FEWEST_TESTED) & (counts > 1)
+        best = np.minimum(best, np.where(is_tested, p_values * outcomes.shape[1], 1))
     return best
 
 
