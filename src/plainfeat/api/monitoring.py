@@ -27,7 +27,6 @@ from plainfeat.models.bases import FEWEST_ROWS
 from plainfeat.models.metrics import METRICS, score_words
 from plainfeat.models.question import future_parts
 from plainfeat.report.drift import CheckedFeature, DriftReport
-from plainfeat.report.summary import some_of
 from plainfeat.search.validation.windows import usable_rows
 
 if TYPE_CHECKING:
@@ -107,7 +106,7 @@ def _checked_words(model: "Model", batch: Batch) -> str:
     if readers.time and not model.features.columns.get(readers.time, UNDECLARED).time_unit:
         spans["the rows"] = _span_words(batch.at)
         read.setdefault("the rows", {})[readers.time] = None
-    parts = [f"{table}{spans.get(table, '')}: {some_of(list(names))}" for table, names in read.items()]
+    parts = [f"{table}{spans.get(table, '')}: {', '.join(names)}" for table, names in read.items()]
     return f"Checked {'; '.join(parts)}." if parts else "The model reads no column."
 
 

@@ -28,8 +28,8 @@ class Exhibit:
 
 _LIMITS = Exhibit(
     "Limits, and what to watch",
-    "These scores hold for rows like those above, whose outcome was recorded. They say nothing of people who were "
-    "turned away, or of a different population. The model's use, any cut-off and its approval are for its owner to "
+    "These scores hold for rows like those above, whose outcome was recorded. They say nothing of cases that never "
+    "got an outcome, or of another population. The model's use, any cut-off and its approval are for its owner to "
     "record. The model file keeps each feature's spread and the held-out score. On each new batch, plainfeat drift "
     "compares with those, and fails if a feature has moved or, once outcomes are known, if the score has fallen.",
 )
