@@ -110,7 +110,7 @@ def test_the_time_that_a_label_took_to_settle_is_left_out():
     times = {"t0": businesses.moments(opened), "t1": businesses.moments(opened + wait)}
     rows = pl.DataFrame({**times, "weeks": wait // 7, "quarter": opened // 91, "y": random.random(800) < wait / 100})
     options = {"time": "t0", "columns": {"y": pf.Column(known="t1")}}
-    assert businesses.Case(rows, None, "y", options=options).left_out() == {"weeks"}
+    assert businesses.Case(rows, None, "y", options=options).left_out() == {"weeks", "t1"}
 
 
 def test_a_table_whose_records_all_have_one_date_is_still_checked():

@@ -1,11 +1,16 @@
 """Outcomes that settle case by case: open cases have no label, and the quick ones don't speak for all."""
 
+from dataclasses import replace
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 import pytest
 
 import plainfeat as pf
 from plainfeat import col
+from plainfeat.api.asking.options import DEFAULTS
+from plainfeat.api.asking.request import make_request
 
 START, DAYS = np.datetime64("2021-01-01"), 900
 KNOWN = {"zugesagt": pf.Column(known="erledigt")}
@@ -82,6 +87,14 @@ def test_a_saved_model_judges_and_refits_on_settled_cases_only(tmp_path):
     settled = model.refit(rows).training_target.count()
     assert model.evaluate(rows).rows == settled < rows["erledigt"].count()
     assert model.evaluate(rows.drop("erledigt")).rows == len(rows)
+
+
+@pytest.mark.parametrize("stored_as", [pl.Date, pl.Datetime])
+def test_a_case_that_closes_on_a_date_is_settled_once_that_day_has_ended(stored_as):
+    rows = claims(count=500)[0].cast({"erledigt": stored_as})
+    problem = make_request(rows, None, "zugesagt", replace(DEFAULTS, time="eingang", columns=KNOWN)).problem
+    day_after = rows["erledigt"].gather(problem.places).cast(pl.Datetime("us")) + timedelta(1)
+    assert problem.settled.tolist() == day_after.dt.epoch("us").to_list()
 
 
 def test_a_case_teaches_only_once_it_has_closed():

@@ -29,6 +29,9 @@ class Settings:
     most_new_labels: float = 0.4
     # The chance that noise alone gets a first feature kept. Each real feature makes the next one likelier.
     false_alarm: float = 0.003
+    # Past the reading cost of a column, candidates that cost up to so much more count as rivals for that chance.
+    column_cost: float = 1.15
+    rival_cost: float = 1.0
     # The chance that useless columns are taken for many weak effects, beside a feature that is real.
     weak_false_alarm: float = 0.02
     # In a small table a large effect can look weak, so there the chance is this number over its rows.

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import UNDECLARED
+from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import Node, columns_in
 from plainfeat.definitions.wording.words import value_words
 from plainfeat.engine.batch import Batch
@@ -71,8 +72,9 @@ def _openings(inputs: Inputs, schema: Schema, closed: str) -> Iterator[tuple[str
     for name in [schema.time] if schema.time else _dates(schema, [closed]):
         with suppress(PlainfeatError):  # Whoever needs the column will say what is wrong with it.
             cases = Cases.read(inputs.database, schema.rows, name, closed, schema.columns)
-            is_later = cases.durations[~cases.is_open] > 0
-            if len(is_later) and min(is_later.mean(), 1 - np.isnan(cases.opened).mean()) >= _NEARLY_ALL:
+            durations, is_dated = cases.durations[~cases.is_open], ~np.isnan(cases.opened)
+            # The day of the prediction under another name ends within a day, and is no later date.
+            if (durations > DAY_SECONDS * 1e6).any() and min((durations > 0).mean(), is_dated.mean()) >= _NEARLY_ALL:
                 yield name, cases
 
 

@@ -4,6 +4,7 @@ Of the latest cases, only the quick ones have closed (right truncation). Where q
 ones, all cases that are too young are left out, the closed ones too.
 """
 
+import datetime
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -43,13 +44,14 @@ class Cases:
         clock = columns.get(time or "", UNDECLARED)
         facts = {**columns, closed: clock} if clock.time_unit else columns
         first, last = (Batch(database, rows, name, facts).at for name in (time or closed, closed))
-        if last.count() and last.dtype != pl.Date and (zone_of(first) is None) != (zone_of(last) is None):
+        is_dated = not clock.time_unit and (last.drop_nulls().dt.time() == datetime.time()).all()
+        if not is_dated and (zone_of(first) is None) != (zone_of(last) is None):
             raise PlainfeatError(
                 f'Only one of "{time}" and "{closed}" has a time zone. Give the other one, with pf.Column(zone=...).'
             )
         opened, ends = (each.dt.epoch("us").cast(pl.Float64).to_numpy() for each in (first, last))
         # A date is known once its day has ended.
-        ends = ends + DAY_SECONDS * 1e6 * (last.dtype == pl.Date and not clock.time_unit)
+        ends = ends + DAY_SECONDS * 1e6 * is_dated
         if time is None or clock.time_unit or np.isnan(opened).all():
             return cls(opened, ends)
         return cls(opened, np.where(np.abs(ends - np.nanmedian(opened)) > _PLACEHOLDER_DISTANCE, np.nan, ends))
