@@ -48,7 +48,7 @@ def find_closing(inputs: Inputs, schema: Schema, target: Node) -> Closing:
     doubts: list[DataFinding] = []
     for name in (name for name in dates if name != schema.time):
         for opening, cases in (openings := list(_openings(inputs, schema, name)))[:1]:
-            labels = Batch(inputs.database, schema.rows, None, schema.columns).values([target])[0]
+            labels = Batch(inputs.database, schema.rows, opening, schema.columns).values([target])[0]
             if not _is_empty_for_one_outcome(cases, labels):
                 continue
             if _are_still_open(cases, labels):
