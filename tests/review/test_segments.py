@@ -117,3 +117,13 @@ def test_rows_that_err_together_raise_no_more_alarms_than_the_level_allows():
         p_values = bias_p_values(shops % 4, outcomes, 0 * outcomes, np.ones(3_000), shops, are_chances=False)
         alarms += 4 * p_values.min() < 0.05
     assert 0 < alarms <= 16
+
+
+def test_the_interval_of_a_bias_implies_no_rate_below_0():
+    random = np.random.default_rng(0)
+    x = random.normal(size=3_000)
+    rows = pl.DataFrame({"x": x, "y": random.random(3_000) < 1 / (1 + np.exp(3 - x))})
+    model = pf.fit({"x": pf.col("x")}, rows, target="y")
+    few = rows.filter(~pl.col("y")).head(14).with_columns(part=pl.lit("few"))
+    lines = model.evaluate(pl.concat([few, rows.with_columns(part=pl.lit("rest"))]), by="part")
+    assert 0 < lines["bias_high"][0] <= model.predict_proba(few)[:, 1].mean() + 1e-9

@@ -43,7 +43,9 @@ class Predictions:
             chances = expected[:, worst[0]]
             reach = 1.96 * float(np.sqrt(weights**2 @ (chances * (1 - chances))) / weights.sum())
             ends = [end for end in (gap.low, gap.high) if end is not None]
-            gap = Score(gap.value, min([gap.value - reach, *ends]), max([gap.value + reach, *ends]))
+            low, high = min([gap.value - reach, *ends]), max([gap.value + reach, *ends])
+            # The actual rate lies between 0 and 1.
+            gap = Score(gap.value, max(low, float(predicted[worst[0]]) - 1), min(high, float(predicted[worst[0]])))
         evaluation = evaluate(metrics, metrics, outcomes, expected, weights, groups)
         return Segment(label, tuple(predicted.tolist()), tuple(actual.tolist()), gap, evaluation)
 
