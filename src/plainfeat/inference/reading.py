@@ -13,6 +13,7 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.review import review
 from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.labels.closing_dates import KIND as OPEN_CASES
 from plainfeat.inference.labels.closing_dates import find_closing
 from plainfeat.inference.labels.label_history import LabelHistory
 from plainfeat.inference.labels.log_rows import in_order_of_arrival, population_rows, unlisted_notes, usual_step
@@ -105,7 +106,7 @@ def _label_rows(inputs: Inputs, schema: Schema) -> DataReading:
     problem = pose(question, database, rows, schema.time, own_columns, inputs.task, inputs.positive)
     problem = _without_young_cases(problem.noting(*closing.findings))
     problem = problem if log is None else in_order_of_arrival(problem, log)
-    is_everyone = log and not (where or inputs.members or inputs.sampled)
+    is_everyone = not (where or inputs.members or inputs.sampled)
     unlisted = unlisted_notes(database, log, schema.tables) if log and is_everyone else ()
     problem = replace(problem, notes=(*inputs.notes, *unlisted, *problem.notes), sampled=frozenset(inputs.sampled))
     problem = with_shared_clock(problem.noting(*repairs, *codes), schema.tables)
@@ -128,7 +129,7 @@ def _without_young_cases(problem: Problem) -> Problem:
         f"Quick cases end differently from slow ones, so a case counts only {wait.counted()} after it "
         "opened, when nearly all have closed. Set another wait with label_delay."
     )
-    return mature.noting(*problem.checks, DataFinding("open cases", words))
+    return mature.noting(*problem.checks, DataFinding(OPEN_CASES, words))
 
 
 def _refuse_a_known_target(target: Node) -> None:

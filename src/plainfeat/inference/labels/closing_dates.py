@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,7 +22,7 @@ from plainfeat.inference.schema.schema import Schema
 from plainfeat.models.bases import FEWEST_ROWS
 from plainfeat.models.question import future_parts
 
-_KIND = "open cases"
+KIND = "open cases"
 _NEARLY_ALL = 0.98
 # The open cases share one label by chance less often than this.
 _BY_CHANCE = 1e-6
@@ -47,17 +48,19 @@ def find_closing(inputs: Inputs, schema: Schema, target: Node) -> Closing:
     dates = [] if schema.columns.get(schema.time or "", UNDECLARED).time_unit else _dates(schema, sources)
     doubts: list[DataFinding] = []
     for name in (name for name in dates if name != schema.time):
-        for opening, cases in (openings := list(_openings(inputs, schema, name)))[:1]:
-            labels = Batch(inputs.database, schema.rows, opening, schema.columns).values([target])[0]
-            if not _is_empty_for_one_outcome(cases, labels):
-                continue
-            if _are_still_open(cases, labels):
-                return _closing(schema, name, openings, f' To count them as they stand, declare it known="{opening}".')
-            words = (
-                f'Rows with no "{name}" all have the outcome {value_words(labels.filter(cases.is_open).mode()[0])}, '
-                f'and count so. If they are open cases, declare the target with known="{name}".'
-            )
-            doubts.append(DataFinding(_KIND, words))
+        if not (openings := list(_openings(inputs, schema, name))):
+            continue
+        opening, cases = openings[0]
+        labels = Batch(inputs.database, schema.rows, opening, schema.columns).values([target])[0]
+        if not _is_empty_for_one_outcome(cases, labels):
+            continue
+        if _are_still_open(cases, labels):
+            return _closing(schema, name, openings, f' To count them as they stand, declare it known="{opening}".')
+        words = (
+            f'Rows with no "{name}" all have the outcome {value_words(_usual_open_label(cases, labels))}, '
+            f'and count so. If they are open cases, declare the target with known="{name}".'
+        )
+        doubts.append(DataFinding(KIND, words))
     return Closing(schema.time, findings=tuple(doubts))
 
 
@@ -86,9 +89,15 @@ def _closing(schema: Schema, name: str, openings: list[tuple[str, Cases]], advic
         )
     time = openings[0][0] if openings else schema.time
     words = f'The outcome is known from "{name}". Rows without it are open cases, which have no outcome yet.{advice}'
-    finding = DataFinding(_KIND, words, None, name, "says when the outcome became known")
-    found = DataFinding(_KIND, f'Each case is predicted for as of "{time}".')
-    return Closing(time, name, (finding,) if time == schema.time else (finding, replace(found, column=time)))
+    findings = [DataFinding(KIND, words, None, name, "says when the outcome became known")]
+    if time != schema.time:
+        findings.append(DataFinding(KIND, f'Each case is predicted for as of "{time}".', column=time))
+    return Closing(time, name, tuple(findings))
+
+
+def _usual_open_label(cases: Cases, labels: pl.Series) -> Any:
+    """The commonest label among the rows without the date."""
+    return labels.filter(cases.is_open).mode().sort()[0]
 
 
 def _is_empty_for_one_outcome(cases: Cases, labels: pl.Series) -> bool:
@@ -96,7 +105,7 @@ def _is_empty_for_one_outcome(cases: Cases, labels: pl.Series) -> bool:
     empty, filled = labels.filter(cases.is_open), labels.filter(~cases.is_open)
     if len(empty) < FEWEST_ROWS or filled.drop_nulls().n_unique() < 2:
         return False
-    usual = empty.mode().sort()[0]
+    usual = _usual_open_label(cases, labels)
     among_empty, among_filled = (float(each.eq_missing(usual).to_numpy().mean()) for each in (empty, filled))
     is_an_outcome = usual is None or among_filled >= 1 - _NEARLY_ALL
     return among_empty >= _NEARLY_ALL and is_an_outcome and among_filled ** len(empty) < _BY_CHANCE
@@ -104,7 +113,7 @@ def _is_empty_for_one_outcome(cases: Cases, labels: pl.Series) -> bool:
 
 def _are_still_open(cases: Cases, labels: pl.Series) -> bool:
     """Whether the rows without the date could yet end another way."""
-    usual = labels.filter(cases.is_open).mode().sort()[0]
+    usual = _usual_open_label(cases, labels)
     if usual is None:
         return True
     is_old = cases.ages > np.nanquantile(cases.durations, 0.9)

@@ -173,7 +173,7 @@ class Judge:
     def _bar(self, member: Binned) -> float:
         interaction = member.candidate.interaction
         # A column competes with the columns. A built candidate also beat those that are a little harder to read.
-        cost = member.cost + SETTINGS.rival_cost * (member.cost > SETTINGS.column_cost)
+        cost = member.cost + SETTINGS.rival_cost if member.cost > SETTINGS.column_cost else member.cost
         rivals = max(self._grounds.pool.simpler_count(cost), 1) + (interaction.tries if interaction else 0)
         return self._grounds.bar(len(self.kept.members), rivals)
 

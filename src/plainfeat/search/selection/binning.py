@@ -138,7 +138,7 @@ class Binned:
 
     @cached_property
     def sampled_codes(self) -> Codes:
-        return thinned(self.codes).copy()
+        return self.codes[:: max(1, len(self.codes) // _OVERLAP_ROWS)].copy()
 
     @cached_property
     def ranks(self) -> Floats:
@@ -151,10 +151,6 @@ class Binned:
     @cached_property
     def is_unordered(self) -> bool:
         return self.curves is not None or (self.levels is not None and len(self.levels.levels) > 2)
-
-
-def thinned(by_row: np.ndarray) -> np.ndarray:
-    return by_row[:: max(1, len(by_row) // _OVERLAP_ROWS)]
 
 
 def overlap(first: Binned, second: Binned) -> float:
