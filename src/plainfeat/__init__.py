@@ -17,10 +17,10 @@ from plainfeat.errors import PlainfeatError, PlainfeatWarning
 
 if TYPE_CHECKING:
     from plainfeat.api.comparison import compare, group
-    from plainfeat.api.discovery import discover, fit
+    from plainfeat.api.discovery import discover, find_features, fit
     from plainfeat.api.encoder import Encoder
     from plainfeat.api.feature_search import FeatureSearch
-    from plainfeat.api.found_features import FoundFeatures, find_features
+    from plainfeat.api.found_features import FoundFeatures
     from plainfeat.api.leaks import find_leaks
     from plainfeat.api.loading import load
     from plainfeat.api.model import Model
@@ -39,7 +39,7 @@ _MODULE_OF = {
     "Structure": "structure",
     "compare": "comparison",
     "discover": "discovery",
-    "find_features": "found_features",
+    "find_features": "discovery",
     "find_leaks": "leaks",
     "fit": "discovery",
     "group": "comparison",

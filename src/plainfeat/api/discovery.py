@@ -1,6 +1,7 @@
-"""`discover` and `fit`: from rows, tables and a target to a model, or without a target to the data's structure."""
+"""`discover`, `fit` and `find_features`: from rows, tables and a target to features and a model."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack, overload
 
 from numpy.typing import ArrayLike
@@ -11,6 +12,7 @@ from plainfeat.api.asking.request import Request, make_request
 from plainfeat.api.encoder import encodings_of
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.searching import keeping_all, searched
+from plainfeat.api.found_features import FoundFeatures
 from plainfeat.api.model import Model, Tables
 from plainfeat.api.structure import Structure
 from plainfeat.definitions.builders.expressions import Feature
@@ -18,9 +20,11 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.inference.schema.words import schema_words
 from plainfeat.progress import Progress
 from plainfeat.search.features_alone import with_values
+from plainfeat.search.tree_discovery import search_for_trees
 from plainfeat.search.unsupervised.structure import find_structure
 
 Target = str | Feature | ArrayLike
+MOST_FOR_TREES = 50
 
 
 @overload
@@ -102,6 +106,27 @@ def fit(
     # A later `revise` may fill a gap with any feature.
     request = make_request(rows, tables, target, keeping_all(features, options)).keeping(candidates=None)
     return Model(*searched(request, progress_of(progress)))
+
+
+@partial(listing_options, max_features=MOST_FOR_TREES)
+def find_features(
+    rows: Any,
+    tables: Tables = None,
+    target: Target | None = None,
+    *,
+    progress: Progress | None = None,
+    **options: Unpack[Keywords],
+) -> FoundFeatures:
+    """Find at most `max_features` (50) readable features for boosted trees, the useful raw columns among them.
+
+    The options are those of `discover`, apart from `monotone`, which belongs to your own model.
+    """
+    if target is None:
+        raise PlainfeatError('Name what to predict, as in target="spend".')
+    if options.get("monotone"):
+        raise PlainfeatError("monotone shapes a model, and find_features fits none. Give it to your own.")
+    request = make_request(rows, tables, target, DEFAULTS.updated({"max_features": MOST_FOR_TREES, **options}))
+    return FoundFeatures(Model(*searched(request, progress_of(progress), search_for_trees)))
 
 
 def _structure(request: Request, progress: Progress) -> Structure:

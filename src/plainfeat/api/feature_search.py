@@ -15,9 +15,9 @@ from plainfeat.api.asking import arguments
 from plainfeat.api.asking.arguments import Features
 from plainfeat.api.asking.options import DEFAULTS
 from plainfeat.api.asking.request import make_request
+from plainfeat.api.discovery import MOST_FOR_TREES
 from plainfeat.api.encoder import Encoder, encodings_of
 from plainfeat.api.feature_set import FeatureSet
-from plainfeat.api.found_features import MOST_FOR_TREES
 from plainfeat.definitions.columns import Column
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
 from plainfeat.models.bases import Floats

@@ -1,60 +1,29 @@
-"""`find_features`: readable features for the user's own boosted trees."""
+"""What `find_features` returns: readable features for the user's own boosted trees."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
-from typing import Any, Unpack
+from typing import Any
 
 import polars as pl
 
-from plainfeat.api.asking.arguments import progress_of
-from plainfeat.api.asking.options import DEFAULTS, Keywords, listing_options
-from plainfeat.api.asking.request import make_request
-from plainfeat.api.discovery import Target
 from plainfeat.api.feature_set import FeatureSet
-from plainfeat.api.fitting.searching import searched
 from plainfeat.api.model import Model, Tables
 from plainfeat.api.monitoring import drift_of
 from plainfeat.api.prepared import Prepared
 from plainfeat.api.results import Output, Results
 from plainfeat.engine.batch import Batch
-from plainfeat.errors import PlainfeatError
 from plainfeat.models.matrices.column_names import safe_names
 from plainfeat.models.matrices.for_trees import categories_of, tree_column
 from plainfeat.models.question import Question
-from plainfeat.progress import Progress
 from plainfeat.report.dictionary import Dictionary
 from plainfeat.report.drift import DriftReport
 from plainfeat.report.found import FoundSummary, summarise_found
 from plainfeat.report.terminal import as_found_text
 from plainfeat.search.results.findings import Findings, TreeColumn
-from plainfeat.search.tree_discovery import search_for_trees
 from plainfeat.tables.formats.databases import opened
 from plainfeat.tables.formats.writing import write_atomically
-
-MOST_FOR_TREES = 50
-
-
-@partial(listing_options, max_features=MOST_FOR_TREES)
-def find_features(
-    rows: Any,
-    tables: Tables = None,
-    target: Target | None = None,
-    *,
-    progress: Progress | None = None,
-    **options: Unpack[Keywords],
-) -> "FoundFeatures":
-    """Find at most `max_features` (50) readable features for boosted trees, the useful raw columns among them.
-
-    The options are those of `discover`, apart from `monotone`, which belongs to your own model.
-    """
-    if target is None:
-        raise PlainfeatError('Name what to predict, as in target="spend".')
-    if options.get("monotone"):
-        raise PlainfeatError("monotone shapes a model, and find_features fits none. Give it to your own.")
-    request = make_request(rows, tables, target, DEFAULTS.updated({"max_features": MOST_FOR_TREES, **options}))
-    return FoundFeatures(Model(*searched(request, progress_of(progress), search_for_trees)))
 
 
 class FoundFeatures:

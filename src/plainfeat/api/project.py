@@ -84,7 +84,7 @@ class Project(ProjectContents):
 
     def find_features(self, progress: Progress | None = None) -> "FoundFeatures":
         """As `discover`, but for your own boosted trees."""
-        from plainfeat.api.found_features import find_features
+        from plainfeat.api.discovery import find_features
 
         with self.opened() as tables:
             return find_features(**self._arguments(tables), progress=progress)
