@@ -6,7 +6,8 @@ from itertools import pairwise
 
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node
-from plainfeat.definitions.scopes import PICKS, Scope, declaration, formula_behind, owner
+from plainfeat.definitions.rules import AGGREGATES
+from plainfeat.definitions.scopes import Scope, declaration, formula_behind, owner
 from plainfeat.definitions.windows import cycles_of
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import band_names, listed, value_words
@@ -29,8 +30,8 @@ def levels_of(
     match node:
         case Described():
             return levels_of(node.inner, scope, row_columns, stored)
-        case Aggregate() if node.function in (*PICKS, *EXTREME_AGGREGATES) and not cycles_of(node.window):
-            return levels_of(node.argument, node.table, {}, stored)
+        case Aggregate(function) if AGGREGATES[function].picks_a_value or function in EXTREME_AGGREGATES:
+            return () if cycles_of(node.window) else levels_of(node.argument, node.table, {}, stored)
         case Call(operation, (first, *_)) if operation in EXTREMES:
             return levels_of(first, scope, row_columns, stored)
         case Col() | LookupValue():

@@ -1,12 +1,12 @@
-"""The form in which operations and aggregates declare their sentence, unit and missing-value rule.
+"""The facts that each row operation and each aggregate declares, such as its sentence, unit and missing-value rule.
 
-Each declaration decorates the builder method of the same name, in `operations`, `across`, `geometry` or `aggregates`.
+A declaration is a decorator on the builder method of the same name, in `definitions/builders`.
 """
 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum, IntEnum, auto
+from enum import Enum, Flag, IntEnum, auto
 from typing import Any, Literal, TypeVar
 
 from plainfeat.definitions.columns import Kind
@@ -20,7 +20,7 @@ Aspect = Literal[
 
 
 class Binding(IntEnum):
-    """How tightly a phrase holds together. A looser one inside a tighter one needs brackets."""
+    """Operator precedence in a sentence. A phrase of low precedence needs brackets inside one of high precedence."""
 
     CHOICE = auto()
     OR = auto()
@@ -50,15 +50,32 @@ class UnitRule(Enum):
     PER_SETTING = auto()  # the argument's unit, else the records', per the duration that the call names
 
 
+class Uses(Flag):
+    """What an aggregate depends on, besides the values in its window. Combine several with `|`.
+
+    These facts guard against wrong results, so tests/contract/test_declarations.py checks them for every aggregate.
+    """
+
+    VALUES_ONLY = 0
+    RECORD_TIMES = auto()  # the times of the records, as a gap between records does
+    ORDER = auto()  # the order of the records, even of those with equal times, as the latest value does
+    PREDICTION_TIME = auto()  # the age of the records at the prediction time
+    WINDOW_LENGTH = auto()  # the length of the observed window, as a rate does
+    EARLIER_RECORDS = auto()  # records from before the start of the window
+
+
 @dataclass(frozen=True)
 class Operation:
-    """A row formula.
+    """The declaration of a formula over the values of one row.
 
-    sentence: `{0}`, `{1}` are the arguments; `{all}` lists them all and `{rest}` all but the first,
-        and `{ends}` numbers the first and last of those.
-    symbol: the Python operator that builds it. Others are built by a method, or a function where `free`.
-    takes: what the arguments must be, settings aside.
-    missing: when the result is missing although no input is.
+    sentence: a template in which `{0}`, `{1}` are the arguments, `{all}` lists all arguments, `{rest}` lists all but
+        the first, and `{ends}` names the first and last of `{rest}`.
+    takes: the type of the arguments, apart from constant settings.
+    symbol: the Python operator that builds the operation, if there is one.
+    free: whether a function builds the operation, and not a method.
+    listed: whether the arguments after the first are given as one list.
+    missing: words for when the result is missing although no input is missing.
+    keeps_missing: whether a missing input always makes the result missing.
     """
 
     name: str
@@ -74,26 +91,30 @@ class Operation:
 
     @property
     def words(self) -> str:
-        """What an error calls it."""
+        """The operation's name in error messages."""
         return f'"{self.symbol or self.name}"'
 
 
 @dataclass(frozen=True)
 class AggregateRule:
-    """A summary of the records in a window.
+    """The declaration of a summary of the records in a window.
 
-    sentence: `{x}` is the argument, `{xs}` its plural, `{records}` and `{record}` the records with their
-        window and filter, `{setting}` the setting, and `{length}` one that is a length of time, with its number
-        even if 1. `bare_sentence` is for a call that leaves out `x`.
-    empty: the value for a window with nothing to summarise.
-    missing: when the value is missing, beside an unobserved window.
-    grows: how it moves over all history as the log lengthens: it "piles up" like a count, or "ratchets" one way like
-        a highest value. Drift and coverage checks allow for that.
-    counts_records: whether it changes when each record is logged twice.
-    aspect: what it tells of the records. Summaries of one column with one aspect say much the same.
-    kinds: the kinds of column of which it means something. The search tries it on those.
-    needs_state: whether it means something only of a value that lasts from one record to the next.
-    reading_cost: how much harder than a count it is to take in.
+    sentence: a template in which `{x}` is the argument, `{xs}` its plural, `{records}` and `{record}` the records with
+        their window and filter, and `{setting}` the setting. `{length}` is a duration setting with its number, as in
+        "1 day". `bare_sentence` is the template for a call without an argument.
+    aspect: the property of the records that is measured. The search treats aggregates of one column with the same
+        aspect as alternatives to each other.
+    reading_cost: how much harder the aggregate is to understand than a count, which costs 0.
+    uses: what the value depends on besides the values in the window.
+    kinds: the kinds of column on which the search tries the aggregate.
+    takes: the type of the argument, or None if there is no argument.
+    empty: the value for a window with no records.
+    missing: words for when the value is missing in an observed window.
+    grows: how the value over all history moves as the log gets longer. It "piles up" like a count, or "ratchets" in one
+        direction like a maximum. The drift and coverage checks allow for this movement.
+    counts_records: whether the value changes greatly when every record is logged twice.
+    monotone: whether raising the argument in any record can never lower the value.
+    needs_state: whether the argument must be a state that lasts from one record to the next, such as a plan.
     """
 
     name: str
@@ -102,6 +123,7 @@ class AggregateRule:
     unit: UnitRule | str
     aspect: Aspect
     reading_cost: float
+    uses: Uses
     kinds: frozenset[Kind] = frozenset()
     takes: Takes | None = None
     empty: int | bool | None = None
@@ -109,16 +131,39 @@ class AggregateRule:
     bare_sentence: str | None = None
     grows: Growth | None = None
     counts_records: bool = False
+    monotone: bool = False
     needs_state: bool = False
+
+    @property
+    def needs_time(self) -> bool:
+        """Whether the aggregate can only be computed on a table that has a time column."""
+        return self.uses != Uses.VALUES_ONLY
+
+    @property
+    def depends_on_order(self) -> bool:
+        """Whether swapping two records with equal times can change the value."""
+        return Uses.ORDER in self.uses
+
+    @property
+    def picks_a_value(self) -> bool:
+        """Whether the result is one of the argument's values, of any type, as with `latest` and `most_common`."""
+        return self.takes == "value" and self.unit is UnitRule.SAME
+
+    @property
+    def picks_a_record(self) -> bool:
+        """Whether the result is the value of the record at one position, as with `latest` and `first`."""
+        return self.picks_a_value and self.depends_on_order
 
 
 OPERATIONS: dict[str, Operation] = {}
 AGGREGATES: dict[str, AggregateRule] = {}
-# The parameters of an aggregate's method that take a formula. Any other is its setting.
+# The parameters of an aggregate's method that take a formula. Any other parameter is a constant setting.
 ARGUMENT_PARAMETERS = ("x", "condition", "of")
 
 
 def operation(sentence: str, unit: UnitRule | str, name: str = "", **facts: Any) -> Callable[[Method], Method]:
+    """Return a decorator that registers a builder method as an `Operation` with these fields."""
+
     def declare(method: Method) -> Method:
         rule = Operation(name or method.__name__.strip("_"), sentence, unit, **facts)
         OPERATIONS[rule.name] = rule
@@ -128,12 +173,14 @@ def operation(sentence: str, unit: UnitRule | str, name: str = "", **facts: Any)
 
 
 def aggregate(
-    sentence: str, unit: UnitRule | str, aspect: Aspect, reading_cost: float, **facts: Any
+    sentence: str, aspect: Aspect, reading_cost: float, uses: Uses, **facts: Any
 ) -> Callable[[Method], Method]:
+    """Return a decorator that registers a builder method as an `AggregateRule` with these fields."""
+
     def declare(method: Method) -> Method:
-        parameters = tuple(inspect.signature(method).parameters)[1:]
-        AGGREGATES[method.__name__] = AggregateRule(
-            method.__name__, parameters, sentence, unit, aspect, reading_cost, **facts
+        name, parameters = method.__name__, tuple(inspect.signature(method).parameters)[1:]
+        AGGREGATES[name] = AggregateRule(
+            name, parameters, sentence, aspect=aspect, reading_cost=reading_cost, uses=uses, **facts
         )
         return method
 

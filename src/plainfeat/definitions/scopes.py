@@ -2,6 +2,7 @@
 
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, Node, TableSpec
+from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import cycles_of
 
 # The aggregates whose value is one of their argument's.
@@ -26,7 +27,8 @@ def declaration_behind(node: Node) -> Column:
     """That of the column whose values a feature hands on unchanged, if it does."""
     inner = node.inner if isinstance(node, Described) else node
     scope: Scope = None
-    if isinstance(inner, Aggregate) and inner.function in PICKS and inner.argument and not cycles_of(inner.window):
+    is_picked = isinstance(inner, Aggregate) and AGGREGATES[inner.function].picks_a_value
+    if isinstance(inner, Aggregate) and is_picked and inner.argument and not cycles_of(inner.window):
         scope, inner = inner.table, inner.argument
     return declaration(inner, scope) if isinstance(inner, Col | LookupValue) else UNDECLARED
 

@@ -1,6 +1,7 @@
 """Summaries of the records in a window, each declared with its sentence, unit and empty value."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from plainfeat.definitions.builders.expressions import Feature, formula_node
 from plainfeat.definitions.builders.feature import check_size
@@ -8,7 +9,7 @@ from plainfeat.definitions.columns import ADDITIVE_KINDS, QUANTITY_KINDS, Kind
 from plainfeat.definitions.durations import ELAPSED_SECONDS, Duration, Length, units_of
 from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, aggregates_in, walk
-from plainfeat.definitions.rules import AGGREGATES, UnitRule, aggregate
+from plainfeat.definitions.rules import AGGREGATES, UnitRule, Uses, aggregate
 from plainfeat.definitions.windows import Ahead, AllHistory, CountedWindow, Window
 from plainfeat.errors import PlainfeatError, check_choice
 
@@ -20,355 +21,273 @@ _NAMED = frozenset({Kind.CATEGORY, Kind.ENTITY_ID})
 _NO_VALUE = "no such record has a value"
 _NO_RECORD = "there is no such record"
 _NO_GAP = "there are fewer than two such records"
-# The aggregates to which neither the time nor the order of the records matters.
-WITHOUT_TIME = frozenset(
-    {"count", "sum", "mean", "min", "max", "range", "std", "median", "quantile", "share", "any", "all"}
-    | {"n_unique", "most_common", "most_common_share"}
+_ONE_VALUE = "fewer than two such records have a value"
+_DECAYED = "{records} (half-life {length})"
+
+# Families of aggregates, with the facts that their members share. `AggregateRule` explains each fact.
+_count = partial(aggregate, unit=UnitRule.RECORDS, empty=0)
+_total = partial(
+    aggregate, unit=UnitRule.SAME, kinds=ADDITIVE_KINDS, takes="number", empty=0, counts_records=True, monotone=True
+)
+_statistic = partial(aggregate, unit=UnitRule.SAME, kinds=_MEASURED, takes="number", missing=_NO_VALUE)
+_of_condition = partial(aggregate, unit=UnitRule.NONE, takes="condition", monotone=True)
+_elapsed_time = partial(aggregate, unit=UnitRule.SETTING)
+_one_record = partial(
+    aggregate,
+    unit=UnitRule.SAME,
+    kinds=_MEASURED | _CLASSED,
+    takes="value",
+    missing=f"{_NO_RECORD} or its value is empty",
+    monotone=True,
 )
 
 
 @dataclass(frozen=True, repr=False)
 class Windowed:
-    """A table's records, filtered and within a window. `x` is a column's name or a formula."""
+    """A table's records, filtered and within a window. Each method returns a feature that summarises them.
+
+    An argument `x`, `of` or `condition` is a column's name or a formula. Missing values are skipped.
+    """
 
     spec: TableSpec
     _where: Node | None
     _window: Window
 
-    @aggregate(
-        "number of {records}", UnitRule.RECORDS, "frequency", 0.0, empty=0, grows="piles up", counts_records=True
-    )
+    @_count("number of {records}", "frequency", 0.0, Uses.VALUES_ONLY, grows="piles up", counts_records=True)
     def count(self) -> Feature:
+        """Return the number of records."""
         return self._summary("count")
 
-    @aggregate(
-        "total {x} of {records}",
-        UnitRule.SAME,
-        "total",
-        0.1,
-        kinds=ADDITIVE_KINDS,
-        takes="number",
-        empty=0,
-        grows="piles up",
-        counts_records=True,
-    )
+    @_total("total {x} of {records}", "total", 0.1, Uses.VALUES_ONLY, grows="piles up")
     def sum(self, x: Formula) -> Feature:
+        """Return the total of `x`, which is 0 if there are no records."""
         return self._summary("sum", x)
 
-    @aggregate(
-        "average {x} of {records}", UnitRule.SAME, "level", 0.2, kinds=_MEASURED, takes="number", missing=_NO_VALUE
-    )
+    @_statistic("average {x} of {records}", "level", 0.2, Uses.VALUES_ONLY, monotone=True)
     def mean(self, x: Formula) -> Feature:
+        """Return the average of `x`."""
         return self._summary("mean", x)
 
-    @aggregate(
-        "lowest {x} of {records}",
-        UnitRule.SAME,
-        "lowest",
-        2.0,
-        kinds=_MEASURED,
-        takes="number",
-        missing=_NO_VALUE,
-        grows="ratchets",
-    )
+    @_statistic("lowest {x} of {records}", "lowest", 2.0, Uses.VALUES_ONLY, grows="ratchets", monotone=True)
     def min(self, x: Formula) -> Feature:
-        """Also takes a time."""
+        """Return the lowest value of `x`, which may be a number, a time or an ordered category."""
         return self._summary("min", x)
 
-    @aggregate(
-        "highest {x} of {records}",
-        UnitRule.SAME,
-        "highest",
-        1.8,
-        kinds=_MEASURED,
-        takes="number",
-        missing=_NO_VALUE,
-        grows="ratchets",
-    )
+    @_statistic("highest {x} of {records}", "highest", 1.8, Uses.VALUES_ONLY, grows="ratchets", monotone=True)
     def max(self, x: Formula) -> Feature:
-        """Also takes a time."""
+        """Return the highest value of `x`, which may be a number, a time or an ordered category."""
         return self._summary("max", x)
 
-    @aggregate(
-        "range of {x} of {records}",
-        UnitRule.SAME,
-        "spread",
-        4.0,
-        kinds=_MEASURED,
-        takes="number",
-        missing=_NO_VALUE,
-        grows="ratchets",
-    )
+    @_statistic("range of {x} of {records}", "spread", 4.0, Uses.VALUES_ONLY, grows="ratchets")
     def range(self, x: Formula) -> Feature:
-        """The highest minus the lowest."""
+        """Return the highest value of `x` minus the lowest."""
         return self._summary("range", x)
 
-    @aggregate(
-        "standard deviation of {x} of {records}",
-        UnitRule.SAME,
-        "spread",
-        3.5,
-        kinds=_MEASURED,
-        takes="number",
-        missing="fewer than two such records have a value",
-    )
+    @_statistic("standard deviation of {x} of {records}", "spread", 3.5, Uses.VALUES_ONLY, missing=_ONE_VALUE)
     def std(self, x: Formula) -> Feature:
-        """The sample standard deviation."""
+        """Return the sample standard deviation of `x`."""
         return self._summary("std", x)
 
-    @aggregate(
-        "median {x} of {records}", UnitRule.SAME, "level", 1.0, kinds=_MEASURED, takes="number", missing=_NO_VALUE
-    )
+    @_statistic("median {x} of {records}", "level", 1.0, Uses.VALUES_ONLY, monotone=True)
     def median(self, x: Formula) -> Feature:
+        """Return the median of `x`."""
         return self._summary("median", x)
 
-    @aggregate(
-        "{setting} percentile of {x} of {records}",
-        UnitRule.SAME,
-        "highest",
-        4.0,
-        kinds=_MEASURED,
-        takes="number",
-        missing=_NO_VALUE,
-    )
+    @_statistic("{setting} percentile of {x} of {records}", "highest", 4.0, Uses.VALUES_ONLY, monotone=True)
     def quantile(self, x: Formula, q: float) -> Feature:
-        """Interpolated in a straight line between the two nearest values."""
+        """Return the quantile `q` (from 0 to 1) of `x`, with linear interpolation between the two nearest values."""
         if isinstance(q, bool) or not isinstance(q, int | float) or not 0 <= q <= 1:
             raise PlainfeatError(f"A quantile is a number from 0 to 1, such as 0.9; got {q!r}.")
         return self._summary("quantile", x, float(q))
 
-    @aggregate(
+    @_count(
         "number of different {xs} among {records}",
-        UnitRule.DISTINCT,
         "variety",
         0.5,
+        Uses.VALUES_ONLY,
+        unit=UnitRule.DISTINCT,
         kinds=_NAMED,
         takes="value",
-        empty=0,
         grows="piles up",
     )
     def n_unique(self, x: Formula) -> Feature:
+        """Return the number of distinct values of `x`."""
         return self._summary("n_unique", x)
 
-    @aggregate(
-        "most common {x} among {records}", UnitRule.SAME, "level", 1.0, kinds=_CLASSED, takes="value", missing=_NO_VALUE
-    )
+    @_statistic("most common {x} among {records}", "level", 1.0, Uses.VALUES_ONLY, kinds=_CLASSED, takes="value")
     def most_common(self, x: Formula) -> Feature:
-        """A tie goes to the smallest value."""
+        """Return the mode of `x`. Of equally common values, the smallest is returned."""
         return self._summary("most_common", x)
 
-    @aggregate(
+    @_statistic(
         "share of {records} that have the most common {x}",
-        UnitRule.PLAIN,
         "variety",
         5.0,
+        Uses.VALUES_ONLY,
+        unit=UnitRule.PLAIN,
         kinds=_NAMED,
         takes="value",
-        missing=_NO_VALUE,
     )
     def most_common_share(self, x: Formula) -> Feature:
-        """Among the records that have a value."""
+        """Return the share of the values of `x` that equal its mode."""
         return self._summary("most_common_share", x)
 
-    @aggregate(
-        "{x} at the latest {record}",
-        UnitRule.SAME,
-        "level",
-        0.0,
-        kinds=_MEASURED | _CLASSED,
-        takes="value",
-        missing=f"{_NO_RECORD} or its value is empty",
-    )
+    @_one_record("{x} at the latest {record}", "level", 0.0, Uses.ORDER)
     def latest(self, x: Formula) -> Feature:
-        """The last by time, then `known`, then `order`, then place in the table. Its value even if missing."""
+        """Return `x` of the latest record, even if that value is missing.
+
+        Records are sorted by `time`, then `known`, then `order`, then their position in the table.
+        """
         return self._summary("latest", x)
 
-    @aggregate(
-        "{x} at the first {record}",
-        UnitRule.SAME,
-        "level",
-        2.0,
-        kinds=_MEASURED | _CLASSED,
-        takes="value",
-        missing=f"{_NO_RECORD} or its value is empty",
-    )
+    @_one_record("{x} at the first {record}", "level", 2.0, Uses.ORDER)
     def first(self, x: Formula) -> Feature:
-        """The first in the order that `latest` uses. Its value even if missing."""
+        """Return `x` of the first record, even if that value is missing. Records are sorted as for `latest`."""
         return self._summary("first", x)
 
-    @aggregate("share of {records} where {x}", UnitRule.PLAIN, "level", 0.4, takes="condition", missing=_NO_RECORD)
+    @_of_condition(
+        "share of {records} where {x}", "level", 0.4, Uses.VALUES_ONLY, unit=UnitRule.PLAIN, missing=_NO_RECORD
+    )
     def share(self, condition: Formula) -> Feature:
-        """Among the records for which the condition is known."""
+        """Return the share of records that meet the condition, among those for which it is known."""
         return self._summary("share", condition)
 
-    @aggregate(
-        "whether {x} for any of {records}",
-        UnitRule.NONE,
-        "level",
-        1.0,
-        takes="condition",
-        empty=False,
-        grows="ratchets",
-    )
+    @_of_condition("whether {x} for any of {records}", "level", 1.0, Uses.VALUES_ONLY, empty=False, grows="ratchets")
     def any(self, condition: Formula) -> Feature:
+        """Return whether at least one record meets the condition."""
         return self._summary("any", condition)
 
-    @aggregate(
-        "whether {x} for all of {records}",
-        UnitRule.NONE,
-        "level",
-        4.0,
-        takes="condition",
-        missing=_NO_RECORD,
-        grows="ratchets",
+    @_of_condition(
+        "whether {x} for all of {records}", "level", 4.0, Uses.VALUES_ONLY, missing=_NO_RECORD, grows="ratchets"
     )
     def all(self, condition: Formula) -> Feature:
-        """Among the records for which the condition is known."""
+        """Return whether every record meets the condition, among those for which it is known."""
         return self._summary("all", condition)
 
-    @aggregate(
+    @_count(
         "current unbroken run of {records} where {x}",
-        UnitRule.RECORDS,
         "recency",
         3.5,
+        Uses.ORDER,
         takes="condition",
-        empty=0,
         counts_records=True,
+        monotone=True,
     )
     def streak(self, condition: Formula) -> Feature:
-        """How many records in a row, back from the latest, meet the condition. Unknown ones are skipped."""
+        """Return how many consecutive records meet the condition, counting back from the latest record."""
         return self._summary("streak", condition)
 
-    @aggregate("days with {records}", "days", "frequency", 0.3, empty=0, grows="piles up")
+    @_count("days with {records}", "frequency", 0.3, Uses.RECORD_TIMES, unit="days", grows="piles up")
     def active_days(self) -> Feature:
-        """Calendar days, in the zone of the prediction time."""
+        """Return the number of calendar days with a record, in the time zone of the prediction time."""
         self._require_calendar("active_days")
         return self._summary("active_days")
 
-    @aggregate("weeks with {records}", "weeks", "frequency", 0.6, empty=0, grows="piles up")
+    @_count("weeks with {records}", "frequency", 0.6, Uses.RECORD_TIMES, unit="weeks", grows="piles up")
     def active_weeks(self) -> Feature:
-        """Calendar weeks from Monday, in the zone of the prediction time."""
+        """Return the number of weeks (from Monday) with a record, in the time zone of the prediction time."""
         self._require_calendar("active_weeks")
         return self._summary("active_weeks")
 
-    @aggregate(
+    @_total(
         "{x} of {records}, per {setting} observed",
-        UnitRule.PER_SETTING,
         "frequency",
         0.8,
-        kinds=ADDITIVE_KINDS,
-        takes="number",
-        empty=0,
+        Uses.WINDOW_LENGTH,
+        unit=UnitRule.PER_SETTING,
         bare_sentence="{records}, per {setting} observed",
-        counts_records=True,
     )
     def rate(self, per: Length, of: Formula | None = None) -> Feature:
-        """The count, or the sum of `of`, per so much observed time."""
-        unbounded = self._window == AllHistory() and self.spec.observed_from is None
-        if unbounded or isinstance(self._window, CountedWindow):
-            raise PlainfeatError(
-                'A rate needs a stretch of time. Use a window such as .last("28d"), or declare observed_from.'
-            )
+        """Return the number of records, or the total of `of`, for each `per` (such as "7d") of observed time."""
         return self._summary("rate", of, self._length(per, "per"))
 
-    @aggregate("{setting} since the latest {record}", UnitRule.SETTING, "recency", 0.0, missing=_NO_RECORD)
+    @_elapsed_time("{setting} since the latest {record}", "recency", 0.0, Uses.PREDICTION_TIME, missing=_NO_RECORD)
     def time_since_latest(self, unit: str | None = None) -> Feature:
-        """`unit` is "seconds", "minutes", "hours", "days" (the default), "weeks", "months" or "years"."""
+        """Return the time from the latest record to the prediction time.
+
+        `unit` is "seconds", "minutes", "hours", "days" (the default), "weeks", "months" or "years".
+        """
         return self._summary("time_since_latest", None, self._unit_of_time(unit))
 
-    @aggregate(
-        "{setting} since the first {record}", UnitRule.SETTING, "tenure", 0.1, missing=_NO_RECORD, grows="piles up"
+    @_elapsed_time(
+        "{setting} since the first {record}", "tenure", 0.1, Uses.PREDICTION_TIME, missing=_NO_RECORD, grows="piles up"
     )
     def time_since_first(self, unit: str | None = None) -> Feature:
+        """Return the time from the first record to the prediction time, in `unit` (days by default)."""
         return self._summary("time_since_first", None, self._unit_of_time(unit))
 
-    @aggregate(
-        "average {setting} between {records}", UnitRule.SETTING, "frequency", 0.8, missing=_NO_GAP, counts_records=True
+    @_elapsed_time(
+        "average {setting} between {records}", "frequency", 0.8, Uses.RECORD_TIMES, missing=_NO_GAP, counts_records=True
     )
     def mean_gap(self, unit: str | None = None) -> Feature:
+        """Return the average time between consecutive records, in `unit` (days by default)."""
         return self._summary("mean_gap", None, self._unit_of_time(unit))
 
-    @aggregate(
-        "longest gap in {setting} between {records}", UnitRule.SETTING, "rhythm", 2.0, missing=_NO_GAP, grows="ratchets"
+    @_elapsed_time(
+        "longest gap in {setting} between {records}",
+        "rhythm",
+        2.0,
+        Uses.RECORD_TIMES,
+        missing=_NO_GAP,
+        grows="ratchets",
     )
     def longest_gap(self, unit: str | None = None) -> Feature:
+        """Return the longest time between consecutive records, in `unit` (days by default)."""
         return self._summary("longest_gap", None, self._unit_of_time(unit))
 
-    @aggregate(
+    @_statistic(
         "trend in {x} per {setting} over {records}",
-        UnitRule.PER_SETTING,
         "course",
         1.5,
-        kinds=_MEASURED,
-        takes="number",
+        Uses.RECORD_TIMES,
+        unit=UnitRule.PER_SETTING,
         missing="such records have values at fewer than two different times",
     )
     def slope(self, x: Formula, per: Length | None = None) -> Feature:
-        """The least-squares slope against time, by default per day or per unit of a numeric clock."""
-        per = per if per is not None else 1 if self.spec.time_unit else "1d"
+        """Return the least-squares slope of `x` against time, by default per day or per unit of a numeric clock."""
+        if per is None:
+            per = 1 if self.spec.time_unit else "1d"
         return self._summary("slope", x, self._length(per, "per"))
 
-    @aggregate(
-        "recency-weighted number of {records} (half-life {length})",
-        UnitRule.RECORDS,
-        "frequency",
-        1.5,
-        empty=0,
-        counts_records=True,
-    )
+    @_count(f"recency-weighted number of {_DECAYED}", "frequency", 1.5, Uses.PREDICTION_TIME, counts_records=True)
     def decayed_count(self, half_life: Length) -> Feature:
-        """Each record weighs 0.5 ** (age / half_life), with its age taken at the prediction time."""
+        """Return the number of records, each weighted by 0.5 ** (its age at the prediction time / half_life)."""
         return self._summary("decayed_count", None, self._length(half_life, "half_life"))
 
-    @aggregate(
-        "recency-weighted total {x} of {records} (half-life {length})",
-        UnitRule.SAME,
-        "total",
-        1.6,
-        kinds=ADDITIVE_KINDS,
-        takes="number",
-        empty=0,
-        counts_records=True,
-    )
+    @_total(f"recency-weighted total {{x}} of {_DECAYED}", "total", 1.6, Uses.PREDICTION_TIME)
     def decayed_sum(self, x: Formula, half_life: Length) -> Feature:
+        """Return the total of `x`, with the weights of `decayed_count`."""
         return self._summary("decayed_sum", x, self._length(half_life, "half_life"))
 
-    @aggregate(
-        "recency-weighted average {x} of {records} (half-life {length})",
-        UnitRule.SAME,
-        "level",
-        1.5,
-        kinds=_MEASURED,
-        takes="number",
-        missing=_NO_VALUE,
-    )
+    @_statistic(f"recency-weighted average {{x}} of {_DECAYED}", "level", 1.5, Uses.PREDICTION_TIME, monotone=True)
     def decayed_mean(self, x: Formula, half_life: Length) -> Feature:
+        """Return the average of `x`, with the weights of `decayed_count`."""
         return self._summary("decayed_mean", x, self._length(half_life, "half_life"))
 
-    @aggregate(
+    @_count(
         "number of changes of {x} among {records}",
-        "changes",
         "rhythm",
         2.5,
+        Uses.ORDER | Uses.EARLIER_RECORDS,
+        unit="changes",
         kinds=_CLASSED,
         takes="value",
-        empty=0,
         bare_sentence="number of changes among {records}",
         grows="piles up",
         needs_state=True,
     )
     def changes(self, of: Formula | None = None) -> Feature:
-        """The records in the window that differ in `of` from the one before, which may lie before the window.
+        """Return how many records differ in `of` from the previous record, which may lie before the window.
 
-        Records with no value are skipped. Without `of`, every record but an entity's first is a change.
+        Without `of`, every record but an entity's first is a change.
         """
         return self._summary("changes", of)
 
-    @aggregate(
+    @_elapsed_time(
         "{setting} since {x} last changed among {records}",
-        UnitRule.SETTING,
         "recency",
         2.0,
+        Uses.ORDER | Uses.PREDICTION_TIME,
         kinds=_CLASSED,
         takes="value",
         missing=_NO_VALUE,
@@ -377,9 +296,9 @@ class Windowed:
         needs_state=True,
     )
     def time_in_current(self, unit: str | None = None, of: Formula | None = None) -> Feature:
-        """Time since the first record of the window's latest run of equal values of `of`.
+        """Return the time since `of` took its latest value within the window, in `unit` (days by default).
 
-        Records with no value are skipped. Without `of`, every record starts a new run.
+        Without `of`, every record counts as a new value.
         """
         return self._summary("time_in_current", of, self._unit_of_time(unit))
 
@@ -401,10 +320,15 @@ class Windowed:
     def _summary(
         self, function: str, argument: Formula | None = None, setting: Duration | str | float | None = None
     ) -> Feature:
-        if isinstance(self._window, Ahead) and function.startswith(("time_", "decayed_")):
-            raise PlainfeatError(f"{function} looks back from the prediction time, so it can't follow next(...).")
         rule, formula = AGGREGATES[function], None
-        if self.spec.is_untimed and function not in WITHOUT_TIME:
+        is_unbounded = self._window == AllHistory() and self.spec.observed_from is None
+        if Uses.WINDOW_LENGTH in rule.uses and (is_unbounded or isinstance(self._window, CountedWindow)):
+            raise PlainfeatError(
+                f'A {function} needs a stretch of time. Use a window such as .last("28d"), or declare observed_from.'
+            )
+        if Uses.PREDICTION_TIME in rule.uses and isinstance(self._window, Ahead):
+            raise PlainfeatError(f"{function} looks back from the prediction time, so it can't follow next(...).")
+        if rule.needs_time and self.spec.is_untimed:
             raise PlainfeatError(f'"{self.spec.name}" has no time, which {function} needs. Declare its time or parent.')
         if argument is not None or (rule.takes and not rule.bare_sentence):
             formula = record_formula(argument)
@@ -414,8 +338,11 @@ class Windowed:
         return Feature(node)
 
 
+WITHOUT_TIME = frozenset(name for name, rule in AGGREGATES.items() if not rule.needs_time)
+
+
 def record_formula(formula: object) -> Node:
-    """A formula over one record of a table."""
+    """Return the node of a formula over one record, refusing aggregates and column declarations inside it."""
     node = formula_node(formula)
     if aggregates_in(node):
         raise PlainfeatError(

@@ -14,6 +14,7 @@ from plainfeat.definitions.code import Printer
 from plainfeat.definitions.durations import Duration, Length
 from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Aggregate, Call, Node, Rollup, TableSpec
+from plainfeat.definitions.rules import AGGREGATES, Uses
 from plainfeat.definitions.windows import (
     CALENDAR_PERIODS,
     AllHistory,
@@ -145,7 +146,7 @@ class History(Windowed):
         source, by = self.spec, checked_names(by, "by")
         for column, node in rolled.items():
             if not (isinstance(node, Aggregate) and node.table == source and node.window == AllHistory()) or (
-                node.function.startswith(("time_", "decayed_", "rate"))
+                AGGREGATES[node.function].uses & (Uses.PREDICTION_TIME | Uses.WINDOW_LENGTH)
             ):
                 raise PlainfeatError(
                     f'The rollup\'s column "{column}" must be an aggregate of "{source.name}" with no window, '

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from plainfeat.definitions.columns import ADDITIVE_KINDS
 from plainfeat.definitions.durations import Duration, units_of
 from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, TableSpec, Trend
-from plainfeat.definitions.rules import AGGREGATES
+from plainfeat.definitions.rules import AGGREGATES, Uses
 from plainfeat.definitions.scopes import Scope, declaration, owner
 from plainfeat.definitions.windows import (
     AllHistory,
@@ -20,26 +21,24 @@ from plainfeat.definitions.wording.record_words import Phrase, RecordWords, adje
 from plainfeat.definitions.wording.window_words import before_phrase
 from plainfeat.definitions.wording.words import identified, listed, mentioned, name_words, ordinal, records_noun
 
-_ENDS = ("latest", "first")
 _TYPICAL = ("mean", "median", "min", "max")
-_TOTALS = ("sum", "decayed_sum", "rate")
 
 
 def aggregate_phrase(node: Aggregate, x: str, phrase: Phrase) -> str:
     """`x` is the words for its argument, if it has one."""
-    records = RecordWords.of(node, phrase)
+    rule, records = AGGREGATES[node.function], RecordWords.of(node, phrase)
     x = records.measure or x
     if not records.is_filtered and records.one.endswith(f" {x}"):
         # "Latest offer step", not "step at the latest offer step".
         x = records.one
-    if node.function in _TOTALS and x.partition(" ")[0] == "total":
+    if rule.kinds == ADDITIVE_KINDS and x.partition(" ")[0] == "total":
         # "Total total" would read as a slip, and a bare "total" as a count.
         x = x.removeprefix("total").strip() or "amount"
-    says_so_far = not node.function.startswith(("decayed_", "rate"))
+    says_so_far = "half_life" not in rule.parameters and Uses.WINDOW_LENGTH not in rule.uses
     words = {"x": x, "records": records.all(says_so_far), "record": records.each()} | _setting_words(node)
     if node.argument is not None:
         words["xs"] = f"{x} values" if records.measure else different_values(node.argument, node.table, phrase)
-        if AGGREGATES[node.function].takes == "condition":
+        if rule.takes == "condition":
             words["clause"] = condition_clause(node.argument, node.table, phrase)
     when = records.when(says_so_far)
     words |= {"when": when, "over": when.replace("in the last", "over the last", 1), "one": records.one}
@@ -101,7 +100,7 @@ def _template(node: Aggregate, records: RecordWords, x: str) -> str:
         return _condition_template(node, records, template)
     if records.is_filtered:
         return template
-    is_counted, is_end = isinstance(node.window, CountedWindow), node.function in _ENDS
+    is_counted, is_end = isinstance(node.window, CountedWindow), rule.picks_a_record
     if node.is_current:
         return "current {x}"
     if (is_end and is_counted) or node.function == "most_common_share":
@@ -152,7 +151,7 @@ def _change_phrase(late: Aggregate, early: Aggregate, phrase: Phrase) -> str | N
     x = records.measure or phrase(late.argument, late.table)
     if records.measure:
         records = replace(records, noun="readings")
-    if (late.function, early.function) == _ENDS and late.window == early.window:
+    if (late.function, early.function) == ("latest", "first") and late.window == early.window:
         return f"change in {x} from the first {records.each()} to the latest"
     if not isinstance(early.window, FirstEvents) or early.function not in ("mean", "median"):
         return None
