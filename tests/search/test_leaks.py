@@ -127,3 +127,33 @@ def test_copies_of_a_row_stay_on_one_side_of_every_split():
     )
     model = pf.discover(pl.concat([rows] * 15), target="y")
     assert model.findings.fresh.evaluation["r2"] < 0.1
+
+
+@pytest.fixture(scope="module")
+def sales():
+    """Each seller has a small effect on the price, and `tip` has the price's distribution and is pure noise."""
+    random = np.random.default_rng(0)
+    seller = random.integers(0, 300, 4_000)
+    price, tip = random.normal(0, 0.5, 300)[seller] + random.normal(size=4_000), random.normal(size=4_000)
+    rows = pl.DataFrame({"seller_id": [f"s{each}" for each in seller], "price": price, "tip": tip})
+    (encoding,) = pf.discover(rows, target="price", exclude=["tip"]).features.values()
+    return rows, encoding
+
+
+@pytest.mark.parametrize("words", ["Usual sale price for the same seller", "Seller quality"])
+def test_an_included_target_encoding_is_learned_again_whatever_its_sentence(sales, words):
+    rows, encoding = sales
+    usual, reworded = (
+        pf.discover(rows, target="price", include={"mine": feature}, max_features=1).findings
+        for feature in (encoding, encoding.described(words))
+    )
+    assert reworded.fresh.evaluation["r2"] == pytest.approx(usual.fresh.evaluation["r2"])
+    assert reworded.learned == ("mine",)
+
+
+def test_a_table_written_by_hand_or_learned_for_another_target_stays_as_given(sales):
+    rows, encoding = sales
+    means = rows.group_by("seller_id").agg(pl.mean("price").sign() / 2)
+    by_hand = col("seller_id").look_up(dict(means.rows()), 0.0).described("Usual grade of the seller")
+    for feature, target in ((by_hand, "price"), (encoding, "tip")):
+        assert pf.fit({"mine": feature}, rows, target=target).features["mine"].fingerprint == feature.fingerprint

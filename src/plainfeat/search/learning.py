@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from plainfeat.checks.chance import rounded
 from plainfeat.definitions.builders.expressions import Feature, constant
 from plainfeat.definitions.nodes import Call, Described, Lit, Node, rewrite
 from plainfeat.definitions.wording.sentences import phrase
@@ -64,7 +65,11 @@ def to_be_learned(recipe: Recipe, cost: float, parts: tuple[Candidate, ...] = ()
 
 
 def recipe_in(node: Node, problem: Problem, *, is_learned: bool) -> Recipe | None:
-    """How a found feature's tables were learned. Unless it `is_learned` for sure, its sentence must say so."""
+    """Return the recipe of a given feature whose tables must be learned again, or None for any other feature.
+
+    A target encoding that stayed frozen would leak the labels that it was learned from. `is_learned` says that the
+    model file lists the feature as learned. Otherwise it is recognised by its sentence, or by its values.
+    """
     node = _learned_part(node)
     if not (isinstance(node, Described) and (words := node.sentence)):
         return None
@@ -72,15 +77,31 @@ def recipe_in(node: Node, problem: Problem, *, is_learned: bool) -> Recipe | Non
         case Call("relative_to", (measure, Call("look_up", (group, _, Lit(None))))):
             return Recipe(words, ((group,),), measure) if is_learned or AGAINST_GROUP in words else None
         case Call("truediv", (total, Lit())) | total:
-            chains, overall = zip(*map(_chain_in, _terms_of(total)), strict=True)
-    told = [output for output, start in enumerate(outcome_words(problem)) if words.startswith(f"{start} ")]
+            chains, defaults = zip(*map(_chain_in, _terms_of(total)), strict=True)
+    if not (all(chains) and isinstance(defaults[0], float)):
+        return None
+    named = [output for output, start in enumerate(outcome_words(problem)) if words.startswith(f"{start} ")]
     # A target that came as an array has no name for the sentence to be matched by.
     is_nameless = "target" in problem.question.unnamed or words.startswith(tuple(f"{s} target " for s in _STARTS))
-    is_learned |= is_nameless and words.startswith(_STARTS)
-    if not (all(chains) and isinstance(overall[0], float) and (told or is_learned)):
-        return None
-    output = told[0] if told else int(np.abs(problem.outcomes.mean(axis=0) - overall[0]).argmin())
-    return Recipe(words.removesuffix(ADJUSTED), chains, None, output, words.endswith(ADJUSTED))
+    if named or is_learned or (is_nameless and words.startswith(_STARTS)):
+        outputs = named or np.abs(problem.outcomes.mean(axis=0) - defaults[0]).argsort(kind="stable").tolist()
+    else:
+        outputs = _outputs_estimated_by(node, problem)
+    return Recipe(words.removesuffix(ADJUSTED), chains, None, outputs[0], words.endswith(ADJUSTED)) if outputs else None
+
+
+def _outputs_estimated_by(node: Node, problem: Problem) -> list[int]:
+    """Return the outcome columns of which a lookup table is a target encoding, whatever its sentence says.
+
+    Such a table holds computed numbers near the outcome's mean, and subtracting them lowers the outcome's variance.
+    A table that was written by hand has short numbers, and a table for another target is no estimate of this one.
+    """
+    values = as_numbers(problem.batch().values([node])[0])
+    outcomes, values = problem.outcomes[~np.isnan(values)], values[~np.isnan(values)]
+    if all(rounded(value, 3) == value for value in np.unique(values)):
+        return []
+    is_near = np.abs(outcomes.mean(axis=0) - values.mean()) < outcomes.std(axis=0) / 4
+    return np.flatnonzero(is_near & ((outcomes - values[:, None]).var(axis=0) < outcomes.var(axis=0))).tolist()
 
 
 def _learned_part(node: Node) -> Node:
@@ -160,7 +181,7 @@ class Learner:
         tables = [
             list(map(self._entries, chain, self._estimates(chain, outcomes, everyone)[1])) for chain in recipe.chains
         ]
-        return _node_of(recipe, tables, _rounded(outcomes.overall))
+        return _node_of(recipe, tables, rounded(outcomes.overall, 5))
 
     def _from_other_rows(self, candidate: Candidate) -> pl.Series:
         recipe, node = candidate.recipe, candidate.node
@@ -235,7 +256,7 @@ class Learner:
 
     def _entries(self, group: Node, values: Floats) -> Entries:
         pairs = zip(self._codes(group)[1][1:], values[1:-1].tolist(), strict=True)
-        return {label: _rounded(value) for label, value in pairs if value == value}
+        return {label: rounded(value, 5) for label, value in pairs if value == value}
 
     def _codes(self, group: Node) -> tuple[Indices, list[str]]:
         """Each teacher's code, and each code's label. Code 0 is for missing, and the one past the labels for rare."""
@@ -259,7 +280,3 @@ def _random_effects(means: Floats, sizes: Floats, variances: Floats) -> Floats:
         shrinkage = np.clip(within / max(between, 1e-12 * within, 1e-300), *_SHRINKAGE)
         shares = sizes / (sizes + shrinkage)
     return np.asarray(centre + shares * (means - centre))
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.5g}")
