@@ -102,8 +102,8 @@ def test_shuffled_targets_give_the_baseline_and_a_score_at_chance(data, seed):
 
 def test_the_fresh_labels_change_nothing_that_is_chosen_or_fitted(data):
     rows, tables = data
-    is_fresh = pl.col("at") >= datetime(2024, 11, 1)
-    spoiled = rows.with_columns(spend=pl.when(is_fresh).then(pl.col("spend").shuffle(0)).otherwise("spend"))
+    is_holdout = pl.col("at") >= datetime(2024, 11, 1)
+    spoiled = rows.with_columns(spend=pl.when(is_holdout).then(pl.col("spend").shuffle(0)).otherwise("spend"))
     first, second = (
         pf.discover(r, tables, schema=[VISITS, PLANS, REFUNDS], refit=False, **ASKED) for r in (rows, spoiled)
     )
@@ -138,7 +138,7 @@ def test_past_labels_count_only_once_settled():
     assert problem.at[split.development].max() + month <= problem.at[split.fresh].min()
     folds = make_folds(problem, split.development, 0)
     times = problem.at[folds.rows]
-    assert all(times[folds.training(k)].max() + month <= times[folds.judged(k)].min() for k in range(len(folds)))
+    assert all(times[training].max() + month <= times[validation].min() for training, validation in folds)
 
 
 def test_a_users_own_feature_of_past_labels_waits_for_them_too():

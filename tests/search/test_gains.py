@@ -9,15 +9,14 @@ from plainfeat.api.asking.request import make_request
 from plainfeat.definitions.nodes import Col
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.selection.gains import Expansion, Submodel
-from plainfeat.search.selection.sample import binned_sample
 from plainfeat.search.selection.significance import global_p_value
-from plainfeat.search.selection.stepwise import Selection
+from plainfeat.search.selection.stepwise import Selector
 
 
 def selection_with(kept, offered, rows):
     problem = make_request(rows, None, "y", DEFAULTS).problem
     candidates = [Candidate(Col(name)) for name in (*kept, *offered)]
-    selection = Selection(*binned_sample(problem, np.arange(len(problem)), candidates, 0))
+    selection = Selector.start(problem, np.arange(len(problem)), candidates, 0)
     members = selection.pool.members_for(candidates)
     selection.include(members[: len(kept)])
     return selection, members[len(kept) :]
@@ -55,7 +54,7 @@ def hat_trace(selection, terms, more, training):
 def test_a_gain_is_that_of_two_fits_less_the_penalty_for_its_degrees_of_freedom(selection, terms, fold):
     selection, offered = selection
     objective, whole = selection.objective, selection.expansion
-    training = np.ones(900, bool) if fold is None else objective.folds.trains[fold]
+    training = np.ones(900, bool) if fold is None else objective.folds.training[fold]
     model, outcomes = Submodel(Expansion(objective, whole.design, whole.solution, training), terms), objective.outcomes
     before = ridge_fit(selection, terms, [], training)
     np.testing.assert_allclose(model.scores[0] + whole.level, before, atol=1e-6)
@@ -99,7 +98,7 @@ def test_the_global_test_keeps_its_error_rate_on_columns_that_follow_a_kept_one(
         useless = {name: kept + random.normal(size=300) for name in "bcdefg"}
         rows = pl.DataFrame({"a": kept, **useless, "y": kept + np.exp(kept / 2) * random.normal(size=300)})
         selection, offered = selection_with(["a"], useless, rows)
-        p_values.append(global_p_value(selection.without(None), offered))
+        p_values.append(global_p_value(selection.without(), offered))
     assert np.mean(np.array(p_values) < 0.1) < 0.2 and 0.35 < np.mean(p_values) < 0.65
 
 

@@ -1,9 +1,10 @@
-"""A feature that the search may keep: what it costs to read, what it measures, and what to call it."""
+"""A feature that the search may keep, with its reading cost, its subject and its name."""
 
 import re
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 
 from plainfeat.definitions.columns import LABEL_KINDS
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, Trend, walk
@@ -14,14 +15,15 @@ from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.definitions.wording.words import name_words, records_noun
 from plainfeat.models.bases import Level
 from plainfeat.models.orders import bands_in
+from plainfeat.search import costs
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to learn a feature's tables: the usual `measure` of each group, or without one, its outcome number `output`.
+    """How to learn a feature's lookup tables: each group's median `measure`, or else its mean outcome number `output`.
 
-    Each chain lists groups from the narrowest to the widest. Several chains are averaged. `is_adjusted` takes the
-    other features' effects out of the outcomes first.
+    The second is a target encoding. Each chain lists groupings from the narrowest to the widest, and several chains
+    are averaged. `is_adjusted` removes the other features' effects from the outcomes first.
     """
 
     sentence: str
@@ -33,9 +35,9 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Interaction:
-    """How a candidate depends on a second column. It was the best of `tries` forms.
+    """Marks a candidate that depends on a second column. `tries` counts the forms that were compared to find it.
 
-    With `multipliers`, one for each of the candidate's groups in `order`, it has one curve for them all.
+    `multipliers` has a factor for each group in the candidate's `order`, if the groups share one curve.
     """
 
     tries: int
@@ -44,16 +46,20 @@ class Interaction:
 
 @dataclass(frozen=True)
 class Candidate:
-    """`cost` is how hard it is to read. `name` is the user's, and `order` lists its levels or groups.
+    """A feature that may be kept.
 
-    parts: the plainer candidates that it must beat together, or only match if it `is_one_idea`.
-    topic: equal for candidates that say the same thing, over whatever past. By default, what its definition shows.
+    cost: how hard it is to read, on the scale of `costs`.
+    name: the user's name for it, and None for a generated feature.
+    order: its levels or groups, from first to last.
+    parts: plainer candidates that it must beat together. If it `is_one_idea`, it only has to match them.
+    is_law: whether it is a formula that the values suggested, and the columns' names did not.
+    topic: replaces the `subject` that is derived from its definition.
     reach: how many seconds back it looks, if that is known.
     origin: what its pattern needs to build its neighbours.
     """
 
     node: Node
-    cost: float = 1.0
+    cost: float = costs.COLUMN
     is_category: bool = False
     name: str | None = None
     order: tuple[Level, ...] = ()
@@ -68,11 +74,12 @@ class Candidate:
 
     @cached_property
     def subject(self) -> Hashable:
+        """A key that is equal for candidates that say the same thing over different windows."""
         return _subject(self.node) if self.topic is None else self.topic
 
     @cached_property
     def measurements(self) -> frozenset[Hashable]:
-        """The stored columns that it reads. Counts, totals and times of records read their table."""
+        """The stored columns that the candidate reads. A count, total or time of records also reads their table."""
         found: set[Hashable] = set()
         for part in walk(self.node):
             if isinstance(part, Aggregate):
@@ -89,36 +96,42 @@ class Candidate:
         return sentence(self.node)
 
     @property
-    def holds_outcomes(self) -> bool:
+    def is_target_encoding(self) -> bool:
         return self.recipe is not None and self.recipe.measure is None
 
     @property
-    def is_contrived(self) -> bool:
-        """Whether nobody has a word for it, so that it must remove a share of all the error that is left."""
+    def is_ad_hoc(self) -> bool:
+        """Whether the candidate has no everyday name. Its charge is then a share of all the remaining loss."""
         return self.is_law or self.interaction is not None
 
     @property
     def replaces_its_part(self) -> bool:
-        """Whether it is its first part with a qualifier, so that the two together would read as a repeat."""
+        """Whether the candidate is its first part plus a qualifier, so that a model should not keep both."""
         return self.interaction is not None and not self.is_category
 
     @property
     def is_scaled(self) -> bool:
-        """Whether it gets one curve with a multiplier for each group."""
+        """Whether the candidate's effect is one curve with a multiplier for each group."""
         node = self.node.inner if isinstance(self.node, Described) else self.node
         return isinstance(node, Call) and node.operation == "scaled_for_each"
 
 
 def users_candidate(name: str, node: Node) -> Candidate:
-    """A user's feature. Its numbers are a category only if it hands on a column that is declared as one."""
+    """Wrap a user's feature. Its numbers are a category only if they come from a column that is declared as one."""
     declared = declaration_behind(node)
     cost = sum(AGGREGATES[p.function].reading_cost + 1 if isinstance(p, Aggregate) else 0.5 for p in walk(node))
     is_category = declared.kind in LABEL_KINDS or bool(declared.levels)
-    return Candidate(node, min(max(cost, 1.0), 3.0), is_category, name, bands_in(node) or tuple(declared.levels))
+    return Candidate(
+        node,
+        min(max(cost, costs.COLUMN), 3 * costs.COLUMN),
+        is_category,
+        name,
+        bands_in(node) or tuple(declared.levels),
+    )
 
 
 def idea_of(node: Node) -> Hashable:
-    """Equal for definitions that differ only in their windows, constants or wording."""
+    """Return a key that is equal for definitions that differ only in their windows, constants or wording."""
     match node:
         case Described():
             return idea_of(node.inner)
@@ -143,19 +156,17 @@ def _subject(node: Node) -> Hashable:
 
 
 def name_for(node: Node, taken: Collection[str]) -> str:
-    """A short name for use in code, such as `count_visits_30d`. A column keeps its own."""
+    """Return an unused short name for use in code, such as `count_visits_30d`. A column keeps its own name."""
     if isinstance(column := node.inner if isinstance(node, Described) else node, Col):
         stem = column.name
     else:
         stem = re.sub(r"\W+", "_", "_".join(word for part in _name_parts(node) for word in name_words(part)))
         stem = re.sub(r"_+", "_", stem)[:60].strip("_") or "feature"
-    return next(
-        name for number in range(1, 10**6) if (name := stem if number == 1 else f"{stem}_{number}") not in taken
-    )
+    return stem if stem not in taken else next(name for n in count(2) if (name := f"{stem}_{n}") not in taken)
 
 
 def by_name(candidates: Sequence[Candidate]) -> dict[str, Candidate]:
-    """Each under the user's name for it, or one that no other has."""
+    """Return the candidates by name: the user's name, or else a generated one that is unique."""
     taken = {candidate.name for candidate in candidates if candidate.name is not None}
     named = {}
     for candidate in candidates:
@@ -186,16 +197,14 @@ def _name_parts(node: Node | None) -> list[str]:
         case Call(operation, (first, *rest)):
             return [*_name_parts(first), operation, *(part for argument in rest for part in _name_parts(argument))]
         case Aggregate():
-            window = node.window
-            span = (
-                f"{window.length}"
-                if isinstance(window, Last)
-                else f"last {window.count}"
-                if isinstance(window, LastEvents)
-                else f"previous {window.period}"
-                if isinstance(window, PreviousCalendar)
-                else ""
-            )
             table = records_noun(node.table).removesuffix(" records")
-            return [table, *_name_parts(node.own_filter)[-1:], node.function, *_name_parts(node.argument), span]
+            return [table, *_name_parts(node.own_filter)[-1:], node.function, *_name_parts(node.argument), _span(node)]
     return []
+
+
+def _span(node: Aggregate) -> str:
+    if isinstance(window := node.window, LastEvents):
+        return f"last {window.count}"
+    if isinstance(window, PreviousCalendar):
+        return f"previous {window.period}"
+    return str(window.length) if isinstance(window, Last) else ""

@@ -1,4 +1,4 @@
-"""Sets of features against each other, on the same folds."""
+"""Compares sets of features by cross-validation on the same folds, with bootstrap intervals."""
 
 from collections.abc import Mapping
 
@@ -10,9 +10,9 @@ from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Floats
 from plainfeat.models.metrics import METRICS, measure, resampled_weights
 from plainfeat.search.proposals import UsersCandidates
-from plainfeat.search.selection.approaches import fold_scores, on_the_best_scale
-from plainfeat.search.selection.sample import binned_sample, lead_metric
-from plainfeat.search.selection.stepwise import Selection
+from plainfeat.search.selection.approaches import on_the_best_scale, out_of_fold_scores
+from plainfeat.search.selection.objective import lead_metric
+from plainfeat.search.selection.stepwise import Selector
 from plainfeat.search.steering import Steering
 from plainfeat.search.validation.holdout import set_aside
 
@@ -20,17 +20,18 @@ from plainfeat.search.validation.holdout import set_aside
 def compare_sets(problem: Problem, sets: Mapping[str, Mapping[str, Node]], steering: Steering) -> pl.DataFrame:
     metric = lead_metric(problem, steering.metric)
     development = set_aside(problem, steering.test, steering.seed).development
-    # As in a fit, a table of past outcomes is learned again, so that no row is scored with its own label.
+    # As in a fit, target encodings are learned again, so that no row is scored with its own label.
     users = UsersCandidates(problem, development, (), steering)
     candidates = {name: [users.candidate(*pair) for pair in nodes.items()] for name, nodes in sets.items()}
     everything = [candidate for own in candidates.values() for candidate in own]
-    pool, objective = binned_sample(problem, development, everything, steering.seed)
+    empty = Selector.start(problem, development, everything, steering.seed)
+    pool, objective = empty.pool, empty.objective
     expected: list[Floats] = []
     for own in candidates.values():
-        selection = Selection(pool, objective)
-        selection.include(pool.members_for(own))
-        best = on_the_best_scale(selection, metric)
-        rows, scores = fold_scores(best)
+        selector = Selector(pool, objective)
+        selector.include(pool.members_for(own))
+        best = on_the_best_scale(selector, metric)
+        rows, scores = out_of_fold_scores(best)
         expected.append(best.objective.scale.expected(scores))
 
     direction, outcomes, weights = METRICS[metric].direction, objective.outcomes[rows], objective.plain_weights[rows]

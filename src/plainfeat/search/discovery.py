@@ -1,16 +1,19 @@
 """The whole search, from labelled rows to a fitted model and its findings."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 
 import numpy as np
 
+from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.definitions.nodes import (
     Aggregate,
     Col,
+    Described,
     LookupValue,
     Node,
     TableSpec,
@@ -19,37 +22,36 @@ from plainfeat.definitions.nodes import (
     rewrite,
     walk,
 )
+from plainfeat.definitions.wording.sentences import sentence
+from plainfeat.definitions.wording.words import record_noun, records_noun, singular, spoken
 from plainfeat.inference.columns.profiles import columns_read, why_unread
 from plainfeat.inference.logs.pace import is_a_closed_cohort, warm_up_end
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Indices
 from plainfeat.progress import Progress
-from plainfeat.search.ambiguity import shared_names, unambiguous
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.proposals import Proposals, UsersCandidates
-from plainfeat.search.results.diagnosis import diagnose
-from plainfeat.search.results.final_fit import Fitted, Plan, fit_plan
+from plainfeat.search.results.diagnosis import diagnose, unused_sources
+from plainfeat.search.results.final_fit import FitPlan, Fitted, fit_plan
 from plainfeat.search.results.findings import Findings, Grouping, LeftOut, SearchRecord
-from plainfeat.search.results.holdout_scores import look_at_fresh_rows
-from plainfeat.search.results.runners_up import group_strongest, strongest
-from plainfeat.search.results.unused import unused_sources
+from plainfeat.search.results.grouping import group_strongest, strongest
+from plainfeat.search.results.references import score_holdout
 from plainfeat.search.selection.approaches import following_the_level, on_the_best_scale, with_or_without_drift
 from plainfeat.search.selection.binning import Binned
-from plainfeat.search.selection.plain_model import add_weak_columns, eliminate_backward
-from plainfeat.search.selection.sample import binned_sample, lead_metric, small_matrices
-from plainfeat.search.selection.stepwise import Selection
+from plainfeat.search.selection.objective import lead_metric
+from plainfeat.search.selection.stepwise import Selector, single_threaded_blas
 from plainfeat.search.settings import SETTINGS
 from plainfeat.search.steering import Steering
 from plainfeat.search.validation.folds import Folds
 from plainfeat.search.validation.holdout import Split, set_aside
 
-# Whether effects add or multiply is first asked of this many features, since the answer guides the rest.
+# Whether effects add or multiply is first decided with this many features, since it guides the rest of the search.
 _ENOUGH_FOR_A_SCALE = 3
 
 
 @dataclass(frozen=True)
 class Discovery:
-    """`judged` is the model that was scored on the fresh rows, before any refit."""
+    """The result of a search. `judged` is the model that was scored on the holdout, before any refit."""
 
     fitted: Fitted
     findings: Findings
@@ -57,74 +59,91 @@ class Discovery:
     judged: Fitted | None = None
 
 
-@small_matrices()
+@single_threaded_blas()
 def search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, progress: Progress) -> Discovery:
     metric, seed = lead_metric(problem, steering.metric), steering.seed
     split = set_aside(problem, steering.test, seed)
-    proposals, seeds, selection = choose_features(problem, split.development, tables, steering, metric, progress)
+    proposals, offered, selector = choose_features(problem, split.development, tables, steering, progress)
 
     progress("Fitting and checking", 0, 1)
-    offered = selection.pool.members_for(seed for seed in seeds if seed.name is not None)
-    members = strongest(selection, [member for member in offered if member.varies])
-    choices = dict(zip(members, selection.choices, strict=False))
-    shared = shared_names(proposals.profiles())
-    plan = Plan(
-        {name: worded(choice.member.candidate, shared) for name, choice in choices.items()},
+    offered = [member for member in offered if member.candidate.name is not None]
+    members = strongest(selector, [member for member in offered if member.varies])
+    choices = dict(zip(members, selector.choices, strict=False))
+    plan = FitPlan(
+        as_saved({name: choice.member for name, choice in choices.items()}, proposals),
         {name: choice.shape for name, choice in choices.items()},
-        selection.objective.approach,
+        selector.objective.approach,
         proposals.direction,
         SETTINGS.most_lines * max(len(choices), Steering.max_features) // Steering.max_features,
-        dated_by=_dated_by(problem, selection.objective.folds, steering),
+        dated_by=_dated_by(problem, selector.objective.folds, steering),
     )
-    fitted, fresh = fit_plan(problem, split.development, plan, seed), None
-    judged = fitted if len(split.fresh) else None
-    if judged:
-        fresh = look_at_fresh_rows(selection, split, fitted, proposals.raw(), list(members.values()), metric, seed)
+    fitted, holdout = fit_plan(problem, split.development, plan, seed), None
+    validated = fitted if len(split.fresh) else None
+    if validated:
+        holdout = score_holdout(selector, split, fitted, proposals.raw(), list(members.values()), metric, seed)
         fitted = fit_plan(problem, np.arange(len(problem)), fitted.plan, seed) if steering.refit else fitted
 
-    raw = (
-        selection.pool.members_for(c for c in proposals.raw() if not steering.turns_down(c.node))
-        if steering.candidates is None
-        else []
-    )
-    path, diagnoses = diagnose(selection, list(choices), metric)
+    raw = [c for c in proposals.raw() if steering.candidates is None and not steering.turns_down(c.node)]
+    path, diagnoses = diagnose(selector, list(choices), metric)
     findings = replace(
-        findings_of(selection, proposals, offered, fitted, steering, has_fresh_rows=fresh is not None),
-        fresh=fresh,
+        findings_of(selector, proposals, offered, fitted, split, steering),
+        fresh=holdout,
         path=path,
         features=diagnoses,
-        grouping=group_strongest(selection, members),
-        record=SearchRecord(unused=unused_sources(selection, list(choices), raw + offered)),
+        grouping=group_strongest(selector, members),
+        record=SearchRecord(unused=unused_sources(selector, list(choices), selector.pool.members_for(raw) + offered)),
     )
-    return Discovery(fitted, findings, split, judged)
+    return Discovery(fitted, findings, split, validated)
+
+
+def choose_features(
+    problem: Problem, rows: Indices, tables: Sequence[TableSpec], steering: Steering, progress: Progress
+) -> tuple[UsersCandidates, list[Binned], Selector]:
+    """Select features on these rows. Return the source of candidates, the first candidates, and the selection."""
+    progress("Reading the columns", 0, 1)
+    proposals = (Proposals if steering.candidates is None else UsersCandidates)(problem, rows, tables, steering)
+    included, seeds, most = proposals.included(), proposals.seeds(), steering.max_features
+    building = partial(progress, "Building candidates")
+    selector = Selector.start(problem, rows, included + seeds, steering.seed, proposals, building)
+    metric, steps = lead_metric(problem, steering.metric), count(1)
+
+    def on_step() -> None:
+        progress("Choosing features", min(next(steps), 2 * most), 2 * most)
+
+    selector.include(selector.pool.members_for(included))
+    for size in (min(_ENOUGH_FOR_A_SCALE, most), most):
+        known = len(selector.choices)
+        selector.select_forward(size, on_step)
+        if size < most or len(selector.choices) > known or most <= _ENOUGH_FOR_A_SCALE:
+            selector = on_the_best_scale(selector, metric)
+    selector.eliminate_backward(most)
+    selector.merge_parts()
+    selector.add_interactions(most)
+    selector.revise(on_step)
+    selector.select_forward(most)
+    selector.add_weak_columns(most)
+    selector = with_or_without_drift(following_the_level(selector, metric, most), metric)
+    selector.put_strongest_first()
+    return proposals, selector.pool.members_for(seeds), selector
 
 
 def findings_of(
-    selection: Selection,
-    proposals: UsersCandidates,
-    offered: list[Binned],
-    fitted: Fitted,
-    steering: Steering,
-    *,
-    has_fresh_rows: bool,
+    selector: Selector, proposals: UsersCandidates, own: list[Binned], fitted: Fitted, split: Split, steering: Steering
 ) -> Findings:
-    """What any search with a target has to say. `offered` are the user's own candidates."""
-    problem, columns = selection.objective.problem, tuple(proposals.columns())
-    unvarying = [
-        LeftOut(str(m.candidate.name), "hardly varies, as known at the prediction time")
-        for m in offered
-        if not m.varies
-    ]
+    """Return the findings that every search with a target reports. `own` are the user's candidates."""
+    problem, columns, has_holdout = selector.objective.problem, tuple(proposals.columns()), len(split.fresh) > 0
+    reason = "hardly varies, as known at the prediction time"
+    unvarying = [LeftOut(str(member.candidate.name), reason) for member in own if not member.varies]
     named = {column.name for column in columns if column.left_out}
     cleaning = [note for profile in proposals.profiles() for note in profile.cleaning]
-    own_notes = _notes(problem, fitted, has_fresh_rows, steering.max_features > 0)
+    own_notes = _notes(problem, fitted, has_holdout, steering.max_features > 0)
     return Findings(
         metric=lead_metric(problem, steering.metric),
         rows=len(fitted.rows),
-        tried=selection.pool.tried,
-        folds=len(selection.objective.folds),
-        folding=selection.objective.folds.words,
-        refitted=steering.refit and has_fresh_rows,
+        tried=len(selector.pool.tried),
+        folds=len(selector.objective.folds),
+        folding=selector.objective.folds.words,
+        refitted=steering.refit and has_holdout,
         fresh=None,
         path=(),
         features=(),
@@ -137,38 +156,11 @@ def findings_of(
     )
 
 
-def choose_features(
-    problem: Problem, rows: Indices, tables: Sequence[TableSpec], steering: Steering, metric: str, progress: Progress
-) -> tuple[UsersCandidates, list[Candidate], Selection]:
-    progress("Reading the columns", 0, 1)
-    proposals = (Proposals if steering.candidates is None else UsersCandidates)(problem, rows, tables, steering)
-    included, seeds, most = proposals.included(), proposals.seeds(), steering.max_features
-    building = partial(progress, "Building candidates")
-    selection = Selection(*binned_sample(problem, rows, included + seeds, steering.seed, building), proposals)
-    steps = count(1)
-
-    def on_step() -> None:
-        progress("Choosing features", min(next(steps), 2 * most), 2 * most)
-
-    selection.include(selection.pool.members_for(included))
-    for size in (min(_ENOUGH_FOR_A_SCALE, most), most):
-        known = len(selection.choices)
-        selection.extend(size, on_step)
-        if size < most or len(selection.choices) > known or most <= _ENOUGH_FOR_A_SCALE:
-            selection = on_the_best_scale(selection, metric)
-    eliminate_backward(selection, most)
-    selection.merge()
-    selection.add_interactions(most)
-    selection.revise(on_step)
-    selection.extend(most)
-    add_weak_columns(selection, most)
-    selection = with_or_without_drift(following_the_level(selection, metric, most), metric)
-    selection.put_strongest_first()
-    return proposals, seeds, selection
-
-
 def _dated_by(problem: Problem, folds: Folds, steering: Steering) -> Col | None:
-    """None where rows of the same periods judge a model that is meant for later ones: their levels would flatter it."""
+    """Return the column by whose periods the baseline may vary, or None if that would inflate the holdout score.
+
+    It would for a model that is meant for later rows, but is validated on rows of the fitted periods.
+    """
     name = problem.clock or problem.time
     is_fair = problem.clock is not None or folds.is_forward or problem.question.split == "random"
     if name is None or not is_fair or is_a_closed_cohort(problem):
@@ -177,15 +169,18 @@ def _dated_by(problem: Problem, folds: Folds, steering: Steering) -> Col | None:
     return None if why_unread(problem, column, steering.exclude) else column
 
 
-def worded(candidate: Candidate, shared: frozenset[str]) -> Candidate:
-    """A found candidate as the model keeps it."""
-    if candidate.name:
-        return candidate
-    return replace(candidate, node=unambiguous(rewrite(candidate.node, _without_unread_totals), shared))
+def as_saved(members: Mapping[str, Binned], proposals: UsersCandidates) -> dict[str, Candidate]:
+    """Return the kept candidates in the form that a model saves. The user's own features stay as they were given."""
+    tables = Counter(name for _, name in {(profile.table, profile.name) for profile in proposals.profiles()})
+    shared, saved = {name for name, count in tables.items() if count > 1}, {}
+    for name, member in members.items():
+        node = _unambiguous(rewrite(member.candidate.node, _without_unread_totals), shared)
+        saved[name] = member.candidate if member.candidate.name else replace(member.candidate, node=node)
+    return saved
 
 
 def _without_unread_totals(node: Node) -> Node:
-    """The search rolls up every amount at once. A model that kept them all would need them all to score."""
+    """Remove the totals that a summary doesn't read from its rollup, so that scoring doesn't need their columns."""
     if not (isinstance(node, Aggregate) and (rollup := node.table.rollup)):
         return node
     read = {name for part in (node.argument, node.where) if part is not None for name in columns_in(part)}
@@ -194,6 +189,7 @@ def _without_unread_totals(node: Node) -> Node:
 
 
 def _assumed_known(problem: Problem, fitted: Fitted) -> tuple[str, ...]:
+    """Return the undated columns and tables that the features read, which are assumed to be known when predicting."""
     names = []
     for part in (part for node in fitted.features.values() for part in walk(node)):
         if isinstance(part, Col) and part.name != problem.time and not part.declared.known:
@@ -201,18 +197,19 @@ def _assumed_known(problem: Problem, fitted: Fitted) -> tuple[str, ...]:
         elif isinstance(part, LookupValue) and not part.table.column(part.column).known:
             names.append(f"{part.table.name}.{part.column}")
         elif isinstance(part, Aggregate):
-            names += [part.table.name] * part.table.is_untimed
+            if part.table.is_untimed:
+                names.append(part.table.name)
             lookups = {lookup.name: lookup for lookup in part.table.stored.linked()}
             read = ((lookups[table], name) for table, name in columns_read(part) if table in lookups)
             names += [f"{lookup.name}.{name}" for lookup, name in read if not lookup.column(name).known]
     return tuple(dict.fromkeys(names))
 
 
-def _notes(problem: Problem, fitted: Fitted, has_fresh_rows: bool, was_searched: bool) -> list[str]:
+def _notes(problem: Problem, fitted: Fitted, has_holdout: bool, was_searched: bool) -> list[str]:
     notes = []
     if not fitted.features and was_searched:
         notes.append("No feature predicts better than chance would, so the model is the baseline alone.")
-    if not has_fresh_rows:
+    if not has_holdout:
         notes.append("No rows were kept fresh, so there is no honest score yet. Use evaluate on new rows.")
     end = warm_up_end(problem, fitted.features.values())
     if problem.at is not None and end is not None and (early := int((problem.at < end).sum())):
@@ -234,3 +231,18 @@ def _notes(problem: Problem, fitted: Fitted, has_fresh_rows: bool, was_searched:
             "which the scorecard lists. Any other row starts from the baseline."
         )
     return notes
+
+
+def _unambiguous(node: Node, shared: set[str]) -> Node:
+    """Add the table's name to a feature's sentence if it reads a column whose name several tables share."""
+    words = sentence(node)
+    match node.inner if isinstance(node, Described) else node:
+        case LookupValue(table, column) if column in shared:
+            owner, joiner = record_noun(table), "of the"
+        case Aggregate(table=table, argument=Col(column)) if column in shared:
+            owner, joiner = records_noun(table), "in"
+        case _:
+            return node
+    names = (singular(owner).lower(), spoken(table.name).lower())
+    is_clear = " of the " in words or any(name in words.lower() for name in names)
+    return node if is_clear else Feature(node).described(f"{words} {joiner} {owner}").node

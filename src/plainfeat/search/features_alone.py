@@ -1,4 +1,4 @@
-"""The chosen features with their values, for a model that isn't ours: no fresh rows, effects or findings."""
+"""Selects features for the scikit-learn transformer, which needs no holdout, fitted effects or findings."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -17,14 +17,14 @@ from plainfeat.search.discovery import choose_features
 from plainfeat.search.learning import Learner
 from plainfeat.search.patterns.rows.columns import raw_candidates
 from plainfeat.search.proposals import UsersCandidates
-from plainfeat.search.selection.sample import lead_metric, small_matrices
+from plainfeat.search.selection.stepwise import single_threaded_blas
 from plainfeat.search.steering import Steering
 from plainfeat.search.tree_discovery import choose_for_trees
 
 
 @dataclass(frozen=True)
 class Chosen:
-    """`node` is for new rows. `values` are for the rows that it learned from, and none holds its own row's label."""
+    """A kept feature. `node` computes it for new rows, and `values` are cross-fitted for the training rows."""
 
     node: Node
     is_category: bool
@@ -35,15 +35,14 @@ def best_for_target(
     problem: Problem, tables: Sequence[TableSpec], steering: Steering, *, for_trees: bool = False
 ) -> dict[str, Candidate]:
     rows = np.arange(len(problem))
-    with small_matrices():
+    with single_threaded_blas():
         if for_trees:
-            proposals, _, trial = choose_for_trees(problem, rows, tables, steering, silently)
-            members = trial.strongest_first()
+            proposals, _, fit = choose_for_trees(problem, rows, tables, steering, silently)
+            members = fit.strongest_first()
         else:
-            metric = lead_metric(problem, steering.metric)
-            proposals, _, selection = choose_features(problem, rows, tables, steering, metric, silently)
-            members = [choice.member for choice in selection.choices]
-    # With no report to say so, losing the strongest column would be a riddle.
+            proposals, _, selector = choose_features(problem, rows, tables, steering, silently)
+            members = selector.members
+    # There is no report here, so a warning must explain why a column that leaks the target was dropped.
     for column in proposals.columns():
         if column.left_out and "target" in column.left_out:
             message = f'"{column.name}" {column.left_out}, so it is left out. To keep it, name it in include.'
@@ -52,7 +51,7 @@ def best_for_target(
 
 
 def first_columns(problem: Problem, steering: Steering) -> dict[str, Candidate]:
-    """For too few rows to choose by."""
+    """Return the included features and the first raw columns, for when there are too few rows to select by."""
     proposals = UsersCandidates(problem, np.arange(len(problem)), (), steering)
     included = proposals.included()
     columns = raw_candidates([profile for profile in proposals.profiles() if profile.kind is not Kind.ENTITY_ID])

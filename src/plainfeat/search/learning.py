@@ -1,4 +1,4 @@
-"""Features that hold a table learned at fit: a group's past outcomes, and a value against its group's usual one."""
+"""Features with a lookup table that is learned at fit: target encodings, and a value relative to its group's median."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -17,26 +17,27 @@ from plainfeat.engine.formulas.categories import as_text
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers
 from plainfeat.search.candidates import Candidate, Recipe
-from plainfeat.search.validation.folds import cut_times, random_parts, runs_forward
+from plainfeat.search.validation.folds import INNER_FOLDS, cut_times, random_parts, runs_forward
 
 ADJUSTED = ", other things equal"
 AGAINST_GROUP = ", relative to the usual for the same "
 _STARTS = ("Usual", "Rate of", "Share of rows with")
-# The most common groups that one table keeps.
+# One table keeps at most this many groups, the most common ones.
 _MOST_ENTRIES = 100_000
-_PARTS = 10
+# Rows with a time are encoded in this many stretches, each from the labels that were settled before it.
 _STRETCHES_OF_TIME = 20
-_MOST_CLASSES_TOLD = 4
-# How many rows' worth of weight a wider group's value gets, at least and at most.
+# A multiclass target gets one encoding for each class, and none if it has more classes than this.
+_MOST_CLASSES = 4
+# The lowest and highest smoothing: the weight, in rows, that pulls a group's mean toward the wider group's.
 _SHRINKAGE = (1.0, 300.0)
-# The usual group and the shrinkage depend on each other, so they are estimated in turn this many times.
+# The prior mean and the smoothing depend on each other, so they are estimated in turn this many times.
 _ROUNDS = 3
 
 Entries = dict[str, float]
 
 
-class Outcomes(NamedTuple):
-    """What a table of past outcomes averages. The weights are about 1."""
+class WeightedTarget(NamedTuple):
+    """The values that a target encoding averages, with weights that are about 1."""
 
     values: Floats
     weights: Floats
@@ -47,18 +48,18 @@ class Outcomes(NamedTuple):
 
 
 def outcome_words(problem: Problem) -> list[str]:
-    """How a sentence begins for each column of the outcomes."""
+    """Return the opening words of a target encoding's sentence, for each column of the outcomes."""
     target, task = phrase(problem.question.target), problem.task
     if task.name == "regression":
         return [f"Usual {target}"]
     if task.name == "binary" and task.is_about_yes:
         return [f"Rate of {target}"]
-    classes = [task.positive] if task.name == "binary" else task.classes * (len(task.classes) <= _MOST_CLASSES_TOLD)
+    classes = [task.positive] if task.name == "binary" else task.classes if len(task.classes) <= _MOST_CLASSES else ()
     return [f"Share of rows with {target} {value_words(level)}" for level in classes]
 
 
 def to_be_learned(recipe: Recipe, cost: float, parts: tuple[Candidate, ...] = ()) -> Candidate:
-    """Until it is learned, its node has empty tables. A label's past outcomes say what its own effect would."""
+    """Return a candidate whose tables are still empty. A target encoding has the same subject as its column."""
     node, widest = _node_of(recipe, [[{} for _ in chain] for chain in recipe.chains], None), recipe.chains[0][-1]
     topic = (widest, recipe.measure, recipe.output) if recipe.measure or recipe.output else widest
     return Candidate(node, cost, recipe=recipe, parts=parts, topic=topic)
@@ -105,7 +106,7 @@ def _outputs_estimated_by(node: Node, problem: Problem) -> list[int]:
 
 
 def _learned_part(node: Node) -> Node:
-    """Where each group has a curve of it, the number."""
+    """Return the number within a feature that has a curve for each group, or else the whole feature."""
     inner = node.inner if isinstance(node, Described) else node
     return inner.arguments[0] if isinstance(inner, Call) and inner.operation.endswith("for_each") else node
 
@@ -131,42 +132,38 @@ def _node_of(recipe: Recipe, tables: list[list[Entries]], overall: float | None)
         found.append(value)
     usual = sum(found[1:], found[0]) / len(found) if len(found) > 1 else found[0]
     feature = Feature(recipe.measure).relative_to(usual) if recipe.measure else usual
-    return feature.described(recipe.sentence + ADJUSTED * recipe.is_adjusted).node
+    return feature.described(recipe.sentence + ADJUSTED if recipe.is_adjusted else recipe.sentence).node
 
 
 class Learner:
-    """Computes candidates on some labelled rows, so that no row's value ever holds its own label.
+    """Computes candidates on labelled `rows`. Target encodings are cross-fitted, so no row's value leaks its label.
 
-    `teachers` are the rows that tables are learned from: rising, and by default these rows.
+    Tables are learned from the `source` rows, which are sorted and include `rows`. By default they are just `rows`.
     """
 
-    def __init__(self, problem: Problem, rows: Indices, seed: int, teachers: Indices | None = None) -> None:
-        self._problem, self._seed, self._count = problem, seed, len(rows)
-        self.batch = problem.batch(rows)
-        is_sample = teachers is not None and len(teachers) > len(rows)
-        self._teachers = teachers if is_sample and teachers is not None else rows
-        self._pupils = np.searchsorted(self._teachers, rows) if is_sample else slice(None)
-        self._taught = problem.batch(self._teachers) if is_sample else self.batch
+    def __init__(self, problem: Problem, rows: Indices, seed: int, source: Indices | None = None) -> None:
+        self._problem, self._seed, self.batch = problem, seed, problem.batch(rows)
+        self._source = rows if source is None else source
+        is_sample = len(self._source) > len(rows)
+        self._own_rows = np.searchsorted(self._source, rows) if is_sample else slice(None)
+        self._source_batch = problem.batch(self._source) if is_sample else self.batch
         self._groups: dict[Node, tuple[Indices, list[str]]] = {}
         self._tables: dict[Recipe, Node] = {}
-        self._past_outcomes: dict[Recipe, pl.Series] = {}
-        self._adjusted: Mapping[Recipe, Outcomes] = {}
+        self._encodings: dict[Recipe, pl.Series] = {}
+        self._adjusted: Mapping[Recipe, WeightedTarget] = {}
 
-    def adjusted(self, outcomes: Mapping[Recipe, Outcomes]) -> "Learner":
-        """A copy that learns these recipes from outcomes with the other features' effects taken out."""
+    def adjusted(self, outcomes: Mapping[Recipe, WeightedTarget]) -> "Learner":
+        """Return a copy that learns these recipes from the given outcomes, and not from the raw labels."""
         learner = copy(self)
-        learner._adjusted, learner._past_outcomes, learner._tables = outcomes, {}, {}
+        learner._adjusted, learner._encodings, learner._tables = outcomes, {}, {}
         return learner
 
-    def __len__(self) -> int:
-        return self._count
-
     def values(self, candidates: Sequence[Candidate]) -> list[pl.Series]:
-        plain = iter(self.batch.values([self.frozen(c) for c in candidates if not c.holds_outcomes]))
-        return [self._from_other_rows(c) if c.holds_outcomes else next(plain) for c in candidates]
+        plain = iter(self.batch.values([self.frozen(c) for c in candidates if not c.is_target_encoding]))
+        return [self._out_of_fold(c) if c.is_target_encoding else next(plain) for c in candidates]
 
     def frozen(self, candidate: Candidate) -> Node:
-        """The definition for new rows, with what all the teachers teach."""
+        """Return the candidate's definition for new rows, with tables learned from all the source rows."""
         if (recipe := candidate.recipe) is None:
             return candidate.node
         if recipe not in self._tables:
@@ -177,29 +174,31 @@ class Learner:
     def _learned(self, recipe: Recipe) -> Node:
         if recipe.measure is not None:
             return _node_of(recipe, [[self._medians(recipe.measure, recipe.chains[0][0])]], None)
-        outcomes, everyone = self._outcomes(recipe), np.ones(len(self._teachers), bool)
+        outcomes, everyone = self._outcomes(recipe), np.ones(len(self._source), bool)
         tables = [
             list(map(self._entries, chain, self._estimates(chain, outcomes, everyone)[1])) for chain in recipe.chains
         ]
         return _node_of(recipe, tables, rounded(outcomes.overall, 5))
 
-    def _from_other_rows(self, candidate: Candidate) -> pl.Series:
+    def _out_of_fold(self, candidate: Candidate) -> pl.Series:
         recipe, node = candidate.recipe, candidate.node
         assert recipe is not None
-        if recipe not in self._past_outcomes:
-            self._past_outcomes[recipe] = self._cross_fitted(recipe)
+        if recipe not in self._encodings:
+            self._encodings[recipe] = self._cross_fitted(recipe)
         if _learned_part(node) is node:
-            return self._past_outcomes[recipe]
-        return self.batch.values([node])[0].struct.unnest().with_columns(value=self._past_outcomes[recipe]).to_struct()
+            return self._encodings[recipe]
+        return self.batch.values([node])[0].struct.unnest().with_columns(value=self._encodings[recipe]).to_struct()
 
-    def _outcomes(self, recipe: Recipe) -> Outcomes:
-        problem, rows = self._problem, self._teachers
-        return self._adjusted.get(recipe) or Outcomes(problem.outcomes[rows, recipe.output], problem.weights[rows])
+    def _outcomes(self, recipe: Recipe) -> WeightedTarget:
+        problem, rows = self._problem, self._source
+        return self._adjusted.get(recipe) or WeightedTarget(
+            problem.outcomes[rows, recipe.output], problem.weights[rows]
+        )
 
     @cached_property
-    def _lessons(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Pairs of the rows to learn from and the rows that get what they teach: earlier ones, or other folds."""
-        problem, rows = self._problem, self._teachers
+    def _splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Pairs of masks: the rows to learn from, which are earlier rows or other folds, and the rows to encode."""
+        problem, rows = self._problem, self._source
         if (
             problem.at is not None
             and runs_forward(problem)
@@ -208,31 +207,31 @@ class Learner:
             at, settled = problem.at[rows], problem.settled[rows]
             starts, stretch = np.append(at.min(), cuts), np.searchsorted(cuts, at, side="right")
             return [((settled <= start) & (at < start), stretch == index) for index, start in enumerate(starts)]
-        parts = random_parts(problem, rows, _PARTS, self._seed + 1)
-        return [(parts != part, parts == part) for part in range(_PARTS)]
+        parts = random_parts(problem, rows, INNER_FOLDS, self._seed + 1)
+        return [(parts != part, parts == part) for part in range(INNER_FOLDS)]
 
     def _cross_fitted(self, recipe: Recipe) -> pl.Series:
-        outcomes, values = self._outcomes(recipe), np.zeros(len(self._teachers))
+        outcomes, values = self._outcomes(recipe), np.zeros(len(self._source))
         for chain in recipe.chains:
-            for teachers, pupils in self._lessons:
-                values[pupils] += self._estimates(chain, outcomes, teachers)[0][pupils]
+            for training, encoded in self._splits:
+                values[encoded] += self._estimates(chain, outcomes, training)[0][encoded]
             values[self._codes(chain[0])[0] == 0] = np.nan
-        return pl.Series(values[self._pupils] / len(recipe.chains), nan_to_null=True)
+        return pl.Series(values[self._own_rows] / len(recipe.chains), nan_to_null=True)
 
     def _estimates(
-        self, chain: tuple[Node, ...], outcomes: Outcomes, teachers: np.ndarray
+        self, chain: tuple[Node, ...], outcomes: WeightedTarget, training: np.ndarray
     ) -> tuple[Floats, list[Floats]]:
-        """Each row's value, and for each group of the chain each code's: its average, drawn toward the wider one's."""
-        # One overall value for all, or the rows of rare groups could be told apart by their fold.
-        estimate, levels, weights = np.full(len(teachers), outcomes.overall), [], outcomes.weights * teachers
+        """Return each row's encoding, and each grouping's table by code. A mean is shrunk toward the wider group's."""
+        # All folds share one overall mean, or the value of a rare group would reveal the row's fold.
+        estimate, levels, weights = np.full(len(training), outcomes.overall), [], outcomes.weights * training
         for group in reversed(chain):
             codes, labels = self._codes(group)
-            errors = outcomes.values - estimate
+            residuals = outcomes.values - estimate
             rows, sizes, sums, squares, bases = (
                 np.bincount(codes, each, len(labels) + 1).astype(np.float64, copy=False)
-                for each in (teachers, weights, weights * errors, weights * errors**2, weights * estimate)
+                for each in (training, weights, weights * residuals, weights * residuals**2, weights * estimate)
             )
-            # The whole group has enough rows to be stored, so a fold may teach it with fewer, as the table will.
+            # The whole group has enough rows to be stored, so one fold may estimate it from fewer.
             is_kept = rows >= (2 if self._problem.at is None else FEWEST_ROWS)
             is_kept[[0, -1]] = False
             values = np.full(len(rows), np.nan)
@@ -248,7 +247,7 @@ class Learner:
 
     def _medians(self, measure: Node, group: Node) -> Entries:
         codes, labels = self._codes(group)
-        frame = pl.DataFrame({"code": codes, "value": as_numbers(self._taught.values([measure])[0])}).drop_nans()
+        frame = pl.DataFrame({"code": codes, "value": as_numbers(self._source_batch.values([measure])[0])}).drop_nans()
         common = frame.group_by("code").agg(pl.median("value"), pl.len()).filter(pl.col("len") >= FEWEST_ROWS)
         values = np.full(len(labels) + 1, np.nan)
         values[common["code"].to_numpy()] = common["value"].to_numpy()
@@ -259,10 +258,10 @@ class Learner:
         return {label: rounded(value, 5) for label, value in pairs if value == value}
 
     def _codes(self, group: Node) -> tuple[Indices, list[str]]:
-        """Each teacher's code, and each code's label. Code 0 is for missing, and the one past the labels for rare."""
+        """Return each source row's code, and each code's label. Code 0 is missing, and the last is any rare label."""
         if group not in self._groups:
-            labels = as_text(self._taught.values([group])[0]).alias("label")
-            counts = labels.to_frame().with_columns(rows=self._problem.cases[self._teachers]).drop_nulls()
+            labels = as_text(self._source_batch.values([group])[0]).alias("label")
+            counts = labels.to_frame().with_columns(rows=self._problem.cases[self._source]).drop_nulls()
             counts = counts.group_by("label").agg(pl.sum("rows")).filter(pl.col("rows") >= FEWEST_ROWS)
             common = counts.sort("rows", "label", descending=[True, False])["label"].head(_MOST_ENTRIES)
             places = pl.int_range(1, len(common) + 1, eager=True)
@@ -272,7 +271,7 @@ class Learner:
 
 
 def _random_effects(means: Floats, sizes: Floats, variances: Floats) -> Floats:
-    """Each group's mean, drawn toward that of the usual group. A large group counts little more than others."""
+    """Return each group's mean, shrunk toward the mean of the groups, as in an empirical Bayes random-effects model."""
     shares = sizes
     for _ in range(_ROUNDS):
         centre, within = (np.average(each, weights=shares) for each in (means, variances))

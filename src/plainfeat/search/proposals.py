@@ -13,6 +13,7 @@ from plainfeat.inference.logs.histories import profile_history
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Indices, as_numbers
 from plainfeat.models.question import future_parts
+from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, users_candidate
 from plainfeat.search.learning import recipe_in
 from plainfeat.search.patterns.events.two_sides import with_both_sides
@@ -23,13 +24,13 @@ from plainfeat.search.patterns.rows.families import numbered_series
 from plainfeat.search.patterns.rows.meaning import with_short_texts
 from plainfeat.search.results.findings import LeftOut
 from plainfeat.search.selection.pairs import Pair
-from plainfeat.search.selection.stepwise import Guide
+from plainfeat.search.selection.pool import Proposer
 from plainfeat.search.settings import SETTINGS
 from plainfeat.search.steering import DIVISIONS, Steering
 
 
-class UsersCandidates(Guide):
-    """The rows' columns as profiled on the development rows, and the user's own features."""
+class UsersCandidates(Proposer):
+    """Proposes only the user's own features. It also holds the profiles of the development rows' columns."""
 
     def __init__(self, problem: Problem, rows: Indices, tables: Sequence[TableSpec], steering: Steering) -> None:
         self._problem, self._steering, self._tables = problem, steering, tables
@@ -42,7 +43,7 @@ class UsersCandidates(Guide):
 
     def included(self) -> list[Candidate]:
         for name, node in self._steering.include.items():
-            if name not in self._steering.monotone and self._could_turn(node):
+            if name not in self._steering.monotone and self._could_break_monotone(node):
                 raise PlainfeatError(
                     f'"{name}" reads a column that monotone names, and could turn its effect around. Give "{name}" a '
                     "direction of its own in place of the column's, or divide only what is never below 0, with .per()."
@@ -53,7 +54,7 @@ class UsersCandidates(Guide):
         return list(raw_candidates(self._profiles))
 
     def raw_for_trees(self) -> list[Candidate]:
-        """With the dates as numbers too, unless later rows will lie past them all."""
+        """Return the raw columns, with dates as numbers too unless the rows to predict will be later than them all."""
         return [*self.raw(), *(dates_as_numbers(self._profiles) if self._problem.at is None else ())]
 
     def seeds(self) -> list[Candidate]:
@@ -62,14 +63,14 @@ class UsersCandidates(Guide):
         return [self.candidate(name, node) for name, node in offered.items() if name not in refused]
 
     def direction(self, candidate: Candidate) -> int:
-        # Past outcomes that seem to work backward are an artefact of leaving each row's own label out.
-        return 1 if candidate.holds_outcomes else self._steering.direction(candidate.node, candidate.name)
+        # A target encoding with a negative effect is an artefact of leaving each row's own label out.
+        return 1 if candidate.is_target_encoding else self._steering.direction(candidate.node, candidate.name)
 
     def profiles(self) -> list[Profile]:
         return self._profiles
 
     def columns(self) -> list[ColumnFinding]:
-        """Each stored column, with the reason if it is left out."""
+        """Return a finding for each stored column, with the reason if it is left out."""
         stored = {(p.table, p.name): p.finding() for p in self.profiles() if isinstance(p.node, Col | LookupValue)}
         included = {node.name for node in self._steering.include.values() if isinstance(node, Col)}
         return [replace(f, left_out=None) if f.table is None and f.name in included else f for f in stored.values()]
@@ -77,7 +78,7 @@ class UsersCandidates(Guide):
     def candidate(self, name: str, node: Node) -> Candidate:
         candidate, profile = users_candidate(name, node), self._profile_of(node)
         if profile:
-            return replace(candidate, cost=1.0, is_category=profile.is_label, order=profile.levels)
+            return replace(candidate, cost=costs.COLUMN, is_category=profile.is_label, order=profile.levels)
         recipe = recipe_in(node, self._problem, is_learned=name in self._steering.learned)
         return replace(candidate, recipe=recipe, is_category=candidate.is_category or name in self._steering.categories)
 
@@ -93,21 +94,23 @@ class UsersCandidates(Guide):
             return "turned down"
         if profile := self._profile_of(node):
             return profile.left_out
-        return "could go against monotone" if self._could_turn(node) else why_in_hindsight(self._problem, node)
+        return (
+            "could go against monotone" if self._could_break_monotone(node) else why_in_hindsight(self._problem, node)
+        )
 
-    def _could_turn(self, node: Node) -> bool:
-        """Whether it reads a monotone column, and its effect could go the wrong way with that."""
+    def _could_break_monotone(self, node: Node) -> bool:
+        """Return whether a definition reads a monotone column, and could reverse that column's effect."""
         steering = self._steering
-        if not (steering.monotone and steering.holds(node)):
+        if not (steering.monotone and steering.reads_monotone(node)):
             return False
         ratios = [part for part in walk(node) if isinstance(part, Call) and part.operation in DIVISIONS]
-        divided = [ratio.arguments[0] for ratio in ratios if steering.holds(ratio.arguments[1])]
+        divided = [ratio.arguments[0] for ratio in ratios if steering.reads_monotone(ratio.arguments[1])]
         numerators = self._problem.batch(self._sample).values(divided)
         return not steering.direction(node) or any((as_numbers(values) < 0).any() for values in numerators)
 
 
 class Proposals(UsersCandidates):
-    """Candidates from every pattern that the tables and the kinds of their columns allow."""
+    """Proposes candidates from every pattern that the tables and the kinds of their columns allow."""
 
     combines_pairs = True
 
@@ -131,21 +134,19 @@ class Proposals(UsersCandidates):
         return [*self._profiles, *(column.profile for each in self._material.histories for column in each.columns)]
 
     def seeds(self) -> list[Candidate]:
-        """Every column, and the easiest to read of the rest. The search grows toward those that are left."""
+        """Return the first candidates: the columns, and the easiest to read of the rest. Others come as neighbours."""
         found = sorted(self.allowed(c for p in self._patterns for c in p.seeds()), key=lambda candidate: candidate.cost)
         return found[: SETTINGS.most_seeds + len(self._profiles)]
 
     def neighbours(self, leader: Candidate) -> list[Candidate]:
         return self.allowed(near for pattern in self._patterns for near in pattern.neighbours(leader))
 
-    def plain_columns(self) -> list[Candidate]:
-        return self.allowed(Columns(self._material).seeds())
-
-    def pairable(self) -> list[Candidate]:
-        return self.plain_columns() + self.allowed(Calendar(self._material).seeds())
+    def plain_columns(self, *, with_calendar: bool = False) -> list[Candidate]:
+        patterns = (Columns, Calendar) if with_calendar else (Columns,)
+        return self.allowed(seed for pattern in patterns for seed in pattern(self._material).seeds())
 
     def for_pair(self, pair: Pair) -> list[Candidate]:
-        # Two out of a long run of like columns are an arbitrary choice.
+        # Two columns out of a numbered series would be an arbitrary choice.
         nodes = {pair.first.candidate.node, pair.second.candidate.node}
         if any(nodes <= {profile.node for profile in series} for series in numbered_series(self._material.columns)):
             return []
@@ -158,15 +159,13 @@ class Proposals(UsersCandidates):
         return [profile.node for profile in repeating]
 
     def allowed(self, candidates: Iterable[Candidate | None]) -> list[Candidate]:
-        """Those short enough to read, and that can't turn a monotone column's effect around."""
+        """Return the candidates that are short enough, have no leakage, and obey the user's constraints and bans."""
         found: dict[Node, Candidate] = {}
         for candidate in filter(None, candidates):
-            # Several patterns may arrive at one definition. It is as easy to read as the best of them makes it.
+            # Several patterns may arrive at one definition, which then gets the lowest of their costs.
             found[candidate.node] = min(found.get(candidate.node, candidate), candidate, key=lambda each: each.cost)
         short = [c for c in found.values() if isinstance(c.node, Col) or len(c.sentence.split()) <= SETTINGS.most_words]
-        return [
-            candidate
-            for candidate in short
-            if not (self._could_turn(candidate.node) or why_in_hindsight(self._problem, candidate.node))
-            and not self._steering.turns_down(candidate.node)
+        sound = [
+            c for c in short if not (self._could_break_monotone(c.node) or why_in_hindsight(self._problem, c.node))
         ]
+        return [candidate for candidate in sound if not self._steering.turns_down(candidate.node)]

@@ -1,4 +1,4 @@
-"""The user's say in a search."""
+"""The user's options for a search, and what their monotone constraints imply for built features."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,9 +9,9 @@ from plainfeat.models.question import SearchOptions
 from plainfeat.search.candidates import idea_of
 
 _RISE_WITH_THEIR_COLUMN = ("sum", "mean", "median", "min", "max", "latest", "decayed_sum", "decayed_mean", "rate")
-# A ratio has a value only where its divisor is above 0, and a monotone column divides only what is never below 0.
+# These ratios are missing unless the divisor is above 0, so a non-negative one falls as its divisor rises.
 DIVISIONS = ("per", "relative_to")
-# How a formula moves with its first part, and with each later one.
+# The direction in which a formula moves with its first argument, and with each later argument.
 _SIGNS = {
     **dict.fromkeys(
         ("add", "highest", "lowest", "average", "at_least", "at_most", "log", "exp", "sqrt", "floor"), (1, 1)
@@ -24,10 +24,10 @@ _SIGNS = {
 
 @dataclass(frozen=True)
 class Steering(SearchOptions):
-    """The options that a model keeps, and those of one search alone.
+    """The options that a model saves, plus those that apply to one search only.
 
-    `learned` names the included features whose tables are to be learned again, whatever their sentences.
-    `categories` names those whose numbers are labels.
+    `learned` names the included features whose tables must be learned again. `categories` names those whose numbers
+    are labels.
     """
 
     include: Mapping[str, Node] = field(default_factory=dict)
@@ -36,11 +36,11 @@ class Steering(SearchOptions):
     categories: frozenset[str] = frozenset()
 
     def turns_down(self, node: Node) -> bool:
-        """Whether any part of it says what a feature that was turned down does, over whatever past."""
+        """Return whether a definition contains a feature that the user turned down, with any window."""
         return any(idea_of(part) == idea_of(unwanted) for unwanted in self.turned_down for part in walk(node))
 
     def direction(self, node: Node, name: str | None = None) -> int:
-        """1 if the feature's effect may only rise, -1 if it may only fall, else 0."""
+        """Return 1 if the feature's effect may only rise, -1 if it may only fall, and otherwise 0."""
         if name is not None and name in self.monotone:
             return self.monotone[name]
         match node:
@@ -55,13 +55,11 @@ class Steering(SearchOptions):
             case Aggregate(function, argument=argument) if argument and function in _RISE_WITH_THEIR_COLUMN:
                 return self.direction(argument)
             case Call(operation, arguments) if operation in _SIGNS:
-                signs = _SIGNS[operation]
-                ways = {
-                    signs[min(at, 1)] * self.direction(part) for at, part in enumerate(arguments) if self.holds(part)
-                }
+                constrained = [(place, part) for place, part in enumerate(arguments) if self.reads_monotone(part)]
+                ways = {_SIGNS[operation][min(place, 1)] * self.direction(part) for place, part in constrained}
                 return ways.pop() if len(ways) == 1 else 0
         return 0
 
-    def holds(self, node: Node) -> bool:
-        """Whether it reads a column whose effect may go only one way."""
+    def reads_monotone(self, node: Node) -> bool:
+        """Return whether a definition reads a column that has a monotone constraint."""
         return any(name in self.monotone for _, name in columns_read(node))

@@ -18,6 +18,9 @@ from plainfeat.search.candidates import Candidate
 from plainfeat.search.selection.pairs import Pair
 from plainfeat.search.steering import Steering
 
+# Two columns with a lower rank correlation than this count as unrelated, however significant it is.
+WEAK_CORRELATION = 0.2
+
 
 @dataclass(frozen=True, eq=False)
 class Material:

@@ -1,4 +1,4 @@
-"""Predictions of labelled rows, scored segment by segment."""
+"""Scores predictions segment by segment, and finds the segments in which they are biased."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,13 +13,13 @@ from plainfeat.models.metrics import Score, evaluate
 from plainfeat.models.segments import POOLED, Segments, segments_of
 from plainfeat.search.results.review import Breakdown, Segment
 
-MOST_SEGMENTS = 30
-_MOST_BIASED = 5
+# The most segments into which one column is split, and the most biased segments that are reported.
+MOST_SEGMENTS, _MOST_BIASED = 30, 5
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """`expected` is for these `rows` of the problem. With an exposure it has rates."""
+    """Predicted values or probabilities for these `rows` of the problem. With an exposure, they are rates."""
 
     problem: Problem
     rows: Indices
@@ -39,7 +39,7 @@ class Predictions:
         worst, groups = [np.abs(predicted - actual).argmax()], self.problem.resampling_groups(rows)
         gap = evaluate(("bias",), ("bias",), outcomes[:, worst], expected[:, worst], weights, groups).scores["bias"]
         if self.problem.task.name != "regression" and gap.value is not None:
-            # Where an outcome is rare, resamples of a few rows all look alike. Chance alone gives at least this much.
+            # The bootstrap is too narrow for a rare outcome, so the interval is at least the binomial one.
             chances = expected[:, worst[0]]
             reach = 1.96 * float(np.sqrt(weights**2 @ (chances * (1 - chances))) / weights.sum())
             ends = [end for end in (gap.low, gap.high) if end is not None]
@@ -50,7 +50,7 @@ class Predictions:
         return Segment(label, tuple(predicted.tolist()), tuple(actual.tolist()), gap, evaluation)
 
     def biased(self, columns: Mapping[str, pl.Series], metric: str) -> tuple[tuple[Breakdown, ...], int]:
-        """The most clearly biased segment of each of a few columns, and how many segments were tested."""
+        """Return the most significantly biased segment of a few columns, and the number of segments tested."""
         problem, rows = self.problem, self.rows
         sample = problem.outcomes[rows], self.expected, problem.weights[rows], problem.resampling_groups(rows)
         worst, examined = [], 0

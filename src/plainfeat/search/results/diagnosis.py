@@ -1,36 +1,41 @@
-"""For each kept feature: what it adds, how often it is present, how steady it is, and how many folds chose it."""
+"""Measures what each kept feature adds and how stable it is, and what each unused column would add."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.models.metrics import METRICS, measure
-from plainfeat.search.results.findings import FeatureFinding, Period
+from plainfeat.search.results.findings import FeatureFinding, Period, Unused
+from plainfeat.search.selection.acceptance import best_shapes
 from plainfeat.search.selection.binning import Binned, overlap
 from plainfeat.search.selection.gains import Expansion, Submodel
 from plainfeat.search.selection.objective import Objective
-from plainfeat.search.selection.stepwise import Selection
+from plainfeat.search.selection.stepwise import Selector
 from plainfeat.search.validation.folds import cut_times
+from plainfeat.thresholds import FEWEST_CASES
 
+# A feature's stability is measured in this many periods.
 _PERIODS = 6
-_FEWEST_PERIOD_ROWS = 30
-# A fold that picks a candidate overlapping a kept feature this much has picked the same thing.
+# A fold that prefers a candidate with this overlap has chosen the same feature.
 _SAME_PICK = 0.8
-# Only so many of the closest rivals for a place could win it in a fold.
+# Only this many of the closest rivals for a place are tried again in each fold.
 _RIVALS = 2
+
+Source = tuple[str | None, str | None]
 
 
 def diagnose(
-    selection: Selection, names: list[str], metric: str
+    selector: Selector, names: list[str], metric: str
 ) -> tuple[tuple[float | None, ...], tuple[FeatureFinding, ...]]:
-    """The cross-validated metric as the features come in one by one, and the findings on each."""
-    by_fold = [_on_fold(selection, fold, metric) for fold in range(len(selection.objective.folds))]
+    """Return the cross-validated metric as the features are added one by one, and the findings on each feature."""
+    by_fold = [_on_fold(selector, fold, metric) for fold in range(len(selector.objective.folds))]
     paths, withouts, picks = zip(*by_fold, strict=True)
     path, without_each = ([_average(values) for values in zip(*each, strict=True)] for each in (paths, withouts))
-    whole, periods, findings = selection.without(None), _periods(selection.objective), []
-    for position, (name, choice) in enumerate(zip(names, selection.choices, strict=True)):
-        without = selection.without(position)
+    whole, periods, findings = selector.without(), _periods(selector.objective), []
+    for position, (name, choice) in enumerate(zip(names, selector.choices, strict=True)):
+        without = selector.without(position)
         adds = METRICS[metric].direction * (path[-1] - without_each[position])
         steadiness = tuple(_period(label, rows, choice.member, whole, without) for label, rows in periods)
         chosen_in = None if choice.is_fixed else sum(picked[position] for picked in picks)
@@ -40,55 +45,85 @@ def diagnose(
     return tuple(None if math.isnan(value) else value for value in path), tuple(findings)
 
 
-def _on_fold(selection: Selection, fold: int, metric: str) -> tuple[list[float], list[float], list[bool]]:
-    """The metric with the first few features, and without each. Then whether the fold would pick each again."""
-    objective, count = selection.objective, len(selection.choices)
+def _on_fold(selector: Selector, fold: int, metric: str) -> tuple[list[float], list[float], list[bool]]:
+    """Return one fold's metric as features are added, its metric without each, and whether it would choose each."""
+    objective, count = selector.objective, len(selector.choices)
     training = Expansion(
-        objective, selection.expansion.design, selection.expansion.solution, objective.folds.trains[fold]
+        objective, selector.expansion.design, selector.expansion.solution, objective.folds.training[fold]
     )
-    rows = objective.folds.judged(fold)
+    rows = np.flatnonzero(objective.folds.validation[fold])
 
     def score(model: Submodel) -> float:
+        if not len(rows):
+            return math.nan
         expected = objective.scale.expected(model.scores[:, rows].T + training.level)
         return measure(metric, objective.outcomes[rows], expected, objective.plain_weights[rows])
 
-    path = [score(selection.submodel(range(size), training)) if len(rows) else math.nan for size in range(count + 1)]
-    others = [selection.without(position, training) for position in range(count)]
-    picks = [_is_picked(selection, c.member, model) for c, model in zip(selection.choices, others, strict=True)]
-    return path, [score(model) if len(rows) else math.nan for model in others], picks
+    path = [score(selector.submodel(range(size), training)) for size in range(count + 1)]
+    others = [selector.without(position, fold=training) for position in range(count)]
+    picks = [_is_picked(selector, member, model) for member, model in zip(selector.members, others, strict=True)]
+    return path, list(map(score, others)), picks
 
 
 def _average(values: Sequence[float]) -> float:
-    """Over the folds in which the metric is defined."""
+    """Return the mean over the folds in which the metric is defined."""
     return math.nan if np.isnan(values).all() else float(np.nanmean(values))
 
 
 def _periods(objective: Objective) -> list[tuple[str, np.ndarray]]:
     if objective.at is None or not objective.folds.is_forward:
-        parts = [(f"fold {fold + 1}", objective.folds.judged(fold)) for fold in range(len(objective.folds))]
+        parts = [(f"fold {fold + 1}", rows) for fold, (_, rows) in enumerate(objective.folds)]
     else:
         starts = np.append(objective.at.min(), cut_times(objective.at, np.linspace(0, 1, _PERIODS + 1)[1:-1]))
         period = np.searchsorted(starts, objective.at, side="right") - 1
-        parts = [
-            (objective.problem.time_words(int(start)), np.flatnonzero(period == i)) for i, start in enumerate(starts)
-        ]
-    return [(label, rows) for label, rows in parts if len(rows) >= _FEWEST_PERIOD_ROWS]
+        words = objective.problem.time_words
+        parts = [(words(int(start)), np.flatnonzero(period == index)) for index, start in enumerate(starts)]
+    return [(label, rows) for label, rows in parts if len(rows) >= FEWEST_CASES]
 
 
 def _period(label: str, rows: np.ndarray, member: Binned, whole: Submodel, without: Submodel) -> Period:
-    """The slope of the errors without the feature on the change that the feature makes."""
+    """Measure a feature in one period, by the slope of the residuals without it on the change that it makes."""
     weights, changes = whole.expansion.weights[:, rows], whole.scores[:, rows] - without.scores[:, rows]
     changes -= (weights * changes).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
-    size = float((weights * changes**2).sum())
-    strength = (
-        float((without.gradients[:, rows] * changes).sum()) / size if size > 1e-12 * whole.expansion.noise else None
-    )
+    size, product = float((weights * changes**2).sum()), float((without.gradients[:, rows] * changes).sum())
+    strength = product / size if size > 1e-12 * whole.expansion.noise else None
     return Period(label, float(member.is_present[member.codes[rows]].mean()), strength)
 
 
-def _is_picked(selection: Selection, member: Binned, without: Submodel) -> bool:
-    """Whether no unlike rival for its place gains more than it does."""
-    rivals = [rival for rival in selection.rivals.get(member, []) if not rival.candidate.parts]
+def _is_picked(selector: Selector, member: Binned, without: Submodel) -> bool:
+    """Return whether a kept feature gains more in this fold than the rivals that say something different."""
+    rivals = [rival for rival in selector.rivals.get(member, []) if not rival.candidate.parts]
     subject = member.candidate.subject
     unlike = [rival for rival in rivals if rival.candidate.subject != subject and overlap(rival, member) < _SAME_PICK]
     return not unlike or max(without.gains([member, *unlike[:_RIVALS]]), key=lambda gain: gain.value).member is member
+
+
+def unused_sources(selector: Selector, names: list[str], columns: list[Binned]) -> tuple[Unused, ...]:
+    """Return the best candidate from each column and table that no kept feature reads. `names` are the kept ones'."""
+    kept = selector.members
+    used = {source for member in kept for source in _sources(member)}
+    empty, best = selector.submodel([]), dict[Source, Binned]()
+    # A column is represented by itself if it can be, and otherwise by its strongest summary.
+    screened = sorted(selector.screened(alone=True), key=lambda member: bool(member.candidate.parts))
+    for member in (member for member in (*columns, *screened) if member.varies):
+        for source in _sources(member) - used:
+            best.setdefault(source, member)
+    members = list(dict.fromkeys(best.values()))
+    alone, beside = (_shares_removed(model, members) for model in (empty, selector.without()))
+    found = []
+    for source, member in best.items():
+        overlaps = [(round(overlap(member, own), 2), name) for name, own in zip(names, kept, strict=True) if own.varies]
+        most, closest = max(overlaps, default=(0.0, None))
+        found.append(Unused(*source, member.candidate.sentence, alone[member], beside[member], closest, most))
+    return tuple(sorted(found, key=lambda each: (-each.alone, str(each.table), str(each.column))))
+
+
+def _sources(member: Binned) -> set[Source]:
+    read = set[Source](columns_read(member.candidate.node))
+    return read | {(table, None) for table, _ in read if table is not None}
+
+
+def _shares_removed(model: Submodel, members: list[Binned]) -> dict[Binned, float]:
+    loss = max(model.loss, 1e-300)
+    shares = {gain.member: min(max(gain.value / loss, 0), 1) for gain in best_shapes(model, members)}
+    return {member: round(shares.get(member, 0.0), 4) for member in members}

@@ -1,13 +1,15 @@
-"""Fits the chosen features, with their exact values, on any of the labelled rows."""
+"""Fits the additive model to the chosen features, using their exact values and not their bins."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from plainfeat.definitions.code import fingerprint
 from plainfeat.definitions.nodes import Call, Col, Node, walk
+from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.problem import Problem
 from plainfeat.models.additive import AdditiveModel
@@ -20,25 +22,26 @@ from plainfeat.models.fit.sizes import sizing_rows
 from plainfeat.models.scales import Scale
 from plainfeat.models.scorecard import FIXED_LINES, line_count
 from plainfeat.search.candidates import Candidate, Recipe
-from plainfeat.search.learning import Learner, Outcomes
+from plainfeat.search.learning import Learner, WeightedTarget
 from plainfeat.search.results.period_levels import with_periods
-from plainfeat.search.selection.objective import Approach
+from plainfeat.search.selection.objective import Approach, tweedie_precisions
 from plainfeat.search.settings import SETTINGS
 from plainfeat.search.steering import DIVISIONS
-from plainfeat.search.validation.folds import random_parts
+from plainfeat.search.validation.folds import INNER_FOLDS, random_parts
 from plainfeat.search.validation.windows import usable_rows
 
+# When an outcome is divided by the other features' factor, that factor counts as at least this.
 _SMALLEST_FACTOR = 0.05
-_FOLDS = 10
-# Periods take the scorecard lines that the features leave, within these limits.
-_FEWEST_PERIOD_LINES, _MOST_PERIOD_LINES = 5, 30
+# Periods take the scorecard lines that the features leave over, and this many lines are reserved for them.
+_FEWEST_PERIOD_LINES = 5
 
 
 @dataclass(frozen=True)
-class Plan:
-    """All that is fixed before a fit. `may_adjust` leaves open whether past outcomes are adjusted for the rest.
+class FitPlan:
+    """Everything that is decided before a fit.
 
-    dated_by: the rows' column by whose periods the baseline may differ.
+    may_adjust: whether the fit may adjust target encodings for the other features.
+    dated_by: the rows' column by whose periods the baseline may vary.
     """
 
     candidates: Mapping[str, Candidate]
@@ -52,9 +55,9 @@ class Plan:
 
 @dataclass(frozen=True)
 class Fitted:
-    """`features` hold whatever they learned from the `rows` that the model was fitted on.
+    """A fitted model, and its `features` with the tables that they learned from the fitted `rows`.
 
-    `skipped` are the rows with too little history, and `cross_fitted` the values of the features that hold labels.
+    `skipped` are the rows with too little history. `cross_fitted` has the training values of the target encodings.
     """
 
     features: dict[str, Node]
@@ -62,62 +65,67 @@ class Fitted:
     rows: Indices
     skipped: Indices
     cross_fitted: dict[str, pl.Series]
-    plan: Plan
+    plan: FitPlan
+
+    def expected(self, batch: Batch) -> Floats:
+        """Return the predicted values or probabilities for new rows."""
+        values = dict(zip(self.features, batch.values(list(self.features.values())), strict=True))
+        return self.model.expected(values, batch.rows.height, self.model.shifts_for(batch))
 
 
-def fit_plan(problem: Problem, offered: Indices, plan: Plan, seed: int) -> Fitted:
-    approach = plan.approach
+def fit_plan(problem: Problem, offered: Indices, plan: FitPlan, seed: int) -> Fitted:
+    """Fit the plan on the usable rows among those `offered`."""
     rows = usable_rows(problem, offered, (candidate.node for candidate in plan.candidates.values()))
-    outcomes, at = problem.outcomes[rows], None if problem.at is None else problem.at[rows]
-    weights = problem.weights[rows]
-    sample = Sample(
-        outcomes, weights, problem.cases[rows], random_parts(problem, rows, _FOLDS, seed), approach.drift(at)
-    )
-
-    def fit(plan: Plan, learner: Learner) -> tuple[Fitted, dict[str, pl.Series]]:
-        candidates, precisions = plan.candidates, np.ones(len(rows))
-        features = {name: learner.frozen(candidate) for name, candidate in candidates.items()}
-        values = dict(zip(candidates, learner.values(list(candidates.values())), strict=True))
-        terms = [_term_plan(name, features[name], values[name], plan) for name in candidates]
-        if approach.variance_power:
-            few = sizing_rows(len(rows))
-            on_few = [replace(term, values=term.values[few]) for term in terms]
-            rough = fit_additive(on_few, problem.task, approach.scale, _taken(sample, few))
-            precisions = approach.precisions(rough.expected(values, len(rows)))
-        most_lines = plan.most_lines and plan.most_lines - FIXED_LINES - (_FEWEST_PERIOD_LINES if plan.dated_by else 0)
-        model = fit_additive(terms, problem.task, approach.scale, replace(sample, precisions=precisions), most_lines)
-        if problem.question.family is not None:
-            model = _balanced(model, model.scores(values, len(rows)), sample)
-        learned = {name: values[name] for name, candidate in candidates.items() if candidate.holds_outcomes}
-        skipped, fixed = np.setdiff1d(offered, rows), replace(plan, may_adjust=False)
-        return Fitted(features, model, rows, skipped, learned, fixed), values
-
-    def loss(fitted: Fitted, values: dict[str, pl.Series]) -> float:
-        return float(weights @ approach.scale.loss(outcomes, fitted.model.scores(values, len(rows))))
-
-    def dated(fitted: Fitted, values: dict[str, pl.Series]) -> Fitted:
-        if plan.dated_by is None:
-            return fitted
-        model, times = fitted.model, problem.batch(rows).values([plan.dated_by])[0].alias(plan.dated_by.name)
-        room = (plan.most_lines or 0) - FIXED_LINES - sum(map(line_count, model.terms))
-        most = min(max(room, _FEWEST_PERIOD_LINES), _MOST_PERIOD_LINES)
-        return replace(fitted, model=with_periods(model, times, model.scores(values, len(rows)), sample, most))
-
+    folds, at = random_parts(problem, rows, INNER_FOLDS, seed), None if problem.at is None else problem.at[rows]
+    sample = Sample(problem.outcomes[rows], problem.weights[rows], problem.cases[rows], folds, plan.approach.drift(at))
     learner = Learner(problem, rows, seed)
-    plain = fit(plan, learner)
+    fit = _fit(problem, plan, learner, sample)
+
     adjusting = {name: _adjusting(candidate, plan) for name, candidate in plan.candidates.items()}
-    recipes = {name: c.recipe for name, c in adjusting.items() if c.recipe and c.recipe.is_adjusted}
-    if not recipes:
-        return dated(*plain)
-    net = {recipe: _net_of_the_rest(name, recipe, plain[0].model, plain[1], sample) for name, recipe in recipes.items()}
-    adjusted = fit(replace(plan, candidates=adjusting), learner.adjusted(net))
-    is_settled = adjusting == plan.candidates
-    is_better = is_settled or loss(*adjusted) < (1 - SETTINGS.adjusting_margin) * loss(*plain)
-    return dated(*(adjusted if is_better else plain))
+    if recipes := {name: c.recipe for name, c in adjusting.items() if c.recipe and c.recipe.is_adjusted}:
+        learner = learner.adjusted({each: _adjusted_target(name, each, fit, sample) for name, each in recipes.items()})
+        adjusted = _fit(problem, replace(plan, candidates=adjusting), learner, sample)
+        if adjusting == plan.candidates or adjusted.loss < (1 - SETTINGS.adjusting_margin) * fit.loss:
+            fit, plan = adjusted, replace(plan, candidates=adjusting)
+
+    model = fit.model
+    if plan.dated_by is not None:
+        times = learner.batch.values([plan.dated_by])[0].alias(plan.dated_by.name)
+        room = (plan.most_lines or 0) - FIXED_LINES - sum(map(line_count, model.terms))
+        model = with_periods(model, times, model.scores(fit.values, len(rows)), sample, max(room, _FEWEST_PERIOD_LINES))
+    encoded = {name: fit.values[name] for name, candidate in plan.candidates.items() if candidate.is_target_encoding}
+    return Fitted(fit.features, model, rows, np.setdiff1d(offered, rows), encoded, replace(plan, may_adjust=False))
+
+
+class _Attempt(NamedTuple):
+    features: dict[str, Node]
+    values: dict[str, pl.Series]
+    model: AdditiveModel
+    loss: float
+
+
+def _fit(problem: Problem, plan: FitPlan, learner: Learner, sample: Sample) -> _Attempt:
+    candidates, scale, count = plan.candidates, plan.approach.scale, len(sample.weights)
+    features = {name: learner.frozen(candidate) for name, candidate in candidates.items()}
+    values = dict(zip(candidates, learner.values(list(candidates.values())), strict=True))
+    terms = [_term_plan(name, features[name], values[name], plan) for name in candidates]
+    if plan.approach.is_tweedie:
+        # The weights need predictions, which come from a first fit on a sample of the rows.
+        few = sizing_rows(count)
+        rough = fit_additive(
+            [replace(t, values=t.values[few]) for t in terms], problem.task, scale, _taken(sample, few)
+        )
+        sample = replace(sample, precisions=tweedie_precisions(rough.expected(values, count)))
+    most_lines = plan.most_lines and plan.most_lines - FIXED_LINES - (_FEWEST_PERIOD_LINES if plan.dated_by else 0)
+    model = fit_additive(terms, problem.task, scale, sample, most_lines)
+    if problem.question.family is not None:
+        model = _balanced(model, model.scores(values, count), sample)
+    loss = sample.weights @ scale.loss(sample.outcomes, model.scores(values, count))
+    return _Attempt(features, values, model, float(loss))
 
 
 def _balanced(model: AdditiveModel, scores: Floats, sample: Sample) -> AdditiveModel:
-    """With the baseline at which the predictions add up to the outcomes, unless it follows the latest rows."""
+    """Shift the baseline so that predictions add up to the outcomes, unless it drifts to follow the latest rows."""
     totals = sample.weights @ np.hstack([sample.outcomes, model.scale.expected(scores)])
     shift = 0.0 if sample.drift or not totals[0] else float(np.log(totals[0] / totals[1]))
     return replace(model, baseline=rounded_row(np.array(model.baseline) + shift), bounds=(None, None))
@@ -128,42 +136,39 @@ def _taken(sample: Sample, rows: Indices) -> Sample:
     return Sample(sample.outcomes[rows], sample.weights[rows], sample.cases[rows], sample.folds[rows], drift)
 
 
-def _adjusting(candidate: Candidate, plan: Plan) -> Candidate:
-    """The user's own features stay as they are worded."""
-    is_open = plan.may_adjust and len(plan.candidates) > 1 and candidate.holds_outcomes and candidate.name is None
-    return (
-        replace(candidate, recipe=replace(candidate.recipe, is_adjusted=True))
-        if is_open and candidate.recipe
-        else candidate
-    )
+def _adjusting(candidate: Candidate, plan: FitPlan) -> Candidate:
+    """Return a generated target encoding in its adjusted form, if the plan allows. Any other candidate is unchanged."""
+    may_change = plan.may_adjust and len(plan.candidates) > 1 and candidate.name is None
+    if not (may_change and candidate.recipe and candidate.is_target_encoding):
+        return candidate
+    return replace(candidate, recipe=replace(candidate.recipe, is_adjusted=True))
 
 
-def _term_plan(name: str, node: Node, values: pl.Series, plan: Plan) -> TermPlan:
+def _term_plan(name: str, node: Node, values: pl.Series, plan: FitPlan) -> TermPlan:
     candidate, shape = plan.candidates[name], plan.shapes[name]
     direction, order = plan.direction(candidate), candidate.order
     if direction and shape in LEVEL_SHAPES and not order:
         if values.dtype == pl.String:
             raise PlainfeatError(f'monotone needs an order for "{name}". Declare its levels, from lowest to highest.')
         order = tuple(sorted(common_levels(values, len(values)).levels))
-    # Below 0, which the fit never saw, a ratio would move the other way with its divisor.
+    # A monotone ratio must not extrapolate: below 0, it would move the other way with its divisor.
     is_ratio = any(isinstance(part, Call) and part.operation in DIVISIONS for part in walk(node))
     is_users, may_extend = candidate.name is not None, not (direction and is_ratio)
     return TermPlan(name, fingerprint(node), shape, values, direction, is_users, order, may_extend, candidate.is_scaled)
 
 
-def _net_of_the_rest(
-    name: str, recipe: Recipe, model: AdditiveModel, values: Mapping[str, pl.Series], sample: Sample
-) -> Outcomes:
-    """The outcomes as they would be if every row's other features were average.
+def _adjusted_target(name: str, recipe: Recipe, fit: _Attempt, sample: Sample) -> WeightedTarget:
+    """Return the outcomes as they would be if every row's other features were average.
 
-    A date on which mostly suites were sold has a high average price, without being an expensive date.
+    For example, a date on which mostly suites were sold has a high mean price, without being an expensive date.
     """
+    model, values = fit.model, fit.values
     own, weights = sample.outcomes[:, recipe.output], sample.weights / sample.weights.mean()
     usual = pl.Series("value", np.full(len(own), own.mean()))
     usual = values[name].struct.unnest().with_columns(usual).to_struct() if values[name].dtype == pl.Struct else usual
     expected: Floats = model.scale.expected(model.scores({**values, name: usual}, len(own)))[:, recipe.output]
     if model.scale is Scale.ADDS:
-        return Outcomes(own - expected + expected.mean(), weights)
-    # With these weights a group's average is its total over its expected total, which one unlikely row can't swamp.
+        return WeightedTarget(own - expected + expected.mean(), weights)
+    # With these weights a group's mean is its total divided by its expected total, which is robust to one unlikely row.
     factors = np.maximum(expected / expected.mean(), _SMALLEST_FACTOR)
-    return Outcomes(own / factors, factors * weights)
+    return WeightedTarget(own / factors, factors * weights)

@@ -26,9 +26,10 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Period:
-    """A feature over one stretch of the development rows, or one fold where there is no time.
+    """A feature's behaviour in one period of the development rows, or in one fold if the rows have no time.
 
-    strength: how strongly the outcome follows the feature's effect there; 1 is just as fitted, 0 is not at all.
+    present: the share of rows in which the feature has a value.
+    strength: the slope of the outcome on the feature's effect. 1 is exactly as fitted, and 0 is no relation.
     """
 
     label: str
@@ -38,10 +39,10 @@ class Period:
 
 @dataclass(frozen=True)
 class FeatureFinding:
-    """adds: how much the metric worsens on the development folds without the feature.
+    """The evidence for one kept feature.
 
-    chosen_in: how many folds, on their training rows alone, would pick it or an overlapping candidate for
-    its place. None for a feature that the user fixed.
+    adds: how much the cross-validated metric worsens without the feature.
+    chosen_in: how many folds would choose it, or a near copy, from their training rows. None if the user included it.
     """
 
     name: str
@@ -52,13 +53,13 @@ class FeatureFinding:
 
     @property
     def steady_in(self) -> int:
-        """The periods in which the outcome followed the effect."""
+        """The number of periods in which the outcome moved in the direction of the fitted effect."""
         return sum(period.strength is not None and period.strength > 0 for period in self.periods)
 
 
 @dataclass(frozen=True)
 class Member:
-    """overlap: its rank correlation with the group's first member, without sign.
+    """A candidate in a group. `overlap` is its absolute rank correlation with the group's first member.
 
     would_add: the share of the remaining error that it would remove beside the kept features.
     """
@@ -88,9 +89,9 @@ class Group:
 
 @dataclass(frozen=True, repr=False)
 class Grouping:
-    """`correlations` and `merges` refer to `names` by position.
+    """Groups of overlapping candidates, with their dendrogram. `correlations` and `merges` index into `names`.
 
-    Each merge is (left, right, distance); merge i makes the cluster numbered `len(names) + i`.
+    Each merge is (left, right, distance), and merge i makes the cluster numbered `len(names) + i`.
     """
 
     groups: tuple[Group, ...] = ()
@@ -116,7 +117,7 @@ class Grouping:
 
 @dataclass(frozen=True)
 class Reference:
-    """Another way to predict, scored on the same fresh rows."""
+    """A reference model, such as the naive forecast, with its scores on the same holdout."""
 
     role: ReferenceRole
     label: str
@@ -125,7 +126,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class CalibrationPoint:
-    """The average prediction and outcome of at least ten fresh rows with similar predictions."""
+    """The mean prediction and the mean outcome of at least ten holdout rows with similar predictions."""
 
     predicted: float
     actual: float
@@ -134,7 +135,7 @@ class CalibrationPoint:
 
 @dataclass(frozen=True)
 class FreshResult:
-    """The one look at rows that the search never saw. `label` reads after "On": "the latest 2 months"."""
+    """The scores on the holdout. `label` describes those rows, as in "the latest 2 months"."""
 
     label: str
     evaluation: Evaluation
@@ -146,9 +147,9 @@ class FreshResult:
 
 @dataclass(frozen=True)
 class TreeColumn:
-    """One feature as trees get it. `levels` are the values that a category keeps apart, and None for a number.
+    """One feature for trees. `levels` are the values of a category, and None for a number.
 
-    share: its part of all that the trees' splits gained, on rows that they did not see.
+    share: its share of the trees' total importance, measured on validation rows.
     """
 
     name: str
@@ -159,7 +160,7 @@ class TreeColumn:
 
 @dataclass(frozen=True)
 class TreeFindings:
-    """What `find_features` adds. The scores are those of boosted trees on the fresh rows, which `label` names."""
+    """The findings of `find_features`, with the scores of boosted trees on the holdout that `label` describes."""
 
     columns: tuple[TreeColumn, ...]
     label: str = ""
@@ -169,7 +170,7 @@ class TreeFindings:
 
 @dataclass(frozen=True)
 class Unused:
-    """The best candidate from a column, or with no `column` from a table, that no kept feature reads.
+    """The best candidate from a column that no kept feature reads, or from such a table if `column` is None.
 
     alone, beside: the share of the error that it would remove by itself, and beside the kept features.
     closest: the kept feature that it overlaps most.
@@ -186,9 +187,9 @@ class Unused:
 
 @dataclass(frozen=True)
 class SearchRecord:
-    """looks: how often the fresh rows have been scored. unused: what the search passed over.
+    """What `why_not`, `revise` and `refit` need. `looks` counts how often the holdout has been scored.
 
-    unobserved_seconds: how far the target's log went on after its `observed_until`, where that is one time.
+    unobserved_seconds: how long the target's log goes on after its `observed_until`, if that is one fixed time.
     """
 
     looks: int = 1
@@ -198,17 +199,17 @@ class SearchRecord:
 
 @dataclass(frozen=True)
 class Findings:
-    """metric: the one that leads. tried: the number of candidates.
+    """The scores of a model, the evidence for its features, and what was left out.
 
-    folding: how the development rows were folded, in words. path: the metric on the folds with 0, 1, 2, ...
-    of the kept features. refitted: whether the effects were fitted again on all rows after the fresh look.
-    tables: each declaration that was inferred, in words. notes: what else the user should know, such as rows
-    that were dropped. norms: what drift and coverage compare with.
-    checks: what the checks at fit found. descriptives: what the report needs to know of the fitted rows.
-    learned: the features whose tables a refit learns again. record: for `why_not`, `revise` and `refit`.
-    off_cycle: the days and hours on which the model doesn't hold, and which scoring refuses.
-    protected: the columns that no feature may read, and proxies: the features that go with them, the closest first.
-    review: the held-out rows by period and segment. provenance: when, how and from what the model was made.
+    metric: the metric that is reported first. tried: the number of candidates.
+    folding: the kind of cross-validation, in words. path: the cross-validated metric with 0, 1, 2, ... features.
+    fresh: the scores on the holdout. refitted: whether the model was then fitted again on all rows.
+    tables: each inferred declaration, in words. notes: anything else to know, such as rows that were dropped.
+    norms: statistics of the fitted data, for drift and input checks. checks: what the checks at fit found.
+    descriptives: statistics for the report. learned: the features whose tables a refit learns again.
+    off_cycle: the days and hours on which the model fails, and which scoring refuses.
+    protected: the columns that no feature may read. proxies: the features that are correlated with them.
+    review: the holdout's scores by period and segment. provenance: when and from what the model was made.
     """
 
     metric: str

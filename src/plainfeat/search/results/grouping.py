@@ -1,4 +1,4 @@
-"""Clusters candidates that overlap, from their rank correlation and the measurement that they share."""
+"""Clusters the kept features and their runners-up, by rank correlation and by the measurements that they share."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -6,20 +6,26 @@ from itertools import combinations
 import numpy as np
 
 from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, Node, walk
-from plainfeat.definitions.wording.sentences import phrase, sentence
+from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import capitalised, listed, records_noun
 from plainfeat.models.bases import Floats
+from plainfeat.search.candidates import by_name
 from plainfeat.search.results.findings import Group, Grouping, Member
+from plainfeat.search.selection.acceptance import best_shapes
 from plainfeat.search.selection.binning import Binned, overlap
+from plainfeat.search.selection.pool import few_per_subject, interleaved
+from plainfeat.search.selection.stepwise import Selector
 
-# Candidates are one group while their average distance, 1 less the overlap, is below this.
+# Candidates form one group while their average distance, which is 1 minus their overlap, is below this.
 GROUP_DISTANCE = 0.3
-# Sharing a measurement brings two candidates this much closer: 7 and 90 days of visits are one thing.
+# The distance is multiplied by this for candidates with the same measurement, such as visits in 7 and in 90 days.
 _SHARED_MEASUREMENT = 0.55
+# The number of candidates that a report groups and shows.
+STRONGEST = 40
 
 
-def measurements(node: Node) -> list[str]:
-    """The things that a feature measures, in words: "amount of visits"."""
+def _measurements(node: Node) -> list[str]:
+    """Return what a feature measures, in words such as "amount of visits"."""
     found = []
     for part in walk(node):
         if isinstance(part, Aggregate):
@@ -34,18 +40,18 @@ def measurements(node: Node) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def group_name(nodes: list[Node]) -> str:
-    """What most of the features measure, the first one's measurement leading."""
-    each = [measurements(node) for node in nodes]
+def _group_name(nodes: list[Node]) -> str:
+    """Name a group after what its first feature measures, and then after what most of its features measure."""
+    each = [_measurements(node) for node in nodes]
     named = list(dict.fromkeys(thing for things in each for thing in things))
     named.sort(key=lambda thing: (thing not in each[0], -sum(thing in things for things in each)))
-    return capitalised(listed(named[:2] + ["related measures"] * (len(named) > 2))) or "Constants"
+    return capitalised(listed([*named[:2], "related measures"] if len(named) > 2 else named)) or "Constants"
 
 
 def distances_between(binned: Sequence[Binned]) -> tuple[Floats, Floats]:
-    """How much each pair overlaps, and how far apart that and their measurements make them."""
+    """Return the matrix of overlaps between the candidates, and the matrix of distances for clustering them."""
     overlaps, distances = np.eye(len(binned)), np.zeros((len(binned), len(binned)))
-    measured = [set(measurements(member.candidate.node)) for member in binned]
+    measured = [set(_measurements(member.candidate.node)) for member in binned]
     for first, second in combinations(range(len(binned)), 2):
         overlaps[first, second] = overlaps[second, first] = overlap(binned[first], binned[second])
         closeness = _SHARED_MEASUREMENT if measured[first] == measured[second] else 1
@@ -56,7 +62,7 @@ def distances_between(binned: Sequence[Binned]) -> tuple[Floats, Floats]:
 def group_members(
     members: Mapping[str, Binned], kept: Sequence[str] = (), would_add: Mapping[str, float] | None = None
 ) -> Grouping:
-    """Each kept feature leads a group of its own. Another group is led by its plainest central member."""
+    """Cluster candidates. Each kept feature leads a group. Any other group is led by a plain, central member."""
     from scipy.cluster.hierarchy import fcluster, linkage
 
     names, binned = list(members), list(members.values())
@@ -67,24 +73,22 @@ def group_members(
     led_by: dict[int, list[int]] = {place: [] for place in kept_places}
     for cluster in dict.fromkeys(clusters):
         places = np.flatnonzero(clusters == cluster)
-        central = overlaps[np.ix_(places, places)].mean(axis=1) - 0.03 * np.array(
-            [binned[p].candidate.cost for p in places]
-        )
+        central = overlaps[np.ix_(places, places)].mean(axis=1) - 0.03 * np.array([binned[p].cost for p in places])
         leaders = [place for place in kept_places if clusters[place] == cluster] or [int(places[central.argmax()])]
         for place in map(int, places):
             leader = place if place in leaders else min(leaders, key=lambda leader: distances[place, leader])
             led_by.setdefault(leader, []).append(place)
 
     def member(place: int, leader: int) -> Member:
-        words, name = sentence(binned[place].candidate.node), names[place]
+        words, name = binned[place].candidate.sentence, names[place]
         return Member(name, words, name in kept, round(float(overlaps[place, leader]), 3), (would_add or {}).get(name))
 
     groups: list[Group] = []
     for leader, led in led_by.items():
         led.sort(key=lambda place: (place != leader, -overlaps[place, leader]))
-        title = group_name([binned[place].candidate.node for place in led])
+        title = _group_name([binned[place].candidate.node for place in led])
         if any(group.name == title for group in groups):
-            title = sentence(binned[leader].candidate.node) + (", and the like" if len(led) > 1 else "")
+            title = binned[leader].candidate.sentence + (", and the like" if len(led) > 1 else "")
         groups.append(Group(title, tuple(member(place, leader) for place in led)))
     return Grouping(
         tuple(groups),
@@ -92,3 +96,31 @@ def group_members(
         tuple(map(tuple, overlaps.round(2).tolist())),
         tuple((int(left), int(right), round(float(distance), 3)) for left, right, distance, _ in merges),
     )
+
+
+def strongest(selector: Selector, offered: list[Binned]) -> dict[str, Binned]:
+    """Return by name the kept features, the user's candidates, and the best rivals for each place and for a new one."""
+    rankings = [selector.rivals.get(member, []) for member in selector.members]
+    rankings += [selector.screened(alone=False), selector.screened(alone=True)]
+    kept = {member.candidate.node for member in selector.members}
+    ranked = [m for m in interleaved(rankings) if m.candidate.node not in kept and not m.candidate.interaction]
+    return named_for_report(selector.members, [*offered, *few_per_subject(ranked)])
+
+
+def named_for_report(kept: list[Binned], others: list[Binned]) -> dict[str, Binned]:
+    """Return by name the kept features, and then as many different others as a report shows."""
+    members, nodes = list(kept), {member.candidate.node for member in kept}
+    for member in others:
+        if len(members) < STRONGEST and member.candidate.node not in nodes:
+            nodes.add(member.candidate.node)
+            members.append(member)
+    return dict(zip(by_name([member.candidate for member in members]), members, strict=True))
+
+
+def group_strongest(selector: Selector, members: dict[str, Binned]) -> Grouping:
+    names, kept = {member: name for name, member in members.items()}, len(selector.choices)
+    gains = best_shapes(selector.without(), list(names)[kept:])
+    would_add = {
+        names[gain.member]: round(max(gain.value, 0) / max(selector.expansion.loss, 1e-300), 5) for gain in gains
+    }
+    return group_members(members, list(members)[:kept], would_add)

@@ -1,4 +1,4 @@
-"""What a model's reviewer asks for. It is saved with the model, and holds no statistic of fewer than ten rows."""
+"""Findings for a model's reviewer. They are saved with the model, and hold no statistic of fewer than ten rows."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,9 @@ from plainfeat.models.metrics import Evaluation, Score
 
 @dataclass(frozen=True)
 class Segment:
-    """`predicted` and `actual` are averages, with one for each class where there are more than two.
+    """One segment's mean prediction and mean outcome, with one of each for every class of a multiclass target.
 
-    gap: predicted less actual, with its interval, for the class in which they differ most.
+    gap: predicted minus actual, with its interval, for the class in which they differ most.
     """
 
     label: str
@@ -27,7 +27,7 @@ class Breakdown:
 
 @dataclass(frozen=True)
 class HoldoutReview:
-    """The held-out rows by period and by each protected column. `biased` has a few of the `examined` segments."""
+    """The holdout's scores by period and by protected column, and the `biased` ones of the `examined` segments."""
 
     periods: Breakdown | None
     protected: tuple[Breakdown, ...]
@@ -37,7 +37,7 @@ class HoldoutReview:
 
 @dataclass(frozen=True)
 class Proxy:
-    """A kept feature, by its name, that goes with a protected column. `strength` is a correlation, from 0 to 1."""
+    """A kept feature that is associated with a protected column. `strength` is a correlation, from 0 to 1."""
 
     column: str
     feature: str
@@ -57,7 +57,7 @@ class Extent:
 
 @dataclass(frozen=True)
 class Provenance:
-    """made_on: the date in UTC. own_features: those that the user gave, and no search chose."""
+    """When a model was made (the date in UTC) and from what. `own_features` are those that the user gave."""
 
     made_on: str
     version: str

@@ -1,1 +1,1 @@
-"""Chooses among candidates: screening, exact gains, and the one rule of acceptance."""
+"""Feature selection: screening, exact gains, the acceptance rule, and forward and backward steps."""

@@ -1,213 +1,263 @@
-"""Which candidate is accepted for a place: its gain, less its reading charge, must beat its parts and chance."""
+"""The rule that accepts a candidate for one place in the model.
 
+A candidate's gain is the fall in loss from adding it. The gain pays a charge for the candidate's reading cost, which
+works like a complexity penalty. What is left must exceed the gain of its parts, and be statistically significant.
+"""
+
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import filterfalse, islice, takewhile
 
-import numpy as np
-
 from plainfeat.models.fit.shapes import Shape
 from plainfeat.models.scales import Scale
+from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.selection.binning import Binned, overlap
 from plainfeat.search.selection.gains import Gain, Submodel
-from plainfeat.search.selection.pool import Pool
-from plainfeat.search.selection.redundancy import Kept
-from plainfeat.search.selection.resampling import Groupings, difference_error, held_out_z, turns_over
-from plainfeat.search.selection.significance import z_bar
+from plainfeat.search.selection.pool import CandidatePool
+from plainfeat.search.selection.significance import (
+    cross_validated_z,
+    difference_error,
+    has_unseen_labels,
+    z_threshold,
+)
 from plainfeat.search.settings import SETTINGS
 
-# How many bend charges each shape pays.
+# How many times each shape pays the charge for a bend.
 _BENDS = {Shape.BENT: 1.0, Shape.SMOOTH: 1.5, Shape.FREE: 2.0}
+# Two windows over one measurement count as different features only if one is this many times as long as the other.
+_FAR_APART = 5.0
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """`margin` is what an accepted gain is worth beyond its parts and its reading charge."""
+class Accepted:
+    """An accepted candidate. `margin` is its gain minus its reading charge and minus the gain of its parts."""
 
     gain: Gain
     margin: float
 
 
 def best_shapes(model: Submodel, members: list[Binned]) -> list[Gain]:
-    """Each candidate in its best shape."""
+    """Return each candidate's gain in the shape that is best after the charge for bends."""
     best: dict[Binned, Gain] = {}
-    for gain in sorted(model.gains(members), key=lambda gain: -less_bends(model, gain)):
+    for gain in sorted(model.gains(members), key=lambda gain: -_after_bends(model, gain)):
         best.setdefault(gain.member, gain)
     return list(best.values())
 
 
-def less_bends(model: Submodel, gain: Gain) -> float:
-    """Its value, less the charge for the bends of its shape."""
+def _after_bends(model: Submodel, gain: Gain) -> float:
+    """Return the gain minus the charge for the bends of its shape."""
     units, share = SETTINGS.bend_charge
-    # Near a perfect fit, a sliver of the gain is most of the error that is left, so the charge goes by that.
+    # Near a perfect fit, a tiny share of the gain is most of the remaining loss, so the smaller of the two is used.
     charge = units * model.expansion.noise + share * min(abs(gain.value), max(model.loss - gain.value, 0))
     return gain.value - charge * _BENDS.get(gain.shape, 0.0)
 
 
-@dataclass(frozen=True)
-class Grounds:
-    """What every place of one selection is judged by."""
+class Redundancy:
+    """The extra reading cost of a candidate that repeats what the `kept` features already say.
 
-    pool: Pool
-    direction: Callable[[Candidate], int]
-    allowed: Callable[[Iterable[Candidate]], list[Candidate]]
-    groupings: Groupings
-    bar: Callable[[int, int], float] = z_bar
+    `incumbent` is the feature that holds the place now. It pays only for repeating the first `earlier` kept features.
+    """
+
+    def __init__(self, kept: list[Binned], incumbent: Binned | None = None, earlier: int = 0) -> None:
+        self.kept, self._incumbent, self._earlier = kept, incumbent, kept[:earlier]
+        self.nodes = {member.candidate.node for member in kept}
+        self.nodes.update(member.candidate.parts[0].node for member in kept if member.candidate.replaces_its_part)
+        self.cost_of = cache(lambda member: member.cost + self._extra_cost(member))
+
+    def _extra_cost(self, member: Binned) -> float:
+        """Return the cost of the candidate's overlap with the kept features, which is infinite for a duplicate."""
+        candidate, others = member.candidate, self._earlier if member is self._incumbent else self.kept
+        alike = [other.candidate for other in self.kept if other.candidate.subject == candidate.subject]
+        if (
+            candidate.node in self.nodes
+            or (candidate.replaces_its_part and candidate.parts[0].node in self.nodes)
+            or len(alike) > 1
+            or not all(_are_far_apart(candidate, other) for other in alike)
+            or any(_regroups(member, other) for other in others)
+        ):
+            return math.inf
+        sharers = sum(bool(candidate.measurements & other.candidate.measurements) for other in others)
+        is_covered = candidate.recipe is None and any(
+            m.candidate.is_target_encoding and candidate.measurements & m.candidate.measurements for m in self.kept
+        )
+        comparable = [m for m in others if m.is_unordered == member.is_unordered and not m.candidate.interaction]
+        most = 0 if candidate.interaction else max((overlap(member, other) for other in comparable), default=0)
+        start, near_copy, cost = SETTINGS.overlap_cost
+        return float(
+            cost * min(max(most - start, 0) / (near_copy - start), 1) ** 2
+            + (SETTINGS.covered_cost if is_covered else 0)
+            + SETTINGS.second_window_cost * len(alike)
+            + SETTINGS.shared_measurement_cost * max(sharers - 1 if candidate.interaction else sharers, 0) ** 1.5
+        )
 
 
-class Judge:
-    """Weighs candidates for one place, beside the features that are `kept` in `model`."""
+def _regroups(first: Binned, second: Binned) -> bool:
+    """Return whether one feature is a category that only groups the other's values, as an age band does an age."""
+    if first.candidate.interaction or second.candidate.interaction or not (first.is_unordered or second.is_unordered):
+        return False
+    # A target encoding is noisy, so it never overlaps its own groups as closely as a column does.
+    is_noisy = first.candidate.is_target_encoding or second.candidate.is_target_encoding
+    return overlap(first, second) >= (SETTINGS.same_groups_overlap if is_noisy else SETTINGS.overlap_cost[1])
 
-    def __init__(self, model: Submodel, kept: Kept, grounds: Grounds) -> None:
-        self.model, self.kept, self._grounds = model, kept, grounds
+
+def _are_far_apart(first: Candidate, second: Candidate) -> bool:
+    if first.reach is None or second.reach is None:
+        return False
+    return max(first.reach, second.reach) > _FAR_APART * min(first.reach, second.reach)
+
+
+class Evaluator:
+    """Evaluates candidates for one place in the model. `model` holds the features that keep their places.
+
+    `threshold` gives the z-score that is needed, from the numbers of kept features and of competing candidates.
+    """
+
+    def __init__(
+        self,
+        model: Submodel,
+        redundancy: Redundancy,
+        pool: CandidatePool,
+        threshold: Callable[[int, int], float] = z_threshold,
+    ) -> None:
+        self.model, self.redundancy, self._pool, self._threshold = model, redundancy, pool, threshold
         self._objective = model.expansion.objective
         self._changes = cache(lambda member: model.changes(self._gains[member]))
-        self._evidence = cache(self._standard_errors)
-        self._joint_gain = cache(lambda parts: model.joint_gain(list(parts)))
+        self._z_scores = cache(self._cross_validated_z_scores)
+        self._joint_gain = cache(lambda *parts: model.joint_gain(list(parts)))
         self._gains: dict[Binned, Gain] = {}
         self._values: dict[Binned, float] = {}
 
-    def charge(self, gain: float, cost: float, *, is_contrived: bool = False) -> float:
-        """What a feature of this reading cost must gain to be worth reading."""
-        left = self._left_after(gain)
+    def charge(self, member: Binned, gain: float, cost: float) -> float:
+        """Return the gain that a candidate needs to pay for this reading cost. It grows exponentially with the cost."""
+        left = self._loss_after(gain)
         explained = max(self._objective.baseline_loss - left, 0)
         stake = max(min(explained, left), SETTINGS.least_stake * explained)
-        if is_contrived:
+        if member.candidate.is_ad_hoc:
             stake = left + SETTINGS.least_stake**2 * explained
-        share = SETTINGS.column_charge * SETTINGS.charge_growth ** (min(cost, 50) - 1)
-        return stake * min(share, SETTINGS.most_charge) if cost < np.inf else np.inf
+        share = SETTINGS.column_charge * SETTINGS.charge_growth ** (min(cost, costs.HIGHEST) - costs.COLUMN)
+        return stake * min(share, SETTINGS.most_charge) if cost < math.inf else math.inf
 
-    def weigh(self, members: Sequence[Binned]) -> list[Gain]:
-        """All that have been weighed, with these: the most worth its reading first."""
+    def evaluate(self, members: Sequence[Binned] = ()) -> list[Gain]:
+        """Compute the gains of these candidates. Return every gain computed so far, the largest net gain first."""
         for gain in best_shapes(self.model, [member for member in dict.fromkeys(members) if member not in self._gains]):
-            self._gains[gain.member], self._values[gain.member] = gain, less_bends(self.model, gain)
-        return sorted(self._gains.values(), key=lambda gain: -self._net(gain.member))
+            self._gains[gain.member], self._values[gain.member] = gain, _after_bends(self.model, gain)
+        return sorted(self._gains.values(), key=lambda gain: -self.net_gain(gain.member))
 
-    def winner(self, others: Sequence[Binned] = ()) -> Verdict | None:
-        """The best that is accepted, or the plainest accepted one within noise of it, here or among `others`."""
-        hopeful = self._hopeful(())
-        # An idea that loses to its parts makes way for them, or its whole gain would be left out.
-        beaten = takewhile(lambda gain: not self._worth_reading(gain), hopeful[: SETTINGS.finalists])
+    def net_gain(self, member: Binned) -> float:
+        """Return the candidate's gain minus the charges for its bends and its reading cost."""
+        if member not in self._values:
+            self.evaluate([member])
+        return self._values[member] - self.charge(member, self._values[member], self.redundancy.cost_of(member))
+
+    def winner(self, others: Sequence[Binned] = ()) -> Accepted | None:
+        """Return the best evaluated candidate that is accepted, or a plainer one that ties with it.
+
+        `others` are not yet evaluated, and can win only by such a tie.
+        """
+        ranked = list(filter(self._keeps_direction, self.evaluate()))
+        # If a composite at the top loses to its parts, the parts must compete, or their gain would be lost.
+        beaten = takewhile(lambda gain: not self._beats_its_parts(gain), ranked[: SETTINGS.finalists])
         ideas = [gain.member.candidate for gain in beaten if gain.member.candidate.is_one_idea]
-        parts = self._grounds.pool.members_for(self._grounds.allowed(p for idea in ideas for p in idea.parts))
-        hopeful = self._hopeful([part for part in parts if part.varies])
-        best = self._first_accepted(hopeful)
-        return best and (self._plainer_tie(best.gain, others) or best)
+        parts = self._pool.varying(self._pool.proposer.allowed(part for idea in ideas for part in idea.parts))
+        passed = filter(None, map(self._beats_its_parts, filter(self._keeps_direction, self.evaluate(parts))))
+        best = next(filter(self._is_significant, islice(passed, SETTINGS.finalists)), None)
+        return best and (self._plainer_tie(best.gain.member, others) or best)
 
-    def margin(self, member: Binned) -> float:
-        self.weigh([member])
-        return self._net(member)
-
-    def _hopeful(self, more: Sequence[Binned]) -> list[Gain]:
-        return [gain for gain in self.weigh(more) if self._goes_the_right_way(gain)]
-
-    def _left_after(self, gain: float) -> float:
-        """The loss that a gain leaves. A gain is only estimated, and for odds may exceed the loss itself."""
+    def _loss_after(self, gain: float) -> float:
+        """Return the loss that is left after a gain. Except in least squares a gain is an estimate, so it is capped."""
         is_exact = self._objective.scale is Scale.ADDS
         return max(self.model.loss - max(gain, 0), 0 if is_exact else self.model.expansion.loss / 2)
 
-    def _first_accepted(self, hopeful: list[Gain]) -> Verdict | None:
-        worthy = filter(None, map(self._worth_reading, hopeful))
-        return next(filter(self._is_significant, islice(worthy, SETTINGS.finalists)), None)
+    def _chance_gain(self, member: Binned) -> float:
+        """Return the gain at which a candidate is just significant, if the rows are independent."""
+        # A gain has already paid Akaike's penalty of 2 units of noise.
+        return (self._z_needed(member) ** 2 - 2) * self.model.expansion.noise
 
-    def _net(self, member: Binned) -> float:
-        value, cost = self._values[member], self.kept.cost_of(member)
-        return value - self.charge(value, cost, is_contrived=member.candidate.is_contrived)
-
-    def _by_chance(self, member: Binned) -> float:
-        """What luck gives where rows are independent. A gain has paid 2 units of noise for each number that it fits."""
-        return (self._bar(member) ** 2 - 2) * self.model.expansion.noise
-
-    def _worth_reading(self, gain: Gain) -> Verdict | None:
-        """None for a gain that its reading charge or its parts would account for, or plainly luck."""
+    def _beats_its_parts(self, gain: Gain) -> Accepted | None:
+        """Apply the cheap tests. Return None if the charge, the parts or chance alone could account for the gain."""
         member, candidate = gain.member, gain.member.candidate
-        margin, beyond_chance = self._net(member), gain.value - self._by_chance(member)
-        if margin <= 0 or beyond_chance < 0 or turns_over(member, self._objective.folds):
+        margin, beyond_chance = self.net_gain(member), gain.value - self._chance_gain(member)
+        if margin <= 0 or beyond_chance < 0 or has_unseen_labels(member, self._objective.folds):
             return None
-        parts = self._grounds.pool.members_for(part for part in candidate.parts if not self.kept.holds(part))
-        parts = [part for part in parts if part.varies]
-        plainer_gains = [self._by_presence(member)]
+        parts = self._pool.varying(part for part in candidate.parts if part.node not in self.redundancy.nodes)
+        plainer_gains = [self._presence_gain(member)]
         if candidate.is_one_idea:
-            real_parts = filterfalse(self._only_tells_entities_apart, parts)
-            if not (self._replaces(gain, parts) or self._replaces(gain, real_parts)):
+            real_parts = filterfalse(self._only_identifies_entities, parts)
+            if not (self._can_replace(gain, parts) or self._can_replace(gain, real_parts)):
                 return None
         elif parts:
-            plainer_gains.append(self._joint_gain(tuple(parts)))
+            plainer_gains.append(self._joint_gain(*parts))
         margin -= sum(plainer_gains)
-        return Verdict(gain, margin) if margin > 0 and max(plainer_gains) <= beyond_chance else None
+        return Accepted(gain, margin) if margin > 0 and max(plainer_gains) <= beyond_chance else None
 
-    def _replaces(self, idea: Gain, parts: Iterable[Binned]) -> bool:
-        """Whether one idea beats each of its parts, and does about as well as they do together."""
+    def _can_replace(self, composite: Gain, parts: Iterable[Binned]) -> bool:
+        """Return whether a composite beats each of its parts, and does about as well as they do together."""
         if not (parts := tuple(parts)):
             return True
-        own, by_one = idea.value, max(self._joint_gain((part,)) for part in parts)
-        return own - by_one >= self._by_chance(idea.member) / 2 and (
-            own > SETTINGS.beyond_each_part * by_one
-            or own + 2 * self.model.expansion.noise >= SETTINGS.as_good_as_parts * self._joint_gain(parts)
+        own, best_part = composite.value, max(map(self._joint_gain, parts))
+        return own - best_part >= self._chance_gain(composite.member) / 2 and (
+            own > SETTINGS.beyond_each_part * best_part
+            or own + 2 * self.model.expansion.noise >= SETTINGS.as_good_as_parts * self._joint_gain(*parts)
         )
 
-    def _only_tells_entities_apart(self, member: Binned) -> bool:
-        """Whether its gain is clear row by row, and gone once whole entities are left out. That is no bar to beat."""
+    def _only_identifies_entities(self, member: Binned) -> bool:
+        """Return whether a candidate is significant when single rows are held out, but not when entities are."""
         if len(self._objective.clusterings) == 1:
             return False
-        self.weigh([member])
-        return self._evidence(member)[0] > self._bar(member) > min(self._evidence(member))
+        self.evaluate([member])
+        return self._z_scores(member)[0] > self._z_needed(member) > min(self._z_scores(member))
 
-    def _is_significant(self, verdict: Verdict) -> bool:
-        """Whether its gain, less its charge, is more than the gain that would just reach the bar."""
-        member = verdict.gain.member
-        z, net = min(self._evidence(member)), self._net(member) - self._by_presence(member)
-        return z > 0 and net > self._values[member] * (self._bar(member) / z) ** 2
+    def _is_significant(self, accepted: Accepted) -> bool:
+        """Return whether the net gain exceeds the part of the gain that is needed to reach the z-score threshold."""
+        member = accepted.gain.member
+        z, net = min(self._z_scores(member)), self.net_gain(member) - self._presence_gain(member)
+        return z > 0 and net > self._values[member] * (self._z_needed(member) / z) ** 2
 
-    def _by_presence(self, member: Binned) -> float:
-        """What a summary gains only by being missing where there were no records, which its sentence doesn't say."""
-        return self._joint_gain((member.presence,)) if member.presence else 0.0
+    def _presence_gain(self, member: Binned) -> float:
+        """Return the gain of a summary's missing-value indicator. It doesn't count, as no sentence states it."""
+        return self._joint_gain(member.presence) if member.presence else 0.0
 
-    def _standard_errors(self, member: Binned) -> list[float]:
-        """Its evidence under each way of resampling, the first of which is by row."""
-        clusterings = [*self._objective.clusterings, *self._grounds.groupings.sharing(member)]
-        return [held_out_z(self.model, self._gains[member], self._changes(member), each) for each in clusterings]
+    def _cross_validated_z_scores(self, member: Binned) -> list[float]:
+        """Return the candidate's z-score under each way of clustering the rows. The first has one row a cluster."""
+        clusterings = [*self._objective.clusterings, *self._pool.groups_that_fix(member)]
+        return [cross_validated_z(self.model, self._gains[member], self._changes(member), each) for each in clusterings]
 
-    def _bar(self, member: Binned) -> float:
-        interaction = member.candidate.interaction
-        # A column competes with the columns. A built candidate also beat those that are a little harder to read.
+    def _z_needed(self, member: Binned) -> float:
+        """Return the z-score threshold, with a multiple-comparison correction for the candidates that competed."""
+        # A raw column competes with raw columns. A built feature also competes with slightly costlier ones.
         cost = member.cost + SETTINGS.rival_cost if member.cost > SETTINGS.column_cost else member.cost
-        rivals = max(self._grounds.pool.simpler_count(cost), 1) + (interaction.tries if interaction else 0)
-        return self._grounds.bar(len(self.kept.members), rivals)
+        interaction = member.candidate.interaction
+        comparisons = max(self._pool.simpler_count(cost), 1) + (interaction.tries if interaction else 0)
+        return self._threshold(len(self.redundancy.kept), comparisons)
 
-    def _plainer_tie(self, best: Gain, others: Sequence[Binned]) -> Verdict | None:
-        leader = best.member
-        plainer = [m for m in dict.fromkeys([*self._gains, *others]) if self._rank(m) < self._rank(leader)]
-        alike = [
-            m for m in plainer if m.is_unordered == leader.is_unordered and overlap(m, leader) > SETTINGS.tie_overlap
-        ]
-        alike = sorted(alike, key=self._rank)[: SETTINGS.shortlist]
-        self.weigh(alike)
-        for gain in (self._gains[member] for member in alike):
-            member = gain.member
-            if (
-                self._net(member) > 0
-                and self._values[member] > self._values[leader] / 2
-                and self._goes_the_right_way(gain)
-            ):
-                changes = self._changes(leader), self._changes(member)
-                error = difference_error(self.model, *changes, self._objective.clusterings)
-                most = SETTINGS.most_tie_loss * self._left_after(self._values[leader])
-                is_tied = self._values[leader] - self._values[member] < min(SETTINGS.tie_errors * error, most)
-                if is_tied and (verdict := self._worth_reading(gain)) and self._is_significant(verdict):
-                    return verdict
+    def _plainer_tie(self, leader: Binned, others: Sequence[Binned]) -> Accepted | None:
+        """Return the plainest accepted candidate that resembles the leader and whose gain is within noise of it."""
+        plainer = [m for m in dict.fromkeys([*self._gains, *others]) if self._plainness(m) < self._plainness(leader)]
+        alike = [m for m in plainer if m.is_unordered == leader.is_unordered]
+        alike = sorted((m for m in alike if overlap(m, leader) > SETTINGS.tie_overlap), key=self._plainness)
+        self.evaluate(alike := alike[: SETTINGS.shortlist])
+        best, clusterings = self._values[leader], self._objective.clusterings
+        for member in alike:
+            gain, value = self._gains[member], self._values[member]
+            if self.net_gain(member) > 0 and value > best / 2 and self._keeps_direction(gain):
+                error = difference_error(self.model, self._changes(leader), self._changes(member), clusterings)
+                leeway = min(SETTINGS.tie_errors * error, SETTINGS.most_tie_loss * self._loss_after(best))
+                if best - value < leeway and (tie := self._beats_its_parts(gain)) and self._is_significant(tie):
+                    return tie
         return None
 
-    def _rank(self, member: Binned) -> tuple[object, ...]:
-        """Plainness beside the kept features, in steps too coarse for noise to reorder."""
-        return (member.cost + min(self.kept.cost_of(member) - member.cost, 99) // 2, *member.plainness)
+    def _plainness(self, member: Binned) -> tuple[float, ...]:
+        """Return a sort key with plain candidates first. Redundancy is rounded, so noise can't change the order."""
+        return (member.cost + min(self.redundancy.cost_of(member) - member.cost, 99) // 2, *member.plainness)
 
-    def _goes_the_right_way(self, gain: Gain) -> bool:
-        member = gain.member
-        direction = self._grounds.direction(member.candidate)
+    def _keeps_direction(self, gain: Gain) -> bool:
+        """Return whether the fitted effect obeys the candidate's monotone constraint, if it has one."""
+        member, recipe = gain.member, gain.member.candidate.recipe
+        direction = self._pool.proposer.direction(member.candidate)
         if not direction or member.levels or member.curves:
             return True
-        effects = gain.effects[member.candidate.recipe.output if member.candidate.recipe else 0]
+        effects = gain.effects[recipe.output if recipe else 0]
         return bool(direction * (effects[member.basis.size - 2] - effects[0]) > 0)

@@ -1,4 +1,4 @@
-"""Chooses on the folds whether effects add or multiply, and whether the baseline drifts."""
+"""Chooses by cross-validation whether effects add or multiply, and whether the baseline drifts over time."""
 
 from copy import copy
 from dataclasses import replace
@@ -6,102 +6,100 @@ from dataclasses import replace
 import numpy as np
 
 from plainfeat.models.bases import Floats, Indices
-from plainfeat.models.fit.newton import solve
 from plainfeat.models.fit.shapes import Shape
-from plainfeat.models.metrics import TWEEDIE_POWER, measure
+from plainfeat.models.metrics import measure
 from plainfeat.models.scales import Scale
-from plainfeat.search.selection.stepwise import SOLVER_TOLERANCE, Choice, Selection
+from plainfeat.search.selection.objective import tweedie_precisions
+from plainfeat.search.selection.stepwise import Choice, Selector
 from plainfeat.search.settings import SETTINGS
+from plainfeat.thresholds import NOTABLE_SHARE
 
-# Effects may multiply only for a target whose values below 0, such as refunds, are under this share of the rest.
-_MOST_NEGATIVE = 0.1
-# So many summaries of the target's own past compete to follow its level.
+# This many summaries of the target's own past compete to follow its level.
 _FOLLOWERS = 4
 
 
-def on_the_best_scale(selection: Selection, metric: str) -> Selection:
-    """For an amount, the better of adding and multiplying."""
-    objective = selection.objective
-    if objective.problem.question.family is not None:
-        return _as_its_family(selection)
+def on_the_best_scale(selector: Selector, metric: str) -> Selector:
+    """Return the selection fitted with effects that add or with effects that multiply, whichever validates better."""
+    objective, family = selector.objective, selector.objective.problem.question.family
+    if family == "tweedie":
+        expected = Scale.MULTIPLIES.expected(selector.expansion.solution.scores)
+        return selector.under(replace(objective.approach, is_tweedie=True), tweedie_precisions(expected))
     values = objective.outcomes[:, 0]
-    is_amount = (values < 0).mean() <= _MOST_NEGATIVE and -values[values < 0].sum() < values[values > 0].sum() / 4
-    if not (objective.scale.has_free_dispersion and is_amount and selection.choices):
-        return selection
-    options = [selection.under(replace(objective.approach, scale=scale)) for scale in (Scale.ADDS, Scale.MULTIPLIES)]
+    # Effects can multiply only if negative values, such as refunds, are rare and small.
+    is_amount = (values < 0).mean() <= NOTABLE_SHARE and -values[values < 0].sum() < values[values > 0].sum() / 4
+    if family or not (objective.scale.has_free_dispersion and is_amount and selector.choices):
+        return selector
+    options = [selector.under(replace(objective.approach, scale=scale)) for scale in (Scale.ADDS, Scale.MULTIPLIES)]
     margin = SETTINGS.approach_margin if objective.at is None else SETTINGS.multiplying_margin_over_time
     return _best(options, metric, margin)
 
 
-def _as_its_family(selection: Selection) -> Selection:
-    """A Tweedie fit is a Poisson one in which a row counts less, the larger its prediction."""
-    objective = selection.objective
-    if objective.problem.question.family != "tweedie":
-        return selection
-    approach = replace(objective.approach, variance_power=TWEEDIE_POWER - 1)
-    expected = Scale.MULTIPLIES.expected(selection.expansion.solution.scores)
-    return selection.under(approach, approach.precisions(expected))
+def following_the_level(selector: Selector, metric: str, most: int) -> Selector:
+    """Return a selection that follows a trend by the target's own past, if that validates better than a drift.
 
-
-def following_the_level(selection: Selection, metric: str, most: int) -> Selection:
-    """A wandering baseline can take a trend for itself, and stops where the rows do. The target's own past goes on."""
-    objective, is_own_past = selection.objective, selection.objective.problem.question.is_own_past
+    A drifting baseline can absorb a trend, but it stops at the last row, while the target's own past goes on.
+    """
+    objective, is_own_past = selector.objective, selector.objective.problem.question.is_own_past
     if not (objective.folds.is_forward and objective.scale is Scale.ADDS):
-        return selection
+        return selector
 
-    def follows(each: Selection) -> bool:
-        return any(is_own_past(choice.member.candidate.node) for choice in each.choices)
+    def follows(each: Selector) -> bool:
+        return any(is_own_past(member.candidate.node) for member in each.members)
 
-    if objective.approach.drifts and not follows(selection) and selection.pool.has_any(is_own_past):
-        steady = selection.under(replace(objective.approach, drifts=False))
-        steady.extend(min(len(steady.choices) + 1, most))
+    if objective.approach.drifts and not follows(selector) and any(map(is_own_past, selector.pool.tried)):
+        steady = selector.under(replace(objective.approach, drifts=False))
+        steady.select_forward(min(len(steady.choices) + 1, most))
         if follows(steady):
-            # A long window fits a trend best, and lags behind it most. Only the forward folds show that.
-            rivals = [rival for rival in steady.rivals[steady.choices[-1].member] if is_own_past(rival.candidate.node)]
-            lines = [Choice(rival, Shape.LINE) for rival in rivals if Shape.LINE in rival.shapes][:_FOLLOWERS]
-            options = [copy(steady) for _ in lines]
-            for option, line in zip(options, lines, strict=True):
-                option.adopt([*steady.choices[:-1], line])
-            selection = _best([selection, steady, *options], metric, SETTINGS.approach_margin)
-    selection.straighten(is_own_past)
-    return selection
+            # A long window fits a trend best, but lags most behind it. Only validation forward in time shows that.
+            rivals = [rival for rival in steady.rivals[steady.members[-1]] if is_own_past(rival.candidate.node)]
+            options = [selector, steady]
+            for rival in [rival for rival in rivals if Shape.LINE in rival.shapes][:_FOLLOWERS]:
+                options.append(copy(steady))
+                options[-1].adopt([*steady.choices[:-1], Choice(rival, Shape.LINE)])
+            selector = _best(options, metric, SETTINGS.approach_margin)
+    # Only a straight line extrapolates, so the target's own past gets one if that fits nearly as well as a curve.
+    for position, choice in enumerate(selector.choices):
+        if choice.shape is not Shape.LINE and is_own_past(choice.member.candidate.node):
+            gains = {gain.shape: gain for gain in selector.without(position).gains([choice.member])}
+            if (line := gains.get(Shape.LINE)) and line.value >= SETTINGS.straight_enough * gains[choice.shape].value:
+                selector.put(line, position)
+    return selector
 
 
-def with_or_without_drift(selection: Selection, metric: str) -> Selection:
-    """One baseline throughout, unless the forward folds prefer a wandering one."""
-    objective = selection.objective
+def with_or_without_drift(selector: Selector, metric: str) -> Selector:
+    """Return the selection with a constant baseline, unless a drifting one validates better forward in time."""
+    objective = selector.objective
     if not (objective.folds.is_forward and objective.approach.drifts):
-        return selection
-    steady = selection.under(replace(objective.approach, drifts=False), objective.precisions)
-    return _best([steady, selection], metric, SETTINGS.drift_margin)
+        return selector
+    steady = selector.under(replace(objective.approach, drifts=False), objective.precisions)
+    return _best([steady, selector], metric, SETTINGS.drift_margin)
 
 
-def fold_scores(selection: Selection) -> tuple[Indices, Floats]:
-    """The judged rows and their scores, with the selection's features refitted on each fold."""
-    objective, design, start, scores = selection.objective, selection.expansion.design, None, []
-    judged = [objective.folds.judged(fold) for fold in range(len(objective.folds))]
-    for fold, rows in enumerate(judged):
-        training = objective.folds.training(fold)
-        outcomes, weights = objective.outcomes[training], objective.weights[training]
-        start = solve(design.take(training), outcomes, weights, objective.scale, start, SOLVER_TOLERANCE).coefficients
-        scores.append(design.take(rows).scores(start))
-    return np.concatenate(judged), np.concatenate(scores)
+def out_of_fold_scores(selector: Selector) -> tuple[Indices, Floats]:
+    """Return the validation rows of all folds, and their scores from the features refitted on each fold."""
+    objective, design, start, rows, scores = selector.objective, selector.expansion.design, None, [], []
+    for training, validation in objective.folds:
+        start = objective.solve(design, start, training).coefficients
+        rows.append(validation)
+        scores.append(design.take(validation).scores(start))
+    return np.concatenate(rows), np.concatenate(scores)
 
 
-def _best(options: list[Selection], metric: str, margin: float) -> Selection:
-    """The first is the plainest, and any other must cut its errors on the folds by `margin`."""
-    errors = np.array([_fold_errors(each, metric) for each in options])
-    relative = (errors / np.maximum(errors[0], 1e-300)).mean(axis=1) + margin * (np.arange(len(options)) > 0)
+def _best(options: list[Selector], metric: str, margin: float) -> Selector:
+    """Return the first option, which is the plainest, unless another cuts the validation error by `margin`."""
+    errors = np.array([_validation_errors(each, metric) for each in options])
+    relative = (errors / np.maximum(errors[0], 1e-300)).mean(axis=1)
+    relative[1:] += margin
     return options[int(np.nanargmin(relative))]
 
 
-def _fold_errors(selection: Selection, metric: str) -> Floats:
-    objective, (rows, scores) = selection.objective, fold_scores(selection)
+def _validation_errors(selector: Selector, metric: str) -> Floats:
+    objective, (rows, scores) = selector.objective, out_of_fold_scores(selector)
     outcomes, weights, scale = objective.outcomes[rows], objective.plain_weights[rows], objective.scale
     if objective.problem.question.family is not None:
         return np.array([measure(metric, outcomes, scale.expected(scores), weights)])
     if not scale.has_free_dispersion:
         return np.array([weights @ scale.loss(outcomes, scores)])
     errors = np.abs(outcomes - scale.expected(scores))[:, 0]
-    # A few rows can decide the squared error of a skewed target, so the absolute error has a say too.
+    # A few rows can decide the squared error of a skewed target, so the absolute error counts too.
     return np.array([weights @ errors] if metric == "mae" else [weights @ errors**2, weights @ errors])

@@ -1,13 +1,13 @@
-"""A candidate's values as one byte a row."""
+"""Bins each candidate's values into one byte a row, and measures how much two binned candidates overlap."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from plainfeat.definitions.nodes import aggregates_in
-from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.histograms import CODES, MISSING, Codes, bin_numbers
 from plainfeat.kernels.threads import even_ranges, run_in_parts
@@ -29,24 +29,26 @@ from plainfeat.models.fit.knots import place_knots
 from plainfeat.models.fit.shapes import Shape, scaled_parts, shape_matrices, shape_parts
 from plainfeat.models.orders import curve_groups
 from plainfeat.search.candidates import Candidate
+from plainfeat.search.learning import Learner
+from plainfeat.thresholds import LARGE_MAJORITY
 
 # Bins narrow toward both ends, where a few rows can hold much of a column's variance.
 _TAIL_CUTS = np.geomspace(3e-5, 0.02, 20)
 _CUTS = np.sort(np.concatenate([np.linspace(0, 1, 161)[1:-1], _TAIL_CUTS, 1 - _TAIL_CUTS]))
-# Rank correlations are taken over this many rows.
+# Rank correlations are taken over about this many rows.
 _OVERLAP_ROWS = 4_000
-# A category that another tells this well is a coarser grouping of it.
-_NESTED = 0.9
+# The most values that are held as floats at one time.
+_FLOATS_AT_ONCE = 8_000_000
 # With fewer rows than this there is time to search with the finer knots that a free curve gets when it is fitted.
 _FEW_ROWS = 3_000
 
 
 @dataclass(eq=False)
 class Binned:
-    """A candidate's code for each row, with each code's mean value and rows.
+    """A candidate's bin for each row in `codes`, with each bin's mean value and number of rows.
 
     `levels` is set for a category. `curves` is set for a number within groups, whose codes run group by group.
-    `serial` counts the candidates that were tried before it.
+    `serial` counts the candidates that were tried before this one.
     """
 
     candidate: Candidate
@@ -67,7 +69,7 @@ class Binned:
 
     @cached_property
     def code_places(self) -> Places:
-        """Where each code falls in the basis."""
+        """The position of each code in the basis."""
         basis, codes = self.basis, np.arange(CODES)
         if isinstance(basis, Levels):
             return Places(np.where(codes == MISSING, basis.other + 1, np.minimum(codes, basis.other)), np.zeros(CODES))
@@ -78,11 +80,12 @@ class Binned:
 
     @property
     def places(self) -> Places:
-        """Where each row falls in the basis."""
+        """The position of each row in the basis."""
         return Places(self.code_places.slots[self.codes], self.code_places.fractions[self.codes])
 
     @cached_property
     def shapes(self) -> dict[Shape, Floats]:
+        """The matrix for each shape that the effect may take, from the plainest shape to the freest."""
         masses, interaction = slot_masses(self.code_places, self.basis.size, self.counts), self.candidate.interaction
         if self.curves and interaction and interaction.multipliers:
             named = dict(zip(self.candidate.order, interaction.multipliers, strict=True))
@@ -90,37 +93,48 @@ class Binned:
             factors = np.array([*(named[level] for level in self.curves.groups.levels), usual, usual])
             return shape_matrices(scaled_parts(self.curves, masses, factors), masses)
         parts = shape_parts(self.basis, masses, self.has_ordered_groups)
-        if self.candidate.holds_outcomes:
-            # Leaving a row's own label out moves its value a little, and a curve with steps would read that back.
+        if self.candidate.is_target_encoding:
+            # Leaving a row's own label out moves its encoding a little, and a curve with steps would leak that label.
             parts.pop(Shape.FREE, None)
         return shape_matrices(parts, masses)
+
+    @property
+    def plainest_shape(self) -> Shape:
+        return next(iter(self.shapes))
+
+    @property
+    def freest_shape(self) -> Shape:
+        return next(reversed(self.shapes))
 
     def columns_by_code(self, shape: Shape) -> Floats:
         return effects_at(self.shapes[shape], self.code_places)
 
     @cached_property
     def is_present(self) -> np.ndarray:
-        """By code."""
+        """For each code, whether it stands for a value and not for a missing one."""
         return np.asarray(np.logical_and(np.arange(CODES) != MISSING, ~np.isnan(self.means)))
 
     @property
     def present(self) -> float:
+        """The share of rows that have a value."""
         return float(self.counts[self.is_present].sum() / len(self.codes))
 
-    @property
-    def median(self) -> float:
+    def quantile(self, shares: Floats | float) -> Floats:
         counts = self.counts * self.is_present
-        return float(self.means[np.searchsorted(counts.cumsum(), counts.sum() / 2)])
+        return np.asarray(self.means[np.searchsorted(counts.cumsum() / counts.sum(), shares)])
+
+    def quantile_bands(self, count: int) -> Floats:
+        """Return each code's band, out of `count` bands that hold equal shares of the rows with a value."""
+        counts = self.counts * self.is_present
+        return np.asarray(np.minimum((counts.cumsum() - counts / 2) * count // max(counts.sum(), 1), count - 1))
 
     @cached_property
     def presence(self) -> "Binned | None":
-        """Whether a summary of a column has a value, if it sometimes has none."""
+        """The missing-value indicator of a generated summary of a column, or None if it is never missing."""
         parts = aggregates_in(self.candidate.node)
         if self.candidate.name is not None or self.present == 1 or all(part.argument is None for part in parts):
             return None
-        flag = _binned(
-            replace(self.candidate, is_category=True, interaction=None), pl.Series(self.is_present[self.codes])
-        )
+        flag = _binned(Candidate(self.candidate.node), pl.Series(self.is_present[self.codes]))
         return flag if flag.varies else None
 
     @property
@@ -129,7 +143,7 @@ class Binned:
 
     @property
     def plainness(self) -> tuple[float, int]:
-        """A fixed order in which the plainest comes first. Columns stand as in their table, whatever their names."""
+        """A sort key with the lowest cost first. Columns of equal cost keep their order in the table."""
         return round(self.cost, 2), self.serial
 
     @cached_property
@@ -142,7 +156,7 @@ class Binned:
 
     @cached_property
     def ranks(self) -> Floats:
-        """A sample's ranks, centred and of length 1. Missing values rank in the middle."""
+        """The ranks of the sampled rows, centred and scaled to length 1. Missing values rank in the middle."""
         present = self.counts[:MISSING]
         ranks = np.append(np.cumsum(present) - present / 2, present.sum() / 2)[self.sampled_codes]
         ranks -= ranks.mean()
@@ -154,7 +168,7 @@ class Binned:
 
 
 def overlap(first: Binned, second: Binned) -> float:
-    """Rank correlation without its sign. For a category, how well it tells the other's ranks or values."""
+    """Return the absolute rank correlation. For a category, return how well it predicts the other candidate."""
     if (known := first.overlaps.get(second)) is None:
         known = first.overlaps[second] = _overlap(first, second)
     return known
@@ -164,8 +178,8 @@ def _overlap(first: Binned, second: Binned) -> float:
     if not (first.is_unordered or second.is_unordered):
         return min(abs(float(first.ranks @ second.ranks)), 1.0)
     if first.is_unordered and second.is_unordered:
-        least, most = sorted((_told_by(first, second), _told_by(second, first)))
-        return most if most > _NESTED else max(least, _agreement(first, second))
+        least, most = sorted((_predictability(first, second), _predictability(second, first)))
+        return most if most > LARGE_MAJORITY else max(least, _agreement(first, second))
     category, other = (first, second) if first.is_unordered else (second, first)
     rows = np.bincount(category.sampled_codes)
     explained = (np.bincount(category.sampled_codes, other.ranks) ** 2 / np.maximum(rows, 1)).sum()
@@ -174,12 +188,12 @@ def _overlap(first: Binned, second: Binned) -> float:
 
 
 def is_a_grouping_of(category: Binned, other: Binned) -> bool:
-    """Whether it only groups the other's values, as "part time" does the hours worked."""
-    return category.levels is not None and _told_by(other, category) > _NESTED
+    """Return whether the category only groups the other's values, as "part time" groups the hours worked."""
+    return category.levels is not None and _predictability(other, category) > LARGE_MAJORITY
 
 
 def _agreement(first: Binned, second: Binned) -> float:
-    """The root of Cohen's kappa, for two categories that use the same labels, as a room booked and one given do."""
+    """Return the root of Cohen's kappa, for categories with the same labels, such as room booked and room given."""
     if first.levels is None or second.levels is None:
         return 0.0
     theirs = {level: code for code, level in enumerate(second.levels.levels)}
@@ -189,14 +203,22 @@ def _agreement(first: Binned, second: Binned) -> float:
     return float(np.sqrt(max(seen - by_chance, 0) / max(1 - by_chance, 1e-9)))
 
 
-def _told_by(known: Binned, guessed: Binned) -> float:
-    """The root of the share of wrong guesses at one category that knowing another saves."""
+def _predictability(known: Binned, guessed: Binned) -> float:
+    """Return the root of Goodman and Kruskal's tau: the share of wrong guesses that knowing one category saves."""
     width = int(guessed.sampled_codes.max()) + 1
     pairs = known.sampled_codes.astype(np.intp) * width + guessed.sampled_codes
     table = np.bincount(pairs, minlength=(int(known.sampled_codes.max()) + 1) * width).reshape(-1, width)
     blind = ((table.sum(axis=0) / table.sum()) ** 2).sum()
     informed = ((table**2).sum(axis=1) / np.maximum(table.sum(axis=1), 1)).sum() / table.sum()
     return float(np.sqrt(max(informed - blind, 0) / max(1 - blind, 1e-9)))
+
+
+def binned_in_chunks(candidates: list[Candidate], learner: Learner) -> Iterator[tuple[list[Binned], list[pl.Series]]]:
+    """Yield the binned candidates and their values, a few at a time to limit memory."""
+    step = max(1, _FLOATS_AT_ONCE // learner.batch.rows.height)
+    for start in range(0, len(candidates), step):
+        values = learner.values(chunk := candidates[start : start + step])
+        yield bin_candidates(chunk, values), values
 
 
 def bin_candidates(candidates: list[Candidate], values: list[pl.Series]) -> list[Binned]:
@@ -210,17 +232,20 @@ def bin_candidates(candidates: list[Candidate], values: list[pl.Series]) -> list
 def _binned(candidate: Candidate, values: pl.Series) -> Binned:
     if values.dtype.is_temporal() and values.dtype != pl.Duration:
         raise PlainfeatError(
-            f"{sentence(candidate.node)!r} is a time, and a model needs numbers or categories. "
+            f"{candidate.sentence!r} is a time, and a model needs numbers or categories. "
             "Use a part of it, such as .weekday(), or the time since it."
         )
     if values.dtype == pl.Struct:
         return _binned_in_groups(candidate, *values.struct.unnest())
     if candidate.is_category or values.dtype in (pl.String, pl.Boolean):
-        levels = common_levels(values, MOST_LEVELS)
-        slots = levels.place(values).slots
-        codes = np.where(slots > levels.other, MISSING, slots).astype(np.uint8)
+        codes = level_codes(levels := common_levels(values, MOST_LEVELS), values)
         return Binned(candidate, codes, np.zeros(CODES), np.bincount(codes, minlength=CODES).astype(np.float64), levels)
     return _binned_numbers(candidate, values)
+
+
+def level_codes(levels: Levels, values: pl.Series) -> Codes:
+    slots = levels.place(values).slots
+    return np.where(slots > levels.other, MISSING, slots).astype(np.uint8)
 
 
 def _binned_numbers(candidate: Candidate, values: pl.Series) -> Binned:
@@ -233,7 +258,7 @@ def _binned_numbers(candidate: Candidate, values: pl.Series) -> Binned:
 
 
 def _codes_per_group(groups: Levels) -> int:
-    """The last of them is for a missing number."""
+    """Return how many codes each group gets. A group's last code is for a missing number."""
     return MISSING // groups.size
 
 

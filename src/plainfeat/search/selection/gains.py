@@ -1,7 +1,8 @@
-"""What a candidate would add to a fitted model, from sums of products.
+"""Computes how much a candidate would lower a fitted model's loss, without refitting.
 
-Around a fitted model the loss is close to a weighted least-squares problem, and exactly one for effects
-that add. So a candidate needs one pass over the rows, and the rest is small matrices.
+Near a fitted model the loss is approximately a weighted least-squares problem, and exactly one for squared error. So a
+candidate needs one pass over the rows, and the rest is small matrices. A model has one score for each output: several
+for a multiclass target, and otherwise one.
 """
 
 from collections import defaultdict
@@ -25,9 +26,9 @@ from plainfeat.search.selection.objective import Objective
 
 @dataclass(frozen=True)
 class Gain:
-    """value: the fall in loss from adding a candidate in this shape, less Akaike's penalty for the numbers it fits.
+    """A candidate in one shape. `value` is the fall in loss from adding it, minus Akaike's penalty.
 
-    effects: its fitted effect in each slot, with a row for each score.
+    `effects` has its fitted effect in each slot, with a row for each score.
     """
 
     member: Binned
@@ -37,7 +38,10 @@ class Gain:
 
 
 class Expansion:
-    """The least-squares problem around a fitted model: one for each score. `training` limits it to some rows."""
+    """The second-order expansion of the loss around a fitted model, on the `training` rows.
+
+    `noise` is the variance of one row's error, in units of the loss.
+    """
 
     def __init__(
         self, objective: Objective, design: Design, solution: Solution, training: np.ndarray | bool = True
@@ -63,23 +67,23 @@ class Expansion:
         self._products: dict[Binned, tuple[Floats, Floats]] = {}
 
     def columns_of(self, terms: Iterable[int]) -> Indices:
-        """Those of the baseline and these terms."""
+        """Return the positions of the columns of the baseline and of these terms."""
         every = np.arange(self.columns.shape[1])
         return np.concatenate([[0], *(every[self.design.columns_of(term)] for term in terms)])
 
     def ridge_fit(self, terms: Iterable[int]) -> tuple[Floats, Floats]:
-        """By score: the inverse of the penalised Gram matrix, and the coefficients. Both are 0 for other terms."""
+        """Return each score's inverse penalised Gram matrix and ridge coefficients. Both are 0 for other terms."""
         kept, inverses = self.columns_of(terms), np.zeros_like(self._grams)
         penalty = np.diag(np.where(kept > 0, self.solution.ridge, 1e-9))
         inverses[:, kept[:, None], kept] = np.linalg.inv(self._grams[:, kept[:, None], kept] + penalty)
         return inverses, (inverses @ self._grams[..., -1:])[..., 0]
 
     def explained_by(self, terms: Iterable[int]) -> float:
-        """The fall in loss, up to a constant."""
+        """Return the loss that these terms explain, up to a constant."""
         return float((self.ridge_fit(terms)[1] * self._grams[..., -1]).sum())
 
     def drop_losses(self, terms: Sequence[int]) -> Floats:
-        """For each of these terms, how much the loss rises without it, beyond what noise would give."""
+        """Return how much the loss rises when each of these terms is dropped, minus the rise expected from noise."""
         (inverses, coefficients), losses = self.ridge_fit(terms), []
         for own in map(self.design.columns_of, terms):
             inverse, effects = inverses[:, own, own], coefficients[:, own, None]
@@ -88,7 +92,7 @@ class Expansion:
         return np.array(losses)
 
     def products(self, members: list[Binned]) -> tuple[Floats, Floats]:
-        """By candidate, score and slot: products with the model's columns, and with itself. Their sizes must agree."""
+        """Return each candidate's products with the model's columns, and with itself. Padded sizes must be equal."""
         if new := [member for member in members if member not in self._products]:
             parts = [new[start:stop] for start, stop in even_ranges(len(new), len(new) * len(self.columns))]
             for part, (cross, own) in zip(parts, run_in_parts(self._multiplied, parts), strict=True):
@@ -113,22 +117,23 @@ class Submodel:
     def __init__(self, expansion: Expansion, terms: Sequence[int]) -> None:
         self.expansion = expansion
         self._inverses, self._coefficients = expansion.ridge_fit(terms)
-        # The columns times this are the residuals.
+        # Multiplying the expansion's columns by these coefficients gives the residuals.
         self._residual_makers = -self._coefficients
         self._residual_makers[:, -1] = 1
 
     @cached_property
     def scores(self) -> Floats:
-        """By score and row, about the expansion's level."""
+        """The fitted scores minus the expansion's mean score, by score and row."""
         return np.asarray(self._coefficients @ self.expansion.columns.T)
 
     @cached_property
     def gradients(self) -> Floats:
+        """The weighted residuals, by score and row."""
         return np.asarray(self.expansion.weights * (self.expansion.responses - self.scores))
 
     @cached_property
     def loss(self) -> float:
-        """The fitted model's own, plus what the least-squares problem says that the missing terms cost."""
+        """The full model's loss, plus the estimated rise from leaving out the other terms."""
         expansion = self.expansion
         fitted = expansion.responses - (expansion.solution.scores - expansion.level).T
         squares = (self.gradients * (expansion.responses - self.scores) - expansion.weights * fitted**2).sum()
@@ -136,7 +141,7 @@ class Submodel:
 
     @cached_property
     def screening_rows(self) -> list[Singles]:
-        """In units of the noise, which keeps them in the range of short floats."""
+        """The residuals in the form that screening takes. They are divided by the noise, so they fit in float32."""
         found = []
         for weights, gradients, scores in zip(self.expansion.weights, self.gradients, self.scores, strict=True):
             usual = weights.mean()
@@ -147,7 +152,7 @@ class Submodel:
         return found
 
     def gains(self, members: list[Binned]) -> list[Gain]:
-        """One for each candidate in each of its shapes."""
+        """Return the gain of each candidate in each of its shapes."""
         alike: defaultdict[tuple[int, tuple[Shape, ...]], list[Binned]] = defaultdict(list)
         for member in members:
             alike[_padded_size(member), tuple(member.shapes)].append(member)
@@ -162,15 +167,15 @@ class Submodel:
         return gains
 
     def joint_gain(self, members: list[Binned]) -> float:
-        """What they would add together, each in its freest shape, less what noise would give."""
+        """Return the gain of adding all these candidates in their freest shapes, minus the gain expected from noise."""
         expansion = self.expansion
-        crosses = [[*m.shapes.values()][-1].T @ expansion.products([m])[0][0, :, : m.basis.size] for m in members]
+        crosses = [m.shapes[m.freest_shape].T @ expansion.products([m])[0][0, :, : m.basis.size] for m in members]
         grams = np.array([_gram(members, weights) for weights in expansion.weights])
         _, fall, freedom = self._added(np.concatenate(crosses, axis=1), grams)
         return max(float(fall - expansion.noise * freedom), 0.0)
 
     def _added(self, cross: Floats, own: Floats) -> tuple[Floats, Floats, Floats]:
-        """For new columns with these products: their coefficients, the fall in loss, and the degrees of freedom."""
+        """Return the coefficients, fall in loss and degrees of freedom of new columns that have these products."""
         spread, gradient = own - cross @ self._inverses @ cross.mT, cross @ self._residual_makers[..., None]
         inverse = np.linalg.inv(spread + self.expansion.solution.ridge * np.eye(own.shape[-1]))
         coefficients, axes = inverse @ gradient, (-3, -2, -1)
@@ -178,12 +183,12 @@ class Submodel:
         return coefficients, fall, (inverse * spread).sum(axes)
 
     def residualised(self, columns: Floats, output: int) -> Floats:
-        """The part of these columns, by row, that the model's own columns don't hold already."""
+        """Return the residuals of these columns after a regression on the model's own columns."""
         repeated = self._inverses[output] @ (self.expansion.weighted[output].T @ columns)
         return np.asarray(columns - self.expansion.columns @ repeated)
 
     def changes(self, gain: Gain) -> Floats:
-        """By score and row: how the scores would move if the candidate came in and the rest were refitted."""
+        """Return how each row's scores would change if the candidate were added and the model refitted."""
         member, expansion = gain.member, self.expansion
         repeated = (gain.effects[:, None] @ expansion.products([member])[0][0] @ self._inverses)[:, 0]
         by_code = effects_at(gain.effects.T, member.code_places).T
@@ -191,13 +196,13 @@ class Submodel:
 
 
 def _padded_size(member: Binned) -> int:
-    """Curves get one size, so that they can be weighed in one batch."""
+    """Return the number of slots, padded so that all curves have one size and can be evaluated in one batch."""
     return max(member.basis.size, MOST_KNOTS + 1)
 
 
 def _gram(members: list[Binned], weights: Floats) -> Floats:
-    """The weighted products among these candidates' columns, from tables of their codes."""
-    columns, blocks = [member.columns_by_code([*member.shapes][-1]) for member in members], {}
+    """Return the weighted Gram matrix of these candidates' columns, from cross-tabulations of their codes."""
+    columns, blocks = [member.columns_by_code(member.freest_shape) for member in members], {}
     for one, member in enumerate(members):
         blocks[one, one] = columns[one].T * np.bincount(member.codes, weights, CODES) @ columns[one]
         for other in range(one):

@@ -1,42 +1,60 @@
-"""One way of fitting the search's rows: a scale, a weight for each row, and a term for the passing of time."""
+"""What a selection minimises: the loss on a sample of rows, with their weights and a term for drift over time."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from plainfeat.errors import check_choice
+from plainfeat.inference.logs.pace import is_a_closed_cohort
 from plainfeat.inference.problem import FEWEST_ENTITIES, Problem
+from plainfeat.models.additive import SCALES_BY_TASK
 from plainfeat.models.bases import Floats, Indices, Knots, Places
+from plainfeat.models.fit.design import Design
+from plainfeat.models.fit.newton import Solution, solve
+from plainfeat.models.metrics import METRICS, TWEEDIE_POWER
 from plainfeat.models.scales import Scale
-from plainfeat.search.validation.folds import Folds, cut_times
+from plainfeat.search.validation.folds import Folds, cut_times, make_folds, search_sample
 
-_DRIFT_PIECES = 10
-# How far the baseline is expected to wander over all the rows, in standard deviations of the score.
-_DRIFT_SIZE = 0.3
-# Rows that are close in time share their luck. This many stretches are enough to measure by how much.
+# The drift is a line of this many pieces, and is expected to move by so many standard deviations of the score in all.
+_DRIFT_PIECES, _DRIFT_SIZE = 10, 0.3
+# Rows that are close in time have correlated errors. This many stretches of time are enough to measure that.
 _TIME_CLUSTERS = 150
+# Where fewer entities than this hold most of the variance, only their own later rows can test a feature.
 _FEWEST_EFFECTIVE_ENTITIES = 5
+# The search only compares models, so it needs less precision than the final fit.
+_SOLVER_TOLERANCE = 1e-4
+_OTHER_METRIC_NAMES = {"roc_auc": "auc", "logloss": "log_loss"}
+
+
+def lead_metric(problem: Problem, asked: str | None) -> str:
+    """Return the metric that the user asked for, or else the default for the task."""
+    choices = [name for name in problem.metrics if METRICS[name].direction]
+    metric = choices[0] if asked is None else _OTHER_METRIC_NAMES.get(str(asked).lower(), str(asked).lower())
+    task = "rate" if problem.question.family else f"{problem.task.name} target"
+    check_choice(f"a metric for a {task}", metric, choices)
+    return metric
+
+
+def tweedie_precisions(expected: Floats) -> Floats:
+    """Return the weights that turn a Poisson fit into a Tweedie fit. Rows with larger predictions count less."""
+    weights = expected[:, 0] ** (1 - TWEEDIE_POWER)
+    return np.asarray(weights / weights.mean())
 
 
 @dataclass(frozen=True)
 class Approach:
-    """drifts: whether the baseline may wander over time.
-    variance_power: the power of the prediction with which the variance of its error grows.
-    """
+    """How a model is fitted: the scale on which its effects add, and whether its baseline drifts over time."""
 
     scale: Scale
     drifts: bool = False
-    variance_power: float = 0.0
-
-    def precisions(self, expected: Floats) -> Floats:
-        """Weights for a target whose errors grow with its size, so that a few large rows don't decide every effect."""
-        weights = expected[:, 0] ** -self.variance_power
-        return np.asarray(weights / weights.mean())
+    is_tweedie: bool = False
 
     def drift(self, at: Indices | None) -> tuple[Places, Floats] | None:
-        """A random walk, so that no feature is kept or weighted for standing in for the date.
+        """Return a random-walk term over time, so that no feature is rewarded for standing in for the date.
 
-        Past the rows that it is fitted on, it stays where it last was.
+        After the rows that it is fitted on, the walk stays at its last value.
         """
         if not self.drifts or at is None or at.min() == at.max():
             return None
@@ -48,13 +66,24 @@ class Approach:
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """All arrays are in the order of `folds.rows`. `plain_weights` average 1."""
+    """The loss to minimise. Arrays follow `folds.rows`. `plain_weights` average 1, and `precisions` multiply them."""
 
     problem: Problem
     folds: Folds
     plain_weights: Floats
     approach: Approach
     precisions: Floats | float = 1.0
+
+    @classmethod
+    def on_sample(cls, problem: Problem, rows: Indices, seed: int) -> Self:
+        """Return the objective that a search starts with, on a sample of these rows."""
+        rows, weights = search_sample(problem, rows, seed)
+        scale = Scale.MULTIPLIES if problem.question.family else SCALES_BY_TASK[problem.task.name][0]
+        approach = Approach(scale, drifts=problem.at is not None and not is_a_closed_cohort(problem))
+        return cls(problem, make_folds(problem, rows, seed), weights / weights.mean(), approach)
+
+    def solve(self, design: Design, start: Floats | None = None, rows: Indices | slice = slice(None)) -> Solution:
+        return solve(design.take(rows), self.outcomes[rows], self.weights[rows], self.scale, start, _SOLVER_TOLERANCE)
 
     @property
     def scale(self) -> Scale:
@@ -82,10 +111,9 @@ class Objective:
 
     @cached_property
     def clusterings(self) -> list[Indices]:
-        """Ways in which rows may share their errors: not at all, by entity, and by stretch of time."""
+        """The ways to cluster rows whose errors may be correlated: each row alone, by entity, and by time."""
         entities = self.problem.entities[self.folds.rows]
         spreads = np.bincount(entities, self.weights * ((self.outcomes - self.outcomes.mean(axis=0)) ** 2).sum(axis=1))
-        # Where a few entities hold most of the variance, only their own later rows can test a feature.
         are_few = self.folds.is_forward and spreads.sum() ** 2 < _FEWEST_EFFECTIVE_ENTITIES * spreads @ spreads
         found = [] if are_few else [entities]
         if self.at is not None:
@@ -94,6 +122,6 @@ class Objective:
 
 
 def usable_clusterings(labels: list[Indices]) -> list[Indices]:
-    """Numbered from 0, without those that have too few clusters to resample, or a cluster for each row."""
+    """Return the clusterings numbered from 0, without those that have too few clusters or one for each row."""
     numbered = [np.unique(each, return_inverse=True)[1] for each in labels]
     return [clusters for clusters in numbered if FEWEST_ENTITIES <= clusters.max() + 1 < len(clusters)]

@@ -1,4 +1,4 @@
-"""Finds the pairs of columns whose effects depend on each other, among all columns and not only the kept ones."""
+"""Screens for pairs of columns that interact, among all columns and not only the kept ones."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,22 +7,25 @@ import numpy as np
 
 from plainfeat.kernels.histograms import CODES, MISSING
 from plainfeat.models.bases import Floats
+from plainfeat.search import costs
 from plainfeat.search.selection.binning import Binned, is_a_grouping_of
 from plainfeat.search.selection.gains import Submodel
 from plainfeat.search.settings import SETTINGS
 
-# Each column is screened by a few contrasts, fewer where the columns are many, on as many rows as this work allows.
+# Each column is screened by a few contrasts. Wide tables get fewer contrasts and fewer rows, to bound the work.
 _CONTRASTS, _MOST_CONTRASTS, _MOST_PRODUCTS = 4, 400, 4e9
-# A summary of events or a formula may depend on a second column only if it is this easy to read.
-_PLAIN_COST = 2.9
+# A summary or a formula may enter an interaction only if it has at most one clause.
+_PLAIN_COST = costs.SUMMARY + costs.CLAUSE + costs.WORD + costs.TIE_BREAK
+# An interaction is estimated in this many quantile bands of a quantity.
 _BANDS = 8
 
 
 @dataclass(frozen=True)
 class Pair:
-    """Tables by the first's code and the second's, and then by score, in units of the noise.
+    """Two features that may interact, with tables of sums by the first's code, the second's code and the score.
 
-    `errors` sums the model's weighted errors, and `effects` those with the two features' own effects put back.
+    `masses` sums the weights and `errors` the weighted residuals. `effects` sums the partial residuals, which include
+    the two features' own effects. All are in units of the noise. `tries` is the number of pairs that were screened.
     """
 
     first: Binned
@@ -38,19 +41,18 @@ class Pair:
 
 
 def bands_of(member: Binned) -> Floats:
-    """By band and code: a quantity's values in a few equal shares of its rows."""
-    counts = member.counts * member.is_present
-    bands = np.minimum((np.cumsum(counts) - counts / 2) * _BANDS // counts.sum(), _BANDS - 1)
-    return np.asarray((bands == np.unique(bands[counts > 0])[:, None]) * (counts > 0), np.float64)
+    """Return a matrix with a row for each quantile band of a quantity, and a 1 for each code in that band."""
+    bands, is_used = member.quantile_bands(_BANDS), member.is_present & (member.counts > 0)
+    return np.asarray((bands == np.unique(bands[is_used])[:, None]) & is_used, np.float64)
 
 
 def promising_pairs(model: Submodel, columns: Sequence[Binned], effects: Mapping[Binned, Floats]) -> list[Pair]:
-    """`effects` has each kept feature's effect by code."""
+    """Return the pairs with the strongest interactions. `effects` has each kept feature's effect by code."""
     kept = [m for m in effects if m.cost <= _PLAIN_COST and not (m.candidate.recipe or m.curves)]
     members = list({member.candidate.node: member for member in (*columns, *kept) if member.varies}.values())
     if len(members) < 2:
         return []
-    scores, taken = _dependence(model, members), {member.candidate.measurements for member in effects}
+    scores, taken = _interaction_strengths(model, members), {member.candidate.measurements for member in effects}
     pairs: list[Pair] = []
     for flat in np.argsort(-scores, axis=None)[: 4 * SETTINGS.pairs]:
         if not scores.flat[flat] > 0 or len(pairs) == SETTINGS.pairs:
@@ -63,8 +65,8 @@ def promising_pairs(model: Submodel, columns: Sequence[Binned], effects: Mapping
     return pairs
 
 
-def _dependence(model: Submodel, members: list[Binned]) -> Floats:
-    """Above the diagonal: how much of the errors the products of two columns' contrasts explain, beyond noise."""
+def _interaction_strengths(model: Submodel, members: list[Binned]) -> Floats:
+    """Return an upper triangular matrix of how well the products of two columns' contrasts fit the residuals."""
     count = min(max(_MOST_CONTRASTS // len(members), 1), _CONTRASTS)
     weights, gradients = model.expansion.weights, model.gradients
     rows = slice(None, None, int(weights.size * (count * len(members)) ** 2 / _MOST_PRODUCTS) + 1)
@@ -78,7 +80,7 @@ def _dependence(model: Submodel, members: list[Binned]) -> Floats:
 
 
 def _contrasts(member: Binned, count: int) -> np.ndarray:
-    """By code, orthonormal over the rows: powers of a quantity's rank, or the commonest levels."""
+    """Return orthonormal contrasts by code: polynomials in a quantity's rank, or indicators of the commonest levels."""
     shares = member.counts / member.counts.sum()
     ranks = np.append((np.cumsum(shares) - shares / 2)[:MISSING], 0.5) - 0.5
     raw = np.eye(CODES, count) if member.levels else ranks[:, None] ** np.arange(1, count + 1)

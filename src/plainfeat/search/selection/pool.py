@@ -1,144 +1,195 @@
-"""Every candidate tried so far, and a quick screening of them all."""
+"""Holds every candidate that was tried, and screens them all quickly against the model's residuals."""
 
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain, zip_longest
 from zlib import crc32
 
 import numpy as np
 
 from plainfeat.definitions.nodes import Node
+from plainfeat.inference.splits.entities import numbered
 from plainfeat.kernels.histograms import MISSING, Codes, Singles, screen
 from plainfeat.kernels.threads import even_ranges, run_in_parts
-from plainfeat.models.bases import Floats, Places
+from plainfeat.models.bases import Floats, Indices, Places
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.learning import Learner
-from plainfeat.search.selection.binning import Binned, bin_candidates
-
-# The most values that are held as floats at one time.
-_FLOATS_AT_ONCE = 8_000_000
-
-
-@dataclass
-class _Block:
-    members: list[Binned]
-    codes: Codes
-    means: Floats
+from plainfeat.search.selection.binning import Binned, binned_in_chunks
+from plainfeat.search.selection.objective import usable_clusterings
+from plainfeat.search.selection.pairs import Pair
+from plainfeat.search.settings import SETTINGS
+from plainfeat.thresholds import ALL_BUT_STRAYS
 
 
-class Pool:
-    """Candidates on the search's rows. Of those that say the same, only the easiest to read is screened."""
+class Proposer:
+    """The source of candidates during a selection. This base class proposes nothing and constrains nothing."""
 
-    def __init__(self, learner: Learner) -> None:
-        self.learner = learner
-        self._tried: dict[Node, Binned] = {}
-        self._by_codes: dict[Hashable, Binned] = {}
+    combines_pairs = False
+
+    def neighbours(self, leader: Candidate) -> list[Candidate]:
+        """Return variations of a promising candidate."""
+        return []
+
+    def plain_columns(self, *, with_calendar: bool = False) -> list[Candidate]:
+        """Return the raw columns that may be kept, and on request the parts of dates too."""
+        return []
+
+    def for_pair(self, pair: Pair) -> list[Candidate]:
+        """Return candidates that combine two features which interact."""
+        return []
+
+    def allowed(self, candidates: Iterable[Candidate | None]) -> list[Candidate]:
+        """Return those of the given candidates that may be kept."""
+        return []
+
+    def direction(self, candidate: Candidate) -> int:
+        """Return 1 if the candidate's effect may only rise, -1 if it may only fall, and otherwise 0."""
+        return 0
+
+    def groupings(self) -> list[Node]:
+        """Return the ids and dates that several rows share. Such rows may have correlated errors."""
+        return []
+
+
+class CandidatePool:
+    """The binned candidates, by definition in `tried`. Of those with equal bins, only the plainest is screened."""
+
+    def __init__(self, learner: Learner, proposer: Proposer) -> None:
+        self.learner, self.proposer = learner, proposer
+        self.tried: dict[Node, Binned] = {}
+        self._by_signature: dict[Hashable, Binned] = {}
         self._exact: dict[Node, Places] = {}
-        self._blocks: list[_Block] = []
-        self._costs: dict[Hashable, float] = {}
+        self._blocks: list[tuple[list[Binned], Codes]] = []
+        self._lowest_costs: dict[Hashable, float] = {}
 
-    @property
-    def tried(self) -> int:
-        return len(self._tried)
+    def add(
+        self, candidates: Iterable[Candidate], on_progress: Callable[[int, int], None] | None = None
+    ) -> list[Binned]:
+        """Add candidates to the screening. Return those that are new, are not constant, and duplicate no other."""
+        candidates, before, added = list(candidates), len(self.tried), []
+        for chunk in self._bin_new(candidates):
+            added += self._admit([member for member in chunk if member.varies])
+            if on_progress:
+                on_progress(len(self.tried) - before, len(candidates))
+        return added
+
+    def members_for(self, candidates: Iterable[Candidate]) -> list[Binned]:
+        """Return the candidates binned, each with its own name and lowest cost, without adding any to the screening."""
+        candidates, members = list(candidates), []
+        list(self._bin_new(candidates))
+        for candidate in candidates:
+            member = self.tried[candidate.node]
+            is_as_tried = member.candidate.name == candidate.name and member.cost <= candidate.cost
+            members.append(member if is_as_tried else replace(member, candidate=candidate))
+        return members
+
+    def varying(self, candidates: Iterable[Candidate]) -> list[Binned]:
+        """Return the candidates binned, without those that are nearly constant."""
+        return [member for member in self.members_for(candidates) if member.varies]
 
     def exact_places(self, member: Binned) -> Places:
-        """Where each row's exact value falls in the basis, for the few candidates that enter a model."""
+        """Return where each row's unbinned value falls in the basis. Only candidates that enter a model need this."""
         if member.candidate.node not in self._exact:
             places = member.places if member.levels else member.basis.place(self.learner.values([member.candidate])[0])
             self._exact[member.candidate.node] = places
         return self._exact[member.candidate.node]
 
-    def members_for(self, candidates: Iterable[Candidate]) -> list[Binned]:
-        """The candidates binned, each with the name and any lower cost that it has here. New ones are not screened."""
-        candidates = list(candidates)
-        for _ in self._binned_in_chunks(candidates):
-            pass
-        members = []
-        for candidate in candidates:
-            member = self._tried[candidate.node]
-            is_as_tried = member.candidate.name == candidate.name and member.candidate.cost <= candidate.cost
-            members.append(member if is_as_tried else replace(member, candidate=candidate))
-        return members
+    def screen(self, residuals: list[Singles], only: list[Binned] | None = None) -> dict[Binned, float]:
+        """Return each candidate's estimated gain. `residuals` has, for each score, the rows of `histograms.screen`."""
+        blocks = self._blocks if only is None else [(only, np.stack([m.codes for m in only]))] if only else []
+        return dict(pair for block in blocks for pair in zip(block[0], _screen(*block, residuals), strict=True))
 
-    def add(
-        self, candidates: Iterable[Candidate], on_progress: Callable[[int, int], None] | None = None
-    ) -> list[Binned]:
-        """Returns the ones that are new, vary, and repeat no other."""
-        candidates, before, added = list(candidates), self.tried, []
-        for chunk in self._binned_in_chunks(candidates):
-            added += self._admit([member for member in chunk if member.varies])
-            if on_progress:
-                on_progress(self.tried - before, len(candidates))
-        return added
+    def screened(self, residuals: list[Singles], only: list[Binned] | None = None) -> list[Binned]:
+        """Return all the candidates, or those in `only`, the largest estimated gain first."""
+        gains = self.screen(residuals, only)
+        return sorted(gains, key=lambda member: -gains[member])
+
+    def simpler_count(self, cost: float) -> int:
+        """Return the number of different subjects among the candidates with at most this reading cost."""
+        return sum(lowest <= cost + 1e-9 for lowest in self._lowest_costs.values())
+
+    def groups_that_fix(self, member: Binned) -> list[Indices]:
+        """Return the groupings of rows within which the candidate is constant, as a host's age is over their listings.
+
+        A group's own label or target encoding is meant to identify the group, so it gets none.
+        """
+        candidate, codes = member.candidate, member.codes
+        others = (
+            found for node, found in self._groupings.items() if node != candidate.subject and not candidate.recipe
+        )
+        return [groups for groups, first_rows in others if (codes[first_rows] == codes).mean() > ALL_BUT_STRAYS]
+
+    @cached_property
+    def _groupings(self) -> dict[Node, tuple[Indices, Indices]]:
+        """For each shared id or date: every row's group, and the first row of that group."""
+        nodes, found = self.proposer.groupings(), {}
+        for node, values in zip(nodes, self.learner.batch.values(nodes), strict=True):
+            # Ids are numbered by first appearance, so that the result doesn't depend on their spelling.
+            numbers = values.rank("dense").fill_null(0).to_numpy() if values.dtype.is_temporal() else numbered(values)
+            for groups in usable_clusterings([numbers.astype(np.intp)]):
+                found[node] = groups, np.unique(groups, return_index=True)[1][groups]
+        return found
+
+    def _bin_new(self, candidates: list[Candidate]) -> Iterator[list[Binned]]:
+        new: dict[Node, Candidate] = {}
+        for candidate in candidates:
+            if candidate.node not in self.tried:
+                new.setdefault(candidate.node, candidate)
+        for chunk, _ in binned_in_chunks(list(new.values()), self.learner):
+            for member in chunk:
+                member.serial, self.tried[member.candidate.node] = len(self.tried), member
+            yield chunk
 
     def _admit(self, members: list[Binned]) -> list[Binned]:
-        """Let binned candidates into the screening, apart from those that repeat an easier one."""
+        """Add a block of candidates to the screening, apart from those that duplicate a plainer one."""
         kept = []
-        for member in sorted(members, key=lambda member: member.candidate.cost):
-            twin = self._by_codes.get(order := _order_of(member))
+        for member in sorted(members, key=lambda member: member.cost):
+            twin, subject = self._by_signature.get(signature := _signature(member)), member.candidate.subject
             if twin is None or member.plainness < twin.plainness:
-                self._by_codes[order] = member
+                self._by_signature[signature] = member
+                self._lowest_costs[subject] = min(member.cost, self._lowest_costs.get(subject, np.inf))
                 kept.append(member)
             else:
                 member.codes = twin.codes
         if kept:
-            for member in kept:
-                subject = member.candidate.subject
-                self._costs[subject] = min(member.cost, self._costs.get(subject, np.inf))
-            self._blocks.append(block := _block_of(kept))
-            for member, codes in zip(kept, block.codes, strict=True):
+            # Each member's codes become a view of the block, so that they are stored once.
+            self._blocks.append((kept, block := np.stack([member.codes for member in kept])))
+            for member, codes in zip(kept, block, strict=True):
                 member.codes = codes
         return kept
 
-    def screen(self, rows: list[Singles], only: list[Binned] | None = None) -> list[tuple[Binned, float]]:
-        """Each candidate with its estimated gain, summed over the scores in `rows`: see `histograms.screen`."""
-        found: list[tuple[Binned, float]] = []
-        for block in self._blocks if only is None else [_block_of(only)] if only else []:
-            found += zip(block.members, _screen_block(block, rows).tolist(), strict=True)
-        return found
 
-    def has_any(self, test: Callable[[Node], bool]) -> bool:
-        return any(map(test, self._tried))
-
-    def ideas_from(self, nodes: set[Node]) -> list[Binned]:
-        """The candidates that are one idea, and all of whose parts are among these."""
-        ideas = (member for member in self._tried.values() if member.candidate.is_one_idea and member.varies)
-        return [member for member in ideas if all(part.node in nodes for part in member.candidate.parts)]
-
-    def simpler_count(self, cost: float) -> int:
-        """How many different things are said by the candidates that are at most this hard to read."""
-        return sum(least <= cost + 1e-9 for least in self._costs.values())
-
-    def _binned_in_chunks(self, candidates: list[Candidate]) -> Iterable[list[Binned]]:
-        firsts: dict[Node, Candidate] = {}
-        for candidate in candidates:
-            firsts.setdefault(candidate.node, candidate)
-        new = [candidate for node, candidate in firsts.items() if node not in self._tried]
-        step = max(1, _FLOATS_AT_ONCE // len(self.learner))
-        for start in range(0, len(new), step):
-            binned = bin_candidates(new[start : start + step], self.learner.values(new[start : start + step]))
-            for member in binned:
-                member.serial, self._tried[member.candidate.node] = len(self._tried), member
-            yield binned
+def interleaved(rankings: Iterable[Sequence[Binned]]) -> list[Binned]:
+    """Return the first candidate of each ranking, then the second of each, and so on, without repeats."""
+    return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*rankings)))))
 
 
-def _order_of(member: Binned) -> Hashable:
-    """Equal for candidates that bin the rows alike and whose values differ only by a factor and a constant."""
+def few_per_subject(members: Iterable[Binned]) -> Iterator[Binned]:
+    """Yield only the first few candidates of each subject, so that the windows of one summary don't fill a list."""
+    counts = Counter[Hashable]()
+    for member in members:
+        counts[member.candidate.subject] += 1
+        if counts[member.candidate.subject] <= SETTINGS.most_per_subject:
+            yield member
+
+
+def _signature(member: Binned) -> Hashable:
+    """Return a key that is equal for candidates with the same bins whose values differ only in scale and offset."""
     used = np.nan_to_num(member.means[np.flatnonzero(member.counts[:MISSING])])
     middle = round(float((used[len(used) // 2] - used[0]) / (np.ptp(used) or 1)), 4) if len(used) else 0
     return crc32(member.codes.data), crc32(member.counts.data), member.levels is None, middle
 
 
-def _block_of(members: list[Binned]) -> _Block:
-    return _Block(members, np.stack([member.codes for member in members]), np.stack([m.means for m in members]))
-
-
-def _screen_block(block: _Block, rows: list[Singles]) -> Floats:
-    gains, is_category = np.zeros(len(block.members)), np.array([bool(m.levels or m.curves) for m in block.members])
+def _screen(members: list[Binned], codes: Codes, residuals: list[Singles]) -> Floats:
+    gains, means = np.zeros(len(members)), np.array([member.means for member in members])
+    is_category = np.array([bool(member.levels or member.curves) for member in members])
 
     def screen_part(bounds: tuple[int, int]) -> None:
         part = slice(*bounds)
-        for output in rows:
-            screen(block.codes[part], block.means[part], is_category[part], output, gains[part])
+        for rows in residuals:
+            screen(codes[part], means[part], is_category[part], rows, gains[part])
 
-    run_in_parts(screen_part, even_ranges(len(gains), block.codes.size // 10))
+    run_in_parts(screen_part, even_ranges(len(gains), codes.size // 10))
     return gains

@@ -1,26 +1,76 @@
-"""How strong a candidate's evidence must be, given how many useless ones could have looked as good."""
+"""Significance tests for candidates. They allow for multiple comparisons, and for correlated errors within clusters."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
+from plainfeat.kernels.histograms import CODES
+from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.fit.shapes import Shape
 from plainfeat.search.selection.binning import Binned
-from plainfeat.search.selection.gains import Submodel
+from plainfeat.search.selection.gains import Gain, Submodel
 from plainfeat.search.settings import SETTINGS
+from plainfeat.search.validation.folds import Folds
+
+# The number of folds over which a candidate's evidence is cross-validated.
+_FOLDS = 8
 
 
-def z_bar(kept: int, rivals: int) -> float:
-    """The standard errors that one of so many rivals must reach, beside so many kept features (Bonferroni's bound)."""
+def z_threshold(kept: int, comparisons: int) -> float:
+    """Return the z-score that a candidate needs, by Bonferroni's correction. It falls as more features are `kept`."""
     false_alarm = SETTINGS.false_alarm * (1 + kept) ** 2
-    return float(-ndtri(min(false_alarm / rivals, SETTINGS.most_chance) / 2))
+    return float(-ndtri(min(false_alarm / comparisons, SETTINGS.most_chance) / 2))
+
+
+def has_unseen_labels(member: Binned, folds: Folds) -> bool:
+    """Return whether many later rows have labels that earlier rows lack, as with the id of one term's course."""
+    if not (member.levels and folds.is_forward):
+        return False
+    is_new = [~np.isin(member.codes[validation], member.codes[training]) for training, validation in folds]
+    return bool(np.concatenate(is_new).mean() > SETTINGS.most_new_labels)
+
+
+def cross_validated_z(model: Submodel, gain: Gain, changes: Floats, clusters: Indices) -> float:
+    """Return the z-score of the slope of the residuals on the candidate's out-of-fold effect.
+
+    Each cluster stays within one fold, so a feature that only identifies a few large clusters fails. The standard
+    error is the jackknife's, so a few rows or clusters can't carry the evidence.
+    """
+    member, expansion = gain.member, model.expansion
+    columns, cells = member.columns_by_code(gain.shape), clusters % _FOLDS * CODES + member.codes
+    used = np.flatnonzero(member.counts)
+    products, squares = np.zeros((2, len(clusters)))
+    for weights, gradients, change in zip(expansion.weights, model.gradients, changes, strict=True):
+        masses, residuals = (
+            np.bincount(cells, values, _FOLDS * CODES).reshape(_FOLDS, CODES)[:, used]
+            for values in (weights, gradients - weights * change)
+        )
+        grams = (columns[used].T * (masses.sum(axis=0) - masses)[:, None]) @ columns[used]
+        grams += expansion.solution.ridge * np.eye(columns.shape[1])
+        shifts = np.linalg.solve(grams, (residuals @ columns[used])[..., None])[..., 0]
+        out_of_fold = change - (shifts @ columns.T).ravel()[cells]
+        products += gradients * out_of_fold
+        squares += weights * out_of_fold**2
+    products, squares = (np.bincount(clusters, each).astype(np.float64) for each in (products, squares))
+    slopes = (products.sum() - products) / np.maximum(squares.sum() - squares, 1e-300)
+    error = max(np.linalg.norm(slopes - slopes.mean()), 1e-150)
+    if member.candidate.is_target_encoding and not expansion.objective.folds.is_forward:
+        # Two rows of a group are each encoded with the other's label, so one coincidence is counted twice.
+        error *= np.sqrt(2)
+    return float(products.sum() / max(squares.sum(), 1e-300) / error)
+
+
+def difference_error(model: Submodel, first: Floats, second: Floats, clusterings: Sequence[Indices]) -> float:
+    """Return the standard error of the difference between two candidates' gains, from their changes to the scores."""
+    by_row = ((first - second) * (2 * model.gradients - model.expansion.weights * (first + second))).sum(axis=0)
+    return float(max(np.linalg.norm(np.bincount(clusters, by_row - by_row.mean())) for clusters in clusterings))
 
 
 def global_p_value(model: Submodel, members: Sequence[Binned]) -> float:
-    """The chance of so much evidence in all these candidates together, if none has any effect (Goeman's global test).
+    """Return the p-value of Goeman's global test that none of these candidates has an effect.
 
-    It finds many effects that are each too weak to show. Rows of one cluster may share their errors.
+    The test detects many effects that are each too weak to be significant alone.
     """
     blocks = []
     for member in members:

@@ -18,7 +18,7 @@ class Representative:
 
 @dataclass(frozen=True)
 class StructureFindings:
-    """rows: those that were searched. tried: the number of candidates. tables: each inferred declaration, in words."""
+    """The findings of a search without a target. `rows` and `tried` count the rows and candidates that it used."""
 
     rows: int
     tried: int

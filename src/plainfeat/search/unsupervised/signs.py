@@ -1,48 +1,58 @@
-"""Signs that a column is more than noise when nothing is predicted: it falls into peaks, or it tells of another."""
+"""Tests for structure without a target: a column is multimodal, persists over time, or depends on another column."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
 from scipy.special import chdtri, ndtri, xlogy
 
+from plainfeat.definitions.nodes import Aggregate, Node, one_window_earlier, tables_in
+from plainfeat.definitions.windows import SteppedWindow
 from plainfeat.inference.columns.profiles import rank_correlation
-from plainfeat.models.bases import FEWEST_ROWS, Floats
-from plainfeat.search.selection.binning import Binned
+from plainfeat.models.bases import FEWEST_ROWS, Floats, as_numbers
+from plainfeat.search.candidates import Candidate
+from plainfeat.search.learning import Learner
+from plainfeat.search.patterns.protocol import WEAK_CORRELATION
+from plainfeat.search.results.grouping import GROUP_DISTANCE, distances_between
+from plainfeat.search.selection.binning import Binned, binned_in_chunks
 
-# The chance that one sort of sign shows anywhere in a table of pure noise.
-FALSE_ALARM = 0.002
-# A dependence weaker than this correlation is real on many rows, but no use for telling them apart.
-WEAKEST = 0.2
-# A valley is sought with windows this many to the column's range, each moved along in `_STEPS` steps.
+# The significance level of each kind of test, over all the columns of a table.
+_FALSE_ALARM = 0.002
+# A valley is sought with sliding windows: this many fit in the column's range, and each moves in `_STEPS` steps.
 _WINDOWS, _STEPS = (4, 6, 9, 14, 22), 3
-# About as many independent tries as those windows amount to, measured on flat noise.
+# The number of independent tests that those windows amount to, measured on uniform noise.
 _TRIES_AT_A_VALLEY = 200
-# A valley holds at most this share of the rows that the lower of its two peaks does.
+# A valley holds at most this share of the rows of the lower of its two peaks.
 _SHALLOWEST = 0.8
-# Below this many standard deviations, a valley is not even a hint.
+# A valley with a lower z-score than this is not even a hint of peaks.
 _FAINTEST = 2.5
+# This share of the values at each end is ignored, so that outliers don't stretch the windows.
 _TAIL = 0.005
-_MOST_BANDS = 6
-_COLUMNS_AT_ONCE = 64
+# Dependence is tested on at most this many quantile bands of each column, and for so many columns at a time.
+_MOST_BANDS, _COLUMNS_AT_ONCE = 6, 64
+# Two sets of near copies stay apart if they are this many times further from each other than their members are.
+_APART = 3.0
+# The strength that a group's representative may give up for each unit of reading cost that it saves.
+_PLAINNESS = 0.1
 
 
 @dataclass(frozen=True)
 class Valley:
-    """`depth` runs from 0 to 1, where no rows lie between the peaks. `sureness` is in standard deviations."""
+    """A dip in a histogram, with its z-score. `depth` runs from 0 to 1, at which no rows lie between the peaks."""
 
     at: float
     depth: float
-    sureness: float
+    z: float
 
     def is_beyond_chance(self, columns_tried: int) -> bool:
-        return bool(self.sureness > -ndtri(FALSE_ALARM / (columns_tried * _TRIES_AT_A_VALLEY)))
+        return bool(self.z > -ndtri(_FALSE_ALARM / (columns_tried * _TRIES_AT_A_VALLEY)))
 
 
-def valley_in(numbers: Floats) -> Valley | None:
-    """The clearest stretch of values that has fewer rows than stretches on both sides of it."""
+def _valley_in(numbers: Floats) -> Valley | None:
+    """Return the most significant range of values that has fewer rows than ranges on both sides of it."""
     present = np.sort(numbers[~np.isnan(numbers)])
     if len(present) < 2 * FEWEST_ROWS:
         return None
@@ -50,8 +60,8 @@ def valley_in(numbers: Floats) -> Valley | None:
     if not 0 < high - low < math.inf:
         return None
     edges, rows_below = _smoothed_counts(present)
-    surest, found = _FAINTEST, None
-    # Peaks of amounts often show only on a scale of ratios.
+    best_z, found = _FAINTEST, None
+    # The peaks of a skewed amount often show only on a logarithmic scale.
     spacings: list[Callable[..., Floats]] = [np.linspace, np.geomspace]
     for spaced in spacings if low > 0 and high > 4 * middle else spacings[:1]:
         for windows in _WINDOWS:
@@ -59,17 +69,17 @@ def valley_in(numbers: Floats) -> Valley | None:
             below = np.interp(stops, edges, rows_below)
             rows = below[_STEPS:] - below[:-_STEPS]
             peaks = np.minimum(np.maximum.accumulate(rows), np.maximum.accumulate(rows[::-1])[::-1])
-            # The root of a count has a standard deviation of a half, whatever the count.
-            sureness = math.sqrt(2) * (np.sqrt(peaks + 0.375) - np.sqrt(rows + 0.375)) * (rows <= _SHALLOWEST * peaks)
-            if sureness.max() > surest:
-                place, surest = int(sureness.argmax()), float(sureness.max())
+            # Anscombe's transform gives every count a standard deviation of a half.
+            z = math.sqrt(2) * (np.sqrt(peaks + 0.375) - np.sqrt(rows + 0.375)) * (rows <= _SHALLOWEST * peaks)
+            if z.max() > best_z:
+                place, best_z = int(z.argmax()), float(z.max())
                 at = float(stops[place : place + _STEPS + 1].mean())
-                found = Valley(at, float(1 - rows[place] / peaks[place]), surest)
+                found = Valley(at, float(1 - rows[place] / peaks[place]), best_z)
     return found
 
 
 def _smoothed_counts(rising: Floats) -> tuple[Floats, Floats]:
-    """Points of a curve of the rows below each value, with equal values spread out, so that rounding digs no valley."""
+    """Return points of the cumulative count of rows. Equal values are spread out, so that rounding makes no valley."""
     values, counts = np.unique(rising, return_counts=True)
     gaps = np.diff(values)
     reach = np.minimum(gaps, 1.5 * np.median(gaps)) / 2
@@ -77,18 +87,18 @@ def _smoothed_counts(rising: Floats) -> tuple[Floats, Floats]:
     return edges.ravel(), np.column_stack([counts.cumsum() - counts, counts.cumsum()]).ravel().astype(np.float64)
 
 
-def persistence(now: pl.Series, earlier: pl.Series, columns_tried: int) -> float:
-    """The rank correlation of a summary with that of the window before, or 0 where chance could explain it."""
+def _persistence(now: pl.Series, earlier: pl.Series, columns_tried: int) -> float:
+    """Return a summary's rank correlation with the same summary one window earlier, or 0 if it is not significant."""
     pairs, correlation = int((now.is_not_null() & earlier.is_not_null()).sum()), rank_correlation(now, earlier)
-    # Ties make chance agreements likelier than a normal curve says, hence the margin.
-    by_chance = -1.2 * ndtri(FALSE_ALARM / columns_tried) / math.sqrt(max(pairs, 1))
-    return correlation if correlation > max(by_chance, WEAKEST) else 0.0
+    # Ties make chance correlations more likely than the normal approximation says, hence the margin.
+    by_chance = -1.2 * ndtri(_FALSE_ALARM / columns_tried) / math.sqrt(max(pairs, 1))
+    return correlation if correlation > max(by_chance, WEAK_CORRELATION) else 0.0
 
 
-def dependences(members: Sequence[Binned]) -> Floats:
-    """For each pair, the correlation that would tell as much as one does of the other; 0 where chance explains it.
+def _dependences(members: Sequence[Binned]) -> Floats:
+    """Return each pair's mutual information as an equivalent correlation, or 0 where a G-test is not significant.
 
-    It compares bands of values, so that it sees a dependence of any shape, and categories too.
+    The test compares bands of values, so it detects a dependence of any shape, and works for categories too.
     """
     found = np.zeros((len(members), len(members)))
     if len(members) < 2:
@@ -97,7 +107,7 @@ def dependences(members: Sequence[Binned]) -> Floats:
     bands = int(np.clip(math.sqrt(height / 10), 2, _MOST_BANDS))
     marks = np.concatenate([_bands_of(member, bands) == np.arange(bands)[:, None] for member in members])
     marks = marks.astype(np.float32)
-    limits = chdtri(np.arange(1, bands**2 + 1), FALSE_ALARM / math.comb(len(members), 2))
+    limits = chdtri(np.arange(1, bands**2 + 1), _FALSE_ALARM / math.comb(len(members), 2))
     for start in range(0, len(members), _COLUMNS_AT_ONCE):
         block = marks[start * bands : (start + _COLUMNS_AT_ONCE) * bands]
         tables = (block @ marks[start * bands :].T).reshape(len(block) // bands, bands, -1, bands).astype(np.float64)
@@ -106,16 +116,105 @@ def dependences(members: Sequence[Binned]) -> Floats:
         evidence = 2 * (xlogy(tables, tables).sum(axis=(1, 3)) - margins + xlogy(rows, rows))
         freedom = np.maximum(((left > 0).sum(axis=1) - 1) * ((right > 0).sum(axis=2) - 1), 1)
         strength = np.sqrt(1 - np.exp(-np.maximum(evidence - freedom, 0) / np.maximum(rows, 1)))
-        is_real = (evidence > limits[freedom - 1]) & (strength >= WEAKEST)
+        is_real = (evidence > limits[freedom - 1]) & (strength >= WEAK_CORRELATION)
         found[start : start + _COLUMNS_AT_ONCE, start:] = strength * is_real
     found = np.triu(found, 1)
     return found + found.T
 
 
 def _bands_of(member: Binned, bands: int) -> np.ndarray:
-    """Each sampled row's band, or -1 where it is missing. A category's commonest values get one each."""
-    counts = member.counts * member.is_present
-    by_code = (
-        np.arange(len(counts)) if member.levels else bands * (counts.cumsum() - counts / 2) // max(counts.sum(), 1)
-    )
-    return np.where(member.is_present, np.minimum(by_code, bands - 1), -1)[member.sampled_codes]
+    """Return each sampled row's band, or -1 where it is missing. A category's commonest values get one band each."""
+    by_code = np.minimum(np.arange(len(member.counts)), bands - 1) if member.levels else member.quantile_bands(bands)
+    return np.where(member.is_present, by_code, -1)[member.sampled_codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Signs:
+    """The structure that a candidate shows by itself. `hints_at_peaks` is also true for an insignificant valley."""
+
+    member: Binned
+    valley: Valley | None = None
+    persistence: float = 0.0
+    hints_at_peaks: bool = False
+
+    @classmethod
+    def of(cls, member: Binned, values: pl.Series, learner: Learner, tried: int) -> Self:
+        node = member.candidate.node
+        if member.levels or member.curves:
+            return cls(member)
+        if isinstance(node, Aggregate) and isinstance(node.window, SteppedWindow):
+            (earlier,) = learner.batch.values([one_window_earlier(node)])
+            return cls(member, persistence=_persistence(values, earlier, tried))
+        valley = _valley_in(as_numbers(values))
+        return cls(member, valley if valley and valley.is_beyond_chance(tried) else None, 0.0, valley is not None)
+
+    @property
+    def strength(self) -> float:
+        return self.valley.depth if self.valley else self.persistence * self.member.present
+
+
+@dataclass(frozen=True, eq=False)
+class Overlapping:
+    """A group of candidates that say the same, led by the first. `partner` is the outsider that it depends on most."""
+
+    members: tuple[Signs, ...]
+    partner: Binned | None
+    dependence: float
+
+    @property
+    def leader(self) -> Binned:
+        return self.members[0].member
+
+    @property
+    def strength(self) -> float:
+        """A score that is above 0 if the group shows more structure than its members' agreement with each other."""
+        return self.members[0].strength + self.dependence
+
+
+def signs_of(candidates: list[Candidate], learner: Learner) -> list[Signs]:
+    pairs = (pair for chunk in binned_in_chunks(candidates, learner) for pair in zip(*chunk, strict=True))
+    return [Signs.of(member, values, learner, len(candidates)) for member, values in pairs]
+
+
+def overlapping_groups(tested: Sequence[Signs]) -> list[Overlapping]:
+    """Cluster the candidates that show any sign of structure, and choose each group's representative."""
+    links = _dependences([signs.member for signs in tested])
+    # Summaries of one table depend on each other even if its records are random: more visits mean a more recent one.
+    sources = np.array([_source(signs.member.candidate.node) for signs in tested], np.str_)
+    links[(sources[:, None] == sources) & (sources != "")] = 0
+    places = [place for place, signs in enumerate(tested) if signs.strength or links[place].any()]
+    shown, links = [tested[place] for place in places], links[np.ix_(places, places)]
+    overlaps, distances = distances_between([signs.member for signs in shown])
+    groups = []
+    for inside in _clusters(distances, sources[places] == ""):
+        outward = links[inside]
+        outward[:, inside] = 0
+        merits = [
+            shown[place].strength + own.max() + overlaps[place, inside].mean() - _PLAINNESS * shown[place].member.cost
+            for place, own in zip(inside, outward, strict=True)
+        ]
+        order = np.argsort(-np.round(merits, 2), kind="stable")
+        links_out = outward[order[0]]
+        partner = shown[int(links_out.argmax())].member if links_out.any() else None
+        groups.append(Overlapping(tuple(shown[inside[index]] for index in order), partner, float(links_out.max())))
+    return groups
+
+
+def _source(node: Node) -> str:
+    return next((f"table {table.stored.name}" for table in tables_in(node) if table.role != "lookup"), "")
+
+
+def _clusters(distances: Floats, is_column: np.ndarray) -> list[list[int]]:
+    """Cluster by average linkage. Two tight sets of columns stay apart even if close, as each may be worth keeping."""
+    from scipy.cluster.hierarchy import linkage
+
+    count = len(distances)
+    # For each node of the dendrogram: the groups below it, each with the distance at which it was complete.
+    below = [[([place], 0.0)] for place in range(count)]
+    for left, right, distance, _ in linkage(distances[np.triu_indices(count, 1)], "average") if count > 1 else ():
+        parts = below[int(left)] + below[int(right)]
+        are_tight = all(len(places) > 1 and _APART * max(width, 0.005) < distance for places, width in parts)
+        joined = sorted(place for places, _ in parts for place in places)
+        stay_apart = distance > GROUP_DISTANCE or (are_tight and is_column[joined].all())
+        below.append(parts if stay_apart else [(joined, float(distance))])
+    return sorted(places for places, _ in below[-1]) if below else []

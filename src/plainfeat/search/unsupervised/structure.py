@@ -17,23 +17,22 @@ from plainfeat.models.bases import Indices, as_numbers
 from plainfeat.models.fit.knots import rounded
 from plainfeat.models.histogram import histogram_of
 from plainfeat.progress import Progress
-from plainfeat.search.candidates import Candidate, by_name, name_for
+from plainfeat.search.candidates import Candidate, name_for
 from plainfeat.search.learning import Learner
 from plainfeat.search.patterns.rows.columns import raw_candidates
 from plainfeat.search.proposals import Proposals, UsersCandidates
 from plainfeat.search.results.findings import LeftOut
-from plainfeat.search.results.grouping import GROUP_DISTANCE, group_members
-from plainfeat.search.results.runners_up import STRONGEST
+from plainfeat.search.results.grouping import GROUP_DISTANCE, group_members, named_for_report
 from plainfeat.search.selection.binning import Binned, overlap
-from plainfeat.search.selection.sample import small_matrices
+from plainfeat.search.selection.pool import interleaved
+from plainfeat.search.selection.stepwise import single_threaded_blas
 from plainfeat.search.steering import Steering
 from plainfeat.search.unsupervised.findings import Representative, StructureFindings
-from plainfeat.search.unsupervised.groups import Overlapping, Signs, overlapping_groups, weigh
+from plainfeat.search.unsupervised.signs import Overlapping, Signs, overlapping_groups, signs_of
 from plainfeat.search.validation.holdout import FEWEST_DEVELOPMENT_ROWS
 from plainfeat.search.validation.windows import usable_rows
+from plainfeat.thresholds import FEWEST_FOR_A_SHAPE
 
-# With this many entities, each gives one row: a customer's twelve months are not twelve pieces of evidence.
-_ENOUGH_ENTITIES = 100
 NOTHING_FOUND = (
     "No structure was found: no column falls into separate peaks, depends on another, or persists over time by more "
     "than chance. Clusters in this data would be arbitrary."
@@ -49,7 +48,7 @@ class FoundStructure:
 def find_structure(
     problem: Problem, tables: Sequence[TableSpec], steering: Steering, progress: Progress
 ) -> FoundStructure:
-    """The problem's outcomes are never read."""
+    """Select features that carry structure, such as clusters. The problem's outcomes are never read."""
     if len(problem) < FEWEST_DEVELOPMENT_ROWS:
         raise PlainfeatError(f"Finding structure needs at least {FEWEST_DEVELOPMENT_ROWS} rows; got {len(problem)}.")
     progress("Reading the columns", 0, 2)
@@ -59,41 +58,49 @@ def find_structure(
     rows = _independent_rows(problem, usable_rows(problem, everything, (c.node for c in candidates)), steering.seed)
     learner = Learner(problem, rows, steering.seed)
     progress("Looking for structure", 1, 2)
-    with small_matrices():
-        users = weigh(included, learner)
-        weighed = [signs for signs in weigh(candidates, learner) if signs.member.varies]
-        groups = overlapping_groups(weighed)
+    with single_threaded_blas():
+        users = signs_of(included, learner)
+        tested = [signs for signs in signs_of(candidates, learner) if signs.member.varies]
+        groups = overlapping_groups(tested)
     worthy = _worth_keeping(groups)
     chosen = _choose(worthy, [signs.member for signs in users], steering.max_features - len(users))
 
     leaders = [*(signs.member for signs in users), *(group.leader for group in chosen)]
-    named = _named(leaders, [*chosen, *(group for group in groups if group not in chosen)])
+    rankings = ([signs.member for signs in group.members] for group in dict.fromkeys([*chosen, *groups]))
+    named = named_for_report(leaders, interleaved(rankings))
     kept = dict(zip(named, (leader.candidate for leader in leaders), strict=False))
     reasons = [("you included it",)] * len(users) + [_reasons(group) for group in chosen]
     histograms = [
         None if leader.levels or leader.curves else histogram_of(as_numbers(values))
         for leader, values in zip(leaders, learner.values(list(kept.values())), strict=True)
     ]
+    notes = [] if worthy else [NOTHING_FOUND]
+    if len(leaders) == steering.max_features and len(worthy) > len(chosen):
+        notes.append(f"{len(worthy)} groups show structure. Raise max_features to keep more of them.")
+    if len(rows) < len(problem):
+        notes.append(f"The search looked at {len(rows):,} of the {len(problem):,} rows.")
     findings = StructureFindings(
         rows=len(rows),
         tried=len({candidate.node for candidate in (*included, *candidates)}),
         kept=tuple(map(Representative, kept, reasons, histograms)),
         grouping=group_members(named, list(kept)),
         columns=tuple(proposals.columns()),
-        left_out=(*proposals.left_out, *_passed_over(weighed, groups, worthy, leaders)),
-        notes=(*problem.notes, *_notes(problem, len(rows), worthy, len(leaders) == steering.max_features, chosen)),
+        left_out=(*proposals.left_out, *_passed_over(tested, groups, worthy, leaders)),
+        notes=(*problem.notes, *notes),
     )
     return FoundStructure(kept, findings)
 
 
 def _plain_candidates(proposals: UsersCandidates) -> list[Candidate]:
-    """Measurements only. A formula depends on its own columns, which would pass for structure."""
+    """Return the columns and plain summaries. A formula depends on its own columns, which would look like structure."""
     columns = raw_candidates([profile for profile in proposals.profiles() if profile.kind not in ID_KINDS])
     nodes = {candidate.node for candidate in columns}
-    return [seed for seed in proposals.seeds() if seed.name is not None or seed.node in nodes or _measures(seed)]
+    return [
+        seed for seed in proposals.seeds() if seed.name is not None or seed.node in nodes or _is_a_measurement(seed)
+    ]
 
 
-def _measures(candidate: Candidate) -> bool:
+def _is_a_measurement(candidate: Candidate) -> bool:
     if isinstance(node := candidate.node, Aggregate):
         # Totals over all history mostly tell how long someone has been there, and have no earlier window to check.
         is_a_state = node.function == "latest" and (candidate.is_category or node.table.role == "versions")
@@ -104,42 +111,36 @@ def _measures(candidate: Candidate) -> bool:
 
 
 def _independent_rows(problem: Problem, rows: Indices, seed: int) -> Indices:
+    """Sample one row for each entity if there are enough entities, since one entity's rows are not independent."""
     shuffled = np.random.default_rng(seed).permutation(rows)
     one_each = shuffled[np.unique(problem.entities[shuffled], return_index=True)[1]]
-    rows = np.sort(one_each) if len(one_each) >= _ENOUGH_ENTITIES else rows
+    rows = np.sort(one_each) if len(one_each) >= FEWEST_FOR_A_SHAPE else rows
     return np.asarray(rows[sample_of(len(rows))])
 
 
 def _worth_keeping(groups: list[Overlapping]) -> list[Overlapping]:
-    """Where the rows fall into peaks, columns that only agree with their own copies would blur them."""
+    """Return the groups worth keeping. If any column has peaks, groups of mere near copies are dropped as noise."""
     has_peaks = any(group.members[0].valley for group in groups)
     return [g for g in groups if g.strength or not has_peaks or any(signs.hints_at_peaks for signs in g.members)]
 
 
 def _choose(groups: list[Overlapping], included: list[Binned], most: int) -> list[Overlapping]:
-    """The strongest first, each counted for the part of it that those before don't tell."""
-    told = {group: max((overlap(group.leader, own) for own in included), default=0.0) for group in groups}
-    told = {group: share for group, share in told.items() if share <= 1 - GROUP_DISTANCE}
+    """Choose the strongest groups in turn, each discounted by its overlap with the features chosen before it."""
+    overlaps = {group: max((overlap(group.leader, own) for own in included), default=0.0) for group in groups}
+    overlaps = {group: share for group, share in overlaps.items() if share <= 1 - GROUP_DISTANCE}
     chosen: list[Overlapping] = []
-    while told and len(chosen) < most:
-        best = max(told, key=lambda group: ((group.strength + 0.1) * (1 - told[group] ** 2), len(group.members)))
+    while overlaps and len(chosen) < most:
+        best = max(
+            overlaps, key=lambda group: ((group.strength + 0.1) * (1 - overlaps[group] ** 2), len(group.members))
+        )
         chosen.append(best)
         subject = best.leader.candidate.subject
-        told = {
+        overlaps = {
             group: max(share, overlap(group.leader, best.leader))
-            for group, share in told.items()
+            for group, share in overlaps.items()
             if group.leader.candidate.subject != subject
         }
     return chosen
-
-
-def _named(leaders: list[Binned], groups: list[Overlapping]) -> dict[str, Binned]:
-    """The kept ones, and then as many of the others as a page can show, from each group in turn."""
-    in_turn = (g.members[rank].member for rank in range(STRONGEST) for g in groups if rank < len(g.members))
-    nodes = {leader.candidate.node for leader in leaders}
-    others = [member for member in in_turn if member.candidate.node not in nodes][: max(STRONGEST - len(leaders), 0)]
-    members = [*leaders, *others]
-    return dict(zip(by_name([member.candidate for member in members]), members, strict=True))
 
 
 def _reasons(group: Overlapping) -> tuple[str, ...]:
@@ -160,10 +161,10 @@ def _reasons(group: Overlapping) -> tuple[str, ...]:
 
 
 def _passed_over(
-    weighed: list[Signs], groups: list[Overlapping], worthy: list[Overlapping], leaders: list[Binned]
+    tested: list[Signs], groups: list[Overlapping], worthy: list[Overlapping], leaders: list[Binned]
 ) -> list[LeftOut]:
-    """Columns and the user's own candidates. The many summaries that were tried aren't listed."""
-    reasons = dict.fromkeys(weighed, "no sign of structure")
+    """Return why columns and the user's candidates were left out. The many generated summaries are not listed."""
+    reasons = dict.fromkeys(tested, "no sign of structure")
     for group in groups:
         for signs in group.members:
             reasons[signs] = "" if group in worthy else "only near-copies of each other, with no peaks"
@@ -175,14 +176,3 @@ def _passed_over(
         and (candidate := signs.member.candidate).node not in kept
         and (candidate.name is not None or not isinstance(candidate.node, Aggregate))
     ]
-
-
-def _notes(
-    problem: Problem, rows: int, worthy: list[Overlapping], is_full: bool, chosen: list[Overlapping]
-) -> list[str]:
-    notes = [] if worthy else [NOTHING_FOUND]
-    if is_full and len(worthy) > len(chosen):
-        notes.append(f"{len(worthy)} groups show structure. Raise max_features to keep more of them.")
-    if rows < len(problem):
-        notes.append(f"The search looked at {rows:,} of the {len(problem):,} rows.")
-    return notes

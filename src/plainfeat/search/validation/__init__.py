@@ -1,1 +1,1 @@
-"""Which rows a model learns from and which it is judged on."""
+"""Splits the rows into a holdout and cross-validation folds, without leakage across time or entities."""

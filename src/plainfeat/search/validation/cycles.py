@@ -1,7 +1,7 @@
-"""Measures whether a model of snapshots that all fall on one weekday, day of the month or hour holds on the others.
+"""Tests whether a model that was fitted on one weekday, day of the month or hour also works on the others.
 
-A sample of the rows is moved forward through the cycle, labelled again and scored. Skill is the share of the squared
-error of a constant that the model removes, which is R². Unlike AUC, it also falls when chances are too high or low.
+A sample of the rows is moved forward through the cycle, labelled again and scored. A place is one day or hour of the
+cycle. Skill is R², which unlike AUC also falls when predicted probabilities are too high or too low.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,24 +24,24 @@ from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.cycles import Cycle, OffCycle, places_in
 from plainfeat.models.question import future_parts
 from plainfeat.search.results.final_fit import Fitted
+from plainfeat.thresholds import CLEAR_Z
 
-# For each cycle, the steps forward that are tried first, and how many there are in all.
+# For each cycle: the steps forward that are tried first, and the cycle's length.
 _STEPS: dict[Cycle, tuple[Sequence[int], int]] = {
     "weekday": (range(1, 7), 7),
     "day": ((9, 18, 27), 31),
     "hour": ((8, 16, 23), 24),
 }
+# Each sampled row is labelled and scored at up to 30 other times, so the sample is small.
 _MOST_ROWS = 10_000
-# A model doesn't hold where it surely loses half of its skill. A fifth is a reason to look further.
+# A model fails at a place where it surely loses half of its skill. If it loses a fifth, every place is tested.
 _FAILING, _WEAK = 0.5, 0.2
-# Less skill than this is not worth a refusal, however sure its loss.
+# Skill is counted as at least this, so that losing a negligible skill causes no refusal.
 _LEAST_SKILL = 0.04
-# Up to 53 days and hours are tested, so the usual two would often be passed by luck.
-_STANDARD_ERRORS = 3
 
 
 class _Place(NamedTuple):
-    """The model's skill at one place in a cycle, and the share of its usual skill that is lost there."""
+    """The model's skill at one place, the share of its usual skill that is lost there, and a lower bound for that."""
 
     skill: float
     lost: float
@@ -67,7 +67,7 @@ class CycleScores:
 
 
 def scores_by_cycle(problem: Problem, fitted: Fitted) -> Iterator[CycleScores]:
-    """For each cycle in which the rows have one place. Only snapshots of a log can be labelled at another time."""
+    """Yield scores for each cycle in which all rows share one place. Only snapshots of a log can be labelled again."""
     question = problem.question
     are_snapshots = question.population is not None or set(problem.rows.names) <= {*question.entity, problem.time}
     if not (are_snapshots and future_parts(question.target)) or problem.time_unit:
@@ -87,11 +87,11 @@ def scores_by_cycle(problem: Problem, fitted: Fitted) -> Iterator[CycleScores]:
 
 
 def _sample(problem: Problem, rows: Indices) -> tuple[Indices, pl.Series]:
-    """Rows that give an entity, and a time for each. Between that time and the next, the logs are whole."""
+    """Return sample rows and a time for each. A time is used only if the next prediction time follows without a gap."""
     assert problem.at is not None
     random, (times, examples) = np.random.default_rng(0), np.unique(problem.at[rows], return_index=True)
     steps = np.diff(times)
-    # Months differ in length.
+    # The factor of 1.2 allows for months of different lengths.
     examples = rows[examples[:-1][steps < 1.2 * steps.min(initial=np.iinfo(np.intp).max)]]
     if problem.question.conditions:
         # Other entities may be eligible a day later, so any entity is paired with any time.
@@ -104,7 +104,7 @@ def _sample(problem: Problem, rows: Indices) -> tuple[Indices, pl.Series]:
 
 
 def _moved(problem: Problem, rows: Indices, times: Sequence[pl.Series]) -> tuple[Problem, Indices]:
-    """The rows at each of these times in turn, where they are eligible, and the place of each in that sequence."""
+    """Label the rows again at each of these times. Return the eligible copies and their positions among all."""
     time, population = str(problem.time), problem.question.population
     table = problem.rows.take(np.tile(rows, len(times))).with_columns({time: pl.concat(times)})
     kept = np.arange(table.height)
@@ -120,24 +120,16 @@ def _moved(problem: Problem, rows: Indices, times: Sequence[pl.Series]) -> tuple
 
 
 def _scores(
-    problem: Problem,
-    fitted: Fitted,
-    rows: Indices,
-    at: pl.Series,
-    cycle: Cycle,
-    own: int,
-    steps: Sequence[int],
+    problem: Problem, fitted: Fitted, rows: Indices, at: pl.Series, cycle: Cycle, own: int, steps: Sequence[int]
 ) -> dict[int, _Place]:
     times = [at, *(shifted(at, Duration(step, "h" if cycle == "hour" else "d"), 1) for step in steps)]
     (moved, order), model = _moved(problem, rows, times), fitted.model
-    batch = moved.batch()
-    places, values = places_in(cycle, batch.at), batch.values(list(fitted.features.values()))
-    expected = model.expected(dict(zip(fitted.features, values, strict=True)), len(moved), model.shifts_for(batch))
+    places, expected = places_in(cycle, (batch := moved.batch()).at), fitted.expected(batch)
     outcomes, weights, sample = moved.outcomes, moved.weights, order % len(rows)
     clusters = problem.entities[rows][sample], at.rank("dense").to_numpy()[sample]
 
     def relative_error(chosen: Indices, least_variance: float) -> tuple[float, float, Floats]:
-        """The squared error over a constant's, that variance, and each row's influence on the ratio."""
+        """Return the mean squared error divided by the variance, the variance, and each row's influence."""
         shares, actual = weights[chosen] / weights[chosen].sum(), outcomes[chosen]
         errors, spreads = (((actual - guess) ** 2).sum(axis=1) for guess in (expected[chosen], shares @ actual))
         variance = max(shares @ spreads, least_variance)
@@ -150,7 +142,7 @@ def _scores(
     if len(np.unique(outcomes[groups[own]])) < 2:
         return {}
     usual, variance, own_influence = relative_error(groups[own], 0)
-    # The fitted rows flatter the model by about twice its share of parameters.
+    # In-sample error is too low by about twice the number of parameters for each row.
     optimism = 2 * sum(term.basis.size - 1 for term in model.terms) / len(fitted.rows)
     skill, scores = max(1 - usual, _LEAST_SKILL), {}
     for place, chosen in groups.items():
@@ -158,5 +150,5 @@ def _scores(
         ratio, _, influence = relative_error(chosen, variance / 4)
         error = max(np.linalg.norm(np.bincount(each, influence - own_influence)) for each in clusters)
         lost = ratio - usual - optimism
-        scores[place] = _Place(1 - ratio, lost / skill, float(lost - _STANDARD_ERRORS * error) / skill)
+        scores[place] = _Place(1 - ratio, lost / skill, float(lost - CLEAR_Z * error) / skill)
     return scores

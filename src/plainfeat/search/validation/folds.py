@@ -1,5 +1,6 @@
-"""Splits the labelled rows: fresh rows that the search never sees, and folds over the rest."""
+"""Makes cross-validation folds: forward in time where possible, and otherwise grouped by entity or stratified."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,37 +8,38 @@ import numpy as np
 from plainfeat.inference.problem import FEWEST_ENTITIES, Problem
 from plainfeat.models.bases import Floats, Indices
 
-_FOLDS = 4
-# The earliest rows only ever train, so that no fold is judged with a model of next to nothing.
+# The number of forward folds. Random folds are one more, since the first part of the rows can then be validated too.
+FOLDS = 4
+# The number of folds for cross-fitting, for early stopping, and within the final fit.
+INNER_FOLDS = 10
+# This earliest share of the rows is never validated, so that no fold has almost nothing to train on.
 _FIRST_TRAINING_SHARE = 0.3
 # A forward fold needs at least this share of the rows to train on.
 _LEAST_TRAINING_SHARE = 0.08
-_FEWEST_FORWARD_FOLDS = 2
+# More rows than this rarely change which features are best, and the effects are fitted on all rows anyway.
+_SEARCH_ROWS = 25_000
 
 
 @dataclass(frozen=True)
 class Folds:
-    """`rows` are positions in the problem. `trains` and `judges` are masks over them, one for each fold."""
+    """`rows` are positions in the problem. `training` and `validation` have a mask over those rows for each fold."""
 
     rows: Indices
-    trains: np.ndarray
-    judges: np.ndarray
+    training: np.ndarray
+    validation: np.ndarray
     is_forward: bool
     words: str
 
     def __len__(self) -> int:
-        return len(self.trains)
+        return len(self.training)
 
-    def training(self, fold: int) -> Indices:
-        """Positions within `rows`."""
-        return np.flatnonzero(self.trains[fold])
-
-    def judged(self, fold: int) -> Indices:
-        return np.flatnonzero(self.judges[fold])
+    def __iter__(self) -> Iterator[tuple[Indices, Indices]]:
+        """Yield each fold's training and validation rows, as positions within `rows`."""
+        return zip(map(np.flatnonzero, self.training), map(np.flatnonzero, self.validation), strict=True)
 
 
 def make_folds(problem: Problem, rows: Indices, seed: int) -> Folds:
-    """Forward in time where there are enough prediction times, else by entity."""
+    """Return folds that run forward in time if there are enough prediction times, and otherwise random folds."""
     if (
         problem.at is not None
         and runs_forward(problem)
@@ -46,7 +48,7 @@ def make_folds(problem: Problem, rows: Indices, seed: int) -> Folds:
         words = "forward in time, each trained only on "
         words += "earlier rows" if problem.clock else "labels that were settled before it begins"
         return Folds(rows, *forward, True, words)
-    judges = random_parts(problem, rows, _FOLDS + 1, seed) == np.arange(_FOLDS + 1)[:, None]
+    validation = random_parts(problem, rows, FOLDS + 1, seed) == np.arange(FOLDS + 1)[:, None]
     words = problem.grouping_words.removeprefix("split ") if groups_by_entity(problem) else "at random"
     if problem.at is not None and problem.question.split == "random":
         words += ", as asked"
@@ -56,10 +58,24 @@ def make_folds(problem: Problem, rows: Indices, seed: int) -> Folds:
         words += ", as each has one label throughout"
     elif problem.at is not None:
         words += ", as there are too few prediction times, for how long a label takes, to fold forward"
-    return Folds(rows, ~judges, judges, False, words)
+    return Folds(rows, ~validation, validation, False, words)
+
+
+def search_sample(problem: Problem, rows: Indices, seed: int) -> tuple[Indices, Floats]:
+    """Return a sample of the rows that oversamples rare classes, and the weights that correct for that."""
+    if len(rows) <= _SEARCH_ROWS:
+        return rows, problem.weights[rows]
+    chances = np.full(len(rows), _SEARCH_ROWS / len(rows))
+    if problem.task.name != "regression":
+        sizes = np.bincount(classes := _classes(problem, rows))
+        share = np.minimum(_SEARCH_ROWS / (4 * np.count_nonzero(sizes)) / np.maximum(sizes, 1), 1)
+        chances = np.maximum(chances, share[classes])
+    kept = np.random.default_rng(seed).random(len(rows)) < chances
+    return rows[kept], (problem.weights[rows] / chances)[kept]
 
 
 def runs_forward(problem: Problem) -> bool:
+    """Return whether rows with a time should be validated on later rows, and not on other entities."""
     if problem.question.split is not None:
         return problem.question.split == "time"
     if problem.has_own_clocks:
@@ -68,7 +84,7 @@ def runs_forward(problem: Problem) -> bool:
 
 
 def split_times(problem: Problem) -> tuple[Indices, Indices]:
-    """When each row begins, and when it may be trained on. The rows of an entity with one label move as one."""
+    """Return when each row begins and when its label is known. An entity with one fixed label counts as one row."""
     assert problem.at is not None
     if not (groups_by_entity(problem) and problem.has_fixed_labels):
         return problem.at, problem.settled
@@ -83,21 +99,24 @@ def groups_by_entity(problem: Problem) -> bool:
 
 
 def random_parts(problem: Problem, rows: Indices, count: int, seed: int) -> Indices:
-    """A part for each row. An entity's rows stay together; lone rows spread each class evenly."""
+    """Assign each row to one of `count` random parts. Entities stay together, or else the parts are stratified."""
     random = np.random.default_rng(seed)
     if groups_by_entity(problem):
         entities = np.unique(problem.entities[rows], return_inverse=True)[1]
         return np.asarray(random.permutation(entities.max() + 1)[entities] % count)
     order = random.permutation(len(rows))
     if problem.task.name != "regression":
-        classes = problem.outcomes[rows] @ np.arange(1, problem.outcomes.shape[1] + 1)
-        order = order[np.argsort(classes[order], kind="stable")]
-    # A stride that shares no factor with `count` spreads any first few parts over a short run of rows.
+        order = order[np.argsort(_classes(problem, rows)[order], kind="stable")]
+    # A stride that shares no factor with `count` keeps any run of consecutive parts stratified too.
     return np.asarray(np.argsort(order) * (1 if count < 10 else 37) % count)
 
 
+def _classes(problem: Problem, rows: Indices) -> Indices:
+    return np.asarray(problem.outcomes[rows] @ np.arange(1, problem.outcomes.shape[1] + 1), np.intp)
+
+
 def cut_times(times: Indices, shares: Floats) -> Indices:
-    """The prediction times at which to cut, so that about these shares of the rows lie before."""
+    """Return the prediction times that have about these shares of the rows before them."""
     distinct, counts = np.unique(times, return_counts=True)
     before = (np.cumsum(counts) - counts)[1:] / len(times)
     if not len(before):
@@ -106,8 +125,8 @@ def cut_times(times: Indices, shares: Floats) -> Indices:
 
 
 def _forward_folds(at: Indices, settled: Indices) -> tuple[np.ndarray, np.ndarray] | None:
-    cuts = cut_times(at, np.linspace(_FIRST_TRAINING_SHARE, 1, _FOLDS + 1)[:-1])[:, None]
-    trains = (settled <= cuts) & (at < cuts)
-    judges = np.searchsorted(cuts[:, 0], at, side="right") == np.arange(1, len(cuts) + 1)[:, None]
-    usable = trains.mean(axis=1) >= _LEAST_TRAINING_SHARE
-    return (trains[usable], judges[usable]) if usable.sum() >= _FEWEST_FORWARD_FOLDS else None
+    cuts = cut_times(at, np.linspace(_FIRST_TRAINING_SHARE, 1, FOLDS + 1)[:-1])[:, None]
+    training = (settled <= cuts) & (at < cuts)
+    validation = np.searchsorted(cuts[:, 0], at, side="right") == np.arange(1, len(cuts) + 1)[:, None]
+    usable = training.mean(axis=1) >= _LEAST_TRAINING_SHARE
+    return (training[usable], validation[usable]) if usable.sum() > 1 else None

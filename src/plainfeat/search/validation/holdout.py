@@ -1,4 +1,4 @@
-"""Sets aside the fresh rows, which the search never sees, and picks the rows that it does."""
+"""Sets aside the holdout, which the search never sees. Users read of it as the "fresh" rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,23 +10,28 @@ from plainfeat.definitions.builders.feature import timestamp
 from plainfeat.definitions.durations import UNIT_NOUNS, UNIT_SECONDS, Duration
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.problem import Problem
-from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
-from plainfeat.search.validation.folds import cut_times, groups_by_entity, random_parts, runs_forward, split_times
+from plainfeat.models.bases import FEWEST_ROWS, Indices
+from plainfeat.search.validation.folds import (
+    FOLDS,
+    cut_times,
+    groups_by_entity,
+    random_parts,
+    runs_forward,
+    split_times,
+)
+from plainfeat.thresholds import NOTABLE_SHARE
 
 FEWEST_DEVELOPMENT_ROWS = 2 * FEWEST_ROWS
-# Rows that each stand for many cases may be fewer, down to one for each fold.
-_FEWEST_WEIGHTED_ROWS = 5
-# More rows than this rarely change which features are best, and the effects are fitted on all rows anyway.
-_SEARCH_ROWS = 25_000
-# The latest rows are the fresh ones only if at least this share of all rows was settled before them.
+# The latest rows are the holdout only if at least this share of all rows was settled before they begin.
 _LEAST_DEVELOPMENT_SHARE = 0.2
-# And only if they are at least this share of as many as were asked for.
-_LEAST_FRESH_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Split:
-    """`label` reads after "On". Rows whose label was unsettled when the fresh ones begin are in neither part."""
+    """The development rows and the holdout. Rows whose labels were unsettled when the holdout begins are in neither.
+
+    `label` describes the holdout in words that can follow "On", such as "the latest 2 months".
+    """
 
     development: Indices
     fresh: Indices
@@ -34,12 +39,11 @@ class Split:
 
 
 def set_aside(problem: Problem, test: float | str, seed: int) -> Split:
-    if problem.cases.sum() < FEWEST_DEVELOPMENT_ROWS or len(problem) < _FEWEST_WEIGHTED_ROWS:
-        raise PlainfeatError(
-            " ".join(
-                [f"A model needs at least {FEWEST_DEVELOPMENT_ROWS} labelled rows; got {len(problem)}.", *problem.notes]
-            )
-        )
+    """Split off the holdout. `test` is a share of the rows, a starting time, or the name of a yes/no column."""
+    # Weighted rows each stand for many cases, so they may be as few as one for each fold.
+    if problem.cases.sum() < FEWEST_DEVELOPMENT_ROWS or len(problem) <= FOLDS:
+        shortage = f"A model needs at least {FEWEST_DEVELOPMENT_ROWS} labelled rows; got {len(problem)}."
+        raise PlainfeatError(" ".join([shortage, *problem.notes]))
     if isinstance(test, str):
         split = _as_asked(problem, test)
         if len(split.development) < FEWEST_DEVELOPMENT_ROWS or not len(split.fresh):
@@ -54,39 +58,25 @@ def set_aside(problem: Problem, test: float | str, seed: int) -> Split:
     if problem.at is not None and runs_forward(problem):
         for split in _forward_splits(problem, problem.at, test, seed):
             fewest = max(_LEAST_DEVELOPMENT_SHARE * len(problem), FEWEST_DEVELOPMENT_ROWS)
-            if len(split.development) >= fewest and len(split.fresh) >= _LEAST_FRESH_SHARE * test * len(problem):
+            if len(split.development) >= fewest and len(split.fresh) >= NOTABLE_SHARE * test * len(problem):
                 return split
         if problem.question.split == "time":
             raise PlainfeatError(
                 'split="time" leaves too few rows whose labels were settled before the latest ones begin. '
                 'Give rows from a longer period, or pass split="random".'
             )
-    is_fresh = random_parts(problem, everything, 100, seed) < round(100 * test)
+    is_holdout = random_parts(problem, everything, 100, seed) < round(100 * test)
     by = f", {problem.grouping_words}" if groups_by_entity(problem) else ""
-    return Split(everything[~is_fresh], everything[is_fresh], f"a random {test:.0%} of the rows{by}")
-
-
-def search_sample(problem: Problem, rows: Indices, seed: int) -> tuple[Indices, Floats]:
-    """At most `_SEARCH_ROWS` of the rows, with weights that undo keeping more of a rare class."""
-    if len(rows) <= _SEARCH_ROWS:
-        return rows, problem.weights[rows]
-    chances = np.full(len(rows), _SEARCH_ROWS / len(rows))
-    if problem.task.name != "regression":
-        classes = (problem.outcomes[rows] @ np.arange(1, problem.outcomes.shape[1] + 1)).astype(np.intp)
-        sizes = np.bincount(classes)
-        share = np.minimum(_SEARCH_ROWS / (4 * np.count_nonzero(sizes)) / np.maximum(sizes, 1), 1)
-        chances = np.maximum(chances, share[classes])
-    kept = np.random.default_rng(seed).random(len(rows)) < chances
-    return rows[kept], (problem.weights[rows] / chances)[kept]
+    return Split(everything[~is_holdout], everything[is_holdout], f"a random {test:.0%} of the rows{by}")
 
 
 def _forward_splits(problem: Problem, at: Indices, share: float, seed: int) -> Iterator[Split]:
-    """The ways to keep the latest rows fresh, the best first."""
+    """Yield the ways to hold out the latest rows, the best first."""
     begins, settled = split_times(problem)
     for cut in cut_times(begins, np.array([1 - share])):
         yield _from_time(begins, settled, int(cut), problem)
     if groups_by_entity(problem) and problem.has_fixed_labels:
-        # Entities that last throughout can't be put in order, so the fresh rows are the later ones of some of them.
+        # Entities that last throughout can't be ordered in time, so hold out the later rows of a third of them.
         is_held = random_parts(problem, np.arange(len(problem)), 3, seed) == 0
         for cut in cut_times(at, np.array([1 - min(1.5 * share, 0.5)])):
             split = _from_time(at, problem.settled, int(cut), problem)
@@ -99,11 +89,15 @@ def _as_asked(problem: Problem, test: str) -> Split:
         marks = problem.rows.column(test)
         if marks.dtype == pl.String or marks.null_count() or not set(marks.unique().to_list()) <= {0, 1}:
             raise PlainfeatError(f'test="{test}" must be a yes/no column, with yes for the rows to test on.')
-        is_fresh = marks.cast(pl.Boolean).to_numpy()
-        is_usable = ~is_fresh
-        if problem.at is not None and is_fresh.any() and (problem.at[is_usable] <= problem.at[is_fresh].min()).all():
-            is_usable &= problem.settled <= problem.at[is_fresh].min()
-        return Split(np.flatnonzero(is_usable), np.flatnonzero(is_fresh), f'the rows marked by "{test}"')
+        is_holdout = marks.cast(pl.Boolean).to_numpy()
+        is_usable = ~is_holdout
+        if (
+            problem.at is not None
+            and is_holdout.any()
+            and (problem.at[is_usable] <= problem.at[is_holdout].min()).all()
+        ):
+            is_usable &= problem.settled <= problem.at[is_holdout].min()
+        return Split(np.flatnonzero(is_usable), np.flatnonzero(is_holdout), f'the rows marked by "{test}"')
     if problem.time_unit:
         raise PlainfeatError(f"test={test!r} is a date, but time here is a number. Give a share, or a yes/no column.")
     if problem.at is None:
@@ -123,7 +117,7 @@ def _from_time(at: Indices, settled: Indices, start: int, problem: Problem) -> S
 
 
 def _span_words(times: Indices, start: int, time_unit: str | None) -> str:
-    """How long the prediction times from `start` on cover, each standing for the usual step to the next."""
+    """Describe the span of the prediction times from `start` on. The last counts for one median step."""
     seconds = (times[-1] - max(start, times[0]) + (np.median(np.diff(times)) if len(times) > 1 else 0)) / 1e6
     if time_unit:
         return Duration(max(round(seconds / UNIT_SECONDS["d"]), 1), "d", time_unit).words()

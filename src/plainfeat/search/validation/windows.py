@@ -1,4 +1,4 @@
-"""The rows whose windows lie wholly within their logs. Any other would look like a time of low activity."""
+"""Skips rows whose windows are not wholly covered by their logs, since those rows would show false low activity."""
 
 from collections.abc import Iterable
 
@@ -11,12 +11,12 @@ from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Indices
 from plainfeat.search.validation.holdout import FEWEST_DEVELOPMENT_ROWS
 
-# Such rows are skipped, unless they are more than this share.
+# The largest share of the rows that may be skipped. If more are affected, all are kept.
 _MOST_SKIPPED = 0.5
 
 
 def usable_rows(problem: Problem, rows: Indices, nodes: Iterable[Node]) -> Indices:
-    """Those for which no window reaches into an outage or back before its log starts, where that leaves enough."""
+    """Return the rows for which no window overlaps an outage or starts before its log, if enough rows are left."""
     if problem.at is None or problem.time is None:
         return rows
     nodes = list(nodes)

@@ -1,4 +1,4 @@
-"""Two small categories that matter only together: "Plan and channel together"."""
+"""Two small categories that matter only together: "FitPlan and channel together"."""
 
 from collections.abc import Iterator
 

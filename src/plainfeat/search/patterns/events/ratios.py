@@ -25,7 +25,9 @@ class Ratios(Pattern):
     def for_pair(self, pair: Pair) -> Iterator[Candidate | None]:
         above, below = pair.first.candidate.origin, pair.second.candidate.origin
         if isinstance(above, Summary) and isinstance(below, Summary) and _is_plain(above) and _is_plain(below):
-            is_upright = _standing(below, pair.second.median) > _standing(above, pair.first.median)
+            is_upright = _standing(below, pair.second.quantile(0.5).item()) > _standing(
+                above, pair.first.quantile(0.5).item()
+            )
             for window in dict.fromkeys([above.window, below.window]) if is_upright else ():
                 yield _over(_Ratio(above, below), window)
 

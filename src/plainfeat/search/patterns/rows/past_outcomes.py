@@ -46,7 +46,7 @@ class PastOutcomes(Pattern):
     def neighbours(self, leader: Candidate) -> Iterator[Candidate]:
         """From the past outcomes of an ad, to those of the ad on each site."""
         labels = {profile.node: profile for profile in self.material.columns if profile.names_things}
-        if leader.recipe and leader.holds_outcomes and (own := labels.pop(leader.recipe.chains[0][0], None)):
+        if leader.recipe and leader.is_target_encoding and (own := labels.pop(leader.recipe.chains[0][0], None)):
             for other in list(labels.values())[:_MOST_PAIRED]:
                 place = f"for the same {_group_words(own)} and {_group_words(other)}"
                 chain = (own.feature.together_with(other.feature).node, own.node)
