@@ -1,14 +1,24 @@
 site_name: plainfeat
 strict: true
 theme:
-  name: readthedocs
-  highlightjs: false
+  name: material
+  # The reader's own fonts, so that no page makes a request to another site.
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight]
+extra_css: [site.css]
 validation:
   omitted_files: warn
   anchors: warn
-markdown_extensions: [pymdownx.highlight, pymdownx.superfences, tables]
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - tables
+  - toc:
+      permalink: true
 plugins:
-  - search
+  - search:
+      # Code is split into words too, and "pf." is dropped, so that a search for "pf.discover" finds "discover".
+      separator: '\bpf\.|[\s\-.,:=()\[\]"]+'
   - mkdocstrings:
       handlers:
         python:
@@ -31,8 +41,10 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - index.md
-  - tutorial.md
+  - Start:
+      - index.md
+      - tutorial.md
+      - glossary.md
   - How to:
       - how-to/database.md
       - how-to/your-own-model.md
