@@ -18,7 +18,6 @@ import pytest
 from pydantic import BaseModel
 
 import plainfeat as pf
-from plainfeat.api.asking.options import Options
 from plainfeat.definitions.rules import AGGREGATES, OPERATIONS
 from plainfeat.storage import project_layout
 
@@ -49,7 +48,7 @@ def run_shell(script, folder):
 @pytest.fixture(scope="module")
 def set_up():
     """The shell block and the Python block that the manual tells a reader to run first."""
-    return [code for _, _, code in BLOCK.findall(text_of("docs/index.md"))[:2]]
+    return [code for _, _, code in BLOCK.findall(text_of("docs/index.md")) if not code.startswith(RUN_ELSEWHERE)]
 
 
 @pytest.fixture(scope="module")
@@ -113,8 +112,10 @@ def members(kind):
     return {name for base in own for name in vars(base) if not name.startswith("_") and name != "node"}
 
 
-def test_the_page_on_the_search_has_every_option():
-    assert unmentioned([option.name for option in fields(Options)], "docs/reference/search.md") == []
+def test_every_option_is_in_the_docstring_of_discover_or_on_the_page_on_the_search():
+    options = set(inspect.signature(pf.discover).parameters)
+    assert len(options) > 20
+    assert unmentioned(options - set(re.findall(r"\w+", pf.discover.__doc__)), "docs/reference/search.md") == []
 
 
 def test_every_public_name_has_a_docstring_for_the_reference():
