@@ -9,6 +9,8 @@ STRAY_SHARE, SMALL_SHARE, NOTABLE_SHARE = 0.02, 0.05, 0.1
 
 # Standard errors by which a difference is beyond chance. The second is for a test that is made on many columns.
 CLEAR_Z, SURE_Z = 3.0, 4.0
+# Half of a 95% interval, in standard errors.
+Z_95 = 1.96
 # The p-value for a test whose false alarm would cost the user a good column.
 TINY_P_VALUE = 1e-6
 

@@ -41,7 +41,9 @@ ARGUMENTS = {
     "predict": ("rows", "tables", "check"),
     "predict_interval": ("coverage",),
     "forecast": ("tables", "now", "coverage"),
-    "evaluate": ("rows", "tables", "target"),
+    "evaluate": ("rows", "tables", "target", "by"),
+    "compare_with": ("other",),
+    "backtest": ("periods", "by", "compare_with"),
     "explain": ("of_class",),
     "reasons": ("top", "of_class"),
     "drift": ("tables", "target", "ignore"),
@@ -102,7 +104,7 @@ class LifeCycle(RuleBasedStateMachine):
         self.names = {*self.today, *(name for table in self.today.values() for name in table.columns)}
         self.names |= set() if self.is_from_log else set(HINTS)
         self.excluded = set() if chosen.start == "fit" else set(chosen.excluded & self.names)
-        self.turned_down, self.added = [], []
+        self.turned_down, self.added, self.protected = [], [], set()
         self.is_monotone = chosen.falls_with_guess and not self.is_from_log
 
         options = {**self.writer.options, **chosen.options}
@@ -166,6 +168,32 @@ class LifeCycle(RuleBasedStateMachine):
         self.excluded.add(name)
         self.model = self.model.revise(*self.training(TODAY), exclude=self.name(name))
         self.check_declarations_and_bans()
+
+    @precondition(lambda self: self.names.intersection(HINTS))
+    @rule(name=st.sampled_from(HINTS))
+    def protect_a_column(self, name):
+        self.excluded.add(name)
+        self.protected.add(self.name(name))
+        self.model = self.model.revise(*self.training(TODAY), protected=self.name(name))
+        self.check_declarations_and_bans()
+
+    @rule()
+    def backtest(self):
+        """No search of it learns from a label that settled after its period began. It leaves the model as it was."""
+        expected = self.predicted()
+        backtest = self.model.backtest(*self.training(TODAY), periods=2)
+        assert all(period.start is None or period.trained_until <= period.start for period in backtest.periods)
+        self.model.report(self.file.with_suffix(".html"), backtest=backtest)
+        np.testing.assert_array_equal(self.predicted(), expected)
+
+    @precondition(lambda self: not self.is_from_log)
+    @rule()
+    def review(self):
+        """Its segments hold every row, and it is no better or worse than itself."""
+        model, inputs = self.model, self.frames.write(self.labelled(), self.today)
+        segments = model.evaluate(*inputs, by=self.name("guess"), check=False)
+        assert segments["rows"].sum() == model.evaluate(*inputs, check=False).rows
+        assert (model.compare_with(model, *inputs, check=False)["difference"].abs() < 1e-9).all()
 
     @rule(length=st.integers(70, 200))
     def add_a_feature(self, length):
@@ -280,12 +308,13 @@ class LifeCycle(RuleBasedStateMachine):
         expected = self.predicted()
         for (step, name), value in calls:
             rows, tables = self.frames.write(
-                self.labelled() if step in ("refit", "revise") else self.scored, self.today
+                self.labelled() if step in ("refit", "revise", "backtest") else self.scored, self.today
             )
             given = {
                 "refit": {"rows": rows, "tables": tables},
                 "revise": {"rows": rows, "tables": tables, "add": {"odd": self.orders.count()}},
                 "prepare": {},
+                "compare_with": {"rows": rows, "tables": tables},
                 "eligible": {"tables": tables},
                 "predict_interval": {"rows": rows, "tables": tables},
                 "forecast": {"tables": tables, "now": self.now},
@@ -306,6 +335,7 @@ class LifeCycle(RuleBasedStateMachine):
         then = self.writer.write(self.scored.drop(gone, strict=False), _without(tables, gone))
         np.testing.assert_allclose(self.scores(model, *then), expected, rtol=1e-9, err_msg=told)
 
+        assert set(model.findings.protected) == self.protected
         found = [feature for name, feature in model.features.items() if name not in self.added]
         assert not any(feature.equals(unwanted) for feature in found for unwanted in self.turned_down), told
         if self.chosen.start == "candidates":

@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 import plainfeat as pf
+from plainfeat.api.model import predictor_of
+from plainfeat.api.predictor import Predictor
 from plainfeat.definitions.nodes import Col
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.bases import Basis, Curves, Knots, Levels
@@ -51,7 +53,7 @@ def term_for(name: str, feature: pf.Feature, basis: Basis, effects) -> Term:
 
 
 def altered(model: pf.Model, **changes) -> pf.Model:
-    return pf.Model(model.features, replace(model.additive, **changes), model.question, model.findings)
+    return pf.Model(replace(predictor_of(model), additive=replace(model.additive, **changes)))
 
 
 def pooled_and_multiplied(scale: Scale = Scale.ODDS) -> pf.Model:
@@ -74,7 +76,7 @@ def pooled_and_multiplied(scale: Scale = Scale.ODDS) -> pf.Model:
 def model_of(features, terms, scale=Scale.ADDS, baseline=(20.0,), target=None, task=None) -> pf.Model:
     additive = AdditiveModel(task or TASKS[scale], scale, baseline, tuple(terms))
     findings = replace(NO_FINDINGS, metric="r2" if scale.has_free_dispersion else "auc")
-    return pf.Model(pf.FeatureSet(features), additive, Question(target or Col("outcome")), findings)
+    return pf.Model(Predictor(pf.FeatureSet(features), additive, Question(target or Col("outcome")), findings))
 
 
 def every_basis(scale: Scale, names=tuple(BASES)) -> pf.Model:

@@ -12,6 +12,7 @@ from report.hand_built import every_basis, model_of, pooled_and_multiplied, term
 from report.pages import PHONE, WIDE, texts
 
 import plainfeat as pf
+from plainfeat.api.model import predictor_of
 from plainfeat.inference.findings import DataFinding
 from plainfeat.models.bases import Curves, Knots, Levels
 from plainfeat.models.outcomes import Task
@@ -92,7 +93,7 @@ def test_the_overlap_of_many_features_is_charted_in_part_and_listed_whole(show):
     rows = pl.DataFrame(np.repeat(random.normal(size=(200, 35)), 2, axis=1) + random.normal(0, 0.1, (200, 70)))
     grouping = pf.group(pf.FeatureSet({name: pf.col(name) for name in rows.columns}), rows)
     model = every_basis(Scale.ADDS)
-    grouped = pf.Model(model.features, model.additive, model.question, replace(model.findings, grouping=grouping))
+    grouped = pf.Model(replace(predictor_of(model), findings=replace(model.findings, grouping=grouping)))
     text = texts(show(grouped), "#overlap")[0]
     assert "35 groups" in text
     assert "The charts show 60 of the 70" in text
@@ -178,7 +179,7 @@ def test_whole_points_are_shown_and_the_exact_form_is_folded(show, loans):
 def test_what_the_checks_found_comes_before_the_features(show):
     model, words = every_basis(Scale.ADDS, ["plan"]), 'Left out "refund", which is filled in after the outcome.'
     findings = replace(model.findings, checks=(DataFinding("after the outcome", words),))
-    checked = pf.Model(model.features, model.additive, model.question, findings)
+    checked = pf.Model(replace(predictor_of(model), findings=findings))
     assert texts(show(checked), "h2")[:3] == ["How good it is", "What the checks found", "The features"]
     for text in (checked.summary(200), html.unescape(checked._repr_html_())):
         assert text.index(words) < text.index("compared with")

@@ -70,7 +70,7 @@ def test_the_start_is_the_average_rows_chance_and_says_whose(loans):
     usual = 1 / (1 + np.exp(-np.average(np.log(chances / (1 - chances)), weights=loans.rows["stands_for"])))
     stated = re.search(r'average row, whose odds of "bad" are .*? \(a chance of (\d+)%', text)
     assert int(stated[1]) == pytest.approx(100 * usual, abs=1)
-    assert re.search(r"judged on \d+ folds, made at random", " ".join(loans.model._summary.method))
+    assert re.search(r"judged on \d+ folds, made at random", " ".join(loans.model._predictor.summary.method))
 
 
 def test_only_tables_that_a_feature_reads_are_named(shop):

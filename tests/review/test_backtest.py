@@ -116,3 +116,23 @@ def test_the_record_has_each_tables_size_and_span(visits, gym):
     _, chosen_on, held_out, _ = record.split
     assert chosen_on.last < held_out.first and held_out.rows == visits.findings.fresh.evaluation.rows
     assert sum(period.evaluation.rows for period in visits.findings.review.periods.segments) == held_out.rows
+
+
+@pytest.mark.parametrize(("target", "metric"), [("rent", "r2"), ("tier", "auc"), ("is_dear", "auc")])
+def test_found_features_are_backtested_with_trees(tenants, target, metric, tmp_path):
+    rows = tenants.head(900).with_columns(is_dear=pl.col("rent") > 1_100).select("area", "faith", "hours", target)
+    pf.find_features(rows, target=target, max_features=4).save(tmp_path / "features.json")
+    found = pf.load(tmp_path / "features.json")
+    backtest = found.backtest(rows, periods=2, by="faith")
+    assert (backtest.scores[metric] > 0.8).all() and backtest.scores["rows"].sum() == rows.height
+    assert backtest.features["recurs"].max() == 2
+    found.report(tmp_path / "page.html", backtest=backtest)
+    assert "boosted trees on its features" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_trees_find_no_skill_on_noise():
+    random = np.random.default_rng(0)
+    rows = pl.DataFrame({"shop": random.integers(0, 80, 1_600).astype(str), "y": random.normal(size=1_600)})
+    rows = rows.with_columns(size=random.normal(size=1_600))
+    scores = pf.find_features(rows, target="y", include=["shop", "size"]).backtest(rows, periods=2).scores
+    assert (scores["r2"] < 0.02).all()

@@ -83,9 +83,17 @@ def test_found_features_are_protected_too(rows, tmp_path):
     found = pf.find_features(rows, target="rent", protected=["faith"], max_features=4)
     assert not reads(found, "faith") and "hours" in found.findings.proxies[0].feature
     found.report(tmp_path / "page.html")
-    assert "Stands in for" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "Goes with" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
 def test_an_unrelated_column_has_no_proxy(rows):
     born = np.random.default_rng(1).integers(1940, 2005, rows.height)
     assert pf.discover(rows.with_columns(born=born), target="rent", protected="born").findings.proxies == ()
+
+
+def test_the_transformer_reads_no_protected_column(rows):
+    rows = rows.with_columns(rent=pl.col("rent") + 200 * (pl.col("faith") == "b"))
+    free, guarded = (
+        pf.FeatureSearch(protected=names).fit(rows.drop("rent"), rows["rent"]) for names in (None, "faith")
+    )
+    assert "faith" in repr(list(free.features_.values())) and "faith" not in repr(list(guarded.features_.values()))

@@ -1,22 +1,25 @@
-"""`Model.backtest`: the model's question asked again before each of several periods, and scored on that period."""
+"""`Model.backtest`: repeats the whole search before each of several periods, and scores that period."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from plainfeat.api.asking import arguments
 from plainfeat.api.asking.request import Request
-from plainfeat.api.evaluation import as_given, breakdown_by, compared, named_node
+from plainfeat.api.evaluation import breakdown_by, compared, named_node
 from plainfeat.api.fitting.refitting import AskedAgain, own_features
-from plainfeat.api.fitting.searching import ModelParts
+from plainfeat.api.predictor import Predictor
+from plainfeat.api.results import in_frame_type_of
+from plainfeat.api.tree_scores import boosted_predictions
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.columns import Column, with_facts
 from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import Col, columns_in
+from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.problem import Problem, microseconds
 from plainfeat.models.additive import Term
@@ -26,18 +29,16 @@ from plainfeat.search.candidates import idea_of
 from plainfeat.search.results.breakdowns import Predictions
 from plainfeat.search.results.references import naive
 from plainfeat.search.validation.folds import cut_times, random_parts, runs_forward, split_times
+from plainfeat.tables.formats.databases import opened
 
-if TYPE_CHECKING:
-    from plainfeat.api.model import Model
-
-# The earliest rows only ever train.
+# This share of the rows, the earliest, is used for training and never scored.
 _FIRST_TRAINING_SHARE = 0.4
 # Two features are near twins if their effects on the rows have this correlation.
 _TWIN_CORRELATION = 0.8
 
 
 class Fold(NamedTuple):
-    """Rows of the problem. `start` is None where folds don't run forward in time."""
+    """The positions of the rows to train on and to score. `start` is None where folds don't run forward in time."""
 
     label: str
     start: int | None
@@ -46,12 +47,12 @@ class Fold(NamedTuple):
 
 
 def backtest(
-    model: "Model",
+    model: Predictor,
     rows: Any,
-    tables: Mapping[str, object],
+    tables: object,
     target: Any,
     periods: int,
-    by: Sequence[object],
+    by: object,
     other: object,
     options: Mapping[str, Any],
 ) -> Backtest:
@@ -60,37 +61,31 @@ def backtest(
         raise PlainfeatError(f"A backtest asks the model's own question, so it takes no {min(misplaced)}.")
     has_clock = any(check.kind == "clock" for check in model.findings.checks)
     options = {**({"split": "time"} if has_clock else {}), **options, "test": 0}
-    asked = AskedAgain.of(model, rows, tables, target, options)
+    segmentings = by if isinstance(by, list | tuple) else [] if by is None else [by]
+    with opened(tables) as named:
+        return _backtest(AskedAgain.of(model, rows, named, target, options), periods, segmentings, other, options)
+
+
+def _backtest(
+    asked: AskedAgain, periods: int, by: Sequence[object], other: object, options: Mapping[str, Any]
+) -> Backtest:
+    model = asked.model
     request = asked.request({name: asked.features[name] for name in own_features(model)}, _may_search(model, options))
     problem, metric = request.problem, asked.options.metric or model.findings.metric
     # A misspelt name is refused before the searches, which take long.
     for name in by:
-        named_node(name, "by", model, problem, model.question.tables)
-    if other is not None and not isinstance(other, type(model)):
-        named_node(other, "compare_with", model, problem, model.question.tables)
+        named_node(name, "by", model, problem)
+    if other is not None and not isinstance(other, Predictor):
+        named_node(other, "compare_with", model, problem)
 
     folds, results, predicted, matches = _folds(problem, periods, asked.options.seed), [], [], []
     for number, fold in enumerate(folds):
         asked.progress("Backtesting", number, len(folds))
-        parts = _made_again(model, request, fold, options)
-        own, batch = parts.training, parts.features.batch(problem.rows.take(fold.scored), problem.database)
-        values = dict(zip(parts.features, batch.values(parts.features.plan), strict=True))
-        predicted.append(parts.additive.expected(values, len(fold.scored), parts.additive.shifts_for(batch)))
-        known = own.fitted.rows
-        label, usual = naive(own.problem, known, own.problem.weights[known], problem.batch(fold.scored))
-        predictions = Predictions(problem, fold.scored, predicted[-1])
-        last = None if fold.start is None else int(own.problem.settled[known].max())
-        results.append(
-            BacktestPeriod(
-                _as_time(problem, fold.start),
-                _as_time(problem, last),
-                len(known),
-                predictions.scored(fold.label, np.ones(len(fold.scored), bool), problem.metrics),
-                label,
-                problem.evaluate(fold.scored, usual, (metric,)).scores[metric],
-            )
-        )
-        matches.append(_matches(model, parts, values, problem, fold.scored))
+        again = _made_again(model, request, fold, options)
+        batch = again.features.batch(problem.rows.take(fold.scored), problem.database)
+        predicted.append(boosted_predictions(again, batch) if again.findings.for_trees else again.rates_for(batch))
+        results.append(_period_result(fold, again, Predictions(problem, fold.scored, predicted[-1]), metric))
+        matches.append(_matches(model, again, batch))
     same, similar = np.sum(matches, axis=0, dtype=int).reshape(-1, 2).T.tolist()
     recurrences = (
         Recurrence(name, feature.describe(), itself, alike, name in own_features(model))
@@ -102,20 +97,35 @@ def backtest(
         tuple(results),
         tuple(recurrences),
         tuple(breakdown_by(name, model, together)[0] for name in by),
-        None if other is None else compared(other, model, together, tables, check=False),
-        partial(as_given, problem=problem),
+        None if other is None else compared(other, model, together, asked.tables, check=False),
+        partial(in_frame_type_of, problem.given),
     )
 
 
-def _may_search(model: "Model", options: Mapping[str, Any]) -> bool:
-    """Not where the user's own features fill every place, as after `fit`."""
+def _period_result(fold: Fold, model: Predictor, predictions: Predictions, metric: str) -> BacktestPeriod:
+    problem, training = predictions.problem, model.trained_on()
+    known = training.fitted.rows
+    label, baseline = naive(training.problem, known, training.problem.weights[known], problem.batch(fold.scored))
+    last_settled = None if fold.start is None else int(training.problem.settled[known].max())
+    return BacktestPeriod(
+        _as_time(problem, fold.start),
+        _as_time(problem, last_settled),
+        len(known),
+        predictions.scored(fold.label, np.ones(len(fold.scored), bool), problem.metrics),
+        label,
+        problem.evaluate(fold.scored, baseline, (metric,)).scores[metric],
+    )
+
+
+def _may_search(model: Predictor, options: Mapping[str, Any]) -> bool:
+    """Whether there is room for more than the user's own features. After `fit` there is none."""
     return bool(len(own_features(model)) < options.get("max_features", model.question.search.max_features))
 
 
 def _folds(problem: Problem, count: int, seed: int) -> list[Fold]:
     if problem.at is None or problem.has_own_clocks or not (runs_forward(problem) or problem.question.split):
         parts = random_parts(problem, np.arange(len(problem)), count, seed)
-        # The cases of one given row stay together.
+        # A row of counts is split into cases, which must stay in one fold.
         _, firsts, owners = np.unique(problem.places, return_index=True, return_inverse=True)
         parts = parts[firsts][owners]
         if len(np.unique(parts)) < count:
@@ -138,8 +148,8 @@ def _folds(problem: Problem, count: int, seed: int) -> list[Fold]:
     return folds
 
 
-def _made_again(model: "Model", request: Request, fold: Fold, options: Mapping[str, Any]) -> ModelParts:
-    """The whole pipeline, on the fold's training rows and on the records from before its start."""
+def _made_again(model: Predictor, request: Request, fold: Fold, options: Mapping[str, Any]) -> Predictor:
+    """Run the whole pipeline on the fold's training rows, with only the records from before the fold's start."""
     problem, target = request.problem, request.problem.question.target
     given = {
         "max_features": model.question.search.max_features,
@@ -150,18 +160,13 @@ def _made_again(model: "Model", request: Request, fold: Fold, options: Mapping[s
         "progress": None,
     }
     if (closed := problem.question.closed) is not None:
-        # The training rows have no open case, which is what shows a closing date that nobody declared.
+        # A closing date is inferred from open cases. The training rows have none, so it is declared here.
         settling = dict.fromkeys(columns_in(target), Column(known=closed))
         given["columns"] = with_facts(settling, declared_columns(options.get("columns")))
     rows = problem.given.take(np.unique(problem.places[fold.training]))
     try:
-        again = AskedAgain.of(
-            model,
-            rows,
-            _tables_before(request, fold.start),
-            target.name if isinstance(target, Col) else Feature(target),
-            given,
-        )
+        labels = target.name if isinstance(target, Col) else Feature(target)
+        again = AskedAgain.of(model, rows, _tables_before(request, fold.start), labels, given)
         own = {name: again.features[name] for name in own_features(model)}
         return again.searched(own, (), ()) if _may_search(model, options) else again.fitted(own)
     except PlainfeatError as error:
@@ -170,8 +175,8 @@ def _made_again(model: "Model", request: Request, fold: Fold, options: Mapping[s
         ) from None
 
 
-def _in_hindsight(model: "Model", problem: Problem) -> list[str]:
-    """A column that holds today's state gives itself away only beside the whole log, so it stays out throughout."""
+def _in_hindsight(model: Predictor, problem: Problem) -> list[str]:
+    """Return the columns that the leakage checks left out. A search on earlier records alone could miss them."""
     names = []
     for check in (*model.findings.checks, *problem.checks):
         if check.left_out and check.column and check.table is None and problem.given.has(check.column):
@@ -183,7 +188,7 @@ def _in_hindsight(model: "Model", problem: Problem) -> list[str]:
 
 
 def _tables_before(request: Request, start: int | None) -> dict[str, object]:
-    """Features never read later records, but what the search offers depends on the records that it sees."""
+    """Cut the tables at `start`. No feature reads later records, but they could affect which candidates are tried."""
     database, tables = request.problem.database, dict[str, object]()
     stored = [spec for table in request.reading.tables for spec in (table.stored, *table.stored.ancestors())]
     for spec in (each for table in stored for each in (table, *table.linked())):
@@ -195,23 +200,22 @@ def _tables_before(request: Request, start: int | None) -> dict[str, object]:
     return tables
 
 
-def _matches(
-    model: "Model", parts: ModelParts, values: Mapping[str, pl.Series], problem: Problem, rows: Indices
-) -> list[tuple[bool, bool]]:
-    """For each of the model's features, whether the new model has it, and whether it has it or a near twin."""
+def _matches(model: Predictor, again: Predictor, batch: Batch) -> list[tuple[bool, bool]]:
+    """For each feature of `model`, return whether `again` has that feature, and whether it has it or a near twin."""
 
     def effects(term: Term, own: pl.Series) -> Floats:
         contributions = term.contributions(own)
         centred = (contributions - contributions.mean(axis=0)).ravel()
         return np.asarray(centred / max(np.linalg.norm(centred), 1e-12))
 
-    theirs = [effects(term, values[term.feature]) for term in parts.additive.terms]
-    sentences = {feature.describe() for feature in parts.features.values()}
-    ideas = {idea_of(feature.node) for feature in parts.features.values()}
-    batch, terms = model.features.batch(problem.rows.take(rows), problem.database), model.additive.terms
+    values = again.features.values_for(batch)
+    theirs = [effects(term, values[term.feature]) for term in again.additive.terms]
+    sentences = {feature.describe() for feature in again.features.values()}
+    ideas = {idea_of(feature.node) for feature in again.features.values()}
+    values, terms = model.features.values_for(model.features.batch(batch.rows, batch.database)), model.additive.terms
     matches = []
-    for (name, feature), own in zip(model.features.items(), batch.values(model.features.plan), strict=True):
-        ours = effects(next(term for term in terms if term.feature == name), own)
+    for name, feature in model.features.items():
+        ours = effects(next(term for term in terms if term.feature == name), values[name])
         is_same = feature.describe() in sentences
         is_alike = any(len(ours) == len(other) and ours @ other >= _TWIN_CORRELATION for other in theirs)
         matches.append((is_same, is_same or is_alike or idea_of(feature.node) in ideas))

@@ -25,7 +25,23 @@ from plainfeat.search.steering import Steering
 def group(
     features: Features, rows: Any, tables: Mapping[str, Any] | None = None, *, time: str | None = None
 ) -> Grouping:
-    """Which features overlap: a sequence of groups, each with a `name`, its `chosen` member and its `runners_up`."""
+    """Cluster features that overlap. Each group has a `name`, its `chosen` member and its `runners_up`.
+
+    Parameters
+    ----------
+    features : FeatureSet, mapping or list of column names
+    rows : frame or path
+    tables : mapping, optional
+    time : str, optional
+        The rows' column of prediction times, if `features` is not a `FeatureSet`.
+
+    Examples
+    --------
+    >>> import plainfeat as pf
+    >>> rows = pl.DataFrame({"metres": range(100), "centimetres": range(0, 10_000, 100)})
+    >>> len(pf.group(["metres", "centimetres"], rows))
+    1
+    """
     if not isinstance(features, FeatureSet):
         named = arguments.named_nodes(features, "features")
         features = FeatureSet({name: Feature(node) for name, node in named.items()}, time)
@@ -49,10 +65,27 @@ def compare(
     seed: int = 0,
     **question: Any,
 ) -> pl.DataFrame:
-    """Score sets of features on the same development folds. The fresh rows stay unseen.
+    """Score sets of features on the same cross-validation folds. The holdout stays unseen.
 
-    There is a line for each set: its size, its score, how far that is behind the best with a 95% interval, and
-    whether it is within noise of the best. The other options are `discover`'s that describe the question.
+    Parameters
+    ----------
+    sets : mapping
+        The features of each set, by the set's name.
+    rows, tables, target, metric, test, seed, **question
+        As for `discover`.
+
+    Returns
+    -------
+    polars.DataFrame
+        A line for each set: its size, its score, how far that is behind the best with a 95% interval, and whether
+        that gap is within noise.
+
+    Examples
+    --------
+    >>> import plainfeat as pf
+    >>> rows = pl.DataFrame({"area": range(200), "floor": [1, 2] * 100, "rent": range(0, 2_000, 10)})
+    >>> pf.compare({"small": ["area"], "large": ["area", "floor"]}, rows, target="rent").height
+    2
     """
     if not isinstance(sets, Mapping) or not sets or target is None:
         raise PlainfeatError(

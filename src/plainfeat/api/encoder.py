@@ -1,4 +1,4 @@
-"""Features as a matrix of numbers, with all that was learned to make it frozen."""
+"""Encodes features as a matrix of numbers, with categories, means and scales that are frozen at fit."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -9,11 +9,10 @@ import polars as pl
 
 from plainfeat.api.results import Results
 from plainfeat.engine.batch import Batch
-from plainfeat.errors import PlainfeatError
+from plainfeat.errors import PlainfeatError, printable
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Floats
 from plainfeat.models.matrices.encoding import Encoding, column_names, encoding_of_basis, learn_encoding
-from plainfeat.report.inert import printable
 from plainfeat.report.wording import counted
 
 if TYPE_CHECKING:
@@ -25,8 +24,10 @@ Tables = Any
 
 
 class Encoder:
-    """Made by `FeatureSet.encoder` or `load`.
+    """Turns rows into a matrix of numbers. `FeatureSet.encoder` and `load` make one.
 
+    Examples
+    --------
     >>> import plainfeat as pf
     >>> rows = pl.DataFrame({"flavour": ["lemon", "vanilla"] * 10})
     >>> encoder = pf.FeatureSet({"flavour": pf.col("flavour")}).encoder(rows)
@@ -56,21 +57,21 @@ class Encoder:
         return dict(zip(self.columns, labels, strict=True))
 
     def matrix(self, rows: Any, tables: Tables = None) -> Any:
-        """A frame of the rows' type that holds only floats."""
+        """Return the matrix as a frame of floats, of the same type as `rows`."""
         return Results.of(self._features, self._features.batch(rows, tables), self._frame_for).delivered()
 
     def array(self, rows: Any, tables: Tables = None) -> Floats:
-        """The matrix as a NumPy array."""
+        """Return the matrix as a NumPy array."""
         batch = self._features.batch(rows, tables)
         return self.encode(batch.values(self._features.plan), batch.rows.height)
 
     def encode(self, values: Sequence[pl.Series], height: int) -> Floats:
-        """The matrix for values that are computed already, a column for each feature."""
+        """Return the matrix for feature values that are computed already, given as one series for each feature."""
         parts = [encoding.columns(column) for encoding, column in zip(self._encodings, values, strict=True)]
         return np.hstack([np.empty((height, 0)), *parts])
 
     def frame(self, values: Sequence[pl.Series], height: int) -> pl.DataFrame:
-        """As `encode`, under the columns' names."""
+        """Return what `encode` does, as a frame with named columns."""
         columns = dict(zip(self.columns, self.encode(values, height).T, strict=True))
         return pl.DataFrame(columns) if columns else pl.DataFrame(height=height)
 

@@ -1,52 +1,88 @@
-"""Predictions of labelled rows, by segment and against another model or a column of scores."""
+"""Scores a model on labelled rows: overall, by segment, by rank, and against a rival model or column of scores."""
 
 import warnings
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from plainfeat.api.asking.labelled_rows import problem_for
 from plainfeat.api.asking.named_columns import column_node, values_to_segment
+from plainfeat.api.predictor import Predictor
+from plainfeat.api.results import in_frame_type_of
 from plainfeat.definitions.builders.expressions import Feature
-from plainfeat.definitions.nodes import Col, Node, TableSpec
+from plainfeat.definitions.nodes import Col, Node
 from plainfeat.errors import PlainfeatError, PlainfeatWarning, did_you_mean
 from plainfeat.inference.problem import Problem
-from plainfeat.models.bases import FEWEST_ROWS, Floats, as_numbers
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Level, as_numbers
+from plainfeat.models.gains import gains_of
 from plainfeat.models.metrics import METRICS, evaluate, paired_difference
 from plainfeat.report.backtest import Comparison, ComparisonLine
 from plainfeat.search.results.breakdowns import Predictions
 from plainfeat.search.results.review import Breakdown
-
-if TYPE_CHECKING:
-    from plainfeat.api.model import Model
+from plainfeat.tables.formats.databases import opened
 
 _RANKING_METRICS = ("auc", "average_precision")
 
 
-def as_given(frame: pl.DataFrame, problem: Problem) -> Any:
-    """As the type of frame that the rows came in, without their index."""
-    return problem.given.take(np.empty(0, np.int64)).give_back(frame)
+def evaluate_rows(model: Predictor, rows: Any, tables: object, target: Any, by: object, check: bool) -> Any:
+    with opened(tables) as named:
+        predictions = _predictions_of(model, rows, named, target, check)
+        problem = predictions.problem
+        if by is None:
+            return problem.evaluate(predictions.rows, predictions.expected)
+        breakdown, values = breakdown_by(by, model, predictions)
+    return in_frame_type_of(problem.given, _segment_frame(breakdown, values, problem))
 
 
-def named_node(given: object, what: str, model: "Model", problem: Problem, tables: Sequence[TableSpec]) -> Node:
-    """A column of the rows or of a table, one of the model's features, or a formula."""
+def compare_rows(model: Predictor, other: object, rows: Any, tables: object, target: Any, check: bool) -> Any:
+    with opened(tables) as named:
+        predictions = _predictions_of(model, rows, named, target, check)
+        comparison = compared(other, model, predictions, named, check)
+    # A frame has no place for notes.
+    for note in comparison.notes:
+        warnings.warn(note, PlainfeatWarning, stacklevel=3)
+    return in_frame_type_of(predictions.problem.given, comparison.to_frame())
+
+
+def gains_of_rows(model: Predictor, rows: Any, tables: object, target: Any, of_class: Level | None, check: bool) -> Any:
+    with opened(tables) as named:
+        predictions = _predictions_of(model, rows, named, target, check)
+    problem = predictions.problem
+    outcomes, expected = (model.ranked_by(each, of_class) for each in (problem.outcomes, predictions.expected))
+    lines = pl.DataFrame([vars(line) for line in gains_of(outcomes, expected, problem.weights)])
+    return in_frame_type_of(problem.given, lines)
+
+
+def _predictions_of(model: Predictor, rows: Any, tables: object, target: Any, check: bool) -> Predictions:
+    """Predict the rows that have a label. With an exposure, both the predictions and the outcomes are rates."""
+    batch = model.features.batch(rows, tables, reads_all_history=True)
+    problem = problem_for(batch, model.features, model.question, model.additive.task, target)
+    labelled = model.features.batch(problem.rows, problem.database)
+    expected = model.expected(labelled, check)
+    if model.question.exposure is not None:
+        expected = expected / model.exposures_for(labelled)[:, None]
+    return Predictions(problem, np.arange(len(problem)), expected)
+
+
+def named_node(given: object, what: str, model: Predictor, problem: Problem) -> Node:
+    """Resolve an argument that is a column's name, a feature's name or a formula. `what` names it in errors."""
     if isinstance(given, Feature):
         return given.node
     if not isinstance(given, str):
         raise PlainfeatError(f"{what} is the name of a column; got {type(given).__name__}.")
     if given in model.features and not problem.rows.has(given):
         return model.features[given].node
-    if (node := column_node(given, problem, tables)) is None:
+    if (node := column_node(given, problem, model.question.tables)) is None:
         names = [*problem.rows.names, *model.features]
         raise PlainfeatError(f'{what} names "{given}", which is no column or feature. {did_you_mean(given, names)}')
     return node
 
 
-def breakdown_by(by: object, model: "Model", predictions: Predictions) -> tuple[Breakdown, pl.Series]:
-    """Also each segment's value."""
+def breakdown_by(by: object, model: Predictor, predictions: Predictions) -> tuple[Breakdown, pl.Series]:
+    """Return the scores of each segment of `by`, and each segment's value."""
     problem = predictions.problem
-    node = named_node(by, "by", model, problem, model.question.tables)
+    node = named_node(by, "by", model, problem)
     values = values_to_segment(node, problem, predictions.rows)
     if values.dtype == pl.Struct:
         raise PlainfeatError("by needs one value for each row, and this feature has two. Name one of its columns.")
@@ -55,7 +91,7 @@ def breakdown_by(by: object, model: "Model", predictions: Predictions) -> tuple[
     return predictions.breakdown(name, segments, problem.metrics), segments.values
 
 
-def segment_frame(breakdown: Breakdown, values: pl.Series, problem: Problem) -> pl.DataFrame:
+def _segment_frame(breakdown: Breakdown, values: pl.Series, problem: Problem) -> pl.DataFrame:
     lines = []
     endings = [f"_{label}" for label in problem.task.classes] if problem.task.name == "multiclass" else [""]
     for segment in breakdown.segments:
@@ -70,21 +106,17 @@ def segment_frame(breakdown: Breakdown, values: pl.Series, problem: Problem) -> 
     return scores.insert_column(0, values.alias(name))
 
 
-def compared(other: object, model: "Model", predictions: Predictions, tables: Any, check: bool) -> Comparison:
-    """On the rows for which both have a prediction."""
+def compared(other: object, model: Predictor, predictions: Predictions, tables: Any, check: bool) -> Comparison:
+    """Compare the predictions with those of `other`, on the rows for which both have one."""
     problem, notes = predictions.problem, list[str]()
-    if isinstance(other, type(model)):
+    if isinstance(other, Predictor):
         name, theirs = "the other model", _of_model(other, predictions, tables, check)
     else:
-        node = named_node(other, "compare_with", model, problem, model.question.tables)
-        name, theirs = (
-            f'"{other}"' if isinstance(other, str) else Feature(node).describe(),
-            _of_column(node, predictions),
-        )
+        node = named_node(other, "compare_with", model, problem)
+        name = f'"{other}"' if isinstance(other, str) else Feature(node).describe()
+        theirs = _of_column(node, predictions)
     if problem.question.exposure is not None:
-        theirs = (
-            theirs / as_numbers(problem.batch(predictions.rows).values([Col(problem.question.exposure)])[0])[:, None]
-        )
+        theirs = theirs / model.exposures_for(problem.batch(predictions.rows))[:, None]
     is_scored = np.isfinite(theirs).all(axis=1)
     if is_scored.sum() < FEWEST_ROWS:
         raise PlainfeatError(f"A comparison needs {FEWEST_ROWS} labelled rows with {name}; got {is_scored.sum()}.")
@@ -93,7 +125,7 @@ def compared(other: object, model: "Model", predictions: Predictions, tables: An
     rows, ours, theirs = predictions.rows[is_scored], predictions.expected[is_scored], theirs[is_scored]
     outcomes, weights, groups = problem.outcomes[rows], problem.weights[rows], problem.resampling_groups(rows)
     metrics = tuple(metric for metric in problem.metrics if METRICS[metric].direction)
-    if problem.task.name == "binary" and not isinstance(other, type(model)):
+    if problem.task.name == "binary" and not isinstance(other, Predictor):
         are_chances = theirs.min() >= 0 and theirs.max() <= 1 and len(np.unique(theirs)) > 2
         if (evaluate(("auc",), ("auc",), outcomes, theirs, weights, groups).scores["auc"].high or 1) < 0.5:
             theirs = 1 - theirs
@@ -103,14 +135,7 @@ def compared(other: object, model: "Model", predictions: Predictions, tables: An
     return Comparison(name, len(rows), tuple(lines), tuple(notes))
 
 
-def comparison_frame(comparison: Comparison) -> pl.DataFrame:
-    """A frame has no room for the notes, so they are warnings."""
-    for note in comparison.notes:
-        warnings.warn(note, PlainfeatWarning, stacklevel=3)
-    return comparison.to_frame()
-
-
-def _of_model(other: "Model", predictions: Predictions, tables: Any, check: bool) -> Floats:
+def _of_model(other: Predictor, predictions: Predictions, tables: Any, check: bool) -> Floats:
     problem, task = predictions.problem, other.additive.task
     if (task.name, task.classes) != (problem.task.name, problem.task.classes):
         raise PlainfeatError(

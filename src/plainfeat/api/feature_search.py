@@ -1,4 +1,4 @@
-"""`FeatureSearch`: the search as a scikit-learn transformer, for our features under your own model."""
+"""`FeatureSearch`: the search as a scikit-learn transformer."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,19 +27,50 @@ from plainfeat.search.unsupervised.structure import find_structure
 from plainfeat.search.validation.holdout import FEWEST_DEVELOPMENT_ROWS
 from plainfeat.tables.table import Table
 
-# The one column of zeros that stands in for no features, since scikit-learn's models refuse a matrix with none.
+# With no features, the output is one column of zeros with this name, since estimators refuse an empty matrix.
 NO_FEATURES = "no features"
-_SEARCH_OPTIONS = ("max_features", "include", "exclude", "columns", "time", "entity", "meaning", "text_model")
+_SEARCH_OPTIONS = (
+    "max_features",
+    "include",
+    "exclude",
+    "protected",
+    "columns",
+    "time",
+    "entity",
+    "meaning",
+    "text_model",
+)
 
 
 class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Finds at most `max_features` readable features, and outputs them as numbers. Without `y` it finds structure.
+    """Find readable features, and output them as numbers. Without `y`, the selection is unsupervised.
 
-    for_trees: whether to choose as `find_features` does, for boosted trees. `max_features` is then 50, and else 12.
-    fill: whether a missing value becomes its column's average, and not NaN.
-    scale: whether numbers are standardised. The other parameters are those of `discover`.
+    Parameters
+    ----------
+    max_features : int, optional
+        The most features to keep. The default is 12, or 50 with `for_trees`.
+    for_trees : bool, default False
+        Whether to choose features for boosted trees, as `find_features` does.
+    task, include, exclude, protected, columns, time, horizon, entity, meaning, text_model : optional
+        As for `discover`.
+    fill : bool, default True
+        Whether to replace a missing value with its column's mean. Otherwise it is NaN.
+    scale : bool, default False
+        Whether to standardise numbers.
+    random_state : int, RandomState or None, default 0
 
-    After fitting, `features_` is the `FeatureSet`, and `encoder_` the `Encoder`, which can be saved.
+    Attributes
+    ----------
+    features_ : FeatureSet
+    encoder_ : Encoder
+        The features with their encodings. It can be saved.
+
+    Examples
+    --------
+    >>> import plainfeat as pf
+    >>> table = np.random.default_rng(0).normal(size=(300, 4))
+    >>> pf.FeatureSearch().fit(table[:, :3], table[:, 1] + table[:, 3]).get_feature_names_out().tolist()
+    ['x1']
     """
 
     def __init__(
@@ -50,6 +81,7 @@ class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         task: str | None = None,
         include: Features | None = None,
         exclude: str | Iterable[str] | None = None,
+        protected: str | Iterable[str] | None = None,
         columns: Mapping[str, Column] | None = None,
         time: str | None = None,
         horizon: str | None = None,
@@ -65,6 +97,7 @@ class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.task = task
         self.include = include
         self.exclude = exclude
+        self.protected = protected
         self.columns = columns
         self.time = time
         self.horizon = horizon
@@ -80,7 +113,7 @@ class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:  # noqa: N803
-        """Unlike `fit` and then `transform`, no row's value is learned from its own `y`: other rows teach it."""
+        """Fit, and return the training matrix. Unlike in `transform`, target encodings are cross-fitted."""
         return self._fit(X, y)
 
     def transform(self, X: Any) -> Floats:  # noqa: N803
@@ -88,7 +121,7 @@ class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return _never_empty(self.encoder_.array(self._named_columns(X, reset=False)))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """The names are those of the fit, whatever `input_features` calls the columns."""
+        """Return the names of the output columns. `input_features` is checked, but doesn't change them."""
         check_is_fitted(self)
         if input_features is not None:
             if hasattr(self, "feature_names_in_") and list(input_features) != list(self.feature_names_in_):
@@ -139,7 +172,7 @@ class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return _never_empty(self.encoder_.encode([feature.values for feature in chosen.values()], len(problem)))
 
     def _named_columns(self, given: Any, *, reset: bool) -> Any:
-        """Columns go by position. They keep the names that they had at fit, which are x0, x1, ... for an array."""
+        """Give the columns, by position, the names that they had at fit. An array's are x0, x1, and so on."""
         is_frame = hasattr(given, "columns")
         if isinstance(given, list | tuple):
             # NumPy would turn the numbers beside any text into text too.

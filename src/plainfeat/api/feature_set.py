@@ -25,8 +25,7 @@ from plainfeat.engine.plans import Definitions, Plan
 from plainfeat.engine.prepare.cells import StoredCells
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.prepare.sources import ROWS, Readings
-from plainfeat.errors import PlainfeatError, did_you_mean
-from plainfeat.report.inert import printable
+from plainfeat.errors import PlainfeatError, did_you_mean, printable
 from plainfeat.tables.formats.databases import fetch_whole, opened, rows_among
 from plainfeat.tables.table import Table
 
@@ -34,13 +33,13 @@ if TYPE_CHECKING:
     from plainfeat.api.encoder import Encoder
     from plainfeat.report.dictionary import Dictionary
 
-# One call reuses little but its windows' bounds, and the results need the room.
+# A single call to `compute` gains little from a large cache, and its results need the memory.
 ONE_CALL_BYTES = 1 << 27
 _MOST_SHOWN = 20
 
 
 class NoSuchFeatureError(PlainfeatError, KeyError):
-    """A mapping's missing key, with a message to read."""
+    """A `KeyError` whose message prints as a sentence, without quotes."""
 
     __str__ = PlainfeatError.__str__
 
@@ -48,10 +47,18 @@ class NoSuchFeatureError(PlainfeatError, KeyError):
 class FeatureSet(Mapping[str, Feature]):
     """A read-only mapping from names to features.
 
-    time: the rows' column that holds the prediction time, or None for a flat table.
-    columns: a `Column` for any of the rows' own columns.
-    readings: how each table's columns were read when a model was fitted, so that later data is read the same way.
+    Parameters
+    ----------
+    features : mapping of str to Feature
+    time : str, optional
+        The rows' column that holds the prediction time. A flat table has none.
+    columns : mapping of str to Column, optional
+        Declarations of the rows' own columns.
+    readings : mapping, optional
+        How each table's columns were parsed at fit, so that later data is parsed the same way. A fit sets this.
 
+    Examples
+    --------
     >>> import plainfeat as pf
     >>> features = pf.FeatureSet({"burden": pf.col("debt") / pf.col("income")})
     >>> features.compute(pl.DataFrame({"debt": [6, 6], "income": [3, 0]}))["burden"].to_list()
@@ -82,7 +89,7 @@ class FeatureSet(Mapping[str, Feature]):
     def frozen(
         cls, nodes: Mapping[str, Node], batch: Batch, columns: Mapping[str, Column], learned: Sequence[object] = ()
     ) -> Self:
-        """A set that reads later tables as this batch has read its own. `learned` holds the features' categories."""
+        """Make a set that parses later tables as `batch` parsed its own. `learned` holds the features' categories."""
         features = {name: Feature(node) for name, node in nodes.items()}
         declared = cls(features, batch.time, columns=columns).plan.nodes
         tables = {**{name: batch.database.table(name) for name in batch.database.readings()}, ROWS: batch.rows}
@@ -99,17 +106,17 @@ class FeatureSet(Mapping[str, Feature]):
 
     @property
     def readings(self) -> Readings:
-        """By table and column. The rows' are under `ROWS`."""
+        """How each column was parsed at fit, by table and column. The rows' own columns are under `ROWS`."""
         return MappingProxyType(self._readings)
 
     @cached_property
     def plan(self) -> Plan:
-        """What a batch has to work out for them."""
+        """The steps that the engine takes to compute these features."""
         return Plan.of([feature.node for feature in self._features.values()])
 
     @cached_property
     def table_names(self) -> tuple[str, ...]:
-        """Of the tables that they read."""
+        """The names of the tables that the features read."""
         return tuple(dict.fromkeys(spec.stored.name for spec in self._specs))
 
     @cached_property
@@ -117,24 +124,40 @@ class FeatureSet(Mapping[str, Feature]):
         return list(dict.fromkeys(spec for node in self.plan.nodes for spec in tables_in(node)))
 
     def compute(self, rows: object, tables: object = None, *, output: Output = None) -> Any:
-        """A column for each feature, with the rows' order, count and type of frame.
+        """Return a column for each feature, with the rows' order, count and type of frame.
 
-        output: a file to write them to instead, for results that are too large for memory.
-        In a file and in a Spark DataFrame, the rows' own columns come first.
+        Parameters
+        ----------
+        rows : frame or path
+        tables : mapping or database, optional
+        output : path, optional
+            A file to write, for results that are too large for memory. In a file, and in a Spark DataFrame, the
+            rows' own columns come first.
         """
         return Results.of(self, self.batch(rows, tables, memory_bytes=ONE_CALL_BYTES), self.frame_for).delivered(output)
 
+    def with_members(self, features: Mapping[str, Feature]) -> "FeatureSet":
+        """Return a set with these features added, or in place of those with the same names."""
+        return FeatureSet({**self, **features}, self._time, columns=self._columns, readings=self._readings)
+
+    def values_for(self, batch: Batch) -> dict[str, pl.Series]:
+        return dict(zip(self._features, batch.values(self.plan), strict=True))
+
     def frame_for(self, batch: Batch) -> pl.DataFrame:
-        columns = dict(zip(self._features, batch.values(self.plan), strict=True))
+        columns = self.values_for(batch)
         return pl.DataFrame(columns) if columns else pl.DataFrame(height=batch.rows.height)
 
     def encoder(
         self, rows: object, tables: Mapping[str, Any] | None = None, *, fill: bool = False, scale: bool = False
     ) -> "Encoder":
-        """Learn from these rows how to output the features as a matrix of numbers, and freeze that.
+        """Learn from these rows how to encode the features as a matrix of numbers.
 
-        fill: whether a missing value becomes its column's average, and not NaN.
-        scale: whether numbers are standardised.
+        Parameters
+        ----------
+        fill : bool, default False
+            Whether to replace a missing value with its column's mean. Otherwise it is NaN.
+        scale : bool, default False
+            Whether to standardise numbers.
         """
         from plainfeat.api.encoder import learn_encoder
 
@@ -143,18 +166,24 @@ class FeatureSet(Mapping[str, Feature]):
     def to_sql(
         self, dialect: str = "duckdb", rows: str = "rows", row_id: str = "id", *, zone: str | None = None
     ) -> str:
-        """One SELECT, as text, with the rows' column `row_id` and a column for each feature.
+        """Return one SELECT statement that computes a column for each feature.
 
-        dialect: "duckdb", "postgres" or "spark".
-        rows: the name of the table of rows. The other tables go by their declared names.
-        zone: the time zone of zoned times, where neither a declaration nor a fit tells it.
+        Parameters
+        ----------
+        dialect : {"duckdb", "postgres", "spark"}, default "duckdb"
+        rows : str, default "rows"
+            The name of the table of rows. The other tables keep their declared names.
+        row_id : str, default "id"
+            The column that identifies a row. It is selected too.
+        zone : str, optional
+            The time zone of zoned times, where neither a declaration nor a fit gives it.
         """
         from plainfeat.backends.sql.parts import features_sql
 
         return features_sql(self.definitions(), dialect, rows, row_id, zone)
 
     def definitions(self) -> Definitions:
-        """All that SQL and files are written from."""
+        """Return the plain data from which SQL and saved files are written."""
         nodes = {name: feature.node for name, feature in self._features.items()}
         return Definitions(nodes, self._time, self._columns, self._readings)
 
@@ -172,7 +201,7 @@ class FeatureSet(Mapping[str, Feature]):
         memory_bytes: int = MEMORY_BYTES,
         reads_all_history: bool = False,
     ) -> Batch:
-        """The rows and tables opened as these features read them. A batch that is open already stays as it is."""
+        """Open the rows and tables for these features. If `rows` is a `Batch` already, return it."""
         if isinstance(rows, Batch):
             return rows
         if isinstance(tables, Database):
@@ -224,11 +253,11 @@ class FeatureSet(Mapping[str, Feature]):
         return self.dictionary()._repr_html_()
 
     def dictionary(self) -> "Dictionary":
-        """A row for each feature, with its sentence, unit, window and definition. It has `to_frame` and `save`."""
-        from plainfeat.report.cards import meaning_of
+        """Return a table of each feature's sentence, unit, window and definition. It has `to_frame` and `save`."""
+        from plainfeat.report.cards import description_of
         from plainfeat.report.dictionary import Dictionary
 
-        return Dictionary([meaning_of(name, feature) for name, feature in self._features.items()])
+        return Dictionary([description_of(name, feature) for name, feature in self._features.items()])
 
     def _meaning(self) -> tuple[object, ...]:
         return self.definitions().features, self._time, self._columns
@@ -261,7 +290,7 @@ class FeatureSet(Mapping[str, Feature]):
         return Feature(node)
 
     def _declared(self, node: Node) -> Node:
-        """What a formula says of its own column stands, and `columns` adds the rest."""
+        """Add the facts in `columns` to a column node. Facts that the node states itself take priority."""
         if not isinstance(node, Col) or node.name not in self._columns:
             return node
         return Col(node.name, replace(self._columns[node.name], **node.declared.stated()))  # type: ignore[arg-type]

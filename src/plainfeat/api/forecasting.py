@@ -1,11 +1,12 @@
-"""Every period from now to the lead time, from one model, by moving the prediction time back."""
+"""Forecasts every period from now to the lead time with one model, by moving the prediction time back."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 import polars as pl
 
+from plainfeat.api.predictor import Predictor
+from plainfeat.api.results import in_frame_type_of
 from plainfeat.backends.partitions.scans import is_on_spark
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.nodes import tables_in
@@ -16,9 +17,6 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.report.page.forecast_charts import ForecastCharts, few_series, series_charts
 from plainfeat.tables.table import Table
 
-if TYPE_CHECKING:
-    from plainfeat.api.model import Model
-
 START = "start"
 # Months differ in length, so a few more steps back are tried than the lead time seems to hold.
 _SPARE_STEPS = 3
@@ -26,9 +24,9 @@ _FEWEST_PAST_PERIODS = 28
 
 
 class Forecast:
-    """Of everyone who is eligible at `now`. `frame` has their keys, `start` and the predictions, in that order."""
+    """The forecast for every entity that is eligible at `now`. `frame` has the key, `start` and the predictions."""
 
-    def __init__(self, model: "Model", tables: Any, now: Any, coverage: float | None, check: bool) -> None:
+    def __init__(self, model: Predictor, tables: Any, now: Any, coverage: float | None, check: bool) -> None:
         population, period = model.question.population, model.question.period
         if population is None or period is None:
             raise PlainfeatError(
@@ -50,23 +48,23 @@ class Forecast:
 
         rows = self._rows(eligible, earlier=0)
         batch = model.features.batch(rows.drop(START), tables)
-        work = partial(model.predictions_for, coverage=coverage if model.task == "regression" else None)
+        work = partial(model.predictions_for, coverage=coverage if model.additive.task.name == "regression" else None)
         self.frame = rows.drop(AT).hstack(model.results(batch, work, check).frame())
         self._given: Table = batch.database.table(self._log.stored.name)
 
     def delivered(self) -> Any:
-        """As the kind of frame that the log is, or a Polars frame for one on Spark."""
-        return self.frame if is_on_spark(self._given) else self._given.take(np.empty(0, np.int64)).give_back(self.frame)
+        """Return the forecast as the same type of frame as the log. A log on Spark gives a Polars frame."""
+        return self.frame if is_on_spark(self._given) else in_frame_type_of(self._given, self.frame)
 
     def charts(self) -> ForecastCharts:
-        if self._model.task != "regression":
+        if self._model.additive.task.name != "regression":
             raise PlainfeatError("The report draws the forecast of a quantity, and this model predicts a class.")
         chosen = few_series(self.frame, self.key)
         past = self._past(chosen, max(2 * self.frame[START].n_unique(), _FEWEST_PAST_PERIODS))
         return ForecastCharts(self._coverage, series_charts(chosen, self.key, past, self.frame))
 
     def _past(self, entities: pl.DataFrame, periods: int) -> pl.DataFrame:
-        """The key, `start` and `actual` of these entities, in so many periods before `now`."""
+        """Return the key, `start` and `actual` outcome of these entities, for that many periods before `now`."""
         rows, target = self._rows(entities, periods), self._model.question.target
         rows = rows.filter(rows[START] < self.frame[START].min())
         batch = self._model.features.batch(rows.drop(START), self._tables, reads_all_history=True)
@@ -76,7 +74,7 @@ class Forecast:
         return rows.drop(AT) if self._log.time_unit else rows.drop(AT).filter(pl.col(START).dt.date() >= began.date())
 
     def _rows(self, entities: pl.DataFrame, earlier: int) -> pl.DataFrame:
-        """Each entity with the `at` and `start` of each period from now on, and of so many `earlier` ones."""
+        """Return a row for each entity and coming period, with its `at` and `start`. `earlier` adds past periods."""
         length, lead = self._period.length, self._period.after
         steps = self._period.seconds_to_end // length.seconds + _SPARE_STEPS + earlier
         at = pl.concat([_moved(self._now, length, -step) for step in range(steps)])
@@ -91,7 +89,7 @@ class Forecast:
 
     @property
     def _is_dated(self) -> bool:
-        """Against dates, a window starts at midnight."""
+        """Whether the log has dates with no time of day, so that every window starts at midnight."""
         reading = self._model.features.readings.get(self._log.stored.name, {}).get(str(self._log.time))
         return reading is not None and reading.type == "date"
 

@@ -1,6 +1,6 @@
 """What `find_features` returns: readable features for the user's own boosted trees."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
@@ -9,30 +9,32 @@ from typing import Any
 import polars as pl
 
 from plainfeat.api.feature_set import FeatureSet
-from plainfeat.api.model import Model, Tables
-from plainfeat.api.monitoring import drift_of
+from plainfeat.api.model import Model, Tables, predictor_of
 from plainfeat.api.prepared import Prepared
 from plainfeat.api.results import Output, Results
+from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.engine.batch import Batch
 from plainfeat.models.matrices.column_names import safe_names
 from plainfeat.models.matrices.for_trees import categories_of, tree_column
 from plainfeat.models.question import Question
+from plainfeat.report.backtest import Backtest
 from plainfeat.report.dictionary import Dictionary
 from plainfeat.report.drift import DriftReport
 from plainfeat.report.found import FoundSummary, summarise_found
 from plainfeat.report.terminal import as_found_text
 from plainfeat.search.results.findings import Findings, TreeColumn
-from plainfeat.tables.formats.databases import opened
-from plainfeat.tables.formats.writing import write_atomically
 
 
 class FoundFeatures:
-    """Made by `find_features` or `load`. Its matrices have one column for each feature."""
+    """Features for your own model, made by `find_features` or `load`. Their matrices have a column for each feature.
+
+    Methods and arguments that `Model` has too mean the same here.
+    """
 
     def __init__(self, model: Model) -> None:
         assert model.findings.for_trees is not None
         own = model.findings.for_trees.columns
-        self._model = model
+        self._model, self._predictor = model, predictor_of(model)
         self._columns: dict[str, TreeColumn] = dict(zip(safe_names([each.name for each in own]), own, strict=True))
 
     @property
@@ -60,8 +62,8 @@ class FoundFeatures:
 
     @property
     def training_matrix(self) -> Any:
-        """A row for each training row, in order. No row's values hold its own outcome, or any that settled later."""
-        training = self._model.trained_on()
+        """The features of the training rows, in order. No value uses its row's own label, or one that settled later."""
+        training = self._predictor.trained_on()
         return training.give_back(self._frame(training.values(self.features)))
 
     @property
@@ -75,27 +77,43 @@ class FoundFeatures:
         return self._model.training_weight
 
     def matrix(self, rows: Any, tables: Tables = None, *, output: Output = None, check: bool = True) -> Any:
-        """The columns of `training_matrix` for new rows, in their type of frame.
+        """Return the columns of `training_matrix` for new rows, in their type of frame.
 
         A category has all its `categories`, with the rare and the unseen pooled. Missing values stay missing.
         """
         return self.results(self.features.batch(rows, tables), check).delivered(output)
 
     def results(self, batch: Batch, check: bool = True) -> Results:
-        return self._model.results(batch, lambda part: self._frame(self.features.frame_for(part)), check)
+        return self._predictor.results(batch, lambda part: self._frame(self.features.frame_for(part)), check)
 
     def eligible(self, tables: Tables, at: Any, *, check: bool = True) -> Any:
-        """For features found from a log: a row for everyone who would get a prediction at that time."""
+        """Return a row for each entity that is eligible at time `at`. The features must be found from a log."""
         return self._model.eligible(tables, at, check=check)
 
     def prepare(self, tables: Tables = None) -> "PreparedFeatures":
-        """Index the tables once, for rows as they come."""
+        """Index the tables once, so that the features of new rows can be computed quickly."""
         return PreparedFeatures(self, self._model.prepare(tables))
 
     def drift(self, rows: Any, tables: Tables = None, *, ignore: str | Iterable[str] | None = None) -> DriftReport:
-        """What has changed since the search."""
-        with opened(tables) as named:
-            return drift_of(self._model, self.features.batch(rows, named, reads_all_history=True), None, ignore)
+        """Report what has changed since the search, apart from the features in `ignore`."""
+        return self._model.drift(rows, tables, ignore=ignore)
+
+    def backtest(
+        self,
+        rows: Any = None,
+        tables: Tables = None,
+        target: Any = None,
+        *,
+        periods: int = 4,
+        by: str | Feature | Sequence[str | Feature] = (),
+        compare_with: str | Feature | Model | None = None,
+        **options: Any,
+    ) -> Backtest:
+        """Find features again before each period, and score boosted trees on them. See `Model.backtest`.
+
+        The trees are scikit-learn's histogram gradient boosting, with its default settings.
+        """
+        return self._model.backtest(rows, tables, target, periods=periods, by=by, compare_with=compare_with, **options)
 
     def with_coverage(self, coverage: str | Mapping[str, Any]) -> "FoundFeatures":
         """See `Model.with_coverage`."""
@@ -104,7 +122,7 @@ class FoundFeatures:
     def to_sql(
         self, dialect: str = "duckdb", rows: str = "rows", row_id: str = "id", *, zone: str | None = None
     ) -> str:
-        """One SELECT, as text, with `row_id` and the columns of the matrix. See `FeatureSet.to_sql`."""
+        """Return one SELECT statement that gives `row_id` and the columns of the matrix. See `FeatureSet.to_sql`."""
         from plainfeat.backends.sql.parts import features_sql
         from plainfeat.backends.sql.predictions import tree_column_sql
 
@@ -114,22 +132,21 @@ class FoundFeatures:
         return features_sql(replace(definitions, features=nodes), dialect, rows, row_id, zone, output)
 
     def summary(self, width: int | None = None) -> str:
-        """The features, and what they gain over the raw columns on held-out rows, as plain text."""
+        """Return the features, and what they gain over the raw columns on held-out rows, as plain text."""
         return as_found_text(self._summary, width)
 
-    def report(self, path: str | PathLike[str], note: str | None = None) -> None:
-        """Write one HTML page that works offline."""
-        from plainfeat.report.page.pages import as_found_page
+    def report(self, path: str | PathLike[str], note: str | None = None, *, backtest: Backtest | None = None) -> None:
+        """Write one HTML page that works offline. See `Model.report`."""
+        from plainfeat.report.page.pages import write_found_page
 
-        page = as_found_page(self._summary, note)
-        write_atomically(path, lambda target: target.write_text(page, encoding="utf-8"))
+        write_found_page(path, self._summary, note, backtest)
 
     def dictionary(self) -> Dictionary:
-        """A row for each column of the matrix, with its meaning and its definition."""
+        """Return a table of each column's meaning and definition."""
         return Dictionary([card.meaning for card in self._summary.features])
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write it all, but for the training rows, to one JSON file, which `load` reads."""
+        """Write everything except the training rows to one JSON file, which `load` reads."""
         self._model.save(path)
 
     def __repr__(self) -> str:
@@ -149,7 +166,7 @@ class FoundFeatures:
 
 
 class PreparedFeatures:
-    """Made by `FoundFeatures.prepare`. One row may be given as a plain dict."""
+    """Features with their tables indexed, made by `FoundFeatures.prepare`. One row may be given as a plain dict."""
 
     def __init__(self, found: FoundFeatures, prepared: Prepared) -> None:
         self._found, self._prepared = found, prepared

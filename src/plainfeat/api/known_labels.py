@@ -1,4 +1,4 @@
-"""Which labels a fit freezes, so that another spelling of one is later read as that label."""
+"""Saves the category labels of a fit, so that a new label that differs only by case or spacing can be matched."""
 
 import json
 from collections import Counter
@@ -17,9 +17,9 @@ from plainfeat.tables.table import Table
 
 
 def readings_with_labels(table: Table, nodes: Sequence[Node], learned: Sequence[object]) -> dict[str, Reading]:
-    """How the table was read, with the labels of each column of text that the features read as values.
+    """Return how each column was parsed, with the labels of every text column that the features use, except keys.
 
-    `learned` holds the categories that were learned for the features, as their bases or encodings do.
+    `learned` holds the features' bases or encodings, which list the categories that the model knows.
     """
     readings, parts = table.readings(), list(parts_within(tuple(nodes)))
     keys = {table.own_name(name) for part in parts for name in _keys_in(part)}
@@ -33,11 +33,11 @@ def readings_with_labels(table: Table, nodes: Sequence[Node], learned: Sequence[
 
 
 def _known(values: pl.Series, named: Sequence[str]) -> tuple[str, ...]:
-    """A model file holds no rare label and no long list of names, unless the model itself names them."""
+    """Return the labels to save. For privacy, rare labels and long lists are left out, except those in `named`."""
     counts = values.alias("label").drop_nulls().value_counts()
     is_common = (counts["count"] >= FEWEST_ROWS) & (counts.height <= MOST_LEVELS)
     labels = counts["label"].filter(is_common | counts["label"].is_in(named))
-    # Where the fit saw two spellings, they are two labels, and a third could stand for either.
+    # If the fit saw two spellings of a label, a third is ambiguous, so neither is saved for matching.
     spellings = Counter(map(folded, counts["label"] if len(labels) else ()))
     return tuple(sorted(label for label in labels if spellings[folded(label)] == 1))
 
@@ -47,13 +47,13 @@ def _labels_in(part: object) -> list[str]:
         case Call("look_up", (_, Lit(str(table)), _)):
             return [label for key in dict(json.loads(table)) for label in _labels_in(key)]
         case str():
-            # It may be a pair of labels.
+            # `together_with` joins two labels in this way.
             return [part, *part.split(" & ")]
     return []
 
 
 def _keys_in(part: object) -> Iterator[str]:
-    """The columns that it joins on, or declares to be ids."""
+    """Yield the columns that this part of a definition joins on, or declares to be ids."""
     match part:
         case TableSpec():
             yield from (*part.key, *part.on, *(name for name, column in part.columns if column.kind in ID_KINDS))

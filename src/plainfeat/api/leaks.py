@@ -1,4 +1,4 @@
-"""`find_leaks`: test anyone's own feature function."""
+"""`find_leaks`: tests the user's own feature code for leakage from the future."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -30,12 +30,23 @@ def find_leaks(
 ) -> LeakReport:
     """Run `function(rows, tables)` with and without what was not yet known, and name each column that changes.
 
-    function: gives a frame with a row for each row, in order. It gets copies, of the types that were passed here.
-    time: the rows' column of prediction times.
-    schema: declarations of `tables`, which say what was known when. Any other table's is inferred.
-    columns: a `Column` for any of the rows' own. A label with `known="30d"` is hidden until then.
-    times: at how many prediction times to try. Each is one more call of the function.
+    Parameters
+    ----------
+    function : callable
+        Returns a frame with a row for each row, in order. It gets copies of the data, in the types given here.
+    rows : frame or path
+    tables : mapping, optional
+    time : str, default "at"
+        The rows' column of prediction times.
+    schema : list of declarations, optional
+        They say when each table's records became known. A table without one is inferred.
+    columns : mapping of str to Column, optional
+        Declarations of the rows' own columns. A label with `known="30d"` is hidden until then.
+    times : int, default 20
+        The number of prediction times to try. Each costs one call of the function.
 
+    Examples
+    --------
     >>> import polars as pl, plainfeat as pf
     >>> from datetime import date
     >>> visits = pl.DataFrame({"customer": [7, 7], "day": [date(2024, 1, 9), date(2024, 3, 5)]})
@@ -63,7 +74,7 @@ def find_leaks(
     linked = link_tables(inputs)
     linked.refuse_doubts()
     dated = date_tables(inputs, linked)
-    # A table that is too loosely dated for a feature is still unknown before its parent.
+    # A child table that the search would not use is checked too, since it can't be known before its parent.
     found = [*dated.tables, *(spec for spec in linked.tables if spec.name in dated.unused)]
     found = [spec for spec in found if not spec.is_untimed]
     database.sources.declare(found)

@@ -1,4 +1,4 @@
-"""`load`: whatever a `save` wrote."""
+"""`load`: reads any file that a `save` method wrote."""
 
 from os import PathLike
 from types import UnionType
@@ -8,6 +8,7 @@ from plainfeat.api.encoder import Encoder
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.found_features import FoundFeatures
 from plainfeat.api.model import Model
+from plainfeat.api.predictor import Predictor
 from plainfeat.api.structure import Structure
 from plainfeat.definitions.builders.arguments import checked_path
 from plainfeat.definitions.builders.expressions import Feature
@@ -27,7 +28,16 @@ def load(path: str | PathLike[str], kind: type[Kind]) -> Kind: ...
 def load(path: str | PathLike[str], kind: type[Any] | None = None) -> Saved:
     """Read a saved `Model`, `FoundFeatures`, `FeatureSet`, `Structure` or `Encoder`. It runs no code.
 
-    With `kind`, one of those classes, a file that holds another is refused, and a type checker knows the result.
+    Parameters
+    ----------
+    path : str or path
+    kind : type, optional
+        One of those classes. A file that holds another is then refused, and a type checker knows the result.
+
+    Examples
+    --------
+    >>> import plainfeat as pf
+    >>> model = pf.load("model.json", pf.Model)  # doctest: +SKIP
     """
     if kind is not None and not isinstance(kind, type | UnionType):
         raise PlainfeatError(f"kind is the class of what was saved, such as pf.Model; got {kind!r}.")
@@ -42,7 +52,7 @@ def load(path: str | PathLike[str], kind: type[Any] | None = None) -> Saved:
 
 def _load_model(path: str | PathLike[str]) -> Model | FoundFeatures:
     saved = read_model(path)
-    model = Model(_feature_set(saved), saved.additive, saved.question, saved.findings)
+    model = Model(Predictor(_feature_set(saved), saved.additive, saved.question, saved.findings))
     return FoundFeatures(model) if saved.findings.for_trees else model
 
 

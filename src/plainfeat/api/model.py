@@ -1,183 +1,181 @@
-"""A fitted model: its features, its effects, and what the search found."""
+"""`Model`: the public face of a fitted model. The work is done in the modules that each method names."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from copy import copy
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.predictor import EFFECT_PREFIX, Predictor
 from plainfeat.api.prepared import Prepared
-from plainfeat.api.results import Output, Results, Work, has_spark_rows, is_partitioned
-from plainfeat.backends.partitions.proxies import Evidence
-from plainfeat.checks.history import HistoryNeed, history_needs, needs_by_name
-from plainfeat.checks.inputs.comparison import InputCheck
-from plainfeat.checks.inputs.coverage import Covered
-from plainfeat.checks.inputs.reads import Readers
+from plainfeat.api.results import Output, has_spark_rows
+from plainfeat.checks.history import HistoryNeed, needs_by_name
 from plainfeat.definitions.builders.arguments import checked_mapping
 from plainfeat.definitions.builders.expressions import Feature
-from plainfeat.definitions.nodes import Col
-from plainfeat.definitions.wording.words import listed
-from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Floats, Level
-from plainfeat.models.explanations import Explanation, explain
-from plainfeat.models.exposure import exposures_in
-from plainfeat.models.gains import gains_of
-from plainfeat.models.intervals import Intervals
 from plainfeat.models.metrics import Evaluation
-from plainfeat.models.outcomes import class_position
 from plainfeat.models.question import Question
 from plainfeat.models.scorecard import Scaling, good_position
-from plainfeat.search.results.breakdowns import Predictions
 from plainfeat.search.results.findings import Findings
 from plainfeat.storage.meanings import check_definition
 from plainfeat.tables.formats.databases import opened
-from plainfeat.tables.formats.writing import write_atomically
-from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
     from plainfeat.api.asking.arguments import Features
-    from plainfeat.api.fitting.training import Training
-    from plainfeat.api.forecasting import Forecast
-    from plainfeat.inference.problem import Problem
     from plainfeat.report.backtest import Backtest
     from plainfeat.report.dictionary import Dictionary
     from plainfeat.report.drift import DriftReport
     from plainfeat.report.scorecards.scorecard import Scorecard
-    from plainfeat.report.summary import Summary
 
-# Data by name, or a database: a file, an address or a connection.
+# A mapping from names to frames or files; or a database, as a file, an address or a connection.
 Tables = Any
-# Beside the rows' columns, whose names features often have.
-EFFECT = "effect_"
 
 
 class Model:
-    """Made by `discover`, `fit` or `load`. A prediction is a baseline plus one effect for each feature."""
+    """A fitted additive model: each prediction is a baseline plus one effect for each feature.
 
-    def __init__(
-        self,
-        features: FeatureSet,
-        additive: AdditiveModel,
-        question: Question,
-        findings: Findings,
-        training: "Training | None" = None,
-    ) -> None:
-        _check_definitions(features, additive, {})
-        self._features, self._additive, self._question, self._findings = features, additive, question, findings
-        self._coverage: Mapping[str, Covered] = {}
-        self._training = training
-        self._exposure = question.exposure
+    `discover`, `fit` and `load` make one. These arguments mean the same in every method that has them:
 
-    def __getstate__(self) -> dict[str, Any]:
-        cached = ("input_check", "_summary")
-        return {name: value for name, value in self.__dict__.items() if name not in cached} | {"_training": None}
+    - `rows`: a frame or a file, with one row for each prediction.
+    - `tables`: the other tables by name, or a database. A model of one flat table needs none.
+    - `target`: the labels, as a column's name, a formula or an array. By default it is the model's own target.
+    - `check`: whether to refuse rows and tables that are clearly broken. The default is True.
+    - `of_class`: the class to explain or rank by, for a model with more than two.
+    - `output`: a file to write, in place of a result in memory. The rows' own columns come first in it.
 
-    def __copy__(self) -> "Model":
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        return twin
+    Examples
+    --------
+    >>> import polars as pl, plainfeat as pf
+    >>> homes = pl.DataFrame({"area": range(40, 140), "rent": range(400, 1400, 10)})
+    >>> model = pf.fit(["area"], homes, target="rent")
+    >>> model.predict(pl.DataFrame({"area": [65]})).round().tolist()
+    [650.0]
+    """
+
+    def __init__(self, predictor: Predictor) -> None:
+        _check_definitions(predictor.features, predictor.additive, {})
+        self._predictor = predictor
 
     @property
     def features(self) -> FeatureSet:
-        return self._features
+        """The features' definitions, by name."""
+        return self._predictor.features
 
     @property
     def additive(self) -> AdditiveModel:
         """The baseline and each feature's table of effects."""
-        return self._additive
+        return self._predictor.additive
 
     @property
     def findings(self) -> Findings:
-        """The scores on fresh rows, what each feature adds, the groups, and what was left out."""
-        return self._findings
+        """The holdout scores, what each feature adds, the groups of candidates, and what was left out."""
+        return self._predictor.findings
 
     @property
     def question(self) -> Question:
-        """What is predicted and for whom, with the declarations and bans that `refit` and `revise` keep."""
-        return self._question
+        """What is predicted and for whom, with the declarations and exclusions that `refit` and `revise` keep."""
+        return self._predictor.question
 
     @property
     def history(self) -> dict[str, HistoryNeed]:
-        """How much of each table it needs before a prediction time. Each reads as words, and has `days`."""
-        return needs_by_name([*self._features.plan.nodes, *self._question.conditions])
+        """How much history of each table a prediction needs. Each entry prints as words, and has `days`."""
+        return needs_by_name([*self.features.plan.nodes, *self.question.conditions])
 
     @property
     def task(self) -> str:
-        """ "regression", "binary" or "multiclass"."""
-        return self._additive.task.name
+        """The kind of target: "regression", "binary" or "multiclass"."""
+        return self.additive.task.name
 
     @property
     def classes_(self) -> NDArray[Any]:
+        """A classifier's labels, in the order of the columns of `predict_proba`."""
         if self.task == "regression":
             raise AttributeError("A regression model has no classes.")
-        return np.array(self._additive.task.classes)
+        return np.array(self.additive.task.classes)
+
+    @property
+    def training_matrix(self) -> Any:
+        """The columns of `matrix` for the training rows, in order. Target encodings in it are cross-fitted."""
+        training = self._predictor.trained_on()
+        return training.give_back(self._predictor.encoded(training.values(self.features)))
+
+    @property
+    def training_target(self) -> Any:
+        """The labels of `training_matrix`, as rates if there is an exposure. Null for unsettled and skipped rows."""
+        return self._predictor.trained_on().target()
+
+    @property
+    def training_weight(self) -> Any:
+        """The sample weights of `training_matrix`. They allow for exposure, weights and censored rows."""
+        return self._predictor.trained_on().weight()
 
     def predict(
         self, rows: Any, tables: Tables = None, *, output: Output = None, check: bool = True
     ) -> NDArray[Any] | Any:
-        """An array with a value for each row, or its likeliest class.
+        """Return an array with each row's predicted value, or its likeliest class.
 
-        output: a file to write instead, with the rows' columns, `prediction`, and a classifier's `chance_` of each
-            class. Rows on Spark give a DataFrame of the same.
-        check: whether to refuse rows and tables that are plainly broken. Every method that scores rows takes it.
+        A file (`output`) or a Spark DataFrame gets `prediction`, and a `chance_` column for each class.
         """
-        batch = self._features.batch(rows, tables)
+        predictor, batch = self._predictor, self.features.batch(rows, tables)
         if output is not None or has_spark_rows(batch):
-            return self.results(batch, self.predictions_for, check).delivered(output)
-        return self._likeliest(self.expected(batch, check))
+            return predictor.results(batch, predictor.predictions_for, check).delivered(output)
+        return predictor.point_predictions(predictor.expected(batch, check))
 
     def predict_proba(self, rows: Any, tables: Tables = None, *, check: bool = True) -> Floats | Any:
-        """An array with, for each row, the chance of each of `classes_`. On Spark it is the same as `predict`."""
+        """Return an array with each row's probability of each of `classes_`. On Spark, it is the same as `predict`."""
         if self.task == "regression":
             raise PlainfeatError("A regression model predicts values, not chances. Use predict.")
-        batch = self._features.batch(rows, tables)
+        batch = self.features.batch(rows, tables)
         if has_spark_rows(batch):
             return self.predict(batch, check=check)
-        return self._additive.chances(self.expected(batch, check))
+        return self.additive.chances(self._predictor.expected(batch, check))
 
     def predict_interval(
         self, rows: Any, tables: Tables = None, coverage: float = 0.9, *, check: bool = True
     ) -> Floats | Any:
-        """For a quantity: an array with each row's low and high, between which its outcome lies with this chance.
+        """Return an array with the low and high end of each row's prediction interval, for a regression model.
 
-        They come from the errors on the fresh rows, among those with similar predictions. Rows on Spark give a
-        DataFrame, with `prediction`, `low` and `high`.
+        The intervals come from the residuals of holdout rows with similar predictions. Rows on Spark give a
+        DataFrame with `prediction`, `low` and `high`.
+
+        Parameters
+        ----------
+        coverage : float, default 0.9
+            The share of outcomes that should lie inside their intervals.
         """
-        intervals, batch = self.intervals_for(coverage), self._features.batch(rows, tables)
+        predictor = self._predictor
+        intervals, batch = predictor.intervals_for(coverage), self.features.batch(rows, tables)
         if has_spark_rows(batch):
-            return self.results(batch, partial(self.predictions_for, coverage=coverage), check).delivered()
-        return intervals.around(self.expected(batch, check)[:, 0], coverage)
-
-    def intervals_for(self, coverage: float) -> Intervals:
-        """The model's intervals, if they can have this coverage."""
-        if self.task != "regression":
-            raise PlainfeatError("Intervals are for a quantity. For how sure a classifier is, see its chances.")
-        if self._findings.fresh is None or (intervals := self._findings.fresh.intervals) is None:
-            raise PlainfeatError(
-                "This model has no intervals. They come from its errors on at least 20 fresh rows, and older model "
-                "files lack them. Refit it, with enough rows and a test share above 0."
-            )
-        intervals.quantiles(coverage)
-        return intervals
+            return predictor.results(batch, partial(predictor.predictions_for, coverage=coverage), check).delivered()
+        return intervals.around(predictor.expected(batch, check)[:, 0], coverage)
 
     def forecast(self, tables: Tables, now: Any, coverage: float | None = 0.8, *, check: bool = True) -> Any:
-        """For a model found from a log: a row for each entity and each period from `now` to the lead time.
+        """Predict every period from `now` to the lead time, for each entity. The model must be found from a log.
 
-        The columns are the key, `start`, `prediction`, `low` and `high`. A classifier has its chances in place of
-        the last two, and `coverage=None` leaves them out. The last period is predicted at `now`, and each of the others
-        as it would have been one period sooner than the next.
+        The columns are the key, `start`, `prediction`, `low` and `high`. A classifier has its probabilities in place
+        of the last two. The last period is predicted as of `now`, and each earlier one as of one period sooner.
+
+        Parameters
+        ----------
+        now : str, date, datetime or int
+            When the forecast begins.
+        coverage : float or None, default 0.8
+            As for `predict_interval`. None leaves out `low` and `high`.
         """
         from plainfeat.api.forecasting import Forecast
 
         with opened(tables) as named:
-            return Forecast(self, named, now, coverage, check).delivered()
+            return Forecast(self._predictor, named, now, coverage, check).delivered()
+
+    def eligible(self, tables: Tables, at: Any, *, check: bool = True) -> Any:
+        """Return a row for each entity that would get a prediction at time `at`. The model must be found from a log."""
+        return self._predictor.eligible(tables, at, check)
 
     def explain(
         self,
@@ -188,172 +186,52 @@ class Model:
         output: Output = None,
         check: bool = True,
     ) -> Any:
-        """A frame of the rows' type, with a `baseline` and each feature's contribution. Each row sums to its score.
+        """Return a frame with a `baseline` and each feature's contribution. Each row sums to its score.
 
-        The score is the prediction, its logarithm where effects multiply, or the log odds of the positive class.
-        With several classes it is that of `of_class`, or else of the row's predicted class. Where a prediction is
-        held at a bound, that row's baseline takes up the difference. It also holds the logarithm of any exposure,
-        and the level of the row's own period if it is dated inside the fitted span.
+        The score is the prediction, its logarithm where effects multiply, or the log-odds of the positive class.
+        With several classes, it is the score of `of_class`, or else of the row's predicted class.
 
-        In a file (`output`) and on Spark, they follow the rows' own columns, as `effect_` and the feature's name.
+        The baseline also holds the logarithm of any exposure, the level of the row's period if that is a training
+        period, and any amount by which the prediction was clipped to a bound. In a file and on Spark, the
+        contributions' names start with `effect_`.
         """
-        batch = self._features.batch(rows, tables)
-        prefix = EFFECT if output is not None or has_spark_rows(batch) else ""
-        return self.results(batch, partial(self.effects_for, of_class=of_class, prefix=prefix), check).delivered(output)
+        batch = self.features.batch(rows, tables)
+        prefix = EFFECT_PREFIX if output is not None or has_spark_rows(batch) else ""
+        work = partial(self._predictor.effects_for, of_class=of_class, prefix=prefix)
+        return self._predictor.results(batch, work, check).delivered(output)
 
     def reasons(
         self, rows: Any, tables: Tables = None, top: int = 3, *, of_class: Level | None = None, check: bool = True
     ) -> Any:
-        """A frame of sentences, `reason_1` first: the features that set each row furthest from the average row."""
+        """Return a frame of sentences on the `top` features that move each row furthest from the average row."""
         from plainfeat.api.asking.arguments import whole_number
 
-        work = partial(self.reasons_for, top=whole_number(top, "top", lowest=1), of_class=of_class)
-        return self.results(self._features.batch(rows, tables), work, check).delivered()
+        work = partial(self._predictor.reasons_for, top=whole_number(top, "top", lowest=1), of_class=of_class)
+        return self._predictor.results(self.features.batch(rows, tables), work, check).delivered()
 
     def matrix(self, rows: Any, tables: Tables = None, *, check: bool = True) -> Any:
-        """The features as a frame of floats, with a yes/no column for each unordered value that the fit kept.
+        """Return the features of new rows as a frame of floats, with categories one-hot encoded.
 
-        It is for new rows. To train another model on the rows of the fit, use `training_matrix`.
+        To train another model on the training rows, use `training_matrix`, which has no target leakage.
         """
-        return self.results(self._features.batch(rows, tables), self.matrix_for, check).delivered()
+        return self._predictor.results(self.features.batch(rows, tables), self._predictor.matrix_for, check).delivered()
 
-    @property
-    def training_matrix(self) -> Any:
-        """The columns of `matrix` for each row of the fit, in order. No row's values hold its own outcome."""
-        from plainfeat.api.encoder import encoder_of_model
+    def prepare(self, tables: Tables = None) -> Prepared:
+        """Index the tables once, so that rows can be scored quickly as they arrive."""
+        return Prepared(self, tables)
 
-        values, encoder = self.trained_on().values(self._features), encoder_of_model(self._features, self._additive)
-        return self.trained_on().give_back(encoder.frame(values.get_columns(), values.height))
+    def with_coverage(self, coverage: str | Mapping[str, Any]) -> "Model":
+        """Return the same model, told which days the logs cover, so that it doesn't judge that from their records.
 
-    @property
-    def training_target(self) -> Any:
-        """The labels of `training_matrix`, as rates if there is an exposure. Null for unsettled and skipped rows."""
-        return self.trained_on().give_back(self.trained_on().target().to_frame())["target"]
-
-    @property
-    def training_weight(self) -> Any:
-        """How much each of those rows counts: its exposure, its weight, and any rows that left observation."""
-        return self.trained_on().give_back(self.trained_on().weight().to_frame())["weight"]
-
-    def trained_on(self) -> "Training":
-        if self._training is None:
-            raise PlainfeatError("A saved model holds no rows. Use training_matrix on what a search or refit returns.")
-        return self._training
-
-    def results(self, batch: Batch, work: Work, check: bool = True) -> Results:
-        """What `work` makes of these rows. With `check`, only if they and their tables are sound."""
-        return Results.of(self._inputs(batch), batch, work, self._refuse_faults if check else None)
-
-    def _refuse_faults(self, evidence: Evidence) -> None:
-        self.input_check.refuse_faults(evidence)
-        for finding in self._findings.off_cycle:
-            finding.refuse(evidence.rows.at)
-
-    def _inputs(self, batch: Batch) -> FeatureSet:
-        """The features, the exposure and the date, so that rows that are read in parts have the columns of all."""
-        own, periods = self._features, self._additive.periods
-        others = [name for name in (self._exposure, periods and periods.column) if name and batch.rows.has(name)]
-        if not others or not is_partitioned(own, batch):
-            return own
-        named = {"_".join([name, "besides", *own]): Feature(Col(name)) for name in others}
-        return FeatureSet({**own, **named}, own.time, columns=own.columns, readings=own.readings)
-
-    @cached_property
-    def input_check(self) -> InputCheck:
-        readers = Readers(self._features.definitions().features, self._additive, self._features.time, self._exposure)
-        return InputCheck(readers, self._findings.norms, self._question.entity, self._coverage)
-
-    def predictions_for(self, batch: Batch, coverage: float | None = None) -> pl.DataFrame:
-        expected = self._expected_for(batch)
-        columns = {"prediction": pl.Series(self._likeliest(expected))}
-        if coverage is not None:
-            low, high = self.intervals_for(coverage).around(expected[:, 0], coverage).T
-            columns |= {"low": pl.Series(low), "high": pl.Series(high)}
-        if self.task != "regression":
-            for label, chances in zip(self.classes_.tolist(), self._additive.chances(expected).T, strict=True):
-                columns[f"chance_{str(label).lower() if isinstance(label, bool) else label}"] = pl.Series(chances)
-        return pl.DataFrame(columns)
-
-    def effects_for(self, batch: Batch, of_class: Level | None = None, prefix: str = EFFECT) -> pl.DataFrame:
-        explanation = self._explained(batch, self._values_for(batch), of_class)
-        effects = {prefix + name: values for name, values in explanation.contributions.items()}
-        baseline = "baseline"
-        while baseline in effects:
-            baseline = f"({baseline})"
-        offsets = 0 if self._exposure is None else np.log(self._exposures(batch))
-        return pl.DataFrame({baseline: explanation.baseline + offsets, **effects})
-
-    def summary(self, width: int | None = None) -> str:
-        """What is predicted, how well and from what, as plain text. `width` defaults to the terminal's."""
-        from plainfeat.report.terminal import as_text
-
-        return as_text(self._summary, width)
-
-    def report(
-        self,
-        path: str | PathLike[str],
-        note: str | None = None,
-        *,
-        tables: Tables = None,
-        now: Any = None,
-        backtest: "Backtest | None" = None,
-    ) -> None:
-        """Write one HTML page that works offline. `note` is a banner, such as "Simulated data".
-
-        With `tables` and `now`, it also draws the `forecast` of a few series, and so holds their keys and values.
-        backtest: the result of this model's `backtest`, for the section on validation.
+        Parameters
+        ----------
+        coverage : "complete" or mapping
+            For each table's name, its first and last day, or "complete". This is not saved with the model.
         """
-        from plainfeat.api.forecasting import Forecast
+        from plainfeat.api.monitoring import stated_coverage
 
-        if (tables is None) != (now is None):
-            raise PlainfeatError("To draw a forecast, the report needs both tables and now.")
-        with opened(tables) as named:
-            forecast = None if now is None else Forecast(self, named, now, 0.8, check=True)
-            self.write_report(path, note, forecast, backtest)
-
-    def write_report(
-        self,
-        path: str | PathLike[str],
-        note: str | None,
-        forecast: "Forecast | None",
-        backtest: "Backtest | None" = None,
-    ) -> None:
-        from plainfeat.report.page.pages import as_page
-
-        page = as_page(self._summary, note, forecast.charts() if forecast else None, backtest)
-        write_atomically(path, lambda target: target.write_text(page, encoding="utf-8"))
-
-    def dictionary(self) -> "Dictionary":
-        """A row for each feature: its meaning, its effect and its definition. It has `to_frame` and `save`."""
-        from plainfeat.report.dictionary import Dictionary
-
-        return Dictionary(self._summary.features)
-
-    def scorecard(
-        self,
-        points_to_double: float = Scaling.points_to_double,
-        base_points: float = Scaling.base_points,
-        base_odds: float = Scaling.base_odds,
-        good: Level | None = None,
-    ) -> "Scorecard":
-        """The model as bands and points, from which a calculator gives any prediction.
-
-        For yes or no, `base_points` stand for odds of `base_odds` to 1 in favour of the class `good` (by default
-        the one that is not positive), and every `points_to_double` more double those odds.
-        """
-        from plainfeat.report.scorecards.scorecard import Scorecard
-
-        model = self._additive
-        scaling = Scaling(model.scale, points_to_double, base_points, base_odds, good_position(model, good))
-        return Scorecard(self._summary, scaling, self._values)
-
-    def __repr__(self) -> str:
-        return self.summary()
-
-    def _repr_html_(self) -> str:
-        from plainfeat.report.rendering import render
-
-        return render("notebook/model.html", summary=self._summary)
+        stated = {**self._predictor.coverage, **stated_coverage(coverage, self.history)}
+        return Model(replace(self._predictor, coverage=stated))
 
     @overload
     def evaluate(
@@ -366,19 +244,17 @@ class Model:
     def evaluate(
         self, rows: Any, tables: Tables = None, target: Any = None, *, by: Any = None, check: bool = True
     ) -> Any:
-        """Scores on labelled rows, with intervals. `target` is needed only where the rows don't hold it.
+        """Score the model on labelled rows, with bootstrap intervals.
 
-        by: a column, a feature's name or a formula. The result is then a frame with a line for each value, band or
+        Parameters
+        ----------
+        by : str or Feature, optional
+            A column, a feature's name or a formula. The result is then a frame with a line for each value, band or
             period: its `rows`, average `predicted` and `actual`, their `bias`, and each metric with `_low` and `_high`.
         """
-        from plainfeat.api.evaluation import as_given, breakdown_by, segment_frame
+        from plainfeat.api.evaluation import evaluate_rows
 
-        with opened(tables) as named:
-            problem, expected = self._on_labelled(rows, named, target, check)
-            if by is None:
-                return problem.evaluate(np.arange(len(problem)), expected)
-            breakdown, values = breakdown_by(by, self, Predictions(problem, np.arange(len(problem)), expected))
-        return as_given(segment_frame(breakdown, values, problem), problem)
+        return evaluate_rows(self._predictor, rows, tables, target, by, check)
 
     def compare_with(
         self,
@@ -389,16 +265,26 @@ class Model:
         *,
         check: bool = True,
     ) -> Any:
-        """This model against a column of scores or another model, on labelled rows that neither was fitted on.
+        """Compare this model with `other`, a column of scores or a model, on labelled rows that neither was fitted on.
 
-        A frame of `metric`, `ours`, `theirs`, their `difference`, and the `low` and `high` of its paired 95% interval.
+        Returns a frame of `metric`, `ours`, `theirs`, their `difference`, and the `low` and `high` ends of its paired
+        95% bootstrap interval.
         """
-        from plainfeat.api.evaluation import as_given, compared, comparison_frame
+        from plainfeat.api.evaluation import compare_rows
 
-        with opened(tables) as named:
-            problem, expected = self._on_labelled(rows, named, target, check)
-            comparison = compared(other, self, Predictions(problem, np.arange(len(problem)), expected), named, check)
-        return as_given(comparison_frame(comparison), problem)
+        return compare_rows(self._predictor, _unwrapped(other), rows, tables, target, check)
+
+    def gains(
+        self, rows: Any, tables: Tables = None, target: Any = None, *, of_class: Level | None = None, check: bool = True
+    ) -> Any:
+        """Return the cumulative gains and lift of labelled rows: a line for the top 1%, 5%, 10%, 20% ... 100%.
+
+        The columns are `share_of_rows`, `rows`, `threshold` (their lowest prediction), `rate` (their average outcome),
+        `lift` (that rate over the rate of all rows) and `share_of_total`. Shares are of the weight or exposure, if any.
+        """
+        from plainfeat.api.evaluation import gains_of_rows
+
+        return gains_of_rows(self._predictor, rows, tables, target, of_class, check)
 
     def backtest(
         self,
@@ -411,58 +297,54 @@ class Model:
         compare_with: "str | Feature | Model | None" = None,
         **options: Any,
     ) -> "Backtest":
-        """Search again before each of `periods`, with only what was known and settled then, and score that period.
+        """Search again before each period, with only what was known and settled then, and score that period.
 
-        With no time it uses folds. Your own features stay in. The options are those of `discover`.
-        by, compare_with: as for `evaluate` and `compare_with`, on the predictions of all the periods together.
+        With no time, it uses cross-validation folds. Features that you supplied stay in every search.
+
+        Parameters
+        ----------
+        periods : int, default 4
+            The number of periods or folds.
+        by, compare_with : optional
+            As for `evaluate` and `compare_with`, on the predictions of all the periods together.
+        **options
+            Those of `discover`. By default they are the model's own.
         """
         from plainfeat.api.backtesting import backtest
 
-        columns = by if isinstance(by, list | tuple) else [] if by is None else [by]
-        with opened(tables) as named:
-            return backtest(self, rows, named, target, periods, columns, compare_with, options)
+        return backtest(self._predictor, rows, tables, target, periods, by, _unwrapped(compare_with), options)
 
-    def gains(
-        self, rows: Any, tables: Tables = None, target: Any = None, *, of_class: Level | None = None, check: bool = True
-    ) -> Any:
-        """What the labelled rows with the highest predictions hold: a line for the top 1%, 5%, 10%, 20% ... 100%.
+    def drift(
+        self, rows: Any, tables: Tables = None, target: Any = None, *, ignore: str | Iterable[str] | None = None
+    ) -> "DriftReport":
+        """Report what has changed since the fit, apart from the features in `ignore`. Labels let it check accuracy."""
+        from plainfeat.api.monitoring import drift_of
 
-        The columns are `share_of_rows`, `rows`, `threshold` (their lowest prediction), `rate` (their average outcome),
-        `lift` (that over the rate of all rows) and `share_of_total`. Shares are of the weight or exposure, if any.
-        of_class: the class to rank by, which a model with more than two needs.
+        return drift_of(self._predictor, rows, tables, target, ignore)
+
+    def refit(
+        self,
+        rows: Any = None,
+        tables: Tables = None,
+        target: Any = None,
+        *,
+        features: "Features | None" = None,
+        **options: Any,
+    ) -> "Model":
+        """Return a new model with the same features and question, fitted to this data.
+
+        A model that was found from a log makes its own rows.
+
+        Parameters
+        ----------
+        features : mapping, optional
+            Features to add, or to replace those of the same names.
+        **options
+            Those of `fit`. `schema` gives a table's new facts, such as a later `observed_until`, to every feature.
         """
-        problem, expected = self._on_labelled(rows, tables, target, check)
-        outcomes, expected = (self.ranked_by(each, of_class) for each in (problem.outcomes, expected))
-        lines = pl.DataFrame([vars(line) for line in gains_of(outcomes, expected, problem.weights)])
-        return problem.given.take(np.empty(0, np.int64)).give_back(lines)
+        from plainfeat.api.fitting.refitting import refit
 
-    def ranked_by(self, expected: Floats, of_class: Level | None) -> Floats:
-        """One number for each row: its value, or its chance of a class."""
-        task = self._additive.task
-        if of_class is None and task.name == "multiclass":
-            raise PlainfeatError(
-                f"Name the class to rank by, as of_class (--class): {listed(list(map(repr, task.classes)), 'or')}."
-            )
-        if of_class is None:
-            return expected[:, 0]
-        return self._additive.chances(expected)[:, class_position(task.classes, of_class)]
-
-    def _on_labelled(self, rows: Any, tables: Tables, target: Any, check: bool) -> tuple["Problem", Floats]:
-        """With an exposure, its outcomes and these predictions are both rates."""
-        from plainfeat.api.asking.labelled_rows import problem_for
-
-        with opened(tables) as named:
-            batch = self._features.batch(rows, named, reads_all_history=True)
-            problem = problem_for(batch, self._features, self._question, self._additive.task, target)
-        labelled = self._features.batch(problem.rows, problem.database)
-        expected = self.expected(labelled, check)
-        return problem, expected if self._exposure is None else expected / self._exposures(labelled)[:, None]
-
-    def why_not(self, name: str) -> str:
-        """Why a column ("minutes" or "calls.minutes") or a table is in no feature."""
-        from plainfeat.report.why_not import why_not
-
-        return why_not(self._summary, name)
+        return Model(refit(self._predictor, rows, tables, target, features, options))
 
     def revise(
         self,
@@ -474,76 +356,98 @@ class Model:
         add: "Features | None" = None,
         **options: Any,
     ) -> "Model":
-        """A new model without the features named in `drop`, and with those in `add`. The others stay.
+        """Return a new model with some features dropped or added. Given the training data, it says what that cost.
 
-        The search fills each place that is left empty, though never with the same idea over another window. Give the
-        data of the fit: the summary then says what the change cost. The options are those of `discover`. `exclude`,
-        `protected`, `monotone`, `columns` and `schema` add to the model's own. A feature that is now banned goes.
+        Parameters
+        ----------
+        drop : str or list of str, optional
+            Features to remove. The search fills their places, but never with the same feature over another window.
+        add : mapping, optional
+            Your own features, by name.
+        **options
+            Those of `discover`. `exclude`, `protected`, `monotone`, `columns` and `schema` add to the model's own.
+            A feature that reads a newly excluded column is dropped.
         """
         from plainfeat.api.fitting.revising import revise
 
-        with opened(tables) as named:
-            return Model(*revise(self, rows, named, target, drop, add, options))
-
-    def eligible(self, tables: Tables, at: Any, *, check: bool = True) -> Any:
-        """For a model found from a log: a row for everyone who would get a prediction at that time."""
-        from plainfeat.api.eligibility import rows_at
-
-        refuse = partial(self.input_check.refuse_shortfalls, needs=history_needs(self._question.conditions))
-        return rows_at(self._features, self._question, tables, at, refuse if check else None)
-
-    def drift(
-        self, rows: Any, tables: Tables = None, target: Any = None, *, ignore: str | Iterable[str] | None = None
-    ) -> "DriftReport":
-        """What has changed since the fit. Accuracy is checked too where the rows or `target` give labels."""
-        from plainfeat.api.monitoring import drift_of
-
-        with opened(tables) as named:
-            return drift_of(self, self._features.batch(rows, named, reads_all_history=True), target, ignore)
-
-    def prepare(self, tables: Tables = None) -> Prepared:
-        """Index the tables once, for scoring rows as they come."""
-        return Prepared(self, tables)
-
-    def refit(
-        self,
-        rows: Any = None,
-        tables: Tables = None,
-        target: Any = None,
-        *,
-        features: "Features | None" = None,
-        **options: Any,
-    ) -> "Model":
-        """A new model with the same definitions and question, fitted to this data. The options are those of `fit`.
-
-        A model found from a log makes its own rows. `features` are added, or replace those of the same names.
-        `schema` gives a table's new facts, such as a later `observed_until`, to every definition that reads it.
-        """
-        from plainfeat.api.fitting.refitting import refit
-
-        with opened(tables) as named:
-            return Model(*refit(self, rows, named, target, features, options))
-
-    def with_coverage(self, coverage: str | Mapping[str, Any]) -> "Model":
-        """The same model, taking your word for what the logs cover, in place of judging by their records.
-
-        coverage: by table, its first and last day or "complete"; or "complete" for them all. It is not saved.
-        """
-        from plainfeat.api.monitoring import stated_coverage
-
-        stated = copy(self)
-        stated.__dict__.pop("input_check", None)
-        stated._coverage = {**self._coverage, **stated_coverage(coverage, self.history)}
-        return stated
+        return Model(revise(self._predictor, rows, tables, target, drop, add, options))
 
     def with_features(self, features: Mapping[str, Feature]) -> "Model":
-        """The same model under new wording. A feature whose meaning differs is refused: that needs a new fit."""
-        own = self._features
-        replaced = FeatureSet(
-            {**own, **checked_mapping(features, "features")}, own.time, columns=own.columns, readings=own.readings
-        )
-        _check_definitions(replaced, self._additive, {name: feature.describe() for name, feature in own.items()})
-        return Model(replaced, self._additive, self._question, self._findings, self._training)
+        """Return the same model with these features reworded. A change of meaning is refused: it needs a new fit."""
+        replaced = self.features.with_members(checked_mapping(features, "features"))
+        _check_definitions(replaced, self.additive, {name: each.describe() for name, each in self.features.items()})
+        return Model(replace(self._predictor, features=replaced))
+
+    def summary(self, width: int | None = None) -> str:
+        """Return what is predicted, how well and from what, as plain text. `width` defaults to the terminal's."""
+        from plainfeat.report.terminal import as_text
+
+        return as_text(self._predictor.summary, width)
+
+    def why_not(self, name: str) -> str:
+        """Say why no feature reads this column ("minutes" or "calls.minutes") or table."""
+        from plainfeat.report.why_not import why_not
+
+        return why_not(self._predictor.summary, name)
+
+    def report(
+        self,
+        path: str | PathLike[str],
+        note: str | None = None,
+        *,
+        tables: Tables = None,
+        now: Any = None,
+        backtest: "Backtest | None" = None,
+    ) -> None:
+        """Write the model's report to `path`, as one HTML page that works offline.
+
+        Parameters
+        ----------
+        note : str, optional
+            A banner for the top of the page, such as "Simulated data".
+        tables, now : optional
+            With both, the page draws the `forecast` of a few series. It then holds their keys and values.
+        backtest : Backtest, optional
+            The result of this model's `backtest`, for the section on validation.
+        """
+        from plainfeat.api.forecasting import Forecast
+        from plainfeat.report.page.pages import write_model_page
+
+        if (tables is None) != (now is None):
+            raise PlainfeatError("To draw a forecast, the report needs both tables and now.")
+        with opened(tables) as named:
+            charts = None if now is None else Forecast(self._predictor, named, now, 0.8, check=True).charts()
+        write_model_page(path, self._predictor.summary, note, charts, backtest)
+
+    def dictionary(self) -> "Dictionary":
+        """Return a table of each feature's meaning, effect and definition. It has `to_frame` and `save`."""
+        from plainfeat.report.dictionary import Dictionary
+
+        return Dictionary(self._predictor.summary.features)
+
+    def scorecard(
+        self,
+        points_to_double: float = Scaling.points_to_double,
+        base_points: float = Scaling.base_points,
+        base_odds: float = Scaling.base_odds,
+        good: Level | None = None,
+    ) -> "Scorecard":
+        """Return the model as a table of bands and points, from which a calculator gives any prediction.
+
+        Parameters
+        ----------
+        points_to_double : float, default 20
+            The points that double the odds, or double the prediction where effects multiply.
+        base_points, base_odds : float, default 600 and 50
+            For two classes: a total of `base_points` means odds of `base_odds` to 1 in favour of `good`.
+        good : label, optional
+            The class that more points make likelier. By default it is the class that is not positive.
+        """
+        from plainfeat.report.scorecards.scorecard import Scorecard
+
+        predictor, additive = self._predictor, self.additive
+        scaling = Scaling(additive.scale, points_to_double, base_points, base_odds, good_position(additive, good))
+        return Scorecard(predictor.summary, scaling, predictor.checked_values)
 
     def to_sql(
         self,
@@ -554,80 +458,50 @@ class Model:
         zone: str | None = None,
         coverage: float | None = None,
     ) -> str:
-        """One SELECT, as text, with `row_id`, `prediction`, and each class's probability. See `FeatureSet.to_sql`.
+        """Return one SELECT statement that gives `row_id`, `prediction`, and each class's probability.
 
-        With a `coverage`, it also has the `low` and `high` of `predict_interval`.
+        With a `coverage`, it also gives the `low` and `high` of `predict_interval`. The other arguments are those of
+        `FeatureSet.to_sql`.
         """
         from plainfeat.backends.sql.features import FeatureQuery
         from plainfeat.backends.sql.predictions import model_sql
 
-        query = FeatureQuery(self._features.definitions(), dialect, rows, row_id, zone)
-        interval = None if coverage is None else (self.intervals_for(coverage), coverage)
-        return model_sql(query, self._additive, self._exposure, interval)
+        query = FeatureQuery(self.features.definitions(), dialect, rows, row_id, zone)
+        interval = None if coverage is None else (self._predictor.intervals_for(coverage), coverage)
+        return model_sql(query, self.additive, self.question.exposure, interval)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write everything that the model is to one JSON file."""
+        """Write the whole model to one JSON file, which `load` reads."""
         from plainfeat.storage.model_file import SavedModel, write_model
 
-        parts = vars(self._features.definitions())
-        write_model(
-            SavedModel(**parts, question=self._question, additive=self._additive, findings=self._findings), path
-        )
+        parts = vars(self.features.definitions())
+        write_model(SavedModel(**parts, question=self.question, additive=self.additive, findings=self.findings), path)
 
-    @cached_property
-    def _summary(self) -> "Summary":
-        from plainfeat.report.summary import summarise
+    def __repr__(self) -> str:
+        return self.summary()
 
-        return summarise(self._features, self._features.time, self._question, self._additive, self._findings)
+    def _repr_html_(self) -> str:
+        from plainfeat.report.rendering import render
 
-    def _values(self, rows: Any, tables: Any, check: bool = True) -> tuple[dict[str, pl.Series], Floats | float, Table]:
-        """The features' values, what each row's period adds to the baseline, and the opened rows."""
-        batch = self._features.batch(rows, tables)
-        values = self.results(batch, self._features.frame_for, check).frame().to_dict()
-        return values, self._additive.shifts_for(batch), batch.rows
+        return render("notebook/model.html", summary=self._predictor.summary)
 
-    def _values_for(self, batch: Batch) -> dict[str, pl.Series]:
-        return dict(zip(self._features, batch.values(self._features.plan), strict=True))
+    def __getattr__(self, name: str) -> Any:
+        if name == "write_report":
+            from plainfeat.report.page.pages import write_model_page
 
-    def expected(self, batch: Batch, check: bool) -> Floats:
-        """The predicted value, the chance of the positive class, or the chance of each class."""
-        if is_partitioned(self._features, batch):
-            results = self.results(batch, lambda part: pl.DataFrame(self._expected_for(part), orient="row"), check)
-            return results.frame().to_numpy(writable=True)
-        expected = self._expected_for(batch)
-        if check:
-            self._refuse_faults(Evidence(batch))
-        return expected
+            return lambda path, note, made: write_model_page(path, self._predictor.summary, note, made.charts())
+        if name.startswith("__") or name == "_predictor":
+            raise AttributeError(name)
+        return getattr(self._predictor, name)
 
-    def _expected_for(self, batch: Batch) -> Floats:
-        values = dict(zip(self._features, batch.evaluate(self._features.plan), strict=True))
-        expected = self._additive.expected(values, batch.rows.height, self._additive.shifts_for(batch))
-        return expected if self._exposure is None else expected * self._exposures(batch)[:, None]
 
-    def _exposures(self, batch: Batch) -> Floats:
-        if not batch.rows.has(name := str(self._exposure)):
-            raise PlainfeatError(f'{batch.rows.label} has no column "{name}", the exposure. Fill it with 1 for rates.')
-        return exposures_in(batch.values([Col(name)])[0], name)
+def predictor_of(model: Model) -> Predictor:
+    """Return a model's parts, for the package's own code that works on batches."""
+    return model._predictor
 
-    def _likeliest(self, expected: Floats) -> NDArray[Any]:
-        if self.task == "regression":
-            return expected[:, 0]
-        return np.asarray(self.classes_[self._additive.chances(expected).argmax(axis=1)])
 
-    def reasons_for(self, batch: Batch, top: int, of_class: Level | None = None) -> pl.DataFrame:
-        from plainfeat.report.reasons import reasons
-
-        values = self._values_for(batch)
-        return reasons(self._summary, values, self._explained(batch, values, of_class), top)
-
-    def _explained(self, batch: Batch, values: Mapping[str, pl.Series], of_class: Level | None) -> Explanation:
-        return explain(self._additive, values, batch.rows.height, of_class, self._additive.shifts_for(batch))
-
-    def matrix_for(self, batch: Batch) -> pl.DataFrame:
-        from plainfeat.api.encoder import encoder_of_model
-
-        encoder = encoder_of_model(self._features, self._additive)
-        return encoder.frame(list(self._values_for(batch).values()), batch.rows.height)
+def _unwrapped(other: object) -> object:
+    return predictor_of(other) if isinstance(other, Model) else other
 
 
 def _check_definitions(features: FeatureSet, additive: AdditiveModel, fitted_sentences: Mapping[str, str]) -> None:

@@ -1,15 +1,16 @@
-"""Joins a model to the checks on its inputs: what was usual at fit, coverage of history, and drift."""
+"""Connects a model to the checks on its inputs: the statistics saved at fit, the coverage of logs, and drift."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import date, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from plainfeat.api.asking import arguments
 from plainfeat.api.asking.labelled_rows import problem_for
+from plainfeat.api.predictor import Predictor
 from plainfeat.checks.changes import Change
 from plainfeat.checks.drift.check import feature_drifts, loss_of_accuracy
 from plainfeat.checks.inputs.coverage import Covered
@@ -28,9 +29,7 @@ from plainfeat.models.metrics import METRICS, score_words
 from plainfeat.models.question import future_parts
 from plainfeat.report.drift import CheckedFeature, DriftReport
 from plainfeat.search.validation.windows import usable_rows
-
-if TYPE_CHECKING:
-    from plainfeat.api.model import Model
+from plainfeat.tables.formats.databases import opened
 
 COMPLETE = "complete"
 
@@ -59,7 +58,7 @@ def _covered(name: str, span: object) -> Covered:
     if isinstance(span, tuple | list) and len(span) == 2:
         first, last = (timestamp(end) if isinstance(end, str) else end for end in span)
         if isinstance(first, date | None) and isinstance(last, date | None):
-            # A day counts if any of it is covered. A time that ends the log at midnight covers none of its own.
+            # A day counts if any part of it is covered. A log that ends at midnight covers none of the new day.
             last = (last - timedelta(microseconds=1)).date() if isinstance(last, datetime) else last
             first = first.date() if isinstance(first, datetime) else first
             if first is None or last is None or first <= last:
@@ -70,9 +69,16 @@ def _covered(name: str, span: object) -> Covered:
     )
 
 
-def drift_of(model: "Model", batch: Batch, target: Any, ignore: str | Iterable[str] | None) -> DriftReport:
+def drift_of(
+    model: Predictor, rows: Any, tables: object, target: Any, ignore: str | Iterable[str] | None
+) -> DriftReport:
+    with opened(tables) as named:
+        batch = model.features.batch(rows, named, reads_all_history=True)
+        return _drift_in(model, batch, target, arguments.names(ignore, "ignore"))
+
+
+def _drift_in(model: Predictor, batch: Batch, target: Any, ignored: Collection[str]) -> DriftReport:
     statistics, rows = model.findings.norms, batch.rows
-    ignored = arguments.names(ignore, "ignore")
     for name in ignored:
         check_choice("a feature of this model", name, model.features)
     if statistics.features.keys() != model.features.keys():
@@ -97,7 +103,7 @@ def drift_of(model: "Model", batch: Batch, target: Any, ignore: str | Iterable[s
     return DriftReport(rows.height, features, (*changes, *([loss] if loss else [])), notes)
 
 
-def _checked_words(model: "Model", batch: Batch) -> str:
+def _checked_words(model: Predictor, batch: Batch) -> str:
     readers, logs = model.input_check.readers, {need.table.stored for need in model.input_check.needs}
     read: dict[str, dict[str, None]] = {}
     for table, name in (source for node in readers.nodes.values() for source in columns_read(node)):
@@ -114,8 +120,8 @@ def _span_words(times: pl.Series) -> str:
     return f", from {times.dt.date().min()!s} to {times.dt.date().max()!s}" if times.count() else ""
 
 
-def _accuracy(model: "Model", batch: Batch, target: Any, causes: list[Change]) -> tuple[Change | None, str | None]:
-    """A loss, or else a note on how accuracy stands or why it wasn't checked."""
+def _accuracy(model: Predictor, batch: Batch, target: Any, causes: list[Change]) -> tuple[Change | None, str | None]:
+    """Return a loss of accuracy, or else a note that says that accuracy holds, or why it wasn't checked."""
     asked, findings, additive = model.question.target, model.findings, model.additive
     if findings.for_trees is not None:
         return None, "Accuracy was not checked, since the model is your own."
@@ -128,15 +134,12 @@ def _accuracy(model: "Model", batch: Batch, target: Any, causes: list[Change]) -
             raise
         return None, f"Accuracy was not checked. {error}"
     if len(problem) < FEWEST_ROWS:
-        return None, f"Accuracy was not checked: too few rows have a {'settled ' * bool(future_parts(asked))}label."
-    labelled = problem.batch()
-    values = dict(zip(model.features, labelled.values(model.features.plan), strict=True))
-    expected = additive.expected(values, len(problem), additive.shifts_for(labelled))
-    metric = findings.metric
+        return None, f"Accuracy was not checked: too few rows have a {'settled ' if future_parts(asked) else ''}label."
+    expected, metric = model.rates_for(problem.batch()), findings.metric
     now = problem.evaluate(np.arange(len(problem)), expected, (metric,)).scores[metric]
     words = f"{METRICS[metric].label} is {score_words(metric, now)}"
     if findings.fresh is None:
-        return None, f"{words}. No rows were kept fresh at fit to compare that with."
+        return None, f"{words}. No rows were held out at fit to compare that with."
     usual = findings.fresh.evaluation.scores[metric]
     loss = loss_of_accuracy(metric, usual, now, causes)
     return loss, None if loss else f"Accuracy holds: {words}, against {score_words(metric, usual)} at fit."

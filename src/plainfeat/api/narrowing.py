@@ -12,12 +12,12 @@ from plainfeat.engine.batch import Batch
 from plainfeat.engine.prepare.sources import Sources
 from plainfeat.tables.formats.databases import DatabaseTable
 
-# The checks of a log compare the days that are read with some before them.
+# The input checks compare the days that the windows read with this many days before them.
 _SPARE_DAYS = 120
 
 
 def fetch_needed_parts(sources: Sources, nodes: Sequence[Node], batch: Batch | None = None) -> None:
-    """Without a batch, all days are needed."""
+    """Fetch the columns that `nodes` read from each database table. With a `batch`, fetch only the days it needs."""
     for name in dict.fromkeys(spec.name for spec in stored_tables(nodes)):
         if isinstance(source := sources.source(name), DatabaseTable):
             table, needed = sources.as_given(name), batch and _needed_days(name, batch, nodes)
@@ -26,7 +26,7 @@ def fetch_needed_parts(sources: Sources, nodes: Sequence[Node], batch: Batch | N
 
 
 def _needed_days(name: str, batch: Batch, nodes: Sequence[Node]) -> tuple[str, date] | None:
-    """A log's column of times and its first needed day, if every window over it is a stretch of time."""
+    """Return a log's time column and the first day that the batch needs, or None if it may need any record."""
     specs = [spec for node in nodes for spec in tables_in(node)]
     if any((s.parent and s.parent.table.name == name) or (s.name == name and s.role != "events") for s in specs):
         return None
@@ -34,7 +34,7 @@ def _needed_days(name: str, batch: Batch, nodes: Sequence[Node]) -> tuple[str, d
     times, days = {need.table.time for need in needs}, [need.days for need in needs]
     if len(times) != 1 or None in days or any(need.table.parent or need.table.rollup for need in needs):
         return None
-    # A change is seen against the record before it, which can be of any age.
+    # An aggregate of changes compares a record with the one before it, which may be of any age.
     if is_on_spark(batch.rows) or any(AGGREGATES[n.function].needs_state for need in needs for n in need.aggregates):
         return None
     first, back = batch.at.dt.date().min(), timedelta(2 * max(filter(None, days)) + _SPARE_DAYS)

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Contents:
-    """Never changed, only replaced, so that a call sees one version of the tables from start to end."""
+    """One version of the tables. It is replaced and never changed, so a call sees the same tables throughout."""
 
     tables: Mapping[str, Any]
     indexed: IndexedDatabase
@@ -42,7 +42,10 @@ class _Contents:
 
 
 class Prepared:
-    """Made by `Model.prepare`. Any number of threads may call it at once. One row may be given as a plain dict."""
+    """A model with its tables indexed, made by `Model.prepare`. Its methods are those of `Model`, without `tables`.
+
+    Any number of threads may call it at once. One row may be given as a plain dict.
+    """
 
     def __init__(self, model: "Model", tables: object) -> None:
         self._model, self._features = model, model.features
@@ -69,13 +72,14 @@ class Prepared:
         return self._model.reasons(*self.inputs(rows), top, of_class=of_class, check=check)
 
     def compute(self, rows: Any) -> Any:
-        """The features' values."""
+        """Return the features' values."""
         return self._features.compute(*self.inputs(rows))
 
     def add(self, tables: Mapping[str, Any]) -> None:
-        """Append records to tables of events or versions, in any order of time. A call sees all of them or none.
+        """Append records to tables of events or versions, in any order of time.
 
-        Data that was prepared under two names gets them under both.
+        A prediction that runs at the same time sees all of the new records or none. If one table was prepared under
+        two names, the records are added under both.
         """
         refuse_if_stuck()
         if not isinstance(tables, Mapping):
@@ -84,7 +88,7 @@ class Prepared:
             )
         with self._adding:
             contents = self._contents
-            # A table that the features don't read can be passed over, like one given to `prepare`.
+            # As in `prepare`, a table that no feature reads is ignored.
             for name in tables.keys() - self._twins.keys():
                 if any(spec.name == name for spec in self._specs):
                     raise PlainfeatError(f'"{name}" is a lookup, which never changes. Prepare the model again.')
@@ -96,7 +100,7 @@ class Prepared:
             self._contents = self._indexed(grown.merged()) if grown.additions.needs_indexing else grown
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A spawned worker gets the tables, and indexes them for itself."""
+        """Pickle the tables without their indexes. The process that unpickles them indexes them again."""
         return Prepared, (self._model, self._contents.merged()), {"_twins": self._twins}
 
     def inputs(self, rows: Any) -> tuple[Table, Any]:
@@ -108,10 +112,10 @@ class Prepared:
         return table, Amended(contents.indexed, contents.additions, self._features.batch(table, contents.indexed))
 
     def _indexed(self, tables: Mapping[str, Any]) -> _Contents:
-        """Scoring one made-up row reads every column, builds every index and loads every kernel."""
+        """Index the tables. Computing one dummy row reads every column, builds every index and loads every kernel."""
         indexed = IndexedDatabase(tables, self._features.readings)
         indexed.sources.declare(self._specs)
-        batch = self._features.batch(_made_up_row(self._features), indexed)
+        batch = self._features.batch(_dummy_row(self._features), indexed)
         batch.values(self._features.plan)
         return _Contents(dict(tables), indexed, Additions.none(indexed.sources, self._specs))
 
@@ -120,7 +124,7 @@ def _as_table(given: Any) -> Any:
     return [given] if is_one_record(given) else given
 
 
-def _made_up_row(features: FeatureSet) -> dict[str, pl.Series]:
+def _dummy_row(features: FeatureSet) -> dict[str, pl.Series]:
     readings, nodes = features.readings.get(ROWS, {}), [feature.node for feature in features.values()]
     names: list[Any] = [*readings, *(column.known_column for column in features.columns.values())]
     for part in (part for node in nodes for part in walk(node)):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from plainfeat.errors import printable
 from plainfeat.progress import Progress, silently
 
 _shown: ContextVar[Progress | None] = ContextVar("shown", default=None)
@@ -12,9 +13,9 @@ _shown: ContextVar[Progress | None] = ContextVar("shown", default=None)
 
 @contextmanager
 def progress_bar(first_stage: str) -> Iterator[Progress]:
-    """Gives a function to call with a stage, its steps done and its steps in all.
+    """Yield a function that takes a stage's name, its steps done and its total steps, and updates the bar.
 
-    Only a terminal or a notebook shows anything. Within another bar, it is that bar.
+    The bar shows only in a terminal or a notebook. Inside another bar, the outer bar is reused.
     """
     if (outer := _shown.get()) is not None or not (sys.stderr.isatty() or "ipykernel" in sys.modules):
         yield outer or silently
@@ -22,8 +23,6 @@ def progress_bar(first_stage: str) -> Iterator[Progress]:
     from rich.console import Console
     from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
     from rich.progress import Progress as Bar
-
-    from plainfeat.errors import printable
 
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     columns = TextColumn("{task.description:<20}", markup=False), BarColumn(), TimeElapsedColumn()

@@ -1,4 +1,4 @@
-"""Results for any number of rows: in memory, by partitions, on Spark, or straight to a file."""
+"""Runs a function on any number of rows: in memory, by partitions on disk, or on Spark."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from plainfeat.api.progress import progress_bar
@@ -18,6 +19,7 @@ from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.progress import Progress, silently
 from plainfeat.tables.formats.writing import check_table_path, refuse_overwriting, write_in_parts
+from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
     from plainfeat.api.feature_set import FeatureSet
@@ -31,9 +33,10 @@ Work = Callable[[Batch], pl.DataFrame]
 
 @dataclass
 class Results(ABC):
-    """One executor's way to them. `work` gives a row for each row of the batch, or of any part of it.
+    """The results of `work` for a batch, not yet computed. Each subclass is one executor.
 
-    `check` refuses broken inputs.
+    work: returns a frame with a row for each row of a batch, or of any part of one.
+    check: raises an error if the inputs are broken.
     """
 
     features: "FeatureSet"
@@ -43,21 +46,21 @@ class Results(ABC):
 
     @staticmethod
     def of(features: "FeatureSet", batch: Batch, work: Work, check: "InputCheck | None" = None) -> "Results":
-        """By the executor that suits the place and size of the tables."""
+        """Choose the executor that suits the size of the tables, and where they are stored."""
         if not is_partitioned(features, batch):
             return _InMemory(features, batch, work, check)
         return (_OnSpark if has_spark_rows(batch) else _ByPartitions)(features, batch, work, check)
 
     @abstractmethod
     def frame(self) -> pl.DataFrame:
-        """All of them, in the rows' order."""
+        """Return all the results, in the order of the rows."""
 
     @abstractmethod
     def _parts_to_write(self, stack: ExitStack, beside_rows: bool) -> Iterable[pl.DataFrame]:
-        """In the rows' order. `stack` lasts until they are written."""
+        """Return the results in parts, in the order of the rows. `stack` stays open until they are written."""
 
     def delivered(self, output: Output = None) -> Any:
-        """In the rows' type of frame. In a file or on Spark, they come after the rows' own columns."""
+        """Return the results as the rows' type of frame, or write them to `output` after the rows' own columns."""
         if output is None:
             return self.batch.rows.give_back(self.frame())
         tables = [self.batch.rows, *open_tables(self.batch.database, self.features.plan.nodes)]
@@ -66,7 +69,7 @@ class Results(ABC):
         return None
 
     def write(self, path: str | PathLike[str], *, beside_rows: bool = True) -> None:
-        """A result takes the place of any of the rows' columns that has its name."""
+        """Write the results to a file. A result replaces any column of the rows that has the same name."""
         check_table_path(path)
         with ExitStack() as stack:
             write_in_parts(self._parts_to_write(stack, beside_rows), path)
@@ -74,7 +77,7 @@ class Results(ABC):
 
 class _InMemory(Results):
     def frame(self) -> pl.DataFrame:
-        # The engine's own refusals come first, and the check then finds the tables read and grouped.
+        # The work runs first: its errors are more exact, and the check reuses the tables that it has indexed.
         results = self.work(self.batch)
         if self.check is not None:
             self.check(Evidence(self.batch))
@@ -88,12 +91,12 @@ class _InMemory(Results):
 class _ByPartitions(Results):
     def frame(self) -> pl.DataFrame:
         with ExitStack() as stack:
-            # Joining them would take the memory a second time.
+            # Copying the parts into one block would double the memory.
             return pl.concat([results for _, results in self._parts(stack, ())], rechunk=False)
 
     def _parts_to_write(self, stack: ExitStack, beside_rows: bool) -> Iterable[pl.DataFrame]:
         rows = self.batch.rows
-        # What a text file's cells become depends on all of them.
+        # The type of a text file's column depends on all its cells, so the rows are not parsed part by part.
         whole = rows.as_given() if beside_rows and is_in_memory(rows) else None
 
         def with_rows(chunk: "Chunk", results: pl.DataFrame) -> pl.DataFrame:
@@ -134,8 +137,13 @@ def has_spark_rows(batch: Batch) -> bool:
     return _is_plain(batch) and is_on_spark(batch.rows)
 
 
+def in_frame_type_of(table: Table, frame: pl.DataFrame) -> Any:
+    """Convert `frame` to the type that `table` was given as, such as pandas, without the index of `table`."""
+    return table.take(np.empty(0, np.int64)).give_back(frame)
+
+
 def _is_plain(batch: Batch) -> bool:
-    """Any other kind of batch or database has its own way to the records."""
+    """Whether the batch reads whole tables as given. One that serves or learns is never partitioned."""
     return batch.database.reads_tables_as_given and batch.is_whole and not batch.database.learning
 
 

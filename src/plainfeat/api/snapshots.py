@@ -1,22 +1,25 @@
-"""Rows to learn from, or to score, made from a log."""
+"""Makes rows from a log: snapshots at regular times to learn from, and the eligible entities at one time to score."""
 
+from collections.abc import Callable
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import polars as pl
 
 from plainfeat.api.asking import arguments
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.progress import progress_bar
-from plainfeat.api.results import Results
+from plainfeat.api.results import Results, in_frame_type_of
 from plainfeat.backends.partitions.reads import snapshot_nodes, stored_tables
 from plainfeat.backends.partitions.scans import is_on_spark
 from plainfeat.backends.partitions.sizes import needs_partitions
 from plainfeat.definitions.builders.expressions import Feature, formula_node
+from plainfeat.definitions.builders.feature import timestamp
 from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.builders.sources import Lookup
 from plainfeat.definitions.durations import Length
 from plainfeat.definitions.nodes import Call, Node, TableSpec, all_of, tables_in
+from plainfeat.engine.batch import Batch
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.prepare.sources import NO_READINGS, ROWS, Readings
 from plainfeat.engine.snapshots import (
@@ -25,13 +28,17 @@ from plainfeat.engine.snapshots import (
     holds_for,
     key_readings,
     membership,
+    moment_on_clock,
     snapshot_columns,
     snapshot_condition,
     snapshot_rows,
     snapshot_times,
 )
+from plainfeat.engine.times.clock import localised
 from plainfeat.errors import PlainfeatError
+from plainfeat.models.question import Population
 from plainfeat.tables.formats.databases import fetch_whole, opened
+from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
     from plainfeat.backends.partitions.entities import Entities
@@ -46,20 +53,30 @@ def snapshots(
     end: Moment | None = None,
     population: Lookup | None = None,
 ) -> Any:
-    """A row for each entity and prediction time: its key and `at`, sorted by `at` and then by key.
+    """Return a row for each entity and prediction time: its key and `at`, sorted by `at` and then by key.
 
-    An entity appears once one of its records is known, and wherever `where` holds for it.
+    An entity appears once one of its records is known. More than 50 million snapshots, counted before `where`, are
+    refused. A log on Spark gives a Spark DataFrame in no particular order, unless there is a `population`.
 
-    every: "hour", "day", "week", "month", "quarter" or "year" for the start of each, or a length such as "14d".
-        On a numeric clock it is a whole number, and `at` is a number.
-    start, end: the earliest and latest time. By default the times end with the log, and begin once every window
-        in `where` lies within it.
-    population: a lookup whose entities appear from its `since` to its `until`, even if they have no record.
+    Parameters
+    ----------
+    table : Events or Versions
+        The log whose entities get rows.
+    tables : mapping or database
+        The data of that log, and of any table that `where` reads.
+    every : str or int, default "month"
+        "hour", "day", "week", "month", "quarter" or "year" for the start of each, or a length such as "14d".
+        If the log's time is a number, this is a whole number, and so is `at`.
+    where : Feature, optional
+        A condition that an entity must meet at that time. It ignores an `observed_from` that names a column.
+    start, end : str, date, datetime or int, optional
+        The earliest and latest time. By default the times begin once every window in `where` lies within the log,
+        and end with the log.
+    population : Lookup, optional
+        A list of the entities. Each appears from its `since` to its `until`, even if it has no record.
 
-    `where` ignores an `observed_from` that names a column, since these rows don't have it yet.
-    More than 50 million snapshots, counted before `where`, are refused. A log on Spark gives a Spark DataFrame, in no
-    particular order, unless there is a population.
-
+    Examples
+    --------
     >>> import polars as pl, plainfeat as pf
     >>> from datetime import date
     >>> log = pl.DataFrame({"customer": ["a", "b", "a"], "day": [date(2024, 1, 9), date(2024, 2, 3), date(2024, 3, 5)]})
@@ -77,14 +94,12 @@ def snapshots(
     members = lookup.spec if lookup else None
     log = SnapshotLog(tables, spec, all_of(membership(members), condition), members=members)
     rows = log.rows(snapshot_times(log.span, spec, every, given, start, end))
-    if is_on_spark(stored := log.database.table(spec.stored.name)):
-        return rows
-    # With none of the log's rows, so that a pandas index is never carried over.
-    return stored.take(np.empty(0, np.int64)).give_back(rows)
+    stored = log.database.table(spec.stored.name)
+    return rows if is_on_spark(stored) else in_frame_type_of(stored, rows)
 
 
 class SnapshotLog:
-    """A log of any size, to take snapshots of. `span` has all its records, or a few with the same span and coverage."""
+    """A log opened for snapshots. `span` has its records, or for a large log a few that cover the same times."""
 
     def __init__(
         self,
@@ -108,7 +123,7 @@ class SnapshotLog:
         self.span = database if self._entities is None else self._entities.proxies
 
     def rows(self, times: pl.Series) -> Any:
-        """A Polars frame, or for a log on Spark a DataFrame."""
+        """Return the snapshots at these times, as a Polars frame, or as a Spark DataFrame for a log on Spark."""
         if self._entities is None:
             return snapshot_rows(self.database, self._spec, times, self._where, self._members)
         with progress_bar("Reading") as progress:
@@ -129,3 +144,46 @@ class SnapshotLog:
             return rows.filter(results.frame().to_series())
         flagged = results.delivered().toDF(*(f"c{position}" for position in range(len(rows.columns))), "holds")
         return flagged.where("holds").drop("holds").toDF(*rows.columns)
+
+
+def eligible_rows(
+    features: FeatureSet,
+    population: Population | None,
+    tables: object,
+    at: Any,
+    check: Callable[[Batch], None] | None = None,
+) -> Any:
+    """Return a row for each entity that is eligible at `at`. First, `check` gets a batch of one entity at that time."""
+    if population is None:
+        raise PlainfeatError("This model was fitted on rows that you supplied, so it needs such rows to predict for.")
+    has_dates = not population.table.time_unit
+    moment = timestamp(at) if has_dates and isinstance(at, str) else at
+    times = pl.Series(
+        [moment if has_dates and isinstance(moment, date) else moment_on_clock(at, "at", population.table)]
+    )
+    log = SnapshotLog(tables, population.table, population.condition, features.readings, population.members)
+    if check is not None and has_dates:
+        check(_anyone_at(log.span, population.table, times))
+    rows = log.rows(times)
+    is_local = isinstance(rows, pl.DataFrame)
+    if not is_local or rows.height == 0 or population.members:
+        _refuse_time_before_log(log.span, population.table, times[0])
+    return rows
+
+
+def _refuse_time_before_log(database: Database, log: TableSpec, at: date) -> None:
+    start = database.span(log)[0]
+    moment = at if isinstance(at, datetime) else datetime(at.year, at.month, at.day)
+    if not log.time_unit and (moment if moment.tzinfo else moment.replace(tzinfo=start.tzinfo)) <= start:
+        raise PlainfeatError(
+            f"Nobody is known at {at}: the first record of {database.table(log.stored.name).label} is at {start}. "
+            "Choose a later time, or pass a log that starts earlier."
+        )
+
+
+def _anyone_at(database: Database, spec: TableSpec, times: pl.Series) -> Batch:
+    parts = zip(spec.on, database.sources.own_key(spec.stored), strict=True)
+    row = pl.DataFrame({name: part.values for name, part in parts}).drop_nulls().head(1).to_dict()
+    zone, height = database.own_standpoint(spec).clock.zone, min(map(len, row.values()), default=1)
+    at = localised(times.cast(pl.Datetime("us")) if times.dtype == pl.Date else times, zone)
+    return Batch(database, Table.open({**row, AT: at.head(height)}, "rows"), AT)

@@ -7,21 +7,19 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from plainfeat.api.encoder import Encoder, Tables
 from plainfeat.api.feature_set import FeatureSet
-from plainfeat.definitions.nodes import Lit
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.matrices.encoding import Encoding
-from plainfeat.models.question import Population, Question
+from plainfeat.models.question import Population
 from plainfeat.report.structure import StructureSummary, summarise_structure
 from plainfeat.report.terminal import as_structure_text
 from plainfeat.search.unsupervised.findings import StructureFindings
-from plainfeat.tables.formats.writing import write_atomically
 
 if TYPE_CHECKING:
     from plainfeat.storage.features_file import SavedFeatures
 
 
 class Structure(Encoder):
-    """Made by `discover` or `load`. In its `matrix`, numbers are standardised and missing values are filled."""
+    """Unsupervised features, made by `discover` or `load`. Their `matrix` is standardised, with no nulls."""
 
     def __init__(
         self,
@@ -40,28 +38,27 @@ class Structure(Encoder):
 
     @property
     def population(self) -> Population | None:
-        """Whom the rows are for, where they were made from a log."""
+        """Which entities get a row, and when, if the rows were made from a log."""
         return self._population
 
     def eligible(self, tables: Tables, at: Any) -> Any:
-        """For features found from a log: a row for everyone who is eligible at that time."""
-        from plainfeat.api.eligibility import rows_at
+        """Return a row for each entity that is eligible at time `at`. The features must be found from a log."""
+        from plainfeat.api.snapshots import eligible_rows
 
-        return rows_at(self._features, Question(Lit(None), population=self._population), tables, at)
+        return eligible_rows(self._features, self._population, tables, at)
 
     def summary(self, width: int | None = None) -> str:
-        """What was kept and why, as plain text. `width` defaults to the terminal's."""
+        """Return what was kept and why, as plain text. `width` defaults to the terminal's."""
         return as_structure_text(self._summary(), width)
 
     def report(self, path: str | PathLike[str], note: str | None = None) -> None:
         """Write one HTML page that works offline. `note` is a banner, such as "Simulated data"."""
-        from plainfeat.report.page.pages import as_structure_page
+        from plainfeat.report.page.pages import write_structure_page
 
-        page = as_structure_page(self._summary(), note)
-        write_atomically(path, lambda target: target.write_text(page, encoding="utf-8"))
+        write_structure_page(path, self._summary(), note)
 
     def predict(self, *_: Any, **__: Any) -> NoReturn:
-        """Refused: there is no model."""
+        """Raise an error, since features that were found without a target have no model."""
         raise PlainfeatError(
             "These features were found without a target, so there is nothing to predict or explain. Use their matrix "
             "for clustering, or run discover again with a target."

@@ -1,4 +1,4 @@
-"""A yes/no model with one effect for each band of a feature, as credit scorecards have, and what that costs."""
+"""Approximates a binary model with one effect for each band of a feature, as credit scorecards do."""
 
 import math
 from collections.abc import Mapping
@@ -16,19 +16,21 @@ from plainfeat.models.metrics import measure
 from plainfeat.models.pools import MISSING, Pool, pools_of
 from plainfeat.models.scorecard import Range, Scaling
 from plainfeat.models.sources import are_whole
+from plainfeat.thresholds import MOST_LISTED
 
+# Credit scorecards usually have no more bands than this for a feature.
 _MOST_BANDS = 8
-# A band is cut in two if that takes this much variance, in log odds, out of the score: about one point, squared.
+# A band is split if that removes this much variance of the log-odds, which is about one point squared.
 _LEAST_GAIN = 0.035**2
+# A band holds at least this share of the rows, unless its log-odds differ from its neighbour's by `_LEAST_STEP`.
 _THINNEST_BAND = 0.01
-# However few its rows, a stretch whose log odds are this far from the rest of its band gets a band of its own.
-_LEAST_STEP, _MOST_BANDS_WITH_STEPS = 0.3, 12
-# Edges are the roundest numbers between this many quantiles.
+_LEAST_STEP = 0.3
+# Edges are chosen among the roundest numbers between this many quantiles.
 _QUANTILES = 50
 
 
-class Sample(NamedTuple):
-    """Fitted rows. `cases` is how many each counts for toward the ten that a statistic needs."""
+class LabelledSample(NamedTuple):
+    """Training rows. `cases` is the number of cases that each row stands for. A saved statistic needs ten cases."""
 
     outcomes: Floats
     weights: Floats
@@ -36,7 +38,7 @@ class Sample(NamedTuple):
 
 
 class Cover(NamedTuple):
-    """What one line is for."""
+    """The values that one line of a scorecard covers: a range or some categories, and perhaps one group."""
 
     stretch: Range | None = None
     values: Pool | None = None
@@ -45,7 +47,7 @@ class Cover(NamedTuple):
 
 @dataclass(frozen=True)
 class Bands:
-    """`effects`, `shares` and `rates` have an entry for each of `covers`. A band of under ten rows has no rate."""
+    """One feature's bands, in the order that `covers` lists them. A band of under ten rows has no rate."""
 
     edges: tuple[float, ...]
     effects: tuple[float, ...]
@@ -53,15 +55,15 @@ class Bands:
     rates: tuple[float | None, ...]
 
     def points(self, term: Term, scaling: Scaling) -> Floats:
-        """Whole numbers, counted from the average row."""
+        """Return each band's whole points, relative to the average row."""
         return np.asarray(np.round(scaling.per_score * (np.array(self.effects) - average_effects(term)[0])) + 0.0)
 
 
 @dataclass(frozen=True)
 class Banding:
-    """The AUC of the model and of its whole points in the default scaling, both on the fitted rows.
+    """Every feature's bands, with the AUC of the exact model and of the whole points, both on the training rows.
 
-    usual_gap, worst_gap: the median and the largest difference between their chances. Older files have neither.
+    usual_gap, worst_gap: the median and the largest difference between their probabilities. Older files have neither.
     """
 
     bands: dict[str, Bands]
@@ -71,7 +73,7 @@ class Banding:
     worst_gap: float | None = None
 
 
-def banding_of(model: AdditiveModel, values: Mapping[str, pl.Series], sample: Sample) -> Banding:
+def banding_of(model: AdditiveModel, values: Mapping[str, pl.Series], sample: LabelledSample) -> Banding:
     bands = {term.feature: _bands(term, values[term.feature], sample) for term in model.terms}
     scaling, rows = Scaling(model.scale), len(sample.weights)
     totals = np.zeros(rows)
@@ -97,7 +99,7 @@ def covers(term: Term, edges: tuple[float, ...]) -> list[Cover]:
 
 
 def lines_for(term: Term, edges: tuple[float, ...], values: pl.Series) -> Indices:
-    """Each value's place among `covers`."""
+    """Return the index of each value's line, in the list that `covers` returns."""
     if isinstance(term.basis, Levels):
         return _pool_places(term, term.basis, values)
     if isinstance(term.basis, Knots):
@@ -121,7 +123,7 @@ def _band_places(edges: tuple[float, ...], numbers: Floats) -> Indices:
     return np.where(np.isnan(numbers), len(edges) + 1, np.searchsorted(edges, numbers, side="right"))
 
 
-def _bands(term: Term, values: pl.Series, sample: Sample) -> Bands:
+def _bands(term: Term, values: pl.Series, sample: LabelledSample) -> Bands:
     edges: tuple[float, ...] = ()
     if isinstance(term.basis, Levels):
         effects = term.effect_table[[pool.slots[0] for pool in _pools(term, term.basis)], 0]
@@ -139,9 +141,9 @@ def _bands(term: Term, values: pl.Series, sample: Sample) -> Bands:
 
 
 def _stepped_curves(
-    term: Term, basis: Knots | Curves, values: pl.Series, sample: Sample
+    term: Term, basis: Knots | Curves, values: pl.Series, sample: LabelledSample
 ) -> tuple[tuple[float, ...], Floats]:
-    """The edges, and each curve's average over the rows of each band, and then its effect when missing."""
+    """Return the bands' edges, and for each curve its mean effect in every band, followed by its effect for null."""
     if isinstance(basis, Curves):
         curve, numbers = basis.curve, as_numbers(values.struct.unnest().to_series(0))
         slots = [list(pool.slots) for pool in _pools(term, basis.groups)]
@@ -161,7 +163,7 @@ def _stepped_curves(
 
 
 def _edges(numbers: Floats, heights: Floats, weights: Floats, cases: Floats, curve: Knots) -> tuple[float, ...]:
-    """Cuts the sorted numbers again and again, where that brings the steps closest to the curves."""
+    """Choose edges greedily, as a regression tree does, so that the bands' mean effects fit the curves best."""
     round_edges = _round_edges(numbers, curve)
     choices = dict(zip(np.searchsorted(numbers, round_edges), round_edges, strict=True))
     mass, count, total = (
@@ -169,7 +171,7 @@ def _edges(numbers: Floats, heights: Floats, weights: Floats, cases: Floats, cur
     )
 
     def gain(start: int, cut: int, stop: int) -> float:
-        """The variance that the cut takes out, or 0 if it is not worth a line."""
+        """Return the variance that the cut removes, or 0 if the cut is not worth another line."""
         left, right = mass[cut] - mass[start], mass[stop] - mass[cut]
         if min(count[cut] - count[start], count[stop] - count[cut]) < FEWEST_ROWS or min(left, right) <= 0:
             return 0
@@ -179,7 +181,7 @@ def _edges(numbers: Floats, heights: Floats, weights: Floats, cases: Floats, cur
         return variance if is_broad or step >= _LEAST_STEP else 0
 
     cuts = [0, len(numbers)]
-    while len(cuts) <= _MOST_BANDS_WITH_STEPS:
+    while len(cuts) <= MOST_LISTED:
         gains = [(gain(low, cut, high), cut) for low, high in pairwise(cuts) for cut in choices if low < cut < high]
         if not gains or max(gains)[0] == 0:
             break
@@ -188,7 +190,7 @@ def _edges(numbers: Floats, heights: Floats, weights: Floats, cases: Floats, cur
 
 
 def _round_edges(numbers: Floats, curve: Knots) -> list[float]:
-    """Between quantiles, which lie closer in the tails, and around the curve's bends."""
+    """Return candidate edges: a round number between each two quantiles or knots. The tails get finer quantiles."""
     tail = 0.5 ** np.arange(1, 8) / _QUANTILES
     quantiles = np.quantile(numbers, [*np.linspace(0, 1, _QUANTILES + 1), *tail, *(1 - tail)], method="inverted_cdf")
     stops = np.unique([*quantiles, *np.clip(curve.knots, numbers[0], numbers[-1])])
@@ -200,7 +202,7 @@ def _round_edges(numbers: Floats, curve: Knots) -> list[float]:
 
 
 def _roundest(low: float, high: float, is_whole: bool) -> float:
-    """The number with the fewest digits that is above `low` and at most `high`."""
+    """Return the number with the fewest digits that is above `low` and at most `high`."""
     power = math.ceil(math.log10(max(abs(low), abs(high))))
     for places in range(-power, 1 if is_whole else 15 - power):
         for digit in (5, 1):

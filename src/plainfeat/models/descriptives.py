@@ -9,10 +9,11 @@ from plainfeat.models.sources import Source
 
 @dataclass(frozen=True)
 class Descriptives:
-    """A model saved in format 1 has none.
+    """Statistics of the training rows. They are empty for a model saved in format 1.
 
-    sources: by `source_key`. whole: the features whose values were all whole numbers, and
-    counts: those of them that were never negative. positive_share, banding: for a yes/no model.
+    sources: the usual values of each input to the features, by `source_key`.
+    whole: the features whose values were all whole numbers. counts: those of them that were never negative.
+    positive_share, banding: the outcome rate and the scorecard's bands, for a binary model.
     """
 
     sources: dict[str, Source] = field(default_factory=dict)

@@ -16,33 +16,28 @@ from plainfeat.models.metrics import number_words
 from plainfeat.models.pools import Pool, pools_of
 from plainfeat.models.scales import Scale
 from plainfeat.models.value_names import MISSING, ValueNames, level_words
+from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, SMALL_SHARE, STRAY_SHARE
 
 _HOW_OFTEN = {"day": "daily", "7 days": "weekly", "week": "weekly", "month": "monthly", "year": "yearly"}
-_LEVELS_NAMED, _MANY_LEVELS = 3, 12
-_CURVES_NAMED, _LINES_NAMED, _POOLED_NAMED = 2, 4, 3
-# A curve is told as a line if it strays from one by less than this share of the tallest curve's height.
-_NEARLY_STRAIGHT = 0.06
-# A rise or fall is told by the shortest stretch that holds this share of it, if that has under half of the rows.
+# A curve takes many words, so a sentence names fewer curves than other things.
+_CURVES_NAMED = 2
+# A curve is described as a step if a short range of values holds this share of its whole rise or fall.
 _MOST_OF_A_CHANGE = 0.85
-# Curves are told between the values that leave this share of the rows on either side.
-_TAIL = 0.05
-# A turn is worth telling when it is at least this share of the curve's whole height.
+# A turn is described if it is at least this share of the curve's height.
 _NOTABLE_TURN = 0.2
-# Missing values get a mention from this share of the rows on, if they differ by this share of the curve's height.
-_NOTABLE_MISSING, _NOTABLE_GAP = 0.02, 0.05
-# No data could show that a factor beyond this is right.
+# No data supports an exact factor larger than this, so the words say "more than".
 _LARGEST_FACTOR = 1000
 
 
-class Told(NamedTuple):
-    """`cited` has the first slot of each pool of values, or of groups, that the words name."""
+class EffectWords(NamedTuple):
+    """An effect in words. `cited` has the first slot of each pool of categories that the words name."""
 
     words: str
     cited: tuple[int, ...] = ()
 
 
 def size_words(change: float, scale: Scale, unit: str | None) -> str:
-    """A difference in score as a person reads it. A factor within 1% of 1 is told as a percentage.
+    """Format a difference in score. A factor within 1% of 1 is given as a percentage.
 
     >>> size_words(5.021, Scale.ADDS, "USD"), size_words(-1, Scale.ODDS, None), size_words(0.0123, Scale.ODDS, None)
     ('+5.02 USD', '× 0.37', '× 1.012')
@@ -62,13 +57,13 @@ def size_words(change: float, scale: Scale, unit: str | None) -> str:
 
 
 def rounding_noise(model: AdditiveModel) -> float:
-    """An effect of this size or less is what arithmetic leaves of 0."""
+    """Return the size up to which an effect is only floating-point error."""
     sizes = [*np.abs(model.baseline), *(np.abs(term.effect_table).max() for term in model.terms)]
     return 1e-12 * (float(max(sizes)) if model.scale is Scale.ADDS else 1)
 
 
 def what_changes(model: AdditiveModel, output: int) -> str:
-    """The words that go before a size: "odds ", "odds of late ", "weight of lemon ", or none."""
+    """Return the words that go before a size: "odds ", "odds of late ", "weight of lemon ", or none."""
     if model.scale is Scale.CLASSES:
         return f"weight of {level_words(model.task.classes[output])} "
     if model.task.positive is None:
@@ -77,64 +72,71 @@ def what_changes(model: AdditiveModel, output: int) -> str:
 
 
 def spread_of(term: Term) -> Floats:
-    """How much the term moves each score: the variance of its effect over the fitted rows."""
+    """Return the variance of the term's effect over the training rows, for each of the model's scores."""
     return np.asarray(np.array(term.shares) @ (term.effect_table - average_effects(term)) ** 2)
 
 
-def effect_words(model: AdditiveModel, term: Term, names: ValueNames, target_unit: str | None) -> Told:
-    """For several classes, the effect on the one that the feature moves most."""
+def effect_words(model: AdditiveModel, term: Term, names: ValueNames, target_unit: str | None) -> EffectWords:
+    """Describe a feature's effect. With several classes, describe it for the class that the feature moves most."""
     output, shares = int(spread_of(term).argmax()), np.array(term.shares)
     effects, basis = term.effect_table[:, output], term.basis
     if np.ptp(effects) <= rounding_noise(model):
-        return Told("no effect")
+        return EffectWords("no effect")
 
-    def teller(own: Floats, held: Floats) -> _Teller:
-        return _Teller(own, held / (held.sum() or 1), model.scale, target_unit, names, term.histogram)
+    def describer(own: Floats, held: Floats) -> _EffectDescriber:
+        return _EffectDescriber(own, held / (held.sum() or 1), model.scale, target_unit, names, term.histogram)
 
     if isinstance(basis, Knots):
-        told = Told(teller(effects, shares).curve(basis))
+        told = EffectWords(describer(effects, shares).curve(basis))
     elif isinstance(basis, Levels):
-        told = teller(effects, shares).levels(pools_of(basis, term.effect_table))
+        told = describer(effects, shares).levels(pools_of(basis, term.effect_table))
     else:
         curves, parts = effects.reshape(basis.groups.size, -1), shares.reshape(basis.groups.size, -1)
         pools = pools_of(basis.groups, term.effect_table.reshape(basis.groups.size, -1))
         groups = {
-            pool: replace(names, missing=MISSING).of_pool(pool, _POOLED_NAMED)
+            pool: replace(names, missing=MISSING).of_pool(pool, MOST_NAMED)
             for pool in pools
             if parts[list(pool.slots)].any() or pool.slots[0] == 0
         }
         if term.multipliers is None:
-            tellers = {pool: teller(curves[pool.slots[0]], parts[list(pool.slots)].sum(axis=0)) for pool in groups}
-            told = _curves_words(tellers, groups, basis.curve)
+            describers = {
+                pool: describer(curves[pool.slots[0]], parts[list(pool.slots)].sum(axis=0)) for pool in groups
+            }
+            told = _curves_words(describers, groups, basis.curve)
         else:
-            told = _multiples_words(teller(curves[0], parts.sum(axis=0)).curve(basis.curve), groups, term.multipliers)
+            told = _multiples_words(
+                describer(curves[0], parts.sum(axis=0)).curve(basis.curve), groups, term.multipliers
+            )
     return told._replace(words=what_changes(model, output) + told.words)
 
 
-def _multiples_words(curve: str, groups: dict[Pool, str], multipliers: tuple[float, ...]) -> Told:
+def _multiples_words(curve: str, groups: dict[Pool, str], multipliers: tuple[float, ...]) -> EffectWords:
     first, *others = sorted(groups, key=lambda pool: pool.slots[0])
     told = [f"{_strength_words(multipliers[pool.slots[0]])} for {groups[pool]}" for pool in others]
-    return Told(f"{curve} for {groups[first]}; {', '.join(told)}" if told else curve, _first_slots([first, *others]))
+    return EffectWords(
+        f"{curve} for {groups[first]}; {', '.join(told)}" if told else curve, _first_slots([first, *others])
+    )
 
 
 def _strength_words(multiplier: float) -> str:
     if multiplier in (0, 1):
         return "as strong" if multiplier else "no effect"
-    return f"{'reversed and ' * (multiplier < 0)}{number_words(abs(multiplier), 2)} times as strong"
+    return f"{'reversed and ' if multiplier < 0 else ''}{number_words(abs(multiplier), 2)} times as strong"
 
 
-def _curves_words(tellers: "dict[Pool, _Teller]", groups: dict[Pool, str], curve: Knots) -> Told:
-    """The groups on which the feature has the most effect come first."""
-    ranked = sorted(tellers, key=lambda pool: -tellers[pool].height(curve))
-    tallest = tellers[ranked[0]]
-    leeway = _NEARLY_STRAIGHT * tallest.height(curve)
-    slopes = [slope for pool in ranked if (slope := tellers[pool].slope(curve, leeway)) is not None]
+def _curves_words(describers: "dict[Pool, _EffectDescriber]", groups: dict[Pool, str], curve: Knots) -> EffectWords:
+    """Describe a separate curve for each group, starting with the group on which the feature has most effect."""
+    ranked = sorted(describers, key=lambda pool: -describers[pool].height(curve))
+    tallest = describers[ranked[0]]
+    # A curve that stays this close to a straight line is described by its slope.
+    leeway = SMALL_SHARE * tallest.height(curve)
+    slopes = [slope for pool in ranked if (slope := describers[pool].slope(curve, leeway)) is not None]
     if len(slopes) < len(ranked):
-        told = [f"{tellers[pool].curve(curve)} for {groups[pool]}" for pool in ranked]
-        return Told(_first_few(told, "; ", _CURVES_NAMED), _first_slots(ranked[:_CURVES_NAMED]))
+        told = [f"{describers[pool].curve(curve)} for {groups[pool]}" for pool in ranked]
+        return EffectWords(_first_few(told, "; ", _CURVES_NAMED), _first_slots(ranked[:_CURVES_NAMED]))
     step, per = tallest.step(curve, slopes[0])
     told = [f"{tallest.size(slope * step)} for {groups[pool]}" for pool, slope in zip(ranked, slopes, strict=True)]
-    return Told(f"{per}: {_first_few(told, ', ', _LINES_NAMED)}", _first_slots(ranked[:_LINES_NAMED]))
+    return EffectWords(f"{per}: {_first_few(told, ', ', MOST_NAMED + 1)}", _first_slots(ranked[: MOST_NAMED + 1]))
 
 
 def _first_slots(pools: list[Pool]) -> tuple[int, ...]:
@@ -142,10 +144,12 @@ def _first_slots(pools: list[Pool]) -> tuple[int, ...]:
 
 
 def _first_few(told: list[str], between: str, most: int) -> str:
-    return between.join(told[:most] + [f"and {len(told) - most} more"] * (len(told) > most))
+    return between.join([*told[:most], f"and {len(told) - most} more"] if len(told) > most else told)
 
 
-class _Teller:
+class _EffectDescriber:
+    """Describes one curve or one set of categories. `effects` and `shares` have a number for each slot."""
+
     def __init__(
         self,
         effects: Floats,
@@ -162,12 +166,12 @@ class _Teller:
     def size(self, change: float) -> str:
         return size_words(float(change), self._scale, self._unit)
 
-    def levels(self, pools: list[Pool]) -> Told:
-        names = [self._values.of_pool(pool, _POOLED_NAMED) for pool in pools]
+    def levels(self, pools: list[Pool]) -> EffectWords:
+        names = [self._values.of_pool(pool, MOST_NAMED) for pool in pools]
         shares = np.array([self._shares[list(pool.slots)].sum() for pool in pools])
         effects, commonest = self._effects[[pool.slots[0] for pool in pools]], int(shares.argmax())
-        # Among many values, the commonest is no natural one to compare with, and may be an extreme.
-        are_many = len(pools) > _MANY_LEVELS
+        # With many categories, the commonest may be an extreme, so they are compared with the average.
+        are_many = len(pools) > MOST_LISTED
         changes = effects - (shares @ effects / shares.sum() if are_many else effects[commonest])
         order = np.argsort(-np.abs(changes) * np.sqrt(shares), kind="stable")
         others = [place for place in order if place != commonest or are_many]
@@ -175,30 +179,30 @@ class _Teller:
         told = [f"{self.size(changes[place])} for {names[place]}" for place in others]
         reference = "the average" if are_many else names[commonest]
         between = "; " if any(len(pools[place].levels) > 1 for place in others) else ", "
-        cited = _first_slots([pools[place] for place in (commonest, *others[:_LEVELS_NAMED])])
-        return Told(f"{_first_few(told, between, _LEVELS_NAMED)}, compared with {reference}", cited)
+        cited = _first_slots([pools[place] for place in (commonest, *others[:MOST_NAMED])])
+        return EffectWords(f"{_first_few(told, between, MOST_NAMED)}, compared with {reference}", cited)
 
     def curve(self, basis: Knots) -> str:
         words = self._line(basis) if len(basis.knots) == 2 else self._pieces(basis)
-        if self._shares[-1] < _NOTABLE_MISSING:
+        if self._shares[-1] < STRAY_SHARE:
             return words
         average = self._shares[:-1] @ self._effects[:-1] / max(self._shares[:-1].sum(), 1e-9)
         gap = self._effects[-1] - average
         when = "when missing" if self._values.missing == MISSING else self._values.missing
-        return f"{words}; {self.size(gap)} {when}" if abs(gap) > _NOTABLE_GAP * self.height(basis) else words
+        return f"{words}; {self.size(gap)} {when}" if abs(gap) > SMALL_SHARE * self.height(basis) else words
 
     def height(self, basis: Knots) -> float:
         return float(np.ptp(self._effects[self._usual(basis)]))
 
     def slope(self, basis: Knots, leeway: float) -> float | None:
-        """That of a line which stays within `leeway` of the curve over its usual values, if one does."""
+        """Return the slope of a line that stays within `leeway` of the curve, tails aside, or None if no line does."""
         usual = self._usual(basis)
         knots, heights = np.array(basis.knots)[usual], self._effects[usual]
         slope = float((heights[-1] - heights[0]) / (knots[-1] - knots[0]))
         return slope if np.ptp(heights - slope * knots) <= 2 * leeway else None
 
     def step(self, basis: Knots, slope: float) -> tuple[float, str]:
-        """A round step along a line that makes a visible difference, and its words."""
+        """Return a round step of the feature that changes the score visibly, and words such as "per additional 10"."""
         if self._names:
             return 1, f"for each step toward {self._names[len(self._names)]}"
         span, unit = basis.knots[-1] - basis.knots[0], self._values.unit
@@ -212,9 +216,9 @@ class _Teller:
         return step, f"per additional {one}"
 
     def _usual(self, basis: Knots) -> Indices:
-        """The places of the knots that are not far out in a tail."""
+        """Return the indices of the knots, except those in the thin tails."""
         present = self._shares[:-1] / max(self._shares[:-1].sum(), 1e-9)
-        usual = np.flatnonzero((np.cumsum(present) > _TAIL) & (np.cumsum(present[::-1])[::-1] > _TAIL))
+        usual = np.flatnonzero((np.cumsum(present) > SMALL_SHARE) & (np.cumsum(present[::-1])[::-1] > SMALL_SHARE))
         return usual if len(usual) > 1 else np.arange(len(basis.knots))
 
     def _line(self, basis: Knots) -> str:
@@ -228,7 +232,7 @@ class _Teller:
         beyond_ends = np.maximum(heights - heights[[0, -1]].max(), heights[[0, -1]].min() - heights)
         turns = beyond_ends.max() > _NOTABLE_TURN * np.ptp(heights)
         stops = usual[[0, int(beyond_ends.argmax()), -1]] if turns else self._steep_stretch(usual)
-        # A curve's end knots lie beyond nearly all rows, and off its chart.
+        # The outer knots lie beyond nearly all rows, so the words use the ends of the histogram.
         knots = np.take(basis.knots, stops)
         if (np.diff(within := np.clip(knots, *self._ends)) > 0).all():
             knots = within
@@ -238,7 +242,7 @@ class _Teller:
         return f"{words}, then {second[0]} up to {end[0]}" if turns else words
 
     def _steep_stretch(self, usual: Indices) -> Indices:
-        """The ends of a step, if the curve is mostly one, and else of the usual values."""
+        """Return the knots around the step, if the curve is mostly one step, and else the outer `usual` knots."""
         whole, up_to = self._effects[usual[-1]] - self._effects[usual[0]], np.cumsum(self._shares) - self._shares / 2
         steep = [
             (up_to[high] - up_to[low], low, high)
@@ -250,5 +254,5 @@ class _Teller:
 
 
 def _knot_words(knot: float, basis: Knots) -> str:
-    """Beside knots in the thousands, 0.00004 is 0."""
+    """Format a knot. One that is tiny beside the others, such as 0.00004 beside 5,000, is shown as 0."""
     return value_words(0.0 if abs(knot) < min(1e-3, 1e-4 * np.abs(basis.knots).max()) else float(knot))

@@ -1,26 +1,24 @@
-"""A row's score taken apart: what each feature put in."""
+"""Splits a row's score into the baseline and each feature's contribution."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from plainfeat.errors import PlainfeatError
+from plainfeat.kernels.arrays import Flags
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.bases import Basis, Curves, Floats, Indices, Knots, Level, Places, as_numbers, effects_at
 from plainfeat.models.outcomes import class_position
 from plainfeat.models.scales import Scale
 
-Flags = NDArray[np.bool_]
-
 
 @dataclass(frozen=True)
 class Explanation:
-    """outputs: which of the model's scores each row's numbers belong to. contributions: a column for each term.
+    """outputs: for each row, the index of the score that is explained. A multiclass model has a score for each class.
 
-    Where a prediction is held at one of the model's bounds, that row's baseline takes up the difference.
+    Where a prediction is clipped to one of the model's bounds, the row's baseline absorbs the difference.
     """
 
     outputs: Indices
@@ -35,7 +33,7 @@ def explain(
     of_class: Level | None,
     shifts: Floats | float = 0.0,
 ) -> Explanation:
-    """With several classes, the score of `of_class`, or else of each row's likeliest one."""
+    """Explain each row. With several classes, explain the score of `of_class`, or else of each row's likeliest one."""
     places = [term.basis.place(values[term.feature]) for term in model.terms]
     baselines = np.broadcast_to(np.array(model.baseline) + shifts, (rows, len(model.baseline)))
     outputs = _outputs(model, places, baselines, of_class)
@@ -65,24 +63,24 @@ def _outputs(model: AdditiveModel, places: list[Places], baselines: Floats, of_c
 
 
 def _effects_on(outputs: Indices, term: Term, places: Places) -> Floats:
-    """Each row's effect on its own score. With the scores' tables end to end, the others are never worked out."""
+    """Return the term's effect on each row's chosen score. The classes' tables are stacked, so one look-up serves."""
     end_to_end = term.effect_table.T.reshape(-1, 1)
     return effects_at(end_to_end, Places(places.slots + outputs * term.basis.size, places.fractions))[:, 0]
 
 
 def average_effects(term: Term) -> Floats:
-    """The effect on each score, averaged over the fitted rows."""
+    """Return the term's effect on each score, averaged over the training rows."""
     shares = np.array(term.shares)
     return np.asarray(shares @ term.effect_table / (shares.sum() or 1))
 
 
 def average_scores(model: AdditiveModel) -> Floats:
-    """Those of the average row, on which every feature has its average effect."""
+    """Return the scores of the "average row", on which every feature has its average effect."""
     return np.asarray(sum(map(average_effects, model.terms), np.array(model.baseline)))
 
 
 def unseen(term: Term, values: pl.Series) -> Flags:
-    """Which values fitting never or rarely met: an unlisted category, a rare missing value, a number out of range."""
+    """Flag values that were absent or rare in training: new categories, rare nulls, and numbers out of range."""
     basis = term.basis
     is_missing = _along(basis, values).is_null().to_numpy()
     rarely_missing = is_missing & (np.array(term.shares)[basis.place(values).slots] == 0)

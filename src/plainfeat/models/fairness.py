@@ -1,14 +1,13 @@
-"""Two tests that allow for how many were made: a segment with biased predictions, and a proxy for a column."""
+"""Statistical tests for a segment with biased predictions, and for a feature that is a proxy for a column."""
 
 import numpy as np
 
 from plainfeat.models.bases import Floats, Indices
+from plainfeat.thresholds import SMALL_SHARE
 
-# The chance that a sound model has anything named, however many things are tested.
+# The family-wise error rate: the probability that any segment or proxy is named for a sound model.
 FALSE_ALARMS = 0.01
-# A bias matters from this many standard deviations of the outcome.
-_LEAST_BIAS = 0.05
-# An average of fewer residuals is too far from normal to be tested.
+# The mean of fewer residuals is too far from normally distributed for a t-test.
 _FEWEST_TESTED = 30
 # A correlation from this size on makes a feature a proxy.
 LEAST_ASSOCIATION = 0.3
@@ -17,10 +16,10 @@ LEAST_ASSOCIATION = 0.3
 def bias_p_values(
     codes: Indices, outcomes: Floats, expected: Floats, weights: Floats, groups: Indices, *, are_chances: bool
 ) -> Floats:
-    """For each segment, the p-value of the gap between its average residual and that of the other rows.
+    """Return for each segment the p-value of the difference between its mean residual and that of the other rows.
 
-    It is 1 unless the segment's own bias matters, and is larger than theirs. The rows of one of `groups` may err
-    together. With several classes, each is tested.
+    The p-value is 1 unless the segment's bias is larger than theirs, and large beside the outcome's spread.
+    `groups` are clusters of rows whose errors may be correlated. With several classes, each class is tested.
     """
     from scipy.special import stdtr
 
@@ -53,7 +52,7 @@ def bias_p_values(
         freedom = np.maximum(counts - 1, 1) / np.maximum(1 - independent / variance, 0.01) ** 2
         p_values = 2 * stdtr(freedom, -np.abs(own - rest) / np.sqrt(variance))
         matters = (np.abs(own) > np.abs(rest)) & (
-            np.minimum(np.abs(own), np.abs(own - rest)) > _LEAST_BIAS * outcome.std()
+            np.minimum(np.abs(own), np.abs(own - rest)) > SMALL_SHARE * outcome.std()
         )
         is_tested = matters & (np.bincount(codes) >= _FEWEST_TESTED) & (counts > 1)
         best = np.minimum(best, np.where(is_tested, p_values * outcomes.shape[1], 1))
@@ -61,7 +60,7 @@ def bias_p_values(
 
 
 def association(first: Indices, second: Indices, weights: Floats, independent_rows: float) -> tuple[float, float]:
-    """The maximal correlation of two sets of segments, less what chance adds to it, and its p-value.
+    """Return the maximal correlation of two categorical variables, corrected for bias, and a chi-squared p-value.
 
     >>> halves = np.arange(400) % 2
     >>> [round(association(halves, other, np.ones(400), 400)[0], 2) for other in (1 - halves, np.arange(400) // 200)]

@@ -11,9 +11,10 @@ SHARES = (0.01, 0.05, *(tenths / 10 for tenths in range(1, 11)))
 
 @dataclass(frozen=True)
 class GainLine:
-    """The top `share_of_rows`, by weight. `threshold` is their lowest prediction, and `rate` their average outcome.
+    """The gains of the top `share_of_rows`, by weight.
 
-    lift: that rate over the rate of all rows. share_of_total: the part of all outcomes that is theirs.
+    threshold: their lowest prediction. rate: their average outcome.
+    lift: that rate over the rate of all rows. share_of_total: their share of the sum of all outcomes.
     Both are None where the outcomes add up to 0 or less.
     """
 
@@ -26,7 +27,7 @@ class GainLine:
 
 
 def gains_of(outcomes: Floats, expected: Floats, weights: Floats) -> tuple[GainLine, ...]:
-    """Rows with one prediction count alike, so that their order makes no difference."""
+    """Return the gains at each of `SHARES`. Tied predictions are averaged, so the order of rows doesn't matter."""
     predictions, ranks = np.unique(-expected, return_inverse=True)
     reached, held, rows = (
         np.concatenate([[0], np.cumsum(np.bincount(ranks, each))])

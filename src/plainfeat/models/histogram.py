@@ -1,4 +1,4 @@
-"""How a feature's values are spread, for drawing behind its effect. A straight line's two knots can't show that."""
+"""A histogram of a feature's values, which the report draws behind the feature's effect."""
 
 import math
 from dataclasses import dataclass
@@ -9,12 +9,12 @@ from plainfeat.models.bases import FEWEST_ROWS, Floats
 
 _MOST_BARS = 30
 # This share of the rows on either side may fall outside, so that a long tail doesn't squeeze the rest into one bar.
-_TAIL = 0.015
+THIN_TAIL = 0.015
 
 
 @dataclass(frozen=True)
 class Histogram:
-    """Bars of one round width. `shares` are parts of all rows, and 0 for a bar of fewer than ten."""
+    """Bars of one round width. `shares` has each bar's share of all rows, or 0 if the bar has under ten rows."""
 
     start: float
     width: float
@@ -28,7 +28,7 @@ class Histogram:
 
 
 def histogram_of(numbers: Floats, weights: Floats | None = None) -> Histogram | None:
-    """None where too few values are present, or they hardly differ. Weights count in the shares.
+    """Return the weighted histogram, or None if there are too few values or they are nearly all equal.
 
     >>> histogram_of(np.repeat([0.0, 1, 2, np.nan], [50, 25, 15, 10]))
     Histogram(start=-0.5, width=1.0, shares=(0.5, 0.25, 0.15))
@@ -36,7 +36,7 @@ def histogram_of(numbers: Floats, weights: Floats | None = None) -> Histogram | 
     weights = np.ones(len(numbers)) if weights is None else weights
     order = np.argsort(numbers)[: np.count_nonzero(~np.isnan(numbers))]
     present = numbers[order]
-    outside = max(int(_TAIL * len(present)), FEWEST_ROWS - 1)
+    outside = max(int(THIN_TAIL * len(present)), FEWEST_ROWS - 1)
     if len(present) <= 2 * outside or not 1e-300 < (span := present[-1 - outside] - present[outside]) < 1e300:
         return None
     power = 10.0 ** math.floor(math.log10(span / _MOST_BARS))

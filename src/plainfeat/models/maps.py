@@ -14,9 +14,9 @@ _TAIL = 0.002
 
 @dataclass(frozen=True)
 class EffectMap:
-    """Each square is its corner and its side, in steps from the origin, and the average effect of its rows.
+    """Each square is (east, north, side, mean effect). The first three are counted in `step`s from `origin`.
 
-    Smaller squares come later, and lie over the larger. `east` and `north` are the coordinates' words.
+    Smaller squares come later, and are drawn over the larger. `east` and `north` are the labels of the axes.
     """
 
     east: str
@@ -27,13 +27,13 @@ class EffectMap:
 
 
 def map_of(names: tuple[str, str], points: Floats, effects: Floats, weights: Floats) -> EffectMap | None:
-    """`points` has a column for east and one for north. None where too few rows have a place."""
+    """Return the map of `points`, whose columns are east and north, or None if too few rows have both."""
     rows = np.flatnonzero(~np.isnan(points).any(axis=1))
     outside = max(int(_TAIL * len(rows)), FEWEST_ROWS - 1)
     if len(rows) <= 2 * outside:
         return None
     low, high = np.sort(points[rows], axis=0)[[outside, -1 - outside]]
-    # Room for a margin, and for the origin to be a multiple of the step, which is then no row's position.
+    # Six steps are spare, for a margin and to round the origin, which must not reveal any row's position.
     if not (step := float(f"{(high - low).max() / (_SIDES[0] - 6):.2g}")):
         return None
     origin = (np.floor(low / step) - 1) * step

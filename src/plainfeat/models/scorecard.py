@@ -17,7 +17,7 @@ from plainfeat.models.outcomes import class_position
 from plainfeat.models.pools import MISSING, Pool, pools_of
 from plainfeat.models.scales import Scale
 
-# A scorecard's frame has these beside its features' lines: the starting points and the rule.
+# Besides the features' lines, a scorecard has one for the starting points and one for the rule.
 FIXED_LINES = 2
 
 
@@ -69,10 +69,11 @@ class Range(NamedTuple):
 
 @dataclass(frozen=True)
 class Band:
-    """One line: a stretch of numbers, a pool of values, or both. `points` and `per_unit` have a number for each score.
+    """One line of the exact scorecard. It covers a range of numbers, some categories, or both.
 
-    `group` is set where each group has its own curve. A band with a `multiplier` is about a group alone: the points
-    of the curve that all groups share are multiplied by it, and its own `points` are added.
+    points, per_unit: the intercept and the slope, with one number for each of the model's scores.
+    group: set if each group has its own curve. multiplier: set if the groups share one curve. A row then gets that
+    curve's points times the multiplier, plus this band's `points`.
     """
 
     points: Floats
@@ -98,12 +99,12 @@ def bands_of(term: Term, scaling: Scaling) -> list[Band]:
 
 
 def line_count(term: Term) -> int:
-    """The most lines that the term takes in the exact scorecard, for each class."""
+    """Return the most lines that the term takes in the exact scorecard, for each class."""
     return len(bands_of(term, Scaling(Scale.ADDS)))
 
 
 def average_points(term: Term, scaling: Scaling) -> float:
-    """What reason codes count from. The best points would do badly: a rare extreme would be everyone's first reason."""
+    """Return the term's mean points. Reason codes compare with these, since the maximum may be a rare extreme."""
     return float(average_effects(term)[0]) * scaling.per_score
 
 
@@ -115,7 +116,7 @@ def _multiplier_bands(term: Term, basis: Curves, scaling: Scaling) -> Iterator[B
 
 
 def _curve_bands(basis: Knots, points: Floats) -> list[Band]:
-    """Pieces that are one straight stretch share a band, and so does "missing" with a level stretch of its points."""
+    """Return a curve's bands. Neighbours with one slope are merged, and "missing" joins a flat band of equal points."""
     leeway = ROUNDING * np.abs(points).max()
     slopes = np.diff(points[:-1], axis=0) / np.diff(basis.knots)[:, None]
     slopes[np.abs(np.diff(points[:-1], axis=0)) <= leeway] = 0
@@ -134,7 +135,7 @@ def _curve_bands(basis: Knots, points: Floats) -> list[Band]:
 
 
 def _pieces(basis: Knots, slopes: Floats) -> list[tuple[Range, int, Floats]]:
-    """Each stretch, with the slot whose points it starts from, and its slope."""
+    """Return each linear piece of a curve: its range, the index of the knot that it starts from, and its slope."""
     knots, last = basis.knots, len(basis.knots) - 1
     limits = [None, *knots[1:-1], None] if basis.extends else list(knots)
     pieces = [(Range(low, high, knots[slot]), slot, slopes[slot]) for slot, (low, high) in enumerate(pairwise(limits))]

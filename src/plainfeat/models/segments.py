@@ -8,16 +8,16 @@ import polars as pl
 from plainfeat.definitions.wording.words import band_names
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers
 from plainfeat.models.value_names import MISSING, level_words
+from plainfeat.thresholds import MOST_LISTED
 
 POOLED = "other values"
-# More numbers or periods than this are not listed one by one.
-_MOST_STEPS = 12
+# A number with too many values to list is cut into quintiles.
 _BANDS = 5
 _PERIODS = {"1h": "%Y-%m-%d %H:00", "1d": "%Y-%m-%d", "1w": "week of %Y-%m-%d", "1mo": "%Y-%m", "1q": "%Y Q%q"}
 
 
 class Segments(NamedTuple):
-    """`codes` has each row's place among `labels`. `values` are the labels in the column's type, where they can be."""
+    """`codes` has each row's index into `labels`. `values` are the same labels, in the column's type if possible."""
 
     labels: list[str]
     codes: Indices
@@ -25,7 +25,7 @@ class Segments(NamedTuple):
 
 
 def segments_of(column: pl.Series, cases: Floats, most: int | None = None) -> Segments:
-    """Segments of under ten cases, and all but the `most` largest, are pooled.
+    """Cut rows into segments. Those of under ten cases, and all but the `most` largest, are pooled into one.
 
     >>> segments_of(pl.Series(["b"] * 20 + ["a"] * 12 + ["c"] * 5 + ["d"] * 5), np.ones(42)).labels
     ['a', 'b', 'other values']
@@ -49,13 +49,13 @@ def segments_of(column: pl.Series, cases: Floats, most: int | None = None) -> Se
 
 
 def _keys(column: pl.Series, cases: Floats) -> tuple[pl.Series, dict[object, str]]:
-    """A key for each row that sorts as the segments do, and the keys' names if they are not the column's values."""
+    """Return each row's segment as a sortable key, and the keys' labels if the column was cut into bands."""
     if column.dtype in (pl.Date, pl.Datetime):
         return _periods(column.cast(pl.Datetime) if column.dtype == pl.Date else column)
     if not (column.dtype.is_numeric() or column.dtype == pl.Duration):
         return column, {}
     numbers = pl.Series(as_numbers(column), nan_to_null=True)
-    if numbers.n_unique() <= _MOST_STEPS:
+    if numbers.n_unique() <= MOST_LISTED:
         return (column if column.dtype.is_integer() else numbers), {}
     is_present = numbers.is_not_null().to_numpy()
     present, shares = numbers.to_numpy()[is_present], np.arange(1, _BANDS) / _BANDS
@@ -71,7 +71,7 @@ def _keys(column: pl.Series, cases: Floats) -> tuple[pl.Series, dict[object, str
 
 def _periods(times: pl.Series) -> tuple[pl.Series, dict[object, str]]:
     times = times.dt.replace_time_zone(None)
-    most = min(_MOST_STEPS, max(len(times) // (2 * FEWEST_ROWS), 1))
+    most = min(MOST_LISTED, max(len(times) // (2 * FEWEST_ROWS), 1))
     fitting = (step for step in _PERIODS if times.dt.truncate(step).n_unique() <= most)
     starts = times.dt.truncate(step := next(fitting, "1y"))
     distinct = starts.drop_nulls().unique()

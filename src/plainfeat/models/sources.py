@@ -1,4 +1,4 @@
-"""The values that features are worked out from, such as a column or an aggregate, and what they usually are."""
+"""The inputs of the report's "what if" panel: the columns and aggregates behind the features, and their values."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +15,7 @@ from plainfeat.engine.formulas.categories import as_text
 from plainfeat.models.bases import FEWEST_ROWS, Floats, as_numbers
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
 
-# The operations that the page's script works out. The result of any other is a source.
+# The page's script can compute the operations below. The result of any other operation is an input of the panel.
 DATE_PARTS = frozenset(
     {"hour", "weekday", "day", "day_of_year", "week", "month", "quarter", "year", "weekday_name", "month_name"}
 )
@@ -27,7 +27,7 @@ line_direction line_length angle_between great_circle highest lowest average ban
 scaled_for_each position_in eq ne lt le gt ge and or invert is_in is_null is_not_null fill_null when
 """
 WORKED_OUT = frozenset(_ON_VALUES.split()) | _ON_TIMES | _BETWEEN_TIMES
-# Which arguments of an operation only name something, even if they are numbers.
+# The positions of the arguments that an operation treats as categories, even if they are numbers.
 _LABEL_ARGUMENTS = {
     "together_with": (0, 1),
     "for_each": (1,),
@@ -41,9 +41,10 @@ _STOPS = 11
 
 @dataclass(frozen=True)
 class Source:
-    """stops: rounded quantiles from low to high, which for a time are days since 1970.
+    """The usual values of one input.
 
-    levels: the commonest labels as text, the commonest first, each of at least ten rows.
+    stops: rounded quantiles, from low to high. A time is in days since 1970.
+    levels: the labels that have at least ten rows, as text, with the commonest first.
     """
 
     kind: Literal["number", "whole number", "label", "flag", "date", "time"]
@@ -52,12 +53,12 @@ class Source:
 
 
 def source_key(node: Node) -> str:
-    """A column is one source, whatever each feature declares of it."""
+    """Return a key for an input. A column has one key, even if features declare different facts about it."""
     return fingerprint(Col(node.name) if isinstance(node, Col) else node)
 
 
 def with_declarations(node: Node, columns: Mapping[str, Column]) -> Node:
-    """The definition, with what is declared of the rows' columns written into it."""
+    """Return the definition, with the declarations in `columns` attached to its undeclared columns."""
 
     def declared(part: Node) -> Node:
         is_bare = isinstance(part, Col) and part.declared == UNDECLARED
@@ -67,7 +68,7 @@ def with_declarations(node: Node, columns: Mapping[str, Column]) -> Node:
 
 
 def sources_in(node: Node, is_label: bool, dtype_of: Callable[[Node], pl.DataType]) -> Iterator[tuple[Node, bool]]:
-    """Each source of a definition, and whether it is read as a label there."""
+    """Yield each input of a definition, and whether the definition uses it as a category."""
     if isinstance(node, Described):
         yield from sources_in(node.inner, is_label, dtype_of)
     elif isinstance(node, Call) and _is_worked_out(node, dtype_of):
@@ -78,7 +79,7 @@ def sources_in(node: Node, is_label: bool, dtype_of: Callable[[Node], pl.DataTyp
 
 
 def _is_worked_out(call: Call, dtype_of: Callable[[Node], pl.DataType]) -> bool:
-    """The page knows no time zones, so it takes parts of a wall clock, and the gap between two with no zone."""
+    """Whether the page can compute this call. It has no time zones, so it can't subtract zoned times."""
     if call.operation not in WORKED_OUT:
         return False
     times = [dtype for part in call.arguments if (dtype := _time_type(part, dtype_of)) is not None]
@@ -101,7 +102,7 @@ def _time_type(node: Node, dtype_of: Callable[[Node], pl.DataType]) -> pl.DataTy
 
 
 def source_of(values: pl.Series, is_label: bool, weights: Floats, cases: Floats) -> Source:
-    """`cases` is how many each row counts for toward the ten that a label needs."""
+    """Summarise an input. `cases` is the number of cases that each row stands for. A saved label needs ten."""
     if values.dtype in (pl.Date, pl.Datetime):
         days = _quantiles(as_numbers(values.dt.date().to_physical()), weights)
         return Source("date" if values.dtype == pl.Date else "time", days[:: _STOPS // 2])
@@ -113,7 +114,7 @@ def source_of(values: pl.Series, is_label: bool, weights: Floats, cases: Floats)
         values = pl.Series(numbers, nan_to_null=True) if values.dtype == pl.Duration else values
     counts = pl.DataFrame({"label": as_text(values), "weight": weights, "cases": cases}).drop_nulls().group_by("label")
     common = counts.sum().filter(pl.col("cases") >= FEWEST_ROWS).sort("weight", "label", descending=[True, False])
-    # One more than can be listed shows that there are more.
+    # One extra label is kept, as a sign that the list is incomplete.
     levels = tuple(common["label"].head(MOST_LISTED + 1))
     return Source("flag" if values.dtype == pl.Boolean else "label", levels=levels)
 
@@ -123,7 +124,7 @@ def are_whole(numbers: Floats) -> bool:
 
 
 def _quantiles(numbers: Floats, weights: Floats) -> tuple[float, ...]:
-    """The ends have ten rows at or beyond them, and all are rounded, so that none is one row's value."""
+    """Return deciles. For privacy they are rounded, and at least ten rows lie at or beyond each end."""
     is_present = ~np.isnan(numbers)
     if (present := np.sort(numbers[is_present])).size < 2 * FEWEST_ROWS:
         return ()

@@ -1,4 +1,4 @@
-"""What a feature's values are called, and their order, wherever an effect is told."""
+"""The names and order of a feature's values, for sentences, charts and scorecards."""
 
 import re
 from collections.abc import Sequence
@@ -16,16 +16,17 @@ from plainfeat.models.pools import Pool
 
 OTHER, MISSING, OTHERWISE = "any other value", "missing", "otherwise"
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
-# Beside bands of a quantity there is often one such as "unknown".
-_NEARLY_ALL = 0.75
+# Labels are sorted by their numbers if this share of them has one. The rest are often such as "unknown".
+_NUMBERED_SHARE = 0.75
 
 
 @dataclass(frozen=True)
 class ValueNames:
-    """steps: the levels that the numbers 1, 2, ... stand for. missing: what having no value is called.
+    """How to name one feature's values.
 
-    order: the values of a category, or the groups of a curve, where they have an order.
-    joined: how many values each label stands for, as `together_with` joins them.
+    steps: the levels of an ordered category, which the numbers 1, 2, and so on stand for.
+    missing: the word for a null. order: the natural order of the categories or groups, if they have one.
+    joined: the number of values in each label, which is over 1 for a feature made by `together_with`.
     """
 
     unit: str | None = None
@@ -35,23 +36,25 @@ class ValueNames:
     joined: int = 1
 
     def quoted(self, level: Level) -> str:
-        """Each value in its own quotes: "north" with "web"."""
+        """Quote a label. The parts of a joined one are quoted separately: "north" with "web"."""
         parts = str(level).split(" & ")
         return " with ".join(map(value_words, parts)) if len(parts) == self.joined > 1 else value_words(level)
 
     def of_pool(self, pool: Pool, most: int | None = None) -> str:
-        """Such as "Basic, Plus or missing". Past `most` levels, the rest are counted."""
+        """List a pool's levels, as in "Basic, Plus or missing". Any past the first `most` are only counted."""
         names = [level_words(level) for level in self.levels_of(pool)]
         if most is not None and len(names) > most + 1:
             names[most:] = [f"{len(names) - most} more"]
-        # A missing value is one more other value, unless it has an effect of its own.
-        return listed(names + ([OTHER] if pool.has_other else [self.missing] * pool.has_missing), "or")
+        # "Any other value" covers a null too.
+        if pool.has_other or pool.has_missing:
+            names.append(OTHER if pool.has_other else self.missing)
+        return listed(names, "or")
 
     def levels_of(self, pool: Pool) -> list[Level]:
         return sorted(pool.levels, key=self._place)
 
     def place_of(self, pool: Pool) -> tuple[bool, int]:
-        """For sorting: by the order, if there is one, with any other value and missing last."""
+        """Return a sort key that follows `order`, and puts "any other value" and "missing" last."""
         is_last = pool.has_other or not pool.levels
         return is_last, 0 if is_last else min(map(self._place, pool.levels))
 
@@ -78,7 +81,7 @@ def _joined_in(node: Node) -> int:
 
 
 def number_and_group(node: Node) -> tuple[Node, Node] | None:
-    """The two parts of a feature with a curve for each group."""
+    """Return the number and the group of a feature that has a curve for each group, and else None."""
     match node:
         case Described(inner):
             return number_and_group(inner)
@@ -88,27 +91,27 @@ def number_and_group(node: Node) -> tuple[Node, Node] | None:
 
 
 def own_codes(node: Node) -> tuple[Level, ...]:
-    """The special codes of a feature that is one column."""
+    """Return the special codes, such as -1 for unknown, of a feature that is just one column."""
     column = node.inner if isinstance(node, Described) else node
     return tuple(declaration(column, None).codes) if isinstance(column, Col | LookupValue) else ()
 
 
 def label_order(node: Node, labels: Sequence[Level]) -> tuple[Level, ...]:
-    """As declared, or that of bands, days, months or the numbers in them. Empty where they have none."""
+    """Return the labels' order: as declared, or as bands, weekdays, months or numbers. Empty if they have none."""
     known = declaration_behind(node).levels or bands_in(node) or order_of(labels, UNDECLARED)
     return tuple(known) or _by_their_numbers(labels)
 
 
 def level_words(level: Level) -> str:
-    """A value that is blank, or is itself called "missing" or the like, is quoted, to stay apart."""
+    """Format a label without quotes, unless it is blank or could be confused with a word such as "missing"."""
     is_plain = isinstance(level, str) and level.strip() and level not in (OTHER, MISSING, OTHERWISE)
     return str(level) if is_plain else value_words(level)
 
 
 def _by_their_numbers(labels: Sequence[Level]) -> tuple[Level, ...]:
-    """Numbers, and texts such as "2 to 5 years" where nearly all are such."""
+    """Sort labels such as "2 to 5 years" by the numbers in them."""
     keys = {label: numbers for label in labels if (numbers := _numbers_in(label))}
-    return tuple(sorted(keys, key=keys.__getitem__)) if len(keys) >= _NEARLY_ALL * len(labels) else ()
+    return tuple(sorted(keys, key=keys.__getitem__)) if len(keys) >= _NUMBERED_SHARE * len(labels) else ()
 
 
 def _numbers_in(label: Level) -> list[float]:

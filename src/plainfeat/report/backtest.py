@@ -21,7 +21,7 @@ class ComparisonLine:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`other` names the model or column that this one is set against."""
+    """A model's scores beside those of `other`, which names another model or a column of scores."""
 
     other: str
     rows: int
@@ -51,7 +51,7 @@ class BacktestPeriod:
 
 @dataclass(frozen=True)
 class Recurrence:
-    """In how many periods a feature was chosen again: as itself, or as itself or a near twin."""
+    """The number of periods whose search chose a feature again: the `same` one, or either it or a near twin."""
 
     name: str
     sentence: str
@@ -62,7 +62,7 @@ class Recurrence:
 
 @dataclass(frozen=True, repr=False)
 class Backtest:
-    """Made by `Model.backtest`, and shown by `Model.report`. `segments` and `comparison` cover all periods together."""
+    """The result of `backtest`, which `report` can show. `segments` and `comparison` cover all periods together."""
 
     metric: str
     periods: tuple[BacktestPeriod, ...]

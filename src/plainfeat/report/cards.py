@@ -18,8 +18,8 @@ _LONGEST_DEFINITION = 700
 
 
 @dataclass(frozen=True)
-class Meaning:
-    """What a definition says of itself, with or without a model."""
+class FeatureDescription:
+    """A feature's definition in words and as code. It needs no fitted model."""
 
     name: str
     sentence: str
@@ -32,7 +32,7 @@ class Meaning:
 
     @property
     def short_definition(self) -> str:
-        """For reading. A definition that holds a learned table can run to many pages."""
+        """The definition, cut short for display, since a target encoding's table can fill many pages."""
         is_long = len(self.definition) > _LONGEST_DEFINITION
         return f"{self.definition[:_LONGEST_DEFINITION]}… (whole in the model file)" if is_long else self.definition
 
@@ -42,10 +42,10 @@ class Meaning:
 
 
 @dataclass(frozen=True)
-class FeatureCard(Meaning):
-    """`evidence` pairs a heading with words, for as much as the search measured.
+class FeatureCard(FeatureDescription):
+    """A feature of a fitted model: its description, its effect, and the evidence for it.
 
-    `cited` are the slots that `effect` names. `node` has the declarations of the rows' columns written in.
+    evidence: a few words under each heading, such as "Adds". cited: the slots of the basis that `effect` names.
     """
 
     term: Term
@@ -58,19 +58,19 @@ class FeatureCard(Meaning):
 
     @property
     def effect_alone(self) -> str:
-        """The effect for a line or a cell of its own. It starts with a word, so no spreadsheet takes it for a sum."""
+        """The effect as a sentence of its own. It starts with a word, so that no spreadsheet reads it as a formula."""
         return capitalised(self.effect) if self.effect[0].isalpha() else f"Prediction {self.effect}"
 
 
 def labelled(sentence: str, unit: str | None) -> str:
-    """The sentence, with the unit where the sentence doesn't name it, and it isn't the steps of an order."""
+    """Add the unit in brackets, unless the sentence names it already. "steps", of an ordered category, is no unit."""
     return sentence if not unit or unit == "steps" or unit.lower() in sentence.lower() else f"{sentence} ({unit})"
 
 
-def meaning_of(name: str, feature: Feature) -> Meaning:
+def description_of(name: str, feature: Feature) -> FeatureDescription:
     windows = list(dict.fromkeys(map(window_words, windowed_parts(feature.node))))
     window = capitalised(listed(windows)) or None
-    return Meaning(
+    return FeatureDescription(
         name,
         feature.describe(),
         feature.unit,
@@ -83,7 +83,7 @@ def meaning_of(name: str, feature: Feature) -> Meaning:
 
 
 def windowed_parts(node: Node) -> list[Aggregate]:
-    """Each aggregate that a definition reads, the earlier half of a trend too."""
+    """Return every aggregate that a definition reads, including the earlier window of a trend."""
     return [*aggregates_in(node), *(one_window_earlier(part.recent) for part in walk(node) if isinstance(part, Trend))]
 
 
@@ -106,7 +106,7 @@ def card_for(
     finding = next((finding for finding in findings.features if finding.name == name), None)
     told = effect_words(model, term, names, unit)
     return FeatureCard(
-        **vars(replace(meaning_of(name, feature), node=node)),
+        **vars(replace(description_of(name, feature), node=node)),
         term=term,
         names=names,
         effect=told.words,
@@ -127,5 +127,5 @@ def _evidence(finding: FeatureFinding, findings: Findings) -> dict[str, str]:
     if periods := finding.periods:
         stretch = "fold" if periods[0].label.startswith("fold") else "period"
         evidence["Steadiness"] = f"Holds in {finding.steady_in} of {counted(len(periods), stretch)}"
-    chosen = f"By {finding.chosen_in} of {counted(findings.folds, 'fold')}"
+    chosen = f"By {finding.chosen_in} of {counted(findings.folds, 'fold')}, if the other features stay"
     return evidence | {"Chosen": "By you" if finding.chosen_in is None else chosen}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from plainfeat.definitions.wording.words import capitalised
-from plainfeat.report.cards import FeatureCard, Meaning
+from plainfeat.report.cards import FeatureCard, FeatureDescription
 from plainfeat.report.inert import printable, without_formulas
 from plainfeat.report.listing import Listing, markdown_table
 
@@ -15,9 +15,9 @@ _MOST_DISPLAYED = 50
 
 
 class Dictionary(Listing):
-    """A model's dictionary also has each feature's effect, and the evidence for it."""
+    """A table with a row for each feature. A model's also has each feature's effect, and the evidence for it."""
 
-    def __init__(self, features: Sequence[Meaning]) -> None:
+    def __init__(self, features: Sequence[FeatureDescription]) -> None:
         self._rows = [_row(feature) for feature in features]
         self._shown = [_row(feature) | {"definition": feature.short_definition} for feature in features]
         fitted = dict.fromkeys(key for row in self._rows for key in row if key not in _MEANING + _CODE)
@@ -45,7 +45,7 @@ class Dictionary(Listing):
         return render("notebook/dictionary.html", columns=shown, rows=self._rows[:_MOST_DISPLAYED], more=more)
 
 
-def _row(feature: Meaning) -> dict[str, str | None]:
+def _row(feature: FeatureDescription) -> dict[str, str | None]:
     row = {column: getattr(feature, column) for column in _MEANING + _CODE}
     if isinstance(feature, FeatureCard):
         row["effect"] = feature.effect_alone

@@ -7,7 +7,6 @@ from os import PathLike
 from plainfeat.checks.changes import Change, ChangeKind, Shares
 from plainfeat.report.inert import printable
 from plainfeat.report.wording import counted
-from plainfeat.tables.formats.writing import write_atomically
 
 _HEADINGS: dict[ChangeKind, str] = {
     "vanished": "A value has vanished",
@@ -28,7 +27,7 @@ _HEADINGS: dict[ChangeKind, str] = {
 
 @dataclass(frozen=True)
 class CheckedFeature:
-    """`grows` marks one that moves with time by design, and so is checked only for missing values and a new unit."""
+    """`grows` is true of a feature, such as tenure, that rises with time. Only its nulls and unit are checked."""
 
     sentence: str
     spread: Shares | None
@@ -37,7 +36,7 @@ class CheckedFeature:
 
 @dataclass(frozen=True, repr=False)
 class DriftReport:
-    """True if anything has changed. A loss of accuracy is among the `changes`, but flags no one feature."""
+    """The result of `drift`. As a bool, it is true if there are `changes`. A loss of accuracy flags no feature."""
 
     rows: int
     features: Mapping[str, CheckedFeature]
@@ -46,12 +45,12 @@ class DriftReport:
 
     @property
     def causes(self) -> list[Change]:
-        """The changes in the tables and their columns, those that reach the most features first."""
+        """The changes in the tables and their columns, those that affect the most features first."""
         return sorted((change for change in self.changes if change.is_cause), key=lambda change: -len(change.features))
 
     @property
     def flagged(self) -> list[str]:
-        """The names of the features whose meaning has moved."""
+        """The names of the features that have drifted."""
         return [name for name in self.features if any(name in change.features for change in self.changes)]
 
     @property
@@ -65,10 +64,9 @@ class DriftReport:
 
     def report(self, path: str | PathLike[str], note: str | None = None) -> None:
         """Write one HTML page that works offline, with a chart for each change."""
-        from plainfeat.report.rendering import render
+        from plainfeat.report.rendering import write_page
 
-        page = render("drift.html", title="Drift since the fit", note=note, drift=self, headings=_HEADINGS)
-        write_atomically(path, lambda target: target.write_text(page, encoding="utf-8"))
+        write_page(path, "drift.html", title="Drift since the fit", note=note, drift=self, headings=_HEADINGS)
 
     def __bool__(self) -> bool:
         return bool(self.changes)

@@ -8,7 +8,7 @@ from plainfeat.models.metrics import METRICS, metric_words, score_words
 from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Question
 from plainfeat.report import question_words
-from plainfeat.report.cards import Meaning, meaning_of
+from plainfeat.report.cards import FeatureDescription, description_of
 from plainfeat.report.summary import Background, DeclaredFeatures, background_of
 from plainfeat.report.wording import counted, share_words
 from plainfeat.search.results.findings import Findings, TreeColumn
@@ -16,9 +16,9 @@ from plainfeat.search.results.findings import Findings, TreeColumn
 
 @dataclass(frozen=True)
 class FoundCard:
-    """`meaning` goes by the column's name in the matrix."""
+    """A found feature. `meaning` has the name of its column in the matrix, and `share` its part of the trees' gain."""
 
-    meaning: Meaning
+    meaning: FeatureDescription
     share: str
 
 
@@ -41,17 +41,14 @@ def summarise_found(
 ) -> FoundSummary:
     cards = tuple(
         FoundCard(
-            meaning_of(name, features[column.name]), share_words(column.share) if column.share else "next to none"
+            description_of(name, features[column.name]), share_words(column.share) if column.share else "next to none"
         )
         for name, column in columns.items()
     )
     raw = sum(column.is_raw for column in columns.values())
+    nodes = {column.name: features[column.name].node for column in columns.values()}
     return FoundSummary(
-        **vars(
-            background_of(
-                {column.name: features[column.name].node for column in columns.values()}, question, task, findings
-            )
-        ),
+        **vars(background_of(nodes, question, task, findings)),
         title=f"Features for: {Feature(question.target).describe()}",
         opening=question_words.what_and_when(question, task, time),
         search=f"Tried {counted(findings.tried, 'feature')} and kept {len(cards)}, with {counted(raw, 'raw column')} "

@@ -1,4 +1,4 @@
-"""Names and values come from data, so each output takes them as text and never as instructions."""
+"""Escapes names and values from the user's data, so that no page, Markdown file or spreadsheet runs them."""
 
 import json
 import re
@@ -15,7 +15,8 @@ _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 
 
 def markdown_text(text: str) -> str:
-    r"""
+    r"""Escape text for Markdown.
+
     >>> print(markdown_text("a|b <i> *c*"))
     a\|b &lt;i&gt; \*c\*
     """
@@ -23,16 +24,16 @@ def markdown_text(text: str) -> str:
 
 
 def script_json(content: object) -> str:
-    """JSON that can't close the script element around it. A dataclass becomes an object."""
+    """Return JSON that is safe inside an HTML script element. A dataclass becomes an object."""
     text = json.dumps(content, allow_nan=False, default=_fields_of, separators=(",", ":"))
     return text.translate({ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&"})
 
 
 def _fields_of(value: Any) -> dict[str, object]:
-    """Not `vars`, which also holds whatever the value has cached."""
+    """Return a dataclass's fields. `vars` would also return its cached properties."""
     return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
-    """An apostrophe before any text that a spreadsheet would run. Columns of numbers are left alone."""
+    """Put an apostrophe before any text that a spreadsheet would run as a formula. Numbers stay as they are."""
     return frame.with_columns(pl.col(pl.String).str.replace(_FORMULA_START, "'${1}"))

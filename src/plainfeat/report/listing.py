@@ -1,4 +1,4 @@
-"""What the tables meant for people have in common: a frame, Markdown, and a file of either."""
+"""The base of the dictionary and the scorecard: a table for people, as a frame, as Markdown or in a file."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from plainfeat.tables.formats.writing import write_atomically, write_table
 class Listing(ABC):
     @abstractmethod
     def to_frame(self) -> pl.DataFrame:
-        """Text that a spreadsheet would run as a formula has an apostrophe before it."""
+        """Return a Polars frame. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
 
     @abstractmethod
     def to_markdown(self) -> str: ...

@@ -1,4 +1,4 @@
-"""What is predicted, when and from what, and how effects become a prediction."""
+"""Sentences on what is predicted, when and from what, and on how effects combine into a prediction."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
@@ -16,13 +16,13 @@ from plainfeat.models.question import Question, future_parts
 from plainfeat.models.scales import Scale
 from plainfeat.models.value_names import level_words
 from plainfeat.report.wording import counted, share_words
+from plainfeat.thresholds import MOST_NAMED
 
-_CLASSES_NAMED = 6
 _STARTS = {"week": "each Monday", "month": "on the first of each month"}
 
 
 def outcome_words(question: Question, task: Task) -> str:
-    """What the model's number is, as it reads after "predicting"."""
+    """Return the words that follow "Predicting", such as "the chance of churn"."""
     target = phrase(question.target)
     if task.name != "binary":
         return target if question.exposure is None else f"{target} per unit of {spoken(question.exposure)}"
@@ -34,7 +34,7 @@ def outcome_words(question: Question, task: Task) -> str:
 
 
 def event_words(question: Question, task: Task) -> str:
-    """The positive class, as it reads after "odds of"."""
+    """Return the words for the positive class that follow "odds of"."""
     if not isinstance(question.target, Col) or (isinstance(task.positive, str) and not task.is_about_yes):
         return value_words(task.positive)
     column = f'"{phrase(question.target)}"'
@@ -48,7 +48,7 @@ def odds_subject(question: Question, task: Task) -> str:
 
 def what_and_when(question: Question, task: Task, time: str | None) -> str:
     what = outcome_words(question, task)
-    if task.name == "multiclass" and len(task.classes) <= _CLASSES_NAMED:
+    if task.name == "multiclass" and len(task.classes) <= 2 * MOST_NAMED:
         what += f" ({listed([level_words(label) for label in task.classes], 'or')})"
     if question.horizon and not future_parts(question.target):
         what += f" over the next {question.horizon.words()}"
@@ -71,16 +71,16 @@ def what_and_when(question: Question, task: Task, time: str | None) -> str:
 
 
 def _any_record(table: TableSpec) -> str:
-    """ "a failure", or `any "weather" records`."""
+    """Return words for one record of a table, such as "a failure" or `any "weather" records`."""
     noun = records_noun(table)
     if not (noun.isalpha() and (one := singular_if_sure(noun))):
         return f"any {noun}"
-    # Whether "u" and "h" take "an" goes by their sound.
+    # Before "u" and "h", the choice of "a" or "an" depends on the sound, so "any" is safer.
     return f"any {noun}" if one[0] in "uh" else f"{'an' if one[0] in 'aeio' else 'a'} {one}"
 
 
 def from_what(features: Iterable[Node], time: str | None, stored: Mapping[str, Collection[str]]) -> str:
-    """`stored` has the names of each table's columns."""
+    """Say which tables the features read. `stored` has the names of each table's columns."""
     nodes = list(features)
     if not nodes:
         return "It uses no features, so every row gets the same prediction."
@@ -89,12 +89,15 @@ def from_what(features: Iterable[Node], time: str | None, stored: Mapping[str, C
     sources = [f"the {listed(logs)} known before then"] if logs else []
     sources += [f"the table of {spoken(table.name)}" for table in tables.values() if table.is_untimed or not table.time]
     read = {name for node in nodes for name in columns_in(node)}
-    sources += ["the row's own columns"] * bool(read - {time}) + ["the prediction time"] * (time in read)
+    if read - {time}:
+        sources.append("the row's own columns")
+    if time in read:
+        sources.append("the prediction time")
     return f"It uses {counted(len(nodes), 'feature')}{f', built from {listed(sources)}' if sources else ''}."
 
 
 def _tables_read(node: Node, scope: TableSpec | None, stored: Mapping[str, Collection[str]]) -> Iterator[TableSpec]:
-    """Not every table that is mentioned: a log's declaration names all that it links to."""
+    """Yield the tables whose values a feature reads. A log's declaration may link to lookups that it never reads."""
     for part in walk(node):
         if isinstance(part, Aggregate):
             yield part.table
@@ -142,7 +145,7 @@ def how_effects_combine(
         return (
             f"A prediction starts from the average row, whose {odds_subject(question, model.task)} are "
             f"{_odds_words(start[0])} (a chance of {amount}). Every feature multiplies them by a factor."
-        ) + f" Over all the fitted rows, the rate was {overall}." * (overall != amount)
+        ) + (f" Over all the fitted rows, the rate was {overall}." if overall != amount else "")
     if question.exposure is not None:
         return (
             f"A rate starts from {amount} for the average row, which every feature multiplies by its relativity. "

@@ -1,4 +1,4 @@
-"""The features that set a row furthest from the average row, each as its value, a direction and one size."""
+"""Reasons for a prediction: a sentence on each feature that moves a row furthest from the average row."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -21,16 +21,14 @@ from plainfeat.report.question_words import odds_subject
 from plainfeat.report.summary import Summary
 from plainfeat.report.wording import SHOWN_DIGITS, shown_value
 
-# Effects are cut short before they are worded, so that each wording is made once and reused.
-_DIGITS = 3
-# An effect is no reason if it is under 1%, or where effects add, under this share of the usual spread of predictions.
+# A smaller effect is no reason. It is a factor, or where effects add, a share of the standard deviation of predictions.
 _NEGLIGIBLE = 0.01
-# No data could show that a factor beyond this is right.
+# No data supports an exact factor larger than this, so the sentence says "over".
 _LARGEST_FACTOR = 100
 
 
 def reasons(summary: Summary, values: Mapping[str, pl.Series], explanation: Explanation, top: int) -> pl.DataFrame:
-    """Columns `reason_1` to `reason_{top}`, null where fewer features set the row apart."""
+    """Return the columns `reason_1` to `reason_{top}`. They are null where a row has fewer reasons."""
     outputs, cards = explanation.outputs, summary.features
     departures = [explanation.contributions[card.name] - average_effects(card.term)[outputs] for card in cards]
     ranks = np.argsort(-np.abs(departures), axis=0, kind="stable")[:top] if cards else np.zeros((0, len(outputs)))
@@ -49,10 +47,14 @@ def _sentences(summary: Summary, card: FeatureCard, values: pl.Series, changes: 
     return (
         f"{printable(card.label)}: "
         + _value_words(card, values)
-        + _worded(pl.Series(unseen(card.term, values)), lambda is_unseen: ", unseen or rare in fitting" * is_unseen)
+        + _worded(
+            pl.Series(unseen(card.term, values)), lambda is_unseen: ", unseen or rare in fitting" if is_unseen else ""
+        )
         + _worded(pl.Series(changes > 0), lambda is_higher: " (raises " if is_higher else " (lowers ")
         + _worded(pl.Series(outputs), lambda output: _subject(summary, output))
-        + _worded(pl.Series(changes).round_sig_figs(_DIGITS), lambda change: f" {_size_words(summary, change)})")
+        + _worded(
+            pl.Series(changes).round_sig_figs(SHOWN_DIGITS - 1), lambda change: f" {_size_words(summary, change)})"
+        )
     )
 
 
@@ -93,5 +95,6 @@ def _shown(card: FeatureCard, value: Any) -> str:
 
 
 def _worded(values: pl.Series, words: Callable[[Any], str]) -> pl.Series:
+    """Map values to words. `words` is called once for each distinct value, so round numbers first."""
     distinct = values.unique()
     return values.replace_strict(distinct, [printable(words(value)) for value in distinct], return_dtype=pl.String)

@@ -1,17 +1,24 @@
-"""Fills the HTML templates. Whatever they are given is escaped."""
+"""Fills the HTML templates, and escapes every value that goes into them."""
 
 from functools import cache
 from importlib.resources import files
+from os import PathLike
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from plainfeat.report.inert import printable, script_json
 from plainfeat.report.wording import counted, share_words
+from plainfeat.tables.formats.writing import write_atomically
 
 
 def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(**values)
+
+
+def write_page(path: str | PathLike[str], template: str, **values: object) -> None:
+    page = render(template, **values)
+    write_atomically(path, lambda target: target.write_text(page, encoding="utf-8"))
 
 
 @cache

@@ -1,10 +1,15 @@
-"""How good the model is on fresh rows, in words that need no statistics course."""
+"""The holdout scores and cumulative gains, in plain words."""
 
 from dataclasses import dataclass
 
-from plainfeat.models.metrics import METRICS, Score, score_words
-from plainfeat.report.wording import counted
+from plainfeat.models.gains import GainLine
+from plainfeat.models.metrics import METRICS, Score, number_words, score_words
+from plainfeat.models.outcomes import Task
+from plainfeat.models.question import Question
+from plainfeat.report.question_words import event_words
+from plainfeat.report.wording import counted, share_words
 from plainfeat.search.results.findings import CalibrationPoint, FreshResult
+from plainfeat.thresholds import NOTABLE_SHARE
 
 _MEANINGS = {
     "r2": "the share of the outcome's variation that is explained: 1 is perfect, 0 is no better than the average",
@@ -23,7 +28,7 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class ScoreLine:
-    """`label` names a way to predict, or a metric."""
+    """A score with its words. `label` names the model that was scored, or the metric."""
 
     label: str
     score: Score
@@ -32,10 +37,11 @@ class ScoreLine:
 
 
 @dataclass(frozen=True)
-class FreshScores:
-    """compared: the leading metric, for this model and then each reference. metrics: this model's, leader first.
+class HoldoutScores:
+    """compared: the leading metric of this model, and then of each baseline.
 
-    warning: that a plain reference is clearly better, or else empty.
+    metrics: every metric of this model, the leading one first.
+    warning: a sentence if a simple baseline is clearly better, and else empty.
     """
 
     where: str
@@ -45,35 +51,35 @@ class FreshScores:
     warning: str
 
 
-def fresh_scores(fresh: FreshResult, metric: str, unit: str | None) -> FreshScores:
+def holdout_scores(holdout: FreshResult, metric: str, unit: str | None) -> HoldoutScores:
     def line(label: str, name: str, score: Score) -> ScoreLine:
         suffix = f" {unit}" if unit and METRICS[name].in_target_units and score.value is not None else ""
         shown = Score(score.value) if score.low == score.high else score
         return ScoreLine(label, score, score_words(name, shown) + suffix, _MEANINGS.get(name, ""))
 
-    scores = fresh.evaluation.scores
-    ways = [("This model", fresh.evaluation), *((other.label, other.evaluation) for other in fresh.references)]
-    size = "" if f"{fresh.evaluation.rows:,}" in fresh.label else f" ({counted(fresh.evaluation.rows, 'row')})"
-    return FreshScores(
-        f"On {fresh.label}{size}, unseen by the search",
+    scores = holdout.evaluation.scores
+    ways = [("This model", holdout.evaluation), *((other.label, other.evaluation) for other in holdout.references)]
+    size = "" if f"{holdout.evaluation.rows:,}" in holdout.label else f" ({counted(holdout.evaluation.rows, 'row')})"
+    return HoldoutScores(
+        f"On {holdout.label}{size}, unseen by the search",
         tuple(line(label, metric, evaluation.scores.get(metric, Score(None))) for label, evaluation in ways),
         tuple(line(METRICS[name].label, name, scores[name]) for name in sorted(scores, key=metric.__ne__)),
-        fresh.calibration,
-        _warning(fresh, metric),
+        holdout.calibration,
+        _warning(holdout, metric),
     )
 
 
-def _warning(fresh: FreshResult, metric: str) -> str:
-    """Trees are no plain reference: their lead is the price of a readable model."""
-    own, direction = fresh.evaluation.scores.get(metric, Score(None)), METRICS[metric].direction
-    plain = [other for other in fresh.references if other.role != "boosted trees" and metric in other.evaluation]
+def _warning(holdout: FreshResult, metric: str) -> str:
+    """Warn if a simple baseline is clearly better. Trees don't count, since a readable model is expected to trail."""
+    own, direction = holdout.evaluation.scores.get(metric, Score(None)), METRICS[metric].direction
+    plain = [other for other in holdout.references if other.role != "boosted trees" and metric in other.evaluation]
     better = [other for other in plain if _is_clearly_ahead(other.evaluation.scores[metric], own, direction)]
     if not better:
         return ""
     best = max(better, key=lambda other: direction * other.evaluation[metric])
     theirs, ours = (score_words(metric, Score(value)) for value in (best.evaluation[metric], own.value))
     return (
-        f'On {fresh.label}, "{best.label}" does clearly better than this model: '
+        f'On {holdout.label}, "{best.label}" does clearly better than this model: '
         f"{METRICS[metric].label} {theirs} against {ours}. Check it on new rows before you rely on it."
     )
 
@@ -84,3 +90,53 @@ def _is_clearly_ahead(one: Score, other: Score, direction: int) -> bool:
         return False
     pairs = (one.value, other), (other.value, one)
     return all(s.low is not None and s.high is not None and not s.low <= value <= s.high for value, s in pairs)
+
+
+@dataclass(frozen=True)
+class GainsTable:
+    """The cumulative gains as text. `line` is a sentence on them for short summaries, or empty."""
+
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    line: str
+
+
+def gains_table(holdout: FreshResult | None, question: Question, task: Task) -> GainsTable | None:
+    if holdout is None or not holdout.gains or holdout.gains[0].lift is None:
+        return None
+    is_binary = task.name == "binary"
+    words = share_words if is_binary else number_words
+    rows = tuple(
+        (
+            f"{g.share_of_rows:.0%}",
+            words(g.threshold),
+            words(g.rate),
+            f"{g.lift:.2f}",
+            share_words(g.share_of_total or 0),
+        )
+        for g in holdout.gains
+    )
+    top = f"Top share of {'exposure' if question.exposure else 'rows'}"
+    rate = "Rate" if is_binary or question.exposure else "Average"
+    header = top, "Predicted at least", rate, "Lift", f"Share of {'all cases' if is_binary else 'the total'}"
+    line = (
+        _top_rows(holdout.gains, question, task) if is_binary else _lift_by_decile(holdout) if question.family else ""
+    )
+    return GainsTable(header, rows, line)
+
+
+def _top_rows(gains: tuple[GainLine, ...], question: Question, task: Task) -> str:
+    top = next(line for line in gains if line.share_of_rows >= NOTABLE_SHARE)
+    event = event_words(question, task)
+    return (
+        f"The {top.share_of_rows:.0%} of those rows with the highest chance hold "
+        f"{share_words(top.share_of_total or 0)} of all {'yes cases' if event == 'yes' else f'cases of {event}'}: "
+        f"a rate of {share_words(top.rate)}, "
+        f"against {share_words(gains[-1].rate)} overall."
+    )
+
+
+def _lift_by_decile(holdout: FreshResult) -> str:
+    lifts = ", ".join(f"{point.actual / holdout.gains[-1].rate:.2f}" for point in holdout.calibration)
+    parts = "decile" if len(holdout.calibration) == 10 else "group"
+    return f"Lift by {parts}, from the lowest predicted rate to the highest: {lifts}." if lifts else ""

@@ -7,7 +7,7 @@ from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.wording.words import capitalised, value_words
 from plainfeat.models.histogram import Histogram
 from plainfeat.models.matrices.encoding import Encoding, column_names
-from plainfeat.report.cards import Meaning, meaning_of
+from plainfeat.report.cards import FeatureDescription, description_of
 from plainfeat.report.summary import left_out_by_reason, remarks_on, some_of
 from plainfeat.report.wording import counted
 from plainfeat.search.results.findings import Group
@@ -16,7 +16,7 @@ from plainfeat.search.unsupervised.findings import Representative, StructureFind
 
 @dataclass(frozen=True)
 class Bars:
-    """`heights` are shares of the tallest. `ends` are the values at the left and right edges."""
+    """A small histogram. `heights` are relative to the tallest bar, and `ends` are the values at its two edges."""
 
     heights: list[float]
     ends: tuple[str, str]
@@ -25,15 +25,12 @@ class Bars:
     def of(cls, histogram: Histogram | None) -> "Bars | None":
         if histogram is None or not any(histogram.shares):
             return None
-        end = histogram.start + histogram.width * len(histogram.shares)
         heights = [round(share / max(histogram.shares), 3) for share in histogram.shares]
-        # Each whole number stands in the middle of its own bar.
-        inset = 0.5 * (histogram.width == 1 and not float(histogram.start).is_integer())
-        return cls(heights, (value_words(histogram.start + inset), value_words(end - inset)))
+        return cls(heights, (value_words(histogram.ends[0]), value_words(histogram.ends[1])))
 
 
 @dataclass(frozen=True)
-class StructureCard(Meaning):
+class StructureCard(FeatureDescription):
     why: str
     columns: str
     bars: Bars | None
@@ -60,7 +57,7 @@ def summarise_structure(
 ) -> StructureSummary:
     def card(kept: Representative, columns: list[str]) -> StructureCard:
         return StructureCard(
-            **vars(meaning_of(kept.name, features[kept.name])),
+            **vars(description_of(kept.name, features[kept.name])),
             why=capitalised("; ".join(kept.reasons)),
             columns=some_of(columns),
             bars=Bars.of(kept.histogram),

@@ -16,17 +16,14 @@ from plainfeat.models.question import Question
 from plainfeat.models.sources import with_declarations
 from plainfeat.report import question_words
 from plainfeat.report.cards import FeatureCard, card_for
-from plainfeat.report.gains import GainsTable, gains_table
-from plainfeat.report.scores import FreshScores, fresh_scores
+from plainfeat.report.scores import GainsTable, HoldoutScores, gains_table, holdout_scores
 from plainfeat.report.wording import counted
 from plainfeat.search.results.findings import Findings, LeftOut
-
-# More names than this in one list are only counted. The page lists them all.
-_NAMES_SHOWN = 12
+from plainfeat.thresholds import MOST_LISTED
 
 
 class DeclaredFeatures(Protocol):
-    """A `FeatureSet`, which is of a higher layer."""
+    """The parts of a `FeatureSet` that a summary reads. This layer may not import that class."""
 
     def __getitem__(self, name: str, /) -> Feature: ...
 
@@ -39,14 +36,17 @@ class DeclaredFeatures(Protocol):
 
 @dataclass(frozen=True)
 class Background:
-    """What any search with a target says of its data. left_out: the names under each reason."""
+    """What the summaries of a model and of found features share.
+
+    readings: sentences on how the data was read. left_out: the names of unused columns, by reason.
+    """
 
     readings: tuple[str, ...]
     left_out: dict[str, list[str]]
     history: str
     findings: Findings
     task: Task
-    seed: int
+    question: Question
     sentences: dict[str, str]
 
     @property
@@ -61,10 +61,11 @@ class Background:
 
     @property
     def concerns(self) -> list[str]:
-        """What a reviewer would stop at, a line each."""
+        """One sentence for each proxy of a protected column, and one on any biased segments."""
         proxies, review = self.findings.proxies, self.findings.review
         lines = [
-            f'"{self.sentences[p.feature]}" stands in for "{p.column}" (correlation {p.strength:.2f}).' for p in proxies
+            f'"{self.sentences[p.feature]}" may stand in for "{p.column}" (correlation {p.strength:.2f}).'
+            for p in proxies
         ]
         if review and review.biased:
             segments = "; ".join(f"{each.column}: {each.segments[0].label}" for each in review.biased)
@@ -74,18 +75,17 @@ class Background:
 
 @dataclass(frozen=True)
 class Summary(Background):
-    """outcome: what the model's number is. unit: the target's."""
+    """The summary of a model. outcome: what a prediction means, in words. unit: the unit of the target."""
 
     title: str
     opening: tuple[str, str]
     outcome: str
     unit: str | None
     search: str
-    fresh: FreshScores | None
+    holdout: HoldoutScores | None
     features: tuple[FeatureCard, ...]
     combining: str
     method: tuple[str, ...]
-    question: Question
     model: AdditiveModel
     column_readings: Readings
     gains: GainsTable | None
@@ -97,7 +97,7 @@ def background_of(nodes: Mapping[str, Node], question: Question, task: Task, fin
     history = "; ".join(f"{name}, {need!r}" for name, need in needs.items())
     left_out = left_out_by_reason(findings.columns, findings.left_out)
     sentences = {name: Feature(node).describe() for name, node in nodes.items()}
-    return Background(readings, left_out, history, findings, task, question.search.seed, sentences)
+    return Background(readings, left_out, history, findings, task, question, sentences)
 
 
 def remarks_on(
@@ -107,7 +107,7 @@ def remarks_on(
     assumed_known: Sequence[str] = (),
     history: str = "",
 ) -> dict[str, list[str]]:
-    """The closing part of the short outputs, under its headings."""
+    """Return the remarks that end the terminal and notebook summaries, by heading."""
     remarks = {
         "How the data was read": list(readings),
         "Left out": [f"{some_of(names)} ({reason})" for reason, names in left_out.items()],
@@ -133,22 +133,22 @@ def summarise(
         outcome=question_words.outcome_words(question, model.task),
         unit=unit,
         search=_search_words(findings, len(nodes)),
-        fresh=fresh_scores(findings.fresh, findings.metric, unit) if findings.fresh else None,
+        holdout=holdout_scores(findings.fresh, findings.metric, unit) if findings.fresh else None,
         features=tuple(
             card_for(features[term.feature], nodes[term.feature], term, model, findings, unit) for term in model.terms
         ),
         combining=question_words.how_effects_combine(question, model, unit, findings.descriptives.positive_share),
         method=_method(findings),
         gains=gains_table(findings.fresh, question, model.task) if nodes else None,
-        question=question,
         model=model,
         column_readings=features.readings,
     )
 
 
 def some_of(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names) if more <= 1 else f"{', '.join(names[:_NAMES_SHOWN])} and {more:,} more"
+    """List the first few names, and count the rest."""
+    more = len(names) - MOST_LISTED
+    return ", ".join(names) if more <= 1 else f"{', '.join(names[:MOST_LISTED])} and {more:,} more"
 
 
 def _search_words(findings: Findings, kept: int) -> str:
@@ -173,8 +173,8 @@ def _method(findings: Findings) -> tuple[str, ...]:
     rows = counted(findings.rows, "row")
     fitted = f"The effects were fitted on {rows}."
     if findings.refitted:
-        fitted = f"After that score was taken, the effects were fitted again on {rows}, the fresh ones included."
+        fitted = f"After that score was taken, the effects were fitted again on {rows}, the held-out ones included."
     elif findings.fresh:
-        fitted = f"The effects were fitted on {rows}, without the fresh ones."
+        fitted = f"The effects were fitted on {rows}, without the held-out ones."
     judged = f"Features were judged on {counted(findings.folds, 'fold')}, made {findings.folding}."
     return (judged, fitted) if findings.folding else (fitted,)

@@ -7,7 +7,7 @@ from numbers import Integral
 from plainfeat.errors import PlainfeatError
 from plainfeat.report.found import FoundSummary
 from plainfeat.report.inert import printable
-from plainfeat.report.scores import FreshScores
+from plainfeat.report.scores import HoldoutScores
 from plainfeat.report.structure import StructureSummary
 from plainfeat.report.summary import Summary
 
@@ -18,9 +18,9 @@ _NARROWEST_ON_REQUEST = 20
 def as_text(summary: Summary, width: int | None = None) -> str:
     width = _line_width(width)
     return _paragraphs(
-        _wrapped(summary.fresh.warning, width) if summary.fresh else [],
+        _wrapped(summary.holdout.warning, width) if summary.holdout else [],
         _wrapped(" ".join(summary.opening), width),
-        _wrapped(summary.search, width) + (_scores(summary.fresh, width) if summary.fresh else []),
+        _wrapped(summary.search, width) + (_scores(summary.holdout, width) if summary.holdout else []),
         _wrapped(summary.gains.line, width) if summary.gains else [],
         _listed("Found in the data", summary.checks, width) if summary.checks else [],
         _side_by_side([(card.sentence, card.effect) for card in summary.features], width),
@@ -64,16 +64,16 @@ def _line_width(width: int | None) -> int:
 
 
 def _wrapped(text: str, width: int, first: str = "", later: str | None = None) -> list[str]:
-    # A number stays on the line of its sign.
+    # A placeholder for the space keeps "×" and its number on one line.
     glued = printable(text).replace("× ", "×\0")
     later = first if later is None else later
     lines = textwrap.wrap(glued, width, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
     return [line.replace("\0", " ") for line in lines]
 
 
-def _scores(fresh: FreshScores, width: int) -> list[str]:
-    leading, (own, *references) = fresh.metrics[0], fresh.compared
-    lines = _wrapped(f"{fresh.where}: {leading.label} {own.words}", width, "", "  ")
+def _scores(holdout: HoldoutScores, width: int) -> list[str]:
+    leading, (own, *references) = holdout.metrics[0], holdout.compared
+    lines = _wrapped(f"{holdout.where}: {leading.label} {own.words}", width, "", "  ")
     widest = max((len(line.label) for line in references), default=0)
     for line in references:
         lines += _wrapped(f"{line.label + ':':{widest + 1}} {line.words}", width, "  ", "    ")
@@ -81,7 +81,7 @@ def _scores(fresh: FreshScores, width: int) -> list[str]:
 
 
 def _side_by_side(features: list[tuple[str, str]], width: int) -> list[str]:
-    """Sentences and effects side by side where all fit, else each effect under its sentence."""
+    """Put each effect beside its sentence if all the lines fit, and else under its sentence."""
     told = [(printable(sentence), printable(effect)) for sentence, effect in features]
     widest = max((len(sentence) for sentence, _ in told), default=0)
     lines = [f"  {sentence:{widest}}   {effect}" for sentence, effect in told]

@@ -1,4 +1,4 @@
-"""The evidence that a model's reviewer asks for, as tables with a few words each."""
+"""The report's section on validation: the evidence that a model's reviewer asks for, as titled tables."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,16 +8,18 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.models.fairness import FALSE_ALARMS, LEAST_ASSOCIATION
 from plainfeat.models.metrics import METRICS, Score, number_words, score_words
 from plainfeat.models.outcomes import Task
+from plainfeat.models.question import Question
 from plainfeat.models.value_names import level_words
 from plainfeat.report.backtest import Backtest, Comparison
-from plainfeat.report.summary import Background, Summary
+from plainfeat.report.summary import Background
 from plainfeat.report.wording import counted
+from plainfeat.search.results.findings import CalibrationPoint
 from plainfeat.search.results.review import Breakdown, HoldoutReview, Segment
 
 
 @dataclass(frozen=True)
 class Exhibit:
-    """A heading, its words, and perhaps a table. `scores` has this model's and the naive answer's, to be drawn."""
+    """A heading, a paragraph and an optional table. `scores` has a label, our score and the naive one, for a chart."""
 
     heading: str
     words: str
@@ -35,37 +37,38 @@ _LIMITS = Exhibit(
 )
 
 
-def validation_exhibits(summary: Summary, backtest: Backtest | None) -> list[Exhibit]:
-    findings, task = summary.findings, summary.model.task
-    exhibits = list(record_exhibits(summary))
+def validation_exhibits(summary: Background, backtest: Backtest | None) -> list[Exhibit]:
+    findings, task = summary.findings, summary.task
+    exhibits = list(_record_exhibits(summary))
     if backtest is not None:
         if not isinstance(backtest, Backtest) or {each.name for each in backtest.recurrences} != set(summary.sentences):
             raise PlainfeatError("backtest is what this model's own backtest(rows, tables) returns.")
-        exhibits += _backtest_exhibits(backtest, task)
+        exhibits += _backtest_exhibits(backtest, task, findings.for_trees is not None)
+    if findings.fresh and findings.fresh.calibration:
+        exhibits.append(_calibration_exhibit(findings.fresh.calibration, task))
     if findings.review is not None:
         exhibits += _holdout_exhibits(findings.review, findings.metric, task)
-    exhibits += proxy_exhibits(summary)
+    exhibits += _proxy_exhibits(summary)
     for groups in findings.review.protected if findings.review else ():
         words = "On the held-out rows. A group's ratio is its average prediction over that of the largest group."
         exhibits.append(_groups_exhibit(groups, words, findings.metric, task))
-    return [*exhibits, _LIMITS] if exhibits else []
+    return [*exhibits, _LIMITS] if exhibits and findings.for_trees is None else exhibits
 
 
-def record_exhibits(summary: Background) -> Iterator[Exhibit]:
-    findings, task, seed = summary.findings, summary.task, summary.seed
+def _record_exhibits(summary: Background) -> Iterator[Exhibit]:
+    findings, task = summary.findings, summary.task
     if (record := findings.provenance) is None:
         return
     has_dates = any(extent.first for extent in (*record.tables, *record.split))
     excluded = [column.name for column in findings.columns if column.left_out == "excluded"]
     words = [
-        f"Made on {record.made_on} by plainfeat {record.version}, with seed {seed}.",
-        "The same data, options, seed and version give the same features and effects.",
+        f"Made on {record.made_on} by plainfeat {record.version}, with {_option_words(summary.question)}.",
+        "The same data, options and version give the same features and effects.",
         f"Excluded by the user: {listed(excluded) or 'no column'}.",
         f"Protected: {listed(list(findings.protected)) or 'no column'}.",
-        ""
-        if has_dates
-        else "The rows were read with no time, so nothing here shows how the model holds in a later period.",
     ]
+    if not has_dates:
+        words.append("The rows were read with no time, so nothing here shows how the model holds in a later period.")
     rows = [
         (
             extent.name,
@@ -76,10 +79,24 @@ def record_exhibits(summary: Background) -> Iterator[Exhibit]:
         for extent in (*record.tables, *record.split)
     ]
     header = ("Data", "Rows", *(["Span"] if has_dates else []), "Average outcome")
-    yield Exhibit("The record", " ".join(filter(None, words)), header, rows)
+    yield Exhibit("The record", " ".join(words), header, rows)
 
 
-def proxy_exhibits(summary: Background) -> Iterator[Exhibit]:
+def _option_words(question: Question) -> str:
+    """List the options that shape the search and the fit, as a call to `discover` would spell them."""
+    options = {name: getattr(question.search, name) for name in ("seed", "max_features", "test", "refit", "check")}
+    optional = {
+        "split": question.split,
+        "weight": question.weight,
+        "exposure": question.exposure,
+        "monotone": dict(question.search.monotone),
+        "holidays": question.search.holidays,
+    }
+    options |= {name: value for name, value in optional.items() if value}
+    return ", ".join(f"{name}={value!r}" for name, value in options.items())
+
+
+def _proxy_exhibits(summary: Background) -> Iterator[Exhibit]:
     findings, sentences = summary.findings, summary.sentences
     if not findings.protected:
         return
@@ -90,19 +107,20 @@ def proxy_exhibits(summary: Background) -> Iterator[Exhibit]:
         "These are measurements, and no finding that the model complies with any law."
     )
     rows = [(sentences[proxy.feature], proxy.column, f"{proxy.strength:.2f}") for proxy in findings.proxies]
-    yield Exhibit("Protected columns and their proxies", words, ("Feature", "Stands in for", "Correlation"), rows)
+    yield Exhibit("Protected columns and their proxies", words, ("Feature", "Goes with", "Correlation"), rows)
 
 
-def _backtest_exhibits(backtest: Backtest, task: Task) -> Iterator[Exhibit]:
+def _backtest_exhibits(backtest: Backtest, task: Task, by_trees: bool) -> Iterator[Exhibit]:
     metric, periods = backtest.metric, backtest.periods
     stretch, known = (
         ("period", "only what was known and settled before it") if backtest.is_forward else ("fold", "the other folds")
     )
     naive = listed([f'"{label}"' for label in dict.fromkeys(period.naive_label for period in periods)], "or")
+    scorer = "boosted trees on its features" if by_trees else "that model"
     yield Exhibit(
         "Backtest",
-        f"For each of {len(periods)} {stretch}s, the whole search and fit ran again on {known}, and that model scored "
-        f"the {stretch}. So this tests the method, and not the final effects. The naive answer is {naive}.",
+        f"For each of {len(periods)} {stretch}s, the whole search and fit ran again on {known}, and {scorer} scored "
+        f"the {stretch}. So this tests the method, and not the final result. The naive answer is {naive}.",
         (stretch.capitalize(), "Trained on", *_header(metric), "Naive"),
         [
             (
@@ -117,8 +135,8 @@ def _backtest_exhibits(backtest: Backtest, task: Task) -> Iterator[Exhibit]:
     )
     yield Exhibit(
         "Are the same features chosen again?",
-        f"In how many of those {len(periods)} searches. A near twin says the same over another window, or has nearly "
-        "the same effect on the rows.",
+        f"In how many of those {len(periods)} searches, each from nothing. A near twin says the same over another "
+        "window, or has nearly the same effect on the rows. A low count means that other features can do its job.",
         ("Feature", "Itself", "Itself or a near twin"),
         [
             (each.sentence, *(("Given by you", "") if each.is_users else (str(each.same), str(each.same_or_twin))))
@@ -143,6 +161,15 @@ def _comparison_exhibit(comparison: Comparison) -> Exhibit:
         words += " If that model was fitted on any of them, this flatters it."
     header = ("Measure", "This model", "The other", "Paired difference", "This model is")
     return Exhibit(f"Against {comparison.other}", " ".join([words, *comparison.notes]), header, rows)
+
+
+def _calibration_exhibit(points: Sequence[CalibrationPoint], task: Task) -> Exhibit:
+    words = "The held-out rows in equal bands, from the lowest prediction to the highest."
+    if task.name == "multiclass":
+        words += " Predicted is the chance given to the likeliest class, and Actual is how often that class was right."
+    shown = number_words if task.name == "regression" else "{:.1%}".format
+    rows = [(str(n), f"{p.rows:,}", shown(p.predicted), shown(p.actual)) for n, p in enumerate(points, 1)]
+    return Exhibit("Calibration by band", words, ("Band", "Rows", "Predicted", "Actual"), rows)
 
 
 def _holdout_exhibits(review: HoldoutReview, metric: str, task: Task) -> Iterator[Exhibit]:

@@ -12,13 +12,16 @@ from plainfeat.report.summary import Summary
 from plainfeat.report.wording import share_words
 from plainfeat.search.results.findings import Unused
 
-# A candidate says something if it removes this share of the error. It is covered if the kept features leave it less
-# than the second share of that, and covered by one of them if it overlaps that one so much.
-_TELLING, _LEFT_WHEN_COVERED, _OVERLAPPING = 0.005, 0.3, 0.5
+# A candidate matters if it removes this share of the error.
+_TELLING = 0.005
+# The kept features cover a candidate if they take away all but this share of its gain.
+_LEFT_WHEN_COVERED = 0.3
+# One kept feature is named as the cover if its correlation with the candidate is at least this.
+_OVERLAPPING = 0.5
 
 
 def why_not(summary: Summary, name: str) -> str:
-    """`name` is a column, "table.column", a table, or one of the user's candidates."""
+    """Say why no feature reads `name`, which is a column, "table.column", a table, or one of the user's candidates."""
     name = checked_text(name, "The name that why_not asks about")
     answers: dict[str, dict[str, str]] = {}
     for table, column, why in _answers(summary):
@@ -31,7 +34,7 @@ def why_not(summary: Summary, name: str) -> str:
 
 
 def passed_over(summary: Summary) -> list[tuple[str, str]]:
-    """Each column that was tried and is in no feature, with the reason."""
+    """Return each column that was tried and is in no feature, with the reason."""
     record = summary.findings.record
     usable = {(column.table, column.name) for column in summary.findings.columns if not column.left_out}
     tried = (u for u in (record.unused if record else ()) if u.column is None or (u.table, u.column) in usable)
@@ -43,12 +46,12 @@ def _name(table: str | None, column: str | None) -> str:
 
 
 def _answers(summary: Summary) -> Iterator[tuple[str | None, str | None, str]]:
-    """The first answer for a name is the one that counts."""
+    """Yield a table, a column and an answer for every name. If a name comes twice, its first answer is used."""
     findings, question, record = summary.findings, summary.question, summary.findings.record
     readers: dict[tuple[str | None, str | None], dict[str, None]] = {}
     for card in summary.features:
         for table, column in columns_read(card.node):
-            for source in [(table, column), *[(table, None)] * (table is not None)]:
+            for source in [(table, column)] if table is None else [(table, column), (table, None)]:
                 readers.setdefault(source, {})[f'"{card.sentence}"'] = None
     yield from ((*source, f"It is used, by {listed(list(own))}.") for source, own in readers.items())
     yield from ((None, name, "It is what the model predicts.") for name in columns_in(question.target))

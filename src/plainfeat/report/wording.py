@@ -7,7 +7,8 @@ SHOWN_DIGITS = 4
 
 
 def counted(count: int, noun: str) -> str:
-    """
+    """Return a count with its noun.
+
     >>> counted(1, "row"), counted(1200, "row")
     ('1 row', '1,200 rows')
     """
@@ -15,7 +16,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def share_words(share: float) -> str:
-    """A share that is neither none nor all is never rounded to either.
+    """Format a share as a percentage, but never round it to 0% or 100%.
 
     >>> share_words(0.314), share_words(0.9999), share_words(0.0213), share_words(0.00002), share_words(1)
     ('31%', 'over 99%', '2.1%', 'under 0.1%', '100%')
@@ -28,12 +29,13 @@ def share_words(share: float) -> str:
 
 
 def shown_number(number: float) -> float:
-    """To four digits, but never coarser than a whole number."""
+    """Round to four significant digits, or to a whole number if that keeps more digits."""
     return float(round(number) if abs(number) >= 10 ** (SHOWN_DIGITS - 1) else f"{number:.{SHOWN_DIGITS}g}")
 
 
 def shown_value(value: Scalar) -> str:
-    """
+    """Format a value for a sentence.
+
     >>> shown_value(2 / 3), shown_value(123456.7), shown_value("Plus"), shown_value(None)
     ('0.6667', '123,457', '"Plus"', 'missing')
     """

@@ -1,4 +1,4 @@
-"""Looks at the fitted rows once more, for what the report and the banded scorecard need after they are gone."""
+"""Summarises the training rows for the report and the banded scorecard, since a saved model holds no rows."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
@@ -10,10 +10,11 @@ from plainfeat.definitions.columns import Kind
 from plainfeat.definitions.nodes import Call, Col, LookupValue, Node, walk
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import name_words
+from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.findings import ColumnFinding
 from plainfeat.inference.problem import Problem
 from plainfeat.models.additive import Term
-from plainfeat.models.banding import Sample, banding_of
+from plainfeat.models.banding import LabelledSample, banding_of
 from plainfeat.models.bases import Floats, Levels, as_numbers
 from plainfeat.models.descriptives import Descriptives
 from plainfeat.models.effects import spread_of
@@ -21,9 +22,8 @@ from plainfeat.models.explanations import average_effects
 from plainfeat.models.maps import EffectMap, map_of
 from plainfeat.models.sources import Source, are_whole, source_key, source_of, sources_in, with_declarations
 from plainfeat.search.results.final_fit import Fitted
+from plainfeat.thresholds import LARGE_SAMPLE
 
-# A band's rate is then right to a tenth of a point or so.
-_MOST_ROWS = 200_000
 _NORTH_WORDS = frozenset({"lat", "latitude", "north", "northing", "y"})
 _HIGHEST_LATITUDE = 90
 
@@ -31,16 +31,19 @@ ValuesOf = Callable[[Node], pl.Series]
 
 
 def descriptives_of(problem: Problem, fitted: Fitted, columns: Iterable[ColumnFinding]) -> Descriptives:
-    places = np.sort(np.random.default_rng(0).permutation(len(fitted.rows))[:_MOST_ROWS])
+    places = sample_of(len(fitted.rows), LARGE_SAMPLE)
     rows, model = fitted.rows[places], fitted.model
-    batch, sample = problem.batch(rows), Sample(problem.outcomes[rows], problem.weights[rows], problem.cases[rows])
+    batch, sample = (
+        problem.batch(rows),
+        LabelledSample(problem.outcomes[rows], problem.weights[rows], problem.cases[rows]),
+    )
     nodes = {name: with_declarations(node, problem.columns) for name, node in fitted.features.items()}
 
     @cache
     def values_of(node: Node) -> pl.Series:
         return batch.values([node])[0]
 
-    # No row's value holds its own outcome, or a band's rate would flatter it.
+    # Target encodings are cross-fitted, or the bands' outcome rates would look further apart than they are.
     learned = fitted.cross_fitted
     values = {name: learned[name][places] if name in learned else values_of(node) for name, node in nodes.items()}
     numbers = {term.feature: _numbers(values[term.feature]) for term in model.terms if not _is_label(term)}
@@ -71,14 +74,14 @@ def _numbers(values: pl.Series) -> Floats:
 
 
 def _sources(
-    terms: Iterable[Term], nodes: Mapping[str, Node], values_of: ValuesOf, sample: Sample
+    terms: Iterable[Term], nodes: Mapping[str, Node], values_of: ValuesOf, sample: LabelledSample
 ) -> dict[str, Source]:
     uses: dict[str, list[tuple[Node, bool]]] = {}
     for term in terms:
         for node, is_label in sources_in(nodes[term.feature], _is_label(term), lambda part: values_of(part).dtype):
             uses.setdefault(source_key(node), []).append((node, is_label))
     return {
-        # A feature that takes the column's special codes for missing shows its ordinary values best.
+        # The use with the most nulls is the one that treats special codes as missing, so it shows the ordinary values.
         key: source_of(
             max((values_of(node) for node, _ in own), key=pl.Series.null_count),
             all(is_label for _, is_label in own),
@@ -90,7 +93,7 @@ def _sources(
 
 
 def _axes(node: Node, coordinates: Collection[tuple[str | None, str]], values_of: ValuesOf) -> tuple[Node, Node] | None:
-    """East and north, for a feature that reads one pair of coordinates, or any two numbers cut into squares."""
+    """Return the east and north columns of a feature that reads two coordinates, or two numbers cut into a grid."""
 
     def columns_in(formula: Node) -> list[Col | LookupValue]:
         return [part for part in walk(formula) if isinstance(part, Col | LookupValue)]
@@ -107,7 +110,7 @@ def _axes(node: Node, coordinates: Collection[tuple[str | None, str]], values_of
         is_named = bool(_NORTH_WORDS.intersection(name_words(_place_of(column)[1])))
         return is_named, not (np.abs(as_numbers(values_of(column))) > _HIGHEST_LATITUDE).any()
 
-    # Where nothing tells them apart, the latitude is the first, as it is usually written.
+    # If neither names nor values decide, the first column is the latitude, as is usual.
     north, east = sorted(pair, key=northness, reverse=True)
     return east, north
 

@@ -1,4 +1,4 @@
-"""Gives a model's definitions what the user now says of their tables, and notices a declaration that is out of date."""
+"""Applies the user's new declarations of tables to a model's features, and refuses one that is out of date."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -18,10 +18,10 @@ _FACTS = ("known", "period", "since", "until", "order", "observed_from", "zone")
 
 @dataclass(frozen=True)
 class Redeclarations(Printer):
-    """A definition is written with the new facts and read back, so that children and rollups inherit them as usual.
+    """Rewrites a definition as code with the new facts, and parses it again, so that child tables inherit the facts.
 
-    Facts are added to a declaration, since it may hold links and masks that were inferred. Only an `observed_until`
-    that is left out is removed.
+    New facts are added to the old declaration, which may hold inferred links and masks. The exception is
+    `observed_until`: a new declaration without one removes it.
     """
 
     given: Mapping[str, TableSpec] = field(default_factory=dict)
@@ -44,12 +44,15 @@ class Redeclarations(Printer):
 
 
 def unobserved_seconds(problem: Problem) -> float:
-    """How long the target's log goes on after its `observed_until`, where that is one time for all rows."""
+    """Return how far the target's log runs past its `observed_until`, if that is one fixed time, and else 0."""
     return max((seconds_unobserved(problem.batch(), part) for part in problem.question.fixed_ends), default=0.0)
 
 
 def refuse_stale_end(problem: Problem, earlier_seconds: float, redeclared: Mapping[str, TableSpec]) -> None:
-    """Only the user knows how far a longer export is whole. A fit that went on would learn from the old part alone."""
+    """Refuse a refit on a log that has grown past the old `observed_until`, unless the user declared it again.
+
+    The refit would silently ignore the new records, and only the user knows up to when they are complete.
+    """
     for part in problem.question.fixed_ends:
         table, grown = part.table.stored, seconds_unobserved(problem.batch(), part) - earlier_seconds
         if grown > 0 and not any(spec.name in redeclared for spec in (table, *table.ancestors())):

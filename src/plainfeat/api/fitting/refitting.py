@@ -1,8 +1,8 @@
-"""A model's question asked again, of new data."""
+"""Asks a model's question again of new data, for `refit`, `revise` and `backtest`."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from plainfeat.api.asking import arguments
 from plainfeat.api.asking.arguments import Features
@@ -10,7 +10,8 @@ from plainfeat.api.asking.options import DEFAULTS, Options
 from plainfeat.api.asking.request import Request, make_request
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.redeclaring import Redeclarations, refuse_stale_end
-from plainfeat.api.fitting.searching import ModelParts, refuse_options_of_a_search, searched
+from plainfeat.api.fitting.searching import refuse_options_of_a_search, searched
+from plainfeat.api.predictor import Predictor
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.builders.sources import Declaration, declaration_of, declared_columns
@@ -23,40 +24,39 @@ from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.models.bases import Levels
 from plainfeat.models.question import FRESH_SHARE
 from plainfeat.progress import Progress
+from plainfeat.search.discovery import search
 from plainfeat.search.results.findings import SearchRecord
-from plainfeat.tables.formats.databases import rows_among
+from plainfeat.search.tree_discovery import search_for_trees
+from plainfeat.tables.formats.databases import opened, rows_among
 from plainfeat.tables.table import Table
-
-if TYPE_CHECKING:
-    from plainfeat.api.model import Model
 
 
 def refit(
-    model: "Model",
+    model: Predictor,
     rows: Any,
-    tables: Mapping[str, object],
+    tables: object,
     target: Any,
     features: Features | None,
     options: Mapping[str, Any],
-) -> ModelParts:
+) -> Predictor:
     changed = {name: Feature(node) for name, node in arguments.named_nodes(features, "features").items()}
     refuse_options_of_a_search(options)
-    # A time or a column marks the fresh rows of the earlier data only.
-    test = model.question.search.test
-    again = AskedAgain.of(
-        model, rows, tables, target, {"test": FRESH_SHARE if isinstance(test, str) else test, **options}
-    )
-    return again.fitted({**again.features, **changed}, changed)
+    # A time or a column marks the holdout of the earlier data only, so new data gets the default share.
+    test = FRESH_SHARE if isinstance(model.question.search.test, str) else model.question.search.test
+    with opened(tables) as named:
+        again = AskedAgain.of(model, rows, named, target, {"test": test, **options})
+        return again.fitted({**again.features, **changed}, changed)
 
 
 @dataclass(frozen=True)
 class AskedAgain:
-    """The arguments of `discover` that ask a model's own question, with what the user says now.
+    """The arguments of `discover` that repeat a model's question, merged with the arguments that the user gives now.
 
-    features: the model's, with their tables as they are now declared. redeclared: the user's new declarations.
+    features: the model's features, with their tables as they are now declared.
+    redeclared: the user's new declarations of tables.
     """
 
-    model: "Model"
+    model: Predictor
     rows: Any
     tables: Mapping[str, object]
     target: Any
@@ -66,7 +66,9 @@ class AskedAgain:
     progress: Progress
 
     @classmethod
-    def of(cls, model: "Model", rows: Any, tables: Mapping[str, object], target: Any, given: Mapping[str, Any]) -> Self:
+    def of(
+        cls, model: Predictor, rows: Any, tables: Mapping[str, object], target: Any, given: Mapping[str, Any]
+    ) -> Self:
         own, question = model.features, model.question
         arguments.check_given_again(question, target, given)
         stated = [table.spec for table in arguments.declarations(given.get("schema"))]
@@ -95,7 +97,7 @@ class AskedAgain:
 
         options = asked.updated({name: value for name, value in given.items() if name != "progress"})
         earlier = list(map(redeclared.in_table, question.tables))
-        # A table that is declared again keeps the facts that the new declaration is silent on.
+        # A table that is declared again keeps any earlier fact that the new declaration doesn't mention.
         tables_now = [*map(Redeclarations(given={spec.name: spec for spec in earlier}).in_table, stated)]
         tables_now += [spec for spec in earlier if all(spec.name != new.name for new in stated)]
         options = replace(
@@ -111,27 +113,30 @@ class AskedAgain:
         return cls(model, rows, tables, target, options, features, redeclared, progress)
 
     def request(self, features: Mapping[str, Feature], is_searched: bool) -> Request:
-        """All of the data, as a fit of these features, or a search from them, would read it."""
+        """Read all the data, as a fit of these features would, or a search that starts from them."""
         options = replace(self.options, max_features=len(features), meaning=False, text_model=None)
         return self._request(replace(options, candidates=None if is_searched else {}), features, ())
 
-    def fitted(self, features: Mapping[str, Feature], changed: Collection[str] = ()) -> ModelParts:
-        """With just these features."""
+    def fitted(self, features: Mapping[str, Feature], changed: Collection[str] = ()) -> Predictor:
+        """Fit exactly these features. `changed` names those that are new or have a new definition."""
         options = replace(self.options, candidates={}, max_features=len(features), meaning=False, text_model=None)
-        search, request = self.model.question.search, self._request(options, features, changed)
-        return searched(request.keeping(max_features=search.max_features, meaning=search.meaning), self.progress)
+        earlier, request = self.model.question.search, self._request(options, features, changed)
+        return self._run(request.keeping(max_features=earlier.max_features, meaning=earlier.meaning))
 
     def searched(
         self, features: Mapping[str, Feature], changed: Collection[str], dropped: Collection[Node]
-    ) -> ModelParts:
-        """With these features, and others up to `max_features`. Those that are `dropped` never come back."""
+    ) -> Predictor:
+        """Keep these features, and search for more, up to `max_features`. No `dropped` feature is chosen again."""
         offered = self.model.question.search.candidates
         usable = {n: Feature(node) for n, node in (offered or {}).items() if n not in features and self._can_read(node)}
         options = replace(self.options, candidates=None if offered is None else usable)
         request = self._request(options, features, changed)
         turned_down = (*self.model.question.search.turned_down, *dropped)
         request = replace(request, steering=replace(request.steering, turned_down=turned_down))
-        return searched(request.keeping(turned_down=turned_down), self.progress)
+        return self._run(request.keeping(turned_down=turned_down))
+
+    def _run(self, request: Request) -> Predictor:
+        return searched(request, self.progress, search_for_trees if self.model.findings.for_trees else search)
 
     def _can_read(self, node: Node) -> bool:
         names = {name for table, name in columns_read(node) if table is None}
@@ -139,7 +144,7 @@ class AskedAgain:
         return has_columns and all(table.stored.name in self.tables for table in tables_in(node))
 
     def _tables_for(self, options: Options, features: Iterable[Feature]) -> tuple[dict[str, object], list[Declaration]]:
-        """The data and the declarations to read. With nothing to search for, only what the formulas name is read."""
+        """Return the tables and declarations to read. With no search, only tables that a formula names are read."""
         offered = options.candidates.values() if isinstance(options.candidates, Mapping) else ()
         formulas = [each for each in (*features, *offered, self.target, options.where) if isinstance(each, Feature)]
         named = {table.name for each in formulas for table in tables_in(each.node)}
@@ -154,9 +159,9 @@ class AskedAgain:
         declared = [table.spec for table in arguments.declarations(options.schema)]
         specs = [rewrite_table(spec, without_missing_links) for spec in declared]
         specs = [spec for spec in specs if _names_in([spec]) <= given]
-        # A table whose declaration can't be followed is left out, since inferring another would lose what it says.
+        # If a table's parent is missing, the table is left out. Inferring a new declaration could undo a leak guard.
         lost = _names_in(declared) - _names_in(specs) - named if infers else set()
-        # Files are read as they were before: a month of dates such as 02/05 can't say which way round they are.
+        # Files are parsed as they were at fit, because a few dates such as 02/05 don't show whether the day is first.
         readings = self.model.features.readings
         database = Database(self.tables, readings, learning=True)
         tables = {name: data for name, data in self.tables.items() if name not in lost}
@@ -164,7 +169,7 @@ class AskedAgain:
         return tables, list(map(declaration_of, specs))
 
     def _request(self, options: Options, features: Mapping[str, Feature], changed: Collection[str]) -> Request:
-        """The model's features keep their forms, but for those that are `changed`."""
+        """Build the request. A feature that was a category or a target encoding stays one, unless it is `changed`."""
         model, earlier = self.model, self.model.question
         declared = [table.spec for table in arguments.declarations(options.schema)]
         tables, schema = self._tables_for(options, features.values())
@@ -188,14 +193,14 @@ class AskedAgain:
         return request.keeping(candidates=offered, turned_down=earlier.search.turned_down)
 
 
-def own_features(model: "Model") -> list[str]:
-    """Those that the user gave. An older file tells them only until it is refitted."""
+def own_features(model: Predictor) -> list[str]:
+    """Return the names of the features that the user supplied. A file with no provenance shows it by `chosen_in`."""
     if (provenance := model.findings.provenance) is not None:
         return list(provenance.own_features)
     return [feature.name for feature in model.findings.features if feature.chosen_in is None]
 
 
-def _options_of(model: "Model") -> Options:
+def _options_of(model: Predictor) -> Options:
     question, search = model.question, model.question.search
     return replace(
         DEFAULTS,
@@ -205,8 +210,8 @@ def _options_of(model: "Model") -> Options:
         weight=None if "weight" in question.unnamed else question.weight,
         exposure=question.exposure,
         split=question.split,
-        positive=model.additive.task.positive if model.task == "binary" else None,
-        task="regression" if model.task == "regression" else "classification",
+        positive=model.additive.task.positive,
+        task="regression" if model.additive.task.name == "regression" else "classification",
         metric=model.findings.metric,
         exclude=_banned(model),
         test=search.test,
@@ -219,14 +224,14 @@ def _options_of(model: "Model") -> Options:
     )
 
 
-def _banned(model: "Model") -> list[str]:
-    """A column that marked the fresh rows is no feature, even when other rows are held out."""
+def _banned(model: Predictor) -> list[str]:
+    """Return what the user excluded, and any column that marked the holdout, which must never become a feature."""
     search, columns = model.question.search, {column.name for column in model.findings.columns if not column.table}
     is_column = isinstance(search.test, str) and (search.test in columns or not search.test[:4].isdigit())
     return [*search.exclude, *([str(search.test)] if is_column else [])]
 
 
 def _names_in(specs: Iterable[TableSpec]) -> set[str]:
-    """Of these tables, their parents, and the lookups that any of them links to."""
+    """Return the names of these tables, of their parents, and of the lookups that any of them links to."""
     owners = [table for spec in specs for table in (spec.stored, *spec.stored.ancestors())]
     return {table.name for owner in owners for table in (owner, *owner.linked())}

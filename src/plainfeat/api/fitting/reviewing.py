@@ -1,7 +1,9 @@
-"""Looks at a new model as a reviewer would: by period, by segment and by protected group."""
+"""Gathers the evidence for a model's reviewer: proxies, holdout scores by segment, and the provenance."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import version
 
 import numpy as np
 import polars as pl
@@ -9,10 +11,10 @@ import polars as pl
 from plainfeat.api.asking.named_columns import column_node, values_to_segment
 from plainfeat.api.asking.request import Request
 from plainfeat.definitions.columns import QUANTITY_KINDS, Kind
-from plainfeat.definitions.nodes import Col, Node
+from plainfeat.definitions.nodes import Col, Node, TableSpec
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.inference.columns.profiles import sample_of
-from plainfeat.inference.problem import Problem
+from plainfeat.inference.problem import Problem, microseconds
 from plainfeat.models.bases import FEWEST_ROWS, Indices
 from plainfeat.models.effects import spread_of
 from plainfeat.models.fairness import FALSE_ALARMS, LEAST_ASSOCIATION, association
@@ -21,11 +23,10 @@ from plainfeat.search.discovery import Discovery
 from plainfeat.search.results.breakdowns import MOST_SEGMENTS, Predictions
 from plainfeat.search.results.final_fit import Fitted
 from plainfeat.search.results.findings import Findings
-from plainfeat.search.results.review import Breakdown, HoldoutReview, Proxy
+from plainfeat.search.results.review import Breakdown, Extent, HoldoutReview, Provenance, Proxy
+from plainfeat.thresholds import SAMPLE_ROWS
 
 _SEGMENTED_KINDS = QUANTITY_KINDS | {Kind.CATEGORY, Kind.ORDERED, Kind.FLAG}
-# More rows than this show no more proxies.
-_MOST_ROWS = 50_000
 
 
 def reviewed(request: Request, found: Discovery) -> Findings:
@@ -52,11 +53,11 @@ def reviewed(request: Request, found: Discovery) -> Findings:
 
 
 def _proxies(problem: Problem, fitted: Fitted, protected: Mapping[str, Node]) -> tuple[Proxy, ...]:
-    rows = fitted.rows[sample_of(len(fitted.rows), _MOST_ROWS)]
+    rows = fitted.rows[sample_of(len(fitted.rows), SAMPLE_ROWS)]
     weights, cases = problem.weights[rows], problem.cases[rows]
-    # An entity's rows share its protected values, so together they are worth one row.
+    # An entity's rows share its protected values, so the effective sample size counts entities.
     masses = np.bincount(problem.entities[rows], weights)
-    worth = masses.sum() ** 2 / (masses**2).sum()
+    effective_rows = masses.sum() ** 2 / (masses**2).sum()
     features = {}
     for term in fitted.model.terms:
         (values,) = problem.batch(rows).values([fitted.features[term.feature]])
@@ -67,7 +68,7 @@ def _proxies(problem: Problem, fitted: Fitted, protected: Mapping[str, Node]) ->
     for column, node in protected.items():
         groups = segments_of(values_to_segment(node, problem, rows), cases, MOST_SEGMENTS).codes
         for name, codes in features.items():
-            strength, p_value = association(groups, codes, weights, worth)
+            strength, p_value = association(groups, codes, weights, effective_rows)
             if strength >= LEAST_ASSOCIATION and p_value * len(protected) * len(features) < FALSE_ALARMS:
                 proxies.append(Proxy(column, name, round(strength, 2)))
     return tuple(sorted(proxies, key=lambda proxy: -proxy.strength))
@@ -97,7 +98,7 @@ def _holdout_review(request: Request, found: Discovery, judged: Fitted, protecte
 
 
 def _attributes(request: Request, found: Discovery, rows: Indices) -> dict[str, pl.Series]:
-    """The usable columns of the rows and their lookups. One that gives the outcome away would always show a bias."""
+    """Return the usable columns of the rows and their lookups. A leaky column would always show a bias."""
     problem = request.problem
     lookups = [spec for spec in request.reading.tables if spec.role == "lookup"]
     nodes = {}
@@ -106,3 +107,45 @@ def _attributes(request: Request, found: Discovery, rows: Indices) -> dict[str, 
         if column.kind in _SEGMENTED_KINDS and not column.left_out and (node := column_node(name, problem, lookups)):
             nodes[name] = node
     return dict(zip(nodes, problem.batch(rows).values(list(nodes.values())), strict=True))
+
+
+def provenance_of(request: Request, found: Discovery) -> Provenance:
+    problem, split = request.problem, found.split
+    specs = {spec.name: spec for table in request.reading.tables for spec in (table.stored, *table.linked())}
+    parts = {
+        "Rows with a usable outcome": np.arange(len(problem)),
+        "Used to choose the features": split.development,
+        "Held out for the score": split.fresh,
+        "Used to fit the final effects": found.fitted.rows,
+    }
+    given = Extent("The rows", problem.given.height)
+    return Provenance(
+        datetime.now(UTC).date().isoformat(),
+        version("plainfeat"),
+        (given, *(_of_table(problem, spec) for name, spec in specs.items() if name not in request.steering.exclude)),
+        tuple(_of_rows(problem, name, rows) for name, rows in parts.items() if len(rows)),
+        tuple(name for name in found.fitted.features if name in request.own_features),
+    )
+
+
+def _of_table(problem: Problem, spec: TableSpec) -> Extent:
+    name = f"{spec.name} (a sample)" if spec.name in problem.sampled else spec.name
+    height = problem.database.table(spec.name).height
+    if spec.time is None or spec.is_untimed or (times := problem.database.time_column(spec).drop_nulls()).is_empty():
+        return Extent(name, height)
+    if spec.time_unit:
+        return Extent(name, height, *_span(problem, microseconds(times)))
+    return Extent(name, height, *times.gather([times.arg_min() or 0, times.arg_max() or 0]).dt.strftime("%Y-%m-%d"))
+
+
+def _of_rows(problem: Problem, name: str, rows: Indices) -> Extent:
+    count = len(np.unique(problem.places[rows]))
+    if problem.cases[rows].sum() < FEWEST_ROWS:
+        return Extent(name, count)
+    first, last = (None, None) if problem.at is None else _span(problem, problem.at[rows])
+    average = np.average(problem.outcomes[rows], axis=0, weights=problem.weights[rows])
+    return Extent(name, count, first, last, tuple(average.tolist()))
+
+
+def _span(problem: Problem, times: Indices) -> tuple[str, str]:
+    return problem.time_words(int(times.min())), problem.time_words(int(times.max()))

@@ -1,36 +1,34 @@
-"""`Model.revise`: the search goes on from a model, with features turned down or put in."""
+"""`Model.revise`: continues the search from a model, with some features dropped or added."""
 
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from plainfeat.api.asking import arguments
 from plainfeat.api.asking.arguments import Features
 from plainfeat.api.asking.protection import reads_protected
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.refitting import AskedAgain
-from plainfeat.api.fitting.searching import ModelParts
+from plainfeat.api.predictor import Predictor
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.wording.words import listed
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.inference.columns.profiles import reads_excluded
 from plainfeat.models.metrics import METRICS, metric_words
 from plainfeat.search.results.findings import FreshResult, SearchRecord
-
-if TYPE_CHECKING:
-    from plainfeat.api.model import Model
+from plainfeat.tables.formats.databases import opened
 
 
 def revise(
-    model: "Model",
+    model: Predictor,
     rows: Any,
-    tables: Mapping[str, object],
+    tables: object,
     target: Any,
     drop: str | Iterable[str] | None,
     add: Features | None,
     options: Mapping[str, Any],
-) -> ModelParts:
+) -> Predictor:
     own, record = model.features, model.findings.record or SearchRecord()
     dropped = list(dict.fromkeys(_name_of(own, text) for text in arguments.names(drop, "drop")))
     added = {name: Feature(node) for name, node in arguments.named_nodes(add, "add").items()}
@@ -50,20 +48,17 @@ def revise(
         raise PlainfeatError(f'The model has a feature "{name}" already. Drop that one, or use another name.')
 
     most = max(len(own), len(kept) + len(added))
-    again = AskedAgain.of(model, rows, tables, target, {"max_features": most, **options})
-    features = {name: again.features[name] for name in kept} | added
-    revised = again.searched(features, added, [own[name].node for name in dropped])
+    with opened(tables) as named:
+        again = AskedAgain.of(model, rows, named, target, {"max_features": most, **options})
+        features = {name: again.features[name] for name in kept} | added
+        revised = again.searched(features, added, [own[name].node for name in dropped])
+        findings = revised.findings
+        before = _earlier_holdout(again, findings.fresh) if findings.fresh else None
 
-    findings, fresh = revised.findings, revised.findings.fresh
     filling = {name: feature for name, feature in revised.features.items() if name not in features}
     notes = [_change_words(gone, added, filling, len(features) < len(own))]
-    if fresh is not None:
-        before = model.findings.fresh
-        if before is None or not _are_same_rows(before, fresh):
-            # The earlier model may read what is protected only now.
-            unprotected = replace(again, options=replace(again.options, protected=None))
-            before = unprotected.fitted(again.features).findings.fresh
-        notes += [] if before is None else [_cost_words(findings.metric, before, fresh, record.looks + 1)]
+    if before is not None and findings.fresh is not None:
+        notes.append(_cost_words(findings.metric, before, findings.fresh, record.looks + 1))
     chosen_in = {each.name: each.chosen_in for each in model.findings.features if each.name in kept}
     findings = replace(
         findings,
@@ -71,20 +66,26 @@ def revise(
         notes=(*notes, *findings.notes),
         record=findings.record and replace(findings.record, looks=record.looks + 1),
     )
-    return revised._replace(findings=findings)
+    return replace(revised, findings=findings)
 
 
 def _name_of(features: FeatureSet, text: str) -> str:
-    """A feature goes by its name or its sentence."""
+    """Return the name of the feature whose name or sentence is `text`."""
     names = {feature.describe(): name for name, feature in features.items()} | {name: name for name in features}
     if text not in names:
         raise PlainfeatError(f'The model has no feature "{text}" to drop. {did_you_mean(text, features)}')
     return names[text]
 
 
-def _are_same_rows(one: FreshResult, other: FreshResult) -> bool:
-    """The naive reference reads no feature, so it scores the same only on the same labels."""
-    return one.label == other.label and one.references[0] == other.references[0]
+def _earlier_holdout(again: AskedAgain, now: FreshResult) -> FreshResult | None:
+    """Return the earlier model's result on the same holdout as `now`. If the rows differ, fit that model again."""
+    saved = again.model.findings.fresh
+    # The naive baseline reads no feature, so an equal score shows that the labels are the same.
+    if saved is not None and (saved.label, saved.references[0]) == (now.label, now.references[0]):
+        return saved
+    # The earlier model may read a column that has only now been protected.
+    unprotected = replace(again, options=replace(again.options, protected=None))
+    return unprotected.fitted(again.features).findings.fresh
 
 
 def _change_words(
@@ -93,7 +94,9 @@ def _change_words(
     changes = {"Turned down": dropped, "Put in": added, "The search filled the gap with": filling}
     quoted = {change: [f'"{feature.describe()}"' for feature in own.values()] for change, own in changes.items()}
     told = [f"{change} {listed(sentences)}." for change, sentences in quoted.items() if sentences]
-    return " ".join([*told, *["Nothing else was worth the place."] * (has_gap and not filling)])
+    if has_gap and not filling:
+        told.append("Nothing else was worth the place.")
+    return " ".join(told)
 
 
 def _cost_words(metric: str, before: FreshResult, after: FreshResult, looks: int) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from plainfeat.api.asking import arguments
 from plainfeat.api.asking.arguments import Features
@@ -10,34 +10,24 @@ from plainfeat.api.asking.options import DEFAULTS, Options
 from plainfeat.api.asking.request import Request
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.descriptives import descriptives_of
-from plainfeat.api.fitting.provenance import provenance_of
 from plainfeat.api.fitting.redeclaring import unobserved_seconds
-from plainfeat.api.fitting.reviewing import reviewed
+from plainfeat.api.fitting.reviewing import provenance_of, reviewed
 from plainfeat.api.fitting.training import Training
 from plainfeat.api.monitoring import fitted_statistics
+from plainfeat.api.predictor import Predictor
 from plainfeat.definitions.nodes import TableSpec, aggregates_in
 from plainfeat.definitions.windows import PreviousCalendar
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.problem import Problem
 from plainfeat.inference.schema.joins import joins_of
 from plainfeat.inference.schema.words import schema_words
-from plainfeat.models.additive import AdditiveModel
-from plainfeat.models.question import Question
 from plainfeat.progress import Progress
 from plainfeat.search.discovery import Discovery, search
-from plainfeat.search.results.findings import Findings, SearchRecord
+from plainfeat.search.results.findings import SearchRecord
 from plainfeat.search.steering import Steering
 from plainfeat.search.validation.cycles import CycleScores, scores_by_cycle
 
 Search = Callable[[Problem, Sequence[TableSpec], Steering, Progress], Discovery]
-
-
-class ModelParts(NamedTuple):
-    features: FeatureSet
-    additive: AdditiveModel
-    question: Question
-    findings: Findings
-    training: Training
 
 
 def refuse_options_of_a_search(options: Mapping[str, Any]) -> None:
@@ -46,14 +36,18 @@ def refuse_options_of_a_search(options: Mapping[str, Any]) -> None:
 
 
 def keeping_all(features: Features, options: Mapping[str, Any]) -> Options:
-    """The options of a search that has nothing to choose."""
+    """Return the options for a search that keeps exactly these features, as `fit` does."""
     refuse_options_of_a_search(options)
     count = len(arguments.named_nodes(features, "features"))
     return replace(DEFAULTS.updated(options), include=features, candidates={}, max_features=count)
 
 
-def searched(request: Request, progress: Progress, search: Search = search) -> ModelParts:
-    """Unless the user chose when to predict, calendar windows give way to rolling ones that hold on more days."""
+def searched(request: Request, progress: Progress, search: Search = search) -> Predictor:
+    """Run the search, and check that its model holds on every day of the week and month.
+
+    A model with calendar windows may hold only early in a period. If the user didn't choose the days of prediction,
+    the search then runs again with rolling windows, and the model that holds on more days is kept.
+    """
 
     def attempt(problem: Problem) -> tuple[Discovery, list[CycleScores]]:
         found = search(problem, request.reading.tables, request.steering, progress)
@@ -73,7 +67,7 @@ def searched(request: Request, progress: Progress, search: Search = search) -> M
     return _parts_of(request, replace(found, findings=replace(found.findings, off_cycle=failing, notes=notes)))
 
 
-def _parts_of(request: Request, found: Discovery) -> ModelParts:
+def _parts_of(request: Request, found: Discovery) -> Predictor:
     problem, reading = request.problem, request.reading
     learned = (*(term.basis for term in found.fitted.model.terms), found.findings.for_trees)
     features = FeatureSet.frozen(found.fitted.features, problem.batch(), problem.columns, learned)
@@ -89,4 +83,4 @@ def _parts_of(request: Request, found: Discovery) -> ModelParts:
     )
     if findings.for_trees is None:
         findings = replace(findings, descriptives=descriptives_of(problem, found.fitted, findings.columns))
-    return ModelParts(features, found.fitted.model, request.question, findings, Training(problem, found.fitted))
+    return Predictor(features, found.fitted.model, request.question, findings, Training(problem, found.fitted))

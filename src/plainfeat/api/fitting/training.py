@@ -1,4 +1,4 @@
-"""The rows that a model learned from, as a matrix that another model can safely be trained on."""
+"""A model's training rows, as a matrix on which another model can be trained without target leakage."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.results import in_frame_type_of
 from plainfeat.definitions.nodes import Col
 from plainfeat.engine.batch import Batch
 from plainfeat.inference.problem import Problem
@@ -16,47 +17,47 @@ from plainfeat.search.results.final_fit import Fitted
 
 @dataclass(frozen=True)
 class Training:
-    """It refers to the user's tables, so it is neither saved nor pickled."""
+    """The training data of a fit. It refers to the user's tables, so it is neither saved nor pickled."""
 
     problem: Problem
     fitted: Fitted
 
     def values(self, features: FeatureSet) -> pl.DataFrame:
-        """A row whose label a learned table holds gets the value that other rows taught."""
+        """Return the features' values for every given row. Target encodings have their cross-fitted values."""
         problem = self.problem
         batch = Batch(problem.database, problem.given, problem.time, problem.columns)
-        values = dict(zip(features, batch.values(features.plan), strict=True))
+        values = features.values_for(batch)
         order = np.arange(problem.given.height)
         order[problem.places[self.fitted.rows]] = len(order) + np.arange(len(self.fitted.rows))
         if problem.at is not None:
-            # Every label that the tables hold came after these rows.
+            # Every label in the encodings is later than these skipped rows, so they get a null.
             order[problem.places[self.fitted.skipped]] = len(order) + len(self.fitted.rows)
         for name, own in self.fitted.cross_fitted.items():
             values[name] = pl.concat([values[name], own.cast(values[name].dtype).extend_constant(None, 1)])[order]
         return pl.DataFrame(values) if values else pl.DataFrame(height=len(order))
 
     def give_back(self, frame: pl.DataFrame) -> Any:
-        """As the kind of frame that went in: the rows, or the log that they were made from."""
-        rows, population = self.problem.given, self.problem.question.population
-        if population is not None:
-            # With none of the log's rows, so that a pandas index is never carried over.
-            rows = self.problem.database.table(population.table.stored.name).take(np.empty(0, np.int64))
-        return rows.give_back(frame)
+        """Convert `frame` to the type that the user gave: that of the rows, or of the log that they were made from."""
+        if (population := self.problem.question.population) is None:
+            return self.problem.given.give_back(frame)
+        return in_frame_type_of(self.problem.database.table(population.table.stored.name), frame)
 
-    def target(self) -> pl.Series:
+    def target(self) -> Any:
         problem = self.problem
         labels = problem.labels if problem.question.exposure is None else pl.Series(problem.outcomes[:, 0])
-        return self._for_given_rows(labels).alias("target")
+        return self.give_back(self._for_given_rows(labels).to_frame("target"))["target"]
 
-    def weight(self) -> pl.Series:
-        """The exposure, times weights that average 1. A row of counts that was split into cases gets their total."""
+    def weight(self) -> Any:
+        """Return the exposure times weights that average 1. A row that was split into cases gets their total."""
         problem, name = self.problem, self.problem.question.exposure
         totals = np.bincount(problem.places, problem.weights)[problem.places]
         exposures = np.ones(len(problem)) if name is None else as_numbers(problem.batch().values([Col(name)])[0])
         weights = self._for_given_rows(pl.Series(totals / exposures))
-        return (weights / weights.mean() * self._for_given_rows(pl.Series(exposures))).alias("weight")
+        weights = weights / weights.mean() * self._for_given_rows(pl.Series(exposures))
+        return self.give_back(weights.to_frame("weight"))["weight"]
 
     def _for_given_rows(self, values: pl.Series) -> pl.Series:
+        """Spread the usable rows' values over all the given rows, with nulls for the others."""
         problem = self.problem
         usable = np.setdiff1d(np.arange(len(problem)), self.fitted.skipped)
         order = np.full(problem.given.height, len(problem))

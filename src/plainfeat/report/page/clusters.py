@@ -1,4 +1,4 @@
-"""A grouping of candidates, laid out as a tree and a correlation map in one order. It needs no model."""
+"""Lays out the clustering of candidates as a dendrogram and a correlation heat map, in the same order."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class Leaf:
 
 @dataclass(frozen=True)
 class Tree:
-    """Each fork joins two earlier nodes at a distance. Nodes are numbered leaves first, then forks."""
+    """A dendrogram. Each fork is two earlier nodes and their distance. Leaves are numbered first, and then forks."""
 
     leaves: list[Leaf]
     forks: list[tuple[int, int, float]]
@@ -25,7 +25,7 @@ class Tree:
 
 
 def tree_of(grouping: Grouping) -> Tree | None:
-    """None where there is nothing to join."""
+    """Return the dendrogram, or None if there are fewer than two candidates."""
     if not grouping.merges:
         return None
     members = {member.name: member for group in grouping.groups for member in group.members}

@@ -1,4 +1,4 @@
-"""The numbers behind each feature's chart. Effects are scores against the average row; the browser words the axis."""
+"""The data for each feature's chart. Effects are scores relative to the average row, which the browser labels."""
 
 from dataclasses import dataclass, replace
 
@@ -16,16 +16,17 @@ from plainfeat.models.value_names import MISSING, level_words, number_and_group
 from plainfeat.report.cards import FeatureCard, labelled
 from plainfeat.report.page.value_axis import Bar, value_axis
 from plainfeat.report.wording import share_words
+from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, Z_95
 
 # As many lines as there are colours that colour-blind readers can tell apart.
 _MOST_SERIES = 6
-_MOST_LINES, _MOST_NAMED_ON_A_LINE = 14, 6
-_ERRORS_IN_INTERVAL = 1.96
+# A label names this many pooled values, and counts the rest.
+_MOST_NAMED_ON_A_LINE = 2 * MOST_NAMED
 
 
 @dataclass(frozen=True)
-class Series:
-    """A number for each drawn slot. `margins` are half the 95% interval."""
+class EffectSeries:
+    """One line or set of dots: an effect for each knot or category. `margins` are half of the 95% interval."""
 
     name: str | None
     effects: list[float]
@@ -34,13 +35,15 @@ class Series:
 
 @dataclass(frozen=True)
 class CurveChart:
-    """Each series ends with its effect when missing, which is drawn if `missing` names it.
+    """The chart of a numeric feature.
 
-    `stops` and `bars` are those of `ValueAxis`. `steps` name the values 1, 2, ... `legend` says what the series are.
+    series: the last effect of each is that of a missing value. It is drawn if `missing` has a label for it.
+    stops, bars: as in `ValueAxis`. steps: the labels of an ordered category's values 1, 2, and so on.
+    legend: the title of the legend, if there are several series.
     """
 
     curve: Knots
-    series: list[Series]
+    series: list[EffectSeries]
     stops: list[float]
     bars: list[Bar]
     missing: str | None
@@ -54,7 +57,7 @@ class CurveChart:
 @dataclass(frozen=True)
 class LevelChart:
     names: list[str]
-    series: list[Series]
+    series: list[EffectSeries]
     shares: list[float]
     share_words: list[str]
     legend: str | None
@@ -74,7 +77,7 @@ def effect_chart(model: AdditiveModel, card: FeatureCard) -> CurveChart | LevelC
         chart = _curve_chart(card, term.basis, series, card.label)
     if model.scale is not Scale.CLASSES:
         return chart
-    left_off = f" The {len(outputs)} classes that it moves most." * (len(outputs) < len(model.baseline))
+    left_off = f" The {len(outputs)} classes that it moves most." if len(outputs) < len(model.baseline) else ""
     return replace(chart, legend="Class", caption=(chart.caption + left_off).strip())
 
 
@@ -85,14 +88,17 @@ def _outputs_drawn(model: AdditiveModel, term: Term) -> dict[int, str | None]:
     return {output: level_words(model.task.classes[output]) for output in sorted(moved_most)}
 
 
-def _series(name: str | None, term: Term, slots: np.ndarray, output: int) -> Series:
-    margins = [float(f"{_ERRORS_IN_INTERVAL * term.errors[slot][output]:.3g}") for slot in slots]
+def _series(name: str | None, term: Term, slots: np.ndarray, output: int) -> EffectSeries:
+    margins = [float(f"{Z_95 * term.errors[slot][output]:.3g}") for slot in slots]
     effects = term.effect_table[slots, output] - average_effects(term)[output]
-    return Series(name, [float(f"{effect:.5g}") for effect in effects], margins)
+    return EffectSeries(name, [float(f"{effect:.5g}") for effect in effects], margins)
 
 
 def _pools_drawn(card: FeatureCard, levels: Levels, most: int) -> tuple[dict[Pool, float], int]:
-    """Those that the effect's words cite and then the commonest, with their shares, and how many there are."""
+    """Return the pools of categories to draw, with their shares of the rows, and the number of pools in all.
+
+    Pools that the effect's sentence names are chosen first, and then the commonest.
+    """
     shares = np.reshape(card.term.shares, (levels.size, -1)).sum(axis=1)
     pools = pools_of(levels, card.term.effect_table.reshape(levels.size, -1))
     sizes = {pool: float(shares[list(pool.slots)].sum()) for pool in pools}
@@ -102,8 +108,8 @@ def _pools_drawn(card: FeatureCard, levels: Levels, most: int) -> tuple[dict[Poo
 
 
 def _level_chart(card: FeatureCard, basis: Levels, outputs: dict[int, str | None]) -> LevelChart:
-    """Values that have an order are in it, and others by their effect."""
-    term, (shares, count) = card.term, _pools_drawn(card, basis, _MOST_LINES)
+    """Return the chart of a categorical feature. Categories with no natural order are sorted by their effect."""
+    term, (shares, count) = card.term, _pools_drawn(card, basis, MOST_LISTED)
     pools = list(shares)
     if len(outputs) == 1:
         pools.sort(key=lambda pool: (card.names.place_of(pool), -term.effects[pool.slots[0]][0]))
@@ -114,7 +120,7 @@ def _level_chart(card: FeatureCard, basis: Levels, outputs: dict[int, str | None
         [shares[pool] for pool in pools],
         [share_words(shares[pool]) if shares[pool] else "" for pool in pools],
         None,
-        f"{len(pools)} of its {count} lines; the scorecard has them all." * (len(pools) < count),
+        f"{len(pools)} of its {count} lines; the scorecard has them all." if len(pools) < count else "",
     )
 
 
@@ -130,15 +136,15 @@ def _chart_of_curves(card: FeatureCard, basis: Curves, outputs: dict[int, str | 
     number, group = number_and_group(card.node) or (card.node, card.node)
     chart = _curve_chart(card, basis.curve, series, labelled(capitalised(phrase(number)), card.unit))
     remarks = [
-        "One curve, with a multiplier for each group." * (term.multipliers is not None),
-        f"{len(pools)} of its {count} groups; the scorecard has them all." * (len(pools) < count),
-        f"For the class {outputs[output]}." * bool(outputs[output]),
+        "One curve, with a multiplier for each group." if term.multipliers is not None else "",
+        f"{len(pools)} of its {count} groups; the scorecard has them all." if len(pools) < count else "",
+        f"For the class {outputs[output]}." if outputs[output] else "",
         chart.caption,
     ]
     return replace(chart, legend=capitalised(phrase(group)), caption=" ".join(filter(None, remarks)))
 
 
-def _curve_chart(card: FeatureCard, basis: Knots, series: list[Series], label: str) -> CurveChart:
+def _curve_chart(card: FeatureCard, basis: Knots, series: list[EffectSeries], label: str) -> CurveChart:
     shares = np.reshape(card.term.shares, (-1, basis.size)).sum(axis=0)
     steps = [level_words(level) for level in card.names.steps]
     missing = card.names.missing if shares[-1] else None
@@ -147,7 +153,7 @@ def _curve_chart(card: FeatureCard, basis: Knots, series: list[Series], label: s
 
 
 def least_span(model: AdditiveModel) -> float:
-    """The least range of an effect's axis, so that a tiny effect looks tiny."""
+    """Return the least range of an effect's axis, so that a tiny effect looks tiny."""
     if model.scale is not Scale.ADDS:
         return 0.1
     largest = max((float(np.sqrt(spread_of(term).max())) for term in model.terms), default=0)

@@ -13,7 +13,10 @@ _SERIES = 4
 
 @dataclass(frozen=True)
 class SeriesChart:
-    """A point is a start, as a number or as milliseconds on the wall clock, and then its value or its three."""
+    """One entity's chart. A point of `past` is (start, actual), and one of `ahead` is (start, prediction, low, high).
+
+    With `has_dates`, a start is in milliseconds since 1970, on the local clock.
+    """
 
     label: str
     has_dates: bool
@@ -28,7 +31,7 @@ class ForecastCharts:
 
 
 def few_series(forecast: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
-    """The keys of the series with the largest forecast, the smallest, and some evenly between."""
+    """Return the keys of the series with the largest forecast, the smallest, and some evenly between."""
     if not key:
         return forecast.head(1)
     ranked = forecast.group_by(key, maintain_order=True).agg(pl.sum("prediction"))

@@ -1,4 +1,4 @@
-"""The tables as a tree that grows from the rows, each under the one that leads to it."""
+"""The joins as a tree: the rows are the root, and each table is under the table that it joins to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,5 +1,8 @@
-"""A summary as one HTML page that needs nothing else. Its charts are drawn in the browser, by Observable Plot."""
+"""Writes a summary as one self-contained HTML page. Observable Plot draws its charts in the browser."""
 
+from os import PathLike
+
+from plainfeat.definitions.columns import Kind
 from plainfeat.definitions.wording.words import capitalised
 from plainfeat.inference.findings import ColumnFinding
 from plainfeat.models.metrics import METRICS
@@ -13,12 +16,12 @@ from plainfeat.report.page.joins import join_tree
 from plainfeat.report.page.timeline import timeline
 from plainfeat.report.page.what_if import what_if
 from plainfeat.report.question_words import odds_subject
-from plainfeat.report.rendering import render
+from plainfeat.report.rendering import write_page
 from plainfeat.report.scorecards.banded_sheet import banded_sheet
 from plainfeat.report.scorecards.score_sheet import score_sheet
 from plainfeat.report.structure import StructureSummary
 from plainfeat.report.summary import Background, Summary
-from plainfeat.report.validation import proxy_exhibits, record_exhibits, validation_exhibits
+from plainfeat.report.validation import validation_exhibits
 from plainfeat.report.why_not import passed_over
 
 # A scorecard with more numbers than this would take the page past 3 MB.
@@ -26,12 +29,17 @@ _MOST_SCORECARD_NUMBERS = 15_000
 _MOST_PASSED_OVER = 100
 
 
-def as_page(
-    summary: Summary, note: str | None = None, forecast: ForecastCharts | None = None, backtest: Backtest | None = None
-) -> str:
+def write_model_page(
+    path: str | PathLike[str],
+    summary: Summary,
+    note: str | None,
+    forecast: ForecastCharts | None,
+    backtest: Backtest | None = None,
+) -> None:
     model, findings = summary.model, summary.findings
     numbers = sum(term.effect_table.size for term in model.terms)
-    return _page(
+    _write(
+        path,
         "model.html",
         summary,
         note,
@@ -53,19 +61,32 @@ def as_page(
     )
 
 
-def as_structure_page(summary: StructureSummary, note: str | None = None) -> str:
+def write_structure_page(path: str | PathLike[str], summary: StructureSummary, note: str | None) -> None:
     tree = tree_of(summary.findings.grouping)
-    return _page("structure.html", summary, note, title="What structure the data has", tree=tree)
+    _write(path, "structure.html", summary, note, title="What structure the data has", tree=tree)
 
 
-def as_found_page(summary: FoundSummary, note: str | None = None) -> str:
-    findings = summary.findings
-    exhibits = [*record_exhibits(summary), *proxy_exhibits(summary)]
-    return _page("found.html", summary, note, title=summary.title, joins=join_tree(findings.joins), exhibits=exhibits)
+def write_found_page(
+    path: str | PathLike[str], summary: FoundSummary, note: str | None, backtest: Backtest | None
+) -> None:
+    _write(
+        path,
+        "found.html",
+        summary,
+        note,
+        title=summary.title,
+        metric=METRICS[summary.findings.metric],
+        joins=join_tree(summary.findings.joins),
+        exhibits=validation_exhibits(summary, backtest),
+    )
 
 
-def _page(template: str, summary: Background | StructureSummary, note: str | None, **values: object) -> str:
+def _write(
+    path: str | PathLike[str], template: str, summary: Background | StructureSummary, note: str | None, **values: object
+) -> None:
     kinds_by_table: dict[str | None, dict[str, list[ColumnFinding]]] = {}
     for column in summary.findings.columns:
-        kinds_by_table.setdefault(column.table, {}).setdefault(column.kind, []).append(column)
-    return render(template, note=note, summary=summary, findings=summary.findings, kinds=kinds_by_table, **values)
+        # A column that may not be read is never profiled, and has "text" as a placeholder for its kind.
+        kind = "not read" if column.left_out and column.kind == Kind.TEXT else column.kind
+        kinds_by_table.setdefault(column.table, {}).setdefault(kind, []).append(column)
+    write_page(path, template, note=note, summary=summary, findings=summary.findings, kinds=kinds_by_table, **values)

@@ -1,4 +1,4 @@
-"""Each feature's window and the target's, laid against the prediction time."""
+"""A chart of each feature's window and the target's window, relative to the prediction time."""
 
 import math
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ _BEGINNING: Moment = (-math.inf, "all history")
 
 @dataclass(frozen=True)
 class Bar:
-    """`start` and `end` are positions among the ticks, which are evenly spaced: an hour and a year can both be seen."""
+    """One window. `start` and `end` index the ticks, which are evenly spaced so that an hour shows beside a year."""
 
     row: int
     start: int
@@ -44,7 +44,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Timeline:
+class WindowChart:
     labels: list[str]
     ticks: list[str]
     now: int
@@ -52,8 +52,8 @@ class Timeline:
     has_calendar_windows: bool
 
 
-def timeline(summary: Summary) -> Timeline | None:
-    """None for a model that reads no history and has no horizon."""
+def timeline(summary: Summary) -> WindowChart | None:
+    """Return the chart, or None for a model that reads no history and has no horizon."""
     windows = [[part.window for part in windowed_parts(card.node)] for card in summary.features]
     outcome = _outcome_spans(summary)
     if not outcome and not any(windows):
@@ -64,7 +64,7 @@ def timeline(summary: Summary) -> Timeline | None:
         rows, labels = [*rows, outcome], [*labels, f"To predict: {summary.title}"]
     words = dict(sorted({_NOW, *(moment for row in rows for span in row for moment in span[:2])}))
     position = {seconds: index for index, seconds in enumerate(words)}
-    return Timeline(
+    return WindowChart(
         labels,
         list(words.values()),
         position[0],

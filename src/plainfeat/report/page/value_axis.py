@@ -6,14 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from plainfeat.models.bases import Floats, Knots
-from plainfeat.models.histogram import Histogram
+from plainfeat.models.histogram import THIN_TAIL, Histogram
 from plainfeat.report.wording import shown_value
+from plainfeat.thresholds import NOTABLE_SHARE
 
-# Without a histogram, a chart leaves out end pieces that hold less than this share of the rows.
-_THIN_TAIL = 0.015
-# A rise or fall off the chart is brought into view if it is this share of the curve's height.
-_NOTABLE_CHANGE = 0.1
-# An even axis is given up if four fifths of the rows would stand on less than this share of it.
+# If the middle 80% of the rows would take less than this share of a linear axis, the axis is made uneven.
 _LEAST_ROOM = 0.15
 
 Bar = tuple[float, float, float]
@@ -21,7 +18,7 @@ Bar = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class ValueAxis:
-    """The stretch between each two `stops` gets the same width. Each bar is its two ends and its height."""
+    """An axis on which `stops` are evenly spaced. Each bar of the histogram is (start, end, height)."""
 
     stops: list[float]
     bars: list[Bar]
@@ -29,7 +26,7 @@ class ValueAxis:
 
 
 def value_axis(curve: Knots, histogram: Histogram | None, shares: Floats, heights: Floats) -> ValueAxis:
-    """`shares` has the rows at each knot, and `heights` has a row of effects at the knots for each drawn line."""
+    """Choose the axis. `shares` has the share of rows at each knot, and `heights` each line's effects at the knots."""
     knots = np.array(curve.knots)
     bars = _histogram_bars(histogram) if histogram else _usual_bars(knots, shares)
     low, high = bars[0][0], bars[-1][1]
@@ -48,11 +45,11 @@ def value_axis(curve: Knots, histogram: Histogram | None, shares: Floats, height
 
 
 def _turns_past(end: float, knots: Floats, heights: Floats) -> bool:
-    """Whether a line, past `end`, goes another way than it does at `end`."""
+    """Whether any line clearly changes direction beyond `end`, so that cutting the chart there would mislead."""
     changes, last_drawn = np.diff(heights), max(int(np.searchsorted(knots, end)) - 1, 0)
     later = changes[:, last_drawn:]
     against = np.where(np.sign(later) == np.sign(later[:, :1]), 0, np.abs(later))
-    return bool(against.sum(axis=1).max() > _NOTABLE_CHANGE * np.ptp(heights))
+    return bool(against.sum(axis=1).max() > NOTABLE_SHARE * np.ptp(heights))
 
 
 def _width_of_the_bulk(bars: list[Bar]) -> float:
@@ -68,12 +65,12 @@ def _histogram_bars(histogram: Histogram) -> list[Bar]:
 
 
 def _edges(knots: Floats) -> list[float]:
-    """Those of a bar around each knot."""
+    """Return the edges of bars that each hold one knot."""
     return list(map(float, [knots[0], *(knots[1:] + knots[:-1]) / 2, knots[-1]]))
 
 
 def _usual_bars(knots: Floats, shares: Floats) -> list[Bar]:
     spans = zip(pairwise(_edges(knots)), shares.tolist(), strict=True)
     bars = [(low, high, share / (high - low)) for (low, high), share in spans]
-    is_usual = (np.cumsum(shares) > _THIN_TAIL) & (np.cumsum(shares[::-1])[::-1] > _THIN_TAIL)
+    is_usual = (np.cumsum(shares) > THIN_TAIL) & (np.cumsum(shares[::-1])[::-1] > THIN_TAIL)
     return [bar for bar, usual in zip(bars, is_usual, strict=True) if usual] or bars

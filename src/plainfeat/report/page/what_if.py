@@ -1,4 +1,4 @@
-"""What the page needs to predict by itself: the source values to ask for, and each feature's formula and effects."""
+"""The data for the "what if" panel, which predicts in the browser: its inputs, and each feature's formula."""
 
 import json
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ _MATCHINGS = ("eq", "ne", "is_in", "position_in")
 
 
 @dataclass(frozen=True)
-class Read:
+class InputValue:
     """The value of an input, or missing if it is one of `codes`."""
 
     input: int
@@ -47,12 +47,12 @@ class Apply:
     operands: "list[Formula]"
 
 
-Formula = Read | Constant | Apply
+Formula = InputValue | Constant | Apply
 
 
 @dataclass(frozen=True)
 class Input:
-    """`options` pair a label with its words. Where `is_open`, they are only the commonest, and any can be typed."""
+    """One field. `options` pair each value with its text. If `is_open`, the user may also type any other value."""
 
     key: str
     label: str
@@ -66,9 +66,9 @@ class Input:
 
 @dataclass(frozen=True)
 class Part:
-    """A category has `labels`, a quantity a `curve`, and a curve for each group both.
+    """One feature. A categorical one has `labels`, a numeric one a `curve`, and one with a curve for each group both.
 
-    `effects` count from the average row's. `is_rare` marks the slots that fewer than ten fitted rows had.
+    effects: relative to the average row. is_rare: for each slot of the basis, whether it had under ten training rows.
     """
 
     label: str
@@ -125,7 +125,7 @@ class FormulaCompiler:
         if (key := source_key(inner)) in self.sources:
             self.read.setdefault(key, inner if isinstance(inner, Col | LookupValue) else node)
             self.codes.setdefault(key, []).extend(_codes_of(inner))
-            return Read(list(self.read).index(key), _codes_of(inner))
+            return InputValue(list(self.read).index(key), _codes_of(inner))
         assert isinstance(inner, Call), "every other node is a source"
         by_place = in_order(inner, None, {}, partial(frozen_levels, self.readings))
         return self.formula(by_place) if by_place else self._applied(inner)
@@ -137,7 +137,7 @@ class FormulaCompiler:
             return Apply("bands", [operands[0], Constant(settings), Constant(band_names(settings))])
         if call.operation == "look_up":
             operands[1] = Constant(json.loads(str(cast("Lit", call.arguments[1]).value)))
-        if call.operation in _MATCHINGS and isinstance(operands[0], Read):
+        if call.operation in _MATCHINGS and isinstance(operands[0], InputValue):
             self.named.setdefault(operands[0].input, []).extend(text for text in settings if isinstance(text, str))
         return Apply(call.operation, operands)
 
@@ -189,7 +189,7 @@ def _layout(term: Term) -> tuple[Levels | None, Knots | None]:
 
 
 def _own_sources(card: FeatureCard) -> dict[str, Source]:
-    """For a model that was saved without its sources, each feature stands for its own."""
+    """Make the feature itself the input. A file of format 1 has no record of the columns that it is computed from."""
     (number, group), (levels, curve) = number_and_group(card.node) or (card.node, card.node), _layout(card.term)
     sources = {}
     if levels:

@@ -12,9 +12,9 @@ from plainfeat.models.scorecard import Range, Scaling
 from plainfeat.report.cards import FeatureCard
 from plainfeat.report.question_words import event_words
 from plainfeat.report.scorecards.score_sheet import (
-    Line,
     ScoreSheet,
     Section,
+    SheetLine,
     code_remarks,
     exact,
     in_order,
@@ -42,7 +42,7 @@ def banded_sheet(summary: Summary, scaling: Scaling) -> ScoreSheet:
         own = covers(card.term, bands.edges)
         columns = zip(own, bands.points(card.term, scaling).tolist(), bands.shares, bands.rates, strict=True)
         lines = [
-            Line(_words(summary, card, cover), (points,), (0,), cover.stretch, share=share, rate=rate)
+            SheetLine(_words(summary, card, cover), (points,), (0,), cover.stretch, share=share, rate=rate)
             for cover, points, share, rate in columns
         ]
         remarks = " ".join(code_remarks(card.node))
@@ -51,7 +51,7 @@ def banded_sheet(summary: Summary, scaling: Scaling) -> ScoreSheet:
     return ScoreSheet(
         (*points_rule(summary, scaling), _cost_words(banding, scaling)),
         (),
-        Line("Starting points", (start,), (0,), share=1, rate=summary.findings.descriptives.positive_share),
+        SheetLine("Starting points", (start,), (0,), share=1, rate=summary.findings.descriptives.positive_share),
         tuple(sections),
         f"Rate of {event_words(summary.question, summary.model.task)}",
         period_lines(summary.model, np.array([start]), scaling, 0),

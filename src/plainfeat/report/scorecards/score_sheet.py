@@ -27,10 +27,10 @@ _DIGITS = 5
 
 
 @dataclass(frozen=True)
-class Line:
-    """One band. `points` and `per_unit` have a number for each score, rounded as they are printed.
+class SheetLine:
+    """One printed band. `points` and `per_unit` have one rounded number for each of the model's scores.
 
-    With whole points, it has its `share` of the rows, and the `rate` of the positive class if ten rows show one.
+    A banded scorecard also has the band's `share` of the rows and, from ten rows on, its `rate` of the positive class.
     """
 
     words: str
@@ -43,7 +43,7 @@ class Line:
 
     @property
     def cells(self) -> list[str]:
-        """What is printed beside its words."""
+        """The cells that follow the band's description."""
         if self.share is None:
             return self.formulas
         rows = ["under 10 rows", ""] if self.rate is None else [share_words(self.share), share_words(self.rate)]
@@ -51,7 +51,7 @@ class Line:
 
     @property
     def formulas(self) -> list[str]:
-        """Such as "12.5 + 0.25 × (value − 3)"."""
+        """The points as text, such as "12.5 + 0.25 × (value − 3)"."""
         if self.multiplier is not None:
             times = f"{exact(self.multiplier)} × the points above"
             return [f"{times} {_signed(points)}" if points else times for points in self.points]
@@ -65,11 +65,11 @@ class Line:
 
 @dataclass(frozen=True)
 class Section:
-    """`average` is what reason codes count from. A model with several classes has none."""
+    """One feature's lines. Reason codes compare with its `average` points, which a multiclass model lacks."""
 
     code: str
     feature: FeatureCard
-    lines: tuple[Line, ...]
+    lines: tuple[SheetLine, ...]
     average: float | None
     remarks: str
 
@@ -80,25 +80,26 @@ class Section:
 
 @dataclass(frozen=True)
 class ScoreSheet:
-    """`classes` name the scores, where there are several. `rate` heads the outcome rates, where there are any.
+    """A whole scorecard, ready to print.
 
-    `earlier` are the starting points of rows that are dated inside the fitted span, by period.
+    classes: the names of a multiclass model's scores. rate: the heading of the outcome rates, on a banded scorecard.
+    earlier: the starting points for rows that are dated in each training period.
     """
 
     rule: tuple[str, ...]
     classes: tuple[str, ...]
-    start: Line
+    start: SheetLine
     sections: tuple[Section, ...]
     rate: str | None = None
-    earlier: tuple[Line, ...] = ()
+    earlier: tuple[SheetLine, ...] = ()
 
     @property
     def header(self) -> list[str]:
         points = [f"Points for {name}" for name in self.classes] or ["Points"]
         return ["Band", *points, *(["Share of rows", self.rate] if self.rate else [])]
 
-    def row(self, line: Line) -> list[str]:
-        """A cell under each heading. A period's line has no share or rate."""
+    def row(self, line: SheetLine) -> list[str]:
+        """Return a cell for each heading. Those that the line lacks are empty."""
         return [line.words, *line.cells, "", ""][: len(self.header)]
 
 
@@ -113,16 +114,16 @@ def score_sheet(summary: Summary, scaling: Scaling) -> ScoreSheet:
         average = None if classes else round(average_points(card.term, scaling), places) + 0.0
         remarks = [*([] if average is None else [f"Average points: {exact(average)}."]), *remarks]
         sections.append(Section(reason_code(place), card, lines, average, " ".join(remarks + code_remarks(card.node))))
-    start_line = Line("Starting points", _rounded(start, places), (0,) * len(start))
+    start_line = SheetLine("Starting points", _rounded(start, places), (0,) * len(start))
     earlier = period_lines(model, start, scaling, places)
     return ScoreSheet(points_rule(summary, scaling), classes, start_line, tuple(sections), earlier=earlier)
 
 
-def period_lines(model: AdditiveModel, start: Floats, scaling: Scaling, places: int) -> tuple[Line, ...]:
+def period_lines(model: AdditiveModel, start: Floats, scaling: Scaling, places: int) -> tuple[SheetLine, ...]:
     if (periods := model.periods) is None:
         return ()
     return tuple(
-        Line(f"Starting points where {periods.column} is {words}", _rounded(points, places), (0,) * len(start))
+        SheetLine(f"Starting points where {periods.column} is {words}", _rounded(points, places), (0,) * len(start))
         for words, points in zip(periods.words, start + scaling.per_score * np.array(periods.shifts), strict=True)
     )
 
@@ -131,8 +132,8 @@ def reason_code(place: int) -> str:
     return f"R{place + 1:02}"
 
 
-def in_order(lines: Sequence[Line], covers: Sequence[Band | Cover], card: FeatureCard) -> tuple[Line, ...]:
-    """Values and groups that have an order are put in it. A shared curve stays before its multipliers."""
+def in_order(lines: Sequence[SheetLine], covers: Sequence[Band | Cover], card: FeatureCard) -> tuple[SheetLine, ...]:
+    """Sort lines by the natural order of their categories, if any. A shared curve stays before its multipliers."""
 
     def place(line: int) -> tuple[bool, int]:
         pool = covers[line].values if isinstance(card.term.basis, Levels) else covers[line].group
@@ -142,18 +143,18 @@ def in_order(lines: Sequence[Line], covers: Sequence[Band | Cover], card: Featur
 
 
 def _possible(bands: list[Band], card: FeatureCard, summary: Summary) -> tuple[list[Band], list[str]]:
-    """Without a level band below the least that the feature can be, and with a remark on its scale."""
+    """Drop a flat band of impossible values, such as negative counts. Also return any remark that the reader needs."""
     is_count = card.name in summary.findings.descriptives.counts
     least = 1 if card.names.steps else 0 if is_count else None
     below = Range(None, least, least or 0)
     kept = [band for band in bands if least is None or band.stretch != below or band.values or band.per_unit.any()]
     if steps := card.names.steps:
         return kept, [f"The value is {listed([f'{n} for {value_words(step)}' for n, step in enumerate(steps, 1)])}."]
-    return kept, ["A negative value counts as 0."] * (len(kept) < len(bands) and not aggregates_in(card.node))
+    return kept, ["A negative value counts as 0."] if len(kept) < len(bands) and not aggregates_in(card.node) else []
 
 
 def exact(number: float) -> str:
-    """Every digit, with no separators or powers of ten, so that it can be typed into a calculator."""
+    """Format every digit, with no separators or powers of ten, so that it can be typed into a calculator."""
     return np.format_float_positional(number + 0.0, trim="-").replace("-", "−")
 
 
@@ -173,11 +174,11 @@ def _rounded(numbers: np.ndarray, places: int) -> tuple[float, ...]:
     return tuple(round(number, places) + 0.0 for number in numbers.tolist())
 
 
-def _line(band: Band, card: FeatureCard, places: int) -> Line:
+def _line(band: Band, card: FeatureCard, places: int) -> SheetLine:
     words = line_words(band.stretch and range_words(band.stretch), band.values, band.group, card)
     slopes = tuple(map(_significant, band.per_unit))
     multiplier = None if band.multiplier is None else _significant(band.multiplier)
-    return Line(words, _rounded(band.points, places), slopes, band.stretch, multiplier)
+    return SheetLine(words, _rounded(band.points, places), slopes, band.stretch, multiplier)
 
 
 def _significant(number: float) -> float:
@@ -185,11 +186,13 @@ def _significant(number: float) -> float:
 
 
 def line_words(numbers: str | None, values: Pool | None, group: Pool | None, card: FeatureCard) -> str:
-    """Such as 'is "a", "b" or missing', or 'group is "a"; below 5'."""
+    """Describe a band, such as 'is "a", "b" or missing', or 'group is "a"; below 5'."""
 
     def named(pool: Pool, missing: list[str]) -> list[str]:
-        levels = map(card.names.quoted, card.names.levels_of(pool))
-        return [*levels, *["anything else"] * pool.has_other, *missing * pool.has_missing]
+        names = [card.names.quoted(level) for level in card.names.levels_of(pool)]
+        if pool.has_other:
+            names.append("anything else")
+        return [*names, *missing] if pool.has_missing else names
 
     covered = [numbers] if numbers else []
     if values:
@@ -197,7 +200,8 @@ def line_words(numbers: str | None, values: Pool | None, group: Pool | None, car
         codes = [f"special code {value_words(code)}" for code in own_codes(card.node)]
         if names := named(values, [] if is_gate else [MISSING, *codes]):
             covered.append(f"is {listed(names, 'or')}")
-        covered += [card.names.missing] * (is_gate and values.has_missing)
+        if is_gate and values.has_missing:
+            covered.append(card.names.missing)
     whose = [f"group is {listed(named(group, [MISSING]), 'or')}"] if group else []
     return "; ".join(filter(None, [*whose, ", or ".join(covered)]))
 
@@ -248,7 +252,7 @@ def points_rule(summary: Summary, scaling: Scaling) -> tuple[str, ...]:
     event = event_words(summary.question, summary.model.task)
     return (
         adding,
-        f"{outcome} follows from the total: chance = {'1 − ' * scaling.positive_is_good}1 / (1 + {odds}).",
+        f"{outcome} follows from the total: chance = {'1 − ' if scaling.positive_is_good else ''}1 / (1 + {odds}).",
         f"More points mean a {'higher' if scaling.positive_is_good else 'lower'} chance of {event}. "
         f"At {exact(scaling.base_points)} points the odds are {exact(scaling.base_odds)} to 1 "
         f"{'in favour' if scaling.positive_is_good else 'against'}, and every {doubling} more points double them.",

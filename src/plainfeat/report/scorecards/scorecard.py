@@ -1,4 +1,4 @@
-"""The scorecard that a user holds: its printed forms, and points and reason codes for new rows."""
+"""`Scorecard`: its printed forms, and the points and reason codes of new rows."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -14,25 +14,25 @@ from plainfeat.models.scorecard import Scaling, average_points
 from plainfeat.report.inert import markdown_text, printable, without_formulas
 from plainfeat.report.listing import Listing, markdown_table
 from plainfeat.report.scorecards.banded_sheet import banded_sheet, banding_in
-from plainfeat.report.scorecards.score_sheet import Line, ScoreSheet, score_sheet
+from plainfeat.report.scorecards.score_sheet import ScoreSheet, SheetLine, score_sheet
 from plainfeat.report.summary import Summary
 from plainfeat.tables.table import Table
 
-ValuesOf = Callable[[Any, Any, bool], tuple[Mapping[str, pl.Series], Floats | float, Table]]
+ValuesOf = Callable[[Any, Any, bool], tuple[pl.DataFrame, Floats | float, Table]]
 _TEXTS = ("code", "name", "sentence", "class", "band")
 _EXACT_NUMBERS = ("from", "below", "points", "per_unit", "counted_from", "average_points", "multiplier")
 _BANDED_NUMBERS = ("from", "below", "points", "share_of_rows", "outcome_rate")
 
 
 class Scorecard(Listing):
-    """Made by `Model.scorecard`. A band gives `points + per_unit * (value - counted_from)`."""
+    """The model as points, made by `Model.scorecard`. A band gives `points + per_unit * (value - counted_from)`."""
 
     def __init__(self, summary: Summary, scaling: Scaling, values_of: ValuesOf) -> None:
         self._summary, self._model, self._scaling, self._values_of = summary, summary.model, scaling, values_of
         self._sheet = self._printed()
 
     def banded(self) -> "BandedScorecard":
-        """For yes or no: whole points for each band, with its share of the rows, its outcome rate, and the cost."""
+        """Return a simpler card for a binary model: whole points for each band, with its share and outcome rate."""
         return BandedScorecard(self._summary, self._scaling, self._values_of)
 
     @property
@@ -41,18 +41,15 @@ class Scorecard(Listing):
         return " ".join(self._sheet.rule)
 
     def score(self, rows: Any, tables: Mapping[str, Any] | None = None, top: int = 4, *, check: bool = True) -> Any:
-        """Each row's `points`, and the codes of the `top` features that fall furthest below their average.
-
-        check: as for `Model.predict`.
-        """
+        """Return each row's `points`, and the codes of the `top` features whose points are furthest below average."""
         if self._sheet.classes:
             raise PlainfeatError("A model with several classes has no single total of points. Use explain or reasons.")
         if not isinstance(top, int) or top < 0:
             raise PlainfeatError(f"top is a whole number from 0 up; got {top!r}.")
         values, shifts, opened = self._values_of(rows, tables, check)
-        (totals, lost), sections = self._points(values, shifts, opened.height), self._sheet.sections
+        (totals, lost), sections = self._points(values.to_dict(), shifts, opened.height), self._sheet.sections
         order = np.argsort(-lost, axis=0, kind="stable")
-        # A feature at or above its average is no reason, so it points past the last code, at a null.
+        # A feature at or above its average is no reason. Its index is set to that of the null after the last code.
         order[np.take_along_axis(lost, order, axis=0) <= 1e-9 * abs(self._scaling.per_score)] = len(sections)
         codes = pl.Series([*(section.code for section in sections), None], dtype=pl.String)
         columns = {"points": totals}
@@ -65,14 +62,14 @@ class Scorecard(Listing):
         return score_sheet(self._summary, self._scaling)
 
     def _points(self, values: Mapping[str, pl.Series], shifts: Floats | float, rows: int) -> tuple[pl.Series, Floats]:
-        """Each row's total, and how far each feature's points fall below their average."""
+        """Return each row's total, and how far each feature's points fall below their average."""
         explanation, scaling, terms = explain(self._model, values, rows, None, shifts), self._scaling, self._model.terms
         points = scaling.per_score * np.reshape([*explanation.contributions.values()], (len(terms), rows))
         lost = np.array([average_points(term, scaling) for term in terms])[:, None] - points
         return pl.Series(scaling.offset + scaling.per_score * explanation.baseline + points.sum(axis=0)), lost
 
     def to_frame(self) -> pl.DataFrame:
-        """The starting points, a row for each band (and class), and last the rule, so that a CSV file stands alone."""
+        """Return the starting points, a row for each band and class, and last the rule for adding them up."""
         rows = [row for line in (self._sheet.start, *self._sheet.earlier) for row in self._frame_rows(line, {})]
         for section in self._sheet.sections:
             feature = section.feature
@@ -90,7 +87,7 @@ class Scorecard(Listing):
     def _framed(self, rows: list[dict[str, object]]) -> pl.DataFrame:
         return _frame(rows, _EXACT_NUMBERS).drop("average_points" if self._sheet.classes else "class")
 
-    def _frame_rows(self, line: Line, about: Mapping[str, object]) -> Iterator[dict[str, object]]:
+    def _frame_rows(self, line: SheetLine, about: Mapping[str, object]) -> Iterator[dict[str, object]]:
         limits = dict(zip(("from", "below", "counted_from"), line.stretch or (), strict=False))
         about = {**about, "multiplier": line.multiplier, "share_of_rows": line.share, "outcome_rate": line.rate}
         for name, points, per_unit in zip(self._sheet.classes or [None], line.points, line.per_unit, strict=True):
@@ -99,7 +96,7 @@ class Scorecard(Listing):
     def to_markdown(self) -> str:
         sheet = self._sheet
 
-        def table(lines: tuple[Line, ...]) -> str:
+        def table(lines: tuple[SheetLine, ...]) -> str:
             return markdown_table(sheet.header, map(sheet.row, lines))
 
         blocks = ["# Scorecard", *map(markdown_text, sheet.rule), table((sheet.start, *sheet.earlier))]
@@ -116,8 +113,10 @@ class Scorecard(Listing):
                 lines.append(f"  {section.remarks}")
         return "\n".join(map(printable, lines))
 
-    def _aligned(self, lines: tuple[Line, ...]) -> list[str]:
-        rows = [self._sheet.header] * (len(self._sheet.header) > 2) + [self._sheet.row(line) for line in lines]
+    def _aligned(self, lines: tuple[SheetLine, ...]) -> list[str]:
+        rows = [self._sheet.row(line) for line in lines]
+        if len(self._sheet.header) > 2:
+            rows.insert(0, self._sheet.header)
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return [f"  {'   '.join(map(str.ljust, row, widths))}".rstrip() for row in rows]
 
