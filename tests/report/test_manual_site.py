@@ -65,7 +65,7 @@ def test_no_table_is_cut_off(visit, page):
 
 
 def test_a_table_that_is_too_wide_would_be_noticed(visit):
-    page = visit("")
+    page = visit("glossary")
     page.execute_script("document.querySelector('article td').textContent = 'w'.repeat(200)")
     assert page.execute_script(CUT_OFF_TABLES) != []
 
