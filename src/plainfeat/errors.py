@@ -1,16 +1,16 @@
-"""What plainfeat raises and warns with."""
+"""The package's error and warning, and wording that many messages share."""
 
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-# More names than this make a message harder to read than the file's own header.
-MOST_NAMES_LISTED = 12
+from plainfeat.thresholds import MOST_LISTED
+
 # Terminal escapes, line breaks, and the marks that reorder text on a screen.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-# A query may be a signature. Libraries also quote it in escaped form.
+# A URL's query string, which may hold a signature. Libraries also quote it in percent-encoded form.
 _QUERY = re.compile(r"""(\?|%3F)[\w-]+(=|%3D|&)\S*?(?=[.,:)"']*(\s|$))""")
-# A user with a password, or a token in their place. A `Path` keeps only one slash after the scheme.
+# A URL's user and password, or its token. A `Path` keeps only one slash after the scheme.
 _LOGIN = re.compile(r"(\w\w:[/\\]{1,2})[^\s:/\\]*:(?!\d+[/\\])\S*@|(https?:[/\\]{1,2})[^\s/\\]*@", re.IGNORECASE)
 
 
@@ -18,16 +18,17 @@ class PlainfeatError(ValueError):
     """A deliberate refusal. The message says what is wrong, where, and what to do."""
 
     def __init__(self, message: str) -> None:
-        # Any message may quote a path, and any path may be an address.
+        # Any message may quote a path, and a path may be a URL with a password.
         super().__init__(without_secrets(message))
 
 
 class PlainfeatWarning(UserWarning):
-    """Something the user should know about a result that is still right."""
+    """A warning about the input, where the result is still correct."""
 
 
 def printable(text: str) -> str:
-    r"""
+    r"""Return the text with its control characters escaped, so that it is safe to print.
+
     >>> printable("red\x1b[31m\n")
     'red\\x1b[31m\\n'
     """
@@ -35,7 +36,7 @@ def printable(text: str) -> str:
 
 
 def without_secrets(text: str) -> str:
-    """An address can carry a password before its host, or a signature after its path.
+    """Return the text with passwords, tokens and query strings removed from any URL in it.
 
     >>> without_secrets("https://ana:p@ss@shop:8080/a.csv?sig=x%2F: not found")
     'https://shop:8080/a.csv: not found'
@@ -44,7 +45,7 @@ def without_secrets(text: str) -> str:
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
-    """The closing sentence of an error about an unknown name.
+    """Return a sentence that suggests the closest choice for an unknown name, or else lists the choices.
 
     >>> did_you_mean("customer", ["customer_id", "amount"])
     'Did you mean "customer_id"?'
@@ -54,12 +55,12 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
         return f'Did you mean "{by_folded[close[0]]}"?'
     if not by_folded:
         return "There are none."
-    listed = ", ".join(f'"{choice}"' for choice in list(by_folded.values())[:MOST_NAMES_LISTED])
-    return f"The choices are {listed}{', ...' if len(by_folded) > MOST_NAMES_LISTED else '.'}"
+    listed = ", ".join(f'"{choice}"' for choice in list(by_folded.values())[:MOST_LISTED])
+    return f"The choices are {listed}{', ...' if len(by_folded) > MOST_LISTED else '.'}"
 
 
 def is_misspelt(name: str, choices: Iterable[str]) -> bool:
-    """Whether a name that is not among the choices is only a slip away from one.
+    """Return whether an unknown name is so close to one of the choices that it is probably a typing error.
 
     >>> is_misspelt("Visit", ["visits"]), is_misspelt("order_items", ["orders"])
     (True, False)
@@ -68,7 +69,7 @@ def is_misspelt(name: str, choices: Iterable[str]) -> bool:
 
 
 def check_choice(what: str, given: object, choices: Iterable[str]) -> None:
-    """Refuse a value that is not one of a fixed set of words."""
+    """Refuse a value that is not among the choices. `what` says what was expected, as in "a unit of time"."""
     allowed = list(choices)
     if given not in allowed:
         raise PlainfeatError(f"{given!r} is not {what}. {did_you_mean(str(given), allowed)}")

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import plainfeat as pf
-from plainfeat.tables.parsing.widening import as_written
+from plainfeat.tables.parsing.conversion import as_written
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 

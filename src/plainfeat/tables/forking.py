@@ -1,4 +1,4 @@
-"""A forked child has none of its parent's threads, and Polars would wait for them for ever."""
+"""Detects a forked process in which Polars would hang, waiting for threads that only the parent process has."""
 
 import os
 import sys
@@ -9,13 +9,13 @@ import polars as pl
 
 from plainfeat.errors import PlainfeatError
 
-# The probe takes a millisecond where it works at all.
+# How long to wait for the probe, which takes a millisecond if Polars works.
 _PATIENCE_SECONDS = 3.0
 _IMPORTED_IN = os.getpid()
 
 
 def refuse_if_stuck() -> None:
-    """Call before the first use of Polars. It costs nothing unless this process was forked."""
+    """Raise an error if Polars would hang in this process. The check costs nothing unless the process was forked."""
     if (probe := _probe(os.getpid())) is not None and probe.is_alive():
         raise PlainfeatError(
             "This process was forked from one that had used Polars, which can't run after that. Start workers with "
@@ -26,7 +26,7 @@ def refuse_if_stuck() -> None:
 
 @cache
 def _probe(process: int) -> Thread | None:
-    """A thread that ends only if Polars works. None in a process that is not known to be a fork."""
+    """Run a tiny Polars query in a thread, and return the thread. Return None if the process is not a fork."""
     workers = sys.modules.get("multiprocessing")
     is_forked_worker = workers and workers.parent_process() and workers.get_start_method(allow_none=True) == "fork"
     if process == _IMPORTED_IN and not is_forked_worker:

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from plainfeat.errors import PlainfeatError
-from plainfeat.tables.parsing.periods import without_extension
-from plainfeat.tables.series import dtype_of_first, from_array, from_arrow, from_objects
-from plainfeat.tables.sources import HEAD_VALUES, POLARS_FAILURES, Source, first_line
+from plainfeat.tables.series import dtype_of_first, from_array, from_arrow, from_objects, without_extension
+from plainfeat.tables.sources import POLARS_FAILURES, Source, first_line
+from plainfeat.thresholds import SMALL_SAMPLE
 
 
 class PolarsSource(Source):
@@ -28,7 +28,7 @@ class PolarsSource(Source):
 
 
 class LazySource(Source):
-    """A query or a columnar file, of which only the columns asked for are read."""
+    """A Parquet, Arrow or Delta scan, from which only the requested columns are read."""
 
     def __init__(self, label: str, query: pl.LazyFrame) -> None:
         self.label = label
@@ -53,7 +53,7 @@ class LazySource(Source):
         return self.head(position).dtype if isinstance(dtype, pl.BaseExtension) else dtype
 
     def head(self, position: int) -> pl.Series:
-        return self.stretch([position], 0, HEAD_VALUES)[0]
+        return self.stretch([position], 0, SMALL_SAMPLE)[0]
 
     def preload(self, positions: Sequence[int]) -> None:
         if wanted := sorted(set(positions) - self._columns.keys()):
@@ -62,7 +62,7 @@ class LazySource(Source):
             self._height = frame.height
 
     def stretch(self, positions: Sequence[int], start: int, length: int) -> list[pl.Series]:
-        """Some rows of some columns, which aren't kept."""
+        """Read `length` rows of some columns from row `start`, without caching them."""
         frame: pl.DataFrame = self._attempt(self._query.slice(start, length).select(pl.nth(positions)).collect)
         return list(map(without_extension, frame.get_columns()))
 
@@ -76,7 +76,7 @@ class LazySource(Source):
 
 
 class SparkSource(Source):
-    """Only its names are known here. The Spark back end reads it where it lies."""
+    """A Spark DataFrame. Only its column names are read here; the Spark back end reads its values."""
 
     def __init__(self, label: str, frame: Any) -> None:
         super().__init__(label, list(frame.columns))
@@ -95,7 +95,7 @@ class SparkSource(Source):
         )
 
     def levels(self, position: int) -> None:
-        """Spark has no ordered categories."""
+        """Return None, since Spark has no ordered categories."""
 
 
 class ListSource(Source):
@@ -132,11 +132,9 @@ class ListSource(Source):
 
 
 class ArrowSource(Source):
-    gives_arrow_back = True
-
-    def __init__(self, label: str, table: Any) -> None:
+    def __init__(self, label: str, table: Any, *, gives_arrow_back: bool = True) -> None:
         super().__init__(label, list(table.schema.names))
-        self._table = table
+        self._table, self._gives_arrow_back = table, gives_arrow_back
 
     @property
     def height(self) -> int:
@@ -153,7 +151,7 @@ class ArrowSource(Source):
         return from_arrow(whole.dictionary, self.label)
 
     def give_back(self, frame: pl.DataFrame, indices: np.ndarray | None) -> Any:
-        if not self.gives_arrow_back:
+        if not self._gives_arrow_back:
             return frame
         import pyarrow as pa
 
@@ -161,7 +159,7 @@ class ArrowSource(Source):
 
 
 def _for_arrow(values: pl.Series) -> Any:
-    """Arrow has no integers of 128 bits. Its older versions give pandas only categories with signed codes."""
+    """Convert a column to Arrow, which has no 128-bit integers. Category codes are signed, as older pyarrow needs."""
     import pyarrow as pa
 
     if isinstance(values.dtype, pl.Enum):
@@ -174,7 +172,7 @@ def open_frame(given: Any, label: str) -> Source:
     if isinstance(given, pl.DataFrame):
         return PolarsSource(label, given)
     if isinstance(given, pl.LazyFrame):
-        # Collected whole: after a join or a grouping, two runs of a query may order its rows differently.
+        # The query is run only once, because two runs of a join or a grouping may order the rows differently.
         try:
             return PolarsSource(label, given.collect())
         except (*POLARS_FAILURES, OSError) as error:

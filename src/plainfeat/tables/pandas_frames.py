@@ -1,4 +1,4 @@
-"""pandas frames in and out, a column at a time and without needing pyarrow."""
+"""Converts between pandas and Polars, one column at a time and without needing pyarrow."""
 
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -9,8 +9,7 @@ import polars as pl
 
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
 from plainfeat.tables.parsing.offsets import at_offset
-from plainfeat.tables.parsing.periods import spell_periods
-from plainfeat.tables.series import dtype_of_first, from_array, from_arrow, from_objects
+from plainfeat.tables.series import dtype_of_first, from_array, from_arrow, from_objects, spell_periods
 from plainfeat.tables.sources import Source
 
 
@@ -74,7 +73,7 @@ def _from_pandas(values: Any, where: str) -> pl.Series:
 
 
 def _zone_name(zone: Any) -> str:
-    """The name that Polars knows a zone by, or else UTC."""
+    """Return a time zone's IANA name, or "UTC" if it has none."""
     # dateutil names a zone by the path of its file.
     name = str(getattr(zone, "_filename", zone)).rpartition("zoneinfo/")[2]
     try:

@@ -13,22 +13,22 @@ ReadingRule = Literal["own zone", "binary floats", "period starts", "offsets as 
 
 @dataclass(frozen=True)
 class Reading:
-    """How one column is read. It goes into the model file, so that later tables are read the same way.
+    """How one column was read at fit. It is saved in the model file, so that later tables are read the same way.
 
-    format: how text spelled the dates, which settles whether the day or the month comes first.
-    zone: the zone that the timestamps were in. Text keeps only an offset, which isn't enough for a calendar.
-    decimal: the decimal mark that text used, which settles what "1,234" is.
-    unit: what was written beside each number, such as "kg" or "%".
-    tidy: True where a file's stray spaces or missing-value words were removed, so a frame's must be too.
-        False where a frame's were kept, so a file's must be too. None where there were none.
-    na_is_value: "NA" is a code here, such as Namibia's, and not a missing value.
-    padded_to: the length of codes with leading zeros, which a column of numbers has lost.
-    has_words: there were words among the numbers, so a word is a missing value even in a single row.
-    levels: the order that its type gave its values, as an Enum's does, where a feature goes by that order.
-    labels: those that the fit knew. Text that differs from one only in letter case or spacing is read as that one.
-    exceptions: the rules, other than the usual ones, under which a saved model learned this column. Zoned times keep
-        their own zone whatever is declared; a float32 is its binary value; a period is its start; times with an offset
-        are in UTC; a sheet's durations are times.
+    format: the format of dates in text, which fixes whether the day or the month comes first.
+    zone: the time zone of the timestamps. Text keeps only an offset, which isn't enough for calendar windows.
+    decimal: the decimal mark of numbers in text, which fixes what "1,234" means.
+    unit: the text beside each number, such as "kg" or "%".
+    tidy: True if stray spaces or missing-value words were removed at fit, so they must always be removed.
+        False if they were kept, so they must always be kept. None if there were none.
+    na_is_value: whether "NA" is a code, such as Namibia's, and not a missing value.
+    padded_to: the length of codes with leading zeros, to detect a later column that has lost its zeros.
+    has_words: whether there were words among the numbers, so that a word is a missing value even in a single row.
+    levels: the levels of an ordered categorical type, if a feature uses their order.
+    labels: the labels seen at fit. Text that differs from one only in letter case or spacing is read as that label.
+    exceptions: rules of older versions that a saved model still needs. "own zone": zoned times ignore a declared zone.
+        "binary floats": a float32 keeps its binary value. "period starts": a period is read as its start.
+        "offsets as UTC": times with an offset are in UTC. "durations as times": a sheet's durations are times.
     """
 
     type: ColumnType = "text"
@@ -49,9 +49,10 @@ class Reading:
         return {folded(label): label for label in self.labels}
 
     def known_spelling(self, text: str) -> str:
+        """Return the fitted label that differs from `text` only in letter case or spacing, or else `text`."""
         return self.labels_by_folded.get(folded(text), text) if self.labels else text
 
     @property
     def kept_zone(self) -> str | None:
-        """The zone in which the model learned the hours and days of these times, if a declared one doesn't count."""
+        """The time zone at fit, if the model is from a version that ignored a declared zone. Otherwise None."""
         return self.zone if "own zone" in self.exceptions else None

@@ -1,5 +1,6 @@
-"""One column of Arrow, NumPy or Python values, as a Polars series."""
+"""Converts one column of Arrow, NumPy or Python values to a Polars Series. `where` names the column for errors."""
 
+import json
 import re
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
@@ -12,9 +13,8 @@ import numpy as np
 import polars as pl
 
 from plainfeat.errors import PlainfeatError
-from plainfeat.tables.parsing.numbers import MOST_SCALE_POINTS
+from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT, MOST_SCALE_POINTS
 from plainfeat.tables.parsing.offsets import at_offset, parse_offset
-from plainfeat.tables.parsing.periods import spell_periods, without_extension
 from plainfeat.tables.sources import POLARS_FAILURES, first_line
 
 _EPOCH, _MICROSECOND, _UNZONED = datetime(1970, 1, 1), timedelta(microseconds=1), pl.Datetime("us")
@@ -22,7 +22,7 @@ _WORD_OR_NUMBER = re.compile(r"\D*|\s*-?(0|[1-9]\d*)(\.\d+)?\s*")
 
 
 def from_arrow(values: Any, where: str) -> pl.Series:
-    """A type that Polars lacks comes as Python objects, which are refused only if they are used."""
+    """Convert an Arrow array. A type that Polars lacks becomes Python objects, which are refused only if used."""
     import pyarrow as pa
 
     if pa.types.is_timestamp(values.type) and (values.type.tz or "").startswith(("+", "-")):
@@ -49,11 +49,11 @@ def from_array(values: np.ndarray, where: str) -> pl.Series:
 
 
 def from_objects(values: list[Any], where: str) -> pl.Series:
-    """Python values as a column. Polars would quietly turn mixed ones into text or nulls."""
+    """Convert a list of Python values. Refuse mixed types, which Polars would silently turn into text or nulls."""
     if len(values) == 1 and (single := _single(values[0])) is not None:
         return single
     types = set(map(type, values))
-    are_singles = types - {type(None)} == {np.float32}
+    are_float32 = types - {type(None)} == {np.float32}
     if any(issubclass(each, np.generic) for each in types):
         values = [_from_numpy_scalar(value) for value in values]
     if not types <= {str, int, bool, type(None)}:
@@ -64,7 +64,9 @@ def from_objects(values: list[Any], where: str) -> pl.Series:
         return from_objects([str(value) if isinstance(value, UUID) else value for value in values], where)
     families = {_family(each) for each in types}
     if families == {"Period"}:
-        return _from_periods(values, where)
+        if len({value.freqstr for value in values if value is not None}) > 1:
+            raise PlainfeatError(f"{where} mixes periods of different lengths. Give them all one frequency.")
+        return spell_periods(values)
     if families == {"numbers", "text"} and _is_one_quantity(values):
         return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
     if len(families) > 1:
@@ -77,31 +79,25 @@ def from_objects(values: list[Any], where: str) -> pl.Series:
         values = _as_one_number_type(values)
         types = set(map(type, values)) - {type(None)}
     try:
-        series = pl.Series(values, dtype=pl.Int128 if types == {int} else pl.Float32 if are_singles else None)
+        series = pl.Series(values, dtype=pl.Int128 if types == {int} else pl.Float32 if are_float32 else None)
     except (*POLARS_FAILURES, TypeError, ValueError, OverflowError) as error:
         raise PlainfeatError(f"{where} can't be read: {first_line(error)}. Convert it or leave it out.") from None
     if getattr(series.dtype, "time_zone", None) == "UTC":
-        # Polars drops an offset that has no zone's name.
+        # Polars converts a fixed offset to UTC, so the offset is restored.
         offsets = {value.utcoffset() for value in values if value is not None}
         return at_offset(series, offsets.pop(), where) if len(offsets) == 1 else series
     return series
 
 
-def _from_periods(values: list[Any], where: str) -> pl.Series:
-    if len({value.freqstr for value in values if value is not None}) > 1:
-        raise PlainfeatError(f"{where} mixes periods of different lengths. Give them all one frequency.")
-    return spell_periods(values)
-
-
 def _is_one_quantity(values: list[Any]) -> bool:
-    """Varied numbers beside words or numbers as text, which is what pandas makes of a sheet or a long file."""
+    """Return whether a mix of numbers and text is a numeric column with stray words, as pandas reads from sheets."""
     texts = {value for value in values if isinstance(value, str)}
     numbers = {value for value in values if value is not None} - texts
     return len(numbers) > MOST_SCALE_POINTS and all(map(_WORD_OR_NUMBER.fullmatch, texts))
 
 
 def _single(value: Any) -> pl.Series | None:
-    """A served row's usual values, without the checks for mixed types."""
+    """Convert one timestamp, integer or text quickly, for serving a single row. Return None for other types."""
     if type(value) is datetime and value.tzinfo is None:
         return pl.Series("", [(value - _EPOCH) // _MICROSECOND], pl.Int64).cast(_UNZONED)
     if type(value) is int and abs(value) < 2**63:
@@ -110,10 +106,10 @@ def _single(value: Any) -> pl.Series | None:
 
 
 def dtype_of_first(values: Iterable[Any]) -> pl.DataType:
-    """The type of a column of Python values, without converting it."""
+    """Return the type of the first value that is not missing, without converting the whole column."""
     first = next((value for value in values if value is not None and not _is_missing(value)), None)
     if isinstance(first, list | tuple | set | np.ndarray | dict):
-        # Polars would refuse items that differ in type.
+        # The inner type is left open, because Polars would refuse items that differ in type.
         return pl.Struct([]) if isinstance(first, dict) else pl.List(pl.Null)
     return from_objects([first], "A column").dtype
 
@@ -135,8 +131,8 @@ def _family(value_type: type) -> str:
 
 
 def _as_one_number_type(values: list[Any]) -> list[Any]:
-    """Floats, unless that would round a long id."""
-    if any(not isinstance(value, float | None) and abs(value) > 2**53 for value in values) and all(
+    """Convert mixed numbers to floats, or to integers if they are whole and a float would round one."""
+    if any(not isinstance(value, float | None) and abs(value) > LARGEST_EXACT_FLOAT for value in values) and all(
         value is None or (abs(value) < 2**127 and value == int(value)) for value in values
     ):
         return [None if value is None else int(value) for value in values]
@@ -151,3 +147,33 @@ def _as_datetimes(values: list[Any], where: str) -> list[datetime | None]:
     if len({time.tzinfo is None for time in times if time is not None}) > 1:
         raise PlainfeatError(f"{where} mixes times with and without a zone. Give them all a zone, or none.")
     return times
+
+
+def spell_periods(periods: Any) -> pl.Series:
+    """Convert pandas periods to ISO intervals such as "2024-01-01/2024-03-31", or to dates if they are days.
+
+    An interval stays text until the column's role decides whether its start or its end is read.
+    """
+    import pandas as pd
+
+    index = pd.PeriodIndex(periods)
+    start, end = (pl.Series(side.to_numpy().astype("M8[us]")) for side in (index.start_time, index.end_time))
+    if index.freqstr == "D":
+        return start.dt.date()
+    are_days = (index.end_time - index.start_time).min() > pd.Timedelta(hours=23, minutes=59)
+    format = "%Y-%m-%d" if are_days else "%Y-%m-%dT%H:%M:%S%.6f"
+    return start.dt.to_string(format) + "/" + end.dt.to_string(format)
+
+
+def without_extension(values: pl.Series) -> pl.Series:
+    """Return the plain values behind an Arrow extension type, such as the one in which pandas saves periods."""
+    dtype = values.dtype
+    if not isinstance(dtype, pl.BaseExtension):
+        return values
+    stored = values.ext.storage()
+    if dtype.ext_name() != "pandas.period":
+        return stored
+    import pandas as pd
+
+    ordinals = stored.fill_null(pd.NaT.value).to_numpy()
+    return spell_periods(pd.PeriodIndex.from_ordinals(ordinals, freq=json.loads(dtype.ext_metadata() or "")["freq"]))

@@ -1,4 +1,4 @@
-"""What every kind of input looks like before its columns are typed."""
+"""The interface of every kind of input, before its columns are typed."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 
 from plainfeat.tables.readings import DecimalMark
+from plainfeat.thresholds import SMALL_SAMPLE
 
-# What Polars raises for a file or a value that it can't take.
+# What Polars raises for a file or a value that it can't read.
 POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
-HEAD_VALUES = 1000
 
 
 class ForeignKey(NamedTuple):
-    """These `columns` hold the `ids` of a record of `table`."""
+    """A foreign key: `columns` hold the values of the columns `ids` of `table`."""
 
     columns: tuple[str, ...]
     table: str
@@ -25,27 +25,27 @@ class ForeignKey(NamedTuple):
 
 
 class Source(ABC):
-    """Columns as they came. They go by position, because Polars takes some names for patterns."""
+    """A table's raw columns. They are read by position, because Polars treats some names as regular expressions."""
 
-    # A text file or a sheet: every column is text until its values say otherwise.
+    # True for a text file or a sheet, whose columns all arrive as text and are typed by their values.
     is_untyped = False
-    # The file, folder or pattern that it was opened from.
+    # The file, folder or pattern that the table was opened from.
     path: object = None
     separator: str | None = None
-    # Its text may hold numbers or dates that whatever read it first could not type.
+    # True if text columns may hold numbers or dates that an earlier reader, such as pandas, failed to parse.
     is_loosely_typed = False
-    # For a part of a table: the columns whose timestamps are at midnight throughout the whole.
+    # If this is one part of a larger table, the columns whose timestamps are all at midnight in the whole table.
     undecided: frozenset[str] = frozenset()
-    # A database stores an instant, and not the zone that it was given in.
+    # False for a database, which stores a timestamp as an instant and forgets its time zone.
     keeps_zones = True
-    # As a database declares them.
+    # The keys that a database declares.
     primary_key: tuple[str, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()
 
     def __init__(self, label: str, names: list[str]) -> None:
         self.label = label
         self.names = list(names)
-        # Why a column can't be read at all. Of those with one name, later ones are numbered, to be written out.
+        # For each column that can't be read, the reason. Repeated names are numbered, so that they can be written out.
         self.unreadable: dict[str, str] = {}
         counts = Counter(names)
         for position, name in enumerate(names):
@@ -65,40 +65,40 @@ class Source(ABC):
     def read(self, position: int) -> pl.Series: ...
 
     def head(self, position: int) -> pl.Series:
-        return self.read(position).head(HEAD_VALUES)
+        return self.read(position).head(SMALL_SAMPLE)
 
     def dtype(self, position: int) -> pl.DataType:
         return pl.String() if self.is_untyped else self.read(position).dtype
 
     def coded_categories(self) -> list[str]:
-        """The columns of numbers whose type says that they are labels with no order."""
+        """Return the names of numeric columns whose type is an unordered category."""
         return []
 
     def levels(self, position: int) -> pl.Series | None:
-        """From lowest to highest, if the column's type is an ordered category."""
+        """Return a column's levels from lowest to highest, or None if its type is not an ordered category."""
         return dtype.categories if isinstance(dtype := self.dtype(position), pl.Enum) else None
 
     def preload(self, positions: Sequence[int]) -> None:  # noqa: B027
-        """Fetch columns together, where that is cheaper than one by one."""
+        """Fetch these columns in one pass, if that is faster than reading them one by one."""
 
     def locate(self, index: int) -> str:
-        """Where the user finds a row."""
+        """Return a row's position in words for an error message, such as "line 12"."""
         return f"row {index} (counting from 0)"
 
     def decimal_mark_shown(self, name: str) -> DecimalMark | None:
-        """A column's decimal mark, where something other than its own text shows it."""
+        """Return a column's decimal mark, if the other columns or the file's cell types show it."""
         return None
 
     @property
     def usual_decimal_mark(self) -> DecimalMark | None:
-        """The decimal mark of tables of this type, unless both are common."""
+        """The usual decimal mark in this type of source, or None if both marks are common."""
         return "."
 
     def give_back(self, frame: pl.DataFrame, indices: np.ndarray | None) -> Any:
-        """A result in this source's own type. `indices` are the rows it is about, if not all."""
+        """Convert a result to the source's type of frame. `indices` are its rows in the source, or None for all."""
         return frame
 
 
 def first_line(error: BaseException) -> str:
-    """A library's reason without its advice, which names options that our user doesn't have."""
+    """Return the first line of a library's error. Later lines suggest options that our users don't have."""
     return str(error).strip().partition("\n")[0].rstrip(".")

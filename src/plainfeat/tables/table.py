@@ -1,4 +1,4 @@
-"""One input table, whose columns are typed as they are asked for."""
+"""An input table, whose columns are typed when they are first used."""
 
 import os
 import sys
@@ -17,10 +17,9 @@ from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.tables.forking import refuse_if_stuck
 from plainfeat.tables.formats.files import open_file
 from plainfeat.tables.frames import ListSource, open_frame
-from plainfeat.tables.parsing.cells import Request, Role
-from plainfeat.tables.parsing.conversion import read_column, read_levels
+from plainfeat.tables.parsing.cells import ColumnRequest, Role
+from plainfeat.tables.parsing.conversion import are_uuids, read_column, read_levels, why_unusable
 from plainfeat.tables.parsing.times import is_all_midnight
-from plainfeat.tables.parsing.widening import are_uuids, why_unusable
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.sources import Source
 
@@ -28,7 +27,7 @@ NOTHING_FROZEN: Mapping[str, Reading] = {}
 
 
 class _TypedSource:
-    """A source with the columns typed so far. Every subset of a table shares it, so all read alike."""
+    """A source with a cache of its typed columns. All subsets of a table share it, so they get the same types."""
 
     def __init__(self, source: Source, learning: bool) -> None:
         self.source = source
@@ -36,20 +35,20 @@ class _TypedSource:
         self.positions = {name: position for position, name in enumerate(source.names)}
         self.readings: dict[str, Reading] = {}
         self.levels: dict[str, Levels] = {}
-        self._roles: dict[str, Role] = {}
+        self.roles: dict[str, Role] = {}
         self._typed: dict[tuple[str, Role, Column], pl.Series] = {}
 
     def column(self, name: str, asked_as: str, declared: Column, role: Role, frozen: Reading | None) -> pl.Series:
-        role = max(role, self._roles.get(name, role))
+        role = max(role, self.roles.get(name, role))
         if (values := self._typed.get((name, role, declared))) is not None:
             return values
-        is_repeat = role is self._roles.get(name)
-        # Asked for again with nothing declared, a time column keeps the format and type that it was given.
-        settled = self.readings.get(asked_as) if is_repeat and role >= Role.TIME else None
-        if settled and declared.zone not in (None, settled.zone):
-            # Whether they are all at midnight depends on the zone.
-            settled = None
-        request = Request(self.source, name, declared, frozen or settled, role, self.learning)
+        is_repeat = role is self.roles.get(name)
+        # A time column that is requested again keeps the format and type of its first reading.
+        earlier = self.readings.get(asked_as) if is_repeat and role >= Role.TIME else None
+        if earlier and declared.zone not in (None, earlier.zone):
+            # In another time zone, the timestamps may no longer all be at midnight, so the column is typed again.
+            earlier = None
+        request = ColumnRequest(self.source, name, declared, frozen or earlier, role, self.learning)
         values, reading = read_column(self.positions[name], request)
         if not (asked_as.startswith("^") and asked_as.endswith("$")):
             values = values.alias(asked_as)
@@ -57,16 +56,13 @@ class _TypedSource:
             reading = frozen
         if reading and not (is_repeat and declared == UNDECLARED):
             self.readings[asked_as] = reading
-        self._roles[name] = role
+        self.roles[name] = role
         self._typed[name, role, declared] = values
         return values
 
-    def is_moment(self, name: str) -> bool:
-        return self._roles.get(name) is Role.MOMENT
 
-
-class _Part:
-    """Some rows of a source: all of them if `indices` is None."""
+class _RowSubset:
+    """The rows of a source at `indices`, or all of its rows if `indices` is None."""
 
     def __init__(self, typed: _TypedSource, indices: np.ndarray | None = None) -> None:
         self.typed = typed
@@ -74,15 +70,15 @@ class _Part:
         self._gathered: dict[int, pl.Series] = {}
 
     def rows_of(self, values: pl.Series) -> pl.Series:
-        """`values` must be one of `typed`'s columns, which live as long as this does."""
+        """Return these rows of a column. The result is cached by `id`, so `values` must be one of `typed`'s columns."""
         if self.indices is None:
             return values
         if id(values) not in self._gathered:
             self._gathered[id(values)] = values.gather(self.indices)
         return self._gathered[id(values)]
 
-    def take(self, indices: np.ndarray) -> "_Part":
-        return _Part(self.typed, indices if self.indices is None else self.indices[indices])
+    def take(self, indices: np.ndarray) -> "_RowSubset":
+        return _RowSubset(self.typed, indices if self.indices is None else self.indices[indices])
 
 
 class Table:
@@ -95,8 +91,8 @@ class Table:
     (Date, '%Y-%m-%d')
     """
 
-    def __init__(self, parts: list[_Part], frozen: Mapping[str, Reading]) -> None:
-        """Use `Table.open`. The first part is the input, and later ones hold added columns."""
+    def __init__(self, parts: list[_RowSubset], frozen: Mapping[str, Reading]) -> None:
+        """Use `Table.open` instead. The first part is the input, and later parts hold added columns."""
         self._parts = parts
         self.frozen = frozen
         self._owners = {name: part for part in parts for name in part.typed.source.names}
@@ -107,20 +103,20 @@ class Table:
     def open(
         cls, source: Any, name: str, *, frozen: Mapping[str, Reading] = NOTHING_FROZEN, learning: bool = False
     ) -> "Table":
-        """`frozen` is what fitting learned about the columns. `learning` says that this is the fit."""
+        """Open a file or frame. `frozen` is how its columns were read at fit, and `learning` is True during a fit."""
         refuse_if_stuck()
         if isinstance(source, Table):
             return source
-        return cls([_Part(_TypedSource(_open_source(source, name, frozen), learning))], frozen)
+        return cls([_RowSubset(_TypedSource(_open_source(source, name, frozen), learning))], frozen)
 
     @property
     def source(self) -> Source:
-        """What it was opened from."""
+        """The input that the table was opened from."""
         return self._parts[0].typed.source
 
     @property
     def is_whole(self) -> bool:
-        """Whether it has its source's rows and columns, no fewer and no more."""
+        """Whether the table has exactly the rows and columns of its source."""
         return len(self._parts) == 1 and self._parts[0].indices is None
 
     @property
@@ -136,13 +132,13 @@ class Table:
         return self.own_name(name) is not None
 
     def stored(self, name: str) -> pl.Series:
-        """A column as it came, unnamed."""
+        """Return a column's raw values, before typing, as an unnamed Series."""
         part = self._owners[found := self.find(name)]
         values = part.typed.source.read(part.typed.positions[found]).alias("")
         return values if part.indices is None else values.gather(part.indices)
 
     def why_unusable(self, name: str) -> str | None:
-        """Why no feature can read this column, such as that it holds lists. None for any other name."""
+        """Return why no feature can read a column, such as that it holds lists. None if it is usable or absent."""
         if (found := self.own_name(name)) is None:
             return None
         typed = self._owners[found].typed
@@ -152,7 +148,7 @@ class Table:
         return None if dtype == pl.Binary and are_uuids(typed.source.head(position)) else why_unusable(dtype)
 
     def preload(self, names: Iterable[str]) -> None:
-        """Fetch these columns in one pass. Unknown names are left for whoever asks for them."""
+        """Fetch these columns in one pass. Unknown names are ignored here, and refused when they are read."""
         typed = self._parts[0].typed
         matches = (self.own_name(name) for name in names)
         typed.source.preload([typed.positions[match] for match in matches if match in typed.positions])
@@ -161,22 +157,23 @@ class Table:
         return self._typed(name, declared, Role.VALUE)
 
     def key(self, name: str, declared: Column = UNDECLARED) -> pl.Series:
-        """A column to join on: whole floats are Int64, and no id has been rounded."""
+        """Return a column to join on. Whole floats become Int64, and ids that may have been rounded are refused."""
         return self._typed(name, declared, Role.KEY)
 
     def time(self, name: str, declared: Column = UNDECLARED) -> pl.Series:
-        """A column that must be Date or Datetime."""
+        """Return a column as Date or Datetime, or refuse it."""
         return self._typed(name, declared, Role.TIME)
 
     def moment(self, name: str, declared: Column = UNDECLARED) -> pl.Series:
-        """The prediction times: always Datetime, and a date is its midnight."""
+        """Return a column of prediction times as Datetime. A date becomes midnight at the start of that day."""
         return self._typed(name, declared, Role.MOMENT)
 
     def is_undecided(self, name: str, declared: Column = UNDECLARED) -> bool:
-        """Whether these are all-midnight timestamps, with nothing to say if they are dates or exact times."""
+        """Return whether a column's timestamps are all at midnight, and nothing says if they are dates or times."""
         found = self.find(name)
         typed = self._owners[found].typed
-        if declared.kind in TIME_KINDS or declared.time_unit or typed.learning or typed.is_moment(found):
+        is_moment = typed.roles.get(found) is Role.MOMENT
+        if declared.kind in TIME_KINDS or declared.time_unit or typed.learning or is_moment:
             return False
         if found in typed.source.undecided:
             return True
@@ -185,17 +182,17 @@ class Table:
         return is_all_midnight(typed.column(found, name, declared, Role.VALUE, None))
 
     def levels(self, name: str, declared: Column = UNDECLARED) -> Levels:
-        """The order that a column's type gives its values, or gave them at fit. Empty if there is none."""
+        """Return the levels of a column's ordered categorical type, now or at fit. Empty if it has no order."""
         if frozen := self.frozen.get(name) or self.frozen.get(found := self.find(name)):
             return frozen.levels
         typed = self._owners[found].typed
         if name not in typed.levels:
-            request = Request(typed.source, found, declared, None, Role.VALUE, typed.learning)
+            request = ColumnRequest(typed.source, found, declared, None, Role.VALUE, typed.learning)
             typed.levels[name] = read_levels(typed.positions[found], request)
         return typed.levels[name]
 
     def readings(self) -> dict[str, Reading]:
-        """How the columns asked for so far were read. An order is kept only if it was asked for: it may list ids."""
+        """Return how each column used so far was read. Levels are included only if requested, as they may be ids."""
         return {
             name: replace(reading, levels=levels) if (levels := part.typed.levels.get(name)) else reading
             for part in self._parts
@@ -203,19 +200,19 @@ class Table:
         }
 
     def take(self, indices: np.ndarray) -> "Table":
-        """Some of the rows, typed by the whole table's values."""
+        """Return some of the rows. Their columns are typed by the values of the whole table."""
         indices = np.flatnonzero(indices) if indices.dtype == bool else indices.astype(np.int64, copy=False)
         return Table([part.take(indices) for part in self._parts], self.frozen)
 
     def with_columns(self, columns: Mapping[str, pl.Series]) -> "Table":
-        """The table with these columns added, in place of any with the same names."""
+        """Return the table with these columns added, replacing any with the same names."""
         added = _TypedSource(ListSource(self.label, columns), self._parts[0].typed.learning)
         if columns and added.source.height != self.height:
             raise PlainfeatError(f"Got {added.source.height:,} values for the {self.height:,} rows of {self.label}.")
-        return Table([*self._parts, _Part(added)], self.frozen)
+        return Table([*self._parts, _RowSubset(added)], self.frozen)
 
     def as_given(self) -> pl.DataFrame:
-        """Every column, for writing back out. A file's cells become numbers only where they would be written alike."""
+        """Return every column for writing back out. A file's text becomes numbers only if they print identically."""
         self.preload(self.names)
         columns = {}
         for name, part in self._owners.items():
@@ -227,14 +224,14 @@ class Table:
         return pl.DataFrame(columns)
 
     def give_back(self, frame: pl.DataFrame) -> Any:
-        """A result as the type of frame that came in, with pandas' index if it has a row for each row."""
+        """Convert a result to the input's type of frame. A pandas index is kept if the lengths match."""
         first = self._parts[0]
         return first.typed.source.give_back(frame, first.indices)
 
     def _typed(self, name: str, declared: Column, role: Role) -> pl.Series:
         found = self.find(name)
         part = self._owners[found]
-        # The times of a numeric clock are stored, and frozen, as the numbers that they are.
+        # On a numeric clock, such as engine cycles, times are read as ordinary numbers.
         role = Role.VALUE if declared.time_unit and role >= Role.TIME else role
         return part.rows_of(part.typed.column(found, name, declared, role, self._frozen_for(name, found)))
 
@@ -242,6 +239,7 @@ class Table:
         return self.frozen.get(name) or self.frozen.get(found)
 
     def find(self, name: str) -> str:
+        """Return the table's spelling of a column's name. Refuse a column that is absent or unreadable."""
         if (found := self.own_name(name)) is None:
             raise PlainfeatError(f'{self.label} has no column "{name}". {did_you_mean(name, self.names)}')
         if reason := self._owners[found].typed.source.unreadable.get(found):
@@ -249,7 +247,7 @@ class Table:
         return found
 
     def own_name(self, name: str) -> str | None:
-        """The table's spelling of a column's name."""
+        """Return the table's spelling of a column's name, ignoring letter case and spacing, or None if absent."""
         if name in self._owners:
             return name
         matches = self._by_folded_name.get(_folded(str(name)), [])
@@ -286,6 +284,7 @@ def _folded(name: str) -> str:
 
 
 def _typed_without_loss(cells: pl.Series) -> pl.Series:
+    """Return the cells as integers or floats if those print as exactly the same text, and otherwise as text."""
     for dtype in (pl.Int64, pl.Float64):
         if all(part.cast(dtype, strict=False).cast(pl.String).equals(part) for part in (cells.head(100), cells)):
             return cells.cast(dtype)

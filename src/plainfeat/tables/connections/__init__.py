@@ -1,1 +1,1 @@
-"""Read-only ways into a database, each of which shows it as it stood at one moment."""
+"""Read-only connections to databases. Each shows a snapshot: the database as it was at one moment."""

@@ -1,4 +1,4 @@
-"""Tells a database from other input, and keeps the secrets in its address out of sight."""
+"""Recognises databases among inputs, and removes passwords from their URLs."""
 
 import os
 import re
@@ -11,14 +11,14 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.tables.formats.cloud import SCHEMES
 
 _SCHEME = re.compile(r"(\w{2,})(\+\w+)?://")
-# With such an "@", a part of the password would be taken for the host, and be sent there and shown.
+# With an unescaped "@", part of the password would be parsed as the host, looked up, and shown in errors.
 _STRAY_AT = re.compile(r"://[^:/]*:[^@]*@.*@|\?\w+=.*@")
 _PASSWORD_SETTING = re.compile(r"(^|[\s;])(sslpassword|password|pwd)\s*=", re.IGNORECASE)
 _SECRET_OPTION = re.compile("pass|pwd|secret|token|credential|private|api_?key|odbc_connect", re.IGNORECASE)
 
 
 def is_address(text: str) -> bool:
-    """A connection string with a password counts, so that it is refused as an address and never shown as a path."""
+    """Return whether text is a database URL. A connection string with a password counts, so it is never printed."""
     match = _SCHEME.match(text)
     return match[1].lower() not in SCHEMES if match else bool(_PASSWORD_SETTING.search(text))
 
@@ -30,15 +30,17 @@ def is_database(given: object) -> bool:
 
 
 def library_of(connection: object) -> str | None:
+    """Return the name of the database library that a connection or engine belongs to, or None."""
     libraries = (base.__module__.lstrip("_").partition(".")[0] for base in type(connection).__mro__)
     return next((name for name in libraries if name in ("sqlite3", "duckdb", "psycopg", "sqlalchemy")), None)
 
 
 def kind_of_file(given: str | os.PathLike[str]) -> str | None:
+    """Return "sqlite" or "duckdb" for a database file, and None for any other path."""
     try:
         if not (path := Path(given).expanduser().resolve()).is_file() or path.stat().st_size == 0:
             return None
-        # SQLite is asked first. If we opened and closed its file, this process would lose its locks on it.
+        # SQLite itself tests the file first: opening and closing it here would release this process's locks on it.
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as database:
             database.execute("PRAGMA schema_version")
     except sqlite3.Error as error:
@@ -68,7 +70,8 @@ def secrets_in(url: Any) -> list[str]:
 
 
 def without_password(address: str) -> str:
-    """
+    """Return a database URL without its password and its secret options.
+
     >>> without_password("postgresql://ana:secret@db/shop?sslpassword=secret&sslmode=require")
     'postgresql://ana@db/shop?sslmode=require'
     """

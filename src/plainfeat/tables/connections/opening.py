@@ -1,4 +1,4 @@
-"""From a file, an address, an engine or a connection to a snapshot of its database."""
+"""Opens a snapshot of a database that is given as a file, a URL, an engine or a connection."""
 
 import os
 import sqlite3
@@ -19,14 +19,17 @@ from plainfeat.tables.connections.addresses import (
     secrets_in,
     without_password,
 )
-from plainfeat.tables.connections.alchemy import AlchemySnapshot, MySQLSnapshot
-from plainfeat.tables.connections.duck import DuckDBSnapshot
-from plainfeat.tables.connections.postgres import PostgresSnapshot
+from plainfeat.tables.connections.dialects import (
+    AlchemySnapshot,
+    DuckDBSnapshot,
+    MySQLSnapshot,
+    PostgresSnapshot,
+    SQLiteSnapshot,
+)
 from plainfeat.tables.connections.snapshot import Snapshot, explained
-from plainfeat.tables.connections.sqlite import SQLiteSnapshot
 
 _KINDS = {"sqlite": SQLiteSnapshot, "postgresql": PostgresSnapshot, "mysql": MySQLSnapshot, "mariadb": MySQLSnapshot}
-# For an address that names no driver: those that the `databases` extra installs.
+# The drivers for a URL that names none. The `databases` extra installs them.
 _DRIVERS = {
     "postgres": "postgresql+psycopg",
     "postgresql": "postgresql+psycopg",
@@ -34,7 +37,7 @@ _DRIVERS = {
     "mariadb": "mariadb+pymysql",
 }
 
-# When ADBC closes a file, the whole process loses its locks on it. So threads read SQLite files one at a time.
+# When ADBC closes a file, the whole process loses its locks on that file. So threads read SQLite files in turn.
 _ONE_SQLITE_FILE = RLock()
 
 
@@ -70,7 +73,7 @@ def _of_sqlite_file(path: Path, cleanup: ExitStack) -> Snapshot:
 
 
 def _decoded(text: bytes) -> str | bytes:
-    """Text that is not UTF-8 must not stop the query, since nothing may read its column."""
+    """Decode UTF-8, or keep invalid text as bytes, so that a column that nothing reads can't stop the query."""
     try:
         return text.decode()
     except UnicodeDecodeError:
@@ -118,7 +121,7 @@ def _of_lent_alchemy(connection: Any, cleanup: ExitStack) -> Snapshot:
 
 
 def _of_driver(connection: Any, cleanup: ExitStack) -> Snapshot:
-    """SQLAlchemy reflects through a connection of sqlite3 or psycopg."""
+    """Open a snapshot through SQLAlchemy on a connection of sqlite3 or psycopg."""
     is_sqlite = isinstance(connection, sqlite3.Connection)
     is_idle = not is_sqlite and connection.info.transaction_status.name == "IDLE"
     engine = sqlalchemy.create_engine(
@@ -137,7 +140,7 @@ def _begun(connection: Any, cleanup: ExitStack, secrets: Sequence[str] = (), *, 
 
 
 class _Shielded:
-    """A driver's connection that SQLAlchemy can neither close nor change, and whose records are plain tuples."""
+    """A proxy that stops SQLAlchemy from closing or changing a user's connection, and returns records as tuples."""
 
     def __init__(self, connection: Any, may_roll_back: bool) -> None:
         self._connection = connection

@@ -1,4 +1,4 @@
-"""What every kind of database offers, within one transaction."""
+"""The interface of a database within one read-only transaction."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,13 +10,13 @@ import polars as pl
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.sources import ForeignKey, first_line
 
-# A column of a result: from Arrow, or as the driver's Python objects.
+# One column of a query's result, as a Series or as the driver's Python objects.
 Values = pl.Series | list[Any]
 Keys = tuple[tuple[str, ...], tuple[ForeignKey, ...]]
 
 
 class Place(NamedTuple):
-    """Where a table is. The schema is None if its name alone finds it."""
+    """A table's schema and name. The schema is None if the name alone finds the table."""
 
     schema: str | None
     table: str
@@ -26,42 +26,42 @@ class Place(NamedTuple):
 
 
 class Field(NamedTuple):
-    """How to fetch a column. `sql` has {0} for its name. A duration comes in microseconds, and a decimal as text."""
+    """How to select a column: `sql` has {0} for its name. A duration is in microseconds, and a decimal is text."""
 
     kind: Literal["time", "duration", "decimal", "text", "other"] = "other"
     sql: str = "{0}"
 
 
-# For PostgreSQL and DuckDB. A time that never comes is missing, and one that has always passed is long ago.
+# For PostgreSQL and DuckDB. 'infinity' is read as missing, and '-infinity' as the year 1700.
 FINITE_TIME = Field("time", "CASE WHEN isfinite({0}) THEN {0} WHEN {0} < '1700-01-01' THEN '1700-01-01' END")
 INTERVAL = Field("duration", "CAST(EXTRACT(epoch FROM {0}) * 1000000 AS BIGINT)")
 AS_TEXT = Field("text", "CAST({0} AS TEXT)")
 
 
 class Snapshot(ABC):
-    """`cleanup` ends the transaction, and closes what we opened."""
+    """An open transaction. `cleanup` ends it and closes our connections. `secrets` are hidden in errors."""
 
     def __init__(self, cleanup: ExitStack, secrets: Sequence[str] = ()) -> None:
         self.cleanup, self.secrets = cleanup, secrets
 
     @abstractmethod
     def run(self, statement: str) -> Any:
-        """A result that has `fetchall`."""
+        """Execute a statement, and return a result that has `fetchall`."""
 
     @abstractmethod
     def places(self) -> list[Place]:
-        """The tables and views of every schema."""
+        """Return the tables and views of every schema."""
 
     @abstractmethod
     def fields(self, place: Place) -> dict[str, Field]: ...
 
     @abstractmethod
     def keys(self, place: Place) -> Keys:
-        """The primary key and the foreign keys."""
+        """Return a table's primary key and foreign keys."""
 
     @abstractmethod
     def records(self, query: str, fields: Sequence[Field]) -> Sequence[Values]:
-        """The columns of a query that selects these fields."""
+        """Run a query that selects these fields, and return its columns."""
 
     def quoted(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
@@ -75,7 +75,7 @@ class Snapshot(ABC):
         return f"SELECT {listed} FROM {self.table(place)}"
 
     def order_clause(self, key: Sequence[str]) -> str:
-        """Of two records with the same time, the later in the table is the latest. So the order has to be stable."""
+        """Return SQL that fixes the order of records, which decides the latest of two records with equal times."""
         return f"ORDER BY {', '.join(map(self.quoted, key))}" if key else ""
 
     @abstractmethod
@@ -85,7 +85,7 @@ class Snapshot(ABC):
 
 @contextmanager
 def explained(label: str, secrets: Iterable[str] = ()) -> Iterator[None]:
-    """Drivers share no class of errors, and their tracebacks can hold an address."""
+    """Turn any error of a driver into a `PlainfeatError`, without the traceback, which may hold a password."""
     try:
         yield
     except PlainfeatError:

@@ -1,4 +1,4 @@
-"""Tables at an address such as s3://bucket/orders.parquet. Polars moves the bytes and finds the credentials."""
+"""Files at a URL such as s3://bucket/orders.parquet. Polars transfers the bytes and finds the credentials."""
 
 import io
 import os
@@ -9,12 +9,12 @@ import polars as pl
 from plainfeat.errors import PlainfeatError
 
 SCHEMES = ("s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss", "adl", "http", "https")
-# A `Path` keeps only one slash of the two. A single letter is a Windows drive.
+# A `Path` keeps only one of the two slashes. A scheme has at least two letters, since one is a Windows drive.
 _ADDRESS = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):[/\\]{1,2}(.*)", re.DOTALL)
 
 
 def address_of(given: str | os.PathLike[str]) -> str | None:
-    """None for a local path.
+    """Return the path as a URL, or None if it is a local path.
 
     >>> from pathlib import Path
     >>> address_of(Path("s3://shop/orders.parquet")), address_of("C:/shop/orders.parquet")
@@ -31,14 +31,14 @@ def address_of(given: str | os.PathLike[str]) -> str | None:
 
 
 def fetch_text(address: str) -> bytes:
-    """A UTF-8 file, which may be gzipped."""
+    """Download a UTF-8 text file, which may be gzipped."""
     content = io.BytesIO()
     pl.scan_lines(address, glob=False).sink_csv(content, include_header=False, quote_style="never")
     return content.getvalue()
 
 
 def list_parquet(pattern: str) -> list[str]:
-    """The addresses that match, but for markers and checksums."""
+    """Return the URLs of the files that match a pattern, leaving out hidden files such as checksums."""
     files = pl.scan_parquet(
         pattern,
         hidden_file_prefix=[".", "_"],
@@ -51,7 +51,7 @@ def list_parquet(pattern: str) -> list[str]:
 
 
 def has_files(pattern: str) -> bool:
-    """Whether any text file matches."""
+    """Return whether any text file matches the pattern."""
     try:
         return not pl.scan_lines(pattern).head(1).collect().is_empty()
     except pl.exceptions.ComputeError:

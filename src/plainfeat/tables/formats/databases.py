@@ -1,4 +1,4 @@
-"""A database's tables. Each is fetched by one query, and all from one snapshot."""
+"""The tables of a database. Each is fetched by one query, and all come from one snapshot."""
 
 import os
 import re
@@ -15,17 +15,18 @@ import polars as pl
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.tables.connections.addresses import is_database
 from plainfeat.tables.connections.snapshot import Field, Keys, Place, Snapshot, Values, explained
+from plainfeat.tables.parsing.cells import is_all_null, nulls, zone_of
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
 from plainfeat.tables.series import from_objects
 from plainfeat.tables.sources import ForeignKey, Source
 
 
 class SnapshotLostError(PlainfeatError):
-    """No other table can be read either, so a search must not go on without them."""
+    """The transaction has ended. No other table can be read either, so the search must stop."""
 
 
 class DatabaseTable(Source):
-    """Nothing is asked of the database until it is needed. What was fetched outlives the snapshot."""
+    """One table of a database. It is queried on first use, and what was fetched stays after the database closes."""
 
     # SQLite keeps dates as text, and lets a column hold any type.
     is_loosely_typed = True
@@ -40,7 +41,7 @@ class DatabaseTable(Source):
 
     @cached_property
     def names(self) -> list[str]:  # type: ignore[override]
-        """Empty if the table can't be read. `fetch` says why."""
+        """The names of the columns, or an empty list if the table can't be read. `fetch` raises the reason."""
         with suppress(PlainfeatError):
             return list(self._fields)
         return []
@@ -69,22 +70,23 @@ class DatabaseTable(Source):
         return self._series[name]
 
     def fetch(self, columns: Collection[str] | None = None, since: tuple[str, date] | None = None) -> None:
-        """Only the first call counts, since a second query might give the records in another order.
+        """Fetch the records. Later calls do nothing, because a second query might return them in another order.
 
-        columns: the only ones that will be read. since: a column of times, and the first day that is needed.
+        columns: the only columns to fetch.
+        since: a time column, and the first day of it to fetch.
         """
         if self._fetched:
             return
         allowed = [name for name in self._fields if name not in self.unreadable]
         names = [name for name in allowed if columns is None or name in columns] or allowed[:1]
         fields = [self._fields[name] for name in names]
-        with self._asking() as snapshot:
+        with self._querying() as snapshot:
             query = snapshot.select(self.place, dict(zip(names, fields, strict=True)))
             order, found = snapshot.order_clause(self.primary_key), None
-            # Text would be compared letter by letter, and not as a time.
+            # Only a column with a time type is filtered, because text would be compared alphabetically.
             if since and self._fields[since[0]].kind == "time":
                 found = snapshot.records(f"{query} WHERE {snapshot.quoted(since[0])} >= '{since[1]}' {order}", fields)
-            # Of a log with no recent record, the checks need to see where it ends.
+            # A log with no recent record is fetched whole, so that the checks can see where it ends.
             if found is None or len(found[0]) == 0:
                 found = snapshot.records(f"{query} {order}", fields)
         self._fetched = dict(zip(names, found, strict=True))
@@ -92,14 +94,14 @@ class DatabaseTable(Source):
 
     def close(self) -> None:
         if self._snapshot is not None:
-            # A connection that has broken can't be closed properly, and the first error is the one to show.
+            # Closing a broken connection fails too, and that error would hide the original one.
             with suppress(Exception):
                 self._snapshot.cleanup.close()
         self._snapshot = None
 
     @cached_property
     def _fields(self) -> dict[str, Field]:
-        with self._asking() as snapshot:
+        with self._querying() as snapshot:
             fields = snapshot.fields(self.place)
             if (failure := self._failure(snapshot, fields)) is not None:
                 # Permission may be given column by column.
@@ -111,11 +113,12 @@ class DatabaseTable(Source):
 
     @cached_property
     def _keys(self) -> Keys:
-        with suppress(PlainfeatError), self._asking() as snapshot:
+        with suppress(PlainfeatError), self._querying() as snapshot:
             return snapshot.keys(self.place)
         return (), ()
 
     def _failure(self, snapshot: Snapshot, fields: Mapping[str, Field]) -> Exception | None:
+        """Return the error that selecting these columns raises, or None if they can be selected."""
         try:
             snapshot.run(f"{snapshot.select(self.place, fields)} WHERE 1 = 0").fetchall()
         except Exception as error:
@@ -124,7 +127,7 @@ class DatabaseTable(Source):
         return None
 
     @contextmanager
-    def _asking(self) -> Iterator[Snapshot]:
+    def _querying(self) -> Iterator[Snapshot]:
         if self._snapshot is None:
             raise PlainfeatError(f"Can't read {self.label}: the call that opened its database has ended.")
         try:
@@ -140,20 +143,23 @@ class DatabaseTable(Source):
 
 def _as_series(values: Values, field: Field, where: str) -> pl.Series:
     series = values if isinstance(values, pl.Series) else from_objects(_of_one_type(values), where)
-    if series.null_count() == len(series):
-        return pl.Series(dtype=pl.Null).extend_constant(None, len(series))
+    if is_all_null(series):
+        return nulls(len(series))
     if field.kind == "duration":
         return series.cast(pl.Int64).cast(pl.Duration("us"))
     if field.kind == "decimal":
         floats = series.cast(pl.Float64)
         may_round = (floats.abs() >= LARGEST_EXACT_FLOAT).any()
-        return from_objects([text and Decimal(text) for text in series], where) if may_round else floats
+        return from_objects([Decimal(text) if text else None for text in series], where) if may_round else floats
     # Drivers show a zoned time in the zone of the session, which is often the machine's.
-    return series.dt.convert_time_zone("UTC") if getattr(series.dtype, "time_zone", None) else series
+    return series.dt.convert_time_zone("UTC") if zone_of(series) else series
 
 
 def _of_one_type(values: list[Any]) -> list[Any]:
-    """Among numbers or times, '' is a missing value. With other text among them, all are read as a CSV file's are."""
+    """Give a SQLite column that mixes text with other values one type. Empty text becomes a missing value.
+
+    If other text remains, every value becomes text, which is then typed like a column of a CSV file.
+    """
     types = set(map(type, values)) - {type(None)}
     if str not in types or len(types) == 1:
         return values
@@ -165,7 +171,7 @@ def _of_one_type(values: list[Any]) -> list[Any]:
 
 @contextmanager
 def opened(tables: object) -> Iterator[Mapping[str, object]]:
-    """Each table by its name. A database shows one snapshot until the block ends, and a mapping stays as it is."""
+    """Yield the tables by name. A mapping is yielded as it is, and a database stays open until the block ends."""
     if tables is None or isinstance(tables, Mapping):
         yield {} if tables is None else tables
         return
@@ -189,7 +195,7 @@ def opened(tables: object) -> Iterator[Mapping[str, object]]:
             close_database(named.values())
 
 
-def _stored(sources: Mapping[str, object]) -> dict[str, DatabaseTable]:
+def _database_tables(sources: Mapping[str, object]) -> dict[str, DatabaseTable]:
     return {name: source for name, source in sources.items() if isinstance(source, DatabaseTable)}
 
 
@@ -200,9 +206,9 @@ def fetch_whole(sources: Iterable[object]) -> None:
 
 
 def unread_among(sources: Mapping[str, object]) -> dict[str, str]:
-    """Fetches a database's tables, and says why a search has to do without any of them."""
+    """Fetch the database tables, and return the reason for each one that is empty or can't be read."""
     reasons = {}
-    for name, source in _stored(sources).items():
+    for name, source in _database_tables(sources).items():
         try:
             if source.height == 0:
                 reasons[name] = "it has no records."
@@ -214,7 +220,7 @@ def unread_among(sources: Mapping[str, object]) -> dict[str, str]:
 
 
 def list_columns(sources: Iterable[object]) -> list[list[str]]:
-    """A database's tables keep these names once it is closed."""
+    """Return the column names of each database table, and cache them for use after the database closes."""
     return [source.names for source in sources if isinstance(source, DatabaseTable)]
 
 
@@ -225,8 +231,8 @@ def close_database(sources: Iterable[object]) -> None:
 
 
 def rows_among(rows: object, tables: Mapping[str, object]) -> object:
-    """Rows may be given by the name of one of a database's tables."""
-    names = list(_stored(tables))
+    """Return the rows, looking them up if they are given as the name of one of a database's tables."""
+    names = list(_database_tables(tables))
     if names and isinstance(rows, str | os.PathLike):
         if str(rows) not in names and not may_be_a_file(rows):
             raise PlainfeatError(
@@ -242,14 +248,14 @@ def may_be_a_file(name: str | os.PathLike[str], folder: Path = Path()) -> bool:
 
 
 def within_reach(sources: Mapping[str, object], named: Collection[str]) -> list[str]:
-    """The tables for a search to look at: those of the default schema, and of the schemas of the `named` tables.
+    """Return the tables to search: those in the default schema, and in the schemas of the `named` tables.
 
-    A table of any other schema counts only if declared keys lead there from one of these, or from there to them.
+    A table in another schema is included only if a chain of foreign keys connects it to one of these.
     """
-    stored = _stored(sources)
+    stored = _database_tables(sources)
     schemas = {None, *(stored[name].place.schema for name in named if name in stored)}
     far = {name for name, table in stored.items() if table.place.schema not in schemas}
-    # With nothing to start from, all schemas count.
+    # If those schemas hold no table, every schema is searched.
     far = far if far != stored.keys() else set()
     links = [{name, key.table} for name, table in stored.items() if far for key in table.foreign_keys]
     while reached := {name for link in links if not link <= far for name in link & far}:

@@ -1,22 +1,71 @@
-"""A text file's bytes in UTF-8."""
+"""Turns a text file, compressed or not, into UTF-8 bytes."""
 
+import bz2
+import gzip
+import io
+import lzma
 import mmap
 import re
 import warnings
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
 
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
+from plainfeat.tables.sources import first_line
+from plainfeat.thresholds import MOST_NAMED
 
 Content = bytes | mmap.mmap
 
+# Compression is recognised by a file's first bytes, because the extension of a download is unreliable.
+_DECOMPRESS: dict[bytes, Callable[[Content], bytes]] = {
+    b"\x1f\x8b\x08": gzip.decompress,
+    b"BZh": bz2.decompress,
+    b"\xfd7z": lzma.decompress,
+}
+
+
 _UTF_8, _UTF_16 = ["ascii", "utf-8", "utf-8-sig"], ["utf-16", "utf-16-le", "utf-16-be"]
-# A table has too little prose to choose among more: "café" then passes for Russian, and "£" for Polish.
+# A table has too little text to choose among more code pages: "café" would be taken for Russian.
 _CODE_PAGES = ["cp1252", "cp932", "gb18030", "cp949"]
-# A byte further on that doesn't fit is refused when the file is split.
+# The encoding is detected from this many bytes. An invalid byte further on is refused when the file is parsed.
 SAMPLE_BYTES = 1 << 26
 
 
+def unpacked_name(name: str) -> str:
+    return re.sub(r"(?i)\.(gz|bz2|xz|zip)$", "", name)
+
+
+def unpacked(path: Path) -> tuple[str, Content]:
+    """Return the name and bytes of a file after decompression. An uncompressed file is memory-mapped."""
+    with path.open("rb") as file:
+        content: Content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.is_file() else file.read()
+    if content[:3] == b"PK\x03":
+        return _only_member(content, path.name)
+    try:
+        decompress = _DECOMPRESS.get(content[:3])
+        return unpacked_name(path.name), decompress(content) if decompress else content
+    except (EOFError, OSError, ValueError, zlib.error, lzma.LZMAError):
+        raise PlainfeatError(f"{path.name} is a damaged archive, perhaps cut short. Copy it again.") from None
+
+
+def _only_member(content: Content, label: str) -> tuple[str, bytes]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            files = (member.filename for member in archive.infolist() if not member.is_dir())
+            # macOS adds a hidden file for each real one.
+            names = [name for name in files if not PurePosixPath(name).name.startswith(".")]
+            if len(names) == 1:
+                return names[0], archive.read(names[0])
+    except (EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
+        raise PlainfeatError(f"{label} can't be unpacked: {first_line(error)}. Copy it again, or unpack it.") from None
+    listed = f" ({', '.join(names[:MOST_NAMED])}{', ...' if len(names) > MOST_NAMED else ''})" if names else ""
+    raise PlainfeatError(f"{label} holds {len(names)} files{listed}. Unpack it, and name the one to read.")
+
+
 def as_utf8(content: Content, label: str) -> Content:
-    """`content` itself if it is UTF-8 already."""
+    """Detect the encoding and return the content in UTF-8. Content that is UTF-8 already is not copied."""
     import chardet
 
     encoding = chardet.detect(
@@ -33,7 +82,7 @@ def as_utf8(content: Content, label: str) -> Content:
     if encoding in _UTF_8:
         return content
     text = decode(content, encoding, label)
-    # No file names its code page, and only a person can tell "Plzeň" from "Plzeò".
+    # A code page can only be guessed, so the warning shows a word for the user to check.
     if encoding in _CODE_PAGES and (accent := re.search(r"[^\x00-\x7f]\w{0,20}", text)):
         word = re.split(r"\W", text[max(accent.start() - 20, 0) : accent.start()])[-1] + accent[0]
         message = (

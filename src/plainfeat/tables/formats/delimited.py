@@ -1,4 +1,4 @@
-"""CSV and its relatives, split by Polars into cells of text. Typing them as they are split would read "007" as 7."""
+"""Splits CSV and similar files into cells of text. Types are found later, so that "007" is not read as 7."""
 
 import csv
 import io
@@ -16,8 +16,9 @@ from plainfeat.tables.formats.layout import HEAD_ROWS, Grid, find_continuation, 
 from plainfeat.tables.readings import DecimalMark
 from plainfeat.tables.sources import POLARS_FAILURES
 
-# Of two that split a file equally well the first is taken: a comma is the likeliest to be part of a cell.
+# In order of priority when two split a file equally well. A comma is the likeliest to be part of a cell.
 SEPARATORS = ("\t", ";", "|", ",")
+# The separator and the header are found in this many bytes, which hold `HEAD_ROWS` rows of even a wide file.
 HEAD_BYTES = 1 << 20
 
 
@@ -28,13 +29,12 @@ class DelimitedGrid(Grid):
         return None if self.separator == ";" else "."
 
     def locate(self, index: int) -> str:
-        texts = (cells.head(index) for cells in self.columns if cells.dtype == pl.String)
-        breaks_in_cells = sum(cells.str.count_matches("\n", literal=True).sum() for cells in texts)
+        breaks_in_cells = sum(cells.head(index).str.count_matches("\n", literal=True).sum() for cells in self.columns)
         return f"line {self.row_number(index) + int(breaks_in_cells)}"
 
 
 def open_delimited(label: str, content: Content, path: Path) -> Grid:
-    """`content` is UTF-8: bytes, or else the file at `path` mapped, which Polars is quicker to map for itself."""
+    """Open UTF-8 `content`. If it is the memory-mapped file at `path`, Polars reads that path, which is faster."""
     head = content[:HEAD_BYTES].decode("utf-8-sig", errors="replace")
     separator = _sniff_separator(head, label)
     rows = list(islice(_split_rows(head, separator, label, is_whole=False), HEAD_ROWS))
@@ -47,7 +47,8 @@ def open_delimited(label: str, content: Content, path: Path) -> Grid:
             "above it. Export it with one line for each record, or join the lines."
         )
 
-    # Polars knows only strict CSV. It fails on most else, but would misread a lone CR or a space before a quote.
+    # Polars parses only strict CSV, so any other file is rewritten by the `csv` module first. Polars raises for most
+    # faults, but silently misreads CR line ends and a space before a quote, so those two are looked for here.
     is_strict = "\n" in head and not (separator and f"{separator} " in head.split("\n", header_line)[header_line - 1])
     body = None
     if is_strict:
@@ -61,7 +62,7 @@ def open_delimited(label: str, content: Content, path: Path) -> Grid:
 
 
 def _sniff_separator(head: str, label: str) -> str | None:
-    """The one that gives the most rows one width. None for a file of one column."""
+    """Return the separator that splits the most rows into equally many cells, or None for a one-column file."""
     scores = {}
     for separator in (each for each in SEPARATORS if each in head):
         with suppress(PlainfeatError):
@@ -74,7 +75,7 @@ def _sniff_separator(head: str, label: str) -> str | None:
 
 
 def _split_rows(text: str, separator: str | None, label: str, *, is_whole: bool) -> Iterator[tuple[int, list[str]]]:
-    """Each row's cells, with the line on which it ends."""
+    """Yield the number of the line on which each row ends, and the row's cells."""
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=separator or ",", skipinitialspace=True)
     start = 1
@@ -107,7 +108,7 @@ def _split(source: bytes | Path, separator: str | None, width: int, skipped_line
 
 
 def _made_strict(content: Content, separator: str | None, width: int, header_line: int, label: str) -> bytes:
-    """The records as strict CSV, below one line that stands for the header."""
+    """Rewrite the records as strict CSV, with one placeholder line for the header."""
     strict = io.StringIO()
     writer = csv.writer(strict, delimiter=separator or ",")
     writer.writerow(range(width))
@@ -124,7 +125,7 @@ def _made_strict(content: Content, separator: str | None, width: int, header_lin
 
 
 def _refuse_cut_short(content: Content, grid: Grid, width: int) -> None:
-    """A last line with no end and too few cells is what an interrupted copy leaves."""
+    """Refuse a file whose last line has too few cells and no line end, as after an interrupted copy."""
     last_line = content[-HEAD_BYTES:].replace(b"\r", b"\n").rpartition(b"\n")[2]
     if not (grid.height and grid.separator and last_line.strip()) or len(last_line) == HEAD_BYTES:
         return

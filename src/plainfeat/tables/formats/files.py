@@ -1,20 +1,29 @@
-"""Which reader a path goes to."""
+"""Opens a file, folder, pattern or URL with the reader for its type."""
 
 import glob
+import io
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import polars as pl
 
 from plainfeat.errors import PlainfeatError, did_you_mean, without_secrets
 from plainfeat.tables.formats import cloud
-from plainfeat.tables.formats.decoding import Content, as_utf8
+from plainfeat.tables.formats.decoding import Content, as_utf8, unpacked, unpacked_name
 from plainfeat.tables.formats.delimited import open_delimited
-from plainfeat.tables.formats.json_records import open_json
-from plainfeat.tables.formats.packing import unpacked, unpacked_name
-from plainfeat.tables.formats.parquet import open_delta, open_parquet
-from plainfeat.tables.formats.parts import DELTA_LOG, PARQUET_SUFFIXES, fixed_steps, is_hidden, only_parquet, parts_of
+from plainfeat.tables.formats.parquet import (
+    DELTA_LOG,
+    PARQUET_SUFFIXES,
+    fixed_steps,
+    is_hidden,
+    only_parquet,
+    open_delta,
+    open_parquet,
+    parts_of,
+)
 from plainfeat.tables.formats.workbooks import open_workbook
 from plainfeat.tables.frames import LazySource, PolarsSource
 from plainfeat.tables.readings import Reading
@@ -24,7 +33,7 @@ ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", *JSON_SUFFIXES)
-# Some of these would pass for delimited text and give nonsense.
+# These types are refused by name, because some would be parsed as delimited text and give nonsense.
 _UNREAD = {
     "a SAS file": (".sas7bdat", ".xpt"),
     "a Stata file": (".dta",),
@@ -82,7 +91,7 @@ def _open_text(path: Path, inner_name: str, content: Content) -> Source:
         raise PlainfeatError(f"{path.name} can't be read while it is packed. Unpack it first.")
     content = as_utf8(content, path.name)
     if inner_name.lower().endswith(JSON_SUFFIXES):
-        return open_json(path.name, content[:])
+        return _open_json(path.name, content[:])
     return open_delimited(path.name, content, path)
 
 
@@ -114,7 +123,7 @@ def _open_address(address: str, frozen: Mapping[str, Reading]) -> Source:
 
 
 def split_sheet(given: str | os.PathLike[str]) -> tuple[Path, str | None]:
-    """A path, and the sheet that follows it in `book.xlsx#Orders`."""
+    """Split `book.xlsx#Orders` into the path and the sheet's name, which is None if there is none."""
     text = os.path.expanduser(given)  # noqa: PTH111 (Path's raises for an unknown user)
     book, _, sheet = text.rpartition("#")
     return (Path(book), sheet) if book.lower().endswith(WORKBOOK_SUFFIXES) else (Path(text), None)
@@ -127,13 +136,13 @@ def _open_parts(path: Path, frozen: Mapping[str, Reading]) -> Source:
         hint = did_you_mean(path.name, neighbours)
         raise PlainfeatError(f"There is no file {path}. {hint if hint.endswith('?') else 'Check the path.'}")
     parts, start = only_parquet(files, path), len(fixed_steps(path))
-    # Folders such as `year=2024` hold a column, unless they all lie above the path that was given.
+    # A folder name such as `year=2024` gives a column (Hive partitioning), if it lies below the given path.
     is_partitioned = any("=" in step for part in parts for step in part.parent.parts[start:])
     return open_parquet(path.name or str(path), list(map(str, parts)), is_partitioned, frozen)
 
 
 def table_name(file: str | os.PathLike[str]) -> str:
-    """What a table is called when only its file is given.
+    """Return the default name of a table: its sheet, or its file's name without extensions, or its folder.
 
     >>> [table_name(file) for file in ("data/orders.csv.gz", "shop.xlsx#Visits", "sales/*.parquet")]
     ['orders', 'Visits', 'sales']
@@ -141,3 +150,32 @@ def table_name(file: str | os.PathLike[str]) -> str:
     path, sheet = split_sheet(without_secrets(os.fspath(file)))
     stem = Path(unpacked_name(path.name)).stem
     return sheet or (stem if stem.strip("*") else path.absolute().parent.name)
+
+
+def _open_json(label: str, content: bytes) -> Source:
+    """Open UTF-8 content that is a JSON list of records, or JSON lines."""
+    content = content.removeprefix(b"\xef\xbb\xbf").strip()
+    is_list = content.startswith(b"[")
+    try:
+        frame = (pl.read_json if is_list else pl.read_ndjson)(io.BytesIO(content), infer_schema_length=None)
+    except POLARS_FAILURES as refusal:
+        # Polars refuses the whole file for one field with mixed types or NaN, so the fields are read one at a time.
+        listed = content if is_list else b"[%b]" % b",".join(line for line in content.splitlines() if line.strip())
+        try:
+            records = json.loads(listed, parse_constant=lambda _: None)
+            names = dict.fromkeys(name for record in records for name in record)
+            frame = pl.DataFrame({name: _json_column([record.get(name) for record in records]) for name in names})
+        except (ValueError, TypeError, AttributeError, RecursionError):
+            raise refusal from None
+    source = PolarsSource(label, frame)
+    source.is_loosely_typed = True
+    return source
+
+
+def _json_column(values: list[Any]) -> pl.Series:
+    """Convert JSON values to a column. Values of mixed types stay Python objects, which are refused only if used."""
+    try:
+        records = json.dumps([{"value": value} for value in values])
+        return pl.read_json(io.StringIO(records), infer_schema_length=None).to_series()
+    except POLARS_FAILURES:
+        return pl.Series(values, dtype=pl.Object)

@@ -1,4 +1,4 @@
-"""Where the table is among a file's cells: below any titles, without blank rows, and with no totals."""
+"""Finds the table among a file's cells: skips titles and blank rows, and refuses rows of units, totals or notes."""
 
 import math
 import re
@@ -12,13 +12,13 @@ import polars as pl
 
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.parsing.cells import MISSING_IN_TEXT, MISSING_WORDS
-from plainfeat.tables.parsing.number_text import decimal_mark_shown
+from plainfeat.tables.parsing.numbers import decimal_mark_shown
 from plainfeat.tables.readings import DecimalMark
 from plainfeat.tables.sources import Source
 
-# Enough rows to get past any titles and see what the table's own rows look like.
+# The header is looked for in this many rows, which is enough to pass any titles and see some records.
 HEAD_ROWS = 60
-# Details of an export, such as "Printed,2024-01-31", are a name and a value, and there are few of them.
+# Metadata above a table, such as "Printed,2024-01-31", has a name and a value in each of a few rows.
 MOST_DETAIL_CELLS = 2
 MOST_DETAIL_ROWS = 10
 
@@ -29,7 +29,7 @@ _NOTE = re.compile(r"[`*#(].*|(source|notes?|generated|exported|printed)\b.*|\d+
 
 
 class Grid(Source):
-    """The cells below a header. They are text, unless a column was typed as the file was split."""
+    """The cells below the header of a text file or a sheet, as columns of text."""
 
     is_untyped = True
 
@@ -59,7 +59,7 @@ class Grid(Source):
         return self.columns[position]
 
     def row_number(self, index: int) -> int:
-        """A row's number in the file, from 1."""
+        """Return a row's number in the file, counting from 1."""
         return self._first_row + (index if self._kept_rows is None else int(self._kept_rows[index]))
 
     def decimal_mark_shown(self, name: str) -> DecimalMark | None:
@@ -71,16 +71,13 @@ class Grid(Source):
 
     def _drop_blank_rows(self) -> None:
         if len(self.columns) == 1:
-            # With one column, a blank line is how a missing value is written. Only those at the end are spare.
+            # With one column, a blank line is a missing value, so only blank lines at the end are dropped.
             filled = (~_is_blank(self.columns[0])).arg_true()
             self.columns = [self.columns[0].head(filled[-1] + 1 if len(filled) else 0)]
             return
-        # Each column narrows the search, so a table with no blank row costs one quick look.
+        # Each column is checked only in the rows that are blank so far, so a table with no blank row is fast.
         last = self.columns[-1]
-        may_be_blank = last.is_null()
-        if last.dtype == pl.String:
-            may_be_blank |= (last == "") | last.str.starts_with(" ")
-        blank = may_be_blank.arg_true()
+        blank = (last.is_null() | (last == "") | last.str.starts_with(" ")).arg_true()
         for cells in self.columns:
             if blank.is_empty():
                 return
@@ -92,10 +89,10 @@ class Grid(Source):
             self.columns = [cells.filter(pl.Series(is_kept)) for cells in self.columns]
 
     def _refuse_units_row(self) -> None:
-        """A first row with a word or a dash above every column of numbers, where there are several."""
+        """Refuse a first row that has a word or a dash in each of at least three numeric columns."""
         if self.height < 3:
             return
-        tops = ([(cell or "").strip() for cell in cells.head(4).cast(pl.String)] for cells in self.columns)
+        tops = ([(cell or "").strip() for cell in cells.head(4)] for cells in self.columns)
         above_numbers = [top[0] for top in tops if all(map(_VALUE.fullmatch, top[1:]))]
         if len(above_numbers) > 2 and not any(
             cell in MISSING_IN_TEXT or re.match(r"\W*\d", cell) for cell in above_numbers
@@ -106,12 +103,13 @@ class Grid(Source):
             )
 
     def _refuse_footer(self) -> None:
+        """Refuse a last row that holds totals or a note."""
         if self.height < 3 or len(self.columns) < 2:
             return
-        last = [(cells.tail(1).cast(pl.String)[0] or "").strip() for cells in self.columns]
+        last = [(cells[-1] or "").strip() for cells in self.columns]
         filled = [position for position, cell in enumerate(last) if cell]
         first = last[filled[0]]
-        # A gap where no other row has one.
+        # The last row has a gap if it is empty in a column that every other row fills.
         has_gap = any(not cell and not cells[:-1].has_nulls() for cell, cells in zip(last, self.columns, strict=True))
         labelled = [position for position in filled if _TOTAL.fullmatch(last[position])]
         is_labelled = any((self.columns[position] == self.columns[position][-1]).sum() == 1 for position in labelled)
@@ -130,19 +128,17 @@ class Grid(Source):
 
 
 def _is_blank(cells: pl.Series) -> pl.Series:
-    return (cells.str.strip_chars() == "").fill_null(True) if cells.dtype == pl.String else cells.is_null()
+    return (cells.str.strip_chars() == "").fill_null(True)
 
 
 def _ends_in_its_sum(cells: pl.Series) -> bool:
-    if cells.dtype == pl.String:
-        cells = cells.str.strip_chars().str.replace(",", ".", literal=True)
-    numbers = cells.cast(pl.Float64, strict=False)
+    numbers = cells.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     above = numbers[:-1]
     return bool(numbers[-1]) and (above != 0).sum() > 1 and math.isclose(numbers[-1], above.sum(), rel_tol=1e-6)
 
 
 def find_header(rows: list[list[str]], label: str) -> int:
-    """Which of a file's first rows names the columns."""
+    """Return the index of the header among a file's first rows."""
     rows = [[cell.strip() for cell in row] for row in rows]
     filled = [index for index, row in enumerate(rows) if any(row)]
     if not filled:
@@ -164,12 +160,12 @@ def find_header(rows: list[list[str]], label: str) -> int:
 
 
 def find_continuation(records: list[list[str]], width: int) -> int | None:
-    """Which of a file's first lines below the header is the rest of the record above it, if any is.
+    """Return the index of the first line that continues the record above it, or None if there is none.
 
-    The number of cells alone doesn't tell, since some programs leave out the empty cells at the end of a record.
+    The number of cells alone can't show this, because some programs leave out empty cells at the end of a record.
     """
     widths, starts = list(map(len, records)), [bool(_VALUE.fullmatch(record[0])) for record in records]
-    # Records start with a date or a number, and these lines don't. The last line may be a note.
+    # Find lines that don't start with a date or number although the line above does. The last line may be a note.
     seconds = [at for at in range(1, len(records) - 1) if starts[at - 1] and not starts[at]]
     if len(seconds) > 1 and set(compress(widths, starts)).isdisjoint(widths[at] for at in seconds):
         return seconds[0]
@@ -182,7 +178,7 @@ def find_continuation(records: list[list[str]], width: int) -> int | None:
 
 
 def _are_unlike(row: list[str], other: list[str]) -> bool:
-    """Whether one has a date or a number where the other has a word."""
+    """Return whether, in any column, one row has a date or a number and the other has a word."""
     pairs = zip(row, other, strict=False)
     return any(bool(_VALUE.fullmatch(cell)) != bool(_VALUE.fullmatch(under)) for cell, under in pairs if cell and under)
 
@@ -196,7 +192,7 @@ def _is_all_words(row: list[str]) -> bool:
 
 
 def _end_of_details(rows: list[list[str]]) -> int:
-    """Where a narrow table starts, if details as wide as itself and then a blank row come first."""
+    """Return the index of the first row after any metadata rows that end with a blank row, or else 0."""
     for index, row in enumerate(rows[:MOST_DETAIL_ROWS]):
         if _width(row) > MOST_DETAIL_CELLS:
             break
@@ -209,6 +205,7 @@ def _end_of_details(rows: list[list[str]]) -> int:
 
 
 def _is_title(row: list[str], below: list[list[str]]) -> bool:
+    """Return whether a row is a title above the table, judging by the rows `below` it."""
     if not below:
         return False
     usual_width = median_high(map(_width, below))
@@ -216,13 +213,8 @@ def _is_title(row: list[str], below: list[list[str]]) -> bool:
     if _width(row) >= usual_width or (not row[0] and all(row[1:usual_width])):
         wider = max(below[:MOST_DETAIL_ROWS], key=_width)
         # In a file of a few rows, titles can outnumber records.
-        return (
-            _width(row) == 1
-            and bool(row[0])
-            and len(below) < MOST_DETAIL_ROWS
-            and _width(wider) > 1
-            and _is_all_words(wider)
-        )
+        is_one_cell = _width(row) == 1 and bool(row[0])
+        return is_one_cell and len(below) < MOST_DETAIL_ROWS and _width(wider) > 1 and _is_all_words(wider)
     first_full = next(other for other in below if _width(other) >= usual_width)
     return _is_all_words(first_full) or (
         2 * _width(row) <= usual_width and not _is_like_a_record(first_full, below[-1])
@@ -230,6 +222,7 @@ def _is_title(row: list[str], below: list[list[str]]) -> bool:
 
 
 def _is_like_a_record(row: list[str], record: list[str]) -> bool:
+    """Return whether a supposed header has dates or numbers in the same columns as a record has."""
     values = [cell for cell in row if _VALUE.fullmatch(cell)]
     # Columns can be named by years, by dates, or 0, 1, 2.
     are_periods = len(values) > 1 and all(map(_YEAR_OR_DATE.fullmatch, values))

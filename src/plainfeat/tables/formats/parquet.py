@@ -1,26 +1,104 @@
-"""Parquet files as one table, and Delta tables."""
+"""Reads a Parquet file, a folder or pattern of Parquet files, or a Delta table."""
 
+import glob
+import os
 import re
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatch
 from importlib.util import find_spec
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 
 import polars as pl
 
-from plainfeat.errors import PlainfeatError
+from plainfeat.errors import PlainfeatError, PlainfeatWarning
 from plainfeat.tables.frames import ArrowSource, LazySource
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.sources import Source, first_line
 
+PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
+DELTA_LOG = "_delta_log"
+# Table formats whose folder still holds replaced Parquet files, each with a path that identifies the format.
+_VERSIONED = {"Delta": DELTA_LOG, "Iceberg": "metadata/*.metadata.json", "Hudi": ".hoodie"}
+
+# The greatest precision of Polars' Decimal type.
 _MOST_DECIMAL_DIGITS = 38
 _PADDED = re.compile(r"0[0-9]+")
-# `month=01` is padded so that folders sort, and is a number all the same.
+# In `month=01` the leading zero only makes folders sort, so these partition keys stay numbers.
 _CALENDAR_KEYS = frozenset({"year", "month", "week", "day", "hour", "minute"})
 
 
+def fixed_steps(path: Path) -> tuple[str, ...]:
+    """Return the components of a glob pattern before its first wildcard, or all components of an ordinary path."""
+    return path.parts if path.exists() else tuple(takewhile(lambda step: not glob.has_magic(step), path.parts))
+
+
+def is_hidden(step: str) -> bool:
+    """Return whether Spark and Hive would treat a file or folder name as hidden. `_day=1` is a partition."""
+    return step.startswith(".") or (step.startswith("_") and "=" not in step)
+
+
+def parts_of(path: Path) -> list[Path]:
+    """Return the sorted files of a folder or pattern. Symbolic links are followed, and each file is listed once."""
+    matches = [path] if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    start = len(fixed_steps(path))
+    asked_for = [step for step in path.parts[start:] if is_hidden(step)]
+
+    def is_wanted(step: str) -> bool:
+        return not is_hidden(step) or any(fnmatch(step, pattern) for pattern in asked_for)
+
+    wanted = (match for match in matches if all(map(is_wanted, match.parts[start:])))
+    by_target: dict[str, Path] = {}
+    for file in _files_under(sorted(wanted), set()):
+        by_target.setdefault(os.path.realpath(file), file)
+    return sorted(by_target.values())
+
+
+def _files_under(paths: Iterable[Path], entered: set[Path]) -> Iterator[Path]:
+    # Symbolic links come last, so that a partition is found under its own name and not under one like `latest`.
+    for path in sorted(paths, key=lambda path: (path.is_symlink(), path)):
+        if not path.is_dir():
+            yield path
+        elif (target := path.resolve()) not in entered:
+            entered.add(target)
+            yield from _files_under((each for each in path.iterdir() if not is_hidden(each.name)), entered)
+
+
+def only_parquet(files: list[Path], path: Path) -> list[Path]:
+    """Return the Parquet files, and warn about others. Files with no extension, as from Hive, are recognised too."""
+    if broken := next((file for file in files if not file.exists()), None):
+        raise PlainfeatError(f"{broken} is a link to something that is gone. Restore that, or remove the link.")
+    is_parquet = {file: file.suffix.lower() in PARQUET_SUFFIXES or _starts_as_parquet(file) for file in files}
+    parts = [file for file in files if is_parquet[file]]
+    if not parts:
+        raise PlainfeatError(f"{path} is not a set of Parquet files. Name one file, or a folder of .parquet files.")
+    _refuse_versioned(parts)
+    if others := [file.name for file in files if not is_parquet[file] and file.stat().st_size]:
+        more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
+        warnings.warn(f"Only the Parquet files of {path} are read, not {others[0]}{more}.", PlainfeatWarning, 2)
+    return parts
+
+
+def _starts_as_parquet(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    with file.open("rb") as content:
+        return content.read(4) == b"PAR1"
+
+
+def _refuse_versioned(parts: list[Path]) -> None:
+    for folder in sorted({folder for part in parts for folder in part.absolute().parents}):
+        for kind, marker in _VERSIONED.items():
+            if any(folder.glob(marker)):
+                fix = "Name that folder itself" if kind == "Delta" else "Load it with its own reader and pass the frame"
+                raise PlainfeatError(
+                    f"{folder} is a table of {kind}, whose Parquet files include ones that it has replaced. {fix}."
+                )
+
+
 def open_parquet(label: str, parts: Sequence[str], is_partitioned: bool, frozen: Mapping[str, Reading]) -> Source:
-    """Parts may have gained columns, or wider types, as the table grew."""
+    """Open Parquet files as one table. Some may have more columns, or wider types, than others."""
     try:
         schemas = [pl.scan_parquet(part, glob=False, hive_partitioning=False).collect_schema() for part in parts]
     except pl.exceptions.PanicException as error:
@@ -45,7 +123,7 @@ def _partitions_of(part: str) -> dict[str, str]:
 def _partition_types(
     parts: Sequence[str], folders: list[dict[str, str]], frozen: Mapping[str, Reading]
 ) -> dict[str, pl.DataType]:
-    """The type that Polars sees in all of a key's values, except that "007" is text."""
+    """Return the type of each partition key as Polars infers it, except that codes such as "007" stay text."""
     types: dict[str, pl.DataType] = {}
     for keys in dict.fromkeys(tuple(folder) for folder in folders if folder):
         alike = [part for part, folder in zip(parts, folders, strict=True) if tuple(folder) == keys]
@@ -68,7 +146,7 @@ def _joined(scans: list[pl.LazyFrame], label: str) -> pl.LazyFrame:
             raise PlainfeatError(f'Column "{name}" is {listed} in different parts of {label}. Give it one type.')
     widened = []
     for scan, schema in zip(scans, schemas, strict=True):
-        # Through text, since a plain cast would put 0.7 below 0.7.
+        # Float32 is widened by way of text, because a plain cast would turn 0.7 into 0.69999999.
         singles = [
             at for at, (name, dtype) in enumerate(schema.items()) if dtype == pl.Float32 and len(found[name]) > 1
         ]
@@ -77,7 +155,7 @@ def _joined(scans: list[pl.LazyFrame], label: str) -> pl.LazyFrame:
 
 
 def _family(dtype: pl.DataType) -> object:
-    """Types of one family widen to each other with their meaning kept. Polars would also make a date a number."""
+    """Return a type's family. Only types of one family may be combined, or Polars would turn dates into numbers."""
     if dtype in (pl.Date, pl.Datetime):
         return "time", getattr(dtype, "time_zone", None)
     if dtype.is_numeric():
@@ -86,7 +164,7 @@ def _family(dtype: pl.DataType) -> object:
 
 
 def _open_with_arrow(label: str, parts: Sequence[str], is_partitioned: bool, reason: str) -> Source:
-    """One column of a type that Polars lacks stops it from reading any."""
+    """Read the files with pyarrow, because Polars can't read any column of a file with a type that it lacks."""
     if find_spec("pyarrow") is None or "://" in parts[0]:
         raise PlainfeatError(
             f"{label} has a column that Polars can't read ({reason}). Leave it out of the export, "
@@ -101,11 +179,9 @@ def _open_with_arrow(label: str, parts: Sequence[str], is_partitioned: bool, rea
             for key, value in _partitions_of(part).items():
                 if key not in tables[place].schema.names:
                     tables[place] = tables[place].append_column(key, pa.repeat(value, len(tables[place])))
-        source = ArrowSource(label, pa.concat_tables(tables, promote_options="permissive"))
+        return ArrowSource(label, pa.concat_tables(tables, promote_options="permissive"), gives_arrow_back=False)
     except pa.ArrowException as error:
         raise PlainfeatError(f"{label} can't be read: {first_line(error)}. Export it again.") from None
-    source.gives_arrow_back = False
-    return source
 
 
 def open_delta(label: str, location: str) -> Source:

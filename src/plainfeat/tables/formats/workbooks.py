@@ -1,4 +1,4 @@
-"""A sheet of a workbook, as cells of text that are then typed like any file's."""
+"""Reads a sheet of a workbook as cells of text, which are then typed like those of a CSV file."""
 
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ class SheetGrid(Grid):
 
     @property
     def usual_decimal_mark(self) -> None:
-        """Numbers that were typed into a sheet as text can be in anyone's style."""
+        """None, since numbers that were typed into a sheet as text may use either mark."""
 
 
 def open_workbook(path: Path, sheet: str | None) -> Grid:
@@ -57,7 +57,7 @@ def open_workbook(path: Path, sheet: str | None) -> Grid:
 
 
 def _only_table(book: Any, path: Path) -> str:
-    """The sheet with the data. Hidden sheets and notes in a single column don't compete."""
+    """Return the name of the only sheet with a table, ignoring hidden sheets and one-column notes."""
     if len(book.sheet_names) == 1:
         return str(book.sheet_names[0])
     sheets = [book.load_sheet(name, header_row=None, n_rows=2, dtypes="string") for name in book.sheet_names]
@@ -73,16 +73,16 @@ def _only_table(book: Any, path: Path) -> str:
 
 
 def _spell_durations(durations: pl.Series) -> pl.Series:
-    """Always with a clock's part, since "P1D" alone could be a code."""
+    """Return durations as ISO text that always has a time part, since "P1D" alone could be a code."""
     return durations.dt.to_string("iso").str.replace("D$", "DT0S")
 
 
 def _typed_columns(book: Any, sheet: str, body: list[pl.Series], skipped_rows: int) -> dict[int, pl.Series]:
-    """Columns of numbers and durations, read again as such.
+    """Read the columns of numbers and durations again with their own types, and return them by position.
 
-    The reader's own text for a number stops at nine decimals, and for a duration is a time around 1900.
+    As text, fastexcel cuts a number to nine decimals, and writes a duration as a time around the year 1900.
     """
-    # Stating the type of the others also keeps the reader from logging that it can't tell.
+    # Declaring the other columns as text stops fastexcel from logging that it can't infer their types.
     others = {
         position: "string"
         for position, cells in enumerate(body)

@@ -1,8 +1,9 @@
-"""Tables and other results out to files, never half written and never over an input."""
+"""Writes tables and other results to files, atomically and never over an input."""
 
 import os
 import secrets
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,15 +20,10 @@ from plainfeat.definitions.builders.arguments import checked_path
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.formats.cloud import address_of
 from plainfeat.tables.formats.files import split_sheet
-from plainfeat.tables.formats.parts import PARQUET_SUFFIXES, parts_of
-from plainfeat.tables.parsing.widening import spell_bytes
+from plainfeat.tables.formats.parquet import PARQUET_SUFFIXES, parts_of
+from plainfeat.tables.parsing.conversion import spell_bytes
 from plainfeat.tables.sources import POLARS_FAILURES, first_line
 
-MOST_SHEET_ROWS = 1_048_576
-MOST_SHEET_COLUMNS = 16_384
-MOST_CELL_CHARACTERS = 32_767
-# A spreadsheet keeps fifteen digits of a number.
-LARGEST_SHEET_INTEGER = 10**15 - 1
 _SHEET_FORMATS: dict[type, str] = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}
 
 
@@ -37,7 +33,7 @@ def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
 
 
 def write_in_parts(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> None:
-    """As `write_table`, for one or more frames with the same columns that need not all fit in memory."""
+    """Write one or more frames with the same columns to one file, without holding them all in memory."""
     write, frames = _writer_for(path), map(_without_objects, frames)
     try:
         if address := address_of(path):
@@ -49,7 +45,7 @@ def write_in_parts(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str])
 
 
 def check_table_path(path: str | os.PathLike[str]) -> None:
-    """Refuse a path that `write_table` would, before any work is done for it."""
+    """Refuse a path that `write_table` would refuse, so that no work is wasted on it."""
     _writer_for(path)
 
 
@@ -67,7 +63,7 @@ def _writer_for(path: str | os.PathLike[str]) -> Callable[[Iterator[pl.DataFrame
 
 
 def _upload(frames: Iterator[pl.DataFrame], address: str, *, is_parquet: bool) -> None:
-    """From a finished local copy, so that a failure on the way to the last frame leaves nothing at the address."""
+    """Write a complete local copy and then upload it, so that a failure leaves no partial file at the URL."""
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, "draft.parquet")
         write_atomically(draft, partial(_write_parquet, frames if is_parquet else map(_for_text, frames)))
@@ -83,7 +79,7 @@ def _upload(frames: Iterator[pl.DataFrame], address: str, *, is_parquet: bool) -
 
 
 def write_atomically(path: str | os.PathLike[str], write: Callable[[Path], object]) -> None:
-    """Have `write` fill a file beside `path`, which then takes its place. Missing folders are made."""
+    """Call `write` on a temporary file beside `path`, and then rename that file. Missing folders are created."""
     checked_path(path)
     if address := address_of(path):
         raise PlainfeatError(f"Can't write {address}: only tables go to an address. Write it here, and copy it there.")
@@ -101,7 +97,7 @@ def write_atomically(path: str | os.PathLike[str], write: Callable[[Path], objec
         draft = target.with_name(f".{secrets.token_hex(6)}{ending}")
         try:
             write(draft)
-            # A full disk may show only now, and a power cut must not find the name moved before the bytes.
+            # Flush to disk before the rename, so that a full disk or a power cut can't leave a partial file.
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
             if target.exists():
@@ -117,7 +113,7 @@ def write_atomically(path: str | os.PathLike[str], write: Callable[[Path], objec
 
 
 def refuse_overwriting(output: str | os.PathLike[str], inputs: Iterable[object]) -> None:
-    """Refuse an output that is one of the inputs under any name. Inputs that aren't paths are passed over."""
+    """Refuse an output path that is also an input, under any name. Inputs that aren't paths are ignored."""
     checked_path(output)
     paths = [given for given in inputs if isinstance(given, str | os.PathLike)]
     if any(_is_among(output, given) for given in paths):
@@ -147,13 +143,13 @@ def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
     failures: list[BaseException] = []
 
     def supply(*_: object) -> Iterator[pl.DataFrame]:
-        # Polars would turn an error into one of its own.
+        # An error is saved and raised later, because Polars would replace it with an error of its own.
         try:
             yield from takewhile(lambda _: not is_stopped.is_set(), parts)
         except BaseException as error:
             failures.append(error)
 
-    # Python heeds a signal only in its main thread, and only while that is not inside Polars.
+    # Polars runs in another thread, so that the main thread stays free to handle Ctrl-C.
     with path.open("wb") as file, ThreadPoolExecutor(1) as writer:
         try:
             # Features hardly compress, and the usual zstd would take longer than computing them did.
@@ -183,16 +179,16 @@ def _for_text(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _spelled(values: pl.Series) -> pl.Series:
-    """Text for the plain types that neither a text file nor a sheet has."""
+    """Convert durations and bytes to text, since CSV files and sheets have no such types."""
     if values.dtype == pl.Duration:
         return values.dt.to_string("iso")
     return spell_bytes(values) if values.dtype == pl.Binary else values
 
 
 def _without_objects(frame: pl.DataFrame) -> pl.DataFrame:
-    """No file holds Python objects, so a column of them that is only passing through is written as it prints."""
+    """Convert columns of Python objects to text, since no file format can hold them."""
     columns = frame.to_dict()
-    for name, values in frame.to_dict().items():
+    for name, values in columns.items():
         if values.dtype == pl.Object:
             columns[name] = pl.Series([None if each is None else str(each) for each in values], dtype=pl.String)
     return pl.DataFrame(columns)
@@ -201,18 +197,17 @@ def _without_objects(frame: pl.DataFrame) -> pl.DataFrame:
 def _write_workbook(frames: Iterator[pl.DataFrame], path: Path) -> None:
     import xlsxwriter
 
-    frame = next(frames)
-    while frame.height < MOST_SHEET_ROWS and (more := next(frames, None)) is not None:
-        frame = frame.vstack(more)
-    if frame.height >= MOST_SHEET_ROWS or frame.width > MOST_SHEET_COLUMNS:
-        raise PlainfeatError(
-            f"A sheet can't hold {frame.height:,} rows of {frame.width:,} columns. Write CSV or Parquet instead."
-        )
-    columns = [_for_a_sheet(values) for values in frame.get_columns()]
     with path.open("wb") as file, xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
-        sheet = book.add_worksheet()
+        sheet, frame = book.add_worksheet(), next(frames)
+        while frame.height < sheet.xls_rowmax and (more := next(frames, None)) is not None:
+            frame = frame.vstack(more)
+        if frame.height >= sheet.xls_rowmax or frame.width > sheet.xls_colmax:
+            raise PlainfeatError(
+                f"A sheet can't hold {frame.height:,} rows of {frame.width:,} columns. Write CSV or Parquet instead."
+            )
+        columns = [_for_a_sheet(values, sheet.xls_strmax) for values in frame.get_columns()]
         sheet.freeze_panes(1, 0)
-        # Otherwise text that starts with "=" would be taken for a formula, and an address for a link.
+        # Without this handler, text that starts with "=" would be written as a formula, and a URL as a link.
         sheet.add_write_handler(str, type(sheet).write_string)
         for position, values in enumerate(columns):
             style = _SHEET_FORMATS.get(type(values.dtype))
@@ -222,20 +217,21 @@ def _write_workbook(frames: Iterator[pl.DataFrame], path: Path) -> None:
             sheet.write_row(number, 0, row)
 
 
-def _for_a_sheet(given: pl.Series) -> pl.Series:
-    """Values that a cell would round or can't hold become text."""
+def _for_a_sheet(given: pl.Series, longest_text: int) -> pl.Series:
+    """Return a column as a sheet can hold it. Values that a cell would round or reject become text."""
     values = _spelled(given.alias(""))
     dtype = values.dtype
     if dtype.is_nested():
         raise PlainfeatError(f'A sheet can\'t hold column "{given.name}", of type {dtype}. Write Parquet instead.')
     if dtype.is_float():
         return values.set(~values.is_finite().fill_null(True), None)
-    if dtype.is_numeric() and not (values.cast(pl.Float64).abs() > LARGEST_SHEET_INTEGER).any():
+    # A spreadsheet keeps only the 15 digits that a float64 always holds.
+    if dtype.is_numeric() and not (values.cast(pl.Float64).abs() >= 10**sys.float_info.dig).any():
         return values
     is_unzoned_time = dtype in (pl.Date, pl.Datetime) and getattr(dtype, "time_zone", None) is None
     if dtype == pl.Boolean or (is_unzoned_time and not (values.dt.year() <= 1900).any()):
         return values
     text = values.cast(pl.String)
-    if (text.str.len_chars() > MOST_CELL_CHARACTERS).any():
+    if (text.str.len_chars() > longest_text).any():
         raise PlainfeatError(f'Column "{given.name}" has text too long for a cell. Write CSV or Parquet instead.')
     return text

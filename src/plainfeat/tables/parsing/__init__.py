@@ -1,1 +1,1 @@
-"""From stored cells to one of the engine's types."""
+"""Converts raw columns to numbers, times, flags and text."""

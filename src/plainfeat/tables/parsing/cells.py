@@ -1,4 +1,4 @@
-"""One column on its way to a type: where it is from, what is known about it, and how to point at a bad cell."""
+"""What all column parsers share: the request for a column, the words for missing values, and sampling."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -23,17 +23,18 @@ MISSING_WORDS = frozenset(
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
     | {day + clock for day in _ZERO_DATES for clock in _ZERO_CLOCKS}
 )
-# A look at this many cells rules out most types before any pass over the whole column.
+# A sample of this many cells rules out most types before the whole column is parsed.
 SAMPLED_CELLS = 200
-# Below this, starting Polars' threads costs more than they save.
+# For a shorter column, starting Polars' threads costs more than they save.
 FEWEST_CELLS_FOR_THREADS = 100_000
+# A message shows this many characters of a cell, so that it fits on a line or two.
 LONGEST_SHOWN_VALUE = 60
 
 CELL = pl.first()
 
 
 class Role(IntEnum):
-    """What a column is used as. Its most demanding use decides how it is read for all of them."""
+    """What a column is used as. A column with several uses is read for the highest. MOMENT is the prediction time."""
 
     VALUE = 0
     KEY = 1
@@ -42,8 +43,11 @@ class Role(IntEnum):
 
 
 @dataclass(slots=True)
-class Request:
-    """Everything but its values that decides how a column is read."""
+class ColumnRequest:
+    """Everything, apart from the values, that decides how a column is read.
+
+    `frozen` is how the column was read at fit, and `learning` is whether this call is the fit.
+    """
 
     source: Source
     name: str
@@ -57,52 +61,55 @@ class Request:
         return f'Column "{self.name}" of {self.source.label}'
 
     def follows(self, rule: ReadingRule) -> bool:
+        """Return whether the saved model needs this rule of an older version to read the column."""
         return self.frozen is not None and rule in self.frozen.exceptions
 
     def refuse(self, problem: str) -> PlainfeatError:
         return PlainfeatError(f"{self.where} {problem}")
 
+    def check_cells(self, values: pl.Series, is_bad: pl.Series, problem: str) -> None:
+        """Raise the error of `refuse_cell` if any cell is bad."""
+        if is_bad.any():
+            raise self.refuse_cell(values, is_bad, problem)
+
     def refuse_cell(self, values: pl.Series, is_bad: pl.Series, problem: str) -> PlainfeatError:
-        """An error that shows the first bad cell and says how many more there are."""
+        """Return an error that shows the first bad cell and counts the others."""
         bad = is_bad.arg_true()
         cell = values.slice(bad[0], 1)
-        # Python's own times end sooner than Polars' do.
-        shown = (
-            cell.dt.to_string("polars" if cell.dtype == pl.Duration else "iso")[0]
-            if cell.dtype.is_temporal()
-            else str(cell[0])
-        )
+        # Polars formats the time, since it may lie outside the range of Python's datetime.
+        style = "polars" if cell.dtype == pl.Duration else "iso"
+        shown = cell.dt.to_string(style)[0] if cell.dtype.is_temporal() else str(cell[0])
         shown = shown if len(shown) <= LONGEST_SHOWN_VALUE else shown[:LONGEST_SHOWN_VALUE] + "..."
         others = f" (and {len(bad) - 1:,} more)" if len(bad) > 1 else ""
         return self.refuse(f'has "{shown}" at {self.source.locate(bad[0])}{others}, {problem}')
 
 
 def each_cell(cells: pl.Series, formula: pl.Expr) -> pl.Series:
-    """A formula of `CELL`, on all cores. A Series' own methods use one."""
+    """Evaluate an expression of `CELL` on a column, using all cores. The methods of a Series use only one."""
     if len(cells) < FEWEST_CELLS_FOR_THREADS:
         return cells.to_frame().select(formula).to_series()
     return cells.to_frame().lazy().select(formula).collect(engine="streaming").to_series()
 
 
 def first_value(values: pl.Series) -> Any:
-    """The first value that isn't null. There must be one."""
+    """Return the first value that is not null. The column must have such a value."""
     first = values[0]
     return values[values.is_not_null().arg_max() or 0] if first is None else first
 
 
 def sample_of(cells: pl.Series) -> pl.Series:
-    """Filled cells from the whole length of a column, trimmed."""
+    """Return an evenly spaced sample of the cells that are not null, with outer spaces removed."""
     # Dropping nulls copies the column, which is worth it only when few cells are filled.
     if 2 * cells.null_count() > len(cells):
         cells = cells.drop_nulls()
-    # An odd step doesn't fall in with cells that alternate.
+    # The step is odd, so that the sample holds both kinds of cell if two kinds alternate.
     step = len(cells) // SAMPLED_CELLS | 1
     sample = cells.gather(np.arange(0, len(cells), step)).drop_nulls()
     return (cells.drop_nulls().head(SAMPLED_CELLS) if sample.is_empty() else sample).str.strip_chars()
 
 
 def without_missing(cells: pl.Series, declared: Column) -> pl.Series:
-    """Trimmed cells, null where they say that there is no measurement."""
+    """Return the cells without outer spaces, and with null for missing-value words and declared codes."""
     words = [*MISSING_WORDS, *(code.strip().lower() for code in declared.codes if isinstance(code, str))]
     trimmed = CELL.str.strip_chars()
     return each_cell(cells, pl.when(~trimmed.str.to_lowercase().is_in(words)).then(trimmed))
@@ -110,3 +117,12 @@ def without_missing(cells: pl.Series, declared: Column) -> pl.Series:
 
 def is_all_null(values: pl.Series) -> bool:
     return values.null_count() == len(values)
+
+
+def nulls(length: int, dtype: pl.DataType | None = None) -> pl.Series:
+    return pl.Series(dtype=dtype or pl.Null).extend_constant(None, length)
+
+
+def zone_of(values: pl.Series) -> str | None:
+    """Return the time zone of a column, or None if the column doesn't hold timestamps with a zone."""
+    return getattr(values.dtype, "time_zone", None)

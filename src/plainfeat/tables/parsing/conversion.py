@@ -1,31 +1,40 @@
-"""What a column is: by its use, then its declaration, then what fitting froze, then its values."""
+"""Converts a column to one of the seven `DTYPES`.
 
-import math
+The type is decided by the column's role, then its declaration, then its type at fit, and last by its values.
+"""
 
+import numpy as np
 import polars as pl
 
-from plainfeat.definitions.columns import LABEL_KINDS, QUANTITY_KINDS, TIME_KINDS, Kind
+from plainfeat.definitions.columns import ID_KINDS, LABEL_KINDS, QUANTITY_KINDS, TIME_KINDS, Kind
 from plainfeat.errors import PlainfeatError
+from plainfeat.kernels.decimals import shortest_decimals
+from plainfeat.kernels.threads import even_ranges, run_in_parts
 from plainfeat.tables.parsing.cells import (
+    CELL,
+    FEWEST_CELLS_FOR_THREADS,
+    MISSING_IN_TEXT,
     MISSING_WORDS,
-    Request,
+    ColumnRequest,
     Role,
+    each_cell,
     first_value,
     is_all_null,
+    nulls,
     sample_of,
     without_missing,
 )
-from plainfeat.tables.parsing.number_text import NUMBER_FORMATS
 from plainfeat.tables.parsing.numbers import (
     INTEGER_TYPES,
     LARGEST_EXACT_FLOAT,
+    NUMBER_FORMATS,
     as_exact_integers,
+    as_integers,
     has_fractions,
     infer_numbers,
     infer_numbers_in_frame,
     read_numbers,
 )
-from plainfeat.tables.parsing.text import read_text, spell
 from plainfeat.tables.parsing.time_text import (
     DURATION_START,
     ISO_START,
@@ -34,11 +43,13 @@ from plainfeat.tables.parsing.time_text import (
     parse_durations,
     parse_times,
 )
-from plainfeat.tables.parsing.times import read_times, refuse_outside_calendar, settle, settle_parsed
-from plainfeat.tables.parsing.widening import widen
+from plainfeat.tables.parsing.times import (
+    as_dates_or_timestamps,
+    from_parsed_times,
+    read_times,
+    refuse_outside_calendar,
+)
 from plainfeat.tables.readings import ColumnType, Reading
-
-LARGEST_EXACT_FLOAT32 = 2**24
 
 DTYPES: dict[ColumnType, pl.DataType] = {
     "integer": pl.Int64(),
@@ -57,24 +68,30 @@ _FLAG_WORDS |= dict.fromkeys(("no", "n", "f", "0", "0.0"), False)
 
 Typed = tuple[pl.Series, Reading | None]
 
+_UNUSABLE: dict[type, str] = {pl.List: "lists", pl.Array: "arrays", pl.Struct: "records", pl.Binary: "bytes"}
+_UUID_BYTES = 16
 
-def read_column(position: int, request: Request) -> Typed:
-    """A column in one of the seven types, and how it was read. An empty column teaches nothing."""
-    # Unnamed while it is worked on: Polars' own methods fail on a Series whose name looks like a pattern.
+_REGIONS = ("EMEA", "APAC", "LATAM")
+_NO_BREAK_SPACE = "\u00a0"
+
+
+def read_column(position: int, request: ColumnRequest) -> Typed:
+    """Return a column in one of the seven types, and how it was read. An empty column gives no reading."""
+    # The name is removed, because Polars' methods fail on a Series whose name looks like a regular expression.
     return _convert(request.source.read(position).alias(""), _wanted_type(request), request)
 
 
-def read_levels(position: int, request: Request) -> tuple[int | float | str, ...]:
-    """The order that a column's type gives its values, which are read as the column's are. Times have their own."""
+def read_levels(position: int, request: ColumnRequest) -> tuple[int | float | str, ...]:
+    """Return the levels of an ordered categorical type, converted like the column's values. Times give none."""
     if (levels := request.source.levels(position)) is None:
         return ()
     levels = _convert(levels.alias(""), _wanted_type(request), request)[0].drop_nulls()
     return tuple(levels) if levels.dtype == pl.String or levels.dtype.is_numeric() else ()
 
 
-def _convert(raw: pl.Series, wanted: ColumnType | None, request: Request) -> Typed:
-    values = raw if type(raw.dtype) in _TYPES else widen(raw, request)
-    if _is_empty(values):
+def _convert(raw: pl.Series, wanted: ColumnType | None, request: ColumnRequest) -> Typed:
+    values = raw if type(raw.dtype) in _TYPES else _widen(raw, request)
+    if is_all_null(values) or (values.dtype == pl.Float64 and values.is_nan().all()):
         return _empty(values, wanted, request)
     refuse_outside_calendar(values, request)
     found = "integer" if values.dtype in INTEGER_TYPES else _TYPES[type(values.dtype)]
@@ -91,40 +108,31 @@ def _convert(raw: pl.Series, wanted: ColumnType | None, request: Request) -> Typ
     if request.role is Role.KEY and values.dtype == pl.Float64:
         if has_fractions(values):
             return values.fill_nan(None), reading
-        limit = LARGEST_EXACT_FLOAT32 if raw.dtype == pl.Float32 else LARGEST_EXACT_FLOAT
+        limit = 2 ** (np.finfo(np.float32 if raw.dtype == pl.Float32 else np.float64).nmant + 1)
         return as_exact_integers(values, request, limit), _PLAIN_READINGS["integer"]
     return typed
 
 
-def _wanted_type(request: Request) -> ColumnType | None:
-    """The type that the column must have, or None where its values decide."""
+def _wanted_type(request: ColumnRequest) -> ColumnType | None:
+    """Return the type that the column must have, or None if its values decide."""
     kind, format, frozen = request.declared.kind, request.declared.format, request.frozen
     if request.role is Role.MOMENT or kind in TIME_KINDS:
         return "date" if kind == Kind.DATE and request.role is not Role.MOMENT else "time"
     if request.role is Role.TIME or (format and format not in NUMBER_FORMATS):
         return "date" if frozen and frozen.type == "date" else "time"
     if frozen:
-        # A long id must not pass through a float on its way to a join.
+        # A key is never read as a float, which could round a long id.
         return "integer" if frozen.type == "number" and request.role is Role.KEY else frozen.type
     return "text" if kind == Kind.TEXT else None
 
 
-def _is_empty(values: pl.Series) -> bool:
-    if is_all_null(values):
-        return True
-    if not isinstance(values.dtype, pl.Float64):
-        return False
-    first = values[0]
-    return (first is None or math.isnan(first)) and bool(values.is_nan().all())
-
-
-def _empty(values: pl.Series, wanted: ColumnType | None, request: Request) -> Typed:
+def _empty(values: pl.Series, wanted: ColumnType | None, request: ColumnRequest) -> Typed:
+    """Return an all-null column of the type that is expected, and no reading."""
     kind = request.declared.kind
     if wanted in ("date", "time"):
         if not isinstance(values.dtype, pl.Date | pl.Datetime):
-            zone = request.frozen.zone if request.frozen else None
-            values = pl.Series(dtype=pl.Datetime("us", zone)).extend_constant(None, len(values))
-        return settle(values, request)[0], None
+            values = nulls(len(values), pl.Datetime("us", request.frozen.zone if request.frozen else None))
+        return as_dates_or_timestamps(values, request)[0], None
     dtype: pl.DataType = pl.Null()
     if wanted is not None:
         dtype = DTYPES[wanted]
@@ -135,25 +143,24 @@ def _empty(values: pl.Series, wanted: ColumnType | None, request: Request) -> Ty
         dtype = pl.Int64() if kind == Kind.COUNT else pl.Float64()
     elif kind in (Kind.FLAG, Kind.CATEGORY) and request.role is Role.VALUE:
         dtype = pl.Boolean() if kind == Kind.FLAG else pl.String()
-    return pl.Series(dtype=dtype).extend_constant(None, len(values)), None
+    return nulls(len(values), dtype), None
 
 
-def _from_typed(values: pl.Series, found: ColumnType, wanted: ColumnType | None, request: Request) -> Typed:
+def _from_typed(values: pl.Series, found: ColumnType, wanted: ColumnType | None, request: ColumnRequest) -> Typed:
     if wanted is None or wanted == found:
         return values, _PLAIN_READINGS[found]
     if wanted == "text":
-        return spell(values, request), _PLAIN_READINGS["text"]
+        return _as_text(values, request), _PLAIN_READINGS["text"]
     if wanted in ("integer", "number") and found in ("integer", "number", "flag"):
         return _as_number_type(values, wanted), _PLAIN_READINGS[wanted]
     if wanted == "flag" and found in ("integer", "number"):
         return _read_flags(values.cast(pl.String), request)
-    raise request.refuse_cell(
-        values, values.is_not_null(), f"but its type at fit was {wanted}. Convert the column, or refit."
-    )
+    problem = f"but its type at fit was {wanted}. Convert the column, or refit."
+    raise request.refuse_cell(values, values.is_not_null(), problem)
 
 
 def _as_number_type(values: pl.Series, wanted: ColumnType) -> pl.Series:
-    """Prices that happened to be whole at fit may have cents later, so integers are kept only where nothing is lost."""
+    """Cast to the wanted type, but keep floats that an integer can't hold: a price may gain cents after the fit."""
     if wanted == "integer" and values.dtype.is_integer():
         return values
     if wanted == "number" or values.dtype != pl.Float64:
@@ -163,10 +170,10 @@ def _as_number_type(values: pl.Series, wanted: ColumnType) -> pl.Series:
     return values.cast(pl.Int64, strict=False)
 
 
-def _from_text(cells: pl.Series, wanted: ColumnType | None, request: Request) -> Typed:
+def _from_text(cells: pl.Series, wanted: ColumnType | None, request: ColumnRequest) -> Typed:
     kind = request.declared.kind
     if wanted == "text":
-        return read_text(cells, request)
+        return _read_text(cells, request)
     if wanted == "flag" or (wanted is None and kind == Kind.FLAG and _are_all(cells, _FLAG_WORDS, request)):
         return _read_flags(cells, request)
     if wanted == "duration" or (
@@ -177,13 +184,14 @@ def _from_text(cells: pl.Series, wanted: ColumnType | None, request: Request) ->
         numbers, reading = read_numbers(cells, request)
         return numbers if wanted is None else _as_number_type(numbers, wanted), reading
     inferred = _infer_from_file(cells, request) if request.source.is_untyped else _infer_from_frame(cells, request)
-    return inferred or read_text(cells, request)
+    return inferred or _read_text(cells, request)
 
 
-def _infer_from_frame(cells: pl.Series, request: Request) -> Typed | None:
-    """ISO dates never stay text, where a future one would escape being masked.
+def _infer_from_frame(cells: pl.Series, request: ColumnRequest) -> Typed | None:
+    """Read a frame's text column as times or numbers, or return None if it should stay text.
 
-    Other dates and numbers are looked for at fit, which freezes what it finds, and in what pandas left as text.
+    ISO dates are always converted, because a future date that stayed text would not be masked. Other dates and numbers
+    are converted only at fit, which saves their format, and in loosely typed sources such as pandas.
     """
     if request.declared.kind in LABEL_KINDS:
         return None
@@ -192,15 +200,15 @@ def _infer_from_frame(cells: pl.Series, request: Request) -> Typed | None:
     return _times_if_all(cells, request) or infer_numbers_in_frame(cells, request)
 
 
-def _are_iso_dates(cells: pl.Series, request: Request) -> bool:
+def _are_iso_dates(cells: pl.Series, request: ColumnRequest) -> bool:
     first = first_value(cells)
     if not (ISO_START.match(first) or first.strip().lower() in MISSING_WORDS):
         return False
     return bool(without_missing(sample_of(cells), request.declared).str.contains(ISO_START.pattern).all())
 
 
-def _times_if_all(cells: pl.Series, request: Request) -> Typed | None:
-    """Times, if every cell is one and the order of day and month is plain."""
+def _times_if_all(cells: pl.Series, request: ColumnRequest) -> Typed | None:
+    """Read the column as times, or return None unless every cell is a time with a clear order of day and month."""
     if not looks_like_times(cells, request):
         return None
     try:
@@ -209,15 +217,15 @@ def _times_if_all(cells: pl.Series, request: Request) -> Typed | None:
         if _are_iso_dates(cells, request):
             raise
         return None
-    return settle_parsed(times, request) if times.is_odd is None else None
+    return from_parsed_times(times, request) if times.is_invalid is None else None
 
 
-def _infer_from_file(cells: pl.Series, request: Request) -> Typed | None:
+def _infer_from_file(cells: pl.Series, request: ColumnRequest) -> Typed | None:
     if _are_all(cells, _TRUE_OR_FALSE, request):
         return _read_flags(cells, request)
     if request.declared.kind not in LABEL_KINDS:
         if looks_like_months(cells, request):
-            # "2011-12" may also be a season or a code, as it is beside "2012-13".
+            # "2011-12" is a month only if every cell is one. Beside "2012-13", it is a season or a code.
             return _times_if_all(cells, request) if request.role is not Role.KEY else None
         if looks_like_times(cells, request):
             return read_times(cells, request)
@@ -228,8 +236,8 @@ def _infer_from_file(cells: pl.Series, request: Request) -> Typed | None:
     return infer_numbers(cells, request)
 
 
-def _are_all(cells: pl.Series, words: dict[str, bool], request: Request) -> bool:
-    """Whether the column has some of these words, and nothing else."""
+def _are_all(cells: pl.Series, words: dict[str, bool], request: ColumnRequest) -> bool:
+    """Return whether the column has at least one of the words, and otherwise only missing values."""
     first = first_value(cells).strip().lower()
     if first not in words and first not in MISSING_WORDS and not request.declared.codes:
         return False
@@ -237,23 +245,152 @@ def _are_all(cells: pl.Series, words: dict[str, bool], request: Request) -> bool
     return len(found) > 0 and bool(found.is_in(list(words)).all())
 
 
-def _read_flags(cells: pl.Series, request: Request) -> Typed:
+def _read_flags(cells: pl.Series, request: ColumnRequest) -> Typed:
     words = without_missing(cells, request.declared).str.to_lowercase()
     flags = words.replace_strict(_FLAG_WORDS, default=None, return_dtype=pl.Boolean)
-    if flags.null_count() > words.null_count():
-        raise request.refuse_cell(
-            cells, flags.is_null() & words.is_not_null(), "where true or false is needed. Correct or empty the cell."
-        )
+    problem = "where true or false is needed. Correct or empty the cell."
+    request.check_cells(cells, flags.is_null() & words.is_not_null(), problem)
     return flags, _PLAIN_READINGS["flag"]
 
 
-def _read_durations(cells: pl.Series, request: Request) -> Typed:
+def _read_durations(cells: pl.Series, request: ColumnRequest) -> Typed:
     filled = without_missing(cells, request.declared)
     durations = parse_durations(filled)
-    if durations.null_count() > filled.null_count():
-        raise request.refuse_cell(
-            cells,
-            durations.is_null() & filled.is_not_null(),
-            'which is not a duration. Write it as "26:30:00", "1 day 02:30:00" or "P1DT2H30M".',
-        )
+    problem = 'which is not a duration. Write it as "26:30:00", "1 day 02:30:00" or "P1DT2H30M".'
+    request.check_cells(cells, durations.is_null() & filled.is_not_null(), problem)
     return durations, _PLAIN_READINGS["duration"]
+
+
+def _widen(values: pl.Series, request: ColumnRequest) -> pl.Series:
+    """Cast a column of any other Polars type to one of the seven types, without changing its values."""
+    dtype = values.dtype
+    is_id = request.role is Role.KEY or request.declared.kind in ID_KINDS
+    if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and _are_integers(values, is_id, request)):
+        if (integers := as_integers(values)) is not None:
+            return integers
+        # Numbers too long for any integer type are ids or hashes, unless declared or fitted as quantities.
+        is_quantity = request.declared.kind in QUANTITY_KINDS or (request.frozen and request.frozen.type != "text")
+        return values.cast(pl.Float64 if is_quantity and not is_id else pl.String)
+    if dtype == pl.Float32 and not request.follows("binary floats"):
+        return as_written(values)
+    if dtype.is_numeric():
+        return values.cast(pl.Float64)
+    if isinstance(dtype, pl.Categorical | pl.Enum):
+        return values.cast(pl.String)
+    if isinstance(dtype, pl.Time):
+        return values.cast(pl.Int64).cast(pl.Duration("ns"))
+    if is_all_null(values):
+        return nulls(len(values))
+    if dtype == pl.Binary and (is_id or are_uuids(values)):
+        return spell_bytes(values)
+    fix = "Convert it to numbers, text, flags, times or durations, or leave it out."
+    raise request.refuse(f"{why_unusable(dtype)}. {fix}")
+
+
+def why_unusable(dtype: pl.DataType) -> str | None:
+    """Return why no feature can read a column of this type, or None if a feature can."""
+    if dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.String, pl.Boolean, pl.Categorical, pl.Enum, pl.Null):
+        return None
+    return f"holds {_UNUSABLE.get(type(dtype), 'objects')}, not plain values"
+
+
+def _are_integers(decimals: pl.Series, is_id: bool, request: ColumnRequest) -> bool:
+    """Return whether a Decimal column holds whole numbers that are ids, or that a float might round."""
+    may_round = not request.frozen and (decimals.cast(pl.Float64).abs() >= LARGEST_EXACT_FLOAT).any()
+    return (is_id or may_round) and bool((decimals.floor() == decimals).all())
+
+
+def as_written(singles: pl.Series) -> pl.Series:
+    """Convert Float32 to the Float64 values that it prints as. A plain cast would turn 0.7 into 0.69999999.
+
+    >>> as_written(pl.Series([0.7, None], dtype=pl.Float32)).to_list()
+    [0.7, None]
+    """
+    through_text = CELL.cast(pl.String).cast(pl.Float64)
+    if len(singles) < FEWEST_CELLS_FOR_THREADS:
+        return each_cell(singles, through_text)
+    given, found = np.array(singles.fill_null(0).to_numpy()), np.empty(len(singles))
+    parts = [slice(*ends) for ends in even_ranges(len(given))]
+    run_in_parts(lambda part: shortest_decimals(given[part], given[part].view(np.uint32), found[part]), parts)
+    unsure = np.flatnonzero(np.isnan(found))
+    found[unsure] = each_cell(pl.Series(given[unsure]), through_text).to_numpy()
+    return pl.Series(found).set(singles.is_null(), None) if singles.has_nulls() else pl.Series(found)
+
+
+def are_uuids(values: pl.Series) -> bool:
+    """Return whether a column holds UUIDs, which Polars reads from Parquet and Arrow as plain bytes."""
+    return values.dtype == pl.Binary and bool((values.bin.size() == _UUID_BYTES).all())
+
+
+def spell_bytes(values: pl.Series) -> pl.Series:
+    """Return bytes as hexadecimal text. A UUID gets its usual hyphens, so that it joins one that came as text."""
+    return each_cell(values, CELL.bin.encode("hex").str.replace(r"^(.{8})(.{4})(.{4})(.{4})(.{12})$", "$1-$2-$3-$4-$5"))
+
+
+def _read_text(cells: pl.Series, request: ColumnRequest) -> tuple[pl.Series, Reading]:
+    """Read a text column, and return its values and how they were read.
+
+    A file's text is cleaned by `_tidy` and a frame's text is kept as it is, unless the fit did the opposite.
+    """
+    frozen, is_file = request.frozen, request.source.is_untyped
+    if frozen is not None:
+        is_tidied = is_file if frozen.tidy is None else frozen.tidy
+        cells = _tidy(cells, _distinct(cells), frozen.na_is_value) if is_tidied else cells
+        if frozen.labels and request.role is Role.VALUE:
+            changes = {text: known for text in _distinct(cells) if (known := frozen.known_spelling(text)) != text}
+            cells = each_cell(cells, CELL.replace(changes)) if changes else cells
+        return cells, frozen
+    if not is_file and not request.learning:
+        return cells, Reading("text")
+    distinct = _distinct(cells)
+    na_is_value = _are_place_codes(distinct)
+    tidied = _tidy(cells, distinct, na_is_value)
+    longest_padded = distinct.filter(distinct.str.contains("^0[0-9]+$")).str.len_bytes().max()
+    reading = Reading(
+        "text",
+        tidy=None if tidied is cells else is_file,
+        na_is_value=na_is_value,
+        padded_to=longest_padded if isinstance(longest_padded, int) else None,
+    )
+    return tidied if is_file else cells, reading
+
+
+def _distinct(cells: pl.Series) -> pl.Series:
+    return each_cell(cells, CELL.unique()).drop_nulls()
+
+
+def _tidy(cells: pl.Series, distinct: pl.Series, na_is_value: bool) -> pl.Series:
+    """Trim spaces, normalise accents and make missing-value words null. Return `cells` itself if none changes."""
+    missing = [word for word in MISSING_IN_TEXT if not (na_is_value and word == "NA")]
+    trimmed = distinct.str.strip_chars()
+    if (trimmed != distinct).any():
+        cells = each_cell(cells, CELL.str.strip_chars())
+    accented = trimmed.filter(trimmed.str.len_bytes() != trimmed.str.len_chars())
+    respelled = accented.str.normalize("NFC").str.replace_all(_NO_BREAK_SPACE, " ", literal=True)
+    if (is_changed := respelled != accented).any():
+        changes = dict(zip(accented.filter(is_changed), respelled.filter(is_changed), strict=True))
+        cells = each_cell(cells, CELL.replace(changes))
+    if trimmed.is_in(missing).any():
+        cells = each_cell(cells, pl.when(~CELL.is_in(missing)).then(CELL))
+    return cells
+
+
+def _are_place_codes(distinct: pl.Series) -> bool:
+    """Return whether the values are codes of countries or regions, so that "NA" is a place and not missing."""
+    others = [value for value in sample_of(distinct) if value not in MISSING_IN_TEXT]
+    are_countries = bool(others) and all(len(value) == 2 and value.isalpha() and value.isupper() for value in others)
+    return are_countries or any(value in _REGIONS for value in others)
+
+
+def _as_text(values: pl.Series, request: ColumnRequest) -> pl.Series:
+    """Convert numbers, flags or times to text, for a column that was text at fit. 17850.0 becomes "17850"."""
+    if values.dtype == pl.Float64:
+        whole = as_exact_integers(values, request) if (values.fill_nan(None) % 1 == 0).all() else None
+        values = values.fill_nan(None).cast(pl.String).str.strip_suffix(".0") if whole is None else whole
+    if values.dtype == pl.Duration:
+        return values.dt.to_string("iso")
+    text = values.cast(pl.String)
+    if request.frozen and request.frozen.padded_to:
+        problem = "a number, but at fit it held codes with leading zeros. Load the column as text."
+        request.check_cells(text, text.str.len_bytes() < request.frozen.padded_to, problem)
+    return text

@@ -1,4 +1,4 @@
-"""Times that are stored as numbers: the digits of a date, such as 20240131, or an epoch, which counts from 1970."""
+"""Parses times that are stored as numbers: the digits of a date, such as 20240131, or Unix time (an epoch)."""
 
 import re
 
@@ -6,14 +6,15 @@ import polars as pl
 
 from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.tables.parsing.cells import CELL, SAMPLED_CELLS, each_cell, is_all_null, without_missing
+from plainfeat.thresholds import NEARLY_ALL, NOTABLE_SHARE
 
-# Each format of an epoch, with its ticks in a second.
+# Each format of Unix time, with its number of units in a second.
 EPOCHS = {"%s": 1, "epoch ms": 10**3, "epoch us": 10**6, "epoch ns": 10**9}
-# In seconds. A number is taken for an epoch only from 1980 to 2070, so that no two formats overlap.
+# A number is recognised as Unix time only from 1980 to 2070 (here in seconds), so that no two formats overlap.
 _PLAUSIBLE = (315_532_800, 3_155_760_000)
-# In seconds, what programs write for no time: up to the year 1677 (pandas' NaT), -1 and 0, and the year 9999.
+# Ranges of seconds that programs write for a missing time: up to 1677 (pandas' NaT), -1 and 0, and the year 9999.
 NO_TIME_EPOCHS = ((-62_135_683_200, -9_223_372_036), (-1, 0), (253_370_764_800, 253_402_387_200))
-# The same among the digits of dates: 0, -1, all nines, and the ends of the calendar.
+# Digits that programs write for a missing date: 0, -1, all nines, and the ends of the calendar.
 NO_TIME_DIGITS = "^(0+|-1|9{4,}|9999(1231[0-9]*|12|0101)|00010101(0{6})?)$"
 
 _FIELDS = {
@@ -26,11 +27,10 @@ _FIELDS = {
 }
 # From "%Y%m" to "%Y%m%d%H%M%S". A year alone looks too much like a count.
 _DIGITS = {"".join([*_FIELDS][:n]): "".join([*_FIELDS.values()][:n]) for n in range(2, len(_FIELDS) + 1)}
-_NEARLY_ALL = 0.95
 
 
 def number_time_format(values: pl.Series) -> str | None:
-    """The format that nearly all of a sample of numbers fits, if there is one. They may be written as text.
+    """Return the time format that nearly all of the numbers fit, or None. The numbers may be stored as text.
 
     >>> [number_time_format(pl.Series(numbers)) for numbers in ([20240131, 0], ["1706659200000"], [2023, 2024])]
     ['%Y%m%d', 'epoch ms', None]
@@ -39,26 +39,29 @@ def number_time_format(values: pl.Series) -> str | None:
 
 
 def fitting_formats(values: pl.Series) -> list[str]:
-    """The likeliest is first. 2024013123 is an hour, but could be a second of the year 2034."""
+    """Return the time formats that nearly all of a sample of the numbers fit, with the likeliest first.
+
+    For example, 2024013123 is probably an hour of 2024, but could be a Unix time in 2034.
+    """
     if not (values.dtype.is_numeric() or values.dtype == pl.String):
         return []
-    # Most of a column may say "no time", and then an even sample of it could hold no time at all.
-    if len(digits := _sampled_digits(values)) < min(SAMPLED_CELLS, len(values)) // 10:
+    # If most of the column is placeholders for missing times, sample its distinct values instead.
+    if len(digits := _sampled_digits(values)) < int(NOTABLE_SHARE * min(SAMPLED_CELLS, len(values))):
         digits = _sampled_digits(values.alias("").unique(maintain_order=True))
     if is_all_null(numbers := digits.cast(pl.Float64, strict=False)):
         return []
     fits = {format: digits.str.contains(f"^{pattern}$") for format, pattern in _DIGITS.items()}
     fits |= {format: (numbers / ticks).is_between(*_PLAUSIBLE) for format, ticks in EPOCHS.items()}
-    return [format for format, fit in fits.items() if fit.sum() >= _NEARLY_ALL * len(fit)]
+    return [format for format, fit in fits.items() if fit.sum() >= NEARLY_ALL * len(fit)]
 
 
 def digit_count(format: str | None) -> int | None:
-    """Of a format that is all digits, such as "%y%m%d". None for any other."""
+    """Return the number of digits in a format that is all digits, such as 6 for "%y%m%d". Otherwise None."""
     return len(format) + 2 * format.count("%Y") if format and re.fullmatch("(%[YymdHMS])+", format) else None
 
 
 def without_placeholders(values: pl.Series, format: str) -> pl.Series:
-    """Null where a number stands for no time. The digits of a date come back as text, with any leading zero."""
+    """Replace numbers that stand for a missing time with null. Digits of dates become zero-padded text."""
     if format in EPOCHS:
         return each_cell(values, pl.when(~_is_no_epoch(format)).then(CELL))
     digits = _as_digits(values)
@@ -69,7 +72,7 @@ def without_placeholders(values: pl.Series, format: str) -> pl.Series:
 
 
 def parse_epochs(values: pl.Series, format: str, zone: str | None) -> pl.Series:
-    """To the microsecond, as text is. With no zone to show them in, they are on the clock of UTC."""
+    """Convert Unix times to timestamps in microseconds. If `zone` is None, they are unzoned times in UTC."""
     ticks, number = EPOCHS[format], CELL.cast(pl.Float64, strict=False)
     # A float has too few digits for nanoseconds, and only a float has a fraction of a second.
     microseconds = (number * (10**6 / ticks)).round().cast(pl.Int64, strict=False)

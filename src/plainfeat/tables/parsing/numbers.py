@@ -1,8 +1,9 @@
-"""Whether a column of digits holds a quantity or codes, and how it stays exact."""
+"""Parses numbers from text, with separators, signs and units, and tells quantities from codes."""
 
 import re
 import warnings
 from dataclasses import replace
+from typing import NamedTuple
 
 import polars as pl
 
@@ -13,69 +14,114 @@ from plainfeat.tables.parsing.cells import (
     CELL,
     FEWEST_CELLS_FOR_THREADS,
     LONGEST_SHOWN_VALUE,
-    Request,
+    ColumnRequest,
     Role,
     each_cell,
     is_all_null,
     sample_of,
     without_missing,
 )
-from plainfeat.tables.parsing.number_text import CURRENCY_WORDS, HAS_UNIT, Parsed, parse_numbers
-from plainfeat.tables.readings import Reading
+from plainfeat.tables.readings import ColumnType, DecimalMark, Reading
+from plainfeat.thresholds import MOST_NAMED, STRAY_SHARE
 
 INTEGER_TYPES = (pl.Int64, pl.UInt64, pl.Int128)
+# A float64 holds every whole number up to this size.
 LARGEST_EXACT_FLOAT = 2**53
 # With more different numbers than this, a column is not a short scale such as 1, 2, "3+".
 MOST_SCALE_POINTS = 12
-# A quantity has few different words in it, or has words in few of its cells.
-MOST_STRAY_WORDS = 3
-LARGEST_STRAY_SHARE = 0.2
-RARE_SHARE = 0.01
-# 1927 to 2064, as spreadsheets number days.
+# A numeric column may have many different words, such as "on request", in at most this share of its cells.
+LARGEST_WORD_SHARE = 0.2
+# The years 1927 to 2064, as a spreadsheet's serial day numbers.
 SPREADSHEET_DAYS = (10_000, 60_000)
 
 _CODE = r"^([A-Za-z]+[-_/]?[0-9]{2}|[0-9]{3,}[A-Z_/-])[\w/-]*$"
 _CODE_NAMES = frozenset({"id", "no", "nr", "code", "key", "ref", "sku", "zip", "postcode", "invoice", "ticket", "text"})
 _DATE_NAMES = frozenset({"date", "datetime", "timestamp", "at"})
-_STARTS_LIKE_A_NUMBER = re.compile(rf"\W*({CURRENCY_WORDS}|(US|R|A|C)\W)?\W*\d|[-+]?inf", re.IGNORECASE)
-_MOST_WORDS_SHOWN = 3
+
+NUMBER_FORMATS: dict[str | None, DecimalMark] = {"1,234.5": ".", "1.234,5": ","}
+
+_EXPONENT = r"([eE][-+]?[0-9]+)?"
+_THOUSANDS = r"([, '][0-9]{3})+"
+_LAKHS = r"(,[0-9]{2})+,[0-9]{3}"
+_STYLES: dict[DecimalMark, str] = {
+    ".": rf"^[-+]?(([0-9]+|[1-9][0-9]{{0,2}}({_THOUSANDS}|{_LAKHS}))(\.[0-9]*)?|\.[0-9]+){_EXPONENT}$",
+    ",": rf"^[-+]?([0-9]+|[1-9][0-9]{{0,2}}([. '][0-9]{{3}})+)(,[0-9]+)?{_EXPONENT}$",
+}
+# Currencies that are written before the amount. After the amount, any word can be the unit.
+_CURRENCY_WORDS = (
+    r"USD|EUR|GBP|CHF|AED|AUD|BRL|CAD|CNY|CZK|DKK|HKD|HUF|IDR|INR|JPY|KRW|MXN|NOK|NZD|PLN|RUB|SEK|SGD|TRY|ZAR"
+    r"|Rs\.?|Rp\.?|kr\.?"
+)
+_CURRENCY = rf"\p{{Sc}}/\pL\w*$|(?:US|R|A|C)?\p{{Sc}}|\b(?:USD|EUR|GBP|CHF)\b|^(?:{_CURRENCY_WORDS})\s"
+# A unit has up to three words, as in "кв. м". A Latin capital joined to a number is a code ("12A"), not a unit.
+_UNIT_REST = r"[\pL\pM/0-9.]{0,11}(?: \pL[\pL\pM/0-9.]{0,11}){0,2}"
+_UNIT = rf"^[-+]?[0-9.,' ]*[0-9](?: ?(%|[°\pL--A-Z]{_UNIT_REST})| (\pL{_UNIT_REST}))$"
+# The ASCII form of other signs, and of the digits of the Arabic, Persian, Devanagari, Bengali and Thai scripts.
+_LOOKALIKES = {"−": "-", "\u2013": "-", "\u2019": "'", "\u066b": ".", "\u066c": ",", "\u066a": "%"} | {
+    chr(zero + digit): str(digit) for zero in (0x660, 0x6F0, 0x966, 0x9E6, 0xE50) for digit in range(10)
+}
+_STARTS_LIKE_A_NUMBER = re.compile(rf"\W*({_CURRENCY_WORDS}|(US|R|A|C)\W)?\W*\d|[-+]?inf", re.IGNORECASE)
+_HAS_UNIT = f"{_UNIT}|{_CURRENCY}"
 
 
-def read_numbers(cells: pl.Series, request: Request) -> tuple[pl.Series, Reading]:
-    """A column that must hold numbers."""
-    parsed = parse_numbers(cells, request)
+class ParsedNumbers(NamedTuple):
+    """Numbers parsed from text. `plain` is the cleaned text, which is null only where the cell is missing."""
+
+    plain: pl.Series
+    numbers: pl.Series
+    decimal: DecimalMark | None = None
+    unit: str | None = None
+
+    @property
+    def has_invalid_cells(self) -> bool:
+        return self.numbers.null_count() > self.plain.null_count()
+
+    @property
+    def is_invalid(self) -> pl.Series:
+        return self.numbers.is_null() & self.plain.is_not_null()
+
+
+def read_numbers(cells: pl.Series, request: ColumnRequest) -> tuple[pl.Series, Reading]:
+    """Read a text column that must hold numbers, and return its values and how they were read."""
+    parsed = _parse_plain(cells, request) or _parse_written(cells, request)
     has_words = request.frozen is not None and request.frozen.has_words
-    if parsed.has_odd_cells and request.role is not Role.KEY and (has_words or _is_mostly_numbers(parsed)):
-        return _finish_without(_words_among(parsed, cells, request), parsed, cells, request)
-    if parsed.has_odd_cells:
+    is_mostly_numbers = 2 * parsed.numbers.count() > parsed.plain.count()
+    if parsed.has_invalid_cells and request.role is not Role.KEY and (has_words or is_mostly_numbers):
+        return _finish_without_words(_find_words(parsed, cells, request), parsed, cells, request)
+    if parsed.has_invalid_cells:
         was = "as the column was at fit" if request.frozen else "as its kind requires"
-        raise request.refuse_cell(
-            cells,
-            parsed.is_odd,
-            f"which is not a number {was}. Correct or empty the cell, or list it in the column's codes.",
-        )
-    if request.role is Role.KEY and (is_padded := _is_zero_padded(parsed.plain)).any():
-        raise request.refuse_cell(
-            cells, is_padded, "which is text, but the keys were numbers at fit. Write them as they were, or refit."
-        )
+        fix = "Correct or empty the cell, or list it in the column's codes."
+        raise request.refuse_cell(cells, parsed.is_invalid, f"which is not a number {was}. {fix}")
+    if request.role is Role.KEY:
+        problem = "which is text, but the keys were numbers at fit. Write them as they were, or refit."
+        request.check_cells(cells, _is_zero_padded(parsed.plain), problem)
     return _finish(parsed, request)
 
 
-def infer_numbers(cells: pl.Series, request: Request) -> tuple[pl.Series, Reading] | None:
-    """A file's column as numbers, or None if it is text. Stray words in a quantity are missing values."""
+def infer_numbers(cells: pl.Series, request: ColumnRequest) -> tuple[pl.Series, Reading] | None:
+    """Read a file's column as numbers, with stray words as missing values. Return None if the column is text."""
     if (parsed := _parse_if_numbers(cells, request)) is None:
         return None
-    if not _is_label(request):
-        _refuse_day_numbers(parsed, request)
-    if parsed.has_odd_cells:
-        return _finish_without(_words_among(parsed, cells, request), parsed, cells, request)
+    words = name_words(request.name)
+    is_named_as_date = _DATE_NAMES.intersection(words[:1] + words[-1:]) and "to" not in words
+    # A date that is read as a quantity would not be masked until it has passed, and so could leak.
+    if is_named_as_date and not _is_label(request) and parsed.numbers.is_between(*SPREADSHEET_DAYS).all():
+        raise request.refuse_cell(
+            parsed.plain,
+            parsed.numbers.is_not_null(),
+            "which looks like a spreadsheet's day number. Format the column as dates and save it again, "
+            'or declare kind="level" to keep the numbers.',
+        )
+    if parsed.has_invalid_cells:
+        return _finish_without_words(_find_words(parsed, cells, request), parsed, cells, request)
     return _finish(parsed, request)
 
 
-def infer_numbers_in_frame(cells: pl.Series, request: Request) -> tuple[pl.Series, Reading] | None:
-    """A frame's text as numbers, where a stray cell, a unit or a separator would have kept it from being typed.
+def infer_numbers_in_frame(cells: pl.Series, request: ColumnRequest) -> tuple[pl.Series, Reading] | None:
+    """Read a frame's text column as numbers, or return None if it should stay text.
 
-    Bare digits are text because someone wanted them so, as ids and codes are. What is in doubt stays text.
+    The column is converted only if a stray cell, a unit or a separator explains why it was not numeric already. A
+    column of plain digits was made text on purpose, as ids and codes are.
     """
     if _is_named_as_code(request.name):
         return None
@@ -87,39 +133,36 @@ def infer_numbers_in_frame(cells: pl.Series, request: Request) -> tuple[pl.Serie
         return None
     if not (parsed.unit or _is_varied(parsed.numbers)):
         return None
-    if not parsed.has_odd_cells:
+    if not parsed.has_invalid_cells:
         return _finish(parsed, request)
-    is_misspelt = parsed.is_odd & cells.str.contains(r"\d")
-    return _finish_without(parsed.is_odd, parsed, cells, request) if _is_rare(is_misspelt) else None
+    is_misspelt = parsed.is_invalid & cells.str.contains(r"\d")
+    return _finish_without_words(parsed.is_invalid, parsed, cells, request) if _is_rare(is_misspelt) else None
 
 
-def _parse_if_numbers(cells: pl.Series, request: Request) -> Parsed | None:
+def _parse_if_numbers(cells: pl.Series, request: ColumnRequest) -> ParsedNumbers | None:
+    """Parse the cells as numbers. Return None if they look like words, codes or labels."""
     sample = without_missing(sample_of(cells), request.declared).drop_nulls()
     words = [cell for cell in sample if not _STARTS_LIKE_A_NUMBER.match(cell)]
-    if 2 * len(words) > len(sample) and (len(words) == len(sample) or len(set(words)) > MOST_STRAY_WORDS):
+    if 2 * len(words) > len(sample) and (len(words) == len(sample) or len(set(words)) > MOST_NAMED):
         return None
     is_label = _is_label(request)
     may_be_codes = is_label or _is_named_as_code(request.name)
-    if may_be_codes and any(map(_is_code, sample)):
+    if may_be_codes and any(re.match(_CODE, cell) and not re.fullmatch(r"\d+E-?\d+", cell) for cell in sample):
         return None
-    parsed = parse_numbers(cells, request)
+    parsed = _parse_plain(cells, request) or _parse_written(cells, request)
     if is_all_null(parsed.numbers) or _has_leading_zeros(parsed):
         return None
-    if parsed.has_odd_cells and (may_be_codes or not _is_quantity(parsed)):
+    if parsed.has_invalid_cells and (may_be_codes or not _is_quantity(parsed)):
         return None
     if parsed.unit and (is_label or (parsed.unit[0].isalpha() and not _is_varied(parsed.numbers))):
         return None
     return None if _has_long_ids(parsed) or (is_label and _merges_labels(parsed)) else parsed
 
 
-def _is_mostly_numbers(parsed: Parsed) -> bool:
-    return 2 * parsed.numbers.count() > parsed.plain.count()
-
-
-def _words_among(parsed: Parsed, cells: pl.Series, request: Request) -> pl.Series:
-    """Which cells are words. One with a digit in it, such as "12kg" among grams, holds a value that would be lost."""
-    is_misspelt = parsed.is_odd & cells.str.contains(r"\d")
-    # A frame is never refused for what was taken as missing in one at fit.
+def _find_words(parsed: ParsedNumbers, cells: pl.Series, request: ColumnRequest) -> pl.Series:
+    """Return which cells are words. Refuse an invalid cell with a digit, such as "12kg", whose value would be lost."""
+    is_misspelt = parsed.is_invalid & cells.str.contains(r"\d")
+    # If a frame had such cells at fit and they were read as missing, a later frame is treated the same way.
     was_taken = not request.source.is_untyped and request.frozen is not None and request.frozen.has_words
     if is_misspelt.any() and not (was_taken and _is_rare(is_misspelt)):
         raise request.refuse_cell(
@@ -128,21 +171,23 @@ def _words_among(parsed: Parsed, cells: pl.Series, request: Request) -> pl.Serie
             "among numbers. Correct or empty the cell. If it stands for no measurement, list it in the column's "
             'codes; if the column holds labels, declare kind="category".',
         )
-    return parsed.is_odd
+    return parsed.is_invalid
 
 
-def _is_rare(is_odd: pl.Series) -> bool:
-    return is_odd.sum() <= max(1, RARE_SHARE * len(is_odd))
+def _is_rare(is_invalid: pl.Series) -> bool:
+    """Return whether at most one cell, or only a very small share of the cells, is marked."""
+    return is_invalid.sum() <= max(1, STRAY_SHARE * len(is_invalid))
 
 
-def _finish_without(
-    is_word: pl.Series, parsed: Parsed, cells: pl.Series, request: Request
+def _finish_without_words(
+    is_word: pl.Series, parsed: ParsedNumbers, cells: pl.Series, request: ColumnRequest
 ) -> tuple[pl.Series, Reading]:
+    """Return the numbers with the words as missing values, and warn about those words."""
     words = cells.filter(is_word).str.strip_chars().unique(maintain_order=True)
-    shown = ", ".join(f'"{printable(word[:LONGEST_SHOWN_VALUE])}"' for word in words.head(_MOST_WORDS_SHOWN))
+    shown = ", ".join(f'"{printable(word[:LONGEST_SHOWN_VALUE])}"' for word in words.head(MOST_NAMED))
     message = (
         f"{request.where} has words among its numbers, which are read as missing: {shown}"
-        f"{', ...' * (len(words) > _MOST_WORDS_SHOWN)} in {is_word.sum():,} of {len(cells):,} rows. "
+        f"{', ...' if len(words) > MOST_NAMED else ''} in {is_word.sum():,} of {len(cells):,} rows. "
         'If the column holds labels, declare kind="category".'
     )
     warnings.warn(message, PlainfeatWarning, stacklevel=2)
@@ -154,40 +199,23 @@ def _is_named_as_code(name: str) -> bool:
     return bool(_CODE_NAMES.intersection(name_words(name)[-1:]))
 
 
-def _is_label(request: Request) -> bool:
+def _is_label(request: ColumnRequest) -> bool:
     return request.role is Role.KEY or request.declared.kind in LABEL_KINDS
-
-
-def _refuse_day_numbers(parsed: Parsed, request: Request) -> None:
-    """Taken for a quantity, a date would escape being masked until it has passed."""
-    if _is_named_as_date(request.name) and parsed.numbers.is_between(*SPREADSHEET_DAYS).all():
-        raise request.refuse_cell(
-            parsed.plain,
-            parsed.numbers.is_not_null(),
-            "which looks like a spreadsheet's day number. Format the column as dates and save it again, "
-            'or declare kind="level" to keep the numbers.',
-        )
-
-
-def _is_named_as_date(name: str) -> bool:
-    words = name_words(name)
-    return bool(_DATE_NAMES.intersection(words[:1] + words[-1:])) and "to" not in words
-
-
-def _is_code(cell: str) -> bool:
-    return bool(re.match(_CODE, cell)) and not re.fullmatch(r"\d+E-?\d+", cell)
 
 
 def _is_zero_padded(plain: pl.Series) -> pl.Series:
     return each_cell(plain, (CELL >= "00") & (CELL < "0:"))  # ":" follows "9"
 
 
-def _has_leading_zeros(parsed: Parsed) -> bool:
-    """One "007" makes whole numbers codes. Among fractions, a rare one is a slip."""
+def _has_leading_zeros(parsed: ParsedNumbers) -> bool:
+    """Return whether leading zeros show the cells to be codes.
+
+    One "007" among whole numbers is enough. Among fractions, a rare leading zero is taken for a typing error.
+    """
     if _are_whole(parsed.numbers):
         return bool(_is_zero_padded(parsed.plain).any())
     sample = parsed.plain.gather_every(len(parsed.plain) // FEWEST_CELLS_FOR_THREADS | 1)
-    return _is_zero_padded(sample).sum() > RARE_SHARE * sample.count()
+    return _is_zero_padded(sample).sum() > STRAY_SHARE * sample.count()
 
 
 def _are_whole(numbers: pl.Series) -> bool:
@@ -197,34 +225,35 @@ def _are_whole(numbers: pl.Series) -> bool:
 
 
 def _is_varied(numbers: pl.Series) -> bool:
+    """Return whether the numbers have fractions, or too many distinct values for a short scale."""
     return not _are_whole(numbers) or numbers.drop_nulls().n_unique() > MOST_SCALE_POINTS
 
 
-def _is_quantity(parsed: Parsed) -> bool:
-    """Whether the cells that aren't numbers are slips, rather than a sign that all are labels."""
-    odd, count = parsed.plain.filter(parsed.is_odd).str.strip_suffix("?"), parsed.numbers.count()
+def _is_quantity(parsed: ParsedNumbers) -> bool:
+    """Return whether a column with some invalid cells is numeric, and not a column of labels."""
+    odd, count = parsed.plain.filter(parsed.is_invalid).str.strip_suffix("?"), parsed.numbers.count()
     could_be_codes = _are_whole(parsed.numbers) and not (parsed.numbers < 0).any()
     if could_be_codes and odd.str.contains(_CODE).any():
         return False
-    if len(odd) <= max(1, RARE_SHARE * count):
+    if len(odd) <= max(1, STRAY_SHARE * count):
         return count > len(odd)
-    if parsed.unit and _is_varied(parsed.numbers) and odd.str.contains(HAS_UNIT).all():
+    if parsed.unit and _is_varied(parsed.numbers) and odd.str.contains(_HAS_UNIT).all():
         return True
-    is_stray = odd.n_unique() <= MOST_STRAY_WORDS or len(odd) <= LARGEST_STRAY_SHARE * (count + len(odd))
+    is_stray = odd.n_unique() <= MOST_NAMED or len(odd) <= LARGEST_WORD_SHARE * (count + len(odd))
     is_mostly_numbers = count > len(odd) or parsed.numbers.n_unique() > MOST_SCALE_POINTS
     return is_stray and is_mostly_numbers and _is_varied(parsed.numbers)
 
 
-def _has_long_ids(parsed: Parsed) -> bool:
-    """Whole numbers too long for any type of integer."""
+def _has_long_ids(parsed: ParsedNumbers) -> bool:
+    """Return whether the cells are whole numbers that are too long for any integer type."""
     if parsed.numbers.dtype == pl.Int64 or not _reaches(parsed.numbers, LARGEST_EXACT_FLOAT):
         return False
     digits = parsed.plain.str.replace(r"\.0*$", "")
     return bool(digits.str.contains(r"^-?[0-9]+$").all()) and as_integers(digits) is None
 
 
-def _merges_labels(parsed: Parsed) -> bool:
-    """Sections 1.1 and 1.10 are different labels."""
+def _merges_labels(parsed: ParsedNumbers) -> bool:
+    """Return whether different cells, such as "1.1" and "1.10", would become the same number."""
     return not _are_whole(parsed.numbers) and parsed.numbers.n_unique() < parsed.plain.n_unique()
 
 
@@ -232,10 +261,13 @@ def _reaches(numbers: pl.Series, limit: int) -> bool:
     return any(isinstance(end, int | float) and abs(end) >= limit for end in (numbers.min(), numbers.max()))
 
 
-def _finish(parsed: Parsed, request: Request) -> tuple[pl.Series, Reading]:
+def _finish(parsed: ParsedNumbers, request: ColumnRequest) -> tuple[pl.Series, Reading]:
+    """Return the numbers in their final type, with percentages as fractions, and how they were read."""
     numbers = parsed.numbers
     if request.role is Role.KEY and numbers.dtype == pl.Float64:
-        _refuse_shortened_ids(parsed.plain, request)
+        is_shortened = parsed.plain.str.contains(r"\.[0-9]{1,9}E\+(1[1-9]|[2-9][0-9])$")
+        problem = "an id that has lost its last digits. Export the column again, formatted as text."
+        request.check_cells(parsed.plain, is_shortened, problem)
     if parsed.unit == "%":
         numbers = numbers / 100
     elif numbers.dtype == pl.Float64 and _are_whole(numbers):
@@ -243,35 +275,117 @@ def _finish(parsed: Parsed, request: Request) -> tuple[pl.Series, Reading]:
             numbers = numbers.cast(pl.Int64, strict=False)
         elif (exact := as_integers(parsed.plain.str.replace(r"\.0*$", ""))) is not None:
             numbers = exact
-    return numbers, Reading(
-        "integer" if numbers.dtype.is_integer() else "number", decimal=parsed.decimal, unit=parsed.unit
-    )
-
-
-def _refuse_shortened_ids(plain: pl.Series, request: Request) -> None:
-    if (is_shortened := plain.str.contains(r"\.[0-9]{1,9}E\+(1[1-9]|[2-9][0-9])$")).any():
-        raise request.refuse_cell(
-            plain, is_shortened, "an id that has lost its last digits. Export the column again, formatted as text."
-        )
+    found: ColumnType = "integer" if numbers.dtype.is_integer() else "number"
+    return numbers, Reading(found, decimal=parsed.decimal, unit=parsed.unit)
 
 
 def as_integers(values: pl.Series) -> pl.Series | None:
-    """Integers or their digits in the first type that holds them all. Hashed ids need more than Int64."""
+    """Cast to the first integer type that holds every value, or return None. Hashed ids need more than Int64."""
     for dtype in INTEGER_TYPES:
         if (integers := values.cast(dtype, strict=False)).null_count() == values.null_count():
             return integers
     return None
 
 
-def as_exact_integers(numbers: pl.Series, request: Request, limit: int = LARGEST_EXACT_FLOAT) -> pl.Series:
-    """Whole floats as Int64, refused from the size at which neighbouring ids share one float."""
+def as_exact_integers(numbers: pl.Series, request: ColumnRequest, limit: int = LARGEST_EXACT_FLOAT) -> pl.Series:
+    """Cast whole floats to Int64. Refuse values from `limit` on, where a float may have rounded an id."""
     numbers = numbers.fill_nan(None)
-    if (is_rounded := numbers.is_finite() & (numbers.abs() >= limit)).any():
-        raise request.refuse_cell(
-            numbers, is_rounded, "too large for a float to hold as an exact id. Load the column as integers or as text."
-        )
+    problem = "too large for a float to hold as an exact id. Load the column as integers or as text."
+    request.check_cells(numbers, numbers.is_finite() & (numbers.abs() >= limit), problem)
     return numbers.cast(pl.Int64, strict=False)
 
 
 def has_fractions(numbers: pl.Series) -> bool:
     return not _are_whole(numbers.filter(numbers.is_finite()))
+
+
+def _parse_plain(cells: pl.Series, request: ColumnRequest) -> ParsedNumbers | None:
+    """Parse numbers with a fast cast. Return None if any cell has a separator, a unit or a word."""
+    has_point = sample_of(cells).str.contains(".", literal=True).any()
+    if not has_point:
+        integers = each_cell(cells, CELL.cast(pl.Int64, strict=False))
+        if integers.null_count() == cells.null_count():
+            return ParsedNumbers(cells, integers)
+    numbers = each_cell(cells, CELL.cast(pl.Float64, strict=False))
+    if numbers.null_count() > cells.null_count():
+        return None
+    is_comma_declared = NUMBER_FORMATS.get(request.declared.format) == ","
+    if is_comma_declared or (_expected_mark(request) != "." and decimal_mark_shown(sample_of(cells)) != "."):
+        return None
+    return ParsedNumbers(cells, numbers, ".")
+
+
+def _parse_written(cells: pl.Series, request: ColumnRequest) -> ParsedNumbers:
+    """Parse numbers with separators, signs and units. Each distinct text is parsed only once."""
+    distinct = cells.unique().drop_nulls()
+    text = without_missing(distinct, request.declared).str.normalize("NFKC")
+    text, unit = _without_unit(text.str.replace_many(_LOOKALIKES), request)
+    text = text.str.replace(r"^\(\s*([^-+]*?)\s*\)$", "-$1").str.replace(r"^([^-+]*?)\s*-$", "-$1")
+    mark = _choose_mark(text, distinct, cells, request)
+    digits = text.str.replace_all(r"[, ']" if mark != "," else r"[. ']", "").str.replace(",", ".", literal=True)
+    fits = text.str.contains(_STYLES[mark or "."]) | text.str.contains(r"(?i)^[-+]?inf(inity)?$")
+    # "?" is added to a cell that doesn't fit this style, so that the cast can't read it in the other style.
+    spelled = digits.zip_with(fits.fill_null(True), text + "?")
+    plain = cells.replace_strict(distinct, spelled, default=None, return_dtype=pl.String)
+    return ParsedNumbers(plain, each_cell(plain, CELL.cast(pl.Float64, strict=False)), mark, unit)
+
+
+def _without_unit(text: pl.Series, request: ColumnRequest) -> tuple[pl.Series, str | None]:
+    """Return the text without the column's usual unit, and that unit. Cells with another unit become invalid."""
+    frozen = request.frozen
+    currencies = text.str.extract(f"({_CURRENCY})").drop_nulls().str.strip_chars()
+    if len(currencies):
+        currency = frozen.unit if frozen and frozen.unit else currencies.mode().sort()[0]
+        return text.str.replace(rf"\s*{pl.escape_regex(currency)}\s*", ""), currency
+    units = text.str.extract(_UNIT, 1).fill_null(text.str.extract(_UNIT, 2))
+    units = units.set(text.cast(pl.Float64, strict=False).is_not_null(), None).drop_nulls()
+    usual = units.mode().sort()[0] if 2 * len(units) > text.count() else None
+    unit = frozen.unit if frozen else usual
+    if unit is None or units.is_empty():
+        return text, None
+    bare = text.str.strip_suffix(unit).str.strip_chars()
+    if len(unit) > len("hrs") and unit.endswith("s"):
+        bare = bare.str.replace(f"^1 ?{pl.escape_regex(unit[:-1])}$", "1")
+    # Beside "12%", a bare 0.5 could be either a half or half a percent.
+    return (bare.zip_with((bare != text).fill_null(True), text + "?") if unit == "%" else bare), unit
+
+
+def _marks_needed(text: pl.Series) -> tuple[int, int]:
+    """Count the cells that are valid only with a decimal point, and those valid only with a decimal comma."""
+    with_point, with_comma = (text.str.contains(style) for style in _STYLES.values())
+    return int((with_point & ~with_comma).sum()), int((with_comma & ~with_point).sum())
+
+
+def decimal_mark_shown(text: pl.Series) -> DecimalMark | None:
+    """Return the decimal mark that the cells use, or None if they show neither mark or both."""
+    points, commas = _marks_needed(text.str.strip_chars())
+    return None if bool(points) == bool(commas) else "." if points else ","
+
+
+def _expected_mark(request: ColumnRequest) -> DecimalMark | None:
+    """Return the decimal mark to assume when the column's own cells, such as "1.234", don't show it."""
+    if mark := NUMBER_FORMATS.get(request.declared.format) or request.source.decimal_mark_shown(request.name):
+        return mark
+    separator, frozen = request.source.separator, request.frozen
+    if frozen and frozen.decimal:
+        return None if frozen.decimal == separator else frozen.decimal
+    return request.source.usual_decimal_mark
+
+
+def _choose_mark(text: pl.Series, distinct: pl.Series, cells: pl.Series, request: ColumnRequest) -> DecimalMark | None:
+    if declared := NUMBER_FORMATS.get(request.declared.format):
+        return declared
+    points, commas = _marks_needed(text)
+    if points or commas:
+        return "." if points >= commas else ","
+    is_either = text.str.contains(_STYLES["."]) & text.str.contains("[.,]")
+    if not is_either.any():
+        return None
+    if mark := _expected_mark(request):
+        return mark
+    raise request.refuse_cell(
+        cells,
+        cells.is_in(distinct.filter(is_either).implode()),
+        'where the mark could separate either thousands or decimals. Declare the column\'s format as "1,234.5" '
+        'or "1.234,5", or save the file without thousands separators and with commas between columns.',
+    )

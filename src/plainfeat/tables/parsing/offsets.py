@@ -1,4 +1,4 @@
-"""Times at a fixed offset from UTC. Polars knows only named zones, so each offset needs a name with its clock."""
+"""Times at a fixed offset from UTC. Polars has only named time zones, so each offset is mapped to one."""
 
 from datetime import time, timedelta
 
@@ -6,7 +6,7 @@ import polars as pl
 
 from plainfeat.errors import PlainfeatError
 
-# For the offsets that aren't whole hours, in minutes, a place that keeps that time.
+# A time zone for each offset, in minutes, that is not a whole number of hours.
 _PLACES = {
     -570: "Pacific/Marquesas",
     -270: "America/Caracas",
@@ -27,7 +27,7 @@ _WHOLE_HOURS = range(-12, 15)
 
 
 def at_offset(instants: pl.Series, offset: timedelta, where: str) -> pl.Series:
-    """The same instants, in a zone whose clock reads as the offset's does.
+    """Convert the instants to a named time zone that has this offset. `where` names the column for errors.
 
     >>> noon = pl.Series([43_200_000]).cast(pl.Datetime("ms", "UTC"))
     >>> at_offset(noon, timedelta(hours=5, minutes=30), "It").dt.hour()[0]
@@ -48,11 +48,13 @@ def at_offset(instants: pl.Series, offset: timedelta, where: str) -> pl.Series:
 
 
 def stands_for_offset(zone: str) -> bool:
+    """Return whether `at_offset` could have chosen this time zone."""
     return zone.startswith("Etc/GMT") or zone in _PLACES.values()
 
 
 def parse_offset(text: str) -> timedelta:
-    """
+    """Parse an offset from UTC.
+
     >>> parse_offset("-03:30").total_seconds(), parse_offset("+02").total_seconds()
     (-12600.0, 7200.0)
     """

@@ -1,4 +1,4 @@
-"""Dates, times and durations from text."""
+"""Parses dates, times and durations from text."""
 
 import re
 import warnings
@@ -6,22 +6,26 @@ from typing import NamedTuple
 
 import polars as pl
 
+from plainfeat.definitions.durations import UNIT_SECONDS
 from plainfeat.tables.parsing.cells import (
     CELL,
-    Request,
+    ColumnRequest,
+    Role,
     each_cell,
     first_value,
     is_all_null,
+    nulls,
     sample_of,
     without_missing,
+    zone_of,
 )
 from plainfeat.tables.parsing.number_times import EPOCHS, parse_epochs
 from plainfeat.tables.parsing.offsets import at_offset, parse_offset
-from plainfeat.tables.parsing.periods import INTERVAL, side_of_intervals, side_of_months
 from plainfeat.tables.sources import POLARS_FAILURES, first_line
+from plainfeat.thresholds import NOTABLE_SHARE, SMALL_SAMPLE
 
-# Exports drop a zero fraction or a midnight, so one column can hold a few spellings. Many more is not a time column.
-MOST_SPELLINGS = 12
+# Exports drop a zero fraction or a midnight, so one column can hold a few formats. With many more, it is not a time.
+MOST_FORMATS = 12
 
 ISO_START = re.compile(r"\s*\d{4}-\d\d-\d\d")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -30,7 +34,7 @@ _CLOCK = (
     r"(?:(?P<gap>T|-|,? +)\d\d?(?P<mark>[:.])\d\d(?P<seconds>(?P=mark)\d\d(?:\.(?P<fraction>\d+))?)?(?P<half> ?[ap]m)?"
     r"(?P<offset> ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?)?"
 )
-# Each spelling of a date, with its formats. Where there are two, the day is first in the first.
+# Each pattern of a date, with its formats. Of two formats, the first has the day before the month.
 _DATES = {
     r"\d{4}(?P<a>[-/.])\d\d?(?P=a)\d\d?": ("%Y{a}%m{a}%d",),
     r"\d\d?(?P<a>[-/.])\d\d?(?P=a)(?P<year>\d{4})": ("%d{a}%m{a}{year}", "%m{a}%d{a}{year}"),
@@ -57,27 +61,28 @@ _DOTTED_CLOCK = r"^([01]\d|2[0-4])\.[0-5]\d\.[0-5]\d$"
 _DOTTED_DATE = r"^((0[1-9]|[12]\d)\.(0[1-9]|1[0-2])|(0[1-9]|1[0-2])\.(0[1-9]|[12]\d|3[01]))\."
 _OFFSET = r"([-+]\d\d(?::?\d\d)?)$"
 _HAS_CLOCK = re.compile(r"%[-_0]?[HIklTRXrsc+]")
+# A period, such as a quarter of pandas, as an ISO interval: "2024-01-01/2024-03-31".
+INTERVAL = re.compile(r"(\d{4}-\d\d-\d\d(?:T[\d:.]+)?)/(\d{4}-\d\d-\d\d(?:T[\d:.]+)?)")
 
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 _DURATIONS = (
     rf"^(?:(?<d>-?[0-9]+) days?,? ?\+?)?(?:(?<h>[0-9]+):(?<m>[0-9]{{2}})(?::(?<s>{_NUMBER}))?)?$",
     rf"^-?P(?:(?<d>[0-9]+)D)?(?:T(?:(?<h>[0-9]+)H)?(?:(?<m>[0-9]+)M)?(?:(?<s>{_NUMBER})S)?)?$",
 )
-_SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
-# "10:30" may be a time of day and "P1D" a code, so only these say by themselves that they are durations.
+# "10:30" may be a time of day and "P1D" a code, so only these patterns show that a column holds durations.
 DURATION_START = re.compile(r"-?\d+ days?,? \+?\d+:\d\d:\d\d|-?P(\d+D)?T\d+[HMS.]")
 
 
-class Times(NamedTuple):
-    """`values` is null where a cell is missing or `is_odd`."""
+class ParsedTimes(NamedTuple):
+    """Times parsed from text. `values` is null where a cell is missing or invalid."""
 
     values: pl.Series
     format: str | None
-    is_odd: pl.Series | None = None
+    is_invalid: pl.Series | None = None
 
 
 def formats_of(cell: str) -> list[str]:
-    """The formats that could have written a cell: none, one, or day first and month first.
+    """Return the formats that match a cell: none, one, or a pair with day first and month first.
 
     >>> formats_of("2/5/2024 9:30 PM"), formats_of("31 Jan 2024")
     (['%d/%m/%Y %I:%M %p', '%m/%d/%Y %I:%M %p'], ['%d %B %Y'])
@@ -107,23 +112,23 @@ def _clock_format(parts: dict[str, str | None]) -> str:
     if half:
         clock += half[:-2] + "%p"
     if offset:
-        clock += offset if offset[-1].isalpha() else " " * offset.startswith(" ") + "%#z"
+        clock += offset if offset[-1].isalpha() else re.sub("[-+].*", "%#z", offset)
     return clock
 
 
-def parse_times(cells: pl.Series, request: Request, format: str | None = None) -> Times:
-    """`format` is tried first. The cells are text, or the numbers of an epoch."""
+def parse_times(cells: pl.Series, request: ColumnRequest, format: str | None = None) -> ParsedTimes:
+    """Parse a column of text, or of Unix times, trying `format` first."""
     if cells.dtype == pl.String and any(map(INTERVAL.fullmatch, sample_of(cells))):
-        cells = side_of_intervals(cells, request)
-    times = _parse_spellings(cells, request, format)
-    # A declared or fitted zone says more about the wall clock than an offset does.
-    if getattr(times.values.dtype, "time_zone", None) and not (request.declared.zone or request.frozen):
+        cells = each_cell(cells, CELL.str.replace(f"^{INTERVAL.pattern}$", "$2" if _uses_period_end(request) else "$1"))
+    times = _parse_formats(cells, request, format)
+    # A declared or fitted time zone takes priority over the offset in the text.
+    if zone_of(times.values) and not (request.declared.zone or request.frozen):
         return times._replace(values=_at_shared_offset(times.values, cells, request))
     return times
 
 
-def _at_shared_offset(instants: pl.Series, cells: pl.Series, request: Request) -> pl.Series:
-    """Cells with different offsets name no one zone, and stay in UTC."""
+def _at_shared_offset(instants: pl.Series, cells: pl.Series, request: ColumnRequest) -> pl.Series:
+    """Return the times at the UTC offset that all cells share. With several offsets, they stay in UTC."""
     filled = cells.filter(instants.is_not_null()) if instants.has_nulls() else cells
     offset = re.search(_OFFSET, filled[0].strip()) if len(filled) else None
     if offset is None or not each_cell(filled, CELL.str.strip_chars_end().str.ends_with(offset[1]).all()).item():
@@ -131,55 +136,60 @@ def _at_shared_offset(instants: pl.Series, cells: pl.Series, request: Request) -
     return at_offset(instants, parse_offset(offset[1]), request.where)
 
 
-def _parse_spellings(cells: pl.Series, request: Request, known: str | None) -> Times:
-    """Each spelling in turn, starting with the known one. Day and month never change places."""
+def _parse_formats(cells: pl.Series, request: ColumnRequest, known: str | None) -> ParsedTimes:
+    """Parse a column that may mix formats, trying `known` first and then the format of each unparsed cell.
+
+    Once one format has fixed the order of day and month, every other format must keep that order.
+    """
     first = [known] if known else formats_of(first_value(cells))
     if len(first) == 1:
         values = _parse(cells, first[0], request)
         if values.null_count() == cells.null_count():
-            return Times(values, first[0])
+            return ParsedTimes(values, first[0])
 
     cells = without_missing(cells.cast(pl.String), request.declared)
     parts: list[pl.Series] = []
-    settled = known
+    established = known
     remaining = cells
-    for attempt in range(MOST_SPELLINGS):
+    for attempt in range(MOST_FORMATS):
         if is_all_null(remaining):
             break
         example = first_value(remaining)
-        formats = [known] if known and attempt == 0 else _formats_allowed(example, settled)
+        formats = [known] if known and attempt == 0 else _formats_allowed(example, established)
         if formats:
-            chosen, part = _choose(remaining, formats, request)
-            if settled is None or (_day_comes_first(settled) is None and _day_comes_first(chosen) is not None):
-                settled = chosen
+            chosen, part = _choose_day_order(remaining, formats, request)
+            if established is None or (_day_comes_first(established) is None and _day_comes_first(chosen) is not None):
+                established = chosen
             if not is_all_null(part):
                 parts.append(part)
                 remaining = remaining.set(part.is_not_null(), None)
         if not (known and attempt == 0):
             remaining = remaining.set((remaining == example).fill_null(False), None)
     values = _merge(parts, cells, request)
-    is_odd = values.is_null() & cells.is_not_null()
-    return Times(values, settled, is_odd if is_odd.any() else None)
+    is_invalid = values.is_null() & cells.is_not_null()
+    return ParsedTimes(values, established, is_invalid if is_invalid.any() else None)
 
 
-def _formats_allowed(example: str, settled: str | None) -> list[str]:
+def _formats_allowed(example: str, established: str | None) -> list[str]:
+    """Return the formats that match `example` and have the same order of day and month as `established`."""
     formats = formats_of(example)
-    if settled and re.search("%[Yy].?%d", settled):
+    if established and re.search("%[Yy].?%d", established):
         return []
-    day_first = _day_comes_first(settled) if settled else None
+    day_first = _day_comes_first(established) if established else None
     return [formats[0 if day_first else 1]] if len(formats) == 2 and day_first is not None else formats
 
 
 def _day_comes_first(format: str) -> bool | None:
-    """None for a format that doesn't raise the question."""
+    """Return whether the day comes before the month, or None if the format can't confuse the two."""
     order = re.search(r"%-?([dem])\W*%-?[dem]\W*%[Yy]", format)
     return order[1] != "m" if order else None
 
 
-def _choose(cells: pl.Series, formats: list[str], request: Request) -> tuple[str, pl.Series]:
+def _choose_day_order(cells: pl.Series, formats: list[str], request: ColumnRequest) -> tuple[str, pl.Series]:
+    """Return the format that fits the most cells, and the parsed values. Refuse cells that fit both formats."""
     if len(formats) == 1:
         return formats[0], _parse(cells, formats[0], request)
-    # The dates alone decide, so that cells which spell the clock differently count too.
+    # Only the date part is examined, so that cells with another format for the time of day count too.
     numbers = cells.unique().str.extract_groups(r"^\D*([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.]").struct.unnest()
     first, second = (column.cast(pl.Int64) for column in numbers.get_columns())
     days_first, days_second = ((first > 12) & (second <= 12)).sum(), ((second > 12) & (first <= 12)).sum()
@@ -195,7 +205,7 @@ def _choose(cells: pl.Series, formats: list[str], request: Request) -> tuple[str
     return chosen, _parse(cells, chosen, request)
 
 
-def _parse(cells: pl.Series, format: str, request: Request) -> pl.Series:
+def _parse(cells: pl.Series, format: str, request: ColumnRequest) -> pl.Series:
     if format in EPOCHS:
         return parse_epochs(cells, format, request.declared.zone or (request.frozen.zone if request.frozen else None))
     if format.endswith("%d%H"):
@@ -203,8 +213,8 @@ def _parse(cells: pl.Series, format: str, request: Request) -> pl.Series:
         cells, format = cells + "00", format + "%M"
     # Python's "%f" is a fraction of any length, and Polars' is a count of nanoseconds.
     format = format.replace(".%f", "%.f")
-    # Remembering parsed cells pays when they repeat, and doubles the time when they don't.
-    start = cells.head(1000)
+    # Polars' cache is faster when cells repeat, and twice as slow when they don't.
+    start = cells.head(SMALL_SAMPLE)
     repeats = len(cells) > len(start) and 2 * start.n_unique() < len(start)
     if _HAS_CLOCK.search(format):
         zone = "UTC" if format.upper().endswith(("Z", "UTC", "GMT")) else None
@@ -216,18 +226,28 @@ def _parse(cells: pl.Series, format: str, request: Request) -> pl.Series:
             values = each_cell(cells, parsed)
     except POLARS_FAILURES as error:
         raise request.refuse(f'can\'t be read with the format "{format}": {first_line(error)}.') from None
-    # "%Y" takes the "24" of "1/2/24" for the year 24. Year 1 is how some databases write "never".
+    # "%Y" wrongly reads the "24" of "1/2/24" as the year 24. The year 0001 stays: some databases use it for "never".
     earliest = values.cast(pl.Int64).arg_min()
     if "%Y" in format and earliest is not None and (values.slice(earliest, 1).dt.year() < 100).any():
         is_short = (values.dt.year() < 100) & ~cells.str.contains("[0-9]{4}")
         values = values.set(is_short.fill_null(False), None)
-    return side_of_months(values, format, request)
+    are_months = re.search("%[-_0]?[mbBh]", format) and not re.search("%[-_0]?[dejFDx]", format)
+    return values.dt.month_end() if are_months and _uses_period_end(request) else values
 
 
-def _merge(parts: list[pl.Series], cells: pl.Series, request: Request) -> pl.Series:
+def _uses_period_end(request: ColumnRequest) -> bool:
+    """Return whether a period, such as a month, is read as its end and not as its start.
+
+    What is recorded for a period is known only once the period has ended. Only a prediction time is read as the start.
+    """
+    return request.role is not Role.MOMENT and not request.follows("period starts")
+
+
+def _merge(parts: list[pl.Series], cells: pl.Series, request: ColumnRequest) -> pl.Series:
+    """Combine the values that were parsed with different formats into one column."""
     if not parts:
-        return pl.Series(dtype=pl.Date).extend_constant(None, len(cells))
-    unzoned = [part for part in parts if getattr(part.dtype, "time_zone", None) is None]
+        return nulls(len(cells), pl.Date())
+    unzoned = [part for part in parts if zone_of(part) is None]
     if 0 < len(unzoned) < len(parts):
         raise request.refuse_cell(
             cells, unzoned[0].is_not_null(), "with no UTC offset, though other cells have one. Give all of them one."
@@ -239,34 +259,34 @@ def _merge(parts: list[pl.Series], cells: pl.Series, request: Request) -> pl.Ser
     return values
 
 
-def looks_like_times(cells: pl.Series, request: Request) -> bool:
-    """Whether most of a sample is spelled like dates."""
+def looks_like_times(cells: pl.Series, request: ColumnRequest) -> bool:
+    """Return whether most cells of a sample are written like dates."""
     sample = _filled_sample(cells, request)
-    # "09.30.00" has the shape of a date, but many times of day name none.
-    if sample.str.contains(_DOTTED_CLOCK).all() and (~sample.str.contains(_DOTTED_DATE)).sum() > len(sample) // 10:
+    # "09.30.00" has the shape of a date. The cells are times of day if many of them are impossible as dates.
+    impossible_dates = (~sample.str.contains(_DOTTED_DATE)).sum()
+    if sample.str.contains(_DOTTED_CLOCK).all() and impossible_dates > NOTABLE_SHARE * len(sample):
         return False
     return 2 * sum(bool(formats_of(cell) or INTERVAL.fullmatch(cell)) for cell in sample) > len(sample)
 
 
-def looks_like_months(cells: pl.Series, request: Request) -> bool:
+def looks_like_months(cells: pl.Series, request: ColumnRequest) -> bool:
     sample = _filled_sample(cells, request)
     return 2 * sum(bool(_month_formats(cell)) for cell in sample) > len(sample)
 
 
-def _filled_sample(cells: pl.Series, request: Request) -> pl.Series:
+def _filled_sample(cells: pl.Series, request: ColumnRequest) -> pl.Series:
     sample = without_missing(sample_of(cells), request.declared).drop_nulls()
     return sample_of(without_missing(cells, request.declared)) if sample.is_empty() else sample
 
 
 def parse_durations(cells: pl.Series) -> pl.Series:
-    """Durations as pandas, Polars and clocks write them; null for any other cell."""
+    """Parse durations such as "1 day 02:30:00", "26:30:00" and "P1DT2H". Any other cell becomes null."""
     cells, spellings = cells.str.replace(r"^([0-9]+)\.([0-9]{2})\.([0-9]{2})$", "$1:$2:$3"), []
     for pattern in _DURATIONS:
         parts = CELL.str.extract_groups(pattern).struct
-        amounts = [parts.field(name).cast(pl.Float64) * seconds for name, seconds in _SECONDS.items()]
+        amounts = [parts.field(name).cast(pl.Float64) * UNIT_SECONDS[name] for name in ("d", "h", "m", "s")]
         is_read = pl.any_horizontal(amount.is_not_null() for amount in amounts)
         spellings.append(pl.when(is_read).then(pl.sum_horizontal(amounts)))
     sign = pl.when(CELL.str.starts_with("-P")).then(-1e6).otherwise(1e6)
-    return each_cell(cells, (pl.coalesce(spellings) * sign).round().cast(pl.Int64, strict=False)).cast(
-        pl.Duration("us")
-    )
+    microseconds = (pl.coalesce(spellings) * sign).round().cast(pl.Int64, strict=False)
+    return each_cell(cells, microseconds).cast(pl.Duration("us"))

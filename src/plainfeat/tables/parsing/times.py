@@ -1,25 +1,29 @@
-"""Whether a column of times holds dates or exact moments, and in which zone."""
+"""Reads a column of times as dates or timestamps, in the right time zone."""
 
 from datetime import date, datetime, time, timedelta
 
 import polars as pl
 
 from plainfeat.definitions.columns import Kind
-from plainfeat.tables.parsing.cells import CELL, Request, Role, each_cell, is_all_null
+from plainfeat.definitions.durations import DAY_SECONDS
+from plainfeat.tables.parsing.cells import CELL, ColumnRequest, Role, each_cell, is_all_null, zone_of
 from plainfeat.tables.parsing.number_times import EPOCHS, digit_count, fitting_formats, without_placeholders
 from plainfeat.tables.parsing.offsets import stands_for_offset
-from plainfeat.tables.parsing.time_text import Times, parse_durations, parse_times
+from plainfeat.tables.parsing.time_text import ParsedTimes, parse_durations, parse_times
 from plainfeat.tables.readings import Reading
 
 _DAY = timedelta(days=1)
 _SHEET_EPOCH = datetime(1899, 12, 31)
-_TICKS_PER_DAY = {None: 1, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
-# In days from 1970. Databases write "never" and "for ever" as the first and the last of these.
+_TICKS_PER_DAY = {None: 1, "ms": DAY_SECONDS * 10**3, "us": DAY_SECONDS * 10**6, "ns": DAY_SECONDS * 10**9}
+# The range of Python's dates, in days from 1970. Databases use its ends for "never" and "for ever".
 _FIRST_DAY, _LAST_DAY = ((day - date(1970, 1, 1)).days for day in (date.min, date.max))
 
 
-def refuse_outside_calendar(values: pl.Series, request: Request) -> None:
-    """Such times come from numbers taken in the wrong unit. Python can't hold them, and Polars panics on them."""
+def refuse_outside_calendar(values: pl.Series, request: ColumnRequest) -> None:
+    """Refuse times outside the years 1 to 9999, and durations that are longer than that range.
+
+    Such values come from numbers that were converted in the wrong unit. Python can't hold them, and Polars panics.
+    """
     if not values.dtype.is_temporal() or is_all_null(values):
         return
     unit, ticks = getattr(values.dtype, "time_unit", None), values.cast(pl.Int64)
@@ -36,38 +40,38 @@ def refuse_outside_calendar(values: pl.Series, request: Request) -> None:
         )
 
 
-def read_times(values: pl.Series, request: Request) -> tuple[pl.Series, Reading]:
-    """A column that must hold times."""
+def read_times(values: pl.Series, request: ColumnRequest) -> tuple[pl.Series, Reading]:
+    """Read a column that must hold times, and return its values and how they were read."""
     is_utc = request.frozen is not None and request.frozen.zone == "UTC"
-    if request.follows("offsets as UTC") and is_utc and stands_for_offset(_zone_of(values) or ""):
+    if request.follows("offsets as UTC") and is_utc and stands_for_offset(zone_of(values) or ""):
         values = values.dt.convert_time_zone("UTC")
     elif request.follows("durations as times") and request.source.is_untyped and values.str.contains("^-?P.*T").any():
         values = parse_durations(values) + _SHEET_EPOCH
     if isinstance(dtype := values.dtype, pl.Datetime | pl.Date):
-        return settle(values, request)
+        return as_dates_or_timestamps(values, request)
     format = request.declared.format or _undeclared_format(values, request.frozen)
     if dtype != pl.String and not (dtype.is_numeric() and format):
         raise request.refuse_cell(values, values.is_not_null(), _advice_on_numbers(dtype))
     if format and (dtype.is_numeric() or format in EPOCHS or digit_count(format)):
         values = without_placeholders(values, format)
     times = parse_times(values, request, format)
-    if times.is_odd is not None:
-        if not format and values.filter(times.is_odd).cast(pl.Float64, strict=False).count() == values.count():
-            raise request.refuse_cell(values, times.is_odd, _advice_on_numbers(pl.Float64()))
+    if times.is_invalid is not None:
+        if not format and values.filter(times.is_invalid).cast(pl.Float64, strict=False).count() == values.count():
+            raise request.refuse_cell(values, times.is_invalid, _advice_on_numbers(pl.Float64()))
         like = f' in the format "{times.format}"' if times.format else ""
         raise request.refuse_cell(
             values,
-            times.is_odd,
+            times.is_invalid,
             f"which is not a date or time{like}. Correct or empty the cell, or declare the column's format, "
             'such as "%d/%m/%Y %H:%M".',
         )
-    return settle_parsed(times, request)
+    return from_parsed_times(times, request)
 
 
 def _undeclared_format(values: pl.Series, frozen: Reading | None) -> str | None:
-    """The frozen one, unless these are numbers that only another fits, such as milliseconds in place of seconds."""
+    """Return the format from the fit, unless the numbers fit only another, such as milliseconds for seconds."""
     format = frozen.format if frozen else None
-    # The order of digits was settled at fit: 200105 may be a day of 2020 as well as a month of 2001.
+    # A format of digits never changes after the fit: 200105 may be a day of 2020 as well as a month of 2001.
     fitting = [] if digit_count(format) else fitting_formats(values)
     return fitting[0] if fitting and format not in fitting else format
 
@@ -82,21 +86,23 @@ def _advice_on_numbers(dtype: pl.DataType) -> str:
     )
 
 
-def settle_parsed(times: Times, request: Request) -> tuple[pl.Series, Reading]:
+def from_parsed_times(times: ParsedTimes, request: ColumnRequest) -> tuple[pl.Series, Reading]:
     values, frozen = times.values, request.frozen
     refuse_outside_calendar(values, request)
-    if frozen and frozen.zone and _zone_of(values):
+    if frozen and frozen.zone and zone_of(values):
         values = values.dt.convert_time_zone(frozen.zone)
-    return settle(values, request, times.format)
+    return as_dates_or_timestamps(values, request, times.format)
 
 
-def settle(values: pl.Series, request: Request, format: str | None = None) -> tuple[pl.Series, Reading]:
-    """Dates or timestamps as whichever of the two the column is."""
+def as_dates_or_timestamps(
+    values: pl.Series, request: ColumnRequest, format: str | None = None
+) -> tuple[pl.Series, Reading]:
+    """Return the values as dates or as timestamps, by the column's role, declaration, fit or values."""
     declared, frozen = request.declared, request.frozen
     is_date, zone = isinstance(values.dtype, pl.Date), declared.zone
-    if frozen and frozen.zone and _zone_of(values) and not request.source.keeps_zones:
+    if frozen and frozen.zone and zone_of(values) and not request.source.keeps_zones:
         values = values.dt.convert_time_zone(frozen.zone)
-    if zone and frozen and frozen.kept_zone and _zone_of(values):
+    if zone and frozen and frozen.kept_zone and zone_of(values):
         zone = frozen.kept_zone
     if request.role is Role.MOMENT:
         wants_date = False
@@ -108,22 +114,18 @@ def settle(values: pl.Series, request: Request, format: str | None = None) -> tu
         wants_date = is_date or (request.learning and is_all_midnight(_in_zone(values, zone)))
 
     if wants_date:
-        if _zone_of(values):
+        if zone_of(values):
             values = _in_zone(values, zone or (frozen.zone if frozen else None))
-        return values if is_date else values.dt.date(), Reading("date", format, _zone_of(values))
+        return values if is_date else values.dt.date(), Reading("date", format, zone_of(values))
     values = _in_zone(values.cast(pl.Datetime("us")) if is_date else values, zone)
-    return values, Reading("time", format, _zone_of(values))
-
-
-def _zone_of(values: pl.Series) -> str | None:
-    return getattr(values.dtype, "time_zone", None)
+    return values, Reading("time", format, zone_of(values))
 
 
 def _in_zone(values: pl.Series, zone: str | None) -> pl.Series:
-    """Of a repeated wall-clock time the first is meant, and a skipped one moves forward."""
+    """Return the times in `zone`. An ambiguous local time is the earlier one, and a skipped one moves forward."""
     if zone is None:
         return values
-    if _zone_of(values):
+    if zone_of(values):
         return values.dt.convert_time_zone(zone)
     zoned = each_cell(values, CELL.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null"))
     if zoned.null_count() == values.null_count():
@@ -135,9 +137,7 @@ def _in_zone(values: pl.Series, zone: str | None) -> pl.Series:
 def is_all_midnight(values: pl.Series) -> bool:
     if not isinstance(values.dtype, pl.Datetime) or is_all_null(values):
         return False
-    # Nearly every column of real timestamps is told by one cell, and the first is the quickest to get.
+    # For most columns of timestamps, the first value gives the answer without a pass over the column.
     if (first := values[0]) is not None and first.time() != time.min:
-        return False
-    if not (values.gather([0, len(values) // 2, -1]).dt.time() == time.min).all():
         return False
     return bool(each_cell(values, (CELL.dt.time() == time.min).all()).item())
