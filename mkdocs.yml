@@ -4,7 +4,7 @@ theme:
   name: material
   # The reader's own fonts, so that no page makes a request to another site.
   font: false
-  features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight]
+  features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight, toc.integrate]
 extra_css: [site.css]
 validation:
   omitted_files: warn
