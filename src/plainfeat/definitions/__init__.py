@@ -1,6 +1,6 @@
 """What a feature is: frozen nodes, windows, kinds, units and sentences. No data."""
 
-# Operations and aggregates declare themselves on import, so every user of `rules` sees them all.
+# Importing the builders registers their operations and aggregates in `rules`.
 from plainfeat.definitions.builders import across, aggregates, expressions, geometry
 
 __all__ = ["across", "aggregates", "expressions", "geometry"]

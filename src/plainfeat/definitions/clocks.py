@@ -1,4 +1,4 @@
-"""One clock for the rows and all their tables: the calendar, or a count of some unit."""
+"""Makes the rows and all their tables measure time alike: by the calendar, or as a count of one unit."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,7 +10,7 @@ from plainfeat.errors import PlainfeatError
 
 
 def shared_time_unit(tables: Iterable[TableSpec], stated: str | None = None) -> str | None:
-    """`stated` is what the rows' own times count, if that was declared."""
+    """Return the `time_unit` that all tables share, or None for the calendar. `stated` is that of the rows."""
     units = {f'"{table.name}"': table.time_unit for table in tables if table.time and not table.is_untimed}
     units |= {} if stated is None else {"the rows": stated}
     by_unit = {unit and units_of(unit): whose for whose, unit in units.items()}
@@ -24,7 +24,7 @@ def shared_time_unit(tables: Iterable[TableSpec], stated: str | None = None) -> 
 
 
 def with_clock_of(tables: Iterable[TableSpec], time: str | None, columns: Mapping[str, Column]) -> dict[str, Column]:
-    """The rows' declarations, with their prediction time on the tables' clock."""
+    """Return the rows' column declarations, with the prediction time in the tables' `time_unit`, if any."""
     declared = columns.get(time or "", UNDECLARED)
     if time is None or (unit := shared_time_unit(tables, declared.time_unit)) is None:
         return dict(columns)

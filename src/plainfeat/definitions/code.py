@@ -1,4 +1,4 @@
-"""A definition as the Python that builds it, and the fingerprint of that text."""
+"""Prints a definition as the Python code that builds it, and hashes that code into a fingerprint."""
 
 import json
 from collections.abc import Mapping
@@ -33,16 +33,18 @@ from plainfeat.definitions.windows import (
     cycles_of,
 )
 
+_TIME_ARGUMENTS = ("time", "since", "until", "time_unit", "period", "known")
 _WRITTEN_AS_KEYWORDS = ("per", "of", "half_life")
 _LINE_METHODS = {"line_direction": "direction", "line_length": "length", "angle_between": "angle_to"}
 
 
 def fingerprint(node: Node) -> str:
-    """Changes with anything that can change a value or a unit, and not with the wording."""
+    """Return a hash that covers everything that can change a value or a unit, but not the wording."""
     return sha256(Printer(wording=False).node(node).encode()).hexdigest()[:16]
 
 
 def literal(value: object) -> str:
+    """Return a constant as Python source text."""
     match value:
         case str():
             # Half of a surrogate pair is not valid source text, so it is written as an escape.
@@ -58,7 +60,10 @@ def literal(value: object) -> str:
 
 @dataclass(frozen=True)
 class Printer:
-    """Writes definitions. A table in `short_names` is written as that text, any other as its whole declaration."""
+    """Prints definitions as Python code. Without `wording`, labels and the user's own sentences are left out.
+
+    A table in `short_names` is printed as that text, and any other as its whole declaration.
+    """
 
     short_names: Mapping[TableSpec, str] = field(default_factory=dict)
     wording: bool = True
@@ -94,18 +99,7 @@ class Printer:
         implied = dict.fromkeys(table.clock_columns, table.clock)
         own = ((n, column) for n, column in table.columns if n not in table.inherited and column != implied.get(n))
         columns = {literal(name): _call("pf.Column", **self._facts(column)) for name, column in own}
-        stated = (
-            "time",
-            "since",
-            "until",
-            "time_unit",
-            "period",
-            "known",
-            "order",
-            "observed_from",
-            "observed_until",
-            "zone",
-        )
+        stated = (*_TIME_ARGUMENTS, "order", "observed_from", "observed_until", "zone")
         plain = {name: getattr(table, name) for name in stated}
         key, on, parent = table.key, table.on, table.parent
         time_via = None
@@ -113,7 +107,8 @@ class Printer:
             time_via, parent = _columns(parent.columns), None
         if parent:
             key, on = parent.columns, parent.ids
-            plain |= {} if parent.has_own_time else dict.fromkeys(("time", "time_unit", "period", "known", "zone"))
+        if parent and not parent.has_own_time:
+            plain |= dict.fromkeys(("time", "time_unit", "period", "known", "zone"))
         return _call(
             f"pf.{table.role.capitalize()}",
             literal(table.name),
@@ -146,7 +141,7 @@ class Printer:
     def _aggregate(self, node: Aggregate) -> str:
         arguments = []
         for parameter in AGGREGATES[node.function].parameters:
-            argument = node.argument and self._shown(node.argument)
+            argument = self._shown(node.argument) if node.argument else None
             value = argument if parameter in ARGUMENT_PARAMETERS else node.setting
             if value is not None and not (parameter == "unit" and node.table.time_unit):
                 if isinstance(value, Col) and value == Col(value.name):
@@ -163,7 +158,8 @@ class Printer:
         if rule.symbol and not rest:
             return f"{rule.symbol}{self._receiver(first)}"
         if rule.symbol:
-            # Python would fold two constants, and would turn a comparison around that starts with one.
+            # A constant on the left is wrapped in `pf.constant`, or Python would compute the operation itself, or
+            # swap the two sides of a comparison.
             needs_builder = isinstance(rest[0], Lit) or rule.takes == "value"
             left = self._receiver(first) if needs_builder else self._operand(first)
             # `== None` would read back as `is_null`.
@@ -180,9 +176,8 @@ class Printer:
         if node.operation == "look_up" and isinstance(table := rest[0], Lit):
             return _call(f"{self._receiver(first)}.look_up", str(table.value), self._argument(rest[1]))
         if node.operation == "time_since":
-            return _call(
-                f"{self._receiver(first)}.time_since", self._formula_argument(rest[0]), self._argument(rest[1])
-            )
+            start, unit = self._formula_argument(rest[0]), self._argument(rest[1])
+            return _call(f"{self._receiver(first)}.time_since", start, unit)
         arguments = ", ".join(map(self._argument, rest))
         return f"{self._receiver(first)}.{rule.name}({f'[{arguments}]' if rule.listed else arguments})"
 
@@ -190,7 +185,7 @@ class Printer:
         return literal(node.value) if isinstance(node, Lit) else self.node(node)
 
     def _formula_argument(self, node: Node) -> str:
-        """An argument in a place where bare text would name a column."""
+        """Print an argument in a position where bare text would be read as a column's name."""
         return self.node(node) if isinstance(node, Lit) and isinstance(node.value, str) else self._argument(node)
 
     def _operand(self, node: Node) -> str:
@@ -199,11 +194,13 @@ class Printer:
         return self._receiver(node)
 
     def _shown(self, node: Node) -> Node:
+        """Return the node without any `Described` wrappers that are not printed."""
         while isinstance(node, Described) and not self.wording and node.unit is None:
             node = node.inner
         return node
 
     def _receiver(self, node: Node) -> str:
+        """Print a node so that a method call can follow it, with brackets if it is an operator."""
         node = self._shown(node)
         is_operator = isinstance(node, Call) and OPERATIONS[node.operation].symbol
         return f"({self.node(node)})" if is_operator else self.node(node)

@@ -41,19 +41,36 @@ TIME_KINDS = frozenset({Kind.TIME, Kind.DATE})
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Column:
-    """Facts about a column that its values can't tell.
+    """Declare facts about a column that its values can't show.
 
-    kind: one of `Kind`. "date" is known once its day has ended; "time" is exact, even at midnight.
-        "clock" is a time that is a number of its `unit`, such as "cycle".
-    unit: such as "USD" or "km/h". Adding unlike units is refused.
-    label: the words that sentences use in place of the column's name.
-    known: the column holding the time at which this value became known, or a delay such as "30d"
-        after the record's time. The value is missing until then.
-    scheduled: a timestamp that is known ahead, such as a due date.
-    codes: values that stand for "no measurement", such as -1 or 999. They count as missing.
-    levels: the values from lowest to highest, such as ["small", "large"]. They make it an ordered category.
-    zone: the time zone of its timestamps, such as "Europe/London". Those with another are converted to it.
-    format: how text or numbers spell a date or time, such as "%d/%m/%Y", "%y%m%d", "%s" or "epoch ms".
+    Parameters
+    ----------
+    kind : str, default None
+        "record id", "entity id", "category", "ordered category", "flag", "count", "amount", "level", "share", "time",
+        "date", "clock", "duration", "coordinate" or "text". None infers it. A "date" is known once its day has ended,
+        a "time" is exact even at midnight, and a "clock" is a time that is a number of its `unit`.
+    unit : str, default None
+        A unit such as "USD" or "km/h". Adding values in different units is refused.
+    label : str, default None
+        The words that sentences use in place of the column's name.
+    known : str, default None
+        When the value became known: a column of times, or a delay such as "30d" after the record's time. The value is
+        missing until then.
+    scheduled : bool, default False
+        Whether the column is a timestamp that is known in advance, such as a due date.
+    codes : list, default ()
+        Sentinel values that mean "no measurement", such as -1 or 999. They count as missing.
+    levels : list, default ()
+        The values from lowest to highest, such as ["small", "large"]. They make the column an ordered category.
+    zone : str, default None
+        The time zone of the timestamps, such as "Europe/London". Those in another zone are converted to it.
+    format : str, default None
+        The format of dates ("%d/%m/%Y", "%s", "epoch ms") or of numbers ("1.234,5"). None infers it.
+
+    Examples
+    --------
+    >>> Column(kind="amount", unit="USD", codes=[-1])
+    Column(kind='amount', unit='USD', codes=(-1,))
     """
 
     kind: str | None = None
@@ -105,12 +122,12 @@ class Column:
 
     @property
     def delay(self) -> Duration | None:
-        """`known`, where it is a delay after the record's time."""
+        """`known` as a delay after the record's time, or None if it is not a delay."""
         return Duration.parse(self.known) if self.known and Duration.is_spelled_by(self.known) else None
 
     @property
     def known_column(self) -> str | None:
-        """`known`, where it names a column."""
+        """`known` as a column's name, or None if it is not a name."""
         return None if self.delay else self.known
 
     @property
@@ -118,7 +135,7 @@ class Column:
         return self.unit if self.kind == Kind.CLOCK else None
 
     def stated(self) -> dict[str, object]:
-        """The facts that differ from the defaults."""
+        """Return the facts that differ from the defaults."""
         return {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
 
     def __repr__(self) -> str:
@@ -152,6 +169,6 @@ def check_zone(zone: str) -> None:
 
 
 def with_facts(columns: Mapping[str, Column], more: Iterable[tuple[str, Column]]) -> dict[str, Column]:
-    """What `more` states of a column replaces that fact alone."""
+    """Return `columns` updated by the facts that `more` states. A column's other facts are kept."""
     added = {name: replace(columns.get(name, UNDECLARED), **column.stated()) for name, column in more}  # type: ignore[arg-type]
     return {**columns, **added}

@@ -13,29 +13,31 @@ DAY_SECONDS = 86_400
 UNIT_NOUNS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week", "mo": "month", "y": "year"}
 # Months and years are the Gregorian averages. Windows never use these; they follow the calendar.
 UNIT_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": DAY_SECONDS, "w": 604_800, "mo": 2_629_746, "y": 31_556_952}
-# The units that `time_since` and its kin answer in.
+# The units in which `time_since` and similar features can be given.
 ELAPSED_SECONDS = {f"{noun}s": UNIT_SECONDS[unit] for unit, noun in UNIT_NOUNS.items()}
+# A longer window would reach beyond the range of Python's dates.
 LONGEST_YEARS = 1_000
 
 _SPELLING = re.compile(r"\s*([0-9]{1,12})\s*(s|mo|m|h|d|w|y)\s*")
 _NUMPY_CALENDAR_UNITS = {"timedelta64[M]": "mo", "timedelta64[Y]": "y"}
-# What a caller may give as a length of time. NumPy's timedelta64 serves too, and a whole number on a numeric clock.
+# A length of time as a user gives it. NumPy's timedelta64 also works. A whole number is for a numeric clock.
 Length = str | timedelta | int
-# A time on a numeric clock is worked with as so many days from this moment, which the calendar has room for.
+# A time on a numeric clock is stored as that many days from `CLOCK_ZERO`. The range keeps it within the calendar.
 CLOCK_ZERO, CLOCK_RANGE = datetime(1970, 1, 1), (-300_000, 2_500_000)
 
 
 def as_time(given: date | float) -> date:
+    """Return a date or timestamp as it is, or a time on a numeric clock as the timestamp that stands for it."""
     return given if isinstance(given, date) else CLOCK_ZERO + timedelta(days=given)
 
 
 def units_of(time_unit: str) -> str:
-    """What several units of a numeric clock are called. One with no vowel, such as "km", is a symbol."""
+    """Return the plural of a numeric clock's unit. A unit with no vowel, such as "km", is left unchanged."""
     return time_unit if is_plural(time_unit) or not re.search("[aeiouy]", time_unit) else plural(time_unit)
 
 
 def spelled(length: Any) -> Any:
-    """A timedelta of whole seconds as text, in the largest unit up to days that fits. Anything else stays as it is.
+    """Return a timedelta of whole seconds as text in the largest unit up to days. Return other values unchanged.
 
     >>> spelled(timedelta(weeks=2)), spelled(timedelta(hours=36)), spelled("1mo")
     ('14d', '36h', '1mo')
@@ -57,9 +59,9 @@ def spelled(length: Any) -> Any:
 
 @dataclass(frozen=True)
 class Duration:
-    """A whole number of one unit. `s m h` are elapsed time; `d w mo y` follow the wall clock.
+    """A whole number of one unit. `s m h` are elapsed time, and `d w mo y` follow the wall clock.
 
-    On a numeric clock, `noun` is what the "d" stands for.
+    On a numeric clock the unit is "d", and `noun` is what it counts, such as "cycle".
     """
 
     count: int
@@ -68,7 +70,7 @@ class Duration:
 
     @classmethod
     def parse(cls, text: object, what: str = "A length of time", time_unit: str | None = None) -> Self:
-        """Read "30d", or a timedelta of Python, pandas or NumPy.
+        """Parse "30d" or a timedelta, or with a `time_unit` a whole number. `what` names the argument in errors.
 
         >>> Duration.parse("30d").words()
         '30 days'
@@ -84,9 +86,10 @@ class Duration:
         spelling = spelled(text)
         match = _SPELLING.fullmatch(spelling) if isinstance(spelling, str) else None
         if match is None or int(match[1]) == 0:
+            hint = " If time is a number, declare time_unit=." if isinstance(text, Integral) else ""
             raise PlainfeatError(
                 f'{what} is a whole number above 0 and one of s, m, h, d, w, mo, y, such as "30d" or "1mo"; '
-                f"got {text!r}." + " If time is a number, declare time_unit=." * isinstance(text, Integral)
+                f"got {text!r}.{hint}"
             )
         duration = cls(int(match[1]), match[2])
         if duration.seconds > LONGEST_YEARS * UNIT_SECONDS["y"]:
@@ -103,21 +106,21 @@ class Duration:
 
     @property
     def seconds(self) -> int:
-        """The usual length, with days of 86,400 s."""
+        """The average length in seconds, with days of 86,400 s."""
         return self.count * UNIT_SECONDS[self.unit]
 
     def times(self, factor: int) -> "Duration":
         return Duration(self.count * factor, self.unit, self.noun)
 
     def words(self) -> str:
-        """As it reads after "the last" or "per": "30 days", or "month" for one."""
+        """Return the words that follow "the last" or "per": "30 days", or just "month" for a count of 1."""
         if self.noun is not None:
             return singular(self.noun) if self.count == 1 else f"{self.count:,} {units_of(self.noun)}"
         noun = UNIT_NOUNS[self.unit]
         return noun if self.count == 1 else f"{self.count:,} {noun}s"
 
     def counted(self) -> str:
-        """As it reads alone: "30 days", "1 month"."""
+        """Return the words with their number, even if it is 1: "30 days", "1 month"."""
         return f"1 {self.words()}" if self.count == 1 else self.words()
 
     def __str__(self) -> str:

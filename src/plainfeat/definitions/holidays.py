@@ -1,4 +1,4 @@
-"""A place's public holidays, frozen as text inside the definitions that use them."""
+"""A place's public holidays, stored as text in the definitions that use them, so that their values never change."""
 
 import re
 import warnings
@@ -13,6 +13,7 @@ from typing import Any, Self
 from plainfeat.definitions.nodes import Lit, Node, walk
 from plainfeat.errors import PlainfeatError, did_you_mean
 
+# The years that are stored by default. They cover ordinary data, and keep a definition short.
 USUAL_YEARS = (1990, 2050)
 _EPOCH = date(1970, 1, 1)
 _SPELLING = re.compile(r"([12]\d{3})-([12]\d{3}): (-?\d{1,6}(?: \d{1,4})*)", re.ASCII)
@@ -20,7 +21,7 @@ _SPELLING = re.compile(r"([12]\d{3})-([12]\d{3}): (-?\d{1,6}(?: \d{1,4})*)", re.
 
 @dataclass(frozen=True)
 class Holidays:
-    """`days` count from 1970. They begin with the last holiday before `first_year`, and end with the first after."""
+    """Holidays as days since 1970, from the last one before `first_year` to the first one after `last_year`."""
 
     first_year: int
     last_year: int
@@ -28,32 +29,33 @@ class Holidays:
 
     @classmethod
     def of(cls, place: str, years: object = None) -> Self:
-        """From the `holidays` package, as far as it knows these years."""
+        """Return a place's holidays from the `holidays` package, for those of the years that it covers."""
         years = USUAL_YEARS if years is None else years
         if not (isinstance(years, tuple | list) and len(years) == 2 and all(type(year) is int for year in years)):
             raise PlainfeatError(f"years is the first and the last year, such as (2015, 2035); got {years!r}.")
         calendar = _calendar(place)
         first, last = max(years[0], calendar.start_year + 1), min(years[1], calendar.end_year - 1)
         # A year for which the package warns lacks some of its holidays, such as those that follow the moon.
-        whole = [year for year in range(first - 1, last + 2) if _is_whole(calendar, year)]
-        if len(whole) < 3 or len(whole) != whole[-1] - whole[0] + 1:
+        complete = [year for year in range(first - 1, last + 2) if _is_complete(calendar, year)]
+        if len(complete) < 3 or len(complete) != complete[-1] - complete[0] + 1:
             raise PlainfeatError(
                 f'The holidays of "{place}" are not known for {years[0]} to {years[1]}. Choose other years.'
             )
-        first, last = whole[0] + 1, whole[-1] - 1
+        first, last = complete[0] + 1, complete[-1] - 1
         dates = sorted(calendar)
-        # Most countries have no such days, and one year shows that sooner than all of them.
+        # Add the holidays that most regions share. Most countries have none, which a check of one year shows quickly.
         if calendar.subdiv is None and _in_most_regions(calendar, [(first + last) // 2]):
-            dates = sorted({*dates, *_in_most_regions(calendar, whole)})
+            dates = sorted({*dates, *_in_most_regions(calendar, complete)})
         before, after = max(day for day in dates if day.year < first), min(day for day in dates if day.year > last)
-        return cls(first, last, tuple(_number(day) for day in dates if before <= day <= after))
+        return cls(first, last, tuple(_day_number(day) for day in dates if before <= day <= after))
 
     @property
     def bounds(self) -> tuple[int, int]:
-        """The first and the last day that it can speak of."""
-        return _number(date(self.first_year, 1, 1)), _number(date(self.last_year, 12, 31))
+        """The first and the last day that are covered, as days since 1970."""
+        return _day_number(date(self.first_year, 1, 1)), _day_number(date(self.last_year, 12, 31))
 
     def refusal(self, place: object) -> str:
+        """Return the error message for a date outside the covered years."""
         return (
             f'The holidays of "{place}" were frozen for {self.first_year} to {self.last_year}, and a date lies outside '
             "those years. Find or define the feature again, with years= that cover it."
@@ -66,7 +68,8 @@ class Holidays:
 
 @lru_cache(maxsize=64)
 def read_holidays(text: str) -> Holidays:
-    """
+    """Parse the text of `Holidays`: the years, and then the days from each holiday to the next.
+
     >>> read_holidays("1971-1971: 358 365 7").days
     (358, 723, 730)
     """
@@ -78,7 +81,7 @@ def read_holidays(text: str) -> Holidays:
 
 
 def holidays_in(node: Node) -> list[Holidays]:
-    """Those that a formula holds in its own scope."""
+    """Return the holidays that are stored in a formula, without looking inside its aggregates."""
     texts = (part.value for part in walk(node) if isinstance(part, Lit) and isinstance(part.value, str))
     return [read_holidays(text) for text in texts if _SPELLING.fullmatch(text)]
 
@@ -107,18 +110,19 @@ def _calendar(place: object) -> Any:
 
 
 def _in_most_regions(country: Any, years: Iterable[int]) -> set[date]:
-    """The days off in two thirds of the regions that the country's own list lacks, such as Easter Monday in Britain."""
+    """Return the holidays of two thirds of the regions that the national list lacks, such as UK Easter Monday."""
     with warnings.catch_warnings(action="ignore"):
         counts = Counter(day for region in country.subdivisions for day in type(country)(years=years, subdiv=region))
     return {day for day, count in counts.items() if 3 * count >= 2 * len(country.subdivisions) and day not in country}
 
 
-def _is_whole(calendar: Any, year: int) -> bool:
+def _is_complete(calendar: Any, year: int) -> bool:
+    """Return whether the `holidays` package has all of a year's holidays. It warns if some are unknown."""
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always")
         calendar.get(date(year, 1, 1))
     return not raised and any(day.year == year for day in calendar)
 
 
-def _number(day: date) -> int:
+def _day_number(day: date) -> int:
     return (day - _EPOCH).days

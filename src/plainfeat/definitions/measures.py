@@ -1,4 +1,4 @@
-"""The unit of a definition, and the refusal of arithmetic that means nothing."""
+"""Works out the unit of a definition, and refuses arithmetic that has no meaning."""
 
 from plainfeat.definitions.columns import LABEL_KINDS, TIME_KINDS
 from plainfeat.definitions.durations import Duration, units_of
@@ -12,12 +12,12 @@ from plainfeat.definitions.wording.sentences import phrase, plural_phrase
 from plainfeat.definitions.wording.words import records_noun
 from plainfeat.errors import PlainfeatError
 
-# No quantity has a unit beyond this, and the bound keeps powers of powers printable.
+# A higher power gets no unit. No real quantity has one, and powers of powers would be too long to print.
 HIGHEST_POWER = 100
 
 
 def unit_of(node: Node, scope: Scope = None) -> Unit | None:
-    """The unit, or None where it can't be told. Raises if unlike declared units meet, or a code is used as a number."""
+    """Return the unit, or None if it is unknown. Refuse a sum of different units, and arithmetic on labels."""
     match node:
         case Lit():
             return None
@@ -100,6 +100,7 @@ def _fixed_unit(rule: UnitRule | str) -> Unit | None:
 
 
 def _shared_unit(node: Call, units: list[Unit | None], scope: Scope) -> Unit | None:
+    """Return the unit that the arguments have in common, or None. Refuse two different declared units."""
     known = [(argument, unit) for argument, unit in zip(node.arguments, units, strict=True) if unit is not None]
     declared = [(argument, unit) for argument, unit in known if unit.declared and unit.powers]
     for argument, unit in declared[1:]:

@@ -18,16 +18,16 @@ from plainfeat.definitions.windows import AllHistory, Next, Planned, SteppedWind
 
 Scalar = bool | int | float | str | date | datetime | None
 T = TypeVar("T")
-# The time of a table whose records have none. No stored column is read for it: they count at every prediction time.
+# The `time` of a table that has no time column. Its records count at every prediction time.
 NO_TIME = "(no time)"
 
 
 def _hashed_once(cls: type[T]) -> type[T]:
-    """Keep a node's hash: the search looks up thousands of nodes that each hold a whole table declaration."""
+    """Cache a node's hash, because the search looks up thousands of nodes that each hold a table declaration."""
     hash_fields = cast("Callable[[T], int]", cls.__hash__)
 
     def remembered_hash(self: T) -> int:
-        # Serving one row asks dozens of times, so the usual case makes no call.
+        # Serving one row hashes a node dozens of times, so the cached case makes no function call.
         try:
             return self._hash  # type: ignore[attr-defined,no-any-return]
         except AttributeError:
@@ -35,7 +35,7 @@ def _hashed_once(cls: type[T]) -> type[T]:
             return worked_out
 
     def state_without_hash(self: T) -> dict[str, object]:
-        # Text hashes differently in each process.
+        # The hash is not pickled, because text hashes differently in each process.
         return {f.name: getattr(self, f.name) for f in fields(self)}  # type: ignore[arg-type]
 
     cls.__hash__ = remembered_hash  # type: ignore[assignment,method-assign]
@@ -45,7 +45,7 @@ def _hashed_once(cls: type[T]) -> type[T]:
 
 @dataclass(frozen=True)
 class Link:
-    """Columns of one table that hold a lookup's key."""
+    """A foreign key: the columns of one table that hold a lookup's key."""
 
     columns: tuple[str, ...]
     lookup: TableSpec
@@ -53,9 +53,10 @@ class Link:
 
 @dataclass(frozen=True)
 class Parent:
-    """A child's `columns` hold the `ids` of a record of `table`. Without `has_own_time`, it takes that one's times.
+    """The link from a child table to its parent: the child's `columns` hold the columns `ids` of `table`.
 
-    Where `table` is a lookup, the child takes only its time from there, and keeps its own key.
+    Unless it `has_own_time`, the child takes its parent's times. If the parent is a lookup, the child takes only its
+    time from there, and keeps its own key.
     """
 
     table: TableSpec
@@ -70,7 +71,7 @@ class Parent:
 
 @dataclass(frozen=True)
 class Wait:
-    """A moment that must have passed: the time in `column` or the end of the `period` it starts, and then `delay`."""
+    """A time that must pass before a value is known: the time in `column`, plus any `period`, plus any `delay`."""
 
     column: str
     period: Duration | None = None
@@ -79,10 +80,10 @@ class Wait:
 
 @dataclass(frozen=True)
 class Rollup:
-    """One record for each key and value of `by` in `source`, as far as it was known at the prediction time.
+    """A grouping of `source` into one record for each key and value of `by`, as known at the prediction time.
 
-    Its time is that of its earliest known source record, and each column is an all-history aggregate of
-    its known source records. A source record with no value in `by` belongs to none.
+    A group's time is that of its earliest known record, and each column is an aggregate of its known records. A source
+    record with no value in `by` belongs to no group.
     """
 
     source: TableSpec
@@ -94,17 +95,10 @@ class Rollup:
 @_hashed_once
 @dataclass(frozen=True)
 class TableSpec:
-    """A declared table. `on` is the rows' columns that hold `key`. `known` is a column, or a delay after `time`.
+    """The declaration of a table. `Events`, `Versions` and `Lookup` build it, and explain its fields.
 
-    With a `period`, such as "1mo", a record sums up that long from its `time`, and a delay runs from the end of it.
-
-    In "versions", a record is replaced, from when it is known, by one with the same key and time that
-    comes later in the order of `latest`.
-
-    A `scheduled` table is a plan: its records don't wait for their own time, only for `known`.
-
-    `until` is the column that says when a version stopped holding. In a lookup, `since` and `until` say when each
-    entity joined and left a population.
+    In "versions", a record is replaced by another with the same key and time that comes later in the order of `latest`,
+    as soon as that other record is known.
     """
 
     role: Literal["events", "versions", "lookup"]
@@ -132,7 +126,7 @@ class TableSpec:
         return dict(self.columns).get(name, UNDECLARED)
 
     def read_as(self, name: str) -> Column:
-        """How a stored column is read: as the table that it comes from declares it, and in that table's zone."""
+        """Return the declaration by which a stored column is read, including its time zone and its parent's facts."""
         declared = self.column(name)
         if declared == UNDECLARED and self.parent and name in self.inherited:
             declared = replace(self.parent.table.read_as(self.inherited[name]), known=None)
@@ -140,27 +134,27 @@ class TableSpec:
         return declared if zone == declared.zone else replace(declared, zone=zone)
 
     def zone_of(self, name: str) -> str | None:
-        """The zone that is declared on the table which a column comes from, or else on this one."""
+        """Return the time zone of the table that stores a column, or else the zone of this table."""
         return self.origin(name)[0].zone or self.zone
 
     def origin(self, name: str) -> tuple[TableSpec, str]:
-        """The table that stores a column, and its name there."""
+        """Return the table that stores a column, which may be an ancestor, and the column's name there."""
         if self.parent and name in self.inherited:
             return self.parent.table.origin(self.inherited[name])
         return self, name
 
     def wait_for(self, declared: Column) -> Wait:
-        """What a column with a `known` is hidden until."""
+        """Return the time until which a column that declares `known` is hidden."""
         return Wait(declared.known_column or str(self.time), delay=declared.delay)
 
     @cached_property
     def waits(self) -> tuple[Wait, ...]:
-        """What a record waits for beside its own time. It is known after the latest of them."""
+        """The times, besides the record's own, that must all have passed before a record is known."""
         period = None if self.period is None else Duration.parse(self.period, "A period", self.time_unit)
         waits = [] if self.scheduled else [Wait(str(self.time), period, self.record_known.delay)]
         if known := self.record_known.known_column:
             waits.append(Wait(known))
-        # A record can't be placed until its key, its time and its parent are known.
+        # A record can't be used until its key, its time and its parent are known.
         placing = (*self.key, str(self.time), *(self.parent.columns if self.parent else ()))
         waits += [self.wait_for(self.column(name)) for name in placing if self.column(name).known]
         names = {theirs: own for own, theirs in self.inherited.items()}
@@ -168,7 +162,7 @@ class TableSpec:
         return tuple(wait for wait in dict.fromkeys(waits) if wait != Wait(str(self.time)))
 
     def _parents_waits(self) -> list[Wait]:
-        """In the parent's names."""
+        """Return the times at which the parent record becomes known, with the parent's column names."""
         if self.parent is None:
             return []
         table = self.parent.table
@@ -179,36 +173,36 @@ class TableSpec:
 
     @property
     def still_holds(self) -> Node | None:
-        """The condition that a version has not ended, where versions end."""
+        """The condition that a version has not ended, or None if the table declares no `until`."""
         if self.role != "versions" or self.until is None:
             return None
         return Call("invert", (Call("has_passed", (Col(self.until),)),))
 
     @property
     def record_known(self) -> Column:
-        """`known`, read as a column's is: see its `delay` and `known_column`."""
+        """The table's `known` as a `Column`, whose `delay` and `known_column` tell its two forms apart."""
         return Column(known=self.known)
 
     @property
     def stored(self) -> TableSpec:
-        """The table whose data the user supplies: this one, or the one it rolls up."""
+        """The table whose data the user supplies: this table, or the source of its rollup."""
         return self.rollup.source.stored if self.rollup else self
 
     @property
     def clock(self) -> Column:
-        """The declaration that makes a column of numbers times on this table's clock. Empty on a calendar."""
+        """The declaration of a time column on this table's numeric clock. It is empty if times are dates."""
         unit = self.time_unit
         return UNDECLARED if unit is None else numeric_clock(unit)
 
     @property
     def clock_columns(self) -> list[str]:
-        """Those that hold its times: of each record, and of when it or any of its values was known."""
+        """The columns that say when a record happened, ended or became known, or when one of its values did."""
         known = (self.record_known.known_column, *(column.known_column for _, column in self.columns))
         return [name for name in (self.time, *known, self.until if self.time else None) if name is not None]
 
     @property
     def time_unit(self) -> str | None:
-        """What its times count, where they are numbers."""
+        """What the table's times count, such as "cycle", or None if they are dates or timestamps."""
         return self.stored.column(self.time or "").time_unit
 
     @property
@@ -217,7 +211,7 @@ class TableSpec:
 
     @cached_property
     def inherited(self) -> dict[str, str]:
-        """The columns that it takes from its parent, with their names there. They replace any of its own."""
+        """The columns taken from the parent, mapped to their names there. They replace any of the same name here."""
         if self.parent is None:
             return {}
         table = self.parent.table
@@ -231,7 +225,7 @@ class TableSpec:
 
     @property
     def awaited(self) -> list[str]:
-        """The inherited columns that it only waits for. No formula reads them, and no stored column has their names."""
+        """The inherited columns that only say when the parent is known. No formula can read them."""
         return [own for own, theirs in self.inherited.items() if own != theirs]
 
     def ancestors(self) -> Iterator[TableSpec]:
@@ -240,7 +234,7 @@ class TableSpec:
             yield from self.parent.table.ancestors()
 
     def linked(self) -> Iterator[TableSpec]:
-        """The lookups reached by links, chained ones too."""
+        """Yield every lookup that the table links to, directly or through another lookup."""
         for link in self.links:
             yield link.lookup
             yield from link.lookup.linked()
@@ -251,7 +245,7 @@ class Lit:
     """A constant."""
 
     value: Scalar
-    # Python holds 1, 1.0 and True equal; as definitions they differ.
+    # The type is part of equality, because 1, 1.0 and True are equal in Python but are different definitions.
     type_name: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -261,7 +255,7 @@ class Lit:
 @_hashed_once
 @dataclass(frozen=True)
 class Col:
-    """A column of the scope: derived, else stored, else the one column of that name among linked lookups.
+    """A column of the scope. The name is looked for among derived columns, then stored ones, then linked lookups.
 
     `declared` holds the facts about a column of the rows. A table's columns are declared on the table.
     """
@@ -273,10 +267,10 @@ class Col:
 @_hashed_once
 @dataclass(frozen=True)
 class LookupValue:
-    """A lookup's column for the record in scope.
+    """A lookup's column, for the row or record in scope.
 
-    The key comes from the scope's columns `via`. Without them: from the rows' `on` columns, or along the
-    scope's links. `through` reaches a chained lookup from the rows, by way of one that the rows do join.
+    The key is in the scope's columns `via`, or else in the rows' columns `on` or the table's links. `through` is an
+    intermediate lookup that the rows join, and that links to `table`.
     """
 
     table: TableSpec
@@ -307,13 +301,13 @@ class Aggregate:
     setting: Duration | str | float | None = None
 
     def __post_init__(self) -> None:
-        # A version that has ended is not current. As a filter, that rule reaches every back end and every check.
+        # A version that has ended is not current. Adding that as a filter makes every back end and check apply it.
         if self.table.until and self.is_current and self.table.still_holds not in conjuncts(self.where):
             object.__setattr__(self, "where", all_of(self.where, self.table.still_holds))
 
     @property
     def is_current(self) -> bool:
-        """Whether it is the value in force, in a table of versions."""
+        """Whether the aggregate is the value now in force in a table of versions."""
         return self.function == "latest" and self.table.role == "versions" and self.window == AllHistory()
 
     @property
@@ -327,10 +321,10 @@ class Aggregate:
 @_hashed_once
 @dataclass(frozen=True)
 class Trend:
-    """An aggregate against the same one a window earlier. Null unless both windows were wholly observed.
+    """A comparison of an aggregate with its value one window earlier. It is null unless both were wholly observed.
 
-    A window of n events is whole when it holds n. "no_earlier_activity" is whether the earlier window
-    has no record that passes the filter.
+    A window of n events is wholly observed when it holds n. "no_earlier_activity" is whether the earlier window has no
+    record that passes the filter.
     """
 
     comparison: Literal["ratio_to_earlier", "change_from_earlier", "no_earlier_activity"]
@@ -344,7 +338,7 @@ class Trend:
 @_hashed_once
 @dataclass(frozen=True)
 class Described:
-    """A definition with the user's own words. Its values are those of `inner`."""
+    """A definition with the user's own sentence or unit. Its values are those of `inner`."""
 
     inner: Node
     sentence: str | None = None
@@ -360,7 +354,7 @@ def one_window_earlier(aggregate: Aggregate) -> Aggregate:
 
 
 def children(node: Node) -> tuple[Node, ...]:
-    """The nodes directly below, in the same scope."""
+    """Return the node's direct children in the same scope."""
     match node:
         case Call():
             return node.arguments
@@ -372,7 +366,7 @@ def children(node: Node) -> tuple[Node, ...]:
 
 
 def walk(node: Node) -> Iterator[Node]:
-    """The node and all below it in the same scope. It doesn't enter an aggregate's formulas."""
+    """Yield the node and all its descendants, without entering an aggregate's filter or argument."""
     yield node
     for child in children(node):
         yield from walk(child)
@@ -391,7 +385,7 @@ def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
 
 
 def as_target(node: Node) -> Node:
-    """A target counts what came about in its window, even where a feature could read the plan for it."""
+    """Return the node as a target, which counts all records in its window, and not only those planned in advance."""
 
     def in_hindsight(part: Node) -> Node:
         if isinstance(part, Aggregate) and isinstance(part.window, Planned):
@@ -404,18 +398,19 @@ def as_target(node: Node) -> Node:
 def rewrite_table(table: TableSpec, change: Callable[[TableSpec], TableSpec]) -> TableSpec:
     """Apply `change` to a table, and first to the lookups that it links to and to its parent."""
     links = tuple(Link(link.columns, rewrite_table(link.lookup, change)) for link in table.links)
-    parent = table.parent and replace(table.parent, table=rewrite_table(table.parent.table, change))
+    parent = replace(table.parent, table=rewrite_table(table.parent.table, change)) if table.parent else None
     return change(replace(table, links=links, parent=parent))
 
 
 def conjuncts(condition: Node | None) -> list[Node]:
-    """The conditions that must all hold."""
+    """Split a condition at each `and` into the conditions that must all hold."""
     if isinstance(condition, Call) and condition.operation == "and":
         return [part for argument in condition.arguments for part in conjuncts(argument)]
     return [] if condition is None else [condition]
 
 
 def all_of(*conditions: Node | None) -> Node | None:
+    """Join the conditions that are not None with `and`. Return None if there are none."""
     given: list[Node] = [condition for condition in conditions if condition is not None]
     return reduce(lambda left, right: Call("and", (left, right)), given) if given else None
 
@@ -425,12 +420,12 @@ def aggregates_in(node: Node) -> list[Aggregate]:
 
 
 def columns_in(node: Node) -> list[str]:
-    """The names of the columns that a formula reads in its own scope."""
+    """Return the names of the columns that a formula reads, outside its aggregates."""
     return list(dict.fromkeys(part.name for part in walk(node) if isinstance(part, Col)))
 
 
 def tables_in(node: Node) -> list[TableSpec]:
-    """Every table that the definition mentions, each after the tables that it mentions itself."""
+    """Return every table that a definition uses, each after the tables that it depends on."""
     found: dict[TableSpec, None] = {}
 
     def visit_table(table: TableSpec) -> None:

@@ -1,4 +1,4 @@
-"""An ordered category is compared by its levels' places, not by their spelling. Every back end asks here."""
+"""Ordered categories are compared by the positions of their levels, not alphabetically. Every back end uses this."""
 
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -14,7 +14,7 @@ from plainfeat.definitions.wording.words import band_names, listed, value_words
 from plainfeat.errors import PlainfeatError
 
 Levels = tuple[int | float | str, ...]
-# The order that the type of a stored column gives its values, as an Enum's does. None if there is no such column.
+# Returns the levels of a stored column's ordered type, such as an Enum, or None if the table has no such column.
 StoredLevels = Callable[[Scope, str], Levels | None]
 
 COMPARISONS = frozenset({"lt", "le", "gt", "ge"})
@@ -26,7 +26,7 @@ BY_ORDER = COMPARISONS | EXTREMES | {"bands"}
 def levels_of(
     node: Node | None, scope: Scope, row_columns: Mapping[str, Column] = {}, stored: StoredLevels | None = None
 ) -> Levels:
-    """The order of a formula's values. Empty if it has none, or if that is the order of numbers anyway."""
+    """Return the ordered levels of a formula's values. Empty if it has none, or if they are just rising numbers."""
     match node:
         case Described():
             return levels_of(node.inner, scope, row_columns, stored)
@@ -52,7 +52,7 @@ def _stored_levels(node: Col | LookupValue, scope: Scope, stored: StoredLevels) 
 
 
 def in_order(node: Call, scope: Scope, row_columns: Mapping[str, Column], stored: StoredLevels) -> Node | None:
-    """The same operation on the levels' places, or None if it is on no ordered category."""
+    """Rewrite an operation on an ordered category to use its levels' positions. Return None for any other call."""
     if node.operation not in BY_ORDER:
         return None
     orders = {levels: part for part in node.arguments if (levels := levels_of(part, scope, row_columns, stored))}
@@ -76,13 +76,14 @@ def in_order(node: Call, scope: Scope, row_columns: Mapping[str, Column], stored
 
 
 def place_among(node: Node, levels: Levels) -> Node:
-    """1 for the lowest level. Missing for a value that is none of them."""
+    """Return a formula for a value's position among the levels, from 1. It is missing for any other value."""
     if isinstance(node, Lit):
         return node if node.value is None else Lit(levels.index(node.value) + 1)
     return Call("position_in", (node, *map(Lit, levels)))
 
 
 def level_at(place: Node, levels: Levels) -> Node:
+    """Return a formula for the level at a position, which is the inverse of `place_among`."""
     return _first_that_holds([(Call("eq", (place, Lit(n))), level) for n, level in enumerate(levels, 1)])
 
 

@@ -1,4 +1,4 @@
-"""Reads a definition from its Python text. Only the builder's own names exist here, and nothing is run by `eval`."""
+"""Reads a definition from its Python text, without `eval`. Only the builders' own names can be used."""
 
 import ast
 import keyword
@@ -10,7 +10,7 @@ from typing import Any
 from plainfeat.definitions.builders.across import average, highest, lowest
 from plainfeat.definitions.builders.aggregates import Windowed
 from plainfeat.definitions.builders.expressions import Feature, col, constant, when
-from plainfeat.definitions.builders.feature import timestamp
+from plainfeat.definitions.builders.feature import as_node, timestamp
 from plainfeat.definitions.builders.geometry import Line, great_circle, line
 from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.builders.sources import Declaration, Events, Lookup, Versions, declaration_of
@@ -22,24 +22,8 @@ from plainfeat.errors import PlainfeatError, did_you_mean
 # Room for a look_up table of 100,000 long labels.
 LONGEST_TEXT = 20_000_000
 
-_BUILDERS: dict[str, Callable[..., object]] = {
-    builder.__name__: builder
-    for builder in (
-        col,
-        constant,
-        when,
-        highest,
-        lowest,
-        average,
-        line,
-        great_circle,
-        timestamp,
-        Events,
-        Versions,
-        Lookup,
-        Column,
-    )
-}
+_FUNCTIONS = (col, constant, when, highest, lowest, average, line, great_circle, timestamp)
+_BUILDERS: dict[str, Any] = {builder.__name__: builder for builder in (*_FUNCTIONS, Events, Versions, Lookup, Column)}
 _OPERATORS: dict[type[ast.AST], Callable[..., object]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -61,10 +45,19 @@ _NOT_BUILDER_METHODS = frozenset({"describe", "equals"})
 
 
 def read_feature(text: str, tables: Iterable[Declaration] = (), main: Declaration | None = None) -> Feature:
-    """The feature that `text` builds. Tables go by their names, or as `table("any name")`.
+    """Return the feature that Python text such as `repr(feature)` builds. The text is parsed, and never run.
 
-    The methods of the table `main`, or of the only timed table, can stand alone.
+    Parameters
+    ----------
+    text : str
+        The definition. It names a table directly, or as `table("any name")`.
+    tables : list of Events, Versions or Lookup, default ()
+        The declarations that the text may name.
+    main : Events or Versions, default None
+        The table whose methods the text may call without naming it. None uses the only table with a time.
 
+    Examples
+    --------
     >>> orders = Events("orders", key="customer", time="ordered_at")
     >>> read_feature('next("1mo").sum("amount")', [orders]).describe()
     'Total amount of orders in the next month'
@@ -77,7 +70,7 @@ def read_feature(text: str, tables: Iterable[Declaration] = (), main: Declaratio
 
 
 def read_declaration(text: str, tables: Iterable[Declaration] = ()) -> Declaration:
-    """The table that `text` declares."""
+    """Return the table that Python text such as `pf.Events(...)` declares."""
     built = _Reader({table.spec.name: table for table in tables}).read(text)
     if not isinstance(built, Declaration) or repr(built) != repr(declaration_of(built.spec)):
         raise PlainfeatError(f"{_shortened(text)} does not declare a table.")
@@ -85,7 +78,7 @@ def read_declaration(text: str, tables: Iterable[Declaration] = ()) -> Declarati
 
 
 def short_name(table: TableSpec) -> str:
-    """The text by which the reader knows a table that it was given."""
+    """Return the text by which a definition refers to a declared table: its name, or `table("its name")`."""
     name = table.name
     usable = name.isidentifier() and name.isascii() and not keyword.iskeyword(name) and name != "pf"
     return name if usable else f"table({literal(name)})"
@@ -142,9 +135,11 @@ class _Reader:
     def _apply(self, symbol: ast.AST, *operands: ast.expr) -> object:
         values = [self._value(operand) for operand in operands]
         if not any(isinstance(value, Feature) for value in values):
-            # Constants are never folded here, so 9 ** 9 ** 9 costs nothing.
+            # An operation on constants becomes a formula and is not computed, so 9 ** 9 ** 9 can't hang the reader.
             values[0] = constant(values[0])
-        return _OPERATORS[type(symbol)](*(value if isinstance(value, Feature) else _scalar(value) for value in values))
+        for value in values:
+            as_node(value)  # refuses anything but a formula or a constant
+        return _OPERATORS[type(symbol)](*values)
 
     def _table(self, name: str) -> Declaration:
         if name not in self._tables:
@@ -185,12 +180,6 @@ def _methods(receiver: object) -> dict[str, Callable[..., object]]:
         return {}
     names = (name for name in dir(type(receiver)) if not name.startswith("_") and name not in _NOT_BUILDER_METHODS)
     return {name: getattr(receiver, name) for name in names if callable(getattr(type(receiver), name))}
-
-
-def _scalar(value: object) -> object:
-    """The value, once it is known to be a constant that a formula can hold."""
-    constant(value)
-    return value
 
 
 def _shortened(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What a column name refers to, as far as the declarations tell."""
+"""Resolves a column's name to its table and declaration."""
 
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, Node, TableSpec
@@ -12,10 +12,12 @@ Scope = TableSpec | None
 
 
 def owner(node: Col | LookupValue, scope: Scope) -> tuple[Scope, str]:
+    """Return the table that a column is read from (None for the rows), and the column's name."""
     return (node.table, node.column) if isinstance(node, LookupValue) else (scope, node.name)
 
 
 def declaration(node: Col | LookupValue, scope: Scope) -> Column:
+    """Return a column's declaration from its table, from a linked lookup, or from the node itself."""
     table, name = owner(node, scope)
     for candidate in (table, *table.linked()) if table else ():
         if candidate.column(name) != UNDECLARED:
@@ -24,7 +26,7 @@ def declaration(node: Col | LookupValue, scope: Scope) -> Column:
 
 
 def declaration_behind(node: Node) -> Column:
-    """That of the column whose values a feature hands on unchanged, if it does."""
+    """Return the declaration of the column whose values a feature passes on unchanged, or an empty one."""
     inner = node.inner if isinstance(node, Described) else node
     scope: Scope = None
     is_picked = isinstance(inner, Aggregate) and AGGREGATES[inner.function].picks_a_value
@@ -34,7 +36,7 @@ def declaration_behind(node: Node) -> Column:
 
 
 def formula_behind(node: Col | LookupValue, scope: Scope) -> tuple[Node, Scope] | None:
-    """The definition of a derived or rolled-up column, with the scope that it reads."""
+    """Return the formula of a derived or rolled-up column and the scope that it reads, or None for a stored one."""
     table, name = owner(node, scope)
     if table is None:
         return None

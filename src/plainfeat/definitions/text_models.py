@@ -1,4 +1,4 @@
-"""How a definition names a sentence-embedding model: always with a revision, so that its values can't move."""
+"""The name of a sentence-embedding model. It always includes a revision, so that a feature's values can't change."""
 
 import re
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ from typing import Self
 from plainfeat.errors import PlainfeatError
 
 DEFAULT_TEXT_MODEL = "Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230abad9"
-# A folder's revision has its own form, so that a folder that has gone is never looked for on the hub.
+# The revision of a local folder starts with this, so that a missing folder is never looked up on the model hub.
 FOLDER_MARK = "sha256-"
 _PINNED = re.compile(rf"(.+)@([0-9a-f]{{40}}|{FOLDER_MARK}[0-9a-f]{{16}})", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class TextModel:
-    """A name on the model hub with a commit, or a folder with a digest of its files."""
+    """A name on the model hub with a commit hash, or a local folder with a hash of its files."""
 
     name: str
     revision: str

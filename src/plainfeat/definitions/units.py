@@ -1,4 +1,4 @@
-"""Units as products of named powers. Names are the user's own; none is converted to another."""
+"""Units as products of powers of names. The names are the user's own, and are never converted to each other."""
 
 import re
 from collections import defaultdict
@@ -13,7 +13,7 @@ _POWER = re.compile(r"(.+?)\^(-?[0-9]{1,3}(?:\.[0-9]{1,6})?)")
 
 @dataclass(frozen=True)
 class Unit:
-    """A unit such as USD per day. `declared` is false for the nouns that counts get by themselves."""
+    """A unit such as USD per day. `declared` is False for a noun that a count gets automatically, such as "visits"."""
 
     powers: tuple[tuple[str, Fraction], ...] = ()
     declared: bool = True

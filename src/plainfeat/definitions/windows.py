@@ -1,4 +1,4 @@
-"""Which stretch of an entity's history an aggregate looks at. Every window is closed at its start, open at its end."""
+"""The windows of an entity's history that an aggregate can cover. Each includes its start and excludes its end."""
 
 import math
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ class AllHistory:
 
 @dataclass(frozen=True)
 class Last:
-    """`[at - (back + 1) x length, at - back x length)`, each bound taken from `at` in one step."""
+    """`[at - (back + 1) x length, at - back x length)`. Each bound is computed from `at` in one calendar step."""
 
     length: Duration
     back: int = 0
@@ -56,13 +56,12 @@ class FirstEvents:
 
 @dataclass(frozen=True)
 class SamePeriod:
-    """`[at - ago, at - ago + length)`, which never runs past `at`. Each step `back` is one more `ago`.
+    """`[at - ago, at - ago + length)`, cut off at `at`. Each step `back` moves it one more `ago` into the past.
 
-    With several `cycles`, it is so many such windows, `ago` apart, and a step back passes them all. An aggregate
-    is then the average of its values in those that were wholly observed. With `just_past` it is the stretch
-    that ends at `at - ago`, to set beside the last `length`.
-
-    With a lead time, `after`, the steps back are from `at + after`, and begin with the first that is wholly past.
+    cycles: the number of such windows, `ago` apart. An aggregate is averaged over those that were wholly observed, and
+        a step back moves past them all.
+    just_past: whether the window ends at `at - ago`, for comparison with the last `length`.
+    after: a lead time. The steps back then start from `at + after`, with the first window that is wholly past.
     """
 
     length: Duration
@@ -74,7 +73,7 @@ class SamePeriod:
 
     @property
     def cycles_back(self) -> range:
-        """How many times `ago` each of its windows starts before `at + after`, nearest first."""
+        """For each window, how many times `ago` it starts before `at + after`, with the nearest first."""
         nearest = math.ceil((self.after.seconds + self.length.seconds) / self.ago.seconds) if self.after else 1
         return range(nearest + self.back * self.cycles, nearest + (self.back + 1) * self.cycles)
 
@@ -108,18 +107,18 @@ Window = AllHistory | SteppedWindow | FirstEvents | Ahead
 
 
 def cycles_of(window: Window) -> list[SamePeriod]:
-    """The windows that a usual value is the average over. Empty for any other aggregate's window."""
+    """Return the windows that `usual(...)` averages over, or an empty list for any other window."""
     return window.each_cycle() if isinstance(window, SamePeriod) and window.cycles > 1 else []
 
 
 def season_of(period: Ahead, ago: Duration) -> SamePeriod:
-    """The latest past stretch that lines up with a coming one. A lead time of whole cycles changes nothing."""
+    """Return the latest past window that matches a future `period` in a cycle of length `ago`."""
     is_out_of_step = period.after is not None and period.after.seconds % ago.seconds != 0
     return SamePeriod(period.length, ago, after=period.after if is_out_of_step else None)
 
 
 def window_seconds(window: Window) -> float:
-    """How far back it usually reaches; 0 for one that is not a stretch of past time."""
+    """Return roughly how many seconds back a window starts, or 0 if it is not a fixed length of past time."""
     if isinstance(window, SamePeriod):
         lead = window.after.seconds if window.after else 0
         return window.ago.seconds * window.cycles_back[-1] + window.length.seconds * window.just_past - lead

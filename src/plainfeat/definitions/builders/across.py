@@ -11,19 +11,19 @@ _ACROSS: dict[str, Any] = {"free": True, "keeps_missing": False, "missing": "eve
 
 @operation("highest of {all}", UnitRule.SAME, **_ACROSS)
 def highest(*values: object) -> Feature:
-    """The highest of a row's values that are not missing. Each is a column's name, a formula or a number."""
+    """Return the highest of a row's values, skipping missing ones. Each is a column's name, a formula or a number."""
     return _across("highest", values)
 
 
 @operation("lowest of {all}", UnitRule.SAME, **_ACROSS)
 def lowest(*values: object) -> Feature:
-    """The lowest of a row's values that are not missing. Each is a column's name, a formula or a number."""
+    """Return the lowest of a row's values, skipping missing ones. Each is a column's name, a formula or a number."""
     return _across("lowest", values)
 
 
 @operation("average of {all}", UnitRule.SAME, **_ACROSS)
 def average(*values: object) -> Feature:
-    """The average of a row's values that are not missing. Each is a column's name, a formula or a number."""
+    """Return the average of a row's values, skipping missing ones. Each is a column's name, a formula or a number."""
     return _across("average", values)
 
 

@@ -1,4 +1,4 @@
-"""Checks the names that declarations and builders are given."""
+"""Checks the names, mappings and paths that users pass. `what` names the argument in an error."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Names = str | Sequence[str]
 
 
 def as_name(given: Any) -> Any:
-    """pandas numbers the columns that have no names, and a table knows column 1 as "1". Other values stay as they are.
+    """Return a pandas column number as the text by which a table knows it. Return any other value unchanged.
 
     >>> as_name(1), as_name("age"), as_name(True)
     ('1', 'age', True)

@@ -1,4 +1,4 @@
-"""`Feature`, and the functions that start a formula. Its methods are in `operations`."""
+"""`Feature`, and the functions that start a formula. Most of its methods are in `operations`."""
 
 from __future__ import annotations
 
@@ -6,10 +6,7 @@ from typing import Any
 
 from plainfeat.definitions.builders.arguments import checked_text
 from plainfeat.definitions.builders.feature import as_node
-from plainfeat.definitions.builders.operations.conditions import Conditions
-from plainfeat.definitions.builders.operations.labels import Labels
-from plainfeat.definitions.builders.operations.numbers import Numbers
-from plainfeat.definitions.builders.operations.times import Times
+from plainfeat.definitions.builders.operations import Operations
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Col, Described, Node
 from plainfeat.definitions.rules import Binding, UnitRule, operation
@@ -17,11 +14,24 @@ from plainfeat.definitions.units import Unit
 from plainfeat.errors import PlainfeatError, check_choice
 
 
-class Feature(Numbers, Conditions, Labels, Times):
+class Feature(Operations):
     """A formula. Build one from `col` or a table's aggregates, and combine them with operators and methods."""
 
     def described(self, sentence: str | None = None, *, unit: str | None = None) -> Feature:
-        """The same values under your own sentence or unit."""
+        """Return a feature with the same values, and your own sentence or unit.
+
+        Parameters
+        ----------
+        sentence : str, default None
+            The words that reports use. None keeps the present sentence.
+        unit : str, default None
+            A unit such as "USD". None keeps the present unit.
+
+        Examples
+        --------
+        >>> (col("price") - col("cost")).described("Margin", unit="USD").describe()
+        'Margin'
+        """
         if not all(isinstance(text, str | None) for text in (sentence, unit)):
             raise PlainfeatError("A sentence and a unit are text.")
         if unit is not None:
@@ -35,10 +45,17 @@ class Feature(Numbers, Conditions, Labels, Times):
 
 
 def col(name: str | int, **facts: Any) -> Feature:
-    """A column: of the rows, or inside a filter or aggregate, of that table.
+    """Return a column of the rows. Inside a filter or an aggregate, return a column of that table.
 
-    A column of the rows takes the facts of `Column` as keywords.
+    Parameters
+    ----------
+    name : str or int
+        The column's name, or its number in a pandas frame with numbered columns.
+    **facts
+        For a column of the rows, any arguments of `Column`, such as `unit="USD"`.
 
+    Examples
+    --------
     >>> (col("debt") / col("income")).describe()
     'Debt divided by income'
     """
@@ -48,7 +65,7 @@ def col(name: str | int, **facts: Any) -> Feature:
 
 
 def constant(value: object) -> Feature:
-    """The same value for every row."""
+    """Return a feature with the same value for every row."""
     return Feature(as_node(value))
 
 
@@ -62,12 +79,27 @@ def constant(value: object) -> Feature:
     missing="the condition is unknown or the chosen value is missing",
 )
 def when(condition: object, then: object, otherwise: object = None) -> Feature:
-    """`then` where the condition holds, `otherwise` where it doesn't, and missing where it is unknown."""
+    """Return one of two values, chosen by a condition. The result is missing where the condition is unknown.
+
+    Parameters
+    ----------
+    condition : Feature or str
+        A condition, or the name of a yes/no column.
+    then : Feature or constant
+        The value where the condition is true.
+    otherwise : Feature or constant, default None
+        The value where the condition is false. None is a missing value.
+
+    Examples
+    --------
+    >>> when(col("age") < 18, 0, col("fee")).describe()
+    '0 if age is below 18, else fee'
+    """
     return Feature._of("when", as_formula(condition), then, otherwise)
 
 
 def as_formula(value: object) -> Feature:
-    """A column's name or a formula, as a formula."""
+    """Return a feature as it is, or a column's name as `col(name)`. Refuse anything else."""
     if isinstance(value, Feature):
         return value
     if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""What every definition can tell about itself, and how one is put together from its parts."""
+"""The base class of `Feature`, with its description and trends, and the conversion of constants."""
 
 import html
 import math
@@ -14,18 +14,15 @@ from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Lit, Node, Scalar, Trend, children, one_window_earlier
 from plainfeat.definitions.windows import SamePeriod, SteppedWindow
-from plainfeat.definitions.wording.missing import missing_rule
-from plainfeat.definitions.wording.sentences import sentence
+from plainfeat.definitions.wording.sentences import missing_rule, sentence
 from plainfeat.errors import PlainfeatError
 
-# Far above any readable formula, and low enough that walking one is quick and never overflows the stack.
+# Far above any readable formula, and low enough that walking a formula is fast and never overflows the stack.
 DEEPEST_FORMULA = 100
 LARGEST_FORMULA = 20_000
-# Each step back is one more call in the definition's text, which has to be read again.
-MOST_WINDOWS_BACK = 100
-# Each cycle is a window of its own, and in SQL a few more columns.
+# Two years of weeks. Each cycle of `usual` costs one more window, and in SQL a few more columns.
 MOST_CYCLES = 104
-# A definition that holds a learned table can run to many pages.
+# A notebook shows this many characters of a definition's code, since a learned table can fill many pages.
 _LONGEST_CODE_SHOWN = 700
 
 
@@ -40,49 +37,50 @@ class Definition:
         return self._node
 
     def describe(self) -> str:
-        """Its sentence."""
+        """Return the feature's sentence."""
         return sentence(self._node)
 
     @property
     def unit(self) -> str | None:
-        """Its unit, or None for a pure number or where no unit was declared."""
+        """The feature's unit, or None if it is a pure number or no unit was declared."""
         unit = unit_of(self._node)
         return str(unit) if unit and unit.powers else None
 
     @property
     def missing(self) -> str:
-        """When its value is missing, in words."""
+        """A sentence that says when the feature's value is missing."""
         return missing_rule(self._node)
 
     @property
     def fingerprint(self) -> str:
-        """Changes whenever the meaning does."""
+        """A hash of the definition, which changes whenever its meaning changes."""
         return fingerprint(self._node)
 
     def equals(self, other: object) -> bool:
-        """Whether two definitions are the same. `==` builds a condition."""
+        """Return whether two definitions are the same. (`==` builds a condition instead.)"""
         return isinstance(other, Definition) and other.node == self._node
 
-    # These are not on a subclass for aggregates: Python would turn `column > aggregate` around to ask that first.
+    # These methods are only for aggregates. They are not on a subclass, because Python would then evaluate
+    # `column > aggregate` as `aggregate < column`, which has another sentence.
 
     def earlier(self) -> Self:
-        """The same aggregate one window further back, as known at the prediction time."""
+        """Return the same aggregate one window further back, as known at the prediction time."""
         return type(self)(one_window_earlier(self._stepped()))
 
     def ratio_to_earlier(self) -> Self:
-        """Recent over earlier. Missing unless earlier is above 0."""
+        """Return this aggregate divided by `earlier()`. It is missing unless the earlier value is above 0."""
         return type(self)(Trend("ratio_to_earlier", self._stepped()))
 
     def change_from_earlier(self) -> Self:
-        """Recent minus earlier."""
+        """Return this aggregate minus `earlier()`."""
         return type(self)(Trend("change_from_earlier", self._stepped()))
 
     def no_earlier_activity(self) -> Self:
-        """Whether the earlier window has no records, which is why a ratio is missing."""
+        """Return whether the earlier window has no records, which explains a missing `ratio_to_earlier()`."""
         return type(self)(Trend("no_earlier_activity", self._stepped()))
 
     def usual(self, cycles: int) -> Self:
-        """The average of this aggregate of `same_period(...)` over the last so many cycles.
+        """Return the average of an aggregate of `same_period(...)` over the last `cycles` seasonal cycles.
 
         Cycles that were not wholly observed, or that have no value, are left out.
         """
@@ -104,14 +102,16 @@ class Definition:
         return type(self)(usual)
 
     def _stepped(self) -> Aggregate:
+        """Return the node, or refuse it unless it is an aggregate whose window can be moved back."""
         node = self._node
         if not (isinstance(node, Aggregate) and isinstance(node.window, SteppedWindow)):
             raise PlainfeatError(
                 f"{self.describe()!r} has no earlier window. That takes an aggregate over a window such as "
                 '.last("30d") or .previous_calendar("month").'
             )
-        if node.window.back >= MOST_WINDOWS_BACK:
-            raise PlainfeatError(f"An aggregate can be at most {MOST_WINDOWS_BACK} windows back.")
+        # Each step back nests one more call in the definition's text.
+        if node.window.back >= DEEPEST_FORMULA:
+            raise PlainfeatError(f"An aggregate can be at most {DEEPEST_FORMULA} windows back.")
         return node
 
     def __repr__(self) -> str:
@@ -132,6 +132,7 @@ class Definition:
 
     @classmethod
     def _of(cls, operation: str, *arguments: object) -> Self:
+        """Return an operation applied to the arguments, after checking its size and units."""
         node = Call(operation, tuple(as_node(argument) for argument in arguments))
         check_size([node], {})
         unit_of(node)
@@ -143,7 +144,7 @@ def as_node(value: object) -> Node:
 
 
 def as_scalar(value: object) -> Scalar:
-    """A constant in its one canonical form."""
+    """Return a constant as a plain Python value, so that equal constants give equal definitions."""
     if type(value).__module__ == "numpy":
         value = _from_numpy(value)
     match value:
@@ -154,7 +155,7 @@ def as_scalar(value: object) -> Scalar:
         case Integral() if abs(int(value)) < 2**63:
             return int(value)
         case Real() if not isinstance(value, Integral) and math.isfinite(value):
-            return float(value) or 0.0  # -0.0 equals 0.0, so it must print alike
+            return float(value) + 0.0  # this turns -0.0 into 0.0, so that equal constants print alike
         case datetime():
             return _plain_time(value)
         case date():
@@ -181,7 +182,7 @@ def _plain_time(value: datetime) -> datetime:
 
 
 def timestamp(text: str) -> date | datetime:
-    """A date or time from ISO text, for use in a formula: `pf.timestamp("2024-03-01")`."""
+    """Return a date or time from ISO text, for use in a formula: `pf.timestamp("2024-03-01")`."""
     try:
         return datetime.fromisoformat(text) if len(text) > len("2024-03-01") else date.fromisoformat(text)
     except (TypeError, ValueError):
@@ -189,7 +190,7 @@ def timestamp(text: str) -> date | datetime:
 
 
 def check_size(formulas: list[Node], derived: Mapping[str, Node]) -> None:
-    """Refuse formulas that are too large, with each derived column written out."""
+    """Refuse formulas that are too deep or too large once their `derived` columns are expanded."""
 
     def below(node: Node) -> tuple[Node, ...]:
         return (derived[node.name],) if isinstance(node, Col) and node.name in derived else children(node)

@@ -1,4 +1,4 @@
-"""A table's records with their filters and windows, on the way to an aggregate."""
+"""A table's records with their filters and windows, before an aggregate is chosen."""
 
 from __future__ import annotations
 
@@ -30,14 +30,15 @@ from plainfeat.definitions.windows import (
 )
 from plainfeat.errors import PlainfeatError, check_choice
 
+# Far above any entity's history, and small enough that stepping the window back never overflows a 64-bit integer.
 MOST_LAST_EVENTS = 10**9
 
 
 class InWindow(Windowed):
-    """Records within a window, waiting for an aggregate."""
+    """A table's records within a window. Call an aggregate, such as `count`, to get a feature."""
 
     def where(self, condition: Formula) -> InWindow:
-        """Keep the records for which the condition is known to hold."""
+        """Keep the records for which the condition is true. Those for which it is unknown are dropped."""
         if isinstance(self._window, CountedWindow):
             method, which = ("last", "latest") if isinstance(self._window, LastEvents) else ("first", "first")
             raise PlainfeatError(
@@ -59,7 +60,7 @@ class History(Windowed):
     """A table's records before the prediction time. With no window, an aggregate covers them all."""
 
     def where(self, condition: Formula) -> History:
-        """Keep the records for which the condition is known to hold."""
+        """Keep the records for which the condition is true. Those for which it is unknown are dropped."""
         return History(self.spec, _both(self._where, condition, self.spec), self._window)
 
     def still_open(self, closed: str) -> History:
@@ -72,35 +73,55 @@ class History(Windowed):
         return self.where(_is_open(closed))
 
     def overdue(self, due: str, closed: str) -> History:
-        """Keep the records that were still open when their time in the column `due` had passed."""
+        """Keep the records that are `still_open(closed)` although their time in the column `due` has passed."""
         return self.where(_is_overdue(due, closed))
 
     def last(self, length: Length) -> InWindow:
-        """`[at - length, at)`, such as "30d". The units are s, m, h, d, w, mo and y. A numeric clock takes a number."""
+        """Keep the records in `[at - length, at)`, where `at` is the prediction time.
+
+        Parameters
+        ----------
+        length : str, timedelta or int
+            A length such as "30d", in s, m, h, d, w, mo or y. With a `time_unit`, a whole number.
+
+        Examples
+        --------
+        >>> import plainfeat as pf
+        >>> pf.Events("visits", key="customer", time="visited_at").last("30d").count().describe()
+        'Number of visits in the last 30 days'
+        """
         return self._within(Last(self._length(length, "A window")))
 
     def previous_calendar(self, period: str) -> InWindow:
-        """The last whole day, week (from Monday), month, quarter or year."""
+        """Keep the records of the last whole `period`: "day", "week" (from Monday), "month", "quarter" or "year"."""
         check_choice("a calendar period", period, CALENDAR_PERIODS)
         self._require_calendar("previous_calendar")
         return self._within(PreviousCalendar(period))
 
     def last_events(self, count: int) -> InWindow:
-        """The latest `count` records."""
+        """Keep the latest `count` records before the prediction time."""
         return self._within(LastEvents(_count_of_events(count, "last_events")))
 
     def first_events(self, count: int) -> InWindow:
-        """The first `count` records, or all so far if there are fewer."""
+        """Keep the first `count` records, or all so far if there are fewer."""
         return self._within(FirstEvents(_count_of_events(count, "first_events")))
 
     def same_period(
         self, length: Length, ago: Length, just_past: bool = False, *, after: Length | None = None
     ) -> InWindow:
-        """`[at - ago, at - ago + length)`: the stretch that is about to come, one cycle earlier.
+        """Keep the records in `[at - ago, at - ago + length)`: the coming period, one seasonal cycle earlier.
 
-        With `just_past` it is the stretch that has just ended, one cycle earlier: `[at - ago - length, at - ago)`.
-        With a lead time, `after`, it is the stretch of `next(length, after)`, in the latest cycle that has passed.
+        Parameters
+        ----------
+        length, ago : str, timedelta or int
+            The length of the period, and that of the cycle.
+        just_past : bool, default False
+            Use the period that has just ended instead: `[at - ago - length, at - ago)`.
+        after : str, timedelta or int, default None
+            A lead time. The period is then that of `next(length, after)`, in the latest cycle that has passed.
 
+        Examples
+        --------
         >>> import plainfeat as pf
         >>> pf.Events("trips", key="station", time="left_at").same_period("1h", ago="1w").count().describe()
         'Number of trips in the same hour last week'
@@ -117,10 +138,17 @@ class History(Windowed):
         return self._within(window)
 
     def next(self, length: Length, after: Length | None = None) -> InWindow:
-        """`[at + after, at + after + length)`, where `after` is the lead time, if there is one.
+        """Keep the records in `[at + after, at + after + length)`, for a target or a feature of a scheduled table.
 
-        It is for targets, and for features of a scheduled table.
+        Parameters
+        ----------
+        length : str, timedelta or int
+            The length of the window, such as "1mo".
+        after : str, timedelta or int, default None
+            The lead time from the prediction time `at` to the start of the window. None starts it at `at`.
 
+        Examples
+        --------
         >>> import plainfeat as pf
         >>> offers = pf.Events("offers", key="shop", time="day", scheduled=True)
         >>> offers.next("1d", after="13d").max("discount").describe()
@@ -130,12 +158,23 @@ class History(Windowed):
         return self._within(kind(self._length(length, "A target's window"), self._lead(after)))
 
     def current(self, x: Formula) -> Feature:
-        """The value in force at the prediction time: that of the latest known record."""
+        """Return the value of `x` in force at the prediction time, which is that of the latest known record."""
         return self.latest(x)
 
     def rollup(self, name: str, by: Names, columns: Mapping[str, Feature] | None = None) -> History:
-        """Events with one record for each value of `by`: invoice lines become orders.
+        """Group the records into larger events, as invoice lines are grouped into orders.
 
+        Parameters
+        ----------
+        name : str
+            What the new records are called.
+        by : str or list of str
+            The columns to group by, within each key.
+        columns : dict of str to Feature, default None
+            The new table's columns. Each is an aggregate of this table with no window.
+
+        Examples
+        --------
         >>> import plainfeat as pf
         >>> lines = pf.Events("lines", key="customer", time="sold_at")
         >>> orders = lines.rollup("orders", by="invoice", columns={"basket": lines.sum("amount")})
@@ -165,12 +204,9 @@ class History(Windowed):
         return History(TableSpec("events", checked_text(name, "name"), **inherited, rollup=rollup), None, AllHistory())
 
     def _lead(self, after: Length | None) -> Duration | None:
-        """A lead time of 0 is none, so that a loop over lead times can start there."""
-        if (
-            after is None
-            or re.fullmatch("0(s|m|h|d|w|mo|y)?", str(after))
-            or (isinstance(after, timedelta) and not after)
-        ):
+        """Parse a lead time. 0 is accepted and means no lead time, so that a loop over lead times can start at 0."""
+        is_zero = not after if isinstance(after, timedelta) else re.fullmatch("0(s|m|h|d|w|mo|y)?", str(after))
+        if after is None or is_zero:
             return None
         return self._length(after, "A lead time")
 
@@ -202,6 +238,7 @@ def _is_overdue(due: str, closed: str) -> Feature:
 
 
 def _both(earlier: Node | None, condition: Formula, table: TableSpec) -> Node:
+    """Return a filter that requires both the `earlier` filter, if any, and the new condition."""
     node = record_formula(condition)
     both = node if earlier is None else Call("and", (earlier, node))
     check_size([both], dict(table.derived))

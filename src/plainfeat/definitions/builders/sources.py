@@ -62,14 +62,16 @@ class _TimedTable(History):
             scheduled=scheduled,
             until=None if until is None else checked_text(until, "until"),
         )
-        if time_via is not None and (parent is not None or spec.is_untimed):
-            raise PlainfeatError(f'With time_via, "{name}" needs the lookup\'s column as its time, and no parent.')
         if time_via is not None:
+            if parent is not None or spec.is_untimed:
+                raise PlainfeatError(f'With time_via, "{name}" needs the lookup\'s column as its time, and no parent.')
             spec = timed_through(spec, checked_names(time_via, "time_via"), str(spec.time))
         if time_unit is not None and not spec.is_untimed:
             spec = on_numeric_clock(spec, checked_text(time_unit, "time_unit"))
         if parent is not None:
-            spec = child_of(_stored_events(parent), spec)
+            if not isinstance(parent, History) or parent._where or parent.spec.rollup or parent.spec.role != "events":
+                raise PlainfeatError("parent is a pf.Events, with no filter or rollup.")
+            spec = child_of(parent.spec, spec)
         _check_clock(spec)
         _check_scheduled(spec)
         if until is not None and (spec.role != "versions" or scheduled):
@@ -84,28 +86,53 @@ class _TimedTable(History):
 
 
 class Events(_TimedTable):
-    """Things that happened, any number for each key.
+    """Declare an event log: a table of things that happened, with any number of records for each key.
 
-    name: the table's name in `tables`. `label` is what sentences call its records, if not that.
-    key, on: the entity's column or columns here, and in the rows where they differ. With `key=None` the
-        table is one series, and every record belongs to every row.
-    time, known: when it happened, and when the record became available: a column, or a delay such as "2d".
-        With `time=None`, its records are assumed known, and can be counted and summed but have no windows.
-    scheduled: whether it is a plan, such as offers or bookings. Its records are known from the column `known`, or
+    Parameters
+    ----------
+    name : str
+        The table's name in `tables`.
+    key : str, list of str or None
+        The columns that identify the entity. With None, the table is one series, and every row sees every record.
+    time : str or None
+        The column of event times. It may be left out if there is a `parent`. With None, the records are assumed to be
+        always known, and can be counted and summed but have no windows.
+    parent : Events, default None
+        The events that these records belong to, as items belong to orders. `key` then holds the parent's id. A record
+        takes its parent's entity and, without a `time`, its times. It is never known before its parent.
+    on : str or list of str, default `key`
+        The names of the key columns in the rows, or in the `parent`.
+    time_via : str or list of str, default None
+        The columns of one of the `links`, if `time` is a column of that lookup.
+    period : str, default None
+        The length that each record sums up from its `time`, such as "1mo". It is known once that period has ended.
+    known : str, default None
+        When a record became available: a column, or a delay such as "2d" after its time or `period`.
+    scheduled : bool, default False
+        Whether the table is a plan, such as offers or bookings. Its records are known from the column `known`, or
         always, so features may read it with `next`.
-    parent: the events that its records belong to, as items do to orders. `key` then holds the parent's id, which
-        `on` names there if it differs. Each record takes its parent's entity, and unless it has a `time`, its times.
-        It is never known before its parent is.
-    time_via: the column or columns of one of its `links`, where `time` is a column of that lookup.
-    period: how long from its `time` each record sums up, such as "1mo". It is known once that has ended, and a
-        delay in `known` runs from then.
-    order: a column that breaks ties between records of one time.
-    observed_from: a column of the rows, or a timestamp, before which nothing could have been recorded.
-    observed_until: the same, after which nothing could. A target's window that outlasts it gives no label.
-    time_unit: what `time` counts, such as "cycle", where it is a number. So are the rows' times and all windows then.
-    zone: the time zone of this table's timestamps. Those with another zone or an offset are converted to it.
-    columns, derived, links: a `Column` by name, a formula by name, and a `Lookup` by the column that holds its key.
+    until : None
+        Only for `Versions`.
+    order : str, default None
+        A column that orders records with equal times.
+    observed_from, observed_until : str or timestamp, default None
+        A column of the rows, or a fixed time, before and after which nothing could be recorded. A target whose window
+        ends after `observed_until` is censored, and gives no label.
+    time_unit : str, default None
+        What `time` counts, such as "cycle", if it is a number. The rows' times and all windows are then numbers too.
+    zone : str, default None
+        The time zone of the table's timestamps. Those with another zone or an offset are converted to it.
+    label : str, default None
+        What sentences call the records, in place of `name`.
+    columns : dict of str to Column, default None
+        Facts about the table's columns.
+    derived : dict of str to Feature, default None
+        New columns, each a formula over one record.
+    links : dict of str to Lookup, default None
+        Foreign keys: for a column, or a tuple of columns, the lookup whose key it holds.
 
+    Examples
+    --------
     >>> Events("visits", key="customer", time="visited_at").last("30d").count().describe()
     'Number of visits in the last 30 days'
     """
@@ -114,20 +141,44 @@ class Events(_TimedTable):
 
 
 class Versions(_TimedTable):
-    """A value that holds until the next record, such as a plan. It takes the same arguments as `Events`.
+    """Declare a slowly changing table, in which a value such as a plan holds until the key's next record.
 
-    A later-known record of the same time is a correction, and replaces the earlier one.
+    Of two records with the same key and time, the one that was known later is a correction, and replaces the other.
 
-    until: the column that says when a version stopped holding. Once that has passed, the version is not `current`.
+    Parameters
+    ----------
+    until : str, default None
+        The column that says when a version stopped holding. After that time, the version is not `current`.
+    **others
+        All other arguments are those of `Events`.
+
+    Examples
+    --------
+    >>> Versions("plans", key="customer", time="changed_at").current("plan").describe()
+    'Current plan'
     """
 
     _role = "versions"
 
 
 class Lookup:
-    """Facts that never change, one record for each key. The other arguments are as for `Events`.
+    """Declare a table of facts that never change, with one record for each key.
 
-    since, until: where it is a `population`, the columns that say when each entity joined and left.
+    Parameters
+    ----------
+    name : str
+        The table's name in `tables`.
+    key : str or list of str
+        The columns that identify a record.
+    since, until : str, default None
+        If the table is a `population`, the columns that say when each entity joined and left.
+    on, zone, label, columns, derived, links : default None
+        As for `Events`.
+
+    Examples
+    --------
+    >>> Lookup("stores", key="store_id")["region"].describe()
+    'Region'
     """
 
     def __init__(
@@ -156,10 +207,16 @@ class Lookup:
                 )
 
     def value(self, column: str, *, via: Names | None = None, through: Lookup | None = None) -> Feature:
-        """One of its columns: for the row, or inside a filter or aggregate, for the record.
+        """Return a column of the lookup for each row, or inside a filter or an aggregate for each record.
 
-        `via` names the columns that hold the key, where several do. `through` is the lookup that links
-        to this one, where the rows hold only that one's key.
+        Parameters
+        ----------
+        column : str
+            The column's name. `lookup[column]` is short for `lookup.value(column)`.
+        via : str or list of str, default None
+            The columns that hold the lookup's key, if several could.
+        through : Lookup, default None
+            A lookup that links to this one, if the rows hold only that lookup's key.
         """
         if through is not None and not (isinstance(through, Lookup) and self.spec in through.spec.linked()):
             raise PlainfeatError(f'through must be a lookup that links to "{self.spec.name}".')
@@ -188,7 +245,7 @@ Declaration = History | Lookup
 
 
 def declaration_of(spec: TableSpec) -> Declaration:
-    """The builder for a table that is already declared."""
+    """Return the builder object for an existing table specification."""
     if spec.role != "lookup":
         return History(spec, None, AllHistory())
     lookup = object.__new__(Lookup)
@@ -197,7 +254,7 @@ def declaration_of(spec: TableSpec) -> Declaration:
 
 
 def child_of(parent: TableSpec, child: TableSpec) -> TableSpec:
-    """`child` is declared by the columns that hold its parent's id, and `on` names those in the parent."""
+    """Return `child` with its parent's entity and times. The child's `key` holds the parent's columns `on`."""
     if not child.key:
         raise PlainfeatError(
             f'"{child.name}" needs a key: its column that holds the id of a record of "{parent.name}".'
@@ -223,7 +280,7 @@ def child_of(parent: TableSpec, child: TableSpec) -> TableSpec:
 
 
 def timed_through(spec: TableSpec, via: tuple[str, ...], time: str) -> TableSpec:
-    """`spec` with the column `time` of the lookup that its columns `via` link to as each record's time."""
+    """Return `spec` with each record's time taken from the column `time` of the lookup that `via` links to."""
     lookup = next((link.lookup for link in spec.links if link.columns == via), None)
     if lookup is None:
         raise PlainfeatError(
@@ -234,14 +291,14 @@ def timed_through(spec: TableSpec, via: tuple[str, ...], time: str) -> TableSpec
 
 
 def _with_facts_of(parent: TableSpec, spec: TableSpec) -> TableSpec:
-    """An inherited column is declared as it is in the parent. Its `known` is among the child's `waits` instead."""
+    """Return `spec` with its inherited columns declared as in the parent. Their `known` goes into `waits` instead."""
     facts = {name: replace(column, known=None) for name, column in parent.columns if name in spec.inherited}
     own = {name: column for name, column in spec.columns if name not in spec.inherited}
     return replace(spec, columns=declared_columns(own | facts))
 
 
 def on_numeric_clock(spec: TableSpec, time_unit: str) -> TableSpec:
-    """With each of its columns of times declared as a number of this unit."""
+    """Return `spec` with each of its time columns declared as a number of `time_unit`."""
     facts = numeric_clock(time_unit).stated()
     times = {name: Column(**spec.column(name).stated() | facts) for name in spec.clock_columns}  # type: ignore[arg-type]
     return replace(spec, columns=declared_columns(dict(spec.columns) | times))
@@ -276,12 +333,6 @@ def _check_scheduled(spec: TableSpec) -> None:
         )
     if spec.scheduled and spec.parent:
         raise PlainfeatError(f'"{spec.name}" is scheduled, so it needs its own key and time, and no parent.')
-
-
-def _stored_events(parent: object) -> TableSpec:
-    if not isinstance(parent, History) or parent._where or parent.spec.rollup or parent.spec.role != "events":
-        raise PlainfeatError("parent is a pf.Events, with no filter or rollup.")
-    return parent.spec
 
 
 def _declare(

@@ -1,10 +1,24 @@
-"""An aggregate in words, alone or set against another."""
+"""Words for an aggregate: its records, filter and window, and its comparison with another aggregate."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
 
-from plainfeat.definitions.columns import ADDITIVE_KINDS
+from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
 from plainfeat.definitions.durations import Duration, units_of
-from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, TableSpec, Trend
+from plainfeat.definitions.nodes import (
+    Aggregate,
+    Call,
+    Col,
+    Described,
+    Lit,
+    LookupValue,
+    Node,
+    TableSpec,
+    Trend,
+    all_of,
+    conjuncts,
+)
 from plainfeat.definitions.rules import AGGREGATES, Uses
 from plainfeat.definitions.scopes import Scope, declaration, owner
 from plainfeat.definitions.windows import (
@@ -14,44 +28,240 @@ from plainfeat.definitions.windows import (
     Last,
     LastEvents,
     SteppedWindow,
+    Window,
     cycles_of,
 )
-from plainfeat.definitions.wording.nouns import plural_if_sure
-from plainfeat.definitions.wording.record_words import Phrase, RecordWords, adjective_of, condition_clause
-from plainfeat.definitions.wording.window_words import before_phrase
-from plainfeat.definitions.wording.words import identified, listed, mentioned, name_words, ordinal, records_noun
+from plainfeat.definitions.wording.nouns import plural_if_sure, singular_if_sure
+from plainfeat.definitions.wording.window_words import before_phrase, window_phrase
+from plainfeat.definitions.wording.words import (
+    identified,
+    is_participle,
+    listed,
+    mentioned,
+    name_words,
+    ordinal,
+    records_noun,
+    spoken,
+)
 
+# `sentences.phrase`. It is passed in to avoid a circular import, as formulas and aggregates contain each other.
+Phrase = Callable[[Node, Scope], str]
+
+_STATE_COLUMNS = frozenset({"status", "state", "outcome", "result"})
+# These names don't say what a column measures, so the sentence uses the label that the filter selects.
+_BLANK_NAMES = frozenset({"value", "val", "reading", "measurement", "result", "numeric value", "value num", "valuenum"})
+_FLAG_PREFIXES = ("is ", "has ", "was ")
+# The search labels records that match a row "orders with the same store", and everyone's "all orders".
+_MATCHED, _ALL = " with the same ", "all "
+
+
+# These are said "per" record of a rollup when their argument is a count.
 _TYPICAL = ("mean", "median", "min", "max")
 
 
+@dataclass(frozen=True)
+class RecordWords:
+    """The words for the records that an aggregate covers.
+
+    noun: what the records are called, in the plural.
+    adjective, clause: the parts of the filter that go before and after the noun.
+    measure: the name of the measurement, if the filter only selects that measurement from a long table.
+    is_state: whether the filter is about the present state, such as "still open", so that "so far" is left out.
+    """
+
+    noun: str
+    window: Window
+    adjective: str = ""
+    clause: str = ""
+    measure: str | None = None
+    is_state: bool = False
+
+    @classmethod
+    def of(cls, node: Aggregate, phrase: Phrase) -> Self:
+        table = node.table
+        words = cls(records_noun(table), node.window, is_state=table.is_untimed)
+        if node.own_filter is None:
+            return words
+        if node.function != "most_common_share" and (measure := _measure(node, phrase)):
+            return replace(words, measure=measure)
+        rest = conjuncts(node.own_filter)
+        adjectives, clauses = [], []
+        if is_open := any(map(_is_open, rest)):
+            rest.remove(next(filter(_is_open, rest)))
+            if due := next(filter(_has_passed, rest), None):
+                rest.remove(due)
+                adjectives.append("overdue")
+            else:
+                clauses.append("still open" if node.window == AllHistory() else "that are still open")
+        if len(rest) == 1 and (adjective := _adjective_of(rest[0], table)):
+            adjectives.append(adjective)
+        elif condition := all_of(*rest):
+            clauses.append(_condition_clause(condition, table, phrase))
+        return replace(
+            words, adjective=" ".join(adjectives), clause=" ".join(clauses), is_state=is_open or words.is_state
+        )
+
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self.adjective or self.clause)
+
+    @property
+    def many(self) -> str:
+        return _qualified(self.adjective, self.noun)
+
+    @property
+    def one(self) -> str:
+        if self.noun.startswith(_ALL):
+            return f"of {self.many}"
+        return _joined(self.adjective, singular_if_sure(self.noun) or f'"{self.noun}" record')
+
+    def all(self, says_so_far: bool = True) -> str:
+        """Return words for all the records, such as "completed visits in the last 30 days" or "the last 5 visits"."""
+        if isinstance(self.window, CountedWindow):
+            return self._counted(self.window, self.one, self.one if self.noun.startswith(_ALL) else self.many)
+        if _MATCHED in self.noun and self.when(says_so_far) == "so far":
+            # "Past orders with the same store" is clearer than "orders with the same store so far".
+            return _joined(_qualified("past", self.many), self.clause)
+        return _joined(self.many, self.when(says_so_far), self.clause)
+
+    def each(self) -> str:
+        """Return words for one of the records, to follow "the latest" or "the first"."""
+        if isinstance(self.window, CountedWindow):
+            return f"of {self.all()}"
+        return _joined(self.one, self.when(False), self._clause_of_one)
+
+    def when(self, says_so_far: bool = True) -> str:
+        """Return words for the window alone, without the table's name."""
+        if isinstance(self.window, CountedWindow):
+            return f"over {self._counted(self.window, 'reading', 'readings')}"
+        if self.window == AllHistory() and (self.is_state or not says_so_far):
+            return ""
+        return window_phrase(self.window)
+
+    @property
+    def _clause_of_one(self) -> str:
+        return self.clause if self.noun.startswith(_ALL) else self.clause.replace("that are ", "that is ")
+
+    def _counted(self, window: CountedWindow, one: str, many: str) -> str:
+        counted = (
+            _joined(str(window.count), many, self.clause) if window.count > 1 else _joined(one, self._clause_of_one)
+        )
+        match window:
+            case FirstEvents():
+                return f"the first {counted}"
+            case LastEvents(count, back) if back:
+                return f"the {counted} before the last {count * back}"
+        return f"the last {counted}"
+
+
+def _joined(*parts: str) -> str:
+    return " ".join(filter(None, parts))
+
+
+def _qualified(adjective: str, noun: str) -> str:
+    return _joined("all" if noun.startswith(_ALL) else "", adjective, noun.removeprefix(_ALL))
+
+
+def flag_test(condition: Node, scope: Scope) -> tuple[Col | LookupValue, bool] | None:
+    """Return the yes/no column that a condition tests and the answer that passes, or None for other conditions."""
+    match condition:
+        case Col() | LookupValue():
+            return condition, True
+        case Call("invert", (inner,)) if tested := flag_test(inner, scope):
+            return tested[0], not tested[1]
+        case Call("eq" | "ne" as sign, (Col() | LookupValue() as column, Lit(value))) if value in (0, 1):
+            is_named_so = spoken(owner(column, scope)[1]).startswith(_FLAG_PREFIXES)
+            if isinstance(value, bool) or is_named_so or declaration(column, scope).kind == Kind.FLAG:
+                return column, bool(value) == (sign == "eq")
+    return None
+
+
+def flag_words(name: str) -> str:
+    """Return a yes/no column's name in quotes, since it can be any part of speech: `"gift"` for `is_gift`."""
+    return f'"{spoken(name).removeprefix("is ")}"'
+
+
+def _adjective_of(condition: Node | None, table: TableSpec) -> str | None:
+    """Return a filter as an adjective, such as "completed" for `status == "completed"`, or None if it is none."""
+    word = ""
+    match condition:
+        case Call("eq", (Col(name) | LookupValue(_, name), Lit(str(value)))):
+            word = value.lower() if _STATE_COLUMNS.intersection(name_words(name)[-1:]) else ""
+        case Col() | Call() if (tested := flag_test(condition, table)) and tested[1]:
+            word = declaration(tested[0], table).label or spoken(owner(tested[0], table)[1]).removeprefix("is ")
+    return word if is_participle(word) else None
+
+
+def _condition_clause(condition: Node, scope: Scope, phrase: Phrase) -> str:
+    """Return a filter as a clause: `where amount is above 5`, or `that are marked "gift"` for `is_gift`."""
+    match flag_test(condition, scope):
+        case Col() as column, answer:
+            words = flag_words(declaration(column, scope).label or column.name)
+            return f"that are {'' if answer else 'not '}marked {words}"
+        case column, answer:
+            condition = Call("eq", (column, Lit(answer)))
+    return f"where {phrase(condition, scope)}"
+
+
+def _measure(node: Aggregate, phrase: Phrase) -> str | None:
+    """Return the measurement that a filter selects, such as "creatinine" for `test == "creatinine"`, or None."""
+    argument, table = node.argument, node.table
+    if argument is None:
+        return None
+    words = phrase(argument, table)
+    column = argument.inner if isinstance(argument, Described) else argument
+    match node.where:
+        case Call("is_not_null", (present,)) if present in (column, argument):
+            return words
+        case Described(_, str()) if phrase(node.where, table) == words:
+            return words
+        case Call("eq", (Col() | LookupValue(), Lit(str(label)))) if label.strip():
+            if words.casefold() in (label.casefold(), spoken(label).casefold()):
+                return words
+            is_blank = (
+                isinstance(argument, Col)
+                and (declaration(argument, table).label or spoken(argument.name)) in _BLANK_NAMES
+            )
+            return spoken(label) if is_blank else None
+    return None
+
+
+def _has_passed(condition: Node) -> bool:
+    return isinstance(condition, Call) and condition.operation == "has_passed"
+
+
+def _is_open(condition: Node) -> bool:
+    return isinstance(condition, Call) and condition.operation == "invert" and _has_passed(condition.arguments[0])
+
+
 def aggregate_phrase(node: Aggregate, x: str, phrase: Phrase) -> str:
-    """`x` is the words for its argument, if it has one."""
+    """Return the words for an aggregate. `x` is the words for its argument, or empty if it has none."""
     rule, records = AGGREGATES[node.function], RecordWords.of(node, phrase)
     x = records.measure or x
     if not records.is_filtered and records.one.endswith(f" {x}"):
         # "Latest offer step", not "step at the latest offer step".
         x = records.one
     if rule.kinds == ADDITIVE_KINDS and x.partition(" ")[0] == "total":
-        # "Total total" would read as a slip, and a bare "total" as a count.
+        # Avoid "total total". A column that is just called "total" becomes "total amount".
         x = x.removeprefix("total").strip() or "amount"
     says_so_far = "half_life" not in rule.parameters and Uses.WINDOW_LENGTH not in rule.uses
     words = {"x": x, "records": records.all(says_so_far), "record": records.each()} | _setting_words(node)
     if node.argument is not None:
         words["xs"] = f"{x} values" if records.measure else different_values(node.argument, node.table, phrase)
         if rule.takes == "condition":
-            words["clause"] = condition_clause(node.argument, node.table, phrase)
+            words["clause"] = _condition_clause(node.argument, node.table, phrase)
     when = records.when(says_so_far)
     words |= {"when": when, "over": when.replace("in the last", "over the last", 1), "one": records.one}
     template = _template(node, records, x)
     if '" records' in records.noun:
-        # A visit has an amount, but a record only holds one.
+        # "Amount in the latest record" reads better than "amount at the latest record".
         template = template.replace("{x} at the", "{x} in the").replace("{x} of {records}", "{x} across {records}")
     text = " ".join(part for part in template.format(**words).split(" ") if part)
     return f"usual {text}".replace(" ,", ",") if cycles_of(node.window) else text.replace(" ,", ",")
 
 
 def different_values(node: Node, scope: Scope, phrase: Phrase) -> str:
-    """What a formula's different values are called: "invoices" for `InvoiceNo`."""
+    """Return a plural noun for a formula's distinct values: "invoices" for `InvoiceNo`."""
     if not isinstance(node, Col | LookupValue):
         return f"values of {phrase(node, scope)}"
     name = owner(node, scope)[1]
@@ -63,9 +273,8 @@ def different_values(node: Node, scope: Scope, phrase: Phrase) -> str:
 
 def trend_phrase(node: Trend, phrase: Phrase) -> str:
     if node.comparison == "no_earlier_activity":
-        return (
-            f"no earlier activity: there were no {RecordWords.of(replace(node.earlier, argument=None), phrase).all()}"
-        )
+        records = RecordWords.of(replace(node.earlier, argument=None), phrase)
+        return f"no earlier activity: there were no {records.all()}"
     assert isinstance(node.recent.window, SteppedWindow)
     recent, before = phrase(node.recent, None), before_phrase(node.recent.window)
     if node.comparison == "ratio_to_earlier":
@@ -74,7 +283,7 @@ def trend_phrase(node: Trend, phrase: Phrase) -> str:
 
 
 def difference_phrase(left: Node, right: Node, phrase: Phrase) -> str | None:
-    """`left - right` as one idea, where it is one measurement on two sides, or late against early."""
+    """Return short words for `left - right` if it compares two sides or two times of one measurement, else None."""
     if isinstance(left, Aggregate) and isinstance(right, Aggregate):
         if left.table == right.table:
             return _change_phrase(left, right, phrase)
@@ -92,6 +301,7 @@ def difference_phrase(left: Node, right: Node, phrase: Phrase) -> str | None:
 
 
 def _template(node: Aggregate, records: RecordWords, x: str) -> str:
+    """Return the aggregate's sentence template, adjusted where the declared one would read badly."""
     rule = AGGREGATES[node.function]
     template = rule.bare_sentence if node.argument is None and rule.bare_sentence else rule.sentence
     if node.argument is None:
@@ -125,7 +335,7 @@ def _template(node: Aggregate, records: RecordWords, x: str) -> str:
 
 
 def _condition_template(node: Aggregate, records: RecordWords, template: str) -> str:
-    if node.function == "share" and (adjective := adjective_of(node.argument, node.table)):
+    if node.function == "share" and (adjective := _adjective_of(node.argument, node.table)):
         return f"share of {{records}} that were {adjective}"
     if "where {x}" not in template:
         has_article = records.all().startswith(("the ", "all "))
@@ -140,11 +350,12 @@ def _setting_words(node: Aggregate) -> dict[str, str]:
 
 
 def elapsed_unit(node: Aggregate) -> str:
-    """What an aggregate that gives a length of time counts."""
+    """Return the plural unit, such as "days", of an aggregate that measures a length of time."""
     return units_of(unit) if (unit := node.table.time_unit) else str(node.setting)
 
 
 def _change_phrase(late: Aggregate, early: Aggregate, phrase: Phrase) -> str | None:
+    """Return words for a later value minus an early one, such as "change in weight from the first ...", or None."""
     if late.argument is None or (late.argument, late.where) != (early.argument, early.where):
         return None
     records = RecordWords.of(early, phrase)
@@ -166,12 +377,12 @@ def _change_phrase(late: Aggregate, early: Aggregate, phrase: Phrase) -> str | N
 
 
 def _side(table: TableSpec, via: tuple[str, ...] = ()) -> str:
-    """Whose records they are: "home team" for the rows' `home_team_id`."""
+    """Return words for the key by which the rows join a table: "home team" for `home_team_id`."""
     return listed([identified(name) for name in via or table.on]) or "all"
 
 
 def _are_twins(one: TableSpec, other: TableSpec) -> bool:
-    """Whether two declarations are of the same records, as far as the declarations tell."""
+    """Return whether two declarations appear to describe the same records."""
     return (
         one.name == other.name
         or records_noun(one) == records_noun(other)

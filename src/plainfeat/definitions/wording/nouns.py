@@ -35,7 +35,7 @@ def is_plural(noun: str) -> bool:
 
 
 def plural(noun: str) -> str:
-    """Of a noun that is taken to be English, if it is written in English letters.
+    """Return the English plural of a noun. A noun with non-ASCII letters is returned unchanged.
 
     >>> plural("country"), plural("status"), plural("stock code"), plural("points"), plural("товар")
     ('countries', 'statuses', 'stock codes', 'points', 'товар')
@@ -53,7 +53,8 @@ def plural(noun: str) -> str:
 
 
 def plural_if_sure(noun: str) -> str | None:
-    """
+    """Return the plural of a noun, or None unless the noun is known to be English or is plural already.
+
     >>> plural_if_sure("stock code"), plural_if_sure("location"), plural_if_sure("artikel")
     ('stock codes', 'locations', None)
     """
@@ -63,7 +64,7 @@ def plural_if_sure(noun: str) -> str | None:
 
 
 def singular(noun: str) -> str:
-    """The noun as it is, where its singular can't be told.
+    """Return the singular of a noun, or the noun unchanged if its singular is uncertain.
 
     >>> singular("salaries"), singular("purchases"), singular("matches"), singular("people"), singular("acciones")
     ('salary', 'purchase', 'match', 'person', 'acciones')
@@ -72,9 +73,9 @@ def singular(noun: str) -> str:
 
 
 def singular_if_sure(noun: str) -> str | None:
-    """None unless the noun is a plural whose singular can be told."""
+    """Return the singular of a noun, or None if the noun is not a plural or its singular is uncertain."""
     if qualified := re.fullmatch(r"(.+?)( (?:with|as) .+)", noun):
-        return (one := singular_if_sure(qualified[1])) and one + qualified[2]
+        return head + qualified[2] if (head := singular_if_sure(qualified[1])) else None
     start, space, last = noun.rpartition(" ")
     for one, many in _IRREGULAR_PLURALS.items():
         if last == many:

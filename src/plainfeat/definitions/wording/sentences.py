@@ -1,4 +1,4 @@
-"""A definition in words."""
+"""The sentence that describes a definition, and the sentence that says when its value is missing."""
 
 import re
 from collections.abc import Callable
@@ -7,14 +7,16 @@ from plainfeat.definitions.durations import Duration, units_of
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, Trend
 from plainfeat.definitions.rules import AGGREGATES, OPERATIONS, Binding, UnitRule
 from plainfeat.definitions.scopes import Scope, declaration, owner
+from plainfeat.definitions.windows import LastEvents, cycles_of
 from plainfeat.definitions.wording.aggregate_words import (
     aggregate_phrase,
     difference_phrase,
     different_values,
+    flag_test,
+    flag_words,
     trend_phrase,
 )
 from plainfeat.definitions.wording.nouns import singular
-from plainfeat.definitions.wording.record_words import flag_test, flag_words
 from plainfeat.definitions.wording.window_words import window_phrase as window_phrase
 from plainfeat.definitions.wording.words import (
     capitalised,
@@ -23,6 +25,7 @@ from plainfeat.definitions.wording.words import (
     mentioned,
     name_words,
     record_noun,
+    records_noun,
     spoken,
     uncapitalised,
     value_words,
@@ -43,12 +46,12 @@ def sentence(node: Node) -> str:
 
 
 def phrase(node: Node, scope: Scope = None) -> str:
-    """The definition as it reads inside a sentence."""
+    """Return the words for a definition, for use inside a longer sentence."""
     match node:
         case Lit():
             return value_words(node.value)
         case Col() | LookupValue():
-            # A column of the rows may be a whole sentence, or the name of the target.
+            # A column of the rows is never quoted, because its name may be a feature's whole sentence.
             return _column_phrase(node, scope, spoken if scope is None else mentioned)
         case Described():
             return uncapitalised(node.sentence) if node.sentence else phrase(node.inner, scope)
@@ -60,12 +63,12 @@ def phrase(node: Node, scope: Scope = None) -> str:
 
 
 def plural_phrase(node: Node, scope: Scope) -> str:
-    """What a formula's different values are called: "invoices" for `InvoiceNo`."""
+    """Return a plural noun for a formula's distinct values: "invoices" for `InvoiceNo`."""
     return different_values(node, scope, phrase)
 
 
-def argument_phrases(node: Call, scope: Scope) -> list[str]:
-    """Each in brackets if it needs them."""
+def _argument_phrases(node: Call, scope: Scope) -> list[str]:
+    """Return the words for each argument of an operation, in brackets where precedence needs them."""
     rule, phrases = OPERATIONS[node.operation], []
     for position, argument in enumerate(node.arguments):
         regroups = position > 0 and rule.binding is not Binding.FUNCTION and node.operation not in _ASSOCIATIVE
@@ -84,7 +87,7 @@ def argument_phrases(node: Call, scope: Scope) -> list[str]:
 
 
 def _condition_phrase(node: Node, scope: Scope) -> str:
-    """A yes/no column reads as a statement: `"gift" is yes`."""
+    """Return the words for a condition. A yes/no column becomes a statement: `"gift" is yes`."""
     if tested := flag_test(node, scope):
         return f"{_column_phrase(tested[0], scope, flag_words)} is {value_words(tested[1])}"
     return phrase(node, scope)
@@ -99,7 +102,7 @@ def _summarised_phrase(node: Aggregate) -> str:
 
 
 def _time_phrase(column: Col | LookupValue, call: Call, scope: Scope) -> str:
-    """Times are often named by a verb, so a noun follows: `the "joined" date`."""
+    """Return the words for a time column. Its name is often a verb, so a noun is added: `the "joined" date`."""
     name = owner(column, scope)[1]
     if name == "at" or declaration(column, scope).label or _BARE_TIMES.intersection(name_words(name)):
         return _column_phrase(column, scope, spoken)
@@ -109,7 +112,7 @@ def _time_phrase(column: Col | LookupValue, call: Call, scope: Scope) -> str:
 
 
 def _column_phrase(node: Col | LookupValue, scope: Scope, say: Callable[[str], str]) -> str:
-    """`say` words the name. A lookup is named only where the column alone would not tell whose it is."""
+    """Return the words for a column, using `say` on its name. A lookup is named only if that avoids ambiguity."""
     label = declaration(node, scope).label
     words = label or say(owner(node, scope)[1])
     if isinstance(node, Col) and node.name == "at" and not label and (unit := node.declared.time_unit):
@@ -152,7 +155,7 @@ def _call_phrase(node: Call, scope: Scope) -> str:
             node, template = denied, _DENIALS[operation]
         case Call("when", (_, _, Lit(None))):
             template = "{1}, where {0}"
-    words = argument_phrases(node, scope)
+    words = _argument_phrases(node, scope)
     match node:
         case Call("pow", (_, Lit(2 | 3 as power))):
             return f"{words[0]} {'squared' if power == 2 else 'cubed'}"
@@ -170,10 +173,8 @@ def _call_phrase(node: Call, scope: Scope) -> str:
         case Call("is_holiday" | "days_to_holiday" | "days_since_holiday", (Call("later"), *_)):
             words[:2] = words[0].replace("the time", "the day", 1), words[1].strip('"')
         case Call("is_holiday" | "days_to_holiday" | "days_since_holiday", _):
-            words[:2] = (
-                "the day" if words[0] in (*_BARE_TIMES, "the prediction time") else words[0],
-                words[1].strip('"'),
-            )
+            words[0] = "the day" if words[0] in (*_BARE_TIMES, "the prediction time") else words[0]
+            words[1] = words[1].strip('"')
         case Call("time_since", _):
             template = "{2} since {1}" if words[0] == "the prediction time" else template
         case Call("per", (_, Col())):
@@ -182,3 +183,55 @@ def _call_phrase(node: Call, scope: Scope) -> str:
     rest = listed(words[1:], "or" if node.operation == "is_in" else "and")
     ends = f"from {words[1]} (1) to {words[-1]} ({len(words) - 1})" if len(words) > 1 else ""
     return template.format(*words, all=listed(words), rest=rest, ends=ends)
+
+
+def missing_rule(node: Node) -> str:
+    """Return a sentence that says when a definition's value is missing."""
+    causes = list(dict.fromkeys(_missing_causes(node)))
+    rule = f"Missing when {listed(causes, 'or')}." if causes else "Never missing."
+    if isinstance(node, Aggregate) and (empty := AGGREGATES[node.function].empty) is not None:
+        return f"{capitalised(value_words(empty))} when there are no such {records_noun(node.table)}. {rule}"
+    return rule
+
+
+def _missing_causes(node: Node) -> list[str]:
+    match node:
+        case Col():
+            return [f"{phrase(node)} is empty" + (" or not yet known" if node.declared.known else "")]
+        case LookupValue():
+            return [f"{phrase(node)} is empty", f'the key is not in "{node.table.name}"']
+        case Described():
+            return _missing_causes(node.inner)
+        case Aggregate():
+            unobserved = "no cycle was wholly observed" if cycles_of(node.window) else "the window was not observed"
+            return _empty_causes(node) + ([unobserved] if node.table.observed_from is not None else [])
+        case Trend():
+            causes = [] if node.comparison == "no_earlier_activity" else _empty_causes(node.recent)
+            if node.comparison == "ratio_to_earlier":
+                causes.append("the earlier value is not above 0")
+            partial = node.recent.table.observed_from is not None or isinstance(node.recent.window, LastEvents)
+            return causes + (["either window was not wholly observed"] if partial else [])
+        case Call():
+            rule = OPERATIONS[node.operation]
+            own = [rule.missing.format(*_argument_phrases(node, None))] if rule.missing else []
+            inputs = node.arguments if rule.keeps_missing else ()
+            match node:
+                case Call("truediv" | "per" | "relative_to", (_, Lit(int() | float() as below))) if below > 0:
+                    own = []
+                case Call("per" | "relative_to", (_, Call("look_up", (key, _, _)))):
+                    own = [f"the value listed for {phrase(key)} is not above 0"]
+                case Call("fill_null", (_, Lit(value))) if value is not None:
+                    own = []
+                case Call("look_up", (key, _, Lit(None))):
+                    own = [f"{phrase(key)} is not in the table of listed values"]
+                case Call("when", (condition, value, Lit(None))):
+                    own, inputs = [f"it is not so that {phrase(condition)}"], (value,)
+                case Call("for_each" | "scaled_for_each", (number, _)):
+                    inputs = (number,)
+            return [cause for argument in inputs for cause in _missing_causes(argument)] + own
+    return []
+
+
+def _empty_causes(node: Aggregate) -> list[str]:
+    cause = AGGREGATES[node.function].missing
+    return [f"in each cycle {cause}" if cycles_of(node.window) else cause] if cause else []

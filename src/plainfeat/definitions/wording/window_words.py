@@ -8,7 +8,7 @@ _DAY, _WEEK = Duration(1, "d"), Duration(1, "w")
 
 
 def window_phrase(window: Window) -> str:
-    """The stretch of time, as it reads after a noun: "in the last 30 days"."""
+    """Return the words for a window, to follow a noun: "in the last 30 days"."""
     match window:
         case Last(length, 0):
             return f"in the last {length.words()}"
@@ -32,7 +32,7 @@ def window_phrase(window: Window) -> str:
 
 
 def before_phrase(window: SteppedWindow) -> str:
-    """The window before this one: "the 30 days before"."""
+    """Return the words for the window before this one: "the 30 days before"."""
     match window:
         case Last(length):
             return f"the {length.words()} before"

@@ -10,7 +10,7 @@ from plainfeat.definitions.wording.nouns import plural as plural
 from plainfeat.definitions.wording.nouns import singular as singular
 from plainfeat.definitions.wording.nouns import singular_if_sure
 
-# The `calendar` module's follow the machine's language.
+# The `calendar` module is not used, because its names follow the machine's language.
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 MONTHS = (
     "January", "February", "March", "April", "May", "June",
@@ -18,7 +18,7 @@ MONTHS = (
 )  # fmt: skip
 _WORD_BREAK = re.compile(r"[\s_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})|(?<=[A-Za-z]{2})\.(?=[A-Za-z])")
 _ID_ENDINGS = frozenset({"id", "no", "nr", "number", "key", "ref", "uuid"})
-# A symbol such as pH, FiO2 or HbA1c, whose capitals mark no words: short, with at most two small letters in a row.
+# A symbol such as pH or HbA1c, which is never split into words: short, with at most two small letters in a row.
 _SYMBOL = re.compile(
     r"(?=.{2,5}$)(?![A-Z][a-z]{2}$)(?!.*[a-z]{3})(?=.*[a-z])(?=.*[A-Z])(?!.*(ID|Id|No|At)$)[A-Za-z0-9]+"
 )
@@ -33,12 +33,12 @@ _SHORT_WORDS = _ID_ENDINGS.union(
 
 
 def name_words(name: str) -> list[str]:
-    """A name's words in lower case, for telling what a column is."""
+    """Split a name into lower-case words, for guessing what a column holds."""
     return [word.lower() for word in _WORD_BREAK.split(name) if word]
 
 
 def spoken(name: str) -> str:
-    """A column or table name as it reads in a sentence. Abbreviations keep their capitals.
+    """Return a column's or table's name as ordinary words. Abbreviations keep their capitals.
 
     >>> spoken("UnitPrice"), spoken("visited_at"), spoken("CustomerID"), spoken("RBI")
     ('unit price', 'visited at', 'customer ID', 'RBI')
@@ -50,13 +50,12 @@ def spoken(name: str) -> str:
     words = name.split("-") if _HYPHENATED.fullmatch(name) else [word for word in _WORD_BREAK.split(name) if word]
     shouted = name.isupper() and any(len(word) > 4 for word in words)
     ordinary = [word.isalpha() and (shouted or (word.istitle() and len(word) > 1)) for word in words]
-    return " ".join(_lowered(word) if plain else word for word, plain in zip(words, ordinary, strict=True)) or repr(
-        name
-    )
+    text = " ".join(_lowered(word) if plain else word for word, plain in zip(words, ordinary, strict=True))
+    return text or repr(name)
 
 
 def mentioned(name: str) -> str:
-    """A name inside a longer phrase. Where its words may not read as a noun, it is quoted as it is written.
+    """Return a name for use inside a phrase: as words if they read as a noun, and otherwise in quotes.
 
     >>> print(*map(mentioned, ["UnitPrice", "monthly_fee", "to", "seen_by", "owed", "txnAmt", "load_kg"]), sep=", ")
     unit price, monthly fee, "to", "seen_by", "owed", "txnAmt", "load_kg"
@@ -72,19 +71,19 @@ def mentioned(name: str) -> str:
 
 
 def is_participle(word: str) -> bool:
-    """As "owed" is, and "speed" and "bed" are not."""
+    """Return whether a word looks like a past participle, as "owed" does and "speed" and "bed" do not."""
     return re.fullmatch("[a-z]+[a-df-z]ed", word.lower()) is not None
 
 
 def identified(name: str) -> str:
-    """The thing that an id column stands for: `CustomerID` gives "customer"."""
+    """Return the thing that an id column identifies: "customer" for `CustomerID`."""
     *start, ending = words = spoken(name).split(" ")
     thing = start if start and ending.lower() in _ID_ENDINGS else words
     return f'"{name}"' if thing[-1].lower() in _GRAMMAR_WORDS else " ".join(thing)
 
 
 def records_noun(table: TableSpec) -> str:
-    """What a table's records are called, in the plural: `visits`, or where its name won't do, `"weather" records`."""
+    """Return a plural noun for a table's records: `visits`, or `"weather" records` if its name is not a plural."""
     noun = mentioned(table.name)
     # A warehouse puts "fact" before a table's name, and a word such as "sms" only looks like a plural.
     is_noun = singular_if_sure(noun) and not noun.startswith("fact ") and re.search("[aeiouy]", noun)
@@ -92,7 +91,7 @@ def records_noun(table: TableSpec) -> str:
 
 
 def record_noun(table: TableSpec) -> str:
-    """What one record of a lookup stands for: `store`, `trader profile`, `"dim_store"`."""
+    """Return a singular noun for one record of a lookup: `store`, `trader profile`, `"dim_store"`."""
     return singular(table.label or mentioned(table.name))
 
 
@@ -113,7 +112,8 @@ def value_words(value: Scalar) -> str:
 
 
 def listed(items: list[str], conjunction: str = "and") -> str:
-    """
+    """Join items as an English list.
+
     >>> listed(["a", "b", "c"], "or")
     'a, b or c'
     """
@@ -121,7 +121,8 @@ def listed(items: list[str], conjunction: str = "and") -> str:
 
 
 def ordinal(number: float) -> str:
-    """
+    """Return a number as an ordinal.
+
     >>> ordinal(1), ordinal(12), ordinal(90.0), ordinal(97.5)
     ('1st', '12th', '90th', '97.5th')
     """
@@ -131,25 +132,25 @@ def ordinal(number: float) -> str:
 
 
 def capitalised(phrase: str) -> str:
-    """A first word such as pH keeps its case."""
+    """Capitalise the first letter, unless the first word is a symbol such as pH."""
     first = phrase.partition(" ")[0]
     return phrase if any(map(str.isupper, first[1:])) else phrase[:1].title() + phrase[1:]
 
 
 def uncapitalised(sentence: str) -> str:
-    """As it reads inside another. An abbreviation or a symbol keeps its case."""
+    """Put a sentence's first letter in lower case, unless the first word is an abbreviation or a symbol."""
     first = sentence.partition(" ")[0]
     is_plain = not any(letter.isupper() or letter.isdigit() for letter in first[1:]) and len(first) > 1
     return _lowered(sentence[:1]) + sentence[1:] if is_plain or first == "A" != sentence else sentence
 
 
 def _lowered(word: str) -> str:
-    """The Turkish dotted capital I has no small letter that every language shares."""
+    """Return a word in lower case, unless that changes its length, as for the Turkish dotted capital I."""
     return word.lower() if len(word.lower()) == len(word) else word
 
 
 def band_names(edges: Sequence[Scalar]) -> list[str]:
-    """From the lowest to the highest.
+    """Return the names of the bins that the edges make, from lowest to highest.
 
     >>> band_names([18, 65])
     ['under 18', '18 to under 65', '65 or more']

@@ -22,7 +22,7 @@ from plainfeat.tables.parsing.cells import (
     without_missing,
 )
 from plainfeat.tables.readings import ColumnType, DecimalMark, Reading
-from plainfeat.thresholds import MOST_NAMED, STRAY_SHARE
+from plainfeat.thresholds import MOST_NAMED
 
 INTEGER_TYPES = (pl.Int64, pl.UInt64, pl.Int128)
 # A float64 holds every whole number up to this size.
@@ -31,6 +31,8 @@ LARGEST_EXACT_FLOAT = 2**53
 MOST_SCALE_POINTS = 12
 # A numeric column may have many different words, such as "on request", in at most this share of its cells.
 LARGEST_WORD_SHARE = 0.2
+# Invalid cells up to this share are typing errors. It is low, so that a small class such as "3+" stays a label.
+TYPO_SHARE = 0.01
 # The years 1927 to 2064, as a spreadsheet's serial day numbers.
 SPREADSHEET_DAYS = (10_000, 60_000)
 
@@ -176,7 +178,7 @@ def _find_words(parsed: ParsedNumbers, cells: pl.Series, request: ColumnRequest)
 
 def _is_rare(is_invalid: pl.Series) -> bool:
     """Return whether at most one cell, or only a very small share of the cells, is marked."""
-    return is_invalid.sum() <= max(1, STRAY_SHARE * len(is_invalid))
+    return is_invalid.sum() <= max(1, TYPO_SHARE * len(is_invalid))
 
 
 def _finish_without_words(
@@ -215,7 +217,7 @@ def _has_leading_zeros(parsed: ParsedNumbers) -> bool:
     if _are_whole(parsed.numbers):
         return bool(_is_zero_padded(parsed.plain).any())
     sample = parsed.plain.gather_every(len(parsed.plain) // FEWEST_CELLS_FOR_THREADS | 1)
-    return _is_zero_padded(sample).sum() > STRAY_SHARE * sample.count()
+    return _is_zero_padded(sample).sum() > TYPO_SHARE * sample.count()
 
 
 def _are_whole(numbers: pl.Series) -> bool:
@@ -235,7 +237,7 @@ def _is_quantity(parsed: ParsedNumbers) -> bool:
     could_be_codes = _are_whole(parsed.numbers) and not (parsed.numbers < 0).any()
     if could_be_codes and odd.str.contains(_CODE).any():
         return False
-    if len(odd) <= max(1, STRAY_SHARE * count):
+    if len(odd) <= max(1, TYPO_SHARE * count):
         return count > len(odd)
     if parsed.unit and _is_varied(parsed.numbers) and odd.str.contains(_HAS_UNIT).all():
         return True
