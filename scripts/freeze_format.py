@@ -12,22 +12,35 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from pydantic import TypeAdapter
 
 import plainfeat as pf
 from plainfeat import col
 from plainfeat.api.demo.simulation import simulate
-from plainfeat.storage.features_file import features_schema
+from plainfeat.storage.features_file import FeaturesFile
 from plainfeat.storage.migrations.steps import FORMAT_VERSION
-from plainfeat.storage.model_file import model_schema
+from plainfeat.storage.model_file import ModelFile
+from plainfeat.storage.records import saved_type
 
 ROOT = Path(__file__).parents[1]
 SHOPS, KEPT_CUSTOMERS = 30, 4
 
 
+def schema_of(name: str) -> dict:
+    """Return the JSON Schema of the "model" file or the "features" file."""
+    schema = TypeAdapter(saved_type({"model": ModelFile, "features": FeaturesFile}[name])).json_schema()
+    for definition in (schema, *schema["$defs"].values()):
+        # Docstrings are about the code, and change more often than the format.
+        definition.pop("description", None)
+        for field in definition.get("properties", {}).values():
+            field.pop("title", None)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": f"plainfeat {name}"}
+
+
 def write_schemas() -> None:
-    for name, schema in {"model": model_schema(), "features": features_schema()}.items():
+    for name in ("model", "features"):
         path = ROOT / "docs" / "schemas" / f"{name}-{FORMAT_VERSION}.json"
-        path.write_text(json.dumps(schema, indent=2) + "\n", encoding="utf-8")
+        path.write_text(json.dumps(schema_of(name), indent=2) + "\n", encoding="utf-8")
 
 
 def write_sample(folder: Path) -> None:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     __version__: str
 
-# Loaded on first use, since the search brings Numba with it.
+# These names are imported on first use, because the search imports Numba, which is slow to load.
 _MODULE_OF = {
     "Encoder": "encoder",
     "FeatureSearch": "feature_search",

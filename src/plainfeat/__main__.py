@@ -1,4 +1,4 @@
-"""The `plainfeat` command as a process of its own, which `python -m plainfeat` starts too."""
+"""The entry point of the `plainfeat` command and of `python -m plainfeat`."""
 
 import atexit
 import gc
@@ -7,7 +7,7 @@ from plainfeat.cli import main
 
 
 def run() -> None:
-    # Python's last collections walk every object of Numba and SciPy, for half a second, to free what is about to go.
+    # Skips the garbage collection at exit, which takes half a second to visit all the objects of Numba and SciPy.
     atexit.register(gc.freeze)
     main()
 

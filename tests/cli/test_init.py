@@ -143,3 +143,8 @@ def test_a_file_of_rows_to_predict_for_is_not_joined_as_a_table(files, draft, fl
     content, printed = draft("test.csv", "train.csv", *flags)
     assert content["rows"] == "train.csv" and "tables" not in content
     assert "test.csv looks like rows to predict for" in printed
+
+
+def test_predictions_are_drafted_as_often_as_discover_would_make_them(files, draft):
+    content, _ = draft(files / "orders.csv", "--target", 'next("1w").count()')
+    assert content["every"] == "week"

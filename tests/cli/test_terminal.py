@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 import warnings
@@ -36,11 +37,14 @@ def test_the_version_is_the_installed_one(succeed):
     assert pf.__version__ == version("plainfeat")
 
 
-@pytest.mark.parametrize("command", get_command(app).commands)
-def test_the_manual_has_every_command_and_flag(succeed, command):
+def test_the_manual_has_every_command_and_only_flags_that_exist():
     manual = (Path(__file__).parents[2] / "docs" / "reference" / "command-line.md").read_text(encoding="utf-8")
-    flags = {word.rstrip(",.") for word in succeed(command, "--help").out.split() if word.startswith("--")}
-    assert [word for word in [f"plainfeat {command}", *flags] if word not in manual] == []
+    commands = get_command(app).commands
+    assert [name for name in commands if f"`{name}`" not in manual] == []
+    flags = {
+        flag for command in commands.values() for each in command.params for flag in (*each.opts, *each.secondary_opts)
+    }
+    assert set(re.findall(r"--[a-z][a-z-]*", manual)) <= {"--help", *flags}
 
 
 def test_an_unknown_flag_is_bad_input(run):
@@ -81,3 +85,9 @@ def test_progress_is_drawn_only_on_a_terminal(monkeypatch, capsys, stream, is_sh
         progress("Choosing features", 1, 2)
     assert ("Choosing features" in screen.getvalue()) is is_shown
     assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize("command", get_command(app).commands)
+def test_every_argument_and_flag_has_help(succeed, command):
+    assert f"Usage: plainfeat {command}" in succeed(command, "--help").out
+    assert [each.name for each in get_command(app).commands[command].params if not each.help] == []

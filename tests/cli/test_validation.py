@@ -41,3 +41,16 @@ def test_validate_writes_the_page_and_overwrites_no_input(succeed, refusal, staf
 
 def test_validate_makes_its_own_rows_from_a_log(succeed, files, log_model):
     assert "2024-" in succeed("validate", log_model, files / "orders.csv", "--periods", "2").out
+
+
+def test_validate_backtests_a_features_file(succeed, refusal, files):
+    succeed("features", files / "loans.csv", "--target", "size", "--exclude", "outcome", "--max-features", 2)
+    out = succeed("validate", "out/features.json", files / "loans.csv", "--periods", 2, "--note", "For trees").out
+    page = Path("validation.html").read_text(encoding="utf-8")
+    assert "Fold 2" in out and "Fold 2" in page and "For trees" in page
+    assert "predicts nothing" in refusal("revise", "out/features.json", files / "loans.csv", "--drop", "age")
+
+
+def test_validate_refuses_features_that_have_no_target(succeed, refusal, files):
+    succeed("discover", files / "loans.csv")
+    assert "have no target" in refusal("validate", "out/model.json", files / "loans.csv")

@@ -3,6 +3,7 @@ import json
 import os
 import random
 import re
+import runpy
 import warnings
 from pathlib import Path
 
@@ -13,9 +14,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import plainfeat as pf
-from plainfeat.storage.features_file import features_schema
 from plainfeat.storage.migrations.steps import FORMAT_VERSION
-from plainfeat.storage.model_file import model_schema
 
 SAMPLES = Path(__file__).parent / "samples"
 SAMPLE = SAMPLES / f"format-{FORMAT_VERSION}"
@@ -50,10 +49,11 @@ def test_each_formats_sample_still_gives_its_predictions(version):
     assert_frame_equal(values.drop("warmth"), expected.drop("prediction"))
 
 
-@pytest.mark.parametrize(("name", "schema"), [("model", model_schema), ("features", features_schema)])
-def test_the_published_schema_is_current_and_fits_the_sample(name, schema):
+@pytest.mark.parametrize("name", ["model", "features"])
+def test_the_published_schema_is_current_and_fits_the_sample(name):
+    schema = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "freeze_format.py"))["schema_of"](name)
     published = json.loads((SCHEMAS / f"{name}-{FORMAT_VERSION}.json").read_text(encoding="utf-8"))
-    assert published == schema(), "The format has changed. Run scripts/freeze_format.py, and see docs/contributing.md."
+    assert published == schema, "The format has changed. Run scripts/freeze_format.py, and see docs/contributing.md."
     jsonschema.validate(json.loads((SAMPLE / f"{name}.json").read_bytes()), published)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import plainfeat as pf
 from plainfeat import col
-from plainfeat.storage.project_layout import ColumnSection, Layout, TableSection
+from plainfeat.storage.project_layout import ColumnSection, ProjectFile, TableSection
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "reference" / "project-file.md").read_text(encoding="utf-8")
 ROWS = 'rows = "rows.csv"\n'
@@ -119,13 +119,13 @@ def test_options_from_python_replace_the_files_and_are_checked_alike(load):
 
 
 def test_every_argument_of_the_python_calls_has_a_key():
-    assert set(inspect.signature(pf.discover).parameters) - set(Layout.model_fields) == {"schema", "progress"}
+    assert set(inspect.signature(pf.discover).parameters) - set(ProjectFile.model_fields) == {"schema", "progress"}
     assert set(inspect.signature(pf.Events).parameters) - set(TableSection.model_fields) == {"name"}
     assert {fact.name for fact in fields(pf.Column)} == set(ColumnSection.model_fields)
 
 
 def test_the_manual_has_every_key_and_its_examples_load(load):
-    keys = [*Layout.model_fields, *TableSection.model_fields]
+    keys = [*ProjectFile.model_fields, *TableSection.model_fields]
     assert [key for key in keys if f"`{key}`" not in MANUAL and f"`[{key}" not in MANUAL] == []
     for example in re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL):
         assert load(example).features

@@ -23,7 +23,7 @@ def saved_classes(hint):
 
 
 def test_every_saved_class_has_a_record_with_all_its_attributes():
-    classes = saved_classes(model_file._File) | saved_classes(features_file._File)
+    classes = saved_classes(model_file.ModelFile) | saved_classes(features_file.FeaturesFile)
     outside = {each for each in classes if not each.__module__.startswith(("plainfeat.storage", "plainfeat.checks"))}
     assert outside <= set(records.RECORDS) <= classes
     for each in records.RECORDS:

@@ -1,13 +1,19 @@
-"""`discover`, `fit` and `find_features`: from rows, tables and a target to features and a model."""
+"""`discover`, `fit` and `find_features`: from rows, tables and a target to features and a model.
 
+Editors complete only the keywords that a signature spells out, so each signature repeats the fields of `Options`.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, Unpack, overload
+from datetime import date
+from functools import wraps
+from inspect import signature
+from pathlib import Path
+from typing import Any, TypeVar, cast, overload
 
 from numpy.typing import ArrayLike
 
-from plainfeat.api.asking.arguments import Features, progress_of
-from plainfeat.api.asking.options import DEFAULTS, Keywords, listing_options
+from plainfeat.api.asking.arguments import progress_of
 from plainfeat.api.asking.request import Request, make_request
 from plainfeat.api.encoder import encodings_of
 from plainfeat.api.feature_set import FeatureSet
@@ -16,15 +22,42 @@ from plainfeat.api.found_features import FoundFeatures
 from plainfeat.api.model import Model, Tables
 from plainfeat.api.structure import Structure
 from plainfeat.definitions.builders.expressions import Feature
+from plainfeat.definitions.builders.sources import Declaration, Lookup
+from plainfeat.definitions.columns import Column
+from plainfeat.definitions.durations import Length
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.schema.words import schema_words
+from plainfeat.models.bases import Level
+from plainfeat.models.question import SplitName
 from plainfeat.progress import Progress
 from plainfeat.search.features_alone import with_values
 from plainfeat.search.tree_discovery import search_for_trees
 from plainfeat.search.unsupervised.structure import find_structure
+from plainfeat.storage.options import DEFAULTS, OPTION_NAMES, Features, check_option_names
 
 Target = str | Feature | ArrayLike
+Function = TypeVar("Function", bound=Callable[..., Any])
+# The default `max_features` for boosted trees, which can use more features than a person can read.
 MOST_FOR_TREES = 50
+
+# By function: the error for an option of `discover` that the function does not take.
+_UNSUPPORTED_OPTION = {
+    "fit": "fit keeps every feature, so it takes no {}. Use discover to choose.",
+    "find_features": "{} shapes a model, and find_features fits none. Give it to your own.",
+}
+
+
+def _checks_keywords(function: Function) -> Function:
+    """Make an unknown keyword raise a `PlainfeatError` with advice, in place of Python's `TypeError`."""
+
+    @wraps(function)
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        if unknown := sorted(keywords.keys() - signature(function).parameters):
+            check_option_names(unknown)
+            raise PlainfeatError(_UNSUPPORTED_OPTION[function.__name__].format(unknown[0]))
+        return function(*arguments, **keywords)
+
+    return cast(Function, checked)
 
 
 @overload
@@ -33,103 +66,356 @@ def discover(
     tables: Tables = None,
     target: None = None,
     *,
+    time: str | None = None,
+    horizon: Length | None = None,
+    label_delay: Length | None = None,
+    time_unit: str | None = None,
+    entity: str | Sequence[str] | None = None,
+    schema: Iterable[Declaration] | None = None,
+    columns: Mapping[str, Column] | None = None,
+    every: Length | None = None,
+    where: Feature | str | None = None,
+    population: Lookup | str | None = None,
+    task: str | None = None,
+    positive: Level | None = None,
+    metric: str | None = None,
+    weight: Any = None,
+    exposure: str | None = None,
+    max_features: int = 12,
+    include: Features | None = None,
+    candidates: Features | None = None,
+    exclude: str | Iterable[str] | None = None,
+    protected: str | Iterable[str] | None = None,
+    monotone: Mapping[str, int] | None = None,
+    holidays: str | None = None,
+    meaning: bool | str | Sequence[str] = False,
+    text_model: str | Path | None = None,
+    test: float | str | date | None = None,
+    split: SplitName | None = None,
+    refit: bool = True,
+    check: bool = True,
+    seed: int = 0,
     progress: Progress | None = None,
-    **options: Unpack[Keywords],
 ) -> Structure: ...
 @overload
 def discover(
-    rows: Any, tables: Tables, target: Target, *, progress: Progress | None = None, **options: Unpack[Keywords]
+    rows: Any,
+    tables: Tables = None,
+    target: Target = ...,
+    *,
+    time: str | None = None,
+    horizon: Length | None = None,
+    label_delay: Length | None = None,
+    time_unit: str | None = None,
+    entity: str | Sequence[str] | None = None,
+    schema: Iterable[Declaration] | None = None,
+    columns: Mapping[str, Column] | None = None,
+    every: Length | None = None,
+    where: Feature | str | None = None,
+    population: Lookup | str | None = None,
+    task: str | None = None,
+    positive: Level | None = None,
+    metric: str | None = None,
+    weight: Any = None,
+    exposure: str | None = None,
+    max_features: int = 12,
+    include: Features | None = None,
+    candidates: Features | None = None,
+    exclude: str | Iterable[str] | None = None,
+    protected: str | Iterable[str] | None = None,
+    monotone: Mapping[str, int] | None = None,
+    holidays: str | None = None,
+    meaning: bool | str | Sequence[str] = False,
+    text_model: str | Path | None = None,
+    test: float | str | date | None = None,
+    split: SplitName | None = None,
+    refit: bool = True,
+    check: bool = True,
+    seed: int = 0,
+    progress: Progress | None = None,
 ) -> Model: ...
-@overload
-def discover(
-    rows: Any, tables: Tables = None, *, target: Target, progress: Progress | None = None, **options: Unpack[Keywords]
-) -> Model: ...
-@listing_options
+@_checks_keywords
 def discover(
     rows: Any,
     tables: Tables = None,
     target: Target | None = None,
     *,
+    time: str | None = None,
+    horizon: Length | None = None,
+    label_delay: Length | None = None,
+    time_unit: str | None = None,
+    entity: str | Sequence[str] | None = None,
+    schema: Iterable[Declaration] | None = None,
+    columns: Mapping[str, Column] | None = None,
+    every: Length | None = None,
+    where: Feature | str | None = None,
+    population: Lookup | str | None = None,
+    task: str | None = None,
+    positive: Level | None = None,
+    metric: str | None = None,
+    weight: Any = None,
+    exposure: str | None = None,
+    max_features: int = 12,
+    include: Features | None = None,
+    candidates: Features | None = None,
+    exclude: str | Iterable[str] | None = None,
+    protected: str | Iterable[str] | None = None,
+    monotone: Mapping[str, int] | None = None,
+    holidays: str | None = None,
+    meaning: bool | str | Sequence[str] = False,
+    text_model: str | Path | None = None,
+    test: float | str | date | None = None,
+    split: SplitName | None = None,
+    refit: bool = True,
+    check: bool = True,
+    seed: int = 0,
     progress: Progress | None = None,
-    **options: Unpack[Keywords],
 ) -> Model | Structure:
-    """Find at most `max_features` readable features that predict `target`, and return a `Model` fitted to them.
+    """Find a few readable features that predict `target`, and fit an additive model to them.
 
-    With no target it returns a `Structure`: one feature for each group of candidates that is more than noise.
-    Files or Spark DataFrames that are too large for memory are searched on a sample of entities, as its notes then say.
+    Files or Spark DataFrames that are too large for memory are searched on a sample of entities. The summary says so.
 
-    rows: a frame or a file, or a declared table, whose snapshots (`every`, `where`) then are the rows.
-    population: a `Lookup`, or its name, that lists whom those snapshots are of. By default it is those with a record.
-    target: a column of the rows, one value for each row, or a formula such as `visits.next("1mo").count()`.
-    time, horizon: the rows' column of prediction times, and how far past it a target column looks.
-    time_unit: what `time` counts, such as "cycle", where it is a number and no declared table says so.
-    schema: declarations of `tables`. Any other table's is inferred, and shown in the summary.
-    include: features or columns that go in first. candidates: the ones to choose among, in place of generated ones.
-    exclude: columns that no feature may read, as "column" or "table.column", or whole tables.
-    protected: columns such as sex, which no feature may read. The report names the features that stand in for them,
-        and compares their groups.
-    columns: a `Column` for any column's name.
-    task: "regression", "binary" or "multiclass". metric: the one that leads the results.
-    positive: of two classes, the one that chances, reasons and points are about: True or 1, else the rarer.
-    exposure: a column that the target is in proportion to, such as years insured. The model is then one of rates.
-    weight: a column, or one number for each row. entity: the columns that say whose row it is.
-    test: the share of rows kept fresh (0.2), the time from which they are, or a yes/no column that marks them.
-    split: "time" judges on the latest rows, and "random" on any. By default a prediction time, or a date that the
-        outcome moves with, means "time". Either way the rows of one entity stay together where they have to.
-    label_delay: how long after its horizon a label is settled.
-    monotone: 1 or -1 for each feature or column whose effect may only rise or only fall.
-    refit: whether to fit the effects again on all rows, after the one look at the fresh ones.
-    check: False takes the logs as they are, with no search for stray dates, outages and doubled loads.
-    meaning: True also tries the closeness in meaning of text columns, and a list of phrases their closeness to each.
-    text_model: for `meaning`, a name on the model hub or a folder. Without it all-MiniLM-L6-v2 is downloaded.
-    holidays: a country or region, such as "US" or "GB-SCT", whose public holidays are tried for each date.
-    progress: called with what is being done, the steps done and the steps in all.
+    Parameters
+    ----------
+    rows : DataFrame, path or Events
+        One row for each prediction. Or a declared log, from which the rows are made: see `every` and `where`.
+    tables : mapping or database, default=None
+        The other tables: a frame or a path for each name, or a database's file, address or connection.
+    target : str, Feature or array-like, default=None
+        A column of the rows, one value for each row, or a formula such as `visits.next("1mo").count()`.
+        With None, the selection is unsupervised.
+    time : str, default=None
+        The rows' column of prediction times. By default it is inferred, if a table has times.
+    horizon : str or int, default=None
+        How far past the prediction time a target column looks, such as "1mo". A formula has its own horizon.
+    label_delay : str or int, default=None
+        How long after the horizon a label is final. Rows whose label is not yet final are dropped.
+    time_unit : str, default=None
+        What `time` counts, such as "cycle", where it is a number and no declared table says so.
+    entity : str or list of str, default=None
+        The columns that identify a customer or other subject, whose rows stay together. By default it is inferred.
+    schema : list of Events, Versions or Lookup, default=None
+        Declarations of `tables`. Any other table's declaration is inferred, and shown in the summary.
+    columns : mapping of str to Column, default=None
+        Facts about columns, such as their kind or unit. By default they are inferred.
+    every : str or int, default=None
+        For a log: how often to predict, such as "month" or "14d". By default about once a horizon.
+    where : Feature or str, default=None
+        For a log: the condition that an entity must meet to get a row.
+    population : Lookup or str, default=None
+        For a log: the table that lists the entities to predict for. By default they are those with a record.
+    task : {"regression", "binary", "multiclass"}, default=None
+        By default it is inferred from the target.
+    positive : str, number or bool, default=None
+        The positive class of a binary target. By default it is True or 1, or else the rarer class.
+    metric : str, default=None
+        The metric that is reported first. By default it is "r2", "auc", or a deviance for a rate.
+    weight : str or array-like, default=None
+        The sample weights: a column, or one number for each row.
+    exposure : str, default=None
+        A column that the target is in proportion to, such as years insured. The model then fits a rate.
+    max_features : int, default=12
+        The most features to keep. Fewer are kept if the others add little.
+    include : list or mapping of Feature or str, default=None
+        Features or columns that are always kept.
+    candidates : list or mapping of Feature or str, default=None
+        The features or columns to choose among. By default candidates are generated.
+    exclude : str or list of str, default=None
+        What no feature may read, as "column", "table.column" or "table".
+    protected : str or list of str, default=None
+        Columns such as sex, which no feature may read. The report names their proxies, and compares their groups.
+    monotone : mapping of str to int, default=None
+        Monotonic constraints by feature or column: 1 if its effect may only rise, and -1 if it may only fall.
+    holidays : str, default=None
+        A country or region, such as "US" or "GB-SCT", whose public holidays are tried for each date.
+    meaning : bool or list of str, default=False
+        Whether to try the embedding similarity of text columns. With phrases, also the similarity to each phrase.
+    text_model : str or path, default=None
+        For `meaning`: a name on the model hub, or a folder. By default all-MiniLM-L6-v2 is downloaded.
+    test : float, str or date, default=None
+        The holdout rows: their share (0.2 by default), the time at which they begin, or a yes/no column.
+    split : {"time", "random"}, default=None
+        How rows are split for the holdout and for cross-validation. By default it is "time" if there is a prediction
+        time, or a date that the target changes with.
+    refit : bool, default=True
+        Whether to fit the effects again on all rows, after the holdout rows have been scored.
+    check : bool, default=True
+        Whether to check the logs for stray dates, outages and records that were loaded twice.
+    seed : int, default=0
+        The random seed. The same seed and data give the same model.
+    progress : callable, default=None
+        Called with the name of the current stage, the steps done and the total number of steps.
+
+    Returns
+    -------
+    Model or Structure
+        With no target, a `Structure`: one feature for each group of related candidates that is more than noise.
+
+    Examples
+    --------
+    >>> import numpy as np, polars as pl, plainfeat as pf
+    >>> size, age, noise = np.random.default_rng(0).normal(size=(3, 200))
+    >>> homes = pl.DataFrame({"size": size, "age": age, "price": 5 * size + noise})
+    >>> list(pf.discover(homes, target="price").features)
+    ['size']
     """
-    request = make_request(rows, tables, target, DEFAULTS.updated(options))
+    request = make_request(rows, tables, target, DEFAULTS.updated(_options_among(locals())))
     if target is None:
         return _structure(request, progress_of(progress))
-    return Model(*searched(request, progress_of(progress)))
+    return Model(searched(request, progress_of(progress)))
 
 
+@_checks_keywords
 def fit(
     features: Features,
     rows: Any,
     tables: Tables = None,
     target: Target | None = None,
     *,
+    time: str | None = None,
+    horizon: Length | None = None,
+    label_delay: Length | None = None,
+    time_unit: str | None = None,
+    entity: str | Sequence[str] | None = None,
+    schema: Iterable[Declaration] | None = None,
+    columns: Mapping[str, Column] | None = None,
+    every: Length | None = None,
+    where: Feature | str | None = None,
+    population: Lookup | str | None = None,
+    task: str | None = None,
+    positive: Level | None = None,
+    metric: str | None = None,
+    weight: Any = None,
+    exposure: str | None = None,
+    protected: str | Iterable[str] | None = None,
+    monotone: Mapping[str, int] | None = None,
+    test: float | str | date | None = None,
+    split: SplitName | None = None,
+    refit: bool = True,
+    check: bool = True,
+    seed: int = 0,
     progress: Progress | None = None,
-    **options: Unpack[Keywords],
 ) -> Model:
-    """Fit a model to your own features, all of them. The options are those of `discover`."""
-    if target is None:
-        raise PlainfeatError('Name what to predict, as in target="spend".')
-    # A later `revise` may fill a gap with any feature.
-    request = make_request(rows, tables, target, keeping_all(features, options)).keeping(candidates=None)
-    return Model(*searched(request, progress_of(progress)))
+    """Fit an additive model to your own features, with no selection.
+
+    Parameters
+    ----------
+    features : FeatureSet, or list or mapping of Feature or str
+        The features or columns. All of them are kept.
+    rows, tables, target
+        As for `discover`. A target is required.
+
+    Other Parameters
+    ----------------
+    time, horizon, label_delay, time_unit, entity, schema, columns, every, where, population
+        How the rows and tables are read. See `discover`, which has the same defaults.
+    task, positive, metric, weight, exposure, protected, monotone, test, split, refit, check, seed, progress
+        How the model is fitted and evaluated. See `discover`, which has the same defaults.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import polars as pl, plainfeat as pf
+    >>> loans = pl.DataFrame({"debt": [10, 40, 90, 70] * 25, "income": [50, 60, 80, 90, 100] * 20})
+    >>> loans = loans.with_columns(is_late=pl.col("debt") > 0.6 * pl.col("income"))
+    >>> model = pf.fit({"burden": pf.col("debt") / pf.col("income")}, loans, target="is_late")
+    >>> model.predict(pl.DataFrame({"debt": [10, 90], "income": [80, 80]})).tolist()
+    [False, True]
+    """
+    options = keeping_all(features, _options_among(locals()))
+    # The model does not keep the empty list of candidates, so that a later `revise` can search for features.
+    request = make_request(rows, tables, _required(target), options).keeping(candidates=None)
+    return Model(searched(request, progress_of(progress)))
 
 
-@partial(listing_options, max_features=MOST_FOR_TREES)
+@_checks_keywords
 def find_features(
     rows: Any,
     tables: Tables = None,
     target: Target | None = None,
     *,
+    time: str | None = None,
+    horizon: Length | None = None,
+    label_delay: Length | None = None,
+    time_unit: str | None = None,
+    entity: str | Sequence[str] | None = None,
+    schema: Iterable[Declaration] | None = None,
+    columns: Mapping[str, Column] | None = None,
+    every: Length | None = None,
+    where: Feature | str | None = None,
+    population: Lookup | str | None = None,
+    task: str | None = None,
+    positive: Level | None = None,
+    metric: str | None = None,
+    weight: Any = None,
+    exposure: str | None = None,
+    max_features: int = MOST_FOR_TREES,
+    include: Features | None = None,
+    candidates: Features | None = None,
+    exclude: str | Iterable[str] | None = None,
+    protected: str | Iterable[str] | None = None,
+    holidays: str | None = None,
+    meaning: bool | str | Sequence[str] = False,
+    text_model: str | Path | None = None,
+    test: float | str | date | None = None,
+    split: SplitName | None = None,
+    refit: bool = True,
+    check: bool = True,
+    seed: int = 0,
     progress: Progress | None = None,
-    **options: Unpack[Keywords],
 ) -> FoundFeatures:
-    """Find at most `max_features` (50) readable features for boosted trees, the useful raw columns among them.
+    """Find readable features for your own gradient-boosted trees. The useful raw columns are among them.
 
-    The options are those of `discover`, apart from `monotone`, which belongs to your own model.
+    Parameters
+    ----------
+    rows, tables, target
+        As for `discover`. A target is required.
+    max_features : int, default=50
+        The most features to keep.
+
+    Other Parameters
+    ----------------
+    time, horizon, label_delay, time_unit, entity, schema, columns, every, where, population
+        How the rows and tables are read. See `discover`, which has the same defaults.
+    include, candidates, exclude, protected, holidays, meaning, text_model
+        Which features are tried. See `discover`, which has the same defaults.
+    task, positive, metric, weight, exposure, test, split, refit, check, seed, progress
+        How the features are evaluated. See `discover`, which has the same defaults.
+
+    Returns
+    -------
+    FoundFeatures
+        Its `training_matrix` has no target leakage, and its `matrix` gives the same columns for new rows.
+
+    Examples
+    --------
+    >>> import numpy as np, polars as pl, plainfeat as pf
+    >>> size, age, noise = np.random.default_rng(0).normal(size=(3, 200))
+    >>> homes = pl.DataFrame({"size": size, "age": age, "price": 5 * size + noise})
+    >>> pf.find_features(homes, target="price", max_features=1).training_matrix.columns
+    ['size']
     """
+    options = DEFAULTS.updated(_options_among(locals()))
+    request = make_request(rows, tables, _required(target), options)
+    return FoundFeatures(Model(searched(request, progress_of(progress), search_for_trees)))
+
+
+def _options_among(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of a function's local variables that are options."""
+    return {name: value for name, value in arguments.items() if name in OPTION_NAMES}
+
+
+def _required(target: Target | None) -> Target:
     if target is None:
         raise PlainfeatError('Name what to predict, as in target="spend".')
-    if options.get("monotone"):
-        raise PlainfeatError("monotone shapes a model, and find_features fits none. Give it to your own.")
-    request = make_request(rows, tables, target, DEFAULTS.updated({"max_features": MOST_FOR_TREES, **options}))
-    return FoundFeatures(Model(*searched(request, progress_of(progress), search_for_trees)))
+    return target
 
 
 def _structure(request: Request, progress: Progress) -> Structure:
+    """Run the unsupervised selection."""
     problem, reading = request.problem, request.reading
     found = find_structure(problem, reading.tables, request.steering, progress)
     chosen = with_values(problem, found.kept, request.steering.seed)

@@ -18,7 +18,7 @@ from plainfeat.engine.snapshots import AT, Moment
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.progress import Progress
 from plainfeat.storage.project_file import ProjectContents, read_project
-from plainfeat.storage.project_layout import Options, validated
+from plainfeat.storage.project_layout import ProjectOptions, validated
 from plainfeat.tables.connections.addresses import is_address
 from plainfeat.tables.formats.databases import opened, rows_among
 from plainfeat.tables.table import Table
@@ -31,51 +31,73 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Project(ProjectContents):
-    """Made by `load_project`."""
+    """The files, declarations, features and options of a project file. `load_project` makes one."""
 
     @property
     def feature_set(self) -> FeatureSet:
-        """The hand-written features."""
+        """The features in the project's `[features]` section."""
         time = AT if isinstance(self.rows, History) else self.options.time
         clock = {time: numeric_clock(unit)} if time and (unit := self.options.time_unit) else {}
         return FeatureSet(self.features, time, columns={**clock, **self.columns})
 
     @property
     def files(self) -> list[Path]:
-        """All the data that it reads."""
+        """The paths of all the data files that the project reads."""
         database = [] if self.database is None or is_address(self.database) else [Path(self.database)]
         return [*([] if isinstance(self.rows, History) else [self.rows]), *self.tables.values(), *database]
 
     @contextmanager
     def opened(self) -> Iterator[Mapping[str, object]]:
-        """Every table by name. A file takes the place of the database's table of its name."""
+        """Open the database, if any, and yield every table by name. A file replaces a database table of its name."""
         with opened(self.database) as stored:
             yield {**stored, **self.tables}
 
     def with_options(self, **options: Any) -> Self:
-        """The project with these options, as the file would give them, in place of its own. None changes nothing."""
+        """Return a copy of the project with other options.
+
+        Parameters
+        ----------
+        **options
+            `target` and the options of `discover`, with values as in the project file. None changes nothing.
+        """
         given = {name: value for name, value in options.items() if value is not None}
-        return replace(self, options=validated(Options, vars(self.options) | given))
+        return replace(self, options=validated(ProjectOptions, vars(self.options) | given))
 
     def rows_at(self, at: Moment | None = None) -> Any:
-        """The file of rows, or the log's snapshots: all of them, or those of one time."""
+        """Return the path of the rows, or a frame of the rows that are made from the project's log.
+
+        Parameters
+        ----------
+        at : str, date, datetime or int, default=None
+            For a log: the one prediction time to make rows for. By default, rows are made for every period.
+        """
         with self.opened() as tables:
             return self.rows_in(tables, at)
 
     def rows_in(self, tables: Mapping[str, object], at: Moment | None = None) -> Any:
-        """As `rows_at`, from tables that are open."""
+        """Return the same as `rows_at(at)`, from the `tables` that `opened` yields."""
         if not isinstance(self.rows, History):
             if at is not None:
                 raise PlainfeatError(f"A time picks rows from a log, but this project's rows are {self.rows.name}.")
             return rows_among(self.rows, tables)
         where = None if self.options.where is None else read_feature(self.options.where, self.schema)
-        # A length, unlike a period, steps from the very time that is given.
-        every = (self.options.every or "month") if at is None else 1 if self.rows.spec.time_unit else "1d"
+        every = self.options.every or "month"
+        if at is not None:
+            # A length such as "1d" starts exactly at `at`. A period such as "month" would move to the period's start.
+            every = 1 if self.rows.spec.time_unit else "1d"
         population = arguments.members(self.options.population, self.rows.spec, self.schema)
         return snapshots(self.rows, tables, every, where, start=at, end=at, population=population)
 
     def discover(self, progress: Progress | None = None) -> "Model | Structure":
-        """Run the search. Unless `include` is given, the hand-written features that aren't candidates go in first."""
+        """Run `pf.discover` on the project.
+
+        Unless the project has `include`, all of its own features that are not `candidates` are included.
+
+        Parameters
+        ----------
+        progress : callable, default=None
+            As for `pf.discover`.
+        """
         from plainfeat.api.discovery import discover
 
         with self.opened() as tables:
@@ -83,7 +105,7 @@ class Project(ProjectContents):
         return found
 
     def find_features(self, progress: Progress | None = None) -> "FoundFeatures":
-        """As `discover`, but for your own boosted trees."""
+        """Run `pf.find_features` on the project. The included features and `progress` are as in `discover`."""
         from plainfeat.api.discovery import find_features
 
         with self.opened() as tables:
@@ -91,18 +113,18 @@ class Project(ProjectContents):
 
     def _arguments(self, tables: Mapping[str, object]) -> dict[str, Any]:
         rows = self.rows if isinstance(self.rows, History) else Table.open(self.rows_in(tables), "rows", learning=True)
-        given = self.options.stated(*Options.model_fields)
+        given = self.options.stated(*ProjectOptions.model_fields)
         offered = given.get("candidates")
         included = given.get("include", [name for name in self.features if name not in (offered or ())])
-        given["include"] = self._named(included, "include", rows)
+        given["include"] = self._features_for(included, "include", rows)
         if offered is not None:
-            given["candidates"] = self._named(offered, "candidates", rows)
+            given["candidates"] = self._features_for(offered, "candidates", rows)
             if not offered:
                 given.setdefault("max_features", len(given["include"]))
         return {"rows": rows, "tables": tables, "schema": self.schema, "columns": self.columns, **given}
 
-    def _named(self, texts: Iterable[str], option: str, rows: Table | History) -> dict[str, Feature]:
-        """Each text is a hand-written feature's name, a column of the rows, or a formula."""
+    def _features_for(self, texts: Iterable[str], option: str, rows: Table | History) -> dict[str, Feature]:
+        """Return a feature for each text: the name of a project's feature, a column of the rows, or a formula."""
         from plainfeat.search.candidates import name_for
 
         named = {}
@@ -124,5 +146,24 @@ class Project(ProjectContents):
 
 
 def load_project(path: str | PathLike[str]) -> Project:
-    """Read a `plainfeat.toml`. Its data is opened only when it is needed."""
+    """Read a project file. Its data is opened only when it is needed.
+
+    Parameters
+    ----------
+    path : str or path
+        The TOML file, usually `plainfeat.toml`.
+
+    Returns
+    -------
+    Project
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, plainfeat as pf
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "plainfeat.toml")
+    ...     _ = path.write_text('rows = "homes.csv"\\ntarget = "price"')
+    ...     print(pf.load_project(path).rows.name)
+    homes.csv
+    """
     return Project(**vars(read_project(path)))

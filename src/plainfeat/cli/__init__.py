@@ -1,20 +1,16 @@
-"""The `plainfeat` command. Each subcommand imports what is heavy only when it runs, so that help is quick."""
+"""The `plainfeat` command. Each subcommand imports slow libraries only when it runs, so that help is quick."""
 
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from plainfeat.cli.compute import compute
-from plainfeat.cli.demo import demo
-from plainfeat.cli.discover import DISCOVER_HELP, FEATURES_HELP, search
-from plainfeat.cli.drift import drift
-from plainfeat.cli.init import init
-from plainfeat.cli.scoring import explain, forecast, gains, predict
-from plainfeat.cli.sql import sql
-from plainfeat.cli.steering import revise, why_not
+import plainfeat as pf
+from plainfeat.cli.exporting import compute, sql
+from plainfeat.cli.scoring import explain, forecast, predict
+from plainfeat.cli.searching import demo, discover, features, init, revise, why_not
 from plainfeat.cli.terminal import UNTIL_EXIT, plain_messages, say
-from plainfeat.cli.validation import evaluate, validate
+from plainfeat.cli.validation import drift, evaluate, gains, validate
 
 app = typer.Typer(
     add_completion=False,
@@ -24,18 +20,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(demo)
-app.command("discover", help=DISCOVER_HELP)(search)
-app.command("features", help=FEATURES_HELP)(search)
-for command in (predict, forecast, explain, evaluate, gains, validate, revise, why_not, compute, drift, sql, init):
+_MAIN_COMMANDS = (demo, discover, features, predict, forecast, explain)
+for command in (*_MAIN_COMMANDS, evaluate, gains, validate, revise, why_not, compute, drift, sql, init):
     app.command()(command)
 
 
 def _show_version(is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import version
-
-        say(f"plainfeat {version('plainfeat')}")
+        say(f"plainfeat {pf.__version__}")
         raise typer.Exit
 
 

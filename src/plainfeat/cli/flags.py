@@ -1,8 +1,9 @@
-"""The flags that several commands share, and the values that their text stands for."""
+"""The flags that several commands share, and the parsing of their text."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,76 +11,127 @@ import typer
 
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.errors import PlainfeatError, check_choice, did_you_mean, is_misspelt
+from plainfeat.storage.options import OPTION_SYNTAX
 
-TableFlags = Annotated[
-    list[str] | None, typer.Option("--table", metavar="NAME=FILE", help="Another table. Repeat it for each.")
+Text = str | None
+Texts = list[str] | None
+Command = Callable[..., Any]
+
+# The type that Typer parses for each type of option. Any other option is text.
+_FLAG_TYPES = {"names": Texts, "signs": Texts, "integer": int | None, "boolean": bool | None, "phrases": bool | None}
+_YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
+
+
+def flag(names: str, metavar: str | None, help: str, **settings: Any) -> Any:
+    """Return a Typer option. `names` has its spellings, separated by spaces."""
+    return typer.Option(*names.split(), metavar=metavar, help=help, **settings)
+
+
+def _flag_for_option(name: str) -> Any:
+    value_type, metavar, help = OPTION_SYNTAX[name]
+    # Each use of the flag gives one candidate.
+    word = "candidate" if name == "candidates" else name.replace("_", "-")
+    if _FLAG_TYPES.get(value_type) == Texts:
+        help += " Repeatable."
+    return flag(f"--{word}/--no-{word}" if value_type == "boolean" else f"--{word}", metavar, help)
+
+
+ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="The saved file, such as model.json.")]
+TargetFlag = Annotated[
+    Text, flag("--target", "TEXT", """What to predict: a column, or a formula such as 'next("1mo").count()'.""")
 ]
+TimeFlag = Annotated[Text, _flag_for_option("time")]
+EntityFlags = Annotated[Texts, _flag_for_option("entity")]
+TableFlags = Annotated[Texts, flag("--table", "NAME=FILE", "Another table. Repeat it for each.")]
 DatabaseFlag = Annotated[
-    str | None,
-    typer.Option(
-        "--database",
-        metavar="FILE|URL",
-        help="A SQLite or DuckDB file, or the address of a database, with the tables. DATA may name one of them.",
-    ),
+    Text, flag("--database", "FILE|URL", "A SQLite or DuckDB file, or a server's address. DATA may name a table in it.")
 ]
 ColumnFlags = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--column",
-        metavar="NAME.FACT=VALUE",
-        help="A fact about a column, as in amount.unit=USD, zip.kind=category or day.format=%d/%m/%Y. Repeatable.",
-    ),
+    Texts,
+    flag("--column", "NAME.FACT=VALUE", "As in amount.unit=USD, zip.kind=category or day.format=%d/%m/%Y. Repeatable."),
 ]
-EntityFlags = Annotated[
-    list[str] | None,
-    typer.Option("--entity", metavar="COL", help="Says whose record it is. Repeat it for a key of several columns."),
-]
-TimeFlag = Annotated[
-    str | None,
-    typer.Option("--time", metavar="COL", help="The rows' prediction time, or when a log's records happened."),
-]
-TargetFlag = Annotated[
-    str | None,
-    typer.Option(
-        "--target", metavar="TEXT", help="""What to predict: a column, or a formula such as 'next("1mo").count()'."""
-    ),
-]
-AtFlag = Annotated[
-    str | None,
-    typer.Option("--at", metavar="TIME", help="Make the rows from the log: everyone eligible then, as in 2024-03-01."),
-]
+AtFlag = Annotated[Text, flag("--at", "TIME", "Make the rows from the log: everyone eligible then, as in 2024-03-01.")]
 CoverageFlags = Annotated[
-    list[str] | None,
-    typer.Option(
+    Texts,
+    flag(
         "--coverage",
-        metavar="NAME=FIRST..LAST",
-        help="The days for which a log is whole, as in visits=2024-01-01..2024-06-30, or visits=complete. Repeatable.",
+        "NAME=FIRST..LAST",
+        "The days for which a log is whole, as in visits=2024-01-01..2024-06-30, or visits=complete. Repeatable.",
     ),
 ]
+CheckFlag = Annotated[
+    bool, flag("--check/--no-check", None, "Refuse rows and tables that are plainly broken, or score them anyway.")
+]
+ClassFlag = Annotated[Text, flag("--class", "CLASS", "The class to rank by, where there are more than two.")]
 IntervalFlag = Annotated[
-    float | None,
-    typer.Option(
-        "--interval", metavar="SHARE", help="Add low and high, which hold this share of outcomes, such as 0.8."
-    ),
+    float | None, flag("--interval", "SHARE", "Add low and high, which hold this share of outcomes, such as 0.8.")
 ]
-FolderFlag = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
-FileFlag = Annotated[
-    Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write: .csv, .tsv, .parquet or .xlsx.")
-]
+FolderFlag = Annotated[Path, flag("--output -o", "DIR", "The folder for the results.")]
+FileFlag = Annotated[Path, flag("--output -o", "FILE", "The file to write: .csv, .tsv, .parquet or .xlsx.")]
 
-_YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
+
+def with_flags_of(source: Command) -> Callable[[Command], Command]:
+    """Return a decorator by which commands share flags.
+
+    The decorated command takes the parameters of `source` in place of its own first parameter. `source` is called with
+    their values, and its result is the command's first argument.
+    """
+
+    def decorate(command: Command) -> Command:
+        shared = signature(source).parameters
+        _, *own = signature(command).parameters.values()
+
+        def run(**given: Any) -> Any:
+            first_argument = source(**{name: given.pop(name) for name in shared})
+            return command(first_argument, **given)
+
+        run.__name__, run.__doc__ = command.__name__, command.__doc__
+        return _with_parameters(run, [*own, *shared.values()])
+
+    return decorate
+
+
+def _with_parameters(function: Command, parameters: Iterable[Parameter]) -> Command:
+    """Set the signature from which Typer makes a command's flags."""
+    function.__annotations__ = {}
+    function.__dict__["__signature__"] = Signature([each.replace(kind=Parameter.KEYWORD_ONLY) for each in parameters])
+    return function
+
+
+def _option_parameters() -> Iterable[Parameter]:
+    for name, syntax in OPTION_SYNTAX.items():
+        annotation: Any = Annotated[_FLAG_TYPES.get(syntax.value_type, Text), _flag_for_option(name)]
+        yield Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    phrases = Annotated[Texts, flag("--phrase", "TEXT", "As --meaning, and the closeness to this too. Repeatable.")]
+    yield Parameter("phrase", Parameter.KEYWORD_ONLY, default=None, annotation=phrases)
+
+
+def _parse_options(phrase: Texts, **options: Any) -> dict[str, Any]:
+    """Return the options of `discover` that the flags give, with their values as a project file would have them."""
+    options["meaning"] = phrase or options["meaning"]
+    if options["test"] is not None:
+        options["test"] = number_or_text(options["test"])
+    if options["monotone"]:
+        pairs = [text.rpartition("=") for text in options["monotone"]]
+        if not all(name for name, _, _ in pairs):
+            raise PlainfeatError("--monotone takes a name and 1 (rises) or -1 (falls), as in --monotone age=1.")
+        options["monotone"] = {name: number_or_text(sign) for name, _, sign in pairs}
+    return {name: value for name, value in options.items() if value not in (None, [])}
+
+
+search_options = _with_parameters(_parse_options, _option_parameters())
 
 
 def is_project(path: Path) -> bool:
     return path.suffix.lower() == ".toml"
 
 
-def named_files(flags: Sequence[str] | None) -> dict[str, Path]:
+def parse_tables(flags: Texts) -> dict[str, Path]:
     files: dict[str, Path] = {}
-    for flag in flags or ():
-        name, _, file = flag.partition("=")
+    for text in flags or ():
+        name, _, file = text.partition("=")
         if not name or not file:
-            raise PlainfeatError(f'--table takes a name and a file, as in --table visits=visits.csv; got "{flag}".')
+            raise PlainfeatError(f'--table takes a name and a file, as in --table visits=visits.csv; got "{text}".')
         if name in files:
             raise PlainfeatError(f'--table names "{name}" twice. Give each table its own name.')
         files[name] = Path(file)
@@ -87,55 +139,49 @@ def named_files(flags: Sequence[str] | None) -> dict[str, Path]:
 
 
 def check_table_names(given: Iterable[str], known: Collection[str], *, may_be_new: bool) -> None:
-    """Under a mistyped name, a file would be passed over for the one that it was meant to replace."""
+    """Refuse a misspelt --table name. Otherwise the table that it was meant to replace would silently be used."""
     for name in given:
         if name not in known and (not may_be_new or is_misspelt(name, known)):
             raise PlainfeatError(f'--table names "{name}", but there is no such table. {did_you_mean(name, known)}')
 
 
-def coverage_by(flags: Sequence[str]) -> dict[str, object]:
-    """
-    >>> coverage_by(["visits=..2024-06-30", "refunds=complete"])
+def parse_coverage(flags: Sequence[str]) -> dict[str, object]:
+    """Return the --coverage flags in the form that `Model.with_coverage` takes.
+
+    >>> parse_coverage(["visits=..2024-06-30", "refunds=complete"])
     {'visits': (None, '2024-06-30'), 'refunds': 'complete'}
     """
-    stated: dict[str, object] = {}
-    for flag in flags:
-        name, _, span = flag.rpartition("=")
+    coverage: dict[str, object] = {}
+    for text in flags:
+        name, _, span = text.rpartition("=")
         first, dots, last = span.partition("..")
         if not name or not (dots or span == "complete"):
-            raise PlainfeatError(f'--coverage takes NAME=FIRST..LAST or NAME=complete; got "{flag}".')
-        stated[name] = (first or None, last or None) if dots else span
-    return stated
+            raise PlainfeatError(f'--coverage takes NAME=FIRST..LAST or NAME=complete; got "{text}".')
+        coverage[name] = (first or None, last or None) if dots else span
+    return coverage
 
 
-def declared_by(flags: Sequence[str] | None, earlier: Mapping[str, Column]) -> dict[str, Column]:
-    """The earlier declarations, with the facts of each --column added.
+def parse_columns(flags: Texts, declared: Mapping[str, Column]) -> dict[str, Column]:
+    """Return the `declared` columns, with the facts of each --column flag added.
 
-    >>> declared_by(["net.total.unit=USD", "age.codes=-1,999"], {"age": Column(unit="years")})
+    >>> parse_columns(["net.total.unit=USD", "age.codes=-1,999"], {"age": Column(unit="years")})
     {'age': Column(unit='years', codes=(-1, 999)), 'net.total': Column(unit='USD')}
     """
-    columns = dict(earlier)
-    for flag in flags or ():
-        subject, equals, value = flag.partition("=")
+    columns = dict(declared)
+    for text in flags or ():
+        subject, equals, value = text.partition("=")
         name, _, fact = subject.rpartition(".")
         if not name or not equals:
-            raise PlainfeatError(f'--column takes NAME.FACT=VALUE, as in --column amount.unit=USD; got "{flag}".')
+            raise PlainfeatError(f'--column takes NAME.FACT=VALUE, as in --column amount.unit=USD; got "{text}".')
         check_choice("a fact about a column", fact, [each.name for each in fields(Column)])
-        stated: Any = _YES_OR_NO.get(value.lower(), value) if fact == "scheduled" else value
-        if fact == "codes":
-            stated = [number_or_text(code) for code in value.split(",")]
-        if fact == "levels":
-            numbers = [number_or_text(level) for level in value.split(",")]
-            stated = value.split(",") if any(isinstance(level, str) for level in numbers) else numbers
-        columns[name] = replace(columns.get(name, UNDECLARED), **{fact: stated})
+        parsed: Any = _YES_OR_NO.get(value.lower(), value) if fact == "scheduled" else value
+        if fact in ("codes", "levels"):
+            parsed = [number_or_text(item) for item in value.split(",")]
+        # Levels are all numbers or all text.
+        if fact == "levels" and any(isinstance(level, str) for level in parsed):
+            parsed = value.split(",")
+        columns[name] = replace(columns.get(name, UNDECLARED), **{fact: parsed})
     return columns
-
-
-def directions(flags: Sequence[str] | None) -> dict[str, int | float | str]:
-    pairs = [flag.rpartition("=") for flag in flags or ()]
-    if not all(name for name, _, _ in pairs):
-        raise PlainfeatError("--monotone takes a name and 1 (rises) or -1 (falls), as in --monotone age=1.")
-    return {name: number_or_text(way) for name, _, way in pairs}
 
 
 def number_or_text(text: str) -> int | float | str:

@@ -1,13 +1,15 @@
 """Finds and opens the rows and tables that a saved model is applied to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import polars as pl
+import typer
 
 import plainfeat as pf
-from plainfeat.cli.flags import check_table_names, coverage_by, is_project
+from plainfeat.cli import flags
 from plainfeat.cli.terminal import UNTIL_EXIT
 from plainfeat.definitions.builders.histories import History
 from plainfeat.engine.prepare.sources import ROWS
@@ -20,80 +22,23 @@ from plainfeat.tables.parsing.times import is_all_midnight
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
+if TYPE_CHECKING:
+    from plainfeat.api.predictor import Predictor
+
 
 @dataclass(frozen=True)
-class Inputs:
-    """`rows` is None where they are made from the log at the time `at`. `files` has all that is read."""
+class SavedInputs:
+    """What a saved file holds, and the data to apply it to.
+
+    rows: None where the rows are to be made from the log, at the time `at`.
+    files: every file that is read, with the saved file first. No output may overwrite them.
+    """
 
     saved: "pf.Model | pf.FoundFeatures | pf.Encoder | pf.FeatureSet"
     rows: object
     at: str | None
     tables: Mapping[str, object]
     files: tuple[Path, ...]
-
-    @classmethod
-    def find(
-        cls, model_file: Path, data: Path, tables: Mapping[str, Path], at: str | None, database: str | None
-    ) -> "Inputs":
-        """`data` is the rows, or with `at` the log or its database, or a project file that names any of them."""
-        return cls._found(model_file, data, tables, at, database, is_log=at is not None, may_add_tables=False)
-
-    @classmethod
-    def of_the_fit(cls, model_file: Path, data: Path, tables: Mapping[str, Path], database: str | None) -> "Inputs":
-        """For a model that was found from a log, `data` is that log, and there are no rows."""
-        is_log = pf.load(model_file, pf.Model).question.population is not None
-        return cls._found(model_file, data, tables, None, database, is_log=is_log, may_add_tables=True)
-
-    @classmethod
-    def _found(
-        cls,
-        model_file: Path,
-        data: Path,
-        tables: Mapping[str, Path],
-        at: str | None,
-        database: str | None,
-        *,
-        is_log: bool,
-        may_add_tables: bool,
-    ) -> "Inputs":
-        model = pf.load(model_file)
-        population = (
-            model.question.population
-            if isinstance(model, pf.Model | pf.FoundFeatures)
-            else getattr(model, "population", None)
-        )
-        named: Mapping[str, Path] = {}
-        rows = data if not is_log else None
-        if is_log and population is None:
-            raise PlainfeatError(
-                "--at is for a model found from a log. This one was fitted on rows that you supplied, so it needs "
-                "such rows. Leave --at out."
-            )
-        if is_project(data):
-            project = pf.load_project(data)
-            named, rows = project.tables, None if is_log or isinstance(project.rows, History) else project.rows
-            database = database or project.database
-            if rows is None and not is_log:
-                raise _no_time_error(data)
-        elif database is None and is_database(data):
-            if not is_log:
-                raise _no_time_error(data) if population else no_table_named_error(str(data))
-            database = str(data)
-        elif population is not None and database is None:
-            log = population.table.stored.name
-            if not is_log and log not in tables:
-                raise _no_time_error(data, f" If it holds rows, pass the log as --table {log}=FILE.")
-            if is_log and log in tables:
-                raise PlainfeatError(f'With --at, {data.name} stands for the table "{log}". Leave out --table {log}=.')
-            named = {} if not is_log else {log: data}
-        files, stored = {**named, **tables}, UNTIL_EXIT.enter_context(opened(database))
-        features = model if isinstance(model, pf.FeatureSet) else model.features
-        known = [*named, *stored, *features.table_names, *(name for name in features.readings if name != ROWS)]
-        # With no other source, a table that is needed and misnamed is missed later.
-        check_table_names(tables, known, may_be_new=may_add_tables or not (named or stored))
-        found = {**stored, **files}
-        read = [rows, None if database is None or is_address(database) else Path(database), *files.values()]
-        return cls(model, rows and rows_among(rows, found), at, found, (model_file, data, *filter(None, read)))
 
     @property
     def model(self) -> "pf.Model":
@@ -110,21 +55,24 @@ class Inputs:
         return self.saved
 
     @property
+    def predictor(self) -> "Predictor":
+        from plainfeat.api.model import predictor_of
+
+        return predictor_of(self.model)
+
+    @property
     def fitted(self) -> "pf.Model | pf.FoundFeatures":
-        """What was found with a target."""
+        """The saved model, or the saved features for trees."""
         return self.saved if isinstance(self.saved, pf.FoundFeatures) else self.model
 
     @property
     def features(self) -> pf.FeatureSet:
         return self.saved if isinstance(self.saved, pf.FeatureSet) else self.saved.features
 
-    def covering(self, flags: Sequence[str] | None) -> "Inputs":
-        return replace(self, saved=self.fitted.with_coverage(coverage_by(flags))) if flags else self
-
     def open(self, check: bool = False) -> tuple[Table, dict[str, object]]:
-        """Each file is opened once, however many results are asked of it, and is read as it was at fit.
+        """Return the rows and tables, opened with the column types of the fit.
 
-        check: whether to refuse to make rows from a log that stops short.
+        check: whether to refuse to make rows from a log that ends too early.
         """
         rows, tables = self.rows, self.open_tables()
         if rows is None and isinstance(self.saved, pf.Structure):
@@ -139,13 +87,78 @@ class Inputs:
         return {**self.tables, **{n: Table.open(file, n, frozen=readings.get(n, {})) for n, file in files.items()}}
 
 
+def scoring_inputs(
+    model: flags.ModelArgument,
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="The rows; with --at, the log; or a project file that names them.")
+    ],
+    table: flags.TableFlags = None,
+    database: flags.DatabaseFlag = None,
+    at: flags.AtFlag = None,
+    coverage: flags.CoverageFlags = None,
+) -> SavedInputs:
+    """Return the inputs of a command that applies a saved file to new rows."""
+    inputs = _find_inputs(model, data, flags.parse_tables(table), database, at, is_for_training=False)
+    return replace(inputs, saved=inputs.fitted.with_coverage(flags.parse_coverage(coverage))) if coverage else inputs
+
+
+def training_inputs(
+    model: flags.ModelArgument,
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="What the model was found from: rows, log or project.")],
+    table: flags.TableFlags = None,
+    database: flags.DatabaseFlag = None,
+) -> SavedInputs:
+    """Return the inputs of a command that searches again. A model that was found from a log makes its own rows."""
+    return _find_inputs(model, data, flags.parse_tables(table), database, None, is_for_training=True)
+
+
+def _find_inputs(
+    file: Path, data: Path, tables: Mapping[str, Path], database: str | None, at: str | None, *, is_for_training: bool
+) -> SavedInputs:
+    saved = pf.load(file)
+    population = getattr(getattr(saved, "question", saved), "population", None)
+    makes_rows = population is not None if is_for_training else at is not None
+    if makes_rows and population is None:
+        raise PlainfeatError(
+            "--at is for a model found from a log. This one was fitted on rows that you supplied, so it needs "
+            "such rows. Leave --at out."
+        )
+    rows = None if makes_rows else data
+    tables_in_data: Mapping[str, Path] = {}
+    if flags.is_project(data):
+        project = pf.load_project(data)
+        tables_in_data, database = project.tables, database or project.database
+        rows = None if makes_rows or isinstance(project.rows, History) else project.rows
+        if rows is None and not makes_rows:
+            raise _no_time_error(data)
+    elif database is None and is_database(data):
+        if not makes_rows:
+            raise _no_time_error(data) if population else no_table_named_error(str(data))
+        database = str(data)
+    elif population is not None and database is None:
+        log = population.table.stored.name
+        if not makes_rows and log not in tables:
+            raise _no_time_error(data, f" If it holds rows, pass the log as --table {log}=FILE.")
+        if makes_rows and log in tables:
+            raise PlainfeatError(f'With --at, {data.name} stands for the table "{log}". Leave out --table {log}=.')
+        tables_in_data = {log: data} if makes_rows else {}
+    files, stored = {**tables_in_data, **tables}, UNTIL_EXIT.enter_context(opened(database))
+    features = saved if isinstance(saved, pf.FeatureSet) else saved.features
+    known = [*tables_in_data, *stored, *features.table_names, *(name for name in features.readings if name != ROWS)]
+    # If --table is the only source of tables, a wrong name can't hide behind another table: it fails later as missing.
+    flags.check_table_names(tables, known, may_be_new=is_for_training or not (tables_in_data or stored))
+    found = {**stored, **files}
+    read = [rows, None if database is None or is_address(database) else Path(database), *files.values()]
+    return SavedInputs(saved, rows_among(rows, found), at, found, (file, data, *filter(None, read)))
+
+
 def open_rows(rows: object, frozen: Mapping[str, Reading]) -> Table:
-    """Rows made from a log are a frame."""
+    """Open a file of rows, or a frame of rows that were made from a log."""
     return Table.open(with_plain_dates(rows, AT) if isinstance(rows, pl.DataFrame) else rows, "rows", frozen=frozen)
 
 
 def with_plain_dates(rows: pl.DataFrame, name: str) -> pl.DataFrame:
-    """With a column of times as dates, where that loses nothing."""
+    """Return the rows with the named column as dates, if its times are all midnight and have no time zone."""
     times = rows[name]
     are_dates = times.dtype.is_temporal() and zone_of(times) is None and is_all_midnight(times)
     return rows.with_columns(times.dt.date()) if are_dates else rows

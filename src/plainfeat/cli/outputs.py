@@ -1,13 +1,11 @@
-"""Checks where results will go before the work starts, and writes them whole or not at all."""
+"""Checks output paths before the work starts, and writes each result completely or not at all."""
 
 import errno
 import os
 import signal
 import sys
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import polars as pl
@@ -21,7 +19,7 @@ from plainfeat.tables.table import Table
 
 
 def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuse a file that is an input, or that couldn't be written. Nothing is left behind."""
+    """Refuse an output path that is also an input, or that can't be written. The check creates no file or folder."""
     refuse_overwriting(path, inputs)
     try:
         target = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's raises for an unknown user)
@@ -34,71 +32,50 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise PlainfeatError(f"Can't write {path}: {error.strerror}. Choose another place.") from None
 
 
-@dataclass(frozen=True)
+def check_table_output(path: Path, inputs: Iterable[Path]) -> None:
+    check_writable(path, inputs)
+    check_table_path(path)
+
+
 class ModelFolder:
-    """Where `demo` and `discover` put a model and its report."""
+    """The paths of a model and its report, which are checked at once and written later."""
 
-    model: Path
-    report: Path
-
-    @classmethod
-    def checked(cls, folder: Path, inputs: Iterable[Path] = (), name: str = "model.json") -> "ModelFolder":
-        paths, inputs = (folder / name, folder / "report.html"), list(inputs)
-        for path in paths:
-            check_writable(path, inputs)
-        return cls(*paths)
+    def __init__(self, folder: Path, inputs: Collection[Path], name: str = "model.json") -> None:
+        self.model, self.report = folder / name, folder / "report.html"
+        check_writable(self.model, inputs)
+        check_writable(self.report, inputs)
 
     def write(self, model: "pf.Model | pf.Structure | pf.FoundFeatures", note: str | None = None) -> None:
         def write_both(model_draft: Path) -> None:
             model.save(model_draft)
             model.report(self.report, note)
 
-        # The new model takes its place only once its report is written, so a failure never leaves a mixed pair.
+        # The old model is replaced only after the report is written, so a failure leaves both old files in place.
         write_atomically(self.model, write_both)
         say(model.summary().rstrip())
         say(f"\nWrote {self.model} and {self.report}")
 
 
-@dataclass(frozen=True)
-class TableFile:
-    """Where `predict`, `explain` and `compute` put their rows."""
-
-    path: Path
-
-    @classmethod
-    def checked(cls, path: Path, inputs: Iterable[Path]) -> "TableFile":
-        check_writable(path, inputs)
-        check_table_path(path)
-        return cls(path)
-
-    def write(self, results: Results, *, beside_rows: bool = True) -> None:
-        with _stoppable():
-            results.write(self.path, beside_rows=beside_rows)
-
-    def write_frame(self, frame: pl.DataFrame) -> None:
-        with _stoppable():
-            write_in_parts([frame], self.path)
-
-    def announce(self, rows: Table | pl.DataFrame) -> None:
-        say(f"Wrote {rows.height:,} {'row' if rows.height == 1 else 'rows'} to {without_secrets(str(self.path))}")
+def write_table(table: Results | pl.DataFrame, path: Path, *, beside_rows: bool = True) -> None:
+    """Write a frame, or results that by default follow the rows' own columns."""
+    # A scheduler stops a job with SIGTERM. Raising SystemExit then lets the writer delete its temporary file.
+    earlier_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        if isinstance(table, Results):
+            table.write(path, beside_rows=beside_rows)
+        else:
+            write_in_parts([table], path)
+    finally:
+        signal.signal(signal.SIGTERM, earlier_handler)
 
 
-def name_beside(name: str, taken: Collection[str]) -> str:
-    return name_beside(f"{name}_", taken) if name in taken else name
+def say_written(row_count: int, path: Path) -> None:
+    say(f"Wrote {row_count:,} {'row' if row_count == 1 else 'rows'} to {without_secrets(str(path))}")
 
 
-def as_additions(rows: Table, added: Mapping[str, pl.Series], advice: str = "Rename or remove it.") -> pl.DataFrame:
-    """New columns for the rows, of which none may take the place of their own."""
+def new_columns(rows: Table, *frames: pl.DataFrame, advice: str = "Rename or remove it.") -> pl.DataFrame:
+    """Return the frames side by side. Refuse a column whose name the rows already have."""
+    added = {name: values for frame in frames for name, values in frame.to_dict().items()}
     for name in added.keys() & set(rows.names):
         raise PlainfeatError(f'{rows.label} has a column "{name}" already, and the output adds one. {advice}')
-    return pl.DataFrame(dict(added)) if added else pl.DataFrame(height=rows.height)
-
-
-@contextmanager
-def _stoppable() -> Iterator[None]:
-    """A scheduler stops a job with SIGTERM, which would otherwise leave the half-written draft behind."""
-    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
+    return pl.DataFrame(added) if added else pl.DataFrame(height=rows.height)

@@ -1,6 +1,5 @@
-"""`plainfeat predict`, `forecast`, `explain` and `gains`."""
+"""The commands that write predictions: `predict`, `forecast` and `explain`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,144 +7,102 @@ import numpy as np
 import polars as pl
 import typer
 
-import plainfeat as pf
 from plainfeat.api.progress import progress_bar
-from plainfeat.cli.flags import AtFlag, CoverageFlags, DatabaseFlag, FileFlag, IntervalFlag, TableFlags, named_files
-from plainfeat.cli.inputs import Inputs, with_plain_dates
-from plainfeat.cli.outputs import TableFile, as_additions, check_writable
-from plainfeat.cli.terminal import say, say_frame
+from plainfeat.cli import flags
+from plainfeat.cli.flags import CheckFlag, FileFlag, flag, with_flags_of
+from plainfeat.cli.inputs import SavedInputs, scoring_inputs, with_plain_dates
+from plainfeat.cli.outputs import check_table_output, check_writable, new_columns, say_written, write_table
+from plainfeat.cli.terminal import say
 from plainfeat.engine.batch import Batch
-
-ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model.json.")]
-DataArgument = Annotated[
-    Path, typer.Argument(metavar="DATA", help="The rows; with --at, the log; or a project file that names them.")
-]
-CheckFlag = Annotated[
-    bool,
-    typer.Option("--check/--no-check", help="Refuse rows and tables that are plainly broken, or score them anyway."),
-]
-ClassFlag = Annotated[
-    str | None, typer.Option("--class", metavar="CLASS", help="The class to rank by, where there are more than two.")
-]
-_REASONS = 3
+from plainfeat.thresholds import MOST_NAMED
 
 
+@with_flags_of(scoring_inputs)
 def predict(
-    model: ModelArgument,
-    data: DataArgument,
+    inputs: SavedInputs,
     output: FileFlag,
-    table: TableFlags = None,
-    database: DatabaseFlag = None,
-    at: AtFlag = None,
-    coverage: CoverageFlags = None,
     check: CheckFlag = True,
-    top: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Only the N highest predictions, ranked, with reasons.")
-    ] = None,
-    of_class: ClassFlag = None,
-    interval: IntervalFlag = None,
+    top: Annotated[int | None, flag("--top", "N", "Only the N highest predictions, with reasons.", min=1)] = None,
+    of_class: flags.ClassFlag = None,
+    interval: flags.IntervalFlag = None,
 ) -> None:
     """Write the rows with a prediction for each.
 
     A classifier adds the chance of each class.
     """
-    inputs = Inputs.find(model, data, named_files(table), at, database).covering(coverage)
-    file = TableFile.checked(output, inputs.files)
+
+    def predictions(part: Batch) -> pl.DataFrame:
+        return new_columns(part.rows, predictor.predictions_for(part, interval))
+
+    check_table_output(output, inputs.files)
     with progress_bar("Predicting"):
-        batch, fitted = inputs.features.batch(*inputs.open(check)), inputs.model
+        batch, predictor = inputs.features.batch(*inputs.open(check)), inputs.predictor
         if interval is not None:
-            fitted.intervals_for(interval)
+            # Refuses a model without intervals before any row is scored.
+            predictor.intervals_for(interval)
         if top is None:
-            file.write(fitted.results(batch, partial(_predictions, fitted, interval), check))
+            write_table(predictor.results(batch, predictions, check), output)
         else:
-            highest = np.argsort(-fitted.ranked_by(fitted.expected(batch, check), of_class), kind="stable")[:top]
+            highest = np.argsort(-predictor.ranked_by(predictor.expected(batch, check), of_class), kind="stable")[:top]
             batch = inputs.features.batch(batch.rows.take(highest), batch.database)
-            file.write_frame(_ranking(fitted, batch, of_class, interval))
-    file.announce(batch.rows)
+            ranks = pl.DataFrame({"rank": np.arange(1, batch.rows.height + 1)})
+            reasons = predictor.reasons_for(batch, MOST_NAMED, of_class if inputs.model.task == "multiclass" else None)
+            added = new_columns(batch.rows, ranks, predictions(batch), reasons)
+            write_table(pl.DataFrame({**batch.rows.as_given().to_dict(), **added.to_dict()}), output)
+    say_written(batch.rows.height, output)
 
 
 def forecast(
-    model: ModelArgument,
+    model: flags.ModelArgument,
     data: Annotated[Path, typer.Argument(metavar="LOG", help="The log, its database, or a project file.")],
     output: FileFlag,
-    at: Annotated[str, typer.Option("--at", metavar="TIME", help="When the forecast begins, as in 2024-03-01.")],
-    table: TableFlags = None,
-    database: DatabaseFlag = None,
-    coverage: CoverageFlags = None,
+    at: Annotated[str, flag("--at", "TIME", "When the forecast begins, as in 2024-03-01.")],
+    table: flags.TableFlags = None,
+    database: flags.DatabaseFlag = None,
+    coverage: flags.CoverageFlags = None,
     check: CheckFlag = True,
     interval: Annotated[
-        float, typer.Option(metavar="SHARE", help="The share of outcomes between low and high, or 0 for neither.")
+        float, flag("--interval", "SHARE", "The share of outcomes between low and high, or 0 for neither.")
     ] = 0.8,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the model's report, with a few series drawn.")
-    ] = None,
+    report: Annotated[Path | None, flag("--report", "FILE", "Also write the report, with a few series drawn.")] = None,
 ) -> None:
     """Write a prediction for each entity and period, up to the lead time."""
     from plainfeat.api.forecasting import START, Forecast
+    from plainfeat.report.page.pages import write_model_page
 
-    inputs = Inputs.find(model, data, named_files(table), at, database).covering(coverage)
-    file = TableFile.checked(output, inputs.files)
+    inputs = scoring_inputs(model, data, table, database, at, coverage)
+    check_table_output(output, inputs.files)
     if report is not None:
         check_writable(report, [*inputs.files, output])
     with progress_bar("Forecasting"):
-        made = Forecast(inputs.model, inputs.open_tables(), at, interval or None, check)
+        made = Forecast(inputs.predictor, inputs.open_tables(), at, interval or None, check)
         if report is not None:
-            inputs.model.write_report(report, None, made)
-        file.write_frame(with_plain_dates(made.frame, START))
-    file.announce(made.frame)
+            write_model_page(report, inputs.predictor.summary, None, made.charts())
+        write_table(with_plain_dates(made.frame, START), output)
+    say_written(made.frame.height, output)
     if report is not None:
         say(f"Wrote {report}")
 
 
+@with_flags_of(scoring_inputs)
 def explain(
-    model: ModelArgument,
-    data: DataArgument,
+    inputs: SavedInputs,
     output: FileFlag,
-    table: TableFlags = None,
-    database: DatabaseFlag = None,
-    at: AtFlag = None,
-    coverage: CoverageFlags = None,
     check: CheckFlag = True,
-    top: Annotated[int, typer.Option(min=1, metavar="N", help="How many reasons to give for each row.")] = _REASONS,
+    top: Annotated[int, flag("--top", "N", "How many reasons to give for each row.", min=1)] = MOST_NAMED,
 ) -> None:
     """Write each row's prediction and the reasons for it.
 
     The baseline and the effect of each feature follow. They add up to the row's score.
     """
-    inputs = Inputs.find(model, data, named_files(table), at, database).covering(coverage)
-    file = TableFile.checked(output, inputs.files)
+
+    def explanations(part: Batch) -> pl.DataFrame:
+        return new_columns(
+            part.rows, predictor.predictions_for(part), predictor.reasons_for(part, top), predictor.effects_for(part)
+        )
+
+    check_table_output(output, inputs.files)
     with progress_bar("Explaining"):
-        batch = inputs.features.batch(*inputs.open(check))
-        file.write(inputs.model.results(batch, partial(_explanations, inputs.model, top), check))
-    file.announce(batch.rows)
-
-
-def gains(
-    model: ModelArgument,
-    data: DataArgument,
-    table: TableFlags = None,
-    database: DatabaseFlag = None,
-    at: AtFlag = None,
-    check: CheckFlag = True,
-    of_class: ClassFlag = None,
-) -> None:
-    """Show what the highest predictions hold, on rows whose outcome is known."""
-    inputs = Inputs.find(model, data, named_files(table), at, database)
-    say_frame(inputs.model.gains(*inputs.open(check), of_class=of_class, check=check))
-
-
-def _ranking(model: "pf.Model", batch: Batch, of_class: str | None, interval: float | None) -> pl.DataFrame:
-    explained = of_class if model.task == "multiclass" else None
-    ranks = pl.DataFrame({"rank": np.arange(1, batch.rows.height + 1)})
-    parts = ranks, model.predictions_for(batch, interval), model.reasons_for(batch, _REASONS, explained)
-    added = as_additions(batch.rows, {name: values for part in parts for name, values in part.to_dict().items()})
-    return pl.DataFrame({**batch.rows.as_given().to_dict(), **added.to_dict()})
-
-
-def _predictions(model: "pf.Model", interval: float | None, batch: Batch) -> pl.DataFrame:
-    return as_additions(batch.rows, model.predictions_for(batch, interval).to_dict())
-
-
-def _explanations(model: "pf.Model", top: int, batch: Batch) -> pl.DataFrame:
-    parts = model.predictions_for(batch), model.reasons_for(batch, top), model.effects_for(batch)
-    return as_additions(batch.rows, {name: values for part in parts for name, values in part.to_dict().items()})
+        batch, predictor = inputs.features.batch(*inputs.open(check)), inputs.predictor
+        write_table(predictor.results(batch, explanations, check), output)
+    say_written(batch.rows.height, output)

@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from plainfeat.errors import PlainfeatError, PlainfeatWarning
-from plainfeat.report.inert import printable
+from plainfeat.errors import PlainfeatError, PlainfeatWarning, printable
 
-BAD_INPUT = 2
-# What stays open until the command ends.
+# Exit statuses.
+FAILED_CHECK, BAD_INPUT = 1, 2
+# Holds resources, such as a database connection, that stay open until the command ends.
 UNTIL_EXIT = ExitStack()
 
-# The library's advice is worded for Python. These say where the same thing goes on the command line.
+# Errors give their advice in terms of Python. An error that matches a pattern also gets advice for the command line.
 _ADVICE = {
     r"pf\.(Events|Versions|Lookup)\b": "On the command line, use a project file: `plainfeat init` drafts one.",
     r"[Dd]eclare (the column|its|it )": "On the command line, use --column NAME.FACT=VALUE or a project file.",
@@ -33,27 +33,27 @@ def say(text: str = "") -> None:
     print("\n".join(map(printable, text.split("\n"))))
 
 
-def say_wrapped(text: str, first: str = "") -> None:
-    """A paragraph. Lines after the first are indented as far as `first` is long."""
+def say_wrapped(text: str, prefix: str = "") -> None:
+    """Print a paragraph that begins with `prefix`, wrapped to the terminal with a hanging indent."""
     width = min(shutil.get_terminal_size().columns, 100)
-    wrapper = textwrap.TextWrapper(width, first, " " * len(first), break_long_words=False, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(width, prefix, " " * len(prefix), break_long_words=False, break_on_hyphens=False)
     say(wrapper.fill(printable(text)))
 
 
 def say_command(*words: object) -> None:
-    """A command to copy."""
+    """Print a plainfeat command for the user to copy, quoted for the shell."""
     say(f"  plainfeat {shlex.join(map(str, words))}")
 
 
-def _complain(kind: str, message: object) -> None:
+def _print_to_stderr(kind: str, message: object) -> None:
     print(f"{kind}: {printable(str(message))}", file=sys.stderr)
 
 
 @contextmanager
 def plain_messages() -> Iterator[None]:
-    """Each warning is one line, once. A refusal is one line and exit status 2."""
+    """Print each distinct warning once, on one line. Turn a `PlainfeatError` into one line and exit status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # A console that lacks "²" or a customer's name should still get the rest.
+        # A character that the console can't encode, such as "²", is escaped and does not stop the command.
         sys.stdout.reconfigure(errors="backslashreplace")
     shown: set[str] = set()
     show_other = warnings.showwarning
@@ -63,7 +63,7 @@ def plain_messages() -> Iterator[None]:
             show_other(message, category, *place, **more)
         elif str(message) not in shown:
             shown.add(str(message))
-            _complain("Warning", message)
+            _print_to_stderr("Warning", message)
 
     with warnings.catch_warnings(action="always", category=PlainfeatWarning):
         warnings.showwarning = show
@@ -71,7 +71,7 @@ def plain_messages() -> Iterator[None]:
             yield
         except PlainfeatError as error:
             advice = [words for pattern, words in _ADVICE.items() if re.search(pattern, str(error))]
-            _complain("Error", " ".join([str(error), *advice[:1]]))
+            _print_to_stderr("Error", " ".join([str(error), *advice[:1]]))
             sys.exit(BAD_INPUT)
 
 

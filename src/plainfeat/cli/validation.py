@@ -1,4 +1,4 @@
-"""`plainfeat evaluate` and `plainfeat validate`."""
+"""The commands that check a model: `evaluate`, `gains`, `validate` and `drift`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,68 +7,81 @@ import typer
 
 import plainfeat as pf
 from plainfeat.api.progress import progress_bar
-from plainfeat.cli.flags import AtFlag, DatabaseFlag, TableFlags, named_files
-from plainfeat.cli.inputs import Inputs
+from plainfeat.cli.flags import CheckFlag, ClassFlag, Text, Texts, flag, with_flags_of
+from plainfeat.cli.inputs import SavedInputs, scoring_inputs, training_inputs
 from plainfeat.cli.outputs import check_writable
-from plainfeat.cli.scoring import CheckFlag, DataArgument, ModelArgument
-from plainfeat.cli.terminal import say, say_frame
+from plainfeat.cli.terminal import FAILED_CHECK, say, say_frame
 
-ByFlags = Annotated[
-    list[str] | None, typer.Option("--by", metavar="COL", help="Also score each value, band or period. Repeatable.")
-]
-OtherFlag = Annotated[
-    str | None, typer.Option("--compare-with", metavar="OTHER", help="A column of scores, or another model.json.")
-]
+ByFlags = Annotated[Texts, flag("--by", "COL", "Also score each value, band or period. Repeatable.")]
+OtherFlag = Annotated[Text, flag("--compare-with", "OTHER", "A column of scores, or another model.json.")]
 
 
-def evaluate(
-    model: ModelArgument,
-    data: DataArgument,
-    by: ByFlags = None,
-    compare_with: OtherFlag = None,
-    table: TableFlags = None,
-    database: DatabaseFlag = None,
-    at: AtFlag = None,
-    check: CheckFlag = True,
-) -> None:
+@with_flags_of(scoring_inputs)
+def evaluate(inputs: SavedInputs, by: ByFlags = None, compare_with: OtherFlag = None, check: CheckFlag = True) -> None:
     """Score the model on new rows whose outcome is known."""
-    inputs = Inputs.find(model, data, named_files(table), at, database)
     fitted, (rows, tables) = inputs.model, inputs.open(check)
     say(repr(fitted.evaluate(rows, tables, check=check)))
     for name in by or ():
-        lines, metric = fitted.evaluate(rows, tables, by=name, check=check), fitted.findings.metric
-        shown = [own for own in lines.columns[1:] if own.startswith(("rows", "predicted", "actual", metric))]
-        say("")
-        say_frame(lines.select(lines.columns[0], *shown))
+        scores, metric = fitted.evaluate(rows, tables, by=name, check=check), fitted.findings.metric
+        shown = [column for column in scores.columns[1:] if column.startswith(("rows", "predicted", "actual", metric))]
+        say()
+        say_frame(scores.select(scores.columns[0], *shown))
     if compare_with is not None:
-        say("")
+        say()
         say_frame(fitted.compare_with(_model_or_column(compare_with), rows, tables, check=check))
 
 
+@with_flags_of(scoring_inputs)
+def gains(inputs: SavedInputs, check: CheckFlag = True, of_class: ClassFlag = None) -> None:
+    """Show what the highest predictions hold, on rows whose outcome is known."""
+    say_frame(inputs.model.gains(*inputs.open(check), of_class=of_class, check=check))
+
+
+@with_flags_of(training_inputs)
 def validate(
-    model: ModelArgument,
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="What the model was found from: rows, log or project.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The page.")] = Path("validation.html"),
-    periods: Annotated[int, typer.Option(min=2, metavar="N", help="How many periods, or folds, to backtest.")] = 4,
+    inputs: SavedInputs,
+    output: Annotated[Path, flag("--output -o", "FILE", "The page.")] = Path("validation.html"),
+    periods: Annotated[int, flag("--periods", "N", "How many periods, or folds, to backtest.", min=2)] = 4,
     by: ByFlags = None,
     compare_with: OtherFlag = None,
-    note: Annotated[str | None, typer.Option(metavar="TEXT", help="A banner, such as the model's use.")] = None,
-    table: TableFlags = None,
-    database: DatabaseFlag = None,
+    note: Annotated[Text, flag("--note", "TEXT", "A banner, such as the model's use.")] = None,
 ) -> None:
-    """Backtest the model, and write its report for a reviewer.
+    """Backtest a model or found features, and write a report for a reviewer.
 
     The search runs again before each period. --by and --compare-with use the predictions of those searches.
     """
-    inputs = Inputs.of_the_fit(model, data, named_files(table), database)
+    fitted = inputs.fitted
     check_writable(output, [*inputs.files, *([Path(compare_with)] if compare_with else [])])
     other = None if compare_with is None else _model_or_column(compare_with)
     with progress_bar("Reading the files") as progress:
-        backtest = inputs.model.backtest(
+        backtest = fitted.backtest(
             inputs.rows, inputs.tables, periods=periods, by=by or (), compare_with=other, progress=progress
         )
-    inputs.model.report(output, note, backtest=backtest)
+    fitted.report(output, note, backtest=backtest)
     say(f"{backtest!r}\n\nWrote {output}")
+
+
+@with_flags_of(scoring_inputs)
+def drift(
+    inputs: SavedInputs,
+    output: Annotated[Path | None, flag("--output -o", "FILE", "Also write a page with charts: drift.html.")] = None,
+    ignore: Annotated[Texts, flag("--ignore", "NAME", "A feature that is expected to move. Repeatable.")] = None,
+) -> None:
+    """Say what has changed since the model was fitted.
+
+    Exits with status 1 if anything has. Rows that hold the target are also checked for a loss of accuracy.
+    """
+    fitted = inputs.fitted
+    if output is not None:
+        check_writable(output, inputs.files)
+    with progress_bar("Checking"):
+        found = fitted.drift(*inputs.open(), ignore=ignore)
+    say(repr(found))
+    if output is not None:
+        found.report(output)
+        say(f"\nWrote {output}")
+    if found:
+        raise typer.Exit(FAILED_CHECK)
 
 
 def _model_or_column(given: str) -> "pf.Model | str":

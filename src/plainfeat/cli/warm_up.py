@@ -1,6 +1,7 @@
-"""On a first run, a second process compiles the loops that a search needs last, and leaves them in the cache.
+"""Shortens the first search after installation, by compiling some Numba kernels in a second process.
 
-A process compiles one loop at a time, whatever its threads.
+Numba compiles one kernel at a time in each process. The second process fills the disk cache with the kernels that
+the search needs last.
 """
 
 import subprocess
@@ -14,17 +15,18 @@ from plainfeat.kernels.threads import thread_count
 
 @contextmanager
 def compiling_ahead() -> Iterator[None]:
-    """The second process starts only if this one has to compile, and ends with the block."""
+    """Start the second process if this process begins to compile, and stop it when the block ends."""
     started: list[subprocess.Popen[bytes]] = []
 
     def start() -> None:
-        # -P keeps files of the working folder from standing in for modules.
-        command = [sys.executable, "-P", "-c", f"from {__name__} import rehearse; rehearse()"]
+        # -P stops Python from importing files in the working folder as modules.
+        command = [sys.executable, "-P", "-c", f"from {__name__} import run_small_jobs; run_small_jobs()"]
         nowhere = subprocess.DEVNULL
         with suppress(OSError):
             started.append(subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere))
 
-    first_compilation_listeners.extend([start] * (thread_count() > 1))
+    if thread_count() > 1:
+        first_compilation_listeners.append(start)
     try:
         yield
     finally:
@@ -34,8 +36,8 @@ def compiling_ahead() -> Iterator[None]:
             process.wait()
 
 
-def rehearse() -> None:
-    """The smallest jobs that call those loops: a search on a flat table, then the rarer summaries of a log."""
+def run_small_jobs() -> None:
+    """Make Numba compile the kernels, by a search on a tiny flat table and then some rarer aggregates of a log."""
     import numpy as np
     import polars as pl
 

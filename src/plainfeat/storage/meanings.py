@@ -1,4 +1,4 @@
-"""Notices an edit that changes what a saved value means, and says what it meant and what it would mean now."""
+"""Fingerprints and checksums, which detect an edit to a saved file that would change its features or predictions."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,25 +14,30 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Curves, Levels
 from plainfeat.models.question import Question
+from plainfeat.storage.file_text import shortened
 from plainfeat.tables.readings import Reading
 
-_LONGEST_SHOWN = 300
-_MEANING = Printer(wording=False)
+# Omits labels and sentences, which the user may edit freely.
+_WITHOUT_WORDING = Printer(wording=False)
 
 
 class Setting(NamedTuple):
-    """Something beside the definitions that decides a value. Only `facts` count, so its words may be improved."""
+    """A saved setting, such as a column's type, that affects values but is not part of a feature's definition.
+
+    Only `facts` are fingerprinted. `words` describe the setting in errors, and may change between releases.
+    """
 
     facts: tuple[object, ...]
     words: str
 
 
 def check_definition(name: str, node: Node, fitted_fingerprint: str, fitted_sentence: str | None) -> None:
+    """Refuse a feature whose definition differs from the one that was fitted."""
     if fingerprint(node) != fitted_fingerprint:
         was = "another definition" if fitted_sentence is None else repr(fitted_sentence)
         raise PlainfeatError(
             f'"{name}" was frozen as {was}, but it is now defined as {sentence(node)!r} '
-            f"({_shortened(Printer().node(node))}). What was learned for one doesn't hold for the other. "
+            f"({shortened(Printer().node(node))}). What was learned for one doesn't hold for the other. "
             "Restore the definition, or refit: model.refit(rows, tables, features=...) takes the new one."
         )
 
@@ -43,10 +48,11 @@ def reading_settings(
     columns: Mapping[str, Column],
     readings: Mapping[str, Mapping[str, Reading]],
 ) -> Iterator[Setting]:
+    """Yield the settings that decide how the rows and tables are read."""
     yield Setting(("time", time), f"The prediction time is {'not set' if time is None else literal(time)}")
     for table in dict.fromkeys(table for node in nodes for table in tables_in(node)):
-        declared = _MEANING.declaration(table)
-        yield Setting(("table", declared), f"Table {literal(table.name)} is {_shortened(declared)}")
+        declared = _WITHOUT_WORDING.declaration(table)
+        yield Setting(("table", declared), f"Table {literal(table.name)} is {shortened(declared)}")
     for name, column in columns.items():
         if stated := {fact: value for fact, value in column.stated().items() if fact != "label"}:
             yield Setting(("column", name, stated), f"Column {literal(name)} has {_facts_words(stated)}")
@@ -59,18 +65,18 @@ def reading_settings(
 
 
 def prediction_settings(question: Question, model: AdditiveModel) -> Iterator[Setting]:
+    """Yield the settings that decide what a prediction means."""
     yield Setting(("target", fingerprint(question.target)), f"The target is: {sentence(question.target)}")
     for name, wait in {"horizon": question.horizon, "label delay": question.label_delay}.items():
         yield Setting((name, str(wait)), f"The {name} is {wait.counted() if wait else 'not set'}")
-    if (who := question.population) is not None:
-        facts = ("population", _MEANING.declaration(who.table), who.every, who.condition and fingerprint(who.condition))
-        yield Setting(
-            facts, f"Rows are made every {who.every}" + (f" where: {sentence(who.condition)}" if who.condition else "")
-        )
+    if (population := question.population) is not None:
+        table, every, condition = _WITHOUT_WORDING.declaration(population.table), population.every, population.condition
+        words = f"Rows are made every {every}" + (f" where: {sentence(condition)}" if condition else "")
+        yield Setting(("population", table, every, fingerprint(condition) if condition else None), words)
     if question.exposure is not None:
         yield Setting(("exposure", question.exposure), f"The exposure is {literal(question.exposure)}")
     if (periods := model.periods) is not None:
-        words = f"The periods of {literal(periods.column)} end at {_shortened(literal(periods.ends))}"
+        words = f"The periods of {literal(periods.column)} end at {shortened(literal(periods.ends))}"
         yield Setting(("periods", periods.column, periods.ends), words)
     task = model.task
     classes = f" of {literal(task.classes)}" if task.classes else ""
@@ -82,17 +88,17 @@ def prediction_settings(question: Question, model: AdditiveModel) -> Iterator[Se
         yield Setting(("positive", task.positive), f"Chances are about {literal(task.positive)}")
     for term in model.terms:
         if isinstance(groups := term.basis.groups if isinstance(term.basis, Curves) else term.basis, Levels):
-            words = f"The effects of {literal(term.feature)} are for {_shortened(literal(groups.levels))}"
+            words = f"The effects of {literal(term.feature)} are for {shortened(literal(groups.levels))}"
             yield Setting(("levels", term.fingerprint, groups.levels), words)
 
 
-def frozen(settings: Iterable[Setting]) -> dict[str, str]:
-    """The words of each, by its fingerprint."""
+def by_fingerprint(settings: Iterable[Setting]) -> dict[str, str]:
+    """Return each setting's description under the fingerprint of its facts."""
     return {digest_of(setting.facts): setting.words for setting in settings}
 
 
 def digest_of(facts: tuple[object, ...]) -> str:
-    return _digest(json.dumps(_plain(facts), sort_keys=True))
+    return _digest(json.dumps(_normalised(facts), sort_keys=True))
 
 
 def check_meanings(
@@ -103,7 +109,10 @@ def check_meanings(
     settings: Iterable[Setting],
     file_name: str,
 ) -> None:
-    """An edit that shows in a feature's sentence is told by that. One that doesn't is told by its setting."""
+    """Refuse a file in which a definition or a setting was edited.
+
+    The error quotes the feature's old and new sentence if they differ, and otherwise the setting that changed.
+    """
     for name in nodes.keys() ^ fingerprints.keys():
         raise PlainfeatError(f'{file_name} is damaged: its features and effects differ in "{name}". Restore it.')
     edited = [name for name, node in nodes.items() if fingerprint(node) != fingerprints[name]]
@@ -115,7 +124,7 @@ def check_meanings(
 
 
 def _check_settings(saved: Mapping[str, str], settings: Iterable[Setting], file_name: str) -> None:
-    current = frozen(settings)
+    current = by_fingerprint(settings)
     if saved.keys() != current.keys():
         was, now = (
             next((repr(words) for key, words in one.items() if key not in other), "nothing of the kind")
@@ -128,24 +137,24 @@ def _check_settings(saved: Mapping[str, str], settings: Iterable[Setting], file_
 
 
 def checksum(content: object) -> str:
-    """Of the numbers in parsed JSON and how they are nested. Text, key order and spelling don't count."""
+    """Return a hash of the numbers in parsed JSON and of their nesting. It ignores text and the order of keys."""
 
     def outline(part: object) -> str:
         if isinstance(part, dict):
             return f"{{{','.join(sorted(map(outline, part.values())))}}}"
         if isinstance(part, list):
             return f"[{','.join(map(outline, part))}]"
-        return "text" if isinstance(part, str) else repr(_plain(part))
+        return "text" if isinstance(part, str) else repr(_normalised(part))
 
     return _digest(outline(content))
 
 
-def _plain(facts: object) -> object:
-    """Tools that tidy JSON write 1.0 as 1."""
+def _normalised(facts: object) -> object:
+    """Return the value with whole floats as integers, because JSON formatters may rewrite 1.0 as 1."""
     if isinstance(facts, dict):
-        return {name: _plain(value) for name, value in facts.items()}
+        return {name: _normalised(value) for name, value in facts.items()}
     if isinstance(facts, tuple | list):
-        return [_plain(value) for value in facts]
+        return [_normalised(value) for value in facts]
     return int(facts) if isinstance(facts, float) and facts.is_integer() and abs(facts) < 2**53 else facts
 
 
@@ -155,7 +164,3 @@ def _digest(text: str) -> str:
 
 def _facts_words(facts: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={literal(value)}" for name, value in facts.items())
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_SHOWN else f"{text[: _LONGEST_SHOWN - 3]}..."

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from plainfeat.checks.history import needs_by_name
 from plainfeat.checks.inputs.reads import Readers
@@ -18,7 +18,7 @@ from plainfeat.models.metrics import metrics_for
 from plainfeat.models.question import Question
 from plainfeat.search.results.findings import Findings
 from plainfeat.storage import saved_json
-from plainfeat.storage.meanings import Setting, check_meanings, frozen, prediction_settings, reading_settings
+from plainfeat.storage.meanings import Setting, by_fingerprint, check_meanings, prediction_settings, reading_settings
 from plainfeat.storage.migrations import format_1, summaries
 from plainfeat.storage.migrations.steps import FORMAT_VERSION
 from plainfeat.tables.readings import Reading
@@ -26,7 +26,7 @@ from plainfeat.tables.readings import Reading
 
 @dataclass(frozen=True)
 class SavedModel(Definitions):
-    """Everything that a model is."""
+    """The contents of a model file, as Python objects."""
 
     question: Question
     additive: AdditiveModel
@@ -47,7 +47,9 @@ class _Feature:
 
 
 @dataclass(frozen=True)
-class _File:
+class ModelFile:
+    """The keys of a model file, in their order."""
+
     format: Literal["plainfeat model"]
     format_version: int
     question: Question
@@ -66,7 +68,7 @@ class _File:
 def write_model(saved: SavedModel, path: str | PathLike[str]) -> None:
     question = saved.question
     declarations, printer = saved_json.declare_tables([question.target, *saved.features.values()], question.population)
-    file = _File(
+    file = ModelFile(
         "plainfeat model",
         FORMAT_VERSION,
         question,
@@ -77,7 +79,7 @@ def write_model(saved: SavedModel, path: str | PathLike[str]) -> None:
         saved.additive,
         dict(saved.columns),
         {table: dict(columns) for table, columns in saved.readings.items()},
-        frozen(saved.settings()),
+        by_fingerprint(saved.settings()),
         saved.findings,
         "",
     )
@@ -86,40 +88,29 @@ def write_model(saved: SavedModel, path: str | PathLike[str]) -> None:
 
 def read_model(path: str | PathLike[str]) -> SavedModel:
     content, name = saved_json.content_of(Path(path)), Path(path).name
-    file: _File = saved_json.validated(_File, content, name)
+    file: ModelFile = saved_json.validated(ModelFile, content, name)
     nodes = {name: feature.definition for name, feature in file.features.items()}
     saved = SavedModel(nodes, file.time, file.columns, file.readings, file.question, file.model, file.findings)
     sentences = {feature: written.sentence for feature, written in file.features.items()}
     fingerprints = {term.feature: term.fingerprint for term in file.model.terms}
     check_meanings(saved.features, fingerprints, sentences, file.frozen, saved.settings(), name)
-    saved_json.check_numbers(content, name)
+    saved_json.verify_checksum(content, name)
     _check_findings(saved, name)
     if content["format_version"] == FORMAT_VERSION:
         return saved
-    saved = _with_summaries(saved, has_sources=bool(content["findings"].get("norms", {}).get("inputs")))
-    return _from_format_1(saved) if content["format_version"] == 1 else saved
-
-
-def _with_summaries(saved: SavedModel, has_sources: bool) -> SavedModel:
-    readers = Readers(saved.features, saved.additive, saved.time, None)
-    norms = summaries.completed(saved.findings.norms, readers, saved.question.conditions, has_sources)
-    return replace(saved, findings=replace(saved.findings, norms=norms))
-
-
-def _from_format_1(saved: SavedModel) -> SavedModel:
-    features = format_1.upgraded_features(saved.features, saved.columns)
-    question = format_1.upgraded_question(saved.question, saved.columns)
-    return replace(
-        saved, features=features, question=question, additive=format_1.upgraded_model(saved.additive, features)
-    )
-
-
-def model_schema() -> dict[str, Any]:
-    return saved_json.schema_of(_File, "plainfeat model")
+    has_column_statistics = bool(content["findings"].get("norms", {}).get("inputs"))
+    readers = Readers(nodes, file.model, file.time, None)
+    statistics = summaries.completed(file.findings.norms, readers, file.question.conditions, has_column_statistics)
+    saved = replace(saved, findings=replace(file.findings, norms=statistics))
+    if content["format_version"] > 1:
+        return saved
+    nodes = format_1.upgraded_features(nodes, file.columns)
+    question = format_1.upgraded_question(file.question, file.columns)
+    return replace(saved, features=nodes, question=question, additive=format_1.upgraded_model(file.model, nodes))
 
 
 def _check_findings(saved: SavedModel, file_name: str) -> None:
-    """The names by which the findings refer to other parts of the file."""
+    """Refuse findings that name a metric, feature or table that the model does not have."""
     findings, names = saved.findings, set(saved.features)
     metrics = metrics_for(saved.additive.task.name, saved.question.family)
     scored = [findings.fresh.evaluation, *(r.evaluation for r in findings.fresh.references)] if findings.fresh else []

@@ -1,23 +1,34 @@
-"""Drafts a project file: the reading of the user's tables, written out."""
+"""Drafts a project file: the schema that `discover` would infer, and a few example features."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import polars as pl
+import tomlkit
 
-from plainfeat.definitions.columns import UNDECLARED, Column, Kind
+from plainfeat.definitions.builders.sources import declaration_of
+from plainfeat.definitions.code import literal
+from plainfeat.definitions.columns import ADDITIVE_KINDS, QUANTITY_KINDS, TIME_KINDS, UNDECLARED, Column, Kind
+from plainfeat.definitions.durations import DAY_SECONDS, Duration
 from plainfeat.definitions.nodes import TableSpec
+from plainfeat.definitions.reader import read_feature, short_name
+from plainfeat.definitions.wording.words import name_words
 from plainfeat.engine.prepare.database import Database
-from plainfeat.errors import PlainfeatError, did_you_mean, without_secrets
+from plainfeat.errors import PlainfeatError, did_you_mean, printable, without_secrets
 from plainfeat.inference.inputs import Inputs
-from plainfeat.inference.schema.column_types import time_columns
+from plainfeat.inference.labels.log_rows import usual_step
+from plainfeat.inference.schema.column_types import kind_of, time_columns
 from plainfeat.inference.schema.reading import date_tables, link_tables
 from plainfeat.inference.schema.schema import Schema
 from plainfeat.inference.schema.subject import Choice, time_choice, with_likeliest_rows
-from plainfeat.storage.project_examples import example_features, example_target, pace_of
-from plainfeat.storage.toml_text import assignment, comment, dotted_key
+from plainfeat.models.question import Question
+from plainfeat.storage.project_layout import dotted_key
 from plainfeat.tables.connections.addresses import is_address, without_password
 from plainfeat.tables.formats.cloud import address_of
 from plainfeat.tables.formats.databases import opened, unread_among, within_reach
@@ -25,11 +36,17 @@ from plainfeat.tables.formats.files import table_name
 from plainfeat.tables.formats.writing import write_atomically
 from plainfeat.tables.parsing.number_times import EPOCHS, digit_count
 from plainfeat.tables.table import Table
+from plainfeat.thresholds import MOST_NAMED
+
+# The horizon and the window of the examples, by the fewest days that a log must span for them. Such a log has enough
+# horizons to learn from, and the window is a few horizons long.
+_EXAMPLE_LENGTHS = {240: ("1mo", "90d"), 70: ("1w", "28d"), 8: ("1d", "3d"), 0: ("1h", "3h")}
+_USABLE_KINDS = QUANTITY_KINDS | {Kind.CATEGORY, Kind.FLAG}
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What the user has settled already."""
+    """The values of the flags --target, --entity, --time and --column."""
 
     target: str | None
     entity: tuple[str, ...]
@@ -38,7 +55,7 @@ class Hints:
 
 
 def write_draft(path: Path, files: Sequence[Path], hints: Hints, database: str | None = None) -> list[Choice]:
-    """Gives the guesses to check, each of which is a comment in the file too."""
+    """Write the draft, and return the guesses that the user should check. Each is a comment in the file too."""
     if os.path.lexists(path):
         raise PlainfeatError(f"{path} exists already, and a draft never replaces a file. Choose another output path.")
     sources = _sources(files, database)
@@ -51,15 +68,20 @@ def write_draft(path: Path, files: Sequence[Path], hints: Hints, database: str |
         choices.append((None, f"What should be predicted? {advice}"))
 
     def remarks(table: str | None) -> list[str]:
-        return [line for about, words in choices if about == table for line in comment(f"CHOOSE: {words}")]
+        texts = (printable(f"CHOOSE: {words}") for about, words in choices if about == table)
+        return [f"# {line}" for text in texts for line in textwrap.wrap(text, break_long_words=False)]
 
     rows = next((name for name in sources if inputs.database.table(name) is inputs.rows), None)
-    sections = [[*remarks(None), *_database(database, path.parent), *_top(inputs, hints, sources, rows, path.parent)]]
+    top = [*remarks(None), *_database(database, path.parent)]
+    if rows is not None:
+        file = sources[rows]
+        top.append(_assignment("rows", value=_relative(file, path.parent) if isinstance(file, Path) else rows))
+    sections = [[*top, *_question(inputs, schema, hints.target)]]
     if rows is not None and (own := _with_types(schema.rows, schema.columns, schema.time)):
         sections.append(["[columns]", *_columns(own)])
     for name in (name for name in sources if name != rows):
         sections.append([*remarks(name), *_table(name, sources[name], inputs, schema, path.parent)])
-    examples = (assignment(name, value=text) for name, text in example_features(inputs, schema).items())
+    examples = (_assignment(name, value=text) for name, text in _example_features(inputs, schema).items())
     sections.append(["# Examples. `plainfeat compute` gives their values.", "[features]", *examples])
     text = "\n\n".join("\n".join(lines) for lines in sections) + "\n"
     write_atomically(path, lambda target: target.write_text(text, encoding="utf-8"))
@@ -67,6 +89,7 @@ def write_draft(path: Path, files: Sequence[Path], hints: Hints, database: str |
 
 
 def _sources(files: Sequence[Path], database: str | None) -> dict[str, object]:
+    """Return each file, and each readable table of the database, under a unique name."""
     sources: dict[str, object] = {}
     for file in dict.fromkeys(files):
         name = table_name(file)
@@ -91,7 +114,7 @@ def _inputs(sources: Mapping[str, object], hints: Hints) -> Inputs:
     for table in tables:
         if table.height == 0:
             raise PlainfeatError(f"There are no rows in {table.label}.")
-        # A column that can't be read is refused now, with the flag that settles it.
+        # Every column is read now, so that an ambiguous one is refused with advice on the --column flag.
         table.preload(table.names)
         for name in (name for name in table.names if not table.why_unusable(name)):
             table.column(name, hints.columns.get(name, UNDECLARED))
@@ -102,6 +125,7 @@ def _inputs(sources: Mapping[str, object], hints: Hints) -> Inputs:
 
 
 def _table_choices(inputs: Inputs, schema: Schema) -> Iterator[Choice]:
+    """Yield a question for each table whose declaration is ambiguous, and a remark for each unused table."""
     specs = {spec.name: spec for spec in schema.tables}
     for name, doubt in schema.doubts.items():
         spec, times = specs.get(name), time_columns(inputs.database.table(name), schema.columns)
@@ -114,24 +138,26 @@ def _table_choices(inputs: Inputs, schema: Schema) -> Iterator[Choice]:
 
 def _database(database: str | None, folder: Path) -> Iterator[str]:
     if database is not None and not is_address(database):
-        yield assignment("database", value=_relative(Path(database), folder))
+        yield _assignment("database", value=_relative(Path(database), folder))
     elif database is not None:
-        yield assignment("database", value=without_password(database)) + "  # a password goes in PGPASSWORD or .pgpass"
+        yield _assignment("database", value=without_password(database)) + "  # a password goes in PGPASSWORD or .pgpass"
 
 
-def _top(inputs: Inputs, hints: Hints, sources: Mapping[str, object], rows: str | None, folder: Path) -> Iterator[str]:
-    target = hints.target
+def _question(inputs: Inputs, schema: Schema, target: str | None) -> Iterator[str]:
+    """Yield the lines that say what is predicted, and when."""
     if log := inputs.log:
-        pace = pace_of(inputs.database.time_column(log))
-        yield assignment("log", value=log.name)
-        yield assignment("every", value=pace.every) + "  # when predictions are made"
-        target = target or example_target(log, pace)
-    else:
-        file = sources[str(rows)]
-        yield assignment("rows", value=_relative(file, folder) if isinstance(file, Path) else rows)
-        if inputs.time is not None:
-            yield assignment("time", value=inputs.time)
-    yield '# target = "..."' if target is None else assignment("target", value=target)
+        horizon, _ = _example_lengths(inputs.database, log)
+        target = target or f"{short_name(log)}.next({literal(horizon)}).count() > 0"
+        every = usual_step([Duration.parse(horizon)])
+        # The user's target may read a table that the draft leaves for the user to declare.
+        with suppress(PlainfeatError):
+            node = read_feature(target, list(map(declaration_of, schema.tables)), declaration_of(log)).node
+            every = usual_step([window.length for window in Question(node).windows])
+        yield _assignment("log", value=log.name)
+        yield _assignment("every", value=every) + "  # when predictions are made"
+    elif inputs.time is not None:
+        yield _assignment("time", value=inputs.time)
+    yield '# target = "..."' if target is None else _assignment("target", value=target)
     if inputs.time is not None:
         yield '# horizon = "1mo"  # how far past the prediction time a target column looks'
         yield '# label_delay = "30d"  # how much longer it takes until its value is settled'
@@ -139,17 +165,18 @@ def _top(inputs: Inputs, hints: Hints, sources: Mapping[str, object], rows: str 
 
 
 def _table(name: str, source: object, inputs: Inputs, schema: Schema, folder: Path) -> Iterator[str]:
+    """Yield the lines of one table's section. They are comments if the user has to complete the declaration."""
     head, table = [f"[{dotted_key('tables', name)}]"], inputs.database.sources.as_given(name)
     if isinstance(source, Path):
-        head.append(assignment("file", value=_relative(source, folder)))
+        head.append(_assignment("file", value=_relative(source, folder)))
     if (spec := schema.declarations.get(name)) is not None:
         yield from head
-        for key, value in _stated(spec).items():
+        for key, value in _table_keys(spec).items():
             if value is not None:
-                yield assignment(key, value=value[0] if isinstance(value, tuple) and len(value) == 1 else value)
+                yield _assignment(key, value=value[0] if isinstance(value, tuple) and len(value) == 1 else value)
         for link in spec.links:
             to = link.lookup.name if len(link.columns) == 1 else {"to": link.lookup.name, "by": link.columns}
-            yield assignment("links", link.columns[0], value=to)
+            yield _assignment("links", link.columns[0], value=to)
         own = {name: column for name, column in spec.columns if name not in spec.inherited}
         yield from _columns(_with_types(table, own), "columns")
     elif any(name == each.name for spec in schema.tables for each in (spec, *spec.linked(), *spec.ancestors())):
@@ -157,14 +184,16 @@ def _table(name: str, source: object, inputs: Inputs, schema: Schema, folder: Pa
         yield from head if isinstance(source, Path) else ()
     else:
         days = (day for day in time_columns(table, {}) if schema.rows.has(day) and table.time(day).is_unique().all())
-        unsettled = [assignment("key", value=day)] if (day := next(days, None)) else ['key = "..."', 'time = "..."']
+        unsettled = [_assignment("key", value=day)] if (day := next(days, None)) else ['key = "..."', 'time = "..."']
         yield from (f"# {line}" for line in [*head, *unsettled])
 
 
-def _stated(spec: TableSpec) -> dict[str, object]:
+def _table_keys(spec: TableSpec) -> dict[str, object]:
+    """Return the keys that declare the table in a project file. A key whose value is None is not written."""
     parent = spec.parent if spec.parent and not spec.parent.is_lookup else None
     key, on = (parent.columns, parent.ids) if parent else (spec.key, spec.on)
-    stated = {"type": spec.role, "parent": parent and parent.table.name, "key": key, "on": None if on == key else on}
+    parent_name = parent.table.name if parent else None
+    stated = {"type": spec.role, "parent": parent_name, "key": key, "on": None if on == key else on}
     if parent and not parent.has_own_time:
         return dict(stated)
     via = spec.parent.columns if spec.parent and spec.parent.is_lookup else None
@@ -173,7 +202,7 @@ def _stated(spec: TableSpec) -> dict[str, object]:
 
 
 def _with_types(table: Table, declared: Mapping[str, Column], but: str | None = None) -> dict[str, Column]:
-    """With what `compute` would not see by itself: which times are dates, and which numbers are times."""
+    """Return the column declarations, with two facts that `compute` does not infer: dates, and times as numbers."""
     columns = {name: column for name, column in declared.items() if table.has(name)}
     for name in (name for name in time_columns(table, declared) if name != but):
         column = columns.get(name, UNDECLARED)
@@ -187,14 +216,83 @@ def _with_types(table: Table, declared: Mapping[str, Column], but: str | None = 
 def _columns(columns: Mapping[str, Column], *keys: str) -> Iterator[str]:
     for name, column in columns.items():
         why = "  # no time of day, so known once its day has ended" if column.kind == "date" else ""
-        yield assignment(*keys, name, value=column.stated()) + why
+        yield _assignment(*keys, name, value=column.stated()) + why
 
 
 def _relative(file: Path, folder: Path) -> str:
-    """The path from `folder`, unless the two have only the root in common."""
+    """Return the path of `file` relative to `folder`, or its absolute path if they share only the root."""
     if address := address_of(file):
         return without_secrets(address)
     whole = file.expanduser().absolute()
     located, start = whole.parent.resolve() / whole.name, folder.expanduser().resolve()
     are_near = located.parts[:2] == start.parts[:2]
     return Path(os.path.relpath(located, start) if are_near else located).as_posix()
+
+
+def _assignment(*keys: str, value: Any) -> str:
+    """Return the TOML line `key = value`. A formula goes in single quotes, so that its own quotes need no escapes."""
+    if isinstance(value, dict):
+        item: Any = tomlkit.inline_table()
+        item.update(value)
+    elif isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
+        item = tomlkit.string(value, literal=True)
+    else:
+        item = tomlkit.item(value)
+    return f"{dotted_key(*keys)} = {item.as_string()}"
+
+
+def _example_lengths(database: Database, log: TableSpec) -> tuple[str, str]:
+    """Return a horizon and a window that suit the span of the log."""
+    seconds = database.time_column(log).drop_nulls().dt.epoch("s").to_numpy()
+    days = (seconds.max() - seconds.min()) / DAY_SECONDS if len(seconds) else 0
+    return next(lengths for fewest_days, lengths in _EXAMPLE_LENGTHS.items() if days >= fewest_days)
+
+
+def _example_features(inputs: Inputs, schema: Schema) -> dict[str, str]:
+    """Return a few formulas on the user's own columns, each under a name that no column of the rows has."""
+    joined = [spec for spec in schema.declarations.values() if spec in schema.tables]
+    examples = [] if joined else list(islice(_row_examples(schema, inputs.target_column), MOST_NAMED))
+    for spec in joined:
+        examples += islice(_table_examples(spec, inputs.database), MOST_NAMED)
+    named: dict[str, str] = {}
+    for words, text in examples:
+        name = "_".join(name_words(words))
+        while name in named or schema.rows.has(name):
+            name += "_"
+        named[name] = text
+    return named
+
+
+def _row_examples(schema: Schema, target: str | None) -> Iterator[tuple[str, str]]:
+    amounts = _columns_of_kind(ADDITIVE_KINDS, schema.rows, schema.columns, [target])
+    if len(amounts) > 1:
+        yield f"{amounts[0]} per {amounts[1]}", f"col({literal(amounts[0])}).per(col({literal(amounts[1])}))"
+    for column in amounts[:1]:
+        yield f"has {column}", f"col({literal(column)}) > 0"
+    for column in _columns_of_kind(_USABLE_KINDS, schema.rows, schema.columns, [target])[:1]:
+        yield f"{column} is missing", f"col({literal(column)}).is_null()"
+    for column in _columns_of_kind(TIME_KINDS, schema.rows, schema.columns, [target])[:1]:
+        yield f"weekday of {column}", f"col({literal(column)}).weekday()"
+
+
+def _table_examples(spec: TableSpec, database: Database) -> Iterator[tuple[str, str]]:
+    name, table = short_name(spec), database.sources.as_given(spec.name)
+    keys = [*spec.key, *(column for link in spec.links for column in link.columns)]
+    if spec.time is None:
+        for column in _columns_of_kind(_USABLE_KINDS, table, dict(spec.columns), keys)[:1]:
+            yield f"{spec.name} {column}", f"{name}[{literal(column)}]"
+    elif spec.parent or spec.is_untimed:
+        yield f"number of {spec.name}", f"{name}.count()"
+    else:
+        _, window = _example_lengths(database, spec)
+        yield f"{spec.name} in {window}", f"{name}.last({literal(window)}).count()"
+        for column in _columns_of_kind(ADDITIVE_KINDS, table, dict(spec.columns), keys)[:1]:
+            yield f"{spec.name} {column} in {window}", f"{name}.last({literal(window)}).sum({literal(column)})"
+        yield f"days since {spec.name}", f'{name}.time_since_latest("days")'
+
+
+def _columns_of_kind(
+    kinds: Set[Kind], table: Table, columns: Mapping[str, Column], but: Sequence[str | None]
+) -> list[str]:
+    found = [name for name in table.names if name not in but and kind_of(table, name, columns) in kinds]
+    return [name for name in found if table.column(name, columns.get(name, UNDECLARED)).dtype != pl.Duration]

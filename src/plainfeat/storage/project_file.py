@@ -14,12 +14,13 @@ from plainfeat.definitions.builders.sources import Declaration, Events, Lookup, 
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.reader import read_feature
 from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.storage.file_text import read_bytes
 from plainfeat.storage.project_layout import (
     TIMING_KEYS,
     ColumnSection,
-    Layout,
-    Options,
+    ProjectFile,
     ProjectMistakeError,
+    ProjectOptions,
     RollupSection,
     TableSection,
     at_key,
@@ -30,14 +31,15 @@ from plainfeat.tables.formats.cloud import address_of
 from plainfeat.tables.formats.databases import may_be_a_file
 
 LARGEST_FILE_BYTES = 10_000_000
-_DECLARERS = {"events": Events, "versions": Versions, "lookup": Lookup}
+_TABLE_CLASSES = {"events": Events, "versions": Versions, "lookup": Lookup}
 
 
 @dataclass(frozen=True)
 class ProjectContents:
-    """`rows` is a file, a table of the `database`, or the declaration of the log that rows are made from.
+    """What a project file says, with its declarations and features parsed.
 
-    `tables` are files, and `columns` are those of the rows.
+    rows: a file, a table of the `database`, or the declaration of the log that rows are made from.
+    tables: the file of each table. columns: the declarations of the rows' columns.
     """
 
     rows: Path | History
@@ -45,30 +47,24 @@ class ProjectContents:
     schema: tuple[Declaration, ...] = ()
     columns: Mapping[str, Column] = field(default_factory=dict)
     features: Mapping[str, Feature] = field(default_factory=dict)
-    options: Options = field(default_factory=Options)
-    # Its address may hold a password.
+    options: ProjectOptions = field(default_factory=ProjectOptions)
+    # Not in the repr, because a database's address may hold a password.
     database: str | None = field(default=None, repr=False)
 
 
 def read_project(path: str | os.PathLike[str]) -> ProjectContents:
-    """No data is opened. Paths in the file start from its folder."""
+    """Read a project file without opening any data. Its paths are relative to the file's folder."""
     file = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
     content = _parsed(file)
     try:
-        return _contents(validated(Layout, content), file.parent)
+        return _contents(validated(ProjectFile, content), file.parent)
     except PlainfeatError as error:
         raise PlainfeatError(f"{file.name}: {error}") from None
 
 
 def _parsed(file: Path) -> dict[str, Any]:
     try:
-        if file.stat().st_size > LARGEST_FILE_BYTES:
-            raise PlainfeatError(
-                f"{file.name} is not a project file: those are under {LARGEST_FILE_BYTES // 10**6} MB."
-            )
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise PlainfeatError(f"Can't read the project file {file}: {error.strerror}.") from None
+        return tomllib.loads(read_bytes(file, "project file", LARGEST_FILE_BYTES).decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise PlainfeatError(f"{file.name} is not UTF-8 text, as TOML must be. Save it again as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
@@ -80,7 +76,7 @@ def _parsed(file: Path) -> dict[str, Any]:
         raise PlainfeatError(f"{file.name} is nested too deeply to be a project file.") from None
 
 
-def _contents(layout: Layout, folder: Path) -> ProjectContents:
+def _contents(layout: ProjectFile, folder: Path) -> ProjectContents:
     def located(given: str) -> Path:
         return Path(given) if address_of(given) else folder / os.path.expanduser(given)  # noqa: PTH111
 
@@ -94,10 +90,10 @@ def _contents(layout: Layout, folder: Path) -> ProjectContents:
         with at_key("where"):
             read_feature(layout.where, declared.values())
     with at_key("log"):
-        rows = located(str(layout.rows)) if layout.log is None else _timed(layout.log, declared, layout)
+        rows = located(str(layout.rows)) if layout.log is None else _table_with_time(layout.log, declared, layout)
     if layout.database and layout.rows and not may_be_a_file(layout.rows, folder):
         rows = Path(layout.rows)
-    options = layout.stated(*Options.model_fields)
+    options = layout.stated(*ProjectOptions.model_fields)
     if layout.text_model and located(layout.text_model).is_dir():
         options["text_model"] = str(located(layout.text_model))
     return ProjectContents(
@@ -106,15 +102,15 @@ def _contents(layout: Layout, folder: Path) -> ProjectContents:
         tuple(declared.values()),
         _columns(layout.columns),
         features,
-        Options(**options),
+        ProjectOptions(**options),
         layout.database and (layout.database if is_address(layout.database) else str(located(layout.database))),
     )
 
 
-def _declarations(layout: Layout) -> dict[str, Declaration]:
-    """The declared tables in the file's order, and then the rollups."""
+def _declarations(layout: ProjectFile) -> dict[str, Declaration]:
+    """Return the declared tables in the file's order, and then the rollups."""
     built: dict[str, Declaration] = {}
-    for name in _in_order_of_need(layout.tables):
+    for name in _in_dependency_order(layout.tables):
         with at_key("tables", name):
             built[name] = _declaration(name, layout.tables[name], built)
     declared = {name: built[name] for name in layout.tables if name in built}
@@ -122,12 +118,12 @@ def _declarations(layout: Layout) -> dict[str, Declaration]:
         with at_key("rollups", name):
             if name in layout.tables:
                 raise PlainfeatError("a table has this name already. Give the rollup another.")
-            declared[name] = _rollup(name, rollup, _timed(rollup.of, declared, layout), _lookups(declared))
+            declared[name] = _rollup(name, rollup, _table_with_time(rollup.of, declared, layout), _lookups(declared))
     return declared
 
 
-def _in_order_of_need(tables: Mapping[str, TableSection]) -> list[str]:
-    """The declared tables, each after its parent and the lookups that it links to."""
+def _in_dependency_order(tables: Mapping[str, TableSection]) -> list[str]:
+    """Return the names of the declared tables, each after its parent and the lookups that it links to."""
     lookups = [name for name, table in tables.items() if table.role == "lookup"]
     logs = [name for name, table in tables.items() if table.role == "events"]
     for name, table in tables.items():
@@ -158,7 +154,7 @@ def _declaration(name: str, table: TableSection, earlier: Mapping[str, Declarati
         stated["time"] = None
     if table.parent is not None:
         stated["parent"] = earlier[table.parent]
-    declared: Declaration = _DECLARERS[str(table.role)](
+    declared: Declaration = _TABLE_CLASSES[str(table.role)](
         name,
         key=table.key or None,
         **stated,
@@ -177,7 +173,7 @@ def _rollup(name: str, rollup: RollupSection, source: History, lookups: list[Dec
     return source.rollup(name, rollup.by, columns)
 
 
-def _timed(name: str, declared: Mapping[str, Declaration], layout: Layout) -> History:
+def _table_with_time(name: str, declared: Mapping[str, Declaration], layout: ProjectFile) -> History:
     timed = {each: table for each, table in declared.items() if isinstance(table, History)}
     if name in timed:
         return timed[name]
@@ -194,7 +190,7 @@ def _columns(sections: Mapping[str, ColumnSection], *keys: str) -> dict[str, Col
     columns = {}
     for name, section in sections.items():
         with at_key(*keys, "columns", name):
-            columns[name] = section.column()
+            columns[name] = Column(**section.stated(*ColumnSection.model_fields))
     return columns
 
 

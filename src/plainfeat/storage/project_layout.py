@@ -1,24 +1,32 @@
-"""The keys that a project file may hold, and the words for a mistake in one."""
+"""The keys that a project file may hold, as pydantic models, and the error messages for mistakes in them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, WrapValidator, model_validator
+import tomlkit
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    WrapValidator,
+    create_model,
+    model_validator,
+)
 
-from plainfeat.definitions.columns import Column
 from plainfeat.errors import PlainfeatError, check_choice, did_you_mean
 from plainfeat.models.question import SplitName
-from plainfeat.storage.toml_text import dotted_key
+from plainfeat.storage.file_text import shortened
+from plainfeat.storage.options import OPTION_SYNTAX, ValueType
 
 Role = Literal["events", "versions", "lookup"]
-_LONGEST_SHOWN = 60
 _MISPLACED = "belongs at the top of the file. Move it above the first [section]."
 
 
 def _expecting(words: str) -> WrapValidator:
-    """One complaint about a value, in place of one for each type that it could have had."""
+    """Return a validator that gives one plain error for a wrong value, where pydantic gives one for each type."""
 
     def check(value: object, validate: Callable[[object], object]) -> object:
         try:
@@ -34,7 +42,7 @@ def _listed(value: object) -> object:
 
 
 def _role(value: object) -> object:
-    check_choice("a type of table", value, ("events", "versions", "lookup"))
+    check_choice("a type of table", value, get_args(Role))
     return value
 
 
@@ -42,9 +50,19 @@ Text = Annotated[str, _expecting("text in quotes")]
 Length = Annotated[str | int, _expecting('a length of time such as "30d", or a whole number of time units')]
 Moment = Annotated[str | datetime | date | int, _expecting("a column of the rows, or a date")]
 Flag = Annotated[bool, _expecting("true or false, without quotes")]
-WholeNumber = Annotated[int, _expecting("a whole number, without quotes")]
 Names = Annotated[list[str], BeforeValidator(_listed), _expecting("a name in quotes, or a list of them")]
-Direction = Annotated[Literal[1, -1, 0, "increasing", "decreasing"], _expecting("1 (rises) or -1 (falls)")]
+_OPTION_TYPES: dict[ValueType, Any] = {
+    "text": Text,
+    "names": Names,
+    "length": Length,
+    "integer": Annotated[int, _expecting("a whole number, without quotes")],
+    "boolean": Flag,
+    "class": Annotated[bool | int | float | str, _expecting("one of the target's two values")],
+    "holdout": Annotated[float | str | datetime | date, _expecting("a share such as 0.2, a date or a column")],
+    "split": Annotated[SplitName, _expecting('"time" or "random"')],
+    "signs": dict[str, Annotated[Literal[1, -1, 0, "increasing", "decreasing"], _expecting("1 (rises) or -1 (falls)")]],
+    "phrases": Annotated[bool | str | list[str], _expecting("true, or a list of phrases")],
+}
 
 
 class _Section(BaseModel):
@@ -55,13 +73,13 @@ class _Section(BaseModel):
     def _has_only_known_keys(cls, given: object) -> object:
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
-                if key in Layout.model_fields and not issubclass(cls, Options):
+                if key in ProjectFile.model_fields and not issubclass(cls, ProjectOptions):
                     raise PlainfeatError(f'"{key}" {_MISPLACED}')
                 raise PlainfeatError(f'there is no key "{key}". {did_you_mean(key, cls.model_fields)}')
         return given
 
     def stated(self, *keys: str) -> dict[str, Any]:
-        """Those of these keys that the file gives, so that the Python call's defaults hold for the rest."""
+        """Return the values that the file gives for these keys, so that Python's defaults apply to the others."""
         return {key: value for key in keys if (value := getattr(self, key)) is not None}
 
 
@@ -79,19 +97,16 @@ class ColumnSection(_Section):
     zone: Text | None = None
     format: Text | None = None
 
-    def column(self) -> Column:
-        return Column(**self.stated(*ColumnSection.model_fields))
-
 
 class LinkSection(_Section):
-    """Written as the lookup's name, or with `by` where the key has several columns."""
+    """A link to a lookup. The lookup's name alone is enough, unless its key has several columns (`by`)."""
 
     to: Text
     by: Names | None = None
 
 
 class FeatureSection(_Section):
-    """Written as the definition alone, or with wording of the user's own."""
+    """A feature. Its definition alone is enough, unless the user gives a sentence or a unit."""
 
     definition: Text
     sentence: Text | None = None
@@ -99,6 +114,7 @@ class FeatureSection(_Section):
 
 
 def _short_for(key: str) -> BeforeValidator:
+    """Return a validator that reads a bare value as a section with only this key."""
     return BeforeValidator(lambda given: given if isinstance(given, dict) else {key: given})
 
 
@@ -116,7 +132,7 @@ TIMING_KEYS = (
 
 
 class TableSection(_Section):
-    """With nothing but `file`, the declaration is left to be inferred. With no `file`, it is the database's table."""
+    """A table. With only a `file`, its declaration is inferred. With no `file`, it is a table of the database."""
 
     file: Text | None = None
     type: Annotated[Role, BeforeValidator(_role)] | None = None
@@ -142,6 +158,7 @@ class TableSection(_Section):
 
     @property
     def role(self) -> Role | None:
+        """The type of the table, or None if its declaration is to be inferred."""
         if self.model_fields_set <= {"file"}:
             return None
         return self.type or ("lookup" if self.time is None and self.parent is None else "events")
@@ -169,40 +186,18 @@ class RollupSection(_Section):
     columns: dict[str, Text] = {}
 
 
-class Options(_Section):
-    """The arguments of `discover` that are plain values. None leaves its default."""
+_option_fields: dict[str, Any] = {
+    name: (_OPTION_TYPES[syntax.value_type] | None, None) for name, syntax in OPTION_SYNTAX.items()
+}
+
+
+class ProjectOptions(create_model("Options", __base__=_Section, **_option_fields)):  # type: ignore[misc]
+    """The target, and a key for each option of `discover`. None means that the file does not give the key."""
 
     target: Text | None = None
-    time: Text | None = None
-    every: Length | None = None
-    where: Text | None = None
-    population: Text | None = None
-    horizon: Length | None = None
-    max_features: WholeNumber | None = None
-    include: Names | None = None
-    candidates: Names | None = None
-    exclude: Names | None = None
-    protected: Names | None = None
-    task: Text | None = None
-    positive: Annotated[bool | int | float | str, _expecting("one of the target's two values")] | None = None
-    metric: Text | None = None
-    weight: Text | None = None
-    exposure: Text | None = None
-    test: Annotated[float | str | datetime | date, _expecting("a share such as 0.2, a date or a column")] | None = None
-    split: Annotated[SplitName, _expecting('"time" or "random"')] | None = None
-    entity: Names | None = None
-    label_delay: Length | None = None
-    monotone: dict[str, Direction] | None = None
-    refit: Flag | None = None
-    check: Flag | None = None
-    seed: WholeNumber | None = None
-    meaning: Annotated[bool | str | list[str], _expecting("true, or a list of phrases")] | None = None
-    text_model: Text | None = None
-    holidays: Text | None = None
-    time_unit: Text | None = None
 
 
-class Layout(Options):
+class ProjectFile(ProjectOptions, _Section):
     """A whole project file."""
 
     rows: Text | None = None
@@ -244,18 +239,18 @@ def validated(section: type[Section], content: Mapping[str, object]) -> Section:
 
 
 class ProjectMistakeError(PlainfeatError):
-    """A refusal that starts with the key that caused it."""
+    """An error whose message starts with the key that caused it."""
 
     def __init__(self, keys: Sequence[str], problem: str) -> None:
         # A key added at the end of a file lands in its last section, which is often the features.
-        is_stray = len(keys) > 1 and keys[0] == "features" and keys[1] in Options.model_fields
+        is_stray = len(keys) > 1 and keys[0] == "features" and keys[1] in ProjectOptions.model_fields
         hint = f' As an option, "{keys[1]}" {_MISPLACED}' if is_stray else ""
         super().__init__(f"{dotted_key(*keys)}: {problem}{hint}" if keys else problem)
 
 
 @contextmanager
 def at_key(*keys: str) -> Iterator[None]:
-    """Blame a refusal on this key, unless a closer one has the blame."""
+    """Put this key before the message of any error in the block, unless the error already names its key."""
     try:
         yield
     except ProjectMistakeError:
@@ -264,6 +259,10 @@ def at_key(*keys: str) -> Iterator[None]:
         raise ProjectMistakeError(keys, str(error)) from None
 
 
+def dotted_key(*keys: str) -> str:
+    """Return the path to a nested key as TOML spells it, such as `tables."my orders".time`."""
+    return tomlkit.key(keys).as_string()
+
+
 def _shown(value: object) -> str:
-    text = str(value) if isinstance(value, date) else repr(value)
-    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
+    return shortened(str(value) if isinstance(value, date) else repr(value))

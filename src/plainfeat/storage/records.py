@@ -1,7 +1,7 @@
-"""The saved files' own records: their names and keys, which the code's classes don't decide.
+"""Maps the JSON objects (records) of a saved file to classes, so that renaming a class does not change the format.
 
-Each record is read into one class. A key is read into the attribute of the same name, or into the one after its colon.
-So after renaming the attribute `fresh` to `holdout`, write "fresh:holdout" here, and the format stays as it is.
+An entry of `RECORDS` gives the name of a record and its keys. A key is read into the attribute of the same name, or
+into the attribute after its colon. So after renaming the attribute `fresh` to `holdout`, write "fresh:holdout".
 """
 
 from collections.abc import Callable, Mapping
@@ -113,14 +113,14 @@ RECORDS: dict[type, str] = {
 }
 
 
-class Names(NamedTuple):
-    """What the text of a file may refer to: its tables, and the unit of its clock where time is a number."""
+class ParsingContext(NamedTuple):
+    """What is needed to parse the formulas and durations of a file: its tables, and the unit of any numeric time."""
 
     tables: list[Declaration]
     time_unit: str | None
 
 
-def _text(read: Callable[[str, Names], object]) -> Any:
+def _text(read: Callable[[str, ParsingContext], object]) -> Any:
     return Annotated[str, AfterValidator(lambda text, info: read(text, info.context))]
 
 
@@ -132,13 +132,13 @@ _AS_TEXT = {
 
 
 def _layout(kind: type) -> tuple[str, dict[str, str]]:
-    """The record's name, and the attribute for each key. A class of this package is a record as it stands."""
+    """Return the record's name, and the attribute for each key. A class outside `RECORDS` uses its own names."""
     name, *own = RECORDS.get(kind, "").split() or (kind.__name__, *(field.name for field in fields(kind)))
     return name.strip("_:"), {key.partition(":")[0]: key.rpartition(":")[2] for key in own}
 
 
 def saved_type(hint: Any) -> Any:
-    """The type by which pydantic checks parsed JSON, and makes a value of type `hint` from it."""
+    """Return the type with which pydantic validates parsed JSON and converts it to the type `hint`."""
     if isinstance(hint, type) and is_dataclass(hint):
         return _AS_TEXT.get(hint) or _record(hint)
     origin, parts = get_origin(hint), tuple(map(saved_type, get_args(hint)))
@@ -161,7 +161,7 @@ def _record(kind: Any) -> Any:
 
 
 def as_content(value: Any, printer: Printer) -> Any:
-    """What is written as JSON for a value."""
+    """Return the value as plain dictionaries, lists and scalars, ready to be written as JSON."""
     if isinstance(value, Node):
         return printer.node(value)
     if isinstance(value, TableSpec):

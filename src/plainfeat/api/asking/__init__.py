@@ -1,1 +1,1 @@
-"""From a user's arguments to the problem that a search takes."""
+"""Validates the arguments of `discover` and related functions, and turns them into the inputs of a search."""

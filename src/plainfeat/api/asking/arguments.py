@@ -1,4 +1,4 @@
-"""Checks what a user passes to `discover` and its kin, and turns it into the search's own values."""
+"""Validates single arguments of `discover` and related functions, and converts each to its internal type."""
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,14 +20,14 @@ from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.models.question import FRESH_SHARE, Question
 from plainfeat.progress import Progress, silently
 from plainfeat.search.candidates import name_for
+from plainfeat.storage.options import Features as Features
 from plainfeat.tables.table import Table
 
-# A mapping from names, or a list of features and names of columns.
-Features = Mapping[str, Feature | str] | Sequence[Feature | str]
 _DIRECTIONS = {1: 1, -1: -1, 0: 0, "increasing": 1, "decreasing": -1}
 
 
 def named_nodes(features: Features | None, what: str) -> dict[str, Node]:
+    """Return each feature's definition by name, making up names for a list. `what` names the argument in errors."""
     if isinstance(single := as_name(features), str | Feature):
         features = [single]
     if not isinstance(features, Mapping | Sequence | None):
@@ -42,6 +42,7 @@ def named_nodes(features: Features | None, what: str) -> dict[str, Node]:
 
 
 def names(given: str | Iterable[str] | None, what: str) -> tuple[str, ...]:
+    """Return one name, several names or None as a tuple. `what` names the argument in errors."""
     if isinstance(given, str) or not isinstance(given, Iterable | None):
         return checked_names(given, what)
     return tuple(checked_text(name, f"A name in {what}") for name in (() if given is None else given))
@@ -57,13 +58,8 @@ def declarations(schema: Iterable[Declaration] | Declaration | None) -> list[Dec
     return listed
 
 
-def is_array(given: object) -> bool:
-    """Whether a target or a weight is one value for each row, and not the name of a column or a formula."""
-    return not isinstance(given, str | Feature | None)
-
-
 def members(given: object, log: TableSpec, schema: Iterable[Declaration] = ()) -> Lookup | None:
-    """The lookup that `population` is or names. One that is not declared has the log's key."""
+    """Return the `population` argument as a lookup. A name that is not in `schema` is declared with the log's key."""
     if given is None:
         return None
     if isinstance(given, str) and log.on:
@@ -77,7 +73,7 @@ def members(given: object, log: TableSpec, schema: Iterable[Declaration] = ()) -
 
 
 def check_given_again(question: Question, target: object, options: Mapping[str, Any]) -> None:
-    """For a new fit: no column stands for what came as an array, even if it has the name that the array got."""
+    """Refuse a refit that lacks a target or weights that were first given as an array. No column is used instead."""
     if "target" in question.unnamed and target is None:
         raise PlainfeatError("This model's target was given as an array. Give it again for these rows, as target=.")
     if "weight" in question.unnamed and "weight" not in options:
@@ -88,8 +84,8 @@ def check_given_again(question: Question, target: object, options: Mapping[str, 
 
 
 def with_values(rows: Table, given: object, name: str) -> tuple[Table, str]:
-    """The rows with an array as one more column, matched by position, and the name that it got."""
-    given = _in_order_of(rows, given, name)
+    """Return the rows with an array as a new column, and that column's name, which is made unique."""
+    given = _aligned_by_index(rows, given, name)
     series = given if isinstance(given, pl.Series) else None
     if series is None:
         array = np.asarray(given)
@@ -105,15 +101,15 @@ def with_values(rows: Table, given: object, name: str) -> tuple[Table, str]:
     return rows.with_columns({name: series}), name
 
 
-def _in_order_of(rows: Table, given: Any, name: str) -> object:
-    """Beside pandas rows, a Series with their labels in another order is matched by label, as in pandas."""
+def _aligned_by_index(rows: Table, given: Any, name: str) -> object:
+    """Return a pandas Series reordered to match the index of pandas rows. Any other array is matched by position."""
     pandas = sys.modules.get("pandas")
     if pandas is None or not isinstance(given, pandas.Series | pandas.DataFrame) or len(given) != rows.height:
         return given
-    shell = rows.give_back(pl.DataFrame({name: np.zeros(rows.height, bool)}))
-    if not isinstance(shell, pandas.DataFrame) or given.index.equals(index := shell.index):
+    frame = rows.give_back(pl.DataFrame({name: np.zeros(rows.height, bool)}))
+    if not isinstance(frame, pandas.DataFrame) or given.index.equals(index := frame.index):
         return given
-    # A Series that was made from an array only counts from 0, which says nothing about the rows.
+    # A default RangeIndex says nothing about the rows, so such a Series is matched by position.
     has_same_labels = given.index.isin(index).all() and index.isin(given.index).all()
     if not has_same_labels and given.index.equals(pandas.RangeIndex(rows.height)):
         return given
@@ -123,13 +119,6 @@ def _in_order_of(rows: Table, given: Any, name: str) -> object:
             f"or pass {name}.to_numpy() to match by position."
         )
     return given.reindex(index)
-
-
-def formula(given: object, what: str) -> Node | str:
-    """A feature or its text."""
-    if not isinstance(given, str | Feature):
-        raise PlainfeatError(f'{what} is a formula such as visits.next("1mo").count(); got {type(given).__name__}.')
-    return given if isinstance(given, str) else given.node
 
 
 def whole_number(given: object, what: str, lowest: int = 0) -> int:
@@ -147,6 +136,7 @@ def progress_of(given: Any) -> Progress:
 
 
 def fresh_part(test: object) -> float | str:
+    """Return the `test` argument as the holdout's share of the rows, or as text: a time or a column's name."""
     if test is None or test is True:
         return FRESH_SHARE
     test = as_scalar(test) if isinstance(test, np.datetime64) else test
@@ -161,6 +151,7 @@ def fresh_part(test: object) -> float | str:
 
 
 def directions(monotone: Mapping[str, Any] | None) -> dict[str, int]:
+    """Return the `monotone` argument with each direction as 1, -1 or 0."""
     if not isinstance(monotone, Mapping | None) or any(
         not isinstance(way, int | str) or way not in _DIRECTIONS for way in (monotone or {}).values()
     ):
@@ -171,7 +162,7 @@ def directions(monotone: Mapping[str, Any] | None) -> dict[str, int]:
 
 
 def check_known_names(given: Iterable[str], what: str, known: Iterable[str], tables: Database) -> None:
-    """A misspelt name in `exclude` would silently let a column in. A table that can't be read has no columns."""
+    """Refuse a name that is not `known` and is in no table. A misspelt name in `exclude` would exclude nothing."""
     names, qualified = [*known, *tables.sources.names], set()
     for table in tables.sources.names if set(given) - set(names) else ():
         with suppress(PlainfeatError):

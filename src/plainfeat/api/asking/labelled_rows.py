@@ -1,4 +1,4 @@
-"""New labelled rows, for judging a fitted model."""
+"""Reads new labelled rows, to evaluate a fitted model on them."""
 
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,7 @@ from plainfeat.models.question import Question
 
 
 def problem_for(batch: Batch, features: FeatureSet, question: Question, task: Task, target: Any) -> Problem:
-    """New labelled rows, read as a fitted model reads them. A weight, entity or closing date may be lacking."""
+    """Label new rows as a model's training rows were. They may lack the weight, entity and closing date columns."""
     rows = batch.rows
     batch.database.sources.declare(tables_in(question.target))
     if target is None and "target" in question.unnamed:
@@ -27,7 +27,7 @@ def problem_for(batch: Batch, features: FeatureSet, question: Question, task: Ta
     if (target := as_name(target)) is not None:
         if not isinstance(target, str | Feature):
             rows, target = arguments.with_values(rows, target, "target")
-        # Another column of labels has the same codes for no value.
+        # Another target column is assumed to use the same codes for missing values as the original one.
         declared = question.target.declared if isinstance(question.target, Col) else UNDECLARED
         question = replace(question, target=Col(target, declared) if isinstance(target, str) else target.node)
     question = replace(

@@ -1,4 +1,4 @@
-"""The values of a column that the user names, for each row: from the rows, or from a table as it stood then."""
+"""Finds a column that the user names, in the rows or in a table, to break results down by its values."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from plainfeat.models.bases import Indices
 
 
 def column_node(name: str, problem: Problem, tables: Sequence[TableSpec]) -> Node | None:
-    """`name` is "column" or "table.column". Of a table with times, it is the latest record's value."""
+    """Return a formula for "column" or "table.column", or None. In a table with times, it gives the latest value."""
     if problem.rows.has(name):
         return Col(name, problem.columns.get(name, UNDECLARED))
     given = problem.database.sources.names
@@ -32,6 +32,6 @@ def column_node(name: str, problem: Problem, tables: Sequence[TableSpec]) -> Nod
 
 
 def values_to_segment(node: Node, problem: Problem, rows: Indices) -> pl.Series:
-    """Numbers that are declared to be labels are not cut into bands."""
+    """Return the formula's values. Numbers that are declared as categories become text, so that they are not binned."""
     (values,) = problem.batch(rows).values([node])
     return as_text(values) if isinstance(node, Col) and node.declared.kind in LABEL_KINDS else values

@@ -1,4 +1,4 @@
-"""Keeps protected columns, and all that is reached through them, out of every feature."""
+"""Keeps protected columns, and the tables that are joined by them, out of every feature."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -8,7 +8,7 @@ from plainfeat.inference.columns.profiles import reads_excluded
 
 
 def joined_by(protected: Collection[str], tables: Iterable[TableSpec]) -> set[str]:
-    """The tables that a protected column leads to. Facts by postcode tell the postcode."""
+    """Return the names of the tables that are joined by a protected column, because their values would reveal it."""
     names = set()
     for spec in tables:
         if any(name in protected for name in spec.on):

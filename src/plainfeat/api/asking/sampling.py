@@ -1,51 +1,94 @@
-"""Brings a search's inputs into memory: all of them if they fit, and else a sample of their entities."""
+"""The first steps of reading the data: fetch the tables that are needed, and sample them if they exceed the memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from plainfeat.api.progress import progress_bar
 from plainfeat.backends.partitions.budget import VARIABLE, sample_bytes
 from plainfeat.backends.partitions.scans import is_in_memory, is_on_spark
 from plainfeat.backends.partitions.sizes import could_exceed
-from plainfeat.definitions.nodes import Node, TableSpec
+from plainfeat.definitions.nodes import Node, TableSpec, tables_in
 from plainfeat.definitions.wording.words import listed
 from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.inputs import Inputs
 from plainfeat.inference.schema.reading import link_tables
 from plainfeat.kernels.arrays import Integers
+from plainfeat.progress import Progress
+from plainfeat.tables.formats.databases import fetch_whole, unread_among, within_reach
 from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
     from plainfeat.backends.partitions.sampling import Outside
 
 
+def fetch_tables(inputs: Inputs) -> Inputs:
+    """Fetch the tables that may be read, and return the inputs with each listed as declared, undeclared or unread."""
+    sources = inputs.database.sources
+    tables = {name: sources.source(name) for name in sources.names}
+    in_formulas = [table for node in _formulas(inputs) for table in tables_in(node)]
+    specs = _with_new_names(inputs.declared, [table for table in in_formulas if not table.rollup])
+    sources.declare(specs)
+    ancestors = [ancestor for spec in specs for ancestor in spec.stored.ancestors()]
+    taken = {spec.name for table in (*specs, *ancestors) for spec in (table, *table.linked())}
+    taken |= {name for name, given in tables.items() if isinstance(inputs.rows, Table) and given is inputs.rows.source}
+    # A parent with no time only gives its children their entity. Features read it only if the user declares it too.
+    specs = _with_new_names(specs, [spec for spec in ancestors if spec.role == "events" and not spec.is_untimed])
+    fetch_whole(map(tables.get, [*(table.name for table in in_formulas), *taken]))
+    others = []
+    if inputs.is_searched or isinstance(inputs.target, str):
+        others = [name for name in within_reach(tables, taken) if name not in (*taken, *inputs.excluded)]
+    unread = unread_among({name: tables[name] for name in others})
+    # Sorted, so that the order in which the user gave the tables does not decide ties in the search.
+    undeclared = sorted((name for name in others if name not in unread), key=str)
+    return replace(inputs, declared=specs, undeclared=tuple(undeclared), unread=unread)
+
+
+def _formulas(inputs: Inputs) -> list[Node]:
+    return [node for node in (*inputs.features, inputs.target, inputs.where) if isinstance(node, Node)]
+
+
+def _with_new_names(declared: Sequence[TableSpec], others: Sequence[TableSpec]) -> tuple[TableSpec, ...]:
+    """Return the distinct `declared` tables, and then the first of `others` for each name that is not among them."""
+    names = {spec.name for spec in declared}
+    extra = {spec.name: spec for spec in reversed(others) if spec.name not in names}
+    return tuple(dict.fromkeys([*declared, *reversed(extra.values())]))
+
+
 def in_memory(
-    inputs: Inputs, tables: Mapping[str, Any], arrays: Mapping[str, Any], seed: int
+    inputs: Inputs,
+    tables: Mapping[str, Any],
+    arrays: dict[str, Any],
+    seed: int,
+    progress_bar: Callable[[str], AbstractContextManager[Progress]],
 ) -> tuple[Inputs, dict[str, Any]]:
-    """`arrays` have a value for each row, and come back with those of the rows that were kept."""
+    """Return the inputs unchanged if they fit in memory, and otherwise for a random sample of entities.
+
+    arrays: the target or weights, with a value for each row. They are returned for the sampled rows.
+    """
     database, supplied = inputs.database, inputs.rows if isinstance(inputs.rows, Table) else None
-    stored = [each for spec in inputs.declared for each in _with_relatives(spec.stored)]
+    stored = [spec.stored for spec in inputs.declared]
+    stored = [each for spec in stored for each in (spec, *spec.linked(), *spec.ancestors())]
     names = dict.fromkeys([*(spec.name for spec in stored), *inputs.undeclared])
     given = [table for table in (supplied, *map(database.table, names)) if table and not is_in_memory(table)]
     has_spark = any(map(is_on_spark, given))
     if not has_spark and not could_exceed(given, sample_bytes()):
-        return inputs, dict(arrays)
+        return inputs, arrays
 
     from plainfeat.backends.partitions.sampling import Outside, Sampler
 
-    formulas = [node for node in (*inputs.features, inputs.target, inputs.where) if isinstance(node, Node)]
+    formulas = _formulas(inputs)
     reads_any_column = inputs.is_searched or isinstance(inputs.target, str) or isinstance(inputs.where, str)
     definitions = None if reads_any_column else [*formulas, *inputs.declared]
     outside = {table: Outside.of(table, None if table is supplied else definitions) for table in given}
     if not has_spark and sum(each.size for each in outside.values()) <= sample_bytes():
-        return inputs, dict(arrays)
+        return inputs, arrays
 
-    inferred = _from_first_records(inputs, list(names), outside)
+    inferred = _inferred_tables(inputs, list(names), outside)
     database.sources.declare(inferred)
     for spec in (spec for spec in inferred if spec.parent or spec.is_untimed):
         if not is_in_memory(table := database.table(spec.name)):
@@ -53,7 +96,7 @@ def in_memory(
     stored += [each for spec in inferred for each in (spec, *spec.linked())]
     log = inputs.log and inputs.log.stored
     population = supplied or database.table(log.name if log else "")
-    # The entities of the largest log are the ones whose records have to be whole.
+    # By default the sample is of the largest log's entities, so that each keeps all its records in that log.
     logs = [spec for spec in stored if spec.time is not None and not spec.is_untimed]
     largest = max(logs, key=lambda spec: database.table(spec.name).height, default=None)
     entity = inputs.named_entity or (largest.on if largest else ())
@@ -77,12 +120,8 @@ def in_memory(
     return sampled, {what: _kept(values, what, population.height, sample.places) for what, values in arrays.items()}
 
 
-def _with_relatives(spec: TableSpec) -> list[TableSpec]:
-    return [spec, *spec.linked(), *spec.ancestors()]
-
-
-def _from_first_records(inputs: Inputs, names: Sequence[str], outside: Mapping[Table, "Outside"]) -> list[TableSpec]:
-    """The declarations that the undeclared tables suggest, which say how to sample them."""
+def _inferred_tables(inputs: Inputs, names: Sequence[str], outside: Mapping[Table, "Outside"]) -> list[TableSpec]:
+    """Infer the undeclared tables' keys from their first records, in order to sample the tables by those keys."""
     if not inputs.undeclared:
         return []
     heads: dict[object, Table] = {table: each.head() for table, each in outside.items()}
@@ -94,6 +133,7 @@ def _from_first_records(inputs: Inputs, names: Sequence[str], outside: Mapping[T
 
 
 def _kept(given: Any, what: str, all_rows: int, places: Integers | None) -> Any:
+    """Return the values of an array at the positions of the sampled rows."""
     if places is None:
         raise PlainfeatError(f"Rows on Spark have no order to match {what} by. Name a column of theirs.")
     values = given if isinstance(given, pl.Series) else np.asarray(given)

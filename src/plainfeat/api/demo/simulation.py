@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from plainfeat.definitions.durations import DAY_SECONDS
+from plainfeat.errors import PlainfeatError
+from plainfeat.tables.formats.writing import write_atomically
 
 USD_PER_VISIT = 5.0
 BASE_USD = 30.0
@@ -62,7 +66,7 @@ refunded = 'refunds.last("90d").sum("amount")'
 _CUSTOMERS = 400
 _FIRST_MONTH = date(2024, 1, 1)
 _MONTHS = 15
-# Months of history before the first prediction, so that longer windows have something to see.
+# Months of history before the first prediction, so that longer windows have records.
 _LEAD_MONTHS = 3
 
 Numbers = NDArray[np.int64]
@@ -79,6 +83,26 @@ class Simulation:
     refunds: pl.DataFrame
 
 
+def write_demo(folder: Path, seed: int = 0) -> Path:
+    """Write the simulated tables and their project file, and return its path. Never replace a file that differs."""
+    project_file = folder / "plainfeat.toml"
+    contents = {folder / f"{name}.csv": table.write_csv().encode() for name, table in vars(simulate(seed)).items()}
+    contents[project_file] = PROJECT.encode()
+    for path, content in contents.items():
+        if path.exists() and not _has_content(path, content):
+            raise PlainfeatError(f"{path} is not as the demo writes it, and would be lost. Choose another folder.")
+    for path, content in contents.items():
+        write_atomically(path, partial(Path.write_bytes, data=content))
+    return project_file
+
+
+def _has_content(path: Path, content: bytes) -> bool:
+    try:
+        return path.stat().st_size == len(content) and path.read_bytes() == content
+    except OSError:
+        return False
+
+
 def simulate(seed: int = 0) -> Simulation:
     random = np.random.default_rng(seed)
     visits, plans = _visits(random), _plans(random)
@@ -93,7 +117,7 @@ def simulate(seed: int = 0) -> Simulation:
 
 
 def _visits(random: np.random.Generator) -> pl.DataFrame:
-    # A habit for each customer, and a mood for each month, so that last month isn't just any month.
+    # The rate of visits varies by customer and by month, so no other window can stand in for the previous month.
     expected = random.gamma(4, 1.1, (_CUSTOMERS, 1)) * random.gamma(5, 0.2, (_CUSTOMERS, _MONTHS))
     customer, month = np.divmod(np.repeat(np.arange(expected.size), random.poisson(expected).ravel()), _MONTHS)
     is_cancelled = random.random(len(customer)) < random.beta(2, 8, _CUSTOMERS)[customer]
@@ -122,7 +146,7 @@ def _plans(random: np.random.Generator) -> pl.DataFrame:
 
 
 def _spend(random: np.random.Generator, visits: pl.DataFrame, plans: pl.DataFrame) -> pl.DataFrame:
-    """The rule is worked out here without plainfeat's engine, so finding it again checks the engine too."""
+    """Return the rows and their spend. The rule is computed without plainfeat's engine, so it also tests the engine."""
     last_month = (
         visits.filter(pl.col("status") == "completed")
         .group_by("customer", at=pl.col("visited_at").dt.truncate("1mo").dt.offset_by("1mo"))
@@ -148,7 +172,7 @@ def _spend(random: np.random.Generator, visits: pl.DataFrame, plans: pl.DataFram
 
 
 def _refunds(random: np.random.Generator, spend: pl.DataFrame) -> pl.DataFrame:
-    """Each gives away its month's noise, and is dated before that month, but is recorded only after it."""
+    """Return refunds that leak the target. Each equals a month's noise, is dated earlier, and is recorded later."""
     disputed = spend.filter(pl.col("noise") > NOISE_USD, pl.col("visits") > 0)
     wait = pl.Series(random.integers(DAY_SECONDS, 10 * DAY_SECONDS, disputed.height))
     return disputed.select(

@@ -1,1 +1,1 @@
-"""All that only files of older formats need. It runs when one is loaded."""
+"""Code that is needed only to load files of older formats."""

@@ -1,6 +1,7 @@
-"""Format 1 compared ordered categories by their stored values. A file that did is given definitions that still do.
+"""Rewrites the definitions of a format 1 file so that they keep their values.
 
-This changes definitions, so it comes after a file's fingerprints were checked.
+Format 1 compared ordered categories by their stored values, and later formats compare them by their declared order.
+The rewrite changes fingerprints, so it runs after the file's fingerprints have been checked.
 """
 
 from collections.abc import Mapping
@@ -33,13 +34,13 @@ def upgraded_question(question: Question, columns: Mapping[str, Column]) -> Ques
 
 
 def upgraded_model(model: AdditiveModel, features: Mapping[str, Node]) -> AdditiveModel:
-    """`features` are upgraded already. They have the values that the terms were fitted on."""
+    """Return the model with the fingerprints of the upgraded `features`, whose values have not changed."""
     terms = tuple(replace(term, fingerprint=fingerprint(features[term.feature])) for term in model.terms)
     return replace(model, terms=terms)
 
 
 def by_stored_values(node: Node, scope: Scope = None, row_columns: Mapping[str, Column] = {}) -> Node:
-    """A definition that compares no ordered category comes back equal to itself."""
+    """Return the definition with each ordered category compared by its stored value. Nothing else changes."""
 
     def change(part: Node) -> Node:
         match part:
@@ -77,7 +78,7 @@ def table_by_stored_values(table: TableSpec) -> TableSpec:
 
 
 def _unordered(node: Node, scope: Scope, row_columns: Mapping[str, Column]) -> Node:
-    """Filling its gaps with nothing keeps a column's values, and not its declaration."""
+    """Return an ordered column as an unordered one. `fill_null(None)` keeps the values and drops the declaration."""
     if not levels_of(node, scope, row_columns):
         return node
     return Described(Call("fill_null", (node, Lit(None))), f"{phrase(node, scope)} as stored")

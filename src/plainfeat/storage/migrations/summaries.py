@@ -1,7 +1,7 @@
-"""Brings the statistics that formats 1 and 2 kept for the checks into one summary of each source.
+"""Converts the input-check statistics of formats 1 and 2 into one `SourceSummary` for the rows and for each log.
 
-Format 2 kept those of a log in three places. Format 1 kept none of the source columns, so they are told from what it
-kept of the features.
+Format 2 kept the statistics of a log in three places. Format 1 had none for source columns, so they are estimated
+from its statistics of the features.
 """
 
 import math
@@ -25,17 +25,18 @@ from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, LookupValue, Node, TableSpec, Trend
 from plainfeat.engine.prepare.links import route_to_lookup
 from plainfeat.models.bases import Curves, Levels
+from plainfeat.thresholds import NEARLY_ALL
 
-# These have about the size of their argument, with less spread.
+# Aggregates from whose values the order of magnitude of their column can be estimated.
 _SIZE_KEEPING = frozenset({"mean", "median", "latest", "min", "max", "sum"})
-# How far from a feature's typical size its argument's may be. A total is of many records.
+# The log of the factor by which a column's typical value may differ from its aggregate's: in general, and for a sum.
 _SLACK, _MOST_SUMMED = math.log(8), math.log(10_000)
-# A value that a filter keeps is taken to have been in this share of the records, times the share of rows that saw it.
+# The assumed share of records that have a filter's value, if the filtered aggregate was non-zero in every row.
 _FILTERED_SHARE = 0.2
 
 
 def gather_the_summaries(content: dict[str, Any]) -> None:
-    """Changes a file's parsed content in place. A rollup's rhythm stays under its own name for now."""
+    """Merge each log's statistics in the parsed JSON, in place. `completed` later moves a rollup's to its log."""
     if not (norms := (content["findings"] or {}).get("norms")):
         return
     inputs, rhythms = norms.pop("inputs", None) or {"rows": {}, "logs": {}}, norms.get("logs", {})
@@ -56,7 +57,7 @@ def gather_the_summaries(content: dict[str, Any]) -> None:
 
 def _source(old: dict[str, Any]) -> dict[str, Any]:
     for column in old.get("columns", {}).values():
-        # It didn't say which segments lacked a column, only whether any did.
+        # Format 2 recorded whether any segment of the rows lacked a column, but not which segments.
         column["empty_in"] = None if (column.get("present") or {}).pop("is_segment", False) else {}
         if magnitude := column.get("magnitude"):
             magnitude["periods"] = magnitude["segments"]
@@ -68,19 +69,24 @@ def _source(old: dict[str, Any]) -> dict[str, Any]:
 def completed(
     statistics: FitStatistics, readers: Readers, conditions: Sequence[Node], has_sources: bool
 ) -> FitStatistics:
-    """The part that needs the definitions. has_sources: whether the file had statistics of the source columns."""
-    older, logs = _FromFeatures(readers, statistics), dict[str, SourceSummary]()
+    """Finish the conversion, once the feature definitions have been parsed.
+
+    has_sources: whether the file had statistics of the source columns. If not, they are estimated.
+    """
+    estimator, logs = _ColumnEstimator(readers, statistics), dict[str, SourceSummary]()
     for need in history_needs([*readers.nodes.values(), *conditions]):
         stored = need.table.stored
         own = logs.get(stored.name) or statistics.logs.get(stored.name) or SourceSummary()
         if own.rhythm is None and (rollup := statistics.logs.get(need.table.name)):
             own = replace(own, rhythm=rollup.rhythm, crowd=min(own.crowd, rollup.crowd))
-        logs[stored.name] = own if has_sources else older.with_columns(own, stored)
-    of_rows = statistics.of_rows if has_sources else older.with_columns(statistics.of_rows, None)
+        logs[stored.name] = own if has_sources else estimator.with_columns(own, stored)
+    of_rows = statistics.of_rows if has_sources else estimator.with_columns(statistics.of_rows, None)
     return replace(statistics, of_rows=of_rows, logs=logs)
 
 
-class _FromFeatures:
+class _ColumnEstimator:
+    """Estimates the statistics of source columns from the statistics of the features that read them."""
+
     def __init__(self, readers: Readers, statistics: FitStatistics) -> None:
         self._nodes = {
             name: node.inner if isinstance(node, Described) else node for name, node in readers.nodes.items()
@@ -97,12 +103,12 @@ class _FromFeatures:
             columns[f"{node.table.name}.{node.column}"] = self._column(column)
             for name in (name for name in features_of(column.reads) if self._nodes[name] == node):
                 lookups |= {join_name(link): LookupMatch(self._filled(name)) for link in route_to_lookup(node, log)}
-        # Two records may well share a key and a time, so copies show only in the columns that are read.
+        # Two records may well share a key and a time, so duplicates can be detected only if columns are read.
         match, has_copies = self._match(log) if log else None, not columns
         return replace(summary, columns=columns, lookups=lookups, match=match, has_copies=has_copies)
 
     def _match(self, log: TableSpec) -> LogMatch:
-        """A row whose summary of the log was there, and not 0, had a record."""
+        """Estimate the share of rows with a record in the log, from the rows where an aggregate of it was non-zero."""
         summaries = {name: node.recent if isinstance(node, Trend) else node for name, node in self._nodes.items()}
         own = [name for name, node in summaries.items() if isinstance(node, Aggregate) and node.table.stored == log]
         share = max(map(self._active, own), default=0.0)
@@ -118,8 +124,8 @@ class _FromFeatures:
             is_own = isinstance(column.node, Col | LookupValue) and column.node in parts
             summary = node if isinstance(node, Aggregate) and node.argument == column.node else None
             if is_own or summary:
-                # Nothing says whether the missing ones were a segment, so only a column that had few is judged.
-                if is_own and self._filled(name) > 0.95:
+                # The missing values may have been one segment, so only a nearly complete column is checked.
+                if is_own and self._filled(name) > NEARLY_ALL:
                     present = Occurrence(self._filled(name))
                 elif summary and self._active(name) > 0:
                     present = Occurrence(_FILTERED_SHARE * self._active(name))
@@ -138,11 +144,12 @@ class _FromFeatures:
         return ColumnSummary(present, magnitude, labels, empty_in={})
 
     def _filled(self, name: str) -> float:
+        """Return a lower bound on the share of rows in which the feature was not missing."""
         reference = self._statistics.features.get(name)
         return 0.0 if reference is None else max(1 - reference.missing.share - reference.missing.wobble, 0)
 
     def _active(self, name: str) -> float:
-        """The share of the rows in which it was there, and not 0."""
+        """Return a lower bound on the share of rows in which the feature was neither missing nor 0."""
         reference, basis = self._statistics.features.get(name), self._bases[name]
         if reference and reference.bands and reference.bands.size:
             return max(self._filled(name) * reference.bands.size.share - reference.bands.wobble, 0)
@@ -151,10 +158,11 @@ class _FromFeatures:
 
 
 def _magnitude(reference: FeatureStatistics, bands: Bands) -> Magnitude | None:
-    """As if the numbers, and the logarithms of their sizes, were bell-shaped."""
+    """Estimate a column's range from its quantiles, assuming that its values and their logarithms are normal."""
     if (size := bands.size) is None or len(bands.edges) < 2:
         return None
     low, middle, high = np.interp([0.1, 0.5, 0.9], np.cumsum(bands.shares)[:-1], bands.edges).tolist()
+    # The 10th and 90th percentiles of a normal distribution are 2.56 standard deviations apart.
     spread = (high - low) / 2.56
     sizes, segments = ((size.log_mean - n * size.log_spread, size.log_mean + n * size.log_spread) for n in (3.5, 2))
     growth = math.log(50) if reference.grows else size.wobble
@@ -165,7 +173,7 @@ def _magnitude(reference: FeatureStatistics, bands: Bands) -> Magnitude | None:
 
 
 def _loose_magnitude(bands: Bands, below: float) -> Magnitude | None:
-    """Only a size far beyond the feature's own counts, whatever the shape."""
+    """Estimate a column's range from an aggregate of it, so widely that only a far different magnitude is flagged."""
     if (size := bands.size) is None:
         return None
     sizes = (size.log_mean - below - size.log_spread, size.log_mean + _SLACK + size.log_spread)
