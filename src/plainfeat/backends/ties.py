@@ -1,9 +1,9 @@
-"""The order of tied records on back ends whose tables have no order of their own.
+"""The order of tied records on back ends whose tables have no row order.
 
-Records that tie on time, `known` and `order` go by the stored values of the table's columns that the features read:
-nulls first, NaN last, text by code point. Columns that can be masked come last, so that the others' order never hangs
-on what was not yet known: each back end moves dates and timestamps to the very end.
-Records that still tie can't be told apart by any of the features.
+Records with equal time, `known` and `order` are sorted by the stored columns that the features read: nulls first, NaN
+last, and text by code point. Columns that can be masked come last, so that the order of the other values never depends
+on what was not yet known. For that reason each back end also moves dates and timestamps to the very end.
+Records that are still tied look the same to every feature.
 """
 
 from collections.abc import Iterable, Iterator
@@ -12,11 +12,10 @@ from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, Table
 
 
 def tie_columns(table: str, features: Iterable[Node]) -> list[str]:
-    """The columns that order the tied records of this table, by name within three groups.
+    """Return the columns that order a table's tied records: link columns, the others, then those with a `known`.
 
-    Those of its links come first, and those with their own `known` last.
-    Declarations don't tell whether a name is the table's own or a linked lookup's, so the list can hold both. The
-    links come first so that it makes no difference: leave out any name that the table doesn't have.
+    The list may include columns of linked lookups, since declarations don't tell them from the table's own. The caller
+    can skip those, because the link columns that determine them come first.
 
     >>> import plainfeat as pf
     >>> visits = pf.Events("visits", key="id", time="t", links={"shop": pf.Lookup("shops", key="shop")})
@@ -32,6 +31,7 @@ def tie_columns(table: str, features: Iterable[Node]) -> list[str]:
 
 
 def _reads(aggregate: Aggregate) -> Iterator[tuple[TableSpec, Iterable[str]]]:
+    """Yield each stored table that an aggregate reads, with the stored columns that it reads there."""
     spec = aggregate.table
     if rollup := spec.rollup:
         members = (Aggregate("count", rollup.source, aggregate.window, rollup.where, Col(by)) for by in rollup.by)
@@ -51,7 +51,7 @@ def _names_in(formula: Node | None) -> Iterator[str]:
 
 
 def _stored_behind(spec: TableSpec, names: Iterable[str]) -> Iterator[str]:
-    """The columns themselves, or those that they are derived from, and any that say when they are known."""
+    """Yield the stored columns that these columns are made from, and those that say when they are known."""
     derived = dict(spec.derived)
     for name in names:
         yield from _stored_behind(spec, _names_in(derived[name])) if name in derived else (name,)

@@ -1,1 +1,1 @@
-"""Features and models as one SELECT, for DuckDB, PostgreSQL and Spark SQL."""
+"""Writes features and models as SQL text. Throughout, `r` is the `Relation` in which an expression is computed."""

@@ -1,157 +1,136 @@
-"""What `compute` refuses on seeing the data, and a database would pass over. The query raises for each."""
+"""Checks that make the query raise an error for data that `compute` refuses, but that a database would accept."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlglot import exp
 
 from plainfeat.backends.sql import times
-from plainfeat.backends.sql.dialects import Sql, all_of
-from plainfeat.backends.sql.tables import Stored
-from plainfeat.backends.sql.values import TIMES, Test, Type, Value, has_type, loosened
-from plainfeat.definitions.columns import UNDECLARED, Column
-from plainfeat.definitions.nodes import Parent
+from plainfeat.backends.sql.dialects import Sql, all_of, column
+from plainfeat.backends.sql.tables import PredictionTime, StoredTable
+from plainfeat.backends.sql.values import TIMES, Type, Value, castable
+from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column
+from plainfeat.definitions.nodes import TableSpec
 from plainfeat.engine.prepare.availability import midnight_refusal
 
 
-def refuse_repeated_key(lookup: Stored, key: Sequence[str]) -> None:
+def open_table(rows: StoredTable, spec: TableSpec) -> StoredTable:
+    """Add a table to the query of `rows`, with checks that each of its records has only one parent."""
+    table = StoredTable(rows.query, spec.name, spec, rows.definitions, rows.zone)
+    if spec.parent is not None:
+        parent, ids = open_table(rows, spec.parent.table), spec.parent.ids
+        words = " with ".join(_describe(parent, name) for name in ids)
+        message = f'Each record of "{spec.name}" has one parent, but an id is repeated in {words}.'
+        rows.query.refuse_if(parent.has_duplicates(ids), f"{message} The join would multiply records.")
+        for name, parent_name in zip(spec.parent.columns, ids, strict=True):
+            refuse_mismatched_keys(table, name, parent, parent_name)
+    return table
+
+
+def refuse_repeated_key(lookup: StoredTable, key: Sequence[str]) -> None:
+    message = f'A lookup has one record for each key, but a key is repeated in table "{lookup.table}".'
     lookup.query.refuse_if(
-        lookup.repeats(key),
-        f'A lookup has one record for each key, but a key is repeated in table "{lookup.table}". '
-        "If its values change over time, declare pf.Versions.",
+        lookup.has_duplicates(key), f"{message} If its values change over time, declare pf.Versions."
     )
 
 
-def refuse_repeated_parent(child: Stored, table: Stored, parent: Parent) -> None:
-    words = " with ".join(_words(table, name) for name in parent.ids)
-    child.query.refuse_if(
-        table.repeats(parent.ids),
-        f'Each record of "{child.table}" has one parent, but an id is repeated in {words}. '
-        "The join would multiply records.",
-    )
-    for name, other_name in zip(parent.columns, parent.ids, strict=True):
-        refuse_unlike_keys(child, name, table, other_name)
-
-
-def refuse_unlike_keys(one: Stored, name: str, other: Stored, other_name: str) -> None:
-    """A database would join "007" to 7, round an id through a float, and read a time in the session's zone."""
+def refuse_mismatched_keys(one: StoredTable, name: str, other: StoredTable, other_name: str) -> None:
+    """Refuse keys that a database would join wrongly: "007" to 7, a zoned time to an unzoned one, or rounded ids."""
     dialect, sides = one.dialect, ((one, name), (other, other_name))
     kinds = [table.type_of(part, UNDECLARED, Type.UNKNOWN) for table, part in sides]
-    tests: dict[Test, str] = {}
-    # Keys that were text at fit are cast to text. PostgreSQL refuses any other mix by itself.
+    declares_time = any(table.spec and table.spec.column(part).kind in TIME_KINDS for table, part in sides)
+    tests = {}
+    # Keys that were text at fit are cast to text. PostgreSQL itself refuses to compare text with another type.
     if kinds != [Type.TEXT, Type.TEXT] and not dialect.is_strict:
-        tests["is_text"] = "holds text"
-    if kinds == [Type.UNKNOWN, Type.UNKNOWN] and not any(table.declares_time(part) for table, part in sides):
-        tests["is_zoned"] = "has a time zone"
+        tests[dialect.is_text] = "holds text"
+    if kinds == [Type.UNKNOWN, Type.UNKNOWN] and not declares_time:
+        tests[dialect.is_zoned] = "has a time zone"
     for test, words in tests.items():
-        a, b = (has_type(table, Value(table.sample(part), Type.UNKNOWN), test) for table, part in sides)
+        a, b = (dialect.sql(test, x=table.typed_null(part)) for table, part in sides)
         one.query.refuse_if(
             all_of(dialect.sql("a <> b", a=a, b=b), *(table.has_values(part) for table, part in sides)),
-            f"Of {_words(one, name)} and {_words(other, other_name)}, only one {words}, so they can't be joined.",
+            f"Of {_describe(one, name)} and {_describe(other, other_name)}, only one {words}, so they can't be joined.",
         )
     for (table, part), kind in zip(sides, kinds, strict=True):
-        _refuse_float_ids(table, part, kind)
+        if kind not in TIMES:
+            _refuse_float_ids(table, part, kind)
 
 
-def _refuse_float_ids(table: Stored, name: str, kind: Type) -> None:
-    """One that is too large to be exact, or any that would be spelled as text: 7.0 is not "7"."""
-    if kind in TIMES:
-        return
-    dialect, key = table.dialect, table.stored(name)
-    limit = dialect.sql(dialect.first_rounded_whole, x=key)
-    size = dialect.sql("ABS(CAST(CAST(x AS TEXT) AS DOUBLE))", x=key)
-    phrase = "x IS NOT NULL" if kind is Type.TEXT else "size BETWEEN lowest AND 1e308"
-    is_unfit = dialect.sql(phrase, x=key, size=size, lowest=limit)
-    table.query.refuse_if(
-        table.has_record(dialect.case([(dialect.sql("x IS NOT NULL", x=limit), is_unfit)])),
-        f"The ids in {_words(table, name)} can't be joined exactly as floats. Store them as integers or text.",
-    )
+def _refuse_float_ids(table: StoredTable, name: str, kind: Type) -> None:
+    """Refuse float ids that are too large to be exact, or any that are joined to text, since 7.0 is not "7"."""
+    key, too_large = table.stored(name), "ABS(CAST(CAST(x AS TEXT) AS DOUBLE)) BETWEEN lowest AND 1e308"
+    template = f"CASE WHEN lowest IS NOT NULL THEN {'x IS NOT NULL' if kind is Type.TEXT else too_large} END"
+    is_invalid = table.dialect.sql(template, x=key, lowest=table.dialect.sql(table.dialect.first_rounded_whole, x=key))
+    message = f"The ids in {_describe(table, name)} can't be joined exactly as floats. Store them as integers or text."
+    table.query.refuse_if(table.has_record(is_invalid), message)
 
 
 def refuse_unclear_times(
-    rows: Stored, at: times.Standpoint, table: Stored, name: str, declared: Column, mask: Sql | None = None
+    at: PredictionTime, table: StoredTable, name: str, declared: Column, is_time: Sql | None = None
 ) -> None:
-    """For a column that says when something in `table` became known.
+    """Refuse a column that can't be compared with the prediction times: in another kind of zone, or all at midnight.
 
-    mask: for a column that is masked only if it holds times, the test of that.
+    `is_time` is given for a column of unknown type. It is the query's column that tests whether this one holds times.
     """
-    if rows.has_numeric_clock:
+    if at.rows.definitions.columns.get(at.name, UNDECLARED).time_unit:
         return
-    kind = table.type_of(name, declared, Type.TIME if mask is None else Type.UNKNOWN)
-    sample = Value(table.sample(name), kind, table.zoning_of(name, declared))
-    refuse_zone_on_one_side(rows, at, table, name, sample, mask)
+    kind = table.type_of(name, declared, Type.TIME if is_time is None else Type.UNKNOWN)
+    time = Value(table.typed_null(name), kind, table.zoning_of(name, declared))
+    refuse_one_sided_zone(at, table, name, time, is_time)
     if kind in (Type.TIME, Type.UNKNOWN):
-        is_all_midnight = exp.not_(_has_time_of_day(table, name, kind, sample.zoning.if_zoned))
-        is_in_day = _has_time_of_day(rows, at.name, Type.TIME, at.at.zoning.if_zoned)
-        is_timestamp = times.is_timestamp(table, sample)
-        table.query.refuse_if(
-            all_of(is_timestamp, table.has_values(name), is_all_midnight, is_in_day),
-            str(midnight_refusal(_words(table, name), name)),
-            mask,
+        is_all_midnight = exp.not_(_has_time_of_day(table, name, kind, time.zoning.if_zoned))
+        is_asked_within_day = _has_time_of_day(at.rows, at.name, Type.TIME, at.value.zoning.if_zoned)
+        is_unclear = all_of(
+            times.is_timestamp(table, time), table.has_values(name), is_all_midnight, is_asked_within_day
         )
+        table.query.refuse_if(is_unclear, str(midnight_refusal(_describe(table, name), name)), is_time)
 
 
-def refuse_zone_on_one_side(
-    rows: Stored, at: times.Standpoint, table: Stored, name: str, sample: Value, mask: Sql | None = None
+def refuse_one_sided_zone(
+    at: PredictionTime, table: StoredTable, name: str, time: Value, if_used: Sql | None = None
 ) -> None:
-    """`sample` has the type and zoning of the column."""
-    differ = times.zones_differ(table, Value(rows.sample(at.name), Type.TIMESTAMP, at.at.zoning), sample)
-    table.query.refuse_if(
-        all_of(differ, rows.has_values(at.name), table.has_values(name)),
-        f"Of {_words(rows, at.name)} and {_words(table, name)}, {times.ONE_ZONE}",
-        mask,
-    )
+    """Refuse zoned times against unzoned prediction times, or the reverse. `time` has the column's type and zoning."""
+    own = Value(at.rows.typed_null(at.name), Type.TIMESTAMP, at.value.zoning)
+    differ = times.only_one_zoned(table, own, replace(time, sql=table.typed_null(name)))
+    message = f"Of {_describe(at.rows, at.name)} and {_describe(table, name)}, {times.ONLY_ONE_ZONED}"
+    table.query.refuse_if(all_of(differ, at.rows.has_values(at.name), table.has_values(name)), message, if_used)
 
 
-def refuse_dates_in_text(table: Stored, name: str, mask: Sql) -> None:
-    """`compute` reads them as times, and masks those that have not passed. As text they would leak.
-
-    Every word for a missing value is shorter than a date.
-    """
+def refuse_dates_in_text(table: StoredTable, name: str, if_used: Sql) -> None:
+    """Refuse a text column that holds dates. `compute` would mask the future ones, but in SQL they would leak."""
     text = table.dialect.sql("TRIM(CAST(x AS TEXT))", x=table.stored(name))
-    has_dates, has_others = (
-        table.has_record(table.dialect.sql(phrase, x=text))
-        for phrase in ("x LIKE '____-__-__%'", "LENGTH(x) >= 10 AND x NOT LIKE '____-__-__%'")
-    )
-    table.refuse_text(name, all_of(has_dates, table.dialect.sql("NOT x", x=has_others)), if_used=mask)
+    has_dates = table.has_record(table.dialect.sql("x LIKE '____-__-__%'", x=text))
+    # Text that is shorter than a date may be a word for a missing value.
+    has_other_text = table.has_record(table.dialect.sql("LENGTH(x) >= 10 AND x NOT LIKE '____-__-__%'", x=text))
+    table.refuse_text(name, all_of(has_dates, exp.not_(has_other_text)), if_used)
 
 
-def refuse_own_column(table: Stored, name: str, lookup: str) -> None:
-    """A name that is taken for a lookup's would be the table's own if it had one. The database calls it ambiguous."""
-    shadow = exp.select(exp.alias_(exp.Literal.number(1), name, quoted=True)).subquery(
-        exp.to_identifier("shadow", True)
-    )
-    exists = table.has_record(table.dialect.sql("x IS NULL", x=exp.column(name, quoted=True)))
-    assert isinstance(exists, exp.Exists)
-    exists.this.join(shadow, join_type="cross", copy=False)
+def refuse_shadowing_column(table: StoredTable, name: str, lookup: str) -> None:
+    """Refuse a table that has its own column `name`, where the query reads that column from a linked lookup."""
+    # The subquery joins a second column of that name. If the table has one too, the database calls it ambiguous.
+    shadow = exp.select(exp.alias_(exp.Literal.number(1), name, quoted=True))
+    exists = table.has_record(table.dialect.sql("x IS NULL", x=column(name)))
+    exists.this.join(shadow.subquery(exp.to_identifier("shadow", quoted=True)), join_type="cross", copy=False)
     table.query.refuse_if(exists, f'Column "{name}" of table "{table.table}" hides that of "{lookup}".')
 
 
-def refuse_name_in_two_lookups(table: Stored, name: str) -> None:
-    """For a database that would take the first. It calls the name ambiguous here, unless the table has it too."""
-    quoted = table.dialect.quoted
-    lookups = (f"{quoted(route[-1].lookup.name)} AS {quoted(f'link {n}')}" for n, route in enumerate(table.open_routes))
-    probe = f"SELECT (SELECT {quoted(name)} FROM {quoted(table.table)}) FROM {', '.join(lookups)} WHERE FALSE"
-    table.query.refuse_if(exp.Exists(this=exp.Var(this=probe)), f'Column "{name}" is in several linked lookups.')
-
-
-def refuse_timed_link(table: Stored, name: str) -> None:
-    """A time that has not passed is masked, and so is all that it links to, which needs to be known beforehand."""
+def refuse_link_by_time(table: StoredTable, name: str) -> None:
+    """Refuse a link whose column turns out to hold times. A future time must be masked, along with all it links to."""
     table.query.refuse_if(
-        has_type(table, Value(table.sample(name), Type.UNKNOWN), "is_time"),
-        f'The link from {_words(table, name)} is by times. Declare them with pf.Column(kind="date") or kind="time".',
+        table.dialect.sql(table.dialect.is_time, x=table.typed_null(name)),
+        f'The link from {_describe(table, name)} is by times. Declare them with pf.Column(kind="date") or kind="time".',
     )
 
 
-def _has_time_of_day(table: Stored, name: str, kind: Type, zone: str | None) -> Sql:
+def _has_time_of_day(table: StoredTable, name: str, kind: Type, zone: str | None) -> Sql:
     dialect, time = table.dialect, Value(table.stored(name), kind)
-    wall = times.as_stored(table, time)
+    wall = times.as_naive(table, time)
     if zone is not None:
-        in_zone = dialect.sql(
-            dialect.utc_to_wall, utc=dialect.sql(dialect.zoned_to_utc, x=loosened(table, time)), zone=zone
-        )
+        utc = dialect.sql(dialect.zoned_to_utc, x=castable(table, time))
+        in_zone = dialect.sql(dialect.utc_to_wall, utc=utc, zone=zone)
         wall = dialect.case([(dialect.sql(dialect.is_zoned, x=time.sql), in_zone)], wall)
-    return exp.convert(table.has_record(dialect.sql("wall > CAST(CAST(wall AS DATE) AS TIMESTAMP_NTZ)", wall=wall)))
+    return table.has_record(dialect.sql("wall > CAST(CAST(wall AS DATE) AS TIMESTAMP_NTZ)", wall=wall))
 
 
-def _words(table: Stored, name: str) -> str:
+def _describe(table: StoredTable, name: str) -> str:
     return f'column "{name}" of table "{table.table}"'

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from plainfeat.backends.sql.dialects import Argument, Sql
+from plainfeat.backends.sql.dialects import Argument, Condition, Sql
 from plainfeat.backends.sql.features import FeatureQuery
 from plainfeat.backends.sql.formulas import arithmetic
-from plainfeat.backends.sql.formulas.operands import Operand
-from plainfeat.backends.sql.query import Item
-from plainfeat.backends.sql.steps import Relation, Stage
-from plainfeat.backends.sql.values import NUMBERS, Type, Value, as_float, as_text, refused_if
+from plainfeat.backends.sql.query import Item, Relation, Stage
+from plainfeat.backends.sql.values import NUMBERS, SqlOperand, Type, Value, as_float, as_text, raise_if
 from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.models.additive import AdditiveModel, Term
@@ -18,14 +16,11 @@ from plainfeat.models.intervals import Intervals
 from plainfeat.models.matrices.for_trees import categories_of
 from plainfeat.models.scales import LARGEST_SCORE, Scale
 
-# A class this far behind the best has a chance of 0 for any purpose, and PostgreSQL would soon raise an underflow.
-_FURTHEST_BEHIND = -700
-
 
 def model_sql(
     query: FeatureQuery, model: AdditiveModel, exposure: str | None, interval: tuple[Intervals, float] | None = None
 ) -> str:
-    """`interval` is the model's intervals, and the coverage that is asked of them."""
+    """Return the SELECT of a model's predictions. `interval` holds the model's intervals and the wanted coverage."""
     features = Stage(query.results.query, "features", "Each feature's value.", [query.results])
     r = Stage(features.query, "effects", "What each feature adds to the score.", [features])
     classes = model.task.classes
@@ -47,8 +42,8 @@ def model_sql(
     items = _predicted(r, totals, model)
     if exposure is not None:
         units = features.name(query.scope.operand(Col(exposure), f'"{exposure}"').number().sql, exposure)
-        is_unfit = r.sql("x IS NULL OR x <= 0", x=units)
-        product = refused_if(r, is_unfit, f"{exposure_rule(exposure)}.", r.sql("rate * x", rate=items[0].sql, x=units))
+        is_invalid = r.sql("x IS NULL OR x <= 0", x=units)
+        product = raise_if(r, is_invalid, f"{exposure_rule(exposure)}.", r.sql("rate * x", rate=items[0].sql, x=units))
         items = [Item(product, "prediction", "The rate, whose effects multiply, times the exposure.")]
     if interval is not None:
         prediction = r.name(items[0].sql, "predicted", items[0].about)
@@ -57,20 +52,22 @@ def model_sql(
 
 
 def tree_column_sql(query: FeatureQuery, name: str, levels: Mapping[str, Sequence[Level] | None]) -> Sql:
-    """A column of the matrix for trees: a float, or a category's level as text."""
+    """Write a column of the feature matrix for tree models: a float, or a category's level as text."""
     if (own := levels[name]) is None:
         return query.results.sql("CAST(x AS DOUBLE)", x=query.feature(name).number().sql)
     return _by_level(query.results, Levels(tuple(own)), query.feature(name).value(), [*categories_of(own), None])
 
 
 def _predicted(r: Relation, totals: Sequence[Sql], model: AdditiveModel) -> list[Item]:
+    """Return the output columns, by applying the inverse link function to the scores in `totals`."""
     classes = model.task.classes
     if model.scale is Scale.ADDS:
         return [Item(_bounded(r, totals[0], model), "prediction")]
     if model.scale is Scale.CLASSES:
         best = r.name(r.dialect.call("GREATEST", totals), "best_score")
-        phrase = "EXP(GREATEST(score - best, furthest))"
-        sizes = [r.name(r.sql(phrase, score=score, best=best, furthest=_FURTHEST_BEHIND), "size") for score in totals]
+        # A softmax. The lower limit keeps PostgreSQL from raising an underflow.
+        template = "EXP(GREATEST(score - best, -largest))"
+        sizes = [r.name(r.sql(template, score=score, best=best, largest=LARGEST_SCORE), "size") for score in totals]
         whole = r.name(arithmetic.total(r, sizes), "all_sizes")
         chances = [r.sql("size / whole", size=size, whole=whole) for size in sizes]
         winners = [(r.sql("a = b", a=score, b=best), label) for score, label in zip(totals, classes, strict=True)]
@@ -79,13 +76,14 @@ def _predicted(r: Relation, totals: Sequence[Sql], model: AdditiveModel) -> list
     if model.scale is Scale.MULTIPLIES:
         return [Item(_bounded(r, size, model), "prediction", "The effects multiply.")]
     chance = r.name(r.sql("odds / (1 + odds)", odds=r.name(size, "odds")), "chance")
-    chances = [r.sql("1 - x", x=chance), chance][:: 1 if model.task.positive_position else -1]
+    other = r.sql("1 - x", x=chance)
+    chances = [other, chance] if model.task.positive_position else [chance, other]
     return _classified(r.dialect.case([(r.sql("x > 0.5", x=chances[1]), classes[1])], classes[0]), chances, model)
 
 
 def _interval(r: Relation, prediction: Sql, intervals: Intervals, coverage: float) -> Iterator[Item]:
-    phrase = "POWER(GREATEST(x, smallest), CAST(growth AS DOUBLE))"
-    size = r.name(r.sql(phrase, x=prediction, smallest=intervals.floor, growth=intervals.power), "error_size")
+    template = "POWER(GREATEST(x, smallest), CAST(growth AS DOUBLE))"
+    size = r.name(r.sql(template, x=prediction, smallest=intervals.floor, growth=intervals.power), "error_size")
     bands = [r.sql("x < edge", x=prediction, edge=edge) for edge in intervals.edges]
     limits = ("GREATEST(y, LEAST(x, bound))", "LEAST(y, GREATEST(x, bound))")
     sides = zip(("low", "high"), intervals.quantiles(coverage), limits, intervals.bounds, strict=True)
@@ -97,8 +95,8 @@ def _interval(r: Relation, prediction: Sql, intervals: Intervals, coverage: floa
 
 
 def _bounded(r: Relation, prediction: Sql, model: AdditiveModel) -> Sql:
-    for phrase, bound in zip(("GREATEST(x, bound)", "LEAST(x, bound)"), model.bounds, strict=True):
-        prediction = prediction if bound is None else r.sql(phrase, x=prediction, bound=bound)
+    for template, bound in zip(("GREATEST(x, bound)", "LEAST(x, bound)"), model.bounds, strict=True):
+        prediction = prediction if bound is None else r.sql(template, x=prediction, bound=bound)
     return prediction
 
 
@@ -108,10 +106,10 @@ def _classified(likeliest: Sql, chances: Sequence[Sql], model: AdditiveModel) ->
     return [Item(likeliest, "prediction", "The likeliest class."), *(Item(x, f"chance_{label}") for x, label in named)]
 
 
-def _named_values(r: Relation, term: Term, feature: Operand, words: str) -> list[Value]:
-    """The feature's value, or its number and its group."""
+def _named_values(r: Relation, term: Term, feature: SqlOperand, words: str) -> list[Value]:
+    """Return the feature's value as a named column. A feature with a curve for each group gives its group too."""
     if isinstance(term.basis, Curves):
-        values = list(feature.evaluate(Type.UNKNOWN).parts or ())
+        values = list(feature.evaluate(Type.UNKNOWN).parts)
     else:
         values = [feature.number() if isinstance(term.basis, Knots) else feature.evaluate(Type.UNKNOWN)]
     hints = (term.feature, f"{term.feature}_group")
@@ -130,20 +128,21 @@ def _effect(r: Relation, term: Term, values: Sequence[Value], effects: Sequence[
 
 
 def _along_curve(r: Relation, basis: Knots, x: Sql, effects: Sequence[float]) -> Sql:
+    """Interpolate linearly between the effects at the knots. The last of `effects` is for a missing value."""
     knots = [float(knot) for knot in basis.knots]
-    branches: list[tuple[Sql | bool, Sql | float]] = [(r.sql("x IS NULL", x=x), effects[-1])]
+    branches: list[tuple[Condition, Sql | float]] = [(r.sql("x IS NULL", x=x), effects[-1])]
     if not basis.extends:
         branches.append((r.sql("x < knot", x=x, knot=knots[0]), effects[0]))
     for n in range(len(knots) - 1):
         slope = (effects[n + 1] - effects[n]) / (knots[n + 1] - knots[n])
         line = r.sql("effect + slope * (x - knot)", effect=effects[n], slope=slope, x=x, knot=knots[n])
-        goes_on = basis.extends and n == len(knots) - 2
-        branches.append((goes_on or r.sql("x < knot", x=x, knot=knots[n + 1]), line))
+        extrapolates = basis.extends and n == len(knots) - 2
+        branches.append((True if extrapolates else r.sql("x < knot", x=x, knot=knots[n + 1]), line))
     return r.dialect.case(branches, effects[-2])
 
 
 def _by_level(r: Relation, basis: Levels, value: Value, effects: Sequence[Argument]) -> Sql:
-    """The last two effects are those of any other value, and of a missing one."""
+    """Return the effect of the value's level. The last two `effects` are for an unlisted value and a missing one."""
     x, sample = value.sql, basis.levels[0] if basis.levels else None
     if isinstance(sample, str):
         x = as_text(r, value)

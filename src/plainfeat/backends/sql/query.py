@@ -1,41 +1,38 @@
-"""A query's text: its names, its steps, its checks and their layout."""
+"""A query as a chain of steps (common table expressions), each of which adds columns to the step before.
+
+Every column has a name that is unique in the query. So an expression can be placed in the earliest relation that has
+all its inputs. It is then computed once for each record or row if possible, and not for each pair of the two.
+"""
 
 from __future__ import annotations
 
 import re
-import textwrap
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from sqlglot import exp
 
-from plainfeat.backends.sql.dialects import Dialect, Sql
+from plainfeat.backends.sql.dialects import Argument, Condition, Dialect, Sql, column
 from plainfeat.errors import PlainfeatError, printable
 
-if TYPE_CHECKING:
-    from plainfeat.backends.sql.steps import Relation
-
-_LONGEST_STEM = 40
-_LINE_WIDTH = 110
-_GUIDE = "Written by plainfeat. The result is the last SELECT, and each step before it adds columns to an earlier one."
+# These keep the text readable: the characters in a generated name, and in a line.
+_LONGEST_NAME, _LINE_WIDTH = 40, 110
+# An expression with more nodes than this is given a name before it is used twice.
+_MOST_NODES_REPEATED = 9
+_HEADER = "Written by plainfeat. The result is the last SELECT, and each step before it adds columns to an earlier one."
 
 
 class TooWideError(PlainfeatError):
-    """A step would have `width` columns, which is more than the database allows."""
-
     def __init__(self, dialect: Dialect, width: int) -> None:
         super().__init__(
             f"This query needs {width:,} columns in one step, and {dialect.title} allows {dialect.most_columns:,}. "
             "Export fewer features at a time."
         )
-        self.width = width
 
 
-@dataclass(frozen=True)
-class Item:
-    """One column of a SELECT, under a comment."""
+class Item(NamedTuple):
+    """One column of a SELECT. `about` is the comment above it."""
 
     sql: Sql
     name: str
@@ -43,7 +40,7 @@ class Item:
 
 
 class Query:
-    """`tables` are the names from outside, which no step may take."""
+    """Collects the columns, steps and checks of a query, and lays out its text. No step is named like `tables`."""
 
     def __init__(self, dialect: Dialect, tables: Iterable[str]) -> None:
         self.dialect = dialect
@@ -54,32 +51,37 @@ class Query:
         self._column_names: set[str] = set()
         self._step_names = {name.lower() for name in tables}
         self._steps: list[str] = []
-        self._said: set[str | None] = set()
+        self._comments: set[str | None] = set()
 
     def new_column(self, hint: str) -> str:
-        return _new_name(hint, self._column_names)
+        return _unique_name(hint, self._column_names)
 
-    def refuse_if(self, condition: Sql | bool, message: str, if_used: Sql | None = None) -> None:
-        """Have the database raise where `compute` would, and not give values. `if_used` is the column at stake."""
+    def refuse_if(self, condition: Condition, message: str, if_used: Sql | None = None) -> None:
+        """Make the query raise an error if the condition holds. With `if_used`, only if that column is needed."""
         if isinstance(condition, Sql):
             self._checks.setdefault(condition, (message, if_used))
 
     def add_step(self, hint: str, about: str | None, body: str) -> str:
-        name = self.dialect.quoted(_new_name(hint, self._step_names))
-        # A step with no comment goes on with the table of the step before, and stays close to it.
-        gap = "\n" * bool(about and self._steps)
+        """Add a step under the comment `about`, and return the step's quoted name."""
+        name = self.dialect.quoted(_unique_name(hint, self._step_names))
+        # A step with no comment continues the step before, so no blank line separates them.
+        gap = "\n" if about and self._steps else ""
         self._steps.append(f"{gap}{comment(about)}{name} AS ({body.lstrip()})")
         return name
 
     def text(self, outputs: Sequence[Item], last: Relation) -> str:
-        """The whole query. It leaves out any column that nothing came to use."""
+        """Return the query that selects `outputs` from `last`. Columns that nothing needs are left out."""
         waiting = [item.sql for item in outputs] + [part for relation in self.relations for part in relation.needs()]
         while waiting:
             for name in names_in(waiting.pop()) - self.used:
                 self.used.add(name)
-                waiting += [self.items[name].sql] if name in self.items else []
-        self._check_width(len(outputs))
-        clauses = [f"FROM {last.written()}"]
+                if name in self.items:
+                    waiting.append(self.items[name].sql)
+        if (most := self.dialect.most_columns) and max(len(outputs), len(self.used)) > most:
+            width = max(len(outputs), *(sum(map(relation.has, self.used)) for relation in self.relations))
+            if width > most:
+                raise TooWideError(self.dialect, width)
+        clauses = [f"FROM {last.write_steps()}"]
         errors = [
             (condition, self.dialect.sql(self.dialect.error, message=message))
             for condition, (message, if_used) in self._checks.items()
@@ -89,90 +91,227 @@ class Query:
             about = "Tables that would give wrong values stop the query."
             checks = self.add_step("checks", about, self.select([Item(self.dialect.case(errors, True), "passed")], []))
             clauses.append(f"WHERE (SELECT {self.dialect.quoted('passed')} FROM {checks})")
-        return (
-            comment(_GUIDE)
-            + "WITH\n"
-            + ",\n".join(self._steps)
-            + "\n\n"
-            + self.select(outputs, clauses, indent="")
-            + "\n"
-        )
+        steps = ",\n".join(self._steps)
+        return f"{comment(_HEADER)}WITH\n{steps}\n\n{self.select(outputs, clauses, indent='')}\n"
 
-    def _check_width(self, outputs: int) -> None:
-        """A relation's last step has every used column that it sees."""
-        if (most := self.dialect.most_columns) and max(outputs, len(self.used)) > most:
-            width = max(outputs, *(sum(map(relation.sees, self.used)) for relation in self.relations))
-            if width > most:
-                raise TooWideError(self.dialect, width)
-
-    def select(
-        self, items: Sequence[Item | str], clauses: Sequence[str], indent: str = "  ", verb: str = "SELECT"
-    ) -> str:
-        if list(items) == ["*"]:
-            return "\n".join(indent + line for line in (f"{verb} *", *clauses))
-        if items[0] == "*":
-            verb, items = f"{verb} *,", items[1:]
-        lines = [indent + "  " + item if isinstance(item, str) else self._item(item, indent + "  ") for item in items]
-        together = " ".join([verb, ", ".join(line.strip() for line in lines)])
-        if indent and "\n" not in together and len(together) <= _LINE_WIDTH - _LONGEST_STEM // 2:
+    def select(self, items: Sequence[Item], clauses: Sequence[str], indent: str = "  ", verb: str = "SELECT") -> str:
+        """Return the text of a SELECT. In a step, which is indented, a few short columns share one line."""
+        lines = [self._write_item(item, indent + "  ") for item in items]
+        together = " ".join([verb, ", ".join(line.strip() for line in lines)]).rstrip(", ")
+        if indent and "\n" not in together and len(together) <= _LINE_WIDTH - _LONGEST_NAME // 2:
             return "\n".join(indent + line for line in (together, *clauses))
         return "\n".join([indent + verb, ",\n".join(lines), *(indent + clause for clause in clauses)])
 
     def write(self, sql: Sql, indent: str = "    ") -> str:
-        """On one line if it fits. Lines after the first are indented."""
-        flat = sql.sql(self.dialect.name)
-        # A line break in a name or text must stay exactly as it is.
+        """Return the text of an expression. A long one is broken into lines, and all but the first are indented."""
+        flat, inner = sql.sql(self.dialect.name), indent + "  "
+        # A line break inside a name or a string must stay exactly as it is.
         if len(flat) + len(indent) <= _LINE_WIDTH or "\n" in flat:
             return flat
         if isinstance(sql, exp.Case) and not sql.this:
-            inner = indent + "  "
-            lines = [self._branch(branch, inner) for branch in sql.args["ifs"]]
-            lines += [f"ELSE {self.write(default, inner)}"] if (default := sql.args.get("default")) else []
+            lines = [self._write_branch(branch, inner) for branch in sql.args["ifs"]]
+            if default := sql.args.get("default"):
+                lines.append(f"ELSE {self.write(default, inner)}")
             return "CASE" + "".join(f"\n{inner}{line}" for line in lines) + f"\n{indent}END"
         if isinstance(sql, exp.And | exp.Add):
-            word, parts = "AND" if isinstance(sql, exp.And) else "+", sql.flatten(unnest=False)
-            return f"\n{indent}  {word} ".join(self.write(part, indent + "  ") for part in parts)
+            word = "AND" if isinstance(sql, exp.And) else "+"
+            return f"\n{inner}{word} ".join(self.write(part, inner) for part in sql.flatten(unnest=False))
         if isinstance(sql, exp.Filter):
-            inside = self.write(sql.expression.this, indent + "  ")
-            return f"{self.write(sql.this, indent)}\n{indent}  FILTER (WHERE {inside})"
+            return f"{self.write(sql.this, indent)}\n{inner}FILTER (WHERE {self.write(sql.expression.this, inner)})"
         if isinstance(sql, exp.Window) and sql.args["partition_by"] and (order := sql.args.get("order")):
-            inner, groups = f"\n{indent}  ", ", ".join(map(self.write, sql.args["partition_by"]))
-            keys = f",{inner}  ".join(key.sql(self.dialect.name) for key in order.expressions)
-            return f"{self.write(sql.this)} OVER ({inner}PARTITION BY {groups}{inner}ORDER BY {keys}\n{indent})"
+            groups = ", ".join(map(self.write, sql.args["partition_by"]))
+            keys = f",\n{inner}  ".join(key.sql(self.dialect.name) for key in order.expressions)
+            return f"{self.write(sql.this)} OVER (\n{inner}PARTITION BY {groups}\n{inner}ORDER BY {keys}\n{indent})"
         return flat
 
-    def _branch(self, branch: Sql, indent: str) -> str:
+    def _write_branch(self, branch: Sql, indent: str) -> str:
         when, then = (self.write(branch.args[part], indent) for part in ("this", "true"))
-        gap = " " if len(indent + when + then) <= _LINE_WIDTH - 10 else f"\n{indent}"
+        gap = " " if len(f"{indent}WHEN {when} THEN {then}") <= _LINE_WIDTH else f"\n{indent}"
         return f"WHEN {when}{gap}THEN {then}"
 
-    def _item(self, item: Item, indent: str) -> str:
+    def _write_item(self, item: Item, indent: str) -> str:
         sql, name = self.write(item.sql, indent), self.dialect.quoted(item.name)
-        is_named = isinstance(item.sql, exp.Column) and item.sql.name == item.name
-        # A step's comment is not repeated. The result's always are.
-        about = None if item.about in self._said and self.items.get(item.name) is item else item.about
-        self._said.add(about)
-        return comment(about, indent) + indent + (sql if is_named else f"{sql} AS {name}")
+        needs_alias = not (isinstance(item.sql, exp.Column) and item.sql.name == item.name)
+        # The steps show each comment only once. The final SELECT shows all of its comments.
+        about = None if item.about in self._comments and self.items.get(item.name) is item else item.about
+        self._comments.add(about)
+        return comment(about, indent) + indent + (f"{sql} AS {name}" if needs_alias else sql)
+
+
+class _LeftJoin(NamedTuple):
+    """`on` is a condition, or the columns of a USING clause. The join is made after `depth` steps."""
+
+    relation: Relation
+    on: Sql | Sequence[Sql]
+    depth: int
+
+
+class Relation:
+    """A table to which columns can be added. It has the columns of its `parents`, and only the rows that pass `where`.
+
+    Its steps are named after `hint`, and the first has the comment `about`.
+    """
+
+    def __init__(
+        self, query: Query, hint: str, about: str | None, parents: Sequence[Relation] = (), where: Condition = True
+    ) -> None:
+        self.query, self.dialect = query, query.dialect
+        self.hint, self.about, self.parents = hint, about, parents
+        self._where = where
+        self._joins: list[_LeftJoin] = []
+        # A column of depth n is added by the nth step. Columns of depth 0 come with the source.
+        self._depths: dict[str, int] = {}
+        self._columns: dict[tuple[str, bool], Sql] = {}
+        self._last_step: str | None = None
+        query.relations.append(self)
+
+    def sql(self, template: str, /, **arguments: Argument) -> Sql:
+        """Fill in a template, like `Dialect.sql`. A long argument that is used twice gets a column of its own."""
+        for name, argument in arguments.items():
+            if isinstance(argument, Sql) and len(re.findall(rf"\b{name}\b", template)) > 1:
+                arguments[name] = self.name_if_long(argument, name)
+        return self.dialect.sql(template, **arguments)
+
+    def name_if_long(self, sql: Sql, hint: str, most_nodes: int = _MOST_NODES_REPEATED) -> Sql:
+        """Return a short expression unchanged, and for a long one a column that holds it."""
+        is_short = isinstance(sql, exp.Subquery) or sum(1 for _ in sql.walk()) <= most_nodes
+        return sql if is_short else self.name(sql, hint)
+
+    def name(self, sql: Sql, hint: str, about: str | None = None) -> Sql:
+        """Return a column that holds the expression. It is computed for every row, so it must not fail on any."""
+        if isinstance(sql, exp.Column):
+            return sql
+        owner = self if sql.find(exp.Window) else self.earliest_with(sql)
+        return owner.add(sql, hint, about, owner.depth_of(sql) + 1)
+
+    def add(self, sql: Sql, hint: str, about: str | None = None, depth: int = 0) -> Sql:
+        """Return the column that holds the expression at this depth, and add it if it is new."""
+        if (key := (sql.sql(self.dialect.name), depth == 0)) not in self._columns:
+            name = self.query.new_column(hint)
+            self.query.items[name], self._depths[name] = Item(sql, name, about), depth
+            self._columns[key] = column(name)
+        return self._columns[key]
+
+    def left_join(self, other: Relation, on: Sql | Sequence[Sql]) -> None:
+        self._joins.append(_LeftJoin(other, on, self.depth_of(on) if isinstance(on, Sql) else 0))
+
+    def earliest_with(self, *expressions: Sql) -> Relation:
+        """Return the earliest ancestor, or this relation, that has every column that the expressions read."""
+        names = {name for sql in expressions for name in names_in(sql)}
+        parent = next((parent for parent in self.parents if all(map(parent.has, names))), None)
+        return self if parent is None else parent.earliest_with(*expressions)
+
+    def has(self, name: str) -> bool:
+        others = (*self.parents, *(join.relation for join in self._joins))
+        return name in self._depths or any(other.has(name) for other in others)
+
+    def depth_of(self, sql: Sql) -> int:
+        """Return the number of steps after which every column that the expression reads is available."""
+        names = names_in(sql)
+        own = [self._depths[name] for name in names if name in self._depths]
+        return max([0, *own, *(join.depth for join in self._joins if any(map(join.relation.has, names)))])
+
+    def used_items(self, depth: int | None = None) -> list[Item]:
+        """Return the columns that are added here and that the query needs: those of one depth, or all."""
+        names = (name for name, own in self._depths.items() if depth in (own, None) and name in self.query.used)
+        return [self.query.items[name] for name in names]
+
+    def needs(self) -> Iterator[Sql]:
+        """Yield the expressions that decide which rows the relation has, such as its filter and join conditions."""
+        if isinstance(self._where, Sql):
+            yield self._where
+        for join in self._joins:
+            yield from [join.on] if isinstance(join.on, Sql) else join.on
+
+    def source(self) -> list[str]:
+        """Return the table that the first step selects from, followed by any JOIN clauses."""
+        return [self.parents[0].write_steps()]
+
+    def write_steps(self) -> str:
+        """Add the relation's steps to the query, once, and return the name of the last step."""
+        if self._last_step is None:
+            table, *joins = self.source()
+            where = [f"WHERE {self.query.write(self._where)}"] if isinstance(self._where, Sql) else []
+            for depth in range(max([1, *self._depths.values(), *(join.depth + 1 for join in self._joins)])):
+                joins += [self._write_join(join) for join in self._joins if join.depth == depth]
+                if (items := self.used_items(depth + 1)) or joins or where:
+                    clauses = [f"FROM {table}", *joins, *where, *filter(None, [self.dialect.optimisation_fence])]
+                    table, joins, where = self.add_step(self.query.select(items, clauses, verb="SELECT *,")), [], []
+            self._last_step = table
+        return self._last_step
+
+    def add_step(self, body: str) -> str:
+        about, self.about = self.about, None
+        return self.query.add_step(self.hint, about, body)
+
+    def _write_join(self, join: _LeftJoin) -> str:
+        if isinstance(join.on, Sql):
+            return f"LEFT JOIN {join.relation.write_steps()} ON {self.query.write(join.on)}"
+        return f"LEFT JOIN {join.relation.write_steps()} USING ({', '.join(map(self.query.write, join.on))})"
+
+
+class Stage(Relation):
+    """A relation whose columns are never moved to an earlier one, so that a reader finds them together."""
+
+    def name(self, sql: Sql, hint: str, about: str | None = None) -> Sql:
+        return self.add(sql, hint, about, self.depth_of(sql) + 1)
+
+
+class GroupBy(Relation):
+    """One row for each value of `keys` in `members`. Its columns of depth 0 are the aggregate functions."""
+
+    def __init__(self, members: Relation, keys: Sequence[Sql], hint: str, about: str) -> None:
+        super().__init__(members.query, hint, about)
+        self.members, self.keys = members, list(keys)
+
+    def needs(self) -> Iterator[Sql]:
+        yield from (*self.keys, *super().needs())
+
+    def source(self) -> list[str]:
+        keys = [Item(key, key.name) for key in dict.fromkeys(self.keys)]
+        names = ", ".join(self.query.write(key.sql) for key in keys)
+        clauses = [f"FROM {self.members.write_steps()}", f"GROUP BY {names}"]
+        return [self.add_step(self.query.select([*keys, *self.used_items(0)], clauses))]
+
+
+class Constants(Relation):
+    """A table whose `rows` are listed in the query, in a VALUES clause."""
+
+    def __init__(
+        self, query: Query, hint: str, about: str | None, rows: Iterable[Iterable[Argument]], names: Sequence[str]
+    ) -> None:
+        super().__init__(query, hint, about)
+        self._rows = [[query.write(self.dialect.expression(cell)) for cell in row] for row in rows]
+        self._depths = {query.new_column(name): 0 for name in names}
+        self.columns = [column(name) for name in self._depths]
+
+    def source(self) -> list[str]:
+        rows = ",\n".join(f"    ({', '.join(row)})" for row in self._rows)
+        names = ", ".join(map(self.query.write, self.columns))
+        return [self.add_step(f"SELECT * FROM (VALUES\n{rows}\n  ) AS {self.dialect.quoted('listed')} ({names})")]
 
 
 def names_in(sql: Sql) -> set[str]:
-    """The query's own columns that it reads. A stored column is written with its table."""
+    """Return the query's own columns that the expression reads. Stored columns have a table, and are left out."""
     return {part.name for part in sql.find_all(exp.Column) if not part.table}
 
 
 def comment(text: str | None, indent: str = "") -> str:
-    r"""Whole lines that stay a comment.
+    r"""Return the text as one line of SQL comment, from which no character can escape.
 
     >>> print(comment("a\nb ${x} \\"), end="")
     -- a\nb $ {x} \.
     """
-    lines = [] if text is None else [printable(text).replace("${", "$ {")]
-    # In Spark, a backslash carries a comment on to the next line.
-    return textwrap.indent("".join(f"-- {line}{'.' * line.endswith(chr(92))}\n" for line in lines), indent)
+    if text is None:
+        return ""
+    line = printable(text).replace("${", "$ {")
+    # In Spark, a final backslash continues a comment on the next line.
+    return f"{indent}-- {line}.\n" if line.endswith("\\") else f"{indent}-- {line}\n"
 
 
-def _new_name(hint: str, taken: set[str]) -> str:
-    stem = re.sub("[^a-z0-9]+", "_", hint.lower())[:_LONGEST_STEM].strip("_") or "value"
+def _unique_name(hint: str, taken: set[str]) -> str:
+    """Return a name like `hint` that is not in `taken`, and add it to `taken`."""
+    stem = re.sub("[^a-z0-9]+", "_", hint.lower())[:_LONGEST_NAME].strip("_") or "value"
     name = next(name for n in count(1) if (name := stem if n == 1 else f"{stem}_{n}") not in taken)
     taken.add(name)
     return name

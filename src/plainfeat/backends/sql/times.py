@@ -1,231 +1,92 @@
-"""Dates, timestamps and zones.
+"""Dates, timestamps and time zones.
 
-An instant is a timestamp with no zone that shows UTC, or the wall clock where nothing has a zone. That makes elapsed
-time plain arithmetic in every database, whatever the session's zone.
+An instant is a timestamp with no zone that shows UTC, or the wall clock if the data has no zones. Elapsed time is
+then plain arithmetic in every database, whatever the session's zone.
 """
 
-from dataclasses import dataclass, replace
+import re
+from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 
-from plainfeat.backends.sql.dialects import Sql, all_of
-from plainfeat.backends.sql.steps import Relation
-from plainfeat.backends.sql.values import Type, Value, Zoning, has_type, loosened, refused_if
-from plainfeat.definitions.durations import DAY_SECONDS, Duration
+from plainfeat.backends.sql.dialects import Condition, Sql, all_of
+from plainfeat.backends.sql.query import Relation
+from plainfeat.backends.sql.values import Type, Value, Zoning, castable, has_type, raise_if
+from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.windows import CALENDAR_PERIODS
+from plainfeat.tables.parsing.number_times import EPOCHS, NO_TIME_DIGITS, NO_TIME_EPOCHS, digit_count
 
-_INTERVALS = {"s": "SECOND", "m": "MINUTE", "h": "HOUR", "d": "DAY", "w": "DAY", "mo": "MONTH", "y": "YEAR"}
-# PostgreSQL takes these for abbreviations, which have no summer time.
-_PLACES = {"CET": "Europe/Brussels", "MET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
-ONE_ZONE = (
+EPOCH = "CAST('1970-01-01 00:00:00' AS TIMESTAMP_NTZ)"
+ONLY_ONE_ZONED = (
     "only one has a time zone, so they can't be compared. "
     'Declare the zone that is meant, such as zone="UTC", on the table or the column.'
 )
+_DAY = Duration(1, "d")
+_JUST_BEFORE = "x - INTERVAL '0.000001' SECOND"
+_INTERVALS = {"s": "SECOND", "m": "MINUTE", "h": "HOUR", "d": "DAY", "w": "DAY", "mo": "MONTH", "y": "YEAR"}
+# PostgreSQL reads these zone names as abbreviations, which have no summer time.
+_CITIES = {"CET": "Europe/Brussels", "MET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
+# For each field of an ISO time: the separator before it, and its value if a format leaves it out.
+_ISO = {"Y": ("", "1970"), "m": ("-", "01"), "d": ("-", "01"), "H": (" ", "00"), "M": (":", "00"), "S": (":", "00")}
 
 
 @dataclass(frozen=True)
-class Clock:
-    """A wall clock. With no `zone`, it shows the instants themselves."""
+class WallClock:
+    """Converts between instants and the local times of a zone. If `zone` is None, they are the same."""
 
     r: Relation
-    zone: Sql | None
+    zone: Sql | str | None
 
     def wall(self, instant: Sql) -> Sql:
         return instant if self.zone is None else self.r.sql(self.r.dialect.utc_to_wall, utc=instant, zone=self.zone)
 
     def instant(self, wall: Sql, hint: str = "time") -> Sql:
-        """A repeated time is the first, and a skipped one moves forward."""
+        """Return the instant of a local time. A repeated time means the first, and a skipped time moves forward."""
         r = self.r
         if self.zone is None:
             return wall
         if r.dialect.takes_first_of_repeated_times:
             return r.sql(r.dialect.wall_to_utc, wall=wall, zone=self.zone)
-        wall, day = r.name(wall, f"{hint}_wall"), Duration(1, "d")
-        yesterday = r.sql(r.dialect.wall_to_utc, wall=moved(r, wall, day, -1), zone=self.zone)
+        wall = r.name(wall, f"{hint}_wall")
+        yesterday = r.sql(r.dialect.wall_to_utc, wall=add_interval(r, wall, _DAY, -1), zone=self.zone)
         about = "At the offset of the day before. Where clocks go back, that is the first of two equal times."
-        early = r.name(moved(r, yesterday, day, 1), f"{hint}_early", about)
+        early = r.name(add_interval(r, yesterday, _DAY, 1), f"{hint}_early", about)
         later = r.sql(r.dialect.wall_to_utc, wall=wall, zone=self.zone)
         return r.dialect.case([(r.sql("shown = wall", shown=self.wall(early), wall=wall), early)], later)
 
     def day(self, instant: Sql) -> Sql:
         return self.r.sql("CAST(wall AS DATE)", wall=self.wall(instant))
 
-    def day_start(self, day: Sql) -> Sql:
-        return self.instant(self.r.sql("CAST(x AS TIMESTAMP_NTZ)", x=day), "midnight")
+    def shift(self, instant: Sql, length: Duration, steps: int, hint: str) -> Sql:
+        """Move an instant by `steps` times `length`. Days and longer units follow the wall clock."""
+        if steps == 0 or not length.follows_wall_clock:
+            return add_interval(self.r, instant, length, steps)
+        return self.instant(add_interval(self.r, self.wall(instant), length, steps), hint)
 
-    def shifted(self, instant: Sql, length: Duration, times: int, hint: str) -> Sql:
-        if times == 0 or not length.follows_wall_clock:
-            return moved(self.r, instant, length, times)
-        return self.instant(moved(self.r, self.wall(instant), length, times), hint)
-
-    def period_start(self, instant: Sql, period: str, back: int, hint: str) -> Sql:
+    def period_start(self, instant: Sql, period: str, steps: int, hint: str) -> Sql:
+        """Return the start of the calendar period that is `steps` periods after the period of `instant`."""
         r, day = self.r, self.r.name(self.day(instant), "day")
-        # Spark's DATE_TRUNC would go by way of the session's zone.
-        first = r.dialect.call("TRUNC", [day, period]) if r.dialect.name == "spark" else None
-        first = first or r.dialect.call("DATE_TRUNC", [period, r.sql("CAST(x AS TIMESTAMP_NTZ)", x=day)])
-        start = r.sql("CAST(x AS TIMESTAMP_NTZ)", x=day if period == "day" else first)
-        return self.instant(moved(r, start, CALENDAR_PERIODS[period], -back), hint)
+        if period != "day" and r.dialect.name == "spark":
+            # Spark's DATE_TRUNC would use the session's zone.
+            day = r.dialect.call("TRUNC", [day, period])
+        elif period != "day":
+            day = r.dialect.call("DATE_TRUNC", [period, r.sql("CAST(x AS TIMESTAMP_NTZ)", x=day)])
+        start = r.sql("CAST(x AS TIMESTAMP_NTZ)", x=day)
+        return self.instant(add_interval(r, start, CALENDAR_PERIODS[period], steps), hint)
 
 
 @dataclass(frozen=True)
-class Moment:
-    """When something becomes known: once `day` has ended, or `instant` has passed. At most one has a value."""
+class KnownAfter:
+    """When something becomes known: once `day` has ended, or `instant` has passed. In each row, at most one is set."""
 
     day: Sql | None
     instant: Sql | None
 
 
-class Standpoint:
-    """The rows' column `name` of prediction times. `sample` has its type, and can stand where the rows aren't seen."""
-
-    def __init__(self, r: Relation, name: str, at: Value, sample: Sql) -> None:
-        self.r, self.name, self.at, self._sample = r, name, at, sample
-
-    def in_zone(self, zone: str | None) -> "Standpoint":
-        """A table's zone also serves for prediction times that have none."""
-        if zone is None or self.at.zoning.if_unzoned is not None:
-            return self
-        zoning = replace(self.at.zoning, if_unzoned=zone, is_plain=False)
-        return Standpoint(self.r, self.name, replace(self.at, zoning=zoning), self._sample)
-
-    @cached_property
-    def clock(self) -> Clock:
-        return clock_of(self.r, self.at)
-
-    def clock_for(self, records: Relation) -> Clock:
-        """The same clock, for working things out once for each record."""
-        return clock_of(records, replace(self.at, sql=self._sample))
-
-    @cached_property
-    def instant(self) -> Sql:
-        return self.r.name(exact_instant(self.r, self.at), "at_instant")
-
-    @cached_property
-    def today(self) -> Sql:
-        return self.r.name(self.clock.day(self.instant), "today")
-
-    def has_passed(self, r: Relation, moment: Moment) -> Sql:
-        limits = ((moment.day, self.today), (moment.instant, self.instant))
-        tests = [r.sql("a < b", a=time, b=limit) for time, limit in limits if time is not None]
-        return tests[0] if len(tests) == 1 else r.sql("a OR b", a=tests[0], b=tests[1])
-
-
-def moved(r: Relation, timestamp: Sql, length: Duration, times: int) -> Sql:
-    if times == 0:
+def add_interval(r: Relation, timestamp: Sql, length: Duration, steps: int) -> Sql:
+    if steps == 0:
         return timestamp
-    count = abs(times) * length.count * (7 if length.unit == "w" else 1)
-    interval = r.sql(f"INTERVAL '{count}' {_INTERVALS[length.unit]}")
-    return r.sql("x + length" if times > 0 else "x - length", x=timestamp, length=interval)
-
-
-def is_zoned(r: Relation, time: Value) -> Sql | bool:
-    if time.type is Type.DATE or time.zoning.is_plain or time.constant is not None:
-        return False
-    return has_type(r, time, "is_zoned")
-
-
-def is_timestamp(r: Relation, time: Value) -> Sql | bool:
-    is_date = has_type(r, time, "is_date")
-    return all_of(has_type(r, time, "is_time"), not is_date if isinstance(is_date, bool) else r.sql("NOT x", x=is_date))
-
-
-def zones_differ(r: Relation, first: Value, second: Value) -> Sql | bool:
-    """Whether both are timestamps, and only one has a zone of its own or a declared one."""
-    a, b = (bool(time.zoning.if_unzoned) or is_zoned(r, time) for time in (first, second))
-    differ = a != b if isinstance(a, bool) and isinstance(b, bool) else r.dialect.sql("a <> b", a=a, b=b)
-    return all_of(differ, is_timestamp(r, first), is_timestamp(r, second))
-
-
-def clock_of(r: Relation, time: Value) -> Clock:
-    """That of the value's own zone."""
-    zoning = time.zoning
-    if time.type is Type.DATE or zoning.is_plain or zoning.if_zoned == "UTC" == (zoning.if_unzoned or "UTC"):
-        return Clock(r, None)
-    if zoning.if_zoned is not None and zoning.if_zoned == zoning.if_unzoned:
-        return Clock(r, zone_name(r, zoning.if_zoned))
-    if_zoned = zone_name(r, zoning.if_zoned) if zoning.if_zoned else r.sql(r.dialect.session_zone)
-    zone = r.dialect.case([(is_zoned(r, time), if_zoned)], zone_name(r, zoning.if_unzoned or "UTC"))
-    return Clock(r, r.name(zone, "zone", "The zone whose calendar is followed."))
-
-
-def as_stored(r: Relation, time: Value) -> Sql:
-    """A timestamp with no zone: midnight for a date, and the session's wall clock for a zoned time."""
-    if isinstance(time.constant, datetime) or (time.type is Type.TIMESTAMP and time.zoning.is_plain):
-        return time.sql
-    wall = r.sql("CAST(x AS TIMESTAMP_NTZ)", x=loosened(r, time))
-    if time.type is Type.UNKNOWN and r.dialect.name == "spark":
-        wall = r.sql("CAST(CAST(x AS TEXT) AS TIMESTAMP_NTZ)", x=time.sql)
-    return r.dialect.case([(has_type(r, time, "is_time"), wall)])
-
-
-def exact_instant(r: Relation, time: Value) -> Sql:
-    """Of a timestamp."""
-    declared = time.zoning.if_unzoned
-    unzoned = Clock(r, None if declared in (None, "UTC") else zone_name(r, str(declared))).instant(as_stored(r, time))
-    return r.dialect.case([(is_zoned(r, time), r.sql(r.dialect.zoned_to_utc, x=loosened(r, time)))], unzoned)
-
-
-def instant_of(time: Value, clock: Clock) -> Sql:
-    """A date, or a constant with no zone, is read on `clock`."""
-    r = clock.r
-    if isinstance(time.constant, datetime) and time.zoning.is_plain:
-        return clock.instant(time.sql)
-    if (is_date := has_type(r, time, "is_date")) is False or (clock.zone is None and not time.zoning.if_unzoned):
-        return exact_instant(r, time)
-    midnight = clock.instant(r.dialect.case([(is_date, as_stored(r, time))]), "midnight")
-    return r.dialect.case([(is_date, midnight)], exact_instant(r, time))
-
-
-def wall_of(r: Relation, time: Value) -> Sql:
-    """On the clock of the value's own zone."""
-    if time.type is Type.DATE or time.zoning.is_plain or time.zoning == Zoning():
-        return as_stored(r, time)
-    wall = clock_of(r, time).wall(exact_instant(r, time))
-    return r.dialect.case([(has_type(r, time, "is_date"), as_stored(r, time))], wall)
-
-
-def instants_of(r: Relation, first: Value, second: Value) -> tuple[Sql, Sql]:
-    """Two times that meet: a date is midnight in the other's zone."""
-    one, other = (r.brief(instant_of(a, clock_of(r, b)), "instant") for a, b in ((first, second), (second, first)))
-    if first.constant is not None or second.constant is not None:
-        return one, other
-    clash = all_of(zones_differ(r, first, second), *(r.sql("x IS NOT NULL", x=time.sql) for time in (first, second)))
-    return r.brief(refused_if(r, clash, f"Of two times in a formula, {ONE_ZONE}", one), "instant"), other
-
-
-def moment_of(r: Relation, time: Value, hint: str) -> Moment:
-    is_date = has_type(r, time, "is_date")
-    day = r.dialect.case([(is_date, r.sql("CAST(x AS DATE)", x=loosened(r, time)))])
-    instant = r.dialect.case([(is_date, None)], exact_instant(r, time))
-    return Moment(
-        None if is_date is False else time.sql if is_date is True else r.name(day, f"{hint}_day"),
-        None if is_date is True else r.name(instant, f"{hint}_instant"),
-    )
-
-
-def delayed(start: Moment, delay: Duration, clock: Clock) -> Moment:
-    """After a date, a delay runs from the end of the day."""
-    r, hint = clock.r, f"known_after_{delay}"
-    instant = None if start.instant is None else clock.shifted(start.instant, delay, 1, hint)
-    day = None
-    if start.day is not None:
-        midnight = r.sql("CAST(x AS TIMESTAMP_NTZ)", x=start.day)
-        if delay.follows_wall_clock:
-            day = r.name(r.sql("CAST(x AS DATE)", x=moved(r, midnight, delay, 1)), f"{hint}_day")
-        else:
-            day_end = clock.instant(moved(r, midnight, Duration(1, "d"), 1), "day_end")
-            last = r.sql("x - INTERVAL '0.000001' SECOND", x=moved(r, day_end, delay, 1))
-            instant = last if instant is None else r.sql("COALESCE(a, b)", a=instant, b=last)
-    return Moment(day, None if instant is None else r.name(instant, hint))
-
-
-def period_end(start: Value, period: Duration, delay: Duration | None, clock: Clock) -> Moment:
-    """A period doesn't include its end, so it is known from that very moment."""
-    r, hint = clock.r, f"end_of_{period}"
-    end = clock.shifted(r.name(instant_of(start, clock), "period_start"), period, 1, hint)
-    if delay is not None:
-        end = clock.shifted(r.name(end, hint), delay, 1, f"known_after_{delay}")
-    return Moment(None, r.name(r.sql("x - INTERVAL '0.000001' SECOND", x=end), hint))
+    count = abs(steps) * length.count * (7 if length.unit == "w" else 1)
+    return r.sql(f"x {'+' if steps > 0 else '-'} INTERVAL '{count}' {_INTERVALS[length.unit]}", x=timestamp)
 
 
 def elapsed(r: Relation, earlier: Sql, later: Sql, unit_seconds: int) -> Sql:
@@ -233,14 +94,166 @@ def elapsed(r: Relation, earlier: Sql, later: Sql, unit_seconds: int) -> Sql:
     return seconds if unit_seconds == 1 else r.sql("seconds / unit", seconds=seconds, unit=unit_seconds)
 
 
-def epoch(r: Relation) -> Sql:
-    return r.sql("CAST('1970-01-01 00:00:00' AS TIMESTAMP_NTZ)")
+def units_since_epoch(r: Relation, timestamp: Sql, unit_seconds: int) -> Sql:
+    return r.sql("CAST(FLOOR(x) AS BIGINT)", x=elapsed(r, r.sql(EPOCH), timestamp, unit_seconds))
 
 
-def on_numeric_clock(r: Relation, number: Sql) -> Sql:
-    """Each unit of a numeric clock is worked with as a day."""
-    return r.sql(f"start + INTERVAL '{DAY_SECONDS}' SECOND * x", start=epoch(r), x=number)
+def is_zoned(r: Relation, time: Value) -> Condition:
+    return False if time.zoning.is_naive or time.constant is not None else has_type(r, time, "is_zoned")
 
 
-def zone_name(r: Relation, name: str) -> Sql:
-    return r.dialect.expression(_PLACES.get(name, name))
+def is_timestamp(r: Relation, time: Value) -> Condition:
+    is_date = has_type(r, time, "is_date")
+    return all_of(has_type(r, time, "is_time"), not is_date if isinstance(is_date, bool) else r.sql("NOT x", x=is_date))
+
+
+def only_one_zoned(r: Relation, first: Value, second: Value) -> Condition:
+    """Return whether both values are timestamps, and exactly one has a stored or declared zone."""
+    a, b = (True if time.zoning.if_unzoned else is_zoned(r, time) for time in (first, second))
+    differ = a != b if isinstance(a, bool) and isinstance(b, bool) else r.dialect.sql("a <> b", a=a, b=b)
+    return all_of(differ, is_timestamp(r, first), is_timestamp(r, second))
+
+
+def clock_of(r: Relation, time: Value) -> WallClock:
+    """Return the clock of the value's own zone."""
+    zoning = time.zoning
+    if time.type is Type.DATE or zoning.is_naive or zoning.if_zoned == "UTC" == (zoning.if_unzoned or "UTC"):
+        return WallClock(r, None)
+    if zoning.if_zoned is not None and zoning.if_zoned == zoning.if_unzoned:
+        return WallClock(r, _zone_name(zoning.if_zoned))
+    if_zoned = _zone_name(zoning.if_zoned) if zoning.if_zoned else r.sql(r.dialect.session_zone)
+    zone = r.dialect.case([(is_zoned(r, time), if_zoned)], _zone_name(zoning.if_unzoned or "UTC"))
+    return WallClock(r, r.name(zone, "zone", "The zone whose calendar is followed."))
+
+
+def as_naive(r: Relation, time: Value) -> Sql:
+    """Cast to a timestamp with no zone. A date gives its midnight, and a zoned time the session's wall clock."""
+    if isinstance(time.constant, datetime) or (time.type is Type.TIMESTAMP and time.zoning.is_naive):
+        return time.sql
+    wall = r.sql("CAST(x AS TIMESTAMP_NTZ)", x=castable(r, time))
+    if time.type is Type.UNKNOWN and r.dialect.name == "spark":
+        wall = r.sql("CAST(CAST(x AS TEXT) AS TIMESTAMP_NTZ)", x=time.sql)
+    return r.dialect.case([(has_type(r, time, "is_time"), wall)])
+
+
+def timestamp_instant(r: Relation, time: Value) -> Sql:
+    """Return the instant of a timestamp. For a value that may be a date, use `instant_of`."""
+    zone = time.zoning.if_unzoned or "UTC"
+    unzoned = WallClock(r, None if zone == "UTC" else _zone_name(zone)).instant(as_naive(r, time))
+    return r.dialect.case([(is_zoned(r, time), r.sql(r.dialect.zoned_to_utc, x=castable(r, time)))], unzoned)
+
+
+def instant_of(time: Value, clock: WallClock) -> Sql:
+    """Return the instant of a date or timestamp. A date, or a constant with no zone, is a local time on `clock`."""
+    r = clock.r
+    if isinstance(time.constant, datetime) and time.zoning.is_naive:
+        return clock.instant(time.sql)
+    if (is_date := has_type(r, time, "is_date")) is False or (clock.zone is None and not time.zoning.if_unzoned):
+        return timestamp_instant(r, time)
+    midnight = clock.instant(r.dialect.case([(is_date, as_naive(r, time))]), "midnight")
+    return r.dialect.case([(is_date, midnight)], timestamp_instant(r, time))
+
+
+def local_time(r: Relation, time: Value) -> Sql:
+    """Return what the wall clock of the value's own zone shows."""
+    if time.type is Type.DATE or time.zoning.is_naive or time.zoning == Zoning():
+        return as_naive(r, time)
+    wall = clock_of(r, time).wall(timestamp_instant(r, time))
+    return r.dialect.case([(has_type(r, time, "is_date"), as_naive(r, time))], wall)
+
+
+def comparable_instants(r: Relation, first: Value, second: Value) -> tuple[Sql, Sql]:
+    """Return the instants of two times that are compared. A date is its midnight in the other time's zone."""
+    pairs = ((first, second), (second, first))
+    a, b = (r.name_if_long(instant_of(time, clock_of(r, other)), "instant") for time, other in pairs)
+    if first.constant is not None or second.constant is not None:
+        return a, b
+    clash = all_of(only_one_zoned(r, first, second), *(r.sql("x IS NOT NULL", x=time.sql) for time in (first, second)))
+    return r.name_if_long(raise_if(r, clash, f"Of two times in a formula, {ONLY_ONE_ZONED}", a), "instant"), b
+
+
+def known_after(r: Relation, time: Value, hint: str) -> KnownAfter:
+    """Split a time that may be a date or a timestamp into the two fields of `KnownAfter`."""
+    is_date = has_type(r, time, "is_date")
+    if is_date is True:
+        return KnownAfter(time.sql, None)
+    day = r.dialect.case([(is_date, r.sql("CAST(x AS DATE)", x=castable(r, time)))])
+    instant = r.dialect.case([(is_date, None)], timestamp_instant(r, time))
+    return KnownAfter(None if is_date is False else r.name(day, f"{hint}_day"), r.name(instant, f"{hint}_instant"))
+
+
+def known_after_delay(start: KnownAfter, delay: Duration, clock: WallClock) -> KnownAfter:
+    """Add a delay to `start`. After a date, the delay runs from the end of that day."""
+    r, hint, day = clock.r, f"known_after_{delay}", None
+    instant = None if start.instant is None else clock.shift(start.instant, delay, 1, hint)
+    if start.day is not None:
+        midnight = r.sql("CAST(x AS TIMESTAMP_NTZ)", x=start.day)
+        if delay.follows_wall_clock:
+            day = r.name(r.sql("CAST(x AS DATE)", x=add_interval(r, midnight, delay, 1)), f"{hint}_day")
+        else:
+            day_end = clock.instant(add_interval(r, midnight, _DAY, 1), "day_end")
+            last = r.sql(_JUST_BEFORE, x=add_interval(r, day_end, delay, 1))
+            instant = last if instant is None else r.sql("COALESCE(a, b)", a=instant, b=last)
+    return KnownAfter(day, None if instant is None else r.name(instant, hint))
+
+
+def known_after_period(start: Value, period: Duration, delay: Duration | None, clock: WallClock) -> KnownAfter:
+    """Return when a period that begins at `start` is known. It excludes its end, so it is known exactly then."""
+    r, hint = clock.r, f"end_of_{period}"
+    end = clock.shift(r.name(instant_of(start, clock), "period_start"), period, 1, hint)
+    if delay is not None:
+        end = clock.shift(r.name(end, hint), delay, 1, f"known_after_{delay}")
+    return KnownAfter(None, r.name(r.sql(_JUST_BEFORE, x=end), hint))
+
+
+def from_numbers(r: Relation, column: Sql, format: str, zone: str | None, *, is_start: bool) -> Sql:
+    """Read a column of numbers, such as 20240131, as dates or timestamps. A column that holds times is accepted too.
+
+    A month means its last day, or its first if `is_start`. No part gets a name, since subqueries use the result too.
+    """
+    dialect, stored = r.dialect, Value(column, Type.UNKNOWN)
+    is_time = has_type(r, stored, "is_time")
+    number = dialect.case([(is_time, None)], dialect.sql("CAST(CAST(x AS TEXT) AS DOUBLE)", x=column))
+    if format in EPOCHS:
+        wall = as_naive(r, stored)
+        unzoned = dialect.sql(dialect.wall_to_utc, wall=wall, zone=_zone_name(zone)) if zone else wall
+        zoned = dialect.sql(dialect.zoned_to_utc, x=castable(r, stored))
+        branches = [(has_type(r, stored, "is_zoned"), zoned), (is_time, unzoned)]
+        utc = dialect.case(branches, _from_epoch(r, number, float(EPOCHS[format])))
+        return dialect.sql(dialect.utc_to_zoned, utc=utc) if zone else utc
+    time = _from_digits(r, number, format)
+    if "%m" in format and "%d" not in format and not is_start:
+        time = dialect.sql("x + INTERVAL '1' MONTH - INTERVAL '1' DAY", x=time)
+    time = dialect.case([(is_time, as_naive(r, stored))], time)
+    return time if "%H" in format else dialect.sql("CAST(x AS DATE)", x=time)
+
+
+def _from_epoch(r: Relation, number: Sql, ticks: float) -> Sql:
+    """Convert a count since 1970, of which `ticks` make one second, to a timestamp."""
+    # Seconds and microseconds are added separately, since a database multiplies an interval in floats.
+    template = f"""{EPOCH} + INTERVAL '1' SECOND * FLOOR(x / ticks)
+        + INTERVAL '0.000001' SECOND * ROUND((x - FLOOR(x / ticks) * ticks) * scale)"""
+    time = r.dialect.sql(template, x=number, ticks=ticks, scale=1e6 / ticks)
+    missing = [r.dialect.sql("x / ticks BETWEEN a AND b", x=number, ticks=ticks, a=a, b=b) for a, b in NO_TIME_EPOCHS]
+    return r.dialect.case([*((test, None) for test in missing), (r.dialect.sql(r.dialect.is_finite, x=number), time)])
+
+
+def _from_digits(r: Relation, number: Sql, format: str) -> Sql:
+    whole = r.dialect.sql("CAST(CAST(x AS BIGINT) AS TEXT)", x=number)
+    digits, fields, start = r.dialect.call("LPAD", [whole, digit_count(format), "0"]), {}, 1
+    for field in re.findall("%(.)", format):
+        length = 4 if field == "Y" else 2
+        fields[field] = r.dialect.call("SUBSTR", [digits, start, length])
+        start += length
+    if year := fields.get("y"):
+        century = r.dialect.case([(r.dialect.sql("x < '70'", x=year), "20")], "19")
+        fields["Y"] = r.dialect.call("CONCAT", [century, year])
+    parts = [part for field, (separator, default) in _ISO.items() for part in (separator, fields.get(field, default))]
+    time = r.dialect.sql("CAST(x AS TIMESTAMP_NTZ)", x=r.dialect.call("CONCAT", parts[1:]))
+    is_placeholder = r.dialect.sql(r.dialect.matches, x=whole, pattern=NO_TIME_DIGITS)
+    is_missing = r.dialect.case([(r.dialect.sql(r.dialect.is_finite, x=number), is_placeholder)], True)
+    return r.dialect.case([(is_missing, None)], time)
+
+
+def _zone_name(name: str) -> str:
+    return _CITIES.get(name, name)

@@ -1,49 +1,51 @@
-"""An expression with what is known of its type, and its conversions.
+"""SQL expressions together with what is known of their types, and the conversions between types.
 
-Features that were never fitted have seen no data. Where a type matters and nothing tells it, the SQL asks the
-database for the column's type, and holds a branch for each answer.
+Features that were never fitted have seen no data. Where a type matters and is not known, the SQL asks the database
+for the column's type, and has a branch for each answer.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Set
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from enum import Enum
 from typing import Literal
 
-from sqlglot import exp
-
-from plainfeat.backends.sql.dialects import Sql
-from plainfeat.backends.sql.steps import Relation
-from plainfeat.definitions.nodes import Scalar
+from plainfeat.backends.sql.dialects import Condition, Sql
+from plainfeat.backends.sql.query import Relation
+from plainfeat.definitions.nodes import Lit, Node, Scalar, TableSpec
+from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.engine.formulas.categories import LARGEST_WHOLE
+from plainfeat.errors import PlainfeatError
 
-_MODERATE = 1e50
+# Arithmetic on a few numbers between 1 / this and this can't overflow or underflow, so it needs no guard.
+_LARGEST_MODERATE = 1e50
 
 
 class Type(Enum):
-    """The values are the words that errors use."""
+    """The type of an expression. Each member's value is the wording that error messages use."""
 
     FLOAT = "numbers"
     COUNT = "whole numbers"
-    # A number in the type that it was stored in, which may hold more digits than a float.
-    EXACT = "exact numbers"
+    EXACT = "exact numbers"  # in their stored type, which may hold more digits than a float
     FLAG = "yes/no values"
     TEXT = "text"
     DATE = "dates"
     TIMESTAMP = "timestamps"
-    TIME = "times"  # either of those two
+    TIME = "times"  # dates or timestamps
     PAIR = "values of another type"
-    NOTHING = "no value"
+    NULL = "no value"
     UNKNOWN = "values"
 
 
 NUMBERS = frozenset({Type.FLOAT, Type.COUNT, Type.EXACT})
+NUMBERS_AND_FLAGS = NUMBERS | {Type.FLAG}
 TIMES = frozenset({Type.DATE, Type.TIMESTAMP, Type.TIME})
 
-Test = Literal["is_date", "is_time", "is_zoned", "is_text", "is_flag", "is_float", "is_fractional", "is_single"]
-# The types that pass each test, and those of which only the database can tell.
-_TESTS: dict[Test, tuple[frozenset[Type] | set[Type], set[Type]]] = {
+TypeTest = Literal["is_date", "is_time", "is_zoned", "is_text", "is_flag", "is_float", "is_fractional", "is_single"]
+# For each test, the types that always pass it, and the types for which only the database knows the answer.
+_TESTS: dict[TypeTest, tuple[Set[Type], Set[Type]]] = {
     "is_date": ({Type.DATE}, {Type.TIME, Type.UNKNOWN}),
     "is_time": (TIMES, {Type.UNKNOWN}),
     "is_zoned": (set(), {Type.TIMESTAMP, Type.TIME, Type.UNKNOWN}),
@@ -57,76 +59,160 @@ _TESTS: dict[Test, tuple[frozenset[Type] | set[Type], set[Type]]] = {
 
 @dataclass(frozen=True)
 class Zoning:
-    """The zone of a column of timestamps: `if_zoned` where its type has one, else `if_unzoned`.
+    """The time zone of a column of timestamps: `if_zoned` if its database type has a zone, and else `if_unzoned`.
 
-    A database keeps instants and no zone, so without `if_zoned` it is the session's. `is_plain` says that fitting
-    saw no zone, and so the times are just what the wall clock shows.
+    A database stores instants without their zone, so the session's zone applies if `if_zoned` is None. `is_naive`
+    means that the times are known to have no zone at all.
     """
 
     if_zoned: str | None = None
     if_unzoned: str | None = None
-    is_plain: bool = False
+    is_naive: bool = False
+
+    def or_default(self, zone: str | None) -> Zoning:
+        """Return the zoning with `zone` for times that would otherwise have no zone."""
+        return replace(self, if_unzoned=zone, is_naive=False) if zone and not self.if_unzoned else self
+
+
+NAIVE = Zoning(is_naive=True)
 
 
 @dataclass(frozen=True)
 class Value:
-    """It holds no NaN or infinity. `is_moderate` says that its size is 0 or far from a float's limits."""
+    """A typed SQL expression that is never NaN or infinite.
+
+    `is_moderate` means that its size is 0 or far from a float's limits. `parts` are the two halves of a `Type.PAIR`.
+    """
 
     sql: Sql
     type: Type
     zoning: Zoning = Zoning()
     is_moderate: bool = False
     constant: Scalar = None
-    parts: tuple[Value, Value] | None = None
+    parts: tuple[Value, ...] = ()
+
+
+@dataclass(frozen=True)
+class SqlOperand:
+    """An argument of an operation or aggregate, which is written as SQL once the type that is needed is known.
+
+    `evaluate` writes it, given that type. `user` names the operation in error messages.
+    """
+
+    r: Relation
+    node: Node
+    evaluate: Callable[[Type], Value]
+    table: TableSpec | None
+    user: str
+
+    @property
+    def constant(self) -> Scalar:
+        return self.node.value if isinstance(self.node, Lit) else None
+
+    @property
+    def type(self) -> Type:
+        return self.evaluate(Type.UNKNOWN).type
+
+    @property
+    def words(self) -> str:
+        return repr(phrase(self.node, self.table))
+
+    def value(self) -> Value:
+        """Return the operand in its own type, as an expression that is short enough to repeat."""
+        return self._shorten(self.evaluate(Type.UNKNOWN))
+
+    def number(self) -> Value:
+        value = self._require(Type.FLOAT, NUMBERS_AND_FLAGS)
+        is_moderate = value.is_moderate or value.type in (Type.FLAG, Type.COUNT)
+        return Value(as_float(self.r, value), Type.FLOAT, is_moderate=is_moderate, constant=value.constant)
+
+    def exact_number(self) -> Sql:
+        """Return the operand as a number in its stored type, so that no digits are lost."""
+        return self._require(Type.EXACT, NUMBERS_AND_FLAGS).sql
+
+    def condition(self) -> Sql:
+        value = self._require(Type.FLAG, {Type.FLAG})
+        return value.sql if value.type is Type.FLAG else self.r.sql("CAST(x AS BOOLEAN)", x=value.sql)
+
+    def text(self) -> Sql:
+        return as_text(self.r, self._require(Type.TEXT, {Type.TEXT}))
+
+    def time(self) -> Value:
+        value = self._shorten(self._require(Type.TIME, TIMES))
+        if value.type is Type.NULL:
+            return Value(self.r.sql("CAST(NULL AS DATE)"), Type.DATE)
+        return replace(value, type=Type.TIME) if value.type is Type.UNKNOWN else value
+
+    def label(self) -> Sql:
+        """Return the operand as a category's label: text, in which the number 7.0 is "7"."""
+        r, value = self.r, self.value()
+        if value.type in TIMES | {Type.PAIR}:
+            raise self.type_error("labels")
+        if (is_fractional := has_type(r, value, "is_fractional")) is False:
+            return as_text(r, value)
+        x = r.name(r.sql("CAST(x AS DOUBLE)", x=as_float_if_number(r, value)), "number")
+        # The engine writes exponents with no leading zero.
+        digits = r.sql("REGEXP_REPLACE(digits, 'e-0', 'e-')", digits=r.sql(r.dialect.digits, x=x))
+        is_whole = r.sql("x = ROUND(x) AND ABS(x) < largest", x=x, largest=LARGEST_WHOLE)
+        text = r.dialect.case([(is_whole, r.sql("CAST(CAST(x AS BIGINT) AS TEXT)", x=x))], digits)
+        return r.dialect.case([(is_fractional, text)], as_text(r, value))
+
+    def type_error(self, needed: str) -> PlainfeatError:
+        return PlainfeatError(f"{self.user} needs {needed}, but {self.words} holds {self.type.value}.")
+
+    def _shorten(self, value: Value) -> Value:
+        return value if value.constant is not None else replace(value, sql=self.r.name_if_long(value.sql, "value"))
+
+    def _require(self, wanted: Type, allowed: Set[Type]) -> Value:
+        if (value := self.evaluate(wanted)).type not in {*allowed, Type.UNKNOWN, Type.NULL}:
+            raise self.type_error(wanted.value)
+        return value
+
+
+def number(sql: Sql, is_moderate: bool = False) -> Value:
+    return Value(sql, Type.FLOAT, is_moderate=is_moderate)
 
 
 def constant(r: Relation, value: Scalar) -> Value:
-    match value:
-        case None:
-            return Value(exp.Null(), Type.NOTHING)
-        case bool():
-            return Value(r.dialect.expression(value), Type.FLAG, constant=value)
-        case int() | float():
-            is_moderate = value == 0 or 1 / _MODERATE < abs(value) < _MODERATE
-            kind = Type.COUNT if isinstance(value, int) else Type.FLOAT
-            return Value(r.dialect.expression(value), kind, is_moderate=is_moderate, constant=value)
-        case datetime():
-            sql = r.sql("CAST(x AS TIMESTAMP_NTZ)", x=value.replace(tzinfo=None).isoformat(" "))
-            zoning = Zoning("UTC", "UTC") if value.tzinfo else Zoning(is_plain=True)
-            return Value(sql, Type.TIMESTAMP, zoning, constant=value)
-        case date():
-            return Value(r.sql("CAST(x AS DATE)", x=value.isoformat()), Type.DATE, constant=value)
-    return Value(r.dialect.expression(value), Type.TEXT, constant=value)
+    if isinstance(value, datetime):
+        sql = r.sql("CAST(x AS TIMESTAMP_NTZ)", x=value.replace(tzinfo=None).isoformat(" "))
+        return Value(sql, Type.TIMESTAMP, Zoning("UTC", "UTC") if value.tzinfo else NAIVE, constant=value)
+    if isinstance(value, date):
+        return Value(r.sql("CAST(x AS DATE)", x=value.isoformat()), Type.DATE, constant=value)
+    types = ((bool, Type.FLAG), (int, Type.COUNT), (float, Type.FLOAT), (str, Type.TEXT))
+    kind = next((own for python_type, own in types if isinstance(value, python_type)), Type.NULL)
+    is_moderate = isinstance(value, int | float) and 1 / _LARGEST_MODERATE < abs(value or 1) < _LARGEST_MODERATE
+    return Value(r.dialect.expression(value), kind, is_moderate=is_moderate, constant=value)
 
 
-def has_type(r: Relation, value: Value, test: Test) -> Sql | bool:
+def has_type(r: Relation, value: Value, test: TypeTest) -> Condition:
     certain, possible = _TESTS[test]
     return r.sql(getattr(r.dialect, test), x=value.sql) if value.type in possible else value.type in certain
 
 
-def loosened(r: Relation, value: Value) -> Sql:
-    """For a cast that the database must accept whatever the type, and will run only where the type fits."""
-    return r.sql(r.dialect.loosened, x=value.sql) if value.type is Type.UNKNOWN else value.sql
+def castable(r: Relation, value: Value) -> Sql:
+    """Return the value in a form that the database agrees to cast, for a branch that runs only if the type fits."""
+    return r.sql(r.dialect.castable, x=value.sql) if value.type is Type.UNKNOWN else value.sql
 
 
-def refused_if(r: Relation, condition: Sql | bool, message: str, sql: Sql) -> Sql:
-    """The expression, but the query raises on any row for which the condition holds."""
+def raise_if(r: Relation, condition: Condition, message: str, sql: Sql) -> Sql:
+    """Return an expression that gives `sql`, but raises an error on any row for which the condition holds."""
     if condition is False:
         return sql
     error = r.sql(r.dialect.error, message=message)
     if r.dialect.is_strict:
-        # Its error is a boolean, and both branches need one type.
-        error = r.dialect.case([(error, sql := r.brief(sql, "value"))])
+        # PostgreSQL's error expression is a boolean, and both branches must have the same type.
+        error = r.dialect.case([(error, sql := r.name_if_long(sql, "value"))])
     return r.dialect.case([(condition, error)], sql)
 
 
-def finite(r: Relation, number: Sql, hint: str = "number") -> Sql:
-    number = r.brief(number, hint)
-    return r.dialect.case([(r.sql(r.dialect.is_finite, x=number), number)])
+def finite_or_null(r: Relation, x: Sql, hint: str) -> Sql:
+    x = r.name_if_long(x, hint)
+    return r.dialect.case([(r.sql(r.dialect.is_finite, x=x), x)])
 
 
 def as_float(r: Relation, value: Value) -> Sql:
-    """Yes is 1."""
+    """Convert a number or a flag to a double. True becomes 1."""
     if isinstance(value.constant, int | float):
         return r.dialect.expression(float(value.constant))
     if value.type is Type.FLOAT:
@@ -137,35 +223,23 @@ def as_float(r: Relation, value: Value) -> Sql:
 
 
 def as_float_if_number(r: Relation, value: Value) -> Sql:
-    """Null where the type turns out to be text or times."""
+    """Convert a value to a double, or to null if it turns out to be text or a time."""
     if value.type is not Type.UNKNOWN:
-        return as_float(r, value) if value.type in NUMBERS | {Type.FLAG} else r.sql("CAST(NULL AS DOUBLE)")
-    number = as_float(r, value)
+        return as_float(r, value) if value.type in NUMBERS_AND_FLAGS else r.sql("CAST(NULL AS DOUBLE)")
+    converted = as_float(r, value)
     if r.dialect.name == "spark":
-        # Loosening hides that a float is single.
-        written = [(has_type(r, value, "is_single"), r.sql("CAST(CAST(x AS TEXT) AS DOUBLE)", x=value.sql))]
-        number = r.dialect.case(written, r.sql("CAST(x AS DOUBLE)", x=loosened(r, value)))
-    return r.dialect.case([(has_type(r, value, "is_time"), None), (has_type(r, value, "is_text"), None)], number)
+        # The castable form no longer shows that a float has single precision, so that is tested first.
+        as_printed = [(has_type(r, value, "is_single"), r.sql("CAST(CAST(x AS TEXT) AS DOUBLE)", x=value.sql))]
+        converted = r.dialect.case(as_printed, r.sql("CAST(x AS DOUBLE)", x=castable(r, value)))
+    return r.dialect.case([(has_type(r, value, "is_time"), None), (has_type(r, value, "is_text"), None)], converted)
 
 
 def as_text(r: Relation, value: Value) -> Sql:
     return value.sql if value.type is Type.TEXT else r.sql("CAST(x AS TEXT)", x=value.sql)
 
 
-def as_label(r: Relation, value: Value) -> Sql:
-    """A label's one spelling: 7.0 is "7"."""
-    if (is_fractional := has_type(r, value, "is_fractional")) is False:
-        return as_text(r, value)
-    number = r.name(r.sql("CAST(x AS DOUBLE)", x=as_float_if_number(r, value)), "number")
-    # Exponents have no leading zero.
-    digits = r.sql("REGEXP_REPLACE(digits, 'e-0', 'e-')", digits=r.sql(r.dialect.digits, x=number))
-    whole = r.sql("x = ROUND(x) AND ABS(x) < largest", x=number, largest=LARGEST_WHOLE)
-    spelled = r.dialect.case([(whole, r.sql("CAST(CAST(x AS BIGINT) AS TEXT)", x=number))], digits)
-    return r.dialect.case([(is_fractional, spelled)], as_text(r, value))
-
-
 def sort_keys(r: Relation, value: Value) -> list[Sql]:
-    """Text goes by code point, whatever the database's collation."""
+    """Return the ORDER BY keys for a value. Text is sorted by code point, whatever the database's collation."""
     is_text = has_type(r, value, "is_text")
     text = r.sql(r.dialect.in_code_point_order, x=as_text(r, value))
     if isinstance(is_text, bool):

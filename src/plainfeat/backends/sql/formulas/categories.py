@@ -1,85 +1,73 @@
-"""Row formulas that make labels, or read them: bands, pairs, look-up tables and words."""
+"""Row formulas that make labels or look values up in a list: bands, pairs, look-up tables, words and holidays."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from plainfeat.backends.sql import times
 from plainfeat.backends.sql.dialects import Sql
-from plainfeat.backends.sql.formulas.operands import Operand
-from plainfeat.backends.sql.steps import Listed, Relation
-from plainfeat.backends.sql.values import Type, Value
+from plainfeat.backends.sql.query import Constants, Relation
+from plainfeat.backends.sql.values import SqlOperand, Type, Value, raise_if
+from plainfeat.definitions.durations import DAY_SECONDS
+from plainfeat.definitions.holidays import read_holidays
 from plainfeat.definitions.wording.words import band_names
 from plainfeat.engine.formulas.categories import LARGEST_WHOLE, as_text
 from plainfeat.engine.formulas.operands import constant
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
 from plainfeat.tables.spelling import foldings
 
-# A longer table is joined: a CASE tries its branches one by one.
+# A CASE tries its branches one by one, so a longer list is joined as a table, or searched by halves.
 _MOST_BRANCHES = 12
 
 
-def floor(r: Relation, operand: Operand) -> Value:
+def floor(r: Relation, operand: SqlOperand) -> Value:
     if operand.type is Type.COUNT:
         return operand.value()
-    number = r.brief(operand.number().sql, "unrounded")
-    rounded = r.sql("CASE WHEN ABS(x) < largest THEN CAST(FLOOR(x) AS BIGINT) END", x=number, largest=LARGEST_WHOLE)
-    if operand.type not in (Type.EXACT, Type.UNKNOWN):
-        return Value(rounded, Type.COUNT)
-    # A whole number may have more digits than a float.
-    phrase = "CASE WHEN ABS(x) >= exact AND ABS(x) < largest THEN CAST(own AS BIGINT) ELSE rounded END"
-    own = operand.exact().sql
-    return Value(
-        r.sql(phrase, x=number, exact=float(LARGEST_EXACT_FLOAT), largest=LARGEST_WHOLE, own=own, rounded=rounded),
-        Type.COUNT,
-    )
+    x, largest = r.name_if_long(operand.number().sql, "unrounded"), LARGEST_WHOLE
+    rounded = r.sql("CASE WHEN ABS(x) < largest THEN CAST(FLOOR(x) AS BIGINT) END", x=x, largest=largest)
+    if operand.type in (Type.EXACT, Type.UNKNOWN):
+        # A stored whole number may have more digits than a float can hold.
+        is_long = r.sql("ABS(x) >= exact AND ABS(x) < largest", x=x, exact=float(LARGEST_EXACT_FLOAT), largest=largest)
+        rounded = r.dialect.case([(is_long, r.sql("CAST(x AS BIGINT)", x=operand.exact_number()))], rounded)
+    return Value(rounded, Type.COUNT)
 
 
-def bands(r: Relation, operand: Operand, *edges: Operand) -> Value:
-    number, names = r.brief(operand.number().sql, "banded"), band_names([edge.setting for edge in edges])
+def bands(r: Relation, operand: SqlOperand, *edges: SqlOperand) -> Value:
+    number, names = r.name_if_long(operand.number().sql, "banded"), band_names([edge.constant for edge in edges])
     tests = [*(r.sql("x < edge", x=number, edge=edge.number().sql) for edge in edges), r.sql("x IS NOT NULL", x=number)]
     return Value(r.dialect.case(zip(tests, names, strict=True)), Type.TEXT)
 
 
-def together(r: Relation, first: Operand, second: Operand) -> Value:
+def together(r: Relation, first: SqlOperand, second: SqlOperand) -> Value:
     return Value(r.sql("a || ' & ' || b", a=first.label(), b=second.label()), Type.TEXT)
 
 
-def for_each(r: Relation, number: Operand, group: Operand) -> Value:
-    group.label()
+def for_each(r: Relation, number: SqlOperand, group: SqlOperand) -> Value:
+    group.label()  # Refuses a group whose type can't be a label.
     parts = number.number(), group.value()
     return Value(r.sql(r.dialect.pair, x=parts[0].sql, label=parts[1].sql), Type.PAIR, parts=parts)
 
 
-def look_up(r: Relation, key: Operand, table: Operand, otherwise: Operand) -> Value:
-    entries: dict[str, float] = json.loads(str(table.setting))
+def look_up(r: Relation, key: SqlOperand, table: SqlOperand, otherwise: SqlOperand) -> Value:
+    entries: dict[str, float] = json.loads(str(table.constant))
     label = r.name(key.label(), "label")
-    found = listed_value(r, label, entries, f"The listed values for {key.words}.")
-    phrase = "CASE WHEN label IS NOT NULL THEN COALESCE(CAST(found AS DOUBLE), otherwise) END"
-    return Value(r.sql(phrase, label=label, found=found, otherwise=otherwise.number().sql), Type.FLOAT)
+    found = _look_up(r, label, entries, f"The listed values for {key.words}.")
+    template = "CASE WHEN label IS NOT NULL THEN COALESCE(CAST(found AS DOUBLE), otherwise) END"
+    return Value(r.sql(template, label=label, found=found, otherwise=otherwise.number().sql), Type.FLOAT)
 
 
-def position_in(r: Relation, key: Operand, *levels: Operand) -> Value:
-    places = {as_text(constant(level.setting))[0]: place for place, level in enumerate(levels, 1)}
+def position_in(r: Relation, key: SqlOperand, *levels: SqlOperand) -> Value:
+    places = {as_text(constant(level.constant))[0]: place for place, level in enumerate(levels, 1)}
     return Value(r.sql("CAST(x AS BIGINT)", x=_by_label(r, r.name(key.label(), "label"), places)), Type.COUNT)
 
 
-def mentions(r: Relation, text: Operand, word: Operand) -> Value:
-    edge, literal = r.dialect.word_edge, re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", str(word.setting).lower())
+def mentions(r: Relation, text: SqlOperand, word: SqlOperand) -> Value:
+    edge, literal = r.dialect.word_boundary, re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", str(word.constant).lower())
     return Value(r.sql(r.dialect.matches, x=text.text(), pattern=f"(^|{edge}){literal}($|{edge})"), Type.FLAG)
 
 
-def listed_value(r: Relation, label: Sql, entries: Mapping[str, float | str], about: str) -> Sql:
-    """Null for a label that is not listed."""
-    if len(entries) <= _MOST_BRANCHES:
-        return _by_label(r, label, entries)
-    rows = [[r.dialect.expression(part) for part in entry] for entry in entries.items()]
-    listed = Listed(r.query, "listed", about, rows, ["listed_label", "listed_value"])
-    r.home_of(label).left_join(listed, r.sql("a = b", a=label, b=listed.columns[0]))
-    return listed.columns[1]
-
-
-def respelled(r: Relation, text: Sql, known: Mapping[str, str]) -> Sql:
-    """The known label with the same folded form, or else the text as it is."""
+def with_known_spelling(r: Relation, text: Sql, known: Mapping[str, str]) -> Sql:
+    """Replace text by the known label that differs from it only in letter case or spacing, if there is one."""
     text, letters = r.name(text, "spelled"), set("".join(known))
     changes = {chr(code): new for code, new in foldings().items() if letters.issuperset(new)}
     # TRANSLATE drops the characters for which its last argument is too short.
@@ -88,7 +76,40 @@ def respelled(r: Relation, text: Sql, known: Mapping[str, str]) -> Sql:
     for old, new in changes.items():
         form = r.dialect.call("REPLACE", [form, old, new]) if len(new) > 1 else form
     form = r.name(form, "folded", "Without letter case and spacing.")
-    return r.sql("COALESCE(label, x)", label=listed_value(r, form, known, "The labels that the fit knew."), x=text)
+    return r.sql("COALESCE(label, x)", label=_look_up(r, form, known, "The labels that the fit knew."), x=text)
+
+
+def holiday(operation: str, r: Relation, time: SqlOperand, place: SqlOperand, frozen: SqlOperand) -> Value:
+    """Write "is_holiday", "days_to_holiday" or "days_since_holiday", from the list of days that is `frozen`."""
+    holidays = read_holidays(str(frozen.constant))
+    wall = r.name(times.local_time(r, time.time()), "wall")
+    day = r.name(times.units_since_epoch(r, wall, DAY_SECONDS), "day_number", "Days since 1970.")
+    is_outside = r.sql("x < first OR x > last", x=day, first=holidays.bounds[0], last=holidays.bounds[1])
+    day = r.name(raise_if(r, is_outside, holidays.refusal(place.constant), day), "covered_day_number")
+    days: Sequence[int] = holidays.days
+    if operation == "is_holiday":
+        return Value(r.dialect.is_in(day, days), Type.FLAG)
+    if operation == "days_since_holiday":
+        # With time reversed, the previous holiday is the next one.
+        day, days = r.name(r.sql("-x", x=day), "day_number_backward"), [-own for own in reversed(days)]
+    return Value(r.sql("CAST(upcoming - x AS BIGINT)", upcoming=_first_from(r, day, days), x=day), Type.COUNT)
+
+
+def _first_from(r: Relation, x: Sql, ordered: Sequence[int]) -> Sql:
+    """Return the first of the ordered numbers that is at least `x`, by a binary search."""
+    if len(ordered) <= _MOST_BRANCHES:
+        return r.dialect.case((r.sql("a <= b", a=x, b=limit), limit) for limit in ordered)
+    low, high = ordered[: len(ordered) // 2], ordered[len(ordered) // 2 :]
+    return r.dialect.case([(r.sql("a <= b", a=x, b=low[-1]), _first_from(r, x, low))], _first_from(r, x, high))
+
+
+def _look_up(r: Relation, label: Sql, entries: Mapping[str, float | str], about: str) -> Sql:
+    """Return the entry for the label, or null if the label is not listed."""
+    if len(entries) <= _MOST_BRANCHES:
+        return _by_label(r, label, entries)
+    listed = Constants(r.query, "listed", about, entries.items(), ["listed_label", "listed_value"])
+    r.earliest_with(label).left_join(listed, r.sql("a = b", a=label, b=listed.columns[0]))
+    return listed.columns[1]
 
 
 def _by_label(r: Relation, label: Sql, entries: Mapping[str, float | str]) -> Sql:

@@ -4,13 +4,11 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from plainfeat.backends.sql import times
+from plainfeat.backends.sql import times, values
 from plainfeat.backends.sql.dialects import Sql
-from plainfeat.backends.sql.formulas import arithmetic, categories, comparisons, holidays
-from plainfeat.backends.sql.formulas.arithmetic import number
-from plainfeat.backends.sql.formulas.operands import Operand
-from plainfeat.backends.sql.steps import Relation
-from plainfeat.backends.sql.values import TIMES, Type, Value, Zoning, as_float_if_number, has_type, refused_if
+from plainfeat.backends.sql.formulas import arithmetic, categories, comparisons
+from plainfeat.backends.sql.query import Relation
+from plainfeat.backends.sql.values import NAIVE, TIMES, SqlOperand, Type, Value, has_type, number
 from plainfeat.definitions.builders.geometry import EARTH_RADIUS_KM
 from plainfeat.definitions.durations import DAY_SECONDS, ELAPSED_SECONDS, Duration
 from plainfeat.definitions.nodes import Call, Node
@@ -18,118 +16,90 @@ from plainfeat.definitions.rules import OPERATIONS
 from plainfeat.definitions.wording.words import MONTHS, WEEKDAYS
 from plainfeat.errors import PlainfeatError
 
-Operation = Callable[..., Value]
+Writer = Callable[..., Value]
 
 
 class InexpressibleError(PlainfeatError):
-    """Its message is what SQL lacks."""
+    """SQL has no equivalent of an operation. The message names the operation."""
 
 
-def write_operation(r: Relation, node: Call, operand: Callable[[Node, str], Operand]) -> Value:
+def write_operation(r: Relation, node: Call, operand: Callable[[Node, str], SqlOperand]) -> Value:
     user = OPERATIONS[node.operation].words
     return _SQL[node.operation](r, *(operand(part, user) for part in node.arguments))
 
 
-def _on_numbers(function: Callable[..., Value]) -> Operation:
+def _on_numbers(function: Callable[..., Value]) -> Writer:
     return lambda r, *operands: function(r, *(operand.number() for operand in operands))
 
 
-def _numeric(phrase: str) -> Operation:
-    """For a phrase in `a` and `b` that can't overflow."""
-    return lambda r, *operands: number(r.sql(phrase, **{"ab"[n]: part.number().sql for n, part in enumerate(operands)}))
+def _numeric(template: str) -> Writer:
+    """Return the writer for a template on the numbers `a` and `b`. The result must not be able to overflow."""
+    return _on_numbers(lambda r, *parts: number(r.sql(template, **{"ab"[n]: x.sql for n, x in enumerate(parts)})))
 
 
-def _logical(phrase: str) -> Operation:
-    return lambda r, *parts: Value(
-        r.sql(phrase, **{"ab"[n]: part.condition() for n, part in enumerate(parts)}), Type.FLAG
-    )
+def _logical(template: str) -> Writer:
+    return lambda r, *parts: Value(r.sql(template, **{"ab"[n]: x.condition() for n, x in enumerate(parts)}), Type.FLAG)
 
 
-def _of_presence(phrase: str) -> Operation:
-    return lambda r, operand: Value(r.sql(phrase, x=operand.value().sql), Type.FLAG)
+def _on_text(name: str, r: Relation, text: SqlOperand, part: SqlOperand) -> Value:
+    return Value(r.sql(getattr(r.dialect, name), x=text.text(), part=part.text()), Type.FLAG)
 
 
-def _on_text(phrase: str) -> Operation:
-    return lambda r, text, part: Value(r.sql(getattr(r.dialect, phrase), x=text.text(), part=part.text()), Type.FLAG)
+def _date_part(part: str, r: Relation, operand: SqlOperand) -> Value:
+    template = getattr(r.dialect, part, f"EXTRACT({part.upper()} FROM wall)")
+    return Value(r.sql(f"CAST({template} AS BIGINT)", wall=times.local_time(r, operand.time())), Type.COUNT)
 
 
-def _date_part(part: str) -> Operation:
-    def write(r: Relation, operand: Operand) -> Value:
-        phrase = getattr(r.dialect, part, f"EXTRACT({part.upper()} FROM wall)")
-        wall = times.wall_of(r, operand.time())
-        return Value(r.sql("CAST(x AS BIGINT)", x=r.sql(phrase, wall=wall)), Type.COUNT)
-
-    return write
-
-
-def _date_name(part: str, names: tuple[str, ...]) -> Operation:
-    def write(r: Relation, operand: Operand) -> Value:
-        place = r.name(_date_part(part)(r, operand).sql, part)
-        branches = ((r.sql("a = b", a=place, b=n), name) for n, name in enumerate(names, 1))
-        return Value(r.dialect.case(branches), Type.TEXT)
-
-    return write
+def _date_name(part: str, names: tuple[str, ...], r: Relation, operand: SqlOperand) -> Value:
+    x = r.name(_date_part(part, r, operand).sql, part)
+    return Value(r.dialect.case((r.sql("a = b", a=x, b=n), name) for n, name in enumerate(names, 1)), Type.TEXT)
 
 
 def _elapsed(r: Relation, end: Value, start: Value, unit_seconds: int) -> Value:
-    later, earlier = times.instants_of(r, end, start)
+    later, earlier = times.comparable_instants(r, end, start)
     return number(times.elapsed(r, earlier, later, unit_seconds), is_moderate=True)
 
 
-def _time_since(r: Relation, end: Operand, start: Operand, unit: Operand) -> Value:
-    return _elapsed(r, comparisons.as_time(end), comparisons.as_time(start), ELAPSED_SECONDS[str(unit.setting)])
+def _time_since(r: Relation, end: SqlOperand, start: SqlOperand, unit: SqlOperand) -> Value:
+    return _elapsed(r, comparisons.as_time(end), comparisons.as_time(start), ELAPSED_SECONDS[str(unit.constant)])
 
 
-def _later(r: Relation, operand: Operand, setting: Operand) -> Value:
-    time, length = operand.time(), Duration.parse(setting.setting)
+def _later(r: Relation, operand: SqlOperand, setting: SqlOperand) -> Value:
+    time, length = operand.time(), Duration.parse(setting.constant)
     clock = times.clock_of(r, time)
-    instant = clock.shifted(r.name(times.instant_of(time, clock), "instant"), length, 1, f"plus_{length}")
-    return Value(r.name(clock.wall(instant), f"{length}_later"), Type.TIMESTAMP, Zoning(is_plain=True))
+    instant = clock.shift(r.name(times.instant_of(time, clock), "instant"), length, 1, f"plus_{length}")
+    return Value(r.name(clock.wall(instant), f"{length}_later"), Type.TIMESTAMP, NAIVE)
 
 
-def _subtract(r: Relation, left: Operand, right: Operand) -> Value:
+def _subtract(r: Relation, left: SqlOperand, right: SqlOperand) -> Value:
     types = {left.type, right.type}
     if types & TIMES or types == {Type.UNKNOWN, Type.TEXT}:
         return _elapsed(r, comparisons.as_time(left), comparisons.as_time(right), DAY_SECONDS)
     if types != {Type.UNKNOWN}:
         return arithmetic.subtract(r, left.number(), right.number())
+    # Only the database knows whether these are numbers or times, so there is a branch for each.
     a, b = left.value(), right.value()
-    difference = arithmetic.subtract(r, *(number(r.name(as_float_if_number(r, x), "number")) for x in (a, b)))
+    difference = arithmetic.subtract(r, *(number(r.name(values.as_float_if_number(r, x), "number")) for x in (a, b)))
     either = r.dialect.case([(has_type(r, a, "is_time"), _elapsed(r, a, b, DAY_SECONDS).sql)], difference.sql)
     are_alike = r.sql("a = b", a=has_type(r, a, "is_time"), b=has_type(r, b, "is_time"))
     has_text = r.sql("a OR b", a=has_type(r, a, "is_text"), b=has_type(r, b, "is_text"))
-    are_unfit = r.sql(
-        "(text OR NOT alike) AND a IS NOT NULL AND b IS NOT NULL", text=has_text, alike=are_alike, a=a.sql, b=b.sql
-    )
+    template = "(text OR NOT alike) AND a IS NOT NULL AND b IS NOT NULL"
+    are_invalid = r.sql(template, text=has_text, alike=are_alike, a=a.sql, b=b.sql)
     message = f'"-" needs two numbers or two times, and {left.words} and {right.words} are neither.'
-    return number(refused_if(r, are_unfit, message, either))
+    return number(values.raise_if(r, are_invalid, message, either))
 
 
-def _across(function: str) -> Operation:
-    """GREATEST and LEAST skip nulls."""
-    return _on_numbers(
-        lambda r, *parts: number(r.dialect.call(function, (part.sql for part in parts))) if parts[1:] else parts[0]
-    )
-
-
-def _average(r: Relation, *parts: Value) -> Value:
-    columns = [r.brief(part.sql, "part") for part in parts]
-    present = arithmetic.total(r, [r.sql("CAST(x IS NOT NULL AS INT)", x=part) for part in columns])
-    total = arithmetic.total(r, [r.sql("COALESCE(x, 0)", x=part) for part in columns])
-    return arithmetic.divide(r, number(total), number(r.sql("CAST(x AS DOUBLE)", x=present)))
-
-
-def _steps(r: Relation, x1: Value, y1: Value, x2: Value, y2: Value) -> dict[str, Sql]:
+def _differences(r: Relation, x1: Value, y1: Value, x2: Value, y2: Value) -> dict[str, Sql]:
     return {"dx": arithmetic.subtract(r, x2, x1).sql, "dy": arithmetic.subtract(r, y2, y1).sql}
 
 
 def _direction(r: Relation, *ends: Value) -> Value:
-    phrase = "CASE WHEN dx <> 0 THEN ATAN2(dy * SIGN(dx), ABS(dx)) WHEN dx = 0 AND dy <> 0 THEN PI() / 2 END"
-    return number(r.sql(phrase, **_steps(r, *ends)), is_moderate=True)
+    template = "CASE WHEN dx <> 0 THEN ATAN2(dy * SIGN(dx), ABS(dx)) WHEN dx = 0 AND dy <> 0 THEN PI() / 2 END"
+    return number(r.sql(template, **_differences(r, *ends)), is_moderate=True)
 
 
 def _length(r: Relation, *ends: Value) -> Value:
-    dx, dy = (number(r.brief(step, hint)) for hint, step in _steps(r, *ends).items())
+    dx, dy = (number(r.name_if_long(step, hint)) for hint, step in _differences(r, *ends).items())
     squared = arithmetic.add(r, arithmetic.multiply(r, dx, dx), arithmetic.multiply(r, dy, dy))
     return number(r.sql("SQRT(x)", x=squared.sql))
 
@@ -145,8 +115,8 @@ def _great_circle(r: Relation, *degrees: Value) -> Value:
         "POWER(SIN((lat2 - lat1) / 2), 2) + COS(lat1) * COS(lat2) * POWER(SIN((lon2 - lon1) / 2), 2)",
         **dict(zip(("lat1", "lon1", "lat2", "lon2"), angles, strict=True)),
     )
-    phrase = "diameter * ASIN(SQRT(CASE WHEN haversine < 0 THEN 0 WHEN haversine > 1 THEN 1 ELSE haversine END))"
-    return number(r.sql(phrase, diameter=2 * EARTH_RADIUS_KM, haversine=haversine), is_moderate=True)
+    template = "diameter * ASIN(SQRT(CASE WHEN haversine < 0 THEN 0 WHEN haversine > 1 THEN 1 ELSE haversine END))"
+    return number(r.sql(template, diameter=2 * EARTH_RADIUS_KM, haversine=haversine), is_moderate=True)
 
 
 def _closeness(*_: object) -> Value:
@@ -157,7 +127,7 @@ _per = _on_numbers(partial(arithmetic.divide, needs_positive=True))
 _SIGNS = {"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _DATE_PARTS = ("weekday", "hour", "day", "day_of_year", "week", "month", "quarter", "year")
 
-_SQL: dict[str, Operation] = {
+_SQL: dict[str, Writer] = {
     "add": _on_numbers(arithmetic.add),
     "sub": _subtract,
     "mul": _on_numbers(arithmetic.multiply),
@@ -179,9 +149,9 @@ _SQL: dict[str, Operation] = {
     "line_length": _on_numbers(_length),
     "angle_between": _on_numbers(_angle_between),
     "great_circle": _on_numbers(_great_circle),
-    "highest": _across("GREATEST"),
-    "lowest": _across("LEAST"),
-    "average": _on_numbers(_average),
+    "highest": _on_numbers(lambda r, *parts: number(r.dialect.extreme("GREATEST", (x.sql for x in parts)))),
+    "lowest": _on_numbers(lambda r, *parts: number(r.dialect.extreme("LEAST", (x.sql for x in parts)))),
+    "average": _on_numbers(arithmetic.average),
     "floor": categories.floor,
     "bands": categories.bands,
     "together_with": categories.together,
@@ -196,18 +166,15 @@ _SQL: dict[str, Operation] = {
     "or": _logical("a OR b"),
     "invert": _logical("NOT a"),
     "is_in": comparisons.is_in,
-    "is_null": _of_presence("x IS NULL"),
-    "is_not_null": _of_presence("x IS NOT NULL"),
+    "is_null": lambda r, operand: Value(r.sql("x IS NULL", x=operand.value().sql), Type.FLAG),
+    "is_not_null": lambda r, operand: Value(r.sql("x IS NOT NULL", x=operand.value().sql), Type.FLAG),
     "fill_null": comparisons.fill_null,
     "when": comparisons.when,
-    "starts_with": _on_text("starts_with"),
-    "contains": _on_text("contains"),
-    **{part: _date_part(part) for part in _DATE_PARTS},
-    "weekday_name": _date_name("weekday", WEEKDAYS),
-    "month_name": _date_name("month", MONTHS),
+    **{name: partial(_on_text, name) for name in ("starts_with", "contains")},
+    **{part: partial(_date_part, part) for part in _DATE_PARTS},
+    "weekday_name": partial(_date_name, "weekday", WEEKDAYS),
+    "month_name": partial(_date_name, "month", MONTHS),
     "time_since": _time_since,
     "later": _later,
-    "is_holiday": holidays.is_holiday,
-    "days_to_holiday": holidays.days_to_holiday,
-    "days_since_holiday": holidays.days_since_holiday,
+    **{name: partial(categories.holiday, name) for name in ("is_holiday", "days_to_holiday", "days_since_holiday")},
 }

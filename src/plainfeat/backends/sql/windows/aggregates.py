@@ -1,222 +1,333 @@
 """The SQL of each aggregate in `definitions.rules.AGGREGATES`."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import cast
+
+from sqlglot import exp
 
 from plainfeat.backends.sql import times
-from plainfeat.backends.sql.dialects import Sql, all_of
+from plainfeat.backends.sql.dialects import Argument, Condition, Sql, all_of
 from plainfeat.backends.sql.formulas import arithmetic
-from plainfeat.backends.sql.formulas.arithmetic import number
-from plainfeat.backends.sql.values import TIMES, Type, Value, finite, sort_keys
-from plainfeat.backends.sql.windows.frames import WindowFrame, ranked
+from plainfeat.backends.sql.query import GroupBy, Relation
+from plainfeat.backends.sql.scopes import SqlScope
+from plainfeat.backends.sql.values import TIMES, SqlOperand, Type, Value, finite_or_null, number, sort_keys
+from plainfeat.definitions.durations import ELAPSED_SECONDS, Duration
+from plainfeat.definitions.nodes import Aggregate, Node, columns_in
 from plainfeat.definitions.ordering import levels_of, place_among
+from plainfeat.definitions.windows import FirstEvents, LastEvents
+from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.kernels.inputs import CANCELLED
 
-# After this many half-lives a weight is 0 for any purpose, and PostgreSQL would soon raise an underflow.
+# After this many half-lives a weight is practically 0, and PostgreSQL would soon raise an underflow.
 _MOST_HALF_LIVES = 800
 
 
-def summarise(cut: WindowFrame) -> Value:
-    value = _SQL[cut.node.function](cut)
-    return value if isinstance(value, Value) else number(value)
+@dataclass(frozen=True)
+class KnownRecords:
+    """Records, each beside a row that knew it. Those with the same `group` are aggregated together.
+
+    `position` writes each record's rank in the order of `latest`. Ranking is costly, so it is done only if needed.
+    """
+
+    scope: SqlScope
+    group: Sequence[Sql]
+    time: Sql
+    position: Callable[[], Sql]
+    clock: times.WallClock
 
 
-def _count(c: WindowFrame, total: Sql) -> Value:
-    return Value(c.otherwise(total, 0), Type.COUNT)
+@dataclass
+class Aggregation:
+    """One aggregate over each row's window, from `start` to `end`, with the building blocks for its SQL.
+
+    SQL's aggregate functions are computed in `totals`, and combined in `results`.
+    `is_observed` says whether the row has a key and a time, and its window was at least partly observed.
+    """
+
+    node: Aggregate
+    records: KnownRecords
+    totals: GroupBy
+    results: Relation
+    now: Sql
+    start: Sql | None
+    end: Sql
+    observed_from: Sql | None = None
+    is_observed: Condition = True
+    # The aggregate's sentence is the comment on its first total only.
+    _has_comment: bool = field(default=False, init=False)
+
+    def write(self) -> Value:
+        value = _SQL[self.node.function](self)
+        return value if isinstance(value, Value) else number(value)
+
+    @property
+    def r(self) -> Relation:
+        return self.records.scope.r
+
+    @property
+    def argument(self) -> SqlOperand:
+        return self.records.scope.operand(cast("Node", self.node.argument), f'"{self.node.function}"')
+
+    @cached_property
+    def number(self) -> Sql:
+        return self.r.name(self.argument.number().sql, "number")
+
+    @cached_property
+    def value(self) -> Value:
+        """Each record's value of the argument. With no argument, every record has a different value."""
+        if self.node.argument is None:
+            return Value(self.records.position(), Type.COUNT)
+        value = self.argument.value()
+        if value.type is Type.PAIR:
+            raise self.argument.type_error("plain values")
+        sql = self.r.sql("CAST(NULL AS DOUBLE)") if value.type is Type.NULL else value.sql
+        return Value(self.r.name(sql, "value"), value.type, value.zoning)
+
+    @cached_property
+    def hint(self) -> str:
+        """The start of the names of this aggregate's columns, such as "sum_amount_30d_back_1"."""
+        node = self.node
+        settings = [(name, setting) for name, setting in vars(node.window).items() if setting]
+        window = [f"{name}_{setting}" if isinstance(setting, int) else str(setting) for name, setting in settings]
+        return "_".join([node.function, *(columns_in(node.argument)[:1] if node.argument else ()), *window])
+
+    @cached_property
+    def passes_filter(self) -> Condition:
+        if self.node.where is None:
+            return True
+        return self.r.name_if_long(self.records.scope.operand(self.node.where, "where").condition(), "passes")
+
+    @cached_property
+    def inside(self) -> Condition:
+        """Whether a record passes the filter and lies in the window."""
+        r, window, time, passes = self.r, self.node.window, self.records.time, self.passes_filter
+        if isinstance(window, FirstEvents | LastEvents):
+            running_count = r.sql("COUNT(x)", x=r.dialect.case([(passes, 1)]))
+            rank = self.over(running_count, "rank", latest_first=isinstance(window, LastEvents))
+            skipped = window.back * window.count if isinstance(window, LastEvents) else 0
+            return all_of(passes, r.sql("x BETWEEN a AND b", x=rank, a=skipped + 1, b=skipped + window.count))
+        after_start = None if self.start is None else r.sql("a >= b", a=time, b=self.start)
+        return all_of(passes, after_start, None if self.end == self.now else r.sql("a < b", a=time, b=self.end))
+
+    def inside_with(self, x: Sql) -> Condition:
+        return all_of(self.inside, self.r.sql("x IS NOT NULL", x=x))
+
+    def elapsed(self, r: Relation, earlier: Sql, later: Sql) -> Sql:
+        """Return the time between two instants, in the unit that is the aggregate's setting."""
+        unit = self.node.setting
+        return times.elapsed(
+            r, earlier, later, unit.seconds if isinstance(unit, Duration) else ELAPSED_SECONDS[str(unit)]
+        )
+
+    def total(self, template: str, suffix: str = "", *, where: Condition = True, **arguments: Argument) -> Sql:
+        """Return the column of an SQL aggregate function over the records that are `inside` and satisfy `where`."""
+        inside = all_of(self.inside, where)
+        template = template if "WHERE inside" in template else f"{template} FILTER (WHERE inside)"
+        sql = self.r.dialect.sql(template, inside=inside, **arguments)
+        if inside is True:
+            sql = sql.transform(lambda node: node.this if isinstance(node, exp.Filter) else node)
+        about, self._has_comment = None if self._has_comment else sentence(self.node), True
+        return self.totals.add(sql, f"{self.hint}_{suffix}", about)
+
+    def over(self, function: Sql, hint: str, *also_by: Sql, latest_first: bool | None = None) -> Sql:
+        """Return a window function over the row's records. They are ordered only if `latest_first` is given."""
+        order = [] if latest_first is None else [(self.records.position(), latest_first)]
+        return self.r.name(window_function(function, [*self.records.group, *also_by], order), hint)
+
+    def previous(self, x: Sql, among: Condition, hint: str) -> Sql:
+        """Return `x` of the previous record, among the records that satisfy the condition."""
+        parts = [] if among is True else [self.r.name(self.r.sql("COALESCE(x, FALSE)", x=among), "counted")]
+        return self.over(self.r.sql("LAG(x)", x=x), hint, *parts, latest_first=False)
+
+    def or_if_empty(self, total: Sql, empty: Argument) -> Sql:
+        """Return the total, with `empty` for an observed window that has no records."""
+        return self.r.dialect.case([(self.is_observed, self.results.sql("COALESCE(x, empty)", x=total, empty=empty))])
 
 
-def _sum(c: WindowFrame, x: Sql, empty: Sql | None = None) -> Sql:
-    total, size = c.total("SUM(x)", "total", x=x), c.total("SUM(ABS(x))", "size", x=x)
-    r = c.results
-    # Where the absolute total overflows, the total is not to be trusted.
-    is_finite, rounding = r.sql(r.dialect.is_finite, x=size), r.sql("size * part", size=size, part=CANCELLED)
-    branches = [(r.sql("x IS NULL", x=size), empty), (r.sql("NOT x", x=is_finite), None)]
-    return r.dialect.case([*branches, (r.sql("ABS(total) > rounding", total=total, rounding=rounding), total)], 0)
+def window_function(function: Sql, group: Sequence[Sql], order: Sequence[tuple[Sql, bool]]) -> Sql:
+    """Return `function OVER (...)`. `order` pairs each key with whether it descends. Nulls sort lowest."""
+    keys = [exp.Ordered(this=key.copy(), desc=down or None, nulls_first=not down) for key, down in dict(order).items()]
+    partition = [part.copy() for part in dict.fromkeys(group)]
+    return exp.Window(this=function, partition_by=partition, order=exp.Order(expressions=keys) if keys else None)
 
 
-def _sum_or_zero(c: WindowFrame, x: Sql) -> Sql:
-    return c.results.name(_sum(c, x, c.r.dialect.case([(c.is_seen, 0)])), c.hint)
+def _count(a: Aggregation, total: Sql) -> Value:
+    return Value(a.or_if_empty(total, 0), Type.COUNT)
 
 
-def _mean(c: WindowFrame) -> Sql:
-    total = c.results.name(_sum(c, c.number), f"{c.hint}_sum")
-    # Equal values have exactly that mean, whatever their sum rounds to.
-    phrase = "CASE WHEN lowest = highest THEN lowest ELSE total / NULLIF(n, 0) END"
-    return c.results.sql(phrase, total=total, n=c.total("COUNT(x)", "count", x=c.number), **_ends(c))
+def _sum(a: Aggregation, x: Sql, empty: Sql | None = None) -> Sql:
+    """Return the sum of `x`: null if it overflows, and 0 if it is within rounding error of 0."""
+    r, total, size = a.results, a.total("SUM(x)", "total", x=x), a.total("SUM(ABS(x))", "size", x=x)
+    template = "CASE WHEN NOT is_finite THEN NULL WHEN ABS(total) > size * tolerance THEN total ELSE 0 END"
+    checked = r.sql(template, is_finite=r.sql(r.dialect.is_finite, x=size), total=total, size=size, tolerance=CANCELLED)
+    return r.dialect.case([(r.sql("x IS NULL", x=size), empty)], checked)
 
 
-def _ends(c: WindowFrame) -> dict[str, Sql]:
-    return {"lowest": c.total("MIN(x)", "min", x=c.number), "highest": c.total("MAX(x)", "max", x=c.number)}
+def _sum_or_zero(a: Aggregation, x: Sql) -> Sql:
+    return a.results.name(_sum(a, x, a.r.dialect.case([(a.is_observed, 0)])), a.hint)
 
 
-def _share(c: WindowFrame) -> Value:
-    return number(c.total("AVG(CAST(CAST(x AS INT) AS DOUBLE))", x=c.argument.condition()), is_moderate=True)
+def _mean(a: Aggregation) -> Sql:
+    total = a.results.name(_sum(a, a.number), f"{a.hint}_sum")
+    # Equal values must have exactly that value as their mean, whatever their sum rounds to.
+    template = "CASE WHEN lowest = highest THEN lowest ELSE total / NULLIF(n, 0) END"
+    return a.results.sql(template, total=total, n=a.total("COUNT(x)", "count", x=a.number), **_extremes(a))
 
 
-def _extreme(c: WindowFrame) -> Value | Sql:
-    if levels := levels_of(c.node.argument, c.node.table, {}, c.records.scope.stored_levels):
-        places = c.records.scope.value(place_among(c.argument.node, levels)).sql
-        place, r = c.total(f"{c.node.function.upper()}(x)", x=c.r.name(places, "place")), c.results
-        level = r.dialect.case((r.sql("a = b", a=place, b=n), level) for n, level in enumerate(levels, 1))
+def _extremes(a: Aggregation) -> dict[str, Sql]:
+    return {"lowest": a.total("MIN(x)", "min", x=a.number), "highest": a.total("MAX(x)", "max", x=a.number)}
+
+
+def _min_or_max(a: Aggregation) -> Value | Sql:
+    template, dialect, scope = f"{a.node.function.upper()}(x)", a.r.dialect, a.records.scope
+    if levels := levels_of(a.node.argument, a.node.table, {}, scope.fitted_levels):
+        rank = a.total(template, x=a.r.name(scope.value(place_among(a.argument.node, levels)).sql, "place"))
+        level = dialect.case((dialect.sql("a = b", a=rank, b=n), level) for n, level in enumerate(levels, 1))
         return Value(level, Type.TEXT if isinstance(levels[0], str) else Type.EXACT)
-    function, kind, dialect = c.node.function.upper(), c.argument.type, c.r.dialect
-    if kind not in TIMES | {Type.UNKNOWN}:
-        return c.total(f"{function}(x)", x=c.number)
-    x = c.value.sql
-    if kind is Type.UNKNOWN and dialect.is_strict:
-        phrase = dialect.first_by if function == "MIN" else dialect.last_by
-        return replace(c.value, sql=c.total(phrase, also=c.r.sql("x IS NOT NULL", x=x), x=x, place=x))
-    return replace(c.value, sql=c.total(f"{function}(x)", x=x))
+    if a.argument.type not in TIMES | {Type.UNKNOWN}:
+        return a.total(template, x=a.number)
+    x = a.value.sql
+    if a.argument.type is Type.UNKNOWN and dialect.is_strict:
+        template = dialect.first_by if a.node.function == "min" else dialect.last_by
+        return replace(a.value, sql=a.total(template, where=a.r.sql("x IS NOT NULL", x=x), x=x, position=x))
+    return replace(a.value, sql=a.total(template, x=x))
 
 
-def _range(c: WindowFrame) -> Value:
-    ends = _ends(c)
-    return arithmetic.subtract(c.results, number(ends["highest"]), number(ends["lowest"]))
+def _range(a: Aggregation) -> Value:
+    lowest, highest = map(number, _extremes(a).values())
+    return arithmetic.subtract(a.results, highest, lowest)
 
 
-def _std(c: WindowFrame) -> Sql:
-    # Rounding can leave equal values a tiny spread, which a ratio would then blow up.
-    phrase = "CASE WHEN lowest = highest THEN spread * 0 ELSE spread END"
-    spread = c.results.sql(phrase, spread=c.total("STDDEV_SAMP(x)", "stddev_samp", x=c.number), **_ends(c))
-    return finite(c.results, spread, c.hint)
+def _std(a: Aggregation) -> Sql:
+    # Rounding can give equal values a tiny spread, which would make a ratio to that spread huge.
+    template = "CASE WHEN lowest = highest THEN spread * 0 ELSE spread END"
+    spread = a.results.sql(template, spread=a.total("STDDEV_SAMP(x)", "stddev_samp", x=a.number), **_extremes(a))
+    return finite_or_null(a.results, spread, a.hint)
 
 
-def _quantile(c: WindowFrame, q: float) -> Sql:
-    return c.total(c.r.dialect.quantile, x=c.number, q=float(q))
+def _first_or_latest(a: Aggregation, template: str) -> Value:
+    return replace(a.value, sql=a.total(template, x=a.value.sql, position=a.records.position()))
 
 
-def _picked(c: WindowFrame, phrase: str) -> Value:
-    return replace(c.value, sql=c.total(phrase, x=c.value.sql, place=c.records.place()))
+def _frequency(a: Aggregation) -> Sql:
+    """Return, for each record, how many records in the window have the same value."""
+    return a.over(a.r.sql("COUNT(x)", x=a.r.dialect.case([(a.inside, a.value.sql)])), "frequency", a.value.sql)
 
 
-def _frequency(c: WindowFrame) -> Sql:
-    """How many records inside have this record's value."""
-    return c.over(c.r.sql("COUNT(x)", x=c.r.dialect.case([(c.inside, c.value.sql)])), "frequency", c.value.sql)
+def _most_common(a: Aggregation) -> Value:
+    order = [(_frequency(a), True), *((key, False) for key in sort_keys(a.r, a.value))]
+    rank, x = a.r.name(window_function(a.r.sql("ROW_NUMBER()"), a.records.group, order), "commonness"), a.value.sql
+    return replace(a.value, sql=a.total(a.r.dialect.first_by, where=a.r.sql("x IS NOT NULL", x=x), x=x, position=rank))
 
 
-def _most_common(c: WindowFrame) -> Value:
-    order = [(_frequency(c), True), *((key, False) for key in sort_keys(c.r, c.value))]
-    rank, x = ranked(c.r, c.records.group, order, "commonness"), c.value.sql
-    return replace(c.value, sql=c.total(c.r.dialect.first_by, also=c.having(x), x=x, place=rank))
+def _most_common_share(a: Aggregation) -> Sql:
+    most, n = a.total("MAX(x)", "most", x=_frequency(a)), a.total("COUNT(x)", "count", x=a.value.sql)
+    return a.results.sql("CAST(most AS DOUBLE) / NULLIF(n, 0)", most=most, n=n)
 
 
-def _most_common_share(c: WindowFrame) -> Sql:
-    most, n = c.total("MAX(x)", "most", x=_frequency(c)), c.total("COUNT(x)", "count", x=c.value.sql)
-    return c.results.sql("CAST(most AS DOUBLE) / NULLIF(n, 0)", most=most, n=n)
+def _streak(a: Aggregation) -> Value:
+    r, holds, position = a.r, a.r.name(a.argument.condition(), "condition"), a.records.position()
+    breaks = r.dialect.case([(all_of(a.inside, r.sql("NOT x", x=holds)), position)])
+    last_break = a.over(r.sql("MAX(x)", x=breaks), "last_break")
+    in_streak = r.sql("holds AND x > COALESCE(last_break, 0)", holds=holds, x=position, last_break=last_break)
+    return _count(a, a.total("COUNT(*)", where=in_streak))
 
 
-def _streak(c: WindowFrame) -> Value:
-    r, holds, place = c.r, c.r.name(c.argument.condition(), "condition"), c.records.place()
-    broken = r.dialect.case([(all_of(c.inside, r.sql("NOT x", x=holds)), place)])
-    last_break = c.over(r.sql("MAX(x)", x=broken), "last_break")
-    since = r.sql("holds AND place > COALESCE(last_break, 0)", holds=holds, place=place, last_break=last_break)
-    return _count(c, c.total("COUNT(*)", also=since))
+def _distinct(a: Aggregation, x: Sql, hint: str) -> Value:
+    return _count(a, a.total("COUNT(DISTINCT x)", x=a.r.name(x, hint)))
 
 
-def _active_days(c: WindowFrame) -> Value:
-    day = c.r.name(c.records.clock.day(c.records.time), "day")
-    return _count(c, c.total("COUNT(DISTINCT x)", x=day))
+def _rate(a: Aggregation) -> Value:
+    r, start = a.results, a.r.dialect.extreme("GREATEST", filter(None, (a.start, a.observed_from)))
+    observed = number(r.name(a.elapsed(r, start, a.end), "periods_observed"), is_moderate=True)
+    if a.node.argument is None:
+        return arithmetic.divide(r, number(a.or_if_empty(a.total("COUNT(*)", "count"), 0), is_moderate=True), observed)
+    return arithmetic.divide(r, number(_sum_or_zero(a, a.number)), observed)
 
 
-def _active_weeks(c: WindowFrame) -> Value:
-    monday = c.r.name(c.records.clock.period_start(c.records.time, "week", 0, "monday"), "monday")
-    return _count(c, c.total("COUNT(DISTINCT x)", x=monday))
+def _time_since(a: Aggregation, template: str, where: Condition = True) -> Value:
+    return number(a.elapsed(a.results, a.total(template, where=where, x=a.records.time), a.now), is_moderate=True)
 
 
-def _rate(c: WindowFrame) -> Value:
-    r, starts = c.results, [start for start in (c.start, c.observed_from) if start is not None]
-    start = r.dialect.call("GREATEST", starts) if starts[1:] else starts[0]
-    observed = number(r.name(times.elapsed(r, start, c.end, c.unit_seconds), "periods_observed"), is_moderate=True)
-    if c.node.argument is None:
-        return arithmetic.divide(r, number(c.otherwise(c.total("COUNT(*)", "count"), 0), is_moderate=True), observed)
-    return arithmetic.divide(r, number(_sum_or_zero(c, c.number)), observed)
+def _mean_gap(a: Aggregation) -> Sql:
+    first, last = (a.total(f"{end}(x)", end, x=a.records.time) for end in ("MIN", "MAX"))
+    span = a.elapsed(a.results, first, last)
+    return a.results.sql("span / NULLIF(n - 1, 0)", span=span, n=a.total("COUNT(*)", "count"))
 
 
-def _age(c: WindowFrame, time: Sql) -> Value:
-    return number(times.elapsed(c.results, time, c.now, c.unit_seconds), is_moderate=True)
+def _longest_gap(a: Aggregation) -> Sql:
+    before = a.previous(a.records.time, a.inside, "time_before")
+    return a.total("MAX(x)", x=a.elapsed(a.r, before, a.records.time))
 
 
-def _mean_gap(c: WindowFrame) -> Sql:
-    first, last = (c.total(f"{end}(x)", end, x=c.records.time) for end in ("MIN", "MAX"))
-    covered = times.elapsed(c.results, first, last, c.unit_seconds)
-    return c.results.sql("covered / NULLIF(n - 1, 0)", covered=covered, n=c.total("COUNT(*)", "count"))
+def _age_at_latest_value(a: Aggregation) -> Sql:
+    """Return each record's age at the latest record that has a value. Its age at the row's time would lose digits."""
+    latest = a.over(a.r.sql("MAX(x)", x=a.r.dialect.case([(a.inside_with(a.number), a.records.time)])), "latest_time")
+    return a.r.name(a.elapsed(a.r, a.records.time, latest), "age")
 
 
-def _longest_gap(c: WindowFrame) -> Sql:
-    before = c.previous(c.records.time, c.inside, "time_before")
-    return c.total("MAX(x)", x=times.elapsed(c.r, before, c.records.time, c.unit_seconds))
+def _slope(a: Aggregation) -> Sql:
+    return finite_or_null(a.results, a.total("REGR_SLOPE(x, -age)", x=a.number, age=_age_at_latest_value(a)), a.hint)
 
 
-def _since_latest_value(c: WindowFrame, x: Sql) -> Sql:
-    """Each record's age at the latest record that has a value. It keeps more digits than its age at the row's time."""
-    latest = c.over(c.r.sql("MAX(x)", x=c.r.dialect.case([(c.having(x), c.records.time)])), "latest_time")
-    return c.r.name(times.elapsed(c.r, c.records.time, latest, c.unit_seconds), "age")
+def _decay_weight(a: Aggregation, half_lives: Sql) -> Sql:
+    template = "CASE WHEN age BETWEEN 0 AND oldest THEN POWER(half, age) WHEN age > 0 THEN 0 END"
+    return a.r.name(a.r.sql(template, age=a.r.name(half_lives, "age"), oldest=_MOST_HALF_LIVES, half=0.5), "weight")
 
 
-def _slope(c: WindowFrame) -> Sql:
-    age = _since_latest_value(c, c.number)
-    slope = c.total("REGR_SLOPE(x, -age)", x=c.number, age=age)
-    return finite(c.results, slope, c.hint)
+def _decayed_total(a: Aggregation) -> Sql:
+    weight = _decay_weight(a, a.elapsed(a.r, a.records.time, a.now))
+    if a.node.argument is None:
+        return a.or_if_empty(a.total("SUM(x)", x=weight), 0)
+    return _sum_or_zero(a, a.r.sql("weight * x", weight=weight, x=a.number))
 
 
-def _weight(c: WindowFrame, half_lives: Sql) -> Sql:
-    phrase = "CASE WHEN age BETWEEN 0 AND oldest THEN POWER(half, age) WHEN age > 0 THEN 0 END"
-    return c.r.name(c.r.sql(phrase, age=c.r.name(half_lives, "age"), oldest=_MOST_HALF_LIVES, half=0.5), "weight")
+def _decayed_mean(a: Aggregation) -> Sql:
+    weight = _decay_weight(a, _age_at_latest_value(a))
+    total = _sum(a, a.r.sql("weight * x", weight=weight, x=a.number))
+    weights = a.total("SUM(x)", "weight", where=a.r.sql("x IS NOT NULL", x=a.number), x=weight)
+    return finite_or_null(a.results, a.results.sql("total / weights", total=total, weights=weights), a.hint)
 
 
-def _decayed_total(c: WindowFrame) -> Sql:
-    weight = _weight(c, times.elapsed(c.r, c.records.time, c.now, c.unit_seconds))
-    if c.node.argument is None:
-        return c.otherwise(c.total("SUM(x)", x=weight), 0)
-    return _sum_or_zero(c, c.r.sql("weight * x", weight=weight, x=c.number))
+def _changes(a: Aggregation) -> Value:
+    # The first record in the window is compared with the last record before the window.
+    x = a.value.sql
+    before = a.previous(x, all_of(a.passes_filter, a.r.sql("x IS NOT NULL", x=x)), "value_before")
+    return _count(a, a.total("COUNT(*)", where=a.r.sql("a <> b", a=x, b=before)))
 
 
-def _decayed_mean(c: WindowFrame) -> Sql:
-    weight = _weight(c, _since_latest_value(c, c.number))
-    total = _sum(c, c.r.sql("weight * x", weight=weight, x=c.number))
-    weights = c.total("SUM(x)", "weight", also=c.having(c.number), x=weight)
-    return finite(c.results, c.results.sql("total / weights", total=total, weights=weights), c.hint)
+def _time_in_current(a: Aggregation) -> Value:
+    x = a.value.sql
+    before = a.previous(x, a.inside_with(x), "value_before")
+    return _time_since(a, "MAX(x)", a.r.sql("x IS NOT NULL AND COALESCE(x <> before, TRUE)", x=x, before=before))
 
 
-def _changes(c: WindowFrame) -> Value:
-    """The first record inside is set against the last before the window."""
-    x = c.value.sql
-    before = c.previous(x, all_of(c.passes, c.r.sql("x IS NOT NULL", x=x)), "value_before")
-    return _count(c, c.total("COUNT(*)", also=c.r.sql("a <> b", a=x, b=before)))
-
-
-def _time_in_current(c: WindowFrame) -> Value:
-    x = c.value.sql
-    starts_run = c.r.sql(
-        "x IS NOT NULL AND COALESCE(x <> before, TRUE)", x=x, before=c.previous(x, c.having(x), "value_before")
-    )
-    return _age(c, c.total("MAX(x)", also=starts_run, x=c.records.time))
-
-
-_SQL: dict[str, Callable[[WindowFrame], Value | Sql]] = {
-    "count": lambda c: _count(c, c.total("COUNT(*)")),
-    "sum": lambda c: _sum_or_zero(c, c.number),
+_SQL: dict[str, Callable[[Aggregation], Value | Sql]] = {
+    "count": lambda a: _count(a, a.total("COUNT(*)")),
+    "sum": lambda a: _sum_or_zero(a, a.number),
     "mean": _mean,
-    "min": _extreme,
-    "max": _extreme,
+    "min": _min_or_max,
+    "max": _min_or_max,
     "range": _range,
     "std": _std,
-    "median": lambda c: _quantile(c, 0.5),
-    "quantile": lambda c: _quantile(c, float(str(c.node.setting))),
-    "n_unique": lambda c: _count(c, c.total("COUNT(DISTINCT x)", x=c.value.sql)),
+    "median": lambda a: a.total(a.r.dialect.quantile, x=a.number, q=0.5),
+    "quantile": lambda a: a.total(a.r.dialect.quantile, x=a.number, q=float(str(a.node.setting))),
+    "n_unique": lambda a: _distinct(a, a.value.sql, "value"),
     "most_common": _most_common,
     "most_common_share": _most_common_share,
-    "latest": lambda c: _picked(c, c.r.dialect.last_by),
-    "first": lambda c: _picked(c, c.r.dialect.first_by),
-    "share": _share,
-    "any": lambda c: Value(c.otherwise(c.total("BOOL_OR(x)", x=c.argument.condition()), False), Type.FLAG),
-    "all": lambda c: Value(c.total("BOOL_AND(x)", x=c.argument.condition()), Type.FLAG),
+    "latest": lambda a: _first_or_latest(a, a.r.dialect.last_by),
+    "first": lambda a: _first_or_latest(a, a.r.dialect.first_by),
+    "share": lambda a: number(a.total("AVG(CAST(CAST(x AS INT) AS DOUBLE))", x=a.argument.condition()), True),
+    "any": lambda a: Value(a.or_if_empty(a.total("BOOL_OR(x)", x=a.argument.condition()), False), Type.FLAG),
+    "all": lambda a: Value(a.total("BOOL_AND(x)", x=a.argument.condition()), Type.FLAG),
     "streak": _streak,
-    "active_days": _active_days,
-    "active_weeks": _active_weeks,
+    "active_days": lambda a: _distinct(a, a.records.clock.day(a.records.time), "day"),
+    "active_weeks": lambda a: _distinct(a, a.records.clock.period_start(a.records.time, "week", 0, "monday"), "monday"),
     "rate": _rate,
-    "time_since_latest": lambda c: _age(c, c.total("MAX(x)", x=c.records.time)),
-    "time_since_first": lambda c: _age(c, c.total("MIN(x)", x=c.records.time)),
+    "time_since_latest": lambda a: _time_since(a, "MAX(x)"),
+    "time_since_first": lambda a: _time_since(a, "MIN(x)"),
     "mean_gap": _mean_gap,
     "longest_gap": _longest_gap,
     "slope": _slope,

@@ -1,0 +1,308 @@
+"""The join of each row to its known records of one table, which all the aggregates of that table share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import cast
+
+from plainfeat.backends.sql import checks, times
+from plainfeat.backends.sql.dialects import Condition, Sql, all_of, any_of, column
+from plainfeat.backends.sql.query import Constants, GroupBy, Item, Relation, names_in
+from plainfeat.backends.sql.scopes import SqlScope
+from plainfeat.backends.sql.tables import PredictionTime, StoredTable
+from plainfeat.backends.sql.values import Type, Value, constant, has_type, sort_keys
+from plainfeat.backends.sql.windows.aggregates import Aggregation, KnownRecords, window_function
+from plainfeat.backends.ties import tie_columns
+from plainfeat.definitions.durations import DAY_SECONDS, as_time
+from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec
+from plainfeat.definitions.windows import (
+    FirstEvents,
+    Last,
+    LastEvents,
+    Planned,
+    PreviousCalendar,
+    Window,
+    window_seconds,
+)
+from plainfeat.engine.windows.queries import Edge, edges_of
+
+# Few histories are long enough to have many longer slices, so such slices would only add lines to the query.
+_LONGEST_SLICE_SECONDS = 200 * DAY_SECONDS
+# Margins for the length of a calendar window: a month can be 2% longer than average, and clocks have jumped by a day.
+_CALENDAR_STRETCH, _CLOCK_JUMP_SECONDS = 1.05, 2 * DAY_SECONDS
+
+
+class RecordJoin:
+    """Joins the rows to one table, and writes its aggregates.
+
+    `aggregates` lists all that will be written, which decides how far the join reaches. Either they all look back, or
+    they all look ahead in a scheduled table. `features` decide the order of tied records.
+    """
+
+    def __init__(
+        self, rows: SqlScope, spec: TableSpec, aggregates: Sequence[Aggregate], features: Sequence[Node]
+    ) -> None:
+        self._row_scope, self._rows, self._spec, self._features = rows, rows.table, spec, features
+        self._at = cast("PredictionTime", rows.at).in_zone(spec.zone)
+        self._table = table = checks.open_table(rows.table, spec.stored)
+        self._now = self._round_down(self._at.instant, "now")
+
+        r, row_scope = self._rows, replace(rows, r=rows.table)
+        stored = replace(rows, r=table, spec=spec.stored, table=table, at=self._at)
+        key_and_time, start = [*row_scope.key(spec.on), self._at.instant], self._observed_from
+        same_key = row_scope.joins_to(spec.on, stored)
+        # Rows that agree on these columns have the same aggregates, so the work is done once for them all.
+        self._group = list(dict.fromkeys([*key_and_time, *filter(None, [start])]))
+        has_both = all_of(*(r.sql("x IS NOT NULL", x=part) for part in key_and_time))
+        self._has_key_and_time = r.name(cast("Sql", has_both), "has_key_and_time")
+
+        time = times.instant_of(stored.time(str(spec.time), self._at), self._at.clock_for(table))
+        time = table.name(time, f"{table.table}_time")
+        self._pairs = self._pair(stored, time, same_key, aggregates)
+        self._records = self._known(spec, replace(stored, r=self._pairs), time)
+        if spec.rollup is not None and start is not None:
+            is_observed = r.sql("a >= b", a=self._records.time, b=start)
+            self._records = self._filter(self._records, is_observed, "observed", "Only those that were observed.")
+        self._totals = GroupBy(
+            self._records.scope.r, self._group, f"{spec.name}_totals", "A row for each key and time."
+        )
+        self._pairs.downstream.append(self._totals)
+        rows.r.left_join(self._totals, self._group)
+
+    def aggregate(self, node: Aggregate) -> Value:
+        (start, end), since, r = self._bounds(node.window), self._observed_from, self._row_scope.r
+        is_observed = all_of(self._has_key_and_time, None if since is None else r.sql("a > b", a=end, b=since))
+        return Aggregation(node, self._records, self._totals, r, self._now, start, end, since, is_observed).write()
+
+    def is_wholly_observed(self, window: Window) -> Condition:
+        since = self._observed_from
+        return True if since is None else self._rows.sql("a <= b", a=since, b=self._bounds(window)[0])
+
+    @cached_property
+    def _observed_from(self) -> Sql | None:
+        spec, r = self._spec, self._rows
+        if (start := spec.observed_from) is None:
+            return None
+        if isinstance(start, str):
+            value = self._row_scope.column(start, Type.TIME, spec.clock)
+        else:
+            value = constant(r, as_time(start))
+        value = replace(value, zoning=value.zoning.or_default(spec.zone))
+        if isinstance(start, str) and not spec.time_unit:
+            checks.refuse_one_sided_zone(self._at, r, start, value)
+        return self._round_down(r.name(times.instant_of(value, self._at.clock), "observed_from"), "observed_from")
+
+    def _round_down(self, instant: Sql, hint: str) -> Sql:
+        """Round one of the rows' instants down to midnight, if the table's times are dates."""
+        r, spec, clock, name = self._rows, self._spec, self._at.clock, str(self._spec.time)
+        kind = self._table.type_of(name, spec.stored.column(name), Type.TIME)
+        if (has_dates := has_type(r, Value(self._table.typed_null(name), kind), "is_date")) is False:
+            return instant
+        if has_dates is not True:
+            about = "A date is known once its day has ended, so against dates the prediction time is its midnight."
+            has_dates = r.name(has_dates, f"{spec.name}_has_dates", about)
+        midnight = clock.instant(r.sql("CAST(x AS TIMESTAMP_NTZ)", x=r.name(clock.day(instant), "today")), "midnight")
+        return r.name(r.dialect.case([(has_dates, midnight)], instant), f"{spec.name}_{hint}")
+
+    def _bounds(self, window: Window) -> tuple[Sql | None, Sql]:
+        """Return the start and end of each row's window. The start is None unless the window is a span of time."""
+        start, end = edges_of(window)
+        return None if start is None else self._time_of(start), self._time_of(end)
+
+    def _time_of(self, edge: Edge) -> Sql:
+        r, clock, time, hint = self._rows, self._at.clock, self._now, ""
+        if isinstance(edge.stride, str):
+            hint = f"{edge.stride}_start_back_{-edge.steps}"
+            return r.name(clock.period_start(self._at.instant, edge.stride, edge.steps, hint), hint)
+        for length, steps in ((edge.after, 1), (edge.stride, edge.steps), (edge.then, edge.then_steps)):
+            if length is not None:
+                hint += f"_{'plus' if steps > 0 else 'back'}_{length.times(abs(steps))}"
+                time = r.name(clock.shift(time, length, steps, hint), hint)
+        if edge.steps < 0 and (edge.then or edge.after):
+            # A window that looks back must not run past the prediction time.
+            return r.name(r.dialect.call("LEAST", [time, self._now]), "up_to_now")
+        return time
+
+    def _pair(self, stored: SqlScope, time: Sql, same_key: Sql, aggregates: Sequence[Aggregate]) -> "_Pairs":
+        """Join the rows to the records that any of the aggregates could need, and to as few others as possible."""
+        r, spec, now = self._rows, self._spec, self._now
+        plan_ends = [self._bounds(node.window)[1] for node in aggregates if isinstance(node.window, Planned)]
+        until = r.name(r.dialect.extreme("GREATEST", [now, *plan_ends]), "planned_until")
+        on = all_of(same_key, r.sql("a < b", a=time, b=until))
+        if spec.rollup is None and self._observed_from is not None:
+            on = all_of(on, r.sql("a >= b", a=time, b=self._observed_from))
+        counts = {node: _latest_needed(node) for node in aggregates}
+        if None in counts.values():
+            return _Pairs(self._table, r, on)
+
+        is_needed = []
+        if windows := [node.window for node, count in counts.items() if not count]:
+            starts = filter(None, (self._bounds(window)[0] for window in windows))
+            earliest = r.name(r.dialect.extreme("LEAST", starts), f"{spec.name}_earliest")
+            is_needed.append(r.sql("a >= b", a=time, b=earliest))
+        if latest := {node: count for node, count in counts.items() if count}:
+            # Ranking tied records is costly, and doesn't matter if only the time of the latest event is needed.
+            needs_order = any(n.function != "time_since_latest" or isinstance(n.window, LastEvents) for n in latest)
+            order = self._position(stored, time) if needs_order or spec.role != "events" else time
+            lead = window_function(
+                r.sql("LEAD(x, n)", x=time, n=max(latest.values())), stored.own_key(), [(order, False)]
+            )
+            about = "Once that later record's time has passed, this one is no longer among the latest."
+            later = self._table.name(lead, f"{spec.name}_later_time", about)
+            is_needed.append(r.sql("later IS NULL OR later >= now", later=later, now=now))
+        pairs = _Pairs(self._table, r, all_of(on, any_of(*is_needed)))
+        if not (latest or plan_ends) and (reach := max(map(_furthest_seconds, windows))) <= _LONGEST_SLICE_SECONDS:
+            pairs.join_by_slices(time, now, reach)
+        return pairs
+
+    def _known(self, spec: TableSpec, scope: SqlScope, time: Sql) -> KnownRecords:
+        """Return the records that each row knew at its prediction time."""
+        if spec.rollup is not None:
+            return self._roll_up(spec, self._known(spec.rollup.source, scope, time))
+        r, position = scope.r, partial(self._position, scope, time)
+        records = KnownRecords(scope, self._group, time, position, self._at.clock_for(self._table))
+        conditions = [r.sql("x IS NOT NULL", x=scope.column(name).sql) for name in _derived_keys(spec)]
+        conditions += [scope.has_ended(wait, self._at) for wait in spec.waits]
+        if conditions:
+            records = self._filter(records, all_of(*conditions), "known", "Only those that were known.")
+        if spec.role == "versions":
+            ranking = window_function(r.sql("ROW_NUMBER()"), [*self._group, time], [(position(), True)])
+            is_newest = r.sql("x = 1", x=records.scope.r.name(ranking, "newness"))
+            records = self._filter(records, is_newest, "in_force", "A correction replaces its original.")
+        return records
+
+    def _filter(self, records: KnownRecords, condition: Condition, hint: str, about: str) -> KnownRecords:
+        kept = Relation(self._rows.query, f"{self._spec.name}_{hint}", about, [records.scope.r], condition)
+        self._pairs.downstream.append(kept)
+        return replace(records, scope=replace(records.scope, r=kept))
+
+    def _position(self, scope: SqlScope, time: Sql) -> Sql:
+        """Return each stored record's rank among those of its key, in the order of `latest`."""
+        table, spec, order = self._table, self._spec.stored, [time]
+        if spec.record_known.known_column is not None:
+            known = scope.end_of(spec.wait_for(spec.record_known), self._at)
+            order += filter(None, (known.day, known.instant))
+        if spec.order is not None:
+            order += sort_keys(table, scope.unmasked().operand(Col(spec.order), "order").value())
+        # The remaining ties are broken as `backends.ties` describes, with dates and timestamps last.
+        time_keys = []
+        for name in tie_columns(spec.name, self._features):
+            if name not in (*spec.key, spec.time, spec.known) and not scope.route_to(name):
+                kind, raw = table.type_of(name, spec.read_as(name), Type.UNKNOWN), table.raw(name)
+                value = Value(table.sql("CAST(x AS TEXT)", x=raw) if kind is Type.TEXT else raw, kind)
+                if (is_time := has_type(table, value, "is_time")) is not True:
+                    *text_keys, own = sort_keys(table, value)
+                    order += [*text_keys, table.dialect.case([(is_time, None)], own)]
+                if is_time is not False:
+                    time_keys.append(raw)
+        about = "The order of the latest record: by time, known and order, and then by the values that are read."
+        ranking = window_function(table.sql("ROW_NUMBER()"), scope.own_key(), [(k, False) for k in order + time_keys])
+        return table.name(ranking, f"{spec.name}_place", about)
+
+    def _roll_up(self, spec: TableSpec, lines: KnownRecords) -> KnownRecords:
+        """Group each row's known records, such as the lines of orders, into the records of the rollup `spec`."""
+        rollup, r = spec.rollup, lines.scope.r
+        assert rollup is not None
+        by = [r.name(lines.scope.operand(Col(name), "by").value().sql, name) for name in rollup.by]
+        belongs = [r.sql("x IS NOT NULL", x=part) for part in by]
+        if rollup.where is not None:
+            belongs.append(lines.scope.operand(rollup.where, "where").condition())
+        lines = self._filter(lines, all_of(*belongs), "lines", f"Those that belong to one of {spec.name}.")
+        lines = replace(lines, group=[*lines.group, *by])
+        rolled = _RolledUp(lines.scope.r, lines.group, self._pairs, spec.name)
+        self._pairs.downstream.append(rolled)
+
+        def summarise(node: Node) -> Value:
+            return Aggregation(cast("Aggregate", node), lines, rolled, rolled, self._now, None, self._now).write()
+
+        def position() -> Sql:
+            return rolled.add(r.sql("MIN(x)", x=lines.position()), f"{spec.name}_place")
+
+        scope = replace(lines.scope, r=rolled, spec=spec, summarise=summarise)
+        time = rolled.add(r.sql("MIN(x)", x=lines.time), f"{spec.name}_time")
+        return KnownRecords(scope, self._group, time, position, replace(self._at.clock, r=rolled))
+
+
+class _Pairs(Relation):
+    """The records, each beside every distinct row that may see it. `downstream` lists the relations made from this."""
+
+    def __init__(self, records: StoredTable, rows: StoredTable, on: Condition) -> None:
+        about = f"Each of those with its earlier records of {records.table}."
+        super().__init__(rows.query, f"{records.table}_paired", about, [records, rows])
+        self.records, self.rows, self._on = records, rows, cast("Sql", on)
+        self._slices: tuple[Constants, Item] | None = None
+        self.downstream: list[Relation] = [self]
+
+    def join_by_slices(self, time: Sql, now: Sql, seconds: int) -> None:
+        """Cut time into slices that are as long as the longest window, and join on the slice as well as the key.
+
+        A database pairs all records and rows with equal keys before it compares times, which is slow for a busy key.
+        """
+        about = f"Time in slices of {seconds:,} seconds. Windows lie in the row's own slice and the one before."
+        record_slice = self.records.name(times.units_since_epoch(self.records, time, seconds), "slice", about)
+        row_slice = self.rows.name(times.units_since_epoch(self.rows, now, seconds), "slice", about)
+        steps = Constants(self.query, "two_slices", None, [[0], [1]], ["slices_back"])
+        wanted = Item(self.sql("a - b", a=row_slice, b=steps.columns[0]), self.query.new_column("slice_asked"))
+        self._slices = steps, wanted
+        self._on = cast("Sql", all_of(self._on, self.sql("a = b", a=record_slice, b=column(wanted.name))))
+
+    def needs(self) -> Iterator[Sql]:
+        yield from (self._on, *super().needs(), *([self._slices[1].sql] if self._slices else []))
+
+    def row_columns(self) -> list[Sql]:
+        """Return the rows' columns that this relation, or any that is made from it, reads."""
+        read = [sql for r in self.downstream for sql in (*r.needs(), *(item.sql for item in r.used_items()))]
+        names = {name for sql in read for name in names_in(sql)}
+        return [column(name) for name in self.query.items if name in names and self.rows.has(name)]
+
+    def source(self) -> list[str]:
+        records, rows, table = self.records.write_steps(), self.rows.write_steps(), self.records.table
+        items, clauses = [Item(part, part.name) for part in self.row_columns()], [f"FROM {rows}"]
+        if self._slices is not None:
+            items.append(self._slices[1])
+            clauses.append(f"CROSS JOIN {self._slices[0].write_steps()}")
+        body = self.query.select(items, clauses, verb="SELECT DISTINCT")
+        distinct = self.query.add_step(f"{table}_asked", f"Each key and time for which {table} is summarised.", body)
+        return [distinct, f"JOIN {records} ON {self.query.write(self._on)}"]
+
+
+class _RolledUp(GroupBy):
+    """A rollup's records for each row. It groups by the rows' columns too, so that they stay available."""
+
+    def __init__(self, members: Relation, keys: Sequence[Sql], pairs: _Pairs, name: str) -> None:
+        super().__init__(members, keys, name, f"The records of {name}, as each row knew them.")
+        self.parents, self._pairs = [pairs.rows], pairs
+
+    def source(self) -> list[str]:
+        self.members.write_steps()
+        self.keys = [*self._pairs.row_columns(), *self.keys]
+        return super().source()
+
+
+def _latest_needed(node: Aggregate) -> int | None:
+    """Return how many of the latest records an aggregate reads: 0 if a span of time limits it, and None for all."""
+    window, spec = node.window, node.table
+    if spec.rollup or node.function == "changes" or isinstance(window, FirstEvents):
+        return None
+    if edges_of(window)[0] is not None:
+        return 0
+    # The latest records can be found before the join only if each record counts as soon as its time has passed.
+    if node.where is not None or spec.waits or _derived_keys(spec):
+        return None
+    if isinstance(window, LastEvents):
+        count = window.count * (window.back + 1)
+        return None if spec.role == "versions" and count > 1 else count
+    return 1 if node.function in ("latest", "time_since_latest") else None
+
+
+def _derived_keys(spec: TableSpec) -> list[str]:
+    """Return the key's columns that are formulas. A record is not known until each of them has a value."""
+    return [name for name in spec.key if name in dict(spec.derived)]
+
+
+def _furthest_seconds(window: Window) -> int:
+    """Return an upper bound on how far back a window reaches from the prediction time."""
+    if isinstance(window, Last) and not window.length.follows_wall_clock:
+        return int(window_seconds(window))
+    current_period = window.length.seconds if isinstance(window, PreviousCalendar) else 0
+    return int((window_seconds(window) + current_period) * _CALENDAR_STRETCH) + _CLOCK_JUMP_SECONDS
