@@ -59,7 +59,8 @@ def project_from_flags(
         plans = parse_tables(plan)
         if repeated := plans.keys() & {name, *tables}:
             raise PlainfeatError(f'Two tables are called "{min(repeated)}". Give the --plan another name.')
-        end = observed_until and (flags.number_or_text(observed_until) if unit else pf.timestamp(observed_until))
+        parse_time = flags.number_or_text if unit else pf.timestamp
+        end = parse_time(observed_until) if observed_until else None
         log = pf.Events(name, entity, time, columns=columns, time_unit=unit, observed_until=end)
         schema = (log, *(pf.Events(each, entity, time, time_unit=unit, scheduled=True) for each in plans))
         log_file = {} if str(data) in stored else {name: data}

@@ -96,6 +96,9 @@ def _contents(layout: ProjectFile, folder: Path) -> ProjectContents:
     options = layout.stated(*ProjectOptions.model_fields)
     if layout.text_model and located(layout.text_model).is_dir():
         options["text_model"] = str(located(layout.text_model))
+    database = layout.database
+    if database and not is_address(database):
+        database = str(located(database))
     return ProjectContents(
         rows,
         {name: located(table.file) for name, table in layout.tables.items() if table.file},
@@ -103,7 +106,7 @@ def _contents(layout: ProjectFile, folder: Path) -> ProjectContents:
         _columns(layout.columns),
         features,
         ProjectOptions(**options),
-        layout.database and (layout.database if is_address(layout.database) else str(located(layout.database))),
+        database,
     )
 
 

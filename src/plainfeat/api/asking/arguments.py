@@ -85,10 +85,16 @@ def check_given_again(question: Question, target: object, options: Mapping[str, 
 
 def with_values(rows: Table, given: object, name: str) -> tuple[Table, str]:
     """Return the rows with an array as a new column, and that column's name, which is made unique."""
-    given = _aligned_by_index(rows, given, name)
-    series = given if isinstance(given, pl.Series) else None
-    if series is None:
-        array = np.asarray(given)
+    series = one_per_row(rows, given, name)
+    while rows.has(name):
+        name += "_"
+    return rows.with_columns({name: series}), name
+
+
+def one_per_row(rows: Table, given: object, name: str) -> pl.Series:
+    """Return an array argument as a Series with one value for each of the rows, in their order."""
+    if not isinstance(series := given, pl.Series):
+        array = np.asarray(_aligned_by_index(rows, given, name))
         if array.ndim == 2 and array.shape[1] == 1:
             array = array[:, 0]
         if array.ndim != 1:
@@ -96,9 +102,7 @@ def with_values(rows: Table, given: object, name: str) -> tuple[Table, str]:
         series = Table.open({name: array.tolist() if array.dtype == object else array}, name).column(name)
     if len(series) != rows.height:
         raise PlainfeatError(f"{name} has {len(series):,} values for {rows.height:,} rows.")
-    while rows.has(name):
-        name += "_"
-    return rows.with_columns({name: series}), name
+    return series
 
 
 def _aligned_by_index(rows: Table, given: Any, name: str) -> object:

@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import polars as pl
 
 from plainfeat.backends.partitions.budget import VARIABLE, sample_bytes
@@ -17,7 +16,6 @@ from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.inputs import Inputs
 from plainfeat.inference.schema.reading import link_tables
-from plainfeat.kernels.arrays import Integers
 from plainfeat.progress import Progress
 from plainfeat.tables.formats.databases import fetch_whole, unread_among, within_reach
 from plainfeat.tables.table import Table
@@ -62,10 +60,10 @@ def _with_new_names(declared: Sequence[TableSpec], others: Sequence[TableSpec]) 
 def in_memory(
     inputs: Inputs,
     tables: Mapping[str, Any],
-    arrays: dict[str, Any],
+    arrays: dict[str, pl.Series],
     seed: int,
     progress_bar: Callable[[str], AbstractContextManager[Progress]],
-) -> tuple[Inputs, dict[str, Any]]:
+) -> tuple[Inputs, dict[str, pl.Series]]:
     """Return the inputs unchanged if they fit in memory, and otherwise for a random sample of entities.
 
     arrays: the target or weights, with a value for each row. They are returned for the sampled rows.
@@ -94,7 +92,7 @@ def in_memory(
         if not is_in_memory(table := database.table(spec.name)):
             outside[table] = Outside.of(table, None)
     stored += [each for spec in inferred for each in (spec, *spec.linked())]
-    log = inputs.log and inputs.log.stored
+    log = inputs.log.stored if inputs.log else None
     population = supplied or database.table(log.name if log else "")
     # By default the sample is of the largest log's entities, so that each keeps all its records in that log.
     logs = [spec for spec in stored if spec.time is not None and not spec.is_untimed]
@@ -117,7 +115,11 @@ def in_memory(
         sampled={spec.name: spec for spec in stored if spec.name in sample.cut or spec.parent or spec.is_untimed},
         notes=() if is_whole else (_note(sample.rows.height, population, sample.by),),
     )
-    return sampled, {what: _kept(values, what, population.height, sample.places) for what, values in arrays.items()}
+    if (places := sample.places) is not None:
+        return sampled, {what: values.gather(places) for what, values in arrays.items()}
+    if arrays:
+        raise PlainfeatError(f"Rows on Spark have no order to match {min(arrays)} by. Name a column of theirs.")
+    return sampled, arrays
 
 
 def _inferred_tables(inputs: Inputs, names: Sequence[str], outside: Mapping[Table, "Outside"]) -> list[TableSpec]:
@@ -130,16 +132,6 @@ def _inferred_tables(inputs: Inputs, names: Sequence[str], outside: Mapping[Tabl
     schema = link_tables(replace(inputs, database=database, rows=heads.get(inputs.rows, inputs.rows)))
     schema.refuse_doubts()
     return [spec for spec in schema.tables if spec.name in inputs.undeclared]
-
-
-def _kept(given: Any, what: str, all_rows: int, places: Integers | None) -> Any:
-    """Return the values of an array at the positions of the sampled rows."""
-    if places is None:
-        raise PlainfeatError(f"Rows on Spark have no order to match {what} by. Name a column of theirs.")
-    values = given if isinstance(given, pl.Series) else np.asarray(given)
-    if values.shape[:1] != (all_rows,):
-        raise PlainfeatError(f"{what} is a column's name, or one value for each of the {all_rows:,} rows.")
-    return values[places]
 
 
 def _note(kept: int, table: Table, by: Sequence[Sequence[str]]) -> str:

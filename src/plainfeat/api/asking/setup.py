@@ -46,6 +46,8 @@ def set_up(
             list_columns(named.values())
     # If the caller opened the database, it is still open here, and would stay locked throughout the search.
     close_database(map(inputs.database.sources.source, named))
+    if isinstance(inputs.rows, Table):
+        arrays = {what: arguments.one_per_row(inputs.rows, values, what) for what, values in arrays.items()}
     inputs, arrays = in_memory(inputs, named, arrays, options.seed, progress_bar)
     for what, values in arrays.items():
         assert isinstance(inputs.rows, Table)

@@ -24,7 +24,7 @@ def upgraded_features(features: Mapping[str, Node], columns: Mapping[str, Column
 def upgraded_population(population: Population | None) -> Population | None:
     if population is None:
         return None
-    where = population.where and by_stored_values(population.where)
+    where = _if_given(population.where)
     return replace(population, table=table_by_stored_values(population.table), where=where)
 
 
@@ -47,14 +47,13 @@ def by_stored_values(node: Node, scope: Scope = None, row_columns: Mapping[str, 
             case Call(operation, arguments) if operation in BY_ORDER:
                 return Call(operation, tuple(_unordered(each, scope, row_columns) for each in arguments))
             case LookupValue(table, _, _, through):
-                return replace(
-                    part, table=table_by_stored_values(table), through=through and table_by_stored_values(through)
-                )
+                through = table_by_stored_values(through) if through else None
+                return replace(part, table=table_by_stored_values(table), through=through)
             case Aggregate(function, table, _, where, argument):
-                argument = argument and by_stored_values(argument, table)
+                argument = _if_given(argument, table)
                 if argument and function in EXTREME_AGGREGATES:
                     argument = _unordered(argument, table, {})
-                where = where and by_stored_values(where, table)
+                where = _if_given(where, table)
                 return replace(part, table=table_by_stored_values(table), where=where, argument=argument)
         return part
 
@@ -66,7 +65,7 @@ def table_by_stored_values(table: TableSpec) -> TableSpec:
         rollup = replace(
             rollup,
             source=table_by_stored_values(rollup.source),
-            where=rollup.where and by_stored_values(rollup.where, rollup.source),
+            where=_if_given(rollup.where, rollup.source),
             columns=tuple((name, by_stored_values(formula)) for name, formula in rollup.columns),
         )
     return replace(
@@ -75,6 +74,10 @@ def table_by_stored_values(table: TableSpec) -> TableSpec:
         links=tuple(replace(link, lookup=table_by_stored_values(link.lookup)) for link in table.links),
         rollup=rollup,
     )
+
+
+def _if_given(node: Node | None, scope: Scope = None) -> Node | None:
+    return None if node is None else by_stored_values(node, scope)
 
 
 def _unordered(node: Node, scope: Scope, row_columns: Mapping[str, Column]) -> Node:

@@ -134,7 +134,7 @@ class _ColumnEstimator:
             elif reference.bands and summary and summary.function in _SIZE_KEEPING and magnitude is None:
                 magnitude = _loose_magnitude(reference.bands, _MOST_SUMMED if summary.function == "sum" else _SLACK)
             levels = basis.groups if isinstance(basis, Curves) else basis
-            is_label = (is_own and column.node == parts[-1]) or (summary and summary.function == "latest")
+            is_label = (is_own and column.node == parts[-1]) or (summary is not None and summary.function == "latest")
             if is_label and isinstance(levels, Levels) and reference.unseen and not reference.grows:
                 labels = Labels(tuple(map(label_of, levels.levels)), reference.unseen.share + reference.unseen.wobble)
             if column.sought and isinstance(node, Aggregate) and node.where and (active := self._active(name)):
