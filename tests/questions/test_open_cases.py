@@ -11,6 +11,7 @@ import plainfeat as pf
 from plainfeat import col
 from plainfeat.api.asking.options import DEFAULTS
 from plainfeat.api.asking.request import make_request
+from plainfeat.inference.labels.open_cases import Cases
 
 START, DAYS = np.datetime64("2021-01-01"), 900
 KNOWN = {"zugesagt": pf.Column(known="erledigt")}
@@ -161,3 +162,24 @@ def test_two_dates_that_could_be_the_opening_ask_for_a_choice():
 def test_the_length_of_a_case_is_no_feature():
     rows = claims(1, 4_000, 15, 90)[0].with_columns(tage=(pl.col("erledigt") - pl.col("eingang")).dt.total_days())
     assert "tage" not in pf.discover(rows, target="zugesagt", time="eingang").features
+
+
+@pytest.mark.parametrize("is_in_the_log", [False, True])
+def test_a_placeholder_date_is_not_the_longest_wait_for_a_label(is_in_the_log):
+    cases = claims(count=1_000)[0].with_row_index("claim")
+    longest = (cases["erledigt"] - cases["eingang"]).max().days
+    cases = cases.with_columns(pl.col("erledigt").fill_null(pl.date(9999, 12, 31)))
+    # Only one side has the closing dates, so the other waits for as long as the longest case took.
+    rows, log = (cases.drop("erledigt"), cases) if is_in_the_log else (cases, cases.drop("erledigt"))
+    history = pf.Events("log", key="claim", time="eingang", columns=KNOWN if is_in_the_log else None)
+    options = replace(DEFAULTS, time="eingang", schema=[history])
+    reading = make_request(rows, {"log": log}, "zugesagt", options).reading
+    wait = reading.problem.question.label_delay if is_in_the_log else reading.tables[0].column("zugesagt").delay
+    assert longest <= wait.seconds / 86_400 <= longest + 1
+
+
+def test_dates_that_are_never_empty_are_not_compared_in_pairs(monkeypatch):
+    rows = claims(count=500)[0].drop("erledigt")
+    rows = rows.with_columns((pl.col("eingang") + timedelta(days)).alias(f"plus_{days}") for days in range(2, 8))
+    monkeypatch.setattr(Cases, "read", lambda *_: pytest.fail("A pair of dates was read."))
+    assert make_request(rows, None, "zugesagt", DEFAULTS).problem.question.closed is None

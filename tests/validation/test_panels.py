@@ -9,7 +9,7 @@ from plainfeat.api.asking.options import Options
 from plainfeat.api.asking.request import make_request
 from plainfeat.definitions.columns import Kind
 from plainfeat.inference.columns.kinds import infer_kind
-from plainfeat.inference.splits import panels
+from plainfeat.inference.splits import clocks
 
 
 def read(rows, tables=None, **options):
@@ -145,5 +145,5 @@ def test_a_wide_table_of_whole_numbers_is_not_grouped_by_every_pair_of_columns(m
     random = np.random.default_rng(0)
     signal = random.normal(size=800)
     columns = {f"c{n}": pl.Series(30 * (signal * (n % 2) + random.normal(size=800))).round() for n in range(40)}
-    monkeypatch.setattr(panels, "_cells", lambda *_: pytest.fail("A pair was grouped."))
-    assert panels.period_columns(columns, {}, signal[:, None]) == []
+    monkeypatch.setattr(clocks, "_cells", lambda *_: pytest.fail("A pair was grouped."))
+    assert not clocks.period_columns(columns, {}, signal[:, None])

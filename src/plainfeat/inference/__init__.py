@@ -1,1 +1,1 @@
-"""What the data is: schema, column kinds, entities, spans, and the checks at fit."""
+"""Infers from the data what the user didn't declare: the schema, column kinds, labels, splits and leakage."""

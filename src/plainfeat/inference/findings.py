@@ -1,4 +1,4 @@
-"""What reading the data showed. It is saved with the model, and holds no row's data."""
+"""What the checks found in the data. Findings are saved with the model, so they hold no values of any row."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class ColumnFinding:
-    """How a column was understood. `table` is None for the rows. `left_out` says why no feature may read it."""
+    """The kind of one column. `table` is None for the rows. `left_out` says why no feature may read the column."""
 
     table: str | None
     name: str
@@ -17,9 +17,9 @@ class ColumnFinding:
 
 @dataclass(frozen=True)
 class DataFinding:
-    """What one check at fit found. `words` says it in one line. `table` is None for the rows.
+    """The result of one check at fit. `words` is the line that the user reads. `table` is None for the rows.
 
-    `left_out` is set where no feature that the search chooses may read the column, and says why.
+    If `left_out` is set, no generated feature may read the column, and `left_out` gives the reason.
     """
 
     kind: str
@@ -31,10 +31,10 @@ class DataFinding:
 
 @dataclass(frozen=True)
 class JoinFinding:
-    """How `table` is reached from `source`, which is None for the rows.
+    """A join from the table `source` (None for the rows) to `table`.
 
-    matched: the share of the keys in `columns` that the other side has. They are a parent's ids in a table of parts,
-    and otherwise the source's own columns.
+    `matched` is the share of the keys in `columns` that the other side of the join has. For a child table ("parts"),
+    `columns` are the child's columns that hold the parent's ids. Otherwise they are columns of `source`.
     """
 
     source: str | None

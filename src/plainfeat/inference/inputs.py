@@ -1,4 +1,4 @@
-"""What the user gave: the data in memory, and the question as far as they stated it."""
+"""The user's data and options, which are the input of the reading pipeline."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,15 +15,15 @@ from plainfeat.tables.table import Table
 
 @dataclass(frozen=True)
 class Inputs:
-    """The fields that `Question` and `discover` also have mean the same here.
+    """The data and the question. A field that is also an option of `discover` has the same meaning as there.
 
-    rows: a table of rows, or the log that they are to be made from.
-    target, where: text is a formula, which can be parsed only once every table has a declaration.
-    members: the lookup that lists the entities of rows made from a log.
-    declared: the user's declarations. undeclared: the names of the tables that need one.
-    unread: for each table of a database that is empty or can't be read, why it is not among those.
-    features: the user's own. is_searched: whether features are also generated, from any table.
-    sampled: the declaration by which a table was cut to a sample of entities, or given its parent's columns.
+    rows: a table of rows, or the log from which the rows are to be made.
+    target, where: a node, or the text of a formula, which can be parsed only once every table is declared.
+    members: the lookup that lists the entities, if the rows are made from a log.
+    declared: the user's declarations. undeclared: the names of the tables whose declarations are to be inferred.
+    unread: for each table of a database that is empty or unreadable, the reason why it was skipped.
+    features: the user's own features. is_searched: whether features are also generated, from any table.
+    sampled: for each table that was cut to a sample of entities or given its parent's columns, the declaration used.
     """
 
     database: Database

@@ -1,4 +1,4 @@
-"""The labelled rows that a model is fitted or judged on."""
+"""The labelled rows on which a model is fitted or evaluated."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import LABEL_KINDS, QUANTITY_KINDS, UNDECLARED, Column, Kind
-from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.wording.words import identified, listed
 from plainfeat.engine.aggregate.targets import labels as settled_labels
@@ -19,10 +18,11 @@ from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.times.clock import shifted
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
-from plainfeat.inference.labels.censoring import censored_labels
+from plainfeat.inference.labels.censoring import find_censored
 from plainfeat.inference.labels.open_cases import Cases
 from plainfeat.inference.labels.unrecorded import unrecorded_labels
-from plainfeat.inference.splits.entities import FEWEST_ENTITIES, FIXED_SHARE, numbered, within_share
+from plainfeat.inference.splits.entities import FEWEST_ENTITIES, FIXED_VARIANCE, numbered, within_share
+from plainfeat.inference.statistics import DAY_MICROSECONDS, values_repeat
 from plainfeat.models.bases import Floats, Indices, Level, as_numbers
 from plainfeat.models.exposure import exposures_in
 from plainfeat.models.metrics import Evaluation, evaluate, metrics_for
@@ -32,15 +32,15 @@ from plainfeat.tables.table import Table
 
 __all__ = ["FEWEST_ENTITIES", "Gap", "Problem", "microseconds", "pose"]
 
-# Rows are resampled in blocks of time, about the square root of their number of times, within these limits.
+# The block bootstrap uses about the square root of the number of prediction times as blocks, within these limits.
 _FEWEST_BLOCKS, _MOST_BLOCKS = 10, 40
 
 
 @dataclass(frozen=True)
 class Gap:
-    """A time in which a log lacks its records, in microseconds. `is_final` where the log never resumes.
+    """A period in which a log has no records, in microseconds. `is_final` is true if the log never resumes.
 
-    reach: how far back a searched window may look, since the rows that are closer than that were skipped.
+    `reach` is the longest window that the search may use. Rows closer than this to the gap's end were skipped.
     """
 
     start: int
@@ -51,17 +51,19 @@ class Gap:
 
 @dataclass(frozen=True)
 class Problem:
-    """`at` and `settled`, the moment from which a row's label was known, are in microseconds.
+    """A question with its labelled rows. All times are in microseconds.
 
-    `rows` and their `labels` are those at `places` among the rows that were `given`.
-    With an exposure, `outcomes` are rates, and `weights` are in proportion to it.
-    `entities` numbers the rows' entities. `cases` is how many each row stands for: its weight if all are whole, else 1.
-    `clock` is the column that gives `at` in a flat table, which has no `time`. A year or period number is `at` itself.
-    `numbered_ids` are the columns whose numbers only name things. `is_clock_shared` is said of a numeric `time`.
-    `grouped_by` are the columns that showed the entities, where none was named. `gaps` are by log.
-    `sampled` names the tables that were cut to a sample of entities, which no other key may summarise.
-    `incomplete_series` names the target's logs that have one reading a period, and have lost some.
-    `has_calendar_windows`: whether the search may say "the previous calendar week" for the last 7 days of a Monday.
+    given: all the rows that the user gave. places: the positions in `given` of `rows`, the ones that have `labels`.
+    outcomes, weights: with an exposure, the outcomes are rates and the weights are in proportion to the exposure.
+    cases: the number of cases that each row stands for: its weight if all weights are whole numbers, else 1.
+    entities: the number of each row's entity. grouped_by: the columns that identify entities, if they were inferred.
+    at: each row's prediction time. settled: the time from which each row's label was known.
+    clock: in a flat table, which has no `time`, the column that gives `at`. A year or period number is used as it is.
+    is_clock_shared: whether a numeric `time` is the same for all entities, and not each entity's own age.
+    numbered_ids: the numeric columns that are ids. gaps: the outages of each log, by its name.
+    sampled: the tables that were cut to a sample of entities, so that aggregating by another key would be wrong.
+    incomplete_series: the logs of the target that have one reading a period and have lost some readings.
+    has_calendar_windows: whether the search may use "the previous calendar week" for the 7 days before a Monday.
     """
 
     question: Question
@@ -100,20 +102,18 @@ class Problem:
 
     @property
     def time_unit(self) -> str | None:
-        """What the prediction time counts, where it is a number."""
+        """The unit of a numeric prediction time, such as "cycle". None for times on the calendar."""
         return self.columns.get(self.time or "", UNDECLARED).time_unit
 
     @property
     def counts_periods(self) -> bool:
-        """Whether `at` is the year or period number of a panel."""
-        return (
-            self.clock is not None
-            and self.rows.column(self.clock, self.columns.get(self.clock, UNDECLARED)).dtype.is_numeric()
-        )
+        """Whether `at` holds the year or period number of a panel, and not microseconds."""
+        name = self.clock
+        return name is not None and self.rows.column(name, self.columns.get(name, UNDECLARED)).dtype.is_numeric()
 
     @property
     def has_own_clocks(self) -> bool:
-        """Whether time is each entity's own age, so that later rows are not newer, and new data is new entities."""
+        """Whether time is each entity's own age. New data then means new entities, and not later times."""
         is_many = self.entities.max() + 1 >= FEWEST_ENTITIES and bool(self.question.entity or self.grouped_by)
         return bool(self.time_unit and is_many and self.question.split != "time" and not self.is_clock_shared)
 
@@ -123,20 +123,20 @@ class Problem:
 
     @property
     def grouping_words(self) -> str:
-        """How rows are kept together in a split. Where no column tells them apart, they are copies of each other."""
+        """The phrase that says which rows a split keeps together: those of one entity, or else duplicate rows."""
         return f"split by {self.entity_words}" if self.entity_words else "with identical rows kept together"
 
     @cached_property
     def has_fixed_labels(self) -> bool:
-        """Whether each entity has one label throughout, so that its later rows would be no test of a model."""
-        repeats = 2 * (self.entities.max() + 1) <= len(self) or bool(self.grouped_by)
-        return bool(repeats and within_share(self.entities, self.outcomes) < FIXED_SHARE)
+        """Whether each entity always has the same label, so that testing on its later rows would leak."""
+        repeats = values_repeat(self.entities.max() + 1, len(self)) or bool(self.grouped_by)
+        return bool(repeats and within_share(self.entities, self.outcomes) < FIXED_VARIANCE)
 
     def noting(self, *findings: DataFinding) -> Self:
         return replace(self, checks=(*self.checks, *findings))
 
     def taking(self, rows: Indices) -> Self:
-        """The same question of only these rows."""
+        """Return the problem with only the rows at these positions."""
         return replace(
             self,
             places=self.places[rows],
@@ -151,13 +151,13 @@ class Problem:
         )
 
     def longest_window(self, log: str) -> float:
-        """In seconds: how far back a searched window over this stored table may look without meeting an outage."""
+        """Return the longest window, in seconds, that the search may use on this log without reaching an outage."""
         return min(
             (gap.reach / 1e6 for gap in self.gaps.get(log, ()) if gap.reach and not gap.is_final), default=np.inf
         )
 
     def resampling_groups(self, rows: Indices) -> Indices:
-        """What an interval draws together: each entity's rows, or with few entities or none, each block of time."""
+        """Return the bootstrap cluster of each row: its entity or, with few or no entities, its block of time."""
         entities = numbered(pl.Series(self.entities[rows]))
         has_entities = FEWEST_ENTITIES <= self.entities.max() + 1 < len(self)
         is_named = bool(self.question.entity or self.grouped_by)
@@ -174,7 +174,7 @@ class Problem:
         metrics: tuple[str, ...] | None = None,
         with_intervals: tuple[str, ...] | None = None,
     ) -> Evaluation:
-        """By default every metric that suits the task, each with its interval."""
+        """Score the predictions `expected` of these rows. The default is every suitable metric, with its interval."""
         metrics = metrics or self.metrics
         with_intervals = metrics if with_intervals is None else with_intervals
         groups = self.resampling_groups(rows)
@@ -184,13 +184,13 @@ class Problem:
         return Batch(self.database, self.rows if rows is None else self.rows.take(rows), self.time, self.columns)
 
     def time_words(self, microseconds: int) -> str:
-        """A prediction time as a date, with the time of day only where the rows span a few days."""
+        """Format a prediction time as a date. The time of day is added if the rows span only a few days."""
         if self.counts_periods:
             return f"{self.clock} {microseconds}"
         if self.time_unit:
-            return f"{self.time_unit} {microseconds / DAY_SECONDS / 1e6:,.10g}"
+            return f"{self.time_unit} {microseconds / DAY_MICROSECONDS:,.10g}"
         moment = pl.Series([microseconds]).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self.zone or "UTC")
-        is_brief = self.at is not None and np.ptp(self.at) < 10 * DAY_SECONDS * 1e6
+        is_brief = self.at is not None and np.ptp(self.at) < 10 * DAY_MICROSECONDS
         return str(moment.dt.strftime("%Y-%m-%d %H:%M" if is_brief else "%Y-%m-%d")[0])
 
 
@@ -203,22 +203,21 @@ def pose(
     task: Task | str | None,
     positive: Level | None = None,
 ) -> Problem:
-    """Label the rows, and drop those whose label is missing or not yet settled. `task` is inferred unless given."""
+    """Label the rows, and drop those whose label is missing or not yet settled. `task` is inferred if not given."""
     if rows.height == 0:
         raise PlainfeatError(f"There are no rows in {rows.label}.")
     batch = Batch(database, rows, time, columns)
     labels, settled = _labels(question, batch, time)
     weights = _weights(question, rows)
     exposures = _exposures(question, batch)
-    censoring = censored_labels(batch, question, labels, settled, weights)
-    labels, settled = censoring.labels, censoring.settled
+    is_censored, censoring_weights = find_censored(batch, question, presence(labels), weights)
     unrecorded, incomplete_series = unrecorded_labels(batch, question)
     reasons = {"a weight of 0": weights == 0, "no target value": ~presence(labels)}
     if settled is not None:
         end = next((f" by observed_until={part.table.observed_until}" for part in question.fixed_ends), "")
         reasons = {
             "no prediction time": ~presence(batch.at),
-            "a window that outlasts their observation": censoring.is_censored,
+            "a window that outlasts their observation": is_censored,
             f"a target that is not yet settled{end}": ~presence(settled),
             **unrecorded,
             **reasons,
@@ -238,7 +237,10 @@ def pose(
     if not usable.any():
         raise PlainfeatError(f"No row has a usable label. {' '.join(notes)}")
     positions = np.flatnonzero(usable)
-    labels, notes = labels[positions], [*notes, *censoring.notes]
+    labels = labels[positions]
+    if is_censored.any() and censoring_weights is not None:
+        weighted = "Weighted the labelled rows to stand for those that left observation early"
+        notes.append(f"{weighted}, taking the two to be alike.")
     if question.exposure is not None or question.family is not None:
         question, task = _as_a_rate(question, labels, task), task if isinstance(task, Task) else "regression"
     if not isinstance(task, Task):
@@ -254,7 +256,7 @@ def pose(
         )
     entities = _entities(question, rows, columns, positions)
     at = None if time is None else microseconds(batch.at[positions])
-    counted = (weights * exposures * censoring.weights)[positions]
+    counted = (weights * exposures * (1 if censoring_weights is None else censoring_weights))[positions]
     return Problem(
         question,
         database,
@@ -278,6 +280,7 @@ def pose(
 
 
 def _labels(question: Question, batch: Batch, time: str | None) -> tuple[pl.Series, pl.Series | None]:
+    """Return each row's label, and the time from which it was known. The times are None without a prediction time."""
     if future_parts(question.target):
         if time is None:
             raise PlainfeatError('A target built on next(...) needs the rows\' prediction time. Pass time="at".')
@@ -310,7 +313,7 @@ def _exposures(question: Question, batch: Batch) -> Floats:
 
 
 def _as_a_rate(question: Question, labels: pl.Series, task: Task | str | None) -> Question:
-    """Whole numbers are counts of events, and any others amounts."""
+    """Return the question with its deviance: Poisson if the labels are whole numbers, and otherwise Tweedie."""
     what = "exposure" if question.exposure else "A deviance"
     if not (isinstance(task, Task) or task in (None, "regression")):
         raise PlainfeatError(f'{what} is for a count or an amount, so task="{task}" can\'t go with it. Leave one out.')
@@ -323,9 +326,9 @@ def _as_a_rate(question: Question, labels: pl.Series, task: Task | str | None) -
 def _entities(question: Question, rows: Table, columns: Mapping[str, Column], positions: Indices) -> Indices:
     if not question.entity:
         return np.arange(len(positions))
-    # In order of appearance, so that a random split doesn't depend on how the keys are spelled.
+    # Entities are numbered in order of appearance, so that a random split doesn't depend on how the keys are spelled.
     keys = [rows.key(name, columns.get(name, UNDECLARED))[positions] for name in question.entity]
-    # Rows with no key are not one entity.
+    # Each row with no key is an entity of its own.
     has_no_key = np.logical_or.reduce([key.is_null().to_numpy() for key in keys])
     return numbered(*keys, pl.Series(np.where(has_no_key, positions, -1)))
 

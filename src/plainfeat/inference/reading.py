@@ -1,6 +1,6 @@
-"""The reading pipeline, which every fit goes through. Each step takes frozen values and gives a new one."""
+"""The reading pipeline, which every fit goes through. Each step takes frozen values and returns new ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from plainfeat.definitions.builders.sources import declaration_of
@@ -10,41 +10,38 @@ from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, as_targ
 from plainfeat.definitions.reader import read_feature
 from plainfeat.definitions.windows import Next
 from plainfeat.errors import PlainfeatError
+from plainfeat.inference.columns.cleaning import target_with_codes
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.review import review
 from plainfeat.inference.inputs import Inputs
-from plainfeat.inference.labels.closing_dates import KIND as OPEN_CASES
-from plainfeat.inference.labels.closing_dates import find_closing
+from plainfeat.inference.labels.closing_dates import OPEN_CASES, find_closing
 from plainfeat.inference.labels.label_history import LabelHistory
 from plainfeat.inference.labels.log_rows import in_order_of_arrival, population_rows, unlisted_notes, usual_step
 from plainfeat.inference.labels.open_cases import Cases
-from plainfeat.inference.labels.sentinels import target_with_codes
 from plainfeat.inference.logs.gaps import without_gaps
 from plainfeat.inference.logs.repair import repaired
 from plainfeat.inference.problem import Problem, pose
-from plainfeat.inference.schema.periods import with_periods
+from plainfeat.inference.schema.known_times import with_periods
 from plainfeat.inference.schema.reading import read_schema
 from plainfeat.inference.schema.schema import Schema
-from plainfeat.inference.splits.dependence import with_dependence
-from plainfeat.inference.splits.shared_clock import with_shared_clock
+from plainfeat.inference.splits.dependence import with_dependence, with_shared_clock
 from plainfeat.models.question import Population, Question, future_parts
 
 
 @dataclass(frozen=True)
 class DataReading:
-    """The labelled rows, and the tables as features may read them. `logs` are those that are checked for damage."""
+    """The result of the pipeline: the labelled rows, and the tables as features may read them."""
 
     problem: Problem
     schema: Schema
     labels: LabelHistory
-    logs: Sequence[TableSpec]
 
     @property
     def tables(self) -> tuple[TableSpec, ...]:
         return self.schema.tables
 
     def with_waits(self, feature: Node) -> Node:
-        """One of the user's features, which waits for past labels and for periods as a generated one does."""
+        """Return a user's feature with the delays that generated features have, for periods and for past labels."""
 
         def waiting(node: Node) -> Node:
             if not isinstance(node, Aggregate):
@@ -56,14 +53,26 @@ class DataReading:
 
 
 def read(inputs: Inputs) -> DataReading:
-    reading = _label_rows(inputs, read_schema(inputs))
-    for step in (_skip_gaps, _find_splits, _add_waits, _find_hindsight, _note_possible_plans):
-        reading = step(inputs, reading)
-    return reading
+    """Infer the schema, label the rows, choose how they are split, and check the tables for leakage."""
+    problem, schema, labels, logs = _label_rows(inputs, read_schema(inputs))
+    # A scheduled table may pause or end at any time, so it has outages only if the labels come from it.
+    labelling = {part.table.name for part in future_parts(problem.question.target)}
+    continuous = [log for log in logs if not log.scheduled or log.name in labelling]
+    problem = without_gaps(problem, continuous, inputs.features, is_searched=inputs.is_searched)
+    problem = with_dependence(problem, inputs.test)
+
+    # A record that sums up a period is known once the period has ended, and a past label once it was settled.
+    periodic = (with_periods(spec, problem, only_if_needed=not inputs.is_searched) for spec in schema.tables)
+    tables = [labels.settled(spec, problem.question) for spec in periodic]
+    skipped = {*inputs.excluded, inputs.test} if isinstance(inputs.test, str) else set(inputs.excluded)
+    problem, tables = review(problem, tables, skipped)
+    if inputs.is_searched:
+        problem = replace(problem, notes=(*problem.notes, *dict.fromkeys(_possible_plan_notes(problem, logs))))
+    return DataReading(problem, replace(schema, tables=tuple(tables)), labels)
 
 
-def _label_rows(inputs: Inputs, schema: Schema) -> DataReading:
-    """Repairs the logs, makes the rows if none were given, and labels them."""
+def _label_rows(inputs: Inputs, schema: Schema) -> tuple[Problem, Schema, LabelHistory, list[TableSpec]]:
+    """Repair the logs, make the rows if none were given, and label them. Also return the logs that were checked."""
     log = next((spec for spec in schema.tables if inputs.log and spec.name == inputs.log.name), None)
     target = as_target(_parsed(inputs.target, schema, log))
     _refuse_a_known_target(target)
@@ -77,8 +86,8 @@ def _label_rows(inputs: Inputs, schema: Schema) -> DataReading:
     closing = find_closing(inputs, schema, target)
     schema = replace(schema, time=closing.time)
     labels = LabelHistory(database, schema, sources, closing.column)
-    delay = inputs.label_delay or labels.declared_delay(list(schema.tables), dict(schema.columns))
-    # When a label became known says when it is settled. It must not hide the label at the prediction time.
+    delay = inputs.label_delay or labels.declared_delay(schema.tables)
+    # A target's `known` only says when its label is settled. It must not mask the label at the prediction time.
     columns = {name: replace(facts, known=None) if name in sources else facts for name, facts in schema.columns.items()}
     if isinstance(target, Col) and target.declared == UNDECLARED:
         target = Col(target.name, columns.get(target.name, UNDECLARED))
@@ -109,12 +118,11 @@ def _label_rows(inputs: Inputs, schema: Schema) -> DataReading:
     is_everyone = not (where or inputs.members or inputs.sampled)
     unlisted = unlisted_notes(database, log, schema.tables) if log and is_everyone else ()
     problem = replace(problem, notes=(*inputs.notes, *unlisted, *problem.notes), sampled=frozenset(inputs.sampled))
-    problem = with_shared_clock(problem.noting(*repairs, *codes), schema.tables)
-    return DataReading(problem, schema, labels, logs)
+    return with_shared_clock(problem.noting(*repairs, *codes), schema.tables), schema, labels, logs
 
 
 def _without_young_cases(problem: Problem) -> Problem:
-    """Where quick cases end differently from slow ones, a label is settled only once nearly all would have closed."""
+    """Drop the recent cases if the outcome depends on a case's duration, because only the quick ones have closed."""
     question, time = problem.question, problem.time
     if question.closed is None or time is None or question.label_delay is not None:
         return problem
@@ -141,65 +149,37 @@ def _refuse_a_known_target(target: Node) -> None:
             )
 
 
-def _skip_gaps(inputs: Inputs, reading: DataReading) -> DataReading:
-    # A plan may pause or end at any time, unless the labels come from it.
-    labelling = {part.table.name for part in future_parts(reading.problem.question.target)}
-    logs = [log for log in reading.logs if not log.scheduled or log.name in labelling]
-    problem = without_gaps(reading.problem, logs, inputs.features, is_searched=inputs.is_searched)
-    return replace(reading, problem=problem)
-
-
-def _find_splits(inputs: Inputs, reading: DataReading) -> DataReading:
-    return replace(reading, problem=with_dependence(reading.problem, inputs.test))
-
-
-def _add_waits(inputs: Inputs, reading: DataReading) -> DataReading:
-    """A record of a period waits for its end, and a past label until it was settled."""
-    problem = reading.problem
-    tables = (with_periods(spec, problem, only_if_needed=not inputs.is_searched) for spec in reading.tables)
-    settled = tuple(reading.labels.settled(spec, problem.question) for spec in tables)
-    return replace(reading, schema=replace(reading.schema, tables=settled))
-
-
-def _find_hindsight(inputs: Inputs, reading: DataReading) -> DataReading:
-    skipped = {*inputs.excluded, inputs.test} if isinstance(inputs.test, str) else set(inputs.excluded)
-    problem, tables = review(reading.problem, reading.tables, skipped)
-    return replace(reading, problem=problem, schema=replace(reading.schema, tables=tuple(tables)))
-
-
-def _note_possible_plans(inputs: Inputs, reading: DataReading) -> DataReading:
-    """A log that runs a whole lead time past the outcomes may be a plan. Only the user can say that it is."""
-    problem, lead = reading.problem, reading.problem.question.lead
-    if lead is None or not inputs.is_searched:
-        return reading
+def _possible_plan_notes(problem: Problem, logs: Sequence[TableSpec]) -> Iterator[str]:
+    """Yield a note for each log that runs a whole lead time past the outcomes. Only the user knows if it is a plan."""
+    if (lead := problem.question.lead) is None:
+        return
 
     def last_day(log: TableSpec) -> int:
         return problem.database.span(log)[1].toordinal()
 
     needed = max(last_day(part.table) for part in future_parts(problem.question.target)) + lead.seconds / DAY_SECONDS
-    notes = [
-        f'"{log.name}" runs past the last outcome, and only its past is read. If it is a plan that is known ahead, '
-        "declare it with scheduled=True (--plan)."
-        for log in reading.logs
-        if not log.scheduled and problem.database.table(log.name).height and last_day(log) >= needed
-    ]
-    return replace(reading, problem=replace(problem, notes=(*problem.notes, *dict.fromkeys(notes))))
+    for log in logs:
+        if not log.scheduled and problem.database.table(log.name).height and last_day(log) >= needed:
+            yield (
+                f'"{log.name}" runs past the last outcome, and only its past is read. If it is a plan that is known '
+                "ahead, declare it with scheduled=True (--plan)."
+            )
 
 
 def _parsed(formula: Node | str, schema: Schema, log: TableSpec | None) -> Node:
-    """In text, the methods of the log can stand alone, as in `next("1mo").count()`."""
+    """Parse a formula that is given as text. A method with no table, as in `next("1mo").count()`, applies to `log`."""
     if not isinstance(formula, str):
         return formula
     return read_feature(formula, list(map(declaration_of, schema.tables)), declaration_of(log) if log else None).node
 
 
 def _logs_to_check(inputs: Inputs, schema: Schema, formulas: Sequence[Node]) -> list[TableSpec]:
-    """The stored tables of events that the rows, their labels or any feature may come from."""
+    """Return the event tables to check for damage: those that the rows, the labels or any feature may come from."""
     if not inputs.checks_logs:
         return []
     used = [table for node in (*inputs.features, *formulas) for table in tables_in(node)]
     used += [spec for spec in schema.tables if inputs.is_searched and spec.name not in inputs.excluded]
     names = {spec.stored.name for spec in (*used, inputs.log) if spec}
     stored = (spec.stored for spec in schema.tables if spec.stored.name in names)
-    # On a numeric clock each entity has its own days, so none of them is an outage or a load.
+    # On a numeric clock each entity may have its own times, so counts per day show no outages or doubled loads.
     return [spec for spec in stored if spec.role == "events" and not (spec.is_untimed or spec.time_unit)]

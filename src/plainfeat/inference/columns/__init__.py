@@ -1,1 +1,1 @@
-"""What each column is: its kind, its codes for a missing value, and whether a feature may read it."""
+"""Infers each column's kind and sentinel values, and whether a feature may read the column."""

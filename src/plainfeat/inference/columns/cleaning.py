@@ -1,40 +1,48 @@
-"""Finds the sentinel values, such as -200 for "no measurement", and the stray outliers in a column of numbers."""
+"""Finds the sentinel values, such as -200 for "no measurement", and the outliers in a column of numbers."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from plainfeat.definitions.columns import Column
+from plainfeat.definitions.columns import UNDECLARED, Column
+from plainfeat.definitions.nodes import Aggregate, Col, Node, columns_in, rewrite
 from plainfeat.definitions.wording.words import listed, value_words
+from plainfeat.engine.prepare.database import Database
+from plainfeat.inference.findings import DataFinding
+from plainfeat.inference.schema.schema import redeclared
+from plainfeat.inference.statistics import sample_of
+from plainfeat.inference.thresholds import MAJORITY
 from plainfeat.models.bases import Floats, as_numbers
+from plainfeat.tables.table import Table
+from plainfeat.thresholds import FEWEST_CASES, FEWEST_FOR_A_SHAPE
 
-# What people and programs write for "none": -1, runs of nines and their neighbours, and the limits of integer types.
+# Usual sentinel values: -1, runs of nines and their neighbours, and the limits of integer types.
 _LOOKS_LIKE_A_CODE = re.compile(r"-1|-9|-?99+(\.9+)?|-?99+[678]|-?([178])\2\2+|255|-?3276[78]|65535|-?214748364[78]")
-# Several rows have a code, and a column has at most a few.
-_FEWEST_ROWS, _FEWEST_SHARE, _MOST_CODES = 3, 0.002, 4
-# The other values must show a scale. With this many it is no short one, on which -1 could be the lowest step.
-_FEWEST_VALUES, _LONG_SCALE = 8, 20
-# Any other value is a code only where it is this common, and this many times further from the measurements than they
-# are wide. Above amounts, which come in all sizes, it could still be a price or a cap.
-_COMMON_SHARE, _WIDTHS_BELOW, _WIDTHS_ABOVE, _WIDTHS_ABOVE_AMOUNTS = 0.01, 1, 4, 50
-# A lone negative value among positive ones may be a voucher or a fee, but hardly one this large.
+# A sentinel is in at least this number and share of the rows, and each end of a column has at most so many sentinels.
+_FEWEST_REPEATS, _LEAST_SHARE, _MOST_CODES = 3, 0.002, 4
+# The other values must be this many, to show the scale of the measurements.
+_FEWEST_VALUES = 8
+# A value that doesn't look like a usual sentinel must be in this share of the rows.
+_COMMON_SHARE = 0.01
+# Distances from the measurements, in multiples of their range. A sentinel lies beyond the first. Above amounts, where
+# it could be a price or a cap, it must lie beyond the second, and so must an outlier.
+_FAR, _VERY_FAR = 4, 50
+# A single negative value among positive ones may be a voucher or a fee, but hardly one as large as this.
 _LARGE_NEGATIVE = -100
-# An outlier lies this many times further from the bulk of the values than the bulk is wide.
-_STRAY_WIDTHS = 50
-_FEWEST_FOR_STRAYS = 100
 
 
 def special_codes(numbers: Floats) -> tuple[int | float, ...]:
-    """The values at either end that several rows share, and that lie well apart from every measurement."""
+    """Return the sentinel values: those at either end that several rows share, and that lie far from all others."""
     values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
-    is_spike = (counts >= max(_FEWEST_ROWS, _FEWEST_SHARE * len(numbers))) & (values != 0)
+    is_spike = (counts >= max(_FEWEST_REPEATS, _LEAST_SHARE * len(numbers))) & (values != 0)
 
     def spikes_at(end: np.ndarray) -> int:
         return int(np.append(end[:_MOST_CODES], False).argmin())
 
-    # Codes at one end hide how narrow the measurements are from the other, so the ends are tried together.
+    # A sentinel at one end widens the range by which the other end is judged, so both ends are tried together.
     ends = [(low, high) for low in range(spikes_at(is_spike) + 1) for high in range(spikes_at(is_spike[::-1]) + 1)]
     for low, high in sorted(ends, key=sum, reverse=True)[:-1]:
         rest = slice(low, len(values) - high)
@@ -47,36 +55,38 @@ def special_codes(numbers: Floats) -> tuple[int | float, ...]:
 
 
 def _stands_apart(code: float, count: int, values: Floats, counts: np.ndarray) -> bool:
+    """Return whether `code`, which is in `count` rows, is far enough from the other values to be a sentinel."""
     low, high = values[0], values[-1]
     gap, width = max(low - code, code - high), high - low
     if _LOOKS_LIKE_A_CODE.fullmatch(f"{code:.12g}") or (code in (-7, -8) and low >= 0):
         if code > 0:
             return bool(gap > _widths_needed(code, values, counts) * width)
-        # -1 is ordinary next to -2, or on a scale.
-        is_spike = len(values) >= _LONG_SCALE and count > 2 * counts[0] + 3
+        # -1 is an ordinary value next to -2, or as the lowest step of a short scale.
+        is_spike = len(values) >= FEWEST_CASES and count > 2 * counts[0] + 3
         return bool(gap > width or (low >= 0 and (is_spike or gap > 2 * np.median(np.diff(values)))))
-    if count < _COMMON_SHARE * counts.sum() or len(values) < _LONG_SCALE:
+    if count < _COMMON_SHARE * counts.sum() or len(values) < FEWEST_CASES:
         return False
     if code < 0:
-        return bool(gap > _WIDTHS_BELOW * width or (code <= _LARGE_NEGATIVE and low >= 0))
+        return bool(gap > width or (code <= _LARGE_NEGATIVE and low >= 0))
     is_amount = low >= 0 and high - (middle := np.average(values, weights=counts)) > 2 * (middle - low)
-    return bool(code > high and gap > (_WIDTHS_ABOVE_AMOUNTS if is_amount else _WIDTHS_ABOVE) * width)
+    return bool(code > high and gap > (_VERY_FAR if is_amount else _FAR) * width)
 
 
 def _widths_needed(code: float, values: Floats, counts: np.ndarray) -> int:
-    """How far from the other values a run of nines must lie, since it may also be a price, a cap or an age."""
+    """Return how many ranges above the other values a code such as 999 must lie, as it may be a price, cap or age."""
     cents, steps = np.round(100 * values, 6), np.diff(values)
     is_whole, has_cents = (cents % 100 == 0).all(), (cents % 1 == 0).all() and (cents % 10 != 0).any()
     # Measurements fill a fine and even scale. Prices come from a list, and many end in 9.
-    is_even = np.median(steps) <= 1 and np.isclose(steps, np.median(steps), rtol=0.1).mean() >= 0.5
-    if (np.median(counts) >= _FEWEST_ROWS and not is_even) or np.mean((cents % 100 == 99) | (values % 10 == 9)) > 0.5:
-        return _WIDTHS_ABOVE_AMOUNTS
+    is_even = np.median(steps) <= 1 and np.isclose(steps, np.median(steps), rtol=0.1).mean() >= MAJORITY
+    end_in_9 = np.mean((cents % 100 == 99) | (values % 10 == 9)) > MAJORITY
+    if end_in_9 or (np.median(counts) >= _FEWEST_REPEATS and not is_even):
+        return _VERY_FAR
     is_written_alike = has_cents or (is_whole and code.is_integer())
-    return _WIDTHS_ABOVE if is_written_alike and values[0] > 0 else 1
+    return _FAR if is_written_alike and values[0] > 0 else 1
 
 
 def with_special_codes(column: Column, values: pl.Series) -> Column:
-    """The declaration with the codes that the values seem to have, unless the user has listed them or its kind."""
+    """Return the declaration with the inferred sentinel values, unless the user declared the codes or the kind."""
     if column.codes or column.kind or not values.dtype.is_numeric():
         return column
     return replace(column, codes=codes) if (codes := special_codes(as_numbers(values.drop_nulls()))) else column
@@ -88,13 +98,41 @@ def codes_words(name: str, column: Column) -> str:
 
 
 def cleaning_notes(name: str, numbers: Floats, declared: Column, used: Column) -> tuple[str, ...]:
-    """`numbers` are what is left of a sample once the codes are out."""
+    """Return notes on the column's inferred sentinels and its outliers. `numbers` is a sample without the sentinels."""
     notes = [codes_words(name, used)] if used.codes != declared.codes else []
-    if len(numbers) >= _FEWEST_FOR_STRAYS:
+    if len(numbers) >= FEWEST_FOR_A_SHAPE:
         low, high = np.quantile(numbers, [0.01, 0.99])
-        reach = _STRAY_WIDTHS * (high - low)
+        reach = _VERY_FAR * (high - low)
         if reach and (numbers.min() < low - reach or numbers.max() > high + reach):
             notes.append(
                 f'"{name}" has stray values, far outside the rest. They are kept, and a curve levels off there.'
             )
     return tuple(notes)
+
+
+def target_with_codes(
+    target: Node, database: Database, rows: Table, columns: Mapping[str, Column]
+) -> tuple[Node, tuple[DataFinding, ...]]:
+    """Return the target with the sentinel values of its columns declared, so that they give missing labels."""
+    findings = {}
+
+    def coded(table: str | None, name: str, declared: Column, values: pl.Series) -> Column:
+        used = with_special_codes(declared, values[sample_of(len(values))])
+        if used != declared:
+            findings[table, name] = DataFinding("sentinel", codes_words(name, used), table, name)
+        return used
+
+    def change(node: Node) -> Node:
+        if isinstance(node, Col) and rows.has(node.name):
+            declared = columns.get(node.name, UNDECLARED) if node.declared == UNDECLARED else node.declared
+            used = coded(None, node.name, declared, rows.column(node.name, declared))
+            return node if used == declared else Col(node.name, used)
+        if isinstance(node, Aggregate) and node.argument and not node.table.rollup and node.function != "n_unique":
+            spec = node.table
+            for name in filter(database.table(spec.name).has, columns_in(node.argument)):
+                used = coded(spec.name, name, spec.column(name), database.records(spec, [Col(name)])[0])
+                spec = redeclared(spec, {name: used})
+            return replace(node, table=spec)
+        return node
+
+    return rewrite(target, change), tuple(findings.values())

@@ -1,29 +1,27 @@
-"""Tells what kind of column this is from its type, its values and its name."""
+"""Infers the kind of a column from its type, its values and its name."""
 
 import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import Kind
 from plainfeat.inference.columns.lexicon import kind_by_name, names_an_id
+from plainfeat.inference.thresholds import FEW_VALUES, MOST_CATEGORIES
+from plainfeat.thresholds import NEARLY_ALL, SMALL_SHARE
 
-# With more different values than this, a label names things and not classes of them.
-_MOST_CATEGORIES = 40
-# Nearly every value is different from this share on.
-_UNIQUE_SHARE = 0.95
-# Texts of this many words on average are prose.
+# Texts with this many words on average are prose.
 _PROSE_WORDS = 3.5
-# Whole numbers are taken for codes only with this many different ones to judge by.
+# Whole numbers are read as ids only if there are this many different ones to judge by.
 _FEWEST_CODES = 60
-# Codes fill a range. Numbers that reach this many times their median are sizes, however they heap.
+# Ids fill a range. Numbers that reach this many times their median are sizes, however uneven their counts are.
 _CODES_RANGE = 100
-# Rounded or converted measurements heap at every so many values, at most this many: whole °C are every 9 °F.
-_LONGEST_COMB = 12
-_MOST_GRADES = 12
+# Rounded or converted measurements have peaks at a regular step of at most this: whole °C repeat every 9 °F.
+_LONGEST_PEAK_STEP = 12
+# The 90th percentile of an amount is at least this many times its 10th.
 _AMOUNT_RANGE = 6
 
 
 def infer_kind(name: str, values: pl.Series) -> Kind:
-    """`values` may be a random sample."""
+    """Return the kind of the column with this name. `values` may be a random sample."""
     if values.dtype == pl.Boolean:
         return Kind.FLAG
     if values.dtype.is_temporal():
@@ -36,11 +34,11 @@ def infer_kind(name: str, values: pl.Series) -> Kind:
         return _kind_of_numbers(name, numbers[np.isfinite(numbers)])
     present = values.drop_nulls()
     distinct = present.n_unique()
-    if distinct <= min(_MOST_CATEGORIES, max(len(present) // 2, 1)):
+    if distinct <= min(MOST_CATEGORIES, max(len(present) // 2, 1)):
         return Kind.CATEGORY
     if present.head(500).str.count_matches(r"\S+").to_numpy().mean() >= _PROSE_WORDS:
         return Kind.TEXT
-    return Kind.RECORD_ID if distinct >= _UNIQUE_SHARE * len(present) else Kind.ENTITY_ID
+    return Kind.RECORD_ID if distinct >= NEARLY_ALL * len(present) else Kind.ENTITY_ID
 
 
 def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
@@ -48,21 +46,21 @@ def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
     if len(distinct) == 0 or set(distinct[:3]) == {0, 1}:
         return Kind.FLAG
     is_whole = bool((distinct == np.floor(distinct)).all())
-    is_unique = len(distinct) >= _UNIQUE_SHARE * len(numbers)
+    is_unique = len(distinct) >= NEARLY_ALL * len(numbers)
     if is_whole and names_an_id(name):
         if is_unique:
             return Kind.RECORD_ID
-        return Kind.ENTITY_ID if len(distinct) > _MOST_CATEGORIES else Kind.CATEGORY
+        return Kind.ENTITY_ID if len(distinct) > MOST_CATEGORIES else Kind.CATEGORY
     named = kind_by_name(name)
     if named is None and is_whole and _are_serial_numbers(numbers):
         return Kind.RECORD_ID
-    if named is Kind.CATEGORY and not (is_whole and len(distinct) <= _MOST_CATEGORIES):
+    if named is Kind.CATEGORY and not (is_whole and len(distinct) <= MOST_CATEGORIES):
         named = None
-    if named is Kind.AMOUNT and is_whole and len(distinct) <= _MOST_GRADES and distinct[-1] <= _MOST_GRADES:
+    if named is Kind.AMOUNT and is_whole and len(distinct) <= FEW_VALUES and distinct[-1] <= FEW_VALUES:
         # Whatever its name, this is a count or a grade, not money or a size.
         return Kind.COUNT if distinct[0] >= 0 else Kind.LEVEL
-    if named is Kind.DURATION and (numbers < 0).mean() > 0.05:
-        # Early or late against a schedule: such differences don't add up.
+    if named is Kind.DURATION and (numbers < 0).mean() > SMALL_SHARE:
+        # Negative durations mean early or late against a schedule. Such differences don't add up.
         return Kind.LEVEL
     if named is not None:
         return named
@@ -75,31 +73,26 @@ def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
         return Kind.COUNT if is_count and counts[0] >= counts.mean() / 2 and not _is_flat(counts) else Kind.LEVEL
     if distinct[0] >= 0 and distinct[-1] <= 1:
         return Kind.SHARE
-    # Things that add up come in all sizes, where rates and readings keep near a usual value.
+    # Amounts are skewed and come in all sizes, while rates and readings stay near a usual value.
     low, high = np.quantile(numbers, [0.1, 0.9])
-    return (
-        Kind.AMOUNT
-        if distinct[0] >= 0 and high > _AMOUNT_RANGE * low and numbers.mean() > 1.15 * np.median(numbers)
-        else Kind.LEVEL
-    )
+    is_amount = distinct[0] >= 0 and high > _AMOUNT_RANGE * low and numbers.mean() > 1.15 * np.median(numbers)
+    return Kind.AMOUNT if is_amount else Kind.LEVEL
 
 
 def _is_flat(counts: np.ndarray) -> bool:
-    """Whether the lowest values are about equally common, as places in a ranking are."""
+    """Return whether the lowest values are about equally common, as places in a ranking are."""
     lowest = counts[1 : max(len(counts) // 3, 2)]
     return len(lowest) >= 4 and lowest.min() > 0.8 * lowest.max()
 
 
 def _are_serial_numbers(numbers: np.ndarray) -> bool:
-    """Rising numbers with few gaps, or an even sample of such. A sorted measurement has long or uneven steps."""
+    """Return whether the numbers rise in small or even steps, as row numbers do and sorted measurements don't."""
     steps = np.diff(numbers)
     if len(numbers) <= _FEWEST_CODES or steps.min() <= 0:
         return False
     is_even = np.abs(np.cumsum(steps) / steps.sum() - np.linspace(0, 1, len(steps))).max() < 0.15
-    if is_even and len(numbers) > 1_000:
-        # So many measurements would not lie evenly, whatever their step.
-        return True
-    return bool(np.median(steps) <= (100 if is_even else 10))
+    # Over a thousand sorted measurements would not be evenly spaced, whatever their step.
+    return bool((is_even and len(numbers) > 1_000) or np.median(steps) <= (100 if is_even else 10))
 
 
 def _fill_a_range(positive: np.ndarray) -> bool:
@@ -107,8 +100,8 @@ def _fill_a_range(positive: np.ndarray) -> bool:
 
 
 def _look_like_codes(distinct: np.ndarray, counts: np.ndarray) -> bool:
-    """A measurement's values are about as common as the next, or as the next tooth of a comb. A code's are not."""
-    for step in range(1, _LONGEST_COMB + 1):
+    """Return whether the counts of nearby values are unrelated, as with ids. A measurement's counts change smoothly."""
+    for step in range(1, _LONGEST_PEAK_STEP + 1):
         others = np.searchsorted(distinct, distinct + step).clip(max=len(distinct) - 1)
         is_paired = (distinct[others] == distinct + step) & (counts + counts[others] >= 10)
         if is_paired.sum() < (_FEWEST_CODES if step == 1 else _FEWEST_CODES / 2):
@@ -116,10 +109,10 @@ def _look_like_codes(distinct: np.ndarray, counts: np.ndarray) -> bool:
                 return False
             continue
         left, right = counts[is_paired], counts[others[is_paired]]
-        # By chance alone the median surprise is 0.45. Round numbers lift only a minority of a measurement's pairs.
-        surprise, apart = (left - right) ** 2 / (left + right), np.abs(left - right) / (left + right)
-        # Of so many longer steps, one may look a little smoother by chance.
+        # By chance the median chi-square is 0.45. Peaks at round numbers affect only a minority of the pairs.
+        chi_square, apart = (left - right) ** 2 / (left + right), np.abs(left - right) / (left + right)
+        # Many longer steps are tried, so their limit is stricter, or one would pass by chance.
         leeway = 1 if step == 1 else 0.5
-        if np.median(surprise) <= 3 * leeway or np.median(apart) <= 0.3 * leeway:
+        if np.median(chi_square) <= 3 * leeway or np.median(apart) <= 0.3 * leeway:
             return False
     return True

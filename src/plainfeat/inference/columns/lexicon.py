@@ -11,7 +11,7 @@ def _words(text: str) -> frozenset[str]:
 
 
 class Measure(StrEnum):
-    """Columns of one measure are taken to share a unit, unless they declare different ones."""
+    """A physical dimension. Columns with the same one are assumed to share a unit, unless they declare otherwise."""
 
     MONEY = "money"
     AREA = "area"
@@ -24,15 +24,15 @@ class Measure(StrEnum):
 
 
 _ID_WORDS = _words("id uuid guid key ref code no nr number zip zipcode postcode sku isbn phone iban")
-# Those whom predictions are for, so that a model must be judged on ones that it has not seen.
+# Words for the subjects of predictions. A model must be evaluated on subjects that it has not seen.
 SUBJECT_WORDS = _words("customer client user account member patient person employee student subject card")
-# A column called just this names one of them.
+# A column whose whole name is one of these words is an id.
 _THINGS = SUBJECT_WORDS | _words(
     "player merchant vendor supplier seller buyer store shop product item ad campaign device sensor "
     "machine session order invoice transaction ticket entity site station vehicle team company index"
 )
 _COUNTING_STARTS = _words("n num no nr number count cnt")
-# A column called just this could hold anything.
+# A column whose whole name is one of these words could hold any measurement.
 VALUE_WORDS = _words("value reading result measurement observation number numeric")
 PRICE_WORDS = _words("price rate tariff fare cost")
 QUANTITY_WORDS = _words("quantity qty unit volume hour")
@@ -47,19 +47,19 @@ _WEIGHT_WORDS = _words("weight mass kg lb gram tonne")
 TIME_UNIT_WORDS = _words("millisecond ms second sec minute hour day week month")
 PERIODIC_WORDS = _words("hourly daily weekly monthly quarterly yearly annual")
 PEOPLE_WORDS = _words("adult child baby infant guest passenger")
-# What one says "per", the most usual first: people per household, rooms per person, bedrooms per room.
+# Denominators of ratios that are read with "per", the most usual first: per household, per person, per room.
 EXPOSURE_WORDS = (
     _words("household family"),
     _words("population people person employee customer user guest adult"),
     _words("quantity qty unit item room order visit impression session transaction"),
     _words("click view"),
 )
-# What one sets other amounts against, the most usual first: debt relative to income.
+# Amounts with which other amounts are compared, the most usual first: debt relative to income.
 BASE_WORDS = (_words("income salary wage revenue limit budget"), _words("total value price asset"), _words("bill"))
 LATITUDE_WORDS, LONGITUDE_WORDS = ("latitude", "lat"), ("longitude", "long", "lon", "lng")
-# Their values wrap around, so an average of them means nothing.
+# Words for angles. These wrap around, so their average means nothing.
 CIRCULAR_WORDS = _words("direction heading bearing")
-# A series of columns with only these for a name, such as x1 to x9, have nothing in common.
+# Numbered columns with one of these words as their stem, such as feature1 to feature9, need not be related.
 BLANK_WORDS = _words("col column feature feat var variable field attr attribute input dim component noise signal")
 STOP_WORDS = _words(
     "the and for are but you your all any can had has have her his its was were one our out who with that this "
@@ -106,12 +106,13 @@ _MEASURE_WORDS = (
 
 
 def stems(name: str) -> list[str]:
-    """The name's words in the singular, without digits at their ends."""
+    """Return the words of the name in the singular, without digits at their ends."""
     return [singular(stem) for word in name_words(name) if (stem := word.strip("0123456789"))]
 
 
 def names_an_id(name: str) -> bool:
-    """
+    """Return whether the name suggests a column of ids.
+
     >>> [names_an_id(name) for name in ("CustomerID", "InvoiceNo", "number_of_rooms", "customer", "paid")]
     [True, True, False, True, False]
     """
@@ -128,7 +129,7 @@ def kind_by_name(name: str) -> Kind | None:
     if name_words(name)[-1:] == ["weekday"]:
         return Kind.CATEGORY
     if len(words) == 1 and name_words(name)[0] in TIME_UNIT_WORDS:
-        # "hour" is a time of day, where "hours" is a length of time.
+        # "hour" is a time of day, while "hours" is a length of time.
         return Kind.LEVEL
     return next((kind for kind, telling in _KIND_WORDS if telling.intersection(words)), None)
 
@@ -145,5 +146,5 @@ def measure_by_name(name: str, kind: Kind) -> Measure | None:
 
 
 def standing(words: frozenset[str], ranked: tuple[frozenset[str], ...]) -> int:
-    """How high the words stand in a ranking: 0 if they are not in it."""
+    """Return a score for the first set in `ranked` that has one of the words: higher for earlier sets, 0 for none."""
     return next((len(ranked) - place for place, telling in enumerate(ranked) if words & telling), 0)

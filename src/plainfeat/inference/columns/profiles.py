@@ -17,19 +17,21 @@ from plainfeat.inference.columns.kinds import infer_kind
 from plainfeat.inference.columns.lexicon import names_an_id, stems
 from plainfeat.inference.findings import ColumnFinding
 from plainfeat.inference.problem import Problem
-from plainfeat.models.bases import FEWEST_ROWS, Floats, Level, as_numbers, why_out_of_range
+from plainfeat.inference.statistics import rank_correlation as rank_correlation
+from plainfeat.inference.statistics import sample_of as sample_of
+from plainfeat.inference.thresholds import NEAR_PERFECT_CORRELATION
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Level, as_numbers, durations_in_days, why_out_of_range
 from plainfeat.models.orders import MOST_NAMES, order_of
-
-# Enough rows to tell a column's kind and its common values.
-SAMPLE_ROWS = 20_000
-# A value makes a filter only if at least this share of records have it, and as many don't.
-_COMMON_SHARE = 0.02
-_FOLLOWS_TIME = 0.98
+from plainfeat.thresholds import ALL_BUT_STRAYS, SMALL_SAMPLE, STRAY_SHARE
+from plainfeat.thresholds import SAMPLE_ROWS as SAMPLE_ROWS
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """A column, or a formula that stands as one. `table` is None for the rows, and `values` is a sample."""
+    """The kind and a sample of the values of a column, or of a formula that is used as one.
+
+    `table` is None for the rows. `left_out` says why no feature may read the column. `cleaning` has notes for the user.
+    """
 
     table: str | None
     name: str
@@ -44,9 +46,8 @@ class Profile:
     @classmethod
     def of(cls, table: str | None, name: str, node: Node, values: pl.Series, column: Column) -> "Profile":
         kind = Kind(column.kind) if column.kind else infer_kind(name, values)
-        values = pl.Series(as_numbers(values), nan_to_null=True) if values.dtype == pl.Duration else values
-        profile = cls(table, name, node, kind, values, declared=column.kind is not None)
-        profile = profile._in_order(column)
+        values = durations_in_days(values)
+        profile = cls(table, name, node, kind, values, declared=column.kind is not None)._in_order(column)
         if values.count() == 0:
             return profile.without("is empty, or never known by the prediction time")
         if values.dtype.is_float() and (reason := why_out_of_range(as_numbers(values))):
@@ -57,21 +58,23 @@ class Profile:
 
     @classmethod
     def excluded(cls, table: str | None, name: str, node: Node, reason: str = "excluded") -> "Profile":
-        """A column that is never read, so whatever it holds can't stop a run."""
+        """Return the profile of a column whose values are never read, so that bad values in it can't raise an error."""
         return cls(table, name, node, Kind.TEXT, pl.Series([]), left_out=reason)
 
     def without(self, reason: str) -> "Profile":
+        """Return the profile marked as left out. An earlier reason is kept."""
         return self if self.left_out else replace(self, left_out=reason)
 
     def _in_order(self, column: Column) -> "Profile":
-        """With its declared levels, or the days or months that it names."""
+        """Return the profile as an ordered category, if it has declared levels or holds the names of days or months."""
         may_be_names = self.kind in (Kind.CATEGORY, Kind.ORDERED) and self.values.dtype == pl.String
         labels = self.values.drop_nulls().unique().sort().head(MOST_NAMES + 1).to_list() if may_be_names else []
         if not (levels := order_of(labels, column)):
             return self
-        unlisted = positions(self.values, pl.Series(levels, strict=False)).null_count() > self.values.null_count()
-        note = f'Some values of "{self.name}" are not among its levels, and count as missing.'
-        return replace(self, kind=Kind.ORDERED, levels=levels, cleaning=self.cleaning + (note,) * unlisted)
+        notes = list(self.cleaning)
+        if positions(self.values, pl.Series(levels, strict=False)).null_count() > self.values.null_count():
+            notes.append(f'Some values of "{self.name}" are not among its levels, and count as missing.')
+        return replace(self, kind=Kind.ORDERED, levels=levels, cleaning=tuple(notes))
 
     @property
     def is_label(self) -> bool:
@@ -91,18 +94,17 @@ class Profile:
 
     @cached_property
     def is_positive(self) -> bool:
-        return self.is_quantity and bool((self.numbers > 0).mean() > 0.98)
+        return self.is_quantity and bool((self.numbers > 0).mean() > ALL_BUT_STRAYS)
 
     @cached_property
     def names_things(self) -> bool:
-        """Whether its values are things to count or match, as merchants are and places written as text are not."""
+        """Whether the values identify things that can be counted or matched, and aren't numbers stored as text."""
         if self.kind not in (Kind.ENTITY_ID, Kind.CATEGORY) or self.distinct < 3:
             return False
-        is_text = self.values.dtype == pl.String and not names_an_id(self.name)
-        return (
-            not is_text
-            or self.values.head(500).cast(pl.Float64, strict=False).count() < 0.3 * self.values.head(500).count()
-        )
+        if self.values.dtype != pl.String or names_an_id(self.name):
+            return True
+        some = self.values.head(500)
+        return some.cast(pl.Float64, strict=False).count() < 0.3 * some.count()
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -127,11 +129,15 @@ class Profile:
         return self.values.null_count() / len(self.values)
 
     def common_values(self, most: int) -> list[Level]:
+        """Return up to `most` values that are neither rare nor nearly universal, for filters.
+
+        The most common is first.
+        """
         if self.values.dtype in (pl.UInt64, pl.Int128, pl.Duration):
-            # A formula can't spell these.
+            # A formula has no literals of these types.
             return []
         counts = self.values.drop_nulls().alias("value").value_counts(name="rows")
-        fewest = max(FEWEST_ROWS, _COMMON_SHARE * self.values.count())
+        fewest = max(FEWEST_ROWS, STRAY_SHARE * self.values.count())
         common = counts.filter(pl.col("rows").is_between(fewest, self.values.count() - fewest))
         return common.sort("rows", "value", descending=[True, False])["value"].head(most).to_list()
 
@@ -140,7 +146,7 @@ class Profile:
 
 
 def columns_read(node: Node | None, scope: Scope = None) -> Iterator[tuple[str | None, str]]:
-    """The table, or None for the rows, and name of each column that the values come from, derived ones too."""
+    """Yield the table (None for the rows) and the name of each column that the node reads, also through formulas."""
     for part in walk(node) if node is not None else ():
         if isinstance(part, Col | LookupValue):
             table, name = owner(part, scope)
@@ -161,25 +167,25 @@ def reads_excluded(node: Node, excluded: Collection[str], scope: Scope = None) -
 
 
 def columns_and_stamps_read(node: Node, scope: Scope = None) -> Iterator[tuple[str | None, str]]:
-    """Also the columns that decide when the records of an aggregate are known."""
+    """Yield the `columns_read`, and also the columns that say when the records of an aggregate are known."""
     yield from columns_read(node, scope)
     yield from ((table.name, table.known) for table in tables_in(node) if table.known)
-    yield from [(scope.name, NO_TIME)] if scope and scope.is_untimed else []
+    if scope and scope.is_untimed:
+        yield scope.name, NO_TIME
 
 
 def why_unread(problem: Problem, node: Node, excluded: Collection[str], scope: Scope = None) -> str | None:
-    """Why a column, or any formula, is left out whatever its values, if it is."""
+    """Return the reason why a column or formula is left out whatever its values are, or None."""
     return why_unreadable(problem, node, excluded, scope) or why_in_hindsight(problem, node, scope)
 
 
 def why_in_hindsight(problem: Problem, node: Node, scope: Scope = None) -> str | None:
-    """What the checks at fit found against a column that the node reads."""
+    """Return the reason why a leakage check left out a column that the node reads, or None."""
     reasons = {(check.table, check.column): check.left_out for check in problem.checks if check.left_out}
     for table, name in columns_and_stamps_read(node, scope) if reasons else ():
         if reason := reasons.get((table, name)):
-            return (
-                reason if isinstance(node, Col | LookupValue) or name == NO_TIME else f'reads "{name}", which {reason}'
-            )
+            is_the_column = isinstance(node, Col | LookupValue) or name == NO_TIME
+            return reason if is_the_column else f'reads "{name}", which {reason}'
     return None
 
 
@@ -194,7 +200,7 @@ def why_unreadable(problem: Problem, node: Node, excluded: Collection[str], scop
 
 
 def _why_off_the_clock(problem: Problem, node: Node, scope: Scope) -> str | None:
-    """A table's timestamps are hidden until they have passed, which takes a zone on both sides or on neither."""
+    """Return a reason if a table's timestamp can't be compared with the prediction time, as only one has a zone."""
     table, name = owner(node, scope) if isinstance(node, Col | LookupValue) else (None, "")
     if table is None or problem.time is None or table.rollup or table.zone or name in dict(table.derived):
         return None
@@ -207,22 +213,8 @@ def _why_off_the_clock(problem: Problem, node: Node, scope: Scope) -> str | None
 
 
 def follows_time(values: pl.Series, times: pl.Series) -> bool:
-    """Whether a number, such as a year or a serial number, only labels the period."""
-    few = sample_of(len(values), 2_000)
-    # A handful of values that are mostly missing fall in order by chance.
+    """Return whether a number, such as a year or a serial number, is almost perfectly correlated with time."""
+    few = sample_of(len(values), SMALL_SAMPLE)
+    # If the column is mostly missing, its few values may be in order by chance.
     is_told = values[few].count() >= min(FEWEST_ROWS, len(few))
-    return is_told and abs(rank_correlation(values[few], times[few])) > _FOLLOWS_TIME
-
-
-def sample_of(height: int, size: int = SAMPLE_ROWS) -> np.ndarray:
-    """Rising positions of a random sample that is the same in every run."""
-    return (
-        np.arange(height) if height <= size else np.sort(np.random.default_rng(0).choice(height, size, replace=False))
-    )
-
-
-def rank_correlation(first: pl.Series, second: pl.Series) -> float:
-    """Over the rows that have both; 0 where it is undefined."""
-    both = pl.DataFrame({"a": first.to_physical(), "b": second.to_physical()}).cast(pl.Float64).drop_nulls()
-    value = both.select(pl.corr("a", "b", method="spearman")).item() if both.height > 2 else None
-    return float(value) if value is not None and np.isfinite(value) else 0.0
+    return is_told and abs(rank_correlation(values[few], times[few])) > NEAR_PERFECT_CORRELATION

@@ -10,15 +10,20 @@ from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec, columns_in
 from plainfeat.engine.batch import Batch
 from plainfeat.inference.columns.cleaning import cleaning_notes, with_special_codes
-from plainfeat.inference.columns.profiles import Profile, follows_time, sample_of, why_in_hindsight, why_unreadable
-from plainfeat.inference.problem import FEWEST_ENTITIES, Problem
+from plainfeat.inference.columns.profiles import Profile, follows_time, why_in_hindsight, why_unreadable
+from plainfeat.inference.problem import Problem
+from plainfeat.inference.splits.entities import FEWEST_ENTITIES
+from plainfeat.inference.statistics import sample_of
 from plainfeat.models.bases import Indices
 
 
 def profile_rows(
     problem: Problem, development: Indices, tables: Sequence[TableSpec], excluded: Collection[str], own: Collection[str]
 ) -> list[Profile]:
-    """`own` are the columns that play another part, such as the weight. They get no profile."""
+    """Return a profile of each column, from a sample of the `development` rows.
+
+    `own` are the columns that have another role, such as the weight. They get no profile.
+    """
     rows = development[sample_of(len(development))]
     skipped = {problem.time, *own, *columns_in(problem.question.target)}
     named = [
@@ -29,9 +34,9 @@ def profile_rows(
     joined = [spec for spec in tables if spec.role == "lookup" and all(map(problem.rows.has, spec.on))]
     lookups = [column for spec in joined for column in _lookup_columns(problem, spec)]
     unread = {node: why_unreadable(problem, node, excluded) for _, _, node, _ in named + lookups}
-    wanted = [column for column in named + lookups if not unread[column[2]]]
-    batch = problem.batch(rows)
-    values = dict(zip((node for _, _, node, _ in wanted), batch.values([c[2] for c in wanted]), strict=True))
+    wanted, batch = [node for node, reason in unread.items() if not reason], problem.batch(rows)
+    values = dict(zip(wanted, batch.values(wanted), strict=True))
+    at = None if problem.at is None or problem.has_own_clocks else pl.Series(problem.at[rows])
     keys = {name for spec in tables if spec.role != "lookup" for name in spec.on} | set(problem.question.entity)
     profiles = []
     for table, name, node, column in named + lookups:
@@ -52,19 +57,16 @@ def profile_rows(
         if table is not None and profile.kind in (Kind.ENTITY_ID, Kind.TEXT, Kind.CATEGORY):
             profile = _without_if_a_name(problem, profile, node)
         if reason := why_in_hindsight(problem, node):
-            # It keeps its kind and values, for a user who includes it all the same.
+            # The profile keeps its kind and values, in case the user includes the column anyway.
             profile = replace(profile, left_out=reason, cleaning=())
-        is_dated_number = (
-            problem.at is not None and not problem.has_own_clocks and profile.is_quantity and not profile.left_out
-        )
-        if is_dated_number and follows_time(profile.values, pl.Series(problem.at[rows])):  # type: ignore[index]
+        if at is not None and profile.is_quantity and not profile.left_out and follows_time(profile.values, at):
             profile = profile.without("only follows the calendar")
         profiles.append(profile)
     return _without_duplicates(profiles)
 
 
 def _cleaned(profile: Profile, column: Column, batch: Batch) -> Profile:
-    """A lookup's codes are in its declaration by now."""
+    """Return the profile without its sentinel values. Those of a lookup are in its declaration already."""
     used = with_special_codes(column, profile.values) if profile.table is None else column
     if used != column:
         node = Col(profile.name, used)
@@ -73,10 +75,10 @@ def _cleaned(profile: Profile, column: Column, batch: Batch) -> Profile:
 
 
 def _as_it_had_passed(profile: Profile, column: Column, batch: Batch) -> Profile:
-    """A time that is still to come, such as that of a cancellation, gives the outcome away by being there at all."""
+    """Return the profile with its future times masked. The mere presence of a cancellation date would leak."""
     passed = Col(profile.name, replace(column, known=profile.name))
     (values,) = batch.values([passed])
-    # The very moment or day of the prediction, under another name, is no news.
+    # A copy of the prediction time, or of its date, is also masked but reveals nothing.
     is_ahead = values.is_null() & (profile.values.dt.epoch("us") > batch.at.dt.epoch("us"))
     if not is_ahead.any():
         return profile
@@ -88,7 +90,7 @@ def _as_it_had_passed(profile: Profile, column: Column, batch: Batch) -> Profile
 
 
 def stored_and_derived(problem: Problem, spec: TableSpec) -> list[str]:
-    """A table's columns, its key aside."""
+    """Return the names of a table's stored and derived columns, except its key."""
     names = [*problem.database.sources.cells(spec).names, *dict(spec.derived)]
     return [name for name in dict.fromkeys(names) if name not in spec.key]
 
@@ -96,16 +98,12 @@ def stored_and_derived(problem: Problem, spec: TableSpec) -> list[str]:
 def _lookup_columns(problem: Problem, spec: TableSpec) -> Iterator[tuple[str | None, str, Node, Column]]:
     for lookup in dict.fromkeys([spec, *spec.linked()]):
         for name in stored_and_derived(problem, lookup):
-            yield (
-                lookup.name,
-                name,
-                LookupValue(lookup, name, (), None if lookup is spec else spec),
-                lookup.column(name),
-            )
+            node = LookupValue(lookup, name, (), None if lookup is spec else spec)
+            yield lookup.name, name, node, lookup.column(name)
 
 
 def _without_if_a_name(problem: Problem, profile: Profile, node: Node) -> Profile:
-    """A lookup's label that few of its records share is the key again, however often the rows repeat it."""
+    """Leave out a lookup's label if few of its records share a value, since the label then acts as a second key."""
     assert isinstance(node, LookupValue)
     (values,) = problem.database.records(node.table, [Col(node.column)])
     is_name = len(values) > FEWEST_ENTITIES and values.n_unique() > len(values) / 3 and not profile.declared

@@ -1,1 +1,1 @@
-"""Finds columns that hold what was learned only after the prediction time. `review` runs every check."""
+"""Finds leakage: columns that hold information from after the prediction time. `review` runs every check."""

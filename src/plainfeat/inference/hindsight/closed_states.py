@@ -1,125 +1,124 @@
-"""Finds a state such as "closed": those who have it leave the log one by one, and are all but gone by its end.
+"""Finds a state such as "closed", whose entities leave the log one by one and are almost all gone by its end.
 
-Entities with a fixed attribute may leave sooner than others, but they do so at the same pace throughout.
+Entities with a fixed attribute may also leave sooner than others, but their retention is the same throughout.
 """
 
 from functools import cached_property
 
 import numpy as np
 
-from plainfeat.inference.hindsight.columns import MOST_STATES, Suspect, correlation, ranks
+from plainfeat.inference.hindsight.columns import CheckedColumn
 from plainfeat.inference.hindsight.entity_logs import EntityLog
+from plainfeat.inference.statistics import correlation, is_clearly_lower, ranks
+from plainfeat.inference.thresholds import FEW_VALUES, LARGE_DROP
 from plainfeat.kernels.arrays import Flags
-from plainfeat.models.bases import Floats
+from plainfeat.models.bases import FEWEST_ROWS, Floats
 
-# The log is cut into so many periods of equally many records, and entities are followed over so many of them.
+# Pairs of the number of periods into which the log is cut, and the number of periods over which entities are followed.
 _SCALES = ((20, 1), (20, 2), (20, 3), (20, 5), (60, 3))
-# At the end, the state's entities stay on less than this share as often as they used to.
-_STAYING_RATIO = 0.5
-_STANDARD_ERRORS = 3.5
-# Hardly any fixed attribute is shared by all who have left, so less will do for a state that is.
-_STAYING_RATIO_OF_ALL, _STANDARD_ERRORS_OF_ALL = 0.6, 1.5
-# An entity with a few records has left once it has missed this many more at its own pace.
+# The z-score that the drop in a state's retention must reach, in any of many states and scales.
+_RETENTION_Z = 3.5
+# A smaller drop and z-score are enough for a state that all who have left share, since few fixed attributes are so.
+_WEAKER_DROP, _WEAKER_Z = 0.6, 1.5
+# An entity with at least the first number of records has left once it has missed the second number, at its own pace.
 _FEWEST_RECORDS, _RECORDS_MISSED = 4, 7
-# A state has all who have left if they are this many, and others seem to have left at most this share as often.
-_FEWEST_GONE, _OTHERS_GONE = 15, 0.15
-# A season, or a branch that was shut, also empties a class. But its entities didn't leave any sooner before that.
+# A state is shared by all who have left if entities outside it seem to have left at most this share as often.
+_OTHERS_GONE = 0.15
+# A season or a shut branch also empties a group. But only in a closed state are entities this much quicker to leave.
 _SOONER = 1.5
+# So many of the state's entities must be active after the prediction time, to show that it wasn't yet true then.
 _FEWEST_ACTIVE = 5
 
 
 class ClosedStates:
-    """`at` is each entity's first prediction time, in days."""
+    """Tests columns against the activity in one log. `at` is each entity's first prediction time, in days."""
 
     def __init__(self, log: EntityLog, at: Floats) -> None:
         self._log, self._at = log, at
 
-    def are_in(self, column: Suspect) -> bool:
+    def are_in(self, column: CheckedColumn) -> bool:
         states = _states(column)
         if not (len(states) and self._periods):
             return False
-        has_all, fades = self._has_all_who_left(states), np.zeros(len(states), bool)
-        # The last row is everybody. Single precision counts exactly, and one product serves every scale.
-        counts = (np.vstack([states, np.ones_like(states[0])], dtype=np.float32) @ self._marks).astype(float)
-        parts = np.split(counts, np.cumsum([each.shape[1] for pair in self._periods for each in pair]), axis=1)
-        for active, stayed in zip(parts[:-1:2], parts[1::2], strict=True):
-            fades |= _fade(has_all, active, stayed)
-        return any(self._left_one_by_one(state) and self._was_active_after_at(state) for state in states[fades])
+        has_all, drops = self._has_all_who_left(states), np.zeros(len(states), bool)
+        members = np.vstack([states, np.ones_like(states[0])], dtype=np.float32)
+        for active, stayed in self._periods:
+            drops |= _retention_drops(has_all, members @ active, members @ stayed)
+        return any(self._left_one_by_one(state) and self._was_active_after_at(state) for state in states[drops])
 
     @cached_property
-    def _periods(self) -> list[tuple[Flags, Flags]]:
-        """For each scale, who is active in each period, and who is also active some periods later."""
-        by_count = {count: self._active_in(count) for count in dict(_SCALES)}
+    def _periods(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each scale, 1 where an entity is active in a period, and 1 where it is also active some periods later."""
+        log, by_count = self._log, {}
+        for count in dict(_SCALES):
+            edges = np.unique([log.day_at_share(share) for share in np.linspace(0, 1, count + 1)])
+            # Single precision counts exactly, and multiplies quickly.
+            by_count[count] = (np.diff([log.cutoff(day).stops for day in edges], axis=0).T > 0).astype(np.float32)
         scales = ((by_count[count], steps) for count, steps in _SCALES)
-        return [(each, each[:, :-steps] & each[:, steps:]) for each, steps in scales if each.shape[1] > 2 * steps + 1]
-
-    @cached_property
-    def _marks(self) -> np.ndarray:
-        return np.hstack([each for pair in self._periods for each in pair], dtype=np.float32)
-
-    def _active_in(self, periods: int) -> Flags:
-        log = self._log
-        edges = np.unique([log.day_by(share) for share in np.linspace(0, 1, periods + 1)])
-        return np.diff([log.cutoff(day).stops for day in edges], axis=0).T > 0
+        return [(each, each[:, :-steps] * each[:, steps:]) for each, steps in scales if each.shape[1] > 2 * steps + 1]
 
     def _has_all_who_left(self, states: Flags) -> Flags:
+        """Return, for each state, whether nearly all the entities that have left the log are in it."""
         log = self._log
         records = np.bincount(log.entities)
         can_tell = (records >= _FEWEST_RECORDS) & (log.last_days > log.first_days)
-        is_gone = can_tell & (
-            (log.end - log.last_days) * (records - 1) > _RECORDS_MISSED * (log.last_days - log.first_days)
-        )
+        silence, lifetime = log.end - log.last_days, log.last_days - log.first_days
+        is_gone = can_tell & (silence * (records - 1) > _RECORDS_MISSED * lifetime)
         own, others = (
             (side & is_gone).sum(axis=1) / np.maximum((side & can_tell).sum(axis=1), 1) for side in (states, ~states)
         )
-        has_all: Flags = (is_gone.sum() >= _FEWEST_GONE) & (others <= _OTHERS_GONE * own)
-        return has_all
+        return np.asarray((is_gone.sum() >= FEWEST_ROWS) & (others <= _OTHERS_GONE * own))
 
     def _left_one_by_one(self, state: Flags) -> bool:
         log = self._log
-        early = log.day_by(0.6)
+        early = log.day_at_share(0.6)
         came, left = log.first_days <= early, log.last_days <= early
         if not (came & state).any() or not (came & ~state).any():
             return False
-        # A cohort, or the oldest people, leave together because they came together.
+        # A cohort leaves early because it arrived early. A closed state goes more with leaving than with arriving.
         by_first, by_last = (correlation(state.astype(float), ranks(days)) for days in (log.first_days, log.last_days))
         return bool(left[came & state].mean() > _SOONER * left[came & ~state].mean() and by_last < min(by_first, 0))
 
     def _was_active_after_at(self, state: Flags) -> bool:
-        """A state that was true at the prediction time has nothing left to lose after it."""
+        """Return whether the state's entities were still leaving after the prediction time.
+
+        If not, it was known then.
+        """
         log = self._log
-        start = log.share_by(float(np.quantile(self._at, 0.1)))
-        soon, late = (log.day_by(start + (1 - start) * part) for part in (1 / 3, 2 / 3))
+        start = log.share_at_day(float(np.quantile(self._at, 0.1)))
+        soon, late = (log.day_at_share(start + (1 - start) * part) for part in (1 / 3, 2 / 3))
         first, last = log.is_active(self._at, soon), log.is_active(np.maximum(self._at, late), log.end)
         if (first & state).sum() < _FEWEST_ACTIVE or not last.any():
             return False
         return bool(state[first].mean() > _SOONER * state[last].mean())
 
 
-def _fade(has_all: Flags, active: Floats, stayed: Floats) -> Flags:
-    """The counts by period have a row for each state, and then one for everybody."""
+def _retention_drops(has_all: Flags, active: Floats, stayed: Floats) -> Flags:
+    """Return, for each state, whether its retention in the last period is far below its usual retention.
+
+    `active` and `stayed` count entities. They have a column for each period, a row for each state, and a last row for
+    all entities.
+    """
     followed = stayed.shape[1]
     steps = active.shape[1] - followed
     present, own_stayed = active[:-1], stayed[:-1]
     own = present[:, :followed]
     others_staying = (stayed[-1] - own_stayed) / np.maximum(active[-1][:followed] - own, 1)
-    # How many would have stayed if they were like the others, and how they used to compare with that.
+    # `alike` is how many would stay at the others' retention. `usual` is the state's earlier ratio to that number.
     alike = own * others_staying
     usual = own_stayed[:, :-steps].sum(axis=1) / np.maximum(alike[:, :-steps].sum(axis=1), 1)
     expected, seen = np.minimum(alike[:, -1] * usual, own[:, -1]), own_stayed[:, -1]
     error = np.sqrt(expected * (1 - expected / (own[:, -1] + 1)) + 1)
     shares = present / np.maximum(active[-1], 1)
-    is_lowest_yet = shares[:, -1] < _STAYING_RATIO * shares[:, :followed].min(axis=1)
-    ratio = np.where(has_all, _STAYING_RATIO_OF_ALL, _STAYING_RATIO)
-    errors = np.where(has_all, _STANDARD_ERRORS_OF_ALL, _STANDARD_ERRORS)
-    fades: Flags = is_lowest_yet & (seen < ratio * expected) & (expected - seen > errors * error)
-    return fades
+    is_lowest_yet = shares[:, -1] < LARGE_DROP * shares[:, :followed].min(axis=1)
+    ratio, z_score = np.where(has_all, _WEAKER_DROP, LARGE_DROP), np.where(has_all, _WEAKER_Z, _RETENTION_Z)
+    return np.asarray(is_lowest_yet & list(map(is_clearly_lower, seen, expected, error, ratio, z_score)))
 
 
-def _states(column: Suspect) -> Flags:
-    """A row for each. Numbers also have their lowest and highest, and labels their opposites."""
+def _states(column: CheckedColumn) -> Flags:
+    """Return a row of flags for each state, for the low and high values of a number, and for each label's opposite."""
     states = [state.holds for state in column.states()]
-    if column.is_number and column.distinct > MOST_STATES:
+    if column.is_number and column.distinct > FEW_VALUES:
         for cut in np.nanquantile(column.numbers, [0.2, 0.35, 0.5, 0.65, 0.8]):
             states += [column.numbers <= cut, column.numbers > cut]
     elif column.distinct > 2:

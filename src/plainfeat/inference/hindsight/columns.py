@@ -1,6 +1,7 @@
-"""A column as the checks for hindsight see it: one float for each value, and the states that its values fall into."""
+"""Reads columns in the form that the leakage checks use: as floats, and as the states that their values fall into."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,29 +9,32 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.builders.expressions import Feature, col
-from plainfeat.definitions.durations import DAY_SECONDS
+from plainfeat.definitions.columns import UNDECLARED, Column
+from plainfeat.definitions.nodes import Col, TableSpec, columns_in
+from plainfeat.engine.prepare.cells import cleaned
+from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
+from plainfeat.inference.problem import Problem
+from plainfeat.inference.schema.known_times import filled_times
+from plainfeat.inference.statistics import DAY_MICROSECONDS, ranks
+from plainfeat.inference.thresholds import FEW_VALUES
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, as_numbers
-
-# A state, such as "closed" or "refunded", is one of at most this many values.
-MOST_STATES = 12
-DAY_MICROSECONDS = DAY_SECONDS * 1e6
-# A log ends where its bulk does: a record that lies this share of its span beyond nearly all the others is a stray.
-_STRAY_MARGIN = 0.02
+from plainfeat.tables.table import Table
+from plainfeat.thresholds import STRAY_SHARE
 
 
 @dataclass(frozen=True)
-class State:
-    """Some of a column's values. `holds` says for each record whether it has one."""
+class ValueState:
+    """A subset of a column's values. `condition` selects the subset, and `holds` marks the records that are in it."""
 
     condition: Feature
     holds: Flags
 
 
 @dataclass(frozen=True, eq=False)
-class Suspect:
-    """A column under test. `table` is None for the rows."""
+class CheckedColumn:
+    """A column that is checked for leakage. `table` is None for the rows."""
 
     table: str | None
     name: str
@@ -58,32 +62,39 @@ class Suspect:
 
     @cached_property
     def step(self) -> float:
-        """The power of ten that the numbers are rounded to, or 0 if they aren't."""
+        """The power of ten to which the numbers are rounded, or 0 if they are not rounded."""
         present = self.numbers[~np.isnan(self.numbers)]
         return next((10.0**-d for d in range(-3, 6) if np.allclose(present, present.round(d), 1e-12, 1e-9)), 0.0)
 
-    def take(self, places: np.ndarray) -> "Suspect":
-        return Suspect(self.table, self.name, self.values[places])
+    def take(self, places: np.ndarray) -> "CheckedColumn":
+        return CheckedColumn(self.table, self.name, self.values[places])
 
-    def states(self) -> Iterator[State]:
-        """Missing and present, each of a few values, and for amounts 0, not 0 and below 0."""
+    def states(self) -> Iterator[ValueState]:
+        """Yield the column's states: missing and present, and then each of a few values, or 0, not 0 and negative."""
         column, missing = col(self.name), np.isnan(self.numbers)
         if missing.any():
-            yield from (State(column.is_null(), missing), State(~column.is_null(), ~missing))
+            yield from (ValueState(column.is_null(), missing), ValueState(~column.is_null(), ~missing))
         if self.is_time or self.values.dtype in (pl.Duration, pl.UInt64, pl.Int128):
             return
-        if self.distinct <= MOST_STATES:
+        if self.distinct <= FEW_VALUES:
             levels = self.values.drop_nulls().unique().sort()
             for level, number in zip(levels, encoded(levels), strict=True):
-                yield State(column == level, self.numbers == number)
+                yield ValueState(column == level, self.numbers == number)
         elif self.is_number:
             if (zero := self.numbers == 0).any():
-                yield from (State(column == 0, zero), State(column != 0, ~zero & ~missing))
+                yield from (ValueState(column == 0, zero), ValueState(column != 0, ~zero & ~missing))
             if (negative := self.numbers < 0).any():
-                yield State(column < 0, negative)
+                yield ValueState(column < 0, negative)
+
+    def numeric_forms(self) -> list[Floats]:
+        """Return the arrays by which to correlate the column with another: its ranks, or else its states as 0 and 1."""
+        return [ranks(self.numbers) / len(self.numbers)] if self.is_number else self.indicators()
+
+    def indicators(self) -> list[Floats]:
+        return [state.holds.astype(float) for state in self.states()]
 
     def left_out(self, kind: str, reason: str) -> DataFinding:
-        """`reason` completes a sentence that begins with the column's name."""
+        """Return a finding that bans the column. `reason` completes a sentence that begins with the column's name."""
         return DataFinding(kind, f"{quoted(self.table, self.name)} {reason}.", self.table, self.name, reason)
 
 
@@ -92,7 +103,7 @@ def quoted(table: str | None, name: str) -> str:
 
 
 def encoded(values: pl.Series) -> Floats:
-    """Times in days, and text as a whole number that is the same wherever the text is. Missing is NaN."""
+    """Return the values as floats, with NaN for missing. Times become days, and text becomes a hash."""
     if values.dtype in (pl.Date, pl.Datetime):
         return as_numbers(values.dt.epoch("us")) / DAY_MICROSECONDS
     if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Duration):
@@ -101,22 +112,78 @@ def encoded(values: pl.Series) -> Floats:
     return np.where(values.is_null().to_numpy(), np.nan, hashes)
 
 
-def ranks(numbers: Floats) -> Floats:
-    """From 0 to 1. Ties share their average rank, and missing values come last."""
-    return as_numbers(pl.Series(numbers).rank()) / max(len(numbers), 1)
-
-
 def bulk_span(days: Floats) -> tuple[float, float]:
-    """The first and last of these times, strays aside."""
+    """Return the first and last time, ignoring outliers that lie well beyond nearly all the other times."""
     low, high = np.quantile(days, [0.005, 0.995])
-    margin = _STRAY_MARGIN * (high - low)
+    margin = STRAY_SHARE * (high - low)
     return float(days[days >= low - margin].min()), float(days[days <= high + margin].max())
 
 
-def correlation(first: Floats, second: Floats) -> float:
-    """0 where either doesn't vary."""
-    if len(first) < 3 or np.ptp(first) == 0 or np.ptp(second) == 0:
-        return 0.0
-    first, second = first - first.mean(), second - second.mean()
-    first, second = first / np.abs(first).max(), second / np.abs(second).max()
-    return float(first @ second / np.sqrt((first @ first) * (second @ second)))
+class ColumnReader:
+    """Reads the columns to check, with nothing masked. A table is given by its declaration, or as None for the rows.
+
+    `skipped` names the excluded columns and tables. `keys` are the columns by which the rows join the logs.
+    """
+
+    def __init__(self, problem: Problem, skipped: Collection[str], keys: Collection[str]) -> None:
+        self.problem, self._skipped = problem, skipped
+        question = problem.question
+        self._not_inputs = {problem.time, *question.own_columns, *question.entity, *keys, *columns_in(question.target)}
+        self._columns: dict[TableSpec | None, list[CheckedColumn]] = {}
+
+    def declared(self, spec: TableSpec | None, name: str) -> Column:
+        return spec.column(name) if spec else self.problem.columns.get(name, UNDECLARED)
+
+    def has(self, spec: TableSpec, name: str) -> bool:
+        return self._table(spec).has(name) and not self._table(spec).why_unusable(name)
+
+    def key(self, spec: TableSpec | None, name: str) -> pl.Series:
+        return self._table(spec).key(name, self.declared(spec, name))
+
+    def columns(self, spec: TableSpec | None) -> list[CheckedColumn]:
+        """Return the columns of the table that are not constant, and that a feature could read."""
+        if spec not in self._columns:
+            table, self._columns[spec] = self._table(spec), []
+            names = [name for name in table.names if self._is_input(spec, name) and not table.why_unusable(name)]
+            table.preload(names)
+            for name in names:
+                with suppress(PlainfeatError):  # The error is raised later, if the column is needed.
+                    values = self._values(spec, name)
+                    if values.count() and (values.has_nulls() or (values != values[0]).any()):
+                        self._columns[spec].append(CheckedColumn(spec.name if spec else None, name, values))
+        return self._columns[spec]
+
+    def untimed(self, spec: TableSpec | None) -> list[CheckedColumn]:
+        """Return the columns that have no `known` time of their own.
+
+        The date of a whole record doesn't count as one, because it doesn't say when a value last changed.
+        """
+        declared = {column: self.declared(spec, column.name) for column in self.columns(spec)}
+        stamps = {facts.known_column for facts in declared.values()}
+        # A constant date is not among the columns, but it also dates the whole record.
+        dates = {*self.record_dates(spec), *(stamps - {column.name for column in declared})} if spec else set()
+        return [c for c, facts in declared.items() if facts.known in (None, c.name, *dates) and not facts.scheduled]
+
+    def record_dates(self, lookup: TableSpec) -> list[str]:
+        """Return the columns of dates that nearly every record has, from the earliest to the latest."""
+        times = [column.name for column in self.columns(lookup) if column.is_time]
+        return filled_times(self._table(lookup), times, dict(lookup.columns))
+
+    def _table(self, spec: TableSpec | None) -> Table:
+        return self.problem.database.table(spec.name) if spec else self.problem.rows
+
+    def _values(self, spec: TableSpec | None, name: str) -> pl.Series:
+        if spec is not None:
+            return self.problem.database.records(spec, [Col(name)])[0]
+        declared = self.declared(None, name)
+        return cleaned(self.problem.rows.column(name, declared).alias(""), declared)
+
+    def _is_input(self, spec: TableSpec | None, name: str) -> bool:
+        if spec is None:
+            return name not in self._not_inputs and name not in self._skipped
+        # A column that says when other columns are known affects them, so it is checked even if it is excluded.
+        is_stamp = name in (spec.known, *(column.known for _, column in spec.columns))
+        is_skipped = not {name, f"{spec.name}.{name}"}.isdisjoint(self._skipped) and not is_stamp
+        return not (
+            is_skipped or spec.name in self._skipped or name in (*spec.key, *spec.awaited, spec.time, spec.order)
+        )

@@ -1,4 +1,4 @@
-"""The whole histories of a sample of entities, and the summaries that a table of today's state might hold of them."""
+"""The whole histories of a sample of entities, and the summaries of them that an overwritten column might hold."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,31 +9,37 @@ import numpy as np
 import polars as pl
 
 from plainfeat.engine.columns.values import by_position
-from plainfeat.inference.hindsight.columns import MOST_STATES, Suspect, bulk_span, encoded
+from plainfeat.inference.hindsight.columns import CheckedColumn, bulk_span, encoded
 from plainfeat.inference.schema.references import comparable
+from plainfeat.inference.thresholds import FEW_VALUES
 from plainfeat.kernels.arrays import Flags
-from plainfeat.models.bases import Floats, Indices
+from plainfeat.models.bases import Floats, Indices, as_numbers
 
-# Fewer entities than this can't show anything beyond chance. More than the most add cost and little power.
-FEWEST_ENTITIES, MOST_ENTITIES = 40, 3_000
-_MOST_RECORDS = 100_000
-# The spans, in days, that reports count back over.
+# Fewer histories than the first number can't show a significant sign. More than the second add cost and little power.
+FEWEST_HISTORIES, MOST_HISTORIES = 40, 3_000
+# The most records of a log that a check reads. Every summary is computed from them at several cutoffs.
+MOST_RECORDS = 100_000
+# The windows, in days, over which reports usually count.
 _USUAL_WINDOWS = (30, 90, 365)
-# Only the first few columns of a wide log are combined with each other.
+# To limit the cost of a wide log, only the first columns are summarised, and fewer still are combined in pairs.
 _MOST_SUMMARISED, _MOST_COMBINED = 16, 3
 
 
 @dataclass(frozen=True)
 class Cutoff:
-    """The log as it stood on a day, which may differ by entity. `stops` is where each one's records end."""
+    """A day for each entity, and the position at which each entity's records up to that day end (`stops`)."""
 
     day: Floats
     stops: Indices
 
 
 @dataclass(frozen=True)
-class Summary:
-    """An extreme tells groups apart better with every record, so only being equal to one is a sign of anything."""
+class LogSummary:
+    """An aggregate of each entity's records. `at` computes it as of a cutoff.
+
+    A minimum or maximum (`is_extreme`) separates groups better with every record, even for an honest column. So a
+    column is suspect only if it equals such a summary, and not if it merely correlates with it.
+    """
 
     words: str
     at: Callable[[Cutoff], Floats]
@@ -42,13 +48,13 @@ class Summary:
 
 @dataclass(frozen=True, eq=False)
 class EntityLog:
-    """Records in order of entity and time. `places` are the entities' positions among those that were asked for."""
+    """Records sorted by entity and time. `places` are the positions of the entities among the requested keys."""
 
     name: str
     places: Indices
     entities: Indices
     days: Floats
-    columns: list[Suspect]
+    columns: list[CheckedColumn]
 
     @classmethod
     def of(
@@ -57,9 +63,9 @@ class EntityLog:
         wanted: Sequence[pl.Series],
         keys: Sequence[pl.Series],
         times: pl.Series,
-        columns: Sequence[Suspect],
+        columns: Sequence[CheckedColumn],
     ) -> "EntityLog | None":
-        """The records of as many of the first `wanted` keys as can be afforded, if that is enough of them."""
+        """Return the records of the first `wanted` keys, up to `MOST_RECORDS`, or None if too few keys have records."""
         asked, held = comparable(by_position(wanted), by_position(keys))
         pairs = held.with_row_index("record").join(asked.with_row_index("place"), on=asked.columns)
         records, places = pairs["record"].to_numpy(), pairs["place"].to_numpy()
@@ -69,8 +75,8 @@ class EntityLog:
         start, end = bulk_span(days[~np.isnan(days)])
         is_usable = (days >= start) & (days <= end)
         sizes = np.bincount(places[is_usable], minlength=asked.height)
-        is_kept = (sizes > 0) & ((sizes.cumsum() <= _MOST_RECORDS) | ((sizes > 0).cumsum() <= FEWEST_ENTITIES))
-        if is_kept.sum() < FEWEST_ENTITIES or start == end:
+        is_kept = (sizes > 0) & ((sizes.cumsum() <= MOST_RECORDS) | ((sizes > 0).cumsum() <= FEWEST_HISTORIES))
+        if is_kept.sum() < FEWEST_HISTORIES or start == end:
             return None
         kept = np.flatnonzero(is_usable & is_kept[places])
         kept = kept[np.lexsort((records[kept], days[kept], places[kept]))]
@@ -89,7 +95,7 @@ class EntityLog:
     def end(self) -> float:
         return float(self.days.max())
 
-    @cached_property
+    @property
     def span(self) -> float:
         return self.end - float(self.days.min())
 
@@ -101,78 +107,68 @@ class EntityLog:
     def last_days(self) -> Floats:
         return np.asarray(self.days[np.append(self.starts[1:], len(self.days)) - 1])
 
-    def day_by(self, share: float) -> float:
-        """The day by which this share of the records had come."""
+    def day_at_share(self, share: float) -> float:
+        """Return the day by which this share of the records had happened."""
         return float(self._sorted_days[int(share * (len(self.days) - 1))])
 
-    def share_by(self, day: float) -> float:
+    def share_at_day(self, day: float) -> float:
         return float(np.searchsorted(self._sorted_days, day) / len(self.days))
 
     def cutoff(self, day: float | Floats) -> Cutoff:
-        """With the records up to and including `day`."""
+        """Return the cutoff that includes the records up to and including `day`."""
         days = np.broadcast_to(np.asarray(day, np.float64), len(self))
-        reach = np.clip(days - self.end + self.span, -0.5, self.span + 0.5)
-        return Cutoff(days, np.searchsorted(self._positions, self._offsets + reach + 1e-7, side="right"))
+        # The margin keeps a rounding error from dropping a record at the very cutoff.
+        return Cutoff(days, self.starts + np.add.reduceat(self.days <= (days + 1e-7)[self.entities], self.starts))
 
     def is_active(self, after: float | Floats, until: float) -> Flags:
         return self.cutoff(until).stops > self.cutoff(after).stops
 
-    def recency(self) -> Summary:
-        return Summary("time of the latest record", partial(self._latest, self.days))
+    def recency(self) -> LogSummary:
+        return LogSummary("time of the latest record", partial(self._latest, self.days))
 
-    def summaries(self) -> Iterator[Summary]:
-        """What reports usually hold of an entity's records, the plainest first."""
+    def summaries(self) -> Iterator[LogSummary]:
+        """Yield the summaries that business reports usually hold, the simplest first."""
         ones = np.ones(len(self.days))
         amounts = [(f'"{c.name}"', c.numbers) for c in self.columns if c.is_number and c.distinct > 1]
         few = amounts[:_MOST_COMBINED]
         products = [(f"{one} times {other}", a * b) for (one, a), (other, b) in combinations(few, 2)]
         counted = [("number of records", ones), *((f"total {name}", values) for name, values in few)]
         yield self.recency()
-        yield Summary("number of records", self._total(ones))
-        yield Summary("time from first to latest record", lambda cut: self._latest(self.days, cut) - self.first_days)
+        yield LogSummary("number of records", self._total(ones))
+        yield LogSummary("time from first to latest record", lambda cut: self._latest(self.days, cut) - self.first_days)
         yield from self.value_summaries()
-        yield from (Summary(f"total {name}", self._total(values)) for name, values in products)
+        yield from (LogSummary(f"total {name}", self._total(values)) for name, values in products)
         for name, values in counted[:2]:
             total = self._total(values)
             for days in (days for days in _USUAL_WINDOWS if days < self.span):
-                yield Summary(f"{name} in the last {days} days", partial(self._trailing, total, days))
-        for column in [c for c in self.columns if c.is_label and c.distinct <= MOST_STATES][:_MOST_COMBINED]:
+                yield LogSummary(f"{name} in the last {days} days", partial(self._trailing, total, days))
+        for column in [c for c in self.columns if c.is_label and c.distinct <= FEW_VALUES][:_MOST_COMBINED]:
             for state in list(column.states())[: 2 * _MOST_COMBINED]:
                 some = f'of one "{column.name}"'
-                yield from (Summary(f"{name} {some}", self._total(v * state.holds)) for name, v in counted[:3])
-                yield Summary(f"share of records {some}", self._mean(state.holds.astype(float)))
+                yield from (LogSummary(f"{name} {some}", self._total(v * state.holds)) for name, v in counted[:3])
+                yield LogSummary(f"share of records {some}", self._mean(state.holds.astype(float)))
 
-    def value_summaries(self) -> Iterator[Summary]:
+    def value_summaries(self) -> Iterator[LogSummary]:
         for column in self.columns:
             name, values = f'"{column.name}"', column.numbers
             if column.is_number:
-                yield Summary(f"total {name}", self._total(values))
-                yield Summary(f"average {name}", self._mean(values))
-                yield Summary(f"highest {name}", partial(self._extreme, np.fmax, values), is_extreme=True)
-                yield Summary(f"lowest {name}", partial(self._extreme, np.fmin, values), is_extreme=True)
+                yield LogSummary(f"total {name}", self._total(values))
+                yield LogSummary(f"average {name}", self._mean(values))
+                yield LogSummary(f"highest {name}", partial(self._extreme, np.fmax, values), is_extreme=True)
+                yield LogSummary(f"lowest {name}", partial(self._extreme, np.fmin, values), is_extreme=True)
             elif column.is_label and column.distinct > 2:
-                yield Summary(f"number of different {name}", self._total(self._is_first_of_its_value(column)))
-            yield Summary(f"latest {name}", partial(self._latest, values))
+                yield LogSummary(f"number of different {name}", self._total(self._is_first_of_its_value(column)))
+            yield LogSummary(f"latest {name}", partial(self._latest, values))
 
     @cached_property
     def _sorted_days(self) -> Floats:
         return np.sort(self.days)
 
-    @cached_property
-    def _offsets(self) -> Floats:
-        return np.arange(len(self), dtype=np.float64) * (self.span + 2)
-
-    @cached_property
-    def _positions(self) -> Floats:
-        """Every entity's times laid end to end, so that one search finds a day in each history."""
-        return self._offsets[self.entities] + (self.days - self.end + self.span)
-
-    def _is_first_of_its_value(self, column: Suspect) -> Floats:
-        pairs = pl.DataFrame({"entity": self.entities, "value": column.numbers})
-        return pairs.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy().astype(float)
+    def _is_first_of_its_value(self, column: CheckedColumn) -> Floats:
+        return as_numbers(pl.DataFrame([self.entities, column.numbers]).to_struct().is_first_distinct())
 
     def _total(self, values: Floats) -> Callable[[Cutoff], Floats]:
-        running = np.append(0.0, np.where(np.isnan(values), 0, values).cumsum())
+        running = np.append(0.0, np.nancumsum(values))
         return lambda cut: running[cut.stops] - running[self.starts]
 
     def _mean(self, values: Floats) -> Callable[[Cutoff], Floats]:

@@ -1,4 +1,4 @@
-"""Finds columns that are a formula of others: the parts of the target, and what is computed from hindsight."""
+"""Finds columns that are a formula of others: the parts of the target, and columns computed from leaking ones."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -8,37 +8,38 @@ import polars as pl
 
 from plainfeat.definitions.wording.words import listed
 from plainfeat.inference.findings import DataFinding
-from plainfeat.inference.hindsight.columns import MOST_STATES, Suspect, correlation, quoted, ranks
-from plainfeat.inference.hindsight.restatements import OUT_OF_ORDER, restates_quantity
+from plainfeat.inference.hindsight.columns import CheckedColumn, ColumnReader, encoded, quoted
+from plainfeat.inference.hindsight.target_leakage import OUT_OF_ORDER, restates_quantity
+from plainfeat.inference.statistics import DAY_MICROSECONDS, correlation, rank_correlation, sample_of
+from plainfeat.inference.thresholds import FEW_VALUES, MAJORITY
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
+from plainfeat.models.question import future_parts
+from plainfeat.thresholds import CLEAR_Z, MOST_LISTED, SMALL_SAMPLE, SMALL_SHARE
 
-KIND = "computed from hindsight"
-_MOST_ROWS, _MOST_TERMS, _MOST_PARTS = 1_000, 100, 12
-# Parts add up to within this share of the target's spread. Where they are rounded, to within the larger share.
-_EXACT, _ROUNDED = 0.005, 0.05
-_STANDARD_ERRORS = 3.0
-# A formula gives at least this share of the rows. An input may have been clipped in the others.
-_FITTING_SHARE = 0.5
+# Stepwise regression stops at this many columns, to limit the cost in a wide table.
+_MOST_TERMS = 100
+# Parts add up to within this share of the target's standard deviation. Rounded parts may be off by `SMALL_SHARE`.
+_EXACT = 0.005
 # A formula's second input is looked for among this many columns, with at least this partial correlation.
-_PARTNERS, _WEAKEST_LINK = 3, 0.5
+_PARTNERS, _LEAST_PARTIAL_CORRELATION = 3, 0.5
 
 
-def parts_of(target: Floats, columns: Sequence[Suspect]) -> list[Suspect]:
-    """Columns whose sum or difference is the target, give or take a constant. A blank is either 0 or unknown."""
-    numbers, rows = [c for c in columns if c.is_number], slice(None, None, max(len(target) // _MOST_ROWS, 1))
+def parts_of(target: Floats, columns: Sequence[CheckedColumn]) -> list[CheckedColumn]:
+    """Return the columns whose sum or difference is the target, up to a constant. Blanks are tried as 0 and unknown."""
+    numbers, rows = [c for c in columns if c.is_number], sample_of(len(target), SMALL_SAMPLE)
     if len(numbers) < 2 or not (spread := target[rows].std()):
         return []
     stored, target = np.column_stack([column.numbers[rows] for column in numbers]), target[rows]
     for design in (np.nan_to_num(stored), stored) if np.isnan(stored).any() else (stored,):
         centred = np.nan_to_num(design - np.nanmean(design, axis=0))
-        for _ in range(_MOST_PARTS):
+        for _ in range(MOST_LISTED):
             chosen = _stepwise(centred, target)
             whole = np.flatnonzero(~np.isnan(design[:, chosen]).any(axis=1))
             if len(chosen) < 2 or len(whole) < len(chosen) + FEWEST_ROWS:
                 break
             terms, total = design[:, chosen][whole], target[whole]
-            tolerance = np.clip(sum(numbers[p].step for p in chosen) / 2, _EXACT * spread, _ROUNDED * spread)
+            tolerance = np.clip(sum(numbers[p].step for p in chosen) / 2, _EXACT * spread, SMALL_SHARE * spread)
             weights, is_fitted = _trimmed_fit(terms, total, np.full(len(total), tolerance), np.ones(len(total), bool))
             if is_fitted.mean() < 1 - OUT_OF_ORDER:
                 break
@@ -46,43 +47,45 @@ def parts_of(target: Floats, columns: Sequence[Suspect]) -> list[Suspect]:
             is_odd = np.abs(weights - signs) * terms.std(axis=0) > tolerance
             if not is_odd.any():
                 parts = sorted(chosen[signs != 0])
-                return [numbers[place] for place in parts] if 1 < len(parts) <= _MOST_PARTS else []
-            # An average of parts, or a part in another unit, has taken a part's place.
+                return [numbers[place] for place in parts] if 1 < len(parts) <= MOST_LISTED else []
+            # An average of parts, or a part in another unit, was chosen in place of a part. Try again without it.
             centred[:, chosen[is_odd][0]] = 0
     return []
 
 
-def parts_finding(parts: Sequence[Suspect]) -> DataFinding:
-    """They stay, since they may well be known beforehand."""
+def parts_finding(parts: Sequence[CheckedColumn]) -> DataFinding:
+    """Return a finding that names the parts. They are not left out, because they may be known before the target."""
     names = listed([quoted(part.table, part.name) for part in parts])
     return DataFinding("parts of the target", f"{names} add up to the target. Exclude any that is known only with it.")
 
 
 def find_computed(
-    sources: Sequence[Suspect],
-    columns: Sequence[Suspect],
+    sources: Sequence[CheckedColumn],
+    columns: Sequence[CheckedColumn],
     *,
-    dates: Sequence[Suspect] = (),
-    results: Collection[Suspect] = (),
-) -> dict[Suspect, DataFinding]:
-    """The `columns` that follow from a source, alone or with one more column or one of the `dates`.
+    dates: Sequence[CheckedColumn] = (),
+    results: Collection[CheckedColumn] = (),
+) -> dict[CheckedColumn, DataFinding]:
+    """Return a finding for each column that is computed from a leaking column, alone or with one other column or date.
 
-    `results` are the sources that may be computed from honest columns, as a copy of the target may.
+    `sources` are the leaking columns. `results` are those of them that may themselves be computed from honest columns,
+    as a copy of the target may.
     """
-    queue, findings = list(sources), dict[Suspect, DataFinding]()
+    queue, findings = list(sources), dict[CheckedColumn, DataFinding]()
     while queue:
         source, kept = queue.pop(0), [column for column in columns if column not in findings]
-        if source.is_label or source.distinct <= MOST_STATES:
+        if source.is_label or source.distinct <= FEW_VALUES:
             continue
         is_present, is_result = source.values.is_not_null(), source in results
         rows = np.flatnonzero(~np.isnan(source.numbers))
-        # Any label with a level for each of the source's values is in order with it.
+        # A category with a level for each value of the source would always seem to restate it.
         alone = [c for c in kept if not is_result and (c.is_number or 2 * c.distinct < source.distinct)]
         found = [column for column in alone if restates_quantity(column.take(rows), source.numbers[rows])]
         formulas = _likely_formulas(source, [c for c in (*kept, *dates) if not c.is_label and c not in found])
-        # Each of three columns is a formula of the other two. The result is the one that the others give to its last
-        # digit, and in a tie the one that goes most with the source.
-        for column, partner, is_product in sorted(formulas, key=lambda each: -_link(each[0], source)):
+        # Each of the three columns is a formula of the other two. The computed one is that which the others give to its
+        # last digit. In a tie, it is the one that correlates most with the source.
+        by_strength = sorted(formulas, key=lambda each: -abs(rank_correlation(each[0].numbers, source.numbers)))
+        for column, partner, is_product in by_strength:
             if column in found or partner in found:
                 continue
             if own := _precision_as_result(column, (source, partner), is_product):
@@ -92,15 +95,17 @@ def find_computed(
                     found.append(column)
         for column in found:
             queue.append(replace(column, values=pl.select(pl.when(is_present).then(column.values)).to_series()))
-            name = quoted(source.table, source.name)
-            findings[column] = column.left_out(KIND, f"is computed from {name}, which is known only afterwards")
+            reason = f"is computed from {quoted(source.table, source.name)}, which is known only afterwards"
+            findings[column] = column.left_out("computed from hindsight", reason)
     return findings
 
 
-def _likely_formulas(source: Suspect, columns: Sequence[Suspect]) -> Iterator[tuple[Suspect, Suspect, bool]]:
-    """Pairs that move together once the source is held fixed: as they are, and on a log scale for a product."""
+def _likely_formulas(
+    source: CheckedColumn, columns: Sequence[CheckedColumn]
+) -> Iterator[tuple[CheckedColumn, CheckedColumn, bool]]:
+    """Yield pairs of columns with a high partial correlation given the source, and whether that is on a log scale."""
     rows = np.flatnonzero(_is_unclipped(source.numbers))
-    rows = rows[:: max(len(rows) // _MOST_ROWS, 1)]
+    rows = rows[sample_of(len(rows), SMALL_SAMPLE)]
     for is_product in (False, True) if len(rows) and columns else ():
         values = np.column_stack([_scaled(column.numbers[rows], is_product) for column in (source, *columns)])
         values = np.nan_to_num(values - np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0))
@@ -109,15 +114,16 @@ def _likely_formulas(source: Suspect, columns: Sequence[Suspect]) -> Iterator[tu
         links = np.abs(rest.T @ rest) - np.eye(len(columns))
         for place, column in enumerate(columns):
             best = np.argsort(-links[place])[:_PARTNERS]
-            yield from ((column, columns[other], is_product) for other in best if links[place, other] > _WEAKEST_LINK)
+            best = best[links[place, best] > _LEAST_PARTIAL_CORRELATION]
+            yield from ((column, columns[other], is_product) for other in best)
 
 
-def _precision_as_result(result: Suspect, inputs: Sequence[Suspect], is_product: bool) -> int:
-    """0 unless the inputs give the result to its last digit. Then 1 if it is rounded, and 2 if it isn't."""
+def _precision_as_result(result: CheckedColumn, inputs: Sequence[CheckedColumn], is_product: bool) -> int:
+    """Return 0 if the inputs don't give the result to its last digit, 1 if the result is rounded, and 2 if exact."""
     values = np.column_stack([_scaled(column.numbers, is_product) for column in (result, *inputs)])
     is_usable = np.isfinite(values).all(axis=1) & _is_unclipped(result.numbers)
-    # Rows that repeat a lookup's record are no more evidence, and neither are the many that have no amount.
-    rows = np.flatnonzero(is_usable & values[:, 1:].all(axis=1))[:_MOST_ROWS]
+    # Duplicate rows, as from one record of a lookup, add no evidence. Neither do rows in which an input is 0.
+    rows = np.flatnonzero(is_usable & values[:, 1:].all(axis=1))[:SMALL_SAMPLE]
     rows = rows[np.unique(values[rows].sum(axis=1), return_index=True)[1]]
     if result.is_time or len(rows) < 3 * FEWEST_ROWS:
         return 0
@@ -127,19 +133,14 @@ def _precision_as_result(result: Suspect, inputs: Sequence[Suspect], is_product:
     is_upper = terms[:, 0] > np.median(terms[:, 0])
     fits = (_trimmed_fit(terms, values[rows, 0], tolerance, half) for half in (is_upper, ~is_upper))
     weights, is_fitted = max(fits, key=lambda fit: fit[1].sum())
-    if is_fitted.mean() < _FITTING_SHARE:
+    if is_fitted.mean() < MAJORITY:
         return 0
-    # Each input has to move the result by more than rounding does: by more still, the fewer rows it gives.
+    # Each input must change the result by more than rounding does. The margin grows as fewer rows fit the formula.
     terms = terms[is_fitted]
     effects = np.abs(weights) * terms.std(axis=0) * np.sqrt(max(1 - correlation(*terms.T) ** 2, 0))
     if effects.min() < np.median(tolerance) * (1 + 5 * (1 - is_fitted.mean())):
         return 0
     return 1 if result.step else 2
-
-
-def _link(column: Suspect, source: Suspect) -> float:
-    both = ~np.isnan(column.numbers + source.numbers)
-    return abs(correlation(ranks(column.numbers[both]), ranks(source.numbers[both])))
 
 
 def _scaled(numbers: Floats, is_product: bool) -> Floats:
@@ -151,7 +152,7 @@ def _is_unclipped(numbers: Floats) -> Flags:
 
 
 def _stepwise(centred: Floats, target: Floats) -> Indices:
-    """Adds the column that explains most of what is left, again and again. Then drops those that could be chance."""
+    """Return the columns that forward stepwise regression selects, without those that aren't significant."""
     rest, left, chosen = centred / (np.linalg.norm(centred, axis=0) + 1e-300), target - target.mean(), list[int]()
     while len(chosen) < min(_MOST_TERMS, len(target) / 2):
         gains = (left @ rest) ** 2 / np.maximum((rest**2).sum(axis=0), 1e-12)
@@ -162,11 +163,11 @@ def _stepwise(centred: Floats, target: Floats) -> Indices:
         rest, left = rest - np.outer(axis, axis @ rest), left - axis * (axis @ left)
     inverse = np.linalg.pinv(centred[:, chosen])
     errors = np.linalg.norm(inverse, axis=1) * (left.std() + 1e-9 * target.std())
-    return np.compress(np.abs(inverse @ target) > _STANDARD_ERRORS * errors, np.array(chosen, np.intp))
+    return np.compress(np.abs(inverse @ target) > CLEAR_Z * errors, np.array(chosen, np.intp))
 
 
 def _trimmed_fit(terms: Floats, result: Floats, tolerance: Floats, kept: Flags) -> tuple[Floats, Flags]:
-    """Least trimmed squares, starting from the `kept` rows: the weights, and the rows within the tolerance."""
+    """Fit by least trimmed squares, from the `kept` rows. Return the weights, and the rows within the tolerance."""
     scales = terms.std(axis=0) + 1e-300
     design = np.column_stack([(terms - terms.mean(axis=0)) / scales, np.ones(len(terms))]) / tolerance[:, None]
     result = result / tolerance
@@ -175,3 +176,27 @@ def _trimmed_fit(terms: Floats, result: Floats, tolerance: Floats, kept: Flags) 
         errors = np.abs(result - design @ weights)
         kept = errors <= max(np.quantile(errors, 0.4), 1)
     return weights[:-1] / scales, errors <= 1
+
+
+def find_lengths_of_observation(
+    reader: ColumnReader, rows: Indices, columns: Sequence[CheckedColumn]
+) -> dict[CheckedColumn, DataFinding]:
+    """Return a finding for each column that is computed from the end of a row's observation, or from its closing."""
+    problem, sources = reader.problem, list[CheckedColumn]()
+    limits = [part.table.observed_until for part in future_parts(problem.question.target)]
+    limits.append(problem.question.closed)
+    names = [name for name in dict.fromkeys(limits) if isinstance(name, str) and problem.rows.has(name)]
+    if not names or problem.at is None:
+        return {}
+    for name in names:
+        declared = reader.declared(None, name)
+        stored = problem.rows.column(name) if problem.time_unit else problem.rows.time(name, declared)
+        end = encoded(stored[rows])
+        forms = (end - problem.at[rows] / DAY_MICROSECONDS, end)
+        # The most common length and end are a study's full term and last day, which are known beforehand.
+        is_planned = np.logical_or.reduce([days == pl.Series(days).drop_nans().mode().max() for days in forms])
+        sources += [
+            CheckedColumn(None, name, pl.Series(np.where(is_planned, np.nan, d), nan_to_null=True)) for d in forms
+        ]
+    dates = [column.take(rows) for column in reader.untimed(None) if column.is_time and column.name not in names]
+    return find_computed(sources, columns, dates=dates)

@@ -1,4 +1,4 @@
-"""Finds columns of lookups, and of the rows, that hold today's state: a total, a last date, a tier, "closed"."""
+"""Finds columns of lookups, and of the rows, that were overwritten with today's state: a total, a last date, a tier."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,77 +12,81 @@ from plainfeat.engine.columns.values import by_position
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.agreement import Agreement
 from plainfeat.inference.hindsight.closed_states import ClosedStates
-from plainfeat.inference.hindsight.columns import DAY_MICROSECONDS, Suspect
-from plainfeat.inference.hindsight.entity_logs import FEWEST_ENTITIES, MOST_ENTITIES, EntityLog
-from plainfeat.inference.hindsight.moving_dates import are_backdated, pile_up_at_the_end
-from plainfeat.inference.hindsight.outcome_trend import OutcomeTrend
-from plainfeat.inference.hindsight.reader import Reader
+from plainfeat.inference.hindsight.columns import CheckedColumn, ColumnReader, bulk_span
+from plainfeat.inference.hindsight.entity_logs import FEWEST_HISTORIES, MOST_HISTORIES, EntityLog, LogSummary
+from plainfeat.inference.schema.known_times import data_span, with_record_date
 from plainfeat.inference.schema.references import comparable
-from plainfeat.models.bases import Floats, Indices
+from plainfeat.inference.schema.schema import redeclared
+from plainfeat.inference.statistics import DAY_MICROSECONDS, are_correlated, correlation, ranks
+from plainfeat.inference.thresholds import LARGE_DROP, SIZEABLE_SHARE
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
 from plainfeat.models.question import future_parts
+from plainfeat.thresholds import ALL_BUT_STRAYS, CLEAR_Z, FEWEST_CASES, NOTABLE_SHARE, SMALL_SHARE, SURE_Z
 
-KIND, PILED_UP = "overwritten", "moving date"
-# Enough rows to follow a link with the outcome through time.
+_OVERWRITTEN, _PILED_UP = "overwritten", "moving date"
+# The test for a trend needs several periods of each entity's rows, so it reads more rows than most checks.
 _MOST_ROWS = 40_000
-# What was pasted onto an entity's rows is the same on at least this share of them.
-_UNCHANGING_SHARE = 0.98
+
+# The rows are cut into this many periods of time.
+_PERIODS = 6
+# The correlation in the last period must reach the first number. The period before it must show the second share of the
+# rise, which rules out a single odd month.
+_LEAST_CORRELATION, _SHARE_OF_THE_RISE = 0.15, 0.25
+
+# Dates pile up if the last tenth of the time has this share of them, and is this many times as dense as before.
+_PILED_SHARE, _TIMES_AS_DENSE = 0.3, 3.0
+# An export is made at most this share of the data's span after its end. Later dates are plans, or mean "never".
+_LATEST_EXPORT = 0.5
 
 
 @dataclass(frozen=True)
 class _Entities:
-    """A random sample of entities, with their first prediction time in days, and columns that have a value for each."""
+    """A random sample of entities, with their keys and their first prediction time in days.
+
+    The columns have one value for each entity. They are `fixed` if all of an entity's rows have that value.
+    """
 
     keys: list[pl.Series]
     at: Floats
-    fixed: list[Suspect]
-    changing: list[Suspect]
+    fixed: list[CheckedColumn]
+    changing: list[CheckedColumn]
 
 
 class _Panel:
-    """The rows of a random sample of the entities that these columns name, in order of entity and time."""
+    """The rows of a random sample of the entities that the columns `on` identify, sorted by entity and time."""
 
-    def __init__(self, reader: Reader, on: tuple[str, ...]) -> None:
+    def __init__(self, reader: ColumnReader, on: tuple[str, ...]) -> None:
         problem = reader.problem
         assert problem.at is not None
         keys = by_position(reader.key(None, name) for name in on)
         numbers = keys.hash_rows(seed=0).rank("dense").to_numpy().astype(np.intp) - 1
         is_keyed = ~np.logical_or.reduce([key.is_null().to_numpy() for key in keys])
-        rows = np.flatnonzero(is_keyed & (numbers < MOST_ENTITIES))
+        rows = np.flatnonzero(is_keyed & (numbers < MOST_HISTORIES))
         self.rows: Indices = rows[np.lexsort((problem.at[rows], numbers[rows]))]
-        self.entities, self.at = numbers[self.rows], problem.at[self.rows] / DAY_MICROSECONDS
-        self.is_first = np.diff(self.entities, prepend=-1) > 0
+        self.at, self.is_first = problem.at[self.rows] / DAY_MICROSECONDS, np.diff(numbers[self.rows], prepend=-1) > 0
         self.keys = [key[self.rows] for key in keys]
         self.outcomes = problem.outcomes[self.rows, int(problem.outcomes.var(axis=0).argmax())]
 
-    def first_rows(self, columns: Sequence[Suspect]) -> _Entities:
-        fixed, changing, later = list[Suspect](), list[Suspect](), np.flatnonzero(~self.is_first)
+    def first_rows(self, columns: Sequence[CheckedColumn]) -> _Entities:
+        fixed, changing, later = list[CheckedColumn](), list[CheckedColumn](), np.flatnonzero(~self.is_first)
         for column in columns:
             values = column.values[self.rows]
-            is_fixed = values[later].eq_missing(values[later - 1]).sum() >= _UNCHANGING_SHARE * len(later)
+            is_fixed = values[later].eq_missing(values[later - 1]).sum() >= ALL_BUT_STRAYS * len(later)
             (fixed if is_fixed else changing).append(column.take(self.rows[self.is_first]))
         return _Entities([key.filter(self.is_first) for key in self.keys], self.at[self.is_first], fixed, changing)
 
-    def as_log(self, entities: _Entities) -> EntityLog | None:
-        outcome = Suspect(None, "outcome", pl.Series(self.outcomes))
-        return EntityLog.of("the rows", entities.keys, self.keys, pl.Series(self.at), [outcome])
 
-    @cached_property
-    def trend(self) -> OutcomeTrend:
-        return OutcomeTrend(self.entities[:_MOST_ROWS], self.at[:_MOST_ROWS], self.outcomes[:_MOST_ROWS])
-
-    def spread(self, column: Suspect) -> Suspect:
-        """From a value for each entity to one for each row that `trend` follows."""
-        return column.take((self.is_first.cumsum() - 1)[:_MOST_ROWS])
-
-
-def find_overwritten(reader: Reader, logs: Sequence[TableSpec], lookups: Sequence[TableSpec]) -> list[DataFinding]:
+def find_overwritten(
+    reader: ColumnReader, logs: Sequence[TableSpec], lookups: Sequence[TableSpec]
+) -> list[DataFinding]:
+    """Return the first finding for each column, of the rows or the lookups, that holds today's state."""
     found: dict[tuple[str | None, str | None], DataFinding] = {}
     for finding in _findings(reader, logs, lookups):
         found.setdefault((finding.table, finding.column), finding)
     return list(found.values())
 
 
-def _findings(reader: Reader, logs: Sequence[TableSpec], lookups: Sequence[TableSpec]) -> Iterator[DataFinding]:
+def _findings(reader: ColumnReader, logs: Sequence[TableSpec], lookups: Sequence[TableSpec]) -> Iterator[DataFinding]:
     problem = reader.problem
     assert problem.at is not None
     for lookup in (None, *lookups):
@@ -91,45 +95,45 @@ def _findings(reader: Reader, logs: Sequence[TableSpec], lookups: Sequence[Table
         keys = [lookup.on] if lookup else [*(log.on for log in logs), problem.question.entity]
         for on in dict.fromkeys(on for on in keys if on):
             panel = _Panel(reader, on) if all(map(problem.rows.has, on)) else None
-            if panel is None:
-                entities = _linked(reader, lookup, columns) if lookup else None
+            if lookup is not None:
+                entities = _joined(reader, lookup, columns, panel) if panel else _linked(reader, lookup, columns)
+            elif panel is not None:
+                entities = panel.first_rows(columns)
             else:
-                entities = _joined(reader, lookup, columns, panel) if lookup else panel.first_rows(columns)
-            if entities is None or len(entities.at) < FEWEST_ENTITIES:
+                continue
+            if len(entities.at) < FEWEST_HISTORIES:
                 continue
             histories = list(_histories(reader, logs, lookup, on, entities))
             for history in histories:
-                yield from _against_log(
-                    history, entities, Agreement(history, list(history.summaries()), entities.at[history.places])
-                )
+                yield from _against_log(history, list(history.summaries()), entities)
             end = max([problem.at.max() / DAY_MICROSECONDS, *(history.end for history in histories)])
             yield from _moving_dates(entities, histories, end)
             if panel is not None and not panel.is_first.all():
                 yield from _against_rows(panel, entities, is_supplied=not future_parts(problem.question.target))
 
 
-def _joined(reader: Reader, lookup: TableSpec, columns: Sequence[Suspect], panel: _Panel) -> _Entities:
-    """The lookup's record for each of the panel's entities."""
+def _joined(reader: ColumnReader, lookup: TableSpec, columns: Sequence[CheckedColumn], panel: _Panel) -> _Entities:
+    """Return the panel's entities, each with the values of its record in the lookup."""
     own = panel.first_rows([])
     asked, held = comparable(by_position(own.keys), by_position(reader.key(lookup, name) for name in lookup.key))
     held = held.with_row_index("record").unique(asked.columns, keep="first")
     records = asked.join(held, on=asked.columns, how="left", maintain_order="left")["record"]
-    return _Entities(own.keys, own.at, [Suspect(c.table, c.name, c.values.gather(records)) for c in columns], [])
+    return _Entities(own.keys, own.at, [CheckedColumn(c.table, c.name, c.values.gather(records)) for c in columns], [])
 
 
-def _linked(reader: Reader, lookup: TableSpec, columns: Sequence[Suspect]) -> _Entities:
-    """Of a lookup that only a log reaches, such as products."""
+def _linked(reader: ColumnReader, lookup: TableSpec, columns: Sequence[CheckedColumn]) -> _Entities:
+    """Return a sample of the records of a lookup that only a log links to, such as a table of products."""
     assert reader.problem.at is not None
-    records = np.random.default_rng(0).permutation(len(columns[0].values))[:MOST_ENTITIES]
+    records = np.random.default_rng(0).permutation(len(columns[0].values))[:MOST_HISTORIES]
     at = np.full(len(records), reader.problem.at.min() / DAY_MICROSECONDS)
     keys = [reader.key(lookup, name)[records] for name in lookup.key]
     return _Entities(keys, at, [column.take(records) for column in columns], [])
 
 
 def _histories(
-    reader: Reader, logs: Sequence[TableSpec], lookup: TableSpec | None, on: tuple[str, ...], entities: _Entities
+    reader: ColumnReader, logs: Sequence[TableSpec], lookup: TableSpec | None, on: tuple[str, ...], entities: _Entities
 ) -> Iterator[EntityLog]:
-    """Each log that has records of these entities: by its key, by a link, or by a column of the key's name."""
+    """Yield each log's records of these entities, joined by its key, by a link, or by a column named like the key."""
     for log in logs:
         ways = [log.key] if log.on == on else []
         if lookup is not None:
@@ -141,12 +145,13 @@ def _histories(
                 yield history
 
 
-def _against_log(log: EntityLog, entities: _Entities, agreement: Agreement) -> Iterator[DataFinding]:
-    closed = ClosedStates(log, entities.at[log.places])
+def _against_log(log: EntityLog, summaries: Sequence[LogSummary], entities: _Entities) -> Iterator[DataFinding]:
+    at = entities.at[log.places]
+    agreement, closed = Agreement(log, summaries, at), ClosedStates(log, at)
     for column in (column.take(log.places) for column in entities.fixed):
         if summary := agreement.summary_held(column):
             yield _holds_today(column, f"it follows the {summary.words} in the whole of {log.name}")
-        elif column.is_time and are_backdated(column.numbers, log):
+        elif column.is_time and _are_backdated(column.numbers, log):
             yield _holds_today(column, f"it is the day of a last record in {log.name}, filled in long afterwards")
         elif not column.is_time and closed.are_in(column):
             yield _holds_today(column, f"it tells who has gone quiet by the end of {log.name}")
@@ -156,22 +161,151 @@ def _against_log(log: EntityLog, entities: _Entities, agreement: Agreement) -> I
 
 
 def _against_rows(panel: _Panel, entities: _Entities, is_supplied: bool) -> Iterator[DataFinding]:
-    """Supplied rows are a log of their own outcomes."""
-    if is_supplied and entities.fixed and (log := panel.as_log(entities)):
-        yield from _against_log(log, entities, Agreement(log, list(log.value_summaries()), entities.at[log.places]))
+    """Check the columns against the rows' own outcomes. Labels that the user supplied are treated as one more log."""
+    if is_supplied and entities.fixed:
+        outcome = CheckedColumn(None, "outcome", pl.Series(panel.outcomes))
+        if log := EntityLog.of("the rows", entities.keys, panel.keys, pl.Series(panel.at), [outcome]):
+            yield from _against_log(log, list(log.value_summaries()), entities)
+    entity_of_row = (panel.is_first.cumsum() - 1)[:_MOST_ROWS]
+    trend = _OutcomeTrend(entity_of_row, panel.at[:_MOST_ROWS], panel.outcomes[:_MOST_ROWS])
     for column in entities.fixed:
-        if panel.trend.is_shown_by(panel.spread(column)):
+        if trend.is_shown_by(column.take(entity_of_row)):
             yield _holds_today(column, "it tells the outcome ever better as the rows near the end of the data")
 
 
 def _moving_dates(entities: _Entities, histories: Sequence[EntityLog], end: float) -> Iterator[DataFinding]:
-    # Rows may be made for an entity before it exists, so a record is the better sign that it does.
+    # Rows may be made for an entity before it exists, so its first record is the better sign of its arrival.
     seen, since = (histories[0].places, histories[0].first_days) if histories else (slice(None), entities.at)
     for column in (column for column in entities.fixed if column.is_time):
-        if pile_up_at_the_end(column.numbers[seen], since, end):
+        if _pile_up_at_the_end(column.numbers[seen], since, end):
             sign = "its dates pile up at the end of the data, as those of a latest event do"
-            yield replace(_holds_today(column, sign), kind=PILED_UP)
+            yield replace(_holds_today(column, sign), kind=_PILED_UP)
 
 
-def _holds_today(column: Suspect, sign: str) -> DataFinding:
-    return column.left_out(KIND, f"holds today's state, not that at the prediction time: {sign}")
+def _holds_today(column: CheckedColumn, sign: str) -> DataFinding:
+    return column.left_out(_OVERWRITTEN, f"holds today's state, not that at the prediction time: {sign}")
+
+
+class _OutcomeTrend:
+    """Tests whether a column predicts the outcome better and better as the rows approach the end of the data.
+
+    The test uses the partial correlation, given the entity's earlier outcomes. For a fixed attribute that falls with
+    time. The rows must be sorted by entity and time.
+    """
+
+    def __init__(self, entities: Indices, at: Floats, outcomes: Floats) -> None:
+        self._entities, self._at, self._outcomes = entities, at, ranks(outcomes) / len(outcomes)
+
+    def is_shown_by(self, column: CheckedColumn) -> bool:
+        is_testable = len(self._periods) >= _PERIODS - 1 and not column.is_time
+        return is_testable and any(map(self._grows, column.numeric_forms()))
+
+    @cached_property
+    def _periods(self) -> list[tuple[Indices, Floats, Floats]]:
+        """For each period: its rows, an orthonormal basis of their earlier outcomes, and their outcomes' residuals."""
+        outcomes, firsts = self._outcomes, np.searchsorted(self._entities, self._entities)
+        earlier = np.arange(len(outcomes)) - firsts
+        if not len(rows := np.flatnonzero(earlier > 0)):
+            return []
+        running = np.append(0.0, outcomes.cumsum())
+        past = np.column_stack(
+            [np.ones(len(rows)), outcomes[rows - 1], (running[rows] - running[firsts[rows]]) / earlier[rows]]
+        )
+        times = np.unique(self._at[rows])
+        period = np.searchsorted(times, self._at[rows]) * _PERIODS // len(times)
+        found = []
+        for part in (period == each for each in range(_PERIODS)):
+            if part.sum() >= FEWEST_HISTORIES:
+                basis = np.linalg.qr(past[part])[0]
+                found.append((rows[part], basis, _residuals(basis, outcomes[rows[part]])))
+        return found
+
+    def _grows(self, values: Floats) -> bool:
+        links = np.array([correlation(_residuals(basis, values[rows]), rest) for rows, basis, rest in self._periods])
+        half = len(links) // 2
+        last, early = abs(links[-1]), np.abs(links[:half]).max()
+        if last < max(_LEAST_CORRELATION, early / LARGE_DROP):
+            return False
+        links *= np.sign(links[-1])
+        rise = last - links[:half].mean()
+        # An entity's rows in one period are not independent, so the sample size is the number of entities.
+        sizes = np.array([len(np.unique(self._entities[rows])) for rows, _, _ in self._periods])
+        error = np.sqrt(1 / sizes[-1] + 1 / sizes[:half].sum())
+        is_steady = last - (1 - _SHARE_OF_THE_RISE) * rise <= links[-2] <= last + error
+        return bool(is_steady and rise > SURE_Z * error)
+
+
+def _residuals(basis: Floats, values: Floats) -> Floats:
+    # The residuals of a constant are rounding errors, which must not show a correlation.
+    return np.round(values - basis @ (basis.T @ values), 9)
+
+
+def _pile_up_at_the_end(dates: Floats, first_seen: Floats, end: float) -> bool:
+    """Return whether the dates pile up just before the export, as those of each entity's latest event do."""
+    later = dates[dates > first_seen + 1]
+    if len(later) < max(FEWEST_HISTORIES, len(dates) / 3):
+        return False
+    start, last = float(np.nanmin(first_seen)), bulk_span(later)[1]
+    part = NOTABLE_SHARE * (last - start)
+    # New entities are ignored, because in a growing business their first events also pile up at the end.
+    settled = dates[(dates > first_seen + 1) & (first_seen < last - 3 * part)]
+    piled = np.count_nonzero(settled > last - part)
+    before = np.count_nonzero((settled > last - 3 * part) & (settled <= last - part)) / 2
+    is_piled = piled >= max(_PILED_SHARE * len(settled), FEWEST_CASES) and piled > _TIMES_AS_DENSE * before
+    return bool(is_piled and end - part <= last <= end + _LATEST_EXPORT * (end - start))
+
+
+def _are_backdated(dates: Floats, log: EntityLog) -> bool:
+    """Return whether the dates are those of the entities' last records, written only after a long silence."""
+    present = ~np.isnan(dates)
+    if present.sum() < FEWEST_HISTORIES or (np.abs(dates - log.last_days)[present] <= 1).mean() < 1 - SIZEABLE_SHARE:
+        return False
+    last = dates[present].max()
+    silence = log.end - last
+    # The log's last days have no such dates, although an equally long time before them has many.
+    return bool(silence > 2 and np.count_nonzero(dates > last - silence) >= FEWEST_ROWS)
+
+
+def without_overwritten_dates(
+    reader: ColumnReader, lookup: TableSpec, logs: Sequence[TableSpec], earlier: Sequence[DataFinding]
+) -> tuple[TableSpec, list[DataFinding]]:
+    """Return the lookup dated by a date that wasn't overwritten, and findings on columns that no date makes safe.
+
+    Masking a column until an overwritten date would leak too, because being masked would reveal a future change.
+    """
+    problem, dates = reader.problem, reader.record_dates(lookup)
+    masks = {column.known for _, column in lookup.columns}
+    found = list(_last_changes(reader.columns(lookup), dates)) if masks & set(dates) else []
+    overwritten = {f.column: f for f in (*found, *earlier) if f.table == lookup.name and f.left_out}
+    stale = [date for date in dates if date in overwritten]
+    # The dates of a late survey also pile up at the end. With no other date, that can't be told from a latest visit.
+    may_be_their_own = stale == dates and all(overwritten[date].kind == _PILED_UP for date in stale)
+    if masks & set(stale) and not may_be_their_own and problem.at is not None:
+        cleared = {name: replace(facts, known=None) for name, facts in lookup.columns if facts.known in stale}
+        span = data_span(problem.database, logs, problem.at // 10**6)
+        lookup = with_record_date(redeclared(lookup, cleared), problem.database.table(lookup.name), span, stale)
+    for column in reader.columns(lookup):
+        if (stamp := lookup.column(column.name).known) in overwritten and column.name not in overwritten:
+            found.append(column.left_out(_OVERWRITTEN, f'is hidden until "{stamp}", which holds today\'s state'))
+    return lookup, found
+
+
+def _last_changes(columns: Sequence[CheckedColumn], dates: Sequence[str]) -> Iterator[DataFinding]:
+    """Yield a finding for each date of last change, and for each column in which the changed records differ.
+
+    Such a date equals the date of creation in some records, and is much later in others.
+    """
+    named = {column.name: column for column in columns}
+    for stamp in (named[date] for date in dates[1:]):
+        created = named[dates[0]].numbers
+        waits = stamp.numbers - created
+        is_changed = waits > NOTABLE_SHARE * (np.nanmax(stamp.numbers) - np.nanmin(created))
+        if (waits == 0).mean() < NOTABLE_SHARE or is_changed.mean() < SMALL_SHARE:
+            continue
+        yield stamp.left_out(_OVERWRITTEN, "says when a record was last changed. That it lies ahead tells the future")
+        for column in (column for column in columns if not column.is_time):
+            forms = [*column.numeric_forms(), *column.indicators()] if column.is_number else column.indicators()
+            if any(are_correlated(form, (waits > 0).astype(float), CLEAR_Z) for form in forms):
+                yield column.left_out(
+                    _OVERWRITTEN, f'shows a state that old records reached only later, at "{stamp.name}"'
+                )

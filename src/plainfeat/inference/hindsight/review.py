@@ -1,47 +1,41 @@
-"""Runs every check for hindsight on a problem and its tables."""
+"""Runs every leakage check on a problem and its tables."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from plainfeat.definitions.builders.sources import declared_columns
-from plainfeat.definitions.nodes import (
-    Aggregate,
-    Col,
-    LookupValue,
-    Node,
-    TableSpec,
-    rewrite_table,
-    tables_in,
-)
+from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, TableSpec, rewrite_table, tables_in
 from plainfeat.definitions.windows import AllHistory, Window
 from plainfeat.definitions.wording.words import listed
 from plainfeat.inference.columns.cleaning import codes_words, with_special_codes
-from plainfeat.inference.columns.profiles import columns_and_stamps_read, sample_of
+from plainfeat.inference.columns.profiles import columns_and_stamps_read
 from plainfeat.inference.findings import DataFinding
-from plainfeat.inference.hindsight.after_outcome import Outcomes
-from plainfeat.inference.hindsight.columns import Suspect, quoted
-from plainfeat.inference.hindsight.formulas import find_computed, parts_finding, parts_of
-from plainfeat.inference.hindsight.lookup_dates import without_overwritten_dates
-from plainfeat.inference.hindsight.observation import find_lengths_of_observation
-from plainfeat.inference.hindsight.overwritten import find_overwritten
-from plainfeat.inference.hindsight.reader import Reader
-from plainfeat.inference.hindsight.restatements import KIND as RESTATES
-from plainfeat.inference.hindsight.restatements import cut_by_classes, restates_classes, restates_quantity
+from plainfeat.inference.hindsight.columns import CheckedColumn, ColumnReader, quoted
+from plainfeat.inference.hindsight.formulas import find_computed, find_lengths_of_observation, parts_finding, parts_of
+from plainfeat.inference.hindsight.overwritten import find_overwritten, without_overwritten_dates
+from plainfeat.inference.hindsight.target_leakage import (
+    RESTATES,
+    OutcomeClasses,
+    cut_by_classes,
+    restates_classes,
+    restates_quantity,
+)
 from plainfeat.inference.hindsight.updated import KNOWN_LATER, find_updated
 from plainfeat.inference.logs.pace import planned_window
 from plainfeat.inference.problem import Problem
+from plainfeat.inference.schema.schema import redeclared
+from plainfeat.inference.statistics import sample_of
 
 
 def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[str]) -> tuple[Problem, list[TableSpec]]:
-    """The problem with the findings among its `checks`, and the tables as the search should read them.
+    """Return the problem with the findings added to its `checks`, and the tables as the search should read them.
 
     `skipped` are the columns and tables that no feature may read anyway.
     """
-    reader = Reader(problem, skipped, [name for spec in tables if spec.role != "lookup" for name in spec.on])
+    reader = ColumnReader(problem, skipped, [name for spec in tables if spec.role != "lookup" for name in spec.on])
     stored = [spec for spec in tables if not spec.rollup and spec.name not in skipped]
-    # A plan's newest records lie ahead, so they can't be compared with those of a log.
+    # The newest records of a scheduled table are in the future, so the checks of a log's end don't apply to it.
     logs = [spec for spec in stored if spec.role != "lookup" and not (spec.is_untimed or spec.scheduled)]
     reached = [each for spec in stored for each in (*spec.linked(), spec) if each.role == "lookup"]
     lookups = {each.name: each for each in sorted(reached, key=stored.__contains__)}
@@ -53,7 +47,7 @@ def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[st
         if column != lookups[spec.name].column(name)
     ]
     updated: dict[tuple[str, tuple[str, ...]], TableSpec] = {}
-    # A summary of no records, or a link between constants, is undefined, and counts as no sign.
+    # A mean of no records, or a correlation of constants, is NaN. NaN fails every test, so it flags nothing.
     with np.errstate(all="ignore"):
         if problem.time is not None and problem.at is not None:
             findings += find_overwritten(reader, logs, list(lookups.values()))
@@ -80,18 +74,18 @@ def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[st
 
 
 def _of_always_known(
-    reader: Reader, spec: TableSpec, window: Window, logs: Sequence[TableSpec]
+    reader: ColumnReader, spec: TableSpec, window: Window, logs: Sequence[TableSpec]
 ) -> Iterator[DataFinding]:
-    """A table with no time, or a plan with no `known`. Its count and totals are checked as columns of the rows are."""
+    """Check a table whose records are always known, by treating its count and totals as columns of the rows."""
     problem, summaries = reader.problem, {"count": Aggregate("count", spec, window)}
     for column in (column for column in reader.columns(spec) if column.is_number):
         summaries[f'total "{column.name}"'] = Aggregate("sum", spec, window, None, Col(column.name))
     values = problem.batch().values(list(summaries.values()))
     beside = replace(problem, rows=problem.rows.with_columns(dict(zip(summaries, values, strict=True))))
-    own = Reader(beside, set(problem.rows.names) - set(summaries), spec.on)
+    own = ColumnReader(beside, set(problem.rows.names) - set(summaries), spec.on)
     found = find_overwritten(own, logs, []) if problem.time is not None and spec.is_untimed else []
     for finding in (f for f in (*found, *_after_the_outcome(own, [], found)) if f.left_out):
-        # Every summary reads the time, so a fault of the count leaves out the whole table.
+        # A leaking count is blamed on the time column. Every aggregate reads that, so the whole table is left out.
         argument = summaries[str(finding.column)].argument
         status = "has no time" if spec.is_untimed else "is declared as known ahead"
         words = f'"{spec.name}" {status}, and its {finding.column} {finding.left_out}.'
@@ -99,19 +93,21 @@ def _of_always_known(
         yield replace(finding, words=words, table=spec.name, column=name)
 
 
-def _with_codes(reader: Reader, lookup: TableSpec) -> TableSpec:
-    """A lookup's sentinel values are found among its own records, which the rows may repeat any number of times."""
+def _with_codes(reader: ColumnReader, lookup: TableSpec) -> TableSpec:
+    """Return the lookup with its sentinel values declared. They are found in its own records, which the rows repeat."""
     links = {name for link in lookup.links for name in link.columns}
     coded = {
         column.name: with_special_codes(lookup.column(column.name), column.values[sample_of(len(column.values))])
         for column in reader.columns(lookup)
         if column.name not in links
     }
-    changed = {name: column for name, column in coded.items() if column != lookup.column(name)}
-    return replace(lookup, columns=declared_columns(dict(lookup.columns) | changed)) if changed else lookup
+    return redeclared(lookup, coded)
 
 
-def _after_the_outcome(reader: Reader, lookups: Sequence[TableSpec], earlier: list[DataFinding]) -> list[DataFinding]:
+def _after_the_outcome(
+    reader: ColumnReader, lookups: Sequence[TableSpec], earlier: list[DataFinding]
+) -> list[DataFinding]:
+    """Return the findings of target leakage in the rows and their lookups. `earlier` are the findings so far."""
     problem, rows = reader.problem, sample_of(len(reader.problem))
     outcomes = problem.outcomes[rows]
     if not np.ptp(outcomes, axis=0).any():
@@ -120,7 +116,7 @@ def _after_the_outcome(reader: Reader, lookups: Sequence[TableSpec], earlier: li
     lengths = find_lengths_of_observation(reader, rows, [c for c in beside if (c.table, c.name) not in gone])
     beside = [column for column in beside if column not in lengths]
     columns = [column for column in beside if (column.table, column.name) not in gone]
-    by_outcome = Outcomes(problem.task, outcomes, problem.entities[rows])
+    by_outcome = OutcomeClasses(problem.task, outcomes, problem.entities[rows])
     is_quantity = problem.task.name == "regression"
     found = {
         column: (restates_quantity(column, outcomes[:, 0]) if is_quantity else restates_classes(column, outcomes))
@@ -137,8 +133,8 @@ def _after_the_outcome(reader: Reader, lookups: Sequence[TableSpec], earlier: li
     return [*filter(None, (lengths | found | computed).values()), *([parts_finding(parts)] if parts else [])]
 
 
-def _beside_the_rows(reader: Reader, lookups: Sequence[TableSpec], rows: np.ndarray) -> Iterator[Suspect]:
-    """The untimed columns of the rows and their lookups. A date that is hidden until it has passed has a time."""
+def _beside_the_rows(reader: ColumnReader, lookups: Sequence[TableSpec], rows: np.ndarray) -> Iterator[CheckedColumn]:
+    """Yield the columns of the rows and their lookups, for these rows, except those that are masked until known."""
     problem = reader.problem
     is_timed = problem.time is not None
     yield from (column.take(rows) for column in reader.untimed(None) if not (is_timed and column.is_time))
@@ -147,11 +143,11 @@ def _beside_the_rows(reader: Reader, lookups: Sequence[TableSpec], rows: np.ndar
         for lookup in dict.fromkeys([spec, *spec.linked()]):
             names = [column.name for column in reader.untimed(lookup) if not (is_timed and column.is_time)]
             values = batch.values([LookupValue(lookup, name, (), None if lookup is spec else spec) for name in names])
-            yield from (Suspect(lookup.name, *column) for column in zip(names, values, strict=True))
+            yield from (CheckedColumn(lookup.name, *column) for column in zip(names, values, strict=True))
 
 
 def kept_with_hindsight(included: Mapping[str, Node], findings: Sequence[DataFinding]) -> Iterator[DataFinding]:
-    """The user's `included` features stay, and each one that reads hindsight gets a finding that says so."""
+    """Yield a warning for each leaking column that one of the user's `included` features reads."""
     for finding in (finding for finding in findings if finding.left_out or finding.kind == KNOWN_LATER):
         column = (finding.table, str(finding.column))
         names = [

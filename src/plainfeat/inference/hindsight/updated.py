@@ -1,74 +1,187 @@
 """Finds columns in which an old record shows a state that it reached only later, such as "refunded".
 
-The newest records haven't had time to reach it, so the end of the log shows what a live prediction will see.
+The newest records haven't had time to reach the state, so the end of the log shows what a live prediction will see.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from plainfeat.definitions.builders.histories import History
-from plainfeat.definitions.builders.sources import declaration_of, declared_columns
+from plainfeat.definitions.builders.sources import declaration_of
+from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import TableSpec
-from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.findings import DataFinding
-from plainfeat.inference.hindsight.columns import State, Suspect, bulk_span, correlation, encoded, quoted, ranks
-from plainfeat.inference.hindsight.reader import Reader
-from plainfeat.inference.hindsight.stamps import Stamp
+from plainfeat.inference.hindsight.columns import CheckedColumn, ColumnReader, ValueState, bulk_span, encoded, quoted
+from plainfeat.inference.hindsight.entity_logs import MOST_RECORDS
+from plainfeat.inference.schema.schema import redeclared
+from plainfeat.inference.statistics import are_correlated, is_clearly_lower, ranks, sample_of
+from plainfeat.inference.thresholds import LARGE_DROP, SIZEABLE_SHARE
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, as_numbers
+from plainfeat.thresholds import CLEAR_Z, FEWEST_CASES, FEWEST_FOR_A_SHAPE, NEARLY_ALL, SAMPLE_ROWS, STRAY_SHARE, SURE_Z
 
-KIND, KNOWN_LATER = "updated", "known later"
-_MOST_RECORDS, _FEWEST_RECORDS, _ROWS_COMPARED = 100_000, 200, 5_000
-# The newest records are the last of this many equal parts of the log.
+# A wait below this share of the log's span masks too few records to matter.
+_PROMPT_SHARE = 0.002
+# The z-score by which too few of the newest records are waiting. It is low, because few are expected to wait.
+_WAITING_Z = 2.5
+# A time of last change is late in at most this share of the records. Times of delivery and due dates mostly are.
+_MOST_CHANGED = 0.4
+# Payment terms, such as "30 days", come in at most this many lengths.
+_MOST_TERMS = 5
+
+_UPDATED, KNOWN_LATER = "updated", "known later"
+# The log is cut into each of these numbers of equal parts. The last part holds the newest records.
 _PARTS = (8, 12, 16, 24, 32, 48, 64, 128)
-# They have a state less than this share as often as the records some parts before, which may not be rare themselves.
+# A state has vanished if the newest part has it at most the first share as often as the parts before. It is at its
+# usual level in a part that has at least the second share of the others' count.
 _VANISHED, _USUAL = 0.4, 0.6
-# Rain, and the customs of an era, come in spells. A steady state varies between parts by no more than this many times
-# what chance gives, or by this share of itself.
-_TIMES_CHANCE, _STEADY_SHARE = 1.7, 0.2
-_STANDARD_ERRORS, _OUTCOME_STANDARD_ERRORS = 3.0, 4.0
+# The counts of a steady state vary by at most this many Poisson deviations. Those of rain or a fashion vary more.
+_TIMES_CHANCE = 1.7
 
 
-@dataclass(frozen=True)
-class _Records:
-    """A random sample of a log's records, in order of time."""
+@dataclass(frozen=True, eq=False)
+class _Timestamp:
+    """A second timestamp in a log's records, such as a time of payment or of last change.
 
-    spec: TableSpec
+    If a value honestly comes late, the newest records are still waiting for it, just as the old records once were.
+
+    `days` are the records' own times, sorted. `waits` are the days from those to the timestamp, or NaN if there is
+    none. A wait of up to `prompt` days counts as no wait.
+    """
+
+    column: CheckedColumn
     days: Floats
-    columns: list[Suspect]
+    waits: Floats
+    prompt: float
+
+    @classmethod
+    def of(cls, column: CheckedColumn, days: Floats) -> "_Timestamp | None":
+        """Return the column as a second timestamp, or None if it seldom comes after the record's own time."""
+        is_rounded = column.values.dtype == pl.Date or bool((days == np.floor(days)).all())
+        stamp = cls(column, days, column.numbers - days, max(_PROMPT_SHARE * np.ptp(days), float(is_rounded)))
+        return stamp if stamp._is_late.sum() >= FEWEST_CASES else None
+
+    @cached_property
+    def is_often_empty(self) -> bool:
+        """Whether the timestamp is empty until its event happens, as a time of payment is. Masking it is then safe."""
+        return bool(np.isnan(self.waits).sum() > STRAY_SHARE / 4 * self._is_late.sum())
+
+    @cached_property
+    def usual_wait(self) -> float:
+        return float(np.median(self.waits[self._is_late]))
+
+    @cached_property
+    def moves_with_updates(self) -> bool:
+        """Whether the timestamp equals the record's own time until an update, so that it never lies in the future."""
+        return self._is_mostly_prompt and self._none_wait(np.ones(len(self.days), bool), self._is_ahead)
+
+    def fills_in(self, column: CheckedColumn) -> bool:
+        """Return whether the column is filled in, or is not 0, in exactly the records that have the timestamp."""
+        has_stamp, is_present = ~np.isnan(self.waits), ~np.isnan(column.numbers)
+        rarer = min(has_stamp.sum(), (~has_stamp).sum())
+        ways = (is_present, is_present & (column.numbers != 0)) if column.distinct > 2 else (is_present,)
+        return any((is_filled != has_stamp).sum() <= STRAY_SHARE * rarer for is_filled in ways)
+
+    def state_reached(self, column: CheckedColumn) -> ValueState | None:
+        """Return a state of the column that records get only at the timestamp, since no waiting record has it yet."""
+        waits = np.nan_to_num(self.waits)
+        for state in column.states():
+            holds = state.holds
+            if (holds & self._is_late).sum() < FEWEST_CASES or holds.all():
+                continue
+            shortest, others = np.quantile(waits[holds], SIZEABLE_SHARE), np.median(waits[~holds])
+            if shortest <= max(others, self.prompt / 2):
+                continue
+            is_waiting = waits <= max(others, 0)
+            # If the export is much later than the log's end, changes lie after that end too. Unlike due dates, they
+            # come after waits of many different lengths.
+            is_change = self._is_mostly_prompt and len(np.unique(waits[holds].round())) > _MOST_TERMS
+            lag = max(float(np.nanmax(self.days + self.waits)) - self.days[-1], 0) if is_change else 0
+            if self._none_wait(holds, is_waiting if is_change else is_waiting | self._is_ahead, lag):
+                return state
+        return None
+
+    def records_lost(self) -> bool | None:
+        """Return whether the log's last days lack the records that would arrive late, or None if that is unclear."""
+        length, end = min(self.usual_wait, np.ptp(self.days) / 8), self.days[-1]
+        # Whole weeks are compared, so that every stretch has the same number of weekends.
+        length = 7 * round(length / 7) if length > 5 else length
+        counts = -np.diff(np.searchsorted(self.days, end - length * np.arange(8), side="right"))
+        before = counts[1:3].mean()
+        on_their_way = self._expected_waiting(np.ones(len(self.days), bool), within=length)[0]
+        lost, error = before - counts[0], max(np.diff(counts[1:]).std(), math.sqrt(1.5 * before))
+        if lost > on_their_way / 2:
+            return True if lost > 2 * error else None
+        return False if on_their_way - lost > 2 * _WAITING_Z * error else None
+
+    @cached_property
+    def _is_late(self) -> Flags:
+        return self.waits > self.prompt
+
+    @property
+    def _is_ahead(self) -> Flags:
+        return np.asarray(self.days + self.waits > self.days[-1] + self.prompt)
+
+    @cached_property
+    def _is_mostly_prompt(self) -> bool:
+        return bool(self._is_late.mean() <= _MOST_CHANGED)
+
+    def _expected_waiting(self, among: Flags, within: float = math.inf, lag: float = 0) -> tuple[float, int]:
+        """Return how many records should still be waiting `lag` days after the log's end, and how many are mature.
+
+        A record is mature if it is older than nearly any wait. The waits of the mature records give the expectation.
+        """
+        end, is_late = self.days[-1], among & self._is_late
+        longest = min(np.quantile(self.waits[is_late], NEARLY_ALL), np.ptp(self.days) / 2)
+        mature = max(int(np.searchsorted(self.days, end - longest)), 1)
+        waits = np.minimum(self.waits[:mature][is_late[:mature]] - self.prompt, min(within, longest))
+        return float((len(self.days) - np.searchsorted(self.days, end + lag - waits)).sum() / mature), mature
+
+    def _none_wait(self, among: Flags, is_waiting: Flags, lag: float = 0) -> bool:
+        """Return whether far fewer of the newest records are waiting than the waits of the older records imply."""
+        expected, mature = self._expected_waiting(among, lag=lag)
+        waiting, young = among & is_waiting, len(self.days) - mature
+        # Some records never get a timestamp, however old they are, so their share is subtracted.
+        forever = waiting[:mature].mean() * young
+        seen, error = waiting[mature:].sum() - forever, math.sqrt(expected + forever)
+        return is_clearly_lower(seen, expected, error, LARGE_DROP, _WAITING_Z)
 
 
-def find_updated(reader: Reader, spec: TableSpec) -> tuple[TableSpec, list[DataFinding]]:
-    """The declaration that reads the log rightly, and what was found."""
+def find_updated(reader: ColumnReader, spec: TableSpec) -> tuple[TableSpec, list[DataFinding]]:
+    """Return the log's declaration with safe `known` times, and findings on the columns that were updated later."""
     times, columns = reader.problem.database.time_column(spec), reader.columns(spec)
-    sample = sample_of(len(times), _MOST_RECORDS)
+    sample = sample_of(len(times), MOST_RECORDS)
     days = encoded(times[sample])
-    if not columns or np.count_nonzero(~np.isnan(days)) < _FEWEST_RECORDS:
+    if not columns or np.count_nonzero(~np.isnan(days)) < FEWEST_FOR_A_SHAPE:
         return spec, []
     start, end = bulk_span(days[~np.isnan(days)])
     kept = np.flatnonzero((days >= start) & (days <= end))
     kept = kept[np.argsort(days[kept], kind="stable")]
-    records = _Records(spec, days[kept], [column.take(sample[kept]) for column in columns])
+    days, columns = days[kept], [column.take(sample[kept]) for column in columns]
     found: dict[str | None, DataFinding] = {}
-    for column in (column for column in records.columns if column.is_time and not spec.column(column.name).scheduled):
-        if stamp := Stamp.of(column, records.days):
-            spec, findings = _by_stamp(reader, replace(records, spec=spec), stamp)
+    for column in (column for column in columns if column.is_time and not spec.column(column.name).scheduled):
+        if stamp := _Timestamp.of(column, days):
+            spec, findings = _by_stamp(reader, spec, columns, stamp)
             found = {finding.column: finding for finding in findings} | found
-    # Where time is each entity's own age, the last records are those of the oldest entities, and no newer than others.
+    # If time is each entity's own age, the last records belong to the oldest entities, and are no newer than others.
     if spec.known is None and not reader.problem.has_own_clocks:
-        found = {finding.column: finding for finding in _by_age(reader, replace(records, spec=spec))} | found
+        found = {finding.column: finding for finding in _by_age(spec, columns, days)} | found
     return spec, list(found.values())
 
 
-def _by_stamp(reader: Reader, records: _Records, stamp: Stamp) -> tuple[TableSpec, list[DataFinding]]:
-    """With a second time in each record: when it was last changed, or when something more happened to it."""
-    spec, name = records.spec, stamp.column.name
+def _by_stamp(
+    reader: ColumnReader, spec: TableSpec, columns: list[CheckedColumn], stamp: _Timestamp
+) -> tuple[TableSpec, list[DataFinding]]:
+    """Check the columns against a second timestamp: that of a record's last change, or of a later event."""
+    name = stamp.column.name
     if spec.known not in (None, name) and not stamp.is_often_empty:
         return spec, []
-    others = [c for c in records.columns if not c.is_time and spec.column(c.name).known in (None, name)]
+    others = [c for c in columns if not c.is_time and spec.column(c.name).known in (None, name)]
     changed = {column: state for column in others if (state := stamp.state_reached(column))}
     if stamp.is_often_empty:
         undeclared = [column for column in others if spec.column(column.name).known is None and spec.known != name]
@@ -76,7 +189,7 @@ def _by_stamp(reader: Reader, records: _Records, stamp: Stamp) -> tuple[TableSpe
         known = {column.name: replace(spec.column(column.name), known=name) for column in along}
         findings = [_known_from(column, name) for column in along]
         findings += [_reached_later(c, name) for c in undeclared if c in changed and c not in along]
-        return replace(spec, columns=declared_columns(dict(spec.columns) | known)), findings
+        return redeclared(spec, known), findings
     if not (changed or stamp.moves_with_updates):
         return spec, []
     masking = "says when a record was last changed. That it lies ahead tells the future, and never happens live"
@@ -87,68 +200,68 @@ def _by_stamp(reader: Reader, records: _Records, stamp: Stamp) -> tuple[TableSpe
         if lost is True or (lost is None and not any(tells)):
             return spec, []
         spec, masking = replace(spec, known=None), f'{masking}, so records are read as known from "{spec.time}"'
-    masked = [column for column in records.columns if spec.column(column.name).known == name]
+    masked = [column for column in columns if spec.column(column.name).known == name]
     findings = [_reached_later(column, name) for column in dict.fromkeys([*changed, *masked]) if column.name != name]
-    return spec, [stamp.column.left_out(KIND, masking), *findings]
+    return spec, [stamp.column.left_out(_UPDATED, masking), *findings]
 
 
-def _by_age(reader: Reader, records: _Records) -> Iterator[DataFinding]:
-    """With no such time: a state that is steady through the log, and that the newest records lack."""
-    spec, end = records.spec, records.days[-1]
-    for column in records.columns:
+def _by_age(spec: TableSpec, columns: list[CheckedColumn], days: Floats) -> Iterator[DataFinding]:
+    """Yield a finding for each column with a state that is steady in the log, but rare in its newest records."""
+    for column in columns:
         declared = spec.column(column.name)
         if column.is_time or declared.known_column:
             continue
-        wait = declared.delay.seconds / 86_400 if declared.delay else 0
-        days = records.days[records.days <= end - wait]
-        # Records that have stopped lacking a value show better record keeping, and nothing that they wait for.
+        wait = declared.delay.seconds / DAY_SECONDS if declared.delay else 0
+        known = np.count_nonzero(days <= days[-1] - wait)
+        # Fewer missing values in the newest records mean better record keeping, and not a later update.
         for state in (state for state in column.states() if not np.isnan(column.numbers[state.holds]).all()):
-            if newest := _newest_without(state.holds[: len(days)]):
-                age = _days(end - days[-newest])
+            if newest := _newest_without(state.holds[:known]):
+                age = _days(days[-1] - days[known - newest])
                 sign = f"the records of the last {age} seldom have a value that older ones often do"
-                yield column.left_out(KIND, f"shows a state that old records reached only later: {sign}")
+                yield column.left_out(_UPDATED, f"shows a state that old records reached only later: {sign}")
                 break
 
 
 def _newest_without(holds: Flags) -> int:
-    """How many of the newest records all but lack a state, as no earlier stretch of as many does. 0 if they don't."""
+    """Return the number of newest records in which a state is far rarer than ever before, or 0 if there are none."""
     running = np.append(0, holds[::-1].cumsum())
     for parts in (parts for parts in _PARTS if len(holds) >= parts):
         size = len(holds) // parts
         counts = np.diff(running[: parts * size + 1 : size])
         newest, before, older = counts[0], counts[2:6].mean(), counts[3:]
-        is_rare = newest <= _VANISHED * before and before - newest > _STANDARD_ERRORS * math.sqrt(before)
-        is_steady = older.std() <= max(_TIMES_CHANCE * math.sqrt(older.mean()), _STEADY_SHARE * older.mean())
+        is_rare = is_clearly_lower(newest, before, math.sqrt(before), _VANISHED, CLEAR_Z)
+        is_steady = older.std() <= max(_TIMES_CHANCE * math.sqrt(older.mean()), SIZEABLE_SHARE * older.mean())
         is_steady_until_now = is_steady and newest < _USUAL * older.min() and before > _USUAL * np.median(older)
-        # A state that is common in every earlier stretch need not be steady: it has never vanished before.
-        is_always_there = counts[1:].min() * _VANISHED > newest + _STANDARD_ERRORS * math.sqrt(newest + 1)
+        # A state that is common in every earlier part need not also be steady, since it has never vanished before.
+        is_always_there = counts[1:].min() * _VANISHED > newest + CLEAR_Z * math.sqrt(newest + 1)
         if is_rare and (is_always_there or is_steady_until_now):
             return size
     return 0
 
 
-def _tells_outcome(reader: Reader, spec: TableSpec, column: Suspect, state: State, days: float) -> bool:
-    """Whether the state of a row's recent records, as the export has it, goes with its outcome."""
+def _tells_outcome(
+    reader: ColumnReader, spec: TableSpec, column: CheckedColumn, state: ValueState, days: float
+) -> bool:
+    """Return whether the outcome correlates with the share of a row's recent records that have the state, unmasked."""
     problem = reader.problem
     if not all(map(problem.rows.has, spec.on)):
         return False
-    unmasked = dict(spec.columns) | {column.name: replace(spec.column(column.name), known=None)}
-    log = declaration_of(replace(spec, role="events", known=None, columns=declared_columns(unmasked)))
+    unmasked = redeclared(spec, {column.name: replace(spec.column(column.name), known=None)})
+    log = declaration_of(replace(unmasked, role="events", known=None))
     assert isinstance(log, History)
-    rows = sample_of(len(problem), _ROWS_COMPARED)
+    rows = sample_of(len(problem), SAMPLE_ROWS)
     length = max(math.ceil(days), 1) if spec.time_unit else f"{max(math.ceil(days * 24), 1)}h"
     share = log.last(length).share(state.condition)
     shares = as_numbers(problem.batch(rows).values([share.node])[0])
     seen = ~np.isnan(shares)
-    link = max(abs(correlation(shares[seen], ranks(outcomes[seen]))) for outcomes in problem.outcomes[rows].T)
-    return bool(link * math.sqrt(seen.sum()) > _OUTCOME_STANDARD_ERRORS)
+    return any(are_correlated(shares[seen], ranks(outcomes[seen]), SURE_Z) for outcomes in problem.outcomes[rows].T)
 
 
-def _reached_later(column: Suspect, stamp: str) -> DataFinding:
-    return column.left_out(KIND, f'shows a state that old records reached only later, at "{stamp}"')
+def _reached_later(column: CheckedColumn, stamp: str) -> DataFinding:
+    return column.left_out(_UPDATED, f'shows a state that old records reached only later, at "{stamp}"')
 
 
-def _known_from(column: Suspect, stamp: str) -> DataFinding:
+def _known_from(column: CheckedColumn, stamp: str) -> DataFinding:
     words = (
         f'{quoted(column.table, column.name)} is filled in along with "{stamp}", so it counts as missing until then.'
     )

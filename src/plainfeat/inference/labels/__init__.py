@@ -1,1 +1,1 @@
-"""Which rows have a label, and when each label was known."""
+"""Decides which rows have a label, and from when each label was known."""

@@ -1,4 +1,4 @@
-"""Finds the rows' column that says when each case closed: the one that is declared, or one that the values show."""
+"""Finds the column of the rows that says when each case closed. It is either declared, or inferred from the values."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,30 +9,28 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import UNDECLARED
-from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import Node, columns_in
 from plainfeat.definitions.wording.words import value_words
 from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.inputs import Inputs
-from plainfeat.inference.labels.open_cases import Cases
+from plainfeat.inference.labels.open_cases import PLACEHOLDER_DISTANCE, Cases
 from plainfeat.inference.schema.column_types import time_columns
 from plainfeat.inference.schema.schema import Schema
-from plainfeat.models.bases import FEWEST_ROWS
+from plainfeat.inference.statistics import DAY_MICROSECONDS
+from plainfeat.models.bases import FEWEST_ROWS, as_numbers
 from plainfeat.models.question import future_parts
+from plainfeat.thresholds import ALL_BUT_STRAYS, LARGE_MAJORITY, TINY_P_VALUE
 
-KIND = "open cases"
-_NEARLY_ALL = 0.98
-# The open cases share one label by chance less often than this.
-_BY_CHANCE = 1e-6
-# Cases do close: at least this share of the old ones have. A step that most rows never reach is no closing.
+OPEN_CASES = "open cases"
+# At least this share of the old cases have a closing date. A step that most cases never reach is not their closing.
 _OLD_AND_CLOSED = 2 / 3
 
 
 @dataclass(frozen=True)
 class Closing:
-    """`time` is the prediction time, which in a table of cases is their opening. `column` is None if none close."""
+    """The columns of opening times (`time`, the prediction time) and of closing times (`column`), if there are any."""
 
     time: str | None
     column: str | None = None
@@ -45,9 +43,10 @@ def find_closing(inputs: Inputs, schema: Schema, target: Node) -> Closing:
     if declared or not sources:
         name = next((facts.known_column for facts in declared if facts.known_column not in (None, schema.time)), None)
         return Closing(schema.time) if name is None else _closing(schema, name, list(_openings(inputs, schema, name)))
-    dates = [] if schema.columns.get(schema.time or "", UNDECLARED).time_unit else _dates(schema, sources)
+    is_numeric_time = schema.columns.get(schema.time or "", UNDECLARED).time_unit
+    dates = [] if is_numeric_time or not schema.rows.height else _dates(schema, sources)
     doubts: list[DataFinding] = []
-    for name in (name for name in dates if name != schema.time):
+    for name in (name for name in dates if name != schema.time and _may_have_open_cases(schema, name)):
         if not (openings := list(_openings(inputs, schema, name))):
             continue
         opening, cases = openings[0]
@@ -60,24 +59,35 @@ def find_closing(inputs: Inputs, schema: Schema, target: Node) -> Closing:
             f'Rows with no "{name}" all have the outcome {value_words(_usual_open_label(cases, labels))}, '
             f'and count so. If they are open cases, declare the target with known="{name}".'
         )
-        doubts.append(DataFinding(KIND, words))
+        doubts.append(DataFinding(OPEN_CASES, words))
     return Closing(schema.time, findings=tuple(doubts))
 
 
 def _dates(schema: Schema, but: list[str]) -> list[str]:
-    """A scheduled date is a plan, and no record of what happened."""
+    """Return the rows' columns of times, except those in `but` and scheduled ones, which are plans and not events."""
     names = time_columns(schema.rows, schema.columns)
     return [name for name in names if name not in but and not schema.columns.get(name, UNDECLARED).scheduled]
 
 
+def _may_have_open_cases(schema: Schema, name: str) -> bool:
+    """Return whether a column of dates has blanks, or dates so far apart that some may be placeholders."""
+    with suppress(PlainfeatError):  # The error is raised later, if the column is needed.
+        times = schema.rows.time(name, schema.columns.get(name, UNDECLARED))
+        return times.has_nulls() or bool(np.ptp(as_numbers(times.dt.epoch("us"))) > PLACEHOLDER_DISTANCE)
+    return False
+
+
 def _openings(inputs: Inputs, schema: Schema, closed: str) -> Iterator[tuple[str, Cases]]:
-    """The dates that nearly all rows have, and that come before this one. With a prediction time, only that."""
+    """Yield each column that could hold the opening times for the column `closed`, with the resulting cases.
+
+    Such a column is filled in nearly every row, with an earlier time. If there is a prediction time, only it is tried.
+    """
     for name in [schema.time] if schema.time else _dates(schema, [closed]):
-        with suppress(PlainfeatError):  # Whoever needs the column will say what is wrong with it.
+        with suppress(PlainfeatError):  # The error is raised later, if the column is needed.
             cases = Cases.read(inputs.database, schema.rows, name, closed, schema.columns)
             durations, is_dated = cases.durations[~cases.is_open], ~np.isnan(cases.opened)
-            # The day of the prediction under another name ends within a day, and is no later date.
-            if (durations > DAY_SECONDS * 1e6).any() and min((durations > 0).mean(), is_dated.mean()) >= _NEARLY_ALL:
+            # A copy of the prediction date ends within a day of the prediction time, and is not a closing date.
+            if (durations > DAY_MICROSECONDS).any() and min((durations > 0).mean(), is_dated.mean()) >= ALL_BUT_STRAYS:
                 yield name, cases
 
 
@@ -89,38 +99,38 @@ def _closing(schema: Schema, name: str, openings: list[tuple[str, Cases]], advic
         )
     time = openings[0][0] if openings else schema.time
     words = f'The outcome is known from "{name}". Rows without it are open cases, which have no outcome yet.{advice}'
-    findings = [DataFinding(KIND, words, None, name, "says when the outcome became known")]
+    findings = [DataFinding(OPEN_CASES, words, None, name, "says when the outcome became known")]
     if time != schema.time:
-        findings.append(DataFinding(KIND, f'Each case is predicted for as of "{time}".', column=time))
+        findings.append(DataFinding(OPEN_CASES, f'Each case is predicted for as of "{time}".', column=time))
     return Closing(time, name, tuple(findings))
 
 
 def _usual_open_label(cases: Cases, labels: pl.Series) -> Any:
-    """The commonest label among the rows without the date."""
+    """Return the most common label among the rows that have no closing date."""
     return labels.filter(cases.is_open).mode().sort()[0]
 
 
 def _is_empty_for_one_outcome(cases: Cases, labels: pl.Series) -> bool:
-    """Whether the rows without the date have no label, or share one that is only one of the others' outcomes."""
+    """Return whether the rows with no closing date all have the same label or none, while closed rows have several."""
     empty, filled = labels.filter(cases.is_open), labels.filter(~cases.is_open)
     if len(empty) < FEWEST_ROWS or filled.drop_nulls().n_unique() < 2:
         return False
     usual = _usual_open_label(cases, labels)
     among_empty, among_filled = (float(each.eq_missing(usual).to_numpy().mean()) for each in (empty, filled))
-    is_an_outcome = usual is None or among_filled >= 1 - _NEARLY_ALL
-    return among_empty >= _NEARLY_ALL and is_an_outcome and among_filled ** len(empty) < _BY_CHANCE
+    is_an_outcome = usual is None or among_filled >= 1 - ALL_BUT_STRAYS
+    return among_empty >= ALL_BUT_STRAYS and is_an_outcome and among_filled ** len(empty) < TINY_P_VALUE
 
 
 def _are_still_open(cases: Cases, labels: pl.Series) -> bool:
-    """Whether the rows without the date could yet end another way."""
+    """Return whether the outcome of the rows with no closing date could still change."""
     usual = _usual_open_label(cases, labels)
     if usual is None:
         return True
-    is_old = cases.ages > np.nanquantile(cases.durations, 0.9)
+    is_old = cases.ages > np.nanquantile(cases.durations, LARGE_MAJORITY)
     if is_old.any() and 1 - cases.is_open[is_old].mean() < _OLD_AND_CLOSED:
         return False
-    # A label such as "no order within 90 days" is a cut of the duration. A row that is past the cut is settled.
+    # A label such as "no order within 90 days" is a threshold on the duration. Rows older than that are settled.
     is_usual = labels.eq_missing(usual).to_numpy()
-    cut = np.nanquantile(cases.durations[~is_usual], _NEARLY_ALL)
-    is_a_cut = (cases.durations[is_usual & ~cases.is_open] > cut).mean() > 0.9
-    return not (is_a_cut and (usual == 1 or (cases.ages[cases.is_open] > cut).mean() >= _NEARLY_ALL))
+    cut = np.nanquantile(cases.durations[~is_usual], ALL_BUT_STRAYS)
+    is_a_cut = (cases.durations[is_usual & ~cases.is_open] > cut).mean() > LARGE_MAJORITY
+    return not (is_a_cut and (usual == 1 or (cases.ages[cases.is_open] > cut).mean() >= ALL_BUT_STRAYS))

@@ -1,4 +1,4 @@
-"""The rows of a question that is asked of a log, where the user supplies none."""
+"""Makes the rows from snapshots of a log, when the user supplies no rows."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -16,19 +16,18 @@ from plainfeat.inference.schema.references import comparable, key_frame
 from plainfeat.inference.splits.entities import numbered
 from plainfeat.models.question import Population
 from plainfeat.tables.table import Table
-
-_MANY_UNSEEN = 0.05
+from plainfeat.thresholds import SMALL_SHARE
 
 
 def keys_and_times(database: Database, log: TableSpec) -> Table:
-    """A row for each record, which stands in for the snapshots until those can be made."""
+    """Return the key and time of each record of the log, as temporary rows until the snapshots can be made."""
     table, stored = database.table(log.stored.name), log.stored
     keys = {on: table.key(key, stored.column(key)) for key, on in zip(stored.key, stored.on, strict=True)}
     return _as_rows(database, log, as_given_times(pl.DataFrame({**keys, AT: database.time_column(log)}), log))
 
 
 def usual_step(horizons: list[Duration]) -> str:
-    """How often to predict: about once a horizon, and at least monthly."""
+    """Return the default time between snapshots: about the longest horizon, and at most a month."""
     if not horizons:
         raise PlainfeatError('Rows made from a log need a target that looks ahead, such as next("1mo").count().')
     longest = max(horizons, key=lambda horizon: horizon.seconds)
@@ -45,11 +44,11 @@ def population_rows(database: Database, population: Population) -> Table:
 
 
 def unlisted_notes(database: Database, log: TableSpec, tables: Iterable[TableSpec]) -> Iterator[str]:
-    """Rows made from a log of failures leave out each machine that has had none. A lookup may show that."""
+    """Yield a note for each lookup that lists many entities with no record in the log, since those get no rows."""
     for spec in (spec for spec in tables if spec.role == "lookup" and spec.on == log.on):
         listed, seen = comparable(*(key_frame(database.table(each.name), each.key) for each in (spec, log.stored)))
         more = listed.drop_nulls().join(seen, on=listed.columns, how="anti").height
-        if more >= _MANY_UNSEEN * max(listed.height, 1):
+        if more >= SMALL_SHARE * max(listed.height, 1):
             yield (
                 f'{more:,} of the {listed.height:,} in "{spec.name}" have no record in "{log.name}", and get no '
                 f'prediction. To predict for them all, pass population="{spec.name}" (--population).'
@@ -57,7 +56,7 @@ def unlisted_notes(database: Database, log: TableSpec, tables: Iterable[TableSpe
 
 
 def in_order_of_arrival(problem: Problem, log: TableSpec) -> Problem:
-    """Snapshots come in the order of their keys. Samples and random splits must not depend on how those are spelled."""
+    """Sort the rows by time and by each entity's first record, so that no split depends on how the keys are spelled."""
     if not log.key:
         return problem
     times = problem.database.time_column(log).dt.epoch("us")
@@ -67,7 +66,7 @@ def in_order_of_arrival(problem: Problem, log: TableSpec) -> Problem:
     histories = records.with_columns(time=times).group_by(rows.columns).agg(time.min(), all=time.cast(pl.Int128).sum())
     ranked = rows.join(histories, on=rows.columns, how="left", maintain_order="left").with_columns(at=problem.at)
     ordered = problem.taking(ranked.with_row_index().sort("at", "time", "all", "index")["index"].to_numpy())
-    # Folds deal entities out by their numbers, so these are drawn at random.
+    # Entities are assigned to folds by their numbers, so the numbers are shuffled.
     entities = numbered(pl.Series(ordered.entities))
     return replace(ordered, entities=np.random.default_rng(0).permutation(entities.max() + 1)[entities])
 

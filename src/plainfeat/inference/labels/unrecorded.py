@@ -1,13 +1,16 @@
-"""Finds the rows whose label is missing, not 0, because the log didn't record what happened in their window."""
+"""Finds the rows whose label is missing, and not 0, because the log didn't record what happened in their window."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import polars as pl
+from dateutil.easter import easter
+from scipy.special import bdtrc
 
 from plainfeat.definitions.builders.expressions import Feature
-from plainfeat.definitions.durations import Duration
+from plainfeat.definitions.durations import DAY_SECONDS, UNIT_SECONDS, Duration
 from plainfeat.definitions.nodes import Aggregate, Call, Node, columns_in, walk
 from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.engine.batch import Batch
@@ -16,25 +19,38 @@ from plainfeat.engine.columns.values import numbers_of, truth
 from plainfeat.engine.prepare.logs import Log
 from plainfeat.engine.windows.queries import NOW, edges_of
 from plainfeat.engine.windows.timelines import in_hindsight
-from plainfeat.inference.labels.periods import STEP_SLACK, find_period, lost_periods, steps_of
-from plainfeat.inference.splits.lifetimes import end_together, lifetimes
+from plainfeat.inference.splits.clocks import end_together, lifetimes
+from plainfeat.inference.thresholds import MAJORITY
 from plainfeat.kernels.arrays import Flags, Integers, Places, take
 from plainfeat.models.bases import as_numbers
 from plainfeat.models.question import Question, future_parts
-
-# A total that lacks at most this share of its periods is as good as whole: three hours of a week, but not one of a day.
-_HARMLESS_SHARE = 0.02
-# A log with uneven steps is seldom silent for this many average steps.
-_LONG_SILENCE = 3
+from plainfeat.thresholds import FEWEST_CASES, STRAY_SHARE
 
 _PAST_THE_END = "a window past the end of their entity's own clock"
 _INCOMPLETE = "blank or skipped readings in the target's window. If those mean 0, add .fill_null(0) to its total"
+# A log with uneven steps is seldom silent for this many average steps.
+_LONG_SILENCE = 3
+
+# Steps from one record to the next count as equal if they differ by at most this share, as the lengths of months do.
+_STEP_SLACK = 0.1
+# A log with more periods than this for each record is mostly empty, and listing its periods could fill the memory.
+_MOST_PERIODS_PER_RECORD = 20
+# In a regular log, the median entity skips a period after at most this share of its records, not counting closures.
+_MOST_SKIPS = 0.3
+# Totals are far from 0 if two in a row usually differ by less than the first share of their sum, as counts of 6 or more
+# do, and if the first percentile is at least the second share of the first quartile.
+_MOST_CHANGE, _LOWEST_SHARE = 0.2, 0.15
+
+# A place in the calendar is a closure if it is empty this often: a shop that opens on a few Sundays is still closed.
+_NEARLY_ALWAYS = 0.8
+# A numeric clock may count days, months, hours or weeks.
+_NUMERIC_CYCLES = (7, 12, 24, 52)
 
 
 def unrecorded_labels(batch: Batch, question: Question) -> tuple[dict[str, Flags], frozenset[str]]:
-    """The rows with no label, by reason, and the names of the logs that are series with lost readings.
+    """Return the rows whose label is missing, by reason, and the names of the regular series that lost readings.
 
-    An aggregate with `fill_null` is exempt, because the user has said what it is then.
+    An aggregate with `fill_null` is not checked, because the user has said what a missing value means.
     """
     calls = [node for node in walk(question.target) if isinstance(node, Call)]
     filled = {call.arguments[0] for call in calls if call.operation == "fill_null"}
@@ -44,38 +60,40 @@ def unrecorded_labels(batch: Batch, question: Question) -> tuple[dict[str, Flags
         may_end = part.table.time_unit and part.table.observed_until is None and question.split != "time"
         if (added := _added_up(part)) is None and not may_end:
             continue
-        recording = _Recording.of(batch, part)
+        target_log = _TargetLog.of(batch, part)
         if added is not None:
-            if (found := find_period(recording.records, recording.log)) is not None:
+            if (found := _find_period(target_log.records, target_log.log)) is not None:
                 records, period = found
-                lost = lost_periods(records, period, recording.log)
-                is_incomplete |= recording.holds_any(lost, period)
+                lost = _lost_periods(records, period, target_log.log)
+                is_incomplete |= target_log.holds_any(lost, period)
                 is_series = not records.select("entity", "time").is_duplicated().any()
                 if is_series and lost["entity"].n_unique() > records["entity"].n_unique() / 2:
                     incomplete_series.add(part.table.name)
-            if recording.records["is_blank"].any():
+            if target_log.records["is_blank"].any():
                 blanks = replace(part, function="share", argument=Feature(added).is_null().node, setting=None)
-                is_incomplete |= as_numbers(batch.values([blanks])[0]) > 0.5
+                is_incomplete |= as_numbers(batch.values([blanks])[0]) > MAJORITY
         if may_end:
-            is_past_the_end |= recording.is_past_the_end()
+            is_past_the_end |= target_log.is_past_the_end()
             if (population := question.population) and population.table.name != part.table.name:
-                # A log of rare failures doesn't show when a clock stops, but the log that gave the rows may.
-                of_rows = _Recording.of(batch, Aggregate("count", population.table, part.window))
+                # A log of rare failures doesn't show when an entity's clock stops, but the log of the rows may.
+                of_rows = _TargetLog.of(batch, Aggregate("count", population.table, part.window))
                 is_past_the_end |= of_rows.is_past_the_end()
     return {_PAST_THE_END: is_past_the_end, _INCOMPLETE: is_incomplete}, frozenset(incomplete_series)
 
 
 def _added_up(part: Aggregate) -> Node | None:
-    """The formula of which the aggregate is a total, if it is one."""
+    """Return the formula that the aggregate sums, or None if the aggregate is not a total."""
     rule = AGGREGATES[part.function]
     return part.argument if rule.takes == "number" and rule.empty == 0 else None
 
 
 @dataclass(frozen=True)
-class _Recording:
-    """One aggregate's whole log, so that no label depends on the other rows, and each row's entity and window in it.
+class _TargetLog:
+    """The whole log of one aggregate of the target, with each row's entity and the limits of its window.
 
-    `records` are in order of "entity" and "time". Their "value" is null where it "is_blank" or fails the filter.
+    `records` has the columns "entity", "time", "value" and "is_blank", and is sorted by the first two. The value is
+    null if it is blank or if the record fails the filter. All entities are read, so that no label depends on the other
+    rows.
     """
 
     log: Log
@@ -101,35 +119,39 @@ class _Recording:
         )
 
     def holds_any(self, lost: pl.DataFrame, period: Duration) -> Flags:
-        """Whether each row's window holds more than a harmless share of `lost_periods`."""
-        # An entity and the rank of a time make one number, which sorts by both.
+        """Return whether each row's window has more than a few lost periods. Three hours of a week are harmless."""
+        # The entity and the rank of the time are combined into one number, so that one binary search finds both.
         times = np.unique(lost["time"].to_numpy())
         places, starts, ends = (
             entities.astype(np.int64) * (len(times) + 1) + np.searchsorted(times, ticks)
             for entities, ticks in (lost.to_numpy().T, (self.entities, self.starts), (self.entities, self.ends))
         )
         periods = (self.ends - self.starts) / (period.seconds * self.log.clock.per_second)
-        return np.asarray(np.searchsorted(places, ends) - np.searchsorted(places, starts) > _HARMLESS_SHARE * periods)
+        return np.asarray(np.searchsorted(places, ends) - np.searchsorted(places, starts) > STRAY_SHARE * periods)
 
     def is_past_the_end(self) -> Flags:
-        """A total that grows at most steps needs its whole window. Any other target may ask whether the end comes."""
+        """Return whether each row's window lies past its entity's last record, on a clock of the entity's own age.
+
+        A total that grows at most steps needs its whole window. Any other target needs only the start of the window,
+        because it may ask whether the entity's life ends within it.
+        """
         no_rows = np.zeros(len(self.entities), bool)
-        if not len(steps := steps_of(self.records)):
+        if not len(steps := _steps_of(self.records)):
             return no_rows
         short, usual, long = np.quantile(steps, [0.25, 0.5, 0.75], method="lower")
-        silence = usual if long <= (1 + STEP_SLACK) * short else _LONG_SILENCE * steps.mean()
+        silence = usual if long <= (1 + _STEP_SLACK) * short else _LONG_SILENCE * steps.mean()
         are_rare = silence > max(usual, np.max(self.ends - self.starts))
         if are_rare or end_together(self.records, silence):
             return no_rows
         entities, _, lasts = lifetimes(self.records).to_numpy().T
         adds = self.records.group_by("entity", "time").agg((pl.col("value") != 0).any())["value"].to_numpy()
-        needed = self.ends if adds.mean() > 0.5 else self.starts
+        needed = self.ends if adds.mean() > MAJORITY else self.starts
         own_lasts = pl.Series(self.entities).replace_strict(entities, lasts, default=None).to_numpy()
         return np.asarray(needed - usual > own_lasts)
 
 
 def _values(part: Aggregate, log: Log) -> tuple[np.ndarray, Flags]:
-    """What each record adds to the total, or NaN, and whether that is because it is blank."""
+    """Return what each record adds to the total (NaN for nothing), and whether the record's value is blank."""
     if (added := _added_up(part)) is None:
         return np.full(len(log.times), np.nan), np.zeros(len(log.times), bool)
     passes = np.ones(len(log.times), bool) if part.where is None else truth(log.scope.values(part.where))
@@ -140,3 +162,132 @@ def _values(part: Aggregate, log: Log) -> tuple[np.ndarray, Flags]:
         # A column that most records lack, such as a refund, is blank by design.
         return np.where(is_blank, 0, values), np.zeros(len(values), bool)
     return values, is_blank
+
+
+def _steps_of(records: pl.DataFrame) -> Integers:
+    """Return the ticks between each entity's consecutive distinct times. `records` are sorted by entity and time."""
+    steps = np.diff(records["time"].to_numpy())
+    return np.asarray(steps[(np.diff(records["entity"].to_numpy()) == 0) & (steps > 0)])
+
+
+def _find_period(records: pl.DataFrame, log: Log) -> tuple[pl.DataFrame, Duration] | None:
+    """Return the records and the log's regular period, if it has one. Times are rounded to days if that is needed."""
+    for timed in (records, records.with_columns(time=log.clock.rounded_down(records["time"].to_numpy()))):
+        seconds = _steps_of(timed) / log.clock.per_second
+        usual = np.quantile(seconds, 0.5, method="lower") if len(seconds) else 0
+        if usual < 1 or np.mean(np.abs(seconds - usual) <= _STEP_SLACK * usual) < MAJORITY:
+            continue
+        months, days = usual / UNIT_SECONDS["mo"], usual / DAY_SECONDS
+        # The slack is halved, because four weeks are not a month.
+        if not log.spec.time_unit and abs(months - round(months)) < _STEP_SLACK / 2 * months:
+            return timed, Duration(round(months), "mo")
+        is_in_days = abs(days - round(days)) < _STEP_SLACK * min(days, 1)
+        return timed, Duration(round(days), "d") if is_in_days else Duration(round(usual), "s")
+    return None
+
+
+def _lost_periods(records: pl.DataFrame, period: Duration, log: Log) -> pl.DataFrame:
+    """Return the "entity" and "time" of each period that is blank, or is skipped although its total can't be 0."""
+    value, is_skipped = pl.col("value"), pl.col("is_blank").is_null()
+    recorded = records.group_by("entity", "time", maintain_order=True).agg(
+        total=pl.when(value.count() > 0).then(value.sum()), is_blank=pl.sum("is_blank") > value.count()
+    )
+    grid = pl.concat([recorded, _skipped(recorded, period, log)], how="diagonal").sort("entity", "time")
+    grid = grid.with_columns(is_empty=is_skipped | pl.col("is_blank"))
+    if grid["is_empty"].any():
+        grid = grid.filter(~_regular_closures(grid, period, log))
+    entities = grid.group_by("entity").agg(
+        is_far=_is_far_from_0(pl.col("total").drop_nulls().abs()),
+        totals=pl.count("total"),
+        skips=(is_skipped & ~is_skipped.shift(fill_value=False)).sum() / (~is_skipped).sum(),
+    )
+    # An entity with few totals is assumed to be like most other entities.
+    is_far = pl.when(pl.col("totals") >= FEWEST_CASES).then("is_far").otherwise(pl.mean("is_far") > MAJORITY)
+    is_regular = (pl.col("skips") <= MAJORITY) & (pl.median("skips").over("is_far") <= _MOST_SKIPS)
+    regular = entities.with_columns(is_far=is_far).filter(is_regular)
+    empty = grid.filter("is_empty").join(regular, on="entity", maintain_order="left")
+    return empty.filter(~is_skipped | pl.col("is_far")).select("entity", "time")
+
+
+def _skipped(recorded: pl.DataFrame, period: Duration, log: Log) -> pl.DataFrame:
+    """Return the periods with no record. An entity's periods end with its last record, because it may have left.
+
+    But if entities skip more often than they leave, a final silence also counts, unless it is longer than any skip.
+    """
+    times, is_last = recorded["time"].to_numpy(), recorded["entity"].is_last_distinct().to_numpy()
+    following = np.where(is_last, times.max(), np.roll(times, -1))
+    steps = np.round((following - times) / (period.seconds * log.clock.per_second)).astype(np.int64)
+    skips = np.where(is_last, steps, np.maximum(steps - 1, 0))
+    inner, final = skips[~is_last], skips[is_last]
+    longest = inner.max() if np.count_nonzero(inner) > np.count_nonzero(final) else 0
+    skips[is_last & (skips > longest)] = 0
+    if skips.sum() > _MOST_PERIODS_PER_RECORD * len(times):
+        skips[:] = 0
+    before = np.repeat(np.arange(len(times)), skips)
+    numbers = 1 + np.arange(len(before)) - (np.cumsum(skips) - skips)[before]
+    return recorded[before].select("entity", time=log.clock.stepped(times[before], period, numbers))
+
+
+def _is_far_from_0(totals: pl.Expr) -> pl.Expr:
+    """Return whether one entity's totals are so steady and so high that a skipped period can't mean 0."""
+    lowest, changes = totals.quantile(0.01), (totals.diff().abs() / (totals + totals.shift())).fill_nan(1)
+    # Up to two of the smallest steps between totals count as near 0. For a total that never changes, up to 1 does.
+    unit = totals.round(9).unique().sort().diff().min().fill_null(0.5)
+    return (changes.median() < _MOST_CHANGE) & (lowest > _LOWEST_SHARE * totals.quantile(0.25)) & (lowest > 2 * unit)
+
+
+def _regular_closures(grid: pl.DataFrame, period: Duration, log: Log) -> pl.Series:
+    """Return which periods in `grid` are empty because of a closure, such as nights, Sundays or yearly holidays.
+
+    `grid` has a row for each period of each entity, with the columns "entity", "time" and "is_empty".
+    """
+    seconds = log.clock.wall_seconds(grid["time"].to_numpy())
+    days = pl.Series(seconds // DAY_SECONDS)
+    grid = grid.select("entity", "is_empty", day=days, date=days.cast(pl.Date))
+    day, date = pl.col("day"), pl.col("date").dt
+    if log.spec.time_unit:
+        return _recurring(grid, [[day % length] for length in _NUMERIC_CYCLES], day)
+
+    grid = grid.with_columns(slot=np.round(seconds % DAY_SECONDS / period.seconds) if period.unit == "s" else 0)
+    is_closed = _recurring(grid, [[pl.col("slot")], [pl.col("slot"), date.weekday()], [date.day()]], day)
+
+    grid = grid.filter(~is_closed)
+    easters = {year: easter(year) for year in grid["date"].dt.year().unique()}
+    yearly = [
+        [date.month(), date.day()],
+        [date.week(), date.weekday()],
+        # Such as the fourth Thursday of November, and the last Monday of May.
+        [date.month(), date.weekday(), (date.day() - 1) // 7],
+        [date.month(), date.weekday(), (date.days_in_month() - date.day()) // 7],
+        [pl.col("date") - date.year().replace_strict(easters, return_dtype=pl.Date)],
+    ]
+    if period == Duration(7, "d"):
+        # A weekly log has other dates each year.
+        del yearly[0]
+    # A run of empty periods counts as a whole: two outages may overlap by chance, and a season's first day may move.
+    is_mostly_holiday = pl.col("is_holiday").mean().over("entity", pl.col("is_empty").rle_id()) >= _NEARLY_ALWAYS
+    holidays = grid.with_columns(is_holiday=_recurring(grid, yearly, date.year())).select(is_mostly_holiday)
+    return is_closed.scatter((~is_closed).arg_true(), holidays.to_series())
+
+
+def _recurring(grid: pl.DataFrame, calendars: Sequence[Sequence[pl.Expr]], cycle: pl.Expr) -> pl.Series:
+    """Return which empty periods recur, at the same place of a calendar, in nearly every `cycle` (day or year).
+
+    Each of the `calendars` is a list of expressions that give a place, such as the month and the day of the month.
+    """
+    is_empty = grid["is_empty"].to_numpy()
+    shares, repeats = (
+        grid.select(each.over("entity", *place).alias(str(n)) for n, place in enumerate(calendars)).to_numpy()
+        for each in (pl.col("is_empty").mean(), cycle.n_unique())
+    )
+    is_found = is_empty & ((shares >= _NEARLY_ALWAYS) & (repeats > 1)).any(axis=1)
+    is_seen_once = repeats[:, 0] == 1
+    others = is_empty[~is_found & ~is_seen_once]
+    skip_rate = others.mean() if len(others) else 1.0
+    trials, periods = np.unique(repeats[repeats > 1].astype(int), return_counts=True)
+    by_chance = periods @ bdtrc(np.ceil(_NEARLY_ALWAYS * trials) - 1, trials, skip_rate)
+    # Random skips may also fall on the same date in two years, so the false discovery rate is limited.
+    if by_chance >= STRAY_SHARE * is_found.sum():
+        return pl.Series(np.zeros(len(grid), bool))
+    # If closures explain every skip that can be tested, skips on dates that occur only once count as closures too.
+    return pl.Series(is_found if skip_rate else is_empty)

@@ -1,1 +1,1 @@
-"""How the tables join, and when the records of each are known."""
+"""Infers how the tables join, and from when the records of each table are known."""

@@ -1,4 +1,4 @@
-"""Which columns are times or keys, although they are stored as plain numbers or text."""
+"""Finds the columns that are times or keys, although they are stored as plain numbers or text."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -7,27 +7,28 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.columns import QUANTITY_KINDS, TIME_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.durations import UNIT_SECONDS
 from plainfeat.definitions.nodes import Node, TableSpec, rewrite_table
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.kinds import infer_kind
 from plainfeat.inference.columns.lexicon import names_an_id
-from plainfeat.inference.columns.profiles import columns_read, sample_of
+from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.inference.inputs import Inputs
-from plainfeat.inference.schema.schema import Schema
+from plainfeat.inference.schema.schema import Schema, redeclared
+from plainfeat.inference.statistics import sample_of
 from plainfeat.tables.parsing.number_times import number_time_format
 from plainfeat.tables.parsing.time_text import formats_of
 from plainfeat.tables.table import Table
+from plainfeat.thresholds import FEWEST_FOR_A_SHAPE
 
-# Any number of ten digits could count seconds since 1970. It is a time if its latest values lie this near to the last
-# prediction time. Where there is none, its values must all lie within twice as long.
+# Any number of ten digits could be a Unix time. It is read as one if its latest values are this near to the last
+# prediction time. Without a prediction time, its values must span less than twice this.
 _NEAR_SECONDS = 10 * UNIT_SECONDS["y"]
 
 
 def with_column_types(inputs: Inputs, schema: Schema) -> Schema:
-    """Applies what `columns` declares to every table, and reads undeclared numbers that spell times as times."""
+    """Apply the user's `columns` to every table, and read undeclared numbers that encode times as times."""
     if not (inputs.is_searched or inputs.undeclared or isinstance(inputs.target, str)):
         return _with_coded_rows(schema)
     formulas = [node for node in (*inputs.features, inputs.target, inputs.where) if isinstance(node, Node)]
@@ -47,15 +48,18 @@ def with_column_types(inputs: Inputs, schema: Schema) -> Schema:
 
 
 def read_number_times(table: Table, but: Collection[str], latest: int | None) -> None:
-    """Once a column has been read as a time, the table keeps it so. `latest` is the last prediction time in seconds."""
+    """Read the numeric columns that encode times as times, which the table then remembers.
+
+    `but` names the columns to leave alone. `latest` is the last prediction time, in seconds.
+    """
     for name in table.names:
         if name in but or name in table.frozen or name in table.source.primary_key or table.why_unusable(name):
             continue
-        with suppress(PlainfeatError):  # Whoever needs the column will say what is wrong with it.
+        with suppress(PlainfeatError):  # The error is raised later, if the column is needed.
             values = table.column(name)[sample_of(table.height)]
             if not values.dtype.is_numeric() or (format := number_time_format(values)) is None:
                 continue
-            # Other numbers hardly ever spell whole dates by chance.
+            # Ids hardly ever form valid dates such as 20240131 by chance, but they may look like Unix times.
             if format == "%Y%m%d" or (not names_an_id(name) and _are_near(values, latest)):
                 table.time(name)
 
@@ -67,7 +71,7 @@ def _are_near(numbers: pl.Series, latest: int | None) -> bool:
 
 
 def with_shared_columns(spec: TableSpec, table: Table, columns: Mapping[str, Column]) -> TableSpec:
-    """What `columns` says of a name holds in every table that has it, unless the table says otherwise."""
+    """Add the declarations in `columns` to a table that has columns of those names. The table's own take priority."""
     keys = [*spec.key, *(name for link in spec.links for name in link.columns)]
     added = {
         name: column
@@ -76,7 +80,7 @@ def with_shared_columns(spec: TableSpec, table: Table, columns: Mapping[str, Col
     }
     if spec.parent:
         added |= {name: replace(c, known=None) for name, c in spec.parent.table.columns if name in spec.inherited}
-    return replace(spec, columns=declared_columns(added | dict(spec.columns)))
+    return redeclared(spec, added | dict(spec.columns))
 
 
 def _with_coded_rows(schema: Schema) -> Schema:
@@ -85,12 +89,12 @@ def _with_coded_rows(schema: Schema) -> Schema:
 
 
 def _coded_categories(table: Table, keys: Collection[str]) -> dict[str, Column]:
-    """Numbers in a pandas Categorical are as good as declared."""
+    """Declare each pandas Categorical of numbers as a category, unless it is a key."""
     return {name: Column(kind="category") for name in table.source.coded_categories() if name not in keys}
 
 
 def with_keys_as_ids(inputs: Inputs, schema: Schema) -> Schema:
-    """A key only names things, so no feature may add it up or compare it, whatever its name and values suggest."""
+    """Declare every key as an id, so that no feature adds it up or compares it, whatever its name and values are."""
     if not inputs.is_searched:
         return schema
     specs = [each for spec in schema.tables if not spec.rollup for each in (spec, *spec.linked(), *spec.ancestors())]
@@ -98,7 +102,7 @@ def with_keys_as_ids(inputs: Inputs, schema: Schema) -> Schema:
     def with_ids(spec: TableSpec) -> TableSpec:
         table, declared = inputs.database.sources.as_given(spec.name), dict(spec.columns)
         keys = {name for other in specs for name in _keys_in(spec.name, other)} - {*spec.key, *spec.clock_columns}
-        return replace(spec, columns=declared_columns(declared | _as_ids(table, keys, declared, spec.key)))
+        return redeclared(spec, _as_ids(table, keys, declared, spec.key))
 
     keys = {*schema.entity, *(name for spec in schema.tables for name in spec.on)}
     columns = {**schema.columns, **_as_ids(schema.rows, keys, schema.columns, (inputs.target_column, schema.time))}
@@ -107,7 +111,7 @@ def with_keys_as_ids(inputs: Inputs, schema: Schema) -> Schema:
 
 
 def _keys_in(table: str, spec: TableSpec) -> Iterator[str]:
-    """The columns of `table` that this declaration joins by."""
+    """Yield the columns of `table` by which the declaration `spec` joins."""
     if spec.name == table:
         yield from spec.parent.columns if spec.parent else spec.key
         yield from (name for link in spec.links for name in link.columns)
@@ -116,7 +120,7 @@ def _keys_in(table: str, spec: TableSpec) -> Iterator[str]:
 
 
 def _as_ids(table: Table, keys: set[str], columns: Mapping[str, Column], but: Collection[object]) -> dict[str, Column]:
-    """A declaration for each key that would otherwise pass for a quantity."""
+    """Return a declaration as an id for each key that would otherwise be read as a quantity."""
     own_key = table.source.primary_key
     keys = keys.union(*(key.columns for key in table.source.foreign_keys), own_key if len(own_key) == 1 else ())
     return {
@@ -134,11 +138,11 @@ def time_columns(table: Table, columns: Mapping[str, Column]) -> list[str]:
 
 
 def why_dates_are_unread(table: Table, columns: Mapping[str, Column], excluded: Collection[str]) -> str | None:
-    """The refusal for a column that is spelled like dates but can't be read, as when the day or month may be first."""
+    """Return the error for a column that looks like dates but can't be read, as when day and month are ambiguous."""
     for name in table.names:
         if name in excluded or columns.get(name, UNDECLARED).kind or table.why_unusable(name):
             continue
-        cells = table.stored(name)[sample_of(table.height, 100)].drop_nulls()
+        cells = table.stored(name)[sample_of(table.height, FEWEST_FOR_A_SHAPE)].drop_nulls()
         if cells.dtype == pl.String and 2 * sum(bool(formats_of(cell)) for cell in cells) > len(cells):
             try:
                 table.time(name, columns.get(name, UNDECLARED))
@@ -151,7 +155,7 @@ def kind_of(table: Table, name: str, columns: Mapping[str, Column]) -> Kind:
     declared = columns.get(name, UNDECLARED)
     if declared.kind:
         return Kind(declared.kind)
-    with suppress(PlainfeatError):  # Whoever needs the column will say what is wrong with it.
+    with suppress(PlainfeatError):  # The error is raised later, if the column is needed.
         if not table.why_unusable(name):
             return infer_kind(name, table.column(name, declared)[sample_of(table.height)])
     return Kind.TEXT

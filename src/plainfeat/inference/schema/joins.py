@@ -1,17 +1,13 @@
-"""How well the tables join: for each link, the share of keys that find their record."""
+"""Measures how well the tables join: for each link, the share of the keys that find a record."""
 
 from collections.abc import Iterator, Sequence
 
-import polars as pl
-
 from plainfeat.definitions.nodes import TableSpec
-from plainfeat.engine.formulas.categories import as_text
-from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.findings import JoinFinding
 from plainfeat.inference.problem import Problem
+from plainfeat.inference.schema.references import comparable, key_frame
+from plainfeat.inference.statistics import sample_of
 from plainfeat.tables.table import Table
-
-_SAMPLED = 5_000
 
 
 def joins_of(problem: Problem, specs: Sequence[TableSpec]) -> tuple[JoinFinding, ...]:
@@ -33,13 +29,10 @@ def _joins(problem: Problem, spec: TableSpec) -> Iterator[JoinFinding]:
 
 
 def _matched(table: Table, columns: Sequence[str], other: Table, ids: Sequence[str]) -> float | None:
-    """Of the different keys in a sample of `table`. None for one series, and for keys that a formula derives."""
+    """Return the share of the distinct keys in a sample of `table` that `other` has. None if no keys are stored."""
     if not (columns and all(map(table.has, columns)) and all(map(other.has, ids))):
         return None
-    own, theirs = {}, {}
-    for column, key in zip(columns, ids, strict=True):
-        pair = [table.key(column)[sample_of(table.height, _SAMPLED)], other.key(key)]
-        own[key], theirs[key] = pair if pair[0].dtype == pair[1].dtype else map(as_text, pair)
-    asked = pl.DataFrame(own).drop_nulls().unique()
-    found = pl.DataFrame(theirs).join(asked, on=list(ids), how="semi").n_unique()
+    asked, held = comparable(key_frame(table, columns)[sample_of(table.height)], key_frame(other, ids))
+    asked = asked.drop_nulls().unique()
+    found = held.join(asked, on=asked.columns, how="semi").n_unique()
     return round(found / asked.height, 4) if asked.height else None

@@ -1,31 +1,48 @@
-"""What can't be dated is not known: keeps a table only if the data says when each of its records became known."""
+"""Infers from when the records of each table are known. A table whose records can't be dated is left unused."""
 
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from plainfeat.definitions.code import literal
-from plainfeat.definitions.durations import UNIT_SECONDS
+from plainfeat.definitions.columns import UNDECLARED, Column, Kind
+from plainfeat.definitions.durations import DAY_SECONDS, UNIT_SECONDS
 from plainfeat.definitions.nodes import TableSpec, rewrite_table
 from plainfeat.engine.prepare.database import Database
-from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.inputs import Inputs
-from plainfeat.inference.schema.record_dates import data_span, with_record_date
+from plainfeat.inference.problem import Problem
+from plainfeat.inference.schema.column_types import time_columns
 from plainfeat.inference.schema.references import comparable, key_frame
 from plainfeat.inference.schema.row_keys import written
-from plainfeat.inference.schema.schema import Schema
+from plainfeat.inference.schema.schema import Schema, redeclared
+from plainfeat.inference.statistics import sample_of
+from plainfeat.inference.thresholds import MAJORITY, MODERATE_DROP
 from plainfeat.models.bases import FEWEST_ROWS, Floats
+from plainfeat.models.question import future_parts
+from plainfeat.tables.table import Table
+from plainfeat.thresholds import LARGE_MAJORITY, LARGE_SAMPLE, NEARLY_ALL, NOTABLE_SHARE
 
-_MOST_PARENTS = 200_000
-# If most records link to dates from longer than this before the first prediction, those are dates such as openings.
+# If most records link to dates this long before the first prediction, those are launches or openings, not their own.
 _LONGEST_HISTORY = 2 * UNIT_SECONDS["y"]
-# The newest parents are still waiting if they have under this share of the children that those before them have,
-# and that is this many standard errors short.
-_WAITING_SHARE, _STANDARD_ERRORS = 0.75, 3.5
+# The z-score by which the newest parents must lack children, at any of many lengths of wait.
+_SHORTFALL_Z = 3.5
+
+# If a table has no fuller column of times, one that up to this share of the records lack still dates them.
+_MOST_MISSING_ALONE = 0.25
+# Dates that are all this long before the first prediction, such as births, mask nothing. Dates this long after the end
+# of the data are plans, since no export holds records that are yet to be made.
+_LONG_SECONDS = UNIT_SECONDS["y"]
+
+# The longest period is first. Each has an offset from the starts that Polars uses, since a week may start on Sunday.
+_PERIODS = (("1y", "0d"), ("3mo", "0d"), ("1mo", "0d"), ("1w", "0d"), ("1w", "1d"), ("1h", "0d"))
+# Fewer different times than this could fit any pattern by chance.
+_FEWEST_TIMES = 3
 
 
 def with_known_times(inputs: Inputs, schema: Schema) -> Schema:
+    """Keep an inferred table only if the data says when its records became known, and mask dated lookups."""
     if schema.time is None or not schema.inferred:
         return schema
     database, unused = inputs.database, dict(schema.unused)
@@ -46,6 +63,7 @@ def with_known_times(inputs: Inputs, schema: Schema) -> Schema:
 
 
 def _why_undated(database: Database, spec: TableSpec, at: np.ndarray | None, unused: dict[str, str]) -> str | None:
+    """Return the reason why the table's records can't be dated, or None if they can. `at` is in seconds."""
     name, parent = literal(spec.name), spec.parent
     if spec.role == "lookup" or (parent and parent.has_own_time) or not (parent or spec.is_untimed):
         return None
@@ -68,13 +86,14 @@ def _why_undated(database: Database, spec: TableSpec, at: np.ndarray | None, unu
 
 
 def _is_dated_by_link(database: Database, spec: TableSpec, at: np.ndarray) -> bool:
-    """A mailing is sent when its campaign starts, but a purchase can come any time after its product's launch.
+    """Return whether the date of a linked record can serve as a record's own time.
 
-    So the dates must run through the time of the predictions, and the newest must have their records already.
+    A mailing is sent when its campaign starts, but a purchase can come at any time after its product's launch. So the
+    dates must extend through the prediction times, and the newest dates must have their records already.
     """
     seconds, counts = _children_by_parent(database, spec)
     used = np.flatnonzero(counts)
-    if len(np.unique(seconds[used])) < 3:
+    if len(np.unique(seconds[used])) < _FEWEST_TIMES:
         return False
     seconds, counts = seconds[: used[-1] + 1], counts[: used[-1] + 1]
     middle = seconds[np.searchsorted(counts.cumsum(), counts.sum() / 2)]
@@ -82,11 +101,11 @@ def _is_dated_by_link(database: Database, spec: TableSpec, at: np.ndarray) -> bo
     if not (reach_the_rows and middle > at.min() - _LONGEST_HISTORY):
         return False
     newest = counts[-max(len(counts) // 4, 1) :]
-    return bool(newest.mean() >= _WAITING_SHARE * counts.mean()) and not _newest_are_waiting(counts)
+    return bool(newest.mean() >= MODERATE_DROP * counts.mean()) and not _newest_are_waiting(counts)
 
 
 def _children_by_parent(database: Database, child: TableSpec) -> tuple[Floats, Floats]:
-    """For a sample of the parent's records in order of time: that time in seconds, and how many children each has."""
+    """Return the time in seconds and the number of children of a sample of the parent's records, oldest first."""
     assert child.parent is not None
     parent, time = child.parent.table, str(child.time)
     times = database.sources.cells(parent).read(time, "time").dt.epoch("s")
@@ -94,7 +113,7 @@ def _children_by_parent(database: Database, child: TableSpec) -> tuple[Floats, F
         key_frame(database.table(parent.name), child.parent.ids),
         key_frame(database.sources.as_given(child.name), child.parent.columns),
     )
-    parents = ids.with_columns(seconds=times)[sample_of(len(times), _MOST_PARENTS)].drop_nulls()
+    parents = ids.with_columns(seconds=times)[sample_of(len(times), LARGE_SAMPLE)].drop_nulls()
     counts = own.join(parents, on=own.columns, how="semi").group_by(own.columns).len()
     counted = parents.join(counts, on=own.columns, how="left").sort("seconds", *own.columns)
     seconds, children = counted.select("seconds", pl.col("len").fill_null(0)).to_numpy().astype(np.float64).T
@@ -102,18 +121,138 @@ def _children_by_parent(database: Database, child: TableSpec) -> tuple[Floats, F
 
 
 def _newest_are_waiting(counts: Floats) -> bool:
-    """`counts` are the children of each parent, oldest first. Waits of any length are tried, by halving."""
-    # One huge parent would hide any shortfall.
+    """Return whether the newest parents have far fewer children than earlier ones. `counts` are oldest first."""
+    # The counts are capped, since one huge parent would hide any shortfall.
     counts = np.minimum(counts, max(np.quantile(counts, 0.99), 1)) if len(counts) else counts
     size = len(counts) // 3
     while size >= FEWEST_ROWS:
         newest, before = counts[-size:], counts[-4 * size : -size]
         seen, expected = newest.sum(), before.mean() * size
-        if seen < _WAITING_SHARE * expected:
-            # The Poisson deviance, which holds for small counts, over the dispersion that these parents have.
+        if seen < MODERATE_DROP * expected:
+            # A quasi-Poisson test: the deviance, which is valid for small counts, against the observed dispersion.
             deviance = 2 * (seen * np.log(max(seen, 1e-9) / expected) + expected - seen)
             dispersion = before.var() / before.mean() * (1 + size / len(before))
-            if deviance > _STANDARD_ERRORS**2 * dispersion:
+            if deviance > _SHORTFALL_Z**2 * dispersion:
                 return True
         size = size * 2 // 3
     return False
+
+
+def filled_times(table: Table, times: Sequence[str], columns: Mapping[str, Column]) -> list[str]:
+    """Return the columns of times that nearly every record has, from earliest to latest. Scheduled ones are skipped."""
+    declared = {name: columns.get(name, UNDECLARED) for name in times}
+    seconds = {name: table.time(name, facts).dt.epoch("s") for name, facts in declared.items() if not facts.scheduled}
+    missing = {name: values.null_count() / max(len(values), 1) for name, values in seconds.items() if values.count()}
+    most = NOTABLE_SHARE if min(missing.values(), default=0) < NOTABLE_SHARE else _MOST_MISSING_ALONE
+    filled = [name for name, share in missing.items() if share < most]
+    return sorted(filled, key=lambda name: seconds[name].drop_nulls().to_numpy().mean())
+
+
+def data_span(database: Database, tables: Sequence[TableSpec], at: np.ndarray) -> tuple[int, int]:
+    """Return the first prediction time, and the last time of the rows or of any log. All times are in seconds."""
+    logs = (spec for spec in tables if spec.role == "events" and not (spec.is_untimed or spec.parent or spec.rollup))
+    ends = (database.time_column(spec).dt.epoch("s").quantile(0.99) or 0 for spec in logs)
+    return int(at.min()), int(max([at.max(), *ends]))
+
+
+def with_record_date(lookup: TableSpec, table: Table, span: tuple[int, int], but: Collection[str] = ()) -> TableSpec:
+    """Return the lookup with its columns masked until the date of their record.
+
+    `span` is the result of `data_span`. The dates named in `but` were overwritten, so they are not used.
+    """
+    columns = dict(lookup.columns)
+    times = time_columns(table, columns)
+    seconds = {name: table.time(name, lookup.column(name)).dt.epoch("s") for name in times if name not in but}
+    filled, latest = filled_times(table, list(seconds), columns), span[1] + _LONG_SECONDS
+    dates = [name for name in filled if np.quantile(seconds[name].drop_nulls(), LARGE_MAJORITY) < latest]
+    facts = [name for name in table.names if name not in (*times, *lookup.key) and not table.why_unusable(name)]
+
+    known = {}
+    if dates and (seconds[date := dates[-1]] > span[0] - _LONG_SECONDS).any():
+        # A later time needs no `known`, because every time is masked until it has passed.
+        earlier = [name for name in seconds if name != date and not (seconds[name] > seconds[date]).any()]
+        known = dict.fromkeys([*facts, *earlier], date)
+    for stamp in (name for name in seconds if name not in filled and not lookup.column(name).scheduled):
+        # This is a date such as an account's closing. A column that is filled in only with it is known only from then.
+        is_open = seconds[stamp].is_null().to_numpy()
+        for name in facts:
+            is_set = table.column(name, lookup.column(name)).is_not_null().to_numpy()
+            if is_set.any() and is_open[is_set].mean() < NOTABLE_SHARE * is_open.mean():
+                known[name] = stamp
+    hidden = {name: replace(lookup.column(name), known=lookup.column(name).known or at) for name, at in known.items()}
+    return redeclared(lookup, hidden)
+
+
+def with_periods(table: TableSpec, problem: Problem, *, only_if_needed: bool) -> TableSpec:
+    """Declare the period of each log whose records are all dated by the start of a month, week or other period.
+
+    Such a record is known only once its period has ended. With `only_if_needed`, the period is declared only if some
+    prediction time falls inside one. A `known` that the user declared is left alone.
+    """
+
+    def with_period(spec: TableSpec) -> TableSpec:
+        if spec.parent and not spec.parent.has_own_time and not spec.parent.is_lookup:
+            return replace(spec, period=spec.parent.table.period)
+        is_declared = spec.known or spec.period or spec.scheduled
+        is_settled = is_declared or spec.time_unit or spec.column(str(spec.time)).kind == Kind.TIME
+        if problem.time is None or spec.role != "events" or spec.rollup or spec.is_untimed or is_settled:
+            return spec
+        return replace(spec, period=_period_of(spec, problem, only_if_needed))
+
+    return rewrite_table(table, with_period)
+
+
+def _period_of(spec: TableSpec, problem: Problem, only_if_needed: bool) -> str | None:
+    times, at = problem.database.time_column(spec), problem.batch().at
+    some = times[sample_of(len(times))].drop_nulls().unique()
+    is_predicted = any(part.table.name == spec.name for part in future_parts(problem.question.target))
+    for period, offset in _PERIODS if len(some) >= _FEWEST_TIMES else ():
+        if (period == "1h" and some.dtype == pl.Date) or not _are_starts(some, period, offset):
+            continue
+        # A Sunday may also be the end of its week. If the target reads the table, the date is taken as it is.
+        if offset != "0d" and is_predicted:
+            return None
+        is_needed = not _are_starts(at.unique(), period, offset)
+        return period if is_needed or not (only_if_needed or period == "1h") else None
+    return None
+
+
+def _are_starts(times: pl.Series, period: str, offset: str) -> bool:
+    moments = times.cast(pl.Datetime("us")) if times.dtype == pl.Date else times.dt.replace_time_zone(None)
+    moments = moments.dt.offset_by(offset)
+    return (moments.dt.truncate(period) == moments).all()
+
+
+def with_version_ends(inputs: Inputs, schema: Schema) -> Schema:
+    """Find the column that says when each version ended, so that a plan that has lapsed counts as no plan."""
+
+    def ended(spec: TableSpec) -> TableSpec:
+        # If versions become known late, their ends do too, and only the user can say when.
+        is_open = spec.role == "versions" and not (spec.until or spec.known or spec.scheduled or spec.parent)
+        if not (is_open and inputs.is_searched and spec.key and spec.name not in inputs.excluded):
+            return spec
+        table = inputs.database.table(spec.name)
+        others = (name for name in time_columns(table, dict(spec.columns)) if name != spec.time)
+        unbanned = (name for name in others if not {name, f"{spec.name}.{name}"} & set(inputs.excluded))
+        return replace(spec, until=next((name for name in unbanned if _ends_versions(table, spec, name)), None))
+
+    return replace(schema, tables=tuple(map(ended, schema.tables)))
+
+
+def _ends_versions(table: Table, spec: TableSpec, name: str) -> bool:
+    """Return whether the column's times end the versions: most at the next version's start, and some before it."""
+    if not all(map(table.has, spec.key)):
+        return False
+    keys = key_frame(table, spec.key)
+    start, end = (table.time(each, spec.read_as(each)).dt.epoch("s") for each in (str(spec.time), name))
+    versions = keys.with_columns(start=start, end=end).drop_nulls([*keys.columns, "start"]).sort("start")
+    versions = versions.with_columns(gap=pl.col("start").shift(-1).over(keys.columns) - pl.col("end"))
+    ended, gaps = versions.drop_nulls("end"), versions["gap"].drop_nulls().to_numpy()
+    # An end may be the day on which the next version starts, or the day before.
+    lapsed = ended.filter(pl.col("end") < start.max(), (pl.col("gap") > DAY_SECONDS).fill_null(True))
+    return bool(
+        min(len(gaps), lapsed.height) >= FEWEST_ROWS
+        and (ended["end"] >= ended["start"]).to_numpy().mean() >= NEARLY_ALL
+        and (gaps >= -DAY_SECONDS).mean() >= NEARLY_ALL
+        and (abs(gaps) <= DAY_SECONDS).mean() >= MAJORITY
+    )

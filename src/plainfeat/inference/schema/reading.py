@@ -1,4 +1,4 @@
-"""The steps from the user's inputs to a declaration of every table."""
+"""The steps that lead from the user's inputs to a declaration of every table."""
 
 from dataclasses import replace
 
@@ -11,12 +11,10 @@ from plainfeat.inference.columns.lexicon import SUBJECT_WORDS, names_an_id
 from plainfeat.inference.inputs import Inputs
 from plainfeat.inference.labels.log_rows import keys_and_times
 from plainfeat.inference.schema.column_types import kind_of, time_columns, with_column_types, with_keys_as_ids
-from plainfeat.inference.schema.known_times import with_known_times
+from plainfeat.inference.schema.known_times import with_known_times, with_version_ends
 from plainfeat.inference.schema.references import key_frame
-from plainfeat.inference.schema.role_names import with_role_names
-from plainfeat.inference.schema.roles import with_roles
+from plainfeat.inference.schema.roles import with_role_names, with_roles
 from plainfeat.inference.schema.schema import Schema
-from plainfeat.inference.schema.version_ends import with_version_ends
 
 
 def read_schema(inputs: Inputs) -> Schema:
@@ -26,8 +24,8 @@ def read_schema(inputs: Inputs) -> Schema:
 
 
 def link_tables(inputs: Inputs) -> Schema:
-    """The steps that the first records of each table are enough for."""
-    # Until its snapshots can be made, a log's own keys and times show how other tables join.
+    """Infer how the tables join. The first records of each table are enough for these steps."""
+    # Snapshots need the schema. Until they can be made, the log's own keys and times stand in for the rows.
     rows = keys_and_times(inputs.database, inputs.rows) if isinstance(inputs.rows, TableSpec) else inputs.rows
     schema = Schema(rows, AT if inputs.log else inputs.time, inputs.named_entity, inputs.columns, inputs.declared)
     schema = replace(schema, unused=inputs.unread)
@@ -37,7 +35,7 @@ def link_tables(inputs: Inputs) -> Schema:
 
 
 def date_tables(inputs: Inputs, schema: Schema) -> Schema:
-    """The steps that need whole histories."""
+    """Infer the entity and the times from which records are known. These steps need whole histories."""
     inputs.database.sources.declare(schema.tables)
     for step in (_with_entity, with_keys_as_ids, with_known_times, with_version_ends):
         schema = step(inputs, schema)
@@ -45,7 +43,7 @@ def date_tables(inputs: Inputs, schema: Schema) -> Schema:
 
 
 def _with_prediction_time(inputs: Inputs, schema: Schema) -> Schema:
-    """The rows' one column of times, where a horizon or a table's times call for one."""
+    """Use the rows' only column of times as the prediction time, if a horizon or a table with times needs one."""
     is_needed = bool(inputs.horizon or inputs.label_delay)
     is_needed |= any(spec.time is not None and not spec.is_untimed for spec in inputs.declared)
     if schema.time is not None or not (is_needed or inputs.undeclared):
@@ -62,7 +60,7 @@ def _with_prediction_time(inputs: Inputs, schema: Schema) -> Schema:
 
 
 def _with_entity(inputs: Inputs, schema: Schema) -> Schema:
-    """Whose rows they are: the tables' key with the most values, else a customer or the like that repeats."""
+    """Infer the entity: the logs' key with the most values, or else a repeating id of a customer or the like."""
     if schema.entity:
         return schema
     rows = schema.rows

@@ -1,38 +1,39 @@
-"""Gives each undeclared table its role: a log of the rows' entities, a child of one, or a lookup."""
+"""Infers the role of each undeclared table: a log of the rows' entities, a child of such a log, or a lookup."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from plainfeat.definitions.builders.sources import child_of, on_numeric_clock, timed_through
 from plainfeat.definitions.code import literal
 from plainfeat.definitions.columns import UNDECLARED
-from plainfeat.definitions.nodes import NO_TIME, TableSpec
-from plainfeat.definitions.wording.words import listed
+from plainfeat.definitions.nodes import NO_TIME, Link, TableSpec, rewrite_table
+from plainfeat.definitions.wording.words import identified, listed, records_noun
 from plainfeat.engine.times.clock import zone_of
-from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.inputs import Inputs
 from plainfeat.inference.schema.column_types import time_columns, why_dates_are_unread, with_shared_columns
-from plainfeat.inference.schema.links import with_links
-from plainfeat.inference.schema.record_dates import filled_times
-from plainfeat.inference.schema.references import Reference, References, key_frame
-from plainfeat.inference.schema.row_keys import ROWS, RowKeys, Way, written
+from plainfeat.inference.schema.known_times import filled_times
+from plainfeat.inference.schema.references import KeyReference, References, key_frame
+from plainfeat.inference.schema.row_keys import ROWS, RowJoin, RowKeys, written
 from plainfeat.inference.schema.schema import Schema
+from plainfeat.inference.statistics import sample_of
 from plainfeat.tables.formats.databases import DatabaseTable
 from plainfeat.tables.parsing.number_times import EPOCHS
+from plainfeat.thresholds import LARGE_SAMPLE, NOTABLE_SHARE
 
-# With fewer records to a key than this and no times, a table is a lookup with faults and no list of several.
-_SEVERAL = 1.1
-_SAMPLED = 200_000
+# With fewer records per key than this and no times, a table is a lookup with duplicates, and not a list of records.
+_SEVERAL = 1 + NOTABLE_SHARE
 
-Step = Callable[[str], list[TableSpec]]
+_Step = Callable[[str], list[TableSpec]]
 
 
 def with_roles(inputs: Inputs, schema: Schema) -> Schema:
+    """Return the schema with an inferred declaration for each undeclared table that a key leads to."""
     return _Roles(inputs, schema).assign() if inputs.undeclared else schema
 
 
 class _Roles:
-    """A table joins the rows by a key, or else belongs to a table that does, or else is a lookup of one of those."""
+    """Declares each table as joined to the rows, or else as the child of a joined table, or else as a linked lookup."""
 
     def __init__(self, inputs: Inputs, schema: Schema) -> None:
         self._inputs, self._schema = inputs, schema
@@ -47,10 +48,8 @@ class _Roles:
 
     def assign(self) -> Schema:
         waiting = list(self._inputs.undeclared)
-        # A table with no time goes late, since it takes the times of a parent where it has one.
-        stages: list[list[Step]] = [[self._with_own_time], [self._child], [self._untimed, self._child]]
-        stages.append([self._extension])
-        for steps in stages:
+        # Tables with no time are placed late, so that they can take their times from a parent if they have one.
+        for steps in ([self._with_own_time], [self._child], [self._untimed, self._child], [self._extension]):
             while placed := [name for name in waiting if any(self._place(step, name) for step in steps)]:
                 waiting = [name for name in waiting if name not in placed]
         self._settle_minor_doubts()
@@ -60,21 +59,15 @@ class _Roles:
         # The only way to a table may be through one that the user excluded.
         excludes_tables = set(self._inputs.excluded) & set(self._inputs.database.sources.names)
         for name in [] if excludes_tables else unjoined:
-            # A database has many tables that are beside the question, but a user who passes a table means it.
+            # A database has many irrelevant tables, but a table that the user passed is meant to be used.
             if not (isinstance(self._tables[name].source, DatabaseTable) or self._has_relatives(name, unjoined)):
                 self._doubts[name] = self._keys.why_none(name)
         self._check_sample()
-        return replace(
-            self._schema,
-            tables=tuple(tables),
-            inferred=self._inputs.undeclared,
-            unused=self._unused,
-            unjoined=tuple(unjoined),
-            doubts=self._doubts,
-        )
+        inferred = self._inputs.undeclared
+        return replace(self._schema, tables=tuple(tables), inferred=inferred, unused=self._unused, doubts=self._doubts)
 
     def _settle_minor_doubts(self) -> None:
-        """A doubt about a database's longest log stops the run. A shorter one gets the reading that can't leak."""
+        """Drop the doubts about a database's shorter logs, which get the reading that can't leak or stay unused."""
         logs = (name for name, specs in self._joined.items() if specs[0].role != "lookup" and name not in self._doubts)
         longest = max((self._tables[name].height for name in logs), default=0)
         for name in list(self._doubts) if self._schema.time is not None else ():
@@ -83,15 +76,16 @@ class _Roles:
                 if name not in self._joined:
                     self._unused[name] = doubt
 
-    def _place(self, step: Step, name: str) -> bool:
+    def _place(self, step: _Step, name: str) -> bool:
+        """Try one way of declaring the table. Return whether the table is now declared, in doubt or unused."""
         if specs := step(name):
             self._joined[name] = specs
         return any(name in placed for placed in (self._joined, self._doubts, self._unused))
 
     def _with_own_time(self, name: str) -> list[TableSpec]:
-        """Also a lookup, which needs none."""
+        """Declare a table that joins the rows and needs no parent: a log with its own times, or a lookup."""
         if (sampled := self._inputs.sampled.get(name)) and sampled.parent:
-            # Its sample holds its parent's key and time, which would pass for its own.
+            # A sampled child table holds its parent's key and time, which would be mistaken for its own.
             return [sampled] if sampled.parent.is_lookup or sampled.parent.table.name in self._joined else []
         if not (ways := self._ways(name)) or not self._has_readable_dates(name):
             return []
@@ -118,6 +112,7 @@ class _Roles:
         return [self._timed(name, way, times) for way in ways]
 
     def _child(self, name: str) -> list[TableSpec]:
+        """Declare a table whose records belong to those of a log that has been declared, as items belong to orders."""
         if not (parents := self._parents(name)) or not self._has_readable_dates(name):
             return []
         table, (first, *others) = self._tables[name], parents
@@ -128,14 +123,15 @@ class _Roles:
                 f"key={written(first.columns)}, parent=...), or exclude it."
             )
             return []
-        parent, way = self._joined[first.target][0], Way(first.columns, first.ids)
+        parent, way = self._joined[first.target][0], RowJoin(first.columns, first.ids)
         times = [] if self._schema.time is None or parent.time_unit else time_columns(table, self._schema.columns)
-        # A time that many records lack, such as that of a return, is something that happened to them later.
+        # A time that many records lack, such as that of a return, is a later event and doesn't date the record.
         times = filled_times(table, times, self._schema.columns) or (times if parent.is_untimed else [])
         own = self._timed(name, way, times) if times else self._declare("events", name, way, NO_TIME)
         return [child_of(parent, own)]
 
     def _untimed(self, name: str) -> list[TableSpec]:
+        """Declare a table that joins the rows, and has several records for each key but no times."""
         if self._parents(name) or not (ways := self._ways(name)):
             return []
         table, key = self._tables[name], ways[0].key
@@ -150,11 +146,11 @@ class _Roles:
         return [self._declare("events", name, way, NO_TIME) for way in ways]
 
     def _extension(self, name: str) -> list[TableSpec]:
-        """More columns for the rows, under an id that both call the same."""
+        """Declare a lookup of further columns for the rows, joined by an id that has the same name in both."""
         return [self._declare("lookup", name, way) for way in self._keys.last_resort(name)]
 
-    def _ways(self, name: str) -> list[Way]:
-        """Several only where they are roles of one thing, as sender and receiver are."""
+    def _ways(self, name: str) -> list[RowJoin]:
+        """Return the keys by which the table joins the rows: several only for roles, such as sender and receiver."""
         ways = self._keys.ways(name)
         share_a_side = all(way.key == ways[0].key or way.on == ways[0].on for way in ways)
         if share_a_side or self._keys.reach_one_table(name, ways):
@@ -166,7 +162,7 @@ class _Roles:
         )
         return ways[:1]
 
-    def _parents(self, name: str) -> list[Reference]:
+    def _parents(self, name: str) -> list[KeyReference]:
         logs = {other: specs[0] for other, specs in self._joined.items() if specs[0].role == "events"}
         found = [each for log in logs for each in self._references.between(name, log)]
         found = [each for each in found if each.is_declared] or found
@@ -174,16 +170,19 @@ class _Roles:
         # A table with one record for each entity, or for each order, is no parent of their other records.
         own_keys = {log: spec.parent.columns if spec.parent else spec.key for log, spec in logs.items()}
         found = [each for each in found if each.ids != own_keys[each.target] and self._is_usual(name, each.columns)]
-        # Of a parent and a grandparent, the parent.
+        # If the table refers to both a parent and a grandparent, only the parent counts.
         above = {table.name for each in found for table in logs[each.target].ancestors()}
         return [each for each in found if each.target not in above]
 
     def _is_usual(self, name: str, key: Sequence[str]) -> bool:
-        """Whether most of the table's records have this key."""
+        """Return whether this key is filled in for most of the table's records."""
         return 2 * key_frame(self._tables[name], key).drop_nulls().height > self._tables[name].height
 
     def _has_readable_dates(self, name: str) -> bool:
-        """A table whose dates can't be read would pass for one that has none."""
+        """Return whether the table's dates can be read.
+
+        If not, record a doubt, or the table would seem to have none.
+        """
         table, excluded = self._tables[name], {each.removeprefix(f"{name}.") for each in self._inputs.excluded}
         if self._schema.time is not None and (refusal := why_dates_are_unread(table, self._schema.columns, excluded)):
             self._doubts[name] = refusal
@@ -191,9 +190,12 @@ class _Roles:
         return True
 
     def _times_of_records(self, name: str, key: Sequence[str]) -> list[str]:
-        """A date that is the same in all of an entity's records, as its day of joining is, doesn't date them."""
+        """Return the columns of times that vary within an entity.
+
+        A constant one, such as a sign-up, dates no record.
+        """
         table, columns = self._tables[name], self._schema.columns
-        sample, times = sample_of(table.height, _SAMPLED), time_columns(table, columns)
+        sample, times = sample_of(table.height, LARGE_SAMPLE), time_columns(table, columns)
         keys = key_frame(table, key)[sample]
         if keys.height < _SEVERAL * (entities := keys.n_unique()):
             return times
@@ -202,12 +204,12 @@ class _Roles:
         }
         return [time for time, records in dated.items() if records.n_unique() > entities]
 
-    def _timed(self, name: str, way: Way, times: list[str]) -> TableSpec:
-        """A record happened at the earliest of its times. Waiting for the latest can't leak."""
+    def _timed(self, name: str, way: RowJoin, times: list[str]) -> TableSpec:
+        """Declare a log whose records happen at their earliest time and are known at their latest, which can't leak."""
         first, *later = filled_times(self._tables[name], times, self._schema.columns) or times[:1]
         return replace(self._declare("events", name, way, first), known=later[-1] if later else None)
 
-    def _declare(self, role: str, name: str, way: Way, time: str | None = None) -> TableSpec:
+    def _declare(self, role: str, name: str, way: RowJoin, time: str | None = None) -> TableSpec:
         table, schema = self._tables[name], self._schema
         spec = TableSpec("lookup" if role == "lookup" else "events", name, way.key, way.on, time=time)
         if schema.at is not None and any(reading.format in EPOCHS for reading in table.readings().values()):
@@ -216,12 +218,12 @@ class _Roles:
         return with_shared_columns(spec, table, schema.columns)
 
     def _linked(self, unjoined: Collection[str]) -> list[TableSpec]:
-        """Every table with its links, parents before their children."""
+        """Return every joined table with its links to lookups, parents before their children."""
         lookups = {name: specs[0] for name, specs in self._joined.items() if specs[0].role == "lookup"}
 
-        def lookup_for(reference: Reference) -> TableSpec:
-            # With its own `id` as `on`, it would also join any rows that have an `id`.
-            way = Way(reference.ids, reference.columns)
+        def lookup_for(reference: KeyReference) -> TableSpec:
+            # `on` is the linking column. If it were the lookup's own `id`, the lookup would join any rows with an `id`.
+            way = RowJoin(reference.ids, reference.columns)
             return lookups.get(reference.target) or self._declare("lookup", reference.target, way)
 
         def linked(spec: TableSpec) -> TableSpec:
@@ -230,16 +232,19 @@ class _Roles:
             is_inferred = spec.name in self._inputs.undeclared
             if spec.parent and is_inferred:
                 spec = replace(spec, parent=replace(spec.parent, table=linked(self._joined[spec.parent.table.name][0])))
-            # A lookup that the rows join is theirs already. Only an inferred log also reads it by its own columns.
+            # A lookup that joins the rows is reachable already. Only an inferred log also gets a link to it.
             near = [*lookups, *unjoined] if is_inferred and spec.role != "lookup" else unjoined
-            spec = with_links(spec, near, unjoined, self._references, lookup_for)
+            spec = _with_links(spec, near, unjoined, self._references, lookup_for)
             return self._dated_by_link(spec) if is_inferred and spec.is_untimed and not spec.parent else spec
 
         inferred = (spec for name in self._inputs.undeclared for spec in self._joined.get(name, ()))
         return [linked(spec) for spec in (*self._schema.tables, *inferred)]
 
     def _dated_by_link(self, spec: TableSpec) -> TableSpec:
-        """By the latest date of any record that it links to. Whether that is the record's own is checked later."""
+        """Date an untimed table by the latest date of the records it links to.
+
+        `with_known_times` verifies that later.
+        """
         dates = []
         links = [link for link in spec.links if self._is_usual(spec.name, link.columns)]
         for link in links if self._schema.time is not None else ():
@@ -250,13 +255,13 @@ class _Roles:
         return timed_through(spec, *max(dates)[1:]) if dates else spec
 
     def _has_relatives(self, name: str, unjoined: Collection[str]) -> bool:
-        """Whether a key ties it to a table that was placed, though none leads from there to it."""
+        """Return whether an unjoined table is a calendar, or a joined table has a foreign key to it."""
         placed = (other for other in self._tables if other not in unjoined)
         is_calendar = any(specs[0].time in self._tables[name].names[:1] for specs in self._joined.values())
         return is_calendar or any(self._references.between(other, name) for other in placed)
 
     def _check_sample(self) -> None:
-        """A table that was cut by one key has only parts of the histories of another."""
+        """Record a doubt for each table that was sampled by one key and joins by another, as its histories are cut."""
         if not self._inputs.sampled:
             return
         for name in self._inputs.undeclared:
@@ -267,3 +272,86 @@ class _Roles:
                         f'The first records of "{name}" suggest another key than the rest do. Declare the table, as '
                         f'in pf.Events("{name}", key=..., time=...).'
                     )
+
+
+def _with_links(
+    spec: TableSpec,
+    near: Collection[str],
+    far: Collection[str],
+    references: References,
+    lookup_for: Callable[[KeyReference], TableSpec],
+) -> TableSpec:
+    """Return the table with links to the lookups in `near`, which may link on to those in `far`.
+
+    Each lookup is reached only by its shortest route, so that many interlinked lookups stay cheap.
+    """
+
+    def outgoing(source: TableSpec, targets: Collection[str]) -> list[KeyReference]:
+        taken = {source.key, *(link.columns for link in source.links)}
+        found = (each for target in targets for each in references.between(source.name, target))
+        usable = (each for each in found if each.columns not in taken and lookup_for(each).key == each.ids)
+        # A column gets only one link. The best target is sorted last, so it replaces the others.
+        return list({each.columns: each for each in sorted(usable, key=merit)}.values())
+
+    def merit(reference: KeyReference) -> tuple[bool, int, int, str]:
+        """Rank the targets: a declared one is best, then the one with the most records, then with the most columns."""
+        target = references.tables[reference.target]
+        return reference.is_declared, target.height, len(target.names), reference.target
+
+    def tree(root: TableSpec, reached: set[str]) -> TableSpec:
+        """Link lookups breadth first, so that each is attached to the nearest table that refers to it."""
+        branches: dict[str, list[KeyReference]] = {}
+        queue = [root]
+        for source in queue:
+            branches[source.name] = outgoing(source, [name for name in far if name not in reached])
+            new = {each.target: lookup_for(each) for each in branches[source.name]}
+            reached |= new.keys()
+            queue += new.values()
+        return grown(root, branches)
+
+    def grown(source: TableSpec, branches: dict[str, list[KeyReference]]) -> TableSpec:
+        return _adding_links(
+            source, [Link(each.columns, grown(lookup_for(each), branches)) for each in branches[source.name]]
+        )
+
+    reached = {spec.name, *(lookup.name for lookup in spec.linked())}
+    if spec.role == "lookup":
+        return tree(spec, reached)
+    first = outgoing(spec, [name for name in near if name != spec.name])
+    reached |= {each.target for each in first}
+    return _adding_links(spec, [Link(each.columns, tree(lookup_for(each), set(reached))) for each in first])
+
+
+def _adding_links(spec: TableSpec, links: list[Link]) -> TableSpec:
+    return replace(spec, links=tuple(sorted([*spec.links, *links], key=lambda link: link.columns)))
+
+
+def with_role_names(inputs: Inputs, schema: Schema) -> Schema:
+    """Label the tables that are joined by two keys, such as a sender and a receiver, so that sentences say which."""
+    if not inputs.is_searched:
+        return schema
+    tables = (_named_by_key(rewrite_table(spec, _with_distinct_links), schema.tables) for spec in schema.tables)
+    return replace(schema, tables=tuple(tables))
+
+
+def _named_by_key(spec: TableSpec, tables: Sequence[TableSpec]) -> TableSpec:
+    """Label a table that is declared twice by its key, as in "transfers as sender" or "home team games"."""
+    twins = [other for other in tables if other.name == spec.name]
+    if spec.label or spec.rollup or spec.role == "lookup" or len(twins) < 2:
+        return spec
+    label = records_noun(spec)
+    if any(other.on != spec.on for other in twins):
+        label = f"{identified(' '.join(spec.on))} {label}"
+    if any(other.key != spec.key for other in twins):
+        label = f"{label} as {identified(' '.join(spec.key))}"
+    return replace(spec, label=label)
+
+
+def _with_distinct_links(spec: TableSpec) -> TableSpec:
+    """Make two links from one lookup to another differ in their `on`, since a feature names only its first link."""
+    counts = Counter(link.lookup for link in spec.links)
+    links = (
+        Link(link.columns, replace(link.lookup, on=link.columns)) if counts[link.lookup] > 1 else link
+        for link in spec.links
+    )
+    return replace(spec, links=tuple(links)) if spec.role == "lookup" else spec

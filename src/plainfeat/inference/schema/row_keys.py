@@ -1,4 +1,4 @@
-"""By which of its columns a table joins the rows."""
+"""Infers the columns by which a table joins the rows."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,14 +13,14 @@ from plainfeat.inference.schema.references import References, counterpart, is_bl
 from plainfeat.inference.schema.schema import Schema
 from plainfeat.tables.formats.databases import DatabaseTable
 
-# The rows' name among the tables.
+# The name under which the rows are listed among the tables.
 ROWS = "(rows)"
 
 Key = tuple[str, ...]
 
 
-class Way(NamedTuple):
-    """A table's `key` matches the rows' columns `on`."""
+class RowJoin(NamedTuple):
+    """A join in which a table's columns `key` match the rows' columns `on`."""
 
     key: Key
     on: Key
@@ -31,17 +31,17 @@ class RowKeys:
         self._schema, self._references, self._tables = schema, references, references.tables
         self._row_names = [name for name in schema.rows.names if name not in (schema.time, inputs.target_column)]
 
-    def ways(self, name: str) -> list[Way]:
-        """The ways by the entity if there are any. Else by the strongest evidence: declared keys, names, values."""
+    def ways(self, name: str) -> list[RowJoin]:
+        """Return the table's joins by the entity, if any. Otherwise use declared keys, then names, then values."""
         entity = self._schema.entity
         declared = list(self._by_references(name, are_declared=True))
         named = self._namesakes(name)
         if entity and all(on in named for on in entity) and all(way.on != entity for way in declared):
-            ways = [Way(tuple(named[on] for on in entity), entity)]
+            ways = [RowJoin(tuple(named[on] for on in entity), entity)]
         else:
             ways = declared or self._by_names(name, named)
         guessed = [] if declared else list(self._by_references(name, are_declared=False))
-        # A second key to the same thing, as a receiver is beside a sender, seldom has its name.
+        # A second key to the same entities, such as a receiver beside a sender, is seldom found by its name.
         ways += [each for each in guessed if not ways or any(each.on == w.on or each.key == w.key for w in ways)]
         if not declared:
             keys = [way.on for way in ways] or ([entity] if entity else [(name,) for name in self._row_names])
@@ -49,12 +49,12 @@ class RowKeys:
         ways = sorted(set(ways), key=lambda way: (way.key != way.on, way))
         return self._fewest_records(name, [way for way in ways if way.on == entity] or ways)
 
-    def last_resort(self, name: str) -> list[Way]:
-        """By a column in which the table may only number its own records, once nothing else has joined it."""
+    def last_resort(self, name: str) -> list[RowJoin]:
+        """Return a join by a shared column that may be just a row number, for a table that nothing else has joined."""
         references = self._references
         is_reached = any(references.between(other, name) for other in self._tables)
         return [
-            Way((key,), (on,))
+            RowJoin((key,), (on,))
             for on, key in self._shared(name).items()
             if self._may_be_own_number(name, key, on)
             and (
@@ -64,21 +64,23 @@ class RowKeys:
             )
         ][:1]
 
-    def reach_one_table(self, name: str, ways: list[Way]) -> bool:
-        """Whether the keys all hold ids of one table, as the senders and receivers of rows and of a log may."""
+    def reach_one_table(self, name: str, ways: list[RowJoin]) -> bool:
+        """Return whether all the keys hold ids of one table, as senders and receivers both hold ids of accounts."""
         keys = {way.key for way in ways}
         return any(keys <= {each.columns for each in self._references.between(name, other)} for other in self._tables)
 
-    def _fewest_records(self, name: str, ways: list[Way]) -> list[Way]:
-        """A table of customers is read as their facts, and not as the customers whom each has referred."""
+    def _fewest_records(self, name: str, ways: list[RowJoin]) -> list[RowJoin]:
+        """Prefer joins by a unique key, so that a customer joins their own record and not those of people they
+        referred.
+        """
         return [way for way in ways if not self._references.repeats(name, *way.key)] or ways
 
-    def _by_references(self, name: str, *, are_declared: bool) -> Iterator[Way]:
-        """By a foreign key of the rows, to the rows, or of both to one table."""
+    def _by_references(self, name: str, *, are_declared: bool) -> Iterator[RowJoin]:
+        """Yield the joins by a foreign key from the rows to the table, or from both of them to a third table."""
         own = list(self._row_references(are_declared=are_declared))
         for target, ids, on in own:
             if target == name:
-                yield Way(ids, on)
+                yield RowJoin(ids, on)
         if any(target == name for target, _, _ in own):
             return
         for target, ids, on in own:
@@ -87,10 +89,10 @@ class RowKeys:
                 theirs = [(key.columns, key.ids) for key in keys if key.table == target]
             else:
                 theirs = [(each.columns, each.ids) for each in self._references.between(name, target)]
-            yield from (Way(key, on) for key, their_ids in theirs if their_ids == ids)
+            yield from (RowJoin(key, on) for key, their_ids in theirs if their_ids == ids)
 
     def _row_references(self, *, are_declared: bool) -> Iterator[tuple[str, Key, Key]]:
-        """A table, its ids, and the rows' columns that hold those."""
+        """Yield each table that the rows refer to, with its ids and the rows' columns that hold those ids."""
         source = self._schema.rows.source
         if not are_declared:
             found = (each for target in self._tables for each in self._references.between(ROWS, target))
@@ -104,7 +106,7 @@ class RowKeys:
             yield from ((key.table, key.ids, spec.on) for key in table.source.foreign_keys if key.columns == spec.key)
 
     def _shared(self, name: str) -> dict[str, str]:
-        """The table's column for each of the rows' that it has by name."""
+        """Map each column of the rows to the table's column with a matching name, if it has one."""
         pairs = ((on, counterpart(on, name, self._tables[name])) for on in self._row_names)
         return {on: key for on, key in pairs if key and not self._tables[name].why_unusable(key)}
 
@@ -112,7 +114,7 @@ class RowKeys:
         return {on: key for on, key in self._shared(name).items() if not self._may_be_own_number(name, key, on)}
 
     def _may_be_own_number(self, name: str, key: str, on: str) -> bool:
-        """Whether the table and the rows could each count their own records under one name, such as "id"."""
+        """Return whether the table and the rows could each number their own records under one name, such as "id"."""
         references = self._references
         says_what = not is_blank(on) and (names_an_id(on) or names_table(on, name) or not references.is_id(ROWS, on))
         if says_what or not references.is_id(name, key):
@@ -121,33 +123,34 @@ class RowKeys:
             return not references.meet_by_values(ROWS, on, name, key)
         return is_blank(on) and not references.share(ROWS, on, name, key)
 
-    def _by_names(self, name: str, shared: dict[str, str]) -> list[Way]:
+    def _by_names(self, name: str, shared: dict[str, str]) -> list[RowJoin]:
         table = self._tables[name]
         kinds = {on: kind_of(table, key, self._schema.columns) for on, key in shared.items()}
         ids = [on for on in shared if kinds[on] in ID_KINDS or names_an_id(on)]
         ids = ids or [on for on in shared if kinds[on] is Kind.CATEGORY]
         ids = ids or [on for on, key in shared.items() if self._could_be_a_number_key(name, key, on)]
-        # Where no values meet, the join is tried all the same, for a refusal that shows how they differ.
+        # If no values match, the join is still tried, so that its error can show how the keys differ.
         meeting = [on for on in ids if self._references.share(ROWS, on, name, shared[on])]
-        return [Way((shared[on],), (on,)) for on in meeting or [on for on in ids if len(shared) == 1]]
+        return [RowJoin((shared[on],), (on,)) for on in meeting or [on for on in ids if len(shared) == 1]]
 
     def _could_be_a_number_key(self, name: str, key: str, on: str) -> bool:
         table = self._tables[name]
         is_first = key == table.names[0] and table.key(key).dtype.is_integer()
         return is_first or self._references.end_together(name, key, ROWS, on)
 
-    def _by_values(self, name: str, on: str) -> Iterator[Way]:
+    def _by_values(self, name: str, on: str) -> Iterator[RowJoin]:
         references = self._references
         # A numeric clock may run through the same numbers as the ids.
         for key in (key for key in references.open_columns(name) if key != self._schema.time):
-            # As "customer_id" does with the "id" of rows that are customers.
+            # An example is a table's "customer_id" and the "id" of rows that are customers.
             is_their_id = is_blank(on) and names_an_id(key) and not is_blank(key)
             if references.hold_the_same_ids(name, key, ROWS, on) or (
                 is_their_id and references.end_together(name, key, ROWS, on)
             ):
-                yield Way((key,), (on,))
+                yield RowJoin((key,), (on,))
 
     def why_none(self, name: str) -> str:
+        """Return the error message for a table that doesn't join the rows, with advice on how to declare it."""
         table, rows = self._tables[name], self._schema.rows
         shared = {on: key for on in rows.names if (key := counterpart(on, name, table)) and not table.why_unusable(key)}
         for key in shared.values():
@@ -169,4 +172,5 @@ class RowKeys:
 
 
 def written(key: Key) -> str:
+    """Return the key as it is written in Python code."""
     return literal(key[0] if len(key) == 1 else key)

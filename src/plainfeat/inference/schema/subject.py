@@ -1,4 +1,4 @@
-"""Where the user has named no rows: which table holds them, or is the log to make them from."""
+"""Guesses, for `plainfeat init`, which table holds the rows or is the log from which to make them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,19 +12,22 @@ from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.inference.columns.lexicon import SUBJECT_WORDS, names_an_id
 from plainfeat.inference.inputs import Inputs
 from plainfeat.inference.schema.column_types import kind_of, read_number_times, time_columns, with_shared_columns
-from plainfeat.inference.schema.record_dates import filled_times
+from plainfeat.inference.schema.known_times import filled_times
 from plainfeat.inference.schema.references import References
 from plainfeat.tables.formats.databases import DatabaseTable
 from plainfeat.tables.table import Table
 
 _ROWS_WORDS = frozenset({"rows", "labels", "train", "training", "snapshots", "targets"})
 
-# A guess for the user to check: the table that it is about, or None for the question, and its words.
+# A guess for the user to check: the name of its table (None if it is about the question), and the text to show.
 Choice = tuple[str | None, str]
 
 
 def with_likeliest_rows(hints: Inputs) -> tuple[Inputs, list[Choice]]:
-    """In `hints` every table is undeclared, the rows are the first one, and the target is text, which may be empty."""
+    """Return the inputs with the likeliest table as the rows, and the guesses that the user should check.
+
+    In `hints` every table is undeclared, the rows are the first table, and the target is text, which may be empty.
+    """
     tables = {name: hints.database.table(name) for name in hints.undeclared}
     target, first = str(hints.target), hints.undeclared[0]
     holder = next((name for name, table in tables.items() if target and table.has(target)), None)
@@ -99,14 +102,14 @@ def time_choice(time: str, known: str | None, others: Sequence[str]) -> str:
 
 
 def _times(table: Table, hints: Inputs) -> list[str]:
-    """The likeliest to be when a record happened is first."""
+    """Return the table's columns of times, starting with the likeliest to say when a record happened."""
     read_number_times(table, [*hints.columns, *hints.entity, str(hints.target_column)], None)
     times = time_columns(table, hints.columns)
     return list(dict.fromkeys([*filled_times(table, times, hints.columns), *times]))
 
 
 def _repeating_ids(name: str, references: References, hints: Inputs) -> list[str]:
-    """The columns that may say whose record it is, the likeliest first."""
+    """Return the table's columns that may identify the entity, the likeliest first."""
     table = references.tables[name]
     keys = {each.columns[0] for other in references.tables for each in references.between(name, other)}
 
@@ -123,7 +126,10 @@ def _repeating_ids(name: str, references: References, hints: Inputs) -> list[str
 
 
 def _lacks_only_the_target(table: Table, rows: Table, target: str | None) -> bool:
-    """As a test file does, beside its training file. With only a key and a time, it is likelier a log."""
+    """Return whether the table looks like a test file for the rows.
+
+    One with only a key and a time is likelier a log.
+    """
     own, labelled = set(table.names), set(rows.names)
     return len(own) > 2 and own < labelled and len(labelled - own) == 1 and target in (None, *(labelled - own))
 

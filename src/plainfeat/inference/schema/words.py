@@ -1,4 +1,4 @@
-"""A line for each table: how it joins, and when its records are known."""
+"""Describes each table in one line for the summary: how it joins, and from when its records are known."""
 
 from collections import Counter
 

@@ -1,5 +1,6 @@
-"""How rows depend on each other, which decides how they may be split: by entity, in time, or as counted cases."""
+"""Decides how the rows may be split: by entity, in time, or as the cases that a table of counts stands for."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
@@ -8,65 +9,68 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import UNDECLARED, Kind
-from plainfeat.definitions.nodes import columns_in
+from plainfeat.definitions.durations import units_of
+from plainfeat.definitions.nodes import TableSpec, columns_in
 from plainfeat.definitions.wording.words import listed
 from plainfeat.engine.times.clock import zone_of
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.kinds import infer_kind
-from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.problem import Problem, microseconds
-from plainfeat.inference.splits.clocks import find_clock
-from plainfeat.inference.splits.counts import as_cases
+from plainfeat.inference.splits.clocks import end_together, find_clock, has_jumps, lifetimes, numbered_ids
 from plainfeat.inference.splits.entities import (
     FEWEST_ENTITIES,
-    FIXED_SHARE,
+    FIXED_VARIANCE,
     Groups,
     find_copies,
     find_groups,
+    is_record_id,
     numbered,
     within_share,
 )
-from plainfeat.inference.splits.panels import numbered_ids
+from plainfeat.inference.statistics import sample_of, values_repeat
+from plainfeat.inference.thresholds import MAJORITY
 from plainfeat.models.bases import FEWEST_ROWS, Indices
+from plainfeat.thresholds import MOST_NAMED, NEARLY_ALL
 
-_MOST_NAMED = 3
-# An id comes again if it is on this many rows on average.
-_ROWS_EACH = 2
+# To limit the memory, a table of counts is expanded to about this many rows. Each row may then stand for several cases.
+_MOST_PIECES = 50_000
+
+# An entity lasts to the end of a log if its last record is within this many average gaps of that end.
+_NEAR_GAPS = 2
 
 
 def with_dependence(problem: Problem, test: object = None) -> Problem:
-    """With the entities and the clock that its values show, each said in a finding. `test` is the user's option."""
+    """Return the problem with the entities and the clock that its values show. `test` is the option of `discover`."""
     columns = _columns(problem)
-    if (cases := as_cases(problem, columns)) is not None:
+    if (cases := _as_cases(problem, columns)) is not None:
         return _with_clock(cases, _columns(cases), cases.entities, test)
     groups = None if problem.question.entity else _groups(problem, columns)
     problem = _with_clock(problem, columns, problem.entities if groups is None else groups.numbers, test)
     if not problem.question.entity:
         # Forward in time, the same store on a later day is a fair test, unless its label never changes.
         is_forward = problem.at is not None and problem.question.split != "random"
-        if groups and is_forward and within_share(groups.numbers, problem.outcomes) >= FIXED_SHARE:
+        if groups and is_forward and within_share(groups.numbers, problem.outcomes) >= FIXED_VARIANCE:
             groups = find_copies(columns, problem.labels)
         if groups is not None:
-            problem = replace(problem, entities=groups.numbers, grouped_by=groups.columns).noting(
-                _kept_together(groups)
-            )
+            problem = problem.noting(_kept_together(groups))
+            problem = replace(problem, entities=groups.numbers, grouped_by=groups.columns)
     return _with_ids(problem, columns)
 
 
 def with_groups(problem: Problem) -> Problem:
-    """Only with its entities, for intervals on rows that are scored and not split."""
+    """Return the problem with its inferred entities, for the bootstrap of rows that are scored and not split."""
     groups = None if problem.question.entity else _groups(problem, _columns(problem))
     return problem if groups is None else replace(problem, entities=groups.numbers)
 
 
 def _columns(problem: Problem) -> dict[str, pl.Series]:
-    """All but those of the target, the weight and their like."""
+    """Return the readable columns of the rows, except those of the target, weight, exposure and end of observation."""
     own = set(map(problem.rows.own_name, (*columns_in(problem.question.target), *problem.question.own_columns)))
     columns = {}
     problem.rows.preload(problem.rows.names)
     for name in (name for name in problem.rows.names if name not in own):
-        with suppress(PlainfeatError):  # Whoever needs the column will say what is wrong with it.
+        with suppress(PlainfeatError):  # The error is raised later, if the column is needed.
             columns[name] = problem.rows.column(name, problem.columns.get(name, UNDECLARED))
     return columns
 
@@ -94,7 +98,7 @@ def _with_clock(problem: Problem, columns: dict[str, pl.Series], entities: Indic
         )
     if name is None:
         return problem
-    # A row with no date only ever trains.
+    # A row with no date gets the earliest one, so that it is only used for training.
     times = columns[name].fill_null(strategy="min")
     at = microseconds(times) if times.dtype.is_temporal() else times.to_numpy().astype(np.intp)
     if not is_asked and marks is not None and not _marks_the_latest(marks, at):
@@ -110,7 +114,7 @@ def _with_clock(problem: Problem, columns: dict[str, pl.Series], entities: Indic
 
 
 def _marks_the_latest(marks: pl.Series, at: Indices) -> bool:
-    """Rows that the user marked for testing say how new rows will come: later, or from the same period."""
+    """Return whether the rows that the user marked for testing are the latest. If not, the split is random."""
     is_marked = (marks.cast(pl.Float64, strict=False) == 1).fill_null(False).to_numpy()
     return bool(at[is_marked].min(initial=at.max()) >= at[~is_marked].max(initial=at.min()))
 
@@ -126,42 +130,97 @@ def _kept_together(groups: Groups) -> DataFinding:
 
 
 def _with_ids(problem: Problem, columns: dict[str, pl.Series]) -> Problem:
-    """With the numbers that are ids, and a finding on the repeating ids that the split doesn't keep together."""
+    """Record the numeric columns that are ids, and add a finding on repeating ids that a split won't keep together."""
     rows = sample_of(len(problem))
     sample = {name: values[rows] for name, values in columns.items() if name not in (problem.clock, problem.time)}
     declared = {name: problem.columns.get(name, UNDECLARED).kind for name in sample}
     found = numbered_ids(sample, problem.outcomes[rows], numbered(pl.Series(problem.entities[rows])))
     problem = replace(problem, numbered_ids=tuple(name for name in found if not declared[name]))
-    ids = list(problem.numbered_ids)
-    if problem.question.entity or problem.grouped_by:
-        return problem.noting(
-            *_coming_again([n for n in ids if n not in (*problem.question.entity, *problem.grouped_by)])
-        )
-    for name, values in sample.items():
+    grouping = (*problem.question.entity, *problem.grouped_by)
+    ids = [name for name in problem.numbered_ids if name not in grouping]
+    for name, values in () if grouping else sample.items():
         may_be_an_id = values.dtype.is_integer() or values.dtype == pl.String
-        if may_be_an_id and name not in ids and _ROWS_EACH * columns[name].n_unique() <= len(problem):
+        if may_be_an_id and name not in ids and values_repeat(columns[name].n_unique(), len(problem)):
             kind = declared[name] or infer_kind(name, values)
             if kind == Kind.ENTITY_ID or (kind == Kind.CATEGORY and not declared[name] and _are_members(columns[name])):
                 ids.append(name)
-    return problem.noting(*_coming_again(ids))
+    if not ids:
+        return problem
+    words = (
+        f"Values of {_quoted(ids)} repeat, and were taken to come again in new rows. "
+        f'If new rows will be about other ones, pass entity="{ids[0]}".'
+    )
+    return problem.noting(DataFinding("returning id", words, column=ids[0]))
 
 
 def _are_members(labels: pl.Series) -> bool:
-    """Whether few labels may still name things: there are enough to hold some out, or each has as many rows."""
+    """Return whether a category may be an id: it has enough labels to hold some out, or labels of equal size."""
     sizes = labels.drop_nulls().unique_counts().to_numpy()
     return len(sizes) >= FEWEST_ENTITIES or (len(sizes) >= FEWEST_ROWS and np.bincount(sizes).max() > len(sizes) / 2)
 
 
-def _coming_again(ids: list[str]) -> list[DataFinding]:
-    if not ids:
-        return []
+def _quoted(names: Sequence[str]) -> str:
+    quoted = [f'"{name}"' for name in names]
+    if len(names) > MOST_NAMED + 1:
+        quoted[MOST_NAMED:] = [f"{len(names) - MOST_NAMED} more columns"]
+    return listed(quoted)
+
+
+def _as_cases(problem: Problem, columns: Mapping[str, pl.Series]) -> Problem | None:
+    """Return the problem with each row repeated by its count, or None if the weights are not counts.
+
+    Splitting the rows of a table of counts would put the positives of a combination on one side and its negatives on
+    the other. Sampling weights are different: a row is one observation, and must not be on both sides.
+    """
+    described = [values for values in columns.values() if not is_record_id(values)]
+    if problem.cases.max() <= 1 or not described or problem.question.exposure:
+        return None
+    # In a table of counts, nearly no row repeats another, and most rows differ from some other only in the outcome.
+    cells = numbered(*described)
+    is_mixed = np.bincount(cells)[cells] > 1
+    is_counted = numbered(pl.Series(cells), problem.labels).max() + 1 >= NEARLY_ALL * len(problem)
+    if not is_counted or np.average(is_mixed, weights=problem.cases) < MAJORITY:
+        return None
+    total = problem.cases.sum()
+    pieces = np.ceil(problem.cases / max(total / _MOST_PIECES, 1)).astype(np.intp)
+    rows = np.repeat(np.arange(len(problem)), pieces)
+    cases = (problem.cases / pieces)[rows]
+    weight = problem.question.weight
+    words = f'Read the {len(problem):,} rows as counts, in "{weight}", of {total:,.0f} cases, and split the cases.'
+    expanded = problem.taking(rows).noting(DataFinding("counts", words, column=weight))
+    entities = expanded.entities if problem.question.entity else np.arange(len(rows))
+    return replace(expanded, weights=cases / cases.mean(), cases=cases, entities=entities)
+
+
+def with_shared_clock(problem: Problem, tables: Sequence[TableSpec]) -> Problem:
+    """Decide whether entities share a numeric clock, such as week numbers, or each counts its own age.
+
+    In doubt the clock is taken as shared, because a split by entity could then make the score look too good.
+    """
+    if not problem.has_own_clocks or problem.question.split is not None or problem.has_fixed_labels:
+        return problem
+    assert problem.at is not None
+    logs = [spec for spec in tables if spec.role == "events" and spec.time_unit and not spec.parent]
+    records = [_records(problem, spec) for spec in logs if spec.on == problem.question.entity]
+    records = records or [pl.DataFrame({"entity": problem.entities, "time": problem.at})]
+    # An outcome changes smoothly with age, but it can jump for all entities in one calendar week.
+    is_shared = any(map(_end_together, records)) or has_jumps(problem.at.astype(np.float64), problem.outcomes)
+    if not is_shared or np.ptp(problem.at) == 0:
+        return problem
     words = (
-        f"Values of {_quoted(tuple(ids))} repeat, and were taken to come again in new rows. "
-        f'If new rows will be about other ones, pass entity="{ids[0]}".'
+        f"The {units_of(str(problem.time_unit))} seem to be the same for every {problem.entity_words}, so the model is "
+        'judged on later ones. If each counts from its own start, pass split="random".'
     )
-    return [DataFinding("returning id", words, column=ids[0])]
+    return replace(problem, is_clock_shared=True).noting(DataFinding("clock", words, column=problem.time))
 
 
-def _quoted(names: tuple[str, ...]) -> str:
-    more = [f"{len(names) - _MOST_NAMED} more columns"] * (len(names) > _MOST_NAMED + 1)
-    return listed([*(f'"{name}"' for name in (names[:_MOST_NAMED] if more else names)), *more])
+def _records(problem: Problem, spec: TableSpec) -> pl.DataFrame:
+    key = [part.values for part in problem.database.sources.own_key(spec.stored)]
+    times = problem.database.time_column(spec).dt.epoch("us")
+    return pl.DataFrame({"entity": numbered(*key), "time": times}).drop_nulls()
+
+
+def _end_together(records: pl.DataFrame) -> bool:
+    spans = lifetimes(records).select(pl.col("last").cast(pl.Float64) - pl.col("first")).to_series()
+    usual_gap = float(spans.sum()) / max(len(records) - len(spans), 1)
+    return len(records) > 0 and end_together(records, _NEAR_GAPS * usual_gap)

@@ -1,0 +1,266 @@
+"""Finds target leakage: columns that restate the target, or that are filled in only once the outcome is known."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from plainfeat.definitions.wording.words import listed, value_words
+from plainfeat.inference.findings import DataFinding
+from plainfeat.inference.hindsight.columns import CheckedColumn, encoded, quoted
+from plainfeat.inference.statistics import (
+    correlation,
+    group_means,
+    rank_correlation,
+    ranks,
+    sample_of,
+    unexplained_share,
+)
+from plainfeat.inference.thresholds import FEW_VALUES, MAJORITY, NEAR_PERFECT_CORRELATION, SIZEABLE_SHARE
+from plainfeat.kernels.arrays import Flags
+from plainfeat.models.bases import FEWEST_ROWS, MOST_LEVELS, Floats, Indices
+from plainfeat.models.outcomes import Task
+from plainfeat.thresholds import (
+    FEWEST_CASES,
+    FEWEST_FOR_A_SHAPE,
+    NEARLY_ALL,
+    NOTABLE_SHARE,
+    SMALL_SAMPLE,
+    STRAY_SHARE,
+    TINY_P_VALUE,
+)
+
+RESTATES = "restates the target"
+_COPIES = "all but copies the target"
+# Up to this share of the rows of a copy may be out of order, because of typing mistakes and corrections.
+OUT_OF_ORDER = 0.03
+# Groups really lie apart, and are not bands, if values are this many times sparser at the boundary than beside it.
+_VALLEY = 3.0
+
+_AFTER_THE_OUTCOME = "after the outcome"
+# A column that is filled in after any of several outcomes is filled in about equally often for each: within this share.
+_ALIKE = 0.25
+
+_Filling = Literal["present", "not 0", "unusual"]
+
+
+def are_copies(labels: pl.Series, values: pl.Series) -> bool:
+    """Return whether the values restate the labels, which may be classes or a quantity."""
+    has_label = ~np.isnan(encoded(labels))
+    target, column = (CheckedColumn(None, "", each.filter(has_label)) for each in (labels, values))
+    if target.distinct < 2 or column.distinct < 2:
+        return False
+    found = [restates_quantity(column, target.numbers)] if target.is_number else []
+    if target.distinct <= FEW_VALUES:
+        classes = 1.0 * (target.numbers[:, None] == np.unique(target.numbers))
+        found += [restates_classes(column, classes), cut_by_classes(column, classes)]
+    return any(found)
+
+
+def restates_classes(column: CheckedColumn, outcomes: Floats) -> DataFinding | None:
+    """Return a finding if the column is the class under other names. `outcomes` are the one-hot encoded classes."""
+    if len(outcomes) < FEWEST_CASES or column.is_time:
+        return None
+    if column.distinct > (min(MOST_LEVELS, len(outcomes) / FEWEST_ROWS) if column.is_label else outcomes.shape[1] + 1):
+        return None
+    explained = 1 - unexplained_share(np.unique(column.numbers, return_inverse=True)[1], outcomes)
+    return column.left_out(RESTATES, _COPIES) if explained > NEAR_PERFECT_CORRELATION**2 else None
+
+
+def cut_by_classes(column: CheckedColumn, outcomes: Floats) -> DataFinding | None:
+    if column.is_label or column.distinct <= 2:
+        return None
+    return next(filter(None, (_cut(column, is_class > 0) for is_class in outcomes.T)), None)
+
+
+def _cut(column: CheckedColumn, is_class: Flags) -> DataFinding | None:
+    """Return a finding if a threshold on the column separates the class from the other rows.
+
+    If rows lie close to the threshold on both sides, the class was defined by it, and the column is left out. If there
+    is a gap, the classes may really differ, and the column is only named.
+    """
+    present = ~np.isnan(column.numbers)
+    values, is_class = column.numbers[present], is_class[present]
+    fewer = min(is_class.sum(), (~is_class).sum())
+    # In a table that is sorted by class, the row number would separate the classes too.
+    is_serial = column.distinct == len(values) and np.median(np.diff(np.sort(values))) == 1
+    if present.mean() < MAJORITY or fewer < FEWEST_ROWS or is_serial:
+        return None
+    is_upper = is_class if correlation(ranks(values), is_class.astype(float)) > 0 else ~is_class
+    order = np.lexsort((is_upper, values))
+    values, is_upper = values[order], is_upper[order]
+    cut = int(np.where(is_upper, 1, -1).cumsum().argmin()) + 1
+    wrong = np.flatnonzero(is_upper != (np.arange(len(values)) >= cut))
+    # Noise puts rows on the wrong side next to the cut, and typing mistakes do so anywhere.
+    if len(wrong) and (len(wrong) > OUT_OF_ORDER * fewer or np.median(np.abs(wrong - cut)) < 5 * len(wrong)):
+        return None
+    # Rounding puts some rows of both sides on the threshold itself. With few values, the column may be a category.
+    mixed = np.bincount(is_upper[values == values[cut]], minlength=2).min()
+    if mixed > (SIZEABLE_SHARE * fewer if column.distinct > FEW_VALUES else 0):
+        return None
+    if not _has_valleys(values, np.array([cut])):
+        return column.left_out(RESTATES, "gives the target away: the class is a cut of it")
+    words = f"{quoted(column.table, column.name)} alone tells a class apart. Exclude it if it is known only afterwards."
+    return DataFinding(RESTATES, words, column.table, column.name)
+
+
+def restates_quantity(column: CheckedColumn, target: Floats) -> DataFinding | None:
+    """Return a finding if the column is the target rescaled, rounded, on a log scale or in bands.
+
+    Such a column never puts two rows in another order than the target does. A measurement has noise, however precise.
+    """
+    rows = np.flatnonzero(~np.isnan(column.numbers))
+    if column.is_time or len(rows) < max(len(target) / 2, FEWEST_CASES):
+        return None
+    rows = rows[sample_of(len(rows), SMALL_SAMPLE)]
+    values, target = column.numbers[rows], target[rows]
+    if column.is_label:
+        if column.distinct > len(rows) / FEWEST_ROWS:
+            return None
+        slots = np.unique(values, return_inverse=True)[1]
+        values = group_means(slots, target)[slots]
+    link = rank_correlation(values, target)
+    if len(rows) < FEWEST_FOR_A_SHAPE:
+        # So few rows of a precise measurement could be in order by chance.
+        is_copy = abs(correlation(values, target)) > 1 - 1e-9
+    else:
+        is_copy = abs(link) > 0.3 and _is_in_order(values * np.sign(link), target)
+    return column.left_out(RESTATES, _COPIES) if is_copy else None
+
+
+def _is_in_order(values: Floats, target: Floats) -> bool:
+    """Return whether the target rises with the values in nearly all rows, and the values aren't separate clusters."""
+    order = np.lexsort((target, values))
+    # Patience sorting gives the length of the longest non-decreasing subsequence.
+    piles: list[float] = []
+    for value in target[order].tolist():
+        place = bisect_right(piles, value)
+        piles[place : place + 1] = [value]
+    # Rows that share one value, of either column, are in order whatever the other holds.
+    tied = max(np.unique(each, return_counts=True)[1].max() for each in (values, target))
+    if len(target) - len(piles) > OUT_OF_ORDER * (len(target) - tied) or len(target) - tied < FEWEST_CASES:
+        return False
+    if _only_marks_an_end(values, target):
+        return False
+    cuts = np.flatnonzero(np.diff(values[order])) + 1
+    return len(cuts) >= FEW_VALUES or not _has_valleys(np.sort(target), cuts)
+
+
+def _only_marks_an_end(values: Floats, target: Floats) -> bool:
+    """Return whether the values only flag rows at the target's minimum or maximum, and say nothing about the rest."""
+    for end in (target.min(), target.max()):
+        at_end = target == end
+        levels, counts = np.unique(values[~at_end], return_counts=True)
+        is_marked = values != levels[counts.argmax()]
+        is_whole = end != 0 and is_marked[at_end].mean() > 1 - OUT_OF_ORDER
+        if np.ptp(target[~at_end]) and not is_whole and at_end[is_marked].mean() > 1 - OUT_OF_ORDER:
+            return True
+    return False
+
+
+def _has_valleys(ordered: Floats, cuts: np.ndarray) -> bool:
+    """Return whether the sorted values are much sparser around the positions `cuts` than on either side of them."""
+    reach = max(int(STRAY_SHARE * len(ordered)), FEWEST_ROWS // 2)
+
+    def spacing(middle: np.ndarray) -> Floats:
+        low, high = (np.clip(middle + side, 0, len(ordered) - 1) for side in (-reach, reach))
+        return np.asarray((ordered[high] - ordered[low]) / np.maximum(high - low, 1))
+
+    # Whole numbers are a step apart at any boundary, so a gap of one step is no valley.
+    step = np.median(np.diff(np.unique(ordered))) / reach
+    beside = np.maximum(np.maximum(spacing(cuts - 3 * reach), spacing(cuts + 3 * reach)), step)
+    return bool(np.median(spacing(cuts) / beside) > _VALLEY)
+
+
+class OutcomeClasses:
+    """The class of each row, for finding columns that are filled in only after the outcome is known.
+
+    Of two classes, the first means that nothing happened. A quantity with many zeros has the classes "0" and "not 0".
+    """
+
+    def __init__(self, task: Task, outcomes: Floats, entities: Indices) -> None:
+        if task.name == "regression":
+            self._words, self._classes = ["0", "not 0"], (outcomes[:, 0] != 0).astype(np.intp)
+            self._has_classes = (self._classes == 0).mean() >= SIZEABLE_SHARE
+        else:
+            labels = task.classes if task.name == "multiclass" else (task.negative, task.positive)
+            self._words, self._has_classes = [value_words(label) for label in labels], True
+            self._classes = outcomes.argmax(axis=1) if task.name == "multiclass" else outcomes[:, 0].astype(np.intp)
+        self._sizes = np.bincount(self._classes, minlength=len(self._words))
+        self._task, self._entities = task.name, entities
+
+    def finding(self, column: CheckedColumn) -> DataFinding | None:
+        """Return a finding if the column is filled in after the outcome, as the amount recovered from a bad loan is."""
+        for way, is_filled in _ways_of_being_filled(column) if self._has_classes else ():
+            filled = np.bincount(self._classes[is_filled], minlength=len(self._sizes))
+            classes = filled > MAJORITY * self._sizes
+            if classes.any():
+                is_hindsight = self._fills_most(column, way, is_filled, classes)
+            else:
+                classes = filled > 0
+                is_hindsight = self._fills_only(column, way, is_filled, classes)
+            if is_hindsight:
+                outcome = listed([self._words[place] for place in np.flatnonzero(classes)], "or")
+                own, others = (filled[side].sum() / self._sizes[side].sum() for side in (classes, ~classes))
+                sign = f"it is set for {own:.0%} of rows where it is {outcome}, and {others:.0%} of the others"
+                return column.left_out(_AFTER_THE_OUTCOME, f"is filled in after the outcome: {sign}")
+        return None
+
+    def _fills_most(self, column: CheckedColumn, way: _Filling, is_filled: Flags, classes: Flags) -> bool:
+        """Return whether the column is filled in for most rows of the `classes` and almost no others.
+
+        A flag or category on the ordinary classes only rules the other outcome out, unless nearly all their rows have
+        it.
+        """
+        is_in_classes = classes[self._classes]
+        own, strays, others = (
+            (is_filled & is_in_classes).sum(),
+            (is_filled & ~is_in_classes).sum(),
+            (~is_in_classes).sum(),
+        )
+        if min(2 * own, others) < FEWEST_CASES or strays > min(STRAY_SHARE * others, NOTABLE_SHARE * own):
+            return False
+        distinct = len(np.unique(column.numbers[is_filled]))
+        # A category may honestly rule a class out, as an island does on which only one species lives.
+        is_category = (column.is_label or distinct <= FEW_VALUES) and (way == "unusual" or classes.sum() > 1)
+        if column.is_time or not (distinct == 1 or is_category):
+            return True
+        if self._task == "regression" and self._sizes[0] < self._sizes[1] and (distinct == 1 or classes[1]):
+            return False  # A flag may honestly explain the zeros: a closed shop sells nothing.
+        rates = np.bincount(self._classes, is_filled, len(classes))[classes] / self._sizes[classes]
+        return bool(
+            own >= NEARLY_ALL * is_in_classes.sum() or not (self._is_ordinary(classes) or np.ptp(rates) > _ALIKE)
+        )
+
+    def _fills_only(self, column: CheckedColumn, way: _Filling, is_filled: Flags, classes: Flags) -> bool:
+        """Return whether the column is a number that only rows of the `classes` have, too often to be chance."""
+        distinct = len(np.unique(column.numbers[is_filled]))
+        is_plain = way == "present" and classes.sum() == 1
+        is_number = distinct > 2 if is_plain else distinct > FEW_VALUES and not self._is_ordinary(classes)
+        # The rows of one entity, or of one record of a lookup, are not independent, so they count once.
+        cases = distinct if column.table else len(np.unique(self._entities[is_filled]))
+        is_sure = 2 * cases >= FEWEST_CASES and classes[self._classes].mean() ** cases < TINY_P_VALUE
+        return bool(is_number and is_sure and not column.is_label)
+
+    def _is_ordinary(self, classes: Flags) -> bool:
+        """Return whether the classes include "nothing happened", or cover most rows."""
+        return bool((classes[0] and self._task != "multiclass") or classes[self._classes].mean() >= MAJORITY)
+
+
+def _ways_of_being_filled(column: CheckedColumn) -> Iterator[tuple[_Filling, Flags]]:
+    """Yield the rows that are filled in, by each meaning of that: present, not 0, or not the most common value."""
+    numbers = column.numbers
+    is_present = ~np.isnan(numbers)
+    if not is_present.all():
+        yield "present", is_present
+    if not is_present.any():
+        return
+    if not column.is_time and (numbers == 0).any():
+        yield "not 0", is_present & (numbers != 0)
+    values, counts = np.unique(numbers[is_present], return_counts=True)
+    if (usual := values[counts.argmax()]) != 0 and counts.max() >= FEWEST_CASES:
+        yield "unusual", is_present & (numbers != usual)
+    if column.distinct == 2 and column.is_label:
+        yield "unusual", numbers == usual
