@@ -35,7 +35,7 @@ class Holidays:
             raise PlainfeatError(f"years is the first and the last year, such as (2015, 2035); got {years!r}.")
         calendar = _calendar(place)
         first, last = max(years[0], calendar.start_year + 1), min(years[1], calendar.end_year - 1)
-        # A year for which the package warns lacks some of its holidays, such as those that follow the moon.
+        # For distant years, the package may lack some holidays, such as those of a lunar calendar.
         complete = [year for year in range(first - 1, last + 2) if _is_complete(calendar, year)]
         if len(complete) < 3 or len(complete) != complete[-1] - complete[0] + 1:
             raise PlainfeatError(

@@ -312,7 +312,7 @@ class Aggregate:
 
     @property
     def own_filter(self) -> Node | None:
-        """`where`, without the condition that the table's `until` implies."""
+        """The user's filter: `where`, without the condition that the table's `until` adds."""
         if not (self.table.until and self.is_current):
             return self.where
         return all_of(*(part for part in conjuncts(self.where) if part != self.table.still_holds))

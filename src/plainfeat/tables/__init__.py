@@ -1,1 +1,1 @@
-"""Files and frames in, typed Polars out."""
+"""Reads files, frames and databases as typed Polars columns, and writes results."""

@@ -10,7 +10,7 @@ import polars as pl
 
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.series import dtype_of_first, from_array, from_arrow, from_objects, without_extension
-from plainfeat.tables.sources import POLARS_FAILURES, Source, first_line
+from plainfeat.tables.sources import Source, refusing
 from plainfeat.thresholds import SMALL_SAMPLE
 
 
@@ -67,12 +67,8 @@ class LazySource(Source):
         return list(map(without_extension, frame.get_columns()))
 
     def _attempt(self, step: Callable[[], Any]) -> Any:
-        try:
+        with refusing(f"{self.label} can't be read", "Check that it is whole and its extension is right.", OSError):
             return step()
-        except (*POLARS_FAILURES, OSError) as error:
-            raise PlainfeatError(
-                f"{self.label} can't be read: {first_line(error)}. Check that it is whole and its extension is right."
-            ) from None
 
 
 class SparkSource(Source):
@@ -173,10 +169,8 @@ def open_frame(given: Any, label: str) -> Source:
         return PolarsSource(label, given)
     if isinstance(given, pl.LazyFrame):
         # The query is run only once, because two runs of a join or a grouping may order the rows differently.
-        try:
+        with refusing(f"The query behind {label} failed", "", OSError):
             return PolarsSource(label, given.collect())
-        except (*POLARS_FAILURES, OSError) as error:
-            raise PlainfeatError(f"The query behind {label} failed: {first_line(error)}.") from None
     if isinstance(given, np.ndarray):
         return ListSource(label, _array_columns(given, label))
     if isinstance(given, Mapping):
@@ -194,10 +188,8 @@ def open_frame(given: Any, label: str) -> Source:
     if is_pyarrow and hasattr(given, "schema") and (hasattr(given, "num_rows") or hasattr(given, "read_all")):
         return ArrowSource(label, given.read_all() if hasattr(given, "read_all") else given)
     if hasattr(given, "__arrow_c_stream__") and type(given).__name__ not in ("Series", "ChunkedArray"):
-        try:
+        with refusing(f"The Arrow stream behind {label} can't be read", "", TypeError, ValueError):
             return PolarsSource(label, pl.DataFrame(given))
-        except (*POLARS_FAILURES, TypeError, ValueError) as error:
-            raise PlainfeatError(f"The Arrow stream behind {label} can't be read: {first_line(error)}.") from None
     raise PlainfeatError(
         f"Got a {type(given).__name__} as {label}. Pass a Polars, pandas or Arrow table, a 2-D NumPy array, "
         "a dict of lists, a list of dicts, or the path of a file."

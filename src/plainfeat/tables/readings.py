@@ -1,4 +1,4 @@
-"""What fitting learned about how to read one column."""
+"""How each column was read at fit, which a saved model repeats on later tables."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

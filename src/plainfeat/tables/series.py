@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -15,9 +15,8 @@ import polars as pl
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT, MOST_SCALE_POINTS
 from plainfeat.tables.parsing.offsets import at_offset, parse_offset
-from plainfeat.tables.sources import POLARS_FAILURES, first_line
+from plainfeat.tables.sources import POLARS_FAILURES, refusing
 
-_EPOCH, _MICROSECOND, _UNZONED = datetime(1970, 1, 1), timedelta(microseconds=1), pl.Datetime("us")
 _WORD_OR_NUMBER = re.compile(r"\D*|\s*-?(0|[1-9]\d*)(\.\d+)?\s*")
 
 
@@ -50,8 +49,6 @@ def from_array(values: np.ndarray, where: str) -> pl.Series:
 
 def from_objects(values: list[Any], where: str) -> pl.Series:
     """Convert a list of Python values. Refuse mixed types, which Polars would silently turn into text or nulls."""
-    if len(values) == 1 and (single := _single(values[0])) is not None:
-        return single
     types = set(map(type, values))
     are_float32 = types - {type(None)} == {np.float32}
     if any(issubclass(each, np.generic) for each in types):
@@ -78,10 +75,8 @@ def from_objects(values: list[Any], where: str) -> pl.Series:
     elif families == {"numbers"} and (len(types) > 1 or Decimal in types):
         values = _as_one_number_type(values)
         types = set(map(type, values)) - {type(None)}
-    try:
+    with refusing(f"{where} can't be read", "Convert it or leave it out.", TypeError, ValueError, OverflowError):
         series = pl.Series(values, dtype=pl.Int128 if types == {int} else pl.Float32 if are_float32 else None)
-    except (*POLARS_FAILURES, TypeError, ValueError, OverflowError) as error:
-        raise PlainfeatError(f"{where} can't be read: {first_line(error)}. Convert it or leave it out.") from None
     if getattr(series.dtype, "time_zone", None) == "UTC":
         # Polars converts a fixed offset to UTC, so the offset is restored.
         offsets = {value.utcoffset() for value in values if value is not None}
@@ -94,15 +89,6 @@ def _is_one_quantity(values: list[Any]) -> bool:
     texts = {value for value in values if isinstance(value, str)}
     numbers = {value for value in values if value is not None} - texts
     return len(numbers) > MOST_SCALE_POINTS and all(map(_WORD_OR_NUMBER.fullmatch, texts))
-
-
-def _single(value: Any) -> pl.Series | None:
-    """Convert one timestamp, integer or text quickly, for serving a single row. Return None for other types."""
-    if type(value) is datetime and value.tzinfo is None:
-        return pl.Series("", [(value - _EPOCH) // _MICROSECOND], pl.Int64).cast(_UNZONED)
-    if type(value) is int and abs(value) < 2**63:
-        return pl.Series("", [value], pl.Int64)
-    return pl.Series("", [value], pl.String) if type(value) is str and value.isascii() else None
 
 
 def dtype_of_first(values: Iterable[Any]) -> pl.DataType:

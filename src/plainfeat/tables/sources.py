@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from plainfeat.errors import PlainfeatError
 from plainfeat.tables.readings import DecimalMark
 from plainfeat.thresholds import SMALL_SAMPLE
 
@@ -102,3 +104,13 @@ class Source(ABC):
 def first_line(error: BaseException) -> str:
     """Return the first line of a library's error. Later lines suggest options that our users don't have."""
     return str(error).strip().partition("\n")[0].rstrip(".")
+
+
+@contextmanager
+def refusing(problem: str, fix: str, *errors: type[BaseException]) -> Iterator[None]:
+    """Turn a failure of Polars, or one of `errors`, into a `PlainfeatError` that reads "problem: reason. fix"."""
+    try:
+        yield
+    except (*POLARS_FAILURES, *errors) as error:
+        reason = getattr(error, "strerror", None) or first_line(error)
+        raise PlainfeatError(f"{problem}: {reason}. {fix}".rstrip()) from None

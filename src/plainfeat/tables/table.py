@@ -251,7 +251,7 @@ class Table:
         if name in self._owners:
             return name
         matches = self._by_folded_name.get(_folded(str(name)), [])
-        # Where fitting saw both "x" and "X", one can't stand in for the other.
+        # If the fit saw both "x" and "X", they are different columns, and neither may replace the other.
         if len(matches) != 1 or (name in self.frozen and matches[0] in self.frozen):
             return None
         return matches[0]

@@ -51,7 +51,7 @@ _STATE_COLUMNS = frozenset({"status", "state", "outcome", "result"})
 # These names don't say what a column measures, so the sentence uses the label that the filter selects.
 _BLANK_NAMES = frozenset({"value", "val", "reading", "measurement", "result", "numeric value", "value num", "valuenum"})
 _FLAG_PREFIXES = ("is ", "has ", "was ")
-# The search labels records that match a row "orders with the same store", and everyone's "all orders".
+# Parts of the table labels that the search writes, such as "orders with the same store" and "all orders".
 _MATCHED, _ALL = " with the same ", "all "
 
 
@@ -321,7 +321,7 @@ def _template(node: Aggregate, records: RecordWords, x: str) -> str:
         # "Average number of lines per invoice", not "of lines of invoices".
         return template if is_counted else template.replace("of {records}", "per {one} {when}")
     if isinstance(node.window, Last) and node.table.time_unit and units_of(node.table.time_unit) == records.noun:
-        # Not "of flights in the last 30 flights".
+        # Avoid "of flights in the last 30 flights".
         return template.replace("of {records}", "{over}").replace("among {records}", "{over}")
     # "Average salary in the last 3 years", not "average salary of salaries in the last 3 years".
     is_whole_subject = records.measure or (x in (records.one, records.noun) and (is_end or rule.takes == "number"))

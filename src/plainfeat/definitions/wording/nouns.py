@@ -5,7 +5,7 @@ import re
 _IRREGULAR_PLURALS = {"person": "people", "child": "children", "series": "series", "species": "species"}
 # These endings have several singulars: "buses" and "fuses", "diagnoses" and "doses", "shelves" and "valves".
 _DOUBTFUL_PLURAL = re.compile(r"([^aeiou]uses|([ey]|gno|cri|^ba)ses|(l|ea|oa|[lnw]i)ves|oes|zzes|[^aeiou][ai]ches)$")
-# Taking off the "s" gives the singular in English, French and most of Spanish and Portuguese, but not of these.
+# Spanish and Portuguese plurals for which removing the final "s" does not give the singular.
 _FOREIGN_PLURAL = re.compile(
     r"(iones|[cs]oes|idades|[aeiouc][dt]ores|[a-z]{2}[^cehms]ales|[a-z]{2}sales(?<!esales)|[aeiou]gens)$"
 )

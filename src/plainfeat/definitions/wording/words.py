@@ -24,7 +24,7 @@ _SYMBOL = re.compile(
 )
 _INITIALS = re.compile(r"[b-df-hj-np-tv-xz]{2}")
 _HYPHENATED = re.compile(r"[a-z]{2,}(-[a-z]{2,})+")
-# At either end of a name, these would be read as part of the sentence around it.
+# A name that starts or ends with one of these is quoted, or the word would seem part of the sentence around it.
 _GRAMMAR_WORDS = frozenset({"about", "at", "by", "for", "from", "in", "on", "since", "to", "until", "via", "with"})
 # Any other word of up to three letters is taken for an abbreviation, a unit or a verb: "amt", "kg", "has".
 _SHORT_WORDS = _ID_ENDINGS.union(
@@ -85,7 +85,7 @@ def identified(name: str) -> str:
 def records_noun(table: TableSpec) -> str:
     """Return a plural noun for a table's records: `visits`, or `"weather" records` if its name is not a plural."""
     noun = mentioned(table.name)
-    # A warehouse puts "fact" before a table's name, and a word such as "sms" only looks like a plural.
+    # A data warehouse's "fact sales" is not a plural noun, and nor is a word with no vowel, such as "sms".
     is_noun = singular_if_sure(noun) and not noun.startswith("fact ") and re.search("[aeiouy]", noun)
     return table.label or (noun if is_noun else f'"{table.name}" records')
 

@@ -167,7 +167,7 @@ class PostgresSnapshot(AlchemySnapshot):
         self.run("RELEASE plainfeat_query")
         snapshot = self.run("SELECT pg_export_snapshot()").scalar()
         self.run("SAVEPOINT plainfeat_query")
-        # A writer may be waiting for our first connection, and the second would wait behind it for ever.
+        # The lock timeout avoids a deadlock: our second connection could wait for a writer that waits for our first.
         statements = _BEGIN, f"SET TRANSACTION SNAPSHOT '{snapshot}'", "SET LOCAL lock_timeout = '5s'"
         # Without ADBC, or without room for a second connection, the first one reads the records.
         with suppress(Exception):

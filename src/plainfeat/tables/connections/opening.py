@@ -87,7 +87,7 @@ def _of_duckdb_file(path: Path, cleanup: ExitStack) -> Snapshot:
         # Nobody can write to a file that is open in this way, so it needs no transaction.
         snapshot = DuckDBSnapshot(cleanup.enter_context(duckdb.connect(path, read_only=True)), cleanup)
     except duckdb.ConnectionException:
-        # This process has the file open for writing, and DuckDB opens it in only one way at a time.
+        # This process already has the file open for writing, and DuckDB can't also open it read-only.
         snapshot = DuckDBSnapshot(cleanup.enter_context(duckdb.connect(path)), cleanup)
         snapshot.begin()
     # A view that takes the day or the hour of a zoned time would use the machine's zone.

@@ -176,7 +176,7 @@ def opened(tables: object) -> Iterator[Mapping[str, object]]:
         yield {} if tables is None else tables
         return
     if not is_database(tables):
-        # Text with these marks may hold a password.
+        # Text with "=" or "@" may hold a password, so the message shows only its type.
         is_safe = isinstance(tables, str | os.PathLike) and not re.search("[=@]", str(tables))
         shown = tables if is_safe else type(tables).__name__
         raise PlainfeatError(

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
-from plainfeat.tables.sources import first_line
+from plainfeat.tables.sources import refusing
 from plainfeat.thresholds import MOST_NAMED
 
 Content = bytes | mmap.mmap
@@ -51,15 +51,14 @@ def unpacked(path: Path) -> tuple[str, Content]:
 
 
 def _only_member(content: Content, label: str) -> tuple[str, bytes]:
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            files = (member.filename for member in archive.infolist() if not member.is_dir())
-            # macOS adds a hidden file for each real one.
-            names = [name for name in files if not PurePosixPath(name).name.startswith(".")]
-            if len(names) == 1:
-                return names[0], archive.read(names[0])
-    except (EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
-        raise PlainfeatError(f"{label} can't be unpacked: {first_line(error)}. Copy it again, or unpack it.") from None
+    failures = (EOFError, RuntimeError, zlib.error, zipfile.BadZipFile)
+    with refusing(f"{label} can't be unpacked", "Copy it again, or unpack it.", *failures):
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        files = (member.filename for member in archive.infolist() if not member.is_dir())
+        # macOS adds a hidden file for each real one.
+        names = [name for name in files if not PurePosixPath(name).name.startswith(".")]
+        if len(names) == 1:
+            return names[0], archive.read(names[0])
     listed = f" ({', '.join(names[:MOST_NAMED])}{', ...' if len(names) > MOST_NAMED else ''})" if names else ""
     raise PlainfeatError(f"{label} holds {len(names)} files{listed}. Unpack it, and name the one to read.")
 

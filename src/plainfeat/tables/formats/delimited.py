@@ -25,7 +25,7 @@ HEAD_BYTES = 1 << 20
 class DelimitedGrid(Grid):
     @property
     def usual_decimal_mark(self) -> DecimalMark | None:
-        # Semicolons are what spreadsheets write where the comma is the decimal mark.
+        # Spreadsheets separate cells with semicolons in countries where the decimal mark is a comma.
         return None if self.separator == ";" else "."
 
     def locate(self, index: int) -> str:
@@ -81,7 +81,7 @@ def _split_rows(text: str, separator: str | None, label: str, *, is_whole: bool)
     start = 1
     try:
         for cells in reader:
-            # A quote that is never closed swallows every line after it.
+            # A quote that is never closed makes all the remaining lines part of one cell.
             runs_to_the_end = is_whole and reader.line_num > start and lines.tell() == len(text)
             if runs_to_the_end and "\n" in cells[-1].strip() and text.rstrip()[-1] != '"':
                 raise csv.Error

@@ -27,7 +27,7 @@ from plainfeat.tables.formats.parquet import (
 from plainfeat.tables.formats.workbooks import open_workbook
 from plainfeat.tables.frames import LazySource, PolarsSource
 from plainfeat.tables.readings import Reading
-from plainfeat.tables.sources import POLARS_FAILURES, Source, first_line
+from plainfeat.tables.sources import POLARS_FAILURES, Source, refusing
 
 ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -49,12 +49,9 @@ _UNREAD = {
 
 def open_file(given: str | os.PathLike[str], frozen: Mapping[str, Reading]) -> Source:
     address = cloud.address_of(given)
-    try:
+    fix = "the address and your credentials" if address else "that it is whole and its extension is right"
+    with refusing(f"{address or os.fspath(given)[:200]} can't be read", f"Check {fix}.", OSError):
         return _open_address(address, frozen) if address else _open_local(*split_sheet(given), frozen)
-    except (OSError, *POLARS_FAILURES) as error:
-        reason = getattr(error, "strerror", None) or first_line(error)
-        fix = "the address and your credentials" if address else "that it is whole and its extension is right"
-        raise PlainfeatError(f"{address or os.fspath(given)[:200]} can't be read: {reason}. Check {fix}.") from None
 
 
 def _open_local(path: Path, sheet: str | None, frozen: Mapping[str, Reading]) -> Source:

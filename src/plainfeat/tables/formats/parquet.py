@@ -15,7 +15,7 @@ import polars as pl
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
 from plainfeat.tables.frames import ArrowSource, LazySource
 from plainfeat.tables.readings import Reading
-from plainfeat.tables.sources import Source, first_line
+from plainfeat.tables.sources import Source, first_line, refusing
 
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 DELTA_LOG = "_delta_log"
@@ -173,15 +173,13 @@ def _open_with_arrow(label: str, parts: Sequence[str], is_partitioned: bool, rea
     import pyarrow as pa
     from pyarrow import parquet
 
-    try:
+    with refusing(f"{label} can't be read", "Export it again.", pa.ArrowException):
         tables = [parquet.ParquetFile(part).read() for part in parts]
         for place, part in enumerate(parts if is_partitioned else ()):
             for key, value in _partitions_of(part).items():
                 if key not in tables[place].schema.names:
                     tables[place] = tables[place].append_column(key, pa.repeat(value, len(tables[place])))
         return ArrowSource(label, pa.concat_tables(tables, promote_options="permissive"), gives_arrow_back=False)
-    except pa.ArrowException as error:
-        raise PlainfeatError(f"{label} can't be read: {first_line(error)}. Export it again.") from None
 
 
 def open_delta(label: str, location: str) -> Source:
@@ -190,8 +188,6 @@ def open_delta(label: str, location: str) -> Source:
         from deltalake.exceptions import DeltaError
     except ImportError:
         raise PlainfeatError(f'{label} is a Delta table. Install its reader: pip install "plainfeat[delta]"') from None
-    try:
+    with refusing(f"{label} can't be read as a Delta table", "Check its log.", DeltaError):
         # Opened once, so that every column comes from one version, whatever is written meanwhile.
         return LazySource(label, pl.scan_delta(DeltaTable(location)))
-    except DeltaError as error:
-        raise PlainfeatError(f"{label} can't be read as a Delta table: {first_line(error)}. Check its log.") from None

@@ -9,7 +9,7 @@ from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.tables.formats.layout import HEAD_ROWS, Grid, find_header
 from plainfeat.tables.parsing.cells import is_all_null
 from plainfeat.tables.readings import DecimalMark
-from plainfeat.tables.sources import first_line
+from plainfeat.tables.sources import refusing
 
 _AROUND_1900 = r"^(1899|190[0-9])-[0-9-]+ [0-9:.]+$"
 
@@ -31,7 +31,8 @@ class SheetGrid(Grid):
 def open_workbook(path: Path, sheet: str | None) -> Grid:
     import fastexcel
 
-    try:
+    fix = "Save it again as xlsx, with no password."
+    with refusing(f"{path.name} can't be read as a workbook", fix, fastexcel.FastExcelError):
         book = fastexcel.read_excel(path)
         if sheet is None:
             sheet = _only_table(book, path)
@@ -42,10 +43,6 @@ def open_workbook(path: Path, sheet: str | None) -> Grid:
         header_index = find_header(head, path.name)
         body = cells.slice(header_index + 1).get_columns()
         typed = _typed_columns(book, sheet, body, header_index + 1)
-    except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
-        raise PlainfeatError(
-            f"{path.name} can't be read as a workbook: {first_line(error)}. Save it again as xlsx, with no password."
-        ) from None
     numbers = [position for position, values in typed.items() if values.dtype == pl.Float64]
     for position, values in typed.items():
         text = values.cast(pl.String).str.strip_suffix(".0") if position in numbers else _spell_durations(values)

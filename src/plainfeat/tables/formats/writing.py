@@ -22,7 +22,7 @@ from plainfeat.tables.formats.cloud import address_of
 from plainfeat.tables.formats.files import split_sheet
 from plainfeat.tables.formats.parquet import PARQUET_SUFFIXES, parts_of
 from plainfeat.tables.parsing.conversion import spell_bytes
-from plainfeat.tables.sources import POLARS_FAILURES, first_line
+from plainfeat.tables.sources import first_line, refusing
 
 _SHEET_FORMATS: dict[type, str] = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}
 
@@ -35,13 +35,11 @@ def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
 def write_in_parts(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> None:
     """Write one or more frames with the same columns to one file, without holding them all in memory."""
     write, frames = _writer_for(path), map(_without_objects, frames)
-    try:
+    with refusing(f"Can't write {path}", "Parquet holds every type of column."):
         if address := address_of(path):
             _upload(iter(frames), address, is_parquet=write is _write_parquet)
         else:
             write_atomically(path, partial(write, iter(frames)))
-    except POLARS_FAILURES as error:
-        raise PlainfeatError(f"Can't write {path}: {first_line(error)}. Parquet holds every type of column.") from None
 
 
 def check_table_path(path: str | os.PathLike[str]) -> None:
@@ -68,14 +66,11 @@ def _upload(frames: Iterator[pl.DataFrame], address: str, *, is_parquet: bool) -
         draft = Path(folder, "draft.parquet")
         write_atomically(draft, partial(_write_parquet, frames if is_parquet else map(_for_text, frames)))
         table = pl.scan_parquet(draft, glob=False)
-        try:
+        with refusing(f"Can't write {address}", "Check the address and your credentials.", OSError):
             if is_parquet:
                 table.sink_parquet(address)
             else:
                 table.sink_csv(address, **_text_options(address))
-        except (OSError, *POLARS_FAILURES) as error:
-            message = f"Can't write {address}: {first_line(error)}. Check the address and your credentials."
-            raise PlainfeatError(message) from None
 
 
 def write_atomically(path: str | os.PathLike[str], write: Callable[[Path], object]) -> None:

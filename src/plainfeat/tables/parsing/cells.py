@@ -64,9 +64,6 @@ class ColumnRequest:
         """Return whether the saved model needs this rule of an older version to read the column."""
         return self.frozen is not None and rule in self.frozen.exceptions
 
-    def refuse(self, problem: str) -> PlainfeatError:
-        return PlainfeatError(f"{self.where} {problem}")
-
     def check_cells(self, values: pl.Series, is_bad: pl.Series, problem: str) -> None:
         """Raise the error of `refuse_cell` if any cell is bad."""
         if is_bad.any():
@@ -81,7 +78,7 @@ class ColumnRequest:
         shown = cell.dt.to_string(style)[0] if cell.dtype.is_temporal() else str(cell[0])
         shown = shown if len(shown) <= LONGEST_SHOWN_VALUE else shown[:LONGEST_SHOWN_VALUE] + "..."
         others = f" (and {len(bad) - 1:,} more)" if len(bad) > 1 else ""
-        return self.refuse(f'has "{shown}" at {self.source.locate(bad[0])}{others}, {problem}')
+        return PlainfeatError(f'{self.where} has "{shown}" at {self.source.locate(bad[0])}{others}, {problem}')
 
 
 def each_cell(cells: pl.Series, formula: pl.Expr) -> pl.Series:

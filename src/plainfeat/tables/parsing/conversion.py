@@ -284,7 +284,7 @@ def _widen(values: pl.Series, request: ColumnRequest) -> pl.Series:
     if dtype == pl.Binary and (is_id or are_uuids(values)):
         return spell_bytes(values)
     fix = "Convert it to numbers, text, flags, times or durations, or leave it out."
-    raise request.refuse(f"{why_unusable(dtype)}. {fix}")
+    raise PlainfeatError(f"{request.where} {why_unusable(dtype)}. {fix}")
 
 
 def why_unusable(dtype: pl.DataType) -> str | None:

@@ -21,7 +21,7 @@ from plainfeat.tables.parsing.cells import (
 )
 from plainfeat.tables.parsing.number_times import EPOCHS, parse_epochs
 from plainfeat.tables.parsing.offsets import at_offset, parse_offset
-from plainfeat.tables.sources import POLARS_FAILURES, first_line
+from plainfeat.tables.sources import refusing
 from plainfeat.thresholds import NOTABLE_SHARE, SMALL_SAMPLE
 
 # Exports drop a zero fraction or a midnight, so one column can hold a few formats. With many more, it is not a time.
@@ -209,7 +209,7 @@ def _parse(cells: pl.Series, format: str, request: ColumnRequest) -> pl.Series:
     if format in EPOCHS:
         return parse_epochs(cells, format, request.declared.zone or (request.frozen.zone if request.frozen else None))
     if format.endswith("%d%H"):
-        # Polars takes no hour without its minutes.
+        # Polars can't parse an hour without minutes.
         cells, format = cells + "00", format + "%M"
     # Python's "%f" is a fraction of any length, and Polars' is a count of nanoseconds.
     format = format.replace(".%f", "%.f")
@@ -221,11 +221,9 @@ def _parse(cells: pl.Series, format: str, request: ColumnRequest) -> pl.Series:
         parsed = CELL.str.to_datetime(format, time_unit="us", time_zone=zone, strict=False, cache=repeats)
     else:
         parsed = CELL.str.to_date(format, strict=False, cache=repeats)
-    try:
-        with warnings.catch_warnings(action="ignore", category=pl.exceptions.ChronoFormatWarning):
-            values = each_cell(cells, parsed)
-    except POLARS_FAILURES as error:
-        raise request.refuse(f'can\'t be read with the format "{format}": {first_line(error)}.') from None
+    problem = f'{request.where} can\'t be read with the format "{format}"'
+    with refusing(problem, ""), warnings.catch_warnings(action="ignore", category=pl.exceptions.ChronoFormatWarning):
+        values = each_cell(cells, parsed)
     # "%Y" wrongly reads the "24" of "1/2/24" as the year 24. The year 0001 stays: some databases use it for "never".
     earliest = values.cast(pl.Int64).arg_min()
     if "%Y" in format and earliest is not None and (values.slice(earliest, 1).dt.year() < 100).any():

@@ -6,6 +6,7 @@ import polars as pl
 
 from plainfeat.definitions.columns import Kind
 from plainfeat.definitions.durations import DAY_SECONDS
+from plainfeat.errors import PlainfeatError
 from plainfeat.tables.parsing.cells import CELL, ColumnRequest, Role, each_cell, is_all_null, zone_of
 from plainfeat.tables.parsing.number_times import EPOCHS, digit_count, fitting_formats, without_placeholders
 from plainfeat.tables.parsing.offsets import stands_for_offset
@@ -30,7 +31,8 @@ def refuse_outside_calendar(values: pl.Series, request: ColumnRequest) -> None:
     first, last = (int(end) // _TICKS_PER_DAY[unit] for end in (ticks.min(), ticks.max()))  # type: ignore[arg-type]
     if values.dtype == pl.Duration:
         if max(-first, last) > _LAST_DAY - _FIRST_DAY:
-            raise request.refuse("has durations of over 10,000 years. Check the unit that they were converted from.")
+            fix = "Check the unit that they were converted from."
+            raise PlainfeatError(f"{request.where} has durations of over 10,000 years. {fix}")
     elif first < _FIRST_DAY or last > _LAST_DAY:
         raise request.refuse_cell(
             ticks,
