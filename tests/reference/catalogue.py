@@ -58,8 +58,7 @@ def windows_of(records) -> list:
 def against_the_past(aggregate) -> list[pf.Feature]:
     """A windowed aggregate further back, and its trends unless its values are labels."""
     rule = AGGREGATES[aggregate.node.function]
-    is_label = rule.name in ("latest", "first", "most_common")
-    trends = [] if is_label else [getattr(aggregate, trend)() for trend in TRENDS]
+    trends = [] if rule.picks_a_value else [getattr(aggregate, trend)() for trend in TRENDS]
     return [aggregate.earlier(), aggregate.earlier().earlier(), *trends]
 
 

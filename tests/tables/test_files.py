@@ -92,6 +92,15 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
 
 
+@pytest.mark.parametrize(
+    ("values", "message"), [(["a" * 32_768], "too long for a cell"), (range(2**20), "can't hold 1,048,576 rows")]
+)
+def test_what_a_sheet_cannot_hold_is_refused(tmp_path, values, message):
+    with pytest.raises(PlainfeatError, match=message):
+        write_table(pl.DataFrame({"x": values}), tmp_path / "t.xlsx")
+    assert not list(tmp_path.iterdir())
+
+
 def test_an_unknown_extension_is_refused(tmp_path):
     with pytest.raises(PlainfeatError, match="End it in"):
         write_table(FRAME, tmp_path / "t.doc")
