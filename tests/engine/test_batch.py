@@ -16,8 +16,8 @@ import plainfeat as pf
 from plainfeat import col
 from plainfeat.definitions.nodes import Col
 from plainfeat.engine.aggregate import arguments
+from plainfeat.engine.caching import BoundedCache
 from plainfeat.engine.columns.keys import Coded
-from plainfeat.engine.memory import Memory
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.serve.indexed import IndexedDatabase
 
@@ -154,10 +154,10 @@ def test_texts_with_one_hash_keep_different_codes(monkeypatch):
     assert coded.find(pl.Series(["bb", "cc", None])).tolist() == [1, -1, -1]
 
 
-def test_memory_forgets_the_least_recently_used():
-    memory, made = Memory(most_bytes=16), []
+def test_a_bounded_cache_drops_the_least_recently_used():
+    memory, made = BoundedCache(most_bytes=16), []
     for key in "abacab":
-        memory.recall(key, lambda key=key: made.append(key) or np.zeros(1))
+        memory.cached(key, lambda key=key: made.append(key) or np.zeros(1))
     assert made == list("abcb")
 
 

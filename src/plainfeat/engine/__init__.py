@@ -1,1 +1,1 @@
-"""Definitions and tables in, columns out."""
+"""Computes the values of feature definitions from tables, in memory."""

@@ -12,10 +12,11 @@ from plainfeat.definitions.durations import as_time
 from plainfeat.definitions.nodes import Node, TableSpec, Trend
 from plainfeat.definitions.windows import LastEvents, Window
 from plainfeat.engine.aggregate.histories import Histories
+from plainfeat.engine.caching import MEMORY_BYTES as MEMORY_BYTES
+from plainfeat.engine.caching import cached_property
 from plainfeat.engine.columns.numpy_columns import Values, as_series, single
 from plainfeat.engine.columns.values import blanked, is_empty, nulls, numbers_of, presence, stretched
 from plainfeat.engine.formulas.scope import Scope
-from plainfeat.engine.memory import remembered
 from plainfeat.engine.plans import Plan, earlier_count
 from plainfeat.engine.prepare.availability import Standpoint
 from plainfeat.engine.prepare.cells import StoredCells
@@ -29,14 +30,14 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Flags, without
 from plainfeat.tables.table import Table
 
-# Room for a few hundred filters and arguments over a million records.
-MEMORY_BYTES = 1 << 30
-
 
 class Batch:
-    """`time` names the rows' prediction time. Up to `memory_bytes` of shared work is kept between calls."""
+    """Rows to compute features for, with the tables that the features read.
 
-    # False for a part of some rows, whose tables were read and checked elsewhere.
+    `time` names the rows' column of prediction times. Up to `memory_bytes` of intermediate results are cached.
+    """
+
+    # False for a partition of the rows, whose tables were read and checked elsewhere.
     is_whole = True
 
     def __init__(
@@ -49,27 +50,27 @@ class Batch:
     ) -> None:
         self.database, self.rows, self.time = database, rows, time
         self._cells = (SingleRowCells if isinstance(rows, SingleRow) else StoredCells)(rows, None, columns)
-        self._memory = database.memory(rows.height, memory_bytes)
+        self._cache = database.new_cache(rows.height, memory_bytes)
         self._histories: dict[tuple[TableSpec, bool], Histories] = {}
         self._grouped: dict[Log, Histories] = {}
 
-    @remembered
+    @cached_property
     def at(self) -> pl.Series:
         return as_series(self._at)
 
-    @remembered
+    @cached_property
     def _at(self) -> Values:
         if self.time is None:
-            # Only tables with no time can be asked about, and any later moment sees all of them.
+            # Rows with no prediction time can read only tables with no time, and a far future time sees all of those.
             return stretched(single(FAR_AHEAD), self.rows.height)
         return self._cells.values(self.time, "moment")
 
     def values(self, nodes: Sequence[Node] | Plan) -> list[pl.Series]:
-        """Each definition's value for each row."""
+        """Return a series for each definition, with its value for each row."""
         return [as_series(values) for values in self.evaluate(nodes)]
 
     def evaluate(self, nodes: Sequence[Node] | Plan) -> list[Values]:
-        """`values`, for a caller that needs no series."""
+        """Return the same columns as `values`, without converting NumPy columns to series."""
         plan = nodes if isinstance(nodes, Plan) else Plan.of(nodes)
         if not isinstance(self.rows, SingleRow):
             self._preload(plan)
@@ -78,11 +79,11 @@ class Batch:
         for (spec, in_hindsight), own in plan.aggregates.items():
             known.update(self.histories(spec, in_hindsight).aggregates(own))
         for trend, (formula, window) in plan.trends.items():
-            known[trend] = blanked(scope.evaluate(formula, known), self._is_whole(trend, window, known))
+            known[trend] = blanked(scope.evaluate(formula, known), self._is_wholly_observed(trend, window, known))
         return [scope.evaluate(node, known) for node in plan.nodes]
 
     def histories(self, spec: TableSpec, in_hindsight: bool) -> Histories:
-        """One table as the rows see it."""
+        """Return a table's records, grouped by the rows' keys. `in_hindsight` is for targets, and hides nothing."""
         if (found := self._histories.get((spec, in_hindsight))) is None:
             standpoint, at, observed_from = self._times_for(spec)
             log = self.database.log(spec, standpoint, in_hindsight)
@@ -92,35 +93,34 @@ class Batch:
             found = self._histories[spec, in_hindsight] = replace(found, in_hindsight=True) if in_hindsight else found
         return found
 
-    @remembered
+    @cached_property
     def scope(self) -> Scope:
-        """The rows, each as known at its own prediction time."""
+        """The scope in which formulas over the rows are evaluated, each row as known at its prediction time."""
         if self.time is None:
             return Scope(self._cells, self.database.sources, None)
         standpoint = self._standpoint(self._at, Clock.fitting(self._at))
-        return Scope(
-            self._cells, self.database.sources, standpoint, as_of=standpoint.clock.ticks(self._at, missing=ALWAYS)
-        )
+        as_of = standpoint.clock.ticks(self._at, missing=ALWAYS)
+        return Scope(self._cells, self.database.sources, standpoint, as_of=as_of)
 
     def moments_of(self, given: str | date | float, spec: TableSpec) -> Values:
-        """For each row, a table's `observed_from` or `observed_until`: a column of the rows, or one time."""
+        """Return a table's `observed_from` or `observed_until` for each row. `given` is a column name or one time."""
         times = self.scope.column(given, "time", spec.clock) if isinstance(given, str) else single(as_time(given))
         return stretched(localised(times, spec.zone), self.rows.height)
 
     def _preload(self, plan: Plan) -> None:
-        """Read what is needed of each file in one pass."""
+        """Read all the columns that the plan needs from each file in one pass."""
         self.rows.preload(name for name in (*plan.columns, self.time) if name and self.rows.has(name))
         for (spec, _), own in plan.aggregates.items():
             self.database.preload(spec, (part for node in own for part in (node.where, node.argument) if part))
 
-    def _is_whole(self, trend: Trend, window: Window, known: Mapping[Node, Values]) -> Flags:
-        """Whether both of a trend's windows were wholly observed. `window` is the earlier."""
+    def _is_wholly_observed(self, trend: Trend, window: Window, known: Mapping[Node, Values]) -> Flags:
+        """Return for each row whether both windows of a trend were wholly observed. `window` is the earlier one."""
         if isinstance(window, LastEvents):
             return np.equal(numbers_of(known[earlier_count(trend)]), window.count)
-        return self.histories(trend.recent.table, False).queries.is_wholly_observed(window)
+        return self.histories(trend.recent.table, False).queries.rows_observing(window)
 
     def _times_for(self, spec: TableSpec) -> tuple[Standpoint, Values, Values | None]:
-        """How to read a table for these rows, with their prediction times and `observed_from` in its zone."""
+        """Return the standpoint for reading a table, and the rows' prediction times and `observed_from` in its zone."""
         at, times = localised(self._at, spec.zone), self.database.time_column(spec)
         if is_empty(at):
             at = nulls(len(at), pl.Datetime("us", self.database.own_standpoint(spec).clock.zone))
@@ -129,7 +129,10 @@ class Batch:
         return self._standpoint(at, Clock(zone_of(at), unit)), at, observed_from
 
     def _unit_for(self, spec: TableSpec, times: pl.Series, own: tuple[Values, ...]) -> Unit:
-        """Nanoseconds reach only from 1677 to 2262, so the rows' type alone doesn't bring them in."""
+        """Choose microseconds or nanoseconds for comparing a table's `times` with the rows' `own` times.
+
+        Nanoseconds reach only from 1677 to 2262, so the rows ask for them only if their values need them.
+        """
         unit = Clock.fitting(times, *filter(needs_nanoseconds, own)).unit
         if unit == "us" or fits_nanoseconds(own[0]):
             return unit
@@ -143,13 +146,16 @@ class Batch:
     def _standpoint(self, at: Values, clock: Clock) -> Standpoint:
         words = self._cells.words(str(self.time))
         if self.database.sources.is_serving:
-            # The same for all rows, or the first that falls on a midnight would index every log again.
+            # All served rows share one standpoint. Otherwise the first row at midnight would index every log again.
             return Standpoint(clock, False, words)
-        return self.database.standpoint(as_series(at), clock, words)
+        ticks = clock.ticks(as_series(at).drop_nulls() if at.has_nulls() else at)
+        # The first few times usually show that not all are at midnight.
+        is_at_midnight = all(np.array_equal(some, clock.rounded_down(some)) for some in (ticks[:16], ticks))
+        return Standpoint(clock, is_at_midnight, words)
 
     def _group(self, log: Log, standpoint: Standpoint, at: Values, observed_from: Values | None) -> Histories:
         spec = log.spec
-        grouped, codes = self.database.grouped(log, self.scope.key(spec.on), self._memory)
+        grouped, codes = self.database.grouped(log, self.scope.key(spec.on), self._cache)
         for times in (at, observed_from):
             if times is not None and times.has_nulls():
                 codes = without(codes, presence(times))
@@ -159,4 +165,4 @@ class Batch:
             words = self._cells.words(given) if isinstance(given, str) else f'observed_from of "{spec.name}"'
             starts = standpoint.ticks(observed_from, words, spec.zone)
         queries = Queries(codes, grouped.size, log.clock.ticks(at), starts, log.clock, log.is_dated)
-        return Histories(grouped, queries, self._memory)
+        return Histories(grouped, queries, self._cache)

@@ -1,4 +1,4 @@
-"""What has to be worked out for some definitions, whatever the rows."""
+"""The work that a set of definitions needs, which is the same for any rows."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -23,9 +23,11 @@ class Definitions:
 
 @dataclass(frozen=True)
 class Plan:
-    """`columns` are the rows' own. `aggregates` go by table, and by whether they look at it in hindsight.
+    """The definitions to compute (`nodes`), and what must be read or computed before them.
 
-    Each trend has its formula and its earlier window.
+    columns: the rows' own columns that the definitions read.
+    aggregates: every aggregate, by its table and by whether it looks ahead, as a target does.
+    trends: for each trend, the formula that compares its two windows, and the earlier window.
     """
 
     nodes: tuple[Node, ...]

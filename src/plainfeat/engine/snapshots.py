@@ -1,4 +1,4 @@
-"""Rows made from a log: each entity at each of a series of regular prediction times."""
+"""Makes rows (snapshots) from a log: each entity at each of a series of regular prediction times."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -25,6 +25,7 @@ from plainfeat.definitions.nodes import (
     rewrite,
     walk,
 )
+from plainfeat.definitions.rules import AGGREGATES, Uses
 from plainfeat.definitions.windows import CALENDAR_PERIODS, Next
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.keys import KeyIndex
@@ -32,8 +33,7 @@ from plainfeat.engine.columns.values import Holds, by_position, truth
 from plainfeat.engine.formulas.operands import Operand, constant, read_time, zone_refusal
 from plainfeat.engine.prepare.availability import Standpoint
 from plainfeat.engine.prepare.database import Database
-from plainfeat.engine.times.clock import ALWAYS, NEVER, Clock, localised, zone_of
-from plainfeat.engine.times.numeric_clock import as_numbers_of_units, as_times
+from plainfeat.engine.times.clock import ALWAYS, NEVER, Clock, as_numbers_of_units, as_times, localised, zone_of
 from plainfeat.engine.windows.queries import edge_times, edges_of
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.kernels.arrays import Flags, Integers
@@ -42,7 +42,7 @@ from plainfeat.tables.table import Table
 
 AT = "at"
 PERIODS = {"hour": Duration(1, "h"), **CALENDAR_PERIODS}
-# More than this is a slip, such as every="1s" over years, and would fill the memory.
+# Larger numbers come from a mistake, such as every="1s" over years, and would fill the memory.
 MOST_SNAPSHOTS = 50_000_000
 MOST_TIMES = 1_000_000
 
@@ -54,7 +54,7 @@ def snapshot_columns(spec: TableSpec) -> dict[str, Column]:
 
 
 def as_given_times(rows: pl.DataFrame, spec: TableSpec) -> pl.DataFrame:
-    """Snapshots with their times as the log has them, which on a numeric clock are numbers."""
+    """Return snapshots with their times in the log's own form: numbers, if the log has a numeric clock."""
     return rows.with_columns(as_numbers_of_units(rows[AT])) if spec.time_unit else rows
 
 
@@ -77,11 +77,11 @@ def snapshot_times(
     start: Moment | None = None,
     end: Moment | None = None,
 ) -> pl.Series:
-    """The prediction times from `start` to `end`, both included, on the clock of the log's own times.
+    """Return the prediction times from `start` to `end`, both included, in the time zone of the log.
 
-    A period's name gives the starts of those periods. A duration steps from `start`, or else from the start of
-    the log's first day, week, month or year. By default the times end with the log, and begin once every window in
-    `where` lies within its own log.
+    If `every` names a period, the times are the starts of those periods. A duration steps from `start`, or else from
+    the start of the log's first day, week, month or year. By default the times end with the log, and begin once every
+    window in `where` lies within its own log.
     """
     standpoint, step = database.own_standpoint(spec), spelled(every)
     if spec.time_unit:
@@ -103,7 +103,7 @@ def snapshot_times(
 
 
 def membership(members: TableSpec | None) -> Node | None:
-    """The condition that an entity is in this lookup, and at the prediction time has joined and has not left."""
+    """Return the condition that an entity is in the lookup `members`, has joined by `at`, and has not left."""
     if members is None:
         return None
     conditions = [Call("is_not_null", (LookupValue(members, members.key[0]),))]
@@ -118,9 +118,9 @@ def membership(members: TableSpec | None) -> Node | None:
 def snapshot_rows(
     database: Database, spec: TableSpec, times: pl.Series, where: Node | None = None, members: TableSpec | None = None
 ) -> pl.DataFrame:
-    """The key and `at` of each entity with a record known before each time, if `where` holds for it then.
+    """Return a row (key and `at`) for each time and each entity that has a known record and meets `where` then.
 
-    With `members`, the entities are those of that lookup, and `where` includes its `membership`.
+    With `members`, the entities come from that lookup, and `where` must include its `membership` condition.
     """
     if AT in spec.on:
         raise PlainfeatError(f'Snapshots call their prediction time "{AT}". Give the key another name with on=.')
@@ -149,21 +149,17 @@ def snapshot_rows(
     refuse_too_many_snapshots(int(counts.sum()))
     entities = [np.flatnonzero(first_known < tick).astype(np.uint32) for tick in ticks]
     chosen = keys[np.concatenate(entities) if entities else []]
-    rows = pl.DataFrame(
-        {**dict(zip(spec.on, chosen, strict=False)), AT: times.gather(np.repeat(np.arange(len(ticks)), counts))}
-    )
-    rows = as_given_times(rows, spec)
+    at = times.gather(np.repeat(np.arange(len(ticks)), counts))
+    rows = as_given_times(pl.DataFrame({**dict(zip(spec.on, chosen, strict=False)), AT: at}), spec)
     if where is None:
         return rows
     condition, readings = snapshot_condition(where), database.table(spec.stored.name).readings()
-    batch = Batch(
-        database, Table.open(rows, "snapshots", frozen=key_readings(spec, readings)), AT, snapshot_columns(spec)
-    )
-    return rows.filter(holds_for(batch, condition))
+    table = Table.open(rows, "snapshots", frozen=key_readings(spec, readings))
+    return rows.filter(holds_for(Batch(database, table, AT, snapshot_columns(spec)), condition))
 
 
 def snapshot_condition(where: Node) -> Node:
-    """`where` as it can be asked of snapshots."""
+    """Return `where` in a form that needs only a snapshot's key and time. Refuse one that looks ahead."""
     if any(isinstance(part, Aggregate) and isinstance(part.window, Next) for part in walk(where)):
         raise PlainfeatError("where can't use next(...): who is scored would depend on the future.")
     return rewrite(where, _observed_throughout)
@@ -174,13 +170,15 @@ def holds_for(batch: Batch, condition: Node) -> Flags:
 
 
 def key_readings(log: TableSpec, readings: Mapping[str, Reading]) -> dict[str, Reading]:
-    """Keys that came from a log are of the type that they were read as there."""
+    """Return readings for the snapshots' key columns, which keep the types that they have in the log."""
     return {on: Reading(readings[key].type) for key, on in zip(log.key, log.on, strict=True) if key in readings}
 
 
 def _observed_throughout(node: Node) -> Node:
-    """Snapshots hold only a key and a time, so an `observed_from` that names a column of the rows can't apply yet."""
-    if not isinstance(node, Aggregate) or not isinstance(node.table.observed_from, str) or node.function == "rate":
+    """Drop an aggregate's `observed_from` if it names a column of the rows, because snapshots have no such column."""
+    if not isinstance(node, Aggregate) or not isinstance(node.table.observed_from, str):
+        return node
+    if Uses.WINDOW_LENGTH in AGGREGATES[node.function].uses:
         return node
     return replace(node, table=replace(node.table, observed_from=None))
 
@@ -200,10 +198,8 @@ def _regular_times(clock: Clock, every: str, lowest: int, highest: int, is_ancho
     length = PERIODS.get(every) or Duration.parse(every, "every")
     origin = np.array([lowest])
     if every in PERIODS or not is_anchored:
-        period = (
-            every if every in CALENDAR_PERIODS else {"w": "week", "mo": "month", "y": "year"}.get(length.unit, "day")
-        )
-        origin = clock.period_starts(origin, period, 0)
+        period_of_unit = {"w": "week", "mo": "month", "y": "year"}.get(length.unit, "day")
+        origin = clock.period_starts(origin, every if every in CALENDAR_PERIODS else period_of_unit, 0)
     # Months and days vary in length, so a few more steps are taken than seem needed.
     count = (highest - int(origin[0])) // (length.seconds * clock.per_second) + 3
     if count > MOST_TIMES:
@@ -213,12 +209,15 @@ def _regular_times(clock: Clock, every: str, lowest: int, highest: int, is_ancho
 
 
 def _has_full_windows(database: Database, where: Node, clock: Clock, ticks: Integers) -> Flags:
-    """A window that reaches back before its log starts would look like low activity."""
+    """Return for each time whether every window in `where` lies within its log.
+
+    A window that reaches back before its log starts would look like low activity.
+    """
     is_full = np.ones(len(ticks), np.bool_)
     for part in walk(where):
         node = part.earlier if isinstance(part, Trend) else part
         if isinstance(node, Aggregate) and (start := edges_of(node.window)[0]) is not None:
-            # A log's first record comes some way into the first day that it covers.
+            # The log is taken to cover the whole day of its first record.
             log_start = clock.rounded_down(clock.ticks(localised(constant(database.span(node.table)[0]), clock.zone)))
             is_full &= edge_times(clock, ticks, start) >= log_start
     return is_full

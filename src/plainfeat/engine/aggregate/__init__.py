@@ -1,1 +1,1 @@
-"""Third, the records of each window are summarised."""
+"""Step 3 of the engine: summarise the records of each window."""

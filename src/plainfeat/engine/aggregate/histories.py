@@ -1,96 +1,108 @@
-"""Computes aggregates of one grouped log for one set of queries, in an order that shares the work."""
+"""Computes the aggregates of one log for one batch of rows, in an order that shares the work."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from plainfeat.definitions.nodes import Aggregate, Node
 from plainfeat.definitions.windows import SamePeriod, Window, cycles_of
 from plainfeat.engine.aggregate.arguments import Argument
-from plainfeat.engine.aggregate.summaries import Summary
-from plainfeat.engine.columns.numpy_columns import Values
-from plainfeat.engine.columns.values import finite
+from plainfeat.engine.aggregate.summaries import Aggregation
+from plainfeat.engine.caching import Cache
+from plainfeat.engine.columns.numpy_columns import FLOAT, INTEGER, NumpyColumn, Values, as_series
+from plainfeat.engine.columns.values import blanked, finite, gathered
 from plainfeat.engine.formulas.operands import Operand
-from plainfeat.engine.memory import Memory
 from plainfeat.engine.windows.frames import Bounds, WindowFrames
 from plainfeat.engine.windows.queries import ONLY, Queries
-from plainfeat.engine.windows.selections import Grouped, Selection
+from plainfeat.engine.windows.selections import GroupedLog, RecordFilter
 from plainfeat.kernels.allocation import columns_in_blocks
-from plainfeat.kernels.arrays import Integers, take
+from plainfeat.kernels.arrays import Integers, Places, take
+from plainfeat.kernels.threads import SMALLEST_PART, run_in_parts
 
-_Plan = dict[Selection, dict[Node | None, dict[Window, list[Aggregate]]]]
+_Plan = dict[RecordFilter, dict[Node | None, dict[Window, list[Aggregate]]]]
 _Results = dict[Node, Values]
 
 
 @dataclass(eq=False)
 class Histories:
-    """`in_hindsight` takes records by their time alone and masks nothing, as targets do."""
+    """A log grouped by key, with the queries of one batch of rows.
 
-    grouped: Grouped
+    With `in_hindsight`, a record counts by its time alone and no column is masked, as targets need.
+    """
+
+    grouped: GroupedLog
     queries: Queries
-    memory: Memory
+    cache: Cache
     in_hindsight: bool = False
 
     def aggregates(self, nodes: Collection[Aggregate]) -> _Results:
-        """A value for each row. One argument is in memory at a time, unless `memory` has room for more."""
+        """Return each aggregate's value for each row. Arguments are taken one at a time, to limit the memory used."""
         plan = self.grouped.planned((self.in_hindsight, *nodes), lambda: self._plan(nodes))
-        grouped = self.grouped.for_only(plan)
-        narrowed = self if grouped is self.grouped else replace(self, grouped=grouped)
+        grouped = self.grouped.prefiltered(plan)
         results: _Results = {}
-        room = columns_in_blocks(len(nodes), len(self.queries.places))
+        outputs = columns_in_blocks(len(nodes), len(self.queries.places))
         with np.errstate(all="ignore"):
-            for selection, by_argument in plan.items():
-                bounds = narrowed.bounds(selection)
+            for record_filter, by_argument in plan.items():
+                bounds = Bounds(grouped, record_filter, self.queries, self.cache)
                 for formula, by_window in by_argument.items():
-                    results.update(self._results(bounds, formula, by_window, room))
+                    argument = None if formula is None else grouped.argument(record_filter, bounds.timeline, formula)
+                    for window, own in by_window.items():
+                        results.update(zip(own, _values(own, window, bounds, argument, outputs), strict=True))
         return results
 
     def _plan(self, nodes: Iterable[Aggregate]) -> _Plan:
         plan: _Plan = {}
         for node in nodes:
-            by_argument = plan.setdefault(self.selection(node), {})
+            by_argument = plan.setdefault(self.filter_of(node), {})
             by_argument.setdefault(node.argument, {}).setdefault(node.window, []).append(node)
         return plan
 
-    def selection(self, node: Aggregate) -> Selection:
-        return Selection(None, node.where) if self.in_hindsight else self.grouped.selection_as_known(node)
+    def filter_of(self, node: Aggregate) -> RecordFilter:
+        return RecordFilter(None, node.where) if self.in_hindsight else self.grouped.filter_as_known(node)
 
-    def bounds(self, selection: Selection) -> Bounds:
-        return Bounds(self.grouped, selection, self.queries, self.memory)
-
-    def _results(
-        self,
-        bounds: Bounds,
-        formula: Node | None,
-        by_window: Mapping[Window, list[Aggregate]],
-        room: Iterator[Integers],
-    ) -> Iterator[tuple[Node, Values]]:
-        argument = None if formula is None else bounds.grouped.argument(bounds.selection, bounds.timeline, formula)
-        for window, nodes in by_window.items():
-            if cycles := cycles_of(window):
-                yield from zip(nodes, _usual_values(nodes, cycles, bounds, argument), strict=True)
-                continue
-            frames, rows = WindowFrames(bounds, window), self.queries.observed_places(window)
-            for node in nodes:
-                yield node, Summary(node, frames, argument, rows, room).values()
+    def bounds(self, record_filter: RecordFilter) -> Bounds:
+        return Bounds(self.grouped, record_filter, self.queries, self.cache)
 
 
-def _usual_values(
+def _values(
+    nodes: Sequence[Aggregate], window: Window, bounds: Bounds, argument: Argument | None, outputs: Iterator[Integers]
+) -> list[Values]:
+    """Return a column, in the order of the rows, for each of the aggregates that share one window and argument."""
+    if cycles := cycles_of(window):
+        by_query, places = _cycle_averages(nodes, cycles, bounds, argument), bounds.queries.places
+    else:
+        frames, places = WindowFrames(bounds, window), bounds.queries.observed_places(window)
+        by_query = [Aggregation(node, frames, argument).values() for node in nodes]
+    if places is ONLY:
+        return by_query
+    tasks = [(values, places, next(outputs)) for values in by_query]
+    if len(places) < SMALLEST_PART:
+        return [_in_row_order(*task) for task in tasks]
+    # Each thread takes whole columns, so that the conversion to Polars runs in parallel too.
+    return run_in_parts(lambda task: _in_row_order(*task), tasks)
+
+
+def _in_row_order(values: Values, places: Places, output: Integers) -> Values:
+    """Return the value of each row's query, or null where its place is -1. `output` is memory for the result."""
+    if isinstance(values, pl.Series) or values.dtype not in (FLOAT, INTEGER):
+        return gathered(as_series(values), places)
+    if values.dtype is FLOAT:
+        return NumpyColumn(take(values.to_numpy(), places, np.nan, iter([output])), FLOAT).series
+    return blanked(NumpyColumn(take(values.to_numpy(), places, 0, iter([output])), INTEGER), places >= 0)
+
+
+def _cycle_averages(
     nodes: Sequence[Aggregate], cycles: Sequence[SamePeriod], bounds: Bounds, argument: Argument | None
 ) -> list[Values]:
-    """For each row, each aggregate's average over the same period of several cycles.
-
-    The cycles are added up in the order of the queries, and put in that of the rows only once.
-    """
-    queries = bounds.queries
-    totals, counts = np.zeros((2, len(nodes), len(queries.keys)))
+    """Return for each query each aggregate's average over the same period of several cycles, such as weeks."""
+    totals, counts = np.zeros((2, len(nodes), len(bounds.queries.keys)))
     for cycle in cycles:
-        frames, is_observed = WindowFrames(bounds, cycle), queries.sees_all_of(cycle)
+        frames, is_observed = WindowFrames(bounds, cycle), bounds.queries.observes_all_of(cycle)
         for node, total, count in zip(nodes, totals, counts, strict=True):
-            values = Summary(node, frames, argument, ONLY).values()
-            numbers = Operand(node, values, "the rows", '"usual"').numbers()
+            numbers = Operand(node, Aggregation(node, frames, argument).values(), "the rows", '"usual"').numbers()
             counted = ~np.isnan(numbers) & is_observed
             np.add(total, numbers, out=total, where=counted)
             count += counted
-    return [finite(take(averages, queries.places, np.nan)) for averages in totals / counts]
+    return [finite(averages) for averages in totals / counts]

@@ -1,4 +1,6 @@
-"""Targets that look ahead with next(...), and the moment from which each row's label was known."""
+"""Computes targets that look ahead with next(...), and the time from which each row's label was known."""
+
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -8,10 +10,11 @@ from plainfeat.definitions.nodes import Aggregate, Node, aggregates_in
 from plainfeat.definitions.windows import Next
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.values import blanked, presence
+from plainfeat.engine.prepare.availability import Standpoint
 from plainfeat.engine.times.clock import NEVER, zone_of
 from plainfeat.engine.windows.frames import WindowFrames
 from plainfeat.engine.windows.queries import edges_of
-from plainfeat.engine.windows.selections import Selection
+from plainfeat.engine.windows.selections import RecordFilter
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Integers, Numbers, take
 from plainfeat.kernels.inputs import Inputs
@@ -19,11 +22,11 @@ from plainfeat.kernels.sequences import Latest
 
 
 def labels(batch: Batch, target: Node, delay: Duration | None) -> tuple[pl.Series, pl.Series]:
-    """The target's values, and when each was settled. A label may be used at any time from `settled_at` on.
+    """Return the target's value for each row, and the time at which that label was settled (fully known).
 
-    Both are null for a row that is unsettled: by the end of the log its window had not ended, the delay after that
-    had not passed, or one of its records or a column that the target reads of it was not known. Where a table has
-    `observed_until`, its log ends with the last row's observation. `window_ends` tells which rows left sooner.
+    Both are null for an unsettled row: by the end of the log, its window or the delay after it had not ended, or a
+    record in the window was not yet fully known. If a table has `observed_until`, its log ends when the observation of
+    the last row ends. `window_ends` tells which rows were censored sooner.
     """
     ahead = [node for node in dict.fromkeys(aggregates_in(target)) if isinstance(node.window, Next)]
     if not ahead:
@@ -42,8 +45,8 @@ def _settled_at(batch: Batch, node: Aggregate, delay: Duration | None) -> pl.Ser
 
     ends = queries.times(edges_of(node.window)[1])
     ends = ends if delay is None else log.clock.shifted(ends, delay, 1)
-    # Whether a record passes the filter is not known until the record is, so all in the window count here.
-    bounds = histories.bounds(Selection(None, None))
+    # Every record in the window counts here, because a record must be known before the filter can be applied to it.
+    bounds = histories.bounds(RecordFilter(None, None))
     moments = bounds.timeline.along(log.last_moments([node.where, node.argument]))
     slowest = WindowFrames(bounds, node.window).reports(Latest, Inputs(times=moments))["position"]
     known_after = take(moments, slowest.astype(np.int32), -NEVER)
@@ -55,7 +58,7 @@ def _settled_at(batch: Batch, node: Aggregate, delay: Duration | None) -> pl.Ser
 
 
 def window_ends(batch: Batch, node: Aggregate) -> tuple[Numbers, Numbers]:
-    """For each row, the seconds from its prediction time to its window's end, and to the end of its observation."""
+    """Return for each row the seconds from its prediction time to the end of its window, and to its censoring time."""
     queries = batch.histories(node.table, in_hindsight=True).queries
     now, ends = (take(ticks, queries.places, 0) for ticks in (queries.now, queries.times(edges_of(node.window)[1])))
     left = _observed_until(batch, node)
@@ -64,40 +67,41 @@ def window_ends(batch: Batch, node: Aggregate) -> tuple[Numbers, Numbers]:
 
 
 def seconds_to_first(batch: Batch, node: Aggregate) -> Numbers:
-    """For each row, from its prediction time to the first record that the aggregate covers. Infinite if none."""
+    """Return for each row the seconds from its prediction time to the aggregate's first record, or infinity if none."""
     histories = batch.histories(node.table, in_hindsight=True)
-    bounds, queries = histories.bounds(histories.selection(node)), histories.queries
+    bounds, queries = histories.bounds(histories.filter_of(node)), histories.queries
     firsts = WindowFrames(bounds, node.window).firsts.astype(np.int32)
     times = take(bounds.timeline.along(histories.grouped.log.times), firsts)
     return take(np.where(firsts < 0, np.inf, (times - queries.now) / queries.clock.per_second), queries.places, np.inf)
 
 
 def seconds_unobserved(batch: Batch, node: Aggregate) -> float:
-    """How long the log goes on after its `observed_until`."""
-    standpoint = batch.histories(node.table, in_hindsight=True).grouped.log.scope.standpoint
-    assert standpoint is not None
+    """Return the seconds for which the log continues after the latest `observed_until` of any row."""
+    standpoint = _standpoint(batch, node)
     log_end = batch.database.span_ticks(node.table, standpoint)[1]
     return max(log_end - _log_end(batch, node), 0) / standpoint.clock.per_second
 
 
+def _standpoint(batch: Batch, node: Aggregate) -> Standpoint:
+    return cast("Standpoint", batch.histories(node.table, in_hindsight=True).grouped.log.scope.standpoint)
+
+
 def _log_end(batch: Batch, node: Aggregate) -> int:
-    standpoint = batch.histories(node.table, in_hindsight=True).grouped.log.scope.standpoint
-    assert standpoint is not None
-    last_record = batch.database.span_ticks(node.table, standpoint)[1]
+    last_record = batch.database.span_ticks(node.table, _standpoint(batch, node))[1]
     if node.table.observed_until is None:
         return last_record
     left = _observed_until(batch, node)
-    # A row with no end is still watched, for as long as the log goes on.
+    # A row with no `observed_until` is observed for as long as the log continues.
     return int(np.where(left == NEVER, last_record, left).max())
 
 
 def _observed_until(batch: Batch, node: Aggregate) -> Integers:
-    """A date is watched to its end. NEVER stands for no end."""
-    spec, standpoint = node.table, batch.histories(node.table, in_hindsight=True).grouped.log.scope.standpoint
-    assert standpoint is not None and spec.observed_until is not None
+    """Return the time at which each row's observation ends, or `NEVER` if it doesn't end."""
+    spec, standpoint = node.table, _standpoint(batch, node)
+    assert spec.observed_until is not None
     times = batch.moments_of(spec.observed_until, spec)
     ticks = standpoint.ticks(times, f'observed_until of "{spec.name}"', spec.zone, missing=0)
     if spec.time_unit or times.dtype == pl.Date:
-        # So is a unit of a numeric clock: one who is watched until day 30 may have a record on day 30.
+        # A date or a unit of a numeric clock is observed to its end: "until day 30" includes a record on day 30.
         ticks = standpoint.clock.day_ends(standpoint.clock.rounded_down(ticks)) + 1
     return np.where(presence(times), np.minimum(ticks, NEVER), NEVER)

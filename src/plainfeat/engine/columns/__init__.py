@@ -1,1 +1,1 @@
-"""A column of values, in NumPy or Polars, and the codes of a key."""
+"""Columns of values, in NumPy or Polars, and integer codes for keys."""

@@ -1,4 +1,4 @@
-"""Codes from 0 up for the values of a key, or of any column, so that kernels see only small integers."""
+"""Encodes the values of a key, or of any column, as integer codes from 0 up, which is what kernels work on."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -15,14 +15,14 @@ from plainfeat.kernels.arrays import Integers, Places, without
 from plainfeat.kernels.numbering import Numbering
 from plainfeat.kernels.threads import run_in_parts
 
-# Text is hashed and checked in slices, which spreads it over the threads and keeps its working copies in cache.
+# Text is hashed in slices of this length, which spreads the work over threads and keeps each slice in the CPU cache.
 _TEXT_SLICE = 1 << 17
-# At about 130 bytes each.
+# The most text keys to hold in a Python dict for serving. Each takes about 130 bytes.
 _MOST_IN_A_DICT = 1_000_000
 
 
 class Coded:
-    """One column's `codes`, with -1 for null, and the `distinct` value that each code stands for."""
+    """A column as integer `codes`, with -1 for null. `distinct` holds the value that each code stands for."""
 
     def __init__(self, values: pl.Series) -> None:
         self.distinct = values.clear()
@@ -39,16 +39,17 @@ class Coded:
         for self._seed in count():
             self._numbering = Numbering(self._integers(whole))
             self.distinct = picked_from(whole, self._numbering.firsts).rechunk()
-            # Two values with one hash would share a code. Another seed parts them.
+            # Two values with the same hash would share a code. In that case, another seed is tried.
             if not self._is_hashed or (picked_from(self.distinct, self._numbering.codes) == whole).all():
                 break
         if values.dtype == pl.String:
-            # A gather points into the whole column's text. A copy of its own stays in the cache.
+            # Gathered text points into the whole column's buffer. Adding "" makes a compact copy, which is quicker to
+            # read.
             self.distinct += ""
         self.codes = _without_nulls(self._numbering.codes, values)
 
     def find(self, given: Values) -> Places:
-        """The code of each value of the same type, or -1."""
+        """Return the code of each value in `given`, or -1 if it has none. `given` must have the column's type."""
         if self._by_text is not None and len(given) == 1:
             return np.array([self._by_text.get(given.item(), -1)], np.int32)
         if isinstance(given, NumpyColumn) and given.dtype is INTEGER and len(self.distinct) > 1:
@@ -65,16 +66,13 @@ class Coded:
             part = values.slice(start, _TEXT_SLICE)
             codes = self._numbering.find(self._integers(part))
             is_same = picked_from(self.distinct, np.maximum(codes, 0)) == part
-            return (
-                codes
-                if is_same.sum() == np.count_nonzero(codes >= 0) and not part.has_nulls()
-                else without(codes, truth(is_same))
-            )
+            all_match = is_same.sum() == np.count_nonzero(codes >= 0) and not part.has_nulls()
+            return codes if all_match else without(codes, truth(is_same))
 
         return np.concatenate(run_in_parts(find_slice, range(0, len(values), _TEXT_SLICE)))
 
     def expect_single_values(self) -> None:
-        """For serving. Polars takes a hundred times as long to hash one text as a dict does."""
+        """Build a dict of the texts for serving. It finds one text a hundred times as fast as Polars hashes one."""
         if self.distinct.dtype == pl.String and len(self.distinct) <= _MOST_IN_A_DICT:
             self._by_text = {text: code for code, text in enumerate(self.distinct.to_list())}
 
@@ -83,7 +81,7 @@ class Coded:
         return not isinstance(self.distinct.dtype, pl.Int64 | pl.Float64 | pl.Boolean | pl.Date | pl.Datetime)
 
     def _integers(self, values: pl.Series) -> Integers:
-        """Equal for equal values. Those of nulls mean nothing."""
+        """Return integers that are equal where the values are equal. The integer of a null is arbitrary."""
         if self._is_hashed:
             return values.hash(self._seed).to_numpy().view(np.int64)
         physical = values.cast(pl.Int64) if values.dtype.is_temporal() else values
@@ -102,7 +100,7 @@ class KeyColumn(NamedTuple):
 
 
 class KeyIndex:
-    """The `codes` of a key of one or more columns, below `size`. A key with any part null has -1."""
+    """Integer `codes`, below `size`, for a key of one or more columns. A key with a null in any column has -1."""
 
     def __init__(self, columns: Sequence[KeyColumn]) -> None:
         self._columns = columns
@@ -119,7 +117,7 @@ class KeyIndex:
             part.expect_single_values()
 
     def find(self, columns: Sequence[KeyColumn]) -> Places:
-        """The code of each of another table's keys, or -1."""
+        """Return the code of each key in another table's key `columns`, or -1 for a key that is not in the index."""
         sides = zip(self._parts, self._columns, columns, strict=True)
         codes, *others = (part.find(_in_type_of(own, column)) for part, own, column in sides)
         for pairing, part, other in zip(self._pairings, self._parts[1:], others, strict=True):
@@ -151,7 +149,7 @@ def _without_nulls(codes: Places, values: pl.Series) -> Places:
 
 
 def _in_type_of(own: KeyColumn, column: KeyColumn) -> Values:
-    """Null where a value has no exact equal in that type, so that no id is rounded into a match."""
+    """Convert `column` to the type of `own`. A value that would be rounded becomes null, so it matches no key."""
     if column.given.dtype == (dtype := own.given.dtype):
         return column.given
     values = column.values
@@ -174,7 +172,10 @@ def _in_type_of(own: KeyColumn, column: KeyColumn) -> Values:
 
 
 def record_of_each_code(index: KeyIndex, key: Sequence[KeyColumn], refusal: str) -> Places:
-    """`refusal` is for a key that is repeated, with places for its value and its columns."""
+    """Return the index of the one record that has each code, and refuse a key that is repeated.
+
+    `refusal` is the error message, with a `{}` for the repeated value and a `{}` for the key's columns.
+    """
     keyed = np.flatnonzero(index.codes >= 0)
     records = np.full(index.size, -1, np.int32)
     records[index.codes[keyed]] = keyed

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from plainfeat.engine.memory import remembered
+from plainfeat.engine.caching import cached_property
 
 FLOAT, INTEGER, FLAG, TEXT = pl.Float64(), pl.Int64(), pl.Boolean(), pl.String()
 _TIMES = {pl.Date, pl.Datetime}
@@ -17,7 +17,7 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 class NumpyColumn:
-    """An array that answers as a series does. Times are their ticks. Only floats have nulls, as NaN."""
+    """A NumPy array with a few methods of a Polars series. Times are integers. Only floats have nulls, as NaN."""
 
     def __init__(self, array: NDArray[Any], dtype: pl.DataType) -> None:
         self._array, self.dtype = array, dtype
@@ -40,7 +40,7 @@ class NumpyColumn:
         value = self._array.item()
         return value if value == value else None
 
-    @remembered
+    @cached_property
     def series(self) -> pl.Series:
         if self.dtype is TEXT:
             return pl.Series("", self._array.tolist(), TEXT)
@@ -59,7 +59,7 @@ _HELD_AS: dict[type, tuple[type, pl.DataType]] = {
 
 
 def single(value: Any) -> Values:
-    """A column of one Python value."""
+    """Return a column that holds one Python value."""
     if type(value) is date:
         return NumpyColumn(np.array([(value - _EPOCH.date()).days]), pl.Date())
     if type(value) is datetime and value.tzinfo is None:
@@ -71,7 +71,7 @@ def single(value: Any) -> Values:
 
 
 def microseconds(time: datetime) -> int:
-    """Since 1970 began: in UTC if it has a zone, else on its own wall clock."""
+    """Return the microseconds since 1970: in UTC if the time has a zone, and otherwise on its own wall clock."""
     return (time - (_EPOCH if time.tzinfo is None else _ZONED_EPOCH)) // _MICROSECOND
 
 

@@ -1,4 +1,4 @@
-"""What the engine does with any column, whether it is a series with nulls or a plain array."""
+"""Basic operations on a column, which may be a Polars series or a `NumpyColumn`."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -18,7 +18,7 @@ _PER_DAY = {"ms": DAY_SECONDS * 10**3, "us": DAY_SECONDS * 10**6, "ns": DAY_SECO
 
 
 class Holds(StrEnum):
-    """What a column holds, in the words that errors use."""
+    """The broad type of a column's values, in the words that error messages use."""
 
     NUMBERS = "numbers"
     CONDITIONS = "yes/no values"
@@ -43,7 +43,7 @@ def _held_by(dtype: type[pl.DataType]) -> Holds:
 
 
 def is_empty(values: Values) -> bool:
-    """A column with no value in it, which takes whatever type is expected."""
+    """Return whether every value is null. Such a column is accepted as any type."""
     return values.null_count() == len(values)
 
 
@@ -63,14 +63,14 @@ def presence(values: Values) -> Flags:
 
 
 def truth(conditions: Values) -> Flags:
-    """Where a condition is known to hold."""
+    """Return True where a condition is true, and False where it is false or null."""
     if is_empty(conditions):
         return np.zeros(len(conditions), np.bool_)
     return (as_series(conditions).fill_null(False) if conditions.has_nulls() else conditions).to_numpy()
 
 
 def blanked(values: Given, keep: Flags) -> Given | pl.Series:
-    """Null wherever `keep` doesn't hold."""
+    """Return the values, with null wherever `keep` is False."""
     if (kept := np.count_nonzero(keep)) == len(keep):
         return values
     series = as_series(values)
@@ -80,7 +80,7 @@ def blanked(values: Given, keep: Flags) -> Given | pl.Series:
 
 
 def gathered(values: pl.Series, places: Places) -> pl.Series:
-    """The values at these places, and null for -1."""
+    """Return the values at these indices, with null for the index -1."""
     if len(values) == 0:
         return nulls(len(places), values.dtype)
     if len(places) == 1:
@@ -89,7 +89,7 @@ def gathered(values: pl.Series, places: Places) -> pl.Series:
 
 
 def picked_from(values: pl.Series, places: Places) -> pl.Series:
-    """`gathered`, where no place is -1. Polars' own `gather` plans a query, which takes five times as long for few."""
+    """Return the values at these indices, none of which is -1. For few indices, Polars' `gather` is 5 times slower."""
     return values[as_index(places)]
 
 
@@ -98,23 +98,23 @@ def as_index(places: Places) -> pl.Series:
 
 
 def stretched(values: Given, height: int) -> Given | pl.Series:
-    """A constant is one value until it has to fill a column."""
+    """Repeat a constant, which is a column of one value, to fill `height` rows. Return a full column unchanged."""
     return values if len(values) == height else as_series(values).new_from_index(0, height)
 
 
 def by_position(columns: Iterable[pl.Series], height: int = 0) -> pl.DataFrame:
-    """The columns as "0", "1" and so on, since Polars takes some of a user's names for patterns."""
+    """Return a frame with the columns named "0", "1" and so on, because Polars reads some names as patterns."""
     named = {str(position): values for position, values in enumerate(columns)}
     return pl.DataFrame(named) if named else pl.DataFrame(height=height)
 
 
 def common_height(*columns: Values) -> int:
-    """That of those which are not constants."""
+    """Return the length of the columns that are not constants, or 1 if all are constants."""
     return next((len(values) for values in columns if len(values) != 1), 1)
 
 
 def numbers_of(values: Values) -> Numbers:
-    """Yes is 1, and a duration is in days."""
+    """Return the values as floats, with NaN for null. True is 1, and a duration is a number of days."""
     if isinstance(values, NumpyColumn):
         return values.to_numpy().astype(np.float64, copy=False)
     if isinstance(dtype := values.dtype, pl.Duration):
@@ -123,7 +123,7 @@ def numbers_of(values: Values) -> Numbers:
 
 
 def finite(numbers: Numbers) -> NumpyColumn:
-    """Infinity and NaN are null."""
+    """Return the numbers as a column in which infinity and NaN are null."""
     if np.count_nonzero(is_infinite := np.isinf(numbers)):
         numbers = np.where(is_infinite, np.nan, numbers)
     return NumpyColumn(numbers, FLOAT)

@@ -1,1 +1,1 @@
-"""Formulas over one row or one record."""
+"""Evaluates formulas over one row or one record at a time."""

@@ -1,4 +1,4 @@
-"""Row formulas that make labels, or read them: pairs, look-up tables and words."""
+"""Operations that make or read labels: pairs of categories, look-up tables, and words in text."""
 
 import json
 from functools import lru_cache
@@ -22,7 +22,7 @@ from plainfeat.engine.columns.values import (
 from plainfeat.engine.formulas.operands import Operand, constant
 from plainfeat.errors import PlainfeatError
 
-# Every whole float below this is an Int64 too.
+# Every whole float below this fits in an Int64.
 LARGEST_WHOLE = 2.0**63
 
 
@@ -33,7 +33,7 @@ def floor(operand: Operand) -> Values:
 
 
 def as_text(values: pl.Series) -> pl.Series:
-    """A label's one spelling: 7.0 is "7", since a column of ids turns to floats as soon as one is missing."""
+    """Return labels as text. 7.0 becomes "7", because a column of integer ids turns into floats if one is missing."""
     if not values.dtype.is_float():
         return values.cast(pl.String)
     numbers = values.to_numpy()
@@ -47,7 +47,7 @@ def together(first: Operand, second: Operand) -> pl.Series:
 
 def for_each(number: Operand, group: Operand) -> pl.Series:
     height = common_height(number.given, group.given)
-    _label(group)
+    _label(group)  # Refuses a column that can't hold labels.
     parts = {"value": stretched(series_of(number.numbers()), height), "group": stretched(group.values, height)}
     return pl.DataFrame(parts).to_struct()
 
@@ -60,9 +60,8 @@ def look_up(key: Operand, table: Operand, otherwise: Operand) -> Values:
         return finite(otherwise.numbers() if entry is None else np.array([entry], np.float64))
     keys, values = _entries(str(table.setting))
     found = labels.replace_strict(keys, values, default=None, return_dtype=pl.Float64)
-    return blanked(
-        found.zip_with(found.is_not_null(), stretched(series_of(otherwise.numbers()), height)), presence(labels)
-    )
+    defaults = stretched(series_of(otherwise.numbers()), height)
+    return blanked(found.zip_with(found.is_not_null(), defaults), presence(labels))
 
 
 def position_in(key: Operand, *levels: Operand) -> Values:
@@ -73,10 +72,9 @@ def position_in(key: Operand, *levels: Operand) -> Values:
 
 
 def positions(values: pl.Series, levels: pl.Series) -> pl.Series:
-    """Each value's place among the levels, counting from 1. Both are compared as text."""
-    return as_text(values).replace_strict(
-        as_text(levels), range(1, len(levels) + 1), default=None, return_dtype=pl.Int64
-    )
+    """Return each value's position among the levels, counting from 1, or null. Both are compared as text."""
+    numbers = range(1, len(levels) + 1)
+    return as_text(values).replace_strict(as_text(levels), numbers, default=None, return_dtype=pl.Int64)
 
 
 def mentions(text: Operand, word: Operand) -> pl.Series:

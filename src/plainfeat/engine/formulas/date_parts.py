@@ -1,9 +1,12 @@
-"""The parts of a date or time, on the wall clock of its own zone."""
+"""Operations on dates and times: calendar parts and holidays, on the wall clock of each time's own zone."""
 
+from calendar import THURSDAY
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.holidays import read_holidays
@@ -16,9 +19,7 @@ from plainfeat.engine.times.days import first_day_of, for_each_day, month_of, we
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Integers, without
 
-_THURSDAY = 3
-
-# The number of a part, for each time on a clock.
+# A function that returns a calendar part, such as the month, of each time on a clock.
 _Part = Callable[[Clock, Integers], Integers]
 
 
@@ -27,8 +28,8 @@ def _day_of_year(days: Integers) -> Integers:
 
 
 def _iso_week(days: Integers) -> Integers:
-    """A week belongs to the year that holds its Thursday."""
-    return (_day_of_year(days - weekday_of(days) + _THURSDAY) - 1) // 7 + 1
+    """Return the ISO week number of each day. A week belongs to the year that holds its Thursday."""
+    return (_day_of_year(days - weekday_of(days) + THURSDAY) - 1) // 7 + 1
 
 
 def _of_date(function: Callable[[Integers], Integers]) -> _Part:
@@ -69,15 +70,14 @@ def _named(part: _Part, names: tuple[str, ...]) -> Callable[[Operand], Values]:
     return apply
 
 
-def _against_holidays(
-    function: Callable[[Integers, Integers], NumpyColumn],
-) -> Callable[[Operand, Operand, Operand], Values]:
+def _against_holidays(function: Callable[[Integers, Integers], NDArray[Any]]) -> Callable[..., Values]:
     def apply(operand: Operand, place: Operand, frozen: Operand) -> Values:
         times, holidays = operand.checked(Holds.TIMES), read_holidays(str(frozen.setting))
         days = np.where(presence(times), _numbers(Clock.days, times), holidays.bounds[0])
         if ((days < holidays.bounds[0]) | (days > holidays.bounds[1])).any():
             raise PlainfeatError(holidays.refusal(place.setting))
-        return blanked(function(days, np.array(holidays.days)), presence(times))
+        results = function(days, np.array(holidays.days))
+        return blanked(NumpyColumn(results, FLAG if results.dtype == bool else INTEGER), presence(times))
 
     return apply
 
@@ -93,11 +93,9 @@ def _later(operand: Operand, length: Operand) -> Values:
 
 DATE_PARTS: dict[str, Callable[..., Values]] = {
     "later": _later,
-    "is_holiday": _against_holidays(lambda days, holidays: NumpyColumn(_days_to(days, holidays) == 0, FLAG)),
-    "days_to_holiday": _against_holidays(lambda days, holidays: NumpyColumn(_days_to(days, holidays), INTEGER)),
-    "days_since_holiday": _against_holidays(
-        lambda days, holidays: NumpyColumn(_days_to(-days, -holidays[::-1]), INTEGER)
-    ),
+    "is_holiday": _against_holidays(lambda days, holidays: _days_to(days, holidays) == 0),
+    "days_to_holiday": _against_holidays(_days_to),
+    "days_since_holiday": _against_holidays(lambda days, holidays: _days_to(-days, -holidays[::-1])),
     **{name: _numbered(part) for name, part in _PARTS.items()},
     "weekday_name": _named(_PARTS["weekday"], WEEKDAYS),
     "month_name": _named(_PARTS["month"], MONTHS),

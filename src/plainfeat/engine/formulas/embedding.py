@@ -17,12 +17,12 @@ from plainfeat.tables.sources import first_line
 Vector = NDArray[np.float32]
 
 _TOKENIZER, _NETWORK = "tokenizer.json", "onnx/model.onnx"
-# For a tokenizer that sets no limit of its own. Sentence models are trained on texts no longer than this.
+# The limit for a tokenizer that sets none of its own. Sentence models are trained on texts no longer than this.
 _MOST_TOKENS = 256
 
 
 def text_model(name: str | Path) -> str:
-    """NAME@REVISION for a folder as it is now, or for the current state of a model on the hub.
+    """Return NAME@REVISION, which pins a text model as it is now, in a folder or on the model hub.
 
     A name on the hub can end in @ and a branch or tag. The model needs `tokenizer.json` and `onnx/model.onnx`.
     """
@@ -40,18 +40,18 @@ def text_model(name: str | Path) -> str:
 
 
 def load_network(model: TextModel) -> Callable[[str], Vector]:
-    """A function from a text to the average of its tokens' vectors."""
+    """Load a model, and return a function that embeds a text as the average of its tokens' vectors."""
     runtime, tokenizers = _library("onnxruntime"), _library("tokenizers")
     tokenizer_file, network_file = _files_of(model)
     options = runtime.SessionOptions()
-    # One thread for each text: how a sum is shared among threads changes how it rounds.
+    # Each text uses one thread, because sharing a sum among threads would change how it rounds.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     try:
-        # Set in the file's own terms, which every version reads, since their ways to set these differ.
+        # Padding and truncation are set in the JSON, because the methods that set them differ between versions.
         settings = json.loads(tokenizer_file.read_bytes())
         cut = settings.get("truncation") or {"max_length": _MOST_TOKENS, "strategy": "LongestFirst", "stride": 0}
         tokenizer = tokenizers.Tokenizer.from_str(json.dumps(settings | {"padding": None, "truncation": cut}))
-        # Version 1 encodes only once it is compiled.
+        # Version 1 of the tokenizers library must compile a tokenizer before it can encode.
         tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         session = runtime.InferenceSession(str(network_file), options, providers=["CPUExecutionProvider"])
     except Exception as error:  # Neither library has a class of its own for errors.
@@ -59,7 +59,7 @@ def load_network(model: TextModel) -> Callable[[str], Vector]:
     wanted = [given.name for given in session.get_inputs()]
 
     def embed(text: str) -> Vector:
-        # Alone and unpadded, so that no other text in a batch can change the result.
+        # Each text is embedded alone and unpadded, so that no other text in a batch can change the result.
         ids = np.array([tokenizer.encode(text).ids], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
         output = session.run(None, {name: inputs.get(name, np.zeros_like(ids)) for name in wanted})[0][0]
@@ -106,11 +106,11 @@ def _digest(files: list[Path]) -> str:
 
 
 def _from_hub(repository: str, revision: str | None, file: str) -> Path:
-    """A commit that is in the hub's cache already is read without the network."""
+    """Return the local path of a file from the model hub. A commit that is already cached needs no network."""
     hub = _library("huggingface_hub")
     try:
         return Path(hub.hf_hub_download(repository, file, revision=revision))
-    except Exception as error:  # The hub's own, its HTTP client's and the disk's have no common class.
+    except Exception as error:  # Errors of the hub, its HTTP client and the disk have no common class.
         raise PlainfeatError(
             f'Can\'t get {file} of the text model "{repository}" from the model hub: {first_line(error)}. Check the '
             "name and the connection, or give a folder that holds the model."

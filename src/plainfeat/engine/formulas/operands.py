@@ -1,4 +1,4 @@
-"""A formula's values on their way into an operation or aggregate, checked for the type that it needs."""
+"""The inputs (operands) of an operation or aggregate, and the checks that they have the right type."""
 
 from datetime import date, datetime
 from typing import NamedTuple
@@ -28,7 +28,10 @@ _ADVICE = {
 
 
 class Operand(NamedTuple):
-    """`given` has one item if `node` is a constant. `table` and `user` are the words for its scope and its use."""
+    """A formula `node` with its values, `given`, which has length 1 for a constant.
+
+    Error messages use `table` to name where the values come from, and `user` to name the operation that needs them.
+    """
 
     node: Node
     given: Values
@@ -83,7 +86,7 @@ def read_time(text: str) -> date | datetime:
 
 
 def alike(left: Operand, right: Operand) -> tuple[Values, Values]:
-    """Both sides, once it is sure that they hold the same sort of thing. Their exact types may still differ."""
+    """Return the values of both operands, and refuse them unless they have the same broad type, such as numbers."""
     left, right = _read_beside(left, right), _read_beside(right, left)
     first, second = left.given, right.given
     sorts = {holds(first), holds(second)}
@@ -117,7 +120,7 @@ def _zones_clash(first: Values, second: Values) -> bool:
 
 
 def _read_beside(operand: Operand, other: Operand) -> Operand:
-    """A constant beside a column of times may be ISO text, and is on that column's wall clock if it has no zone."""
+    """If `operand` is a constant and `other` holds times, read the constant as a time in the zone of `other`."""
     if not isinstance(operand.node, Lit) or holds(other.given) is not Holds.TIMES:
         return operand
     value = operand.node.value

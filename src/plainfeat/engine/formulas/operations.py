@@ -1,8 +1,9 @@
-"""The values of each row formula in `definitions.rules.OPERATIONS`, but for `has_passed`, which is the scope's."""
+"""Computes each operation in `definitions.rules.OPERATIONS`, except `has_passed`, which `Scope` computes."""
 
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,15 +11,28 @@ import polars as pl
 from plainfeat.definitions.builders.geometry import EARTH_RADIUS_KM
 from plainfeat.definitions.durations import ELAPSED_SECONDS
 from plainfeat.definitions.wording.words import band_names
-from plainfeat.engine.columns.numpy_columns import FLOAT, NumpyColumn, Values, as_series, single
-from plainfeat.engine.columns.values import Holds, finite, gathered, holds, presence
-from plainfeat.engine.formulas import categories, comparisons, meaning
+from plainfeat.engine.columns.numpy_columns import FLAG, FLOAT, NumpyColumn, Values, as_series, single
+from plainfeat.engine.columns.values import (
+    Holds,
+    blanked,
+    common_height,
+    finite,
+    gathered,
+    holds,
+    numbers_of,
+    presence,
+    series_of,
+    stretched,
+)
+from plainfeat.engine.formulas import categories, meaning
 from plainfeat.engine.formulas.date_parts import DATE_PARTS
 from plainfeat.engine.formulas.operands import Operand, alike
-from plainfeat.engine.times.clock import Clock
+from plainfeat.engine.times.clock import NEVER, Clock
 from plainfeat.kernels.arrays import Numbers
+from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
 
 Operation = Callable[..., Values]
+_ALIKE_IN_PYTHON = {pl.Int64, pl.Float64, pl.String, pl.Boolean}
 
 
 def _on_numbers(function: Callable[..., Numbers]) -> Operation:
@@ -53,7 +67,8 @@ def _elapsed(end: Operand, start: Operand, unit: str) -> Values:
     sides = alike(end, start)
     if holds(sides[0]) is not Holds.TIMES:
         sides = end.checked(Holds.TIMES), start.checked(Holds.TIMES)
-    # Whole seconds and fractions apart: the ticks between two times can overflow, or be too many for a float.
+    # Whole seconds and fractions are subtracted separately, because the ticks between two times can overflow, or be too
+    # many for a float to hold exactly.
     seconds, fractions, zone = [], [], Clock.fitting(*sides).zone
     for times in sides:
         clock = Clock(zone, Clock.fitting(times).unit)
@@ -75,12 +90,12 @@ def _per(above: Numbers, below: Numbers) -> Numbers:
 
 
 def _power(base: Numbers, exponent: Numbers) -> Numbers:
-    # NumPy holds that NaN ** 0 and 1 ** NaN are 1.
+    # In NumPy, NaN ** 0 and 1 ** NaN are 1. Here a missing input gives a missing result.
     return np.where(np.isnan(base) | np.isnan(exponent), np.nan, base**exponent)
 
 
 def _direction(x1: Numbers, y1: Numbers, x2: Numbers, y2: Numbers) -> Numbers:
-    """A vertical line has an infinite slope of either sign, and one with no length has 0 / 0."""
+    """Return a line's angle in (-pi/2, pi/2]. A vertical line gives pi/2, and a line of no length gives NaN."""
     angle = np.arctan((y2 - y1) / (x2 - x1))
     return np.where(angle == -np.pi / 2, np.pi / 2, angle)
 
@@ -98,6 +113,81 @@ def _great_circle(*degrees: Numbers) -> Numbers:
 
 def _average(*columns: Numbers) -> Numbers:
     return np.asarray(sum(np.where(np.isnan(c), 0, c) for c in columns) / sum(~np.isnan(c) for c in columns))
+
+
+def _compare(how: Callable[[Any, Any], Any], left: Operand, right: Operand) -> Values:
+    sides = alike(left, right)
+    if (one := _exact_value(sides[0])) is not None and (other := _exact_value(sides[1])) is not None:
+        return single(how(one, other))
+    if holds(sides[0]) is Holds.TIMES and all(isinstance(side, NumpyColumn) and len(side) == 1 for side in sides):
+        # The times of a single served row are compared without Polars too.
+        return NumpyColumn(how(*map(Clock.fitting(*sides).ticks, sides)), FLAG)
+    first, second = map(as_series, sides)
+    if first.dtype == pl.Null:
+        return first.cast(pl.Boolean)
+    result: pl.Series = how(*_in_one_type(first, second))
+    for integers, floats in ((first, second), (second, first)):
+        if integers.dtype.is_integer() and floats.dtype.is_float() and _are_large(integers):
+            # Large integers round when cast to float. That matters only where the two then look equal, and there the
+            # float is a whole number, so they can be compared as integers.
+            exact = how(first.cast(pl.Int128, strict=False), second.cast(pl.Int128, strict=False))
+            result = exact.zip_with(integers.cast(pl.Float64) == floats, result)
+    return result
+
+
+def is_in(operand: Operand, *choices: Operand) -> Values:
+    dtype = operand.given.dtype
+    if dtype in (pl.String, pl.Int64) and all(choice.given.dtype == dtype for choice in choices):
+        listed, value = [choice.setting for choice in choices], _exact_value(operand.given)
+        return operand.values.is_in(listed) if value is None else single(value in listed)
+    return reduce(operator.or_, (as_series(_compare(operator.eq, operand, choice)) for choice in choices))
+
+
+def _is_null(operand: Operand) -> Values:
+    return NumpyColumn(~presence(operand.given), FLAG)
+
+
+def _is_not_null(operand: Operand) -> Values:
+    return NumpyColumn(presence(operand.given), FLAG)
+
+
+def _fill_null(operand: Operand, other: Operand) -> pl.Series:
+    return _chosen(as_series(_is_not_null(operand)), operand, other)
+
+
+def _when(condition: Operand, then: Operand, otherwise: Operand) -> pl.Series:
+    holding = condition.holding(Holds.CONDITIONS)
+    chosen = _chosen(holding, then, otherwise)
+    return blanked(chosen, presence(stretched(holding, len(chosen))))
+
+
+def _exact_value(values: Values) -> Any:
+    """Return the value of a column of length 1, if Python compares its type as Polars does. Otherwise return None."""
+    return values.item() if len(values) == 1 and type(values.dtype) in _ALIKE_IN_PYTHON else None
+
+
+def _chosen(condition: pl.Series, then: Operand, otherwise: Operand) -> pl.Series:
+    first, second = _in_one_type(*map(as_series, alike(then, otherwise)))
+    height = common_height(condition, first, second)
+    return stretched(first, height).zip_with(stretched(condition, height), stretched(second, height))
+
+
+def _in_one_type(first: pl.Series, second: pl.Series) -> tuple[pl.Series, pl.Series]:
+    if first.dtype == second.dtype:
+        return first, second
+    if holds(first) is Holds.TIMES:
+        clock = Clock.fitting(first, second)
+        one, other = (
+            blanked(clock.series(clock.ticks(times).clip(max=NEVER - 1)), presence(times)) for times in (first, second)
+        )
+        return one, other
+    if first.dtype.is_integer() and second.dtype.is_integer():
+        return first.cast(pl.Int128), second.cast(pl.Int128)
+    return series_of(numbers_of(first)), series_of(numbers_of(second))
+
+
+def _are_large(integers: pl.Series) -> bool:
+    return any(isinstance(end, int) and abs(end) > LARGEST_EXACT_FLOAT for end in (integers.min(), integers.max()))
 
 
 _ARITHMETIC: dict[str, Callable[..., Numbers]] = {
@@ -142,15 +232,15 @@ VALUES: dict[str, Operation] = {
     "mentions": categories.mentions,
     "position_in": categories.position_in,
     "closeness_to": meaning.closeness,
-    **{name: partial(comparisons.compare, getattr(operator, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+    **{name: partial(_compare, getattr(operator, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "and": _on_conditions(operator.and_),
     "or": _on_conditions(operator.or_),
     "invert": _on_conditions(operator.invert),
-    "is_in": comparisons.is_in,
-    "is_null": comparisons.is_null,
-    "is_not_null": comparisons.is_not_null,
-    "fill_null": comparisons.fill_null,
-    "when": comparisons.when,
+    "is_in": is_in,
+    "is_null": _is_null,
+    "is_not_null": _is_not_null,
+    "fill_null": _fill_null,
+    "when": _when,
     "starts_with": _on_text(lambda text, prefix: text.str.starts_with(prefix), str.startswith),
     "contains": _on_text(lambda text, part: text.str.contains(part, literal=True), operator.contains),
     **DATE_PARTS,

@@ -1,4 +1,4 @@
-"""Evaluates formulas over the rows, or over a table's records, as each could be seen at a given moment."""
+"""Evaluates formulas over the rows or over a table's records, using only values that were known at a given time."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.nodes import Call, Col, Described, Link, Lit, LookupValue, Node, TableSpec, walk
 from plainfeat.definitions.ordering import Levels, in_order
 from plainfeat.definitions.rules import OPERATIONS
+from plainfeat.engine.caching import cached_property
 from plainfeat.engine.columns.keys import KeyColumn
 from plainfeat.engine.columns.numpy_columns import FLAG, INTEGER, NumpyColumn, Values, as_series, single
 from plainfeat.engine.columns.values import Holds, blanked, gathered, holds, presence, stretched
 from plainfeat.engine.formulas.operands import Operand
 from plainfeat.engine.formulas.operations import VALUES
-from plainfeat.engine.memory import remembered
 from plainfeat.engine.prepare.availability import Standpoint, derived_time_refusal
 from plainfeat.engine.prepare.cells import Cells, StoredCells, Use, cleaned
 from plainfeat.engine.prepare.links import Route, locate
@@ -28,7 +28,11 @@ from plainfeat.kernels.arrays import Integers, Places, take
 
 
 class Mask(NamedTuple):
-    """A column that reads differently after some moment: that of its `known` if `is_declared`, or else its own time."""
+    """A column, reached by `route`, that is null until some time.
+
+    That time is the column's declared `known` if `is_declared`. Otherwise the column holds timestamps, and each is null
+    until it has passed.
+    """
 
     route: Route
     name: str
@@ -37,7 +41,10 @@ class Mask(NamedTuple):
 
 @dataclass(eq=False)
 class Scope:
-    """The records of `cells` at `places`, or all of them. With `as_of`, each shows only what was known by then."""
+    """The records over which formulas are evaluated: those of `cells` at the indices `places`, or all of them.
+
+    If `as_of` gives a time for each record, a value that was not known by that time reads as null.
+    """
 
     cells: Cells
     sources: Sources
@@ -46,7 +53,7 @@ class Scope:
     as_of: Integers | None = None
     _linked: dict[Link, Scope] = field(default_factory=dict, init=False)
 
-    @remembered
+    @cached_property
     def height(self) -> int:
         return self.cells.height if self.places is None else len(self.places)
 
@@ -57,7 +64,7 @@ class Scope:
         return as_series(self.evaluate(node, {} if known is None else known))
 
     def evaluate(self, node: Node, known: dict[Node, Values]) -> Values:
-        """`known` holds the values of any aggregates, and collects those of the formula's parts."""
+        """Return a formula's value for each record. `known` must hold its aggregates, and caches its other parts."""
         values = self._evaluate(node, known)
         return values if self.height == 1 else stretched(values, self.height)
 
@@ -66,12 +73,12 @@ class Scope:
 
     def key(self, names: tuple[str, ...]) -> list[KeyColumn]:
         if not names:
-            # In one series, all records and all rows share a key.
+            # A table with no key is a single series, so all its records and all rows get the same key.
             return [KeyColumn(NumpyColumn(np.zeros(self.height, np.int64), INTEGER), self.cells.label)]
         return [KeyColumn(self.column(name, "key"), self.cells.words(name)) for name in names]
 
     def column(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> Values:
-        """One of the table's own columns, derived or stored."""
+        """Return one of the table's own columns, stored or derived, with null for values that are not yet known."""
         cells = self.cells
         declared = cells.declaration(name, declared)
         if name in cells.derived:
@@ -91,16 +98,16 @@ class Scope:
         return cast("StoredCells", self.cells).table.levels(name, self.cells.declared(name))
 
     def masks(self, node: Node | None) -> frozenset[Mask]:
-        """The masked columns that a formula reads, the keys of its links among them."""
+        """Return the masked columns that a formula reads, including the keys of the links that it follows."""
         return frozenset(() if node is None else self._masks_in(node))
 
     def moments(self, mask: Mask) -> Integers:
-        """For each record, the moment after which the column shows."""
+        """Return for each record the tick after which a masked column is known."""
         owner = self._along(mask.route)
         return owner._moments(mask.name, owner.cells.declared(mask.name) if mask.is_declared else UNDECLARED)
 
     def passed_moments(self, name: str) -> Integers:
-        """For each record, when one of its own times is known and has passed: never, if it is null."""
+        """Return for each record the tick after which a time column is known and has passed. Null gives `NEVER`."""
         assert self.standpoint is not None
         moments, declared = self.standpoint.passing(self.cells, name), self.cells.declared(name)
         if declared.known is not None:
@@ -137,9 +144,9 @@ class Scope:
         if name in owner.cells.derived:
             raise derived_time_refusal(name)
         is_shown = presence(owner.column(name, "time", column.declared))
-        return NumpyColumn(
-            is_shown if self.as_of is None else is_shown & (owner._moments(name, UNDECLARED) < self.as_of), FLAG
-        )
+        if self.as_of is not None:
+            is_shown = is_shown & (owner._moments(name, UNDECLARED) < self.as_of)
+        return NumpyColumn(is_shown, FLAG)
 
     def _along(self, route: Route) -> Scope:
         if not route:
@@ -150,9 +157,8 @@ class Scope:
             places = self.sources.find_in(link.lookup, key)
             if self.places is None:
                 self.sources.check_joined(places, key, self.sources.own_key(link.lookup))
-            self._linked[link] = Scope(
-                self.sources.cells(link.lookup), self.sources, self.standpoint, places, self.as_of
-            )
+            cells = self.sources.cells(link.lookup)
+            self._linked[link] = Scope(cells, self.sources, self.standpoint, places, self.as_of)
         return self._linked[link]._along(route[1:])
 
     def _masks_in(self, formula: Node) -> Iterator[Mask]:
@@ -181,7 +187,7 @@ class Scope:
         cells, spec = self.cells, self.cells.spec
         if spec is None or not cells.masks_timestamps or declared.scheduled or name in cells.derived:
             return False
-        # A record's own time and `known` have passed whenever it counts, and its key is the row's own.
+        # A record counts only after its own time and `known` have passed, and its key equals the row's key.
         is_exempt = name in (spec.time, spec.known) or (use == "key" and name in spec.key)
         return not is_exempt and holds(cells.read(name, use)) is Holds.TIMES
 
@@ -190,6 +196,6 @@ class Scope:
         if declared.known is not None:
             moments = self.standpoint.declared_moments(self.cells, declared)
         else:
-            # A timestamp that is null has nothing to hide, and nothing to wait for.
+            # A null timestamp needs no masking, so it counts as always known.
             moments = np.where(presence(self.cells.read(name)), self.standpoint.passing(self.cells, name), ALWAYS)
         return moments if self.places is None else take(moments, self.places, ALWAYS)

@@ -1,1 +1,1 @@
-"""First, the user's tables become logs: typed, linked, and with the moment at which each value was known."""
+"""Step 1 of the engine: turn the user's tables into typed, linked logs that tell when each value became known."""

@@ -1,4 +1,7 @@
-"""When a stored value becomes known. It is known at a prediction time that is strictly after its moment."""
+"""Finds when stored values become known.
+
+A value's "moment" is the last tick at which it is unknown. It is known at any prediction time strictly after that.
+"""
 
 from dataclasses import dataclass, field
 
@@ -18,14 +21,22 @@ from plainfeat.kernels.arrays import Integers
 
 @dataclass(frozen=True)
 class Standpoint:
-    """What a table's times must be read against: the prediction times' clock, and if those are all at midnight."""
+    """The facts about the prediction times that decide how a table's times are read.
+
+    clock: the time zone and resolution of the prediction times.
+    is_at_midnight: whether every prediction time is at midnight.
+    words: the name of the prediction times in error messages.
+    """
 
     clock: Clock
     is_at_midnight: bool
     words: str = field(compare=False)
 
     def ticks(self, times: Values, words: str, zone: str | None, missing: int = NEVER) -> Integers:
-        """`zone` is the one declared on the times' table. It also serves for prediction times that have none."""
+        """Convert `times` to ticks that can be compared with the prediction times. `words` names them in errors.
+
+        `zone` is the zone declared on their table. Prediction times that have no zone are taken to be in it.
+        """
         if isinstance(times.dtype, pl.Datetime) and not is_empty(times):
             if zone_of(times) is None and self.clock.zone is not None:
                 raise zone_refusal(self.words, words)
@@ -37,28 +48,28 @@ class Standpoint:
         return self.clock.ticks(times, missing)
 
     def read(self, cells: Cells, name: str, missing: int = NEVER) -> Integers:
-        """A column of times that prediction times will be compared with."""
+        """Read a column of times as ticks. Refuse it if it may hold either dates or times, and the choice matters."""
         times = cells.read(name, "time")
         if not self.is_at_midnight and cells.is_undecided(name):
             raise midnight_refusal(cells.words(name), cells.spec.origin(name)[1] if cells.spec else name)
         return self.ticks(times, cells.words(name), cells.spec.zone_of(name) if cells.spec else None, missing)
 
     def passing(self, cells: Cells, name: str) -> Integers:
-        """The moment of a column of times: for a date, the last of its day."""
+        """Return the tick after which each time in a column has passed. For a date, that is the end of its day."""
         ticks = self.read(cells, name)
         return self.clock.day_ends(ticks) if cells.read(name, "time").dtype == pl.Date else ticks
 
     def declared_moments(self, cells: Cells, declared: Column) -> Integers:
-        """The moment that `declared.known` gives each record."""
+        """Return for each record the tick after which a column is known, according to `declared.known`."""
         if declared.known_column is not None:
             return self.passing(cells, declared.known_column)
         if cells.spec is None or cells.spec.time is None:
-            # A row's own time is the prediction time, so no delay after it has ever passed.
+            # A row's own time is its prediction time, so a delay after that time has never passed.
             return np.full(cells.height, NEVER)
         return self.moments(cells, cells.spec.wait_for(declared))
 
     def moments(self, cells: Cells, wait: Wait) -> Integers:
-        """For each record, the last moment of a wait. With no time to start from, it never ends."""
+        """Return for each record the last tick of a wait, or `NEVER` if the time at which the wait starts is null."""
         clock, times, delay = self.clock, cells.read(wait.column, "time"), wait.delay
         if wait.period is not None:
             ends = clock.shifted(self.read(cells, wait.column, missing=0), wait.period, 1)

@@ -1,4 +1,4 @@
-"""A table's stored columns with their declarations applied, and nothing masked yet."""
+"""Reads a table's columns with their declarations applied. Values that are not yet known are not masked here."""
 
 import math
 from abc import ABC, abstractmethod
@@ -12,21 +12,20 @@ from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.nodes import Lit, Scalar, TableSpec
 from plainfeat.engine.columns.numpy_columns import Values, single
 from plainfeat.engine.columns.values import Holds, blanked, holds, truth
-from plainfeat.engine.formulas.comparisons import is_in
 from plainfeat.engine.formulas.operands import Operand, read_time
-from plainfeat.engine.times.clock import localised
-from plainfeat.engine.times.numeric_clock import as_times
+from plainfeat.engine.formulas.operations import is_in
+from plainfeat.engine.times.clock import as_times, localised
 from plainfeat.errors import PlainfeatError, did_you_mean, is_misspelt
 from plainfeat.tables.table import Table
 
-# What a column is read for, which is also the name of the method of `Table` that reads it.
+# The purpose for which a column is read. Each is also the name of the method of `Table` that reads it.
 Use = Literal["column", "key", "time", "moment"]
-# A column's strictest use, the last here, decides its type.
+# From least to most strict. If a column has several uses, the strictest decides its type.
 USES: tuple[Use, ...] = get_args(Use)
 
 
 class Cells(ABC):
-    """`spec` is None for the rows. Masks depend on the prediction time, so they are a `Scope`'s to apply."""
+    """The columns of one table, or of the rows if `spec` is None. A `Scope` masks them for a prediction time."""
 
     masks_timestamps: bool
 
@@ -39,7 +38,7 @@ class Cells(ABC):
         return self.declarations.get(name, UNDECLARED)
 
     def declaration(self, name: str, given: Column) -> Column:
-        """A formula's own declaration of a column takes the place of the table's."""
+        """Return the declaration `given` in a formula if there is one, and otherwise the table's for this column."""
         return self.declarations.get(name, UNDECLARED) if given is UNDECLARED or given == UNDECLARED else given
 
     def words(self, name: str) -> str:
@@ -61,14 +60,14 @@ class Cells(ABC):
 
     @abstractmethod
     def read(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> pl.Series:
-        """`declared`, if given, takes the place of the table's own declaration."""
+        """Return a column. `declared`, if given, is used in place of the table's own declaration of the column."""
 
     def values(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> Values:
-        """`read`, for a caller that needs no series."""
+        """Return the same column as `read`, possibly as a `NumpyColumn`."""
         return self.read(name, use, declared)
 
     def is_undecided(self, name: str) -> bool:
-        """Whether its timestamps are all at midnight, with nothing to say if they are dates."""
+        """Return whether a column's timestamps are all at midnight, and nothing says if they are dates or times."""
         return False
 
 
@@ -89,7 +88,7 @@ class StoredCells(Cells):
     def read(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> pl.Series:
         declared = self._read_as(name) if declared in (UNDECLARED, self.declared(name)) else declared
         if (values := self._read.get(asked := (name, use, declared))) is None:
-            # Unnamed, since Polars' own methods take some names for patterns.
+            # The name is removed, because Polars' methods read some names as patterns.
             values = cleaned(getattr(self.table, use)(name, declared).alias(""), declared)
             if declared.time_unit and use in ("time", "moment"):
                 values = as_times(values, declared.time_unit, self.words(name))
@@ -97,7 +96,10 @@ class StoredCells(Cells):
         return values
 
     def refuse_stray_declarations(self, linked: Sequence[Cells] = ()) -> None:
-        """A misspelt name would lose its `known`, and leak. After the first fit, a column may just be left out."""
+        """Refuse a declaration whose name matches no column, since a misspelt name would lose its `known` and leak.
+
+        After the first fit a declared column may be absent, so only a name that looks misspelt is refused.
+        """
         undeclared = [name for name in self.names if name not in self.declarations]
         is_first_fit = self.table.is_learning and not self.table.frozen
         for name in self.declarations:
@@ -106,7 +108,7 @@ class StoredCells(Cells):
                 raise PlainfeatError(f"A declaration in columns matches nothing: {self.no_such(name)}")
 
     def asked_for(self) -> list[tuple[str, Use, Column]]:
-        """The arguments of each `read` so far."""
+        """Return the arguments of every call to `read` so far."""
         return list(self._read)
 
     def is_undecided(self, name: str) -> bool:
@@ -117,7 +119,7 @@ class StoredCells(Cells):
 
 
 class ComputedCells(Cells):
-    """The records of a rollup, whose values were masked as they were worked out."""
+    """The columns of a rollup. They need no masking, because they were computed only from known values."""
 
     masks_timestamps = False
 
@@ -136,7 +138,7 @@ class ComputedCells(Cells):
 
 
 def cleaned(values: pl.Series, declared: Column) -> pl.Series:
-    """Infinity, NaN and the declared codes become null, and timestamps get the declared zone."""
+    """Replace infinity, NaN and the declared special codes with null, and give timestamps their declared zone."""
     # A sum is the quickest way to see that every value is finite.
     if values.dtype.is_float() and not math.isfinite(values.sum()):
         values = blanked(values, truth(values.is_finite()))
@@ -149,7 +151,7 @@ def cleaned(values: pl.Series, declared: Column) -> pl.Series:
 
 
 def _as_value_of(values: pl.Series, code: int | float | str) -> Scalar:
-    """A code in the column's type, or None if no value of that type could equal it."""
+    """Convert a special code to the column's type. Return None if no value of that type could equal the code."""
     with suppress(ValueError):
         match holds(values):
             case Holds.TEXT:

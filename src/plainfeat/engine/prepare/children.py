@@ -1,4 +1,4 @@
-"""A table with the columns that its declaration adds: those of its parent, or a time where it has none."""
+"""Adds the columns that a table's declaration implies: its parent's key and times, or a time if it has none."""
 
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
@@ -16,16 +16,17 @@ from plainfeat.kernels.arrays import Places, take
 from plainfeat.tables.frames import SparkSource
 from plainfeat.tables.table import Table
 
-# The time of a record and of a row that have none. Times in nanoseconds can reach both.
+# The stand-in times for a record with no time and for a row with no prediction time. Nanoseconds can hold both.
 LONG_AGO, FAR_AHEAD = date(1700, 1, 1), datetime(2260, 1, 1)
 
 FindIn = Callable[[TableSpec, Sequence[KeyColumn]], Places]
 
 
 def completed(spec: TableSpec, table: Table, parent: Table | None, find_in: FindIn, *, learning: bool) -> Table:
-    """`parent` is complete already. A record whose parent is missing gets no entity or no time, and so is left out.
+    """Return `table` with the columns that its declaration implies. `parent` must have its own such columns.
 
-    `find_in` gives the places of keys in a lookup, from an index that is built once.
+    A record whose parent is missing gets no key or no time, and so is left out later. `find_in` returns the index of
+    each key's record in a lookup.
     """
     if any(each and isinstance(each.source, SparkSource) for each in (table, parent)):
         return _on_spark(spec, table, parent)
@@ -54,7 +55,7 @@ def _key(table: Table, spec: TableSpec, names: tuple[str, ...]) -> list[KeyColum
 
 
 def _repeating(spec: TableSpec) -> str:
-    """With places for the id and its column."""
+    """Return the error message for a repeated parent id, with a `{}` for the id and a `{}` for its column."""
     name = spec.name.replace("{", "{{").replace("}", "}}")
     return f'Each record of "{name}" has one parent, but {{}} is repeated in {{}}. The join would multiply records.'
 
@@ -65,7 +66,7 @@ def _on_spark(spec: TableSpec, table: Table, parent: Table | None) -> Table:
     session = next(t.source.frame.sparkSession for t in (table, parent) if t and isinstance(t.source, SparkSource))
 
     def by_position(of: Table, prefix: str) -> Any:
-        """Spark reads dots and backticks in a name, and ignores letter case."""
+        """Return a Spark frame with numbered columns, because Spark parses dots in names and ignores letter case."""
         frame = of.source.frame if isinstance(of.source, SparkSource) else session.createDataFrame(_typed(of))
         return frame.toDF(*(f"{prefix}{place}" for place in range(len(of.names))))
 
@@ -85,7 +86,8 @@ def _on_spark(spec: TableSpec, table: Table, parent: Table | None) -> Table:
         frame = frame.join(theirs, matches, "left")
         columns |= {own: column(parent, "parent", name) for own, name in spec.inherited.items()}
         frozen |= {own: parent.frozen[name] for own, name in spec.inherited.items() if name in parent.frozen}
-    columns |= {NO_TIME: functions.lit(LONG_AGO)} if spec.is_untimed else {}
+    if spec.is_untimed:
+        columns[NO_TIME] = functions.lit(LONG_AGO)
     joined = frame.select(*columns.values()).toDF(*columns)
     return Table.open(SparkSource(table.label, joined), spec.name, frozen=frozen, learning=table.is_learning)
 

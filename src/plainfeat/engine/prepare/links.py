@@ -1,4 +1,4 @@
-"""Which table a column belongs to, and the links that lead there."""
+"""Finds the table that holds a column, and the chain of links (the route) that leads to that table."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ Route = tuple[Link, ...]
 
 
 def locate(node: Col | LookupValue, cells: Cells, sources: Sources) -> tuple[Route, str]:
-    """The route from `cells` to the table that holds the column, and the column's name there."""
+    """Return the route from `cells` to the table that holds a column, and the column's name in that table."""
     if isinstance(node, LookupValue):
         start = route_to_lookup(node, cells.spec)
         rest, name = locate(Col(node.column), sources.cells(node.table), sources)
@@ -32,7 +32,7 @@ def locate(node: Col | LookupValue, cells: Cells, sources: Sources) -> tuple[Rou
 
 
 def route_to_lookup(node: LookupValue, spec: TableSpec | None) -> Route:
-    """From a table, or from the rows if `spec` is None."""
+    """Return the route to the lookup that `node` reads, from the table `spec`, or from the rows if `spec` is None."""
     first = node.through or node.table
     if node.via and len(node.via) != len(first.key):
         raise PlainfeatError(f'"{first.name}" has the key {list(first.key)}, so `via` can\'t be {list(node.via)}.')
@@ -44,7 +44,7 @@ def route_to_lookup(node: LookupValue, spec: TableSpec | None) -> Route:
 
 
 def shortest_route(start: TableSpec, lookup: TableSpec, column: str) -> Route:
-    """It must be the only one of its length."""
+    """Return the shortest route from `start` to `lookup`. Refuse if there is no route, or two equally short ones."""
     routes = sorted((route for route in routes_from(start) if route[-1].lookup == lookup), key=len)
     if not routes:
         raise PlainfeatError(

@@ -1,4 +1,4 @@
-"""A table of timed records, read on one clock and still in its own order."""
+"""A table of timed records, with its times as ticks and its records still in their original order."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -20,10 +20,12 @@ from plainfeat.kernels.arrays import Flags, Integers
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """A record counts where `known_after < at <= known_until`. Without them, from when its time has passed.
+    """A table's records with their keys and times.
 
-    is_usable: which records have a key and a time, or None if all do.
-    tie_breakers: what orders the records of one key and time, short of their place. Each is worked out at need.
+    is_usable: which records have a key and a time, or None if all have.
+    tie_breakers: functions that return the ranks by which records with the same key and time are ordered.
+    known_after, known_until: a record counts at the prediction time `at` if `known_after < at <= known_until`. If they
+    are None, a record counts as soon as its time has passed, and for ever.
     """
 
     spec: TableSpec
@@ -38,14 +40,14 @@ class Log:
     known_until: Integers | None = None
 
     def passing(self, times: Integers) -> Integers:
-        """The moment after which each of the log's times has passed."""
+        """Return the tick after which each of these times has passed. For a date, that is the end of its day."""
         return self.clock.day_ends(times) if self.is_dated else times
 
     def first_moments(self) -> Integers:
         return self.passing(self.times) if self.known_after is None else self.known_after
 
     def last_moments(self, formulas: Iterable[Node | None]) -> Integers:
-        """For each record, the moment after which it is known, and so is all that these formulas read of it."""
+        """Return for each record the tick after which the record, and every column that the formulas read, is known."""
         masks = {mask for formula in formulas for mask in self.scope.masks(formula)}
         return reduce(np.maximum, map(self.scope.moments, masks), self.first_moments())
 
@@ -61,14 +63,14 @@ def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
         sources.warn_once(spec.name, words)
 
     moments = [standpoint.moments(cells, wait) for wait in spec.waits]
-    # A derived key is not known until all that it is made of is.
+    # A derived key is not known until all the columns that it is derived from are known.
     moments += [scope.moments(mask) for name in spec.key for mask in scope.masks(cells.derived.get(name))]
     if spec.scheduled:
         known_after: Integers | None = reduce(_later, moments, np.full(len(times), ALWAYS))
     else:
         known_after = reduce(_later, moments, standpoint.passing(cells, spec.time)) if moments else None
 
-    # The columns are read even where nothing ties, since records that are added later may.
+    # These columns are read even if no records tie, because records that are added later may tie.
     tie_breakers = []
     if (known := spec.record_known.known_column) is not None:
         tie_breakers.append(partial(_ranks, cells.read(known, "time"), NEVER))
@@ -79,7 +81,7 @@ def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
 
 
 def usable_records(spec: TableSpec, cells: Cells, key: Sequence[KeyColumn]) -> tuple[Flags | None, str | None]:
-    """Which records have a key and a time, and what to tell the user. Both are None if they all have."""
+    """Return which records have a key and a time, and a warning about the others. Both are None if all have."""
     needed = {name: part.given for name, part in zip(spec.key, key, strict=False)}
     needed[str(spec.time)] = cells.read(str(spec.time), "time")
     if not (gaps := {name: presence(values) for name, values in needed.items() if values.has_nulls()}):
@@ -89,19 +91,19 @@ def usable_records(spec: TableSpec, cells: Cells, key: Sequence[KeyColumn]) -> t
 
 
 def left_out_words(count: int, label: str, spec: TableSpec, lacking: Iterable[str]) -> str:
-    """`lacking` names the key and time columns that have gaps."""
+    """Return the warning that records were left out. `lacking` names the key and time columns that have nulls."""
     gaps = " or ".join(f'no {"time" if name == spec.time else "key"} in "{name}"' for name in lacking)
     records, were = ("record", "was") if count == 1 else ("records", "were")
     return f"{count:,} {records} of {label} had {gaps} and {were} left out."
 
 
 def _later(first: Integers, second: Integers) -> Integers:
-    """Nearly always the second throughout, which spares a copy."""
+    """Return the later of each pair of times. That is nearly always `second` itself, which saves a copy."""
     return second if (first <= second).all() else np.maximum(first, second)
 
 
 def _ranks(values: pl.Series, missing: int) -> Integers:
-    """Integers in the same order as the values."""
+    """Return integers that sort in the same order as the values, with `missing` for null."""
     physical = values.cast(pl.Int64) if values.dtype.is_temporal() else values
     ranks = physical if physical.dtype in (pl.Int32, pl.Int64, pl.Null) else physical.rank("dense")
     return ranks.cast(pl.Int64).fill_null(missing).to_numpy()

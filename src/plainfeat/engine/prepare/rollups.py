@@ -1,4 +1,4 @@
-"""A rollup as a log of its own. The engine computes it on the source, with the key and `by` together as the key."""
+"""Computes a rollup as a log of its own, by aggregating its source log with the key and `by` together as the key."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,33 +10,30 @@ import numpy as np
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Node, Rollup, TableSpec, all_of
 from plainfeat.definitions.windows import AllHistory
 from plainfeat.engine.aggregate.histories import Histories
+from plainfeat.engine.caching import BoundedCache, cached_property
 from plainfeat.engine.columns.keys import KeyColumn, KeyIndex
 from plainfeat.engine.columns.numpy_columns import as_series
 from plainfeat.engine.columns.values import gathered
 from plainfeat.engine.formulas.scope import Scope
-from plainfeat.engine.memory import Memory, remembered
 from plainfeat.engine.prepare.cells import ComputedCells
 from plainfeat.engine.prepare.logs import Log
 from plainfeat.engine.times.clock import NEVER
 from plainfeat.engine.windows.frames import WindowFrames
 from plainfeat.engine.windows.queries import Queries
-from plainfeat.engine.windows.selections import Grouped, Selection
+from plainfeat.engine.windows.selections import GroupedLog, RecordFilter
 from plainfeat.kernels.arrays import Integers, Places, take
 from plainfeat.kernels.grouping import Grouping
 
-# For what the rollup's own columns share. It is all let go once they are computed.
-_WORKING_BYTES = 1 << 30
-
 
 @dataclass
-class RollingUp:
+class RollupBuilder:
     spec: TableSpec
     source: Log
 
     def as_known(self) -> Log:
-        """A version of each record for each moment at which something of its source records became known."""
+        """Return the rollup with a new version of a record at each time when more of its source data became known."""
         masks = frozenset(mask for formula in self._formulas for mask in self.source.scope.masks(formula))
-        phases = self._grouped.timeline(Selection(masks, None))
+        phases = self._grouped.timeline(RecordFilter(masks, None))
         groups = np.repeat(np.arange(self._grouped.size, dtype=np.int32), np.diff(phases.offsets))
         moments = self.source.passing(phases.times) if phases.known_after is None else phases.known_after
         if phases.known_until is not None:
@@ -57,7 +54,7 @@ class RollingUp:
         return log if np.array_equal(after, log.passing(log.times)) else replace(log, known_after=after)
 
     def in_hindsight(self) -> Log:
-        """Each record as it is in the end. It is known once all its source records are."""
+        """Return the rollup with the final value of each record, which is known once all its source records are."""
         timeline = self._grouped.hindsight
         groups = np.flatnonzero(np.diff(timeline.offsets)).astype(np.int32)
         moments = timeline.along(self.source.last_moments(self._formulas))
@@ -68,24 +65,24 @@ class RollingUp:
     def _rollup(self) -> Rollup:
         return cast("Rollup", self.spec.rollup)
 
-    @remembered
+    @cached_property
     def _by(self) -> list[KeyColumn]:
         scope = self.source.scope
         return [KeyColumn(scope.values(Col(name)), scope.cells.words(name)) for name in self._rollup.by]
 
-    @remembered
-    def _grouped(self) -> Grouped:
+    @cached_property
+    def _grouped(self) -> GroupedLog:
         index = KeyIndex([*self.source.key, *self._by])
-        return Grouped(self.source, index.codes, index.size, Memory(_WORKING_BYTES))
+        return GroupedLog(self.source, index.codes, index.size, BoundedCache())
 
-    @remembered
+    @cached_property
     def _members(self) -> Aggregate:
-        """The source records that belong. One whose `by` is still masked doesn't yet."""
+        """The count of source records in a group. A record joins its group only once its `by` columns are known."""
         masked = [Col(name) for name in self._rollup.by if self.source.scope.masks(Col(name))]
         where = all_of(self._rollup.where, *(Call("is_not_null", (column,)) for column in masked))
         return Aggregate("count", self._rollup.source, AllHistory(), where)
 
-    @remembered
+    @cached_property
     def _columns(self) -> dict[str, Aggregate]:
         nodes = cast("tuple[tuple[str, Aggregate], ...]", self._rollup.columns)
         return {name: replace(node, where=all_of(self._members.where, node.where)) for name, node in nodes}
@@ -95,11 +92,11 @@ class RollingUp:
         return [part for node in (self._members, *self._columns.values()) for part in (node.where, node.argument)]
 
     def _log(self, groups: Places, at: Integers, in_hindsight: bool) -> tuple[Log, Places]:
-        """The records as they stand at these times, and which of the times have one."""
+        """Return a log of each group's values at its time in `at`, and the indices of the groups that had records."""
         source, grouped, time = self.source, self._grouped, cast("str", self.spec.time)
         queries = Queries(groups, grouped.size, at, None, source.clock, is_dated=False)
-        histories = Histories(grouped, queries, Memory(_WORKING_BYTES), in_hindsight)
-        members = histories.bounds(histories.selection(self._members))
+        histories = Histories(grouped, queries, BoundedCache(), in_hindsight)
+        members = histories.bounds(histories.filter_of(self._members))
         firsts = take(WindowFrames(members, AllHistory()).firsts, queries.places, -1)
         kept = np.flatnonzero(firsts >= 0).astype(np.int32)
         earliest = members.timeline.records_at(firsts[kept])
@@ -110,16 +107,14 @@ class RollingUp:
             columns[name] = gathered(part.values, earliest)
         columns[time] = gathered(source.scope.cells.read(time, "time"), earliest)
 
-        # Records of one time are in the order of their earliest source records.
+        # Rollup records with the same time are ordered as their earliest source records are.
         tie_breakers = [partial(_ranks_at, ranks, earliest) for ranks in source.tie_breakers]
         tie_breakers.append(partial(earliest.astype, np.int64))
 
         scope = Scope(ComputedCells(self.spec, columns), source.scope.sources, source.scope.standpoint)
         key = [KeyColumn(gathered(part.values, earliest), part.words) for part in source.key]
-        log = Log(
-            self.spec, scope, source.clock, key, take(source.times, earliest), source.is_dated, None, tie_breakers
-        )
-        return log, kept
+        times = take(source.times, earliest)
+        return Log(self.spec, scope, source.clock, key, times, source.is_dated, None, tie_breakers), kept
 
 
 def _ranks_at(ranks: Callable[[], Integers], places: Places) -> Integers:

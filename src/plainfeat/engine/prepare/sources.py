@@ -21,7 +21,7 @@ from plainfeat.tables.table import Table
 
 Readings = Mapping[str, Mapping[str, Reading]]
 NO_READINGS: Readings = {}
-# The rows' entry in them. A feature that reads a table of this name is refused.
+# The name under which `Readings` holds the rows' columns. A feature that reads a table of this name is refused.
 ROWS = "(rows)"
 _REPEATED = (
     "A lookup has one record for each key, but {} is repeated in {}. If its values change over time, "
@@ -49,11 +49,12 @@ class Sources:
         self._warned: set[str] = set()
 
     def declare(self, specs: Iterable[TableSpec]) -> None:
-        """From now on each of these tables has the columns that its declaration adds."""
+        """Record these declarations, so that `table` adds the columns which they imply, such as a parent's time."""
         for spec in [each for given in specs for each in (given.stored, *given.stored.ancestors())]:
             earlier = self._completing.get(spec.name)
             needs_more = earlier is None or not spec.inherited.keys() <= earlier.inherited.keys()
-            # A part of a complete table lacks only what its parent has since been declared to wait for.
+            # A table that has its parent's columns needs more only if the parent has since been declared to be known
+            # later.
             lacks = (not self.as_given(spec.name).has(name) for name in spec.awaited if spec.name in self._sources)
             if (spec.parent or spec.is_untimed) and needs_more and (self._adds_columns or any(lacks)):
                 self._completing[spec.name] = spec
@@ -68,7 +69,7 @@ class Sources:
         return self._completed[name]
 
     def _table_of(self, spec: TableSpec) -> Table:
-        """A lookup stays whole where events of the same name have been replaced."""
+        """Return the table of a declaration. A lookup keeps all its records even if `replacing` changed that name."""
         return self._cells[spec].table if spec.role == "lookup" and spec in self._cells else self.table(spec.name)
 
     def as_given(self, name: str) -> Table:
@@ -85,25 +86,25 @@ class Sources:
         return list(self._sources)
 
     def given(self, specs: Iterable[TableSpec]) -> list[TableSpec]:
-        """Without the lookups that are missing. One that is only linked is not needed until a formula reads it."""
+        """Return the declarations, less lookups that were not given. A lookup is needed only if a formula reads it."""
         return [spec for spec in specs if spec.role != "lookup" or spec.name in self._sources]
 
     def source(self, name: str) -> object:
-        """What was given under this name, without opening it. None if nothing was."""
+        """Return the data that was given under this name, without opening it, or None if there is none."""
         given = self._sources.get(name)
         return given.source if isinstance(given, Table) else given
 
     def twins(self, name: str) -> list[str]:
-        """Every name under which this table's data was given."""
+        """Return every name under which the same data as this table's was given, including `name` itself."""
         return [other for other, given in self._sources.items() if _is_same(given, self._sources[name])]
 
     def opened_like(self, name: str, source: object) -> Table:
-        """Any data, read as fitting read this table."""
+        """Open `source` with the column types and formats that were frozen at fit for the table `name`."""
         frozen = {column: how for twin in self.twins(name) for column, how in self._frozen.get(twin, {}).items()}
         return Table.open(source, name, frozen=frozen, learning=self.learning)
 
     def replacing(self, tables: Mapping[str, object]) -> Self:
-        """With other data for some tables of events. All that was worked out of the others is shared."""
+        """Return a copy with other data for some tables of events. It shares all cached work on the other tables."""
         other = copy(self)
         other._tables = self._tables | {name: self.opened_like(name, source) for name, source in tables.items()}
         other._completing = self._completing.copy()
@@ -119,7 +120,7 @@ class Sources:
         return {name: table.readings() for name, table in (self._tables | self._completed).items()}
 
     def levels(self, spec: TableSpec, name: str) -> Levels | None:
-        """As `Table.levels`, or None if the table has no such column. One that was frozen needs no data."""
+        """Return the ordered levels of a column, or None if there is no such column. Frozen levels need no data."""
         if frozen := self._frozen.get(spec.name, {}).get(name):
             return frozen.levels
         is_there = spec.name in self._sources and self.table(spec.name).has(name)
@@ -129,14 +130,14 @@ class Sources:
         if spec not in self._cells:
             self.declare([spec])
             cells = StoredCells(self.table(spec.name), spec, dict(spec.columns))
-            # A part of a table, or one for a fitted model, needs only the columns that are read.
+            # A partition of a table, or a table for a fitted model, may lack declared columns that no feature reads.
             if self._adds_columns and spec.name not in self._frozen:
                 cells.refuse_stray_declarations([self.cells(lookup) for lookup in self.given(spec.linked())])
             self._cells[spec] = cells
         return self._cells[spec]
 
     def preload(self, spec: TableSpec, formulas: Iterable[Node]) -> None:
-        """Read what these formulas need of a file in one pass, and not in one for each column."""
+        """Read all the columns that these formulas need from a file in one pass, not in one pass for each column."""
         names = {name for formula in formulas for name in columns_in(formula)}
         if spec.rollup:
             inner = [spec.rollup.where, *map(Col, spec.rollup.by)]
@@ -154,7 +155,7 @@ class Sources:
         return [KeyColumn(cells.read(name, "key"), cells.words(name)) for name in spec.key]
 
     def find_in(self, lookup: TableSpec, key: Sequence[KeyColumn]) -> Places:
-        """The place in the lookup of each key's record, or -1."""
+        """Return the index of each key's record in the lookup, or -1 if the lookup has no such key."""
         if lookup not in self._lookups:
             index = KeyIndex(self.own_key(lookup))
             if self.is_serving:
@@ -164,7 +165,7 @@ class Sources:
         return take(records, index.find(key), -1)
 
     def check_joined(self, found: Places, one: Sequence[KeyColumn], other: Sequence[KeyColumn]) -> None:
-        """While learning, a join that finds nothing is a mistake. Later it may only be a batch of newcomers."""
+        """At fit, refuse a join that matches no key. After the fit, such a batch may simply be all new entities."""
         join = tuple(column.words for column in (*one, *other))
         if self.learning and len(one[0].values) > 0 and join not in self._joined:
             if found.max(initial=-1) < 0:
@@ -178,7 +179,7 @@ class Sources:
 
 
 def frozen_levels(readings: Readings, spec: TableSpec | None, name: str) -> Levels | None:
-    """The order that a column's type gave its values at fit, for those who have no data. None if it wasn't read."""
+    """Return the ordered levels that a column had at fit, without needing its data. None if it was not read."""
     reading = readings.get(spec.name if spec else ROWS, {}).get(name)
     return reading.levels if reading else None
 
@@ -193,7 +194,7 @@ def _is_same(source: object, other: object) -> bool:
 
 
 def _levels_to_caller() -> int:
-    """The `stacklevel` that makes a warning point at the user's own line."""
+    """Return the `stacklevel` that makes a warning point at the user's own line."""
     package, frame, levels = str(Path(__file__).parents[2]) + os.sep, inspect.currentframe(), 0
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, levels = frame.f_back, levels + 1

@@ -1,1 +1,1 @@
-"""Tables that are indexed once, for rows and records as they come."""
+"""Serving: tables are indexed once, and then rows are scored and records are added as they arrive."""

@@ -1,8 +1,8 @@
-"""Records that arrive after the tables were indexed.
+"""Records that are added after the tables were indexed.
 
-They wait beside the index. A batch with a key that has some is computed from small tables of its keys' old and new
-records, by the same engine. So late records, corrections, rollups and a child that comes before its parent need no
-rules of their own.
+New records are kept apart from the index. If a batch has a key with new records, the ordinary engine computes it from
+small tables of the old and new records of the batch's keys. So late records, corrections, rollups and a child that
+arrives before its parent need no rules of their own.
 """
 
 from collections import defaultdict
@@ -15,29 +15,31 @@ import polars as pl
 
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.batch import Batch
+from plainfeat.engine.caching import Cache
 from plainfeat.engine.columns.keys import KeyColumn
 from plainfeat.engine.formulas.scope import Scope
-from plainfeat.engine.memory import Memory
 from plainfeat.engine.prepare.availability import Standpoint
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.prepare.logs import Log, usable_records
 from plainfeat.engine.prepare.sources import Sources
 from plainfeat.engine.serve.growing_table import GrowingTable, Key, KeyValue, hashable
 from plainfeat.engine.times.clock import NEVER
-from plainfeat.engine.windows.selections import Grouped
+from plainfeat.engine.windows.selections import GroupedLog
 from plainfeat.kernels.arrays import Places
 
-# New records are indexed with the old once they are this many, and this share of them.
+# The tables are indexed again once the new records are at least this many, and this share of the old records.
 _FEWEST_TO_INDEX, _SHARE_TO_INDEX = 20_000, 0.02
 _NO_PLACES: Places = np.zeros(0, np.int32)
 
 
 @dataclass(frozen=True)
 class Additions:
-    """`logs` are the declarations whose records features summarise. `tables` has theirs and their ancestors'.
+    """One version of the records that were added to a prepared model.
 
+    logs: the declarations of the tables that features summarise.
+    tables: the records of those tables and of their ancestors.
     latest: the latest time among the new records of each log.
-    amended: the keys that have new records in each log. It only grows, so every version shares it.
+    amended: the keys that have new records in each log. It only grows, so all versions share it.
     """
 
     sources: Sources
@@ -58,7 +60,7 @@ class Additions:
 
     @property
     def needs_indexing(self) -> bool:
-        """A new record of a lookup may date or describe the records of any entity."""
+        """Whether to index again: many records are new, or a lookup has a new record, which may affect any entity."""
         return any(
             table.new.height >= max(_FEWEST_TO_INDEX, _SHARE_TO_INDEX * table.old.height)
             or (name in self.lookups and table.new.height > 0)
@@ -66,7 +68,7 @@ class Additions:
         )
 
     def adding(self, records: Mapping[str, object]) -> Self:
-        """Only the latest version may be added to, by one thread at a time."""
+        """Return a version with these records added. Call it only on the latest version, from one thread at a time."""
         grown = {name: self.tables[name].adding(given) for name, given in records.items()}
         added, latest = replace(self, tables={**self.tables, **grown}), dict(self.latest)
         if added.needs_indexing:
@@ -86,7 +88,7 @@ class Additions:
         return replace(added, latest=latest)
 
     def for_rows(self, batch: Batch) -> dict[str, pl.DataFrame]:
-        """All records of the rows' keys, from each table that has new ones for them and from those joined to it."""
+        """Return all records of the batch's keys, for each table that has new ones and each table joined to it."""
         keys = {log: batch.scope.key(log.on) for log in self.logs}
         waiting = [log for log, key in keys.items() if not self.amended[log].isdisjoint(hashable(key))]
         places: dict[str, Places] = {}
@@ -113,7 +115,7 @@ class Additions:
         return places
 
     def _follow(self, places: dict[str, Places], start: Key, end: Key) -> None:
-        """Add the records whose `end` matches the `start` of those that are in `places`."""
+        """Add to `places` the records whose key `end` equals the key `start` of a record that is already there."""
         source, target = self.tables[start.spec.name], self.tables[end.spec.name]
         if source.name in places:
             found = target.find(end, source.values_at(start, places[source.name]))
@@ -124,7 +126,7 @@ class Additions:
 
 
 class Amended(Database):
-    """An indexed database as one batch sees it, with the additions that concern its rows."""
+    """An indexed database together with the added records that concern the rows of one batch."""
 
     reads_tables_as_given = False
 
@@ -133,19 +135,19 @@ class Amended(Database):
         self._indexed, self._latest, self._own = indexed, additions.latest, additions.for_rows(batch)
         self.sources = indexed.sources.replacing(self._own) if self._own else indexed.sources
 
-    def memory(self, rows: int, most_bytes: int) -> Memory:
-        return self._indexed.memory(rows, most_bytes)
+    def new_cache(self, rows: int, most_bytes: int) -> Cache:
+        return self._indexed.new_cache(rows, most_bytes)
 
     def preload(self, spec: TableSpec, formulas: Iterable[Node]) -> None:
-        """Everything is in memory already."""
+        """Do nothing, because the tables are already in memory."""
 
     def log(self, spec: TableSpec, standpoint: Standpoint, in_hindsight: bool = False) -> Log:
         read = super().log if spec.stored.name in self._own else self._indexed.log
         return read(spec, standpoint, in_hindsight)
 
-    def grouped(self, log: Log, key: Sequence[KeyColumn], memory: Memory) -> tuple[Grouped, Places]:
+    def grouped(self, log: Log, key: Sequence[KeyColumn], cache: Cache) -> tuple[GroupedLog, Places]:
         group = super().grouped if log.spec.stored.name in self._own else self._indexed.grouped
-        return group(log, key, memory)
+        return group(log, key, cache)
 
     def whole_log(self, log: Log) -> Log:
         assert log.scope.standpoint is not None
@@ -159,7 +161,7 @@ class Amended(Database):
 
 
 def _joins(log: TableSpec) -> Iterator[tuple[Key, Key]]:
-    """Each child's reference and its parent's id, from this log up to the table that holds the entity."""
+    """Yield each pair of a child's foreign key and its parent's id, from `log` up to the table with the entity key."""
     while log.parent and not log.parent.is_lookup:
         yield Key(log, log.parent.columns), Key(log.parent.table, log.parent.ids)
         log = log.parent.table

@@ -12,16 +12,18 @@ from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import NO_TIME, TableSpec
 from plainfeat.engine.columns.keys import KeyColumn, KeyIndex
 from plainfeat.engine.columns.numpy_columns import Values, as_series
-from plainfeat.engine.columns.values import Holds, as_index, holds
+from plainfeat.engine.columns.values import Holds, as_index, holds, is_empty
+from plainfeat.engine.formulas.operands import zone_refusal
 from plainfeat.engine.formulas.scope import Scope
 from plainfeat.engine.prepare.cells import USES, StoredCells, Use
 from plainfeat.engine.prepare.sources import Sources
-from plainfeat.engine.serve.stacking import stackable, stacked
+from plainfeat.engine.times.clock import fits_nanoseconds, needs_nanoseconds, zone_of
+from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Places
 from plainfeat.kernels.grouping import Grouping
 from plainfeat.tables.table import Table
 
-# Reading from a frame slows down with the number of pieces that it is in.
+# Reading from a frame slows down as its chunks grow in number, so it is rechunked above this many.
 _MOST_PIECES = 32
 
 KeyValue = tuple[object, ...]
@@ -29,7 +31,7 @@ ColumnRead = tuple[str, Use, Column]
 
 
 class Key(NamedTuple):
-    """The columns by which records of a declared table are found."""
+    """The columns by which the records of a declared table are found."""
 
     spec: TableSpec
     names: tuple[str, ...]
@@ -39,7 +41,7 @@ class Key(NamedTuple):
 
 
 class _Index:
-    """The places of each key's records. It only grows, so every version of a table shares it."""
+    """An index from a key to the positions of its records. It only grows, so all versions of a table share it."""
 
     def __init__(self, old: Sequence[KeyColumn]) -> None:
         self._codes = KeyIndex(old)
@@ -60,7 +62,10 @@ class _Index:
 
 @dataclass(frozen=True)
 class GrowingTable:
-    """The records that were indexed and those that came later, in the columns that are read. Places count both."""
+    """A table's `old` (indexed) and `new` (added) records, in the columns that features read.
+
+    A record's position counts the old records first, and then the new ones.
+    """
 
     name: str
     sources: Sources
@@ -71,7 +76,7 @@ class GrowingTable:
 
     @classmethod
     def of(cls, name: str, sources: Sources, specs: Sequence[TableSpec], keys: Iterable[Key]) -> Self:
-        """`specs` are the declarations of all tables, whose features have been computed once."""
+        """Index the table `name` by `keys`. `specs` declares all tables, and their features have been computed once."""
         reads = tuple(sorted(_reads_of(name, sources, specs), key=lambda read: USES.index(read[1])))
         table = sources.as_given(name)
         old = pl.DataFrame(_columns(table, reads))
@@ -83,19 +88,19 @@ class GrowingTable:
         return self.old.height + self.new.height
 
     def adding(self, records: object) -> Self:
-        """Only the latest version may be added to, by one thread at a time."""
+        """Return a version with these records added. Call it only on the latest version, from one thread at a time."""
         table = self.sources.opened_like(self.name, records)
         columns = _columns(table, self.reads)
         for column, values in columns.items():
             words = f'column "{column}" of the new "{self.name}"', f'column "{column}" of "{self.name}"'
-            columns[column] = stackable(self.old.get_column(column), self.new.get_column(column), values, *words)
+            columns[column] = _stackable(self.old.get_column(column), self.new.get_column(column), values, *words)
         for key, index in self.indexes.items():
             index.add(key.read(table, self.sources), self.height)
-        new = stacked(self.new, pl.DataFrame(columns))
+        new = _stacked(self.new, pl.DataFrame(columns))
         return replace(self, new=new.rechunk() if new.n_chunks() > _MOST_PIECES else new)
 
     def find(self, key: Key, values: Sequence[KeyColumn]) -> Places:
-        """The places of the records with these values. After an `add` that was refused, there may be a few others."""
+        """Return the positions of the records with these key values. A refused `add` can leave a few extra ones."""
         places = self.indexes[key].find(values)
         return places[places < self.height]
 
@@ -103,17 +108,20 @@ class GrowingTable:
         return key.read(self.sources.opened_like(self.name, self.records_at(places)), self.sources)
 
     def records_at(self, places: Places) -> pl.DataFrame:
-        """Each once, in the order in which they came."""
+        """Return the records at these positions, each once, in the order in which they arrived."""
         places = np.unique(places)
         old, new = np.split(places, [places.searchsorted(self.old.height)])
-        return stacked(self.old[as_index(old)], self.new[as_index(new - self.old.height)])
+        return _stacked(self.old[as_index(old)], self.new[as_index(new - self.old.height)])
 
     def everything(self) -> pl.DataFrame:
-        return stacked(self.old, self.new).rechunk()
+        return _stacked(self.old, self.new).rechunk()
 
 
 def hashable(key: Sequence[KeyColumn]) -> list[KeyValue]:
-    """Equal for keys that join. All times are alike here, since Python doesn't hold a date equal to its midnight."""
+    """Return a tuple for each key, such that keys which join have equal tuples.
+
+    Every time becomes None, because in Python a date is not equal to its midnight.
+    """
 
     def listed(values: Values) -> list[object]:
         if holds(values) is Holds.TIMES:
@@ -124,7 +132,7 @@ def hashable(key: Sequence[KeyColumn]) -> list[KeyValue]:
 
 
 def _reads_of(name: str, sources: Sources, specs: Sequence[TableSpec]) -> Iterator[ColumnRead]:
-    """What formulas, and the joins of children to parents, have read of a table's stored columns."""
+    """Yield every read of the table's stored columns by formulas and by the joins of children to parents."""
     for spec in specs:
         reads = [(spec, read) for read in sources.cells(spec).asked_for() if read[0] not in spec.inherited]
         if parent := spec.parent:
@@ -140,3 +148,44 @@ def _reads_of(name: str, sources: Sources, specs: Sequence[TableSpec]) -> Iterat
 
 def _columns(table: Table, reads: Iterable[ColumnRead]) -> dict[str, pl.Series]:
     return {name: getattr(table, use)(name, declared).alias("") for name, use, declared in reads}
+
+
+def _stackable(old: pl.Series, added: pl.Series, values: pl.Series, words: str, old_words: str) -> pl.Series:
+    """Convert new `values` to a type that can be appended, with no loss, to the `old` and already `added` values."""
+    earlier = added if is_empty(old) else old
+    if is_empty(values):
+        return values.cast(added.dtype, strict=False)
+    if is_empty(earlier):
+        return values
+    if (sort := holds(values)) is not holds(earlier):
+        raise PlainfeatError(f"{old_words} holds {holds(earlier)}, but {words} holds {sort}. Give both one type.")
+    if bool(zone_of(earlier)) != bool(zone_of(values)):
+        raise zone_refusal(*((old_words, words) if zone_of(earlier) else (words, old_words)))
+    if not added.dtype.is_temporal():
+        return values
+    if (converted := values.cast(added.dtype, strict=False)).cast(values.dtype, strict=False).equals(values):
+        return converted
+    # Rounding a time down would let the record be seen early.
+    if _fineness(values.dtype) <= _fineness(added.dtype) or (
+        needs_nanoseconds(values) and not all(map(fits_nanoseconds, (old, added)))
+    ):
+        raise PlainfeatError(
+            f"{old_words} and {words} can't be held together: one has nanoseconds, and the other has times before "
+            "1677 or after 2262. Prepare the model with both in microseconds."
+        )
+    if isinstance(values.dtype, pl.Datetime):
+        return values.cast(pl.Datetime("ns" if needs_nanoseconds(values) else "us", zone_of(earlier)))
+    return values
+
+
+def _stacked(top: pl.DataFrame, bottom: pl.DataFrame) -> pl.DataFrame:
+    """Append `bottom` to `top`. Times keep the finer resolution of `bottom`, where Polars would choose the coarser."""
+    if top.dtypes == bottom.dtypes:
+        return top.vstack(bottom)
+    finer = [(place, dtype) for place, dtype in enumerate(bottom.dtypes) if dtype.is_temporal()]
+    top = top.with_columns(pl.nth(place).cast(dtype, strict=False) for place, dtype in finer)
+    return pl.concat([top, bottom], how="vertical_relaxed")
+
+
+def _fineness(dtype: pl.DataType) -> int:
+    return (None, "ms", "us", "ns").index(getattr(dtype, "time_unit", None))

@@ -1,4 +1,4 @@
-"""One served row. A value that already has the type that fitting froze is taken as it is, with no work in Polars."""
+"""A fast path for one served row. A value that already has its fitted type is used as it is, without Polars."""
 
 import math
 import re
@@ -13,9 +13,9 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Column
+from plainfeat.engine.caching import cached_property
 from plainfeat.engine.columns.numpy_columns import Values, microseconds, single, timestamp
 from plainfeat.engine.columns.values import nulls
-from plainfeat.engine.memory import remembered
 from plainfeat.engine.prepare.cells import StoredCells, Use
 from plainfeat.tables.parsing.cells import MISSING_IN_TEXT
 from plainfeat.tables.parsing.conversion import DTYPES
@@ -23,10 +23,10 @@ from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
 _FIRST_TICK, _LAST_TICK = microseconds(datetime.min), microseconds(datetime.max)
-# How JSON spells them. Any other spelling is for the table to read.
+# Dates and times as they are usually written in JSON. `Table` parses any other spelling.
 _ISO_DATE = re.compile(r"[12]\d{3}-\d\d-\d\d", re.ASCII)
 _ISO_TIME = re.compile(_ISO_DATE.pattern + r"[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:[0-5]\d)?", re.ASCII)
-# For each use, the frozen types that it leaves as they are.
+# For each use of a column, the fitted types that need no conversion.
 _UNCHANGED_BY: dict[Use, tuple[str, ...]] = {
     "column": ("integer", "number", "text", "flag", "date", "time"),
     "key": ("integer", "text"),
@@ -36,7 +36,7 @@ _UNCHANGED_BY: dict[Use, tuple[str, ...]] = {
 
 
 class SingleRow(Table):
-    """A table of one row, which is opened only if some value needs converting."""
+    """A table of one row. It is opened as a full `Table` only if a value needs converting."""
 
     label, height = "the rows table", 1
 
@@ -49,7 +49,7 @@ class SingleRow(Table):
     def __getattr__(self, name: str) -> Any:
         return getattr(self._opened, name)
 
-    @remembered
+    @cached_property
     def _opened(self) -> Table:
         return Table.open(self._source, "rows", frozen=self.frozen)
 
@@ -62,7 +62,7 @@ class SingleRowCells(StoredCells):
         return self.read(name, use, declared) if values is None else values
 
     def as_given(self, name: str, use: Use, declared: Column) -> Values | None:
-        """None if the value needs converting."""
+        """Return the row's value as a column, or None if the value needs converting."""
         frozen, cells = self.table.frozen.get(name), self.table.cells
         if not (frozen and frozen.type in _UNCHANGED_BY[use] and name in cells and _is_inert(declared, frozen)):
             return None
@@ -72,14 +72,14 @@ class SingleRowCells(StoredCells):
 
 
 def open_rows(given: Any, frozen: Mapping[str, Reading]) -> Table:
-    """Any table of rows, or one row as a dict."""
+    """Open any table of rows, or a dict that holds one row. A single row gets the fast path."""
     if is_one_record(given):
         return SingleRow([given], given, frozen)
     if isinstance(given, pl.DataFrame) and given.height == 1:
         return SingleRow(given, dict(zip(given.columns, given.get_columns(), strict=True)), frozen)
     if (pandas := sys.modules.get("pandas")) and isinstance(given, pandas.DataFrame) and len(given) == 1:
         cells = dict(zip(given.columns.tolist(), given.to_numpy(dtype=object)[0].tolist(), strict=True))
-        # A repeated name is for the table to refuse, and a float32 for it to read as it was written.
+        # `Table` must handle a repeated column name, which it refuses, and a float32, which it reads as a decimal.
         if len(cells) == given.shape[1] and not any(dtype.name.lower() == "float32" for dtype in given.dtypes):
             return SingleRow(given, cells, frozen)
     return Table.open(given, "rows", frozen=frozen)
@@ -92,7 +92,7 @@ def is_one_record(given: Any) -> bool:
 
 
 def _is_inert(declared: Column, frozen: Reading) -> bool:
-    """Whether a declaration leaves a value of the frozen type as it is."""
+    """Return whether a declaration leaves a value of the fitted type unchanged."""
     if declared is UNDECLARED:
         return True
     is_retyped = declared.kind in TIME_KINDS and declared.kind != frozen.type
@@ -126,7 +126,7 @@ def _text(value: Any, frozen: Reading) -> Values | None:
         return None
     if frozen.tidy and not (value.isascii() and value == value.strip() and value not in MISSING_IN_TEXT):
         return None
-    # Half of a surrogate pair is not printable, and is for the table to refuse.
+    # Half of a surrogate pair is not printable, so it goes to `Table`, which refuses it.
     return single(frozen.known_spelling(value)) if value.isascii() or value.isprintable() else None
 
 
@@ -139,10 +139,10 @@ def _date(value: Any, frozen: Reading) -> Values | None:
 def _time(value: Any, frozen: Reading) -> Values | None:
     if type(value) is str:
         value = _from_iso(value, _ISO_TIME, frozen)
-        # Text has an offset at most, so its zone is the fitted one.
+        # Text can give an offset but no zone, so the fitted zone is used.
         return None if value is None else _instant(value, frozen.zone or "UTC")
     if type(value) is not datetime:
-        # pandas' own timestamps.
+        # A pandas Timestamp is a subclass of datetime.
         if not isinstance(value, datetime) or getattr(value, "unit", None) != "us":
             return None
         if not date.min.year <= value.year <= date.max.year:
@@ -160,7 +160,7 @@ def _from_iso(text: str, spelling: re.Pattern[str], frozen: Reading) -> datetime
 
 
 def _instant(value: datetime, zone: str | None) -> Values | None:
-    """`zone` is the name to give a time that has one."""
+    """Return a datetime as a column. A datetime with a time zone is given the zone name `zone`."""
     if value.tzinfo is None:
         return single(value)
     return _within_calendar(microseconds(value), zone) if zone else None

@@ -1,1 +1,1 @@
-"""Times as integers: clocks, zones and the calendar."""
+"""Times as integers: clocks, time zones and the calendar."""

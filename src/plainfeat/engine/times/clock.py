@@ -1,4 +1,4 @@
-"""Times as integer ticks, and the calendar rule that moves them."""
+"""Times as integer ticks (microseconds or nanoseconds since 1970), and the calendar rules for moving them."""
 
 from datetime import date
 from typing import Literal, NamedTuple, cast
@@ -6,14 +6,22 @@ from typing import Literal, NamedTuple, cast
 import numpy as np
 import polars as pl
 
-from plainfeat.definitions.durations import DAY_SECONDS, Duration
+from plainfeat.definitions.durations import CLOCK_RANGE, DAY_SECONDS, Duration, units_of
 from plainfeat.engine.columns.numpy_columns import NumpyColumn, Values, as_series
 from plainfeat.engine.columns.values import Given, blanked, presence
-from plainfeat.engine.times.days import MONTHS, days_later, for_each_day, period_start
-from plainfeat.engine.times.zones import instant_seconds, passing_seconds, wall_seconds
+from plainfeat.engine.times.days import (
+    MONTHS,
+    days_later,
+    for_each_day,
+    instant_seconds,
+    passing_seconds,
+    period_start,
+    wall_seconds,
+)
+from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Integers, Numbers
 
-# Later and earlier than every real time. Arithmetic stops at them and never wraps.
+# A tick later than every real time, and one earlier. Arithmetic stops at these limits and never wraps around.
 NEVER = int(np.iinfo(np.int64).max)
 ALWAYS = -NEVER
 
@@ -21,17 +29,18 @@ Unit = Literal["us", "ns"]
 
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _DAY_ZERO = date(1970, 1, 1).toordinal()
+_TICKS_PER_UNIT = DAY_SECONDS * 10**6
 
 
 class Clock(NamedTuple):
-    """The zone whose wall clock and calendar apply, and the length of a tick."""
+    """The time zone whose wall clock and calendar apply, and the length of a tick."""
 
     zone: str | None
     unit: Unit
 
     @classmethod
     def fitting(cls, *times: Values) -> "Clock":
-        """In the first zone among the times, and fine enough for them all."""
+        """Return a clock with the first time zone among these columns, and a resolution fine enough for all of them."""
         zone, is_fine = None, False
         for values in times:
             if isinstance(dtype := values.dtype, pl.Datetime):
@@ -43,14 +52,17 @@ class Clock(NamedTuple):
         return _PER_SECOND[self.unit]
 
     def ticks(self, times: Values, missing: int = NEVER) -> Integers:
-        """A date is its midnight. A timestamp must have a zone if, and only if, the clock has."""
+        """Convert times to ticks, with `missing` for null. A date becomes its midnight.
+
+        Timestamps must have a time zone if, and only if, the clock has one.
+        """
         if (gaps := times.null_count()) == len(times):
             return np.full(len(times), missing)
         if gaps:
             physical = as_series(times).cast(pl.Int64)
             if isinstance(times.dtype, pl.Datetime) and _unit_of(times) == self.unit:
                 return physical.fill_null(missing).to_numpy(writable=True)
-            # A real time in the gaps keeps the range of days short.
+            # Nulls are filled with a real time, which keeps the range of days short for `for_each_day`.
             raw = physical.fill_null(physical.max()).to_numpy()
         else:
             raw = times.to_numpy().view(np.int64)
@@ -63,14 +75,14 @@ class Clock(NamedTuple):
         return np.where(presence(times), ticks, missing) if gaps else ticks
 
     def series(self, ticks: Integers) -> pl.Series:
-        """As timestamps, with null for `NEVER`."""
+        """Convert ticks to timestamps, with null for `NEVER`."""
         return blanked(pl.Series(ticks).cast(pl.Datetime(self.unit, self.zone)), ticks != NEVER)
 
     def wall_seconds(self, ticks: Integers) -> Integers:
         return wall_seconds(ticks // self.per_second, self.zone)
 
     def days(self, ticks: Integers) -> Integers:
-        """The date on the wall clock, in days since 1970."""
+        """Return the wall-clock date of each tick, in days since 1970."""
         if self.zone is None:
             return ticks // (self.per_second * DAY_SECONDS)
         return self.wall_seconds(ticks) // DAY_SECONDS
@@ -84,13 +96,13 @@ class Clock(NamedTuple):
         return self.midnights(self.days(ticks))
 
     def day_ends(self, ticks: Integers) -> Integers:
-        """The last tick of the day. `NEVER` stays as it is."""
+        """Return the last tick of each tick's day. `NEVER` stays `NEVER`."""
         is_real = ticks != NEVER
         real = ticks if is_real.all() else np.where(is_real, ticks, ticks.min())
         return np.where(is_real, self.midnights(self.days(real) + 1) - 1, NEVER)
 
     def shifted(self, ticks: Integers, duration: Duration, steps: int) -> Integers:
-        """So many durations later, or earlier, in one step."""
+        """Move times by `steps` durations in a single jump. Negative steps move back."""
         if steps == 0:
             return ticks
         seconds = duration.seconds * steps
@@ -102,7 +114,7 @@ class Clock(NamedTuple):
         return self._with_fractions(moved, ticks - whole * self.per_second)
 
     def stepped(self, origins: Integers, duration: Duration, steps: Integers) -> Integers:
-        """`shifted`, with a number of steps for each time."""
+        """Move each time by its own number of durations, in a single jump."""
         whole, fractions = np.divmod(origins, self.per_second)
         if duration.follows_wall_clock:
             seconds = np.where(steps == 0, whole, self._on_calendar(whole, duration, steps))
@@ -111,16 +123,16 @@ class Clock(NamedTuple):
         return self._with_fractions(seconds, fractions)
 
     def period_starts(self, ticks: Integers, period: str, back: int) -> Integers:
-        """The start of the calendar period that is `back` periods before the one holding each time."""
+        """Return the start of the calendar period that is `back` periods before the period of each time."""
         return for_each_day(_period_starts, self.days(ticks), self, period, back)
 
     def localised(self, wall: Integers) -> Integers:
-        """The instants at which the wall clock shows these times."""
+        """Return the instants at which the zone's wall clock shows these times."""
         whole = wall // self.per_second
         return self._with_fractions(instant_seconds(whole, self.zone), wall - whole * self.per_second)
 
     def unzoned(self, ticks: Integers) -> Integers:
-        """The wall-clock times after which these instants have passed, for times that are read by `localised`."""
+        """Return the wall-clock times after which these instants have passed, to compare with unzoned times."""
         whole = ticks // self.per_second
         wall, is_repeat = passing_seconds(whole, self.zone)
         return self._with_fractions(wall, np.where(is_repeat, self.per_second - 1, ticks - whole * self.per_second))
@@ -136,15 +148,15 @@ class Clock(NamedTuple):
 
 
 def shifted(at: pl.Series, duration: Duration, steps: int) -> pl.Series:
-    """Times so many durations later, or earlier, by the calendar of their own zone."""
+    """Move a column of times by `steps` durations, on the calendar of its own time zone."""
     clock = Clock.fitting(at)
     moved = clock.shifted(clock.ticks(at, missing=0), duration, steps)
-    # A time beyond what the unit can hold stays just within it, and not null.
+    # A time beyond the range of the unit becomes the last time in the range, not null.
     return blanked(clock.series(np.minimum(moved, NEVER - 1)), presence(at)).alias(at.name)
 
 
 def localised(times: Given, zone: str | None) -> Given | pl.Series:
-    """Timestamps that carry no zone, read in this one. Any other column stays as it is."""
+    """Give timestamps that have no time zone this zone. Return any other column unchanged."""
     if zone is None or not isinstance(times.dtype, pl.Datetime) or times.dtype.time_zone is not None:
         return times
     unzoned = Clock.fitting(times)
@@ -156,7 +168,7 @@ def localised(times: Given, zone: str | None) -> Given | pl.Series:
 
 
 def date_of(day: int) -> date:
-    """The date so many days after 1970 began, or the nearest that Python can hold."""
+    """Return the date that is `day` days after 1 January 1970, or the nearest date that Python can hold."""
     return date.fromordinal(min(max(day + _DAY_ZERO, 1), date.max.toordinal()))
 
 
@@ -165,7 +177,7 @@ def day_of(given: date) -> int:
 
 
 def fits_nanoseconds(times: Values) -> bool:
-    """They reach only from 1677 to 2262."""
+    """Return whether all the times lie between 1677 and 2262, which is the range of times in nanoseconds."""
     return _unit_of(times) == "ns" or _is_within(Clock.fitting(times).ticks(times, missing=0), NEVER // 1_000)
 
 
@@ -174,7 +186,7 @@ def needs_nanoseconds(times: Values) -> bool:
 
 
 def elapsed(earlier: Integers, later: Integers) -> Numbers:
-    """In ticks. Unsigned, because two times in nanoseconds can be further apart than a signed integer holds."""
+    """Return the ticks between two times. The difference is unsigned, because in nanoseconds it can exceed an int64."""
     return (later - earlier).view(np.uint64).astype(np.float64)
 
 
@@ -211,3 +223,31 @@ def _is_within(values: Integers, limit: int) -> bool:
     if len(values) == 1:
         return bool(abs(values.item()) <= limit)
     return bool(-limit <= values.min(initial=0) and values.max(initial=0) <= limit)
+
+
+def as_times(numbers: pl.Series, time_unit: str, words: str) -> pl.Series:
+    """Convert the values of a numeric clock, such as cycles flown, to timestamps in which each unit is one day."""
+    if numbers.count() == 0:
+        return pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(numbers))
+    if not numbers.dtype.is_numeric():
+        raise PlainfeatError(
+            f"Time counts {units_of(time_unit)}, but {words} holds {numbers.drop_nulls()[0]!r}. Give it numbers."
+        )
+    if len(outside := numbers.filter(~numbers.cast(pl.Float64).is_between(*CLOCK_RANGE))):
+        raise PlainfeatError(
+            f"A numeric clock runs from {CLOCK_RANGE[0]:,} to {CLOCK_RANGE[1]:,}, but {words} holds {outside[0]:,}. "
+            "Count in a larger unit."
+        )
+    if numbers.dtype.is_integer():
+        return (numbers.cast(pl.Int64) * _TICKS_PER_UNIT).cast(pl.Datetime("us"))
+    # The whole part is converted separately, so that it stays exact however large it is.
+    ticks = numbers.floor().cast(pl.Int64) * _TICKS_PER_UNIT + (
+        (numbers - numbers.floor()) * _TICKS_PER_UNIT
+    ).round().cast(pl.Int64)
+    return ticks.cast(pl.Datetime("us"))
+
+
+def as_numbers_of_units(times: pl.Series) -> pl.Series:
+    """Convert timestamps that `as_times` made back to the numbers of the numeric clock."""
+    ticks = times.dt.epoch("us")
+    return ticks // _TICKS_PER_UNIT if (ticks % _TICKS_PER_UNIT == 0).all() else ticks / _TICKS_PER_UNIT

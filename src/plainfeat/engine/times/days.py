@@ -1,21 +1,25 @@
-"""The calendar, on days and months counted from the start of 1970."""
+"""Calendar and time zone arithmetic, on months, days and seconds counted from the start of 1970."""
 
+from calendar import THURSDAY
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 
 import numpy as np
+import polars as pl
 
 from plainfeat.definitions.durations import DAY_SECONDS, Duration
 from plainfeat.definitions.windows import CALENDAR_PERIODS
-from plainfeat.kernels.arrays import Integers
+from plainfeat.kernels.arrays import Flags, Integers
 
 MONTHS = {"mo": 1, "y": 12}
-# Day 0, 1 January 1970, came this long after a Monday.
-_DAYS_AFTER_MONDAY = 3
+# About 100,000 years. Polars' calendar ends not far beyond that, and only a stand-in for "never" lies further out.
+_FURTHEST_SECONDS = 3 * 10**12
+# Stands in for the UTC offset of a day on which the offset changes.
+_CHANGING = np.iinfo(np.int64).min
 
 
 def for_each_day(function: Callable[..., Integers], days: Integers, *settings: Hashable) -> Integers:
-    """`function(days, *settings)`. Many times fall on few days, so it is worked out once for each in their range."""
+    """Return `function(days, *settings)`. Where days repeat, call it only once for each day in their range."""
     if len(days) == 1:
         return np.array([_for_one_day(function, days.item(), settings)])
     if len(days) == 0 or (last := int(days.max())) - (first := int(days.min())) >= len(days):
@@ -25,12 +29,12 @@ def for_each_day(function: Callable[..., Integers], days: Integers, *settings: H
 
 @lru_cache(maxsize=1 << 14)
 def _for_one_day(function: Callable[..., Integers], day: int, settings: tuple[Hashable, ...]) -> int:
-    """Served rows come one at a time, and nearly all on the same day."""
+    """Return the function's result for one day. It is cached, because nearly all served rows are on the same day."""
     return int(function(np.array([day]), *settings)[0])
 
 
 def days_later(days: Integers, duration: Duration, steps: int | Integers) -> Integers:
-    """A day of the month that the new month lacks becomes its last."""
+    """Move days by `steps` durations. A day that the new month lacks, such as the 31st, becomes the month's last."""
     if duration.unit not in MONTHS:
         return days + duration.seconds // DAY_SECONDS * steps
     months = duration.count * MONTHS[duration.unit] * steps
@@ -38,7 +42,7 @@ def days_later(days: Integers, duration: Duration, steps: int | Integers) -> Int
 
 
 def period_start(days: Integers, period: str, back: int) -> Integers:
-    """The first day of the calendar period that is `back` periods before the one holding each day."""
+    """Return the first day of the calendar period that is `back` periods before the period of each day."""
     length = CALENDAR_PERIODS[period]
     if length.unit in MONTHS:
         months = month_of(days)
@@ -49,13 +53,13 @@ def period_start(days: Integers, period: str, back: int) -> Integers:
 
 
 def weekday_of(days: Integers) -> Integers:
-    """Monday is 0."""
-    return (days + _DAYS_AFTER_MONDAY) % 7
+    """Return the day of the week, where Monday is 0. Day 0, 1 January 1970, was a Thursday."""
+    return (days + THURSDAY) % 7
 
 
 def week_of(days: Integers) -> Integers:
-    """Weeks start on Monday."""
-    return (days + _DAYS_AFTER_MONDAY) // 7
+    """Return the number of each day's week since 1970. Weeks start on Monday."""
+    return (days + THURSDAY) // 7
 
 
 def month_of(days: Integers) -> Integers:
@@ -70,3 +74,76 @@ def _months_later(days: Integers, count: int | Integers) -> Integers:
     months = month_of(days)
     later = months + count
     return np.minimum(first_day_of(later) + (days - first_day_of(months)), first_day_of(later + 1) - 1)
+
+
+def wall_seconds(instants: Integers, zone: str | None) -> Integers:
+    """Convert UTC instants to the wall-clock time of a zone. Both are in whole seconds since 1970."""
+    if zone is None:
+        return instants
+    steady = _steady_offset(instants, zone)
+    return instants + (_offsets(instants, zone) if steady is None else steady)
+
+
+def instant_seconds(wall: Integers, zone: str | None) -> Integers:
+    """Convert wall-clock times to UTC instants. An ambiguous time is the first, and a skipped time moves forward."""
+    if zone is None:
+        return wall
+    if (steady := _steady_offset(wall, zone)) is not None:
+        return wall - steady
+    before, after = _offsets(wall - DAY_SECONDS, zone), _offsets(wall + DAY_SECONDS, zone)
+    near = np.flatnonzero(before != after)
+    if len(near):
+        fits_before, fits_after = (_offsets(wall[near] - side[near], zone) == side[near] for side in (before, after))
+        has_changed = near[fits_after & ~fits_before]
+        before[has_changed] = after[has_changed]
+    return wall - before
+
+
+def passing_seconds(instants: Integers, zone: str | None) -> tuple[Integers, Flags]:
+    """Return the wall-clock time of each instant, and whether it falls in a period that the clock repeats.
+
+    An ambiguous wall-clock time means the first of its two instants. So an instant in the second pass has passed only
+    once the repeated period is over, and it is given the last second of that period.
+    """
+    wall = wall_seconds(instants, zone).copy()
+    firsts = instant_seconds(wall, zone)
+    is_repeat = firsts < instants
+    # The clock went back between `low` and `high`. A binary search finds the last second before it did.
+    low, high, offsets = firsts[is_repeat], instants[is_repeat], (wall - firsts)[is_repeat]
+    while (high - low > 1).any():
+        middle = (low + high) // 2
+        is_before = wall_seconds(middle, zone) - middle == offsets
+        low, high = np.where(is_before, middle, low), np.where(is_before, high, middle)
+    wall[is_repeat] = low + offsets
+    return wall, is_repeat
+
+
+def _steady_offset(seconds: Integers, zone: str) -> int | None:
+    """Return the UTC offset of a single time, or None for several times or if the offset changes within a day."""
+    return _offset_around(seconds.item() // DAY_SECONDS, zone) if len(seconds) == 1 else None
+
+
+@lru_cache(maxsize=1 << 14)
+def _offset_around(day: int, zone: str) -> int | None:
+    before, own, after = _whole_day_offsets(np.arange(day - 1, day + 2), zone).tolist()
+    return own if before == own == after != _CHANGING else None
+
+
+def _offsets(instants: Integers, zone: str) -> Integers:
+    """Return the zone's UTC offset at each instant. It is looked up by the day, except on days when it changes."""
+    offsets = for_each_day(_whole_day_offsets, instants // DAY_SECONDS, zone)
+    if len(unsure := np.flatnonzero(offsets == _CHANGING)):
+        offsets[unsure] = _exact_offsets(instants[unsure], zone)
+    return offsets
+
+
+def _whole_day_offsets(days: Integers, zone: str) -> Integers:
+    ends = _exact_offsets(np.concatenate([days, days + 1]) * DAY_SECONDS, zone)
+    return np.where(ends[: len(days)] == ends[len(days) :], ends[: len(days)], _CHANGING)
+
+
+def _exact_offsets(instants: Integers, zone: str) -> Integers:
+    milliseconds = np.clip(instants, -_FURTHEST_SECONDS, _FURTHEST_SECONDS) * 1_000
+    wall = pl.Series(milliseconds).cast(pl.Datetime("ms", zone)).dt.replace_time_zone(None)
+    offsets: Integers = (wall.cast(pl.Int64).to_numpy() - milliseconds) // 1_000
+    return offsets

@@ -1,1 +1,1 @@
-"""Second, each row's window is found among its entity's records."""
+"""Step 2 of the engine: find each row's window among the records of its entity."""

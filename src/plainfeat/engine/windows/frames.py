@@ -1,15 +1,15 @@
-"""Every query's window on one timeline, and the passes over it that aggregates share."""
+"""Finds the first and last position of every query's window in a timeline."""
 
 from collections.abc import Callable, Hashable
-from typing import cast
+from functools import partial
 
 import numpy as np
 
 from plainfeat.definitions.windows import FirstEvents, LastEvents, Window
-from plainfeat.engine.memory import Kept, Memory, remembered
+from plainfeat.engine.caching import Cache, Cached, cached_property
 from plainfeat.engine.times.clock import ALWAYS
-from plainfeat.engine.windows.queries import NOW, ONLY, Edge, Queries, edges_of
-from plainfeat.engine.windows.selections import Grouped, Selection
+from plainfeat.engine.windows.queries import NOW, Edge, Queries, edges_of
+from plainfeat.engine.windows.selections import GroupedLog, RecordFilter
 from plainfeat.kernels.arrays import Integers, Numbers, Places, take, without
 from plainfeat.kernels.bounds import positions
 from plainfeat.kernels.inputs import Inputs
@@ -20,27 +20,24 @@ from plainfeat.kernels.windows import Windows
 
 
 class Bounds:
-    """Finds windows on one selection's timeline. Windows that share an edge share its search."""
+    """Finds windows among the records that pass one filter. Windows that share an edge share the search for it."""
 
-    def __init__(self, grouped: Grouped, selection: Selection, queries: Queries, memory: Memory) -> None:
-        self.grouped, self.selection, self.queries, self._memory = grouped, selection, queries, memory
-        self.timeline = line = grouped.timeline(selection)
-        self._found: dict[Edge, Places] = {}
+    def __init__(self, grouped: GroupedLog, record_filter: RecordFilter, queries: Queries, cache: Cache) -> None:
+        self.grouped, self.record_filter, self.queries, self._cache = grouped, record_filter, queries, cache
+        self.timeline = line = grouped.timeline(record_filter)
         self.lateness = ON_TIME
         if (after := line.known_after) is not None:
-            # Any query may reach a record of a plan, however far ahead its time is.
+            # A scheduled record can be in the window of any query, however far ahead its time is.
             due = np.full(len(after), ALWAYS) if grouped.log.spec.scheduled else line.times
-            self.lateness = self.recall(
-                "lateness",
-                lambda: find_lateness(due, after, line.known_until, line.offsets, queries.at, queries.offsets),
-            )
+            find = partial(find_lateness, due, after, line.known_until, line.offsets, queries.at, queries.offsets)
+            self.lateness = self.cached("lateness", find)
 
-    @remembered
+    @cached_property
     def floors(self) -> Places:
-        """The first position that each query may look at."""
+        """For each query, the position of its key's first record, or of the first from `observed_from` on."""
         if (observed_from := self.queries.observed_from) is None:
-            return self.recall("floors", lambda: take(self.timeline.offsets, self.queries.keys).astype(np.int32))
-        return self.recall("floors", lambda: self._search(observed_from))
+            return self.cached("floors", lambda: take(self.timeline.offsets, self.queries.keys).astype(np.int32))
+        return self.cached("floors", lambda: self._search(observed_from))
 
     def of(self, window: Window) -> Windows:
         if isinstance(window, LastEvents):
@@ -52,22 +49,18 @@ class Bounds:
             starts, stops = self.floors if start is None else self._at(start), self._at(end)
         return Windows(self.queries.keys, np.minimum(starts, stops), stops)
 
-    def recall(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        return self._memory.recall((self.queries, self.selection, key), make)
+    def cached(self, key: Hashable, make: Callable[[], Cached]) -> Cached:
+        return self._cache.cached((self.queries, self.record_filter, key), make)
 
     def _at(self, edge: Edge) -> Places:
-        if (found := self._found.get(edge)) is None:
-            # One query's search is quicker than recalling it.
-            found = self._find(edge) if self.queries.keys is ONLY else self.recall(edge, lambda: self._find(edge))
-            self._found[edge] = found
-        return found
+        return self.cached(edge, lambda: self._find(edge))
 
     def _find(self, edge: Edge) -> Places:
         found = self._search(self.queries.times(edge))
         return found if self.queries.observed_from is None else np.maximum(found, self.floors)
 
     def _counted(self, count: int) -> Places:
-        """The position after each query's first `count` records or, if that is negative, before its latest."""
+        """Return the position just after each query's first `count` records, or before its last `-count` records."""
         stops, most = self._at(NOW), len(self.timeline.times)
         count = max(min(count, most), -most)
         if count == 0:
@@ -75,51 +68,45 @@ class Bounds:
         if self.lateness is ON_TIME:
             return np.minimum(self.floors + count, stops) if count > 0 else np.maximum(stops + count, self.floors)
         keys, offsets = self.queries.keys, self.timeline.offsets
-        return self.recall(count, lambda: step_over(self.floors, stops, count, keys, offsets, self.lateness))
+        return self.cached(count, lambda: step_over(self.floors, stops, count, keys, offsets, self.lateness))
 
     def _search(self, edges: Integers) -> Places:
         return positions(self.timeline.times, self.timeline.offsets, self.queries.keys, edges)
 
 
 class WindowFrames:
-    """One window for one argument. It lasts as long as its aggregates take."""
+    """One window for every query. `passes` caches the kernel results that the aggregates of one argument share."""
 
     def __init__(self, bounds: Bounds, window: Window) -> None:
         self.bounds, self.window, self.windows = bounds, window, bounds.of(window)
-        self._passes: dict[Hashable, object] = {}
+        self.lateness, self.passes = bounds.lateness, Cache()
 
     def reports(self, family: type[State], inputs: Inputs) -> dict[str, Numbers]:
-        return summarise(family, inputs, self.windows, self.bounds.lateness)
-
-    def shared(self, name: Hashable, make: Callable[[], Kept]) -> Kept:
-        """A pass that several of the aggregates may read."""
-        if name not in self._passes:
-            self._passes[name] = make()
-        return cast("Kept", self._passes[name])
+        return summarise(family, inputs, self.windows, self.lateness)
 
     @property
     def counts(self) -> Places:
-        if self.bounds.lateness is ON_TIME:
+        if self.lateness is ON_TIME:
             return self.windows.stops - self.windows.starts
         return self._late_ends[0]
 
     @property
     def firsts(self) -> Places:
-        """The position of each window's first record, or -1."""
-        if self.bounds.lateness is ON_TIME:
+        """The position of each window's first record, or -1 for an empty window."""
+        if self.lateness is ON_TIME:
             return without(self.windows.starts, self.windows.stops > self.windows.starts)
         return self._late_ends[1]
 
     @property
     def lasts(self) -> Places:
-        if self.bounds.lateness is ON_TIME:
+        if self.lateness is ON_TIME:
             return without(self.windows.stops - 1, self.windows.stops > self.windows.starts)
         return self._late_ends[2]
 
-    @remembered
+    @cached_property
     def _late_ends(self) -> tuple[Places, ...]:
         def find() -> tuple[Places, ...]:
             reports = self.reports(Ends, Inputs())
             return tuple(reports[name].astype(np.int32) for name in ("count", "first", "last"))
 
-        return self.bounds.recall(("ends", self.window), find)
+        return self.bounds.cached(("ends", self.window), find)

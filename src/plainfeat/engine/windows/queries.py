@@ -1,4 +1,7 @@
-"""The rows in order of key and prediction time, and the times at which their windows start and end."""
+"""Sorts the rows by key and prediction time, and finds the times at which their windows start and end.
+
+A query is one row in that sorted order.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,19 +14,20 @@ from plainfeat.engine.times.clock import ALWAYS, Clock, elapsed
 from plainfeat.kernels.arrays import Flags, Integers, Numbers, Places, inverse, take
 from plainfeat.kernels.grouping import Grouping
 
-# The codes, and the places, of a single row that has a key and a time.
+# The codes and the places of a batch that is a single row with a key and a time.
 ONLY = np.zeros(1, np.int32)
 _ONLY_OFFSETS = np.arange(2)
-# For more queries than this, the times of each edge take more room than they are worth.
-_MOST_KEPT = 1_000
+# For up to this many rows, intermediate results are so small that all are cached, without measuring their size.
+FEW_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
 class Edge:
-    """So many lengths from the prediction time, or so many calendar periods from the start of its own.
+    """The start or the end of a window, as moves from the prediction time.
 
-    `then` moves it on, the way of `then_steps`. `after` is a lead time, by which the prediction time is moved first.
-    An edge that steps back never lies past the prediction time.
+    The time moves first by the lead time `after`, then `steps` times by `stride`, and then `then_steps` times by
+    `then`. If `stride` names a calendar period, the steps count from the start of the current period. An edge with
+    negative `steps` is never later than the prediction time.
     """
 
     stride: Duration | str | None = None
@@ -34,13 +38,13 @@ class Edge:
 
 
 NOW = Edge()
-# Windows that meet get the same object, by which they share its search.
+# Equal edges are the same object, so windows that meet share the search for their common edge.
 _edge = lru_cache(maxsize=4_096)(Edge)
 
 
 @lru_cache(maxsize=4_096)
 def edges_of(window: Window) -> tuple[Edge | None, Edge]:
-    """Where a window starts, if a time decides that, and where it ends."""
+    """Return the start and the end of a window. The start is None for all history, or for a number of events."""
     match window:
         case Last(length, back):
             return _edge(length, -back - 1), _edge(length, -back) if back else NOW
@@ -67,9 +71,10 @@ def edge_times(clock: Clock, now: Integers, edge: Edge) -> Integers:
 
 
 class Queries:
-    """One query for each row whose code is not -1. `places[row]` is its query, or -1.
+    """The rows in order of key and prediction time. `places[row]` is the row's query, or -1 if its code is -1.
 
-    `at` decides what is known. Windows are measured from `now`, which is `at` rounded down against dates.
+    `at` decides which records are known. Windows are measured from `now`, which is `at` rounded down to midnight if the
+    log has dates without times.
     """
 
     def __init__(
@@ -78,7 +83,7 @@ class Queries:
         self.clock = clock
         self._times: dict[Edge, Integers] = {}
         if len(codes) == size == 1 and codes[0] == 0:
-            # One row is in order as it is. Kernels are compiled for arrays that can be written to.
+            # One row needs no sorting. Its arrays are copied because kernels are compiled for writable arrays.
             self.offsets, self.at, self.keys, self.places = _ONLY_OFFSETS, at.copy(), ONLY, ONLY
             self.observed_from = None if observed_from is None else observed_from.copy()
         else:
@@ -93,12 +98,12 @@ class Queries:
     def times(self, edge: Edge) -> Integers:
         if (times := self._times.get(edge)) is None:
             times = edge_times(self.clock, self.now, edge)
-            if len(times) <= _MOST_KEPT:
+            if len(times) <= FEW_ROWS:
                 self._times[edge] = times
         return times
 
     def observed_places(self, window: Window) -> Places:
-        """`places`, with -1 for a row whose window ends before anything could be seen."""
+        """Return `places`, with -1 for each row whose window ends at or before its `observed_from`."""
         if self.observed_from is None:
             return self.places
         is_observed = self.times(edges_of(window)[1]) > self.observed_from
@@ -106,25 +111,25 @@ class Queries:
             return self.places
         return np.where(take(is_observed, self.places, False), self.places, -1)
 
-    def is_wholly_observed(self, window: Window) -> Flags:
-        """For each row."""
-        return take(self.sees_all_of(window), self.places, False)
+    def rows_observing(self, window: Window) -> Flags:
+        """Return for each row whether the whole window lies at or after `observed_from`."""
+        return take(self.observes_all_of(window), self.places, False)
 
-    def sees_all_of(self, window: Window) -> Flags:
-        """For each query."""
+    def observes_all_of(self, window: Window) -> Flags:
+        """Return for each query whether the whole window lies at or after `observed_from`."""
         start, _ = edges_of(window)
         if self.observed_from is None or start is None:
             return np.ones(len(self.keys), np.bool_)
         return self.times(start) >= self.observed_from
 
     def observed_ticks(self, window: Window) -> Numbers:
-        """How much of each query's window is from `observed_from` on."""
+        """Return for each query the length, in ticks, of the part of its window from `observed_from` on."""
         start, end = edges_of(window)
         starts = [] if start is None else [self.times(start)]
         starts += [] if self.observed_from is None else [self.observed_from]
         ticks = elapsed(np.maximum.reduce(starts), self.times(end))
         if start and self.observed_from is None and starts[0].min(initial=0) < ALWAYS + self.clock.per_second:
-            # The window reaches further back than nanoseconds do.
+            # The window starts before 1677, which nanoseconds can't hold, so it is measured in microseconds.
             coarse, now = Clock(self.clock.zone, "us"), self.now // 1_000
             return 1_000 * elapsed(edge_times(coarse, now, start), edge_times(coarse, now, end))
         return ticks

@@ -1,110 +1,153 @@
-"""A log grouped by key, with the timeline of each filter. Nothing here knows the rows."""
+"""Groups a log by key, and makes the timeline for each filter. This work doesn't depend on the prediction times."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from plainfeat.definitions.nodes import Aggregate, Node
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Node, all_of, conjuncts
 from plainfeat.engine.aggregate.arguments import Argument, WholeArgument
+from plainfeat.engine.caching import Cache, Cached, cached_property
 from plainfeat.engine.columns.values import Holds, truth
 from plainfeat.engine.formulas.scope import Mask, Scope
-from plainfeat.engine.memory import Kept, Memory, remembered
+from plainfeat.engine.prepare.cells import Cells
 from plainfeat.engine.prepare.logs import Log
-from plainfeat.engine.windows.lifetimes import Lifetime
-from plainfeat.engine.windows.timelines import Timeline, as_known, in_hindsight, in_phases
+from plainfeat.engine.windows.timelines import RecordTimeline, as_known, in_hindsight, in_phases
 from plainfeat.kernels.arrays import Flags, Places, without
 
 
-class Selection(NamedTuple):
-    """The records that pass a filter. `masks` are the columns that split them into phases, or None in hindsight."""
+class RecordFilter(NamedTuple):
+    """A filter `where`, and the masked columns that it and the argument read. `masks` is None in hindsight."""
 
     masks: frozenset[Mask] | None
     where: Node | None
 
 
-class Grouped:
-    """The records of `log` that have one of `size` codes. They all pass `passed`, if that is given."""
+class GroupedLog:
+    """The records of `log`, grouped by their key `codes`, which are below `size`. A record with -1 is left out.
 
-    def __init__(self, log: Log, codes: Places, size: int, memory: Memory, passed: Node | None = None) -> None:
+    `passed` is a filter that the records which remain are known to pass.
+    """
+
+    def __init__(self, log: Log, codes: Places, size: int, cache: Cache, passed: Node | None = None) -> None:
         self.log, self.size = log, size
         self._ungrouped: Places | None = codes
-        self._memory, self._token, self._passed = memory, object(), passed
+        self._cache, self._token, self._passed = cache, object(), passed
         self._masks: dict[Node | None, frozenset[Mask]] = {}
         self._is_unused = True
 
-    @remembered
-    def hindsight(self) -> Timeline:
+    @cached_property
+    def hindsight(self) -> RecordTimeline:
         assert self._ungrouped is not None
         timeline, self._ungrouped = in_hindsight(self.log, self._ungrouped, self.size), None
         return timeline
 
-    def done_now(self) -> Self:
-        """Group every record at once, and not when they are first needed."""
-        _ = self.hindsight
-        return self
-
     def has_records(self, step: int) -> Flags:
-        """For the codes 0, `step`, 2 x `step` and so on, whether the log has any record. `step` is a power of two."""
+        """Return whether the log has a record for each code 0, `step`, 2 x `step`, ... `step` is a power of 2."""
         if (codes := self._ungrouped) is None:
             return np.diff(self.hindsight.offsets)[::step] > 0
         found = np.zeros(self.size + 1, np.bool_)
         found[codes if step == 1 else codes[codes & (step - 1) == 0]] = True
         return found[: self.size : step]
 
-    def for_only(self, selections: Collection[Selection]) -> Grouped:
-        """Where the first use has one filter throughout, only the records that pass it need be grouped."""
+    def prefiltered(self, filters: Collection[RecordFilter]) -> GroupedLog:
+        """Return a log that groups only the records which pass the filter, if all aggregates share one filter.
+
+        This saves time on a log's first use. In any other case, return this log unchanged.
+        """
         is_first_use, self._is_unused = self._is_unused, False
-        wheres = {where for _, where in selections}
+        wheres = {where for _, where in filters}
         if not is_first_use or self._ungrouped is None or len(wheres) != 1 or (where := wheres.pop()) is None:
             return self
-        # A record that fails now may pass once a mask lifts, and one of versions may still replace another.
+        # A record that fails may pass once a masked column is known, and a version that fails may still replace
+        # another.
         if self.log.spec.role == "versions" or self.log.scope.masks(where):
             return self
         codes = without(self._ungrouped, _passing(self.log.scope, where))
-        return Grouped(self.log, codes, self.size, self._memory, where)
+        return GroupedLog(self.log, codes, self.size, self._cache, where)
 
-    def selection_as_known(self, node: Aggregate) -> Selection:
+    def filter_as_known(self, node: Aggregate) -> RecordFilter:
         rest = Lifetime.of(node.where, self.log.scope.cells).rest
         for formula in (rest, node.argument):
             if formula not in self._masks:
                 self._masks[formula] = self.log.scope.masks(formula)
-        return Selection(self._masks[rest] | self._masks[node.argument], node.where)
+        return RecordFilter(self._masks[rest] | self._masks[node.argument], node.where)
 
-    def timeline(self, selection: Selection) -> Timeline:
-        masks, where = selection
+    def timeline(self, record_filter: RecordFilter) -> RecordTimeline:
+        masks, where = record_filter
         if where is not None and where != self._passed:
-            return self.recall(("filter", selection), lambda: self._narrowed(masks, where))
+            return self.cached(("filter", record_filter), lambda: self._narrowed(masks, where))
         if masks:
-            return self.recall(("phases", masks), lambda: in_phases(self.log, self._known, list(masks)))
+            return self.cached(("phases", masks), lambda: in_phases(self.log, self._known, list(masks)))
         return self.hindsight if masks is None else self._known
 
-    def recall(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        return self._memory.recall((self._token, key), make)
+    def cached(self, key: Hashable, make: Callable[[], Cached]) -> Cached:
+        return self._cache.cached((self._token, key), make)
 
-    def argument(self, selection: Selection, line: Timeline, node: Node) -> Argument:
-        """`line` is the selection's timeline."""
-        return WholeArgument(node, line, self.recall, selection, selection.masks or None)
+    def argument(self, record_filter: RecordFilter, line: RecordTimeline, node: Node) -> Argument:
+        """Return the argument `node` for the records of `line`, which is the timeline of `record_filter`."""
+        return WholeArgument(node, line, self.cached, record_filter, record_filter.masks or None)
 
-    def planned(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        """For an order of work, which is worth keeping only where the same is asked again and again."""
+    def planned(self, key: Hashable, make: Callable[[], Cached]) -> Cached:
+        """Return `make()`. A subclass that serves the same features many times caches the result under `key`."""
         return make()
 
-    def _narrowed(self, masks: frozenset[Mask] | None, where: Node) -> Timeline:
+    def _narrowed(self, masks: frozenset[Mask] | None, where: Node) -> RecordTimeline:
         if masks is not None and (life := Lifetime.of(where, self.log.scope.cells)).rest != where:
-            return life.applied(self.log, self.timeline(Selection(masks, life.rest)))
-        return _filtered(self.timeline(Selection(masks, None)), where)
+            return life.applied(self.log, self.timeline(RecordFilter(masks, life.rest)))
+        return _filtered(self.timeline(RecordFilter(masks, None)), where)
 
-    @remembered
-    def _known(self) -> Timeline:
+    @cached_property
+    def _known(self) -> RecordTimeline:
         return as_known(self.log, self.hindsight)
 
 
-def _filtered(timeline: Timeline, where: Node) -> Timeline:
+def _filtered(timeline: RecordTimeline, where: Node) -> RecordTimeline:
     return timeline.keeping(timeline.along(_passing(timeline.scope, where)))
 
 
 def _passing(scope: Scope, where: Node) -> Flags:
     return truth(scope.operand(where, "A filter").checked(Holds.CONDITIONS))
+
+
+class Lifetime(NamedTuple):
+    """A filter split into conditions on times and the `rest`.
+
+    A record passes once its times in the columns `starts` have passed, and until one in `ends` has passed. Such
+    conditions only shorten the period in which a record counts, so the record need not be split into phases.
+    """
+
+    starts: list[str]
+    ends: list[str]
+    rest: Node | None
+
+    @classmethod
+    def of(cls, where: Node | None, cells: Cells) -> Self:
+        def is_stored(name: str) -> bool:
+            return cells.has(name) and name not in cells.derived
+
+        starts, ends, rest = [], [], []
+        for condition in conjuncts(where):
+            match condition:
+                case Call("has_passed", (Col(name),)) if is_stored(name):
+                    starts.append(name)
+                case Call("invert", (Call("has_passed", (Col(name),)),)) if is_stored(name):
+                    ends.append(name)
+                case _:
+                    rest.append(condition)
+        return cls(starts, ends, all_of(*rest) if starts or ends else where)
+
+    def applied(self, log: Log, line: RecordTimeline) -> RecordTimeline:
+        """Apply the conditions on times to `line`, which holds the records that pass the rest of the filter."""
+        after = log.passing(line.times) if line.known_after is None else line.known_after
+        until = line.known_until
+        for name in self.starts:
+            after = np.maximum(after, line.along(line.scope.passed_moments(name)))
+        for name in self.ends:
+            moments = line.along(line.scope.passed_moments(name))
+            until = moments if until is None else np.minimum(until, moments)
+        line = replace(line, known_after=after, known_until=until)
+        return line if until is None else line.keeping(after < until)

@@ -1,4 +1,4 @@
-"""Records in order of key and time, as flat arrays."""
+"""A log's records in order of key and time, as flat arrays."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from plainfeat.kernels.grouping import Grouping
 
 
 @dataclass(eq=False)
-class Timeline:
-    """Key `k` has the positions from `offsets[k]` to before `offsets[k + 1]`, in the order that `latest` uses.
+class RecordTimeline:
+    """Records in order of key and time. Key `k` has the positions `offsets[k]:offsets[k + 1]`.
 
-    `grouping` brings values from the order of `scope` into that of the whole timeline, unless they are already in
-    it. `kept` then picks the positions that are left. For when a record counts, see `Log`.
+    `grouping` sorts values from the order of `scope` into the order of the unfiltered timeline, and is None if they are
+    sorted already. `kept` then picks the positions that pass a filter. `Log` explains `known_after` and `known_until`.
     """
 
     scope: Scope
@@ -32,21 +32,24 @@ class Timeline:
     known_until: Integers | None = None
 
     def along(self, values: NDArray[Item]) -> NDArray[Item]:
-        """A value for each position, from one for each record of the scope."""
+        """Sort and filter `values`, which has an item for each record of the scope, to match the timeline."""
         return self.narrowed(self.whole(values))
 
     def whole(self, values: NDArray[Item]) -> NDArray[Item]:
-        """The first half of `along`, which is the same whatever is kept."""
+        """Sort `values` into the order of the timeline, without dropping the records that a filter removed."""
         return np.require(values, requirements="W") if self.grouping is None else self.grouping.ordered(values)
 
     def narrowed(self, whole: NDArray[Item]) -> NDArray[Item]:
         return whole if self.kept is None else picked(whole, self.kept)
 
-    def keeping(self, keep: Flags) -> Timeline:
+    def keeping(self, keep: Flags) -> RecordTimeline:
         return self if keep.all() else self.only(*kept_places(keep, self.offsets))
 
     def stretches_of(self, keys: Places) -> tuple[Places | slice, Integers]:
-        """The positions of these keys, and their offsets once they are alone. One key's are never copied."""
+        """Return the positions of these keys' records, and the offsets of a timeline that holds only those.
+
+        A single key gets a slice, so that its records are never copied.
+        """
         if len(keys) == 1:
             start, stop = self.offsets.item(key := keys.item()), self.offsets.item(key + 1)
             return slice(start, stop), np.array([0, stop - start])
@@ -55,15 +58,15 @@ class Timeline:
         np.cumsum(sizes, out=offsets[1:])
         return (np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)).astype(np.int32), offsets
 
-    def only(self, kept: Places | slice, offsets: Integers) -> Timeline:
+    def only(self, kept: Places | slice, offsets: Integers) -> RecordTimeline:
         after = None if self.known_after is None else picked(self.known_after, kept)
         until = None if self.known_until is None else picked(self.known_until, kept)
         assert not isinstance(self.kept, slice)
         of_whole = kept if self.kept is None else picked(self.kept, kept)
-        return Timeline(self.scope, self.grouping, of_whole, offsets, picked(self.times, kept), after, until)
+        return RecordTimeline(self.scope, self.grouping, of_whole, offsets, picked(self.times, kept), after, until)
 
     def places_at(self, positions: Places) -> Places:
-        """The place in the scope of the record at each position, or -1 for -1."""
+        """Return the index in the scope of the record at each position. Position -1 gives -1."""
         if isinstance(self.kept, slice):
             positions = without(positions + self.kept.start, positions >= 0)
         elif self.kept is not None:
@@ -71,7 +74,7 @@ class Timeline:
         return positions if self.grouping is None else take(self.grouping.places, positions, -1)
 
     def records_at(self, positions: Places) -> Places:
-        """As `places_at`, but in the log."""
+        """Return the index in the log of the record at each position. Position -1 gives -1."""
         places = self.places_at(positions)
         return places if self.scope.places is None else take(self.scope.places, places, -1)
 
@@ -80,14 +83,14 @@ def picked(values: NDArray[Item], positions: Places | slice) -> NDArray[Item]:
     return values[positions] if isinstance(positions, slice) else take(values, positions)
 
 
-def in_hindsight(log: Log, codes: Places, size: int) -> Timeline:
-    """Every record that has a code, by its time alone."""
+def in_hindsight(log: Log, codes: Places, size: int) -> RecordTimeline:
+    """Return the timeline of all records that have a key code, without regard to when they became known."""
     grouping = Grouping(codes if log.is_usable is None else without(codes, log.is_usable), size)
-    return Timeline(log.scope, grouping, None, grouping.offsets, grouping.sort_by(log.times, log.tie_breakers))
+    return RecordTimeline(log.scope, grouping, None, grouping.offsets, grouping.sort_by(log.times, log.tie_breakers))
 
 
-def as_known(log: Log, timeline: Timeline) -> Timeline:
-    """The same records, each with the stretch of prediction times at which it counts."""
+def as_known(log: Log, timeline: RecordTimeline) -> RecordTimeline:
+    """Return the timeline with, for each record, the range of prediction times at which the record is known."""
     after, until = (None if part is None else timeline.along(part) for part in (log.known_after, log.known_until))
     if log.spec.role == "versions" and (is_corrected := _has_successor_at_same_time(timeline)).any():
         if after is None:
@@ -98,8 +101,11 @@ def as_known(log: Log, timeline: Timeline) -> Timeline:
     return replace(timeline, known_after=after, known_until=until).keeping(after < (NEVER if until is None else until))
 
 
-def in_phases(log: Log, timeline: Timeline, masks: Sequence[Mask]) -> Timeline:
-    """Split each record at the moments when its masked columns show, so that within a phase it never changes."""
+def in_phases(log: Log, timeline: RecordTimeline, masks: Sequence[Mask]) -> RecordTimeline:
+    """Split each record into phases at the times when its masked columns become known.
+
+    Each phase is a record of the new timeline. Its values never change, and it counts only until the next begins.
+    """
     after = log.passing(timeline.times) if timeline.known_after is None else timeline.known_after
     until = np.full(len(after), NEVER) if timeline.known_until is None else timeline.known_until
     moments = [timeline.along(log.scope.moments(mask)).clip(after, until) for mask in masks]
@@ -111,10 +117,10 @@ def in_phases(log: Log, timeline: Timeline, masks: Sequence[Mask]) -> Timeline:
     owners = phases // each
     after, until = take(edges.ravel(), phases + owners), take(edges.ravel(), phases + owners + 1)
     scope = log.scope.seen_at(timeline.places_at(owners), as_of=after + 1)
-    return Timeline(scope, None, None, offsets, take(timeline.times, owners), after, until)
+    return RecordTimeline(scope, None, None, offsets, take(timeline.times, owners), after, until)
 
 
-def _has_successor_at_same_time(timeline: Timeline) -> Flags:
+def _has_successor_at_same_time(timeline: RecordTimeline) -> Flags:
     repeats = np.zeros(len(timeline.times) + 1, np.bool_)
     repeats[1:-1] = timeline.times[1:] == timeline.times[:-1]
     repeats[timeline.offsets] = False
