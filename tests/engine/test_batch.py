@@ -19,6 +19,8 @@ from plainfeat.engine.aggregate import arguments
 from plainfeat.engine.caching import BoundedCache
 from plainfeat.engine.columns.keys import Coded
 from plainfeat.engine.prepare.database import Database
+from plainfeat.engine.serve import growing_table
+from plainfeat.engine.serve.additions import Additions
 from plainfeat.engine.serve.indexed import IndexedDatabase
 
 NOON = datetime(2024, 3, 1, 12)
@@ -172,3 +174,11 @@ def test_a_batch_frees_its_arrays_without_the_garbage_collector(opened):
         assert [watch() for watch in watched] == [None, None]
     finally:
         gc.enable()
+
+
+def test_preparing_for_additions_reuses_the_index_of_a_log(monkeypatch):
+    database = IndexedDatabase(TABLES)
+    pf.FeatureSet({"visits": VISITS.count()}, time="at").compute(ROWS, database)
+    monkeypatch.setattr(growing_table, "KeyIndex", None)
+    additions = Additions.none(database.sources, [VISITS.spec]).adding({"visits": TABLES["visits"].head(1)})
+    assert additions.for_rows(pf.FeatureSet({}, time="at").batch(ROWS, database))["visits"].height == 3

@@ -15,6 +15,7 @@ from plainfeat.engine.prepare.cells import StoredCells
 from plainfeat.engine.prepare.children import completed
 from plainfeat.errors import PlainfeatError, PlainfeatWarning, did_you_mean
 from plainfeat.kernels.arrays import Places, take
+from plainfeat.kernels.grouping import Grouping
 from plainfeat.tables.forking import refuse_if_stuck
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
@@ -45,6 +46,8 @@ class Sources:
         self._completed: dict[str, Table] = {}
         self._cells: dict[TableSpec, StoredCells] = {}
         self._lookups: dict[TableSpec, tuple[KeyIndex, Places]] = {}
+        # For serving: each log's key index and its records grouped by key, which additions reuse.
+        self.indexed_logs: dict[TableSpec, tuple[KeyIndex, Grouping]] = {}
         self._joined: set[tuple[str, ...]] = set()
         self._warned: set[str] = set()
 

@@ -43,9 +43,12 @@ class Key(NamedTuple):
 class _Index:
     """An index from a key to the positions of its records. It only grows, so all versions of a table share it."""
 
-    def __init__(self, old: Sequence[KeyColumn]) -> None:
-        self._codes = KeyIndex(old)
-        grouping = Grouping(self._codes.codes, self._codes.size)
+    def __init__(self, key: Key, sources: Sources) -> None:
+        if key.names == key.spec.key and key.spec in sources.indexed_logs:
+            self._codes, grouping = sources.indexed_logs[key.spec]
+        else:
+            self._codes = KeyIndex(key.read(sources.as_given(key.spec.name), sources))
+            grouping = Grouping(self._codes.codes, self._codes.size)
         self._places, self._offsets = grouping.places, grouping.offsets
         self._new: dict[KeyValue, list[int]] = defaultdict(list)
 
@@ -78,9 +81,8 @@ class GrowingTable:
     def of(cls, name: str, sources: Sources, specs: Sequence[TableSpec], keys: Iterable[Key]) -> Self:
         """Index the table `name` by `keys`. `specs` declares all tables, and their features have been computed once."""
         reads = tuple(sorted(_reads_of(name, sources, specs), key=lambda read: USES.index(read[1])))
-        table = sources.as_given(name)
-        old = pl.DataFrame(_columns(table, reads))
-        indexes = {key: _Index(key.read(table, sources)) for key in keys if key.spec.name == name}
+        old = pl.DataFrame(_columns(sources.as_given(name), reads))
+        indexes = {key: _Index(key, sources) for key in keys if key.spec.name == name}
         return cls(name, sources, reads, indexes, old, old.clear())
 
     @property

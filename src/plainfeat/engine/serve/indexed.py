@@ -99,5 +99,9 @@ class IndexedDatabase(Database):
         grouped = GroupedLog(log, index.codes, index.size + 1, self._shared)
         # Load the kernels, find the extent and group the records now, so that no request has to wait for them.
         index.find([KeyColumn(part.values.head(2), part.words) for part in log.key])
-        _ = self.extent(log), grouped.hindsight
+        self.extent(log)
+        grouping = grouped.hindsight.grouping
+        # Additions must find every stored record by its stored key, including a record that has no time yet.
+        if grouping is not None and log.is_usable is None and log.spec.parent is None:
+            self.sources.indexed_logs[log.spec] = index, grouping
         return index, grouped

@@ -16,6 +16,8 @@ MONTHS = {"mo": 1, "y": 12}
 _FURTHEST_SECONDS = 3 * 10**12
 # Stands in for the UTC offset of a day on which the offset changes.
 _CHANGING = np.iinfo(np.int64).min
+# Offsets are cached in blocks of this many days. Asking Polars each time would triple the time of a small batch.
+_BLOCK_DAYS = 1_024
 
 
 def for_each_day(function: Callable[..., Integers], days: Integers, *settings: Hashable) -> Integers:
@@ -125,16 +127,31 @@ def _steady_offset(seconds: Integers, zone: str) -> int | None:
 
 @lru_cache(maxsize=1 << 14)
 def _offset_around(day: int, zone: str) -> int | None:
-    before, own, after = _whole_day_offsets(np.arange(day - 1, day + 2), zone).tolist()
+    before, own, after = _offsets_of_days(np.arange(day - 1, day + 2), zone).tolist()
     return own if before == own == after != _CHANGING else None
 
 
 def _offsets(instants: Integers, zone: str) -> Integers:
     """Return the zone's UTC offset at each instant. It is looked up by the day, except on days when it changes."""
-    offsets = for_each_day(_whole_day_offsets, instants // DAY_SECONDS, zone)
+    offsets = _offsets_of_days(instants // DAY_SECONDS, zone)
     if len(unsure := np.flatnonzero(offsets == _CHANGING)):
         offsets[unsure] = _exact_offsets(instants[unsure], zone)
     return offsets
+
+
+def _offsets_of_days(days: Integers, zone: str) -> Integers:
+    """Return each day's UTC offset or `_CHANGING`, from cached blocks of days unless the days are very far apart."""
+    if len(days) == 0:
+        return days
+    first, last = int(days.min()) // _BLOCK_DAYS, int(days.max()) // _BLOCK_DAYS
+    if last - first > max(len(days) // _BLOCK_DAYS, 8):
+        return _whole_day_offsets(days, zone)
+    return np.concatenate([_block(number, zone) for number in range(first, last + 1)])[days - first * _BLOCK_DAYS]
+
+
+@lru_cache(maxsize=256)
+def _block(number: int, zone: str) -> Integers:
+    return _whole_day_offsets(number * _BLOCK_DAYS + np.arange(_BLOCK_DAYS), zone)
 
 
 def _whole_day_offsets(days: Integers, zone: str) -> Integers:
