@@ -112,5 +112,5 @@ def test_the_last_fit_uses_every_row_when_sizes_come_from_a_sample(monkeypatch):
     rows = pl.DataFrame({"x": x, "y": 3 * x + random.normal(size=6_000)})
     features = pf.FeatureSet({"x": pf.col("x")})
     whole = pf.fit(features, rows, target="y").predict(rows)
-    monkeypatch.setattr("plainfeat.models.fit.sizes._SIZING_ROWS", 200)
+    monkeypatch.setattr("plainfeat.models.fit.sizes.LARGE_SAMPLE", 200)
     np.testing.assert_allclose(pf.fit(features, rows, target="y").predict(rows), whole, atol=0.01)

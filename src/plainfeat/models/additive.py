@@ -16,24 +16,26 @@ from plainfeat.models.outcomes import Task
 from plainfeat.models.periods import Periods
 from plainfeat.models.scales import Scale
 
-# A row for each slot of a basis, and in it a number for each score.
+# A table with a row for each slot of a basis, and a column for each score.
 SlotTable = tuple[tuple[float, ...], ...]
-# The plainest first.
+# The lowest and the highest prediction. None means no limit.
+Bounds = tuple[float | None, float | None]
+# The scales that suit each task, with the simplest first.
 SCALES_BY_TASK = {"regression": (Scale.ADDS, Scale.MULTIPLIES), "binary": (Scale.ODDS,), "multiclass": (Scale.CLASSES,)}
 # Effects are saved to ten digits, so tables that should agree can differ by about this share of their size.
 ROUNDING = 1e-7
-# Outcomes pile up at a cap if it has this many times the rows of any of so many values beside it.
-_PILED, _NEIGHBOURS = 4, 6
+# The highest outcome is a cap if it has this many times the rows of each other value among the highest few.
+_CAP_FACTOR, _HIGHEST_FEW = 4, 6
 
 
 @dataclass(frozen=True)
 class Term:
     """One feature's effect on the score.
 
-    fingerprint: that of the definition it was fitted on.
-    errors: the standard error of each effect, as a difference from the average row's.
-    shares: the part of the fitted rows that each slot stands for; 0 for fewer than ten rows.
-    multipliers: for `Curves`, where each group's curve is its multiplier times the first group's, plus a constant.
+    fingerprint: the fingerprint of the definition that the term was fitted on.
+    errors: the standard error of each effect, as a difference from the effect of the average row.
+    shares: the share of the fitted rows in each slot, or 0 where those are fewer than ten.
+    multipliers: for `Curves` that share one curve, the factor by which each group's curve is the first group's.
     """
 
     feature: str
@@ -56,7 +58,7 @@ class Term:
             raise PlainfeatError(f'"{self.feature}" needs a multiplier for each group, that gives its curve')
 
     def beyond_multiples(self) -> Floats:
-        """Each group's curve less its multiple of the first. The axes are group, slot along the curve, and score."""
+        """Return each group's curve minus its multiple of the first curve, with axes (group, slot, score)."""
         multipliers = np.array(self.multipliers)
         curves = self.effect_table.reshape(len(multipliers), -1, self.effect_table.shape[1])
         return np.asarray(curves - multipliers[:, None, None] * curves[0])
@@ -69,7 +71,7 @@ class Term:
         return effects_at(self.effect_table, self.basis.place(as_series(values)))
 
     def contribution(self, only: Values) -> Sequence[float]:
-        """`contributions` for one row, in Python's own numbers where its value needs no conversion."""
+        """Return `contributions` for a single row. Plain Python numbers are faster here than arrays."""
         if (place := self.basis.place_one(only.item())) is None:
             return tuple(self.contributions(only)[0])
         slot, fraction = place
@@ -80,17 +82,18 @@ class Term:
 
 @dataclass(frozen=True)
 class AdditiveModel:
-    """Multiclass models have a score for each class; the others have one.
+    """A generalised additive model. A multiclass model has a score for each class, and any other has one score.
 
-    bounds: the lowest and the highest prediction of a regression, each None where there is no limit.
-    periods: how the baseline differs for rows that are dated inside the fitted span. Scoring takes them as `shifts`.
+    bounds: the limits to which a regression's predictions are clipped.
+    periods: how the baseline differs for rows that are dated inside the fitted span. Pass these to `expected` as
+    `shifts`.
     """
 
     task: Task
     scale: Scale
     baseline: tuple[float, ...]
     terms: tuple[Term, ...]
-    bounds: tuple[float | None, float | None] = (None, None)
+    bounds: Bounds = (None, None)
     periods: Periods | None = None
 
     def __post_init__(self) -> None:
@@ -98,9 +101,8 @@ class AdditiveModel:
         tables = [self.periods.shifts if self.periods else (), *(term.effects for term in self.terms)]
         if any(len(row) != width for row in (self.baseline, *(row for table in tables for row in table))):
             raise PlainfeatError(f"the baseline and each effect need {width} numbers")
-        if self.scale not in SCALES_BY_TASK[self.task.name] or (
-            self.scale is Scale.ODDS and len(self.task.classes) != 2
-        ):
+        lacks_two_classes = self.scale is Scale.ODDS and len(self.task.classes) != 2
+        if lacks_two_classes or self.scale not in SCALES_BY_TASK[self.task.name]:
             raise PlainfeatError(f"the scale and classes don't suit a {self.task.name} model")
         if self.is_bounded and (self.task.name != "regression" or not self.score_bounds[0] < self.score_bounds[1]):
             raise PlainfeatError("bounds are a regression's lowest prediction and a higher one")
@@ -109,21 +111,16 @@ class AdditiveModel:
     def is_bounded(self) -> bool:
         return self.bounds != (None, None)
 
-    @cached_property
-    def _limits(self) -> tuple[float, float]:
-        low, high = self.bounds
-        return -np.inf if low is None else low, np.inf if high is None else high
-
     @property
     def score_bounds(self) -> tuple[float, float]:
-        """`bounds` as scores, infinite where there is no limit."""
-        low, high = self._limits
+        """The bounds on the scale of the scores, with infinity where there is no limit."""
+        low, high = limits_of(self.bounds)
         if self.scale is not Scale.MULTIPLIES:
             return low, high
         return math.log(low) if low > 0 else -np.inf, math.log(high) if high > 0 else -np.inf
 
     def scores(self, values: Mapping[str, Values], rows: int) -> Floats:
-        """The baseline plus the effects, whatever the bounds."""
+        """Return the baseline plus the effects for each row, before any bounds are applied."""
         if rows == 1:
             parts = [term.contribution(values[term.feature]) for term in self.terms]
             return np.array([list(map(sum, zip(self.baseline, *parts, strict=True)))], np.float64)
@@ -133,29 +130,33 @@ class AdditiveModel:
         return scores
 
     def shifts_for(self, batch: Batch) -> Floats | float:
-        """What each row's period adds to the baseline."""
+        """Return the amount that each row's period adds to the baseline."""
         return 0.0 if self.periods is None else self.periods.shifts_for(batch)
 
     def expected(self, values: Mapping[str, Values], rows: int, shifts: Floats | float = 0.0) -> Floats:
-        """The predicted value, the chance of the positive class, or the chance of each class."""
+        """Return each row's predicted value, its probability of the positive class, or that of each class."""
         return self.expected_from(self.scores(values, rows) + shifts)
 
     def expected_from(self, scores: Floats) -> Floats:
-        expected = self.scale.expected(scores)
+        expected, (low, high) = self.scale.expected(scores), limits_of(self.bounds)
         # np.clip takes several times as long for one row.
-        return np.minimum(np.maximum(expected, self._limits[0]), self._limits[1]) if self.is_bounded else expected
+        return np.minimum(np.maximum(expected, low), high) if self.is_bounded else expected
 
     def chances(self, expected: Floats) -> Floats:
-        """The chance of each class, in the order of the classes."""
+        """Return the probability of each class, in the order of the classes."""
         if self.scale is not Scale.ODDS:
             return expected
         return np.column_stack([1 - expected, expected] if self.task.positive_position else [expected, 1 - expected])
 
 
-def natural_bounds(outcomes: Floats, scale: Scale) -> tuple[float | None, float | None]:
-    """The limits that these outcomes never pass: 0, 1 for a share, and any at which they pile up, as at a cap.
+def limits_of(bounds: Bounds) -> tuple[float, float]:
+    return -np.inf if bounds[0] is None else bounds[0], np.inf if bounds[1] is None else bounds[1]
 
-    The extremes seen are no limits in themselves, since a quantity may grow.
+
+def natural_bounds(outcomes: Floats, scale: Scale) -> Bounds:
+    """Return the limits that the target can't pass: 0, 1 for a share, or a cap at which outcomes pile up.
+
+    The lowest and highest outcomes are not limits in themselves, because a quantity may grow.
     """
     if not scale.has_free_dispersion:
         return None, None
@@ -167,6 +168,8 @@ def natural_bounds(outcomes: Floats, scale: Scale) -> tuple[float | None, float 
 
 
 def _is_a_cap(outcomes: Floats) -> bool:
-    """Whether the highest value is far commoner than those just below it, which a tail never is."""
+    """Return whether the highest value is far commoner than the values just below it, unlike in a tail."""
     counts = np.unique(outcomes, return_counts=True)[1]
-    return bool(len(counts) > _NEIGHBOURS and counts[-1] >= max(FEWEST_ROWS, _PILED * counts[-_NEIGHBOURS:-1].max()))
+    return bool(
+        len(counts) > _HIGHEST_FEW and counts[-1] >= max(FEWEST_ROWS, _CAP_FACTOR * counts[-_HIGHEST_FEW:-1].max())
+    )

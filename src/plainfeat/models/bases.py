@@ -1,6 +1,6 @@
-"""How a feature's values are laid out as slots, each of which gets an effect.
+"""Basis functions: how a feature's values map to slots (knots or levels), each of which gets an effect.
 
-A value's effect is `(1 - fraction) * effect[slot] + fraction * effect[slot + 1]`. The last slot is "missing".
+A value's effect is `(1 - fraction) * effect[slot] + fraction * effect[slot + 1]`. The last slot is for missing values.
 """
 
 from bisect import bisect_right
@@ -22,10 +22,9 @@ Level = bool | int | float | str
 FEWEST_ROWS = 10
 # With "other" and "missing", a category's slots fit in a byte.
 MOST_LEVELS = 254
-MOST_CURVES = 12
-# A product of two such numbers can still be squared and summed.
-_LARGEST_FITTED = 1e70
-# A line goes on for this many lengths of its last piece, so that no score overflows into infinity or NaN.
+# The product of two numbers of this size can still be squared and summed without overflow.
+LARGEST_FITTED = 1e70
+# A line extrapolates for at most this many lengths of its last piece, so that no score becomes infinity or NaN.
 _FURTHEST = 1e200
 
 
@@ -36,7 +35,7 @@ class Places(NamedTuple):
 
 @dataclass(frozen=True)
 class Knots:
-    """Straight pieces between knots. Past the end knots the effect is flat, or goes on where `extends`."""
+    """A piecewise-linear curve. Past the end knots it is flat, or it extrapolates if `extends` is set."""
 
     knots: tuple[float, ...]
     extends: bool = False
@@ -58,7 +57,7 @@ class Knots:
         return self.place_numbers(as_numbers(values))
 
     def place_one(self, value: Any) -> tuple[int, float] | None:
-        """`place` for a served row's Python value, or None if it needs converting. Arrays of one are slow."""
+        """Return `place` for one Python value without slow one-item arrays, or None if it must be converted."""
         knots = self.knots
         if value is None:
             return len(knots), 0.0
@@ -79,7 +78,7 @@ class Knots:
 
 @dataclass(frozen=True)
 class Levels:
-    """A slot for each listed value, then one for any other value, whether rare in fitting or never seen."""
+    """A category: a slot for each listed level, one for all rare or unseen values, and one for missing values."""
 
     levels: tuple[Level, ...]
     type: Literal["levels"] = "levels"
@@ -101,7 +100,7 @@ class Levels:
         if self.levels and values.null_count() < len(values):
             values, levels = durations_in_days(values), pl.Series(self.levels, strict=False)
             if values.dtype != levels.dtype:
-                # Long ids would share a float.
+                # Integers are not compared as floats, because two long ids could round to the same float.
                 dtype = pl.Int128 if values.dtype.is_integer() and levels.dtype.is_integer() else pl.Float64
                 values, levels = values.cast(dtype, strict=False), levels.cast(dtype, strict=False)
             if values.dtype == pl.Boolean:
@@ -127,7 +126,7 @@ class Levels:
 class Curves:
     """A curve for each slot of `groups`, for a feature whose values are a number and a group.
 
-    The slots run curve by curve, and each curve ends with its own "missing".
+    The slots are numbered curve by curve, and each curve ends with its own slot for a missing number.
     """
 
     groups: Levels
@@ -156,19 +155,19 @@ Basis = Knots | Levels | Curves
 
 
 def as_numbers(values: pl.Series) -> Floats:
-    """The values as floats, with NaN for missing. A duration is in days."""
+    """Return the values as floats, with NaN for missing. A duration is in days."""
     if values.dtype == pl.Duration:
         return as_numbers(values.dt.total_microseconds()) / 86_400e6
     return values.cast(pl.Float64).to_numpy()
 
 
 def durations_in_days(values: pl.Series) -> pl.Series:
-    """Durations as numbers, which a model file can hold as levels."""
+    """Convert durations to numbers of days, which a model file can hold. Other columns stay as they are."""
     return pl.Series(as_numbers(values), nan_to_null=True) if values.dtype == pl.Duration else values
 
 
 def slot_masses(places: Places, size: int, weights: Floats | None = None) -> Floats:
-    """How many rows each slot stands for."""
+    """Return the weight of the rows in each slot. A row between two knots is shared between them."""
     weights = np.ones(len(places.slots)) if weights is None else weights
     upper = weights * np.clip(places.fractions, 0, 1)
     masses = np.bincount(places.slots, weights - upper, size + 1) + np.bincount(places.slots + 1, upper, size + 1)
@@ -176,27 +175,27 @@ def slot_masses(places: Places, size: int, weights: Floats | None = None) -> Flo
 
 
 def effects_at(effects: Floats, places: Places) -> Floats:
-    """Each row's effect, from a table with a row for each slot."""
+    """Return each row's effect, interpolated in a table with a row for each slot."""
     steps = np.diff(effects, axis=0, append=effects[-1:])
     return effects[places.slots] + places.fractions[:, None] * steps[places.slots]
 
 
 def why_out_of_range(numbers: Floats) -> str | None:
-    """Why nothing can be fitted to these numbers, if their squares and products would leave the range of a float."""
+    """Return why the numbers can't be fitted, if their squares and products would overflow or underflow."""
     largest = np.abs(numbers[np.isfinite(numbers)]).max(initial=0)
-    if largest > _LARGEST_FITTED:
+    if largest > LARGEST_FITTED:
         return f"has numbers too large to fit, such as {largest:.3g}"
-    return f"has numbers too small to fit, none above {largest:.3g}" if 0 < largest < 1 / _LARGEST_FITTED else None
+    return f"has numbers too small to fit, none above {largest:.3g}" if 0 < largest < 1 / LARGEST_FITTED else None
 
 
 def common_levels(values: pl.Series, most: int, cases: Floats | None = None) -> Levels:
-    """The values that enough rows have, the most common first. `cases` is how many each row stands for."""
+    """Return up to `most` values that have enough rows, the commonest first. `cases` weights the rows."""
     values = durations_in_days(values).alias("value")
     if cases is None:
         counts = values.drop_nulls().value_counts(name="rows")
     else:
         counts = values.to_frame().with_columns(rows=cases).drop_nulls().group_by("value").agg(pl.sum("rows"))
-    # The few that are left sort sooner in Python than a query starts.
+    # Few values are left, so sorting them in Python is faster than starting a Polars query.
     rows = counts["rows"].cast(pl.Float64).to_numpy()
     common = np.flatnonzero(rows >= FEWEST_ROWS)
     ranked = sorted(zip((-rows[common]).tolist(), counts["value"][common].to_list(), strict=True))

@@ -1,4 +1,4 @@
-"""The days of the week or month, and the hours of the day, on which a model was found not to hold."""
+"""The days of the week or month, or hours of the day, on which a model was found to predict badly."""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -14,7 +14,10 @@ Cycle = Literal["weekday", "day", "hour"]
 
 @dataclass(frozen=True)
 class OffCycle:
-    """All its rows had the place `fitted` in the cycle. The model's R² was `usual` there, and `worst` elsewhere."""
+    """A model that was fitted on one weekday, day or hour (`fitted`), and predicts badly on the `failing` ones.
+
+    usual: its R² on the fitted day or hour. worst: its lowest R² on any other.
+    """
 
     cycle: Cycle
     fitted: int
@@ -38,12 +41,13 @@ class OffCycle:
 
 
 def places_in(cycle: Cycle, at: pl.Series) -> pl.Series:
-    """Each time's weekday from 1 for Monday, its day of the month, or its hour."""
+    """Return each time's weekday (1 is Monday), its day of the month, or its hour."""
     return {"weekday": at.dt.weekday, "day": at.dt.day, "hour": at.dt.hour}[cycle]()
 
 
 def _places_words(cycle: Cycle, places: list[int]) -> str:
-    """
+    """Describe some weekdays, days or hours in words.
+
     >>> _places_words("weekday", [6, 7]), _places_words("day", [2, 9, 10, 11]), _places_words("hour", [22, 23])
     ('on Saturdays or Sundays', 'on day 2 or 9 to 11 of the month', 'in hour 22 to 23 of the day')
     """

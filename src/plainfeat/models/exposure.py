@@ -1,4 +1,4 @@
-"""How much each row was at risk: years insured, hours flown. A rate times this is the row's prediction."""
+"""Exposure: how long each row was at risk, such as years insured. A row's prediction is its rate times that."""
 
 import numpy as np
 import polars as pl

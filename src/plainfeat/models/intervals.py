@@ -11,16 +11,18 @@ from typing import Self
 import numpy as np
 
 from plainfeat.errors import PlainfeatError
-from plainfeat.models.bases import FEWEST_ROWS, Floats
+from plainfeat.models.additive import Bounds
+from plainfeat.models.bases import Floats
 from plainfeat.models.fit.finishing import rounded_row
+from plainfeat.models.metrics import DECILES
+from plainfeat.thresholds import FEWEST_CASES
 
-# Any other coverage is interpolated between these.
+# The coverages for which quantiles are saved. Any other coverage is interpolated between them.
 _COVERAGES = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
 # With this many rows, the coverage of a band is within about four points of what was asked.
-_BAND_ROWS, _MOST_BANDS = 250, 10
-# Far smaller predictions, such as those for closed days, get a band of their own if they have this many rows.
-_FAR, _FAR_ROWS = 3, 40
-_DIGITS = 6
+_BAND_ROWS = 250
+# Predictions that are this many times smaller than the next ones, as on closed days, may have a smaller band.
+_FAR_FACTOR = 3
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Intervals:
     coverages: tuple[float, ...]
     lows: tuple[tuple[float, ...], ...]
     highs: tuple[tuple[float, ...], ...]
-    bounds: tuple[float | None, float | None]
+    bounds: Bounds
 
     def __post_init__(self) -> None:
         shapes = {(len(table), len(row)) for table in (self.lows, self.highs) for row in table or [()]}
@@ -45,30 +47,28 @@ class Intervals:
             raise PlainfeatError("intervals need a floor above 0, and two quantiles for each band and coverage")
 
     @classmethod
-    def of(
-        cls, outcomes: Floats, predictions: Floats, weights: Floats, bounds: tuple[float | None, float | None]
-    ) -> Self | None:
-        """From rows that the model was not fitted on. None where they are too few."""
-        if len(outcomes) < 2 * FEWEST_ROWS:
+    def of(cls, outcomes: Floats, predictions: Floats, weights: Floats, bounds: Bounds) -> Self | None:
+        """Calibrate intervals on rows that the model was not fitted on. Return None if the rows are too few."""
+        if len(outcomes) < FEWEST_CASES:
             return None
         residuals, power, floor = outcomes - predictions, 0.0, 1.0
         if bounds[0] is not None and bounds[0] >= 0 and (predictions > 0).any():
             floor = float(np.quantile(predictions[predictions > 0], 0.02))
-            power, floor = rounded_row(np.array([_power(np.maximum(predictions, floor), residuals), floor]), _DIGITS)
+            power, floor = rounded_row(np.array([_power(np.maximum(predictions, floor), residuals), floor]))
         scores = residuals / np.maximum(predictions, floor) ** power
-        # An interval that reaches an outcome at a bound may as well go past it. Otherwise, where many outcomes are 0,
-        # some intervals would begin a little above 0, and miss them all.
+        # An outcome at a bound is censored, so it counts as an extreme residual. Otherwise, where many outcomes are 0,
+        # some intervals would begin a little above 0 and miss them all.
         scores[outcomes == bounds[0]] = 2 * min(scores.min(), 0)
         scores[outcomes == bounds[1]] = 2 * max(scores.max(), 0)
-        edges = _edges(predictions, _BAND_ROWS, _FAR_ROWS if power else np.inf)
+        edges = _edges(predictions, _BAND_ROWS, 2 * FEWEST_CASES if power else np.inf)
         bands = np.searchsorted(edges, predictions, "right")
         coverages = tuple(each for each in _COVERAGES if (1 - each) * (len(outcomes) + 1) >= 1)
         ends = [_quantiles(scores[bands == n], weights[bands == n], coverages) for n in range(len(edges) + 1)]
-        lows, highs = (tuple(rounded_row(band[side], _DIGITS) for band in ends) for side in (0, 1))
+        lows, highs = (tuple(rounded_row(band[side]) for band in ends) for side in (0, 1))
         return cls(power, floor, edges, coverages, lows, highs, bounds)
 
     def quantiles(self, coverage: object) -> list[list[float]]:
-        """The low quantile of each band, and then the high one."""
+        """Return two lists for this coverage: the low quantile of each band, and the high quantile."""
         if isinstance(coverage, bool) or not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
             raise PlainfeatError(f"An interval's coverage is a share between 0 and 1, such as 0.8; got {coverage!r}.")
         if float(coverage) > (most := self.coverages[-1]):
@@ -79,7 +79,7 @@ class Intervals:
         ]
 
     def around(self, predictions: Floats, coverage: object) -> Floats:
-        """A row of low and high for each prediction, which always lies between them."""
+        """Return the low and the high end of each prediction's interval, which always holds the prediction."""
         quantiles = np.array(self.quantiles(coverage)).T[np.searchsorted(self.edges, predictions, "right")]
         middle = predictions[:, None]
         low, high = self.bounds
@@ -89,8 +89,8 @@ class Intervals:
 
 
 def _power(sizes: Floats, residuals: Floats) -> float:
-    """How the mean absolute residual grows with the prediction: 0 if not at all, and 1 if in proportion."""
-    bands = np.searchsorted(_edges(sizes, 2 * FEWEST_ROWS, np.inf), sizes, "right")
+    """Return the exponent with which the mean absolute residual grows with the prediction, from 0 to 1."""
+    bands = np.searchsorted(_edges(sizes, FEWEST_CASES, np.inf), sizes, "right")
     size, error = (np.bincount(bands, values) / np.bincount(bands) for values in (sizes, np.abs(residuals)))
     size, error = size[error > 0], error[error > 0]
     if len(size) < 2:
@@ -100,23 +100,26 @@ def _power(sizes: Floats, residuals: Floats) -> float:
 
 
 def _edges(predictions: Floats, fewest: int, fewest_far: float) -> tuple[float, ...]:
-    """Between bands of about equal size. An edge lies midway between two values, so that rounding can't cross it."""
-    ordered, size = np.sort(predictions), max(fewest, len(predictions) // _MOST_BANDS)
+    """Return the edges of about equal bands. Each lies midway between two predictions, so rounding is harmless."""
+    ordered, size = np.sort(predictions), max(fewest, len(predictions) // DECILES)
     edges, start = [], 0
     for place in np.flatnonzero(np.diff(ordered) > 1e-4 * np.abs(ordered[1:])) + 1:
-        is_far = place - start >= fewest_far and ordered[place] > _FAR * ordered[(start + place) // 2]
+        is_far = place - start >= fewest_far and ordered[place] > _FAR_FACTOR * ordered[(start + place) // 2]
         if (is_far or place - start >= size) and len(ordered) - place >= size:
             edges.append(ordered[place - 1 : place + 1].mean())
             start = int(place)
-    return rounded_row(np.array(edges), _DIGITS)
+    return rounded_row(np.array(edges))
 
 
 def _quantiles(scores: Floats, weights: Floats, coverages: tuple[float, ...]) -> Floats:
-    """The lowest and the highest of the most central scores. Where ties fill one tail, the other has all the misses."""
+    """Return the lowest and the highest of the central scores that give each coverage.
+
+    If tied scores fill one tail, all the scores that are left out come from the other tail.
+    """
     values, places = np.unique(scores, return_inverse=True)
     shares = np.bincount(places, weights)
     depths = np.minimum(np.cumsum(shares), np.cumsum(shares[::-1])[::-1])
-    # The conformal correction: a new row is one more among these.
+    # The finite-sample correction of conformal prediction counts the new row as one more among the scores.
     missed = np.maximum(1 - np.array(coverages) * (1 + 1 / len(scores)), 0)
     central = [values[depths >= least] for least in np.quantile(depths, missed, weights=shares, method="inverted_cdf")]
     return np.array([[each.min(initial=0) for each in central], [each.max(initial=0) for each in central]])

@@ -1,6 +1,6 @@
-"""Scores of predictions against outcomes, with intervals from resampling whole entities or blocks of time.
+"""Metrics, with confidence intervals from a cluster bootstrap over entities or blocks of time.
 
-Each metric takes a matrix of weights, a row for each resample, so that all resamples are scored at once.
+Each metric takes a matrix of weights with a row for each bootstrap sample, so that all samples are scored at once.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -13,18 +13,17 @@ from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.outcomes import TaskName
 from plainfeat.models.question import Family
 
-_RESAMPLES = 200
-# Resampling takes this many cells at most; past it, fewer resamples are drawn.
-_MOST_CELLS = 4_000_000
-_FEWEST_RESAMPLES = 40
-_CALIBRATION_GROUPS = 10
+# The number of bootstrap samples. It falls toward the smaller number to keep their weights within `_MOST_CELLS`.
+_RESAMPLES, _FEWEST_RESAMPLES, _MOST_CELLS = 200, 40, 4_000_000
+# Rows are grouped by the deciles of their predictions, to measure calibration and to calibrate intervals.
+DECILES = 10
 # Halfway between Poisson and gamma, as is usual for amounts that are mostly 0.
 TWEEDIE_POWER = 1.5
 
 
 @dataclass(frozen=True)
 class Score:
-    """A metric's value with its 95% interval. All are None where it is undefined, such as AUC with one class."""
+    """A metric's value with its 95% confidence interval. All are None if it is undefined, as AUC is for one class."""
 
     value: float | None
     low: float | None = None
@@ -86,7 +85,7 @@ def _balance(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
 
 
 def _ranked_weights(outcome: Floats, chance: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The weight of yes and of no at each different chance, from the highest down."""
+    """Return the weight of positive and of negative rows at each distinct probability, from the highest down."""
     order = np.argsort(-chance, kind="stable")
     starts = np.flatnonzero(np.diff(chance[order], prepend=np.inf))
     ranked = weights[:, order]
@@ -108,14 +107,14 @@ def _class_precision(outcome: Floats, chance: Floats, weights: Floats) -> Floats
 
 
 def _class_calibration(outcome: Floats, chance: Floats, weights: Floats) -> Floats:
-    """The average gap between predicted and actual rates, over tenths of the rows by predicted chance."""
-    edges = np.quantile(chance, np.linspace(0, 1, _CALIBRATION_GROUPS + 1)[1:-1])
-    gaps = np.eye(_CALIBRATION_GROUPS)[np.searchsorted(edges, chance)] * (chance - outcome)[:, None]
+    """Return the expected calibration error: the mean gap between predicted and actual rates, by decile."""
+    edges = np.quantile(chance, np.linspace(0, 1, DECILES + 1)[1:-1])
+    gaps = np.eye(DECILES)[np.searchsorted(edges, chance)] * (chance - outcome)[:, None]
     return np.asarray(np.abs(weights @ gaps).sum(axis=1) / weights.sum(axis=1))
 
 
 def _over_classes(metric: Callable[[Floats, Floats, Floats], Floats]) -> Callable[[Floats, Floats, Floats], Floats]:
-    """The metric of each class against the rest, averaged over the classes that occur."""
+    """Return a metric that scores each class against the rest, and averages over the classes that occur."""
 
     def averaged(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
         each = np.array([metric(outcomes[:, k], expected[:, k], weights) for k in range(outcomes.shape[1])])
@@ -124,14 +123,10 @@ def _over_classes(metric: Callable[[Floats, Floats, Floats], Floats]) -> Callabl
     return averaged
 
 
-def _chance_given(outcomes: Floats, expected: Floats) -> Floats:
-    if outcomes.shape[1] == 1:
-        return np.where(outcomes[:, 0] == 1, expected[:, 0], 1 - expected[:, 0])
-    return np.asarray((outcomes * expected).sum(axis=1))
-
-
 def _log_loss(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
-    return _mean(-np.log(np.maximum(_chance_given(outcomes, expected), 1e-15)), weights)
+    if outcomes.shape[1] == 1:
+        outcomes, expected = np.hstack([outcomes, 1 - outcomes]), np.hstack([expected, 1 - expected])
+    return _mean(-np.log(np.maximum((outcomes * expected).sum(axis=1), 1e-15)), weights)
 
 
 def _accuracy(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
@@ -142,14 +137,17 @@ def _accuracy(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Metric:
-    """`direction` is 1 where more is better, -1 where less is, and 0 for one that can't choose a model."""
+    """How to compute and show one metric.
+
+    direction: 1 if higher is better, -1 if lower is better, and 0 if the metric can't be used to choose a model.
+    digits: the significant digits to show, for a metric that has no usual size.
+    """
 
     label: str
     direction: int
     compute: Callable[[Floats, Floats, Floats], Floats]
     in_target_units: bool = False
     sums_absolute_gaps: bool = False
-    # Significant digits, for one that has no usual size.
     digits: int | None = None
 
 
@@ -171,21 +169,21 @@ FAMILY_OF_METRIC: dict[str, Family] = {"poisson_deviance": "poisson", "tweedie_d
 
 
 def metrics_for(task: TaskName, family: Family | None) -> tuple[str, ...]:
-    """The first is the default."""
+    """Return the names of the metrics that suit a task, with the default first."""
     if family is not None:
         return *sorted(FAMILY_OF_METRIC, key=lambda name: FAMILY_OF_METRIC[name] != family), "balance"
     return ("r2", "mae", "bias") if task == "regression" else _CLASS_METRICS
 
 
 def measure(metric: str, outcomes: Floats, expected: Floats, weights: Floats) -> float:
-    """One metric's value, NaN where it is undefined."""
+    """Return one metric's value, or NaN where it is undefined."""
     with np.errstate(all="ignore"):
         value = float(METRICS[metric].compute(outcomes, expected, weights[None, :])[0])
     return value if np.isfinite(value) else float("nan")
 
 
 def resampled_weights(weights: Floats, entities: Indices) -> Floats:
-    """`entities` numbers the rows' entities; rows of one entity are drawn together."""
+    """Return the rows' weights in each sample of a Poisson bootstrap. An entity's rows are drawn together."""
     entities = np.unique(entities, return_inverse=True)[1]
     count = int(np.clip(_MOST_CELLS // len(weights), _FEWEST_RESAMPLES, _RESAMPLES))
     return np.asarray(_draws(count, int(entities.max()) + 1).take(entities, axis=1) * weights)
@@ -193,7 +191,7 @@ def resampled_weights(weights: Floats, entities: Indices) -> Floats:
 
 @lru_cache(maxsize=1)
 def _draws(resamples: int, entities: int) -> np.ndarray:
-    """How often each entity is drawn. A model and its references are scored in turn on the same rows."""
+    """Return how often each entity is drawn. It is cached, as a model and its references use the same rows."""
     return np.random.default_rng(0).poisson(1.0, (resamples, entities)).astype(np.uint8)
 
 
@@ -205,40 +203,40 @@ def evaluate(
     weights: Floats,
     entities: Indices,
 ) -> Evaluation:
-    resamples = resampled_weights(weights, entities)
-    scores = {}
+    """Compute each of `metrics`, with a bootstrap interval for those that are also in `with_intervals`."""
+    resamples, scores = resampled_weights(weights, entities), {}
     for name in metrics:
-        value = measure(name, outcomes, expected, weights)
+        value, metric = measure(name, outcomes, expected, weights), METRICS[name]
         with np.errstate(all="ignore"):
-            resampled = METRICS[name].compute(outcomes, expected, resamples) if name in with_intervals else np.zeros(0)
-        resampled = resampled[np.isfinite(resampled)]
-        if np.isnan(value) or not len(resampled):
-            scores[name] = Score(None if np.isnan(value) else value)
-        else:
-            if METRICS[name].sums_absolute_gaps:
-                # Resampling adds its own noise to a sum of absolute gaps, so only the spread is of use.
-                resampled = np.maximum(resampled - np.median(resampled) + value, 0)
-            low, high = np.quantile(resampled, [0.025, 0.975])
-            scores[name] = Score(value, min(float(low), value), max(float(high), value))
+            resampled = metric.compute(outcomes, expected, resamples) if name in with_intervals else np.zeros(0)
+        if metric.sums_absolute_gaps and len(resampled := resampled[np.isfinite(resampled)]):
+            # Bootstrap noise biases a sum of absolute gaps upward, so the samples are centred on the value.
+            resampled = np.maximum(resampled - np.median(resampled) + value, 0)
+        scores[name] = _with_interval(value, resampled)
     return Evaluation(len(weights), scores)
 
 
 def paired_difference(
     metric: str, outcomes: Floats, ours: Floats, theirs: Floats, weights: Floats, entities: Indices
 ) -> tuple[float | None, float | None, Score]:
-    """Both values, and ours less theirs. Each resample scores both on the same rows, so shared noise cancels."""
+    """Return our value, their value, and ours minus theirs with an interval from a paired bootstrap."""
     own, other = (measure(metric, outcomes, expected, weights) for expected in (ours, theirs))
-    if np.isnan(own - other):
-        return None if np.isnan(own) else own, None if np.isnan(other) else other, Score(None)
     compute, resamples = METRICS[metric].compute, resampled_weights(weights, entities)
     with np.errstate(all="ignore"):
         differences = compute(outcomes, ours, resamples) - compute(outcomes, theirs, resamples)
-    low, high = np.quantile(differences[np.isfinite(differences)], [0.025, 0.975])
-    return own, other, Score(own - other, min(float(low), own - other), max(float(high), own - other))
+    return None if np.isnan(own) else own, None if np.isnan(other) else other, _with_interval(own - other, differences)
+
+
+def _with_interval(value: float, resampled: Floats) -> Score:
+    """Return the value with the 95% percentile interval of its bootstrap samples, widened to hold the value."""
+    if np.isnan(value) or not np.isfinite(resampled).any():
+        return Score(None if np.isnan(value) else value)
+    low, high = np.quantile(resampled[np.isfinite(resampled)], [0.025, 0.975])
+    return Score(value, min(float(low), value), max(float(high), value))
 
 
 def number_words(value: float, digits: int = 3) -> str:
-    """A number to so many significant digits, never in powers of ten unless it is tiny or huge.
+    """Write a number to `digits` significant digits. Only a tiny or huge one gets an exponent.
 
     >>> number_words(1234567.8), number_words(5.0213), number_words(0.000123456), number_words(0)
     ('1,230,000', '5.02', '0.000123', '0')
@@ -250,7 +248,7 @@ def number_words(value: float, digits: int = 3) -> str:
 
 
 def metric_words(metric: str, value: float) -> str:
-    digits = METRICS[metric].digits or 3 * METRICS[metric].in_target_units
+    digits = 3 if METRICS[metric].in_target_units else METRICS[metric].digits
     return number_words(value, digits) if digits else f"{round(value, 3) + 0:.3f}"
 
 

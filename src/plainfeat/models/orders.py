@@ -1,4 +1,4 @@
-"""Tells whether labels have an order of their own: the one declared, or that of the days or the months."""
+"""Finds the natural order of a feature's labels: the declared order, or that of the weekdays or the months."""
 
 from collections.abc import Collection, Sequence
 
@@ -7,16 +7,18 @@ import polars as pl
 from plainfeat.definitions.columns import LABEL_KINDS, Column
 from plainfeat.definitions.nodes import Call, Described, Lit, Node
 from plainfeat.definitions.wording.words import MONTHS, WEEKDAYS, band_names
-from plainfeat.models.bases import MOST_CURVES, Floats, Level, Levels, common_levels
+from plainfeat.models.bases import Floats, Level, Levels, common_levels
+from plainfeat.thresholds import MOST_LISTED
 
+# Weekdays and months are recognised by at least this many letters, as in "Mon" and "Jan".
 _SHORTEST_NAME = 3
-# "May" and "June" alone could be anything.
+# It takes this many names to recognise an order. "May" and "June" alone could be people.
 _FEWEST_NAMES = 3
 MOST_NAMES = len(MONTHS)
 
 
 def order_of(labels: Collection[Level], declared: Column) -> tuple[Level, ...]:
-    """Every level from lowest to highest, spelled as these different labels are. Empty where there is no order.
+    """Return every level from lowest to highest, spelled as the distinct `labels` are, or () if unordered.
 
     >>> order_of(["Fri", "Mon", "Tues"], Column())
     ('Mon', 'Tues', 'Wed', 'Thu', 'Fri', 'Sat', 'Sun')
@@ -30,7 +32,7 @@ def order_of(labels: Collection[Level], declared: Column) -> tuple[Level, ...]:
 
 
 def order_in(node: Node) -> tuple[Level, ...]:
-    """The levels that a feature's values 1, 2, ... stand for, if they do."""
+    """Return the levels that a feature's values 1, 2, ... stand for, or () if they are ordinary numbers."""
     match node:
         case Described(inner) | Call("for_each" | "scaled_for_each", (inner, _)):
             return order_in(inner)
@@ -40,7 +42,7 @@ def order_in(node: Node) -> tuple[Level, ...]:
 
 
 def bands_in(node: Node) -> tuple[Level, ...]:
-    """For a feature with a curve for each band of a number: those bands, from the lowest up."""
+    """Return the names of the bands, lowest first, of a feature that has a curve for each band of a number."""
     match node:
         case Described(inner) | Call("for_each" | "scaled_for_each", (_, inner)):
             return bands_in(inner)
@@ -50,13 +52,14 @@ def bands_in(node: Node) -> tuple[Level, ...]:
 
 
 def curve_groups(groups: pl.Series, order: Sequence[Level], cases: Floats | None = None) -> tuple[Levels, bool]:
-    """The groups that get a curve of their own, in `order` if that lists them all, and whether it does."""
-    common = common_levels(groups, MOST_CURVES, cases)
+    """Return the groups that get a curve of their own, and whether they could all be sorted by `order`."""
+    common = common_levels(groups, MOST_LISTED, cases)
     is_ordered = bool(order) and set(common.levels) <= set(order)
     return Levels(tuple(sorted(common.levels, key=order.index))) if is_ordered else common, is_ordered
 
 
 def _spelled_like(texts: list[str], titled: tuple[str, ...]) -> tuple[str, ...]:
+    """Return all the `titled` names, cased and shortened as `texts` are, or () if a text is none of them."""
     names = [name.lower() for name in titled]
     spellings = {
         name: text

@@ -1,4 +1,4 @@
-"""The target's values as numbers, and the kind of question they pose."""
+"""The kind of task that a target poses (regression, binary or multiclass), and the target's values as numbers."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,13 +11,14 @@ from plainfeat.errors import PlainfeatError, check_choice
 from plainfeat.models.bases import Floats, Level, Levels, as_numbers, why_out_of_range
 
 TaskName = Literal["regression", "binary", "multiclass"]
+# A target with more distinct values than this is almost surely an id, or a quantity that was read as text.
 MOST_CLASSES = 50
 _NO_AND_YES = ((0, 1), ("no", "yes"), ("No", "Yes"), ("N", "Y"))
 
 
 @dataclass(frozen=True)
 class Task:
-    """`classes` are in rising order. A yes/no model gives the chance of `positive`: the second, unless given."""
+    """A kind of task, with its sorted `classes`. A binary model predicts `positive`, by default the second class."""
 
     name: TaskName
     classes: tuple[Level, ...] = ()
@@ -36,7 +37,7 @@ class Task:
 
     @property
     def is_about_yes(self) -> bool:
-        """Whether the positive class goes without saying: True, 1 against 0, or "yes" against "no"."""
+        """Whether the positive class is obvious without being named, as with True, 1 or "yes"."""
         return (self.negative, self.positive) in _NO_AND_YES
 
     @property
@@ -44,7 +45,7 @@ class Task:
         return self.classes[1 - self.positive_position]
 
     def outcomes(self, labels: pl.Series) -> Floats:
-        """A column of values for regression or yes/no, and one of 0 and 1 for each class otherwise."""
+        """Return the labels as a matrix: one column for regression or a binary task, and otherwise one-hot."""
         if self.name == "regression":
             if not (labels.dtype.is_numeric() or labels.dtype == pl.Boolean):
                 raise PlainfeatError(f"Regression needs a target of numbers, but it holds {labels[0]!r}.")
@@ -63,11 +64,10 @@ class Task:
 
 
 def class_position(classes: tuple[Level, ...], wanted: Level) -> int:
-    """Where a class stands among the model's. Its spelling will do, since a command line has only text."""
+    """Return the position of a class. `wanted` may be the class written as text, since a command line has only text."""
     for position, label in enumerate(classes):
-        if wanted in (label, value_words(label)) or (
-            not isinstance(label, str) and str(label).lower() == str(wanted).lower()
-        ):
+        is_its_text = not isinstance(label, str) and str(label).lower() == str(wanted).lower()
+        if is_its_text or wanted in (label, value_words(label)):
             return position
     raise PlainfeatError(f"{wanted!r} is not one of the model's classes: {', '.join(map(repr, classes))}.")
 
@@ -81,9 +81,9 @@ def infer_task(
     positive: Level | None = None,
     weights: Floats | None = None,
 ) -> Task:
-    """Two values are a yes/no question, text names classes, and any other numbers are a quantity.
+    """Infer the task, unless one is `wanted`: binary for two values, multiclass for text, else regression.
 
-    Of two classes, the positive one is True or 1 unless given, and else the one with the lesser weight of rows.
+    Unless `positive` is given, the positive class is True or 1, or otherwise the class whose rows weigh less.
     """
     if wanted is not None:
         check_choice("a task", wanted, ["regression", "binary", "multiclass", "classification"])

@@ -1,4 +1,4 @@
-"""A baseline for each period of the fitted span, where the outcome's level moved within it."""
+"""A separate baseline for each period of the fitted span, for a target whose level changed over time."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,9 +17,9 @@ from plainfeat.models.bases import Floats
 
 @dataclass(frozen=True)
 class Periods:
-    """A row whose `column` is before one of `ends` adds the `shifts` of the first such end to the baseline.
+    """The amounts to add to the baseline for rows that are dated inside the fitted span.
 
-    Any other row keeps the model's own baseline: a later one, and one with no date.
+    A row gets the `shifts` of the first of the `ends` that its `column` is before. A later or undated row gets none.
     ends: numbers, or ISO dates and times on the column's wall clock. shifts: for each end, a number for each score.
     """
 
@@ -33,12 +33,12 @@ class Periods:
 
     @property
     def words(self) -> list[str]:
-        """For each period, such as "from 1998 to before 2001"."""
+        """A description of each period, such as "from 1998 to before 2001"."""
         return [f"before {self.ends[0]}", *(f"from {start} to before {end}" for start, end in pairwise(self.ends))]
 
     @cached_property
     def conditions(self) -> list[Node]:
-        """For each end, whether a row is before it."""
+        """For each end, the condition that a row is before it."""
         return [(Feature(Col(self.column)) < end).node for end in self.ends]
 
     @cached_property
@@ -46,7 +46,7 @@ class Periods:
         return Plan.of(self.conditions[-1:])
 
     def shifts_for(self, batch: Batch) -> Floats | float:
-        # New rows are past them all, which one comparison shows.
+        # New rows usually come after the last period, and one comparison is enough to show that.
         if not batch.rows.has(self.column) or not truth(batch.evaluate(self._is_before_the_last_end)[0]).any():
             return 0.0
         ahead = np.sum([truth(is_before) for is_before in batch.evaluate(self.conditions)], axis=0)

@@ -1,16 +1,14 @@
-"""The values of a category that share one effect, which every output shows on one line."""
+"""Groups the levels of a category that share one effect, so that every output can show them on one line."""
 
 from dataclasses import dataclass
 
 from plainfeat.models.bases import Floats, Level, Levels
-
-# Beside "any other value", more levels than this add nothing by being named.
-_MOST_NAMED_WITH_OTHER = 3
+from plainfeat.thresholds import MOST_NAMED
 
 
 @dataclass(frozen=True)
 class Pool:
-    """`levels` are those to name. `slots` are all that it stands for."""
+    """The `slots` of a category that share an effect. `levels` are the values to name when the pool is shown."""
 
     slots: tuple[int, ...]
     levels: tuple[Level, ...] = ()
@@ -22,7 +20,7 @@ MISSING = Pool((-1,), has_missing=True)
 
 
 def pools_of(basis: Levels, effects: Floats) -> list[Pool]:
-    """In the order of the slots, with any other value and missing last. `effects` has a first axis of slots."""
+    """Group the slots whose `effects` are equal, in the order of the slots, with other and missing values last."""
     is_flag = len(basis.levels) == 2 and isinstance(basis.levels[0], bool)
     alike: dict[bytes, list[int]] = {}
     for slot in range(basis.size):
@@ -34,5 +32,6 @@ def pools_of(basis: Levels, effects: Floats) -> list[Pool]:
 
 def _pool(basis: Levels, slots: list[int]) -> Pool:
     levels, has_other = tuple(basis.levels[slot] for slot in slots if slot < basis.other), basis.other in slots
-    named = () if has_other and len(levels) > _MOST_NAMED_WITH_OTHER else levels
+    # A long list of levels tells a reader nothing if "any other value" has the same effect.
+    named = () if has_other and len(levels) > MOST_NAMED else levels
     return Pool(tuple(slots), named, has_other, basis.other + 1 in slots)

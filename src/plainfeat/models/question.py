@@ -1,4 +1,4 @@
-"""What a model predicts and for whom, with all that the user declared and ruled out."""
+"""What a model predicts and for whom, with the user's declarations and exclusions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from plainfeat.engine.snapshots import membership
 SplitName = Literal["time", "random"]
 SPLITS: tuple[SplitName, ...] = ("time", "random")
 Family = Literal["poisson", "tweedie"]
+# The share of the rows in the holdout by default, which is the usual one.
 FRESH_SHARE = 0.2
 
 
@@ -30,13 +31,13 @@ class Population:
 
     @property
     def condition(self) -> Node | None:
-        """All that an entity must pass."""
+        """The condition that an entity must meet: being a member, and passing `where`."""
         return all_of(membership(self.members), self.where)
 
 
 @dataclass(frozen=True)
 class Meaning:
-    """A request for closeness in meaning: between text columns, and to these phrases."""
+    """A request for features from text embeddings: the similarity between text columns, and to these phrases."""
 
     phrases: tuple[str, ...]
     model: str
@@ -44,10 +45,10 @@ class Meaning:
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """The user's say in which features are chosen, and how they are judged. `discover` describes most of them.
+    """The user's options for choosing and validating features. `discover` describes most of them.
 
-    candidates: None where the search proposes its own. turned_down: features that must not come back.
-    test: the share of rows kept fresh, the time from which they are, or a yes/no column that marks them.
+    candidates: None if the search proposes its own. turned_down: features that must not be chosen again.
+    test: the holdout, as a share of the rows, the time at which it begins, or a yes/no column that marks it.
     """
 
     max_features: int = 12
@@ -65,15 +66,15 @@ class SearchOptions:
 
 @dataclass(frozen=True)
 class Question:
-    """It is saved with the model, and `refit` and `revise` start from it.
+    """The prediction problem as the user posed it. It is saved, so that `refit` and `revise` can start from it.
 
     `target` is a column of the rows, or a formula. `entity` and `weight` name columns of the rows.
 
     split: how the user asked for rows to be split, or None to read that from the data.
-    unnamed: which of "target" and "weight" came as arrays. No column of new rows stands for those, whatever its name.
+    unnamed: which of "target" and "weight" came as arrays. They are never read from a column of new rows.
     exposure: the rows' column that the target is in proportion to. The model then gives a rate for each unit of it.
     family: the deviance that a rate or a count is fitted and judged by, or None for any other target.
-    closed: the rows' column from whose time each label is known. A row without one is an open case.
+    closed: the rows' column that holds the time at which each label became known. It is empty for an open case.
     tables: every table's declaration, given or inferred, whether or not a feature reads the table.
     columns: what the user declared of columns, by name.
     """
@@ -98,12 +99,12 @@ class Question:
 
     @property
     def windows(self) -> list[Next]:
-        """The different windows of a target that looks ahead."""
+        """The distinct future windows that the target aggregates over."""
         return list(dict.fromkeys(part.window for part in aggregates_in(self.target) if isinstance(part.window, Next)))
 
     @property
     def period(self) -> Next | None:
-        """The stretch of time that is predicted: of several windows, the one that ends last."""
+        """The future window that is predicted. If the target has several, it is the one that ends last."""
         supplied = Next(self.horizon) if self.horizon else None
         return max(self.windows, key=lambda window: window.seconds_to_end, default=supplied)
 
@@ -114,7 +115,7 @@ class Question:
 
     @property
     def own_columns(self) -> list[str]:
-        """The rows' columns that say how much a row counts or how long it was watched, which no feature may read."""
+        """The rows' columns for weight, exposure and the end of observation, which no feature may read."""
         ends = (part.table.observed_until for part in future_parts(self.target))
         return [name for name in (self.weight, self.exposure, *ends) if isinstance(name, str)]
 
@@ -124,17 +125,17 @@ class Question:
         return [part for part in future_parts(self.target) if not isinstance(part.table.observed_until, str | None)]
 
     def is_own_past(self, feature: Node) -> bool:
-        """Whether a feature summarises the very quantity that is predicted."""
+        """Return whether a feature aggregates past values of the quantity that is predicted."""
         ahead = {(part.table.name, part.argument) for part in future_parts(self.target)}
         own = {Col(name) for name in columns_in(self.target)}
         return any((part.table.name, part.argument) in ahead or part.argument in own for part in aggregates_in(feature))
 
     @property
     def conditions(self) -> list[Node]:
-        """What an entity must pass to get a prediction, if anything."""
+        """The condition that an entity must meet to get a prediction, as a list that is empty if there is none."""
         return [self.population.condition] if self.population and self.population.condition else []
 
 
 def future_parts(node: Node) -> list[Aggregate]:
-    """The aggregates that look ahead of the prediction time."""
+    """Return the aggregates in a definition whose windows lie after the prediction time."""
     return [part for part in aggregates_in(node) if isinstance(part.window, Next)]

@@ -1,4 +1,4 @@
-"""How a sum of effects, the score, becomes a prediction. Arrays have a row for each row and a column for each score."""
+"""Link functions, which turn the score (a sum of effects) into a prediction. Arrays have the shape (rows, scores)."""
 
 from enum import StrEnum
 
@@ -6,16 +6,17 @@ import numpy as np
 
 from plainfeat.models.bases import Floats
 
-# Past this a score's exponential means nothing, and squares of it overflow.
+# Scores are clipped to this size before they are exponentiated, so that squares of the result don't overflow.
 LARGEST_SCORE = 200.0
+# Probabilities are kept this far from 0 and 1, so that their logarithms are finite.
 _SMALLEST_CHANCE = 1e-12
 
 
 class Scale(StrEnum):
     ADDS = "adds"  # the score is the prediction
-    MULTIPLIES = "multiplies"  # the score is its logarithm, so each effect is a factor
+    MULTIPLIES = "multiplies"  # the score is the logarithm of the prediction, so each effect is a factor
     ODDS = "odds"  # the score is the log odds of the positive class
-    CLASSES = "classes"  # a score for each class; the chances are in proportion to their exponentials
+    CLASSES = "classes"  # there is a score for each class, and their softmax gives the probabilities
 
     def expected(self, scores: Floats) -> Floats:
         if self is Scale.ADDS:
@@ -33,18 +34,18 @@ class Scale(StrEnum):
         return np.log(expected / np.maximum(1 - expected, _SMALLEST_CHANCE) if self is Scale.ODDS else expected)
 
     def curvature(self, expected: Floats) -> Floats:
-        """How fast the expected value moves with the score, which is also a row's weight in a Newton step."""
+        """Return the derivative of the prediction by the score, which is a row's weight in a Newton step."""
         if self is Scale.ADDS:
             return np.ones_like(expected)
         return expected if self is Scale.MULTIPLIES else np.maximum(expected * (1 - expected), _SMALLEST_CHANCE)
 
     def loss(self, outcomes: Floats, scores: Floats) -> Floats:
-        """Each row's deviance: squared error, Poisson deviance, or twice the log loss."""
+        """Return each row's deviance: the squared error, the Poisson deviance, or twice the log loss."""
         if self is Scale.ADDS:
             return np.asarray(((outcomes - scores) ** 2).sum(axis=1))
         expected = self.expected(scores)
         if self is Scale.MULTIPLIES:
-            # The terms in the outcome alone only set the zero, so an outcome below 0 can do without them.
+            # The terms in `best` don't depend on the score, so they can be dropped for an outcome below 0.
             best = np.maximum(outcomes, 1e-300)
             return np.asarray(2 * (expected - outcomes * scores + best * np.log(best) - best).sum(axis=1))
         chance = (outcomes * expected).sum(axis=1)
@@ -53,7 +54,7 @@ class Scale(StrEnum):
         return np.asarray(-2 * np.log(np.maximum(chance, _SMALLEST_CHANCE)))
 
     def baseline_loss(self, outcomes: Floats, weights: Floats) -> float:
-        """The loss of always predicting the average."""
+        """Return the null deviance: the total loss of always predicting the average."""
         score = self.score_of(weights @ outcomes / weights.sum())
         return float(weights @ self.loss(outcomes, np.tile(score, (len(weights), 1))))
 

@@ -1,1 +1,1 @@
-"""From values and outcomes to effects."""
+"""Fits the effects of the additive model to feature values and outcomes."""

@@ -1,4 +1,4 @@
-"""The rows of a model's terms, as the arrays that fitting works on."""
+"""The design matrix of an additive model, stored sparsely as one slot and one fraction for each row and term."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,15 +11,19 @@ from plainfeat.kernels.bases import design_moments, design_products, design_scor
 from plainfeat.kernels.threads import run_in_parts
 from plainfeat.models.bases import Floats, Indices, Places
 
-# Fixed, and not the number of threads, so that sums come out the same on every machine.
+# The size of a part doesn't depend on the number of threads, so that sums come out the same on every machine.
 _ROWS_IN_A_PART = 8_192
-# In the units of `shapes`: so large that the baseline is in effect free.
+# The prior standard deviation of the baseline is so large that the baseline is in effect not regularised.
 _BASELINE_SIZE = 100.0
 
 
 @dataclass(frozen=True)
 class Design:
-    """`shape` maps coefficients to the effects of all slots. Slot 0 and coefficient 0 are the baseline."""
+    """A sparse design matrix X. Slot 0 and coefficient 0 are the baseline (the intercept).
+
+    shape: the block-diagonal matrix that maps coefficients to the effects of all slots.
+    slot_starts, column_starts: the first row and the first column of each term's block in `shape`.
+    """
 
     slots: NDArray[np.int32]
     fractions: Floats
@@ -56,7 +60,7 @@ class Design:
         return scores.T
 
     def gram(self, weights: Floats) -> Floats:
-        """X'WX, for the coefficients."""
+        """Return the weighted Gram matrix X'WX."""
         size, weights = len(self.shape), np.ascontiguousarray(weights)
 
         def part_products(part: slice) -> Floats:
@@ -72,18 +76,18 @@ class Design:
         return self._for_coefficients(self._for_coefficients(whole).T)
 
     def moments(self, values: Floats) -> Floats:
-        """X'(values), for the coefficients."""
+        """Return X' times `values`, which has one number for each row."""
         by_slot = np.zeros(len(self.shape))
         design_moments(self.slots, self.fractions, np.ascontiguousarray(values), by_slot)
         return self._for_coefficients(by_slot[:, None])[:, 0]
 
     def _for_coefficients(self, by_slot: Floats) -> Floats:
-        """`shape.T @ by_slot`, a term at a time, since the rest of `shape` is zeros."""
+        """Return `shape.T @ by_slot`. Multiplying block by block skips the zeros in `shape`."""
         blocks = [(self.slots_of(term), self.columns_of(term)) for term in range(-1, self.slots.shape[1] - 1)]
         return np.vstack([self.shape[slots, columns].T @ by_slot[slots] for slots, columns in blocks])
 
     def dense(self, spare_columns: int = 0) -> Floats:
-        """The design as an ordinary matrix, with a column for each coefficient."""
+        """Return X as an ordinary matrix, followed by `spare_columns` columns of zeros."""
         matrix = np.zeros((len(self.slots), self.shape.shape[1] + spare_columns))
         fill_design(self.slots, self.fractions, self.shape, self.column_starts, matrix)
         return matrix

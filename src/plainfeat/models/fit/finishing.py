@@ -1,4 +1,4 @@
-"""Puts fitted effects in their simplest form: no needless knots, like levels pooled, and 0 at a natural value."""
+"""Simplifies fitted effects: removes needless knots, pools similar levels, and sets the effect to 0 at an origin."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,26 +7,30 @@ import numpy as np
 
 from plainfeat.models.additive import Term
 from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Knots, Levels, as_numbers, slot_masses
-from plainfeat.models.fit.layouts import Layout, TermPlan
+from plainfeat.models.fit.layouts import TermLayout, TermPlan
+from plainfeat.models.fit.newton import MOST_STEPS
 from plainfeat.models.histogram import histogram_of
 from plainfeat.models.scorecard import line_count
 
-# Detail goes if leaving it out moves no effect by more than this many standard errors of its own rows' average.
-_NEGLIGIBLE = 0.7
-# While the scorecard is too long, that tolerance grows by this factor, at most so many times.
-_COARSENING, _MOST_COARSENINGS = 1.3, 40
-# A category with no more levels than this shows each one's own effect.
+# A detail is removed if that moves no effect by more than this many standard errors.
+_TOLERANCE = 0.7
+# While the scorecard is too long, the tolerance grows by this factor.
+_COARSENING = 1.3
+# A category with at most this many levels is easy to read, so its levels are never pooled.
 _FEW_LEVELS = 4
-# Digits kept of each effect: enough for any use, and few enough that the file reads and diffs well.
+# The significant digits that are saved: enough for any use, and few enough that the file reads and diffs well.
 _DIGITS = 10
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """Tables with a row for each slot. `information` is 1 over the variance that each effect would have by itself."""
+    """A fitted term before it is simplified. Each table has a row for each slot, and a column for each score.
+
+    errors: standard errors. information: the Fisher information of each effect, with the other effects held fixed.
+    """
 
     plan: TermPlan
-    layout: Layout
+    layout: TermLayout
     effects: Floats
     errors: Floats
     information: Floats
@@ -36,9 +40,9 @@ class Estimate:
 def finished_terms(
     estimates: Sequence[Estimate], weights: Floats, cases: Floats, most_lines: int | None
 ) -> tuple[tuple[Term, ...], list[Floats]]:
-    """The terms, and the effects that were taken out of them for the baseline."""
-    for coarsenings in range(_MOST_COARSENINGS):
-        simplified = [_simplified(estimate, _NEGLIGIBLE * _COARSENING**coarsenings) for estimate in estimates]
+    """Return the simplified terms, and the constant that was moved from each one into the baseline."""
+    for coarsenings in range(MOST_STEPS):
+        simplified = [_simplified(estimate, _TOLERANCE * _COARSENING**coarsenings) for estimate in estimates]
         if most_lines is None or sum(line_count(term) for term, _ in simplified) <= most_lines:
             break
     pairs = zip(simplified, estimates, strict=True)
@@ -83,6 +87,7 @@ def _term(estimate: Estimate, basis: Basis, effects: Floats, errors: Floats) -> 
 
 
 def _with_its_rows(term: Term, plan: TermPlan, weights: Floats, cases: Floats) -> Term:
+    """Return the term with the share of the rows in each slot and, for a number, its histogram."""
     basis = term.basis
     places = basis.place(plan.values)
     masses, is_learned = slot_masses(places, basis.size, weights), slot_masses(places, basis.size, cases) >= FEWEST_ROWS
@@ -94,44 +99,47 @@ def _with_its_rows(term: Term, plan: TermPlan, weights: Floats, cases: Floats) -
 
 
 def _needed_knots(knots: Floats, effects: Floats, information: Floats, tolerance: float) -> list[int]:
-    """The tables have a row for each knot and a column for each curve."""
+    """Return the positions of the knots to keep. The others are removed one by one, the least useful first.
+
+    `effects` and `information` have a row for each knot and a column for each curve.
+    """
     kept = list(range(len(knots)))
-    # A knot with few rows still shapes the predictions around it.
+    # The information has a floor, because a knot with few rows still shapes the predictions around it.
     information = np.maximum(information, information.mean(axis=0) / 10) + 1e-300
     allowed = tolerance / np.sqrt(information) + 1e-9 * np.ptp(effects)
 
-    def damage(place: int) -> float:
+    def removal_error(place: int) -> float:
         left, right = kept[place - 1], kept[place + 1]
         along = ((knots[left:right] - knots[left]) / (knots[right] - knots[left]))[:, None]
         redrawn = effects[left] + along * (effects[right] - effects[left])
         return float((np.abs(redrawn - effects[left:right]) / allowed[left:right]).max())
 
-    damages = [damage(place) for place in range(1, len(kept) - 1)]
-    while damages and min(damages) <= 1:
-        least = int(np.argmin(damages))
-        del kept[least + 1], damages[least]
-        for near in range(max(least - 1, 0), min(least + 1, len(damages))):
-            damages[near] = damage(near + 1)
+    costs = [removal_error(place) for place in range(1, len(kept) - 1)]
+    while costs and min(costs) <= 1:
+        least = int(np.argmin(costs))
+        del kept[least + 1], costs[least]
+        for near in range(max(least - 1, 0), min(least + 1, len(costs))):
+            costs[near] = removal_error(near + 1)
     return kept
 
 
 def _pooled(estimate: Estimate, tolerance: float) -> Floats:
-    """The effects, with levels that hardly differ sharing their average. The closest two groups are joined first."""
+    """Return the effects with similar levels sharing their average, by joining the closest two groups in turn."""
     effects, information = estimate.effects.copy(), estimate.information + 1e-12
     # Slots without rows, such as that of unseen values, keep the average effect.
     leaders = np.flatnonzero(estimate.layout.masses >= FEWEST_ROWS)
     group_of = np.arange(len(effects))
     while len(leaders) > 2:
-        own, sure = effects[leaders], information[leaders]
-        apart = ((own[:, None] - own) ** 2 / (1 / sure[:, None] + 1 / sure)).mean(axis=2)
+        own, precision = effects[leaders], information[leaders]
+        squared_z = ((own[:, None] - own) ** 2 / (1 / precision[:, None] + 1 / precision)).mean(axis=2)
         if own.shape[1] == 1:
-            # Only neighbours in size, so that levels in order stay in order.
+            # Only groups with adjacent effects may join, so that a monotone order of levels stays monotone.
             ranks = own[:, 0].argsort(kind="stable").argsort()
-            apart[np.abs(ranks[:, None] - ranks) != 1] = np.inf
-        np.fill_diagonal(apart, np.inf)
-        if apart.min() > 2 * tolerance**2:
+            squared_z[np.abs(ranks[:, None] - ranks) != 1] = np.inf
+        np.fill_diagonal(squared_z, np.inf)
+        if squared_z.min() > 2 * tolerance**2:
             break
-        first, second = leaders[list(divmod(int(apart.argmin()), len(leaders)))]
+        first, second = leaders[list(divmod(int(squared_z.argmin()), len(leaders)))]
         effects[first] = np.average(effects[[first, second]], axis=0, weights=information[[first, second]])
         information[first] += information[second]
         group_of[group_of == second], leaders = first, leaders[leaders != second]

@@ -1,16 +1,17 @@
-"""Where a curve may bend: round numbers, placed where the rows are."""
+"""Chooses the knots of a piecewise-linear curve: round numbers near the quantiles of the feature."""
 
 import math
 
 import numpy as np
 
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Knots
+from plainfeat.thresholds import LARGE_SAMPLE
 
+# A curve that is not refined has at most this many knots.
 MOST_KNOTS = 15
-# One cut explains three quarters of an even slope, so a true threshold must explain clearly more.
-_THRESHOLD_SHARE = 0.85
-_THRESHOLD_ROWS = 50_000
-# Each set is used from so many rows on. The tails get knots of their own, since effects often level off there.
+# One cut explains 75% of the variance of a straight line, so a true jump must explain clearly more than that.
+_JUMP_SHARE = 0.85
+# The quantiles to use from each number of rows on. The tails get knots of their own, as effects often level off there.
 _QUANTILES_BY_ROWS = (
     (500, (0.005, 0.03, 0.1, 0.22, 0.36, 0.5, 0.64, 0.78, 0.9, 0.97, 0.995)),
     (200, (0.02, 0.12, 0.3, 0.5, 0.7, 0.88, 0.98)),
@@ -19,9 +20,9 @@ _QUANTILES_BY_ROWS = (
 
 
 def place_knots(values: Floats, counts: Floats, curves: int = 1, fineness: int = 1) -> Knots:
-    """Knots for rising distinct values, given the rows that have each. The end knots enclose them all.
+    """Return knots that enclose `values`, which are distinct and sorted, and have `counts` rows each.
 
-    Several curves that share the rows get fewer, and `fineness` multiplies their number.
+    There are fewer knots when several `curves` share the rows. `fineness` multiplies the number of knots.
     """
     if len(values) < 2:
         centre = rounded(float(values[0]), abs(float(values[0]))) if len(values) else 0.0
@@ -51,9 +52,9 @@ def knots_for(numbers: Floats, cases: Floats, fineness: int = 1) -> Knots:
 
 
 def threshold_in(numbers: Floats, outcomes: Floats) -> tuple[float, float] | None:
-    """Two round numbers close around a value at which the outcome jumps, if that jump is nearly all there is to it."""
-    # Most features have none, which a sample shows at a fraction of the cost.
-    stride = len(numbers) // _THRESHOLD_ROWS
+    """Return two round numbers that enclose a jump in the outcome, or None if no jump explains most variance."""
+    # Most features have no jump, and a sample shows that at a fraction of the cost.
+    stride = len(numbers) // LARGE_SAMPLE
     if stride > 1 and threshold_in(numbers[::stride], outcomes[::stride]) is None:
         return None
     order = np.argsort(numbers)[: int((~np.isnan(numbers)).sum())]
@@ -63,7 +64,7 @@ def threshold_in(numbers: Floats, outcomes: Floats) -> tuple[float, float] | Non
     if len(below) < MOST_KNOTS:
         return None
     explained = (centred.cumsum(axis=0)[below - 1] ** 2).sum(axis=1) * len(order) / (below * (len(order) - below))
-    if explained.max() <= _THRESHOLD_SHARE * (centred**2).sum():
+    if explained.max() <= _JUMP_SHARE * (centred**2).sum():
         return None
     low, high = values[below[explained.argmax()] - 1 :][:2]
     ends = [rounded(float(low + share * (high - low)), float(high - low) / 10) for share in (0.25, 0.75)]
@@ -79,17 +80,17 @@ def _inner_knots(values: Floats, counts: Floats, curves: int, fineness: int) -> 
         chosen = np.flatnonzero(counts >= FEWEST_ROWS)
     else:
         # A value that a great many rows share, such as 0, would otherwise take most of the knots.
-        tempered = np.cumsum(np.minimum(counts, max(total - counts.max(), 1) / 6))
-        chosen = np.unique(np.searchsorted(tempered, quantiles * tempered[-1]))
+        capped = np.cumsum(np.minimum(counts, max(total - counts.max(), 1) / 6))
+        chosen = np.unique(np.searchsorted(capped, quantiles * capped[-1]))
         if total >= _QUANTILES_BY_ROWS[1][0]:
-            # Past these last knots with rows to go by, a curve all but levels off.
+            # Add the outermost values that still have enough rows beyond them. Past these, a curve is nearly flat.
             chosen = np.unique([*chosen, *np.searchsorted(up_to, [FEWEST_ROWS, total - FEWEST_ROWS + 0.5])])
     has_rows_around = (up_to[chosen] >= FEWEST_ROWS) & (total - up_to[chosen] + counts[chosen] >= FEWEST_ROWS)
     return [float(values[index]) for index in chosen[has_rows_around] if 0 < index < len(values) - 1]
 
 
 def rounded(value: float, leeway: float, outward: int = 0) -> float:
-    """The value to the coarsest power of ten within `leeway`: to the nearest, or down (-1) or up (1)."""
+    """Round to the largest power of ten up to `leeway`. `outward` is -1 to round down, and 1 to round up."""
     if not 1e-300 < leeway < math.inf:
         return value
     digits = -math.floor(math.log10(leeway))

@@ -1,4 +1,4 @@
-"""Lays a feature's values out for fitting: its slots, and the forms that its effects may take."""
+"""Prepares one feature for fitting: chooses its basis, places the rows in it, and builds its columns."""
 
 from dataclasses import dataclass, replace
 
@@ -30,22 +30,23 @@ from plainfeat.models.fit.shapes import (
 )
 from plainfeat.models.orders import curve_groups
 
-# So large that a threshold's jump is in effect free.
+# The prior standard deviation of a jump is so large that the jump is in effect not regularised.
 _JUMP_SIZE = 10.0
-# A block may yet be enlarged, so what is left out of it must be this many times further from mattering.
+# Empirical Bayes may still widen a prior, so directions are dropped as if there were this many times the rows.
 _HEADROOM = 300
-# A free curve gets this many times the knots that the search gave it. Those that it doesn't need go again.
+# A free curve gets this many times the knots that it had in the search. Needless ones are removed after the fit.
 _FINENESS = 3
-# The first group's multiplier is 1, so it must be at least this share of the largest.
+# Multipliers are relative to the first group's. If that is under this share of the largest, the groups are reordered.
 _SMALLEST_FIRST = 0.2
 
 
 @dataclass(frozen=True)
 class TermPlan:
-    """`direction` is 1 for an effect that may only rise with the feature, -1 for one that may only fall.
+    """One feature to fit, with its values and its constraints.
 
-    `order` lists the feature's levels or groups, where they have an order. `may_extend` lets a line go on past the
-    values seen. `is_scaled` gives groups one curve and a multiplier each.
+    direction: 1 if the effect may only rise with the feature, -1 if it may only fall, and 0 if it is free.
+    order: the feature's levels or groups from lowest to highest, where they have an order.
+    may_extend: whether a line may extrapolate. is_scaled: whether groups share one curve, with a multiplier each.
     """
 
     feature: str
@@ -60,8 +61,8 @@ class TermPlan:
 
 
 @dataclass(frozen=True)
-class Layout:
-    """`parts` are blocks of a shape's columns. `masses` are the cases that each slot stands for."""
+class TermLayout:
+    """A feature's basis, the rows' `places` in it, the cases in each slot (`masses`), and its blocks of columns."""
 
     basis: Basis
     places: Places
@@ -70,7 +71,7 @@ class Layout:
     multipliers: Floats | None = None
 
 
-def lay_out(plan: TermPlan, outcomes: Floats, cases: Floats) -> Layout:
+def lay_out(plan: TermPlan, outcomes: Floats, cases: Floats) -> TermLayout:
     if plan.shape in LEVEL_SHAPES:
         is_ordered = bool(plan.direction and plan.order)
         basis = Levels(plan.order) if is_ordered else common_levels(plan.values, MOST_LEVELS, cases)
@@ -94,8 +95,8 @@ def lay_out(plan: TermPlan, outcomes: Floats, cases: Floats) -> Layout:
     return _layout(knots, places, masses, shape_parts(knots, masses)[plan.shape] + jumps)
 
 
-def with_one_curve(plan: TermPlan, layout: Layout, effects: Floats, cases: Floats) -> Layout:
-    """From a fit in which each group had a curve of its own."""
+def with_one_curve(plan: TermPlan, layout: TermLayout, effects: Floats, cases: Floats) -> TermLayout:
+    """Return a layout with one shared curve and multipliers, from the `effects` of a curve for each group."""
     basis = layout.basis
     assert isinstance(basis, Curves)
     masses = layout.masses.reshape(basis.groups.size, -1)
@@ -106,9 +107,8 @@ def with_one_curve(plan: TermPlan, layout: Layout, effects: Floats, cases: Float
         basis = replace(basis, groups=Levels(tuple(basis.groups.levels[place] for place in order)))
     factors = (factors / factors[0]).round(2) + 0.0 if factors[0] else np.ones(len(factors))
     places, masses = _placed(basis, plan, cases)
-    return replace(
-        _layout(basis, places, masses, scaled_parts(basis, masses, factors)[plan.shape]), multipliers=factors
-    )
+    parts = scaled_parts(basis, masses, factors)[plan.shape]
+    return replace(_layout(basis, places, masses, parts), multipliers=factors)
 
 
 def _placed(basis: Basis, plan: TermPlan, cases: Floats) -> tuple[Places, Floats]:
@@ -116,5 +116,5 @@ def _placed(basis: Basis, plan: TermPlan, cases: Floats) -> tuple[Places, Floats
     return places, slot_masses(places, basis.size, cases)
 
 
-def _layout(basis: Basis, places: Places, masses: Floats, parts: list[Floats]) -> Layout:
-    return Layout(basis, places, masses, [part for part in parts if part.any()] or [np.zeros((basis.size, 1))])
+def _layout(basis: Basis, places: Places, masses: Floats, parts: list[Floats]) -> TermLayout:
+    return TermLayout(basis, places, masses, [part for part in parts if part.any()] or [np.zeros((basis.size, 1))])

@@ -1,17 +1,18 @@
-"""One curve for all groups, and a multiplier for each."""
+"""Approximates the curves of several groups by one shared curve, times a multiplier for each group."""
 
 import numpy as np
 
 from plainfeat.models.bases import Floats
 
+# The rounds of alternating least squares. Multipliers are kept to two decimals, so few are needed.
 _ROUNDS = 12
 
 
 def group_multipliers(curves: Floats, masses: Floats) -> Floats:
-    """The multiples of one shape that come closest to the groups' own curves, whatever their heights.
+    """Return each group's multiplier, from a weighted rank-one fit to the centred curves.
 
-    `curves` has axes (group, slot, score) and `masses` (group, slot). The largest in size is 1, and a group with no
-    rows gets the average.
+    `curves` has axes (group, slot, score) and `masses` (group, slot). The largest multiplier is 1, and a group
+    with no rows gets the average.
 
     >>> group_multipliers(np.array([[0, 1, 2], [5, 9, 13]])[..., None], np.ones((2, 3))).round(2)
     array([0.25, 1.  ])

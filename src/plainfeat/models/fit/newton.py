@@ -1,4 +1,4 @@
-"""Penalised maximum likelihood for an additive design."""
+"""Fits the coefficients of an additive design by maximum likelihood, with a ridge penalty."""
 
 from dataclasses import dataclass
 
@@ -9,16 +9,19 @@ from plainfeat.models.bases import Floats
 from plainfeat.models.fit.design import Design
 from plainfeat.models.scales import Scale
 
-_MOST_STEPS = 60
+# An iteration that has not converged after this many steps is stopped. It is a safeguard, and is seldom reached.
+MOST_STEPS = 60
+# A Newton step that still raises the loss after this many halvings is too small to matter.
 _MOST_HALVINGS = 12
-_STEPS_PER_CURVATURE = 6
-# Keeps the equations solvable when a target is an exact function of the features.
+# A multiclass fit takes many small steps, so it saves time by reusing each Hessian for this many of them.
+_STEPS_PER_HESSIAN = 6
+# The penalty is never below this, so that the equations can be solved when the features give the target exactly.
 _SMALLEST_RIDGE = 1e-7
 
 
 @dataclass(frozen=True)
 class Solution:
-    """`ridge` is the penalty on each squared coefficient; `grams` has X'WX for each score."""
+    """Fitted coefficients. `ridge` is the penalty on each squared one, and `grams` has X'WX for each score."""
 
     coefficients: Floats
     scores: Floats
@@ -39,9 +42,10 @@ def solve(
     start: Floats | None = None,
     tolerance: float = 1e-7,
 ) -> Solution:
-    """Newton steps, one score at a time, halved while they make things worse.
+    """Minimise the penalised loss by Newton's method. A step that raises the loss is halved until it doesn't.
 
-    Stops when a step lowers the loss by less than `tolerance` of it. `start` holds leading coefficients.
+    The fit stops when a step lowers the loss by less than the share `tolerance`. `start` gives starting values for
+    the first coefficients.
     """
     mean = weights @ outcomes / weights.sum()
     origin = np.zeros((design.shape.shape[1], outcomes.shape[1]))
@@ -49,27 +53,28 @@ def solve(
     coefficients = origin.copy()
     if start is not None:
         coefficients[: len(start)] = start
-    # Shapes are sized for a score whose standard deviation is 1.
-    spread = float(weights @ (outcomes[:, 0] - mean[0]) ** 2 / weights.sum()) or 1.0 if scale is Scale.ADDS else 1.0
-    scores = design.scores(coefficients)
+    # The priors in `shapes` are for a score with a variance of 1, so the penalty is scaled to the target's variance.
+    variance = float(weights @ (outcomes[:, 0] - mean[0]) ** 2 / weights.sum()) if scale is Scale.ADDS else 1.0
+    variance = variance or 1.0
+    scores, dispersion = design.scores(coefficients), 1.0
     loss = float(weights @ scale.loss(outcomes, scores))
-    for count in range(_MOST_STEPS):
+    for count in range(MOST_STEPS):
         expected = scale.expected(scores)
-        curvatures, errors = scale.curvature(expected), outcomes - expected
-        # With many classes the steps are many and small, so a curvature serves for several.
-        if scale is not Scale.CLASSES or count < 2 or count % _STEPS_PER_CURVATURE == 0:
-            dispersion = _dispersion(scale, errors, curvatures, weights)
-            ridge = max(dispersion / spread, _SMALLEST_RIDGE * float(weights @ curvatures.mean(axis=1)) / len(weights))
+        curvatures, residuals = scale.curvature(expected), outcomes - expected
+        if scale is not Scale.CLASSES or count < 2 or count % _STEPS_PER_HESSIAN == 0:
+            if scale.has_free_dispersion:
+                dispersion = float(weights @ residuals[:, 0] ** 2 / (weights @ curvatures[:, 0]))
+            ridge = max(
+                dispersion / variance, _SMALLEST_RIDGE * float(weights @ curvatures.mean(axis=1)) / len(weights)
+            )
             if count == 0 or scale is not Scale.ADDS:
                 grams = [design.gram(weights * curvature) for curvature in curvatures.T]
             factors = [lu_factor(gram + ridge * np.eye(len(gram)), check_finite=False) for gram in grams]
         offsets = (coefficients - origin).T
-        gradients = [
-            design.moments(weights * error) - ridge * offset for error, offset in zip(errors.T, offsets, strict=True)
-        ]
+        gradients = np.array([design.moments(weights * column) for column in residuals.T]) - ridge * offsets
         step = np.column_stack([lu_solve(*pair, check_finite=False) for pair in zip(factors, gradients, strict=True)])
         if scale is Scale.CLASSES:
-            # Each class's step ignores that the others move too, which overshoots by this much.
+            # Each class's step assumes that the other classes stay where they are. This corrects the overshoot.
             step *= 1 - 1 / len(mean)
         before = loss + ridge * (offsets**2).sum()
         for _ in range(_MOST_HALVINGS):
@@ -82,10 +87,4 @@ def solve(
         coefficients = coefficients + step
         if before - after <= tolerance * abs(before):
             break
-    return Solution(coefficients, scores, max(dispersion, ridge * spread), ridge, grams)
-
-
-def _dispersion(scale: Scale, errors: Floats, curvatures: Floats, weights: Floats) -> float:
-    if not scale.has_free_dispersion:
-        return 1.0
-    return float(weights @ errors[:, 0] ** 2 / (weights @ curvatures[:, 0]))
+    return Solution(coefficients, scores, max(dispersion, ridge * variance), ridge, grams)

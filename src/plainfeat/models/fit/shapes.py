@@ -1,8 +1,7 @@
 """The forms that a feature's effect may take, from a straight line to a free curve.
 
-A shape is a matrix with a row for each slot. The effects are that matrix times coefficients that are
-believed, before seeing data, to be standard normal. So one ridge solve fits every shape, and a
-column's size says how much of it is expected.
+A shape is a matrix with a row for each slot. The effects are that matrix times coefficients whose prior is standard
+normal. So one ridge regression fits every shape, and the size of a column is its prior standard deviation.
 """
 
 from enum import StrEnum
@@ -14,48 +13,42 @@ from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Knots, Le
 
 class Shape(StrEnum):
     LINE = "line"
-    BENT = "bent"  # a line that levels off past the rows, in the logarithm of a skewed feature
+    BENT = "bent"  # a line in the logarithm of a skewed feature, which levels off at the extremes
     SMOOTH = "smooth"
-    FREE = "free"  # also has steps and ledges
+    FREE = "free"  # a smooth curve that may also have sharp steps
     CLOSE_LEVELS = "close levels"
     LEVELS = "levels"
 
 
 LEVEL_SHAPES = (Shape.CLOSE_LEVELS, Shape.LEVELS)
 
-# Expected sizes, in standard deviations of the score per standard deviation of the feature.
-_SLOPE = 1.0
+# Prior standard deviations, relative to that of a standardised slope: of the effect of a missing value, of a curve's
+# bends, of its steps, and of the effect of a category.
 _MISSING = 0.5
 _BENDING = {Shape.SMOOTH: 0.1, Shape.FREE: 0.5}
 _ROUGHNESS = 0.3
 _LEVEL_SPREAD = {Shape.CLOSE_LEVELS: 0.12, Shape.LEVELS: 0.7}
-# How far a group's own curve is expected to depart from the shared one, as a share of that one's size.
+# The prior standard deviation of a group's departure from the shared curve, as a share of the shared curve's.
 _DEPARTURE = 0.45
-# Ordered groups depart further, but each much as its neighbours do: the likeness fades over this share of them.
-_ORDERED_DEPARTURE, _NEIGHBOURHOOD = 0.6, 0.5
-# Past its last inner knot, a curve runs on for at most this many times the last piece.
-_REACH = 1.0
-# A combination of effects that the rows would move by less than this share is not worth its time in a search,
-# nor are more than so many.
-_LEAST_LEARNABLE, _MOST_COLUMNS = 0.3, 60
+# Ordered groups may depart further, but neighbours are correlated. The correlation decays over this share of them.
+_ORDERED_DEPARTURE, _CORRELATION_LENGTH = 0.6, 0.5
+# To save time, a shape keeps only the eigenvectors of its Gram matrix with this eigenvalue, and at most this many.
+_LEAST_EIGENVALUE, _MOST_COLUMNS = 0.3, 60
 # A positive feature is skewed when its upper tail is this many times longer than its lower one.
-_SKEWED_TAILS = 1.6
-# Any other is when a tail reaches this many times further from the median than the middle half is wide.
-_SKEWED_REACH = 3.0
+_SKEWED_TAIL_RATIO = 1.6
+# Any other feature is skewed when a tail reaches this many interquartile ranges from the median.
+_SKEWED_IQRS = 3.0
 
 
 def shape_matrices(shapes: dict[Shape, list[Floats]], masses: Floats) -> dict[Shape, Floats]:
-    """Each shape as one matrix."""
-    return {
-        shape: learnable_part(np.hstack(parts), masses)
-        if sum(part.shape[1] for part in parts) > 2 and shape not in LEVEL_SHAPES
-        else np.hstack(parts)
-        for shape, parts in shapes.items()
-    }
+    """Join the blocks of each shape into one matrix, and drop the parts of a curve that the rows can't determine."""
+    matrices = {shape: np.hstack(parts) for shape, parts in shapes.items()}
+    curves = [shape for shape, matrix in matrices.items() if matrix.shape[1] > 2 and shape not in LEVEL_SHAPES]
+    return matrices | {shape: learnable_part(matrices[shape], masses) for shape in curves}
 
 
 def shape_parts(basis: Basis, masses: Floats, has_ordered_groups: bool = False) -> dict[Shape, list[Floats]]:
-    """Each shape as blocks of columns whose sizes a fit may correct apart, such as a curve's slope and its bends.
+    """Return each shape as blocks of columns, such as a slope and bends, that are regularised separately.
 
     A slot with too few rows to learn from gets the average effect.
     """
@@ -71,7 +64,7 @@ def shape_parts(basis: Basis, masses: Floats, has_ordered_groups: bool = False) 
 
 
 def ordered_level_parts(masses: Floats) -> list[Floats]:
-    """Steps from each level to the next, so that one with few rows or none lies between its neighbours."""
+    """Return a column for each step between ordered levels, so a rare level lies between its neighbours."""
     count = len(masses) - 2
     steps = np.tril(np.ones((count, count - 1)), -1)
     steps -= masses[:count] @ steps / max(masses[:count].sum(), 1)
@@ -80,9 +73,9 @@ def ordered_level_parts(masses: Floats) -> list[Floats]:
 
 
 def scaled_parts(basis: Curves, masses: Floats, multipliers: Floats) -> dict[Shape, list[Floats]]:
-    """One curve, at any height, times each group's multiplier."""
+    """Return the shapes for one shared curve, with a free intercept, times each group's multiplier."""
     along = masses.reshape(basis.groups.size, -1).sum(axis=0)
-    factors, height = multipliers[:, None] / np.abs(multipliers).max(), np.full((basis.curve.size, 1), _SLOPE)
+    factors, height = multipliers[:, None] / np.abs(multipliers).max(), np.ones((basis.curve.size, 1))
     return {
         shape: [np.kron(factors, part).astype(np.float64) for part in (*parts, height)]
         for shape, parts in shape_parts(basis.curve, along).items()
@@ -91,18 +84,17 @@ def scaled_parts(basis: Curves, masses: Floats, multipliers: Floats) -> dict[Sha
 
 def _curve_parts(basis: Knots, masses: Floats) -> dict[Shape, list[Floats]]:
     knots, weights = np.asarray(basis.knots), (masses[:-1] + 1e-9) / (masses[:-1] + 1e-9).sum()
-    reached = knots
+    clipped = knots
     if len(knots) > 3:
-        reached = np.clip(
-            knots, knots[1] - _REACH * (knots[2] - knots[1]), knots[-2] + _REACH * (knots[-2] - knots[-3])
-        )
-    line, straight, compressed = (_standardised(x, weights) for x in (knots, reached, _compressed(reached, weights)))
+        # An end piece counts as no longer than the piece beside it, so that an outlier doesn't stretch the curve.
+        clipped = np.clip(knots, knots[1] - (knots[2] - knots[1]), knots[-2] + (knots[-2] - knots[-3]))
+    line, straight, compressed = (_standardised(x, weights) for x in (knots, clipped, _compressed(clipped, weights)))
     bends = np.abs(compressed[:, None] - compressed[1:-1]) / 2 * np.sqrt((compressed[2:] - compressed[:-2]) / 2)
-    # A walk at random along the rows' ranks, for the steps and ledges that bending alone would round off.
+    # A random walk over the quantiles allows sharp steps, which the bends alone would round off.
     steps = np.tril(np.ones((len(knots), len(knots) - 1)), -1) * np.sqrt((weights[1:] + weights[:-1]) / 2)
-    parts = {Shape.LINE: [_SLOPE * line], Shape.BENT: [_SLOPE * compressed]}
+    parts = {Shape.LINE: [line], Shape.BENT: [compressed]}
     for shape, bending in _BENDING.items():
-        parts[shape] = [_SLOPE * compressed, bending * np.column_stack([straight, bends])]
+        parts[shape] = [compressed, bending * np.column_stack([straight, bends])]
     parts[Shape.FREE].append(_ROUGHNESS * steps)
 
     def in_slots(part: Floats) -> Floats:
@@ -113,13 +105,16 @@ def _curve_parts(basis: Knots, masses: Floats) -> dict[Shape, list[Floats]]:
 
 
 def _curves_parts(basis: Curves, masses: Floats, are_ordered: bool) -> dict[Shape, list[Floats]]:
-    """One shared curve, and each group's departure from it. The groups' own levels are another feature's job."""
+    """Return the shapes for one shared curve plus each group's departure from it.
+
+    The groups get no intercepts here, because the grouping column can be a feature of its own.
+    """
     by_group = masses.reshape(basis.groups.size, basis.curve.size)
     departing = _DEPARTURE * np.eye(basis.groups.size)
     if are_ordered and (count := len(basis.groups.levels)) > 2:
         places = np.linspace(0, 1, count)
-        likeness = np.exp(-np.abs(places[:, None] - places) / _NEIGHBOURHOOD)
-        departing[:count, :count] = _ORDERED_DEPARTURE * np.linalg.cholesky(likeness)
+        correlation = np.exp(-np.abs(places[:, None] - places) / _CORRELATION_LENGTH)
+        departing[:count, :count] = _ORDERED_DEPARTURE * np.linalg.cholesky(correlation)
     departing = departing[:, by_group.sum(axis=1) >= FEWEST_ROWS]
     free = shape_parts(basis.curve, by_group.sum(axis=0))[Shape.FREE]
     shared = [np.tile(part, (basis.groups.size, 1)) for part in free]
@@ -129,9 +124,10 @@ def _curves_parts(basis: Curves, masses: Floats, are_ordered: bool) -> dict[Shap
 
 
 def learnable_part(matrix: Floats, masses: Floats) -> Floats:
-    """The matrix without the combinations that this many rows could hardly move."""
+    """Return the matrix without the directions that these rows hold too little information to estimate."""
     sizes, directions = np.linalg.eigh(matrix.T @ (masses[:, None] * matrix))
-    return np.asarray(matrix @ directions[:, sizes >= min(max(_LEAST_LEARNABLE, sizes[-_MOST_COLUMNS:][0]), sizes[-1])])
+    least = min(max(_LEAST_EIGENVALUE, sizes[-_MOST_COLUMNS:][0]), sizes[-1])
+    return np.asarray(matrix @ directions[:, sizes >= least])
 
 
 def _standardised(values: Floats, weights: Floats) -> Floats:
@@ -141,12 +137,12 @@ def _standardised(values: Floats, weights: Floats) -> Floats:
 
 
 def _compressed(knots: Floats, weights: Floats) -> Floats:
-    """The knots on a scale that pulls long tails in: logarithmic for a skewed feature, else as they are."""
+    """Return the knots on a log-like scale if the feature is skewed, and otherwise as they are."""
     low, lower, median, upper, high = np.interp([0.01, 0.25, 0.5, 0.75, 0.99], np.cumsum(weights) - weights / 2, knots)
     width = upper - lower or np.diff(knots).min()
     if low < 0 or high <= 0:
-        is_skewed = max(high - median, median - low) > _SKEWED_REACH * width
+        is_skewed = max(high - median, median - low) > _SKEWED_IQRS * width
         return np.arcsinh((knots - median) / width) if is_skewed else knots
-    if high - median < _SKEWED_TAILS * (median - low):
+    if high - median < _SKEWED_TAIL_RATIO * (median - low):
         return knots
     return np.log(knots) if knots[0] > 0 else np.arcsinh(knots / knots[knots > 0][0])

@@ -1,1 +1,1 @@
-"""Features as columns for someone else's model."""
+"""Turns features into a matrix for the user's own model."""

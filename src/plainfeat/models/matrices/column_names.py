@@ -1,17 +1,17 @@
-"""Names for a matrix's columns that LightGBM, XGBoost and SQL all take as they are, in any script."""
+"""Makes column names that LightGBM, XGBoost and SQL all accept without quotes, in any alphabet."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
 from itertools import count
 
-# PostgreSQL cuts a name off here.
+# PostgreSQL truncates a name to this many bytes.
 _MOST_BYTES = 63
 # Signs that tell values apart, such as "<5" from ">5" and "A+" from "A".
 _SIGNS = {"<=": "le", ">=": "ge", "≤": "le", "≥": "ge", "<": "lt", ">": "gt", "+": "plus", "%": "pct"}
 _SIGN = re.compile("|".join(map(re.escape, _SIGNS)))
 _MINUS = re.compile(r"(?<!\w)-(?=\d)")
-# What DuckDB or PostgreSQL would not read as a column's name without quotes.
+# The words that DuckDB or PostgreSQL would not read as a column's name without quotes.
 _RESERVED_WORDS = """
 all analyse analyze and anti any array as asc asof asymmetric at authorization binary both by case cast check collate
 collation column columns concurrently constraint create cross current_catalog current_date current_role current_schema
@@ -26,7 +26,9 @@ _RESERVED = frozenset(_RESERVED_WORDS.split())
 
 
 def safe_names(labels: Sequence[str]) -> list[str]:
-    """Letters, digits and underscores, no two alike even ignoring case. A label that is safe already is kept first.
+    """Return a name of letters, digits and underscores for each label. No two are alike, even ignoring case.
+
+    Where two names would clash, a label that is already safe keeps its name.
 
     >>> safe_names(["city=Reno, NV", "city=reno nv", "age=<5", "order", "7 day total", "都市=東京"])
     ['city_Reno_NV', 'city_reno_nv_2', 'age_lt_5', 'order_', '_7_day_total', '都市_東京']
@@ -34,7 +36,7 @@ def safe_names(labels: Sequence[str]) -> list[str]:
     stems, taken = list(map(_identifier, labels)), set[str]()
     names = list(stems)
     for place in sorted(range(len(labels)), key=lambda place: stems[place] != labels[place]):
-        tries = (_fitted(stems[place], f"_{number}" * (number > 1)) for number in count(1))
+        tries = (_truncated(stems[place], f"_{number}" if number > 1 else "") for number in count(1))
         names[place] = next(name for name in tries if _folded(name) not in taken)
         taken.add(_folded(names[place]))
     return names
@@ -50,7 +52,7 @@ def _identifier(label: str) -> str:
     return f"{name}_" if name.lower() in _RESERVED else name
 
 
-def _fitted(stem: str, ending: str) -> str:
+def _truncated(stem: str, ending: str) -> str:
     return stem.encode()[: _MOST_BYTES - len(ending)].decode(errors="ignore") + ending
 
 

@@ -1,4 +1,4 @@
-"""How one feature's values become columns of numbers, for a model that isn't ours."""
+"""Encodes a feature's values as columns of numbers for the user's own model, with optional imputation and scaling."""
 
 import warnings
 from collections.abc import Collection, Sequence
@@ -33,9 +33,9 @@ from plainfeat.models.orders import MOST_NAMES, order_of
 
 @dataclass(frozen=True)
 class Filling:
-    """What stands in for a missing value: the average number, and each level's share of the rows.
+    """Mean imputation: a missing number gets `number`, and a missing level gets each level's share of the rows.
 
-    `is_marked` adds a yes/no column that says where it was missing.
+    is_marked: whether to add a missing-value indicator column.
     """
 
     number: float
@@ -45,9 +45,10 @@ class Filling:
 
 @dataclass(frozen=True)
 class Encoding:
-    """A "number" or an "ordered" label is one column. An "unordered" label is a yes/no column for each of `levels`.
+    """How one feature becomes columns. A "number" or an "ordered" label is one column.
 
-    A "grouped" number is a column for each of `levels`, which holds the number in that group's rows and else 0.
+    An "unordered" label is one-hot encoded by `levels`. A "grouped" number gets a column for each of `levels`, which
+    holds the number in that group's rows and 0 in the others.
     """
 
     feature: str
@@ -58,58 +59,59 @@ class Encoding:
     spread: float = 1.0
 
     def __post_init__(self) -> None:
-        Levels(self.levels if self._splits else ())
-        if self.spread <= 0 or (self.filling and len(self.filling.shares) != (len(self.levels) if self._splits else 1)):
+        # `Levels` refuses levels that repeat or that differ in type.
+        width = len(Levels(self.levels).levels) if self._is_one_hot else 1
+        if self.spread <= 0 or (self.filling and len(self.filling.shares) != width):
             raise PlainfeatError(f'"{self.feature}" needs a spread above 0, and a share for each column')
 
     @property
     def labels(self) -> list[str]:
-        """What each of its columns holds, such as "city=Reno, NV"."""
-        texts = as_text(pl.Series(self.levels, strict=False)) if self._splits else None
+        """A description of each column, such as "city=Reno, NV"."""
+        texts = as_text(pl.Series(self.levels, strict=False)) if self._is_one_hot else None
         own = [self.feature] if texts is None else [f"{self.feature}={text}" for text in texts]
-        return own + [f"{self.feature} is missing"] * bool(self.filling and self.filling.is_marked)
+        return [*own, f"{self.feature} is missing"] if self.filling and self.filling.is_marked else own
 
     def columns(self, values: pl.Series) -> Floats:
-        numbers, switches = self._parts(values)
+        numbers, indicators = self._parts(values)
         marks = []
         if filling := self.filling:
-            marks = [_is_missing(numbers, switches)] * filling.is_marked
+            marks = [_is_missing(numbers, indicators)] if filling.is_marked else []
             numbers = np.where(np.isnan(numbers), filling.number, numbers)
-            switches = np.where(np.isnan(switches), filling.shares, switches)
+            indicators = np.where(np.isnan(indicators), filling.shares, indicators)
         scaled = (numbers - self.centre) / self.spread
-        return np.column_stack([np.where(switches == 0, 0.0, scaled[:, None] * switches), *marks])
+        return np.column_stack([np.where(indicators == 0, 0.0, scaled[:, None] * indicators), *marks])
 
     def filled(self, values: pl.Series) -> Self:
-        """With proxies for missing values, learned from these."""
-        numbers, switches = self._parts(values)
+        """Return the encoding with imputation that is learned from `values`."""
+        numbers, indicators = self._parts(values)
         number = 1.0 if self.form == "unordered" else _moments(numbers)[0]
-        shares = tuple(_moments(column)[0] for column in switches.T) if self._splits else (1.0,)
-        return replace(self, filling=Filling(number, shares, bool(_is_missing(numbers, switches).any())))
+        shares = tuple(_moments(column)[0] for column in indicators.T) if self._is_one_hot else (1.0,)
+        return replace(self, filling=Filling(number, shares, bool(_is_missing(numbers, indicators).any())))
 
     def scaled(self, values: pl.Series) -> Self:
-        """With the mean and standard deviation of these values as the origin and unit of its number."""
+        """Return the encoding with standardisation by the mean and standard deviation of `values`."""
         if self.form == "unordered":
             return self
         centre, spread = _moments(self._parts(values)[0])
         return replace(self, centre=centre, spread=spread)
 
     @property
-    def _splits(self) -> bool:
+    def _is_one_hot(self) -> bool:
         return self.form in ("unordered", "grouped")
 
     def _parts(self, values: pl.Series) -> tuple[Floats, Floats]:
-        """Each row's number, and the 0 or 1 that lets it into each column. Either is NaN where it is missing."""
+        """Return each row's number, and its 0 or 1 indicator for each column. Missing ones are NaN."""
         ones = np.ones((len(values), 1))
         if self.form == "unordered":
-            return ones[:, 0], self._switches(values)
+            return ones[:, 0], self._indicators(values)
         if self.form == "grouped":
             number, group = values.struct.unnest()
-            return as_numbers(number), self._switches(group)
+            return as_numbers(number), self._indicators(group)
         if self.form == "ordered":
             return as_numbers(positions(values, pl.Series(self.levels, strict=False))), ones
         return as_numbers(values), ones
 
-    def _switches(self, labels: pl.Series) -> Floats:
+    def _indicators(self, labels: pl.Series) -> Floats:
         slots = Levels(self.levels).place(labels).slots[:, None]
         return np.where(slots > len(self.levels), np.nan, slots == np.arange(len(self.levels)))
 
@@ -117,7 +119,7 @@ class Encoding:
 def learn_encoding(
     name: str, node: Node, values: pl.Series, *, is_category: bool = False, fill: bool = False, scale: bool = False
 ) -> Encoding:
-    """`is_category` says that numbers are codes, where the definition doesn't."""
+    """Learn a feature's encoding from its values. Set `is_category` if its numbers are undeclared codes."""
     declared = declaration_behind(node)
     if holds(values) is Holds.TIMES and not is_empty(values):
         raise PlainfeatError(f'"{name}" is a time, not a number. Use a part of it, such as .weekday().')
@@ -134,14 +136,14 @@ def learn_encoding(
 
 
 def encoding_of_basis(name: str, node: Node, basis: Basis) -> Encoding:
-    """The encoding that a fitted model implies: its own values and groups."""
+    """Return the encoding that has the same levels and groups as a fitted term's basis."""
     if isinstance(basis, Curves):
         return Encoding(name, "grouped", _sorted(basis.groups))
     return _of_labels(name, node, basis.levels, basis) if isinstance(basis, Levels) else Encoding(name, "number")
 
 
 def column_names(encodings: Sequence[Encoding]) -> list[list[str]]:
-    """The names of each encoding's columns in their one matrix."""
+    """Return the names of each encoding's columns. They are unique across all the encodings."""
     names = iter(safe_names([label for encoding in encodings for label in encoding.labels]))
     return [list(islice(names, len(encoding.labels))) for encoding in encodings]
 
@@ -169,15 +171,15 @@ def _sorted(common: Levels) -> tuple[Level, ...]:
     return tuple(sorted(common.levels))
 
 
-def _is_missing(numbers: Floats, switches: Floats) -> np.ndarray:
-    return np.asarray(np.isnan(numbers) | np.isnan(switches).any(axis=1))
+def _is_missing(numbers: Floats, indicators: Floats) -> np.ndarray:
+    return np.asarray(np.isnan(numbers) | np.isnan(indicators).any(axis=1))
 
 
 def _moments(numbers: Floats) -> tuple[float, float]:
-    """The mean and standard deviation, or 0 and 1 for so few rows that those would give them away."""
+    """Return the mean and standard deviation, or 0 and 1 if the rows are so few that those would reveal them."""
     present = numbers[~np.isnan(numbers)]
     if len(present) < FEWEST_ROWS:
         return 0.0, 1.0
-    # Squares of the largest numbers would overflow.
+    # The numbers are scaled first, because the squares of very large ones would overflow.
     size = float(np.abs(present).max()) or 1.0
     return float((present / size).mean()) * size, float((present / size).std()) * size or 1.0

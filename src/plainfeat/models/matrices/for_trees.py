@@ -10,7 +10,7 @@ from plainfeat.models.bases import Level, Levels, as_numbers
 
 
 def tree_column(values: pl.Series, levels: Sequence[Level] | None) -> pl.Series:
-    """An Enum, since a plain Categorical loses the categories that a batch lacks, and other libraries go by code.
+    """Return floats, or an Enum if there are `levels`. Unlike a Categorical, it has fixed codes in every batch.
 
     >>> tree_column(pl.Series(["tea", "mate", None, "other"]), ["tea", "other"]).to_list()
     ['tea', '(other)', None, 'other']
@@ -22,7 +22,7 @@ def tree_column(values: pl.Series, levels: Sequence[Level] | None) -> pl.Series:
 
 
 def categories_of(levels: Sequence[Level]) -> list[str]:
-    """In the order of their codes. The last stands for any other value.
+    """Return the levels as text, in the order of their codes, and then a new label for any other value.
 
     >>> categories_of([17, 3])
     ['17', '3', '-1']
