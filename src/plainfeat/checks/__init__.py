@@ -1,1 +1,1 @@
-"""Checks that a feature means what it should: leaks, drift, and logs that don't cover its windows."""
+"""Checks for leakage in a user's feature function, for drift since the fit, and for broken input at predict."""

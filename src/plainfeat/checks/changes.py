@@ -1,5 +1,6 @@
-"""What a drift check finds: one change, with its sentence and the figures for its chart."""
+"""The result of a check: a change in the data, with its sentence and the figures for its chart."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -7,23 +8,24 @@ from typing import Literal, Self, get_args
 
 import numpy as np
 
+from plainfeat.checks.history import QUARTER_DAYS, WEEK_DAYS
 from plainfeat.definitions.wording.words import MONTHS
 from plainfeat.engine.times.clock import date_of
 from plainfeat.kernels.arrays import Flags, Integers
 from plainfeat.models.bases import FEWEST_ROWS
-from plainfeat.models.metrics import Score
+from plainfeat.models.metrics import Score, number_words
+from plainfeat.models.scales import LARGEST_SCORE
 
-# Something that happened to a table or one of its columns.
+# The kinds of change in a table or one of its columns. They cause the other kinds, which are changes in features.
 CauseKind = Literal["vanished", "empty", "unit", "categories", "keys", "copies", "coverage", "events"]
 ChangeKind = CauseKind | Literal["shift", "missing", "unseen", "scale", "accuracy"]
-
-# A chart over time shows at most so many steps, and so many days before a change.
-_MOST_STEPS, _DAYS_BEFORE = 60, 90
+# A chart over time stays readable with up to this many steps.
+MOST_STEPS = 60
 
 
 @dataclass(frozen=True)
 class Shares:
-    """The share of the rows under each label, at fit and now. 0 stands for fewer than ten rows."""
+    """A bar chart of the share of the rows that have each label, at fit and now. 0 means under ten rows."""
 
     labels: tuple[str, ...]
     usual: tuple[float, ...]
@@ -31,8 +33,8 @@ class Shares:
 
 
 @dataclass(frozen=True)
-class Series:
-    """A level for each period, by the ISO time of its start."""
+class RateChart:
+    """A chart of one value for each period, beside the `usual` value at fit. `starts` and `since` are ISO times."""
 
     label: str
     starts: tuple[str, ...]
@@ -42,8 +44,8 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Timeline:
-    """A line for each name, with a value for each stretch of days, by the ISO date of its start."""
+class LineChart:
+    """A chart of several named lines over time. `starts` and `since` are ISO dates."""
 
     label: str
     starts: tuple[str, ...]
@@ -52,19 +54,20 @@ class Timeline:
 
     @classmethod
     def of(cls, flags: Mapping[str, Flags], days: Integers, since: int | None, noun: str) -> Self | None:
-        """The percentage of the records for which each holds, in the stretches that have at least ten."""
-        starts, steps, is_shown = _stretches(days, since, int(days.max()))
+        """Chart the percentage of the records for which each flag is set, in steps with at least ten records."""
+        starts, steps, is_shown = _steps(days, since, int(days.max()))
         counts = np.bincount(steps, minlength=len(starts))
-        if (is_told := counts >= FEWEST_ROWS).sum() < 2:
+        if (has_enough := counts >= FEWEST_ROWS).sum() < 2:
             return None
-        hits = {name: np.bincount(steps, has[is_shown], len(starts))[is_told] for name, has in flags.items()}
-        lines = {name: tuple((100 * count / counts[is_told]).round(1).tolist()) for name, count in hits.items()}
-        return cls(f"Share of {noun} (%)", _dates(starts[is_told]), lines, (since and str(date_of(since))) or None)
+        hits = {name: np.bincount(steps, has[is_shown], len(starts))[has_enough] for name, has in flags.items()}
+        lines = {name: tuple((100 * count / counts[has_enough]).round(1).tolist()) for name, count in hits.items()}
+        marked = None if since is None else str(date_of(since))
+        return cls(f"Share of {noun} (%)", _dates(starts[has_enough]), lines, marked)
 
     @classmethod
     def of_records(cls, days: Integers, weight: float, since: int, last: int) -> Self:
-        """`days` are those of a sample, in which each record stands for `weight`."""
-        starts, steps, _ = _stretches(days, since, last)
+        """Chart the records per day. `days` come from a sample, in which each record stands for `weight`."""
+        starts, steps, _ = _steps(days, since, last)
         daily = weight * np.bincount(steps, minlength=len(starts)) / np.diff(starts, append=last + 1)
         return cls("Records per day", _dates(starts), {"records": tuple(daily.round(1).tolist())}, str(date_of(since)))
 
@@ -78,22 +81,23 @@ class Scores:
 
 @dataclass(frozen=True, repr=False)
 class Change:
-    """subject: the name of the feature, table or metric, or "table.column". features: those whose meaning it moves.
+    """One change in the data since the fit.
 
-    since: about when it began, where that is known. is_fault: whether `predict` refuses such a batch.
+    subject: the name of the feature, table or metric, or "table.column". features: the features that it affects.
+    since: about when it began, if that is known. is_fault: whether `predict` refuses a batch that has it.
     """
 
     kind: ChangeKind
     subject: str
     features: tuple[str, ...]
     sentence: str
-    chart: Shares | Series | Timeline | Scores | None = None
+    chart: Shares | RateChart | LineChart | Scores | None = None
     since: date | None = None
     is_fault: bool = False
 
     @property
     def is_cause(self) -> bool:
-        """Whether it is about a table or its column, and not about what that did to a feature."""
+        """Whether the change is in a table or a column, and not the resulting change in a feature."""
         return self.kind in get_args(CauseKind)
 
     def __repr__(self) -> str:
@@ -104,20 +108,33 @@ def share_words(share: float) -> str:
     return f"{share:.0%}" if share >= 0.01 or share == 0 else "under 1%"
 
 
+def factor_of(logarithm: float) -> float:
+    return math.exp(min(max(logarithm, -LARGEST_SCORE), LARGEST_SCORE))
+
+
+def factor_words(factor: float) -> str:
+    comparison = "as large as" if factor > 1 else "smaller than"
+    return f"{number_words(max(factor, 1 / factor), 2)} times {comparison}"
+
+
 def day_words(day: int) -> str:
-    """
+    """Write a day since 1970 without its year.
+
     >>> day_words(40)
     '10 February'
     """
     return f"{date_of(day).day} {MONTHS[date_of(day).month - 1]}"
 
 
-def _stretches(days: Integers, since: int | None, last: int) -> tuple[Integers, Integers, Flags]:
-    """Their first days, one of which is `since`; the stretch of each day that is in one; and which days are."""
+def _steps(days: Integers, since: int | None, last: int) -> tuple[Integers, Integers, Flags]:
+    """Cut the days up to `last` into a chart's steps, one of which begins on `since`.
+
+    Return the first day of each step, the step of each record that is shown, and a flag for the records shown.
+    """
     anchor = min(last + 1 if since is None else since, last + 1)
-    first = min(max(int(days.min()), anchor - max(_DAYS_BEFORE, last - anchor) * (4 if since is None else 1)), last)
-    # Whole weeks, so that weekends don't show.
-    length = 1 if last - first < _MOST_STEPS else 7 * ((last - first) // (7 * _MOST_STEPS) + 1)
+    first = min(max(int(days.min()), anchor - max(QUARTER_DAYS, last - anchor) * (4 if since is None else 1)), last)
+    # Steps of more than a day are whole weeks, so that each has the same share of weekend days.
+    length = 1 if last - first < MOST_STEPS else WEEK_DAYS * ((last - first) // (WEEK_DAYS * MOST_STEPS) + 1)
     starts = np.arange(first + (anchor - first) % length, last + 1, length)
     is_shown = (days >= starts[0]) & (days <= last)
     return starts, (days[is_shown] - starts[0]) // length, is_shown

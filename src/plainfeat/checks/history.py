@@ -1,11 +1,11 @@
-"""How much history of each table a set of features reads."""
+"""Works out how much history of each table a set of features reads."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from plainfeat.definitions.durations import DAY_SECONDS, Duration, units_of
+from plainfeat.definitions.durations import DAY_SECONDS, UNIT_SECONDS, Duration, units_of
 from plainfeat.definitions.nodes import Aggregate, Node, TableSpec, Trend, walk
 from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import (
@@ -22,10 +22,13 @@ from plainfeat.definitions.windows import (
 from plainfeat.definitions.wording.words import listed
 from plainfeat.tables.table import Table
 
+WEEK_DAYS, MONTH_DAYS, YEAR_DAYS = (UNIT_SECONDS[unit] // DAY_SECONDS for unit in ("w", "mo", "y"))
+QUARTER_DAYS = YEAR_DAYS // 4
+
 
 @dataclass(frozen=True, repr=False)
 class HistoryNeed:
-    """What must be in one table, counting back from the prediction time, and for a plan also forward."""
+    """The records that one table must hold for its `aggregates`, relative to the prediction time."""
 
     table: TableSpec
     aggregates: tuple[Aggregate, ...]
@@ -36,23 +39,27 @@ class HistoryNeed:
 
     @cached_property
     def reach_days(self) -> int:
-        """How far back its longest stretch of time can reach; 0 if it has none."""
+        """The most days back that any window of fixed length reaches, or 0 if there is no such window."""
         return max(map(_longest_days, self.windows))
 
     @cached_property
     def accumulates(self) -> bool:
-        """Whether a total over all history, or the first records, would come out wrong from a log that was cut."""
+        """Whether a feature needs the log from its start, as a total over all history or a first record does."""
         if any(isinstance(window, FirstEvents) for window in self.windows):
             return True
         return any(n.window == AllHistory() and AGGREGATES[n.function].grows == "piles up" for n in self.aggregates)
 
     @cached_property
     def days(self) -> int | None:
-        """So many days of records are enough. None where no number is: a latest record can be any age."""
+        """The days of records that are enough, or None if no number is, as when a latest record can be any age."""
         return self.reach_days if all(map(window_seconds, self.windows)) and not self.table.time_unit else None
 
     def is_checked_for(self, rows: Table) -> bool:
-        """A version holds however old it is. Rows made from a log lack any column that `observed_from` names."""
+        """Return whether the table can be checked for missing days when these rows are scored.
+
+        Only events on a calendar are checked, since a version stays valid however old it is. The rows must have the
+        key and any `observed_from` column, which rows that were made from a log lack.
+        """
         start = self.table.observed_from
         names = (*self.table.on, start) if isinstance(start, str) else self.table.on
         return self.table.role == "events" and not self.table.time_unit and all(map(rows.has, names))
@@ -78,7 +85,7 @@ class HistoryNeed:
 
 
 def history_needs(nodes: Iterable[Node]) -> list[HistoryNeed]:
-    """One for each declaration of a table with times."""
+    """Return a need for each declaration of a timed table that the definitions read."""
     by_table: dict[TableSpec, list[Aggregate]] = {}
     for part in (part for node in nodes for part in walk(node)):
         read = part.earlier if isinstance(part, Trend) else part
@@ -88,7 +95,7 @@ def history_needs(nodes: Iterable[Node]) -> list[HistoryNeed]:
 
 
 def needs_by_name(nodes: Iterable[Node]) -> dict[str, HistoryNeed]:
-    """One for each table that the user supplies, with its rollups' needs."""
+    """Return a need for each table that the user supplies, including the needs of its rollups."""
     merged: dict[str, HistoryNeed] = {}
     for need in history_needs(nodes):
         stored = need.table.stored
@@ -100,7 +107,7 @@ def needs_by_name(nodes: Iterable[Node]) -> dict[str, HistoryNeed]:
 def _longest_days(window: Window) -> int:
     days = window_seconds(window) / DAY_SECONDS
     if isinstance(window, PreviousCalendar):
-        # The period that holds the prediction time may be nearly over.
+        # The current period, which the window skips, may be nearly over at the prediction time.
         days *= (window.back + 2) / (window.back + 1)
-    # Two months in a row can be a day and a bit longer than two average ones, and no run is longer by two.
-    return math.ceil(days) + (days % 1 != 0 and days > 32)
+    # Several months in a row can be longer than as many average months, but by less than two days.
+    return math.ceil(days) + (1 if days % 1 and days > 32 else 0)

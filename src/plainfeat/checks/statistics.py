@@ -1,36 +1,35 @@
-"""What was usual when a model was fitted. It is saved with the model, and holds no statistic of under ten rows."""
+"""The reference statistics for drift, taken at fit and saved with the model. None is of fewer than ten rows."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.chance import UsualShare
-from plainfeat.checks.drift.growth import grows_for_each_entity, grows_steadily, moves_by_definition
+from plainfeat.checks.chance import FEWEST_PERIODS, MOST_PERIODS, UsualShare
 from plainfeat.checks.drift.spreads import Bands, Mix
 from plainfeat.checks.inputs.reads import Readers
 from plainfeat.checks.inputs.summary import SourceSummary, summaries_of
-from plainfeat.definitions.nodes import Call, Col, Lit, LookupValue, Node, walk
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Lit, LookupValue, Node, walk
+from plainfeat.definitions.rules import AGGREGATES, OPERATIONS
+from plainfeat.definitions.windows import AllHistory
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.values import presence
 from plainfeat.kernels.arrays import Flags
-from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Indices, Levels, as_numbers
+from plainfeat.models.bases import Basis, Curves, Floats, Indices, Levels, as_numbers
 from plainfeat.models.question import Question
 from plainfeat.tables.table import Table
-
-# A share is then right to about a third of a point.
-SAMPLE_ROWS = 20_000
-_MOST_PERIODS, _FEWEST_IN_A_PERIOD = 24, 150
+from plainfeat.thresholds import FEWEST_CASES, FEWEST_FOR_A_SHAPE, STRAY_SHARE
+from plainfeat.thresholds import SAMPLE_ROWS as SAMPLE_ROWS
 
 
 @dataclass(frozen=True)
 class Observed:
-    """One feature's values, split into what is checked. A curve for each group has both numbers and labels.
+    """One feature's values, split into the parts that are checked. A curve for each group has numbers and labels.
 
-    slots: each label's position among `levels`. is_unseen: where the model has no entry for the label.
+    is_unseen: the rows whose label the model doesn't know. slots: each label's position among `levels`.
     """
 
     is_missing: Flags
@@ -42,7 +41,7 @@ class Observed:
 
     @classmethod
     def of(cls, batch: Batch, node: Node, basis: Basis, values: pl.Series, places: Indices) -> Self:
-        """`values` are those of the rows at `places`."""
+        """Split `values`, which belong to the rows of `batch` at `places`."""
         if isinstance(basis, Curves):
             number, labels = values.struct.unnest()
             is_missing, numbers, levels = ~(presence(number) & presence(labels)), as_numbers(number), basis.groups
@@ -65,7 +64,7 @@ def observe(batch: Batch, readers: Readers, values: Mapping[str, pl.Series], pla
 
 @dataclass(frozen=True)
 class FeatureStatistics:
-    """`grows` marks a feature that moves with time by design."""
+    """One feature's distribution at fit. `grows` marks a feature that moves with time by design, such as tenure."""
 
     missing: UsualShare
     unseen: UsualShare | None
@@ -76,7 +75,10 @@ class FeatureStatistics:
 
 @dataclass(frozen=True)
 class FitStatistics:
-    """`rows` is what the fitted rows are worth as independent ones. `logs` go by the name of the stored table."""
+    """The statistics of each feature, of the rows' own columns, and of each log by the name of its stored table.
+
+    rows: the effective sample size of the fitted rows.
+    """
 
     rows: int = 0
     features: dict[str, FeatureStatistics] = field(default_factory=dict)
@@ -87,63 +89,87 @@ class FitStatistics:
 def statistics_of(
     batch: Batch, readers: Readers, question: Question, at: Indices | None, entities: Indices
 ) -> FitStatistics:
-    """`batch` is a sample of the fitted rows, with their prediction times and a number for each one's entity."""
-    of_rows, logs = summaries_of(batch, readers, question, [] if at is None else _periods(at))
+    """Summarise a sample of the fitted rows. `at` and `entities` give each row's time and entity number."""
+    of_rows, logs = summaries_of(batch, readers, question, _periods(at))
     places, nodes, features = weighted_sample(batch.rows, question.weight), readers.nodes, {}
     at, entities = None if at is None else at[places], entities[places]
-    periods = [] if at is None else _periods(at)
+    periods = _periods(at)
     for name, seen in observe(batch, readers, values_at(batch, nodes, places), places).items():
-        grows = moves_by_definition(nodes[name], batch.time)
+        grows = _moves_by_definition(nodes[name], batch.time)
         if at is not None and seen.numbers is not None and not grows:
-            grows = grows_for_each_entity(seen.numbers, at, entities) or grows_steadily(seen.numbers, periods)
-        features[name] = _feature_statistics(seen, periods, grows)
+            grows = _grows_for_each_entity(seen.numbers, at, entities) or _grows_steadily(seen.numbers, periods)
+        features[name] = FeatureStatistics(
+            UsualShare.of(seen.is_missing, periods),
+            None if seen.is_unseen is None else UsualShare.of(seen.is_unseen, periods),
+            None if seen.numbers is None else Bands.of(seen.numbers, periods),
+            None if seen.slots is None or seen.levels is None else Mix.of(seen.slots, seen.levels.other, periods),
+            grows,
+        )
     return FitStatistics(independent_rows(len(entities), len(np.unique(entities))), features, of_rows, logs)
 
 
 def weighted_sample(rows: Table, weight: str | None) -> Indices:
-    """Rows drawn in proportion to their weights, as many as they are worth. They stand for the whole population."""
+    """Return row positions drawn in proportion to the weights, as many as the effective sample size."""
     column = rows.column(weight) if weight and rows.has(weight) else None
     weights = as_numbers(column) if column is not None and column.dtype.is_numeric() else np.zeros(0)
     weights = np.where(np.isfinite(weights) & (weights > 0), weights, 0)
     if not weights.any() or not np.ptp(weights):
         return np.arange(rows.height)
     shares = weights / weights.sum()
-    count = max(round(1 / (shares**2).sum()), min(rows.height, 2 * FEWEST_ROWS))
-    # In a shuffled order, so that no regular layout of the rows lines up with the even steps.
+    count = max(round(1 / (shares**2).sum()), min(rows.height, FEWEST_CASES))
+    # This is systematic sampling. The rows are shuffled first, so that no pattern in their order matches its steps.
     order = np.random.default_rng(0).permutation(rows.height)
     return np.sort(order[np.searchsorted(shares[order].cumsum(), (np.arange(count) + 0.5) / count)])
 
 
 def independent_rows(rows: int, entities: int) -> int:
-    """Rows of one entity say partly the same, so they are worth less than their number and more than one."""
+    """Return a rough effective sample size. Rows of one entity are correlated, so it lies between the counts."""
     return round(math.sqrt(rows * max(entities, 1)))
 
 
-def _feature_statistics(seen: Observed, periods: Sequence[Indices], grows: bool) -> FeatureStatistics:
-    return FeatureStatistics(
-        UsualShare.of(seen.is_missing, periods),
-        None if seen.is_unseen is None else UsualShare.of(seen.is_unseen, periods),
-        None if seen.numbers is None else Bands.of(seen.numbers, periods),
-        None if seen.slots is None or seen.levels is None else Mix.of(seen.slots, seen.levels.other, periods),
-        grows,
-    )
-
-
-def _periods(at: Indices) -> list[Indices]:
-    """The rows of each stretch of time. One prediction time is never split."""
-    count = min(len(at) // _FEWEST_IN_A_PERIOD, _MOST_PERIODS)
-    if count < 2:
+def _periods(at: Indices | None) -> list[Indices]:
+    """Return the row positions in each of several periods of about equal size. Rows with one time stay together."""
+    if at is None or (count := min(len(at) // FEWEST_FOR_A_SHAPE, MOST_PERIODS)) < 2:
         return []
-    cuts = np.unique(np.sort(at)[np.arange(1, count) * len(at) // count])
-    stretch = np.searchsorted(cuts, at, side="right")
-    return [rows for each in range(len(cuts) + 1) if len(rows := np.flatnonzero(stretch == each))]
+    period = np.searchsorted(np.sort(at)[np.arange(1, count) * len(at) // count], at, side="right")
+    return [np.flatnonzero(period == each) for each in np.unique(period)]
 
 
 def _looked_up(batch: Batch, node: Node, places: Indices) -> tuple[pl.Series | None, Flags | None]:
-    """Where a learned table is looked up by a column: its labels, and which of them the table lacks."""
+    """Return the labels that a feature looks up in a learned table, and which the table lacks. Else two Nones."""
     for part in walk(node):
         match part:
             case Call("look_up", (Col() | LookupValue() as key, table, _)):
                 labels, found = batch.values([key, Call("look_up", (key, table, Lit(None)))])
                 return labels.gather(places), (presence(labels) & ~presence(found))[places]
     return None, None
+
+
+def _moves_by_definition(node: Node, time: str | None) -> bool:
+    """Return whether a feature must move with time, as a total over all history or the month of the year does."""
+    for part in walk(node):
+        if isinstance(part, Aggregate) and part.window == AllHistory() and AGGREGATES[part.function].grows:
+            return True
+        match part:
+            case Call(name, (Col(column), *_)) if column == time and (
+                name == "sub" or OPERATIONS[name].takes == "time"
+            ):
+                return True
+    return False
+
+
+def _grows_for_each_entity(numbers: Floats, at: Indices, entities: Indices) -> bool:
+    """Return whether the values often rise from one row of an entity to its next and rarely fall, as tenure does."""
+    order = np.lexsort((at, entities))
+    steps = np.diff(numbers[order])[(np.diff(entities[order]) == 0) & (np.diff(at[order]) > 0)]
+    rises = np.count_nonzero(steps > 0)
+    return bool(rises >= FEWEST_CASES and np.count_nonzero(steps < 0) <= STRAY_SHARE * rises)
+
+
+def _grows_steadily(numbers: Floats, periods: list[Indices]) -> bool:
+    """Return whether the mean rose from period to period (by Kendall's tau), and by a clear amount in all."""
+    means = np.array([part.mean() for period in periods if len(part := numbers[period][~np.isnan(numbers[period])])])
+    if len(means) < FEWEST_PERIODS or not (spread := np.nanstd(numbers)) > 0:
+        return False
+    pairs = np.sign(means[None, :] - means[:, None])[np.triu_indices(len(means), 1)]
+    return bool(pairs.mean() >= 0.8 and means[-1] - means[0] > 0.25 * spread)

@@ -1,1 +1,1 @@
-"""What has changed since a fit."""
+"""Drift: changes in the features' distributions and in the model's accuracy since the fit."""

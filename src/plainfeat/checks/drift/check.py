@@ -1,46 +1,240 @@
-"""Sets the features and the accuracy of new rows against what was usual when a model was fitted."""
+"""Compares the features and the accuracy on new rows with the statistics that were saved at fit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass
+from itertools import pairwise
 
-from plainfeat.checks.changes import Change, Scores
-from plainfeat.checks.drift.features import FeatureDrift
-from plainfeat.checks.drift.impact import impacts_on
+import numpy as np
+import polars as pl
+
+from plainfeat.checks.chance import UsualShare, inverse_size, present, rounded, shown_share, shown_shares
+from plainfeat.checks.changes import Change, ChangeKind, Scores, Shares, factor_of, factor_words
+from plainfeat.checks.drift.spreads import Bands, Mix, Size
 from plainfeat.checks.inputs.reads import Readers
-from plainfeat.checks.statistics import FitStatistics, observe, values_at
+from plainfeat.checks.statistics import FeatureStatistics, FitStatistics, Observed, observe, values_at
+from plainfeat.definitions.wording.words import listed, value_words
 from plainfeat.engine.batch import Batch
-from plainfeat.models.bases import Indices
-from plainfeat.models.metrics import METRICS, Score, score_words
+from plainfeat.kernels.arrays import Flags
+from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, Levels, common_levels
+from plainfeat.models.effects import spread_of
+from plainfeat.models.explanations import average_effects
+from plainfeat.models.metrics import METRICS, Score, number_words, score_words
+from plainfeat.models.scales import Scale
+from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, NOTABLE_SHARE, SMALL_SHARE
 
-# The least loss worth a flag: of a score out of 1, and as a share of an error.
-_LEAST_LOSS, _LEAST_ERROR_GROWTH = 0.02, 0.05
-# From 95% intervals to a gap that chance gives about once in two hundred times.
+# The smallest fall that is flagged in a score out of 1, such as AUC. An error must grow by `SMALL_SHARE` of itself.
+_LEAST_LOSS = 0.02
+# This widens a 95% interval to about 99%, so that chance gives a false alarm once in two hundred times.
 _WIDENING = 1.3
-# What a guess that ignores the row scores.
-_BLIND_SCORES = {"r2": 0.0, "auc": 0.5}
+# The scores of a prediction that ignores the features.
+_CHANCE_SCORES = {"r2": 0.0, "auc": 0.5}
+# More rows in unseen categories are flagged from this share on, so that a new category with 5% of them is found.
+_LEAST_UNSEEN = 0.04
+# The smallest change of scale that is flagged. A feature that grows by design may double, so it needs far more.
+_LEAST_FACTOR, _LEAST_FACTOR_IF_GROWING = 1.5, 30.0
+# A change of any size is flagged if it moves the average score by this many standard deviations of the scores.
+_LEAST_IMPACT = 0.05
+
+
+@dataclass(frozen=True)
+class Impact:
+    """How far a feature's new values move the average score. `size` is in standard deviations of the scores."""
+
+    size: float
+    sentence: str
+
+
+def _impacts_on(model: AdditiveModel, values: Mapping[str, pl.Series]) -> dict[str, Impact]:
+    spread = math.sqrt(float(np.max(sum(map(spread_of, model.terms))))) or 1
+    impacts = {}
+    for term in model.terms:
+        changes = term.contributions(values[term.feature]).mean(axis=0) - average_effects(term)
+        change = float(changes[np.abs(changes).argmax()])
+        impacts[term.feature] = Impact(abs(change) / spread, _impact_words(change, model.scale))
+    return impacts
+
+
+def _impact_words(change: float, scale: Scale) -> str:
+    factor = factor_of(change)
+    size = f"{number_words(factor, 2)}-fold" if factor >= 2 else f"by {number_words(100 * abs(factor - 1), 2)}%"
+    if scale is Scale.CLASSES:
+        return f"On average that moves the weight of a class {size}."
+    subject = "odds" if scale is Scale.ODDS else "prediction"
+    size = f"by {number_words(abs(change))}" if scale is Scale.ADDS else size
+    return f"On average that {'raises' if change > 0 else 'lowers'} the {subject} {size}."
+
+
+@dataclass(frozen=True)
+class FeatureDrift:
+    """Compares one feature's new values with its `reference` from the fit.
+
+    fitted_rows, rows: the effective sizes of the fitted sample and of the new one.
+    """
+
+    name: str
+    reference: FeatureStatistics
+    seen: Observed
+    fitted_rows: float
+    rows: float
+    impact: Impact
+
+    def changes(self) -> Iterator[Change]:
+        reference, seen = self.reference, self.seen
+        is_fewer_by_design = reference.grows and seen.is_missing.mean() < reference.missing.share
+        if not is_fewer_by_design and self._has_moved(reference.missing, seen.is_missing, SMALL_SHARE):
+            words = f"Missing in {self._against(seen.is_missing.sum(), reference.missing.share)}"
+            yield self._change("missing", words, _either(("missing", "present"), reference.missing, seen.is_missing))
+        if reference.unseen and seen.is_unseen is not None and seen.labels is not None and not reference.grows:
+            yield from self._of_unseen(reference.unseen, seen.is_unseen, seen.labels)
+        if reference.bands and seen.numbers is not None and len(numbers := present(seen.numbers)) >= FEWEST_ROWS:
+            yield from self._of_numbers(reference.bands, numbers)
+        if reference.mix and seen.levels and seen.slots is not None and not reference.grows:
+            yield from self._of_levels(reference.mix, seen.levels, reference.mix.counts(seen.slots))
+
+    def spread(self) -> Shares | None:
+        """Return a chart of the new values beside the fitted ones, whether or not they have drifted."""
+        reference, seen = self.reference, self.seen
+        if reference.bands and seen.numbers is not None:
+            return self._of_all_rows(_band_shares(reference.bands, present(seen.numbers)))
+        if reference.mix and seen.levels and seen.slots is not None:
+            return self._of_all_rows(_level_shares(reference.mix, seen.levels, reference.mix.counts(seen.slots)))
+        return None
+
+    def _of_unseen(self, usual: UsualShare, is_unseen: Flags, labels: pl.Series) -> Iterator[Change]:
+        if is_unseen.mean() > usual.share and self._has_moved(usual, is_unseen, _LEAST_UNSEEN):
+            named = [value_words(level) for level in common_levels(labels.filter(is_unseen), MOST_NAMED).levels]
+            subject = "A category that the model doesn't know" + (f", such as {listed(named)}," if named else "")
+            words = f"{subject} is in {self._against(is_unseen.sum(), usual.share)}"
+            yield self._change("unseen", words, _either(("unknown to the model", "any other"), usual, is_unseen))
+
+    def _of_numbers(self, bands: Bands, numbers: Floats) -> Iterator[Change]:
+        (fitted_rows, rows), grows = self._present_rows(len(numbers)), self.reference.grows
+        distance = bands.distance(numbers, inverse := inverse_size(fitted_rows, rows))
+        if bands.size and (size := Size.of(numbers)):
+            least = math.log(_LEAST_FACTOR_IF_GROWING if grows else _LEAST_FACTOR)
+            if bands.size.distance(size, fitted_rows, rows).is_significant(least, bands.size.wobble):
+                factor = factor_of(size.log_mean - bands.size.log_mean)
+                # It is a change of scale if dividing by the factor restores the distribution.
+                undone = (numbers / factor).round() if bands.is_whole else numbers / factor
+                if grows or not bands.distance(undone, inverse).is_significant(distance.size / 8, bands.wobble):
+                    yield self._change("scale", f"Values are about {factor_words(factor)} at fit.", self.spread())
+                    return
+        if not grows and distance.is_significant(self._least(NOTABLE_SHARE), bands.wobble):
+            # The sentence names the edge that the largest share of the rows has crossed.
+            at = int(np.abs(np.cumsum(bands.counts(numbers) / len(numbers) - bands.shares)[:-1]).argmax())
+            is_whole = bands.is_whole and (numbers == numbers.round()).all()
+            edge = _edge_words(math.floor(bands.edges[at]) if is_whole else bands.edges[at] - bands.step / 2)
+            usual = max(1 - sum(bands.shares[: at + 1]), 0) * (1 - self.reference.missing.share)
+            now = self._rows_words((numbers > bands.edges[at]).sum())
+            words = f"Values have shifted: {now} are above {edge}, against {usual:.0%} at fit."
+            yield self._change("shift", words, self.spread())
+
+    def _of_levels(self, mix: Mix, levels: Levels, counts: Indices) -> Iterator[Change]:
+        if counts.sum() < FEWEST_ROWS:
+            return
+        distance = mix.distance(counts, inverse_size(*self._present_rows(counts.sum())))
+        if distance.is_significant(self._least(NOTABLE_SHARE), mix.wobble):
+            most = int(np.abs(counts / counts.sum() - mix.shares).argmax())
+            known = 1 - self.reference.missing.share - (self.reference.unseen.share if self.reference.unseen else 0)
+            level, shares = value_words(levels.levels[most]), self._against(counts[most], mix.shares[most] * known)
+            yield self._change("shift", f"The mix has shifted: {level} is in {shares}", self.spread())
+
+    def _present_rows(self, count: int) -> tuple[float, float]:
+        return self.fitted_rows * (1 - self.reference.missing.share), self.rows * count / len(self.seen.is_missing)
+
+    def _has_moved(self, usual: UsualShare, flags: Flags, least: float) -> bool:
+        distance = usual.distance(float(flags.mean()), self.fitted_rows, self.rows)
+        return distance.is_significant(self._least(least), usual.wobble)
+
+    def _rows_words(self, count: int) -> str:
+        share = count / len(self.seen.is_missing)
+        return f"fewer than {FEWEST_ROWS} rows" if 0 < count < FEWEST_ROWS else f"{share:.0%} of rows"
+
+    def _against(self, count: int, usual: float) -> str:
+        return f"{self._rows_words(count)}, against {f'{usual:.0%}' if usual >= 0.005 else 'hardly any'} at fit."
+
+    def _change(self, kind: ChangeKind, sentence: str, chart: Shares | None) -> Change:
+        if self.impact.size >= _LEAST_IMPACT:
+            sentence += f" {self.impact.sentence}"
+        return Change(kind, self.name, (self.name,), sentence, chart)
+
+    def _least(self, usually: float) -> float:
+        return 0.0 if self.impact.size >= _LEAST_IMPACT else usually
+
+    def _of_all_rows(self, shares: Shares) -> Shares:
+        """Convert shares of the rows with a known value to shares of all rows, with bars for the other rows."""
+        reference, seen = self.reference, self.seen
+        others = {"missing": (reference.missing.share, seen.is_missing)}
+        if reference.unseen and seen.is_unseen is not None and not reference.bands:
+            others["unknown to the model"] = (reference.unseen.share, seen.is_unseen)
+        usual, flags = zip(*others.values(), strict=True)
+        now = [shown_share(each) for each in flags]
+        left = 1 - sum(usual), 1 - sum(float(each.mean()) for each in flags)
+        bars = [(label, a * left[0], b * left[1]) for label, a, b in zip(*astuple(shares), strict=True)]
+        bars += [bar for bar in zip(others, usual, now, strict=True) if any(bar[1:])]
+        return Shares(*zip(*bars, strict=True)) if bars else shares
+
+
+def _edge_words(value: float) -> str:
+    return value_words(rounded(value, 12) + 0)
+
+
+def _either(labels: tuple[str, str], usual: UsualShare, flags: Flags) -> Shares:
+    return Shares(labels, (usual.share, 1 - usual.share), (shown_share(flags), shown_share(~flags)))
+
+
+def _level_shares(mix: Mix, levels: Levels, counts: Indices) -> Shares:
+    """Return a chart of the levels' shares. If there are many levels, it shows those that changed most."""
+    now = shown_shares(counts)
+    shown = np.sort(np.argsort(-np.abs(now - mix.shares), kind="stable")[:MOST_LISTED])
+    labels = tuple(value_words(levels.levels[slot]) for slot in shown)
+    return Shares(labels, tuple(mix.shares[slot] for slot in shown), tuple(now[shown].tolist()))
+
+
+def _band_shares(bands: Bands, numbers: Floats) -> Shares:
+    step = max(bands.step, 1.0) if bands.is_whole and (numbers == numbers.round()).all() else bands.step
+
+    def label(low: float | None, high: float | None) -> str:
+        first = None if low is None else _edge_words(np.ceil(low / step) * step)
+        last = None if high is None else _edge_words(np.floor(high / step) * step)
+        if first is None or last is None:
+            return f"{first} or more" if first else f"up to {last}" if last else "any value"
+        return first if first == last else f"{first} to {last}"
+
+    every = zip(pairwise([None, *bands.edges, None]), bands.shares, shown_shares(bands.counts(numbers)), strict=True)
+    shown = [(label(*ends), usual, float(now)) for ends, usual, now in every if usual or now]
+    return Shares(*(tuple(each[part] for each in shown) for part in range(3)))  # type: ignore[arg-type]
 
 
 def feature_drifts(
     batch: Batch, places: Indices, rows: int, readers: Readers, usual: FitStatistics
 ) -> list[FeatureDrift]:
-    """Those that move the predictions most come first. The rows at `places` are worth `rows` independent ones."""
+    """Return a comparison for each feature, with those that move the predictions most first.
+
+    The rows of `batch` at `places` are compared, and `rows` is their effective sample size.
+    """
     values = values_at(batch, readers.nodes, places)
-    impacts, seen = impacts_on(readers.model, values), observe(batch, readers, values, places)
+    impacts, seen = _impacts_on(readers.model, values), observe(batch, readers, values, places)
     names = sorted(seen, key=lambda name: -impacts[name].size)
     return [FeatureDrift(name, usual.features[name], seen[name], usual.rows, rows, impacts[name]) for name in names]
 
 
 def loss_of_accuracy(metric: str, usual: Score, now: Score, causes: Sequence[Change]) -> Change | None:
-    """`usual` is the score on the fresh rows at fit, and `causes` the other changes, the weightiest first."""
+    """Return a change if the score `now` is significantly worse than the `usual` one, from the holdout at fit.
+
+    `causes` are the other changes that were found, with the most important first.
+    """
     if usual.value is None or now.value is None:
         return None
     rule = METRICS[metric]
-    reaches = [abs((score.high or 0) - (score.low or 0)) / 2 for score in (usual, now)]
-    least = _LEAST_LOSS if rule.direction > 0 else _LEAST_ERROR_GROWTH * abs(usual.value)
-    if rule.direction * (usual.value - now.value) <= max(least, _WIDENING * math.hypot(*reaches)):
+    half_widths = [abs((score.high or 0) - (score.low or 0)) / 2 for score in (usual, now)]
+    least = _LEAST_LOSS if rule.direction > 0 else SMALL_SHARE * abs(usual.value)
+    if rule.direction * (usual.value - now.value) <= max(least, _WIDENING * math.hypot(*half_widths)):
         return None
     at_fit = f"{score_words(metric, usual)} on fresh rows at fit"
-    if (blind := _BLIND_SCORES.get(metric)) is None or not now.value <= blind < usual.value:
+    if (by_chance := _CHANCE_SCORES.get(metric)) is None or not now.value <= by_chance < usual.value:
         sentence = f"{rule.label} is {score_words(metric, now)}, against {at_fit}."
         return Change("accuracy", metric, (), sentence, Scores(rule.label, usual, now))
     why = f"The likely cause is the change in {causes[0].subject}." if causes else "No input has changed."

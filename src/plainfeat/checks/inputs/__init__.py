@@ -1,1 +1,1 @@
-"""Rows and tables that are plainly broken."""
+"""Checks the rows and tables given to `predict` against summaries from the fit, to catch broken input."""

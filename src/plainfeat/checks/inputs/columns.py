@@ -1,4 +1,4 @@
-"""What one source column was like at fit, and the plain ways in which it can have changed its meaning since."""
+"""Summarises a source column at fit, and detects that it has since emptied, or changed its unit or its labels."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,41 +8,39 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.chance import rounded
-from plainfeat.checks.changes import Change, ChangeKind, Timeline, day_words, share_words
+from plainfeat.checks.chance import MOST_PERIODS, rounded
+from plainfeat.checks.changes import Change, ChangeKind, LineChart, day_words, share_words
+from plainfeat.checks.history import WEEK_DAYS
 from plainfeat.checks.inputs.coverage import DaysRead
 from plainfeat.checks.inputs.log_health import Stretch
-from plainfeat.checks.inputs.reads import Read, Readers, Scaling, SourceColumn, features_of
-from plainfeat.checks.inputs.samples import Sample, Sampled
-from plainfeat.checks.inputs.segments import Segmenter, Segments, fewest_entities, group_gaps, is_within
-from plainfeat.checks.inputs.units import FEWEST_VALUES, UNLIKE_FACTOR, Magnitude
+from plainfeat.checks.inputs.reads import ColumnUse, Readers, Rescaling, SourceColumn, features_of
+from plainfeat.checks.inputs.samples import (
+    SampledColumn,
+    Segmenter,
+    Segments,
+    SourceSample,
+    fewest_entities,
+    group_offsets,
+    is_in_segment,
+)
+from plainfeat.checks.inputs.units import UNLIKE_FACTOR, Magnitude
 from plainfeat.checks.inputs.vanishing import Occurrence, Stop, is_of_some_entities
 from plainfeat.definitions.windows import Window
 from plainfeat.definitions.wording.words import listed
-from plainfeat.engine.columns.values import presence
-from plainfeat.engine.times.clock import date_of
+from plainfeat.engine.columns.values import presence, truth
+from plainfeat.engine.times.clock import ALWAYS, NEVER, date_of
 from plainfeat.kernels.arrays import Flags, Integers
-from plainfeat.models.bases import FEWEST_ROWS, as_numbers
-
-_MOST_LABELS, _MOST_NAMED = 300, 3
-# A category this common is followed over time even if no filter names it.
-_COMMON = 0.05
-# Unknown categories are "most" above the first share, and tell something if the fit had fewer than the second.
-_MOSTLY, _USUALLY_UNKNOWN = 0.5, 0.15
-# With nothing in its place, a value may only be waiting for an update, such as an order for its delivery.
-_SHORTEST_ABSENCE_DAYS = 7
-# A segment lacks a column if it has under this share of the usual values.
-_LACKING = 0.1
-_PERIODS = 12
-# Earlier than any log.
-_LONG_AGO = -(10**7)
+from plainfeat.models.bases import FEWEST_ROWS, MOST_LEVELS, as_numbers
+from plainfeat.thresholds import ALL_BUT_STRAYS, FEWEST_CASES, MOST_NAMED, NOTABLE_SHARE, SMALL_SHARE
 
 
 @dataclass(frozen=True)
 class Labels:
-    """The categories that at least ten rows or entities had. `unknown` is the share of the latest fitted rows with
-    any other, or with one that earlier rows lacked. `followed` are those that matter, with how they occurred.
-    None are `known` where a model's file doesn't list them.
+    """The labels of a column at fit.
+
+    known: the labels that at least ten rows or entities had. It is empty if an old model file doesn't list them.
+    unknown: the share of the later fitted rows whose label was rare or new.
+    followed: how often each label occurred that a filter names or that is common.
     """
 
     known: tuple[str, ...]
@@ -52,7 +50,7 @@ class Labels:
 
 @dataclass(frozen=True)
 class ColumnSummary:
-    """`empty_in` are the segments that lacked it, and `unlike_in` those whose numbers were far from the rest."""
+    """A column at fit. It was empty in the segments `empty_in`, and had unusual numbers in `unlike_in`."""
 
     present: Occurrence | None = None
     magnitude: Magnitude | None = None
@@ -61,21 +59,18 @@ class ColumnSummary:
     unlike_in: Segments | None = None
 
     @classmethod
-    def of(cls, read: Sampled, sample: Sample, segmenter: Segmenter) -> Self:
+    def of(cls, read: SampledColumn, sample: SourceSample, segmenter: Segmenter) -> Self:
         values, places, uses = read.values, read.places, read.column.uses - {"key", "time", "counted"}
         days, has = None if sample.days is None else sample.days[places], presence(values)
-        summary = cls(Occurrence.of(has, days), empty_in=segmenter.short_of(has, _LACKING, places, read.name))
+        summary = cls(Occurrence.of(has, days), empty_in=segmenter.short_of(has, NOTABLE_SHARE, places, read.name))
         if values.dtype.is_numeric() and uses & {"value", "exposure"}:
-            numbers, periods = (
-                as_numbers(values),
-                None if days is None else np.searchsorted(days, days) * _PERIODS // len(days),
-            )
+            numbers = as_numbers(values)
+            ranks = np.zeros(len(values), np.int64) if days is None else np.searchsorted(days, days)
+            periods = ranks * MOST_PERIODS // max(len(values), 1)
             if magnitude := Magnitude.of(numbers, periods, segmenter.groups(places, read.name)):
                 has_size = np.abs(numbers) > 0
-                logs = np.log(np.abs(numbers[has_size]))
-                unlike = segmenter.where(
-                    lambda groups: np.abs(group_gaps(logs, groups)) > UNLIKE_FACTOR, places[has_size], read.name
-                )
+                logs, sized = np.log(np.abs(numbers[has_size])), places[has_size]
+                unlike = segmenter.where(lambda each: abs(group_offsets(logs, each)) > UNLIKE_FACTOR, sized, read.name)
                 return replace(summary, magnitude=magnitude, unlike_in=unlike)
         elif uses and (values.dtype in (pl.String, pl.Boolean) or values.dtype.is_integer()):
             return replace(summary, labels=_labels(read.column, values, days, segmenter.entities[places]))
@@ -84,32 +79,33 @@ class ColumnSummary:
 
 @dataclass(frozen=True)
 class ColumnCheck:
-    """`crowd` is how many entities it takes to speak for the whole table. `days_read` is None for the rows.
+    """Compares one column's new values with its `usual` summary. `days_read` is None for a column of the rows.
 
-    follows_all: whether to tell of a common category that vanishes though no filter names it, which is no fault.
+    crowd: the fewest entities that must show a change for it to count.
+    follows_all: whether to report also a common label that vanishes and that no filter names. That is never a fault.
     """
 
     usual: ColumnSummary
-    sample: Sample
-    read: Sampled
+    sample: SourceSample
+    read: SampledColumn
     readers: Readers
     days_read: DaysRead | None
     crowd: int
     follows_all: bool
 
     def changes(self) -> Iterator[Change]:
-        reference, values = self.usual, self.read.values
-        if reference.present and (values.has_nulls() and not self.read.is_filled_later):
-            yield from self._emptied(reference.present)
-        if values.count() < FEWEST_VALUES:
+        usual, values = self.usual, self.read.values
+        if usual.present and values.has_nulls() and not self.read.is_filled_later:
+            yield from self._emptied(usual.present)
+        if values.count() < FEWEST_CASES:
             return
-        if reference.magnitude and values.dtype.is_numeric():
-            yield from self._rescaled(reference.magnitude)
-        if reference.labels and (not values.dtype.is_float()):
-            renamed = list(self._vanished(reference.labels))
-            yield from (
-                renamed if any(change.is_fault for change in renamed) else [*self._unknown(reference.labels)] or renamed
-            )
+        if usual.magnitude and values.dtype.is_numeric():
+            yield from self._rescaled(usual.magnitude)
+        if usual.labels and not values.dtype.is_float():
+            vanished = list(self._vanished(usual.labels))
+            # Both findings describe the same change, so the one that is a fault is reported.
+            unknown = [] if any(change.is_fault for change in vanished) else list(self._unknown(usual.labels))
+            yield from unknown or vanished
 
     @cached_property
     def _days(self) -> Integers | None:
@@ -120,16 +116,16 @@ class ColumnCheck:
         return self.read.values.cast(pl.String)
 
     @cached_property
-    def _label_reads(self) -> list[Read]:
-        """The uses that depend on how values are spelled."""
+    def _label_reads(self) -> list[ColumnUse]:
+        """The uses of the column that depend on how its values are spelled."""
         return [read for read in self.read.column.reads if read.use not in ("counted", "key")]
 
     def _emptied(self, usual: Occurrence) -> Iterator[Change]:
         has = presence(self.read.values)
         if (stop := usual.stop(has, self._days)) is None or not self._has_crowd(stop.is_after):
             return
-        is_segment = is_within(self.usual.empty_in, self.sample, self.read.places[stop.is_after])
-        # A column that was filled in at first is no matter of which segment the batch holds.
+        is_segment = is_in_segment(self.usual.empty_in, self.sample, self.read.places[stop.is_after])
+        # If the segment is unknown, it is still a fault when the batch's earlier records do have values.
         if is_segment is False or (is_segment is None and stop.day is not None):
             when = "is empty" if stop.day is None else f"is empty from {day_words(stop.day)} on"
             words, features = f"the column {when}. It had a value {self._evidence(stop, has)}", self._reading(stop.day)
@@ -140,111 +136,94 @@ class ColumnCheck:
         has = np.flatnonzero(~np.isnan(numbers))
         numbers, days = numbers[has], None if self._days is None else self._days[has]
         part = usual.changed_part(numbers, days) or slice(None)
-        places = self.read.places[has[part]]
 
         def is_whole_source() -> bool:
-            is_segment = is_within(self.usual.unlike_in, self.sample, places)
-            return is_segment is False or (is_segment is None and len(places) < len(has))
+            is_segment = is_in_segment(self.usual.unlike_in, self.sample, self.read.places[has[part]])
+            return is_segment is False or (is_segment is None and part != slice(None))
 
-        # An exposure of 1 asks for plain rates. Any other column that hardly varies may be one segment's.
+        # An exposure may be constant only at 1, which asks for rates. Any other column may be constant in a segment.
         may_be_constant = "exposure" not in column.uses or bool((numbers[part] == 1).all())
-        if not (words := usual.new_unit(numbers[part], is_whole_source, may_be_constant)) or not self._has_crowd(
-            has[part]
-        ):
+        words, day, stretch = usual.new_unit(numbers[part], is_whole_source, may_be_constant), None, None
+        if words is None or not self._has_crowd(has[part]):
             return
-        day = stretch = None
         if days is not None and part.start:
             day = int(days[part.start])
-            words, stretch = f"from {date_of(day)} on, {words}", Stretch(day, -_LONG_AGO)
+            words, stretch = f"from {date_of(day)} on, {words}", Stretch(day, NEVER)
         elif days is not None and part.stop:
-            words, stretch = (
-                f"before {date_of(int(days[part.stop]))}, {words}",
-                Stretch(_LONG_AGO, int(days[part.stop]) - 1),
-            )
-        scaling = Scaling(column.reads[0].log, lambda window: self._share(window, stretch), column.node)
+            end = int(days[part.stop])
+            words, stretch = f"before {date_of(end)}, {words}", Stretch(ALWAYS, end - 1)
+        scaling = Rescaling(column.reads[0].log, lambda window: self._share(window, stretch), column.node)
         change = self._change("unit", f"{words}.", scaling.features_moved(self.readers), day)
         yield replace(change, is_fault=True) if "exposure" in column.uses else change
 
     def _vanished(self, usual: Labels) -> Iterator[Change]:
         for value, occurrence in usual.followed.items():
-            is_named = value in self.read.column.named
-            if not (is_named or self.follows_all):
+            if not (self.follows_all or value in self.read.column.named):
                 continue
-            has = (self._text == value).fill_null(False).to_numpy()
+            has = truth(self._text == value)
             if (stop := occurrence.stop(has, self._days)) is None or not self._has_crowd(stop.is_after):
                 continue
             if not usual.known and stop.day is not None:
                 usual = replace(usual, known=tuple(self._text.filter(~stop.is_after).drop_nulls().unique()))
-            is_new = self._is_unknown(usual) & stop.is_after
-            is_replaced = self._takes_its_place(is_new, stop, usual)
+            is_unknown = self._is_unknown(usual)
+            is_replaced = self._is_replaced(is_unknown, stop, usual)
             if not is_replaced and not self._is_lost(value, occurrence, stop):
                 continue
-            heirs = self._commonest(is_new, 1) if is_replaced else []
-            if stop.day is None:
-                words = f"{value!r} is gone" + (f" and {heirs[0]!r} has appeared" if heirs else "")
-            else:
-                words = f"{value!r} stops on {day_words(stop.day)}" + (f" and {heirs[0]!r} begins" if heirs else "")
-            shown = {value: has, **{heir: (self._text == heir).fill_null(False).to_numpy() for heir in heirs}}
-            # A condition doesn't feel it if it names neither spelling, or both.
-            reads = [
-                read for read in self._label_reads if read.use != "compared" or len(read.labels & {value, *heirs}) == 1
-            ]
-            features = self._reading(stop.day, reads)
-            change = self._change("vanished", f"{words}. It was {self._evidence(stop, has)}", features, stop.day, shown)
-            yield replace(change, is_fault=bool(self._reading(stop.day, [read for read in reads if read.labels])))
+            new = self._commonest(is_unknown & stop.is_after, 1) if is_replaced else []
+            ends = "is gone" if stop.day is None else f"stops on {day_words(stop.day)}"
+            begins = f" and {new[0]!r} {'has appeared' if stop.day is None else 'begins'}" if new else ""
+            words = f"{value!r} {ends}{begins}. It was {self._evidence(stop, has)}"
+            # A condition is not affected if it names neither spelling, or both.
+            reads = [use for use in self._label_reads if use.use != "compared" or len(use.labels & {value, *new}) == 1]
+            shown = {label: truth(self._text == label) for label in (value, *new)}
+            change = self._change("vanished", words, self._reading(stop.day, reads), stop.day, shown)
+            yield replace(change, is_fault=bool(self._reading(stop.day, [use for use in reads if use.labels])))
 
-    def _takes_its_place(self, is_new: Flags, stop: Stop, usual: Labels) -> bool:
-        """Whether unknown values have come in at least half of its share, where they don't come all the time."""
-        gained = is_new.sum() / stop.is_after.sum() - (0 if stop.day is None else self._unknown_before(stop, usual))
-        is_news = stop.day is not None or (
-            usual.unknown < stop.share_before / 2 and self._is_no_one_newcomer(is_new, usual)
-        )
-        return bool(gained >= stop.share_before / 2 and is_news)
-
-    def _unknown_before(self, stop: Stop, usual: Labels) -> float:
-        return float(self._is_unknown(usual)[~stop.is_after].mean())
+    def _is_replaced(self, is_unknown: Flags, stop: Stop, usual: Labels) -> bool:
+        """Return whether unknown labels have gained at least half of the share of a label that has stopped."""
+        half, after = stop.share_before / 2, is_unknown[stop.is_after].mean()
+        if stop.day is not None:
+            return bool(after - is_unknown[~stop.is_after].mean() >= half)
+        return bool(usual.unknown < half <= after) and not self._is_one_newcomer(is_unknown, usual)
 
     def _is_lost(self, value: str, usual: Occurrence, stop: Stop) -> bool:
-        """With nothing in its place. A log may well be exported without what the features drop anyway."""
-        if (
-            value not in self.read.column.sought
-            or self.read.is_filled_later
-            or self.days_read is None
-            or self._days is None
-        ):
+        """Return whether it is a fault that a log's label has stopped, with no new label in its place."""
+        # A log may well be exported without the records that the features drop anyway.
+        is_needed = value in self.read.column.sought and not self.read.is_filled_later
+        if not is_needed or self.days_read is None or self._days is None:
             return False
         if stop.day is None:
             return not usual.is_segment
-        return usual.share >= _COMMON and self._days[-1] - stop.day + 1 >= _SHORTEST_ABSENCE_DAYS
+        # For a few days, records may just be waiting for an update, as an order waits to be marked delivered.
+        return usual.share >= SMALL_SHARE and self._days[-1] - stop.day + 1 >= WEEK_DAYS
 
     def _unknown(self, usual: Labels) -> Iterator[Change]:
         uses = {read.use for read in self._label_reads}
-        if usual.unknown > _USUALLY_UNKNOWN or uses == {"compared"}:
+        if usual.unknown > NOTABLE_SHARE or uses == {"compared"}:
             return
         is_unknown = self._is_unknown(usual)
         share = is_unknown.sum() / self._text.count()
-        # New ids come all the time, but not all at once.
-        if share <= (0.98 if uses <= {"id", "compared"} else _MOSTLY):
+        # Most categories must be unknown. New ids are normal, so of an id nearly every value must be.
+        if share <= (ALL_BUT_STRAYS if uses <= {"id", "compared"} else 0.5):
             return
-        if self._is_no_one_newcomer(is_unknown, usual) and self._has_crowd(is_unknown):
+        if not self._is_one_newcomer(is_unknown, usual) and self._has_crowd(is_unknown):
             now, then = (
                 f", such as {listed([repr(label) for label in labels])}" if labels else ""
-                for labels in (self._commonest(is_unknown, _MOST_NAMED), usual.known[:_MOST_NAMED])
+                for labels in (self._commonest(is_unknown, MOST_NAMED), usual.known[:MOST_NAMED])
             )
             words = f"{share_words(share)} of the {self.sample.noun} have a category that the fit never saw{now}."
-            yield self._change(
-                "categories", f"{words} It saw others{then}.", self._reading(None, self._label_reads), None
-            )
+            features = self._reading(None, self._label_reads)
+            yield self._change("categories", f"{words} It saw others{then}.", features, None)
 
     def _is_unknown(self, usual: Labels) -> Flags:
-        return (~self._text.is_in(pl.Series(usual.known, dtype=pl.String).implode())).fill_null(False).to_numpy()
+        return truth(~self._text.is_in(pl.Series(usual.known, dtype=pl.String).implode()))
 
-    def _is_no_one_newcomer(self, is_unknown: Flags, usual: Labels) -> bool:
-        """A batch for one new store has one unknown value throughout, which is no respelling of a known one."""
+    def _is_one_newcomer(self, is_unknown: Flags, usual: Labels) -> bool:
+        """Return whether the whole batch has one new label, as for a new store, that isn't a known label respelled."""
         unknown = self._text.filter(is_unknown).unique()
-        if len(unknown) != 1 or is_unknown.sum() < self._text.count():
-            return True
-        return len(usual.known) == 1 or unknown[0].strip().casefold() in {label.casefold() for label in usual.known}
+        if len(unknown) != 1 or is_unknown.sum() < self._text.count() or len(usual.known) == 1:
+            return False
+        return unknown[0].strip().casefold() not in {label.casefold() for label in usual.known}
 
     def _commonest(self, among: Flags, most: int) -> list[str]:
         counts = self._text.filter(among).alias("label").value_counts().sort("count", "label", descending=[True, False])
@@ -262,16 +241,16 @@ class ColumnCheck:
     def _share(self, window: Window | None, stretch: Stretch | None) -> float:
         return 1 if window is None or self.days_read is None else self.days_read.share(window, stretch)
 
-    def _reading(self, since: int | None, reads: Iterable[Read] | None = None) -> tuple[str, ...]:
-        """The features whose windows reach the days from then on."""
-        stretch = None if since is None else Stretch(since, -_LONG_AGO)
+    def _reading(self, since: int | None, reads: Iterable[ColumnUse] | None = None) -> tuple[str, ...]:
+        """Return the features whose windows read any day from `since` on, among `reads` or among all uses."""
+        stretch = None if since is None else Stretch(since, NEVER)
         own = self.read.column.reads if reads is None else reads
         return features_of(read for read in own if self._share(read.window, stretch))
 
     def _change(
         self, kind: ChangeKind, words: str, features: tuple[str, ...], day: int | None, shown: Mapping[str, Flags] = {}
     ) -> Change:
-        chart = Timeline.of(shown, self._days, day, self.sample.noun) if shown and self._days is not None else None
+        chart = LineChart.of(shown, self._days, day, self.sample.noun) if shown and self._days is not None else None
         since, subject = None if day is None else date_of(day), self.read.subject
         return Change(kind, subject, features, f"{subject}: {words}", chart, since, is_fault=bool(features))
 
@@ -280,24 +259,24 @@ def _labels(column: SourceColumn, values: pl.Series, days: Integers | None, enti
     text = values.cast(pl.String)
     frame = pl.DataFrame({"label": text, "entity": entities, "day": np.zeros(len(text)) if days is None else days})
     frame = frame.drop_nulls("label")
-    if frame.height < FEWEST_VALUES:
+    if frame.height < FEWEST_CASES:
         return None
     common = (
         frame.group_by("label")
         .agg(count=pl.len(), entities=pl.n_unique("entity"), first=pl.min("day"))
         .filter(pl.col("count") >= FEWEST_ROWS, pl.col("entities") >= fewest_entities(frame["entity"].n_unique()))
         .sort("count", "label", descending=[True, False])
-        .head(_MOST_LABELS)
+        .head(MOST_LEVELS)
     )
-    # The later half stands for new rows: what it has that the earlier half lacked shows how fast labels turn over.
+    # Labels in the later half that the earlier half lacked show how many unknown labels to expect in new rows.
     middle = frame["day"].median()
     later = frame.filter(pl.col("day") > middle) if frame["day"].max() != middle else frame
     established = common.filter(pl.col("first") <= middle)["label"]
     unknown = 1 - later["label"].is_in(established.implode()).sum() / later.height
     followed = {}
     for label, count in common.select("label", "count").rows():
-        if label in column.named or ("category" in column.uses and count >= _COMMON * frame.height):
-            has = (text == label).fill_null(False).to_numpy()
+        if label in column.named or ("category" in column.uses and count >= SMALL_SHARE * frame.height):
+            has = truth(text == label)
             if occurrence := Occurrence.of(has, days, is_of_some_entities(has, entities)):
                 followed[label] = occurrence
     return Labels(tuple(common["label"]), rounded(float(unknown)), followed)

@@ -1,9 +1,9 @@
-"""Finds a log's outages and doubled loads from its records per day and its exact repeats.
+"""Finds a log's outages from its records per day, and its doubled loads from exact duplicates.
 
 Times here are whole days since 1970, on the log's own clock.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -11,45 +11,45 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from plainfeat.checks.history import MONTH_DAYS, QUARTER_DAYS, YEAR_DAYS
+from plainfeat.engine.columns.values import by_position
 from plainfeat.engine.prepare.logs import Log
 from plainfeat.engine.prepare.spans import bulk_of, daily_counts
 from plainfeat.engine.times.clock import date_of
 from plainfeat.kernels.arrays import Flags, Integers
+from plainfeat.models.bases import FEWEST_ROWS
+from plainfeat.thresholds import FEWEST_CASES, LARGE_MAJORITY, NOTABLE_SHARE, SMALL_SHARE, STRAY_SHARE
 
-# A day with less than this share of a busy day's records is as good as silent. Busy is judged among so many days.
-_TRICKLE, _BUSY_QUANTILE, _BUSY_DAYS = 0.05, 0.8, 150
-# Beside a silence, so is a day with less than this share: one record doesn't cut an outage in two.
-_LONE_TRICKLE = 0.2
-# A pause is compared with so many steps between days with records on each side, and needs this many in all.
+# A day counts as silent if it has under `NOTABLE_SHARE` of a busy day's records, which is this quantile of the days.
+_BUSY_QUANTILE = 0.8
+# A day or a pause is compared with this many days with records on each side, and it takes the second number in all.
 _NEIGHBOURS, _FEWEST_STEPS = 60, 7
-# Holidays close a business for up to four days more than usual, and Christmas from 18 December to 8 January.
+# Holidays close a business for up to this many extra days, or for any time between these two dates.
 _HOLIDAY_DAYS, _YEAR_END = 4, ((12, 18), (1, 8))
-# A regular log that skips one beat has a step of twice the usual. A record is overdue well before that.
-_SKIPPED_BEAT, _OVERDUE = 1.8, 1.25
-# Irregular steps have an exponential tail. One this many of its scales beyond the usual doesn't come by chance.
-_TAIL_SCALES, _TAIL_SHARE, _FEWEST_IN_TAIL = 12, 0.1, 12
-# For as long as the pause lasts, there are at least this many records beside it: fewer if they come by a schedule,
-# which their daily counts show by varying less than this share of what chance would give.
-_FEWEST_BESIDE, _FEWEST_SCHEDULED, _SCHEDULED = 20, 6, 0.1
-# A season fades: its last fortnight has less than this share of the pace of its last three months.
-_FADED, _NEAR_DAYS, _FAR_DAYS = 0.35, 14, 90
-# Records come in bursts, as around deadlines, if the middle day has under this share of the average. A lull is then
-# no outage unless it lasts three weeks.
-_BURSTY, _BURSTY_PAUSE = 0.6, 21
-# Yearly closures move by up to three weeks with the moon. One that a log's end lines up with lasts two months.
-YEAR_DAYS, YEARLY_SLACK, _SHORTEST_OFF_SEASON = 365, 21, 60
-# So many pauses of about one length are the log's rhythm.
-_RHYTHM = 4
-# An outage interrupts the histories of at least this share of the entities that were active before it.
-_SPANNING_SHARE = 0.05
-# In a doubled load nearly every record repeats, and chance would do that with a probability under e to minus this.
-_NEARLY_ALL, _SURPRISE, _FEWEST_REPEATED = 0.9, 18, 10
-_LEAST_CHANCE = 0.02
+# A silence may last this many times as long as earlier ones before it is unusual.
+PAUSE_ALLOWANCE = 1.5
+# Irregular steps between days have an exponential tail, whose scale is estimated from at least the second number of
+# steps. A step that is longer than usual by the first number of scales does not happen by chance.
+_TAIL_SCALES, _FEWEST_IN_TAIL = 12, 12
+# A pause counts only if as long a stretch beside it has `FEWEST_CASES` records, or this many in a very regular log.
+_FEWEST_IF_REGULAR = 6
+# A season or a closure begins within this many days of the same date each year, as Easter does.
+SEASON_SLACK = 21
+# A season is fading out if its last few weeks have less than this share of the daily records of its last quarter.
+_FADED = 0.35
+# Records come in bursts, as they do around deadlines, if the median day has less than this share of the mean.
+_BURSTY = 0.6
+# An absence of this many days is an off-season or an ending, and not a short pause.
+OFF_SEASON_DAYS = 60
+# A log that has had this many other pauses of a similar length pauses by nature.
+_HABITUAL_PAUSES = 3
+# Duplicates are dropped only if their p-value is below this. It is very small, because many stretches are tested.
+_DUPLICATE_P_VALUE = 1.5e-8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Stretch:
-    """Both days are included."""
+    """A range of days that includes both `first` and `last`."""
 
     first: int
     last: int
@@ -63,7 +63,7 @@ class Stretch:
 
 @dataclass(frozen=True)
 class DailyRecords:
-    """The day and a hash of the entity of each record that has both. `places` are theirs in the table."""
+    """The day, the hashed entity and the position in the table of each record that has a key and a time."""
 
     days: Integers
     entities: pl.Series
@@ -72,233 +72,184 @@ class DailyRecords:
     @classmethod
     def of(cls, log: Log) -> Self:
         places = np.arange(len(log.times)) if log.is_usable is None else np.flatnonzero(log.is_usable)
-        entities = _hashes([part.values for part in log.key], len(log.times))
-        return cls(log.clock.days(log.times[places]), entities[places], places)
+        return cls(log.clock.days(log.times[places]), hashes_of(part.values for part in log.key)[places], places)
 
     @cached_property
     def _counted(self) -> tuple[Integers, Integers]:
+        """The days that have records, without stray dates, and the number of records on each."""
         days, counts = daily_counts(self.days)
         bulk = bulk_of(days, counts)
         return days[bulk], counts[bulk]
 
     @cached_property
-    def _active(self) -> Integers:
-        """The days with more than a trickle of records."""
+    def active(self) -> Integers:
+        """The days that have more than a few records, compared with the busy days before them and after them."""
         days, counts = self._counted
         before, after = (
-            pl.Series(each).rolling_quantile(_BUSY_QUANTILE, window_size=_BUSY_DAYS, min_samples=1).to_numpy()
+            pl.Series(each).rolling_quantile(_BUSY_QUANTILE, window_size=2 * _NEIGHBOURS, min_samples=1).to_numpy()
             for each in (counts, counts[::-1])
         )
-        is_apart = np.diff(days, prepend=days[:1], append=days[-1:]) > _HOLIDAY_DAYS
-        trickle = np.where(is_apart[:-1] | is_apart[1:], _LONE_TRICKLE, _TRICKLE)
-        return np.asarray(days[counts >= trickle * np.minimum(before, after[::-1])])
-
-    @property
-    def first_day(self) -> int:
-        return int(self._active[0])
-
-    @property
-    def last_day(self) -> int:
-        return int(self._active[-1])
-
-    @property
-    def has_seasons(self) -> bool:
-        """Whether the log is mostly busy, yet rests for weeks again and again."""
-        steps = np.diff(self._active)
-        return bool((steps > _NEAR_DAYS).sum() >= _RHYTHM and np.median(steps) <= _NEAR_DAYS)
-
-    def is_closure(self, pause: Stretch, row_days: Integers) -> bool:
-        """Whether a log with seasons rests while nothing is to be predicted either. `row_days` are distinct."""
-        margin = len(pause) // 10
-        is_inside = (row_days > pause.first + margin) & (row_days < pause.last - margin)
-        is_idle = len(row_days) > 1 and not is_inside.any() and len(pause) > 2 * np.median(np.diff(row_days))
-        return bool(self.has_seasons and is_idle)
-
-    def may_be_doubled(self, times: pl.Series) -> bool:
-        """Whether on some days nearly every record shares its entity and time with another. It is a quick test."""
-        is_repeated = _hashes([self.entities, times], len(times)).is_duplicated().to_numpy()
-        (days, counts), (repeating, repeats) = daily_counts(self.days), daily_counts(self.days[is_repeated])
-        return bool(
-            repeats[repeats >= _NEARLY_ALL * counts[np.searchsorted(days, repeating)]].sum() >= _FEWEST_REPEATED
-        )
+        return np.asarray(days[counts >= NOTABLE_SHARE * np.minimum(before, after[::-1])])
 
     @cached_property
     def strays(self) -> Integers:
-        """The days of the records that lie far from the rest."""
+        """The days of the records that lie far before or after the rest."""
         days = self._counted[0]
         return self.days[(self.days < days[0]) | (self.days > days[-1])] if len(days) else days
 
     @cached_property
     def pauses(self) -> list[Stretch]:
-        """The silences that are too long for the pace around them, whatever their cause."""
-        days, steps = self._active, np.diff(self._active)
-        found = []
+        """The silences that are unusually long compared with those around them, whatever their cause."""
+        days, steps, found = self.active, np.diff(self.active), []
         for index in np.flatnonzero(steps > max(_HOLIDAY_DAYS + 1, np.median(steps) if len(steps) else 0)):
             around = np.r_[steps[max(index - _NEIGHBOURS, 0) : index], steps[index + 1 : index + 1 + _NEIGHBOURS]]
-            if _is_unusual(int(steps[index]), around, _SKIPPED_BEAT):
+            if _is_unusual(int(steps[index]), around):
                 found.append(Stretch(int(days[index]) + 1, int(days[index + 1]) - 1))
         return found
 
-    @cached_property
-    def _irregular_pauses(self) -> list[Stretch]:
-        """A yearly closure says nothing of what may happen in another season."""
-        return [pause for pause in self.pauses if not is_yearly(pause, self.pauses)]
+    def outages(self, row_days: Integers) -> list[Stretch]:
+        """Return the pauses that no holiday, season or change of entities explains.
 
-    def outages(self) -> list[Stretch]:
-        """The pauses that no holiday, season or change of entities explains."""
+        `row_days` are the distinct days on which predictions are made, in order.
+        """
         return [
             pause
             for pause in self.pauses
-            if not (_is_year_end(pause) or self._recurs(pause))
-            and min(self._beside(pause.first, -len(pause)), self._beside(pause.last, len(pause))) >= self._fewest_beside
+            if not (self._recurs(pause) or self._is_off_season(pause, row_days))
+            and not (self._is_sparse(pause.first, -len(pause)) or self._is_sparse(pause.last, len(pause)))
             and not (self._fades(pause.first, -1) and self._fades(pause.last, 1))
-            and (len(pause) >= _BURSTY_PAUSE or not self._is_bursty(pause))
-            and self._is_spanned(pause)
+            and not self._is_between_bursts(pause)
+            and self._interrupts_histories(pause)
         ]
 
     def early_end(self, needed: int) -> Stretch | None:
-        """The days up to `needed` on which records were due and the log has none, if it plainly stops short."""
-        days = self._active
-        if len(days) == 0:
+        """Return the days up to `needed` on which records were due, if the log ends abruptly before then."""
+        if len(days := self.active) == 0 or needed <= days[-1]:
             return None
         silence, steps = Stretch(int(days[-1]) + 1, needed), np.diff(days[-2 * _NEIGHBOURS :])
-        if needed <= days[-1] or not _is_unusual(len(silence) + 1, steps, _OVERDUE) or _is_year_end(silence):
-            return None
-        is_off_season = any(
-            abs(silence.first - YEAR_DAYS - pause.first) <= YEARLY_SLACK and len(silence) <= len(pause) + YEARLY_SLACK
-            for pause in self.pauses
-        )
-        is_rhythm = sum(len(pause) * _OVERDUE >= len(silence) for pause in self._irregular_pauses) >= _RHYTHM - 1
-        is_quiet = self._beside(silence.first, -len(silence)) < self._fewest_beside or self._fades(silence.first, -1)
-        if is_off_season or is_rhythm or is_quiet:
+        is_quiet = self._is_sparse(silence.first, -len(silence)) or self._fades(silence.first, -1)
+        if is_quiet or not _is_unusual(len(silence) + 1, steps) or self._recurs(silence):
             return None
         return Stretch(int(days[-1] + np.median(steps)), needed)
 
     def late_start(self, needed: int) -> Stretch | None:
-        """The days from `needed` on before the log begins, if it begins abruptly: an early end, seen in a mirror."""
+        """Return the days from `needed` to the log's start, if it starts abruptly. It is `early_end` in reverse."""
         mirrored = DailyRecords(-self.days, self.entities, self.places).early_end(-needed)
-        return mirrored and Stretch(needed, -mirrored.first)
+        return None if mirrored is None else Stretch(needed, -mirrored.first)
 
-    @property
-    def _fewest_beside(self) -> int:
-        counts = self._counted[1]
-        return _FEWEST_SCHEDULED if counts.var() < _SCHEDULED * counts.mean() else _FEWEST_BESIDE
+    def may_be_doubled(self, times: pl.Series) -> bool:
+        """Test quickly whether, on some days, nearly every record has the same entity and time as another."""
+        is_repeated = hashes_of([self.entities, times]).is_duplicated().to_numpy()
+        (days, counts), (repeating, repeats) = daily_counts(self.days), daily_counts(self.days[is_repeated])
+        return bool(repeats[repeats >= LARGE_MAJORITY * counts[np.searchsorted(days, repeating)]].sum() >= FEWEST_ROWS)
 
     def _beside(self, edge: int, length: int) -> int:
-        """The records in so many days after `edge`, or before it if `length` is negative."""
+        """Count the records in the `length` days after `edge`, or before it if `length` is negative."""
         days, counts = self._counted
         first, end = (edge + 1, edge + 1 + length) if length > 0 else (edge + length, edge)
         return int(counts[np.searchsorted(days, first) : np.searchsorted(days, end)].sum())
 
-    def _fades(self, edge: int, way: int) -> bool:
-        near, far = (self._beside(edge, way * length) / length for length in (_NEAR_DAYS, _FAR_DAYS))
+    def _is_sparse(self, edge: int, length: int) -> bool:
+        # Daily counts that vary far less than Poisson counts come from a schedule.
+        is_regular = self._counted[1].var() < NOTABLE_SHARE * self._counted[1].mean()
+        return self._beside(edge, length) < (_FEWEST_IF_REGULAR if is_regular else FEWEST_CASES)
+
+    def _fades(self, edge: int, direction: int) -> bool:
+        near, far = (self._beside(edge, direction * length) / length for length in (SEASON_SLACK, QUARTER_DAYS))
         return near < _FADED * far
 
-    def _is_bursty(self, pause: Stretch) -> bool:
+    def _is_between_bursts(self, pause: Stretch) -> bool:
         days, counts = self._counted
         near = counts[(days >= pause.first - _NEIGHBOURS) & (days <= pause.last + _NEIGHBOURS)]
-        return bool(np.median(near) < _BURSTY * near.mean())
+        return bool(len(pause) < SEASON_SLACK and np.median(near) < _BURSTY * near.mean())
 
     def _recurs(self, pause: Stretch) -> bool:
-        alike = [other for other in self.pauses if 0.4 * len(pause) <= len(other) <= 2.5 * len(pause)]
-        slack = YEARLY_SLACK + len(pause) / 4
-        apart = [abs(other.first + other.last - pause.first - pause.last) / 2 for other in alike]
-        if sum(other in self._irregular_pauses for other in alike) >= _RHYTHM or any(
-            abs(distance - YEAR_DAYS) <= slack for distance in apart
-        ):
+        """Return whether a pause is at Christmas, or about as long as one in another year or as several others."""
+        ends = (date_of(pause.first), date_of(pause.last))
+        if len(pause) <= MONTH_DAYS and not any(_YEAR_END[1] < (day.month, day.day) < _YEAR_END[0] for day in ends):
             return True
-        # A log of two seasons begins a year before the second does, or ends a year after the first did.
-        ends = (pause.last - self._active[0], self._active[-1] - pause.first)
-        is_lined_up = min(abs(end - YEAR_DAYS) for end in ends) <= YEARLY_SLACK
-        return bool(len(pause) >= _SHORTEST_OFF_SEASON and is_lined_up and max(ends) <= YEAR_DAYS + YEARLY_SLACK)
+        alike = [other for other in self.pauses if other != pause and PAUSE_ALLOWANCE * len(other) >= len(pause)]
+        # Yearly closures are not counted, because they don't explain a pause in another season.
+        return is_yearly(pause, alike) or sum(not is_yearly(each, self.pauses) for each in alike) >= _HABITUAL_PAUSES
 
-    def _is_spanned(self, pause: Stretch) -> bool:
-        is_before = (self.days < pause.first) & (self.days >= pause.first - max(len(pause), _NEAR_DAYS))
+    def _is_off_season(self, pause: Stretch, row_days: Integers) -> bool:
+        """Return whether a pause lies between a log's two seasons, or is one of many breaks and the rows pause too."""
+        # A log of two seasons begins a year before its second season does, or ends a year after its first one did.
+        cycle = max(pause.last - self.active[0], self.active[-1] - pause.first)
+        if len(pause) >= OFF_SEASON_DAYS and abs(cycle - YEAR_DAYS) <= SEASON_SLACK:
+            return True
+        steps, margin = np.diff(self.active), int(NOTABLE_SHARE * len(pause))
+        has_seasons = (steps > SEASON_SLACK).sum() > _HABITUAL_PAUSES and np.median(steps) <= SEASON_SLACK
+        has_rows = ((row_days > pause.first + margin) & (row_days < pause.last - margin)).any()
+        are_rows_due = len(row_days) > 1 and len(pause) > 2 * np.median(np.diff(row_days))
+        return bool(has_seasons and are_rows_due and not has_rows)
+
+    def _interrupts_histories(self, pause: Stretch) -> bool:
+        """Return whether some of the entities that were active just before a pause come back after it."""
+        is_before = (self.days < pause.first) & (self.days >= pause.first - max(len(pause), SEASON_SLACK))
         before, after = self.entities.filter(is_before).unique(), self.entities.filter(self.days > pause.last)
-        return before.is_in(after.unique().implode()).sum() >= _SPANNING_SHARE * len(before)
+        return before.is_in(after.unique().implode()).sum() >= SMALL_SHARE * len(before)
 
 
 def is_yearly(pause: Stretch, others: Sequence[Stretch]) -> bool:
-    """Whether another began in the same season of another year."""
-    years = (divmod(pause.first - other.first + YEARLY_SLACK, 365.25) for other in others)
-    return any(count != 0 and days <= 2 * YEARLY_SLACK for count, days in years)
+    """Return whether one of the other pauses began at about the same date in another year."""
+    years = (divmod(pause.first - other.first + SEASON_SLACK, YEAR_DAYS) for other in others)
+    return any(count != 0 and days <= 2 * SEASON_SLACK for count, days in years)
 
 
-def _is_unusual(step: int, others: Integers, factor: float) -> bool:
+def _is_unusual(step: int, others: Integers) -> bool:
+    """Return whether a step between two days with records is far longer than the other steps."""
     if len(others) < _FEWEST_STEPS:
         return False
-    # The two longest may be outages too.
+    # The two longest steps are left out, because they may be outages too.
     longest = np.sort(others)[::-1][2:]
-    usual, tail = longest[0], longest[: max(int(_TAIL_SHARE * len(longest)), _FEWEST_IN_TAIL)]
-    # Months differ in length by a tenth.
+    usual, tail = longest[0], longest[: max(int(NOTABLE_SHARE * len(longest)), _FEWEST_IN_TAIL)]
+    # Months differ in length by a tenth, so differences that small don't make the steps irregular.
     scale = np.maximum(tail - 1.1 * tail[-1], 0).mean()
-    return bool(step > max(factor * usual, usual + _HOLIDAY_DAYS, usual + _TAIL_SCALES * scale))
+    return bool(step > max(PAUSE_ALLOWANCE * usual, usual + _HOLIDAY_DAYS, usual + _TAIL_SCALES * scale))
 
 
-def _is_year_end(pause: Stretch) -> bool:
-    first, last = date_of(pause.first), date_of(pause.last)
-    opens, closes = _YEAR_END
-    return len(pause) < 31 and all(not closes < (day.month, day.day) < opens for day in (first, last))
+def doubled_loads(
+    days: Integers, columns: Sequence[pl.Series], *, needs_contrast: bool = False
+) -> tuple[list[Stretch], Flags]:
+    """Return the stretches that were loaded more than once, and a flag for each record that is an extra copy.
 
-
-@dataclass(frozen=True)
-class Repeats:
-    """The stretches that were loaded more than once. `is_extra` marks the copies, for each record."""
-
-    stretches: tuple[Stretch, ...]
-    is_extra: Flags
-
-
-def doubled_loads(days: Integers, columns: Sequence[pl.Series], *, needs_contrast: bool = False) -> Repeats:
-    """Records are the same if they agree in all of `columns`.
-
-    needs_contrast: whether a log that repeats from end to end is taken to do so by nature.
+    Records are duplicates if they agree in all of `columns`. With `needs_contrast`, a log that has duplicates from
+    start to end is taken to have them by nature.
     """
-    records = pl.DataFrame({"day": days, "record": _hashes(columns, len(days))}).with_row_index("place")
-    is_extra, stretches = np.zeros(len(days), bool), list[Stretch]()
-    if records["record"].n_unique() > len(days) - _FEWEST_REPEATED:
-        return Repeats((), is_extra)
-    groups = records.group_by("day", "record").agg(size=pl.len())
-    # Twice 2 finds a load that came four times.
-    for copies in (2, 3, 2):
-        for stretch in _repeating(groups, copies, needs_contrast):
-            is_copied = pl.col("day").is_between(stretch.first, stretch.last) & (pl.col("size") % copies == 0)
-            groups = groups.with_columns(size=pl.when(is_copied).then(pl.col("size") // copies).otherwise("size"))
-            stretches.append(stretch)
-    if stretches:
-        sized = records.join(groups, on=["day", "record"], maintain_order="left")
-        extra = sized.filter(pl.int_range(pl.len()).over("day", "record") >= pl.col("size"))
-        is_extra[extra["place"].to_numpy()] = True
-    return Repeats(tuple(sorted(set(stretches), key=lambda stretch: stretch.first)), is_extra)
+    records, stretches = pl.DataFrame({"day": days, "record": hashes_of(columns)}), set[Stretch]()
+    if records["record"].n_unique() <= len(days) - FEWEST_ROWS:
+        groups = records.group_by("day", "record").agg(size=pl.len())
+        # Halving a second time finds a load that came four times.
+        for copies in (2, 3, 2):
+            for stretch in _repeating(groups, copies, needs_contrast):
+                is_copied = pl.col("day").is_between(stretch.first, stretch.last) & (pl.col("size") % copies == 0)
+                groups = groups.with_columns(size=pl.when(is_copied).then(pl.col("size") // copies).otherwise("size"))
+                stretches.add(stretch)
+    if not stretches:
+        return [], np.zeros(len(days), bool)
+    sized = records.join(groups, on=["day", "record"], maintain_order="left")
+    is_extra = sized.select(pl.int_range(pl.len()).over("day", "record") >= pl.col("size"))
+    return sorted(stretches), is_extra.to_series().to_numpy()
 
 
-def _repeating(groups: pl.DataFrame, copies: int, needs_contrast: bool) -> list[Stretch]:
-    """Runs of days on which nearly every different record comes a multiple of `copies` times."""
+def _repeating(groups: pl.DataFrame, copies: int, needs_contrast: bool) -> Iterator[Stretch]:
+    """Yield the runs of days on which nearly every distinct record occurs a multiple of `copies` times."""
     daily = groups.group_by("day").agg(pl.len(), repeated=(pl.col("size") % copies == 0).sum()).sort("day")
-    days, different, repeated = (daily[name].to_numpy().astype(np.int64) for name in daily.columns)
-    is_repeating = repeated >= _NEARLY_ALL * different
-    edges = np.flatnonzero(np.diff(is_repeating, prepend=False, append=False))
-    found = []
-    for start, stop in zip(edges[::2], edges[1::2], strict=True):
-        if (count := repeated[start:stop].sum()) < _FEWEST_REPEATED:
-            continue
-        others = different.sum() - different[start:stop].sum()
-        if others >= _FEWEST_REPEATED:
-            chance = max((repeated.sum() - count + 1) / (others + 2), _LEAST_CHANCE)
+    days, distinct, repeated = (daily[name].to_numpy().astype(np.int64) for name in daily.columns)
+    edges = np.flatnonzero(np.diff(repeated >= LARGE_MAJORITY * distinct, prepend=False, append=False))
+    for start, stop in edges.reshape(-1, 2):
+        count, others = repeated[start:stop].sum(), distinct.sum() - distinct[start:stop].sum()
+        # The chance that a record repeats by nature is estimated from the other days.
+        if others >= FEWEST_ROWS:
+            chance = max((repeated.sum() - count + 1) / (others + 2), STRAY_SHARE)
         else:
             chance = 1 if needs_contrast else 1 / copies
-        if -count * np.log(chance) >= _SURPRISE:
-            # A load may begin or end in the middle of a day.
-            is_partly = repeated > 3 * chance * different
-            first, last = (
-                start - (start > 0 and is_partly[start - 1]),
-                stop - 1 + (stop < len(days) and is_partly[stop]),
-            )
-            found.append(Stretch(int(days[first]), int(days[last])))
-    return found
+        if count >= FEWEST_ROWS and chance**count <= _DUPLICATE_P_VALUE:
+            # A load may begin or end in the middle of the day before or after the run.
+            is_partly = np.append(repeated > 3 * chance * distinct, False)
+            yield Stretch(int(days[start - is_partly[start - 1]]), int(days[stop - 1 + is_partly[stop]]))
 
 
-def _hashes(columns: Sequence[pl.Series], height: int) -> pl.Series:
-    """Positional names, since the user's may read as patterns."""
-    named = {str(position): column for position, column in enumerate(columns)}
-    return pl.DataFrame(named or {"none": np.zeros(height, bool)}).hash_rows(seed=0)
+def hashes_of(columns: Iterable[pl.Series]) -> pl.Series:
+    return by_position(columns).hash_rows()

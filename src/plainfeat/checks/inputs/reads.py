@@ -1,4 +1,4 @@
-"""Which columns, values and days of the user's tables each feature reads, and which changes in them it would feel."""
+"""Works out which columns, values and windows each feature reads, and so which changes in the data affect it."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,7 +17,6 @@ from plainfeat.definitions.nodes import (
     TableSpec,
     Trend,
     all_of,
-    children,
     rewrite,
 )
 from plainfeat.definitions.rules import AGGREGATES, OPERATIONS, UnitRule
@@ -25,16 +24,16 @@ from plainfeat.definitions.windows import Window
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Curves, Levels
 
-# "compared" is only with constants. An "id" is looked up in a learned table. "counted" is for how many there are.
-# A "key" joins or groups records, and "time" is the prediction time. The "exposure" multiplies the prediction.
+# How a column is used. "compared": with constants only. "id": looked up in a learned table. "counted": only for its
+# number of values. "key": to join or group records. "time": as the prediction time. "exposure": to multiply a rate.
 Use = Literal["value", "category", "compared", "id", "counted", "key", "time", "exposure"]
 
 
 @dataclass(frozen=True)
-class Read:
-    """One use of a column. `log` is the stored table whose records it is read for, or None for the rows.
+class ColumnUse:
+    """One use of a column by a feature. `log` is the stored table whose records are read, or None for the rows.
 
-    labels: the values, as text, that a condition names. is_kept: whether it keeps their records, or drops them.
+    labels: the values, as text, that a condition names. is_kept: whether the condition keeps or drops their records.
     """
 
     feature: str
@@ -47,8 +46,10 @@ class Read:
 
 @dataclass(frozen=True)
 class SourceColumn:
+    """A column of the user's tables, with every use that features make of it."""
+
     node: Col | LookupValue
-    reads: tuple[Read, ...]
+    reads: tuple[ColumnUse, ...]
 
     @cached_property
     def uses(self) -> set[Use]:
@@ -60,12 +61,13 @@ class SourceColumn:
 
     @cached_property
     def sought(self) -> set[str]:
+        """The labels whose records a filter keeps. `named` also has those whose records a filter drops."""
         return {label for read in self.reads if read.is_kept for label in read.labels}
 
 
 @dataclass(frozen=True)
 class Readers:
-    """A model's features. `time` and `exposure` name columns of the rows."""
+    """A model's features, and what they read. `time` and `exposure` name columns of the rows."""
 
     nodes: Mapping[str, Node]
     model: AdditiveModel
@@ -74,22 +76,22 @@ class Readers:
 
     @cached_property
     def formulas(self) -> dict[str, Node]:
-        """Each feature in terms of stored columns alone."""
+        """Each feature's definition, written in terms of stored columns alone."""
         return {name: _written_out(node, None) for name, node in self.nodes.items()}
 
     def columns(self, log: TableSpec | None) -> list[SourceColumn]:
-        """Those that are read for a stored table's records, or for the rows."""
+        """Return the columns that are read for a stored table's records, or for the rows if `log` is None."""
         return gathered((node, read) for node, read in self._reads if read.log == log)
 
     @cached_property
-    def _reads(self) -> list[tuple[Col | LookupValue, Read]]:
-        found: list[tuple[Col | LookupValue, Read]] = []
+    def _reads(self) -> list[tuple[Col | LookupValue, ColumnUse]]:
+        found: list[tuple[Col | LookupValue, ColumnUse]] = []
         for term in self.model.terms:
             use: Use = "category" if isinstance(term.basis, Levels | Curves) else "value"
-            found += self._reads_in(self.formulas[term.feature], Read(term.feature, use))
-        return found + ([(Col(self.exposure), Read("", "exposure"))] if self.exposure else [])
+            found += self._reads_in(self.formulas[term.feature], ColumnUse(term.feature, use))
+        return found + ([(Col(self.exposure), ColumnUse("", "exposure"))] if self.exposure else [])
 
-    def _reads_in(self, node: Node | None, read: Read) -> Iterator[tuple[Col | LookupValue, Read]]:
+    def _reads_in(self, node: Node | None, read: ColumnUse) -> Iterator[tuple[Col | LookupValue, ColumnUse]]:
         value = replace(read, use="value")
         match node:
             case Col() | LookupValue():
@@ -98,10 +100,10 @@ class Readers:
                 if read.log is None:
                     yield from ((Col(name), replace(read, use="key")) for name in table.on)
                     yield from [(Col(self.time), replace(read, use="time"))] if self.time else []
-                own = Read(read.feature, "value", table.stored, read.window or window)
+                own = ColumnUse(read.feature, "value", table.stored, read.window or window)
                 for name in table.rollup.by if table.rollup else ():
                     yield from self._reads_in(_written_out(Col(name), table), replace(own, use="key"))
-                # A yes/no column that is a whole filter is compared with yes.
+                # A filter that is just a yes/no column means that the column equals True.
                 yield from self._reads_in(Call("eq", (where, Lit(True))) if isinstance(where, Col) else where, own)
                 uses: dict[str, Use] = {"n_unique": "counted", "latest": read.use}
                 yield from self._reads_in(argument, replace(own, use=uses.get(function, "value")))
@@ -126,17 +128,17 @@ class Readers:
             case Described(inner):
                 yield from self._reads_in(inner, read)
             case Call():
-                for child in children(node):
+                for child in node.arguments:
                     yield from self._reads_in(child, value)
 
 
 @dataclass(frozen=True)
-class Scaling:
-    """A change by some factor in the records of `log`, or in the rows. A ratio of like things doesn't feel it.
+class Rescaling:
+    """A change in `log`, or in the rows, that multiplies a column or the number of records by some factor.
 
-    column: the one whose values are multiplied, if any.
+    It tells which features are affected, by dimensional analysis. A ratio of two totals of the column, say, is not.
+    share: the share of a window that the change covers. column: the column whose values are multiplied, if any.
     of_records: the power of the factor by which an aggregate grows because there are more records.
-    share: how much of a window the change covers, from 0 to 1.
     """
 
     log: TableSpec | None
@@ -148,7 +150,7 @@ class Scaling:
         return tuple(name for name, formula in readers.formulas.items() if self._power(formula, None) != 0)
 
     def _power(self, node: Node | None, scope: TableSpec | None) -> float:
-        """The power of the factor by which it is multiplied: 0 if it stays, and NaN if it changes in another way."""
+        """Return the power of the factor that multiplies a formula: 0 if it is unchanged, NaN if it isn't a power."""
         match node:
             case Col() | LookupValue():
                 return float(scope == self.log and node == self.column)
@@ -157,12 +159,12 @@ class Scaling:
             case Trend(comparison, recent):
                 now, before = self._power(recent, scope), self._power(node.earlier, scope)
                 if comparison == "no_earlier_activity":
-                    return 0 * before
+                    return _scale_free(before)
                 return now - before if comparison == "ratio_to_earlier" else now if now == before else math.nan
             case Described(inner):
                 return self._power(inner, scope)
             case Call(operation, arguments):
-                # 0 is 0 in any unit.
+                # Constants of 0 and null are left out, because they are the same in any unit.
                 powers = [self._power(part, scope) for part in arguments if part not in (Lit(0), Lit(0.0), Lit(None))]
                 return _of_operation(operation, powers) if any(powers) else 0
         return 0
@@ -173,16 +175,21 @@ class Scaling:
         if not share or not (where or argument or records):
             return 0
         if unit == UnitRule.DISTINCT:
-            argument *= 0
+            argument = _scale_free(argument)
         elif argument and unit not in (UnitRule.SAME, UnitRule.PER_SETTING):
             return math.nan
         return argument + records if share == 1 and not where else math.nan
 
 
+def _scale_free(power: float) -> float:
+    """Return the power for a result that ignores its input's scale: 0, unless the input changed in another way."""
+    return power if math.isnan(power) else 0
+
+
 def _of_operation(operation: str, powers: list[float]) -> float:
     unit = OPERATIONS[operation].unit
     if operation in ("is_null", "is_not_null"):
-        return 0 * powers[0]
+        return _scale_free(powers[0])
     if unit == UnitRule.PRODUCT:
         return sum(powers)
     if unit == UnitRule.QUOTIENT and len(powers) == 2:
@@ -192,30 +199,30 @@ def _of_operation(operation: str, powers: list[float]) -> float:
     return math.nan
 
 
-def gathered(reads: Iterable[tuple[Col | LookupValue, Read]]) -> list[SourceColumn]:
-    by_column: dict[Col | LookupValue, dict[Read, None]] = {}
+def gathered(reads: Iterable[tuple[Col | LookupValue, ColumnUse]]) -> list[SourceColumn]:
+    by_column: dict[Col | LookupValue, dict[ColumnUse, None]] = {}
     for node, read in reads:
         by_column.setdefault(node, {})[read] = None
     return [SourceColumn(node, tuple(own)) for node, own in by_column.items()]
 
 
-def features_of(reads: Iterable[Read]) -> tuple[str, ...]:
+def features_of(reads: Iterable[ColumnUse]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(read.feature for read in reads if read.feature))
 
 
 def label_of(value: object) -> str:
-    """As Polars writes it in a column cast to text."""
+    """Return a value as the text that Polars gives when it casts the column to text."""
     is_whole = isinstance(value, float) and value.is_integer()
     return str(value).lower() if isinstance(value, bool) else str(int(value) if is_whole else value)  # type: ignore[call-overload]
 
 
 def _spellings(value: object) -> list[str]:
-    """Yes and no may be stored as 1 and 0."""
+    """Return the texts that may stand for a value. True and False may also be stored as 1 and 0."""
     return [label_of(value), label_of(int(value))] if isinstance(value, bool) else [label_of(value)]
 
 
 def _written_out(node: Node, table: TableSpec | None) -> Node:
-    """With its formula in place of each derived or rolled-up column, so that those which it doesn't use drop out."""
+    """Replace each derived or rolled-up column by its formula, so that only stored columns are left."""
     rollup = table and table.rollup
     made = {**dict(rollup.columns if rollup else ()), **dict(table.derived if table else ())}
 

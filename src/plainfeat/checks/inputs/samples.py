@@ -1,14 +1,17 @@
-"""Samples of the rows or of a log's records, with the columns that features read."""
+"""Samples of the rows or of a log's records, with the columns that features read and their unusual segments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import cast
 
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.inputs.log_health import DailyRecords
+from plainfeat.checks.chance import EXTREME_Z
+from plainfeat.checks.history import WEEK_DAYS
+from plainfeat.checks.inputs.log_health import DailyRecords, hashes_of
 from plainfeat.checks.inputs.reads import SourceColumn, gathered
 from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.definitions.nodes import Col, Link, TableSpec
@@ -23,17 +26,18 @@ from plainfeat.engine.prepare.logs import Log
 from plainfeat.engine.times.clock import Clock
 from plainfeat.kernels.arrays import Flags, Integers
 from plainfeat.kernels.draws import Draws, drawn_below, draws_of
-from plainfeat.tables.table import Table
+from plainfeat.models.bases import FEWEST_ROWS, Floats
+from plainfeat.thresholds import CLEAR_Z, FEWEST_FOR_A_SHAPE, LARGE_MAJORITY, MOST_LISTED, SMALL_SAMPLE
 
-# So many of the times, drawn at random, show whether they alone tell records apart.
-_PROBE = 2_000
-# A record this many days older than the latest is half as likely to be among those looked at closely.
-_HALVING_DAYS = 7
+# For each column, the values that mark an unusual segment. They are left out if they are too many, or too private.
+Segments = dict[str, tuple[str, ...]]
+# To bound the time of a fit on a very wide table, segments are looked for in at most this many columns.
+_MOST_COLUMNS = 40
 
 
 @dataclass(frozen=True)
-class Join:
-    """One step to a lookup: the keys that were looked for, and which of them it has."""
+class LookupJoin:
+    """A join to a lookup: each record's `key`, whether it has one, whether it was found, and the lookup's keys."""
 
     lookup: TableSpec
     name: str
@@ -44,10 +48,10 @@ class Join:
 
 
 @dataclass(frozen=True)
-class Sampled:
-    """One column's values for the sampled rows or records that reach its table. `places` are those in the sample.
+class SampledColumn:
+    """One column's values, for the sampled records that reach its table. `places` are positions in the sample.
 
-    is_filled_later: whether a recent record may lack a value that it will get.
+    is_filled_later: whether a recent record may still be waiting for its value.
     """
 
     column: SourceColumn
@@ -62,23 +66,24 @@ class Sampled:
         return f"{self.table}.{self.name}"
 
 
-class Sample:
-    """Some rows, or some records of a log, with nothing masked. `days` are their times, where they have any."""
+class SourceSample:
+    """A sample of the rows or of a log's records, with nothing masked. `days` are their dates, if they have any."""
 
     def __init__(self, scope: Scope, places: Integers, key: tuple[str, ...], days: Integers | None) -> None:
         self.scope = Scope(scope.cells, scope.sources, None, places.astype(np.int32))
         self.places, self.days, self._key = places, days, key
         self.name = "rows" if scope.cells.spec is None else scope.cells.spec.name
         self.noun = "rows" if scope.cells.spec is None else "records"
+        self.table = cast("StoredCells", scope.cells).table
         self._scopes: dict[Route, Scope] = {(): self.scope}
-        self.joins: dict[Route, Join] = {}
+        self.joins: dict[Route, LookupJoin] = {}
 
     def __len__(self) -> int:
         return len(self.places)
 
     @cached_property
     def entities(self) -> Integers:
-        """A number for each one's entity. A row with no key is its own."""
+        """A number for the entity of each sampled row. A row with no key is an entity of its own."""
         if not self._key and self.scope.cells.spec is None:
             return np.arange(len(self))
         key = key_frame(self.scope.key(self._key))
@@ -87,8 +92,8 @@ class Sample:
     def route_to(self, column: SourceColumn) -> Route:
         return locate(column.node, self.scope.cells, self.scope.sources)[0]
 
-    def read_all(self, columns: Sequence[SourceColumn]) -> list[Sampled]:
-        """These columns, and those that hold the keys of their lookups."""
+    def read_all(self, columns: Sequence[SourceColumn]) -> list[SampledColumn]:
+        """Read these columns, and also the columns that hold the keys of their lookups."""
         reads = [(column.node, read) for column in columns for read in column.reads]
         for column in columns:
             names = (name for link in self.route_to(column)[:1] for name in link.columns)
@@ -96,21 +101,12 @@ class Sample:
         return [self._read(column) for column in gathered(reads)]
 
     def stored(self, name: str) -> pl.Series | None:
-        """A column as it came, whether or not a feature reads it."""
-        table = self._table
-        if not table.has(name) or table.why_unusable(name) or (values := table.stored(name)).dtype == pl.Object:
+        """Return a column as it was given, whether or not a feature reads it. None if it is absent or unusable."""
+        if not self.table.has(name) or self.table.why_unusable(name):
             return None
-        return values.gather(self.places)
+        return None if (values := self.table.stored(name)).dtype == pl.Object else values.gather(self.places)
 
-    @property
-    def stored_names(self) -> list[str]:
-        return list(self._table.names)
-
-    @property
-    def _table(self) -> Table:
-        return cast("StoredCells", self.scope.cells).table
-
-    def _read(self, column: SourceColumn) -> Sampled:
+    def _read(self, column: SourceColumn) -> SampledColumn:
         route, name = locate(column.node, self.scope.cells, self.scope.sources)
         scope = self._along(route)
         declared = scope.cells.declaration(name, getattr(column.node, "declared", UNDECLARED))
@@ -120,7 +116,9 @@ class Sample:
             values, places = values.filter(is_found), places[is_found]
         # Any timestamp of a table is hidden until it has passed.
         is_filled_later = declared.known is not None or (values.dtype.is_temporal() and scope.cells.spec is not None)
-        return Sampled(column, route[-1].lookup.name if route else self.name, name, values, places, is_filled_later)
+        return SampledColumn(
+            column, route[-1].lookup.name if route else self.name, name, values, places, is_filled_later
+        )
 
     def _along(self, route: Route) -> Scope:
         if route not in self._scopes:
@@ -128,20 +126,19 @@ class Sample:
             key, sources = start.key(link.columns), start.sources
             places = sources.find_in(link.lookup, key)
             has_key = np.logical_and.reduce([presence(part.given) for part in key])
-            self.joins[route] = Join(
-                link.lookup, join_name(link), key, has_key, places >= 0, sources.own_key(link.lookup)
-            )
+            own_key = sources.own_key(link.lookup)
+            self.joins[route] = LookupJoin(link.lookup, join_name(link), key, has_key, places >= 0, own_key)
             self._scopes[route] = Scope(sources.cells(link.lookup), sources, None, places)
         return self._scopes[route]
 
 
 class RecordSample:
-    """About `size` records, or all of them, each with the `draws` that chose it. A record's copies stay with it."""
+    """A random sample of about `size` records of a log. Duplicates of a record are all in it, or all left out."""
 
     def __init__(self, log: Log, size: int) -> None:
         self.log, count = log, len(log.times)
-        probe = log.times[np.random.default_rng(0).choice(count, min(count, _PROBE), replace=False)]
-        # Hashing the keys takes several times as long, and is needed only where many records share a time.
+        probe = log.times[np.random.default_rng(0).choice(count, min(count, SMALL_SAMPLE), replace=False)]
+        # Records are drawn by their times. Hashing the keys is far slower, so it is done only if many times are equal.
         has_own_times = len(np.unique(probe)) >= 0.99 * len(probe)
         identities = log.times if has_own_times else self._hashes(None).view(np.int64) + log.times
         places = drawn_below(identities, size / max(count, 1))
@@ -153,39 +150,35 @@ class RecordSample:
     def daily(self) -> DailyRecords:
         return DailyRecords(self.days, pl.Series(self._hashes(self.places)), self.places)
 
-    def up_to(self, last_day: int, most: int | None = None) -> Sample:
-        """Those of that day and earlier, in order of time. Of more than `most`, later ones are likelier to stay."""
+    def up_to(self, last_day: int, most: int | None = None) -> SourceSample:
+        """Return the records up to a day, in order of time. If there are over `most`, recent ones are preferred."""
         kept = np.flatnonzero(self.days <= last_day)
         if most is not None and len(kept) > most:
-            days = self.days[kept]
-            priority = self.draws[kept] * (days.max() - days + float(_HALVING_DAYS))
+            # A record that is a week older than the latest is half as likely to stay.
+            priority = self.draws[kept] * (self.days[kept].max() - self.days[kept] + float(WEEK_DAYS))
             kept = kept[priority <= np.partition(priority, most)[most]]
         kept = kept[np.argsort(self.log.times[self.places[kept]])]
-        return Sample(self.log.scope, self.places[kept], self.log.spec.key, self.days[kept])
+        return SourceSample(self.log.scope, self.places[kept], self.log.spec.key, self.days[kept])
 
     def _hashes(self, places: Integers | None) -> Draws:
         parts = (part.values if places is None else part.values[pl.Series(places)] for part in self.log.key)
-        return by_position(parts).hash_rows().to_numpy()
+        return hashes_of(parts).to_numpy()
 
 
-def sample_of_rows(batch: Batch, entity: tuple[str, ...], size: int) -> Sample:
-    """In order of time, if they all have one."""
+def sample_of_rows(batch: Batch, entity: tuple[str, ...], size: int) -> SourceSample:
+    """Return a random sample of up to `size` rows, in order of time if they all have one."""
     height, key = batch.rows.height, entity if all(map(batch.rows.has, entity)) else ()
-    places = np.arange(height)
-    if height > size:
-        # One from each stretch, at a place that no regular layout of the rows lines up with.
-        steps = np.arange(size)
-        places = ((steps + steps * 0.618034 % 1) * (height / size)).astype(np.int64)
+    places = np.sort(np.random.default_rng(0).choice(height, size, False)) if height > size else np.arange(height)
     if batch.time is None or not batch.rows.has(batch.time) or (at := batch.at.gather(places)).has_nulls():
-        return Sample(batch.scope, places, key, None)
+        return SourceSample(batch.scope, places, key, None)
     clock = Clock.fitting(at)
     days = clock.days(clock.ticks(at))
     order = np.argsort(days, kind="stable")
-    return Sample(batch.scope, places[order], key, days[order])
+    return SourceSample(batch.scope, places[order], key, days[order])
 
 
 def stored_log(batch: Batch, table: TableSpec) -> Log:
-    """With the records of every key, and not rolled up."""
+    """Return a table's log as it is stored: with the records of every key, and not rolled up."""
     log = batch.histories(table, in_hindsight=False).grouped.log
     if table.rollup is not None and log.scope.standpoint is not None:
         log = batch.database.log(table.stored, log.scope.standpoint)
@@ -198,3 +191,87 @@ def join_name(link: Link) -> str:
 
 def key_frame(key: list[KeyColumn]) -> pl.DataFrame:
     return by_position(part.values for part in key)
+
+
+class Segmenter:
+    """Finds unusual segments of a fitted sample, by every column of labels except those in `ignored`.
+
+    Electric cars, for example, have no cylinders. A batch of only electric cars is then sound with that column empty.
+    """
+
+    def __init__(self, sample: SourceSample, ignored: Collection[str]) -> None:
+        columns = ((name, sample.stored(name)) for name in sample.table.names if name not in ignored)
+        labels = ((name, values) for name, values in columns if values is not None and _holds_labels(values))
+        self._columns = {name: (values, _numbered(values)) for name, values in islice(labels, _MOST_COLUMNS)}
+        self.entities = _numbered(pl.Series(sample.entities))
+
+    def groups(self, places: Integers, without: str) -> list[Integers]:
+        """Return the group number of each of `places`, for every column of labels except `without`."""
+        return [groups[places] for name, (_, groups) in self._columns.items() if name != without]
+
+    def where(self, is_unlike: Callable[[Integers], Flags], places: Integers, without: str = "") -> Segments:
+        """Return the segments that `is_unlike` picks. It takes each place's group, and flags each group."""
+        found = {}
+        for name, (values, groups) in self._columns.items():
+            own = groups[places]
+            unlike = np.flatnonzero(is_unlike(own) & (np.bincount(own) >= FEWEST_ROWS))
+            if len(unlike) and name != without:
+                is_listed = len(unlike) <= MOST_LISTED and all(self._is_public(groups == each) for each in unlike)
+                found[name] = tuple(sorted(_text(values.filter(np.isin(groups, unlike))).unique())) if is_listed else ()
+        return found
+
+    def short_of(self, has: Flags, share: float, places: Integers, without: str = "") -> Segments:
+        """Return the segments in which `has` is true significantly less often than `share` times overall."""
+
+        def is_short(groups: Integers) -> Flags:
+            expected, count = np.bincount(groups) * has.mean(), np.bincount(groups, has)
+            chance = CLEAR_Z * np.sqrt(expected * (1 - has.mean()))
+            return np.asarray((count < share * expected) & (count < expected - chance))
+
+        return {} if has.all() else self.where(is_short, places, without)
+
+    def _is_public(self, among: Flags) -> bool:
+        return len(np.unique(self.entities[among])) >= fewest_entities(int(self.entities.max()) + 1)
+
+
+def is_in_segment(segments: Segments | None, sample: SourceSample, places: Integers) -> bool | None:
+    """Return whether nearly all of `places` are in one of the segments, or None if that can't be told."""
+    verdict: bool | None = None if segments is None else False
+    for name, labels in (segments or {}).items():
+        if (values := sample.stored(name)) is None or not _holds_text(values):
+            verdict = None
+            continue
+        text = _text(values.gather(places))
+        if (text.is_in(labels).sum() if labels else text.unique_counts().max() or 0) >= LARGE_MAJORITY * len(text):  # type: ignore[operator]
+            return True
+    return verdict
+
+
+def fewest_entities(entities: int) -> int:
+    """Return how many entities must share a label for it to be saved, so that it can't identify one of them."""
+    return FEWEST_ROWS if entities > FEWEST_FOR_A_SHAPE else 1
+
+
+def _numbered(values: pl.Series) -> Integers:
+    return np.unique(values.hash().to_numpy(), return_inverse=True)[1]
+
+
+def group_offsets(numbers: Floats, groups: Integers) -> Floats:
+    """Return how far each group's mean is from the overall mean, less sampling error. A tiny group gets 0."""
+    counts = np.bincount(groups)
+    offsets = np.bincount(groups, numbers) / np.maximum(counts, 1) - numbers.mean()
+    beyond = np.maximum(np.abs(offsets) - EXTREME_Z * numbers.std() / np.sqrt(np.maximum(counts, 1)), 0)
+    return np.where(counts >= FEWEST_ROWS, np.sign(offsets) * beyond, 0)
+
+
+def _holds_text(values: pl.Series) -> bool:
+    return not values.dtype.is_nested() and values.dtype not in (pl.Binary, pl.Duration)
+
+
+def _holds_labels(values: pl.Series) -> bool:
+    return _holds_text(values) and not (values.dtype.is_float() or values.dtype.is_temporal())
+
+
+def _text(values: pl.Series) -> pl.Series:
+    """Return the values as text that is the same whether the column came as text, integers or floats."""
+    return values.cast(pl.String).str.to_lowercase().str.strip_chars().str.strip_suffix(".0").fill_null("")

@@ -1,4 +1,4 @@
-"""What one source, the rows or a log, was like at fit. Nothing here is a figure of fewer than ten rows or records."""
+"""Summarises each source of data, the rows or a log, at fit. No saved figure is of fewer than ten records."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -8,37 +8,40 @@ import polars as pl
 
 from plainfeat.checks.chance import rounded
 from plainfeat.checks.history import history_needs, needs_by_name
-from plainfeat.checks.inputs.activity import UsualActivity, records_behind
+from plainfeat.checks.inputs.activity import UsualActivity
 from plainfeat.checks.inputs.columns import ColumnSummary
 from plainfeat.checks.inputs.coverage import DaysRead, Rhythm
 from plainfeat.checks.inputs.keys import LogMatch, LookupMatch, blank_share
 from plainfeat.checks.inputs.log_health import Stretch, doubled_loads
 from plainfeat.checks.inputs.reads import Readers, SourceColumn
-from plainfeat.checks.inputs.samples import RecordSample, Sample, Sampled, sample_of_rows, stored_log
-from plainfeat.checks.inputs.segments import Segmenter
+from plainfeat.checks.inputs.samples import (
+    RecordSample,
+    Segmenter,
+    SourceSample,
+    sample_of_rows,
+    stored_log,
+)
 from plainfeat.definitions.nodes import columns_in
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.prepare.logs import Log
 from plainfeat.models.bases import FEWEST_ROWS, Indices
 from plainfeat.models.question import Question
+from plainfeat.thresholds import FEWEST_CASES
 
+# A sample of this many records has several for each day of a log of years, and is quick to summarise.
 _SAMPLED_RECORDS = 60_000
-# So many entities speak for a whole table.
-CROWD = 20
-# Fewer records than this can all be repeats by hand or by accident.
-_FEWEST_DOUBLED = 40
 
 
 @dataclass(frozen=True)
 class SourceSummary:
-    """`columns` go by "table.column". The fields from `match` on are for a log.
+    """The rows or one log at fit. `columns` go by "table.column". The fields from `match` on are for a log only.
 
-    crowd: how many entities it takes to speak for the whole table.
-    blank: the share of its records that had no key or no time, where that is known.
-    has_copies: whether its records may come in copies by nature.
+    crowd: the fewest entities that must show a change for it to count as a change in the whole table.
+    blank: the share of the records that had no key or no time, if that is known.
+    has_copies: whether the log may have duplicate records by nature.
     """
 
-    crowd: int = CROWD
+    crowd: int = FEWEST_CASES
     columns: dict[str, ColumnSummary] = field(default_factory=dict)
     lookups: dict[str, LookupMatch] = field(default_factory=dict)
     match: LogMatch | None = None
@@ -51,9 +54,9 @@ class SourceSummary:
 def summaries_of(
     batch: Batch, readers: Readers, question: Question, periods: Sequence[Indices]
 ) -> tuple[SourceSummary, dict[str, SourceSummary]]:
-    """Of the rows and of each log. `batch` is a sample of the fitted rows, and `periods` those of each stretch."""
+    """Summarise the rows and each log, from a sample of the fitted rows and the positions of each period."""
     rows = sample_of_rows(batch, question.entity, batch.rows.height)
-    # New rows don't come sorted by their outcome.
+    # The target's columns define no segments, because a new batch can't be chosen by its outcome.
     of_rows = Segmenter(rows, [*columns_in(question.target), *question.own_columns])
     nodes, logs = [*readers.nodes.values(), *question.conditions], dict[str, SourceSummary]()
     for need in history_needs(nodes):
@@ -65,11 +68,10 @@ def summaries_of(
         if len(sample := records.up_to(read.last)) < FEWEST_ROWS:
             continue
         if stored.name not in logs:
-            behind = records_behind(batch, whole)
             logs[stored.name] = SourceSummary(
                 match=LogMatch.of(batch, whole, periods, rows, of_rows),
                 rhythm=Rhythm.of(batch, read, records) if need.is_checked_for(batch.rows) else None,
-                activity=UsualActivity.of(behind) if behind else None,
+                activity=UsualActivity.of(batch, whole),
                 blank=rounded(blank_share(records.log)),
                 has_copies=bool(doubled(records.log, sample, readers)),
             )
@@ -77,25 +79,23 @@ def summaries_of(
     return _with_columns(SourceSummary(), rows, of_rows, readers.columns(None)), logs
 
 
-def doubled(log: Log, sample: Sample, readers: Readers) -> tuple[Stretch, ...]:
-    """The stretches in which nearly every record has a copy in all that is read. A second load may have new ids."""
-    if len(sample) < _FEWEST_DOUBLED or sample.days is None:
-        return ()
-    own = [read.values for read in _stored_reads(sample, readers)]
-    return doubled_loads(sample.days, [pl.Series(sample.entities), pl.Series(log.times[sample.places]), *own]).stretches
-
-
-def _stored_reads(sample: Sample, readers: Readers) -> list[Sampled]:
-    """Features may declare or order one log in several ways, and all of them tell its records apart."""
+def doubled(log: Log, sample: SourceSample, readers: Readers) -> list[Stretch]:
+    """Return the stretches in which nearly every record has a duplicate, in the columns that features read."""
+    # In a small table, all the records may repeat by accident or because it was made by hand.
+    if len(sample) < 2 * FEWEST_CASES or sample.days is None:
+        return []
+    # Features may declare one log in several ways, and the columns of all those declarations are compared.
     tables = dict.fromkeys(need.table.stored for need in history_needs(readers.nodes.values()))
     columns = [column for table in tables if table.name == sample.name for column in readers.columns(table)]
-    return sample.read_all([column for column in columns if sample.scope.cells.has(getattr(column.node, "name", ""))])
+    reads = sample.read_all([column for column in columns if sample.scope.cells.has(getattr(column.node, "name", ""))])
+    entities, times = pl.Series(sample.entities), pl.Series(log.times[sample.places])
+    return doubled_loads(sample.days, [entities, times, *(read.values for read in reads)])[0]
 
 
 def _with_columns(
-    usual: SourceSummary, sample: Sample, segmenter: Segmenter, columns: Sequence[SourceColumn]
+    usual: SourceSummary, sample: SourceSample, segmenter: Segmenter, columns: Sequence[SourceColumn]
 ) -> SourceSummary:
-    """Features may read one log in several ways, such as in another order, and each way has its own columns."""
+    """Add the columns and lookups that a summary lacks. Each declaration of one log may read other columns."""
     reads = [read for read in sample.read_all(columns) if read.subject not in usual.columns]
     joins = [join for join in sample.joins.values() if join.is_found.sum() >= FEWEST_ROWS]
     return replace(

@@ -1,1 +1,1 @@
-"""Leaks in a user's own feature function."""
+"""Finds leakage in a user's own feature function."""

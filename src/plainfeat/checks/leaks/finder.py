@@ -1,4 +1,4 @@
-"""Finds leaks in any feature function: a value that changes when the unknown is hidden has read the unknown."""
+"""Finds leakage in any feature function. A value leaks if it changes when data that was not yet known is hidden."""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.leaks.differences import differing
-from plainfeat.checks.leaks.hiding import hidden_copy
-from plainfeat.checks.leaks.unknowns import Cause, Unknown, rows_to_try
+from plainfeat.checks.leaks.unknowns import Cause, Unknown, hidden_copy, rows_to_try
 from plainfeat.engine.batch import Batch
+from plainfeat.engine.columns.values import numbers_of, presence, truth
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
-from plainfeat.kernels.arrays import Flags
+from plainfeat.kernels.arrays import Flags, Integers
 from plainfeat.tables.table import Table
 
 FeatureFunction = Callable[[Any, Any], Any]
@@ -27,15 +26,18 @@ _CAUSE_WORDS: dict[Cause, str] = {
     "late": "records that had happened but were not yet recorded",
     "column": "values of {column!r} that were not yet known",
 }
+# A sum that is taken in another order differs by about these shares of the value and of the column's spread.
+_ROUNDING = (1e-9, 1e-7)
+_FLOAT32_ROUNDING = (1e-5, 1e-5)
 
 
 @dataclass(frozen=True, repr=False)
 class Leak:
-    """A column that reads what was not known, with one row that shows it.
+    """A column that reads data that was not yet known, with one row as an example.
 
     table: the table that it leaks from, or "rows". cause: what it reads there, in words.
     row: the example's position among the rows. example: that row's keys and prediction time.
-    value, known_value: the example's value with everything in view, and with the unknown hidden.
+    value, known_value: the example's value from all the data, and from only the data that was known.
     """
 
     column: str
@@ -47,9 +49,7 @@ class Leak:
     known_value: Any
 
     def __repr__(self) -> str:
-        where = ", ".join(
-            f"{name}={value!r}" if isinstance(value, str) else f"{name}={value}" for name, value in self.example.items()
-        )
+        where = ", ".join(f"{name}={repr(v) if isinstance(v, str) else v}" for name, v in self.example.items())
         return (
             f"{self.column!r} leaks from {self.table!r}: it reads {self.cause}. "
             f"Row {self.row} ({where}) has {self.value!r}, but {self.known_value!r} without them."
@@ -58,14 +58,14 @@ class Leak:
 
 @dataclass(frozen=True, repr=False)
 class LeakReport:
-    """True if anything leaks. `columns` are all that were tested, at `times` prediction times."""
+    """The leaks by column. The report is true if there are any. All `columns` were tested at `times` times."""
 
     leaks: Mapping[str, Leak]
     columns: tuple[str, ...]
     times: int
 
     def assert_none(self) -> None:
-        """Fail a test, with every finding, if anything leaks."""
+        """Raise an AssertionError that lists every leak, if there are any."""
         __tracebackhide__ = True
         if self.leaks:
             raise AssertionError(repr(self))
@@ -81,7 +81,7 @@ class LeakReport:
 
 @dataclass(frozen=True)
 class Subject:
-    """The function with its inputs as they were given. `keys` are the rows' columns that say whose row it is."""
+    """The function under test, with its inputs as the user gave them. `keys` are the rows' entity columns."""
 
     function: FeatureFunction
     rows: Any
@@ -90,7 +90,7 @@ class Subject:
     keys: tuple[str, ...]
 
     def run(self, unknowns: Sequence[Unknown] = (), row: int = 0) -> tuple[Columns, Flags]:
-        """Its columns, with these hidden as at one row's prediction time, and the rows that it was given."""
+        """Run the function with `unknowns` hidden as of one row's time. Return its columns, and the rows it got."""
         with TemporaryDirectory() as folder:
 
             def copy(name: str | None, given: Any, table: Table, place: int) -> tuple[Any, Flags]:
@@ -127,24 +127,25 @@ class Subject:
 
 def leaks_of(subject: Subject, unknowns: Sequence[Unknown], most_times: int) -> LeakReport:
     whole, again = subject.run()[0], subject.run()[0]
-    for name in (name for name, values in whole.items() if differing(values, again.get(name)).any()):
+    for name in (name for name, values in whole.items() if _differing(values, again.get(name)).any()):
         raise PlainfeatError(
             f'The function gives different values of "{name}" for the same input, so a change proves nothing. '
             "Seed what is random, and keep the rows' order (in SQL, with ORDER BY)."
         )
-    trial = _Trial(subject, unknowns, whole)
     leaks: dict[str, Leak] = {}
     failures: list[tuple[int, Exception]] = []
-    rows = rows_to_try(unknowns, most_times)
-    if not rows:
+    if not (rows := rows_to_try(unknowns, most_times)):
         raise PlainfeatError(f'No row has a prediction time in "{subject.batch.time}", so there is nothing to test.')
     for row in rows:
+        unproven = {name: values for name, values in whole.items() if name not in leaks}
         try:
-            changed = trial.changes(unknowns, row, [name for name in whole if name not in leaks])
+            changed = _changes(subject, unproven, unknowns, row, unknowns[-1].at)
         except Exception as error:  # The function is the user's, and may not expect an empty table.
             failures.append((row, error))
             continue
-        leaks |= {leak.column: leak for leak in trial.blame(changed, row)}
+        leaks |= {
+            leak.column: leak for leak in _traced(subject, {name: whole[name] for name in changed}, unknowns, row)
+        }
     if failures:
         row, failure = failures[0]
         message = (
@@ -157,44 +158,67 @@ def leaks_of(subject: Subject, unknowns: Sequence[Unknown], most_times: int) -> 
     return LeakReport({name: leaks[name] for name in whole if name in leaks}, tuple(whole), len(rows) - len(failures))
 
 
-@dataclass(frozen=True)
-class _Trial:
-    subject: Subject
-    unknowns: Sequence[Unknown]
-    whole: Columns
+def _changes(
+    subject: Subject, whole: Columns, hidden: Sequence[Unknown], row: int, at: Integers
+) -> dict[str, tuple[int, Any]]:
+    """Hide data as of one row's time, and return each changed column's latest changed row and its new value.
 
-    def changes(self, hidden: Sequence[Unknown], row: int, names: Sequence[str]) -> dict[str, tuple[int, Any]]:
-        """For each column that changes, the latest row in which it does, and its new value.
+    All rows up to that time are compared, because data that was unknown then was also unknown earlier.
+    """
+    columns, kept = subject.run(hidden, row)
+    places, found = np.flatnonzero(kept), {}
+    for name, usual in whole.items():
+        values = columns.get(name)
+        if len(changed := np.flatnonzero(_differing(usual.gather(places), values) & (at[places] <= at[row]))):
+            latest = int(changed[at[places[changed]].argmax()])
+            found[name] = int(places[latest]), None if values is None else values[latest]
+    return found
 
-        Every row up to that time is compared: what was unknown then was unknown before, too.
-        """
-        columns, kept = self.subject.run(hidden, row)
-        places, at = np.flatnonzero(kept), self.unknowns[-1].at
-        found = {}
-        for name in names:
-            values = columns.get(name)
-            changed = np.flatnonzero(differing(self.whole[name].gather(places), values) & (at[places] <= at[row]))
-            if len(changed):
-                latest = int(changed[at[places[changed]].argmax()])
-                found[name] = int(places[latest]), None if values is None else values[latest]
-        return found
 
-    def blame(self, changed: Mapping[str, tuple[int, Any]], row: int) -> Iterator[Leak]:
-        """Hides one more thing at a time. A column leaks from the first one that changes it."""
-        left = dict(changed)
-        for count, unknown in enumerate(self.unknowns, start=1):
-            if not left or not unknown.hidden_for(row).any():
-                continue
-            try:
-                found = self.changes(self.unknowns[:count], row, list(left))
-            except Exception:  # It ran with everything hidden, so a later step will tell.
-                continue
-            for name, (place, value) in found.items():
-                del left[name]
-                yield self._leak(name, unknown, place, value)
-
-    def _leak(self, name: str, unknown: Unknown, row: int, known_value: Any) -> Leak:
-        batch = self.subject.batch
-        example = {**{key: batch.rows.key(key)[row] for key in self.subject.keys}, str(batch.time): batch.at[row]}
+def _traced(subject: Subject, leaking: Columns, unknowns: Sequence[Unknown], row: int) -> Iterator[Leak]:
+    """Trace the `leaking` columns to their causes, by hiding one more of `unknowns` at a time until each changes."""
+    batch, left = subject.batch, dict(leaking)
+    for count, unknown in enumerate(unknowns, start=1):
+        if not left or not unknown.hidden_for(row).any():
+            continue
+        try:
+            found = _changes(subject, left, unknowns[:count], row, unknowns[-1].at)
+        except Exception:  # The function did run with everything hidden, so a later step will find the cause.
+            continue
         cause = _CAUSE_WORDS[unknown.cause].format(column=unknown.column)
-        return Leak(name, unknown.table or "rows", cause, row, example, self.whole[name][row], known_value)
+        for name, (place, value) in found.items():
+            example = {key: batch.rows.key(key)[place] for key in subject.keys} | {str(batch.time): batch.at[place]}
+            yield Leak(name, unknown.table or "rows", cause, place, example, left.pop(name)[place], value)
+
+
+def _differing(whole: pl.Series, hidden: pl.Series | None) -> Flags:
+    """Return the rows in which a column differs between two runs of the function, beyond rounding.
+
+    `hidden` is None if the second run lacks the column, as a pivot's may. Then only values other than 0 or null differ.
+    """
+    whole = _comparable(whole)
+    if hidden is None:
+        return truth(whole.cast(pl.Float64) != 0) if _is_number(whole) else presence(whole)
+    hidden = _comparable(hidden)
+    if not (whole.count() and hidden.count()):
+        return presence(whole) | presence(hidden)
+    if _is_number(whole) and _is_number(hidden) and (whole.dtype.is_float() or hidden.dtype.is_float()):
+        first, second = numbers_of(whole), numbers_of(hidden)
+        of_value, of_spread = _FLOAT32_ROUNDING if pl.Float32 in (whole.dtype, hidden.dtype) else _ROUNDING
+        finite = first[np.isfinite(first)]
+        spread = float(np.abs(finite - np.median(finite)).mean()) if len(finite) else 0.0
+        return ~np.isclose(second, first, of_value, of_spread * spread, equal_nan=True)
+    if whole.dtype != hidden.dtype:
+        hidden = hidden.cast(whole.dtype, strict=False)
+    return truth(whole.ne_missing(hidden))
+
+
+def _comparable(values: pl.Series) -> pl.Series:
+    values = values.alias("")
+    if values.dtype.is_float():
+        return values.fill_nan(None)
+    return values.cast(pl.String) if isinstance(values.dtype, pl.Categorical | pl.Enum) else values
+
+
+def _is_number(values: pl.Series) -> bool:
+    return values.dtype.is_numeric() or values.dtype == pl.Boolean

@@ -1,1 +1,1 @@
-"""What a table of timed records holds, and what is wrong with it."""
+"""Profiles tables of timed records, and finds and works around damage in them."""

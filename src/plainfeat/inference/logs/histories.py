@@ -1,4 +1,4 @@
-"""Profiles a table of events or versions: its columns, the conditions worth filtering by, and its pace."""
+"""Profiles a table of events or versions: its columns, the conditions worth filtering by, and its timing."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -17,34 +17,52 @@ from plainfeat.definitions.windows import AllHistory
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.engine.batch import Batch
 from plainfeat.inference.columns.cleaning import cleaning_notes, with_special_codes
-from plainfeat.inference.columns.lexicon import PRICE_WORDS, QUANTITY_WORDS, names_an_id
+from plainfeat.inference.columns.lexicon import PRICE_WORDS, QUANTITY_WORDS, VALUE_WORDS, kind_by_name, names_an_id
 from plainfeat.inference.columns.profiles import Profile, follows_time, sample_of, why_unread
 from plainfeat.inference.columns.row_columns import stored_and_derived
-from plainfeat.inference.logs.long_tables import long_measures
 from plainfeat.inference.logs.pace import Pace, find_pace
 from plainfeat.inference.logs.sequences import Sequences
 from plainfeat.inference.problem import Problem
-from plainfeat.models.bases import Indices, Level, as_numbers
+from plainfeat.models.bases import FEWEST_ROWS, Indices, Level, as_numbers
 from plainfeat.models.question import future_parts
+from plainfeat.thresholds import (
+    ALL_BUT_STRAYS,
+    FEWEST_CASES,
+    FEWEST_FOR_A_SHAPE,
+    LARGE_MAJORITY,
+    NEARLY_ALL,
+    NOTABLE_SHARE,
+    SMALL_SHARE,
+)
 
+# Conditions are made from at most this many of a category's commonest values, to keep the search small.
 _VALUES_PER_CATEGORY = 8
-_REPEATS = 0.95
-# Among many labels, some stand for a class of records only if one has at least this share.
-_SPOKEN_SHARE = 0.15
-# A filter that keeps more than this share of the records is the last to be tried.
-_NEARLY_ALL = 0.9
-# Values below 0 are a thing of their own, such as returns, when their share lies between these.
+# A text column with many values holds classes of records, and not just ids, if one value has at least this share.
+_CLASS_SHARE = 0.15
+# Values below 0 mark a kind of record, such as a return, when their share lies between these two.
 _NEGATIVE_SHARES = (0.005, 0.3)
-# So are missing ones, such as the finishing place of a car that didn't finish.
-_MISSING_SHARES, _MOST_WITH_GAPS, _MISSING_COST = (0.05, 0.6), 2, 2.5
+# Missing values do too, such as the finishing place of a car that didn't finish, if their share is below this.
+_MOST_MISSING = 0.6
+# If more columns than this have missing values, those come from how the table is recorded and mean nothing.
+_MOST_WITH_GAPS = 2
+# A condition on a missing value is harder to read than others, and so adds this much to the reading cost.
+_MISSING_COST = 2.5
+# A long table has at most this many numeric columns and labels. The search uses at most this many of its measures.
+_MOST_VALUE_COLUMNS, _MOST_LABELS, _MOST_MEASURES = 3, 300, 60
+# Different measures hardly overlap, so their labels explain at least this share of the variance of the values' ranks.
+# A name such as "value" lowers that limit to `NOTABLE_SHARE`, and a name such as "price" raises it to `ALL_BUT_STRAYS`.
+_LEAST_EXPLAINED = 0.7
+# A number with no more than this many values for each label, such as a product's price, just describes the label.
+_FEWEST_VALUES = 5
 
 
 @dataclass(frozen=True)
 class Recorded:
-    """A column of a history, with how it behaves from one record to the next: see `Sequences`.
+    """A column of a log, with how it behaves from one record to the next. `Sequences` explains most of the flags.
 
-    A time `comes_later` if it follows its record's. In a long table one column `names_measures`, and another is
-    `labelled_by` it, and holds a different measure for each of `labels`.
+    comes_later: whether the column is a time that follows its record's own time.
+    names_measures: whether it is the column of a long table that says what each record measures.
+    labelled_by, labels: for a long table's value column, the column that names the measures, and those measures.
     """
 
     profile: Profile
@@ -63,11 +81,12 @@ class Recorded:
 
 @dataclass(frozen=True)
 class History:
+    """The profile of one log. `reading_cost` is what the log adds to the reading cost of each of its features."""
+
     spec: TableSpec
     pace: Pace
     columns: list[Recorded]
     has_ties: bool
-    # What any summary of it adds to a reading cost.
     reading_cost: float = 0.0
 
     @cached_property
@@ -76,20 +95,19 @@ class History:
 
     @cached_property
     def conditions(self) -> dict[Node, float]:
-        """What a person would take a share by, with what each adds to the reading cost."""
-        gaps = [p for p in self._varying if p.is_quantity and _MISSING_SHARES[0] < p.missing_share < _MISSING_SHARES[1]]
-        # Where many columns have gaps, they come of how the table is recorded, and say nothing themselves.
-        telling = gaps * (len(gaps) <= _MOST_WITH_GAPS)
+        """The conditions for features that are a share of the records, each with what it adds to the reading cost."""
+        gaps = [p for p in self._varying if p.is_quantity and SMALL_SHARE < p.missing_share < _MOST_MISSING]
+        telling = gaps if len(gaps) <= _MOST_WITH_GAPS else []
         missing = {p.feature.is_null().node: _MISSING_COST for p in telling if isinstance(p.node, Col)}
         return {condition.node: 0.6 for profile in self._varying for condition in _conditions(profile)} | missing
 
     @cached_property
     def filters(self) -> list[Node]:
-        """What a person would filter by."""
+        """The conditions to filter records by. Those that keep nearly all the records come last."""
         nearly_all = {
             (profile.feature == value).node
             for profile in self._varying
-            if profile.commonest_share > _NEARLY_ALL and profile.distinct > 2
+            if profile.commonest_share > LARGE_MAJORITY and profile.distinct > 2
             for value in profile.common_values(1)
         }
         found = [condition.node for profile in self._varying for condition in _conditions(profile)]
@@ -97,35 +115,29 @@ class History:
 
     @cached_property
     def proxies(self) -> dict[Node, Node]:
-        """For a column that all but repeats an earlier one, as a place and a finishing order do, that one."""
+        """Maps each column that is almost perfectly correlated with an earlier column to that earlier column."""
         quantities = [profile for profile in self._varying if profile.is_quantity]
         found: dict[Node, Node] = {}
         values = [as_numbers(profile.values[sample_of(len(profile.values), 1_000)]) for profile in quantities]
         for (first, one), (second, other) in combinations(zip(quantities, values, strict=True), 2):
             both = ~np.isnan(one + other)
-            if (
-                both.sum() > 100
-                and min(np.ptp(one[both]), np.ptp(other[both])) > 0
-                and abs(np.corrcoef(one[both], other[both])[0, 1]) > _REPEATS
-            ):
+            both_vary = both.sum() > FEWEST_FOR_A_SHAPE and min(np.ptp(one[both]), np.ptp(other[both])) > 0
+            if both_vary and abs(np.corrcoef(one[both], other[both])[0, 1]) > NEARLY_ALL:
                 found.setdefault(second.node, found.get(first.node, first.node))
         return found
 
     @property
     def _varying(self) -> list[Profile]:
-        return [
-            column.profile
-            for column in self.usable
-            if not (column.describes_the_entity or column.names_measures or column.labelled_by)
-        ]
+        return [c.profile for c in self.usable if not (c.describes_the_entity or c.names_measures or c.labelled_by)]
 
 
 def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: Collection[str]) -> History:
-    """`batch` is a sample of the development rows."""
+    """Profile the columns and the timing of one log. `batch` is a sample of the development rows."""
     *keys, times = problem.database.records(spec, [Col(name) for name in (*spec.key, str(spec.time))])
     if spec.time_unit and not times.dtype.is_temporal():
         times = problem.database.time_column(spec)
     sequences, sample = Sequences(keys, times), sample_of(len(times))
+    predicted = {(part.table.name, part.argument, part.function) for part in future_parts(problem.question.target)}
 
     def recorded(table: str, name: str, node: Node, column: Column) -> Recorded:
         if reason := why_unread(problem, node, excluded, spec):
@@ -134,13 +146,10 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: C
         profile = Profile.of(table, name, node, values[sample], column)
         if profile.is_quantity and isinstance(node, Col) and not profile.left_out:
             profile = replace(profile, cleaning=cleaning_notes(name, profile.numbers, declared.column(name), column))
-        totals = (
-            (part.table.name, part.argument) for part in future_parts(problem.question.target) if part.function == "sum"
-        )
-        if profile.kind is Kind.LEVEL and not profile.declared and (spec.name, node) in totals:
-            # The user's own target adds it up.
+        if profile.kind is Kind.LEVEL and not profile.declared and (spec.name, node, "sum") in predicted:
+            # The user's own target adds this column up, so it is an amount.
             profile = replace(profile, kind=Kind.AMOUNT)
-        # The quantity that is predicted may well grow steadily, and its own past is then the best guide.
+        # The predicted quantity may grow steadily without being a date, and its own past is then the best feature.
         is_predicted = problem.question.is_own_past(Aggregate("sum", spec, AllHistory(), None, node))
         may_be_a_date = not (problem.has_own_clocks or is_predicted)
         return _observe(profile, values, times, sequences, may_be_a_date=may_be_a_date)
@@ -151,7 +160,7 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: C
     columns = [recorded(*column) for column in stored]
     columns = _with_measures(columns) if spec.role == "events" else columns
     if spec.scheduled:
-        # A plan can't be rolled up.
+        # A scheduled table can't be rolled up.
         columns = [replace(column, makes_up_larger=False) for column in columns]
     formulas = _formulas(problem, spec, [c.profile for c in columns if not (c.profile.left_out or c.labelled_by)])
     columns += [recorded(spec.name, phrase(node, spec), node, Column(kind=kind)) for node, kind in formulas.items()]
@@ -159,10 +168,9 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: C
 
 
 def _with_measures(columns: list[Recorded]) -> list[Recorded]:
-    varying = {
-        c.profile: c for c in columns if not (c.profile.left_out or c.describes_the_entity or c.marks_the_moment)
-    }
-    for value, (label, labels) in long_measures(list(varying)).items():
+    usable = (column for column in columns if not column.profile.left_out)
+    varying = {c.profile: c for c in usable if not (c.describes_the_entity or c.marks_the_moment)}
+    for value, label, labels in _long_measures(list(varying)):
         varying[value] = replace(varying[value], labelled_by=label.node, labels=labels, is_steady=True)
         varying[label] = replace(varying[label], names_measures=True)
     return [varying.get(column.profile, column) for column in columns]
@@ -172,10 +180,8 @@ def _with_codes(problem: Problem, spec: TableSpec, sample: Indices, excluded: Co
     own = [name for _, name, node, _ in _columns(problem, spec) if isinstance(node, Col) and not spec.rollup]
     names = [name for name in own if not (why_unread(problem, Col(name), excluded, spec) or names_an_id(name))]
     found = zip(names, problem.database.records(spec, [Col(name) for name in names]), strict=True)
-    columns = dict(spec.columns) | {
-        name: with_special_codes(spec.column(name), values[sample]) for name, values in found
-    }
-    return replace(spec, columns=declared_columns(columns))
+    coded = {name: with_special_codes(spec.column(name), values[sample]) for name, values in found}
+    return replace(spec, columns=declared_columns(dict(spec.columns) | coded))
 
 
 def _observe(
@@ -183,51 +189,38 @@ def _observe(
 ) -> Recorded:
     is_stored_id = profile.kind in (Kind.RECORD_ID, Kind.ENTITY_ID) and isinstance(profile.node, Col)
     if is_stored_id and sequences.makes_up_larger(values):
-        # In a sample of a large table, few lines share their invoice.
+        # The profile may have taken an invoice number for a record id, since few lines of a sample share an invoice.
         as_entity = replace(profile, kind=Kind.ENTITY_ID, left_out=None)
         return Recorded(as_entity, marks_the_moment=True, makes_up_larger=True, ever_ties=sequences.ever_ties(values))
     if profile.left_out:
         return Recorded(profile)
-    if (
-        may_be_a_date
-        and values.dtype.is_numeric()
-        and follows_time(values, times)
-        and profile.kind is not Kind.ENTITY_ID
-    ):
+    is_number = values.dtype.is_numeric() and profile.kind is not Kind.ENTITY_ID
+    if may_be_a_date and is_number and follows_time(values, times):
         return Recorded(profile.without("only follows the calendar"))
     is_running_total = profile.is_quantity and not profile.declared and sequences.is_running_total(values)
     if is_running_total and profile.kind in ADDITIVE_KINDS:
         profile = replace(profile, kind=Kind.LEVEL)
-    marks_the_moment = profile.kind is Kind.ENTITY_ID and sequences.marks_the_moment(values)
-    is_steady, describes_the_entity = sequences.is_steady(values), sequences.describes_the_entity(values)
-    is_later = (
-        values.dt.epoch("d") >= times.dt.epoch("d")
-        if profile.kind in TIME_KINDS and values.dtype.is_temporal()
-        else None
-    )
+    is_time = profile.kind in TIME_KINDS and values.dtype.is_temporal()
+    is_later = values.dt.epoch("d") >= times.dt.epoch("d") if is_time else None
     return Recorded(
         profile,
-        is_steady,
-        describes_the_entity,
-        marks_the_moment,
+        is_steady=sequences.is_steady(values),
+        describes_the_entity=sequences.describes_the_entity(values),
+        marks_the_moment=profile.kind is Kind.ENTITY_ID and sequences.marks_the_moment(values),
         ever_ties=sequences.ever_ties(values),
         is_state=not profile.is_quantity and sequences.is_state(values),
         is_running_total=is_running_total,
-        comes_later=is_later is not None and is_later.sum() > _NEARLY_ALL * is_later.count(),
+        comes_later=is_later is not None and is_later.sum() > LARGE_MAJORITY * is_later.count(),
     )
 
 
 def _columns(problem: Problem, spec: TableSpec) -> Iterator[tuple[str, str, Node, Column]]:
+    """Yield the table, name, definition and declaration of each column of a log and of its lookups."""
     if spec.rollup:
         yield from ((spec.name, name, Col(name), UNDECLARED) for name, _ in spec.rollup.columns)
         return
-    bookkeeping = {
-        *(spec.parent.columns if spec.parent and spec.is_untimed else ()),
-        spec.time,
-        spec.known,
-        spec.order,
-        *(column.known_column for _, column in spec.columns),
-    }
+    bookkeeping = {spec.time, spec.known, spec.order, *(column.known_column for _, column in spec.columns)}
+    bookkeeping.update(spec.parent.columns if spec.parent and spec.is_untimed else ())
     for name in stored_and_derived(problem, spec):
         if name not in bookkeeping:
             yield spec.name, name, Col(name), spec.column(name)
@@ -243,7 +236,7 @@ def _columns(problem: Problem, spec: TableSpec) -> Iterator[tuple[str, str, Node
 
 
 def _formulas(problem: Problem, spec: TableSpec, profiles: list[Profile]) -> dict[Node, Kind]:
-    """Values of a record that have a name of their own: quantity times price, and the time between two stamps."""
+    """Return formulas of one record that people have a name for: quantity times price, and a time difference."""
     found: dict[Node, Kind] = {}
     products, quantities = set(), [profile for profile in profiles if profile.is_quantity]
     for quantity in (p for p in quantities if p.words & QUANTITY_WORDS and not p.words & PRICE_WORDS):
@@ -267,21 +260,46 @@ def _formulas(problem: Problem, spec: TableSpec, profiles: list[Profile]) -> dic
 
 
 def _conditions(profile: Profile) -> Iterator[Feature]:
-    is_stored = isinstance(profile.node, Col)
+    is_amount = profile.kind in (Kind.COUNT, Kind.AMOUNT) and profile.is_quantity and isinstance(profile.node, Col)
     # A reader knows what "Finished" is, but not what status 17 is.
-    is_spoken = profile.kind is Kind.ENTITY_ID and profile.values.dtype == pl.String and not names_an_id(profile.name)
-    is_spoken = is_spoken and profile.commonest_share > _SPOKEN_SHARE
+    has_classes = profile.kind is Kind.ENTITY_ID and profile.values.dtype == pl.String and not names_an_id(profile.name)
+    has_classes = has_classes and profile.commonest_share > _CLASS_SHARE
     if profile.kind is Kind.FLAG and profile.values.dtype != pl.String:
         # A comparison with yes reads "marked open", and one with 1 would read "where open is 1".
         yield profile.feature if profile.values.dtype == pl.Boolean else profile.feature == constant(True)
-    elif profile.kind in (Kind.CATEGORY, Kind.ORDERED, Kind.FLAG) or is_spoken:
-        # Among places written as text, such as "6" and "R", only the codes stand for a class of records.
+    elif profile.kind in (Kind.CATEGORY, Kind.ORDERED, Kind.FLAG) or has_classes:
+        # In a column of ranks and codes as text, such as "6" and "R", only the codes are classes of records.
         are_places = profile.distinct > _VALUES_PER_CATEGORY and not (profile.names_things or profile.levels)
         values = profile.common_values(_VALUES_PER_CATEGORY)
         yield from (profile.feature == v for v in values if not (are_places and isinstance(v, str) and v.isdecimal()))
-    elif profile.kind in (Kind.COUNT, Kind.AMOUNT) and profile.is_quantity and is_stored and _has_negatives(profile):
+    elif is_amount and _NEGATIVE_SHARES[0] < (profile.numbers < 0).mean() < _NEGATIVE_SHARES[1]:
         yield profile.feature < 0
 
 
-def _has_negatives(profile: Profile) -> bool:
-    return bool(_NEGATIVE_SHARES[0] < (profile.numbers < 0).mean() < _NEGATIVE_SHARES[1])
+def _long_measures(profiles: list[Profile]) -> Iterator[tuple[Profile, Profile, tuple[Level, ...]]]:
+    """Yield each value column of a long table, the column that names its measures, and the commonest measures."""
+    values = [p for p in profiles if p.is_quantity and not p.declared and p.distinct > _FEWEST_VALUES]
+    labels = [p for p in profiles if p.kind in (Kind.CATEGORY, Kind.ENTITY_ID) or p.values.dtype.is_integer()]
+    # Beside other quantities, a number that depends on a label is an ordinary column, unless it is named like "value".
+    offered = values if len(values) == 1 else [value for value in values if value.words <= VALUE_WORDS]
+    for value in offered if len(values) <= _MOST_VALUE_COLUMNS else ():
+        least = ALL_BUT_STRAYS if kind_by_name(value.name) else _LEAST_EXPLAINED
+        least = NOTABLE_SHARE if value.words <= VALUE_WORDS else least
+        shares = {p: _explained(value, p) for p in labels if p is not value and p.distinct <= _MOST_LABELS}
+        if shares and shares[best := max(shares, key=lambda label: (round(shares[label], 2), label.distinct))] > least:
+            counts = best.values.drop_nulls().alias("label").value_counts(name="rows")
+            common = counts.filter(pl.col("rows") >= FEWEST_CASES).sort("rows", "label", descending=[True, False])
+            yield value, best, tuple(common["label"][:_MOST_MEASURES])
+
+
+def _explained(value: Profile, label: Profile) -> float:
+    """Return the share of the variance of the values' ranks that the labels explain, beyond chance."""
+    frame = pl.DataFrame({"label": label.values, "value": value.values}).drop_nulls()
+    frame = frame.with_columns(rank=pl.col("value").rank())
+    groups = frame.group_by("label").agg(pl.len(), pl.n_unique("value")).filter(pl.col("len") >= FEWEST_ROWS)
+    if groups.height < 2 or (groups["value"] > _FEWEST_VALUES).sum() < groups.height / 2:
+        return 0.0
+    share = frame.select(pl.mean("rank").over("label").var() / pl.var("rank")).item() - groups.height / frame.height
+    # If a monotone trend explains most of that, the columns are just two correlated quantities.
+    trend = frame.select(pl.corr("label", "rank", method="spearman")).item() ** 2 if label.is_quantity else 0
+    return float(share if trend < _LEAST_EXPLAINED * share else 0)

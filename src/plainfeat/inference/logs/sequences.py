@@ -1,25 +1,23 @@
-"""Whole histories of some entities, in order, for questions about one record and the next."""
+"""Tests how a column behaves from one record of an entity to the next, on the whole histories of some entities."""
 
 import numpy as np
 import polars as pl
 
-from plainfeat.inference.columns.profiles import SAMPLE_ROWS
+from plainfeat.thresholds import NOTABLE_SHARE, SAMPLE_ROWS, STRAY_SHARE
 
-# "The latest" is worth saying only if at most this share of moments hold records that differ.
-_MOST_TIED = 0.12
-# A number is a running total if it falls in less than this share of its steps, which it does only on a reset.
-_RARELY_FALLS = 0.15
-_FEWEST_RISES = 50
-# A value that changes in fewer than this share of the entities describes them, and not their records.
-_RARELY_CHANGES = 0.03
-# A value is a state if it changes at most this share as often as values drawn at random would.
-_LASTS = 0.75
-# Records make up a larger thing, such as an order, when it has this many on average.
+# A running total falls only when it is reset, which is in less than this share of its steps. It takes this many rises.
+_RARELY_FALLS, _FEWEST_RISES = 0.15, 50
+# A column is a state if it changes at most this share as often as it would in shuffled records.
+_STATE_CHANGES = 0.75
+# Records are the parts of something larger, such as an order, if it has this many of them on average.
 _RECORDS_PER_ROLLUP = 1.5
 
 
 class Sequences:
-    """Each method takes one value for every record of the table."""
+    """A sample of entities' records, in order of time. Each method takes a whole column of the table.
+
+    has_ties: whether an entity often has several records at the same moment.
+    """
 
     def __init__(self, keys: list[pl.Series], times: pl.Series) -> None:
         keys = keys or [pl.zeros(len(times), pl.Int8, eager=True)]
@@ -35,29 +33,28 @@ class Sequences:
         self._entities = np.cumsum(np.append(0, ~self._same_entity))[: frame.height]
         self._moments = max(frame.height - int(self._same_moment.sum()), 1)
         self._latest: tuple[pl.Series, np.ndarray] | None = None
-        self.has_ties = bool(self._same_moment.sum() > _MOST_TIED * self._moments)
+        self.has_ties = bool(self._same_moment.sum() > NOTABLE_SHARE * self._moments)
 
     def is_steady(self, values: pl.Series) -> bool:
-        """Whether the latest value rarely hangs on a tie."""
-        return not self.has_ties or bool(
-            (self._same_moment & self._changes(values)).sum() <= _MOST_TIED * self._moments
-        )
+        """Return whether records of the same moment rarely differ, so that "the latest value" is well defined."""
+        return bool(self._ties(values) <= NOTABLE_SHARE * self._moments)
 
     def ever_ties(self, values: pl.Series) -> bool:
-        """Whether any records of one moment differ in it."""
-        return bool((self._same_moment & self._changes(values)).any())
+        """Return whether any two records of the same entity and moment differ in this column."""
+        return self._ties(values) > 0
 
     def describes_the_entity(self, values: pl.Series) -> bool:
+        """Return whether the column is constant for nearly every entity that has records at several times."""
         changing = np.unique(self._entities[1:][self._same_entity & self._changes(values)])
-        return len(changing) < _RARELY_CHANGES * len(
-            np.unique(self._entities[1:][self._same_entity & ~self._same_moment])
-        )
+        returning = np.unique(self._entities[1:][self._same_entity & ~self._same_moment])
+        return len(changing) < STRAY_SHARE * len(returning)
 
     def is_state(self, values: pl.Series) -> bool:
-        """Whether it lasts from one of an entity's records to the next, as a plan does and a basket's size doesn't."""
+        """Return whether a value tends to last from one record to the next, as a plan does and an amount doesn't."""
         counts = values[self._rows].unique_counts().to_numpy()
         by_chance = 1 - ((counts / max(counts.sum(), 1)) ** 2).sum()
-        return bool((self._same_entity & self._changes(values)).sum() <= _LASTS * by_chance * self._same_entity.sum())
+        changes = (self._same_entity & self._changes(values)).sum()
+        return bool(changes <= _STATE_CHANGES * by_chance * self._same_entity.sum())
 
     def is_running_total(self, values: pl.Series) -> bool:
         numbers = values[self._rows].cast(pl.Float64).to_numpy()
@@ -65,18 +62,19 @@ class Sequences:
         return bool((steps > 0).sum() > _FEWEST_RISES and (steps < 0).mean() < _RARELY_FALLS)
 
     def marks_the_moment(self, values: pl.Series) -> bool:
-        """Whether an entity has each value, such as an invoice number, at just one moment."""
+        """Return whether each of an entity's moments has a value of its own, as an invoice number does."""
         return 0.9 * self._moments <= self._groups(values) <= 1.5 * self._moments
 
     def makes_up_larger(self, values: pl.Series) -> bool:
-        """Whether the records with one value are the parts of something, as lines are of an invoice."""
+        """Return whether the records that share a value are parts of one thing, as the lines of an invoice are."""
         is_shared = self.has_ties and self._groups(values) * _RECORDS_PER_ROLLUP <= len(self._rows)
-        if not (is_shared and self.marks_the_moment(values)):
-            return False
-        return bool((self._same_moment & self._changes(values)).sum() < 0.2 * self._same_moment.sum())
+        return is_shared and self.marks_the_moment(values) and bool(self._ties(values) < 0.2 * self._same_moment.sum())
+
+    def _ties(self, values: pl.Series) -> int:
+        return int((self._same_moment & self._changes(values)).sum())
 
     def _changes(self, values: pl.Series) -> np.ndarray:
-        """Remembered for the latest column, of which several questions are asked in turn."""
+        """Flag each record that differs from the one before it. The latest column's flags are cached."""
         if self._latest is None or self._latest[0] is not values:
             self._latest = values, ~_repeats(values[self._rows])
         return self._latest[1]
