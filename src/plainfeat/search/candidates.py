@@ -5,7 +5,9 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
+from typing import Any
 
+from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import LABEL_KINDS
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, Trend, walk
 from plainfeat.definitions.rules import AGGREGATES
@@ -114,6 +116,11 @@ class Candidate:
         """Whether the candidate's effect is one curve with a multiplier for each group."""
         node = self.node.inner if isinstance(self.node, Described) else self.node
         return isinstance(node, Call) and node.operation == "scaled_for_each"
+
+
+def one_idea(feature: Feature, cost: float, parts: tuple[Candidate, ...], **fields: Any) -> Candidate:
+    """Return a composite that reads as one idea, such as a change or a rate. It may replace its parts."""
+    return Candidate(feature.node, cost, parts=parts, is_one_idea=True, **fields)
 
 
 def users_candidate(name: str, node: Node) -> Candidate:

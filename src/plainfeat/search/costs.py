@@ -21,6 +21,10 @@ CONDITION = 4.0
 
 # The whole cost of a plain summary, such as "Number of orders".
 SUMMARY = COLUMN + WORD
+# The whole cost of a formula that has an everyday name, such as "Rooms per household".
+NAMED_FORMULA = COLUMN + CLAUSE
+# The highest cost of a feature that is still easy to read as part of a longer sentence.
+EASY = SUMMARY + CLAUSE + PHRASE
 # The whole cost of a feature whose meaning only the values suggest, such as the ratio of two unrelated columns.
 GUESSED = 5.0
 # A cost so high that the charge for it is at its maximum.

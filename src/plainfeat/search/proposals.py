@@ -17,11 +17,11 @@ from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, users_candidate
 from plainfeat.search.learning import recipe_in
 from plainfeat.search.patterns.events.two_sides import with_both_sides
-from plainfeat.search.patterns.protocol import Material, all_patterns
+from plainfeat.search.patterns.protocol import PatternInputs, all_patterns
 from plainfeat.search.patterns.rows.calendar import Calendar, dates_as_numbers
 from plainfeat.search.patterns.rows.columns import Columns, raw_candidates
 from plainfeat.search.patterns.rows.families import numbered_series
-from plainfeat.search.patterns.rows.meaning import with_short_texts
+from plainfeat.search.patterns.rows.texts import with_short_texts
 from plainfeat.search.results.findings import LeftOut
 from plainfeat.search.selection.pairs import Pair
 from plainfeat.search.selection.pool import Proposer
@@ -126,12 +126,12 @@ class Proposals(UsersCandidates):
         logs = [spec for spec in tables if spec.role != "lookup" and spec.name not in steering.exclude]
         usable = (spec for spec in logs if spec.is_untimed or problem.time is not None)
         histories = [profile_history(problem, spec, batch, steering.exclude) for spec in usable]
-        material = Material(problem, steering, self._profiles, at, histories, problem.outcomes[self._sample], batch)
-        self._material = replace(material, histories=with_both_sides(material))
-        self._patterns = all_patterns(self._material)
+        inputs = PatternInputs(problem, steering, self._profiles, at, histories, problem.outcomes[self._sample], batch)
+        self._inputs = replace(inputs, histories=with_both_sides(inputs))
+        self._patterns = all_patterns(self._inputs)
 
     def profiles(self) -> list[Profile]:
-        return [*self._profiles, *(column.profile for each in self._material.histories for column in each.columns)]
+        return [*self._profiles, *(column.profile for each in self._inputs.histories for column in each.columns)]
 
     def seeds(self) -> list[Candidate]:
         """Return the first candidates: the columns, and the easiest to read of the rest. Others come as neighbours."""
@@ -143,12 +143,12 @@ class Proposals(UsersCandidates):
 
     def plain_columns(self, *, with_calendar: bool = False) -> list[Candidate]:
         patterns = (Columns, Calendar) if with_calendar else (Columns,)
-        return self.allowed(seed for pattern in patterns for seed in pattern(self._material).seeds())
+        return self.allowed(seed for pattern in patterns for seed in pattern(self._inputs).seeds())
 
     def for_pair(self, pair: Pair) -> list[Candidate]:
         # Two columns out of a numbered series would be an arbitrary choice.
-        nodes = {pair.first.candidate.node, pair.second.candidate.node}
-        if any(nodes <= {profile.node for profile in series} for series in numbered_series(self._material.columns)):
+        nodes = {part.node for part in pair.parts}
+        if any(nodes <= {profile.node for profile in series} for series in numbered_series(self._inputs.columns)):
             return []
         return self.allowed(c for each in (pair, pair.swapped()) for p in self._patterns for c in p.for_pair(each))
 

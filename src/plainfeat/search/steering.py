@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, walk
+from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.models.question import SearchOptions
 from plainfeat.search.candidates import idea_of
 
-_RISE_WITH_THEIR_COLUMN = ("sum", "mean", "median", "min", "max", "latest", "decayed_sum", "decayed_mean", "rate")
 # These ratios are missing unless the divisor is above 0, so a non-negative one falls as its divisor rises.
 DIVISIONS = ("per", "relative_to")
 # The direction in which a formula moves with its first argument, and with each later argument.
@@ -52,7 +52,7 @@ class Steering(SearchOptions):
                 "mul", (Lit(int() | float() as factor), inner)
             ):
                 return self.direction(inner) * ((factor > 0) - (factor < 0))
-            case Aggregate(function, argument=argument) if argument and function in _RISE_WITH_THEIR_COLUMN:
+            case Aggregate(function, argument=argument) if argument and AGGREGATES[function].monotone:
                 return self.direction(argument)
             case Call(operation, arguments) if operation in _SIGNS:
                 constrained = [(place, part) for place, part in enumerate(arguments) if self.reads_monotone(part)]

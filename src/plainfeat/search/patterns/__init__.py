@@ -1,1 +1,1 @@
-"""The sentence patterns. Each is one file with a subclass of `protocol.Pattern`, and is found by that alone."""
+"""The patterns that generate candidates. Every subclass of `protocol.Pattern` in this package is used, unlisted."""

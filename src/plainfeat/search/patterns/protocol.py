@@ -1,4 +1,4 @@
-"""What a pattern is given, and what it gives back."""
+"""The interface of a pattern: the data that it is given, and the candidates that it returns."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -20,13 +20,16 @@ from plainfeat.search.steering import Steering
 
 # Two columns with a lower rank correlation than this count as unrelated, however significant it is.
 WEAK_CORRELATION = 0.2
+# Limits that keep wide tables fast: the partners that one candidate is combined with, the columns or values of which
+# all pairs are tried, and the columns that are tried one by one.
+MOST_PARTNERS, MOST_PAIRED, MOST_TRIED = 8, 16, 30
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
-    """`profiles` are those of the rows' columns and lookups, and `at` that of the prediction time.
+class PatternInputs:
+    """What patterns build candidates from, on one sample of the development rows.
 
-    Their values, `outcomes` and `batch` are of one sample of the development rows.
+    `profiles` describe the rows' columns and lookups, `at` the prediction time, and `histories` the event tables.
     """
 
     problem: Problem
@@ -44,7 +47,7 @@ class Material:
 
     @cached_property
     def start(self) -> Profile | None:
-        """When the predicted period starts. With a lead time, its weekday and holidays are not those of `at`."""
+        """The start of the predicted period. With a lead time, its weekday and holidays differ from those of `at`."""
         if self.at is None or (lead := self.problem.question.lead) is None:
             return self.at
         node = self.at.feature.later(str(lead)).node
@@ -52,34 +55,34 @@ class Material:
 
     @cached_property
     def own_columns(self) -> dict[str, Profile]:
-        """By name, those of the rows themselves, and their keys."""
+        """The profiles of the rows' own usable columns and keys, by name."""
         keys = {name for history in self.histories for name in history.spec.on}
         own = (p for p in self.profiles if isinstance(p.node, Col) and len(p.values))
         return {profile.name: profile for profile in own if not profile.left_out or profile.name in keys}
 
 
 class Pattern(Protocol):
-    """A way to make features that a person would say. Each candidate carries its own reading cost."""
+    """A generator of readable features. Its methods may yield None for a candidate that would make no sense."""
 
-    material: Material
+    inputs: PatternInputs
 
-    def __init__(self, material: Material) -> None:
-        self.material = material
+    def __init__(self, inputs: PatternInputs) -> None:
+        self.inputs = inputs
 
     def seeds(self) -> Iterable[Candidate | None]:
-        """The candidates that are worth screening from the start. None stands for one that turned out unsound."""
+        """Yield the candidates to screen from the start."""
         return ()
 
     def neighbours(self, leader: Candidate) -> Iterable[Candidate | None]:
-        """More candidates, for when this one of any pattern looks promising."""
+        """Yield variations of a promising candidate, which may come from any pattern."""
         return ()
 
     def for_pair(self, pair: Pair) -> Iterable[Candidate | None]:
-        """Candidates that let the effect of the pair's first feature depend on its second."""
+        """Yield candidates in which the effect of the pair's first feature depends on its second."""
         return ()
 
 
-def all_patterns(material: Material) -> list[Pattern]:
+def all_patterns(inputs: PatternInputs) -> list[Pattern]:
     for module in walk_packages(patterns.__path__, f"{patterns.__name__}."):
         import_module(module.name)
-    return [pattern(material) for pattern in sorted(Pattern.__subclasses__(), key=lambda kind: kind.__name__)]
+    return [pattern(inputs) for pattern in sorted(Pattern.__subclasses__(), key=lambda kind: kind.__name__)]

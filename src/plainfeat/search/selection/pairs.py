@@ -8,14 +8,13 @@ import numpy as np
 from plainfeat.kernels.histograms import CODES, MISSING
 from plainfeat.models.bases import Floats
 from plainfeat.search import costs
+from plainfeat.search.candidates import Candidate
 from plainfeat.search.selection.binning import Binned, is_a_grouping_of
 from plainfeat.search.selection.gains import Submodel
 from plainfeat.search.settings import SETTINGS
 
 # Each column is screened by a few contrasts. Wide tables get fewer contrasts and fewer rows, to bound the work.
 _CONTRASTS, _MOST_CONTRASTS, _MOST_PRODUCTS = 4, 400, 4e9
-# A summary or a formula may enter an interaction only if it has at most one clause.
-_PLAIN_COST = costs.SUMMARY + costs.CLAUSE + costs.WORD + costs.TIE_BREAK
 # An interaction is estimated in this many quantile bands of a quantity.
 _BANDS = 8
 
@@ -35,6 +34,10 @@ class Pair:
     effects: Floats
     tries: int
 
+    @property
+    def parts(self) -> tuple[Candidate, Candidate]:
+        return self.first.candidate, self.second.candidate
+
     def swapped(self) -> "Pair":
         tables = (table.swapaxes(0, 1) for table in (self.masses, self.errors, self.effects))
         return Pair(self.second, self.first, *tables, self.tries)  # type: ignore[call-arg,arg-type]
@@ -48,7 +51,7 @@ def bands_of(member: Binned) -> Floats:
 
 def promising_pairs(model: Submodel, columns: Sequence[Binned], effects: Mapping[Binned, Floats]) -> list[Pair]:
     """Return the pairs with the strongest interactions. `effects` has each kept feature's effect by code."""
-    kept = [m for m in effects if m.cost <= _PLAIN_COST and not (m.candidate.recipe or m.curves)]
+    kept = [m for m in effects if m.cost <= costs.EASY and not (m.candidate.recipe or m.curves)]
     members = list({member.candidate.node: member for member in (*columns, *kept) if member.varies}.values())
     if len(members) < 2:
         return []

@@ -288,5 +288,5 @@ class Selector:
 def _replaced_by(candidate: Candidate, pair: Pair) -> Sequence[Candidate]:
     """Return the features that a candidate replaces: a formula both of the pair, and a gate or multiplier the first."""
     if candidate.interaction is None:
-        return pair.first.candidate, pair.second.candidate
+        return pair.parts
     return candidate.parts[:1] if candidate.replaces_its_part else ()

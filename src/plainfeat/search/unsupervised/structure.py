@@ -17,6 +17,7 @@ from plainfeat.models.bases import Indices, as_numbers
 from plainfeat.models.fit.knots import rounded
 from plainfeat.models.histogram import histogram_of
 from plainfeat.progress import Progress
+from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, name_for
 from plainfeat.search.learning import Learner
 from plainfeat.search.patterns.rows.columns import raw_candidates
@@ -105,7 +106,7 @@ def _is_a_measurement(candidate: Candidate) -> bool:
         # Totals over all history mostly tell how long someone has been there, and have no earlier window to check.
         is_a_state = node.function == "latest" and (candidate.is_category or node.table.role == "versions")
         is_timely = isinstance(node.window, SteppedWindow) or is_a_state or node.function == "time_since_latest"
-        is_plain = candidate.cost < 2 and not isinstance(node.window, SamePeriod)
+        is_plain = candidate.cost < 2 * costs.COLUMN and not isinstance(node.window, SamePeriod)
         return node.where is None and is_timely and (is_plain or is_a_state)
     return isinstance(node, Call) and node.operation == "closeness_to"
 

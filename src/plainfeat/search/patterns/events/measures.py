@@ -1,18 +1,17 @@
-"""What a table of events records again and again, and one summary of that. The patterns over events build on these."""
+"""The measurements in an event table, and the aggregations of them. Every pattern over events builds on these."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from plainfeat.definitions.builders.aggregates import WITHOUT_TIME
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
 from plainfeat.definitions.durations import DAY_SECONDS, Duration
 from plainfeat.definitions.nodes import Aggregate, Col, Node, Rollup, TableSpec, columns_in
 from plainfeat.definitions.rules import AGGREGATES, AggregateRule
-from plainfeat.definitions.scopes import PICKS
 from plainfeat.definitions.windows import (
     AllHistory,
     CountedWindow,
@@ -27,34 +26,31 @@ from plainfeat.definitions.wording.words import identified, records_noun, value_
 from plainfeat.inference.columns.lexicon import CIRCULAR_WORDS, TIME_UNIT_WORDS, kind_by_name
 from plainfeat.inference.columns.profiles import Profile
 from plainfeat.inference.logs.histories import History, Recorded
+from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.events.ties import goes_by_place, in_order_of_value
+from plainfeat.search.patterns.protocol import PatternInputs
+from plainfeat.thresholds import (
+    STRAY_SHARE,
+)
 
 EVERYTHING = AllHistory()
-_COUNT_COST = 1.3
-_FILTER_COST = 1.2
-# For a window between the usual ones, one that counts records, and a summary that a name speaks against.
-_ODD_WINDOW_COST, _COUNTED_WINDOW_COST, _DOUBTFUL_COST = 1.2, 0.8, 2.0
-# For the latest of several records of one moment, where only their place in the table can tell.
-_BY_PLACE_COST = 3.0
-# A decayed total has all but forgotten what lies this many half-lives back, so the log must reach that far.
+# A decayed total needs a log of at least this many half-lives, or it would still grow with the log.
 _HALF_LIVES_SEEN = 2
-# A column with more gaps than this share is read only where it was measured.
-_SPARSE = 0.02
-# A number whose standard deviation is under this share of its mean is a reading, and is not added up.
+# A number with a coefficient of variation below this is a reading, such as a speed, and is not summed.
 _STEADY_SPREAD = 0.1
-# A series is regular if its usual gap is under this many of its ticks.
+# A series is regular if its usual gap between records is under this many units of its time resolution.
 _REGULAR = 1.1
-# The shortest windows in which these mean something, in days.
+# The shortest windows, in days, in which these aggregates are meaningful.
 _FEWEST_DAYS = {"active_days": 7, "active_weeks": 56}
 
 
 @dataclass(frozen=True, eq=False)
-class Measure:
-    """A column, a condition, one label of a long table, or with no `argument` the records themselves.
+class Measurement:
+    """Something to aggregate: a column, a condition, one label of a long table, or with no `argument` the records.
 
-    `table` is the history's own, or a rollup of it. `where` picks the records that hold the measure.
-    It `is_stock` if records leave it again, so that it doesn't pile up as the log lengthens.
+    `table` is the history's table or a rollup of it. `where` selects the records that hold the measurement.
+    `is_stock` means that records leave the selection again, so that its count doesn't grow with the log's length.
     """
 
     history: History
@@ -70,14 +66,14 @@ class Measure:
     def is_condition(self) -> bool:
         return self.argument is not None and self.kind is None
 
-    def doubt(self, rule: AggregateRule) -> float | None:
-        """None if the summary means nothing here, else the reading cost of whatever speaks against it."""
+    def misfit(self, rule: AggregateRule) -> float | None:
+        """Return None if the aggregate is meaningless here, and otherwise the extra reading cost of a doubtful one."""
         if self.argument is None:
             is_bare = rule.bare_sentence and (rule.takes == "number" or self.table.role == "versions")
             return 0.0 if rule.takes is None or is_bare else None
         if self.is_condition or self.column is None:
             return 0.0 if (rule.takes == "condition" if self.is_condition else self.kind in rule.kinds) else None
-        profile, is_picked = self.column.profile, rule.name in PICKS[:2]
+        profile, is_picked = self.column.profile, rule.picks_a_record
         if (rule.takes == "number" and not profile.is_quantity) or (self.column.describes_the_entity and not is_picked):
             return None
         if self.column.is_running_total and not (is_picked or rule.aspect in ("highest", "course")):
@@ -89,24 +85,27 @@ class Measure:
         if rule.kinds == ADDITIVE_KINDS and profile.is_quantity and not profile.declared and _is_steady(profile):
             return None
         if self.kind in rule.kinds:
-            return _DOUBTFUL_COST * bool(profile.words & CIRCULAR_WORDS and not is_picked)
-        # Only the values, or the user, can rule out a total.
-        may_add_up = self.kind is Kind.LEVEL and not profile.declared
-        is_named_a_level = kind_by_name(profile.name) is Kind.LEVEL
-        return _DOUBTFUL_COST * (1 + is_named_a_level) if rule.kinds == ADDITIVE_KINDS and may_add_up else None
+            return costs.COMPARISON if profile.words & CIRCULAR_WORDS and not is_picked else 0.0
+        if rule.kinds != ADDITIVE_KINDS or self.kind is not Kind.LEVEL or profile.declared:
+            return None
+        # A column that was only guessed to be a level may still add up. Its name can only make that costly.
+        return costs.CONDITION if kind_by_name(profile.name) is Kind.LEVEL else costs.COMPARISON
 
 
 def _is_steady(profile: Profile) -> bool:
-    """Whether its values all lie near one level, as a speed's do. Their total would only count the records."""
+    """Return whether a column's values all lie near one level. Their total would then only count the records."""
     numbers = profile.numbers if kind_by_name(profile.name) not in ADDITIVE_KINDS else ()
     return len(numbers) > 0 and bool(np.std(numbers) < _STEADY_SPREAD * abs(np.mean(numbers)))
 
 
 @dataclass(frozen=True)
-class Summary:
-    """`view` is the measure's table under another key. A decayed summary takes its half-life from `window`."""
+class Aggregation:
+    """One aggregate of a measurement over a window. A decayed aggregate takes its half-life from the window.
 
-    measure: Measure
+    `view` is the measurement's table under another key. `by_place` breaks ties in time by the table's row order.
+    """
+
+    measure: Measurement
     function: str
     window: Window = EVERYTHING
     condition: Node | None = None
@@ -120,20 +119,26 @@ class Summary:
 
     @property
     def is_timeless(self) -> bool:
-        """Whether a window would add nothing to it."""
-        return self.rule.aspect in ("recency", "tenure") or self.function in PICKS[:2]
+        """Whether the aggregate takes no window, as with the latest value or the time since the latest record."""
+        return self.rule.aspect in ("recency", "tenure") or self.rule.picks_a_record
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is an unfiltered count, total or average, which stays readable inside a trend or a ratio."""
+        return self.function in ("count", "sum", "mean") and self.condition is None and self.view is None
 
     @cached_property
     def node(self) -> Aggregate:
         measure, window, column = self.measure, self.window, self.measure.column
         conditions = [Feature(node) for node in (measure.where, self.condition) if node is not None]
-        in_turn = self.function in PICKS[:2] or isinstance(window, CountedWindow)
-        if in_turn and column and not conditions and self._is_sparse:
+        is_positional = self.rule.picks_a_record or isinstance(window, CountedWindow)
+        # The latest values of a sparse column are taken from the records in which it was measured.
+        if is_positional and column and not conditions and self._is_sparse:
             conditions = [column.profile.feature.is_not_null()]
         where = (conditions[0] & conditions[1] if len(conditions) > 1 else conditions[0]).node if conditions else None
         window = EVERYTHING if "half_life" in self.rule.parameters else window
         node = Aggregate(self.function, self.view or measure.table, window, where, measure.argument, self._setting())
-        return in_order_of_value(node) if self._ties() and not self.by_place else node
+        return in_order_of_value(node) if self._depends_on_ties() and not self.by_place else node
 
     @property
     def feature(self) -> Feature:
@@ -141,57 +146,62 @@ class Summary:
 
     @cached_property
     def candidate(self) -> Candidate | None:
-        measure, window, pace = self.measure, self.window, self.measure.history.pace
-        if (doubt := measure.doubt(self.rule)) is None or not self._is_sound():
+        """The aggregation as a candidate, or None if it would make no sense."""
+        if (misfit := self.measure.misfit(self.rule)) is None or not self._is_sound():
             return None
-        cost = (
-            _COUNT_COST
-            + self.rule.reading_cost
-            + measure.cost
-            + measure.history.reading_cost
-            + doubt
-            + _BY_PLACE_COST * self.by_place
-        )
-        cost += _FILTER_COST * (self.condition is not None) + _FILTER_COST * self._labels_matched
-        if isinstance(window, Last | PreviousCalendar):
-            cost += 0.1 + _ODD_WINDOW_COST * (window not in pace.usual_windows)
-        cost += _COUNTED_WINDOW_COST * isinstance(window, CountedWindow)
-        plainer = [replace(self, condition=None)] * (self.condition is not None)
-        plainer += [replace(self, by_place=False)] * self.by_place
-        if doubt and self.rule.aspect == "total":
-            # The total of a reading is its average times how often it was taken.
-            taken = Feature(measure.argument).is_not_null().node if measure.argument and self._is_sparse else None
-            readings = Measure(measure.history, measure.table, where=measure.where or taken)
-            plainer += [replace(self, function="mean"), Summary(readings, "count", window)]
-        if self.rule.aspect in ("lowest", "highest", "spread") and window == EVERYTHING:
-            # An extreme widens with every record, so it must say more than how many there have been.
-            plainer.append(Summary(Measure(measure.history, measure.table), "count"))
-        if self.rule.aspect in ("variety", "rhythm") and self.rule.empty == 0:
-            # So does a count of changes or of different values.
-            plainer.append(Summary(Measure(measure.history, measure.table), "count", window))
-        profile = measure.column.profile if measure.column else None
         return Candidate(
             self.node,
-            cost,
-            is_category=self.function in PICKS and not (profile is None or profile.is_ordered),
-            parts=tuple(filter(None, (summary.candidate for summary in plainer))),
+            self._cost() + misfit,
+            is_category=self.is_category,
+            parts=tuple(filter(None, (part.candidate for part in self._parts(is_doubtful=misfit > 0)))),
             topic=self.topic(self.rule.aspect),
             reach=self._reach(),
             origin=self,
         )
+
+    @property
+    def is_category(self) -> bool:
+        column = self.measure.column
+        return self.rule.picks_a_value and column is not None and not column.profile.is_ordered
 
     def topic(self, aspect: str) -> tuple[object, ...]:
         measure, table = self.measure, self.view or self.measure.table
         argument = measure.history.proxies.get(measure.argument, measure.argument)  # type: ignore[arg-type]
         return table.stored.name, table.key, table.on, aspect, argument, measure.where, self.condition
 
-    @property
-    def _labels_matched(self) -> int:
-        return max(len(self.view.key) - len(self.measure.table.key), 1) if self.view else 0
+    def _cost(self) -> float:
+        measure, window = self.measure, self.window
+        cost = costs.SUMMARY + self.rule.reading_cost + measure.cost + measure.history.reading_cost
+        if self.by_place:
+            cost += costs.COMPARISON + costs.PHRASE
+        if self.condition is not None:
+            cost += costs.CLAUSE
+        if self.view:
+            cost += costs.CLAUSE * max(len(self.view.key) - len(measure.table.key), 1)
+        if isinstance(window, Last | PreviousCalendar):
+            cost += costs.TIE_BREAK + (0 if window in measure.history.pace.usual_windows else costs.CLAUSE)
+        return cost + costs.PHRASE if isinstance(window, CountedWindow) else cost
+
+    def _parts(self, *, is_doubtful: bool) -> Iterator["Aggregation"]:
+        """Yield the plainer aggregations that this one must beat."""
+        measure, rule, records = self.measure, self.rule, Measurement(self.measure.history, self.measure.table)
+        if self.condition is not None:
+            yield replace(self, condition=None)
+        if self.by_place:
+            yield replace(self, by_place=False)
+        if is_doubtful and rule.aspect == "total":
+            # The total of a reading is its average times how often it was taken.
+            taken = Feature(measure.argument).is_not_null().node if measure.argument and self._is_sparse else None
+            yield replace(self, function="mean")
+            yield Aggregation(replace(records, where=measure.where or taken), "count", self.window)
+        # An extreme over all history, or a count of changes or values, grows with the number of records.
+        is_extreme = rule.aspect in ("lowest", "highest", "spread") and self.window == EVERYTHING
+        if is_extreme or (rule.aspect in ("variety", "rhythm") and rule.empty == 0):
+            yield Aggregation(records, "count", self.window)
 
     @property
     def _is_sparse(self) -> bool:
-        return self.measure.column is not None and self.measure.column.profile.missing_share > _SPARSE
+        return self.measure.column is not None and self.measure.column.profile.missing_share > STRAY_SHARE
 
     def _setting(self) -> Duration | str | float | None:
         parameters, pace, window = self.rule.parameters, self.measure.history.pace, self.window
@@ -210,44 +220,37 @@ class Summary:
             return self.measure.history.pace.usual_gap * getattr(self.window, "count", 1)
         return window_seconds(self.window) or self.measure.history.pace.usual_tenure
 
-    def _ties(self) -> bool:
-        """Whether records of one moment differ in what it reads, and their order would change its value."""
+    def _depends_on_ties(self) -> bool:
+        """Return whether records with equal times have different values, so that their order matters."""
         measure = self.measure
         read = set() if measure.argument is None else set(columns_in(measure.argument))
         in_sequence = goes_by_place(Aggregate(self.function, measure.table, self.window, None, measure.argument))
-        tied = (
-            c for c in measure.history.columns if c is measure.column or c.profile.name in read or measure.table.rollup
-        )
-        return in_sequence and any(
-            column.ever_ties and (column.makes_up_larger or not measure.table.rollup) for column in tied
-        )
+        columns = [c for c in measure.history.columns if c.ever_ties]
+        if measure.table.rollup:
+            return in_sequence and any(column.makes_up_larger for column in columns)
+        return in_sequence and any(column is measure.column or column.profile.name in read for column in columns)
 
     def _is_sound(self) -> bool:
-        """Whether it suits the table's pace, and its value means the same early and late in the log."""
+        """Return whether the aggregation suits the table's pace, and means the same early and late in the log."""
         rule, window, history = self.rule, self.window, self.measure.history
-        pace, table, seconds, column = (
-            history.pace,
-            self.view or self.measure.table,
-            window_seconds(window),
-            self.measure.column,
-        )
+        pace, table, column = history.pace, self.view or self.measure.table, self.measure.column
+        seconds, fewest_days = window_seconds(window), _FEWEST_DAYS.get(self.function)
         has_ties = history.has_ties and not table.rollup and self.measure.where is None
         is_decayed, is_counted = "half_life" in rule.parameters, isinstance(window, CountedWindow)
         unsteady = column is not None and not column.is_steady
         faults = (
-            table.is_untimed and (self.function not in WITHOUT_TIME or window != EVERYTHING),
+            table.is_untimed and (rule.needs_time or window != EVERYTHING),
             self.is_timeless and window != EVERYTHING,
             pace.has_lost_readings and rule.empty == 0,
             is_decayed and not isinstance(window, Last | PreviousCalendar),
             is_counted and (rule.empty is not None or has_ties),
-            self.function in _FEWEST_DAYS
-            and (0 < seconds < _FEWEST_DAYS[self.function] * DAY_SECONDS or not pace.is_daily),
-            # In a series with a record at every tick, they only count the records or the time.
-            self.function in _FEWEST_DAYS and not has_ties and pace.usual_gap < _REGULAR * pace.resolution,
+            fewest_days and (0 < seconds < fewest_days * DAY_SECONDS or not pace.is_daily),
+            # In a regular series, active days and weeks only count the records or the time.
+            fewest_days and not has_ties and pace.usual_gap < _REGULAR * pace.resolution,
             self.function in ("mean_gap", "streak") and has_ties,
             self.function == "rate" and table.observed_from is None,
             self.by_place and not (unsteady and self.function == "latest"),
-            self._ties() and not self.by_place and self.node.table.order is None,
+            self._depends_on_ties() and not self.by_place and self.node.table.order is None,
         )
         if any(faults) or table.observed_from is not None or self.measure.is_stock:
             return not any(faults)
@@ -256,9 +259,29 @@ class Summary:
         return rule.grows != "piles up" or (not pace.is_late and (window != EVERYTHING or pace.sees_beginnings))
 
 
-def measures_of(history: History) -> Iterator[Measure]:
+class Derived(NamedTuple):
+    """The origin of a candidate that a pattern built from these aggregations."""
+
+    pattern: str
+    aggregations: tuple[Aggregation, ...] = ()
+
+
+def derived_from(leader: Candidate, pattern: str) -> tuple[Aggregation, ...]:
+    """Return the aggregations from which the named pattern built a candidate, or nothing for another's candidate."""
+    origin = leader.origin
+    return origin.aggregations if isinstance(origin, Derived) and origin.pattern == pattern else ()
+
+
+def measures_in(inputs: PatternInputs) -> list[Measurement]:
+    """Return the measurements of all event tables, without facts about the entity that the rows already hold."""
+    own = inputs.own_columns
+    found = (measure for history in inputs.histories for measure in measures_of(history))
+    return [m for m in found if not (m.column and m.column.describes_the_entity and m.column.profile.name in own)]
+
+
+def measures_of(history: History) -> Iterator[Measurement]:
     spec = history.spec
-    yield Measure(history, spec)
+    yield Measurement(history, spec)
     for column in history.usable:
         profile = column.profile
         if column.labelled_by:
@@ -266,24 +289,26 @@ def measures_of(history: History) -> Iterator[Measure]:
                 words = label if isinstance(label, str) else f"{phrase(column.labelled_by, spec)} {value_words(label)}"
                 where = Feature(column.labelled_by) == label
                 where = where if isinstance(label, str) else where.described(words)
-                yield Measure(history, spec, profile.feature.described(words).node, Kind.LEVEL, column, where.node)
+                yield Measurement(history, spec, profile.feature.described(words).node, Kind.LEVEL, column, where.node)
         elif not (column.names_measures or column.marks_the_moment):
-            cost = 0.3 * (not isinstance(profile.node, Col)) + 1.0 * (profile.node in history.proxies)
-            yield Measure(history, spec, profile.node, profile.kind, column, cost=cost)
+            cost = 0 if isinstance(profile.node, Col) else costs.WORD
+            cost += costs.CLAUSE if profile.node in history.proxies else 0
+            yield Measurement(history, spec, profile.node, profile.kind, column, cost=cost)
     if spec.role == "events":
-        yield from (Measure(history, spec, condition, cost=cost) for condition, cost in history.conditions.items())
+        yield from (Measurement(history, spec, condition, cost=cost) for condition, cost in history.conditions.items())
     if (larger := rolled_up(history, spec)) and larger.rollup:
-        yield Measure(history, larger, cost=-0.1)
-        yield from (Measure(history, larger, Col(name), Kind.LEVEL, cost=0.6) for name, _ in larger.rollup.columns)
+        yield Measurement(history, larger, cost=-costs.TIE_BREAK)
+        totals = dict(larger.rollup.columns)
+        yield from (Measurement(history, larger, Col(name), Kind.LEVEL, cost=costs.PHRASE) for name in totals)
 
 
 def rolled_up(history: History, spec: TableSpec) -> TableSpec | None:
-    """Invoice lines as invoices, each with its totals."""
+    """Return the table grouped into larger records with their totals, as invoice lines make up invoices."""
     by = next((column.profile for column in history.usable if column.makes_up_larger), None)
     if by is None or spec.role != "events" or spec.is_untimed:
         return None
     if identified(by.name) in (*TIME_UNIT_WORDS, "year"):
-        # The records of one year are a window already, and "years in the last 5 years" would be garbled.
+        # Grouping by a calendar unit would give sentences such as "years in the last 5 years".
         return None
     totals = {
         f"total {phrase(profile.node, spec)}": Aggregate("sum", spec, EVERYTHING, None, profile.node)
@@ -295,14 +320,5 @@ def rolled_up(history: History, spec: TableSpec) -> TableSpec | None:
     # A table declared under two keys says in its name whose records they are, and so must its rollup.
     name = f"{owner} {name}" if name == spec.name or records_noun(spec).startswith(f"{owner} ") else name
     rollup = Rollup(spec, None, (by.name,), tuple(sorted(totals.items())))
-    return TableSpec(
-        "events",
-        name,
-        spec.key,
-        spec.on,
-        spec.time,
-        observed_from=spec.observed_from,
-        observed_until=spec.observed_until,
-        zone=spec.zone,
-        rollup=rollup,
-    )
+    table = TableSpec("events", name, spec.key, spec.on, spec.time, zone=spec.zone, rollup=rollup)
+    return replace(table, observed_from=spec.observed_from, observed_until=spec.observed_until)

@@ -1,7 +1,7 @@
 """What a scheduled table holds for the period that is predicted: "Discount on the day 13 days ahead, from offers"."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
 
@@ -13,24 +13,19 @@ from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.window_words import window_phrase
 from plainfeat.definitions.wording.words import capitalised, mentioned
 from plainfeat.inference.logs.pace import planned_window
-from plainfeat.search.candidates import Candidate
-from plainfeat.search.patterns.events.measures import Measure, Summary
-from plainfeat.search.patterns.events.summaries import Summaries
+from plainfeat.search import costs
+from plainfeat.search.candidates import Candidate, one_idea
+from plainfeat.search.patterns.events.measures import Aggregation, Derived, Measurement, derived_from, measures_in
 from plainfeat.search.patterns.protocol import Pattern
 
 # A plan is the first thing that a forecaster looks at, so it costs less than the same summary of the past.
-_COST, _AGAINST_USUAL_COST = 1.1, 1.5
-
-
-@dataclass(frozen=True)
-class _Plan:
-    summary: Summary
+_COST = costs.COLUMN + costs.TIE_BREAK
 
 
 class Plans(Pattern):
     def seeds(self) -> Iterator[Candidate | None]:
-        for measure in Summaries(self.material).measures:
-            if (window := planned_window(self.material.problem, measure.table)) is None:
+        for measure in measures_in(self.inputs):
+            if (window := planned_window(self.inputs.problem, measure.table)) is None:
                 continue
             # A price list or a monthly budget has no record in most periods, and still applies to them.
             if measure.table.role == "versions" or measure.history.pace.resolution > window.length.seconds:
@@ -39,42 +34,33 @@ class Plans(Pattern):
             history = measure.history
             is_single = not history.has_ties and history.pace.resolution > window.length.seconds / 2
             if is_single or (history.has_ties and measure.table.known):
-                yield _own_value(Summary(measure, "latest", window))
+                yield _own_value(Aggregation(measure, "latest", window))
             for function in ("count", "sum") if is_single else ("count", "sum", "mean", "max", "share", "most_common"):
-                yield _planned(Summary(measure, function, window))
+                yield _planned(Aggregation(measure, function, window))
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
-        """A price means most beside the entity's own usual price, and a temperature beside that of recent days."""
-        if not isinstance(leader.origin, _Plan):
-            return
-        summary, planned = leader.origin.summary, Feature(leader.node)
-        column = summary.measure.column
-        if summary.rule.aspect != "level" or column is None or not column.profile.is_quantity:
-            return
-        for window in summary.measure.history.pace.spread:
-            usual = replace(summary, function="mean", window=window).feature
-            if column.profile.numbers.min() > 0:
-                yield _against_usual(
-                    leader, planned.relative_to(usual), f"relative to its average {window_phrase(window)}"
-                )
-            yield _against_usual(leader, planned - usual, f"less its average {window_phrase(window)}")
+        """Compare a planned value with its recent average, since a price means most beside the usual price."""
+        for summary in derived_from(leader, "plan"):
+            column, planned, cost = summary.measure.column, Feature(leader.node), leader.cost + costs.CLAUSE
+            if summary.rule.aspect != "level" or column is None or not column.profile.is_quantity:
+                return
+            for window in summary.measure.history.pace.spread:
+                usual = replace(summary, function="mean", window=window).feature
+                ratio = {"relative to": planned.relative_to(usual)} if column.profile.numbers.min() > 0 else {}
+                for how, compared in {**ratio, "less": planned - usual}.items():
+                    words = f"{leader.sentence}, {how} its average {window_phrase(window)}"
+                    yield one_idea(compared.described(words), cost, (leader,), topic=leader.topic)
 
 
-def _planned(summary: Summary) -> Candidate | None:
+def _planned(summary: Aggregation) -> Candidate | None:
     measure = summary.measure
-    if (doubt := measure.doubt(summary.rule)) is None or (measure.column and measure.column.describes_the_entity):
+    if (misfit := measure.misfit(summary.rule)) is None or (measure.column and measure.column.describes_the_entity):
         return None
-    is_picked = summary.function in ("most_common", "latest")
-    return Candidate(
-        summary.node,
-        _COST + summary.rule.reading_cost + measure.cost + doubt,
-        is_category=is_picked and measure.column is not None and not measure.column.profile.is_ordered,
-        topic=summary.topic("plan"),
-        origin=_Plan(summary),
-    )
+    cost, origin = _COST + summary.rule.reading_cost + measure.cost + misfit, Derived("plan", (summary,))
+    return Candidate(summary.node, cost, summary.is_category, topic=summary.topic("plan"), origin=origin)
 
 
-def _own_value(summary: Summary) -> Candidate | None:
+def _own_value(summary: Aggregation) -> Candidate | None:
     measure = summary.measure
     if measure.argument is None or (candidate := _planned(summary)) is None:
         return None
@@ -86,17 +72,12 @@ def _own_value(summary: Summary) -> Candidate | None:
     return replace(candidate, node=summary.feature.described(words).node, cost=_COST + measure.cost)
 
 
-def _in_force(measure: Measure, window: Planned) -> Candidate | None:
-    """The latest value by the end of the window, which may have been set before the window or before `at`."""
-    if measure.argument is None or (inside := _planned(summary := Summary(measure, "latest", window))) is None:
+def _in_force(measure: Measurement, window: Planned) -> Candidate | None:
+    """Return the value in force at the end of the window. It may have been set before the window, or before `at`."""
+    if measure.argument is None or (inside := _planned(summary := Aggregation(measure, "latest", window))) is None:
         return None
     feature = summary.feature
     if window.after:
         feature = feature.fill_null(replace(summary, window=Planned(window.after)).feature)
     words = capitalised(f"{phrase(measure.argument, measure.table)} in force {window_phrase(window)}")
-    return replace(inside, node=feature.fill_null(Summary(measure, "latest").feature).described(words).node)
-
-
-def _against_usual(plan: Candidate, compared: Feature, words: str) -> Candidate:
-    node = compared.described(f"{plan.sentence}, {words}").node
-    return Candidate(node, plan.cost + _AGAINST_USUAL_COST, parts=(plan,), is_one_idea=True, topic=plan.topic)
+    return replace(inside, node=feature.fill_null(Aggregation(measure, "latest").feature).described(words).node)

@@ -1,71 +1,123 @@
-"""One summary divided by another over the same window: "Number of tickets per order in the last year"."""
+"""Ratios of two summaries of event tables."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import Window
 from plainfeat.definitions.wording.sentences import phrase, window_phrase
 from plainfeat.definitions.wording.words import capitalised, records_noun, singular
-from plainfeat.search.candidates import Candidate
-from plainfeat.search.patterns.events.measures import EVERYTHING, Summary
-from plainfeat.search.patterns.protocol import Pattern
+from plainfeat.inference.columns.profiles import rank_correlation
+from plainfeat.inference.logs.histories import History
+from plainfeat.search import costs
+from plainfeat.search.candidates import Candidate, one_idea
+from plainfeat.search.patterns.events.measures import (
+    EVERYTHING,
+    Aggregation,
+    Derived,
+    Measurement,
+    derived_from,
+    measures_of,
+)
+from plainfeat.search.patterns.protocol import MOST_TRIED, Pattern
+from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.pairs import Pair
+from plainfeat.thresholds import (
+    SMALL_SAMPLE,
+)
 
-_COST = 3.0
-
-
-@dataclass(frozen=True)
-class _Ratio:
-    above: Summary
-    below: Summary
+# One count is part of another if it never exceeds it, and they have at least this rank correlation.
+_PART_OF = 0.75
 
 
 class Ratios(Pattern):
+    """One summary divided by another over the same window: "Number of tickets per order in the last year"."""
+
     def for_pair(self, pair: Pair) -> Iterator[Candidate | None]:
-        above, below = pair.first.candidate.origin, pair.second.candidate.origin
-        if isinstance(above, Summary) and isinstance(below, Summary) and _is_plain(above) and _is_plain(below):
-            is_upright = _standing(below, pair.second.quantile(0.5).item()) > _standing(
-                above, pair.first.quantile(0.5).item()
-            )
-            for window in dict.fromkeys([above.window, below.window]) if is_upright else ():
-                yield _over(_Ratio(above, below), window)
+        above, below = (part.origin for part in pair.parts)
+        if not (isinstance(above, Aggregation) and isinstance(below, Aggregation)):
+            return
+        are_plain = all(each.is_plain and each.measure.where is None for each in (above, below))
+        if are_plain and _as_a_divisor(below, pair.second) > _as_a_divisor(above, pair.first):
+            yield from (_ratio(above, below, window) for window in dict.fromkeys([above.window, below.window]))
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
-        if isinstance(ratio := leader.origin, _Ratio):
-            yield from (_over(ratio, window) for window in (*ratio.below.measure.history.pace.windows, EVERYTHING))
+        if pair := derived_from(leader, "ratio"):
+            above, below = pair
+            yield from (_ratio(above, below, window) for window in (*below.measure.history.pace.windows, EVERYTHING))
 
 
-def _is_plain(summary: Summary) -> bool:
-    """A count, a total or an average of all of a table's records."""
-    is_whole = summary.condition is None and summary.view is None and summary.measure.where is None
-    return is_whole and summary.function in ("count", "sum", "mean")
-
-
-def _standing(summary: Summary, median: float) -> tuple[int, float]:
-    """The higher goes below the line: the commoner of two kinds of record, or the smaller of two quantities."""
+def _as_a_divisor(summary: Aggregation, member: Binned) -> tuple[int, float]:
+    """Return a key that is higher for the better divisor: the commoner kind of record, or else the smaller quantity."""
+    median = float(member.quantile(0.5))
     return (1, median) if summary.function == "count" else (0, -median)
 
 
-def _over(ratio: _Ratio, window: Window) -> Candidate | None:
-    above, below = replace(ratio.above, window=window), replace(ratio.below, window=window)
+def _ratio(above: Aggregation, below: Aggregation, window: Window) -> Candidate | None:
+    above, below = replace(above, window=window), replace(below, window=window)
     if not (above.candidate and below.candidate and (words := _words(above, below))):
         return None
     node = above.feature.per(below.feature).described(f"{capitalised(words)} {window_phrase(window)}").node
-    cost = max(above.candidate.cost, below.candidate.cost) + _COST
-    return Candidate(node, cost, parts=(above.candidate, below.candidate), origin=ratio)
+    cost = max(above.candidate.cost, below.candidate.cost) + costs.COMPARISON + costs.PHRASE
+    return Candidate(node, cost, parts=(above.candidate, below.candidate), origin=Derived("ratio", (above, below)))
 
 
-def _words(above: Summary, below: Summary) -> str | None:
-    """None for a ratio that nobody would say."""
+def _words(above: Aggregation, below: Aggregation) -> str | None:
+    """Return the words for a ratio, or None if it has no natural wording."""
     table, quantity, divisor = above.measure.table, above.measure.argument, below.measure.argument
     if divisor is None:
         per_record = f"{records_noun(table)} per {singular(records_noun(below.measure.table))}"
         what = "number" if quantity is None else f"total {phrase(quantity, table)}"
         return f"{what} of {per_record}" if above.function != "mean" and table != below.measure.table else None
-    # Over the same records, a ratio of averages is the ratio of the totals. So both must have a total.
-    column, add_up = below.measure.column, all(s.measure.doubt(AGGREGATES["sum"]) is not None for s in (above, below))
+    # Over the same records, a ratio of averages equals the ratio of totals, so both columns must be summable.
+    column, add_up = below.measure.column, all(s.measure.misfit(AGGREGATES["sum"]) is not None for s in (above, below))
     is_alike = table == below.measure.table and above.function == below.function
     if quantity is None or not (add_up and is_alike and column and column.profile.is_positive):
         return None
     return f"{phrase(quantity, table)} per unit of {phrase(divisor, table)}, in {records_noun(table)}"
+
+
+class Rates(Pattern):
+    """One count as a share of another that contains it: "Clicks as a share of impressions, in the last 30 days"."""
+
+    def seeds(self) -> Iterator[Candidate | None]:
+        for history in (history for history in self.inputs.histories if history.spec.role == "events"):
+            for part, whole in _parts_and_wholes(history):
+                yield from (_rate(part, whole, window) for window in history.pace.spread[-2:])
+
+    def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
+        if pair := derived_from(leader, "rate"):
+            part, whole = (each.measure for each in pair)
+            yield from (_rate(part, whole, window) for window in (*part.history.pace.windows, EVERYTHING))
+
+
+def _rate(part: Measurement, whole: Measurement, window: Window) -> Candidate | None:
+    """Return the rate as a ratio of averages, which equals the ratio of totals wherever both are recorded."""
+    above, below = Aggregation(part, "mean", window), Aggregation(whole, "mean", window)
+    if not (above.candidate and below.candidate and part.argument and whole.argument):
+        return None
+    words = f"{capitalised(phrase(part.argument, part.table))} as a share of {phrase(whole.argument, part.table)}"
+    words += f", in {records_noun(part.table)} {window_phrase(window)}"
+    rate, parts = above.feature.relative_to(below.feature).described(words), (above.candidate, below.candidate)
+    origin = Derived("rate", (above, below))
+    return one_idea(rate, above.candidate.cost + costs.CLAUSE, parts, topic=above.topic("rate"), origin=origin)
+
+
+def _parts_and_wholes(history: History) -> Iterator[tuple[Measurement, Measurement]]:
+    """Yield each count column with the column that it correlates with most, among those that it never exceeds."""
+    samples = {
+        measure: profile.values[:: len(profile.values) // SMALL_SAMPLE + 1]
+        for measure in measures_of(history)
+        if measure.column and isinstance(measure.argument, Col) and (profile := measure.column.profile).is_quantity
+        if profile.numbers.min() >= 0 and (profile.numbers == profile.numbers.round()).all()
+    }
+    samples = dict(list(samples.items())[:MOST_TRIED])
+    for part, own in samples.items():
+        wholes = {
+            whole: rank_correlation(own, other)
+            for whole, other in samples.items()
+            if not (own > other).any() and (own < other).sum() > own.count() / 2
+        }
+        if wholes and wholes[best := max(wholes, key=wholes.__getitem__)] > _PART_OF:
+            yield part, best

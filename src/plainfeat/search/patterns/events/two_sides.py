@@ -1,7 +1,7 @@
-"""One summary for one side of a row, less the same for the other: "Average margin of games so far, home minus away"."""
+"""The difference between the two sides of a row: "Average margin of games so far, home minus away"."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 
@@ -10,49 +10,39 @@ from plainfeat.definitions.nodes import Aggregate, Described, Node, TableSpec, a
 from plainfeat.definitions.wording.words import identified, records_noun
 from plainfeat.inference.columns.profiles import Profile
 from plainfeat.inference.logs.histories import History
-from plainfeat.search.candidates import Candidate
-from plainfeat.search.patterns.events.measures import Summary
-from plainfeat.search.patterns.events.rates import Rates
+from plainfeat.search import costs
+from plainfeat.search.candidates import Candidate, one_idea
+from plainfeat.search.patterns.events.measures import Aggregation, Derived
+from plainfeat.search.patterns.events.ratios import Rates
 from plainfeat.search.patterns.events.summaries import Summaries
-from plainfeat.search.patterns.protocol import Material, Pattern
+from plainfeat.search.patterns.protocol import Pattern, PatternInputs
 
-# Where a row has two sides, a summary of only one tells half the story.
-_COST, _ONE_SIDED_COST = 0.4, 2.5
-# Only summaries this easy to read start as differences.
-_PLAIN = 3.2
-
-
-@dataclass(frozen=True)
-class _Difference:
-    own: Candidate
+# Where a row has two sides, a summary of only one of them is incomplete, and has this extra reading cost.
+_ONE_SIDED_COST = costs.COMPARISON
+_ORIGIN = Derived("sides")
 
 
 class TwoSides(Pattern):
     @cached_property
     def _others(self) -> dict[TableSpec, TableSpec]:
-        pairs = combinations(self.material.histories, 2)
-        return {one.spec: other.spec for one, other in pairs if _are_two_sides(one, other, self.material)}
+        pairs = combinations(self.inputs.histories, 2)
+        return {one.spec: other.spec for one, other in pairs if _are_two_sides(one, other, self.inputs)}
 
     @cached_property
     def _one_sided(self) -> tuple[Summaries, Rates]:
-        own = replace(self.material, histories=[h for h in self.material.histories if h.spec in self._others])
+        own = replace(self.inputs, histories=[h for h in self.inputs.histories if h.spec in self._others])
         return Summaries(own), Rates(own)
 
     def seeds(self) -> Iterator[Candidate | None]:
-        plain = (
-            seed
-            for pattern in self._one_sided
-            for seed in pattern.seeds()
-            if seed and seed.cost <= _PLAIN + _ONE_SIDED_COST
-        )
-        return map(self._difference, plain)
+        seeds = filter(None, (seed for pattern in self._one_sided for seed in pattern.seeds()))
+        return (self._difference(seed) for seed in seeds if seed.cost - _ONE_SIDED_COST <= costs.EASY)
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
-        if isinstance(leader.origin, _Difference):
-            around = (near for pattern in self._one_sided for near in pattern.neighbours(leader.origin.own))
+        if leader.origin is _ORIGIN:
+            around = (near for pattern in self._one_sided for near in pattern.neighbours(leader.parts[0]))
             yield from map(self._difference, filter(None, around))
-        elif isinstance(own := leader.origin, Summary):
-            # A summary of either side leads to the difference, which is built from the first side's.
+        elif isinstance(own := leader.origin, Aggregation):
+            # A summary of either side leads to the difference, which is always built from the first side.
             first = next((one for one, other in self._others.items() if other == own.measure.table), own.measure.table)
             for measure in self._one_sided[0].measures:
                 if (measure.table, measure.argument, measure.where) == (first, own.measure.argument, own.measure.where):
@@ -62,12 +52,8 @@ class TwoSides(Pattern):
     def _difference(self, own: Candidate) -> Candidate | None:
         tables = {replace(part.table, order=None) for part in aggregates_in(own.node)}
         others = {replace(one, order=None): other for one, other in self._others.items()}
-        if (
-            own.is_category
-            or _is_qualified_twice(own)
-            or len(tables) != 1
-            or (other := others.get(table := tables.pop())) is None
-        ):
+        other = others.get(table := tables.pop()) if len(tables) == 1 else None
+        if other is None or own.is_category or _is_qualified_twice(own):
             return None
 
         def mirrored(node: Node) -> Node:
@@ -79,56 +65,46 @@ class TwoSides(Pattern):
             sides = [identified(" ".join(spec.on)) for spec in (table, other)]
             noun = records_noun(table).removeprefix(f"{sides[0]} ")
             gap = gap.described(f"{own.sentence.replace(records_noun(table), noun)}, {sides[0]} minus {sides[1]}")
-        parts, topic = (own, theirs), ("sides", own.subject)
-        return Candidate(
-            gap.node,
-            own.cost - _ONE_SIDED_COST + _COST,
-            parts=parts,
-            is_one_idea=True,
-            topic=topic,
-            reach=own.reach,
-            origin=_Difference(own),
-        )
+        cost = own.cost - _ONE_SIDED_COST + costs.WORD
+        return one_idea(gap, cost, (own, theirs), topic=("sides", own.subject), reach=own.reach, origin=_ORIGIN)
 
 
 def _is_qualified_twice(own: Candidate) -> bool:
-    """A filter and a half-life leave no room in one sentence for two sides."""
+    """Return whether a summary has both a filter and a half-life, which leaves its sentence no room for two sides."""
     summary = own.origin
-    return isinstance(summary, Summary) and summary.condition is not None and "half_life" in summary.rule.parameters
+    return isinstance(summary, Aggregation) and summary.condition is not None and "half_life" in summary.rule.parameters
 
 
-def _are_two_sides(one: History, other: History, material: Material) -> bool:
-    """The same records, reached by two columns of the rows."""
+def _are_two_sides(one: History, other: History, inputs: PatternInputs) -> bool:
+    """Return whether two histories are the same records, reached by two different columns of the rows."""
     first, second = one.spec, other.spec
-    tables = [material.problem.database.table(spec.stored.name) for spec in (first, second)]
+    tables = [inputs.problem.database.table(spec.stored.name) for spec in (first, second)]
     is_same_table = tables[0].height == tables[1].height and tables[0].names == tables[1].names
-    return (
-        is_same_table
-        and (first.role, first.key, first.time) == (second.role, second.key, second.time)
-        and first.on != second.on
-    )
+    is_same_key = (first.role, first.key, first.time) == (second.role, second.key, second.time)
+    return is_same_table and is_same_key and first.on != second.on
 
 
-def with_both_sides(material: Material) -> list[History]:
-    histories = material.histories + [side for own in material.histories for side in _other_sides(own, material)]
-    sided = {h.spec for pair in combinations(histories, 2) if _are_two_sides(pair[0], pair[1], material) for h in pair}
-    return [replace(history, reading_cost=_ONE_SIDED_COST * (history.spec in sided)) for history in histories]
+def with_both_sides(inputs: PatternInputs) -> list[History]:
+    """Return the histories with the second sides that were not declared, and with the extra cost of each side."""
+    histories = inputs.histories + [side for own in inputs.histories for side in _other_sides(own, inputs)]
+    sided = {h.spec for pair in combinations(histories, 2) if _are_two_sides(pair[0], pair[1], inputs) for h in pair}
+    return [replace(each, reading_cost=_ONE_SIDED_COST) if each.spec in sided else each for each in histories]
 
 
-def _other_sides(history: History, material: Material) -> Iterator[History]:
-    """The table for each other column of the rows that holds the same entities as its own key does."""
-    spec, declared = history.spec, {(each.spec.key, each.spec.on) for each in material.histories}
-    is_open = len(spec.on) == 1 and not spec.parent and spec.name not in material.problem.sampled
-    if not (is_open and (own := material.own_columns.get(spec.on[0])) and own.names_things):
+def _other_sides(history: History, inputs: PatternInputs) -> Iterator[History]:
+    """Yield the history again for each other column of the rows that holds the same entities as its key."""
+    spec, declared = history.spec, {(each.spec.key, each.spec.on) for each in inputs.histories}
+    is_open = len(spec.on) == 1 and not spec.parent and spec.name not in inputs.problem.sampled
+    if not (is_open and (own := inputs.own_columns.get(spec.on[0])) and own.names_things):
         return
-    for other in material.own_columns.values():
+    for other in inputs.own_columns.values():
         if other.names_things and (spec.key, (other.name,)) not in declared and _hold_the_same_entities(own, other):
             label = f"{identified(other.name)} {records_noun(spec)}"
             yield replace(history, spec=replace(spec, on=(other.name,), label=label))
 
 
 def _hold_the_same_entities(first: Profile, second: Profile) -> bool:
-    """Two columns of small whole numbers overlap by chance, so there the names must agree too."""
+    """Return whether two columns hold the same ids. Integers overlap by chance, so they need a shared word too."""
     one, other = first.values, second.values
     if one.dtype != other.dtype or (one.dtype.is_integer() and not first.words & second.words - {"id"}):
         return False

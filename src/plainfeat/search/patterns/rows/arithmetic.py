@@ -1,6 +1,6 @@
-"""Ratios, gaps and products that people have words for: "Rooms per household", "Debt relative to income".
+"""Ratios, differences and products of two columns: "Rooms per household", "Debt relative to income".
 
-Names make a formula easier to read, and say which way up it goes. Values can suggest one too.
+A formula that the columns' names suggest is cheap to read. One that only their values suggest must gain much more.
 """
 
 from collections.abc import Iterator
@@ -18,23 +18,24 @@ from plainfeat.inference.columns import lexicon
 from plainfeat.inference.columns.lexicon import Measure, measure_by_name, standing
 from plainfeat.inference.columns.profiles import Profile, rank_correlation
 from plainfeat.models.bases import Floats, as_numbers
-from plainfeat.search.candidates import Candidate
-from plainfeat.search.patterns.protocol import Pattern
+from plainfeat.search import costs
+from plainfeat.search.candidates import Candidate, one_idea
+from plainfeat.search.patterns.protocol import MOST_PAIRED, WEAK_CORRELATION, Pattern
 from plainfeat.search.patterns.rows.columns import as_it_is
 from plainfeat.search.patterns.rows.families import numbered_series, totals
 from plainfeat.search.selection.pairs import Pair
+from plainfeat.thresholds import (
+    LARGE_MAJORITY,
+    SMALL_SAMPLE,
+)
 
-_NAMED_COST, _SHOWN_COST, _PAIRED_COST = 2.2, 6.5, 5.0
-# With more quantities than this, pairs are tried only around the promising ones.
-_MOST_PAIRED = 16
-_ROWS = 2_000
-# After "per", a longer name no longer reads as a unit.
+# A divisor with more words than this in its name no longer reads as a unit after "per".
 _MOST_DIVISOR_WORDS = 3
-# Two amounts that both grow with the size of a thing have at least this rank correlation, and span such a range.
-_COMMON_SCALE, _WIDE_RANGE = 0.25, 4.0
-# Two sides of one measurement have quartiles within this share of their spread.
+# A quantity measures a size if its 90th percentile is this many times its 10th.
+_WIDE_RANGE = 4.0
+# Two columns can be subtracted if their quartiles differ by less than this share of the interquartile range.
 _SAME_SPREAD = 0.15
-# What may stand above the line for each measure below it.
+# For each kind of denominator, the kinds of numerator that people divide by it.
 _SAID_PER = {
     Measure.THINGS: {Measure.MONEY, Measure.AREA, Measure.WEIGHT, Measure.LENGTH, Measure.THINGS},
     Measure.TIME: {Measure.MONEY, Measure.LENGTH, Measure.THINGS},
@@ -58,13 +59,15 @@ class Quantity:
 
     @cached_property
     def measure(self) -> Measure | None:
-        is_year = (self.values == self.values.round()).mean() > 0.9 and 1800 < self.quartiles[0] < self.quartiles[
-            2
-        ] < 2100
+        """What the name says is measured. A year is recognised by its values, unless the name says otherwise."""
         named = measure_by_name(self.profile.name, self.profile.kind)
-        return (
-            Measure.YEAR if is_year and named in (None, Measure.YEAR) else named if named is not Measure.YEAR else None
-        )
+        if named not in (None, Measure.YEAR):
+            return named
+        return Measure.YEAR if self.is_whole and 1800 < self.quartiles[0] < self.quartiles[2] < 2100 else None
+
+    @property
+    def is_whole(self) -> bool:
+        return bool((self.values == self.values.round()).mean() > LARGE_MAJORITY)
 
     @cached_property
     def quartiles(self) -> Floats:
@@ -72,9 +75,8 @@ class Quantity:
 
     @cached_property
     def is_positive(self) -> bool:
-        return (
-            bool((self.values > 0).sum() > 0.85 * np.isfinite(self.values).sum()) and self.measure is not Measure.YEAR
-        )
+        is_mostly_positive = (self.values > 0).sum() > 0.85 * np.isfinite(self.values).sum()
+        return bool(is_mostly_positive) and self.measure is not Measure.YEAR
 
     @cached_property
     def is_a_size(self) -> bool:
@@ -85,40 +87,41 @@ class Quantity:
 class Arithmetic(Pattern):
     @cached_property
     def quantities(self) -> dict[Node, Quantity]:
-        columns = self.material.columns
-        # A series takes part through its first column, or every pair of months would have a ratio.
+        columns = self.inputs.columns
+        # Only the first column of a series takes part, or every pair of months would get a ratio.
         later = {profile for series in numbered_series(columns) for profile in series[1:]}
         own = [as_it_is(p) for p in columns if p.is_quantity and p.kind is not Kind.COORDINATE and p not in later]
         found = {}
         for candidate in (*own, *(total for total in totals(columns) if not total.parts)):
             family = candidate.origin if isinstance(candidate.origin, tuple) else (candidate.origin,)
-            values = np.sum([as_numbers(p.values[:: len(p.values) // _ROWS + 1]) for p in family], axis=0)
+            values = np.sum([as_numbers(p.values[:: len(p.values) // SMALL_SAMPLE + 1]) for p in family], axis=0)
             if np.isfinite(values).sum() > len(values) / 2:
                 found[candidate.node] = Quantity(candidate, family[0], values)
         return found
 
     def seeds(self) -> Iterator[Candidate]:
-        for first, second in combinations(self.quantities.values(), 2) if len(self.quantities) <= _MOST_PAIRED else ():
+        for first, second in combinations(self.quantities.values(), 2) if len(self.quantities) <= MOST_PAIRED else ():
             yield from _formulas(first, second)
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate]:
-        if (own := self.quantities.get(leader.node)) and len(self.quantities) > _MOST_PAIRED:
+        """In a table that is too wide to try all pairs, try those with a promising column."""
+        if (own := self.quantities.get(leader.node)) and len(self.quantities) > MOST_PAIRED:
             quantities = list(self.quantities.values())
-            for other in quantities[: 4 * _MOST_PAIRED]:
+            for other in quantities[: 4 * MOST_PAIRED]:
                 yield from _formulas(*sorted((own, other), key=quantities.index))
 
     def for_pair(self, pair: Pair) -> Iterator[Candidate]:
-        """Whatever their names, two columns that act together may do so as their ratio, product or difference."""
+        """Yield the ratio, product and difference of two columns that interact, whatever their names."""
         first, second = (self.quantities.get(member.candidate.node) for member in (pair.first, pair.second))
         if first is None or second is None or pair.first.plainness > pair.second.plainness:
             return
         features = []
         if first.is_positive and second.is_positive:
             features += [first.feature * second.feature, _ratio(first, second)]
-        if _are_twins(first, second):
+        if _are_alike(first, second):
             features.append(first.feature - second.feature)
         for feature in features:
-            yield Candidate(feature.node, _PAIRED_COST, parts=(first.candidate, second.candidate), is_law=True)
+            yield Candidate(feature.node, costs.GUESSED, parts=pair.parts, is_law=True)
 
 
 def _formulas(first: Quantity, second: Quantity) -> Iterator[Candidate]:
@@ -130,22 +133,23 @@ def _formulas(first: Quantity, second: Quantity) -> Iterator[Candidate]:
         are_sides = one is first and all(q.profile.words & lexicon.SIDE_WORDS for q in (one, other))
         if (is_quantity and "price" in other.profile.words) or (are_sides and _share_a_unit(one, other)):
             named.append(one.feature * other.feature)
-    cost = first.candidate.cost + second.candidate.cost - 2
+    cost = first.candidate.cost + second.candidate.cost - 2 * costs.COLUMN
     parts = (first.candidate, second.candidate)
-    yield from (Candidate(feature.node, cost + _NAMED_COST, parts=parts, is_one_idea=True) for feature in named)
-    if not named and not cost and first.is_a_size and second.is_a_size and _likeness(first, second) > _COMMON_SCALE:
-        yield Candidate(_ratio(first, second).node, _SHOWN_COST, parts=parts, is_law=True)
+    yield from (one_idea(feature, cost + costs.NAMED_FORMULA, parts) for feature in named)
+    # Two sizes that rise together may both scale with one thing, which their ratio then removes.
+    if not (named or cost) and first.is_a_size and second.is_a_size and _correlation(first, second) > WEAK_CORRELATION:
+        yield Candidate(_ratio(first, second).node, costs.GUESSED + costs.CLAUSE, parts=parts, is_law=True)
 
 
 def _ratio(first: Quantity, second: Quantity) -> Feature:
-    """The way up that their values suggest."""
+    """Return the ratio as a person would say it: the larger quantity per a count, or else the smaller as a share."""
     below, above = sorted((first, second), key=lambda q: q.quartiles[1])
     is_a_part = not (below.values > above.values).any() and below.quartiles[1] > above.quartiles[1] / 10
-    is_counted = (below.values == below.values.round()).mean() > 0.9 and not is_a_part
+    is_counted = below.is_whole and not is_a_part
     return above.feature.per(below.feature) if is_counted else below.feature.relative_to(above.feature)
 
 
-def _are_twins(first: Quantity, second: Quantity) -> bool:
+def _are_alike(first: Quantity, second: Quantity) -> bool:
     is_one_unit = unit_of(first.candidate.node) == unit_of(second.candidate.node)
     spread = _SAME_SPREAD * np.ptp(first.quartiles)
     return is_one_unit and bool((np.abs(first.quartiles - second.quartiles) < spread).all())
@@ -160,7 +164,7 @@ def _named_ratios(above: Quantity, below: Quantity) -> Iterator[Feature]:
     if _share_a_unit(above, below) and standing(under, lexicon.BASE_WORDS) > standing(words, lexicon.BASE_WORDS):
         yield above.feature.relative_to(below.feature)
     elif above.measure in _SAID_PER.get(below.measure, ()) and below.profile.kind in ADDITIVE_KINDS:
-        own = standing(words, lexicon.EXPOSURE_WORDS) * (above.measure is Measure.THINGS)
+        own = standing(words, lexicon.EXPOSURE_WORDS) if above.measure is Measure.THINGS else 0
         is_exposure = standing(under, lexicon.EXPOSURE_WORDS) > own
         is_a_unit = len(under) == 1 and not under & lexicon.SIDE_WORDS
         if below.measure is Measure.TIME:
@@ -170,19 +174,17 @@ def _named_ratios(above: Quantity, below: Quantity) -> Iterator[Feature]:
 
 
 def _gaps(first: Quantity, second: Quantity) -> Iterator[Feature]:
-    """Between two years or temperatures, or between two sides of one measurement."""
-    is_related = any(
-        len(word) > 2 and word not in lexicon.BLANK_WORDS for word in first.profile.words & second.profile.words
-    )
-    lacks_zero = first.measure is second.measure and first.measure in (Measure.YEAR, Measure.TEMPERATURE)
-    if unit_of(first.candidate.node) == unit_of(second.candidate.node):
-        if lacks_zero:
-            later, earlier = sorted((first, second), key=lambda quantity: -quantity.quartiles[1])
-            yield later.feature - earlier.feature
-        elif _are_twins(first, second) and is_related and _likeness(first, second) < 0.9:
-            yield first.feature - second.feature
-            if first.is_a_size and second.is_a_size:
-                yield first.feature.relative_to(second.feature)
+    """Yield the difference between two years or temperatures, or between two readings of one measurement."""
+    if unit_of(first.candidate.node) != unit_of(second.candidate.node):
+        return
+    is_related = any(len(word) > 2 for word in (first.profile.words & second.profile.words) - lexicon.BLANK_WORDS)
+    if first.measure is second.measure and first.measure in (Measure.YEAR, Measure.TEMPERATURE):
+        later, earlier = sorted((first, second), key=lambda quantity: -quantity.quartiles[1])
+        yield later.feature - earlier.feature
+    elif _are_alike(first, second) and is_related and _correlation(first, second) < 0.9:
+        yield first.feature - second.feature
+        if first.is_a_size and second.is_a_size:
+            yield first.feature.relative_to(second.feature)
 
 
 def _share_a_unit(first: Quantity, second: Quantity) -> bool:
@@ -190,5 +192,5 @@ def _share_a_unit(first: Quantity, second: Quantity) -> bool:
     return units[0] == units[1] if len(units) == 2 else first.measure is second.measure is not Measure.THINGS
 
 
-def _likeness(first: Quantity, second: Quantity) -> float:
-    return rank_correlation(first.profile.values[:_ROWS], second.profile.values[:_ROWS])
+def _correlation(first: Quantity, second: Quantity) -> float:
+    return rank_correlation(first.profile.values[:SMALL_SAMPLE], second.profile.values[:SMALL_SAMPLE])

@@ -1,4 +1,4 @@
-"""Parts of a date, and the time between two: "Day of the week", "Years since birth"."""
+"""Parts of a date, the time between two dates, and public holidays: "Day of the week", "Years since birth"."""
 
 from collections.abc import Iterable, Iterator
 from datetime import date
@@ -6,33 +6,45 @@ from itertools import combinations
 
 import polars as pl
 
+from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import TIME_KINDS
 from plainfeat.definitions.durations import DAY_SECONDS
+from plainfeat.definitions.holidays import Holidays
+from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.profiles import Profile
+from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
-from plainfeat.search.patterns.protocol import Pattern
+from plainfeat.search.patterns.protocol import MOST_PAIRED, Pattern
 
-# A part of the calendar is a feature, and not a label for the period, once it has come round this many times.
-_WEEKS_SEEN, _YEARS_SEEN, _DAYS_SEEN = 6, 1.9, 7
+# A calendar cycle is a feature, and not a label for the period, once the rows cover this many days, weeks or years.
+_DAYS_SEEN, _WEEKS_SEEN, _YEARS_SEEN = 7, 6, 1.9
 _YEAR_SECONDS = 365 * DAY_SECONDS
-_MOST_TIMES_PAIRED = 12
-_COST = 1.4
+_COST = costs.COLUMN + costs.WORD
+# The distance to a holiday is capped at this many days, since a longer one would only identify particular dates.
+_MOST_DAYS = 7
+# The saved list of holidays extends this many years before and after the data.
+_SPARE_YEARS = 15
+# A column that spans more years, such as a date of birth, is not the day on which the outcome happens.
+_MOST_YEARS = 40
 
 
 class Calendar(Pattern):
     def seeds(self) -> Iterator[Candidate]:
-        material = self.material
-        times = [p for p in material.columns if p.kind in TIME_KINDS and p.values.dtype.is_temporal()]
-        for profile in (profile for profile in (*times, material.start) if profile and profile.table is None):
-            yield from _parts(profile, has_later_rows=material.problem.at is not None)
-        times += [material.at] if material.at else []
-        for first, second in combinations(times[-_MOST_TIMES_PAIRED:], 2):
+        inputs, times = self.inputs, _dates(self.inputs.columns)
+        for profile in (profile for profile in (*times, inputs.start) if profile and profile.table is None):
+            yield from _parts(profile, has_later_rows=inputs.problem.at is not None)
+        times += [inputs.at] if inputs.at else []
+        for first, second in combinations(times[-MOST_PAIRED:], 2):
             yield from _gap(first, second)
 
 
+def _dates(profiles: Iterable[Profile]) -> list[Profile]:
+    return [p for p in profiles if p.kind in TIME_KINDS and p.values.dtype.is_temporal() and not p.left_out]
+
+
 def dates_as_numbers(profiles: Iterable[Profile]) -> Iterator[Candidate]:
-    """Each counts days from the start of its first year."""
-    for profile in (p for p in profiles if p.kind in TIME_KINDS and p.values.dtype.is_temporal() and not p.left_out):
+    """Yield each date as the number of days since the start of its first year."""
+    for profile in _dates(profiles):
         first_year = int(profile.values.dt.year().drop_nulls().to_numpy().min())
         yield Candidate(profile.feature.time_since(date(first_year, 1, 1), "days").node)
 
@@ -42,7 +54,7 @@ def _seconds(profile: Profile) -> pl.Series:
 
 
 def _parts(profile: Profile, *, has_later_rows: bool) -> Iterator[Candidate]:
-    """Without later rows to predict, the rows are taken as a sample of one period, so its seasons need not recur."""
+    """Yield the parts of a date that recur in the rows. One year is enough unless later rows will be predicted."""
     seconds, feature = _seconds(profile).drop_nulls().to_numpy(), profile.feature
     days, span = len(set(seconds // DAY_SECONDS)), float(seconds.max() - seconds.min())
     if days >= 4 * _WEEKS_SEEN and span >= _WEEKS_SEEN * 7 * DAY_SECONDS and days > span / (20 * DAY_SECONDS):
@@ -52,7 +64,7 @@ def _parts(profile: Profile, *, has_later_rows: bool) -> Iterator[Candidate]:
     if days >= 20 and span >= (_YEARS_SEEN if has_later_rows else 0.9) * _YEAR_SECONDS:
         yield Candidate(feature.month_name().node, _COST, is_category=True, topic=(profile.node, "year"))
         if days >= 200:
-            yield Candidate(feature.week().node, _COST + 1, is_category=True, topic=(profile.node, "year"))
+            yield Candidate(feature.week().node, _COST + costs.CLAUSE, is_category=True, topic=(profile.node, "year"))
     if not has_later_rows and span >= _YEAR_SECONDS:
         yield Candidate(feature.year().node, _COST)
 
@@ -64,4 +76,33 @@ def _gap(first: Profile, second: Profile) -> Iterator[Candidate]:
     if isinstance(usual, float) and are_comparable:
         start, end = (first, second) if usual >= 0 else (second, first)
         unit = "years" if abs(usual) > 3 * _YEAR_SECONDS else "hours" if 0 < abs(usual) < DAY_SECONDS else "days"
-        yield Candidate(end.feature.time_since(start.feature, unit).node, _COST + 0.2)
+        yield Candidate(end.feature.time_since(start.feature, unit).node, _COST + costs.WORD)
+
+
+class PublicHolidays(Pattern):
+    def seeds(self) -> Iterator[Candidate]:
+        inputs, place = self.inputs, self.inputs.steering.holidays
+        if place is None:
+            return
+        dates = [p for p in (*_dates(inputs.columns), inputs.start) if p and not p.table]
+        if not dates:
+            raise PlainfeatError("holidays needs a date among the rows' columns, or a prediction time that is one.")
+        for profile in dates:
+            years = inputs.problem.batch().values([profile.feature.year().node])[0].drop_nulls()
+            first, last = int(years.min()), int(years.max())  # type: ignore[arg-type]
+            if last - first <= _MOST_YEARS:
+                yield from _holidays_near(profile.feature, place, first, last)
+
+
+def _holidays_near(day: Feature, place: str, first: int, last: int) -> Iterator[Candidate]:
+    holidays = Holidays.of(place, (first - _SPARE_YEARS, last + _SPARE_YEARS))
+    if first < holidays.first_year or last > holidays.last_year:
+        known = f"{holidays.first_year} to {holidays.last_year}"
+        raise PlainfeatError(
+            f'The holidays of "{place}" are known for {known}, but the rows run from {first} to {last}.'
+        )
+    on_the_day = Candidate(day.is_holiday(place, str(holidays)).node, _COST, topic=(day.node, "holiday"))
+    yield on_the_day
+    for way, distance in (("before", day.days_to_holiday), ("after", day.days_since_holiday)):
+        node = distance(place, str(holidays)).at_most(_MOST_DAYS).node
+        yield Candidate(node, _COST + costs.CLAUSE, parts=(on_the_day,), topic=(day.node, f"{way} a holiday"))

@@ -1,4 +1,4 @@
-"""The whole of a family of columns: "Highest of days late 1 to days late 6", "Total of card debt and car debt"."""
+"""Summaries across a family of columns: "Highest of days late 1 to days late 6", "Total of card debt and car debt"."""
 
 import re
 from collections import defaultdict
@@ -14,28 +14,32 @@ from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import listed, name_words
 from plainfeat.inference.columns.lexicon import BLANK_WORDS, PEOPLE_WORDS, stems
 from plainfeat.inference.columns.profiles import Profile, rank_correlation
+from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
-from plainfeat.search.patterns.protocol import Pattern
+from plainfeat.search.patterns.protocol import WEAK_CORRELATION, Pattern
 from plainfeat.search.patterns.rows.columns import as_it_is
+from plainfeat.thresholds import (
+    ALL_BUT_STRAYS,
+    SMALL_SAMPLE,
+    STRAY_SHARE,
+)
 
+# The numbers of columns in a numbered series, and in a total whose sentence lists them all.
 _SERIES_LENGTHS, _TOTAL_LENGTHS = range(3, 61), range(2, 7)
-# Neighbouring columns of a series, such as one month and the next, are at least this alike.
-_SERIES_LIKENESS = 0.2
-# Columns that differ in size by more than this are unlikely to share a unit, whatever their names say.
+# Columns whose standard deviations differ by more than this factor are unlikely to share a unit.
 _LIKE_SIZES = 30
 _NUMBERED = re.compile(r"(\D*?)[\s_.-]*(\d{1,4})(\D*)")
-_COST = 2.2
 
 
 class Families(Pattern):
     def seeds(self) -> Iterator[Candidate]:
-        for series in numbered_series(self.material.columns):
+        for series in numbered_series(self.inputs.columns):
             yield from _across(series)
-        yield from totals(self.material.columns)
+        yield from totals(self.inputs.columns)
 
 
 def numbered_series(profiles: list[Profile]) -> list[list[Profile]]:
-    """Numbered columns with one stem that says something, and values of like size."""
+    """Return each series of numbered columns that share a meaningful stem and have values of similar size."""
     by_stem: defaultdict[tuple[str, str], list[tuple[int, Profile]]] = defaultdict(list)
     for profile in profiles:
         match = _NUMBERED.fullmatch(profile.name) if isinstance(profile.node, Col) else None
@@ -52,7 +56,7 @@ def numbered_series(profiles: list[Profile]) -> list[list[Profile]]:
 
 
 def totals(profiles: list[Profile]) -> Iterator[Candidate]:
-    """Of all the columns whose names end alike, or start alike, or that count people."""
+    """Yield the total of each family of columns: those whose names end alike or start alike, or that count people."""
     families: defaultdict[tuple[str, ...], list[Profile]] = defaultdict(list)
     for profile in (p for p in profiles if p.is_quantity and isinstance(p.node, Col) and p.numbers.min() >= 0):
         if profile.kind in ADDITIVE_KINDS or not (profile.declared or profile.kind in (Kind.SHARE, Kind.COORDINATE)):
@@ -60,7 +64,8 @@ def totals(profiles: list[Profile]) -> Iterator[Candidate]:
             for size in range(1, len(words)) if not _NUMBERED.fullmatch(profile.name) else ():
                 families["end", *words[-size:]].append(profile)
                 families["start", *words[:size]].append(profile)
-            families["people", ""] += [profile] * bool(len(words) == 1 and profile.words & PEOPLE_WORDS)
+            if len(words) == 1 and profile.words & PEOPLE_WORDS:
+                families["people", ""].append(profile)
     for (sort, *shared), family in families.items():
         has_its_whole = len({"total" in profile.words for profile in family}) > 1
         is_sound = len({unit_of(profile.node) for profile in family}) == 1 and not has_its_whole
@@ -70,31 +75,36 @@ def totals(profiles: list[Profile]) -> Iterator[Candidate]:
                 names[:-1] = [" ".join(name.split()[: -len(shared)]) or name for name in names[:-1]]
             # A name ends with what is measured in English, and starts with it in many other languages.
             is_named = sort != "start" and all(profile.kind in ADDITIVE_KINDS for profile in family)
-            yield _whole(_sum(family), f"Total of {listed(names)}", family, _COST if is_named else 3 * _COST, is_named)
+            yield _of_family(_sum(family), f"Total of {listed(names)}", family, is_named=is_named)
 
 
 def _across(series: list[Profile]) -> Iterator[Candidate]:
     features, span = [p.feature for p in series], f"{phrase(series[0].node)} to {phrase(series[-1].node)}"
-    likeness = [rank_correlation(one.values[:2_000], other.values[:2_000]) for one, other in pairwise(series)]
+    correlations = [
+        rank_correlation(one.values[:SMALL_SAMPLE], other.values[:SMALL_SAMPLE]) for one, other in pairwise(series)
+    ]
     adds_up = all(profile.kind in ADDITIVE_KINDS | {Kind.FLAG} for profile in series)
     if adds_up:
-        yield _whole(_sum(series), f"Total of {span}", series, _COST)
-    if min(likeness) > _SERIES_LIKENESS:
-        yield _whole(average(*features), f"Average of {span}", series, _COST + 0.1)
-        yield _whole(highest(*features), f"Highest of {span}", series, _COST + 0.3)
-        yield _whole(lowest(*features), f"Lowest of {span}", series, _COST + 1.5)
-        if 0.02 < (series[0].numbers > 0).mean() < 0.98:
+        yield _of_family(_sum(series), f"Total of {span}", series)
+    if min(correlations) > WEAK_CORRELATION:
+        yield _of_family(average(*features), f"Average of {span}", series, costs.TIE_BREAK)
+        yield _of_family(highest(*features), f"Highest of {span}", series, costs.WORD)
+        yield _of_family(lowest(*features), f"Lowest of {span}", series, costs.CLAUSE)
+        if STRAY_SHARE < (series[0].numbers > 0).mean() < ALL_BUT_STRAYS:
             first, *rest = ((p.feature > 0).fill_null(False) if p.missing_share else p.feature > 0 for p in series)
-            yield _whole(sum(rest, first), f"How many of {span} are above 0", series, _COST + 0.8)
+            yield _of_family(sum(rest, first), f"How many of {span} are above 0", series, costs.PHRASE)
 
 
 def _sum(family: list[Profile]) -> Feature:
     return sum((profile.feature for profile in family[1:]), family[0].feature)
 
 
-def _whole(feature: Feature, words: str, family: list[Profile], cost: float, is_named: bool = True) -> Candidate:
-    """A whole family is one thing to a reader. A doubtful one must beat its columns."""
+def _of_family(
+    feature: Feature, words: str, family: list[Profile], extra: float = 0, is_named: bool = True
+) -> Candidate:
+    """Return a summary of a family. Unless the names confirm the family, it must beat its columns."""
     parts = () if is_named else tuple(map(as_it_is, family))
+    cost = costs.NAMED_FORMULA + extra if is_named else costs.GUESSED + costs.CLAUSE
     return Candidate(feature.described(words).node, cost, parts=parts, origin=tuple(family))
 
 

@@ -1,9 +1,9 @@
-"""Formulas of up to four columns of any names, which earn their place only by fitting far better than their parts."""
+"""A small symbolic regression: formulas of up to four columns, kept only if they fit far better than their parts."""
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import combinations, permutations, product
 from operator import mul
 from typing import Any
@@ -18,24 +18,30 @@ from plainfeat.definitions.wording.words import listed
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.models.bases import Floats, as_numbers
+from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
-from plainfeat.search.patterns.protocol import Pattern
+from plainfeat.search.patterns.protocol import MOST_PARTNERS, Pattern
 from plainfeat.search.patterns.rows.columns import as_it_is
+from plainfeat.thresholds import (
+    NOTABLE_SHARE,
+    SMALL_SAMPLE,
+)
 
-_ROWS = 1_500
+# A column with fewer different values than this is no physical quantity.
 _FEWEST_VALUES = 4
-# Formulas are built from the columns that tell most alone, and from the pairs that tell most together.
-_MOST_ALONE, _MOST_COLUMNS, _MOST_PAIRED = 5, 8, 500
-_POWERS = (1, -1, 2, -2, 3, -3)
-_MOST_FACTORS = 4
-_TRIED_OF_EACH_SORT = 4
+# Formulas use this many of the columns that predict best alone, and then those that predict best in pairs.
+_MOST_ALONE = 5
+# The screening of pairs is quadratic in the columns, so it reads only the first of a very wide table.
+_WIDEST = 500
+# A product of columns has at most this many factors, each with one of these powers.
+_MOST_FACTORS, _POWERS = 4, (1, -1, 2, -2, 3, -3)
+# This many of the best formulas of each kind become candidates.
+_TRIED_OF_EACH_KIND = 4
+# A product with this correlation with the outcome counts as linear in it.
 _STRAIGHT = 0.8
-_MOST_ANGLES = 4
-# Nobody has a word for it, so it must remove a large part of the error that its columns leave.
-_COST, _STEP_COST = 10.0, 0.5
 
 Formula = Callable[..., Any]
-# Each works on arrays and on features alike.
+# The formulas by their number of columns. Each works both on arrays and on features.
 _FORMULAS: dict[int, tuple[Formula, ...]] = {
     2: (
         lambda a, b: a * b,
@@ -82,33 +88,39 @@ def _distance(x1: Any, y1: Any, x2: Any, y2: Any) -> Any:
 
 class Laws(Pattern):
     def seeds(self) -> Iterator[Candidate]:
-        material = self.material
-        columns = [p for p in material.columns if p.is_quantity and isinstance(p.node, Col) and p.missing_share < 0.1]
-        columns = [profile for profile in columns if profile.distinct >= _FEWEST_VALUES][:_MOST_PAIRED]
-        if len(columns) < 2 or material.outcomes.shape[1] > 1 or not np.ptp(material.outcomes):
+        inputs = self.inputs
+        columns = [
+            p for p in inputs.columns if p.is_quantity and isinstance(p.node, Col) and p.missing_share < NOTABLE_SHARE
+        ]
+        columns = [profile for profile in columns if profile.distinct >= _FEWEST_VALUES][:_WIDEST]
+        if len(columns) < 2 or inputs.outcomes.shape[1] > 1 or not np.ptp(inputs.outcomes):
             return
-        rows = sample_of(len(material.outcomes), _ROWS)
+        rows = sample_of(len(inputs.outcomes), SMALL_SAMPLE)
         values = np.array([as_numbers(profile.values)[rows] for profile in columns])
         values = np.where(np.isnan(values), np.nan_to_num(np.nanmedian(values, axis=1))[:, None], values)
-        outcome = material.outcomes[rows, 0]
-        chosen = _telling_columns(values, outcome)
+        outcome = inputs.outcomes[rows, 0]
+        chosen = _most_predictive(values, outcome)
+        features = [columns[index].feature for index in chosen]
         with np.errstate(all="ignore"):
-            builds = [*_best_formulas(values[chosen], outcome), *_best_powers(values[chosen], outcome)]
+            builds = [
+                *_best_formulas(values[chosen], features, outcome),
+                *_best_powers(values[chosen], features, outcome),
+            ]
         nodes = list(_angles([profile.feature for profile in columns]))
         for build in builds:
-            # One that would add unlike units is refused.
+            # A formula that adds different units raises an error, and is skipped.
             with suppress(PlainfeatError):
-                nodes.append(build([columns[index].feature for index in chosen]).node)
+                nodes.append(build().node)
         parts = {profile.name: as_it_is(profile) for profile in columns}
         for node in nodes:
             own = tuple(parts[name] for name in columns_in(node))
             steps = sum(isinstance(part, Call) for part in walk(node))
-            yield Candidate(node, _COST + _STEP_COST * steps, parts=own, is_law=True)
+            yield Candidate(node, 2 * costs.GUESSED + steps * costs.COLUMN / 2, parts=own, is_law=True)
 
 
 def _angles(columns: list[Feature]) -> Iterator[Node]:
-    """No one column of two lines says anything of their angle, so only its place in the table can suggest it."""
-    for start in range(min(len(columns) - 7, _MOST_ANGLES)):
+    """Yield angles between two lines made of eight adjacent columns. Screening single columns can't find an angle."""
+    for start in range(min(len(columns) - 7, _TRIED_OF_EACH_KIND)):
         for order in ((0, 1, 2, 3, 4, 5, 6, 7), (0, 2, 1, 3, 4, 6, 5, 7), (0, 4, 1, 5, 2, 6, 3, 7)):
             a, b, c, d = (tuple(columns[start + place] for place in order[i : i + 2]) for i in (0, 2, 4, 6))
             with suppress(PlainfeatError):
@@ -116,34 +128,34 @@ def _angles(columns: list[Feature]) -> Iterator[Node]:
 
 
 def _ranks(values: Floats) -> Floats:
-    """Along the last axis, centred and of length 1. Ties are broken by place, which is noise."""
+    """Return ranks along the last axis, centred and scaled to length 1. Ties are broken by position."""
     ranks = np.argsort(np.argsort(values, axis=-1), axis=-1) - (values.shape[-1] - 1) / 2
     return np.asarray(ranks / np.linalg.norm(ranks, axis=-1, keepdims=True))
 
 
 def _standardised_ranks(outcome: Floats) -> Floats:
-    """The outcome by its ranks, with equal values alike, centred and of length 1."""
+    """Return the outcome's ranks, centred and scaled to length 1. Ties get their average rank."""
     _, place, counts = np.unique(outcome, return_inverse=True, return_counts=True)
     ranks = (np.cumsum(counts) - counts / 2)[place]
     return np.asarray((ranks - ranks.mean()) / (np.linalg.norm(ranks - ranks.mean()) or 1))
 
 
-def _telling_columns(values: Floats, outcome: Floats) -> list[int]:
-    """`values` has a row for each column."""
+def _most_predictive(values: Floats, outcome: Floats) -> list[int]:
+    """Return the positions of the columns that predict best, alone or in pairs. `values` has a row for each column."""
     ranks, target = _ranks(values), _standardised_ranks(outcome)
     bends = ranks**2 - (ranks**2).mean()
     alone = (ranks @ target) ** 2 + (bends @ target) ** 2 / (bends**2).sum(axis=1)
     chosen = np.argsort(-alone, kind="stable")[:_MOST_ALONE].tolist()
     target = target - ranks[chosen].T @ np.linalg.lstsq(ranks[chosen].T, target)[0]
     together = np.triu(np.abs((ranks * target) @ ranks.T), 1)
-    for flat in np.argsort(-together, axis=None)[:_MOST_COLUMNS]:
+    for flat in np.argsort(-together, axis=None)[:MOST_PARTNERS]:
         chosen += map(int, divmod(flat, len(values)))
-    return sorted(list(dict.fromkeys([*chosen, *range(len(values))]))[:_MOST_COLUMNS])
+    return sorted(list(dict.fromkeys([*chosen, *range(len(values))]))[:MOST_PARTNERS])
 
 
 @cache
 def _arrangements(formula: Formula, size: int, columns: int) -> list[tuple[int, ...]]:
-    """The different ways to put columns into a formula. Those that differ only in order or sign count once."""
+    """Return the different ways to put columns into a formula. Those with equal or opposite values count once."""
     probe = np.random.default_rng(0).uniform(1, 2, columns)
     seen: dict[float, tuple[int, ...]] = {}
     for order in permutations(range(columns), size):
@@ -151,8 +163,8 @@ def _arrangements(formula: Formula, size: int, columns: int) -> list[tuple[int, 
     return list(seen.values())
 
 
-def _best_formulas(values: Floats, outcome: Floats) -> Iterator[Callable[[list[Feature]], Feature]]:
-    """Judged by plain correlation with the outcome's ranks, after pulling in each formula's tails."""
+def _best_formulas(values: Floats, features: list[Feature], outcome: Floats) -> Iterator[Callable[[], Feature]]:
+    """Yield the formulas that correlate best with the outcome's ranks, after their outliers are squashed."""
     target, scored = _standardised_ranks(outcome), []
     values = values.astype(np.float32)
     for size, formulas in ((2, _SHARE_FORMULAS), *_FORMULAS.items()):
@@ -165,34 +177,29 @@ def _best_formulas(values: Floats, outcome: Floats) -> Iterator[Callable[[list[F
             fits = np.nan_to_num(results @ target.astype(np.float32) / results.std(axis=1))
             for index in np.argsort(-np.abs(fits))[:2]:
                 scored.append((abs(fits[index]), fits[index] > 0, formula, orders[index]))
-    for _, rises, formula, order in sorted(scored, key=lambda entry: -entry[0])[: 2 * _TRIED_OF_EACH_SORT]:
-        # A gap is said the way round that makes the outcome rise with it.
+    for _, rises, formula, order in sorted(scored, key=lambda entry: -entry[0])[: 2 * _TRIED_OF_EACH_KIND]:
+        # Orient a difference so that the outcome rises with it.
         swapped = (order[1], order[0], *order[2:])
         if not rises and np.allclose(formula(*values[list(swapped), :9]), -formula(*values[list(order), :9])):
             order = swapped
-        yield lambda features, formula=formula, order=order: formula(*(features[index] for index in order))  # type: ignore[misc]
+        yield partial(formula, *(features[index] for index in order))
 
 
 @cache
 def _power_choices(columns: int) -> Floats:
-    """Every product of two to four columns with small whole powers that share no factor."""
+    """Return the powers of every product of two to four columns. A product's powers share no common factor."""
     found = []
     for size in range(2, min(columns, _MOST_FACTORS) + 1):
-        powers = np.array(
-            [
-                p
-                for p in product(_POWERS, repeat=size)
-                if math.gcd(*p) == 1 and sum(map(abs, p)) <= _MOST_FACTORS + (size == 3)
-            ]
-        )
+        most = _MOST_FACTORS + 1 if size == 3 else _MOST_FACTORS
+        powers = np.array([p for p in product(_POWERS, repeat=size) if math.gcd(*p) == 1 and sum(map(abs, p)) <= most])
         for places in combinations(range(columns), size):
             found.append(np.zeros((len(powers), columns)))
             found[-1][:, places] = powers
     return np.vstack(found)
 
 
-def _best_powers(values: Floats, outcome: Floats) -> Iterator[Callable[[list[Feature]], Feature]]:
-    """In logarithms a product is a sum, so all of them are judged at once from one small matrix."""
+def _best_powers(values: Floats, features: list[Feature], outcome: Floats) -> Iterator[Callable[[], Feature]]:
+    """Yield the products of powers that fit best. In logarithms they are sums, so one covariance matrix scores all."""
     positive = np.flatnonzero((values > 0).all(axis=1))
     if len(positive) < 2:
         return
@@ -203,16 +210,16 @@ def _best_powers(values: Floats, outcome: Floats) -> Iterator[Callable[[list[Fea
     for target in (outcome, np.log(outcome)) if (outcome > 0).all() else (outcome, _standardised_ranks(outcome)):
         target = target - target.mean()
         fits.append(choices @ (logs @ target) / sizes / np.linalg.norm(target))
-    # Each extra factor or power must cut what is left unexplained by a little.
+    # Each extra factor or power must cut the unexplained variance by 1%.
     misfits = (1 - np.max(fits, axis=0).clip(0, 1) ** 2) * (1 + 0.01 * np.abs(choices).sum(axis=1))
     ranked = choices[np.argsort(misfits)]
-    for powers in (*ranked[:_TRIED_OF_EACH_SORT], *ranked[np.abs(ranked).max(axis=1) == 1][:_TRIED_OF_EACH_SORT]):
-        # The way up that is a straight line, if one is; else the way with more above the line.
+    for powers in (*ranked[:_TRIED_OF_EACH_KIND], *ranked[np.abs(ranked).max(axis=1) == 1][:_TRIED_OF_EACH_KIND]):
+        # Of a product and its inverse, take the one that is linear in the outcome, or else has more numerators.
         straightness = [abs(np.corrcoef(np.exp(sign * powers @ logs), outcome)[0, 1]) for sign in (1, -1)]
         is_upright = straightness[0] >= straightness[1] if max(straightness) > _STRAIGHT else np.sign(powers).sum() >= 0
         is_upright = (is_upright and (powers > 0).any()) or (powers >= 0).all()
-        signed = dict(zip(positive, powers if is_upright else -powers, strict=True))
-        yield lambda features, signed=signed: _product_of([(features[i], int(power)) for i, power in signed.items()])  # type: ignore[misc]
+        signed = zip(positive, powers if is_upright else -powers, strict=True)
+        yield partial(_product_of, [(features[index], int(power)) for index, power in signed])
 
 
 def _product_of(powers: list[tuple[Feature, int]]) -> Feature:

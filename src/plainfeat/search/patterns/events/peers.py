@@ -1,0 +1,161 @@
+"""Summaries of an event table under another key: the records that match the row, or those of the entity's group."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import polars as pl
+
+from plainfeat.definitions.columns import Kind
+from plainfeat.definitions.nodes import Col, TableSpec
+from plainfeat.definitions.wording.words import identified, listed, records_noun
+from plainfeat.inference.logs.histories import History
+from plainfeat.search import costs
+from plainfeat.search.candidates import Candidate, one_idea
+from plainfeat.search.patterns.events.measures import (
+    EVERYTHING,
+    Aggregation,
+    Measurement,
+    measures_of,
+)
+from plainfeat.search.patterns.protocol import (
+    Pattern,
+    PatternInputs,
+)
+from plainfeat.thresholds import (
+    MOST_NAMED,
+)
+
+
+class LikeForLike(Pattern):
+    """The entity's records that match the row: "Average sales of days with the same weekday and offer"."""
+
+    @cached_property
+    def _labels(self) -> dict[TableSpec, list[str]]:
+        labels = {}
+        for history in self.inputs.histories:
+            fixed = {c.profile.node for c in history.usable if c.marks_the_moment or c.describes_the_entity}
+            shared = _shared_labels(history, self.inputs, with_flags=True)
+            labels[history.spec] = [name for name in shared if Col(name) not in fixed]
+        return labels
+
+    def seeds(self) -> Iterator[Candidate | None]:
+        for history in self.inputs.histories:
+            spec, count = history.spec, Aggregation(Measurement(history, history.spec), "count")
+            for name in self._labels[spec]:
+                yield from _over(count, _matching(spec, [name]))
+                if self._is_another_entity(history, name):
+                    yield from _over(count, _reversed(spec, name))
+
+    def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
+        """Match on one more label. Only an average stays readable with several labels, or with a filter too."""
+        summary = leader.origin
+        if not isinstance(summary, Aggregation) or summary.rule.aspect not in ("level", "frequency", "total"):
+            return
+        spec = summary.measure.table
+        summary = replace(summary, function="mean") if summary.function == "latest" else summary
+        matched = summary.view.key[len(spec.key) :] if summary.view else ()
+        is_open = summary.function == "mean" or not (summary.view or summary.condition)
+        if is_open and len(matched) < MOST_NAMED and (summary.view or spec).on[: len(spec.on)] == spec.on:
+            labels = self._labels.get(spec, [])
+            for name in (name for name in labels if name not in matched):
+                yield from _over(summary, _matching(spec, [each for each in labels if each in (*matched, name)]))
+
+    def _is_another_entity(self, history: History, name: str) -> bool:
+        """Return whether a column holds the same entities as the key, as a payee column holds the payers."""
+        columns, on = self.inputs.own_columns, history.spec.on
+        if len(on) != 1 or on[0] not in columns or not columns[name].names_things:
+            return False
+        return columns[name].kind is Kind.ENTITY_ID and _mostly_among(columns[name].values, columns[on[0]].values)
+
+
+def _over(summary: Aggregation, view: TableSpec) -> Iterator[Candidate | None]:
+    for window in (*summary.measure.history.pace.spread[-1:], EVERYTHING):
+        yield replace(summary, view=view, window=window).candidate
+
+
+def _matching(spec: TableSpec, names: Sequence[str]) -> TableSpec:
+    label = f"{records_noun(spec)} with the same {listed(list(map(identified, names)))}"
+    return replace(spec, key=(*spec.key, *names), on=(*spec.on, *names), label=label)
+
+
+def _reversed(spec: TableSpec, name: str) -> TableSpec:
+    """Return the table with its two entities swapped, such as the payments from the row's payee to its payer."""
+    label = f"{records_noun(spec)} with the same {identified(spec.on[0])} and {identified(name)} the other way round"
+    return replace(spec, key=(*spec.key, name), on=(name, *spec.on), label=label)
+
+
+def _shared_labels(history: History, inputs: PatternInputs, *, with_flags: bool = False) -> list[str]:
+    """Return the names of the table's label columns that the rows also have, with mostly the same values."""
+    spec, names = history.spec, []
+    if spec.role != "events" or spec.rollup or spec.parent:
+        return []
+    for profile in (column.profile for column in history.usable):
+        own = inputs.own_columns.get(profile.name)
+        is_stored = isinstance(profile.node, Col) and profile.name not in dict(spec.derived)
+        is_label = profile.names_things or (with_flags and (profile.levels or profile.distinct == 2))
+        is_usable = is_stored and is_label and not spec.column(profile.name).known and profile.name not in spec.on
+        if own and is_usable and _mostly_among(own.values, profile.values):
+            names.append(profile.name)
+    return names
+
+
+def _mostly_among(values: pl.Series, others: pl.Series) -> bool:
+    return values.dtype == others.dtype and values.is_in(others.unique().implode()).sum() > values.count() / 2
+
+
+class Rivals(Pattern):
+    """An entity against the others in its group: "Share of the store's sales", "Form against the others in the race".
+
+    The group's records come from the table, so a row's value never depends on the other rows of its batch.
+    """
+
+    def seeds(self) -> Iterator[Candidate | None]:
+        """Yield summaries of the whole group, where each entity always belongs to one group."""
+        for history in self.inputs.histories:
+            parents = {column.profile.node for column in history.usable if column.describes_the_entity}
+            for view in (view for view in self._views(history) if view.key and Col(view.key[0]) in parents):
+                for measure in (m for m in measures_of(history) if not m.table.rollup):
+                    function = "count" if measure.argument is None else "share" if measure.is_condition else "mean"
+                    group = Aggregation(replace(measure, cost=costs.WORD), function, history.pace.middle, view=view)
+                    yield group.candidate
+
+    def neighbours(self, leader: Candidate) -> Iterator[Candidate]:
+        own = leader.origin
+        if (
+            not isinstance(own, Aggregation)
+            or own.view
+            or own.condition
+            or own.measure.table.rollup
+            or leader.is_category
+        ):
+            return
+        is_a_total = own.function in ("count", "sum")
+        for view in (
+            self._views(own.measure.history) if is_a_total or own.function in ("mean", "share", "latest") else ()
+        ):
+            whom = f"the same {identified(view.key[0])}" if view.key else "all"
+            group = replace(own, view=view, function="mean" if own.function == "latest" else own.function)
+            if group.candidate is None:
+                continue
+            feature = own.feature.relative_to(group.feature) if is_a_total else own.feature - group.feature
+            words = f"{leader.sentence}, {'as a share of those' if is_a_total else 'less the average'} of {whom}"
+            cost, parts = leader.cost + costs.COMPARISON, (leader, group.candidate)
+            compared = one_idea(feature.described(words), cost, parts, topic=leader.topic, reach=leader.reach)
+            yield replace(compared, is_one_idea=bool(view.key))
+
+    def _views(self, history: History) -> list[TableSpec]:
+        """Return the table keyed by each group that the rows name, and with no key for all entities together."""
+        spec, declared = history.spec, {each.spec.on for each in self.inputs.histories}
+        is_plain_log = spec.role == "events" and spec.key and not (spec.rollup or spec.parent or spec.is_untimed)
+        if not is_plain_log or isinstance(spec.observed_from, str) or spec.name in self.inputs.problem.sampled:
+            return []
+        pairs = zip(spec.key, spec.on, strict=True) if len(spec.key) > 1 else ()
+        names = {**{name: name for name in _shared_labels(history, self.inputs)}, **dict(pairs)}
+        noun = records_noun(spec)
+        views = [
+            replace(spec, key=(key,), on=(on,), label=f"all {noun} with the same {identified(key)}")
+            for key, on in names.items()
+            if (on,) not in declared
+        ]
+        return [*views, replace(spec, key=(), on=(), label=f"all {noun}")]
