@@ -114,8 +114,11 @@ class Candidate:
     @property
     def is_scaled(self) -> bool:
         """Whether the candidate's effect is one curve with a multiplier for each group."""
-        node = self.node.inner if isinstance(self.node, Described) else self.node
-        return isinstance(node, Call) and node.operation == "scaled_for_each"
+        return isinstance(node := undescribed(self.node), Call) and node.operation == "scaled_for_each"
+
+
+def undescribed(node: Node) -> Node:
+    return node.inner if isinstance(node, Described) else node
 
 
 def one_idea(feature: Feature, cost: float, parts: tuple[Candidate, ...], **fields: Any) -> Candidate:
@@ -139,9 +142,7 @@ def users_candidate(name: str, node: Node) -> Candidate:
 
 def idea_of(node: Node) -> Hashable:
     """Return a key that is equal for definitions that differ only in their windows, constants or wording."""
-    match node:
-        case Described():
-            return idea_of(node.inner)
+    match node := undescribed(node):
         case Col():
             return node.name
         case Call():
@@ -150,9 +151,7 @@ def idea_of(node: Node) -> Hashable:
 
 
 def _subject(node: Node) -> Hashable:
-    match node:
-        case Described():
-            return _subject(node.inner)
+    match node := undescribed(node):
         case Trend():
             return ("course", _subject(node.recent))
         case Aggregate():
@@ -164,7 +163,7 @@ def _subject(node: Node) -> Hashable:
 
 def name_for(node: Node, taken: Collection[str]) -> str:
     """Return an unused short name for use in code, such as `count_visits_30d`. A column keeps its own name."""
-    if isinstance(column := node.inner if isinstance(node, Described) else node, Col):
+    if isinstance(column := undescribed(node), Col):
         stem = column.name
     else:
         stem = re.sub(r"\W+", "_", "_".join(word for part in _name_parts(node) for word in name_words(part)))

@@ -13,7 +13,6 @@ from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.definitions.nodes import (
     Aggregate,
     Col,
-    Described,
     LookupValue,
     Node,
     TableSpec,
@@ -29,7 +28,7 @@ from plainfeat.inference.logs.pace import is_a_closed_cohort, warm_up_end
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Indices
 from plainfeat.progress import Progress
-from plainfeat.search.candidates import Candidate
+from plainfeat.search.candidates import Candidate, undescribed
 from plainfeat.search.proposals import Proposals, UsersCandidates
 from plainfeat.search.results.diagnosis import diagnose, unused_sources
 from plainfeat.search.results.final_fit import FitPlan, Fitted, fit_plan
@@ -236,7 +235,7 @@ def _notes(problem: Problem, fitted: Fitted, has_holdout: bool, was_searched: bo
 def _unambiguous(node: Node, shared: set[str]) -> Node:
     """Add the table's name to a feature's sentence if it reads a column whose name several tables share."""
     words = sentence(node)
-    match node.inner if isinstance(node, Described) else node:
+    match undescribed(node):
         case LookupValue(table, column) if column in shared:
             owner, joiner = record_noun(table), "of the"
         case Aggregate(table=table, argument=Col(column)) if column in shared:

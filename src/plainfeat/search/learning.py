@@ -16,7 +16,7 @@ from plainfeat.definitions.wording.words import value_words
 from plainfeat.engine.formulas.categories import as_text
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers
-from plainfeat.search.candidates import Candidate, Recipe
+from plainfeat.search.candidates import Candidate, Recipe, undescribed
 from plainfeat.search.validation.folds import INNER_FOLDS, cut_times, random_parts, runs_forward
 
 ADJUSTED = ", other things equal"
@@ -107,7 +107,7 @@ def _outputs_estimated_by(node: Node, problem: Problem) -> list[int]:
 
 def _learned_part(node: Node) -> Node:
     """Return the number within a feature that has a curve for each group, or else the whole feature."""
-    inner = node.inner if isinstance(node, Described) else node
+    inner = undescribed(node)
     return inner.arguments[0] if isinstance(inner, Call) and inner.operation.endswith("for_each") else node
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Kind
-from plainfeat.definitions.nodes import Call, Col, Described, LookupValue, Node, TableSpec, walk
+from plainfeat.definitions.nodes import Call, Col, LookupValue, Node, TableSpec, walk
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.profiles import Profile, reads_excluded, sample_of, why_in_hindsight
 from plainfeat.inference.columns.row_columns import profile_rows
@@ -14,7 +14,7 @@ from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Indices, as_numbers
 from plainfeat.models.question import future_parts
 from plainfeat.search import costs
-from plainfeat.search.candidates import Candidate, users_candidate
+from plainfeat.search.candidates import Candidate, undescribed, users_candidate
 from plainfeat.search.learning import recipe_in
 from plainfeat.search.patterns.events.two_sides import with_both_sides
 from plainfeat.search.patterns.protocol import PatternInputs, all_patterns
@@ -83,7 +83,7 @@ class UsersCandidates(Proposer):
         return replace(candidate, recipe=recipe, is_category=candidate.is_category or name in self._steering.categories)
 
     def _profile_of(self, node: Node) -> Profile | None:
-        return self._by_node.get(node.inner if isinstance(node, Described) else node)
+        return self._by_node.get(undescribed(node))
 
     def _refusal(self, node: Node) -> str | None:
         if future_parts(node):

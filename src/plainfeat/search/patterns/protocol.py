@@ -42,7 +42,7 @@ class PatternInputs:
 
     @cached_property
     def columns(self) -> list[Profile]:
-        """The profiles that features may read."""
+        """The profiles of the columns that features may read."""
         return [profile for profile in self.profiles if not profile.left_out]
 
     @cached_property

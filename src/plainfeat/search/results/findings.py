@@ -1,4 +1,4 @@
-"""What a search or a fit found, beside the model itself. It is saved with the model, and holds no row's data."""
+"""The findings of a search or a fit. They are saved with the model, and hold no single row's data."""
 
 from dataclasses import dataclass, field
 from typing import Literal

@@ -29,12 +29,11 @@ from plainfeat.search.selection.objective import Objective
 from plainfeat.search.selection.stepwise import Selector
 from plainfeat.search.selection.trees import fit_trees, tree_scale
 from plainfeat.search.settings import SETTINGS
-from plainfeat.search.validation.folds import random_parts
+from plainfeat.search.validation.folds import INNER_FOLDS, random_parts
 from plainfeat.search.validation.holdout import Split
 
 # The calibration curve has at most this many points.
 _CALIBRATION_POINTS = 10
-_PARTS = 8
 _AVERAGE = "Always the average"
 _CYCLES = (Duration(1, "d"), Duration(1, "w"), Duration(1, "y"))
 
@@ -150,6 +149,6 @@ def _on_raw_columns(selector: Selector, members: list[Binned], new_values: list[
 def boosted_trees(objective: Objective, members: list[Binned], new_values: list[pl.Series], seed: int) -> Floats:
     """Return the predictions of boosted trees, which stop early on a random part of the development rows."""
     rows = objective.folds.rows
-    is_held = random_parts(objective.problem, rows, _PARTS, seed) == 0
+    is_held = random_parts(objective.problem, rows, INNER_FOLDS, seed) == 0
     trees = fit_trees(objective, members, np.flatnonzero(~is_held), np.flatnonzero(is_held), seed, new_values)
     return tree_scale(objective).expected(trees.scores[len(rows) :])

@@ -46,7 +46,7 @@ class Proxy:
 
 @dataclass(frozen=True)
 class Extent:
-    """A table, or a part of the rows, with its first and last time and, for rows, their average outcome."""
+    """The size and time span of a table or of one part of the split. A part also has its mean outcome."""
 
     name: str
     rows: int

@@ -39,7 +39,7 @@ _CUTS = np.sort(np.concatenate([np.linspace(0, 1, 161)[1:-1], _TAIL_CUTS, 1 - _T
 _OVERLAP_ROWS = 4_000
 # The most values that are held as floats at one time.
 _FLOATS_AT_ONCE = 8_000_000
-# With fewer rows than this there is time to search with the finer knots that a free curve gets when it is fitted.
+# Below this many rows, the search can afford the same finer knots that the final fit gives a free curve.
 _FEW_ROWS = 3_000
 
 

@@ -1,1 +1,1 @@
-"""The search without a target."""
+"""Unsupervised feature selection, for a search without a target."""

@@ -1,4 +1,4 @@
-"""What a search without a target found. It is saved with the features, and holds no row's data."""
+"""The findings of unsupervised selection. They are saved with the features, and hold no single row's data."""
 
 from dataclasses import dataclass
 

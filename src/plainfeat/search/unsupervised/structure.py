@@ -1,4 +1,4 @@
-"""The search without a target: one readable feature for each group of candidates that carries structure."""
+"""Unsupervised feature selection: one readable feature for each group of candidates that shows structure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

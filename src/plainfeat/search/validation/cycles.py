@@ -78,7 +78,7 @@ def scores_by_cycle(problem: Problem, fitted: Fitted) -> Iterator[CycleScores]:
     for cycle, (first_steps, length) in _STEPS.items():
         places = places_in(cycle, problem.batch().at.unique()).unique()
         if len(rows) and len(places) == 1 and (has_hours or cycle != "hour"):
-            # At other times the labels may be missing, or of a class that the fit never saw.
+            # Skip the cycle if the moved rows can't be labelled, or get a class that the fit never saw.
             with suppress(PlainfeatError):
                 scores = _scores(problem, fitted, rows, at, cycle, places[0], first_steps)
                 if len(first_steps) < length - 1 and any(place.lost > _WEAK for place in scores.values()):
@@ -146,7 +146,7 @@ def _scores(
     optimism = 2 * sum(term.basis.size - 1 for term in model.terms) / len(fitted.rows)
     skill, scores = max(1 - usual, _LEAST_SKILL), {}
     for place, chosen in groups.items():
-        # A sample with hardly any of a rare outcome would make every error look large.
+        # The variance has a floor, or a sample with hardly any of a rare outcome would make every error look large.
         ratio, _, influence = relative_error(chosen, variance / 4)
         error = max(np.linalg.norm(np.bincount(each, influence - own_influence)) for each in clusters)
         lost = ratio - usual - optimism

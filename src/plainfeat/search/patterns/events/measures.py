@@ -1,4 +1,4 @@
-"""The measurements in an event table, and the aggregations of them. Every pattern over events builds on these."""
+"""The measurements in an event table, and the summaries of them. Every pattern over events builds on these."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -99,7 +99,7 @@ def _is_steady(profile: Profile) -> bool:
 
 
 @dataclass(frozen=True)
-class Aggregation:
+class EventSummary:
     """One aggregate of a measurement over a window. A decayed aggregate takes its half-life from the window.
 
     `view` is the measurement's table under another key. `by_place` breaks ties in time by the table's row order.
@@ -146,7 +146,7 @@ class Aggregation:
 
     @cached_property
     def candidate(self) -> Candidate | None:
-        """The aggregation as a candidate, or None if it would make no sense."""
+        """The summary as a candidate, or None if it would make no sense."""
         if (misfit := self.measure.misfit(self.rule)) is None or not self._is_sound():
             return None
         return Candidate(
@@ -182,8 +182,8 @@ class Aggregation:
             cost += costs.TIE_BREAK + (0 if window in measure.history.pace.usual_windows else costs.CLAUSE)
         return cost + costs.PHRASE if isinstance(window, CountedWindow) else cost
 
-    def _parts(self, *, is_doubtful: bool) -> Iterator["Aggregation"]:
-        """Yield the plainer aggregations that this one must beat."""
+    def _parts(self, *, is_doubtful: bool) -> Iterator["EventSummary"]:
+        """Yield the plainer summaries that this one must beat."""
         measure, rule, records = self.measure, self.rule, Measurement(self.measure.history, self.measure.table)
         if self.condition is not None:
             yield replace(self, condition=None)
@@ -193,11 +193,11 @@ class Aggregation:
             # The total of a reading is its average times how often it was taken.
             taken = Feature(measure.argument).is_not_null().node if measure.argument and self._is_sparse else None
             yield replace(self, function="mean")
-            yield Aggregation(replace(records, where=measure.where or taken), "count", self.window)
+            yield EventSummary(replace(records, where=measure.where or taken), "count", self.window)
         # An extreme over all history, or a count of changes or values, grows with the number of records.
         is_extreme = rule.aspect in ("lowest", "highest", "spread") and self.window == EVERYTHING
         if is_extreme or (rule.aspect in ("variety", "rhythm") and rule.empty == 0):
-            yield Aggregation(records, "count", self.window)
+            yield EventSummary(records, "count", self.window)
 
     @property
     def _is_sparse(self) -> bool:
@@ -231,7 +231,7 @@ class Aggregation:
         return in_sequence and any(column is measure.column or column.profile.name in read for column in columns)
 
     def _is_sound(self) -> bool:
-        """Return whether the aggregation suits the table's pace, and means the same early and late in the log."""
+        """Return whether the summary suits the table's pace, and means the same early and late in the log."""
         rule, window, history = self.rule, self.window, self.measure.history
         pace, table, column = history.pace, self.view or self.measure.table, self.measure.column
         seconds, fewest_days = window_seconds(window), _FEWEST_DAYS.get(self.function)
@@ -260,16 +260,16 @@ class Aggregation:
 
 
 class Derived(NamedTuple):
-    """The origin of a candidate that a pattern built from these aggregations."""
+    """The origin of a candidate that a pattern built from these summaries."""
 
     pattern: str
-    aggregations: tuple[Aggregation, ...] = ()
+    summaries: tuple[EventSummary, ...] = ()
 
 
-def derived_from(leader: Candidate, pattern: str) -> tuple[Aggregation, ...]:
-    """Return the aggregations from which the named pattern built a candidate, or nothing for another's candidate."""
+def derived_from(leader: Candidate, pattern: str) -> tuple[EventSummary, ...]:
+    """Return the summaries from which the named pattern built a candidate, or nothing for another's candidate."""
     origin = leader.origin
-    return origin.aggregations if isinstance(origin, Derived) and origin.pattern == pattern else ()
+    return origin.summaries if isinstance(origin, Derived) and origin.pattern == pattern else ()
 
 
 def measures_in(inputs: PatternInputs) -> list[Measurement]:
@@ -317,7 +317,7 @@ def rolled_up(history: History, spec: TableSpec) -> TableSpec | None:
     }
     totals[f"number of {records_noun(spec)}"] = Aggregate("count", spec, EVERYTHING)
     name, owner = plural_phrase(by.node, spec), identified(spec.key[0]) if spec.key else ""
-    # A table declared under two keys says in its name whose records they are, and so must its rollup.
+    # If a table's name starts with its entity, as it does when declared under two keys, the rollup's name must too.
     name = f"{owner} {name}" if name == spec.name or records_noun(spec).startswith(f"{owner} ") else name
     rollup = Rollup(spec, None, (by.name,), tuple(sorted(totals.items())))
     table = TableSpec("events", name, spec.key, spec.on, spec.time, zone=spec.zone, rollup=rollup)

@@ -15,7 +15,7 @@ from plainfeat.inference.logs.histories import History
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea
-from plainfeat.search.patterns.events.measures import EVERYTHING, Aggregation, measures_of
+from plainfeat.search.patterns.events.measures import EVERYTHING, EventSummary, measures_of
 from plainfeat.search.patterns.protocol import Pattern
 from plainfeat.thresholds import (
     ALL_BUT_STRAYS,
@@ -69,4 +69,4 @@ def _of_one_table(history: History) -> Iterator[Candidate | None]:
                 if measure.argument is None or measure.kind in ADDITIVE_KINDS:
                     own = replace(measure, where=where.node, cost=measure.cost + costs.PHRASE, is_stock=True)
                     functions = ("count", "time_since_first") if measure.argument is None else ("sum",)
-                    yield from (Aggregation(own, function).candidate for function in functions)
+                    yield from (EventSummary(own, function).candidate for function in functions)

@@ -14,7 +14,7 @@ from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea
 from plainfeat.search.patterns.events.measures import (
     EVERYTHING,
-    Aggregation,
+    EventSummary,
     Measurement,
     measures_of,
 )
@@ -41,7 +41,7 @@ class LikeForLike(Pattern):
 
     def seeds(self) -> Iterator[Candidate | None]:
         for history in self.inputs.histories:
-            spec, count = history.spec, Aggregation(Measurement(history, history.spec), "count")
+            spec, count = history.spec, EventSummary(Measurement(history, history.spec), "count")
             for name in self._labels[spec]:
                 yield from _over(count, _matching(spec, [name]))
                 if self._is_another_entity(history, name):
@@ -50,7 +50,7 @@ class LikeForLike(Pattern):
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
         """Match on one more label. Only an average stays readable with several labels, or with a filter too."""
         summary = leader.origin
-        if not isinstance(summary, Aggregation) or summary.rule.aspect not in ("level", "frequency", "total"):
+        if not isinstance(summary, EventSummary) or summary.rule.aspect not in ("level", "frequency", "total"):
             return
         spec = summary.measure.table
         summary = replace(summary, function="mean") if summary.function == "latest" else summary
@@ -69,7 +69,7 @@ class LikeForLike(Pattern):
         return columns[name].kind is Kind.ENTITY_ID and _mostly_among(columns[name].values, columns[on[0]].values)
 
 
-def _over(summary: Aggregation, view: TableSpec) -> Iterator[Candidate | None]:
+def _over(summary: EventSummary, view: TableSpec) -> Iterator[Candidate | None]:
     for window in (*summary.measure.history.pace.spread[-1:], EVERYTHING):
         yield replace(summary, view=view, window=window).candidate
 
@@ -117,13 +117,13 @@ class Rivals(Pattern):
             for view in (view for view in self._views(history) if view.key and Col(view.key[0]) in parents):
                 for measure in (m for m in measures_of(history) if not m.table.rollup):
                     function = "count" if measure.argument is None else "share" if measure.is_condition else "mean"
-                    group = Aggregation(replace(measure, cost=costs.WORD), function, history.pace.middle, view=view)
+                    group = EventSummary(replace(measure, cost=costs.WORD), function, history.pace.middle, view=view)
                     yield group.candidate
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate]:
         own = leader.origin
         if (
-            not isinstance(own, Aggregation)
+            not isinstance(own, EventSummary)
             or own.view
             or own.condition
             or own.measure.table.rollup

@@ -1,4 +1,4 @@
-"""What a scheduled table holds for the period that is predicted: "Discount on the day 13 days ahead, from offers"."""
+"""Values that a scheduled table holds for the predicted period: "Discount on the day 13 days ahead, from offers"."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +15,7 @@ from plainfeat.definitions.wording.words import capitalised, mentioned
 from plainfeat.inference.logs.pace import planned_window
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea
-from plainfeat.search.patterns.events.measures import Aggregation, Derived, Measurement, derived_from, measures_in
+from plainfeat.search.patterns.events.measures import Derived, EventSummary, Measurement, derived_from, measures_in
 from plainfeat.search.patterns.protocol import Pattern
 
 # A plan is the first thing that a forecaster looks at, so it costs less than the same summary of the past.
@@ -34,9 +34,9 @@ class Plans(Pattern):
             history = measure.history
             is_single = not history.has_ties and history.pace.resolution > window.length.seconds / 2
             if is_single or (history.has_ties and measure.table.known):
-                yield _own_value(Aggregation(measure, "latest", window))
+                yield _own_value(EventSummary(measure, "latest", window))
             for function in ("count", "sum") if is_single else ("count", "sum", "mean", "max", "share", "most_common"):
-                yield _planned(Aggregation(measure, function, window))
+                yield _planned(EventSummary(measure, function, window))
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
         """Compare a planned value with its recent average, since a price means most beside the usual price."""
@@ -52,7 +52,7 @@ class Plans(Pattern):
                     yield one_idea(compared.described(words), cost, (leader,), topic=leader.topic)
 
 
-def _planned(summary: Aggregation) -> Candidate | None:
+def _planned(summary: EventSummary) -> Candidate | None:
     measure = summary.measure
     if (misfit := measure.misfit(summary.rule)) is None or (measure.column and measure.column.describes_the_entity):
         return None
@@ -60,7 +60,7 @@ def _planned(summary: Aggregation) -> Candidate | None:
     return Candidate(summary.node, cost, summary.is_category, topic=summary.topic("plan"), origin=origin)
 
 
-def _own_value(summary: Aggregation) -> Candidate | None:
+def _own_value(summary: EventSummary) -> Candidate | None:
     measure = summary.measure
     if measure.argument is None or (candidate := _planned(summary)) is None:
         return None
@@ -74,10 +74,10 @@ def _own_value(summary: Aggregation) -> Candidate | None:
 
 def _in_force(measure: Measurement, window: Planned) -> Candidate | None:
     """Return the value in force at the end of the window. It may have been set before the window, or before `at`."""
-    if measure.argument is None or (inside := _planned(summary := Aggregation(measure, "latest", window))) is None:
+    if measure.argument is None or (inside := _planned(summary := EventSummary(measure, "latest", window))) is None:
         return None
     feature = summary.feature
     if window.after:
         feature = feature.fill_null(replace(summary, window=Planned(window.after)).feature)
     words = capitalised(f"{phrase(measure.argument, measure.table)} in force {window_phrase(window)}")
-    return replace(inside, node=feature.fill_null(Aggregation(measure, "latest").feature).described(words).node)
+    return replace(inside, node=feature.fill_null(EventSummary(measure, "latest").feature).described(words).node)

@@ -14,8 +14,8 @@ from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea
 from plainfeat.search.patterns.events.measures import (
     EVERYTHING,
-    Aggregation,
     Derived,
+    EventSummary,
     Measurement,
     derived_from,
     measures_of,
@@ -36,7 +36,7 @@ class Ratios(Pattern):
 
     def for_pair(self, pair: Pair) -> Iterator[Candidate | None]:
         above, below = (part.origin for part in pair.parts)
-        if not (isinstance(above, Aggregation) and isinstance(below, Aggregation)):
+        if not (isinstance(above, EventSummary) and isinstance(below, EventSummary)):
             return
         are_plain = all(each.is_plain and each.measure.where is None for each in (above, below))
         if are_plain and _as_a_divisor(below, pair.second) > _as_a_divisor(above, pair.first):
@@ -48,13 +48,13 @@ class Ratios(Pattern):
             yield from (_ratio(above, below, window) for window in (*below.measure.history.pace.windows, EVERYTHING))
 
 
-def _as_a_divisor(summary: Aggregation, member: Binned) -> tuple[int, float]:
+def _as_a_divisor(summary: EventSummary, member: Binned) -> tuple[int, float]:
     """Return a key that is higher for the better divisor: the commoner kind of record, or else the smaller quantity."""
     median = float(member.quantile(0.5))
     return (1, median) if summary.function == "count" else (0, -median)
 
 
-def _ratio(above: Aggregation, below: Aggregation, window: Window) -> Candidate | None:
+def _ratio(above: EventSummary, below: EventSummary, window: Window) -> Candidate | None:
     above, below = replace(above, window=window), replace(below, window=window)
     if not (above.candidate and below.candidate and (words := _words(above, below))):
         return None
@@ -63,7 +63,7 @@ def _ratio(above: Aggregation, below: Aggregation, window: Window) -> Candidate 
     return Candidate(node, cost, parts=(above.candidate, below.candidate), origin=Derived("ratio", (above, below)))
 
 
-def _words(above: Aggregation, below: Aggregation) -> str | None:
+def _words(above: EventSummary, below: EventSummary) -> str | None:
     """Return the words for a ratio, or None if it has no natural wording."""
     table, quantity, divisor = above.measure.table, above.measure.argument, below.measure.argument
     if divisor is None:
@@ -94,7 +94,7 @@ class Rates(Pattern):
 
 def _rate(part: Measurement, whole: Measurement, window: Window) -> Candidate | None:
     """Return the rate as a ratio of averages, which equals the ratio of totals wherever both are recorded."""
-    above, below = Aggregation(part, "mean", window), Aggregation(whole, "mean", window)
+    above, below = EventSummary(part, "mean", window), EventSummary(whole, "mean", window)
     if not (above.candidate and below.candidate and part.argument and whole.argument):
         return None
     words = f"{capitalised(phrase(part.argument, part.table))} as a share of {phrase(whole.argument, part.table)}"

@@ -1,18 +1,18 @@
-"""Whether an entity is overdue by its own habits: "Time since the latest order, relative to the usual gap"."""
+"""How overdue an entity is by its own habits: "Time since the latest order, relative to the usual gap"."""
 
 from collections.abc import Iterator
 
 from plainfeat.definitions.wording.words import records_noun, singular
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea
-from plainfeat.search.patterns.events.measures import Aggregation, measures_in
+from plainfeat.search.patterns.events.measures import EventSummary, measures_in
 from plainfeat.search.patterns.protocol import Pattern
 
 
 class RhythmOfEvents(Pattern):
     def seeds(self) -> Iterator[Candidate]:
         for records in (m for m in measures_in(self.inputs) if m.argument is None and m.table.role == "events"):
-            wait, gap = Aggregation(records, "time_since_latest"), Aggregation(records, "mean_gap")
+            wait, gap = EventSummary(records, "time_since_latest"), EventSummary(records, "mean_gap")
             if wait.candidate and gap.candidate:
                 noun = records_noun(records.table)
                 words = f"Time since the latest {singular(noun)}, relative to the usual gap between {noun}"

@@ -13,7 +13,7 @@ from plainfeat.definitions.wording.words import records_noun
 from plainfeat.inference.logs.pace import predicted_period
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea
-from plainfeat.search.patterns.events.measures import Aggregation, Derived, Measurement, derived_from, measures_in
+from plainfeat.search.patterns.events.measures import Derived, EventSummary, Measurement, derived_from, measures_in
 from plainfeat.search.patterns.protocol import MOST_TRIED, Pattern
 
 # Each cycle, with the numbers of cycles that people average over. The first that the log allows is the default.
@@ -26,7 +26,7 @@ _ROUND_COUNT = 90
 
 class Season(Pattern):
     @cached_property
-    def _usual(self) -> list[Aggregation]:
+    def _usual(self) -> list[EventSummary]:
         """Each measurement in the last cycle of each length, and over the default number of such cycles."""
         measures = [m for m in measures_in(self.inputs) if m.table.role == "events" and not m.is_condition]
         measures = [m for m in measures if m.argument is None or (m.column and m.column.profile.is_quantity)]
@@ -39,7 +39,7 @@ class Season(Pattern):
             for ago in (ago for ago in _CYCLES if period.length.seconds <= ago.seconds / 2):
                 latest = season_of(period, ago)
                 windows = (replace(latest, cycles=count) for count in (1, *_counts(measure, ago)[:1]))
-                found += [Aggregation(measure, function, window) for window in windows]
+                found += [EventSummary(measure, function, window) for window in windows]
         return found
 
     def seeds(self) -> Iterator[Candidate | None]:
@@ -68,7 +68,7 @@ def _counts(measure: Measurement, ago: Duration) -> list[int]:
     return [count for count in _CYCLES[ago] if count * ago.seconds <= 1.02 * measure.history.pace.history_seconds]
 
 
-def _seasonal(summary: Aggregation) -> Candidate | None:
+def _seasonal(summary: EventSummary) -> Candidate | None:
     """Return a seasonal summary. It must beat the same summary over whole cycles, or there is no season."""
     window, pace = summary.window, summary.measure.history.pace
     assert isinstance(window, SamePeriod)
@@ -82,7 +82,7 @@ def _seasonal(summary: Aggregation) -> Candidate | None:
     return replace(own, cost=cost, parts=(whole,), topic=topic, reach=None, origin=Derived("season", (summary,)))
 
 
-def _pace(usual: Aggregation) -> Candidate | None:
+def _pace(usual: EventSummary) -> Candidate | None:
     """Return the period that has just ended, relative to its usual value in earlier cycles."""
     window = usual.window
     assert isinstance(window, SamePeriod)
@@ -95,7 +95,7 @@ def _pace(usual: Aggregation) -> Candidate | None:
     return Candidate(node, recent.candidate.cost + costs.CLAUSE, topic=usual.topic("pace"))
 
 
-def _at_the_recent_level(leader: Candidate, summary: Aggregation, window: SamePeriod) -> Candidate | None:
+def _at_the_recent_level(leader: Candidate, summary: EventSummary, window: SamePeriod) -> Candidate | None:
     recent, whole = (replace(summary, window=Last(window.ago.times(count))) for count in (1, window.cycles))
     if summary.rule.empty != 0 or not (recent.candidate and whole.candidate):
         return None
@@ -104,7 +104,7 @@ def _at_the_recent_level(leader: Candidate, summary: Aggregation, window: SamePe
 
 
 def _with_a_years_pattern(
-    leader: Candidate, summary: Aggregation, window: SamePeriod, longest: float
+    leader: Candidate, summary: EventSummary, window: SamePeriod, longest: float
 ) -> Iterator[Candidate]:
     """Yield a classical decomposition: the weekly pattern of the last year, times the level of recent weeks.
 
@@ -131,7 +131,7 @@ def _with_a_years_pattern(
             yield replace(scaled, parts=(leader, recent))
 
 
-def _size(total: Aggregation) -> Feature:
+def _size(total: EventSummary) -> Feature:
     """Return the total of absolute values, since values of both signs could cancel and make a ratio unbounded."""
     node = total.node
     if node.function != "sum" or node.argument is None:

@@ -15,7 +15,7 @@ from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import FirstEvents, LastEvents, Window
 from plainfeat.inference.logs.histories import History
 from plainfeat.search.candidates import Candidate
-from plainfeat.search.patterns.events.measures import EVERYTHING, Aggregation, Measurement, measures_in, rolled_up
+from plainfeat.search.patterns.events.measures import EVERYTHING, EventSummary, Measurement, measures_in, rolled_up
 from plainfeat.search.patterns.protocol import MOST_PAIRED, MOST_PARTNERS, Pattern
 
 # Aggregates up to this reading cost start on every usual window. Of the rest, each aspect's plainest starts on one.
@@ -35,11 +35,11 @@ class Summaries(Pattern):
         for history in (history for history in self.inputs.histories if history.spec.role == "events"):
             records, windows = Measurement(history, history.spec), _windows(history)
             for condition in history.filters:
-                yield from (Aggregation(records, "count", window, condition).candidate for window in windows)
-                yield Aggregation(records, "time_since_latest", EVERYTHING, condition).candidate
+                yield from (EventSummary(records, "count", window, condition).candidate for window in windows)
+                yield EventSummary(records, "time_since_latest", EVERYTHING, condition).candidate
             if observed := _observed_from_its_start(history):
                 # Only the count gets a rate over all history, since frequency is a lasting trait and amounts drift.
-                yield Aggregation(Measurement(history, rolled_up(history, observed) or observed), "rate").candidate
+                yield EventSummary(Measurement(history, rolled_up(history, observed) or observed), "rate").candidate
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
         """Yield variations of the leader, or of its parts, since a composite may stand in for a plainer summary.
@@ -47,10 +47,10 @@ class Summaries(Pattern):
         The start of a history is meaningful only beside its end, so that part gets no variations.
         """
         for origin in (leader.origin, *(part.origin for part in leader.parts if leader.is_one_idea)):
-            if isinstance(origin, Aggregation) and not isinstance(origin.window, FirstEvents):
+            if isinstance(origin, EventSummary) and not isinstance(origin.window, FirstEvents):
                 yield from (summary.candidate for summary in self._around(origin))
 
-    def _around(self, summary: Aggregation) -> Iterator[Aggregation]:
+    def _around(self, summary: EventSummary) -> Iterator[EventSummary]:
         """Yield the same measurement over other windows, with other aggregates, and with filters."""
         measure, history = summary.measure, summary.measure.history
         windows: list[Window] = [*history.pace.windows, EVERYTHING, *map(LastEvents, _EVENT_COUNTS)]
@@ -66,7 +66,7 @@ class Summaries(Pattern):
             amounts = (each for each in same_table if each.kind in ADDITIVE_KINDS and not each.where)
             yield from (replace(timed, measure=amount, function="sum") for amount in islice(amounts, MOST_PARTNERS))
             shares = (each for each in same_table if each.argument == summary.condition)
-            yield from (Aggregation(share, "share", window) for share in shares for window in history.pace.windows)
+            yield from (EventSummary(share, "share", window) for share in shares for window in history.pace.windows)
         # Only an average stays readable with both a filter and a matched label.
         is_whole = summary.condition is None and (summary.view is None or summary.function == "mean")
         is_plain = summary.rule.reading_cost <= _PLAIN and not summary.rule.picks_a_value
@@ -76,10 +76,10 @@ class Summaries(Pattern):
             yield from (replace(summary, condition=condition) for condition in unrelated[:MOST_PAIRED])
 
 
-def _first_summaries(measure: Measurement) -> Iterator[Aggregation]:
+def _first_summaries(measure: Measurement) -> Iterator[EventSummary]:
     aspects, history = set(), measure.history
     for rule in sorted(AGGREGATES.values(), key=lambda rule: rule.reading_cost):
-        summary = Aggregation(measure, rule.name)
+        summary = EventSummary(measure, rule.name)
         is_plain = rule.reading_cost <= _PLAIN
         if history.spec.role == "versions" and not (summary.is_timeless or rule.name == "changes"):
             continue

@@ -14,8 +14,8 @@ from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea
 from plainfeat.search.patterns.events.measures import (
     EVERYTHING,
-    Aggregation,
     Derived,
+    EventSummary,
     Measurement,
     derived_from,
     measures_in,
@@ -29,19 +29,19 @@ _LENGTHS = ((1, 1), (5, 20), (10, 20), (1, 20), (5, 5))
 
 
 class Trends(Pattern):
-    """A summary against the window before: "Change in total spend in the last 30 days, from the 30 days before"."""
+    """A summary compared with the window before: "Change in spend in the last 30 days, from the 30 days before"."""
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
         for recent in derived_from(leader, "trend"):
             for window in recent.measure.history.pace.windows:
                 yield from _trends(replace(recent, window=window))
                 yield replace(recent, function="slope", window=window).candidate
-        if isinstance(own := leader.origin, Aggregation) and own.is_plain:
+        if isinstance(own := leader.origin, EventSummary) and own.is_plain:
             for each in dict.fromkeys([own.window, *own.measure.history.pace.spread]):
                 yield from _trends(replace(own, window=each))
 
 
-def _trends(summary: Aggregation) -> Iterator[Candidate]:
+def _trends(summary: EventSummary) -> Iterator[Candidate]:
     has_history = 2 * window_seconds(summary.window) <= summary.measure.history.pace.history_seconds
     if (recent := summary.candidate) and isinstance(summary.window, Last | PreviousCalendar) and has_history:
         cost, topic, origin = recent.cost + costs.COMPARISON, summary.topic("course"), Derived("trend", (summary,))
@@ -62,25 +62,25 @@ class Course(Pattern):
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
         for end in derived_from(leader, "course"):
             yield from self._changes(end.measure, _LENGTHS)
-        if isinstance(latest := leader.origin, Aggregation) and latest.function == "latest" and not latest.condition:
+        if isinstance(latest := leader.origin, EventSummary) and latest.function == "latest" and not latest.condition:
             yield _against_average(latest)
 
     def _changes(self, measure: Measurement, lengths: Sequence[tuple[int, int]]) -> Iterator[Candidate]:
         """Yield the changes for which a median history has enough readings that its start and end don't overlap."""
-        readings = replace(Aggregation(measure, "latest").node, function="count", argument=None, table=measure.table)
+        readings = replace(EventSummary(measure, "latest").node, function="count", argument=None, table=measure.table)
         median = np.median(np.nan_to_num(as_numbers(self.inputs.batch.values([readings])[0])))
         base = _COURSE_COST + measure.cost + (costs.CLAUSE if measure.kind is Kind.AMOUNT else 0)
         for place, (last, first) in enumerate(lengths):
-            end = Aggregation(measure, "latest") if last == 1 else Aggregation(measure, "mean", LastEvents(last))
-            start = Aggregation(measure, "first") if first == 1 else Aggregation(measure, "mean", FirstEvents(first))
+            end = EventSummary(measure, "latest") if last == 1 else EventSummary(measure, "mean", LastEvents(last))
+            start = EventSummary(measure, "first") if first == 1 else EventSummary(measure, "mean", FirstEvents(first))
             if last + first <= median and end.candidate and start.candidate:
                 cost, parts = base + costs.TIE_BREAK * place, (end.candidate, start.candidate)
                 topic, origin = end.topic("since the start"), Derived("course", (end,))
                 yield one_idea(end.feature - start.feature, cost, parts, topic=topic, origin=origin)
 
 
-def _against_average(latest: Aggregation) -> Candidate | None:
-    usual, column = Aggregation(latest.measure, "mean"), latest.measure.column
+def _against_average(latest: EventSummary) -> Candidate | None:
+    usual, column = EventSummary(latest.measure, "mean"), latest.measure.column
     if not (latest.candidate and usual.candidate and column) or latest.view:
         return None
     if column.profile.is_positive:
@@ -102,11 +102,11 @@ class OwnPast(Pattern):
             own = self.inputs.own_columns.get(measure.argument.name) if isinstance(measure.argument, Col) else None
             if own is None or own.left_out or measure.column is None or measure.table.role != "events":
                 continue
-            profile, latest = measure.column.profile, Aggregation(measure, "latest")
+            profile, latest = measure.column.profile, EventSummary(measure, "latest")
             if own.is_quantity and profile.is_quantity:
                 has_true_zero = profile.is_positive and (profile.kind is not Kind.LEVEL or "price" in profile.words)
                 for window in (*measure.history.pace.spread[1:], EVERYTHING):
-                    if usual := (mean := Aggregation(measure, "mean", window)).candidate:
+                    if usual := (mean := EventSummary(measure, "mean", window)).candidate:
                         gap = own.feature.relative_to(mean.feature) if has_true_zero else own.feature - mean.feature
                         yield one_idea(gap, usual.cost + costs.COMPARISON, (as_it_is(own), usual))
             elif own.names_things and own.values.dtype == profile.values.dtype and latest.candidate:

@@ -12,7 +12,7 @@ from plainfeat.inference.columns.profiles import Profile
 from plainfeat.inference.logs.histories import History
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea
-from plainfeat.search.patterns.events.measures import Aggregation, Derived
+from plainfeat.search.patterns.events.measures import Derived, EventSummary
 from plainfeat.search.patterns.events.ratios import Rates
 from plainfeat.search.patterns.events.summaries import Summaries
 from plainfeat.search.patterns.protocol import Pattern, PatternInputs
@@ -41,7 +41,7 @@ class TwoSides(Pattern):
         if leader.origin is _ORIGIN:
             around = (near for pattern in self._one_sided for near in pattern.neighbours(leader.parts[0]))
             yield from map(self._difference, filter(None, around))
-        elif isinstance(own := leader.origin, Aggregation):
+        elif isinstance(own := leader.origin, EventSummary):
             # A summary of either side leads to the difference, which is always built from the first side.
             first = next((one for one, other in self._others.items() if other == own.measure.table), own.measure.table)
             for measure in self._one_sided[0].measures:
@@ -72,7 +72,9 @@ class TwoSides(Pattern):
 def _is_qualified_twice(own: Candidate) -> bool:
     """Return whether a summary has both a filter and a half-life, which leaves its sentence no room for two sides."""
     summary = own.origin
-    return isinstance(summary, Aggregation) and summary.condition is not None and "half_life" in summary.rule.parameters
+    return (
+        isinstance(summary, EventSummary) and summary.condition is not None and "half_life" in summary.rule.parameters
+    )
 
 
 def _are_two_sides(one: History, other: History, inputs: PatternInputs) -> bool:

@@ -73,7 +73,7 @@ def totals(profiles: list[Profile]) -> Iterator[Candidate]:
             names = [phrase(profile.node).removeprefix("total ") for profile in family]
             if sort == "end" and len(family) > 2:
                 names[:-1] = [" ".join(name.split()[: -len(shared)]) or name for name in names[:-1]]
-            # A name ends with what is measured in English, and starts with it in many other languages.
+            # In English a name ends with what is measured, as in "card debt". A shared first word is weaker evidence.
             is_named = sort != "start" and all(profile.kind in ADDITIVE_KINDS for profile in family)
             yield _of_family(_sum(family), f"Total of {listed(names)}", family, is_named=is_named)
 

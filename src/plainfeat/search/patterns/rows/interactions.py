@@ -113,7 +113,7 @@ def _around(feature: Feature, edge: float) -> Sides:
 def _level_sides(feature: Feature, level: Level, only_other: Level | None) -> Sides:
     if only_other is None:
         return feature == level, feature != level
-    # A flag that is stored as 0 and 1 reads as no and yes.
+    # A flag that is stored as 0 and 1 is worded as "no" and "yes".
     is_flag = {level, only_other} == {0, 1}
     first, second = (feature == constant(bool(each) if is_flag else each) for each in (level, only_other))
     return first, second
@@ -214,7 +214,7 @@ def _levels(member: Binned) -> tuple[Feature, Groups, str] | None:
         groups = dict(zip(member.levels.levels, np.eye(CODES), strict=False))
     elif order := _order(member):
         present = (member.counts > 0) & member.is_present
-        groups = {level: 1.0 * present * (member.means == place) for place, level in enumerate(order, 1)}
+        groups = {level: 1.0 * (present & (member.means == place)) for place, level in enumerate(order, 1)}
     else:
         return None
     if len(groups) == 2:
