@@ -57,7 +57,7 @@ def test_undeclared_tables_are_inferred_and_the_reading_is_shown():
         'Read "visits" as events of each "customer", known from "visited_at", linked to "clubs" by "club_id".',
         'Read "clubs" as facts that never change, one record for each "id".',
     )
-    assert sentences(model) == ["Number of visits in the previous calendar month", "FitPlan"]
+    assert sentences(model) == ["Number of visits in the previous calendar month", "Plan"]
     assert model.findings.assumed_known == ("people.plan",)
 
 
@@ -66,7 +66,7 @@ def test_what_is_filled_in_along_with_a_closing_date_is_known_from_then():
     is_closed = pl.col("customer") % 2 == 0
     closing = {"closed_at": pl.when(is_closed).then(datetime(2030, 1, 1, 9)), "why": pl.when(is_closed).then("plan")}
     model = pf.discover(rows, {"people": tables["plans"].select("customer", "plan", **closing)}, "spend", horizon="1mo")
-    assert sentences(model) == ["FitPlan"]
+    assert sentences(model) == ["Plan"]
     assert "never known" in reasons_left_out(model)["why"] and 'until "closed_at"' in model.findings.tables[0]
 
 

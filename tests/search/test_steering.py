@@ -76,7 +76,7 @@ def test_group_puts_windows_of_one_measurement_together():
     features = {"month": LAST_MONTH, "quarter": VISITS.last("3mo").count(), "plan": PLANS.current("plan")}
     groups = pf.group(pf.FeatureSet(features, time="at"), *gym())
     assert [{member.name for member in group.members} for group in groups] == [{"month", "quarter"}, {"plan"}]
-    assert [group.name for group in groups] == ["How often and when visits occur", "FitPlan of plans"]
+    assert [group.name for group in groups] == ["How often and when visits occur", "Plan of plans"]
 
 
 def test_compare_says_which_sets_are_within_noise_of_the_best(rows):

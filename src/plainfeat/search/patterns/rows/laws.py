@@ -16,6 +16,7 @@ from plainfeat.definitions.nodes import Call, Col, Node, columns_in, walk
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import listed
 from plainfeat.errors import PlainfeatError
+from plainfeat.inference import statistics
 from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.search import costs
@@ -135,9 +136,8 @@ def _ranks(values: Floats) -> Floats:
 
 def _standardised_ranks(outcome: Floats) -> Floats:
     """Return the outcome's ranks, centred and scaled to length 1. Ties get their average rank."""
-    _, place, counts = np.unique(outcome, return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(counts) - counts / 2)[place]
-    return np.asarray((ranks - ranks.mean()) / (np.linalg.norm(ranks - ranks.mean()) or 1))
+    centred = statistics.ranks(outcome) - (len(outcome) + 1) / 2
+    return np.asarray(centred / (np.linalg.norm(centred) or 1))
 
 
 def _most_predictive(values: Floats, outcome: Floats) -> list[int]:
