@@ -14,13 +14,17 @@ for (const text of document.querySelectorAll(".chart text")) {
   const box = text.getBoundingClientRect();
   if (box.left < 0 || box.right > page.clientWidth) faults.push(text.textContent);
 }
-const axes = ":is([data-kind=curve], [data-kind=levels]) [aria-label$='tick label']";
+const axes = ":is([data-kind=curve], [data-kind=levels], [data-kind=map]) [aria-label$='tick label']";
 for (const axis of document.querySelectorAll(axes)) {
   const boxes = [...axis.children].map((tick) => tick.getBoundingClientRect());
   const isLevel = axis.ariaLabel.startsWith("x") && !axis.innerHTML.includes("rotate");
   if (boxes.length < 2) faults.push(`one tick: ${axis.textContent}`);
   const touch = boxes.some((box, i) => i && box.left < boxes[i - 1].right);
   if (isLevel && touch) faults.push(`ticks touch: ${axis.textContent}`);
+}
+for (const chart of document.querySelectorAll("[data-kind=curve]")) {
+  const [tick, label] = ["x-axis tick label", "text"].map((name) => chart.querySelector(`[aria-label='${name}']`));
+  if (label && label.getBoundingClientRect().left < tick.getBoundingClientRect().right) faults.push(label.textContent);
 }
 return faults;
 """

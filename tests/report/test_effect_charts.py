@@ -102,3 +102,28 @@ def test_whole_points_follow_a_curve_where_rows_are_few():
     exact = card.score(rows)["points"]
     assert exact[-1] - exact.min() > 30
     assert (exact - card.banded().score(rows)["points"]).abs().max() < 10
+
+
+@pytest.mark.parametrize("width", [WIDE, PHONE])
+@pytest.mark.parametrize("last", [7, 200_000, 0.00012345])
+def test_the_last_tick_leaves_room_for_the_missing_value(show, width, last):
+    term = term_for("x", X, Knots((0.0, last / 1e5, last / 1e4, last)), [0, 1, 2, 3, 1])
+    model = model_of({"x": X}, [replace(term, shares=(0.3, 0.3, 0.2, 0.001, 0.199))])
+    assert "missing" in texts(show(model, width), "[data-kind=curve] text")
+
+
+@pytest.mark.parametrize(
+    ("knots", "effects", "words"),
+    [
+        ((1, 2, 3, 4, 5, 6), (1, 4, 0, 4, 0, 1), "with other ups and downs"),
+        ((1, 2, 3, 4, 5, 6), (0, 2, 4, 3, 2, 1), "+4.00 going from 1 to 3, then -3.00 up to 6\n"),
+        ((-9e-5, 2e-5, 0.00015), (0, 1, 3), "from -0.00009 to 0.00015"),
+    ],
+)
+def test_a_curves_words_hide_no_shape(knots, effects, words):
+    assert words in curve_model(knots, effects, [1 / len(knots)] * len(knots), None).summary(200)
+
+
+def test_pooled_labels_that_read_like_lists_are_quoted():
+    term = term_for("z", Z, Levels(("none", "car, new", "flat or house")), [0, 5, 5, 0, 0])
+    assert 'for "car, new" or "flat or house"' in model_of({"z": Z}, [term]).summary(200)

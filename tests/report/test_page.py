@@ -77,7 +77,7 @@ def test_names_and_values_stay_text(show, hostile):
 def test_a_model_with_no_features_and_no_fresh_rows_says_so(show, scale):
     text = texts(show(every_basis(scale, ())), "main")[0]
     assert "It uses no features" in text
-    assert "There is no score on fresh rows" in text
+    assert "There is no score on held-out rows" in text
 
 
 def test_the_largest_model_stays_under_the_size_limit(show):

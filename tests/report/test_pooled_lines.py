@@ -36,7 +36,7 @@ def test_effects_are_told_by_pool_gate_and_multiplier():
     assert "compared with Plus, Max or Team" in text
     assert "for TreeFit or any other value" in text
     assert "-0.750 otherwise" in text
-    assert "for lemon; 2.5 times as strong for vanilla, no effect for any other value" in text
+    assert "for lemon; 2.5 times as strong for vanilla; no effect for any other value" in text
 
 
 def test_multipliers_that_do_not_give_the_curves_are_refused():

@@ -29,6 +29,7 @@ def test_the_section_has_all_the_evidence(show, validated, width):
         "Are the same features chosen again?",
         'Against "size"',
         "The backtest by group",
+        "Calibration by band",
         "The held-out rows by period",
         "Segments with biased predictions",
         "Protected columns and their proxies",

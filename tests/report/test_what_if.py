@@ -196,6 +196,16 @@ def test_a_value_that_the_fit_never_saw_is_said_to_be_so(show, loans):
     assert ["Outside the dates that the fit saw" in text for text in warnings_of(page)] == [True]
 
 
+def test_a_value_that_a_wider_group_lists_gets_no_warning(show):
+    number = pf.col("number")
+    usual = number.floor().look_up({"1": 5.0}, (number / 10).floor().look_up({"0": 3.0}, 1.0))
+    rows = pl.DataFrame({"number": np.linspace(0, 15, 300)})
+    page = show(pf.fit({"usual": usual}, rows, target=np.random.default_rng(0).normal(size=300)))
+    for value, warnings in {1.5: 0, 7.5: 0, 12.5: 1}.items():
+        enter(page, {"Number": value})
+        assert len(warnings_of(page)) == warnings
+
+
 def test_a_huge_number_gives_a_prediction_and_a_warning(show, scale):
     model = every_basis(scale, ["visits"])
     page = show(model, PHONE)

@@ -59,7 +59,16 @@ def test_a_biased_segment_is_named_and_a_sound_model_has_none(tenants, target):
     model = pf.fit(["area", "hours"], rows, target=target)
     worst = model.findings.review.biased[0]
     assert (worst.column, worst.segments[0].label) == ("floor", "3")
-    assert "clearly biased for floor: 3" in model.summary(300)
+    assert 'clearly biased where "floor" is 3' in model.summary(300)
+
+
+def test_a_segment_of_a_lookups_column_is_named_once(tenants):
+    floors = pl.DataFrame({"flat": np.arange(tenants.height), "floor": tenants["floor"]})
+    rows = tenants.select("area", flat=floors["flat"], rent=pl.col("rent") + 900 * (pl.col("floor") == 2))
+    flats = pf.Lookup("flats", key="flat")
+    features = {"area": pf.col("area"), "floor": flats["floor"]}
+    model = pf.fit(features, rows, {"flats": floors}, "rent", schema=[flats], monotone={"floor": 1})
+    assert [each.column for each in model.findings.review.biased] == ["flats.floor"]
 
 
 def test_a_paired_interval_is_narrower_than_the_scores_own(model, tenants):

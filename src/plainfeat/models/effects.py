@@ -114,7 +114,7 @@ def _multiples_words(curve: str, groups: dict[Pool, str], multipliers: tuple[flo
     first, *others = sorted(groups, key=lambda pool: pool.slots[0])
     told = [f"{_strength_words(multipliers[pool.slots[0]])} for {groups[pool]}" for pool in others]
     return EffectWords(
-        f"{curve} for {groups[first]}; {', '.join(told)}" if told else curve, _first_slots([first, *others])
+        f"{curve} for {groups[first]}; {'; '.join(told)}" if told else curve, _first_slots([first, *others])
     )
 
 
@@ -239,7 +239,11 @@ class _EffectDescriber:
         start, middle, *end = (self._names.get(knot) or _knot_words(knot, basis) for knot in knots)
         first, *second = map(self.size, np.diff(np.interp(knots, basis.knots, self._effects[:-1])))
         words = f"{first} going from {start} to {middle}{f' {unit}' if unit and not self._names else ''}"
-        return f"{words}, then {second[0]} up to {end[0]}" if turns else words
+        if not turns:
+            return words
+        # One rise and one fall travel at most twice the curve's height.
+        is_jagged = np.abs(np.diff(heights)).sum() > 3 * np.ptp(heights)
+        return f"{words}, then {second[0]} up to {end[0]}{', with other ups and downs' if is_jagged else ''}"
 
     def _steep_stretch(self, usual: Indices) -> Indices:
         """Return the knots around the step, if the curve is mostly one step, and else the outer `usual` knots."""
@@ -255,4 +259,7 @@ class _EffectDescriber:
 
 def _knot_words(knot: float, basis: Knots) -> str:
     """Format a knot. One that is tiny beside the others, such as 0.00004 beside 5,000, is shown as 0."""
-    return value_words(0.0 if abs(knot) < min(1e-3, 1e-4 * np.abs(basis.knots).max()) else float(knot))
+    if abs(knot) < min(1e-3, 1e-4 * np.abs(basis.knots).max()):
+        return "0"
+    # "9e-05" is hard to read beside "0.00015", and a page may break the line inside it.
+    return np.format_float_positional(knot, 12, trim="-") if 1e-8 < abs(knot) < 1e-4 else value_words(float(knot))

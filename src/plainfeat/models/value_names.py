@@ -16,6 +16,7 @@ from plainfeat.models.pools import Pool
 
 OTHER, MISSING, OTHERWISE = "any other value", "missing", "otherwise"
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
+_LIKE_A_LIST = re.compile(r", | or |[<>]")
 # Labels are sorted by their numbers if this share of them has one. The rest are often such as "unknown".
 _NUMBERED_SHARE = 0.75
 
@@ -42,7 +43,10 @@ class ValueNames:
 
     def of_pool(self, pool: Pool, most: int | None = None) -> str:
         """List a pool's levels, as in "Basic, Plus or missing". Any past the first `most` are only counted."""
-        names = [level_words(level) for level in self.levels_of(pool)]
+        levels = self.levels_of(pool)
+        # Without quotes, a reader could not tell where one such label ends and the next begins.
+        needs_quotes = len(levels) > 1 and any(_LIKE_A_LIST.search(str(level)) for level in levels)
+        names = [value_words(level) if needs_quotes else level_words(level) for level in levels]
         if most is not None and len(names) > most + 1:
             names[most:] = [f"{len(names) - most} more"]
         # "Any other value" covers a null too.

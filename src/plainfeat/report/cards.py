@@ -127,5 +127,5 @@ def _evidence(finding: FeatureFinding, findings: Findings) -> dict[str, str]:
     if periods := finding.periods:
         stretch = "fold" if periods[0].label.startswith("fold") else "period"
         evidence["Steadiness"] = f"Holds in {finding.steady_in} of {counted(len(periods), stretch)}"
-    chosen = f"By {finding.chosen_in} of {counted(findings.folds, 'fold')}, if the other features stay"
+    chosen = f"By {finding.chosen_in} of {counted(findings.folds, 'fold')}, beside the others"
     return evidence | {"Chosen": "By you" if finding.chosen_in is None else chosen}

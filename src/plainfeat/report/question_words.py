@@ -1,6 +1,7 @@
 """Sentences on what is predicted, when and from what, and on how effects combine into a prediction."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, TableSpec, columns_in, walk
@@ -85,7 +86,10 @@ def from_what(features: Iterable[Node], time: str | None, stored: Mapping[str, C
     if not nodes:
         return "It uses no features, so every row gets the same prediction."
     tables = {table.stored.name: table.stored for node in nodes for table in _tables_read(node, None, stored)}
-    logs = [records_noun(table) for table in tables.values() if table.time and not table.is_untimed]
+    # A label describes one way to read a table, such as "sales with the same product", and not the whole table.
+    logs = [
+        records_noun(replace(table, label=None)) for table in tables.values() if table.time and not table.is_untimed
+    ]
     sources = [f"the {listed(logs)} known before then"] if logs else []
     sources += [f"the table of {spoken(table.name)}" for table in tables.values() if table.is_untimed or not table.time]
     read = {name for node in nodes for name in columns_in(node)}

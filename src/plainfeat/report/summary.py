@@ -19,6 +19,7 @@ from plainfeat.report.cards import FeatureCard, card_for
 from plainfeat.report.scores import GainsTable, HoldoutScores, gains_table, holdout_scores
 from plainfeat.report.wording import counted
 from plainfeat.search.results.findings import Findings, LeftOut
+from plainfeat.search.results.review import Breakdown, Segment
 from plainfeat.thresholds import MOST_LISTED
 
 
@@ -68,8 +69,8 @@ class Background:
             for p in proxies
         ]
         if review and review.biased:
-            segments = "; ".join(f"{each.column}: {each.segments[0].label}" for each in review.biased)
-            lines.append(f"On the held-out rows, predictions are clearly biased for {segments}.")
+            segments = ", and where ".join(segment_words(each, each.segments[0]) for each in review.biased)
+            lines.append(f"On the held-out rows, predictions are clearly biased where {segments}.")
         return lines
 
 
@@ -145,6 +146,10 @@ def summarise(
     )
 
 
+def segment_words(breakdown: Breakdown, segment: Segment) -> str:
+    return f'"{breakdown.column}" is {segment.label}'
+
+
 def some_of(names: Sequence[str]) -> str:
     """List the first few names, and count the rest."""
     more = len(names) - MOST_LISTED
@@ -173,7 +178,7 @@ def _method(findings: Findings) -> tuple[str, ...]:
     rows = counted(findings.rows, "row")
     fitted = f"The effects were fitted on {rows}."
     if findings.refitted:
-        fitted = f"After that score was taken, the effects were fitted again on {rows}, the held-out ones included."
+        fitted = f"After the held-out rows were scored, the effects were fitted again on {rows}, those included."
     elif findings.fresh:
         fitted = f"The effects were fitted on {rows}, without the held-out ones."
     judged = f"Features were judged on {counted(findings.folds, 'fold')}, made {findings.folding}."

@@ -1,7 +1,9 @@
 """The report's section on validation: the evidence that a model's reviewer asks for, as titled tables."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from plainfeat.definitions.wording.words import listed
 from plainfeat.errors import PlainfeatError
@@ -11,7 +13,7 @@ from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Question
 from plainfeat.models.value_names import level_words
 from plainfeat.report.backtest import Backtest, Comparison
-from plainfeat.report.summary import Background
+from plainfeat.report.summary import Background, segment_words
 from plainfeat.report.wording import counted
 from plainfeat.search.results.findings import CalibrationPoint
 from plainfeat.search.results.review import Breakdown, HoldoutReview, Segment
@@ -168,20 +170,22 @@ def _calibration_exhibit(points: Sequence[CalibrationPoint], task: Task) -> Exhi
     if task.name == "multiclass":
         words += " Predicted is the chance given to the likeliest class, and Actual is how often that class was right."
     shown = number_words if task.name == "regression" else "{:.1%}".format
-    rows = [(str(n), f"{p.rows:,}", shown(p.predicted), shown(p.actual)) for n, p in enumerate(points, 1)]
+    rows = [(f"Band {n}", f"{p.rows:,}", shown(p.predicted), shown(p.actual)) for n, p in enumerate(points, 1)]
     return Exhibit("Calibration by band", words, ("Band", "Rows", "Predicted", "Actual"), rows)
 
 
 def _holdout_exhibits(review: HoldoutReview, metric: str, task: Task) -> Iterator[Exhibit]:
     if review.periods is not None:
-        yield _breakdown_exhibit("The held-out rows by period", "", review.periods, metric, task)
+        yield _breakdown_exhibit(
+            "The held-out rows by period", "", replace(review.periods, column="Period"), metric, task
+        )
     if review.examined:
         words = (
             f"{counted(review.examined, 'segment')} of the held-out rows were tested, by each usable or protected "
             f"column and each feature. The test allows for that number, at a level of {FALSE_ALARMS:.0%}. "
         )
         words += "These are the clearest, one for each column." if review.biased else "None is clearly biased."
-        rows = [(f"{b.column}: {s.label}", *_cells(s, metric, task)) for b in review.biased for s in b.segments]
+        rows = [(segment_words(b, s), *_cells(s, metric, task)) for b in review.biased for s in b.segments]
         yield Exhibit("Segments with biased predictions", words, ("Segment", *_header(metric)), rows)
 
 
@@ -211,7 +215,13 @@ def _cells(segment: Segment, metric: str, task: Task) -> tuple[str, ...]:
         bias = score_words("bias", gap)
     else:
         bias = f"{100 * gap.value:+.1f} ({100 * gap.low:+.1f} to {100 * gap.high:+.1f})"
-    averages = (_average_words(each, task) for each in (segment.predicted, segment.actual))
+    averages = [_average_words(each, task) for each in (segment.predicted, segment.actual)]
+    if task.name == "multiclass":
+        # The bias is that of one class, so the averages beside it are of the same class.
+        worst = int(np.abs(np.subtract(segment.predicted, segment.actual)).argmax())
+        averages = [
+            f"{level_words(task.classes[worst])} {each[worst]:.1%}" for each in (segment.predicted, segment.actual)
+        ]
     return f"{segment.evaluation.rows:,}", *averages, bias, score_words(metric, segment.evaluation.scores[metric])
 
 

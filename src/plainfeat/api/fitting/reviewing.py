@@ -1,6 +1,6 @@
 """Gathers the evidence for a model's reviewer: proxies, holdout scores by segment, and the provenance."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -11,7 +11,7 @@ import polars as pl
 from plainfeat.api.asking.named_columns import column_node, values_to_segment
 from plainfeat.api.asking.request import Request
 from plainfeat.definitions.columns import QUANTITY_KINDS, Kind
-from plainfeat.definitions.nodes import Col, Node, TableSpec
+from plainfeat.definitions.nodes import Col, Described, LookupValue, Node, TableSpec
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.problem import Problem, microseconds
@@ -86,7 +86,7 @@ def _holdout_review(request: Request, found: Discovery, judged: Fitted, protecte
     groups = {name: values_to_segment(node, problem, rows) for name, node in protected.items()}
     columns = {**_attributes(request, found, rows), **groups}
     for name, node in judged.features.items():
-        if values[name].dtype != pl.Struct and not (isinstance(node, Col) and node.name in columns):
+        if values[name].dtype != pl.Struct and not _is_among(node, columns):
             columns[sentence(node)] = values[name]
     clock = problem.clock or problem.time
     periods = breakdown(clock, batch.values([Col(clock)])[0]) if clock else None
@@ -95,6 +95,16 @@ def _holdout_review(request: Request, found: Discovery, judged: Fitted, protecte
         tuple(breakdown(name, column) for name, column in groups.items() if len(rows) >= FEWEST_ROWS),
         *predictions.biased(columns, metric),
     )
+
+
+def _is_among(feature: Node, columns: Collection[str]) -> bool:
+    """Whether a feature is just one of these columns, whose segments would then be tested and named twice."""
+    match feature:
+        case Described(inner):
+            return _is_among(inner, columns)
+        case LookupValue():
+            return f"{feature.table.name}.{feature.column}" in columns
+    return isinstance(feature, Col) and feature.name in columns
 
 
 def _attributes(request: Request, found: Discovery, rows: Indices) -> dict[str, pl.Series]:

@@ -90,11 +90,14 @@ CHARTS.curve = ({ curve, series, stops, bars, missing, axis, steps, legend: titl
   const within = clamped(y.domain);
   const interval = { y1: (p) => within(p.effect - p.margin), y2: (p) => within(p.effect + p.margin) };
   const ground = floor - (top - floor) * 0.25;
-  const [left, right] = [widest(y.ticks.map(y.tickFormat)) + 10, missing ? 80 : 20];
+  // The last tick's label reaches past the frame by half its width, and the label of a missing value starts after it.
+  const overhang = Math.max(widest([tickFormatFor(stops)(domain[1])]) / 2, 20),
+    missingAt = missing ? overhang + 4 + widest([missing]) / 2 : 0;
+  const [left, right] = [widest(y.ticks.map(y.tickFormat)) + 10, missing ? missingAt + widest([missing]) / 2 : overhang];
   const areWhole = bars[0][1] - bars[0][0] === 1 && !Number.isInteger(bars[0][0]);
   const { depth, ...x } = valueAxis(stops, steps, areWhole, width - left - right);
   const along = d3.scaleLinear(stops, d3.range(stops.length));
-  const aside = (index) => ({ frameAnchor: "right", dx: 48 + 7 * (index - (series.length - 1) / 2) });
+  const aside = (index) => ({ frameAnchor: "right", dx: missingAt + 7 * (index - (series.length - 1) / 2) });
   const chart = plot(width, {
     height: 192 + depth,
     marginTop: 8,
@@ -133,7 +136,7 @@ CHARTS.curve = ({ curve, series, stops, bars, missing, axis, steps, legend: titl
         Plot.dot([point], { y: "effect", ...aside(i), fill: COLOURS[i], r: 4 }),
       ]),
       missing
-        ? Plot.text([missing], { frameAnchor: "bottom-right", textAnchor: "middle", lineAnchor: "top", dx: 48, dy: 9 })
+        ? Plot.text([missing], { frameAnchor: "bottom-right", textAnchor: "middle", lineAnchor: "top", dx: missingAt, dy: 9 })
         : null,
     ],
   });

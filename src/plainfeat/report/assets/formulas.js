@@ -122,5 +122,8 @@ function unlistedInputs({ operation, operands = [] }, inputs) {
   if (key === null) return operands.flatMap((operand) => unlistedInputs(operand, inputs));
   const [, ...settings] = operands.map((operand) => operand.value);
   const listed = operation === "look_up" ? Object.keys(settings[0]) : settings.map(String);
-  return listed.includes(String(key)) ? [] : inputsOf(operands[0]);
+  if (listed.includes(String(key))) return [];
+  // A small area that isn't listed takes the value of a larger one, which is still that place's own.
+  const wider = operation === "look_up" && operands[2].operation === "look_up";
+  return wider ? unlistedInputs(operands[2], inputs) : inputsOf(operands[0]);
 }

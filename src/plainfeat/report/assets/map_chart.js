@@ -16,10 +16,10 @@ CHARTS.map = ({ east, north, origin, step, squares }, width) => {
   // A degree of longitude is shorter away from the equator.
   const areDegrees = d3.max(ys, Math.abs) < 90 && d3.max(xs, Math.abs) <= 360;
   const shape = (ys[1] - ys[0]) / ((xs[1] - xs[0]) * (areDegrees ? Math.cos((d3.mean(ys) * Math.PI) / 180) : 1));
-  const yTicks = d3.ticks(...ys, 4),
+  const yTicks = roundTicks(ys, 4),
     left = widest(yTicks.map(tickFormatFor(yTicks))) + 12;
   const across = Math.min(width - left - 20, TALLEST_MAP / shape),
-    xTicks = d3.ticks(...xs, Math.max(across / 110, 1));
+    xTicks = roundTicks(xs, across / 110);
   // A few extreme squares must not wash out the rest.
   const reach = d3.quantile(cells, 0.95, (cell) => Math.abs(cell.effect)) || 1;
   const shade = d3.scaleDiverging([-reach, 0, reach], (place) => d3.interpolateRdYlBu(1 - place)).clamp(true);

@@ -123,7 +123,7 @@ def period_lines(model: AdditiveModel, start: Floats, scaling: Scaling, places: 
     if (periods := model.periods) is None:
         return ()
     return tuple(
-        SheetLine(f"Starting points where {periods.column} is {words}", _rounded(points, places), (0,) * len(start))
+        SheetLine(f'Starting points where "{periods.column}" is {words}', _rounded(points, places), (0,) * len(start))
         for words, points in zip(periods.words, start + scaling.per_score * np.array(periods.shifts), strict=True)
     )
 
