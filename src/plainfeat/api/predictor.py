@@ -74,9 +74,6 @@ class Predictor:
             raise PlainfeatError("A saved model holds no rows. Use training_matrix on what a search or refit returns.")
         return self.training
 
-    def __iter__(self) -> Any:
-        yield self
-
     def eligible(self, tables: object, at: Any, check: bool) -> Any:
         from plainfeat.api.snapshots import eligible_rows
 

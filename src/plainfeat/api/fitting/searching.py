@@ -37,7 +37,6 @@ def refuse_options_of_a_search(options: Mapping[str, Any]) -> None:
 
 def keeping_all(features: Features, options: Mapping[str, Any]) -> Options:
     """Return the options for a search that keeps exactly these features, as `fit` does."""
-    refuse_options_of_a_search(options)
     count = len(arguments.named_nodes(features, "features"))
     return replace(DEFAULTS.updated(options), include=features, candidates={}, max_features=count)
 
