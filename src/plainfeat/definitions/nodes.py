@@ -348,6 +348,11 @@ class Described:
 Node = Lit | Col | LookupValue | Call | Aggregate | Trend | Described
 
 
+def undescribed(node: Node) -> Node:
+    """Return the definition without the user's own sentence and unit."""
+    return node.inner if isinstance(node, Described) else node
+
+
 def one_window_earlier(aggregate: Aggregate) -> Aggregate:
     window = cast("SteppedWindow", aggregate.window)
     return replace(aggregate, window=replace(window, back=window.back + 1))

@@ -1,12 +1,10 @@
 """Resolves a column's name to its table and declaration."""
 
 from plainfeat.definitions.columns import UNDECLARED, Column
-from plainfeat.definitions.nodes import Aggregate, Col, Described, LookupValue, Node, TableSpec
+from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, TableSpec, undescribed
 from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import cycles_of
 
-# The aggregates whose value is one of their argument's.
-PICKS = ("latest", "first", "most_common")
 # The table whose records a formula reads, or None for the rows.
 Scope = TableSpec | None
 
@@ -27,7 +25,7 @@ def declaration(node: Col | LookupValue, scope: Scope) -> Column:
 
 def declaration_behind(node: Node) -> Column:
     """Return the declaration of the column whose values a feature passes on unchanged, or an empty one."""
-    inner = node.inner if isinstance(node, Described) else node
+    inner = undescribed(node)
     scope: Scope = None
     is_picked = isinstance(inner, Aggregate) and AGGREGATES[inner.function].picks_a_value
     if isinstance(inner, Aggregate) and is_picked and inner.argument and not cycles_of(inner.window):

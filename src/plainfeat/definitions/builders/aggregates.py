@@ -338,9 +338,6 @@ class Windowed:
         return Feature(node)
 
 
-WITHOUT_TIME = frozenset(name for name, rule in AGGREGATES.items() if not rule.needs_time)
-
-
 def record_formula(formula: object) -> Node:
     """Return the node of a formula over one record, refusing aggregates and column declarations inside it."""
     node = formula_node(formula)

@@ -18,6 +18,7 @@ from plainfeat.definitions.nodes import (
     Trend,
     all_of,
     conjuncts,
+    undescribed,
 )
 from plainfeat.definitions.rules import AGGREGATES, Uses
 from plainfeat.definitions.scopes import Scope, declaration, owner
@@ -209,9 +210,8 @@ def _measure(node: Aggregate, phrase: Phrase) -> str | None:
     if argument is None:
         return None
     words = phrase(argument, table)
-    column = argument.inner if isinstance(argument, Described) else argument
     match node.where:
-        case Call("is_not_null", (present,)) if present in (column, argument):
+        case Call("is_not_null", (present,)) if present in (undescribed(argument), argument):
             return words
         case Described(_, str()) if phrase(node.where, table) == words:
             return words
