@@ -17,9 +17,12 @@ from backends.shop import assert_same, visits
 import plainfeat as pf
 from plainfeat import col
 from plainfeat.backends.partitions import disk, job
+from plainfeat.thresholds import SAMPLE_ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore::plainfeat.errors.PlainfeatWarning")
 DAY = datetime(2024, 3, 1)
+# More records than are read to guess a table's types.
+BEYOND_HEAD = SAMPLE_ROWS + 2_000
 
 
 @pytest.fixture
@@ -149,10 +152,10 @@ def test_a_derived_key_and_awkward_names(agree):
 
 
 def test_one_time_off_midnight_makes_them_all_exact(agree):
-    log = log_of(12_000).with_columns(pl.col("time").dt.truncate("1d"))
+    log = log_of(BEYOND_HEAD).with_columns(pl.col("time").dt.truncate("1d"))
     log[-1, "time"] += timedelta(hours=1)
-    got = agree({"n": visits.count()}, rows_of(at=DAY - timedelta(hours=12)), log, budget="500KB")
-    assert got["n"].sum() == 12_000
+    got = agree({"n": visits.count()}, rows_of(at=DAY - timedelta(hours=12)), log, budget="1MB")
+    assert got["n"].sum() == BEYOND_HEAD
 
 
 def test_times_that_are_all_at_midnight_are_asked_about(agree):
@@ -172,13 +175,13 @@ def test_times_that_are_all_at_midnight_are_asked_about(agree):
     ],
 )
 def test_the_last_cell_can_decide_the_type_of_a_column(agree, usual, last, dtype):
-    values = pl.Series([usual] * 11_999 + [last], dtype=None if isinstance(last, str) else dtype)
-    assert agree({"x": visits.first("x")}, rows_of(), log_of(12_000, x=values), budget="500KB")["x"].dtype == dtype
+    values = pl.Series([usual] * (BEYOND_HEAD - 1) + [last], dtype=None if isinstance(last, str) else dtype)
+    assert agree({"x": visits.first("x")}, rows_of(), log_of(BEYOND_HEAD, x=values), budget="1MB")["x"].dtype == dtype
 
 
 def test_one_late_date_shows_that_the_day_comes_first(agree):
-    log = log_of(12_000).with_columns(time=pl.Series(["01/02/2024"] * 11_999 + ["25/01/2024"]))
-    assert agree({"t": visits.max("time")}, rows_of(), log, budget="500KB")["t"][0] == date(2024, 2, 1)
+    log = log_of(BEYOND_HEAD).with_columns(time=pl.Series(["01/02/2024"] * (BEYOND_HEAD - 1) + ["25/01/2024"]))
+    assert agree({"t": visits.max("time")}, rows_of(), log, budget="1MB")["t"][0] == date(2024, 2, 1)
 
 
 def test_a_bad_cell_is_named_by_its_row_in_the_file(agree):

@@ -1,1 +1,1 @@
-"""Runs the engine on one hash bucket of keys at a time: on this machine's disk, or on Spark."""
+"""Runs the engine on one hash partition (a bucket) of the keys at a time, on this machine's disk or on Spark."""

@@ -1,19 +1,18 @@
 """How much memory a call may work in, and the sizes that follow from it."""
 
-import math
 import os
 import re
 
 from plainfeat.errors import PlainfeatError
 
 VARIABLE = "PLAINFEAT_MEMORY"
-# Fixed, and not a share of the machine's, so that discovery takes the same sample everywhere.
+# The default is not a share of the machine's memory, so that discovery takes the same sample on every machine.
 DEFAULT = "2GB"
 _UNITS = {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
 
 
 def memory_budget() -> int:
-    """In bytes."""
+    """Return the budget in bytes."""
     given = os.environ.get(VARIABLE, "").strip() or DEFAULT
     size = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([KMGT]B)", given.upper())
     if size is None or (budget := int(float(size[1]) * _UNITS[size[2]])) < _UNITS["KB"]:
@@ -21,28 +20,31 @@ def memory_budget() -> int:
     return budget
 
 
-def chunk_rows(row_bytes: float) -> int:
-    """How many rows to read at once. A few chunks are worked on at a time, and each is copied a few times.
+def chunk_bytes() -> int:
+    """Return how much of a table to read at once. A few chunks are in use at a time, and each is copied a few times."""
+    return memory_budget() // 24
 
-    With a power of two the allocator wastes nothing on a column, which counts when all the results are kept.
-    """
-    return 1 << (max(int(memory_budget() / 24 / max(row_bytes, 8)), 1).bit_length() - 1)
+
+def chunk_rows(row_bytes: float) -> int:
+    """Return the rows in a chunk. It is a power of two, so that the allocator wastes no memory on a column."""
+    return 1 << (max(int(chunk_bytes() / max(row_bytes, 8)), 1).bit_length() - 1)
 
 
 def sample_bytes() -> int:
-    """What a search's inputs may take as stored. It needs a few times as much to work in."""
+    """Return the stored size that the search's inputs may have. The search needs a few times as much to work in."""
     return memory_budget() // 4
 
 
 def bucket_bytes() -> int:
-    """The working memory of one bucket. Three are worked on at a time, and keys don't fall evenly."""
+    """Return the working memory of one bucket. Three are in use at a time, and keys don't fall evenly."""
     return memory_budget() // 6
 
 
-def bucket_count(size: float) -> int:
-    return max(math.ceil(size / bucket_bytes()), 1)
+def record_memory(stored_bytes: float) -> float:
+    """Estimate the engine's memory for one record: the record, a copy in the order of the keys, and indexes."""
+    return 2 * stored_bytes + 24
 
 
-def working_bytes(records: int, record_bytes: float, rows: int, row_bytes: float, results: int) -> float:
-    """About what the engine needs: its inputs, a copy in the order of the keys, its indexes, and the results."""
-    return records * (2 * record_bytes + 24) + rows * (2 * row_bytes + 100 + 8 * results)
+def row_memory(stored_bytes: float, results: int) -> float:
+    """Estimate the engine's memory for one row: the row, a copy in the order of the keys, indexes and results."""
+    return 2 * stored_bytes + 100 + 8 * results

@@ -1,50 +1,37 @@
-"""Stretches of a table's stored columns, and how to read any of them as the whole table is read."""
+"""Chunks of a table's stored columns, and how to type any chunk in the same way as the whole table."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Self
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self, TypeVar
 
 import numpy as np
 import polars as pl
 
-from plainfeat.engine.columns.values import by_position, is_empty, nulls
+from plainfeat.engine.columns.values import is_empty, nulls
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.threads import run_in_parts
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.sources import Source
 from plainfeat.tables.table import Table
 
-# A text's place in its column, beside its letters.
+Item = TypeVar("Item")
+
+# Polars stores this many bytes for each string beside its characters, and its size estimate leaves them out.
 _TEXT_VIEW_BYTES = 16
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """`frame` calls its columns by position, since Polars takes some names for patterns.
+    """Some rows of a table. `frame` names its columns by position, since Polars reads some names as patterns.
 
-    first_row: where it starts in the table, if it is one stretch of a table that has an order.
-    number: rises along the table.
+    first_row: the position of its first row, if it is one slice of a table that has a row order.
+    number: identifies the chunk, and increases along the table.
     """
 
     names: tuple[str, ...]
     frame: pl.DataFrame
     first_row: int | None = None
     number: int = 0
-
-    @classmethod
-    def of(
-        cls,
-        names: Sequence[str],
-        columns: Iterable[pl.Series],
-        height: int,
-        first_row: int | None = None,
-        number: int = 0,
-    ) -> Self:
-        return cls(tuple(names), by_position(columns, height), first_row, number)
-
-    @classmethod
-    def joined(cls, chunks: Sequence[Self]) -> Self:
-        return cls(chunks[0].names, pl.concat([chunk.frame for chunk in chunks], rechunk=True))
 
     @property
     def height(self) -> int:
@@ -58,25 +45,34 @@ class Chunk:
     def column(self, name: str) -> pl.Series:
         return self.frame.to_series(self.names.index(name))
 
-    def only(self, names: Sequence[str]) -> Self:
-        return self.of(names, map(self.column, names), self.height, self.first_row, self.number)
-
-    def take(self, places: np.ndarray) -> Self:
-        return type(self)(self.names, rows_at(self.frame, places))
+    def take(self, positions: np.ndarray) -> Self:
+        return type(self)(self.names, take_rows(self.frame, positions))
 
     def named(self) -> pl.DataFrame:
         return pl.DataFrame(dict(zip(self.names, self.frame.get_columns(), strict=True)))
 
 
-def rows_at(frame: pl.DataFrame, places: np.ndarray) -> pl.DataFrame:
-    """A column at a time, which stays in the cache. A gather from several pieces is far slower than joining them."""
-    order = pl.Series(places.astype(np.uint32, copy=False))
+def group_by_size(items: Iterable[Item], size_of: Callable[[Item], int], size: int) -> Iterator[list[Item]]:
+    """Yield consecutive items in groups, each of which ends as soon as its total size reaches `size`."""
+    group, total = [], 0
+    for item in items:
+        group.append(item)
+        if (total := total + size_of(item)) >= size:
+            yield group
+            group, total = [], 0
+    if group:
+        yield group
+
+
+def take_rows(frame: pl.DataFrame, positions: np.ndarray) -> pl.DataFrame:
+    """Return `frame[positions]`, but faster. Each column is made contiguous and gathered alone, so it stays cached."""
+    order = pl.Series(positions.astype(np.uint32, copy=False))
     columns = run_in_parts(lambda values: values.rechunk().gather(order), frame.get_columns())
     return pl.DataFrame(columns) if columns else pl.DataFrame(height=len(order))
 
 
-def conformed(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    """In the types of the whole. A part may have only nulls in a column, or only whole numbers."""
+def cast_to_schema(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """Cast a part of the results to the types of the whole. A part's column may have only nulls, or only integers."""
     if frame.schema == schema:
         return frame
     columns = {}
@@ -92,14 +88,14 @@ def conformed(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
-class Reader:
-    """All that a chunk needs to know of its table. `undecided` is as in `Source`."""
+class ChunkReader:
+    """Opens a chunk as a table, with the types of the whole table. The fields are those of `Source` and `Table`."""
 
     label: str
     names: tuple[str, ...]
     is_untyped: bool
     frozen: Mapping[str, Reading]
-    undecided: frozenset[str] = field(default_factory=frozenset)
+    undecided: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, table: Table) -> Self:
@@ -110,9 +106,9 @@ class Reader:
 
 
 class _ChunkSource(Source):
-    """It has all of the table's names, so that each is found as it is in the whole, but not all of their values."""
+    """Lists all of the table's column names, so that a name is matched as in the whole table, but holds only some."""
 
-    def __init__(self, reader: Reader, chunk: Chunk) -> None:
+    def __init__(self, reader: ChunkReader, chunk: Chunk) -> None:
         super().__init__(reader.label, list(reader.names))
         self.is_untyped, self.undecided, self._chunk = reader.is_untyped, reader.undecided, chunk
 

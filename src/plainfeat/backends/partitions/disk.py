@@ -7,58 +7,105 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial, reduce
 from threading import Lock, get_ident
-from typing import IO
+from typing import IO, Literal
 
 import numpy as np
 import polars as pl
 
+from plainfeat.backends.partitions.buckets import Hashes, Piece
 from plainfeat.backends.partitions.chunks import Chunk
-from plainfeat.backends.partitions.hashing import Hashes
 from plainfeat.backends.partitions.job import Job
-from plainfeat.backends.partitions.logs import RoutedLog, Tally
-from plainfeat.backends.partitions.pieces import Piece
-from plainfeat.backends.partitions.scans import LocalScan, Scan, overlapped
+from plainfeat.backends.partitions.logs import LogSummary, PartitionedLog
+from plainfeat.backends.partitions.scans import LocalScan, map_in_threads
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Flags
 from plainfeat.progress import Progress
 
-# Up to so many rows, a table of their keys' hashes tells most records that no row asks for, and stays in the cache.
-_FEW_ROWS, _HASH_BITS = 1 << 20, 22
+# A flag for each hash prefix of this length says whether any row has it (a Bloom filter). Most records that no row
+# needs are then never written. The flags are few enough to stay in the processor's cache.
+_FILTER_BITS = 22
 
 
 class Spill(ExitStack):
-    """Pieces under numbers. Its files have no names, so the system removes them however the process ends."""
+    """Stores pieces on disk. The files have no names, so the system removes them however the process ends."""
 
     def __init__(self) -> None:
         super().__init__()
-        # A file for each thread, so that none waits for another's writing.
+        # Each thread has its own file, so that none waits for another to write.
         self._files: dict[int, tuple[IO[bytes], Lock]] = {}
         self._index: dict[int, list[tuple[tuple[int, str, int, int], int, int, int]]] = defaultdict(list)
 
-    def add(self, pieces: Iterable[Piece], number: Callable[[Piece], int]) -> None:
+    def add(self, pieces: Iterable[Piece], by: Literal["bucket", "chunk"]) -> None:
+        """Write each piece under the number of its bucket or of its chunk."""
         if (thread := get_ident()) not in self._files:
-            with _explained():
+            with _explain_write_errors():
                 self._files[thread] = self.enter_context(tempfile.TemporaryFile(buffering=0)), Lock()  # noqa: SIM115
         file, lock = self._files[thread]
         for piece in pieces:
-            with lock, _explained():
+            with lock, _explain_write_errors():
                 start = file.seek(0, os.SEEK_END)
                 piece.frame.write_ipc_stream(file)
-                self._index[number(piece)].append((piece[:-1], thread, start, file.tell() - start))
+                self._index[getattr(piece, by)].append((piece[:-1], thread, start, file.tell() - start))
 
     def take(self, number: int) -> Iterator[Piece]:
-        for address, thread, start, length in self._index.pop(number, []):
+        """Read back the pieces that were written under this number. They can be taken only once."""
+        for header, thread, start, length in self._index.pop(number, []):
             file, lock = self._files[thread]
             with lock:
                 file.seek(start)
                 data = file.read(length)
-            yield Piece(*address, pl.read_ipc_stream(data))
+            yield Piece(*header, pl.read_ipc_stream(data))
+
+
+def write_log(log: PartitionedLog, buckets: Spill, progress: Progress, is_needed: Flags | None = None) -> LogSummary:
+    """Do step 1 for a log, and return its summary. `is_needed` has a flag for each hash prefix."""
+
+    def write(chunk: Chunk) -> LogSummary:
+        records = log.records(chunk)
+        needed = records if is_needed is None else records.filter(is_needed[_prefixes(records.hashes)])
+        buckets.add(log.pieces(needed, chunk.number), "bucket")
+        return log.summarise(records)
+
+    return log.combine(log.survey.map(write, progress))
+
+
+def aggregate(job: Job, aggregates: Spill, progress: Progress, check: Callable[[Sequence[LogSummary]], None]) -> None:
+    """Do steps 1 and 2, and write the result to `aggregates`. `check` is called between the two steps."""
+    is_needed = [np.zeros(1 << _FILTER_BITS, np.bool_) for _ in job.logs]
+
+    def write_rows(chunk: Chunk) -> None:
+        buckets.add(job.row_pieces(chunk, hashes := job.row_hashes(chunk)), "bucket")
+        for flags, own in zip(is_needed, hashes, strict=True):
+            flags[_prefixes(own)] = True
+
+    def aggregate_bucket(bucket: int) -> None:
+        aggregates.add(job.aggregate(bucket, buckets.take(bucket)), "chunk")
+
+    with Spill() as buckets:
+        list(job.rows.scan.map(job.rows.names, write_rows, job.row_bytes, progress))
+        check([write_log(log, buckets, progress, flags) for log, flags in zip(job.logs, is_needed, strict=True)])
+        list(map_in_threads(aggregate_bucket, range(job.buckets), "Summarising", progress))
+
+
+def finish(
+    job: Job, aggregates: Spill, progress: Progress, names: Sequence[str]
+) -> Iterator[tuple[Chunk, pl.DataFrame]]:
+    """Do step 3. Yield each chunk of rows, with at least the columns `names`, and its results."""
+
+    def finish_chunk(chunk: Chunk) -> tuple[Chunk, pl.DataFrame]:
+        return chunk, job.finish(chunk, aggregates.take(chunk.number))
+
+    if platform.libc_ver()[0] == "glibc":
+        # glibc holds on to what NumPy has freed. Polars, which will hold the results, has its own allocator.
+        ctypes.CDLL(None).malloc_trim(0)
+    # The results may nearly fill the memory, so this step works on fewer chunks at once.
+    scan, wanted = LocalScan(job.rows.scan.table, threads=2), list(dict.fromkeys([*names, *job.rows.names]))
+    return scan.map(wanted, finish_chunk, job.row_bytes, lambda _, *steps: progress("Finishing", *steps))
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explain_write_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -68,70 +115,5 @@ def _explained() -> Iterator[None]:
         ) from None
 
 
-def bucket_of(piece: Piece) -> int:
-    return piece.bucket
-
-
-def chunk_of(piece: Piece) -> int:
-    return piece.chunk
-
-
-def deal_log(
-    log: RoutedLog, scan: Scan, buckets: Spill, progress: Progress, is_asked_for: Flags | None = None
-) -> Tally:
-    def deal(chunk: Chunk) -> Tally:
-        records = log.records(chunk)
-        asked = records if is_asked_for is None else records.only(is_asked_for[_short(records.hashes)])
-        buckets.add(log.pieces(asked, chunk.number), bucket_of)
-        return log.tally(records)
-
-    return reduce(log.merged, scan.map(log.survey.names, deal, log.survey.row_bytes, progress), Tally())
-
-
-def answer_on_disk(job: Job, answers: Spill, progress: Progress, check: Callable[[Sequence[Tally]], None]) -> None:
-    """Steps 1 and 2. `check` comes between them."""
-    rows = job.scans.rows
-    asked = [np.zeros(1 << _HASH_BITS, np.bool_) if job.rows.height <= _FEW_ROWS else None for _ in job.routes]
-
-    def deal_rows(buckets: Spill, chunk: Chunk) -> None:
-        hashes = job.row_hashes(chunk)
-        buckets.add(job.row_pieces(chunk, hashes), bucket_of)
-        for flags, own in zip(asked, hashes, strict=True):
-            if flags is not None:
-                flags[_short(own)] = True
-
-    with Spill() as buckets:
-        list(rows.map(job.rows.names, partial(deal_rows, buckets), job.row_bytes, progress))
-        logs = zip(job.routes, job.scans.logs, asked, strict=True)
-        check([deal_log(route.log, scan, buckets, progress, flags) for route, scan, flags in logs])
-
-        def answer(bucket: int) -> None:
-            answers.add(job.answer(bucket, buckets.take(bucket)), chunk_of)
-
-        list(overlapped(answer, range(job.buckets), "Summarising", progress))
-
-
-def finished(
-    job: Job, answers: Spill, progress: Progress, names: Sequence[str]
-) -> Iterator[tuple[Chunk, pl.DataFrame]]:
-    """Step 3: each chunk of rows with at least these columns, and its results."""
-
-    def finish(chunk: Chunk) -> tuple[Chunk, pl.DataFrame]:
-        return chunk, job.finish(chunk, answers.take(chunk.number))
-
-    _give_back_freed_memory()
-    wanted = list(dict.fromkeys([*names, *job.rows.names]))
-    # The results may nearly fill the memory, so fewer chunks are under way in this step.
-    return LocalScan(job.scans.rows.table, width=2).map(
-        wanted, finish, job.row_bytes, lambda _, *steps: progress("Finishing", *steps)
-    )
-
-
-def _give_back_freed_memory() -> None:
-    """glibc keeps what NumPy has freed, and Polars, which will hold the results, has an allocator of its own."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
-
-
-def _short(hashes: Hashes) -> Hashes:
-    return hashes >> np.uint64(64 - _HASH_BITS)
+def _prefixes(hashes: Hashes) -> Hashes:
+    return hashes >> np.uint64(64 - _FILTER_BITS)

@@ -1,6 +1,6 @@
 """Snapshots of a log that is too large for memory, or is on Spark."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -8,13 +8,12 @@ from typing import Any, Self
 import polars as pl
 
 from plainfeat.backends.partitions import disk
-from plainfeat.backends.partitions.chunks import conformed
-from plainfeat.backends.partitions.logs import RoutedLog, key_of, tally_of
-from plainfeat.backends.partitions.lookups import Lookups
-from plainfeat.backends.partitions.opening import scan_of
-from plainfeat.backends.partitions.pieces import Piece
-from plainfeat.backends.partitions.reads import questions_by_log, snapshot_nodes
-from plainfeat.backends.partitions.scans import Scan, is_on_spark, overlapped
+from plainfeat.backends.partitions.buckets import Piece
+from plainfeat.backends.partitions.chunks import cast_to_schema
+from plainfeat.backends.partitions.logs import Lookups, PartitionedLog, key_of
+from plainfeat.backends.partitions.proxies import span_records
+from plainfeat.backends.partitions.reads import aggregates_by_log, snapshot_nodes
+from plainfeat.backends.partitions.scans import is_on_spark, map_in_threads
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.columns.values import by_position
 from plainfeat.engine.prepare.database import Database
@@ -25,49 +24,43 @@ from plainfeat.tables.table import Table
 
 @dataclass(frozen=True)
 class Entities:
-    """`proxies` has a few records of each log, with the span and the coverage of all."""
+    """The entities of a large log. `proxies` has a few records of each log, which cover the same days as all do."""
 
     spec: TableSpec
-    log: RoutedLog
-    scan: Scan
+    log: PartitionedLog
     proxies: Database
 
     @classmethod
     def of(cls, database: Database, spec: TableSpec, where: Node | None, progress: Progress) -> Self:
         nodes = snapshot_nodes(spec, where)
-        lookups, logs = Lookups.of(database, nodes), {}
-        proxies: dict[str, Table] = {}
-        for stored in questions_by_log(nodes):
-            scan = scan_of(database.table(stored.name))
-            logs[stored] = log = replace(RoutedLog.of(stored, scan, nodes, lookups, progress), is_watched=True)
-            log.warn(database, tally := tally_of(log, scan, progress))
-            proxies.setdefault(stored.name, log.stand_in(tally.proxies))
-        own = replace(logs[spec.stored], is_watched=False)
-        return cls(spec, own, scan_of(database.table(spec.stored.name)), lookups.database(proxies))
+        lookups, logs, proxies = Lookups.of(database, nodes), {}, dict[str, Table]()
+        for stored in aggregates_by_log(nodes):
+            logs[stored] = log = PartitionedLog.of(stored, database.table(stored.name), nodes, lookups, progress)
+            summary = replace(log, choosers=[partial(span_records, log.zone)]).read_summary(progress)
+            log.warn_of_left_out(database, summary)
+            proxies.setdefault(stored.name, log.survey.reader.open(summary.samples[0]))
+        return cls(spec, logs[spec.stored], lookups.database(proxies))
 
     def at(self, times: pl.Series, progress: Progress) -> Any:
-        """As `snapshot_rows` with no condition. A log on Spark gives a DataFrame in no particular order."""
-        example = snapshot_rows(self.proxies, self.spec, times)
-        types = [part.values.dtype for part in key_of(self.log.example(), self.log.spec)]
-        schema = pl.Schema(zip(example.columns, [*types, example[AT].dtype], strict=True))
-        rows_of = partial(_rows_of, self.log, self.spec, times, schema)
-        if is_on_spark(self.scan.table):
-            from plainfeat.backends.partitions.spark.run import bucket_results
+        """Return `snapshot_rows` with no condition. A log on Spark gives a Spark DataFrame, in no particular order."""
+        log, spec, example = self.log, self.spec, snapshot_rows(self.proxies, self.spec, times)
+        types = [*(part.values.dtype for part in key_of(log.database(), log.spec)), example[AT].dtype]
+        empty = pl.DataFrame(schema=pl.Schema(zip(example.columns, types, strict=True)))
 
-            return bucket_results(self.log, self.scan, rows_of, pl.DataFrame(schema=schema))
+        def rows_of(pieces: Iterable[Piece]) -> pl.DataFrame:
+            held = list(pieces)
+            return cast_to_schema(snapshot_rows(log.bucket(held), spec, times), empty.schema) if held else empty
+
+        if is_on_spark(log.survey.scan.table):
+            from plainfeat.backends.partitions.spark.run import map_buckets
+
+            return map_buckets(log, rows_of, empty)
         parts, count = [], 0
         with disk.Spill() as buckets:
-            disk.deal_log(self.log, self.scan, buckets, progress)
-            found = overlapped(lambda n: rows_of(list(buckets.take(n))), self.log.buckets, "Finding who", progress)
-            for part in found:
+            disk.write_log(log, buckets, progress)
+            for part in map_in_threads(lambda n: rows_of(buckets.take(n)), log.buckets, "Finding who", progress):
                 refuse_too_many_snapshots(count := count + part.height, "over ")
                 parts.append(part)
         *key, at = (rows := pl.concat(parts, rechunk=True)).get_columns()
         ordering = by_position([at, *key])
         return rows[ordering.select(pl.arg_sort_by(ordering.columns)).to_series()]
-
-
-def _rows_of(
-    log: RoutedLog, spec: TableSpec, times: pl.Series, schema: pl.Schema, pieces: Sequence[Piece]
-) -> pl.DataFrame:
-    return conformed(snapshot_rows(log.bucket(pieces), spec, times), schema) if pieces else pl.DataFrame(schema=schema)

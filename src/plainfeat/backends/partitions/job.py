@@ -1,12 +1,11 @@
-"""Features for many rows, in three steps that each need only a part of the data.
+"""Computes features for many rows, in three steps that each need only a part of the data.
 
-1. Each chunk of a log, and of the rows, is dealt to buckets by the hash of its key. Each log has its own buckets.
-2. In a bucket, the engine works out that log's aggregates. They go back to the chunk that their rows came from.
-3. With all its aggregates, a chunk of rows gets its formulas, its lookups and a model's effects.
+1. Each chunk of a log, and of the rows, is split into buckets by the hash of its key. Each log has its own buckets.
+2. In each bucket, the engine computes that log's aggregates. They are sent back to the chunks that the rows came from.
+3. Each chunk of rows, now with all its aggregates, gets its formulas, its lookups and a model's effects.
 """
 
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,15 +14,11 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from plainfeat.backends.partitions.budget import bucket_bytes, working_bytes
-from plainfeat.backends.partitions.chunks import Chunk, conformed
-from plainfeat.backends.partitions.hashing import Hashes, dated_parts, hashes_of
-from plainfeat.backends.partitions.logs import RECORDS, RoutedLog, key_of
-from plainfeat.backends.partitions.lookups import Lookups
-from plainfeat.backends.partitions.opening import scan_of
-from plainfeat.backends.partitions.pieces import Piece, dealt, pieces_of
-from plainfeat.backends.partitions.reads import questions_by_log, reads_of_rows
-from plainfeat.backends.partitions.scans import Scan
+from plainfeat.backends.partitions.buckets import Hashes, Piece, cut_into_pieces, date_columns, hash_keys, split_by_hash
+from plainfeat.backends.partitions.budget import bucket_bytes, chunk_bytes, row_memory
+from plainfeat.backends.partitions.chunks import Chunk, cast_to_schema, group_by_size
+from plainfeat.backends.partitions.logs import RECORDS, Lookups, PartitionedLog, key_of
+from plainfeat.backends.partitions.reads import aggregates_by_log, row_columns
 from plainfeat.backends.partitions.survey import Survey, survey
 from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Node
@@ -35,178 +30,148 @@ from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.times.clock import localised, zone_of
 from plainfeat.errors import PlainfeatWarning
 from plainfeat.progress import Progress
-from plainfeat.tables.table import Table
 
-ROWS, ANSWERS = "rows", "answers"
-# A column of rows and of answers: each row's place in its chunk.
-_PLACE = "place"
-# A bucket reuses little but its windows' bounds.
-_SHARED_BYTES = 1 << 26
+ROWS, AGGREGATES = "rows", "aggregates"
+# The column that holds each row's position in its chunk, and travels with the row and its aggregates.
+_POSITION = "position"
 
-# From a batch to its results. On Spark it has to be pickled.
+# Computes the results for a batch. On Spark it must be picklable.
 Work = Callable[[Batch], pl.DataFrame]
 
 
-class AnsweredBatch(Batch):
-    """Rows whose aggregates were worked out elsewhere. Its database has only the lookups."""
+class _AggregatedBatch(Batch):
+    """Rows whose aggregates were computed elsewhere, and are `known`. The database has only the lookups."""
 
     is_whole = False
-
-    def __init__(self, batch: Batch, columns: Mapping[str, Column], answers: Mapping[Node, pl.Series]) -> None:
-        super().__init__(batch.database, batch.rows, batch.time, columns)
-        self._answers: dict[Node, Values] = dict(answers)
+    known: dict[Node, Values]
 
     def evaluate(self, nodes: Sequence[Node] | Plan) -> list[Values]:
-        nodes = nodes.nodes if isinstance(nodes, Plan) else nodes
-        return [self.scope.evaluate(node, self._answers) for node in nodes]
+        return [self.scope.evaluate(node, self.known) for node in (nodes.nodes if isinstance(nodes, Plan) else nodes)]
 
 
 @dataclass(frozen=True)
-class Route:
-    """One log, the aggregates and trends that are asked of it, and the rows' columns that those need."""
+class LogTask:
+    """One log, the aggregates and trends that are computed from it, and the rows' columns that those need."""
 
-    log: RoutedLog
-    questions: tuple[Node, ...]
+    log: PartitionedLog
+    aggregates: tuple[Node, ...]
     row_names: tuple[str, ...]
     rows_at_once: int
 
 
 @dataclass(frozen=True)
-class Scans:
-    rows: Scan
-    logs: Sequence[Scan]
-
-
-@dataclass(frozen=True)
 class Job:
+    """The three steps for one call, independent of whether they run on disk or on Spark."""
+
     rows: Survey
     time: str | None
     columns: Mapping[str, Column]
     lookups: Lookups
-    routes: tuple[Route, ...]
+    tasks: tuple[LogTask, ...]
     work: Work
-    scans: Scans
 
     @classmethod
     def of(
-        cls,
-        batch: Batch,
-        columns: Mapping[str, Column],
-        nodes: Sequence[Node],
-        work: Work,
-        progress: Progress,
+        cls, batch: Batch, columns: Mapping[str, Column], nodes: Sequence[Node], work: Work, progress: Progress
     ) -> Self:
-        by_log, columns = questions_by_log(nodes), dict(columns)
-        scans = Scans(scan_of(batch.rows), [scan_of(batch.database.table(spec.name)) for spec in by_log])
         lookups = Lookups.of(batch.database, nodes)
-        rows = survey(scans.rows, reads_of_rows(batch.rows, nodes, batch.time, columns), progress)
-        example = Batch(lookups.database(), rows.reader.open(rows.examples), batch.time, columns)
-        routes: list[Route] = []
-        for (spec, questions), scan in zip(by_log.items(), scans.logs, strict=True):
-            log = RoutedLog.of(spec, scan, nodes, lookups, progress)
-            row_size = working_bytes(0, 0, 1, rows.row_bytes, len(questions))
-            first = routes[-1].log.buckets.stop if routes else 0
+        rows = survey(batch.rows, row_columns(batch.rows, nodes, batch.time, columns), progress)
+        job = cls(rows, batch.time, dict(columns), lookups, (), work)
+        example = job.batch(rows.examples)
+        for spec, aggregates in aggregates_by_log(nodes).items():
+            log = PartitionedLog.of(spec, batch.database.table(spec.name), nodes, lookups, progress)
+            rows_at_once = max(int(bucket_bytes() / row_memory(rows.row_bytes, len(aggregates))), 1)
             log = replace(
                 log,
-                buckets=range(first, first + len(log.buckets) + int(rows.height * row_size / bucket_bytes())),
-                by_day=dated_parts(key_of(log.example(), spec), example.scope.key(spec.on)),
+                buckets=range(job.buckets, job.buckets + len(log.buckets) + rows.height // rows_at_once),
+                by_day=date_columns(key_of(log.database(), spec), example.scope.key(spec.on)),
                 zone=zone_of(localised(example.at, spec.zone)),
             )
-            row_names = tuple(reads_of_rows(batch.rows, questions, batch.time, columns))
-            routes.append(Route(log, questions, row_names, max(int(bucket_bytes() / row_size), 1)))
-        job = cls(rows, batch.time, columns, lookups, tuple(routes), work, scans)
-        job.example  # noqa: B018 (most refusals come here, before any long work)
+            row_names = tuple(row_columns(batch.rows, aggregates, batch.time, columns))
+            job = replace(job, tasks=(*job.tasks, LogTask(log, aggregates, row_names, rows_at_once)))
+        job.empty_results  # noqa: B018 (this raises most errors now, before any long work)
         return job
 
-    def __getstate__(self) -> dict[str, object]:
-        """An executor gets its chunks from Spark."""
-        return {name: value for name, value in vars(self).items() if name != "scans"}
+    @property
+    def logs(self) -> list[PartitionedLog]:
+        return [task.log for task in self.tasks]
 
     @property
     def buckets(self) -> int:
-        return self.routes[-1].log.buckets.stop if self.routes else 0
+        return self.logs[-1].buckets.stop if self.tasks else 0
 
     @property
     def row_bytes(self) -> float:
-        """Of a row with its answers and its results."""
-        return self.rows.row_bytes + 8 * max(sum(len(route.questions) for route in self.routes), self.example.width)
+        """The size of one row together with its aggregates or its results."""
+        return self.rows.row_bytes + 8 * max(sum(len(task.aggregates) for task in self.tasks), self.empty_results.width)
 
     @cached_property
-    def example(self) -> pl.DataFrame:
-        """No rows, and the columns and types of the results."""
-        places = pl.Series(np.arange(self.rows.examples.height))
-        answers = [[*frame.get_columns(), places] for frame in self._example_answers]
-        return self._worked(self.rows.examples, answers).clear()
+    def empty_results(self) -> pl.DataFrame:
+        """A frame with no rows, and with the columns and types of the results."""
+        positions = pl.Series(np.arange(self.rows.examples.height))
+        return self._results(self.rows.examples, [[*own.get_columns(), positions] for own in self._examples]).clear()
+
+    def batch(self, rows: Chunk, database: Database | None = None) -> Batch:
+        """Return a batch of these rows. By default its database has only the lookups."""
+        table, database = self.rows.reader.open(rows), database or self.lookups.database()
+        # A bucket reuses little but the bounds of its windows, so a small cache is enough.
+        return Batch(database, table, self.time, self.columns, chunk_bytes())
 
     def row_hashes(self, chunk: Chunk) -> list[Hashes]:
-        """For each route."""
-        batch = self.batch(self.lookups.database(), self.rows.checked(chunk))
-        return [hashes_of(batch.scope.key(route.log.spec.on), route.log.by_day) for route in self.routes]
+        """Return the hashes of the rows' keys, for each log."""
+        scope = Batch(self.lookups.database(), self.rows.open_and_check(chunk), self.time, self.columns).scope
+        return [hash_keys(scope.key(log.spec.on), log.by_day) for log in self.logs]
 
-    def row_pieces(self, chunk: Chunk, hashes: Sequence[Hashes]) -> Iterator[Piece]:
-        for route, own in zip(self.routes, hashes, strict=True):
-            frame = chunk.only(route.row_names).frame.with_row_index(_PLACE)
-            yield from dealt(frame, own, route.log.buckets, ROWS, chunk.number)
+    def row_pieces(self, chunk: Chunk, hashes: Sequence[Hashes] = ()) -> Iterator[Piece]:
+        """Do step 1 for a chunk of rows. `hashes` saves computing `row_hashes` again."""
+        for task, own in zip(self.tasks, hashes or self.row_hashes(chunk), strict=True):
+            frame = by_position(map(chunk.column, task.row_names), chunk.height).with_row_index(_POSITION)
+            yield from split_by_hash(frame, own, task.log.buckets, ROWS, chunk.number)
 
-    def answer(self, bucket: int, pieces: Iterable[Piece]) -> Iterator[Piece]:
-        """The aggregates for a bucket's rows. Where one key has very many rows, they take turns."""
-        number, route = next((n, route) for n, route in enumerate(self.routes) if bucket in route.log.buckets)
-        by_kind: dict[str, list[Piece]] = defaultdict(list)
+    def aggregate(self, bucket: int, pieces: Iterable[Piece]) -> Iterator[Piece]:
+        """Do step 2 for one bucket. If a key has very many rows, they are computed a part at a time."""
+        number, task = next((n, task) for n, task in enumerate(self.tasks) if bucket in task.log.buckets)
+        by_kind: dict[str, list[Piece]] = {ROWS: [], RECORDS: []}
         for piece in pieces:
             by_kind[piece.kind].append(piece)
         if not by_kind[ROWS]:
             return
-        database = route.log.bucket(by_kind.pop(RECORDS, []))
-        for turn in _turns(by_kind[ROWS], route.rows_at_once):
-            rows = pl.concat([frame for _, frame in turn], rechunk=True)
-            answers = self._answers(route, database, Chunk(route.row_names, rows.drop(_PLACE)))
-            answers = conformed(answers, self._example_answers[number].schema).with_columns(rows[_PLACE])
-            start = 0
-            for chunk, frame in turn:
-                yield from pieces_of(answers.slice(start, frame.height), bucket, ANSWERS, chunk)
-                start += frame.height
+        database = task.log.bucket(by_kind.pop(RECORDS))
+        for group in group_by_size(by_kind[ROWS], lambda piece: piece.frame.height, task.rows_at_once):
+            rows, start = pl.concat([piece.frame for piece in group], rechunk=True), 0
+            values = self._aggregates(task, database, Chunk(task.row_names, rows.drop(_POSITION)))
+            values = cast_to_schema(values, self._examples[number].schema).with_columns(rows[_POSITION])
+            for piece in group:
+                yield from cut_into_pieces(values.slice(start, piece.frame.height), bucket, AGGREGATES, piece.chunk)
+                start += piece.frame.height
 
     def finish(self, chunk: Chunk, pieces: Iterable[Piece]) -> pl.DataFrame:
-        """The results for a chunk of rows, from all its answers."""
+        """Do step 3 for a chunk of rows, given the pieces that hold all its aggregates."""
         if chunk.height == 0:
-            return self.example
-        return conformed(self._worked(chunk, self._by_route(pieces)), self.example.schema)
+            return self.empty_results
+        return cast_to_schema(self._results(chunk, self._columns_by_log(list(pieces))), self.empty_results.schema)
 
     @cached_property
-    def _example_answers(self) -> list[pl.DataFrame]:
+    def _examples(self) -> list[pl.DataFrame]:
+        """Each log's aggregates for made-up rows and records. They show the types of the aggregates."""
         with warnings.catch_warnings(action="ignore", category=PlainfeatWarning):
-            return [self._answers(route, route.log.example(), self.rows.examples) for route in self.routes]
+            return [self._aggregates(task, task.log.database(), self.rows.examples) for task in self.tasks]
 
-    def batch(self, database: Database, rows: Table) -> Batch:
-        return Batch(database, rows, self.time, self.columns, _SHARED_BYTES)
+    def _aggregates(self, task: LogTask, database: Database, rows: Chunk) -> pl.DataFrame:
+        return by_position(self.batch(rows, database).values(task.aggregates), rows.height)
 
-    def _answers(self, route: Route, database: Database, rows: Chunk) -> pl.DataFrame:
-        return by_position(self.batch(database, self.rows.reader.open(rows)).values(route.questions), rows.height)
-
-    def _by_route(self, pieces: Iterable[Piece]) -> list[list[pl.Series]]:
-        held = list(pieces)
-        frames = ([piece.frame for piece in held if piece.bucket in route.log.buckets] for route in self.routes)
+    def _columns_by_log(self, pieces: Sequence[Piece]) -> list[list[pl.Series]]:
+        frames = ([piece.frame for piece in pieces if piece.bucket in log.buckets] for log in self.logs)
         return [pl.concat(own, rechunk=False).get_columns() for own in frames]
 
-    def _worked(self, chunk: Chunk, answers: Sequence[list[pl.Series]]) -> pl.DataFrame:
-        """Each route's columns end with the rows' places. They are used up one by one, so none is held twice."""
-        known: dict[Node, pl.Series] = {}
-        for route, columns in zip(self.routes, answers, strict=True):
-            places = np.empty(chunk.height, np.uint32)
-            places[columns.pop().to_numpy()] = np.arange(chunk.height, dtype=np.uint32)
-            order = pl.Series(places)
-            known |= {node: columns.pop(0).rechunk().gather(order).alias("") for node in route.questions}
-        batch = self.batch(self.lookups.database(), self.rows.checked(chunk))
-        return self.work(AnsweredBatch(batch, self.columns, known))
-
-
-def _turns(pieces: Iterable[Piece], most_rows: int) -> Iterator[list[tuple[int, pl.DataFrame]]]:
-    turn: list[tuple[int, pl.DataFrame]] = []
-    rows = 0
-    for piece in pieces:
-        turn.append((piece.chunk, frame := piece.frame))
-        if (rows := rows + frame.height) >= most_rows:
-            yield turn
-            turn, rows = [], 0
-    if turn:
-        yield turn
+    def _results(self, chunk: Chunk, columns_by_log: Sequence[list[pl.Series]]) -> pl.DataFrame:
+        """Return a chunk's results. Each log's list holds its aggregates in any order of rows, then the positions."""
+        batch = _AggregatedBatch(self.lookups.database(), self.rows.open_and_check(chunk), self.time, self.columns)
+        batch.known = {}
+        for task, columns in zip(self.tasks, columns_by_log, strict=True):
+            inverse = np.empty(chunk.height, np.uint32)
+            inverse[columns.pop().to_numpy()] = np.arange(chunk.height, dtype=np.uint32)
+            order = pl.Series(inverse)
+            # Each column is removed from its list as it is reordered, so that none is in memory twice.
+            batch.known |= {node: columns.pop(0).rechunk().gather(order).alias("") for node in task.aggregates}
+        return self.work(batch)

@@ -1,29 +1,35 @@
-"""The few records and rows for which the checks of a batch come out as they do for all of them."""
+"""Small samples of a large table, on which the checks of a batch give the same answer as on the whole table.
 
-from collections.abc import Iterable, Mapping
+The functions that choose records can be applied to each chunk, and then again to what they kept from all chunks.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from plainfeat.backends.partitions.hashing import Hashes
+from plainfeat.backends.partitions.buckets import Hashes, is_among
 from plainfeat.definitions.nodes import TableSpec
 from plainfeat.engine.batch import Batch
-from plainfeat.engine.times.clock import Clock, zone_of
+from plainfeat.engine.times.clock import Clock, localised, zone_of
 from plainfeat.kernels.arrays import Integers
+from plainfeat.kernels.draws import drawn_below
+from plainfeat.thresholds import SMALL_SAMPLE
 
-Places = NDArray[np.uint32]
-
-# The check asks which days have records, and whether some days together have a crowd. It counts no further than this.
-MOST_COUNTED = 30
-# In a large log, so few of the records already show a crowd on most days.
-_GLANCE_STEP = 16
-SAMPLED_ROWS, SAMPLED_RECORDS, SAMPLED_KEYS = 20_000, 100_000, 2_000
+# The coverage check asks which days have records, and whether enough records and entities surround a gap. It never
+# needs more of either than this.
+_ENOUGH_FOR_A_DAY = 30
+# In a large log, one record in this many already shows enough entities on most days, and is much quicker to group.
+_THINNING_STEP = 16
 
 
 class LogEvidence(NamedTuple):
-    """span: covered exactly if the whole is. records: a random sample of them. keys: both sides of some keys."""
+    """The batches with which one log is checked.
+
+    In `span` the log covers the same days as the whole log. `records` has a random sample of its records. `keys` has
+    the rows and the records of a random sample of keys.
+    """
 
     span: Batch
     records: Batch
@@ -31,7 +37,7 @@ class LogEvidence(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """What a batch is judged by: itself, or proxies, which have only the columns that are read."""
+    """The data on which a batch is checked: the batch itself, or samples that have only the columns that are read."""
 
     rows: Batch
     logs: Mapping[TableSpec, LogEvidence] | None = None
@@ -40,36 +46,52 @@ class Evidence(NamedTuple):
         return LogEvidence(self.rows, self.rows, self.rows) if self.logs is None else self.logs[stored]
 
 
-def lowest_keys(hashes: Hashes, most: int) -> Places:
-    """The place of one of each of the keys with the lowest hashes, which are a random sample that parts agree on."""
+def span_records(zone: str | None, hashes: Hashes, times: Sequence[pl.Series]) -> Integers:
+    """Choose the earliest and latest records, and for each day a few records and one of each of a few entities."""
+    days = _days(localised(times[0], zone), zone)
+    records = pl.DataFrame({"day": days, "entity": hashes}).with_row_index()
+    thinned = records.gather_every(_THINNING_STEP)
+    busy_days = thinned.group_by("day").agg(pl.col("entity").n_unique()).filter(pl.col("entity") >= _ENOUGH_FOR_A_DAY)
+    is_busy = pl.col("day").is_in(busy_days["day"].implode())
+    records = pl.concat([thinned.filter(is_busy), records.filter(~is_busy)])
+    kept = [part.group_by("day").head(_ENOUGH_FOR_A_DAY) for part in (records, records.unique(["day", "entity"]))]
+    return np.union1d(pl.concat(kept)["index"].to_numpy(), extreme_positions(times))
+
+
+def random_records(share: float, hashes: Hashes, times: Sequence[pl.Series]) -> Integers:
+    """Choose a share of the records by a hash of their key and time, so that duplicates are kept together."""
+    return np.asarray(drawn_below(hashes.view(np.int64) + times[0].to_physical().to_numpy(), share))
+
+
+def records_of_keys(row_keys: Hashes, hashes: Hashes, _: Sequence[pl.Series]) -> Integers:
+    """Choose one record of each of the rows' `sample_of_keys`, and of other keys in the same range of hashes."""
+    is_every_key = len(row_keys) < SMALL_SAMPLE
+    in_range = np.arange(len(hashes)) if is_every_key else np.flatnonzero(hashes <= row_keys.max())
+    has_row = is_among(hashes[in_range], row_keys)
+    return np.concatenate([part[sample_of_keys(hashes[part])] for part in (in_range[has_row], in_range[~has_row])])
+
+
+def sample_of_keys(hashes: Hashes) -> Integers:
+    """Return one position for each of the keys with the lowest hashes: a random sample on which all tables agree."""
     distinct = pl.Series(hashes).arg_unique().to_numpy()
-    return distinct if len(distinct) <= most else distinct[np.argpartition(hashes[distinct], most)[:most]]
+    if len(distinct) <= SMALL_SAMPLE:
+        return distinct
+    return distinct[np.argpartition(hashes[distinct], SMALL_SAMPLE)[:SMALL_SAMPLE]]
 
 
-def extreme_places(columns: Iterable[pl.Series]) -> Places:
-    places = [place for values in columns for place in (values.arg_min(), values.arg_max())]
-    return np.array([place for place in places if place is not None], np.uint32)
-
-
-def telling_records(times: pl.Series, entities: Hashes, zone: str | None) -> Places:
-    """For each day, its first few records, and one of each of its first few entities."""
-    records = pl.DataFrame({"day": _days(times, zone), "entity": entities}).with_row_index("place")
-    glance = records.gather_every(_GLANCE_STEP)
-    crowded = glance.group_by("day").agg(pl.col("entity").n_unique()).filter(pl.col("entity") >= MOST_COUNTED)["day"]
-    is_crowded = pl.col("day").is_in(crowded.implode())
-    records = pl.concat([glance.filter(is_crowded), records.filter(~is_crowded)])
-    kept = [part.group_by("day").head(MOST_COUNTED) for part in (records, records.unique(["day", "entity"]))]
-    return pl.concat(kept)["place"].to_numpy()
-
-
-def telling_rows(at: pl.Series, observed_from: Iterable[pl.Series], is_usable: pl.Series) -> Places:
-    """For each day, the rows that look furthest ahead and furthest back."""
+def span_rows(at: pl.Series, observed_from: Iterable[pl.Series], is_usable: pl.Series) -> Integers:
+    """Choose, for each day, the rows whose windows reach furthest back and furthest ahead."""
     times = {str(number): values for number, values in enumerate([at, *observed_from])}
-    rows = pl.DataFrame({"day": _days(at.fill_null(strategy="min"), zone_of(at)), **times}).with_row_index("place")
+    rows = pl.DataFrame({"day": _days(at.fill_null(strategy="min"), zone_of(at)), **times}).with_row_index()
     rows = rows.filter(is_usable).drop_nulls()
     ends = [pl.col(name).arg_min() for name in times] + [pl.col("0").arg_max()]
-    found = rows.group_by("day").agg(pl.col("place").get(end).alias(str(n)) for n, end in enumerate(ends))
-    return np.unique(found.drop("day").to_numpy()).astype(np.uint32)
+    found = rows.group_by("day").agg(pl.col("index").get(end).alias(str(n)) for n, end in enumerate(ends))
+    return np.unique(found.drop("day").to_numpy())
+
+
+def extreme_positions(columns: Iterable[pl.Series]) -> Integers:
+    positions = [position for values in columns for position in (values.arg_min(), values.arg_max())]
+    return np.array([position for position in positions if position is not None], np.int64)
 
 
 def _days(times: pl.Series, zone: str | None) -> Integers:

@@ -1,4 +1,4 @@
-"""Which of a table's columns some definitions read, and what for."""
+"""Finds the tables and columns that definitions read, and how each column is used."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,19 +8,7 @@ import polars as pl
 
 from plainfeat.backends.ties import tie_columns
 from plainfeat.definitions.columns import UNDECLARED, Column
-from plainfeat.definitions.nodes import (
-    Aggregate,
-    Col,
-    Link,
-    LookupValue,
-    Node,
-    TableSpec,
-    Trend,
-    aggregates_in,
-    children,
-    tables_in,
-    walk,
-)
+from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, TableSpec, Trend, children, tables_in, walk
 from plainfeat.definitions.windows import AllHistory
 from plainfeat.engine.prepare.cells import USES, Use
 from plainfeat.engine.prepare.database import Database
@@ -28,76 +16,66 @@ from plainfeat.tables.table import Table
 
 
 @dataclass(frozen=True)
-class Read:
-    """`name` is as the definitions spell it."""
+class ColumnUse:
+    """How a column is read: as a key, a time or a plain value. `name` is spelled as in the definitions."""
 
     name: str
     use: Use
     declared: Column
 
-    def typed(self, table: Table) -> pl.Series:
+    def read(self, table: Table) -> pl.Series:
         values: pl.Series = getattr(table, self.use)(self.name, self.declared)
         return values.alias("")
 
 
-# By the table's own spelling of each name.
-Reads = dict[str, Read]
+# The keys are the names as the table spells them.
+ColumnUses = dict[str, ColumnUse]
 
 
-def reads_of_rows(rows: Table, nodes: Iterable[Node], time: str | None, columns: Mapping[str, Column]) -> Reads:
-    asked: list[tuple[str | None, Use, Column]] = [(time, "moment", UNDECLARED)]
+def row_columns(rows: Table, nodes: Iterable[Node], time: str | None, columns: Mapping[str, Column]) -> ColumnUses:
+    """Return the rows' columns that the formulas read. `columns` holds their declarations."""
+    wanted: list[tuple[str, Use, Column]] = [] if time is None else [(time, "moment", UNDECLARED)]
     for part in (part for node in nodes for part in walk(node)):
         if isinstance(part, Col):
-            asked.append((part.name, "column", part.declared))
+            wanted.append((part.name, "column", part.declared))
         elif isinstance(part, LookupValue):
-            asked += [(name, "key", UNDECLARED) for name in part.via or (part.through or part.table).on]
+            wanted += [(name, "key", UNDECLARED) for name in part.via or (part.through or part.table).on]
         elif isinstance(part, Aggregate):
-            asked += [(name, "key", UNDECLARED) for name in part.table.on]
+            wanted += [(name, "key", UNDECLARED) for name in part.table.on]
             if isinstance(part.table.observed_from, str):
-                asked.append((part.table.observed_from, "time", part.table.clock))
-
-    def read(name: str, use: Use, declared: Column = UNDECLARED) -> Read:
-        return Read(name, use, columns.get(name, UNDECLARED) if declared == UNDECLARED else declared)
-
-    reads = [read(name, use, declared) for name, use, declared in asked if name is not None]
-    reads += [read(known, "time") for each in reads if (known := each.declared.known_column) is not None]
-    return _by_own_name(rows, reads)
+                wanted.append((part.table.observed_from, "time", part.table.clock))
+    uses = [ColumnUse(name, use, columns.get(name, own) if own == UNDECLARED else own) for name, use, own in wanted]
+    known = [name for use in uses if (name := use.declared.known_column) is not None]
+    return _by_own_name(rows, uses + [ColumnUse(name, "time", columns.get(name, UNDECLARED)) for name in known])
 
 
-def reads_of_log(table: Table, spec: TableSpec, nodes: Iterable[Node]) -> Reads:
-    """In the order that breaks ties. `spec` is of a stored table."""
+def log_columns(table: Table, spec: TableSpec, nodes: Iterable[Node]) -> ColumnUses:
+    """Return the columns of a stored log that the formulas read, in the order in which they break ties."""
     names = tie_columns(spec.name, [*nodes, Aggregate("count", spec, AllHistory())])
     vias = [part.via for part in parts_within((*nodes, spec)) if isinstance(part, LookupValue)]
     keys = {name for key in (spec.key, *(link.columns for link in spec.links), *vias) for name in key}
     times = {*spec.clock_columns, *(wait.column for wait in spec.waits)}
     uses: dict[str | None, Use] = {**dict.fromkeys(keys, "key"), **dict.fromkeys(times, "time")}
-    return _by_own_name(table, [Read(name, uses.get(name, "column"), spec.read_as(name)) for name in names])
+    return _by_own_name(table, [ColumnUse(name, uses.get(name, "column"), spec.read_as(name)) for name in names])
 
 
 def mentioned_columns(table: Table, definitions: Sequence[Node | TableSpec]) -> list[str]:
-    """At least those that are read. Which lookup has a column of some name is known only once they are all open."""
+    """Return the table's columns whose names occur anywhere in the definitions. They include all that are read."""
     texts = {table.own_name(part) for part in parts_within(tuple(definitions)) if isinstance(part, str)}
     return [name for name in table.names if name in texts]
 
 
-def reached_by_other_keys(definitions: Sequence[Node | TableSpec]) -> set[str]:
-    """The lookups that are joined other than by the rows' own key for them."""
-    parts = list(parts_within(tuple(definitions)))
-    linked = {part.lookup.name for part in parts if isinstance(part, Link)}
-    return linked | {part.table.name for part in parts if isinstance(part, LookupValue) and part.via}
-
-
-def _by_own_name(table: Table, reads: Iterable[Read]) -> Reads:
-    """A name that the table lacks is left for the engine, which may find it in a lookup, or else explains."""
-    found: Reads = {}
-    for read in reads:
-        if (name := table.own_name(read.name)) is not None:
-            found[name] = max(found.get(name, read), read, key=lambda each: USES.index(each.use))
+def _by_own_name(table: Table, uses: Iterable[ColumnUse]) -> ColumnUses:
+    """Keep the strictest use of each column. A name that the table lacks is left for the engine to find or refuse."""
+    found: ColumnUses = {}
+    for use in uses:
+        if (name := table.own_name(use.name)) is not None:
+            found[name] = max(found.get(name, use), use, key=lambda each: USES.index(each.use))
     return found
 
 
 def parts_within(value: object, seen: set[int] | None = None) -> Iterator[object]:
-    """Everything that a definition is made of."""
+    """Yield a definition and every object inside it, including those inside its tables' declarations."""
     seen = set() if seen is None else seen
     if id(value) not in seen:
         seen.add(id(value))
@@ -109,29 +87,25 @@ def parts_within(value: object, seen: set[int] | None = None) -> Iterator[object
             yield from parts_within(part, seen)
 
 
-def questions_by_log(nodes: Iterable[Node]) -> dict[TableSpec, tuple[Node, ...]]:
-    """The aggregates and trends in some formulas, by the stored table that they read."""
+def aggregates_by_log(nodes: Iterable[Node]) -> dict[TableSpec, tuple[Node, ...]]:
+    """Return the aggregates and trends in the formulas, grouped by the stored table that they read."""
     found: dict[TableSpec, dict[Node, None]] = defaultdict(dict)
-
-    def visit(node: Node) -> None:
-        if isinstance(node, Aggregate | Trend):
-            found[aggregates_in(node)[0].table.stored][node] = None
+    waiting = list(nodes)[::-1]
+    while waiting:
+        if isinstance(node := waiting.pop(), Aggregate | Trend):
+            found[(node.recent if isinstance(node, Trend) else node).table.stored][node] = None
         else:
-            for child in children(node):
-                visit(child)
-
-    for node in nodes:
-        visit(node)
-    return {spec: tuple(questions) for spec, questions in found.items()}
+            waiting += children(node)[::-1]
+    return {spec: tuple(aggregates) for spec, aggregates in found.items()}
 
 
 def snapshot_nodes(spec: TableSpec, where: Node | None) -> list[Node]:
-    """Definitions that read all that the snapshots do."""
+    """Return formulas that read the same columns as snapshots of this log do."""
     return [Aggregate("count", spec, AllHistory()), *([] if where is None else [where])]
 
 
 def open_tables(database: Database, nodes: Iterable[Node]) -> list[Table]:
-    """The stored tables that the definitions mention."""
+    """Open and return the stored tables that the definitions mention."""
     names = dict.fromkeys(spec.name for spec in database.sources.given(stored_tables(nodes)))
     return [database.table(name) for name in names]
 

@@ -1,58 +1,96 @@
-"""Runs a job where its tables are, and makes the checks that concern whole tables."""
+"""Runs a job where its tables are, and makes the checks that need whole tables."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from plainfeat.backends.partitions import disk
+from plainfeat.backends.partitions import disk, proxies
 from plainfeat.backends.partitions.chunks import Chunk
-from plainfeat.backends.partitions.evidence import RowProxies
 from plainfeat.backends.partitions.job import Job
-from plainfeat.backends.partitions.logs import Tally
-from plainfeat.backends.partitions.proxies import Evidence
+from plainfeat.backends.partitions.logs import LogSummary
 from plainfeat.backends.partitions.scans import is_on_spark
+from plainfeat.engine.columns.numpy_columns import as_series
+from plainfeat.engine.columns.values import presence
 from plainfeat.engine.prepare.database import Database
+from plainfeat.engine.times.clock import localised
+from plainfeat.kernels.draws import drawn_below
 from plainfeat.progress import Progress
+from plainfeat.thresholds import LARGE_SAMPLE, SAMPLE_ROWS
 
 # Refuses a batch whose rows or tables are broken.
-InputCheck = Callable[[Evidence], None]
-WholeChecks = Callable[[Sequence[Tally]], None]
+InputCheck = Callable[[proxies.Evidence], None]
+WholeChecks = Callable[[Sequence[LogSummary]], None]
 
 
 def with_checks(job: Job, database: Database, check: InputCheck | None, progress: Progress) -> tuple[Job, WholeChecks]:
-    """The job to run, and what to call with the tallies of its logs."""
-    rows = None if check is None else RowProxies.of(job, progress)
-    job = job if rows is None else rows.watching(job)
+    """Return the job, set to collect the samples that `check` needs, and a function that checks its log summaries."""
 
-    def check_whole(tallies: Sequence[Tally]) -> None:
-        for route, tally in zip(job.routes, tallies, strict=True):
-            route.log.warn(database, tally)
-        if check is not None and rows is not None:
-            check(rows.evidence(job, tallies))
+    def warn(summaries: Sequence[LogSummary]) -> None:
+        for log, summary in zip(job.logs, summaries, strict=True):
+            log.warn_of_left_out(database, summary)
 
-    return job, check_whole
+    if check is None:
+        return job, warn
+    parts = list(job.rows.map(partial(_sample_rows, job), progress))
+    random_rows, span_rows, *key_rows = (job.rows.concat([p[n] for p in parts]) for n in range(len(job.logs) + 2))
+    tasks = []
+    for n, task in enumerate(job.tasks):
+        kept = proxies.sample_of_keys(hashes := job.row_hashes(key_rows[n])[n])
+        key_rows[n] = key_rows[n].take(kept)
+        choosers = [
+            partial(proxies.span_records, task.log.zone),
+            partial(proxies.random_records, LARGE_SAMPLE / max(task.log.survey.height, 1)),
+            partial(proxies.records_of_keys, hashes[kept]),
+        ]
+        tasks.append(replace(task, log=replace(task.log, choosers=choosers)))
+
+    def warn_and_check(summaries: Sequence[LogSummary]) -> None:
+        warn(summaries)
+        logs = {}
+        for log, summary, own_rows in zip(job.logs, summaries, key_rows, strict=True):
+            pairs = zip((span_rows, span_rows, own_rows), summary.samples, strict=True)
+            logs[log.spec] = proxies.LogEvidence(*(job.batch(rows, log.database(records)) for rows, records in pairs))
+        check(proxies.Evidence(job.batch(random_rows), logs))
+
+    return replace(job, tasks=tuple(tasks)), warn_and_check
 
 
 def local_results(
     job: Job, check: WholeChecks, progress: Progress, answers: disk.Spill, names: Sequence[str]
 ) -> Iterator[tuple[Chunk, pl.DataFrame]]:
-    """For rows on this machine: each chunk of them with at least the columns `names`, and its results."""
-    if any(is_on_spark(scan.table) for scan in job.scans.logs):
+    """Run a job whose rows are on this machine. Yield each chunk of rows, with the columns `names`, and its results."""
+    if any(is_on_spark(log.survey.scan.table) for log in job.logs):
         from plainfeat.backends.partitions.spark import run as spark
 
-        check(spark.tallies_on_spark(job, progress))
-        answers.add(spark.collected(spark.answers_on_spark(job)), disk.chunk_of)
-    elif job.routes:
-        disk.answer_on_disk(job, answers, progress, check)
+        check([spark.read_summary(log, progress) for log in job.logs])
+        answers.add(spark.collect_aggregates(job), "chunk")
+    elif job.logs:
+        disk.aggregate(job, answers, progress, check)
     else:
         check([])
-    return disk.finished(job, answers, progress, names)
+    return disk.finish(job, answers, progress, names)
 
 
 def spark_results(job: Job, check: WholeChecks, progress: Progress) -> Any:
-    """For rows on Spark. The checks are made now, and the rest when Spark is asked for a result."""
+    """Run a job whose rows are on Spark. The checks are made now, and the rest when Spark is asked for a result."""
     from plainfeat.backends.partitions.spark import run as spark
 
-    check(spark.tallies_on_spark(job, progress))
-    return spark.results_on_spark(job)
+    check([spark.read_summary(log, progress) for log in job.logs])
+    return spark.results(job)
+
+
+def _sample_rows(job: Job, chunk: Chunk) -> list[pl.DataFrame]:
+    """Return a chunk's random rows, its `span_rows`, and for each log one row of each key in a sample of keys."""
+    batch, span, by_key = job.batch(chunk), [np.empty(0, np.int64)], []
+    for log, hashes in zip(job.logs, job.row_hashes(chunk), strict=True):
+        spec, start = log.spec, log.spec.observed_from
+        starts = [as_series(batch.moments_of(start, spec))] if isinstance(start, str) else []
+        has_key = np.logical_and.reduce([presence(part.values) for part in batch.scope.key(spec.on)])
+        span.append(proxies.span_rows(localised(batch.at, spec.zone), starts, pl.Series(has_key)))
+        by_key.append(np.flatnonzero(has_key)[proxies.sample_of_keys(hashes[has_key])])
+    random = drawn_below(np.arange(chunk.height) + chunk.number, SAMPLE_ROWS / max(job.rows.height, 1))
+    return [chunk.take(positions).frame for positions in (random, np.unique(np.concatenate(span)), *by_key)]

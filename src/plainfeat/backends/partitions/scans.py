@@ -1,4 +1,4 @@
-"""Going through a table a chunk at a time."""
+"""Reads a table one chunk at a time."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -9,61 +9,59 @@ from typing import TypeVar
 import polars as pl
 
 from plainfeat.backends.partitions.budget import chunk_rows
-from plainfeat.backends.partitions.chunks import Chunk
+from plainfeat.backends.partitions.chunks import Chunk, Item
+from plainfeat.engine.columns.values import by_position
 from plainfeat.kernels.threads import thread_count
 from plainfeat.progress import Progress
 from plainfeat.tables.frames import LazySource, SparkSource
 from plainfeat.tables.table import Table
+from plainfeat.thresholds import SAMPLE_ROWS
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-HEAD_ROWS = 10_000
-# Each item's own work is spread over the cores, so more at once would only take memory.
-_WIDTH = 3
+# The work on each chunk or bucket already uses all the cores, so more threads than this would only take memory.
+_THREADS = 3
 
 
 class Scan(ABC):
-    """Names are spelled as the table has them."""
+    """Reads columns of a table in chunks. Their names must be spelled exactly as in the table."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
 
     @abstractmethod
-    def head(self, names: Sequence[str], rows: int = HEAD_ROWS) -> Chunk: ...
+    def head(self, names: Sequence[str], rows: int = SAMPLE_ROWS) -> Chunk: ...
 
     @abstractmethod
     def map(
         self, names: Sequence[str], function: Callable[[Chunk], Result], row_bytes: float, progress: Progress
     ) -> Iterator[Result]:
-        """The function's result for each chunk, in order. `row_bytes` sets their size."""
+        """Yield the function's result for each chunk, in order. The larger `row_bytes`, the fewer rows in a chunk."""
 
-    def whole(self, names: Sequence[str]) -> Chunk:
-        return self.head(names, self.table.height)
+    def __getstate__(self) -> dict[str, object]:
+        """Leave the table behind when a job is pickled. Spark gives each executor its chunks."""
+        return {}
 
 
 class LocalScan(Scan):
-    """A columnar file is read a stretch at a time. Any other table is in memory already."""
+    """Reads a columnar file a slice at a time, or slices a table that is already in memory."""
 
-    def __init__(self, table: Table, width: int = _WIDTH) -> None:
+    def __init__(self, table: Table, threads: int = _THREADS) -> None:
         super().__init__(table)
-        self._width = width
+        self._threads = threads
         self._held: dict[str, pl.Series] = {}
 
-    def head(self, names: Sequence[str], rows: int = HEAD_ROWS) -> Chunk:
-        return self.stretch(names, 0, rows)
+    def head(self, names: Sequence[str], rows: int = SAMPLE_ROWS) -> Chunk:
+        return self._slice(names, 0, rows)
 
     def map(
         self, names: Sequence[str], function: Callable[[Chunk], Result], row_bytes: float, progress: Progress
     ) -> Iterator[Result]:
-        size = chunk_rows(row_bytes)
+        size, stage = chunk_rows(row_bytes), f"Reading {self.table.label}"
         starts = range(0, max(self.table.height, 1), size)
-        stage = f"Reading {self.table.label}"
-        return overlapped(
-            lambda start: function(self.stretch(names, start, size)), starts, stage, progress, self._width
-        )
+        return map_in_threads(lambda n: function(self._slice(names, n, size)), starts, stage, progress, self._threads)
 
-    def stretch(self, names: Sequence[str], start: int, length: int) -> Chunk:
+    def _slice(self, names: Sequence[str], start: int, length: int) -> Chunk:
         table, source = self.table, self.table.source
         if isinstance(source, LazySource) and table.is_whole and names:
             columns = source.stretch([source.names.index(name) for name in names], start, length)
@@ -72,7 +70,7 @@ class LocalScan(Scan):
                 table.preload(missing)
                 self._held |= {name: table.stored(name) for name in missing}
             columns = [self._held[name].slice(start, length) for name in names]
-        return Chunk.of(names, columns, min(length, table.height - start), start, number=start)
+        return Chunk(tuple(names), by_position(columns, min(length, table.height - start)), start, number=start)
 
 
 def is_on_spark(table: Table) -> bool:
@@ -83,17 +81,17 @@ def is_in_memory(table: Table) -> bool:
     return not (isinstance(table.source, LazySource | SparkSource) and table.is_whole)
 
 
-def overlapped(
-    function: Callable[[Item], Result], items: Sequence[Item], stage: str, progress: Progress, width: int = _WIDTH
+def map_in_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], stage: str, progress: Progress, threads: int = _THREADS
 ) -> Iterator[Result]:
-    """`map`, with a few items under way at once, so that one's reading and writing overlaps another's work."""
+    """Like `map`, but on a few items at once, so that one item's disk access overlaps another's computation."""
     waiting: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(width if thread_count() > 1 else 1, thread_name_prefix="plainfeat")
+    pool = ThreadPoolExecutor(threads if thread_count() > 1 else 1, thread_name_prefix="plainfeat")
     try:
         for done in range(len(items)):
             progress(stage, done, len(items))
-            # A thread that is done early goes on to the next item.
-            waiting.extend(pool.submit(function, item) for item in items[done + len(waiting) : done + width + 2])
+            # Two more items are queued than there are threads, so that a thread that finishes early has work.
+            waiting.extend(pool.submit(function, item) for item in items[done + len(waiting) : done + threads + 2])
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,34 +1,37 @@
-"""Settles how a table's columns are read, so that no chunk decides by its own values alone.
+"""Infers the types of a table's columns from the whole table, so that no chunk is typed by its own values alone.
 
-The first rows nearly always tell. The rest is scanned only for a column whose type a later value could still change.
+The first rows are nearly always enough. The rest is scanned only for a column whose type a later value could change.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 
 import polars as pl
 
-from plainfeat.backends.partitions.chunks import Chunk, Reader
-from plainfeat.backends.partitions.reads import Read, Reads
-from plainfeat.backends.partitions.scans import Scan, is_in_memory
+from plainfeat.backends.partitions.chunks import Chunk, ChunkReader
+from plainfeat.backends.partitions.reads import ColumnUse, ColumnUses
+from plainfeat.backends.partitions.scans import LocalScan, Result, Scan, is_in_memory, is_on_spark
+from plainfeat.engine.columns.values import by_position
 from plainfeat.errors import PlainfeatError
 from plainfeat.progress import Progress
 from plainfeat.tables.parsing.cells import is_all_null, without_missing
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
-# Where chunks differ, the whole column is of the last of their types.
+# If chunks have different types, the whole column has whichever of them comes last here.
 _WIDENING = (pl.Int64, pl.UInt64, pl.Int128, pl.Float64, pl.Date, pl.Datetime, pl.String)
 _FIT_INT64 = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.Boolean)
 
 
 @dataclass(frozen=True)
 class Survey:
-    """`examples` holds, for each column, two cells that are of the same type as all of it."""
+    """A table whose column types are settled. `examples` has two cells of each column, which show the same type."""
 
-    reads: Reads
-    reader: Reader
+    scan: Scan
+    uses: ColumnUses
+    reader: ChunkReader
     examples: Chunk
     height: int
     row_bytes: float
@@ -37,89 +40,100 @@ class Survey:
     def names(self) -> tuple[str, ...]:
         return self.examples.names
 
-    def checked(self, chunk: Chunk) -> Table:
-        """The chunk with its columns typed, so that a bad cell is refused while its row is still known."""
+    def map(self, function: Callable[[Chunk], Result], progress: Progress) -> Iterator[Result]:
+        return self.scan.map(self.names, function, self.row_bytes, progress)
+
+    def concat(self, frames: Sequence[pl.DataFrame]) -> Chunk:
+        return Chunk(self.names, pl.concat(frames or [self.examples.frame.clear()], rechunk=True))
+
+    def open_and_check(self, chunk: Chunk) -> Table:
+        """Open a chunk and type its columns at once, so that a bad cell is refused while its row is still known."""
         table = self.reader.open(chunk)
-        for read in self.reads.values():
-            read.typed(table)
+        for use in self.uses.values():
+            use.read(table)
         return table
 
 
 @dataclass(frozen=True)
-class _Finding:
-    """What some rows show of one column. The one of the highest `rank` speaks for all."""
+class _TypeGuess:
+    """What one chunk shows of a column's type. The guess of the highest `rank` holds for the whole column."""
 
     rank: tuple[int, ...]
     examples: pl.Series
     is_final: bool = False
     reading: Reading | None = None
     is_undecided: bool = False
-    refusal: PlainfeatError | None = None
+    error: PlainfeatError | None = None
 
 
-def survey(scan: Scan, reads: Reads, progress: Progress) -> Survey:
-    table, reader = scan.table, Reader.of(scan.table)
-    head = scan.head(list(reads))
+def scan_of(table: Table) -> Scan:
+    if is_on_spark(table):
+        from plainfeat.backends.partitions.spark.frames import SparkScan
+
+        return SparkScan(table)
+    return LocalScan(table)
+
+
+def survey(table: Table, uses: ColumnUses, progress: Progress) -> Survey:
+    scan, reader = scan_of(table), ChunkReader.of(table)
+    head = scan.head(list(uses))
     if is_in_memory(table):
-        findings = {name: _find(table, name, read) for name, read in reads.items()}
+        guesses = {name: _guess_type(table, name, use) for name, use in uses.items()}
     else:
-        findings = _find_in(reader, reads, head)
-        if head.height < table.height and (unsure := {n: reads[n] for n, f in findings.items() if not f.is_final}):
-            for more in scan.map(list(unsure), partial(_find_in, reader, unsure), head.row_bytes, progress):
-                findings |= {name: _highest([findings[name], finding]) for name, finding in more.items()}
-    for finding in findings.values():
-        if finding.refusal is not None:
-            raise finding.refusal
+        guesses = _guess_types(reader, uses, head)
+        if head.height < table.height and (unsure := {n: uses[n] for n, f in guesses.items() if not f.is_final}):
+            for more in scan.map(list(unsure), partial(_guess_types, reader, unsure), head.row_bytes, progress):
+                guesses |= {name: max(guesses[name], guess, key=attrgetter("rank")) for name, guess in more.items()}
+    for guess in guesses.values():
+        if guess.error is not None:
+            raise guess.error
     settled = {
-        name: replace(finding.reading, levels=table.levels(name, reads[name].declared))
-        for name, finding in findings.items()
-        if finding.reading is not None
+        name: replace(guess.reading, levels=table.levels(name, uses[name].declared))
+        for name, guess in guesses.items()
+        if guess.reading is not None
     }
-    undecided = frozenset(name for name, finding in findings.items() if finding.is_undecided)
-    examples = Chunk.of(list(reads), [findings[name].examples for name in reads], 2 * bool(head.height))
+    undecided = frozenset(name for name, guess in guesses.items() if guess.is_undecided)
+    examples = Chunk(tuple(uses), by_position([guesses[name].examples for name in uses], 2 if head.height else 0))
     reader = replace(reader, frozen={**settled, **reader.frozen}, undecided=undecided)
-    return Survey(reads, reader, examples, table.height, head.row_bytes)
+    return Survey(scan, uses, reader, examples, table.height, head.row_bytes)
 
 
-def _highest(findings: Iterable[_Finding]) -> _Finding:
-    return max(findings, key=lambda finding: finding.rank)
-
-
-def _find_in(reader: Reader, reads: Reads, chunk: Chunk) -> dict[str, _Finding]:
+def _guess_types(reader: ChunkReader, uses: ColumnUses, chunk: Chunk) -> dict[str, _TypeGuess]:
     table = reader.open(chunk)
-    return {name: _find(table, name, read) for name, read in reads.items()}
+    return {name: _guess_type(table, name, use) for name, use in uses.items()}
 
 
-def _find(table: Table, name: str, read: Read) -> _Finding:
+def _guess_type(table: Table, name: str, use: ColumnUse) -> _TypeGuess:
     stored = table.stored(name)
     is_text = stored.dtype in (pl.String, pl.Categorical, pl.Enum)
-    is_frozen = read.name in table.frozen or name in table.frozen
+    is_frozen = use.name in table.frozen or name in table.frozen
     try:
-        values = read.typed(table)
-    except PlainfeatError as refusal:
+        values = use.read(table)
+    except PlainfeatError as error:
         # Other rows may show whether the day or the month comes first.
-        return _Finding((1,), stored.clear(2), is_final=is_frozen or not is_text, refusal=refusal)
+        return _TypeGuess((1,), stored.clear(2), is_final=is_frozen or not is_text, error=error)
     # A chunk that holds only words such as "NA" would pass for text, in a column of dates too.
-    filled = without_missing(values, read.declared) if values.dtype == pl.String and not is_frozen else values
+    filled = without_missing(values, use.declared) if values.dtype == pl.String and not is_frozen else values
     if is_all_null(filled):
-        return _Finding((0, values.count() > 0), stored.gather([0, 0]) if len(stored) else stored)
+        return _TypeGuess((0, values.count() > 0), stored.gather([0, 0]) if len(stored) else stored)
 
-    is_undecided = table.is_undecided(read.name, read.declared)
+    is_undecided = table.is_undecided(use.name, use.declared)
     may_widen = values.dtype.is_integer() and stored.dtype not in _FIT_INT64
     may_be_text = is_text and values.dtype != pl.String and not is_frozen
-    # A frozen type would hide that a key's floats are too short to be exact.
-    is_frozen = is_frozen or (read.use == "key" and not is_text)
+    # A key that is not text keeps its stored type, since a frozen type would hide that float ids were rounded.
+    is_frozen = is_frozen or (use.use == "key" and not is_text)
     width = next((place for place, dtype in enumerate(_WIDENING) if values.dtype == dtype), 0)
-    return _Finding(
+    return _TypeGuess(
         (2, width, not is_undecided),
-        stored.gather(_telling_places(filled)),
+        stored.gather(_example_positions(filled)),
         not (is_undecided or may_widen or may_be_text),
-        None if is_frozen else table.readings().get(read.name),
+        None if is_frozen else table.readings().get(use.name),
         is_undecided,
     )
 
 
-def _telling_places(values: pl.Series) -> list[int]:
+def _example_positions(values: pl.Series) -> list[int]:
+    """Return the positions of two values that need the column's type, such as its extremes or a fraction."""
     if values.dtype.is_integer():
         return [values.arg_min() or 0, values.arg_max() or 0]
     first = values.is_not_null().arg_max() or 0

@@ -1,221 +1,203 @@
-"""Runs a job on Spark. Pieces cross each shuffle as Arrow in a binary column, so Spark moves few, large values."""
+"""Runs a job on Spark. Pieces cross each shuffle as Arrow in a binary column, so Spark moves a few large values."""
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
-from itertools import chain, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession, functions
 
+from plainfeat.backends.partitions.buckets import Piece, piece_slices
 from plainfeat.backends.partitions.budget import VARIABLE, chunk_rows, memory_budget
 from plainfeat.backends.partitions.chunks import Chunk
 from plainfeat.backends.partitions.job import ROWS, Job
-from plainfeat.backends.partitions.logs import RoutedLog, Tally, tally_of
-from plainfeat.backends.partitions.pieces import MOST_PIECE_BYTES, Piece
-from plainfeat.backends.partitions.scans import Scan, is_in_memory
-from plainfeat.backends.partitions.spark.scans import CHUNK_BITS, SparkScan, begin_task, numbered_tables
-from plainfeat.backends.partitions.spark.types import arrow_batches, arrow_columns, schema_of, spark_type
+from plainfeat.backends.partitions.logs import LogSummary, PartitionedLog
+from plainfeat.backends.partitions.scans import is_in_memory
+from plainfeat.backends.partitions.spark.frames import (
+    CHUNK_BITS,
+    Batches,
+    SparkScan,
+    begin_task,
+    map_to_frame,
+    numbered_tables,
+)
+from plainfeat.backends.partitions.survey import Survey
 from plainfeat.errors import PlainfeatError
 from plainfeat.progress import Progress, silently
 
-# The rows as they came. They travel with the pieces, since a second reading might order them differently.
-_OWN = "own"
+# The kind of piece that holds all the rows' own columns. They travel with the other pieces, since reading the rows a
+# second time might give them in another order.
+_ORIGINAL = "original"
 
 
 class _Parcel(NamedTuple):
-    """A piece as Arrow. `check` tells one reading of a chunk of rows from another."""
+    """A piece whose frame is serialised as Arrow. `checksum` shows if two readings of a chunk of rows differed."""
 
     bucket: int
     kind: str
     chunk: int
     start: int
     data: bytes
-    check: int = 0
+    checksum: int = 0
 
     @classmethod
-    def of(cls, piece: Piece, check: int = 0) -> "_Parcel":
-        return cls(*piece[:-1], piece.frame.write_ipc_stream(None).getvalue(), check)
+    def of(cls, piece: Piece, checksum: int = 0) -> "_Parcel":
+        return cls(*piece[:-1], piece.frame.write_ipc_stream(None).getvalue(), checksum)
 
     @property
     def piece(self) -> Piece:
         return Piece(*self[:4], pl.read_ipc_stream(self.data))
 
 
-_PIECES = "bucket long, kind string, chunk long, start long, data binary, check long"
-_TYPES = {int: pa.int64(), str: pa.string(), bytes: pa.binary()}
-_ARROW_PIECES = pa.schema({name: _TYPES[kind] for name, kind in _Parcel.__annotations__.items()})
-
-Batches = Iterable[pa.RecordBatch]
+_SCHEMA = "bucket long, kind string, chunk long, start long, data binary, checksum long"
+_ARROW_TYPES = {int: pa.int64(), str: pa.string(), bytes: pa.binary()}
+_ARROW_SCHEMA = pa.schema({name: _ARROW_TYPES[kind] for name, kind in _Parcel.__annotations__.items()})
 
 
-def session_of(scans: Iterable[Scan]) -> SparkSession:
-    return next(scan.frame.sparkSession for scan in scans if isinstance(scan, SparkScan))
+def read_summary(log: PartitionedLog, progress: Progress) -> LogSummary:
+    """Return a log's summary. If it only counts records with a null key or time, Spark finds those first."""
+    scan = log.survey.scan
+    if isinstance(scan, SparkScan) and not log.choosers and (names := _key_and_time_if_plain(log)):
+        if (scan := scan.where_any_is_null(names)).frame.isEmpty():
+            return LogSummary()
+        log = replace(log, survey=replace(log.survey, scan=scan))
+    return log.read_summary(progress)
 
 
-def tallies_on_spark(job: Job, progress: Progress) -> list[Tally]:
-    return [_tally(route.log, scan, progress) for route, scan in zip(job.routes, job.scans.logs, strict=True)]
+def collect_aggregates(job: Job) -> Iterator[Piece]:
+    """Do steps 1 and 2 for rows that are on this machine, and fetch the aggregates."""
+    session = next(scan.frame.sparkSession for log in job.logs if isinstance(scan := log.survey.scan, SparkScan))
+    rows = _split(job.rows, job.row_pieces, job.row_bytes, session)
+    return (_Parcel(*row).piece for row in _aggregate(job, rows).toLocalIterator())
 
 
-def _tally(log: RoutedLog, scan: Scan, progress: Progress) -> Tally:
-    """Spark itself finds the records with a gap, where a gap can only be a null."""
-    if isinstance(scan, SparkScan) and not log.is_watched and (names := log.columns_with_plain_gaps()):
-        scan = scan.where_any_is_null(names)
-        if scan.frame.isEmpty():
-            return Tally()
-    return tally_of(log, scan, progress)
-
-
-def log_pieces(log: RoutedLog, scan: Scan, session: SparkSession) -> DataFrame:
-    def deal(chunk: Chunk) -> list[Piece]:
-        return list(log.pieces(log.records(chunk), chunk.number))
-
-    return _pieces(scan, log.survey.names, deal, log.survey.row_bytes, session)
-
-
-def answers_on_spark(job: Job) -> DataFrame:
-    """Steps 1 and 2."""
-    session, rows = session_of([job.scans.rows, *job.scans.logs]), job.scans.rows
-    if isinstance(rows, SparkScan):
-        dealt = _row_pieces(job, rows)
-    else:
-        dealt = _pieces(rows, job.rows.names, lambda c: job.row_pieces(c, job.row_hashes(c)), job.row_bytes, session)
-    if not job.routes:
-        return dealt
-    logs = [log_pieces(route.log, scan, session) for route, scan in zip(job.routes, job.scans.logs, strict=True)]
-
-    def answer(batches: Batches) -> Iterator[pa.RecordBatch]:
-        bucket, held, checks = begin_task().partitionId(), [], {}
-        for parcel in _unpacked(batches):
-            if parcel.kind == _OWN:
-                yield from _packed([parcel])
-            else:
-                held.append(parcel.piece)
-                checks[parcel.kind, parcel.chunk] = parcel.check
-        yield from _packed(
-            _Parcel.of(piece, checks[ROWS, piece.chunk]) for piece in job.answer(bucket, _emptying(held))
-        )
-
-    return in_buckets([dealt, *logs], job.buckets).mapInArrow(answer, _PIECES)
-
-
-def collected(pieces: DataFrame) -> Iterator[Piece]:
-    return (_Parcel(*row).piece for row in pieces.toLocalIterator())
-
-
-def results_on_spark(job: Job) -> DataFrame:
-    """Step 3: the rows in their order, each with its own columns and then its results, which replace any namesakes."""
-    rows = job.scans.rows
+def results(job: Job) -> DataFrame:
+    """Return the rows in their order, with their own columns and then the results, which replace any of one name."""
+    rows = job.rows.scan
     assert isinstance(rows, SparkScan)
-    names, example = rows.table.names, job.example
-    # Told by what Spark does, since serverless Spark refuses to show its settings.
-    is_case_sensitive = bool(rows.frame.sparkSession.range(0).drop("ID").columns)
-    spelled: Callable[[str], str] = str if is_case_sensitive else str.lower
-    taken = set(map(spelled, example.columns))
-    kept = [position for position, name in enumerate(names) if spelled(name) not in taken]
-    arrival, types = rows.arrival(job.rows.names, names), list(map(spark_type, example.dtypes))
+    names, size = rows.table.names, chunk_rows(job.row_bytes)
+    # Serverless Spark refuses to show its settings, so this one is found by trying.
+    fold: Callable[[str], str] = str if rows.frame.sparkSession.range(0).drop("ID").columns else str.lower
+    replaced = set(map(fold, job.empty_results.columns))
+    kept = [position for position, name in enumerate(names) if fold(name) not in replaced]
+    to_chunk = rows.converter(job.rows.names, names)
 
-    def finish(batches: Batches) -> Iterator[pa.RecordBatch]:
-        begin_task()
-        for number, group in groupby(_unpacked(batches), key=lambda parcel: parcel.chunk):
+    def split(batches: Batches) -> Batches:
+        for number, table in numbered_tables(batches, size):
+            parcels = list(map(_Parcel.of, job.row_pieces(to_chunk(table, number))))
+            checksum = reduce(lambda checksum, parcel: zlib.crc32(parcel.data, checksum), parcels, 0)
+            yield from _pack(parcel._replace(checksum=checksum) for parcel in parcels)
+            bucket = ((number >> CHUNK_BITS) + number) % max(job.buckets, 1)
+            for start, length in piece_slices(table.num_rows, table.nbytes):
+                yield from _pack(
+                    [_Parcel(bucket, _ORIGINAL, number, start, _to_bytes(table.slice(start, length)), checksum)]
+                )
+
+    def finish(batches: Batches) -> Iterator[tuple[list[pa.ChunkedArray], pl.DataFrame]]:
+        for number, group in groupby(_unpack(batches), key=lambda parcel: parcel.chunk):
             parcels = sorted(group, key=lambda parcel: parcel.start)
-            own = [parcel for parcel in parcels if parcel.kind == _OWN]
-            if len({parcel.check for parcel in parcels}) > 1 or not own:
+            originals = [pa.ipc.open_stream(each.data).read_all() for each in parcels if each.kind == _ORIGINAL]
+            if len({parcel.checksum for parcel in parcels}) > 1 or not originals:
                 raise PlainfeatError(
                     "Spark read the rows again after a failure, and they came in another order. Run it again, or "
                     "save or checkpoint the rows first."
                 )
-            table = pa.concat_tables(pa.ipc.open_stream(parcel.data).read_all() for parcel in own)
-            results = job.finish(arrival.chunk(table, number), [each.piece for each in parcels if each.kind != _OWN])
-            yield from arrow_batches([*(table.column(position) for position in kept), *arrow_columns(results, types)])
+            table, aggregates = pa.concat_tables(originals), (each.piece for each in parcels if each.kind != _ORIGINAL)
+            yield [table.column(position) for position in kept], job.finish(to_chunk(table, number), aggregates)
 
-    fields = [*(rows.frame.schema[position].dataType for position in kept), *types]
-    pieces = answers_on_spark(job)
-    if job.routes:
-        partition = functions.shiftright("chunk", CHUNK_BITS)
+    pieces = rows.frame.mapInArrow(split, _SCHEMA)
+    if job.logs:
         count = rows.partition_count()
-        # Should there be more partitions this time, the last takes the rest, and the order still holds.
-        pieces = pieces.repartitionById(count, functions.least(partition, functions.lit(count - 1)).cast("int"))
-        pieces = pieces.sortWithinPartitions("chunk")
-    return pieces.mapInArrow(finish, schema_of(fields)).toDF(*(names[position] for position in kept), *example.columns)
+        # If there are more partitions when Spark reads the rows again, the last takes the rest, and the order holds.
+        partition = functions.least(functions.shiftright("chunk", CHUNK_BITS), functions.lit(count - 1)).cast("int")
+        pieces = _aggregate(job, pieces).repartitionById(count, partition).sortWithinPartitions("chunk")
+    return map_to_frame(pieces, finish, [(names[n], rows.frame.schema[n].dataType) for n in kept], job.empty_results)
 
 
-def bucket_results(
-    log: RoutedLog, scan: Scan, function: Callable[[Sequence[Piece]], pl.DataFrame], example: pl.DataFrame
+def map_buckets(
+    log: PartitionedLog, function: Callable[[Iterable[Piece]], pl.DataFrame], empty: pl.DataFrame
 ) -> DataFrame:
-    """What a function makes of each bucket of one log."""
-    types = list(map(spark_type, example.dtypes))
-
-    def apply(batches: Batches) -> Iterator[pa.RecordBatch]:
-        begin_task()
-        if pieces := [parcel.piece for parcel in _unpacked(batches)]:
-            yield from arrow_batches(arrow_columns(function(pieces), types))
-
-    buckets = in_buckets([log_pieces(log, scan, session_of([scan]))], log.buckets.stop)
-    return buckets.mapInArrow(apply, schema_of(types)).toDF(*example.columns)
+    """Apply a function to each bucket of a log that is on Spark. `empty` has the columns and types of its result."""
+    assert isinstance(log.survey.scan, SparkScan)
+    buckets = _shuffle([_split_log(log, log.survey.scan.frame.sparkSession)], log.buckets.stop)
+    return map_to_frame(buckets, lambda batches: [([], function(each.piece for each in _unpack(batches)))], [], empty)
 
 
-def in_buckets(pieces: Sequence[DataFrame], buckets: int) -> DataFrame:
+def _aggregate(job: Job, row_pieces: DataFrame) -> DataFrame:
+    """Do step 1 for the logs, and then step 2. Each of Spark's partitions is one bucket."""
+
+    def aggregate(batches: Batches) -> Batches:
+        bucket, held, checksums = begin_task().partitionId(), [], {}
+        for parcel in _unpack(batches):
+            if parcel.kind == _ORIGINAL:
+                yield from _pack([parcel])
+            else:
+                held.append(parcel.piece)
+                checksums[parcel.kind, parcel.chunk] = parcel.checksum
+        # The list is emptied as it is read, so that each piece's memory can be freed.
+        pieces = job.aggregate(bucket, (held.pop() for _ in range(len(held))))
+        yield from _pack(_Parcel.of(piece, checksums[ROWS, piece.chunk]) for piece in pieces)
+
+    logs = [_split_log(log, row_pieces.sparkSession) for log in job.logs]
+    return _shuffle([row_pieces, *logs], job.buckets).mapInArrow(aggregate, _SCHEMA)
+
+
+def _shuffle(pieces: Sequence[DataFrame], buckets: int) -> DataFrame:
     return reduce(DataFrame.union, pieces).repartitionById(buckets, functions.col("bucket").cast("int"))
 
 
-def _row_pieces(job: Job, rows: SparkScan) -> DataFrame:
-    names = rows.table.names
-    arrival, size = rows.arrival(job.rows.names, names), chunk_rows(job.row_bytes)
-
-    def deal(batches: Batches) -> Iterator[pa.RecordBatch]:
-        for number, table in numbered_tables(batches, size):
-            chunk = arrival.chunk(table, number)
-            dealt = list(map(_Parcel.of, job.row_pieces(chunk, job.row_hashes(chunk))))
-            check = reduce(lambda check, parcel: zlib.crc32(parcel.data, check), dealt, 0)
-            bucket = ((number >> CHUNK_BITS) + number) % max(job.buckets, 1)
-            step = max(table.num_rows * MOST_PIECE_BYTES // max(table.nbytes, 1), 1)
-            starts = range(0, table.num_rows, step)
-            own = (_Parcel(bucket, _OWN, number, start, _as_bytes(table.slice(start, step))) for start in starts)
-            yield from _packed(parcel._replace(check=check) for parcel in chain(dealt, own))
-
-    return rows.frame.mapInArrow(deal, _PIECES)
+def _split_log(log: PartitionedLog, session: SparkSession) -> DataFrame:
+    return _split(log.survey, lambda chunk: log.pieces(log.records(chunk), chunk.number), log.survey.row_bytes, session)
 
 
-def _pieces(
-    scan: Scan, names: Sequence[str], deal: Callable[[Chunk], Iterable[Piece]], row_bytes: float, session: SparkSession
+def _split(
+    table: Survey, split: Callable[[Chunk], Iterable[Piece]], row_bytes: float, session: SparkSession
 ) -> DataFrame:
-    if isinstance(scan, SparkScan):
-        arrival, size = scan.arrival(names), chunk_rows(row_bytes)
+    """Return a DataFrame of the pieces into which `split` cuts each chunk of a table, which may be local."""
 
-        def apply(batches: Batches) -> Iterator[pa.RecordBatch]:
-            for number, table in numbered_tables(batches, size):
-                yield from _packed(map(_Parcel.of, deal(arrival.chunk(table, number))))
+    def pack(chunk: Chunk) -> list[pa.RecordBatch]:
+        return list(_pack(map(_Parcel.of, split(chunk))))
 
-        return scan.select(names).mapInArrow(apply, _PIECES)
-    if scan.table.height * row_bytes > memory_budget() and not is_in_memory(scan.table):
+    if isinstance(scan := table.scan, SparkScan):
+        return scan.map_chunks(table.names, pack, row_bytes, _SCHEMA)
+    if table.height * row_bytes > memory_budget() and not is_in_memory(scan.table):
         raise PlainfeatError(
             f"{scan.table.label} is too large to send to Spark from here. Read it with spark.read.parquet, "
             f"or raise {VARIABLE}."
         )
-    batches = [
-        batch for dealt in scan.map(names, deal, row_bytes, silently) for batch in _packed(map(_Parcel.of, dealt))
-    ]
-    return session.createDataFrame(pa.Table.from_batches(batches, _ARROW_PIECES), _PIECES)
+    batches = [batch for packed in scan.map(table.names, pack, row_bytes, silently) for batch in packed]
+    return session.createDataFrame(pa.Table.from_batches(batches, _ARROW_SCHEMA), _SCHEMA)
 
 
-def _packed(parcels: Iterable[_Parcel]) -> Iterator[pa.RecordBatch]:
-    return (pa.record_batch([[value] for value in parcel], schema=_ARROW_PIECES) for parcel in parcels)
+def _key_and_time_if_plain(log: PartitionedLog) -> list[str]:
+    """Return the log's key and time columns, if only a stored null can make their values missing, or else nothing."""
+    spec, table = log.spec, log.survey.reader.open(log.survey.examples)
+    names = [*spec.key, str(spec.time)]
+    if any(name in dict(spec.derived) or spec.column(name).codes for name in names):
+        return []
+
+    def is_plain(name: str) -> bool:
+        dtype, reading = table.stored(name).dtype, table.frozen.get(name)
+        is_kept_text = dtype == pl.String and reading is not None and reading.type == "text" and not reading.tidy
+        return dtype.is_integer() or dtype.is_temporal() or is_kept_text
+
+    own_names = [table.own_name(name) or "" for name in names]
+    return own_names if all(map(is_plain, own_names)) else []
 
 
-def _unpacked(batches: Batches) -> Iterator[_Parcel]:
+def _pack(parcels: Iterable[_Parcel]) -> Batches:
+    return (pa.record_batch([[value] for value in parcel], schema=_ARROW_SCHEMA) for parcel in parcels)
+
+
+def _unpack(batches: Batches) -> Iterator[_Parcel]:
     return (_Parcel(*row) for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
 
 
-def _emptying(pieces: list[Piece]) -> Iterator[Piece]:
-    """So that their memory is freed once they have been read."""
-    while pieces:
-        yield pieces.pop()
-
-
-def _as_bytes(table: pa.Table) -> bytes:
+def _to_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as stream:
         stream.write_table(table)

@@ -15,6 +15,7 @@ from plainfeat.backends.sql.windows.aggregates import Aggregation, KnownRecords,
 from plainfeat.backends.ties import tie_columns
 from plainfeat.definitions.durations import DAY_SECONDS, as_time
 from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec
+from plainfeat.definitions.rules import AGGREGATES, Uses
 from plainfeat.definitions.windows import (
     FirstEvents,
     Last,
@@ -282,7 +283,7 @@ class _RolledUp(GroupBy):
 def _latest_needed(node: Aggregate) -> int | None:
     """Return how many of the latest records an aggregate reads: 0 if a span of time limits it, and None for all."""
     window, spec = node.window, node.table
-    if spec.rollup or node.function == "changes" or isinstance(window, FirstEvents):
+    if spec.rollup or Uses.EARLIER_RECORDS in AGGREGATES[node.function].uses or isinstance(window, FirstEvents):
         return None
     if edges_of(window)[0] is not None:
         return 0
