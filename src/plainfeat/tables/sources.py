@@ -109,8 +109,9 @@ def first_line(error: BaseException) -> str:
 @contextmanager
 def refusing(problem: str, fix: str, *errors: type[BaseException]) -> Iterator[None]:
     """Turn a failure of Polars, or one of `errors`, into a `PlainfeatError` that reads "problem: reason. fix"."""
+    failures: tuple[type[BaseException], ...] = (*POLARS_FAILURES, *errors)
     try:
         yield
-    except (*POLARS_FAILURES, *errors) as error:
+    except failures as error:
         reason = getattr(error, "strerror", None) or first_line(error)
         raise PlainfeatError(f"{problem}: {reason}. {fix}".rstrip()) from None
