@@ -38,7 +38,7 @@ def test_the_section_has_all_the_evidence(show, validated, width):
     ]
     assert {MARKUP, "Better", "Leave"} <= set(texts(page, "#validation td"))
     assert page.execute_script("return window.ran") is None
-    assert '"Leave" stands in for "group"' in texts(page, "#scores .notes")[0]
+    assert '"Leave" may stand in for "group"' in texts(page, "#scores .notes")[0]
 
 
 def test_another_models_backtest_is_refused(validated, loans, tmp_path):
