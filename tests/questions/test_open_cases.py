@@ -11,7 +11,7 @@ import plainfeat as pf
 from plainfeat import col
 from plainfeat.api.asking.options import DEFAULTS
 from plainfeat.api.asking.request import make_request
-from plainfeat.inference.labels.open_cases import Cases
+from plainfeat.inference.labels.censoring import Cases
 
 START, DAYS = np.datetime64("2021-01-01"), 900
 KNOWN = {"zugesagt": pf.Column(known="erledigt")}

@@ -15,11 +15,10 @@ from plainfeat.engine.aggregate.targets import labels as settled_labels
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.values import presence
 from plainfeat.engine.prepare.database import Database
-from plainfeat.engine.times.clock import shifted
+from plainfeat.engine.times.clock import shifted, zone_of
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
-from plainfeat.inference.labels.censoring import find_censored
-from plainfeat.inference.labels.open_cases import Cases
+from plainfeat.inference.labels.censoring import Cases, find_censored
 from plainfeat.inference.labels.unrecorded import unrecorded_labels
 from plainfeat.inference.splits.entities import FEWEST_ENTITIES, FIXED_VARIANCE, numbered, within_share
 from plainfeat.inference.statistics import DAY_MICROSECONDS, values_repeat
@@ -152,9 +151,8 @@ class Problem:
 
     def longest_window(self, log: str) -> float:
         """Return the longest window, in seconds, that the search may use on this log without reaching an outage."""
-        return min(
-            (gap.reach / 1e6 for gap in self.gaps.get(log, ()) if gap.reach and not gap.is_final), default=np.inf
-        )
+        reaches = (gap.reach / 1e6 for gap in self.gaps.get(log, ()) if gap.reach and not gap.is_final)
+        return min(reaches, default=np.inf)
 
     def resampling_groups(self, rows: Indices) -> Indices:
         """Return the bootstrap cluster of each row: its entity or, with few or no entities, its block of time."""
@@ -209,7 +207,8 @@ def pose(
     batch = Batch(database, rows, time, columns)
     labels, settled = _labels(question, batch, time)
     weights = _weights(question, rows)
-    exposures = _exposures(question, batch)
+    exposure = question.exposure
+    exposures = np.ones(rows.height) if exposure is None else exposures_in(batch.values([Col(exposure)])[0], exposure)
     is_censored, censoring_weights = find_censored(batch, question, presence(labels), weights)
     unrecorded, incomplete_series = unrecorded_labels(batch, question)
     reasons = {"a weight of 0": weights == 0, "no target value": ~presence(labels)}
@@ -241,7 +240,7 @@ def pose(
     if is_censored.any() and censoring_weights is not None:
         weighted = "Weighted the labelled rows to stand for those that left observation early"
         notes.append(f"{weighted}, taking the two to be alike.")
-    if question.exposure is not None or question.family is not None:
+    if exposure is not None or question.family is not None:
         question, task = _as_a_rate(question, labels, task), task if isinstance(task, Task) else "regression"
     if not isinstance(task, Task):
         kind = columns.get(question.target.name, UNDECLARED).kind if isinstance(question.target, Col) else None
@@ -272,7 +271,7 @@ def pose(
         weights[positions] if (weights == weights.round()).all() else np.ones(len(positions)),
         entities,
         at,
-        None if time is None else getattr(batch.at.dtype, "time_zone", None),
+        None if time is None else zone_of(batch.at),
         moments[positions],
         tuple(notes),
         incomplete_series=incomplete_series,
@@ -304,12 +303,6 @@ def _weights(question: Question, rows: Table) -> Floats:
             f'Weights are numbers of 0 or more, but "{question.weight}" in {rows.label} holds {column[int(bad[0])]!r}.'
         )
     return weights
-
-
-def _exposures(question: Question, batch: Batch) -> Floats:
-    if question.exposure is None:
-        return np.ones(batch.rows.height)
-    return exposures_in(batch.values([Col(question.exposure)])[0], question.exposure)
 
 
 def _as_a_rate(question: Question, labels: pl.Series, task: Task | str | None) -> Question:

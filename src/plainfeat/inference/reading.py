@@ -14,10 +14,10 @@ from plainfeat.inference.columns.cleaning import target_with_codes
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.review import review
 from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.labels.censoring import Cases
 from plainfeat.inference.labels.closing_dates import OPEN_CASES, find_closing
 from plainfeat.inference.labels.label_history import LabelHistory
 from plainfeat.inference.labels.log_rows import in_order_of_arrival, population_rows, unlisted_notes, usual_step
-from plainfeat.inference.labels.open_cases import Cases
 from plainfeat.inference.logs.gaps import without_gaps
 from plainfeat.inference.logs.repair import repaired
 from plainfeat.inference.problem import Problem, pose
@@ -130,9 +130,8 @@ def _without_young_cases(problem: Problem) -> Problem:
     if (wait := cases.time_to_mature(problem.places, problem.outcomes)) is None:
         return problem
     wait = replace(wait, noun=problem.time_unit)
-    mature = pose(
-        replace(question, label_delay=wait), problem.database, problem.given, time, problem.columns, problem.task
-    )
+    question = replace(question, label_delay=wait)
+    mature = pose(question, problem.database, problem.given, time, problem.columns, problem.task)
     words = (
         f"Quick cases end differently from slow ones, so a case counts only {wait.counted()} after it "
         "opened, when nearly all have closed. Set another wait with label_delay."

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import UNDECLARED, Column
-from plainfeat.definitions.nodes import Aggregate, Col, Node, columns_in, rewrite
+from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, columns_in, rewrite
+from plainfeat.definitions.rules import AGGREGATES, UnitRule
 from plainfeat.definitions.wording.words import listed, value_words
 from plainfeat.engine.prepare.database import Database
 from plainfeat.inference.findings import DataFinding
@@ -92,47 +93,53 @@ def with_special_codes(column: Column, values: pl.Series) -> Column:
     return replace(column, codes=codes) if (codes := special_codes(as_numbers(values.drop_nulls()))) else column
 
 
-def codes_words(name: str, column: Column) -> str:
+def _codes_words(name: str, column: Column) -> str:
     codes = listed([value_words(code) for code in column.codes])
     return f'Took {codes} in "{name}" for a code that means missing. Declare its kind to keep it as a number.'
 
 
 def cleaning_notes(name: str, numbers: Floats, declared: Column, used: Column) -> tuple[str, ...]:
     """Return notes on the column's inferred sentinels and its outliers. `numbers` is a sample without the sentinels."""
-    notes = [codes_words(name, used)] if used.codes != declared.codes else []
+    notes = [_codes_words(name, used)] if used.codes != declared.codes else []
     if len(numbers) >= FEWEST_FOR_A_SHAPE:
         low, high = np.quantile(numbers, [0.01, 0.99])
         reach = _VERY_FAR * (high - low)
         if reach and (numbers.min() < low - reach or numbers.max() > high + reach):
-            notes.append(
-                f'"{name}" has stray values, far outside the rest. They are kept, and a curve levels off there.'
-            )
+            advice = "They are kept, and a curve levels off there."
+            notes.append(f'"{name}" has stray values, far outside the rest. {advice}')
     return tuple(notes)
+
+
+def with_sentinels(spec: TableSpec, columns: Mapping[str, pl.Series]) -> tuple[TableSpec, list[DataFinding]]:
+    """Return the table with the sentinel values of these columns declared, and a finding on each column with some."""
+    coded = {name: with_special_codes(spec.column(name), each[sample_of(len(each))]) for name, each in columns.items()}
+    findings = [_finding(spec.name, name, column) for name, column in coded.items() if column != spec.column(name)]
+    return redeclared(spec, coded), findings
 
 
 def target_with_codes(
     target: Node, database: Database, rows: Table, columns: Mapping[str, Column]
 ) -> tuple[Node, tuple[DataFinding, ...]]:
     """Return the target with the sentinel values of its columns declared, so that they give missing labels."""
-    findings = {}
-
-    def coded(table: str | None, name: str, declared: Column, values: pl.Series) -> Column:
-        used = with_special_codes(declared, values[sample_of(len(values))])
-        if used != declared:
-            findings[table, name] = DataFinding("sentinel", codes_words(name, used), table, name)
-        return used
+    findings = []
 
     def change(node: Node) -> Node:
         if isinstance(node, Col) and rows.has(node.name):
             declared = columns.get(node.name, UNDECLARED) if node.declared == UNDECLARED else node.declared
-            used = coded(None, node.name, declared, rows.column(node.name, declared))
-            return node if used == declared else Col(node.name, used)
-        if isinstance(node, Aggregate) and node.argument and not node.table.rollup and node.function != "n_unique":
-            spec = node.table
-            for name in filter(database.table(spec.name).has, columns_in(node.argument)):
-                used = coded(spec.name, name, spec.column(name), database.records(spec, [Col(name)])[0])
-                spec = redeclared(spec, {name: used})
+            used = with_special_codes(declared, rows.column(node.name, declared)[sample_of(rows.height)])
+            if used != declared:
+                findings.append(_finding(None, node.name, used))
+                return Col(node.name, used)
+        # An aggregate that counts distinct values reads ids, which have no sentinels.
+        if isinstance(node, Aggregate) and node.argument and AGGREGATES[node.function].unit is not UnitRule.DISTINCT:
+            names = [] if node.table.rollup else filter(database.table(node.table.name).has, columns_in(node.argument))
+            spec, found = with_sentinels(node.table, {n: database.records(node.table, [Col(n)])[0] for n in names})
+            findings.extend(found)
             return replace(node, table=spec)
         return node
 
-    return rewrite(target, change), tuple(findings.values())
+    return rewrite(target, change), tuple(dict.fromkeys(findings))
+
+
+def _finding(table: str | None, name: str, column: Column) -> DataFinding:
+    return DataFinding("sentinel", _codes_words(name, column), table, name)

@@ -31,10 +31,7 @@ _COARSE_SQUARES, _FINE_SQUARES = 4, 128
 
 @dataclass(frozen=True)
 class Point:
-    """Two columns of coordinates.
-
-    If the point `is_named`, `first` is x or the latitude. If not, the order is unknown.
-    """
+    """Two columns of coordinates. If the point `is_named`, its names show that `first` is x or the latitude."""
 
     first: Profile
     second: Profile

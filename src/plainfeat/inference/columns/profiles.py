@@ -129,10 +129,7 @@ class Profile:
         return self.values.null_count() / len(self.values)
 
     def common_values(self, most: int) -> list[Level]:
-        """Return up to `most` values that are neither rare nor nearly universal, for filters.
-
-        The most common is first.
-        """
+        """Return the `most` commonest values that suit a filter, being neither rare nor in nearly every row."""
         if self.values.dtype in (pl.UInt64, pl.Int128, pl.Duration):
             # A formula has no literals of these types.
             return []
@@ -160,9 +157,9 @@ def columns_read(node: Node | None, scope: Scope = None) -> Iterator[tuple[str |
 
 
 def reads_excluded(node: Node, excluded: Collection[str], scope: Scope = None) -> bool:
-    return any(
+    return bool(excluded) and any(
         name in excluded or (table is not None and (table in excluded or f"{table}.{name}" in excluded))
-        for table, name in (columns_read(node, scope) if excluded else ())
+        for table, name in columns_read(node, scope)
     )
 
 
@@ -182,7 +179,7 @@ def why_unread(problem: Problem, node: Node, excluded: Collection[str], scope: S
 def why_in_hindsight(problem: Problem, node: Node, scope: Scope = None) -> str | None:
     """Return the reason why a leakage check left out a column that the node reads, or None."""
     reasons = {(check.table, check.column): check.left_out for check in problem.checks if check.left_out}
-    for table, name in columns_and_stamps_read(node, scope) if reasons else ():
+    for table, name in columns_and_stamps_read(node, scope):
         if reason := reasons.get((table, name)):
             is_the_column = isinstance(node, Col | LookupValue) or name == NO_TIME
             return reason if is_the_column else f'reads "{name}", which {reason}'

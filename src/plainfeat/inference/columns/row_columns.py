@@ -26,20 +26,18 @@ def profile_rows(
     """
     rows = development[sample_of(len(development))]
     skipped = {problem.time, *own, *columns_in(problem.question.target)}
-    named = [
-        (None, name, Col(name, column), column)
-        for name in problem.rows.names
-        if name not in skipped and (column := problem.columns.get(name, UNDECLARED))
-    ]
-    joined = [spec for spec in tables if spec.role == "lookup" and all(map(problem.rows.has, spec.on))]
-    lookups = [column for spec in joined for column in _lookup_columns(problem, spec)]
-    unread = {node: why_unreadable(problem, node, excluded) for _, _, node, _ in named + lookups}
+    stored = {name: problem.columns.get(name, UNDECLARED) for name in problem.rows.names if name not in skipped}
+    columns: list[tuple[str | None, str, Node, Column]] = [(None, n, Col(n, each), each) for n, each in stored.items()]
+    for lookup, via in joined_lookups(problem, tables):
+        names = stored_and_derived(problem, lookup)
+        columns += [(lookup.name, name, LookupValue(lookup, name, (), via), lookup.column(name)) for name in names]
+    unread = {node: why_unreadable(problem, node, excluded) for _, _, node, _ in columns}
     wanted, batch = [node for node, reason in unread.items() if not reason], problem.batch(rows)
     values = dict(zip(wanted, batch.values(wanted), strict=True))
     at = None if problem.at is None or problem.has_own_clocks else pl.Series(problem.at[rows])
     keys = {name for spec in tables if spec.role != "lookup" for name in spec.on} | set(problem.question.entity)
     profiles = []
-    for table, name, node, column in named + lookups:
+    for table, name, node, column in columns:
         if reason := unread[node]:
             profiles.append(Profile.excluded(table, name, node, reason))
             continue
@@ -54,7 +52,7 @@ def profile_rows(
             profile = profile.without("is the target's own column")
         if table is None and name in keys and profile.distinct > FEWEST_ENTITIES:
             profile = profile.without("identifies whom the prediction is for")
-        if table is not None and profile.kind in (Kind.ENTITY_ID, Kind.TEXT, Kind.CATEGORY):
+        if isinstance(node, LookupValue) and profile.kind in (Kind.ENTITY_ID, Kind.TEXT, Kind.CATEGORY):
             profile = _without_if_a_name(problem, profile, node)
         if reason := why_in_hindsight(problem, node):
             # The profile keeps its kind and values, in case the user includes the column anyway.
@@ -95,16 +93,16 @@ def stored_and_derived(problem: Problem, spec: TableSpec) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in spec.key]
 
 
-def _lookup_columns(problem: Problem, spec: TableSpec) -> Iterator[tuple[str | None, str, Node, Column]]:
-    for lookup in dict.fromkeys([spec, *spec.linked()]):
-        for name in stored_and_derived(problem, lookup):
-            node = LookupValue(lookup, name, (), None if lookup is spec else spec)
-            yield lookup.name, name, node, lookup.column(name)
+def joined_lookups(problem: Problem, tables: Sequence[TableSpec]) -> Iterator[tuple[TableSpec, TableSpec | None]]:
+    """Yield each lookup that the rows reach, with the lookup through which they reach it (None for a direct join)."""
+    for spec in tables:
+        if spec.role == "lookup" and all(map(problem.rows.has, spec.on)):
+            yield spec, None
+            yield from ((lookup, spec) for lookup in dict.fromkeys(spec.linked()))
 
 
-def _without_if_a_name(problem: Problem, profile: Profile, node: Node) -> Profile:
+def _without_if_a_name(problem: Problem, profile: Profile, node: LookupValue) -> Profile:
     """Leave out a lookup's label if few of its records share a value, since the label then acts as a second key."""
-    assert isinstance(node, LookupValue)
     (values,) = problem.database.records(node.table, [Col(node.column)])
     is_name = len(values) > FEWEST_ENTITIES and values.n_unique() > len(values) / 3 and not profile.declared
     is_name = is_name and (values.n_unique() > 0.6 * len(values) or profile.kind is not Kind.CATEGORY)

@@ -66,10 +66,7 @@ class Agreement:
 
     @cached_property
     def _earlier(self) -> list[_PastLog]:
-        """The earlier states of the log, with which a leaking column agrees less.
-
-        The first is at the prediction times.
-        """
+        """The log as of the prediction times and of several earlier days. A leaking column agrees less with each."""
         log = self._log
         days = [log.day_at_share(share) for share in _EARLIER_SHARES]
         # The same day a year earlier is added, so that a seasonal attribute agrees as well then as at the end.

@@ -80,10 +80,7 @@ class ClosedStates:
         return bool(left[came & state].mean() > _SOONER * left[came & ~state].mean() and by_last < min(by_first, 0))
 
     def _was_active_after_at(self, state: Flags) -> bool:
-        """Return whether the state's entities were still leaving after the prediction time.
-
-        If not, it was known then.
-        """
+        """Return whether the state's entities left after the prediction time, so that the state wasn't known then."""
         log = self._log
         start = log.share_at_day(float(np.quantile(self._at, 0.1)))
         soon, late = (log.day_at_share(start + (1 - start) * part) for part in (1 / 3, 2 / 3))

@@ -142,16 +142,17 @@ class ColumnReader:
 
     def columns(self, spec: TableSpec | None) -> list[CheckedColumn]:
         """Return the columns of the table that are not constant, and that a feature could read."""
-        if spec not in self._columns:
-            table, self._columns[spec] = self._table(spec), []
-            names = [name for name in table.names if self._is_input(spec, name) and not table.why_unusable(name)]
-            table.preload(names)
-            for name in names:
-                with suppress(PlainfeatError):  # The error is raised later, if the column is needed.
-                    values = self._values(spec, name)
-                    if values.count() and (values.has_nulls() or (values != values[0]).any()):
-                        self._columns[spec].append(CheckedColumn(spec.name if spec else None, name, values))
-        return self._columns[spec]
+        if spec in self._columns:
+            return self._columns[spec]
+        table, columns = self._table(spec), self._columns.setdefault(spec, [])
+        names = [name for name in table.names if self._is_input(spec, name) and not table.why_unusable(name)]
+        table.preload(names)
+        for name in names:
+            with suppress(PlainfeatError):  # The error is raised later, if the column is needed.
+                values = self._values(spec, name)
+                if values.count() and (values.has_nulls() or (values != values[0]).any()):
+                    columns.append(CheckedColumn(spec.name if spec else None, name, values))
+        return columns
 
     def untimed(self, spec: TableSpec | None) -> list[CheckedColumn]:
         """Return the columns that have no `known` time of their own.
@@ -183,7 +184,5 @@ class ColumnReader:
             return name not in self._not_inputs and name not in self._skipped
         # A column that says when other columns are known affects them, so it is checked even if it is excluded.
         is_stamp = name in (spec.known, *(column.known for _, column in spec.columns))
-        is_skipped = not {name, f"{spec.name}.{name}"}.isdisjoint(self._skipped) and not is_stamp
-        return not (
-            is_skipped or spec.name in self._skipped or name in (*spec.key, *spec.awaited, spec.time, spec.order)
-        )
+        names = {spec.name} if is_stamp else {spec.name, name, f"{spec.name}.{name}"}
+        return names.isdisjoint(self._skipped) and name not in (*spec.key, *spec.awaited, spec.time, spec.order)

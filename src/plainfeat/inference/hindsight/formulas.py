@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.wording.words import listed
+from plainfeat.engine.columns.values import series_of
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.columns import CheckedColumn, ColumnReader, encoded, quoted
 from plainfeat.inference.hindsight.target_leakage import OUT_OF_ORDER, restates_quantity
@@ -106,7 +107,9 @@ def _likely_formulas(
     """Yield pairs of columns with a high partial correlation given the source, and whether that is on a log scale."""
     rows = np.flatnonzero(_is_unclipped(source.numbers))
     rows = rows[sample_of(len(rows), SMALL_SAMPLE)]
-    for is_product in (False, True) if len(rows) and columns else ():
+    if not (len(rows) and columns):
+        return
+    for is_product in (False, True):
         values = np.column_stack([_scaled(column.numbers[rows], is_product) for column in (source, *columns)])
         values = np.nan_to_num(values - np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0))
         rest = values[:, 1:] - values[:, :1] @ np.linalg.lstsq(values[:, :1], values[:, 1:])[0]
@@ -195,8 +198,7 @@ def find_lengths_of_observation(
         forms = (end - problem.at[rows] / DAY_MICROSECONDS, end)
         # The most common length and end are a study's full term and last day, which are known beforehand.
         is_planned = np.logical_or.reduce([days == pl.Series(days).drop_nans().mode().max() for days in forms])
-        sources += [
-            CheckedColumn(None, name, pl.Series(np.where(is_planned, np.nan, d), nan_to_null=True)) for d in forms
-        ]
+        for days in forms:
+            sources.append(CheckedColumn(None, name, series_of(np.where(is_planned, np.nan, days))))
     dates = [column.take(rows) for column in reader.untimed(None) if column.is_time and column.name not in names]
     return find_computed(sources, columns, dates=dates)

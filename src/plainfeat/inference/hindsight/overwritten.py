@@ -14,6 +14,7 @@ from plainfeat.inference.hindsight.agreement import Agreement
 from plainfeat.inference.hindsight.closed_states import ClosedStates
 from plainfeat.inference.hindsight.columns import CheckedColumn, ColumnReader, bulk_span
 from plainfeat.inference.hindsight.entity_logs import FEWEST_HISTORIES, MOST_HISTORIES, EntityLog, LogSummary
+from plainfeat.inference.hindsight.updated import reached_later
 from plainfeat.inference.schema.known_times import data_span, with_record_date
 from plainfeat.inference.schema.references import comparable
 from plainfeat.inference.schema.schema import redeclared
@@ -118,7 +119,7 @@ def _joined(reader: ColumnReader, lookup: TableSpec, columns: Sequence[CheckedCo
     asked, held = comparable(by_position(own.keys), by_position(reader.key(lookup, name) for name in lookup.key))
     held = held.with_row_index("record").unique(asked.columns, keep="first")
     records = asked.join(held, on=asked.columns, how="left", maintain_order="left")["record"]
-    return _Entities(own.keys, own.at, [CheckedColumn(c.table, c.name, c.values.gather(records)) for c in columns], [])
+    return _Entities(own.keys, own.at, [replace(c, values=c.values.gather(records)) for c in columns], [])
 
 
 def _linked(reader: ColumnReader, lookup: TableSpec, columns: Sequence[CheckedColumn]) -> _Entities:
@@ -139,8 +140,8 @@ def _histories(
         if lookup is not None:
             ways += [link.columns for link in log.links if link.lookup.name == lookup.name]
             ways += [lookup.key] if all(reader.has(log, name) for name in lookup.key) else []
-        for names in ways[:1]:
-            keys, times = [reader.key(log, name) for name in names], reader.problem.database.time_column(log)
+        if ways:
+            keys, times = [reader.key(log, name) for name in ways[0]], reader.problem.database.time_column(log)
             if history := EntityLog.of(f'"{log.name}"', entities.keys, keys, times, reader.columns(log)):
                 yield history
 
@@ -208,9 +209,8 @@ class _OutcomeTrend:
         if not len(rows := np.flatnonzero(earlier > 0)):
             return []
         running = np.append(0.0, outcomes.cumsum())
-        past = np.column_stack(
-            [np.ones(len(rows)), outcomes[rows - 1], (running[rows] - running[firsts[rows]]) / earlier[rows]]
-        )
+        earlier_means = (running[rows] - running[firsts[rows]]) / earlier[rows]
+        past = np.column_stack([np.ones(len(rows)), outcomes[rows - 1], earlier_means])
         times = np.unique(self._at[rows])
         period = np.searchsorted(times, self._at[rows]) * _PERIODS // len(times)
         found = []
@@ -306,6 +306,4 @@ def _last_changes(columns: Sequence[CheckedColumn], dates: Sequence[str]) -> Ite
         for column in (column for column in columns if not column.is_time):
             forms = [*column.numeric_forms(), *column.indicators()] if column.is_number else column.indicators()
             if any(are_correlated(form, (waits > 0).astype(float), CLEAR_Z) for form in forms):
-                yield column.left_out(
-                    _OVERWRITTEN, f'shows a state that old records reached only later, at "{stamp.name}"'
-                )
+                yield replace(reached_later(column, stamp.name), kind=_OVERWRITTEN)

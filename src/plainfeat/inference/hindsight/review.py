@@ -8,8 +8,9 @@ import numpy as np
 from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, TableSpec, rewrite_table, tables_in
 from plainfeat.definitions.windows import AllHistory, Window
 from plainfeat.definitions.wording.words import listed
-from plainfeat.inference.columns.cleaning import codes_words, with_special_codes
+from plainfeat.inference.columns.cleaning import with_sentinels
 from plainfeat.inference.columns.profiles import columns_and_stamps_read
+from plainfeat.inference.columns.row_columns import joined_lookups
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.columns import CheckedColumn, ColumnReader, quoted
 from plainfeat.inference.hindsight.formulas import find_computed, find_lengths_of_observation, parts_finding, parts_of
@@ -24,7 +25,6 @@ from plainfeat.inference.hindsight.target_leakage import (
 from plainfeat.inference.hindsight.updated import KNOWN_LATER, find_updated
 from plainfeat.inference.logs.pace import planned_window
 from plainfeat.inference.problem import Problem
-from plainfeat.inference.schema.schema import redeclared
 from plainfeat.inference.statistics import sample_of
 
 
@@ -39,13 +39,13 @@ def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[st
     logs = [spec for spec in stored if spec.role != "lookup" and not (spec.is_untimed or spec.scheduled)]
     reached = [each for spec in stored for each in (*spec.linked(), spec) if each.role == "lookup"]
     lookups = {each.name: each for each in sorted(reached, key=stored.__contains__)}
-    coded = {name: _with_codes(reader, spec) for name, spec in lookups.items()}
-    findings = [
-        DataFinding("sentinel", codes_words(name, column), spec.name, name)
-        for spec in coded.values()
-        for name, column in spec.columns
-        if column != lookups[spec.name].column(name)
-    ]
+    coded, findings = dict[str, TableSpec](), list[DataFinding]()
+    for name, spec in lookups.items():
+        # A lookup's sentinels are found in its own records, because the rows may repeat any record many times.
+        links = {column for link in spec.links for column in link.columns}
+        values = {column.name: column.values for column in reader.columns(spec) if column.name not in links}
+        coded[name], found = with_sentinels(spec, values)
+        findings += found
     updated: dict[tuple[str, tuple[str, ...]], TableSpec] = {}
     # A mean of no records, or a correlation of constants, is NaN. NaN fails every test, so it flags nothing.
     with np.errstate(all="ignore"):
@@ -63,8 +63,7 @@ def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[st
             return replace(spec, columns=found.columns, known=found.known)
 
         revised = [rewrite_table(spec, with_facts) for spec in tables]
-        joined = [spec for spec in revised if spec.role == "lookup" and spec.name not in skipped]
-        findings += _after_the_outcome(reader, joined, findings)
+        findings += _target_leakage(reader, [spec for spec in revised if spec.name not in skipped], findings)
         for spec in stored:
             if spec.is_untimed:
                 findings += _of_always_known(reader, spec, AllHistory(), logs)
@@ -84,7 +83,7 @@ def _of_always_known(
     beside = replace(problem, rows=problem.rows.with_columns(dict(zip(summaries, values, strict=True))))
     own = ColumnReader(beside, set(problem.rows.names) - set(summaries), spec.on)
     found = find_overwritten(own, logs, []) if problem.time is not None and spec.is_untimed else []
-    for finding in (f for f in (*found, *_after_the_outcome(own, [], found)) if f.left_out):
+    for finding in (f for f in (*found, *_target_leakage(own, [], found)) if f.left_out):
         # A leaking count is blamed on the time column. Every aggregate reads that, so the whole table is left out.
         argument = summaries[str(finding.column)].argument
         status = "has no time" if spec.is_untimed else "is declared as known ahead"
@@ -93,26 +92,13 @@ def _of_always_known(
         yield replace(finding, words=words, table=spec.name, column=name)
 
 
-def _with_codes(reader: ColumnReader, lookup: TableSpec) -> TableSpec:
-    """Return the lookup with its sentinel values declared. They are found in its own records, which the rows repeat."""
-    links = {name for link in lookup.links for name in link.columns}
-    coded = {
-        column.name: with_special_codes(lookup.column(column.name), column.values[sample_of(len(column.values))])
-        for column in reader.columns(lookup)
-        if column.name not in links
-    }
-    return redeclared(lookup, coded)
-
-
-def _after_the_outcome(
-    reader: ColumnReader, lookups: Sequence[TableSpec], earlier: list[DataFinding]
-) -> list[DataFinding]:
+def _target_leakage(reader: ColumnReader, tables: Sequence[TableSpec], earlier: list[DataFinding]) -> list[DataFinding]:
     """Return the findings of target leakage in the rows and their lookups. `earlier` are the findings so far."""
     problem, rows = reader.problem, sample_of(len(reader.problem))
     outcomes = problem.outcomes[rows]
     if not np.ptp(outcomes, axis=0).any():
         return []
-    beside, gone = list(_beside_the_rows(reader, lookups, rows)), {(f.table, f.column) for f in earlier if f.left_out}
+    beside, gone = list(_beside_the_rows(reader, tables, rows)), {(f.table, f.column) for f in earlier if f.left_out}
     lengths = find_lengths_of_observation(reader, rows, [c for c in beside if (c.table, c.name) not in gone])
     beside = [column for column in beside if column not in lengths]
     columns = [column for column in beside if (column.table, column.name) not in gone]
@@ -133,17 +119,16 @@ def _after_the_outcome(
     return [*filter(None, (lengths | found | computed).values()), *([parts_finding(parts)] if parts else [])]
 
 
-def _beside_the_rows(reader: ColumnReader, lookups: Sequence[TableSpec], rows: np.ndarray) -> Iterator[CheckedColumn]:
+def _beside_the_rows(reader: ColumnReader, tables: Sequence[TableSpec], rows: np.ndarray) -> Iterator[CheckedColumn]:
     """Yield the columns of the rows and their lookups, for these rows, except those that are masked until known."""
     problem = reader.problem
     is_timed = problem.time is not None
     yield from (column.take(rows) for column in reader.untimed(None) if not (is_timed and column.is_time))
     batch = problem.batch(rows)
-    for spec in (spec for spec in lookups if all(map(problem.rows.has, spec.on))):
-        for lookup in dict.fromkeys([spec, *spec.linked()]):
-            names = [column.name for column in reader.untimed(lookup) if not (is_timed and column.is_time)]
-            values = batch.values([LookupValue(lookup, name, (), None if lookup is spec else spec) for name in names])
-            yield from (CheckedColumn(lookup.name, *column) for column in zip(names, values, strict=True))
+    for lookup, via in joined_lookups(problem, tables):
+        names = [column.name for column in reader.untimed(lookup) if not (is_timed and column.is_time)]
+        values = batch.values([LookupValue(lookup, name, (), via) for name in names])
+        yield from (CheckedColumn(lookup.name, *column) for column in zip(names, values, strict=True))
 
 
 def kept_with_hindsight(included: Mapping[str, Node], findings: Sequence[DataFinding]) -> Iterator[DataFinding]:

@@ -193,7 +193,9 @@ class OutcomeClasses:
 
     def finding(self, column: CheckedColumn) -> DataFinding | None:
         """Return a finding if the column is filled in after the outcome, as the amount recovered from a bad loan is."""
-        for way, is_filled in _ways_of_being_filled(column) if self._has_classes else ():
+        if not self._has_classes:
+            return None
+        for way, is_filled in _ways_of_being_filled(column):
             filled = np.bincount(self._classes[is_filled], minlength=len(self._sizes))
             classes = filled > MAJORITY * self._sizes
             if classes.any():
@@ -230,9 +232,8 @@ class OutcomeClasses:
         if self._task == "regression" and self._sizes[0] < self._sizes[1] and (distinct == 1 or classes[1]):
             return False  # A flag may honestly explain the zeros: a closed shop sells nothing.
         rates = np.bincount(self._classes, is_filled, len(classes))[classes] / self._sizes[classes]
-        return bool(
-            own >= NEARLY_ALL * is_in_classes.sum() or not (self._is_ordinary(classes) or np.ptp(rates) > _ALIKE)
-        )
+        only_rules_out = self._is_ordinary(classes) or np.ptp(rates) > _ALIKE
+        return bool(own >= NEARLY_ALL * is_in_classes.sum() or not only_rules_out)
 
     def _fills_only(self, column: CheckedColumn, way: _Filling, is_filled: Flags, classes: Flags) -> bool:
         """Return whether the column is a number that only rows of the `classes` have, too often to be chance."""

@@ -188,7 +188,7 @@ def _by_stamp(
         along = [column for column in undeclared if stamp.fills_in(column)]
         known = {column.name: replace(spec.column(column.name), known=name) for column in along}
         findings = [_known_from(column, name) for column in along]
-        findings += [_reached_later(c, name) for c in undeclared if c in changed and c not in along]
+        findings += [reached_later(c, name) for c in undeclared if c in changed and c not in along]
         return redeclared(spec, known), findings
     if not (changed or stamp.moves_with_updates):
         return spec, []
@@ -201,7 +201,7 @@ def _by_stamp(
             return spec, []
         spec, masking = replace(spec, known=None), f'{masking}, so records are read as known from "{spec.time}"'
     masked = [column for column in columns if spec.column(column.name).known == name]
-    findings = [_reached_later(column, name) for column in dict.fromkeys([*changed, *masked]) if column.name != name]
+    findings = [reached_later(column, name) for column in dict.fromkeys([*changed, *masked]) if column.name != name]
     return spec, [stamp.column.left_out(_UPDATED, masking), *findings]
 
 
@@ -257,15 +257,13 @@ def _tells_outcome(
     return any(are_correlated(shares[seen], ranks(outcomes[seen]), SURE_Z) for outcomes in problem.outcomes[rows].T)
 
 
-def _reached_later(column: CheckedColumn, stamp: str) -> DataFinding:
+def reached_later(column: CheckedColumn, stamp: str) -> DataFinding:
     return column.left_out(_UPDATED, f'shows a state that old records reached only later, at "{stamp}"')
 
 
 def _known_from(column: CheckedColumn, stamp: str) -> DataFinding:
-    words = (
-        f'{quoted(column.table, column.name)} is filled in along with "{stamp}", so it counts as missing until then.'
-    )
-    return DataFinding(KNOWN_LATER, words, column.table, column.name)
+    words = f'{quoted(column.table, column.name)} is filled in along with "{stamp}"'
+    return DataFinding(KNOWN_LATER, f"{words}, so it counts as missing until then.", column.table, column.name)
 
 
 def _days(days: float) -> str:

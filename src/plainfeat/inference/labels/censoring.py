@@ -1,30 +1,42 @@
-"""Right censoring: rows that leave observation before the window of their target ends.
+"""Handles rows with no outcome yet: those that left observation early (censoring), and cases that are still open."""
 
-A target such as "dies within a year" is settled by the first event, even if the row leaves soon afterwards. A row that
-leaves without an event has no label. Dropping only such rows would overstate the rate. So each labelled row is weighted
-by the inverse of the probability of being observed for that long (IPCW, with the Kaplan-Meier estimate).
-"""
-
-from dataclasses import replace
+import datetime
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from plainfeat.definitions.columns import UNDECLARED, Column
+from plainfeat.definitions.durations import DAY_SECONDS, UNIT_SECONDS, Duration
 from plainfeat.definitions.nodes import Aggregate, Call, Described, Lit, Node, all_of
 from plainfeat.engine.aggregate.targets import seconds_to_first, window_ends
 from plainfeat.engine.batch import Batch
+from plainfeat.engine.prepare.database import Database
+from plainfeat.engine.times.clock import zone_of
+from plainfeat.errors import PlainfeatError
+from plainfeat.inference.statistics import DAY_MICROSECONDS, are_correlated, ranks
 from plainfeat.kernels.arrays import Flags
-from plainfeat.models.bases import Floats
+from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.models.question import Question, future_parts
-from plainfeat.thresholds import STRAY_SHARE
+from plainfeat.tables.table import Table
+from plainfeat.thresholds import NEARLY_ALL, STRAY_SHARE
 
 # The comparisons of a count that only ask whether there is any event.
 _TESTS_FOR_ANY = {("gt", 0), ("ge", 1), ("ne", 0), ("eq", 0), ("lt", 1), ("le", 0)}
 
+# An outcome depends on the duration of a case from this z-score on. It is low, since a false alarm only costs rows.
+_DURATION_Z = 2.0
+# Exports write 1900-01-01 or 9999-12-31 for "not yet". A date this far from the median opening is such a placeholder.
+PLACEHOLDER_DISTANCE = 40 * UNIT_SECONDS["y"] * 1e6
+
 
 def find_censored(batch: Batch, question: Question, has_label: Flags, weights: Floats) -> tuple[Flags, Floats | None]:
-    """Return which rows are censored, and each row's inverse probability weight if the target allows weighting.
+    """Return which rows left observation before their target's window ended, and weights that correct for that.
 
-    `has_label` marks the rows whose window ended before the end of the data, however early the row itself left.
+    A target such as "dies within a year" is settled by the first event, even if the row leaves soon afterwards.
+    Dropping only the rows that leave without an event would overstate the rate. So each row is weighted by the inverse
+    of the probability of being observed for that long (IPCW). For other targets the weights are None.
     """
     watched = [part for part in dict.fromkeys(future_parts(question.target)) if part.table.observed_until is not None]
     if not watched:
@@ -62,3 +74,74 @@ def _chance_of_staying(followed: Floats, is_censored: Flags, weights: Floats) ->
     at_risk = np.cumsum(ending[::-1])[::-1] - (ending - leaving)
     staying = np.cumprod(1 - leaving / np.maximum(at_risk, 1e-300))
     return np.asarray(np.concatenate([[1.0], staying[:-1]])[steps])
+
+
+@dataclass(frozen=True)
+class Cases:
+    """When each case, such as a loan, opened, and from when its closing was known. In microseconds, or NaN if never."""
+
+    opened: Floats
+    closed: Floats
+
+    @classmethod
+    def read(
+        cls, database: Database, rows: Table, time: str | None, closed: str, columns: Mapping[str, Column]
+    ) -> "Cases":
+        clock = columns.get(time or "", UNDECLARED)
+        facts = {**columns, closed: clock} if clock.time_unit else columns
+        first, last = (Batch(database, rows, name, facts).at for name in (time or closed, closed))
+        is_dated = not clock.time_unit and (last.drop_nulls().dt.time() == datetime.time()).all()
+        if not is_dated and (zone_of(first) is None) != (zone_of(last) is None):
+            raise PlainfeatError(
+                f'Only one of "{time}" and "{closed}" has a time zone. Give the other one, with pf.Column(zone=...).'
+            )
+        opened, ends = (as_numbers(each.dt.epoch("us")) for each in (first, last))
+        if is_dated:
+            ends = ends + DAY_MICROSECONDS  # A date is known once its day has ended.
+        return cls(opened, ends) if time is None or clock.time_unit else cls(opened, ends).without_placeholders()
+
+    def without_placeholders(self) -> "Cases":
+        """Return the cases with those reopened whose closing date only stands for "not yet"."""
+        if np.isnan(self.opened).all():
+            return self
+        is_placeholder = np.abs(self.closed - np.nanmedian(self.opened)) > PLACEHOLDER_DISTANCE
+        return Cases(self.opened, np.where(is_placeholder, np.nan, self.closed))
+
+    @property
+    def is_open(self) -> Flags:
+        return np.isnan(self.closed)
+
+    @property
+    def durations(self) -> Floats:
+        return self.closed - self.opened
+
+    @property
+    def longest_duration(self) -> Duration | None:
+        """The longest time that a case took to close, rounded up to days. None if no case took any time."""
+        days = math.ceil(np.nanmax(self.durations, initial=0) / DAY_MICROSECONDS)
+        return Duration(days, "d") if days else None
+
+    @property
+    def end(self) -> float:
+        """The latest time in any case, which stands for the time of the export."""
+        return float(np.nanmax(np.concatenate([self.opened, self.closed, [-np.inf]])))
+
+    @property
+    def ages(self) -> Floats:
+        return self.end - self.opened
+
+    def time_to_mature(self, places: np.ndarray, outcomes: Floats) -> Duration | None:
+        """Return the age by which nearly all cases close, or None if the outcome doesn't depend on a case's duration.
+
+        Of the latest cases, only the quick ones have closed (right truncation), so younger cases would bias the model.
+        `outcomes` are those of the cases at the positions `places`.
+        """
+        durations = self.durations[places]
+        if not any(are_correlated(ranks(durations), column, _DURATION_Z) for column in ranks(outcomes).T):
+            return None
+        # Only an old case can be seen to be slow, so slow cases get more weight (inverse probability weighting).
+        ages = np.sort(self.ages[~np.isnan(self.opened)])
+        weights = 1 / np.maximum(1 - np.searchsorted(ages, durations) / len(ages), 1 - NEARLY_ALL)
+        seconds = np.quantile(durations, NEARLY_ALL, weights=weights, method="inverted_cdf") / 1e6
+        unit = "d" if seconds > 2 * DAY_SECONDS else "m"
+        return Duration(math.ceil(seconds / UNIT_SECONDS[unit]), unit) if seconds > 0 else None

@@ -15,7 +15,7 @@ from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.inputs import Inputs
-from plainfeat.inference.labels.open_cases import PLACEHOLDER_DISTANCE, Cases
+from plainfeat.inference.labels.censoring import PLACEHOLDER_DISTANCE, Cases
 from plainfeat.inference.schema.column_types import time_columns
 from plainfeat.inference.schema.schema import Schema
 from plainfeat.inference.statistics import DAY_MICROSECONDS

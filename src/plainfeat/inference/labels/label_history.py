@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ from plainfeat.engine.formulas.categories import as_text
 from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.hindsight.target_leakage import are_copies
-from plainfeat.inference.labels.open_cases import Cases
+from plainfeat.inference.labels.censoring import Cases
 from plainfeat.inference.schema.references import comparable, key_frame
 from plainfeat.inference.schema.schema import Schema, redeclared
 from plainfeat.inference.statistics import sample_of
@@ -30,17 +31,6 @@ from plainfeat.thresholds import NEARLY_ALL, SMALL_SAMPLE
 _LONGEST_DAYS = {"mo": 31, "y": 366}
 # The largest offset of any time zone from UTC, in seconds.
 _FURTHEST_ZONE = 14 * 3_600
-
-
-@dataclass(frozen=True)
-class _OwnRecords:
-    """The columns of a log that repeat the rows' labels. `lead` is the most seconds that a record precedes its row."""
-
-    columns: tuple[str, ...] = ()
-    lead: float = 0.0
-    # Whether all prediction times have the same time of day, and whether they are also all on the first of a month.
-    is_daily: bool = False
-    is_monthly: bool = False
 
 
 class LabelHistory:
@@ -56,15 +46,15 @@ class LabelHistory:
         self._longest_case = cases.longest_duration if cases else None
         self._sources = [name for name in sources if name != time and rows.has(name)]
         self._rows = rows.take(sample_of(rows.height, SMALL_SAMPLE)) if self._sources and time else rows
-        self._found: dict[TableSpec, _OwnRecords] = {}
+        self._found: dict[TableSpec, tuple[list[str], float]] = {}
 
     def declared_delay(self, specs: Sequence[TableSpec]) -> Duration | None:
         """Return the longest label delay that the user declared, on the rows or on a log that repeats the labels."""
         waits = [self._columns[name].delay for name in self._sources if name in self._columns]
-        for spec in specs if self._closed is None else ():
-            table = self._database.table(spec.stored.name)
-            for name in self._own(spec).columns:
-                waits += [_wait(table, spec.time, declared) for declared in (spec.column(name), spec.record_known)]
+        if self._closed is None:
+            for spec in specs:
+                table, (names, _) = self._database.table(spec.stored.name), self._own_records(spec)
+                waits += [_wait(table, spec.time, each) for n in names for each in (spec.column(n), spec.record_known)]
         return max(filter(None, waits), key=lambda wait: wait.seconds, default=None)
 
     def settled(self, spec: TableSpec, question: Question) -> TableSpec:
@@ -75,12 +65,12 @@ class LabelHistory:
         """
         if spec.rollup or spec.time is None or spec.is_untimed or not self._sources:
             return spec
-        own, table = self._own(spec), self._database.table(spec.name)
+        table, (own_columns, lead) = self._database.table(spec.name), self._own_records(spec)
         delay = question.label_delay if self._closed is None else self._longest_case
         waits = {name: [delay] for name in self._sources if table.has(name)}
-        horizon = question.horizon and _just_under(question.horizon, own, self._is_dated(spec))
-        lead = _rounded_up(own.lead) if own.lead > 0 else None
-        waits |= {name: [lead, horizon, delay] for name in own.columns}
+        if own_columns:
+            horizon = _just_under(question.horizon, self._at, self._is_dated(spec)) if question.horizon else None
+            waits |= {name: [_rounded_up(lead) if lead > 0 else None, horizon, delay] for name in own_columns}
         delayed = {
             name: replace(spec.column(name), known=str(replace(_total(stated), noun=None)))
             for name, each in waits.items()
@@ -90,16 +80,19 @@ class LabelHistory:
             delayed = {name: replace(facts, known=self._closed) for name, facts in delayed.items()}
         return redeclared(spec, delayed)
 
-    def _own(self, spec: TableSpec) -> _OwnRecords:
-        is_comparable = self._sources and self._time and spec.time and not spec.is_untimed
-        is_comparable = is_comparable and all(map(self._rows.has, spec.on))
-        if is_comparable and not spec.rollup and spec not in self._found:
-            self._found[spec] = self._compare(spec, str(self._time))
-        return self._found.get(spec, _OwnRecords())
+    @cached_property
+    def _at(self) -> pl.Series:
+        return Batch(self._database, self._rows, self._time, self._columns).at
 
-    def _compare(self, spec: TableSpec, time: str) -> _OwnRecords:
-        """Match each row with its entity's nearest record in time, and find the columns that repeat the labels."""
-        table, at = self._database.table(spec.name), Batch(self._database, self._rows, time, self._columns).at
+    def _own_records(self, spec: TableSpec) -> tuple[list[str], float]:
+        """Return the log's columns that repeat the labels, and the most seconds by which a record precedes its row."""
+        is_a_log = spec.time is not None and not (spec.is_untimed or spec.rollup)
+        if is_a_log and self._sources and self._time and all(map(self._rows.has, spec.on)) and spec not in self._found:
+            self._found[spec] = self._compare(spec)
+        return self._found.get(spec, ([], 0.0))
+
+    def _compare(self, spec: TableSpec) -> tuple[list[str], float]:
+        table, at = self._database.table(spec.name), self._at
         if spec.key:
             asked, records = comparable(key_frame(self._rows, spec.on), key_frame(table, spec.key))
         else:
@@ -109,15 +102,15 @@ class LabelHistory:
         records = records.with_row_index("record").with_columns(stamp=stamps)
         records = records.join(asked, on=keys, how="semi", maintain_order="left").drop_nulls().sort("stamp", "record")
         asked = asked.with_row_index("row").with_columns(at=at.dt.epoch("us")).drop_nulls().sort("at", "row")
-        # A row's own record may have only the date of the prediction time, and in any time zone.
+        # Each row is matched with its entity's nearest record, which may have only a date, and in any time zone.
         near = (DAY_SECONDS + _FURTHEST_ZONE) * 10**6
         pairs = asked.join_asof(
             records, left_on="at", right_on="stamp", by=keys, strategy="nearest", tolerance=near, check_sortedness=False
         ).drop_nulls()
         leads = (pairs["at"] - pairs["stamp"]).to_numpy() / 1e6
         # Records that come after their rows are dated by the outcome, so they need no further delay.
-        if pairs.height <= asked.height / 2 or np.median(leads) < -_FURTHEST_ZONE * self._is_dated(spec):
-            return _OwnRecords()
+        if pairs.height <= asked.height / 2 or np.median(leads) < (-_FURTHEST_ZONE if self._is_dated(spec) else 0):
+            return [], 0.0
         labels = [self._rows.column(name)[pairs["row"]] for name in self._sources]
         holding = [name for name in self._sources if table.has(name) and (leads == 0).mean() > MAJORITY]
         for name in (name for name in table.names if name not in (spec.time, *spec.key, *spec.awaited)):
@@ -125,9 +118,7 @@ class LabelHistory:
                 values = table.column(name, spec.column(name))[pairs["record"]]
                 if any(_agree(label, values) or are_copies(label, values) for label in labels):
                     holding.append(name)
-        lead = 0.0 if self._is_dated(spec) else float(np.quantile(leads, 0.99))
-        is_daily = at.dt.time().n_unique() == 1
-        return _OwnRecords(tuple(dict.fromkeys(holding)), lead, is_daily, is_daily and (at.dt.day() == 1).all())
+        return list(dict.fromkeys(holding)), 0.0 if self._is_dated(spec) else float(np.quantile(leads, 0.99))
 
     def _is_dated(self, spec: TableSpec) -> bool:
         return self._database.time_column(spec).dtype == pl.Date
@@ -142,17 +133,19 @@ def _agree(labels: pl.Series, values: pl.Series) -> bool:
     return all(is_same.filter(part).to_numpy().mean() >= NEARLY_ALL for part in (is_unusual, ~is_unusual))
 
 
-def _just_under(horizon: Duration, own: _OwnRecords, is_dated: bool) -> Duration | None:
+def _just_under(horizon: Duration, at: pl.Series, is_dated: bool) -> Duration | None:
     """Return the delay that makes a label known when its horizon ends.
 
     A value counts only if it is known strictly before the prediction time, and a date is known when its day has ended.
     So the delay is slightly shorter than the horizon.
     """
+    has_one_time_of_day = at.dt.time().n_unique() == 1
     if horizon.unit in _LONGEST_DAYS:
+        # A run of months can be about 2.4 days shorter than its average length, as February is.
         shortest_days = int(horizon.seconds / DAY_SECONDS - 2.4)
-        return Duration(shortest_days - 1, "d") if own.is_monthly else horizon
+        return Duration(shortest_days - 1, "d") if has_one_time_of_day and (at.dt.day() == 1).all() else horizon
     if is_dated:
-        days = math.ceil(horizon.seconds / DAY_SECONDS) - own.is_daily
+        days = math.ceil(horizon.seconds / DAY_SECONDS) - (1 if has_one_time_of_day else 0)
         return Duration(days, "d") if days else None
     return Duration(horizon.seconds - 1, "s") if horizon.seconds > 1 else horizon
 

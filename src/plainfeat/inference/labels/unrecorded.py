@@ -114,9 +114,8 @@ class _TargetLog:
         assert log.scope.standpoint is not None
         is_in_span = pl.col("time").is_between(*batch.database.span_ticks(part.table, log.scope.standpoint))
         starts, ends = (take(queries.times(edge or NOW), queries.places, 0) for edge in edges_of(part.window))
-        return cls(
-            log, records.filter(is_in_span).fill_nan(None), index.find(batch.scope.key(part.table.on)), starts, ends
-        )
+        row_entities = index.find(batch.scope.key(part.table.on))
+        return cls(log, records.filter(is_in_span).fill_nan(None), row_entities, starts, ends)
 
     def holds_any(self, lost: pl.DataFrame, period: Duration) -> Flags:
         """Return whether each row's window has more than a few lost periods. Three hours of a week are harmless."""

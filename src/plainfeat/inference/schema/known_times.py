@@ -206,7 +206,9 @@ def _period_of(spec: TableSpec, problem: Problem, only_if_needed: bool) -> str |
     times, at = problem.database.time_column(spec), problem.batch().at
     some = times[sample_of(len(times))].drop_nulls().unique()
     is_predicted = any(part.table.name == spec.name for part in future_parts(problem.question.target))
-    for period, offset in _PERIODS if len(some) >= _FEWEST_TIMES else ():
+    if len(some) < _FEWEST_TIMES:
+        return None
+    for period, offset in _PERIODS:
         if (period == "1h" and some.dtype == pl.Date) or not _are_starts(some, period, offset):
             continue
         # A Sunday may also be the end of its week. If the target reads the table, the date is taken as it is.

@@ -52,15 +52,17 @@ class _Roles:
         for steps in ([self._with_own_time], [self._child], [self._untimed, self._child], [self._extension]):
             while placed := [name for name in waiting if any(self._place(step, name) for step in steps)]:
                 waiting = [name for name in waiting if name not in placed]
-        self._settle_minor_doubts()
+        if self._schema.time is not None:
+            self._settle_minor_doubts()
         tables = self._linked(waiting)
         reached = {lookup.name for spec in tables for lookup in spec.linked()}
         unjoined = [name for name in waiting if name not in reached]
         # The only way to a table may be through one that the user excluded.
         excludes_tables = set(self._inputs.excluded) & set(self._inputs.database.sources.names)
-        for name in [] if excludes_tables else unjoined:
+        for name in unjoined:
             # A database has many irrelevant tables, but a table that the user passed is meant to be used.
-            if not (isinstance(self._tables[name].source, DatabaseTable) or self._has_relatives(name, unjoined)):
+            is_in_a_database = isinstance(self._tables[name].source, DatabaseTable)
+            if not (excludes_tables or is_in_a_database or self._has_relatives(name, unjoined)):
                 self._doubts[name] = self._keys.why_none(name)
         self._check_sample()
         inferred = self._inputs.undeclared
@@ -70,7 +72,7 @@ class _Roles:
         """Drop the doubts about a database's shorter logs, which get the reading that can't leak or stay unused."""
         logs = (name for name, specs in self._joined.items() if specs[0].role != "lookup" and name not in self._doubts)
         longest = max((self._tables[name].height for name in logs), default=0)
-        for name in list(self._doubts) if self._schema.time is not None else ():
+        for name in list(self._doubts):
             if isinstance(self._tables[name].source, DatabaseTable) and self._tables[name].height < longest:
                 doubt = self._doubts.pop(name)
                 if name not in self._joined:
@@ -179,10 +181,7 @@ class _Roles:
         return 2 * key_frame(self._tables[name], key).drop_nulls().height > self._tables[name].height
 
     def _has_readable_dates(self, name: str) -> bool:
-        """Return whether the table's dates can be read.
-
-        If not, record a doubt, or the table would seem to have none.
-        """
+        """Return whether the table's dates can be read. If not, record a doubt, so that they aren't ignored."""
         table, excluded = self._tables[name], {each.removeprefix(f"{name}.") for each in self._inputs.excluded}
         if self._schema.time is not None and (refusal := why_dates_are_unread(table, self._schema.columns, excluded)):
             self._doubts[name] = refusal
@@ -190,19 +189,14 @@ class _Roles:
         return True
 
     def _times_of_records(self, name: str, key: Sequence[str]) -> list[str]:
-        """Return the columns of times that vary within an entity.
-
-        A constant one, such as a sign-up, dates no record.
-        """
+        """Return the columns of times that vary within an entity, unlike a sign-up date, and so may date a record."""
         table, columns = self._tables[name], self._schema.columns
         sample, times = sample_of(table.height, LARGE_SAMPLE), time_columns(table, columns)
         keys = key_frame(table, key)[sample]
         if keys.height < _SEVERAL * (entities := keys.n_unique()):
             return times
-        dated = {
-            time: keys.with_columns(time=table.time(time, columns.get(time, UNDECLARED))[sample]) for time in times
-        }
-        return [time for time, records in dated.items() if records.n_unique() > entities]
+        values = {time: table.time(time, columns.get(time, UNDECLARED))[sample] for time in times}
+        return [time for time in times if keys.with_columns(time=values[time]).n_unique() > entities]
 
     def _timed(self, name: str, way: RowJoin, times: list[str]) -> TableSpec:
         """Declare a log whose records happen at their earliest time and are known at their latest, which can't leak."""
@@ -235,19 +229,16 @@ class _Roles:
             # A lookup that joins the rows is reachable already. Only an inferred log also gets a link to it.
             near = [*lookups, *unjoined] if is_inferred and spec.role != "lookup" else unjoined
             spec = _with_links(spec, near, unjoined, self._references, lookup_for)
-            return self._dated_by_link(spec) if is_inferred and spec.is_untimed and not spec.parent else spec
+            needs_dates = is_inferred and spec.is_untimed and not spec.parent and self._schema.time is not None
+            return self._dated_by_link(spec) if needs_dates else spec
 
         inferred = (spec for name in self._inputs.undeclared for spec in self._joined.get(name, ()))
         return [linked(spec) for spec in (*self._schema.tables, *inferred)]
 
     def _dated_by_link(self, spec: TableSpec) -> TableSpec:
-        """Date an untimed table by the latest date of the records it links to.
-
-        `with_known_times` verifies that later.
-        """
+        """Date an untimed table by the latest date of the records that it links to. A later step verifies this."""
         dates = []
-        links = [link for link in spec.links if self._is_usual(spec.name, link.columns)]
-        for link in links if self._schema.time is not None else ():
+        for link in (link for link in spec.links if self._is_usual(spec.name, link.columns)):
             table, columns = self._tables[link.lookup.name], self._schema.columns
             for time in filled_times(table, time_columns(table, columns), columns):
                 latest = table.time(time, columns.get(time, UNDECLARED)).dt.epoch("s").median()
@@ -307,23 +298,22 @@ def _with_links(
             new = {each.target: lookup_for(each) for each in branches[source.name]}
             reached |= new.keys()
             queue += new.values()
-        return grown(root, branches)
 
-    def grown(source: TableSpec, branches: dict[str, list[KeyReference]]) -> TableSpec:
-        return _adding_links(
-            source, [Link(each.columns, grown(lookup_for(each), branches)) for each in branches[source.name]]
-        )
+        def grown(source: TableSpec) -> TableSpec:
+            return linking(source, branches[source.name], grown)
+
+        return grown(root)
+
+    def linking(source: TableSpec, keys: list[KeyReference], complete: Callable[[TableSpec], TableSpec]) -> TableSpec:
+        links = [*source.links, *(Link(key.columns, complete(lookup_for(key))) for key in keys)]
+        return replace(source, links=tuple(sorted(links, key=lambda link: link.columns)))
 
     reached = {spec.name, *(lookup.name for lookup in spec.linked())}
     if spec.role == "lookup":
         return tree(spec, reached)
     first = outgoing(spec, [name for name in near if name != spec.name])
     reached |= {each.target for each in first}
-    return _adding_links(spec, [Link(each.columns, tree(lookup_for(each), set(reached))) for each in first])
-
-
-def _adding_links(spec: TableSpec, links: list[Link]) -> TableSpec:
-    return replace(spec, links=tuple(sorted([*spec.links, *links], key=lambda link: link.columns)))
+    return linking(spec, first, lambda lookup: tree(lookup, set(reached)))
 
 
 def with_role_names(inputs: Inputs, schema: Schema) -> Schema:

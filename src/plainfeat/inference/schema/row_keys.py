@@ -70,9 +70,7 @@ class RowKeys:
         return any(keys <= {each.columns for each in self._references.between(name, other)} for other in self._tables)
 
     def _fewest_records(self, name: str, ways: list[RowJoin]) -> list[RowJoin]:
-        """Prefer joins by a unique key, so that a customer joins their own record and not those of people they
-        referred.
-        """
+        """Prefer joins by a unique key, so that a customer joins their own record and not those they referred."""
         return [way for way in ways if not self._references.repeats(name, *way.key)] or ways
 
     def _by_references(self, name: str, *, are_declared: bool) -> Iterator[RowJoin]:
@@ -144,9 +142,8 @@ class RowKeys:
         for key in (key for key in references.open_columns(name) if key != self._schema.time):
             # An example is a table's "customer_id" and the "id" of rows that are customers.
             is_their_id = is_blank(on) and names_an_id(key) and not is_blank(key)
-            if references.hold_the_same_ids(name, key, ROWS, on) or (
-                is_their_id and references.end_together(name, key, ROWS, on)
-            ):
+            is_their_id = is_their_id and references.end_together(name, key, ROWS, on)
+            if is_their_id or references.hold_the_same_ids(name, key, ROWS, on):
                 yield RowJoin((key,), (on,))
 
     def why_none(self, name: str) -> str:

@@ -57,4 +57,4 @@ class Schema:
 
 def redeclared(spec: TableSpec, columns: Mapping[str, Column]) -> TableSpec:
     """Return the table's declaration with these declarations of columns added or replaced."""
-    return replace(spec, columns=declared_columns({**dict(spec.columns), **columns}))
+    return replace(spec, columns=declared_columns({**dict(spec.columns), **columns})) if columns else spec

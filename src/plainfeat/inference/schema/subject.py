@@ -126,10 +126,7 @@ def _repeating_ids(name: str, references: References, hints: Inputs) -> list[str
 
 
 def _lacks_only_the_target(table: Table, rows: Table, target: str | None) -> bool:
-    """Return whether the table looks like a test file for the rows.
-
-    One with only a key and a time is likelier a log.
-    """
+    """Return whether the table looks like a test file for the rows, and has more than a log's key and time."""
     own, labelled = set(table.names), set(rows.names)
     return len(own) > 2 and own < labelled and len(labelled - own) == 1 and target in (None, *(labelled - own))
 

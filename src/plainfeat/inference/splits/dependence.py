@@ -138,8 +138,8 @@ def _with_ids(problem: Problem, columns: dict[str, pl.Series]) -> Problem:
     problem = replace(problem, numbered_ids=tuple(name for name in found if not declared[name]))
     grouping = (*problem.question.entity, *problem.grouped_by)
     ids = [name for name in problem.numbered_ids if name not in grouping]
-    for name, values in () if grouping else sample.items():
-        may_be_an_id = values.dtype.is_integer() or values.dtype == pl.String
+    for name, values in sample.items():
+        may_be_an_id = not grouping and (values.dtype.is_integer() or values.dtype == pl.String)
         if may_be_an_id and name not in ids and values_repeat(columns[name].n_unique(), len(problem)):
             kind = declared[name] or infer_kind(name, values)
             if kind == Kind.ENTITY_ID or (kind == Kind.CATEGORY and not declared[name] and _are_members(columns[name])):

@@ -105,9 +105,8 @@ def _alone(groups: Indices, is_alone: np.ndarray) -> Indices:
 def _without_spikes(groups: Indices, is_missing: np.ndarray | bool = False) -> Indices:
     """Return the groups with the rows of any outsized group, and the missing rows, each in a group of its own."""
     sizes = np.bincount(groups)
-    return _alone(
-        groups, is_missing | (sizes[groups] > max(STRAY_SHARE * len(groups), _SPIKE_FACTOR * np.median(sizes)))
-    )
+    is_spike = sizes > max(STRAY_SHARE * len(groups), _SPIKE_FACTOR * np.median(sizes))
+    return _alone(groups, is_missing | is_spike[groups])
 
 
 def _is_lopsided(values: pl.Series) -> bool:
