@@ -85,7 +85,7 @@ def fit_plan(problem: Problem, offered: Indices, plan: FitPlan, seed: int) -> Fi
     if recipes := {name: c.recipe for name, c in adjusting.items() if c.recipe and c.recipe.is_adjusted}:
         learner = learner.adjusted({each: _adjusted_target(name, each, fit, sample) for name, each in recipes.items()})
         adjusted = _fit(problem, replace(plan, candidates=adjusting), learner, sample)
-        if adjusting == plan.candidates or adjusted.loss < (1 - SETTINGS.adjusting_margin) * fit.loss:
+        if adjusting == plan.candidates or adjusted.loss(sample) < (1 - SETTINGS.adjusting_margin) * fit.loss(sample):
             fit, plan = adjusted, replace(plan, candidates=adjusting)
 
     model = fit.model
@@ -101,7 +101,10 @@ class _Attempt(NamedTuple):
     features: dict[str, Node]
     values: dict[str, pl.Series]
     model: AdditiveModel
-    loss: float
+
+    def loss(self, sample: Sample) -> float:
+        scores = self.model.scores(self.values, len(sample.weights))
+        return float(sample.weights @ self.model.scale.loss(sample.outcomes, scores))
 
 
 def _fit(problem: Problem, plan: FitPlan, learner: Learner, sample: Sample) -> _Attempt:
@@ -120,8 +123,7 @@ def _fit(problem: Problem, plan: FitPlan, learner: Learner, sample: Sample) -> _
     model = fit_additive(terms, problem.task, scale, sample, most_lines)
     if problem.question.family is not None:
         model = _balanced(model, model.scores(values, count), sample)
-    loss = sample.weights @ scale.loss(sample.outcomes, model.scores(values, count))
-    return _Attempt(features, values, model, float(loss))
+    return _Attempt(features, values, model)
 
 
 def _balanced(model: AdditiveModel, scores: Floats, sample: Sample) -> AdditiveModel:
