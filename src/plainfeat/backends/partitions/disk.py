@@ -16,7 +16,7 @@ import polars as pl
 from plainfeat.backends.partitions.buckets import Hashes, Piece
 from plainfeat.backends.partitions.chunks import Chunk
 from plainfeat.backends.partitions.job import Job
-from plainfeat.backends.partitions.logs import LogSummary, PartitionedLog
+from plainfeat.backends.partitions.logs import PartitionedLog, ScanSummary
 from plainfeat.backends.partitions.scans import LocalScan, map_in_threads
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Flags
@@ -58,10 +58,10 @@ class Spill(ExitStack):
             yield Piece(*header, pl.read_ipc_stream(data))
 
 
-def write_log(log: PartitionedLog, buckets: Spill, progress: Progress, is_needed: Flags | None = None) -> LogSummary:
+def write_log(log: PartitionedLog, buckets: Spill, progress: Progress, is_needed: Flags | None = None) -> ScanSummary:
     """Do step 1 for a log, and return its summary. `is_needed` has a flag for each hash prefix."""
 
-    def write(chunk: Chunk) -> LogSummary:
+    def write(chunk: Chunk) -> ScanSummary:
         records = log.records(chunk)
         needed = records if is_needed is None else records.filter(is_needed[_prefixes(records.hashes)])
         buckets.add(log.pieces(needed, chunk.number), "bucket")
@@ -70,7 +70,7 @@ def write_log(log: PartitionedLog, buckets: Spill, progress: Progress, is_needed
     return log.combine(log.survey.map(write, progress))
 
 
-def aggregate(job: Job, aggregates: Spill, progress: Progress, check: Callable[[Sequence[LogSummary]], None]) -> None:
+def aggregate(job: Job, aggregates: Spill, progress: Progress, check: Callable[[Sequence[ScanSummary]], None]) -> None:
     """Do steps 1 and 2, and write the result to `aggregates`. `check` is called between the two steps."""
     is_needed = [np.zeros(1 << _FILTER_BITS, np.bool_) for _ in job.logs]
 

@@ -79,7 +79,7 @@ class HashedRecords:
 
 
 @dataclass(frozen=True)
-class LogSummary:
+class ScanSummary:
     """What a pass over a log found: the records that were left out, and the sample of each of the log's `choosers`."""
 
     left_out: int = 0
@@ -132,11 +132,11 @@ class PartitionedLog:
     def pieces(self, records: HashedRecords, number: int) -> Iterator[Piece]:
         return split_by_hash(records.chunk.frame, records.hashes, self.buckets, RECORDS, number)
 
-    def summarise(self, records: HashedRecords) -> LogSummary:
+    def summarise(self, records: HashedRecords) -> ScanSummary:
         samples = [records.chunk.take(choose(records.hashes, records.times)) for choose in self.choosers]
-        return LogSummary(records.left_out, records.gaps, samples)
+        return ScanSummary(records.left_out, records.gaps, samples)
 
-    def combine(self, summaries: Iterable[LogSummary]) -> LogSummary:
+    def combine(self, summaries: Iterable[ScanSummary]) -> ScanSummary:
         """Return the summary of the whole log from those of its chunks. The samples are thinned again as they grow."""
         left_out, gaps, samples = 0, frozenset[str](), [self.survey.concat([]) for _ in self.choosers]
         for summary in summaries:
@@ -144,12 +144,12 @@ class PartitionedLog:
             for n, choose in enumerate(self.choosers):
                 both = self.records(self.survey.concat([samples[n].frame, summary.samples[n].frame]))
                 samples[n] = both.chunk.take(choose(both.hashes, both.times))
-        return LogSummary(left_out, gaps, samples)
+        return ScanSummary(left_out, gaps, samples)
 
-    def read_summary(self, progress: Progress) -> LogSummary:
+    def read_summary(self, progress: Progress) -> ScanSummary:
         return self.combine(self.survey.map(lambda chunk: self.summarise(self.records(chunk)), progress))
 
-    def warn_of_left_out(self, database: Database, summary: LogSummary) -> None:
+    def warn_of_left_out(self, database: Database, summary: ScanSummary) -> None:
         if summary.left_out and self.spec.time is not None:
             lacking = [name for name in (*self.spec.key, self.spec.time) if name in summary.gaps]
             words = left_out_words(summary.left_out, self.survey.reader.label, self.spec, lacking)

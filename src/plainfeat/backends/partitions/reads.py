@@ -16,7 +16,7 @@ from plainfeat.tables.table import Table
 
 
 @dataclass(frozen=True)
-class ColumnUse:
+class TypedRead:
     """How a column is read: as a key, a time or a plain value. `name` is spelled as in the definitions."""
 
     name: str
@@ -29,10 +29,10 @@ class ColumnUse:
 
 
 # The keys are the names as the table spells them.
-ColumnUses = dict[str, ColumnUse]
+TypedReads = dict[str, TypedRead]
 
 
-def row_columns(rows: Table, nodes: Iterable[Node], time: str | None, columns: Mapping[str, Column]) -> ColumnUses:
+def row_columns(rows: Table, nodes: Iterable[Node], time: str | None, columns: Mapping[str, Column]) -> TypedReads:
     """Return the rows' columns that the formulas read. `columns` holds their declarations."""
     wanted: list[tuple[str, Use, Column]] = [] if time is None else [(time, "moment", UNDECLARED)]
     for part in (part for node in nodes for part in walk(node)):
@@ -44,19 +44,19 @@ def row_columns(rows: Table, nodes: Iterable[Node], time: str | None, columns: M
             wanted += [(name, "key", UNDECLARED) for name in part.table.on]
             if isinstance(part.table.observed_from, str):
                 wanted.append((part.table.observed_from, "time", part.table.clock))
-    uses = [ColumnUse(name, use, columns.get(name, own) if own == UNDECLARED else own) for name, use, own in wanted]
+    uses = [TypedRead(name, use, columns.get(name, own) if own == UNDECLARED else own) for name, use, own in wanted]
     known = [name for use in uses if (name := use.declared.known_column) is not None]
-    return _by_own_name(rows, uses + [ColumnUse(name, "time", columns.get(name, UNDECLARED)) for name in known])
+    return _by_own_name(rows, uses + [TypedRead(name, "time", columns.get(name, UNDECLARED)) for name in known])
 
 
-def log_columns(table: Table, spec: TableSpec, nodes: Iterable[Node]) -> ColumnUses:
+def log_columns(table: Table, spec: TableSpec, nodes: Iterable[Node]) -> TypedReads:
     """Return the columns of a stored log that the formulas read, in the order in which they break ties."""
     names = tie_columns(spec.name, [*nodes, Aggregate("count", spec, AllHistory())])
     vias = [part.via for part in parts_within((*nodes, spec)) if isinstance(part, LookupValue)]
     keys = {name for key in (spec.key, *(link.columns for link in spec.links), *vias) for name in key}
     times = {*spec.clock_columns, *(wait.column for wait in spec.waits)}
     uses: dict[str | None, Use] = {**dict.fromkeys(keys, "key"), **dict.fromkeys(times, "time")}
-    return _by_own_name(table, [ColumnUse(name, uses.get(name, "column"), spec.read_as(name)) for name in names])
+    return _by_own_name(table, [TypedRead(name, uses.get(name, "column"), spec.read_as(name)) for name in names])
 
 
 def mentioned_columns(table: Table, definitions: Sequence[Node | TableSpec]) -> list[str]:
@@ -65,9 +65,9 @@ def mentioned_columns(table: Table, definitions: Sequence[Node | TableSpec]) -> 
     return [name for name in table.names if name in texts]
 
 
-def _by_own_name(table: Table, uses: Iterable[ColumnUse]) -> ColumnUses:
+def _by_own_name(table: Table, uses: Iterable[TypedRead]) -> TypedReads:
     """Keep the strictest use of each column. A name that the table lacks is left for the engine to find or refuse."""
-    found: ColumnUses = {}
+    found: TypedReads = {}
     for use in uses:
         if (name := table.own_name(use.name)) is not None:
             found[name] = max(found.get(name, use), use, key=lambda each: USES.index(each.use))

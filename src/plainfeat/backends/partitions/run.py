@@ -11,7 +11,7 @@ import polars as pl
 from plainfeat.backends.partitions import disk, proxies
 from plainfeat.backends.partitions.chunks import Chunk
 from plainfeat.backends.partitions.job import Job
-from plainfeat.backends.partitions.logs import LogSummary
+from plainfeat.backends.partitions.logs import ScanSummary
 from plainfeat.backends.partitions.scans import is_on_spark
 from plainfeat.engine.columns.numpy_columns import as_series
 from plainfeat.engine.columns.values import presence
@@ -23,13 +23,13 @@ from plainfeat.thresholds import LARGE_SAMPLE, SAMPLE_ROWS
 
 # Refuses a batch whose rows or tables are broken.
 InputCheck = Callable[[proxies.Evidence], None]
-WholeChecks = Callable[[Sequence[LogSummary]], None]
+WholeChecks = Callable[[Sequence[ScanSummary]], None]
 
 
 def with_checks(job: Job, database: Database, check: InputCheck | None, progress: Progress) -> tuple[Job, WholeChecks]:
     """Return the job, set to collect the samples that `check` needs, and a function that checks its log summaries."""
 
-    def warn(summaries: Sequence[LogSummary]) -> None:
+    def warn(summaries: Sequence[ScanSummary]) -> None:
         for log, summary in zip(job.logs, summaries, strict=True):
             log.warn_of_left_out(database, summary)
 
@@ -48,7 +48,7 @@ def with_checks(job: Job, database: Database, check: InputCheck | None, progress
         ]
         tasks.append(replace(task, log=replace(task.log, choosers=choosers)))
 
-    def warn_and_check(summaries: Sequence[LogSummary]) -> None:
+    def warn_and_check(summaries: Sequence[ScanSummary]) -> None:
         warn(summaries)
         logs = {}
         for log, summary, own_rows in zip(job.logs, summaries, key_rows, strict=True):
@@ -60,19 +60,19 @@ def with_checks(job: Job, database: Database, check: InputCheck | None, progress
 
 
 def local_results(
-    job: Job, check: WholeChecks, progress: Progress, answers: disk.Spill, names: Sequence[str]
+    job: Job, check: WholeChecks, progress: Progress, aggregates: disk.Spill, names: Sequence[str]
 ) -> Iterator[tuple[Chunk, pl.DataFrame]]:
     """Run a job whose rows are on this machine. Yield each chunk of rows, with the columns `names`, and its results."""
     if any(is_on_spark(log.survey.scan.table) for log in job.logs):
         from plainfeat.backends.partitions.spark import run as spark
 
         check([spark.read_summary(log, progress) for log in job.logs])
-        answers.add(spark.collect_aggregates(job), "chunk")
+        aggregates.add(spark.collect_aggregates(job), "chunk")
     elif job.logs:
-        disk.aggregate(job, answers, progress, check)
+        disk.aggregate(job, aggregates, progress, check)
     else:
         check([])
-    return disk.finish(job, answers, progress, names)
+    return disk.finish(job, aggregates, progress, names)
 
 
 def spark_results(job: Job, check: WholeChecks, progress: Progress) -> Any:

@@ -14,9 +14,9 @@ import polars as pl
 from plainfeat.backends.partitions.buckets import Hashes, date_columns, hash_keys, is_among
 from plainfeat.backends.partitions.budget import VARIABLE, sample_bytes
 from plainfeat.backends.partitions.chunks import Chunk, ChunkReader
-from plainfeat.backends.partitions.logs import HashedRecords, LogSummary, Lookups, PartitionedLog, key_of, read_lookup
+from plainfeat.backends.partitions.logs import HashedRecords, Lookups, PartitionedLog, ScanSummary, key_of, read_lookup
 from plainfeat.backends.partitions.proxies import extreme_positions
-from plainfeat.backends.partitions.reads import ColumnUse, mentioned_columns, parts_within, snapshot_nodes
+from plainfeat.backends.partitions.reads import TypedRead, mentioned_columns, parts_within, snapshot_nodes
 from plainfeat.backends.partitions.scans import Scan, is_on_spark
 from plainfeat.backends.partitions.survey import Survey, scan_of, survey
 from plainfeat.definitions.columns import UNDECLARED, Column
@@ -60,10 +60,8 @@ class Outside:
         """Join fetched chunks into a table, in which the columns that were not fetched are null."""
         table, chunk = self.scan.table, Chunk(chunks[0].names, pl.concat([c.frame for c in chunks], rechunk=True))
         nulls = pl.Series(dtype=pl.Null).clear(chunk.height)
-        frame = by_position(
-            [chunk.column(name) if name in chunk.names else nulls for name in table.names], chunk.height
-        )
-        return ChunkReader.of(table).open(Chunk(tuple(table.names), frame), learning=True)
+        columns = [chunk.column(name) if name in chunk.names else nulls for name in table.names]
+        return ChunkReader.of(table).open(Chunk(tuple(table.names), by_position(columns, chunk.height)), learning=True)
 
     def head(self) -> Table:
         """Return the first records: enough to show that keys repeat, even in a log that has millions of keys."""
@@ -105,9 +103,8 @@ class Sampler:
             others.pop(self.log.name, None)
         whole = self._needed_whole(specs, nodes)
         sizes = {name: self._outside(spec).size for name, spec in others.items() if name not in whole}
-        own_share, *shares = _shares(
-            [self.outside[self.rows].size if self.rows in self.outside else 0, *sizes.values()]
-        )
+        own_size = self.outside[self.rows].size if self.rows in self.outside else 0.0
+        own_share, *shares = _shares([own_size, *sizes.values()])
         cut = {name: share for name, share in zip(sizes, shares, strict=True) if share < 1}
 
         sample = self._sample_rows(entity, own_share)
@@ -131,11 +128,9 @@ class Sampler:
         names = {part.lookup.name for part in parts if isinstance(part, Link)}
         names |= {part.table.name for part in parts if isinstance(part, LookupValue) and part.via}
         for spec in specs:
-            has_one_key = all(
-                (spec.key, spec.on) == (other.key, other.on) for other in specs if other.name == spec.name
-            )
+            keys = {(other.key, other.on) for other in specs if other.name == spec.name}
             is_in_rows = all(name in self.log.on if self.log else self.rows.has(name) for name in spec.on)
-            if not (spec.on and has_one_key and is_in_rows):
+            if not (spec.on and len(keys) == 1 and is_in_rows):
                 names.add(spec.name)
         return names
 
@@ -151,7 +146,7 @@ class Sampler:
             log = self._partitioned(self.log, None)
             chosen = self._choose_slots(log.survey, lambda chunk: log.records(chunk).hashes, share)
             return EntitySample(self._fetch(log, lambda records: chosen[_slots(records.hashes)]), None, (self.log.on,))
-        uses = {table.find(n): ColumnUse(n, "key", self.columns.get(n, UNDECLARED)) for n in entity if table.has(n)}
+        uses = {table.find(n): TypedRead(n, "key", self.columns.get(n, UNDECLARED)) for n in entity if table.has(n)}
         keys = survey(table, uses, self.progress)
 
         def hashes_of(chunk: Chunk) -> Hashes:
@@ -212,7 +207,7 @@ class Sampler:
         return hash_keys(self._row_key(rows, log.spec.on), log.by_day)
 
     def _fetch(self, log: PartitionedLog, is_wanted: Callable[[HashedRecords], Flags]) -> Table:
-        def fetch(chunk: Chunk) -> tuple[Chunk, LogSummary]:
+        def fetch(chunk: Chunk) -> tuple[Chunk, ScanSummary]:
             records = log.records(chunk)
             return records.filter(is_wanted(records)).chunk, log.summarise(records)
 

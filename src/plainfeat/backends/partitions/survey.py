@@ -11,7 +11,7 @@ from operator import attrgetter
 import polars as pl
 
 from plainfeat.backends.partitions.chunks import Chunk, ChunkReader
-from plainfeat.backends.partitions.reads import ColumnUse, ColumnUses
+from plainfeat.backends.partitions.reads import TypedRead, TypedReads
 from plainfeat.backends.partitions.scans import LocalScan, Result, Scan, is_in_memory, is_on_spark
 from plainfeat.engine.columns.values import by_position
 from plainfeat.errors import PlainfeatError
@@ -30,7 +30,7 @@ class Survey:
     """A table whose column types are settled. `examples` has two cells of each column, which show the same type."""
 
     scan: Scan
-    uses: ColumnUses
+    uses: TypedReads
     reader: ChunkReader
     examples: Chunk
     height: int
@@ -56,7 +56,10 @@ class Survey:
 
 @dataclass(frozen=True)
 class _TypeGuess:
-    """What one chunk shows of a column's type. The guess of the highest `rank` holds for the whole column."""
+    """What one chunk shows of a column's type. `is_final` means that no other chunk could change it.
+
+    The guess of the highest `rank` holds for the whole column. From lowest: no values, an error, then ever wider types.
+    """
 
     rank: tuple[int, ...]
     examples: pl.Series
@@ -74,14 +77,15 @@ def scan_of(table: Table) -> Scan:
     return LocalScan(table)
 
 
-def survey(table: Table, uses: ColumnUses, progress: Progress) -> Survey:
+def survey(table: Table, uses: TypedReads, progress: Progress) -> Survey:
+    """Settle the types of the columns in `uses`. Raise an error if no chunk of a column can be read."""
     scan, reader = scan_of(table), ChunkReader.of(table)
     head = scan.head(list(uses))
     if is_in_memory(table):
         guesses = {name: _guess_type(table, name, use) for name, use in uses.items()}
     else:
         guesses = _guess_types(reader, uses, head)
-        if head.height < table.height and (unsure := {n: uses[n] for n, f in guesses.items() if not f.is_final}):
+        if head.height < table.height and (unsure := {n: uses[n] for n in uses if not guesses[n].is_final}):
             for more in scan.map(list(unsure), partial(_guess_types, reader, unsure), head.row_bytes, progress):
                 guesses |= {name: max(guesses[name], guess, key=attrgetter("rank")) for name, guess in more.items()}
     for guess in guesses.values():
@@ -98,12 +102,12 @@ def survey(table: Table, uses: ColumnUses, progress: Progress) -> Survey:
     return Survey(scan, uses, reader, examples, table.height, head.row_bytes)
 
 
-def _guess_types(reader: ChunkReader, uses: ColumnUses, chunk: Chunk) -> dict[str, _TypeGuess]:
+def _guess_types(reader: ChunkReader, uses: TypedReads, chunk: Chunk) -> dict[str, _TypeGuess]:
     table = reader.open(chunk)
     return {name: _guess_type(table, name, use) for name, use in uses.items()}
 
 
-def _guess_type(table: Table, name: str, use: ColumnUse) -> _TypeGuess:
+def _guess_type(table: Table, name: str, use: TypedRead) -> _TypeGuess:
     stored = table.stored(name)
     is_text = stored.dtype in (pl.String, pl.Categorical, pl.Enum)
     is_frozen = use.name in table.frozen or name in table.frozen

@@ -28,10 +28,9 @@ def open_table(rows: StoredTable, spec: TableSpec) -> StoredTable:
 
 
 def refuse_repeated_key(lookup: StoredTable, key: Sequence[str]) -> None:
-    message = f'A lookup has one record for each key, but a key is repeated in table "{lookup.table}".'
-    lookup.query.refuse_if(
-        lookup.has_duplicates(key), f"{message} If its values change over time, declare pf.Versions."
-    )
+    message = f'A lookup has one record for each key, but a key is repeated in table "{lookup.table}". '
+    message += "If its values change over time, declare pf.Versions."
+    lookup.query.refuse_if(lookup.has_duplicates(key), message)
 
 
 def refuse_mismatched_keys(one: StoredTable, name: str, other: StoredTable, other_name: str) -> None:
@@ -79,10 +78,8 @@ def refuse_unclear_times(
     refuse_one_sided_zone(at, table, name, time, is_time)
     if kind in (Type.TIME, Type.UNKNOWN):
         is_all_midnight = exp.not_(_has_time_of_day(table, name, kind, time.zoning.if_zoned))
-        is_asked_within_day = _has_time_of_day(at.rows, at.name, Type.TIME, at.value.zoning.if_zoned)
-        is_unclear = all_of(
-            times.is_timestamp(table, time), table.has_values(name), is_all_midnight, is_asked_within_day
-        )
+        at_has_hours = _has_time_of_day(at.rows, at.name, Type.TIME, at.value.zoning.if_zoned)
+        is_unclear = all_of(times.is_timestamp(table, time), table.has_values(name), is_all_midnight, at_has_hours)
         table.query.refuse_if(is_unclear, str(midnight_refusal(_describe(table, name), name)), is_time)
 
 

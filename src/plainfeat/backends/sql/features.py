@@ -55,9 +55,8 @@ class FeatureQuery:
     def require_distinct_ids(self) -> None:
         """Make the query refuse a repeated or missing row id, since its result will be joined on that id."""
         rows, name = self._rows, self._row_id
-        message = (
-            f'So many features are worked out in parts and joined by "{name}", so each row needs an id of its own.'
-        )
+        message = f'So many features are worked out in parts and joined by "{name}", '
+        message += "so each row needs an id of its own."
         self._query.refuse_if(rows.has_duplicates([name]), message)
         self._query.refuse_if(rows.has_record(self.dialect.sql("x IS NULL", x=rows.stored(name))), message)
 

@@ -37,6 +37,7 @@ _FITTED_TYPES: dict[ColumnType, Type] = {
 }
 _SUFFIXES = {Type.FLOAT: "number", Type.TEXT: "text", Type.FLAG: "flag", Type.DATE: "date"}
 _ISO_WITHOUT_OFFSET = re.compile("%Y-%m-%d[^zZCG]*")
+_SPELLS_NAN_OR_INFINITY = "LOWER(CAST(x AS TEXT)) IN ('nan', '-nan', 'inf', '-inf', 'infinity', '-infinity')"
 _SPACES = " \t\r\n\u00a0"
 
 
@@ -163,10 +164,7 @@ class StoredTable(Relation):
             is_finite = self.sql(self.dialect.is_finite, x=values.as_float(self, Value(raw, Type.EXACT)))
             return Value(self.dialect.case([(is_finite, raw)]), Type.EXACT, stored.zoning)
         if kind is Type.UNKNOWN:
-            is_odd = self.sql(
-                "LOWER(CAST(x AS TEXT)) IN ('nan', '-nan', 'inf', '-inf', 'infinity', '-infinity')", x=raw
-            )
-            is_missing = all_of(has_type(self, stored, "is_float"), is_odd)
+            is_missing = all_of(has_type(self, stored, "is_float"), self.sql(_SPELLS_NAN_OR_INFINITY, x=raw))
             return replace(stored, sql=self.dialect.case([(is_missing, None)], raw))
         if kind is Type.TEXT:
             if name not in self._texts:
@@ -212,18 +210,14 @@ class StoredTable(Relation):
         if self.routes and (unresolved := sorted(self.unresolved_names & {item.sql.name for item in items})):
             aliases = {route: self._alias("link", number) for number, route in enumerate([(), *self.routes])}
             for route in self.routes:
-                link = route[-1]
-                clauses.append(
-                    self._join(aliases[route[:-1]], link.columns, link.lookup, aliases[route], link.lookup.key)
-                )
+                start, link = aliases[route[:-1]], route[-1]
+                clauses.append(self._join(start, link.columns, link.lookup, aliases[route], link.lookup.key))
             # The database looks for a name in the innermost FROM first, so the table's own columns come first.
             alias, names = self._alias("or link", 1), ", ".join(map(quoted, unresolved))
             own = f"(SELECT {names} FROM (SELECT {table}.*) AS {quoted('own')})"
             clauses.append(f"CROSS JOIN LATERAL {own} AS {quoted(alias)}")
-            items = [
-                item._replace(sql=column(item.sql.name, alias)) if item.sql.name in unresolved else item
-                for item in items
-            ]
+            found = {name: column(name, alias) for name in unresolved}
+            items = [item._replace(sql=found.get(item.sql.name, item.sql)) for item in items]
         return self.query.select(items, [*clauses, *self._parent_joins()])
 
     def _select(self, expression: Sql, *also_read: Sql) -> exp.Select:

@@ -15,16 +15,10 @@ from plainfeat.backends.partitions.buckets import Piece, piece_slices
 from plainfeat.backends.partitions.budget import VARIABLE, chunk_rows, memory_budget
 from plainfeat.backends.partitions.chunks import Chunk
 from plainfeat.backends.partitions.job import ROWS, Job
-from plainfeat.backends.partitions.logs import LogSummary, PartitionedLog
+from plainfeat.backends.partitions.logs import PartitionedLog, ScanSummary
 from plainfeat.backends.partitions.scans import is_in_memory
-from plainfeat.backends.partitions.spark.frames import (
-    CHUNK_BITS,
-    Batches,
-    SparkScan,
-    begin_task,
-    map_to_frame,
-    numbered_tables,
-)
+from plainfeat.backends.partitions.spark import frames
+from plainfeat.backends.partitions.spark.frames import CHUNK_BITS, Batches, SparkScan
 from plainfeat.backends.partitions.survey import Survey
 from plainfeat.errors import PlainfeatError
 from plainfeat.progress import Progress, silently
@@ -58,12 +52,12 @@ _ARROW_TYPES = {int: pa.int64(), str: pa.string(), bytes: pa.binary()}
 _ARROW_SCHEMA = pa.schema({name: _ARROW_TYPES[kind] for name, kind in _Parcel.__annotations__.items()})
 
 
-def read_summary(log: PartitionedLog, progress: Progress) -> LogSummary:
+def read_summary(log: PartitionedLog, progress: Progress) -> ScanSummary:
     """Return a log's summary. If it only counts records with a null key or time, Spark finds those first."""
     scan = log.survey.scan
     if isinstance(scan, SparkScan) and not log.choosers and (names := _key_and_time_if_plain(log)):
         if (scan := scan.where_any_is_null(names)).frame.isEmpty():
-            return LogSummary()
+            return ScanSummary()
         log = replace(log, survey=replace(log.survey, scan=scan))
     return log.read_summary(progress)
 
@@ -76,7 +70,7 @@ def collect_aggregates(job: Job) -> Iterator[Piece]:
 
 
 def results(job: Job) -> DataFrame:
-    """Return the rows in their order, with their own columns and then the results, which replace any of one name."""
+    """Return the rows in order, with their own columns and then the results. A result replaces a column of its name."""
     rows = job.rows.scan
     assert isinstance(rows, SparkScan)
     names, size = rows.table.names, chunk_rows(job.row_bytes)
@@ -87,15 +81,14 @@ def results(job: Job) -> DataFrame:
     to_chunk = rows.converter(job.rows.names, names)
 
     def split(batches: Batches) -> Batches:
-        for number, table in numbered_tables(batches, size):
+        for number, table in frames.numbered_tables(batches, size):
             parcels = list(map(_Parcel.of, job.row_pieces(to_chunk(table, number))))
             checksum = reduce(lambda checksum, parcel: zlib.crc32(parcel.data, checksum), parcels, 0)
             yield from _pack(parcel._replace(checksum=checksum) for parcel in parcels)
             bucket = ((number >> CHUNK_BITS) + number) % max(job.buckets, 1)
             for start, length in piece_slices(table.num_rows, table.nbytes):
-                yield from _pack(
-                    [_Parcel(bucket, _ORIGINAL, number, start, _to_bytes(table.slice(start, length)), checksum)]
-                )
+                data = _to_bytes(table.slice(start, length))
+                yield from _pack([_Parcel(bucket, _ORIGINAL, number, start, data, checksum)])
 
     def finish(batches: Batches) -> Iterator[tuple[list[pa.ChunkedArray], pl.DataFrame]]:
         for number, group in groupby(_unpack(batches), key=lambda parcel: parcel.chunk):
@@ -115,7 +108,8 @@ def results(job: Job) -> DataFrame:
         # If there are more partitions when Spark reads the rows again, the last takes the rest, and the order holds.
         partition = functions.least(functions.shiftright("chunk", CHUNK_BITS), functions.lit(count - 1)).cast("int")
         pieces = _aggregate(job, pieces).repartitionById(count, partition).sortWithinPartitions("chunk")
-    return map_to_frame(pieces, finish, [(names[n], rows.frame.schema[n].dataType) for n in kept], job.empty_results)
+    leading = [(names[position], rows.frame.schema[position].dataType) for position in kept]
+    return frames.map_to_frame(pieces, finish, leading, job.empty_results)
 
 
 def map_buckets(
@@ -124,14 +118,14 @@ def map_buckets(
     """Apply a function to each bucket of a log that is on Spark. `empty` has the columns and types of its result."""
     assert isinstance(log.survey.scan, SparkScan)
     buckets = _shuffle([_split_log(log, log.survey.scan.frame.sparkSession)], log.buckets.stop)
-    return map_to_frame(buckets, lambda batches: [([], function(each.piece for each in _unpack(batches)))], [], empty)
+    return frames.map_to_frame(buckets, lambda batches: [([], function(p.piece for p in _unpack(batches)))], [], empty)
 
 
 def _aggregate(job: Job, row_pieces: DataFrame) -> DataFrame:
     """Do step 1 for the logs, and then step 2. Each of Spark's partitions is one bucket."""
 
     def aggregate(batches: Batches) -> Batches:
-        bucket, held, checksums = begin_task().partitionId(), [], {}
+        bucket, held, checksums = frames.begin_task().partitionId(), [], {}
         for parcel in _unpack(batches):
             if parcel.kind == _ORIGINAL:
                 yield from _pack([parcel])

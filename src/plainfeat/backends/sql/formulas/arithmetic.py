@@ -21,10 +21,9 @@ def add(r: Relation, a: Value, b: Value, sign: str = "+") -> Value:
         return number(r.sql(f"a {sign} b", a=a.sql, b=b.sql), a.is_moderate and b.is_moderate)
     if not r.dialect.is_strict:
         return number(finite_or_null(r, r.sql(f"a {sign} b", a=a.sql, b=b.sql), "sum" if sign == "+" else "difference"))
-    template = (
-        f"CASE WHEN ABS(a) < 1 OR ABS(b) < 1 THEN a {sign} b WHEN ABS(a / 2 {sign} b / 2) <= h THEN a {sign} b END"
-    )
-    return number(r.sql(template, a=a.sql, b=b.sql, h=sys.float_info.max / 2))
+    # Halves are tested, since they can't overflow. A small term can't cause an overflow, and its half could underflow.
+    is_safe = f"CASE WHEN ABS(a) < 1 OR ABS(b) < 1 THEN TRUE ELSE ABS(a / 2 {sign} b / 2) <= half END"
+    return number(r.sql(f"CASE WHEN {is_safe} THEN a {sign} b END", a=a.sql, b=b.sql, half=sys.float_info.max / 2))
 
 
 def total(r: Relation, terms: Sequence[Sql]) -> Sql:
@@ -55,11 +54,9 @@ def divide(r: Relation, a: Value, b: Value, *, needs_positive: bool = False) -> 
     divisor = r.sql("CASE WHEN b > 0 THEN b END" if needs_positive else "NULLIF(b, 0)", b=b.sql)
     if a.is_moderate and b.is_moderate:
         return number(r.sql("a / b", a=a.sql, b=divisor))
-    x, y = (
-        (r.name_if_long(a.sql, "dividend"), r.name_if_long(divisor, "divisor"))
-        if r.dialect.is_strict
-        else (a.sql, divisor)
-    )
+    x, y = a.sql, divisor
+    if r.dialect.is_strict:
+        x, y = r.name_if_long(x, "dividend"), r.name_if_long(y, "divisor")
     size = r.sql("a - b", a=_log_size(r, x), b=_log_size(r, y))
     return _in_range(r, r.sql("a / b", a=x, b=y), size, "ratio")
 

@@ -37,14 +37,11 @@ def compare(sign: str, r: Relation, left: SqlOperand, right: SqlOperand) -> Valu
     as_times = [_time_in_text(r, value) or value for value in (a, b)]
     if Type.UNKNOWN not in types or any(value.type is Type.TEXT for value in as_times):
         return Value(as_texts(left.text(), right.text()), Type.FLAG)
+    # Only the database knows the type, so there is a branch for times, for text and for numbers.
     unknown = a if a.type is Type.UNKNOWN else b
+    is_text = True if Type.TEXT in types else values.has_type(r, unknown, "is_text")
     branches = [(values.has_type(r, unknown, "is_time"), compared(*times.comparable_instants(r, *as_times)))]
-    branches += [
-        (
-            Type.TEXT in types or values.has_type(r, unknown, "is_text"),
-            as_texts(values.as_text(r, a), values.as_text(r, b)),
-        )
-    ]
+    branches.append((is_text, as_texts(values.as_text(r, a), values.as_text(r, b))))
     if a.type is b.type:
         branches += _if_one_is_single(r, compared, a, b)
     return Value(r.dialect.case(branches, compared(a.sql, b.sql)), Type.FLAG)
@@ -96,9 +93,8 @@ def _choose(r: Relation, first: SqlOperand, second: SqlOperand, choose: Combine)
         is_cast = r.dialect.is_strict and all(part.constant is not None or part.sql.key == "null" for part in (a, b))
         return Value(r.sql("CAST(x AS DOUBLE)", x=sql) if is_cast else sql, Type.FLOAT)
     if types & NUMBERS:
-        return Value(
-            choose(first.exact_number(), second.exact_number()), Type.COUNT if types == {Type.COUNT} else Type.EXACT
-        )
+        kind = Type.COUNT if types == {Type.COUNT} else Type.EXACT
+        return Value(choose(first.exact_number(), second.exact_number()), kind)
     a, b = first.value(), second.value()
     if Type.TEXT in types and not any(_time_in_text(r, value) for value in (a, b)):
         return Value(choose(first.text(), second.text()), Type.TEXT)
@@ -156,9 +152,8 @@ def _is_long(operand: SqlOperand) -> bool:
 
 def as_time(operand: SqlOperand) -> Value:
     """Return the operand as a time. A constant may be ISO text."""
-    return (
-        values.constant(operand.r, read_time(operand.constant)) if isinstance(operand.constant, str) else operand.time()
-    )
+    text = operand.constant
+    return values.constant(operand.r, read_time(text)) if isinstance(text, str) else operand.time()
 
 
 def _time_in_text(r: Relation, value: Value) -> Value | None:

@@ -110,11 +110,9 @@ def _angle_between(r: Relation, *ends: Value) -> Value:
 
 
 def _great_circle(r: Relation, *degrees: Value) -> Value:
-    angles = (r.sql("x * scale", x=part.sql, scale=math.pi / 180) for part in degrees)
-    haversine = r.sql(
-        "POWER(SIN((lat2 - lat1) / 2), 2) + COS(lat1) * COS(lat2) * POWER(SIN((lon2 - lon1) / 2), 2)",
-        **dict(zip(("lat1", "lon1", "lat2", "lon2"), angles, strict=True)),
-    )
+    lat1, lon1, lat2, lon2 = (r.sql("x * scale", x=part.sql, scale=math.pi / 180) for part in degrees)
+    template = "POWER(SIN((lat2 - lat1) / 2), 2) + COS(lat1) * COS(lat2) * POWER(SIN((lon2 - lon1) / 2), 2)"
+    haversine = r.sql(template, lat1=lat1, lon1=lon1, lat2=lat2, lon2=lon2)
     template = "diameter * ASIN(SQRT(CASE WHEN haversine < 0 THEN 0 WHEN haversine > 1 THEN 1 ELSE haversine END))"
     return number(r.sql(template, diameter=2 * EARTH_RADIUS_KM, haversine=haversine), is_moderate=True)
 

@@ -39,7 +39,7 @@ class KnownRecords:
 
 
 @dataclass
-class Aggregation:
+class SqlAggregate:
     """One aggregate over each row's window, from `start` to `end`, with the building blocks for its SQL.
 
     SQL's aggregate functions are computed in `totals`, and combined in `results`.
@@ -117,9 +117,8 @@ class Aggregation:
     def elapsed(self, r: Relation, earlier: Sql, later: Sql) -> Sql:
         """Return the time between two instants, in the unit that is the aggregate's setting."""
         unit = self.node.setting
-        return times.elapsed(
-            r, earlier, later, unit.seconds if isinstance(unit, Duration) else ELAPSED_SECONDS[str(unit)]
-        )
+        seconds = unit.seconds if isinstance(unit, Duration) else ELAPSED_SECONDS[str(unit)]
+        return times.elapsed(r, earlier, later, seconds)
 
     def total(self, template: str, suffix: str = "", *, where: Condition = True, **arguments: Argument) -> Sql:
         """Return the column of an SQL aggregate function over the records that are `inside` and satisfy `where`."""
@@ -153,11 +152,11 @@ def window_function(function: Sql, group: Sequence[Sql], order: Sequence[tuple[S
     return exp.Window(this=function, partition_by=partition, order=exp.Order(expressions=keys) if keys else None)
 
 
-def _count(a: Aggregation, total: Sql) -> Value:
+def _count(a: SqlAggregate, total: Sql) -> Value:
     return Value(a.or_if_empty(total, 0), Type.COUNT)
 
 
-def _sum(a: Aggregation, x: Sql, empty: Sql | None = None) -> Sql:
+def _sum(a: SqlAggregate, x: Sql, empty: Sql | None = None) -> Sql:
     """Return the sum of `x`: null if it overflows, and 0 if it is within rounding error of 0."""
     r, total, size = a.results, a.total("SUM(x)", "total", x=x), a.total("SUM(ABS(x))", "size", x=x)
     template = "CASE WHEN NOT is_finite THEN NULL WHEN ABS(total) > size * tolerance THEN total ELSE 0 END"
@@ -165,22 +164,22 @@ def _sum(a: Aggregation, x: Sql, empty: Sql | None = None) -> Sql:
     return r.dialect.case([(r.sql("x IS NULL", x=size), empty)], checked)
 
 
-def _sum_or_zero(a: Aggregation, x: Sql) -> Sql:
+def _sum_or_zero(a: SqlAggregate, x: Sql) -> Sql:
     return a.results.name(_sum(a, x, a.r.dialect.case([(a.is_observed, 0)])), a.hint)
 
 
-def _mean(a: Aggregation) -> Sql:
+def _mean(a: SqlAggregate) -> Sql:
     total = a.results.name(_sum(a, a.number), f"{a.hint}_sum")
     # Equal values must have exactly that value as their mean, whatever their sum rounds to.
     template = "CASE WHEN lowest = highest THEN lowest ELSE total / NULLIF(n, 0) END"
     return a.results.sql(template, total=total, n=a.total("COUNT(x)", "count", x=a.number), **_extremes(a))
 
 
-def _extremes(a: Aggregation) -> dict[str, Sql]:
+def _extremes(a: SqlAggregate) -> dict[str, Sql]:
     return {"lowest": a.total("MIN(x)", "min", x=a.number), "highest": a.total("MAX(x)", "max", x=a.number)}
 
 
-def _min_or_max(a: Aggregation) -> Value | Sql:
+def _min_or_max(a: SqlAggregate) -> Value | Sql:
     template, dialect, scope = f"{a.node.function.upper()}(x)", a.r.dialect, a.records.scope
     if levels := levels_of(a.node.argument, a.node.table, {}, scope.fitted_levels):
         rank = a.total(template, x=a.r.name(scope.value(place_among(a.argument.node, levels)).sql, "place"))
@@ -195,39 +194,39 @@ def _min_or_max(a: Aggregation) -> Value | Sql:
     return replace(a.value, sql=a.total(template, x=x))
 
 
-def _range(a: Aggregation) -> Value:
+def _range(a: SqlAggregate) -> Value:
     lowest, highest = map(number, _extremes(a).values())
     return arithmetic.subtract(a.results, highest, lowest)
 
 
-def _std(a: Aggregation) -> Sql:
+def _std(a: SqlAggregate) -> Sql:
     # Rounding can give equal values a tiny spread, which would make a ratio to that spread huge.
     template = "CASE WHEN lowest = highest THEN spread * 0 ELSE spread END"
     spread = a.results.sql(template, spread=a.total("STDDEV_SAMP(x)", "stddev_samp", x=a.number), **_extremes(a))
     return finite_or_null(a.results, spread, a.hint)
 
 
-def _first_or_latest(a: Aggregation, template: str) -> Value:
+def _first_or_latest(a: SqlAggregate, template: str) -> Value:
     return replace(a.value, sql=a.total(template, x=a.value.sql, position=a.records.position()))
 
 
-def _frequency(a: Aggregation) -> Sql:
+def _frequency(a: SqlAggregate) -> Sql:
     """Return, for each record, how many records in the window have the same value."""
     return a.over(a.r.sql("COUNT(x)", x=a.r.dialect.case([(a.inside, a.value.sql)])), "frequency", a.value.sql)
 
 
-def _most_common(a: Aggregation) -> Value:
+def _most_common(a: SqlAggregate) -> Value:
     order = [(_frequency(a), True), *((key, False) for key in sort_keys(a.r, a.value))]
     rank, x = a.r.name(window_function(a.r.sql("ROW_NUMBER()"), a.records.group, order), "commonness"), a.value.sql
     return replace(a.value, sql=a.total(a.r.dialect.first_by, where=a.r.sql("x IS NOT NULL", x=x), x=x, position=rank))
 
 
-def _most_common_share(a: Aggregation) -> Sql:
+def _most_common_share(a: SqlAggregate) -> Sql:
     most, n = a.total("MAX(x)", "most", x=_frequency(a)), a.total("COUNT(x)", "count", x=a.value.sql)
     return a.results.sql("CAST(most AS DOUBLE) / NULLIF(n, 0)", most=most, n=n)
 
 
-def _streak(a: Aggregation) -> Value:
+def _streak(a: SqlAggregate) -> Value:
     r, holds, position = a.r, a.r.name(a.argument.condition(), "condition"), a.records.position()
     breaks = r.dialect.case([(all_of(a.inside, r.sql("NOT x", x=holds)), position)])
     last_break = a.over(r.sql("MAX(x)", x=breaks), "last_break")
@@ -235,11 +234,11 @@ def _streak(a: Aggregation) -> Value:
     return _count(a, a.total("COUNT(*)", where=in_streak))
 
 
-def _distinct(a: Aggregation, x: Sql, hint: str) -> Value:
+def _distinct(a: SqlAggregate, x: Sql, hint: str) -> Value:
     return _count(a, a.total("COUNT(DISTINCT x)", x=a.r.name(x, hint)))
 
 
-def _rate(a: Aggregation) -> Value:
+def _rate(a: SqlAggregate) -> Value:
     r, start = a.results, a.r.dialect.extreme("GREATEST", filter(None, (a.start, a.observed_from)))
     observed = number(r.name(a.elapsed(r, start, a.end), "periods_observed"), is_moderate=True)
     if a.node.argument is None:
@@ -247,64 +246,64 @@ def _rate(a: Aggregation) -> Value:
     return arithmetic.divide(r, number(_sum_or_zero(a, a.number)), observed)
 
 
-def _time_since(a: Aggregation, template: str, where: Condition = True) -> Value:
+def _time_since(a: SqlAggregate, template: str, where: Condition = True) -> Value:
     return number(a.elapsed(a.results, a.total(template, where=where, x=a.records.time), a.now), is_moderate=True)
 
 
-def _mean_gap(a: Aggregation) -> Sql:
+def _mean_gap(a: SqlAggregate) -> Sql:
     first, last = (a.total(f"{end}(x)", end, x=a.records.time) for end in ("MIN", "MAX"))
     span = a.elapsed(a.results, first, last)
     return a.results.sql("span / NULLIF(n - 1, 0)", span=span, n=a.total("COUNT(*)", "count"))
 
 
-def _longest_gap(a: Aggregation) -> Sql:
+def _longest_gap(a: SqlAggregate) -> Sql:
     before = a.previous(a.records.time, a.inside, "time_before")
     return a.total("MAX(x)", x=a.elapsed(a.r, before, a.records.time))
 
 
-def _age_at_latest_value(a: Aggregation) -> Sql:
+def _age_at_latest_value(a: SqlAggregate) -> Sql:
     """Return each record's age at the latest record that has a value. Its age at the row's time would lose digits."""
     latest = a.over(a.r.sql("MAX(x)", x=a.r.dialect.case([(a.inside_with(a.number), a.records.time)])), "latest_time")
     return a.r.name(a.elapsed(a.r, a.records.time, latest), "age")
 
 
-def _slope(a: Aggregation) -> Sql:
+def _slope(a: SqlAggregate) -> Sql:
     return finite_or_null(a.results, a.total("REGR_SLOPE(x, -age)", x=a.number, age=_age_at_latest_value(a)), a.hint)
 
 
-def _decay_weight(a: Aggregation, half_lives: Sql) -> Sql:
+def _decay_weight(a: SqlAggregate, half_lives: Sql) -> Sql:
     template = "CASE WHEN age BETWEEN 0 AND oldest THEN POWER(half, age) WHEN age > 0 THEN 0 END"
     return a.r.name(a.r.sql(template, age=a.r.name(half_lives, "age"), oldest=_MOST_HALF_LIVES, half=0.5), "weight")
 
 
-def _decayed_total(a: Aggregation) -> Sql:
+def _decayed_total(a: SqlAggregate) -> Sql:
     weight = _decay_weight(a, a.elapsed(a.r, a.records.time, a.now))
     if a.node.argument is None:
         return a.or_if_empty(a.total("SUM(x)", x=weight), 0)
     return _sum_or_zero(a, a.r.sql("weight * x", weight=weight, x=a.number))
 
 
-def _decayed_mean(a: Aggregation) -> Sql:
+def _decayed_mean(a: SqlAggregate) -> Sql:
     weight = _decay_weight(a, _age_at_latest_value(a))
     total = _sum(a, a.r.sql("weight * x", weight=weight, x=a.number))
     weights = a.total("SUM(x)", "weight", where=a.r.sql("x IS NOT NULL", x=a.number), x=weight)
     return finite_or_null(a.results, a.results.sql("total / weights", total=total, weights=weights), a.hint)
 
 
-def _changes(a: Aggregation) -> Value:
+def _changes(a: SqlAggregate) -> Value:
     # The first record in the window is compared with the last record before the window.
     x = a.value.sql
     before = a.previous(x, all_of(a.passes_filter, a.r.sql("x IS NOT NULL", x=x)), "value_before")
     return _count(a, a.total("COUNT(*)", where=a.r.sql("a <> b", a=x, b=before)))
 
 
-def _time_in_current(a: Aggregation) -> Value:
+def _time_in_current(a: SqlAggregate) -> Value:
     x = a.value.sql
     before = a.previous(x, a.inside_with(x), "value_before")
     return _time_since(a, "MAX(x)", a.r.sql("x IS NOT NULL AND COALESCE(x <> before, TRUE)", x=x, before=before))
 
 
-_SQL: dict[str, Callable[[Aggregation], Value | Sql]] = {
+_SQL: dict[str, Callable[[SqlAggregate], Value | Sql]] = {
     "count": lambda a: _count(a, a.total("COUNT(*)")),
     "sum": lambda a: _sum_or_zero(a, a.number),
     "mean": _mean,

@@ -11,7 +11,7 @@ from plainfeat.backends.sql.query import Constants, GroupBy, Item, Relation, nam
 from plainfeat.backends.sql.scopes import SqlScope
 from plainfeat.backends.sql.tables import PredictionTime, StoredTable
 from plainfeat.backends.sql.values import Type, Value, constant, has_type, sort_keys
-from plainfeat.backends.sql.windows.aggregates import Aggregation, KnownRecords, window_function
+from plainfeat.backends.sql.windows.aggregates import KnownRecords, SqlAggregate, window_function
 from plainfeat.backends.ties import tie_columns
 from plainfeat.definitions.durations import DAY_SECONDS, as_time
 from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec
@@ -64,16 +64,15 @@ class RecordJoin:
         if spec.rollup is not None and start is not None:
             is_observed = r.sql("a >= b", a=self._records.time, b=start)
             self._records = self._filter(self._records, is_observed, "observed", "Only those that were observed.")
-        self._totals = GroupBy(
-            self._records.scope.r, self._group, f"{spec.name}_totals", "A row for each key and time."
-        )
+        about = "A row for each key and time."
+        self._totals = GroupBy(self._records.scope.r, self._group, f"{spec.name}_totals", about)
         self._pairs.downstream.append(self._totals)
         rows.r.left_join(self._totals, self._group)
 
     def aggregate(self, node: Aggregate) -> Value:
         (start, end), since, r = self._bounds(node.window), self._observed_from, self._row_scope.r
         is_observed = all_of(self._has_key_and_time, None if since is None else r.sql("a > b", a=end, b=since))
-        return Aggregation(node, self._records, self._totals, r, self._now, start, end, since, is_observed).write()
+        return SqlAggregate(node, self._records, self._totals, r, self._now, start, end, since, is_observed).write()
 
     def is_wholly_observed(self, window: Window) -> Condition:
         since = self._observed_from
@@ -145,9 +144,8 @@ class RecordJoin:
             # Ranking tied records is costly, and doesn't matter if only the time of the latest event is needed.
             needs_order = any(n.function != "time_since_latest" or isinstance(n.window, LastEvents) for n in latest)
             order = self._position(stored, time) if needs_order or spec.role != "events" else time
-            lead = window_function(
-                r.sql("LEAD(x, n)", x=time, n=max(latest.values())), stored.own_key(), [(order, False)]
-            )
+            lead = r.sql("LEAD(x, n)", x=time, n=max(latest.values()))
+            lead = window_function(lead, stored.own_key(), [(order, False)])
             about = "Once that later record's time has passed, this one is no longer among the latest."
             later = self._table.name(lead, f"{spec.name}_later_time", about)
             is_needed.append(r.sql("later IS NULL OR later >= now", later=later, now=now))
@@ -214,7 +212,7 @@ class RecordJoin:
         self._pairs.downstream.append(rolled)
 
         def summarise(node: Node) -> Value:
-            return Aggregation(cast("Aggregate", node), lines, rolled, rolled, self._now, None, self._now).write()
+            return SqlAggregate(cast("Aggregate", node), lines, rolled, rolled, self._now, None, self._now).write()
 
         def position() -> Sql:
             return rolled.add(r.sql("MIN(x)", x=lines.position()), f"{spec.name}_place")
