@@ -19,7 +19,7 @@ from plainfeat.models.fit.shapes import Shape
 from plainfeat.models.fit.sizes import size_factors, sizing_rows
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
-from plainfeat.thresholds import STRAY_SHARE
+from plainfeat.thresholds import SMALL_SHARE, STRAY_SHARE
 
 # A line extrapolates only in a model that explains this share of the deviance. In a weaker one it is just a trend.
 _LAW_LIKE = 0.75
@@ -27,8 +27,8 @@ _LAW_LIKE = 0.75
 _LEAST_BOUND_GAIN = 0.005
 # A row whose prediction is clipped keeps this share of its weight, so that the effects there stay near the data.
 _CLIPPED_WEIGHT = 0.02
-# A turn is clear if the curve comes back by this many standard errors, and by this share of its range.
-_CLEAR_TURN, _VISIBLE_TURN = 2.5, 0.04
+# A turn is clear if the curve comes back by this many standard errors, and by `SMALL_SHARE` of its range.
+_CLEAR_TURN = 2.5
 # A turn with only a stray share of the rows beyond it is usually caused by outliers. It must be this much clearer.
 _TAIL_FACTOR = 3.0
 
@@ -238,7 +238,7 @@ def _step_directions(effects: Floats, masses: Floats, pair_errors: Floats) -> Fl
         at_ends = np.add.reduceat(masses * ~turns, stops[:-1])[[0, -1]]
         is_thin = at_ends < STRAY_SHARE * masses.sum()
         errors[[0, -1]] *= np.select([at_ends < FEWEST_ROWS, is_thin], [np.inf, _TAIL_FACTOR], 1)
-        unclear = (sizes < _CLEAR_TURN * errors) | (sizes < _VISIBLE_TURN * np.ptp(effects))
+        unclear = (sizes < _CLEAR_TURN * errors) | (sizes < SMALL_SHARE * np.ptp(effects))
         if not unclear.any():
             break
         run = int(np.where(unclear, sizes / errors, np.inf).argmin())

@@ -11,8 +11,6 @@ from plainfeat.models.scales import Scale
 
 # An iteration that has not converged after this many steps is stopped. It is a safeguard, and is seldom reached.
 MOST_STEPS = 60
-# A Newton step that still raises the loss after this many halvings is too small to matter.
-_MOST_HALVINGS = 12
 # A multiclass fit takes many small steps, so it saves time by reusing each Hessian for this many of them.
 _STEPS_PER_HESSIAN = 6
 # The penalty is never below this, so that the equations can be solved when the features give the target exactly.
@@ -77,7 +75,7 @@ def solve(
             # Each class's step assumes that the other classes stay where they are. This corrects the overshoot.
             step *= 1 - 1 / len(mean)
         before = loss + ridge * (offsets**2).sum()
-        for _ in range(_MOST_HALVINGS):
+        for _ in range(MOST_STEPS):
             scores = design.scores(coefficients + step)
             loss = float(weights @ scale.loss(outcomes, scores))
             after = loss + ridge * ((coefficients + step - origin) ** 2).sum()

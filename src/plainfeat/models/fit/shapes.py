@@ -30,8 +30,8 @@ _ROUGHNESS = 0.3
 _LEVEL_SPREAD = {Shape.CLOSE_LEVELS: 0.12, Shape.LEVELS: 0.7}
 # The prior standard deviation of a group's departure from the shared curve, as a share of the shared curve's.
 _DEPARTURE = 0.45
-# Ordered groups may depart further, but neighbours are correlated. The correlation decays over this share of them.
-_ORDERED_DEPARTURE, _CORRELATION_LENGTH = 0.6, 0.5
+# The departures of ordered groups are correlated, and the correlation decays over this share of the groups.
+_CORRELATION_LENGTH = 0.5
 # To save time, a shape keeps only the eigenvectors of its Gram matrix with this eigenvalue, and at most this many.
 _LEAST_EIGENVALUE, _MOST_COLUMNS = 0.3, 60
 # A positive feature is skewed when its upper tail is this many times longer than its lower one.
@@ -114,7 +114,7 @@ def _curves_parts(basis: Curves, masses: Floats, are_ordered: bool) -> dict[Shap
     if are_ordered and (count := len(basis.groups.levels)) > 2:
         places = np.linspace(0, 1, count)
         correlation = np.exp(-np.abs(places[:, None] - places) / _CORRELATION_LENGTH)
-        departing[:count, :count] = _ORDERED_DEPARTURE * np.linalg.cholesky(correlation)
+        departing[:count, :count] = _DEPARTURE * np.linalg.cholesky(correlation)
     departing = departing[:, by_group.sum(axis=1) >= FEWEST_ROWS]
     free = shape_parts(basis.curve, by_group.sum(axis=0))[Shape.FREE]
     shared = [np.tile(part, (basis.groups.size, 1)) for part in free]

@@ -1,7 +1,6 @@
 """Learns how strongly to regularise each block of coefficients, by empirical Bayes (MacKay's fixed-point update)."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -9,14 +8,8 @@ from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.fit.newton import Solution
 from plainfeat.thresholds import LARGE_SAMPLE
 
-# The prior standard deviations are updated this many times. More updates would fit them to noise.
-_FEWEST_ROUNDS, _MOST_ROUNDS = 3, 7
-# One update multiplies a standard deviation by a factor within these limits, which keeps the iteration stable.
-_FACTOR_LIMITS = (0.5, 3.0)
-# A prior that starts far too narrow widens very slowly, so a factor above 1 is raised to this power.
-_GROWTH_POWER = 1.7
-# The iteration has converged when no standard deviation grows by more than this factor.
-_CONVERGED_FACTOR = 1.15
+# The prior standard deviations are updated this many times, by which time they hardly change any more.
+_ROUNDS = 8
 
 
 def sizing_rows(count: int) -> Indices:
@@ -35,22 +28,14 @@ def size_factors(solution: Solution, widths: Sequence[int], *, may_grow: bool) -
     coefficients = solution.coefficients.T * (1 - identity[0])
     gradients = (grams + solution.ridge * identity) @ coefficients[..., None]
     prior_variance, factors = solution.dispersion / solution.ridge, np.ones(len(identity))
-    for count in range(1, _MOST_ROUNDS + 1):
+    # Block 0 holds the baseline and any term for time, whose priors stay as they are.
+    blocks = np.repeat([*range(len(widths) + 1), 0], [1, *widths, len(identity) - 1 - sum(widths)])
+    for _ in range(_ROUNDS):
         inverses = np.linalg.inv(grams * np.outer(factors, factors) + solution.ridge * identity)
         sizes = ((inverses @ (gradients * factors[:, None])) ** 2).sum(axis=(0, 2)) / prior_variance
         freedom = (1 - solution.ridge * np.diagonal(inverses, axis1=1, axis2=2)).sum(axis=0)
-        steps = _corrections(sizes, freedom, widths).clip(max=np.inf if may_grow else 1)
-        factors *= steps
-        if count >= _FEWEST_ROUNDS and steps.max() < _CONVERGED_FACTOR:
-            break
-    return factors
-
-
-def _corrections(sizes: Floats, freedom: Floats, widths: Sequence[int]) -> Floats:
-    """Return each block's update: its squared coefficients over its effective degrees of freedom, as a factor."""
-    steps = np.ones(len(freedom))
-    for start, stop in pairwise(np.cumsum([1, *widths])):
+        # A block's variance is multiplied by its squared coefficients over its effective degrees of freedom.
         # Add-one smoothing keeps a block with few coefficients near its prior.
-        ratio = (sizes[start:stop].sum() + 1) / (max(freedom[start:stop].sum(), 0) + 1)
-        steps[start:stop] = np.clip(np.sqrt(ratio**_GROWTH_POWER if ratio > 1 else ratio), *_FACTOR_LIMITS)
-    return steps
+        ratios = (np.bincount(blocks, sizes) + 1) / (np.bincount(blocks, freedom).clip(0) + 1)
+        factors *= np.where(blocks > 0, np.sqrt(ratios).clip(max=np.inf if may_grow else 1)[blocks], 1)
+    return factors
