@@ -52,16 +52,13 @@ KINDS = [
 
 
 def findings_of(case):
-    """The kind and words of each. A refusal for too few sound rows counts as finding the gap."""
+    """Return the words of each finding by its kind. A refusal for too few sound rows counts as finding the gap."""
     options = DEFAULTS.updated(case.options)
     try:
         problem = set_up(case.rows, case.tables, options, target=case.target, own=[], infers_tables=True).problem
     except pf.PlainfeatError as error:
-        return {
-            "early end" if "stops on" in str(error) else "outage" if "no records" in str(error) else "refusal": str(
-                error
-            )
-        }
+        words = str(error)
+        return {"early end" if "stops on" in words else "outage" if "no records" in words else "refusal": words}
     return {finding.kind: finding.words for finding in problem.checks if finding.kind in ALARMS}
 
 
@@ -82,7 +79,7 @@ def main():
             is_caught = wanted in found or (wanted == "copies" and "entity" in found)
             counts += is_caught, bool(alarms)
             if arguments.verbose and (alarms or not is_caught):
-                print(f"  world {number}:", *["missed", found] * (not is_caught), *alarms.values(), file=sys.stderr)
+                print(f"  world {number}:", "" if is_caught else f"missed {found}", *alarms.values(), file=sys.stderr)
         totals += counts
         print(f"| {name} | {counts[0]} of {arguments.worlds} | {counts[1]} of {arguments.worlds} |", flush=True)
     caught, alarmed = totals / (arguments.worlds * len(KINDS))

@@ -9,6 +9,7 @@ import pytest
 import plainfeat as pf
 from plainfeat.api.asking.options import Options
 from plainfeat.api.asking.setup import set_up
+from plainfeat.checks.inputs.log_health import DailyRecords
 
 LOANS = pf.Events("ausleihen", key="leser", time="zeit")
 WHEN, NEXT_MONTH = pl.col("zeit"), LOANS.next("1mo").count()
@@ -145,3 +146,17 @@ def test_a_sound_log_loses_nothing(name):
     problem = read(log)
     assert not problem.checks
     assert problem.labels.equals(read(log, check=False).labels)
+
+
+def outages_in(days):
+    return DailyRecords(days, pl.zeros(len(days), eager=True), np.arange(len(days))).outages(days[:1])
+
+
+def test_the_chance_pauses_of_a_sparse_log_are_no_outages():
+    random, growing = np.random.default_rng(0), np.geomspace(0.03, 1.5, 600)
+    assert not any(outages_in(np.arange(600).repeat(random.poisson(growing))) for _ in range(60))
+
+
+def test_a_week_without_records_is_an_outage_of_a_log_that_has_one_each_day():
+    [outage] = outages_in(np.delete(np.arange(300), range(100, 107)))
+    assert (outage.first, outage.last) == (100, 106)

@@ -15,15 +15,7 @@ from plainfeat.backends.partitions.proxies import Evidence, LogEvidence
 from plainfeat.checks.changes import Change, ChangeKind, LineChart
 from plainfeat.checks.history import HistoryNeed, history_needs
 from plainfeat.checks.inputs.columns import ColumnCheck
-from plainfeat.checks.inputs.coverage import (
-    Covered,
-    DaysRead,
-    MissingDays,
-    RecordTimes,
-    beyond_statement,
-    holes,
-    short_ends,
-)
+from plainfeat.checks.inputs.coverage import Covered, DaysRead, LogGap, RecordTimes, holes, short_ends, unstated_days
 from plainfeat.checks.inputs.keys import blank_column
 from plainfeat.checks.inputs.log_health import Stretch
 from plainfeat.checks.inputs.reads import Readers, Rescaling, features_of
@@ -123,13 +115,13 @@ class InputCheck:
         groups = {("empty", f"{name}.{column}") for column in (rollup.by if rollup else ())}
         return others if any((change.kind, change.subject) in groups for change in others) else found
 
-    def _short_ends(self, span: Batch, records: Batch, need: HistoryNeed) -> Iterable[MissingDays]:
+    def _short_ends(self, span: Batch, records: Batch, need: HistoryNeed) -> Iterable[LogGap]:
         name, usual = need.table.stored.name, self._usual(need)
         if not need.is_checked_for(span.rows):
             return ()
         read = DaysRead(need, span.histories(need.table, in_hindsight=False).queries)
         if len(read.queries.at) and name in self.stated:
-            return beyond_statement(self.stated[name], read, usual.rhythm)
+            return unstated_days(self.stated[name], read, usual.rhythm)
         if len(read.queries.at) == 0 or (rhythm := usual.rhythm) is None:
             return ()
 
@@ -167,7 +159,8 @@ class InputCheck:
             features = self._moved(read, None if is_whole else days, _of_copies)
             yield charted(Change("copies", stored.name, features, words, is_fault=bool(features)), days)
         yield from self._of_columns(sample, usual, read, sizes)
-        if sizes.is_report and usual.activity and (jump := usual.activity.jump(batch, read.need)):
+        activity = usual.activity if sizes.is_report and stored.role == "events" else None
+        if activity and (jump := activity.jump(batch, read.need)):
             since = Stretch(day_of(jump.since), read.last) if jump.since else None
             yield replace(jump, features=self._moved(read, since, _of_more_events))
 
@@ -191,7 +184,7 @@ class InputCheck:
     def _usual(self, need: HistoryNeed) -> SourceSummary:
         return self.statistics.logs.get(need.table.stored.name) or SourceSummary()
 
-    def _of_gap(self, gap: MissingDays, read: DaysRead) -> Change:
+    def _of_gap(self, gap: LogGap, read: DaysRead) -> Change:
         return self._of_table("coverage", f'"{read.need.table.stored.name}" {gap.words}', read, gap.days)
 
     def _of_table(self, kind: ChangeKind, words: str, read: DaysRead, days: Stretch | None = None) -> Change:

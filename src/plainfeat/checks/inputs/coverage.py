@@ -48,7 +48,7 @@ class Covered:
     last: date | None = None
 
 
-class MissingDays(NamedTuple):
+class LogGap(NamedTuple):
     """Days that a log lacks, with the `words` that describe them after the log's name in a sentence."""
 
     words: str
@@ -192,7 +192,7 @@ class RecordTimes:
         self.times = np.unique(self._each)
         self.silences = np.diff(self.times)
         self.step = float(np.median(self.silences)) if len(self.silences) else 0.0
-        # An export lacks the records that aren't known yet, such as that of a period which is still running.
+        # An export lacks the records that aren't known yet, such as the total for a month that is still running.
         known = log.times if log.known_after is None or log.spec.scheduled else log.known_after
         waits = (known[records.places] / log.clock.per_second - self._each)[known[records.places] < NEVER - 1]
         self.wait = float(np.median(waits)) if len(waits) else 0.0
@@ -232,20 +232,20 @@ class RecordTimes:
         return not all(is_yearly(Stretch(*days), others) for days in (nearby // DAY_SECONDS).astype(int).tolist())
 
 
-def beyond_statement(covered: Covered, read: DaysRead, usual: Rhythm | None) -> Iterator[MissingDays]:
+def unstated_days(covered: Covered, read: DaysRead, usual: Rhythm | None) -> Iterator[LogGap]:
     """Yield the days that the windows need and that lie outside the coverage that the user stated."""
     if covered.last is not None and read.last > day_of(covered.last):
         words = f"is stated to be whole up to {covered.last}, but the features read it up to {date_of(read.last)}."
-        yield MissingDays(words, Stretch(day_of(covered.last) + 1, read.last))
+        yield LogGap(words, Stretch(day_of(covered.last) + 1, read.last))
     elif covered.first is not None and (first := read.first(usual)) < day_of(covered.first):
         needed = f"{read.need!r}, from {date_of(first)}"
         words = f"is stated to be whole from {covered.first}, but the features need {needed}."
-        yield MissingDays(words, Stretch(first, day_of(covered.first) - 1))
+        yield LogGap(words, Stretch(first, day_of(covered.first) - 1))
 
 
 def short_ends(
     extent: tuple[int, int], read: DaysRead, usual: Rhythm, timing: Callable[[], RecordTimes]
-) -> Iterator[MissingDays]:
+) -> Iterator[LogGap]:
     """Yield the missing days of a log that is stale or starts late. `extent` is its first and last tick.
 
     `timing` is called only if the extent gives cause, because reading the records would slow down serving.
@@ -261,17 +261,17 @@ def short_ends(
         if is_harmed(due) and timing().is_abrupt(ends, end - timing().wait):
             last, needed = (_time_words(read, moment, end - ends) for moment in (ends, end))
             days = Stretch(read.day_of(due), read.last)
-            yield MissingDays(f"has no record after {last}, but the features read it up to {needed}.", days)
+            yield LogGap(f"has no record after {last}, but the features read it up to {needed}.", days)
     reach = max(need.reach_days, usual.history_days if need.accumulates else 0)
     if begins > max(int(at.min()) / clock.per_second - reach * DAY_SECONDS, day_of(usual.begun_by) * DAY_SECONDS):
         first, starts = read.first(usual), read.day_of(begins)
         is_late = starts - first > max(_LATE_START_DAYS, NOTABLE_SHARE * reach)
         if is_late and timing().is_abrupt(begins - (starts - first) * DAY_SECONDS, begins):
             words = f"has no record before {date_of(starts)}, but the features need {need!r}, from {date_of(first)}."
-            yield MissingDays(words, Stretch(first, starts - 1))
+            yield LogGap(words, Stretch(first, starts - 1))
 
 
-def holes(timing: RecordTimes, read: DaysRead, is_open: bool) -> Iterator[MissingDays]:
+def holes(timing: RecordTimes, read: DaysRead, is_open: bool) -> Iterator[LogGap]:
     """Yield runs of days with hardly any records, and any silence that empties the windows of most rows.
 
     is_open: whether records were added after the sampled ones, so that the sample's end is not the log's end.
@@ -281,17 +281,17 @@ def holes(timing: RecordTimes, read: DaysRead, is_open: bool) -> Iterator[Missin
     def is_abrupt(days: Stretch) -> bool:
         return timing.is_abrupt((days.first - 1) * DAY_SECONDS, (days.last + 1) * DAY_SECONDS)
 
-    # A plan that is announced bit by bit, as bookings are, thins out toward its end.
+    # A scheduled table that fills up over time, as bookings do, always has fewer records toward its end.
     thins_out = read.need.table.scheduled and read.need.table.known is not None
     end = None if is_open or thins_out else daily.early_end(read.last - int(timing.wait // DAY_SECONDS))
     if end is not None and is_abrupt(end):
         last, needed = date_of(int(daily.active[-1])), date_of(end.last)
-        yield MissingDays(f"has hardly any record after {last}, but the features read it up to {needed}.", end)
+        yield LogGap(f"has hardly any record after {last}, but the features read it up to {needed}.", end)
     # The rows' days are only needed if the log has a pause, which is rare.
     for days in daily.outages(np.unique(read.days(read.queries.now))) if daily.pauses else ():
         lost = max(read.days_within(window, days, MONTH_DAYS)[0].max() for window in read.need.windows)
         if lost * DAY_SECONDS > _LONG_WEEKEND and is_abrupt(days):
-            yield MissingDays(f"has a hole: it has hardly any record {days}, and the features read those days.", days)
+            yield LogGap(f"has a hole: it has hardly any record {days}, and the features read those days.", days)
     earliest = int(read.queries.now.min()) / read.queries.clock.per_second - read.need.reach_days * DAY_SECONDS
     silences = np.where((timing.times[1:] > earliest) & (timing.times[:-1] < read.end), timing.silences, 0)
     if silences.any():
@@ -299,9 +299,7 @@ def holes(timing: RecordTimes, read: DaysRead, is_open: bool) -> Iterator[Missin
         if read.share_harmed(start + timing.step, stop) > 0.5 and timing.is_abrupt(start, stop):
             between = " and ".join(_time_words(read, moment, 0) for moment in (start, stop))
             days = Stretch(read.day_of(start + timing.step), read.day_of(stop - 1))
-            yield MissingDays(
-                f"has a hole: it has no record between {between}, which leaves a window nearly empty.", days
-            )
+            yield LogGap(f"has a hole: it has no record between {between}, which leaves a window nearly empty.", days)
 
 
 def _latest_records(node: Aggregate) -> int:

@@ -129,7 +129,7 @@ def _of_rows(batch: Batch, columns: Mapping[str, Column]) -> Iterator[Unknown]:
 def _masked_columns(scope: Scope) -> Iterator[tuple[str, Integers]]:
     for name in dict.fromkeys(name for name in scope.cells.names if name not in scope.cells.derived):
         masks: frozenset[Mask] = frozenset()
-        # A column of a type that plainfeat can't read, such as lists, holds no time to wait for.
+        # A column of a type that plainfeat can't read, such as lists, is not a timestamp and needs no hiding.
         with suppress(PlainfeatError):
             masks = scope.masks(Col(name))
         yield from ((name, scope.moments(mask)) for mask in masks if mask[:2] == ((), name))

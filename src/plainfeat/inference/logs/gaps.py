@@ -42,7 +42,7 @@ def without_gaps(problem: Problem, logs: Sequence[TableSpec], own: Sequence[Node
         records = daily_records(problem.database, log)
         said, unlabelled = _gaps_of(problem, at, records), _before_start(problem, at, log, records)
         if log.observed_until is not None:
-            # The user has said what is covered, and a log of rare endings may well be silent at either end.
+            # The user has declared the coverage, and a log of rare events, such as deaths, may be silent at its ends.
             said, unlabelled = {gap: words for gap, words in said.items() if not gap.is_final}, {}
         gaps = tuple(said)
         touched = touches_gaps(problem, at, [question.target, *question.conditions, *own], {log.name: gaps})
@@ -122,7 +122,7 @@ def _reach(problem: Problem, at: Indices, gaps: Sequence[Gap], is_skipped: Flags
     since = np.full(len(at), np.inf)
     for gap in (gap for gap in gaps if not gap.is_final):
         since = np.where(at >= gap.end, np.minimum(since, at - gap.end), since)
-    # No window is longer than the history that most rows have, so later rows are safe in any case.
+    # The search never uses a window longer than the history that most rows have, so no more reach is needed.
     history = float(np.quantile(at, _MOST_LOST_TO_WINDOWS)) - first_day * _DAY
     affordable = np.quantile(since[~is_skipped], _MOST_LOST_TO_WINDOWS, method="lower") if not is_skipped.all() else 0
     horizon = problem.question.horizon.seconds * 10**6 if problem.question.horizon else 0

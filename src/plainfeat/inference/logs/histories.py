@@ -261,11 +261,11 @@ def _formulas(problem: Problem, spec: TableSpec, profiles: list[Profile]) -> dic
 
 def _conditions(profile: Profile) -> Iterator[Feature]:
     is_amount = profile.kind in (Kind.COUNT, Kind.AMOUNT) and profile.is_quantity and isinstance(profile.node, Col)
-    # A reader knows what "Finished" is, but not what status 17 is.
+    # A column with many values gives conditions only if it is text. A reader understands "Finished", but not status 17.
     has_classes = profile.kind is Kind.ENTITY_ID and profile.values.dtype == pl.String and not names_an_id(profile.name)
     has_classes = has_classes and profile.commonest_share > _CLASS_SHARE
     if profile.kind is Kind.FLAG and profile.values.dtype != pl.String:
-        # A comparison with yes reads "marked open", and one with 1 would read "where open is 1".
+        # Comparing with True gives the sentence "marked open". Comparing with 1 would give "where open is 1".
         yield profile.feature if profile.values.dtype == pl.Boolean else profile.feature == constant(True)
     elif profile.kind in (Kind.CATEGORY, Kind.ORDERED, Kind.FLAG) or has_classes:
         # In a column of ranks and codes as text, such as "6" and "R", only the codes are classes of records.

@@ -61,7 +61,7 @@ def _simplified(estimate: Estimate, tolerance: float) -> tuple[Term, Floats]:
         return _term(estimate, basis, effects - effects[0], estimate.errors), effects[0]
     curve = basis if isinstance(basis, Knots) else basis.curve
     knots, outputs = np.asarray(curve.knots), estimate.effects.shape[1]
-    # Axes: curve, slot along it, score.
+    # The tables are reshaped to the axes (curve, slot, score).
     effects, errors, information = (
         table.reshape(-1, curve.size, outputs).copy()
         for table in (estimate.effects, estimate.errors, estimate.information)

@@ -1,4 +1,4 @@
-"""Features as boosted trees take them: numbers as floats, and categories as categories."""
+"""Converts features to the columns that boosted trees take: floats for numbers, and categoricals for categories."""
 
 from collections.abc import Sequence
 
