@@ -57,7 +57,7 @@ def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
     if named is Kind.CATEGORY and not (is_whole and len(distinct) <= MOST_CATEGORIES):
         named = None
     if named is Kind.AMOUNT and is_whole and len(distinct) <= FEW_VALUES and distinct[-1] <= FEW_VALUES:
-        # Whatever its name, this is a count or a grade, not money or a size.
+        # A few small whole numbers are a count or a grade, even if the name suggests money or a size.
         return Kind.COUNT if distinct[0] >= 0 else Kind.LEVEL
     if named is Kind.DURATION and (numbers < 0).mean() > SMALL_SHARE:
         # Negative durations mean early or late against a schedule. Such differences don't add up.

@@ -23,7 +23,6 @@ from plainfeat.inference.thresholds import NEAR_PERFECT_CORRELATION
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Level, as_numbers, durations_in_days, why_out_of_range
 from plainfeat.models.orders import MOST_NAMES, order_of
 from plainfeat.thresholds import ALL_BUT_STRAYS, SMALL_SAMPLE, STRAY_SHARE
-from plainfeat.thresholds import SAMPLE_ROWS as SAMPLE_ROWS
 
 
 @dataclass(frozen=True, eq=False)

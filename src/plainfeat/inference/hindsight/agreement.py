@@ -12,7 +12,7 @@ import numpy as np
 
 from plainfeat.definitions.durations import DAY_SECONDS, UNIT_SECONDS
 from plainfeat.inference.hindsight.columns import CheckedColumn
-from plainfeat.inference.hindsight.entity_logs import FEWEST_HISTORIES, Cutoff, EntityLog, LogSummary
+from plainfeat.inference.hindsight.entity_logs import FEWEST_HISTORIES, Cutoff, EntityLog, EntitySummary
 from plainfeat.inference.splits.entities import STEADY_VARIANCE
 from plainfeat.inference.statistics import is_clearly_lower, ranks, unexplained_share
 from plainfeat.inference.thresholds import FEW_VALUES, LARGE_DROP, MODERATE_DROP
@@ -42,12 +42,12 @@ class _PastLog:
 class Agreement:
     """Compares columns with the summaries of one log. `at` is each entity's first prediction time, in days."""
 
-    def __init__(self, log: EntityLog, summaries: Sequence[LogSummary], at: Floats) -> None:
+    def __init__(self, log: EntityLog, summaries: Sequence[EntitySummary], at: Floats) -> None:
         self._log, self._summaries, self._at = log, summaries, at
         self._whole = self._past_log(log.end)
         self._values = np.array([summary.at(self._whole.cutoff) for summary in summaries])
 
-    def summary_held(self, column: CheckedColumn) -> LogSummary | None:
+    def summary_held(self, column: CheckedColumn) -> EntitySummary | None:
         """Return the summary of the whole log that the column equals or is derived from, if there is one."""
         return self._equalled(column) or (None if column.is_time else self._followed(column))
 
@@ -77,7 +77,7 @@ class Agreement:
         logs = [as_known, *map(self._past_log, days)]
         return [past for past in logs if past.knows.sum() >= FEWEST_CASES]
 
-    def _equalled(self, column: CheckedColumn) -> LogSummary | None:
+    def _equalled(self, column: CheckedColumn) -> EntitySummary | None:
         """Return a summary that equals the column far more often at the end of the log than at any earlier cutoff."""
         numbers, recency = column.numbers, self._log.recency()
         if column.is_time:
@@ -116,7 +116,7 @@ class Agreement:
     def _orders(self) -> Indices:
         return _order_of(self._values)
 
-    def _followed(self, column: CheckedColumn) -> LogSummary | None:
+    def _followed(self, column: CheckedColumn) -> EntitySummary | None:
         """Return a summary that determines the column, as a total does a tier, and does so only at the end of the log.
 
         The disagreement is 1 minus Chatterjee's correlation: how much the column differs between entities that are

@@ -34,7 +34,7 @@ class Cutoff:
 
 
 @dataclass(frozen=True)
-class LogSummary:
+class EntitySummary:
     """An aggregate of each entity's records. `at` computes it as of a cutoff.
 
     A minimum or maximum (`is_extreme`) separates groups better with every record, even for an honest column. So a
@@ -123,10 +123,10 @@ class EntityLog:
     def is_active(self, after: float | Floats, until: float) -> Flags:
         return self.cutoff(until).stops > self.cutoff(after).stops
 
-    def recency(self) -> LogSummary:
-        return LogSummary("time of the latest record", partial(self._latest, self.days))
+    def recency(self) -> EntitySummary:
+        return EntitySummary("time of the latest record", partial(self._latest, self.days))
 
-    def summaries(self) -> Iterator[LogSummary]:
+    def summaries(self) -> Iterator[EntitySummary]:
         """Yield the summaries that business reports usually hold, the simplest first."""
         ones = np.ones(len(self.days))
         amounts = [(f'"{c.name}"', c.numbers) for c in self.columns if c.is_number and c.distinct > 1]
@@ -134,31 +134,33 @@ class EntityLog:
         products = [(f"{one} times {other}", a * b) for (one, a), (other, b) in combinations(few, 2)]
         counted = [("number of records", ones), *((f"total {name}", values) for name, values in few)]
         yield self.recency()
-        yield LogSummary("number of records", self._total(ones))
-        yield LogSummary("time from first to latest record", lambda cut: self._latest(self.days, cut) - self.first_days)
+        yield EntitySummary("number of records", self._total(ones))
+        yield EntitySummary(
+            "time from first to latest record", lambda cut: self._latest(self.days, cut) - self.first_days
+        )
         yield from self.value_summaries()
-        yield from (LogSummary(f"total {name}", self._total(values)) for name, values in products)
+        yield from (EntitySummary(f"total {name}", self._total(values)) for name, values in products)
         for name, values in counted[:2]:
             total = self._total(values)
             for days in (days for days in _USUAL_WINDOWS if days < self.span):
-                yield LogSummary(f"{name} in the last {days} days", partial(self._trailing, total, days))
+                yield EntitySummary(f"{name} in the last {days} days", partial(self._trailing, total, days))
         for column in [c for c in self.columns if c.is_label and c.distinct <= FEW_VALUES][:_MOST_COMBINED]:
             for state in list(column.states())[: 2 * _MOST_COMBINED]:
                 some = f'of one "{column.name}"'
-                yield from (LogSummary(f"{name} {some}", self._total(v * state.holds)) for name, v in counted[:3])
-                yield LogSummary(f"share of records {some}", self._mean(state.holds.astype(float)))
+                yield from (EntitySummary(f"{name} {some}", self._total(v * state.holds)) for name, v in counted[:3])
+                yield EntitySummary(f"share of records {some}", self._mean(state.holds.astype(float)))
 
-    def value_summaries(self) -> Iterator[LogSummary]:
+    def value_summaries(self) -> Iterator[EntitySummary]:
         for column in self.columns:
             name, values = f'"{column.name}"', column.numbers
             if column.is_number:
-                yield LogSummary(f"total {name}", self._total(values))
-                yield LogSummary(f"average {name}", self._mean(values))
-                yield LogSummary(f"highest {name}", partial(self._extreme, np.fmax, values), is_extreme=True)
-                yield LogSummary(f"lowest {name}", partial(self._extreme, np.fmin, values), is_extreme=True)
+                yield EntitySummary(f"total {name}", self._total(values))
+                yield EntitySummary(f"average {name}", self._mean(values))
+                yield EntitySummary(f"highest {name}", partial(self._extreme, np.fmax, values), is_extreme=True)
+                yield EntitySummary(f"lowest {name}", partial(self._extreme, np.fmin, values), is_extreme=True)
             elif column.is_label and column.distinct > 2:
-                yield LogSummary(f"number of different {name}", self._total(self._is_first_of_its_value(column)))
-            yield LogSummary(f"latest {name}", partial(self._latest, values))
+                yield EntitySummary(f"number of different {name}", self._total(self._is_first_of_its_value(column)))
+            yield EntitySummary(f"latest {name}", partial(self._latest, values))
 
     @cached_property
     def _sorted_days(self) -> Floats:

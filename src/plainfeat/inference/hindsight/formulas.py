@@ -132,7 +132,7 @@ def _precision_as_result(result: CheckedColumn, inputs: Sequence[CheckedColumn],
         return 0
     sizes, terms = np.abs(result.numbers[rows]), values[rows, 1:]
     tolerance = (0.6 * result.step + 1e-6 * (sizes + np.median(sizes))) / (sizes if is_product else 1)
-    # Clipping spoils one end of an input, so the fit starts from each half of the first.
+    # A clipped input breaks the formula at one end, so the fit is started from each half of the first input's range.
     is_upper = terms[:, 0] > np.median(terms[:, 0])
     fits = (_trimmed_fit(terms, values[rows, 0], tolerance, half) for half in (is_upper, ~is_upper))
     weights, is_fitted = max(fits, key=lambda fit: fit[1].sum())

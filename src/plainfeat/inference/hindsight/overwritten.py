@@ -13,7 +13,7 @@ from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.agreement import Agreement
 from plainfeat.inference.hindsight.closed_states import ClosedStates
 from plainfeat.inference.hindsight.columns import CheckedColumn, ColumnReader, bulk_span
-from plainfeat.inference.hindsight.entity_logs import FEWEST_HISTORIES, MOST_HISTORIES, EntityLog, LogSummary
+from plainfeat.inference.hindsight.entity_logs import FEWEST_HISTORIES, MOST_HISTORIES, EntityLog, EntitySummary
 from plainfeat.inference.hindsight.updated import reached_later
 from plainfeat.inference.schema.known_times import data_span, with_record_date
 from plainfeat.inference.schema.references import comparable
@@ -146,7 +146,7 @@ def _histories(
                 yield history
 
 
-def _against_log(log: EntityLog, summaries: Sequence[LogSummary], entities: _Entities) -> Iterator[DataFinding]:
+def _against_log(log: EntityLog, summaries: Sequence[EntitySummary], entities: _Entities) -> Iterator[DataFinding]:
     at = entities.at[log.places]
     agreement, closed = Agreement(log, summaries, at), ClosedStates(log, at)
     for column in (column.take(log.places) for column in entities.fixed):

@@ -138,7 +138,7 @@ def _is_in_order(values: Floats, target: Floats) -> bool:
     for value in target[order].tolist():
         place = bisect_right(piles, value)
         piles[place : place + 1] = [value]
-    # Rows that share one value, of either column, are in order whatever the other holds.
+    # Rows that are tied in either column are always in order, so the largest tie is not counted as evidence.
     tied = max(np.unique(each, return_counts=True)[1].max() for each in (values, target))
     if len(target) - len(piles) > OUT_OF_ORDER * (len(target) - tied) or len(target) - tied < FEWEST_CASES:
         return False

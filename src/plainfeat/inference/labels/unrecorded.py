@@ -177,7 +177,7 @@ def _find_period(records: pl.DataFrame, log: Log) -> tuple[pl.DataFrame, Duratio
         if usual < 1 or np.mean(np.abs(seconds - usual) <= _STEP_SLACK * usual) < MAJORITY:
             continue
         months, days = usual / UNIT_SECONDS["mo"], usual / DAY_SECONDS
-        # The slack is halved, because four weeks are not a month.
+        # The slack is halved, so that a step of four weeks is not taken for a month.
         if not log.spec.time_unit and abs(months - round(months)) < _STEP_SLACK / 2 * months:
             return timed, Duration(round(months), "mo")
         is_in_days = abs(days - round(days)) < _STEP_SLACK * min(days, 1)
@@ -255,13 +255,13 @@ def _regular_closures(grid: pl.DataFrame, period: Duration, log: Log) -> pl.Seri
     yearly = [
         [date.month(), date.day()],
         [date.week(), date.weekday()],
-        # Such as the fourth Thursday of November, and the last Monday of May.
+        # These two match holidays such as the fourth Thursday of November, and the last Monday of May.
         [date.month(), date.weekday(), (date.day() - 1) // 7],
         [date.month(), date.weekday(), (date.days_in_month() - date.day()) // 7],
         [pl.col("date") - date.year().replace_strict(easters, return_dtype=pl.Date)],
     ]
     if period == Duration(7, "d"):
-        # A weekly log has other dates each year.
+        # A weekly log falls on different dates each year, so fixed dates can't recur in it.
         del yearly[0]
     # A run of empty periods counts as a whole: two outages may overlap by chance, and a season's first day may move.
     is_mostly_holiday = pl.col("is_holiday").mean().over("entity", pl.col("is_empty").rle_id()) >= _NEARLY_ALWAYS

@@ -57,7 +57,7 @@ class _Roles:
         tables = self._linked(waiting)
         reached = {lookup.name for spec in tables for lookup in spec.linked()}
         unjoined = [name for name in waiting if name not in reached]
-        # The only way to a table may be through one that the user excluded.
+        # If the user excluded tables, an unjoined table is no error, since its only link may have been excluded.
         excludes_tables = set(self._inputs.excluded) & set(self._inputs.database.sources.names)
         for name in unjoined:
             # A database has many irrelevant tables, but a table that the user passed is meant to be used.
@@ -207,7 +207,7 @@ class _Roles:
         table, schema = self._tables[name], self._schema
         spec = TableSpec("lookup" if role == "lookup" else "events", name, way.key, way.on, time=time)
         if schema.at is not None and any(reading.format in EPOCHS for reading in table.readings().values()):
-            # An epoch is an instant, so it can be shown on the rows' clock.
+            # A Unix time is an exact instant, so it can safely be read in the time zone of the rows.
             spec = replace(spec, zone=zone_of(schema.at))
         return with_shared_columns(spec, table, schema.columns)
 

@@ -138,7 +138,7 @@ class RowKeys:
 
     def _by_values(self, name: str, on: str) -> Iterator[RowJoin]:
         references = self._references
-        # A numeric clock may run through the same numbers as the ids.
+        # The time column is skipped, because a numeric clock may have the same numbers as the ids.
         for key in (key for key in references.open_columns(name) if key != self._schema.time):
             # An example is a table's "customer_id" and the "id" of rows that are customers.
             is_their_id = is_blank(on) and names_an_id(key) and not is_blank(key)

@@ -48,7 +48,7 @@ def with_dependence(problem: Problem, test: object = None) -> Problem:
     groups = None if problem.question.entity else _groups(problem, columns)
     problem = _with_clock(problem, columns, problem.entities if groups is None else groups.numbers, test)
     if not problem.question.entity:
-        # Forward in time, the same store on a later day is a fair test, unless its label never changes.
+        # In a split by time, an entity's later rows are a fair test, unless its label never changes.
         is_forward = problem.at is not None and problem.question.split != "random"
         if groups and is_forward and within_share(groups.numbers, problem.outcomes) >= FIXED_VARIANCE:
             groups = find_copies(columns, problem.labels)

@@ -140,7 +140,7 @@ def roughness(values: pl.Series, groups: Indices, outcomes: Floats) -> float:
     if not values.dtype.is_numeric():
         return 1.0
     firsts = np.unique(groups, return_index=True)[1]
-    # Rows with no value have no neighbours.
+    # Groups with a missing value sort first, and are skipped because they have no neighbours.
     means = group_means(groups, outcomes)[values[firsts].arg_sort().to_numpy()[values[firsts].null_count() :]]
     variance = means.var(axis=0).sum()
     return float((np.diff(means, axis=0) ** 2).mean(axis=0).sum() / 2 / variance) if variance else 1.0
