@@ -15,7 +15,7 @@ PHRASE = 0.6
 # A filter or an unusual window, such as "that were cancelled".
 CLAUSE = 1.2
 # A second quantity or a cut-off to compare with, such as "relative to the 30 days before".
-COMPARISON = 2.3
+COMPARISON = 2.5
 # A dependence on a second column, such as "where plan is international".
 CONDITION = 4.0
 
