@@ -15,6 +15,7 @@ markdown_extensions:
   - tables
   - toc:
       permalink: true
+      toc_depth: 3
 plugins:
   - search:
       # Code is split into words too, and "pf." is dropped, so that a search for "pf.discover" finds "discover".
@@ -24,8 +25,10 @@ plugins:
         python:
           paths: [src]
           options:
-            docstring_style: null
-            extensions: [scripts/docstring_lists.py]
+            docstring_style: numpy
+            docstring_section_style: list
+            # A class may describe the arguments that it inherits as "**others".
+            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
             # Members by which the package's own layers call each other.
             filters:
               - "!^_"
@@ -37,6 +40,7 @@ plugins:
             separate_signature: true
             show_bases: false
             show_if_no_docstring: true
+            show_overloads: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false
