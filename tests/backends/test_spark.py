@@ -11,6 +11,7 @@ from backends.shop import assert_same, visits
 
 import plainfeat as pf
 from plainfeat import col
+from plainfeat.thresholds import SAMPLE_ROWS
 from plainfeat.tables import frames
 
 pytestmark = pytest.mark.filterwarnings("ignore::plainfeat.errors.PlainfeatWarning")
@@ -182,7 +183,7 @@ def test_what_would_collect_a_table_is_refused(on_spark, churn, monkeypatch):
     with pytest.raises(pf.PlainfeatError, match="works in one machine's memory"):
         model.prepare({"visits": on_spark(log)})
     monkeypatch.setenv("PLAINFEAT_MEMORY", "100KB")
-    prices = on_spark(pl.DataFrame({"customer": range(20_000), "price": 1.0}))
+    prices = on_spark(pl.DataFrame({"customer": range(2 * SAMPLE_ROWS), "price": 1.0}))
     with pytest.raises(pf.PlainfeatError, match="sent whole to each executor"):
         pf.FeatureSet({"p": pf.Lookup("prices", key="customer")["price"]}).compute(on_spark(rows), {"prices": prices})
 
