@@ -11,8 +11,8 @@ from backends.shop import assert_same, visits
 
 import plainfeat as pf
 from plainfeat import col
-from plainfeat.thresholds import SAMPLE_ROWS
 from plainfeat.tables import frames
+from plainfeat.thresholds import SAMPLE_ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore::plainfeat.errors.PlainfeatWarning")
 

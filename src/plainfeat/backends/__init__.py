@@ -1,1 +1,1 @@
-"""The same definitions where the data lives: SQL text, partitions of Parquet files, and Spark."""
+"""Computes the same definitions where the data is stored: as SQL, by partitions of Parquet files, or on Spark."""

@@ -49,7 +49,6 @@ class Dialect:
     is_time = "LEFT(TYPEOF(x), 9) IN ('DATE', 'TIMESTAMP')"
     is_text = "SPLIT_PART(TYPEOF(x), '(', 1) IN ('VARCHAR', 'ENUM')"
     is_flag = "TYPEOF(x) = 'BOOLEAN'"
-    is_float = "TYPEOF(x) IN ('FLOAT', 'DOUBLE')"
     is_fractional = "LEFT(TYPEOF(x), 7) IN ('FLOAT', 'DOUBLE', 'DECIMAL')"
     is_single = "TYPEOF(x) = 'FLOAT'"
     # The size from which a float type can't hold every whole number. It is null for any other type.
@@ -180,7 +179,7 @@ class PostgresDialect(Dialect):
     is_text = """CAST(PG_TYPEOF(x) AS OID) IN (SELECT "pg_type"."oid" FROM "pg_catalog"."pg_type"
         WHERE "pg_type"."typcategory" IN ('S', 'E'))"""
     is_flag = "CAST(PG_TYPEOF(x) AS TEXT) = 'boolean'"
-    is_float = is_fractional = "CAST(PG_TYPEOF(x) AS TEXT) IN ('real', 'double precision', 'numeric')"
+    is_fractional = "CAST(PG_TYPEOF(x) AS TEXT) IN ('real', 'double precision', 'numeric')"
     is_single = "CAST(PG_TYPEOF(x) AS TEXT) = 'real'"
     first_rounded_whole = """CASE CAST(PG_TYPEOF(x) AS TEXT)
         WHEN 'real' THEN POWER(2, 24) WHEN 'double precision' THEN POWER(2, 53) END"""
@@ -216,7 +215,6 @@ class SparkDialect(Dialect):
     is_time = "TYPEOF(x) IN ('date', 'timestamp', 'timestamp_ntz')"
     is_text = "TYPEOF(x) LIKE 'string%'"
     is_flag = "TYPEOF(x) = 'boolean'"
-    is_float = "TYPEOF(x) IN ('float', 'double')"
     is_fractional = "LEFT(TYPEOF(x), 7) IN ('float', 'double', 'decimal')"
     is_single = "TYPEOF(x) = 'float'"
     first_rounded_whole = "CASE TYPEOF(x) WHEN 'float' THEN POWER(2, 24) WHEN 'double' THEN POWER(2, 53) END"

@@ -164,7 +164,7 @@ class StoredTable(Relation):
             is_finite = self.sql(self.dialect.is_finite, x=values.as_float(self, Value(raw, Type.EXACT)))
             return Value(self.dialect.case([(is_finite, raw)]), Type.EXACT, stored.zoning)
         if kind is Type.UNKNOWN:
-            is_missing = all_of(has_type(self, stored, "is_float"), self.sql(_SPELLS_NAN_OR_INFINITY, x=raw))
+            is_missing = all_of(has_type(self, stored, "is_fractional"), self.sql(_SPELLS_NAN_OR_INFINITY, x=raw))
             return replace(stored, sql=self.dialect.case([(is_missing, None)], raw))
         if kind is Type.TEXT:
             if name not in self._texts:

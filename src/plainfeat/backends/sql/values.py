@@ -43,7 +43,7 @@ NUMBERS = frozenset({Type.FLOAT, Type.COUNT, Type.EXACT})
 NUMBERS_AND_FLAGS = NUMBERS | {Type.FLAG}
 TIMES = frozenset({Type.DATE, Type.TIMESTAMP, Type.TIME})
 
-TypeTest = Literal["is_date", "is_time", "is_zoned", "is_text", "is_flag", "is_float", "is_fractional", "is_single"]
+TypeTest = Literal["is_date", "is_time", "is_zoned", "is_text", "is_flag", "is_fractional", "is_single"]
 # For each test, the types that always pass it, and the types for which only the database knows the answer.
 _TESTS: dict[TypeTest, tuple[Set[Type], Set[Type]]] = {
     "is_date": ({Type.DATE}, {Type.TIME, Type.UNKNOWN}),
@@ -51,7 +51,6 @@ _TESTS: dict[TypeTest, tuple[Set[Type], Set[Type]]] = {
     "is_zoned": (set(), {Type.TIMESTAMP, Type.TIME, Type.UNKNOWN}),
     "is_text": ({Type.TEXT}, {Type.UNKNOWN}),
     "is_flag": ({Type.FLAG}, {Type.UNKNOWN}),
-    "is_float": ({Type.FLOAT}, {Type.EXACT, Type.UNKNOWN}),
     "is_single": (set(), {Type.EXACT, Type.UNKNOWN}),
     "is_fractional": ({Type.FLOAT}, {Type.EXACT, Type.UNKNOWN}),
 }

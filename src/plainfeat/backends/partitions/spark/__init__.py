@@ -1,1 +1,1 @@
-"""The same job on Spark. Only this folder needs the spark extra."""
+"""Runs the partitioned engine on Spark. Only this folder needs the `spark` extra."""
