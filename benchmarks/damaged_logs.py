@@ -13,8 +13,8 @@ import damaged_logs_worlds as worlds
 import numpy as np
 
 import plainfeat as pf
-from plainfeat.api.asking.options import DEFAULTS
-from plainfeat.api.asking.setup import set_up
+from plainfeat.api.requests.reading import read_data
+from plainfeat.storage.options import DEFAULTS
 
 ALARMS = {"stray dates", "outage", "doubled load", "early end", "late start", "clock", "entity", "copies"}
 
@@ -55,7 +55,7 @@ def findings_of(case):
     """Return the words of each finding by its kind. A refusal for too few sound rows counts as finding the gap."""
     options = DEFAULTS.updated(case.options)
     try:
-        problem = set_up(case.rows, case.tables, options, target=case.target, own=[], infers_tables=True).problem
+        problem = read_data(case.rows, case.tables, options, target=case.target, own=[], infers_tables=True).problem
     except pf.PlainfeatError as error:
         words = str(error)
         return {"early end" if "stops on" in words else "outage" if "no records" in words else "refusal": words}

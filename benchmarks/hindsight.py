@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from inference import businesses, flat_tables
 
-from plainfeat.inference.columns.cleaning import special_codes
+from plainfeat.inference.columns.cleaning import find_sentinels
 
 
 def left_out(make, kind, seed, is_planted):
@@ -27,7 +27,7 @@ def left_out(make, kind, seed, is_planted):
 
 def codes(seed, is_planted):
     numbers, planted = flat_tables.measurements(seed, is_planted)
-    return set(planted), {code: f"took {code} for a code" for code in special_codes(numbers)}
+    return set(planted), {code: f"took {code} for a code" for code in find_sentinels(numbers)}
 
 
 FAMILIES = {

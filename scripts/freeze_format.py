@@ -17,9 +17,8 @@ from pydantic import TypeAdapter
 import plainfeat as pf
 from plainfeat import col
 from plainfeat.api.demo.simulation import simulate
-from plainfeat.storage.features_file import FeaturesFile
 from plainfeat.storage.migrations.steps import FORMAT_VERSION
-from plainfeat.storage.model_file import ModelFile
+from plainfeat.storage.model_file import FeaturesFile, ModelFile
 from plainfeat.storage.records import saved_type
 
 ROOT = Path(__file__).parents[1]

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.snapshots import snapshots
-from plainfeat.definitions.builders.across import average, highest, lowest
-from plainfeat.definitions.builders.expressions import Feature, col, constant, when
+from plainfeat.definitions.builders.expressions import Feature, average, col, constant, highest, lowest, when
 from plainfeat.definitions.builders.feature import timestamp
 from plainfeat.definitions.builders.geometry import great_circle, line
 from plainfeat.definitions.builders.sources import Events, Lookup, Versions

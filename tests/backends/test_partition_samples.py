@@ -7,8 +7,8 @@ from backends import shop
 from backends.shop import visits
 
 import plainfeat as pf
-from plainfeat.api.asking.options import Options
-from plainfeat.api.asking.request import make_request
+from plainfeat.api.requests.request import make_request
+from plainfeat.storage.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore::plainfeat.errors.PlainfeatWarning")
 RECENT = {"recent": visits.last("30d").count()}

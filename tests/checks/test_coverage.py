@@ -6,6 +6,7 @@ import pytest
 from checks.planted import PLANS, VISITS
 
 import plainfeat as pf
+from plainfeat.checks.history import needs_by_name
 
 AT = datetime(2025, 6, 1)
 WHEN = pl.col("visited_at")
@@ -31,6 +32,8 @@ def test_a_model_states_the_history_that_it_needs(world, model, yearly):
     features = [VISITS.last("30d").count().ratio_to_earlier(), VISITS.last_events(5).mean("amount")]
     need = pf.fit(features, world.rows, world.tables, "spend", time="at").history["visits"]
     assert repr(need) == "the last 60 days and the latest 5 matching records, however old"
+    features = [VISITS.last("1h").count(), VISITS.last("20h").count()]
+    assert repr(needs_by_name([each.node for each in features])["visits"]) == "the last 20 hours"
 
 
 def test_an_export_that_stopped_weeks_ago_is_refused(world, yearly, rows):

@@ -96,7 +96,9 @@ def test_a_season_that_the_fit_saw_is_no_drift():
 
 def test_the_summaries_hold_no_statistic_of_under_ten_rows(world):
     rows = world.rows.head(60)
-    for norm in pf.fit(["skewed", "mostly_zero", "product"], rows, target="spend").findings.norms.features.values():
+    for norm in pf.fit(
+        ["skewed", "mostly_zero", "product"], rows, target="spend"
+    ).findings.fit_statistics.features.values():
         counts = 60 * np.array((norm.bands or norm.mix).shares)
         assert ((counts == 0) | (counts > 9.9)).all()
         assert not norm.bands or not {*norm.bands.edges} & {*rows["skewed"], *rows["mostly_zero"]}

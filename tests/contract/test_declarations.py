@@ -12,7 +12,7 @@ import plainfeat as pf
 from plainfeat import col
 from plainfeat.definitions.nodes import Aggregate
 from plainfeat.definitions.rules import AGGREGATES, Uses
-from plainfeat.search.patterns.events.ties import goes_by_place, in_order_of_value
+from plainfeat.search.patterns.events.ties import break_ties_by_value, depends_on_row_order
 
 pytestmark = pytest.mark.parametrize("name", AGGREGATES)
 
@@ -60,7 +60,7 @@ def test_shuffling_the_log_changes_it_only_if_it_declares_that_it_uses_order(nam
 
 def test_shuffling_the_log_never_changes_the_form_that_the_search_offers(name):
     node: Aggregate = example(name).node
-    offered = pf.Feature(in_order_of_value(node) if goes_by_place(node) else node)
+    offered = pf.Feature(break_ties_by_value(node) if depends_on_row_order(node) else node)
     assert not differ(values(offered), values(offered, shuffled(RECORDS)))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 import plainfeat as pf
-from plainfeat.api.asking.options import Options
-from plainfeat.api.asking.request import make_request
+from plainfeat.api.requests.request import make_request
+from plainfeat.storage.options import Options
 
 START = datetime(2021, 3, 1)
 VOCABULARIES = [

@@ -6,8 +6,8 @@ from contextlib import closing
 import numpy as np
 import polars as pl
 
-from plainfeat.api.asking.options import Options
-from plainfeat.api.asking.setup import set_up
+from plainfeat.api.requests.reading import read_data
+from plainfeat.storage.options import Options
 
 
 def moments(days):
@@ -30,7 +30,7 @@ def visits(count=400, key="patient", each=10, seed=1):
 
 def read(rows, tables, **options):
     options = {"time": "at"} | options
-    return set_up(rows, tables, Options(**options), target="y", own=[], infers_tables=True)
+    return read_data(rows, tables, Options(**options), target="y", own=[], infers_tables=True)
 
 
 def spec_of(reading, name):

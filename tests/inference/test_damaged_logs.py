@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 import plainfeat as pf
-from plainfeat.api.asking.options import Options
-from plainfeat.api.asking.setup import set_up
+from plainfeat.api.requests.reading import read_data
 from plainfeat.checks.inputs.log_health import DailyRecords
+from plainfeat.storage.options import Options
 
 LOANS = pf.Events("ausleihen", key="leser", time="zeit")
 WHEN, NEXT_MONTH = pl.col("zeit"), LOANS.next("1mo").count()
@@ -32,7 +32,7 @@ def loans(days=730, each_day=12):
 def read(log, rows=LOANS, target=NEXT_MONTH, own=(), **options):
     asked = Options(schema=[LOANS], **options)
     nodes = [feature.node for feature in own]
-    return set_up(rows, {"ausleihen": log}, asked, target=target, own=nodes, infers_tables=not own).problem
+    return read_data(rows, {"ausleihen": log}, asked, target=target, own=nodes, infers_tables=not own).problem
 
 
 def months_of(problem):

@@ -4,7 +4,7 @@ import pytest
 from inference import businesses, flat_tables
 
 import plainfeat as pf
-from plainfeat.inference.columns.cleaning import special_codes
+from plainfeat.inference.columns.cleaning import find_sentinels
 
 FAMILIES = {
     businesses.overwritten: businesses.OVERWRITTEN,
@@ -30,7 +30,7 @@ def test_hindsight_is_left_out_and_its_sound_twin_loses_nothing(place):
 def test_a_sentinel_is_found_however_common_and_an_honest_heap_is_not(seed):
     for is_planted in (True, False):
         numbers, codes = flat_tables.measurements(seed, is_planted)
-        assert set(special_codes(numbers)) == set(codes)
+        assert set(find_sentinels(numbers)) == set(codes)
 
 
 def test_the_summary_names_the_column_and_include_brings_it_back():

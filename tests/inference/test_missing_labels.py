@@ -9,9 +9,9 @@ import pytest
 
 import plainfeat as pf
 from plainfeat import col
-from plainfeat.api.asking.options import DEFAULTS
-from plainfeat.api.asking.setup import set_up
-from plainfeat.inference.columns.cleaning import special_codes
+from plainfeat.api.requests.reading import read_data
+from plainfeat.inference.columns.cleaning import find_sentinels
+from plainfeat.storage.options import DEFAULTS
 
 LOG = pf.Events("log", key="k", time="t")
 RUNS = pf.Events("log", key="k", time="t", time_unit="run")
@@ -32,7 +32,7 @@ def series(random, every="1d", periods=800, entities=1, zone=None, start=datetim
 
 
 def labelled(log, target, table=LOG, **options):
-    return set_up(table, {"log": log}, DEFAULTS.updated(options), target=target, own=[], infers_tables=False).problem
+    return read_data(table, {"log": log}, DEFAULTS.updated(options), target=target, own=[], infers_tables=False).problem
 
 
 def labels(log, target, table=LOG, **options):
@@ -231,4 +231,4 @@ def test_the_search_reads_no_lost_reading_as_0(random):
     ],
 )
 def test_nines_are_a_code_among_measurements_and_a_value_among_prices(random, make, top, is_code):
-    assert special_codes(np.append(make(random), [top] * 60).astype(float)) == ((top,) if is_code else ())
+    assert find_sentinels(np.append(make(random), [top] * 60).astype(float)) == ((top,) if is_code else ())

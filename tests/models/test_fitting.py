@@ -6,7 +6,7 @@ from sklearn import metrics as sklearn_metrics
 
 import plainfeat as pf
 from plainfeat.models.fit.knots import knots_for
-from plainfeat.models.metrics import measure, resampled_weights
+from plainfeat.models.metrics import bootstrap_weights, measure
 
 
 def test_effects_multiply_where_that_is_how_the_target_is_made(seed):
@@ -101,7 +101,7 @@ def test_metrics_agree_with_scikit_learn_on_weights_and_ties(metric, theirs, see
 
 
 def test_intervals_resample_whole_entities():
-    resamples = resampled_weights(np.ones(6), np.array([7, 3, 7, 3, 9, 9]))
+    resamples = bootstrap_weights(np.ones(6), np.array([7, 3, 7, 3, 9, 9]))
     np.testing.assert_array_equal(resamples[:, [0, 1, 4]], resamples[:, [2, 3, 5]])
     assert resamples.std() > 0.5
 
@@ -112,5 +112,5 @@ def test_the_last_fit_uses_every_row_when_sizes_come_from_a_sample(monkeypatch):
     rows = pl.DataFrame({"x": x, "y": 3 * x + random.normal(size=6_000)})
     features = pf.FeatureSet({"x": pf.col("x")})
     whole = pf.fit(features, rows, target="y").predict(rows)
-    monkeypatch.setattr("plainfeat.models.fit.sizes.LARGE_SAMPLE", 200)
+    monkeypatch.setattr("plainfeat.models.fit.ridge.LARGE_SAMPLE", 200)
     np.testing.assert_allclose(pf.fit(features, rows, target="y").predict(rows), whole, atol=0.01)

@@ -75,7 +75,7 @@ def test_the_naive_answer_repeats_the_predicted_weekday(model):
 
 def test_no_label_that_is_trained_on_ends_after_the_fresh_rows_begin(tables):
     own = {"recent": MEALS.last("7d").mean("served")}
-    fitted = pf.fit(own, MEALS, tables, target=TARGET, test="2023-01-01", refit=False).trained_on()
+    fitted = pf.fit(own, MEALS, tables, target=TARGET, test="2023-01-01", refit=False)._predictor.trained_on()
     assert fitted.problem.batch(fitted.fitted.rows).at.max() == datetime(2023, 1, 1) - timedelta(days=10)
 
 
@@ -182,7 +182,7 @@ def test_bookings_so_far_predict_the_final_number_which_is_not_settled_until_the
     assert next(iter(model.features.values())).describe() == ahead.describe()
     # About two thirds are on the books by then, so a perfect score would be a leak.
     assert 0.8 < model.findings.fresh.evaluation["r2"] < 0.97
-    assert model.trained_on().problem.batch().at.max() == datetime(2024, 2, 15)
+    assert model._predictor.trained_on().problem.batch().at.max() == datetime(2024, 2, 15)
     assert model.forecast(tables, "2024-03-01").height == 25 * 15
     then = {"bookings": stays.filter(pl.col("made") < date(2024, 1, 10))}
     assert model.forecast(then, "2024-01-10").equals(model.forecast(tables, "2024-01-10"))

@@ -9,9 +9,9 @@ import pytest
 
 import plainfeat as pf
 from plainfeat import col
-from plainfeat.api.asking.options import DEFAULTS
-from plainfeat.api.asking.request import make_request
+from plainfeat.api.requests.request import make_request
 from plainfeat.inference.labels.censoring import Cases
+from plainfeat.storage.options import DEFAULTS
 
 START, DAYS = np.datetime64("2021-01-01"), 900
 KNOWN = {"zugesagt": pf.Column(known="erledigt")}

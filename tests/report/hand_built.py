@@ -14,7 +14,7 @@ from plainfeat.models.bases import Basis, Curves, Knots, Levels
 from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Question
 from plainfeat.models.scales import Scale
-from plainfeat.search.results.findings import Findings, Grouping
+from plainfeat.search.results.findings import FeatureGroups, Findings
 
 TASKS = {
     Scale.ADDS: Task("regression"),
@@ -22,7 +22,7 @@ TASKS = {
     Scale.ODDS: Task("binary", ("paid", "late")),
     Scale.CLASSES: Task("multiclass", ("bronze", "gold", "silver")),
 }
-NO_FINDINGS = Findings("r2", 100, 0, 0, "", False, None, (), (), Grouping(), ())
+NO_FINDINGS = Findings("r2", 100, 0, 0, "", False, None, (), (), FeatureGroups(), ())
 FLAVOURS = Levels(("lemon", "vanilla"))
 BASES = {
     "visits": Knots((0.0, 10.0), extends=True),

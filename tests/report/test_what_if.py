@@ -13,7 +13,7 @@ from selenium.webdriver import Keys
 import plainfeat as pf
 from plainfeat.definitions.nodes import Call, walk
 from plainfeat.models.scales import Scale
-from plainfeat.models.sources import DATE_PARTS, WORKED_OUT, Source, source_key
+from plainfeat.models.sources import DATE_PARTS, WORKED_OUT, InputValues, source_key
 from plainfeat.report.inert import script_json
 from plainfeat.report.page.what_if import FormulaCompiler
 
@@ -122,7 +122,7 @@ def test_the_script_works_out_every_formula_as_the_engine_does(show):
         *(line.direction(), line.length(), line.angle_to(other), pf.great_circle(A, B, B, 1)),
     ]
     assert {part.operation for x in features for part in walk(x.node) if isinstance(part, Call)} >= WORKED_OUT
-    compiler = FormulaCompiler({source_key(pf.col(name).node): Source("number") for name in rows.columns})
+    compiler = FormulaCompiler({source_key(pf.col(name).node): InputValues("number") for name in rows.columns})
     formulas = script_json([compiler.formula(feature.node) for feature in features])
     inputs = rows.select(node.name for node in compiler.read.values()).with_columns(pl.col("t", "u").dt.epoch("ms"))
     worked_out = show(visits_and_plan()).execute_script(WORK_OUT, formulas, inputs.rows())

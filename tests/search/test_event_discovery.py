@@ -10,10 +10,10 @@ import pytest
 
 import plainfeat as pf
 from plainfeat import col
-from plainfeat.api.asking.options import Options
-from plainfeat.api.asking.request import make_request
+from plainfeat.api.requests.request import make_request
 from plainfeat.search.validation.folds import make_folds
 from plainfeat.search.validation.holdout import set_aside
+from plainfeat.storage.options import Options
 from search.made_up import LAST_MONTH, PLANS, REFUNDS, USD, VISITS, effect, gym, payments, reasons_left_out, sentences
 
 ASKED = {"target": "spend", "time": "at", "horizon": "1mo", "columns": USD}

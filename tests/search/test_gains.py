@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from plainfeat.api.asking.options import DEFAULTS
-from plainfeat.api.asking.request import make_request
+from plainfeat.api.requests.request import make_request
 from plainfeat.definitions.nodes import Col
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.selection.gains import Expansion, Submodel
 from plainfeat.search.selection.significance import global_p_value
 from plainfeat.search.selection.stepwise import Selector
+from plainfeat.storage.options import DEFAULTS
 
 
 def selection_with(kept, offered, rows):

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import plainfeat as pf
-from plainfeat.inference.columns.cleaning import special_codes
+from plainfeat.inference.columns.cleaning import find_sentinels
 from plainfeat.inference.columns.kinds import infer_kind
 from search.made_up import gym, reasons_left_out, sentences
 
@@ -42,7 +42,7 @@ def test_a_kind_follows_from_type_values_and_name(name, values, kind):
     [(range(20, 70), -1, (-1,)), (range(20, 70), 999, (999,)), (range(20, 90), 99, ()), (range(12), -1, ())],
 )
 def test_only_a_value_well_apart_is_a_special_code(values, extra, codes):
-    assert special_codes(np.array([*values, extra] * 5, float)) == codes
+    assert find_sentinels(np.array([*values, extra] * 5, float)) == codes
 
 
 def test_undeclared_tables_are_inferred_and_the_reading_is_shown():

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import plainfeat as pf
-from plainfeat.inference.columns.cleaning import special_codes
+from plainfeat.inference.columns.cleaning import find_sentinels
 from plainfeat.models.bases import Curves
 from search.made_up import sentences
 
@@ -75,9 +75,9 @@ def test_a_ratio_that_keeps_to_the_monotone_directions_is_still_found(monotone):
 def test_a_heap_at_minus_one_is_a_code_beside_a_long_scale_only():
     random = np.random.default_rng(0)
     months = random.integers(0, 120, 3_000).astype(float)
-    assert special_codes(np.append(months, [-1] * 200)) == (-1,)
-    assert special_codes(months - 1) == ()
-    assert special_codes(np.append(months % 9, [-1] * 1_000)) == ()
+    assert find_sentinels(np.append(months, [-1] * 200)) == (-1,)
+    assert find_sentinels(months - 1) == ()
+    assert find_sentinels(np.append(months % 9, [-1] * 1_000)) == ()
 
 
 def test_a_reading_that_stays_near_one_level_is_not_added_up():

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 import plainfeat as pf
 from plainfeat.definitions.code import Printer
 from plainfeat.models.metrics import Score
-from plainfeat.storage import features_file, model_file, records
+from plainfeat.storage import model_file, records
 from plainfeat.storage.migrations.steps import FORMAT_VERSION
 
 
@@ -23,7 +23,7 @@ def saved_classes(hint):
 
 
 def test_every_saved_class_has_a_record_with_all_its_attributes():
-    classes = saved_classes(model_file.ModelFile) | saved_classes(features_file.FeaturesFile)
+    classes = saved_classes(model_file.ModelFile) | saved_classes(model_file.FeaturesFile)
     outside = {each for each in classes if not each.__module__.startswith(("plainfeat.storage", "plainfeat.checks"))}
     assert outside <= set(records.RECORDS) <= classes
     for each in records.RECORDS:

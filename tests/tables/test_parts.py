@@ -37,7 +37,7 @@ def test_a_delta_table_is_one_version_whose_columns_line_up(delta):
     pl.DataFrame({"n": [99], "minus": [99]}).write_delta(delta, mode="append")
     assert sorted(numbers) == list(range(12))
     assert (-table.column("minus")).to_list() == numbers.to_list()
-    assert [table.source.stretch([0], start, 1)[0].item() for start in range(12)] == numbers.to_list()
+    assert [table.source.read_slice([0], start, 1)[0].item() for start in range(12)] == numbers.to_list()
 
 
 def test_a_delta_table_is_never_read_as_plain_files(delta, monkeypatch):

@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 
 import plainfeat as pf
-from plainfeat.api.asking.options import Options
-from plainfeat.api.asking.request import make_request
+from plainfeat.api.requests.request import make_request
 from plainfeat.definitions.columns import Kind
 from plainfeat.inference.columns.kinds import infer_kind
 from plainfeat.inference.splits import clocks
+from plainfeat.storage.options import Options
 
 
 def read(rows, tables=None, **options):

@@ -1,7 +1,5 @@
 """Rows are split as new rows will come: later, about other entities, or as more cases of the same kinds."""
 
-import inspect
-from dataclasses import fields
 from datetime import date
 
 import numpy as np
@@ -10,15 +8,15 @@ import polars as pl
 import pytest
 
 import plainfeat as pf
-from plainfeat.api.asking.options import Keywords, Options
-from plainfeat.api.asking.setup import set_up
+from plainfeat.api.requests.reading import read_data
 from plainfeat.models.metrics import evaluate
 from plainfeat.search.validation.folds import make_folds
 from plainfeat.search.validation.holdout import set_aside
+from plainfeat.storage.options import Options
 
 
 def read(rows, **options):
-    return set_up(rows, None, Options(**options), target="y", own=[], infers_tables=True).problem
+    return read_data(rows, None, Options(**options), target="y", own=[], infers_tables=True).problem
 
 
 def sides(rows, column, **options):
@@ -141,7 +139,7 @@ def test_sampling_weights_are_not_counts():
 
 def test_one_series_is_resampled_in_blocks_of_time():
     problem = read(prices().sort("fecha").with_columns(tienda=pl.lit("A")), time="fecha", entity="tienda")
-    groups = problem.resampling_groups(np.arange(1_200, 1_500))
+    groups = problem.bootstrap_clusters(np.arange(1_200, 1_500))
     assert len(set(groups)) >= 10
     assert (np.diff(groups) >= 0).all()
 
@@ -165,16 +163,8 @@ def test_a_pandas_series_is_matched_to_the_rows_by_its_index():
     rows = pd.DataFrame({"x": np.arange(50.0)}, index=np.arange(100, 150))
 
     def labels(target):
-        return set_up(rows, None, target=target, own=[], infers_tables=True).problem.labels.to_list()
+        return read_data(rows, None, target=target, own=[], infers_tables=True).problem.labels.to_list()
 
     assert labels(rows["x"].sample(frac=1, random_state=0)) == labels(pd.Series(np.arange(50.0))) == list(range(50))
     with pytest.raises(pf.PlainfeatError, match="another index"):
         labels(rows["x"].set_axis(rows.index + 1))
-
-
-def test_every_option_is_typed_and_in_the_signature():
-    names = [field.name for field in fields(Options)]
-    assert list(Keywords.__annotations__) == names
-    assert set(names) < set(inspect.signature(pf.discover).parameters)
-    with pytest.raises(pf.PlainfeatError, match='"split"'):
-        pf.discover(prices(), target="y", splits="time")

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from plainfeat.api.asking import arguments
-from plainfeat.api.asking.request import Request
 from plainfeat.api.evaluation import breakdown_by, compared, named_node
 from plainfeat.api.fitting.refitting import AskedAgain, own_features
 from plainfeat.api.predictor import Predictor
+from plainfeat.api.requests import arguments
+from plainfeat.api.requests.request import SearchRequest
 from plainfeat.api.results import in_frame_type_of
 from plainfeat.api.tree_scores import boosted_predictions
 from plainfeat.definitions.builders.expressions import Feature
@@ -27,7 +27,7 @@ from plainfeat.models.bases import Floats, Indices
 from plainfeat.report.backtest import Backtest, BacktestPeriod, Recurrence
 from plainfeat.search.candidates import idea_of
 from plainfeat.search.results.breakdowns import Predictions
-from plainfeat.search.results.references import naive
+from plainfeat.search.results.holdout_scores import naive
 from plainfeat.search.validation.folds import cut_times, random_parts, runs_forward, split_times
 from plainfeat.tables.formats.databases import opened
 
@@ -148,7 +148,7 @@ def _folds(problem: Problem, count: int, seed: int) -> list[Fold]:
     return folds
 
 
-def _made_again(model: Predictor, request: Request, fold: Fold, options: Mapping[str, Any]) -> Predictor:
+def _made_again(model: Predictor, request: SearchRequest, fold: Fold, options: Mapping[str, Any]) -> Predictor:
     """Run the whole pipeline on the fold's training rows, with only the records from before the fold's start."""
     problem, target = request.problem, request.problem.question.target
     given = {
@@ -187,7 +187,7 @@ def _in_hindsight(model: Predictor, problem: Problem) -> list[str]:
     return names
 
 
-def _tables_before(request: Request, start: int | None) -> dict[str, object]:
+def _tables_before(request: SearchRequest, start: int | None) -> dict[str, object]:
     """Cut the tables at `start`. No feature reads later records, but they could affect which candidates are tried."""
     database, tables = request.problem.database, dict[str, object]()
     stored = [spec for table in request.reading.tables for spec in (table.stored, *table.stored.ancestors())]

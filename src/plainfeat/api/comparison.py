@@ -5,26 +5,25 @@ from typing import Any
 
 import polars as pl
 
-from plainfeat.api.asking import arguments
-from plainfeat.api.asking.arguments import Features
-from plainfeat.api.asking.options import DEFAULTS
-from plainfeat.api.asking.request import with_declarations_of
-from plainfeat.api.asking.setup import as_inputs, set_up
 from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.requests import arguments
+from plainfeat.api.requests.reading import checked_features, read_data
+from plainfeat.api.requests.request import with_declarations_of
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.columns.profiles import sample_of
+from plainfeat.inference.statistics import sample_of
 from plainfeat.search.candidates import users_candidate
 from plainfeat.search.comparison import compare_sets
-from plainfeat.search.results.findings import Grouping
+from plainfeat.search.results.findings import FeatureGroups
 from plainfeat.search.results.grouping import group_members
 from plainfeat.search.selection.binning import bin_candidates
 from plainfeat.search.steering import Steering
+from plainfeat.storage.options import DEFAULTS, Features
 
 
 def group(
     features: Features, rows: Any, tables: Mapping[str, Any] | None = None, *, time: str | None = None
-) -> Grouping:
+) -> FeatureGroups:
     """Cluster features that overlap. Each group has a `name`, its `chosen` member and its `runners_up`.
 
     Parameters
@@ -94,6 +93,8 @@ def compare(
     named = {name: arguments.named_nodes(features, f'The set "{name}"') for name, features in sets.items()}
     options = with_declarations_of(DEFAULTS.updated(question), sets.values())
     own = [node for nodes in named.values() for node in nodes.values()]
-    reading = set_up(rows, tables, options, target=target, own=own, infers_tables=False)
-    steering = Steering(metric=metric, test=arguments.fresh_part(test), seed=arguments.whole_number(seed, "seed"))
-    return compare_sets(reading.problem, {name: as_inputs(reading, nodes) for name, nodes in named.items()}, steering)
+    reading = read_data(rows, tables, options, target=target, own=own, infers_tables=False)
+    steering = Steering(metric=metric, test=arguments.holdout_option(test), seed=arguments.whole_number(seed, "seed"))
+    return compare_sets(
+        reading.problem, {name: checked_features(reading, nodes) for name, nodes in named.items()}, steering
+    )

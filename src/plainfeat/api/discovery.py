@@ -13,13 +13,13 @@ from typing import Any, TypeVar, cast, overload
 
 from numpy.typing import ArrayLike
 
-from plainfeat.api.asking.arguments import progress_of
-from plainfeat.api.asking.request import Request, make_request
 from plainfeat.api.encoder import encodings_of
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.searching import keeping_all, searched
 from plainfeat.api.found_features import FoundFeatures
 from plainfeat.api.model import Model, Tables
+from plainfeat.api.requests.arguments import progress_of
+from plainfeat.api.requests.request import SearchRequest, make_request
 from plainfeat.api.structure import Structure
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.sources import Declaration, Lookup
@@ -38,7 +38,7 @@ from plainfeat.storage.options import DEFAULTS, OPTION_NAMES, Features, check_op
 Target = str | Feature | ArrayLike
 Function = TypeVar("Function", bound=Callable[..., Any])
 # The default `max_features` for boosted trees, which can use more features than a person can read.
-MOST_FOR_TREES = 50
+MAX_FEATURES_FOR_TREES = 50
 
 # By function: the error for an option of `discover` that the function does not take.
 _UNSUPPORTED_OPTION = {
@@ -327,7 +327,7 @@ def fit(
     """
     options = keeping_all(features, _options_among(locals()))
     # The model does not keep the empty list of candidates, so that a later `revise` can search for features.
-    request = make_request(rows, tables, _required(target), options).keeping(candidates=None)
+    request = make_request(rows, tables, _required(target), options).with_saved_options(candidates=None)
     return Model(searched(request, progress_of(progress)))
 
 
@@ -352,7 +352,7 @@ def find_features(
     metric: str | None = None,
     weight: Any = None,
     exposure: str | None = None,
-    max_features: int = MOST_FOR_TREES,
+    max_features: int = MAX_FEATURES_FOR_TREES,
     include: Features | None = None,
     candidates: Features | None = None,
     exclude: str | Iterable[str] | None = None,
@@ -414,7 +414,7 @@ def _required(target: Target | None) -> Target:
     return target
 
 
-def _structure(request: Request, progress: Progress) -> Structure:
+def _structure(request: SearchRequest, progress: Progress) -> Structure:
     """Run the unsupervised selection."""
     problem, reading = request.problem, request.reading
     found = find_structure(problem, reading.tables, request.steering, progress)

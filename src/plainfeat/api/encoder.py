@@ -12,13 +12,13 @@ from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError, printable
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Floats
-from plainfeat.models.matrices.encoding import Encoding, column_names, encoding_of_basis, learn_encoding
+from plainfeat.models.matrices import Encoding, column_names, encoding_of_basis, learn_encoding
 from plainfeat.report.wording import counted
 
 if TYPE_CHECKING:
     from plainfeat.api.feature_set import FeatureSet
     from plainfeat.search.features_alone import Chosen
-    from plainfeat.storage.features_file import SavedFeatures
+    from plainfeat.storage.model_file import SavedFeatures
 
 Tables = Any
 
@@ -77,7 +77,7 @@ class Encoder:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the features and their encodings to one JSON file, which `load` reads."""
-        from plainfeat.storage.features_file import write_features
+        from plainfeat.storage.model_file import write_features
 
         write_features(self._saved(), path)
 
@@ -90,7 +90,7 @@ class Encoder:
         return self.frame(batch.values(self._features.plan), batch.rows.height)
 
     def _saved(self) -> "SavedFeatures":
-        from plainfeat.storage.features_file import SavedFeatures
+        from plainfeat.storage.model_file import SavedFeatures
 
         return SavedFeatures(**vars(self._features.definitions()), encodings=self._encodings)
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from plainfeat.api.asking.labelled_rows import problem_for
-from plainfeat.api.asking.named_columns import column_node, values_to_segment
 from plainfeat.api.predictor import Predictor
+from plainfeat.api.requests.labelled_rows import column_node, label_new_rows, values_to_segment
 from plainfeat.api.results import in_frame_type_of
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Col, Node
@@ -19,7 +18,7 @@ from plainfeat.models.gains import gains_of
 from plainfeat.models.metrics import METRICS, evaluate, paired_difference
 from plainfeat.report.backtest import Comparison, ComparisonLine
 from plainfeat.search.results.breakdowns import Predictions
-from plainfeat.search.results.review import Breakdown
+from plainfeat.search.results.findings import Breakdown
 from plainfeat.tables.formats.databases import opened
 
 _RANKING_METRICS = ("auc", "average_precision")
@@ -57,7 +56,7 @@ def gains_of_rows(model: Predictor, rows: Any, tables: object, target: Any, of_c
 def _predictions_of(model: Predictor, rows: Any, tables: object, target: Any, check: bool) -> Predictions:
     """Predict the rows that have a label. With an exposure, both the predictions and the outcomes are rates."""
     batch = model.features.batch(rows, tables, reads_all_history=True)
-    problem = problem_for(batch, model.features, model.question, model.additive.task, target)
+    problem = label_new_rows(batch, model.features, model.question, model.additive.task, target)
     labelled = model.features.batch(problem.rows, problem.database)
     expected = model.expected(labelled, check)
     if model.question.exposure is not None:
@@ -123,7 +122,7 @@ def compared(other: object, model: Predictor, predictions: Predictions, tables: 
     if not is_scored.all():
         notes.append(f"{(~is_scored).sum():,} rows have no value of {name}, and are left out on both sides.")
     rows, ours, theirs = predictions.rows[is_scored], predictions.expected[is_scored], theirs[is_scored]
-    outcomes, weights, groups = problem.outcomes[rows], problem.weights[rows], problem.resampling_groups(rows)
+    outcomes, weights, groups = problem.outcomes[rows], problem.weights[rows], problem.bootstrap_clusters(rows)
     metrics = tuple(metric for metric in problem.metrics if METRICS[metric].direction)
     if problem.task.name == "binary" and not isinstance(other, Predictor):
         are_chances = theirs.min() >= 0 and theirs.max() <= 1 and len(np.unique(theirs)) > 2

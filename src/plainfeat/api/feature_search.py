@@ -11,13 +11,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from plainfeat.api.asking import arguments
-from plainfeat.api.asking.arguments import Features
-from plainfeat.api.asking.options import DEFAULTS
-from plainfeat.api.asking.request import make_request
-from plainfeat.api.discovery import MOST_FOR_TREES
+from plainfeat.api.discovery import MAX_FEATURES_FOR_TREES
 from plainfeat.api.encoder import Encoder, encodings_of
 from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.requests import arguments
+from plainfeat.api.requests.request import make_request
 from plainfeat.definitions.columns import Column
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
 from plainfeat.models.bases import Floats
@@ -25,6 +23,7 @@ from plainfeat.progress import silently
 from plainfeat.search.features_alone import best_for_target, first_columns, with_values
 from plainfeat.search.unsupervised.structure import find_structure
 from plainfeat.search.validation.holdout import FEWEST_DEVELOPMENT_ROWS
+from plainfeat.storage.options import DEFAULTS, Features
 from plainfeat.tables.table import Table
 
 # With no features, the output is one column of zeros with this name, since estimators refuse an empty matrix.
@@ -146,9 +145,9 @@ class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         is_searched = rows.height >= FEWEST_DEVELOPMENT_ROWS
         options = {name: getattr(self, name) for name in _SEARCH_OPTIONS}
         if self.max_features is None:
-            options["max_features"] = MOST_FOR_TREES if self.for_trees else DEFAULTS.max_features
+            options["max_features"] = MAX_FEATURES_FOR_TREES if self.for_trees else DEFAULTS.max_features
         if y is not None:
-            labelled, name = arguments.with_values(rows, y, "y")
+            labelled, name = arguments.with_array_column(rows, y, "y")
             if is_searched:
                 rows, target, options = labelled, name, options | {"task": self.task, "horizon": self.horizon}
         request = make_request(rows, None, target, DEFAULTS.updated(options | {"seed": self._seed()}))

@@ -17,8 +17,8 @@ from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.clocks import with_clock_of
 from plainfeat.definitions.columns import Column
-from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Col, Node, TableSpec, aggregates_in, rewrite, tables_in
+from plainfeat.definitions.unit_inference import unit_of
 from plainfeat.definitions.windows import Next
 from plainfeat.engine.batch import MEMORY_BYTES, Batch
 from plainfeat.engine.plans import Definitions, Plan
@@ -26,7 +26,7 @@ from plainfeat.engine.prepare.cells import StoredCells
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.prepare.sources import ROWS, Readings
 from plainfeat.errors import PlainfeatError, did_you_mean, printable
-from plainfeat.tables.formats.databases import fetch_whole, opened, rows_among
+from plainfeat.tables.formats.databases import fetch_whole, opened, resolve_rows
 from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
@@ -178,7 +178,7 @@ class FeatureSet(Mapping[str, Feature]):
         zone : str, optional
             The time zone of zoned times, where neither a declaration nor a fit gives it.
         """
-        from plainfeat.backends.sql.parts import features_sql
+        from plainfeat.backends.sql.features import features_sql
 
         return features_sql(self.definitions(), dialect, rows, row_id, zone)
 
@@ -189,7 +189,7 @@ class FeatureSet(Mapping[str, Feature]):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the definitions to one JSON file, which `load` reads."""
-        from plainfeat.storage.features_file import SavedFeatures, write_features
+        from plainfeat.storage.model_file import SavedFeatures, write_features
 
         write_features(SavedFeatures(**vars(self.definitions())), path)
 
@@ -208,7 +208,7 @@ class FeatureSet(Mapping[str, Feature]):
             return self._batch(rows, tables, learning, memory_bytes)
         with opened(tables) as named:
             database = Database(named, self._readings, learning)
-            batch = self._batch(rows_among(rows, named), database, learning, memory_bytes)
+            batch = self._batch(resolve_rows(rows, named), database, learning, memory_bytes)
             if reads_all_history:
                 fetch_whole(map(database.sources.source, self.table_names))
             else:

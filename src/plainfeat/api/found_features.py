@@ -14,8 +14,7 @@ from plainfeat.api.prepared import Prepared
 from plainfeat.api.results import Output, Results
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.engine.batch import Batch
-from plainfeat.models.matrices.column_names import safe_names
-from plainfeat.models.matrices.for_trees import categories_of, tree_column
+from plainfeat.models.matrices import categories_of, safe_names, tree_column
 from plainfeat.models.question import Question
 from plainfeat.report.backtest import Backtest
 from plainfeat.report.dictionary import Dictionary
@@ -123,7 +122,7 @@ class FoundFeatures:
         self, dialect: str = "duckdb", rows: str = "rows", row_id: str = "id", *, zone: str | None = None
     ) -> str:
         """Return one SELECT statement that gives `row_id` and the columns of the matrix. See `FeatureSet.to_sql`."""
-        from plainfeat.backends.sql.parts import features_sql
+        from plainfeat.backends.sql.features import features_sql
         from plainfeat.backends.sql.predictions import tree_column_sql
 
         definitions = self.features.definitions()

@@ -11,8 +11,7 @@ from plainfeat.backends.partitions.reads import mentioned_columns, parts_within
 from plainfeat.definitions.columns import ID_KINDS, Column, Kind
 from plainfeat.definitions.nodes import Call, Col, Link, Lit, LookupValue, Node, Parent, TableSpec, columns_in
 from plainfeat.models.bases import FEWEST_ROWS, MOST_LEVELS
-from plainfeat.tables.readings import Reading
-from plainfeat.tables.spelling import folded
+from plainfeat.tables.readings import Reading, folded
 from plainfeat.tables.table import Table
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from plainfeat.api.asking import arguments
-from plainfeat.checks.leaks.finder import FeatureFunction, LeakReport, Subject, leaks_of
+from plainfeat.api.requests import arguments
+from plainfeat.checks.leaks.finder import FeatureFunction, FunctionUnderTest, LeakReport, leaks_of
 from plainfeat.checks.leaks.unknowns import unknowns_of
 from plainfeat.definitions.builders.arguments import as_name
 from plainfeat.definitions.builders.sources import Declaration, declared_columns
@@ -13,7 +13,7 @@ from plainfeat.definitions.columns import Column
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.inputs import UserInputs
 from plainfeat.inference.schema.reading import date_tables, link_tables
 from plainfeat.tables.table import Table
 
@@ -70,9 +70,9 @@ def find_leaks(
     batch = Batch(database, opened, time, facts)
     named = {spec.name for table in declared for spec in (table, *table.linked())}
     undeclared = tuple(name for name in tables or {} if name not in named)
-    inputs = Inputs(database, opened, declared=tuple(declared), undeclared=undeclared, time=time, columns=facts)
+    inputs = UserInputs(database, opened, declared=tuple(declared), undeclared=undeclared, time=time, columns=facts)
     linked = link_tables(inputs)
-    linked.refuse_doubts()
+    linked.raise_if_ambiguous()
     dated = date_tables(inputs, linked)
     # A child table that the search would not use is checked too, since it can't be known before its parent.
     found = [*dated.tables, *(spec for spec in linked.tables if spec.name in dated.unused)]
@@ -80,5 +80,5 @@ def find_leaks(
     database.sources.declare(found)
     specs = list(dict.fromkeys(spec for table in found for spec in (table, *table.linked())))
     keys = dict.fromkeys(name for spec in specs if spec.time is not None for name in spec.on)
-    subject = Subject(function, rows, tables or {}, batch, tuple(keys))
+    subject = FunctionUnderTest(function, rows, tables or {}, batch, tuple(keys))
     return leaks_of(subject, unknowns_of(batch, specs, facts), most)

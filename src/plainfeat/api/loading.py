@@ -14,8 +14,7 @@ from plainfeat.definitions.builders.arguments import checked_path
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.engine.plans import Definitions
 from plainfeat.errors import PlainfeatError
-from plainfeat.storage.features_file import holds_features, read_features
-from plainfeat.storage.model_file import read_model
+from plainfeat.storage.model_file import holds_features, read_features, read_model
 
 Saved = Model | FoundFeatures | FeatureSet | Structure | Encoder
 Kind = TypeVar("Kind", bound=Saved)

@@ -23,15 +23,15 @@ from plainfeat.models.metrics import Evaluation
 from plainfeat.models.question import Question
 from plainfeat.models.scorecard import Scaling, good_position
 from plainfeat.search.results.findings import Findings
-from plainfeat.storage.meanings import check_definition
+from plainfeat.storage.fingerprints import check_definition
 from plainfeat.tables.formats.databases import opened
 
 if TYPE_CHECKING:
-    from plainfeat.api.asking.arguments import Features
     from plainfeat.report.backtest import Backtest
     from plainfeat.report.dictionary import Dictionary
     from plainfeat.report.drift import DriftReport
     from plainfeat.report.scorecards.scorecard import Scorecard
+    from plainfeat.storage.options import Features
 
 # A mapping from names to frames or files; or a database, as a file, an address or a connection.
 Tables = Any
@@ -204,7 +204,7 @@ class Model:
         self, rows: Any, tables: Tables = None, top: int = 3, *, of_class: Level | None = None, check: bool = True
     ) -> Any:
         """Return a frame of sentences on the `top` features that move each row furthest from the average row."""
-        from plainfeat.api.asking.arguments import whole_number
+        from plainfeat.api.requests.arguments import whole_number
 
         work = partial(self._predictor.reasons_for, top=whole_number(top, "top", lowest=1), of_class=of_class)
         return self._predictor.results(self.features.batch(rows, tables), work, check).delivered()
@@ -484,15 +484,6 @@ class Model:
         from plainfeat.report.rendering import render
 
         return render("notebook/model.html", summary=self._predictor.summary)
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "write_report":
-            from plainfeat.report.page.pages import write_model_page
-
-            return lambda path, note, made: write_model_page(path, self._predictor.summary, note, made.charts())
-        if name.startswith("__") or name == "_predictor":
-            raise AttributeError(name)
-        return getattr(self._predictor, name)
 
 
 def predictor_of(model: Model) -> Predictor:

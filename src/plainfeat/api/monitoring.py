@@ -8,28 +8,30 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from plainfeat.api.asking import arguments
-from plainfeat.api.asking.labelled_rows import problem_for
 from plainfeat.api.predictor import Predictor
+from plainfeat.api.requests import arguments
+from plainfeat.api.requests.labelled_rows import label_new_rows
 from plainfeat.checks.changes import Change
-from plainfeat.checks.drift.check import feature_drifts, loss_of_accuracy
+from plainfeat.checks.drift import feature_drifts, loss_of_accuracy
 from plainfeat.checks.inputs.coverage import Covered
-from plainfeat.checks.inputs.reads import Readers
-from plainfeat.checks.statistics import SAMPLE_ROWS, FitStatistics, independent_rows, statistics_of, weighted_sample
+from plainfeat.checks.inputs.reads import FeatureInputs
+from plainfeat.checks.statistics import FitStatistics, effective_sample_size, statistics_of, weighted_sample
 from plainfeat.definitions.builders.feature import timestamp
 from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.definitions.nodes import Col, Node
 from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError, check_choice, did_you_mean
-from plainfeat.inference.columns.profiles import columns_read, sample_of
+from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.inference.problem import Problem
+from plainfeat.inference.statistics import sample_of
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import FEWEST_ROWS
 from plainfeat.models.metrics import METRICS, score_words
 from plainfeat.models.question import future_parts
 from plainfeat.report.drift import CheckedFeature, DriftReport
-from plainfeat.search.validation.windows import usable_rows
+from plainfeat.search.validation.holdout import usable_rows
 from plainfeat.tables.formats.databases import opened
+from plainfeat.thresholds import SAMPLE_ROWS
 
 COMPLETE = "complete"
 
@@ -38,7 +40,7 @@ def fitted_statistics(problem: Problem, nodes: Mapping[str, Node], model: Additi
     rows = usable_rows(problem, np.arange(len(problem)), nodes.values())
     rows = rows[sample_of(len(rows), SAMPLE_ROWS)]
     at = None if problem.at is None else problem.at[rows]
-    readers = Readers(nodes, model, problem.time, problem.question.exposure)
+    readers = FeatureInputs(nodes, model, problem.time, problem.question.exposure)
     return statistics_of(problem.batch(rows), readers, problem.question, at, problem.entities[rows])
 
 
@@ -78,7 +80,7 @@ def drift_of(
 
 
 def _drift_in(model: Predictor, batch: Batch, target: Any, ignored: Collection[str]) -> DriftReport:
-    statistics, rows = model.findings.norms, batch.rows
+    statistics, rows = model.findings.fit_statistics, batch.rows
     for name in ignored:
         check_choice("a feature of this model", name, model.features)
     if statistics.features.keys() != model.features.keys():
@@ -87,7 +89,7 @@ def _drift_in(model: Predictor, batch: Batch, target: Any, ignored: Collection[s
         raise PlainfeatError(f"Drift is judged on at least {FEWEST_ROWS} rows; {rows.label} has {rows.height}.")
     places = weighted_sample(rows, None if "weight" in model.question.unnamed else model.question.weight)
     keys = {str(n): rows.key(name).alias("") for n, name in enumerate(model.question.entity) if rows.has(name)}
-    worth = independent_rows(len(places), pl.DataFrame(keys)[places].n_unique() if keys else len(places))
+    worth = effective_sample_size(len(places), pl.DataFrame(keys)[places].n_unique() if keys else len(places))
     drifts = {each.name: each for each in feature_drifts(batch, places, worth, model.input_check.readers, statistics)}
     changes = []
     for change in (*model.input_check.changes(batch), *(found for each in drifts.values() for found in each.changes())):
@@ -128,7 +130,7 @@ def _accuracy(model: Predictor, batch: Batch, target: Any, causes: list[Change])
     if target is None and isinstance(asked, Col) and not batch.rows.has(asked.name):
         return None, f'Accuracy was not checked: the rows have no "{asked.name}".'
     try:
-        problem = problem_for(batch, model.features, model.question, additive.task, target)
+        problem = label_new_rows(batch, model.features, model.question, additive.task, target)
     except PlainfeatError as error:
         if target is not None:
             raise

@@ -7,7 +7,7 @@ from plainfeat.backends.partitions.reads import mentioned_columns, stored_tables
 from plainfeat.backends.partitions.scans import is_on_spark
 from plainfeat.checks.history import history_needs
 from plainfeat.definitions.nodes import Node, tables_in
-from plainfeat.definitions.rules import AGGREGATES
+from plainfeat.definitions.rules import AGGREGATES, Uses
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.prepare.sources import Sources
 from plainfeat.tables.formats.databases import DatabaseTable
@@ -35,7 +35,8 @@ def _needed_days(name: str, batch: Batch, nodes: Sequence[Node]) -> tuple[str, d
     if len(times) != 1 or None in days or any(need.table.parent or need.table.rollup for need in needs):
         return None
     # An aggregate of changes compares a record with the one before it, which may be of any age.
-    if is_on_spark(batch.rows) or any(AGGREGATES[n.function].needs_state for need in needs for n in need.aggregates):
+    rules = [AGGREGATES[part.function] for need in needs for part in need.aggregates]
+    if is_on_spark(batch.rows) or any(Uses.EARLIER_RECORDS in rule.uses for rule in rules):
         return None
     first, back = batch.at.dt.date().min(), timedelta(2 * max(filter(None, days)) + _SPARE_DAYS)
     return (str(times.pop()), first - back) if isinstance(first, date) and first - date.min > back else None

@@ -15,7 +15,7 @@ from plainfeat.backends.partitions.proxies import Evidence
 from plainfeat.checks.history import history_needs
 from plainfeat.checks.inputs.comparison import InputCheck
 from plainfeat.checks.inputs.coverage import Covered
-from plainfeat.checks.inputs.reads import Readers
+from plainfeat.checks.inputs.reads import FeatureInputs
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.wording.words import listed
@@ -24,9 +24,8 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Floats, Level
 from plainfeat.models.explanations import Explanation, explain
-from plainfeat.models.exposure import exposures_in
 from plainfeat.models.intervals import Intervals
-from plainfeat.models.outcomes import class_position
+from plainfeat.models.outcomes import class_position, exposures_in
 from plainfeat.models.question import Question
 from plainfeat.search.results.findings import Findings
 from plainfeat.tables.table import Table
@@ -66,8 +65,8 @@ class Predictor:
     @cached_property
     def input_check(self) -> InputCheck:
         nodes = self.features.definitions().features
-        readers = Readers(nodes, self.additive, self.features.time, self.question.exposure)
-        return InputCheck(readers, self.findings.norms, self.question.entity, self.coverage)
+        readers = FeatureInputs(nodes, self.additive, self.features.time, self.question.exposure)
+        return InputCheck(readers, self.findings.fit_statistics, self.question.entity, self.coverage)
 
     def trained_on(self) -> "Training":
         if self.training is None:

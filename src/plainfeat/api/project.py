@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from plainfeat.api.asking import arguments
 from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.requests import arguments
 from plainfeat.api.snapshots import snapshots
 from plainfeat.definitions.builders.expressions import Feature, col
 from plainfeat.definitions.builders.histories import History
@@ -20,7 +20,7 @@ from plainfeat.progress import Progress
 from plainfeat.storage.project_file import ProjectContents, read_project
 from plainfeat.storage.project_layout import ProjectOptions, validated
 from plainfeat.tables.connections.addresses import is_address
-from plainfeat.tables.formats.databases import opened, rows_among
+from plainfeat.tables.formats.databases import opened, resolve_rows
 from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
@@ -79,13 +79,13 @@ class Project(ProjectContents):
         if not isinstance(self.rows, History):
             if at is not None:
                 raise PlainfeatError(f"A time picks rows from a log, but this project's rows are {self.rows.name}.")
-            return rows_among(self.rows, tables)
+            return resolve_rows(self.rows, tables)
         where = None if self.options.where is None else read_feature(self.options.where, self.schema)
         every = self.options.every or "month"
         if at is not None:
             # A length such as "1d" starts exactly at `at`. A period such as "month" would move to the period's start.
             every = 1 if self.rows.spec.time_unit else "1d"
-        population = arguments.members(self.options.population, self.rows.spec, self.schema)
+        population = arguments.population_lookup(self.options.population, self.rows.spec, self.schema)
         return snapshots(self.rows, tables, every, where, start=at, end=at, population=population)
 
     def discover(self, progress: Progress | None = None) -> "Model | Structure":

@@ -13,8 +13,7 @@ import polars as pl
 from plainfeat.api.progress import progress_bar
 from plainfeat.backends.partitions.proxies import Evidence
 from plainfeat.backends.partitions.reads import open_tables
-from plainfeat.backends.partitions.scans import is_in_memory, is_on_spark
-from plainfeat.backends.partitions.sizes import needs_partitions
+from plainfeat.backends.partitions.scans import is_in_memory, is_on_spark, needs_partitions
 from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.progress import Progress, silently

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from plainfeat.api.asking import arguments
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.progress import progress_bar
+from plainfeat.api.requests import arguments
 from plainfeat.api.results import Results, in_frame_type_of
 from plainfeat.backends.partitions.reads import snapshot_nodes, stored_tables
-from plainfeat.backends.partitions.scans import is_on_spark
-from plainfeat.backends.partitions.sizes import needs_partitions
+from plainfeat.backends.partitions.scans import is_on_spark, needs_partitions
 from plainfeat.definitions.builders.expressions import Feature, formula_node
 from plainfeat.definitions.builders.feature import timestamp
 from plainfeat.definitions.builders.histories import History
@@ -90,7 +89,7 @@ def snapshots(
     if table._where is not None:
         has_record = (table.count() > 0).node
         condition = has_record if condition is None else Call("and", (has_record, condition))
-    spec, lookup = table.spec, arguments.members(population, table.spec)
+    spec, lookup = table.spec, arguments.population_lookup(population, table.spec)
     members = lookup.spec if lookup else None
     log = SnapshotLog(tables, spec, all_of(membership(members), condition), members=members)
     rows = log.rows(snapshot_times(log.span, spec, every, given, start, end))

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from plainfeat.api.encoder import Encoder, Tables
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.errors import PlainfeatError
-from plainfeat.models.matrices.encoding import Encoding
+from plainfeat.models.matrices import Encoding
 from plainfeat.models.question import Population
 from plainfeat.report.structure import StructureSummary, summarise_structure
 from plainfeat.report.terminal import as_structure_text
-from plainfeat.search.unsupervised.findings import StructureFindings
+from plainfeat.search.results.findings import StructureFindings
 
 if TYPE_CHECKING:
-    from plainfeat.storage.features_file import SavedFeatures
+    from plainfeat.storage.model_file import SavedFeatures
 
 
 class Structure(Encoder):

@@ -6,7 +6,7 @@ import polars as pl
 from plainfeat.api.predictor import Predictor
 from plainfeat.engine.batch import Batch
 from plainfeat.models.bases import Floats
-from plainfeat.models.matrices.for_trees import tree_column
+from plainfeat.models.matrices import tree_column
 
 
 def boosted_predictions(found: Predictor, batch: Batch) -> Floats:

@@ -72,7 +72,7 @@ class HistoryNeed:
         if any(isinstance(window, AllHistory | FirstEvents) for window in self.windows):
             return listed(["all history", *parts])
         if self.reach_days:
-            longest = max(self.windows, key=_longest_days)
+            longest = max(self.windows, key=lambda window: (_longest_days(window), window_seconds(window)))
             if isinstance(longest, Last):
                 parts.append(f"the last {longest.length.times(longest.back + 1).words()}")
             elif isinstance(longest, SamePeriod) and not (longest.just_past or longest.after):

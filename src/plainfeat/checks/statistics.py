@@ -1,28 +1,123 @@
 """The reference statistics for drift, taken at fit and saved with the model. None is of fewer than ten rows."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.chance import FEWEST_PERIODS, MOST_PERIODS, UsualShare
-from plainfeat.checks.drift.spreads import Bands, Mix
-from plainfeat.checks.inputs.reads import Readers
-from plainfeat.checks.inputs.summary import SourceSummary, summaries_of
-from plainfeat.definitions.nodes import Aggregate, Call, Col, Lit, LookupValue, Node, walk
+from plainfeat.checks.distributions import (
+    FEWEST_PERIODS,
+    MOST_PERIODS,
+    LevelDistribution,
+    NumberDistribution,
+    UsualShare,
+    rounded,
+)
+from plainfeat.checks.history import history_needs, needs_by_name
+from plainfeat.checks.inputs.activity import UsualActivity
+from plainfeat.checks.inputs.columns import ColumnSummary
+from plainfeat.checks.inputs.coverage import DaysRead, UsualTiming
+from plainfeat.checks.inputs.keys import LogMatch, LookupMatch, blank_share
+from plainfeat.checks.inputs.log_health import Stretch, doubled_loads
+from plainfeat.checks.inputs.reads import FeatureInputs, SourceColumn
+from plainfeat.checks.inputs.samples import (
+    RecordSample,
+    Segmenter,
+    SourceSample,
+    sample_of_rows,
+    stored_log,
+)
+from plainfeat.definitions.nodes import Aggregate, Call, Col, Lit, LookupValue, Node, columns_in, walk
 from plainfeat.definitions.rules import AGGREGATES, OPERATIONS
 from plainfeat.definitions.windows import AllHistory
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.values import presence
+from plainfeat.engine.prepare.logs import Log
 from plainfeat.kernels.arrays import Flags
-from plainfeat.models.bases import Basis, Curves, Floats, Indices, Levels, as_numbers
+from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Indices, Levels, as_numbers
 from plainfeat.models.question import Question
 from plainfeat.tables.table import Table
 from plainfeat.thresholds import FEWEST_CASES, FEWEST_FOR_A_SHAPE, STRAY_SHARE
-from plainfeat.thresholds import SAMPLE_ROWS as SAMPLE_ROWS
+
+# A sample of this many records has several for each day of a log of years, and is quick to summarise.
+_SAMPLED_RECORDS = 60_000
+
+
+@dataclass(frozen=True)
+class SourceSummary:
+    """The rows or one log at fit. `columns` go by "table.column". The fields from `match` on are for a log only.
+
+    crowd: the fewest entities that must show a change for it to count as a change in the whole table.
+    blank: the share of the records that had no key or no time, if that is known.
+    has_copies: whether the log may have duplicate records by nature.
+    """
+
+    crowd: int = FEWEST_CASES
+    columns: dict[str, ColumnSummary] = field(default_factory=dict)
+    lookups: dict[str, LookupMatch] = field(default_factory=dict)
+    match: LogMatch | None = None
+    rhythm: UsualTiming | None = None
+    activity: UsualActivity | None = None
+    blank: float | None = None
+    has_copies: bool = True
+
+
+def summaries_of(
+    batch: Batch, readers: FeatureInputs, question: Question, periods: Sequence[Indices]
+) -> tuple[SourceSummary, dict[str, SourceSummary]]:
+    """Summarise the rows and each log, from a sample of the fitted rows and the positions of each period."""
+    rows = sample_of_rows(batch, question.entity, batch.rows.height)
+    # The target's columns define no segments, because a new batch can't be chosen by its outcome.
+    of_rows = Segmenter(rows, [*columns_in(question.target), *question.own_columns])
+    nodes, logs = [*readers.nodes.values(), *question.conditions], dict[str, SourceSummary]()
+    for need in history_needs(nodes):
+        queries, stored = batch.histories(need.table, in_hindsight=False).queries, need.table.stored
+        if len(queries.at) == 0 or not all(map(batch.rows.has, need.table.on)):
+            continue
+        whole = replace(needs_by_name(nodes)[stored.name], table=need.table)
+        records, read = RecordSample(stored_log(batch, need.table), _SAMPLED_RECORDS), DaysRead(whole, queries)
+        if len(sample := records.up_to(read.last)) < FEWEST_ROWS:
+            continue
+        if stored.name not in logs:
+            logs[stored.name] = SourceSummary(
+                match=LogMatch.of(batch, whole, periods, rows, of_rows),
+                rhythm=UsualTiming.of(batch, read, records) if need.is_checked_for(batch.rows) else None,
+                activity=UsualActivity.of(batch, whole),
+                blank=rounded(blank_share(records.log)),
+                has_copies=bool(doubled(records.log, sample, readers)),
+            )
+        logs[stored.name] = _with_columns(logs[stored.name], sample, Segmenter(sample, ()), readers.columns(stored))
+    return _with_columns(SourceSummary(), rows, of_rows, readers.columns(None)), logs
+
+
+def doubled(log: Log, sample: SourceSample, readers: FeatureInputs) -> list[Stretch]:
+    """Return the stretches in which nearly every record has a duplicate, in the columns that features read."""
+    # In a small table, all the records may repeat by accident or because it was made by hand.
+    if len(sample) < 2 * FEWEST_CASES or sample.days is None:
+        return []
+    # Features may declare one log in several ways, and the columns of all those declarations are compared.
+    tables = dict.fromkeys(need.table.stored for need in history_needs(readers.nodes.values()))
+    columns = [column for table in tables if table.name == sample.name for column in readers.columns(table)]
+    reads = sample.read_all([column for column in columns if sample.scope.cells.has(getattr(column.node, "name", ""))])
+    entities, times = pl.Series(sample.entities), pl.Series(log.times[sample.places])
+    return doubled_loads(sample.days, [entities, times, *(read.values for read in reads)])[0]
+
+
+def _with_columns(
+    usual: SourceSummary, sample: SourceSample, segmenter: Segmenter, columns: Sequence[SourceColumn]
+) -> SourceSummary:
+    """Add the columns and lookups that a summary lacks. Each declaration of one log may read other columns."""
+    reads = [read for read in sample.read_all(columns) if read.subject not in usual.columns]
+    joins = [join for join in sample.joins.values() if join.is_found.sum() >= FEWEST_ROWS]
+    return replace(
+        usual,
+        crowd=min((int(np.max(segmenter.entities)) + 1) // 2 + 1, usual.crowd),
+        columns=usual.columns | {read.subject: ColumnSummary.of(read, sample, segmenter) for read in reads},
+        lookups={join.name: LookupMatch.of(join, segmenter) for join in joins} | usual.lookups,
+    )
 
 
 @dataclass(frozen=True)
@@ -57,7 +152,9 @@ def values_at(batch: Batch, nodes: Mapping[str, Node], places: Indices) -> dict[
     return {name: each.gather(places) for name, each in zip(nodes, batch.values(list(nodes.values())), strict=True)}
 
 
-def observe(batch: Batch, readers: Readers, values: Mapping[str, pl.Series], places: Indices) -> dict[str, Observed]:
+def observe(
+    batch: Batch, readers: FeatureInputs, values: Mapping[str, pl.Series], places: Indices
+) -> dict[str, Observed]:
     bases = {term.feature: term.basis for term in readers.model.terms}
     return {name: Observed.of(batch, readers.nodes[name], bases[name], values[name], places) for name in bases}
 
@@ -68,8 +165,8 @@ class FeatureStatistics:
 
     missing: UsualShare
     unseen: UsualShare | None
-    bands: Bands | None
-    mix: Mix | None
+    bands: NumberDistribution | None
+    mix: LevelDistribution | None
     grows: bool
 
 
@@ -87,7 +184,7 @@ class FitStatistics:
 
 
 def statistics_of(
-    batch: Batch, readers: Readers, question: Question, at: Indices | None, entities: Indices
+    batch: Batch, readers: FeatureInputs, question: Question, at: Indices | None, entities: Indices
 ) -> FitStatistics:
     """Summarise a sample of the fitted rows. `at` and `entities` give each row's time and entity number."""
     of_rows, logs = summaries_of(batch, readers, question, _periods(at))
@@ -101,11 +198,13 @@ def statistics_of(
         features[name] = FeatureStatistics(
             UsualShare.of(seen.is_missing, periods),
             None if seen.is_unseen is None else UsualShare.of(seen.is_unseen, periods),
-            None if seen.numbers is None else Bands.of(seen.numbers, periods),
-            None if seen.slots is None or seen.levels is None else Mix.of(seen.slots, seen.levels.other, periods),
+            None if seen.numbers is None else NumberDistribution.of(seen.numbers, periods),
+            None
+            if seen.slots is None or seen.levels is None
+            else LevelDistribution.of(seen.slots, seen.levels.other, periods),
             grows,
         )
-    return FitStatistics(independent_rows(len(entities), len(np.unique(entities))), features, of_rows, logs)
+    return FitStatistics(effective_sample_size(len(entities), len(np.unique(entities))), features, of_rows, logs)
 
 
 def weighted_sample(rows: Table, weight: str | None) -> Indices:
@@ -122,7 +221,7 @@ def weighted_sample(rows: Table, weight: str | None) -> Indices:
     return np.sort(order[np.searchsorted(shares[order].cumsum(), (np.arange(count) + 0.5) / count)])
 
 
-def independent_rows(rows: int, entities: int) -> int:
+def effective_sample_size(rows: int, entities: int) -> int:
     """Return a rough effective sample size. Rows of one entity are correlated, so it lies between the counts."""
     return round(math.sqrt(rows * max(entities, 1)))
 

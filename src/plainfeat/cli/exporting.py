@@ -23,7 +23,7 @@ from plainfeat.cli.terminal import UNTIL_EXIT, say
 from plainfeat.definitions.nodes import Col
 from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
-from plainfeat.tables.formats.databases import rows_among
+from plainfeat.tables.formats.databases import resolve_rows
 from plainfeat.tables.formats.writing import write_atomically
 
 SourceArgument = Annotated[
@@ -56,7 +56,7 @@ def compute(
             check_table_output(output, [source, *project.files, *([data] if data else [])])
             saved = features = project.feature_set
             tables = UNTIL_EXIT.enter_context(project.opened())
-            rows = open_rows(rows_among(data, tables) if data else project.rows_in(tables, at), {})
+            rows = open_rows(resolve_rows(data, tables) if data else project.rows_in(tables, at), {})
         elif data is None:
             raise PlainfeatError("compute takes a project file that ends in .toml, or a model.json and then the rows.")
         else:

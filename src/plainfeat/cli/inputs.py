@@ -17,7 +17,7 @@ from plainfeat.engine.snapshots import AT
 from plainfeat.engine.times.clock import zone_of
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.connections.addresses import is_address, is_database, without_password
-from plainfeat.tables.formats.databases import opened, rows_among
+from plainfeat.tables.formats.databases import opened, resolve_rows
 from plainfeat.tables.parsing.times import is_all_midnight
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
@@ -149,7 +149,7 @@ def _find_inputs(
     flags.check_table_names(tables, known, may_be_new=is_for_training or not (tables_in_data or stored))
     found = {**stored, **files}
     read = [rows, None if database is None or is_address(database) else Path(database), *files.values()]
-    return SavedInputs(saved, rows_among(rows, found), at, found, (file, data, *filter(None, read)))
+    return SavedInputs(saved, resolve_rows(rows, found), at, found, (file, data, *filter(None, read)))
 
 
 def open_rows(rows: object, frozen: Mapping[str, Reading]) -> Table:

@@ -68,14 +68,14 @@ def in_order(node: Call, scope: Scope, row_columns: Mapping[str, Column], stored
                 f"{value_words(part.value)} is not a level of {phrase(ordered, scope)!r}. "
                 f"Use {listed(list(map(value_words, levels)), 'or')}."
             )
-    places = tuple(place_among(part, levels) for part in node.arguments)
+    places = tuple(level_position(part, levels) for part in node.arguments)
     if node.operation == "bands":
         return _band(node, places[0], levels)
     by_place = Call(node.operation, places)
     return level_at(by_place, levels) if node.operation in EXTREMES else by_place
 
 
-def place_among(node: Node, levels: Levels) -> Node:
+def level_position(node: Node, levels: Levels) -> Node:
     """Return a formula for a value's position among the levels, from 1. It is missing for any other value."""
     if isinstance(node, Lit):
         return node if node.value is None else Lit(levels.index(node.value) + 1)
@@ -83,7 +83,7 @@ def place_among(node: Node, levels: Levels) -> Node:
 
 
 def level_at(place: Node, levels: Levels) -> Node:
-    """Return a formula for the level at a position, which is the inverse of `place_among`."""
+    """Return a formula for the level at a position, which is the inverse of `level_position`."""
     return _first_that_holds([(Call("eq", (place, Lit(n))), level) for n, level in enumerate(levels, 1)])
 
 

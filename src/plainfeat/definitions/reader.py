@@ -7,9 +7,8 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from plainfeat.definitions.builders.across import average, highest, lowest
 from plainfeat.definitions.builders.aggregates import Windowed
-from plainfeat.definitions.builders.expressions import Feature, col, constant, when
+from plainfeat.definitions.builders.expressions import Feature, average, col, constant, highest, lowest, when
 from plainfeat.definitions.builders.feature import as_node, timestamp
 from plainfeat.definitions.builders.geometry import Line, great_circle, line
 from plainfeat.definitions.builders.histories import History

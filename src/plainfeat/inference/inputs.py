@@ -14,7 +14,7 @@ from plainfeat.tables.table import Table
 
 
 @dataclass(frozen=True)
-class Inputs:
+class UserInputs:
     """The data and the question. A field that is also an option of `discover` has the same meaning as there.
 
     rows: a table of rows, or the log from which the rows are to be made.

@@ -23,13 +23,10 @@ from plainfeat.inference.labels.unrecorded import unrecorded_labels
 from plainfeat.inference.splits.entities import FEWEST_ENTITIES, FIXED_VARIANCE, numbered, within_share
 from plainfeat.inference.statistics import DAY_MICROSECONDS, values_repeat
 from plainfeat.models.bases import Floats, Indices, Level, as_numbers
-from plainfeat.models.exposure import exposures_in
 from plainfeat.models.metrics import Evaluation, evaluate, metrics_for
-from plainfeat.models.outcomes import Task, infer_task
+from plainfeat.models.outcomes import Task, exposures_in, infer_task
 from plainfeat.models.question import Question, future_parts
 from plainfeat.tables.table import Table
-
-__all__ = ["FEWEST_ENTITIES", "Gap", "Problem", "microseconds", "pose"]
 
 # The block bootstrap uses about the square root of the number of prediction times as blocks, within these limits.
 _FEWEST_BLOCKS, _MOST_BLOCKS = 10, 40
@@ -131,10 +128,10 @@ class Problem:
         repeats = values_repeat(self.entities.max() + 1, len(self)) or bool(self.grouped_by)
         return bool(repeats and within_share(self.entities, self.outcomes) < FIXED_VARIANCE)
 
-    def noting(self, *findings: DataFinding) -> Self:
+    def with_findings(self, *findings: DataFinding) -> Self:
         return replace(self, checks=(*self.checks, *findings))
 
-    def taking(self, rows: Indices) -> Self:
+    def take(self, rows: Indices) -> Self:
         """Return the problem with only the rows at these positions."""
         return replace(
             self,
@@ -154,7 +151,7 @@ class Problem:
         reaches = (gap.reach / 1e6 for gap in self.gaps.get(log, ()) if gap.reach and not gap.is_final)
         return min(reaches, default=np.inf)
 
-    def resampling_groups(self, rows: Indices) -> Indices:
+    def bootstrap_clusters(self, rows: Indices) -> Indices:
         """Return the bootstrap cluster of each row: its entity or, with few or no entities, its block of time."""
         entities = numbered(pl.Series(self.entities[rows]))
         has_entities = FEWEST_ENTITIES <= self.entities.max() + 1 < len(self)
@@ -175,7 +172,7 @@ class Problem:
         """Score the predictions `expected` of these rows. The default is every suitable metric, with its interval."""
         metrics = metrics or self.metrics
         with_intervals = metrics if with_intervals is None else with_intervals
-        groups = self.resampling_groups(rows)
+        groups = self.bootstrap_clusters(rows)
         return evaluate(metrics, with_intervals, self.outcomes[rows], expected, self.weights[rows], groups)
 
     def batch(self, rows: Indices | None = None) -> Batch:
@@ -192,7 +189,7 @@ class Problem:
         return str(moment.dt.strftime("%Y-%m-%d %H:%M" if is_brief else "%Y-%m-%d")[0])
 
 
-def pose(
+def make_problem(
     question: Question,
     database: Database,
     rows: Table,

@@ -13,14 +13,13 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.cleaning import target_with_codes
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.review import review
-from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.inputs import UserInputs
 from plainfeat.inference.labels.censoring import Cases
 from plainfeat.inference.labels.closing_dates import OPEN_CASES, find_closing
 from plainfeat.inference.labels.label_history import LabelHistory
 from plainfeat.inference.labels.log_rows import in_order_of_arrival, population_rows, unlisted_notes, usual_step
-from plainfeat.inference.logs.gaps import without_gaps
-from plainfeat.inference.logs.repair import repaired
-from plainfeat.inference.problem import Problem, pose
+from plainfeat.inference.logs.damage import repaired, without_gaps
+from plainfeat.inference.problem import Problem, make_problem
 from plainfeat.inference.schema.known_times import with_periods
 from plainfeat.inference.schema.reading import read_schema
 from plainfeat.inference.schema.schema import Schema
@@ -52,7 +51,7 @@ class DataReading:
         return rewrite(feature, waiting)
 
 
-def read(inputs: Inputs) -> DataReading:
+def read(inputs: UserInputs) -> DataReading:
     """Infer the schema, label the rows, choose how they are split, and check the tables for leakage."""
     problem, schema, labels, logs = _label_rows(inputs, read_schema(inputs))
     # A scheduled table may pause or end at any time, so it has outages only if the labels come from it.
@@ -71,7 +70,7 @@ def read(inputs: Inputs) -> DataReading:
     return DataReading(problem, replace(schema, tables=tuple(tables)), labels)
 
 
-def _label_rows(inputs: Inputs, schema: Schema) -> tuple[Problem, Schema, LabelHistory, list[TableSpec]]:
+def _label_rows(inputs: UserInputs, schema: Schema) -> tuple[Problem, Schema, LabelHistory, list[TableSpec]]:
     """Repair the logs, make the rows if none were given, and label them. Also return the logs that were checked."""
     log = next((spec for spec in schema.tables if inputs.log and spec.name == inputs.log.name), None)
     target = as_target(_parsed(inputs.target, schema, log))
@@ -112,13 +111,13 @@ def _label_rows(inputs: Inputs, schema: Schema) -> tuple[Problem, Schema, LabelH
         closed=closing.column,
     )
     own_columns = {name: column for name, column in columns.items() if rows.has(name)}
-    problem = pose(question, database, rows, schema.time, own_columns, inputs.task, inputs.positive)
-    problem = _without_young_cases(problem.noting(*closing.findings))
+    problem = make_problem(question, database, rows, schema.time, own_columns, inputs.task, inputs.positive)
+    problem = _without_young_cases(problem.with_findings(*closing.findings))
     problem = problem if log is None else in_order_of_arrival(problem, log)
     is_everyone = not (where or inputs.members or inputs.sampled)
     unlisted = unlisted_notes(database, log, schema.tables) if log and is_everyone else ()
     problem = replace(problem, notes=(*inputs.notes, *unlisted, *problem.notes), sampled=frozenset(inputs.sampled))
-    return with_shared_clock(problem.noting(*repairs, *codes), schema.tables), schema, labels, logs
+    return with_shared_clock(problem.with_findings(*repairs, *codes), schema.tables), schema, labels, logs
 
 
 def _without_young_cases(problem: Problem) -> Problem:
@@ -131,12 +130,12 @@ def _without_young_cases(problem: Problem) -> Problem:
         return problem
     wait = replace(wait, noun=problem.time_unit)
     question = replace(question, label_delay=wait)
-    mature = pose(question, problem.database, problem.given, time, problem.columns, problem.task)
+    mature = make_problem(question, problem.database, problem.given, time, problem.columns, problem.task)
     words = (
         f"Quick cases end differently from slow ones, so a case counts only {wait.counted()} after it "
         "opened, when nearly all have closed. Set another wait with label_delay."
     )
-    return mature.noting(*problem.checks, DataFinding(OPEN_CASES, words))
+    return mature.with_findings(*problem.checks, DataFinding(OPEN_CASES, words))
 
 
 def _refuse_a_known_target(target: Node) -> None:
@@ -172,7 +171,7 @@ def _parsed(formula: Node | str, schema: Schema, log: TableSpec | None) -> Node:
     return read_feature(formula, list(map(declaration_of, schema.tables)), declaration_of(log) if log else None).node
 
 
-def _logs_to_check(inputs: Inputs, schema: Schema, formulas: Sequence[Node]) -> list[TableSpec]:
+def _logs_to_check(inputs: UserInputs, schema: Schema, formulas: Sequence[Node]) -> list[TableSpec]:
     """Return the event tables to check for damage: those that the rows, the labels or any feature may come from."""
     if not inputs.checks_logs:
         return []

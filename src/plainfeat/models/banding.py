@@ -10,10 +10,21 @@ import numpy as np
 import polars as pl
 
 from plainfeat.models.additive import AdditiveModel, Term
-from plainfeat.models.bases import FEWEST_ROWS, Curves, Floats, Indices, Knots, Levels, as_numbers, effects_at
+from plainfeat.models.bases import (
+    FEWEST_ROWS,
+    MISSING,
+    Curves,
+    Floats,
+    Indices,
+    Knots,
+    Levels,
+    PooledLevels,
+    as_numbers,
+    effects_at,
+    pools_of,
+)
 from plainfeat.models.explanations import average_effects, average_scores
 from plainfeat.models.metrics import measure
-from plainfeat.models.pools import MISSING, Pool, pools_of
 from plainfeat.models.scorecard import Range, Scaling
 from plainfeat.models.sources import are_whole
 from plainfeat.thresholds import MOST_LISTED
@@ -41,12 +52,12 @@ class Cover(NamedTuple):
     """The values that one line of a scorecard covers: a range or some categories, and perhaps one group."""
 
     stretch: Range | None = None
-    values: Pool | None = None
-    group: Pool | None = None
+    values: PooledLevels | None = None
+    group: PooledLevels | None = None
 
 
 @dataclass(frozen=True)
-class Bands:
+class FeatureBands:
     """One feature's bands, in the order that `covers` lists them. A band of under ten rows has no rate."""
 
     edges: tuple[float, ...]
@@ -66,7 +77,7 @@ class Banding:
     usual_gap, worst_gap: the median and the largest difference between their probabilities. Older files have neither.
     """
 
-    bands: dict[str, Bands]
+    bands: dict[str, FeatureBands]
     exact_auc: float
     banded_auc: float
     usual_gap: float | None = None
@@ -108,7 +119,7 @@ def lines_for(term: Term, edges: tuple[float, ...], values: pl.Series) -> Indice
     return _pool_places(term, term.basis.groups, group) * (len(edges) + 2) + _band_places(edges, as_numbers(number))
 
 
-def _pools(term: Term, levels: Levels) -> list[Pool]:
+def _pools(term: Term, levels: Levels) -> list[PooledLevels]:
     return pools_of(levels, term.effect_table.reshape(levels.size, -1))
 
 
@@ -123,7 +134,7 @@ def _band_places(edges: tuple[float, ...], numbers: Floats) -> Indices:
     return np.where(np.isnan(numbers), len(edges) + 1, np.searchsorted(edges, numbers, side="right"))
 
 
-def _bands(term: Term, values: pl.Series, sample: LabelledSample) -> Bands:
+def _bands(term: Term, values: pl.Series, sample: LabelledSample) -> FeatureBands:
     edges: tuple[float, ...] = ()
     if isinstance(term.basis, Levels):
         effects = term.effect_table[[pool.slots[0] for pool in _pools(term, term.basis)], 0]
@@ -137,7 +148,7 @@ def _bands(term: Term, values: pl.Series, sample: LabelledSample) -> Bands:
     is_told = cases >= FEWEST_ROWS
     rates = [round(float(events[line] / masses[line]), 4) if is_told[line] else None for line in range(len(effects))]
     shares = np.where(is_told, masses / masses.sum(), 0).round(5)
-    return Bands(edges, tuple(effects.round(5).tolist()), tuple(shares.tolist()), tuple(rates))
+    return FeatureBands(edges, tuple(effects.round(5).tolist()), tuple(shares.tolist()), tuple(rates))
 
 
 def _stepped_curves(

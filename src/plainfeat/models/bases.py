@@ -13,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from plainfeat.errors import PlainfeatError
+from plainfeat.thresholds import MOST_NAMED
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -200,3 +201,34 @@ def common_levels(values: pl.Series, most: int, cases: Floats | None = None) -> 
     common = np.flatnonzero(rows >= FEWEST_ROWS)
     ranked = sorted(zip((-rows[common]).tolist(), counts["value"][common].to_list(), strict=True))
     return Levels(tuple(value for _, value in ranked[:most]))
+
+
+@dataclass(frozen=True)
+class PooledLevels:
+    """The `slots` of a category that share an effect. `levels` are the values to name when the pool is shown."""
+
+    slots: tuple[int, ...]
+    levels: tuple[Level, ...] = ()
+    has_other: bool = False
+    has_missing: bool = False
+
+
+MISSING = PooledLevels((-1,), has_missing=True)
+
+
+def pools_of(basis: Levels, effects: Floats) -> list[PooledLevels]:
+    """Group the slots whose `effects` are equal, in the order of the slots, with other and missing values last."""
+    is_flag = len(basis.levels) == 2 and isinstance(basis.levels[0], bool)
+    alike: dict[bytes, list[int]] = {}
+    for slot in range(basis.size):
+        if slot != basis.other or not is_flag:
+            alike.setdefault((effects[slot] + 0.0).tobytes(), []).append(slot)
+    pools = [_pool(basis, slots) for slots in alike.values()]
+    return sorted(pools, key=lambda pool: basis.other if pool.has_other else pool.slots[0])
+
+
+def _pool(basis: Levels, slots: list[int]) -> PooledLevels:
+    levels, has_other = tuple(basis.levels[slot] for slot in slots if slot < basis.other), basis.other in slots
+    # A long list of levels tells a reader nothing if "any other value" has the same effect.
+    named = () if has_other and len(levels) > MOST_NAMED else levels
+    return PooledLevels(tuple(slots), named, has_other, basis.other + 1 in slots)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from plainfeat.models.banding import Banding
 from plainfeat.models.maps import EffectMap
-from plainfeat.models.sources import Source
+from plainfeat.models.sources import InputValues
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Descriptives:
     positive_share, banding: the outcome rate and the scorecard's bands, for a binary model.
     """
 
-    sources: dict[str, Source] = field(default_factory=dict)
+    sources: dict[str, InputValues] = field(default_factory=dict)
     whole: tuple[str, ...] = ()
     counts: tuple[str, ...] = ()
     maps: dict[str, EffectMap] = field(default_factory=dict)

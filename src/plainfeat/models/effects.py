@@ -9,11 +9,10 @@ import numpy as np
 
 from plainfeat.definitions.wording.words import singular, value_words
 from plainfeat.models.additive import AdditiveModel, Term
-from plainfeat.models.bases import Floats, Indices, Knots, Levels
+from plainfeat.models.bases import Floats, Indices, Knots, Levels, PooledLevels, pools_of
 from plainfeat.models.explanations import average_effects
 from plainfeat.models.histogram import Histogram
 from plainfeat.models.metrics import number_words
-from plainfeat.models.pools import Pool, pools_of
 from plainfeat.models.scales import Scale
 from plainfeat.models.value_names import MISSING, ValueNames, level_words
 from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, SMALL_SHARE, STRAY_SHARE
@@ -110,7 +109,7 @@ def effect_words(model: AdditiveModel, term: Term, names: ValueNames, target_uni
     return told._replace(words=what_changes(model, output) + told.words)
 
 
-def _multiples_words(curve: str, groups: dict[Pool, str], multipliers: tuple[float, ...]) -> EffectWords:
+def _multiples_words(curve: str, groups: dict[PooledLevels, str], multipliers: tuple[float, ...]) -> EffectWords:
     first, *others = sorted(groups, key=lambda pool: pool.slots[0])
     told = [f"{_strength_words(multipliers[pool.slots[0]])} for {groups[pool]}" for pool in others]
     return EffectWords(
@@ -124,7 +123,9 @@ def _strength_words(multiplier: float) -> str:
     return f"{'reversed and ' if multiplier < 0 else ''}{number_words(abs(multiplier), 2)} times as strong"
 
 
-def _curves_words(describers: "dict[Pool, _EffectDescriber]", groups: dict[Pool, str], curve: Knots) -> EffectWords:
+def _curves_words(
+    describers: "dict[PooledLevels, _EffectDescriber]", groups: dict[PooledLevels, str], curve: Knots
+) -> EffectWords:
     """Describe a separate curve for each group, starting with the group on which the feature has most effect."""
     ranked = sorted(describers, key=lambda pool: -describers[pool].height(curve))
     tallest = describers[ranked[0]]
@@ -139,7 +140,7 @@ def _curves_words(describers: "dict[Pool, _EffectDescriber]", groups: dict[Pool,
     return EffectWords(f"{per}: {_first_few(told, ', ', MOST_NAMED + 1)}", _first_slots(ranked[: MOST_NAMED + 1]))
 
 
-def _first_slots(pools: list[Pool]) -> tuple[int, ...]:
+def _first_slots(pools: list[PooledLevels]) -> tuple[int, ...]:
     return tuple(pool.slots[0] for pool in pools)
 
 
@@ -166,7 +167,7 @@ class _EffectDescriber:
     def size(self, change: float) -> str:
         return size_words(float(change), self._scale, self._unit)
 
-    def levels(self, pools: list[Pool]) -> EffectWords:
+    def levels(self, pools: list[PooledLevels]) -> EffectWords:
         names = [self._values.of_pool(pool, MOST_NAMED) for pool in pools]
         shares = np.array([self._shares[list(pool.slots)].sum() for pool in pools])
         effects, commonest = self._effects[[pool.slots[0] for pool in pools]], int(shares.argmax())

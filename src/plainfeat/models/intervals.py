@@ -13,7 +13,7 @@ import numpy as np
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import Bounds
 from plainfeat.models.bases import Floats
-from plainfeat.models.fit.finishing import rounded_row
+from plainfeat.models.fit.finishing import to_significant_digits
 from plainfeat.models.metrics import DECILES
 from plainfeat.thresholds import FEWEST_CASES
 
@@ -54,7 +54,7 @@ class Intervals:
         residuals, power, floor = outcomes - predictions, 0.0, 1.0
         if bounds[0] is not None and bounds[0] >= 0 and (predictions > 0).any():
             floor = float(np.quantile(predictions[predictions > 0], 0.02))
-            power, floor = rounded_row(np.array([_power(np.maximum(predictions, floor), residuals), floor]))
+            power, floor = to_significant_digits(np.array([_power(np.maximum(predictions, floor), residuals), floor]))
         scores = residuals / np.maximum(predictions, floor) ** power
         # An outcome at a bound is censored, so it counts as an extreme residual. Otherwise, where many outcomes are 0,
         # some intervals would begin a little above 0 and miss them all.
@@ -64,7 +64,7 @@ class Intervals:
         bands = np.searchsorted(edges, predictions, "right")
         coverages = tuple(each for each in _COVERAGES if (1 - each) * (len(outcomes) + 1) >= 1)
         ends = [_quantiles(scores[bands == n], weights[bands == n], coverages) for n in range(len(edges) + 1)]
-        lows, highs = (tuple(rounded_row(band[side]) for band in ends) for side in (0, 1))
+        lows, highs = (tuple(to_significant_digits(band[side]) for band in ends) for side in (0, 1))
         return cls(power, floor, edges, coverages, lows, highs, bounds)
 
     def quantiles(self, coverage: object) -> list[list[float]]:
@@ -108,7 +108,7 @@ def _edges(predictions: Floats, fewest: int, fewest_far: float) -> tuple[float, 
         if (is_far or place - start >= size) and len(ordered) - place >= size:
             edges.append(ordered[place - 1 : place + 1].mean())
             start = int(place)
-    return rounded_row(np.array(edges))
+    return to_significant_digits(np.array(edges))
 
 
 def _quantiles(scores: Floats, weights: Floats, coverages: tuple[float, ...]) -> Floats:

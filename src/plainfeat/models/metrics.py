@@ -182,7 +182,7 @@ def measure(metric: str, outcomes: Floats, expected: Floats, weights: Floats) ->
     return value if np.isfinite(value) else float("nan")
 
 
-def resampled_weights(weights: Floats, entities: Indices) -> Floats:
+def bootstrap_weights(weights: Floats, entities: Indices) -> Floats:
     """Return the rows' weights in each sample of a Poisson bootstrap. An entity's rows are drawn together."""
     entities = np.unique(entities, return_inverse=True)[1]
     count = int(np.clip(_MOST_CELLS // len(weights), _FEWEST_RESAMPLES, _RESAMPLES))
@@ -204,7 +204,7 @@ def evaluate(
     entities: Indices,
 ) -> Evaluation:
     """Compute each of `metrics`, with a bootstrap interval for those that are also in `with_intervals`."""
-    resamples, scores = resampled_weights(weights, entities), {}
+    resamples, scores = bootstrap_weights(weights, entities), {}
     for name in metrics:
         value, metric = measure(name, outcomes, expected, weights), METRICS[name]
         with np.errstate(all="ignore"):
@@ -221,7 +221,7 @@ def paired_difference(
 ) -> tuple[float | None, float | None, Score]:
     """Return our value, their value, and ours minus theirs with an interval from a paired bootstrap."""
     own, other = (measure(metric, outcomes, expected, weights) for expected in (ours, theirs))
-    compute, resamples = METRICS[metric].compute, resampled_weights(weights, entities)
+    compute, resamples = METRICS[metric].compute, bootstrap_weights(weights, entities)
     with np.errstate(all="ignore"):
         differences = compute(outcomes, ours, resamples) - compute(outcomes, theirs, resamples)
     return None if np.isnan(own) else own, None if np.isnan(other) else other, _with_interval(own - other, differences)

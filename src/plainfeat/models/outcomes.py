@@ -114,3 +114,15 @@ def _default_positive(labels: pl.Series, classes: tuple[Level, ...], weights: Fl
             return label
     second_share = np.average(Task("binary", classes).outcomes(labels)[:, 0], weights=weights)
     return classes[0 if second_share > 0.5 else 1]
+
+
+def exposure_rule(name: str) -> str:
+    return f'The exposure "{name}" is a number above 0 in every row'
+
+
+def exposures_in(values: pl.Series, name: str) -> Floats:
+    numbers = as_numbers(values) if values.dtype.is_numeric() else np.full(len(values), np.nan)
+    if len(bad := np.flatnonzero(~(np.isfinite(numbers) & (numbers > 0)))):
+        held = "is empty" if (value := values[int(bad[0])]) is None else f"holds {value!r}"
+        raise PlainfeatError(f"{exposure_rule(name)}, but row {bad[0] + 1:,} {held}. Correct or remove such rows.")
+    return numbers

@@ -14,7 +14,7 @@ SplitName = Literal["time", "random"]
 SPLITS: tuple[SplitName, ...] = ("time", "random")
 Family = Literal["poisson", "tweedie"]
 # The share of the rows in the holdout by default, which is the usual one.
-FRESH_SHARE = 0.2
+HOLDOUT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Population:
 
 
 @dataclass(frozen=True)
-class Meaning:
+class EmbeddingOptions:
     """A request for features from text embeddings: the similarity between text columns, and to these phrases."""
 
     phrases: tuple[str, ...]
@@ -56,11 +56,11 @@ class SearchOptions:
     exclude: frozenset[str] = frozenset()
     turned_down: tuple[Node, ...] = ()
     monotone: Mapping[str, int] = field(default_factory=dict)
-    test: float | str = FRESH_SHARE
+    test: float | str = HOLDOUT_SHARE
     refit: bool = True
     check: bool = True
     seed: int = 0
-    meaning: Meaning | None = None
+    meaning: EmbeddingOptions | None = None
     holidays: str | None = None
 
 

@@ -11,10 +11,9 @@ import numpy as np
 
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import ROUNDING, AdditiveModel, Term
-from plainfeat.models.bases import Curves, Floats, Knots, Level, Levels
+from plainfeat.models.bases import MISSING, Curves, Floats, Knots, Level, Levels, PooledLevels, pools_of
 from plainfeat.models.explanations import average_effects
 from plainfeat.models.outcomes import class_position
-from plainfeat.models.pools import MISSING, Pool, pools_of
 from plainfeat.models.scales import Scale
 
 # Besides the features' lines, a scorecard has one for the starting points and one for the rule.
@@ -79,8 +78,8 @@ class Band:
     points: Floats
     per_unit: Floats
     stretch: Range | None = None
-    values: Pool | None = None
-    group: Pool | None = None
+    values: PooledLevels | None = None
+    group: PooledLevels | None = None
     multiplier: float | None = None
 
 

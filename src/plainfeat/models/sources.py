@@ -40,7 +40,7 @@ _STOPS = 11
 
 
 @dataclass(frozen=True)
-class Source:
+class InputValues:
     """The usual values of one input.
 
     stops: rounded quantiles, from low to high. A time is in days since 1970.
@@ -101,22 +101,22 @@ def _time_type(node: Node, dtype_of: Callable[[Node], pl.DataType]) -> pl.DataTy
     return dtype if dtype in (pl.Date, pl.Datetime) else None
 
 
-def source_of(values: pl.Series, is_label: bool, weights: Floats, cases: Floats) -> Source:
+def source_of(values: pl.Series, is_label: bool, weights: Floats, cases: Floats) -> InputValues:
     """Summarise an input. `cases` is the number of cases that each row stands for. A saved label needs ten."""
     if values.dtype in (pl.Date, pl.Datetime):
         days = _quantiles(as_numbers(values.dt.date().to_physical()), weights)
-        return Source("date" if values.dtype == pl.Date else "time", days[:: _STOPS // 2])
+        return InputValues("date" if values.dtype == pl.Date else "time", days[:: _STOPS // 2])
     if values.dtype.is_numeric() or values.dtype == pl.Duration:
         numbers = as_numbers(values)
         is_long_id = values.dtype.is_integer() and bool((np.abs(numbers) > LARGEST_EXACT_FLOAT).any())
         if not (is_label or is_long_id):
-            return Source("whole number" if are_whole(numbers) else "number", _quantiles(numbers, weights))
+            return InputValues("whole number" if are_whole(numbers) else "number", _quantiles(numbers, weights))
         values = pl.Series(numbers, nan_to_null=True) if values.dtype == pl.Duration else values
     counts = pl.DataFrame({"label": as_text(values), "weight": weights, "cases": cases}).drop_nulls().group_by("label")
     common = counts.sum().filter(pl.col("cases") >= FEWEST_ROWS).sort("weight", "label", descending=[True, False])
     # One extra label is kept, as a sign that the list is incomplete.
     levels = tuple(common["label"].head(MOST_LISTED + 1))
-    return Source("flag" if values.dtype == pl.Boolean else "label", levels=levels)
+    return InputValues("flag" if values.dtype == pl.Boolean else "label", levels=levels)
 
 
 def are_whole(numbers: Floats) -> bool:

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import UNDECLARED
-from plainfeat.definitions.nodes import Call, Col, Described, Lit, LookupValue, Node
+from plainfeat.definitions.nodes import Call, Col, Described, Lit, LookupValue, Node, undescribed
 from plainfeat.definitions.scopes import declaration, declaration_behind
 from plainfeat.definitions.wording.words import listed, value_words
 from plainfeat.models.additive import Term
-from plainfeat.models.bases import Curves, Knots, Level
+from plainfeat.models.bases import Curves, Knots, Level, PooledLevels
 from plainfeat.models.orders import bands_in, order_in, order_of
-from plainfeat.models.pools import Pool
 
 OTHER, MISSING, OTHERWISE = "any other value", "missing", "otherwise"
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
@@ -41,7 +40,7 @@ class ValueNames:
         parts = str(level).split(" & ")
         return " with ".join(map(value_words, parts)) if len(parts) == self.joined > 1 else value_words(level)
 
-    def of_pool(self, pool: Pool, most: int | None = None) -> str:
+    def of_pool(self, pool: PooledLevels, most: int | None = None) -> str:
         """List a pool's levels, as in "Basic, Plus or missing". Any past the first `most` are only counted."""
         levels = self.levels_of(pool)
         # Without quotes, a reader could not tell where one such label ends and the next begins.
@@ -54,10 +53,10 @@ class ValueNames:
             names.append(OTHER if pool.has_other else self.missing)
         return listed(names, "or")
 
-    def levels_of(self, pool: Pool) -> list[Level]:
+    def levels_of(self, pool: PooledLevels) -> list[Level]:
         return sorted(pool.levels, key=self._place)
 
-    def place_of(self, pool: Pool) -> tuple[bool, int]:
+    def place_of(self, pool: PooledLevels) -> tuple[bool, int]:
         """Return a sort key that follows `order`, and puts "any other value" and "missing" last."""
         is_last = pool.has_other or not pool.levels
         return is_last, 0 if is_last else min(map(self._place, pool.levels))
@@ -96,7 +95,7 @@ def number_and_group(node: Node) -> tuple[Node, Node] | None:
 
 def own_codes(node: Node) -> tuple[Level, ...]:
     """Return the special codes, such as -1 for unknown, of a feature that is just one column."""
-    column = node.inner if isinstance(node, Described) else node
+    column = undescribed(node)
     return tuple(declaration(column, None).codes) if isinstance(column, Col | LookupValue) else ()
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from plainfeat.errors import printable
 from plainfeat.models.metrics import METRICS, Score, score_words
-from plainfeat.report.inert import printable
-from plainfeat.search.results.review import Breakdown, Segment
+from plainfeat.search.results.findings import Breakdown, Segment
 
 
 @dataclass(frozen=True)

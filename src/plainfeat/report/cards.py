@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Aggregate, Node, Trend, aggregates_in, one_window_earlier, walk
 from plainfeat.definitions.windows import AllHistory, FirstEvents, LastEvents
-from plainfeat.definitions.wording.sentences import window_phrase
-from plainfeat.definitions.wording.words import capitalised, listed, records_noun
+from plainfeat.definitions.wording.words import capitalised, listed, records_noun, window_phrase
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.effects import effect_words
 from plainfeat.models.metrics import METRICS, metric_words

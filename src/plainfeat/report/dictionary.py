@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from plainfeat.definitions.wording.words import capitalised
+from plainfeat.errors import printable
 from plainfeat.report.cards import FeatureCard, FeatureDescription
-from plainfeat.report.inert import printable, without_formulas
+from plainfeat.report.inert import without_formulas
 from plainfeat.report.listing import Listing, markdown_table
 
 _MEANING = ("name", "sentence", "unit", "window", "missing")

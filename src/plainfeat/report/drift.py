@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from os import PathLike
 
 from plainfeat.checks.changes import Change, ChangeKind, Shares
-from plainfeat.report.inert import printable
+from plainfeat.errors import printable
 from plainfeat.report.wording import counted
 
 _HEADINGS: dict[ChangeKind, str] = {

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from plainfeat.errors import printable as printable
+from plainfeat.errors import printable
 
 _MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]|~$#!@]|(?<=\w):(?=//)|(?<=www)\.")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}

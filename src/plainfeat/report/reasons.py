@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.wording.words import value_words
+from plainfeat.errors import printable
 from plainfeat.models.bases import Curves, Floats, Indices, durations_in_days
 from plainfeat.models.effects import spread_of
 from plainfeat.models.explanations import Explanation, average_effects, unseen
@@ -16,7 +17,7 @@ from plainfeat.models.metrics import number_words
 from plainfeat.models.scales import Scale
 from plainfeat.models.value_names import MISSING
 from plainfeat.report.cards import FeatureCard
-from plainfeat.report.inert import printable, without_formulas
+from plainfeat.report.inert import without_formulas
 from plainfeat.report.question_words import odds_subject
 from plainfeat.report.summary import Summary
 from plainfeat.report.wording import SHOWN_DIGITS, shown_value

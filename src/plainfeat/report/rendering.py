@@ -7,7 +7,8 @@ from os import PathLike
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from plainfeat.report.inert import printable, script_json
+from plainfeat.errors import printable
+from plainfeat.report.inert import script_json
 from plainfeat.report.wording import counted, share_words
 from plainfeat.tables.formats.writing import write_atomically
 

@@ -8,7 +8,7 @@ from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Question
 from plainfeat.report.question_words import event_words
 from plainfeat.report.wording import counted, share_words
-from plainfeat.search.results.findings import CalibrationPoint, FreshResult
+from plainfeat.search.results.findings import CalibrationPoint, HoldoutResult
 from plainfeat.thresholds import NOTABLE_SHARE
 
 _MEANINGS = {
@@ -51,7 +51,7 @@ class HoldoutScores:
     warning: str
 
 
-def holdout_scores(holdout: FreshResult, metric: str, unit: str | None) -> HoldoutScores:
+def holdout_scores(holdout: HoldoutResult, metric: str, unit: str | None) -> HoldoutScores:
     def line(label: str, name: str, score: Score) -> ScoreLine:
         suffix = f" {unit}" if unit and METRICS[name].in_target_units and score.value is not None else ""
         shown = Score(score.value) if score.low == score.high else score
@@ -69,7 +69,7 @@ def holdout_scores(holdout: FreshResult, metric: str, unit: str | None) -> Holdo
     )
 
 
-def _warning(holdout: FreshResult, metric: str) -> str:
+def _warning(holdout: HoldoutResult, metric: str) -> str:
     """Warn if a simple baseline is clearly better. Trees don't count, since a readable model is expected to trail."""
     own, direction = holdout.evaluation.scores.get(metric, Score(None)), METRICS[metric].direction
     plain = [other for other in holdout.references if other.role != "boosted trees" and metric in other.evaluation]
@@ -101,7 +101,7 @@ class GainsTable:
     line: str
 
 
-def gains_table(holdout: FreshResult | None, question: Question, task: Task) -> GainsTable | None:
+def gains_table(holdout: HoldoutResult | None, question: Question, task: Task) -> GainsTable | None:
     if holdout is None or not holdout.gains or holdout.gains[0].lift is None:
         return None
     is_binary = task.name == "binary"
@@ -136,7 +136,7 @@ def _top_rows(gains: tuple[GainLine, ...], question: Question, task: Task) -> st
     )
 
 
-def _lift_by_decile(holdout: FreshResult) -> str:
+def _lift_by_decile(holdout: HoldoutResult) -> str:
     lifts = ", ".join(f"{point.actual / holdout.gains[-1].rate:.2f}" for point in holdout.calibration)
     parts = "decile" if len(holdout.calibration) == 10 else "group"
     return f"Lift by {parts}, from the lowest predicted rate to the highest: {lifts}." if lifts else ""

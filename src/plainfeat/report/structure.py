@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.wording.words import capitalised, value_words
 from plainfeat.models.histogram import Histogram
-from plainfeat.models.matrices.encoding import Encoding, column_names
+from plainfeat.models.matrices import Encoding, column_names
 from plainfeat.report.cards import FeatureDescription, description_of
 from plainfeat.report.summary import left_out_by_reason, remarks_on, some_of
 from plainfeat.report.wording import counted
-from plainfeat.search.results.findings import Group
-from plainfeat.search.unsupervised.findings import Representative, StructureFindings
+from plainfeat.search.results.findings import Group, Representative, StructureFindings
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,7 @@ from plainfeat.report import question_words
 from plainfeat.report.cards import FeatureCard, card_for
 from plainfeat.report.scores import GainsTable, HoldoutScores, gains_table, holdout_scores
 from plainfeat.report.wording import counted
-from plainfeat.search.results.findings import Findings, LeftOut
-from plainfeat.search.results.review import Breakdown, Segment
+from plainfeat.search.results.findings import Breakdown, Findings, LeftOut, Segment
 from plainfeat.thresholds import MOST_LISTED
 
 

@@ -4,9 +4,8 @@ import shutil
 import textwrap
 from numbers import Integral
 
-from plainfeat.errors import PlainfeatError
+from plainfeat.errors import PlainfeatError, printable
 from plainfeat.report.found import FoundSummary
-from plainfeat.report.inert import printable
 from plainfeat.report.scores import HoldoutScores
 from plainfeat.report.structure import StructureSummary
 from plainfeat.report.summary import Summary

@@ -15,8 +15,7 @@ from plainfeat.models.value_names import level_words
 from plainfeat.report.backtest import Backtest, Comparison
 from plainfeat.report.summary import Background, segment_words
 from plainfeat.report.wording import counted
-from plainfeat.search.results.findings import CalibrationPoint
-from plainfeat.search.results.review import Breakdown, HoldoutReview, Segment
+from plainfeat.search.results.findings import Breakdown, CalibrationPoint, HoldoutReview, Segment
 
 
 @dataclass(frozen=True)

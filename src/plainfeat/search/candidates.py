@@ -9,7 +9,18 @@ from typing import Any
 
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import LABEL_KINDS
-from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, LookupValue, Node, Trend, walk
+from plainfeat.definitions.nodes import (
+    Aggregate,
+    Call,
+    Col,
+    Described,
+    Lit,
+    LookupValue,
+    Node,
+    Trend,
+    undescribed,
+    walk,
+)
 from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.scopes import declaration_behind
 from plainfeat.definitions.windows import Last, LastEvents, PreviousCalendar
@@ -115,10 +126,6 @@ class Candidate:
     def is_scaled(self) -> bool:
         """Whether the candidate's effect is one curve with a multiplier for each group."""
         return isinstance(node := undescribed(self.node), Call) and node.operation == "scaled_for_each"
-
-
-def undescribed(node: Node) -> Node:
-    return node.inner if isinstance(node, Described) else node
 
 
 def one_idea(feature: Feature, cost: float, parts: tuple[Candidate, ...], **fields: Any) -> Candidate:

@@ -8,7 +8,7 @@ import polars as pl
 from plainfeat.definitions.nodes import Node
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Floats
-from plainfeat.models.metrics import METRICS, measure, resampled_weights
+from plainfeat.models.metrics import METRICS, bootstrap_weights, measure
 from plainfeat.search.proposals import UsersCandidates
 from plainfeat.search.selection.approaches import on_the_best_scale, out_of_fold_scores
 from plainfeat.search.selection.objective import lead_metric
@@ -36,7 +36,7 @@ def compare_sets(problem: Problem, sets: Mapping[str, Mapping[str, Node]], steer
 
     direction, outcomes, weights = METRICS[metric].direction, objective.outcomes[rows], objective.plain_weights[rows]
     values = np.array([measure(metric, outcomes, each, weights) for each in expected])
-    resamples = resampled_weights(weights, problem.resampling_groups(objective.folds.rows[rows]))
+    resamples = bootstrap_weights(weights, problem.bootstrap_clusters(objective.folds.rows[rows]))
     with np.errstate(all="ignore"):
         resampled = np.array([METRICS[metric].compute(outcomes, each, resamples) for each in expected])
     leader = int(np.argmax(direction * np.nan_to_num(values)))

@@ -19,6 +19,7 @@ from plainfeat.definitions.nodes import (
     aggregates_in,
     columns_in,
     rewrite,
+    undescribed,
     walk,
 )
 from plainfeat.definitions.wording.sentences import sentence
@@ -28,13 +29,13 @@ from plainfeat.inference.logs.pace import is_a_closed_cohort, warm_up_end
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Indices
 from plainfeat.progress import Progress
-from plainfeat.search.candidates import Candidate, undescribed
+from plainfeat.search.candidates import Candidate
 from plainfeat.search.proposals import Proposals, UsersCandidates
 from plainfeat.search.results.diagnosis import diagnose, unused_sources
 from plainfeat.search.results.final_fit import FitPlan, Fitted, fit_plan
-from plainfeat.search.results.findings import Findings, Grouping, LeftOut, SearchRecord
+from plainfeat.search.results.findings import FeatureGroups, Findings, LeftOut, SearchRecord
 from plainfeat.search.results.grouping import group_strongest, strongest
-from plainfeat.search.results.references import score_holdout
+from plainfeat.search.results.holdout_scores import score_holdout
 from plainfeat.search.selection.approaches import following_the_level, on_the_best_scale, with_or_without_drift
 from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.objective import lead_metric
@@ -50,12 +51,12 @@ _ENOUGH_FOR_A_SCALE = 3
 
 @dataclass(frozen=True)
 class Discovery:
-    """The result of a search. `judged` is the model that was scored on the holdout, before any refit."""
+    """The result of a search. `validated` is the model that was scored on the holdout, before any refit."""
 
     fitted: Fitted
     findings: Findings
     split: Split
-    judged: Fitted | None = None
+    validated: Fitted | None = None
 
 
 @single_threaded_blas()
@@ -77,7 +78,7 @@ def search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, pr
         dated_by=_dated_by(problem, selector.objective.folds, steering),
     )
     fitted, holdout = fit_plan(problem, split.development, plan, seed), None
-    validated = fitted if len(split.fresh) else None
+    validated = fitted if len(split.holdout) else None
     if validated:
         holdout = score_holdout(selector, split, fitted, proposals.raw(), list(members.values()), metric, seed)
         fitted = fit_plan(problem, np.arange(len(problem)), fitted.plan, seed) if steering.refit else fitted
@@ -130,7 +131,7 @@ def findings_of(
     selector: Selector, proposals: UsersCandidates, own: list[Binned], fitted: Fitted, split: Split, steering: Steering
 ) -> Findings:
     """Return the findings that every search with a target reports. `own` are the user's candidates."""
-    problem, columns, has_holdout = selector.objective.problem, tuple(proposals.columns()), len(split.fresh) > 0
+    problem, columns, has_holdout = selector.objective.problem, tuple(proposals.columns()), len(split.holdout) > 0
     reason = "hardly varies, as known at the prediction time"
     unvarying = [LeftOut(str(member.candidate.name), reason) for member in own if not member.varies]
     named = {column.name for column in columns if column.left_out}
@@ -146,7 +147,7 @@ def findings_of(
         fresh=None,
         path=(),
         features=(),
-        grouping=Grouping(),
+        grouping=FeatureGroups(),
         columns=columns,
         left_out=(*(each for each in proposals.left_out if each.name not in named), *unvarying),
         assumed_known=_assumed_known(problem, fitted),
@@ -209,7 +210,7 @@ def _notes(problem: Problem, fitted: Fitted, has_holdout: bool, was_searched: bo
     if not fitted.features and was_searched:
         notes.append("No feature predicts better than chance would, so the model is the baseline alone.")
     if not has_holdout:
-        notes.append("No rows were kept fresh, so there is no honest score yet. Use evaluate on new rows.")
+        notes.append("No rows were held out, so there is no honest score yet. Use evaluate on new rows.")
     end = warm_up_end(problem, fitted.features.values())
     if problem.at is not None and end is not None and (early := int((problem.at < end).sum())):
         notes.append(

@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.chance import rounded
+from plainfeat.checks.distributions import rounded
 from plainfeat.definitions.builders.expressions import Feature, constant
-from plainfeat.definitions.nodes import Call, Described, Lit, Node, rewrite
+from plainfeat.definitions.nodes import Call, Described, Lit, Node, rewrite, undescribed
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import value_words
 from plainfeat.engine.formulas.categories import as_text
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers
-from plainfeat.search.candidates import Candidate, Recipe, undescribed
+from plainfeat.search.candidates import Candidate, Recipe
 from plainfeat.search.validation.folds import INNER_FOLDS, cut_times, random_parts, runs_forward
 
 ADJUSTED = ", other things equal"

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from plainfeat.definitions.columns import TIME_KINDS, UNDECLARED, Kind
-from plainfeat.definitions.nodes import Call, Col, LookupValue, Node, TableSpec, walk
+from plainfeat.definitions.nodes import Call, Col, LookupValue, Node, TableSpec, undescribed, walk
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.columns.profiles import Profile, reads_excluded, sample_of, why_in_hindsight
-from plainfeat.inference.columns.row_columns import profile_rows
+from plainfeat.inference.columns.profiles import Profile, profile_rows, reads_excluded, why_leaking
 from plainfeat.inference.findings import ColumnFinding
 from plainfeat.inference.logs.histories import profile_history
 from plainfeat.inference.problem import Problem
+from plainfeat.inference.statistics import sample_of
 from plainfeat.models.bases import Indices, as_numbers
 from plainfeat.models.question import future_parts
 from plainfeat.search import costs
-from plainfeat.search.candidates import Candidate, undescribed, users_candidate
+from plainfeat.search.candidates import Candidate, users_candidate
 from plainfeat.search.learning import recipe_in
 from plainfeat.search.patterns.events.two_sides import with_both_sides
 from plainfeat.search.patterns.protocol import PatternInputs, all_patterns
@@ -94,9 +94,7 @@ class UsersCandidates(Proposer):
             return "turned down"
         if profile := self._profile_of(node):
             return profile.left_out
-        return (
-            "could go against monotone" if self._could_break_monotone(node) else why_in_hindsight(self._problem, node)
-        )
+        return "could go against monotone" if self._could_break_monotone(node) else why_leaking(self._problem, node)
 
     def _could_break_monotone(self, node: Node) -> bool:
         """Return whether a definition reads a monotone column, and could reverse that column's effect."""
@@ -165,7 +163,5 @@ class Proposals(UsersCandidates):
             # Several patterns may arrive at one definition, which then gets the lowest of their costs.
             found[candidate.node] = min(found.get(candidate.node, candidate), candidate, key=lambda each: each.cost)
         short = [c for c in found.values() if isinstance(c.node, Col) or len(c.sentence.split()) <= SETTINGS.most_words]
-        sound = [
-            c for c in short if not (self._could_break_monotone(c.node) or why_in_hindsight(self._problem, c.node))
-        ]
+        sound = [c for c in short if not (self._could_break_monotone(c.node) or why_leaking(self._problem, c.node))]
         return [candidate for candidate in sound if not self._steering.turns_down(candidate.node)]

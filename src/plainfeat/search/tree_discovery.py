@@ -15,7 +15,7 @@ from plainfeat.search.discovery import Discovery, as_saved, choose_features, fin
 from plainfeat.search.proposals import UsersCandidates
 from plainfeat.search.results.final_fit import FitPlan, fit_plan
 from plainfeat.search.results.findings import TreeColumn, TreeFindings
-from plainfeat.search.results.references import boosted_trees
+from plainfeat.search.results.holdout_scores import boosted_trees
 from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.objective import Approach, lead_metric
 from plainfeat.search.selection.stepwise import Selector, single_threaded_blas
@@ -41,10 +41,10 @@ def search_for_trees(
     plan = FitPlan(as_saved(members, proposals), shapes, approach, lambda _: 0, None, may_adjust=False)
 
     def holdout_score(inputs: list[Binned]) -> Evaluation | None:
-        if not (inputs and len(split.fresh)):
+        if not (inputs and len(split.holdout)):
             return None
-        values = problem.batch(split.fresh).values([selector.pool.learner.frozen(m.candidate) for m in inputs])
-        return problem.evaluate(split.fresh, boosted_trees(selector.objective, inputs, values, seed), (metric,))
+        values = problem.batch(split.holdout).values([selector.pool.learner.frozen(m.candidate) for m in inputs])
+        return problem.evaluate(split.holdout, boosted_trees(selector.objective, inputs, values, seed), (metric,))
 
     fitted = fit_plan(problem, np.arange(len(problem)) if steering.refit else split.development, plan, seed)
     shares = {member: max(fit.importance[member], 0) / (fit.total_importance or 1) for member in strongest}

@@ -21,7 +21,7 @@ from plainfeat.definitions.reader import read_feature, short_name
 from plainfeat.definitions.wording.words import name_words
 from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError, did_you_mean, printable, without_secrets
-from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.inputs import UserInputs
 from plainfeat.inference.labels.log_rows import usual_step
 from plainfeat.inference.schema.column_types import kind_of, time_columns
 from plainfeat.inference.schema.reading import date_tables, link_tables
@@ -31,7 +31,7 @@ from plainfeat.models.question import Question
 from plainfeat.storage.project_layout import dotted_key
 from plainfeat.tables.connections.addresses import is_address, without_password
 from plainfeat.tables.formats.cloud import address_of
-from plainfeat.tables.formats.databases import opened, unread_among, within_reach
+from plainfeat.tables.formats.databases import opened, tables_to_search, unreadable_tables
 from plainfeat.tables.formats.files import table_name
 from plainfeat.tables.formats.writing import write_atomically
 from plainfeat.tables.parsing.number_times import EPOCHS, digit_count
@@ -97,15 +97,15 @@ def _sources(files: Sequence[Path], database: str | None) -> dict[str, object]:
             name += "_"
         sources[name] = file
     with opened(database) as tables:
-        stored = {name: tables[name] for name in within_reach(tables, ()) if name not in sources}
-        unread = unread_among(stored)
+        stored = {name: tables[name] for name in tables_to_search(tables, ()) if name not in sources}
+        unread = unreadable_tables(stored)
     sources |= {name: table for name, table in stored.items() if name not in unread}
     if not sources:
         raise PlainfeatError("The database has no table with any records.")
     return sources
 
 
-def _inputs(sources: Mapping[str, object], hints: Hints) -> Inputs:
+def _inputs(sources: Mapping[str, object], hints: Hints) -> UserInputs:
     database = Database(sources, learning=True)
     tables = [database.table(name) for name in sources]
     names = [column for table in tables for column in table.names]
@@ -119,12 +119,12 @@ def _inputs(sources: Mapping[str, object], hints: Hints) -> Inputs:
         for name in (name for name in table.names if not table.why_unusable(name)):
             table.column(name, hints.columns.get(name, UNDECLARED))
     target, undeclared = hints.target or "", tuple(sources)
-    return Inputs(
+    return UserInputs(
         database, tables[0], target, undeclared=undeclared, time=hints.time, entity=hints.entity, columns=hints.columns
     )
 
 
-def _table_choices(inputs: Inputs, schema: Schema) -> Iterator[Choice]:
+def _table_choices(inputs: UserInputs, schema: Schema) -> Iterator[Choice]:
     """Yield a question for each table whose declaration is ambiguous, and a remark for each unused table."""
     specs = {spec.name: spec for spec in schema.tables}
     for name, doubt in schema.doubts.items():
@@ -143,7 +143,7 @@ def _database(database: str | None, folder: Path) -> Iterator[str]:
         yield _assignment("database", value=without_password(database)) + "  # a password goes in PGPASSWORD or .pgpass"
 
 
-def _question(inputs: Inputs, schema: Schema, target: str | None) -> Iterator[str]:
+def _question(inputs: UserInputs, schema: Schema, target: str | None) -> Iterator[str]:
     """Yield the lines that say what is predicted, and when."""
     if log := inputs.log:
         horizon, _ = _example_lengths(inputs.database, log)
@@ -164,7 +164,7 @@ def _question(inputs: Inputs, schema: Schema, target: str | None) -> Iterator[st
     yield "include = []  # the features from below that discover puts in first"
 
 
-def _table(name: str, source: object, inputs: Inputs, schema: Schema, folder: Path) -> Iterator[str]:
+def _table(name: str, source: object, inputs: UserInputs, schema: Schema, folder: Path) -> Iterator[str]:
     """Yield the lines of one table's section. They are comments if the user has to complete the declaration."""
     head, table = [f"[{dotted_key('tables', name)}]"], inputs.database.sources.as_given(name)
     if isinstance(source, Path):
@@ -248,7 +248,7 @@ def _example_lengths(database: Database, log: TableSpec) -> tuple[str, str]:
     return next(lengths for fewest_days, lengths in _EXAMPLE_LENGTHS.items() if days >= fewest_days)
 
 
-def _example_features(inputs: Inputs, schema: Schema) -> dict[str, str]:
+def _example_features(inputs: UserInputs, schema: Schema) -> dict[str, str]:
     """Return a few formulas on the user's own columns, each under a name that no column of the rows has."""
     joined = [spec for spec in schema.declarations.values() if spec in schema.tables]
     examples = [] if joined else list(islice(_row_examples(schema, inputs.target_column), MOST_NAMED))

@@ -14,9 +14,13 @@ from typing import Annotated, Any, NamedTuple, NotRequired, Union, get_args, get
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from plainfeat.checks import chance, statistics
-from plainfeat.checks.drift import spreads
-from plainfeat.checks.inputs import activity, columns, coverage, keys, summary, units, vanishing
+from plainfeat.checks.distributions import LevelDistribution, LogMagnitude, NumberDistribution, UsualShare
+from plainfeat.checks.inputs.activity import UsualActivity
+from plainfeat.checks.inputs.columns import ColumnSummary, LabelSummary, Occurrence
+from plainfeat.checks.inputs.coverage import UsualTiming
+from plainfeat.checks.inputs.keys import LogMatch, LookupMatch
+from plainfeat.checks.inputs.units import Magnitude
+from plainfeat.checks.statistics import FeatureStatistics, FitStatistics, SourceSummary
 from plainfeat.definitions.builders.sources import Declaration
 from plainfeat.definitions.code import Printer
 from plainfeat.definitions.columns import Column
@@ -24,90 +28,116 @@ from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.definitions.reader import read_declaration, read_feature
 from plainfeat.inference.findings import ColumnFinding, DataFinding, JoinFinding
-from plainfeat.models import additive, banding, bases, metrics, question
+from plainfeat.models.additive import AdditiveModel, Periods, Term
+from plainfeat.models.banding import Banding
+from plainfeat.models.banding import FeatureBands as ScoreBands
+from plainfeat.models.bases import Curves, Knots, Levels
 from plainfeat.models.cycles import OffCycle
 from plainfeat.models.descriptives import Descriptives
 from plainfeat.models.gains import GainLine
 from plainfeat.models.histogram import Histogram
 from plainfeat.models.intervals import Intervals
 from plainfeat.models.maps import EffectMap
-from plainfeat.models.matrices.encoding import Encoding, Filling
+from plainfeat.models.matrices import Encoding, Imputation
+from plainfeat.models.metrics import Evaluation, Score
 from plainfeat.models.outcomes import Task
-from plainfeat.models.periods import Periods
-from plainfeat.models.sources import Source
-from plainfeat.search.results import findings, review
-from plainfeat.search.unsupervised.findings import Representative, StructureFindings
+from plainfeat.models.question import EmbeddingOptions, Population, Question, SearchOptions
+from plainfeat.models.sources import InputValues
+from plainfeat.search.results.findings import (
+    Breakdown,
+    CalibrationPoint,
+    Extent,
+    FeatureFinding,
+    FeatureGroups,
+    Findings,
+    Group,
+    HoldoutResult,
+    HoldoutReview,
+    LeftOut,
+    Member,
+    Period,
+    Provenance,
+    Proxy,
+    Reference,
+    Representative,
+    SearchRecord,
+    Segment,
+    StructureFindings,
+    TreeColumn,
+    TreeFindings,
+    Unused,
+)
 from plainfeat.tables.readings import Reading
 
 RECORDS: dict[type, str] = {
-    question.Question: "Question: target horizon label_delay entity weight population split unnamed exposure family "
+    Question: "Question: target horizon label_delay entity weight population split unnamed exposure family "
     "tables columns search closed",
-    question.Population: "Population: table every where members",
-    question.SearchOptions: "SearchOptions: max_features candidates exclude turned_down monotone test refit check seed "
+    Population: "Population: table every where members",
+    SearchOptions: "SearchOptions: max_features candidates exclude turned_down monotone test refit check seed "
     "meaning holidays",
-    question.Meaning: "Meaning: phrases model",
+    EmbeddingOptions: "Meaning: phrases model",
     Column: "Column: kind unit label known scheduled codes levels zone format",
     Reading: "Reading: type format zone decimal unit tidy na_is_value padded_to has_words levels labels exceptions",
-    additive.AdditiveModel: "AdditiveModel: task scale baseline terms bounds periods",
-    additive.Term: "Term: feature fingerprint basis effects errors shares histogram multipliers",
+    AdditiveModel: "AdditiveModel: task scale baseline terms bounds periods",
+    Term: "Term: feature fingerprint basis effects errors shares histogram multipliers",
     Task: "Task: name classes positive",
-    bases.Knots: "Knots: knots extends type",
-    bases.Levels: "Levels: levels type",
-    bases.Curves: "Curves: groups curve type",
+    Knots: "Knots: knots extends type",
+    Levels: "Levels: levels type",
+    Curves: "Curves: groups curve type",
     Histogram: "Histogram: start width shares",
     Periods: "Periods: column ends shifts",
     Encoding: "Encoding: feature form levels filling centre spread",
-    Filling: "Filling: number shares is_marked",
-    findings.Findings: "Findings: metric rows tried folds folding refitted fresh path features grouping columns "
-    "left_out assumed_known tables notes norms checks descriptives learned joins for_trees record off_cycle "
-    "protected proxies review provenance",
-    review.Proxy: "Proxy: column feature strength",
-    review.HoldoutReview: "HoldoutReview: periods protected biased examined",
-    review.Breakdown: "Breakdown: column segments",
-    review.Segment: "Segment: label predicted actual gap evaluation",
-    review.Provenance: "Provenance: made_on version tables split own_features",
-    review.Extent: "Extent: name rows first last outcome",
+    Imputation: "Filling: number shares is_marked",
+    Findings: "Findings: metric rows tried folds folding refitted fresh path features grouping columns "
+    "left_out assumed_known tables notes norms:fit_statistics checks descriptives learned joins for_trees record "
+    "off_cycle protected proxies review provenance",
+    Proxy: "Proxy: column feature strength",
+    HoldoutReview: "HoldoutReview: periods protected biased examined",
+    Breakdown: "Breakdown: column segments",
+    Segment: "Segment: label predicted actual gap evaluation",
+    Provenance: "Provenance: made_on version tables split own_features",
+    Extent: "Extent: name rows first last outcome",
     OffCycle: "OffCycle: cycle fitted failing usual worst",
-    findings.FreshResult: "FreshResult: label evaluation references calibration gains intervals",
+    HoldoutResult: "FreshResult: label evaluation references calibration gains intervals",
     Intervals: "Intervals: power floor edges coverages lows highs bounds",
-    findings.Reference: "Reference: role label evaluation",
-    findings.CalibrationPoint: "CalibrationPoint: predicted actual rows",
-    findings.FeatureFinding: "FeatureFinding: name adds present chosen_in periods",
-    findings.Period: "Period: label present strength",
-    findings.Grouping: "Grouping: groups names correlations merges",
-    findings.Group: "Group: name members",
-    findings.Member: "Member: name sentence kept overlap would_add",
-    findings.LeftOut: "LeftOut: name reason",
-    findings.TreeFindings: "TreeFindings: columns label with_features on_raw_columns",
-    findings.TreeColumn: "TreeColumn: name share is_raw levels",
-    findings.SearchRecord: "SearchRecord: looks unused unobserved_seconds",
-    findings.Unused: "Unused: table column sentence alone beside closest overlap",
-    metrics.Evaluation: "Evaluation: rows scores",
-    metrics.Score: "Score: value low high",
+    Reference: "Reference: role label evaluation",
+    CalibrationPoint: "CalibrationPoint: predicted actual rows",
+    FeatureFinding: "FeatureFinding: name adds present chosen_in periods",
+    Period: "Period: label present strength",
+    FeatureGroups: "Grouping: groups names correlations merges",
+    Group: "Group: name members",
+    Member: "Member: name sentence kept overlap would_add",
+    LeftOut: "LeftOut: name reason",
+    TreeFindings: "TreeFindings: columns label with_features on_raw_columns",
+    TreeColumn: "TreeColumn: name share is_raw levels",
+    SearchRecord: "SearchRecord: looks unused unobserved_seconds",
+    Unused: "Unused: table column sentence alone beside closest overlap",
+    Evaluation: "Evaluation: rows scores",
+    Score: "Score: value low high",
     GainLine: "GainLine: share_of_rows rows threshold rate lift share_of_total",
     ColumnFinding: "ColumnFinding: table name kind declared left_out",
     DataFinding: "DataFinding: kind words table column left_out",
     JoinFinding: "JoinFinding: source table role columns matched",
     Descriptives: "Descriptives: sources whole counts maps positive_share banding",
-    Source: "Source: kind stops levels",
+    InputValues: "Source: kind stops levels",
     EffectMap: "EffectMap: east north origin step squares",
-    banding.Banding: "Banding: bands exact_auc banded_auc usual_gap worst_gap",
-    banding.Bands: "ScoreBands: edges effects shares rates",
-    statistics.FitStatistics: "FitStatistics: rows features of_rows logs",
-    statistics.FeatureStatistics: "FeatureStatistics: missing unseen bands mix grows",
-    chance.UsualShare: "UsualShare: share wobble",
-    spreads.Bands: "Bands: edges shares step is_whole wobble size",
-    spreads.Size: "Size: log_mean log_spread share wobble",
-    spreads.Mix: "Mix: shares wobble",
-    summary.SourceSummary: "SourceSummary: crowd columns lookups match rhythm activity blank has_copies",
-    columns.ColumnSummary: "ColumnSummary: present magnitude labels empty_in unlike_in",
-    columns.Labels: "Labels: known unknown followed",
-    vanishing.Occurrence: "Occurrence: share longest_pause is_segment",
-    units.Magnitude: "Magnitude: log_mean log_spread sizes periods segments growth mean spread values is_whole",
-    keys.LookupMatch: "LookupMatch: share segments",
-    keys.LogMatch: "LogMatch: ever lately segments",
-    coverage.Rhythm: "Rhythm: begun_by history_days silence pauses age",
-    activity.UsualActivity: "UsualActivity: period_seconds records_each wobble",
+    Banding: "Banding: bands exact_auc banded_auc usual_gap worst_gap",
+    ScoreBands: "ScoreBands: edges effects shares rates",
+    FitStatistics: "FitStatistics: rows features of_rows logs",
+    FeatureStatistics: "FeatureStatistics: missing unseen bands mix grows",
+    UsualShare: "UsualShare: share wobble:period_variation",
+    NumberDistribution: "Bands: edges shares step is_whole wobble:period_variation size",
+    LogMagnitude: "Size: log_mean log_spread share wobble:period_variation",
+    LevelDistribution: "Mix: shares wobble:period_variation",
+    SourceSummary: "SourceSummary: crowd columns lookups match rhythm activity blank has_copies",
+    ColumnSummary: "ColumnSummary: present magnitude labels empty_in unlike_in",
+    LabelSummary: "Labels: known unknown followed",
+    Occurrence: "Occurrence: share longest_pause is_segment",
+    Magnitude: "Magnitude: log_mean log_spread sizes periods segments growth mean spread values is_whole",
+    LookupMatch: "LookupMatch: share segments",
+    LogMatch: "LogMatch: ever lately segments",
+    UsualTiming: "Rhythm: begun_by history_days silence pauses age",
+    UsualActivity: "UsualActivity: period_seconds records_each wobble:period_variation",
     StructureFindings: "StructureFindings: rows tried kept grouping columns left_out tables notes",
     Representative: "Representative: name reasons histogram",
 }

@@ -18,7 +18,7 @@ from plainfeat.definitions.reader import read_declaration, short_name
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.question import Population
 from plainfeat.storage.file_text import read_bytes
-from plainfeat.storage.meanings import checksum
+from plainfeat.storage.fingerprints import checksum
 from plainfeat.storage.migrations.steps import FORMAT_VERSION, migrated
 from plainfeat.storage.records import ParsingContext, as_content, saved_type
 from plainfeat.tables.formats.writing import write_atomically

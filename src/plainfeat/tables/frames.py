@@ -10,11 +10,11 @@ import polars as pl
 
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.series import dtype_of_first, from_array, from_arrow, from_objects, without_extension
-from plainfeat.tables.sources import Source, refusing
+from plainfeat.tables.sources import TableSource, refusing
 from plainfeat.thresholds import SMALL_SAMPLE
 
 
-class PolarsSource(Source):
+class PolarsSource(TableSource):
     def __init__(self, label: str, frame: pl.DataFrame) -> None:
         super().__init__(label, frame.columns)
         self._frame = frame
@@ -27,7 +27,7 @@ class PolarsSource(Source):
         return without_extension(self._frame.to_series(position))
 
 
-class LazySource(Source):
+class LazySource(TableSource):
     """A Parquet, Arrow or Delta scan, from which only the requested columns are read."""
 
     def __init__(self, label: str, query: pl.LazyFrame) -> None:
@@ -53,7 +53,7 @@ class LazySource(Source):
         return self.head(position).dtype if isinstance(dtype, pl.BaseExtension) else dtype
 
     def head(self, position: int) -> pl.Series:
-        return self.stretch([position], 0, SMALL_SAMPLE)[0]
+        return self.read_slice([position], 0, SMALL_SAMPLE)[0]
 
     def preload(self, positions: Sequence[int]) -> None:
         if wanted := sorted(set(positions) - self._columns.keys()):
@@ -61,7 +61,7 @@ class LazySource(Source):
             self._columns.update(zip(wanted, map(without_extension, frame.get_columns()), strict=True))
             self._height = frame.height
 
-    def stretch(self, positions: Sequence[int], start: int, length: int) -> list[pl.Series]:
+    def read_slice(self, positions: Sequence[int], start: int, length: int) -> list[pl.Series]:
         """Read `length` rows of some columns from row `start`, without caching them."""
         frame: pl.DataFrame = self._attempt(self._query.slice(start, length).select(pl.nth(positions)).collect)
         return list(map(without_extension, frame.get_columns()))
@@ -71,7 +71,7 @@ class LazySource(Source):
             return step()
 
 
-class SparkSource(Source):
+class SparkSource(TableSource):
     """A Spark DataFrame. Only its column names are read here; the Spark back end reads its values."""
 
     def __init__(self, label: str, frame: Any) -> None:
@@ -94,7 +94,7 @@ class SparkSource(Source):
         """Return None, since Spark has no ordered categories."""
 
 
-class ListSource(Source):
+class ListSource(TableSource):
     """Columns held as lists or arrays, each converted when it is asked for."""
 
     def __init__(self, label: str, columns: Mapping[Any, Any]) -> None:
@@ -127,7 +127,7 @@ class ListSource(Source):
         return from_array(values, where) if isinstance(values, np.ndarray) else from_objects(list(values), where)
 
 
-class ArrowSource(Source):
+class ArrowSource(TableSource):
     def __init__(self, label: str, table: Any, *, gives_arrow_back: bool = True) -> None:
         super().__init__(label, list(table.schema.names))
         self._table, self._gives_arrow_back = table, gives_arrow_back
@@ -164,7 +164,7 @@ def _for_arrow(values: pl.Series) -> Any:
     return (values.cast(pl.Decimal(38, 0), strict=False) if values.dtype == pl.Int128 else values).to_arrow()
 
 
-def open_frame(given: Any, label: str) -> Source:
+def open_frame(given: Any, label: str) -> TableSource:
     if isinstance(given, pl.DataFrame):
         return PolarsSource(label, given)
     if isinstance(given, pl.LazyFrame):

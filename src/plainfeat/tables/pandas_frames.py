@@ -10,10 +10,10 @@ import polars as pl
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
 from plainfeat.tables.parsing.offsets import at_offset
 from plainfeat.tables.series import dtype_of_first, from_array, from_arrow, from_objects, spell_periods
-from plainfeat.tables.sources import Source
+from plainfeat.tables.sources import TableSource
 
 
-class PandasSource(Source):
+class PandasSource(TableSource):
     is_loosely_typed = True
 
     def __init__(self, label: str, frame: Any) -> None:

@@ -26,7 +26,7 @@ class ForeignKey(NamedTuple):
     ids: tuple[str, ...]
 
 
-class Source(ABC):
+class TableSource(ABC):
     """A table's raw columns. They are read by position, because Polars treats some names as regular expressions."""
 
     # True for a text file or a sheet, whose columns all arrive as text and are typed by their values.

@@ -21,7 +21,7 @@ from plainfeat.tables.parsing.cells import ColumnRequest, Role
 from plainfeat.tables.parsing.conversion import are_uuids, read_column, read_levels, why_unusable
 from plainfeat.tables.parsing.times import is_all_midnight
 from plainfeat.tables.readings import Reading
-from plainfeat.tables.sources import Source
+from plainfeat.tables.sources import TableSource
 
 NOTHING_FROZEN: Mapping[str, Reading] = {}
 
@@ -29,7 +29,7 @@ NOTHING_FROZEN: Mapping[str, Reading] = {}
 class _TypedSource:
     """A source with a cache of its typed columns. All subsets of a table share it, so they get the same types."""
 
-    def __init__(self, source: Source, learning: bool) -> None:
+    def __init__(self, source: TableSource, learning: bool) -> None:
         self.source = source
         self.learning = learning
         self.positions = {name: position for position, name in enumerate(source.names)}
@@ -110,7 +110,7 @@ class Table:
         return cls([_RowSubset(_TypedSource(_open_source(source, name, frozen), learning))], frozen)
 
     @property
-    def source(self) -> Source:
+    def source(self) -> TableSource:
         """The input that the table was opened from."""
         return self._parts[0].typed.source
 
@@ -264,8 +264,8 @@ class Table:
         return groups
 
 
-def _open_source(given: Any, name: str, frozen: Mapping[str, Reading]) -> Source:
-    if isinstance(given, Source):
+def _open_source(given: Any, name: str, frozen: Mapping[str, Reading]) -> TableSource:
+    if isinstance(given, TableSource):
         return given
     if isinstance(given, str | os.PathLike):
         source = open_file(given, frozen)

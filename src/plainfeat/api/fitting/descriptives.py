@@ -10,9 +10,9 @@ from plainfeat.definitions.columns import Kind
 from plainfeat.definitions.nodes import Call, Col, LookupValue, Node, walk
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import name_words
-from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.findings import ColumnFinding
 from plainfeat.inference.problem import Problem
+from plainfeat.inference.statistics import sample_of
 from plainfeat.models.additive import Term
 from plainfeat.models.banding import LabelledSample, banding_of
 from plainfeat.models.bases import Floats, Levels, as_numbers
@@ -20,7 +20,7 @@ from plainfeat.models.descriptives import Descriptives
 from plainfeat.models.effects import spread_of
 from plainfeat.models.explanations import average_effects
 from plainfeat.models.maps import EffectMap, map_of
-from plainfeat.models.sources import Source, are_whole, source_key, source_of, sources_in, with_declarations
+from plainfeat.models.sources import InputValues, are_whole, source_key, source_of, sources_in, with_declarations
 from plainfeat.search.results.final_fit import Fitted
 from plainfeat.thresholds import LARGE_SAMPLE
 
@@ -75,7 +75,7 @@ def _numbers(values: pl.Series) -> Floats:
 
 def _sources(
     terms: Iterable[Term], nodes: Mapping[str, Node], values_of: ValuesOf, sample: LabelledSample
-) -> dict[str, Source]:
+) -> dict[str, InputValues]:
     uses: dict[str, list[tuple[Node, bool]]] = {}
     for term in terms:
         for node, is_label in sources_in(nodes[term.feature], _is_label(term), lambda part: values_of(part).dtype):

@@ -4,14 +4,12 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from plainfeat.api.asking import arguments
-from plainfeat.api.asking.arguments import Features
-from plainfeat.api.asking.options import DEFAULTS, Options
-from plainfeat.api.asking.request import Request, make_request
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.redeclaring import Redeclarations, refuse_stale_end
 from plainfeat.api.fitting.searching import refuse_options_of_a_search, searched
 from plainfeat.api.predictor import Predictor
+from plainfeat.api.requests import arguments
+from plainfeat.api.requests.request import SearchRequest, make_request
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.builders.sources import Declaration, declaration_of, declared_columns
@@ -22,12 +20,13 @@ from plainfeat.engine.prepare.sources import ROWS
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.models.bases import Levels
-from plainfeat.models.question import FRESH_SHARE
+from plainfeat.models.question import HOLDOUT_SHARE
 from plainfeat.progress import Progress
 from plainfeat.search.discovery import search
 from plainfeat.search.results.findings import SearchRecord
 from plainfeat.search.tree_discovery import search_for_trees
-from plainfeat.tables.formats.databases import opened, rows_among
+from plainfeat.storage.options import DEFAULTS, Features, Options
+from plainfeat.tables.formats.databases import opened, resolve_rows
 from plainfeat.tables.table import Table
 
 
@@ -42,7 +41,7 @@ def refit(
     changed = {name: Feature(node) for name, node in arguments.named_nodes(features, "features").items()}
     refuse_options_of_a_search(options)
     # A time or a column marks the holdout of the earlier data only, so new data gets the default share.
-    test = FRESH_SHARE if isinstance(model.question.search.test, str) else model.question.search.test
+    test = HOLDOUT_SHARE if isinstance(model.question.search.test, str) else model.question.search.test
     with opened(tables) as named:
         again = AskedAgain.of(model, rows, named, target, {"test": test, **options})
         return again.fitted({**again.features, **changed}, changed)
@@ -79,7 +78,7 @@ class AskedAgain:
         asked = _options_of(model)
 
         if rows is not None and not isinstance(rows, History):
-            rows = Table.open(rows_among(rows, tables), "rows", frozen=own.readings.get(ROWS, {}), learning=True)
+            rows = Table.open(resolve_rows(rows, tables), "rows", frozen=own.readings.get(ROWS, {}), learning=True)
         elif (population := question.population) is not None:
             rows = declaration_of(redeclared.in_table(population.table)) if rows is None else rows
             where = Feature(redeclared.in_node(population.where)) if population.where else None
@@ -106,13 +105,13 @@ class AskedAgain:
             columns=with_facts(question.columns, declared_columns(given.get("columns"))),
             exclude=[*arguments.names(asked.exclude, "exclude"), *arguments.names(given.get("exclude"), "exclude")],
             protected=[*model.findings.protected, *arguments.names(given.get("protected"), "protected")],
-            monotone={**question.search.monotone, **arguments.directions(given.get("monotone"))},
+            monotone={**question.search.monotone, **arguments.monotone_constraints(given.get("monotone"))},
         )
         features = {name: Feature(redeclared.in_node(feature.node)) for name, feature in own.items()}
         progress = arguments.progress_of(given.get("progress"))
         return cls(model, rows, tables, target, options, features, redeclared, progress)
 
-    def request(self, features: Mapping[str, Feature], is_searched: bool) -> Request:
+    def request(self, features: Mapping[str, Feature], is_searched: bool) -> SearchRequest:
         """Read all the data, as a fit of these features would, or a search that starts from them."""
         options = replace(self.options, max_features=len(features), meaning=False, text_model=None)
         return self._request(replace(options, candidates=None if is_searched else {}), features, ())
@@ -121,7 +120,7 @@ class AskedAgain:
         """Fit exactly these features. `changed` names those that are new or have a new definition."""
         options = replace(self.options, candidates={}, max_features=len(features), meaning=False, text_model=None)
         earlier, request = self.model.question.search, self._request(options, features, changed)
-        return self._run(request.keeping(max_features=earlier.max_features, meaning=earlier.meaning))
+        return self._run(request.with_saved_options(max_features=earlier.max_features, meaning=earlier.meaning))
 
     def searched(
         self, features: Mapping[str, Feature], changed: Collection[str], dropped: Collection[Node]
@@ -133,9 +132,9 @@ class AskedAgain:
         request = self._request(options, features, changed)
         turned_down = (*self.model.question.search.turned_down, *dropped)
         request = replace(request, steering=replace(request.steering, turned_down=turned_down))
-        return self._run(request.keeping(turned_down=turned_down))
+        return self._run(request.with_saved_options(turned_down=turned_down))
 
-    def _run(self, request: Request) -> Predictor:
+    def _run(self, request: SearchRequest) -> Predictor:
         return searched(request, self.progress, search_for_trees if self.model.findings.for_trees else search)
 
     def _can_read(self, node: Node) -> bool:
@@ -168,7 +167,7 @@ class AskedAgain:
         tables |= {name: database.table(name) for name in given - lost if readings.get(name)}
         return tables, list(map(declaration_of, specs))
 
-    def _request(self, options: Options, features: Mapping[str, Feature], changed: Collection[str]) -> Request:
+    def _request(self, options: Options, features: Mapping[str, Feature], changed: Collection[str]) -> SearchRequest:
         """Build the request. A feature that was a category or a target encoding stays one, unless it is `changed`."""
         model, earlier = self.model, self.model.question
         declared = [table.spec for table in arguments.declarations(options.schema)]
@@ -190,7 +189,7 @@ class AskedAgain:
         question = replace(request.question, tables=(*declared, *new), columns=options.columns or {})
         own_names = frozenset({*own_features(model), *changed})
         request = replace(request, steering=steering, question=question, own_features=own_names)
-        return request.keeping(candidates=offered, turned_down=earlier.search.turned_down)
+        return request.with_saved_options(candidates=offered, turned_down=earlier.search.turned_down)
 
 
 def own_features(model: Predictor) -> list[str]:

@@ -8,13 +8,13 @@ from importlib.metadata import version
 import numpy as np
 import polars as pl
 
-from plainfeat.api.asking.named_columns import column_node, values_to_segment
-from plainfeat.api.asking.request import Request
+from plainfeat.api.requests.labelled_rows import column_node, values_to_segment
+from plainfeat.api.requests.request import SearchRequest
 from plainfeat.definitions.columns import QUANTITY_KINDS, Kind
 from plainfeat.definitions.nodes import Col, Described, LookupValue, Node, TableSpec
 from plainfeat.definitions.wording.sentences import sentence
-from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.problem import Problem, microseconds
+from plainfeat.inference.statistics import sample_of
 from plainfeat.models.bases import FEWEST_ROWS, Indices
 from plainfeat.models.effects import spread_of
 from plainfeat.models.fairness import FALSE_ALARMS, LEAST_ASSOCIATION, association
@@ -22,14 +22,13 @@ from plainfeat.models.segments import segments_of
 from plainfeat.search.discovery import Discovery
 from plainfeat.search.results.breakdowns import MOST_SEGMENTS, Predictions
 from plainfeat.search.results.final_fit import Fitted
-from plainfeat.search.results.findings import Findings
-from plainfeat.search.results.review import Breakdown, Extent, HoldoutReview, Provenance, Proxy
+from plainfeat.search.results.findings import Breakdown, Extent, Findings, HoldoutReview, Provenance, Proxy
 from plainfeat.thresholds import SAMPLE_ROWS
 
 _SEGMENTED_KINDS = QUANTITY_KINDS | {Kind.CATEGORY, Kind.ORDERED, Kind.FLAG}
 
 
-def reviewed(request: Request, found: Discovery) -> Findings:
+def reviewed(request: SearchRequest, found: Discovery) -> Findings:
     problem, findings, names = request.problem, found.findings, request.protected
     nodes = {name: column_node(name, problem, request.reading.tables) for name in names}
     protected = {name: node for name, node in nodes.items() if node is not None}
@@ -48,7 +47,7 @@ def reviewed(request: Request, found: Discovery) -> Findings:
         notes=(*findings.notes, *notes),
         protected=names,
         proxies=_proxies(problem, found.fitted, protected) if protected else (),
-        review=_holdout_review(request, found, found.judged, protected) if found.judged else None,
+        review=_holdout_review(request, found, found.validated, protected) if found.validated else None,
     )
 
 
@@ -74,18 +73,20 @@ def _proxies(problem: Problem, fitted: Fitted, protected: Mapping[str, Node]) ->
     return tuple(sorted(proxies, key=lambda proxy: -proxy.strength))
 
 
-def _holdout_review(request: Request, found: Discovery, judged: Fitted, protected: Mapping[str, Node]) -> HoldoutReview:
-    problem, rows, metric = request.problem, found.split.fresh, found.findings.metric
+def _holdout_review(
+    request: SearchRequest, found: Discovery, validated: Fitted, protected: Mapping[str, Node]
+) -> HoldoutReview:
+    problem, rows, metric = request.problem, found.split.holdout, found.findings.metric
     batch = problem.batch(rows)
-    values = dict(zip(judged.features, batch.values(list(judged.features.values())), strict=True))
-    predictions = Predictions(problem, rows, judged.model.expected(values, len(rows), judged.model.shifts_for(batch)))
+    values = dict(zip(validated.features, batch.values(list(validated.features.values())), strict=True))
+    predictions = Predictions(problem, rows, validated.expected(batch))
 
     def breakdown(name: str, column: pl.Series) -> Breakdown:
         return predictions.breakdown(name, predictions.segments(column), (metric,))
 
     groups = {name: values_to_segment(node, problem, rows) for name, node in protected.items()}
     columns = {**_attributes(request, found, rows), **groups}
-    for name, node in judged.features.items():
+    for name, node in validated.features.items():
         if values[name].dtype != pl.Struct and not _is_among(node, columns):
             columns[sentence(node)] = values[name]
     clock = problem.clock or problem.time
@@ -107,7 +108,7 @@ def _is_among(feature: Node, columns: Collection[str]) -> bool:
     return isinstance(feature, Col) and feature.name in columns
 
 
-def _attributes(request: Request, found: Discovery, rows: Indices) -> dict[str, pl.Series]:
+def _attributes(request: SearchRequest, found: Discovery, rows: Indices) -> dict[str, pl.Series]:
     """Return the usable columns of the rows and their lookups. A leaky column would always show a bias."""
     problem = request.problem
     lookups = [spec for spec in request.reading.tables if spec.role == "lookup"]
@@ -119,13 +120,13 @@ def _attributes(request: Request, found: Discovery, rows: Indices) -> dict[str, 
     return dict(zip(nodes, problem.batch(rows).values(list(nodes.values())), strict=True))
 
 
-def provenance_of(request: Request, found: Discovery) -> Provenance:
+def provenance_of(request: SearchRequest, found: Discovery) -> Provenance:
     problem, split = request.problem, found.split
     specs = {spec.name: spec for table in request.reading.tables for spec in (table.stored, *table.linked())}
     parts = {
         "Rows with a usable outcome": np.arange(len(problem)),
         "Used to choose the features": split.development,
-        "Held out for the score": split.fresh,
+        "Held out for the score": split.holdout,
         "Used to fit the final effects": found.fitted.rows,
     }
     given = Extent("The rows", problem.given.height)

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from plainfeat.api.asking import arguments
-from plainfeat.api.asking.arguments import Features
-from plainfeat.api.asking.protection import reads_protected
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.refitting import AskedAgain
 from plainfeat.api.predictor import Predictor
+from plainfeat.api.requests import arguments
+from plainfeat.api.requests.request import reads_protected
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.wording.words import listed
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.inference.columns.profiles import reads_excluded
 from plainfeat.models.metrics import METRICS, metric_words
-from plainfeat.search.results.findings import FreshResult, SearchRecord
+from plainfeat.search.results.findings import HoldoutResult, SearchRecord
+from plainfeat.storage.options import Features
 from plainfeat.tables.formats.databases import opened
 
 
@@ -77,7 +77,7 @@ def _name_of(features: FeatureSet, text: str) -> str:
     return names[text]
 
 
-def _earlier_holdout(again: AskedAgain, now: FreshResult) -> FreshResult | None:
+def _earlier_holdout(again: AskedAgain, now: HoldoutResult) -> HoldoutResult | None:
     """Return the earlier model's result on the same holdout as `now`. If the rows differ, fit that model again."""
     saved = again.model.findings.fresh
     # The naive baseline reads no feature, so an equal score shows that the labels are the same.
@@ -99,7 +99,7 @@ def _change_words(
     return " ".join(told)
 
 
-def _cost_words(metric: str, before: FreshResult, after: FreshResult, looks: int) -> str:
+def _cost_words(metric: str, before: HoldoutResult, after: HoldoutResult, looks: int) -> str:
     was, now = (result.evaluation.get(metric, math.nan) for result in (before, after))
     if math.isnan(was + now):
         return f"The held-out rows have now been seen {looks} times."

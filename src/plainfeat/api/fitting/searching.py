@@ -4,10 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from plainfeat.api.asking import arguments
-from plainfeat.api.asking.arguments import Features
-from plainfeat.api.asking.options import DEFAULTS, Options
-from plainfeat.api.asking.request import Request
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.descriptives import descriptives_of
 from plainfeat.api.fitting.redeclaring import unobserved_seconds
@@ -15,17 +11,19 @@ from plainfeat.api.fitting.reviewing import provenance_of, reviewed
 from plainfeat.api.fitting.training import Training
 from plainfeat.api.monitoring import fitted_statistics
 from plainfeat.api.predictor import Predictor
+from plainfeat.api.requests import arguments
+from plainfeat.api.requests.request import SearchRequest
 from plainfeat.definitions.nodes import TableSpec, aggregates_in
 from plainfeat.definitions.windows import PreviousCalendar
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.problem import Problem
-from plainfeat.inference.schema.joins import joins_of
-from plainfeat.inference.schema.words import schema_words
+from plainfeat.inference.schema.words import joins_of, schema_words
 from plainfeat.progress import Progress
 from plainfeat.search.discovery import Discovery, search
 from plainfeat.search.results.findings import SearchRecord
 from plainfeat.search.steering import Steering
 from plainfeat.search.validation.cycles import CycleScores, scores_by_cycle
+from plainfeat.storage.options import DEFAULTS, Features, Options
 
 Search = Callable[[Problem, Sequence[TableSpec], Steering, Progress], Discovery]
 
@@ -41,7 +39,7 @@ def keeping_all(features: Features, options: Mapping[str, Any]) -> Options:
     return replace(DEFAULTS.updated(options), include=features, candidates={}, max_features=count)
 
 
-def searched(request: Request, progress: Progress, search: Search = search) -> Predictor:
+def searched(request: SearchRequest, progress: Progress, search: Search = search) -> Predictor:
     """Run the search, and check that its model holds on every day of the week and month.
 
     A model with calendar windows may hold only early in a period. If the user didn't choose the days of prediction,
@@ -66,7 +64,7 @@ def searched(request: Request, progress: Progress, search: Search = search) -> P
     return _parts_of(request, replace(found, findings=replace(found.findings, off_cycle=failing, notes=notes)))
 
 
-def _parts_of(request: Request, found: Discovery) -> Predictor:
+def _parts_of(request: SearchRequest, found: Discovery) -> Predictor:
     problem, reading = request.problem, request.reading
     learned = (*(term.basis for term in found.fitted.model.terms), found.findings.for_trees)
     features = FeatureSet.frozen(found.fitted.features, problem.batch(), problem.columns, learned)
@@ -77,7 +75,7 @@ def _parts_of(request: Request, found: Discovery) -> Predictor:
         tables=schema_words(reading.schema),
         checks=problem.checks,
         joins=joins_of(problem, reading.tables),
-        norms=statistics,
+        fit_statistics=statistics,
         record=replace(found.findings.record or SearchRecord(), unobserved_seconds=unobserved_seconds(problem)),
     )
     if findings.for_trees is None:

@@ -11,7 +11,7 @@ from plainfeat.engine.columns.values import is_empty, nulls
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.threads import run_in_parts
 from plainfeat.tables.readings import Reading
-from plainfeat.tables.sources import Source
+from plainfeat.tables.sources import TableSource
 from plainfeat.tables.table import Table
 
 Item = TypeVar("Item")
@@ -89,7 +89,7 @@ def cast_to_schema(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class ChunkReader:
-    """Opens a chunk as a table, with the types of the whole table. The fields are those of `Source` and `Table`."""
+    """Opens a chunk as a table, with the types of the whole table. Its fields are as in `TableSource` and `Table`."""
 
     label: str
     names: tuple[str, ...]
@@ -105,7 +105,7 @@ class ChunkReader:
         return Table.open(_ChunkSource(self, chunk), self.label, frozen=self.frozen, learning=learning)
 
 
-class _ChunkSource(Source):
+class _ChunkSource(TableSource):
     """Lists all of the table's column names, so that a name is matched as in the whole table, but holds only some."""
 
     def __init__(self, reader: ChunkReader, chunk: Chunk) -> None:

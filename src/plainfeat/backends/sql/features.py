@@ -1,19 +1,20 @@
 """The query for a set of features."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from plainfeat.backends.sql.dialects import Condition, dialect_named
+from plainfeat.backends.sql.dialects import Condition, Sql, dialect_named
 from plainfeat.backends.sql.formulas import arithmetic
 from plainfeat.backends.sql.formulas.operations import InexpressibleError
-from plainfeat.backends.sql.query import Item, Query, Relation
+from plainfeat.backends.sql.query import Item, Query, Relation, TooWideError, comment
 from plainfeat.backends.sql.scopes import SqlScope
 from plainfeat.backends.sql.tables import PredictionTime, StoredTable
 from plainfeat.backends.sql.values import SqlOperand, Type, Value, number
 from plainfeat.backends.sql.windows.joins import RecordJoin
 from plainfeat.definitions.columns import UNDECLARED, check_zone
-from plainfeat.definitions.nodes import NO_TIME, Aggregate, TableSpec, Trend, tables_in
+from plainfeat.definitions.nodes import NO_TIME, Aggregate, Col, TableSpec, Trend, tables_in
 from plainfeat.definitions.windows import LastEvents, Planned, cycles_of
+from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.engine.plans import Definitions, Plan, earlier_count
 from plainfeat.errors import PlainfeatError
 
@@ -98,3 +99,47 @@ class FeatureQuery:
             own = [n for n in self._plan.aggregates[spec, False] if isinstance(n.window, Planned) == is_planned]
             self._joins[spec, is_planned] = RecordJoin(self.scope, spec, own, self._plan.nodes)
         return self._joins[spec, is_planned]
+
+
+def _feature_column(query: FeatureQuery, name: str) -> Sql:
+    value = query.feature(name).evaluate(Type.UNKNOWN)
+    # In PostgreSQL, a formula of constants alone would give a decimal.
+    needs_cast = value.type is Type.FLOAT and query.dialect.is_strict
+    return query.results.sql("CAST(x AS DOUBLE)", x=value.sql) if needs_cast else value.sql
+
+
+def features_sql(
+    definitions: Definitions,
+    dialect: str,
+    rows: str,
+    row_id: str,
+    zone: str | None,
+    output: Callable[[FeatureQuery, str], Sql] = _feature_column,
+) -> str:
+    """Return one SELECT of the row id and every feature. `output` writes the column of each feature."""
+    # A feature that is only the row id is in the result already.
+    names = [name for name, node in definitions.features.items() if (name, node) != (row_id, Col(row_id))]
+    database = dialect_named(dialect)
+    if database.most_columns and len(names) >= database.most_columns:
+        raise TooWideError(database, len(names) + 1)
+
+    def queries_for(part: Sequence[str]) -> list[str]:
+        query = FeatureQuery(definitions, dialect, rows, row_id, zone)
+        if len(part) < len(names):
+            query.require_distinct_ids()
+        items = [Item(output(query, name), name, sentence(query.features[name])) for name in part]
+        try:
+            return [query.text(items, query.results)]
+        except TooWideError:
+            if len(part) == 1:
+                raise
+            return queries_for(part[: len(part) // 2]) + queries_for(part[len(part) // 2 :])
+
+    first, *others = queries_for(names)
+    if not others:
+        return first
+    database.check_distinct([row_id, *names], "columns")
+    source = f"FROM (\n{first}) AS {database.quoted('part 1')}\n"
+    for place, text in enumerate(others, 2):
+        source += f"JOIN (\n{text}) AS {database.quoted(f'part {place}')} USING ({database.quoted(row_id)})\n"
+    return comment(f"In parts, since {database.title} limits the columns of a step.") + f"SELECT *\n{source}"

@@ -11,9 +11,9 @@ from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.bases import Curves, Knots, Level, Levels
-from plainfeat.models.exposure import exposure_rule
 from plainfeat.models.intervals import Intervals
-from plainfeat.models.matrices.for_trees import categories_of
+from plainfeat.models.matrices import categories_of
+from plainfeat.models.outcomes import exposure_rule
 from plainfeat.models.scales import LARGEST_SCORE, Scale
 
 

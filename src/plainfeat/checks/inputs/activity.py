@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.chance import FEWEST_PERIODS, Distance, change_point, largest_variation, rounded
 from plainfeat.checks.changes import MOST_STEPS, Change, RateChart
+from plainfeat.checks.distributions import FEWEST_PERIODS, Distance, change_point, largest_variation, rounded
 from plainfeat.checks.history import QUARTER_DAYS, HistoryNeed
 from plainfeat.checks.inputs.log_health import hashes_of
 from plainfeat.checks.inputs.samples import stored_log
@@ -90,7 +90,7 @@ class UsualActivity:
 
     period_seconds: int
     records_each: float
-    wobble: float
+    period_variation: float
 
     def __post_init__(self) -> None:
         if self.period_seconds not in _PERIODS or not self.records_each >= 1:
@@ -124,7 +124,7 @@ class UsualActivity:
         ratios, lengths = np.log(rates / self.records_each), np.arange(1, len(rates) + 1)
         run = int((np.abs(np.cumsum(ratios[::-1])) / np.sqrt(lengths)).argmax()) + 1
         mean, error = float(ratios[-run:].mean()), math.hypot(*errors[-run:]) / run
-        if not Distance(abs(mean), error).is_significant(_LEAST_JUMP, self.wobble) or ratios[-1] / mean < 0.5:
+        if not Distance(abs(mean), error).is_significant(_LEAST_JUMP, self.period_variation) or ratios[-1] / mean < 0.5:
             return None
         since = None if run == len(rates) else events.day_of_change(starts[-run], period)
         each = f" per active {listed(list(map(identified, need.table.key)))}" if need.table.key else ""

@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.chance import MOST_PERIODS, rounded
 from plainfeat.checks.changes import Change, ChangeKind, LineChart, day_words, share_words
+from plainfeat.checks.distributions import MOST_PERIODS, rounded
 from plainfeat.checks.history import WEEK_DAYS
 from plainfeat.checks.inputs.coverage import DaysRead
-from plainfeat.checks.inputs.log_health import Stretch
-from plainfeat.checks.inputs.reads import ColumnUse, Readers, Rescaling, SourceColumn, features_of
+from plainfeat.checks.inputs.log_health import OFF_SEASON_DAYS, PAUSE_ALLOWANCE, Stretch
+from plainfeat.checks.inputs.reads import ColumnUse, FeatureInputs, Rescaling, SourceColumn, features_of
 from plainfeat.checks.inputs.samples import (
     SampledColumn,
     Segmenter,
@@ -24,18 +24,85 @@ from plainfeat.checks.inputs.samples import (
     is_in_segment,
 )
 from plainfeat.checks.inputs.units import UNLIKE_FACTOR, Magnitude
-from plainfeat.checks.inputs.vanishing import Occurrence, Stop, is_of_some_entities
 from plainfeat.definitions.windows import Window
 from plainfeat.definitions.wording.words import listed
 from plainfeat.engine.columns.values import presence, truth
 from plainfeat.engine.times.clock import ALWAYS, NEVER, date_of
 from plainfeat.kernels.arrays import Flags, Integers
 from plainfeat.models.bases import FEWEST_ROWS, MOST_LEVELS, as_numbers
-from plainfeat.thresholds import ALL_BUT_STRAYS, FEWEST_CASES, MOST_NAMED, NOTABLE_SHARE, SMALL_SHARE
+from plainfeat.thresholds import ALL_BUT_STRAYS, FEWEST_CASES, MOST_NAMED, NOTABLE_SHARE, SMALL_SHARE, STRAY_SHARE
+
+# A run of records without the value is a real pause if this many were expected in it, beyond the longest by chance.
+_PAUSE_COUNT = 8
 
 
 @dataclass(frozen=True)
-class Labels:
+class Stop:
+    """The `day` on which a value stopped, or None if no record has it. `is_after` marks the records from then on."""
+
+    day: int | None
+    is_after: Flags
+    share_before: float
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """The share of the fitted records that had a value, and its longest real pause in days.
+
+    is_segment: whether the value belongs to some entities only, so that a sound batch of other entities would lack it.
+    """
+
+    share: float
+    longest_pause: int = 0
+    is_segment: bool = False
+
+    @classmethod
+    def of(cls, has: Flags, days: Integers | None, is_segment: bool = False) -> Self | None:
+        """Summarise the records that `has` marks. Return None if they are rare, or had already stopped at fit."""
+        if np.count_nonzero(has) < FEWEST_ROWS or (days is not None and days.max() - days[has].max() > OFF_SEASON_DAYS):
+            return None
+        return cls(rounded(float(has.mean())), 0 if days is None else _longest_pause(has, days), is_segment)
+
+    def stop(self, has: Flags, days: Integers | None) -> Stop | None:
+        """Return where the value has stopped in new records, if it has. The records are in order of `days`."""
+        if (expected := self.share * len(has)) < FEWEST_CASES:
+            return None
+        if np.count_nonzero(has) <= STRAY_SHARE / 2 * expected:
+            is_long = days is None or days[-1] - days[0] + 1 > PAUSE_ALLOWANCE * self.longest_pause
+            return Stop(None, np.ones(len(has), np.bool_), self.share) if is_long else None
+        # Nearly every call ends here, because the latest records have the value.
+        if days is None or has[-int(FEWEST_CASES / self.share) :].sum() > 2:
+            return None
+        # The stop is on the day from which the value is most short. A few late records may still have it after that.
+        starts = np.flatnonzero(np.diff(days, prepend=days[0] - 1))
+        shortage = np.cumsum((3 * SMALL_SHARE * self.share - has)[::-1])[::-1]
+        start = int(starts[shortage[starts].argmax()])
+        before = float(has[:start].sum() / max(start, 1))
+        expected = min(before, self.share) * (len(has) - start)
+        if expected < FEWEST_CASES or has[start:].sum() > SMALL_SHARE * expected:
+            return None
+        longest = max(self.longest_pause, _longest_pause(has[:start], days[:start]))
+        is_long = days[-1] - days[start] + 1 > PAUSE_ALLOWANCE * longest
+        return Stop(int(days[start]), np.arange(len(has)) >= start, before) if is_long else None
+
+
+def is_of_some_entities(has: Flags, entities: Integers) -> bool:
+    """Return whether far fewer entities have a value than if it fell on records at random."""
+    counts = np.bincount(entities)
+    expected = (1 - (1 - has.mean()) ** counts).sum()
+    return bool(counts.mean() < 1.5 or np.count_nonzero(np.bincount(entities, has)) < 0.8 * expected)
+
+
+def _longest_pause(has: Flags, days: Integers) -> int:
+    """Return the most days in a row without the value that chance doesn't explain. `days` are in order."""
+    marks = np.concatenate([[-1], np.flatnonzero(has), [len(has)]])
+    is_plain = (np.diff(marks) - 1) * has.mean() >= _PAUSE_COUNT + np.log(len(marks))
+    firsts, lasts = marks[:-1][is_plain] + 1, marks[1:][is_plain] - 1
+    return int((days[lasts] - days[firsts] + 1).max(initial=0))
+
+
+@dataclass(frozen=True)
+class LabelSummary:
     """The labels of a column at fit.
 
     known: the labels that at least ten rows or entities had. It is empty if an old model file doesn't list them.
@@ -54,7 +121,7 @@ class ColumnSummary:
 
     present: Occurrence | None = None
     magnitude: Magnitude | None = None
-    labels: Labels | None = None
+    labels: LabelSummary | None = None
     empty_in: Segments | None = None
     unlike_in: Segments | None = None
 
@@ -88,7 +155,7 @@ class ColumnCheck:
     usual: ColumnSummary
     sample: SourceSample
     read: SampledColumn
-    readers: Readers
+    readers: FeatureInputs
     days_read: DaysRead | None
     crowd: int
     follows_all: bool
@@ -156,7 +223,7 @@ class ColumnCheck:
         change = self._change("unit", f"{words}.", scaling.features_moved(self.readers), day)
         yield replace(change, is_fault=True) if "exposure" in column.uses else change
 
-    def _vanished(self, usual: Labels) -> Iterator[Change]:
+    def _vanished(self, usual: LabelSummary) -> Iterator[Change]:
         for value, occurrence in usual.followed.items():
             if not (self.follows_all or value in self.read.column.named):
                 continue
@@ -179,7 +246,7 @@ class ColumnCheck:
             change = self._change("vanished", words, self._reading(stop.day, reads), stop.day, shown)
             yield replace(change, is_fault=bool(self._reading(stop.day, [use for use in reads if use.labels])))
 
-    def _is_replaced(self, is_unknown: Flags, stop: Stop, usual: Labels) -> bool:
+    def _is_replaced(self, is_unknown: Flags, stop: Stop, usual: LabelSummary) -> bool:
         """Return whether unknown labels have gained at least half of the share of a label that has stopped."""
         half, after = stop.share_before / 2, is_unknown[stop.is_after].mean()
         if stop.day is not None:
@@ -197,7 +264,7 @@ class ColumnCheck:
         # For a few days, records may just be waiting for an update, as an order waits to be marked delivered.
         return usual.share >= SMALL_SHARE and self._days[-1] - stop.day + 1 >= WEEK_DAYS
 
-    def _unknown(self, usual: Labels) -> Iterator[Change]:
+    def _unknown(self, usual: LabelSummary) -> Iterator[Change]:
         uses = {read.use for read in self._label_reads}
         if usual.unknown > NOTABLE_SHARE or uses == {"compared"}:
             return
@@ -215,10 +282,10 @@ class ColumnCheck:
             features = self._reading(None, self._label_reads)
             yield self._change("categories", f"{words} It saw others{then}.", features, None)
 
-    def _is_unknown(self, usual: Labels) -> Flags:
+    def _is_unknown(self, usual: LabelSummary) -> Flags:
         return truth(~self._text.is_in(pl.Series(usual.known, dtype=pl.String).implode()))
 
-    def _is_one_newcomer(self, is_unknown: Flags, usual: Labels) -> bool:
+    def _is_one_newcomer(self, is_unknown: Flags, usual: LabelSummary) -> bool:
         """Return whether the whole batch has one new label, as for a new store, that isn't a known label respelled."""
         unknown = self._text.filter(is_unknown).unique()
         if len(unknown) != 1 or is_unknown.sum() < self._text.count() or len(usual.known) == 1:
@@ -255,7 +322,7 @@ class ColumnCheck:
         return Change(kind, subject, features, f"{subject}: {words}", chart, since, is_fault=bool(features))
 
 
-def _labels(column: SourceColumn, values: pl.Series, days: Integers | None, entities: Integers) -> Labels | None:
+def _labels(column: SourceColumn, values: pl.Series, days: Integers | None, entities: Integers) -> LabelSummary | None:
     text = values.cast(pl.String)
     frame = pl.DataFrame({"label": text, "entity": entities, "day": np.zeros(len(text)) if days is None else days})
     frame = frame.drop_nulls("label")
@@ -279,4 +346,4 @@ def _labels(column: SourceColumn, values: pl.Series, days: Integers | None, enti
             has = truth(text == label)
             if occurrence := Occurrence.of(has, days, is_of_some_entities(has, entities)):
                 followed[label] = occurrence
-    return Labels(tuple(common["label"]), rounded(float(unknown)), followed)
+    return LabelSummary(tuple(common["label"]), rounded(float(unknown)), followed)

@@ -18,10 +18,9 @@ from plainfeat.checks.inputs.columns import ColumnCheck
 from plainfeat.checks.inputs.coverage import Covered, DaysRead, LogGap, RecordTimes, holes, short_ends, unstated_days
 from plainfeat.checks.inputs.keys import blank_column
 from plainfeat.checks.inputs.log_health import Stretch
-from plainfeat.checks.inputs.reads import Readers, Rescaling, features_of
+from plainfeat.checks.inputs.reads import FeatureInputs, Rescaling, features_of
 from plainfeat.checks.inputs.samples import RecordSample, SourceSample, sample_of_rows, stored_log
-from plainfeat.checks.inputs.summary import SourceSummary, doubled
-from plainfeat.checks.statistics import FitStatistics
+from plainfeat.checks.statistics import FitStatistics, SourceSummary, doubled
 from plainfeat.definitions.nodes import Aggregate
 from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import CountedWindow
@@ -53,7 +52,7 @@ _QUICK, _THOROUGH = SampleSizes(1_000, 12_000, 2_000), SampleSizes(50_000, 300_0
 class InputCheck:
     """Checks batches for one model. `entity` names the rows' key, and `stated` is the coverage that the user gave."""
 
-    readers: Readers
+    readers: FeatureInputs
     statistics: FitStatistics
     entity: tuple[str, ...]
     stated: Mapping[str, Covered]

@@ -119,7 +119,7 @@ class DaysRead:
             is_harmed = is_harmed | (np.minimum(last, end) - np.maximum(first, start) > most)
         return float(np.mean(is_harmed))
 
-    def first(self, usual: "Rhythm | None") -> int:
+    def first(self, usual: "UsualTiming | None") -> int:
         """Return the first day that the windows need, or NEVER if they need no particular day."""
         queries, need = self.queries, self.need
         starts = [queries.times(start) for start, _ in map(edges_of, need.windows) if start is not None]
@@ -136,7 +136,7 @@ class DaysRead:
 
 
 @dataclass(frozen=True)
-class Rhythm:
+class UsualTiming:
     """The timing of a log's records at fit.
 
     begun_by: the day of the tenth record. New data never needs history from before that day.
@@ -186,7 +186,7 @@ class RecordTimes:
     step, wait: the median time between records, and the median delay until a record is known.
     """
 
-    def __init__(self, records: RecordSample, usual: Rhythm, crowd: int) -> None:
+    def __init__(self, records: RecordSample, usual: UsualTiming, crowd: int) -> None:
         self.records, self._usual, self._crowd, log = records, usual, crowd, records.log
         self._each: Floats = log.times[records.places] / log.clock.per_second
         self.times = np.unique(self._each)
@@ -232,7 +232,7 @@ class RecordTimes:
         return not all(is_yearly(Stretch(*days), others) for days in (nearby // DAY_SECONDS).astype(int).tolist())
 
 
-def unstated_days(covered: Covered, read: DaysRead, usual: Rhythm | None) -> Iterator[LogGap]:
+def unstated_days(covered: Covered, read: DaysRead, usual: UsualTiming | None) -> Iterator[LogGap]:
     """Yield the days that the windows need and that lie outside the coverage that the user stated."""
     if covered.last is not None and read.last > day_of(covered.last):
         words = f"is stated to be whole up to {covered.last}, but the features read it up to {date_of(read.last)}."
@@ -244,7 +244,7 @@ def unstated_days(covered: Covered, read: DaysRead, usual: Rhythm | None) -> Ite
 
 
 def short_ends(
-    extent: tuple[int, int], read: DaysRead, usual: Rhythm, timing: Callable[[], RecordTimes]
+    extent: tuple[int, int], read: DaysRead, usual: UsualTiming, timing: Callable[[], RecordTimes]
 ) -> Iterator[LogGap]:
     """Yield the missing days of a log that is stale or starts late. `extent` is its first and last tick.
 

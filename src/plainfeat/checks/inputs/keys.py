@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.chance import EXTREME_Z, rounded
 from plainfeat.checks.changes import share_words
+from plainfeat.checks.distributions import EXTREME_Z, rounded
 from plainfeat.checks.history import HistoryNeed
 from plainfeat.checks.inputs.samples import (
     LookupJoin,

@@ -66,7 +66,7 @@ class SourceColumn:
 
 
 @dataclass(frozen=True)
-class Readers:
+class FeatureInputs:
     """A model's features, and what they read. `time` and `exposure` name columns of the rows."""
 
     nodes: Mapping[str, Node]
@@ -146,7 +146,7 @@ class Rescaling:
     column: Node | None = None
     of_records: Callable[[Aggregate], float] = lambda _: 0.0
 
-    def features_moved(self, readers: Readers) -> tuple[str, ...]:
+    def features_moved(self, readers: FeatureInputs) -> tuple[str, ...]:
         return tuple(name for name, formula in readers.formulas.items() if self._power(formula, None) != 0)
 
     def _power(self, node: Node | None, scope: TableSpec | None) -> float:

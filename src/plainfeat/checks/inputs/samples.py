@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.chance import EXTREME_Z
+from plainfeat.checks.distributions import EXTREME_Z
 from plainfeat.checks.history import WEEK_DAYS
 from plainfeat.checks.inputs.log_health import DailyRecords, hashes_of
 from plainfeat.checks.inputs.reads import SourceColumn, gathered

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from plainfeat.checks.chance import change_point, present, rounded
 from plainfeat.checks.changes import factor_of, factor_words
+from plainfeat.checks.distributions import change_point, present, rounded
 from plainfeat.checks.inputs.samples import group_offsets
 from plainfeat.kernels.arrays import Integers
 from plainfeat.models.bases import FEWEST_ROWS, Floats

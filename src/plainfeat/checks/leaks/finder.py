@@ -80,7 +80,7 @@ class LeakReport:
 
 
 @dataclass(frozen=True)
-class Subject:
+class FunctionUnderTest:
     """The function under test, with its inputs as the user gave them. `keys` are the rows' entity columns."""
 
     function: FeatureFunction
@@ -125,7 +125,7 @@ class Subject:
         return columns
 
 
-def leaks_of(subject: Subject, unknowns: Sequence[Unknown], most_times: int) -> LeakReport:
+def leaks_of(subject: FunctionUnderTest, unknowns: Sequence[Unknown], most_times: int) -> LeakReport:
     whole, again = subject.run()[0], subject.run()[0]
     for name in (name for name, values in whole.items() if _differing(values, again.get(name)).any()):
         raise PlainfeatError(
@@ -159,7 +159,7 @@ def leaks_of(subject: Subject, unknowns: Sequence[Unknown], most_times: int) -> 
 
 
 def _changes(
-    subject: Subject, whole: Columns, hidden: Sequence[Unknown], row: int, at: Integers
+    subject: FunctionUnderTest, whole: Columns, hidden: Sequence[Unknown], row: int, at: Integers
 ) -> dict[str, tuple[int, Any]]:
     """Hide data as of one row's time, and return each changed column's latest changed row and its new value.
 
@@ -175,7 +175,7 @@ def _changes(
     return found
 
 
-def _traced(subject: Subject, leaking: Columns, unknowns: Sequence[Unknown], row: int) -> Iterator[Leak]:
+def _traced(subject: FunctionUnderTest, leaking: Columns, unknowns: Sequence[Unknown], row: int) -> Iterator[Leak]:
     """Trace the `leaking` columns to their causes, by hiding one more of `unknowns` at a time until each changes."""
     batch, left = subject.batch, dict(leaking)
     for count, unknown in enumerate(unknowns, start=1):

@@ -7,9 +7,9 @@ from plainfeat.definitions.builders.expressions import Feature, formula_node
 from plainfeat.definitions.builders.feature import check_size
 from plainfeat.definitions.columns import ADDITIVE_KINDS, QUANTITY_KINDS, Kind
 from plainfeat.definitions.durations import ELAPSED_SECONDS, Duration, Length, units_of
-from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Aggregate, Col, Node, TableSpec, aggregates_in, walk
 from plainfeat.definitions.rules import AGGREGATES, UnitRule, Uses, aggregate
+from plainfeat.definitions.unit_inference import unit_of
 from plainfeat.definitions.windows import Ahead, AllHistory, CountedWindow, Window
 from plainfeat.errors import PlainfeatError, check_choice
 

@@ -11,8 +11,8 @@ from typing import Any, NoReturn, Self
 
 from plainfeat.definitions.code import Printer, fingerprint
 from plainfeat.definitions.durations import Duration
-from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Aggregate, Call, Col, Lit, Node, Scalar, Trend, children, one_window_earlier
+from plainfeat.definitions.unit_inference import unit_of
 from plainfeat.definitions.windows import SamePeriod, SteppedWindow
 from plainfeat.definitions.wording.sentences import missing_rule, sentence
 from plainfeat.errors import PlainfeatError

@@ -12,9 +12,9 @@ from plainfeat.definitions.builders.expressions import Feature, col, formula_nod
 from plainfeat.definitions.builders.feature import as_scalar, check_size
 from plainfeat.definitions.code import Printer
 from plainfeat.definitions.durations import Duration, Length
-from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Aggregate, Call, Node, Rollup, TableSpec
 from plainfeat.definitions.rules import AGGREGATES, Uses
+from plainfeat.definitions.unit_inference import unit_of
 from plainfeat.definitions.windows import (
     CALENDAR_PERIODS,
     AllHistory,

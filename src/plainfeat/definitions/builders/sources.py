@@ -17,8 +17,8 @@ from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.code import Printer
 from plainfeat.definitions.columns import UNDECLARED, Column, check_zone, numeric_clock
 from plainfeat.definitions.durations import CLOCK_RANGE, Duration, Length, spelled, units_of
-from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import NO_TIME, Link, LookupValue, Node, Parent, TableSpec, columns_in
+from plainfeat.definitions.unit_inference import unit_of
 from plainfeat.definitions.windows import AllHistory
 from plainfeat.errors import PlainfeatError
 

@@ -33,8 +33,8 @@ from plainfeat.definitions.windows import (
     cycles_of,
 )
 from plainfeat.definitions.wording.nouns import plural_if_sure, singular_if_sure
-from plainfeat.definitions.wording.window_words import before_phrase, window_phrase
 from plainfeat.definitions.wording.words import (
+    before_phrase,
     identified,
     is_participle,
     listed,
@@ -43,6 +43,7 @@ from plainfeat.definitions.wording.words import (
     ordinal,
     records_noun,
     spoken,
+    window_phrase,
 )
 
 # `sentences.phrase`. It is passed in to avoid a circular import, as formulas and aggregates contain each other.

@@ -17,7 +17,6 @@ from plainfeat.definitions.wording.aggregate_words import (
     trend_phrase,
 )
 from plainfeat.definitions.wording.nouns import singular
-from plainfeat.definitions.wording.window_words import window_phrase as window_phrase
 from plainfeat.definitions.wording.words import (
     capitalised,
     identified,

@@ -35,7 +35,7 @@ _FAR, _VERY_FAR = 4, 50
 _LARGE_NEGATIVE = -100
 
 
-def special_codes(numbers: Floats) -> tuple[int | float, ...]:
+def find_sentinels(numbers: Floats) -> tuple[int | float, ...]:
     """Return the sentinel values: those at either end that several rows share, and that lie far from all others."""
     values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
     is_spike = (counts >= max(_FEWEST_REPEATS, _LEAST_SHARE * len(numbers))) & (values != 0)
@@ -86,11 +86,11 @@ def _widths_needed(code: float, values: Floats, counts: np.ndarray) -> int:
     return _FAR if is_written_alike and values[0] > 0 else 1
 
 
-def with_special_codes(column: Column, values: pl.Series) -> Column:
+def with_sentinel_codes(column: Column, values: pl.Series) -> Column:
     """Return the declaration with the inferred sentinel values, unless the user declared the codes or the kind."""
     if column.codes or column.kind or not values.dtype.is_numeric():
         return column
-    return replace(column, codes=codes) if (codes := special_codes(as_numbers(values.drop_nulls()))) else column
+    return replace(column, codes=codes) if (codes := find_sentinels(as_numbers(values.drop_nulls()))) else column
 
 
 def _codes_words(name: str, column: Column) -> str:
@@ -112,7 +112,7 @@ def cleaning_notes(name: str, numbers: Floats, declared: Column, used: Column) -
 
 def with_sentinels(spec: TableSpec, columns: Mapping[str, pl.Series]) -> tuple[TableSpec, list[DataFinding]]:
     """Return the table with the sentinel values of these columns declared, and a finding on each column with some."""
-    coded = {name: with_special_codes(spec.column(name), each[sample_of(len(each))]) for name, each in columns.items()}
+    coded = {name: with_sentinel_codes(spec.column(name), each[sample_of(len(each))]) for name, each in columns.items()}
     findings = [_finding(spec.name, name, column) for name, column in coded.items() if column != spec.column(name)]
     return redeclared(spec, coded), findings
 
@@ -126,7 +126,7 @@ def target_with_codes(
     def change(node: Node) -> Node:
         if isinstance(node, Col) and rows.has(node.name):
             declared = columns.get(node.name, UNDECLARED) if node.declared == UNDECLARED else node.declared
-            used = with_special_codes(declared, rows.column(node.name, declared)[sample_of(rows.height)])
+            used = with_sentinel_codes(declared, rows.column(node.name, declared)[sample_of(rows.height)])
             if used != declared:
                 findings.append(_finding(None, node.name, used))
                 return Col(node.name, used)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import Kind
-from plainfeat.inference.columns.lexicon import kind_by_name, names_an_id
+from plainfeat.inference.columns.lexicon import is_id_name, kind_by_name
 from plainfeat.inference.thresholds import FEW_VALUES, MOST_CATEGORIES
 from plainfeat.thresholds import NEARLY_ALL, SMALL_SHARE
 
@@ -47,7 +47,7 @@ def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
         return Kind.FLAG
     is_whole = bool((distinct == np.floor(distinct)).all())
     is_unique = len(distinct) >= NEARLY_ALL * len(numbers)
-    if is_whole and names_an_id(name):
+    if is_whole and is_id_name(name):
         if is_unique:
             return Kind.RECORD_ID
         return Kind.ENTITY_ID if len(distinct) > MOST_CATEGORIES else Kind.CATEGORY

@@ -110,10 +110,10 @@ def stems(name: str) -> list[str]:
     return [singular(stem) for word in name_words(name) if (stem := word.strip("0123456789"))]
 
 
-def names_an_id(name: str) -> bool:
+def is_id_name(name: str) -> bool:
     """Return whether the name suggests a column of ids.
 
-    >>> [names_an_id(name) for name in ("CustomerID", "InvoiceNo", "number_of_rooms", "customer", "paid")]
+    >>> [is_id_name(name) for name in ("CustomerID", "InvoiceNo", "number_of_rooms", "customer", "paid")]
     [True, True, False, True, False]
     """
     words = name_words(name)
@@ -145,6 +145,6 @@ def measure_by_name(name: str, kind: Kind) -> Measure | None:
     return next((measure for measure, telling in _MEASURE_WORDS if telling.intersection(words)), None)
 
 
-def standing(words: frozenset[str], ranked: tuple[frozenset[str], ...]) -> int:
+def word_priority(words: frozenset[str], ranked: tuple[frozenset[str], ...]) -> int:
     """Return a score for the first set in `ranked` that has one of the words: higher for earlier sets, 0 for none."""
     return next((len(ranked) - place for place, telling in enumerate(ranked) if words & telling), 0)

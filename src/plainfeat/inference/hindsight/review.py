@@ -9,8 +9,7 @@ from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, Table
 from plainfeat.definitions.windows import AllHistory, Window
 from plainfeat.definitions.wording.words import listed
 from plainfeat.inference.columns.cleaning import with_sentinels
-from plainfeat.inference.columns.profiles import columns_and_stamps_read
-from plainfeat.inference.columns.row_columns import joined_lookups
+from plainfeat.inference.columns.profiles import columns_and_stamps_read, joined_lookups
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.hindsight.columns import CheckedColumn, ColumnReader, quoted
 from plainfeat.inference.hindsight.formulas import find_computed, find_lengths_of_observation, parts_finding, parts_of
@@ -69,7 +68,7 @@ def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[st
                 findings += _of_always_known(reader, spec, AllHistory(), logs)
             elif spec.known is None and (window := planned_window(problem, spec)):
                 findings += _of_always_known(reader, spec, window, logs)
-    return problem.noting(*findings), revised
+    return problem.with_findings(*findings), revised
 
 
 def _of_always_known(

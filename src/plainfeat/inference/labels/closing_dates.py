@@ -14,7 +14,7 @@ from plainfeat.definitions.wording.words import value_words
 from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
-from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.inputs import UserInputs
 from plainfeat.inference.labels.censoring import PLACEHOLDER_DISTANCE, Cases
 from plainfeat.inference.schema.column_types import time_columns
 from plainfeat.inference.schema.schema import Schema
@@ -37,7 +37,7 @@ class Closing:
     findings: tuple[DataFinding, ...] = ()
 
 
-def find_closing(inputs: Inputs, schema: Schema, target: Node) -> Closing:
+def find_closing(inputs: UserInputs, schema: Schema, target: Node) -> Closing:
     sources = [] if inputs.log or future_parts(target) else columns_in(target)
     declared = [facts for name in sources if (facts := schema.columns.get(name, UNDECLARED)).known]
     if declared or not sources:
@@ -77,7 +77,7 @@ def _may_have_open_cases(schema: Schema, name: str) -> bool:
     return False
 
 
-def _openings(inputs: Inputs, schema: Schema, closed: str) -> Iterator[tuple[str, Cases]]:
+def _openings(inputs: UserInputs, schema: Schema, closed: str) -> Iterator[tuple[str, Cases]]:
     """Yield each column that could hold the opening times for the column `closed`, with the resulting cases.
 
     Such a column is filled in nearly every row, with an earlier time. If there is a prediction time, only it is tried.

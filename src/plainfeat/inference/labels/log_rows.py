@@ -65,7 +65,7 @@ def in_order_of_arrival(problem: Problem, log: TableSpec) -> Problem:
     time = pl.col("time")
     histories = records.with_columns(time=times).group_by(rows.columns).agg(time.min(), all=time.cast(pl.Int128).sum())
     ranked = rows.join(histories, on=rows.columns, how="left", maintain_order="left").with_columns(at=problem.at)
-    ordered = problem.taking(ranked.with_row_index().sort("at", "time", "all", "index")["index"].to_numpy())
+    ordered = problem.take(ranked.with_row_index().sort("at", "time", "all", "index")["index"].to_numpy())
     # Entities are assigned to folds by their numbers, so the numbers are shuffled.
     entities = numbered(pl.Series(ordered.entities))
     return replace(ordered, entities=np.random.default_rng(0).permutation(entities.max() + 1)[entities])

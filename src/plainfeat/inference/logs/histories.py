@@ -16,13 +16,13 @@ from plainfeat.definitions.nodes import Aggregate, Call, Col, LookupValue, Node,
 from plainfeat.definitions.windows import AllHistory
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.engine.batch import Batch
-from plainfeat.inference.columns.cleaning import cleaning_notes, with_special_codes
-from plainfeat.inference.columns.lexicon import PRICE_WORDS, QUANTITY_WORDS, VALUE_WORDS, kind_by_name, names_an_id
-from plainfeat.inference.columns.profiles import Profile, follows_time, sample_of, why_unread
-from plainfeat.inference.columns.row_columns import stored_and_derived
-from plainfeat.inference.logs.pace import Pace, find_pace
+from plainfeat.inference.columns.cleaning import cleaning_notes, with_sentinel_codes
+from plainfeat.inference.columns.lexicon import PRICE_WORDS, QUANTITY_WORDS, VALUE_WORDS, is_id_name, kind_by_name
+from plainfeat.inference.columns.profiles import Profile, follows_time, stored_and_derived, why_unread
+from plainfeat.inference.logs.pace import LogTiming, find_pace
 from plainfeat.inference.logs.sequences import Sequences
 from plainfeat.inference.problem import Problem
+from plainfeat.inference.statistics import sample_of
 from plainfeat.models.bases import FEWEST_ROWS, Indices, Level, as_numbers
 from plainfeat.models.question import future_parts
 from plainfeat.thresholds import (
@@ -57,7 +57,7 @@ _FEWEST_VALUES = 5
 
 
 @dataclass(frozen=True)
-class Recorded:
+class LogColumn:
     """A column of a log, with how it behaves from one record to the next. `Sequences` explains most of the flags.
 
     comes_later: whether the column is a time that follows its record's own time.
@@ -80,17 +80,17 @@ class Recorded:
 
 
 @dataclass(frozen=True)
-class History:
+class LogProfile:
     """The profile of one log. `reading_cost` is what the log adds to the reading cost of each of its features."""
 
     spec: TableSpec
-    pace: Pace
-    columns: list[Recorded]
+    pace: LogTiming
+    columns: list[LogColumn]
     has_ties: bool
     reading_cost: float = 0.0
 
     @cached_property
-    def usable(self) -> list[Recorded]:
+    def usable(self) -> list[LogColumn]:
         return [column for column in self.columns if not column.profile.left_out]
 
     @cached_property
@@ -131,7 +131,7 @@ class History:
         return [c.profile for c in self.usable if not (c.describes_the_entity or c.names_measures or c.labelled_by)]
 
 
-def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: Collection[str]) -> History:
+def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: Collection[str]) -> LogProfile:
     """Profile the columns and the timing of one log. `batch` is a sample of the development rows."""
     *keys, times = problem.database.records(spec, [Col(name) for name in (*spec.key, str(spec.time))])
     if spec.time_unit and not times.dtype.is_temporal():
@@ -139,9 +139,9 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: C
     sequences, sample = Sequences(keys, times), sample_of(len(times))
     predicted = {(part.table.name, part.argument, part.function) for part in future_parts(problem.question.target)}
 
-    def recorded(table: str, name: str, node: Node, column: Column) -> Recorded:
+    def recorded(table: str, name: str, node: Node, column: Column) -> LogColumn:
         if reason := why_unread(problem, node, excluded, spec):
-            return Recorded(Profile.excluded(table, name, node, reason))
+            return LogColumn(Profile.excluded(table, name, node, reason))
         (values,) = problem.database.records(spec, [node])
         profile = Profile.of(table, name, node, values[sample], column)
         if profile.is_quantity and isinstance(node, Col) and not profile.left_out:
@@ -164,10 +164,10 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: C
         columns = [replace(column, makes_up_larger=False) for column in columns]
     formulas = _formulas(problem, spec, [c.profile for c in columns if not (c.profile.left_out or c.labelled_by)])
     columns += [recorded(spec.name, phrase(node, spec), node, Column(kind=kind)) for node, kind in formulas.items()]
-    return History(spec, find_pace(problem, spec, batch, times[sample]), columns, sequences.has_ties)
+    return LogProfile(spec, find_pace(problem, spec, batch, times[sample]), columns, sequences.has_ties)
 
 
-def _with_measures(columns: list[Recorded]) -> list[Recorded]:
+def _with_measures(columns: list[LogColumn]) -> list[LogColumn]:
     usable = (column for column in columns if not column.profile.left_out)
     varying = {c.profile: c for c in usable if not (c.describes_the_entity or c.marks_the_moment)}
     for value, label, labels in _long_measures(list(varying)):
@@ -178,31 +178,31 @@ def _with_measures(columns: list[Recorded]) -> list[Recorded]:
 
 def _with_codes(problem: Problem, spec: TableSpec, sample: Indices, excluded: Collection[str]) -> TableSpec:
     own = [name for _, name, node, _ in _columns(problem, spec) if isinstance(node, Col) and not spec.rollup]
-    names = [name for name in own if not (why_unread(problem, Col(name), excluded, spec) or names_an_id(name))]
+    names = [name for name in own if not (why_unread(problem, Col(name), excluded, spec) or is_id_name(name))]
     found = zip(names, problem.database.records(spec, [Col(name) for name in names]), strict=True)
-    coded = {name: with_special_codes(spec.column(name), values[sample]) for name, values in found}
+    coded = {name: with_sentinel_codes(spec.column(name), values[sample]) for name, values in found}
     return replace(spec, columns=declared_columns(dict(spec.columns) | coded))
 
 
 def _observe(
     profile: Profile, values: pl.Series, times: pl.Series, sequences: Sequences, *, may_be_a_date: bool
-) -> Recorded:
+) -> LogColumn:
     is_stored_id = profile.kind in (Kind.RECORD_ID, Kind.ENTITY_ID) and isinstance(profile.node, Col)
     if is_stored_id and sequences.makes_up_larger(values):
         # The profile may have taken an invoice number for a record id, since few lines of a sample share an invoice.
         as_entity = replace(profile, kind=Kind.ENTITY_ID, left_out=None)
-        return Recorded(as_entity, marks_the_moment=True, makes_up_larger=True, ever_ties=sequences.ever_ties(values))
+        return LogColumn(as_entity, marks_the_moment=True, makes_up_larger=True, ever_ties=sequences.ever_ties(values))
     if profile.left_out:
-        return Recorded(profile)
+        return LogColumn(profile)
     is_number = values.dtype.is_numeric() and profile.kind is not Kind.ENTITY_ID
     if may_be_a_date and is_number and follows_time(values, times):
-        return Recorded(profile.without("only follows the calendar"))
+        return LogColumn(profile.without("only follows the calendar"))
     is_running_total = profile.is_quantity and not profile.declared and sequences.is_running_total(values)
     if is_running_total and profile.kind in ADDITIVE_KINDS:
         profile = replace(profile, kind=Kind.LEVEL)
     is_time = profile.kind in TIME_KINDS and values.dtype.is_temporal()
     is_later = values.dt.epoch("d") >= times.dt.epoch("d") if is_time else None
-    return Recorded(
+    return LogColumn(
         profile,
         is_steady=sequences.is_steady(values),
         describes_the_entity=sequences.describes_the_entity(values),
@@ -262,7 +262,7 @@ def _formulas(problem: Problem, spec: TableSpec, profiles: list[Profile]) -> dic
 def _conditions(profile: Profile) -> Iterator[Feature]:
     is_amount = profile.kind in (Kind.COUNT, Kind.AMOUNT) and profile.is_quantity and isinstance(profile.node, Col)
     # A column with many values gives conditions only if it is text. A reader understands "Finished", but not status 17.
-    has_classes = profile.kind is Kind.ENTITY_ID and profile.values.dtype == pl.String and not names_an_id(profile.name)
+    has_classes = profile.kind is Kind.ENTITY_ID and profile.values.dtype == pl.String and not is_id_name(profile.name)
     has_classes = has_classes and profile.commonest_share > _CLASS_SHARE
     if profile.kind is Kind.FLAG and profile.values.dtype != pl.String:
         # Comparing with True gives the sentence "marked open". Comparing with 1 would give "where open is 1".

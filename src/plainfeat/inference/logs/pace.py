@@ -24,7 +24,8 @@ from plainfeat.definitions.windows import (
     window_seconds,
 )
 from plainfeat.engine.batch import Batch
-from plainfeat.inference.problem import FEWEST_ENTITIES, Problem, microseconds
+from plainfeat.inference.problem import Problem, microseconds
+from plainfeat.inference.splits.entities import FEWEST_ENTITIES
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.thresholds import LARGE_MAJORITY, STRAY_SHARE
 
@@ -54,7 +55,7 @@ _LEAVE_EARLY = 0.4
 
 
 @dataclass(frozen=True)
-class Pace:
+class LogTiming:
     """The timing of a table's records, and the windows that suit it. The search starts with `usual_windows`.
 
     is_late: many rows come before the log begins, so its counts would look like no activity.
@@ -147,10 +148,10 @@ def warm_up_end(problem: Problem, nodes: Iterable[Node]) -> int | None:
     return max(ends, default=None)
 
 
-def find_pace(problem: Problem, spec: TableSpec, batch: Batch, times: pl.Series) -> Pace:
+def find_pace(problem: Problem, spec: TableSpec, batch: Batch, times: pl.Series) -> LogTiming:
     """Measure a table's timing and choose its windows, from samples of the development rows and of its `times`."""
     if spec.is_untimed:
-        return Pace((), False, True, False, "days", 0, date.min, (), 1, 1, 1)
+        return LogTiming((), False, True, False, "days", 0, date.min, (), 1, 1, 1)
     at = microseconds(batch.at)
     start, has_dates = log_start(problem, spec), times.dtype == pl.Date
     since = [
@@ -187,7 +188,7 @@ def find_pace(problem: Problem, spec: TableSpec, batch: Batch, times: pl.Series)
         unit = "days"
     else:
         unit = _unit_for(max(float(np.median(waits)), step))
-    return Pace(
+    return LogTiming(
         tuple(suited),
         is_late and not problem.has_own_clocks,
         sees_beginnings,

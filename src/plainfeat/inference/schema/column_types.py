@@ -12,9 +12,9 @@ from plainfeat.definitions.durations import UNIT_SECONDS
 from plainfeat.definitions.nodes import Node, TableSpec, rewrite_table
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.kinds import infer_kind
-from plainfeat.inference.columns.lexicon import names_an_id
+from plainfeat.inference.columns.lexicon import is_id_name
 from plainfeat.inference.columns.profiles import columns_read
-from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.inputs import UserInputs
 from plainfeat.inference.schema.schema import Schema, redeclared
 from plainfeat.inference.statistics import sample_of
 from plainfeat.tables.parsing.number_times import number_time_format
@@ -27,7 +27,7 @@ from plainfeat.thresholds import FEWEST_FOR_A_SHAPE
 _NEAR_SECONDS = 10 * UNIT_SECONDS["y"]
 
 
-def with_column_types(inputs: Inputs, schema: Schema) -> Schema:
+def with_column_types(inputs: UserInputs, schema: Schema) -> Schema:
     """Apply the user's `columns` to every table, and read undeclared numbers that encode times as times."""
     if not (inputs.is_searched or inputs.undeclared or isinstance(inputs.target, str)):
         return _with_coded_rows(schema)
@@ -60,7 +60,7 @@ def read_number_times(table: Table, but: Collection[str], latest: int | None) ->
             if not values.dtype.is_numeric() or (format := number_time_format(values)) is None:
                 continue
             # Ids hardly ever form valid dates such as 20240131 by chance, but they may look like Unix times.
-            if format == "%Y%m%d" or (not names_an_id(name) and _are_near(values, latest)):
+            if format == "%Y%m%d" or (not is_id_name(name) and _are_near(values, latest)):
                 table.time(name)
 
 
@@ -93,7 +93,7 @@ def _coded_categories(table: Table, keys: Collection[str]) -> dict[str, Column]:
     return {name: Column(kind="category") for name in table.source.coded_categories() if name not in keys}
 
 
-def with_keys_as_ids(inputs: Inputs, schema: Schema) -> Schema:
+def with_keys_as_ids(inputs: UserInputs, schema: Schema) -> Schema:
     """Declare every key as an id, so that no feature adds it up or compares it, whatever its name and values are."""
     if not inputs.is_searched:
         return schema

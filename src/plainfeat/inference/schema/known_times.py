@@ -11,7 +11,7 @@ from plainfeat.definitions.columns import UNDECLARED, Column, Kind
 from plainfeat.definitions.durations import DAY_SECONDS, UNIT_SECONDS
 from plainfeat.definitions.nodes import TableSpec, rewrite_table
 from plainfeat.engine.prepare.database import Database
-from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.inputs import UserInputs
 from plainfeat.inference.problem import Problem
 from plainfeat.inference.schema.column_types import time_columns
 from plainfeat.inference.schema.references import comparable, key_frame
@@ -41,7 +41,7 @@ _PERIODS = (("1y", "0d"), ("3mo", "0d"), ("1mo", "0d"), ("1w", "0d"), ("1w", "1d
 _FEWEST_TIMES = 3
 
 
-def with_known_times(inputs: Inputs, schema: Schema) -> Schema:
+def with_known_times(inputs: UserInputs, schema: Schema) -> Schema:
     """Keep an inferred table only if the data says when its records became known, and mask dated lookups."""
     if schema.time is None or not schema.inferred:
         return schema
@@ -225,7 +225,7 @@ def _are_starts(times: pl.Series, period: str, offset: str) -> bool:
     return (moments.dt.truncate(period) == moments).all()
 
 
-def with_version_ends(inputs: Inputs, schema: Schema) -> Schema:
+def with_version_ends(inputs: UserInputs, schema: Schema) -> Schema:
     """Find the column that says when each version ended, so that a plan that has lapsed counts as no plan."""
 
     def ended(spec: TableSpec) -> TableSpec:

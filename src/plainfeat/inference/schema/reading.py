@@ -7,8 +7,8 @@ from plainfeat.definitions.nodes import TableSpec
 from plainfeat.definitions.wording.words import name_words
 from plainfeat.engine.snapshots import AT
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.columns.lexicon import SUBJECT_WORDS, names_an_id
-from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.columns.lexicon import SUBJECT_WORDS, is_id_name
+from plainfeat.inference.inputs import UserInputs
 from plainfeat.inference.labels.log_rows import keys_and_times
 from plainfeat.inference.schema.column_types import kind_of, time_columns, with_column_types, with_keys_as_ids
 from plainfeat.inference.schema.known_times import with_known_times, with_version_ends
@@ -17,13 +17,13 @@ from plainfeat.inference.schema.roles import with_role_names, with_roles
 from plainfeat.inference.schema.schema import Schema
 
 
-def read_schema(inputs: Inputs) -> Schema:
+def read_schema(inputs: UserInputs) -> Schema:
     schema = link_tables(inputs)
-    schema.refuse_doubts()
+    schema.raise_if_ambiguous()
     return date_tables(inputs, schema)
 
 
-def link_tables(inputs: Inputs) -> Schema:
+def link_tables(inputs: UserInputs) -> Schema:
     """Infer how the tables join. The first records of each table are enough for these steps."""
     # Snapshots need the schema. Until they can be made, the log's own keys and times stand in for the rows.
     rows = keys_and_times(inputs.database, inputs.rows) if isinstance(inputs.rows, TableSpec) else inputs.rows
@@ -34,7 +34,7 @@ def link_tables(inputs: Inputs) -> Schema:
     return schema
 
 
-def date_tables(inputs: Inputs, schema: Schema) -> Schema:
+def date_tables(inputs: UserInputs, schema: Schema) -> Schema:
     """Infer the entity and the times from which records are known. These steps need whole histories."""
     inputs.database.sources.declare(schema.tables)
     for step in (_with_entity, with_keys_as_ids, with_known_times, with_version_ends):
@@ -42,7 +42,7 @@ def date_tables(inputs: Inputs, schema: Schema) -> Schema:
     return schema
 
 
-def _with_prediction_time(inputs: Inputs, schema: Schema) -> Schema:
+def _with_prediction_time(inputs: UserInputs, schema: Schema) -> Schema:
     """Use the rows' only column of times as the prediction time, if a horizon or a table with times needs one."""
     is_needed = bool(inputs.horizon or inputs.label_delay)
     is_needed |= any(spec.time is not None and not spec.is_untimed for spec in inputs.declared)
@@ -59,7 +59,7 @@ def _with_prediction_time(inputs: Inputs, schema: Schema) -> Schema:
     return replace(schema, time=found[0] if found else None)
 
 
-def _with_entity(inputs: Inputs, schema: Schema) -> Schema:
+def _with_entity(inputs: UserInputs, schema: Schema) -> Schema:
     """Infer the entity: the logs' key with the most values, or else a repeating id of a customer or the like."""
     if schema.entity:
         return schema
@@ -67,7 +67,7 @@ def _with_entity(inputs: Inputs, schema: Schema) -> Schema:
     keys = [spec.on for spec in schema.tables if spec.role != "lookup" and all(map(rows.has, spec.on))]
     if not keys:
         others = (name for name in rows.names if name != inputs.target_column)
-        named = (name for name in others if names_an_id(name) and SUBJECT_WORDS.intersection(name_words(name)))
+        named = (name for name in others if is_id_name(name) and SUBJECT_WORDS.intersection(name_words(name)))
         ids = (name for name in named if kind_of(rows, name, schema.columns) in ID_KINDS)
         keys = [(name,) for name in ids if rows.key(name).drop_nulls().is_duplicated().any()]
     entity = max(keys, key=lambda on: key_frame(rows, on).n_unique() if on else 0, default=())

@@ -12,7 +12,7 @@ from plainfeat.definitions.wording.words import name_words, singular, spoken
 from plainfeat.engine.columns.values import by_position
 from plainfeat.engine.formulas.categories import as_text
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.columns.lexicon import kind_by_name, names_an_id
+from plainfeat.inference.columns.lexicon import is_id_name, kind_by_name
 from plainfeat.inference.statistics import sample_of
 from plainfeat.inference.thresholds import MAJORITY, SIZEABLE_SHARE
 from plainfeat.models.bases import FEWEST_ROWS
@@ -47,7 +47,7 @@ class KeyReference:
 def counterpart(name: str, table_name: str, table: Table) -> str | None:
     """Return the table's column that matches `name`: one with the same words, or "id" in "stores" for "store_id"."""
     same = (column for column in table.names if name_words(column) == name_words(name))
-    own = (c for c in table.names if is_blank(c) and names_an_id(name) and _thing(name) == _thing(singular(table_name)))
+    own = (c for c in table.names if is_blank(c) and is_id_name(name) and _thing(name) == _thing(singular(table_name)))
     return next(same, None) or next(own, None)
 
 
@@ -118,7 +118,7 @@ class References:
     def may_be_chance(self, reference: KeyReference) -> bool:
         """Return whether the only evidence for the foreign key is that two columns span the same range of integers."""
         table, target, column = reference.table, reference.target, reference.columns[0]
-        is_told = reference.is_declared or names_an_id(column) or names_table(column, target)
+        is_told = reference.is_declared or is_id_name(column) or names_table(column, target)
         return not (is_told or column in reference.ids or self.meet_by_values(table, column, target, reference.ids[0]))
 
     def _between(self, table: str, target: str) -> list[KeyReference]:
@@ -145,7 +145,7 @@ class References:
         own_id = self._own_id(target)
         for column in (name for name in self.open_columns(table) if not is_blank(name)):
             key = counterpart(column, target, self.tables[target])
-            if key and (key == own_id or names_an_id(key)) and self.is_id(target, key):
+            if key and (key == own_id or is_id_name(key)) and self.is_id(target, key):
                 if self.share(table, column, target, key) >= _LEAST_MATCHED:
                     yield column, key
             elif own_id and self._holds_other_ids(table, column, target, own_id):
@@ -155,17 +155,17 @@ class References:
         """Return whether the column could be a row number, and its name doesn't say that it holds the target's ids."""
         if names_table(column, target) or not self.is_id(table, column):
             return False
-        if names_an_id(column) and column != self._own_id(table):
+        if is_id_name(column) and column != self._own_id(table):
             return False
         ids = self._ids(table, column)
         return ids.dtype.is_integer() and len(ids) > MAJORITY * np.ptp(ids.to_numpy())
 
     def _holds_other_ids(self, table: str, column: str, target: str, key: str) -> bool:
         # "customer_id" may refer to "dim_customers", unless there is also a table "customers".
-        is_free = names_an_id(column) and not any(names_table(column, name) for name in self.tables)
+        is_free = is_id_name(column) and not any(names_table(column, name) for name in self.tables)
         if names_table(column, target) or (is_free and names_table(column, "".join(name_words(target)[-1:]))):
             is_inside = self.share(table, column, target, key) >= LARGE_MAJORITY
-            return is_inside and (names_an_id(column) or self._covers(table, column, target, key))
+            return is_inside and (is_id_name(column) or self._covers(table, column, target, key))
         return column != self._own_id(table) and self.hold_the_same_ids(table, column, target, key)
 
     def hold_the_same_ids(self, table: str, column: str, other: str, other_column: str) -> bool:
@@ -177,7 +177,7 @@ class References:
         if any(names_table(column, name) or (name != table and self._own_id(name) == column) for name in self.tables):
             return False
         is_long = len(self._ids(other, other_column)) > _LONGEST_SCALE and kind_by_name(column) is None
-        return names_an_id(column) or is_long
+        return is_id_name(column) or is_long
 
     def _covers(self, table: str, column: str, other: str, other_column: str) -> bool:
         """Return whether nearly all values of the first column are in the second, and many of them are different."""
@@ -209,7 +209,7 @@ class References:
         """Return the table's primary key, or else its first unique column. Columns named like ids are tried first."""
         if key := self.tables[table].source.primary_key:
             return key[0] if len(key) == 1 else None
-        names = sorted(self.tables[table].names, key=lambda name: not names_an_id(name))
+        names = sorted(self.tables[table].names, key=lambda name: not is_id_name(name))
         return next((n for n in names if self._sample(table, n) is not None and self.is_id(table, n)), None)
 
     def _repeats(self, table: str, *key: str) -> int:

@@ -10,7 +10,7 @@ from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.definitions.nodes import NO_TIME, Link, TableSpec, rewrite_table
 from plainfeat.definitions.wording.words import identified, listed, records_noun
 from plainfeat.engine.times.clock import zone_of
-from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.inputs import UserInputs
 from plainfeat.inference.schema.column_types import time_columns, why_dates_are_unread, with_shared_columns
 from plainfeat.inference.schema.known_times import filled_times
 from plainfeat.inference.schema.references import KeyReference, References, key_frame
@@ -27,7 +27,7 @@ _SEVERAL = 1 + NOTABLE_SHARE
 _Step = Callable[[str], list[TableSpec]]
 
 
-def with_roles(inputs: Inputs, schema: Schema) -> Schema:
+def with_roles(inputs: UserInputs, schema: Schema) -> Schema:
     """Return the schema with an inferred declaration for each undeclared table that a key leads to."""
     return _Roles(inputs, schema).assign() if inputs.undeclared else schema
 
@@ -35,7 +35,7 @@ def with_roles(inputs: Inputs, schema: Schema) -> Schema:
 class _Roles:
     """Declares each table as joined to the rows, or else as the child of a joined table, or else as a linked lookup."""
 
-    def __init__(self, inputs: Inputs, schema: Schema) -> None:
+    def __init__(self, inputs: UserInputs, schema: Schema) -> None:
         self._inputs, self._schema = inputs, schema
         self._declared = [spec for spec in schema.tables if not spec.rollup]
         names = [*(spec.name for spec in self._declared), *inputs.undeclared]
@@ -316,7 +316,7 @@ def _with_links(
     return linking(spec, first, lambda lookup: tree(lookup, set(reached)))
 
 
-def with_role_names(inputs: Inputs, schema: Schema) -> Schema:
+def with_role_names(inputs: UserInputs, schema: Schema) -> Schema:
     """Label the tables that are joined by two keys, such as a sender and a receiver, so that sentences say which."""
     if not inputs.is_searched:
         return schema

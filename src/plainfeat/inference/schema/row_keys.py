@@ -6,8 +6,8 @@ from typing import NamedTuple
 from plainfeat.definitions.code import literal
 from plainfeat.definitions.columns import ID_KINDS, TIME_KINDS, Kind
 from plainfeat.definitions.wording.words import listed
-from plainfeat.inference.columns.lexicon import names_an_id
-from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.columns.lexicon import is_id_name
+from plainfeat.inference.inputs import UserInputs
 from plainfeat.inference.schema.column_types import kind_of
 from plainfeat.inference.schema.references import References, counterpart, is_blank, names_table
 from plainfeat.inference.schema.schema import Schema
@@ -27,7 +27,7 @@ class RowJoin(NamedTuple):
 
 
 class RowKeys:
-    def __init__(self, inputs: Inputs, schema: Schema, references: References) -> None:
+    def __init__(self, inputs: UserInputs, schema: Schema, references: References) -> None:
         self._schema, self._references, self._tables = schema, references, references.tables
         self._row_names = [name for name in schema.rows.names if name not in (schema.time, inputs.target_column)]
 
@@ -114,7 +114,7 @@ class RowKeys:
     def _may_be_own_number(self, name: str, key: str, on: str) -> bool:
         """Return whether the table and the rows could each number their own records under one name, such as "id"."""
         references = self._references
-        says_what = not is_blank(on) and (names_an_id(on) or names_table(on, name) or not references.is_id(ROWS, on))
+        says_what = not is_blank(on) and (is_id_name(on) or names_table(on, name) or not references.is_id(ROWS, on))
         if says_what or not references.is_id(name, key):
             return False
         if self._tables[name].key(key).dtype.is_integer():
@@ -124,7 +124,7 @@ class RowKeys:
     def _by_names(self, name: str, shared: dict[str, str]) -> list[RowJoin]:
         table = self._tables[name]
         kinds = {on: kind_of(table, key, self._schema.columns) for on, key in shared.items()}
-        ids = [on for on in shared if kinds[on] in ID_KINDS or names_an_id(on)]
+        ids = [on for on in shared if kinds[on] in ID_KINDS or is_id_name(on)]
         ids = ids or [on for on in shared if kinds[on] is Kind.CATEGORY]
         ids = ids or [on for on, key in shared.items() if self._could_be_a_number_key(name, key, on)]
         # If no values match, the join is still tried, so that its error can show how the keys differ.
@@ -141,7 +141,7 @@ class RowKeys:
         # The time column is skipped, because a numeric clock may have the same numbers as the ids.
         for key in (key for key in references.open_columns(name) if key != self._schema.time):
             # An example is a table's "customer_id" and the "id" of rows that are customers.
-            is_their_id = is_blank(on) and names_an_id(key) and not is_blank(key)
+            is_their_id = is_blank(on) and is_id_name(key) and not is_blank(key)
             is_their_id = is_their_id and references.end_together(name, key, ROWS, on)
             if is_their_id or references.hold_the_same_ids(name, key, ROWS, on):
                 yield RowJoin((key,), (on,))

@@ -49,7 +49,7 @@ class Schema:
         named = linked | {spec.name: spec for spec in single}
         return {name: spec for name, spec in named.items() if counts[name] < 2 or name in linked}
 
-    def refuse_doubts(self) -> None:
+    def raise_if_ambiguous(self) -> None:
         """Raise the first choice that only the user can make, if there is one."""
         for doubt in self.doubts.values():
             raise PlainfeatError(doubt)

@@ -9,8 +9,8 @@ from plainfeat.definitions.nodes import Col, TableSpec
 from plainfeat.definitions.wording.words import listed, name_words
 from plainfeat.engine.snapshots import AT
 from plainfeat.errors import PlainfeatError, did_you_mean
-from plainfeat.inference.columns.lexicon import SUBJECT_WORDS, names_an_id
-from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.columns.lexicon import SUBJECT_WORDS, is_id_name
+from plainfeat.inference.inputs import UserInputs
 from plainfeat.inference.schema.column_types import kind_of, read_number_times, time_columns, with_shared_columns
 from plainfeat.inference.schema.known_times import filled_times
 from plainfeat.inference.schema.references import References
@@ -23,7 +23,7 @@ _ROWS_WORDS = frozenset({"rows", "labels", "train", "training", "snapshots", "ta
 Choice = tuple[str | None, str]
 
 
-def with_likeliest_rows(hints: Inputs) -> tuple[Inputs, list[Choice]]:
+def with_likeliest_rows(hints: UserInputs) -> tuple[UserInputs, list[Choice]]:
     """Return the inputs with the likeliest table as the rows, and the guesses that the user should check.
 
     In `hints` every table is undeclared, the rows are the first table, and the target is text, which may be empty.
@@ -60,7 +60,7 @@ def with_likeliest_rows(hints: Inputs) -> tuple[Inputs, list[Choice]]:
     return inputs, choices
 
 
-def _as_rows(hints: Inputs, name: str, tables: Mapping[str, Table]) -> tuple[Inputs, list[Choice]]:
+def _as_rows(hints: UserInputs, name: str, tables: Mapping[str, Table]) -> tuple[UserInputs, list[Choice]]:
     rows = tables[name]
     for column in filter(None, [*hints.entity, hints.time]):
         rows.find(column)
@@ -78,7 +78,7 @@ def _as_rows(hints: Inputs, name: str, tables: Mapping[str, Table]) -> tuple[Inp
     return replace(hints, rows=rows, time=time, undeclared=undeclared), choices
 
 
-def _as_a_log(hints: Inputs, name: str, ids: list[str]) -> tuple[Inputs, list[Choice]]:
+def _as_a_log(hints: UserInputs, name: str, ids: list[str]) -> tuple[UserInputs, list[Choice]]:
     table, entity = hints.database.table(name), hints.entity or (ids[0],)
     time, *others = [hints.time] if hints.time else _times(table, hints)
     choices: list[Choice] = []
@@ -101,21 +101,21 @@ def time_choice(time: str, known: str | None, others: Sequence[str]) -> str:
     return f"{words} Is {literal(known)} when a record became available? If not, remove known."
 
 
-def _times(table: Table, hints: Inputs) -> list[str]:
+def _times(table: Table, hints: UserInputs) -> list[str]:
     """Return the table's columns of times, starting with the likeliest to say when a record happened."""
     read_number_times(table, [*hints.columns, *hints.entity, str(hints.target_column)], None)
     times = time_columns(table, hints.columns)
     return list(dict.fromkeys([*filled_times(table, times, hints.columns), *times]))
 
 
-def _repeating_ids(name: str, references: References, hints: Inputs) -> list[str]:
+def _repeating_ids(name: str, references: References, hints: UserInputs) -> list[str]:
     """Return the table's columns that may identify the entity, the likeliest first."""
     table = references.tables[name]
     keys = {each.columns[0] for other in references.tables for each in references.between(name, other)}
 
     def is_id(column: str) -> bool:
         kind = kind_of(table, column, hints.columns)
-        return column in keys or kind in ID_KINDS or (kind is Kind.CATEGORY and names_an_id(column))
+        return column in keys or kind in ID_KINDS or (kind is Kind.CATEGORY and is_id_name(column))
 
     def likelihood(column: str) -> tuple[bool, bool, int]:
         sharing = sum(other.has(column) for other in references.tables.values())

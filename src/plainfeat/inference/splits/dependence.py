@@ -53,7 +53,7 @@ def with_dependence(problem: Problem, test: object = None) -> Problem:
         if groups and is_forward and within_share(groups.numbers, problem.outcomes) >= FIXED_VARIANCE:
             groups = find_copies(columns, problem.labels)
         if groups is not None:
-            problem = problem.noting(_kept_together(groups))
+            problem = problem.with_findings(_kept_together(groups))
             problem = replace(problem, entities=groups.numbers, grouped_by=groups.columns)
     return _with_ids(problem, columns)
 
@@ -110,7 +110,7 @@ def _with_clock(problem: Problem, columns: dict[str, pl.Series], entities: Indic
             'If new rows will be from the same period, pass split="random".'
         )
     timed = replace(problem, clock=name, at=at, settled=at, zone=zone_of(times))
-    return timed.noting(DataFinding("clock", words, column=name))
+    return timed.with_findings(DataFinding("clock", words, column=name))
 
 
 def _marks_the_latest(marks: pl.Series, at: Indices) -> bool:
@@ -150,7 +150,7 @@ def _with_ids(problem: Problem, columns: dict[str, pl.Series]) -> Problem:
         f"Values of {_quoted(ids)} repeat, and were taken to come again in new rows. "
         f'If new rows will be about other ones, pass entity="{ids[0]}".'
     )
-    return problem.noting(DataFinding("returning id", words, column=ids[0]))
+    return problem.with_findings(DataFinding("returning id", words, column=ids[0]))
 
 
 def _are_members(labels: pl.Series) -> bool:
@@ -187,7 +187,7 @@ def _as_cases(problem: Problem, columns: Mapping[str, pl.Series]) -> Problem | N
     cases = (problem.cases / pieces)[rows]
     weight = problem.question.weight
     words = f'Read the {len(problem):,} rows as counts, in "{weight}", of {total:,.0f} cases, and split the cases.'
-    expanded = problem.taking(rows).noting(DataFinding("counts", words, column=weight))
+    expanded = problem.take(rows).with_findings(DataFinding("counts", words, column=weight))
     entities = expanded.entities if problem.question.entity else np.arange(len(rows))
     return replace(expanded, weights=cases / cases.mean(), cases=cases, entities=entities)
 
@@ -211,7 +211,7 @@ def with_shared_clock(problem: Problem, tables: Sequence[TableSpec]) -> Problem:
         f"The {units_of(str(problem.time_unit))} seem to be the same for every {problem.entity_words}, so the model is "
         'judged on later ones. If each counts from its own start, pass split="random".'
     )
-    return replace(problem, is_clock_shared=True).noting(DataFinding("clock", words, column=problem.time))
+    return replace(problem, is_clock_shared=True).with_findings(DataFinding("clock", words, column=problem.time))
 
 
 def _records(problem: Problem, spec: TableSpec) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 from plainfeat.models.additive import Term
 from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Knots, Levels, as_numbers, slot_masses
 from plainfeat.models.fit.layouts import TermLayout, TermPlan
-from plainfeat.models.fit.newton import MOST_STEPS
+from plainfeat.models.fit.ridge import MOST_STEPS
 from plainfeat.models.histogram import histogram_of
 from plainfeat.models.scorecard import line_count
 
@@ -50,7 +50,7 @@ def finished_terms(
     return terms, [anchor for _, anchor in simplified]
 
 
-def rounded_row(values: Floats, digits: int = _DIGITS) -> tuple[float, ...]:
+def to_significant_digits(values: Floats, digits: int = _DIGITS) -> tuple[float, ...]:
     return tuple(float(f"{value:.{digits}g}") + 0.0 for value in values)
 
 
@@ -81,7 +81,7 @@ def _simplified(estimate: Estimate, tolerance: float) -> tuple[Term, Floats]:
 
 def _term(estimate: Estimate, basis: Basis, effects: Floats, errors: Floats) -> Term:
     plan, factors = estimate.plan, estimate.layout.multipliers
-    tables = tuple(map(rounded_row, effects)), tuple(rounded_row(row, 3) for row in errors)
+    tables = tuple(map(to_significant_digits, effects)), tuple(to_significant_digits(row, 3) for row in errors)
     multipliers = None if factors is None else tuple(factors.tolist())
     return Term(plan.feature, plan.fingerprint, basis, *tables, (1 / basis.size,) * basis.size, None, multipliers)
 

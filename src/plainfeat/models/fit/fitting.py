@@ -11,12 +11,10 @@ import numpy as np
 
 from plainfeat.models.additive import AdditiveModel, limits_of, natural_bounds
 from plainfeat.models.bases import FEWEST_ROWS, Curves, Floats, Indices, Knots, Places, slot_masses
-from plainfeat.models.fit.design import Design
-from plainfeat.models.fit.finishing import Estimate, finished_terms, rounded_row
+from plainfeat.models.fit.finishing import Estimate, finished_terms, to_significant_digits
 from plainfeat.models.fit.layouts import TermLayout, TermPlan, lay_out, with_one_curve
-from plainfeat.models.fit.newton import MOST_STEPS, Solution, solve
+from plainfeat.models.fit.ridge import MOST_STEPS, Design, Solution, size_factors, sizing_rows, solve
 from plainfeat.models.fit.shapes import Shape
-from plainfeat.models.fit.sizes import size_factors, sizing_rows
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
 from plainfeat.thresholds import SMALL_SHARE, STRAY_SHARE
@@ -34,7 +32,7 @@ _TAIL_FACTOR = 3.0
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrainingRows:
     """The rows to fit.
 
     cases: the number of observations that each row stands for. folds: each row's fold, with no entity in two folds.
@@ -55,7 +53,7 @@ class Sample:
 
 
 def fit_additive(
-    plans: Sequence[TermPlan], task: Task, scale: Scale, sample: Sample, most_lines: int | None = None
+    plans: Sequence[TermPlan], task: Task, scale: Scale, sample: TrainingRows, most_lines: int | None = None
 ) -> AdditiveModel:
     """Fit a term for each plan, and simplify the terms until the scorecard has at most `most_lines` lines."""
     fit = _Fit([lay_out(plan, sample.outcomes, sample.cases) for plan in plans], scale, sample)
@@ -85,7 +83,7 @@ def fit_additive(
         estimates.append(Estimate(plan, layout, effects[slots], errors[slots], information, extends))
     terms, anchors = finished_terms(estimates, sample.weights, sample.cases, most_lines)
     baseline = effects[0] + sum(anchors) + (effects[design.slots_of(len(plans))][-1] if sample.drift else 0)
-    return AdditiveModel(task, scale, rounded_row(baseline), terms, bounds)
+    return AdditiveModel(task, scale, to_significant_digits(baseline), terms, bounds)
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,7 @@ class _Constraint:
 class _Fit:
     """A fit in progress. Each method changes the priors, weights or constraints, and solves again."""
 
-    def __init__(self, layouts: list[TermLayout], scale: Scale, sample: Sample) -> None:
+    def __init__(self, layouts: list[TermLayout], scale: Scale, sample: TrainingRows) -> None:
         self.layouts, self._scale, self._sample = layouts, scale, sample
         self.weights = sample.fitting_weights
         self._matrices = [np.hstack(layout.parts) for layout in layouts]

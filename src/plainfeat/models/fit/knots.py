@@ -25,19 +25,19 @@ def place_knots(values: Floats, counts: Floats, curves: int = 1, fineness: int =
     There are fewer knots when several `curves` share the rows. `fineness` multiplies the number of knots.
     """
     if len(values) < 2:
-        centre = rounded(float(values[0]), abs(float(values[0]))) if len(values) else 0.0
+        centre = round_within(float(values[0]), abs(float(values[0]))) if len(values) else 0.0
         return Knots((centre, centre + max(1.0, abs(centre))))
     inner = _inner_knots(values, counts, curves, fineness)
     low, high = float(values[0]), float(values[-1])
     middle = inner[len(inner) // 2] if inner else (low + high) / 2
     if counts[0] < FEWEST_ROWS:
-        low = rounded(low, middle - low, outward=-1)
+        low = round_within(low, middle - low, outward=-1)
     if counts[-1] < FEWEST_ROWS:
-        high = rounded(high, high - middle, outward=1)
+        high = round_within(high, high - middle, outward=1)
     spots = [low, *inner, high]
     gaps = np.diff(spots)
-    plain = {rounded(knot, min(gaps[index], gaps[index + 1]) / 2) for index, knot in enumerate(inner)}
-    low, high = rounded(low, gaps[0] / 10, outward=-1), rounded(high, gaps[-1] / 10, outward=1)
+    plain = {round_within(knot, min(gaps[index], gaps[index + 1]) / 2) for index, knot in enumerate(inner)}
+    low, high = round_within(low, gaps[0] / 10, outward=-1), round_within(high, gaps[-1] / 10, outward=1)
     return Knots((low, *sorted(knot for knot in plain if low < knot < high), high))
 
 
@@ -67,7 +67,7 @@ def threshold_in(numbers: Floats, outcomes: Floats) -> tuple[float, float] | Non
     if explained.max() <= _JUMP_SHARE * (centred**2).sum():
         return None
     low, high = values[below[explained.argmax()] - 1 :][:2]
-    ends = [rounded(float(low + share * (high - low)), float(high - low) / 10) for share in (0.25, 0.75)]
+    ends = [round_within(float(low + share * (high - low)), float(high - low) / 10) for share in (0.25, 0.75)]
     return (ends[0], ends[1]) if ends[0] < ends[1] else None
 
 
@@ -89,7 +89,7 @@ def _inner_knots(values: Floats, counts: Floats, curves: int, fineness: int) -> 
     return [float(values[index]) for index in chosen[has_rows_around] if 0 < index < len(values) - 1]
 
 
-def rounded(value: float, leeway: float, outward: int = 0) -> float:
+def round_within(value: float, leeway: float, outward: int = 0) -> float:
     """Round to the largest power of ten up to `leeway`. `outward` is -1 to round down, and 1 to round up."""
     if not 1e-300 < leeway < math.inf:
         return value

@@ -19,10 +19,10 @@ from plainfeat.models.bases import (
     slot_masses,
 )
 from plainfeat.models.fit.knots import knots_for, threshold_in
-from plainfeat.models.fit.multipliers import group_multipliers
 from plainfeat.models.fit.shapes import (
     LEVEL_SHAPES,
     Shape,
+    group_multipliers,
     learnable_part,
     ordered_level_parts,
     scaled_parts,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from plainfeat.search.results.findings import Grouping
+from plainfeat.search.results.findings import FeatureGroups
 
 # More candidates than this can't be told apart in a map that fits a page.
 _MOST_DRAWN = 60
@@ -24,7 +24,7 @@ class Tree:
     candidates: int
 
 
-def tree_of(grouping: Grouping) -> Tree | None:
+def tree_of(grouping: FeatureGroups) -> Tree | None:
     """Return the dendrogram, or None if there are fewer than two candidates."""
     if not grouping.merges:
         return None

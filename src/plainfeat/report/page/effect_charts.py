@@ -7,10 +7,9 @@ import numpy as np
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import capitalised
 from plainfeat.models.additive import AdditiveModel, Term
-from plainfeat.models.bases import Curves, Knots, Levels
+from plainfeat.models.bases import Curves, Knots, Levels, PooledLevels, pools_of
 from plainfeat.models.effects import rounding_noise, spread_of
 from plainfeat.models.explanations import average_effects
-from plainfeat.models.pools import Pool, pools_of
 from plainfeat.models.scales import Scale
 from plainfeat.models.value_names import MISSING, level_words, number_and_group
 from plainfeat.report.cards import FeatureCard, labelled
@@ -94,7 +93,7 @@ def _series(name: str | None, term: Term, slots: np.ndarray, output: int) -> Eff
     return EffectSeries(name, [float(f"{effect:.5g}") for effect in effects], margins)
 
 
-def _pools_drawn(card: FeatureCard, levels: Levels, most: int) -> tuple[dict[Pool, float], int]:
+def _pools_drawn(card: FeatureCard, levels: Levels, most: int) -> tuple[dict[PooledLevels, float], int]:
     """Return the pools of categories to draw, with their shares of the rows, and the number of pools in all.
 
     Pools that the effect's sentence names are chosen first, and then the commonest.
@@ -128,7 +127,7 @@ def _chart_of_curves(card: FeatureCard, basis: Curves, outputs: dict[int, str | 
     term, (pools, count) = card.term, _pools_drawn(card, basis.groups, _MOST_SERIES)
     output, along = int(spread_of(term).argmax()), np.arange(basis.curve.size)
 
-    def name(pool: Pool) -> str:
+    def name(pool: PooledLevels) -> str:
         words = replace(card.names, missing=MISSING).of_pool(pool, _MOST_NAMED_ON_A_LINE)
         return words if term.multipliers is None else f"{words} (multiplier {term.multipliers[pool.slots[0]]:.3g})"
 

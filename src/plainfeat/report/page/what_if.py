@@ -18,8 +18,8 @@ from plainfeat.engine.prepare.sources import Readings, frozen_levels
 from plainfeat.models.additive import Term
 from plainfeat.models.bases import Curves, Knots, Level, Levels
 from plainfeat.models.explanations import average_effects, average_scores
-from plainfeat.models.fit.finishing import rounded_row
-from plainfeat.models.sources import MOST_LISTED, Source, source_key
+from plainfeat.models.fit.finishing import to_significant_digits
+from plainfeat.models.sources import MOST_LISTED, InputValues, source_key
 from plainfeat.models.value_names import label_order, level_words, number_and_group, own_codes
 from plainfeat.report.cards import FeatureCard, labelled
 from plainfeat.report.question_words import odds_subject
@@ -112,7 +112,7 @@ def what_if(summary: Summary) -> WhatIf:
 class FormulaCompiler:
     """Turns definitions into formulas, and gathers the sources that they read and the labels that they name."""
 
-    sources: dict[str, Source]
+    sources: dict[str, InputValues]
     readings: Readings = field(default_factory=dict)
     read: dict[str, Node] = field(default_factory=dict)
     named: dict[int, list[str]] = field(default_factory=dict)
@@ -148,7 +148,7 @@ class FormulaCompiler:
         ]
 
 
-def _input(key: str, node: Node, source: Source, named: list[str], codes: list[str]) -> Input:
+def _input(key: str, node: Node, source: InputValues, named: list[str], codes: list[str]) -> Input:
     feature, options = Feature(node), list[tuple[str, str]]()
     if source.kind == "flag":
         options = [("true", "yes"), ("false", "no")]
@@ -174,7 +174,7 @@ def _part(card: FeatureCard, formula: Formula) -> Part:
         formula,
         _texts(list(levels.levels)) if levels else None,
         curve,
-        [list(rounded_row(row)) for row in term.effect_table - average_effects(term)],
+        [list(to_significant_digits(row)) for row in term.effect_table - average_effects(term)],
         [not share for share in term.shares],
         [level_words(step) for step in card.names.steps],
         card.names.missing,
@@ -188,18 +188,18 @@ def _layout(term: Term) -> tuple[Levels | None, Knots | None]:
     return (basis, None) if isinstance(basis, Levels) else (None, basis)
 
 
-def _own_sources(card: FeatureCard) -> dict[str, Source]:
+def _own_sources(card: FeatureCard) -> dict[str, InputValues]:
     """Make the feature itself the input. A file of format 1 has no record of the columns that it is computed from."""
     (number, group), (levels, curve) = number_and_group(card.node) or (card.node, card.node), _layout(card.term)
     sources = {}
     if levels:
         is_flag = any(isinstance(level, bool) for level in levels.levels)
         labels = tuple(_texts(list(levels.levels)))
-        sources[source_key(_undescribed(group))] = Source("flag" if is_flag else "label", levels=labels)
+        sources[source_key(_undescribed(group))] = InputValues("flag" if is_flag else "label", levels=labels)
     if curve:
         shares = np.reshape(card.term.shares, (-1, curve.size)).sum(axis=0)[:-1]
         usual = curve.knots[np.searchsorted(np.cumsum(shares), shares.sum() / 2)]
-        sources[source_key(_undescribed(number))] = Source("number", (curve.knots[0], usual, curve.knots[-1]))
+        sources[source_key(_undescribed(number))] = InputValues("number", (curve.knots[0], usual, curve.knots[-1]))
     return sources
 
 

@@ -12,8 +12,7 @@ from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import capitalised, listed, value_words
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.banding import Cover
-from plainfeat.models.bases import Floats, Levels
-from plainfeat.models.pools import Pool
+from plainfeat.models.bases import Floats, Levels, PooledLevels
 from plainfeat.models.scales import Scale
 from plainfeat.models.scorecard import Band, Range, Scaling, average_points, bands_of
 from plainfeat.models.value_names import MISSING, level_words, own_codes
@@ -185,10 +184,10 @@ def _significant(number: float) -> float:
     return float(f"{number:.{_DIGITS + 1}g}") + 0.0
 
 
-def line_words(numbers: str | None, values: Pool | None, group: Pool | None, card: FeatureCard) -> str:
+def line_words(numbers: str | None, values: PooledLevels | None, group: PooledLevels | None, card: FeatureCard) -> str:
     """Describe a band, such as 'is "a", "b" or missing', or 'group is "a"; below 5'."""
 
-    def named(pool: Pool, missing: list[str]) -> list[str]:
+    def named(pool: PooledLevels, missing: list[str]) -> list[str]:
         names = [card.names.quoted(level) for level in card.names.levels_of(pool)]
         if pool.has_other:
             names.append("anything else")

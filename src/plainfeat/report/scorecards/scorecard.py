@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from plainfeat.errors import PlainfeatError
+from plainfeat.errors import PlainfeatError, printable
 from plainfeat.models.banding import lines_for
 from plainfeat.models.bases import Floats
 from plainfeat.models.explanations import explain
 from plainfeat.models.scorecard import Scaling, average_points
-from plainfeat.report.inert import markdown_text, printable, without_formulas
+from plainfeat.report.inert import markdown_text, without_formulas
 from plainfeat.report.listing import Listing, markdown_table
 from plainfeat.report.scorecards.banded_sheet import banded_sheet, banding_in
 from plainfeat.report.scorecards.score_sheet import ScoreSheet, SheetLine, score_sheet

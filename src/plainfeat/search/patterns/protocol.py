@@ -10,7 +10,7 @@ from typing import Protocol
 from plainfeat.definitions.nodes import Col
 from plainfeat.engine.batch import Batch
 from plainfeat.inference.columns.profiles import Profile
-from plainfeat.inference.logs.histories import History
+from plainfeat.inference.logs.histories import LogProfile
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Floats
 from plainfeat.search import patterns
@@ -36,7 +36,7 @@ class PatternInputs:
     steering: Steering
     profiles: list[Profile]
     at: Profile | None
-    histories: list[History]
+    histories: list[LogProfile]
     outcomes: Floats
     batch: Batch
 

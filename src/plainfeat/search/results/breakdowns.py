@@ -11,7 +11,7 @@ from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.fairness import FALSE_ALARMS, bias_p_values
 from plainfeat.models.metrics import Score, evaluate
 from plainfeat.models.segments import POOLED, Segments, segments_of
-from plainfeat.search.results.review import Breakdown, Segment
+from plainfeat.search.results.findings import Breakdown, Segment
 
 # The most segments into which one column is split, and the most biased segments that are reported.
 MOST_SEGMENTS, _MOST_BIASED = 30, 5
@@ -36,7 +36,7 @@ class Predictions:
         rows, expected = self.rows[is_in], self.expected[is_in]
         outcomes, weights = self.problem.outcomes[rows], self.problem.weights[rows]
         predicted, actual = (np.average(each, axis=0, weights=weights) for each in (expected, outcomes))
-        worst, groups = [np.abs(predicted - actual).argmax()], self.problem.resampling_groups(rows)
+        worst, groups = [np.abs(predicted - actual).argmax()], self.problem.bootstrap_clusters(rows)
         gap = evaluate(("bias",), ("bias",), outcomes[:, worst], expected[:, worst], weights, groups).scores["bias"]
         if self.problem.task.name != "regression" and gap.value is not None:
             # The bootstrap is too narrow for a rare outcome, so the interval is at least the binomial one.
@@ -52,7 +52,7 @@ class Predictions:
     def biased(self, columns: Mapping[str, pl.Series], metric: str) -> tuple[tuple[Breakdown, ...], int]:
         """Return the most significantly biased segment of a few columns, and the number of segments tested."""
         problem, rows = self.problem, self.rows
-        sample = problem.outcomes[rows], self.expected, problem.weights[rows], problem.resampling_groups(rows)
+        sample = problem.outcomes[rows], self.expected, problem.weights[rows], problem.bootstrap_clusters(rows)
         worst, examined = [], 0
         for name, column in columns.items():
             segments = self.segments(column)

@@ -14,11 +14,11 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.inference.problem import Problem
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Floats, Indices, Places, common_levels
-from plainfeat.models.fit.finishing import rounded_row
-from plainfeat.models.fit.fitting import Sample, fit_additive
+from plainfeat.models.fit.finishing import to_significant_digits
+from plainfeat.models.fit.fitting import TrainingRows, fit_additive
 from plainfeat.models.fit.layouts import TermPlan
+from plainfeat.models.fit.ridge import sizing_rows
 from plainfeat.models.fit.shapes import LEVEL_SHAPES, Shape
-from plainfeat.models.fit.sizes import sizing_rows
 from plainfeat.models.scales import Scale
 from plainfeat.models.scorecard import FIXED_LINES, line_count
 from plainfeat.search.candidates import Candidate, Recipe
@@ -28,7 +28,7 @@ from plainfeat.search.selection.objective import Approach, tweedie_precisions
 from plainfeat.search.settings import SETTINGS
 from plainfeat.search.steering import DIVISIONS
 from plainfeat.search.validation.folds import INNER_FOLDS, random_parts
-from plainfeat.search.validation.windows import usable_rows
+from plainfeat.search.validation.holdout import usable_rows
 
 # When an outcome is divided by the other features' factor, that factor counts as at least this.
 _SMALLEST_FACTOR = 0.05
@@ -77,7 +77,9 @@ def fit_plan(problem: Problem, offered: Indices, plan: FitPlan, seed: int) -> Fi
     """Fit the plan on the usable rows among those `offered`."""
     rows = usable_rows(problem, offered, (candidate.node for candidate in plan.candidates.values()))
     folds, at = random_parts(problem, rows, INNER_FOLDS, seed), None if problem.at is None else problem.at[rows]
-    sample = Sample(problem.outcomes[rows], problem.weights[rows], problem.cases[rows], folds, plan.approach.drift(at))
+    sample = TrainingRows(
+        problem.outcomes[rows], problem.weights[rows], problem.cases[rows], folds, plan.approach.drift(at)
+    )
     learner = Learner(problem, rows, seed)
     fit = _fit(problem, plan, learner, sample)
 
@@ -102,12 +104,12 @@ class _Attempt(NamedTuple):
     values: dict[str, pl.Series]
     model: AdditiveModel
 
-    def loss(self, sample: Sample) -> float:
+    def loss(self, sample: TrainingRows) -> float:
         scores = self.model.scores(self.values, len(sample.weights))
         return float(sample.weights @ self.model.scale.loss(sample.outcomes, scores))
 
 
-def _fit(problem: Problem, plan: FitPlan, learner: Learner, sample: Sample) -> _Attempt:
+def _fit(problem: Problem, plan: FitPlan, learner: Learner, sample: TrainingRows) -> _Attempt:
     candidates, scale, count = plan.candidates, plan.approach.scale, len(sample.weights)
     features = {name: learner.frozen(candidate) for name, candidate in candidates.items()}
     values = dict(zip(candidates, learner.values(list(candidates.values())), strict=True))
@@ -126,16 +128,16 @@ def _fit(problem: Problem, plan: FitPlan, learner: Learner, sample: Sample) -> _
     return _Attempt(features, values, model)
 
 
-def _balanced(model: AdditiveModel, scores: Floats, sample: Sample) -> AdditiveModel:
+def _balanced(model: AdditiveModel, scores: Floats, sample: TrainingRows) -> AdditiveModel:
     """Shift the baseline so that predictions add up to the outcomes, unless it drifts to follow the latest rows."""
     totals = sample.weights @ np.hstack([sample.outcomes, model.scale.expected(scores)])
     shift = 0.0 if sample.drift or not totals[0] else float(np.log(totals[0] / totals[1]))
-    return replace(model, baseline=rounded_row(np.array(model.baseline) + shift), bounds=(None, None))
+    return replace(model, baseline=to_significant_digits(np.array(model.baseline) + shift), bounds=(None, None))
 
 
-def _taken(sample: Sample, rows: Indices) -> Sample:
+def _taken(sample: TrainingRows, rows: Indices) -> TrainingRows:
     drift = sample.drift and (Places(sample.drift[0].slots[rows], sample.drift[0].fractions[rows]), sample.drift[1])
-    return Sample(sample.outcomes[rows], sample.weights[rows], sample.cases[rows], sample.folds[rows], drift)
+    return TrainingRows(sample.outcomes[rows], sample.weights[rows], sample.cases[rows], sample.folds[rows], drift)
 
 
 def _adjusting(candidate: Candidate, plan: FitPlan) -> Candidate:
@@ -159,7 +161,7 @@ def _term_plan(name: str, node: Node, values: pl.Series, plan: FitPlan) -> TermP
     return TermPlan(name, fingerprint(node), shape, values, direction, is_users, order, may_extend, candidate.is_scaled)
 
 
-def _adjusted_target(name: str, recipe: Recipe, fit: _Attempt, sample: Sample) -> WeightedTarget:
+def _adjusted_target(name: str, recipe: Recipe, fit: _Attempt, sample: TrainingRows) -> WeightedTarget:
     """Return the outcomes as they would be if every row's other features were average.
 
     For example, a date on which mostly suites were sold has a high mean price, without being an expensive date.

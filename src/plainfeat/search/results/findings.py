@@ -9,11 +9,72 @@ from plainfeat.inference.findings import ColumnFinding, DataFinding, JoinFinding
 from plainfeat.models.cycles import OffCycle
 from plainfeat.models.descriptives import Descriptives
 from plainfeat.models.gains import GainLine
+from plainfeat.models.histogram import Histogram
 from plainfeat.models.intervals import Intervals
-from plainfeat.models.metrics import Evaluation
-from plainfeat.search.results.review import HoldoutReview, Provenance, Proxy
+from plainfeat.models.metrics import Evaluation, Score
 
 ReferenceRole = Literal["naive", "raw columns", "boosted trees"]
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One segment's mean prediction and mean outcome, with one of each for every class of a multiclass target.
+
+    gap: predicted minus actual, with its interval, for the class in which they differ most.
+    """
+
+    label: str
+    predicted: tuple[float, ...]
+    actual: tuple[float, ...]
+    gap: Score
+    evaluation: Evaluation
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    column: str
+    segments: tuple[Segment, ...]
+
+
+@dataclass(frozen=True)
+class HoldoutReview:
+    """The holdout's scores by period and by protected column, and the `biased` ones of the `examined` segments."""
+
+    periods: Breakdown | None
+    protected: tuple[Breakdown, ...]
+    biased: tuple[Breakdown, ...]
+    examined: int
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """A kept feature that is associated with a protected column. `strength` is a correlation, from 0 to 1."""
+
+    column: str
+    feature: str
+    strength: float
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The size and time span of a table or of one part of the split. A part also has its mean outcome."""
+
+    name: str
+    rows: int
+    first: str | None = None
+    last: str | None = None
+    outcome: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """When a model was made (the date in UTC) and from what. `own_features` are those that the user gave."""
+
+    made_on: str
+    version: str
+    tables: tuple[Extent, ...]
+    split: tuple[Extent, ...]
+    own_features: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -88,7 +149,7 @@ class Group:
 
 
 @dataclass(frozen=True, repr=False)
-class Grouping:
+class FeatureGroups:
     """Groups of overlapping candidates, with their dendrogram. `correlations` and `merges` index into `names`.
 
     Each merge is (left, right, distance), and merge i makes the cluster numbered `len(names) + i`.
@@ -134,7 +195,7 @@ class CalibrationPoint:
 
 
 @dataclass(frozen=True)
-class FreshResult:
+class HoldoutResult:
     """The scores on the holdout. `label` describes those rows, as in "the latest 2 months"."""
 
     label: str
@@ -205,7 +266,7 @@ class Findings:
     folding: the kind of cross-validation, in words. path: the cross-validated metric with 0, 1, 2, ... features.
     fresh: the scores on the holdout. refitted: whether the model was then fitted again on all rows.
     tables: each inferred declaration, in words. notes: anything else to know, such as rows that were dropped.
-    norms: statistics of the fitted data, for drift and input checks. checks: what the checks at fit found.
+    fit_statistics: statistics of the fitted data, for drift and input checks. checks: what the checks at fit found.
     descriptives: statistics for the report. learned: the features whose tables a refit learns again.
     off_cycle: the days and hours on which the model fails, and which scoring refuses.
     protected: the columns that no feature may read. proxies: the features that are correlated with them.
@@ -218,16 +279,16 @@ class Findings:
     folds: int
     folding: str
     refitted: bool
-    fresh: FreshResult | None
+    fresh: HoldoutResult | None
     path: tuple[float | None, ...]
     features: tuple[FeatureFinding, ...]
-    grouping: Grouping
+    grouping: FeatureGroups
     columns: tuple[ColumnFinding, ...]
     left_out: tuple[LeftOut, ...] = ()
     assumed_known: tuple[str, ...] = ()
     tables: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    norms: FitStatistics = field(default_factory=FitStatistics)
+    fit_statistics: FitStatistics = field(default_factory=FitStatistics)
     checks: tuple[DataFinding, ...] = ()
     descriptives: Descriptives = field(default_factory=Descriptives)
     learned: tuple[str, ...] = ()
@@ -239,3 +300,26 @@ class Findings:
     proxies: tuple[Proxy, ...] = ()
     review: HoldoutReview | None = None
     provenance: Provenance | None = None
+
+
+@dataclass(frozen=True)
+class Representative:
+    """A kept feature. `reasons` say in words why its group is more than noise."""
+
+    name: str
+    reasons: tuple[str, ...]
+    histogram: Histogram | None = None
+
+
+@dataclass(frozen=True)
+class StructureFindings:
+    """The findings of a search without a target. `rows` and `tried` count the rows and candidates that it used."""
+
+    rows: int
+    tried: int
+    kept: tuple[Representative, ...]
+    grouping: FeatureGroups
+    columns: tuple[ColumnFinding, ...]
+    left_out: tuple[LeftOut, ...] = ()
+    tables: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import capitalised, listed, records_noun
 from plainfeat.models.bases import Floats
 from plainfeat.search.candidates import by_name
-from plainfeat.search.results.findings import Group, Grouping, Member
+from plainfeat.search.results.findings import FeatureGroups, Group, Member
 from plainfeat.search.selection.acceptance import best_shapes
 from plainfeat.search.selection.binning import Binned, overlap
 from plainfeat.search.selection.pool import few_per_subject, interleaved
@@ -61,7 +61,7 @@ def distances_between(binned: Sequence[Binned]) -> tuple[Floats, Floats]:
 
 def group_members(
     members: Mapping[str, Binned], kept: Sequence[str] = (), would_add: Mapping[str, float] | None = None
-) -> Grouping:
+) -> FeatureGroups:
     """Cluster candidates. Each kept feature leads a group. Any other group is led by a plain, central member."""
     from scipy.cluster.hierarchy import fcluster, linkage
 
@@ -90,7 +90,7 @@ def group_members(
         if any(group.name == title for group in groups):
             title = binned[leader].candidate.sentence + (", and the like" if len(led) > 1 else "")
         groups.append(Group(title, tuple(member(place, leader) for place in led)))
-    return Grouping(
+    return FeatureGroups(
         tuple(groups),
         tuple(names),
         tuple(map(tuple, overlaps.round(2).tolist())),
@@ -117,7 +117,7 @@ def named_for_report(kept: list[Binned], others: list[Binned]) -> dict[str, Binn
     return dict(zip(by_name([member.candidate for member in members]), members, strict=True))
 
 
-def group_strongest(selector: Selector, members: dict[str, Binned]) -> Grouping:
+def group_strongest(selector: Selector, members: dict[str, Binned]) -> FeatureGroups:
     names, kept = {member: name for name, member in members.items()}, len(selector.choices)
     gains = best_shapes(selector.without(), list(names)[kept:])
     would_add = {

@@ -6,11 +6,10 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.additive import AdditiveModel, Periods
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
-from plainfeat.models.fit.finishing import rounded_row
-from plainfeat.models.fit.fitting import Sample
-from plainfeat.models.periods import Periods
+from plainfeat.models.fit.finishing import to_significant_digits
+from plainfeat.models.fit.fitting import TrainingRows
 from plainfeat.models.scales import Scale
 from plainfeat.search.settings import SETTINGS
 from plainfeat.search.validation.folds import cut_times
@@ -26,7 +25,9 @@ _FURTHER_STEPS = 0.3
 _MOST_NEWTON_STEPS = 30
 
 
-def with_periods(model: AdditiveModel, times: pl.Series, scores: Floats, sample: Sample, most: int) -> AdditiveModel:
+def with_periods(
+    model: AdditiveModel, times: pl.Series, scores: Floats, sample: TrainingRows, most: int
+) -> AdditiveModel:
     """Return the model with a level for each period of the column `times`, if the level moves significantly."""
     rows = np.flatnonzero(times.is_not_null().to_numpy())
     if len(rows) < 2 * FEWEST_ROWS:
@@ -40,7 +41,7 @@ def with_periods(model: AdditiveModel, times: pl.Series, scores: Floats, sample:
         return model
     lasts = joined(_FURTHER_STEPS * least)
     shifts = _levels(np.searchsorted(lasts, stretches), *fit)[0][: len(lasts)]
-    return replace(model, periods=Periods(times.name, tuple(ends[lasts]), tuple(map(rounded_row, shifts))))
+    return replace(model, periods=Periods(times.name, tuple(ends[lasts]), tuple(map(to_significant_digits, shifts))))
 
 
 def _stretches(times: pl.Series) -> tuple[Indices, pl.Series]:

@@ -16,9 +16,8 @@ from plainfeat.kernels.bases import candidate_products
 from plainfeat.kernels.histograms import CODES, Singles
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 from plainfeat.models.bases import Floats, Indices, effects_at
-from plainfeat.models.fit.design import Design
 from plainfeat.models.fit.knots import MOST_KNOTS
-from plainfeat.models.fit.newton import Solution
+from plainfeat.models.fit.ridge import Design, Solution
 from plainfeat.models.fit.shapes import Shape
 from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.objective import Objective

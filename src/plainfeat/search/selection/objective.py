@@ -8,11 +8,11 @@ import numpy as np
 
 from plainfeat.errors import check_choice
 from plainfeat.inference.logs.pace import is_a_closed_cohort
-from plainfeat.inference.problem import FEWEST_ENTITIES, Problem
+from plainfeat.inference.problem import Problem
+from plainfeat.inference.splits.entities import FEWEST_ENTITIES
 from plainfeat.models.additive import SCALES_BY_TASK
 from plainfeat.models.bases import Floats, Indices, Knots, Places
-from plainfeat.models.fit.design import Design
-from plainfeat.models.fit.newton import Solution, solve
+from plainfeat.models.fit.ridge import Design, Solution, solve
 from plainfeat.models.metrics import METRICS, TWEEDIE_POWER
 from plainfeat.models.scales import Scale
 from plainfeat.search.validation.folds import Folds, cut_times, make_folds, search_sample

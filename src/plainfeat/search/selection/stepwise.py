@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Floats, Indices, effects_at
-from plainfeat.models.fit.design import Design
+from plainfeat.models.fit.ridge import Design
 from plainfeat.models.fit.shapes import Shape
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.learning import Learner
@@ -24,7 +24,7 @@ from plainfeat.search.selection.pairs import Pair, promising_pairs
 from plainfeat.search.selection.pool import CandidatePool, Proposer, few_per_subject
 from plainfeat.search.selection.significance import global_p_value, z_threshold
 from plainfeat.search.settings import SETTINGS
-from plainfeat.search.validation.windows import usable_rows
+from plainfeat.search.validation.holdout import usable_rows
 
 # A plainer candidate that ties with the winner is sought among this many of the best screened ones.
 _SCREENED_FOR_TIES = 120

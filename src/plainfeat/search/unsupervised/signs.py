@@ -11,7 +11,7 @@ from scipy.special import chdtri, ndtri, xlogy
 
 from plainfeat.definitions.nodes import Aggregate, Node, one_window_earlier, tables_in
 from plainfeat.definitions.windows import SteppedWindow
-from plainfeat.inference.columns.profiles import rank_correlation
+from plainfeat.inference.statistics import rank_correlation
 from plainfeat.models.bases import FEWEST_ROWS, Floats, as_numbers
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.learning import Learner

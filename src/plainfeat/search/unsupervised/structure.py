@@ -11,10 +11,10 @@ from plainfeat.definitions.windows import SamePeriod, SteppedWindow
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import value_words
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.columns.profiles import sample_of
 from plainfeat.inference.problem import Problem
+from plainfeat.inference.statistics import sample_of
 from plainfeat.models.bases import Indices, as_numbers
-from plainfeat.models.fit.knots import rounded
+from plainfeat.models.fit.knots import round_within
 from plainfeat.models.histogram import histogram_of
 from plainfeat.progress import Progress
 from plainfeat.search import costs
@@ -22,16 +22,14 @@ from plainfeat.search.candidates import Candidate, name_for
 from plainfeat.search.learning import Learner
 from plainfeat.search.patterns.rows.columns import raw_candidates
 from plainfeat.search.proposals import Proposals, UsersCandidates
-from plainfeat.search.results.findings import LeftOut
+from plainfeat.search.results.findings import LeftOut, Representative, StructureFindings
 from plainfeat.search.results.grouping import GROUP_DISTANCE, group_members, named_for_report
 from plainfeat.search.selection.binning import Binned, overlap
 from plainfeat.search.selection.pool import interleaved
 from plainfeat.search.selection.stepwise import single_threaded_blas
 from plainfeat.search.steering import Steering
-from plainfeat.search.unsupervised.findings import Representative, StructureFindings
 from plainfeat.search.unsupervised.signs import Overlapping, Signs, overlapping_groups, signs_of
-from plainfeat.search.validation.holdout import FEWEST_DEVELOPMENT_ROWS
-from plainfeat.search.validation.windows import usable_rows
+from plainfeat.search.validation.holdout import FEWEST_DEVELOPMENT_ROWS, usable_rows
 from plainfeat.thresholds import FEWEST_FOR_A_SHAPE
 
 NOTHING_FOUND = (
@@ -148,7 +146,7 @@ def _reasons(group: Overlapping) -> tuple[str, ...]:
     signs, reasons = group.members[0], []
     if signs.valley:
         means = signs.member.means[signs.member.is_present & (signs.member.counts > 0)]
-        where = value_words(rounded(signs.valley.at, float(np.subtract(*np.quantile(means, [0.9, 0.1]))) / 10))
+        where = value_words(round_within(signs.valley.at, float(np.subtract(*np.quantile(means, [0.9, 0.1]))) / 10))
         reasons.append(f"its values fall into separate peaks, with few rows near {where}")
     if signs.persistence:
         reasons.append(f"it persists from one window to the next (rank correlation {signs.persistence:.2f})")

@@ -19,7 +19,7 @@ from plainfeat.engine.batch import Batch
 from plainfeat.engine.snapshots import holds_for, snapshot_condition
 from plainfeat.engine.times.clock import shifted
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.problem import Problem, pose
+from plainfeat.inference.problem import Problem, make_problem
 from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.cycles import Cycle, OffCycle, places_in
 from plainfeat.models.question import future_parts
@@ -115,7 +115,7 @@ def _moved(problem: Problem, rows: Indices, times: Sequence[pl.Series]) -> tuple
             counts = batch.values([Aggregate("count", population.table, AllHistory())])[0]
             is_eligible = is_eligible & (counts.fill_null(1).to_numpy() > 0)
         kept = kept[is_eligible]
-    moved = pose(problem.question, problem.database, table.take(kept), time, problem.columns, problem.task)
+    moved = make_problem(problem.question, problem.database, table.take(kept), time, problem.columns, problem.task)
     return moved, kept[moved.places]
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plainfeat.inference.problem import FEWEST_ENTITIES, Problem
+from plainfeat.inference.problem import Problem
+from plainfeat.inference.splits.entities import FEWEST_ENTITIES
 from plainfeat.models.bases import Floats, Indices
 
 # The number of forward folds. Random folds are one more, since the first part of the rows can then be validated too.

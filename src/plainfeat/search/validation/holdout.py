@@ -1,6 +1,6 @@
-"""Sets aside the holdout, which the search never sees. Users read of it as the "fresh" rows."""
+"""Sets aside the holdout, which the search never sees. Users read of it as the "held-out" rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,10 @@ import polars as pl
 
 from plainfeat.definitions.builders.feature import timestamp
 from plainfeat.definitions.durations import UNIT_NOUNS, UNIT_SECONDS, Duration
+from plainfeat.definitions.nodes import Node
 from plainfeat.errors import PlainfeatError
+from plainfeat.inference.logs.damage import touches_gaps
+from plainfeat.inference.logs.pace import warm_up_end
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import FEWEST_ROWS, Indices
 from plainfeat.search.validation.folds import (
@@ -25,6 +28,9 @@ FEWEST_DEVELOPMENT_ROWS = 2 * FEWEST_ROWS
 # The latest rows are the holdout only if at least this share of all rows was settled before they begin.
 _LEAST_DEVELOPMENT_SHARE = 0.2
 
+# The largest share of the rows that may be skipped. If more are affected, all are kept.
+_MOST_SKIPPED = 0.5
+
 
 @dataclass(frozen=True)
 class Split:
@@ -34,7 +40,7 @@ class Split:
     """
 
     development: Indices
-    fresh: Indices
+    holdout: Indices
     label: str
 
 
@@ -46,9 +52,9 @@ def set_aside(problem: Problem, test: float | str, seed: int) -> Split:
         raise PlainfeatError(" ".join([shortage, *problem.notes]))
     if isinstance(test, str):
         split = _as_asked(problem, test)
-        if len(split.development) < FEWEST_DEVELOPMENT_ROWS or not len(split.fresh):
+        if len(split.development) < FEWEST_DEVELOPMENT_ROWS or not len(split.holdout):
             raise PlainfeatError(
-                f"test={test!r} leaves {len(split.development):,} rows to learn from and {len(split.fresh):,} to "
+                f"test={test!r} leaves {len(split.development):,} rows to learn from and {len(split.holdout):,} to "
                 f"test on. It must leave at least {FEWEST_DEVELOPMENT_ROWS} and 1."
             )
         return split
@@ -58,7 +64,7 @@ def set_aside(problem: Problem, test: float | str, seed: int) -> Split:
     if problem.at is not None and runs_forward(problem):
         for split in _forward_splits(problem, problem.at, test, seed):
             fewest = max(_LEAST_DEVELOPMENT_SHARE * len(problem), FEWEST_DEVELOPMENT_ROWS)
-            if len(split.development) >= fewest and len(split.fresh) >= NOTABLE_SHARE * test * len(problem):
+            if len(split.development) >= fewest and len(split.holdout) >= NOTABLE_SHARE * test * len(problem):
                 return split
         if problem.question.split == "time":
             raise PlainfeatError(
@@ -80,7 +86,7 @@ def _forward_splits(problem: Problem, at: Indices, share: float, seed: int) -> I
         is_held = random_parts(problem, np.arange(len(problem)), 3, seed) == 0
         for cut in cut_times(at, np.array([1 - min(1.5 * share, 0.5)])):
             split = _from_time(at, problem.settled, int(cut), problem)
-            development, fresh = split.development[~is_held[split.development]], split.fresh[is_held[split.fresh]]
+            development, fresh = split.development[~is_held[split.development]], split.holdout[is_held[split.holdout]]
             yield Split(development, fresh, f"{split.label}, {problem.grouping_words}")
 
 
@@ -126,3 +132,17 @@ def _span_words(times: Indices, start: int, time_unit: str | None) -> str:
         if count >= 2.9 or (count >= 0.9 and abs(count - round(count)) < 0.1):
             break
     return UNIT_NOUNS[unit] if round(count) <= 1 else f"{round(count)} {UNIT_NOUNS[unit]}s"
+
+
+def usable_rows(problem: Problem, rows: Indices, nodes: Iterable[Node]) -> Indices:
+    """Return the rows for which no window overlaps an outage or starts before its log, if enough rows are left."""
+    if problem.at is None or problem.time is None:
+        return rows
+    nodes = list(nodes)
+    if problem.gaps:
+        rows = _if_enough(rows, ~touches_gaps(problem, problem.at[rows], nodes, problem.gaps))
+    return rows if (end := warm_up_end(problem, nodes)) is None else _if_enough(rows, problem.at[rows] >= end)
+
+
+def _if_enough(rows: Indices, is_kept: np.ndarray) -> Indices:
+    return rows[is_kept] if is_kept.sum() >= max((1 - _MOST_SKIPPED) * len(rows), FEWEST_DEVELOPMENT_ROWS) else rows

@@ -8,7 +8,7 @@ from copy import deepcopy
 from dataclasses import fields
 from typing import Any
 
-from plainfeat.storage.meanings import digest_of
+from plainfeat.storage.fingerprints import digest_of
 from plainfeat.storage.migrations.summaries import gather_the_summaries
 from plainfeat.tables.readings import Reading
 

@@ -11,18 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from plainfeat.checks.drift.spreads import Bands
+from plainfeat.checks.distributions import NumberDistribution
 from plainfeat.checks.history import history_needs
-from plainfeat.checks.inputs.columns import ColumnSummary, Labels
+from plainfeat.checks.inputs.columns import ColumnSummary, LabelSummary, Occurrence
 from plainfeat.checks.inputs.keys import LogMatch, LookupMatch
-from plainfeat.checks.inputs.reads import Readers, SourceColumn, features_of, label_of
+from plainfeat.checks.inputs.reads import FeatureInputs, SourceColumn, features_of, label_of
 from plainfeat.checks.inputs.samples import join_name
-from plainfeat.checks.inputs.summary import SourceSummary
 from plainfeat.checks.inputs.units import Magnitude
-from plainfeat.checks.inputs.vanishing import Occurrence
-from plainfeat.checks.statistics import FeatureStatistics, FitStatistics
+from plainfeat.checks.statistics import FeatureStatistics, FitStatistics, SourceSummary
 from plainfeat.definitions.durations import DAY_SECONDS
-from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, LookupValue, Node, TableSpec, Trend
+from plainfeat.definitions.nodes import (
+    Aggregate,
+    Call,
+    Col,
+    LookupValue,
+    Node,
+    TableSpec,
+    Trend,
+    undescribed,
+)
 from plainfeat.engine.prepare.links import route_to_lookup
 from plainfeat.models.bases import Curves, Levels
 from plainfeat.thresholds import NEARLY_ALL
@@ -67,7 +74,7 @@ def _source(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def completed(
-    statistics: FitStatistics, readers: Readers, conditions: Sequence[Node], has_sources: bool
+    statistics: FitStatistics, readers: FeatureInputs, conditions: Sequence[Node], has_sources: bool
 ) -> FitStatistics:
     """Finish the conversion, once the feature definitions have been parsed.
 
@@ -87,10 +94,8 @@ def completed(
 class _ColumnEstimator:
     """Estimates the statistics of source columns from the statistics of the features that read them."""
 
-    def __init__(self, readers: Readers, statistics: FitStatistics) -> None:
-        self._nodes = {
-            name: node.inner if isinstance(node, Described) else node for name, node in readers.nodes.items()
-        }
+    def __init__(self, readers: FeatureInputs, statistics: FitStatistics) -> None:
+        self._nodes = {name: undescribed(node) for name, node in readers.nodes.items()}
         self._bases = {term.feature: term.basis for term in readers.model.terms}
         self._readers, self._statistics = readers, statistics
 
@@ -136,28 +141,30 @@ class _ColumnEstimator:
             levels = basis.groups if isinstance(basis, Curves) else basis
             is_label = (is_own and column.node == parts[-1]) or (summary is not None and summary.function == "latest")
             if is_label and isinstance(levels, Levels) and reference.unseen and not reference.grows:
-                labels = Labels(tuple(map(label_of, levels.levels)), reference.unseen.share + reference.unseen.wobble)
+                labels = LabelSummary(
+                    tuple(map(label_of, levels.levels)), reference.unseen.share + reference.unseen.period_variation
+                )
             if column.sought and isinstance(node, Aggregate) and node.where and (active := self._active(name)):
                 present = present or Occurrence(_FILTERED_SHARE * active)
                 if len(column.sought) == 1 and labels is None:
-                    labels = Labels((), 1.0, dict.fromkeys(column.sought, Occurrence(_FILTERED_SHARE * active)))
+                    labels = LabelSummary((), 1.0, dict.fromkeys(column.sought, Occurrence(_FILTERED_SHARE * active)))
         return ColumnSummary(present, magnitude, labels, empty_in={})
 
     def _filled(self, name: str) -> float:
         """Return a lower bound on the share of rows in which the feature was not missing."""
         reference = self._statistics.features.get(name)
-        return 0.0 if reference is None else max(1 - reference.missing.share - reference.missing.wobble, 0)
+        return 0.0 if reference is None else max(1 - reference.missing.share - reference.missing.period_variation, 0)
 
     def _active(self, name: str) -> float:
         """Return a lower bound on the share of rows in which the feature was neither missing nor 0."""
         reference, basis = self._statistics.features.get(name), self._bases[name]
         if reference and reference.bands and reference.bands.size:
-            return max(self._filled(name) * reference.bands.size.share - reference.bands.wobble, 0)
+            return max(self._filled(name) * reference.bands.size.share - reference.bands.period_variation, 0)
         is_text = isinstance(basis, Levels) and any(isinstance(level, str) for level in basis.levels)
         return self._filled(name) if is_text else 0.0
 
 
-def _magnitude(reference: FeatureStatistics, bands: Bands) -> Magnitude | None:
+def _magnitude(reference: FeatureStatistics, bands: NumberDistribution) -> Magnitude | None:
     """Estimate a column's range from its quantiles, assuming that its values and their logarithms are normal."""
     if (size := bands.size) is None or len(bands.edges) < 2:
         return None
@@ -165,18 +172,18 @@ def _magnitude(reference: FeatureStatistics, bands: Bands) -> Magnitude | None:
     # The 10th and 90th percentiles of a normal distribution are 2.56 standard deviations apart.
     spread = (high - low) / 2.56
     sizes, segments = ((size.log_mean - n * size.log_spread, size.log_mean + n * size.log_spread) for n in (3.5, 2))
-    growth = math.log(50) if reference.grows else size.wobble
+    growth = math.log(50) if reference.grows else size.period_variation
     values = (middle - 4 * spread, middle + 4 * spread)
     return Magnitude(
         size.log_mean, size.log_spread, sizes, segments, segments, growth, middle, spread, values, bands.is_whole
     )
 
 
-def _loose_magnitude(bands: Bands, below: float) -> Magnitude | None:
+def _loose_magnitude(bands: NumberDistribution, below: float) -> Magnitude | None:
     """Estimate a column's range from an aggregate of it, so widely that only a far different magnitude is flagged."""
     if (size := bands.size) is None:
         return None
     sizes = (size.log_mean - below - size.log_spread, size.log_mean + _SLACK + size.log_spread)
     return Magnitude(
-        size.log_mean, size.log_spread, sizes, sizes, sizes, size.wobble + 0.1, 0.0, 0.0, (-1e9, 1e9), True
+        size.log_mean, size.log_spread, sizes, sizes, sizes, size.period_variation + 0.1, 0.0, 0.0, (-1e9, 1e9), True
     )

@@ -18,14 +18,14 @@ from plainfeat.tables.connections.snapshot import Field, Keys, Place, Snapshot, 
 from plainfeat.tables.parsing.cells import is_all_null, nulls, zone_of
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
 from plainfeat.tables.series import from_objects
-from plainfeat.tables.sources import ForeignKey, Source
+from plainfeat.tables.sources import ForeignKey, TableSource
 
 
 class SnapshotLostError(PlainfeatError):
     """The transaction has ended. No other table can be read either, so the search must stop."""
 
 
-class DatabaseTable(Source):
+class DatabaseTable(TableSource):
     """One table of a database. It is queried on first use, and what was fetched stays after the database closes."""
 
     # SQLite keeps dates as text, and lets a column hold any type.
@@ -205,7 +205,7 @@ def fetch_whole(sources: Iterable[object]) -> None:
             source.fetch()
 
 
-def unread_among(sources: Mapping[str, object]) -> dict[str, str]:
+def unreadable_tables(sources: Mapping[str, object]) -> dict[str, str]:
     """Fetch the database tables, and return the reason for each one that is empty or can't be read."""
     reasons = {}
     for name, source in _database_tables(sources).items():
@@ -230,7 +230,7 @@ def close_database(sources: Iterable[object]) -> None:
             source.close()
 
 
-def rows_among(rows: object, tables: Mapping[str, object]) -> object:
+def resolve_rows(rows: object, tables: Mapping[str, object]) -> object:
     """Return the rows, looking them up if they are given as the name of one of a database's tables."""
     names = list(_database_tables(tables))
     if names and isinstance(rows, str | os.PathLike):
@@ -247,7 +247,7 @@ def may_be_a_file(name: str | os.PathLike[str], folder: Path = Path()) -> bool:
     return bool(re.search(r"[/\\*#]", str(name))) or os.path.lexists(folder / name)
 
 
-def within_reach(sources: Mapping[str, object], named: Collection[str]) -> list[str]:
+def tables_to_search(sources: Mapping[str, object], named: Collection[str]) -> list[str]:
     """Return the tables to search: those in the default schema, and in the schemas of the `named` tables.
 
     A table in another schema is included only if a chain of foreign keys connects it to one of these.

@@ -27,7 +27,7 @@ from plainfeat.tables.formats.parquet import (
 from plainfeat.tables.formats.workbooks import open_workbook
 from plainfeat.tables.frames import LazySource, PolarsSource
 from plainfeat.tables.readings import Reading
-from plainfeat.tables.sources import POLARS_FAILURES, Source, refusing
+from plainfeat.tables.sources import POLARS_FAILURES, TableSource, refusing
 
 ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -47,14 +47,14 @@ _UNREAD = {
 }
 
 
-def open_file(given: str | os.PathLike[str], frozen: Mapping[str, Reading]) -> Source:
+def open_file(given: str | os.PathLike[str], frozen: Mapping[str, Reading]) -> TableSource:
     address = cloud.address_of(given)
     fix = "the address and your credentials" if address else "that it is whole and its extension is right"
     with refusing(f"{address or os.fspath(given)[:200]} can't be read", f"Check {fix}.", OSError):
         return _open_address(address, frozen) if address else _open_local(*split_sheet(given), frozen)
 
 
-def _open_local(path: Path, sheet: str | None, frozen: Mapping[str, Reading]) -> Source:
+def _open_local(path: Path, sheet: str | None, frozen: Mapping[str, Reading]) -> TableSource:
     if (path / DELTA_LOG).is_dir():
         return open_delta(path.name or str(path), str(path))
     if path.is_dir() or not path.exists():
@@ -82,7 +82,7 @@ def _refuse_unread(label: str, name: str) -> None:
             raise PlainfeatError(f"{label} is {kind}, which can't be read as a table. Save it as CSV, Parquet or xlsx.")
 
 
-def _open_text(path: Path, inner_name: str, content: Content) -> Source:
+def _open_text(path: Path, inner_name: str, content: Content) -> TableSource:
     _refuse_unread(path.name, inner_name)
     if inner_name.lower().endswith((*PARQUET_SUFFIXES, *ARROW_SUFFIXES, *WORKBOOK_SUFFIXES)):
         raise PlainfeatError(f"{path.name} can't be read while it is packed. Unpack it first.")
@@ -92,7 +92,7 @@ def _open_text(path: Path, inner_name: str, content: Content) -> Source:
     return open_delimited(path.name, content, path)
 
 
-def _open_address(address: str, frozen: Mapping[str, Reading]) -> Source:
+def _open_address(address: str, frozen: Mapping[str, Reading]) -> TableSource:
     path = Path(without_secrets(address))
     _refuse_unread(path.name, path.name)
     suffix, is_pattern = path.suffix.lower(), glob.has_magic(str(path))
@@ -126,7 +126,7 @@ def split_sheet(given: str | os.PathLike[str]) -> tuple[Path, str | None]:
     return (Path(book), sheet) if book.lower().endswith(WORKBOOK_SUFFIXES) else (Path(text), None)
 
 
-def _open_parts(path: Path, frozen: Mapping[str, Reading]) -> Source:
+def _open_parts(path: Path, frozen: Mapping[str, Reading]) -> TableSource:
     files = parts_of(path)
     if not files and not path.is_dir():
         neighbours = sorted(each.name for each in path.parent.iterdir()) if path.parent.is_dir() else []
@@ -149,7 +149,7 @@ def table_name(file: str | os.PathLike[str]) -> str:
     return sheet or (stem if stem.strip("*") else path.absolute().parent.name)
 
 
-def _open_json(label: str, content: bytes) -> Source:
+def _open_json(label: str, content: bytes) -> TableSource:
     """Open UTF-8 content that is a JSON list of records, or JSON lines."""
     content = content.removeprefix(b"\xef\xbb\xbf").strip()
     is_list = content.startswith(b"[")

@@ -14,7 +14,7 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.tables.parsing.cells import MISSING_IN_TEXT, MISSING_WORDS
 from plainfeat.tables.parsing.numbers import decimal_mark_shown
 from plainfeat.tables.readings import DecimalMark
-from plainfeat.tables.sources import Source
+from plainfeat.tables.sources import TableSource
 
 # The header is looked for in this many rows, which is enough to pass any titles and see some records.
 HEAD_ROWS = 60
@@ -28,7 +28,7 @@ _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale)( ?
 _NOTE = re.compile(r"[`*#(].*|(source|notes?|generated|exported|printed)\b.*|\d+ rows?\b.*", re.IGNORECASE)
 
 
-class Grid(Source):
+class Grid(TableSource):
     """The cells below the header of a text file or a sheet, as columns of text."""
 
     is_untyped = True

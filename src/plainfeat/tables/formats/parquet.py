@@ -15,7 +15,7 @@ import polars as pl
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
 from plainfeat.tables.frames import ArrowSource, LazySource
 from plainfeat.tables.readings import Reading
-from plainfeat.tables.sources import Source, first_line, refusing
+from plainfeat.tables.sources import TableSource, first_line, refusing
 
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 DELTA_LOG = "_delta_log"
@@ -97,7 +97,7 @@ def _refuse_versioned(parts: list[Path]) -> None:
                 )
 
 
-def open_parquet(label: str, parts: Sequence[str], is_partitioned: bool, frozen: Mapping[str, Reading]) -> Source:
+def open_parquet(label: str, parts: Sequence[str], is_partitioned: bool, frozen: Mapping[str, Reading]) -> TableSource:
     """Open Parquet files as one table. Some may have more columns, or wider types, than others."""
     try:
         schemas = [pl.scan_parquet(part, glob=False, hive_partitioning=False).collect_schema() for part in parts]
@@ -163,7 +163,7 @@ def _family(dtype: pl.DataType) -> object:
     return "text" if dtype in (pl.String, pl.Categorical, pl.Enum) else dtype.base_type()
 
 
-def _open_with_arrow(label: str, parts: Sequence[str], is_partitioned: bool, reason: str) -> Source:
+def _open_with_arrow(label: str, parts: Sequence[str], is_partitioned: bool, reason: str) -> TableSource:
     """Read the files with pyarrow, because Polars can't read any column of a file with a type that it lacks."""
     if find_spec("pyarrow") is None or "://" in parts[0]:
         raise PlainfeatError(
@@ -182,7 +182,7 @@ def _open_with_arrow(label: str, parts: Sequence[str], is_partitioned: bool, rea
         return ArrowSource(label, pa.concat_tables(tables, promote_options="permissive"), gives_arrow_back=False)
 
 
-def open_delta(label: str, location: str) -> Source:
+def open_delta(label: str, location: str) -> TableSource:
     try:
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError

@@ -10,7 +10,7 @@ import polars as pl
 from plainfeat.definitions.columns import Column
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.readings import Reading, ReadingRule
-from plainfeat.tables.sources import Source
+from plainfeat.tables.sources import TableSource
 
 # What programs write for a missing value. Among numbers, times and flags, letter case doesn't matter.
 MISSING_IN_TEXT = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
@@ -49,7 +49,7 @@ class ColumnRequest:
     `frozen` is how the column was read at fit, and `learning` is whether this call is the fit.
     """
 
-    source: Source
+    source: TableSource
     name: str
     declared: Column
     frozen: Reading | None

@@ -14,7 +14,7 @@ from plainfeat.definitions.wording.words import band_names
 from plainfeat.engine.formulas.categories import LARGEST_WHOLE, as_text
 from plainfeat.engine.formulas.operands import constant
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
-from plainfeat.tables.spelling import foldings
+from plainfeat.tables.readings import foldings
 
 # A CASE tries its branches one by one, so a longer list is joined as a table, or searched by halves.
 _MOST_BRANCHES = 12

@@ -15,7 +15,7 @@ from plainfeat.backends.sql.scopes import SqlScope
 from plainfeat.backends.sql.values import TIMES, SqlOperand, Type, Value, finite_or_null, number, sort_keys
 from plainfeat.definitions.durations import ELAPSED_SECONDS, Duration
 from plainfeat.definitions.nodes import Aggregate, Node, columns_in
-from plainfeat.definitions.ordering import levels_of, place_among
+from plainfeat.definitions.ordering import level_position, levels_of
 from plainfeat.definitions.windows import FirstEvents, LastEvents
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.kernels.inputs import CANCELLED
@@ -182,7 +182,7 @@ def _extremes(a: SqlAggregate) -> dict[str, Sql]:
 def _min_or_max(a: SqlAggregate) -> Value | Sql:
     template, dialect, scope = f"{a.node.function.upper()}(x)", a.r.dialect, a.records.scope
     if levels := levels_of(a.node.argument, a.node.table, {}, scope.fitted_levels):
-        rank = a.total(template, x=a.r.name(scope.value(place_among(a.argument.node, levels)).sql, "place"))
+        rank = a.total(template, x=a.r.name(scope.value(level_position(a.argument.node, levels)).sql, "place"))
         level = dialect.case((dialect.sql("a = b", a=rank, b=n), level) for n, level in enumerate(levels, 1))
         return Value(level, Type.TEXT if isinstance(levels[0], str) else Type.EXACT)
     if a.argument.type not in TIMES | {Type.UNKNOWN}:

@@ -11,7 +11,7 @@ from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
 from plainfeat.definitions.durations import DAY_SECONDS, Duration
 from plainfeat.definitions.nodes import Aggregate, Col, Node, Rollup, TableSpec, columns_in
-from plainfeat.definitions.rules import AGGREGATES, AggregateRule
+from plainfeat.definitions.rules import AGGREGATES, AggregateRule, Uses
 from plainfeat.definitions.windows import (
     AllHistory,
     CountedWindow,
@@ -25,10 +25,10 @@ from plainfeat.definitions.wording.sentences import phrase, plural_phrase
 from plainfeat.definitions.wording.words import identified, records_noun, value_words
 from plainfeat.inference.columns.lexicon import CIRCULAR_WORDS, TIME_UNIT_WORDS, kind_by_name
 from plainfeat.inference.columns.profiles import Profile
-from plainfeat.inference.logs.histories import History, Recorded
+from plainfeat.inference.logs.histories import LogColumn, LogProfile
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
-from plainfeat.search.patterns.events.ties import goes_by_place, in_order_of_value
+from plainfeat.search.patterns.events.ties import break_ties_by_value, depends_on_row_order
 from plainfeat.search.patterns.protocol import PatternInputs
 from plainfeat.thresholds import (
     STRAY_SHARE,
@@ -53,11 +53,11 @@ class Measurement:
     `is_stock` means that records leave the selection again, so that its count doesn't grow with the log's length.
     """
 
-    history: History
+    history: LogProfile
     table: TableSpec
     argument: Node | None = None
     kind: Kind | None = None
-    column: Recorded | None = None
+    column: LogColumn | None = None
     where: Node | None = None
     cost: float = 0.0
     is_stock: bool = False
@@ -138,7 +138,7 @@ class EventSummary:
         where = (conditions[0] & conditions[1] if len(conditions) > 1 else conditions[0]).node if conditions else None
         window = EVERYTHING if "half_life" in self.rule.parameters else window
         node = Aggregate(self.function, self.view or measure.table, window, where, measure.argument, self._setting())
-        return in_order_of_value(node) if self._depends_on_ties() and not self.by_place else node
+        return break_ties_by_value(node) if self._depends_on_ties() and not self.by_place else node
 
     @property
     def feature(self) -> Feature:
@@ -224,7 +224,7 @@ class EventSummary:
         """Return whether records with equal times have different values, so that their order matters."""
         measure = self.measure
         read = set() if measure.argument is None else set(columns_in(measure.argument))
-        in_sequence = goes_by_place(Aggregate(self.function, measure.table, self.window, None, measure.argument))
+        in_sequence = depends_on_row_order(Aggregate(self.function, measure.table, self.window, None, measure.argument))
         columns = [c for c in measure.history.columns if c.ever_ties]
         if measure.table.rollup:
             return in_sequence and any(column.makes_up_larger for column in columns)
@@ -248,7 +248,7 @@ class EventSummary:
             # In a regular series, active days and weeks only count the records or the time.
             fewest_days and not has_ties and pace.usual_gap < _REGULAR * pace.resolution,
             self.function in ("mean_gap", "streak") and has_ties,
-            self.function == "rate" and table.observed_from is None,
+            Uses.WINDOW_LENGTH in self.rule.uses and table.observed_from is None,
             self.by_place and not (unsteady and self.function == "latest"),
             self._depends_on_ties() and not self.by_place and self.node.table.order is None,
         )
@@ -279,7 +279,7 @@ def measures_in(inputs: PatternInputs) -> list[Measurement]:
     return [m for m in found if not (m.column and m.column.describes_the_entity and m.column.profile.name in own)]
 
 
-def measures_of(history: History) -> Iterator[Measurement]:
+def measures_of(history: LogProfile) -> Iterator[Measurement]:
     spec = history.spec
     yield Measurement(history, spec)
     for column in history.usable:
@@ -302,7 +302,7 @@ def measures_of(history: History) -> Iterator[Measurement]:
         yield from (Measurement(history, larger, Col(name), Kind.LEVEL, cost=costs.PHRASE) for name in totals)
 
 
-def rolled_up(history: History, spec: TableSpec) -> TableSpec | None:
+def rolled_up(history: LogProfile, spec: TableSpec) -> TableSpec | None:
     """Return the table grouped into larger records with their totals, as invoice lines make up invoices."""
     by = next((column.profile for column in history.usable if column.makes_up_larger), None)
     if by is None or spec.role != "events" or spec.is_untimed:

@@ -11,7 +11,7 @@ from plainfeat.definitions.columns import ADDITIVE_KINDS, TIME_KINDS
 from plainfeat.definitions.nodes import Aggregate, Col, TableSpec
 from plainfeat.definitions.windows import Window
 from plainfeat.definitions.wording.words import records_noun
-from plainfeat.inference.logs.histories import History
+from plainfeat.inference.logs.histories import LogProfile
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea
@@ -41,7 +41,7 @@ class OpenItems(Pattern):
                 parts = tuple(Candidate(count, costs.HIGHEST) for count in counts)
                 yield one_idea((Feature(counts[0]) - Feature(counts[1])).described(words), costs.NAMED_FORMULA, parts)
 
-    def _pair_up(self, begun: History, ended: History) -> bool:
+    def _pair_up(self, begun: LogProfile, ended: LogProfile) -> bool:
         """Return whether the second table's count keeps catching up with the first's, and never gets ahead."""
         if begun.spec.stored.name == ended.spec.stored.name:
             return False
@@ -57,7 +57,7 @@ class OpenItems(Pattern):
         return as_numbers(self.inputs.batch.values([Aggregate("count", table, window)])[0])
 
 
-def _of_one_table(history: History) -> Iterator[Candidate | None]:
+def _of_one_table(history: LogProfile) -> Iterator[Candidate | None]:
     """Yield summaries of open records. A time that may be empty closes a record, and any other may be its deadline."""
     later = (column.profile for column in history.usable if column.comes_later)
     stamps = [profile for profile in later if profile.kind in TIME_KINDS and isinstance(profile.node, Col)]

@@ -9,7 +9,7 @@ import polars as pl
 from plainfeat.definitions.columns import Kind
 from plainfeat.definitions.nodes import Col, TableSpec
 from plainfeat.definitions.wording.words import identified, listed, records_noun
-from plainfeat.inference.logs.histories import History
+from plainfeat.inference.logs.histories import LogProfile
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea
 from plainfeat.search.patterns.events.measures import (
@@ -61,7 +61,7 @@ class LikeForLike(Pattern):
             for name in (name for name in labels if name not in matched):
                 yield from _over(summary, _matching(spec, [each for each in labels if each in (*matched, name)]))
 
-    def _is_another_entity(self, history: History, name: str) -> bool:
+    def _is_another_entity(self, history: LogProfile, name: str) -> bool:
         """Return whether a column holds the same entities as the key, as a payee column holds the payers."""
         columns, on = self.inputs.own_columns, history.spec.on
         if len(on) != 1 or on[0] not in columns or not columns[name].names_things:
@@ -85,7 +85,7 @@ def _reversed(spec: TableSpec, name: str) -> TableSpec:
     return replace(spec, key=(*spec.key, name), on=(name, *spec.on), label=label)
 
 
-def _shared_labels(history: History, inputs: PatternInputs, *, with_flags: bool = False) -> list[str]:
+def _shared_labels(history: LogProfile, inputs: PatternInputs, *, with_flags: bool = False) -> list[str]:
     """Return the names of the table's label columns that the rows also have, with mostly the same values."""
     spec, names = history.spec, []
     if spec.role != "events" or spec.rollup or spec.parent:
@@ -144,7 +144,7 @@ class Rivals(Pattern):
             compared = one_idea(feature.described(words), cost, parts, topic=leader.topic, reach=leader.reach)
             yield replace(compared, is_one_idea=bool(view.key))
 
-    def _views(self, history: History) -> list[TableSpec]:
+    def _views(self, history: LogProfile) -> list[TableSpec]:
         """Return the table keyed by each group that the rows name, and with no key for all entities together."""
         spec, declared = history.spec, {each.spec.on for each in self.inputs.histories}
         is_plain_log = spec.role == "events" and spec.key and not (spec.rollup or spec.parent or spec.is_untimed)

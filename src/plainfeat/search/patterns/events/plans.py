@@ -10,8 +10,7 @@ from plainfeat.definitions.columns import Kind
 from plainfeat.definitions.nodes import Call, Lit
 from plainfeat.definitions.windows import Planned
 from plainfeat.definitions.wording.sentences import phrase
-from plainfeat.definitions.wording.window_words import window_phrase
-from plainfeat.definitions.wording.words import capitalised, mentioned
+from plainfeat.definitions.wording.words import capitalised, mentioned, window_phrase
 from plainfeat.inference.logs.pace import planned_window
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea

@@ -6,10 +6,10 @@ from dataclasses import replace
 from plainfeat.definitions.nodes import Col
 from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import Window
-from plainfeat.definitions.wording.sentences import phrase, window_phrase
-from plainfeat.definitions.wording.words import capitalised, records_noun, singular
-from plainfeat.inference.columns.profiles import rank_correlation
-from plainfeat.inference.logs.histories import History
+from plainfeat.definitions.wording.sentences import phrase
+from plainfeat.definitions.wording.words import capitalised, records_noun, singular, window_phrase
+from plainfeat.inference.logs.histories import LogProfile
+from plainfeat.inference.statistics import rank_correlation
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea
 from plainfeat.search.patterns.events.measures import (
@@ -104,7 +104,7 @@ def _rate(part: Measurement, whole: Measurement, window: Window) -> Candidate | 
     return one_idea(rate, above.candidate.cost + costs.CLAUSE, parts, topic=above.topic("rate"), origin=origin)
 
 
-def _parts_and_wholes(history: History) -> Iterator[tuple[Measurement, Measurement]]:
+def _parts_and_wholes(history: LogProfile) -> Iterator[tuple[Measurement, Measurement]]:
     """Yield each count column with the column that it correlates with most, among those that it never exceeds."""
     samples = {
         measure: profile.values[:: len(profile.values) // SMALL_SAMPLE + 1]

@@ -13,7 +13,7 @@ from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import TableSpec, columns_in
 from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import FirstEvents, LastEvents, Window
-from plainfeat.inference.logs.histories import History
+from plainfeat.inference.logs.histories import LogProfile
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.events.measures import EVERYTHING, EventSummary, Measurement, measures_in, rolled_up
 from plainfeat.search.patterns.protocol import MOST_PAIRED, MOST_PARTNERS, Pattern
@@ -91,11 +91,11 @@ def _first_summaries(measure: Measurement) -> Iterator[EventSummary]:
                 aspects.add(rule.aspect)
 
 
-def _windows(history: History) -> list[Window]:
+def _windows(history: LogProfile) -> list[Window]:
     return [*history.pace.spread, EVERYTHING]
 
 
-def _observed_from_its_start(history: History) -> TableSpec | None:
+def _observed_from_its_start(history: LogProfile) -> TableSpec | None:
     """Return the table as observed from its first day, where totals over all history would grow with the log's age."""
     spec, pace = history.spec, history.pace
     if spec.observed_from is not None or pace.sees_beginnings or pace.is_late or spec.rollup or spec.time_unit:

@@ -7,13 +7,13 @@ from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import CountedWindow
 
 
-def goes_by_place(node: Aggregate) -> bool:
+def depends_on_row_order(node: Aggregate) -> bool:
     """Return whether the aggregate can change when two records with equal times swap positions in the table."""
     uses_order = AGGREGATES[node.function].depends_on_order or isinstance(node.window, CountedWindow)
     return uses_order and node.argument is not None and node.table.order is None
 
 
-def in_order_of_value(node: Aggregate) -> Aggregate:
+def break_ties_by_value(node: Aggregate) -> Aggregate:
     """Return the aggregate with ties in time broken by the column that it reads, so the greatest value is the latest.
 
     The aggregate is returned unchanged unless it reads exactly one stored column, which is known with its record.

@@ -9,7 +9,7 @@ from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Aggregate, Described, Node, TableSpec, aggregates_in, rewrite
 from plainfeat.definitions.wording.words import identified, records_noun
 from plainfeat.inference.columns.profiles import Profile
-from plainfeat.inference.logs.histories import History
+from plainfeat.inference.logs.histories import LogProfile
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea
 from plainfeat.search.patterns.events.measures import Derived, EventSummary
@@ -77,7 +77,7 @@ def _is_qualified_twice(own: Candidate) -> bool:
     )
 
 
-def _are_two_sides(one: History, other: History, inputs: PatternInputs) -> bool:
+def _are_two_sides(one: LogProfile, other: LogProfile, inputs: PatternInputs) -> bool:
     """Return whether two histories are the same records, reached by two different columns of the rows."""
     first, second = one.spec, other.spec
     tables = [inputs.problem.database.table(spec.stored.name) for spec in (first, second)]
@@ -86,14 +86,14 @@ def _are_two_sides(one: History, other: History, inputs: PatternInputs) -> bool:
     return is_same_table and is_same_key and first.on != second.on
 
 
-def with_both_sides(inputs: PatternInputs) -> list[History]:
+def with_both_sides(inputs: PatternInputs) -> list[LogProfile]:
     """Return the histories with the second sides that were not declared, and with the extra cost of each side."""
     histories = inputs.histories + [side for own in inputs.histories for side in _other_sides(own, inputs)]
     sided = {h.spec for pair in combinations(histories, 2) if _are_two_sides(pair[0], pair[1], inputs) for h in pair}
     return [replace(each, reading_cost=_ONE_SIDED_COST) if each.spec in sided else each for each in histories]
 
 
-def _other_sides(history: History, inputs: PatternInputs) -> Iterator[History]:
+def _other_sides(history: LogProfile, inputs: PatternInputs) -> Iterator[LogProfile]:
     """Yield the history again for each other column of the rows that holds the same entities as its key."""
     spec, declared = history.spec, {(each.spec.key, each.spec.on) for each in inputs.histories}
     is_open = len(spec.on) == 1 and not spec.parent and spec.name not in inputs.problem.sampled

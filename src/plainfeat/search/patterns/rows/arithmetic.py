@@ -12,11 +12,12 @@ import numpy as np
 
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
-from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Node
+from plainfeat.definitions.unit_inference import unit_of
 from plainfeat.inference.columns import lexicon
-from plainfeat.inference.columns.lexicon import Measure, measure_by_name, standing
-from plainfeat.inference.columns.profiles import Profile, rank_correlation
+from plainfeat.inference.columns.lexicon import Measure, measure_by_name, word_priority
+from plainfeat.inference.columns.profiles import Profile
+from plainfeat.inference.statistics import rank_correlation
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, one_idea
@@ -161,11 +162,13 @@ def _named_ratios(above: Quantity, below: Quantity) -> Iterator[Feature]:
     if not below.is_positive or below.measure is None or isinstance(below.candidate.origin, tuple):
         return
     words, under = above.profile.words, below.profile.words
-    if _share_a_unit(above, below) and standing(under, lexicon.BASE_WORDS) > standing(words, lexicon.BASE_WORDS):
+    if _share_a_unit(above, below) and word_priority(under, lexicon.BASE_WORDS) > word_priority(
+        words, lexicon.BASE_WORDS
+    ):
         yield above.feature.relative_to(below.feature)
     elif above.measure in _SAID_PER.get(below.measure, ()) and below.profile.kind in ADDITIVE_KINDS:
-        own = standing(words, lexicon.EXPOSURE_WORDS) if above.measure is Measure.THINGS else 0
-        is_exposure = standing(under, lexicon.EXPOSURE_WORDS) > own
+        own = word_priority(words, lexicon.EXPOSURE_WORDS) if above.measure is Measure.THINGS else 0
+        is_exposure = word_priority(under, lexicon.EXPOSURE_WORDS) > own
         is_a_unit = len(under) == 1 and not under & lexicon.SIDE_WORDS
         if below.measure is Measure.TIME:
             is_a_unit = is_a_unit and bool(under & lexicon.TIME_UNIT_WORDS) and not words & lexicon.PERIODIC_WORDS

@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from plainfeat.definitions.builders.across import average, highest, lowest
-from plainfeat.definitions.builders.expressions import Feature
+from plainfeat.definitions.builders.expressions import Feature, average, highest, lowest
 from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
-from plainfeat.definitions.measures import unit_of
 from plainfeat.definitions.nodes import Col
+from plainfeat.definitions.unit_inference import unit_of
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import listed, name_words
 from plainfeat.inference.columns.lexicon import BLANK_WORDS, PEOPLE_WORDS, stems
-from plainfeat.inference.columns.profiles import Profile, rank_correlation
+from plainfeat.inference.columns.profiles import Profile
+from plainfeat.inference.statistics import rank_correlation
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import WEAK_CORRELATION, Pattern

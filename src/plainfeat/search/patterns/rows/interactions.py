@@ -14,8 +14,8 @@ from plainfeat.definitions.wording.words import capitalised, listed
 from plainfeat.inference.columns.profiles import Profile
 from plainfeat.kernels.histograms import CODES, MISSING
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Level
-from plainfeat.models.fit.knots import rounded
-from plainfeat.models.fit.multipliers import group_multipliers
+from plainfeat.models.fit.knots import round_within
+from plainfeat.models.fit.shapes import group_multipliers
 from plainfeat.models.value_names import level_words
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate, Interaction
@@ -99,7 +99,7 @@ def _cuts_of(member: Binned) -> list[_Cut]:
         edges: dict[float, int] = {}
         for fineness, coarseness in enumerate(_COARSENESS):
             leeways = coarseness * np.minimum(spots[-4] - spots[3] or np.ptp(spots), np.abs(spots) + np.ptp(spots) / 20)
-            for edge in map(rounded, spots.tolist(), leeways.tolist()):
+            for edge in map(round_within, spots.tolist(), leeways.tolist()):
                 edges.setdefault(int(edge) if edge.is_integer() and abs(edge) < 2**53 else edge, fineness)
         for edge, fineness in edges.items():
             add(member.means > edge, partial(_around, feature, edge), fineness)

@@ -17,7 +17,7 @@ from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import listed
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference import statistics
-from plainfeat.inference.columns.profiles import sample_of
+from plainfeat.inference.statistics import sample_of
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate

@@ -8,10 +8,10 @@ import polars as pl
 
 from plainfeat.definitions.columns import Kind
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.columns.lexicon import STOP_WORDS, names_an_id
+from plainfeat.inference.columns.lexicon import STOP_WORDS, is_id_name
 from plainfeat.inference.columns.profiles import Profile
 from plainfeat.models.bases import FEWEST_ROWS
-from plainfeat.models.question import Meaning
+from plainfeat.models.question import EmbeddingOptions
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import MOST_PARTNERS, Pattern
@@ -45,7 +45,7 @@ class Closeness(Pattern):
         return _closenesses(self.inputs.profiles, meaning) if meaning else []
 
 
-def _closenesses(profiles: Sequence[Profile], meaning: Meaning) -> list[Candidate]:
+def _closenesses(profiles: Sequence[Profile], meaning: EmbeddingOptions) -> list[Candidate]:
     texts = [p for p in profiles if not p.left_out and (p.kind is Kind.TEXT or _is_worded(p))]
     texts.sort(key=lambda profile: profile.kind is not Kind.TEXT)
     # Each value of a category gets its own effect anyway, so its similarity to a phrase adds nothing.
@@ -65,7 +65,7 @@ def _closenesses(profiles: Sequence[Profile], meaning: Meaning) -> list[Candidat
 
 
 def _is_worded(profile: Profile) -> bool:
-    is_a_label = profile.declared or names_an_id(profile.name) or profile.levels
+    is_a_label = profile.declared or is_id_name(profile.name) or profile.levels
     if profile.values.dtype != pl.String or is_a_label or profile.distinct < 3:
         return False
     return bool(profile.values.drop_nulls().head(500).str.contains(_WORD).to_numpy().mean() >= _WORDED_SHARE)

@@ -1,32 +1,89 @@
-"""Skips the rows whose label or windows overlap an outage of a log or its end, which would read as no activity."""
+"""Works around damage in a log at fit: drops doubled loads, and skips the rows that an outage affects."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from plainfeat.checks.history import history_needs
-from plainfeat.checks.inputs.log_health import DailyRecords, Stretch
+from plainfeat.checks.inputs.log_health import DailyRecords, Stretch, doubled_loads
 from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.definitions.windows import Next
 from plainfeat.definitions.wording.words import listed
+from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.times.clock import Clock, date_of
 from plainfeat.engine.windows.queries import edge_times, edges_of
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
-from plainfeat.inference.logs.repair import daily_records
 from plainfeat.inference.problem import Gap, Problem
+from plainfeat.inference.splits.entities import is_record_id
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Indices
 from plainfeat.models.question import future_parts
-from plainfeat.thresholds import FEWEST_CASES, SMALL_SHARE
+from plainfeat.tables.table import Table
+from plainfeat.thresholds import FEWEST_CASES, MOST_NAMED, SMALL_SHARE
 
 _DAY = DAY_SECONDS * 10**6
 # The search's windows are kept so short that at most this share of the rows is skipped for them.
 _MOST_LOST_TO_WINDOWS = 0.25
 # The fit is refused if less than this share of the rows is left, because those may not represent the rest.
 _LEAST_KEPT = 0.25
+
+
+def daily_records(database: Database, log: TableSpec) -> DailyRecords:
+    return DailyRecords.of(database.log(log, database.own_standpoint(log)))
+
+
+def repaired(database: Database, logs: Sequence[TableSpec]) -> tuple[Database, list[DataFinding]]:
+    """Return the database without doubled loads in `logs`, which are stored tables of events, and the findings."""
+    findings = []
+    for log in {log.name: log for log in logs}.values():
+        records, table = daily_records(database, log), database.table(log.name)
+        if len(records.strays):
+            findings.append(DataFinding("stray dates", _stray_words(log, records.strays), log.name, log.time))
+        # A child table keeps its duplicates, because an order may well have two identical items.
+        if log.parent or not records.may_be_doubled(times := database.time_column(log)[records.places]):
+            continue
+        stretches, is_extra = _duplicates(table, log, records, times)
+        if count := int(is_extra.sum()):
+            kept = table.take(np.delete(np.arange(table.height), records.places[is_extra]))
+            database = database.replacing(dict.fromkeys(database.sources.twins(log.name), kept))
+            when = listed(list(map(str, stretches)))
+            words = f'"{log.name}" was loaded twice {when}. Dropped the {count:,} duplicates.'
+            findings.append(DataFinding("doubled load", words, log.name))
+    return database, findings
+
+
+def _duplicates(table: Table, log: TableSpec, records: DailyRecords, times: pl.Series) -> tuple[list[Stretch], Flags]:
+    others = [name for name in table.names if name != table.own_name(str(log.time)) and not table.why_unusable(name)]
+    table.preload(others)
+    columns = [table.stored(name)[records.places] for name in others]
+    stretches, is_extra = doubled_loads(records.days, [times, *columns])
+    # A second load may have given its records new ids, or a new time of loading.
+    kept = [values for values in columns if not (is_record_id(values) or _is_load_stamp(values, times))]
+    if stretches or len(kept) == len(columns):
+        return stretches, is_extra
+    return doubled_loads(records.days, [times, records.entities, *kept], needs_contrast=True)
+
+
+def _is_load_stamp(values: pl.Series, times: pl.Series) -> bool:
+    """Return whether a column could be the time of loading: a time that is never before the record's own day."""
+    if values.dtype == pl.String:
+        values = values.str.slice(0, 10).str.to_date("%Y-%m-%d", strict=False)
+    is_filled = values.dtype in (pl.Date, pl.Datetime) and not values.has_nulls()
+    return is_filled and bool((values.dt.date() >= times.dt.date()).all())
+
+
+def _stray_words(log: TableSpec, strays: np.ndarray) -> str:
+    days = np.unique(strays)
+    shown = [str(date_of(int(day))) for day in days[:MOST_NAMED]] + (["other days"] if len(days) > MOST_NAMED else [])
+    records, lie, they = ("record", "lies", "It does") if len(strays) == 1 else ("records", "lie", "They do")
+    return (
+        f'{len(strays):,} {records} of "{log.name}" {lie} far from the rest, on {listed(shown)}. '
+        f"{they} not count toward the time that the log covers."
+    )
 
 
 def without_gaps(problem: Problem, logs: Sequence[TableSpec], own: Sequence[Node], *, is_searched: bool) -> Problem:
@@ -59,7 +116,7 @@ def without_gaps(problem: Problem, logs: Sequence[TableSpec], own: Sequence[Node
             faults.append(f'"{log.name}" {listed([*unlabelled.values(), *said.values()])}')
             kind = "late start" if not gaps else "early end" if gaps[0].is_final else "outage"
             words = f"{faults[-1]}. Skipped the {int(touched.sum()):,} rows that would read this as no activity."
-            problem = problem.noting(DataFinding(kind, words, log.name, log.time))
+            problem = problem.with_findings(DataFinding(kind, words, log.name, log.time))
     kept = np.flatnonzero(~is_skipped)
     if faults and len(kept) < max(_LEAST_KEPT * len(problem), FEWEST_CASES):
         raise PlainfeatError(
@@ -67,7 +124,7 @@ def without_gaps(problem: Problem, logs: Sequence[TableSpec], own: Sequence[Node
             f"{len(problem):,} rows to learn from. Give the missing records or do without the table. If there really "
             "were none, pass check=False (--no-check)."
         )
-    return problem.taking(kept) if faults else problem
+    return problem.take(kept) if faults else problem
 
 
 def _gaps_of(problem: Problem, at: Indices, records: DailyRecords) -> dict[Gap, str]:

@@ -8,23 +8,22 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from plainfeat.backends.partitions.budget import VARIABLE, sample_bytes
-from plainfeat.backends.partitions.scans import is_in_memory, is_on_spark
-from plainfeat.backends.partitions.sizes import could_exceed
+from plainfeat.backends.partitions.scans import could_exceed, is_in_memory, is_on_spark
 from plainfeat.definitions.nodes import Node, TableSpec, tables_in
 from plainfeat.definitions.wording.words import listed
 from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.inputs import UserInputs
 from plainfeat.inference.schema.reading import link_tables
 from plainfeat.progress import Progress
-from plainfeat.tables.formats.databases import fetch_whole, unread_among, within_reach
+from plainfeat.tables.formats.databases import fetch_whole, tables_to_search, unreadable_tables
 from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
     from plainfeat.backends.partitions.sampling import Outside
 
 
-def fetch_tables(inputs: Inputs) -> Inputs:
+def fetch_tables(inputs: UserInputs) -> UserInputs:
     """Fetch the tables that may be read, and return the inputs with each listed as declared, undeclared or unread."""
     sources = inputs.database.sources
     tables = {name: sources.source(name) for name in sources.names}
@@ -39,14 +38,14 @@ def fetch_tables(inputs: Inputs) -> Inputs:
     fetch_whole(map(tables.get, [*(table.name for table in in_formulas), *taken]))
     others = []
     if inputs.is_searched or isinstance(inputs.target, str):
-        others = [name for name in within_reach(tables, taken) if name not in (*taken, *inputs.excluded)]
-    unread = unread_among({name: tables[name] for name in others})
+        others = [name for name in tables_to_search(tables, taken) if name not in (*taken, *inputs.excluded)]
+    unread = unreadable_tables({name: tables[name] for name in others})
     # Sorted, so that the order in which the user gave the tables does not decide ties in the search.
     undeclared = sorted((name for name in others if name not in unread), key=str)
     return replace(inputs, declared=specs, undeclared=tuple(undeclared), unread=unread)
 
 
-def _formulas(inputs: Inputs) -> list[Node]:
+def _formulas(inputs: UserInputs) -> list[Node]:
     return [node for node in (*inputs.features, inputs.target, inputs.where) if isinstance(node, Node)]
 
 
@@ -58,12 +57,12 @@ def _with_new_names(declared: Sequence[TableSpec], others: Sequence[TableSpec]) 
 
 
 def in_memory(
-    inputs: Inputs,
+    inputs: UserInputs,
     tables: Mapping[str, Any],
     arrays: dict[str, pl.Series],
     seed: int,
     progress_bar: Callable[[str], AbstractContextManager[Progress]],
-) -> tuple[Inputs, dict[str, pl.Series]]:
+) -> tuple[UserInputs, dict[str, pl.Series]]:
     """Return the inputs unchanged if they fit in memory, and otherwise for a random sample of entities.
 
     arrays: the target or weights, with a value for each row. They are returned for the sampled rows.
@@ -122,7 +121,7 @@ def in_memory(
     return sampled, arrays
 
 
-def _inferred_tables(inputs: Inputs, names: Sequence[str], outside: Mapping[Table, "Outside"]) -> list[TableSpec]:
+def _inferred_tables(inputs: UserInputs, names: Sequence[str], outside: Mapping[Table, "Outside"]) -> list[TableSpec]:
     """Infer the undeclared tables' keys from their first records, in order to sample the tables by those keys."""
     if not inputs.undeclared:
         return []
@@ -130,7 +129,7 @@ def _inferred_tables(inputs: Inputs, names: Sequence[str], outside: Mapping[Tabl
     tables = {name: heads.get(table := inputs.database.table(name), table) for name in names}
     database = Database(tables, learning=True, is_complete=True)
     schema = link_tables(replace(inputs, database=database, rows=heads.get(inputs.rows, inputs.rows)))
-    schema.refuse_doubts()
+    schema.raise_if_ambiguous()
     return [spec for spec in schema.tables if spec.name in inputs.undeclared]
 
 

@@ -10,20 +10,20 @@ import polars as pl
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.nodes import Aggregate, Col, Node, rewrite
 from plainfeat.definitions.windows import Last, Next, Window, season_of
-from plainfeat.definitions.wording.window_words import window_phrase
+from plainfeat.definitions.wording.words import window_phrase
 from plainfeat.engine.batch import Batch
 from plainfeat.inference.problem import Problem
 from plainfeat.kernels.threads import run_in_parts
 from plainfeat.models.additive import natural_bounds
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers
-from plainfeat.models.fit.design import Design
+from plainfeat.models.fit.ridge import Design
 from plainfeat.models.fit.shapes import Shape
 from plainfeat.models.gains import gains_of
 from plainfeat.models.intervals import Intervals
 from plainfeat.models.scales import Scale
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.results.final_fit import Fitted
-from plainfeat.search.results.findings import CalibrationPoint, FreshResult, Reference, ReferenceRole
+from plainfeat.search.results.findings import CalibrationPoint, HoldoutResult, Reference, ReferenceRole
 from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.objective import Objective
 from plainfeat.search.selection.stepwise import Selector
@@ -46,10 +46,10 @@ def score_holdout(
     members: list[Binned],
     metric: str,
     seed: int,
-) -> FreshResult:
+) -> HoldoutResult:
     """Score a model that saw only development rows. `columns` are the raw ones, and `members` the best candidates."""
     objective, problem, pool = selector.objective, selector.objective.problem, selector.pool
-    batch = problem.batch(split.fresh)
+    batch = problem.batch(split.holdout)
     expected = fitted.expected(batch)
     raw = selector.screened(alone=True, only=pool.varying(columns))[: SETTINGS.most_raw_columns]
     # Trees find interactions for themselves, so they get the parts of ours.
@@ -63,23 +63,23 @@ def score_holdout(
         label = "The same model on raw columns"
         predictors["raw columns", label] = partial(_on_raw_columns, selector, raw, values[: len(raw)])
     if strongest:
-        label = f"Boosted trees on the {len(strongest)} strongest" if len(strongest) > 1 else "Boosted trees"
+        label = f"Boosted trees on the {len(strongest)} best candidates" if len(strongest) > 1 else "Boosted trees"
         predictors["boosted trees", label] = partial(boosted_trees, objective, strongest, values[len(raw) :], seed)
 
     def reference(name: tuple[ReferenceRole, str]) -> Reference:
-        return Reference(*name, problem.evaluate(split.fresh, predictors[name](), None, (metric,)))
+        return Reference(*name, problem.evaluate(split.holdout, predictors[name](), None, (metric,)))
 
     # The trees take longer than the rest together, so they start first.
     references = run_in_parts(reference, reversed(predictors))[::-1]
-    outcomes, weights = problem.outcomes[split.fresh], problem.weights[split.fresh]
+    outcomes, weights = problem.outcomes[split.holdout], problem.weights[split.holdout]
     gains = () if problem.task.name == "multiclass" else gains_of(outcomes[:, 0], expected[:, 0], weights)
-    return FreshResult(
+    return HoldoutResult(
         split.label,
-        problem.evaluate(split.fresh, expected),
+        problem.evaluate(split.holdout, expected),
         tuple(references),
         _calibration(outcomes, expected, weights),
         tuple(line for line in gains if line.rows >= FEWEST_ROWS),
-        _intervals(problem, split.fresh, expected[:, 0]) if problem.task.name == "regression" else None,
+        _intervals(problem, split.holdout, expected[:, 0]) if problem.task.name == "regression" else None,
     )
 
 

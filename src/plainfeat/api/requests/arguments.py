@@ -17,10 +17,10 @@ from plainfeat.definitions.builders.sources import Declaration, Lookup
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError, did_you_mean
-from plainfeat.models.question import FRESH_SHARE, Question
+from plainfeat.models.question import HOLDOUT_SHARE, Question
 from plainfeat.progress import Progress, silently
 from plainfeat.search.candidates import name_for
-from plainfeat.storage.options import Features as Features
+from plainfeat.storage.options import Features
 from plainfeat.tables.table import Table
 
 _DIRECTIONS = {1: 1, -1: -1, 0: 0, "increasing": 1, "decreasing": -1}
@@ -58,7 +58,7 @@ def declarations(schema: Iterable[Declaration] | Declaration | None) -> list[Dec
     return listed
 
 
-def members(given: object, log: TableSpec, schema: Iterable[Declaration] = ()) -> Lookup | None:
+def population_lookup(given: object, log: TableSpec, schema: Iterable[Declaration] = ()) -> Lookup | None:
     """Return the `population` argument as a lookup. A name that is not in `schema` is declared with the log's key."""
     if given is None:
         return None
@@ -83,7 +83,7 @@ def check_given_again(question: Question, target: object, options: Mapping[str, 
         )
 
 
-def with_values(rows: Table, given: object, name: str) -> tuple[Table, str]:
+def with_array_column(rows: Table, given: object, name: str) -> tuple[Table, str]:
     """Return the rows with an array as a new column, and that column's name, which is made unique."""
     series = one_per_row(rows, given, name)
     while rows.has(name):
@@ -139,10 +139,10 @@ def progress_of(given: Any) -> Progress:
     return given or silently
 
 
-def fresh_part(test: object) -> float | str:
+def holdout_option(test: object) -> float | str:
     """Return the `test` argument as the holdout's share of the rows, or as text: a time or a column's name."""
     if test is None or test is True:
-        return FRESH_SHARE
+        return HOLDOUT_SHARE
     test = as_scalar(test) if isinstance(test, np.datetime64) else test
     if isinstance(test, str | date):
         return test if isinstance(test, str) else test.isoformat()
@@ -154,7 +154,7 @@ def fresh_part(test: object) -> float | str:
     return float(test)
 
 
-def directions(monotone: Mapping[str, Any] | None) -> dict[str, int]:
+def monotone_constraints(monotone: Mapping[str, Any] | None) -> dict[str, int]:
     """Return the `monotone` argument with each direction as 1, -1 or 0."""
     if not isinstance(monotone, Mapping | None) or any(
         not isinstance(way, int | str) or way not in _DIRECTIONS for way in (monotone or {}).values()

@@ -1,35 +1,62 @@
 """Turns the arguments of `discover` into what a search needs: the labelled data and the validated options."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from plainfeat.api.asking import arguments
-from plainfeat.api.asking.protection import joined_by, refuse_protected
-from plainfeat.api.asking.setup import as_inputs, set_up
 from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.requests import arguments
+from plainfeat.api.requests.reading import checked_features, read_data
 from plainfeat.definitions.builders.expressions import constant
 from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.columns import with_facts
 from plainfeat.definitions.holidays import check_place
-from plainfeat.definitions.nodes import tables_in
+from plainfeat.definitions.nodes import Node, TableSpec, tables_in
 from plainfeat.definitions.text_models import DEFAULT_TEXT_MODEL
 from plainfeat.engine.formulas import embedding
 from plainfeat.errors import PlainfeatError
+from plainfeat.inference.columns.profiles import reads_excluded
 from plainfeat.inference.hindsight.review import kept_with_hindsight
 from plainfeat.inference.problem import Problem
 from plainfeat.inference.reading import DataReading
 from plainfeat.models.outcomes import Task
-from plainfeat.models.question import Meaning, Question, SearchOptions
+from plainfeat.models.question import EmbeddingOptions, Question, SearchOptions
 from plainfeat.search.steering import Steering
 from plainfeat.storage.options import DEFAULTS, Features, Options
 
 _NEED_A_TARGET = ("horizon", "task", "positive", "metric", "weight", "exposure", "test", "split", "label_delay")
 
 
+def joined_by(protected: Collection[str], tables: Iterable[TableSpec]) -> set[str]:
+    """Return the names of the tables that are joined by a protected column, because their values would reveal it."""
+    names = set()
+    for spec in tables:
+        if any(name in protected for name in spec.on):
+            names |= {spec.stored.name, *(lookup.name for lookup in spec.linked())}
+        for owner in (spec, *spec.linked()):
+            for link in owner.links:
+                if any(name in protected or f"{owner.name}.{name}" in protected for name in link.columns):
+                    names |= {lookup.name for lookup in (link.lookup, *link.lookup.linked())}
+    return names
+
+
+def reads_protected(node: Node, protected: Collection[str]) -> bool:
+    return reads_excluded(node, {*protected, *joined_by(protected, tables_in(node))})
+
+
+def refuse_protected(features: Mapping[str, Node], protected: Collection[str]) -> None:
+    for name, node in features.items():
+        for column in protected:
+            if reads_protected(node, [column]):
+                raise PlainfeatError(
+                    f'"{name}" reads "{column}", which is protected. Leave that feature out. To take it out of a '
+                    "fitted model, use revise."
+                )
+
+
 @dataclass(frozen=True)
-class Request:
+class SearchRequest:
     """All the inputs of one search.
 
     question: the target, declarations and options that are saved with the model.
@@ -48,14 +75,14 @@ class Request:
     def problem(self) -> Problem:
         return self.reading.problem
 
-    def keeping(self, **options: Any) -> Self:
+    def with_saved_options(self, **options: Any) -> Self:
         """Return a request that saves these search options with the model. The search itself is not affected."""
         return replace(self, question=replace(self.question, search=replace(self.question.search, **options)))
 
 
 def make_request(
     rows: Any, tables: object, target: Any, options: Options = DEFAULTS, remembered: Collection[str] = ()
-) -> Request:
+) -> SearchRequest:
     """Validate the options and read the data.
 
     remembered: column names that an earlier search validated. The options may use them even if this data lacks them.
@@ -85,21 +112,21 @@ def make_request(
     meaning = _meaning(options.meaning, options.text_model)
     own = [*included.values(), *(offered or {}).values()]
     seed = arguments.whole_number(options.seed, "seed")
-    reading = set_up(rows, tables, options, target=target, own=own, infers_tables=offered is None)
+    reading = read_data(rows, tables, options, target=target, own=own, infers_tables=offered is None)
     own_tables = [table for node in own for table in tables_in(node)]
     search = SearchOptions(
         max_features=most,
-        candidates=None if offered is None else as_inputs(reading, offered, may_look_ahead=True),
+        candidates=None if offered is None else checked_features(reading, offered, may_look_ahead=True),
         exclude=frozenset({*excluded, *protected, *joined_by(protected, [*reading.tables, *own_tables])}),
-        monotone={name: way for name, way in arguments.directions(options.monotone).items() if way},
-        test=arguments.fresh_part(options.test),
+        monotone={name: way for name, way in arguments.monotone_constraints(options.monotone).items() if way},
+        test=arguments.holdout_option(options.test),
         refit=bool(options.refit),
         check=bool(options.check),
         seed=seed,
         meaning=meaning,
         holidays=options.holidays,
     )
-    steering = Steering(**vars(search), include=as_inputs(reading, included), metric=options.metric)
+    steering = Steering(**vars(search), include=checked_features(reading, included), metric=options.metric)
     problem = reading.problem
     if steering.monotone and problem.task.name == "multiclass":
         raise PlainfeatError("monotone needs one direction for the target, and a multiclass target has none.")
@@ -110,10 +137,10 @@ def make_request(
     named = {"protected": protected, "exclude": excluded, "monotone": steering.monotone, "columns": declared}
     for what, names in named.items():
         arguments.check_known_names(names, what, known, problem.database)
-    problem = problem.noting(*kept_with_hindsight(steering.include, problem.checks))
+    problem = problem.with_findings(*kept_with_hindsight(steering.include, problem.checks))
     question = replace(problem.question, tables=reading.tables, columns=declared, search=search)
     is_for_any_day = isinstance(rows, History) and not options.every
-    return Request(
+    return SearchRequest(
         replace(reading, problem=problem), steering, question, is_for_any_day, protected, frozenset(included)
     )
 
@@ -127,7 +154,7 @@ def with_declarations_of(options: Options, sets: Iterable[Features | None]) -> O
     return options
 
 
-def _meaning(given: object, text_model: Any) -> Meaning | None:
+def _meaning(given: object, text_model: Any) -> EmbeddingOptions | None:
     if given is None or given is False:
         if text_model is not None:
             raise PlainfeatError("text_model is the model for meaning features. Ask for them with meaning.")
@@ -136,4 +163,4 @@ def _meaning(given: object, text_model: Any) -> Meaning | None:
     if not isinstance(phrases, Sequence) or not all(isinstance(text, str) and text.strip() for text in phrases):
         raise PlainfeatError(f'meaning is True, or a list of phrases such as ["asks for a refund"]; got {given!r}.')
     model = DEFAULT_TEXT_MODEL if text_model is None else embedding.text_model(text_model)
-    return Meaning(tuple(dict.fromkeys(phrases)), model)
+    return EmbeddingOptions(tuple(dict.fromkeys(phrases)), model)

@@ -1,29 +1,106 @@
-"""Summaries of a feature's distribution at fit, and the distance of new values from them."""
+"""Summarises distributions at fit, and tests whether new rows differ by more than chance and the usual variation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from plainfeat.checks.chance import Distance, inverse_size, largest_variation, present, rounded, shown_shares
 from plainfeat.errors import PlainfeatError
-from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
-from plainfeat.thresholds import FEWEST_CASES, SMALL_SHARE
+from plainfeat.kernels.arrays import Flags
+from plainfeat.models.bases import FEWEST_ROWS, LARGEST_FITTED, Floats, Indices
+from plainfeat.thresholds import FEWEST_CASES, SMALL_SHARE, SURE_Z
+
+# The fitted rows are cut into at most this many periods: months, over two years. Fewer than the other show no trend.
+MOST_PERIODS, FEWEST_PERIODS = 24, 4
+# The most extreme of that many periods is about this many standard errors from the mean through chance alone.
+EXTREME_Z = 2.0
+# A new period may differ this many times as much as any fitted period did.
+_ALLOWANCE = 1.25
 
 # The histogram is cut at the deciles, and once more in each tail.
 _QUANTILES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
+class Distance(NamedTuple):
+    """A distance between two samples, with its standard `error` and the size `by_chance` if nothing has changed."""
+
+    size: float
+    error: float
+    by_chance: float = 0.0
+
+    def is_significant(self, least: float, variation: float) -> bool:
+        """Return whether the distance is above `least`, and beyond both chance and the `variation` between periods."""
+        return self.size > max(least, _ALLOWANCE * variation + self.by_chance + SURE_Z * self.error)
+
+
 @dataclass(frozen=True)
-class Size:
+class UsualShare:
+    """The share of the fitted rows that met a condition (0 if fewer than ten did), and how much periods varied."""
+
+    share: float
+    period_variation: float
+
+    @classmethod
+    def of(cls, flags: Flags, periods: Iterable[Indices]) -> Self:
+        share = shown_share(flags)
+        distances = (_between_shares(share, float(flags[rows].mean()), inverse_size(len(rows))) for rows in periods)
+        return cls(share, largest_variation(distances) if share else 0.0)
+
+    def distance(self, share: float, fitted_rows: float, rows: float) -> Distance:
+        # A saved share of 0 may stand for up to ten rows.
+        hidden = 0 if self.share else FEWEST_ROWS / max(fitted_rows, FEWEST_CASES)
+        return _between_shares(self.share, share, inverse_size(fitted_rows, rows))._replace(by_chance=hidden)
+
+
+def largest_variation(periods: Iterable[Distance]) -> float:
+    """Return the largest distance of a fitted period from all the fitted rows, less what chance explains."""
+    return rounded(max([0.0, *(each.size - each.by_chance - EXTREME_Z * each.error for each in periods)]))
+
+
+def inverse_size(*counts: float) -> float:
+    """Return the sum of 1/n over sample sizes. The variance of a difference between the samples is in proportion."""
+    return sum(1 / max(count, 1) for count in counts)
+
+
+def change_point(values: Floats, candidates: Indices) -> int:
+    """Return the candidate position at which the mean of the values changes most clearly, by the CUSUM statistic."""
+    excess = np.cumsum(values - values.mean())[candidates - 1]
+    return int(candidates[(np.abs(excess) / np.sqrt(candidates * (len(values) - candidates))).argmax()])
+
+
+def shown_shares(counts: Indices) -> Floats:
+    """Return each count's share of the total, or 0 for a count so small that it could reveal single rows."""
+    return np.where(counts >= FEWEST_ROWS, counts / max(counts.sum(), 1), 0).round(4)
+
+
+def shown_share(flags: Flags) -> float:
+    return float(shown_shares(np.bincount(flags, minlength=2))[1])
+
+
+def present(numbers: Floats) -> Floats:
+    """Return the numbers that are not NaN, clipped so that their squares don't overflow."""
+    return np.clip(numbers[~np.isnan(numbers)], -LARGEST_FITTED, LARGEST_FITTED)
+
+
+def rounded(value: float, digits: int = 4) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def _between_shares(usual: float, share: float, inverse: float) -> Distance:
+    pooled = min(max((usual + share) / 2, 0), 1)
+    return Distance(abs(share - usual), math.sqrt(pooled * (1 - pooled) * inverse))
+
+
+@dataclass(frozen=True)
+class LogMagnitude:
     """The mean and standard deviation of log |x|, and the share of values that aren't 0. A new unit moves the mean."""
 
     log_mean: float
     log_spread: float
     share: float
-    wobble: float = 0.0
+    period_variation: float = 0.0
 
     @classmethod
     def of(cls, numbers: Floats) -> Self | None:
@@ -32,14 +109,14 @@ class Size:
             return None
         return cls(round(float(logs.mean()), 4), rounded(logs.std()), rounded(len(logs) / len(numbers)))
 
-    def distance(self, other: "Size", own_rows: float, other_rows: float) -> Distance:
+    def distance(self, other: "LogMagnitude", own_rows: float, other_rows: float) -> Distance:
         own = self.log_spread**2 * inverse_size(self.share * own_rows)
         variance = own + other.log_spread**2 * inverse_size(other.share * other_rows)
         return Distance(abs(other.log_mean - self.log_mean), math.sqrt(variance))
 
 
 @dataclass(frozen=True)
-class Bands:
+class NumberDistribution:
     """A histogram of the values that are not missing. A band holds either no rows or at least ten.
 
     The edges lie halfway between multiples of `step`, so that no edge reveals a row's value.
@@ -49,8 +126,8 @@ class Bands:
     shares: tuple[float, ...]
     step: float
     is_whole: bool
-    wobble: float
-    size: Size | None
+    period_variation: float
+    size: LogMagnitude | None
 
     def __post_init__(self) -> None:
         if len(self.shares) != len(self.edges) + 1 or not (np.diff(self.edges) > 0).all() or not self.step > 0:
@@ -65,14 +142,14 @@ class Bands:
         step = _step_for(ordered)
         edges = _edges_for(ordered, step)
         shares = shown_shares(np.bincount(np.searchsorted(edges, ordered), minlength=len(edges) + 1))
-        size = Size.of(ordered)
+        size = LogMagnitude.of(ordered)
         bands = cls(edges, tuple(shares.tolist()), step, bool((ordered == ordered.round()).all()), 0.0, size)
         parts = [part for period in periods if len(part := present(numbers[period])) >= FEWEST_ROWS]
         if size is not None:
-            distances = (size.distance(own, math.inf, len(part)) for part in parts if (own := Size.of(part)))
-            size = replace(size, wobble=largest_variation(distances))
+            distances = (size.distance(own, math.inf, len(part)) for part in parts if (own := LogMagnitude.of(part)))
+            size = replace(size, period_variation=largest_variation(distances))
         distances = (bands.distance(part, inverse_size(len(part))) for part in parts)
-        return replace(bands, wobble=largest_variation(distances), size=size)
+        return replace(bands, period_variation=largest_variation(distances), size=size)
 
     def counts(self, numbers: Floats) -> Indices:
         return np.bincount(np.searchsorted(self.edges, numbers), minlength=len(self.shares))
@@ -85,17 +162,19 @@ class Bands:
 
 
 @dataclass(frozen=True)
-class Mix:
+class LevelDistribution:
     """The share of each of the model's levels among the rows with a known level, or 0 for under ten rows."""
 
     shares: tuple[float, ...]
-    wobble: float
+    period_variation: float
 
     @classmethod
     def of(cls, slots: Indices, levels: int, periods: Sequence[Indices]) -> Self:
         mix = cls(tuple(shown_shares(np.bincount(slots, minlength=levels)[:levels]).tolist()), 0.0)
         parts = [counts for period in periods if (counts := mix.counts(slots[period])).sum() >= FEWEST_ROWS]
-        return replace(mix, wobble=largest_variation(mix.distance(each, inverse_size(each.sum())) for each in parts))
+        return replace(
+            mix, period_variation=largest_variation(mix.distance(each, inverse_size(each.sum())) for each in parts)
+        )
 
     def counts(self, slots: Indices) -> Indices:
         return np.bincount(slots, minlength=len(self.shares))[: len(self.shares)]

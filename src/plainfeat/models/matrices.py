@@ -1,16 +1,18 @@
 """Encodes a feature's values as columns of numbers for the user's own model, with optional imputation and scaling."""
 
+import re
+import unicodedata
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import count, islice
 from typing import Literal, Self
 
 import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import LABEL_KINDS
-from plainfeat.definitions.nodes import Call, Described, Node
+from plainfeat.definitions.nodes import Call, Node, undescribed
 from plainfeat.definitions.rules import OPERATIONS
 from plainfeat.definitions.scopes import declaration_behind
 from plainfeat.engine.columns.values import Holds, holds, is_empty
@@ -27,12 +29,65 @@ from plainfeat.models.bases import (
     as_numbers,
     common_levels,
 )
-from plainfeat.models.matrices.column_names import safe_names
 from plainfeat.models.orders import MOST_NAMES, order_of
+
+# PostgreSQL truncates a name to this many bytes.
+_MOST_BYTES = 63
+# Signs that tell values apart, such as "<5" from ">5" and "A+" from "A".
+_SIGNS = {"<=": "le", ">=": "ge", "≤": "le", "≥": "ge", "<": "lt", ">": "gt", "+": "plus", "%": "pct"}
+_SIGN = re.compile("|".join(map(re.escape, _SIGNS)))
+_MINUS = re.compile(r"(?<!\w)-(?=\d)")
+# The words that DuckDB or PostgreSQL would not read as a column's name without quotes.
+_RESERVED_WORDS = """
+all analyse analyze and anti any array as asc asof asymmetric at authorization binary both by case cast check collate
+collation column columns concurrently constraint create cross current_catalog current_date current_role current_schema
+current_time current_timestamp current_user default deferrable desc describe distinct do else end except false fetch for
+foreign freeze from full generated glob grant group having ilike in initially inner intersect into is isnull join lambda
+lateral leading left like limit localtime localtimestamp map natural not notnull null offset on only or order outer
+overlaps pivot pivot_longer pivot_wider placing positional primary qualify references returning right select semi
+session_user show similar some struct summarize symmetric system_user table tablesample then to trailing true try_cast
+tuple union unique unpack unpivot user using variadic verbose when where window with
+"""
+_RESERVED = frozenset(_RESERVED_WORDS.split())
+
+
+def safe_names(labels: Sequence[str]) -> list[str]:
+    """Return a name of letters, digits and underscores for each label. No two are alike, even ignoring case.
+
+    Where two names would clash, a label that is already safe keeps its name.
+
+    >>> safe_names(["city=Reno, NV", "city=reno nv", "age=<5", "order", "7 day total", "都市=東京"])
+    ['city_Reno_NV', 'city_reno_nv_2', 'age_lt_5', 'order_', '_7_day_total', '都市_東京']
+    """
+    stems, taken = list(map(_identifier, labels)), set[str]()
+    names = list(stems)
+    for place in sorted(range(len(labels)), key=lambda place: stems[place] != labels[place]):
+        tries = (_truncated(stems[place], f"_{number}" if number > 1 else "") for number in count(1))
+        names[place] = next(name for name in tries if _folded(name) not in taken)
+        taken.add(_folded(names[place]))
+    return names
+
+
+def _identifier(label: str) -> str:
+    spelled = _SIGN.sub(lambda sign: f" {_SIGNS[sign[0]]} ", _MINUS.sub(" minus ", label))
+    # In many scripts, vowels and accents are combining marks.
+    kept = "".join(mark if mark == "_" or unicodedata.category(mark)[0] in "LMN" else " " for mark in spelled)
+    name = "_".join(kept.split()) or "_"
+    if unicodedata.category(name[0])[0] in "MN":
+        return f"_{name}"
+    return f"{name}_" if name.lower() in _RESERVED else name
+
+
+def _truncated(stem: str, ending: str) -> str:
+    return stem.encode()[: _MOST_BYTES - len(ending)].decode(errors="ignore") + ending
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).upper().casefold()
 
 
 @dataclass(frozen=True)
-class Filling:
+class Imputation:
     """Mean imputation: a missing number gets `number`, and a missing level gets each level's share of the rows.
 
     is_marked: whether to add a missing-value indicator column.
@@ -54,7 +109,7 @@ class Encoding:
     feature: str
     form: Literal["number", "ordered", "unordered", "grouped"]
     levels: tuple[Level, ...] = ()
-    filling: Filling | None = None
+    filling: Imputation | None = None
     centre: float = 0.0
     spread: float = 1.0
 
@@ -86,7 +141,7 @@ class Encoding:
         numbers, indicators = self._parts(values)
         number = 1.0 if self.form == "unordered" else _moments(numbers)[0]
         shares = tuple(_moments(column)[0] for column in indicators.T) if self._is_one_hot else (1.0,)
-        return replace(self, filling=Filling(number, shares, bool(_is_missing(numbers, indicators).any())))
+        return replace(self, filling=Imputation(number, shares, bool(_is_missing(numbers, indicators).any())))
 
     def scaled(self, values: pl.Series) -> Self:
         """Return the encoding with standardisation by the mean and standard deviation of `values`."""
@@ -149,7 +204,7 @@ def column_names(encodings: Sequence[Encoding]) -> list[list[str]]:
 
 
 def _of_labels(name: str, node: Node, seen: Collection[Level], common: Levels) -> Encoding:
-    declared, inner = declaration_behind(node), node.inner if isinstance(node, Described) else node
+    declared, inner = declaration_behind(node), undescribed(node)
     if order := order_of(seen, declared):
         return Encoding(name, "ordered", order)
     is_calendar_part = isinstance(inner, Call) and OPERATIONS[inner.operation].takes == "time"
@@ -183,3 +238,29 @@ def _moments(numbers: Floats) -> tuple[float, float]:
     # The numbers are scaled first, because the squares of very large ones would overflow.
     size = float(np.abs(present).max()) or 1.0
     return float((present / size).mean()) * size, float((present / size).std()) * size or 1.0
+
+
+def tree_column(values: pl.Series, levels: Sequence[Level] | None) -> pl.Series:
+    """Return floats, or an Enum if there are `levels`. Unlike a Categorical, it has fixed codes in every batch.
+
+    >>> tree_column(pl.Series(["tea", "mate", None, "other"]), ["tea", "other"]).to_list()
+    ['tea', '(other)', None, 'other']
+    """
+    if levels is None:
+        return pl.Series(np.array(as_numbers(values)), nan_to_null=True)
+    labels = categories_of(levels)
+    return pl.Series([*labels, None], dtype=pl.Enum(labels))[Levels(tuple(levels)).place(values).slots]
+
+
+def categories_of(levels: Sequence[Level]) -> list[str]:
+    """Return the levels as text, in the order of their codes, and then a new label for any other value.
+
+    >>> categories_of([17, 3])
+    ['17', '3', '-1']
+    """
+    other: Level = "other"
+    while other in levels:
+        other = f"({other})"
+    if numbers := [level for level in levels if not isinstance(level, str)]:
+        other = min(min(numbers), 0) - 1
+    return as_text(pl.Series([*levels, other], strict=False)).to_list()

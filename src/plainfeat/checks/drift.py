@@ -8,10 +8,19 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.chance import UsualShare, inverse_size, present, rounded, shown_share, shown_shares
 from plainfeat.checks.changes import Change, ChangeKind, Scores, Shares, factor_of, factor_words
-from plainfeat.checks.drift.spreads import Bands, Mix, Size
-from plainfeat.checks.inputs.reads import Readers
+from plainfeat.checks.distributions import (
+    LevelDistribution,
+    LogMagnitude,
+    NumberDistribution,
+    UsualShare,
+    inverse_size,
+    present,
+    rounded,
+    shown_share,
+    shown_shares,
+)
+from plainfeat.checks.inputs.reads import FeatureInputs
 from plainfeat.checks.statistics import FeatureStatistics, FitStatistics, Observed, observe, values_at
 from plainfeat.definitions.wording.words import listed, value_words
 from plainfeat.engine.batch import Batch
@@ -109,19 +118,21 @@ class FeatureDrift:
             words = f"{subject} is in {self._against(is_unseen.sum(), usual.share)}"
             yield self._change("unseen", words, _either(("unknown to the model", "any other"), usual, is_unseen))
 
-    def _of_numbers(self, bands: Bands, numbers: Floats) -> Iterator[Change]:
+    def _of_numbers(self, bands: NumberDistribution, numbers: Floats) -> Iterator[Change]:
         (fitted_rows, rows), grows = self._present_rows(len(numbers)), self.reference.grows
         distance = bands.distance(numbers, inverse := inverse_size(fitted_rows, rows))
-        if bands.size and (size := Size.of(numbers)):
+        if bands.size and (size := LogMagnitude.of(numbers)):
             least = math.log(_LEAST_FACTOR_IF_GROWING if grows else _LEAST_FACTOR)
-            if bands.size.distance(size, fitted_rows, rows).is_significant(least, bands.size.wobble):
+            if bands.size.distance(size, fitted_rows, rows).is_significant(least, bands.size.period_variation):
                 factor = factor_of(size.log_mean - bands.size.log_mean)
                 # It is a change of scale if dividing by the factor restores the distribution.
                 undone = (numbers / factor).round() if bands.is_whole else numbers / factor
-                if grows or not bands.distance(undone, inverse).is_significant(distance.size / 8, bands.wobble):
+                if grows or not bands.distance(undone, inverse).is_significant(
+                    distance.size / 8, bands.period_variation
+                ):
                     yield self._change("scale", f"Values are about {factor_words(factor)} at fit.", self.spread())
                     return
-        if not grows and distance.is_significant(self._least(NOTABLE_SHARE), bands.wobble):
+        if not grows and distance.is_significant(self._least(NOTABLE_SHARE), bands.period_variation):
             # The sentence names the edge that the largest share of the rows has crossed.
             at = int(np.abs(np.cumsum(bands.counts(numbers) / len(numbers) - bands.shares)[:-1]).argmax())
             is_whole = bands.is_whole and (numbers == numbers.round()).all()
@@ -131,11 +142,11 @@ class FeatureDrift:
             words = f"Values have shifted: {now} are above {edge}, against {usual:.0%} at fit."
             yield self._change("shift", words, self.spread())
 
-    def _of_levels(self, mix: Mix, levels: Levels, counts: Indices) -> Iterator[Change]:
+    def _of_levels(self, mix: LevelDistribution, levels: Levels, counts: Indices) -> Iterator[Change]:
         if counts.sum() < FEWEST_ROWS:
             return
         distance = mix.distance(counts, inverse_size(*self._present_rows(counts.sum())))
-        if distance.is_significant(self._least(NOTABLE_SHARE), mix.wobble):
+        if distance.is_significant(self._least(NOTABLE_SHARE), mix.period_variation):
             most = int(np.abs(counts / counts.sum() - mix.shares).argmax())
             known = 1 - self.reference.missing.share - (self.reference.unseen.share if self.reference.unseen else 0)
             level, shares = value_words(levels.levels[most]), self._against(counts[most], mix.shares[most] * known)
@@ -146,7 +157,7 @@ class FeatureDrift:
 
     def _has_moved(self, usual: UsualShare, flags: Flags, least: float) -> bool:
         distance = usual.distance(float(flags.mean()), self.fitted_rows, self.rows)
-        return distance.is_significant(self._least(least), usual.wobble)
+        return distance.is_significant(self._least(least), usual.period_variation)
 
     def _rows_words(self, count: int) -> str:
         share = count / len(self.seen.is_missing)
@@ -185,7 +196,7 @@ def _either(labels: tuple[str, str], usual: UsualShare, flags: Flags) -> Shares:
     return Shares(labels, (usual.share, 1 - usual.share), (shown_share(flags), shown_share(~flags)))
 
 
-def _level_shares(mix: Mix, levels: Levels, counts: Indices) -> Shares:
+def _level_shares(mix: LevelDistribution, levels: Levels, counts: Indices) -> Shares:
     """Return a chart of the levels' shares. If there are many levels, it shows those that changed most."""
     now = shown_shares(counts)
     shown = np.sort(np.argsort(-np.abs(now - mix.shares), kind="stable")[:MOST_LISTED])
@@ -193,7 +204,7 @@ def _level_shares(mix: Mix, levels: Levels, counts: Indices) -> Shares:
     return Shares(labels, tuple(mix.shares[slot] for slot in shown), tuple(now[shown].tolist()))
 
 
-def _band_shares(bands: Bands, numbers: Floats) -> Shares:
+def _band_shares(bands: NumberDistribution, numbers: Floats) -> Shares:
     step = max(bands.step, 1.0) if bands.is_whole and (numbers == numbers.round()).all() else bands.step
 
     def label(low: float | None, high: float | None) -> str:
@@ -209,7 +220,7 @@ def _band_shares(bands: Bands, numbers: Floats) -> Shares:
 
 
 def feature_drifts(
-    batch: Batch, places: Indices, rows: int, readers: Readers, usual: FitStatistics
+    batch: Batch, places: Indices, rows: int, readers: FeatureInputs, usual: FitStatistics
 ) -> list[FeatureDrift]:
     """Return a comparison for each feature, with those that move the predictions most first.
 

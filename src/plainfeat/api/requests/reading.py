@@ -4,10 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from plainfeat.api.asking import arguments
-from plainfeat.api.asking.sampling import fetch_tables, in_memory
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.progress import progress_bar
+from plainfeat.api.requests import arguments
 from plainfeat.definitions.builders.arguments import as_name
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.histories import History
@@ -19,16 +18,17 @@ from plainfeat.definitions.nodes import Col, Node, TableSpec, columns_in
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.snapshots import AT
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.inputs import Inputs
+from plainfeat.inference.inputs import UserInputs
+from plainfeat.inference.loading import fetch_tables, in_memory
 from plainfeat.inference.reading import DataReading, read
 from plainfeat.models.metrics import FAMILY_OF_METRIC
 from plainfeat.models.question import future_parts
 from plainfeat.storage.options import DEFAULTS, Options
-from plainfeat.tables.formats.databases import close_database, list_columns, opened, rows_among
+from plainfeat.tables.formats.databases import close_database, list_columns, opened, resolve_rows
 from plainfeat.tables.table import Table
 
 
-def set_up(
+def read_data(
     rows: Any, tables: object, options: Options = DEFAULTS, *, target: Any, own: Iterable[Node], infers_tables: bool
 ) -> DataReading:
     """Read and label the data.
@@ -38,7 +38,7 @@ def set_up(
     given = {"target": as_name(target), "weight": options.weight}
     arrays = {name: values for name, values in given.items() if not isinstance(values, str | Feature | None)}
     with opened(tables) as named:
-        inputs = _inputs(rows_among(rows, named), Database(named, learning=True), given["target"], options, arrays)
+        inputs = _inputs(resolve_rows(rows, named), Database(named, learning=True), given["target"], options, arrays)
         inputs = _with_declarations(replace(inputs, features=tuple(own), is_searched=infers_tables), options)
         inputs = _with_durations(fetch_tables(inputs), options)
         if options.exclude is not None or options.monotone or options.columns:
@@ -51,13 +51,13 @@ def set_up(
     inputs, arrays = in_memory(inputs, named, arrays, options.seed, progress_bar)
     for what, values in arrays.items():
         assert isinstance(inputs.rows, Table)
-        with_array, name = arguments.with_values(inputs.rows, values, what)
+        with_array, name = arguments.with_array_column(inputs.rows, values, what)
         inputs = replace(inputs, target=Col(name)) if what == "target" else replace(inputs, weight=name)
         inputs = replace(inputs, rows=with_array)
     return read(inputs)
 
 
-def _inputs(rows: Any, database: Database, target: Any, options: Options, arrays: Mapping[str, Any]) -> Inputs:
+def _inputs(rows: Any, database: Database, target: Any, options: Options, arrays: Mapping[str, Any]) -> UserInputs:
     """Validate and gather the arguments. `arrays` has the target or the weights, if they were given as arrays."""
     source = rows.spec if isinstance(rows, History) else Table.open(rows, "rows", learning=True)
     makes_rows = any(each is not None for each in (options.every, options.where, options.population))
@@ -76,7 +76,7 @@ def _inputs(rows: Any, database: Database, target: Any, options: Options, arrays
         target = Col(target)
     else:
         target = _formula(target, "target")
-    return Inputs(
+    return UserInputs(
         database,
         source,
         target,
@@ -104,16 +104,16 @@ def _formula(given: object, what: str) -> Node | str:
     return given if isinstance(given, str) else given.node
 
 
-def _with_declarations(inputs: Inputs, options: Options) -> Inputs:
+def _with_declarations(inputs: UserInputs, options: Options) -> UserInputs:
     """Return the inputs with the tables of `schema` and `population`, and the log, as their declared tables."""
     schema = arguments.declarations(options.schema)
-    if inputs.log and (members := arguments.members(options.population, inputs.log, schema)):
+    if inputs.log and (members := arguments.population_lookup(options.population, inputs.log, schema)):
         inputs = replace(inputs, members=members.spec)
         schema = [members, *(table for table in schema if table.spec.name != members.spec.name)]
     return replace(inputs, declared=(*(table.spec for table in schema), *filter(None, [inputs.log])))
 
 
-def _with_durations(inputs: Inputs, options: Options) -> Inputs:
+def _with_durations(inputs: UserInputs, options: Options) -> UserInputs:
     """Return the inputs with the horizon and label delay parsed. Where time is a number, they count its unit."""
     time, columns = inputs.time, dict(inputs.columns)
     unit = shared_time_unit(inputs.declared, options.time_unit or columns.get(time or "", UNDECLARED).time_unit)
@@ -140,7 +140,9 @@ def _numeric_time(rows: Table | TableSpec, time: str | None, specs: Sequence[Tab
     return shared.pop() if time is None else time
 
 
-def as_inputs(reading: DataReading, nodes: Mapping[str, Node], *, may_look_ahead: bool = False) -> dict[str, Node]:
+def checked_features(
+    reading: DataReading, nodes: Mapping[str, Node], *, may_look_ahead: bool = False
+) -> dict[str, Node]:
     """Return the user's features with the delays that generated features get. Refuse any that reads the target.
 
     may_look_ahead: whether to return a feature that reads the future, for the search to drop, and not refuse it.

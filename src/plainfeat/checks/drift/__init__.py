@@ -1,1 +1,0 @@
-"""Drift: changes in the features' distributions and in the model's accuracy since the fit."""

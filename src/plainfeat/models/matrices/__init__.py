@@ -1,1 +1,0 @@
-"""Turns features into a matrix for the user's own model."""
