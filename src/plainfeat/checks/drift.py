@@ -244,7 +244,7 @@ def loss_of_accuracy(metric: str, usual: Score, now: Score, causes: Sequence[Cha
     least = _LEAST_LOSS if rule.direction > 0 else SMALL_SHARE * abs(usual.value)
     if rule.direction * (usual.value - now.value) <= max(least, _WIDENING * math.hypot(*half_widths)):
         return None
-    at_fit = f"{score_words(metric, usual)} on fresh rows at fit"
+    at_fit = f"{score_words(metric, usual)} on held-out rows at fit"
     if (by_chance := _CHANCE_SCORES.get(metric)) is None or not now.value <= by_chance < usual.value:
         sentence = f"{rule.label} is {score_words(metric, now)}, against {at_fit}."
         return Change("accuracy", metric, (), sentence, Scores(rule.label, usual, now))

@@ -148,7 +148,7 @@ def holdout_option(test: object) -> float | str:
         return test if isinstance(test, str) else test.isoformat()
     if not isinstance(test, Real) or not 0 <= float(test) <= 0.9:
         raise PlainfeatError(
-            f"test is a share of the rows from 0 to 0.9, a time from which rows are fresh, "
+            f"test is a share of the rows from 0 to 0.9, a time from which rows are held out, "
             f"or a yes/no column; got {test!r}."
         )
     return float(test)

@@ -86,8 +86,8 @@ def _forward_splits(problem: Problem, at: Indices, share: float, seed: int) -> I
         is_held = random_parts(problem, np.arange(len(problem)), 3, seed) == 0
         for cut in cut_times(at, np.array([1 - min(1.5 * share, 0.5)])):
             split = _from_time(at, problem.settled, int(cut), problem)
-            development, fresh = split.development[~is_held[split.development]], split.holdout[is_held[split.holdout]]
-            yield Split(development, fresh, f"{split.label}, {problem.grouping_words}")
+            development, holdout = split.development[~is_held[split.development]], split.holdout[is_held[split.holdout]]
+            yield Split(development, holdout, f"{split.label}, {problem.grouping_words}")
 
 
 def _as_asked(problem: Problem, test: str) -> Split:
@@ -115,11 +115,11 @@ def _as_asked(problem: Problem, test: str) -> Split:
 
 
 def _from_time(at: Indices, settled: Indices, start: int, problem: Problem) -> Split:
-    fresh = np.flatnonzero(at >= start)
+    holdout = np.flatnonzero(at >= start)
     development = np.flatnonzero((at < start) & (settled <= start))
     if problem.counts_periods:
-        return Split(development, fresh, f"the latest rows, from {problem.time_words(start)}")
-    return Split(development, fresh, f"the latest {_span_words(np.unique(at), start, problem.time_unit)}")
+        return Split(development, holdout, f"the latest rows, from {problem.time_words(start)}")
+    return Split(development, holdout, f"the latest {_span_words(np.unique(at), start, problem.time_unit)}")
 
 
 def _span_words(times: Indices, start: int, time_unit: str | None) -> str:
