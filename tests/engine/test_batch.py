@@ -15,13 +15,14 @@ from reference.worlds import RECIPES, make_world
 import plainfeat as pf
 from plainfeat import col
 from plainfeat.definitions.nodes import Col
-from plainfeat.engine.aggregate import arguments
+from plainfeat.engine.aggregate import arguments, histories
 from plainfeat.engine.caching import BoundedCache
 from plainfeat.engine.columns.keys import Coded
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.serve import growing_table
 from plainfeat.engine.serve.additions import Additions
 from plainfeat.engine.serve.indexed import IndexedDatabase
+from plainfeat.kernels import arrays
 
 NOON = datetime(2024, 3, 1, 12)
 STORES = pf.Lookup("stores", key="store")
@@ -66,6 +67,16 @@ def test_a_database_that_keeps_its_grouping_serves_any_rows(recipe, few_codes, s
     database = IndexedDatabase(world.tables)
     parts = [pf.FeatureSet(features, time="at").compute(rows, database) for rows in world.rows.iter_slices(7)]
     assert differences(features, pl.concat(parts), expected_values(features, world)) == []
+
+
+def test_columns_that_are_put_in_row_order_on_threads_have_the_reference_values(seed, monkeypatch):
+    monkeypatch.setenv("PLAINFEAT_THREADS", "3")
+    monkeypatch.setattr(histories, "SMALLEST_PART", 0)
+    monkeypatch.setattr(arrays, "FEW_ITEMS", 0)
+    world = make_world(RECIPES["late columns of late records"], seed)
+    features = named(catalogue.aggregates_of(world.events.last("1mo")))
+    got = pf.FeatureSet(features, time="at").compute(world.rows, world.tables)
+    assert differences(features, got, expected_values(features, world)) == []
 
 
 def test_sharing_no_key_is_an_error_only_while_learning():

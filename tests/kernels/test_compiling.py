@@ -1,10 +1,14 @@
 """The cache of machine code is a convenience: nothing in it, or about its disk, can fail a run."""
 
 import errno
+import os
+import subprocess
+import sys
 
 import numba
 import pytest
 from numba.core import caching
+from numba.core.dispatcher import Dispatcher
 
 from plainfeat.kernels.compiling import kernel
 
@@ -48,3 +52,28 @@ def test_code_that_was_saved_under_other_types_is_never_run(tmp_path):
     one, other = sorted(tmp_path.rglob("*.nbc"))
     other.write_bytes(one.read_bytes())
     assert new_kernel()(0.25) == 0.5
+
+
+def test_a_cache_whose_methods_have_changed_costs_only_a_compilation(monkeypatch):
+    for method in ("load_overload", "save_overload", "flush"):
+        monkeypatch.setattr(caching.Cache, method, lambda self: None)
+    assert new_kernel()(2) == 4
+
+
+def test_a_numba_that_keeps_its_cache_elsewhere_compiles_each_time(monkeypatch, tmp_path):
+    monkeypatch.setattr(Dispatcher, "enable_caching", lambda self: delattr(self, "_cache"))
+    assert new_kernel()(2) == 4
+    assert not any(tmp_path.rglob("*.nbc"))
+
+
+def test_a_newer_numba_gets_no_llvm_instructions_or_undocumented_options(tmp_path):
+    script = """
+import numba, numpy as np
+from plainfeat.kernels import compiling, numbering
+
+numba.version_info = numba.version_info._replace(short=(99, 0))
+assert "_nrt" not in compiling._step_options()
+assert numbering.Numbering(np.array([70, 10**15, 70])).codes.tolist() == [0, 1, 0]
+assert not any("llvm.prefetch" in code for code in numbering._number_by_hash._compiled.inspect_llvm().values())
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})

@@ -66,6 +66,15 @@ def test_positions_are_found_whichever_way_the_edges_move(keys, seed):
     assert np.array_equal(positions(records % 1_000, offsets, asked, edges), expected)
 
 
+@pytest.mark.parametrize("count", [0, 1, 15, 16, 17, 255, 256, 257, 600])
+def test_every_position_is_found_up_to_the_last_record(count):
+    times, offsets, edges = np.arange(count) // 3, np.array([0, 0, count, count]), np.arange(-1, count // 3 + 2)
+    for order in (edges, edges[::-1].copy()):
+        keys = np.repeat(np.arange(3, dtype=np.int32), len(order))
+        expected = np.concatenate([0 * order, np.searchsorted(times, order), 0 * order + count])
+        assert np.array_equal(positions(times, offsets, keys, np.tile(order, 3)), expected)
+
+
 def test_kept_places_come_with_their_groups_offsets():
     places, offsets = kept_places(np.array([True, False, False, True, True]), np.array([0, 2, 3, 3, 5]))
     assert (places.tolist(), offsets.tolist()) == ([0, 3, 4], [0, 1, 1, 1, 3])

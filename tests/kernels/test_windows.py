@@ -6,16 +6,13 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from plainfeat.kernels import threads
-from plainfeat.kernels import windows as costs
-from plainfeat.kernels.bounds import positions
-from plainfeat.kernels.inputs import Inputs
+from plainfeat.kernels import bounds, threads
+from plainfeat.kernels.accumulators import Decay, Ends, Gaps, Moments, Runs, Slope
+from plainfeat.kernels.bounds import Windows, positions
+from plainfeat.kernels.inputs import RecordValues
 from plainfeat.kernels.lateness import ON_TIME, Lateness, find_lateness, step_over
-from plainfeat.kernels.moments import Decay, Moments, Slope
 from plainfeat.kernels.rolling import count_distinct, find_commonest, find_quantile
-from plainfeat.kernels.sequences import Ends, Gaps, Runs
 from plainfeat.kernels.sliding import summarise
-from plainfeat.kernels.windows import Windows
 
 NEVER = np.iinfo(np.int64).max
 CODES = 7
@@ -23,7 +20,7 @@ CODES = 7
 
 @dataclass
 class Scene:
-    inputs: Inputs
+    inputs: RecordValues
     offsets: np.ndarray
     windows: Windows
     lateness: Lateness
@@ -45,7 +42,7 @@ def scene(request, seed, monkeypatch) -> Scene:
     monkeypatch.setenv("PLAINFEAT_THREADS", "3")
     monkeypatch.setattr(threads, "SMALLEST_PART", 50)
     if "far" in request.param:
-        monkeypatch.setattr(costs, "_MOST_REREADING", 0)
+        monkeypatch.setattr(bounds, "_MOST_REREADING", 0)
     random, sizes, asked = np.random.default_rng(seed), [900, 0, 3, 40, 300], [200, 3, 0, 20, 60]
     offsets, query_offsets = np.cumsum([0, *sizes]), np.cumsum([0, *asked])
     times, at = (np.concatenate([np.sort(random.integers(0, 1_000, n)) for n in each]) for each in (sizes, asked))
@@ -62,7 +59,7 @@ def scene(request, seed, monkeypatch) -> Scene:
     owners = np.repeat(np.arange(5), sizes)
     seen = [np.flatnonzero((owners == key) & (after < now) & (now <= until)) for key, now in zip(keys, at, strict=True)]
     inside = [records[records >= start] for records, start in zip(seen, windows.starts, strict=True)]
-    return Scene(Inputs(numbers, codes, times, 50.0), offsets, windows, lateness, seen, inside)
+    return Scene(RecordValues(numbers, codes, times, 50.0), offsets, windows, lateness, seen, inside)
 
 
 def reports(family, scene: Scene) -> dict[str, np.ndarray]:

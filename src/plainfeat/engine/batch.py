@@ -1,4 +1,4 @@
-"""A set of rows with their tables, for which any definitions can be computed."""
+"""A batch of rows with their tables, for which any feature definitions can be computed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

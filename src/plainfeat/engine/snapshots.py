@@ -200,7 +200,7 @@ def _regular_times(clock: Clock, every: str, lowest: int, highest: int, is_ancho
     if every in PERIODS or not is_anchored:
         period_of_unit = {"w": "week", "mo": "month", "y": "year"}.get(length.unit, "day")
         origin = clock.period_starts(origin, every if every in CALENDAR_PERIODS else period_of_unit, 0)
-    # Months and days vary in length, so a few more steps are taken than seem needed.
+    # Months and days vary in length, so a few extra steps are taken, and times past the end are dropped.
     count = (highest - int(origin[0])) // (length.seconds * clock.per_second) + 3
     if count > MOST_TIMES:
         raise _too_many(f"about {count:,} prediction times", MOST_TIMES)

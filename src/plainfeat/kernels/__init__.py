@@ -1,1 +1,1 @@
-"""Compiled loops over plain arrays."""
+"""Loops over plain NumPy arrays, compiled by Numba."""

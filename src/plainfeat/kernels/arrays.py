@@ -1,55 +1,61 @@
-"""The kinds of array that kernels work on, and moving their items about."""
+"""The types of array that kernels work on, with functions to allocate and index them."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from plainfeat.kernels.allocation import allocated
-from plainfeat.kernels.compiling import kernel, prefetch, step
+from plainfeat.kernels.compiling import kernel, step
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
 Numbers = NDArray[np.float64]  # NaN is a missing value
 Integers = NDArray[np.int64]
-Places = NDArray[np.int32]  # positions in another array, or codes from 0 up; -1 is none
+Places = NDArray[np.int32]  # indices into another array, or codes from 0 up; -1 means none
 Flags = NDArray[np.bool_]
 Item = TypeVar("Item", bound=np.generic)
 
-# A read from memory takes about as long as a simple loop over this many items.
-LOOK_AHEAD = 48
-# NumPy has moved this many items before a kernel's call is even set up.
-_FEW = 512
+# Up to this many items, reading them one by one is quicker than a cleverer method, such as a tree or a radix sort.
+SHORT_RUN = 16
+# Up to this many items, the fixed cost of calling a kernel, or of measuring a result to cache it, outweighs the work.
+FEW_ITEMS = 512
+# A few arrays of this many items fit in the cache of one CPU core.
+CACHED_ITEMS = 1 << 14
+# A loop prefetches this many items ahead, so that they have arrived from memory when it reaches them.
+LOOK_AHEAD = 32
+# The bytes in a huge memory page. The first touch of memory in small pages takes longer than most loops over it.
+_HUGE_PAGE = 1 << 21
+# The most bytes in a block of several columns. The whole block stays in memory while any of its columns is in use.
+_LARGEST_BLOCK = 8 * _HUGE_PAGE
 
 
 def read_only(array: NDArray[Item]) -> NDArray[Item]:
-    """Polars lends read-only arrays, and Numba would compile a kernel once for each kind."""
+    """Return a read-only view. Polars gives read-only arrays, and Numba would compile a kernel again for each kind."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
 
 
 def as_bits(values: NDArray[Any]) -> NDArray[Any]:
-    """As integers of the same size, so that one compiled loop can move any of them."""
+    """Return a view of the values as integers of the same size, so that one compiled loop can move any type."""
     return read_only(values).view(f"i{values.itemsize}")
 
 
-def take(
-    values: NDArray[Item], places: Places, missing: Any = 0, room: Iterator[Integers] | None = None
-) -> NDArray[Item]:
-    """`values[places]`, with `missing` where a place is -1. `room` supplies the result's array, for items of its size.
+def take(values: NDArray[Item], places: Places, missing: Any = 0, out: Integers | None = None) -> NDArray[Item]:
+    """Return `values[places]`, with `missing` where a place is -1. `out` is memory for a result of 8-byte items.
 
     >>> take(np.array([1.5, 2.5]), np.array([1, -1], np.int32), np.nan).tolist()
     [2.5, nan]
     """
     if len(places) == 1 and (place := places.item()) >= 0:
         return values[place : place + 1].copy()
-    if len(places) <= _FEW and len(values):
+    if len(places) <= FEW_ITEMS and len(values):
         few = values[places]
         few[places < 0] = missing
         return few
     source = as_bits(values)
-    taken = next(room) if room and source.dtype == np.int64 else allocated(places.shape, source.dtype)
+    taken = allocated(places.shape, source.dtype) if out is None else out
     filler = np.array(missing, values.dtype).view(source.dtype).item()
     parts = (slice(*part) for part in even_ranges(len(places)))
     run_in_parts(lambda part: _take(source, places[part], filler, taken[part]), parts)
@@ -57,22 +63,22 @@ def take(
 
 
 def without(codes: Places, keep: Flags) -> Places:
-    """The codes, with -1 wherever `keep` doesn't hold."""
+    """Return the codes, with -1 wherever `keep` is False."""
     if len(codes) == 1 and keep.item():
         return codes
-    # -1 has every bit set. This is several times quicker than a choice that can't be foreseen.
+    # -1 has every bit set, so a bitwise "or" does this with no branch, several times as fast as `np.where`.
     return codes | (keep.view(np.int8) - np.int8(1))
 
 
 def inverse(places: Places, size: int) -> Places:
-    """For each number below `size`, where it is in `places`, or -1."""
+    """Return, for each number below `size`, its index in `places`, or -1 if it is not there."""
     found = np.full(size, -1, np.int32)
     _invert(places, found)
     return found
 
 
 def kept_places(keep: Flags, offsets: Integers) -> tuple[Places, Integers]:
-    """The places at which `keep` holds, and the offsets that groups have once the others are gone."""
+    """Return the indices at which `keep` is True, and the groups' `offsets` once the other items are removed."""
     places, kept_offsets = np.empty(np.count_nonzero(keep) + 1, np.int32), np.zeros_like(offsets)
     _keep(read_only(keep), offsets, places, kept_offsets)
     return places[:-1], kept_offsets
@@ -80,16 +86,15 @@ def kept_places(keep: Flags, offsets: Integers) -> tuple[Places, Integers]:
 
 @step
 def between(start: int, stop: int) -> range:
-    """`range`, for positions. An index that the compiler can't tell from a negative one costs a check at each use."""
+    """Return a `range` that the compiler knows is not negative, which saves a check at each use of an index."""
     return range(max(start, 0), max(stop, 0))
 
 
 @kernel
 def _take(values: NDArray[Item], places: Places, missing: int, taken: NDArray[Item]) -> None:
     for i in range(len(places)):
-        prefetch(values, places[min(i + LOOK_AHEAD, len(places) - 1)])
         place = places[i]
-        taken[i] = values[place] if place >= 0 else missing
+        taken[i] = values[np.uint32(place)] if place >= 0 else missing
 
 
 @kernel
@@ -103,7 +108,28 @@ def _keep(keep: Flags, offsets: Integers, places: Places, kept_offsets: Integers
     count = 0
     for group in range(len(offsets) - 1):
         for i in between(offsets[group], offsets[group + 1]):
-            # Writing every place and stepping past the kept ones leaves no branch to guess wrong.
+            # Every index is written, and the count advances only for kept ones, so there is no branch to mispredict.
             places[count] = i
             count += keep[i]
         kept_offsets[group + 1] = count
+
+
+def allocated(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Return an empty array. A large one is aligned to huge pages, since only whole pages inside it become huge.
+
+    >>> allocated((3, 10**6), np.int32).shape
+    (3, 1000000)
+    """
+    if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _HUGE_PAGE:
+        return np.empty(shape, dtype)
+    block = np.empty(size + 2 * _HUGE_PAGE, np.uint8)
+    start = -block.ctypes.data % _HUGE_PAGE
+    return block[start : start + size].view(dtype).reshape(shape)
+
+
+def columns_in_blocks(count: int, height: int) -> Iterator[NDArray[np.int64]]:
+    """Yield at least `count` empty columns of `height` items. Several share a block, so that they fill huge pages."""
+    while True:
+        width = max(min(count, _LARGEST_BLOCK // max(8 * height, 1)), 1)
+        count -= width
+        yield from allocated((width, height), np.int64)

@@ -1,21 +1,21 @@
-"""Weighted sums of products over additive designs.
+"""Matrix products for the design matrix of an additive model, which is stored in a sparse form.
 
-A design gives each row, for each term, a slot and a fraction: the row's weight is split between that
-slot and the next. Results have one spare slot at the end, so that "the next" always exists.
+For each row and term, the design holds a slot (a column of the matrix) and a fraction. The row has `1 - fraction` in
+that column and `fraction` in the next. Results have one spare slot at the end, so that the next always exists.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
+from plainfeat.kernels.arrays import Numbers, Places
 from plainfeat.kernels.compiling import kernel, step
 
-Floats = NDArray[np.float64]
-Slots = NDArray[np.int32]
 Indices = NDArray[np.intp]
 
 
 @kernel
-def design_moments(slots: Slots, fractions: Floats, values: Floats, moments: Floats) -> None:
+def design_moments(slots: Places, fractions: Numbers, values: Numbers, moments: Numbers) -> None:
+    """Add X'v to `moments`, where X is the design and v is `values`."""
     rows, terms = slots.shape
     for row in range(rows):
         for term in range(terms):
@@ -25,8 +25,8 @@ def design_moments(slots: Slots, fractions: Floats, values: Floats, moments: Flo
 
 
 @kernel
-def design_products(slots: Slots, fractions: Floats, weights: Floats, upper: Floats) -> None:
-    """Add X'WX to `upper`. Only the products of a term with itself and with later ones are made."""
+def design_products(slots: Places, fractions: Numbers, weights: Numbers, upper: Numbers) -> None:
+    """Add the upper triangle of X'WX to `upper`, where X is the design and W holds the rows' weights."""
     rows, terms = slots.shape
     for row in range(rows):
         for term in range(terms):
@@ -42,7 +42,8 @@ def design_products(slots: Slots, fractions: Floats, weights: Floats, upper: Flo
 
 
 @kernel
-def design_scores(slots: Slots, fractions: Floats, effects: Floats, scores: Floats) -> None:
+def design_scores(slots: Places, fractions: Numbers, effects: Numbers, scores: Numbers) -> None:
+    """Write Xb to `scores`, where X is the design and b is `effects`."""
     rows, terms = slots.shape
     for row in range(rows):
         total = 0.0
@@ -53,7 +54,8 @@ def design_scores(slots: Slots, fractions: Floats, effects: Floats, scores: Floa
 
 
 @kernel
-def fill_design(slots: Slots, fractions: Floats, shape: Floats, column_starts: Indices, matrix: Floats) -> None:
+def fill_design(slots: Places, fractions: Numbers, shape: Numbers, column_starts: Indices, matrix: Numbers) -> None:
+    """Write X times `shape` to `matrix`, where X is the design. Each term has only its own columns of `shape`."""
     rows, terms = slots.shape
     for row in range(rows):
         for term in range(terms):
@@ -65,18 +67,18 @@ def fill_design(slots: Slots, fractions: Floats, shape: Floats, column_starts: I
 @kernel
 def candidate_products(
     codes: NDArray[np.uint8],
-    slot_of_code: Slots,
-    fraction_of_code: Floats,
-    weighted: Floats,
-    cross: Floats,
-    own: Floats,
+    slot_of_code: Places,
+    fraction_of_code: Numbers,
+    weighted: Numbers,
+    cross: Numbers,
+    own: Numbers,
 ) -> None:
-    """For each binned candidate: its products with the model and itself.
+    """Add the weighted products of each binned candidate's design to `cross` (with the model) and `own` (with itself).
 
     `weighted` holds the model's columns times the rows' weights. Its first column is the weight itself.
     """
     rows, width = weighted.shape
-    # All candidates take their turn at a few rows while those are in the processor's cache.
+    # All candidates are processed on a few rows at a time, while those rows are in the CPU cache.
     stride = max(16, 16_000 // width)
     for first in range(0, rows, stride):
         for candidate in range(len(codes)):
@@ -95,6 +97,6 @@ def candidate_products(
 
 
 @step
-def _add_share(sums: Floats, slot: np.uint64, share: float, weighted: Floats, row: int) -> None:
+def _add_share(sums: Numbers, slot: np.uint64, share: float, weighted: Numbers, row: int) -> None:
     for column in range(weighted.shape[1]):
         sums[slot, column] += share * weighted[np.uint64(row), column]

@@ -1,6 +1,7 @@
-"""How a plain loop becomes machine code: on first use, and only once for each install.
+"""Compiles loops with Numba, on first use, and caches the machine code on disk.
 
-Numba takes a while to import, so nothing here loads it until a kernel is called.
+Numba is slow to import, so nothing here loads it until a kernel is called. Three things go beyond Numba's documented
+interface, and each has a fallback that costs only time: `prefetch`, the option `_nrt`, and `_BestEffortCache`.
 """
 
 import re
@@ -14,59 +15,64 @@ from threading import RLock
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
 Class = TypeVar("Class", bound=type)
 
-# Division by zero gives infinity or NaN, as in NumPy, which spares each division a check.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_STEP_OPTIONS = {**_OPTIONS, "_nrt": False, "forceinline": True}
+# A later version gets no LLVM instructions or undocumented options, because a wrong one can crash the process.
+_NEWEST_TESTED_NUMBA = (0, 68)
+# Division by zero gives infinity or NaN, as in NumPy, which saves a check at each division.
+_OPTIONS: dict[str, bool | str] = {"nogil": True, "error_model": "numpy"}
 _SIBLING_IMPORT = re.compile(rb"^from plainfeat\.kernels\.(\w+) import", re.MULTILINE)
 
 _loading = RLock()
-# What Numba must be told before it compiles or loads the next kernel.
-_untold: list[Callable[[], object]] = []
-# Called when this process first finds that it must compile.
+# Functions to register with Numba before it compiles or loads the next kernel.
+_pending_registrations: list[Callable[[], object]] = []
+# Functions to call when this process first has to compile a kernel.
 first_compilation_listeners: list[Callable[[], object]] = []
 
 
 def kernel(function: Function) -> Function:
-    """Compile a loop that Python calls. It releases the GIL, and its machine code is kept on disk."""
+    """Compile a loop that Python calls. It releases the GIL, and its machine code is cached on disk."""
     return cast("Function", _Kernel(function))
 
 
 def step(function: Function) -> Function:
-    """Compile a function into the kernels that call it.
-
-    It may not allocate. In return nothing counts references to its arrays, which would cost more than most steps do.
-    """
-    _untold.append(lambda: _numba().extending.register_jitable(**_STEP_OPTIONS)(function))
+    """Compile a function inline into the kernels that call it. The function must not allocate memory."""
+    _pending_registrations.append(lambda: _numba().extending.register_jitable(**_step_options())(function))
     return function
 
 
 def methods_as_steps(protocol: Class) -> Class:
-    """Let kernels call a protocol's methods on any NamedTuple that has them, each compiled as a `step`.
+    """Let kernels call a protocol's methods on any NamedTuple that has them. Each method is compiled as a `step`.
 
-    One kernel then serves many kinds of tuple and is cached for each, which one that takes functions can't be.
+    One kernel then serves many classes of tuple, and is cached for each. Numba can't cache one that takes functions.
     """
 
-    def allow(name: str) -> None:
+    def register(name: str) -> None:
         @wraps(getattr(protocol, name))
         def find(self: Any, *_: Any) -> Any:
             return getattr(self.instance_class, name, None)
 
         numba = _numba()
-        numba.extending.overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=_STEP_OPTIONS)(find)
+        numba.extending.overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=_step_options())(
+            find
+        )
 
-    _untold.extend(partial(allow, name) for name in vars(protocol) if not name.startswith("_"))
+    _pending_registrations.extend(partial(register, name) for name in vars(protocol) if not name.startswith("_"))
     return protocol
 
 
 def prefetch(array: Any, index: Any) -> None:
-    """In a kernel, start to fetch `array.flat[index]` into the cache. The index may be out of range."""
+    """In a kernel, start to load `array.flat[index]` into the CPU cache. The index may be out of range.
+
+    With millions of items, this halves the time of dealing records into bins, and of lookups in a hash table.
+    """
 
 
-def _implement_prefetch() -> None:
+def _register_prefetch() -> None:
     numba = _numba()
+    if numba.version_info.short > _NEWEST_TESTED_NUMBA:
+        step(prefetch)
+        return
     ir = numba.core.cgutils.ir
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -75,104 +81,66 @@ def _implement_prefetch() -> None:
         kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
         address = builder.bitcast(builder.gep(array.data, [arguments[1]]), pointer)
-        # For reading, to be kept in every level of the cache, as data.
+        # The numbers mean: for reading, into every level of the cache, as data.
         builder.call(hint, [address, number(0), number(3), number(1)])
         return context.get_dummy_value()
 
-    _implement(prefetch, lambda array, _: numba.void(array, numba.intp), emit)
+    numba.extending.type_callable(prefetch)(lambda _: lambda array, index: numba.void(array, numba.intp))
+    numba.extending.lower_builtin(prefetch, numba.types.Array, numba.intp)(emit)
 
 
-def load(shelf: Any, index: Any, like: Item) -> Item:
-    """In a kernel, the tuple of numbers that `store` put on a line of `shelf`. `like` gives its type."""
-    raise NotImplementedError
+_pending_registrations.append(_register_prefetch)
 
 
-def store(shelf: Any, index: Any, item: Any) -> None:
-    """In a kernel, put a tuple of numbers on a line of `shelf`, which has eight bytes for each of them.
-
-    A list would do, but takes longer to compile than the loops that use it.
-    """
-
-
-def _implement_shelves() -> None:
-    numba = _numba()
-
-    def line(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        shelf = context.make_array(signature.args[0])(context, builder, arguments[0])
-        start = builder.mul(arguments[1], context.get_constant(numba.intp, len(signature.args[2])))
-        return builder.bitcast(builder.gep(shelf.data, [start]), arguments[2].type.as_pointer())
-
-    def emit_store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], line(context, builder, signature, arguments))
-        return context.get_dummy_value()
-
-    _implement(load, lambda shelf, _, like: like(shelf, numba.intp, like), lambda *given: given[1].load(line(*given)))
-    _implement(store, lambda shelf, _, item: numba.void(shelf, numba.intp, item), emit_store)
-
-
-def _implement(function: Callable[..., Any], signature_for: Callable[..., Any], emit: Callable[..., Any]) -> None:
-    """Have Numba write `emit`'s instructions in place of each call, with nothing more to compile."""
-    numba = _numba()
-    template = {"key": function, "generic": lambda _, types, __: signature_for(*types)}
-    templates = numba.core.typing.templates
-    templates.infer_global(function)(type(function.__name__, (templates.AbstractTemplate,), template))
-    numba.extending.lower_builtin(function, numba.types.VarArg(numba.types.Any))(emit)
-
-
-_untold += [_implement_prefetch, _implement_shelves]
+def _step_options() -> dict[str, bool | str]:
+    # With `_nrt` off, a step doesn't count references to its arrays, which makes a median about 15% faster.
+    undocumented = {"_nrt": False} if _numba().version_info.short <= _NEWEST_TESTED_NUMBA else {}
+    return {**_OPTIONS, **undocumented, "forceinline": True}
 
 
 class _Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
         self._function = function
-        # Numba notices only an edit to the kernel's own file, so the cache's name covers the callees' too.
+        # Numba notices only edits to the kernel's own file, so the cache's name includes a digest of its imports too.
         function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
         self._compiled: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
         return (self._compiled or self._load())(*arguments)
 
-    @property
-    def _numba_type_(self) -> Any:
-        """Lets one kernel call another."""
-        return self._load()._numba_type_
-
     def _load(self) -> Any:
         with _loading:
-            while _untold:
-                _untold.pop()()
+            while _pending_registrations:
+                _pending_registrations.pop()()
             if self._compiled is None:
-                compiled = _numba().njit(**_OPTIONS)(self._function)
-                # With no writable folder, each process compiles for itself.
-                with suppress(RuntimeError):
-                    compiled.enable_caching()
-                    compiled._cache = _BestEffortCache(compiled._cache)
-                self._compiled = compiled
+                self._compiled = _numba().njit(**_OPTIONS)(self._function)
+                # With no writable folder, or a Numba that keeps its cache elsewhere, each process compiles for itself.
+                with suppress(RuntimeError, AttributeError):
+                    self._compiled._cache = _BestEffortCache(_numba().njit(cache=True)(self._function)._cache)
         return self._compiled
 
 
 class _BestEffortCache:
-    """Numba's cache, which would raise for a damaged file or a full disk. Either costs only a compilation."""
+    """Wraps Numba's disk cache, so that a damaged file, a full disk or any other failure costs only a compilation."""
 
     def __init__(self, cache: Any) -> None:
         self._cache = cache
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, signature: Any, *others: Any, **named: Any) -> Any:
         try:
-            loaded = self._cache.load_overload(signature, context)
+            loaded = self._cache.load_overload(signature, *others, **named)
+            # Two processes that save at the same moment can leave the code of one under the types of the other.
+            return loaded if loaded is None or tuple(loaded.signature.args) == tuple(signature) else None
         except Exception:  # Unpickling damaged bytes can raise anything.
-            # An empty index lets the new code be saved in place of the old.
-            with suppress(OSError):
+            # Emptying the index lets the new code be saved in place of the old.
+            with suppress(Exception):
                 self._cache.flush()
             return None
-        # Two processes that save at the same moment can leave one's code under the other's types.
-        return loaded if loaded is None or tuple(loaded.signature.args) == tuple(signature) else None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        # Saving reads the index first, which a full disk may have kept damaged.
+    def save_overload(self, *arguments: Any, **named: Any) -> None:
         with suppress(Exception):
-            self._cache.save_overload(signature, compiled)
+            self._cache.save_overload(*arguments, **named)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._cache, name)
@@ -180,7 +148,7 @@ class _BestEffortCache:
 
 @cache
 def _digest(path: Path) -> str:
-    """Changes with the file and with every file of kernels that it imports, directly or not."""
+    """Return a hash of a source file and of every module of `kernels` that it imports, directly or not."""
     try:
         source = path.read_bytes()
     except OSError:
@@ -195,7 +163,7 @@ def _numba() -> Any:
     from numba.core import event
 
     class Notice(event.Listener):  # type: ignore[misc]
-        """Says why the first run is slow. Numba raises the event only when its cache has missed."""
+        """Tells the user once why the first run is slow. Numba raises the event only when its cache has missed."""
 
         given = False
 

@@ -1,4 +1,4 @@
-"""The decimal that a float32 stands for."""
+"""Widens a float32 to the float64 of the decimal that it was written as, so that 0.1 stays 0.1."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,16 +9,17 @@ from plainfeat.kernels.compiling import kernel
 _POWERS = 10.0 ** np.arange(23)
 # For each float32 exponent, how many decimals leave five or six significant digits.
 _DECIMALS = 5 - np.floor((np.arange(256) - 126) * np.log10(2)).astype(np.int64)
-# From five or six significant digits up to nine, which are always enough.
+# The number of precisions to try: from five or six significant digits up to nine, which is always enough.
 _ATTEMPTS = 5
-_FRACTION_BITS = 23
+_FRACTION_BITS = np.finfo(np.float32).nmant
 
 
 @kernel
 def shortest_decimals(singles: NDArray[np.float32], bits: NDArray[np.uint32], out: NDArray[np.float64]) -> None:
-    """The shortest decimal that rounds to each value, whose `bits` come too. NaN where it can't be sure.
+    """Write to `out` the shortest decimal that rounds to each float32. `bits` is the same array, viewed as integers.
 
-    That is where the powers of ten would be inexact, and at a power of two whose neighbours are unevenly far.
+    The result is NaN where this method can't be sure: where a power of ten would be inexact, and at a power of two,
+    whose two neighbours are not equally far away.
     """
     for index in range(len(singles)):
         single, found = singles[index], np.nan
@@ -26,7 +27,7 @@ def shortest_decimals(singles: NDArray[np.float32], bits: NDArray[np.uint32], ou
         if single == 0:
             found = single
         elif 0 <= fewest <= len(_POWERS) - _ATTEMPTS:
-            # With no early exit, no branch depends on the digits.
+            # The loop has no early exit, so no branch depends on the digits.
             for attempt in range(_ATTEMPTS - 1, -1, -1):
                 power = _POWERS[fewest + attempt]
                 decimal = np.rint(single * power) / power

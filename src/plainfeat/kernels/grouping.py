@@ -1,4 +1,4 @@
-"""Brings each key's records together, in a stable order."""
+"""A stable sort of records by key, and then by time within each key."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -6,28 +6,33 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from plainfeat.kernels.allocation import allocated
-from plainfeat.kernels.arrays import Integers, Item, Places, as_bits, between
-from plainfeat.kernels.compiling import kernel, prefetch
-from plainfeat.kernels.sorting import find_ties, sort_stretches
+from plainfeat.kernels.arrays import (
+    CACHED_ITEMS,
+    LOOK_AHEAD,
+    SHORT_RUN,
+    Integers,
+    Item,
+    Places,
+    allocated,
+    as_bits,
+    between,
+)
+from plainfeat.kernels.compiling import kernel, prefetch, step
 from plainfeat.kernels.threads import balanced_ranges, even_ranges, run_in_parts
 
 Bins = NDArray[np.uint8]
 
-# Code -1, however far it is shifted, as a byte.
+# The bin of code -1, which stays 255 as a byte however far it is shifted.
 _NO_BIN = 255
-# A core can write to about this many places in turn before it waits for memory.
+# A CPU core can write to about this many places in turn before it has to wait for memory.
 _MOST_BINS = 128
-# This many values fit in a core's own cache.
-_BIN_SIZE = 1 << 15
-# The processor fetches ahead by itself for only a few bins at a time. This many items on is a cache line or two.
-_NEXT_LINES = 16
-# This many items are in order before bins have been set up for them.
-_FEW = 8_192
+
+# A round of the radix sort uses this many bits. The counters of its buckets then fit in the CPU cache.
+_BUCKET_BITS = 11
 
 
 class Grouping:
-    """An order in which the items with code `k` run from `offsets[k]` to `offsets[k + 1]`. Code -1 is left out.
+    """A stable order in which the items with code `k` are at `offsets[k]:offsets[k + 1]`. Code -1 is left out.
 
     >>> grouping = Grouping(np.array([1, -1, 0, 1], np.int32), 2)
     >>> grouping.ordered(np.array([5, 6, 7, 8])).tolist(), grouping.offsets.tolist()
@@ -36,51 +41,51 @@ class Grouping:
 
     def __init__(self, codes: Places, size: int) -> None:
         self.offsets: Integers = np.zeros(size + 1, np.int64)
-        self._count, self._bins = len(codes), _Bins(codes, size) if len(codes) > _FEW and size > 1 else None
-        # For each position, the place from which it is filled: in its bin, or with no bins, among all the items.
+        self._count, self._bins = len(codes), _Bins(codes, size) if len(codes) > CACHED_ITEMS and size > 1 else None
+        # For each sorted position, the index of its item: within its bin, or among all items if there are no bins.
         self._sources = _order(codes, self.offsets) if self._bins is None else self._bins.order(codes, self.offsets)
 
     def ordered(self, values: NDArray[Item]) -> NDArray[Item]:
         return values.take(self._sources) if self._bins is None else self._bins.ordered(values, self._sources)
 
     def sort_by(self, times: Integers, tie_breakers: Iterable[Callable[[], Integers]] = ()) -> Integers:
-        """Order each group by time, then by each tie breaker, then as it came. Gives the times in that order."""
+        """Sort each group by time, then by each tie breaker, then by original order. Return the sorted times."""
         values = sorted_times = self.ordered(times)
         starts, stops = self.offsets[:-1], self.offsets[1:]
-        sort_stretches(starts, stops, values, self._sources)
+        _sort_stretches(starts, stops, values, self._sources)
         for tie_breaker in tie_breakers:
-            starts, stops = find_ties(starts, stops, values)
+            starts, stops = _find_ties(starts, stops, values)
             if len(starts) == 0:
                 break
             values = self.ordered(tie_breaker())
-            sort_stretches(starts, stops, values, self._sources)
+            _sort_stretches(starts, stops, values, self._sources)
         return sorted_times
 
     @cached_property
     def places(self) -> Places:
-        """Where each item came from. Ask only once the order is final."""
+        """The original index of the item at each sorted position. It is cached, so call `sort_by` first."""
         return self.ordered(np.arange(self._count, dtype=np.int32))
 
 
 class _Bins:
-    """Moving millions of values straight to their places would miss the cache for each one.
+    """Sorts many items in two steps, because moving each straight to its position would miss the CPU cache.
 
-    So they are first dealt into a few bins of neighbouring codes, and then put in order within each bin.
+    The items are first dealt into a few bins of neighbouring codes, and then sorted within each bin.
     """
 
     def __init__(self, codes: Places, size: int) -> None:
-        self._shift = shift = ((max(size, 1) - 1) // min(len(codes) // _BIN_SIZE + 1, _MOST_BINS)).bit_length()
-        self._parts, self._bins = even_ranges(len(codes)), np.empty(len(codes), np.uint8)
-        counts = np.zeros((len(self._parts), _NO_BIN + 1), np.int64)
-        run_in_parts(lambda n: _choose_bins(codes, shift, *self._parts[n], self._bins, counts[n]), range(len(counts)))
+        self._shift = shift = ((max(size, 1) - 1) // min(len(codes) // CACHED_ITEMS + 1, _MOST_BINS)).bit_length()
+        self._parts, self._bins = even_ranges(len(codes)), allocated(codes.shape, np.uint8)
+        counts, parts = np.zeros((len(self._parts), _NO_BIN + 1), np.int64), [slice(*part) for part in self._parts]
+        run_in_parts(lambda n: _choose_bins(codes[parts[n]], shift, self._bins[parts[n]], counts[n]), range(len(parts)))
 
         # Within a bin, each part's items follow those of the parts before it.
         counts = counts[:, : (max(size, 1) - 1 >> shift) + 1]
         self._offsets = np.concatenate([[0], counts.sum(axis=0).cumsum()])
         self._cursors = np.zeros((len(counts), _NO_BIN + 1), np.int64)
         self._cursors[:, : counts.shape[1]] = self._offsets[:-1] + counts.cumsum(axis=0) - counts
-        # Each part drops what is left out on a spot of its own past the end, which takes no branch.
-        self._cursors[:, _NO_BIN] = self._offsets[-1] + _NEXT_LINES * np.arange(len(counts))
+        # Each part writes its items with code -1 to a spot of its own past the end, which avoids a branch.
+        self._cursors[:, _NO_BIN] = self._offsets[-1] + LOOK_AHEAD * np.arange(len(counts))
         self._ranges = balanced_ranges(self._offsets[:-1], self._offsets[-1])
 
     def order(self, codes: Places, offsets: Integers) -> Places:
@@ -95,7 +100,7 @@ class _Bins:
 
     def _dealt(self, values: NDArray[Item]) -> NDArray[Item]:
         source, size = as_bits(values), self._offsets[-1]
-        dealt = allocated((size + _NEXT_LINES * (len(self._parts) + 1),), values.dtype)
+        dealt = allocated((size + LOOK_AHEAD * (len(self._parts) + 1),), values.dtype)
         run_in_parts(
             lambda n: _deal(source, self._bins, *self._parts[n], self._cursors[n].copy(), dealt),
             range(len(self._parts)),
@@ -104,7 +109,7 @@ class _Bins:
 
 
 def _order(codes: Places, offsets: Integers) -> Places:
-    """A few items are one bin, and so are those of one code."""
+    """Sort codes without bins, and fill in `offsets`. Return the original index of each sorted item."""
     kept = np.flatnonzero(codes >= 0)
     if len(offsets) == 2:
         offsets[1] = len(kept)
@@ -115,10 +120,11 @@ def _order(codes: Places, offsets: Integers) -> Places:
 
 
 @kernel
-def _choose_bins(codes: Places, shift: int, start: int, stop: int, bins: Bins, counts: Integers) -> None:
-    for i in between(start, stop):
-        own = np.uint8(codes[i] >> shift)
-        bins[i] = own
+def _choose_bins(codes: Places, shift: int, bins: Bins, counts: Integers) -> None:
+    # The first loop is vectorised only if it is apart from the second.
+    for i in range(len(codes)):
+        bins[i] = codes[i] >> shift
+    for own in bins:
         counts[own] += 1
 
 
@@ -129,12 +135,12 @@ def _deal(values: NDArray[Item], bins: Bins, start: int, stop: int, cursors: Int
         place = cursors[own]
         cursors[own] = place + (own != _NO_BIN)
         dealt[np.uint64(place)] = values[i]
-        prefetch(dealt, place + _NEXT_LINES)
+        prefetch(dealt, place + LOOK_AHEAD)
 
 
 @kernel
 def _order_bins(dealt: Places, shift: int, bin_offsets: Integers, first: int, end: int, offsets: Integers) -> None:
-    """A counting sort of each bin's codes. They give way to the place in the bin from which each position is filled."""
+    """Counting-sort the codes in each bin. Overwrite `dealt` with each sorted item's original index in its bin."""
     for own in range(first, end):
         start, lowest = bin_offsets[own], own << shift
         sources = dealt[start : bin_offsets[own + 1]]
@@ -160,3 +166,116 @@ def _settle(dealt: NDArray[Item], sources: Places, bin_offsets: Integers, first:
         as_dealt = dealt[start:stop].copy()
         for position in between(start, stop):
             dealt[position] = as_dealt[np.uint32(sources[position])]
+
+
+def _sort_stretches(starts: Integers, stops: Integers, values: Integers, places: Places) -> None:
+    """Sort each `values[start:stop]` in place, and reorder `places` in the same way."""
+
+    def sort(part: tuple[int, int]) -> None:
+        own_starts, own_stops = starts[slice(*part)], stops[slice(*part)]
+        # Logs usually come in time order, and then the sort doesn't even need to be compiled.
+        if not _are_sorted(own_starts, own_stops, values):
+            _sort(own_starts, own_stops, values, places)
+
+    run_in_parts(sort, balanced_ranges(starts, len(values)))
+
+
+@kernel
+def _are_sorted(starts: Integers, stops: Integers, values: Integers) -> bool:
+    for n in range(len(starts)):  # noqa: SIM110
+        if not _is_sorted(values[starts[n] : stops[n]]):
+            return False
+    return True
+
+
+@step
+def _is_sorted(values: Integers) -> bool:
+    falls = 0
+    for i in range(len(values) - 1):
+        falls += values[i] > values[i + 1]
+    return falls == 0
+
+
+@kernel
+def _sort(starts: Integers, stops: Integers, values: Integers, places: Places) -> None:
+    """Sort each stretch with a stable radix sort, starting from the highest bits in which its values differ."""
+    longest = 0
+    for n in range(len(starts)):
+        longest = max(longest, stops[n] - starts[n])
+    spare_values, spare_places = np.empty(longest, np.int64), np.empty(longest, np.int32)
+    ends = np.empty((1 << _BUCKET_BITS) + 1, np.int64)
+    for n in range(len(starts)):
+        waiting = [(starts[n], stops[n])]
+        while waiting:
+            start, stop = waiting.pop()
+            own_values, own_places = values[start:stop], places[start:stop]
+            if stop - start <= SHORT_RUN:
+                _insertion_sort(own_values, own_places)
+            elif not _is_sorted(own_values):
+                buckets = _into_buckets(own_values, own_places, spare_values, spare_places, ends)
+                # One insertion sort finishes several small buckets in a row, since no item has far to move.
+                done = begin = 0
+                for bucket in range(buckets):
+                    end = ends[bucket]
+                    if end - begin > SHORT_RUN:
+                        _insertion_sort(own_values[done:begin], own_places[done:begin])
+                        waiting.append((start + begin, start + end))
+                        done = end
+                    begin = end
+                _insertion_sort(own_values[done:], own_places[done:])
+
+
+@step
+def _into_buckets(
+    values: Integers, places: Places, spare_values: Integers, spare_places: Places, ends: Integers
+) -> int:
+    """Sort by the highest bits in which the values differ. Fill in the buckets' `ends`, and return their number."""
+    lowest = highest = values[0]
+    for i in range(len(values)):
+        lowest, highest = min(lowest, values[i]), max(highest, values[i])
+    base, shift = np.uint64(lowest), np.uint64(0)
+    spread = np.uint64(highest) - base
+    while (spread >> shift) >= np.uint64(min(2 * len(values), 1 << _BUCKET_BITS)):
+        shift += np.uint64(1)
+    buckets = int(np.int64(spread >> shift)) + 1
+    for bucket in range(buckets):
+        ends[bucket] = 0
+    for i in range(len(values)):
+        spare_values[i], spare_places[i] = values[i], places[i]
+        ends[(np.uint64(values[i]) - base) >> shift] += 1
+    total = 0
+    for bucket in range(buckets):
+        total, ends[bucket] = total + ends[bucket], total
+    for i in range(len(values)):
+        own = (np.uint64(spare_values[i]) - base) >> shift
+        target = np.uint64(ends[own])
+        values[target], places[target] = spare_values[i], spare_places[i]
+        ends[own] += 1
+    return buckets
+
+
+@step
+def _insertion_sort(values: Integers, places: Places) -> None:
+    for i in range(1, len(values)):
+        if values[i - 1] > values[i]:
+            value, place, hole = values[i], places[i], i
+            while hole > 0 and values[hole - 1] > value:
+                values[hole], places[hole] = values[hole - 1], places[hole - 1]
+                hole -= 1
+            values[hole], places[hole] = value, place
+
+
+@kernel
+def _find_ties(starts: Integers, stops: Integers, values: Integers) -> tuple[Integers, Integers]:
+    """Return the starts and stops of the runs of two or more equal values within the sorted stretches."""
+    tie_starts, tie_stops = np.empty(len(values) // 2, np.int64), np.empty(len(values) // 2, np.int64)
+    count = 0
+    for n in range(len(starts)):
+        start = starts[n]
+        for i in range(starts[n] + 1, stops[n] + 1):
+            if i == stops[n] or values[i] != values[start]:
+                if i - start > 1:
+                    tie_starts[count], tie_stops[count] = start, i
+                    count += 1
+                start = i
+    return tie_starts[:count], tie_stops[:count]

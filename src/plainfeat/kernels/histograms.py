@@ -1,24 +1,28 @@
-"""Candidates as one byte a row, and a quick estimate of what each would add to a model."""
+"""Bins candidate features into one byte a row, and estimates from histograms how much each would add to a model."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from plainfeat.kernels.arrays import Numbers
 from plainfeat.kernels.compiling import kernel, step
 
-Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Codes = NDArray[np.uint8]
 
 CODES = 256
 MISSING = CODES - 1
+# A number is also screened as a step function with this many steps, which finds effects that are not monotone.
 _GROUPS = 8
 
 
 @kernel
-def bin_numbers(values: Floats, ordered: Floats, cuts: Floats, codes: Codes, means: Floats, counts: Floats) -> None:
-    """Code each value by its bin. `ordered` is the values sorted, NaN last; bins start at the shares in `cuts`.
+def bin_numbers(
+    values: Numbers, ordered: Numbers, cuts: Numbers, codes: Codes, means: Numbers, counts: Numbers
+) -> None:
+    """Write each value's quantile bin to `codes`, and each bin's mean and size to `means` and `counts`.
 
-    Equal values share a bin, and a value that many rows have gets one to itself.
+    `ordered` is the values sorted, with NaN last. New bins start at the quantiles in `cuts`. Equal values share a bin,
+    and a value that over 2% of the rows have starts a new one.
     """
     present = len(ordered)
     while present and np.isnan(ordered[present - 1]):
@@ -52,20 +56,20 @@ def bin_numbers(values: Floats, ordered: Floats, cuts: Floats, codes: Codes, mea
 
 
 @kernel
-def screen(codes: Codes, means: Floats, is_category: NDArray[np.bool_], rows: Singles, gains: Floats) -> None:
-    """Add to `gains` the fall in loss, in units of noise, from fitting each candidate alone to the model's errors.
+def screen(codes: Codes, means: Numbers, is_category: NDArray[np.bool_], rows: Singles, gains: Numbers) -> None:
+    """Add to `gains` the fall in loss from fitting each candidate alone to the residuals, in units of their variance.
 
-    `rows` has, for each row: its weight (1 on average), its weighted error in units of noise,
-    and its weighted score, centred and of unit length.
-    The last lets a candidate that mostly repeats the model be judged on the part that doesn't.
+    `rows` holds three numbers for each row: its weight (1 on average), its weighted standardised residual, and its
+    weighted model score, centred and scaled to unit length. With the score, a candidate that mostly repeats the model
+    is measured by the part that doesn't.
     """
     pair, positions = np.empty((2, CODES, 4), np.float32), np.empty(CODES)
     groups = np.empty((_GROUPS + 1, 2), np.float32)
     for candidate in range(len(codes)):
-        # Two candidates share each reading of the rows.
+        # One pass over the rows builds the histograms of two candidates.
         if candidate % 2 == 0:
             pair[:] = 0
-            _tally(codes[candidate], codes[min(candidate + 1, len(codes) - 1)], rows, pair)
+            _add_to_histograms(codes[candidate], codes[min(candidate + 1, len(codes) - 1)], rows, pair)
         sums = pair[candidate % 2]
         total, present = sums[:, 0].sum(), sums[:MISSING, 0].sum()
         if is_category[candidate]:
@@ -87,15 +91,15 @@ def screen(codes: Codes, means: Floats, is_category: NDArray[np.bool_], rows: Si
 
 
 @step
-def _tally(first: Codes, second: Codes, rows: Singles, pair: Singles) -> None:
+def _add_to_histograms(first: Codes, second: Codes, rows: Singles, pair: Singles) -> None:
     for row in range(len(first)):
-        weight, pull, score = rows[row, 0], rows[row, 1], rows[row, 2]
+        weight, residual, score = rows[row, 0], rows[row, 1], rows[row, 2]
         one, other = first[row], second[row]
         pair[0, one, 0] += weight
-        pair[0, one, 1] += pull
+        pair[0, one, 1] += residual
         pair[0, one, 2] += score
         pair[1, other, 0] += weight
-        pair[1, other, 1] += pull
+        pair[1, other, 1] += residual
         pair[1, other, 2] += score
 
 
@@ -109,15 +113,15 @@ def _steps_gain(sums: Singles, shrinkage: float) -> float:
 
 
 @step
-def _line_gain(sums: Singles, positions: Floats) -> float:
+def _line_gain(sums: Singles, positions: Numbers) -> float:
     weight, centre = 1e-300, 0.0
     for code in range(MISSING):
         weight += sums[code, 0]
         centre += sums[code, 0] * positions[code]
-    spread, pull, repeated = 0.0, 0.0, 0.0
+    spread, residual, repeated = 0.0, 0.0, 0.0
     for code in range(MISSING):
         offset = positions[code] - centre / weight
         spread += sums[code, 0] * offset**2
-        pull += sums[code, 1] * offset
+        residual += sums[code, 1] * offset
         repeated += sums[code, 2] * offset
-    return pull**2 / max(spread - repeated**2, 0.02 * spread, 1e-300)
+    return residual**2 / max(spread - repeated**2, 0.02 * spread, 1e-300)

@@ -1,4 +1,4 @@
-"""What a summary reads from each record."""
+"""The arrays that an accumulator reads from records, and the rules of arithmetic that accumulators share."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,12 @@ import numpy as np
 from plainfeat.kernels.arrays import Integers, Numbers, Places
 from plainfeat.kernels.compiling import step
 
-# A sum this close to 0, as a share of its absolute total, is rounding left over from values that cancel.
+# A sum counts as 0 if it is within this share of its absolute total, since that is only rounding error.
 CANCELLED = 1e-12
 
 
-class Inputs(NamedTuple):
-    """One type for all summaries, each of which fills in what it reads."""
+class RecordValues(NamedTuple):
+    """An array item for each record, and the aggregate's setting. Each accumulator needs only some of the fields."""
 
     numbers: Numbers = np.empty(0, np.float64)
     codes: Places = np.empty(0, np.int32)
@@ -22,15 +22,16 @@ class Inputs(NamedTuple):
 
 @step
 def elapsed(earlier: int, later: int) -> float:
-    """Unsigned, because two times in nanoseconds can be further apart than a signed integer holds."""
+    """Return the ticks between two times. The difference is unsigned, because in nanoseconds it can exceed an int64."""
     return np.float64(np.uint64(later) - np.uint64(earlier))
 
 
 @step
 def net(total: float, absolute_total: float) -> float:
-    return 0.0 if abs(total) <= CANCELLED * absolute_total < np.inf else total
+    return 0.0 if (abs(total) <= CANCELLED * absolute_total) & (absolute_total < np.inf) else total
 
 
 @step
 def finite(value: float) -> float:
-    return value if abs(value) < np.inf else np.nan
+    """Return NaN for infinity, and any other value unchanged. The CPU would often mispredict a branch here."""
+    return value - (value - value)

@@ -1,4 +1,4 @@
-"""Which queries can see which records, where records arrive late or are replaced."""
+"""Finds which queries can see which records, where records arrive late or are replaced."""
 
 from typing import NamedTuple
 
@@ -15,10 +15,10 @@ _NOTHING = np.empty(0, np.int32)
 
 
 class Lateness(NamedTuple):
-    """Record `i` is seen by the queries from `enters[i]` to before `leaves[i]`, if it lies in their window.
+    """Record `i` is seen by query `q` if `enters[i] <= q < leaves[i]`, and the record lies in the query's window.
 
-    `changed[offsets[q]:offsets[q + 1]]` are the records that enter or leave at query `q`, short of those that
-    enter before any window can hold them.
+    `changed[offsets[q]:offsets[q + 1]]` lists the records that enter or leave at query `q`. It omits records that are
+    known as soon as their time has passed.
     """
 
     enters: Places
@@ -31,7 +31,7 @@ ON_TIME = Lateness(_NOTHING, _NOTHING, _NOTHING, np.empty(0, np.int64))
 
 
 def always_seen(records: int, queries: int) -> Lateness:
-    """What `ON_TIME` stands for, spelled out."""
+    """Return a `Lateness` that means the same as `ON_TIME`, with full arrays in place of its empty ones."""
     leaves = np.full(records, _NO_QUERY, np.int32)
     return Lateness(np.zeros(records, np.int32), leaves, _NOTHING, np.zeros(queries + 1, np.int64))
 
@@ -44,7 +44,10 @@ def find_lateness(
     at: Integers,
     query_offsets: Integers,
 ) -> Lateness:
-    """A record is seen where `known_after < at <= known_until`. Gives `ON_TIME` if its time alone always tells."""
+    """Return which queries see each record, given that they see it if `known_after < at <= known_until`.
+
+    The result is `ON_TIME` if every query sees exactly the records whose time is before its own.
+    """
     enters, leaves = np.empty(len(times), np.int32), np.empty(len(times), np.int32)
     until = np.empty(0, np.int64) if known_until is None else known_until
 
@@ -76,7 +79,7 @@ def _schedule(
     enters: Places,
     leaves: Places,
 ) -> tuple[Places, Places, bool]:
-    """Fills in `enters` and `leaves`. Gives the changes, as records and queries, and whether any record is late."""
+    """Fill in `enters` and `leaves`. Return the record and the query of each change, and whether any record is late."""
     records, queries = np.empty(2 * (stop - start), np.int32), np.empty(2 * (stop - start), np.int32)
     count, is_any_late = 0, False
     for key in range(first_not_below(offsets, 0, len(offsets), start + 1) - 1, len(offsets) - 1):
@@ -100,15 +103,15 @@ def _schedule(
 
 @kernel
 def step_over(floors: Places, stops: Places, count: int, keys: Places, offsets: Integers, lateness: Lateness) -> Places:
-    """For each query, the position `count` seen records after its floor or, if that is negative, before its stop.
+    """Return for each query the position `count` seen records after its floor, or `-count` records before its stop.
 
-    It is never outside the two.
+    The position is never below the floor or above the stop.
     """
     found, first_query = np.empty(len(keys), np.int32), 0
     while first_query < len(keys):
         key = keys[first_query]
         base, size = offsets[key], offsets[key + 1] - offsets[key]
-        # A Fenwick tree: entry n counts the seen records among the `n & -n` that end with the key's nth.
+        # A Fenwick tree: entry n counts the seen records among the `n & -n` records that end with the key's nth.
         seen = np.zeros(size + 1, np.int32)
         for n in range(1, size + 1):
             seen[n] += is_seen(lateness, base + n - 1, first_query)
@@ -146,7 +149,7 @@ def _count_in_tree(tree: Places, n: int) -> int:
 
 @step
 def _longest_prefix(tree: Places, total: int) -> int:
-    """The most records from the start that hold no more than `total` seen ones."""
+    """Return the length of the longest prefix of the records that holds at most `total` seen records."""
     n, stride = 0, 1
     while 2 * stride < len(tree):
         stride *= 2

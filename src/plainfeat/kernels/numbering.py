@@ -1,21 +1,19 @@
-"""Gives each distinct integer a code from 0 up, and finds the codes of other integers."""
+"""Gives each distinct integer a code from 0 up (factorises them), and looks up the codes of other integers."""
 
 import numpy as np
 
-from plainfeat.kernels.allocation import allocated
-from plainfeat.kernels.arrays import LOOK_AHEAD, Integers, Places, read_only
+from plainfeat.kernels.arrays import FEW_ITEMS, LOOK_AHEAD, Integers, Places, allocated, read_only
 from plainfeat.kernels.compiling import kernel, prefetch, step
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
-# A slot for every integer in the range needs no hashing. It is used while it takes about as little room.
+# A table with a slot for every integer in the range needs no hashing. It is used up to this many slots for each value.
 _SLOTS_PER_VALUE = 8
-_ALWAYS_FEW_SLOTS = 1 << 12
 # 2**64 over the golden ratio. Multiplying by it spreads ids that follow a pattern.
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Numbering:
-    """The distinct values of an array. `firsts[code]` is where that code's value first appears in it.
+    """The `codes` of an array's values. `firsts[code]` is the index at which that code's value first appears.
 
     >>> numbering = Numbering(np.array([70, 10**15, 70]))
     >>> numbering.codes.tolist(), numbering.find(np.array([10**15, 5])).tolist()
@@ -27,7 +25,7 @@ class Numbering:
         spread = highest - self._lowest + 1
         self._hashed: Integers | None = None
         firsts = np.empty(len(values), np.int32)
-        if spread <= _SLOTS_PER_VALUE * len(values) + _ALWAYS_FEW_SLOTS:
+        if spread <= _SLOTS_PER_VALUE * (len(values) + FEW_ITEMS):
             self._slots = np.full(spread, -1, np.int32)
             count = _number_directly(read_only(values), self._lowest, self._slots, firsts)
             self.codes = self.find(values)
@@ -37,7 +35,7 @@ class Numbering:
         self.firsts: Places = firsts[:count].copy()
 
     def find(self, values: Integers) -> Places:
-        """The code of each value, or -1."""
+        """Return the code of each value, or -1 for a value that was not in the array."""
         if len(values) == 1 and self._hashed is None:
             slot = values.item() - self._lowest
             return self._slots[slot : slot + 1].copy() if 0 <= slot < len(self._slots) else np.full(1, -1, np.int32)
@@ -74,7 +72,10 @@ def _find_directly(values: Integers, lowest: int, slots: Places, codes: Places) 
 
 @kernel
 def _number_by_hash(values: Integers, codes: Places, firsts: Places) -> tuple[Integers, int]:
-    """Open addressing. A slot holds a value and its code plus one, side by side so that a probe reads one line."""
+    """Build a hash table with open addressing, and return it with the number of distinct values.
+
+    A slot holds a value and its code plus one, side by side, so that a probe reads one cache line.
+    """
     table, count = np.zeros((1 << 10, 2), np.int64), 0
     for i in range(len(values)):
         prefetch(table, 2 * _home_of(values[min(i + LOOK_AHEAD, len(values) - 1)], table))
@@ -102,7 +103,7 @@ def _find_by_hash(values: Integers, table: Integers, codes: Places) -> None:
 
 @step
 def _slot_of(value: int, table: Integers) -> np.uint64:
-    """Where the value is, or else where it would go."""
+    """Return the slot of the hash table that holds the value, or else the empty slot where it would go."""
     slot = _home_of(value, table)
     while table[slot, 1] != 0 and table[slot, 0] != value:
         slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
@@ -112,5 +113,5 @@ def _slot_of(value: int, table: Integers) -> np.uint64:
 @step
 def _home_of(value: int, table: Integers) -> np.uint64:
     bits, half = np.uint64(value), np.uint64(32)
-    # Folding the halves together first serves the bits of floats, which may differ only at the top.
+    # The two halves are combined first, because the bits of floats may differ only in the upper half.
     return ((((bits ^ (bits >> half)) * _SPREAD) >> half) * np.uint64(len(table))) >> half

@@ -1,31 +1,34 @@
-"""Summarises every query's window with a bag that records are put into and dropped from, where states can't merge."""
+"""Summarises windows by adding and removing records one at a time, for statistics whose parts can't be merged."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from plainfeat.kernels.arrays import Numbers, Places, between
+from plainfeat.kernels.arrays import Integers, Numbers, Places, between
+from plainfeat.kernels.bounds import QUERY_COST, Windows
 from plainfeat.kernels.compiling import kernel, methods_as_steps, step
 from plainfeat.kernels.lateness import Lateness, is_seen
-from plainfeat.kernels.quantiles import Quantile
-from plainfeat.kernels.tallies import Commonest, Distinct
 from plainfeat.kernels.threads import even_ranges, run_in_parts
-from plainfeat.kernels.windows import QUERY_COST, Windows
+
+# The two heaps of `Quantile`.
+_LOW, _HIGH = 0, 1
+# An entry of `Commonest.tree` is a count times this, minus the code, so that the lowest code wins a tie.
+_ONE = 1 << 32
 
 
 @methods_as_steps
 class Bag(Protocol):
-    """The records of one window. The caller keeps its size, where it can stay in a register."""
+    """The records that are in the current window. The caller keeps the size, so that it can stay in a CPU register."""
 
     def put(self, record: int, size: int) -> int:
-        """Take a record in, and give the new size."""
+        """Add a record, and return the new size."""
 
     def drop(self, record: int, size: int) -> int:
-        """Let go of a record that was put, and give the new size."""
+        """Remove a record that was added, and return the new size."""
 
-    def tell(self, size: int, reports: Numbers, query: int) -> None:
-        """Write its results, one to each row of `reports`."""
+    def report(self, size: int, reports: Numbers, query: int) -> None:
+        """Write the bag's results for `query`, one to each row of `reports`."""
 
 
 def count_distinct(codes: Places, code_count: int, windows: Windows, lateness: Lateness) -> Numbers:
@@ -33,7 +36,7 @@ def count_distinct(codes: Places, code_count: int, windows: Windows, lateness: L
 
 
 def find_commonest(codes: Places, code_count: int, windows: Windows, lateness: Lateness) -> list[Numbers]:
-    """The most common code, the lowest in a tie and -1 for none, and its share."""
+    """Return each window's most common code and that code's share. The lowest code wins a tie, and -1 means none."""
     return _roll_in_parts(lambda: Commonest.empty(codes, code_count), 2, windows, lateness)
 
 
@@ -53,11 +56,11 @@ def _roll_in_parts(new_bag: Callable[[], Bag], results: int, windows: Windows, l
 
 @kernel
 def _roll(bag: Bag, starts: Places, stops: Places, lateness: Lateness, order: Places, reports: Numbers) -> None:
-    """Go from each window to the next by their difference, so the work is how far the bounds move."""
+    """Move the bag from each window to the next, by removing and adding only the records in which they differ."""
     held_start = held_stop = size = last = 0
     for query in order:
         start, stop = starts[query], stops[query]
-        # Records in both windows stay. The rest of each window lies to either side of them.
+        # Records that are in both windows stay. Those to remove or add lie before or after them.
         size = _drop_all(bag, size, held_start, min(held_stop, start), lateness, last)
         size = _drop_all(bag, size, max(held_start, stop), held_stop, lateness, last)
         if len(lateness.enters) > 0 and max(held_start, start) < min(held_stop, stop):
@@ -70,7 +73,7 @@ def _roll(bag: Bag, starts: Places, stops: Places, lateness: Lateness, order: Pl
         size = _put_all(bag, size, start, min(stop, held_start), lateness, query)
         size = _put_all(bag, size, max(start, held_stop), stop, lateness, query)
         held_start, held_stop, last = start, stop, query
-        bag.tell(size, reports, query)
+        bag.report(size, reports, query)
 
 
 @step
@@ -87,3 +90,174 @@ def _drop_all(bag: Bag, size: int, start: int, stop: int, lateness: Lateness, qu
         if len(lateness.enters) == 0 or is_seen(lateness, record, query):
             size = bag.drop(record, size)
     return size
+
+
+class Quantile(NamedTuple):
+    """A bag that finds one quantile, with a heap of the values below it and a heap of the values above it.
+
+    Both heaps have their smallest key on top, at slot 1, so the low heap holds its values negated. They are
+    interleaved: slot `n` of a heap is item `2 * n + heap` of `keys` and `records`. `items[record]` is a record's item.
+    """
+
+    numbers: Numbers
+    share: float
+    keys: Numbers
+    records: Places
+    items: Places
+    sizes: Integers
+
+    @classmethod
+    def empty(cls, numbers: Numbers, share: float, longest_window: int) -> "Quantile":
+        room, items = 2 * longest_window + 4, np.empty(len(numbers), np.int32)
+        return cls(numbers, share, np.empty(room), np.empty(room, np.int32), items, np.zeros(2, np.int64))
+
+    def put(self, record: int, size: int) -> int:
+        value = self.numbers[record]
+        if np.isnan(value):
+            return size
+        if self.sizes[_LOW] > 0:
+            heap = int(value > -self.keys[2 + _LOW])
+        else:
+            heap = int(self.sizes[_HIGH] > 0 and value > self.keys[2 + _HIGH])
+        _push(self, heap, value * (2 * heap - 1), record)
+        return size + 1
+
+    def drop(self, record: int, size: int) -> int:
+        if np.isnan(self.numbers[record]):
+            return size
+        _remove(self, self.items[record])
+        return size - 1
+
+    def report(self, size: int, reports: Numbers, query: int) -> None:
+        if size == 0:
+            reports[0, query] = np.nan
+            return
+        rank = self.share * (size - 1)
+        below = int(rank)
+        while self.sizes[_LOW] != below + 1:
+            fuller = int(self.sizes[_LOW] < below + 1)
+            key, record = self.keys[2 + fuller], self.records[2 + fuller]
+            _remove(self, 2 + fuller)
+            _push(self, 1 - fuller, -key, record)
+        low, beyond = -self.keys[2 + _LOW], rank - below
+        high = self.keys[2 + _HIGH] if beyond > 0 else low
+        # The values are halved first, because the gap between two finite numbers can overflow.
+        reports[0, query] = low if low == high else 2 * (low / 2 + beyond * (high / 2 - low / 2))
+
+
+@step
+def _push(bag: Quantile, heap: int, key: float, record: int) -> None:
+    bag.sizes[heap] += 1
+    _settle(bag, heap, _rise(bag, heap, bag.sizes[heap], key), key, record)
+
+
+@step
+def _remove(bag: Quantile, item: int) -> None:
+    """Remove an item from its heap. The heap's last entry fills the hole, and then moves up or down."""
+    heap, slot = item & 1, item >> 1
+    size = bag.sizes[heap] = bag.sizes[heap] - 1
+    if slot > size:
+        return
+    key, record = bag.keys[2 * size + 2 + heap], bag.records[2 * size + 2 + heap]
+    slot = _rise(bag, heap, slot, key)
+    while 2 * slot <= size:
+        child = 2 * slot
+        # A right child past the end is the entry being placed, so choosing it only ends the loop.
+        child += bag.keys[2 * child + 2 + heap] < bag.keys[2 * child + heap]
+        if bag.keys[2 * child + heap] >= key:
+            break
+        _settle(bag, heap, slot, bag.keys[2 * child + heap], bag.records[2 * child + heap])
+        slot = child
+    _settle(bag, heap, slot, key, record)
+
+
+@step
+def _rise(bag: Quantile, heap: int, slot: int, key: float) -> int:
+    """Move an empty slot up the heap, past all entries whose keys are greater than `key`. Return its new place."""
+    while slot > 1 and bag.keys[2 * (slot >> 1) + heap] > key:
+        parent = 2 * (slot >> 1) + heap
+        _settle(bag, heap, slot, bag.keys[parent], bag.records[parent])
+        slot >>= 1
+    return slot
+
+
+@step
+def _settle(bag: Quantile, heap: int, slot: int, key: float, record: int) -> None:
+    item = 2 * slot + heap
+    bag.keys[item], bag.records[item], bag.items[record] = key, record, item
+
+
+class Distinct(NamedTuple):
+    """A bag that counts distinct codes. Its size is the number of distinct codes, not the number of records."""
+
+    codes: Places
+    counts: Places
+
+    @classmethod
+    def empty(cls, codes: Places, code_count: int) -> "Distinct":
+        return cls(codes, np.zeros(code_count, np.int32))
+
+    def put(self, record: int, size: int) -> int:
+        code = self.codes[record]
+        if code < 0:
+            return size
+        self.counts[code] += 1
+        return size + int(self.counts[code] == 1)
+
+    def drop(self, record: int, size: int) -> int:
+        code = self.codes[record]
+        if code < 0:
+            return size
+        self.counts[code] -= 1
+        return size - int(self.counts[code] == 0)
+
+    def report(self, size: int, reports: Numbers, query: int) -> None:
+        reports[0, query] = size
+
+
+class Commonest(NamedTuple):
+    """A bag that finds the most common code and its share.
+
+    `tree` is a tournament tree: its second half has a leaf for each code, and every other node holds its greater child.
+    """
+
+    codes: Places
+    tree: Integers
+
+    @classmethod
+    def empty(cls, codes: Places, code_count: int) -> "Commonest":
+        return cls(codes, np.zeros(2 * max(code_count, 1), np.int64))
+
+    def put(self, record: int, size: int) -> int:
+        code = self.codes[record]
+        if code < 0:
+            return size
+        node = len(self.tree) // 2 + code
+        entry = (_count(self.tree[node]) + 1) * _ONE - code
+        while node > 0 and self.tree[node] < entry:
+            self.tree[node] = entry
+            node >>= 1
+        return size + 1
+
+    def drop(self, record: int, size: int) -> int:
+        code = self.codes[record]
+        if code < 0:
+            return size
+        node = len(self.tree) // 2 + code
+        beaten = self.tree[node]
+        entry = self.tree[node] = max(beaten - _ONE, 0)
+        while node > 1 and self.tree[node >> 1] == beaten:
+            entry = max(entry, self.tree[node ^ 1])
+            node >>= 1
+            self.tree[node] = entry
+        return size - 1
+
+    def report(self, size: int, reports: Numbers, query: int) -> None:
+        count = _count(self.tree[1])
+        reports[0, query] = count * _ONE - self.tree[1] if size > 0 else -1
+        reports[1, query] = count / size
+
+
+@step
+def _count(entry: int) -> int:
+    return (entry + _ONE - 1) >> 32

@@ -1,38 +1,33 @@
-"""Summarises every query's window with states that merge, so that no value is ever subtracted back out."""
+"""Summarises windows by merging accumulators. No value is ever subtracted, so rounding errors don't build up."""
 
 from typing import Protocol, Self
 
 import numpy as np
 
-from plainfeat.kernels.allocation import allocated
-from plainfeat.kernels.arrays import Numbers, Places, between
-from plainfeat.kernels.compiling import kernel, load, methods_as_steps, step, store
-from plainfeat.kernels.inputs import Inputs
+from plainfeat.kernels.accumulators import Decay, Ends, Gaps, Latest, Moments, Runs, Slope
+from plainfeat.kernels.arrays import SHORT_RUN, Numbers, Places, allocated, between
+from plainfeat.kernels.bounds import QUERY_COST, Windows
+from plainfeat.kernels.compiling import kernel, methods_as_steps, step
+from plainfeat.kernels.inputs import RecordValues
 from plainfeat.kernels.lateness import ON_TIME, Lateness, always_seen, is_seen
-from plainfeat.kernels.moments import Decay, Moments, Slope
-from plainfeat.kernels.sequences import Ends, Gaps, Latest, Runs
 from plainfeat.kernels.threads import even_ranges, run_in_parts
-from plainfeat.kernels.windows import QUERY_COST, Windows
-
-# Records under one leaf of the tree. Reading this many costs about as much as climbing the levels they save.
-_BLOCK = 16
 
 
 @methods_as_steps
-class State(Protocol):
-    """The summary of a stretch of records. Made with no arguments, it summarises none."""
+class Accumulator(Protocol):
+    """A summary of consecutive records. An accumulator that is made with no arguments summarises no records."""
 
-    def add(self, inputs: Inputs, record: int) -> Self:
-        """With one more record at the end."""
+    def add(self, inputs: RecordValues, record: int) -> Self:
+        """Return the summary with one more record at its end."""
 
-    def merge(self, later: Self, inputs: Inputs) -> Self:
-        """With the stretch that follows."""
+    def merge(self, later: Self, inputs: RecordValues) -> Self:
+        """Return the summary of these records followed by the records of `later`."""
 
-    def report(self, inputs: Inputs, reports: Numbers, query: int) -> None:
-        """Write its results, one to each row of `reports`."""
+    def report(self, inputs: RecordValues, reports: Numbers, query: int) -> None:
+        """Write the results for `query`, one to each row of `reports`."""
 
 
-REPORTS: dict[type[State], tuple[str, ...]] = {
+REPORTS: dict[type[Accumulator], tuple[str, ...]] = {
     Moments: ("sum", "mean", "min", "max", "std"),
     Slope: ("slope",),
     Decay: ("latest", "weight", "total"),
@@ -43,98 +38,133 @@ REPORTS: dict[type[State], tuple[str, ...]] = {
 }
 
 
-def summarise(family: type[State], inputs: Inputs, windows: Windows, lateness: Lateness) -> dict[str, Numbers]:
-    """Each of the family's `REPORTS`, for each query."""
+def summarise(
+    kind: type[Accumulator], inputs: RecordValues, windows: Windows, lateness: Lateness
+) -> dict[str, Numbers]:
+    """Return, by name, each of an accumulator's `REPORTS` for every query's window."""
     count = len(windows.keys)
-    reports, parts = allocated((len(REPORTS[family]), count)), even_ranges(count, cost=QUERY_COST * count)
-    if lateness is ON_TIME and windows.are_costly_to_restart():
-        lateness = always_seen(int(windows.stops.max()), count)
-    empty, width = family(), len(family())  # type: ignore[arg-type]
-
-    def summarise_part(part: tuple[int, int]) -> None:
-        if lateness is ON_TIME:
-            _slide(empty, inputs, *windows[1:], *part, np.empty((part[1] - part[0], width)), reports)
-        else:
-            tree = np.empty((2 * len(lateness.enters) // _BLOCK + 1, width))
-            _sweep(empty, inputs, windows, lateness, *part, tree, reports)
-
-    run_in_parts(summarise_part, parts)
-    return dict(zip(REPORTS[family], reports, strict=True))
+    reports, parts = allocated((len(REPORTS[kind]), count)), even_ranges(count, cost=QUERY_COST * count)
+    if lateness is not ON_TIME or windows.are_costly_to_restart():
+        seen = always_seen(int(windows.stops.max()), count) if lateness is ON_TIME else lateness
+        run_in_parts(lambda part: _sweep(kind(), inputs, windows, seen, *part, reports), parts)
+    else:
+        run_in_parts(lambda part: _slide(kind(), inputs, windows.starts, windows.stops, *part, reports), parts)
+    return dict(zip(REPORTS[kind], reports, strict=True))
 
 
 @kernel
 def _slide(
-    empty: State, inputs: Inputs, starts: Places, stops: Places, first: int, end: int, heads: Numbers, reports: Numbers
+    empty: Accumulator, inputs: RecordValues, starts: Places, stops: Places, first: int, end: int, reports: Numbers
 ) -> None:
-    """Two stacks: windows that move forward and all reach one pivot are each a part before it and a part after."""
+    """Summarise the windows of the queries `first:end` by the two-stack method.
+
+    Consecutive windows that move forward and share a pivot record are each a head before the pivot and a tail after it.
+    The heads are built in one pass backward, and the tails in one pass forward.
+    """
+    heads = [empty]
     while first < end:
-        pivot, after = stops[first], first + 1
-        while after < end and starts[after - 1] <= starts[after] < pivot and stops[after - 1] <= stops[after]:
+        first = _read_short_windows(empty, inputs, starts, stops, first, end, reports)
+        if first == end:
+            break
+        pivot, after = stops[first] + 0, first + 1
+        for query in between(first, end - 1):
+            if not (starts[query] <= starts[query + 1] < pivot and stops[query] <= stops[query + 1]):
+                break
             after += 1
+        if after - first > len(heads):
+            heads = [empty] * (2 * (after - first))
 
-        state, edge = empty, pivot
-        for query in range(after - 1, first - 1, -1):
-            state, edge = _fold(empty, inputs, starts[query], edge).merge(state, inputs), starts[query]
-            store(heads, query - first, state)
+        head, edge = empty, pivot
+        for back in range(after - first):
+            start = starts[np.uint64(after - 1 - back)] + 0
+            head, edge = _fold(empty, inputs, start, edge).merge(head, inputs), start
+            heads[back] = head
 
-        state, edge = empty, pivot
-        for query in range(first, after):
-            state, edge = _fold(state, inputs, edge, stops[query]), stops[query]
-            load(heads, query - first, empty).merge(state, inputs).report(inputs, reports, query)
+        tail, edge = empty, pivot
+        for query in between(first, after):
+            tail, edge = _fold(tail, inputs, edge, stops[query] + 0), stops[query] + 0
+            heads[after - 1 - query].merge(tail, inputs).report(inputs, reports, query)
         first = after
 
 
 @step
-def _fold(state: State, inputs: Inputs, start: int, stop: int) -> State:
-    for record in between(start, stop):
-        state = state.add(inputs, record)
+def _read_short_windows(
+    empty: Accumulator, inputs: RecordValues, starts: Places, stops: Places, first: int, end: int, reports: Numbers
+) -> int:
+    """Summarise each short window by reading all its records, and return the first query whose window is long."""
+    for query in between(first, end):
+        start, stop = starts[query] + 0, stops[query] + 0
+        if stop - start > SHORT_RUN:
+            return query
+        _fold(empty, inputs, start, stop).report(inputs, reports, query)
+    return end
+
+
+@step
+def _fold(state: Accumulator, inputs: RecordValues, start: int, stop: int) -> Accumulator:
+    """Return `state` with the records `start:stop` added."""
+    # The stride is 1, but the compiler can't tell, so it doesn't unroll the loop. Most loops here are short, and an
+    # unrolled loop has more branches to mispredict. `max` does what `between` does.
+    record, stride = start, min(stop, 1)
+    while record < stop:
+        state = state.add(inputs, max(record, 0))
+        record += stride
     return state
 
 
 @kernel
 def _sweep(
-    empty: State,
-    inputs: Inputs,
+    empty: Accumulator,
+    inputs: RecordValues,
     windows: Windows,
     lateness: Lateness,
     first: int,
     end: int,
-    tree: Numbers,
     reports: Numbers,
 ) -> None:
-    """For each key, a tree of states over blocks of records, mended as records enter and leave.
+    """Summarise the windows of the queries `first:end` with a segment tree, updated as records enter and leave.
 
-    Leaf `n` is node `leaves + n`, and every other node merges `2 * node` with `2 * node + 1`.
+    Each key gets its own tree. Leaf `n` is node `leaves + n`, and summarises a block of `SHORT_RUN` records. Every
+    other node merges the nodes `2 * node` and `2 * node + 1`.
     """
     keys, starts, stops = windows
+    tree = [empty]
     while first < end:
         after, base, leaves = _plan_tree(keys, starts, stops, first, end)
+        if 2 * leaves > len(tree):
+            tree = [empty] * (2 * leaves)
         for node in range(2 * leaves - 1, 0, -1):
-            _mend(tree, node, leaves, base, empty, inputs, lateness, first)
+            if node >= leaves:
+                block = base + (node - leaves) * SHORT_RUN
+                tree[node] = _fold_seen(empty, inputs, block, block + SHORT_RUN, lateness, first)
+            else:
+                tree[node] = tree[2 * node].merge(tree[2 * node + 1], inputs)
 
         for query in range(first, after):
-            mended = -1
+            updated = -1
             for change in range(lateness.offsets[query], lateness.offsets[query + 1]):
-                leaf = (lateness.changed[change] - base) // _BLOCK
-                if leaf != mended and 0 <= leaf < leaves:
-                    mended, node = leaf, leaves + leaf
-                    while node > 0:
-                        _mend(tree, node, leaves, base, empty, inputs, lateness, query)
-                        node >>= 1
+                leaf = (lateness.changed[change] - base) // SHORT_RUN
+                if leaf != updated and 0 <= leaf < leaves:
+                    updated, node, block = leaf, leaves + leaf, base + leaf * SHORT_RUN
+                    tree[node] = _fold_seen(empty, inputs, block, block + SHORT_RUN, lateness, query)
+                    while (node := node >> 1) > 0:
+                        tree[node] = tree[2 * node].merge(tree[2 * node + 1], inputs)
 
-            # Adding 0 widens a position to 64 bits, or each step would be compiled for both widths.
+            # Adding 0 widens a position to 64 bits. Otherwise each step would be compiled for both widths.
             start, stop = starts[query] + 0, stops[query] + 0
-            left, right = (start - base + _BLOCK - 1) // _BLOCK, min((stop - base) // _BLOCK, leaves)
-            head_stop, tail_start = (base + left * _BLOCK, base + right * _BLOCK) if left < right else (stop, stop)
+            left, right = (start - base + SHORT_RUN - 1) // SHORT_RUN, min((stop - base) // SHORT_RUN, leaves)
+            head_stop, tail_start = (
+                (base + left * SHORT_RUN, base + right * SHORT_RUN) if left < right else (stop, stop)
+            )
             head = _fold_seen(empty, inputs, start, head_stop, lateness, query)
             if left < right:
                 tail = _fold_seen(empty, inputs, tail_start, stop, lateness, query)
                 left, right = left + leaves, right + leaves
                 while left < right:
                     if left & 1:
-                        head = head.merge(load(tree, left, empty), inputs)
+                        head = head.merge(tree[left], inputs)
                     if right & 1:
-                        tail = load(tree, right - 1, empty).merge(tail, inputs)
+                        tail = tree[right - 1].merge(tail, inputs)
                     left, right = (left + 1) >> 1, right >> 1
                 head = head.merge(tail, inputs)
             head.report(inputs, reports, query)
@@ -143,29 +173,20 @@ def _sweep(
 
 @step
 def _plan_tree(keys: Places, starts: Places, stops: Places, first: int, end: int) -> tuple[int, int, int]:
-    """Where one key's queries end, the first record that they read, and the number of leaves."""
+    """Return where the queries of one key end, the first record that they read, and the number of leaves for them."""
     after, base, top, reading = first, starts[first] + 0, stops[first] + 0, 0
     while after < end and keys[after] == keys[first]:
         base, top = min(base, starts[after] + 0), max(top, stops[after] + 0)
-        reading += max(stops[after] - starts[after] - 2 * _BLOCK, 0)
+        reading += max(stops[after] - starts[after] - 2 * SHORT_RUN, 0)
         after += 1
-    # Where the windows are few or short, reading each whole is less work than a tree.
-    return after, base, (top - base) // _BLOCK if reading > 2 * (top - base) else 0
+    # If the windows are few or short, reading each one whole is less work than building a tree.
+    return after, base, (top - base) // SHORT_RUN if reading > 2 * (top - base) else 0
 
 
 @step
-def _mend(
-    tree: Numbers, node: int, leaves: int, base: int, empty: State, inputs: Inputs, lateness: Lateness, query: int
-) -> None:
-    if node >= leaves:
-        block = base + (node - leaves) * _BLOCK
-        store(tree, node, _fold_seen(empty, inputs, block, block + _BLOCK, lateness, query))
-    else:
-        store(tree, node, load(tree, 2 * node, empty).merge(load(tree, 2 * node + 1, empty), inputs))
-
-
-@step
-def _fold_seen(state: State, inputs: Inputs, start: int, stop: int, lateness: Lateness, query: int) -> State:
+def _fold_seen(
+    state: Accumulator, inputs: RecordValues, start: int, stop: int, lateness: Lateness, query: int
+) -> Accumulator:
     for record in between(start, stop):
         if is_seen(lateness, record, query):
             state = state.add(inputs, record)

@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
-# Waking a thread takes about as long as a simple loop over this many items.
+# The fewest items worth a thread of their own. Waking a thread takes about as long as a simple loop over this many.
 SMALLEST_PART = 20_000
-# One key can hold half the records. Many small parts let the other threads get on with the rest.
+# One key can hold half the records. With several parts for each thread, the other threads can do the rest meanwhile.
 _PARTS_PER_THREAD = 4
 
 
 def thread_count() -> int:
-    """PLAINFEAT_THREADS if that is a whole number above 0, else the cores that this process may use."""
+    """Return PLAINFEAT_THREADS if it is a whole number above 0, and otherwise the number of available cores."""
     asked = os.environ.get("PLAINFEAT_THREADS", "").strip()
     if asked.isdecimal() and int(asked) > 0:
         return int(asked)
@@ -29,7 +29,7 @@ def thread_count() -> int:
 
 
 def run_in_parts(function: Callable[[Part], Result], parts: Iterable[Part]) -> list[Result]:
-    """`[function(part) for part in parts]`, on up to `thread_count()` threads. Calls may nest.
+    """Return `[function(part) for part in parts]`, computed on up to `thread_count()` threads. Calls may nest.
 
     >>> run_in_parts(sum, [range(3), range(3, 6)])
     [3, 12]
@@ -58,7 +58,7 @@ def _run_on_threads(function: Callable[[Part], Result], parts: list[Part], threa
     try:
         work()
     finally:
-        # The caller works too and waits only for threads that have begun, so a busy pool can't block it.
+        # The calling thread works too, and waits only for threads that have started, so a busy pool can't block it.
         for other in others:
             if not other.cancel():
                 other.result()
@@ -66,7 +66,10 @@ def _run_on_threads(function: Callable[[Part], Result], parts: list[Part], threa
 
 
 def even_ranges(size: int, cost: int | None = None) -> list[tuple[int, int]]:
-    """`range(size)` cut into a (start, stop) for each thread that `cost` items of work can keep busy."""
+    """Split `range(size)` into a (start, stop) pair for each thread, or into fewer if there is little work.
+
+    `cost` is the work, counted in items of a simple loop. It is `size` by default.
+    """
     worthwhile = (size if cost is None else cost) // SMALLEST_PART
     if worthwhile < 2:
         return [(0, size)]
@@ -75,7 +78,10 @@ def even_ranges(size: int, cost: int | None = None) -> list[tuple[int, int]]:
 
 
 def balanced_ranges(starts: NDArray[np.int64], size: int) -> list[tuple[int, int]]:
-    """Ranges of the stretches that begin at `starts`, each with about as many of the `size` items as the others."""
+    """Split groups into (start, stop) ranges that each hold about as many of the `size` items as the others.
+
+    `starts` has the index of each group's first item.
+    """
     if (threads := len(even_ranges(size))) == 1:
         return [(0, len(starts))]
     shares = np.arange(1, threads * _PARTS_PER_THREAD) * size // (threads * _PARTS_PER_THREAD)
@@ -84,5 +90,5 @@ def balanced_ranges(starts: NDArray[np.int64], size: int) -> list[tuple[int, int
 
 @cache
 def _pool(process: int, workers: int) -> ThreadPoolExecutor:
-    """A forked child has none of its parent's threads, so each process has a pool of its own."""
+    """Return the thread pool of a process. A forked child needs its own, as it has none of its parent's threads."""
     return ThreadPoolExecutor(workers, thread_name_prefix="plainfeat")

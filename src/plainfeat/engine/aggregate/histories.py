@@ -9,7 +9,7 @@ import polars as pl
 from plainfeat.definitions.nodes import Aggregate, Node
 from plainfeat.definitions.windows import SamePeriod, Window, cycles_of
 from plainfeat.engine.aggregate.arguments import Argument
-from plainfeat.engine.aggregate.summaries import Aggregation
+from plainfeat.engine.aggregate.summaries import WindowAggregate
 from plainfeat.engine.caching import Cache
 from plainfeat.engine.columns.numpy_columns import FLOAT, INTEGER, NumpyColumn, Values, as_series
 from plainfeat.engine.columns.values import blanked, finite, gathered
@@ -17,8 +17,7 @@ from plainfeat.engine.formulas.operands import Operand
 from plainfeat.engine.windows.frames import Bounds, WindowFrames
 from plainfeat.engine.windows.queries import ONLY, Queries
 from plainfeat.engine.windows.selections import GroupedLog, RecordFilter
-from plainfeat.kernels.allocation import columns_in_blocks
-from plainfeat.kernels.arrays import Integers, Places, take
+from plainfeat.kernels.arrays import Integers, Places, columns_in_blocks, take
 from plainfeat.kernels.threads import SMALLEST_PART, run_in_parts
 
 _Plan = dict[RecordFilter, dict[Node | None, dict[Window, list[Aggregate]]]]
@@ -74,7 +73,7 @@ def _values(
         by_query, places = _cycle_averages(nodes, cycles, bounds, argument), bounds.queries.places
     else:
         frames, places = WindowFrames(bounds, window), bounds.queries.observed_places(window)
-        by_query = [Aggregation(node, frames, argument).values() for node in nodes]
+        by_query = [WindowAggregate(node, frames, argument).values() for node in nodes]
     if places is ONLY:
         return by_query
     tasks = [(values, places, next(outputs)) for values in by_query]
@@ -89,8 +88,8 @@ def _in_row_order(values: Values, places: Places, output: Integers) -> Values:
     if isinstance(values, pl.Series) or values.dtype not in (FLOAT, INTEGER):
         return gathered(as_series(values), places)
     if values.dtype is FLOAT:
-        return NumpyColumn(take(values.to_numpy(), places, np.nan, iter([output])), FLOAT).series
-    return blanked(NumpyColumn(take(values.to_numpy(), places, 0, iter([output])), INTEGER), places >= 0)
+        return NumpyColumn(take(values.to_numpy(), places, np.nan, output), FLOAT).series
+    return blanked(NumpyColumn(take(values.to_numpy(), places, 0, output), INTEGER), places >= 0)
 
 
 def _cycle_averages(
@@ -101,7 +100,7 @@ def _cycle_averages(
     for cycle in cycles:
         frames, is_observed = WindowFrames(bounds, cycle), bounds.queries.observes_all_of(cycle)
         for node, total, count in zip(nodes, totals, counts, strict=True):
-            numbers = Operand(node, Aggregation(node, frames, argument).values(), "the rows", '"usual"').numbers()
+            numbers = Operand(node, WindowAggregate(node, frames, argument).values(), "the rows", '"usual"').numbers()
             counted = ~np.isnan(numbers) & is_observed
             np.add(total, numbers, out=total, where=counted)
             count += counted

@@ -19,19 +19,18 @@ from plainfeat.engine.formulas.operands import Operand
 from plainfeat.engine.times.clock import elapsed
 from plainfeat.engine.times.days import week_of
 from plainfeat.engine.windows.frames import WindowFrames
+from plainfeat.kernels.accumulators import Decay, Gaps, Moments, Runs, Slope
 from plainfeat.kernels.arrays import Integers, Numbers, Places, take
-from plainfeat.kernels.inputs import Inputs
-from plainfeat.kernels.moments import Decay, Moments, Slope
+from plainfeat.kernels.bounds import Windows
+from plainfeat.kernels.inputs import RecordValues
 from plainfeat.kernels.rolling import count_distinct, find_commonest, find_quantile
-from plainfeat.kernels.sequences import Gaps, Runs
 from plainfeat.kernels.sliding import summarise
-from plainfeat.kernels.windows import Windows
 
 _NEEDS = {"number": Holds.NUMBERS, "condition": Holds.CONDITIONS}
 
 
 @dataclass(slots=True)
-class Aggregation:
+class WindowAggregate:
     """One aggregate over the window of every query. All its results are in the order of the queries."""
 
     node: Aggregate
@@ -76,7 +75,7 @@ class Aggregation:
     def moment(self, name: str) -> Numbers:
         """Return the "sum", "mean", "min", "max" or "std" of each window. One pass computes all five."""
         frames = self.frames
-        return frames.passes.cached(Moments, lambda: frames.reports(Moments, Inputs(self.argument.numbers)))[name]
+        return frames.passes.cached(Moments, lambda: frames.reports(Moments, RecordValues(self.argument.numbers)))[name]
 
     def commonest(self) -> list[Numbers]:
         (codes, distinct), frames = self.argument.ranked, self.frames
@@ -87,13 +86,15 @@ class Aggregation:
     def decayed(self) -> dict[str, Numbers]:
         def decay() -> dict[str, Numbers]:
             numbers = np.ones(len(self.times)) if self.given is None else self.given.numbers
-            return self.frames.reports(Decay, Inputs(numbers, times=self.times, setting=self.setting_ticks))
+            return self.frames.reports(Decay, RecordValues(numbers, times=self.times, setting=self.setting_ticks))
 
         return self.frames.passes.cached((Decay, self.node.setting), decay)
 
-    def run_codes(self) -> Inputs:
+    def run_codes(self) -> RecordValues:
         """Return the codes in which runs of equal values are found. With no argument, each record is its own run."""
-        return Inputs(codes=np.arange(len(self.times), dtype=np.int32) if self.given is None else self.given.coded[0])
+        return RecordValues(
+            codes=np.arange(len(self.times), dtype=np.int32) if self.given is None else self.given.coded[0]
+        )
 
     @property
     def _levels(self) -> Levels:
@@ -116,7 +117,7 @@ class Aggregation:
         if self._levels:
             levels = pl.Series(self._levels, strict=False)
             ranks, distinct = take(places_among(distinct, levels).fill_null(0).to_numpy() - 1, ranks, -1), levels
-        reports = self.frames.reports(Moments, Inputs(np.where(ranks >= 0, ranks, np.nan)))
+        reports = self.frames.reports(Moments, RecordValues(np.where(ranks >= 0, ranks, np.nan)))
         return _picked(distinct, np.nan_to_num(reports[self.node.function], nan=-1))
 
     def quantile(self, share: float) -> Values:
@@ -127,7 +128,7 @@ class Aggregation:
         return _integers(count_distinct(codes, len(distinct), self.frames.windows, self.frames.lateness))
 
     def streak(self) -> Values:
-        reports = self.frames.reports(Runs, Inputs(codes=self.argument.flags))
+        reports = self.frames.reports(Runs, RecordValues(codes=self.argument.flags))
         return _integers(reports["last_length"] * (reports["last_code"] == 1))
 
     def active_periods(self, period_of: Callable[[Integers], Integers]) -> Values:
@@ -156,11 +157,11 @@ class Aggregation:
         return _numbers(np.where(gaps > 0, covered / gaps / self.setting_ticks, np.nan))
 
     def longest_gap(self) -> Values:
-        longest = self.frames.reports(Gaps, Inputs(times=self.times))["longest"]
+        longest = self.frames.reports(Gaps, RecordValues(times=self.times))["longest"]
         return _numbers(np.where(longest >= 0, longest / self.setting_ticks, np.nan))
 
     def slope(self) -> Values:
-        per_tick = self.frames.reports(Slope, Inputs(self.argument.numbers, times=self.times))["slope"]
+        per_tick = self.frames.reports(Slope, RecordValues(self.argument.numbers, times=self.times))["slope"]
         return finite(per_tick * self.setting_ticks)
 
     def decayed_total(self) -> Values:
@@ -195,17 +196,17 @@ def _picked(values: pl.Series, places: Numbers | Places) -> Values:
     return gathered(values, places.astype(np.int32, copy=False))
 
 
-_VALUES: dict[str, Callable[[Aggregation], Values]] = {
+_VALUES: dict[str, Callable[[WindowAggregate], Values]] = {
     "count": lambda s: _integers(s.frames.counts),
     "sum": lambda s: _numbers(s.moment("sum")),
     "mean": lambda s: _numbers(s.moment("mean")),
-    "min": Aggregation.extreme,
-    "max": Aggregation.extreme,
+    "min": WindowAggregate.extreme,
+    "max": WindowAggregate.extreme,
     "range": lambda s: finite(s.moment("max") - s.moment("min")),
     "std": lambda s: _numbers(s.moment("std")),
     "median": lambda s: s.quantile(0.5),
     "quantile": lambda s: s.quantile(cast("float", s.node.setting)),
-    "n_unique": Aggregation.n_unique,
+    "n_unique": WindowAggregate.n_unique,
     "most_common": lambda s: _picked(s.argument.ranked[1], s.commonest()[0]),
     "most_common_share": lambda s: _numbers(s.commonest()[1]),
     "latest": lambda s: s.value_at(s.frames.lasts),
@@ -213,18 +214,18 @@ _VALUES: dict[str, Callable[[Aggregation], Values]] = {
     "share": lambda s: _numbers(s.moment("mean")),
     "any": lambda s: _is_positive(s.moment("sum")),
     "all": lambda s: _is_positive(s.moment("min")),
-    "streak": Aggregation.streak,
+    "streak": WindowAggregate.streak,
     "active_days": lambda s: s.active_periods(lambda days: days),
     "active_weeks": lambda s: s.active_periods(week_of),
-    "rate": Aggregation.rate,
+    "rate": WindowAggregate.rate,
     "time_since_latest": lambda s: s.time_since(s.frames.lasts),
     "time_since_first": lambda s: s.time_since(s.frames.firsts),
-    "mean_gap": Aggregation.mean_gap,
-    "longest_gap": Aggregation.longest_gap,
-    "slope": Aggregation.slope,
-    "decayed_count": Aggregation.decayed_total,
-    "decayed_sum": Aggregation.decayed_total,
+    "mean_gap": WindowAggregate.mean_gap,
+    "longest_gap": WindowAggregate.longest_gap,
+    "slope": WindowAggregate.slope,
+    "decayed_count": WindowAggregate.decayed_total,
+    "decayed_sum": WindowAggregate.decayed_total,
     "decayed_mean": lambda s: _numbers(s.decayed()["total"] / s.decayed()["weight"]),
-    "changes": Aggregation.changes,
+    "changes": WindowAggregate.changes,
     "time_in_current": lambda s: s.time_since(s.frames.reports(Runs, s.run_codes())["last_start"]),
 }

@@ -16,9 +16,9 @@ from plainfeat.engine.windows.frames import WindowFrames
 from plainfeat.engine.windows.queries import edges_of
 from plainfeat.engine.windows.selections import RecordFilter
 from plainfeat.errors import PlainfeatError
+from plainfeat.kernels.accumulators import Latest
 from plainfeat.kernels.arrays import Integers, Numbers, take
-from plainfeat.kernels.inputs import Inputs
-from plainfeat.kernels.sequences import Latest
+from plainfeat.kernels.inputs import RecordValues
 
 
 def labels(batch: Batch, target: Node, delay: Duration | None) -> tuple[pl.Series, pl.Series]:
@@ -48,7 +48,7 @@ def _settled_at(batch: Batch, node: Aggregate, delay: Duration | None) -> pl.Ser
     # Every record in the window counts here, because a record must be known before the filter can be applied to it.
     bounds = histories.bounds(RecordFilter(None, None))
     moments = bounds.timeline.along(log.last_moments([node.where, node.argument]))
-    slowest = WindowFrames(bounds, node.window).reports(Latest, Inputs(times=moments))["position"]
+    slowest = WindowFrames(bounds, node.window).reports(Latest, RecordValues(times=moments))["position"]
     known_after = take(moments, slowest.astype(np.int32), -NEVER)
 
     is_settled = (ends <= log_end) & (known_after <= log_end)

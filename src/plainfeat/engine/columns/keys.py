@@ -15,7 +15,7 @@ from plainfeat.kernels.arrays import Integers, Places, without
 from plainfeat.kernels.numbering import Numbering
 from plainfeat.kernels.threads import run_in_parts
 
-# Text is hashed in slices of this length, which spreads the work over threads and keeps each slice in the CPU cache.
+# Text is hashed in slices of this length, which spreads the work over threads and limits the memory for copies.
 _TEXT_SLICE = 1 << 17
 # The most text keys to hold in a Python dict for serving. Each takes about 130 bytes.
 _MOST_IN_A_DICT = 1_000_000

@@ -1,4 +1,4 @@
-"""A table that takes new records, and finds the records of a key, at a cost that doesn't depend on its size."""
+"""A table to which records can be added. Adding and finding records take no longer as the table grows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -14,10 +14,10 @@ from plainfeat.engine.columns.values import presence
 from plainfeat.engine.prepare.availability import Standpoint
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.prepare.logs import Log
-from plainfeat.engine.windows.queries import FEW_ROWS, ONLY
+from plainfeat.engine.windows.queries import ONLY
 from plainfeat.engine.windows.selections import GroupedLog, RecordFilter
 from plainfeat.engine.windows.timelines import RecordTimeline
-from plainfeat.kernels.arrays import Flags, Places
+from plainfeat.kernels.arrays import FEW_ITEMS, Flags, Places
 
 
 class Excerpt(GroupedLog):
@@ -70,7 +70,7 @@ class IndexedDatabase(Database):
         self.sources.is_serving = True
 
     def new_cache(self, rows: int, most_bytes: int) -> Cache:
-        return Cache() if rows <= FEW_ROWS else super().new_cache(rows, most_bytes)
+        return Cache() if rows <= FEW_ITEMS else super().new_cache(rows, most_bytes)
 
     def preload(self, spec: TableSpec, formulas: Iterable[Node]) -> None:
         if spec not in self._preloaded:

@@ -8,15 +8,14 @@ import numpy as np
 from plainfeat.definitions.windows import FirstEvents, LastEvents, Window
 from plainfeat.engine.caching import Cache, Cached, cached_property
 from plainfeat.engine.times.clock import ALWAYS
-from plainfeat.engine.windows.queries import NOW, Edge, Queries, edges_of
+from plainfeat.engine.windows.queries import NOW, ONLY, Edge, Queries, edges_of
 from plainfeat.engine.windows.selections import GroupedLog, RecordFilter
+from plainfeat.kernels.accumulators import Ends
 from plainfeat.kernels.arrays import Integers, Numbers, Places, take, without
-from plainfeat.kernels.bounds import positions
-from plainfeat.kernels.inputs import Inputs
+from plainfeat.kernels.bounds import Windows, positions
+from plainfeat.kernels.inputs import RecordValues
 from plainfeat.kernels.lateness import ON_TIME, find_lateness, step_over
-from plainfeat.kernels.sequences import Ends
-from plainfeat.kernels.sliding import State, summarise
-from plainfeat.kernels.windows import Windows
+from plainfeat.kernels.sliding import Accumulator, summarise
 
 
 class Bounds:
@@ -25,6 +24,7 @@ class Bounds:
     def __init__(self, grouped: GroupedLog, record_filter: RecordFilter, queries: Queries, cache: Cache) -> None:
         self.grouped, self.record_filter, self.queries, self._cache = grouped, record_filter, queries, cache
         self.timeline = line = grouped.timeline(record_filter)
+        self._found: dict[Edge, Places] = {}
         self.lateness = ON_TIME
         if (after := line.known_after) is not None:
             # A scheduled record can be in the window of any query, however far ahead its time is.
@@ -53,7 +53,11 @@ class Bounds:
         return self._cache.cached((self.queries, self.record_filter, key), make)
 
     def _at(self, edge: Edge) -> Places:
-        return self.cached(edge, lambda: self._find(edge))
+        if (found := self._found.get(edge)) is None:
+            # For a single row, searching is quicker than looking in the batch's cache.
+            found = self._find(edge) if self.queries.keys is ONLY else self.cached(edge, lambda: self._find(edge))
+            self._found[edge] = found
+        return found
 
     def _find(self, edge: Edge) -> Places:
         found = self._search(self.queries.times(edge))
@@ -81,7 +85,7 @@ class WindowFrames:
         self.bounds, self.window, self.windows = bounds, window, bounds.of(window)
         self.lateness, self.passes = bounds.lateness, Cache()
 
-    def reports(self, family: type[State], inputs: Inputs) -> dict[str, Numbers]:
+    def reports(self, family: type[Accumulator], inputs: RecordValues) -> dict[str, Numbers]:
         return summarise(family, inputs, self.windows, self.lateness)
 
     @property
@@ -106,7 +110,7 @@ class WindowFrames:
     @cached_property
     def _late_ends(self) -> tuple[Places, ...]:
         def find() -> tuple[Places, ...]:
-            reports = self.reports(Ends, Inputs())
+            reports = self.reports(Ends, RecordValues())
             return tuple(reports[name].astype(np.int32) for name in ("count", "first", "last"))
 
         return self.bounds.cached(("ends", self.window), find)

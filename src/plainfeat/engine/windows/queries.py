@@ -11,14 +11,12 @@ import numpy as np
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.windows import Ahead, Last, PreviousCalendar, SamePeriod, Window
 from plainfeat.engine.times.clock import ALWAYS, Clock, elapsed
-from plainfeat.kernels.arrays import Flags, Integers, Numbers, Places, inverse, take
+from plainfeat.kernels.arrays import FEW_ITEMS, Flags, Integers, Numbers, Places, inverse, take
 from plainfeat.kernels.grouping import Grouping
 
 # The codes and the places of a batch that is a single row with a key and a time.
 ONLY = np.zeros(1, np.int32)
 _ONLY_OFFSETS = np.arange(2)
-# For up to this many rows, intermediate results are so small that all are cached, without measuring their size.
-FEW_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +96,7 @@ class Queries:
     def times(self, edge: Edge) -> Integers:
         if (times := self._times.get(edge)) is None:
             times = edge_times(self.clock, self.now, edge)
-            if len(times) <= FEW_ROWS:
+            if len(times) <= FEW_ITEMS:
                 self._times[edge] = times
         return times
 
