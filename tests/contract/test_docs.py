@@ -136,3 +136,10 @@ def test_the_page_on_the_project_file_has_every_key():
     keys = {key for section in sections if section is not BaseModel for key in section.model_fields}
     assert len(keys) > 30
     assert unmentioned(keys, "docs/reference/project-file.md") == []
+
+
+def test_every_file_that_the_page_on_contributing_names_exists():
+    folders = ("src", "tests", "benchmarks", "scripts")
+    files = [path.as_posix() for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    named = re.findall(r"[\w/]+\.py", text_of("docs/contributing.md"))
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
