@@ -135,7 +135,7 @@ def test_past_labels_count_only_once_settled():
 
     problem = make_request(paid, {"payments": paid}, asked.pop("target"), Options(**asked)).problem
     split, month = set_aside(problem, 0.2, 0), 30 * 86_400 * 10**6
-    assert problem.at[split.development].max() + month <= problem.at[split.fresh].min()
+    assert problem.at[split.development].max() + month <= problem.at[split.holdout].min()
     folds = make_folds(problem, split.development, 0)
     times = problem.at[folds.rows]
     assert all(times[training].max() + month <= times[validation].min() for training, validation in folds)

@@ -84,4 +84,4 @@ def test_an_older_model_still_checks_its_inputs_after_it_is_saved_again(version,
     assert not any(change.kind == "unit" for change in model.drift(many, tables).changes)
     with pytest.raises(pf.PlainfeatError, match=r"rows\.warmth: .* another unit"):
         model.with_coverage("complete").predict(many.with_columns(pl.col("warmth") * 1_000), tables)
-    assert model.findings.norms.logs["visits"].rhythm.history_days == 259
+    assert model.findings.fit_statistics.logs["visits"].rhythm.history_days == 259

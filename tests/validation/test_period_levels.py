@@ -57,7 +57,7 @@ def test_later_rows_and_rows_with_no_date_get_the_latest_level():
 
 def test_the_scorecard_lists_each_periods_starting_points():
     model = pf.fit(["gross"], sales(), target="y")
-    lines = model.scorecard().to_frame().filter(pl.col("band").str.starts_with("Starting points where tag is"))
+    lines = model.scorecard().to_frame().filter(pl.col("band").str.starts_with('Starting points where "tag" is'))
     assert 5 < lines.height <= 30
     first = model.explain(pl.DataFrame({"tag": [date(1990, 1, 1)], "gross": 0.0}))["baseline"][0]
     assert lines["points"][0] == pytest.approx(first, abs=1e-3)

@@ -23,7 +23,7 @@ def sides(rows, column, **options):
     """The column's values among the development rows and among the fresh ones."""
     problem = read(rows, **options)
     split = set_aside(problem, 0.2, 0)
-    return [set(rows[column][problem.places[part]]) for part in (split.development, split.fresh)]
+    return [set(rows[column][problem.places[part]]) for part in (split.development, split.holdout)]
 
 
 def dates(days):
@@ -53,7 +53,7 @@ def test_an_outcome_that_moves_with_a_date_is_judged_on_later_rows(spelled):
     problem = read(rows.with_columns(spelled))
     split = set_aside(problem, 0.2, 0)
     assert problem.clock == "fecha"
-    assert rows["fecha"][split.development].max() < rows["fecha"][split.fresh].min()
+    assert rows["fecha"][split.development].max() < rows["fecha"][split.holdout].min()
     assert make_folds(problem, split.development, 0).is_forward
 
 
@@ -96,7 +96,7 @@ def test_predicting_does_not_need_the_clock(tmp_path):
 def test_the_rows_of_one_entity_stay_on_one_side(rows):
     problem, who = read(rows), patients()["n"]
     split = set_aside(problem, 0.2, 0)
-    assert not set(who[split.development]) & set(who[split.fresh])
+    assert not set(who[split.development]) & set(who[split.holdout])
     assert [finding.kind for finding in problem.checks] == ["entity"]
 
 
