@@ -4,6 +4,8 @@ import errno
 import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import pytest
@@ -36,6 +38,16 @@ def test_a_damaged_file_is_compiled_again_and_replaced(tmp_path, suffix, damage)
     assert new_kernel()(3) == 6
     healed = new_kernel()
     assert (healed(4), sum(healed._compiled.stats.cache_hits.values())) == (8, 1)
+
+
+def test_threads_that_call_a_kernel_at_the_same_moment_all_use_the_cache(monkeypatch):
+    assert new_kernel()(2) == 4
+    enable_caching = Dispatcher.enable_caching
+    monkeypatch.setattr(Dispatcher, "enable_caching", lambda self: (time.sleep(0.2), enable_caching(self)))
+    twice = new_kernel()
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(lambda number: time.sleep(number / 10) or twice(number), [0, 1])) == [0, 2]
+    assert not twice._compiled.stats.cache_misses
 
 
 def test_a_full_disk_costs_only_the_cache(monkeypatch):

@@ -114,10 +114,12 @@ class _Kernel:
             while _pending_registrations:
                 _pending_registrations.pop()()
             if self._compiled is None:
-                self._compiled = _numba().njit(**_OPTIONS)(self._function)
+                compiled = _numba().njit(**_OPTIONS)(self._function)
                 # With no writable folder, or a Numba that keeps its cache elsewhere, each process compiles for itself.
                 with suppress(RuntimeError, AttributeError):
-                    self._compiled._cache = _BestEffortCache(_numba().njit(cache=True)(self._function)._cache)
+                    compiled._cache = _BestEffortCache(_numba().njit(cache=True)(self._function)._cache)
+                # Other threads read this attribute without the lock, so it is set only after the cache is attached.
+                self._compiled = compiled
         return self._compiled
 
 
