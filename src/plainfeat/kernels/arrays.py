@@ -1,12 +1,11 @@
 """The types of array that kernels work on, with functions to allocate and index them."""
 
-import math
-from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
+from plainfeat.kernels.allocation import allocated
 from plainfeat.kernels.compiling import kernel, step
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
@@ -24,10 +23,6 @@ FEW_ITEMS = 512
 CACHED_ITEMS = 1 << 14
 # A loop prefetches this many items ahead, so that they have arrived from memory when it reaches them.
 LOOK_AHEAD = 32
-# The bytes in a huge memory page. The first touch of memory in small pages takes longer than most loops over it.
-_HUGE_PAGE = 1 << 21
-# The most bytes in a block of several columns. The whole block stays in memory while any of its columns is in use.
-_LARGEST_BLOCK = 8 * _HUGE_PAGE
 
 
 def read_only(array: NDArray[Item]) -> NDArray[Item]:
@@ -112,24 +107,3 @@ def _keep(keep: Flags, offsets: Integers, places: Places, kept_offsets: Integers
             places[count] = i
             count += keep[i]
         kept_offsets[group + 1] = count
-
-
-def allocated(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Return an empty array. A large one is aligned to huge pages, since only whole pages inside it become huge.
-
-    >>> allocated((3, 10**6), np.int32).shape
-    (3, 1000000)
-    """
-    if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _HUGE_PAGE:
-        return np.empty(shape, dtype)
-    block = np.empty(size + 2 * _HUGE_PAGE, np.uint8)
-    start = -block.ctypes.data % _HUGE_PAGE
-    return block[start : start + size].view(dtype).reshape(shape)
-
-
-def columns_in_blocks(count: int, height: int) -> Iterator[NDArray[np.int64]]:
-    """Yield at least `count` empty columns of `height` items. Several share a block, so that they fill huge pages."""
-    while True:
-        width = max(min(count, _LARGEST_BLOCK // max(8 * height, 1)), 1)
-        count -= width
-        yield from allocated((width, height), np.int64)

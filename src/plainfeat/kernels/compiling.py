@@ -64,7 +64,8 @@ def methods_as_steps(protocol: Class) -> Class:
 def prefetch(array: Any, index: Any) -> None:
     """In a kernel, start to load `array.flat[index]` into the CPU cache. The index may be out of range.
 
-    With millions of items, this halves the time of dealing records into bins, and of lookups in a hash table.
+    With millions of items, this halves the time of dealing records into bins, and of lookups in a hash table. It
+    takes a tenth off the time of sliding windows.
     """
 
 

@@ -6,17 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from plainfeat.kernels.arrays import (
-    CACHED_ITEMS,
-    LOOK_AHEAD,
-    SHORT_RUN,
-    Integers,
-    Item,
-    Places,
-    allocated,
-    as_bits,
-    between,
-)
+from plainfeat.kernels.allocation import allocated
+from plainfeat.kernels.arrays import CACHED_ITEMS, LOOK_AHEAD, SHORT_RUN, Integers, Item, Places, as_bits, between
 from plainfeat.kernels.compiling import kernel, prefetch, step
 from plainfeat.kernels.threads import balanced_ranges, even_ranges, run_in_parts
 

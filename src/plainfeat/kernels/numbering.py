@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from plainfeat.kernels.arrays import FEW_ITEMS, LOOK_AHEAD, Integers, Places, allocated, read_only
+from plainfeat.kernels.allocation import allocated
+from plainfeat.kernels.arrays import FEW_ITEMS, LOOK_AHEAD, Integers, Places, read_only
 from plainfeat.kernels.compiling import kernel, prefetch, step
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 

@@ -5,12 +5,16 @@ from typing import Protocol, Self
 import numpy as np
 
 from plainfeat.kernels.accumulators import Decay, Ends, Gaps, Latest, Moments, Runs, Slope
-from plainfeat.kernels.arrays import SHORT_RUN, Numbers, Places, allocated, between
+from plainfeat.kernels.allocation import allocated
+from plainfeat.kernels.arrays import LOOK_AHEAD, SHORT_RUN, Numbers, Places, between
 from plainfeat.kernels.bounds import QUERY_COST, Windows
-from plainfeat.kernels.compiling import kernel, methods_as_steps, step
+from plainfeat.kernels.compiling import kernel, methods_as_steps, prefetch, step
 from plainfeat.kernels.inputs import RecordValues
 from plainfeat.kernels.lateness import ON_TIME, Lateness, always_seen, is_seen
 from plainfeat.kernels.threads import even_ranges, run_in_parts
+
+# Windows skip records, so the CPU can't predict which memory comes next. The loop prefetches this far ahead.
+_RECORDS_AHEAD = 8 * LOOK_AHEAD
 
 
 @methods_as_steps
@@ -107,6 +111,7 @@ def _fold(state: Accumulator, inputs: RecordValues, start: int, stop: int) -> Ac
     # unrolled loop has more branches to mispredict. `max` does what `between` does.
     record, stride = start, min(stop, 1)
     while record < stop:
+        prefetch(inputs.numbers, record + _RECORDS_AHEAD)
         state = state.add(inputs, max(record, 0))
         record += stride
     return state

@@ -17,7 +17,8 @@ from plainfeat.engine.formulas.operands import Operand
 from plainfeat.engine.windows.frames import Bounds, WindowFrames
 from plainfeat.engine.windows.queries import ONLY, Queries
 from plainfeat.engine.windows.selections import GroupedLog, RecordFilter
-from plainfeat.kernels.arrays import Integers, Places, columns_in_blocks, take
+from plainfeat.kernels.allocation import columns_in_blocks
+from plainfeat.kernels.arrays import Integers, Places, take
 from plainfeat.kernels.threads import SMALLEST_PART, run_in_parts
 
 _Plan = dict[RecordFilter, dict[Node | None, dict[Window, list[Aggregate]]]]

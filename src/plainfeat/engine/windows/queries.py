@@ -87,7 +87,8 @@ class Queries:
         else:
             grouping = Grouping(codes, size)
             self.offsets, self.at = grouping.offsets, grouping.sort_by(at)
-            self.keys, self.places = grouping.ordered(codes), inverse(grouping.places, len(codes))
+            self.keys = np.arange(size, dtype=np.int32).repeat(np.diff(self.offsets))
+            self.places = inverse(grouping.places, len(codes))
             self.observed_from = None if observed_from is None else grouping.ordered(observed_from)
         self.now = clock.rounded_down(self.at) if is_dated else self.at
         if self.observed_from is not None and is_dated:

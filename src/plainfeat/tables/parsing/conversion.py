@@ -89,9 +89,14 @@ def read_levels(position: int, request: ColumnRequest) -> tuple[int | float | st
     return tuple(levels) if levels.dtype == pl.String or levels.dtype.is_numeric() else ()
 
 
+def _is_all_nan(values: pl.Series) -> bool:
+    # For most columns, the first value gives the answer without a pass over the column.
+    return values.dtype == pl.Float64 and (values[0] is None or np.isnan(values[0])) and bool(values.is_nan().all())
+
+
 def _convert(raw: pl.Series, wanted: ColumnType | None, request: ColumnRequest) -> Typed:
     values = raw if type(raw.dtype) in _TYPES else _widen(raw, request)
-    if is_all_null(values) or (values.dtype == pl.Float64 and values.is_nan().all()):
+    if is_all_null(values) or _is_all_nan(values):
         return _empty(values, wanted, request)
     refuse_outside_calendar(values, request)
     found = "integer" if values.dtype in INTEGER_TYPES else _TYPES[type(values.dtype)]

@@ -1,0 +1,63 @@
+"""Allocates large arrays in huge memory pages, and reuses the memory of arrays that are no longer needed.
+
+The first write to new memory causes a page fault. On a virtual machine, the faults can take longer than computing the
+values that are written.
+"""
+
+import math
+import weakref
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_HUGE_PAGE = 1 << 21
+# The most bytes in a block of several columns. The whole block stays in memory while any of its columns is in use.
+_LARGEST_BLOCK = 8 * _HUGE_PAGE
+# The most bytes that are kept for reuse. Any more go back to the operating system.
+_MOST_SPARE_BYTES = 1 << 28
+
+# Unused blocks by their `id`, oldest first. Only one thread can succeed in popping a key, so no lock is needed.
+_spare_blocks: dict[int, NDArray[np.uint8]] = {}
+
+
+def allocated(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Return an array with arbitrary contents, as `np.empty` does.
+
+    >>> allocated((3, 10**6), np.int32).shape
+    (3, 1000000)
+    """
+    if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _HUGE_PAGE:
+        return np.empty(shape, dtype)
+    # Only whole, aligned pages inside a block become huge pages, so the block has one page more than the array needs.
+    block = _block_of((math.ceil(size / _HUGE_PAGE) + 1) * _HUGE_PAGE)
+    # Through a memoryview, `array` becomes the base of all its own views, so it lives until the last of them is gone.
+    array = np.frombuffer(block.data, dtype, math.prod(shape), offset=-block.ctypes.data % _HUGE_PAGE)
+    weakref.finalize(array, _keep_for_reuse, block).atexit = False
+    return array.reshape(shape)
+
+
+def columns_in_blocks(count: int, height: int) -> Iterator[NDArray[np.int64]]:
+    """Yield at least `count` empty columns of `height` items. Several share a block, so that they fill huge pages."""
+    while True:
+        width = max(min(count, _LARGEST_BLOCK // max(8 * height, 1)), 1)
+        count -= width
+        yield from allocated((width, height), np.int64)
+
+
+def _block_of(size: int) -> NDArray[np.uint8]:
+    for key, block in reversed(_spare_blocks.copy().items()):
+        if len(block) == size:
+            with suppress(KeyError):
+                return _spare_blocks.pop(key)
+    return np.empty(size, np.uint8)
+
+
+def _keep_for_reuse(block: NDArray[np.uint8]) -> None:
+    _spare_blocks[id(block)], kept = block, 0
+    for key, spare in reversed(_spare_blocks.copy().items()):
+        kept += len(spare)
+        if kept > _MOST_SPARE_BYTES:
+            _spare_blocks.pop(key, None)
