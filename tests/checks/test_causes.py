@@ -106,6 +106,13 @@ def test_a_log_that_only_averages_are_taken_of_may_be_doubled(lines):
     assert doubled == pytest.approx(model.predict(ROWS, {"lines": lines}))
 
 
+def test_a_doubled_log_is_refused_where_it_moves_both_sides_of_a_ratio_in_opposite_directions(lines):
+    recent = LINES.last("60d")
+    model = pf.fit([recent.count() / recent.mean_gap()], LINES, {"lines": lines}, LINES.next("1mo").count())
+    with pytest.raises(pf.PlainfeatError, match="doubled load"):
+        model.predict(ROWS, {"lines": pl.concat([lines, lines])})
+
+
 def test_a_segment_that_a_lookup_or_a_log_lacked_at_fit_may_be_scored_alone(lines):
     random, shops = np.random.default_rng(0), pf.Lookup("shops", "shop")
     rows = pl.DataFrame(

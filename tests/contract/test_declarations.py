@@ -1,5 +1,6 @@
 """What each aggregate declares about itself is true. A new aggregate gets these tests from its declaration."""
 
+import math
 import random
 from datetime import datetime, timedelta
 
@@ -87,10 +88,11 @@ def test_records_before_the_window_change_it_only_if_that_is_declared(name):
     assert changes == (Uses.EARLIER_RECORDS in AGGREGATES[name].uses), f"Correct Uses.EARLIER_RECORDS for {name}."
 
 
-def test_logging_every_record_twice_changes_it_greatly_only_if_it_counts_records(name):
+def test_logging_every_record_twice_changes_it_by_its_declared_power(name):
     doubled = RECORDS.select(pl.all().gather(pl.int_range(2 * pl.len()) // 2))
     once, twice = (sum(abs(v or 0) for v in values(example(name), records)) for records in (RECORDS, doubled))
-    assert (abs(twice / once - 1) > 0.25) == AGGREGATES[name].counts_records, f"Correct counts_records for {name}."
+    power = {1: 0, 2: 1}.get(round(2 * twice / once) / 2, math.nan)
+    assert power == pytest.approx(AGGREGATES[name].records_power, nan_ok=True), f"Give {name} records_power={power}."
 
 
 def test_raising_values_never_lowers_it_if_it_is_declared_monotone(name):

@@ -112,7 +112,8 @@ class AggregateRule:
     missing: words for when the value is missing in an observed window.
     grows: how the value over all history moves as the log gets longer. It "piles up" like a count, or "ratchets" in one
         direction like a maximum. The drift and coverage checks allow for this movement.
-    counts_records: whether the value changes greatly when every record is logged twice.
+    records_power: if every record is logged twice, the value is multiplied by 2 to this power. It is 1 for a count, 0
+        for a mean, and NaN if the value changes greatly in some other way.
     monotone: whether raising the argument in any record can never lower the value.
     needs_state: whether the argument must be a state that lasts from one record to the next, such as a plan.
     """
@@ -130,7 +131,7 @@ class AggregateRule:
     missing: str | None = None
     bare_sentence: str | None = None
     grows: Growth | None = None
-    counts_records: bool = False
+    records_power: float = 0
     monotone: bool = False
     needs_state: bool = False
 

@@ -212,7 +212,7 @@ def _refuse(faults: list[Change]) -> None:
 
 def _of_more_events(node: Aggregate) -> float:
     """Return the power of the number of records with which an aggregate grows, or NaN if it isn't a power."""
-    return math.nan if isinstance(node.window, CountedWindow) else AGGREGATES[node.function].counts_records
+    return math.nan if isinstance(node.window, CountedWindow) else AGGREGATES[node.function].records_power
 
 
 def _of_copies(node: Aggregate) -> float:

@@ -1,5 +1,6 @@
 """Summaries of the records in a window, each declared with its sentence, unit and empty value."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -27,7 +28,7 @@ _DECAYED = "{records} (half-life {length})"
 # Families of aggregates, with the facts that their members share. `AggregateRule` explains each fact.
 _count = partial(aggregate, unit=UnitRule.RECORDS, empty=0)
 _total = partial(
-    aggregate, unit=UnitRule.SAME, kinds=ADDITIVE_KINDS, takes="number", empty=0, counts_records=True, monotone=True
+    aggregate, unit=UnitRule.SAME, kinds=ADDITIVE_KINDS, takes="number", empty=0, records_power=1, monotone=True
 )
 _statistic = partial(aggregate, unit=UnitRule.SAME, kinds=_MEASURED, takes="number", missing=_NO_VALUE)
 _of_condition = partial(aggregate, unit=UnitRule.NONE, takes="condition", monotone=True)
@@ -53,7 +54,7 @@ class Windowed:
     _where: Node | None
     _window: Window
 
-    @_count("number of {records}", "frequency", 0.0, Uses.VALUES_ONLY, grows="piles up", counts_records=True)
+    @_count("number of {records}", "frequency", 0.0, Uses.VALUES_ONLY, grows="piles up", records_power=1)
     def count(self) -> Feature:
         """Return the number of records."""
         return self._summary("count")
@@ -170,7 +171,7 @@ class Windowed:
         3.5,
         Uses.ORDER,
         takes="condition",
-        counts_records=True,
+        records_power=1,
         monotone=True,
     )
     def streak(self, condition: Formula) -> Feature:
@@ -217,7 +218,12 @@ class Windowed:
         return self._summary("time_since_first", None, self._unit_of_time(unit))
 
     @_elapsed_time(
-        "average {setting} between {records}", "frequency", 0.8, Uses.RECORD_TIMES, missing=_NO_GAP, counts_records=True
+        "average {setting} between {records}",
+        "frequency",
+        0.8,
+        Uses.RECORD_TIMES,
+        missing=_NO_GAP,
+        records_power=math.nan,
     )
     def mean_gap(self, unit: str | None = None) -> Feature:
         """Return the average time between consecutive records, in `unit` (days by default)."""
@@ -249,7 +255,7 @@ class Windowed:
             per = 1 if self.spec.time_unit else "1d"
         return self._summary("slope", x, self._length(per, "per"))
 
-    @_count(f"recency-weighted number of {_DECAYED}", "frequency", 1.5, Uses.PREDICTION_TIME, counts_records=True)
+    @_count(f"recency-weighted number of {_DECAYED}", "frequency", 1.5, Uses.PREDICTION_TIME, records_power=1)
     def decayed_count(self, half_life: Length) -> Feature:
         """Return the number of records, each weighted by 0.5 ** (its age at the prediction time / half_life)."""
         return self._summary("decayed_count", None, self._length(half_life, "half_life"))
