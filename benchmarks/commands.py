@@ -36,12 +36,19 @@ def cases():
         "pf.snapshots": PRELUDE + 'pf.snapshots(orders, tables, every="month")',
         "FeatureSet.compute": PRELUDE + 'pf.FeatureSet(own, time="at").compute("rows.parquet", tables)',
         "pf.fit": PRELUDE + "pf.fit(own, orders, tables, target=spend)",
+        "pf.discover, lead time": PRELUDE + 'pf.discover(orders, tables, target=orders.next("7d", after="7d").count())',
+        "pf.find_features": PRELUDE + "pf.find_features(orders, tables, target=spend)",
         "pf.group": LOADED + "pf.group(model.features, rows, tables)",
         "pf.compare": LOADED + 'pf.compare({"own": own, "found": model.features}, orders, tables, target=spend)',
         "pf.find_leaks": PRELUDE + "features = pf.FeatureSet(own, time='at')\n"
         'pf.find_leaks(features.compute, "rows.parquet", tables, time="at", schema=[orders])',
         "pf.load": LOADED,
         "Model.evaluate": LOADED + "model.evaluate(rows, tables)",
+        "Model.evaluate, by": LOADED + 'model.evaluate(rows, tables, by="at")',
+        "Model.compare_with": LOADED + "model.compare_with(model, rows, tables)",
+        "Model.predict_interval": LOADED + "model.predict_interval(rows, tables)",
+        "Model.backtest": LOADED + "model.backtest(tables=tables)",
+        "Model.revise": LOADED + 'model.revise(tables=tables, exclude=["channel"])',
         "Model.refit": LOADED + "model.refit(tables=tables)",
         "Model.prepare": LOADED + "model.prepare(tables).predict(rows)",
         "Model.report": LOADED + 'model.report("report.html")',
@@ -55,7 +62,10 @@ def cases():
         "predict": command("predict", *SCORING, "-o", "scores.csv"),
         "explain": command("explain", *SCORING, "-o", "reasons.csv"),
         "compute": command("compute", *SCORING, "-o", "features.csv"),
+        "predict --interval": command("predict", *SCORING, "--interval", "0.8", "-o", "scores.csv"),
         "drift": command("drift", *SCORING),
+        "evaluate": command("evaluate", *SCORING[:2], "--at", "2024-11-01"),
+        "validate": command("validate", *SCORING[:2]),
     } | {name: ["-c", code] for name, code in in_python.items()}
 
 
