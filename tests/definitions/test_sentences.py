@@ -76,6 +76,12 @@ BY_KIND = {
     - VISITS.first_events(20).mean("heat"),
     "Number of visits in the same hour last week": VISITS.same_period("1h", ago="1w").count(),
     "Total spend of visits on the same day last year": VISITS.same_period("1d", ago="1y").sum("amt"),
+    "Number of visits in the 7 days starting 14 days ahead, but 1 year earlier": (
+        VISITS.same_period("7d", ago="1y", after="14d").count()
+    ),
+    "Number of visits in the hour starting 30 hours ahead, but 2 days earlier": (
+        VISITS.same_period("1h", ago="1d", after="30h").count()
+    ),
     "Usual number of visits in the same hour of the week, over the last 8 weeks": (
         VISITS.same_period("1h", ago="1w").count().usual(8)
     ),

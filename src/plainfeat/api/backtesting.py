@@ -163,7 +163,7 @@ def _made_again(model: Predictor, request: SearchRequest, fold: Fold, options: M
         # A closing date is inferred from open cases. The training rows have none, so it is declared here.
         settling = dict.fromkeys(columns_in(target), Column(known=closed))
         given["columns"] = with_facts(settling, declared_columns(options.get("columns")))
-    rows = problem.given.take(np.unique(problem.places[fold.training]))
+    rows = problem.given.take(np.flatnonzero(np.bincount(problem.places[fold.training])))
     try:
         labels = target.name if isinstance(target, Col) else Feature(target)
         again = AskedAgain.of(model, rows, _tables_before(request, fold.start), labels, given)

@@ -150,7 +150,7 @@ def _of_table(problem: Problem, spec: TableSpec) -> Extent:
 
 
 def _of_rows(problem: Problem, name: str, rows: Indices) -> Extent:
-    count = len(np.unique(problem.places[rows]))
+    count = int(np.count_nonzero(np.bincount(problem.places[rows])))
     if problem.cases[rows].sum() < FEWEST_ROWS:
         return Extent(name, count)
     first, last = (None, None) if problem.at is None else _span(problem, problem.at[rows])

@@ -59,7 +59,7 @@ class Training:
     def _for_given_rows(self, values: pl.Series) -> pl.Series:
         """Spread the usable rows' values over all the given rows, with nulls for the others."""
         problem = self.problem
-        usable = np.setdiff1d(np.arange(len(problem)), self.fitted.skipped)
+        usable = np.delete(np.arange(len(problem)), self.fitted.skipped)
         order = np.full(problem.given.height, len(problem))
         order[problem.places[usable]] = usable
         return values.extend_constant(None, 1)[order]

@@ -207,6 +207,9 @@ def _season_phrase(window: SamePeriod) -> str:
     if window.cycles == 1 and not window.after:
         start = ago.times(window.back + 1)
         return f"{same} {_NAMED_AGOS.get(str(start), f'{start.counted()} ago')}"
+    if window.cycles == 1 and window.after and (length, ago) != (_DAY, _WEEK):
+        earlier = ago.times(window.cycles_back[0]).counted()
+        return f"in the {length.words()} starting {window.after.counted()} ahead, but {earlier} earlier"
     cycle = f"of the {ago.words()}" if ago.count == 1 else f"every {ago.words()}"
     each = f"per {ago.words()}" if length.seconds == ago.seconds else f"{same} {cycle}"
     if window.after:

@@ -96,7 +96,8 @@ def fit_plan(problem: Problem, offered: Indices, plan: FitPlan, seed: int) -> Fi
         room = (plan.most_lines or 0) - FIXED_LINES - sum(map(line_count, model.terms))
         model = with_periods(model, times, model.scores(fit.values, len(rows)), sample, max(room, _FEWEST_PERIOD_LINES))
     encoded = {name: fit.values[name] for name, candidate in plan.candidates.items() if candidate.is_target_encoding}
-    return Fitted(fit.features, model, rows, np.setdiff1d(offered, rows), encoded, replace(plan, may_adjust=False))
+    skipped = offered[np.isin(offered, rows, invert=True)]
+    return Fitted(fit.features, model, rows, skipped, encoded, replace(plan, may_adjust=False))
 
 
 class _Attempt(NamedTuple):
