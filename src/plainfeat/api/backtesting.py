@@ -13,7 +13,6 @@ from plainfeat.api.predictor import Predictor
 from plainfeat.api.requests import arguments
 from plainfeat.api.requests.request import SearchRequest
 from plainfeat.api.results import in_frame_type_of
-from plainfeat.api.tree_scores import boosted_predictions
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.columns import Column, with_facts
@@ -23,7 +22,7 @@ from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.problem import Problem, microseconds
 from plainfeat.models.additive import Term
-from plainfeat.models.bases import Floats, Indices
+from plainfeat.models.bases import Floats, Indices, as_numbers
 from plainfeat.report.backtest import Backtest, BacktestPeriod, Recurrence
 from plainfeat.search.candidates import idea_of
 from plainfeat.search.results.breakdowns import Predictions
@@ -83,7 +82,7 @@ def _backtest(
         asked.progress("Backtesting", number, len(folds))
         again = _made_again(model, request, fold, options)
         batch = again.features.batch(problem.rows.take(fold.scored), problem.database)
-        predicted.append(boosted_predictions(again, batch) if again.findings.for_trees else again.rates_for(batch))
+        predicted.append(_boosted_predictions(again, batch) if again.findings.for_trees else again.rates_for(batch))
         results.append(_period_result(fold, again, Predictions(problem, fold.scored, predicted[-1]), metric))
         matches.append(_matches(model, again, batch))
     same, similar = np.sum(matches, axis=0, dtype=int).reshape(-1, 2).T.tolist()
@@ -229,3 +228,38 @@ def _as_time(problem: Problem, moment: int | None) -> Any:
         return moment / DAY_SECONDS / 1e6
     times = pl.Series([moment]).cast(pl.Datetime("us", "UTC" if problem.zone else None))
     return (times.dt.convert_time_zone(problem.zone) if problem.zone else times)[0]
+
+
+def _boosted_predictions(found: Predictor, batch: Batch) -> Floats:
+    """Fit trees to the training rows' features, and predict `batch`, in the layout of `Problem.outcomes`.
+
+    Found features have no model of their own, so these trees stand in for the user's model.
+    """
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+    columns, training = found.tree_columns.values(), found.trained_on()
+    problem, rows = training.problem, training.fitted.rows
+    outcomes, weights = problem.outcomes[rows], problem.weights[rows]
+    if not columns:
+        return np.tile(np.average(outcomes, axis=0, weights=weights), (batch.rows.height, 1))
+
+    def matrix(values: pl.DataFrame) -> Floats:
+        return np.column_stack([as_numbers(column.to_physical()) for column in found.encoded(values)])
+
+    seen, new = matrix(training.values(found.features))[problem.places[rows]], matrix(found.features.frame_for(batch))
+    # Early stopping splits the rows by class, which fails if a class has one row.
+    settings = {
+        "categorical_features": [column.levels is not None for column in columns],
+        "early_stopping": False,
+        "random_state": found.question.search.seed,
+    }
+    if problem.task.name == "regression":
+        loss = "squared_error" if found.question.family is None else "poisson"
+        regressor = HistGradientBoostingRegressor(loss=loss, **settings).fit(seen, outcomes[:, 0], weights)
+        return np.asarray(regressor.predict(new)[:, None])
+    is_binary = problem.task.name == "binary"
+    classes = outcomes[:, 0].astype(int) if is_binary else outcomes.argmax(axis=1)
+    classifier = HistGradientBoostingClassifier(**settings).fit(seen, classes, weights)
+    chances = np.zeros((len(new), len(problem.task.classes)))
+    chances[:, classifier.classes_] = classifier.predict_proba(new)
+    return chances[:, 1:] if is_binary else chances

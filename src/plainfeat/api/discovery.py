@@ -400,7 +400,7 @@ def find_features(
     """
     options = DEFAULTS.updated(_options_among(locals()))
     request = make_request(rows, tables, _required(target), options)
-    return FoundFeatures(Model(searched(request, progress_of(progress), search_for_trees)))
+    return FoundFeatures(searched(request, progress_of(progress), search_for_trees))
 
 
 def _options_among(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -51,8 +51,8 @@ def load(path: str | PathLike[str], kind: type[Any] | None = None) -> Saved:
 
 def _load_model(path: str | PathLike[str]) -> Model | FoundFeatures:
     saved = read_model(path)
-    model = Model(Predictor(_feature_set(saved), saved.additive, saved.question, saved.findings))
-    return FoundFeatures(model) if saved.findings.for_trees else model
+    predictor = Predictor(_feature_set(saved), saved.additive, saved.question, saved.findings)
+    return FoundFeatures(predictor) if saved.findings.for_trees else Model(predictor)
 
 
 def _load_features(path: str | PathLike[str]) -> FeatureSet | Structure | Encoder:

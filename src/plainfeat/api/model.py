@@ -1,10 +1,10 @@
-"""`Model`: the public face of a fitted model. The work is done in the modules that each method names."""
+"""`Model`: the public methods of a fitted model. Each method passes its work on to another module."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +37,132 @@ if TYPE_CHECKING:
 Tables = Any
 
 
-class Model:
+class FitResult:
+    """What `Model` and `FoundFeatures` share: fitted features, their question, and what was found about them."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        _check_definitions(predictor.features, predictor.additive, {})
+        self._predictor = predictor
+
+    @property
+    def features(self) -> FeatureSet:
+        """The features' definitions, by name."""
+        return self._predictor.features
+
+    @property
+    def findings(self) -> Findings:
+        """The holdout scores, what each feature adds, the groups of candidates, and what was checked and left out.
+
+        For found features, the holdout scores and each feature's share are in its `for_trees`.
+        """
+        return self._predictor.findings
+
+    @property
+    def question(self) -> Question:
+        """What is predicted and for whom, with the declarations and exclusions that `refit` and `revise` keep."""
+        return self._predictor.question
+
+    @property
+    def history(self) -> dict[str, HistoryNeed]:
+        """How much history of each table a prediction needs. Each entry prints as words, and has `days`."""
+        return needs_by_name([*self.features.plan.nodes, *self.question.conditions])
+
+    @property
+    def training_matrix(self) -> Any:
+        """The columns of `matrix` for the training rows, in order.
+
+        Target encodings in it are cross-fitted: no value uses its row's own label, or one that settled later.
+        """
+        training = self._predictor.trained_on()
+        return training.give_back(self._predictor.encoded(training.values(self.features)))
+
+    @property
+    def training_target(self) -> Any:
+        """The labels of `training_matrix`, as rates if there is an exposure. Null for unsettled and skipped rows."""
+        return self._predictor.trained_on().target()
+
+    @property
+    def training_weight(self) -> Any:
+        """The sample weights of `training_matrix`. They allow for exposure, weights and censored rows."""
+        return self._predictor.trained_on().weight()
+
+    def matrix(self, rows: Any, tables: Tables = None, *, output: Output = None, check: bool = True) -> Any:
+        """Return the features of new rows, in their type of frame. Missing values stay missing.
+
+        A `Model` gives floats, with categories one-hot encoded. `FoundFeatures` give a column for each feature, and a
+        category has all its `categories`, with the rare and the unseen pooled.
+
+        To train another model on the training rows, use `training_matrix`, which has no target leakage.
+        """
+        batch = self.features.batch(rows, tables)
+        return self._predictor.results(batch, self._predictor.matrix_for, check).delivered(output)
+
+    def eligible(self, tables: Tables, at: Any, *, check: bool = True) -> Any:
+        """Return a row for each entity that would get a prediction at time `at`. The model must be found from a log."""
+        return self._predictor.eligible(tables, at, check)
+
+    def with_coverage(self, coverage: str | Mapping[str, Any]) -> Self:
+        """Return a copy that is told which days the logs cover, so that it doesn't infer that from their records.
+
+        Parameters
+        ----------
+        coverage : "complete" or mapping
+            For each table's name, its first and last day, or "complete". This is not saved with the model.
+        """
+        from plainfeat.api.monitoring import stated_coverage
+
+        stated = {**self._predictor.coverage, **stated_coverage(coverage, self.history)}
+        return type(self)(replace(self._predictor, coverage=stated))
+
+    def backtest(
+        self,
+        rows: Any = None,
+        tables: Tables = None,
+        target: Any = None,
+        *,
+        periods: int = 4,
+        by: str | Feature | Sequence[str | Feature] = (),
+        compare_with: "str | Feature | Model | None" = None,
+        **options: Any,
+    ) -> "Backtest":
+        """Search again before each period, with only what was known and settled then, and score that period.
+
+        With no time, it uses cross-validation folds. Features that you supplied stay in every search. Found features
+        are scored by scikit-learn's histogram gradient boosting, with its default settings.
+
+        Parameters
+        ----------
+        periods : int, default 4
+            The number of periods or folds.
+        by, compare_with : optional
+            As for `evaluate` and `compare_with`, on the predictions of all the periods together.
+        **options
+            Those of `discover`. By default they are the model's own.
+        """
+        from plainfeat.api.backtesting import backtest
+
+        return backtest(self._predictor, rows, tables, target, periods, by, _unwrapped(compare_with), options)
+
+    def drift(
+        self, rows: Any, tables: Tables = None, target: Any = None, *, ignore: str | Iterable[str] | None = None
+    ) -> "DriftReport":
+        """Report what has changed since the fit, apart from the features in `ignore`.
+
+        If the rows have labels, a `Model` also checks its accuracy.
+        """
+        from plainfeat.api.monitoring import drift_of
+
+        return drift_of(self._predictor, rows, tables, target, ignore)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write everything except the training rows to one JSON file, which `load` reads."""
+        from plainfeat.storage.model_file import SavedModel, write_model
+
+        parts, additive = vars(self.features.definitions()), self._predictor.additive
+        write_model(SavedModel(**parts, question=self.question, additive=additive, findings=self.findings), path)
+
+
+class Model(FitResult):
     """A fitted additive model: each prediction is a baseline plus one effect for each feature.
 
     `discover`, `fit` and `load` make one. These arguments mean the same in every method that has them:
@@ -58,34 +183,10 @@ class Model:
     [650.0]
     """
 
-    def __init__(self, predictor: Predictor) -> None:
-        _check_definitions(predictor.features, predictor.additive, {})
-        self._predictor = predictor
-
-    @property
-    def features(self) -> FeatureSet:
-        """The features' definitions, by name."""
-        return self._predictor.features
-
     @property
     def additive(self) -> AdditiveModel:
         """The baseline and each feature's table of effects."""
         return self._predictor.additive
-
-    @property
-    def findings(self) -> Findings:
-        """The holdout scores, what each feature adds, the groups of candidates, and what was left out."""
-        return self._predictor.findings
-
-    @property
-    def question(self) -> Question:
-        """What is predicted and for whom, with the declarations and exclusions that `refit` and `revise` keep."""
-        return self._predictor.question
-
-    @property
-    def history(self) -> dict[str, HistoryNeed]:
-        """How much history of each table a prediction needs. Each entry prints as words, and has `days`."""
-        return needs_by_name([*self.features.plan.nodes, *self.question.conditions])
 
     @property
     def task(self) -> str:
@@ -98,22 +199,6 @@ class Model:
         if self.task == "regression":
             raise AttributeError("A regression model has no classes.")
         return np.array(self.additive.task.classes)
-
-    @property
-    def training_matrix(self) -> Any:
-        """The columns of `matrix` for the training rows, in order. Target encodings in it are cross-fitted."""
-        training = self._predictor.trained_on()
-        return training.give_back(self._predictor.encoded(training.values(self.features)))
-
-    @property
-    def training_target(self) -> Any:
-        """The labels of `training_matrix`, as rates if there is an exposure. Null for unsettled and skipped rows."""
-        return self._predictor.trained_on().target()
-
-    @property
-    def training_weight(self) -> Any:
-        """The sample weights of `training_matrix`. They allow for exposure, weights and censored rows."""
-        return self._predictor.trained_on().weight()
 
     def predict(
         self, rows: Any, tables: Tables = None, *, output: Output = None, check: bool = True
@@ -173,10 +258,6 @@ class Model:
         with opened(tables) as named:
             return Forecast(self._predictor, named, now, coverage, check).delivered()
 
-    def eligible(self, tables: Tables, at: Any, *, check: bool = True) -> Any:
-        """Return a row for each entity that would get a prediction at time `at`. The model must be found from a log."""
-        return self._predictor.eligible(tables, at, check)
-
     def explain(
         self,
         rows: Any,
@@ -209,29 +290,9 @@ class Model:
         work = partial(self._predictor.reasons_for, top=whole_number(top, "top", lowest=1), of_class=of_class)
         return self._predictor.results(self.features.batch(rows, tables), work, check).delivered()
 
-    def matrix(self, rows: Any, tables: Tables = None, *, check: bool = True) -> Any:
-        """Return the features of new rows as a frame of floats, with categories one-hot encoded.
-
-        To train another model on the training rows, use `training_matrix`, which has no target leakage.
-        """
-        return self._predictor.results(self.features.batch(rows, tables), self._predictor.matrix_for, check).delivered()
-
     def prepare(self, tables: Tables = None) -> Prepared:
         """Index the tables once, so that rows can be scored quickly as they arrive."""
         return Prepared(self, tables)
-
-    def with_coverage(self, coverage: str | Mapping[str, Any]) -> "Model":
-        """Return the same model, told which days the logs cover, so that it doesn't judge that from their records.
-
-        Parameters
-        ----------
-        coverage : "complete" or mapping
-            For each table's name, its first and last day, or "complete". This is not saved with the model.
-        """
-        from plainfeat.api.monitoring import stated_coverage
-
-        stated = {**self._predictor.coverage, **stated_coverage(coverage, self.history)}
-        return Model(replace(self._predictor, coverage=stated))
 
     @overload
     def evaluate(
@@ -285,42 +346,6 @@ class Model:
         from plainfeat.api.evaluation import gains_of_rows
 
         return gains_of_rows(self._predictor, rows, tables, target, of_class, check)
-
-    def backtest(
-        self,
-        rows: Any = None,
-        tables: Tables = None,
-        target: Any = None,
-        *,
-        periods: int = 4,
-        by: str | Feature | Sequence[str | Feature] = (),
-        compare_with: "str | Feature | Model | None" = None,
-        **options: Any,
-    ) -> "Backtest":
-        """Search again before each period, with only what was known and settled then, and score that period.
-
-        With no time, it uses cross-validation folds. Features that you supplied stay in every search.
-
-        Parameters
-        ----------
-        periods : int, default 4
-            The number of periods or folds.
-        by, compare_with : optional
-            As for `evaluate` and `compare_with`, on the predictions of all the periods together.
-        **options
-            Those of `discover`. By default they are the model's own.
-        """
-        from plainfeat.api.backtesting import backtest
-
-        return backtest(self._predictor, rows, tables, target, periods, by, _unwrapped(compare_with), options)
-
-    def drift(
-        self, rows: Any, tables: Tables = None, target: Any = None, *, ignore: str | Iterable[str] | None = None
-    ) -> "DriftReport":
-        """Report what has changed since the fit, apart from the features in `ignore`. Labels let it check accuracy."""
-        from plainfeat.api.monitoring import drift_of
-
-        return drift_of(self._predictor, rows, tables, target, ignore)
 
     def refit(
         self,
@@ -470,13 +495,6 @@ class Model:
         interval = None if coverage is None else (self._predictor.intervals_for(coverage), coverage)
         return model_sql(query, self.additive, self.question.exposure, interval)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the whole model to one JSON file, which `load` reads."""
-        from plainfeat.storage.model_file import SavedModel, write_model
-
-        parts = vars(self.features.definitions())
-        write_model(SavedModel(**parts, question=self.question, additive=self.additive, findings=self.findings), path)
-
     def __repr__(self) -> str:
         return self.summary()
 
@@ -486,7 +504,7 @@ class Model:
         return render("notebook/model.html", summary=self._predictor.summary)
 
 
-def predictor_of(model: Model) -> Predictor:
+def predictor_of(model: FitResult) -> Predictor:
     """Return a model's parts, for the package's own code that works on batches."""
     return model._predictor
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from plainfeat.api.encoder import encoder_of_model
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.results import Results, Work, is_partitioned
 from plainfeat.backends.partitions.proxies import Evidence
@@ -25,9 +26,10 @@ from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Floats, Level
 from plainfeat.models.explanations import Explanation, explain
 from plainfeat.models.intervals import Intervals
+from plainfeat.models.matrices import safe_names, tree_column
 from plainfeat.models.outcomes import class_position, exposures_in
 from plainfeat.models.question import Question
-from plainfeat.search.results.findings import Findings
+from plainfeat.search.results.findings import Findings, TreeColumn
 from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
@@ -67,6 +69,12 @@ class Predictor:
         nodes = self.features.definitions().features
         readers = FeatureInputs(nodes, self.additive, self.features.time, self.question.exposure)
         return InputCheck(readers, self.findings.fit_statistics, self.question.entity, self.coverage)
+
+    @cached_property
+    def tree_columns(self) -> dict[str, TreeColumn]:
+        """The features that were found for trees, by their names in the matrix. A model has none."""
+        columns = self.findings.for_trees.columns if self.findings.for_trees else ()
+        return dict(zip(safe_names([column.name for column in columns]), columns, strict=True))
 
     def trained_on(self) -> "Training":
         if self.training is None:
@@ -164,10 +172,12 @@ class Predictor:
         return self.encoded(self.features.frame_for(batch))
 
     def encoded(self, values: pl.DataFrame) -> pl.DataFrame:
-        """Return the features' values as floats, with categories one-hot encoded."""
-        from plainfeat.api.encoder import encoder_of_model
-
-        return encoder_of_model(self.features, self.additive).frame(values.get_columns(), values.height)
+        """Return the features' values as floats. A category is one-hot encoded, or for trees it is an Enum."""
+        if self.findings.for_trees is None:
+            return encoder_of_model(self.features, self.additive).frame(values.get_columns(), values.height)
+        by_name = values.to_dict()
+        columns = {name: tree_column(by_name[each.name], each.levels) for name, each in self.tree_columns.items()}
+        return pl.DataFrame(columns) if columns else values
 
     def checked_values(self, rows: Any, tables: Any, check: bool) -> tuple[pl.DataFrame, Floats | float, Table]:
         """Return the features' values, what each row's period adds to the baseline, and the opened rows."""

@@ -113,15 +113,14 @@ def _project_with_features(path: Path, purpose: str) -> "pf.Project":
 
 
 def _matrix(saved: "pf.Model | pf.FoundFeatures | pf.Encoder | FeatureSet", batch: Batch) -> Results:
+    from plainfeat.api.model import predictor_of
+
     if isinstance(saved, FeatureSet):
         raise PlainfeatError("--matrix needs the encodings of a model.json. Run discover first.")
-    if isinstance(saved, pf.Model):
-        from plainfeat.api.model import predictor_of
-
-        return predictor_of(saved).results(batch, predictor_of(saved).matrix_for, check=False)
-    if isinstance(saved, pf.FoundFeatures):
-        return saved.results(batch)
-    return Results.of(saved.features, batch, saved.matrix)
+    if isinstance(saved, pf.Encoder):
+        return Results.of(saved.features, batch, saved.matrix)
+    predictor = predictor_of(saved)
+    return predictor.results(batch, predictor.matrix_for, check=isinstance(saved, pf.FoundFeatures))
 
 
 def _values_beside_rows(features: FeatureSet, batch: Batch) -> pl.DataFrame:
