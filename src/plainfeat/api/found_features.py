@@ -11,7 +11,7 @@ from plainfeat.api.prepared import Prepared
 from plainfeat.models.matrices import categories_of
 from plainfeat.report.backtest import Backtest
 from plainfeat.report.dictionary import Dictionary
-from plainfeat.report.found import FoundSummary, summarise_found
+from plainfeat.report.summary import FoundSummary, summarise_found
 from plainfeat.report.terminal import as_found_text
 
 
@@ -60,7 +60,7 @@ class FoundFeatures(FitResult):
 
     def dictionary(self) -> Dictionary:
         """Return a table of each column's meaning and definition."""
-        return Dictionary([card.meaning for card in self._summary.features])
+        return Dictionary(self._summary.features)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -69,7 +69,7 @@ class FoundFeatures(FitResult):
     def _summary(self) -> FoundSummary:
         model = self._predictor
         return summarise_found(
-            model.features, model.features.time, model.tree_columns, model.question, model.additive.task, model.findings
+            model.features.definitions(), model.tree_columns, model.question, model.additive.task, model.findings
         )
 
 

@@ -62,7 +62,7 @@ class Predictor:
     def summary(self) -> "Summary":
         from plainfeat.report.summary import summarise
 
-        return summarise(self.features, self.features.time, self.question, self.additive, self.findings)
+        return summarise(self.features.definitions(), self.question, self.additive, self.findings)
 
     @cached_property
     def input_check(self) -> InputCheck:

@@ -10,7 +10,7 @@ from plainfeat.api.feature_set import FeatureSet
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.matrices import Encoding
 from plainfeat.models.question import Population
-from plainfeat.report.structure import StructureSummary, summarise_structure
+from plainfeat.report.summary import StructureSummary, summarise_structure
 from plainfeat.report.terminal import as_structure_text
 from plainfeat.search.results.findings import StructureFindings
 

@@ -1,7 +1,7 @@
 """The inputs of the report's "what if" panel: the columns and aggregates behind the features, and their values."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.code import fingerprint
-from plainfeat.definitions.columns import UNDECLARED, Column
-from plainfeat.definitions.nodes import Call, Col, Described, Lit, Node, children, rewrite
+from plainfeat.definitions.nodes import Call, Col, Described, Lit, Node, children
 from plainfeat.engine.formulas.categories import as_text
 from plainfeat.models.bases import FEWEST_ROWS, Floats, as_numbers
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
@@ -55,16 +54,6 @@ class InputValues:
 def source_key(node: Node) -> str:
     """Return a key for an input. A column has one key, even if features declare different facts about it."""
     return fingerprint(Col(node.name) if isinstance(node, Col) else node)
-
-
-def with_declarations(node: Node, columns: Mapping[str, Column]) -> Node:
-    """Return the definition, with the declarations in `columns` attached to its undeclared columns."""
-
-    def declared(part: Node) -> Node:
-        is_bare = isinstance(part, Col) and part.declared == UNDECLARED
-        return Col(part.name, columns.get(part.name, UNDECLARED)) if isinstance(part, Col) and is_bare else part
-
-    return rewrite(node, declared)
 
 
 def sources_in(node: Node, is_label: bool, dtype_of: Callable[[Node], pl.DataType]) -> Iterator[tuple[Node, bool]]:

@@ -1,6 +1,6 @@
 """All that is said about one feature: what it means, what it does, and how far it can be trusted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Aggregate, Node, Trend, aggregates_in, one_window_earlier, walk
@@ -98,14 +98,12 @@ def window_words(part: Aggregate) -> str:
     return window_phrase(part.window).removeprefix("in ").removeprefix("on ")
 
 
-def card_for(
-    feature: Feature, node: Node, term: Term, model: AdditiveModel, findings: Findings, unit: str | None
-) -> FeatureCard:
+def card_for(node: Node, term: Term, model: AdditiveModel, findings: Findings, unit: str | None) -> FeatureCard:
     name, names = term.feature, value_names(node, term)
     finding = next((finding for finding in findings.features if finding.name == name), None)
     told = effect_words(model, term, names, unit)
     return FeatureCard(
-        **vars(replace(description_of(name, feature), node=node)),
+        **vars(description_of(name, Feature(node))),
         term=term,
         names=names,
         effect=told.words,

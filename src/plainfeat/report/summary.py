@@ -1,37 +1,36 @@
-"""The one summary of a model. The terminal, the page, the dictionary and the notebook only lay it out."""
+"""The summaries of a model, of found features and of a structure. The terminal and the pages only lay them out."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from plainfeat.checks.history import needs_by_name
 from plainfeat.definitions.builders.expressions import Feature
-from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Node
+from plainfeat.definitions.wording.words import capitalised, value_words
+from plainfeat.engine.plans import Definitions
 from plainfeat.engine.prepare.sources import Readings
 from plainfeat.inference.findings import ColumnFinding
 from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.histogram import Histogram
+from plainfeat.models.matrices import Encoding, column_names
+from plainfeat.models.metrics import METRICS, metric_words, score_words
 from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Question
-from plainfeat.models.sources import with_declarations
 from plainfeat.report import question_words
-from plainfeat.report.cards import FeatureCard, card_for
+from plainfeat.report.cards import FeatureCard, FeatureDescription, card_for, description_of
 from plainfeat.report.scores import GainsTable, HoldoutScores, gains_table, holdout_scores
-from plainfeat.report.wording import counted
-from plainfeat.search.results.findings import Breakdown, Findings, LeftOut, Segment
+from plainfeat.report.wording import counted, share_words
+from plainfeat.search.results.findings import (
+    Breakdown,
+    Findings,
+    Group,
+    LeftOut,
+    Representative,
+    Segment,
+    StructureFindings,
+    TreeColumn,
+)
 from plainfeat.thresholds import MOST_LISTED
-
-
-class DeclaredFeatures(Protocol):
-    """The parts of a `FeatureSet` that a summary reads. This layer may not import that class."""
-
-    def __getitem__(self, name: str, /) -> Feature: ...
-
-    @property
-    def columns(self) -> Mapping[str, Column]: ...
-
-    @property
-    def readings(self) -> Readings: ...
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Background:
     @property
     def remarks(self) -> dict[str, list[str]]:
         notes = (*self.findings.notes, *self.concerns)
-        return remarks_on(self.readings, self.left_out, notes, self.findings.assumed_known, self.history)
+        return _remarks_on(self.readings, self.left_out, notes, self.findings.assumed_known, self.history)
 
     @property
     def concerns(self) -> list[str]:
@@ -91,16 +90,16 @@ class Summary(Background):
     gains: GainsTable | None
 
 
-def background_of(nodes: Mapping[str, Node], question: Question, task: Task, findings: Findings) -> Background:
+def _background_of(nodes: Mapping[str, Node], question: Question, task: Task, findings: Findings) -> Background:
     needs = needs_by_name([*nodes.values(), *question.conditions])
     readings = question_words.task_reading(question, task), *findings.tables
     history = "; ".join(f"{name}, {need!r}" for name, need in needs.items())
-    left_out = left_out_by_reason(findings.columns, findings.left_out)
+    left_out = _left_out_by_reason(findings.columns, findings.left_out)
     sentences = {name: Feature(node).describe() for name, node in nodes.items()}
     return Background(readings, left_out, history, findings, task, question, sentences)
 
 
-def remarks_on(
+def _remarks_on(
     readings: Sequence[str],
     left_out: Mapping[str, list[str]],
     notes: Sequence[str],
@@ -110,38 +109,34 @@ def remarks_on(
     """Return the remarks that end the terminal and notebook summaries, by heading."""
     remarks = {
         "How the data was read": list(readings),
-        "Left out": [f"{some_of(names)} ({reason})" for reason, names in left_out.items()],
-        "Assumed known at prediction time": [some_of(assumed_known)] if assumed_known else [],
+        "Left out": [f"{_some_of(names)} ({reason})" for reason, names in left_out.items()],
+        "Assumed known at prediction time": [_some_of(assumed_known)] if assumed_known else [],
         "History needed to predict": [history] if history else [],
         "Notes": list(notes),
     }
     return {heading: items for heading, items in remarks.items() if items}
 
 
-def summarise(
-    features: DeclaredFeatures, time: str | None, question: Question, model: AdditiveModel, findings: Findings
-) -> Summary:
+def summarise(definitions: Definitions, question: Question, model: AdditiveModel, findings: Findings) -> Summary:
     unit = Feature(question.target).unit if model.task.name == "regression" and not question.exposure else None
-    nodes = {term.feature: with_declarations(features[term.feature].node, features.columns) for term in model.terms}
+    nodes = {term.feature: definitions.features[term.feature] for term in model.terms}
     return Summary(
-        **vars(background_of(nodes, question, model.task, findings)),
+        **vars(_background_of(nodes, question, model.task, findings)),
         title=Feature(question.target).describe(),
         opening=(
-            question_words.what_and_when(question, model.task, time),
-            question_words.from_what(nodes.values(), time, features.readings),
+            question_words.what_and_when(question, model.task, definitions.time),
+            question_words.from_what(nodes.values(), definitions.time, definitions.readings),
         ),
         outcome=question_words.outcome_words(question, model.task),
         unit=unit,
         search=_search_words(findings, len(nodes)),
         holdout=holdout_scores(findings.fresh, findings.metric, unit) if findings.fresh else None,
-        features=tuple(
-            card_for(features[term.feature], nodes[term.feature], term, model, findings, unit) for term in model.terms
-        ),
+        features=tuple(card_for(nodes[term.feature], term, model, findings, unit) for term in model.terms),
         combining=question_words.how_effects_combine(question, model, unit, findings.descriptives.positive_share),
         method=_method(findings),
         gains=gains_table(findings.fresh, question, model.task) if nodes else None,
         model=model,
-        column_readings=features.readings,
+        column_readings=definitions.readings,
     )
 
 
@@ -149,7 +144,7 @@ def segment_words(breakdown: Breakdown, segment: Segment) -> str:
     return f'"{breakdown.column}" is {segment.label}'
 
 
-def some_of(names: Sequence[str]) -> str:
+def _some_of(names: Sequence[str]) -> str:
     """List the first few names, and count the rest."""
     more = len(names) - MOST_LISTED
     return ", ".join(names) if more <= 1 else f"{', '.join(names[:MOST_LISTED])} and {more:,} more"
@@ -162,7 +157,7 @@ def _search_words(findings: Findings, kept: int) -> str:
     return f"Tried {counted(findings.tried, 'feature')}, kept {kept or 'none'}."
 
 
-def left_out_by_reason(columns: Iterable[ColumnFinding], candidates: Iterable[LeftOut]) -> dict[str, list[str]]:
+def _left_out_by_reason(columns: Iterable[ColumnFinding], candidates: Iterable[LeftOut]) -> dict[str, list[str]]:
     names: dict[str, list[str]] = {}
     for column in columns:
         if column.left_out:
@@ -182,3 +177,122 @@ def _method(findings: Findings) -> tuple[str, ...]:
         fitted = f"The effects were fitted on {rows}, without the held-out ones."
     judged = f"Features were judged on {counted(findings.folds, 'fold')}, made {findings.folding}."
     return (judged, fitted) if findings.folding else (fitted,)
+
+
+@dataclass(frozen=True)
+class FoundCard(FeatureDescription):
+    """A found feature. `name` is that of its column in the matrix, and `share` is its part of the trees' gain."""
+
+    share: str
+
+
+@dataclass(frozen=True)
+class FoundSummary(Background):
+    title: str
+    opening: str
+    search: str
+    gain: str
+    features: tuple[FoundCard, ...]
+
+
+def summarise_found(
+    definitions: Definitions, columns: Mapping[str, TreeColumn], question: Question, task: Task, findings: Findings
+) -> FoundSummary:
+    nodes = {column.name: definitions.features[column.name] for column in columns.values()}
+    cards = tuple(
+        FoundCard(
+            **vars(description_of(name, Feature(nodes[column.name]))),
+            share=share_words(column.share) if column.share else "next to none",
+        )
+        for name, column in columns.items()
+    )
+    raw = sum(column.is_raw for column in columns.values())
+    return FoundSummary(
+        **vars(_background_of(nodes, question, task, findings)),
+        title=f"Features for: {Feature(question.target).describe()}",
+        opening=question_words.what_and_when(question, task, definitions.time),
+        search=f"Tried {counted(findings.tried, 'feature')} and kept {len(cards)}, with {counted(raw, 'raw column')} "
+        "among them. Each is listed with its share of what boosted trees gained.",
+        gain=_gain_words(findings),
+        features=cards,
+    )
+
+
+def _gain_words(findings: Findings) -> str:
+    trees, name = findings.for_trees, findings.metric
+    if trees is None or trees.with_features is None:
+        return ""
+    metric, own, raw = METRICS[name], trees.with_features, trees.on_raw_columns
+    words = f"On {trees.label}, unseen by the search, boosted trees reach {metric.label} "
+    words += f"{score_words(name, own.scores[name])} with these features"
+    if raw is None:
+        return f"{words}. The rows have no usable column of their own to compare with."
+    gain = metric.direction * (own[name] - raw[name])
+    change = f"{'gain' if gain >= 0 else 'loss'} of {metric_words(name, abs(gain))}"
+    return f"{words}, and {score_words(name, raw.scores[name])} on the raw columns: a {change}."
+
+
+@dataclass(frozen=True)
+class Bars:
+    """A small histogram. `heights` are relative to the tallest bar, and `ends` are the values at its two edges."""
+
+    heights: list[float]
+    ends: tuple[str, str]
+
+    @classmethod
+    def of(cls, histogram: Histogram | None) -> "Bars | None":
+        if histogram is None or not any(histogram.shares):
+            return None
+        heights = [round(share / max(histogram.shares), 3) for share in histogram.shares]
+        return cls(heights, (value_words(histogram.ends[0]), value_words(histogram.ends[1])))
+
+
+@dataclass(frozen=True)
+class StructureCard(FeatureDescription):
+    why: str
+    columns: str
+    bars: Bars | None
+    group: Group | None
+
+
+@dataclass(frozen=True)
+class StructureSummary:
+    opening: str
+    search: str
+    features: tuple[StructureCard, ...]
+    matrix: str
+    readings: tuple[str, ...]
+    left_out: dict[str, list[str]]
+    findings: StructureFindings
+
+    @property
+    def remarks(self) -> dict[str, list[str]]:
+        return _remarks_on(self.readings, self.left_out, self.findings.notes)
+
+
+def summarise_structure(
+    features: Mapping[str, Feature], encodings: Sequence[Encoding], findings: StructureFindings
+) -> StructureSummary:
+    def card(kept: Representative, columns: list[str]) -> StructureCard:
+        return StructureCard(
+            **vars(description_of(kept.name, features[kept.name])),
+            why=capitalised("; ".join(kept.reasons)),
+            columns=_some_of(columns),
+            bars=Bars.of(kept.histogram),
+            group=next((group for group in findings.grouping.groups if group.chosen == kept.name), None),
+        )
+
+    names = column_names(encodings)
+    matrix = (
+        f"For clustering, the matrix has {counted(sum(map(len, names)), 'column')}, with numbers "
+        "standardised and missing values filled."
+    )
+    return StructureSummary(
+        opening="There is no target, so the search keeps one feature for each group that carries the data's structure.",
+        search=f"Tried {counted(findings.tried, 'feature')}, kept {len(features) or 'none'}.",
+        features=tuple(map(card, findings.kept, names)),
+        matrix=matrix if features else "",
+        readings=findings.tables,
+        left_out=_left_out_by_reason(findings.columns, findings.left_out),
+        findings=findings,
+    )

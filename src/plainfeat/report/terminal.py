@@ -5,10 +5,8 @@ import textwrap
 from numbers import Integral
 
 from plainfeat.errors import PlainfeatError, printable
-from plainfeat.report.found import FoundSummary
 from plainfeat.report.scores import HoldoutScores
-from plainfeat.report.structure import StructureSummary
-from plainfeat.report.summary import Summary
+from plainfeat.report.summary import FoundSummary, StructureSummary, Summary
 
 _NARROWEST, _WIDEST = 80, 120
 _NARROWEST_ON_REQUEST = 20
@@ -44,7 +42,7 @@ def as_found_text(summary: FoundSummary, width: int | None = None) -> str:
         _wrapped(f"{summary.opening} {summary.search}", width),
         _wrapped(summary.gain, width),
         _listed("Found in the data", summary.checks, width) if summary.checks else [],
-        [line for c in summary.features for line in _wrapped(c.meaning.sentence, width, f"{c.share:>14}  ", " " * 16)],
+        [line for c in summary.features for line in _wrapped(c.sentence, width, f"{c.share:>14}  ", " " * 16)],
         _remarks(summary.remarks, width),
     )
 

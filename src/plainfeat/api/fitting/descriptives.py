@@ -20,7 +20,7 @@ from plainfeat.models.descriptives import Descriptives
 from plainfeat.models.effects import spread_of
 from plainfeat.models.explanations import average_effects
 from plainfeat.models.maps import EffectMap, map_of
-from plainfeat.models.sources import InputValues, are_whole, source_key, source_of, sources_in, with_declarations
+from plainfeat.models.sources import InputValues, are_whole, source_key, source_of, sources_in
 from plainfeat.search.results.final_fit import Fitted
 from plainfeat.thresholds import LARGE_SAMPLE
 
@@ -30,14 +30,13 @@ _HIGHEST_LATITUDE = 90
 ValuesOf = Callable[[Node], pl.Series]
 
 
-def descriptives_of(problem: Problem, fitted: Fitted, columns: Iterable[ColumnFinding]) -> Descriptives:
+def descriptives_of(
+    problem: Problem, fitted: Fitted, nodes: Mapping[str, Node], columns: Iterable[ColumnFinding]
+) -> Descriptives:
     places = sample_of(len(fitted.rows), LARGE_SAMPLE)
     rows, model = fitted.rows[places], fitted.model
-    batch, sample = (
-        problem.batch(rows),
-        LabelledSample(problem.outcomes[rows], problem.weights[rows], problem.cases[rows]),
-    )
-    nodes = {name: with_declarations(node, problem.columns) for name, node in fitted.features.items()}
+    batch = problem.batch(rows)
+    sample = LabelledSample(problem.outcomes[rows], problem.weights[rows], problem.cases[rows])
 
     @cache
     def values_of(node: Node) -> pl.Series:

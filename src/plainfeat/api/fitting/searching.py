@@ -79,5 +79,6 @@ def _parts_of(request: SearchRequest, found: Discovery) -> Predictor:
         record=replace(found.findings.record or SearchRecord(), unobserved_seconds=unobserved_seconds(problem)),
     )
     if findings.for_trees is None:
-        findings = replace(findings, descriptives=descriptives_of(problem, found.fitted, findings.columns))
+        descriptives = descriptives_of(problem, found.fitted, features.definitions().features, findings.columns)
+        findings = replace(findings, descriptives=descriptives)
     return Predictor(features, found.fitted.model, request.question, findings, Training(problem, found.fitted))

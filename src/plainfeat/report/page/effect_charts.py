@@ -1,26 +1,31 @@
 """The data for each feature's chart. Effects are scores relative to the average row, which the browser labels."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import capitalised
 from plainfeat.models.additive import AdditiveModel, Term
-from plainfeat.models.bases import Curves, Knots, Levels, PooledLevels, pools_of
+from plainfeat.models.bases import Curves, Floats, Knots, Levels, PooledLevels, pools_of
 from plainfeat.models.effects import rounding_noise, spread_of
 from plainfeat.models.explanations import average_effects
+from plainfeat.models.histogram import THIN_TAIL, Histogram
 from plainfeat.models.scales import Scale
 from plainfeat.models.value_names import MISSING, level_words, number_and_group
 from plainfeat.report.cards import FeatureCard, labelled
-from plainfeat.report.page.value_axis import Bar, value_axis
-from plainfeat.report.wording import share_words
-from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, Z_95
+from plainfeat.report.wording import share_words, shown_value
+from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, NOTABLE_SHARE, Z_95
 
 # As many lines as there are colours that colour-blind readers can tell apart.
 _MOST_SERIES = 6
 # A label names this many pooled values, and counts the rest.
 _MOST_NAMED_ON_A_LINE = 2 * MOST_NAMED
+# If the middle 80% of the rows would take less than this share of a linear axis, the axis is made uneven.
+_LEAST_ROOM = 0.15
+
+Bar = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,8 @@ class CurveChart:
     """The chart of a numeric feature.
 
     series: the last effect of each is that of a missing value. It is drawn if `missing` has a label for it.
-    stops, bars: as in `ValueAxis`. steps: the labels of an ordered category's values 1, 2, and so on.
+    stops: the values that are evenly spaced on the axis. bars: the histogram, each bar as (start, end, height).
+    steps: the labels of an ordered category's values 1, 2, and so on.
     legend: the title of the legend, if there are several series.
     """
 
@@ -147,8 +153,10 @@ def _curve_chart(card: FeatureCard, basis: Knots, series: list[EffectSeries], la
     shares = np.reshape(card.term.shares, (-1, basis.size)).sum(axis=0)
     steps = [level_words(level) for level in card.names.steps]
     missing = card.names.missing if shares[-1] else None
-    axis = value_axis(basis, card.term.histogram, shares[:-1], np.array([one.effects[:-1] for one in series]))
-    return CurveChart(basis, series, axis.stops, axis.bars, missing, label, steps, None, axis.caption)
+    stops, bars, caption = _value_axis(
+        basis, card.term.histogram, shares[:-1], np.array([one.effects[:-1] for one in series])
+    )
+    return CurveChart(basis, series, stops, bars, missing, label, steps, None, caption)
 
 
 def least_span(model: AdditiveModel) -> float:
@@ -157,3 +165,59 @@ def least_span(model: AdditiveModel) -> float:
         return 0.1
     largest = max((float(np.sqrt(spread_of(term).max())) for term in model.terms), default=0)
     return max(largest / 10, 1_000 * rounding_noise(model)) or 1
+
+
+def _value_axis(
+    curve: Knots, histogram: Histogram | None, shares: Floats, heights: Floats
+) -> tuple[list[float], list[Bar], str]:
+    """Choose a curve's horizontal axis, and return the chart's `stops`, `bars` and `caption`.
+
+    `shares` has the share of rows at each knot, and `heights` each line's effects at the knots.
+    """
+    knots = np.array(curve.knots)
+    bars = _histogram_bars(histogram) if histogram else _usual_bars(knots, shares)
+    low, high = bars[0][0], bars[-1][1]
+    if _turns_past(high, knots, heights):
+        high = curve.knots[-1]
+    if _turns_past(-low, -knots[::-1], heights[:, ::-1]):
+        low = curve.knots[0]
+    if len(knots) > 2 and _width_of_the_bulk(bars) < _LEAST_ROOM * (high - low):
+        bars = [(*ends, share) for ends, share in zip(pairwise(_edges(knots)), shares.tolist(), strict=True)]
+        return list(curve.knots), bars, "The axis is uneven, to give room to the values that most rows have."
+    first, last = histogram.ends if histogram else (low, high)
+    cuts = [f"{side} {shown_value(end)}" for side, end in (("below", first), ("above", last))]
+    hidden = [cut for cut, is_cut in zip(cuts, (knots[0] < low, knots[-1] > high), strict=True) if is_cut]
+    caption = f"Rare values {' and '.join(hidden)} are off the chart. The effect makes no turn there." if hidden else ""
+    return [low, high], bars, caption
+
+
+def _turns_past(end: float, knots: Floats, heights: Floats) -> bool:
+    """Whether any line clearly changes direction beyond `end`, so that cutting the chart there would mislead."""
+    changes, last_drawn = np.diff(heights), max(int(np.searchsorted(knots, end)) - 1, 0)
+    later = changes[:, last_drawn:]
+    against = np.where(np.sign(later) == np.sign(later[:, :1]), 0, np.abs(later))
+    return bool(against.sum(axis=1).max() > NOTABLE_SHARE * np.ptp(heights))
+
+
+def _width_of_the_bulk(bars: list[Bar]) -> float:
+    starts, ends, heights = np.array(bars).T
+    up_to = np.cumsum(heights * (ends - starts))
+    first, last = np.searchsorted(up_to, [0.1 * up_to[-1], 0.9 * up_to[-1]])
+    return float(ends[last] - starts[first])
+
+
+def _histogram_bars(histogram: Histogram) -> list[Bar]:
+    edges = histogram.start + histogram.width * np.arange(len(histogram.shares) + 1)
+    return [(*ends, share) for ends, share in zip(pairwise(edges.tolist()), histogram.shares, strict=True)]
+
+
+def _edges(knots: Floats) -> list[float]:
+    """Return the edges of bars that each hold one knot."""
+    return list(map(float, [knots[0], *(knots[1:] + knots[:-1]) / 2, knots[-1]]))
+
+
+def _usual_bars(knots: Floats, shares: Floats) -> list[Bar]:
+    spans = zip(pairwise(_edges(knots)), shares.tolist(), strict=True)
+    bars = [(low, high, share / (high - low)) for (low, high), share in spans]
+    is_usual = (np.cumsum(shares) > THIN_TAIL) & (np.cumsum(shares[::-1])[::-1] > THIN_TAIL)
+    return [bar for bar, usual in zip(bars, is_usual, strict=True) if usual] or bars

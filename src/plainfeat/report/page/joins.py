@@ -18,21 +18,12 @@ _ROLES = {
 class Branch:
     join: JoinFinding
     role: str
-    matched: str
     branches: tuple["Branch", ...]
 
 
 def join_tree(joins: Sequence[JoinFinding], path: tuple[str | None, ...] = (None,)) -> tuple[Branch, ...]:
     return tuple(
-        Branch(join, _ROLES[join.role], _share_words(join.matched), join_tree(joins, (*path, join.table)))
+        Branch(join, _ROLES[join.role], join_tree(joins, (*path, join.table)))
         for join in joins
         if join.source == path[-1] and join.table not in path
     )
-
-
-def _share_words(share: float | None) -> str:
-    if share is None:
-        return ""
-    # Rounding must not hide that some are missing, or that some are found.
-    percent = 100 * share if share in (0, 1) else min(max(100 * share, 1), 99)
-    return f"{percent:.0f}% of keys match"

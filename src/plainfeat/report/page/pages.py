@@ -8,7 +8,6 @@ from plainfeat.inference.findings import ColumnFinding
 from plainfeat.models.metrics import METRICS
 from plainfeat.models.scorecard import Scaling
 from plainfeat.report.backtest import Backtest
-from plainfeat.report.found import FoundSummary
 from plainfeat.report.page.clusters import tree_of
 from plainfeat.report.page.effect_charts import effect_chart, least_span
 from plainfeat.report.page.forecast_charts import ForecastCharts
@@ -17,10 +16,8 @@ from plainfeat.report.page.timeline import timeline
 from plainfeat.report.page.what_if import what_if
 from plainfeat.report.question_words import odds_subject
 from plainfeat.report.rendering import write_page
-from plainfeat.report.scorecards.banded_sheet import banded_sheet
-from plainfeat.report.scorecards.score_sheet import score_sheet
-from plainfeat.report.structure import StructureSummary
-from plainfeat.report.summary import Background, Summary
+from plainfeat.report.scorecards.score_sheet import banded_sheet, score_sheet
+from plainfeat.report.summary import Background, FoundSummary, StructureSummary, Summary
 from plainfeat.report.validation import validation_exhibits
 from plainfeat.report.why_not import passed_over
 

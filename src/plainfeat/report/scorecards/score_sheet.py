@@ -1,4 +1,4 @@
-"""The scorecard as it is printed: rounded numbers, bands in words, and the rule that turns points into a prediction."""
+"""The exact and the banded scorecard as they are printed: rounded points, bands in words, and the rule."""
 
 import math
 from collections.abc import Sequence
@@ -10,9 +10,11 @@ from plainfeat.definitions.nodes import Col, LookupValue, Node, aggregates_in, w
 from plainfeat.definitions.scopes import declaration
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import capitalised, listed, value_words
+from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel
-from plainfeat.models.banding import Cover
+from plainfeat.models.banding import Banding, Cover, covers
 from plainfeat.models.bases import Floats, Levels, PooledLevels
+from plainfeat.models.explanations import average_scores
 from plainfeat.models.scales import Scale
 from plainfeat.models.scorecard import Band, Range, Scaling, average_points, bands_of
 from plainfeat.models.value_names import MISSING, level_words, own_codes
@@ -109,16 +111,18 @@ def score_sheet(summary: Summary, scaling: Scaling) -> ScoreSheet:
     sections = []
     for place, card in enumerate(summary.features):
         bands, remarks = _possible(bands_of(card.term, scaling), card, summary)
-        lines = in_order([_line(band, card, places) for band in bands], bands, card)
+        lines = _in_order([_line(band, card, places) for band in bands], bands, card)
         average = None if classes else round(average_points(card.term, scaling), places) + 0.0
         remarks = [*([] if average is None else [f"Average points: {exact(average)}."]), *remarks]
-        sections.append(Section(reason_code(place), card, lines, average, " ".join(remarks + code_remarks(card.node))))
+        sections.append(
+            Section(_reason_code(place), card, lines, average, " ".join(remarks + _code_remarks(card.node)))
+        )
     start_line = SheetLine("Starting points", _rounded(start, places), (0,) * len(start))
-    earlier = period_lines(model, start, scaling, places)
-    return ScoreSheet(points_rule(summary, scaling), classes, start_line, tuple(sections), earlier=earlier)
+    earlier = _period_lines(model, start, scaling, places)
+    return ScoreSheet(_points_rule(summary, scaling), classes, start_line, tuple(sections), earlier=earlier)
 
 
-def period_lines(model: AdditiveModel, start: Floats, scaling: Scaling, places: int) -> tuple[SheetLine, ...]:
+def _period_lines(model: AdditiveModel, start: Floats, scaling: Scaling, places: int) -> tuple[SheetLine, ...]:
     if (periods := model.periods) is None:
         return ()
     return tuple(
@@ -127,11 +131,11 @@ def period_lines(model: AdditiveModel, start: Floats, scaling: Scaling, places: 
     )
 
 
-def reason_code(place: int) -> str:
+def _reason_code(place: int) -> str:
     return f"R{place + 1:02}"
 
 
-def in_order(lines: Sequence[SheetLine], covers: Sequence[Band | Cover], card: FeatureCard) -> tuple[SheetLine, ...]:
+def _in_order(lines: Sequence[SheetLine], covers: Sequence[Band | Cover], card: FeatureCard) -> tuple[SheetLine, ...]:
     """Sort lines by the natural order of their categories, if any. A shared curve stays before its multipliers."""
 
     def place(line: int) -> tuple[bool, int]:
@@ -174,7 +178,7 @@ def _rounded(numbers: np.ndarray, places: int) -> tuple[float, ...]:
 
 
 def _line(band: Band, card: FeatureCard, places: int) -> SheetLine:
-    words = line_words(band.stretch and range_words(band.stretch), band.values, band.group, card)
+    words = _line_words(band.stretch and _range_words(band.stretch), band.values, band.group, card)
     slopes = tuple(map(_significant, band.per_unit))
     multiplier = None if band.multiplier is None else _significant(band.multiplier)
     return SheetLine(words, _rounded(band.points, places), slopes, band.stretch, multiplier)
@@ -184,7 +188,7 @@ def _significant(number: float) -> float:
     return float(f"{number:.{_DIGITS + 1}g}") + 0.0
 
 
-def line_words(numbers: str | None, values: PooledLevels | None, group: PooledLevels | None, card: FeatureCard) -> str:
+def _line_words(numbers: str | None, values: PooledLevels | None, group: PooledLevels | None, card: FeatureCard) -> str:
     """Describe a band, such as 'is "a", "b" or missing', or 'group is "a"; below 5'."""
 
     def named(pool: PooledLevels, missing: list[str]) -> list[str]:
@@ -205,13 +209,13 @@ def line_words(numbers: str | None, values: PooledLevels | None, group: PooledLe
     return "; ".join(filter(None, [*whose, ", or ".join(covered)]))
 
 
-def range_words(stretch: Range) -> str:
+def _range_words(stretch: Range) -> str:
     if stretch.low is None:
         return "any number" if stretch.high is None else f"below {exact(stretch.high)}"
     return f"from {exact(stretch.low)} {'up' if stretch.high is None else f'to below {exact(stretch.high)}'}"
 
 
-def code_remarks(node: Node) -> list[str]:
+def _code_remarks(node: Node) -> list[str]:
     columns = dict.fromkeys(part for part in walk(node) if isinstance(part, Col | LookupValue))
     return [
         f"A special code in {phrase(column)} ({listed([value_words(code) for code in codes], 'or')}) counts as missing."
@@ -226,7 +230,7 @@ def _bounds_rule(model: AdditiveModel, scaling: Scaling) -> list[str]:
     return [f"A total {side} {limit} counts as {limit}." for side, limit, applies in sides if applies]
 
 
-def points_rule(summary: Summary, scaling: Scaling) -> tuple[str, ...]:
+def _points_rule(summary: Summary, scaling: Scaling) -> tuple[str, ...]:
     adding = "Add the starting points and, for each feature, the points of the band that its value is in."
     if summary.model.periods:
         adding += " A row in one of the listed periods takes that period's starting points instead."
@@ -257,3 +261,76 @@ def points_rule(summary: Summary, scaling: Scaling) -> tuple[str, ...]:
         f"{'in favour' if scaling.positive_is_good else 'against'}, and every {doubling} more points double them.",
         "A row's reason codes are the features whose points fall furthest below their average.",
     )
+
+
+def banding_in(summary: Summary) -> Banding:
+    if summary.model.task.name != "binary":
+        raise PlainfeatError("Whole points for each band are for yes/no models. Use the exact scorecard.")
+    if (banding := summary.findings.descriptives.banding) is None:
+        raise PlainfeatError("This model was saved without its bands' shares and rates. Refit it, and save it again.")
+    return banding
+
+
+def banded_sheet(summary: Summary, scaling: Scaling) -> ScoreSheet:
+    """Return a binary model's card as credit teams print it: whole points for each band, beside its outcome rate."""
+    banding, sections = banding_in(summary), []
+    for place, card in enumerate(summary.features):
+        bands = banding.bands[card.name]
+        own = covers(card.term, bands.edges)
+        columns = zip(own, bands.points(card.term, scaling).tolist(), bands.shares, bands.rates, strict=True)
+        lines = [
+            SheetLine(_words(summary, card, cover), (points,), (0,), cover.stretch, share=share, rate=rate)
+            for cover, points, share, rate in columns
+        ]
+        remarks = " ".join(_code_remarks(card.node))
+        sections.append(Section(_reason_code(place), card, _in_order(lines, own, card), 0, remarks))
+    start = round(scaling.offset + scaling.per_score * average_scores(summary.model)[0])
+    return ScoreSheet(
+        (*_points_rule(summary, scaling), _cost_words(banding, scaling)),
+        (),
+        SheetLine("Starting points", (start,), (0,), share=1, rate=summary.findings.descriptives.positive_share),
+        tuple(sections),
+        f"Rate of {event_words(summary.question, summary.model.task)}",
+        _period_lines(summary.model, np.array([start]), scaling, 0),
+    )
+
+
+def _cost_words(banding: Banding, scaling: Scaling) -> str:
+    exact_auc, banded_auc = round(banding.exact_auc, 3), round(banding.banded_auc, 3)
+    cost = f"cost {exact_auc - banded_auc:.3f}" if exact_auc > banded_auc else "cost nothing"
+    usual = Scaling.points_to_double
+    measured = "" if scaling.points_to_double == usual else f", at {exact(usual)} points to double the odds"
+    gaps = ""
+    if banding.usual_gap is not None and banding.worst_gap is not None:
+        gaps = (
+            f" The card's chance usually differs from the exact model's by {100 * banding.usual_gap:.1f} percentage "
+            f"points, and at worst by {100 * banding.worst_gap:.1f}."
+        )
+    return (
+        f"Points count from the average row. Bands and whole points {cost} in AUC: {banded_auc:.3f} against the exact "
+        f"model's {exact_auc:.3f}, both on the fitted rows{measured}.{gaps}"
+    )
+
+
+def _words(summary: Summary, card: FeatureCard, cover: Cover) -> str:
+    descriptives, stretch = summary.findings.descriptives, cover.stretch
+    if stretch is None:
+        numbers = None
+    elif card.names.steps:
+        steps = card.names.steps[int(stretch.low or 1) - 1 : None if stretch.high is None else int(stretch.high) - 1]
+        numbers = f"is {listed([value_words(step) for step in steps], 'or')}"
+    elif card.name in descriptives.whole:
+        numbers = _whole_words(stretch, card.name in descriptives.counts)
+    else:
+        numbers = _range_words(stretch)
+    return _line_words(numbers, cover.values, cover.group, card)
+
+
+def _whole_words(stretch: Range, is_count: bool) -> str:
+    if stretch.high is None:
+        return _range_words(stretch) if stretch.low is None else f"{exact(np.ceil(stretch.low))} or more"
+    last = math.ceil(stretch.high) - 1
+    if stretch.low is None and not is_count:
+        return f"{exact(last)} or less"
+    first = math.ceil(stretch.low or 0)
+    return f"is {exact(first)}" if first == last else f"{exact(first)} to {exact(last)}"

@@ -13,8 +13,7 @@ from plainfeat.models.explanations import explain
 from plainfeat.models.scorecard import Scaling, average_points
 from plainfeat.report.inert import markdown_text, without_formulas
 from plainfeat.report.listing import Listing, markdown_table
-from plainfeat.report.scorecards.banded_sheet import banded_sheet, banding_in
-from plainfeat.report.scorecards.score_sheet import ScoreSheet, SheetLine, score_sheet
+from plainfeat.report.scorecards.score_sheet import ScoreSheet, SheetLine, banded_sheet, banding_in, score_sheet
 from plainfeat.report.summary import Summary
 from plainfeat.tables.table import Table
 
