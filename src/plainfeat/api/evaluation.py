@@ -14,8 +14,7 @@ from plainfeat.definitions.nodes import Col, Node
 from plainfeat.errors import PlainfeatError, PlainfeatWarning, did_you_mean
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Level, as_numbers
-from plainfeat.models.gains import gains_of
-from plainfeat.models.metrics import METRICS, evaluate, paired_difference
+from plainfeat.models.metrics import METRICS, evaluate, gains_of, paired_difference
 from plainfeat.report.backtest import Comparison, ComparisonLine
 from plainfeat.search.results.breakdowns import Predictions
 from plainfeat.search.results.findings import Breakdown

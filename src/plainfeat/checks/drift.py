@@ -27,8 +27,6 @@ from plainfeat.engine.batch import Batch
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, Levels, common_levels
-from plainfeat.models.effects import spread_of
-from plainfeat.models.explanations import average_effects
 from plainfeat.models.metrics import METRICS, Score, number_words, score_words
 from plainfeat.models.scales import Scale
 from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, NOTABLE_SHARE, SMALL_SHARE
@@ -56,10 +54,10 @@ class Impact:
 
 
 def _impacts_on(model: AdditiveModel, values: Mapping[str, pl.Series]) -> dict[str, Impact]:
-    spread = math.sqrt(float(np.max(sum(map(spread_of, model.terms))))) or 1
+    spread = math.sqrt(float(np.max(sum(term.variances for term in model.terms)))) or 1
     impacts = {}
     for term in model.terms:
-        changes = term.contributions(values[term.feature]).mean(axis=0) - average_effects(term)
+        changes = term.contributions(values[term.feature]).mean(axis=0) - term.average_effects
         change = float(changes[np.abs(changes).argmax()])
         impacts[term.feature] = Impact(abs(change) / spread, _impact_words(change, model.scale))
     return impacts

@@ -15,7 +15,7 @@ from plainfeat.engine.columns.numpy_columns import Values, as_series
 from plainfeat.engine.columns.values import truth
 from plainfeat.engine.plans import Plan
 from plainfeat.errors import PlainfeatError
-from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, effects_at
+from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Levels, PooledLevels, effects_at, pools_of
 from plainfeat.models.histogram import Histogram
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
@@ -109,6 +109,26 @@ class Term:
     def effect_table(self) -> Floats:
         return np.array(self.effects, np.float64)
 
+    @property
+    def average_effects(self) -> Floats:
+        """The effect on each score, averaged over the training rows."""
+        shares = np.array(self.shares)
+        return np.asarray(shares @ self.effect_table / (shares.sum() or 1))
+
+    @property
+    def variances(self) -> Floats:
+        """The variance of the effect on each score, over the training rows."""
+        return np.asarray(np.array(self.shares) @ (self.effect_table - self.average_effects) ** 2)
+
+    @property
+    def main_output(self) -> int:
+        """The index of the score that the feature moves most."""
+        return int(self.variances.argmax())
+
+    def pools(self, levels: Levels) -> list[PooledLevels]:
+        """Group the `levels` of the basis, which are its categories or its groups, where their effects are equal."""
+        return pools_of(levels, self.effect_table.reshape(levels.size, -1))
+
     def contributions(self, values: Values) -> Floats:
         return effects_at(self.effect_table, self.basis.place(as_series(values)))
 
@@ -160,6 +180,11 @@ class AdditiveModel:
         if self.scale is not Scale.MULTIPLIES:
             return low, high
         return math.log(low) if low > 0 else -np.inf, math.log(high) if high > 0 else -np.inf
+
+    @property
+    def average_scores(self) -> Floats:
+        """The scores of the "average row", on which every feature has its average effect."""
+        return np.asarray(sum((term.average_effects for term in self.terms), np.array(self.baseline)))
 
     def scores(self, values: Mapping[str, Values], rows: int) -> Floats:
         """Return the baseline plus the effects for each row, before any bounds are applied."""

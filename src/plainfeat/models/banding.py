@@ -21,9 +21,8 @@ from plainfeat.models.bases import (
     PooledLevels,
     as_numbers,
     effects_at,
-    pools_of,
+    without_groups,
 )
-from plainfeat.models.explanations import average_effects, average_scores
 from plainfeat.models.metrics import measure
 from plainfeat.models.scorecard import Range, Scaling
 from plainfeat.models.sources import are_whole
@@ -67,7 +66,7 @@ class FeatureBands:
 
     def points(self, term: Term, scaling: Scaling) -> Floats:
         """Return each band's whole points, relative to the average row."""
-        return np.asarray(np.round(scaling.per_score * (np.array(self.effects) - average_effects(term)[0])) + 0.0)
+        return np.asarray(np.round(scaling.per_score * (np.array(self.effects) - term.average_effects[0])) + 0.0)
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ def banding_of(model: AdditiveModel, values: Mapping[str, pl.Series], sample: La
         totals += own.points(term, scaling)[lines_for(term, own.edges, values[term.feature])]
     scores = model.scores(values, rows), totals[:, None] / scaling.per_score
     aucs = (np.nan_to_num(measure("auc", sample.outcomes, each, sample.weights), nan=0.5) for each in scores)
-    start = round(scaling.offset + scaling.per_score * average_scores(model)[0])
+    start = round(scaling.offset + scaling.per_score * model.average_scores[0])
     chances = model.scale.expected(np.hstack([scores[0], (start - scaling.offset) / scaling.per_score + scores[1]]))
     gaps = np.abs(np.diff(chances)[:, 0])
     usual = np.quantile(gaps, 0.5, weights=sample.weights, method="inverted_cdf")
@@ -102,11 +101,11 @@ def banding_of(model: AdditiveModel, values: Mapping[str, pl.Series], sample: La
 
 def covers(term: Term, edges: tuple[float, ...]) -> list[Cover]:
     if isinstance(term.basis, Levels):
-        return [Cover(values=pool) for pool in _pools(term, term.basis)]
+        return [Cover(values=pool) for pool in term.pools(term.basis)]
     along = [*(Cover(Range(low, high, 0)) for low, high in pairwise([None, *edges, None])), Cover(values=MISSING)]
     if isinstance(term.basis, Knots):
         return along
-    return [cover._replace(group=pool) for pool in _pools(term, term.basis.groups) for cover in along]
+    return [cover._replace(group=pool) for pool in term.pools(term.basis.groups) for cover in along]
 
 
 def lines_for(term: Term, edges: tuple[float, ...], values: pl.Series) -> Indices:
@@ -119,13 +118,9 @@ def lines_for(term: Term, edges: tuple[float, ...], values: pl.Series) -> Indice
     return _pool_places(term, term.basis.groups, group) * (len(edges) + 2) + _band_places(edges, as_numbers(number))
 
 
-def _pools(term: Term, levels: Levels) -> list[PooledLevels]:
-    return pools_of(levels, term.effect_table.reshape(levels.size, -1))
-
-
 def _pool_places(term: Term, levels: Levels, values: pl.Series) -> Indices:
     places = np.zeros(levels.size, np.intp)
-    for place, pool in enumerate(_pools(term, levels)):
+    for place, pool in enumerate(term.pools(levels)):
         places[list(pool.slots)] = place
     return places[levels.place(values).slots]
 
@@ -137,7 +132,7 @@ def _band_places(edges: tuple[float, ...], numbers: Floats) -> Indices:
 def _bands(term: Term, values: pl.Series, sample: LabelledSample) -> FeatureBands:
     edges: tuple[float, ...] = ()
     if isinstance(term.basis, Levels):
-        effects = term.effect_table[[pool.slots[0] for pool in _pools(term, term.basis)], 0]
+        effects = term.effect_table[[pool.slots[0] for pool in term.pools(term.basis)], 0]
     else:
         edges, effects = _stepped_curves(term, term.basis, values, sample)
     lines = lines_for(term, edges, values)
@@ -156,10 +151,10 @@ def _stepped_curves(
 ) -> tuple[tuple[float, ...], Floats]:
     """Return the bands' edges, and for each curve its mean effect in every band, followed by its effect for null."""
     if isinstance(basis, Curves):
-        curve, numbers = basis.curve, as_numbers(values.struct.unnest().to_series(0))
-        slots = [list(pool.slots) for pool in _pools(term, basis.groups)]
+        curve, slots = basis.curve, [list(pool.slots) for pool in term.pools(basis.groups)]
     else:
-        curve, numbers, slots = basis, as_numbers(values), [[0]]
+        curve, slots = basis, [[0]]
+    numbers = as_numbers(without_groups(values))
     curves = term.effect_table.reshape(-1, curve.size)[[own[0] for own in slots]].T
     group_shares = np.array([np.reshape(term.shares, (-1, curve.size))[own].sum() for own in slots])
     order = np.argsort(numbers)[: np.count_nonzero(~np.isnan(numbers))]

@@ -162,6 +162,11 @@ def as_numbers(values: pl.Series) -> Floats:
     return values.cast(pl.Float64).to_numpy()
 
 
+def without_groups(values: pl.Series) -> pl.Series:
+    """Return only the numbers of a feature that has a number and a group. Any other column stays as it is."""
+    return values.struct.unnest().to_series(0) if values.dtype == pl.Struct else values
+
+
 def durations_in_days(values: pl.Series) -> pl.Series:
     """Convert durations to numbers of days, which a model file can hold. Other columns stay as they are."""
     return pl.Series(as_numbers(values), nan_to_null=True) if values.dtype == pl.Duration else values

@@ -9,8 +9,7 @@ import numpy as np
 
 from plainfeat.definitions.wording.words import singular, value_words
 from plainfeat.models.additive import AdditiveModel, Term
-from plainfeat.models.bases import Floats, Indices, Knots, Levels, PooledLevels, pools_of
-from plainfeat.models.explanations import average_effects
+from plainfeat.models.bases import Floats, Indices, Knots, Levels, PooledLevels
 from plainfeat.models.histogram import Histogram
 from plainfeat.models.metrics import number_words
 from plainfeat.models.scales import Scale
@@ -70,14 +69,9 @@ def what_changes(model: AdditiveModel, output: int) -> str:
     return "odds " if model.task.is_about_yes else f"odds of {level_words(model.task.positive)} "
 
 
-def spread_of(term: Term) -> Floats:
-    """Return the variance of the term's effect over the training rows, for each of the model's scores."""
-    return np.asarray(np.array(term.shares) @ (term.effect_table - average_effects(term)) ** 2)
-
-
 def effect_words(model: AdditiveModel, term: Term, names: ValueNames, target_unit: str | None) -> EffectWords:
     """Describe a feature's effect. With several classes, describe it for the class that the feature moves most."""
-    output, shares = int(spread_of(term).argmax()), np.array(term.shares)
+    output, shares = term.main_output, np.array(term.shares)
     effects, basis = term.effect_table[:, output], term.basis
     if np.ptp(effects) <= rounding_noise(model):
         return EffectWords("no effect")
@@ -88,10 +82,10 @@ def effect_words(model: AdditiveModel, term: Term, names: ValueNames, target_uni
     if isinstance(basis, Knots):
         told = EffectWords(describer(effects, shares).curve(basis))
     elif isinstance(basis, Levels):
-        told = describer(effects, shares).levels(pools_of(basis, term.effect_table))
+        told = describer(effects, shares).levels(term.pools(basis))
     else:
         curves, parts = effects.reshape(basis.groups.size, -1), shares.reshape(basis.groups.size, -1)
-        pools = pools_of(basis.groups, term.effect_table.reshape(basis.groups.size, -1))
+        pools = term.pools(basis.groups)
         groups = {
             pool: replace(names, missing=MISSING).of_pool(pool, MOST_NAMED)
             for pool in pools

@@ -9,7 +9,18 @@ import polars as pl
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.additive import AdditiveModel, Term
-from plainfeat.models.bases import Basis, Curves, Floats, Indices, Knots, Level, Places, as_numbers, effects_at
+from plainfeat.models.bases import (
+    Basis,
+    Curves,
+    Floats,
+    Indices,
+    Knots,
+    Level,
+    Places,
+    as_numbers,
+    effects_at,
+    without_groups,
+)
 from plainfeat.models.outcomes import class_position
 from plainfeat.models.scales import Scale
 
@@ -68,27 +79,12 @@ def _effects_on(outputs: Indices, term: Term, places: Places) -> Floats:
     return effects_at(end_to_end, Places(places.slots + outputs * term.basis.size, places.fractions))[:, 0]
 
 
-def average_effects(term: Term) -> Floats:
-    """Return the term's effect on each score, averaged over the training rows."""
-    shares = np.array(term.shares)
-    return np.asarray(shares @ term.effect_table / (shares.sum() or 1))
-
-
-def average_scores(model: AdditiveModel) -> Floats:
-    """Return the scores of the "average row", on which every feature has its average effect."""
-    return np.asarray(sum(map(average_effects, model.terms), np.array(model.baseline)))
-
-
 def unseen(term: Term, values: pl.Series) -> Flags:
     """Flag values that were absent or rare in training: new categories, rare nulls, and numbers out of range."""
     basis = term.basis
-    is_missing = _along(basis, values).is_null().to_numpy()
+    is_missing = without_groups(values).is_null().to_numpy()
     rarely_missing = is_missing & (np.array(term.shares)[basis.place(values).slots] == 0)
     return np.asarray(rarely_missing | _outside(basis, values))
-
-
-def _along(basis: Basis, values: pl.Series) -> pl.Series:
-    return values.struct.unnest().to_series(0) if isinstance(basis, Curves) else values
 
 
 def _outside(basis: Basis, values: pl.Series) -> Flags:

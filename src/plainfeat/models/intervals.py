@@ -72,7 +72,7 @@ class Intervals:
         if isinstance(coverage, bool) or not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
             raise PlainfeatError(f"An interval's coverage is a share between 0 and 1, such as 0.8; got {coverage!r}.")
         if float(coverage) > (most := self.coverages[-1]):
-            raise PlainfeatError(f"This model's holdout supports a coverage of at most {most}. Ask for less.")
+            raise PlainfeatError(f"This model's held-out rows support a coverage of at most {most}. Ask for less.")
         return [
             [float(np.interp(float(coverage), (0, *self.coverages), (0, *band))) for band in table]
             for table in (self.lows, self.highs)

@@ -29,7 +29,7 @@ from plainfeat.models.bases import (
     as_numbers,
     common_levels,
 )
-from plainfeat.models.orders import MOST_NAMES, order_of
+from plainfeat.models.value_names import MOST_NAMES, order_of
 
 # PostgreSQL truncates a name to this many bytes.
 _MOST_BYTES = 63

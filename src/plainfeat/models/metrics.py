@@ -1,4 +1,4 @@
-"""Metrics, with confidence intervals from a cluster bootstrap over entities or blocks of time.
+"""Metrics, with confidence intervals from a cluster bootstrap over entities or blocks of time, and cumulative gains.
 
 Each metric takes a matrix of weights with a row for each bootstrap sample, so that all samples are scored at once.
 """
@@ -19,6 +19,8 @@ _RESAMPLES, _FEWEST_RESAMPLES, _MOST_CELLS = 200, 40, 4_000_000
 DECILES = 10
 # Halfway between Poisson and gamma, as is usual for amounts that are mostly 0.
 TWEEDIE_POWER = 1.5
+# The top shares of the rows at which cumulative gains are given.
+SHARES = (0.01, 0.05, *(tenths / 10 for tenths in range(1, 11)))
 
 
 @dataclass(frozen=True)
@@ -259,3 +261,38 @@ def score_words(metric: str, score: Score) -> str:
         return metric_words(metric, score.value)
     value, low, high = (metric_words(metric, number) for number in (score.value, score.low, score.high))
     return f"{value} ({low} to {high})"
+
+
+@dataclass(frozen=True)
+class GainLine:
+    """The gains of the top `share_of_rows`, by weight.
+
+    threshold: their lowest prediction. rate: their average outcome.
+    lift: that rate over the rate of all rows. share_of_total: their share of the sum of all outcomes.
+    Both are None where the outcomes add up to 0 or less.
+    """
+
+    share_of_rows: float
+    rows: int
+    threshold: float
+    rate: float
+    lift: float | None
+    share_of_total: float | None
+
+
+def gains_of(outcomes: Floats, expected: Floats, weights: Floats) -> tuple[GainLine, ...]:
+    """Return the gains at each of `SHARES`. Tied predictions are averaged, so the order of rows doesn't matter."""
+    predictions, ranks = np.unique(-expected, return_inverse=True)
+    reached, held, rows = (
+        np.concatenate([[0], np.cumsum(np.bincount(ranks, each))])
+        for each in (weights, weights * outcomes, np.ones(len(ranks)))
+    )
+    lines = []
+    for share in SHARES:
+        weight = share * reached[-1]
+        own = float(np.interp(weight, reached, held))
+        part = own / float(held[-1]) if held[-1] > 0 else None
+        lowest = -float(predictions[np.searchsorted(reached[1:], weight * (1 - 1e-12))])
+        count = round(float(np.interp(weight, reached, rows)))
+        lines.append(GainLine(share, count, lowest, own / float(weight), None if part is None else part / share, part))
+    return tuple(lines)

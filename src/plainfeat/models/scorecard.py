@@ -12,7 +12,6 @@ import numpy as np
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import ROUNDING, AdditiveModel, Term
 from plainfeat.models.bases import MISSING, Curves, Floats, Knots, Level, Levels, PooledLevels, pools_of
-from plainfeat.models.explanations import average_effects
 from plainfeat.models.outcomes import class_position
 from plainfeat.models.scales import Scale
 
@@ -104,12 +103,12 @@ def line_count(term: Term) -> int:
 
 def average_points(term: Term, scaling: Scaling) -> float:
     """Return the term's mean points. Reason codes compare with these, since the maximum may be a rare extreme."""
-    return float(average_effects(term)[0]) * scaling.per_score
+    return float(term.average_effects[0]) * scaling.per_score
 
 
 def _multiplier_bands(term: Term, basis: Curves, scaling: Scaling) -> Iterator[Band]:
     multipliers, added = np.array(term.multipliers), term.beyond_multiples()[:, 0] * scaling.per_score
-    for pool in pools_of(basis.groups, term.effect_table.reshape(basis.groups.size, -1)):
+    for pool in term.pools(basis.groups):
         own = added[pool.slots[0]]
         yield Band(own, np.zeros_like(own), group=pool, multiplier=float(multipliers[pool.slots[0]]))
 

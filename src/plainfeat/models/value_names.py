@@ -1,23 +1,87 @@
 """The names and order of a feature's values, for sentences, charts and scorecards."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import polars as pl
+
 from plainfeat.definitions.builders.expressions import Feature
-from plainfeat.definitions.columns import UNDECLARED
+from plainfeat.definitions.columns import LABEL_KINDS, UNDECLARED, Column
 from plainfeat.definitions.nodes import Call, Col, Described, Lit, LookupValue, Node, undescribed
 from plainfeat.definitions.scopes import declaration, declaration_behind
-from plainfeat.definitions.wording.words import listed, value_words
+from plainfeat.definitions.wording.words import MONTHS, WEEKDAYS, band_names, listed, value_words
 from plainfeat.models.additive import Term
-from plainfeat.models.bases import Curves, Knots, Level, PooledLevels
-from plainfeat.models.orders import bands_in, order_in, order_of
+from plainfeat.models.bases import Curves, Floats, Knots, Level, Levels, PooledLevels, common_levels
+from plainfeat.thresholds import MOST_LISTED
 
+# Weekdays and months are recognised by at least this many letters, as in "Mon" and "Jan".
+_SHORTEST_NAME = 3
+# It takes this many names to recognise an order. "May" and "June" alone could be people.
+_FEWEST_NAMES = 3
+MOST_NAMES = len(MONTHS)
 OTHER, MISSING, OTHERWISE = "any other value", "missing", "otherwise"
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 _LIKE_A_LIST = re.compile(r", | or |[<>]")
 # Labels are sorted by their numbers if this share of them has one. The rest are often such as "unknown".
 _NUMBERED_SHARE = 0.75
+
+
+def order_of(labels: Collection[Level], declared: Column) -> tuple[Level, ...]:
+    """Return every level from lowest to highest, spelled as the distinct `labels` are, or () if unordered.
+
+    >>> order_of(["Fri", "Mon", "Tues"], Column())
+    ('Mon', 'Tues', 'Wed', 'Thu', 'Fri', 'Sat', 'Sun')
+    """
+    if declared.levels or declared.kind in LABEL_KINDS:
+        return tuple(declared.levels)
+    texts = [label for label in labels if isinstance(label, str)]
+    if not _FEWEST_NAMES <= len(texts) <= MOST_NAMES:
+        return ()
+    return _spelled_like(texts, WEEKDAYS) or _spelled_like(texts, MONTHS)
+
+
+def order_in(node: Node) -> tuple[Level, ...]:
+    """Return the levels that a feature's values 1, 2, ... stand for, or () if they are ordinary numbers."""
+    match node:
+        case Described(inner) | Call("for_each" | "scaled_for_each", (inner, _)):
+            return order_in(inner)
+        case Call("position_in", (_, *levels)):
+            return tuple(level.value for level in levels if isinstance(level, Lit) and isinstance(level.value, Level))
+    return ()
+
+
+def bands_in(node: Node) -> tuple[Level, ...]:
+    """Return the names of the bands, lowest first, of a feature that has a curve for each band of a number."""
+    match node:
+        case Described(inner) | Call("for_each" | "scaled_for_each", (_, inner)):
+            return bands_in(inner)
+        case Call("bands", (_, *edges)):
+            return tuple(band_names([edge.value for edge in edges if isinstance(edge, Lit)]))
+    return ()
+
+
+def curve_groups(groups: pl.Series, order: Sequence[Level], cases: Floats | None = None) -> tuple[Levels, bool]:
+    """Return the groups that get a curve of their own, and whether they could all be sorted by `order`."""
+    common = common_levels(groups, MOST_LISTED, cases)
+    is_ordered = bool(order) and set(common.levels) <= set(order)
+    return Levels(tuple(sorted(common.levels, key=order.index))) if is_ordered else common, is_ordered
+
+
+def _spelled_like(texts: list[str], titled: tuple[str, ...]) -> tuple[str, ...]:
+    """Return all the `titled` names, cased and shortened as `texts` are, or () if a text is none of them."""
+    names = [name.lower() for name in titled]
+    spellings = {
+        name: text
+        for text in texts
+        for name in names
+        if len(stem := text.lower().removesuffix(".")) >= _SHORTEST_NAME and name.startswith(stem)
+    }
+    if len(spellings) < len(texts):
+        return ()
+    length = None if all(text.lower() == name for name, text in spellings.items()) else _SHORTEST_NAME
+    cased = str.upper if texts[0].isupper() else str.lower if texts[0].islower() else str.title
+    return tuple(spellings.get(name, cased(name[:length])) for name in names)
 
 
 @dataclass(frozen=True)
@@ -75,9 +139,7 @@ def value_names(node: Node, term: Term) -> ValueNames:
 
 
 def _joined_in(node: Node) -> int:
-    match node:
-        case Described(inner):
-            return _joined_in(inner)
+    match undescribed(node):
         case Call("together_with", parts):
             return sum(map(_joined_in, parts))
     return 1
@@ -85,9 +147,7 @@ def _joined_in(node: Node) -> int:
 
 def number_and_group(node: Node) -> tuple[Node, Node] | None:
     """Return the number and the group of a feature that has a curve for each group, and else None."""
-    match node:
-        case Described(inner):
-            return number_and_group(inner)
+    match undescribed(node):
         case Call("for_each" | "scaled_for_each", (number, group)):
             return number, group
     return None
@@ -125,9 +185,7 @@ def _numbers_in(label: Level) -> list[float]:
 
 
 def _is_gate(node: Node) -> bool:
-    match node:
-        case Described(inner):
-            return _is_gate(inner)
+    match undescribed(node):
         case Call("when", (_, _, Lit(None))):
             return True
     return False

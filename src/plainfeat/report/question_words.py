@@ -10,7 +10,6 @@ from plainfeat.definitions.wording.nouns import singular_if_sure
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import identified, listed, records_noun, spoken, value_words
 from plainfeat.models.additive import AdditiveModel
-from plainfeat.models.explanations import average_scores
 from plainfeat.models.metrics import number_words
 from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Question, future_parts
@@ -133,7 +132,7 @@ def task_reading(question: Question, task: Task) -> str:
 def how_effects_combine(
     question: Question, model: AdditiveModel, unit: str | None, positive_share: float | None
 ) -> str:
-    start = model.scale.expected(average_scores(model)[None])[0]
+    start = model.scale.expected(model.average_scores[None])[0]
     if model.scale is Scale.CLASSES:
         if not model.terms:
             return "Each class gets its usual share."

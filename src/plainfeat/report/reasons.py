@@ -11,8 +11,7 @@ import polars as pl
 from plainfeat.definitions.wording.words import value_words
 from plainfeat.errors import printable
 from plainfeat.models.bases import Curves, Floats, Indices, durations_in_days
-from plainfeat.models.effects import spread_of
-from plainfeat.models.explanations import Explanation, average_effects, unseen
+from plainfeat.models.explanations import Explanation, unseen
 from plainfeat.models.metrics import number_words
 from plainfeat.models.scales import Scale
 from plainfeat.models.value_names import MISSING
@@ -31,9 +30,9 @@ _LARGEST_FACTOR = 100
 def reasons(summary: Summary, values: Mapping[str, pl.Series], explanation: Explanation, top: int) -> pl.DataFrame:
     """Return the columns `reason_1` to `reason_{top}`. They are null where a row has fewer reasons."""
     outputs, cards = explanation.outputs, summary.features
-    departures = [explanation.contributions[card.name] - average_effects(card.term)[outputs] for card in cards]
+    departures = [explanation.contributions[card.name] - card.term.average_effects[outputs] for card in cards]
     ranks = np.argsort(-np.abs(departures), axis=0, kind="stable")[:top] if cards else np.zeros((0, len(outputs)))
-    spread = math.sqrt(sum(spread_of(card.term)[0] for card in cards)) if summary.model.scale is Scale.ADDS else 1
+    spread = math.sqrt(sum(card.term.variances[0] for card in cards)) if summary.model.scale is Scale.ADDS else 1
     columns = [
         pl.Series(f"reason_{rank + 1}", dtype=pl.String).extend_constant(None, len(outputs)) for rank in range(top)
     ]

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from plainfeat.models.gains import GainLine
-from plainfeat.models.metrics import METRICS, Score, number_words, score_words
+from plainfeat.models.metrics import METRICS, GainLine, Score, number_words, score_words
 from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Question
 from plainfeat.report.question_words import event_words

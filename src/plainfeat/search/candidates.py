@@ -27,7 +27,7 @@ from plainfeat.definitions.windows import Last, LastEvents, PreviousCalendar
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.definitions.wording.words import name_words, records_noun
 from plainfeat.models.bases import Level
-from plainfeat.models.orders import bands_in
+from plainfeat.models.value_names import bands_in
 from plainfeat.search import costs
 
 

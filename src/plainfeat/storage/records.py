@@ -33,19 +33,18 @@ from plainfeat.models.banding import Banding
 from plainfeat.models.banding import FeatureBands as ScoreBands
 from plainfeat.models.bases import Curves, Knots, Levels
 from plainfeat.models.cycles import OffCycle
-from plainfeat.models.descriptives import Descriptives
-from plainfeat.models.gains import GainLine
 from plainfeat.models.histogram import Histogram
 from plainfeat.models.intervals import Intervals
 from plainfeat.models.maps import EffectMap
 from plainfeat.models.matrices import Encoding, Imputation
-from plainfeat.models.metrics import Evaluation, Score
+from plainfeat.models.metrics import Evaluation, GainLine, Score
 from plainfeat.models.outcomes import Task
 from plainfeat.models.question import EmbeddingOptions, Population, Question, SearchOptions
 from plainfeat.models.sources import InputValues
 from plainfeat.search.results.findings import (
     Breakdown,
     CalibrationPoint,
+    Descriptives,
     Extent,
     FeatureFinding,
     FeatureGroups,

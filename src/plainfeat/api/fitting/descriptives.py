@@ -15,13 +15,11 @@ from plainfeat.inference.problem import Problem
 from plainfeat.inference.statistics import sample_of
 from plainfeat.models.additive import Term
 from plainfeat.models.banding import LabelledSample, banding_of
-from plainfeat.models.bases import Floats, Levels, as_numbers
-from plainfeat.models.descriptives import Descriptives
-from plainfeat.models.effects import spread_of
-from plainfeat.models.explanations import average_effects
+from plainfeat.models.bases import Floats, Levels, as_numbers, without_groups
 from plainfeat.models.maps import EffectMap, map_of
 from plainfeat.models.sources import InputValues, are_whole, source_key, source_of, sources_in
 from plainfeat.search.results.final_fit import Fitted
+from plainfeat.search.results.findings import Descriptives
 from plainfeat.thresholds import LARGE_SAMPLE
 
 _NORTH_WORDS = frozenset({"lat", "latitude", "north", "northing", "y"})
@@ -45,7 +43,9 @@ def descriptives_of(
     # Target encodings are cross-fitted, or the bands' outcome rates would look further apart than they are.
     learned = fitted.cross_fitted
     values = {name: learned[name][places] if name in learned else values_of(node) for name, node in nodes.items()}
-    numbers = {term.feature: _numbers(values[term.feature]) for term in model.terms if not _is_label(term)}
+    numbers = {
+        term.feature: as_numbers(without_groups(values[term.feature])) for term in model.terms if not _is_label(term)
+    }
     whole = tuple(name for name, own in numbers.items() if are_whole(own))
     coordinates = {(column.table, column.name) for column in columns if column.kind == Kind.COORDINATE}
     maps = {
@@ -66,10 +66,6 @@ def descriptives_of(
 
 def _is_label(term: Term) -> bool:
     return isinstance(term.basis, Levels)
-
-
-def _numbers(values: pl.Series) -> Floats:
-    return as_numbers(values.struct.unnest().to_series(0) if values.dtype == pl.Struct else values)
 
 
 def _sources(
@@ -121,6 +117,6 @@ def _place_of(column: Col | LookupValue) -> tuple[str | None, str]:
 def _map(
     term: Term, axes: tuple[Node, Node], values: pl.Series, values_of: ValuesOf, weights: Floats
 ) -> EffectMap | None:
-    effects = (term.contributions(values) - average_effects(term))[:, spread_of(term).argmax()]
+    effects = (term.contributions(values) - term.average_effects)[:, term.main_output]
     points = np.column_stack([as_numbers(values_of(axis)) for axis in axes])
     return map_of((phrase(axes[0]), phrase(axes[1])), points, effects, weights)

@@ -11,12 +11,11 @@ import polars as pl
 from plainfeat.api.requests.labelled_rows import column_node, values_to_segment
 from plainfeat.api.requests.request import SearchRequest
 from plainfeat.definitions.columns import QUANTITY_KINDS, Kind
-from plainfeat.definitions.nodes import Col, Described, LookupValue, Node, TableSpec
+from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec, undescribed
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.inference.problem import Problem, microseconds
 from plainfeat.inference.statistics import sample_of
 from plainfeat.models.bases import FEWEST_ROWS, Indices
-from plainfeat.models.effects import spread_of
 from plainfeat.models.fairness import FALSE_ALARMS, LEAST_ASSOCIATION, association
 from plainfeat.models.segments import segments_of
 from plainfeat.search.discovery import Discovery
@@ -61,7 +60,7 @@ def _proxies(problem: Problem, fitted: Fitted, protected: Mapping[str, Node]) ->
     for term in fitted.model.terms:
         (values,) = problem.batch(rows).values([fitted.features[term.feature]])
         if values.dtype == pl.Struct or (values.dtype == pl.String and values.n_unique() > MOST_SEGMENTS):
-            values = pl.Series(term.contributions(values)[:, spread_of(term).argmax()])
+            values = pl.Series(term.contributions(values)[:, term.main_output])
         features[term.feature] = segments_of(values, cases, MOST_SEGMENTS).codes
     proxies = []
     for column, node in protected.items():
@@ -100,11 +99,8 @@ def _holdout_review(
 
 def _is_among(feature: Node, columns: Collection[str]) -> bool:
     """Whether a feature is just one of these columns, whose segments would then be tested and named twice."""
-    match feature:
-        case Described(inner):
-            return _is_among(inner, columns)
-        case LookupValue():
-            return f"{feature.table.name}.{feature.column}" in columns
+    if isinstance(feature := undescribed(feature), LookupValue):
+        return f"{feature.table.name}.{feature.column}" in columns
     return isinstance(feature, Col) and feature.name in columns
 
 

@@ -33,7 +33,7 @@ from plainfeat.inference.splits.entities import FEWEST_ENTITIES
 from plainfeat.inference.statistics import rank_correlation, sample_of
 from plainfeat.inference.thresholds import NEAR_PERFECT_CORRELATION
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, Level, as_numbers, durations_in_days, why_out_of_range
-from plainfeat.models.orders import MOST_NAMES, order_of
+from plainfeat.models.value_names import MOST_NAMES, order_of
 from plainfeat.thresholds import ALL_BUT_STRAYS, SMALL_SAMPLE, STRAY_SHARE
 
 

@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from plainfeat.models.additive import Term
-from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Knots, Levels, as_numbers, slot_masses
+from plainfeat.models.bases import (
+    FEWEST_ROWS,
+    Basis,
+    Floats,
+    Knots,
+    Levels,
+    as_numbers,
+    slot_masses,
+    without_groups,
+)
 from plainfeat.models.fit.layouts import TermLayout, TermPlan
 from plainfeat.models.fit.ridge import MOST_STEPS
 from plainfeat.models.histogram import histogram_of
@@ -94,8 +103,7 @@ def _with_its_rows(term: Term, plan: TermPlan, weights: Floats, cases: Floats) -
     term = replace(term, shares=tuple(np.where(is_learned, masses / masses.sum(), 0).round(6).tolist()))
     if isinstance(basis, Levels):
         return term
-    number = plan.values.struct.unnest()[:, 0] if isinstance(basis, Curves) else plan.values
-    return replace(term, histogram=histogram_of(as_numbers(number), weights))
+    return replace(term, histogram=histogram_of(as_numbers(without_groups(plan.values)), weights))
 
 
 def _needed_knots(knots: Floats, effects: Floats, information: Floats, tolerance: float) -> list[int]:

@@ -28,7 +28,7 @@ from plainfeat.models.fit.shapes import (
     scaled_parts,
     shape_parts,
 )
-from plainfeat.models.orders import curve_groups
+from plainfeat.models.value_names import curve_groups
 
 # The prior standard deviation of a jump is so large that the jump is in effect not regularised.
 _JUMP_SIZE = 10.0

@@ -8,9 +8,8 @@ import numpy as np
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.definitions.wording.words import capitalised
 from plainfeat.models.additive import AdditiveModel, Term
-from plainfeat.models.bases import Curves, Floats, Knots, Levels, PooledLevels, pools_of
-from plainfeat.models.effects import rounding_noise, spread_of
-from plainfeat.models.explanations import average_effects
+from plainfeat.models.bases import Curves, Floats, Knots, Levels, PooledLevels
+from plainfeat.models.effects import rounding_noise
 from plainfeat.models.histogram import THIN_TAIL, Histogram
 from plainfeat.models.scales import Scale
 from plainfeat.models.value_names import MISSING, level_words, number_and_group
@@ -89,13 +88,13 @@ def effect_chart(model: AdditiveModel, card: FeatureCard) -> CurveChart | LevelC
 def _outputs_drawn(model: AdditiveModel, term: Term) -> dict[int, str | None]:
     if model.scale is not Scale.CLASSES:
         return {0: None}
-    moved_most = np.argsort(-spread_of(term), kind="stable")[:_MOST_SERIES].tolist()
+    moved_most = np.argsort(-term.variances, kind="stable")[:_MOST_SERIES].tolist()
     return {output: level_words(model.task.classes[output]) for output in sorted(moved_most)}
 
 
 def _series(name: str | None, term: Term, slots: np.ndarray, output: int) -> EffectSeries:
     margins = [float(f"{Z_95 * term.errors[slot][output]:.3g}") for slot in slots]
-    effects = term.effect_table[slots, output] - average_effects(term)[output]
+    effects = term.effect_table[slots, output] - term.average_effects[output]
     return EffectSeries(name, [float(f"{effect:.5g}") for effect in effects], margins)
 
 
@@ -105,7 +104,7 @@ def _pools_drawn(card: FeatureCard, levels: Levels, most: int) -> tuple[dict[Poo
     Pools that the effect's sentence names are chosen first, and then the commonest.
     """
     shares = np.reshape(card.term.shares, (levels.size, -1)).sum(axis=1)
-    pools = pools_of(levels, card.term.effect_table.reshape(levels.size, -1))
+    pools = card.term.pools(levels)
     sizes = {pool: float(shares[list(pool.slots)].sum()) for pool in pools}
     held = [pool for pool in pools if sizes[pool] or pool.slots[0] in card.cited] or pools[:1]
     drawn = sorted(held, key=lambda pool: (pool.slots[0] not in card.cited, -sizes[pool]))[:most]
@@ -131,7 +130,7 @@ def _level_chart(card: FeatureCard, basis: Levels, outputs: dict[int, str | None
 
 def _chart_of_curves(card: FeatureCard, basis: Curves, outputs: dict[int, str | None]) -> CurveChart:
     term, (pools, count) = card.term, _pools_drawn(card, basis.groups, _MOST_SERIES)
-    output, along = int(spread_of(term).argmax()), np.arange(basis.curve.size)
+    output, along = term.main_output, np.arange(basis.curve.size)
 
     def name(pool: PooledLevels) -> str:
         words = replace(card.names, missing=MISSING).of_pool(pool, _MOST_NAMED_ON_A_LINE)
@@ -163,7 +162,7 @@ def least_span(model: AdditiveModel) -> float:
     """Return the least range of an effect's axis, so that a tiny effect looks tiny."""
     if model.scale is not Scale.ADDS:
         return 0.1
-    largest = max((float(np.sqrt(spread_of(term).max())) for term in model.terms), default=0)
+    largest = max((float(np.sqrt(term.variances.max())) for term in model.terms), default=0)
     return max(largest / 10, 1_000 * rounding_noise(model)) or 1
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.builders.expressions import Feature
-from plainfeat.definitions.nodes import Call, Col, Described, Lit, LookupValue, Node
+from plainfeat.definitions.nodes import Call, Col, Lit, LookupValue, Node, undescribed
 from plainfeat.definitions.ordering import in_order
 from plainfeat.definitions.scopes import declaration_behind
 from plainfeat.definitions.wording.words import band_names, capitalised
@@ -17,7 +17,6 @@ from plainfeat.engine.formulas.categories import as_text
 from plainfeat.engine.prepare.sources import Readings, frozen_levels
 from plainfeat.models.additive import Term
 from plainfeat.models.bases import Curves, Knots, Level, Levels
-from plainfeat.models.explanations import average_effects, average_scores
 from plainfeat.models.fit.finishing import to_significant_digits
 from plainfeat.models.sources import MOST_LISTED, InputValues, source_key
 from plainfeat.models.value_names import label_order, level_words, number_and_group, own_codes
@@ -99,7 +98,7 @@ def what_if(summary: Summary) -> WhatIf:
     compiler = FormulaCompiler(sources, summary.column_readings)
     parts = [_part(card, compiler.formula(card.node)) for card in summary.features]
     return WhatIf(
-        average_scores(model).tolist(),
+        model.average_scores.tolist(),
         model.bounds,
         [level_words(label) for label in model.task.classes] if model.task.name == "multiclass" else [],
         capitalised(odds_subject(summary.question, model.task)) or "Prediction",
@@ -121,7 +120,7 @@ class FormulaCompiler:
     def formula(self, node: Node) -> Formula:
         if isinstance(node, Lit):
             return Constant(node.value)
-        inner = _undescribed(node)
+        inner = undescribed(node)
         if (key := source_key(inner)) in self.sources:
             self.read.setdefault(key, inner if isinstance(inner, Col | LookupValue) else node)
             self.codes.setdefault(key, []).extend(_codes_of(inner))
@@ -174,7 +173,7 @@ def _part(card: FeatureCard, formula: Formula) -> Part:
         formula,
         _texts(list(levels.levels)) if levels else None,
         curve,
-        [list(to_significant_digits(row)) for row in term.effect_table - average_effects(term)],
+        [list(to_significant_digits(row)) for row in term.effect_table - term.average_effects],
         [not share for share in term.shares],
         [level_words(step) for step in card.names.steps],
         card.names.missing,
@@ -195,16 +194,12 @@ def _own_sources(card: FeatureCard) -> dict[str, InputValues]:
     if levels:
         is_flag = any(isinstance(level, bool) for level in levels.levels)
         labels = tuple(_texts(list(levels.levels)))
-        sources[source_key(_undescribed(group))] = InputValues("flag" if is_flag else "label", levels=labels)
+        sources[source_key(undescribed(group))] = InputValues("flag" if is_flag else "label", levels=labels)
     if curve:
         shares = np.reshape(card.term.shares, (-1, curve.size)).sum(axis=0)[:-1]
         usual = curve.knots[np.searchsorted(np.cumsum(shares), shares.sum() / 2)]
-        sources[source_key(_undescribed(number))] = InputValues("number", (curve.knots[0], usual, curve.knots[-1]))
+        sources[source_key(undescribed(number))] = InputValues("number", (curve.knots[0], usual, curve.knots[-1]))
     return sources
-
-
-def _undescribed(node: Node) -> Node:
-    return _undescribed(node.inner) if isinstance(node, Described) else node
 
 
 def _texts(levels: list[Level]) -> list[str]:

@@ -14,7 +14,6 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.banding import Banding, Cover, covers
 from plainfeat.models.bases import Floats, Levels, PooledLevels
-from plainfeat.models.explanations import average_scores
 from plainfeat.models.scales import Scale
 from plainfeat.models.scorecard import Band, Range, Scaling, average_points, bands_of
 from plainfeat.models.value_names import MISSING, level_words, own_codes
@@ -284,7 +283,7 @@ def banded_sheet(summary: Summary, scaling: Scaling) -> ScoreSheet:
         ]
         remarks = " ".join(_code_remarks(card.node))
         sections.append(Section(_reason_code(place), card, _in_order(lines, own, card), 0, remarks))
-    start = round(scaling.offset + scaling.per_score * average_scores(summary.model)[0])
+    start = round(scaling.offset + scaling.per_score * summary.model.average_scores[0])
     return ScoreSheet(
         (*_points_rule(summary, scaling), _cost_words(banding, scaling)),
         (),

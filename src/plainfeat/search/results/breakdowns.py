@@ -12,6 +12,7 @@ from plainfeat.models.fairness import FALSE_ALARMS, bias_p_values
 from plainfeat.models.metrics import Score, evaluate
 from plainfeat.models.segments import POOLED, Segments, segments_of
 from plainfeat.search.results.findings import Breakdown, Segment
+from plainfeat.thresholds import Z_95
 
 # The most segments into which one column is split, and the most biased segments that are reported.
 MOST_SEGMENTS, _MOST_BIASED = 30, 5
@@ -41,7 +42,7 @@ class Predictions:
         if self.problem.task.name != "regression" and gap.value is not None:
             # The bootstrap is too narrow for a rare outcome, so the interval is at least the binomial one.
             chances = expected[:, worst[0]]
-            reach = 1.96 * float(np.sqrt(weights**2 @ (chances * (1 - chances))) / weights.sum())
+            reach = Z_95 * float(np.sqrt(weights**2 @ (chances * (1 - chances))) / weights.sum())
             ends = [end for end in (gap.low, gap.high) if end is not None]
             low, high = min([gap.value - reach, *ends]), max([gap.value + reach, *ends])
             # The actual rate lies between 0 and 1.

@@ -6,12 +6,13 @@ from typing import Literal
 from plainfeat.checks.statistics import FitStatistics
 from plainfeat.errors import printable
 from plainfeat.inference.findings import ColumnFinding, DataFinding, JoinFinding
+from plainfeat.models.banding import Banding
 from plainfeat.models.cycles import OffCycle
-from plainfeat.models.descriptives import Descriptives
-from plainfeat.models.gains import GainLine
 from plainfeat.models.histogram import Histogram
 from plainfeat.models.intervals import Intervals
-from plainfeat.models.metrics import Evaluation, Score
+from plainfeat.models.maps import EffectMap
+from plainfeat.models.metrics import Evaluation, GainLine, Score
+from plainfeat.models.sources import InputValues
 
 ReferenceRole = Literal["naive", "raw columns", "boosted trees"]
 
@@ -256,6 +257,23 @@ class SearchRecord:
     looks: int = 1
     unused: tuple[Unused, ...] = ()
     unobserved_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Descriptives:
+    """Statistics of the training rows, for the report. They are empty for a model saved in format 1.
+
+    sources: the usual values of each input to the features, by `source_key`.
+    whole: the features whose values were all whole numbers. counts: those of them that were never negative.
+    positive_share, banding: the outcome rate and the scorecard's bands, for a binary model.
+    """
+
+    sources: dict[str, InputValues] = field(default_factory=dict)
+    whole: tuple[str, ...] = ()
+    counts: tuple[str, ...] = ()
+    maps: dict[str, EffectMap] = field(default_factory=dict)
+    positive_share: float | None = None
+    banding: Banding | None = None
 
 
 @dataclass(frozen=True)

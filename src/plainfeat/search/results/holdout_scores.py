@@ -18,8 +18,8 @@ from plainfeat.models.additive import natural_bounds
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers
 from plainfeat.models.fit.ridge import Design
 from plainfeat.models.fit.shapes import Shape
-from plainfeat.models.gains import gains_of
 from plainfeat.models.intervals import Intervals
+from plainfeat.models.metrics import gains_of
 from plainfeat.models.scales import Scale
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.results.final_fit import Fitted

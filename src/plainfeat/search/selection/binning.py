@@ -27,7 +27,7 @@ from plainfeat.models.bases import (
 )
 from plainfeat.models.fit.knots import place_knots
 from plainfeat.models.fit.shapes import Shape, scaled_parts, shape_matrices, shape_parts
-from plainfeat.models.orders import curve_groups
+from plainfeat.models.value_names import curve_groups
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.learning import Learner
 from plainfeat.thresholds import LARGE_MAJORITY
