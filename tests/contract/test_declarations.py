@@ -13,7 +13,7 @@ import plainfeat as pf
 from plainfeat import col
 from plainfeat.definitions.nodes import Aggregate
 from plainfeat.definitions.rules import AGGREGATES, Uses
-from plainfeat.search.patterns.events.ties import break_ties_by_value, depends_on_row_order
+from plainfeat.search.patterns.events.measures import break_ties_by_value, depends_on_row_order
 
 pytestmark = pytest.mark.parametrize("name", AGGREGATES)
 

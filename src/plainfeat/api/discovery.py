@@ -11,14 +11,15 @@ from inspect import signature
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
+import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike
 
-from plainfeat.api.encoder import encodings_of
 from plainfeat.api.feature_set import FeatureSet
-from plainfeat.api.fitting.searching import keeping_all, searched
+from plainfeat.api.fitting.searching import searched
 from plainfeat.api.found_features import FoundFeatures
 from plainfeat.api.model import Model, Tables
-from plainfeat.api.requests.arguments import progress_of
+from plainfeat.api.requests.arguments import named_nodes, progress_of
 from plainfeat.api.requests.request import SearchRequest, make_request
 from plainfeat.api.structure import Structure
 from plainfeat.definitions.builders.expressions import Feature
@@ -28,11 +29,13 @@ from plainfeat.definitions.durations import Length
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.schema.words import schema_words
 from plainfeat.models.bases import Level
+from plainfeat.models.matrices import Encoding, learn_encoding
 from plainfeat.models.question import SplitName
 from plainfeat.progress import Progress
-from plainfeat.search.features_alone import with_values
-from plainfeat.search.tree_discovery import search_for_trees
-from plainfeat.search.unsupervised.structure import find_structure
+from plainfeat.search.candidates import Candidate
+from plainfeat.search.discovery import search_for_trees
+from plainfeat.search.learning import Learner
+from plainfeat.search.unsupervised import find_structure
 from plainfeat.storage.options import DEFAULTS, OPTION_NAMES, Features, check_option_names
 
 Target = str | Feature | ArrayLike
@@ -325,7 +328,8 @@ def fit(
     >>> model.predict(pl.DataFrame({"debt": [10, 90], "income": [80, 80]})).tolist()
     [False, True]
     """
-    options = keeping_all(features, _options_among(locals()))
+    options = DEFAULTS.updated(_options_among(locals()))
+    options = replace(options, include=features, candidates={}, max_features=len(named_nodes(features, "features")))
     # The model does not keep the empty list of candidates, so that a later `revise` can search for features.
     request = make_request(rows, tables, _required(target), options).with_saved_options(candidates=None)
     return Model(searched(request, progress_of(progress)))
@@ -417,17 +421,22 @@ def _required(target: Target | None) -> Target:
 def _structure(request: SearchRequest, progress: Progress) -> Structure:
     """Run the unsupervised selection."""
     problem, reading = request.problem, request.reading
-    found = find_structure(problem, reading.tables, request.steering, progress)
-    chosen = with_values(problem, found.kept, request.steering.seed)
-    nodes = {name: feature.node for name, feature in chosen.items()}
-    encodings = encodings_of(chosen, fill=True, scale=True)
-    return Structure(
-        FeatureSet.frozen(nodes, problem.batch(), problem.columns, encodings),
-        encodings,
-        replace(
-            found.findings,
-            tables=schema_words(reading.schema),
-            notes=(*found.findings.notes, *(check.words for check in problem.checks)),
-        ),
-        problem.question.population,
-    )
+    kept, findings = find_structure(problem, reading.tables, request.steering, progress)
+    features, encodings, _ = learn_features(request, kept, fill=True, scale=True)
+    notes = (*findings.notes, *(check.words for check in problem.checks))
+    findings = replace(findings, tables=schema_words(reading.schema), notes=notes)
+    return Structure(features, encodings, findings, problem.question.population)
+
+
+def learn_features(
+    request: SearchRequest, kept: Mapping[str, Candidate], *, fill: bool, scale: bool
+) -> tuple[FeatureSet, list[Encoding], list[pl.Series]]:
+    """Learn the candidates on all rows. Return them as features, with their encodings and cross-fitted values."""
+    problem = request.problem
+    learner = Learner(problem, np.arange(len(problem)), request.steering.seed)
+    nodes, values = {name: learner.frozen(each) for name, each in kept.items()}, learner.values(list(kept.values()))
+    encodings = [
+        learn_encoding(name, nodes[name], own, is_category=kept[name].is_category, fill=fill, scale=scale)
+        for name, own in zip(kept, values, strict=True)
+    ]
+    return FeatureSet.frozen(nodes, problem.batch(), problem.columns, encodings), encodings, values

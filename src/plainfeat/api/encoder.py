@@ -1,6 +1,6 @@
 """Encodes features as a matrix of numbers, with categories, means and scales that are frozen at fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,6 @@ from plainfeat.report.wording import counted
 
 if TYPE_CHECKING:
     from plainfeat.api.feature_set import FeatureSet
-    from plainfeat.search.features_alone import Chosen
     from plainfeat.storage.model_file import SavedFeatures
 
 Tables = Any
@@ -108,10 +107,3 @@ def learn_encoder(features: "FeatureSet", rows: Any, tables: Tables, *, fill: bo
 def encoder_of_model(features: "FeatureSet", additive: AdditiveModel) -> Encoder:
     bases = {term.feature: term.basis for term in additive.terms}
     return Encoder(features, [encoding_of_basis(name, feature.node, bases[name]) for name, feature in features.items()])
-
-
-def encodings_of(chosen: Mapping[str, "Chosen"], *, fill: bool, scale: bool) -> list[Encoding]:
-    return [
-        learn_encoding(name, feature.node, feature.values, is_category=feature.is_category, fill=fill, scale=scale)
-        for name, feature in chosen.items()
-    ]

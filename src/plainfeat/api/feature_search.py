@@ -11,17 +11,22 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from plainfeat.api.discovery import MAX_FEATURES_FOR_TREES
-from plainfeat.api.encoder import Encoder, encodings_of
-from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.discovery import MAX_FEATURES_FOR_TREES, learn_features
+from plainfeat.api.encoder import Encoder
 from plainfeat.api.requests import arguments
 from plainfeat.api.requests.request import make_request
-from plainfeat.definitions.columns import Column
+from plainfeat.definitions.columns import Column, Kind
 from plainfeat.errors import PlainfeatError, PlainfeatWarning
+from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Floats
 from plainfeat.progress import silently
-from plainfeat.search.features_alone import best_for_target, first_columns, with_values
-from plainfeat.search.unsupervised.structure import find_structure
+from plainfeat.search.candidates import Candidate, by_name
+from plainfeat.search.discovery import choose_features, choose_for_trees
+from plainfeat.search.patterns.rows.columns import raw_candidates
+from plainfeat.search.proposals import UsersCandidates
+from plainfeat.search.selection.stepwise import single_threaded_blas
+from plainfeat.search.steering import Steering
+from plainfeat.search.unsupervised import find_structure
 from plainfeat.search.validation.holdout import FEWEST_DEVELOPMENT_ROWS
 from plainfeat.storage.options import DEFAULTS, Features
 from plainfeat.tables.table import Table
@@ -156,19 +161,16 @@ class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise PlainfeatError(f"A transformer can't drop rows, so remove them first. {' '.join(problem.notes)}")
         if not is_searched:
             _warn(f"With under {FEWEST_DEVELOPMENT_ROWS} rows there is no search, and the first columns are kept.")
-            kept = first_columns(problem, steering)
+            kept = _first_columns(problem, steering)
         elif y is None:
-            kept = find_structure(problem, (), steering, silently).kept
+            kept, _ = find_structure(problem, (), steering, silently)
         else:
-            kept = best_for_target(problem, (), steering, for_trees=bool(self.for_trees))
-        chosen = with_values(problem, kept, steering.seed)
-        nodes = {name: feature.node for name, feature in chosen.items()}
-        encodings = encodings_of(chosen, fill=bool(self.fill), scale=bool(self.scale))
-        self.features_ = FeatureSet.frozen(nodes, problem.batch(), problem.columns, encodings)
+            kept = _best_for_target(problem, steering, for_trees=bool(self.for_trees))
+        self.features_, encodings, values = learn_features(request, kept, fill=bool(self.fill), scale=bool(self.scale))
         self.encoder_ = Encoder(self.features_, encodings)
         if is_searched and not self.encoder_.columns:
             _warn(f'No feature is better than chance, so the output is one column of zeros, "{NO_FEATURES}".')
-        return _never_empty(self.encoder_.encode([feature.values for feature in chosen.values()], len(problem)))
+        return _never_empty(self.encoder_.encode(values, len(problem)))
 
     def _named_columns(self, given: Any, *, reset: bool) -> Any:
         """Give the columns, by position, the names that they had at fit. An array's are x0, x1, and so on."""
@@ -189,6 +191,33 @@ class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+
+def _best_for_target(problem: Problem, steering: Steering, *, for_trees: bool) -> dict[str, Candidate]:
+    """Select features on all the rows. A transformer needs no holdout, fitted effects or findings."""
+    rows = np.arange(len(problem))
+    with single_threaded_blas():
+        if for_trees:
+            proposals, _, fit = choose_for_trees(problem, rows, (), steering, silently)
+            members = fit.strongest_first()
+        else:
+            proposals, _, selector = choose_features(problem, rows, (), steering, silently)
+            members = selector.members
+    # There is no report here, so a warning must explain why a column that leaks the target was dropped.
+    for column in proposals.columns():
+        if column.left_out and "target" in column.left_out:
+            message = f'"{column.name}" {column.left_out}, so it is left out. To keep it, name it in include.'
+            warnings.warn(message, PlainfeatWarning, stacklevel=4)
+    return by_name([member.candidate for member in members])
+
+
+def _first_columns(problem: Problem, steering: Steering) -> dict[str, Candidate]:
+    """Return the included features and the first raw columns, for when there are too few rows to select by."""
+    proposals = UsersCandidates(problem, np.arange(len(problem)), (), steering)
+    included = proposals.included()
+    columns = raw_candidates([profile for profile in proposals.profiles() if profile.kind is not Kind.ENTITY_ID])
+    others = [column for column in columns if all(column.node != own.node for own in included)]
+    return by_name([*included, *others][: steering.max_features])
 
 
 def _never_empty(matrix: Floats) -> Floats:

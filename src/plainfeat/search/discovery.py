@@ -1,4 +1,4 @@
-"""The whole search, from labelled rows to a fitted model and its findings."""
+"""The whole search, from labelled rows to fitted features and their findings: for an additive model, or for trees."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -28,18 +28,20 @@ from plainfeat.inference.columns.profiles import columns_read, why_unread
 from plainfeat.inference.logs.pace import is_a_closed_cohort, warm_up_end
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Indices
+from plainfeat.models.metrics import Evaluation
 from plainfeat.progress import Progress
-from plainfeat.search.candidates import Candidate
+from plainfeat.search.candidates import Candidate, by_name
 from plainfeat.search.proposals import Proposals, UsersCandidates
 from plainfeat.search.results.diagnosis import diagnose, unused_sources
 from plainfeat.search.results.final_fit import FitPlan, Fitted, fit_plan
-from plainfeat.search.results.findings import FeatureGroups, Findings, LeftOut, SearchRecord
+from plainfeat.search.results.findings import FeatureGroups, Findings, LeftOut, SearchRecord, TreeColumn, TreeFindings
 from plainfeat.search.results.grouping import group_strongest, strongest
-from plainfeat.search.results.holdout_scores import score_holdout
+from plainfeat.search.results.holdout_scores import boosted_trees, score_holdout
 from plainfeat.search.selection.approaches import following_the_level, on_the_best_scale, with_or_without_drift
 from plainfeat.search.selection.binning import Binned
-from plainfeat.search.selection.objective import lead_metric
+from plainfeat.search.selection.objective import Approach, lead_metric
 from plainfeat.search.selection.stepwise import Selector, single_threaded_blas
+from plainfeat.search.selection.trees import TreeFit, TreeSelector, tree_scale
 from plainfeat.search.settings import SETTINGS
 from plainfeat.search.steering import Steering
 from plainfeat.search.validation.folds import Folds
@@ -70,7 +72,7 @@ def search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, pr
     members = strongest(selector, [member for member in offered if member.varies])
     choices = dict(zip(members, selector.choices, strict=False))
     plan = FitPlan(
-        as_saved({name: choice.member for name, choice in choices.items()}, proposals),
+        _as_saved({name: choice.member for name, choice in choices.items()}, proposals),
         {name: choice.shape for name, choice in choices.items()},
         selector.objective.approach,
         proposals.direction,
@@ -86,7 +88,7 @@ def search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, pr
     raw = [c for c in proposals.raw() if steering.candidates is None and not steering.turns_down(c.node)]
     path, diagnoses = diagnose(selector, list(choices), metric)
     findings = replace(
-        findings_of(selector, proposals, offered, fitted, split, steering),
+        _findings_of(selector, proposals, offered, fitted, split, steering),
         fresh=holdout,
         path=path,
         features=diagnoses,
@@ -127,7 +129,7 @@ def choose_features(
     return proposals, selector.pool.members_for(seeds), selector
 
 
-def findings_of(
+def _findings_of(
     selector: Selector, proposals: UsersCandidates, own: list[Binned], fitted: Fitted, split: Split, steering: Steering
 ) -> Findings:
     """Return the findings that every search with a target reports. `own` are the user's candidates."""
@@ -169,7 +171,7 @@ def _dated_by(problem: Problem, folds: Folds, steering: Steering) -> Col | None:
     return None if why_unread(problem, column, steering.exclude) else column
 
 
-def as_saved(members: Mapping[str, Binned], proposals: UsersCandidates) -> dict[str, Candidate]:
+def _as_saved(members: Mapping[str, Binned], proposals: UsersCandidates) -> dict[str, Candidate]:
     """Return the kept candidates in the form that a model saves. The user's own features stay as they were given."""
     tables = Counter(name for _, name in {(profile.table, profile.name) for profile in proposals.profiles()})
     shared, saved = {name for name, count in tables.items() if count > 1}, {}
@@ -246,3 +248,51 @@ def _unambiguous(node: Node, shared: set[str]) -> Node:
     names = (singular(owner).lower(), spoken(table.name).lower())
     is_clear = " of the " in words or any(name in words.lower() for name in names)
     return node if is_clear else Feature(node).described(f"{words} {joiner} {owner}").node
+
+
+@single_threaded_blas()
+def search_for_trees(
+    problem: Problem, tables: Sequence[TableSpec], steering: Steering, progress: Progress
+) -> Discovery:
+    """Select features for trees. An additive model is fitted too, only so that drift checks can weigh a change."""
+    metric, seed = lead_metric(problem, steering.metric), steering.seed
+    split = set_aside(problem, steering.test, seed)
+    proposals, selector, fit = choose_for_trees(problem, split.development, tables, steering, progress)
+    progress("Fitting and checking", 0, 1)
+    ranked, raw = fit.strongest_first(), selector.pool.varying(proposals.raw_for_trees())
+    members = dict(zip(by_name([member.candidate for member in ranked]), ranked, strict=True))
+    chosen_shapes = {choice.member: choice.shape for choice in selector.choices}
+    shapes = {name: chosen_shapes.get(member, member.plainest_shape) for name, member in members.items()}
+    approach = Approach(tree_scale(selector.objective))
+    plan = FitPlan(_as_saved(members, proposals), shapes, approach, lambda _: 0, None, may_adjust=False)
+
+    def holdout_score(inputs: list[Binned]) -> Evaluation | None:
+        if not (inputs and len(split.holdout)):
+            return None
+        values = problem.batch(split.holdout).values([selector.pool.learner.frozen(m.candidate) for m in inputs])
+        return problem.evaluate(split.holdout, boosted_trees(selector.objective, inputs, values, seed), (metric,))
+
+    fitted = fit_plan(problem, np.arange(len(problem)) if steering.refit else split.development, plan, seed)
+    shares = {member: max(fit.importance[member], 0) / (fit.total_importance or 1) for member in ranked}
+    columns = tuple(TreeColumn(name, round(shares[m], 4), m in raw, _levels(m)) for name, m in members.items())
+    for_trees = TreeFindings(columns, split.label, holdout_score(ranked), holdout_score(raw))
+    findings = _findings_of(selector, proposals, [], fitted, split, steering)
+    return Discovery(fitted, replace(findings, for_trees=for_trees), split)
+
+
+def choose_for_trees(
+    problem: Problem, rows: Indices, tables: Sequence[TableSpec], steering: Steering, progress: Progress
+) -> tuple[UsersCandidates, Selector, TreeFit]:
+    """Select features for trees on these rows, starting from those that `choose_features` selects."""
+    additive = replace(steering, max_features=min(steering.max_features, Steering.max_features + len(steering.include)))
+    proposals, seeds, selector = choose_features(problem, rows, tables, additive, progress)
+    progress("Judging with trees", 0, 1)
+    columns = selector.pool.members_for(proposals.raw_for_trees()) if steering.candidates is None else seeds
+    return proposals, selector, TreeSelector(selector, columns, steering.seed).choose(steering.max_features)
+
+
+def _levels(member: Binned) -> tuple[bool | int | float | str, ...] | None:
+    """Return the values of a category, or None for a number. Trees read a yes/no feature as a number."""
+    if member.levels is None or any(isinstance(level, bool) for level in member.levels.levels):
+        return None
+    return member.levels.levels

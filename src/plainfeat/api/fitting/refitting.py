@@ -1,33 +1,82 @@
 """Asks a model's question again of new data, for `refit`, `revise` and `backtest`."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from plainfeat.api.feature_set import FeatureSet
-from plainfeat.api.fitting.redeclaring import Redeclarations, refuse_stale_end
-from plainfeat.api.fitting.searching import refuse_options_of_a_search, searched
+from plainfeat.api.fitting.searching import searched
 from plainfeat.api.predictor import Predictor
 from plainfeat.api.requests import arguments
 from plainfeat.api.requests.request import SearchRequest, make_request
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.builders.sources import Declaration, declaration_of, declared_columns
+from plainfeat.definitions.code import Printer
 from plainfeat.definitions.columns import with_facts
+from plainfeat.definitions.durations import UNIT_SECONDS
 from plainfeat.definitions.nodes import Col, Node, TableSpec, rewrite_table, tables_in
+from plainfeat.definitions.reader import read_declaration, read_feature
+from plainfeat.engine.aggregate.targets import seconds_unobserved
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.prepare.sources import ROWS
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.profiles import columns_read
+from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import Levels
 from plainfeat.models.question import HOLDOUT_SHARE
 from plainfeat.progress import Progress
-from plainfeat.search.discovery import search
+from plainfeat.search.discovery import search, search_for_trees
 from plainfeat.search.results.findings import SearchRecord
-from plainfeat.search.tree_discovery import search_for_trees
 from plainfeat.storage.options import DEFAULTS, Features, Options
 from plainfeat.tables.formats.databases import opened, resolve_rows
 from plainfeat.tables.table import Table
+
+_FACTS = ("known", "period", "since", "until", "order", "observed_from", "zone")
+
+
+@dataclass(frozen=True)
+class Redeclarations(Printer):
+    """Applies the user's new declarations of tables to a model's definitions.
+
+    It writes a definition as code with the new facts and parses it again, so that child tables inherit the facts.
+    New facts are added to the old declaration, which may hold inferred links and masks. The exception is
+    `observed_until`: a new declaration without one removes it.
+    """
+
+    given: Mapping[str, TableSpec] = field(default_factory=dict)
+
+    def in_node(self, node: Node) -> Node:
+        is_touched = any(table.name in self.given for table in tables_in(node))
+        return read_feature(self.node(node)).node if is_touched else node
+
+    def in_table(self, table: TableSpec) -> TableSpec:
+        return read_declaration(self.declaration(table)).spec if self.given else table
+
+    def declaration(self, table: TableSpec) -> str:
+        if table.parent and table.observed_until == table.parent.table.observed_until:
+            table = replace(table, observed_until=None)
+        if (new := self.given.get(table.name)) and new.role == table.role:
+            facts = {name: getattr(new, name) for name in _FACTS if getattr(new, name) is not None}
+            columns = declared_columns(with_facts(dict(table.columns), new.columns))
+            table = replace(table, **facts, columns=columns, observed_until=new.observed_until)
+        return super().declaration(table)
+
+
+def _refuse_stale_end(problem: Problem, earlier_seconds: float, redeclared: Mapping[str, TableSpec]) -> None:
+    """Refuse a refit on a log that has grown past the old `observed_until`, unless the user declared it again.
+
+    The refit would silently ignore the new records, and only the user knows up to when they are complete.
+    """
+    for part in problem.question.fixed_ends:
+        table, grown = part.table.stored, seconds_unobserved(problem.batch(), part) - earlier_seconds
+        if grown > 0 and not any(spec.name in redeclared for spec in (table, *table.ancestors())):
+            raise PlainfeatError(
+                f'"{table.name}" was declared with observed_until={table.observed_until}, and now runs '
+                f"{grown / UNIT_SECONDS['d']:,.4g} {table.time_unit or 'day'}s further past that, where no label would "
+                "count. Pass its declaration as schema=[...], with a later observed_until, with none, or with the "
+                "same one to stop there."
+            )
 
 
 def refit(
@@ -39,7 +88,8 @@ def refit(
     options: Mapping[str, Any],
 ) -> Predictor:
     changed = {name: Feature(node) for name, node in arguments.named_nodes(features, "features").items()}
-    refuse_options_of_a_search(options)
+    if misplaced := {"include", "candidates", "max_features", "exclude", "meaning", "holidays"} & set(options):
+        raise PlainfeatError(f"fit keeps every feature, so it takes no {min(misplaced)}. Use discover to choose.")
     # A time or a column marks the holdout of the earlier data only, so new data gets the default share.
     test = HOLDOUT_SHARE if isinstance(model.question.search.test, str) else model.question.search.test
     with opened(tables) as named:
@@ -111,15 +161,16 @@ class AskedAgain:
         progress = arguments.progress_of(given.get("progress"))
         return cls(model, rows, tables, target, options, features, redeclared, progress)
 
-    def request(self, features: Mapping[str, Feature], is_searched: bool) -> SearchRequest:
+    def request(
+        self, features: Mapping[str, Feature], is_searched: bool, changed: Collection[str] = ()
+    ) -> SearchRequest:
         """Read all the data, as a fit of these features would, or a search that starts from them."""
         options = replace(self.options, max_features=len(features), meaning=False, text_model=None)
-        return self._request(replace(options, candidates=None if is_searched else {}), features, ())
+        return self._request(replace(options, candidates=None if is_searched else {}), features, changed)
 
     def fitted(self, features: Mapping[str, Feature], changed: Collection[str] = ()) -> Predictor:
         """Fit exactly these features. `changed` names those that are new or have a new definition."""
-        options = replace(self.options, candidates={}, max_features=len(features), meaning=False, text_model=None)
-        earlier, request = self.model.question.search, self._request(options, features, changed)
+        earlier, request = self.model.question.search, self.request(features, is_searched=False, changed=changed)
         return self._run(request.with_saved_options(max_features=earlier.max_features, meaning=earlier.meaning))
 
     def searched(
@@ -177,7 +228,7 @@ class AskedAgain:
         options = replace(options, schema=schema, include=own)
         request = make_request(self.rows, tables, self.target, options, remembered)
         record = model.findings.record or SearchRecord()
-        refuse_stale_end(request.problem, record.unobserved_seconds, self.redeclared.given)
+        _refuse_stale_end(request.problem, record.unobserved_seconds, self.redeclared.given)
 
         categories = {term.feature for term in model.additive.terms if isinstance(term.basis, Levels)}
         learned, categories = set(model.findings.learned) - set(changed), categories - set(changed)

@@ -1,21 +1,18 @@
 """Runs the search that a request asks for, and gathers what a model is made of."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.fitting.descriptives import descriptives_of
-from plainfeat.api.fitting.redeclaring import unobserved_seconds
 from plainfeat.api.fitting.reviewing import provenance_of, reviewed
 from plainfeat.api.fitting.training import Training
 from plainfeat.api.monitoring import fitted_statistics
 from plainfeat.api.predictor import Predictor
-from plainfeat.api.requests import arguments
 from plainfeat.api.requests.request import SearchRequest
 from plainfeat.definitions.nodes import TableSpec, aggregates_in
 from plainfeat.definitions.windows import PreviousCalendar
-from plainfeat.errors import PlainfeatError
+from plainfeat.engine.aggregate.targets import seconds_unobserved
 from plainfeat.inference.problem import Problem
 from plainfeat.inference.schema.words import joins_of, schema_words
 from plainfeat.progress import Progress
@@ -23,20 +20,8 @@ from plainfeat.search.discovery import Discovery, search
 from plainfeat.search.results.findings import SearchRecord
 from plainfeat.search.steering import Steering
 from plainfeat.search.validation.cycles import CycleScores, scores_by_cycle
-from plainfeat.storage.options import DEFAULTS, Features, Options
 
 Search = Callable[[Problem, Sequence[TableSpec], Steering, Progress], Discovery]
-
-
-def refuse_options_of_a_search(options: Mapping[str, Any]) -> None:
-    if misplaced := {"include", "candidates", "max_features", "exclude", "meaning", "holidays"} & set(options):
-        raise PlainfeatError(f"fit keeps every feature, so it takes no {min(misplaced)}. Use discover to choose.")
-
-
-def keeping_all(features: Features, options: Mapping[str, Any]) -> Options:
-    """Return the options for a search that keeps exactly these features, as `fit` does."""
-    count = len(arguments.named_nodes(features, "features"))
-    return replace(DEFAULTS.updated(options), include=features, candidates={}, max_features=count)
 
 
 def searched(request: SearchRequest, progress: Progress, search: Search = search) -> Predictor:
@@ -76,9 +61,14 @@ def _parts_of(request: SearchRequest, found: Discovery) -> Predictor:
         checks=problem.checks,
         joins=joins_of(problem, reading.tables),
         fit_statistics=statistics,
-        record=replace(found.findings.record or SearchRecord(), unobserved_seconds=unobserved_seconds(problem)),
+        record=replace(found.findings.record or SearchRecord(), unobserved_seconds=_unobserved_seconds(problem)),
     )
     if findings.for_trees is None:
         descriptives = descriptives_of(problem, found.fitted, features.definitions().features, findings.columns)
         findings = replace(findings, descriptives=descriptives)
     return Predictor(features, found.fitted.model, request.question, findings, Training(problem, found.fitted))
+
+
+def _unobserved_seconds(problem: Problem) -> float:
+    """Return how far the target's log runs past its `observed_until`, if that is one fixed time, and else 0."""
+    return max((seconds_unobserved(problem.batch(), part) for part in problem.question.fixed_ends), default=0.0)

@@ -10,7 +10,7 @@ import numpy as np
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.columns import ADDITIVE_KINDS, Kind
 from plainfeat.definitions.durations import DAY_SECONDS, Duration
-from plainfeat.definitions.nodes import Aggregate, Col, Node, Rollup, TableSpec, columns_in
+from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, Rollup, TableSpec, columns_in, walk
 from plainfeat.definitions.rules import AGGREGATES, AggregateRule, Uses
 from plainfeat.definitions.windows import (
     AllHistory,
@@ -28,7 +28,6 @@ from plainfeat.inference.columns.profiles import Profile
 from plainfeat.inference.logs.histories import LogColumn, LogProfile
 from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
-from plainfeat.search.patterns.events.ties import break_ties_by_value, depends_on_row_order
 from plainfeat.search.patterns.protocol import PatternInputs
 from plainfeat.thresholds import (
     STRAY_SHARE,
@@ -322,3 +321,30 @@ def rolled_up(history: LogProfile, spec: TableSpec) -> TableSpec | None:
     rollup = Rollup(spec, None, (by.name,), tuple(sorted(totals.items())))
     table = TableSpec("events", name, spec.key, spec.on, spec.time, zone=spec.zone, rollup=rollup)
     return replace(table, observed_from=spec.observed_from, observed_until=spec.observed_until)
+
+
+def depends_on_row_order(node: Aggregate) -> bool:
+    """Return whether the aggregate can change when two records with equal times swap positions in the table.
+
+    A found feature must not depend on those positions, because SQL and Spark don't keep them.
+    """
+    uses_order = AGGREGATES[node.function].depends_on_order or isinstance(node.window, CountedWindow)
+    return uses_order and node.argument is not None and node.table.order is None
+
+
+def break_ties_by_value(node: Aggregate) -> Aggregate:
+    """Return the aggregate with ties in time broken by the column that it reads, so the greatest value is the latest.
+
+    The aggregate is returned unchanged unless it reads exactly one stored column, which is known with its record.
+    """
+    spec, names = node.table, set()
+    for part in walk(node.argument) if node.argument is not None else ():
+        if isinstance(part, Col):
+            names.add(part.name)
+        elif isinstance(part, LookupValue):
+            links = [link for link in spec.links if part.table in (link.lookup, *link.lookup.linked())]
+            names.update(part.via or (name for link in links for name in link.columns))
+    name = names.pop() if len(names) == 1 else None
+    if not name or spec.rollup or spec.column(name).known or name in dict(spec.derived):
+        return node
+    return replace(node, table=replace(spec, order=name))

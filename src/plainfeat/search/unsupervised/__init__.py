@@ -1,1 +1,0 @@
-"""Unsupervised feature selection, for a search without a target."""
