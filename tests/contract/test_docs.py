@@ -19,7 +19,7 @@ from pydantic import BaseModel
 
 import plainfeat as pf
 from plainfeat.definitions.rules import AGGREGATES, OPERATIONS
-from plainfeat.storage import project_layout
+from plainfeat.storage import project_file
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -132,7 +132,7 @@ def test_the_page_on_features_has_the_whole_language():
 
 
 def test_the_page_on_the_project_file_has_every_key():
-    sections = [kind for kind in vars(project_layout).values() if inspect.isclass(kind) and issubclass(kind, BaseModel)]
+    sections = [kind for kind in vars(project_file).values() if inspect.isclass(kind) and issubclass(kind, BaseModel)]
     keys = {key for section in sections if section is not BaseModel for key in section.model_fields}
     assert len(keys) > 30
     assert unmentioned(keys, "docs/reference/project-file.md") == []

@@ -13,7 +13,7 @@ from typer.main import get_command
 import plainfeat as pf
 from plainfeat.cli import app
 from plainfeat.storage.options import OPTION_NAMES, OPTION_SYNTAX, Options
-from plainfeat.storage.project_layout import ProjectFile, ProjectOptions
+from plainfeat.storage.project_file import ProjectFile, ProjectOptions
 
 NOT_TAKEN = {
     "discover": set(),

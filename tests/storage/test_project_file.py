@@ -10,7 +10,7 @@ import pytest
 
 import plainfeat as pf
 from plainfeat import col
-from plainfeat.storage.project_layout import ColumnSection, ProjectFile, TableSection
+from plainfeat.storage.project_file import ColumnSection, ProjectFile, TableSection
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "reference" / "project-file.md").read_text(encoding="utf-8")
 ROWS = 'rows = "rows.csv"\n'

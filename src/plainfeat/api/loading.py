@@ -12,9 +12,8 @@ from plainfeat.api.predictor import Predictor
 from plainfeat.api.structure import Structure
 from plainfeat.definitions.builders.arguments import checked_path
 from plainfeat.definitions.builders.expressions import Feature
-from plainfeat.engine.plans import Definitions
 from plainfeat.errors import PlainfeatError
-from plainfeat.storage.model_file import holds_features, read_features, read_model
+from plainfeat.storage.model_file import SavedFeatures, SavedModel, read_saved
 
 Saved = Model | FoundFeatures | FeatureSet | Structure | Encoder
 Kind = TypeVar("Kind", bound=Saved)
@@ -41,7 +40,7 @@ def load(path: str | PathLike[str], kind: type[Any] | None = None) -> Saved:
     if kind is not None and not isinstance(kind, type | UnionType):
         raise PlainfeatError(f"kind is the class of what was saved, such as pf.Model; got {kind!r}.")
     path = checked_path(path)
-    loaded = _load_features(path) if holds_features(path) else _load_model(path)
+    loaded = _public_object(read_saved(path))
     if kind is not None and not isinstance(loaded, kind):
         raise PlainfeatError(
             f"{path.name} holds a pf.{type(loaded).__name__}, not a pf.{kind.__name__}. Check the path."
@@ -49,22 +48,14 @@ def load(path: str | PathLike[str], kind: type[Any] | None = None) -> Saved:
     return loaded
 
 
-def _load_model(path: str | PathLike[str]) -> Model | FoundFeatures:
-    saved = read_model(path)
-    predictor = Predictor(_feature_set(saved), saved.additive, saved.question, saved.findings)
-    return FoundFeatures(predictor) if saved.findings.for_trees else Model(predictor)
-
-
-def _load_features(path: str | PathLike[str]) -> FeatureSet | Structure | Encoder:
-    saved = read_features(path)
-    features = _feature_set(saved)
+def _public_object(saved: SavedModel | SavedFeatures) -> Saved:
+    named = {name: Feature(node) for name, node in saved.features.items()}
+    features = FeatureSet(named, saved.time, columns=saved.columns, readings=saved.readings)
+    if isinstance(saved, SavedModel):
+        predictor = Predictor(features, saved.additive, saved.question, saved.findings)
+        return FoundFeatures(predictor) if saved.findings.for_trees else Model(predictor)
     if saved.encodings is None:
         return features
     if saved.findings is None:
         return Encoder(features, saved.encodings)
     return Structure(features, saved.encodings, saved.findings, saved.population)
-
-
-def _feature_set(saved: Definitions) -> FeatureSet:
-    named = {name: Feature(node) for name, node in saved.features.items()}
-    return FeatureSet(named, saved.time, columns=saved.columns, readings=saved.readings)

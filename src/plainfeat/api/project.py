@@ -17,8 +17,7 @@ from plainfeat.definitions.reader import read_feature
 from plainfeat.engine.snapshots import AT, Moment
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.progress import Progress
-from plainfeat.storage.project_file import ProjectContents, read_project
-from plainfeat.storage.project_layout import ProjectOptions, validated
+from plainfeat.storage.project_file import ProjectContents, ProjectOptions, read_project, validated
 from plainfeat.tables.connections.addresses import is_address
 from plainfeat.tables.formats.databases import opened, resolve_rows
 from plainfeat.tables.table import Table

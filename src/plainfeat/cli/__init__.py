@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 import plainfeat as pf
-from plainfeat.cli.exporting import compute, sql
-from plainfeat.cli.scoring import explain, forecast, predict
+from plainfeat.cli.scoring import compute, explain, forecast, predict, sql
 from plainfeat.cli.searching import demo, discover, features, init, revise, why_not
 from plainfeat.cli.terminal import UNTIL_EXIT, plain_messages, say
 from plainfeat.cli.validation import drift, evaluate, gains, validate

@@ -10,9 +10,8 @@ import plainfeat as pf
 from plainfeat.api.progress import progress_bar
 from plainfeat.cli import flags
 from plainfeat.cli.flags import FolderFlag, Texts, flag, is_project, with_flags_of
-from plainfeat.cli.inputs import SavedInputs, training_inputs
+from plainfeat.cli.inputs import SavedInputs, project_from_flags, training_inputs
 from plainfeat.cli.outputs import ModelFolder, check_table_output, check_writable, write_table
-from plainfeat.cli.projects import project_from_flags
 from plainfeat.cli.terminal import say, say_command, say_wrapped
 from plainfeat.cli.warm_up import compiling_ahead
 from plainfeat.definitions.builders.sources import declaration_of

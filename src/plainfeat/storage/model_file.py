@@ -1,16 +1,24 @@
 """The files of a model and of features: JSON that a person can read and diff. Loading one runs no code."""
 
-from dataclasses import dataclass, replace
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from plainfeat.checks.history import needs_by_name
 from plainfeat.checks.inputs.reads import FeatureInputs
 from plainfeat.definitions.builders.arguments import checked_path
-from plainfeat.definitions.code import fingerprint
-from plainfeat.definitions.columns import Column
-from plainfeat.definitions.nodes import Node, tables_in
+from plainfeat.definitions.code import Printer, fingerprint
+from plainfeat.definitions.columns import UNDECLARED, Column
+from plainfeat.definitions.nodes import Node, TableSpec, tables_in
+from plainfeat.definitions.reader import read_declaration, short_name
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.engine.plans import Definitions
 from plainfeat.errors import PlainfeatError
@@ -19,17 +27,25 @@ from plainfeat.models.matrices import Encoding
 from plainfeat.models.metrics import metrics_for
 from plainfeat.models.question import Population, Question
 from plainfeat.search.results.findings import Findings, StructureFindings
-from plainfeat.storage import saved_json
+from plainfeat.storage.file_text import read_bytes
 from plainfeat.storage.fingerprints import (
     Setting,
     by_fingerprint,
     check_meanings,
+    checksum,
     prediction_settings,
     reading_settings,
 )
 from plainfeat.storage.migrations import format_1, summaries
-from plainfeat.storage.migrations.steps import FORMAT_VERSION
+from plainfeat.storage.migrations.steps import FORMAT_VERSION, migrated
+from plainfeat.storage.records import ParsingContext, as_content, saved_type
+from plainfeat.tables.formats.writing import write_atomically
 from plainfeat.tables.readings import Reading
+
+LARGEST_FILE_BYTES = 100_000_000
+# The keys whose numbers the checksum covers.
+_LEARNED = ("model", "encodings", "findings")
+_LIST_OF_NUMBERS = re.compile(r"\[\n[-+.\deE,\s]+\n *\]")
 
 
 @dataclass(frozen=True)
@@ -75,7 +91,7 @@ class ModelFile:
 
 def write_model(saved: SavedModel, path: str | PathLike[str]) -> None:
     question = saved.question
-    declarations, printer = saved_json.declare_tables([question.target, *saved.features.values()], question.population)
+    declarations, printer = _declare_tables([question.target, *saved.features.values()], question.population)
     file = ModelFile(
         "plainfeat model",
         FORMAT_VERSION,
@@ -91,18 +107,17 @@ def write_model(saved: SavedModel, path: str | PathLike[str]) -> None:
         saved.findings,
         "",
     )
-    saved_json.write(file, printer, checked_path(path))
+    _write(file, printer, checked_path(path))
 
 
-def read_model(path: str | PathLike[str]) -> SavedModel:
-    content, name = saved_json.content_of(Path(path)), Path(path).name
-    file: ModelFile = saved_json.validated(ModelFile, content, name)
+def _read_model(content: dict[str, Any], name: str) -> SavedModel:
+    file: ModelFile = _validated(ModelFile, content, name)
     nodes = {name: feature.definition for name, feature in file.features.items()}
     saved = SavedModel(nodes, file.time, file.columns, file.readings, file.question, file.model, file.findings)
     sentences = {feature: written.sentence for feature, written in file.features.items()}
     fingerprints = {term.feature: term.fingerprint for term in file.model.terms}
     check_meanings(saved.features, fingerprints, sentences, file.frozen, saved.settings(), name)
-    saved_json.verify_checksum(content, name)
+    _verify_checksum(content, name)
     _check_findings(saved, name)
     if content["format_version"] == FORMAT_VERSION:
         return saved
@@ -176,7 +191,7 @@ class FeaturesFile:
 
 
 def write_features(saved: SavedFeatures, path: str | PathLike[str]) -> None:
-    declarations, printer = saved_json.declare_tables(saved.features.values(), saved.population)
+    declarations, printer = _declare_tables(saved.features.values(), saved.population)
     file = FeaturesFile(
         "plainfeat features",
         FORMAT_VERSION,
@@ -191,25 +206,115 @@ def write_features(saved: SavedFeatures, path: str | PathLike[str]) -> None:
         saved.findings,
         "",
     )
-    saved_json.write(file, printer, checked_path(path))
+    _write(file, printer, checked_path(path))
 
 
-def holds_features(path: str | PathLike[str]) -> bool:
-    return bool(saved_json.content_of(Path(path))["format"] == "plainfeat features")
+def read_saved(path: Path) -> SavedModel | SavedFeatures:
+    content = _content_of(path)
+    return (_read_features if content["format"] == "plainfeat features" else _read_model)(content, path.name)
 
 
-def read_features(path: str | PathLike[str]) -> SavedFeatures:
-    content, file_name = saved_json.content_of(Path(path)), Path(path).name
-    file: FeaturesFile = saved_json.validated(FeaturesFile, content, file_name)
+def _read_features(content: dict[str, Any], file_name: str) -> SavedFeatures:
+    file: FeaturesFile = _validated(FeaturesFile, content, file_name)
     nodes = {name: feature.definition for name, feature in file.features.items()}
     population = file.population
     saved = SavedFeatures(nodes, file.time, file.columns, file.readings, file.encodings, file.findings, population)
     fingerprints = {name: feature.fingerprint for name, feature in file.features.items()}
     sentences = {name: feature.sentence for name, feature in file.features.items()}
     check_meanings(nodes, fingerprints, sentences, file.frozen, saved.settings(), file_name)
-    saved_json.verify_checksum(content, file_name)
+    _verify_checksum(content, file_name)
     if file.findings and [kept.name for kept in file.findings.kept] != list(nodes):
         raise PlainfeatError(f"{file_name} is damaged: its findings are not of its features. Restore it.")
     if content["format_version"] == 1:
         nodes, population = format_1.upgraded_features(nodes, file.columns), format_1.upgraded_population(population)
     return replace(saved, features=nodes, population=population)
+
+
+@dataclass(frozen=True)
+class _Heading:
+    """The keys that are read first, because the formulas under the other keys refer to them."""
+
+    time: str | None
+    tables: tuple[str, ...]
+    columns: dict[str, Column]
+
+
+@cache
+def _adapter(layout: type) -> TypeAdapter[Any]:
+    return TypeAdapter(saved_type(layout))
+
+
+def _declare_tables(nodes: Iterable[Node], population: Population | None) -> tuple[tuple[str, ...], Printer]:
+    """Return the text that declares each table, and a printer that refers to those tables by name."""
+    used = [table for node in nodes for table in tables_in(node)]
+    if population is not None:
+        used = [population.table, *used, *(tables_in(population.condition) if population.condition else ())]
+    # The first declaration with a name gets that name. Any other is written out in full wherever it is used.
+    named: dict[str, TableSpec] = {}
+    for table in used:
+        for spec in (*reversed(list(table.linked())), table):
+            named.setdefault(spec.name, spec)
+    tables = list(named.values())
+    # A declaration can refer only to the tables before it.
+    printers = [Printer({table: short_name(table) for table in tables[:count]}) for count in range(len(tables) + 1)]
+    return tuple(map(Printer.declaration, printers, tables)), printers[-1]
+
+
+def _write(file: object, printer: Printer, path: Path) -> None:
+    """Write a file's dataclass as JSON, with its empty `checksum` filled in and each list of numbers on one line."""
+    try:
+        text = to_json(as_content(file, printer), indent=2, inf_nan_mode="null").decode()
+    except ValueError as error:
+        raise PlainfeatError(f"Can't write {path}: {error}. Correct that name or value.") from None
+    before, _, after = text.rpartition('"checksum": ""')
+    text = f'{before}"checksum": "{_checksum_of(json.loads(text))}"{after}'
+    text = _LIST_OF_NUMBERS.sub(lambda numbers: f"[{' '.join(numbers[0][1:-1].split())}]", text)
+    write_atomically(path, lambda target: target.write_text(text + "\n", encoding="utf-8"))
+
+
+def _validated(layout: type, content: dict[str, Any], file_name: str) -> Any:
+    """Return the parsed JSON, of any format version, as an instance of the dataclass `layout`."""
+    try:
+        current = migrated(content)
+        heading = _adapter(_Heading).validate_python({part.name: current[part.name] for part in fields(_Heading)})
+        context = ParsingContext([], heading.columns.get(heading.time, UNDECLARED).time_unit)
+        for text in heading.tables:
+            context.tables.append(read_declaration(text, context.tables))
+        return _adapter(layout).validate_python(current, context=context)
+    except (KeyError, IndexError, TypeError, AttributeError):
+        raise PlainfeatError(f"{file_name} is damaged: a part of it is missing. Restore it, or fit again.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        why = first["msg"].removeprefix("Value error, ").rstrip(".")
+        raise PlainfeatError(f"{file_name} is damaged at {where}: {why}. Restore it, or fit again.") from None
+
+
+def _verify_checksum(content: dict[str, Any], file_name: str) -> None:
+    if _checksum_of(content) != content["checksum"]:
+        raise PlainfeatError(
+            f"{file_name} is damaged: numbers in it have changed since it was saved. Restore it, or fit again."
+        )
+
+
+def _checksum_of(content: dict[str, Any]) -> str:
+    return checksum([content.get(part) for part in _LEARNED])
+
+
+def _content_of(path: Path) -> dict[str, Any]:
+    """Return the parsed JSON of a saved file, after checking that this release can read its format."""
+    text = read_bytes(path, "model file", LARGEST_FILE_BYTES)
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError):
+        raise PlainfeatError(f"{path.name} is not whole JSON. It may be cut short, or not a model file.") from None
+    if not isinstance(content, dict) or content.get("format") not in ("plainfeat model", "plainfeat features"):
+        raise PlainfeatError(f"{path.name} is not a plainfeat model file.")
+    if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
+        raise PlainfeatError(
+            f"{path.name} is in format {version}, from a newer plainfeat; this one reads up to {FORMAT_VERSION}. "
+            "Upgrade plainfeat."
+        )
+    if type(version) is not int or version < 1:
+        raise PlainfeatError(f"{path.name} is damaged: its format_version is not a whole number from 1 up.")
+    return content

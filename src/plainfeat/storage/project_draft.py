@@ -28,7 +28,7 @@ from plainfeat.inference.schema.reading import date_tables, link_tables
 from plainfeat.inference.schema.schema import Schema
 from plainfeat.inference.schema.subject import Choice, time_choice, with_likeliest_rows
 from plainfeat.models.question import Question
-from plainfeat.storage.project_layout import dotted_key
+from plainfeat.storage.project_file import dotted_key
 from plainfeat.tables.connections.addresses import is_address, without_password
 from plainfeat.tables.formats.cloud import address_of
 from plainfeat.tables.formats.databases import opened, tables_to_search, unreadable_tables
