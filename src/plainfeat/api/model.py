@@ -4,14 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.forecasting import Forecast
 from plainfeat.api.predictor import EFFECT_PREFIX, Predictor
 from plainfeat.api.prepared import Prepared
+from plainfeat.api.requests.arguments import whole_number
 from plainfeat.api.results import Output, has_spark_rows
 from plainfeat.checks.history import HistoryNeed, needs_by_name
 from plainfeat.definitions.builders.arguments import checked_mapping
@@ -22,16 +24,15 @@ from plainfeat.models.bases import Floats, Level
 from plainfeat.models.metrics import Evaluation
 from plainfeat.models.question import Question
 from plainfeat.models.scorecard import Scaling, good_position
+from plainfeat.report.backtest import Backtest
+from plainfeat.report.dictionary import Dictionary
+from plainfeat.report.drift import DriftReport
+from plainfeat.report.scorecards.scorecard import Scorecard
+from plainfeat.report.terminal import as_text
 from plainfeat.search.results.findings import Findings
 from plainfeat.storage.fingerprints import check_definition
+from plainfeat.storage.options import Features
 from plainfeat.tables.formats.databases import opened
-
-if TYPE_CHECKING:
-    from plainfeat.report.backtest import Backtest
-    from plainfeat.report.dictionary import Dictionary
-    from plainfeat.report.drift import DriftReport
-    from plainfeat.report.scorecards.scorecard import Scorecard
-    from plainfeat.storage.options import Features
 
 # A mapping from names to frames or files; or a database, as a file, an address or a connection.
 Tables = Any
@@ -124,7 +125,7 @@ class FitResult:
         by: str | Feature | Sequence[str | Feature] = (),
         compare_with: "str | Feature | Model | None" = None,
         **options: Any,
-    ) -> "Backtest":
+    ) -> Backtest:
         """Search again before each period, with only what was known and settled then, and score that period.
 
         With no time, it uses cross-validation folds. Features that you supplied stay in every search. Found features
@@ -145,7 +146,7 @@ class FitResult:
 
     def drift(
         self, rows: Any, tables: Tables = None, target: Any = None, *, ignore: str | Iterable[str] | None = None
-    ) -> "DriftReport":
+    ) -> DriftReport:
         """Report what has changed since the fit, apart from the features in `ignore`.
 
         If the rows have labels, a `Model` also checks its accuracy.
@@ -253,8 +254,6 @@ class Model(FitResult):
         coverage : float or None, default 0.8
             As for `predict_interval`. None leaves out `low` and `high`.
         """
-        from plainfeat.api.forecasting import Forecast
-
         with opened(tables) as named:
             return Forecast(self._predictor, named, now, coverage, check).delivered()
 
@@ -285,8 +284,6 @@ class Model(FitResult):
         self, rows: Any, tables: Tables = None, top: int = 3, *, of_class: Level | None = None, check: bool = True
     ) -> Any:
         """Return a frame of sentences on the `top` features that move each row furthest from the average row."""
-        from plainfeat.api.requests.arguments import whole_number
-
         work = partial(self._predictor.reasons_for, top=whole_number(top, "top", lowest=1), of_class=of_class)
         return self._predictor.results(self.features.batch(rows, tables), work, check).delivered()
 
@@ -353,7 +350,7 @@ class Model(FitResult):
         tables: Tables = None,
         target: Any = None,
         *,
-        features: "Features | None" = None,
+        features: Features | None = None,
         **options: Any,
     ) -> "Model":
         """Return a new model with the same features and question, fitted to this data.
@@ -378,7 +375,7 @@ class Model(FitResult):
         target: Any = None,
         *,
         drop: str | Iterable[str] | None = None,
-        add: "Features | None" = None,
+        add: Features | None = None,
         **options: Any,
     ) -> "Model":
         """Return a new model with some features dropped or added. Given the training data, it says what that cost.
@@ -405,8 +402,6 @@ class Model(FitResult):
 
     def summary(self, width: int | None = None) -> str:
         """Return what is predicted, how well and from what, as plain text. `width` defaults to the terminal's."""
-        from plainfeat.report.terminal import as_text
-
         return as_text(self._predictor.summary, width)
 
     def why_not(self, name: str) -> str:
@@ -422,7 +417,7 @@ class Model(FitResult):
         *,
         tables: Tables = None,
         now: Any = None,
-        backtest: "Backtest | None" = None,
+        backtest: Backtest | None = None,
     ) -> None:
         """Write the model's report to `path`, as one HTML page that works offline.
 
@@ -435,7 +430,6 @@ class Model(FitResult):
         backtest : Backtest, optional
             The result of this model's `backtest`, for the section on validation.
         """
-        from plainfeat.api.forecasting import Forecast
         from plainfeat.report.page.pages import write_model_page
 
         if (tables is None) != (now is None):
@@ -444,10 +438,8 @@ class Model(FitResult):
             charts = None if now is None else Forecast(self._predictor, named, now, 0.8, check=True).charts()
         write_model_page(path, self._predictor.summary, note, charts, backtest)
 
-    def dictionary(self) -> "Dictionary":
+    def dictionary(self) -> Dictionary:
         """Return a table of each feature's meaning, effect and definition. It has `to_frame` and `save`."""
-        from plainfeat.report.dictionary import Dictionary
-
         return Dictionary(self._predictor.summary.features)
 
     def scorecard(
@@ -456,7 +448,7 @@ class Model(FitResult):
         base_points: float = Scaling.base_points,
         base_odds: float = Scaling.base_odds,
         good: Level | None = None,
-    ) -> "Scorecard":
+    ) -> Scorecard:
         """Return the model as a table of bands and points, from which a calculator gives any prediction.
 
         Parameters
@@ -468,8 +460,6 @@ class Model(FitResult):
         good : label, optional
             The class that more points make likelier. By default it is the class that is not positive.
         """
-        from plainfeat.report.scorecards.scorecard import Scorecard
-
         predictor, additive = self._predictor, self.additive
         scaling = Scaling(additive.scale, points_to_double, base_points, base_odds, good_position(additive, good))
         return Scorecard(predictor.summary, scaling, predictor.checked_values)

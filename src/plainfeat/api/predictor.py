@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from plainfeat.api.encoder import encoder_of_model
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.results import Results, Work, is_partitioned
+from plainfeat.api.snapshots import eligible_rows
 from plainfeat.backends.partitions.proxies import Evidence
 from plainfeat.checks.history import history_needs
 from plainfeat.checks.inputs.comparison import InputCheck
@@ -29,12 +30,13 @@ from plainfeat.models.intervals import Intervals
 from plainfeat.models.matrices import safe_names, tree_column
 from plainfeat.models.outcomes import class_position, exposures_in
 from plainfeat.models.question import Question
+from plainfeat.report.reasons import reasons
+from plainfeat.report.summary import Summary, summarise
 from plainfeat.search.results.findings import Findings, TreeColumn
 from plainfeat.tables.table import Table
 
 if TYPE_CHECKING:
     from plainfeat.api.fitting.training import Training
-    from plainfeat.report.summary import Summary
 
 # Features are often named after the rows' columns. This prefix keeps their effects apart from those columns.
 EFFECT_PREFIX = "effect_"
@@ -59,9 +61,7 @@ class Predictor:
         return Predictor, (self.features, self.additive, self.question, self.findings, None, self.coverage)
 
     @cached_property
-    def summary(self) -> "Summary":
-        from plainfeat.report.summary import summarise
-
+    def summary(self) -> Summary:
         return summarise(self.features.definitions(), self.question, self.additive, self.findings)
 
     @cached_property
@@ -82,8 +82,6 @@ class Predictor:
         return self.training
 
     def eligible(self, tables: object, at: Any, check: bool) -> Any:
-        from plainfeat.api.snapshots import eligible_rows
-
         refuse = partial(self.input_check.refuse_shortfalls, needs=history_needs(self.question.conditions))
         return eligible_rows(self.features, self.question.population, tables, at, refuse if check else None)
 
@@ -163,8 +161,6 @@ class Predictor:
         return pl.DataFrame({baseline: explanation.baseline + offsets, **effects})
 
     def reasons_for(self, batch: Batch, top: int, of_class: Level | None = None) -> pl.DataFrame:
-        from plainfeat.report.reasons import reasons
-
         values = self.features.values_for(batch)
         return reasons(self.summary, values, self._explained(batch, values, of_class), top)
 

@@ -17,6 +17,7 @@ from plainfeat.definitions.reader import read_feature
 from plainfeat.engine.snapshots import AT, Moment
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.progress import Progress
+from plainfeat.search.candidates import name_for
 from plainfeat.storage.project_file import ProjectContents, ProjectOptions, read_project, validated
 from plainfeat.tables.connections.addresses import is_address
 from plainfeat.tables.formats.databases import opened, resolve_rows
@@ -124,8 +125,6 @@ class Project(ProjectContents):
 
     def _features_for(self, texts: Iterable[str], option: str, rows: Table | History) -> dict[str, Feature]:
         """Return a feature for each text: the name of a project's feature, a column of the rows, or a formula."""
-        from plainfeat.search.candidates import name_for
-
         named = {}
         for text in texts:
             if text in self.features:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from plainfeat.api.encoder import Encoder, Tables
 from plainfeat.api.feature_set import FeatureSet
+from plainfeat.api.snapshots import eligible_rows
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.matrices import Encoding
 from plainfeat.models.question import Population
@@ -43,8 +44,6 @@ class Structure(Encoder):
 
     def eligible(self, tables: Tables, at: Any) -> Any:
         """Return a row for each entity that is eligible at time `at`. The features must be found from a log."""
-        from plainfeat.api.snapshots import eligible_rows
-
         return eligible_rows(self._features, self._population, tables, at)
 
     def summary(self, width: int | None = None) -> str:

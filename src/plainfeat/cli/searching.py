@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import plainfeat as pf
+from plainfeat.api.demo.simulation import RULE, write_demo
 from plainfeat.api.progress import progress_bar
 from plainfeat.cli import flags
 from plainfeat.cli.flags import FolderFlag, Texts, flag, is_project, with_flags_of
@@ -28,8 +29,6 @@ def demo(
 
     The data and its project file are written beside the model, to rerun and alter.
     """
-    from plainfeat.api.demo.simulation import RULE, write_demo
-
     folder = ModelFolder(output, [])
     project_file = write_demo(output, seed)
     say_wrapped("Simulated data: customers with visits, plan changes, and refunds that are recorded late.")

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from plainfeat.errors import PlainfeatError, PlainfeatWarning, printable
+from plainfeat.models.metrics import number_words
 
 # Exit statuses.
 FAILED_CHECK, BAD_INPUT = 1, 2
@@ -76,8 +77,6 @@ def plain_messages() -> Iterator[None]:
 
 
 def say_frame(frame: Any) -> None:
-    from plainfeat.models.metrics import number_words
-
     def words(cell: object) -> str:
         if isinstance(cell, float):
             return number_words(cell)
