@@ -27,7 +27,7 @@ from plainfeat.report.backtest import Backtest, BacktestPeriod, Recurrence
 from plainfeat.search.candidates import idea_of
 from plainfeat.search.results.breakdowns import Predictions
 from plainfeat.search.results.holdout_scores import naive
-from plainfeat.search.validation.folds import cut_times, random_parts, runs_forward, split_times
+from plainfeat.search.validation.folds import cut_times, forward_splits, random_parts, runs_forward, split_times
 from plainfeat.tables.formats.databases import opened
 
 # This share of the rows, the earliest, is used for training and never scored.
@@ -140,10 +140,9 @@ def _folds(problem: Problem, count: int, seed: int) -> list[Fold]:
             f"{count} periods need {count + 1} prediction times; got {len(starts) + 1}. Ask for fewer."
         )
     folds = []
-    for number, start in enumerate(starts.tolist(), 1):
-        scored = np.flatnonzero(np.searchsorted(starts, begins, side="right") == number)
+    for start, training, scored in zip(starts.tolist(), *forward_splits(begins, settled, starts), strict=True):
         label = " to ".join(dict.fromkeys(problem.time_words(int(end)) for end in (start, begins[scored].max())))
-        folds.append(Fold(label, start, np.flatnonzero((begins < start) & (settled <= start)), scored))
+        folds.append(Fold(label, start, np.flatnonzero(training), np.flatnonzero(scored)))
     return folds
 
 

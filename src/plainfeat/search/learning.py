@@ -17,7 +17,7 @@ from plainfeat.engine.formulas.categories import as_text
 from plainfeat.inference.problem import Problem
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers
 from plainfeat.search.candidates import Candidate, Recipe
-from plainfeat.search.validation.folds import INNER_FOLDS, cut_times, random_parts, runs_forward
+from plainfeat.search.validation.folds import INNER_FOLDS, cut_times, forward_splits, random_parts, runs_forward
 
 ADJUSTED = ", other things equal"
 AGAINST_GROUP = ", relative to the usual for the same "
@@ -205,8 +205,7 @@ class Learner:
             and len(cuts := cut_times(problem.at[rows], np.linspace(0, 1, _STRETCHES_OF_TIME)))
         ):
             at, settled = problem.at[rows], problem.settled[rows]
-            starts, stretch = np.append(at.min(), cuts), np.searchsorted(cuts, at, side="right")
-            return [((settled <= start) & (at < start), stretch == index) for index, start in enumerate(starts)]
+            return list(zip(*forward_splits(at, settled, np.append(at.min(), cuts)), strict=True))
         parts = random_parts(problem, rows, INNER_FOLDS, self._seed + 1)
         return [(parts != part, parts == part) for part in range(INNER_FOLDS)]
 

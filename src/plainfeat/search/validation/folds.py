@@ -125,9 +125,17 @@ def cut_times(times: Indices, shares: Floats) -> Indices:
     return np.unique(distinct[1:][[np.abs(before - share).argmin() for share in shares]])
 
 
+def forward_splits(at: Indices, settled: Indices, starts: Indices) -> tuple[np.ndarray, np.ndarray]:
+    """Return two masks for each of the rising `starts`: the rows to train on, and the rows up to the next start.
+
+    A training row is before the start, and its label was settled by then.
+    """
+    training = (at < starts[:, None]) & (settled <= starts[:, None])
+    return training, np.searchsorted(starts, at, side="right") == np.arange(1, len(starts) + 1)[:, None]
+
+
 def _forward_folds(at: Indices, settled: Indices) -> tuple[np.ndarray, np.ndarray] | None:
-    cuts = cut_times(at, np.linspace(_FIRST_TRAINING_SHARE, 1, FOLDS + 1)[:-1])[:, None]
-    training = (settled <= cuts) & (at < cuts)
-    validation = np.searchsorted(cuts[:, 0], at, side="right") == np.arange(1, len(cuts) + 1)[:, None]
+    starts = cut_times(at, np.linspace(_FIRST_TRAINING_SHARE, 1, FOLDS + 1)[:-1])
+    training, validation = forward_splits(at, settled, starts)
     usable = training.mean(axis=1) >= _LEAST_TRAINING_SHARE
     return (training[usable], validation[usable]) if usable.sum() > 1 else None

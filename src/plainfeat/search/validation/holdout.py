@@ -17,6 +17,7 @@ from plainfeat.models.bases import FEWEST_ROWS, Indices
 from plainfeat.search.validation.folds import (
     FOLDS,
     cut_times,
+    forward_splits,
     groups_by_entity,
     random_parts,
     runs_forward,
@@ -115,8 +116,7 @@ def _as_asked(problem: Problem, test: str) -> Split:
 
 
 def _from_time(at: Indices, settled: Indices, start: int, problem: Problem) -> Split:
-    holdout = np.flatnonzero(at >= start)
-    development = np.flatnonzero((at < start) & (settled <= start))
+    development, holdout = map(np.flatnonzero, forward_splits(at, settled, np.array([start])))
     if problem.counts_periods:
         return Split(development, holdout, f"the latest rows, from {problem.time_words(start)}")
     return Split(development, holdout, f"the latest {_span_words(np.unique(at), start, problem.time_unit)}")
