@@ -23,7 +23,7 @@ from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Floats, Level
 from plainfeat.models.metrics import Evaluation
 from plainfeat.models.question import Question
-from plainfeat.models.scorecard import Scaling, good_position
+from plainfeat.models.scorecard import Scaling, is_positive_good
 from plainfeat.report.backtest import Backtest
 from plainfeat.report.dictionary import Dictionary
 from plainfeat.report.drift import DriftReport
@@ -461,7 +461,7 @@ class Model(FitResult):
             The class that more points make likelier. By default it is the class that is not positive.
         """
         predictor, additive = self._predictor, self.additive
-        scaling = Scaling(additive.scale, points_to_double, base_points, base_odds, good_position(additive, good))
+        scaling = Scaling(additive.scale, points_to_double, base_points, base_odds, is_positive_good(additive, good))
         return Scorecard(predictor.summary, scaling, predictor.checked_values)
 
     def to_sql(

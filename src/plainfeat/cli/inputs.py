@@ -148,7 +148,7 @@ def _find_inputs(
     files, stored = {**tables_in_data, **tables}, UNTIL_EXIT.enter_context(opened(database))
     features = saved if isinstance(saved, pf.FeatureSet) else saved.features
     known = [*tables_in_data, *stored, *features.table_names, *(name for name in features.readings if name != ROWS)]
-    # If --table is the only source of tables, a wrong name can't hide behind another table: it fails later as missing.
+    # If every table comes from --table, a misspelt name needs no check here. The table is reported as missing later.
     check_table_names(tables, known, may_be_new=is_for_training or not (tables_in_data or stored))
     found = {**stored, **files}
     read = [rows, None if database is None or is_address(database) else Path(database), *files.values()]

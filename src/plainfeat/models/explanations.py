@@ -27,9 +27,10 @@ from plainfeat.models.scales import Scale
 
 @dataclass(frozen=True)
 class Explanation:
-    """outputs: for each row, the index of the score that is explained. A multiclass model has a score for each class.
+    """The parts of each row's score.
 
-    Where a prediction is clipped to one of the model's bounds, the row's baseline absorbs the difference.
+    outputs: for each row, the index of the score that is explained. A multiclass model has a score for each class.
+    baseline: it includes any amount by which the prediction was clipped to one of the model's bounds.
     """
 
     outputs: Indices

@@ -22,7 +22,7 @@ class Histogram:
 
     @property
     def ends(self) -> tuple[float, float]:
-        """The outer edges of the bars, or their middles where each is for one whole number."""
+        """The outer edges of the bars, or the middles of the outer bars if each bar holds one whole number."""
         inset = self.start % 1 if self.width == 1 else 0
         return self.start + inset, float(f"{self.start + self.width * len(self.shares) - inset:.12g}")
 

@@ -1,4 +1,4 @@
-"""A feature's effect from place to place, on squares that each hold at least ten rows."""
+"""A map of a feature's effect, made of squares that each hold at least ten rows."""
 
 from dataclasses import dataclass
 

@@ -23,7 +23,7 @@ FIXED_LINES = 2
 class Scaling:
     """A score is worth `offset + per_score * score` points. The defaults are the usual ones in credit work.
 
-    For yes or no, `base_points` stand for odds of `base_odds` to 1 against the positive class, or in its favour.
+    For a binary model, `base_points` mean odds of `base_odds` to 1 in favour of the good class.
     """
 
     scale: Scale
@@ -50,7 +50,7 @@ class Scaling:
         return self.base_points - self.points_to_double * math.log2(self.base_odds) if self.scale is Scale.ODDS else 0
 
 
-def good_position(model: AdditiveModel, good: Level | None) -> bool:
+def is_positive_good(model: AdditiveModel, good: Level | None) -> bool:
     """Whether the class that gets more points is the positive one. By default it is the other."""
     if good is not None and model.scale is not Scale.ODDS:
         raise PlainfeatError("good names the better of two classes, and this is not a yes/no model. Leave it out.")

@@ -37,8 +37,9 @@ class ScoreLine:
 
 @dataclass(frozen=True)
 class HoldoutScores:
-    """compared: the leading metric of this model, and then of each baseline.
+    """The scores on the holdout, in words.
 
+    compared: the leading metric of this model, and then of each baseline.
     metrics: every metric of this model, the leading one first.
     warning: a sentence if a simple baseline is clearly better, and else empty.
     """
@@ -69,7 +70,7 @@ def holdout_scores(holdout: HoldoutResult, metric: str, unit: str | None) -> Hol
 
 
 def _warning(holdout: HoldoutResult, metric: str) -> str:
-    """Warn if a simple baseline is clearly better. Trees don't count, since a readable model is expected to trail."""
+    """Warn if a simple baseline is clearly better. Trees are ignored, since they often beat a readable model."""
     own, direction = holdout.evaluation.scores.get(metric, Score(None)), METRICS[metric].direction
     plain = [other for other in holdout.references if other.role != "boosted trees" and metric in other.evaluation]
     better = [other for other in plain if _is_clearly_ahead(other.evaluation.scores[metric], own, direction)]

@@ -161,7 +161,7 @@ def _findings_of(
 def _dated_by(problem: Problem, folds: Folds, steering: Steering) -> Col | None:
     """Return the column by whose periods the baseline may vary, or None if that would inflate the holdout score.
 
-    It would for a model that is meant for later rows, but is validated on rows of the fitted periods.
+    The score is inflated if the model is meant for later rows, but is validated on rows of the fitted periods.
     """
     name = problem.clock or problem.time
     is_fair = problem.clock is not None or folds.is_forward or problem.question.split == "random"

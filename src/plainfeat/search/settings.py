@@ -57,7 +57,7 @@ class Settings:
     same_groups_overlap: float = 0.85
     # A composite that reads as one idea replaces its parts if it keeps this share of their joint gain.
     as_good_as_parts: float = 0.9
-    # It also does if it gains this many times as much as each part. Parts that only work together never get in.
+    # It also replaces them if it gains this many times as much as each part, since such parts are weak by themselves.
     beyond_each_part: float = 2.0
 
     # Of candidates that overlap this much, the plainest wins if it is within so many standard errors of the best.

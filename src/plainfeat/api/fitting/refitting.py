@@ -244,7 +244,7 @@ class AskedAgain:
 
 
 def own_features(model: Predictor) -> list[str]:
-    """Return the names of the features that the user supplied. A file with no provenance shows it by `chosen_in`."""
+    """Return the names of the features that the user supplied. In an older file, their `chosen_in` is None."""
     if (provenance := model.findings.provenance) is not None:
         return list(provenance.own_features)
     return [feature.name for feature in model.findings.features if feature.chosen_in is None]

@@ -188,7 +188,7 @@ def _layout(term: Term) -> tuple[Levels | None, Knots | None]:
 
 
 def _own_sources(card: FeatureCard) -> dict[str, InputValues]:
-    """Make the feature itself the input. A file of format 1 has no record of the columns that it is computed from."""
+    """Make the feature itself the input. A file of format 1 has no statistics of the feature's own inputs."""
     (number, group), (levels, curve) = number_and_group(card.node) or (card.node, card.node), _layout(card.term)
     sources = {}
     if levels:

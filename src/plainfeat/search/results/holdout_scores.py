@@ -1,4 +1,4 @@
-"""Scores the model once on the holdout, beside reference models that show what it earns and what readability costs."""
+"""Scores the model once on the holdout, beside a naive forecast, a model on raw columns, and boosted trees."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -14,7 +14,7 @@ from plainfeat.search.selection.stepwise import Choice, Selector
 from plainfeat.search.settings import SETTINGS
 from plainfeat.thresholds import NOTABLE_SHARE
 
-# This many summaries of the target's own past compete to follow its level.
+# This many summaries of the target's own past are tried as the feature that follows its trend.
 _FOLLOWERS = 4
 
 

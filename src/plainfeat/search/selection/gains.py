@@ -91,7 +91,7 @@ class Expansion:
         return np.array(losses)
 
     def products(self, members: list[Binned]) -> tuple[Floats, Floats]:
-        """Return each candidate's products with the model's columns, and with itself. Padded sizes must be equal."""
+        """Return each candidate's products with the model's columns, and with itself. All must have one padded size."""
         if new := [member for member in members if member not in self._products]:
             parts = [new[start:stop] for start, stop in even_ranges(len(new), len(new) * len(self.columns))]
             for part, (cross, own) in zip(parts, run_in_parts(self._multiplied, parts), strict=True):

@@ -34,7 +34,7 @@ _STEPS: dict[Cycle, tuple[Sequence[int], int]] = {
 }
 # Each sampled row is labelled and scored at up to 30 other times, so the sample is small.
 _MOST_ROWS = 10_000
-# A model fails at a place where it surely loses half of its skill. If it loses a fifth, every place is tested.
+# A model fails at a place where it clearly loses half its skill. If it loses a fifth anywhere, all places are tested.
 _FAILING, _WEAK = 0.5, 0.2
 # Skill is counted as at least this, so that losing a negligible skill causes no refusal.
 _LEAST_SKILL = 0.04

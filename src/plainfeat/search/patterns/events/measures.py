@@ -87,7 +87,7 @@ class Measurement:
             return costs.COMPARISON if profile.words & CIRCULAR_WORDS and not is_picked else 0.0
         if rule.kinds != ADDITIVE_KINDS or self.kind is not Kind.LEVEL or profile.declared:
             return None
-        # A column that was only guessed to be a level may still add up. Its name can only make that costly.
+        # A column that was only guessed to be a level may still add up. If its name suggests a level, that costs more.
         return costs.CONDITION if kind_by_name(profile.name) is Kind.LEVEL else costs.COMPARISON
 
 

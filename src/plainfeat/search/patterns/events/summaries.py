@@ -18,7 +18,8 @@ from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.events.measures import EVERYTHING, EventSummary, Measurement, measures_in, rolled_up
 from plainfeat.search.patterns.protocol import MOST_PAIRED, MOST_PARTNERS, Pattern
 
-# Aggregates up to this reading cost start on every usual window. Of the rest, each aspect's plainest starts on one.
+# Aggregates up to this reading cost are first tried over every usual window. Of the others, only the simplest one for
+# each aspect is tried, over one window.
 _PLAIN = 0.4
 # The lengths of windows that count records, as in "the last 5 orders".
 _EVENT_COUNTS = (5, 10, 20)
