@@ -86,6 +86,17 @@ def test_compare_says_which_sets_are_within_noise_of_the_best(rows):
     assert table["r2"].to_list() == pytest.approx([9 / 11, 10 / 11, 10 / 11], abs=0.03)
 
 
+@pytest.mark.parametrize("option", [{"protected": "b"}, {"exclude": "b"}, {"monotone": {"a": -1}}, {"max_features": 1}])
+def test_compare_refuses_an_option_that_it_would_ignore(rows, option):
+    with pytest.raises(pf.PlainfeatError, match=f"takes no {min(option)}"):
+        pf.compare({"one": ["a"], "two": ["a", "b"]}, rows, target="y", **option)
+
+
+def test_refit_refuses_a_text_model_that_it_would_ignore(rows):
+    with pytest.raises(pf.PlainfeatError, match="takes no text_model"):
+        pf.fit(["a"], rows, target="y").refit(rows, text_model="other")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -18,7 +18,7 @@ from plainfeat.search.results.findings import FeatureGroups
 from plainfeat.search.results.grouping import group_members
 from plainfeat.search.selection.binning import bin_candidates
 from plainfeat.search.steering import Steering
-from plainfeat.storage.options import DEFAULTS, Features
+from plainfeat.storage.options import DEFAULTS, SELECTION_OPTIONS, Features
 
 
 def group(
@@ -71,7 +71,7 @@ def compare(
     sets : mapping
         The features of each set, by the set's name.
     rows, tables, target, metric, test, seed, **question
-        As for `discover`.
+        As for `fit`, except that `protected` and `monotone` are not taken.
 
     Returns
     -------
@@ -90,6 +90,8 @@ def compare(
         raise PlainfeatError(
             'compare takes named sets of features and a target: compare({"small": f1}, rows, target="y").'
         )
+    if ignored := {*SELECTION_OPTIONS, "protected", "monotone"} & set(question):
+        raise PlainfeatError(f"compare scores each set as it is given, so it takes no {min(ignored)}. Leave it out.")
     named = {name: arguments.named_nodes(features, f'The set "{name}"') for name, features in sets.items()}
     options = with_declarations_of(DEFAULTS.updated(question), sets.values())
     own = [node for nodes in named.values() for node in nodes.values()]

@@ -102,6 +102,8 @@ class Options:
 
 DEFAULTS = Options()
 OPTION_NAMES = [option.name for option in fields(Options)]
+# The options that say which features to try and keep. They mean nothing where the user gives all the features.
+SELECTION_OPTIONS = frozenset({"include", "candidates", "max_features", "exclude", "meaning", "text_model", "holidays"})
 OPTION_SYNTAX: dict[str, OptionSyntax] = {
     each.name: each.metadata["syntax"] for each in fields(Options) if each.metadata
 }

@@ -28,7 +28,7 @@ from plainfeat.models.question import HOLDOUT_SHARE
 from plainfeat.progress import Progress
 from plainfeat.search.discovery import search, search_for_trees
 from plainfeat.search.results.findings import SearchRecord
-from plainfeat.storage.options import DEFAULTS, Features, Options
+from plainfeat.storage.options import DEFAULTS, SELECTION_OPTIONS, Features, Options
 from plainfeat.tables.formats.databases import opened, resolve_rows
 from plainfeat.tables.table import Table
 
@@ -88,7 +88,7 @@ def refit(
     options: Mapping[str, Any],
 ) -> Predictor:
     changed = {name: Feature(node) for name, node in arguments.named_nodes(features, "features").items()}
-    if misplaced := {"include", "candidates", "max_features", "exclude", "meaning", "holidays"} & set(options):
+    if misplaced := SELECTION_OPTIONS & set(options):
         raise PlainfeatError(f"fit keeps every feature, so it takes no {min(misplaced)}. Use discover to choose.")
     # A time or a column marks the holdout of the earlier data only, so new data gets the default share.
     test = HOLDOUT_SHARE if isinstance(model.question.search.test, str) else model.question.search.test
