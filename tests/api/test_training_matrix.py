@@ -34,3 +34,9 @@ def test_a_saved_model_has_no_training_rows(model, tmp_path):
     model.save(tmp_path / "model.json")
     with pytest.raises(pf.PlainfeatError, match="holds no rows"):
         _ = pf.load(tmp_path / "model.json").training_matrix
+
+
+def test_a_models_matrix_can_be_written_to_a_file(model, tmp_path):
+    rows = ads(3, 1)
+    model.matrix(rows, output=tmp_path / "matrix.parquet")
+    assert pl.read_parquet(tmp_path / "matrix.parquet").equals(rows.hstack(model.matrix(rows)))

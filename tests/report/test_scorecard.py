@@ -90,3 +90,13 @@ def test_a_model_with_no_features_has_only_starting_points():
 def test_a_scaling_that_means_nothing_is_refused(options):
     with pytest.raises(pf.PlainfeatError):
         every_basis(Scale.ODDS).scorecard(**options)
+
+
+def test_the_number_of_reason_codes_may_be_a_numpy_integer():
+    scorecard = every_basis(Scale.ODDS).scorecard()
+    assert scorecard.score(ROWS, top=np.int64(2)).equals(scorecard.score(ROWS, top=2))
+
+
+def test_a_scorecard_is_saved_only_to_a_path():
+    with pytest.raises(pf.PlainfeatError, match="path is text or a Path; got None"):
+        every_basis(Scale.ODDS).scorecard().save(None)

@@ -106,3 +106,9 @@ def test_an_editor_completes_every_option(call, tmp_path, monkeypatch):
 def test_an_unknown_option_is_refused_with_advice(call, message):
     with pytest.raises(pf.PlainfeatError, match=re.escape(message)):
         call()
+
+
+@pytest.mark.parametrize("name", ["refit", "check"])
+def test_text_is_not_taken_for_true(name):
+    with pytest.raises(pf.PlainfeatError, match=f"{name} is True or False; got 'no'"):
+        Options(**{name: "no"})

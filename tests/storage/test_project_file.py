@@ -209,3 +209,8 @@ def test_a_table_can_have_a_period_and_a_time_through_a_link(load):
     links = {"run": pf.Lookup("runs", key="run")}
     expected = pf.Events("bills", key="home", time="start", time_via="run", period="3mo", links=links)
     assert project.features["n"].node == expected.count().node
+
+
+def test_a_project_is_read_only_from_a_path():
+    with pytest.raises(pf.PlainfeatError, match="path is text or a Path; got None"):
+        pf.load_project(None)

@@ -143,7 +143,7 @@ def _find_inputs(
         if not makes_rows and log not in tables:
             raise _no_time_error(data, f" If it holds rows, pass the log as --table {log}=FILE.")
         if makes_rows and log in tables:
-            raise PlainfeatError(f'With --at, {data.name} stands for the table "{log}". Leave out --table {log}=.')
+            raise PlainfeatError(f'{data.name} stands for the table "{log}". Leave out --table {log}=.')
         tables_in_data = {log: data} if makes_rows else {}
     files, stored = {**tables_in_data, **tables}, UNTIL_EXIT.enter_context(opened(database))
     features = saved if isinstance(saved, pf.FeatureSet) else saved.features

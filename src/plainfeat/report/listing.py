@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from pathlib import Path
 
 import polars as pl
 
+from plainfeat.definitions.builders.arguments import checked_path
 from plainfeat.report.inert import markdown_text
 from plainfeat.tables.formats.writing import write_atomically, write_table
 
@@ -21,7 +21,7 @@ class Listing(ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write Markdown (.md), CSV, TSV, Parquet or xlsx, as the path's extension says."""
-        if Path(path).suffix.lower() in (".md", ".markdown"):
+        if checked_path(path).suffix.lower() in (".md", ".markdown"):
             write_atomically(path, lambda target: target.write_text(self.to_markdown(), encoding="utf-8"))
         else:
             write_table(self.to_frame(), path)

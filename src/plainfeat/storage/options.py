@@ -90,8 +90,9 @@ class Options:
         for name in ("time", "time_unit"):
             if not isinstance(getattr(self, name), str | None):
                 raise PlainfeatError(f"{name} must be text; got {getattr(self, name)!r}.")
-        if self.check not in (True, False):
-            raise PlainfeatError(f"check is True or False; got {self.check!r}.")
+        for name in ("refit", "check"):
+            if getattr(self, name) not in (True, False):
+                raise PlainfeatError(f"{name} is True or False; got {getattr(self, name)!r}.")
 
     def updated(self, given: Mapping[str, Any]) -> Self:
         """Return these options with the user's keyword arguments applied."""

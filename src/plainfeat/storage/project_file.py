@@ -24,6 +24,7 @@ from pydantic import (
     model_validator,
 )
 
+from plainfeat.definitions.builders.arguments import checked_path
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.builders.histories import History
 from plainfeat.definitions.builders.sources import Declaration, Events, Lookup, Versions
@@ -306,7 +307,7 @@ class ProjectContents:
 
 def read_project(path: str | os.PathLike[str]) -> ProjectContents:
     """Read a project file without opening any data. Its paths are relative to the file's folder."""
-    file = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
+    file = Path(os.path.expanduser(checked_path(path)))  # noqa: PTH111 (Path's raises for an unknown user)
     content = _parsed(file)
     try:
         return _contents(validated(ProjectFile, content), file.parent)

@@ -43,7 +43,7 @@ class Scorecard(Listing):
         """Return each row's `points`, and the codes of the `top` features whose points are furthest below average."""
         if self._sheet.classes:
             raise PlainfeatError("A model with several classes has no single total of points. Use explain or reasons.")
-        if not isinstance(top, int) or top < 0:
+        if not isinstance(top, int | np.integer) or top < 0:
             raise PlainfeatError(f"top is a whole number from 0 up; got {top!r}.")
         values, shifts, opened = self._values_of(rows, tables, check)
         (totals, lost), sections = self._points(values.to_dict(), shifts, opened.height), self._sheet.sections
