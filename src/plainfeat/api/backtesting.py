@@ -21,6 +21,7 @@ from plainfeat.definitions.nodes import Col, columns_in
 from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.problem import Problem, microseconds
+from plainfeat.kernels.arrays import sorted_unique
 from plainfeat.models.additive import Term
 from plainfeat.models.bases import Floats, Indices, as_numbers
 from plainfeat.report.backtest import Backtest, BacktestPeriod, Recurrence
@@ -134,7 +135,7 @@ def _folds(problem: Problem, count: int, seed: int) -> list[Fold]:
         ]
     begins, settled = split_times(problem)
     starts = cut_times(begins, np.linspace(_FIRST_TRAINING_SHARE, 1, count + 1)[:-1])
-    starts = starts if len(starts) == count else np.unique(begins)[1:][-count:]
+    starts = starts if len(starts) == count else sorted_unique(begins)[1:][-count:]
     if len(starts) < count:
         raise PlainfeatError(
             f"{count} periods need {count + 1} prediction times; got {len(starts) + 1}. Ask for fewer."
@@ -161,7 +162,7 @@ def _made_again(model: Predictor, request: SearchRequest, fold: Fold, options: M
         # A closing date is inferred from open cases. The training rows have none, so it is declared here.
         settling = dict.fromkeys(columns_in(target), Column(known=closed))
         given["columns"] = with_facts(settling, declared_columns(options.get("columns")))
-    rows = problem.given.take(np.flatnonzero(np.bincount(problem.places[fold.training])))
+    rows = problem.given.take(sorted_unique(problem.places[fold.training]))
     try:
         labels = target.name if isinstance(target, Col) else Feature(target)
         again = AskedAgain.of(model, rows, _tables_before(request, fold.start), labels, given)

@@ -36,7 +36,7 @@ from plainfeat.definitions.windows import AllHistory
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.values import presence
 from plainfeat.engine.prepare.logs import Log
-from plainfeat.kernels.arrays import Flags
+from plainfeat.kernels.arrays import Flags, sorted_unique
 from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Indices, Levels, as_numbers
 from plainfeat.models.question import Question
 from plainfeat.tables.table import Table
@@ -204,7 +204,7 @@ def statistics_of(
             else LevelDistribution.of(seen.slots, seen.levels.other, periods),
             grows,
         )
-    return FitStatistics(effective_sample_size(len(entities), len(np.unique(entities))), features, of_rows, logs)
+    return FitStatistics(effective_sample_size(len(entities), len(sorted_unique(entities))), features, of_rows, logs)
 
 
 def weighted_sample(rows: Table, weight: str | None) -> Indices:

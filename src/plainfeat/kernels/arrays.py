@@ -57,6 +57,11 @@ def take(values: NDArray[Item], places: Places, missing: Any = 0, out: Integers 
     return taken.view(values.dtype)
 
 
+def sorted_unique(values: NDArray[Item]) -> NDArray[Item]:
+    """Return `np.unique(values)`, but always by sorting. NumPy hashes integers, which is 100 times slower for many."""
+    return np.unique_counts(values).values
+
+
 def without(codes: Places, keep: Flags) -> Places:
     """Return the codes, with -1 wherever `keep` is False."""
     if len(codes) == 1 and keep.item():

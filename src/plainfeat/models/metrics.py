@@ -88,13 +88,10 @@ def _balance(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
 
 def _ranked_weights(outcome: Floats, chance: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return the weight of positive and of negative rows at each distinct probability, from the highest down."""
-    order = np.argsort(-chance, kind="stable")
-    starts = np.flatnonzero(np.diff(chance[order], prepend=np.inf))
-    ranked = weights[:, order]
-    yes = ranked * outcome[order]
-    if len(starts) == len(order):
-        return yes, ranked - yes
-    return np.add.reduceat(yes, starts, axis=1), np.add.reduceat(ranked - yes, starts, axis=1)
+    ranks = np.unique(-chance, return_inverse=True)[1]
+    yes = np.array([np.bincount(ranks, sample * outcome) for sample in weights], np.float64)
+    no = np.array([np.bincount(ranks, sample * (1 - outcome)) for sample in weights], np.float64)
+    return yes, no
 
 
 def _class_auc(outcome: Floats, chance: Floats, weights: Floats) -> Floats:

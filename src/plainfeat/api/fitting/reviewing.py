@@ -15,6 +15,7 @@ from plainfeat.definitions.nodes import Col, LookupValue, Node, TableSpec, undes
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.inference.problem import Problem, microseconds
 from plainfeat.inference.statistics import sample_of
+from plainfeat.kernels.arrays import sorted_unique
 from plainfeat.models.bases import FEWEST_ROWS, Indices
 from plainfeat.models.fairness import FALSE_ALARMS, LEAST_ASSOCIATION, association
 from plainfeat.models.segments import segments_of
@@ -146,7 +147,7 @@ def _of_table(problem: Problem, spec: TableSpec) -> Extent:
 
 
 def _of_rows(problem: Problem, name: str, rows: Indices) -> Extent:
-    count = int(np.count_nonzero(np.bincount(problem.places[rows])))
+    count = len(sorted_unique(problem.places[rows]))
     if problem.cases[rows].sum() < FEWEST_ROWS:
         return Extent(name, count)
     first, last = (None, None) if problem.at is None else _span(problem, problem.at[rows])

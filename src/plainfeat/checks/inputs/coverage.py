@@ -22,7 +22,7 @@ from plainfeat.definitions.windows import AllHistory, LastEvents, Window
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.times.clock import NEVER, date_of, day_of
 from plainfeat.engine.windows.queries import Queries, edge_times, edges_of
-from plainfeat.kernels.arrays import Integers
+from plainfeat.kernels.arrays import Integers, sorted_unique
 from plainfeat.models.bases import FEWEST_ROWS, Floats, as_numbers
 from plainfeat.thresholds import NOTABLE_SHARE, STRAY_SHARE
 
@@ -156,7 +156,7 @@ class UsualTiming:
     def of(cls, batch: Batch, read: DaysRead, records: RecordSample) -> Self:
         per_second, at = records.log.clock.per_second, read.queries.at
         begun_by = int(np.sort(records.days)[max(FEWEST_ROWS * len(records.days) // len(records.log.times) - 1, 0)])
-        ticks = np.unique(records.log.times[records.places])
+        ticks = sorted_unique(records.log.times[records.places])
         ticks = np.append(ticks, max(at.max(), ticks[-1]))
         times, days, pauses = ticks / per_second, read.days(ticks), records.daily.pauses
         is_met = (times[1:] >= at.min() / per_second - read.need.reach_days * DAY_SECONDS) & (ticks[:-1] <= at.max())
@@ -189,7 +189,7 @@ class RecordTimes:
     def __init__(self, records: RecordSample, usual: UsualTiming, crowd: int) -> None:
         self.records, self._usual, self._crowd, log = records, usual, crowd, records.log
         self._each: Floats = log.times[records.places] / log.clock.per_second
-        self.times = np.unique(self._each)
+        self.times = sorted_unique(self._each)
         self.silences = np.diff(self.times)
         self.step = float(np.median(self.silences)) if len(self.silences) else 0.0
         # An export lacks the records that aren't known yet, such as the total for a month that is still running.

@@ -19,7 +19,7 @@ from plainfeat.engine.prepare.cells import USES, StoredCells, Use
 from plainfeat.engine.prepare.sources import Sources
 from plainfeat.engine.times.clock import fits_nanoseconds, needs_nanoseconds, zone_of
 from plainfeat.errors import PlainfeatError
-from plainfeat.kernels.arrays import Places
+from plainfeat.kernels.arrays import Places, sorted_unique
 from plainfeat.kernels.grouping import Grouping
 from plainfeat.tables.table import Table
 
@@ -57,7 +57,7 @@ class _Index:
             self._new[value].append(place)
 
     def find(self, values: Sequence[KeyColumn]) -> Places:
-        codes = np.unique(self._codes.find(values))
+        codes = sorted_unique(self._codes.find(values))
         old = [self._places[self._offsets[code] : self._offsets[code + 1]] for code in codes[codes >= 0]]
         new = [place for value in set(hashable(values)) for place in tuple(self._new.get(value, ()))]
         return np.concatenate([*old, np.array(new, np.int32)])
@@ -111,7 +111,7 @@ class GrowingTable:
 
     def records_at(self, places: Places) -> pl.DataFrame:
         """Return the records at these positions, each once, in the order in which they arrived."""
-        places = np.unique(places)
+        places = sorted_unique(places)
         old, new = np.split(places, [places.searchsorted(self.old.height)])
         return _stacked(self.old[as_index(old)], self.new[as_index(new - self.old.height)])
 

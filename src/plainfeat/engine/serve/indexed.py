@@ -17,7 +17,7 @@ from plainfeat.engine.prepare.logs import Log
 from plainfeat.engine.windows.queries import ONLY
 from plainfeat.engine.windows.selections import GroupedLog, RecordFilter
 from plainfeat.engine.windows.timelines import RecordTimeline
-from plainfeat.kernels.arrays import FEW_ITEMS, Flags, Places
+from plainfeat.kernels.arrays import FEW_ITEMS, Flags, Places, sorted_unique
 
 
 class Excerpt(GroupedLog):
@@ -90,7 +90,7 @@ class IndexedDatabase(Database):
             codes = np.where((codes < 0) & has_key, np.int32(index.size), codes)
         if len(codes) == 1 and codes[0] >= 0:
             return Excerpt(whole, codes, cache), ONLY
-        wanted = np.unique(codes[codes >= 0])
+        wanted = sorted_unique(codes[codes >= 0])
         return Excerpt(whole, wanted, cache), np.where(codes < 0, -1, wanted.searchsorted(codes)).astype(np.int32)
 
     def _indexed(self, log: Log) -> tuple[KeyIndex, GroupedLog]:

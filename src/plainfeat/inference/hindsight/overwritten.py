@@ -20,6 +20,7 @@ from plainfeat.inference.schema.references import comparable
 from plainfeat.inference.schema.schema import redeclared
 from plainfeat.inference.statistics import DAY_MICROSECONDS, are_correlated, correlation, ranks
 from plainfeat.inference.thresholds import LARGE_DROP, SIZEABLE_SHARE
+from plainfeat.kernels.arrays import sorted_unique
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
 from plainfeat.models.question import future_parts
 from plainfeat.thresholds import ALL_BUT_STRAYS, CLEAR_Z, FEWEST_CASES, NOTABLE_SHARE, SMALL_SHARE, SURE_Z
@@ -211,7 +212,7 @@ class _OutcomeTrend:
         running = np.append(0.0, outcomes.cumsum())
         earlier_means = (running[rows] - running[firsts[rows]]) / earlier[rows]
         past = np.column_stack([np.ones(len(rows)), outcomes[rows - 1], earlier_means])
-        times = np.unique(self._at[rows])
+        times = sorted_unique(self._at[rows])
         period = np.searchsorted(times, self._at[rows]) * _PERIODS // len(times)
         found = []
         for part in (period == each for each in range(_PERIODS)):
@@ -229,7 +230,7 @@ class _OutcomeTrend:
         links *= np.sign(links[-1])
         rise = last - links[:half].mean()
         # An entity's rows in one period are not independent, so the sample size is the number of entities.
-        sizes = np.array([len(np.unique(self._entities[rows])) for rows, _, _ in self._periods])
+        sizes = np.array([len(sorted_unique(self._entities[rows])) for rows, _, _ in self._periods])
         error = np.sqrt(1 / sizes[-1] + 1 / sizes[:half].sum())
         is_steady = last - (1 - _SHARE_OF_THE_RISE) * rise <= links[-2] <= last + error
         return bool(is_steady and rise > SURE_Z * error)

@@ -26,6 +26,7 @@ from plainfeat.definitions.windows import (
 from plainfeat.engine.batch import Batch
 from plainfeat.inference.problem import Problem, microseconds
 from plainfeat.inference.splits.entities import FEWEST_ENTITIES
+from plainfeat.kernels.arrays import sorted_unique
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.thresholds import LARGE_MAJORITY, STRAY_SHARE
 
@@ -104,8 +105,10 @@ def is_a_closed_cohort(problem: Problem) -> bool:
 
 def predicted_period(problem: Problem) -> Ahead | None:
     """Return the target's window, or else the step between prediction times if that is a round length."""
-    if problem.question.period or problem.time_unit or problem.at is None or len(times := np.unique(problem.at)) < 2:
+    if problem.question.period or problem.time_unit or problem.at is None:
         return problem.question.period
+    if len(times := sorted_unique(problem.at)) < 2:
+        return None
     step = float(np.median(np.diff(times))) / 1e6
     units = (unit for unit in ("h", "d", "w", "mo") if abs(step / UNIT_SECONDS[unit] - 1) < 0.1)
     return next((Next(Duration(1, unit)) for unit in units), None)

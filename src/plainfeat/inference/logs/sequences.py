@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from plainfeat.kernels.arrays import sorted_unique
 from plainfeat.thresholds import NOTABLE_SHARE, SAMPLE_ROWS, STRAY_SHARE
 
 # A running total falls only when it is reset, which is in less than this share of its steps. It takes this many rises.
@@ -45,8 +46,8 @@ class Sequences:
 
     def describes_the_entity(self, values: pl.Series) -> bool:
         """Return whether the column is constant for nearly every entity that has records at several times."""
-        changing = np.unique(self._entities[1:][self._same_entity & self._changes(values)])
-        returning = np.unique(self._entities[1:][self._same_entity & ~self._same_moment])
+        changing = sorted_unique(self._entities[1:][self._same_entity & self._changes(values)])
+        returning = sorted_unique(self._entities[1:][self._same_entity & ~self._same_moment])
         return len(changing) < STRAY_SHARE * len(returning)
 
     def is_state(self, values: pl.Series) -> bool:

@@ -19,6 +19,7 @@ from plainfeat.inference.schema.row_keys import written
 from plainfeat.inference.schema.schema import Schema, redeclared
 from plainfeat.inference.statistics import sample_of
 from plainfeat.inference.thresholds import MAJORITY, MODERATE_DROP
+from plainfeat.kernels.arrays import sorted_unique
 from plainfeat.models.bases import FEWEST_ROWS, Floats
 from plainfeat.models.question import future_parts
 from plainfeat.tables.table import Table
@@ -93,11 +94,11 @@ def _is_dated_by_link(database: Database, spec: TableSpec, at: np.ndarray) -> bo
     """
     seconds, counts = _children_by_parent(database, spec)
     used = np.flatnonzero(counts)
-    if len(np.unique(seconds[used])) < _FEWEST_TIMES:
+    if len(sorted_unique(seconds[used])) < _FEWEST_TIMES:
         return False
     seconds, counts = seconds[: used[-1] + 1], counts[: used[-1] + 1]
     middle = seconds[np.searchsorted(counts.cumsum(), counts.sum() / 2)]
-    reach_the_rows = seconds[-1] + 2 * np.median(np.diff(np.unique(seconds))) >= np.median(at)
+    reach_the_rows = seconds[-1] + 2 * np.median(np.diff(sorted_unique(seconds))) >= np.median(at)
     if not (reach_the_rows and middle > at.min() - _LONGEST_HISTORY):
         return False
     newest = counts[-max(len(counts) // 4, 1) :]

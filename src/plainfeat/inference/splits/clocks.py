@@ -18,6 +18,7 @@ from plainfeat.inference.statistics import (
     values_repeat,
 )
 from plainfeat.inference.thresholds import LARGE_DROP, MAJORITY, SIZEABLE_SHARE
+from plainfeat.kernels.arrays import sorted_unique
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers
 from plainfeat.thresholds import ALL_BUT_STRAYS, NOTABLE_SHARE
 
@@ -92,7 +93,7 @@ def _is_an_attribute(times: Floats, all_times: list[Floats], entities: Indices) 
     steps = np.diff(distinct)
     is_series = len(steps) > 0 and np.median(steps) < 1.2 * steps.min() and counts.var() < 0.3 * counts.mean() - 0.2
     is_series = is_series and np.quantile(steps, 0.75) < 1.2 * steps.min()
-    has_time_of_day = len(np.unique(distinct % DAY_MICROSECONDS)) > 3
+    has_time_of_day = len(sorted_unique(distinct % DAY_MICROSECONDS)) > 3
     is_ordered = min((np.diff(times) < 0).mean(), (np.diff(times) > 0).mean()) < _OUT_OF_ORDER
     if is_series or has_time_of_day or is_ordered or high - low < _COHORT_YEARS * _YEAR:
         return False

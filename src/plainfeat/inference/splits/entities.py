@@ -9,6 +9,7 @@ import polars as pl
 from plainfeat.engine.columns.values import by_position
 from plainfeat.inference.statistics import group_means, ranks, unexplained_share
 from plainfeat.inference.thresholds import LARGE_DROP, MOST_CATEGORIES, SIZEABLE_SHARE
+from plainfeat.kernels.numbering import Numbering
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
 from plainfeat.thresholds import FEWEST_CASES, SMALL_SHARE, STRAY_SHARE
 
@@ -152,7 +153,7 @@ def _fingerprint(columns: Mapping[str, pl.Series], outcomes: Floats, limit: floa
     codes = {name: numbered(values) for name, values in columns.items()}
 
     def joined(groups: Indices, other: Indices) -> Indices:
-        return numbered(pl.Series(groups * height + other))
+        return Numbering(groups * height + other).codes.astype(np.intp)
 
     def are_tied(groups: Indices, other: Indices) -> bool:
         """Return whether the other column splits the groups far less than a shuffled copy of it does."""

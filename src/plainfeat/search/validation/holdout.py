@@ -13,6 +13,7 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.inference.logs.damage import touches_gaps
 from plainfeat.inference.logs.pace import warm_up_end
 from plainfeat.inference.problem import Problem
+from plainfeat.kernels.arrays import sorted_unique
 from plainfeat.models.bases import FEWEST_ROWS, Indices
 from plainfeat.search.validation.folds import (
     FOLDS,
@@ -119,7 +120,7 @@ def _from_time(at: Indices, settled: Indices, start: int, problem: Problem) -> S
     development, holdout = map(np.flatnonzero, forward_splits(at, settled, np.array([start])))
     if problem.counts_periods:
         return Split(development, holdout, f"the latest rows, from {problem.time_words(start)}")
-    return Split(development, holdout, f"the latest {_span_words(np.unique(at), start, problem.time_unit)}")
+    return Split(development, holdout, f"the latest {_span_words(sorted_unique(at), start, problem.time_unit)}")
 
 
 def _span_words(times: Indices, start: int, time_unit: str | None) -> str:
