@@ -116,3 +116,10 @@ def test_a_calendar_and_a_numeric_clock_never_mix(call, words):
 
 def counted_at(at):
     return pf.FeatureSet({"n": RUNS.count()}, "at").compute({"tool": [0], "at": [at]}, workshop()[1])
+
+
+def test_a_project_with_no_interval_makes_a_row_for_each_step_of_the_clock(tmp_path):
+    pl.DataFrame({"tool": ["a"] * 4, "shift": [1, 2, 3, 4]}).write_csv(tmp_path / "runs.csv")
+    settings = 'file = "runs.csv"\nkey = "tool"\ntime = "shift"\ntime_unit = "shift"'
+    (tmp_path / "plainfeat.toml").write_text(f'log = "runs"\n[tables.runs]\n{settings}')
+    assert pf.load_project(tmp_path / "plainfeat.toml").rows_at()["at"].to_list()[:3] == [2, 3, 4]

@@ -69,7 +69,8 @@ class Project(ProjectContents):
         Parameters
         ----------
         at : str, date, datetime or int, default=None
-            For a log: the one prediction time to make rows for. By default, rows are made for every period.
+            For a log: the one prediction time to make rows for. By default, rows are made at the interval
+            `every`, which is a month if the project has none, or 1 if time is a number.
         """
         with self.opened() as tables:
             return self.rows_in(tables, at)
@@ -81,7 +82,7 @@ class Project(ProjectContents):
                 raise PlainfeatError(f"A time picks rows from a log, but this project's rows are {self.rows.name}.")
             return resolve_rows(self.rows, tables)
         where = None if self.options.where is None else read_feature(self.options.where, self.schema)
-        every = self.options.every or "month"
+        every = self.options.every or (1 if self.rows.spec.time_unit else "month")
         if at is not None:
             # A length such as "1d" starts exactly at `at`. A period such as "month" would move to the period's start.
             every = 1 if self.rows.spec.time_unit else "1d"
