@@ -1,3 +1,6 @@
+from dataclasses import replace
+from datetime import datetime
+
 import numpy as np
 import polars as pl
 import pytest
@@ -24,6 +27,17 @@ def test_hindsight_is_left_out_and_its_sound_twin_loses_nothing(place):
     planted = make(kind, place, True)
     assert planted.left_out() == planted.planted
     assert make(kind, place, False).left_out() == set()
+
+
+@pytest.mark.parametrize(
+    ("kind", "year"), [("total amount", 1900), ("closed", 1900), ("closed", 9999), ("time of update", 9999)]
+)
+def test_placeholder_dates_in_a_log_do_not_hide_hindsight(kind, year):
+    make = businesses.overwritten if kind in businesses.OVERWRITTEN else businesses.updated
+    case = make(kind, list(FAMILIES[make]).index(kind), True)
+    name, log = next(iter(case.tables.items()))
+    times = log.to_series(1).scatter(range(0, log.height, 50), datetime(year, 1, 1))
+    assert replace(case, tables=case.tables | {name: log.with_columns(times)}).left_out() == case.planted
 
 
 @pytest.mark.parametrize("seed", range(8))
