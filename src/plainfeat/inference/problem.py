@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.columns import LABEL_KINDS, QUANTITY_KINDS, UNDECLARED, Column, Kind
-from plainfeat.definitions.nodes import Col
+from plainfeat.definitions.nodes import Col, columns_in
 from plainfeat.definitions.wording.words import identified, listed
 from plainfeat.engine.aggregate.targets import labels as settled_labels
 from plainfeat.engine.batch import Batch
@@ -127,6 +127,17 @@ class Problem:
         """Whether each entity always has the same label, so that testing on its later rows would leak."""
         repeats = values_repeat(self.entities.max() + 1, len(self)) or bool(self.grouped_by)
         return bool(repeats and within_share(self.entities, self.outcomes) < FIXED_VARIANCE)
+
+    def table(self, name: str | None) -> Table:
+        """Return the table with this name, or the rows for None."""
+        return self.rows if name is None else self.database.table(name)
+
+    def input_names(self, *but: str | None) -> list[str]:
+        """Return the rows' columns, except `but` and those of the target, weight, exposure and end of observation."""
+        taken = (*filter(None, but), *columns_in(self.question.target), *self.question.own_columns)
+        # The user may have written these names in another letter case than the rows do.
+        spelled = set(map(self.rows.own_name, taken))
+        return [name for name in self.rows.names if name not in spelled]
 
     def with_findings(self, *findings: DataFinding) -> Self:
         return replace(self, checks=(*self.checks, *findings))

@@ -151,11 +151,16 @@ def checked_features(
     ahead = {name: node for name, node in nodes.items() if may_look_ahead and future_parts(node)}
     inputs = {name: Feature(reading.with_waits(node)) for name, node in nodes.items() if name not in ahead}
     checked = FeatureSet(inputs, problem.time, columns=problem.columns)
-    sources = set(columns_in(problem.question.target)) - {problem.time}
+
+    def own_names(names: Iterable[object]) -> set[str]:
+        return {problem.rows.own_name(name) or name for name in names if isinstance(name, str)}
+
+    future = future_parts(problem.question.target)
+    sources = set() if future else own_names(columns_in(problem.question.target)) - own_names([problem.time])
     for name, feature in checked.items():
-        for end in (part.table.observed_until for part in future_parts(problem.question.target)):
-            if end in columns_in(feature.node):
-                raise PlainfeatError(f'"{name}" reads "{end}", which is not known until observation has ended.')
-        if sources and sources <= set(columns_in(feature.node)) and not future_parts(problem.question.target):
+        reads = own_names(columns_in(feature.node))
+        for end in reads & own_names(part.table.observed_until for part in future):
+            raise PlainfeatError(f'"{name}" reads "{end}", which is not known until observation has ended.')
+        if sources and sources <= reads:
             raise PlainfeatError(f'"{name}" reads the target, "{min(sources)}", which is not known when predicting.')
     return {name: ahead[name] if name in ahead else checked[name].node for name in nodes}

@@ -1,6 +1,6 @@
 """Turns the arguments of `discover` into what a search needs: the labelled data and the validated options."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from plainfeat.definitions.nodes import Node, TableSpec, tables_in
 from plainfeat.definitions.text_models import DEFAULT_TEXT_MODEL
 from plainfeat.engine.formulas import embedding
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.columns.profiles import reads_excluded
+from plainfeat.inference.columns.profiles import columns_read, reads_excluded
 from plainfeat.inference.hindsight.review import kept_with_hindsight
 from plainfeat.inference.problem import Problem
 from plainfeat.inference.reading import DataReading
@@ -113,11 +113,13 @@ def make_request(
     own = [*included.values(), *(offered or {}).values()]
     seed = arguments.whole_number(options.seed, "seed")
     reading = read_data(rows, tables, options, target=target, own=own, infers_tables=offered is None)
+    refuse_protected(included, list(_spellings_of(protected, own, reading.problem)))
+    banned = {*excluded, *protected, *_spellings_of([*excluded, *protected], own, reading.problem)}
     own_tables = [table for node in own for table in tables_in(node)]
     search = SearchOptions(
         max_features=most,
         candidates=None if offered is None else checked_features(reading, offered, may_look_ahead=True),
-        exclude=frozenset({*excluded, *protected, *joined_by(protected, [*reading.tables, *own_tables])}),
+        exclude=frozenset(banned | joined_by(protected, [*reading.tables, *own_tables])),
         monotone={name: way for name, way in arguments.monotone_constraints(options.monotone).items() if way},
         test=arguments.holdout_option(options.test),
         refit=bool(options.refit),
@@ -143,6 +145,14 @@ def make_request(
     return SearchRequest(
         replace(reading, problem=problem), steering, question, is_for_any_day, protected, frozenset(included)
     )
+
+
+def _spellings_of(banned: Collection[str], features: Iterable[Node], problem: Problem) -> Iterator[str]:
+    """Yield the names by which the features read one of the `banned` columns in another letter case or spacing."""
+    for table, name in (read for node in features if banned for read in columns_read(node)):
+        own = problem.table(table).own_name(name)
+        if own != name and (own in banned or f"{table}.{own}" in banned):
+            yield name if own in banned else f"{table}.{name}"
 
 
 def with_declarations_of(options: Options, sets: Iterable[Features | None]) -> Options:

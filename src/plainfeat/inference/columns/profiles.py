@@ -200,10 +200,7 @@ def why_leaking(problem: Problem, node: Node, scope: Scope = None) -> str | None
 def why_unreadable(problem: Problem, node: Node, excluded: Collection[str], scope: Scope = None) -> str | None:
     if reads_excluded(node, excluded, scope):
         return "excluded"
-    reasons = (
-        (problem.rows if table is None else problem.database.table(table)).why_unusable(name)
-        for table, name in columns_read(node, scope)
-    )
+    reasons = (problem.table(table).why_unusable(name) for table, name in columns_read(node, scope))
     return next(filter(None, reasons), None) or _why_off_the_clock(problem, node, scope)
 
 
@@ -236,8 +233,7 @@ def profile_rows(
     `own` are the columns that have another role, such as the weight. They get no profile.
     """
     rows = development[sample_of(len(development))]
-    skipped = {problem.time, *own, *columns_in(problem.question.target)}
-    stored = {name: problem.columns.get(name, UNDECLARED) for name in problem.rows.names if name not in skipped}
+    stored = {name: problem.columns.get(name, UNDECLARED) for name in problem.input_names(problem.time, *own)}
     columns: list[tuple[str | None, str, Node, Column]] = [(None, n, Col(n, each), each) for n, each in stored.items()]
     for lookup, via in joined_lookups(problem, tables):
         names = stored_and_derived(problem, lookup)

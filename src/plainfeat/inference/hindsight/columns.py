@@ -10,7 +10,7 @@ import polars as pl
 
 from plainfeat.definitions.builders.expressions import Feature, col
 from plainfeat.definitions.columns import UNDECLARED, Column
-from plainfeat.definitions.nodes import Col, TableSpec, columns_in
+from plainfeat.definitions.nodes import Col, TableSpec
 from plainfeat.engine.prepare.cells import cleaned
 from plainfeat.engine.prepare.spans import bulk_of, daily_counts
 from plainfeat.errors import PlainfeatError
@@ -131,8 +131,7 @@ class ColumnReader:
 
     def __init__(self, problem: Problem, skipped: Collection[str], keys: Collection[str]) -> None:
         self.problem, self._skipped = problem, skipped
-        question = problem.question
-        self._not_inputs = {problem.time, *question.own_columns, *question.entity, *keys, *columns_in(question.target)}
+        self._row_inputs = set(problem.input_names(problem.time, *problem.question.entity, *keys))
         self._columns: dict[TableSpec | None, list[CheckedColumn]] = {}
 
     def declared(self, spec: TableSpec | None, name: str) -> Column:
@@ -185,7 +184,7 @@ class ColumnReader:
 
     def _is_input(self, spec: TableSpec | None, name: str) -> bool:
         if spec is None:
-            return name not in self._not_inputs and name not in self._skipped
+            return name in self._row_inputs and name not in self._skipped
         # A column that says when other columns are known affects them, so it is checked even if it is excluded.
         is_stamp = name in (spec.known, *(column.known for _, column in spec.columns))
         names = {spec.name} if is_stamp else {spec.name, name, f"{spec.name}.{name}"}

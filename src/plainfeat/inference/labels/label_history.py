@@ -67,7 +67,8 @@ class LabelHistory:
             return spec
         table, (own_columns, lead) = self._database.table(spec.name), self._own_records(spec)
         delay = question.label_delay if self._closed is None else self._longest_case
-        waits = {name: [delay] for name in self._sources if table.has(name)}
+        # A label is delayed under both spellings of its name, if the table uses another letter case than the rows.
+        waits = {each: [delay] for name in self._sources if (own := table.own_name(name)) for each in (name, own)}
         if own_columns:
             horizon = _just_under(question.horizon, self._at, self._is_dated(spec)) if question.horizon else None
             waits |= {name: [_rounded_up(lead) if lead > 0 else None, horizon, delay] for name in own_columns}

@@ -80,7 +80,9 @@ def with_shared_columns(spec: TableSpec, table: Table, columns: Mapping[str, Col
     }
     if spec.parent:
         added |= {name: replace(c, known=None) for name, c in spec.parent.table.columns if name in spec.inherited}
-    return redeclared(spec, added | dict(spec.columns))
+    added |= dict(spec.columns)
+    # Generated features spell a name as the table does, which may be in another letter case than its declaration.
+    return redeclared(spec, {table.own_name(name) or name: column for name, column in added.items()} | added)
 
 
 def _with_coded_rows(schema: Schema) -> Schema:

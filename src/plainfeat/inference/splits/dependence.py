@@ -10,7 +10,7 @@ import polars as pl
 
 from plainfeat.definitions.columns import UNDECLARED, Kind
 from plainfeat.definitions.durations import units_of
-from plainfeat.definitions.nodes import TableSpec, columns_in
+from plainfeat.definitions.nodes import TableSpec
 from plainfeat.definitions.wording.words import listed
 from plainfeat.engine.times.clock import zone_of
 from plainfeat.errors import PlainfeatError
@@ -66,10 +66,9 @@ def with_groups(problem: Problem) -> Problem:
 
 def _columns(problem: Problem) -> dict[str, pl.Series]:
     """Return the readable columns of the rows, except those of the target, weight, exposure and end of observation."""
-    own = set(map(problem.rows.own_name, (*columns_in(problem.question.target), *problem.question.own_columns)))
     columns = {}
     problem.rows.preload(problem.rows.names)
-    for name in (name for name in problem.rows.names if name not in own):
+    for name in problem.input_names():
         with suppress(PlainfeatError):  # The error is raised later, if the column is needed.
             columns[name] = problem.rows.column(name, problem.columns.get(name, UNDECLARED))
     return columns
