@@ -13,7 +13,7 @@ import damaged_logs_worlds as worlds
 import numpy as np
 
 import plainfeat as pf
-from plainfeat.api.requests.reading import read_data
+from plainfeat.api.requests.request import read_data
 from plainfeat.storage.options import DEFAULTS
 
 ALARMS = {"stray dates", "outage", "doubled load", "early end", "late start", "clock", "entity", "copies"}

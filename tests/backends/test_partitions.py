@@ -16,7 +16,8 @@ from backends.shop import assert_same, visits
 
 import plainfeat as pf
 from plainfeat import col
-from plainfeat.backends.partitions import disk, job
+from plainfeat.backends.partitions import job
+from plainfeat.backends.partitions.run import Spill
 from plainfeat.thresholds import SAMPLE_ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore::plainfeat.errors.PlainfeatWarning")
@@ -42,10 +43,10 @@ def by_partitions(monkeypatch):
     """Calls a function under a tiny budget, and makes sure that it went to disk."""
 
     def call(function, *arguments, budget="200KB", **options):
-        spills, spill = [], disk.Spill.__init__
+        spills, spill = [], Spill.__init__
         with monkeypatch.context() as patch:
             patch.setenv("PLAINFEAT_MEMORY", budget)
-            patch.setattr(disk.Spill, "__init__", lambda self: spills.append(spill(self)))
+            patch.setattr(Spill, "__init__", lambda self: spills.append(spill(self)))
             result = function(*arguments, **options)
         assert spills
         return result

@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 import polars as pl
 
-from plainfeat.api.requests.reading import read_data
+from plainfeat.api.requests.request import read_data
 from plainfeat.storage.options import Options
 
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import plainfeat as pf
-from plainfeat.api.requests.reading import read_data
+from plainfeat.api.requests.request import read_data
 from plainfeat.checks.inputs.log_health import DailyRecords
 from plainfeat.storage.options import Options
 

@@ -9,7 +9,7 @@ import pytest
 
 import plainfeat as pf
 from plainfeat import col
-from plainfeat.api.requests.reading import read_data
+from plainfeat.api.requests.request import read_data
 from plainfeat.inference.columns.cleaning import find_sentinels
 from plainfeat.storage.options import DEFAULTS
 

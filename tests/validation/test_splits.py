@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import plainfeat as pf
-from plainfeat.api.requests.reading import read_data
+from plainfeat.api.requests.request import read_data
 from plainfeat.models.metrics import evaluate
 from plainfeat.search.validation.folds import make_folds
 from plainfeat.search.validation.holdout import set_aside

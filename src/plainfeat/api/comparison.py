@@ -7,8 +7,7 @@ import polars as pl
 
 from plainfeat.api.feature_set import FeatureSet
 from plainfeat.api.requests import arguments
-from plainfeat.api.requests.reading import checked_features, read_data
-from plainfeat.api.requests.request import with_declarations_of
+from plainfeat.api.requests.request import checked_features, read_data, with_declarations_of
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.statistics import sample_of

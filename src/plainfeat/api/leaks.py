@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from plainfeat.api.requests import arguments
-from plainfeat.checks.leaks.finder import FeatureFunction, FunctionUnderTest, LeakReport, leaks_of
-from plainfeat.checks.leaks.unknowns import unknowns_of
+from plainfeat.checks.leaks import FeatureFunction, FunctionUnderTest, LeakReport, leaks_of, unknowns_of
 from plainfeat.definitions.builders.arguments import as_name
 from plainfeat.definitions.builders.sources import Declaration, declared_columns
 from plainfeat.definitions.clocks import with_clock_of

@@ -105,8 +105,7 @@ class _ByPartitions(Results):
         return (with_rows(*part) for part in self._parts(stack, rows.names if beside_rows and whole is None else ()))
 
     def _parts(self, stack: ExitStack, names: Sequence[str]) -> Iterator[tuple["Chunk", pl.DataFrame]]:
-        from plainfeat.backends.partitions.disk import Spill
-        from plainfeat.backends.partitions.run import local_results
+        from plainfeat.backends.partitions.run import Spill, local_results
 
         progress = stack.enter_context(progress_bar("Reading"))
         return local_results(*self._job(progress), progress, stack.enter_context(Spill()), names)

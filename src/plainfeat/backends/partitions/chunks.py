@@ -1,12 +1,17 @@
-"""Chunks of a table's stored columns, and how to type any chunk in the same way as the whole table."""
+"""Chunks of a table's stored columns: how each is typed like the whole table, and split into buckets by its keys.
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+The buckets are chosen by a hash (hash partitioning), so any two keys that join get the same bucket.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from plainfeat.engine.columns.keys import KeyColumn
 from plainfeat.engine.columns.values import is_empty, nulls
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.threads import run_in_parts
@@ -18,6 +23,12 @@ Item = TypeVar("Item")
 
 # Polars stores this many bytes for each string beside its characters, and its size estimate leaves them out.
 _TEXT_VIEW_BYTES = 16
+Hashes = NDArray[np.uint64]
+
+# An odd number with well mixed bits, so that multiplying by it mixes a hash and loses nothing.
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+# Pieces are limited in size, since Spark holds several in one batch, and a busy key can fill a whole chunk.
+_MOST_PIECE_BYTES = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -121,3 +132,59 @@ class _ChunkSource(TableSource):
 
     def locate(self, index: int) -> str:
         return "one of its rows" if self._chunk.first_row is None else super().locate(self._chunk.first_row + index)
+
+
+class Piece(NamedTuple):
+    """The part of one chunk that belongs to one bucket. `start` orders the pieces of the same chunk and bucket."""
+
+    bucket: int
+    kind: str
+    chunk: int
+    start: int
+    frame: pl.DataFrame
+
+
+def date_columns(*keys: Sequence[KeyColumn]) -> tuple[bool, ...]:
+    """Return, for each column of a key, whether any table stores it as dates. Timestamps are then hashed by day."""
+    return tuple(any(column.values.dtype == pl.Date for column in part) for part in zip(*keys, strict=True))
+
+
+def hash_keys(key: Sequence[KeyColumn], by_day: Sequence[bool]) -> Hashes:
+    """Hash each row's key, so that equal values of different types agree. A key with a null gets an arbitrary hash."""
+    hashes = np.zeros(len(key[0].values), np.uint64)
+    for column, is_by_day in zip(key, by_day, strict=True):
+        if not is_empty(values := column.values):
+            if isinstance(values.dtype, pl.Date | pl.Datetime):
+                values = values.dt.date().cast(pl.Int64) if is_by_day else values.dt.epoch("ms")
+            elif values.dtype.is_numeric():
+                # Long ids that round to one float only share a bucket, which is harmless. Adding 0 makes -0.0 be 0.0.
+                values = values.cast(pl.Float64) + 0.0
+            hashes *= _MIXER
+            hashes += values.hash(0).to_numpy()
+    return hashes * _MIXER
+
+
+def is_among(hashes: Hashes, wanted: Hashes) -> NDArray[np.bool_]:
+    """Return `np.isin(hashes, wanted)`, by way of Polars, which is several times faster."""
+    return pl.Series(hashes).is_in(pl.Series(wanted).implode()).to_numpy()
+
+
+def piece_slices(rows: int, size: float) -> Iterator[tuple[int, int]]:
+    """Yield the start and length of each piece of a table that has these `rows` and takes `size` bytes."""
+    length = max(int(rows * _MOST_PIECE_BYTES / max(size, 1)), 1)
+    return ((start, length) for start in range(0, rows, length))
+
+
+def cut_into_pieces(frame: pl.DataFrame, bucket: int, kind: str, chunk: int) -> Iterator[Piece]:
+    for start, length in piece_slices(frame.height, frame.estimated_size()):
+        yield Piece(bucket, kind, chunk, start, frame.slice(start, length))
+
+
+def split_by_hash(frame: pl.DataFrame, hashes: Hashes, buckets: range, kind: str, chunk: int) -> Iterator[Piece]:
+    """Split a chunk's rows among the buckets. The rows of each bucket keep their order."""
+    half, count = np.uint64(32), len(buckets)
+    numbers = ((hashes >> half) * np.uint64(count) >> half).astype(np.min_scalar_type(count))
+    ordered, sizes = take_rows(frame, np.argsort(numbers, kind="stable")), np.bincount(numbers)
+    starts = sizes.cumsum() - sizes
+    for n in np.flatnonzero(sizes).tolist():
+        yield from cut_into_pieces(ordered.slice(starts.item(n), sizes.item(n)), buckets[n], kind, chunk)

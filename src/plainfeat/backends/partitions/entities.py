@@ -7,12 +7,11 @@ from typing import Any, Self
 
 import polars as pl
 
-from plainfeat.backends.partitions import disk
-from plainfeat.backends.partitions.buckets import Piece
-from plainfeat.backends.partitions.chunks import cast_to_schema
+from plainfeat.backends.partitions.chunks import Piece, cast_to_schema
 from plainfeat.backends.partitions.logs import Lookups, PartitionedLog, key_of
 from plainfeat.backends.partitions.proxies import span_records
 from plainfeat.backends.partitions.reads import aggregates_by_log, snapshot_nodes
+from plainfeat.backends.partitions.run import Spill, write_log
 from plainfeat.backends.partitions.scans import is_on_spark, map_in_threads
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.engine.columns.values import by_position
@@ -56,8 +55,8 @@ class Entities:
 
             return map_buckets(log, rows_of, empty)
         parts, count = [], 0
-        with disk.Spill() as buckets:
-            disk.write_log(log, buckets, progress)
+        with Spill() as buckets:
+            write_log(log, buckets, progress)
             for part in map_in_threads(lambda n: rows_of(buckets.take(n)), log.buckets, "Finding who", progress):
                 refuse_too_many_snapshots(count := count + part.height, "over ")
                 parts.append(part)

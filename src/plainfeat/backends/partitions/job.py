@@ -14,9 +14,18 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from plainfeat.backends.partitions.buckets import Hashes, Piece, cut_into_pieces, date_columns, hash_keys, split_by_hash
 from plainfeat.backends.partitions.budget import bucket_bytes, chunk_bytes, row_memory
-from plainfeat.backends.partitions.chunks import Chunk, cast_to_schema, group_by_size
+from plainfeat.backends.partitions.chunks import (
+    Chunk,
+    Hashes,
+    Piece,
+    cast_to_schema,
+    cut_into_pieces,
+    date_columns,
+    group_by_size,
+    hash_keys,
+    split_by_hash,
+)
 from plainfeat.backends.partitions.logs import RECORDS, Lookups, PartitionedLog, key_of
 from plainfeat.backends.partitions.reads import aggregates_by_log, row_columns
 from plainfeat.backends.partitions.survey import Survey, survey

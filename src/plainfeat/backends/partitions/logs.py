@@ -8,9 +8,17 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from plainfeat.backends.partitions.buckets import Hashes, Piece, date_columns, hash_keys, is_among, split_by_hash
 from plainfeat.backends.partitions.budget import VARIABLE, bucket_bytes, memory_budget, record_memory
-from plainfeat.backends.partitions.chunks import Chunk, ChunkReader
+from plainfeat.backends.partitions.chunks import (
+    Chunk,
+    ChunkReader,
+    Hashes,
+    Piece,
+    date_columns,
+    hash_keys,
+    is_among,
+    split_by_hash,
+)
 from plainfeat.backends.partitions.reads import log_columns, mentioned_columns, stored_tables
 from plainfeat.backends.partitions.scans import Scan, is_on_spark
 from plainfeat.backends.partitions.survey import Survey, scan_of, survey

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from plainfeat.backends.partitions.buckets import Hashes, is_among
+from plainfeat.backends.partitions.chunks import Hashes, is_among
 from plainfeat.definitions.nodes import TableSpec
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.times.clock import Clock, localised, zone_of

@@ -11,9 +11,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from plainfeat.backends.partitions.buckets import Hashes, date_columns, hash_keys, is_among
 from plainfeat.backends.partitions.budget import VARIABLE, sample_bytes
-from plainfeat.backends.partitions.chunks import Chunk, ChunkReader
+from plainfeat.backends.partitions.chunks import Chunk, ChunkReader, Hashes, date_columns, hash_keys, is_among
 from plainfeat.backends.partitions.logs import HashedRecords, Lookups, PartitionedLog, ScanSummary, key_of, read_lookup
 from plainfeat.backends.partitions.proxies import extreme_positions
 from plainfeat.backends.partitions.reads import TypedRead, mentioned_columns, parts_within, snapshot_nodes

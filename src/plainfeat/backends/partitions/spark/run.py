@@ -11,9 +11,8 @@ import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession, functions
 
-from plainfeat.backends.partitions.buckets import Piece, piece_slices
 from plainfeat.backends.partitions.budget import VARIABLE, chunk_rows, memory_budget
-from plainfeat.backends.partitions.chunks import Chunk
+from plainfeat.backends.partitions.chunks import Chunk, Piece, piece_slices
 from plainfeat.backends.partitions.job import ROWS, Job
 from plainfeat.backends.partitions.logs import PartitionedLog, ScanSummary
 from plainfeat.backends.partitions.scans import is_in_memory

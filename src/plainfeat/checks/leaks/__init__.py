@@ -1,1 +1,0 @@
-"""Finds leakage in a user's own feature function."""
