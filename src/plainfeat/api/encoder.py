@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from plainfeat.api.results import Results
+from plainfeat.definitions.wording.words import counted
 from plainfeat.engine.batch import Batch
 from plainfeat.errors import PlainfeatError, printable
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Floats
 from plainfeat.models.matrices import Encoding, column_names, encoding_of_basis, learn_encoding
-from plainfeat.report.wording import counted
 
 if TYPE_CHECKING:
     from plainfeat.api.feature_set import FeatureSet

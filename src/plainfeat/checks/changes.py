@@ -104,10 +104,6 @@ class Change:
         return f"Change({self.kind!r}, {self.subject!r}: {self.sentence!r})"
 
 
-def share_words(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.01 or share == 0 else "under 1%"
-
-
 def factor_of(logarithm: float) -> float:
     return math.exp(min(max(logarithm, -LARGEST_SCORE), LARGEST_SCORE))
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from plainfeat.definitions.columns import LABEL_KINDS, QUANTITY_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.nodes import Col, columns_in
-from plainfeat.definitions.wording.words import identified, listed
+from plainfeat.definitions.wording.words import counted, identified, listed
 from plainfeat.engine.aggregate.targets import labels as settled_labels
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.values import presence
@@ -239,7 +239,7 @@ def make_problem(
     usable, notes = np.ones(rows.height, bool), []
     for reason, applies in reasons.items():
         if dropped := int((usable & applies).sum()):
-            notes.append(f"Dropped {dropped:,} {'row' if dropped == 1 else 'rows'} with {reason}.")
+            notes.append(f"Dropped {counted(dropped, 'row')} with {reason}.")
         usable &= ~applies
     if not usable.any():
         raise PlainfeatError(f"No row has a usable label. {' '.join(notes)}")
@@ -263,7 +263,7 @@ def make_problem(
         )
     entities = _entities(question, rows, columns, positions)
     at = None if time is None else microseconds(batch.at[positions])
-    counted = (weights * exposures * (1 if censoring_weights is None else censoring_weights))[positions]
+    combined = (weights * exposures * (1 if censoring_weights is None else censoring_weights))[positions]
     return Problem(
         question,
         database,
@@ -275,7 +275,7 @@ def make_problem(
         columns,
         task,
         task.outcomes(labels) / exposures[positions, None],
-        counted / counted.mean(),
+        combined / combined.mean(),
         weights[positions] if (weights == weights.round()).all() else np.ones(len(positions)),
         entities,
         at,

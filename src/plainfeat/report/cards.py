@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Aggregate, Node, Trend, aggregates_in, one_window_earlier, walk
 from plainfeat.definitions.windows import AllHistory, FirstEvents, LastEvents
-from plainfeat.definitions.wording.words import capitalised, listed, records_noun, window_phrase
+from plainfeat.definitions.wording.words import capitalised, counted, listed, records_noun, share_words, window_phrase
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.effects import effect_words
 from plainfeat.models.metrics import METRICS, metric_words
 from plainfeat.models.value_names import ValueNames, value_names
-from plainfeat.report.wording import counted, share_words
 from plainfeat.search.results.findings import FeatureFinding, Findings, Group, Period
 
 _LONGEST_DEFINITION = 700

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from os import PathLike
 
 from plainfeat.checks.changes import Change, ChangeKind, Shares
+from plainfeat.definitions.wording.words import counted
 from plainfeat.errors import printable
-from plainfeat.report.wording import counted
 
 _HEADINGS: dict[ChangeKind, str] = {
     "vanished": "A value has vanished",

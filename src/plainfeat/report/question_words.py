@@ -8,14 +8,21 @@ from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, Table
 from plainfeat.definitions.scopes import formula_behind
 from plainfeat.definitions.wording.nouns import singular_if_sure
 from plainfeat.definitions.wording.sentences import phrase
-from plainfeat.definitions.wording.words import identified, listed, records_noun, spoken, value_words
+from plainfeat.definitions.wording.words import (
+    counted,
+    identified,
+    listed,
+    records_noun,
+    share_words,
+    spoken,
+    value_words,
+)
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.metrics import number_words
 from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Question, future_parts
 from plainfeat.models.scales import Scale
 from plainfeat.models.value_names import level_words
-from plainfeat.report.wording import counted, share_words
 from plainfeat.thresholds import MOST_NAMED
 
 _STARTS = {"week": "each Monday", "month": "on the first of each month"}

@@ -7,9 +7,9 @@ from os import PathLike
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from plainfeat.definitions.wording.words import counted, share_words
 from plainfeat.errors import printable
 from plainfeat.report.inert import script_json
-from plainfeat.report.wording import counted, share_words
 from plainfeat.tables.formats.writing import write_atomically
 
 

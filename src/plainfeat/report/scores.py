@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from plainfeat.definitions.wording.words import counted, share_words
 from plainfeat.models.metrics import METRICS, GainLine, Score, number_words, score_words
 from plainfeat.models.outcomes import Task
 from plainfeat.models.question import Question
 from plainfeat.report.question_words import event_words
-from plainfeat.report.wording import counted, share_words
 from plainfeat.search.results.findings import CalibrationPoint, HoldoutResult
 from plainfeat.thresholds import NOTABLE_SHARE
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from plainfeat.checks.history import needs_by_name
 from plainfeat.definitions.builders.expressions import Feature
 from plainfeat.definitions.nodes import Node
-from plainfeat.definitions.wording.words import capitalised, value_words
+from plainfeat.definitions.wording.words import capitalised, counted, share_words, value_words
 from plainfeat.engine.plans import Definitions
 from plainfeat.engine.prepare.sources import Readings
 from plainfeat.inference.findings import ColumnFinding
@@ -19,7 +19,6 @@ from plainfeat.models.question import Question
 from plainfeat.report import question_words
 from plainfeat.report.cards import FeatureCard, FeatureDescription, card_for, description_of
 from plainfeat.report.scores import GainsTable, HoldoutScores, gains_table, holdout_scores
-from plainfeat.report.wording import counted, share_words
 from plainfeat.search.results.findings import (
     Breakdown,
     Findings,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plainfeat.definitions.wording.words import listed
+from plainfeat.definitions.wording.words import counted, listed
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.fairness import FALSE_ALARMS, LEAST_ASSOCIATION
 from plainfeat.models.metrics import METRICS, Score, number_words, score_words
@@ -14,7 +14,6 @@ from plainfeat.models.question import Question
 from plainfeat.models.value_names import level_words
 from plainfeat.report.backtest import Backtest, Comparison
 from plainfeat.report.summary import Background, segment_words
-from plainfeat.report.wording import counted
 from plainfeat.search.results.findings import Breakdown, CalibrationPoint, HoldoutReview, Segment
 
 

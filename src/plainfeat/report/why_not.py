@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from plainfeat.definitions.builders.arguments import checked_text
 from plainfeat.definitions.nodes import columns_in
-from plainfeat.definitions.wording.words import listed, spoken
+from plainfeat.definitions.wording.words import listed, share_words, spoken
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.report.summary import Summary
-from plainfeat.report.wording import share_words
 from plainfeat.search.results.findings import Unused
 
 # A candidate matters if it removes this share of the error.

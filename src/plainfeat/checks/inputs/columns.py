@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.changes import Change, ChangeKind, LineChart, day_words, share_words
+from plainfeat.checks.changes import Change, ChangeKind, LineChart, day_words
 from plainfeat.checks.distributions import MOST_PERIODS, rounded
 from plainfeat.checks.history import WEEK_DAYS
 from plainfeat.checks.inputs.coverage import DaysRead
@@ -25,7 +25,7 @@ from plainfeat.checks.inputs.samples import (
 )
 from plainfeat.checks.inputs.units import UNLIKE_FACTOR, Magnitude
 from plainfeat.definitions.windows import Window
-from plainfeat.definitions.wording.words import listed
+from plainfeat.definitions.wording.words import listed, share_words
 from plainfeat.engine.columns.values import presence, truth
 from plainfeat.engine.times.clock import ALWAYS, NEVER, date_of
 from plainfeat.kernels.arrays import Flags, Integers

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from plainfeat.checks.changes import share_words
 from plainfeat.checks.distributions import EXTREME_Z, rounded
 from plainfeat.checks.history import HistoryNeed
 from plainfeat.checks.inputs.samples import (
@@ -23,6 +22,7 @@ from plainfeat.checks.inputs.samples import (
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.nodes import Aggregate, TableSpec
 from plainfeat.definitions.windows import AllHistory, Last
+from plainfeat.definitions.wording.words import share_words
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.columns.keys import KeyColumn, KeyIndex
 from plainfeat.engine.prepare.logs import Log

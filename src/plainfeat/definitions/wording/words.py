@@ -1,7 +1,7 @@
 """English for names and values: `UnitPrice` reads "unit price"."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from itertools import pairwise
 
@@ -123,6 +123,33 @@ def listed(items: list[str], conjunction: str = "and") -> str:
     'a, b or c'
     """
     return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def listed_names(names: Iterable[str], conjunction: str = "and") -> str:
+    """Join the names of columns or tables as an English list, with each in quotes."""
+    return listed([f'"{name}"' for name in names], conjunction)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun.
+
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{count:,} {noun if count == 1 else plural(noun)}"
+
+
+def share_words(share: float) -> str:
+    """Format a share as a percentage, but never round it to 0% or 100%.
+
+    >>> share_words(0.314), share_words(0.9999), share_words(0.0213), share_words(0.00002), share_words(1)
+    ('31%', 'over 99%', '2.1%', 'under 0.1%', '100%')
+    """
+    if 0.99 < share < 1:
+        return "over 99%"
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
 
 
 def ordinal(number: float) -> str:

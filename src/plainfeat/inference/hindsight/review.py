@@ -7,7 +7,7 @@ import numpy as np
 
 from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, TableSpec, rewrite_table, tables_in
 from plainfeat.definitions.windows import AllHistory, Window
-from plainfeat.definitions.wording.words import listed
+from plainfeat.definitions.wording.words import listed_names
 from plainfeat.inference.columns.cleaning import with_sentinels
 from plainfeat.inference.columns.profiles import columns_and_stamps_read, joined_lookups
 from plainfeat.inference.findings import DataFinding
@@ -135,12 +135,12 @@ def kept_with_hindsight(included: Mapping[str, Node], findings: Sequence[DataFin
     for finding in (finding for finding in findings if finding.left_out or finding.kind == KNOWN_LATER):
         column = (finding.table, str(finding.column))
         names = [
-            f'"{name}"'
+            name
             for name, node in included.items()
             if column in set(columns_and_stamps_read(node)) and (finding.left_out or not _is_masked(node, *column))
         ]
         if names:
-            kept = f"{listed(names)} {'is' if len(names) == 1 else 'are'} kept as you asked, but"
+            kept = f"{listed_names(names)} {'is' if len(names) == 1 else 'are'} kept as you asked, but"
             reads = f"{'reads' if len(names) == 1 else 'read'} {quoted(*column)}"
             why = finding.left_out or "is filled in only later"
             words = f"{kept} {reads}, which {why}. The score may not hold on new data."

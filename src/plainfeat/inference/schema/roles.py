@@ -8,7 +8,7 @@ from plainfeat.definitions.builders.sources import child_of, on_numeric_clock, t
 from plainfeat.definitions.code import literal
 from plainfeat.definitions.columns import UNDECLARED
 from plainfeat.definitions.nodes import NO_TIME, Link, TableSpec, rewrite_table
-from plainfeat.definitions.wording.words import identified, listed, records_noun
+from plainfeat.definitions.wording.words import identified, listed, listed_names, records_noun
 from plainfeat.engine.times.clock import zone_of
 from plainfeat.inference.inputs import UserInputs
 from plainfeat.inference.schema.column_types import time_columns, why_dates_are_unread, with_shared_columns
@@ -106,7 +106,7 @@ class _Roles:
             )
         elif len(times) > 1:
             self._doubts[name] = (
-                f"{table.label} has {len(times)} columns of times: {listed(list(map(literal, times)))}. Say which is "
+                f"{table.label} has {len(times)} columns of times: {listed_names(times)}. Say which is "
                 f"when a record happened, and which, if any, is when it became known, as in pf.Events({literal(name)}, "
                 f"key={written(ways[0].key)}, time={literal(times[0])}, known={literal(times[1])}). "
                 "A time at which a record was last updated needs no mention: what the updates changed is then left out."
@@ -140,7 +140,7 @@ class _Roles:
         keys = key_frame(table, key).drop_nulls()
         if keys.height < _SEVERAL * keys.n_unique():
             self._doubts[name] = (
-                f"{table.label} has several records for one {listed(list(map(literal, key)))} but no column of times, "
+                f"{table.label} has several records for one {listed_names(key)} but no column of times, "
                 f"and most keys have only one. Remove the repeats, or declare pf.Events({literal(name)}, "
                 f"key={written(key)}, time=None) to count them all as known."
             )

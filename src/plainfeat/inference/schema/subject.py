@@ -6,7 +6,7 @@ from dataclasses import replace
 from plainfeat.definitions.code import literal
 from plainfeat.definitions.columns import ID_KINDS, Kind
 from plainfeat.definitions.nodes import Col, TableSpec
-from plainfeat.definitions.wording.words import listed, name_words
+from plainfeat.definitions.wording.words import listed_names, name_words
 from plainfeat.engine.snapshots import AT
 from plainfeat.errors import PlainfeatError, did_you_mean
 from plainfeat.inference.columns.lexicon import SUBJECT_WORDS, is_id_name
@@ -72,7 +72,7 @@ def _as_rows(hints: UserInputs, name: str, tables: Mapping[str, Table]) -> tuple
     times = [hints.time] if hints.time else [AT] if rows.has(AT) else _times(rows, hints)
     time, others = next(iter(times), None), times[1:]
     if time not in (None, AT, hints.time):
-        instead = f"set time to {_or(others)}, or " if others else ""
+        instead = f"set time to {listed_names(others, 'or')}, or " if others else ""
         choices.append((None, f"Is {literal(time)} when each prediction is made? If not, {instead}remove time."))
     undeclared = tuple(other for other in tables if other not in (name, *unlabelled))
     return replace(hints, rows=rows, time=time, undeclared=undeclared), choices
@@ -86,7 +86,9 @@ def _as_a_log(hints: UserInputs, name: str, ids: list[str]) -> tuple[UserInputs,
         advice = "If a file has a row for each prediction already, draft again with its target column as --target."
         choices.append((None, f"Is {table.label} a log to make the rows from? {advice}"))
     if not hints.entity and ids[1:]:
-        choices.append((name, f"Is each prediction about one {literal(ids[0])}? If not, set key to {_or(ids[1:])}."))
+        choices.append(
+            (name, f"Is each prediction about one {literal(ids[0])}? If not, set key to {listed_names(ids[1:], 'or')}.")
+        )
     if others:
         choices.append((name, time_choice(time, None, others)))
     log = with_shared_columns(TableSpec("events", name, entity, entity, time=time), table, hints.columns)
@@ -95,7 +97,7 @@ def _as_a_log(hints: UserInputs, name: str, ids: list[str]) -> tuple[UserInputs,
 
 
 def time_choice(time: str, known: str | None, others: Sequence[str]) -> str:
-    words = f"Is {literal(time)} when a record happened? If not, set time to {_or(others)}."
+    words = f"Is {literal(time)} when a record happened? If not, set time to {listed_names(others, 'or')}."
     if known is None:
         return f"{words} If a record is filled in only later, set known to the column that says when."
     return f"{words} Is {literal(known)} when a record became available? If not, remove known."
@@ -129,7 +131,3 @@ def _lacks_only_the_target(table: Table, rows: Table, target: str | None) -> boo
     """Return whether the table looks like a test file for the rows, and has more than a log's key and time."""
     own, labelled = set(table.names), set(rows.names)
     return len(own) > 2 and own < labelled and len(labelled - own) == 1 and target in (None, *(labelled - own))
-
-
-def _or(columns: Sequence[str]) -> str:
-    return listed([literal(column) for column in columns], "or")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from plainfeat.definitions.durations import Duration
 from plainfeat.definitions.nodes import TableSpec
-from plainfeat.definitions.wording.words import listed
+from plainfeat.definitions.wording.words import listed, listed_names
 from plainfeat.inference.findings import JoinFinding
 from plainfeat.inference.problem import Problem
 from plainfeat.inference.schema.references import comparable, key_frame
@@ -22,26 +22,26 @@ def schema_words(schema: Schema) -> tuple[str, ...]:
     lines += [f'Left "{name}" unused: {reason}' for name, reason in schema.unused.items()]
     said = {*linked, *(spec.name for spec in stored), *schema.unused}
     if unjoined := [name for name in schema.inferred if name not in said]:
-        lines.append(f"No key leads to {_quoted(unjoined)}, which went unused.")
+        lines.append(f"No key leads to {listed_names(unjoined)}, which went unused.")
     return tuple(dict.fromkeys(lines))
 
 
 def _table_words(spec: TableSpec, *, is_declared: bool) -> str:
     start = f'Read "{spec.name}" as'
-    links = "".join(f', linked to "{link.lookup.name}" by {_quoted(link.columns)}' for link in spec.links)
+    links = "".join(f', linked to "{link.lookup.name}" by {listed_names(link.columns)}' for link in spec.links)
     end = f"{links}, as declared." if is_declared else f"{links}."
     if spec.role == "lookup":
         dates = Counter(column.known for _, column in spec.columns if column.known)
         if not dates:
-            return f"{start} facts that never change, one record for each {_quoted(spec.key)}{end}"
+            return f"{start} facts that never change, one record for each {listed_names(spec.key)}{end}"
         hidden = listed([f'{count} of its columns until "{date}"' for date, count in dates.items()])
         advice = "" if is_declared else " Declare it as a pf.Lookup if they are known before that."
-        return f"{start} one record for each {_quoted(spec.key)}, hiding {hidden}{end}{advice}"
+        return f"{start} one record for each {listed_names(spec.key)}, hiding {hidden}{end}{advice}"
     if spec.parent and not spec.parent.is_lookup:
-        what = f'parts of "{spec.parent.table.name}" by {_quoted(spec.parent.columns)}'
+        what = f'parts of "{spec.parent.table.name}" by {listed_names(spec.parent.columns)}'
     else:
         noun = "records" if spec.is_untimed else spec.role
-        what = f"{noun} of each {_quoted(spec.key)}" if spec.key else "one series"
+        what = f"{noun} of each {listed_names(spec.key)}" if spec.key else "one series"
     if spec.until:
         what += f' that hold until "{spec.until}"'
     return f"{start} {what}, {_known_words(spec)}{end}"
@@ -61,10 +61,6 @@ def _known_words(spec: TableSpec) -> str:
     if delay := spec.record_known.delay:
         return f"known {delay.counted()} after {time}"
     return f'known from "{spec.known}"' if spec.known else f"known from {time}"
-
-
-def _quoted(names: tuple[str, ...] | list[str]) -> str:
-    return listed([f'"{name}"' for name in names])
 
 
 def joins_of(problem: Problem, specs: Sequence[TableSpec]) -> tuple[JoinFinding, ...]:

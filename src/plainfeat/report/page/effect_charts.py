@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from plainfeat.definitions.wording.sentences import phrase
-from plainfeat.definitions.wording.words import capitalised
+from plainfeat.definitions.wording.words import capitalised, share_words
 from plainfeat.models.additive import AdditiveModel, Term
 from plainfeat.models.bases import Curves, Floats, Knots, Levels, PooledLevels
 from plainfeat.models.effects import rounding_noise
@@ -14,7 +14,7 @@ from plainfeat.models.histogram import THIN_TAIL, Histogram
 from plainfeat.models.scales import Scale
 from plainfeat.models.value_names import MISSING, level_words, number_and_group
 from plainfeat.report.cards import FeatureCard, labelled
-from plainfeat.report.wording import share_words, shown_value
+from plainfeat.report.wording import shown_value
 from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, NOTABLE_SHARE, Z_95
 
 # As many lines as there are colours that colour-blind readers can tell apart.

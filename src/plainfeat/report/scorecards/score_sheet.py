@@ -9,7 +9,7 @@ import numpy as np
 from plainfeat.definitions.nodes import Col, LookupValue, Node, aggregates_in, walk
 from plainfeat.definitions.scopes import declaration
 from plainfeat.definitions.wording.sentences import phrase
-from plainfeat.definitions.wording.words import capitalised, listed, value_words
+from plainfeat.definitions.wording.words import capitalised, listed, share_words, value_words
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.banding import Banding, Cover, covers
@@ -20,7 +20,6 @@ from plainfeat.models.value_names import MISSING, level_words, own_codes
 from plainfeat.report.cards import FeatureCard
 from plainfeat.report.question_words import event_words
 from plainfeat.report.summary import Summary
-from plainfeat.report.wording import share_words
 
 # Points keep this many digits of their natural size, and slopes one more, since a slope's error grows along its band.
 _DIGITS = 5
