@@ -1,7 +1,7 @@
 """Compares the features and the accuracy on new rows with the statistics that were saved at fit."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from itertools import pairwise
 
@@ -25,7 +25,7 @@ from plainfeat.checks.statistics import FeatureStatistics, FitStatistics, Observ
 from plainfeat.definitions.wording.words import listed, value_words
 from plainfeat.engine.batch import Batch
 from plainfeat.kernels.arrays import Flags
-from plainfeat.models.additive import AdditiveModel
+from plainfeat.models.additive import Term
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, Levels, common_levels
 from plainfeat.models.metrics import METRICS, Score, number_words, score_words
 from plainfeat.models.scales import Scale
@@ -45,22 +45,10 @@ _LEAST_FACTOR, _LEAST_FACTOR_IF_GROWING = 1.5, 30.0
 _LEAST_IMPACT = 0.05
 
 
-@dataclass(frozen=True)
-class Impact:
-    """How far a feature's new values move the average score. `size` is in standard deviations of the scores."""
-
-    size: float
-    sentence: str
-
-
-def _impacts_on(model: AdditiveModel, values: Mapping[str, pl.Series]) -> dict[str, Impact]:
-    spread = math.sqrt(float(np.max(sum(term.variances for term in model.terms)))) or 1
-    impacts = {}
-    for term in model.terms:
-        changes = term.contributions(values[term.feature]).mean(axis=0) - term.average_effects
-        change = float(changes[np.abs(changes).argmax()])
-        impacts[term.feature] = Impact(abs(change) / spread, _impact_words(change, model.scale))
-    return impacts
+def _score_change(term: Term, values: pl.Series) -> float:
+    """Return how far a feature's new values move the average score. With several classes, the largest move counts."""
+    changes = term.contributions(values).mean(axis=0) - term.average_effects
+    return float(changes[np.abs(changes).argmax()])
 
 
 def _impact_words(change: float, scale: Scale) -> str:
@@ -78,6 +66,7 @@ class FeatureDrift:
     """Compares one feature's new values with its `reference` from the fit.
 
     fitted_rows, rows: the effective sizes of the fitted sample and of the new one.
+    impact: a sentence on how far the new values move the predictions, or None if they hardly do.
     """
 
     name: str
@@ -85,7 +74,7 @@ class FeatureDrift:
     seen: Observed
     fitted_rows: float
     rows: float
-    impact: Impact
+    impact: str | None
 
     def changes(self) -> Iterator[Change]:
         reference, seen = self.reference, self.seen
@@ -165,12 +154,10 @@ class FeatureDrift:
         return f"{self._rows_words(count)}, against {f'{usual:.0%}' if usual >= 0.005 else 'hardly any'} at fit."
 
     def _change(self, kind: ChangeKind, sentence: str, chart: Shares | None) -> Change:
-        if self.impact.size >= _LEAST_IMPACT:
-            sentence += f" {self.impact.sentence}"
-        return Change(kind, self.name, (self.name,), sentence, chart)
+        return Change(kind, self.name, (self.name,), f"{sentence} {self.impact}" if self.impact else sentence, chart)
 
     def _least(self, usually: float) -> float:
-        return 0.0 if self.impact.size >= _LEAST_IMPACT else usually
+        return 0.0 if self.impact else usually
 
     def _of_all_rows(self, shares: Shares) -> Shares:
         """Convert shares of the rows with a known value to shares of all rows, with bars for the other rows."""
@@ -224,10 +211,13 @@ def feature_drifts(
 
     The rows of `batch` at `places` are compared, and `rows` is their effective sample size.
     """
-    values = values_at(batch, readers.nodes, places)
-    impacts, seen = _impacts_on(readers.model, values), observe(batch, readers, values, places)
-    names = sorted(seen, key=lambda name: -impacts[name].size)
-    return [FeatureDrift(name, usual.features[name], seen[name], usual.rows, rows, impacts[name]) for name in names]
+    model, values = readers.model, values_at(batch, readers.nodes, places)
+    changes = {term.feature: _score_change(term, values[term.feature]) for term in model.terms}
+    least = _LEAST_IMPACT * (math.sqrt(float(np.max(sum(term.variances for term in model.terms)))) or 1)
+    impacts = {name: _impact_words(change, model.scale) for name, change in changes.items() if abs(change) >= least}
+    seen = observe(batch, readers, values, places)
+    names = sorted(seen, key=lambda name: -abs(changes[name]))
+    return [FeatureDrift(name, usual.features[name], seen[name], usual.rows, rows, impacts.get(name)) for name in names]
 
 
 def loss_of_accuracy(metric: str, usual: Score, now: Score, causes: Sequence[Change]) -> Change | None:

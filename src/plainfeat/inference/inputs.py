@@ -60,6 +60,11 @@ class UserInputs:
         return self.rows if isinstance(self.rows, TableSpec) else None
 
     @property
+    def formulas(self) -> list[Node]:
+        """The user's features, and the target and the filter unless those are still text."""
+        return [node for node in (*self.features, self.target, self.where) if isinstance(node, Node)]
+
+    @property
     def named_entity(self) -> tuple[str, ...]:
         return self.entity or (self.log.on if self.log else ())
 

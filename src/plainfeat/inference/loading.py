@@ -9,7 +9,7 @@ import polars as pl
 
 from plainfeat.backends.partitions.budget import VARIABLE, sample_bytes
 from plainfeat.backends.partitions.scans import could_exceed, is_in_memory, is_on_spark
-from plainfeat.definitions.nodes import Node, TableSpec, tables_in
+from plainfeat.definitions.nodes import TableSpec, tables_in
 from plainfeat.definitions.wording.words import listed
 from plainfeat.engine.prepare.database import Database
 from plainfeat.errors import PlainfeatError
@@ -27,7 +27,7 @@ def fetch_tables(inputs: UserInputs) -> UserInputs:
     """Fetch the tables that may be read, and return the inputs with each listed as declared, undeclared or unread."""
     sources = inputs.database.sources
     tables = {name: sources.source(name) for name in sources.names}
-    in_formulas = [table for node in _formulas(inputs) for table in tables_in(node)]
+    in_formulas = [table for node in inputs.formulas for table in tables_in(node)]
     specs = _with_new_names(inputs.declared, [table for table in in_formulas if not table.rollup])
     sources.declare(specs)
     ancestors = [ancestor for spec in specs for ancestor in spec.stored.ancestors()]
@@ -43,10 +43,6 @@ def fetch_tables(inputs: UserInputs) -> UserInputs:
     # Sorted, so that the order in which the user gave the tables does not decide ties in the search.
     undeclared = sorted((name for name in others if name not in unread), key=str)
     return replace(inputs, declared=specs, undeclared=tuple(undeclared), unread=unread)
-
-
-def _formulas(inputs: UserInputs) -> list[Node]:
-    return [node for node in (*inputs.features, inputs.target, inputs.where) if isinstance(node, Node)]
 
 
 def _with_new_names(declared: Sequence[TableSpec], others: Sequence[TableSpec]) -> tuple[TableSpec, ...]:
@@ -78,9 +74,8 @@ def in_memory(
 
     from plainfeat.backends.partitions.sampling import Outside, Sampler
 
-    formulas = _formulas(inputs)
     reads_any_column = inputs.is_searched or isinstance(inputs.target, str) or isinstance(inputs.where, str)
-    definitions = None if reads_any_column else [*formulas, *inputs.declared]
+    definitions = None if reads_any_column else [*inputs.formulas, *inputs.declared]
     outside = {table: Outside.of(table, None if table is supplied else definitions) for table in given}
     if not has_spark and sum(each.size for each in outside.values()) <= sample_bytes():
         return inputs, arrays
@@ -99,7 +94,7 @@ def in_memory(
     entity = inputs.named_entity or (largest.on if largest else ())
     with progress_bar("Sampling") as progress:
         sampler = Sampler(database, population, log, outside, inputs.columns, seed, progress)
-        sample = sampler.draw(stored, [] if reads_any_column else formulas, entity)
+        sample = sampler.draw(stored, [] if reads_any_column else inputs.formulas, entity)
     fetched = {**tables, **{name: database.table(name) for name in names}, **sample.tables}
     is_whole = sample.rows.height == population.height
     if inputs.members and (not is_whole or inputs.members.name in sample.cut):

@@ -29,7 +29,7 @@ from plainfeat.definitions.wording.words import listed, share_words
 from plainfeat.engine.columns.values import presence, truth
 from plainfeat.engine.times.clock import ALWAYS, NEVER, date_of
 from plainfeat.kernels.arrays import Flags, Integers
-from plainfeat.models.bases import FEWEST_ROWS, MOST_LEVELS, as_numbers
+from plainfeat.models.bases import FEWEST_ROWS, MOST_LEVELS, as_numbers, common_levels
 from plainfeat.thresholds import ALL_BUT_STRAYS, FEWEST_CASES, MOST_NAMED, NOTABLE_SHARE, SMALL_SHARE, STRAY_SHARE
 
 # A run of records without the value is a real pause if this many were expected in it, beyond the longest by chance.
@@ -236,13 +236,13 @@ class ColumnCheck:
             is_replaced = self._is_replaced(is_unknown, stop, usual)
             if not is_replaced and not self._is_lost(value, occurrence, stop):
                 continue
-            new = self._commonest(is_unknown & stop.is_after, 1) if is_replaced else []
+            new = common_levels(self._text.filter(is_unknown & stop.is_after), 1).levels if is_replaced else ()
             ends = "is gone" if stop.day is None else f"stops on {day_words(stop.day)}"
             begins = f" and {new[0]!r} {'has appeared' if stop.day is None else 'begins'}" if new else ""
             words = f"{value!r} {ends}{begins}. It was {self._evidence(stop, has)}"
             # A condition is not affected if it names neither spelling, or both.
             reads = [use for use in self._label_reads if use.use != "compared" or len(use.labels & {value, *new}) == 1]
-            shown = {label: truth(self._text == label) for label in (value, *new)}
+            shown = {str(label): truth(self._text == label) for label in (value, *new)}
             change = self._change("vanished", words, self._reading(stop.day, reads), stop.day, shown)
             yield replace(change, is_fault=bool(self._reading(stop.day, [use for use in reads if use.labels])))
 
@@ -274,9 +274,10 @@ class ColumnCheck:
         if share <= (ALL_BUT_STRAYS if uses <= {"id", "compared"} else 0.5):
             return
         if not self._is_one_newcomer(is_unknown, usual) and self._has_crowd(is_unknown):
+            new = common_levels(self._text.filter(is_unknown), MOST_NAMED).levels
             now, then = (
                 f", such as {listed([repr(label) for label in labels])}" if labels else ""
-                for labels in (self._commonest(is_unknown, MOST_NAMED), usual.known[:MOST_NAMED])
+                for labels in (new, usual.known[:MOST_NAMED])
             )
             words = f"{share_words(share)} of the {self.sample.noun} have a category that the fit never saw{now}."
             features = self._reading(None, self._label_reads)
@@ -291,10 +292,6 @@ class ColumnCheck:
         if len(unknown) != 1 or is_unknown.sum() < self._text.count() or len(usual.known) == 1:
             return False
         return unknown[0].strip().casefold() not in {label.casefold() for label in usual.known}
-
-    def _commonest(self, among: Flags, most: int) -> list[str]:
-        counts = self._text.filter(among).alias("label").value_counts().sort("count", "label", descending=[True, False])
-        return [label for label, count in counts.head(most).rows() if count >= FEWEST_ROWS]
 
     def _has_crowd(self, among: Flags | Integers) -> bool:
         return len(np.unique(self.sample.entities[self.read.places[among]])) >= self.crowd

@@ -6,14 +6,12 @@ Times here are whole days since 1970, on the log's own clock.
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import polars as pl
 
 from plainfeat.checks.history import MONTH_DAYS, QUARTER_DAYS, YEAR_DAYS
 from plainfeat.engine.columns.values import by_position
-from plainfeat.engine.prepare.logs import Log
 from plainfeat.engine.prepare.spans import bulk_of, daily_counts
 from plainfeat.engine.times.clock import date_of
 from plainfeat.kernels.arrays import Flags, Integers
@@ -68,11 +66,6 @@ class DailyRecords:
     days: Integers
     entities: pl.Series
     places: Integers
-
-    @classmethod
-    def of(cls, log: Log) -> Self:
-        places = np.arange(len(log.times)) if log.is_usable is None else np.flatnonzero(log.is_usable)
-        return cls(log.clock.days(log.times[places]), hashes_of(part.values for part in log.key)[places], places)
 
     @cached_property
     def _counted(self) -> tuple[Integers, Integers]:

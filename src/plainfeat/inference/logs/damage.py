@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from plainfeat.checks.history import history_needs
-from plainfeat.checks.inputs.log_health import DailyRecords, Stretch, doubled_loads
+from plainfeat.checks.inputs.log_health import DailyRecords, Stretch, doubled_loads, hashes_of
 from plainfeat.definitions.durations import DAY_SECONDS
 from plainfeat.definitions.nodes import Node, TableSpec
 from plainfeat.definitions.windows import Next
@@ -33,7 +33,9 @@ _LEAST_KEPT = 0.25
 
 
 def daily_records(database: Database, log: TableSpec) -> DailyRecords:
-    return DailyRecords.of(database.log(log, database.own_standpoint(log)))
+    own = database.log(log, database.own_standpoint(log))
+    places = np.arange(len(own.times)) if own.is_usable is None else np.flatnonzero(own.is_usable)
+    return DailyRecords(own.clock.days(own.times[places]), hashes_of(part.values for part in own.key)[places], places)
 
 
 def repaired(database: Database, logs: Sequence[TableSpec]) -> tuple[Database, list[DataFinding]]:

@@ -10,20 +10,19 @@ import numpy as np
 import polars as pl
 
 from plainfeat.definitions.builders.expressions import Feature, col, constant
-from plainfeat.definitions.builders.sources import declared_columns
 from plainfeat.definitions.columns import ADDITIVE_KINDS, TIME_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.nodes import Aggregate, Call, Col, LookupValue, Node, TableSpec
 from plainfeat.definitions.windows import AllHistory
 from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.engine.batch import Batch
-from plainfeat.inference.columns.cleaning import cleaning_notes, with_sentinel_codes
+from plainfeat.inference.columns.cleaning import cleaning_notes, with_sentinels
 from plainfeat.inference.columns.lexicon import PRICE_WORDS, QUANTITY_WORDS, VALUE_WORDS, is_id_name, kind_by_name
 from plainfeat.inference.columns.profiles import Profile, follows_time, stored_and_derived, why_unread
 from plainfeat.inference.logs.pace import LogTiming, find_pace
 from plainfeat.inference.problem import Problem
 from plainfeat.inference.statistics import sample_of
 from plainfeat.kernels.arrays import sorted_unique
-from plainfeat.models.bases import FEWEST_ROWS, Indices, Level, as_numbers
+from plainfeat.models.bases import FEWEST_ROWS, Level, as_numbers
 from plainfeat.models.question import future_parts
 from plainfeat.thresholds import (
     ALL_BUT_STRAYS,
@@ -232,7 +231,7 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: C
         may_be_a_date = not (problem.has_own_clocks or is_predicted)
         return _observe(profile, values, times, sequences, may_be_a_date=may_be_a_date)
 
-    declared, spec = spec, _with_codes(problem, spec, sample, excluded)
+    declared, spec = spec, _with_codes(problem, spec, excluded)
     stored = list(_columns(problem, spec))
     problem.database.preload(spec, [node for _, _, node, _ in stored if not why_unread(problem, node, excluded, spec)])
     columns = [recorded(*column) for column in stored]
@@ -254,12 +253,11 @@ def _with_measures(columns: list[LogColumn]) -> list[LogColumn]:
     return [varying.get(column.profile, column) for column in columns]
 
 
-def _with_codes(problem: Problem, spec: TableSpec, sample: Indices, excluded: Collection[str]) -> TableSpec:
+def _with_codes(problem: Problem, spec: TableSpec, excluded: Collection[str]) -> TableSpec:
     own = [name for _, name, node, _ in _columns(problem, spec) if isinstance(node, Col) and not spec.rollup]
     names = [name for name in own if not (why_unread(problem, Col(name), excluded, spec) or is_id_name(name))]
     found = zip(names, problem.database.records(spec, [Col(name) for name in names]), strict=True)
-    coded = {name: with_sentinel_codes(spec.column(name), values[sample]) for name, values in found}
-    return replace(spec, columns=declared_columns(dict(spec.columns) | coded))
+    return with_sentinels(spec, dict(found))[0]
 
 
 def _observe(

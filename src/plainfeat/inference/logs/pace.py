@@ -25,6 +25,7 @@ from plainfeat.definitions.windows import (
 )
 from plainfeat.engine.batch import Batch
 from plainfeat.inference.problem import Problem, microseconds
+from plainfeat.inference.splits.clocks import lifetimes
 from plainfeat.inference.splits.entities import FEWEST_ENTITIES
 from plainfeat.kernels.arrays import sorted_unique
 from plainfeat.models.bases import Floats, as_numbers
@@ -98,8 +99,7 @@ def is_a_closed_cohort(problem: Problem) -> bool:
     if problem.at is None or not FEWEST_ENTITIES <= problem.entities.max() + 1 < len(problem) / 2:
         return False
     shares = (problem.at - problem.at.min()) / max(np.ptp(problem.at), 1)
-    spans = pl.DataFrame({"entity": problem.entities, "at": shares}).group_by("entity")
-    first, last = spans.agg(first=pl.min("at"), last=pl.max("at")).drop("entity").to_numpy().T
+    _, first, last = lifetimes(pl.DataFrame({"entity": problem.entities, "time": shares})).to_numpy().T
     return bool((first < 0.1).mean() >= LARGE_MAJORITY and (last < 0.9).mean() >= _LEAVE_EARLY)
 
 

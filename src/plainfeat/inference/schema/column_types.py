@@ -9,7 +9,7 @@ import polars as pl
 
 from plainfeat.definitions.columns import QUANTITY_KINDS, TIME_KINDS, UNDECLARED, Column, Kind
 from plainfeat.definitions.durations import UNIT_SECONDS
-from plainfeat.definitions.nodes import Node, TableSpec, rewrite_table
+from plainfeat.definitions.nodes import TableSpec, rewrite_table
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.columns.kinds import infer_kind
 from plainfeat.inference.columns.lexicon import is_id_name
@@ -31,8 +31,7 @@ def with_column_types(inputs: UserInputs, schema: Schema) -> Schema:
     """Apply the user's `columns` to every table, and read undeclared numbers that encode times as times."""
     if not (inputs.is_searched or inputs.undeclared or isinstance(inputs.target, str)):
         return _with_coded_rows(schema)
-    formulas = [node for node in (*inputs.features, inputs.target, inputs.where) if isinstance(node, Node)]
-    taken = {name for node in formulas for _, name in columns_read(node)} | {*schema.entity, *schema.columns}
+    taken = {name for node in inputs.formulas for _, name in columns_read(node)} | {*schema.entity, *schema.columns}
     taken |= {name for spec in schema.tables for name in (*spec.key, *spec.on, *dict(spec.columns))}
     taken |= {name for name in (inputs.weight, inputs.exposure) if name}
     latest = None if schema.at is None else schema.at.dt.epoch("s").max()

@@ -86,9 +86,8 @@ def _as_a_log(hints: UserInputs, name: str, ids: list[str]) -> tuple[UserInputs,
         advice = "If a file has a row for each prediction already, draft again with its target column as --target."
         choices.append((None, f"Is {table.label} a log to make the rows from? {advice}"))
     if not hints.entity and ids[1:]:
-        choices.append(
-            (name, f"Is each prediction about one {literal(ids[0])}? If not, set key to {listed_names(ids[1:], 'or')}.")
-        )
+        instead = listed_names(ids[1:], "or")
+        choices.append((name, f"Is each prediction about one {literal(ids[0])}? If not, set key to {instead}."))
     if others:
         choices.append((name, time_choice(time, None, others)))
     log = with_shared_columns(TableSpec("events", name, entity, entity, time=time), table, hints.columns)
