@@ -61,8 +61,9 @@ def test_shuffling_the_log_changes_it_only_if_it_declares_that_it_uses_order(nam
 
 def test_shuffling_the_log_never_changes_the_form_that_the_search_offers(name):
     node: Aggregate = example(name).node
-    offered = pf.Feature(break_ties_by_value(node) if depends_on_row_order(node) else node)
-    assert not differ(values(offered), values(offered, shuffled(RECORDS)))
+    ordered = break_ties_by_value(node) if depends_on_row_order(node) else node
+    is_offered = not depends_on_row_order(ordered)
+    assert is_offered != differ(values(pf.Feature(ordered)), values(pf.Feature(ordered), shuffled(RECORDS)))
 
 
 def test_it_needs_a_time_column_only_if_times_matter_to_it(name):

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import plainfeat as pf
+from plainfeat.search.patterns.events.measures import break_ties_by_value
 
 START = datetime(2024, 1, 1)
 
@@ -52,3 +53,9 @@ def test_a_table_without_ties_keeps_its_declaration():
     first = next(iter(discovered(*readings_and_rows(0)).features.values()))
     assert "latest" in repr(first)
     assert "order" not in repr(first)
+
+
+def test_tied_records_are_never_sorted_into_a_sequence_that_did_not_happen():
+    readings = pf.Events("readings", key="meter_id", time="taken")
+    assert break_ties_by_value(readings.latest("level").node).table.order == "level"
+    assert break_ties_by_value(readings.streak(pf.col("level") > 50).node).table.order is None

@@ -335,9 +335,14 @@ def depends_on_row_order(node: Aggregate) -> bool:
 def break_ties_by_value(node: Aggregate) -> Aggregate:
     """Return the aggregate with ties in time broken by the column that it reads, so the greatest value is the latest.
 
-    The aggregate is returned unchanged unless it reads exactly one stored column, which is known with its record.
+    If that is not safe, return the aggregate unchanged, and the search then leaves it out. To be safe, the aggregate
+    must read exactly one stored column, and that column's values must not arrive late.
     """
-    spec, names = node.table, set()
+    spec, names, rule = node.table, set(), AGGREGATES[node.function]
+    # Sorting by value invents a sequence: the tied values 9, 5, 1 would look like two rises. It does no harm to an
+    # aggregate that picks one record, or that reads a lasting state such as a plan.
+    if rule.depends_on_order and not (rule.picks_a_record or rule.needs_state):
+        return node
     for part in walk(node.argument) if node.argument is not None else ():
         if isinstance(part, Col):
             names.add(part.name)
