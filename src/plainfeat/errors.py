@@ -1,4 +1,4 @@
-"""The package's error and warning, and wording that many messages share."""
+"""The package's error and warning classes, and shared text for their messages."""
 
 import re
 from collections.abc import Iterable
@@ -6,16 +6,16 @@ from difflib import get_close_matches
 
 from plainfeat.thresholds import MOST_LISTED
 
-# Terminal escapes, line breaks, and the marks that reorder text on a screen.
+# Matches terminal escape characters, line breaks, and the Unicode characters that change the direction of text.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-# A URL's query string, which may hold a signature. Libraries also quote it in percent-encoded form.
+# Matches a URL's query string, which may hold a secret. Some libraries print it in percent-encoded form.
 _QUERY = re.compile(r"""(\?|%3F)[\w-]+(=|%3D|&)\S*?(?=[.,:)"']*(\s|$))""")
-# A URL's user and password, or its token. A `Path` keeps only one slash after the scheme.
+# Matches the password or token part of a URL. One slash is accepted, because `Path` turns "//" into "/".
 _LOGIN = re.compile(r"(\w\w:[/\\]{1,2})[^\s:/\\]*:(?!\d+[/\\])\S*@|(https?:[/\\]{1,2})[^\s/\\]*@", re.IGNORECASE)
 
 
 class PlainfeatError(ValueError):
-    """A deliberate refusal. The message says what is wrong, where, and what to do."""
+    """An error that plainfeat raises on purpose. Its message says what is wrong, where, and what to do."""
 
     def __init__(self, message: str) -> None:
         # Any message may quote a path, and a path may be a URL with a password.
@@ -23,7 +23,7 @@ class PlainfeatError(ValueError):
 
 
 class PlainfeatWarning(UserWarning):
-    """A warning about the input, where the result is still correct."""
+    """A warning about a problem in the input that does not make the result wrong."""
 
 
 def printable(text: str) -> str:

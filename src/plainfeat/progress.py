@@ -1,10 +1,10 @@
-"""How long work tells how far it has come."""
+"""The callback through which a long-running task reports its progress."""
 
 from collections.abc import Callable
 
-# Called with what is being done, the steps done, and the steps in all.
+# The callback's arguments are a description of the task, the number of steps completed, and the total number of steps.
 Progress = Callable[[str, int, int], None]
 
 
 def silently(doing: str, done: int, total: int) -> None:
-    """Progress that goes nowhere."""
+    """Ignore a progress update."""

@@ -1,24 +1,25 @@
-"""Thresholds that many checks of data share, so that "nearly all" or "beyond chance" means one thing everywhere.
+"""Thresholds that many data checks share, so that "nearly all" or "significant" means the same everywhere.
 
-A check has a number of its own only where none of these fits, and then says why.
+A check defines its own threshold only if none of these is suitable, and then it explains why.
 """
 
-# Shares of rows or records. Real tables have a few odd rows, so "all" and "none" are never demanded.
+# Thresholds for a share of the rows. Real tables have a few odd rows, so no check requires exactly 100% or 0%.
 ALL_BUT_STRAYS, NEARLY_ALL, LARGE_MAJORITY = 0.98, 0.95, 0.9
 STRAY_SHARE, SMALL_SHARE, NOTABLE_SHARE = 0.02, 0.05, 0.1
 
-# Standard errors by which a difference is beyond chance. The second is for a test that is made on many columns.
+# The z-scores at which a difference is significant. The higher one is for a test that is repeated on many columns.
 CLEAR_Z, SURE_Z = 3.0, 4.0
-# Half of a 95% interval, in standard errors.
+# Half the width of a 95% confidence interval, in standard errors.
 Z_95 = 1.96
-# The p-value for a test whose false alarm would cost the user a good column.
+# The p-value threshold for a test in which a false positive would make the user lose a good column.
 TINY_P_VALUE = 1e-6
 
-# The fewest cases from which a share or a pattern is judged.
+# The minimum sample sizes for estimating a proportion, and for judging a pattern such as a distribution's shape.
 FEWEST_CASES, FEWEST_FOR_A_SHAPE = 20, 100
 
-# Rows that a check samples: for a test of pairs or one that fits a model, for most tests, and for records of a log.
+# How many rows a data check samples. `SMALL_SAMPLE` is for slow checks, which test pairs of columns or fit a model.
+# `SAMPLE_ROWS` is for most checks. `LARGE_SAMPLE` is for the records of an event log.
 SMALL_SAMPLE, SAMPLE_ROWS, LARGE_SAMPLE = 2_000, 20_000, 200_000
 
-# Items that one sentence names, and that one list or chart shows.
+# The most items to name in one sentence of a message, and the most items to show in one list or chart.
 MOST_NAMED, MOST_LISTED = 3, 12

@@ -1,1 +1,1 @@
-"""What users call: thin facades that join the layers."""
+"""The public functions and classes that users call. They connect the package's lower layers."""

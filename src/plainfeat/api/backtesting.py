@@ -31,14 +31,17 @@ from plainfeat.search.results.holdout_scores import naive
 from plainfeat.search.validation.folds import cut_times, forward_splits, random_parts, runs_forward, split_times
 from plainfeat.tables.formats.databases import opened
 
-# This share of the rows, the earliest, is used for training and never scored.
+# The earliest rows, up to this share of all rows, are used only for training and are never scored.
 _FIRST_TRAINING_SHARE = 0.4
-# Two features are near twins if their effects on the rows have this correlation.
+# Two features count as similar if their contributions to the predictions have at least this correlation.
 _TWIN_CORRELATION = 0.8
 
 
 class Fold(NamedTuple):
-    """The positions of the rows to train on and to score. `start` is None where folds don't run forward in time."""
+    """One fold of a backtest: the indices of the rows to train on, and of the rows to score.
+
+    `start` is the time at which the scored period begins. It is None if the folds are random.
+    """
 
     label: str
     start: int | None
@@ -72,7 +75,7 @@ def _backtest(
     model = asked.model
     request = asked.request({name: asked.features[name] for name in own_features(model)}, _may_search(model, options))
     problem, metric = request.problem, asked.options.metric or model.findings.metric
-    # A misspelt name is refused before the searches, which take long.
+    # Checks the names first, so that a misspelt name raises an error before the slow searches start.
     for name in by:
         named_node(name, "by", model, problem)
     if other is not None and not isinstance(other, Predictor):
@@ -118,14 +121,17 @@ def _period_result(fold: Fold, model: Predictor, predictions: Predictions, metri
 
 
 def _may_search(model: Predictor, options: Mapping[str, Any]) -> bool:
-    """Whether there is room for more than the user's own features. After `fit` there is none."""
+    """Return whether `max_features` leaves room for a search, beyond the features that the user gave.
+
+    A model made by `fit` has no such room, because its limit equals the number of the user's features.
+    """
     return bool(len(own_features(model)) < options.get("max_features", model.question.search.max_features))
 
 
 def _folds(problem: Problem, count: int, seed: int) -> list[Fold]:
     if problem.at is None or problem.has_own_clocks or not (runs_forward(problem) or problem.question.split):
         parts = random_parts(problem, np.arange(len(problem)), count, seed)
-        # A row of counts is split into cases, which must stay in one fold.
+        # An input row with counts of outcomes was expanded into several rows, which must stay in one fold.
         _, firsts, owners = np.unique(problem.places, return_index=True, return_inverse=True)
         parts = parts[firsts][owners]
         if len(np.unique(parts)) < count:
@@ -159,7 +165,8 @@ def _made_again(model: Predictor, request: SearchRequest, fold: Fold, options: M
         "progress": None,
     }
     if (closed := problem.question.closed) is not None:
-        # A closing date is inferred from open cases. The training rows have none, so it is declared here.
+        # `closed` names the column with each case's end date, when its label becomes known. Normally the open cases
+        # show which column that is. The training rows have no open cases, so the column is declared here.
         settling = dict.fromkeys(columns_in(target), Column(known=closed))
         given["columns"] = with_facts(settling, declared_columns(options.get("columns")))
     rows = problem.given.take(sorted_unique(problem.places[fold.training]))
@@ -175,7 +182,10 @@ def _made_again(model: Predictor, request: SearchRequest, fold: Fold, options: M
 
 
 def _in_hindsight(model: Predictor, problem: Problem) -> list[str]:
-    """Return the columns that the leakage checks left out. A search on earlier records alone could miss them."""
+    """Return the names of the columns and tables that the leakage checks excluded.
+
+    A backtest's search sees only the earlier records, so its own checks could miss these leaks.
+    """
     names = []
     for check in (*model.findings.checks, *problem.checks):
         if check.left_out and check.column and check.table is None and problem.given.has(check.column):
@@ -187,7 +197,10 @@ def _in_hindsight(model: Predictor, problem: Problem) -> list[str]:
 
 
 def _tables_before(request: SearchRequest, start: int | None) -> dict[str, object]:
-    """Cut the tables at `start`. No feature reads later records, but they could affect which candidates are tried."""
+    """Return the tables without the records dated `start` or later.
+
+    No feature reads those records, but they could affect which candidate features are tried.
+    """
     database, tables = request.problem.database, dict[str, object]()
     stored = [spec for table in request.reading.tables for spec in (table.stored, *table.stored.ancestors())]
     for spec in (each for table in stored for each in (table, *table.linked())):
@@ -200,7 +213,7 @@ def _tables_before(request: SearchRequest, start: int | None) -> dict[str, objec
 
 
 def _matches(model: Predictor, again: Predictor, batch: Batch) -> list[tuple[bool, bool]]:
-    """For each feature of `model`, return whether `again` has that feature, and whether it has it or a near twin."""
+    """Return two flags for each feature of `model`: `again` has it, and `again` has it or a similar feature."""
 
     def effects(term: Term, own: pl.Series) -> Floats:
         contributions = term.contributions(own)
@@ -247,7 +260,7 @@ def _boosted_predictions(found: Predictor, batch: Batch) -> Floats:
         return np.column_stack([as_numbers(column.to_physical()) for column in found.encoded(values)])
 
     seen, new = matrix(training.values(found.features))[problem.places[rows]], matrix(found.features.frame_for(batch))
-    # Early stopping splits the rows by class, which fails if a class has one row.
+    # Early stopping is off, because it makes a stratified validation split, which fails if a class has only one row.
     settings = {
         "categorical_features": [column.levels is not None for column in columns],
         "early_stopping": False,

@@ -1,4 +1,4 @@
-"""`group` and `compare`: which features overlap, and how sets of them do against each other."""
+"""`group` finds the features that carry the same information, and `compare` scores sets of features."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,7 +23,9 @@ from plainfeat.storage.options import DEFAULTS, SELECTION_OPTIONS, Features
 def group(
     features: Features, rows: Any, tables: Mapping[str, Any] | None = None, *, time: str | None = None
 ) -> FeatureGroups:
-    """Cluster features that overlap. Each group has a `name`, its `chosen` member and its `runners_up`.
+    """Cluster features that carry nearly the same information.
+
+    Each group has a `name`, the feature that represents the group (`chosen`), and its other features (`runners_up`).
 
     Parameters
     ----------
@@ -31,7 +33,7 @@ def group(
     rows : frame or path
     tables : mapping, optional
     time : str, optional
-        The rows' column of prediction times, if `features` is not a `FeatureSet`.
+        The column of `rows` that holds the prediction time. It is not needed if `features` is a `FeatureSet`.
 
     Examples
     --------
@@ -63,7 +65,7 @@ def compare(
     seed: int = 0,
     **question: Any,
 ) -> pl.DataFrame:
-    """Score sets of features on the same cross-validation folds. The holdout stays unseen.
+    """Score sets of features on the same cross-validation folds. The holdout rows are not used.
 
     Parameters
     ----------
@@ -75,8 +77,8 @@ def compare(
     Returns
     -------
     polars.DataFrame
-        A line for each set: its size, its score, how far that is behind the best with a 95% interval, and whether
-        that gap is within noise.
+        One row for each set, with its number of features and its score. It also has the gap to the best score, a 95%
+        confidence interval for the gap, and whether the gap could be noise.
 
     Examples
     --------

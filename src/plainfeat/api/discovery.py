@@ -1,6 +1,6 @@
 """`discover`, `fit` and `find_features`: from rows, tables and a target to features and a model.
 
-Editors complete only the keywords that a signature spells out, so each signature repeats the fields of `Options`.
+Each signature repeats the fields of `Options`, because code editors autocomplete only explicit keyword arguments.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -43,7 +43,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # The default `max_features` for boosted trees, which can use more features than a person can read.
 MAX_FEATURES_FOR_TREES = 50
 
-# By function: the error for an option of `discover` that the function does not take.
+# For each function, the error message to show when it is given an option that only `discover` accepts.
 _UNSUPPORTED_OPTION = {
     "fit": "fit keeps every feature, so it takes no {}. Use discover to choose.",
     "find_features": "{} shapes a model, and find_features fits none. Give it to your own.",
@@ -176,33 +176,38 @@ def discover(
 ) -> Model | Structure:
     """Find a few readable features that predict `target`, and fit an additive model to them.
 
-    Files or Spark DataFrames that are too large for memory are searched on a sample of entities. The summary says so.
+    If files or Spark DataFrames are too large for memory, the search uses a sample of entities, and the summary reports
+    this.
 
     Parameters
     ----------
     rows : DataFrame, path or Events
-        One row for each prediction. Or a declared log, from which the rows are made: see `every` and `where`.
+        The main table, with one row for each prediction. If it is an `Events` declaration, the rows are generated from
+        that event log: see `every` and `where`.
     tables : mapping or database, default=None
-        The other tables: a frame or a path for each name, or a database's file, address or connection.
+        The other tables, as a mapping from name to DataFrame or path. Or a database, as a file, URL or connection.
     target : str, Feature or array-like, default=None
         A column of the rows, one value for each row, or a formula such as `visits.next("1mo").count()`.
         With None, the selection is unsupervised.
     time : str, default=None
-        The rows' column of prediction times. By default it is inferred, if a table has times.
+        The column of `rows` that holds the prediction time. By default it is inferred, if any table has times.
     horizon : str or int, default=None
-        How far past the prediction time a target column looks, such as "1mo". A formula has its own horizon.
+        The period after the prediction time that a target column covers, such as "1mo" for next month's spend. A target
+        formula doesn't need this.
     label_delay : str or int, default=None
         How long after the horizon a label is final. Rows whose label is not yet final are dropped.
     time_unit : str, default=None
-        What `time` counts, such as "cycle", where it is a number and no declared table says so.
+        The unit of `time`, such as "cycle", if `time` is a number. It is not needed if a table declares the unit.
     entity : str or list of str, default=None
-        The columns that identify a customer or other subject, whose rows stay together. By default it is inferred.
+        The columns that identify an entity, such as a customer. A random split keeps an entity's rows together. By
+        default it is inferred.
     schema : list of Events, Versions or Lookup, default=None
         Declarations of `tables`. Any other table's declaration is inferred, and shown in the summary.
     columns : mapping of str to Column, default=None
         Facts about columns, such as their kind or unit. By default they are inferred.
     every : str or int, default=None
-        For a log: how often to predict, such as "month" or "14d". By default about once a horizon.
+        For an event log: the time between predictions, such as "month" or "14d". By default it is about as long as the
+        horizon.
     where : Feature or str, default=None
         For a log: the condition that an entity must meet to get a row.
     population : Lookup or str, default=None
@@ -216,7 +221,7 @@ def discover(
     weight : str or array-like, default=None
         The sample weights: a column, or one number for each row.
     exposure : str, default=None
-        A column that the target is in proportion to, such as years insured. The model then fits a rate.
+        A column to which the target is proportional, such as years insured. The model then fits a rate.
     max_features : int, default=12
         The most features to keep. Fewer are kept if the others add little.
     include : list or mapping of Feature or str, default=None
@@ -224,7 +229,7 @@ def discover(
     candidates : list or mapping of Feature or str, default=None
         The features or columns to choose among. By default candidates are generated.
     exclude : str or list of str, default=None
-        What no feature may read, as "column", "table.column" or "table".
+        Columns or tables that no feature may read, each written as "column", "table.column" or "table".
     protected : str or list of str, default=None
         Columns such as sex, which no feature may read. The report names their proxies, and compares their groups.
     monotone : mapping of str to int, default=None
@@ -252,7 +257,8 @@ def discover(
     Returns
     -------
     Model or Structure
-        With no target, a `Structure`: one feature for each group of related candidates that is more than noise.
+        The fitted `Model`. With no target, a `Structure`, which has one feature for each group of correlated
+        candidates.
 
     Examples
     --------
@@ -330,7 +336,7 @@ def fit(
     """
     options = DEFAULTS.updated(_options_among(locals()))
     options = replace(options, include=features, candidates={}, max_features=len(named_nodes(features, "features")))
-    # The model does not keep the empty list of candidates, so that a later `revise` can search for features.
+    # The empty list of candidates turns the search off. It is not saved, so that `Model.revise` can still search.
     request = make_request(rows, tables, _required(target), options).with_saved_options(candidates=None)
     return Model(searched(request, progress_of(progress)))
 
@@ -371,7 +377,7 @@ def find_features(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> FoundFeatures:
-    """Find readable features for your own gradient-boosted trees. The useful raw columns are among them.
+    """Find readable features, including useful raw columns, for your own gradient-boosted trees.
 
     Parameters
     ----------
@@ -392,7 +398,7 @@ def find_features(
     Returns
     -------
     FoundFeatures
-        Its `training_matrix` has no target leakage, and its `matrix` gives the same columns for new rows.
+        The features. Use `training_matrix` to train a model without target leakage, and `matrix` for new rows.
 
     Examples
     --------
@@ -408,7 +414,6 @@ def find_features(
 
 
 def _options_among(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Return those of a function's local variables that are options."""
     return {name: value for name, value in arguments.items() if name in OPTION_NAMES}
 
 

@@ -1,4 +1,4 @@
-"""Encodes features as a matrix of numbers, with categories, means and scales that are frozen at fit."""
+"""Encodes features as a numeric matrix, using the categories, means and scales learned in training."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -46,12 +46,15 @@ class Encoder:
 
     @property
     def columns(self) -> list[str]:
-        """The names of the matrix's columns, which LightGBM, XGBoost and SQL take as they are."""
+        """The names of the matrix's columns. They are valid in LightGBM, XGBoost and SQL without renaming."""
         return [name for own in self._names for name in own]
 
     @property
     def labels(self) -> dict[str, str]:
-        """What each column holds, with its value spelled as in the data: "city=Reno, NV" for `city_Reno_NV`."""
+        """A readable label for each column of the matrix, with category values spelled as in the data.
+
+        For example, the column `city_Reno_NV` has the label "city=Reno, NV".
+        """
         labels = (label for encoding in self._encodings for label in encoding.labels)
         return dict(zip(self.columns, labels, strict=True))
 
@@ -65,12 +68,12 @@ class Encoder:
         return self.encode(batch.values(self._features.plan), batch.rows.height)
 
     def encode(self, values: Sequence[pl.Series], height: int) -> Floats:
-        """Return the matrix for feature values that are computed already, given as one series for each feature."""
+        """Encode feature values that are already computed. `values` has one series for each feature."""
         parts = [encoding.columns(column) for encoding, column in zip(self._encodings, values, strict=True)]
         return np.hstack([np.empty((height, 0)), *parts])
 
     def frame(self, values: Sequence[pl.Series], height: int) -> pl.DataFrame:
-        """Return what `encode` does, as a frame with named columns."""
+        """Return the matrix from `encode` as a data frame with named columns."""
         columns = dict(zip(self.columns, self.encode(values, height).T, strict=True))
         return pl.DataFrame(columns) if columns else pl.DataFrame(height=height)
 

@@ -1,4 +1,4 @@
-"""Scores a model on labelled rows: overall, by segment, by rank, and against a rival model or column of scores."""
+"""Scores a model on labelled rows: overall, by segment, by rank, and against another model or score column."""
 
 import warnings
 from typing import Any
@@ -37,7 +37,7 @@ def compare_rows(model: Predictor, other: object, rows: Any, tables: object, tar
     with opened(tables) as named:
         predictions = _predictions_of(model, rows, named, target, check)
         comparison = compared(other, model, predictions, named, check)
-    # A frame has no place for notes.
+    # The returned data frame cannot hold the notes, so they are given as warnings.
     for note in comparison.notes:
         warnings.warn(note, PlainfeatWarning, stacklevel=3)
     return in_frame_type_of(predictions.problem.given, comparison.to_frame())
@@ -53,7 +53,7 @@ def gains_of_rows(model: Predictor, rows: Any, tables: object, target: Any, of_c
 
 
 def _predictions_of(model: Predictor, rows: Any, tables: object, target: Any, check: bool) -> Predictions:
-    """Predict the rows that have a label. With an exposure, both the predictions and the outcomes are rates."""
+    """Predict the labelled rows. With an exposure (such as years insured), all values are per unit of exposure."""
     batch = model.features.batch(rows, tables, reads_all_history=True)
     problem = label_new_rows(batch, model.features, model.question, model.additive.task, target)
     labelled = model.features.batch(problem.rows, problem.database)
@@ -64,7 +64,7 @@ def _predictions_of(model: Predictor, rows: Any, tables: object, target: Any, ch
 
 
 def named_node(given: object, what: str, model: Predictor, problem: Problem) -> Node:
-    """Resolve an argument that is a column's name, a feature's name or a formula. `what` names it in errors."""
+    """Return the expression for a column name, feature name or `Feature`. Errors call the argument `what`."""
     if isinstance(given, Feature):
         return given.node
     if not isinstance(given, str):
@@ -78,7 +78,7 @@ def named_node(given: object, what: str, model: Predictor, problem: Problem) -> 
 
 
 def breakdown_by(by: object, model: Predictor, predictions: Predictions) -> tuple[Breakdown, pl.Series]:
-    """Return the scores of each segment of `by`, and each segment's value."""
+    """Group the rows by the column or feature `by`, and return each group's scores and its value of `by`."""
     problem = predictions.problem
     node = named_node(by, "by", model, problem)
     values = values_to_segment(node, problem, predictions.rows)
@@ -105,7 +105,7 @@ def _segment_frame(breakdown: Breakdown, values: pl.Series, problem: Problem) ->
 
 
 def compared(other: object, model: Predictor, predictions: Predictions, tables: Any, check: bool) -> Comparison:
-    """Compare the predictions with those of `other`, on the rows for which both have one."""
+    """Compare `predictions` with another model or a column of scores, on the rows that both can predict."""
     problem, notes = predictions.problem, list[str]()
     if isinstance(other, Predictor):
         name, theirs = "the other model", _of_model(other, predictions, tables, check)

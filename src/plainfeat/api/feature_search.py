@@ -31,7 +31,7 @@ from plainfeat.search.validation.holdout import FEWEST_DEVELOPMENT_ROWS
 from plainfeat.storage.options import DEFAULTS, Features
 from plainfeat.tables.table import Table
 
-# With no features, the output is one column of zeros with this name, since estimators refuse an empty matrix.
+# If no feature is found, the output is one column of zeros with this name, since estimators reject zero columns.
 NO_FEATURES = "no features"
 _SEARCH_OPTIONS = (
     "max_features",
@@ -117,7 +117,10 @@ class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:  # noqa: N803
-        """Fit, and return the training matrix. Unlike in `transform`, target encodings are cross-fitted."""
+        """Fit, and return the feature matrix of the training rows.
+
+        Unlike `transform`, this method cross-fits target encodings, so a row's value never uses its own label.
+        """
         return self._fit(X, y)
 
     def transform(self, X: Any) -> Floats:  # noqa: N803
@@ -173,10 +176,10 @@ class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return _never_empty(self.encoder_.encode(values, len(problem)))
 
     def _named_columns(self, given: Any, *, reset: bool) -> Any:
-        """Give the columns, by position, the names that they had at fit. An array's are x0, x1, and so on."""
+        """Rename the columns by position, to their names in `fit`. For an array, those are x0, x1, and so on."""
         is_frame = hasattr(given, "columns")
         if isinstance(given, list | tuple):
-            # NumPy would turn the numbers beside any text into text too.
+            # Without `dtype=object`, NumPy would convert the numbers to text if the list also contains text.
             given = np.array(given, dtype=object)
         given = validate_data(self, given, reset=reset, skip_check_array=is_frame, dtype=None, ensure_all_finite=False)
         names = list(getattr(self, "feature_names_in_", [f"x{place}" for place in range(self.n_features_in_)]))
@@ -212,7 +215,7 @@ def _best_for_target(problem: Problem, steering: Steering, *, for_trees: bool) -
 
 
 def _first_columns(problem: Problem, steering: Steering) -> dict[str, Candidate]:
-    """Return the included features and the first raw columns, for when there are too few rows to select by."""
+    """Return the user's required features and the first raw columns, as a fallback when there are few rows."""
     proposals = UsersCandidates(problem, np.arange(len(problem)), (), steering)
     included = proposals.included()
     columns = raw_candidates([profile for profile in proposals.profiles() if profile.kind is not Kind.ENTITY_ID])

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from plainfeat.api.encoder import Encoder
     from plainfeat.report.dictionary import Dictionary
 
-# A single call to `compute` gains little from a large cache, and its results need the memory.
+# The cache is small during `compute`: a single call gains little from a cache, and the results need the memory.
 ONE_CALL_BYTES = 1 << 27
 _MOST_SHOWN = 20
 
@@ -51,9 +51,9 @@ class FeatureSet(Mapping[str, Feature]):
     ----------
     features : mapping of str to Feature
     time : str, optional
-        The rows' column that holds the prediction time. A flat table has none.
+        The main table's column that holds the prediction time. It is not needed if no feature depends on time.
     columns : mapping of str to Column, optional
-        Declarations of the rows' own columns.
+        Facts about the main table's columns, such as their kind or unit.
     readings : mapping, optional
         How each table's columns were parsed at fit, so that later data is parsed the same way. A fit sets this.
 
@@ -89,7 +89,10 @@ class FeatureSet(Mapping[str, Feature]):
     def frozen(
         cls, nodes: Mapping[str, Node], batch: Batch, columns: Mapping[str, Column], learned: Sequence[object] = ()
     ) -> Self:
-        """Make a set that parses later tables as `batch` parsed its own. `learned` holds the features' categories."""
+        """Make a feature set that will parse future data in the same way as the tables in `batch` were parsed.
+
+        `learned` holds the fitted encodings, which list the categories that were seen for each feature.
+        """
         features = {name: Feature(node) for name, node in nodes.items()}
         declared = cls(features, batch.time, columns=columns).plan.nodes
         tables = {**{name: batch.database.table(name) for name in batch.database.readings()}, ROWS: batch.rows}
@@ -106,7 +109,7 @@ class FeatureSet(Mapping[str, Feature]):
 
     @property
     def readings(self) -> Readings:
-        """How each column was parsed at fit, by table and column. The rows' own columns are under `ROWS`."""
+        """How each column was parsed in the fit, by table and then by column. The main table's key is `ROWS`."""
         return MappingProxyType(self._readings)
 
     @cached_property
@@ -124,20 +127,22 @@ class FeatureSet(Mapping[str, Feature]):
         return list(dict.fromkeys(spec for node in self.plan.nodes for spec in tables_in(node)))
 
     def compute(self, rows: object, tables: object = None, *, output: Output = None) -> Any:
-        """Return a column for each feature, with the rows' order, count and type of frame.
+        """Compute the features, and return a data frame with one column for each feature.
+
+        The result has one row for each row of `rows`, in the same order. It is the same type of data frame as `rows`.
 
         Parameters
         ----------
         rows : frame or path
         tables : mapping or database, optional
         output : path, optional
-            A file to write, for results that are too large for memory. In a file, and in a Spark DataFrame, the
-            rows' own columns come first.
+            A file to write the results to, if they are too large for memory. The file has the columns of `rows` first,
+            and then the features. A Spark result has the same columns.
         """
         return Results.of(self, self.batch(rows, tables, memory_bytes=ONE_CALL_BYTES), self.frame_for).delivered(output)
 
     def with_members(self, features: Mapping[str, Feature]) -> "FeatureSet":
-        """Return a set with these features added, or in place of those with the same names."""
+        """Return a copy of this set with `features` added. A new feature replaces an old one with the same name."""
         return FeatureSet({**self, **features}, self._time, columns=self._columns, readings=self._readings)
 
     def values_for(self, batch: Batch) -> dict[str, pl.Series]:
@@ -176,14 +181,14 @@ class FeatureSet(Mapping[str, Feature]):
         row_id : str, default "id"
             The column that identifies a row. It is selected too.
         zone : str, optional
-            The time zone of zoned times, where neither a declaration nor a fit gives it.
+            The time zone of timezone-aware columns. It is needed only if no declaration or fit has set one.
         """
         from plainfeat.backends.sql.features import features_sql
 
         return features_sql(self.definitions(), dialect, rows, row_id, zone)
 
     def definitions(self) -> Definitions:
-        """Return the plain data from which SQL and saved files are written."""
+        """Return the feature definitions as plain data, for generating SQL and for saving to files."""
         nodes = {name: feature.node for name, feature in self._features.items()}
         return Definitions(nodes, self._time, self._columns, self._readings)
 
@@ -253,7 +258,10 @@ class FeatureSet(Mapping[str, Feature]):
         return self.dictionary()._repr_html_()
 
     def dictionary(self) -> "Dictionary":
-        """Return a table of each feature's sentence, unit, window and definition. It has `to_frame` and `save`."""
+        """Return a data dictionary: a table of each feature's description, unit, time window and definition.
+
+        The result has the methods `to_frame` and `save`.
+        """
         from plainfeat.report.cards import description_of
         from plainfeat.report.dictionary import Dictionary
 
@@ -290,7 +298,7 @@ class FeatureSet(Mapping[str, Feature]):
         return Feature(node)
 
     def _declared(self, node: Node) -> Node:
-        """Add the facts in `columns` to a column node. Facts that the node states itself take priority."""
+        """Add the facts in `self.columns` (such as a unit) to a column node, unless the node already has them."""
         if not isinstance(node, Col) or node.name not in self._columns:
             return node
         return Col(node.name, replace(self._columns[node.name], **node.declared.stated()))  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""Forecasts every period from now to the lead time with one model, by moving the prediction time back."""
+"""Forecasts several future periods with one model. A nearer period uses an earlier prediction time."""
 
 from functools import partial
 from typing import Any
@@ -18,13 +18,16 @@ from plainfeat.report.page.forecast_charts import ForecastCharts, few_series, se
 from plainfeat.tables.table import Table
 
 START = "start"
-# Months differ in length, so a few more steps back are tried than the lead time seems to hold.
+# Months differ in length, so the number of periods is an estimate. These extra periods ensure that none is missed.
 _SPARE_STEPS = 3
 _FEWEST_PAST_PERIODS = 28
 
 
 class Forecast:
-    """The forecast for every entity that is eligible at `now`. `frame` has the key, `start` and the predictions."""
+    """The forecast for every entity (such as a shop) that qualifies for a prediction at time `now`.
+
+    `frame` holds the entity's key columns, the `start` of each period, and the predictions.
+    """
 
     def __init__(self, model: Predictor, tables: Any, now: Any, coverage: float | None, check: bool) -> None:
         population, period = model.question.population, model.question.period
@@ -64,7 +67,7 @@ class Forecast:
         return ForecastCharts(self._coverage, series_charts(chosen, self.key, past, self.frame))
 
     def _past(self, entities: pl.DataFrame, periods: int) -> pl.DataFrame:
-        """Return the key, `start` and `actual` outcome of these entities, for that many periods before `now`."""
+        """Return the actual outcomes of `entities` in the last `periods` periods before the forecast begins."""
         rows, target = self._rows(entities, periods), self._model.question.target
         rows = rows.filter(rows[START] < self.frame[START].min())
         batch = self._model.features.batch(rows.drop(START), self._tables, reads_all_history=True)
@@ -74,7 +77,10 @@ class Forecast:
         return rows.drop(AT) if self._log.time_unit else rows.drop(AT).filter(pl.col(START).dt.date() >= began.date())
 
     def _rows(self, entities: pl.DataFrame, earlier: int) -> pl.DataFrame:
-        """Return a row for each entity and coming period, with its `at` and `start`. `earlier` adds past periods."""
+        """Return one row for each entity and forecast period. `earlier` is the number of past periods to add.
+
+        `at` is the row's prediction time, and `start` is the time at which its period begins.
+        """
         length, lead = self._period.length, self._period.after
         steps = self._period.seconds_to_end // length.seconds + _SPARE_STEPS + earlier
         at = pl.concat([_moved(self._now, length, -step) for step in range(steps)])

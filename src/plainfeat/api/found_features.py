@@ -1,4 +1,4 @@
-"""What `find_features` returns: readable features for the user's own boosted trees."""
+"""The result of `find_features`: readable features for the user's own boosted trees."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,19 +16,19 @@ from plainfeat.report.terminal import as_found_text
 
 
 class FoundFeatures(FitResult):
-    """Features for your own model, made by `find_features` or `load`. Their matrices have a column for each feature.
+    """Features to use in your own model. `find_features` and `load` return this object.
 
-    Methods and arguments that `Model` has too mean the same here.
+    Its matrices have one column for each feature. Its methods and arguments mean the same as in `Model`.
     """
 
     @property
     def columns(self) -> dict[str, str]:
-        """The sentence of each column of the matrix, by a name that LightGBM, XGBoost and SQL take as it is."""
+        """A sentence that describes each column, by name. The names are valid in LightGBM, XGBoost and SQL."""
         return {name: self.features[column.name].describe() for name, column in self._predictor.tree_columns.items()}
 
     @property
     def categories(self) -> dict[str, list[str]]:
-        """The levels of each column of categories, in the order of their codes. The last is for any other value."""
+        """Each categorical column's categories, ordered by integer code. The last stands for all other values."""
         columns = self._predictor.tree_columns
         return {name: categories_of(each.levels) for name, each in columns.items() if each.levels is not None}
 
@@ -49,7 +49,7 @@ class FoundFeatures(FitResult):
         return features_sql(replace(definitions, features=nodes), dialect, rows, row_id, zone, output)
 
     def summary(self, width: int | None = None) -> str:
-        """Return the features, and what they gain over the raw columns on held-out rows, as plain text."""
+        """Return a plain-text summary: the features, and how much they improve on the raw columns in the holdout."""
         return as_found_text(self._summary, width)
 
     def report(self, path: str | PathLike[str], note: str | None = None, *, backtest: Backtest | None = None) -> None:
@@ -74,7 +74,10 @@ class FoundFeatures(FitResult):
 
 
 class PreparedFeatures:
-    """Features with their tables indexed, made by `FoundFeatures.prepare`. One row may be given as a plain dict."""
+    """The result of `FoundFeatures.prepare`: features whose tables are already indexed, for speed.
+
+    `matrix` also accepts a single row as a plain dict.
+    """
 
     def __init__(self, found: FoundFeatures, prepared: Prepared) -> None:
         self._found, self._prepared = found, prepared

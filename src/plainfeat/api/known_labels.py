@@ -1,4 +1,4 @@
-"""Saves the category labels of a fit, so that a new label that differs only by case or spacing can be matched."""
+"""Saves the categories seen in training, so that new values match even if their case or spacing differs."""
 
 import json
 from collections import Counter
@@ -16,9 +16,10 @@ from plainfeat.tables.table import Table
 
 
 def readings_with_labels(table: Table, nodes: Sequence[Node], learned: Sequence[object]) -> dict[str, Reading]:
-    """Return how each column was parsed, with the labels of every text column that the features use, except keys.
+    """Return how each column of `table` was parsed, and add the known categories of its text columns.
 
-    `learned` holds the features' bases or encodings, which list the categories that the model knows.
+    Key columns get no categories, nor do columns that the features (`nodes`) never read. `learned` holds the features'
+    fitted encodings, which list the categories that the model knows.
     """
     readings, parts = table.readings(), list(parts_within(tuple(nodes)))
     keys = {table.own_name(name) for part in parts for name in _keys_in(part)}
@@ -32,11 +33,14 @@ def readings_with_labels(table: Table, nodes: Sequence[Node], learned: Sequence[
 
 
 def _known(values: pl.Series, named: Sequence[str]) -> tuple[str, ...]:
-    """Return the labels to save. For privacy, rare labels and long lists are left out, except those in `named`."""
+    """Return the distinct values of a text column that should be saved with the model.
+
+    For privacy, rare values and the values of a high-cardinality column are saved only if they are in `named`.
+    """
     counts = values.alias("label").drop_nulls().value_counts()
     is_common = (counts["count"] >= FEWEST_ROWS) & (counts.height <= MOST_LEVELS)
     labels = counts["label"].filter(is_common | counts["label"].is_in(named))
-    # If the fit saw two spellings of a label, a third is ambiguous, so neither is saved for matching.
+    # If the data has both "Paris" and "PARIS", a new spelling could match either one. So neither is saved.
     spellings = Counter(map(folded, counts["label"] if len(labels) else ()))
     return tuple(sorted(label for label in labels if spellings[folded(label)] == 1))
 
@@ -46,13 +50,13 @@ def _labels_in(part: object) -> list[str]:
         case Call("look_up", (_, Lit(str(table)), _)):
             return [label for key in dict(json.loads(table)) for label in _labels_in(key)]
         case str():
-            # `together_with` joins two labels in this way.
+            # `Feature.together_with` joins two categories with " & ", so each half is also a category.
             return [part, *part.split(" & ")]
     return []
 
 
 def _keys_in(part: object) -> Iterator[str]:
-    """Yield the columns that this part of a definition joins on, or declares to be ids."""
+    """Yield the join keys and the declared id columns in this part of a feature's definition."""
     match part:
         case TableSpec():
             yield from (*part.key, *part.on, *(name for name, column in part.columns if column.kind in ID_KINDS))

@@ -27,20 +27,25 @@ def find_leaks(
     columns: Mapping[str, Column] | None = None,
     times: int = 20,
 ) -> LeakReport:
-    """Run `function(rows, tables)` with and without what was not yet known, and name each column that changes.
+    """Test your own feature code for leakage from the future, and report each output column that leaks.
+
+    `function(rows, tables)` is run on all the data, and again without the data that was not yet known at a prediction
+    time. An output column leaks if its values differ between the runs.
 
     Parameters
     ----------
     function : callable
-        Returns a frame with a row for each row, in order. It gets copies of the data, in the types given here.
+        Your feature code. It must return a DataFrame with one row for each of `rows`, in the same order. It gets copies
+        of the data, from the same DataFrame library that you used.
     rows : frame or path
     tables : mapping, optional
     time : str, default "at"
-        The rows' column of prediction times.
+        The column of `rows` that holds the prediction time.
     schema : list of declarations, optional
-        They say when each table's records became known. A table without one is inferred.
+        Declarations that say when each table's records became available. A missing declaration is inferred.
     columns : mapping of str to Column, optional
-        Declarations of the rows' own columns. A label with `known="30d"` is hidden until then.
+        Facts about the columns of `rows`. For example, a label with `known="30d"` is hidden until 30 days after its
+        row's prediction time.
     times : int, default 20
         The number of prediction times to try. Each costs one call of the function.
 
@@ -73,7 +78,8 @@ def find_leaks(
     linked = link_tables(inputs)
     linked.raise_if_ambiguous()
     dated = date_tables(inputs, linked)
-    # A child table that the search would not use is checked too, since it can't be known before its parent.
+    # A child table (such as the items of an order) is checked even if the search would not use it. Its records can
+    # leak, because they are unknown until their parent record is known.
     found = [*dated.tables, *(spec for spec in linked.tables if spec.name in dated.unused)]
     found = [spec for spec in found if not spec.is_untimed]
     database.sources.declare(found)

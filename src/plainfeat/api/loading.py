@@ -24,13 +24,16 @@ def load(path: str | PathLike[str]) -> Saved: ...
 @overload
 def load(path: str | PathLike[str], kind: type[Kind]) -> Kind: ...
 def load(path: str | PathLike[str], kind: type[Any] | None = None) -> Saved:
-    """Read a saved `Model`, `FoundFeatures`, `FeatureSet`, `Structure` or `Encoder`. It runs no code.
+    """Read a saved `Model`, `FoundFeatures`, `FeatureSet`, `Structure` or `Encoder`.
+
+    Unlike unpickling, loading never runs code from the file.
 
     Parameters
     ----------
     path : str or path
     kind : type, optional
-        One of those classes. A file that holds another is then refused, and a type checker knows the result.
+        The class that you expect, such as `Model`. A file that holds another class then raises an error, and type
+        checkers know the type of the result.
 
     Examples
     --------

@@ -60,12 +60,18 @@ class FitResult:
 
     @property
     def question(self) -> Question:
-        """What is predicted and for whom, with the declarations and exclusions that `refit` and `revise` keep."""
+        """The definition of the prediction task: the target, and the entities for which it is predicted.
+
+        It also holds the table declarations and the excluded columns, which `refit` and `revise` reuse.
+        """
         return self._predictor.question
 
     @property
     def history(self) -> dict[str, HistoryNeed]:
-        """How much history of each table a prediction needs. Each entry prints as words, and has `days`."""
+        """How far back each table's records must go to make a prediction, by table name.
+
+        Each value prints as a readable phrase, and its `days` attribute gives the length in days.
+        """
         return needs_by_name([*self.features.plan.nodes, *self.question.conditions])
 
     @property
@@ -79,12 +85,16 @@ class FitResult:
 
     @property
     def training_target(self) -> Any:
-        """The labels of `training_matrix`, as rates if there is an exposure. Null for unsettled and skipped rows."""
+        """The target value for each row of `training_matrix`.
+
+        If the model has an exposure, the values are per unit of exposure. The value is null for a row whose label was
+        not yet final, or that was skipped for having too little history.
+        """
         return self._predictor.trained_on().target()
 
     @property
     def training_weight(self) -> Any:
-        """The sample weights of `training_matrix`. They allow for exposure, weights and censored rows."""
+        """The sample weight for each row of `training_matrix`, adjusted for exposure and for censoring."""
         return self._predictor.trained_on().weight()
 
     def matrix(self, rows: Any, tables: Tables = None, *, output: Output = None, check: bool = True) -> Any:
@@ -99,7 +109,10 @@ class FitResult:
         return self._predictor.results(batch, self._predictor.matrix_for, check).delivered(output)
 
     def eligible(self, tables: Tables, at: Any, *, check: bool = True) -> Any:
-        """Return a row for each entity that would get a prediction at time `at`. The model must be found from a log."""
+        """Return one row for each entity (such as a customer) that qualifies for a prediction at time `at`.
+
+        This works only if the model's training rows were generated from an event log.
+        """
         return self._predictor.eligible(tables, at, check)
 
     def with_coverage(self, coverage: str | Mapping[str, Any]) -> Self:
@@ -108,7 +121,8 @@ class FitResult:
         Parameters
         ----------
         coverage : "complete" or mapping
-            For each table's name, its first and last day, or "complete". This is not saved with the model.
+            For each table's name, the first and last day for which the table has all its records, or "complete". This
+            is not saved with the model.
         """
         from plainfeat.api.monitoring import stated_coverage
 
@@ -138,7 +152,7 @@ class FitResult:
         by, compare_with : optional
             As for `evaluate` and `compare_with`, on the predictions of all the periods together.
         **options
-            Those of `discover`. By default they are the model's own.
+            Options of `discover`. By default, the options with which the model was found are used.
         """
         from plainfeat.api.backtesting import backtest
 
@@ -204,9 +218,10 @@ class Model(FitResult):
     def predict(
         self, rows: Any, tables: Tables = None, *, output: Output = None, check: bool = True
     ) -> NDArray[Any] | Any:
-        """Return an array with each row's predicted value, or its likeliest class.
+        """Return an array with each row's predicted value, or its most likely class.
 
-        A file (`output`) or a Spark DataFrame gets `prediction`, and a `chance_` column for each class.
+        If `output` is a file or `rows` is a Spark DataFrame, the result is a table instead. It has a `prediction`
+        column and, for each class, a probability column whose name starts with `chance_`.
         """
         predictor, batch = self._predictor, self.features.batch(rows, tables)
         if output is not None or has_spark_rows(batch):
@@ -214,7 +229,10 @@ class Model(FitResult):
         return predictor.point_predictions(predictor.expected(batch, check))
 
     def predict_proba(self, rows: Any, tables: Tables = None, *, check: bool = True) -> Floats | Any:
-        """Return an array with each row's probability of each of `classes_`. On Spark, it is the same as `predict`."""
+        """Return an array of probabilities, with one column for each class in `classes_`.
+
+        If `rows` is a Spark DataFrame, return the same table as `predict`, which includes the probabilities.
+        """
         if self.task == "regression":
             raise PlainfeatError("A regression model predicts values, not chances. Use predict.")
         batch = self.features.batch(rows, tables)
@@ -242,10 +260,15 @@ class Model(FitResult):
         return intervals.around(predictor.expected(batch, check)[:, 0], coverage)
 
     def forecast(self, tables: Tables, now: Any, coverage: float | None = 0.8, *, check: bool = True) -> Any:
-        """Predict every period from `now` to the lead time, for each entity. The model must be found from a log.
+        """Predict every period from `now` up to the model's forecast horizon, for each entity.
 
-        The columns are the key, `start`, `prediction`, `low` and `high`. A classifier has its probabilities in place
-        of the last two. The last period is predicted as of `now`, and each earlier one as of one period sooner.
+        This works only if the model's training rows were generated from an event log.
+
+        The columns of the result are the entity's key, the `start` of the period, `prediction`, `low` and `high`. A
+        classifier gives class probabilities instead of `low` and `high`.
+
+        The model always predicts the same distance ahead, such as 14 days. So day 14 is predicted with the data known
+        at `now`, day 13 with the data known one day earlier, and so on.
 
         Parameters
         ----------
@@ -266,14 +289,18 @@ class Model(FitResult):
         output: Output = None,
         check: bool = True,
     ) -> Any:
-        """Return a frame with a `baseline` and each feature's contribution. Each row sums to its score.
+        """Return a frame that splits each row's prediction into a `baseline` and one contribution per feature.
 
-        The score is the prediction, its logarithm where effects multiply, or the log-odds of the positive class.
-        With several classes, it is the score of `of_class`, or else of the row's predicted class.
+        Each row of the frame sums to the linear predictor. That is the prediction itself, or its logarithm if the
+        model's effects multiply, or the log-odds of the positive class. With more than two classes, it is the linear
+        predictor of `of_class`, or by default of the row's predicted class.
 
-        The baseline also holds the logarithm of any exposure, the level of the row's period if that is a training
-        period, and any amount by which the prediction was clipped to a bound. In a file and on Spark, the
-        contributions' names start with `effect_`.
+        Where they apply, the baseline also includes:
+        - the logarithm of the exposure;
+        - the fitted offset for the row's time period, if that period was in the training data;
+        - the amount by which the prediction was clipped to a bound.
+
+        In an `output` file and on Spark, the names of the contribution columns start with `effect_`.
         """
         batch = self.features.batch(rows, tables)
         prefix = EFFECT_PREFIX if output is not None or has_spark_rows(batch) else ""
@@ -283,7 +310,10 @@ class Model(FitResult):
     def reasons(
         self, rows: Any, tables: Tables = None, top: int = 3, *, of_class: Level | None = None, check: bool = True
     ) -> Any:
-        """Return a frame of sentences on the `top` features that move each row furthest from the average row."""
+        """Return a frame of sentences that give the main reasons for each row's prediction.
+
+        The sentences describe the `top` features that move the prediction furthest from an average row's prediction.
+        """
         work = partial(self._predictor.reasons_for, top=whole_number(top, "top", lowest=1), of_class=of_class)
         return self._predictor.results(self.features.batch(rows, tables), work, check).delivered()
 
@@ -307,8 +337,9 @@ class Model(FitResult):
         Parameters
         ----------
         by : str or Feature, optional
-            A column, a feature's name or a formula. The result is then a frame with a line for each value, band or
-            period: its `rows`, average `predicted` and `actual`, their `bias`, and each metric with `_low` and `_high`.
+            A column, a feature's name or a formula to group by. The result is then a DataFrame with one row for each
+            category, bin or period. Its columns are `rows`, the means `predicted` and `actual`, their difference
+            `bias`, and each metric with its confidence interval (`_low` and `_high`).
         """
         from plainfeat.api.evaluation import evaluate_rows
 
@@ -323,10 +354,11 @@ class Model(FitResult):
         *,
         check: bool = True,
     ) -> Any:
-        """Compare this model with `other`, a column of scores or a model, on labelled rows that neither was fitted on.
+        """Compare this model's accuracy with that of `other`, which is another model or a column of scores.
 
-        Returns a frame of `metric`, `ours`, `theirs`, their `difference`, and the `low` and `high` ends of its paired
-        95% bootstrap interval.
+        Use labelled rows that were not used to fit either of them. The result is a frame with one row for each
+        `metric`. It gives this model's score (`ours`), the score of `other` (`theirs`), their `difference`, and the
+        `low` and `high` ends of a paired 95% bootstrap interval for that difference.
         """
         from plainfeat.api.evaluation import compare_rows
 
@@ -335,10 +367,17 @@ class Model(FitResult):
     def gains(
         self, rows: Any, tables: Tables = None, target: Any = None, *, of_class: Level | None = None, check: bool = True
     ) -> Any:
-        """Return the cumulative gains and lift of labelled rows: a line for the top 1%, 5%, 10%, 20% ... 100%.
+        """Return a table of cumulative gains and lift for labelled rows.
 
-        The columns are `share_of_rows`, `rows`, `threshold` (their lowest prediction), `rate` (their average outcome),
-        `lift` (that rate over the rate of all rows) and `share_of_total`. Shares are of the weight or exposure, if any.
+        The rows are ranked by prediction. The table has one row each for the top 1%, 5%, 10%, 20% ... 100%, with these
+        columns:
+        - `share_of_rows` and `rows`: the size of that top group.
+        - `threshold`: the lowest prediction in the group.
+        - `rate`: the group's average outcome.
+        - `lift`: that rate divided by the average outcome of all rows.
+        - `share_of_total`: the group's share of the total outcome.
+
+        If the model has weights or an exposure, the shares are weighted by them.
         """
         from plainfeat.api.evaluation import gains_of_rows
 
@@ -353,16 +392,17 @@ class Model(FitResult):
         features: Features | None = None,
         **options: Any,
     ) -> "Model":
-        """Return a new model with the same features and question, fitted to this data.
+        """Return a new model with the same features, target and settings, fitted to this data.
 
-        A model that was found from a log makes its own rows.
+        If the original training rows were generated from an event log, `rows` can be omitted, and is generated again.
 
         Parameters
         ----------
         features : mapping, optional
             Features to add, or to replace those of the same names.
         **options
-            Those of `fit`. `schema` gives a table's new facts, such as a later `observed_until`, to every feature.
+            Options of `fit`. Use `schema` to update a table's declaration in every feature, for example with a later
+            `observed_until`.
         """
         from plainfeat.api.fitting.refitting import refit
 
@@ -378,34 +418,40 @@ class Model(FitResult):
         add: Features | None = None,
         **options: Any,
     ) -> "Model":
-        """Return a new model with some features dropped or added. Given the training data, it says what that cost.
+        """Return a new model with some features dropped or added.
+
+        If you pass the original training data, the new model's summary says how the holdout score changed.
 
         Parameters
         ----------
         drop : str or list of str, optional
-            Features to remove. The search fills their places, but never with the same feature over another window.
+            Features to remove. The search may replace them, but never with the same feature over another time window.
         add : mapping, optional
             Your own features, by name.
         **options
-            Those of `discover`. `exclude`, `protected`, `monotone`, `columns` and `schema` add to the model's own.
-            A feature that reads a newly excluded column is dropped.
+            Options of `discover`. The values of `exclude`, `protected`, `monotone`, `columns` and `schema` are added to
+            those that the model already has. A feature that reads a newly excluded column is dropped.
         """
         from plainfeat.api.fitting.revising import revise
 
         return Model(revise(self._predictor, rows, tables, target, drop, add, options))
 
     def with_features(self, features: Mapping[str, Feature]) -> "Model":
-        """Return the same model with these features reworded. A change of meaning is refused: it needs a new fit."""
+        """Return a copy of the model in which `features` replace the features with the same names.
+
+        Only the wording of a feature may change. A change to its computed values raises an error, because the model
+        would have to be fitted again.
+        """
         replaced = self.features.with_members(checked_mapping(features, "features"))
         _check_definitions(replaced, self.additive, {name: each.describe() for name, each in self.features.items()})
         return Model(replace(self._predictor, features=replaced))
 
     def summary(self, width: int | None = None) -> str:
-        """Return what is predicted, how well and from what, as plain text. `width` defaults to the terminal's."""
+        """Return a text summary of the target, accuracy and features. `width` defaults to the terminal's width."""
         return as_text(self._predictor.summary, width)
 
     def why_not(self, name: str) -> str:
-        """Say why no feature reads this column ("minutes" or "calls.minutes") or table."""
+        """Explain why the model does not use a column or table, such as "minutes", "calls.minutes" or "calls"."""
         from plainfeat.report.why_not import why_not
 
         return why_not(self._predictor.summary, name)
@@ -426,7 +472,8 @@ class Model(FitResult):
         note : str, optional
             A banner for the top of the page, such as "Simulated data".
         tables, now : optional
-            With both, the page draws the `forecast` of a few series. It then holds their keys and values.
+            If both are given, the report shows the `forecast` for a few entities. The file then contains the keys and
+            past values of those entities.
         backtest : Backtest, optional
             The result of this model's `backtest`, for the section on validation.
         """
@@ -449,16 +496,18 @@ class Model(FitResult):
         base_odds: float = Scaling.base_odds,
         good: Level | None = None,
     ) -> Scorecard:
-        """Return the model as a table of bands and points, from which a calculator gives any prediction.
+        """Return the model as a scorecard: a table that gives points for each bin of each feature.
+
+        Any prediction can be worked out by hand from the sum of a row's points.
 
         Parameters
         ----------
         points_to_double : float, default 20
-            The points that double the odds, or double the prediction where effects multiply.
+            The number of points that doubles the odds. In a multiplicative model, it doubles the prediction.
         base_points, base_odds : float, default 600 and 50
             For two classes: a total of `base_points` means odds of `base_odds` to 1 in favour of `good`.
         good : label, optional
-            The class that more points make likelier. By default it is the class that is not positive.
+            The class that a high score predicts. By default it is the negative class.
         """
         predictor, additive = self._predictor, self.additive
         scaling = Scaling(additive.scale, points_to_double, base_points, base_odds, is_positive_good(additive, good))
@@ -495,7 +544,6 @@ class Model(FitResult):
 
 
 def predictor_of(model: FitResult) -> Predictor:
-    """Return a model's parts, for the package's own code that works on batches."""
     return model._predictor
 
 

@@ -1,4 +1,4 @@
-"""Connects a model to the checks on its inputs: the statistics saved at fit, the coverage of logs, and drift."""
+"""Monitors a model's input data: saves training statistics, reads the logs' date ranges, and reports drift."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -123,7 +123,10 @@ def _span_words(times: pl.Series) -> str:
 
 
 def _accuracy(model: Predictor, batch: Batch, target: Any, causes: list[Change]) -> tuple[Change | None, str | None]:
-    """Return a loss of accuracy, or else a note that says that accuracy holds, or why it wasn't checked."""
+    """Check whether the model is less accurate on `batch` than it was on the holdout rows.
+
+    Return `(change, None)` if accuracy has dropped, and otherwise `(None, an explanatory note)`.
+    """
     asked, findings, additive = model.question.target, model.findings, model.additive
     if findings.for_trees is not None:
         return None, "Accuracy was not checked, since the model is your own."

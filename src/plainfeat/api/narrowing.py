@@ -1,4 +1,4 @@
-"""Asks a database for only the columns that a batch reads, and the days that its windows can reach."""
+"""Fetches from a database only the columns and the date range that the features need."""
 
 from collections.abc import Sequence
 from datetime import date, timedelta
@@ -12,12 +12,12 @@ from plainfeat.engine.batch import Batch
 from plainfeat.engine.prepare.sources import Sources
 from plainfeat.tables.formats.databases import DatabaseTable
 
-# The input checks compare the days that the windows read with this many days before them.
+# The data checks compare the features' time windows with the days before them, so these extra days are fetched.
 _SPARE_DAYS = 120
 
 
 def fetch_needed_parts(sources: Sources, nodes: Sequence[Node], batch: Batch | None = None) -> None:
-    """Fetch the columns that `nodes` read from each database table. With a `batch`, fetch only the days it needs."""
+    """Fetch from the database only the columns that `nodes` read, and only the days that `batch` needs, if given."""
     for name in dict.fromkeys(spec.name for spec in stored_tables(nodes)):
         if isinstance(source := sources.source(name), DatabaseTable):
             table, needed = sources.as_given(name), batch and _needed_days(name, batch, nodes)
@@ -26,7 +26,7 @@ def fetch_needed_parts(sources: Sources, nodes: Sequence[Node], batch: Batch | N
 
 
 def _needed_days(name: str, batch: Batch, nodes: Sequence[Node]) -> tuple[str, date] | None:
-    """Return a log's time column and the first day that the batch needs, or None if it may need any record."""
+    """Return a log's time column and the first day that `batch` needs. Return None if the whole log is needed."""
     specs = [spec for node in nodes for spec in tables_in(node)]
     if any((s.parent and s.parent.table.name == name) or (s.name == name and s.role != "events") for s in specs):
         return None
@@ -34,7 +34,7 @@ def _needed_days(name: str, batch: Batch, nodes: Sequence[Node]) -> tuple[str, d
     times, days = {need.table.time for need in needs}, [need.days for need in needs]
     if len(times) != 1 or None in days or any(need.table.parent or need.table.rollup for need in needs):
         return None
-    # An aggregate of changes compares a record with the one before it, which may be of any age.
+    # Some aggregates compare each record with the previous one, which may be very old. They need the whole history.
     rules = [AGGREGATES[part.function] for need in needs for part in need.aggregates]
     if is_on_spark(batch.rows) or any(Uses.EARLIER_RECORDS in rule.uses for rule in rules):
         return None

@@ -1,4 +1,4 @@
-"""A fitted model applied to opened batches of rows. `Model` and the command line are both built on it."""
+"""Applies a fitted model to batches of rows. Both `Model` and the command line use this module."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -38,16 +38,15 @@ from plainfeat.tables.table import Table
 if TYPE_CHECKING:
     from plainfeat.api.fitting.training import Training
 
-# Features are often named after the rows' columns. This prefix keeps their effects apart from those columns.
+# A feature often has the name of an input column, so its contribution column needs a prefix to avoid a clash.
 EFFECT_PREFIX = "effect_"
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """The parts of a model.
+    """A fitted model, with the methods that apply it to a batch of rows.
 
-    training: the training rows, which a saved or pickled model lacks.
-    coverage: the days that the user says each log covers, by the name of the log.
+    `training` is None in a saved or pickled model. `coverage` holds each event log's date range, as stated by the user.
     """
 
     features: FeatureSet
@@ -86,11 +85,11 @@ class Predictor:
         return eligible_rows(self.features, self.question.population, tables, at, refuse if check else None)
 
     def results(self, batch: Batch, work: Work, check: bool = True) -> Results:
-        """Apply `work` to a batch of any size. With `check`, broken rows and tables are refused."""
+        """Apply the function `work` to a batch of any size. If `check` is true, reject data that looks broken."""
         return Results.of(self._inputs(batch), batch, work, self._refuse_faults if check else None)
 
     def expected(self, batch: Batch, check: bool) -> Floats:
-        """Return each row's predicted value, its chance of the positive class, or its chance of each class."""
+        """Return each row's predicted value or class probabilities. A binary model gives only the positive class."""
         if is_partitioned(self.features, batch):
             results = self.results(batch, lambda part: pl.DataFrame(self._expected_for(part), orient="row"), check)
             return results.frame().to_numpy(writable=True)
@@ -100,7 +99,7 @@ class Predictor:
         return expected
 
     def rates_for(self, batch: Batch) -> Floats:
-        """Return what `expected` does, but for one unit of exposure, and with no checks."""
+        """Return the predicted values or probabilities for one unit of exposure, without checking the input."""
         values = dict(zip(self.features, batch.evaluate(self.features.plan), strict=True))
         return self.additive.expected(values, batch.rows.height, self.additive.shifts_for(batch))
 
@@ -111,14 +110,13 @@ class Predictor:
         return exposures_in(batch.values([Col(name)])[0], name)
 
     def point_predictions(self, expected: Floats) -> NDArray[Any]:
-        """Return each row's value, or its likeliest class."""
         task = self.additive.task
         if task.name == "regression":
             return expected[:, 0]
         return np.asarray(np.array(task.classes)[self.additive.chances(expected).argmax(axis=1)])
 
     def ranked_by(self, expected: Floats, of_class: Level | None) -> Floats:
-        """Return the number that ranks each row: its value, or its chance of a class."""
+        """Return the number that ranks each row: its predicted value, or its probability of one class."""
         task = self.additive.task
         if of_class is None and task.name == "multiclass":
             raise PlainfeatError(
@@ -129,7 +127,7 @@ class Predictor:
         return self.additive.chances(expected)[:, class_position(task.classes, of_class)]
 
     def intervals_for(self, coverage: float) -> Intervals:
-        """Return the model's prediction intervals, or refuse if it has none with this coverage."""
+        """Return the prediction intervals, or raise an error if the model has none for this `coverage`."""
         if self.additive.task.name != "regression":
             raise PlainfeatError("Intervals are for a quantity. For how sure a classifier is, see its chances.")
         if self.findings.fresh is None or (intervals := self.findings.fresh.intervals) is None:
@@ -176,7 +174,7 @@ class Predictor:
         return pl.DataFrame(columns) if columns else values
 
     def checked_values(self, rows: Any, tables: Any, check: bool) -> tuple[pl.DataFrame, Floats | float, Table]:
-        """Return the features' values, what each row's period adds to the baseline, and the opened rows."""
+        """Return the feature values, each row's baseline offset for its time period, and `rows` as a `Table`."""
         batch = self.features.batch(rows, tables)
         return self.results(batch, self.features.frame_for, check).frame(), self.additive.shifts_for(batch), batch.rows
 
@@ -193,11 +191,14 @@ class Predictor:
             finding.refuse(evidence.rows.at)
 
     def _inputs(self, batch: Batch) -> FeatureSet:
-        """Return the features, plus the exposure and date columns. A partition holds only the columns named here."""
+        """Return the model's features. If `batch` is split into partitions, add the exposure and date columns.
+
+        Those columns would otherwise be lost, because a partition keeps only the columns that these features read.
+        """
         features, periods = self.features, self.additive.periods
         wanted = self.question.exposure, periods.column if periods else None
         others = [name for name in wanted if name and batch.rows.has(name)]
         if not others or not is_partitioned(features, batch):
             return features
-        # The long names can't clash with a feature's.
+        # Each added name contains all the feature names joined together, so it cannot equal any one of them.
         return features.with_members({"_".join([name, "besides", *features]): Feature(Col(name)) for name in others})

@@ -1,4 +1,4 @@
-"""A model with its tables indexed, for serving."""
+"""A model whose tables are already indexed, for serving predictions quickly."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Contents:
-    """One version of the tables. It is replaced and never changed, so a call sees the same tables throughout."""
+    """An immutable snapshot of the tables, so that adding records cannot affect a prediction in progress."""
 
     tables: Mapping[str, Any]
     indexed: IndexedDatabase
@@ -42,9 +42,10 @@ class _Contents:
 
 
 class Prepared:
-    """A model with its tables indexed, made by `Model.prepare`. Its methods are those of `Model`, without `tables`.
+    """A model whose tables are already indexed, so that it predicts quickly. `Model.prepare` returns it.
 
-    Any number of threads may call it at once. One row may be given as a plain dict.
+    Its prediction methods are the same as those of `Model`, but take no `tables` argument. They accept a single row as
+    a plain dict. Any number of threads may call them at the same time.
     """
 
     def __init__(self, model: "Model", tables: object) -> None:
@@ -76,10 +77,10 @@ class Prepared:
         return self._features.compute(*self.inputs(rows))
 
     def add(self, tables: Mapping[str, Any]) -> None:
-        """Append records to tables of events or versions, in any order of time.
+        """Append new records to the `Events` or `Versions` tables. The records need not be in time order.
 
-        A prediction that runs at the same time sees all of the new records or none. If one table was prepared under
-        two names, the records are added under both.
+        A prediction that is running in another thread sees either all of the new records or none of them. If the same
+        table was passed to `prepare` under two names, the records are added under both names.
         """
         refuse_if_stuck()
         if not isinstance(tables, Mapping):
@@ -100,7 +101,7 @@ class Prepared:
             self._contents = self._indexed(grown.merged()) if grown.additions.needs_indexing else grown
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the tables without their indexes. The process that unpickles them indexes them again."""
+        """Pickle only the tables, because their indexes are rebuilt on unpickling."""
         return Prepared, (self._model, self._contents.merged()), {"_twins": self._twins}
 
     def inputs(self, rows: Any) -> tuple[Table, Any]:
@@ -112,7 +113,11 @@ class Prepared:
         return table, Amended(contents.indexed, contents.additions, self._features.batch(table, contents.indexed))
 
     def _indexed(self, tables: Mapping[str, Any]) -> _Contents:
-        """Index the tables. Computing one dummy row reads every column, builds every index and loads every kernel."""
+        """Index the tables, so that the first real prediction is fast.
+
+        The features are computed for one dummy row, which reads every column, builds every index and loads every Numba
+        function.
+        """
         indexed = IndexedDatabase(tables, self._features.readings)
         indexed.sources.declare(self._specs)
         batch = self._features.batch(_dummy_row(self._features), indexed)
@@ -138,7 +143,7 @@ def _dummy_row(features: FeatureSet) -> dict[str, pl.Series]:
     if features.time is not None and features.columns.get(features.time, UNDECLARED).time_unit:
         row[features.time] = pl.Series([0])
     elif features.time is not None:
-        # Holidays are known only for the years that were frozen with them.
+        # A holiday feature stores its holidays for a fixed range of years, so the dummy date must be in that range.
         years = [holidays.first_year for node in nodes for holidays in holidays_in(node)]
         zone = readings[features.time].zone if features.time in readings else None
         row[features.time] = pl.Series([datetime(max(years, default=2000), 7, 1)]).dt.replace_time_zone(zone)

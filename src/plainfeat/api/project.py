@@ -1,4 +1,4 @@
-"""A project: the files, declarations, features and options of one question, ready to run."""
+"""A project: the data files, table declarations, features and options for one prediction task."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -48,7 +48,10 @@ class Project(ProjectContents):
 
     @contextmanager
     def opened(self) -> Iterator[Mapping[str, object]]:
-        """Open the database, if any, and yield every table by name. A file replaces a database table of its name."""
+        """Open the project's database, if it has one, and yield a mapping from names to all of its tables.
+
+        If a data file and a database table have the same name, the file is used.
+        """
         with opened(self.database) as stored:
             yield {**stored, **self.tables}
 
@@ -58,13 +61,16 @@ class Project(ProjectContents):
         Parameters
         ----------
         **options
-            `target` and the options of `discover`, with values as in the project file. None changes nothing.
+            `target` and the options of `discover`, with values as in the project file. An option that is None keeps its
+            present value.
         """
         given = {name: value for name, value in options.items() if value is not None}
         return replace(self, options=validated(ProjectOptions, vars(self.options) | given))
 
     def rows_at(self, at: Moment | None = None) -> Any:
-        """Return the path of the rows, or a frame of the rows that are made from the project's log.
+        """Return the project's prediction rows.
+
+        If the rows are in a file, return the file's path. If they are generated from an event log, return a data frame.
 
         Parameters
         ----------
@@ -76,7 +82,7 @@ class Project(ProjectContents):
             return self.rows_in(tables, at)
 
     def rows_in(self, tables: Mapping[str, object], at: Moment | None = None) -> Any:
-        """Return the same as `rows_at(at)`, from the `tables` that `opened` yields."""
+        """Do the same as `rows_at`, with `tables` that are already open."""
         if not isinstance(self.rows, History):
             if at is not None:
                 raise PlainfeatError(f"A time picks rows from a log, but this project's rows are {self.rows.name}.")
@@ -84,7 +90,7 @@ class Project(ProjectContents):
         where = None if self.options.where is None else read_feature(self.options.where, self.schema)
         every = self.options.every or (1 if self.rows.spec.time_unit else "month")
         if at is not None:
-            # A length such as "1d" starts exactly at `at`. A period such as "month" would move to the period's start.
+            # A step of "1d" keeps the exact time `at`. A step of "month" would move it to the start of a month.
             every = 1 if self.rows.spec.time_unit else "1d"
         population = arguments.population_lookup(self.options.population, self.rows.spec, self.schema)
         return snapshots(self.rows, tables, every, where, start=at, end=at, population=population)
@@ -92,7 +98,8 @@ class Project(ProjectContents):
     def discover(self, progress: Progress | None = None) -> "Model | Structure":
         """Run `pf.discover` on the project.
 
-        Unless the project has `include`, all of its own features that are not `candidates` are included.
+        If the project file has an `include` option, the model always keeps the features listed there. Otherwise it
+        always keeps every feature that the file defines, except those listed in `candidates`.
 
         Parameters
         ----------
@@ -106,7 +113,7 @@ class Project(ProjectContents):
         return found
 
     def find_features(self, progress: Progress | None = None) -> "FoundFeatures":
-        """Run `pf.find_features` on the project. The included features and `progress` are as in `discover`."""
+        """Run `pf.find_features` on the project. `include` and `progress` work as in `Project.discover`."""
         from plainfeat.api.discovery import find_features
 
         with self.opened() as tables:
@@ -125,7 +132,7 @@ class Project(ProjectContents):
         return {"rows": rows, "tables": tables, "schema": self.schema, "columns": self.columns, **given}
 
     def _features_for(self, texts: Iterable[str], option: str, rows: Table | History) -> dict[str, Feature]:
-        """Return a feature for each text: the name of a project's feature, a column of the rows, or a formula."""
+        """Return the features by name. Each text is the name of a project feature, a column name or a formula."""
         named = {}
         for text in texts:
             if text in self.features:

@@ -32,10 +32,10 @@ Work = Callable[[Batch], pl.DataFrame]
 
 @dataclass
 class Results(ABC):
-    """The results of `work` for a batch, not yet computed. Each subclass is one executor.
+    """A lazy computation on a batch of rows. Subclasses run it in memory, by partitions on disk, or on Spark.
 
-    work: returns a frame with a row for each row of a batch, or of any part of one.
-    check: raises an error if the inputs are broken.
+    `work` takes a batch, or a part of one, and returns a frame with one row for each input row. `check` raises an error
+    if the input data looks broken.
     """
 
     features: "FeatureSet"
@@ -45,7 +45,7 @@ class Results(ABC):
 
     @staticmethod
     def of(features: "FeatureSet", batch: Batch, work: Work, check: "InputCheck | None" = None) -> "Results":
-        """Choose the executor that suits the size of the tables, and where they are stored."""
+        """Return the `Results` subclass that suits the size of the tables and where they are stored."""
         if not is_partitioned(features, batch):
             return _InMemory(features, batch, work, check)
         return (_OnSpark if has_spark_rows(batch) else _ByPartitions)(features, batch, work, check)
@@ -59,7 +59,7 @@ class Results(ABC):
         """Return the results in parts, in the order of the rows. `stack` stays open until they are written."""
 
     def delivered(self, output: Output = None) -> Any:
-        """Return the results as the rows' type of frame, or write them to `output` after the rows' own columns."""
+        """Return the results in the input's type of data frame, or write the input and the results to `output`."""
         if output is None:
             return self.batch.rows.give_back(self.frame())
         tables = [self.batch.rows, *open_tables(self.batch.database, self.features.plan.nodes)]
@@ -68,7 +68,7 @@ class Results(ABC):
         return None
 
     def write(self, path: str | PathLike[str], *, beside_rows: bool = True) -> None:
-        """Write the results to a file. A result replaces any column of the rows that has the same name."""
+        """Write the results to a file. A result column replaces an input column that has the same name."""
         check_table_path(path)
         with ExitStack() as stack:
             write_in_parts(self._parts_to_write(stack, beside_rows), path)
@@ -76,7 +76,7 @@ class Results(ABC):
 
 class _InMemory(Results):
     def frame(self) -> pl.DataFrame:
-        # The work runs first: its errors are more exact, and the check reuses the tables that it has indexed.
+        # `work` runs first, because its errors are more specific, and because `check` can reuse the indexes it builds.
         results = self.work(self.batch)
         if self.check is not None:
             self.check(Evidence(self.batch))
@@ -95,7 +95,8 @@ class _ByPartitions(Results):
 
     def _parts_to_write(self, stack: ExitStack, beside_rows: bool) -> Iterable[pl.DataFrame]:
         rows = self.batch.rows
-        # The type of a text file's column depends on all its cells, so the rows are not parsed part by part.
+        # A CSV column's type is inferred from all its cells. So all rows are parsed at once, to give every part the
+        # same types.
         whole = rows.as_given() if beside_rows and is_in_memory(rows) else None
 
         def with_rows(chunk: "Chunk", results: pl.DataFrame) -> pl.DataFrame:
@@ -136,12 +137,15 @@ def has_spark_rows(batch: Batch) -> bool:
 
 
 def in_frame_type_of(table: Table, frame: pl.DataFrame) -> Any:
-    """Convert `frame` to the type that `table` was given as, such as pandas, without the index of `table`."""
+    """Convert `frame` to the original type of `table`, such as pandas. The index of `table` is not copied."""
     return table.take(np.empty(0, np.int64)).give_back(frame)
 
 
 def _is_plain(batch: Batch) -> bool:
-    """Whether the batch reads whole tables as given. One that serves or learns is never partitioned."""
+    """Return whether `batch` reads the user's complete, unmodified tables, and so may be split into partitions.
+
+    This is false in training, and in serving from tables that were indexed in advance.
+    """
     return batch.database.reads_tables_as_given and batch.is_whole and not batch.database.learning
 
 

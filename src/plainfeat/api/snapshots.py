@@ -1,4 +1,4 @@
-"""Makes rows from a log: snapshots at regular times to learn from, and the eligible entities at one time to score."""
+"""Makes prediction rows from an event log: at regular times for training, or at one time for scoring."""
 
 from collections.abc import Callable
 from datetime import date, datetime
@@ -52,10 +52,12 @@ def snapshots(
     end: Moment | None = None,
     population: Lookup | None = None,
 ) -> Any:
-    """Return a row for each entity and prediction time: its key and `at`, sorted by `at` and then by key.
+    """Return one row for each entity and prediction time, with the entity's key and the time `at`.
 
-    An entity appears once one of its records is known. More than 50 million snapshots, counted before `where`, are
-    refused. A log on Spark gives a Spark DataFrame in no particular order, unless there is a `population`.
+    The rows are sorted by `at` and then by key. An entity gets rows only after its first record is known. An error is
+    raised if there would be more than 50 million rows before `where` is applied.
+
+    If the log is on Spark and no `population` is given, the result is a Spark DataFrame in no particular order.
 
     Parameters
     ----------
@@ -67,12 +69,14 @@ def snapshots(
         "hour", "day", "week", "month", "quarter" or "year" for the start of each, or a length such as "14d".
         If the log's time is a number, this is a whole number, and so is `at`.
     where : Feature, optional
-        A condition that an entity must meet at that time. It ignores an `observed_from` that names a column.
+        A condition that an entity must meet at a prediction time to get a row. If the table's `observed_from` is a
+        column name, it is not applied to this condition.
     start, end : str, date, datetime or int, optional
         The earliest and latest time. By default the times begin once every window in `where` lies within the log,
         and end with the log.
     population : Lookup, optional
-        A list of the entities. Each appears from its `since` to its `until`, even if it has no record.
+        A table that lists the entities. Each entity gets rows between its `since` and `until` times, even if it has no
+        record in the log.
 
     Examples
     --------
@@ -98,7 +102,11 @@ def snapshots(
 
 
 class SnapshotLog:
-    """A log opened for snapshots. `span` has its records, or for a large log a few that cover the same times."""
+    """An event log opened for making snapshots, which are rows with an entity's key and a prediction time.
+
+    `span` is the database that gives the log's time range. For a log that is too large for memory, it holds only a
+    small sample that covers the same days.
+    """
 
     def __init__(
         self,
@@ -152,7 +160,10 @@ def eligible_rows(
     at: Any,
     check: Callable[[Batch], None] | None = None,
 ) -> Any:
-    """Return a row for each entity that is eligible at `at`. First, `check` gets a batch of one entity at that time."""
+    """Return one row for each entity (such as a customer) that qualifies for a prediction at time `at`.
+
+    `check` gets one arbitrary entity at that time, so that it can raise an error if the logs do not cover the time.
+    """
     if population is None:
         raise PlainfeatError("This model was fitted on rows that you supplied, so it needs such rows to predict for.")
     has_dates = not population.table.time_unit

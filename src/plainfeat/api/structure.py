@@ -1,4 +1,4 @@
-"""What `discover` finds without a target: features that carry the data's structure, ready for clustering."""
+"""The result of `discover` without a target: features that summarise the data, ready for clustering."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,24 +34,27 @@ class Structure(Encoder):
 
     @property
     def findings(self) -> StructureFindings:
-        """Why each feature was kept, the groups, and what was left out."""
+        """Why each feature was kept, the groups of similar features, and the columns that were left out."""
         return self._findings
 
     @property
     def population(self) -> Population | None:
-        """Which entities get a row, and when, if the rows were made from a log."""
+        """The rule for which entities get a row, and when. It is None unless the rows came from an event log."""
         return self._population
 
     def eligible(self, tables: Tables, at: Any) -> Any:
-        """Return a row for each entity that is eligible at time `at`. The features must be found from a log."""
+        """Return one row for each entity (such as a customer) that qualifies for a prediction at time `at`.
+
+        This works only if `find_features` generated its rows from an event log.
+        """
         return eligible_rows(self._features, self._population, tables, at)
 
     def summary(self, width: int | None = None) -> str:
-        """Return what was kept and why, as plain text. `width` defaults to the terminal's."""
+        """Return a text summary of which features were kept, and why. `width` defaults to the terminal's width."""
         return as_structure_text(self._summary(), width)
 
     def report(self, path: str | PathLike[str], note: str | None = None) -> None:
-        """Write one HTML page that works offline. `note` is a banner, such as "Simulated data"."""
+        """Write the report as one HTML page that works offline. `note` is text for a banner at the top."""
         from plainfeat.report.page.pages import write_structure_page
 
         write_structure_page(path, self._summary(), note)

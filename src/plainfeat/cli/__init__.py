@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    # Help and usage errors quote formulas and the user's own words, whose brackets aren't markup.
+    # Markup is off, because help and error texts contain square brackets that would be mistaken for markup.
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -36,7 +36,7 @@ def _plainfeat(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Find about ten features that each read as one sentence and use only what was known at prediction time."""
+    """Find about ten features. Each can be read as one sentence, and uses only data known at prediction time."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -23,13 +23,13 @@ _YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
 
 
 def flag(names: str, metavar: str | None, help: str, **settings: Any) -> Any:
-    """Return a Typer option. `names` has its spellings, separated by spaces."""
+    """Return a Typer option. `names` holds its flags, separated by spaces, such as "--output -o"."""
     return typer.Option(*names.split(), metavar=metavar, help=help, **settings)
 
 
 def _flag_for_option(name: str) -> Any:
     value_type, metavar, help = OPTION_SYNTAX[name]
-    # Each use of the flag gives one candidate.
+    # The flag `--candidate` is singular, because it is repeated once for each candidate.
     word = "candidate" if name == "candidates" else name.replace("_", "-")
     if _FLAG_TYPES.get(value_type) == Texts:
         help += " Repeatable."
@@ -71,10 +71,10 @@ FileFlag = Annotated[Path, flag("--output -o", "FILE", "The file to write: .csv,
 
 
 def with_flags_of(source: Command) -> Callable[[Command], Command]:
-    """Return a decorator by which commands share flags.
+    """Return a decorator that lets commands share flags.
 
-    The decorated command takes the parameters of `source` in place of its own first parameter. `source` is called with
-    their values, and its result is the command's first argument.
+    The parameters of `source` replace the command's first parameter. When the command runs, `source` is called with
+    their values, and its result becomes the command's first argument.
     """
 
     def decorate(command: Command) -> Command:
@@ -107,7 +107,7 @@ def _option_parameters() -> Iterable[Parameter]:
 
 
 def _parse_options(phrase: Texts, **options: Any) -> dict[str, Any]:
-    """Return the options of `discover` that the flags give, with their values as a project file would have them."""
+    """Convert the parsed flags to options for `discover`, in the same format as in a project file."""
     options["meaning"] = phrase or options["meaning"]
     if options["test"] is not None:
         options["test"] = number_or_text(options["test"])
@@ -139,7 +139,7 @@ def parse_tables(flags: Texts) -> dict[str, Path]:
 
 
 def check_table_names(given: Iterable[str], known: Collection[str], *, may_be_new: bool) -> None:
-    """Refuse a misspelt --table name. Otherwise the table that it was meant to replace would silently be used."""
+    """Raise an error for a misspelt --table name. If it were ignored, the old table would be used silently."""
     for name in given:
         if name not in known and (not may_be_new or is_misspelt(name, known)):
             raise PlainfeatError(f'--table names "{name}", but there is no such table. {did_you_mean(name, known)}')
@@ -162,7 +162,7 @@ def parse_coverage(flags: Sequence[str]) -> dict[str, object]:
 
 
 def parse_columns(flags: Texts, declared: Mapping[str, Column]) -> dict[str, Column]:
-    """Return the `declared` columns, with the facts of each --column flag added.
+    """Return the `declared` columns, updated with the setting that each --column flag gives, such as a unit.
 
     >>> parse_columns(["net.total.unit=USD", "age.codes=-1,999"], {"age": Column(unit="years")})
     {'age': Column(unit='years', codes=(-1, 999)), 'net.total': Column(unit='USD')}
@@ -177,7 +177,7 @@ def parse_columns(flags: Texts, declared: Mapping[str, Column]) -> dict[str, Col
         parsed: Any = _YES_OR_NO.get(value.lower(), value) if fact == "scheduled" else value
         if fact in ("codes", "levels"):
             parsed = [number_or_text(item) for item in value.split(",")]
-        # Levels are all numbers or all text.
+        # A column's category levels must be all numbers or all text. So if any level is text, all are kept as text.
         if fact == "levels" and any(isinstance(level, str) for level in parsed):
             parsed = value.split(",")
         columns[name] = replace(columns.get(name, UNDECLARED), **{fact: parsed})

@@ -31,10 +31,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SavedInputs:
-    """What a saved file holds, and the data to apply it to.
+    """A loaded model or feature file, and the data to apply it to.
 
-    rows: None where the rows are to be made from the log, at the time `at`.
-    files: every file that is read, with the saved file first. No output may overwrite them.
+    - `rows`: the prediction rows, or None if they are to be generated from the event log for the time `at`.
+    - `files`: every file that is read, with the saved file first. No output may overwrite these files.
     """
 
     saved: "pf.Model | pf.FoundFeatures | pf.Encoder | pf.FeatureSet"
@@ -65,7 +65,7 @@ class SavedInputs:
 
     @property
     def fitted(self) -> "pf.Model | pf.FoundFeatures":
-        """The saved model, or the saved features for trees."""
+        """The saved model, or the saved features if they were made for the user's own tree-based model."""
         return self.saved if isinstance(self.saved, pf.FoundFeatures) else self.model
 
     @property
@@ -73,9 +73,9 @@ class SavedInputs:
         return self.saved if isinstance(self.saved, pf.FeatureSet) else self.saved.features
 
     def open(self, check: bool = False) -> tuple[Table, dict[str, object]]:
-        """Return the rows and tables, opened with the column types of the fit.
+        """Open the prediction rows and the other tables, with the same column types as in training.
 
-        check: whether to refuse to make rows from a log that ends too early.
+        If the rows are generated from an event log and `check` is True, raise an error if the log ends too early.
         """
         rows, tables = self.rows, self.open_tables()
         if rows is None and isinstance(self.saved, pf.Structure):
@@ -100,7 +100,7 @@ def scoring_inputs(
     at: flags.AtFlag = None,
     coverage: flags.CoverageFlags = None,
 ) -> SavedInputs:
-    """Return the inputs of a command that applies a saved file to new rows."""
+    """Return the inputs of a command that applies a saved model, or saved features, to new rows."""
     inputs = _find_inputs(model, data, parse_tables(table), database, at, is_for_training=False)
     return replace(inputs, saved=inputs.fitted.with_coverage(flags.parse_coverage(coverage))) if coverage else inputs
 
@@ -111,7 +111,7 @@ def training_inputs(
     table: flags.TableFlags = None,
     database: flags.DatabaseFlag = None,
 ) -> SavedInputs:
-    """Return the inputs of a command that searches again. A model that was found from a log makes its own rows."""
+    """Return the inputs of a command that repeats the feature search on a saved model's training data."""
     return _find_inputs(model, data, parse_tables(table), database, None, is_for_training=True)
 
 
@@ -156,12 +156,12 @@ def _find_inputs(
 
 
 def open_rows(rows: object, frozen: Mapping[str, Reading]) -> Table:
-    """Open a file of rows, or a frame of rows that were made from a log."""
+    """Open the prediction rows, which are either a file or a data frame generated from an event log."""
     return Table.open(with_plain_dates(rows, AT) if isinstance(rows, pl.DataFrame) else rows, "rows", frozen=frozen)
 
 
 def with_plain_dates(rows: pl.DataFrame, name: str) -> pl.DataFrame:
-    """Return the rows with the named column as dates, if its times are all midnight and have no time zone."""
+    """Convert the column `name` to dates, if all its times are midnight and have no time zone."""
     times = rows[name]
     are_dates = times.dtype.is_temporal() and zone_of(times) is None and is_all_midnight(times)
     return rows.with_columns(times.dt.date()) if are_dates else rows
@@ -190,7 +190,7 @@ def project_from_flags(
         Texts, flag("--plan", "NAME=FILE", "For a log: a table known ahead, with the same entity and time. Repeatable.")
     ] = None,
 ) -> tuple["pf.Project", Path]:
-    """Return the project, and the file or table that DATA stands for."""
+    """Return the `Project` that the command-line flags describe, and the file or table given as DATA."""
     tables = parse_tables(table)
     is_whole_database = database is None and is_database(given)
     database = given if is_whole_database else database
@@ -233,7 +233,7 @@ def project_from_flags(
 def with_table_flags(
     project: "pf.Project", tables: Mapping[str, Path], database: Text, *, may_be_new: bool
 ) -> "pf.Project":
-    """Return the project with the tables of --table and --database in place of its own."""
+    """Return a copy of the project in which --table and --database override the project's own settings."""
     project = replace(project, database=database or project.database)
     with project.opened() as known:
         needed = () if may_be_new else project.feature_set.table_names
@@ -242,7 +242,7 @@ def with_table_flags(
 
 
 def _is_a_log(data: Path, target: Text, options: Mapping[str, Any], other_tables: list[str]) -> bool:
-    """Return whether the flags describe DATA as a log to make rows from, and not as the rows themselves."""
+    """Return whether the flags describe `data` as an event log, from which training rows must be generated."""
     if options.get("every") or options.get("where"):
         return True
     if not target:
@@ -252,7 +252,7 @@ def _is_a_log(data: Path, target: Text, options: Mapping[str, Any], other_tables
 
 
 def _table_with_target(tables: Mapping[str, object], target: Text, database: str) -> str:
-    """Return the name of the database's one table that has the target's column, or that its formula reads."""
+    """Return the name of the only database table that has the target column, or that the target formula reads."""
     names = [
         name
         for name, table in tables.items()

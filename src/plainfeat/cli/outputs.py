@@ -19,7 +19,7 @@ from plainfeat.tables.table import Table
 
 
 def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuse an output path that is also an input, or that can't be written. The check creates no file or folder."""
+    """Raise an error if the output path is also an input, or can't be written. Create no file or folder."""
     refuse_overwriting(path, inputs)
     try:
         target = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's raises for an unknown user)
@@ -38,7 +38,7 @@ def check_table_output(path: Path, inputs: Iterable[Path]) -> None:
 
 
 class ModelFolder:
-    """The paths of a model and its report, which are checked at once and written later."""
+    """The output paths of a model and its report. They are checked at once, and written later by `write`."""
 
     def __init__(self, folder: Path, inputs: Collection[Path], name: str = "model.json") -> None:
         self.model, self.report = folder / name, folder / "report.html"
@@ -57,7 +57,7 @@ class ModelFolder:
 
 
 def write_table(table: Results | pl.DataFrame, path: Path, *, beside_rows: bool = True) -> None:
-    """Write a frame, or results that by default follow the rows' own columns."""
+    """Write a data frame or `Results` to `path`. With `beside_rows`, `Results` also get the input columns."""
     # A scheduler stops a job with SIGTERM. Raising SystemExit then lets the writer delete its temporary file.
     earlier_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
@@ -74,7 +74,7 @@ def say_written(row_count: int, path: Path) -> None:
 
 
 def new_columns(rows: Table, *frames: pl.DataFrame, advice: str = "Rename or remove it.") -> pl.DataFrame:
-    """Return the frames side by side. Refuse a column whose name the rows already have."""
+    """Join the frames horizontally. Raise an error if `rows` already has a column with one of their names."""
     added = {name: values for frame in frames for name, values in frame.to_dict().items()}
     for name in added.keys() & set(rows.names):
         raise PlainfeatError(f'{rows.label} has a column "{name}" already, and the output adds one. {advice}')

@@ -41,10 +41,7 @@ def predict(
     of_class: flags.ClassFlag = None,
     interval: flags.IntervalFlag = None,
 ) -> None:
-    """Write the rows with a prediction for each.
-
-    A classifier adds the chance of each class.
-    """
+    """Write the input rows, with a prediction for each. A classifier also adds each class's probability."""
 
     def predictions(part: Batch) -> pl.DataFrame:
         return new_columns(part.rows, predictor.predictions_for(part, interval))
@@ -53,7 +50,7 @@ def predict(
     with progress_bar("Predicting"):
         batch, predictor = inputs.features.batch(*inputs.open(check)), inputs.predictor
         if interval is not None:
-            # Refuses a model without intervals before any row is scored.
+            # This raises an error early, before the slow scoring, if the model has no prediction intervals.
             predictor.intervals_for(interval)
         if top is None:
             write_table(predictor.results(batch, predictions, check), output)
@@ -81,7 +78,7 @@ def forecast(
     ] = 0.8,
     report: Annotated[Path | None, flag("--report", "FILE", "Also write the report, with a few series drawn.")] = None,
 ) -> None:
-    """Write a prediction for each entity and period, up to the lead time."""
+    """Write a forecast for each entity and each future period, as far ahead as the model predicts."""
     from plainfeat.api.forecasting import START, Forecast
     from plainfeat.report.page.pages import write_model_page
 
@@ -106,9 +103,10 @@ def explain(
     check: CheckFlag = True,
     top: Annotated[int, flag("--top", "N", "How many reasons to give for each row.", min=1)] = MOST_NAMED,
 ) -> None:
-    """Write each row's prediction and the reasons for it.
+    """Write each row's prediction and the main reasons for it.
 
-    The baseline and the effect of each feature follow. They add up to the row's score.
+    Further columns give the model's baseline and each feature's contribution. These add up to the model's raw output,
+    such as the log-odds of a yes/no target.
     """
 
     def explanations(part: Batch) -> pl.DataFrame:
@@ -174,7 +172,7 @@ def sql(
     interval: flags.IntervalFlag = None,
     output: Annotated[Path | None, flag("--output -o", "FILE", "Write it here, not to standard output.")] = None,
 ) -> None:
-    """Write a model, or a project's features, as one SELECT."""
+    """Write a model, or a project's features, as one SQL query."""
     project = _project_with_features(source, "write as SQL") if is_project(source) else None
     exported = project.feature_set if project else pf.load(source)
     if output is not None:
@@ -192,7 +190,7 @@ def sql(
         say(f"Wrote {output}")
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # In another encoding, a letter of a category might be escaped, and the query would never match that category.
+        # In another encoding, a character in a category name might be escaped, and the query would never match it.
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     sys.stdout.write(text)
 
@@ -216,7 +214,7 @@ def _matrix(saved: "pf.Model | pf.FoundFeatures | pf.Encoder | FeatureSet", batc
 
 
 def _values_beside_rows(features: FeatureSet, batch: Batch) -> pl.DataFrame:
-    """Return the features' values, except those that only repeat the rows' column of the same name."""
+    """Return the features' values. Skip any feature that only copies an input column with the same name."""
     added = features.frame_for(batch).to_dict()
     for name in added.keys() & set(batch.rows.names):
         node = features[name].node

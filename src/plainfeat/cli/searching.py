@@ -25,9 +25,9 @@ def demo(
     output: FolderFlag = Path("demo"),
     seed: Annotated[int, flag("--seed", "N", "Another seed simulates other customers.", min=0)] = 0,
 ) -> None:
-    """Run the whole job on simulated data.
+    """Find features and fit a model on simulated customer data, as a demonstration.
 
-    The data and its project file are written beside the model, to rerun and alter.
+    The data and its project file are saved next to the model, so that you can change them and run again.
     """
     folder = ModelFolder(output, [])
     project_file = write_demo(output, seed)
@@ -54,7 +54,7 @@ def init(
     column: flags.ColumnFlags = None,
     database: flags.DatabaseFlag = None,
 ) -> None:
-    """Draft a project file from your files."""
+    """Inspect your data files, and write a draft of a project file that describes your tables."""
     from plainfeat.storage.project_draft import Hints, write_draft
 
     if not is_project(output):
@@ -107,10 +107,11 @@ def discover(given: tuple["pf.Project", Path], output: FolderFlag = Path("out"))
 
 @with_flags_of(project_from_flags)
 def features(given: tuple["pf.Project", Path], output: FolderFlag = Path("out")) -> None:
-    """Find up to 50 readable features for your own boosted trees.
+    """Find up to 50 readable features for your own gradient-boosted tree model.
 
-    It takes what discover takes. Writes features.json, report.html, and training.parquet: a matrix that is safe to
-    train on, with its target. For new rows, use plainfeat compute features.json ROWS --matrix.
+    The arguments are the same as for the discover command. This writes features.json, report.html and training.parquet.
+    The last file holds the feature matrix and the target, and is safe to train on. To compute the matrix for new rows,
+    run: plainfeat compute features.json ROWS --matrix
     """
     project, data = given
     folder, training = ModelFolder(output, [data, *project.files], "features.json"), output / "training.parquet"
@@ -136,9 +137,9 @@ def revise(
     drop: Annotated[Texts, flag("--drop", "FEATURE", "The name or sentence of one to turn down. Repeatable.")] = None,
     add: Annotated[Texts, flag("--add", "FEATURE", "A column or formula to put in. Repeatable.")] = None,
 ) -> None:
-    """Turn features down or put them in, and keep the rest.
+    """Add features to a saved model, or remove features from it. Its other features are kept.
 
-    The search fills any gap. Writes a new model.json and report.html.
+    The search looks for replacements for the removed features. This writes a new model.json and report.html.
     """
     folder = ModelFolder(output, inputs.files)
     tables = list(map(declaration_of, inputs.model.question.tables))
@@ -152,6 +153,6 @@ def why_not(
     model: flags.ModelArgument,
     name: Annotated[str, typer.Argument(metavar="NAME", help="A column, table.column or table.")],
 ) -> None:
-    """Say why a column or a table is in no feature."""
+    """Explain why none of the model's features uses a given column or table."""
     for line in pf.load(model, pf.Model).why_not(name).splitlines():
         say_wrapped(line)

@@ -1,4 +1,4 @@
-"""Everything that the commands print. Results go to standard output, and all else to standard error."""
+"""Prints the commands' output. Results go to standard output, and everything else to standard error."""
 
 import io
 import re
@@ -19,7 +19,7 @@ FAILED_CHECK, BAD_INPUT = 1, 2
 # Holds resources, such as a database connection, that stay open until the command ends.
 UNTIL_EXIT = ExitStack()
 
-# Errors give their advice in terms of Python. An error that matches a pattern also gets advice for the command line.
+# Error messages are written for Python users. A message that matches a pattern here also gets command-line advice.
 _ADVICE = {
     r"pf\.(Events|Versions|Lookup)\b": "On the command line, use a project file: `plainfeat init` drafts one.",
     r"[Dd]eclare (the column|its|it )": "On the command line, use --column NAME.FACT=VALUE or a project file.",

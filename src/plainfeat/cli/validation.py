@@ -33,7 +33,7 @@ def evaluate(inputs: SavedInputs, by: ByFlags = None, compare_with: OtherFlag = 
 
 @with_flags_of(scoring_inputs)
 def gains(inputs: SavedInputs, check: CheckFlag = True, of_class: ClassFlag = None) -> None:
-    """Show what the highest predictions hold, on rows whose outcome is known."""
+    """Show the share of the total outcome in the rows with the highest predictions. Outcomes must be known."""
     say_frame(inputs.model.gains(*inputs.open(check), of_class=of_class, check=check))
 
 
@@ -46,9 +46,10 @@ def validate(
     compare_with: OtherFlag = None,
     note: Annotated[Text, flag("--note", "TEXT", "A banner, such as the model's use.")] = None,
 ) -> None:
-    """Backtest a model or found features, and write a report for a reviewer.
+    """Backtest a model or a saved set of features, and write a report for a reviewer.
 
-    The search runs again before each period. --by and --compare-with use the predictions of those searches.
+    For each test period, the feature search is run again on the data before that period. The options --by and
+    --compare-with use the predictions from those repeated searches.
     """
     fitted = inputs.fitted
     check_writable(output, [*inputs.files, *([Path(compare_with)] if compare_with else [])])
@@ -67,9 +68,10 @@ def drift(
     output: Annotated[Path | None, flag("--output -o", "FILE", "Also write a page with charts: drift.html.")] = None,
     ignore: Annotated[Texts, flag("--ignore", "NAME", "A feature that is expected to move. Repeatable.")] = None,
 ) -> None:
-    """Say what has changed since the model was fitted.
+    """Report how new data differs from the data that the model was fitted on.
 
-    Exits with status 1 if anything has. Rows that hold the target are also checked for a loss of accuracy.
+    The exit status is 1 if anything has changed. If the new rows include the target, the model is also checked for a
+    loss of accuracy.
     """
     fitted = inputs.fitted
     if output is not None:

@@ -15,7 +15,7 @@ from plainfeat.kernels.threads import thread_count
 
 @contextmanager
 def compiling_ahead() -> Iterator[None]:
-    """Start the second process if this process begins to compile, and stop it when the block ends."""
+    """While the `with` block runs, compile Numba kernels in a helper process, if any need compiling."""
     started: list[subprocess.Popen[bytes]] = []
 
     def start() -> None:
@@ -37,7 +37,7 @@ def compiling_ahead() -> Iterator[None]:
 
 
 def run_small_jobs() -> None:
-    """Make Numba compile the kernels, by a search on a tiny flat table and then some rarer aggregates of a log."""
+    """Run tiny example jobs, so that Numba compiles their kernels and caches them on disk."""
     import numpy as np
     import polars as pl
 

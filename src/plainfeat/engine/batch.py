@@ -32,12 +32,9 @@ from plainfeat.tables.table import Table
 
 
 class Batch:
-    """Rows to compute features for, with the tables that the features read.
+    """The rows to compute features for, and the tables that they need. `time` names the prediction time column."""
 
-    `time` names the rows' column of prediction times. Up to `memory_bytes` of intermediate results are cached.
-    """
-
-    # False for a partition of the rows, whose tables were read and checked elsewhere.
+    # False if this batch is one part of a larger batch, which has already read and checked the tables.
     is_whole = True
 
     def __init__(
@@ -61,12 +58,13 @@ class Batch:
     @cached_property
     def _at(self) -> Values:
         if self.time is None:
-            # Rows with no prediction time can read only tables with no time, and a far future time sees all of those.
+            # Without a prediction time, only tables with no times can be used. A far-future time includes all their
+            # records.
             return stretched(single(FAR_AHEAD), self.rows.height)
         return self._cells.values(self.time, "moment")
 
     def values(self, nodes: Sequence[Node] | Plan) -> list[pl.Series]:
-        """Return a series for each definition, with its value for each row."""
+        """Compute each feature definition, and return one series for each."""
         return [as_series(values) for values in self.evaluate(nodes)]
 
     def evaluate(self, nodes: Sequence[Node] | Plan) -> list[Values]:
@@ -83,7 +81,7 @@ class Batch:
         return [scope.evaluate(node, known) for node in plan.nodes]
 
     def histories(self, spec: TableSpec, in_hindsight: bool) -> Histories:
-        """Return a table's records, grouped by the rows' keys. `in_hindsight` is for targets, and hides nothing."""
+        """Return the records of `spec`, grouped by key. `in_hindsight` (for targets) also shows late data."""
         if (found := self._histories.get((spec, in_hindsight))) is None:
             standpoint, at, observed_from = self._times_for(spec)
             log = self.database.log(spec, standpoint, in_hindsight)
@@ -95,7 +93,7 @@ class Batch:
 
     @cached_property
     def scope(self) -> Scope:
-        """The scope in which formulas over the rows are evaluated, each row as known at its prediction time."""
+        """The `Scope` that evaluates formulas on the rows. It hides values not yet known at the prediction time."""
         if self.time is None:
             return Scope(self._cells, self.database.sources, None)
         standpoint = self._standpoint(self._at, Clock.fitting(self._at))
@@ -103,7 +101,7 @@ class Batch:
         return Scope(self._cells, self.database.sources, standpoint, as_of=as_of)
 
     def moments_of(self, given: str | date | float, spec: TableSpec) -> Values:
-        """Return a table's `observed_from` or `observed_until` for each row. `given` is a column name or one time."""
+        """Return `given` (a column name or one fixed time) as a time for each row, in the time zone of `spec`."""
         times = self.scope.column(given, "time", spec.clock) if isinstance(given, str) else single(as_time(given))
         return stretched(localised(times, spec.zone), self.rows.height)
 
@@ -114,13 +112,16 @@ class Batch:
             self.database.preload(spec, (part for node in own for part in (node.where, node.argument) if part))
 
     def _is_wholly_observed(self, trend: Trend, window: Window, known: Mapping[Node, Values]) -> Flags:
-        """Return for each row whether both windows of a trend were wholly observed. `window` is the earlier one."""
+        """Return a mask of the rows whose two compared windows were fully observed. `window` is the earlier."""
         if isinstance(window, LastEvents):
             return np.equal(numbers_of(known[earlier_count(trend)]), window.count)
         return self.histories(trend.recent.table, False).queries.rows_observing(window)
 
     def _times_for(self, spec: TableSpec) -> tuple[Standpoint, Values, Values | None]:
-        """Return the standpoint for reading a table, and the rows' prediction times and `observed_from` in its zone."""
+        """Return the time settings, prediction times and observation start times for reading the table `spec`.
+
+        The settings (`Standpoint`) are the time zone and resolution. The times are in the table's time zone.
+        """
         at, times = localised(self._at, spec.zone), self.database.time_column(spec)
         if is_empty(at):
             at = nulls(len(at), pl.Datetime("us", self.database.own_standpoint(spec).clock.zone))
@@ -129,9 +130,10 @@ class Batch:
         return self._standpoint(at, Clock(zone_of(at), unit)), at, observed_from
 
     def _unit_for(self, spec: TableSpec, times: pl.Series, own: tuple[Values, ...]) -> Unit:
-        """Choose microseconds or nanoseconds for comparing a table's `times` with the rows' `own` times.
+        """Choose microseconds or nanoseconds for comparing a table's `times` with the prediction rows' times, `own`.
 
-        Nanoseconds reach only from 1677 to 2262, so the rows ask for them only if their values need them.
+        Nanosecond timestamps cover only the years 1677 to 2262. So the type of `own` is ignored unless its values
+        really need nanoseconds.
         """
         unit = Clock.fitting(times, *filter(needs_nanoseconds, own)).unit
         if unit == "us" or fits_nanoseconds(own[0]):
@@ -146,10 +148,11 @@ class Batch:
     def _standpoint(self, at: Values, clock: Clock) -> Standpoint:
         words = self._cells.words(str(self.time))
         if self.database.sources.is_serving:
-            # All served rows share one standpoint. Otherwise the first row at midnight would index every log again.
+            # When serving, `is_at_midnight` is always False, so that all requests share one cached index of each log.
+            # Otherwise the first request at midnight would rebuild every index.
             return Standpoint(clock, False, words)
         ticks = clock.ticks(as_series(at).drop_nulls() if at.has_nulls() else at)
-        # The first few times usually show that not all are at midnight.
+        # The first 16 times are checked first, because they are usually enough to find one that is not midnight.
         is_at_midnight = all(np.array_equal(some, clock.rounded_down(some)) for some in (ticks[:16], ticks))
         return Standpoint(clock, is_at_midnight, words)
 

@@ -16,10 +16,7 @@ MEMORY_BYTES = 1 << 30
 
 
 class cached_property(Generic[Cached]):  # noqa: N801 (a decorator)
-    """`functools.cached_property` without the lock that Python 3.11 shares among all objects of a class.
-
-    Threads that serve different rows would queue for that lock, or hold it while they wait for each other.
-    """
+    """Like `functools.cached_property`, but without Python 3.11's class-wide lock, which would block threads."""
 
     def __init__(self, compute: Callable[[Any], Cached]) -> None:
         self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
@@ -32,7 +29,7 @@ class cached_property(Generic[Cached]):  # noqa: N801 (a decorator)
 
 
 class Cache:
-    """A cache with no limit on its size. It suits a few rows, for which measuring the results would waste time."""
+    """A cache with no size limit. It is for a few rows, where measuring each entry's size would waste time."""
 
     def __init__(self) -> None:
         self.entries: dict[Hashable, Any] = {}
@@ -72,7 +69,7 @@ class BoundedCache(Cache):
             self.entries.move_to_end(key)
             return cast("Cached", entry[0])
         made = make()
-        # A value that would push out most of the others is not stored.
+        # A value larger than half of the cache is not stored, because it would evict most of the other entries.
         if (size := _bytes_in(made)) <= self._most_bytes / 2:
             self.entries[key] = made, size
             self._bytes += size

@@ -1,4 +1,4 @@
-"""The work that a set of definitions needs, which is the same for any rows."""
+"""Lists the columns and aggregates that a set of features needs. This plan does not depend on the rows."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,11 @@ from plainfeat.engine.prepare.sources import Readings
 
 @dataclass(frozen=True)
 class Definitions:
-    """A feature set as plain data: the definitions by name, and how their inputs are read."""
+    """A set of features as plain data, with the settings for reading their inputs.
+
+    `time` and `columns` are the main table's prediction time column and its column declarations. `readings` says how
+    each input column is parsed.
+    """
 
     features: Mapping[str, Node]
     time: str | None
@@ -23,11 +27,11 @@ class Definitions:
 
 @dataclass(frozen=True)
 class Plan:
-    """The definitions to compute (`nodes`), and what must be read or computed before them.
+    """The features to compute (`nodes`), and what must be read or computed before them.
 
-    columns: the rows' own columns that the definitions read.
-    aggregates: every aggregate, by its table and by whether it looks ahead, as a target does.
-    trends: for each trend, the formula that compares its two windows, and the earlier window.
+    - `columns`: the columns of the main table that the features read.
+    - `aggregates`: every aggregate, grouped by (its table, whether it covers a target's future window).
+    - `trends`: maps each comparison with an earlier period to (its formula, the earlier window).
     """
 
     nodes: tuple[Node, ...]

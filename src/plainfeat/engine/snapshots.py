@@ -1,4 +1,4 @@
-"""Makes rows (snapshots) from a log: each entity at each of a series of regular prediction times."""
+"""Builds prediction rows (snapshots) from an event log: one for each entity at each prediction time."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -42,7 +42,7 @@ from plainfeat.tables.table import Table
 
 AT = "at"
 PERIODS = {"hour": Duration(1, "h"), **CALENDAR_PERIODS}
-# Larger numbers come from a mistake, such as every="1s" over years, and would fill the memory.
+# A higher count is probably a mistake, such as every="1s" over several years, and would exhaust the memory.
 MOST_SNAPSHOTS = 50_000_000
 MOST_TIMES = 1_000_000
 
@@ -54,7 +54,7 @@ def snapshot_columns(spec: TableSpec) -> dict[str, Column]:
 
 
 def as_given_times(rows: pl.DataFrame, spec: TableSpec) -> pl.DataFrame:
-    """Return snapshots with their times in the log's own form: numbers, if the log has a numeric clock."""
+    """Convert the prediction times in `rows` to numbers, if the log records time as a number (such as cycles)."""
     return rows.with_columns(as_numbers_of_units(rows[AT])) if spec.time_unit else rows
 
 
@@ -79,9 +79,9 @@ def snapshot_times(
 ) -> pl.Series:
     """Return the prediction times from `start` to `end`, both included, in the time zone of the log.
 
-    If `every` names a period, the times are the starts of those periods. A duration steps from `start`, or else from
-    the start of the log's first day, week, month or year. By default the times end with the log, and begin once every
-    window in `where` lies within its own log.
+    With a period, such as every="month", the times are the period starts. With a duration, such as every="14d", they
+    are counted from `start`, or else from the beginning of the log's first day, week, month or year. If `start` is
+    None, a time is dropped when a window in `where` would begin before the data does.
     """
     standpoint, step = database.own_standpoint(spec), spelled(every)
     if spec.time_unit:
@@ -103,7 +103,7 @@ def snapshot_times(
 
 
 def membership(members: TableSpec | None) -> Node | None:
-    """Return the condition that an entity is in the lookup `members`, has joined by `at`, and has not left."""
+    """Return the condition for a current member: in `members`, already joined, and not yet left."""
     if members is None:
         return None
     conditions = [Call("is_not_null", (LookupValue(members, members.key[0]),))]
@@ -118,9 +118,10 @@ def membership(members: TableSpec | None) -> Node | None:
 def snapshot_rows(
     database: Database, spec: TableSpec, times: pl.Series, where: Node | None = None, members: TableSpec | None = None
 ) -> pl.DataFrame:
-    """Return a row (key and `at`) for each time and each entity that has a known record and meets `where` then.
+    """Return one row (entity key and prediction time) for each entity at each of `times`.
 
-    With `members`, the entities come from that lookup, and `where` must include its `membership` condition.
+    At that time, the entity must already have an available record in the log, and must satisfy `where`. If the lookup
+    table `members` is given, it supplies the entities instead, and `where` must include `membership(members)`.
     """
     if AT in spec.on:
         raise PlainfeatError(f'Snapshots call their prediction time "{AT}". Give the key another name with on=.')
@@ -159,7 +160,7 @@ def snapshot_rows(
 
 
 def snapshot_condition(where: Node) -> Node:
-    """Return `where` in a form that needs only a snapshot's key and time. Refuse one that looks ahead."""
+    """Rewrite `where` so that it needs only a row's key and prediction time. Reject any use of future records."""
     if any(isinstance(part, Aggregate) and isinstance(part.window, Next) for part in walk(where)):
         raise PlainfeatError("where can't use next(...): who is scored would depend on the future.")
     return rewrite(where, _observed_throughout)
@@ -170,12 +171,12 @@ def holds_for(batch: Batch, condition: Node) -> Flags:
 
 
 def key_readings(log: TableSpec, readings: Mapping[str, Reading]) -> dict[str, Reading]:
-    """Return readings for the snapshots' key columns, which keep the types that they have in the log."""
+    """Return the types of the log's key columns, so that the snapshots' key columns get the same types."""
     return {on: Reading(readings[key].type) for key, on in zip(log.key, log.on, strict=True) if key in readings}
 
 
 def _observed_throughout(node: Node) -> Node:
-    """Drop an aggregate's `observed_from` if it names a column of the rows, because snapshots have no such column."""
+    """Remove an aggregate's `observed_from` setting if it names a column, because snapshots lack that column."""
     if not isinstance(node, Aggregate) or not isinstance(node.table.observed_from, str):
         return node
     if Uses.WINDOW_LENGTH in AGGREGATES[node.function].uses:
@@ -209,15 +210,15 @@ def _regular_times(clock: Clock, every: str, lowest: int, highest: int, is_ancho
 
 
 def _has_full_windows(database: Database, where: Node, clock: Clock, ticks: Integers) -> Flags:
-    """Return for each time whether every window in `where` lies within its log.
+    """Return a mask of the prediction times at which every window in `where` starts within the log's data.
 
-    A window that reaches back before its log starts would look like low activity.
+    A window that starts before the log would have too few records, which would look like low activity.
     """
     is_full = np.ones(len(ticks), np.bool_)
     for part in walk(where):
         node = part.earlier if isinstance(part, Trend) else part
         if isinstance(node, Aggregate) and (start := edges_of(node.window)[0]) is not None:
-            # The log is taken to cover the whole day of its first record.
+            # Assume that the log covers the whole day of its first record, from midnight.
             log_start = clock.rounded_down(clock.ticks(localised(constant(database.span(node.table)[0]), clock.zone)))
             is_full &= edge_times(clock, ticks, start) >= log_start
     return is_full

@@ -1,6 +1,6 @@
-"""Summaries of consecutive records that can be merged. `sliding.Accumulator` describes their methods.
+"""Accumulators: partial aggregates of consecutive records, which can be merged with each other.
 
-An accumulator that reports a record gives its position, or -1 if there is none.
+`sliding.Accumulator` describes their methods. A result that is a record is given as its index, or -1 for none.
 """
 
 from typing import NamedTuple
@@ -14,8 +14,8 @@ from plainfeat.kernels.inputs import RecordValues, elapsed, finite, net
 class Moments(NamedTuple):
     """Accumulates the sum, mean, minimum, maximum and standard deviation.
 
-    Deviations are measured from `shift`, which is one of the values. Sums of raw squares would lose a small spread
-    around a large mean, and a running mean would cost a division for each record.
+    The first value (`shift`) is subtracted before squaring, to keep precision when the spread is small compared with
+    the mean. Subtracting a running mean would cost a division for each record.
     """
 
     size: float = 0.0
@@ -61,7 +61,7 @@ class Moments(NamedTuple):
         total = finite(net(self.total, self.absolute_total))
         variance = (self.squares - self.deviations * self.deviations / self.size) / (self.size - 1)
         reports[0, query] = total
-        # If all values are equal, the mean is exactly that value, however their sum rounds.
+        # If all values are equal, use that value as the mean, because the division could give a rounding error.
         mean = total / self.size
         reports[1, query] = self.lowest if self.lowest == self.highest else mean
         reports[2, query] = finite(self.lowest)
@@ -70,7 +70,10 @@ class Moments(NamedTuple):
 
 
 class Slope(NamedTuple):
-    """Accumulates the least-squares slope per tick. For precision, sums are measured from the first point."""
+    """Accumulates the least-squares slope of the values against time, per unit of `inputs.times`.
+
+    For precision, times and values are measured relative to the first record.
+    """
 
     size: float = 0.0
     first_time: int = 0
@@ -106,7 +109,7 @@ class Slope(NamedTuple):
 
 
 class Decay(NamedTuple):
-    """Accumulates exponentially decayed totals. `inputs.setting` is the half-life in ticks.
+    """Accumulates exponentially decayed totals. `inputs.setting` is the half-life, in the unit of `inputs.times`.
 
     Ages are measured from the latest record, whose weight is 1, so the weights can't all underflow to 0.
     """
@@ -157,7 +160,7 @@ class Ends(NamedTuple):
 
 
 class Gaps(NamedTuple):
-    """Accumulates the longest gap, in ticks, between consecutive records. It is -1 with fewer than two records."""
+    """Accumulates the longest time between consecutive records. The result is -1 with fewer than two records."""
 
     is_empty: bool = True
     first_time: int = 0
@@ -178,7 +181,7 @@ class Gaps(NamedTuple):
 
 
 class Runs(NamedTuple):
-    """Accumulates the number of runs of equal codes, and the last run's code, start and length. It skips code -1."""
+    """Accumulates runs of consecutive records with the same category code. Missing codes (-1) are skipped."""
 
     runs: int = 0
     first_code: int = -1
@@ -221,7 +224,7 @@ class Runs(NamedTuple):
 
 
 class Latest(NamedTuple):
-    """Finds the record with the greatest of `inputs.times`, which need not be in order."""
+    """Finds the record with the latest time in `inputs.times`. The times need not be sorted."""
 
     position: int = -1
     time: int = 0

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 _HUGE_PAGE = 1 << 21
-# The most bytes in a block of several columns. The whole block stays in memory while any of its columns is in use.
+# The most bytes that several columns may share, because the whole block stays in memory while any column is in use.
 _LARGEST_BLOCK = 8 * _HUGE_PAGE
 # The most bytes that are kept for reuse. Any more go back to the operating system.
 _MOST_SPARE_BYTES = 1 << 28
@@ -33,14 +33,14 @@ def allocated(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[
         return np.empty(shape, dtype)
     # Only whole, aligned pages inside a block become huge pages, so the block has one page more than the array needs.
     block = _block_of((math.ceil(size / _HUGE_PAGE) + 1) * _HUGE_PAGE)
-    # Through a memoryview, `array` becomes the base of all its own views, so it lives until the last of them is gone.
+    # The memoryview makes `array` the base of all its views, so it is freed only after the last view is.
     array = np.frombuffer(block.data, dtype, math.prod(shape), offset=-block.ctypes.data % _HUGE_PAGE)
     weakref.finalize(array, _keep_for_reuse, block).atexit = False
     return array.reshape(shape)
 
 
 def columns_in_blocks(count: int, height: int) -> Iterator[NDArray[np.int64]]:
-    """Yield at least `count` empty columns of `height` items. Several share a block, so that they fill huge pages."""
+    """Yield at least `count` uninitialised int64 arrays. They share allocations, to use fast huge memory pages."""
     while True:
         width = max(min(count, _LARGEST_BLOCK // max(8 * height, 1)), 1)
         count -= width

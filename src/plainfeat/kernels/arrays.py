@@ -1,4 +1,4 @@
-"""The types of array that kernels work on, with functions to allocate and index them."""
+"""The array types that the compiled (Numba) functions use, with functions to allocate and index them."""
 
 from typing import Any, TypeVar
 
@@ -15,9 +15,9 @@ Places = NDArray[np.int32]  # indices into another array, or codes from 0 up; -1
 Flags = NDArray[np.bool_]
 Item = TypeVar("Item", bound=np.generic)
 
-# Up to this many items, reading them one by one is quicker than a cleverer method, such as a tree or a radix sort.
+# Up to this many items, a simple loop is faster than a more complex method, such as a tree or a radix sort.
 SHORT_RUN = 16
-# Up to this many items, the fixed cost of calling a kernel, or of measuring a result to cache it, outweighs the work.
+# Up to this many items, the work is cheaper than the overhead of calling a compiled function or caching a result.
 FEW_ITEMS = 512
 # A few arrays of this many items fit in the cache of one CPU core.
 CACHED_ITEMS = 1 << 14
@@ -26,7 +26,11 @@ LOOK_AHEAD = 32
 
 
 def read_only(array: NDArray[Item]) -> NDArray[Item]:
-    """Return a read-only view. Polars gives read-only arrays, and Numba would compile a kernel again for each kind."""
+    """Return a read-only view of the array.
+
+    Numba compiles a function separately for writable and read-only arrays. Polars gives read-only arrays, so making
+    other inputs read-only too avoids a second compilation.
+    """
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
@@ -38,7 +42,9 @@ def as_bits(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def take(values: NDArray[Item], places: Places, missing: Any = 0, out: Integers | None = None) -> NDArray[Item]:
-    """Return `values[places]`, with `missing` where a place is -1. `out` is memory for a result of 8-byte items.
+    """Return `values[places]`, with `missing` wherever the index in `places` is -1.
+
+    `out` is an optional preallocated buffer for the result. It can be used only if the values are 8 bytes each.
 
     >>> take(np.array([1.5, 2.5]), np.array([1, -1], np.int32), np.nan).tolist()
     [2.5, nan]
@@ -78,7 +84,7 @@ def inverse(places: Places, size: int) -> Places:
 
 
 def kept_places(keep: Flags, offsets: Integers) -> tuple[Places, Integers]:
-    """Return the indices at which `keep` is True, and the groups' `offsets` once the other items are removed."""
+    """Return the indices at which `keep` is True, and the group boundaries (`offsets`) after that filtering."""
     places, kept_offsets = np.empty(np.count_nonzero(keep) + 1, np.int32), np.zeros_like(offsets)
     _keep(read_only(keep), offsets, places, kept_offsets)
     return places[:-1], kept_offsets
@@ -86,7 +92,7 @@ def kept_places(keep: Flags, offsets: Integers) -> tuple[Places, Integers]:
 
 @step
 def between(start: int, stop: int) -> range:
-    """Return a `range` that the compiler knows is not negative, which saves a check at each use of an index."""
+    """Return `range(start, stop)` clipped at 0, so that Numba can skip its checks for negative indices."""
     return range(max(start, 0), max(stop, 0))
 
 

@@ -1,7 +1,7 @@
 """Matrix products for the design matrix of an additive model, which is stored in a sparse form.
 
-For each row and term, the design holds a slot (a column of the matrix) and a fraction. The row has `1 - fraction` in
-that column and `fraction` in the next. Results have one spare slot at the end, so that the next always exists.
+Each row stores a column index ("slot") and a fraction for each model term. The row has `1 - fraction` in that column,
+and `fraction` in the next. Result arrays have one spare column, so that the next column always exists.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ Indices = NDArray[np.intp]
 
 @kernel
 def design_moments(slots: Places, fractions: Numbers, values: Numbers, moments: Numbers) -> None:
-    """Add X'v to `moments`, where X is the design and v is `values`."""
+    """Add `X.T @ values` to `moments`. X is the sparse design matrix that `slots` and `fractions` encode."""
     rows, terms = slots.shape
     for row in range(rows):
         for term in range(terms):
@@ -26,7 +26,7 @@ def design_moments(slots: Places, fractions: Numbers, values: Numbers, moments: 
 
 @kernel
 def design_products(slots: Places, fractions: Numbers, weights: Numbers, upper: Numbers) -> None:
-    """Add the upper triangle of X'WX to `upper`, where X is the design and W holds the rows' weights."""
+    """Add the upper triangle of `X.T @ diag(weights) @ X` to `upper`. `slots` and `fractions` encode X."""
     rows, terms = slots.shape
     for row in range(rows):
         for term in range(terms):
@@ -43,7 +43,7 @@ def design_products(slots: Places, fractions: Numbers, weights: Numbers, upper: 
 
 @kernel
 def design_scores(slots: Places, fractions: Numbers, effects: Numbers, scores: Numbers) -> None:
-    """Write Xb to `scores`, where X is the design and b is `effects`."""
+    """Write `X @ effects` to `scores`. X is the sparse design matrix that `slots` and `fractions` encode."""
     rows, terms = slots.shape
     for row in range(rows):
         total = 0.0
@@ -55,7 +55,10 @@ def design_scores(slots: Places, fractions: Numbers, effects: Numbers, scores: N
 
 @kernel
 def fill_design(slots: Places, fractions: Numbers, shape: Numbers, column_starts: Indices, matrix: Numbers) -> None:
-    """Write X times `shape` to `matrix`, where X is the design. Each term has only its own columns of `shape`."""
+    """Write `X @ shape` to `matrix`. X is the sparse design matrix that `slots` and `fractions` encode.
+
+    `shape` is block-diagonal: model term `t` affects only the columns `column_starts[t]:column_starts[t + 1]`.
+    """
     rows, terms = slots.shape
     for row in range(rows):
         for term in range(terms):
@@ -73,9 +76,11 @@ def candidate_products(
     cross: Numbers,
     own: Numbers,
 ) -> None:
-    """Add the weighted products of each binned candidate's design to `cross` (with the model) and `own` (with itself).
+    """Accumulate the matrix products that are needed to add each candidate feature to a least-squares fit.
 
-    `weighted` holds the model's columns times the rows' weights. Its first column is the weight itself.
+    C is a candidate's design matrix, X is the current model's, and W holds the row weights. C'WX is added to `cross`,
+    and C'WC to `own`. `codes` holds each candidate's bin for each row. `weighted` is WX, with the weights as its first
+    column.
     """
     rows, width = weighted.shape
     # All candidates are processed on a few rows at a time, while those rows are in the CPU cache.

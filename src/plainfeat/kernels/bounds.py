@@ -1,6 +1,7 @@
-"""Finds where each query's window starts and stops among the records of its key.
+"""Finds where each prediction row's time window starts and stops, among the records with the same key.
 
-Records are sorted by key and time, and queries by key and prediction time.
+In this module, a "query" is one prediction row. Records are sorted by key and time, and queries by key and prediction
+time.
 """
 
 from typing import NamedTuple
@@ -11,14 +12,18 @@ from plainfeat.kernels.arrays import SHORT_RUN, Integers, Places, between
 from plainfeat.kernels.compiling import kernel, step
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
-# Answering a query takes about as long as a simple loop over this many items.
+# Finding the window of one prediction row (a query) takes about as long as a simple loop over this many items.
 QUERY_COST = 16
-# Windows are not taken in order if their steps back would read all the records more than this many times.
+# If a window moves backwards, records must be read again. Another method is used if the total rereading would exceed
+# this many passes over all the records.
 _MOST_REREADING = 8
 
 
 def positions(times: Integers, offsets: Integers, keys: Places, edges: Integers) -> Places:
-    """Return for each query the position of its key's first record whose time is at or after the query's edge."""
+    """Return, for each `i`, the position of the first record with key `keys[i]` and a time of at least `edges[i]`.
+
+    The records of key `k` have the sorted times `times[offsets[k]:offsets[k + 1]]`.
+    """
     found = np.empty(len(keys), np.int32)
     if len(keys) == 1:
         _positions(times, offsets, keys, edges, 0, 1, found)
@@ -37,12 +42,13 @@ def _positions(
         key, edge = keys[query], edges[query]
         if key != last_key or edge < last_edge:
             block, end = offsets[key], offsets[key + 1]
-        # A key's edges mostly move forward a little, so the search goes on from the block of the last answer.
+        # A key's next `edge` is usually a little later, so continue from the block where the previous search ended.
         if block + SHORT_RUN**2 <= end and times[np.uint64(block + SHORT_RUN**2 - 1)] < edge:
             block = first_not_below(times, block, end, edge)
         while block + SHORT_RUN <= end and times[np.uint64(block + SHORT_RUN - 1)] < edge:
             block += SHORT_RUN
-        # The next query doesn't wait for this binary search within the block, so the CPU runs several at once.
+        # Finish with a binary search inside the block. The next iteration depends only on `block`, and not on this
+        # result, so the CPU can overlap several searches.
         position, half = block, SHORT_RUN // 2
         while half > 0 and block < end:
             position += half * ((position + half <= end) & (times[np.uint64(min(position + half, end) - 1)] < edge))
@@ -69,10 +75,10 @@ def first_not_below(values: Integers, start: int, stop: int, wanted: int) -> int
 
 
 class Windows(NamedTuple):
-    """The window of each query. Query `q` has the key `keys[q]`, and covers the records `starts[q]:stops[q]`.
+    """The time window of each prediction row: row `q` has the key `keys[q]` and the records `starts[q]:stops[q]`.
 
-    A key's windows mostly move forward. They step back at month ends and clock changes, and very often if
-    `observed_from` differs among the key's rows.
+    A key's window usually moves forward from row to row. It can move backwards at month ends and daylight saving
+    changes, and often does if the key's rows have different observation starts (`observed_from`).
     """
 
     keys: Places
@@ -80,15 +86,21 @@ class Windows(NamedTuple):
     stops: Places
 
     def are_costly_to_restart(self) -> bool:
-        """Return whether a pass that reads a whole window again after each step back would take too long."""
+        """Return whether it would be too slow to reread the whole window each time that a window moves backwards."""
         return len(self.keys) > SHORT_RUN and _is_costly(self.starts, self.stops, True)
 
     def are_costly_to_follow(self) -> bool:
-        """Return whether a pass that adds and removes records as the windows move would take too long."""
+        """Return whether it would be too slow to update one running result by adding and removing records.
+
+        That is slow if the windows often move far backwards, because the same records are then read many times.
+        """
         return len(self.keys) > SHORT_RUN and _is_costly(self.starts, self.stops, False)
 
     def nearby_order(self) -> Places:
-        """Return the order of Mo's algorithm, in which `q` windows over `n` records move about `n * sqrt(q)` in all."""
+        """Return an order (Mo's algorithm) that keeps consecutive windows close to each other.
+
+        For `q` windows over `n` records, the boundaries then move by about `n * sqrt(q)` positions in total.
+        """
         firsts = np.flatnonzero(np.diff(self.keys, prepend=-1))
         counts, lowest = np.diff(firsts, append=len(self.keys)), np.minimum.reduceat(self.starts, firsts)
         widths = ((np.maximum.reduceat(self.stops, firsts) - lowest) / np.sqrt(counts)).astype(np.int64) + 1

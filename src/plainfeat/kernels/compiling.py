@@ -17,14 +17,14 @@ from typing import Any, TypeVar, cast
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
-# A later version gets no LLVM instructions or undocumented options, because a wrong one can crash the process.
+# A wrong LLVM instruction or undocumented option can crash the process, so neither is used with a newer Numba.
 _NEWEST_TESTED_NUMBA = (0, 68)
 # Division by zero gives infinity or NaN, as in NumPy, which saves a check at each division.
 _OPTIONS: dict[str, bool | str] = {"nogil": True, "error_model": "numpy"}
 _SIBLING_IMPORT = re.compile(rb"^from plainfeat\.kernels\.(\w+) import", re.MULTILINE)
 
 _loading = RLock()
-# Functions to register with Numba before it compiles or loads the next kernel.
+# Numba is imported on first use, so these registrations wait until the next kernel is compiled or loaded.
 _pending_registrations: list[Callable[[], object]] = []
 # Functions to call when this process first has to compile a kernel.
 first_compilation_listeners: list[Callable[[], object]] = []
@@ -36,15 +36,16 @@ def kernel(function: Function) -> Function:
 
 
 def step(function: Function) -> Function:
-    """Compile a function inline into the kernels that call it. The function must not allocate memory."""
+    """Mark a function to be inlined into the compiled loops that call it. It must not allocate memory."""
     _pending_registrations.append(lambda: _numba().extending.register_jitable(**_step_options())(function))
     return function
 
 
 def methods_as_steps(protocol: Class) -> Class:
-    """Let kernels call a protocol's methods on any NamedTuple that has them. Each method is compiled as a `step`.
+    """Let compiled loops call a protocol's methods on any NamedTuple that has those methods.
 
-    One kernel then serves many classes of tuple, and is cached for each. Numba can't cache one that takes functions.
+    Numba can't cache a loop that takes functions as arguments, so the loop takes a NamedTuple with methods instead. The
+    methods are inlined, and the loop is cached on disk once for each NamedTuple class.
     """
 
     def register(name: str) -> None:
@@ -62,10 +63,9 @@ def methods_as_steps(protocol: Class) -> Class:
 
 
 def prefetch(array: Any, index: Any) -> None:
-    """In a kernel, start to load `array.flat[index]` into the CPU cache. The index may be out of range.
+    """In a compiled loop, start to load `array.flat[index]` into the CPU cache. The index may be out of range.
 
-    With millions of items, this halves the time of dealing records into bins, and of lookups in a hash table. It
-    takes a tenth off the time of sliding windows.
+    With millions of items, this halves the time of binning and of hash lookups. Sliding windows take 10% less time.
     """
 
 
@@ -94,7 +94,7 @@ _pending_registrations.append(_register_prefetch)
 
 
 def _step_options() -> dict[str, bool | str]:
-    # With `_nrt` off, a step doesn't count references to its arrays, which makes a median about 15% faster.
+    # With `_nrt` off, inlined functions skip reference counting. That makes a rolling median about 15% faster.
     undocumented = {"_nrt": False} if _numba().version_info.short <= _NEWEST_TESTED_NUMBA else {}
     return {**_OPTIONS, **undocumented, "forceinline": True}
 
@@ -103,7 +103,7 @@ class _Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
         self._function = function
-        # Numba notices only edits to the kernel's own file, so the cache's name includes a digest of its imports too.
+        # Numba notices edits only in the function's own file. So the cache key includes a hash of imported modules too.
         function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
         self._compiled: Any = None
 
@@ -116,7 +116,7 @@ class _Kernel:
                 _pending_registrations.pop()()
             if self._compiled is None:
                 compiled = _numba().njit(**_OPTIONS)(self._function)
-                # With no writable folder, or a Numba that keeps its cache elsewhere, each process compiles for itself.
+                # The disk cache is skipped if no folder is writable, or if this Numba has no `_cache` attribute.
                 with suppress(RuntimeError, AttributeError):
                     compiled._cache = _BestEffortCache(_numba().njit(cache=True)(self._function)._cache)
                 # Other threads read this attribute without the lock, so it is set only after the cache is attached.
@@ -125,7 +125,7 @@ class _Kernel:
 
 
 class _BestEffortCache:
-    """Wraps Numba's disk cache, so that a damaged file, a full disk or any other failure costs only a compilation."""
+    """Wraps Numba's disk cache and ignores its failures, such as a full disk. The code is then compiled again."""
 
     def __init__(self, cache: Any) -> None:
         self._cache = cache
@@ -133,10 +133,10 @@ class _BestEffortCache:
     def load_overload(self, signature: Any, *others: Any, **named: Any) -> Any:
         try:
             loaded = self._cache.load_overload(signature, *others, **named)
-            # Two processes that save at the same moment can leave the code of one under the types of the other.
+            # If two processes save at the same moment, the cache can return code for the wrong argument types.
             return loaded if loaded is None or tuple(loaded.signature.args) == tuple(signature) else None
         except Exception:  # Unpickling damaged bytes can raise anything.
-            # Emptying the index lets the new code be saved in place of the old.
+            # Empty the cache's index, so that newly compiled code can replace the damaged entry.
             with suppress(Exception):
                 self._cache.flush()
             return None
@@ -166,7 +166,10 @@ def _numba() -> Any:
     from numba.core import event
 
     class Notice(event.Listener):  # type: ignore[misc]
-        """Tells the user once why the first run is slow. Numba raises the event only when its cache has missed."""
+        """Tells the user once why the first run is slow.
+
+        Numba sends its compilation event only when it finds no compiled code in its disk cache.
+        """
 
         given = False
 

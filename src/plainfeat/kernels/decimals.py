@@ -1,13 +1,13 @@
-"""Widens a float32 to the float64 of the decimal that it was written as, so that 0.1 stays 0.1."""
+"""Converts float32 to float64 without adding false digits: 0.1 stays 0.1, and does not become 0.10000000149."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plainfeat.kernels.compiling import kernel
 
-# The powers of ten that a float64 holds exactly, so that dividing by one rounds only once.
+# The powers of ten that a float64 holds exactly. Dividing by an exact power adds only one rounding error.
 _POWERS = 10.0 ** np.arange(23)
-# For each float32 exponent, how many decimals leave five or six significant digits.
+# For each float32 exponent, the number of decimal places that gives five or six significant digits.
 _DECIMALS = 5 - np.floor((np.arange(256) - 126) * np.log10(2)).astype(np.int64)
 # The number of precisions to try: from five or six significant digits up to nine, which is always enough.
 _ATTEMPTS = 5
@@ -16,10 +16,11 @@ _FRACTION_BITS = np.finfo(np.float32).nmant
 
 @kernel
 def shortest_decimals(singles: NDArray[np.float32], bits: NDArray[np.uint32], out: NDArray[np.float64]) -> None:
-    """Write to `out` the shortest decimal that rounds to each float32. `bits` is the same array, viewed as integers.
+    """For each float32 in `singles`, write to `out` the shortest decimal number that rounds to it.
 
-    The result is NaN where this method can't be sure: where a power of ten would be inexact, and at a power of two,
-    whose two neighbours are not equally far away.
+    `bits` is `singles` viewed as integers. The result is NaN where this method is not reliable:
+    - The value needs a power of ten that a float64 can't hold exactly.
+    - The value is a power of two and differs from the decimal. Floats are unevenly spaced around a power of two.
     """
     for index in range(len(singles)):
         single, found = singles[index], np.nan
@@ -27,7 +28,7 @@ def shortest_decimals(singles: NDArray[np.float32], bits: NDArray[np.uint32], ou
         if single == 0:
             found = single
         elif 0 <= fewest <= len(_POWERS) - _ATTEMPTS:
-            # The loop has no early exit, so no branch depends on the digits.
+            # The loop has no early exit, because a branch that depends on the digits is hard for the CPU to predict.
             for attempt in range(_ATTEMPTS - 1, -1, -1):
                 power = _POWERS[fewest + attempt]
                 decimal = np.rint(single * power) / power

@@ -1,4 +1,4 @@
-"""Hash-based sampling. Equal integers get equal draws, so a sample holds all copies of a record or none."""
+"""Sampling by hash. Equal integers get equal hashes, so a sample holds all copies of a record or none."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -13,9 +13,9 @@ from plainfeat.kernels.threads import balanced_ranges, even_ranges, run_in_parts
 
 Bins = NDArray[np.uint8]
 
-# The bin of code -1, which stays 255 as a byte however far it is shifted.
+# The bin for items with code -1, which are not sorted. After any right shift, -1 is still 255 when stored in a byte.
 _NO_BIN = 255
-# A CPU core can write to about this many places in turn before it has to wait for memory.
+# A CPU core can write to about this many memory regions in turn. With more regions, it has to wait for memory.
 _MOST_BINS = 128
 
 # A round of the radix sort uses this many bits. The counters of its buckets then fit in the CPU cache.
@@ -23,7 +23,9 @@ _BUCKET_BITS = 11
 
 
 class Grouping:
-    """A stable order in which the items with code `k` are at `offsets[k]:offsets[k + 1]`. Code -1 is left out.
+    """A stable sort of items by their integer group codes. Items with code -1 are left out.
+
+    After sorting, the items with code `k` are at positions `offsets[k]:offsets[k + 1]`.
 
     >>> grouping = Grouping(np.array([1, -1, 0, 1], np.int32), 2)
     >>> grouping.ordered(np.array([5, 6, 7, 8])).tolist(), grouping.offsets.tolist()
@@ -33,7 +35,8 @@ class Grouping:
     def __init__(self, codes: Places, size: int) -> None:
         self.offsets: Integers = np.zeros(size + 1, np.int64)
         self._count, self._bins = len(codes), _Bins(codes, size) if len(codes) > CACHED_ITEMS and size > 1 else None
-        # For each sorted position, the index of its item: within its bin, or among all items if there are no bins.
+        # `_sources[p]` is the index of the item that belongs at sorted position `p`. The index counts from the start of
+        # the item's bin, or from the first item if there are no bins.
         self._sources = _order(codes, self.offsets) if self._bins is None else self._bins.order(codes, self.offsets)
 
     def ordered(self, values: NDArray[Item]) -> NDArray[Item]:
@@ -59,9 +62,10 @@ class Grouping:
 
 
 class _Bins:
-    """Sorts many items in two steps, because moving each straight to its position would miss the CPU cache.
+    """Sorts many items by code in two steps, to make good use of the CPU cache.
 
-    The items are first dealt into a few bins of neighbouring codes, and then sorted within each bin.
+    The items are first distributed into a few bins, each of which covers a range of codes. They are then sorted within
+    each bin. Moving each item straight to its final position would cause many cache misses.
     """
 
     def __init__(self, codes: Places, size: int) -> None:
@@ -70,12 +74,12 @@ class _Bins:
         counts, parts = np.zeros((len(self._parts), _NO_BIN + 1), np.int64), [slice(*part) for part in self._parts]
         run_in_parts(lambda n: _choose_bins(codes[parts[n]], shift, self._bins[parts[n]], counts[n]), range(len(parts)))
 
-        # Within a bin, each part's items follow those of the parts before it.
+        # The parts of the input run in parallel. In each bin, earlier parts come first, so the sort is stable.
         counts = counts[:, : (max(size, 1) - 1 >> shift) + 1]
         self._offsets = np.concatenate([[0], counts.sum(axis=0).cumsum()])
         self._cursors = np.zeros((len(counts), _NO_BIN + 1), np.int64)
         self._cursors[:, : counts.shape[1]] = self._offsets[:-1] + counts.cumsum(axis=0) - counts
-        # Each part writes its items with code -1 to a spot of its own past the end, which avoids a branch.
+        # Items with code -1 are written to spare slots after the output, so the loop needs no `if` to skip them.
         self._cursors[:, _NO_BIN] = self._offsets[-1] + LOOK_AHEAD * np.arange(len(counts))
         self._ranges = balanced_ranges(self._offsets[:-1], self._offsets[-1])
 
@@ -100,7 +104,10 @@ class _Bins:
 
 
 def _order(codes: Places, offsets: Integers) -> Places:
-    """Sort codes without bins, and fill in `offsets`. Return the original index of each sorted item."""
+    """Sort the items by code, and return their original indices. Items with a negative code are left out.
+
+    `offsets` is filled in with the start position of each code's items.
+    """
     kept = np.flatnonzero(codes >= 0)
     if len(offsets) == 2:
         offsets[1] = len(kept)
@@ -112,7 +119,7 @@ def _order(codes: Places, offsets: Integers) -> Places:
 
 @kernel
 def _choose_bins(codes: Places, shift: int, bins: Bins, counts: Integers) -> None:
-    # The first loop is vectorised only if it is apart from the second.
+    # The two loops are kept separate, because the compiler can then vectorise the first.
     for i in range(len(codes)):
         bins[i] = codes[i] >> shift
     for own in bins:
@@ -131,7 +138,10 @@ def _deal(values: NDArray[Item], bins: Bins, start: int, stop: int, cursors: Int
 
 @kernel
 def _order_bins(dealt: Places, shift: int, bin_offsets: Integers, first: int, end: int, offsets: Integers) -> None:
-    """Counting-sort the codes in each bin. Overwrite `dealt` with each sorted item's original index in its bin."""
+    """Sort the items of each bin from `first` to `end` by their codes, with a counting sort.
+
+    At the start, `dealt` holds the codes. At the end, it holds each bin's `argsort`, counted from the bin's start.
+    """
     for own in range(first, end):
         start, lowest = bin_offsets[own], own << shift
         sources = dealt[start : bin_offsets[own + 1]]
@@ -164,7 +174,7 @@ def _sort_stretches(starts: Integers, stops: Integers, values: Integers, places:
 
     def sort(part: tuple[int, int]) -> None:
         own_starts, own_stops = starts[slice(*part)], stops[slice(*part)]
-        # Logs usually come in time order, and then the sort doesn't even need to be compiled.
+        # Event logs usually come in time order. Checking first avoids both running and compiling `_sort`.
         if not _are_sorted(own_starts, own_stops, values):
             _sort(own_starts, own_stops, values, places)
 
@@ -189,7 +199,7 @@ def _is_sorted(values: Integers) -> bool:
 
 @kernel
 def _sort(starts: Integers, stops: Integers, values: Integers, places: Places) -> None:
-    """Sort each stretch with a stable radix sort, starting from the highest bits in which its values differ."""
+    """Sort each `values[start:stop]` in place with a stable radix sort, and reorder `places` in the same way."""
     longest = 0
     for n in range(len(starts)):
         longest = max(longest, stops[n] - starts[n])
@@ -204,7 +214,7 @@ def _sort(starts: Integers, stops: Integers, values: Integers, places: Places) -
                 _insertion_sort(own_values, own_places)
             elif not _is_sorted(own_values):
                 buckets = _into_buckets(own_values, own_places, spare_values, spare_places, ends)
-                # One insertion sort finishes several small buckets in a row, since no item has far to move.
+                # Neighbouring small buckets share one insertion sort. It is fast, because no item has far to move.
                 done = begin = 0
                 for bucket in range(buckets):
                     end = ends[bucket]
@@ -220,7 +230,10 @@ def _sort(starts: Integers, stops: Integers, values: Integers, places: Places) -
 def _into_buckets(
     values: Integers, places: Places, spare_values: Integers, spare_places: Places, ends: Integers
 ) -> int:
-    """Sort by the highest bits in which the values differ. Fill in the buckets' `ends`, and return their number."""
+    """Sort `values` into buckets by the highest bits in which they differ. Return the number of buckets.
+
+    `places` is reordered in the same way, and `ends` is filled in with the position at which each bucket ends.
+    """
     lowest = highest = values[0]
     for i in range(len(values)):
         lowest, highest = min(lowest, values[i]), max(highest, values[i])
@@ -258,7 +271,7 @@ def _insertion_sort(values: Integers, places: Places) -> None:
 
 @kernel
 def _find_ties(starts: Integers, stops: Integers, values: Integers) -> tuple[Integers, Integers]:
-    """Return the starts and stops of the runs of two or more equal values within the sorted stretches."""
+    """Return the start and stop of each run of two or more equal values in the sorted slices of `values`."""
     tie_starts, tie_stops = np.empty(len(values) // 2, np.int64), np.empty(len(values) // 2, np.int64)
     count = 0
     for n in range(len(starts)):

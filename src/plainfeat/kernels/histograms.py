@@ -1,4 +1,7 @@
-"""Bins candidate features into one byte a row, and estimates from histograms how much each would add to a model."""
+"""Bins each candidate feature's values, and uses histograms to estimate how much it would improve a model.
+
+A bin's number takes one byte for each row.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +14,7 @@ Codes = NDArray[np.uint8]
 
 CODES = 256
 MISSING = CODES - 1
-# A number is also screened as a step function with this many steps, which finds effects that are not monotone.
+# A numeric feature is also scored as a step function with this many steps, to find effects that are not monotone.
 _GROUPS = 8
 
 
@@ -21,8 +24,8 @@ def bin_numbers(
 ) -> None:
     """Write each value's quantile bin to `codes`, and each bin's mean and size to `means` and `counts`.
 
-    `ordered` is the values sorted, with NaN last. New bins start at the quantiles in `cuts`. Equal values share a bin,
-    and a value that over 2% of the rows have starts a new one.
+    `ordered` holds the same values, sorted, with NaN last. A new bin starts at each quantile in `cuts`. Equal values
+    always share a bin. Any value that occurs in more than 2% of the rows also starts a new bin.
     """
     present = len(ordered)
     while present and np.isnan(ordered[present - 1]):
@@ -57,11 +60,14 @@ def bin_numbers(
 
 @kernel
 def screen(codes: Codes, means: Numbers, is_category: NDArray[np.bool_], rows: Singles, gains: Numbers) -> None:
-    """Add to `gains` the fall in loss from fitting each candidate alone to the residuals, in units of their variance.
+    """Fit each candidate feature alone to the residuals, and add the reduction in loss to `gains`.
 
-    `rows` holds three numbers for each row: its weight (1 on average), its weighted standardised residual, and its
-    weighted model score, centred and scaled to unit length. With the score, a candidate that mostly repeats the model
-    is measured by the part that doesn't.
+    The reduction is in units of the residuals' variance. `rows` has three columns:
+    - the row's weight, which is 1 on average;
+    - its weighted, standardised residual;
+    - the current model's weighted linear predictor, centred and scaled to unit length.
+
+    A candidate may be correlated with the current model. The third column is used to remove that shared part.
     """
     pair, positions = np.empty((2, CODES, 4), np.float32), np.empty(CODES)
     groups = np.empty((_GROUPS + 1, 2), np.float32)

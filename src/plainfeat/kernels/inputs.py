@@ -1,4 +1,4 @@
-"""The arrays that an accumulator reads from records, and the rules of arithmetic that accumulators share."""
+"""Input arrays and arithmetic helpers for aggregates over time windows."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,16 @@ import numpy as np
 from plainfeat.kernels.arrays import Integers, Numbers, Places
 from plainfeat.kernels.compiling import step
 
-# A sum counts as 0 if it is within this share of its absolute total, since that is only rounding error.
+# A sum counts as 0 if `abs(sum(x)) <= CANCELLED * sum(abs(x))`, because such a small sum is only rounding error.
 CANCELLED = 1e-12
 
 
 class RecordValues(NamedTuple):
-    """An array item for each record, and the aggregate's setting. Each accumulator needs only some of the fields."""
+    """The inputs to an aggregate. Each kind of aggregate uses only some of the fields.
+
+    `numbers`, `codes` and `times` have one item for each record. `setting` is the aggregate's numeric parameter, if it
+    has one.
+    """
 
     numbers: Numbers = np.empty(0, np.float64)
     codes: Places = np.empty(0, np.int32)
@@ -22,7 +26,7 @@ class RecordValues(NamedTuple):
 
 @step
 def elapsed(earlier: int, later: int) -> float:
-    """Return the ticks between two times. The difference is unsigned, because in nanoseconds it can exceed an int64."""
+    """Return `later - earlier` as a float. Unsigned integers are used, because an int64 could overflow."""
     return np.float64(np.uint64(later) - np.uint64(earlier))
 
 
@@ -33,5 +37,5 @@ def net(total: float, absolute_total: float) -> float:
 
 @step
 def finite(value: float) -> float:
-    """Return NaN for infinity, and any other value unchanged. The CPU would often mispredict a branch here."""
+    """Turn infinity into NaN. This uses arithmetic, because the CPU would often mispredict an `if`."""
     return value - (value - value)

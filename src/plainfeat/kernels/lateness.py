@@ -1,4 +1,4 @@
-"""Finds which queries can see which records, where records arrive late or are replaced."""
+"""Finds which records are available at each prediction time, when records arrive late or are replaced."""
 
 from typing import NamedTuple
 
@@ -15,10 +15,12 @@ _NOTHING = np.empty(0, np.int32)
 
 
 class Lateness(NamedTuple):
-    """Record `i` is seen by query `q` if `enters[i] <= q < leaves[i]`, and the record lies in the query's window.
+    """Says which records are available to each query. A query is one entity at one prediction time.
 
-    `changed[offsets[q]:offsets[q + 1]]` lists the records that enter or leave at query `q`. It omits records that are
-    known as soon as their time has passed.
+    - `enters`, `leaves`: query `q` uses record `i` if `enters[i] <= q < leaves[i]` and the record is in the query's
+      time window.
+    - `changed`, `offsets`: `changed[offsets[q]:offsets[q + 1]]` lists the records that become available, or stop being
+      available, at query `q`. A record that arrives without delay is not listed as becoming available.
     """
 
     enters: Places
@@ -31,7 +33,7 @@ ON_TIME = Lateness(_NOTHING, _NOTHING, _NOTHING, np.empty(0, np.int64))
 
 
 def always_seen(records: int, queries: int) -> Lateness:
-    """Return a `Lateness` that means the same as `ON_TIME`, with full arrays in place of its empty ones."""
+    """Return a `Lateness` with no late or replaced records. Unlike `ON_TIME`, it has full-length arrays."""
     leaves = np.full(records, _NO_QUERY, np.int32)
     return Lateness(np.zeros(records, np.int32), leaves, _NOTHING, np.zeros(queries + 1, np.int64))
 
@@ -44,9 +46,10 @@ def find_lateness(
     at: Integers,
     query_offsets: Integers,
 ) -> Lateness:
-    """Return which queries see each record, given that they see it if `known_after < at <= known_until`.
+    """Find the records that are available to each query. A query is one entity at one prediction time, `at`.
 
-    The result is `ON_TIME` if every query sees exactly the records whose time is before its own.
+    A record is available if `known_after < at <= known_until`. The result is the constant `ON_TIME` if no query is
+    affected by a late or replaced record.
     """
     enters, leaves = np.empty(len(times), np.int32), np.empty(len(times), np.int32)
     until = np.empty(0, np.int64) if known_until is None else known_until
@@ -79,7 +82,11 @@ def _schedule(
     enters: Places,
     leaves: Places,
 ) -> tuple[Places, Places, bool]:
-    """Fill in `enters` and `leaves`. Return the record and the query of each change, and whether any record is late."""
+    """Fill in `enters` and `leaves`: the queries at which each record starts and stops being available.
+
+    A query is one entity at one prediction time. The two returned arrays hold the record and the query of each late
+    arrival or replacement. The returned flag is True if a late or replaced record affects any query.
+    """
     records, queries = np.empty(2 * (stop - start), np.int32), np.empty(2 * (stop - start), np.int32)
     count, is_any_late = 0, False
     for key in range(first_not_below(offsets, 0, len(offsets), start + 1) - 1, len(offsets) - 1):
@@ -103,15 +110,16 @@ def _schedule(
 
 @kernel
 def step_over(floors: Places, stops: Places, count: int, keys: Places, offsets: Integers, lateness: Lateness) -> Places:
-    """Return for each query the position `count` seen records after its floor, or `-count` records before its stop.
+    """For each query, skip `abs(count)` available records, and return the position that is reached.
 
-    The position is never below the floor or above the stop.
+    A query is one entity at one prediction time. A positive `count` skips forward from `floors[query]`. A negative
+    `count` skips backward from `stops[query]`. The result stays between those two positions.
     """
     found, first_query = np.empty(len(keys), np.int32), 0
     while first_query < len(keys):
         key = keys[first_query]
         base, size = offsets[key], offsets[key + 1] - offsets[key]
-        # A Fenwick tree: entry n counts the seen records among the `n & -n` records that end with the key's nth.
+        # A Fenwick tree that counts this key's available records. Entry `n` covers `n & -n` records, up to the nth.
         seen = np.zeros(size + 1, np.int32)
         for n in range(1, size + 1):
             seen[n] += is_seen(lateness, base + n - 1, first_query)
@@ -149,7 +157,7 @@ def _count_in_tree(tree: Places, n: int) -> int:
 
 @step
 def _longest_prefix(tree: Places, total: int) -> int:
-    """Return the length of the longest prefix of the records that holds at most `total` seen records."""
+    """Return the largest `n` for which the first `n` counts in the Fenwick tree sum to at most `total`."""
     n, stride = 0, 1
     while 2 * stride < len(tree):
         stride *= 2

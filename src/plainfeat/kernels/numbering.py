@@ -7,14 +7,16 @@ from plainfeat.kernels.arrays import FEW_ITEMS, LOOK_AHEAD, Integers, Places, re
 from plainfeat.kernels.compiling import kernel, prefetch, step
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
-# A table with a slot for every integer in the range needs no hashing. It is used up to this many slots for each value.
+# A plain lookup array is faster than a hash table. It is used if it needs at most about this many slots per value.
 _SLOTS_PER_VALUE = 8
-# 2**64 over the golden ratio. Multiplying by it spreads ids that follow a pattern.
+# 2**64 divided by the golden ratio. Multiplying by it gives well-spread hashes, even for ids that follow a pattern.
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Numbering:
-    """The `codes` of an array's values. `firsts[code]` is the index at which that code's value first appears.
+    """Factorises an integer array: `codes` gives each distinct value a code from 0 up.
+
+    `firsts[code]` is the index at which the value with that code first appears in the array.
 
     >>> numbering = Numbering(np.array([70, 10**15, 70]))
     >>> numbering.codes.tolist(), numbering.find(np.array([10**15, 5])).tolist()

@@ -1,4 +1,7 @@
-"""Summarises windows by adding and removing records one at a time, for statistics whose parts can't be merged."""
+"""Computes rolling statistics, such as a median, by adding and removing one record at a time.
+
+This is for statistics that can't be computed by merging the results for two parts of a window.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -13,13 +16,16 @@ from plainfeat.kernels.threads import even_ranges, run_in_parts
 
 # The two heaps of `Quantile`.
 _LOW, _HIGH = 0, 1
-# An entry of `Commonest.tree` is a count times this, minus the code, so that the lowest code wins a tie.
+# An entry of `Commonest.tree` is `count * _ONE - code`, so that the lowest code wins a tie.
 _ONE = 1 << 32
 
 
 @methods_as_steps
 class Bag(Protocol):
-    """The records that are in the current window. The caller keeps the size, so that it can stay in a CPU register."""
+    """The state of a rolling statistic over the records in the current window.
+
+    The caller stores `size` and passes it to each method, so that this number can stay in a CPU register.
+    """
 
     def put(self, record: int, size: int) -> int:
         """Add a record, and return the new size."""
@@ -28,7 +34,7 @@ class Bag(Protocol):
         """Remove a record that was added, and return the new size."""
 
     def report(self, size: int, reports: Numbers, query: int) -> None:
-        """Write the bag's results for `query`, one to each row of `reports`."""
+        """Write the statistics of the current window to column `query` of `reports`, one statistic in each row."""
 
 
 def count_distinct(codes: Places, code_count: int, windows: Windows, lateness: Lateness) -> Numbers:
@@ -36,7 +42,10 @@ def count_distinct(codes: Places, code_count: int, windows: Windows, lateness: L
 
 
 def find_commonest(codes: Places, code_count: int, windows: Windows, lateness: Lateness) -> list[Numbers]:
-    """Return each window's most common code and that code's share. The lowest code wins a tie, and -1 means none."""
+    """Return the most common category code in each window, and the fraction of the window's codes that equal it.
+
+    The lowest code wins a tie. The code is -1 if the window has no codes.
+    """
     return _roll_in_parts(lambda: Commonest.empty(codes, code_count), 2, windows, lateness)
 
 
@@ -56,11 +65,11 @@ def _roll_in_parts(new_bag: Callable[[], Bag], results: int, windows: Windows, l
 
 @kernel
 def _roll(bag: Bag, starts: Places, stops: Places, lateness: Lateness, order: Places, reports: Numbers) -> None:
-    """Move the bag from each window to the next, by removing and adding only the records in which they differ."""
+    """Compute a statistic for each window in turn. `bag` is updated only with the records that leave or enter."""
     held_start = held_stop = size = last = 0
     for query in order:
         start, stop = starts[query], stops[query]
-        # Records that are in both windows stay. Those to remove or add lie before or after them.
+        # Records that are in both the previous window and this one stay in `bag`.
         size = _drop_all(bag, size, held_start, min(held_stop, start), lateness, last)
         size = _drop_all(bag, size, max(held_start, stop), held_stop, lateness, last)
         if len(lateness.enters) > 0 and max(held_start, start) < min(held_stop, stop):
@@ -93,10 +102,11 @@ def _drop_all(bag: Bag, size: int, start: int, stop: int, lateness: Lateness, qu
 
 
 class Quantile(NamedTuple):
-    """A bag that finds one quantile, with a heap of the values below it and a heap of the values above it.
+    """Tracks one quantile of a rolling window, with a heap of the lower values and a heap of the higher values.
 
-    Both heaps have their smallest key on top, at slot 1, so the low heap holds its values negated. They are
-    interleaved: slot `n` of a heap is item `2 * n + heap` of `keys` and `records`. `items[record]` is a record's item.
+    Both are min-heaps with their top at slot 1, so the low heap stores its values negated. The two heaps are
+    interleaved in the same arrays: slot `n` of heap 0 or 1 is at index `2 * n + heap` of `keys` and `records`.
+    `items[record]` is the index at which that record is stored.
     """
 
     numbers: Numbers
@@ -162,7 +172,8 @@ def _remove(bag: Quantile, item: int) -> None:
     slot = _rise(bag, heap, slot, key)
     while 2 * slot <= size:
         child = 2 * slot
-        # A right child past the end is the entry being placed, so choosing it only ends the loop.
+        # There is no need to check that the right child exists. The slot just past the heap's end still holds `key`, so
+        # if that slot is chosen, the test below ends the loop.
         child += bag.keys[2 * child + 2 + heap] < bag.keys[2 * child + heap]
         if bag.keys[2 * child + heap] >= key:
             break
@@ -173,7 +184,7 @@ def _remove(bag: Quantile, item: int) -> None:
 
 @step
 def _rise(bag: Quantile, heap: int, slot: int, key: float) -> int:
-    """Move an empty slot up the heap, past all entries whose keys are greater than `key`. Return its new place."""
+    """Move an empty slot up the heap, past all entries with keys greater than `key`. Return its new position."""
     while slot > 1 and bag.keys[2 * (slot >> 1) + heap] > key:
         parent = 2 * (slot >> 1) + heap
         _settle(bag, heap, slot, bag.keys[parent], bag.records[parent])
@@ -188,7 +199,10 @@ def _settle(bag: Quantile, heap: int, slot: int, key: float, record: int) -> Non
 
 
 class Distinct(NamedTuple):
-    """A bag that counts distinct codes. Its size is the number of distinct codes, not the number of records."""
+    """Counts the distinct category codes in a rolling window.
+
+    Here `size` is the number of distinct codes, not the number of records.
+    """
 
     codes: Places
     counts: Places
@@ -216,9 +230,10 @@ class Distinct(NamedTuple):
 
 
 class Commonest(NamedTuple):
-    """A bag that finds the most common code and its share.
+    """Tracks the most common category code in a rolling window, and the fraction of codes that equal it.
 
-    `tree` is a tournament tree: its second half has a leaf for each code, and every other node holds its greater child.
+    `tree` is a binary tree stored in an array. Each leaf holds one code and its count. Every other node holds the
+    greater of its two children, so the root gives the most common code.
     """
 
     codes: Places

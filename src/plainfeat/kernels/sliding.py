@@ -1,4 +1,4 @@
-"""Summarises windows by merging accumulators. No value is ever subtracted, so rounding errors don't build up."""
+"""Aggregates windows of records by merging partial aggregates, without subtraction and its rounding errors."""
 
 from typing import Protocol, Self
 
@@ -19,16 +19,16 @@ _RECORDS_AHEAD = 8 * LOOK_AHEAD
 
 @methods_as_steps
 class Accumulator(Protocol):
-    """A summary of consecutive records. An accumulator that is made with no arguments summarises no records."""
+    """A partial aggregate of consecutive records. An instance created with no arguments covers no records."""
 
     def add(self, inputs: RecordValues, record: int) -> Self:
-        """Return the summary with one more record at its end."""
+        """Return the partial aggregate with `record` added after the records that it already covers."""
 
     def merge(self, later: Self, inputs: RecordValues) -> Self:
-        """Return the summary of these records followed by the records of `later`."""
+        """Return the partial aggregate of this accumulator's records followed by the records of `later`."""
 
     def report(self, inputs: RecordValues, reports: Numbers, query: int) -> None:
-        """Write the results for `query`, one to each row of `reports`."""
+        """Write the aggregate's statistics to column `query` of `reports`, one statistic in each row."""
 
 
 REPORTS: dict[type[Accumulator], tuple[str, ...]] = {
@@ -45,7 +45,7 @@ REPORTS: dict[type[Accumulator], tuple[str, ...]] = {
 def summarise(
     kind: type[Accumulator], inputs: RecordValues, windows: Windows, lateness: Lateness
 ) -> dict[str, Numbers]:
-    """Return, by name, each of an accumulator's `REPORTS` for every query's window."""
+    """Aggregate the records in each window, and return an array for each statistic named in `REPORTS[kind]`."""
     count = len(windows.keys)
     reports, parts = allocated((len(REPORTS[kind]), count)), even_ranges(count, cost=QUERY_COST * count)
     if lateness is not ON_TIME or windows.are_costly_to_restart():
@@ -60,10 +60,10 @@ def summarise(
 def _slide(
     empty: Accumulator, inputs: RecordValues, starts: Places, stops: Places, first: int, end: int, reports: Numbers
 ) -> None:
-    """Summarise the windows of the queries `first:end` by the two-stack method.
+    """Aggregate the records in each of the windows `first:end`, by the two-stack sliding-window method.
 
-    Consecutive windows that move forward and share a pivot record are each a head before the pivot and a tail after it.
-    The heads are built in one pass backward, and the tails in one pass forward.
+    Overlapping windows are split at a shared record, the pivot, into a head and a tail. One backward pass aggregates
+    all the heads, and one forward pass aggregates all the tails. Each window's head and tail are then merged.
     """
     heads = [empty]
     while first < end:
@@ -95,7 +95,7 @@ def _slide(
 def _read_short_windows(
     empty: Accumulator, inputs: RecordValues, starts: Places, stops: Places, first: int, end: int, reports: Numbers
 ) -> int:
-    """Summarise each short window by reading all its records, and return the first query whose window is long."""
+    """Aggregate short windows by reading all their records. Return the first long window's index, or `end`."""
     for query in between(first, end):
         start, stop = starts[query] + 0, stops[query] + 0
         if stop - start > SHORT_RUN:
@@ -106,9 +106,8 @@ def _read_short_windows(
 
 @step
 def _fold(state: Accumulator, inputs: RecordValues, start: int, stop: int) -> Accumulator:
-    """Return `state` with the records `start:stop` added."""
-    # The stride is 1, but the compiler can't tell, so it doesn't unroll the loop. Most loops here are short, and an
-    # unrolled loop has more branches to mispredict. `max` does what `between` does.
+    # `stride` is always 1. Hiding this from the compiler prevents loop unrolling, which is slow for short windows.
+    # `max(record, 0)` lets the compiler omit its check for negative indices.
     record, stride = start, min(stop, 1)
     while record < stop:
         prefetch(inputs.numbers, record + _RECORDS_AHEAD)
@@ -127,10 +126,10 @@ def _sweep(
     end: int,
     reports: Numbers,
 ) -> None:
-    """Summarise the windows of the queries `first:end` with a segment tree, updated as records enter and leave.
+    """Aggregate the records in each of the windows `first:end`, using one segment tree for each entity.
 
-    Each key gets its own tree. Leaf `n` is node `leaves + n`, and summarises a block of `SHORT_RUN` records. Every
-    other node merges the nodes `2 * node` and `2 * node + 1`.
+    The tree is updated when a record arrives late or is replaced. Leaf `n` is node `leaves + n`, and aggregates
+    `SHORT_RUN` records. Every other node merges its two children.
     """
     keys, starts, stops = windows
     tree = [empty]
@@ -155,7 +154,7 @@ def _sweep(
                     while (node := node >> 1) > 0:
                         tree[node] = tree[2 * node].merge(tree[2 * node + 1], inputs)
 
-            # Adding 0 widens a position to 64 bits. Otherwise each step would be compiled for both widths.
+            # Adding 0 converts int32 to int64. Otherwise Numba would compile each helper function for both types.
             start, stop = starts[query] + 0, stops[query] + 0
             left, right = (start - base + SHORT_RUN - 1) // SHORT_RUN, min((stop - base) // SHORT_RUN, leaves)
             head_stop, tail_start = (
@@ -178,7 +177,10 @@ def _sweep(
 
 @step
 def _plan_tree(keys: Places, starts: Places, stops: Places, first: int, end: int) -> tuple[int, int, int]:
-    """Return where the queries of one key end, the first record that they read, and the number of leaves for them."""
+    """Plan a segment tree for the consecutive windows that have the same key as window `first`.
+
+    Return the stop index of these windows, the index of their first record, and the number of leaves.
+    """
     after, base, top, reading = first, starts[first] + 0, stops[first] + 0, 0
     while after < end and keys[after] == keys[first]:
         base, top = min(base, starts[after] + 0), max(top, stops[after] + 0)

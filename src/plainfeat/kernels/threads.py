@@ -1,4 +1,4 @@
-"""Runs kernels on several cores. They release the GIL, so threads are enough."""
+"""Runs compiled loops on several cores. The loops release the GIL, so threads run in parallel."""
 
 import os
 from collections import deque
@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
-# The fewest items worth a thread of their own. Waking a thread takes about as long as a simple loop over this many.
+# The fewest items that are worth a separate thread. Waking a thread takes as long as a simple loop over this many.
 SMALLEST_PART = 20_000
-# One key can hold half the records. With several parts for each thread, the other threads can do the rest meanwhile.
+# One key can hold half the records, so parts differ in size. With several parts per thread, fewer threads are idle.
 _PARTS_PER_THREAD = 4
 
 
@@ -58,7 +58,7 @@ def _run_on_threads(function: Callable[[Part], Result], parts: list[Part], threa
     try:
         work()
     finally:
-        # The calling thread works too, and waits only for threads that have started, so a busy pool can't block it.
+        # Cancel tasks that have not started. Their work is done, and waiting could deadlock if the pool is busy.
         for other in others:
             if not other.cancel():
                 other.result()
@@ -66,9 +66,9 @@ def _run_on_threads(function: Callable[[Part], Result], parts: list[Part], threa
 
 
 def even_ranges(size: int, cost: int | None = None) -> list[tuple[int, int]]:
-    """Split `range(size)` into a (start, stop) pair for each thread, or into fewer if there is little work.
+    """Split `range(size)` into equal (start, stop) ranges, one for each thread, or fewer if there is little work.
 
-    `cost` is the work, counted in items of a simple loop. It is `size` by default.
+    `cost` is the total work, in iterations of a simple loop.
     """
     worthwhile = (size if cost is None else cost) // SMALLEST_PART
     if worthwhile < 2:
@@ -78,9 +78,9 @@ def even_ranges(size: int, cost: int | None = None) -> list[tuple[int, int]]:
 
 
 def balanced_ranges(starts: NDArray[np.int64], size: int) -> list[tuple[int, int]]:
-    """Split groups into (start, stop) ranges that each hold about as many of the `size` items as the others.
+    """Split groups of items between threads. Return (start, stop) ranges of groups with similar item counts.
 
-    `starts` has the index of each group's first item.
+    `starts` has the index of each group's first item, and `size` is the total number of items.
     """
     if (threads := len(even_ranges(size))) == 1:
         return [(0, len(starts))]
@@ -90,5 +90,5 @@ def balanced_ranges(starts: NDArray[np.int64], size: int) -> list[tuple[int, int
 
 @cache
 def _pool(process: int, workers: int) -> ThreadPoolExecutor:
-    """Return the thread pool of a process. A forked child needs its own, as it has none of its parent's threads."""
+    """Return one thread pool per process id, because a forked process does not inherit its parent's threads."""
     return ThreadPoolExecutor(workers, thread_name_prefix="plainfeat")

@@ -8,7 +8,7 @@ from plainfeat.kernels.compiling import kernel, step
 
 Codes = NDArray[np.uint8]
 
-# The bins of each column. The last is for missing values.
+# The number of bins for each column. The last bin is for missing values.
 BINS = 64
 MISSING_BIN = BINS - 1
 
@@ -34,10 +34,11 @@ def find_splits(
     splits: Numbers,
     sums: Numbers,
 ) -> None:
-    """Write the best split of each node to its row of `splits`. A node with no split keeps a gain of 0.
+    """Find the best split of each tree node, and write it to that node's row of `splits`.
 
-    A row holds the gain, the column, the last bin on the left, whether missing values go left, and the values of the
-    left and right leaves. Only the first `len(gradients)` rows of data are used. `sums` is working memory.
+    A row of `splits` holds six numbers: the gain, the column, the last bin that goes left, whether missing values go
+    left, the left leaf's value and the right leaf's value. If a node has no useful split, its gain stays 0. Only the
+    first `len(gradients)` rows of the data are used. `sums` is working memory.
     """
     for column in columns:
         for node in range(len(splits)):
@@ -50,7 +51,7 @@ def find_splits(
                 gradient += sums[node, code, 0]
                 hessian += sums[node, code, 1]
                 rows += sums[node, code, 2]
-            # L2 regularisation shrinks each leaf's value toward 0, as three more rows with no gradient would.
+            # L2 regularisation shrinks each leaf's value toward 0. It acts like three extra rows with zero gradient.
             ridge = 3 * hessian / max(rows, 1.0) + 1e-12
             for missing_left in range(2 if sums[node, MISSING_BIN, 2] else 1):
                 left_gradient = missing_left * sums[node, MISSING_BIN, 0]
@@ -76,9 +77,9 @@ def find_splits(
 def descend(
     codes: Codes, splits: Numbers, gradients: Numbers, nodes: Codes, steps: Numbers, importance: Numbers
 ) -> None:
-    """Move each row to its child node, and write the child's value to `steps`.
+    """Move each row one level down the tree, and write the value of its new node to `steps`.
 
-    The importance of the split's column grows by the change in each row's value times that row's gradient.
+    For each row, `gradient * (new value - old value)` is added to the `importance` of the split column.
     """
     for row in range(len(nodes)):
         node = nodes[row]

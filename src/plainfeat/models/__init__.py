@@ -1,1 +1,1 @@
-"""The additive model: its terms, fitting, scores and explanations."""
+"""The additive model: its feature effects, and how it is fitted, evaluated and explained."""

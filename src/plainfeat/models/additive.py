@@ -20,24 +20,30 @@ from plainfeat.models.histogram import Histogram
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
 
-# A table with a row for each slot of a basis, and a column for each score.
+# One row for each knot or category of a feature. There is one column, or one per class in a multiclass model.
 SlotTable = tuple[tuple[float, ...], ...]
 # The lowest and the highest prediction. None means no limit.
 Bounds = tuple[float | None, float | None]
-# The scales that suit each task, with the simplest first.
+# The scales (link functions) that suit each task, with the simplest first.
 SCALES_BY_TASK = {"regression": (Scale.ADDS, Scale.MULTIPLIES), "binary": (Scale.ODDS,), "multiclass": (Scale.CLASSES,)}
-# Effects are saved to ten digits, so tables that should agree can differ by about this share of their size.
+# The relative tolerance for comparing tables of effects. It is needed because effects are saved with only ten digits.
 ROUNDING = 1e-7
-# The highest outcome is a cap if it has this many times the rows of each other value among the highest few.
+# The target counts as capped if its maximum is at least `_CAP_FACTOR` times as frequent as each value just below it.
+# Only the `_HIGHEST_FEW` highest values are compared.
 _CAP_FACTOR, _HIGHEST_FEW = 4, 6
 
 
 @dataclass(frozen=True)
 class Periods:
-    """The amounts to add to the baseline for rows that are dated inside the fitted span.
+    """Adjustments to the model's baseline (intercept), one for each period of the training data.
 
-    A row gets the `shifts` of the first of the `ends` that its `column` is before. A later or undated row gets none.
-    ends: numbers, or ISO dates and times on the column's wall clock. shifts: for each end, a number for each score.
+    - `column`: the column that gives each row's date.
+    - `ends`: the end of each period, in increasing order. These are numbers, or ISO dates and times in the column's
+      local time.
+    - `shifts`: the amount that each period adds to the baseline. A multiclass model has an amount for each class.
+
+    A row belongs to the first period that ends after the row's date. A row that is later than all the periods, or has
+    no date, gets no adjustment.
     """
 
     column: str
@@ -55,7 +61,7 @@ class Periods:
 
     @cached_property
     def conditions(self) -> list[Node]:
-        """For each end, the condition that a row is before it."""
+        """For each period, the condition that a row's date is before the period's end."""
         return [(Feature(Col(self.column)) < end).node for end in self.ends]
 
     @cached_property
@@ -63,7 +69,7 @@ class Periods:
         return Plan.of(self.conditions[-1:])
 
     def shifts_for(self, batch: Batch) -> Floats | float:
-        # New rows usually come after the last period, and one comparison is enough to show that.
+        # New rows usually come after the last period and need no adjustment. One comparison detects that case.
         if not batch.rows.has(self.column) or not truth(batch.evaluate(self._is_before_the_last_end)[0]).any():
             return 0.0
         ahead = np.sum([truth(is_before) for is_before in batch.evaluate(self.conditions)], axis=0)
@@ -72,12 +78,15 @@ class Periods:
 
 @dataclass(frozen=True)
 class Term:
-    """One feature's effect on the score.
+    """One feature's fitted effect on the model's linear predictor.
 
-    fingerprint: the fingerprint of the definition that the term was fitted on.
-    errors: the standard error of each effect, as a difference from the effect of the average row.
-    shares: the share of the fitted rows in each slot, or 0 where those are fewer than ten.
-    multipliers: for `Curves` that share one curve, the factor by which each group's curve is the first group's.
+    The `basis` maps the feature's values to slots. A slot is one knot of a curve, or one category.
+
+    - `fingerprint`: a hash of the feature definition that was used in fitting.
+    - `errors`: for each slot, the standard error of the difference between its effect and the feature's average effect.
+    - `shares`: the fraction of the training rows in each slot, or 0 if the slot has fewer than ten rows.
+    - `multipliers`: set only if the feature has a curve for each group of rows and all the curves have the same shape.
+      Each group's curve is then the first group's curve times that group's multiplier.
     """
 
     feature: str
@@ -100,7 +109,7 @@ class Term:
             raise PlainfeatError(f'"{self.feature}" needs a multiplier for each group, that gives its curve')
 
     def beyond_multiples(self) -> Floats:
-        """Return each group's curve minus its multiple of the first curve, with axes (group, slot, score)."""
+        """Return each group's curve minus `multiplier * first group's curve`, with axes (group, knot, output)."""
         multipliers = np.array(self.multipliers)
         curves = self.effect_table.reshape(len(multipliers), -1, self.effect_table.shape[1])
         return np.asarray(curves - multipliers[:, None, None] * curves[0])
@@ -133,7 +142,7 @@ class Term:
         return effects_at(self.effect_table, self.basis.place(as_series(values)))
 
     def contribution(self, only: Values) -> Sequence[float]:
-        """Return `contributions` for a single row. Plain Python numbers are faster here than arrays."""
+        """Return the feature's effect for a single row. For one row, Python numbers are faster than arrays."""
         if (place := self.basis.place_one(only.item())) is None:
             return tuple(self.contributions(only)[0])
         slot, fraction = place
@@ -144,11 +153,14 @@ class Term:
 
 @dataclass(frozen=True)
 class AdditiveModel:
-    """A generalised additive model. A multiclass model has a score for each class, and any other has one score.
+    """A generalised additive model: a baseline plus one effect for each feature.
 
-    bounds: the limits to which a regression's predictions are clipped.
-    periods: how the baseline differs for rows that are dated inside the fitted span. Pass these to `expected` as
-    `shifts`.
+    The sum is the linear predictor, called a "score" in this class. A multiclass model has a score for each class, and
+    any other model has one score.
+
+    - `bounds`: the limits to which a regression's predictions are clipped.
+    - `periods`: adjustments to the baseline for rows that are dated within the training data's time span. To apply
+      them, call `shifts_for` and pass its result to `expected` as `shifts`.
     """
 
     task: Task
@@ -175,7 +187,7 @@ class AdditiveModel:
 
     @property
     def score_bounds(self) -> tuple[float, float]:
-        """The bounds on the scale of the scores, with infinity where there is no limit."""
+        """The prediction bounds on the scale of the linear predictor. A missing bound becomes -inf or inf."""
         low, high = limits_of(self.bounds)
         if self.scale is not Scale.MULTIPLIES:
             return low, high
@@ -197,16 +209,20 @@ class AdditiveModel:
         return scores
 
     def shifts_for(self, batch: Batch) -> Floats | float:
-        """Return the amount that each row's period adds to the baseline."""
+        """Return the adjustment to the baseline (intercept) for each row, by the period that its date falls in."""
         return 0.0 if self.periods is None else self.periods.shifts_for(batch)
 
     def expected(self, values: Mapping[str, Values], rows: int, shifts: Floats | float = 0.0) -> Floats:
-        """Return each row's predicted value, its probability of the positive class, or that of each class."""
+        """Return each row's prediction.
+
+        This is the predicted value for regression, the positive class's probability for a binary model, and every
+        class's probability for a multiclass model.
+        """
         return self.expected_from(self.scores(values, rows) + shifts)
 
     def expected_from(self, scores: Floats) -> Floats:
         expected, (low, high) = self.scale.expected(scores), limits_of(self.bounds)
-        # np.clip takes several times as long for one row.
+        # `np.clip` is avoided, because it takes several times as long for a single row.
         return np.minimum(np.maximum(expected, low), high) if self.is_bounded else expected
 
     def chances(self, expected: Floats) -> Floats:
@@ -221,21 +237,30 @@ def limits_of(bounds: Bounds) -> tuple[float, float]:
 
 
 def natural_bounds(outcomes: Floats, scale: Scale) -> Bounds:
-    """Return the limits that the target can't pass: 0, 1 for a share, or a cap at which outcomes pile up.
+    """Infer the target's natural lower and upper limits. None means no limit.
 
-    The lowest and highest outcomes are not limits in themselves, because a quantity may grow.
+    A limit is one of these:
+
+    - 0, if no outcome is negative or no outcome is positive;
+    - 1, if all outcomes are between 0 and 1;
+    - the lowest or highest outcome, if unusually many rows have exactly that value.
+
+    Otherwise the lowest and highest outcomes are not treated as limits, because future values may go beyond them.
     """
     if not scale.has_free_dispersion:
         return None, None
     lowest, highest = float(outcomes.min()), float(outcomes.max())
     low = lowest if _is_a_cap(-outcomes) else 0.0 if lowest >= 0 else None
     high = highest if _is_a_cap(outcomes) else 0.0 if highest <= 0 else 1.0 if lowest >= 0 and highest <= 1 else None
-    # A product of factors is never below 0.
+    # A multiplicative model never predicts below 0, so it needs a lower limit only if that limit is positive.
     return None if scale is Scale.MULTIPLIES and not (low and low > 0) else low, high
 
 
 def _is_a_cap(outcomes: Floats) -> bool:
-    """Return whether the highest value is far commoner than the values just below it, unlike in a tail."""
+    """Return whether the highest value is far more common than the values just below it.
+
+    That suggests that the values were capped, because an ordinary distribution thins out towards its maximum.
+    """
     counts = np.unique(outcomes, return_counts=True)[1]
     return bool(
         len(counts) > _HIGHEST_FEW and counts[-1] >= max(FEWEST_ROWS, _CAP_FACTOR * counts[-_HIGHEST_FEW:-1].max())

@@ -1,4 +1,4 @@
-"""Approximates a binary model with one effect for each band of a feature, as credit scorecards do."""
+"""Approximates a binary model with one effect for each bin of each feature, as credit scorecards do."""
 
 import math
 from collections.abc import Mapping
@@ -28,19 +28,23 @@ from plainfeat.models.scorecard import Range, Scaling
 from plainfeat.models.sources import are_whole
 from plainfeat.thresholds import MOST_LISTED
 
-# Credit scorecards usually have no more bands than this for a feature.
+# Credit scorecards usually have at most this many bins for a feature.
 _MOST_BANDS = 8
-# A band is split if that removes this much variance of the log-odds, which is about one point squared.
+# A split of a bin must explain at least this much variance of the log-odds. One scorecard point is about 0.035.
 _LEAST_GAIN = 0.035**2
-# A band holds at least this share of the rows, unless its log-odds differ from its neighbour's by `_LEAST_STEP`.
+# The smallest fraction of the rows in a bin. A bin may be smaller if the log-odds jump by `_LEAST_STEP` at its edge.
 _THINNEST_BAND = 0.01
 _LEAST_STEP = 0.3
-# Edges are chosen among the roundest numbers between this many quantiles.
+# The number of quantiles. One round number between each two neighbouring quantiles is a candidate bin edge.
 _QUANTILES = 50
 
 
 class LabelledSample(NamedTuple):
-    """Training rows. `cases` is the number of cases that each row stands for. A saved statistic needs ten cases."""
+    """The outcomes and weights of the training rows.
+
+    `cases` is the number of observations that each row stands for. A statistic is saved with the model only if it is
+    based on at least ten observations.
+    """
 
     outcomes: Floats
     weights: Floats
@@ -48,7 +52,12 @@ class LabelledSample(NamedTuple):
 
 
 class Cover(NamedTuple):
-    """The values that one line of a scorecard covers: a range or some categories, and perhaps one group."""
+    """The feature values that one row of a scorecard applies to.
+
+    - `stretch`: a range of numbers, for a numeric feature.
+    - `values`: a set of categories, or the missing values.
+    - `group`: the group that this row is limited to, if the feature has a separate curve for each group.
+    """
 
     stretch: Range | None = None
     values: PooledLevels | None = None
@@ -57,7 +66,10 @@ class Cover(NamedTuple):
 
 @dataclass(frozen=True)
 class FeatureBands:
-    """One feature's bands, in the order that `covers` lists them. A band of under ten rows has no rate."""
+    """One feature's scorecard bins: their edges, effects, shares of the rows, and outcome rates.
+
+    The function `covers` gives the order of the bins. The rate is None for a bin with fewer than ten rows.
+    """
 
     edges: tuple[float, ...]
     effects: tuple[float, ...]
@@ -65,15 +77,18 @@ class FeatureBands:
     rates: tuple[float | None, ...]
 
     def points(self, term: Term, scaling: Scaling) -> Floats:
-        """Return each band's whole points, relative to the average row."""
+        """Return each bin's scorecard points, relative to the feature's average and rounded to whole numbers."""
         return np.asarray(np.round(scaling.per_score * (np.array(self.effects) - term.average_effects[0])) + 0.0)
 
 
 @dataclass(frozen=True)
 class Banding:
-    """Every feature's bands, with the AUC of the exact model and of the whole points, both on the training rows.
+    """A scorecard's bins for every feature, and how closely the scorecard matches the exact model.
 
-    usual_gap, worst_gap: the median and the largest difference between their probabilities. Older files have neither.
+    - `exact_auc`: the exact model's AUC on the training rows.
+    - `banded_auc`: the scorecard's AUC on the same rows, with its points rounded to whole numbers.
+    - `usual_gap`, `worst_gap`: the median and the largest difference between the scorecard's probabilities and the
+      exact model's. They are None if an older model file does not have them.
     """
 
     bands: dict[str, FeatureBands]
@@ -109,7 +124,7 @@ def covers(term: Term, edges: tuple[float, ...]) -> list[Cover]:
 
 
 def lines_for(term: Term, edges: tuple[float, ...], values: pl.Series) -> Indices:
-    """Return the index of each value's line, in the list that `covers` returns."""
+    """Return the index of each value's scorecard bin. The function `covers` gives the order of the bins."""
     if isinstance(term.basis, Levels):
         return _pool_places(term, term.basis, values)
     if isinstance(term.basis, Knots):
@@ -149,7 +164,11 @@ def _bands(term: Term, values: pl.Series, sample: LabelledSample) -> FeatureBand
 def _stepped_curves(
     term: Term, basis: Knots | Curves, values: pl.Series, sample: LabelledSample
 ) -> tuple[tuple[float, ...], Floats]:
-    """Return the bands' edges, and for each curve its mean effect in every band, followed by its effect for null."""
+    """Approximate a numeric feature's curve with bins, and return the bins' edges and effects.
+
+    The effects are the curve's mean in each bin, followed by its effect for a missing value. If there is a curve for
+    each group, the effects are listed one curve after another.
+    """
     if isinstance(basis, Curves):
         curve, slots = basis.curve, [list(pool.slots) for pool in term.pools(basis.groups)]
     else:
@@ -169,7 +188,7 @@ def _stepped_curves(
 
 
 def _edges(numbers: Floats, heights: Floats, weights: Floats, cases: Floats, curve: Knots) -> tuple[float, ...]:
-    """Choose edges greedily, as a regression tree does, so that the bands' mean effects fit the curves best."""
+    """Choose bin edges greedily, as a regression tree does, so that the bins' means approximate the curves."""
     round_edges = _round_edges(numbers, curve)
     choices = dict(zip(np.searchsorted(numbers, round_edges), round_edges, strict=True))
     mass, count, total = (
@@ -177,7 +196,7 @@ def _edges(numbers: Floats, heights: Floats, weights: Floats, cases: Floats, cur
     )
 
     def gain(start: int, cut: int, stop: int) -> float:
-        """Return the variance that the cut removes, or 0 if the cut is not worth another line."""
+        """Return the variance explained by splitting a bin at `cut`, or 0 if the split is not worth an extra bin."""
         left, right = mass[cut] - mass[start], mass[stop] - mass[cut]
         if min(count[cut] - count[start], count[stop] - count[cut]) < FEWEST_ROWS or min(left, right) <= 0:
             return 0
@@ -196,7 +215,7 @@ def _edges(numbers: Floats, heights: Floats, weights: Floats, cases: Floats, cur
 
 
 def _round_edges(numbers: Floats, curve: Knots) -> list[float]:
-    """Return candidate edges: a round number between each two quantiles or knots. The tails get finer quantiles."""
+    """Return candidate bin edges: round numbers between quantiles or knots. The tails get extra quantiles."""
     tail = 0.5 ** np.arange(1, 8) / _QUANTILES
     quantiles = np.quantile(numbers, [*np.linspace(0, 1, _QUANTILES + 1), *tail, *(1 - tail)], method="inverted_cdf")
     stops = np.unique([*quantiles, *np.clip(curve.knots, numbers[0], numbers[-1])])

@@ -1,6 +1,7 @@
-"""Basis functions: how a feature's values map to slots (knots or levels), each of which gets an effect.
+"""Basis functions, which map a feature's values to slots. A slot is a knot of a curve, or a category.
 
-A value's effect is `(1 - fraction) * effect[slot] + fraction * effect[slot + 1]`. The last slot is for missing values.
+Each slot has a fitted effect. A value's effect is `(1 - fraction) * effect[slot] + fraction * effect[slot + 1]`. The
+last slot is for missing values.
 """
 
 from bisect import bisect_right
@@ -19,13 +20,13 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Level = bool | int | float | str
 
-# No statistic of fewer rows than this is learned, so a model file holds no single row's data.
+# Every saved statistic must be based on at least this many rows, so that a model file reveals no single row's data.
 FEWEST_ROWS = 10
-# With "other" and "missing", a category's slots fit in a byte.
+# The maximum number of levels of a categorical feature. "Other" and "missing" make 256, so an index fits in a byte.
 MOST_LEVELS = 254
 # The product of two numbers of this size can still be squared and summed without overflow.
 LARGEST_FITTED = 1e70
-# A line extrapolates for at most this many lengths of its last piece, so that no score becomes infinity or NaN.
+# A curve extrapolates at most this many times the distance between its two end knots, so that predictions stay finite.
 _FURTHEST = 1e200
 
 
@@ -58,7 +59,10 @@ class Knots:
         return self.place_numbers(as_numbers(values))
 
     def place_one(self, value: Any) -> tuple[int, float] | None:
-        """Return `place` for one Python value without slow one-item arrays, or None if it must be converted."""
+        """Return the index of the knot on a value's left, and the fraction of the distance to the next knot.
+
+        This is a faster version of `place` for one value. Return None if the value is not a plain Python number.
+        """
         knots = self.knots
         if value is None:
             return len(knots), 0.0
@@ -79,7 +83,10 @@ class Knots:
 
 @dataclass(frozen=True)
 class Levels:
-    """A category: a slot for each listed level, one for all rare or unseen values, and one for missing values."""
+    """Encodes a categorical feature as indices, which are called slots.
+
+    Each listed level has its own slot. The next slot is for rare or unseen values, and the last is for missing values.
+    """
 
     levels: tuple[Level, ...]
     type: Literal["levels"] = "levels"
@@ -125,9 +132,10 @@ class Levels:
 
 @dataclass(frozen=True)
 class Curves:
-    """A curve for each slot of `groups`, for a feature whose values are a number and a group.
+    """A separate curve for each group, for a feature whose values are (number, group) pairs.
 
-    The slots are numbered curve by curve, and each curve ends with its own slot for a missing number.
+    An example is the effect of floor area, with one curve for each city. The curves' effects are stored one curve after
+    another. Each curve has an entry for each knot, and then an entry for a missing number.
     """
 
     groups: Levels
@@ -173,7 +181,7 @@ def durations_in_days(values: pl.Series) -> pl.Series:
 
 
 def slot_masses(places: Places, size: int, weights: Floats | None = None) -> Floats:
-    """Return the weight of the rows in each slot. A row between two knots is shared between them."""
+    """Return the total row weight at each knot or category. A row between two knots is shared between them."""
     weights = np.ones(len(places.slots)) if weights is None else weights
     upper = weights * np.clip(places.fractions, 0, 1)
     masses = np.bincount(places.slots, weights - upper, size + 1) + np.bincount(places.slots + 1, upper, size + 1)
@@ -181,13 +189,13 @@ def slot_masses(places: Places, size: int, weights: Floats | None = None) -> Flo
 
 
 def effects_at(effects: Floats, places: Places) -> Floats:
-    """Return each row's effect, interpolated in a table with a row for each slot."""
+    """Return each row's effect, by linear interpolation in `effects`, which has a row for each knot or category."""
     steps = np.diff(effects, axis=0, append=effects[-1:])
     return effects[places.slots] + places.fractions[:, None] * steps[places.slots]
 
 
 def why_out_of_range(numbers: Floats) -> str | None:
-    """Return why the numbers can't be fitted, if their squares and products would overflow or underflow."""
+    """Return an error message if squares of the numbers would overflow or underflow, and otherwise None."""
     largest = np.abs(numbers[np.isfinite(numbers)]).max(initial=0)
     if largest > LARGEST_FITTED:
         return f"has numbers too large to fit, such as {largest:.3g}"
@@ -195,7 +203,10 @@ def why_out_of_range(numbers: Floats) -> str | None:
 
 
 def common_levels(values: pl.Series, most: int, cases: Floats | None = None) -> Levels:
-    """Return up to `most` values that have enough rows, the commonest first. `cases` weights the rows."""
+    """Return up to `most` values that occur in at least `FEWEST_ROWS` rows, with the most common first.
+
+    If `cases` is given, each row counts as that many rows.
+    """
     values = durations_in_days(values).alias("value")
     if cases is None:
         counts = values.drop_nulls().value_counts(name="rows")
@@ -210,7 +221,12 @@ def common_levels(values: pl.Series, most: int, cases: Floats | None = None) -> 
 
 @dataclass(frozen=True)
 class PooledLevels:
-    """The `slots` of a category that share an effect. `levels` are the values to name when the pool is shown."""
+    """A set of levels of a categorical feature that all have the same effect.
+
+    - `slots`: their row indices in the feature's table of effects.
+    - `levels`: the values to name when the set is shown to the user.
+    - `has_other`, `has_missing`: whether the set includes rare or unseen values, and missing values.
+    """
 
     slots: tuple[int, ...]
     levels: tuple[Level, ...] = ()
@@ -222,7 +238,7 @@ MISSING = PooledLevels((-1,), has_missing=True)
 
 
 def pools_of(basis: Levels, effects: Floats) -> list[PooledLevels]:
-    """Group the slots whose `effects` are equal, in the order of the slots, with other and missing values last."""
+    """Group the levels of a categorical feature that have equal `effects`. Rare and missing values come last."""
     is_flag = len(basis.levels) == 2 and isinstance(basis.levels[0], bool)
     alike: dict[bytes, list[int]] = {}
     for slot in range(basis.size):
@@ -234,6 +250,6 @@ def pools_of(basis: Levels, effects: Floats) -> list[PooledLevels]:
 
 def _pool(basis: Levels, slots: list[int]) -> PooledLevels:
     levels, has_other = tuple(basis.levels[slot] for slot in slots if slot < basis.other), basis.other in slots
-    # A long list of levels tells a reader nothing if "any other value" has the same effect.
+    # A long list of names tells the reader nothing if they have the same effect as "any other value".
     named = () if has_other and len(levels) > MOST_NAMED else levels
     return PooledLevels(tuple(slots), named, has_other, basis.other + 1 in slots)

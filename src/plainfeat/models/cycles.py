@@ -1,4 +1,4 @@
-"""The days of the week or month, or hours of the day, on which a model was found to predict badly."""
+"""Describes the weekdays, days of the month or hours on which a model predicts badly."""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -14,9 +14,12 @@ Cycle = Literal["weekday", "day", "hour"]
 
 @dataclass(frozen=True)
 class OffCycle:
-    """A model that was fitted on one weekday, day or hour (`fitted`), and predicts badly on the `failing` ones.
+    """The weekdays, days of the month or hours on which a model predicts badly.
 
-    usual: its R² on the fitted day or hour. worst: its lowest R² on any other.
+    For example, a model that was trained only on Mondays may fail on Saturdays.
+    - `fitted`: the weekday, day or hour of the training rows.
+    - `failing`: the ones on which the model predicts badly.
+    - `usual`, `worst`: the model's R² on the `fitted` one, and its lowest R² on any other.
     """
 
     cycle: Cycle

@@ -17,25 +17,31 @@ from plainfeat.models.value_names import MISSING, ValueNames, level_words
 from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, SMALL_SHARE, STRAY_SHARE
 
 _HOW_OFTEN = {"day": "daily", "7 days": "weekly", "week": "weekly", "month": "monthly", "year": "yearly"}
-# A curve takes many words, so a sentence names fewer curves than other things.
+# The maximum number of curves in one sentence. It is low because each curve takes many words to describe.
 _CURVES_NAMED = 2
 # A curve is described as a step if a short range of values holds this share of its whole rise or fall.
 _MOST_OF_A_CHANGE = 0.85
-# A turn is described if it is at least this share of the curve's height.
+# A peak or dip in a curve is mentioned only if its size is more than this fraction of the curve's whole range.
 _NOTABLE_TURN = 0.2
-# No data supports an exact factor larger than this, so the words say "more than".
+# A factor above this can't be estimated precisely, so it is described as "more than 1,000 times".
 _LARGEST_FACTOR = 1000
 
 
 class EffectWords(NamedTuple):
-    """An effect in words. `cited` has the first slot of each pool of categories that the words name."""
+    """A description of a feature's effect.
+
+    `cited` lists the categories that the description mentions, as row indices in the table of effects. If several
+    categories share one effect, only the first is listed.
+    """
 
     words: str
     cited: tuple[int, ...] = ()
 
 
 def size_words(change: float, scale: Scale, unit: str | None) -> str:
-    """Format a difference in score. A factor within 1% of 1 is given as a percentage.
+    """Format a change in the linear predictor, as an added amount or as a factor.
+
+    A factor within 1% of 1 is given as a percentage.
 
     >>> size_words(5.021, Scale.ADDS, "USD"), size_words(-1, Scale.ODDS, None), size_words(0.0123, Scale.ODDS, None)
     ('+5.02 USD', '× 0.37', '× 1.012')
@@ -55,13 +61,13 @@ def size_words(change: float, scale: Scale, unit: str | None) -> str:
 
 
 def rounding_noise(model: AdditiveModel) -> float:
-    """Return the size up to which an effect is only floating-point error."""
+    """Return the threshold below which an effect is only floating-point error."""
     sizes = [*np.abs(model.baseline), *(np.abs(term.effect_table).max() for term in model.terms)]
     return 1e-12 * (float(max(sizes)) if model.scale is Scale.ADDS else 1)
 
 
 def what_changes(model: AdditiveModel, output: int) -> str:
-    """Return the words that go before a size: "odds ", "odds of late ", "weight of lemon ", or none."""
+    """Return the prefix for an effect's size, such as "odds " or "weight of lemon ". It is empty for regression."""
     if model.scale is Scale.CLASSES:
         return f"weight of {level_words(model.task.classes[output])} "
     if model.task.positive is None:
@@ -70,7 +76,7 @@ def what_changes(model: AdditiveModel, output: int) -> str:
 
 
 def effect_words(model: AdditiveModel, term: Term, names: ValueNames, target_unit: str | None) -> EffectWords:
-    """Describe a feature's effect. With several classes, describe it for the class that the feature moves most."""
+    """Describe a feature's effect in words. For a multiclass model, describe only the most affected class."""
     output, shares = term.main_output, np.array(term.shares)
     effects, basis = term.effect_table[:, output], term.basis
     if np.ptp(effects) <= rounding_noise(model):
@@ -143,7 +149,10 @@ def _first_few(told: list[str], between: str, most: int) -> str:
 
 
 class _EffectDescriber:
-    """Describes one curve or one set of categories. `effects` and `shares` have a number for each slot."""
+    """Describes in words the effect of a numeric feature's curve, or of a categorical feature's levels.
+
+    `effects` has the effect at each knot or level, and `shares` has the fraction of the training rows there.
+    """
 
     def __init__(
         self,
@@ -165,7 +174,7 @@ class _EffectDescriber:
         names = [self._values.of_pool(pool, MOST_NAMED) for pool in pools]
         shares = np.array([self._shares[list(pool.slots)].sum() for pool in pools])
         effects, commonest = self._effects[[pool.slots[0] for pool in pools]], int(shares.argmax())
-        # With many categories, the commonest may be an extreme, so they are compared with the average.
+        # With many categories, the most common one may have an extreme effect. So the reference is then the average.
         are_many = len(pools) > MOST_LISTED
         changes = effects - (shares @ effects / shares.sum() if are_many else effects[commonest])
         order = np.argsort(-np.abs(changes) * np.sqrt(shares), kind="stable")
@@ -190,14 +199,14 @@ class _EffectDescriber:
         return float(np.ptp(self._effects[self._usual(basis)]))
 
     def slope(self, basis: Knots, leeway: float) -> float | None:
-        """Return the slope of a line that stays within `leeway` of the curve, tails aside, or None if no line does."""
+        """Return the curve's slope, or None if it is more than `leeway` from a straight line. Tails are ignored."""
         usual = self._usual(basis)
         knots, heights = np.array(basis.knots)[usual], self._effects[usual]
         slope = float((heights[-1] - heights[0]) / (knots[-1] - knots[0]))
         return slope if np.ptp(heights - slope * knots) <= 2 * leeway else None
 
     def step(self, basis: Knots, slope: float) -> tuple[float, str]:
-        """Return a round step of the feature that changes the score visibly, and words such as "per additional 10"."""
+        """Return a round increase with a noticeable effect, and words for it, such as "per additional 10"."""
         if self._names:
             return 1, f"for each step toward {self._names[len(self._names)]}"
         span, unit = basis.knots[-1] - basis.knots[0], self._values.unit
@@ -211,7 +220,7 @@ class _EffectDescriber:
         return step, f"per additional {one}"
 
     def _usual(self, basis: Knots) -> Indices:
-        """Return the indices of the knots, except those in the thin tails."""
+        """Return the indices of the knots, except those in the tails, where there are few training rows."""
         present = self._shares[:-1] / max(self._shares[:-1].sum(), 1e-9)
         usual = np.flatnonzero((np.cumsum(present) > SMALL_SHARE) & (np.cumsum(present[::-1])[::-1] > SMALL_SHARE))
         return usual if len(usual) > 1 else np.arange(len(basis.knots))
@@ -227,7 +236,7 @@ class _EffectDescriber:
         beyond_ends = np.maximum(heights - heights[[0, -1]].max(), heights[[0, -1]].min() - heights)
         turns = beyond_ends.max() > _NOTABLE_TURN * np.ptp(heights)
         stops = usual[[0, int(beyond_ends.argmax()), -1]] if turns else self._steep_stretch(usual)
-        # The outer knots lie beyond nearly all rows, so the words use the ends of the histogram.
+        # The outermost knots lie beyond nearly all the training values, so they are clipped to the histogram's range.
         knots = np.take(basis.knots, stops)
         if (np.diff(within := np.clip(knots, *self._ends)) > 0).all():
             knots = within
@@ -236,12 +245,16 @@ class _EffectDescriber:
         words = f"{first} going from {start} to {middle}{f' {unit}' if unit and not self._names else ''}"
         if not turns:
             return words
-        # One rise and one fall travel at most twice the curve's height.
+        # If a curve rises once and falls once, its absolute changes sum to at most twice its range.
         is_jagged = np.abs(np.diff(heights)).sum() > 3 * np.ptp(heights)
         return f"{words}, then {second[0]} up to {end[0]}{', with other ups and downs' if is_jagged else ''}"
 
     def _steep_stretch(self, usual: Indices) -> Indices:
-        """Return the knots around the step, if the curve is mostly one step, and else the outer `usual` knots."""
+        """Return the indices of the two knots to mention when describing the curve's change.
+
+        If most of the change happens in one short range, they are the ends of that range. Otherwise they are the first
+        and last of the `usual` knots.
+        """
         whole, up_to = self._effects[usual[-1]] - self._effects[usual[0]], np.cumsum(self._shares) - self._shares / 2
         steep = [
             (up_to[high] - up_to[low], low, high)
@@ -253,8 +266,8 @@ class _EffectDescriber:
 
 
 def _knot_words(knot: float, basis: Knots) -> str:
-    """Format a knot. One that is tiny beside the others, such as 0.00004 beside 5,000, is shown as 0."""
+    """Format a knot's value. A relatively tiny value is shown as 0, such as 0.00004 when another knot is 5,000."""
     if abs(knot) < min(1e-3, 1e-4 * np.abs(basis.knots).max()):
         return "0"
-    # "9e-05" is hard to read beside "0.00015", and a page may break the line inside it.
+    # Avoid scientific notation: "9e-05" is hard to compare with "0.00015", and a browser may split it at the "-".
     return np.format_float_positional(knot, 12, trim="-") if 1e-8 < abs(knot) < 1e-4 else value_words(float(knot))

@@ -1,4 +1,4 @@
-"""Splits a row's score into the baseline and each feature's contribution."""
+"""Splits a row's linear predictor into the baseline and each feature's contribution."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -45,7 +45,10 @@ def explain(
     of_class: Level | None,
     shifts: Floats | float = 0.0,
 ) -> Explanation:
-    """Explain each row. With several classes, explain the score of `of_class`, or else of each row's likeliest one."""
+    """Split each row's linear predictor into the baseline and each feature's contribution.
+
+    For a multiclass model, explain the class `of_class`, or by default each row's most likely class.
+    """
     places = [term.basis.place(values[term.feature]) for term in model.terms]
     baselines = np.broadcast_to(np.array(model.baseline) + shifts, (rows, len(model.baseline)))
     outputs = _outputs(model, places, baselines, of_class)
@@ -75,13 +78,16 @@ def _outputs(model: AdditiveModel, places: list[Places], baselines: Floats, of_c
 
 
 def _effects_on(outputs: Indices, term: Term, places: Places) -> Floats:
-    """Return the term's effect on each row's chosen score. The classes' tables are stacked, so one look-up serves."""
+    """Return a feature's effect on each row. `outputs` gives the index of the class to use for each row."""
     end_to_end = term.effect_table.T.reshape(-1, 1)
     return effects_at(end_to_end, Places(places.slots + outputs * term.basis.size, places.fractions))[:, 0]
 
 
 def unseen(term: Term, values: pl.Series) -> Flags:
-    """Flag values that were absent or rare in training: new categories, rare nulls, and numbers out of range."""
+    """Flag values that were absent or rare in training.
+
+    These are new or rare categories, numbers outside the fitted range, and nulls in a feature that was rarely null.
+    """
     basis = term.basis
     is_missing = without_groups(values).is_null().to_numpy()
     rarely_missing = is_missing & (np.array(term.shares)[basis.place(values).slots] == 0)

@@ -1,25 +1,26 @@
-"""Statistical tests for a segment with biased predictions, and for a feature that is a proxy for a column."""
+"""Statistical tests of fairness: is a group of rows predicted with bias, and is a feature a proxy for a column?"""
 
 import numpy as np
 
 from plainfeat.models.bases import Floats, Indices
 from plainfeat.thresholds import SMALL_SHARE
 
-# The family-wise error rate: the probability that any segment or proxy is named for a sound model.
+# The family-wise error rate: the probability of at least one false report of a biased group or a proxy feature.
 FALSE_ALARMS = 0.01
-# The mean of fewer residuals is too far from normally distributed for a t-test.
+# The fewest rows that a group needs for a t-test. With fewer rows, its mean residual is not close enough to normal.
 _FEWEST_TESTED = 30
-# A correlation from this size on makes a feature a proxy.
+# A feature counts as a proxy for a column only if their correlation is at least this strong.
 LEAST_ASSOCIATION = 0.3
 
 
 def bias_p_values(
     codes: Indices, outcomes: Floats, expected: Floats, weights: Floats, groups: Indices, *, are_chances: bool
 ) -> Floats:
-    """Return for each segment the p-value of the difference between its mean residual and that of the other rows.
+    """Test each segment (a subset of the rows) for biased predictions, and return the p-values.
 
-    The p-value is 1 unless the segment's bias is larger than theirs, and large beside the outcome's spread.
-    `groups` are clusters of rows whose errors may be correlated. With several classes, each class is tested.
+    The test compares the segment's mean residual, its bias, with that of the other rows. The p-value is 1 if the
+    segment is no more biased than the other rows, or if its bias is small relative to the outcome's standard deviation.
+    `codes` gives each row's segment. `groups` marks clusters of rows whose errors may be correlated.
     """
     from scipy.special import stdtr
 
@@ -33,8 +34,8 @@ def bias_p_values(
         totals, in_cells, in_groups = (np.bincount(each, weights * residuals) for each in (codes, cells, groups))
         own, rest = totals / masses, (totals.sum() - totals) / other_masses
 
-        # The cluster-robust variance of the gap is the sum of the squares of what each group adds to it. First each
-        # group counts as outside the segment, and then those that have rows inside are corrected.
+        # The cluster-robust variance of the difference in mean residuals. First, assume that every cluster is outside
+        # the tested subset of rows. Then correct for the clusters that have rows inside it.
         clustered = (
             in_groups @ in_groups - 2 * rest * (in_groups @ group_masses) + rest**2 * (group_masses @ group_masses)
         )
@@ -43,12 +44,14 @@ def bias_p_values(
         inside = (in_cells - own[segment] * cell_masses) / masses[segment]
         clustered = clustered / other_masses**2 + np.bincount(segment, (inside - outside) ** 2 - whole**2)
 
-        # A segment in which nothing happened has residuals that hardly vary, which is no sign of certainty.
+        # In a subset with no positive outcomes, the residuals hardly vary, so the clustered variance is too small. The
+        # variance for independent rows is therefore used as a lower limit.
         noise = predicted * (1 - predicted) if are_chances else np.average(residuals**2, weights=weights)
         squares = np.bincount(codes, weights**2 * noise)
         independent = np.maximum(squares / masses**2 + (squares.sum() - squares) / other_masses**2, 1e-300)
         variance = np.maximum(clustered * counts / np.maximum(counts - 1, 1), independent)
-        # Satterthwaite's degrees of freedom: only what the groups add to the variance rests on their small number.
+        # Satterthwaite's degrees of freedom. They are high when clustering adds little variance, because only that
+        # added part is estimated from the few clusters.
         freedom = np.maximum(counts - 1, 1) / np.maximum(1 - independent / variance, 0.01) ** 2
         p_values = 2 * stdtr(freedom, -np.abs(own - rest) / np.sqrt(variance))
         matters = (np.abs(own) > np.abs(rest)) & (

@@ -8,13 +8,16 @@ import numpy as np
 from plainfeat.models.bases import FEWEST_ROWS, Floats
 
 _MOST_BARS = 30
-# This share of the rows on either side may fall outside, so that a long tail doesn't squeeze the rest into one bar.
+# The fraction of rows that may be left out at each end, so that a long tail doesn't force the rest into one bar.
 THIN_TAIL = 0.015
 
 
 @dataclass(frozen=True)
 class Histogram:
-    """Bars of one round width. `shares` has each bar's share of all rows, or 0 if the bar has under ten rows."""
+    """A histogram whose bars all have the same `width`, which is a round number.
+
+    `shares` has the fraction of all rows in each bar, or 0 if the bar has fewer than ten rows.
+    """
 
     start: float
     width: float
@@ -41,7 +44,7 @@ def histogram_of(numbers: Floats, weights: Floats | None = None) -> Histogram | 
         return None
     power = 10.0 ** math.floor(math.log10(span / _MOST_BARS))
     width = next(step * power for step in (1, 2, 5, 10, 20) if span <= _MOST_BARS * step * power)
-    # Each whole number stands in the middle of its own bar.
+    # If the values are whole numbers in a small range, each number gets its own bar, centred on that number.
     centred = width <= 1 and bool((present == present.round()).all())
     width, shift = (1.0, 0.5) if centred else (width, 0.0)
     bars = np.floor(present / width + shift + 1e-9)

@@ -1,7 +1,8 @@
 """Prediction intervals, by split conformal prediction on the residuals of the holdout.
 
-A residual is divided by a power of its prediction, since errors grow with the quantity. The quantiles are taken
-within bands of the prediction, since small counts are skewed in another way than large ones.
+Each residual is divided by a power of its prediction, because larger predictions tend to have larger errors. The
+residuals' quantiles are then computed separately within bins of the prediction, because the errors of small counts are
+skewed differently from those of large counts.
 """
 
 from dataclasses import dataclass
@@ -19,18 +20,23 @@ from plainfeat.thresholds import FEWEST_CASES
 
 # The coverages for which quantiles are saved. Any other coverage is interpolated between them.
 _COVERAGES = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
-# With this many rows, the coverage of a band is within about four points of what was asked.
+# The usual minimum number of holdout rows in a bin of predictions. It makes coverage accurate to about ±0.04.
 _BAND_ROWS = 250
-# Predictions that are this many times smaller than the next ones, as on closed days, may have a smaller band.
+# A group of predictions may get its own small bin if the next predictions are this many times larger. An example is a
+# shop's predicted sales on the days when it is closed.
 _FAR_FACTOR = 3
 
 
 @dataclass(frozen=True)
 class Intervals:
-    """An end of an interval is `prediction + quantile * max(prediction, floor) ** power`, held within `bounds`.
+    """The fitted parameters of prediction intervals.
 
-    edges: the predictions at which each band but the first begins.
-    lows, highs: for each band, the quantile for each of `coverages`.
+    Each end of an interval is `prediction + quantile * max(prediction, floor) ** power`, clipped to `bounds`. The
+    quantile depends on which bin the prediction falls in.
+
+    - `edges`: the boundaries between the bins of predictions.
+    - `lows`, `highs`: the quantiles for the lower and upper ends, with a row for each bin and a column for each of
+      `coverages`.
     """
 
     power: float
@@ -56,8 +62,8 @@ class Intervals:
             floor = float(np.quantile(predictions[predictions > 0], 0.02))
             power, floor = to_significant_digits(np.array([_power(np.maximum(predictions, floor), residuals), floor]))
         scores = residuals / np.maximum(predictions, floor) ** power
-        # An outcome at a bound is censored, so it counts as an extreme residual. Otherwise, where many outcomes are 0,
-        # some intervals would begin a little above 0 and miss them all.
+        # An outcome that equals a bound is treated as censored, so it gets an extreme residual. Otherwise, if many
+        # outcomes are exactly 0, some intervals would start just above 0 and miss all those outcomes.
         scores[outcomes == bounds[0]] = 2 * min(scores.min(), 0)
         scores[outcomes == bounds[1]] = 2 * max(scores.max(), 0)
         edges = _edges(predictions, _BAND_ROWS, 2 * FEWEST_CASES if power else np.inf)
@@ -68,7 +74,7 @@ class Intervals:
         return cls(power, floor, edges, coverages, lows, highs, bounds)
 
     def quantiles(self, coverage: object) -> list[list[float]]:
-        """Return two lists for this coverage: the low quantile of each band, and the high quantile."""
+        """Return two lists for this coverage: the lower and upper residual quantiles of each prediction bin."""
         if isinstance(coverage, bool) or not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
             raise PlainfeatError(f"An interval's coverage is a share between 0 and 1, such as 0.8; got {coverage!r}.")
         if float(coverage) > (most := self.coverages[-1]):
@@ -79,7 +85,7 @@ class Intervals:
         ]
 
     def around(self, predictions: Floats, coverage: object) -> Floats:
-        """Return the low and the high end of each prediction's interval, which always holds the prediction."""
+        """Return the lower and upper ends of each prediction's interval, which always contains the prediction."""
         quantiles = np.array(self.quantiles(coverage)).T[np.searchsorted(self.edges, predictions, "right")]
         middle = predictions[:, None]
         low, high = self.bounds
@@ -89,7 +95,7 @@ class Intervals:
 
 
 def _power(sizes: Floats, residuals: Floats) -> float:
-    """Return the exponent with which the mean absolute residual grows with the prediction, from 0 to 1."""
+    """Return the exponent `p`, from 0 to 1, for which the mean absolute residual grows like `prediction ** p`."""
     bands = np.searchsorted(_edges(sizes, FEWEST_CASES, np.inf), sizes, "right")
     size, error = (np.bincount(bands, values) / np.bincount(bands) for values in (sizes, np.abs(residuals)))
     size, error = size[error > 0], error[error > 0]
@@ -100,7 +106,10 @@ def _power(sizes: Floats, residuals: Floats) -> float:
 
 
 def _edges(predictions: Floats, fewest: int, fewest_far: float) -> tuple[float, ...]:
-    """Return the edges of about equal bands. Each lies midway between two predictions, so rounding is harmless."""
+    """Return the edges that split `predictions` into bins with roughly equal numbers of rows.
+
+    Each edge lies midway between two predictions, so rounding the edge moves no row to another bin.
+    """
     ordered, size = np.sort(predictions), max(fewest, len(predictions) // DECILES)
     edges, start = [], 0
     for place in np.flatnonzero(np.diff(ordered) > 1e-4 * np.abs(ordered[1:])) + 1:
@@ -112,14 +121,14 @@ def _edges(predictions: Floats, fewest: int, fewest_far: float) -> tuple[float, 
 
 
 def _quantiles(scores: Floats, weights: Floats, coverages: tuple[float, ...]) -> Floats:
-    """Return the lowest and the highest of the central scores that give each coverage.
+    """For each coverage, return the ends of the central range that holds that fraction of the scaled residuals.
 
-    If tied scores fill one tail, all the scores that are left out come from the other tail.
+    Normally both tails are cut equally. If one tail is a single very common value, only the other tail is cut.
     """
     values, places = np.unique(scores, return_inverse=True)
     shares = np.bincount(places, weights)
     depths = np.minimum(np.cumsum(shares), np.cumsum(shares[::-1])[::-1])
-    # The finite-sample correction of conformal prediction counts the new row as one more among the scores.
+    # The finite-sample correction of conformal prediction: multiply the coverage by (n + 1) / n, for n residuals.
     missed = np.maximum(1 - np.array(coverages) * (1 + 1 / len(scores)), 0)
     central = [values[depths >= least] for least in np.quantile(depths, missed, weights=shares, method="inverted_cdf")]
     return np.array([[each.min(initial=0) for each in central], [each.max(initial=0) for each in central]])

@@ -6,17 +6,19 @@ import numpy as np
 
 from plainfeat.models.bases import FEWEST_ROWS, Floats
 
-# Squares along the longer side, the finest first. Rows too sparse for one size are tried at the next.
+# The number of squares along the map's longer side. If a square has too few rows, they move to the next, coarser grid.
 _SIDES = (64, 32, 16, 8)
-# This share of the rows on each side may lie off the map, so that one stray point doesn't shrink the rest.
+# The fraction of rows that may be left out on each side, so that one distant point doesn't shrink the rest of the map.
 _TAIL = 0.002
 
 
 @dataclass(frozen=True)
 class EffectMap:
-    """Each square is (east, north, side, mean effect). The first three are counted in `step`s from `origin`.
+    """A geographic map of a feature's average effect, made of grid squares.
 
-    Smaller squares come later, and are drawn over the larger. `east` and `north` are the labels of the axes.
+    - `east`, `north`: the labels of the two axes.
+    - `squares`: a tuple (x, y, side length, mean effect) for each square. The first three are in units of `step`, and x
+      and y are measured from `origin`. Smaller squares come later in the list, and are drawn on top of larger ones.
     """
 
     east: str
@@ -27,13 +29,13 @@ class EffectMap:
 
 
 def map_of(names: tuple[str, str], points: Floats, effects: Floats, weights: Floats) -> EffectMap | None:
-    """Return the map of `points`, whose columns are east and north, or None if too few rows have both."""
+    """Return a grid map of the mean of `effects`, or None if too few rows have (east, north) `points`."""
     rows = np.flatnonzero(~np.isnan(points).any(axis=1))
     outside = max(int(_TAIL * len(rows)), FEWEST_ROWS - 1)
     if len(rows) <= 2 * outside:
         return None
     low, high = np.sort(points[rows], axis=0)[[outside, -1 - outside]]
-    # Six steps are spare, for a margin and to round the origin, which must not reveal any row's position.
+    # Six cells are kept spare, for a margin and for rounding the origin. An exact origin would reveal a row's location.
     if not (step := float(f"{(high - low).max() / (_SIDES[0] - 6):.2g}")):
         return None
     origin = (np.floor(low / step) - 1) * step

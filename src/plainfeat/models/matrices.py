@@ -33,7 +33,7 @@ from plainfeat.models.value_names import MOST_NAMES, order_of
 
 # PostgreSQL truncates a name to this many bytes.
 _MOST_BYTES = 63
-# Signs that tell values apart, such as "<5" from ">5" and "A+" from "A".
+# Symbols that become words in column names. Otherwise "<5" and ">5", or "A+" and "A", would get the same name.
 _SIGNS = {"<=": "le", ">=": "ge", "≤": "le", "≥": "ge", "<": "lt", ">": "gt", "+": "plus", "%": "pct"}
 _SIGN = re.compile("|".join(map(re.escape, _SIGNS)))
 _MINUS = re.compile(r"(?<!\w)-(?=\d)")
@@ -52,9 +52,9 @@ _RESERVED = frozenset(_RESERVED_WORDS.split())
 
 
 def safe_names(labels: Sequence[str]) -> list[str]:
-    """Return a name of letters, digits and underscores for each label. No two are alike, even ignoring case.
+    """Return a name of letters, digits and underscores for each label. The names are unique, even ignoring case.
 
-    Where two names would clash, a label that is already safe keeps its name.
+    If two names would be the same, a label that needed no change keeps its name.
 
     >>> safe_names(["city=Reno, NV", "city=reno nv", "age=<5", "order", "7 day total", "都市=東京"])
     ['city_Reno_NV', 'city_reno_nv_2', 'age_lt_5', 'order_', '_7_day_total', '都市_東京']
@@ -70,7 +70,7 @@ def safe_names(labels: Sequence[str]) -> list[str]:
 
 def _identifier(label: str) -> str:
     spelled = _SIGN.sub(lambda sign: f" {_SIGNS[sign[0]]} ", _MINUS.sub(" minus ", label))
-    # In many scripts, vowels and accents are combining marks.
+    # Combining marks (Unicode category M) are kept, because many writing systems use them for vowels and accents.
     kept = "".join(mark if mark == "_" or unicodedata.category(mark)[0] in "LMN" else " " for mark in spelled)
     name = "_".join(kept.split()) or "_"
     if unicodedata.category(name[0])[0] in "MN":
@@ -88,9 +88,12 @@ def _folded(name: str) -> str:
 
 @dataclass(frozen=True)
 class Imputation:
-    """Mean imputation: a missing number gets `number`, and a missing level gets each level's share of the rows.
+    """The values for mean imputation of one feature.
 
-    is_marked: whether to add a missing-value indicator column.
+    - `number`: the value that replaces a missing number.
+    - `shares`: the values that fill the one-hot columns when a category is missing. Each is that category's fraction of
+      the rows.
+    - `is_marked`: whether to add a column that flags missing values.
     """
 
     number: float
@@ -100,10 +103,13 @@ class Imputation:
 
 @dataclass(frozen=True)
 class Encoding:
-    """How one feature becomes columns. A "number" or an "ordered" label is one column.
+    """How one feature is encoded as numeric columns, which depends on `form`.
 
-    An "unordered" label is one-hot encoded by `levels`. A "grouped" number gets a column for each of `levels`, which
-    holds the number in that group's rows and 0 in the others.
+    - "number": one column with the value itself.
+    - "ordered": one column with the value's rank among `levels`.
+    - "unordered": a one-hot column for each of `levels`.
+    - "grouped": the value is a (number, group) pair, and `levels` lists the groups. Each group gets a column, which
+      holds the number in that group's rows and 0 in all other rows.
     """
 
     feature: str
@@ -114,7 +120,7 @@ class Encoding:
     spread: float = 1.0
 
     def __post_init__(self) -> None:
-        # `Levels` refuses levels that repeat or that differ in type.
+        # `Levels` raises an error if the levels repeat or differ in type.
         width = len(Levels(self.levels).levels) if self._is_one_hot else 1
         if self.spread <= 0 or (self.filling and len(self.filling.shares) != width):
             raise PlainfeatError(f'"{self.feature}" needs a spread above 0, and a share for each column')
@@ -137,14 +143,14 @@ class Encoding:
         return np.column_stack([np.where(indicators == 0, 0.0, scaled[:, None] * indicators), *marks])
 
     def filled(self, values: pl.Series) -> Self:
-        """Return the encoding with imputation that is learned from `values`."""
+        """Return a copy of the encoding that imputes missing values, with means learned from `values`."""
         numbers, indicators = self._parts(values)
         number = 1.0 if self.form == "unordered" else _moments(numbers)[0]
         shares = tuple(_moments(column)[0] for column in indicators.T) if self._is_one_hot else (1.0,)
         return replace(self, filling=Imputation(number, shares, bool(_is_missing(numbers, indicators).any())))
 
     def scaled(self, values: pl.Series) -> Self:
-        """Return the encoding with standardisation by the mean and standard deviation of `values`."""
+        """Return a copy of the encoding that standardises numbers, with statistics learned from `values`."""
         if self.form == "unordered":
             return self
         centre, spread = _moments(self._parts(values)[0])
@@ -155,7 +161,11 @@ class Encoding:
         return self.form in ("unordered", "grouped")
 
     def _parts(self, values: pl.Series) -> tuple[Floats, Floats]:
-        """Return each row's number, and its 0 or 1 indicator for each column. Missing ones are NaN."""
+        """Split `values` into a number for each row and a matrix of 0/1 indicators, with NaN for missing values.
+
+        Each encoded column is the number times one column of indicators. A plain category has the number 1, and a plain
+        number has one indicator that is always 1.
+        """
         ones = np.ones((len(values), 1))
         if self.form == "unordered":
             return ones[:, 0], self._indicators(values)
@@ -174,7 +184,7 @@ class Encoding:
 def learn_encoding(
     name: str, node: Node, values: pl.Series, *, is_category: bool = False, fill: bool = False, scale: bool = False
 ) -> Encoding:
-    """Learn a feature's encoding from its values. Set `is_category` if its numbers are undeclared codes."""
+    """Learn how to encode a feature as numeric columns. `is_category` marks undeclared codes, such as store ids."""
     declared = declaration_behind(node)
     if holds(values) is Holds.TIMES and not is_empty(values):
         raise PlainfeatError(f'"{name}" is a time, not a number. Use a part of it, such as .weekday().')
@@ -191,7 +201,7 @@ def learn_encoding(
 
 
 def encoding_of_basis(name: str, node: Node, basis: Basis) -> Encoding:
-    """Return the encoding that has the same levels and groups as a fitted term's basis."""
+    """Return an encoding that uses the same categories as the fitted model's `basis` for this feature."""
     if isinstance(basis, Curves):
         return Encoding(name, "grouped", _sorted(basis.groups))
     return _of_labels(name, node, basis.levels, basis) if isinstance(basis, Levels) else Encoding(name, "number")
@@ -231,7 +241,7 @@ def _is_missing(numbers: Floats, indicators: Floats) -> np.ndarray:
 
 
 def _moments(numbers: Floats) -> tuple[float, float]:
-    """Return the mean and standard deviation, or 0 and 1 if the rows are so few that those would reveal them."""
+    """Return the mean and standard deviation. With very few values, return 0 and 1, to keep the values private."""
     present = numbers[~np.isnan(numbers)]
     if len(present) < FEWEST_ROWS:
         return 0.0, 1.0
@@ -241,7 +251,9 @@ def _moments(numbers: Floats) -> tuple[float, float]:
 
 
 def tree_column(values: pl.Series, levels: Sequence[Level] | None) -> pl.Series:
-    """Return floats, or an Enum if there are `levels`. Unlike a Categorical, it has fixed codes in every batch.
+    """Return a column for a tree model: floats, or a Polars Enum if `levels` are given.
+
+    An Enum is used because, unlike a Categorical, it gives each level the same code in every batch of rows.
 
     >>> tree_column(pl.Series(["tea", "mate", None, "other"]), ["tea", "other"]).to_list()
     ['tea', '(other)', None, 'other']

@@ -13,11 +13,11 @@ from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.outcomes import TaskName
 from plainfeat.models.question import Family
 
-# The number of bootstrap samples. It falls toward the smaller number to keep their weights within `_MOST_CELLS`.
+# With many rows, fewer than `_RESAMPLES` bootstrap samples are drawn, so that their weights fit in `_MOST_CELLS`.
 _RESAMPLES, _FEWEST_RESAMPLES, _MOST_CELLS = 200, 40, 4_000_000
 # Rows are grouped by the deciles of their predictions, to measure calibration and to calibrate intervals.
 DECILES = 10
-# Halfway between Poisson and gamma, as is usual for amounts that are mostly 0.
+# The Tweedie power is halfway between Poisson (1) and gamma (2). This is usual for amounts that are mostly 0.
 TWEEDIE_POWER = 1.5
 # The top shares of the rows at which cumulative gains are given.
 SHARES = (0.01, 0.05, *(tenths / 10 for tenths in range(1, 11)))
@@ -25,7 +25,7 @@ SHARES = (0.01, 0.05, *(tenths / 10 for tenths in range(1, 11)))
 
 @dataclass(frozen=True)
 class Score:
-    """A metric's value with its 95% confidence interval. All are None if it is undefined, as AUC is for one class."""
+    """A metric's value with its 95% confidence interval. All three are None if the metric is undefined."""
 
     value: float | None
     low: float | None = None
@@ -34,7 +34,7 @@ class Score:
 
 @dataclass(frozen=True, repr=False)
 class Evaluation(Mapping[str, float]):
-    """A read-only mapping from a metric's name to its value. `scores` has the intervals."""
+    """A read-only mapping from each metric's name to its value. `scores` also has the confidence intervals."""
 
     rows: int
     scores: dict[str, Score]
@@ -87,7 +87,7 @@ def _balance(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
 
 
 def _ranked_weights(outcome: Floats, chance: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Return the weight of positive and of negative rows at each distinct probability, from the highest down."""
+    """Return the total positive weight and negative weight at each distinct probability, in descending order."""
     ranks = np.unique(-chance, return_inverse=True)[1]
     yes = np.array([np.bincount(ranks, sample * outcome) for sample in weights], np.float64)
     no = np.array([np.bincount(ranks, sample * (1 - outcome)) for sample in weights], np.float64)
@@ -136,10 +136,11 @@ def _accuracy(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Metric:
-    """How to compute and show one metric.
+    """How to compute and display one metric.
 
-    direction: 1 if higher is better, -1 if lower is better, and 0 if the metric can't be used to choose a model.
-    digits: the significant digits to show, for a metric that has no usual size.
+    - `direction`: 1 if higher is better, -1 if lower is better, and 0 if the metric can't be used to choose a model.
+    - `digits`: the number of significant digits to display. It is set for metrics, such as a deviance, whose size
+      varies widely between data sets.
     """
 
     label: str
@@ -190,7 +191,7 @@ def bootstrap_weights(weights: Floats, entities: Indices) -> Floats:
 
 @lru_cache(maxsize=1)
 def _draws(resamples: int, entities: int) -> np.ndarray:
-    """Return how often each entity is drawn. It is cached, as a model and its references use the same rows."""
+    """Return how many times each entity is drawn in each bootstrap sample. A model and its baselines share this."""
     return np.random.default_rng(0).poisson(1.0, (resamples, entities)).astype(np.uint8)
 
 
@@ -209,7 +210,7 @@ def evaluate(
         with np.errstate(all="ignore"):
             resampled = metric.compute(outcomes, expected, resamples) if name in with_intervals else np.zeros(0)
         if metric.sums_absolute_gaps and len(resampled := resampled[np.isfinite(resampled)]):
-            # Bootstrap noise biases a sum of absolute gaps upward, so the samples are centred on the value.
+            # Bootstrap noise inflates a sum of absolute differences. So shift the samples to have the median `value`.
             resampled = np.maximum(resampled - np.median(resampled) + value, 0)
         scores[name] = _with_interval(value, resampled)
     return Evaluation(len(weights), scores)
@@ -218,7 +219,7 @@ def evaluate(
 def paired_difference(
     metric: str, outcomes: Floats, ours: Floats, theirs: Floats, weights: Floats, entities: Indices
 ) -> tuple[float | None, float | None, Score]:
-    """Return our value, their value, and ours minus theirs with an interval from a paired bootstrap."""
+    """Return the metric for `ours`, the metric for `theirs`, and their difference with a confidence interval."""
     own, other = (measure(metric, outcomes, expected, weights) for expected in (ours, theirs))
     compute, resamples = METRICS[metric].compute, bootstrap_weights(weights, entities)
     with np.errstate(all="ignore"):
@@ -227,7 +228,7 @@ def paired_difference(
 
 
 def _with_interval(value: float, resampled: Floats) -> Score:
-    """Return the value with the 95% percentile interval of its bootstrap samples, widened to hold the value."""
+    """Return `value` with its 95% bootstrap percentile interval, widened if necessary to contain `value`."""
     if np.isnan(value) or not np.isfinite(resampled).any():
         return Score(None if np.isnan(value) else value)
     low, high = np.quantile(resampled[np.isfinite(resampled)], [0.025, 0.975])
@@ -262,11 +263,15 @@ def score_words(metric: str, score: Score) -> str:
 
 @dataclass(frozen=True)
 class GainLine:
-    """The gains of the top `share_of_rows`, by weight.
+    """One row of a gains table. It describes the top `share_of_rows` of the rows, ranked by prediction.
 
-    threshold: their lowest prediction. rate: their average outcome.
-    lift: that rate over the rate of all rows. share_of_total: their share of the sum of all outcomes.
-    Both are None where the outcomes add up to 0 or less.
+    - `share_of_rows`: the fraction of the total row weight that these top rows have.
+    - `threshold`: the lowest prediction among the top rows.
+    - `rate`: their average outcome.
+    - `lift`: `rate` divided by the average outcome of all rows.
+    - `share_of_total`: the top rows' fraction of the sum of all outcomes.
+
+    `lift` and `share_of_total` are None if the sum of all outcomes is 0 or less.
     """
 
     share_of_rows: float
@@ -278,7 +283,10 @@ class GainLine:
 
 
 def gains_of(outcomes: Floats, expected: Floats, weights: Floats) -> tuple[GainLine, ...]:
-    """Return the gains at each of `SHARES`. Tied predictions are averaged, so the order of rows doesn't matter."""
+    """Return a cumulative gains table, with one entry for each top fraction of the rows in `SHARES`.
+
+    Outcomes are averaged over rows with equal predictions, so the order of the rows doesn't matter.
+    """
     predictions, ranks = np.unique(-expected, return_inverse=True)
     reached, held, rows = (
         np.concatenate([[0], np.cumsum(np.bincount(ranks, each))])

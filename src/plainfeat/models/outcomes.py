@@ -1,4 +1,4 @@
-"""The kind of task that a target poses (regression, binary or multiclass), and the target's values as numbers."""
+"""The kind of task (regression, binary or multiclass), and the conversion of target values to numbers."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -64,7 +64,7 @@ class Task:
 
 
 def class_position(classes: tuple[Level, ...], wanted: Level) -> int:
-    """Return the position of a class. `wanted` may be the class written as text, since a command line has only text."""
+    """Return the index of the class `wanted`. Text such as "1" also matches, since a command line has only text."""
     for position, label in enumerate(classes):
         is_its_text = not isinstance(label, str) and str(label).lower() == str(wanted).lower()
         if is_its_text or wanted in (label, value_words(label)):
@@ -81,9 +81,10 @@ def infer_task(
     positive: Level | None = None,
     weights: Floats | None = None,
 ) -> Task:
-    """Infer the task, unless one is `wanted`: binary for two values, multiclass for text, else regression.
+    """Return the kind of task that is `wanted`, or infer it from the labels if `wanted` is None.
 
-    Unless `positive` is given, the positive class is True or 1, or otherwise the class whose rows weigh less.
+    Two distinct values mean a binary task. With more values, text means multiclass and numbers mean regression. The
+    default positive class is True or 1. If neither occurs, it is the class with the smaller total weight.
     """
     if wanted is not None:
         check_choice("a task", wanted, ["regression", "binary", "multiclass", "classification"])

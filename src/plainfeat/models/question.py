@@ -1,4 +1,4 @@
-"""What a model predicts and for whom, with the user's declarations and exclusions."""
+"""The definition of a prediction problem: the target, the entities to predict for, and the user's options."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,15 +13,18 @@ from plainfeat.engine.snapshots import membership
 SplitName = Literal["time", "random"]
 SPLITS: tuple[SplitName, ...] = ("time", "random")
 Family = Literal["poisson", "tweedie"]
-# The share of the rows in the holdout by default, which is the usual one.
+# The default fraction of the rows that goes in the holdout. 20% is the common convention.
 HOLDOUT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Population:
-    """Who gets a prediction: the entities of `table` that pass `where`, at the start of `every` period.
+    """Defines which entities, such as customers, get a prediction, and when.
 
-    members: a lookup that lists the entities, in place of the records of `table`.
+    - `table`: the table in which the entities are found.
+    - `every`: how often to predict, such as every month. Predictions are made at the start of each period.
+    - `where`: a condition that an entity must meet at the prediction time.
+    - `members`: an optional lookup table. If it is given, the entities come from it and not from `table`.
     """
 
     table: TableSpec
@@ -31,13 +34,13 @@ class Population:
 
     @property
     def condition(self) -> Node | None:
-        """The condition that an entity must meet: being a member, and passing `where`."""
+        """The condition for getting a prediction: the entity is in any `members` table and satisfies `where`."""
         return all_of(membership(self.members), self.where)
 
 
 @dataclass(frozen=True)
 class EmbeddingOptions:
-    """A request for features from text embeddings: the similarity between text columns, and to these phrases."""
+    """Options for text embedding features, which compare text columns with each other and with `phrases`."""
 
     phrases: tuple[str, ...]
     model: str
@@ -45,10 +48,12 @@ class EmbeddingOptions:
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """The user's options for choosing and validating features. `discover` describes most of them.
+    """The user's options for choosing and validating features. The function `discover` documents most of them.
 
-    candidates: None if the search proposes its own. turned_down: features that must not be chosen again.
-    test: the holdout, as a share of the rows, the time at which it begins, or a yes/no column that marks it.
+    - `candidates`: the features to choose from, or None if the search should generate candidates itself.
+    - `turned_down`: features that the user rejected, which must not be chosen again.
+    - `test`: defines the holdout. It is a fraction of the rows, the time at which the holdout begins, or the name of a
+      boolean column that marks the holdout's rows.
     """
 
     max_features: int = 12
@@ -66,17 +71,17 @@ class SearchOptions:
 
 @dataclass(frozen=True)
 class Question:
-    """The prediction problem as the user posed it. It is saved, so that `refit` and `revise` can start from it.
+    """The prediction problem as the user defined it. It is saved with the model, for `refit` and `revise`.
 
-    `target` is a column of the rows, or a formula. `entity` and `weight` name columns of the rows.
-
-    split: how the user asked for rows to be split, or None to read that from the data.
-    unnamed: which of "target" and "weight" came as arrays. They are never read from a column of new rows.
-    exposure: the rows' column that the target is in proportion to. The model then gives a rate for each unit of it.
-    family: the deviance that a rate or a count is fitted and judged by, or None for any other target.
-    closed: the rows' column that holds the time at which each label became known. It is empty for an open case.
-    tables: every table's declaration, given or inferred, whether or not a feature reads the table.
-    columns: what the user declared of columns, by name.
+    - `target`: a formula, or a column of the main table (the table with one row for each prediction).
+    - `entity`, `weight`: names of columns in the main table.
+    - `split`: how to split the rows for validation (by time or at random), or None to infer that from the data.
+    - `unnamed`: lists "target" or "weight" if the user passed it as an array. It is then never read from new data.
+    - `exposure`: a column that the target is proportional to, such as years insured. The model then predicts a rate.
+    - `family`: for a rate or a count, the deviance used to fit and evaluate the model. It is None for any other target.
+    - `closed`: a column with the time at which each label became known, or null if it is still unknown.
+    - `tables`: the declared or inferred description of every table, including tables that no feature reads.
+    - `columns`: the user's declarations about columns, by column name.
     """
 
     target: Node
@@ -115,13 +120,13 @@ class Question:
 
     @property
     def own_columns(self) -> list[str]:
-        """The rows' columns for weight, exposure and the end of observation, which no feature may read."""
+        """The columns that no feature may use: the weight, the exposure and the time at which observation ends."""
         ends = (part.table.observed_until for part in future_parts(self.target))
         return [name for name in (self.weight, self.exposure, *ends) if isinstance(name, str)]
 
     @property
     def fixed_ends(self) -> list[Aggregate]:
-        """The parts of the target whose `observed_until` is one time for all rows."""
+        """The target's aggregates whose end of observation (`observed_until`) is a fixed time, not a column."""
         return [part for part in future_parts(self.target) if not isinstance(part.table.observed_until, str | None)]
 
     def is_own_past(self, feature: Node) -> bool:
@@ -132,7 +137,7 @@ class Question:
 
     @property
     def conditions(self) -> list[Node]:
-        """The condition that an entity must meet to get a prediction, as a list that is empty if there is none."""
+        """The condition that an entity must meet to get a prediction, as a list of zero or one items."""
         return [self.population.condition] if self.population and self.population.condition else []
 
 

@@ -1,4 +1,8 @@
-"""Link functions, which turn the score (a sum of effects) into a prediction. Arrays have the shape (rows, scores)."""
+"""Link functions, which turn the linear predictor (the sum of the effects) into a prediction.
+
+The code calls the linear predictor the "score". Arrays have a row for each data row. They have a column for each class
+in a multiclass model, and otherwise one column.
+"""
 
 from enum import StrEnum
 
@@ -6,7 +10,7 @@ import numpy as np
 
 from plainfeat.models.bases import Floats
 
-# Scores are clipped to this size before they are exponentiated, so that squares of the result don't overflow.
+# The linear predictor is clipped to this absolute value, so that `exp(x) ** 2` can't overflow.
 LARGEST_SCORE = 200.0
 # Probabilities are kept this far from 0 and 1, so that their logarithms are finite.
 _SMALLEST_CHANCE = 1e-12
@@ -34,7 +38,7 @@ class Scale(StrEnum):
         return np.log(expected / np.maximum(1 - expected, _SMALLEST_CHANCE) if self is Scale.ODDS else expected)
 
     def curvature(self, expected: Floats) -> Floats:
-        """Return the derivative of the prediction by the score, which is a row's weight in a Newton step."""
+        """Return the derivative of the inverse link function, which is each row's weight in a Newton step."""
         if self is Scale.ADDS:
             return np.ones_like(expected)
         return expected if self is Scale.MULTIPLIES else np.maximum(expected * (1 - expected), _SMALLEST_CHANCE)
@@ -45,7 +49,7 @@ class Scale(StrEnum):
             return np.asarray(((outcomes - scores) ** 2).sum(axis=1))
         expected = self.expected(scores)
         if self is Scale.MULTIPLIES:
-            # The terms in `best` don't depend on the score, so they can be dropped for an outcome below 0.
+            # `best` avoids the logarithm of 0. It doesn't affect the fit, because its terms don't depend on `scores`.
             best = np.maximum(outcomes, 1e-300)
             return np.asarray(2 * (expected - outcomes * scores + best * np.log(best) - best).sum(axis=1))
         chance = (outcomes * expected).sum(axis=1)

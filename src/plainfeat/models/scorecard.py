@@ -1,4 +1,4 @@
-"""The model as bands and points, from which a calculator gives the model's own prediction."""
+"""The model as a scorecard: a table of value ranges and points, from which to compute a prediction by hand."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from plainfeat.models.bases import MISSING, Curves, Floats, Knots, Level, Levels
 from plainfeat.models.outcomes import class_position
 from plainfeat.models.scales import Scale
 
-# Besides the features' lines, a scorecard has one for the starting points and one for the rule.
+# Every scorecard has two extra rows: the starting points, and the formula that turns total points into a prediction.
 FIXED_LINES = 2
 
 
@@ -51,14 +51,14 @@ class Scaling:
 
 
 def is_positive_good(model: AdditiveModel, good: Level | None) -> bool:
-    """Whether the class that gets more points is the positive one. By default it is the other."""
+    """Return whether `good`, the class that should get more points, is the positive class. None gives False."""
     if good is not None and model.scale is not Scale.ODDS:
         raise PlainfeatError("good names the better of two classes, and this is not a yes/no model. Leave it out.")
     return good is not None and class_position(model.task.classes, good) == model.task.positive_position
 
 
 class Range(NamedTuple):
-    """From `low` up to but not including `high`, where None is no limit. Slopes count from `origin`."""
+    """A range of numbers, `low <= value < high`, where None means no limit. A slope applies to `value - origin`."""
 
     low: float | None
     high: float | None
@@ -67,11 +67,11 @@ class Range(NamedTuple):
 
 @dataclass(frozen=True)
 class Band:
-    """One line of the exact scorecard. It covers a range of numbers, some categories, or both.
+    """One row of an exact scorecard. It applies to a range of numbers (`stretch`), categories (`values`), or both.
 
-    points, per_unit: the intercept and the slope, with one number for each of the model's scores.
-    group: set if each group has its own curve. multiplier: set if the groups share one curve. A row then gets that
-    curve's points times the multiplier, plus this band's `points`.
+    - `points`, `per_unit`: the intercept and the slope of the points. A multiclass model has a number for each class.
+    - `group`: the group of data rows that this applies to, if the feature's effect differs by group.
+    - `multiplier`: set if all groups share one curve. The group then gets `multiplier * curve's points + points`.
     """
 
     points: Floats
@@ -97,12 +97,15 @@ def bands_of(term: Term, scaling: Scaling) -> list[Band]:
 
 
 def line_count(term: Term) -> int:
-    """Return the most lines that the term takes in the exact scorecard, for each class."""
+    """Return the maximum number of scorecard rows for one feature (per class, if multiclass)."""
     return len(bands_of(term, Scaling(Scale.ADDS)))
 
 
 def average_points(term: Term, scaling: Scaling) -> float:
-    """Return the term's mean points. Reason codes compare with these, since the maximum may be a rare extreme."""
+    """Return a feature's mean scorecard points over the training rows.
+
+    Reason codes compare a row's points with this mean, because the maximum may be a rare extreme.
+    """
     return float(term.average_effects[0]) * scaling.per_score
 
 
@@ -114,7 +117,10 @@ def _multiplier_bands(term: Term, basis: Curves, scaling: Scaling) -> Iterator[B
 
 
 def _curve_bands(basis: Knots, points: Floats) -> list[Band]:
-    """Return a curve's bands. Neighbours with one slope are merged, and "missing" joins a flat band of equal points."""
+    """Return the scorecard rows for a piecewise-linear curve, one for each range of values.
+
+    Adjacent ranges with the same slope are merged. Missing values join a flat range that has the same points.
+    """
     leeway = ROUNDING * np.abs(points).max()
     slopes = np.diff(points[:-1], axis=0) / np.diff(basis.knots)[:, None]
     slopes[np.abs(np.diff(points[:-1], axis=0)) <= leeway] = 0

@@ -1,4 +1,4 @@
-"""Rows cut into segments by a column: its values, bands of its numbers, or calendar periods of its dates."""
+"""Splits rows into segments by one column: by its categories, bins of its numbers, or periods of its dates."""
 
 from typing import NamedTuple
 
@@ -11,13 +11,16 @@ from plainfeat.models.value_names import MISSING, level_words
 from plainfeat.thresholds import MOST_LISTED
 
 POOLED = "other values"
-# A number with too many values to list is cut into quintiles.
+# A numeric column with too many distinct values to list is split into this many quantile bins.
 _BANDS = 5
 _PERIODS = {"1h": "%Y-%m-%d %H:00", "1d": "%Y-%m-%d", "1w": "week of %Y-%m-%d", "1mo": "%Y-%m", "1q": "%Y Q%q"}
 
 
 class Segments(NamedTuple):
-    """`codes` has each row's index into `labels`. `values` are the same labels, in the column's type if possible."""
+    """A split of the rows into groups. `labels` names the groups, and `codes` has each row's index into `labels`.
+
+    `values` has the labels in the original column's data type, where that is possible.
+    """
 
     labels: list[str]
     codes: Indices
@@ -25,7 +28,10 @@ class Segments(NamedTuple):
 
 
 def segments_of(column: pl.Series, cases: Floats, most: int | None = None) -> Segments:
-    """Cut rows into segments. Those of under ten cases, and all but the `most` largest, are pooled into one.
+    """Split the rows into groups by the values of `column`.
+
+    Groups with fewer than ten observations are merged into "other values". If `most` is given, only that many of the
+    largest groups stay separate. `cases` is the number of observations that each row stands for.
 
     >>> segments_of(pl.Series(["b"] * 20 + ["a"] * 12 + ["c"] * 5 + ["d"] * 5), np.ones(42)).labels
     ['a', 'b', 'other values']
@@ -37,7 +43,7 @@ def segments_of(column: pl.Series, cases: Floats, most: int | None = None) -> Se
     largest_first = np.argsort(-sizes, kind="stable")
     count = min(int((sizes >= FEWEST_ROWS).sum()), most or len(sizes))
     if count and 0 < sizes[largest_first[count:]].sum() < FEWEST_ROWS:
-        # The pool needs ten cases too.
+        # "Other values" also needs at least ten observations, so the smallest remaining group is merged into it.
         count -= 1
     kept = np.sort(largest_first[:count])
     labels = [MISSING if key is None else names[key] if names else level_words(key) for key in distinct[kept]]
@@ -49,7 +55,7 @@ def segments_of(column: pl.Series, cases: Floats, most: int | None = None) -> Se
 
 
 def _keys(column: pl.Series, cases: Floats) -> tuple[pl.Series, dict[object, str]]:
-    """Return each row's segment as a sortable key, and the keys' labels if the column was cut into bands."""
+    """Return a sortable group key for each row. For numeric bins or periods, also return each key's label."""
     if column.dtype in (pl.Date, pl.Datetime):
         return _periods(column.cast(pl.Datetime) if column.dtype == pl.Date else column)
     if not (column.dtype.is_numeric() or column.dtype == pl.Duration):
@@ -60,9 +66,9 @@ def _keys(column: pl.Series, cases: Floats) -> tuple[pl.Series, dict[object, str
     is_present = numbers.is_not_null().to_numpy()
     present, shares = numbers.to_numpy()[is_present], np.arange(1, _BANDS) / _BANDS
     quantiles = np.quantile(present, shares, weights=cases[is_present], method="inverted_cdf")
-    # Where most rows have the lowest value, such as 0, they get a band of their own.
+    # If many rows have the lowest value, such as 0, this gives them a bin of their own.
     quantiles = np.maximum(quantiles, present[present > present.min()].min())
-    # Rounded, so that no edge is one row's value.
+    # The bin edges are rounded, so that no edge reveals one row's exact value.
     places = 1 - int(np.floor(np.log10(np.ptp(quantiles) or abs(quantiles[0]) or 1)))
     edges = sorted({round(edge, places) + 0.0 for edge in quantiles.tolist()})
     bands = pl.Series(np.searchsorted(edges, numbers.to_numpy(), side="right"))

@@ -14,7 +14,8 @@ from plainfeat.engine.formulas.categories import as_text
 from plainfeat.models.bases import FEWEST_ROWS, Floats, as_numbers
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
 
-# The page's script can compute the operations below. The result of any other operation is an input of the panel.
+# The operations that the report's JavaScript can compute. The result of any other operation becomes an input that the
+# reader sets in the "what if" panel.
 DATE_PARTS = frozenset(
     {"hour", "weekday", "day", "day_of_year", "week", "month", "quarter", "year", "weekday_name", "month_name"}
 )
@@ -40,10 +41,10 @@ _STOPS = 11
 
 @dataclass(frozen=True)
 class InputValues:
-    """The usual values of one input.
+    """The typical values of one input (a column or an aggregate) in the training data.
 
-    stops: rounded quantiles, from low to high. A time is in days since 1970.
-    levels: the labels that have at least ten rows, as text, with the commonest first.
+    - `stops`: rounded quantiles, from low to high. Dates and times are given as days since 1970.
+    - `levels`: the categories that have at least ten rows, as text, with the most common first.
     """
 
     kind: Literal["number", "whole number", "label", "flag", "date", "time"]
@@ -52,7 +53,7 @@ class InputValues:
 
 
 def source_key(node: Node) -> str:
-    """Return a key for an input. A column has one key, even if features declare different facts about it."""
+    """Return a hash that identifies a column or an aggregate. A column's hash depends only on its name."""
     return fingerprint(Col(node.name) if isinstance(node, Col) else node)
 
 
@@ -68,7 +69,7 @@ def sources_in(node: Node, is_label: bool, dtype_of: Callable[[Node], pl.DataTyp
 
 
 def _is_worked_out(call: Call, dtype_of: Callable[[Node], pl.DataType]) -> bool:
-    """Whether the page can compute this call. It has no time zones, so it can't subtract zoned times."""
+    """Return whether the report's JavaScript can compute this operation. It can't subtract times with time zones."""
     if call.operation not in WORKED_OUT:
         return False
     times = [dtype for part in call.arguments if (dtype := _time_type(part, dtype_of)) is not None]
@@ -91,7 +92,7 @@ def _time_type(node: Node, dtype_of: Callable[[Node], pl.DataType]) -> pl.DataTy
 
 
 def source_of(values: pl.Series, is_label: bool, weights: Floats, cases: Floats) -> InputValues:
-    """Summarise an input. `cases` is the number of cases that each row stands for. A saved label needs ten."""
+    """Return the typical values of one input: quantiles for numbers and times, or the most common categories."""
     if values.dtype in (pl.Date, pl.Datetime):
         days = _quantiles(as_numbers(values.dt.date().to_physical()), weights)
         return InputValues("date" if values.dtype == pl.Date else "time", days[:: _STOPS // 2])
@@ -113,7 +114,7 @@ def are_whole(numbers: Floats) -> bool:
 
 
 def _quantiles(numbers: Floats, weights: Floats) -> tuple[float, ...]:
-    """Return deciles. For privacy they are rounded, and at least ten rows lie at or beyond each end."""
+    """Return the deciles. For privacy, they are rounded and clipped to the tenth lowest and tenth highest values."""
     is_present = ~np.isnan(numbers)
     if (present := np.sort(numbers[is_present])).size < 2 * FEWEST_ROWS:
         return ()

@@ -17,18 +17,21 @@ from plainfeat.thresholds import MOST_LISTED
 
 # Weekdays and months are recognised by at least this many letters, as in "Mon" and "Jan".
 _SHORTEST_NAME = 3
-# It takes this many names to recognise an order. "May" and "June" alone could be people.
+# A column of weekdays or months needs this many distinct names. "May" and "June" alone could be people's names.
 _FEWEST_NAMES = 3
 MOST_NAMES = len(MONTHS)
 OTHER, MISSING, OTHERWISE = "any other value", "missing", "otherwise"
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 _LIKE_A_LIST = re.compile(r", | or |[<>]")
-# Labels are sorted by their numbers if this share of them has one. The rest are often such as "unknown".
+# Labels such as "2 to 5 years" are sorted by their numbers, if at least this fraction of the labels contain a number.
 _NUMBERED_SHARE = 0.75
 
 
 def order_of(labels: Collection[Level], declared: Column) -> tuple[Level, ...]:
-    """Return every level from lowest to highest, spelled as the distinct `labels` are, or () if unordered.
+    """Return all the levels of an ordered category from lowest to highest, or () if it has no known order.
+
+    The order is the declared one, or that of the weekdays or months. Weekdays and months are spelled in the same style
+    as `labels`, which are the distinct values in the data.
 
     >>> order_of(["Fri", "Mon", "Tues"], Column())
     ('Mon', 'Tues', 'Wed', 'Thu', 'Fri', 'Sat', 'Sun')
@@ -42,7 +45,7 @@ def order_of(labels: Collection[Level], declared: Column) -> tuple[Level, ...]:
 
 
 def order_in(node: Node) -> tuple[Level, ...]:
-    """Return the levels that a feature's values 1, 2, ... stand for, or () if they are ordinary numbers."""
+    """Return the category levels that a feature encodes as 1, 2, and so on. Return () for ordinary numbers."""
     match node:
         case Described(inner) | Call("for_each" | "scaled_for_each", (inner, _)):
             return order_in(inner)
@@ -52,7 +55,7 @@ def order_in(node: Node) -> tuple[Level, ...]:
 
 
 def bands_in(node: Node) -> tuple[Level, ...]:
-    """Return the names of the bands, lowest first, of a feature that has a curve for each band of a number."""
+    """Return the names of a feature's bins, such as age bins, from lowest to highest. Return () if it has none."""
     match node:
         case Described(inner) | Call("for_each" | "scaled_for_each", (_, inner)):
             return bands_in(inner)
@@ -62,14 +65,14 @@ def bands_in(node: Node) -> tuple[Level, ...]:
 
 
 def curve_groups(groups: pl.Series, order: Sequence[Level], cases: Floats | None = None) -> tuple[Levels, bool]:
-    """Return the groups that get a curve of their own, and whether they could all be sorted by `order`."""
+    """Return the groups that have enough rows for a separate curve, and whether they could be sorted by `order`."""
     common = common_levels(groups, MOST_LISTED, cases)
     is_ordered = bool(order) and set(common.levels) <= set(order)
     return Levels(tuple(sorted(common.levels, key=order.index))) if is_ordered else common, is_ordered
 
 
 def _spelled_like(texts: list[str], titled: tuple[str, ...]) -> tuple[str, ...]:
-    """Return all the `titled` names, cased and shortened as `texts` are, or () if a text is none of them."""
+    """Return the weekday or month names in `titled`, styled like `texts`. Return () if any text is unknown."""
     names = [name.lower() for name in titled]
     spellings = {
         name: text
@@ -86,11 +89,12 @@ def _spelled_like(texts: list[str], titled: tuple[str, ...]) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class ValueNames:
-    """How to name one feature's values.
+    """How to display one feature's values in words.
 
-    steps: the levels of an ordered category, which the numbers 1, 2, and so on stand for.
-    missing: the word for a null. order: the natural order of the categories or groups, if they have one.
-    joined: the number of values in each label, which is over 1 for a feature made by `together_with`.
+    - `steps`: the level names of an ordered category that is encoded as 1, 2, and so on.
+    - `missing`: the word to show for a null.
+    - `order`: the natural order of the feature's categories or groups, if they have one.
+    - `joined`: the number of columns that each label combines. It is 2 for labels such as "north & web".
     """
 
     unit: str | None = None
@@ -100,19 +104,19 @@ class ValueNames:
     joined: int = 1
 
     def quoted(self, level: Level) -> str:
-        """Quote a label. The parts of a joined one are quoted separately: "north" with "web"."""
+        """Put a category label in quotes. The combined label `north & web` becomes `"north" with "web"`."""
         parts = str(level).split(" & ")
         return " with ".join(map(value_words, parts)) if len(parts) == self.joined > 1 else value_words(level)
 
     def of_pool(self, pool: PooledLevels, most: int | None = None) -> str:
-        """List a pool's levels, as in "Basic, Plus or missing". Any past the first `most` are only counted."""
+        """List the categories in `pool`, as in "Basic, Plus or missing". A long list ends like "or 4 more"."""
         levels = self.levels_of(pool)
-        # Without quotes, a reader could not tell where one such label ends and the next begins.
+        # If a label contains a comma, "or", "<" or ">", quotes show the reader where each label ends.
         needs_quotes = len(levels) > 1 and any(_LIKE_A_LIST.search(str(level)) for level in levels)
         names = [value_words(level) if needs_quotes else level_words(level) for level in levels]
         if most is not None and len(names) > most + 1:
             names[most:] = [f"{len(names) - most} more"]
-        # "Any other value" covers a null too.
+        # The words "any other value" include nulls, so "missing" is not added as well.
         if pool.has_other or pool.has_missing:
             names.append(OTHER if pool.has_other else self.missing)
         return listed(names, "or")
@@ -146,7 +150,7 @@ def _joined_in(node: Node) -> int:
 
 
 def number_and_group(node: Node) -> tuple[Node, Node] | None:
-    """Return the number and the group of a feature that has a curve for each group, and else None."""
+    """Return (number, group) for a feature with a curve per group, such as (area, city). Otherwise return None."""
     match undescribed(node):
         case Call("for_each" | "scaled_for_each", (number, group)):
             return number, group
@@ -154,13 +158,16 @@ def number_and_group(node: Node) -> tuple[Node, Node] | None:
 
 
 def own_codes(node: Node) -> tuple[Level, ...]:
-    """Return the special codes, such as -1 for unknown, of a feature that is just one column."""
+    """Return the column's declared special codes, such as -1 for unknown, if the feature is a single column."""
     column = undescribed(node)
     return tuple(declaration(column, None).codes) if isinstance(column, Col | LookupValue) else ()
 
 
 def label_order(node: Node, labels: Sequence[Level]) -> tuple[Level, ...]:
-    """Return the labels' order: as declared, or as bands, weekdays, months or numbers. Empty if they have none."""
+    """Return a categorical feature's labels in their natural order, or () if they have none.
+
+    A declared order is preferred. Otherwise bins, weekdays, months and labels with numbers in them can be ordered.
+    """
     known = declaration_behind(node).levels or bands_in(node) or order_of(labels, UNDECLARED)
     return tuple(known) or _by_their_numbers(labels)
 

@@ -1,1 +1,1 @@
-"""One summary of a model, and its forms: terminal text, an HTML page, tables for people, notebook display."""
+"""Summarises a model, and presents the summary as terminal text, an HTML page, tables or notebook output."""

@@ -1,4 +1,4 @@
-"""What a backtest found."""
+"""The results of a backtest."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class ComparisonLine:
 
 @dataclass(frozen=True)
 class Comparison:
-    """A model's scores beside those of `other`, which names another model or a column of scores."""
+    """This model's metrics, compared with those of `other`, which names a model or a column of predictions."""
 
     other: str
     rows: int
@@ -36,9 +36,9 @@ class Comparison:
 
 @dataclass(frozen=True)
 class BacktestPeriod:
-    """One period or fold, as scored by a model that never saw it. Folds have no times.
+    """The out-of-sample results for one backtest period or cross-validation fold.
 
-    trained_until: when the latest outcome that the model learned from was settled.
+    `trained_until` is when the last training label became known. For a fold, `start` and `trained_until` are None.
     """
 
     start: Any
@@ -51,7 +51,10 @@ class BacktestPeriod:
 
 @dataclass(frozen=True)
 class Recurrence:
-    """The number of periods whose search chose a feature again: the `same` one, or either it or a near twin."""
+    """How often a feature was chosen again when the search was repeated for each backtest period.
+
+    `same` counts the periods that chose exactly this feature. `same_or_twin` also counts very similar features.
+    """
 
     name: str
     sentence: str
@@ -62,7 +65,10 @@ class Recurrence:
 
 @dataclass(frozen=True, repr=False)
 class Backtest:
-    """The result of `backtest`, which `report` can show. `segments` and `comparison` cover all periods together."""
+    """The result of `backtest`. It can be passed to `report` to include it in the HTML page.
+
+    `segments` and `comparison` are computed over all the periods together.
+    """
 
     metric: str
     periods: tuple[BacktestPeriod, ...]
@@ -77,7 +83,10 @@ class Backtest:
 
     @property
     def scores(self) -> Any:
-        """A line for each period: `start`, `trained_until`, `rows`, each metric, and the naive answer's leading one."""
+        """A table of the metrics, with a row for each backtest period.
+
+        It has the columns `start`, `trained_until` and `rows`, each metric, and a naive baseline's main metric.
+        """
         lines = [
             {"start": period.start, "trained_until": period.trained_until, "rows": period.scored.evaluation.rows}
             | {name: score.value for name, score in period.scored.evaluation.scores.items()}
@@ -88,7 +97,11 @@ class Backtest:
 
     @property
     def features(self) -> Any:
-        """A line for each feature: the periods that chose it (`same`), or it or a near twin (`recurs`), and `share`."""
+        """A table that shows, for each feature, how often the backtest's searches chose it again.
+
+        `same` counts the periods that chose exactly this feature. `recurs` also counts those that chose a very similar
+        feature. `share` is `recurs` divided by the number of periods.
+        """
         count = len(self.periods)
         lines = [(r.name, r.sentence, r.same, r.same_or_twin, r.same_or_twin / count) for r in self.recurrences]
         schema = {"feature": pl.String, "sentence": pl.String, "same": pl.Int64, "recurs": pl.Int64}

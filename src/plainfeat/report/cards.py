@@ -1,4 +1,4 @@
-"""All that is said about one feature: what it means, what it does, and how far it can be trusted."""
+"""The report's description of one feature: its meaning, its effect, and the evidence that it is reliable."""
 
 from dataclasses import dataclass
 
@@ -30,7 +30,7 @@ class FeatureDescription:
 
     @property
     def short_definition(self) -> str:
-        """The definition, cut short for display, since a target encoding's table can fill many pages."""
+        """The definition, shortened for display, because a target encoding's table can fill many pages."""
         is_long = len(self.definition) > _LONGEST_DEFINITION
         return f"{self.definition[:_LONGEST_DEFINITION]}… (whole in the model file)" if is_long else self.definition
 
@@ -41,9 +41,10 @@ class FeatureDescription:
 
 @dataclass(frozen=True)
 class FeatureCard(FeatureDescription):
-    """A feature of a fitted model: its description, its effect, and the evidence for it.
+    """A feature of a fitted model: its description, its effect, and the evidence that it is useful.
 
-    evidence: a few words under each heading, such as "Adds". cited: the slots of the basis that `effect` names.
+    - `cited`: the categories that the text in `effect` mentions, as row indices into the table of effects in `term`.
+    - `evidence`: maps a heading, such as "Adds", to a short text, such as "AUC is 0.012 worse without it".
     """
 
     term: Term
@@ -56,12 +57,12 @@ class FeatureCard(FeatureDescription):
 
     @property
     def effect_alone(self) -> str:
-        """The effect as a sentence of its own. It starts with a word, so that no spreadsheet reads it as a formula."""
+        """The effect as a sentence. It never starts with "+" or "-", which a spreadsheet reads as a formula."""
         return capitalised(self.effect) if self.effect[0].isalpha() else f"Prediction {self.effect}"
 
 
 def labelled(sentence: str, unit: str | None) -> str:
-    """Add the unit in brackets, unless the sentence names it already. "steps", of an ordered category, is no unit."""
+    """Add the unit in brackets, unless `sentence` mentions it or it is "steps" (the unit of an ordered category)."""
     return sentence if not unit or unit == "steps" or unit.lower() in sentence.lower() else f"{sentence} ({unit})"
 
 
@@ -81,7 +82,7 @@ def description_of(name: str, feature: Feature) -> FeatureDescription:
 
 
 def windowed_parts(node: Node) -> list[Aggregate]:
-    """Return every aggregate that a definition reads, including the earlier window of a trend."""
+    """Return every aggregate that a feature uses. A trend uses two: a recent window and the window before it."""
     return [*aggregates_in(node), *(one_window_earlier(part.recent) for part in walk(node) if isinstance(part, Trend))]
 
 

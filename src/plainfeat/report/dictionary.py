@@ -1,4 +1,4 @@
-"""The feature dictionary: a row for each feature, with all that is needed to understand it and to build it again."""
+"""The feature dictionary: a table with everything needed to understand and recompute each feature."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ _MOST_DISPLAYED = 50
 
 
 class Dictionary(Listing):
-    """A table with a row for each feature. A model's also has each feature's effect, and the evidence for it."""
+    """A table that documents each feature. For a fitted model, it includes each feature's effect and usefulness."""
 
     def __init__(self, features: Sequence[FeatureDescription]) -> None:
         self._rows = [_row(feature) for feature in features]

@@ -1,4 +1,4 @@
-"""What a drift check found, as text and as a page."""
+"""The results of a drift check, as text and as an HTML page."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,7 +27,10 @@ _HEADINGS: dict[ChangeKind, str] = {
 
 @dataclass(frozen=True)
 class CheckedFeature:
-    """`grows` is true of a feature, such as tenure, that rises with time. Only its nulls and unit are checked."""
+    """A feature that was checked for drift.
+
+    `grows` is true if it naturally rises over time, like a customer's tenure. Then only its nulls and unit are checked.
+    """
 
     sentence: str
     spread: Shares | None
@@ -36,7 +39,10 @@ class CheckedFeature:
 
 @dataclass(frozen=True, repr=False)
 class DriftReport:
-    """The result of `drift`. As a bool, it is true if there are `changes`. A loss of accuracy flags no feature."""
+    """The result of `drift`. It is truthy if any `changes` were found.
+
+    A fall in the model's accuracy counts as a change, but does not add any feature to `flagged`.
+    """
 
     rows: int
     features: Mapping[str, CheckedFeature]
@@ -45,7 +51,7 @@ class DriftReport:
 
     @property
     def causes(self) -> list[Change]:
-        """The changes in the tables and their columns, those that affect the most features first."""
+        """The changes found in the input tables and columns, starting with those that affect the most features."""
         return sorted((change for change in self.changes if change.is_cause), key=lambda change: -len(change.features))
 
     @property

@@ -1,4 +1,4 @@
-"""Escapes names and values from the user's data, so that no page, Markdown file or spreadsheet runs them."""
+"""Escapes text from the user's data, so that HTML, Markdown or a spreadsheet can't treat it as code."""
 
 import json
 import re
@@ -30,7 +30,7 @@ def script_json(content: object) -> str:
 
 
 def _fields_of(value: Any) -> dict[str, object]:
-    """Return a dataclass's fields. `vars` would also return its cached properties."""
+    """Return a dataclass's fields as a dict. `vars` is not used, because it would include cached properties."""
     return {field.name: getattr(value, field.name) for field in fields(value)}
 
 

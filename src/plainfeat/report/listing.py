@@ -1,4 +1,4 @@
-"""The base of the dictionary and the scorecard: a table for people, as a frame, as Markdown or in a file."""
+"""The base class of the feature dictionary and the scorecard: tables that export to a DataFrame or a file."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ class Listing(ABC):
     def to_markdown(self) -> str: ...
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write Markdown (.md), CSV, TSV, Parquet or xlsx, as the path's extension says."""
+        """Write Markdown (.md), CSV, TSV, Parquet or xlsx, depending on the path's extension."""
         if checked_path(path).suffix.lower() in (".md", ".markdown"):
             write_atomically(path, lambda target: target.write_text(self.to_markdown(), encoding="utf-8"))
         else:

@@ -1,4 +1,4 @@
-"""Sentences on what is predicted, when and from what, and on how effects combine into a prediction."""
+"""Sentences that describe a model: what it predicts, when, from which data, and how its effects combine."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -41,7 +41,7 @@ def outcome_words(question: Question, task: Task) -> str:
 
 
 def event_words(question: Question, task: Task) -> str:
-    """Return the words for the positive class that follow "odds of"."""
+    """Return a name for the positive class, to complete the phrase "odds of ..."."""
     if not isinstance(question.target, Col) or (isinstance(task.positive, str) and not task.is_about_yes):
         return value_words(task.positive)
     column = f'"{phrase(question.target)}"'
@@ -87,12 +87,12 @@ def _any_record(table: TableSpec) -> str:
 
 
 def from_what(features: Iterable[Node], time: str | None, stored: Mapping[str, Collection[str]]) -> str:
-    """Say which tables the features read. `stored` has the names of each table's columns."""
+    """Return a sentence that names the features' source tables. `stored` maps each table to its column names."""
     nodes = list(features)
     if not nodes:
         return "It uses no features, so every row gets the same prediction."
     tables = {table.stored.name: table.stored for node in nodes for table in _tables_read(node, None, stored)}
-    # A label describes one way to read a table, such as "sales with the same product", and not the whole table.
+    # Drop the `label`, such as "sales with the same product", because this sentence is about the whole table.
     logs = [
         records_noun(replace(table, label=None)) for table in tables.values() if table.time and not table.is_untimed
     ]
@@ -107,7 +107,7 @@ def from_what(features: Iterable[Node], time: str | None, stored: Mapping[str, C
 
 
 def _tables_read(node: Node, scope: TableSpec | None, stored: Mapping[str, Collection[str]]) -> Iterator[TableSpec]:
-    """Yield the tables whose values a feature reads. A log's declaration may link to lookups that it never reads."""
+    """Yield the tables that a feature reads. A linked lookup table counts only if one of its columns is used."""
     for part in walk(node):
         if isinstance(part, Aggregate):
             yield part.table

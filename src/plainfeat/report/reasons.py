@@ -1,4 +1,4 @@
-"""Reasons for a prediction: a sentence on each feature that moves a row furthest from the average row."""
+"""Explains a prediction in sentences, one for each feature whose effect differs most from its average."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -21,9 +21,10 @@ from plainfeat.report.question_words import odds_subject
 from plainfeat.report.summary import Summary
 from plainfeat.report.wording import SHOWN_DIGITS, shown_value
 
-# A smaller effect is no reason. It is a factor, or where effects add, a share of the standard deviation of predictions.
+# A smaller effect is not given as a reason. The limit is a 1% change if effects multiply. If they add, it is 1% of the
+# standard deviation of the predictions.
 _NEGLIGIBLE = 0.01
-# No data supports an exact factor larger than this, so the sentence says "over".
+# A multiplicative effect above this factor can't be estimated precisely, so it is described as "over 100-fold".
 _LARGEST_FACTOR = 100
 
 
@@ -95,6 +96,6 @@ def _shown(card: FeatureCard, value: Any) -> str:
 
 
 def _worded(values: pl.Series, words: Callable[[Any], str]) -> pl.Series:
-    """Map values to words. `words` is called once for each distinct value, so round numbers first."""
+    """Map values to text. `words` is called once for each distinct value, so numbers should already be rounded."""
     distinct = values.unique()
     return values.replace_strict(distinct, [printable(words(value)) for value in distinct], return_dtype=pl.String)

@@ -27,7 +27,7 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class ScoreLine:
-    """A score with its words. `label` names the model that was scored, or the metric."""
+    """One metric's value, formatted in `words`. `label` names either the evaluated model or the metric."""
 
     label: str
     score: Score
@@ -85,7 +85,7 @@ def _warning(holdout: HoldoutResult, metric: str) -> str:
 
 
 def _is_clearly_ahead(one: Score, other: Score, direction: int) -> bool:
-    """Whether each value lies outside the other's interval, with the first on the better side."""
+    """Return whether `one` is better than `other`, and each value is outside the other's confidence interval."""
     if one.value is None or other.value is None or direction * (one.value - other.value) <= 0:
         return False
     pairs = (one.value, other), (other.value, one)
@@ -94,7 +94,7 @@ def _is_clearly_ahead(one: Score, other: Score, direction: int) -> bool:
 
 @dataclass(frozen=True)
 class GainsTable:
-    """The cumulative gains as text. `line` is a sentence on them for short summaries, or empty."""
+    """A cumulative gains table as text. `line` is a one-sentence summary for short reports, and may be empty."""
 
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]

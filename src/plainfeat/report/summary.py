@@ -34,9 +34,10 @@ from plainfeat.thresholds import MOST_LISTED
 
 @dataclass(frozen=True)
 class Background:
-    """What the summaries of a model and of found features share.
+    """The fields that a model's summary shares with the summary of a feature search.
 
-    readings: sentences on how the data was read. left_out: the names of unused columns, by reason.
+    - `readings`: sentences that say how the input data was interpreted.
+    - `left_out`: the names of the excluded columns, grouped by the reason for excluding them.
     """
 
     readings: tuple[str, ...]
@@ -49,7 +50,7 @@ class Background:
 
     @property
     def checks(self) -> list[str]:
-        """What the checks at fit found, a line each."""
+        """The results of the data checks that ran during fitting, as one line of text for each distinct result."""
         return list(dict.fromkeys(finding.words for finding in self.findings.checks))
 
     @property
@@ -59,7 +60,7 @@ class Background:
 
     @property
     def concerns(self) -> list[str]:
-        """One sentence for each proxy of a protected column, and one on any biased segments."""
+        """Warnings about proxies for a protected column, such as sex, and about groups with biased predictions."""
         proxies, review = self.findings.proxies, self.findings.review
         lines = [
             f'"{self.sentences[p.feature]}" may stand in for "{p.column}" (correlation {p.strength:.2f}).'
@@ -73,7 +74,7 @@ class Background:
 
 @dataclass(frozen=True)
 class Summary(Background):
-    """The summary of a model. outcome: what a prediction means, in words. unit: the unit of the target."""
+    """A model's summary. `outcome` is a phrase like "the chance of churn", and `unit` is the target's unit."""
 
     title: str
     opening: tuple[str, str]
@@ -105,7 +106,7 @@ def _remarks_on(
     assumed_known: Sequence[str] = (),
     history: str = "",
 ) -> dict[str, list[str]]:
-    """Return the remarks that end the terminal and notebook summaries, by heading."""
+    """Return the remarks that are shown at the end of the terminal and notebook summaries, grouped by heading."""
     remarks = {
         "How the data was read": list(readings),
         "Left out": [f"{_some_of(names)} ({reason})" for reason, names in left_out.items()],
@@ -144,7 +145,7 @@ def segment_words(breakdown: Breakdown, segment: Segment) -> str:
 
 
 def _some_of(names: Sequence[str]) -> str:
-    """List the first few names, and count the rest."""
+    """Join the names with commas. A long list is shortened, and ends with a count such as "and 5 more"."""
     more = len(names) - MOST_LISTED
     return ", ".join(names) if more <= 1 else f"{', '.join(names[:MOST_LISTED])} and {more:,} more"
 

@@ -52,7 +52,6 @@ def _paragraphs(*blocks: list[str]) -> str:
 
 
 def _line_width(width: int | None) -> int:
-    """`width` defaults to the terminal's, held between 80 and 120."""
     if width is None:
         width = min(max(shutil.get_terminal_size((100, 24)).columns, _NARROWEST), _WIDEST)
     if not isinstance(width, Integral):
@@ -78,7 +77,7 @@ def _scores(holdout: HoldoutScores, width: int) -> list[str]:
 
 
 def _side_by_side(features: list[tuple[str, str]], width: int) -> list[str]:
-    """Put each effect beside its sentence if all the lines fit, and else under its sentence."""
+    """Lay out (description, effect) pairs in two columns. If they don't fit, put each effect on its own line."""
     told = [(printable(sentence), printable(effect)) for sentence, effect in features]
     widest = max((len(sentence) for sentence, _ in told), default=0)
     lines = [f"  {sentence:{widest}}   {effect}" for sentence, effect in told]

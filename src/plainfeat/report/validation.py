@@ -19,7 +19,10 @@ from plainfeat.search.results.findings import Breakdown, CalibrationPoint, Holdo
 
 @dataclass(frozen=True)
 class Exhibit:
-    """A heading, a paragraph and an optional table. `scores` has a label, our score and the naive one, for a chart."""
+    """One block of the validation section: a heading, a paragraph and an optional table.
+
+    `scores` has (label, model's metric, naive baseline's metric) tuples for an optional chart.
+    """
 
     heading: str
     words: str
@@ -83,7 +86,7 @@ def _record_exhibits(summary: Background) -> Iterator[Exhibit]:
 
 
 def _option_words(question: Question) -> str:
-    """List the options that shape the search and the fit, as a call to `discover` would spell them."""
+    """List the options that affect the search and the fit, written as keyword arguments to `discover`."""
     options = {name: getattr(question.search, name) for name in ("seed", "max_features", "test", "refit", "check")}
     optional = {
         "split": question.split,
@@ -215,7 +218,7 @@ def _cells(segment: Segment, metric: str, task: Task) -> tuple[str, ...]:
         bias = f"{100 * gap.value:+.1f} ({100 * gap.low:+.1f} to {100 * gap.high:+.1f})"
     averages = [_average_words(each, task) for each in (segment.predicted, segment.actual)]
     if task.name == "multiclass":
-        # The bias is that of one class, so the averages beside it are of the same class.
+        # The bias is shown for the class with the largest error, so show the averages for that class too.
         worst = int(np.abs(np.subtract(segment.predicted, segment.actual)).argmax())
         averages = [
             f"{level_words(task.classes[worst])} {each[worst]:.1%}" for each in (segment.predicted, segment.actual)

@@ -1,4 +1,4 @@
-"""Why a column or a table is in no feature, from the search's own record."""
+"""Explains why no feature uses a given column or table, from the results that the search saved."""
 
 import re
 from collections.abc import Iterator
@@ -11,16 +11,16 @@ from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.report.summary import Summary
 from plainfeat.search.results.findings import Unused
 
-# A candidate matters if it removes this share of the error.
+# A candidate feature counts as useful if it removes at least this fraction of the model's error.
 _TELLING = 0.005
-# The kept features cover a candidate if they take away all but this share of its gain.
+# A candidate feature is redundant if it keeps less than this fraction of its gain when added to the selected features.
 _LEFT_WHEN_COVERED = 0.3
-# One kept feature is named as the cover if its correlation with the candidate is at least this.
+# A selected feature is named as the reason for dropping a candidate if their correlation is at least this.
 _OVERLAPPING = 0.5
 
 
 def why_not(summary: Summary, name: str) -> str:
-    """Say why no feature reads `name`, which is a column, "table.column", a table, or one of the user's candidates."""
+    """Explain why no feature uses `name`: a column, "table.column", a table or a user's candidate feature."""
     name = checked_text(name, "The name that why_not asks about")
     answers: dict[str, dict[str, str]] = {}
     for table, column, why in _answers(summary):
@@ -33,7 +33,7 @@ def why_not(summary: Summary, name: str) -> str:
 
 
 def passed_over(summary: Summary) -> list[tuple[str, str]]:
-    """Return each column that was tried and is in no feature, with the reason."""
+    """Return each column that the search tried but no selected feature uses, with the reason."""
     record = summary.findings.record
     usable = {(column.table, column.name) for column in summary.findings.columns if not column.left_out}
     tried = (u for u in (record.unused if record else ()) if u.column is None or (u.table, u.column) in usable)
@@ -45,7 +45,7 @@ def _name(table: str | None, column: str | None) -> str:
 
 
 def _answers(summary: Summary) -> Iterator[tuple[str | None, str | None, str]]:
-    """Yield a table, a column and an answer for every name. If a name comes twice, its first answer is used."""
+    """Yield (table, column, why it was used or not). A name may repeat, and the caller keeps its first reason."""
     findings, question, record = summary.findings, summary.question, summary.findings.record
     readers: dict[tuple[str | None, str | None], dict[str, None]] = {}
     for card in summary.features:

@@ -1,4 +1,4 @@
-"""Small phrases that more than one output uses."""
+"""Formats counts, percentages and values for the reports."""
 
 from plainfeat.definitions.nodes import Scalar
 from plainfeat.definitions.wording.words import value_words

@@ -1,1 +1,1 @@
-"""Finding features: propose, screen, select, group, evaluate."""
+"""The feature search, which generates, screens, selects, groups and evaluates candidate features."""

@@ -1,4 +1,4 @@
-"""A feature that the search may keep, with its reading cost, its subject and its name."""
+"""Candidate features: their definitions, their complexity costs, and how they are grouped and named."""
 
 import re
 from collections.abc import Collection, Hashable, Sequence
@@ -33,10 +33,12 @@ from plainfeat.search import costs
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to learn a feature's lookup tables: each group's median `measure`, or else its mean outcome number `output`.
+    """Instructions for learning a feature's lookup tables, which map each group of rows to a number.
 
-    The second is a target encoding. Each chain lists groupings from the narrowest to the widest, and several chains
-    are averaged. `is_adjusted` removes the other features' effects from the outcomes first.
+    - `measure`: if set, the number is the group's median of this value. Otherwise it is the group's mean outcome.
+    - `output`: the index of the outcome column to average. A multiclass target has a column for each class.
+    - `chains`: lists of groupings from narrow to wide, such as street and then city. The chains' results are averaged.
+    - `is_adjusted`: whether the other features' effects are removed from the outcomes before averaging.
     """
 
     sentence: str
@@ -48,9 +50,10 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Interaction:
-    """Marks a candidate that depends on a second column. `tries` counts the forms that were compared to find it.
+    """Marks a candidate feature as an interaction, in which one column's effect depends on a second column.
 
-    `multipliers` has a factor for each group in the candidate's `order`, if the groups share one curve.
+    - `tries`: the number of alternatives that were compared. It is used to correct for multiple testing.
+    - `multipliers`: if the groups share one curve, each group's factor, in the order of `Candidate.order`.
     """
 
     tries: int
@@ -59,16 +62,17 @@ class Interaction:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A feature that may be kept.
+    """A candidate feature, which the search may select.
 
-    cost: how hard it is to read, on the scale of `costs`.
-    name: the user's name for it, and None for a generated feature.
-    order: its levels or groups, from first to last.
-    parts: plainer candidates that it must beat together. If it `is_one_idea`, it only has to match them.
-    is_law: whether it is a formula that the values suggested, and the columns' names did not.
-    topic: replaces the `subject` that is derived from its definition.
-    reach: how many seconds back it looks, if that is known.
-    origin: what its pattern needs to build its neighbours.
+    - `cost`: a penalty for how hard the feature is to understand. A raw column costs 1.
+    - `name`: the user's name for the feature, or None if the search generated it.
+    - `order`: the feature's categories or groups in their natural order, if they have one.
+    - `parts`: the simpler candidates that it is built from. It must predict better than all of them together.
+    - `is_one_idea`: true for a familiar combination, such as a rate. It then only has to predict as well as its parts.
+    - `is_law`: true for a formula that was suggested by the data's values, and not by the columns' names.
+    - `topic`: if set, it overrides `subject`, the key that groups candidates which measure the same thing.
+    - `reach`: how far back in time the feature looks, in seconds, if that is known.
+    - `origin`: the data that is needed to generate variations of this candidate.
     """
 
     node: Node
@@ -87,12 +91,16 @@ class Candidate:
 
     @cached_property
     def subject(self) -> Hashable:
-        """A key that is equal for candidates that say the same thing over different windows."""
+        """A key that is equal for candidates that measure the same thing, even over different time windows."""
         return _subject(self.node) if self.topic is None else self.topic
 
     @cached_property
     def measurements(self) -> frozenset[Hashable]:
-        """The stored columns that the candidate reads. A count, total or time of records also reads their table."""
+        """Keys that identify the source columns that this candidate reads.
+
+        A count, or a time since the latest record, reads no column, so its key identifies the table. A sum gets a
+        column key and a table key, because it also depends on the number of records.
+        """
         found: set[Hashable] = set()
         for part in walk(self.node):
             if isinstance(part, Aggregate):
@@ -114,12 +122,15 @@ class Candidate:
 
     @property
     def is_ad_hoc(self) -> bool:
-        """Whether the candidate has no everyday name. Its charge is then a share of all the remaining loss."""
+        """Whether the candidate is an interaction or a formula from the data, with no familiar meaning.
+
+        Its penalty is a fraction of all the remaining loss, so it usually needs a larger gain to be selected.
+        """
         return self.is_law or self.interaction is not None
 
     @property
     def replaces_its_part(self) -> bool:
-        """Whether the candidate is its first part plus a qualifier, so that a model should not keep both."""
+        """Whether this replaces `parts[0]`, as "minutes, where plan is international" replaces "minutes"."""
         return self.interaction is not None and not self.is_category
 
     @property
@@ -129,12 +140,12 @@ class Candidate:
 
 
 def one_idea(feature: Feature, cost: float, parts: tuple[Candidate, ...], **fields: Any) -> Candidate:
-    """Return a composite that reads as one idea, such as a change or a rate. It may replace its parts."""
+    """Return a candidate for a familiar quantity, such as a rate. It may replace `parts` if it predicts as well."""
     return Candidate(feature.node, cost, parts=parts, is_one_idea=True, **fields)
 
 
 def users_candidate(name: str, node: Node) -> Candidate:
-    """Wrap a user's feature. Its numbers are a category only if they come from a column that is declared as one."""
+    """Return a `Candidate` for a user's feature. Numbers count as categories only if they are declared as such."""
     declared = declaration_behind(node)
     cost = sum(AGGREGATES[p.function].reading_cost + 1 if isinstance(p, Aggregate) else 0.5 for p in walk(node))
     is_category = declared.kind in LABEL_KINDS or bool(declared.levels)

@@ -20,7 +20,7 @@ from plainfeat.search.validation.holdout import set_aside
 def compare_sets(problem: Problem, sets: Mapping[str, Mapping[str, Node]], steering: Steering) -> pl.DataFrame:
     metric = lead_metric(problem, steering.metric)
     development = set_aside(problem, steering.test, steering.seed).development
-    # As in a fit, target encodings are learned again, so that no row is scored with its own label.
+    # As in a normal fit, target encodings are learned again, so that no row's feature value uses its own label.
     users = UsersCandidates(problem, development, (), steering)
     candidates = {name: [users.candidate(*pair) for pair in nodes.items()] for name, nodes in sets.items()}
     everything = [candidate for own in candidates.values() for candidate in own]

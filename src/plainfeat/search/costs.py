@@ -1,31 +1,32 @@
-"""The scale of reading costs. A candidate's cost is the sum of what a reader must hold in mind to understand it.
+"""Complexity costs, which measure how hard a candidate feature is for a person to understand.
 
-The gain that a candidate needs grows exponentially with its cost, so a feature that is hard to read must predict much.
+A feature's cost is the sum of the costs of the elements in its description. The gain that a candidate needs in order to
+be selected grows exponentially with its cost.
 """
 
-# A raw column, such as "Age". Every other cost is measured against it.
+# The cost of a raw column, such as "Age". All other costs are relative to this one.
 COLUMN = 1.0
 
-# Additions to a cost. Each is about twice the last, apart from the first, which only orders candidates that tie.
+# This cost only decides between otherwise equal candidates. From `WORD` on, each added cost is about twice the last.
 TIE_BREAK = 0.1
-# One more word, such as "Number of" or "Hour of".
+# The cost of one or two extra words in a feature's description, such as "Number of" or "Hour of".
 WORD = 0.3
-# A short phrase, such as "in the same hour of the week".
+# The cost of a short phrase in a feature's description, such as "in the same hour of the week".
 PHRASE = 0.6
-# A filter or an unusual window, such as "that were cancelled".
+# The cost of an unusual time window, or of a filter such as "that were cancelled".
 CLAUSE = 1.2
-# A second quantity or a cut-off to compare with, such as "relative to the 30 days before".
+# The cost of a comparison with a second quantity or a threshold, such as "relative to the 30 days before".
 COMPARISON = 2.5
-# A dependence on a second column, such as "where plan is international".
+# The cost of an interaction with a second column, such as "where plan is international".
 CONDITION = 4.0
 
-# The whole cost of a plain summary, such as "Number of orders".
+# The total cost of a simple aggregate, such as "Number of orders".
 SUMMARY = COLUMN + WORD
-# The whole cost of a formula that has an everyday name, such as "Rooms per household".
+# The total cost of a formula with a familiar meaning, such as "Rooms per household".
 NAMED_FORMULA = COLUMN + CLAUSE
-# The highest cost of a feature that is still easy to read as part of a longer sentence.
+# The highest cost at which a feature is still simple enough to be used inside a more complex feature.
 EASY = SUMMARY + CLAUSE + PHRASE
-# The whole cost of a feature whose meaning only the values suggest, such as the ratio of two unrelated columns.
+# The total cost of a feature with no familiar meaning, such as the ratio of two columns with unrelated names.
 GUESSED = 5.0
-# A cost so high that the charge for it is at its maximum.
+# A candidate with a higher cost needs a larger gain to be selected, but only up to this cost.
 HIGHEST = 50.0

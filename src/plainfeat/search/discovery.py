@@ -47,7 +47,7 @@ from plainfeat.search.steering import Steering
 from plainfeat.search.validation.folds import Folds
 from plainfeat.search.validation.holdout import Split, set_aside
 
-# Whether effects add or multiply is first decided with this many features, since it guides the rest of the search.
+# Additive or multiplicative effects are first chosen at this many features, because that choice guides the search.
 _ENOUGH_FOR_A_SCALE = 3
 
 
@@ -101,7 +101,7 @@ def search(problem: Problem, tables: Sequence[TableSpec], steering: Steering, pr
 def choose_features(
     problem: Problem, rows: Indices, tables: Sequence[TableSpec], steering: Steering, progress: Progress
 ) -> tuple[UsersCandidates, list[Binned], Selector]:
-    """Select features on these rows. Return the source of candidates, the first candidates, and the selection."""
+    """Select features on `rows`. Return the candidate generator, the initial candidates and the final selector."""
     progress("Reading the columns", 0, 1)
     proposals = (Proposals if steering.candidates is None else UsersCandidates)(problem, rows, tables, steering)
     included, seeds, most = proposals.included(), proposals.seeds(), steering.max_features
@@ -132,7 +132,7 @@ def choose_features(
 def _findings_of(
     selector: Selector, proposals: UsersCandidates, own: list[Binned], fitted: Fitted, split: Split, steering: Steering
 ) -> Findings:
-    """Return the findings that every search with a target reports. `own` are the user's candidates."""
+    """Return the report data that every supervised search has. `own` holds the user's candidate features."""
     problem, columns, has_holdout = selector.objective.problem, tuple(proposals.columns()), len(split.holdout) > 0
     reason = "hardly varies, as known at the prediction time"
     unvarying = [LeftOut(str(member.candidate.name), reason) for member in own if not member.varies]
@@ -182,7 +182,10 @@ def _as_saved(members: Mapping[str, Binned], proposals: UsersCandidates) -> dict
 
 
 def _without_unread_totals(node: Node) -> Node:
-    """Remove the totals that a summary doesn't read from its rollup, so that scoring doesn't need their columns."""
+    """Drop unused totals from a grouped table, such as invoices built from invoice lines.
+
+    The source columns of those totals are then not required at prediction time.
+    """
     if not (isinstance(node, Aggregate) and (rollup := node.table.rollup)):
         return node
     read = {name for part in (node.argument, node.where) if part is not None for name in columns_in(part)}
@@ -191,7 +194,7 @@ def _without_unread_totals(node: Node) -> Node:
 
 
 def _assumed_known(problem: Problem, fitted: Fitted) -> tuple[str, ...]:
-    """Return the undated columns and tables that the features read, which are assumed to be known when predicting."""
+    """Return the used columns and tables that have no timestamp. They are assumed to be known at prediction time."""
     names = []
     for part in (part for node in fitted.features.values() for part in walk(node)):
         if isinstance(part, Col) and part.name != problem.time and not part.declared.known:
@@ -236,7 +239,7 @@ def _notes(problem: Problem, fitted: Fitted, has_holdout: bool, was_searched: bo
 
 
 def _unambiguous(node: Node, shared: set[str]) -> Node:
-    """Add the table's name to a feature's sentence if it reads a column whose name several tables share."""
+    """Add the table's name to a feature's description, if the feature's column name occurs in several tables."""
     words = sentence(node)
     match undescribed(node):
         case LookupValue(table, column) if column in shared:
@@ -254,7 +257,10 @@ def _unambiguous(node: Node, shared: set[str]) -> Node:
 def search_for_trees(
     problem: Problem, tables: Sequence[TableSpec], steering: Steering, progress: Progress
 ) -> Discovery:
-    """Select features for trees. An additive model is fitted too, only so that drift checks can weigh a change."""
+    """Select features for boosted trees.
+
+    An additive model is also fitted on them, only so that drift checks can estimate how much a change matters.
+    """
     metric, seed = lead_metric(problem, steering.metric), steering.seed
     split = set_aside(problem, steering.test, seed)
     proposals, selector, fit = choose_for_trees(problem, split.development, tables, steering, progress)

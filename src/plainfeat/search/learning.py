@@ -1,4 +1,4 @@
-"""Features with a lookup table that is learned at fit: target encodings, and a value relative to its group's median."""
+"""Features that use a learned lookup table: target encodings, and values relative to their group's median."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -22,15 +22,15 @@ from plainfeat.search.validation.folds import INNER_FOLDS, cut_times, forward_sp
 ADJUSTED = ", other things equal"
 AGAINST_GROUP = ", relative to the usual for the same "
 _STARTS = ("Usual", "Rate of", "Share of rows with")
-# One table keeps at most this many groups, the most common ones.
+# A learned lookup table holds at most this many groups. The most common groups are kept.
 _MOST_ENTRIES = 100_000
-# Rows with a time are encoded in this many stretches, each from the labels that were settled before it.
+# For target encoding, dated rows are split into about this many periods. Each uses only labels known before it began.
 _STRETCHES_OF_TIME = 20
-# A multiclass target gets one encoding for each class, and none if it has more classes than this.
+# A multiclass target gets one target encoding for each class. With more classes than this, it gets no target encodings.
 _MOST_CLASSES = 4
-# The lowest and highest smoothing: the weight, in rows, that pulls a group's mean toward the wider group's.
+# The limits of a target encoding's smoothing. The smoothing is the weight of the prior mean, counted in rows.
 _SHRINKAGE = (1.0, 300.0)
-# The prior mean and the smoothing depend on each other, so they are estimated in turn this many times.
+# The number of rounds for estimating a target encoding's prior mean and smoothing, which depend on each other.
 _ROUNDS = 3
 
 Entries = dict[str, float]
@@ -48,7 +48,7 @@ class WeightedTarget(NamedTuple):
 
 
 def outcome_words(problem: Problem) -> list[str]:
-    """Return the opening words of a target encoding's sentence, for each column of the outcomes."""
+    """Return the start of a target encoding's description, such as "Usual price" (one per class if multiclass)."""
     target, task = phrase(problem.question.target), problem.task
     if task.name == "regression":
         return [f"Usual {target}"]
@@ -59,17 +59,20 @@ def outcome_words(problem: Problem) -> list[str]:
 
 
 def to_be_learned(recipe: Recipe, cost: float, parts: tuple[Candidate, ...] = ()) -> Candidate:
-    """Return a candidate whose tables are still empty. A target encoding has the same subject as its column."""
+    """Return a candidate feature whose lookup tables are empty, and will be learned later.
+
+    A target encoding's `topic` is the encoded column, so the search knows that the two measure the same thing.
+    """
     node, widest = _node_of(recipe, [[{} for _ in chain] for chain in recipe.chains], None), recipe.chains[0][-1]
     topic = (widest, recipe.measure, recipe.output) if recipe.measure or recipe.output else widest
     return Candidate(node, cost, recipe=recipe, parts=parts, topic=topic)
 
 
 def recipe_in(node: Node, problem: Problem, *, is_learned: bool) -> Recipe | None:
-    """Return the recipe of a given feature whose tables must be learned again, or None for any other feature.
+    """Return the recipe for relearning a supplied feature's lookup tables, or None if it has no learned tables.
 
-    A target encoding that stayed frozen would leak the labels that it was learned from. `is_learned` says that the
-    model file lists the feature as learned. Otherwise it is recognised by its sentence, or by its values.
+    A saved target encoding must be relearned, because it would leak its training labels. `is_learned` is a flag from
+    the model file. Without that flag, a learned feature is recognised by its description or its values.
     """
     node = _learned_part(node)
     if not (isinstance(node, Described) and (words := node.sentence)):
@@ -82,7 +85,7 @@ def recipe_in(node: Node, problem: Problem, *, is_learned: bool) -> Recipe | Non
     if not (all(chains) and isinstance(defaults[0], float)):
         return None
     named = [output for output, start in enumerate(outcome_words(problem)) if words.startswith(f"{start} ")]
-    # A target that came as an array has no name for the sentence to be matched by.
+    # A target that was passed as an array has no name to match, so only the description's first words are checked.
     is_nameless = "target" in problem.question.unnamed or words.startswith(tuple(f"{s} target " for s in _STARTS))
     if named or is_learned or (is_nameless and words.startswith(_STARTS)):
         outputs = named or np.abs(problem.outcomes.mean(axis=0) - defaults[0]).argsort(kind="stable").tolist()
@@ -92,10 +95,10 @@ def recipe_in(node: Node, problem: Problem, *, is_learned: bool) -> Recipe | Non
 
 
 def _outputs_estimated_by(node: Node, problem: Problem) -> list[int]:
-    """Return the outcome columns of which a lookup table is a target encoding, whatever its sentence says.
+    """Return the indices of the outcome columns for which a lookup feature seems to be a target encoding.
 
-    Such a table holds computed numbers near the outcome's mean, and subtracting them lowers the outcome's variance.
-    A table that was written by hand has short numbers, and a table for another target is no estimate of this one.
+    A target encoding has unrounded values, and their mean is near the outcome's mean. Subtracting them from the outcome
+    lowers its variance. A hand-written table, or an encoding of another target, fails these tests.
     """
     values = as_numbers(problem.batch().values([node])[0])
     outcomes, values = problem.outcomes[~np.isnan(values)], values[~np.isnan(values)]
@@ -106,7 +109,7 @@ def _outputs_estimated_by(node: Node, problem: Problem) -> list[int]:
 
 
 def _learned_part(node: Node) -> Node:
-    """Return the number within a feature that has a curve for each group, or else the whole feature."""
+    """Return `number` from `number.for_each(group)`, or else the whole feature. This may hold a learned table."""
     inner = undescribed(node)
     return inner.arguments[0] if isinstance(inner, Call) and inner.operation.endswith("for_each") else node
 
@@ -136,9 +139,10 @@ def _node_of(recipe: Recipe, tables: list[list[Entries]], overall: float | None)
 
 
 class Learner:
-    """Computes candidates on labelled `rows`. Target encodings are cross-fitted, so no row's value leaks its label.
+    """Computes the values of candidate features for the labelled `rows`, and learns their lookup tables.
 
-    Tables are learned from the `source` rows, which are sorted and include `rows`. By default they are just `rows`.
+    Target encodings are cross-fitted, so that no row's value uses its own label. The tables are learned from the row
+    indices in `source` (by default `rows`), which must be sorted and must include `rows`.
     """
 
     def __init__(self, problem: Problem, rows: Indices, seed: int, source: Indices | None = None) -> None:
@@ -153,7 +157,7 @@ class Learner:
         self._adjusted: Mapping[Recipe, WeightedTarget] = {}
 
     def adjusted(self, outcomes: Mapping[Recipe, WeightedTarget]) -> "Learner":
-        """Return a copy that learns these recipes from the given outcomes, and not from the raw labels."""
+        """Return a copy whose target encodings average the adjusted `outcomes`, where given, not the labels."""
         learner = copy(self)
         learner._adjusted, learner._encodings, learner._tables = outcomes, {}, {}
         return learner
@@ -163,7 +167,7 @@ class Learner:
         return [self._out_of_fold(c) if c.is_target_encoding else next(plain) for c in candidates]
 
     def frozen(self, candidate: Candidate) -> Node:
-        """Return the candidate's definition for new rows, with tables learned from all the source rows."""
+        """Return the candidate's definition for new rows, with any lookup tables learned from all training rows."""
         if (recipe := candidate.recipe) is None:
             return candidate.node
         if recipe not in self._tables:
@@ -197,7 +201,7 @@ class Learner:
 
     @cached_property
     def _splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Pairs of masks: the rows to learn from, which are earlier rows or other folds, and the rows to encode."""
+        """The cross-fitting splits. Each has a mask of rows to learn from, and a mask of rows to encode."""
         problem, rows = self._problem, self._source
         if (
             problem.at is not None
@@ -220,8 +224,12 @@ class Learner:
     def _estimates(
         self, chain: tuple[Node, ...], outcomes: WeightedTarget, training: np.ndarray
     ) -> tuple[Floats, list[Floats]]:
-        """Return each row's encoding, and each grouping's table by code. A mean is shrunk toward the wider group's."""
-        # All folds share one overall mean, or the value of a rare group would reveal the row's fold.
+        """Compute a target encoding from the `training` rows, for the nested groupings in `chain`.
+
+        Each group's mean is shrunk towards its parent group's estimate. For example, a street is shrunk towards its
+        city. Return every row's encoded value, and each grouping's estimates by group code.
+        """
+        # All folds use the same overall mean. Otherwise a rare group's encoded value would reveal the row's fold.
         estimate, levels, weights = np.full(len(training), outcomes.overall), [], outcomes.weights * training
         for group in reversed(chain):
             codes, labels = self._codes(group)
@@ -230,7 +238,7 @@ class Learner:
                 np.bincount(codes, each, len(labels) + 1).astype(np.float64, copy=False)
                 for each in (training, weights, weights * residuals, weights * residuals**2, weights * estimate)
             )
-            # The whole group has enough rows to be stored, so one fold may estimate it from fewer.
+            # `_codes` has already dropped rare groups. So for undated data, two training rows are enough.
             is_kept = rows >= (2 if self._problem.at is None else FEWEST_ROWS)
             is_kept[[0, -1]] = False
             values = np.full(len(rows), np.nan)
@@ -238,7 +246,7 @@ class Learner:
                 sizes, sums = sizes[is_kept], sums[is_kept]
                 variances = np.maximum(squares[is_kept] - sums**2 / sizes, 0) / (rows[is_kept] - 1)
                 values[is_kept] = bases[is_kept] / sizes + _random_effects(sums / sizes, sizes, variances)
-                # A rate that is adjusted for the other features could otherwise pass 100%.
+                # For classification the encoding is a rate. Adjusting for other features could push it above 1.
                 values = values if self._problem.task.name == "regression" else np.minimum(values, 1)
             estimate = np.where(is_kept[codes], values[codes], estimate)
             levels.append(values)
@@ -257,7 +265,10 @@ class Learner:
         return {label: rounded(value, 5) for label, value in pairs if value == value}
 
     def _codes(self, group: Node) -> tuple[Indices, list[str]]:
-        """Return each source row's code, and each code's label. Code 0 is missing, and the last is any rare label."""
+        """Return an integer code for each training row's group, and the list of the codes' labels.
+
+        Code 0 means missing. All rare groups share one code, `len(labels)`, which has no label in the list.
+        """
         if group not in self._groups:
             labels = as_text(self._source_batch.values([group])[0]).alias("label")
             counts = labels.to_frame().with_columns(rows=self._problem.cases[self._source]).drop_nulls()

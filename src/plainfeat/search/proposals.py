@@ -30,7 +30,7 @@ from plainfeat.search.steering import DIVISIONS, Steering
 
 
 class UsersCandidates(Proposer):
-    """Proposes only the user's own features. It also holds the profiles of the development rows' columns."""
+    """Proposes only the features that the user gave. It also summarises each column, without the holdout rows."""
 
     def __init__(self, problem: Problem, rows: Indices, tables: Sequence[TableSpec], steering: Steering) -> None:
         self._problem, self._steering, self._tables = problem, steering, tables
@@ -54,7 +54,11 @@ class UsersCandidates(Proposer):
         return list(raw_candidates(self._profiles))
 
     def raw_for_trees(self) -> list[Candidate]:
-        """Return the raw columns, with dates as numbers too unless the rows to predict will be later than them all."""
+        """Return the raw columns as candidates for boosted trees.
+
+        Dates are added as numbers only if the problem has no prediction times. Otherwise the rows to predict will be
+        later than every training date, and trees cannot extrapolate.
+        """
         return [*self.raw(), *(dates_as_numbers(self._profiles) if self._problem.at is None else ())]
 
     def seeds(self) -> list[Candidate]:
@@ -63,14 +67,14 @@ class UsersCandidates(Proposer):
         return [self.candidate(name, node) for name, node in offered.items() if name not in refused]
 
     def direction(self, candidate: Candidate) -> int:
-        # A target encoding with a negative effect is an artefact of leaving each row's own label out.
+        # A target encoding must have a positive effect. A negative one would be an artefact of cross-fitting.
         return 1 if candidate.is_target_encoding else self._steering.direction(candidate.node, candidate.name)
 
     def profiles(self) -> list[Profile]:
         return self._profiles
 
     def columns(self) -> list[ColumnFinding]:
-        """Return a finding for each stored column, with the reason if it is left out."""
+        """Return a report entry for each column of the input tables, with the reason if the column is not used."""
         stored = {(p.table, p.name): p.finding() for p in self.profiles() if isinstance(p.node, Col | LookupValue)}
         included = {node.name for node in self._steering.include.values() if isinstance(node, Col)}
         return [replace(f, left_out=None) if f.table is None and f.name in included else f for f in stored.values()]
@@ -97,7 +101,7 @@ class UsersCandidates(Proposer):
         return "could go against monotone" if self._could_break_monotone(node) else why_leaking(self._problem, node)
 
     def _could_break_monotone(self, node: Node) -> bool:
-        """Return whether a definition reads a monotone column, and could reverse that column's effect."""
+        """Return whether the feature `node` could break a monotone constraint on a column that it reads."""
         steering = self._steering
         if not (steering.monotone and steering.reads_monotone(node)):
             return False
@@ -132,7 +136,10 @@ class Proposals(UsersCandidates):
         return [*self._profiles, *(column.profile for each in self._inputs.histories for column in each.columns)]
 
     def seeds(self) -> list[Candidate]:
-        """Return the first candidates: the columns, and the easiest to read of the rest. Others come as neighbours."""
+        """Return the candidates that the search starts from, with the easiest to read first.
+
+        Their number is limited, but all the raw columns fit. Variations of the best ones are proposed later.
+        """
         found = sorted(self.allowed(c for p in self._patterns for c in p.seeds()), key=lambda candidate: candidate.cost)
         return found[: SETTINGS.most_seeds + len(self._profiles)]
 
@@ -144,7 +151,8 @@ class Proposals(UsersCandidates):
         return self.allowed(seed for pattern in patterns for seed in pattern(self._inputs).seeds())
 
     def for_pair(self, pair: Pair) -> list[Candidate]:
-        # Two columns out of a numbered series would be an arbitrary choice.
+        # Don't combine two columns of one numbered series, such as month_1 to month_12: picking just those two would be
+        # arbitrary.
         nodes = {part.node for part in pair.parts}
         if any(nodes <= {profile.node for profile in series} for series in numbered_series(self._inputs.columns)):
             return []
@@ -160,7 +168,7 @@ class Proposals(UsersCandidates):
         """Return the candidates that are short enough, have no leakage, and obey the user's constraints and bans."""
         found: dict[Node, Candidate] = {}
         for candidate in filter(None, candidates):
-            # Several patterns may arrive at one definition, which then gets the lowest of their costs.
+            # Several patterns may propose the same feature. Keep the version that is easiest to read (the lowest cost).
             found[candidate.node] = min(found.get(candidate.node, candidate), candidate, key=lambda each: each.cost)
         short = [c for c in found.values() if isinstance(c.node, Col) or len(c.sentence.split()) <= SETTINGS.most_words]
         sound = [c for c in short if not (self._could_break_monotone(c.node) or why_leaking(self._problem, c.node))]

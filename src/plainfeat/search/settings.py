@@ -1,97 +1,126 @@
-"""The constants of feature selection, each with its reason. The scale of reading costs is in `costs`."""
+"""The tuning constants of feature selection, each with its reason.
+
+The module `costs` defines the reading cost, which measures how hard a feature is to read.
+"""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Settings:
-    """A gain is a fall in loss. A charge is the gain that a feature needs to pay for its reading cost."""
+    """The thresholds and limits of feature selection.
 
-    # The reading budget: scorecard lines, interactions, groups in an interaction, and words in a sentence.
+    The comments below use three terms:
+
+    - gain: the fall in loss from adding a feature.
+    - reading cost: how hard a feature is to read.
+    - charge: a complexity penalty. It is the gain that a feature needs in order to justify its reading cost.
+    """
+
+    # Limits that keep a model readable: the most lines in a scorecard, interactions in a model, groups in one
+    # interaction, and words in a feature's description.
     most_lines: int = 200
     most_interactions: int = 3
     most_groups: int = 4
     most_words: int = 30
 
-    # A raw column's charge, as a share of the stake. The stake is the loss explained or the loss left, if smaller.
+    # The complexity penalty for a raw column, as a share of the explained loss or the remaining loss (the smaller one).
     column_charge: float = 0.001
-    # The charge grows by this factor for each unit of reading cost, up to this share.
+    # Each extra unit of reading cost (how hard a feature is to read) multiplies the complexity penalty by
+    # `charge_growth`. The penalty is capped at `most_charge`, a share of the loss.
     charge_growth: float = 1.7
     most_charge: float = 0.35
-    # The stake is at least this share of the loss explained, or a near-perfect model would keep trivial features.
+    # Complexity penalties are a share of the remaining loss, which is near 0 in an almost perfect model. Such a model
+    # would keep trivial features. So the remaining loss is counted as at least this share of the explained loss.
     least_stake: float = 0.15
-    # A curve must gain more than a line by this many units of noise, plus this share of its gain.
+    # A curve must beat a straight line by: first number * noise variance + second number * the curve's fall in loss.
     bend_charge: tuple[float, float] = (2.0, 0.005)
-    # The target's own past may leave the fitted range, so it gets a line if that keeps this share of the gain.
+    # The target's past values, used as a feature, may leave their training range. Only a straight line extrapolates, so
+    # a line is used if it achieves at least this share of a curve's fall in loss.
     straight_enough: float = 0.98
 
-    # A category is refused if more than this share of the later rows have labels that earlier rows lack.
+    # A categorical feature is rejected if more than this share of later rows have a category that earlier rows lack.
     most_new_labels: float = 0.4
-    # The significance level for the first feature. It rises with each kept feature, as more are then likely real.
+    # The significance level for the first feature. The level rises with each feature that is kept, because once some
+    # real effects are found, more are likely to exist.
     false_alarm: float = 0.003
-    # Above a column's reading cost, candidates that cost up to `rival_cost` more also count as comparisons.
+    # The multiple-comparison correction counts the candidates that are no harder to read than the one being tested. If
+    # that one's reading cost is above `column_cost`, candidates that cost up to `rival_cost` more are counted too.
     column_cost: float = 1.15
     rival_cost: float = 1.0
-    # The significance level of the joint test of the unused columns, once a feature is kept.
+    # The significance level for a joint test of all unused raw columns, once the model has at least one feature.
     weak_false_alarm: float = 0.02
-    # A small table gives little power, so there the level is this number divided by its rows.
+    # With few rows, the joint test of the unused columns has little power. So its significance level is raised to this
+    # number divided by the number of rows, if that is higher.
     weak_rows: float = 30.0
-    # If the joint test passes, each of those columns needs only this cross-validated z-score.
+    # If the unused raw columns are jointly significant, each one needs only this cross-validated z-score to be added.
     weak_z: float = 0.5
-    # Each must also add this share to the loss explained, so that an exact rule gets no stray column beside it.
+    # A column that is added on weak evidence must also raise the loss that the model explains by this share. This stops
+    # an irrelevant column from being added to a model that already fits exactly.
     weak_share: float = 0.003
-    # Backward elimination starts from this many raw columns. Its result is adopted if it cuts the loss by this share.
+    # Backward elimination starts with up to `most_raw_columns` extra raw columns. Its result is used only if it lowers
+    # the loss by at least the share `plain_margin`.
     most_raw_columns: int = 30
     plain_margin: float = 0.03
     # The highest significance level for one candidate, however many features are kept.
     most_chance: float = 0.1
 
-    # Overlap with a kept feature adds reading cost: none up to the first number, and the third number at the second.
+    # (low, high, cost): a candidate that is correlated with a kept feature gets an extra complexity cost. The extra
+    # cost rises from 0 at a correlation of `low` to `cost` at a correlation of `high`.
     overlap_cost: tuple[float, float, float] = (0.7, 0.97, 8.0)
-    # The cost of each kept feature that reads the same column, and of one that differs only in its window.
+    # Extra complexity costs for a redundant candidate. The first applies for each kept feature that reads the same
+    # column. The second applies if a kept feature differs from the candidate only in its time window.
     shared_measurement_cost: float = 1.0
     second_window_cost: float = 3.0
-    # The cost of a column beside a target encoding of that column, which already says the same.
+    # The extra complexity cost of a column whose target encoding, with the same information, is already in the model.
     covered_cost: float = 7.0
-    # A category with this overlap duplicates a target encoding, as a neighbourhood does the usual price in an area.
+    # A categorical feature counts as a duplicate of a target encoding if their association (from 0 to 1) is at least
+    # this. For example, the neighbourhood duplicates the average price in the area.
     same_groups_overlap: float = 0.85
-    # A composite that reads as one idea replaces its parts if it keeps this share of their joint gain.
+    # A readable combination, such as a / b, can replace a and b if it achieves this share of their joint fall in loss.
     as_good_as_parts: float = 0.9
     # It also replaces them if it gains this many times as much as each part, since such parts are weak by themselves.
     beyond_each_part: float = 2.0
 
-    # Of candidates that overlap this much, the plainest wins if it is within so many standard errors of the best.
+    # A simpler candidate is chosen instead of the best candidate if their correlation is above `tie_overlap`, and its
+    # fall in loss is within `tie_errors` standard errors of the best candidate's.
     tie_overlap: float = 0.6
     tie_errors: float = 2.0
-    # Outliers can make that margin wide, so a tie may give up at most this share of the remaining loss.
+    # When a simpler candidate is chosen instead of the best one, it may be worse by at most this share of the remaining
+    # loss. The limit is needed because outliers can make the standard error (see `tie_errors`) very large.
     most_tie_loss: float = 0.02
 
-    # A way of fitting that is harder to explain must cut the validation error by this share. Factors compound drift
-    # in their inputs, so over time multiplying must win by more.
+    # Multiplicative effects and a drifting baseline are harder to explain, so they must lower the validation error by
+    # these shares. For time-dependent data, multiplying needs a larger margin, because it amplifies feature drift.
     approach_margin: float = 0.003
     multiplying_margin_over_time: float = 0.05
     drift_margin: float = 0.001
-    # A target encoding is adjusted for the other features, which lengthens its sentence, if that cuts this much loss.
+    # A target encoding can be adjusted for the effects of the other features. That makes its description longer, so it
+    # is done only if it lowers the loss by at least this share.
     adjusting_margin: float = 0.02
 
-    # For trees: the charge for each unit of reading cost, as a share of the stake, and the overlap of a duplicate.
+    # When selecting features for trees, `tree_charge` is the complexity penalty per unit of reading cost, as a share of
+    # the loss. Two features count as duplicates if their correlation is above `tree_overlap`.
     tree_charge: float = 0.0002
     tree_overlap: float = 0.985
-    # An importance below the loss of this many rows is noise: too little to add a feature or to drop a raw column.
+    # A feature importance is treated as noise if it is below this number times the mean loss per row.
     tree_noise: float = 4.0
-    # The built features together must beat the raw columns alone by this many standard errors.
+    # Trees with the generated features must beat trees with only the raw columns by this many standard errors.
     tree_errors: float = 1.0
-    # Each round builds the neighbours of the leaders, and offers the trees so many more candidates.
+    # The selection for trees runs `tree_rounds` rounds. Each round generates variations of the `tree_leaders` most
+    # important features, and gives the trees up to `tree_offers` new candidates.
     tree_rounds: int = 2
     tree_leaders: int = 8
     tree_offers: int = 45
 
-    # Effort for one step: exact gains, leaders whose neighbours are built, significance tests, and pairs combined.
+    # Limits on the work in one selection step: how many candidates get an exact fall in loss (`shortlist`), variations
+    # (`leaders`) and a significance test (`finalists`), and how many `pairs` are tried as interactions.
     shortlist: int = 20
     leaders: int = 2
     finalists: int = 8
     pairs: int = 6
-    # The most candidates of one subject in any ranked list, and the most that a search starts with.
+    # A ranked list holds at most `most_per_subject` candidates that differ only in their time window. A search starts
+    # with at most `most_seeds` candidates, plus one for each raw column.
     most_per_subject: int = 3
     most_seeds: int = 900
 

@@ -1,4 +1,4 @@
-"""The user's options for a search, and what their monotone constraints imply for built features."""
+"""The user's options for a search, and how monotone constraints on columns apply to features built from them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,9 +9,11 @@ from plainfeat.inference.columns.profiles import columns_read
 from plainfeat.models.question import SearchOptions
 from plainfeat.search.candidates import idea_of
 
-# These ratios are missing unless the divisor is above 0, so a non-negative one falls as its divisor rises.
+# These divisions give a missing value unless the divisor is above 0. So if the numerator is not negative, the result
+# can only fall as the divisor rises.
 DIVISIONS = ("per", "relative_to")
-# The direction in which a formula moves with its first argument, and with each later argument.
+# For each operation, whether its result rises (1) or falls (-1) when an argument rises. The first number is for the
+# first argument, and the second is for all later arguments. 0 means no fixed direction.
 _SIGNS = {
     **dict.fromkeys(
         ("add", "highest", "lowest", "average", "at_least", "at_most", "log", "exp", "sqrt", "floor"), (1, 1)
@@ -24,10 +26,10 @@ _SIGNS = {
 
 @dataclass(frozen=True)
 class Steering(SearchOptions):
-    """The options that a model saves, plus those that apply to one search only.
+    """The search options that are saved with a model, plus options that apply to one search only.
 
-    `learned` names the included features whose tables must be learned again. `categories` names those whose numbers
-    are labels.
+    - `learned`: the features in `include` that must be learned from the data again, such as target encodings.
+    - `categories`: the features in `include` whose numeric values must be treated as categories.
     """
 
     include: Mapping[str, Node] = field(default_factory=dict)
@@ -36,7 +38,7 @@ class Steering(SearchOptions):
     categories: frozenset[str] = frozenset()
 
     def turns_down(self, node: Node) -> bool:
-        """Return whether a definition contains a feature that the user turned down, with any window."""
+        """Return whether `node` contains a feature that the user rejected, even with a different time window."""
         return any(idea_of(part) == idea_of(unwanted) for unwanted in self.turned_down for part in walk(node))
 
     def direction(self, node: Node, name: str | None = None) -> int:
@@ -61,5 +63,4 @@ class Steering(SearchOptions):
         return 0
 
     def reads_monotone(self, node: Node) -> bool:
-        """Return whether a definition reads a column that has a monotone constraint."""
         return any(name in self.monotone for _, name in columns_read(node))

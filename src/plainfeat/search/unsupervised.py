@@ -39,23 +39,25 @@ from plainfeat.search.steering import Steering
 from plainfeat.search.validation.holdout import FEWEST_DEVELOPMENT_ROWS, usable_rows
 from plainfeat.thresholds import FEWEST_FOR_A_SHAPE
 
-# The significance level of each kind of test, over all the columns of a table.
+# The significance level for each kind of test. It is family-wise: it covers all the columns of a table together.
 _FALSE_ALARM = 0.002
-# A valley is sought with sliding windows: this many fit in the column's range, and each moves in `_STEPS` steps.
+# Sliding windows search a column's histogram for a dip between two peaks. The window widths are the column's range
+# divided by each of `_WINDOWS`. Each step moves a window by its width divided by `_STEPS`.
 _WINDOWS, _STEPS = (4, 6, 9, 14, 22), 3
-# The number of independent tests that those windows amount to, measured on uniform noise.
+# For the multiple-comparison correction: the search for a dip in one column's histogram is equivalent to this many
+# independent tests. The number was measured on uniform random data.
 _TRIES_AT_A_VALLEY = 200
-# A valley holds at most this share of the rows of the lower of its two peaks.
+# A dip in a histogram counts only if its height is at most this share of the lower peak beside it.
 _SHALLOWEST = 0.8
-# A valley with a lower z-score than this is not even a hint of peaks.
+# A dip in a histogram with a z-score below this is not even weak evidence of separate peaks.
 _FAINTEST = 2.5
-# This share of the values at each end is ignored, so that outliers don't stretch the windows.
+# This share of the values is ignored at each end, so that outliers don't make the histogram's bins too wide.
 _TAIL = 0.005
-# Dependence is tested on at most this many quantile bands of each column, and for so many columns at a time.
+# Dependence tests cut each column into at most `_MOST_BANDS` quantile bins, and run in batches of `_COLUMNS_AT_ONCE`.
 _MOST_BANDS, _COLUMNS_AT_ONCE = 6, 64
-# Two sets of near copies stay apart if they are this many times further from each other than their members are.
+# Two tight clusters of columns stay separate if (distance between them) / (distance within each) is above this.
 _APART = 3.0
-# The strength that a group's representative may give up for each unit of reading cost that it saves.
+# The penalty per unit of reading cost (how hard a feature is to read), when choosing a group's representative.
 _PLAINNESS = 0.1
 NOTHING_FOUND = (
     "No structure was found: no column falls into separate peaks, depends on another, or persists over time by more "
@@ -65,7 +67,7 @@ NOTHING_FOUND = (
 
 @dataclass(frozen=True)
 class Valley:
-    """A dip in a histogram, with its z-score. `depth` runs from 0 to 1, at which no rows lie between the peaks."""
+    """A dip between two peaks in a histogram. `depth` runs from 0 (no dip) to 1 (no rows between the peaks)."""
 
     at: float
     depth: float
@@ -76,7 +78,7 @@ class Valley:
 
 
 def _valley_in(numbers: Floats) -> Valley | None:
-    """Return the most significant range of values that has fewer rows than ranges on both sides of it."""
+    """Return the most significant dip between two peaks in the histogram of `numbers`, or None if there is none."""
     present = np.sort(numbers[~np.isnan(numbers)])
     if len(present) < 2 * FEWEST_ROWS:
         return None
@@ -103,7 +105,10 @@ def _valley_in(numbers: Floats) -> Valley | None:
 
 
 def _smoothed_counts(rising: Floats) -> tuple[Floats, Floats]:
-    """Return points of the cumulative count of rows. Equal values are spread out, so that rounding makes no valley."""
+    """Return the x and y coordinates of the cumulative count of the sorted values `rising`.
+
+    Tied values are spread over a small interval. Otherwise the gaps between rounded values would look like dips.
+    """
     values, counts = np.unique(rising, return_counts=True)
     gaps = np.diff(values)
     reach = np.minimum(gaps, 1.5 * np.median(gaps)) / 2
@@ -112,17 +117,18 @@ def _smoothed_counts(rising: Floats) -> tuple[Floats, Floats]:
 
 
 def _persistence(now: pl.Series, earlier: pl.Series, columns_tried: int) -> float:
-    """Return a summary's rank correlation with the same summary one window earlier, or 0 if it is not significant."""
+    """Return an aggregate's rank correlation with its value one window earlier, or 0 if weak or insignificant."""
     pairs, correlation = int((now.is_not_null() & earlier.is_not_null()).sum()), rank_correlation(now, earlier)
-    # Ties make chance correlations more likely than the normal approximation says, hence the margin.
+    # The factor of 1.2 allows for ties, which make chance correlations larger than the normal approximation says.
     by_chance = -1.2 * ndtri(_FALSE_ALARM / columns_tried) / math.sqrt(max(pairs, 1))
     return correlation if correlation > max(by_chance, WEAK_CORRELATION) else 0.0
 
 
 def _dependences(members: Sequence[Binned]) -> Floats:
-    """Return each pair's mutual information as an equivalent correlation, or 0 where a G-test is not significant.
+    """Return a matrix of the mutual information between each pair of features, converted to a correlation (0 to 1).
 
-    The test compares bands of values, so it detects a dependence of any shape, and works for categories too.
+    An entry is 0 if the dependence is weak, or if a G-test finds it not significant. The test uses binned values, so it
+    detects a dependence of any shape, and works for categories too.
     """
     found = np.zeros((len(members), len(members)))
     if len(members) < 2:
@@ -147,14 +153,19 @@ def _dependences(members: Sequence[Binned]) -> Floats:
 
 
 def _bands_of(member: Binned, bands: int) -> np.ndarray:
-    """Return each sampled row's band, or -1 where it is missing. A category's commonest values get one band each."""
+    """Return each sampled row's bin, from 0 to `bands` - 1, or -1 if missing. Rare categories share the last bin."""
     by_code = np.minimum(np.arange(len(member.counts)), bands - 1) if member.levels else member.quantile_bands(bands)
     return np.where(member.is_present, by_code, -1)[member.sampled_codes]
 
 
 @dataclass(frozen=True, eq=False)
 class Signs:
-    """The structure that a candidate shows by itself. `hints_at_peaks` is also true for an insignificant valley."""
+    """The evidence that one candidate feature has structure, without looking at any other feature.
+
+    - `valley`: a significant dip between two peaks in its histogram, if there is one.
+    - `persistence`: its rank correlation with its own value one time window earlier.
+    - `hints_at_peaks`: whether its histogram has a dip, even if that dip is not significant.
+    """
 
     member: Binned
     valley: Valley | None = None
@@ -179,7 +190,10 @@ class Signs:
 
 @dataclass(frozen=True, eq=False)
 class Overlapping:
-    """A group of candidates that say the same, led by the first. `partner` is the outsider that it depends on most."""
+    """A group of highly correlated candidate features. The first of the `members` represents the group.
+
+    `partner` is the feature outside the group that is most strongly related to that first member.
+    """
 
     members: tuple[Signs, ...]
     partner: Binned | None
@@ -191,7 +205,7 @@ class Overlapping:
 
     @property
     def strength(self) -> float:
-        """A score that is above 0 if the group shows more structure than its members' agreement with each other."""
+        """The strength of the first member's evidence: its own structure, plus its dependence on another group."""
         return self.members[0].strength + self.dependence
 
 
@@ -203,7 +217,8 @@ def _signs_of(candidates: list[Candidate], learner: Learner) -> list[Signs]:
 def _overlapping_groups(tested: Sequence[Signs]) -> list[Overlapping]:
     """Cluster the candidates that show any sign of structure, and choose each group's representative."""
     links = _dependences([signs.member for signs in tested])
-    # Summaries of one table depend on each other even if its records are random: more visits mean a more recent one.
+    # Ignore dependence between aggregates of the same table, because it appears even if the records are random. For
+    # example, a customer with more visits also tends to have a more recent last visit.
     sources = np.array([_source(signs.member.candidate.node) for signs in tested], np.str_)
     links[(sources[:, None] == sources) & (sources != "")] = 0
     places = [place for place, signs in enumerate(tested) if signs.strength or links[place].any()]
@@ -229,11 +244,14 @@ def _source(node: Node) -> str:
 
 
 def _clusters(distances: Floats, is_column: np.ndarray) -> list[list[int]]:
-    """Cluster by average linkage. Two tight sets of columns stay apart even if close, as each may be worth keeping."""
+    """Cluster the features by average linkage, and return the indices of the features in each cluster.
+
+    Two clusters that each hold nearly identical columns stay separate, because both may be worth keeping.
+    """
     from scipy.cluster.hierarchy import linkage
 
     count = len(distances)
-    # For each node of the dendrogram: the groups below it, each with the distance at which it was complete.
+    # For each dendrogram node, the clusters under it. Each is (feature indices, distance of its last merge).
     below = [[([place], 0.0)] for place in range(count)]
     for left, right, distance, _ in linkage(distances[np.triu_indices(count, 1)], "average") if count > 1 else ():
         parts = below[int(left)] + below[int(right)]
@@ -291,7 +309,10 @@ def find_structure(
 
 
 def _plain_candidates(proposals: UsersCandidates) -> list[Candidate]:
-    """Return the columns and plain summaries. A formula depends on its own columns, which would look like structure."""
+    """Return the candidates to test for structure: raw columns, simple aggregates and the user's own features.
+
+    Generated formulas are left out, because their dependence on their own columns would look like structure.
+    """
     columns = raw_candidates([profile for profile in proposals.profiles() if profile.kind not in ID_KINDS])
     nodes = {candidate.node for candidate in columns}
     return [
@@ -301,7 +322,8 @@ def _plain_candidates(proposals: UsersCandidates) -> list[Candidate]:
 
 def _is_a_measurement(candidate: Candidate) -> bool:
     if isinstance(node := candidate.node, Aggregate):
-        # Totals over all history mostly tell how long someone has been there, and have no earlier window to check.
+        # Totals over all history are left out. They mostly measure how long an entity has existed, and they have no
+        # earlier time window to be compared with.
         is_a_state = node.function == "latest" and (candidate.is_category or node.table.role == "versions")
         is_timely = isinstance(node.window, SteppedWindow) or is_a_state or node.function == "time_since_latest"
         is_plain = candidate.cost < 2 * costs.COLUMN and not isinstance(node.window, SamePeriod)
@@ -318,13 +340,20 @@ def _independent_rows(problem: Problem, rows: Indices, seed: int) -> Indices:
 
 
 def _worth_keeping(groups: list[Overlapping]) -> list[Overlapping]:
-    """Return the groups worth keeping. If any column has peaks, groups of mere near copies are dropped as noise."""
+    """Return the groups of correlated features that are worth keeping.
+
+    Some groups show no structure except that their members are correlated. They are dropped as noise if another group's
+    first feature is multimodal.
+    """
     has_peaks = any(group.members[0].valley for group in groups)
     return [g for g in groups if g.strength or not has_peaks or any(signs.hints_at_peaks for signs in g.members)]
 
 
 def _choose(groups: list[Overlapping], included: list[Binned], most: int) -> list[Overlapping]:
-    """Choose the strongest groups in turn, each discounted by its overlap with the features chosen before it."""
+    """Choose up to `most` groups greedily, the strongest first.
+
+    A group's strength is reduced by its correlation with the `included` features and with the groups already chosen.
+    """
     overlaps = {group: max((overlap(group.leader, own) for own in included), default=0.0) for group in groups}
     overlaps = {group: share for group, share in overlaps.items() if share <= 1 - GROUP_DISTANCE}
     chosen: list[Overlapping] = []
@@ -362,7 +391,7 @@ def _reasons(group: Overlapping) -> tuple[str, ...]:
 def _passed_over(
     tested: list[Signs], groups: list[Overlapping], worthy: list[Overlapping], leaders: list[Binned]
 ) -> list[LeftOut]:
-    """Return why columns and the user's candidates were left out. The many generated summaries are not listed."""
+    """Return why each column or user-supplied candidate was left out. Generated aggregates are too many to list."""
     reasons = dict.fromkeys(tested, "no sign of structure")
     for group in groups:
         for signs in group.members:

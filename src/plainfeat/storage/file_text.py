@@ -1,15 +1,15 @@
-"""Reads a model file or a project file, and quotes a part of one in an error."""
+"""Reads a model file or a project file, and shortens quotations from it for error messages."""
 
 from pathlib import Path
 
 from plainfeat.errors import PlainfeatError
 
-# Characters. A learned look-up table would otherwise fill the screen.
+# An error message quotes at most this many characters, because a learned lookup table could fill the screen.
 _LONGEST_QUOTE = 300
 
 
 def read_bytes(path: Path, what: str, largest_bytes: int) -> bytes:
-    """Return the file's content. A larger file is refused unread, because parsing it could exhaust the memory."""
+    """Return the file's content. Refuse a file above `largest_bytes`, since parsing it could exhaust memory."""
     try:
         if path.stat().st_size > largest_bytes:
             raise PlainfeatError(f"{path.name} is not a {what}: those are under {largest_bytes // 10**6} MB.")

@@ -17,14 +17,14 @@ from plainfeat.models.question import Question
 from plainfeat.storage.file_text import shortened
 from plainfeat.tables.readings import Reading
 
-# Omits labels and sentences, which the user may edit freely.
+# Labels and descriptions are left out, so that the user can edit them without changing a fingerprint (hash).
 _WITHOUT_WORDING = Printer(wording=False)
 
 
 class Setting(NamedTuple):
     """A saved setting, such as a column's type, that affects values but is not part of a feature's definition.
 
-    Only `facts` are fingerprinted. `words` describe the setting in errors, and may change between releases.
+    Only `facts` are hashed. `words` describe the setting in error messages, and may change between releases.
     """
 
     facts: tuple[object, ...]
@@ -32,7 +32,7 @@ class Setting(NamedTuple):
 
 
 def check_definition(name: str, node: Node, fitted_fingerprint: str, fitted_sentence: str | None) -> None:
-    """Refuse a feature whose definition differs from the one that was fitted."""
+    """Raise an error if a feature's definition differs from the one that was fitted."""
     if fingerprint(node) != fitted_fingerprint:
         was = "another definition" if fitted_sentence is None else repr(fitted_sentence)
         raise PlainfeatError(
@@ -48,7 +48,7 @@ def reading_settings(
     columns: Mapping[str, Column],
     readings: Mapping[str, Mapping[str, Reading]],
 ) -> Iterator[Setting]:
-    """Yield the settings that decide how the rows and tables are read."""
+    """Yield the settings that decide how the input tables are parsed."""
     yield Setting(("time", time), f"The prediction time is {'not set' if time is None else literal(time)}")
     for table in dict.fromkeys(table for node in nodes for table in tables_in(node)):
         declared = _WITHOUT_WORDING.declaration(table)
@@ -58,7 +58,7 @@ def reading_settings(
             yield Setting(("column", name, stated), f"Column {literal(name)} has {_facts_words(stated)}")
     for owner, read in readings.items():
         for name, how in read.items():
-            # Facts at their defaults are left out, so that a new kind of fact leaves old files valid.
+            # Skip fields with default values, so that a field added in a later release doesn't change old fingerprints.
             stated = {f.name: getattr(how, f.name) for f in fields(how) if getattr(how, f.name) != f.default}
             words = f"Column {literal(name)} of {owner} is read with {_facts_words({'type': how.type} | stated)}"
             yield Setting(("reading", owner, name, stated), words)
@@ -93,7 +93,6 @@ def prediction_settings(question: Question, model: AdditiveModel) -> Iterator[Se
 
 
 def by_fingerprint(settings: Iterable[Setting]) -> dict[str, str]:
-    """Return each setting's description under the fingerprint of its facts."""
     return {digest_of(setting.facts): setting.words for setting in settings}
 
 
@@ -109,10 +108,7 @@ def check_meanings(
     settings: Iterable[Setting],
     file_name: str,
 ) -> None:
-    """Refuse a file in which a definition or a setting was edited.
-
-    The error quotes the feature's old and new sentence if they differ, and otherwise the setting that changed.
-    """
+    """Raise an error if a feature's definition or a setting was edited after the file was saved."""
     for name in nodes.keys() ^ fingerprints.keys():
         raise PlainfeatError(f'{file_name} is damaged: its features and effects differ in "{name}". Restore it.')
     edited = [name for name, node in nodes.items() if fingerprint(node) != fingerprints[name]]
@@ -150,7 +146,7 @@ def checksum(content: object) -> str:
 
 
 def _normalised(facts: object) -> object:
-    """Return the value with whole floats as integers, because JSON formatters may rewrite 1.0 as 1."""
+    """Convert floats such as 1.0 to integers, because JSON formatters may rewrite 1.0 as 1."""
     if isinstance(facts, dict):
         return {name: _normalised(value) for name, value in facts.items()}
     if isinstance(facts, tuple | list):

@@ -1,4 +1,7 @@
-"""The files of a model and of features: JSON that a person can read and diff. Loading one runs no code."""
+"""Reads and writes model files and features files.
+
+They are JSON that a person can read and diff. Loading one runs no code.
+"""
 
 import json
 import re
@@ -43,15 +46,13 @@ from plainfeat.tables.formats.writing import write_atomically
 from plainfeat.tables.readings import Reading
 
 LARGEST_FILE_BYTES = 100_000_000
-# The keys whose numbers the checksum covers.
+# The top-level keys that hold learned values. The checksum covers the numbers under these keys.
 _LEARNED = ("model", "encodings", "findings")
 _LIST_OF_NUMBERS = re.compile(r"\[\n[-+.\deE,\s]+\n *\]")
 
 
 @dataclass(frozen=True)
 class SavedModel(Definitions):
-    """The contents of a model file, as Python objects."""
-
     question: Question
     additive: AdditiveModel
     findings: Findings
@@ -135,7 +136,7 @@ def _read_model(content: dict[str, Any], name: str) -> SavedModel:
 
 
 def _check_findings(saved: SavedModel, file_name: str) -> None:
-    """Refuse findings that name a metric, feature or table that the model does not have."""
+    """Raise an error if the saved search results name a metric, feature or table that the model does not have."""
     findings, names = saved.findings, set(saved.features)
     metrics = metrics_for(saved.additive.task.name, saved.question.family)
     scored = [findings.fresh.evaluation, *(r.evaluation for r in findings.fresh.references)] if findings.fresh else []
@@ -249,7 +250,7 @@ def _declare_tables(nodes: Iterable[Node], population: Population | None) -> tup
     used = [table for node in nodes for table in tables_in(node)]
     if population is not None:
         used = [population.table, *used, *(tables_in(population.condition) if population.condition else ())]
-    # The first declaration with a name gets that name. Any other is written out in full wherever it is used.
+    # If two declarations share a name, the name refers to the first. The second is written in full at each use.
     named: dict[str, TableSpec] = {}
     for table in used:
         for spec in (*reversed(list(table.linked())), table):
@@ -261,7 +262,7 @@ def _declare_tables(nodes: Iterable[Node], population: Population | None) -> tup
 
 
 def _write(file: object, printer: Printer, path: Path) -> None:
-    """Write a file's dataclass as JSON, with its empty `checksum` filled in and each list of numbers on one line."""
+    """Write the dataclass `file` as JSON, after computing its `checksum`. Each list of numbers goes on one line."""
     try:
         text = to_json(as_content(file, printer), indent=2, inf_nan_mode="null").decode()
     except ValueError as error:

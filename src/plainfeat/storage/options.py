@@ -26,7 +26,7 @@ ValueType = Literal["text", "names", "length", "integer", "boolean", "class", "h
 
 
 class OptionSyntax(NamedTuple):
-    """How an option is written outside Python: the type of its value, and its placeholder and text in `--help`."""
+    """How an option is written on the command line or in a project file: its type, placeholder and help text."""
 
     value_type: ValueType
     metavar: str | None
@@ -46,7 +46,7 @@ class Options:
     label_delay: Length | None = _option("length", "LENGTH", "How long after its horizon a label is settled.")
     time_unit: str | None = _option("text", "NOUN", "What --time counts, such as cycle, where it is a number.")
     entity: str | Sequence[str] | None = _option("names", "COL", "A key column, which says whose record it is.")
-    # Outside Python, these two are written table by table and column by column, and not as one value.
+    # These two have no flag or key of their own. Outside Python, they are written per table and per column.
     schema: Iterable[Declaration] | None = None
     columns: Mapping[str, Column] | None = None
     every: Length | None = _option("length", "PERIOD", "For a log: how often to predict, such as month, week or 14d.")

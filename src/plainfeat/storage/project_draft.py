@@ -38,8 +38,8 @@ from plainfeat.tables.parsing.number_times import EPOCHS, digit_count
 from plainfeat.tables.table import Table
 from plainfeat.thresholds import MOST_NAMED
 
-# The horizon and the window of the examples, by the fewest days that a log must span for them. Such a log has enough
-# horizons to learn from, and the window is a few horizons long.
+# {the event log's minimum span in days: (prediction horizon, feature window)}, for the example features. The horizon is
+# short enough to give many training periods, and the window is a few horizons long.
 _EXAMPLE_LENGTHS = {240: ("1mo", "90d"), 70: ("1w", "28d"), 8: ("1d", "3d"), 0: ("1h", "3h")}
 _USABLE_KINDS = QUANTITY_KINDS | {Kind.CATEGORY, Kind.FLAG}
 
@@ -55,7 +55,7 @@ class Hints:
 
 
 def write_draft(path: Path, files: Sequence[Path], hints: Hints, database: str | None = None) -> list[Choice]:
-    """Write the draft, and return the guesses that the user should check. Each is a comment in the file too."""
+    """Write a draft project file. Return the guesses that the user should check, which are also comments in it."""
     if os.path.lexists(path):
         raise PlainfeatError(f"{path} exists already, and a draft never replaces a file. Choose another output path.")
     sources = _sources(files, database)
@@ -114,7 +114,7 @@ def _inputs(sources: Mapping[str, object], hints: Hints) -> UserInputs:
     for table in tables:
         if table.height == 0:
             raise PlainfeatError(f"There are no rows in {table.label}.")
-        # Every column is read now, so that an ambiguous one is refused with advice on the --column flag.
+        # Parse every column here, so that an ambiguous column raises an error that suggests the --column flag.
         table.preload(table.names)
         for name in (name for name in table.names if not table.why_unusable(name)):
             table.column(name, hints.columns.get(name, UNDECLARED))
@@ -144,12 +144,12 @@ def _database(database: str | None, folder: Path) -> Iterator[str]:
 
 
 def _question(inputs: UserInputs, schema: Schema, target: str | None) -> Iterator[str]:
-    """Yield the lines that say what is predicted, and when."""
+    """Yield the TOML lines that define the target and the prediction time."""
     if log := inputs.log:
         horizon, _ = _example_lengths(inputs.database, log)
         target = target or f"{short_name(log)}.next({literal(horizon)}).count() > 0"
         every = usual_step([Duration.parse(horizon)])
-        # The user's target may read a table that the draft leaves for the user to declare.
+        # Ignore errors, because the user's target may read a table that is not declared in the draft yet.
         with suppress(PlainfeatError):
             node = read_feature(target, list(map(declaration_of, schema.tables)), declaration_of(log)).node
             every = usual_step([window.length for window in Question(node).windows])
@@ -165,7 +165,7 @@ def _question(inputs: UserInputs, schema: Schema, target: str | None) -> Iterato
 
 
 def _table(name: str, source: object, inputs: UserInputs, schema: Schema, folder: Path) -> Iterator[str]:
-    """Yield the lines of one table's section. They are comments if the user has to complete the declaration."""
+    """Yield one table's TOML lines. If its settings are unknown, they are commented out for the user to edit."""
     head, table = [f"[{dotted_key('tables', name)}]"], inputs.database.sources.as_given(name)
     if isinstance(source, Path):
         head.append(_assignment("file", value=_relative(source, folder)))
@@ -189,7 +189,7 @@ def _table(name: str, source: object, inputs: UserInputs, schema: Schema, folder
 
 
 def _table_keys(spec: TableSpec) -> dict[str, object]:
-    """Return the keys that declare the table in a project file. A key whose value is None is not written."""
+    """Return the TOML keys and values that declare the table. A key whose value is None is not written."""
     parent = spec.parent if spec.parent and not spec.parent.is_lookup else None
     key, on = (parent.columns, parent.ids) if parent else (spec.key, spec.on)
     parent_name = parent.table.name if parent else None
@@ -202,7 +202,11 @@ def _table_keys(spec: TableSpec) -> dict[str, object]:
 
 
 def _with_types(table: Table, declared: Mapping[str, Column], but: str | None = None) -> dict[str, Column]:
-    """Return the column declarations, with two facts that `compute` does not infer: dates, and times as numbers."""
+    """Return the `declared` columns, plus declarations for each time column except the one named `but`.
+
+    The `compute` command does not infer two facts, so they are declared: that a column holds dates with no time of day,
+    and the format of times that are stored as numbers.
+    """
     columns = {name: column for name, column in declared.items() if table.has(name)}
     for name in (name for name in time_columns(table, declared) if name != but):
         column = columns.get(name, UNDECLARED)
@@ -242,14 +246,14 @@ def _assignment(*keys: str, value: Any) -> str:
 
 
 def _example_lengths(database: Database, log: TableSpec) -> tuple[str, str]:
-    """Return a horizon and a window that suit the span of the log."""
+    """Return a prediction horizon and a feature window, such as ("1mo", "90d"), that suit the log's time span."""
     seconds = database.time_column(log).drop_nulls().dt.epoch("s").to_numpy()
     days = (seconds.max() - seconds.min()) / DAY_SECONDS if len(seconds) else 0
     return next(lengths for fewest_days, lengths in _EXAMPLE_LENGTHS.items() if days >= fewest_days)
 
 
 def _example_features(inputs: UserInputs, schema: Schema) -> dict[str, str]:
-    """Return a few formulas on the user's own columns, each under a name that no column of the rows has."""
+    """Return a few example formulas for the user's columns, under names that don't clash with the main table's."""
     joined = [spec for spec in schema.declarations.values() if spec in schema.tables]
     examples = [] if joined else list(islice(_row_examples(schema, inputs.target_column), MOST_NAMED))
     for spec in joined:

@@ -45,7 +45,7 @@ _TABLE_CLASSES = {"events": Events, "versions": Versions, "lookup": Lookup}
 
 
 def _expecting(words: str) -> WrapValidator:
-    """Return a validator that gives one plain error for a wrong value, where pydantic gives one for each type."""
+    """Return a validator that gives one error, "expected `words`; got ...", instead of one per type in a union."""
 
     def check(value: object, validate: Callable[[object], object]) -> object:
         try:
@@ -118,14 +118,14 @@ class ColumnSection(_Section):
 
 
 class LinkSection(_Section):
-    """A link to a lookup. The lookup's name alone is enough, unless its key has several columns (`by`)."""
+    """A foreign key to the lookup table `to`. If the key has several columns, `by` lists them."""
 
     to: Text
     by: Names | None = None
 
 
 class FeatureSection(_Section):
-    """A feature. Its definition alone is enough, unless the user gives a sentence or a unit."""
+    """One feature in the project file. A single string is accepted as shorthand for its `definition`."""
 
     definition: Text
     sentence: Text | None = None
@@ -133,7 +133,7 @@ class FeatureSection(_Section):
 
 
 def _short_for(key: str) -> BeforeValidator:
-    """Return a validator that reads a bare value as a section with only this key."""
+    """Return a validator that accepts a single value as shorthand for the section `{key: value}`."""
     return BeforeValidator(lambda given: given if isinstance(given, dict) else {key: given})
 
 
@@ -151,7 +151,10 @@ _TIMING_KEYS = (
 
 
 class TableSection(_Section):
-    """A table. With only a `file`, its declaration is inferred. With no `file`, it is a table of the database."""
+    """One table in the project file.
+
+    If only `file` is given, the other settings are inferred. Without `file`, the table is read from the database.
+    """
 
     file: Text | None = None
     type: Annotated[Role, BeforeValidator(_role)] | None = None
@@ -177,7 +180,7 @@ class TableSection(_Section):
 
     @property
     def role(self) -> Role | None:
-        """The type of the table, or None if its declaration is to be inferred."""
+        """The type of the table, or None if the type must be inferred from the data."""
         if self.model_fields_set <= {"file"}:
             return None
         return self.type or ("lookup" if self.time is None and self.parent is None else "events")
@@ -217,8 +220,6 @@ class ProjectOptions(create_model("Options", __base__=_Section, **_option_fields
 
 
 class ProjectFile(ProjectOptions, _Section):
-    """A whole project file."""
-
     rows: Text | None = None
     log: Text | None = None
     database: Text | None = None
@@ -258,10 +259,11 @@ def validated(section: type[Section], content: Mapping[str, object]) -> Section:
 
 
 class ProjectMistakeError(PlainfeatError):
-    """An error whose message starts with the key that caused it."""
+    """An error whose message starts with the project file's key that caused it."""
 
     def __init__(self, keys: Sequence[str], problem: str) -> None:
-        # A key added at the end of a file lands in its last section, which is often the features.
+        # In TOML, a key that is added at the end of the file belongs to the last section, which is often [features]. So
+        # an option can be mistaken for a feature.
         is_stray = len(keys) > 1 and keys[0] == "features" and keys[1] in ProjectOptions.model_fields
         hint = f' As an option, "{keys[1]}" {_MISPLACED}' if is_stray else ""
         super().__init__(f"{dotted_key(*keys)}: {problem}{hint}" if keys else problem)
@@ -269,7 +271,7 @@ class ProjectMistakeError(PlainfeatError):
 
 @contextmanager
 def _at_key(*keys: str) -> Iterator[None]:
-    """Put this key before the message of any error in the block, unless the error already names its key."""
+    """Prefix any `PlainfeatError` in the block with this key of the project file, unless it already names a key."""
     try:
         yield
     except ProjectMistakeError:
@@ -289,10 +291,11 @@ def _shown(value: object) -> str:
 
 @dataclass(frozen=True)
 class ProjectContents:
-    """What a project file says, with its declarations and features parsed.
+    """The parsed contents of a project file.
 
-    rows: a file, a table of the `database`, or the declaration of the log that rows are made from.
-    tables: the file of each table. columns: the declarations of the rows' columns.
+    - `rows`: the source of the main table: a file, a table of the `database`, or an event log to generate it from.
+    - `tables`: the file of each other table.
+    - `columns`: the declarations of the main table's columns.
     """
 
     rows: Path | History
@@ -364,7 +367,7 @@ def _contents(layout: ProjectFile, folder: Path) -> ProjectContents:
 
 
 def _declarations(layout: ProjectFile) -> dict[str, Declaration]:
-    """Return the declared tables in the file's order, and then the rollups."""
+    """Return the declared tables in the file's order, followed by the rollups (tables made by aggregating a log)."""
     built: dict[str, Declaration] = {}
     for name in _in_dependency_order(layout.tables):
         with _at_key("tables", name):
@@ -379,7 +382,7 @@ def _declarations(layout: ProjectFile) -> dict[str, Declaration]:
 
 
 def _in_dependency_order(tables: Mapping[str, TableSection]) -> list[str]:
-    """Return the names of the declared tables, each after its parent and the lookups that it links to."""
+    """Return the table names in dependency order: a table comes after its parent and its lookup tables."""
     lookups = [name for name, table in tables.items() if table.role == "lookup"]
     logs = [name for name, table in tables.items() if table.role == "events"]
     for name, table in tables.items():

@@ -1,7 +1,8 @@
-"""Maps the JSON objects (records) of a saved file to classes, so that renaming a class does not change the format.
+"""Maps the JSON objects in a saved file to Python classes, so that renaming a class does not change the format.
 
-An entry of `RECORDS` gives the name of a record and its keys. A key is read into the attribute of the same name, or
-into the attribute after its colon. So after renaming the attribute `fresh` to `holdout`, write "fresh:holdout".
+Each entry of `RECORDS` gives the name of one kind of JSON object (a record), followed by its keys. A key is normally
+read into the attribute with the same name. To use another attribute, write "key:attribute". For example, after renaming
+the attribute `fresh` to `holdout`, write "fresh:holdout".
 """
 
 from collections.abc import Callable, Mapping
@@ -143,7 +144,7 @@ RECORDS: dict[type, str] = {
 
 
 class ParsingContext(NamedTuple):
-    """What is needed to parse the formulas and durations of a file: its tables, and the unit of any numeric time."""
+    """What is needed to parse a saved file's formulas. `time_unit`, such as "cycle", is set if times are numbers."""
 
     tables: list[Declaration]
     time_unit: str | None
@@ -161,13 +162,13 @@ _AS_TEXT = {
 
 
 def _layout(kind: type) -> tuple[str, dict[str, str]]:
-    """Return the record's name, and the attribute for each key. A class outside `RECORDS` uses its own names."""
+    """Return the class's name in saved files, and a dict from each of its JSON keys to an attribute name."""
     name, *own = RECORDS.get(kind, "").split() or (kind.__name__, *(field.name for field in fields(kind)))
     return name.strip("_:"), {key.partition(":")[0]: key.rpartition(":")[2] for key in own}
 
 
 def saved_type(hint: Any) -> Any:
-    """Return the type with which pydantic validates parsed JSON and converts it to the type `hint`."""
+    """Return a pydantic type that validates parsed JSON and converts it to the type `hint`."""
     if isinstance(hint, type) and is_dataclass(hint):
         return _AS_TEXT.get(hint) or _record(hint)
     origin, parts = get_origin(hint), tuple(map(saved_type, get_args(hint)))

@@ -75,7 +75,7 @@ _MONTH_STARTS: Numbers = (np.datetime64(_FIRST_MONTH, "M") + np.arange(_MONTHS +
 
 @dataclass(frozen=True)
 class Simulation:
-    """`spend` has the rows to predict, and the others are the tables of `PROJECT`."""
+    """The simulated tables. `spend` holds the rows to predict, and the others are related tables."""
 
     spend: pl.DataFrame
     visits: pl.DataFrame
@@ -84,7 +84,10 @@ class Simulation:
 
 
 def write_demo(folder: Path, seed: int = 0) -> Path:
-    """Write the simulated tables and their project file, and return its path. Never replace a file that differs."""
+    """Write the simulated tables and their project file into `folder`, and return the project file's path.
+
+    If one of the files already exists with different content, raise an error and write nothing.
+    """
     project_file = folder / "plainfeat.toml"
     contents = {folder / f"{name}.csv": table.write_csv().encode() for name, table in vars(simulate(seed)).items()}
     contents[project_file] = PROJECT.encode()
@@ -117,7 +120,8 @@ def simulate(seed: int = 0) -> Simulation:
 
 
 def _visits(random: np.random.Generator) -> pl.DataFrame:
-    # The rate of visits varies by customer and by month, so no other window can stand in for the previous month.
+    # Spend depends on the previous month's visits. The visit rate changes every month, so that a count over any other
+    # time window predicts spend less well.
     expected = random.gamma(4, 1.1, (_CUSTOMERS, 1)) * random.gamma(5, 0.2, (_CUSTOMERS, _MONTHS))
     customer, month = np.divmod(np.repeat(np.arange(expected.size), random.poisson(expected).ravel()), _MONTHS)
     is_cancelled = random.random(len(customer)) < random.beta(2, 8, _CUSTOMERS)[customer]
@@ -146,7 +150,10 @@ def _plans(random: np.random.Generator) -> pl.DataFrame:
 
 
 def _spend(random: np.random.Generator, visits: pl.DataFrame, plans: pl.DataFrame) -> pl.DataFrame:
-    """Return the rows and their spend. The rule is computed without plainfeat's engine, so it also tests the engine."""
+    """Return one row for each customer and month, with the simulated spend.
+
+    The spend is computed with plain Polars instead of plainfeat's feature engine, so the demo also tests that engine.
+    """
     last_month = (
         visits.filter(pl.col("status") == "completed")
         .group_by("customer", at=pl.col("visited_at").dt.truncate("1mo").dt.offset_by("1mo"))
@@ -172,7 +179,11 @@ def _spend(random: np.random.Generator, visits: pl.DataFrame, plans: pl.DataFram
 
 
 def _refunds(random: np.random.Generator, spend: pl.DataFrame) -> pl.DataFrame:
-    """Return refunds that leak the target. Each equals a month's noise, is dated earlier, and is recorded later."""
+    """Return simulated refunds that leak the target.
+
+    Each refund's amount equals the random noise in one month's spend. The refund has the date of a visit before that
+    month, but it is recorded only after the month ends.
+    """
     disputed = spend.filter(pl.col("noise") > NOISE_USD, pl.col("visits") > 0)
     wait = pl.Series(random.integers(DAY_SECONDS, 10 * DAY_SECONDS, disputed.height))
     return disputed.select(

@@ -1,1 +1,1 @@
-"""From a request to the parts of a model."""
+"""Runs the search and the fit for a user's request, and assembles the model from the results."""

@@ -1,4 +1,4 @@
-"""Summarises the training rows for the report and the banded scorecard, since a saved model holds no rows."""
+"""Summarises the training rows for the report and the scorecard, because a saved model holds no rows."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
@@ -40,7 +40,8 @@ def descriptives_of(
     def values_of(node: Node) -> pl.Series:
         return batch.values([node])[0]
 
-    # Target encodings are cross-fitted, or the bands' outcome rates would look further apart than they are.
+    # Target encodings use their cross-fitted values. Otherwise the scorecard would overstate how well its bins separate
+    # the outcomes.
     learned = fitted.cross_fitted
     values = {name: learned[name][places] if name in learned else values_of(node) for name, node in nodes.items()}
     numbers = {
@@ -76,7 +77,8 @@ def _sources(
         for node, is_label in sources_in(nodes[term.feature], _is_label(term), lambda part: values_of(part).dtype):
             uses.setdefault(source_key(node), []).append((node, is_label))
     return {
-        # The use with the most nulls is the one that treats special codes as missing, so it shows the ordinary values.
+        # Features may read the same column in different ways. The version with the most nulls is summarised, because it
+        # has had its special codes (such as -999) removed.
         key: source_of(
             max((values_of(node) for node, _ in own), key=pl.Series.null_count),
             all(is_label for _, is_label in own),
@@ -88,7 +90,10 @@ def _sources(
 
 
 def _axes(node: Node, coordinates: Collection[tuple[str | None, str]], values_of: ValuesOf) -> tuple[Node, Node] | None:
-    """Return the east and north columns of a feature that reads two coordinates, or two numbers cut into a grid."""
+    """Return the two columns that are the east and north axes for a map of the feature `node`.
+
+    An axis is a numeric column that is a coordinate or is binned into a grid. Return None unless there are exactly two.
+    """
 
     def columns_in(formula: Node) -> list[Col | LookupValue]:
         return [part for part in walk(formula) if isinstance(part, Col | LookupValue)]
@@ -105,7 +110,7 @@ def _axes(node: Node, coordinates: Collection[tuple[str | None, str]], values_of
         is_named = bool(_NORTH_WORDS.intersection(name_words(_place_of(column)[1])))
         return is_named, not (np.abs(as_numbers(values_of(column))) > _HIGHEST_LATITUDE).any()
 
-    # If neither names nor values decide, the first column is the latitude, as is usual.
+    # If neither the names nor the values identify the latitude, assume the usual order: latitude first.
     north, east = sorted(pair, key=northness, reverse=True)
     return east, north
 

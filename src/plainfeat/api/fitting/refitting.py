@@ -1,4 +1,4 @@
-"""Asks a model's question again of new data, for `refit`, `revise` and `backtest`."""
+"""Repeats a model's prediction task on new data, for `refit`, `revise` and `backtest`."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -64,9 +64,10 @@ class Redeclarations(Printer):
 
 
 def _refuse_stale_end(problem: Problem, earlier_seconds: float, redeclared: Mapping[str, TableSpec]) -> None:
-    """Refuse a refit on a log that has grown past the old `observed_until`, unless the user declared it again.
+    """Raise an error if the target's event log has grown further past its declared end since the earlier fit.
 
-    The refit would silently ignore the new records, and only the user knows up to when they are complete.
+    A refit would silently ignore the new records. Only the user knows up to what time the log is complete, so the user
+    must declare the table again.
     """
     for part in problem.question.fixed_ends:
         table, grown = part.table.stored, seconds_unobserved(problem.batch(), part) - earlier_seconds
@@ -90,7 +91,7 @@ def refit(
     changed = {name: Feature(node) for name, node in arguments.named_nodes(features, "features").items()}
     if misplaced := SELECTION_OPTIONS & set(options):
         raise PlainfeatError(f"fit keeps every feature, so it takes no {min(misplaced)}. Use discover to choose.")
-    # A time or a column marks the holdout of the earlier data only, so new data gets the default share.
+    # A date or a column name in `test` applied only to the earlier data, so new data uses the default holdout share.
     test = HOLDOUT_SHARE if isinstance(model.question.search.test, str) else model.question.search.test
     with opened(tables) as named:
         again = AskedAgain.of(model, rows, named, target, {"test": test, **options})
@@ -99,10 +100,10 @@ def refit(
 
 @dataclass(frozen=True)
 class AskedAgain:
-    """The arguments of `discover` that repeat a model's question, merged with the arguments that the user gives now.
+    """The arguments that repeat a model's prediction task on new data: the original ones, merged with new ones.
 
-    features: the model's features, with their tables as they are now declared.
-    redeclared: the user's new declarations of tables.
+    `redeclared` holds the user's new table declarations. `features` holds the model's features, updated with those
+    declarations.
     """
 
     model: Predictor
@@ -121,7 +122,7 @@ class AskedAgain:
         own, question = model.features, model.question
         arguments.check_given_again(question, target, given)
         stated = [table.spec for table in arguments.declarations(given.get("schema"))]
-        # The tables of a new target, or a log that is given as the rows, are declarations too.
+        # A table can also be declared inside a new target formula, or by passing a declared event log as `rows`.
         implied = tables_in(target.node) if isinstance(target, Feature) else []
         implied += [rows.spec] if isinstance(rows, History) else []
         redeclared = Redeclarations(given={spec.name: spec for spec in (*implied, *stated) if not spec.rollup})
@@ -164,7 +165,7 @@ class AskedAgain:
     def request(
         self, features: Mapping[str, Feature], is_searched: bool, changed: Collection[str] = ()
     ) -> SearchRequest:
-        """Read all the data, as a fit of these features would, or a search that starts from them."""
+        """Read the data, and return a request to fit `features`. `is_searched` allows a search for more."""
         options = replace(self.options, max_features=len(features), meaning=False, text_model=None)
         return self._request(replace(options, candidates=None if is_searched else {}), features, changed)
 
@@ -194,7 +195,7 @@ class AskedAgain:
         return has_columns and all(table.stored.name in self.tables for table in tables_in(node))
 
     def _tables_for(self, options: Options, features: Iterable[Feature]) -> tuple[dict[str, object], list[Declaration]]:
-        """Return the tables and declarations to read. With no search, only tables that a formula names are read."""
+        """Return the tables to read, and their declarations. If there is no search, unused tables are not read."""
         offered = options.candidates.values() if isinstance(options.candidates, Mapping) else ()
         formulas = [each for each in (*features, *offered, self.target, options.where) if isinstance(each, Feature)]
         named = {table.name for each in formulas for table in tables_in(each.node)}
@@ -209,9 +210,10 @@ class AskedAgain:
         declared = [table.spec for table in arguments.declarations(options.schema)]
         specs = [rewrite_table(spec, without_missing_links) for spec in declared]
         specs = [spec for spec in specs if _names_in([spec]) <= given]
-        # If a table's parent is missing, the table is left out. Inferring a new declaration could undo a leak guard.
+        # A table is left out if its parent table was not supplied. Its declaration would have to be inferred again, and
+        # could lose a rule that prevents leakage.
         lost = _names_in(declared) - _names_in(specs) - named if infers else set()
-        # Files are parsed as they were at fit, because a few dates such as 02/05 don't show whether the day is first.
+        # Reuse the original fit's formats: a few dates such as 02/05 cannot show whether the day comes first.
         readings = self.model.features.readings
         database = Database(self.tables, readings, learning=True)
         tables = {name: data for name, data in self.tables.items() if name not in lost}
@@ -219,7 +221,10 @@ class AskedAgain:
         return tables, list(map(declaration_of, specs))
 
     def _request(self, options: Options, features: Mapping[str, Feature], changed: Collection[str]) -> SearchRequest:
-        """Build the request. A feature that was a category or a target encoding stays one, unless it is `changed`."""
+        """Build the request that fits `features` to the new data.
+
+        A categorical or target-encoded feature stays so, unless its name is in `changed`.
+        """
         model, earlier = self.model, self.model.question
         declared = [table.spec for table in arguments.declarations(options.schema)]
         tables, schema = self._tables_for(options, features.values())
@@ -233,7 +238,7 @@ class AskedAgain:
         categories = {term.feature for term in model.additive.terms if isinstance(term.basis, Levels)}
         learned, categories = set(model.findings.learned) - set(changed), categories - set(changed)
         steering = replace(request.steering, learned=frozenset(learned), categories=frozenset(categories))
-        # What was declared and offered stays in the question, even if this data had no use for it.
+        # The new model keeps all earlier table declarations and user-supplied candidates, even if they are unused here.
         new = [spec for spec in request.question.tables if all(spec.name != known.name for known in declared)]
         offered = earlier.search.candidates
         offered = offered and {name: self.redeclared.in_node(node) for name, node in offered.items()}
@@ -275,13 +280,13 @@ def _options_of(model: Predictor) -> Options:
 
 
 def _banned(model: Predictor) -> list[str]:
-    """Return what the user excluded, and any column that marked the holdout, which must never become a feature."""
+    """Return the columns and tables that no feature may use: the user's exclusions and any holdout flag column."""
     search, columns = model.question.search, {column.name for column in model.findings.columns if not column.table}
     is_column = isinstance(search.test, str) and (search.test in columns or not search.test[:4].isdigit())
     return [*search.exclude, *([str(search.test)] if is_column else [])]
 
 
 def _names_in(specs: Iterable[TableSpec]) -> set[str]:
-    """Return the names of these tables, of their parents, and of the lookups that any of them links to."""
+    """Return the names of these tables and their parent tables, and of the lookup tables that they link to."""
     owners = [table for spec in specs for table in (spec.stored, *spec.stored.ancestors())]
     return {table.name for owner in owners for table in (owner, *owner.linked())}

@@ -1,4 +1,4 @@
-"""Gathers the evidence for a model's reviewer: proxies, holdout scores by segment, and the provenance."""
+"""Collects evidence for reviewing a model: proxies of protected columns, scores by segment, and data used."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -54,7 +54,8 @@ def reviewed(request: SearchRequest, found: Discovery) -> Findings:
 def _proxies(problem: Problem, fitted: Fitted, protected: Mapping[str, Node]) -> tuple[Proxy, ...]:
     rows = fitted.rows[sample_of(len(fitted.rows), SAMPLE_ROWS)]
     weights, cases = problem.weights[rows], problem.cases[rows]
-    # An entity's rows share its protected values, so the effective sample size counts entities.
+    # The rows of one entity (such as a customer) share their protected values, so they are not independent. The
+    # effective sample size therefore counts entities.
     masses = np.bincount(problem.entities[rows], weights)
     effective_rows = masses.sum() ** 2 / (masses**2).sum()
     features = {}
@@ -99,14 +100,17 @@ def _holdout_review(
 
 
 def _is_among(feature: Node, columns: Collection[str]) -> bool:
-    """Whether a feature is just one of these columns, whose segments would then be tested and named twice."""
+    """Return whether `feature` is one of `columns`, unchanged. Such a feature would be tested and reported twice."""
     if isinstance(feature := undescribed(feature), LookupValue):
         return f"{feature.table.name}.{feature.column}" in columns
     return isinstance(feature, Col) and feature.name in columns
 
 
 def _attributes(request: SearchRequest, found: Discovery, rows: Indices) -> dict[str, pl.Series]:
-    """Return the usable columns of the rows and their lookups. A leaky column would always show a bias."""
+    """Return the columns that can split `rows` into groups, from the main table and its lookup tables.
+
+    Excluded columns are skipped. If a column leaks the target, predictions always look biased within its groups.
+    """
     problem = request.problem
     lookups = [spec for spec in request.reading.tables if spec.role == "lookup"]
     nodes = {}

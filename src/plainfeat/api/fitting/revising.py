@@ -70,7 +70,6 @@ def revise(
 
 
 def _name_of(features: FeatureSet, text: str) -> str:
-    """Return the name of the feature whose name or sentence is `text`."""
     names = {feature.describe(): name for name, feature in features.items()} | {name: name for name in features}
     if text not in names:
         raise PlainfeatError(f'The model has no feature "{text}" to drop. {did_you_mean(text, features)}')
@@ -78,12 +77,12 @@ def _name_of(features: FeatureSet, text: str) -> str:
 
 
 def _earlier_holdout(again: AskedAgain, now: HoldoutResult) -> HoldoutResult | None:
-    """Return the earlier model's result on the same holdout as `now`. If the rows differ, fit that model again."""
+    """Return the holdout result of the model before the revision, on the same holdout rows as `now`."""
     saved = again.model.findings.fresh
-    # The naive baseline reads no feature, so an equal score shows that the labels are the same.
+    # The naive baseline (`references[0]`) uses no features, so an unchanged score means unchanged holdout labels.
     if saved is not None and (saved.label, saved.references[0]) == (now.label, now.references[0]):
         return saved
-    # The earlier model may read a column that has only now been protected.
+    # Protection is turned off for this fit, because the earlier model may use a newly protected column.
     unprotected = replace(again, options=replace(again.options, protected=None))
     return unprotected.fitted(again.features).findings.fresh
 

@@ -1,4 +1,4 @@
-"""Runs the search that a request asks for, and gathers what a model is made of."""
+"""Runs the feature search for a request, and assembles the fitted model."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -25,10 +25,11 @@ Search = Callable[[Problem, Sequence[TableSpec], Steering, Progress], Discovery]
 
 
 def searched(request: SearchRequest, progress: Progress, search: Search = search) -> Predictor:
-    """Run the search, and check that its model holds on every day of the week and month.
+    """Run the search, and check that the model stays accurate on every day of the week and of the month.
 
-    A model with calendar windows may hold only early in a period. If the user didn't choose the days of prediction,
-    the search then runs again with rolling windows, and the model that holds on more days is kept.
+    A model with calendar windows (such as "the previous calendar month") may be accurate only early in the week or
+    month. If so, and the user did not choose the days on which to predict, the search runs again with rolling windows
+    (such as "the last 30 days"). The model that is accurate on more days is kept.
     """
 
     def attempt(problem: Problem) -> tuple[Discovery, list[CycleScores]]:
@@ -70,5 +71,8 @@ def _parts_of(request: SearchRequest, found: Discovery) -> Predictor:
 
 
 def _unobserved_seconds(problem: Problem) -> float:
-    """Return how far the target's log runs past its `observed_until`, if that is one fixed time, and else 0."""
+    """Return how many seconds the target's event log continues after its declared end, `observed_until`.
+
+    Return 0 if `observed_until` is not declared, or if it is not the same fixed time for all rows.
+    """
     return max((seconds_unobserved(problem.batch(), part) for part in problem.question.fixed_ends), default=0.0)

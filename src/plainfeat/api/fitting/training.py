@@ -30,14 +30,15 @@ class Training:
         order = np.arange(problem.given.height)
         order[problem.places[self.fitted.rows]] = len(order) + np.arange(len(self.fitted.rows))
         if problem.at is not None:
-            # Every label in the encodings is later than these skipped rows, so they get a null.
+            # The skipped rows (those with too little history) get a null. They are earlier than every label that the
+            # target encodings use, so an encoded value would leak.
             order[problem.places[self.fitted.skipped]] = len(order) + len(self.fitted.rows)
         for name, own in self.fitted.cross_fitted.items():
             values[name] = pl.concat([values[name], own.cast(values[name].dtype).extend_constant(None, 1)])[order]
         return pl.DataFrame(values) if values else pl.DataFrame(height=len(order))
 
     def give_back(self, frame: pl.DataFrame) -> Any:
-        """Convert `frame` to the type that the user gave: that of the rows, or of the log that they were made from."""
+        """Convert `frame` to the type (such as pandas) of the user's rows, or of the log that generated the rows."""
         if (population := self.problem.question.population) is None:
             return self.problem.given.give_back(frame)
         return in_frame_type_of(self.problem.database.table(population.table.stored.name), frame)
@@ -48,7 +49,10 @@ class Training:
         return self.give_back(self._for_given_rows(labels).to_frame("target"))["target"]
 
     def weight(self) -> Any:
-        """Return the exposure times weights that average 1. A row that was split into cases gets their total."""
+        """Return the sample weight of each input row: its weight, scaled to a mean of 1, times its exposure.
+
+        If an input row was expanded into several training rows, its weight is the sum of their weights.
+        """
         problem, name = self.problem, self.problem.question.exposure
         totals = np.bincount(problem.places, problem.weights)[problem.places]
         exposures = np.ones(len(problem)) if name is None else as_numbers(problem.batch().values([Col(name)])[0])
@@ -57,7 +61,7 @@ class Training:
         return self.give_back(weights.to_frame("weight"))["weight"]
 
     def _for_given_rows(self, values: pl.Series) -> pl.Series:
-        """Spread the usable rows' values over all the given rows, with nulls for the others."""
+        """Return `values` aligned with the user's input rows, with a null for each row that was not usable."""
         problem = self.problem
         usable = np.delete(np.arange(len(problem)), self.fitted.skipped)
         order = np.full(problem.given.height, len(problem))

@@ -1,1 +1,1 @@
-"""Step 3 of the engine: summarise the records of each window."""
+"""Step 3 of computing features: aggregate the records in each time window."""

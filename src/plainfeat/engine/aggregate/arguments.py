@@ -1,4 +1,4 @@
-"""The column that an aggregate summarises (its argument), in each form that a kernel needs."""
+"""Converts the column that is aggregated (the argument) into the arrays that the compiled kernels need."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -15,16 +15,18 @@ from plainfeat.engine.columns.values import Holds, holds, numbers_of, picked_fro
 from plainfeat.engine.windows.timelines import RecordTimeline, picked
 from plainfeat.kernels.arrays import Item, Numbers, Places, inverse, take, without
 
-# Clearing counters for this many codes takes about as long as giving a served row's records new codes.
+# Kernels keep a counter for each distinct value. With fewer unused counters than this, it is faster to reset them than
+# to renumber the values.
 _FEW_CODES = 100_000
 
 
 @dataclass(eq=False)
 class WholeArgument:
-    """An argument for every record of a timeline. Each form is made on first use, and stored by `cached`.
+    """The values to aggregate, for all records of an event log, cached in several array formats.
 
-    `values` is in the order of the timeline's scope. The other forms have an item for each position in the timeline.
-    Filters that have the same `masks` share everything but the last step, which drops the records that fail.
+    `values` is in the order of `timeline.scope`. The other arrays are sorted by key and time. `masks` identifies the
+    columns whose values are hidden until they are known. Filters with the same `masks` share the cached arrays, and
+    each filter then selects its own records.
     """
 
     node: Node
@@ -47,7 +49,7 @@ class WholeArgument:
 
     @cached_property
     def flags(self) -> Places:
-        """A condition as 1 (true), 0 (false) or -1 (unknown)."""
+        """Each record's boolean value, as 1 (true), 0 (false) or -1 (null)."""
 
         def unfiltered() -> Places:
             return self.timeline.whole(truth(self.values).view(np.int8) - ~presence(self.values)).astype(np.int32)
@@ -62,7 +64,7 @@ class WholeArgument:
 
     @cached_property
     def ranked(self) -> tuple[Places, pl.Series]:
-        """The same as `coded`, except that a greater value has a greater code."""
+        """An integer rank for each record's value, with -1 for null, and the distinct values in sorted order."""
         ranks, distinct = self._shared("ranked", self._rank)
         return self._narrowed("ranks", lambda: ranks), distinct
 
@@ -91,7 +93,7 @@ class WholeArgument:
 
 
 class ArgumentExcerpt:
-    """The part of a `WholeArgument` that belongs to the keys of one served batch."""
+    """The values to aggregate, for only the entities being scored. `positions` selects them from `whole`."""
 
     def __init__(self, whole: WholeArgument, positions: Places | slice) -> None:
         self._whole, self._positions = whole, positions
@@ -114,7 +116,10 @@ class ArgumentExcerpt:
         return self._of_codes(*self._whole.ranked)
 
     def _of_codes(self, codes: Places, distinct: pl.Series) -> tuple[Places, pl.Series]:
-        """Return the excerpt's codes. Drop unused codes if there are many, since kernels keep a counter for each."""
+        """Return the selected records' integer `codes`, and the `distinct` values that the codes stand for.
+
+        Kernels keep a counter for each code. So if many codes are unused, the used ones are renumbered.
+        """
         codes = picked(codes, self._positions)
         if len(distinct) <= len(codes) + _FEW_CODES:
             return codes, distinct

@@ -27,9 +27,10 @@ _Results = dict[Node, Values]
 
 @dataclass(eq=False)
 class Histories:
-    """A log grouped by key, with the queries of one batch of rows.
+    """Computes aggregates of one event log for one batch of prediction rows.
 
-    With `in_hindsight`, a record counts by its time alone and no column is masked, as targets need.
+    `queries` holds each row's key and prediction time. `in_hindsight` is True for computing targets. Data that arrived
+    late is then not hidden.
     """
 
     grouped: GroupedLog
@@ -38,7 +39,7 @@ class Histories:
     in_hindsight: bool = False
 
     def aggregates(self, nodes: Collection[Aggregate]) -> _Results:
-        """Return each aggregate's value for each row. Arguments are taken one at a time, to limit the memory used."""
+        """Return each aggregate's value for each row. Input columns are processed one at a time, to save memory."""
         plan = self.grouped.planned((self.in_hindsight, *nodes), lambda: self._plan(nodes))
         grouped = self.grouped.prefiltered(plan)
         results: _Results = {}
@@ -69,7 +70,7 @@ class Histories:
 def _values(
     nodes: Sequence[Aggregate], window: Window, bounds: Bounds, argument: Argument | None, outputs: Iterator[Integers]
 ) -> list[Values]:
-    """Return a column, in the order of the rows, for each of the aggregates that share one window and argument."""
+    """Compute aggregates that share a window and an input column. Results are in the prediction rows' order."""
     if cycles := cycles_of(window):
         by_query, places = _cycle_averages(nodes, cycles, bounds, argument), bounds.queries.places
     else:
@@ -85,7 +86,7 @@ def _values(
 
 
 def _in_row_order(values: Values, places: Places, output: Integers) -> Values:
-    """Return the value of each row's query, or null where its place is -1. `output` is memory for the result."""
+    """Put `values` into the rows' original order, using the buffer `output`. An index of -1 gives null."""
     if isinstance(values, pl.Series) or values.dtype not in (FLOAT, INTEGER):
         return gathered(as_series(values), places)
     if values.dtype is FLOAT:
@@ -96,7 +97,10 @@ def _in_row_order(values: Values, places: Places, output: Integers) -> Values:
 def _cycle_averages(
     nodes: Sequence[Aggregate], cycles: Sequence[SamePeriod], bounds: Bounds, argument: Argument | None
 ) -> list[Values]:
-    """Return for each query each aggregate's average over the same period of several cycles, such as weeks."""
+    """Average each aggregate over the same period of several cycles, such as this hour in each of 8 weeks.
+
+    A cycle is skipped if it was only partly observed or has no value. Results are in the order of `bounds.queries`.
+    """
     totals, counts = np.zeros((2, len(nodes), len(bounds.queries.keys)))
     for cycle in cycles:
         frames, is_observed = WindowFrames(bounds, cycle), bounds.queries.observes_all_of(cycle)

@@ -31,7 +31,10 @@ _NEEDS = {"number": Holds.NUMBERS, "condition": Holds.CONDITIONS}
 
 @dataclass(slots=True)
 class WindowAggregate:
-    """One aggregate over the window of every query. All its results are in the order of the queries."""
+    """Computes one aggregate of the values `given` (None for a count) over each prediction row's time window.
+
+    Results are sorted by key and prediction time. They are not in the rows' original order.
+    """
 
     node: Aggregate
     frames: WindowFrames
@@ -91,7 +94,7 @@ class WindowAggregate:
         return self.frames.passes.cached((Decay, self.node.setting), decay)
 
     def run_codes(self) -> RecordValues:
-        """Return the codes in which runs of equal values are found. With no argument, each record is its own run."""
+        """Return integer codes for finding runs of equal values. With no input column, all codes differ."""
         return RecordValues(
             codes=np.arange(len(self.times), dtype=np.int32) if self.given is None else self.given.coded[0]
         )
@@ -107,12 +110,12 @@ class WindowAggregate:
     def _is_extreme_by_rank(self) -> bool:
         return self.node.function in EXTREME_AGGREGATES and (self.argument.holds is Holds.TIMES or bool(self._levels))
 
-    # Aggregates that need more than one line
+    # Aggregates whose code is too long for a lambda in `_VALUES`
 
     def extreme(self) -> Values:
         if not self._is_extreme_by_rank:
             return _numbers(self.moment(self.node.function))
-        # A float can't hold every time exactly, but it can hold the rank of every time.
+        # Ranks are aggregated instead of the values, because a float can't hold every timestamp exactly.
         ranks, distinct = self.argument.ranked
         if self._levels:
             levels = pl.Series(self._levels, strict=False)
@@ -132,9 +135,9 @@ class WindowAggregate:
         return _integers(reports["last_length"] * (reports["last_code"] == 1))
 
     def active_periods(self, period_of: Callable[[Integers], Integers]) -> Values:
-        """Count the days or weeks that have a record. `period_of` gives the number of each day's period.
+        """Count the days or weeks that have a record. `period_of` maps each day to the number of its period.
 
-        Distinct days are counted, not runs of days, because a day repeats where clocks went back across midnight.
+        Counting date changes between records would be wrong: the local date can go back when daylight saving time ends.
         """
 
         def number_days() -> tuple[Places, int]:
@@ -170,7 +173,7 @@ class WindowAggregate:
         return _numbers(np.where(reports["latest"] >= 0, reports["total"] * fading, 0.0))
 
     def changes(self) -> Values:
-        """Count the changes of value in each window: those up to its end, less those before its start."""
+        """Count how often the value changes from one record to the next, within each window."""
         (keys, starts, stops), bounds, inputs = self.frames.windows, self.frames.bounds, self.run_codes()
         # An entity's first run of equal values is not a change.
         before, by_end = (

@@ -1,4 +1,4 @@
-"""Computes targets that look ahead with next(...), and the time from which each row's label was known."""
+"""Computes targets over a future window, `next(...)`, and the time at which each row's label became available."""
 
 from typing import cast
 
@@ -22,11 +22,13 @@ from plainfeat.kernels.inputs import RecordValues
 
 
 def labels(batch: Batch, target: Node, delay: Duration | None) -> tuple[pl.Series, pl.Series]:
-    """Return the target's value for each row, and the time at which that label was settled (fully known).
+    """Return the target's value for each row, and the time at which that label became final.
 
-    Both are null for an unsettled row: by the end of the log, its window or the delay after it had not ended, or a
-    record in the window was not yet fully known. If a table has `observed_until`, its log ends when the observation of
-    the last row ends. `window_ends` tells which rows were censored sooner.
+    Both are null if the label is not final when the event log ends. A label is final once its window and the `delay`
+    have passed, and all values in the window are available.
+
+    If the table declares `observed_until`, the log ends at the latest `observed_until` of any row. `window_ends` finds
+    the rows that were censored earlier.
     """
     ahead = [node for node in dict.fromkeys(aggregates_in(target)) if isinstance(node.window, Next)]
     if not ahead:
@@ -45,7 +47,7 @@ def _settled_at(batch: Batch, node: Aggregate, delay: Duration | None) -> pl.Ser
 
     ends = queries.times(edges_of(node.window)[1])
     ends = ends if delay is None else log.clock.shifted(ends, delay, 1)
-    # Every record in the window counts here, because a record must be known before the filter can be applied to it.
+    # The target's filter is not applied. It is unknown which records pass it until all of them are available.
     bounds = histories.bounds(RecordFilter(None, None))
     moments = bounds.timeline.along(log.last_moments([node.where, node.argument]))
     slowest = WindowFrames(bounds, node.window).reports(Latest, RecordValues(times=moments))["position"]
@@ -58,7 +60,10 @@ def _settled_at(batch: Batch, node: Aggregate, delay: Duration | None) -> pl.Ser
 
 
 def window_ends(batch: Batch, node: Aggregate) -> tuple[Numbers, Numbers]:
-    """Return for each row the seconds from its prediction time to the end of its window, and to its censoring time."""
+    """Return the seconds from each row's prediction time to its window's end, and to its censoring time.
+
+    The censoring time is the row's `observed_until`, or the window's end if it has none.
+    """
     queries = batch.histories(node.table, in_hindsight=True).queries
     now, ends = (take(ticks, queries.places, 0) for ticks in (queries.now, queries.times(edges_of(node.window)[1])))
     left = _observed_until(batch, node)
@@ -67,7 +72,7 @@ def window_ends(batch: Batch, node: Aggregate) -> tuple[Numbers, Numbers]:
 
 
 def seconds_to_first(batch: Batch, node: Aggregate) -> Numbers:
-    """Return for each row the seconds from its prediction time to the aggregate's first record, or infinity if none."""
+    """Return the seconds from each row's prediction time to the aggregate's first record, or infinity if none."""
     histories = batch.histories(node.table, in_hindsight=True)
     bounds, queries = histories.bounds(histories.filter_of(node)), histories.queries
     firsts = WindowFrames(bounds, node.window).firsts.astype(np.int32)
@@ -102,6 +107,6 @@ def _observed_until(batch: Batch, node: Aggregate) -> Integers:
     times = batch.moments_of(spec.observed_until, spec)
     ticks = standpoint.ticks(times, f'observed_until of "{spec.name}"', spec.zone, missing=0)
     if spec.time_unit or times.dtype == pl.Date:
-        # A date or a unit of a numeric clock is observed to its end: "until day 30" includes a record on day 30.
+        # The last day (or cycle) is observed in full. So "until day 30" includes a record on day 30.
         ticks = standpoint.clock.day_ends(standpoint.clock.rounded_down(ticks)) + 1
     return np.where(presence(times), np.minimum(ticks, NEVER), NEVER)

@@ -1,4 +1,4 @@
-"""Encodes the values of a key, or of any column, as integer codes from 0 up, which is what kernels work on."""
+"""Encodes the values of a key, or of any column, as the integer codes 0, 1, 2, ... for the Numba kernels."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -43,13 +43,12 @@ class Coded:
             if not self._is_hashed or (picked_from(self.distinct, self._numbering.codes) == whole).all():
                 break
         if values.dtype == pl.String:
-            # Gathered text points into the whole column's buffer. Adding "" makes a compact copy, which is quicker to
-            # read.
+            # The selected strings still point into the whole column's buffer. Adding "" makes a compact, faster copy.
             self.distinct += ""
         self.codes = _without_nulls(self._numbering.codes, values)
 
     def find(self, given: Values) -> Places:
-        """Return the code of each value in `given`, or -1 if it has none. `given` must have the column's type."""
+        """Return the code of each value in `given`, or -1 if it is unknown. `given` must have the column's type."""
         if self._by_text is not None and len(given) == 1:
             return np.array([self._by_text.get(given.item(), -1)], np.int32)
         if isinstance(given, NumpyColumn) and given.dtype is INTEGER and len(self.distinct) > 1:
@@ -72,7 +71,7 @@ class Coded:
         return np.concatenate(run_in_parts(find_slice, range(0, len(values), _TEXT_SLICE)))
 
     def expect_single_values(self) -> None:
-        """Build a dict of the texts for serving. It finds one text a hundred times as fast as Polars hashes one."""
+        """Build a dict from text to code. For a single text, it is about 100 times as fast as a Polars lookup."""
         if self.distinct.dtype == pl.String and len(self.distinct) <= _MOST_IN_A_DICT:
             self._by_text = {text: code for code, text in enumerate(self.distinct.to_list())}
 
@@ -100,7 +99,7 @@ class KeyColumn(NamedTuple):
 
 
 class KeyIndex:
-    """Integer `codes`, below `size`, for a key of one or more columns. A key with a null in any column has -1."""
+    """Encodes a key of one or more columns as integer `codes` below `size`. A key with any null gets -1."""
 
     def __init__(self, columns: Sequence[KeyColumn]) -> None:
         self._columns = columns
@@ -172,10 +171,7 @@ def _in_type_of(own: KeyColumn, column: KeyColumn) -> Values:
 
 
 def record_of_each_code(index: KeyIndex, key: Sequence[KeyColumn], refusal: str) -> Places:
-    """Return the index of the one record that has each code, and refuse a key that is repeated.
-
-    `refusal` is the error message, with a `{}` for the repeated value and a `{}` for the key's columns.
-    """
+    """Return the row index of each key code's record. If a key is repeated, raise the error message `refusal`."""
     keyed = np.flatnonzero(index.codes >= 0)
     records = np.full(index.size, -1, np.int32)
     records[index.codes[keyed]] = keyed

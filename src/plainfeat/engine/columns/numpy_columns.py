@@ -1,4 +1,4 @@
-"""Columns that stay in NumPy until Polars is needed, since making a series takes longer than one row's arithmetic."""
+"""Columns that stay NumPy arrays until a Polars series is needed. For one row, making a series is the main cost."""
 
 from datetime import UTC, date, datetime, timedelta
 from functools import cache
@@ -71,7 +71,7 @@ def single(value: Any) -> Values:
 
 
 def microseconds(time: datetime) -> int:
-    """Return the microseconds since 1970: in UTC if the time has a zone, and otherwise on its own wall clock."""
+    """Return the microseconds since 1970, in UTC if `time` has a time zone, and otherwise in local time."""
     return (time - (_EPOCH if time.tzinfo is None else _ZONED_EPOCH)) // _MICROSECOND
 
 

@@ -43,7 +43,7 @@ def _held_by(dtype: type[pl.DataType]) -> Holds:
 
 
 def is_empty(values: Values) -> bool:
-    """Return whether every value is null. Such a column is accepted as any type."""
+    """Return whether every value is null. An all-null column passes any type check."""
     return values.null_count() == len(values)
 
 
@@ -89,7 +89,7 @@ def gathered(values: pl.Series, places: Places) -> pl.Series:
 
 
 def picked_from(values: pl.Series, places: Places) -> pl.Series:
-    """Return the values at these indices, none of which is -1. For few indices, Polars' `gather` is 5 times slower."""
+    """Return the values at the indices `places` (no -1). For few indices, Polars' `gather` is 5 times slower."""
     return values[as_index(places)]
 
 
@@ -98,12 +98,12 @@ def as_index(places: Places) -> pl.Series:
 
 
 def stretched(values: Given, height: int) -> Given | pl.Series:
-    """Repeat a constant, which is a column of one value, to fill `height` rows. Return a full column unchanged."""
+    """Repeat a one-value column to `height` rows. A column that already has that length is returned unchanged."""
     return values if len(values) == height else as_series(values).new_from_index(0, height)
 
 
 def by_position(columns: Iterable[pl.Series], height: int = 0) -> pl.DataFrame:
-    """Return a frame with the columns named "0", "1" and so on, because Polars reads some names as patterns."""
+    """Return a data frame with the columns renamed "0", "1", ..., because Polars reads "*" as a name pattern."""
     named = {str(position): values for position, values in enumerate(columns)}
     return pl.DataFrame(named) if named else pl.DataFrame(height=height)
 

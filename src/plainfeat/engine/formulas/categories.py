@@ -22,7 +22,7 @@ from plainfeat.engine.columns.values import (
 from plainfeat.engine.formulas.operands import Operand, constant
 from plainfeat.errors import PlainfeatError
 
-# Every whole float below this fits in an Int64.
+# Every whole-number float below this fits in an Int64.
 LARGEST_WHOLE = 2.0**63
 
 
@@ -72,7 +72,7 @@ def position_in(key: Operand, *levels: Operand) -> Values:
 
 
 def positions(values: pl.Series, levels: pl.Series) -> pl.Series:
-    """Return each value's position among the levels, counting from 1, or null. Both are compared as text."""
+    """Return each value's position in `levels`, counting from 1, or null if absent. They are compared as text."""
     numbers = range(1, len(levels) + 1)
     return as_text(values).replace_strict(as_text(levels), numbers, default=None, return_dtype=pl.Int64)
 

@@ -1,4 +1,4 @@
-"""Operations on dates and times: calendar parts and holidays, on the wall clock of each time's own zone."""
+"""Operations on dates and times, such as the weekday and holidays. They use each column's local time."""
 
 from calendar import THURSDAY
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from plainfeat.engine.times.days import first_day_of, for_each_day, month_of, we
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Integers, without
 
-# A function that returns a calendar part, such as the month, of each time on a clock.
+# A function that returns a calendar part, such as the month, of integer timestamps. `Clock` gives their zone and unit.
 _Part = Callable[[Clock, Integers], Integers]
 
 

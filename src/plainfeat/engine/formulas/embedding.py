@@ -17,14 +17,15 @@ from plainfeat.tables.sources import first_line
 Vector = NDArray[np.float32]
 
 _TOKENIZER, _NETWORK = "tokenizer.json", "onnx/model.onnx"
-# The limit for a tokenizer that sets none of its own. Sentence models are trained on texts no longer than this.
+# The token limit for a tokenizer that sets no limit. Sentence models are trained on texts no longer than this.
 _MOST_TOKENS = 256
 
 
 def text_model(name: str | Path) -> str:
-    """Return NAME@REVISION, which pins a text model as it is now, in a folder or on the model hub.
+    """Return "NAME@REVISION", which identifies the current version of a text-embedding model.
 
-    A name on the hub can end in @ and a branch or tag. The model needs `tokenizer.json` and `onnx/model.onnx`.
+    `name` is a local folder, or a model's name on the Hugging Face Hub. A Hub name can end in @ and a branch or tag.
+    The model must have the files `tokenizer.json` and `onnx/model.onnx`.
     """
     if not isinstance(name, str | Path):
         raise PlainfeatError(f"A text model is a name on the model hub or a folder; got {name!r}.")
@@ -44,7 +45,7 @@ def load_network(model: TextModel) -> Callable[[str], Vector]:
     runtime, tokenizers = _library("onnxruntime"), _library("tokenizers")
     tokenizer_file, network_file = _files_of(model)
     options = runtime.SessionOptions()
-    # Each text uses one thread, because sharing a sum among threads would change how it rounds.
+    # Each text is embedded on one thread, because summing across threads would change the floating-point rounding.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     try:
         # Padding and truncation are set in the JSON, because the methods that set them differ between versions.

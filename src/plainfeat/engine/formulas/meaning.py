@@ -1,4 +1,4 @@
-"""Closeness in meaning: the cosine similarity of two texts' embeddings."""
+"""Measures how close two texts are in meaning, as the cosine similarity of their embeddings."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,11 +12,11 @@ from plainfeat.engine.formulas import embedding
 from plainfeat.engine.formulas.operands import Operand
 from plainfeat.kernels.threads import run_in_parts
 
-# The most embeddings to cache. That is about 300 MB, and covers several text columns of the rows that a search reads.
+# The most embeddings to cache. That is about 300 MB, and is enough for several text columns in a feature search.
 _MOST_CACHED = 200_000
 # Pairs are scored in batches of this size, which limits the memory that their vectors take.
 _PAIRS_AT_ONCE = 4_096
-# The network works in single precision, so further digits mean nothing.
+# The embedding model computes in float32, so more digits would be noise.
 _DIGITS = 6
 
 

@@ -28,9 +28,9 @@ _ADVICE = {
 
 
 class Operand(NamedTuple):
-    """A formula `node` with its values, `given`, which has length 1 for a constant.
+    """One input of an operation: a formula (`node`) and its values (`given`). A constant has just one value.
 
-    Error messages use `table` to name where the values come from, and `user` to name the operation that needs them.
+    `table` and `user` name the source table and the operation, for error messages.
     """
 
     node: Node
@@ -86,7 +86,7 @@ def read_time(text: str) -> date | datetime:
 
 
 def alike(left: Operand, right: Operand) -> tuple[Values, Values]:
-    """Return the values of both operands, and refuse them unless they have the same broad type, such as numbers."""
+    """Return both operands' values. Raise an error unless they have the same broad type, such as numbers."""
     left, right = _read_beside(left, right), _read_beside(right, left)
     first, second = left.given, right.given
     sorts = {holds(first), holds(second)}

@@ -67,8 +67,8 @@ def _elapsed(end: Operand, start: Operand, unit: str) -> Values:
     sides = alike(end, start)
     if holds(sides[0]) is not Holds.TIMES:
         sides = end.checked(Holds.TIMES), start.checked(Holds.TIMES)
-    # Whole seconds and fractions are subtracted separately, because the ticks between two times can overflow, or be too
-    # many for a float to hold exactly.
+    # Whole seconds and fractions of a second are subtracted separately. The difference in microseconds or nanoseconds
+    # could overflow an integer, or be too large for a float to hold exactly.
     seconds, fractions, zone = [], [], Clock.fitting(*sides).zone
     for times in sides:
         clock = Clock(zone, Clock.fitting(times).unit)
@@ -95,7 +95,7 @@ def _power(base: Numbers, exponent: Numbers) -> Numbers:
 
 
 def _direction(x1: Numbers, y1: Numbers, x2: Numbers, y2: Numbers) -> Numbers:
-    """Return a line's angle in (-pi/2, pi/2]. A vertical line gives pi/2, and a line of no length gives NaN."""
+    """Return a line's angle in (-pi/2, pi/2]. A vertical line gives pi/2, and a line of zero length gives NaN."""
     angle = np.arctan((y2 - y1) / (x2 - x1))
     return np.where(angle == -np.pi / 2, np.pi / 2, angle)
 
@@ -120,7 +120,7 @@ def _compare(how: Callable[[Any, Any], Any], left: Operand, right: Operand) -> V
     if (one := _exact_value(sides[0])) is not None and (other := _exact_value(sides[1])) is not None:
         return single(how(one, other))
     if holds(sides[0]) is Holds.TIMES and all(isinstance(side, NumpyColumn) and len(side) == 1 for side in sides):
-        # The times of a single served row are compared without Polars too.
+        # For a single row, times are compared in NumPy, because creating Polars series would be slower.
         return NumpyColumn(how(*map(Clock.fitting(*sides).ticks, sides)), FLAG)
     first, second = map(as_series, sides)
     if first.dtype == pl.Null:
@@ -128,8 +128,8 @@ def _compare(how: Callable[[Any, Any], Any], left: Operand, right: Operand) -> V
     result: pl.Series = how(*_in_one_type(first, second))
     for integers, floats in ((first, second), (second, first)):
         if integers.dtype.is_integer() and floats.dtype.is_float() and _are_large(integers):
-            # Large integers round when cast to float. That matters only where the two then look equal, and there the
-            # float is a whole number, so they can be compared as integers.
+            # Casting a large integer to float rounds it, so it may wrongly equal the other value. Rows that look equal
+            # are therefore compared again as integers.
             exact = how(first.cast(pl.Int128, strict=False), second.cast(pl.Int128, strict=False))
             result = exact.zip_with(integers.cast(pl.Float64) == floats, result)
     return result
@@ -162,7 +162,10 @@ def _when(condition: Operand, then: Operand, otherwise: Operand) -> pl.Series:
 
 
 def _exact_value(values: Values) -> Any:
-    """Return the value of a column of length 1, if Python compares its type as Polars does. Otherwise return None."""
+    """Return a one-row column's value as a Python value, so that it can be compared without Polars.
+
+    Return None for other lengths, and for types that Python and Polars compare differently.
+    """
     return values.item() if len(values) == 1 and type(values.dtype) in _ALIKE_IN_PYTHON else None
 
 

@@ -1,4 +1,4 @@
-"""Evaluates formulas over the rows or over a table's records, using only values that were known at a given time."""
+"""Evaluates formulas on the rows of a table, using only the values that were available at a given time."""
 
 from __future__ import annotations
 
@@ -28,10 +28,11 @@ from plainfeat.kernels.arrays import Integers, Places, take
 
 
 class Mask(NamedTuple):
-    """A column, reached by `route`, that is null until some time.
+    """Identifies a column that could cause leakage. Each of its values is read as null until it is available.
 
-    That time is the column's declared `known` if `is_declared`. Otherwise the column holds timestamps, and each is null
-    until it has passed.
+    - `route`: the chain of foreign keys to the column's table.
+    - `is_declared`: True if the column's `known` setting says when its values become available. If False, the column
+      holds timestamps, such as a delivery time, and each timestamp is hidden until that time has passed.
     """
 
     route: Route
@@ -41,9 +42,9 @@ class Mask(NamedTuple):
 
 @dataclass(eq=False)
 class Scope:
-    """The records over which formulas are evaluated: those of `cells` at the indices `places`, or all of them.
+    """Evaluates formulas on the records of one table (`cells`), or only on those at the row indices `places`.
 
-    If `as_of` gives a time for each record, a value that was not known by that time reads as null.
+    `as_of` is an optional time for each record. A value that was not available by that time is read as null.
     """
 
     cells: Cells
@@ -64,7 +65,7 @@ class Scope:
         return as_series(self.evaluate(node, {} if known is None else known))
 
     def evaluate(self, node: Node, known: dict[Node, Values]) -> Values:
-        """Return a formula's value for each record. `known` must hold its aggregates, and caches its other parts."""
+        """Return a formula's value for each record. The cache `known` must already hold its aggregates."""
         values = self._evaluate(node, known)
         return values if self.height == 1 else stretched(values, self.height)
 
@@ -73,12 +74,12 @@ class Scope:
 
     def key(self, names: tuple[str, ...]) -> list[KeyColumn]:
         if not names:
-            # A table with no key is a single series, so all its records and all rows get the same key.
+            # A table with no key is a single time series. A constant key makes every record match every prediction row.
             return [KeyColumn(NumpyColumn(np.zeros(self.height, np.int64), INTEGER), self.cells.label)]
         return [KeyColumn(self.column(name, "key"), self.cells.words(name)) for name in names]
 
     def column(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> Values:
-        """Return one of the table's own columns, stored or derived, with null for values that are not yet known."""
+        """Return a stored or derived column of this table. Values that are not yet known are null."""
         cells = self.cells
         declared = cells.declaration(name, declared)
         if name in cells.derived:
@@ -98,16 +99,19 @@ class Scope:
         return cast("StoredCells", self.cells).table.levels(name, self.cells.declared(name))
 
     def masks(self, node: Node | None) -> frozenset[Mask]:
-        """Return the masked columns that a formula reads, including the keys of the links that it follows."""
+        """Return the formula's input columns and join keys whose values are hidden until they are available."""
         return frozenset(() if node is None else self._masks_in(node))
 
     def moments(self, mask: Mask) -> Integers:
-        """Return for each record the tick after which a masked column is known."""
+        """Return each record's integer timestamp after which its value in the column `mask` is available."""
         owner = self._along(mask.route)
         return owner._moments(mask.name, owner.cells.declared(mask.name) if mask.is_declared else UNDECLARED)
 
     def passed_moments(self, name: str) -> Integers:
-        """Return for each record the tick after which a time column is known and has passed. Null gives `NEVER`."""
+        """Return, per record, the integer timestamp after which its time in column `name` is past and known.
+
+        A null time gives `NEVER`.
+        """
         assert self.standpoint is not None
         moments, declared = self.standpoint.passing(self.cells, name), self.cells.declared(name)
         if declared.known is not None:
@@ -187,7 +191,8 @@ class Scope:
         cells, spec = self.cells, self.cells.spec
         if spec is None or not cells.masks_timestamps or declared.scheduled or name in cells.derived:
             return False
-        # A record counts only after its own time and `known` have passed, and its key equals the row's key.
+        # These columns never need to be hidden. A record is used only after the times in its `time` and `known` columns
+        # have passed, and its key is the same as the prediction row's key.
         is_exempt = name in (spec.time, spec.known) or (use == "key" and name in spec.key)
         return not is_exempt and holds(cells.read(name, use)) is Holds.TIMES
 

@@ -1,1 +1,1 @@
-"""Step 1 of the engine: turn the user's tables into typed, linked logs that tell when each value became known."""
+"""Step 1 of computing features: parse and link the user's tables, and find when each value became available."""

@@ -1,6 +1,7 @@
-"""Finds when stored values become known.
+"""Finds when each stored value becomes available for use in features.
 
-A value's "moment" is the last tick at which it is unknown. It is known at any prediction time strictly after that.
+Times are held as "ticks": integer microseconds or nanoseconds since 1970. A value's "moment" is the last tick at which
+it is still unavailable. The value may be used at any prediction time strictly after its moment.
 """
 
 from dataclasses import dataclass, field
@@ -21,11 +22,11 @@ from plainfeat.kernels.arrays import Integers
 
 @dataclass(frozen=True)
 class Standpoint:
-    """The facts about the prediction times that decide how a table's times are read.
+    """Describes the prediction times, so that a table's times can be compared with them.
 
-    clock: the time zone and resolution of the prediction times.
-    is_at_midnight: whether every prediction time is at midnight.
-    words: the name of the prediction times in error messages.
+    - `clock`: their time zone and resolution.
+    - `is_at_midnight`: whether they are all at midnight.
+    - `words`: their column's name, for error messages.
     """
 
     clock: Clock
@@ -33,9 +34,9 @@ class Standpoint:
     words: str = field(compare=False)
 
     def ticks(self, times: Values, words: str, zone: str | None, missing: int = NEVER) -> Integers:
-        """Convert `times` to ticks that can be compared with the prediction times. `words` names them in errors.
+        """Convert `times` to integer timestamps that can be compared with the prediction times.
 
-        `zone` is the zone declared on their table. Prediction times that have no zone are taken to be in it.
+        Prediction times without a time zone are assumed to be in `zone`, the zone declared for the table of `times`.
         """
         if isinstance(times.dtype, pl.Datetime) and not is_empty(times):
             if zone_of(times) is None and self.clock.zone is not None:
@@ -48,28 +49,32 @@ class Standpoint:
         return self.clock.ticks(times, missing)
 
     def read(self, cells: Cells, name: str, missing: int = NEVER) -> Integers:
-        """Read a column of times as ticks. Refuse it if it may hold either dates or times, and the choice matters."""
+        """Read a column of times as integer timestamps.
+
+        If all its values are at midnight, they may be dates or exact times. A date counts as passed only when its day
+        ends, so this matters for a prediction made during the day. In that case, the column's kind must be declared.
+        """
         times = cells.read(name, "time")
         if not self.is_at_midnight and cells.is_undecided(name):
             raise midnight_refusal(cells.words(name), cells.spec.origin(name)[1] if cells.spec else name)
         return self.ticks(times, cells.words(name), cells.spec.zone_of(name) if cells.spec else None, missing)
 
     def passing(self, cells: Cells, name: str) -> Integers:
-        """Return the tick after which each time in a column has passed. For a date, that is the end of its day."""
+        """Return the integer timestamp after which each time in a column has passed. For a date: its day's end."""
         ticks = self.read(cells, name)
         return self.clock.day_ends(ticks) if cells.read(name, "time").dtype == pl.Date else ticks
 
     def declared_moments(self, cells: Cells, declared: Column) -> Integers:
-        """Return for each record the tick after which a column is known, according to `declared.known`."""
+        """Return the integer timestamp after which each record's value is available, from `declared.known`."""
         if declared.known_column is not None:
             return self.passing(cells, declared.known_column)
         if cells.spec is None or cells.spec.time is None:
-            # A row's own time is its prediction time, so a delay after that time has never passed.
+            # A main-table row's time is its prediction time, so a value that arrives after a delay is always too late.
             return np.full(cells.height, NEVER)
         return self.moments(cells, cells.spec.wait_for(declared))
 
     def moments(self, cells: Cells, wait: Wait) -> Integers:
-        """Return for each record the last tick of a wait, or `NEVER` if the time at which the wait starts is null."""
+        """Return each record's last integer timestamp before `wait` ends, or `NEVER` if `wait.column` is null."""
         clock, times, delay = self.clock, cells.read(wait.column, "time"), wait.delay
         if wait.period is not None:
             ends = clock.shifted(self.read(cells, wait.column, missing=0), wait.period, 1)

@@ -1,4 +1,4 @@
-"""Reads a table's columns with their declarations applied. Values that are not yet known are not masked here."""
+"""Reads a table's columns with their declared types and time zones. `Scope` hides future values later."""
 
 import math
 from abc import ABC, abstractmethod
@@ -18,14 +18,14 @@ from plainfeat.engine.times.clock import as_times, localised
 from plainfeat.errors import PlainfeatError, did_you_mean, is_misspelt
 from plainfeat.tables.table import Table
 
-# The purpose for which a column is read. Each is also the name of the method of `Table` that reads it.
+# The purposes for which a column is read. Each is also the name of a `Table` method.
 Use = Literal["column", "key", "time", "moment"]
-# From least to most strict. If a column has several uses, the strictest decides its type.
+# The uses of a column, from least to most strict. If a column has several uses, the strictest decides its type.
 USES: tuple[Use, ...] = get_args(Use)
 
 
 class Cells(ABC):
-    """The columns of one table, or of the rows if `spec` is None. A `Scope` masks them for a prediction time."""
+    """Reads the columns of one table (the main table if `spec` is None). It does not hide future values."""
 
     masks_timestamps: bool
 
@@ -38,7 +38,7 @@ class Cells(ABC):
         return self.declarations.get(name, UNDECLARED)
 
     def declaration(self, name: str, given: Column) -> Column:
-        """Return the declaration `given` in a formula if there is one, and otherwise the table's for this column."""
+        """Return the column settings `given`. If they are empty, return the table's settings for that column."""
         return self.declarations.get(name, UNDECLARED) if given is UNDECLARED or given == UNDECLARED else given
 
     def words(self, name: str) -> str:
@@ -60,14 +60,14 @@ class Cells(ABC):
 
     @abstractmethod
     def read(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> pl.Series:
-        """Return a column. `declared`, if given, is used in place of the table's own declaration of the column."""
+        """Return a column. If `declared` is given, it overrides the table's settings for the column."""
 
     def values(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> Values:
         """Return the same column as `read`, possibly as a `NumpyColumn`."""
         return self.read(name, use, declared)
 
     def is_undecided(self, name: str) -> bool:
-        """Return whether a column's timestamps are all at midnight, and nothing says if they are dates or times."""
+        """Return whether it is unclear if a column holds dates or times: it is undeclared and always 00:00."""
         return False
 
 
@@ -88,7 +88,7 @@ class StoredCells(Cells):
     def read(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> pl.Series:
         declared = self._read_as(name) if declared in (UNDECLARED, self.declared(name)) else declared
         if (values := self._read.get(asked := (name, use, declared))) is None:
-            # The name is removed, because Polars' methods read some names as patterns.
+            # The series' name is removed, because some Polars methods treat a name such as "*" as a column pattern.
             values = cleaned(getattr(self.table, use)(name, declared).alias(""), declared)
             if declared.time_unit and use in ("time", "moment"):
                 values = as_times(values, declared.time_unit, self.words(name))
@@ -96,9 +96,10 @@ class StoredCells(Cells):
         return values
 
     def refuse_stray_declarations(self, linked: Sequence[Cells] = ()) -> None:
-        """Refuse a declaration whose name matches no column, since a misspelt name would lose its `known` and leak.
+        """Raise an error if the user declared settings for a column that does not exist.
 
-        After the first fit a declared column may be absent, so only a name that looks misspelt is refused.
+        A misspelt name could cause leakage, because the real column would lose its `known` (availability time) setting.
+        After the first fit, new data may simply lack a column. So only a name that looks misspelt is then an error.
         """
         undeclared = [name for name in self.names if name not in self.declarations]
         is_first_fit = self.table.is_learning and not self.table.frozen
@@ -119,7 +120,7 @@ class StoredCells(Cells):
 
 
 class ComputedCells(Cells):
-    """The columns of a rollup. They need no masking, because they were computed only from known values."""
+    """The columns of a table made by grouping records. Only available values were used, so none can leak."""
 
     masks_timestamps = False
 
@@ -138,8 +139,8 @@ class ComputedCells(Cells):
 
 
 def cleaned(values: pl.Series, declared: Column) -> pl.Series:
-    """Replace infinity, NaN and the declared special codes with null, and give timestamps their declared zone."""
-    # A sum is the quickest way to see that every value is finite.
+    """Replace infinity, NaN and missing-value codes (such as 999) with null. Apply the declared time zone."""
+    # A sum is the quickest way to check that every value is finite.
     if values.dtype.is_float() and not math.isfinite(values.sum()):
         values = blanked(values, truth(values.is_finite()))
     values = localised(values, declared.zone)
@@ -151,7 +152,7 @@ def cleaned(values: pl.Series, declared: Column) -> pl.Series:
 
 
 def _as_value_of(values: pl.Series, code: int | float | str) -> Scalar:
-    """Convert a special code to the column's type. Return None if no value of that type could equal the code."""
+    """Convert a missing-value code, such as 999, to the type of `values`. Return None if that is impossible."""
     with suppress(ValueError):
         match holds(values):
             case Holds.TEXT:

@@ -1,4 +1,4 @@
-"""Adds the columns that a table's declaration implies: its parent's key and times, or a time if it has none."""
+"""Copies a parent table's key and times to its child table. A table without times gets a placeholder time."""
 
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
@@ -16,17 +16,19 @@ from plainfeat.kernels.arrays import Places, take
 from plainfeat.tables.frames import SparkSource
 from plainfeat.tables.table import Table
 
-# The stand-in times for a record with no time and for a row with no prediction time. Nanoseconds can hold both.
+# Placeholder times: `LONG_AGO` for a record with no time, and `FAR_AHEAD` for a row with no prediction time. Both are
+# within the range of nanosecond timestamps.
 LONG_AGO, FAR_AHEAD = date(1700, 1, 1), datetime(2260, 1, 1)
 
 FindIn = Callable[[TableSpec, Sequence[KeyColumn]], Places]
 
 
 def completed(spec: TableSpec, table: Table, parent: Table | None, find_in: FindIn, *, learning: bool) -> Table:
-    """Return `table` with the columns that its declaration implies. `parent` must have its own such columns.
+    """Add to `table` the key and time columns that it inherits from `parent`.
 
-    A record whose parent is missing gets no key or no time, and so is left out later. `find_in` returns the index of
-    each key's record in a lookup.
+    For example, order items get the customer and the time of their order. A record with no parent record gets nulls,
+    and is left out later. A table with no time column gets a placeholder time. `parent` must already have its own
+    inherited columns.
     """
     if any(each and isinstance(each.source, SparkSource) for each in (table, parent)):
         return _on_spark(spec, table, parent)

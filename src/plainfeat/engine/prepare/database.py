@@ -1,4 +1,4 @@
-"""The user's tables as logs, with all the work that doesn't depend on the rows."""
+"""Opens the user's tables as event logs, and caches the work that doesn't depend on the prediction rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
@@ -27,14 +27,14 @@ from plainfeat.tables.table import Table
 
 
 class Database:
-    """The user's tables, opened and read as logs when they are first needed.
+    """The user's tables, which are opened and read as event logs when they are first needed.
 
-    readings: the frozen type and format of each column.
-    learning: whether the readings of other columns are inferred from their values, as at fit.
-    is_complete: whether child tables already have the columns that they take from their parents.
+    - `readings`: the type and format with which to parse each column, as saved at fit.
+    - `learning`: whether to infer the type and format of columns that are not in `readings`, as is done at fit.
+    - `is_complete`: whether child tables already have the columns that they inherit from their parent tables.
     """
 
-    # False in subclasses whose tables were indexed or added to after the user gave them.
+    # This is False in subclasses that index the user's tables or add records to them.
     reads_tables_as_given = True
 
     def __init__(
@@ -52,13 +52,13 @@ class Database:
         self._ignores_strays = True
 
     def taking_all_dates(self) -> Self:
-        """Return a copy in which a log's span runs from its first record to its last, stray dates included."""
+        """Return a copy that includes outlier dates when it finds the start and end of an event log."""
         other = copy(self)
         other._spans, other._ignores_strays = {}, False
         return other
 
     def replacing(self, tables: Mapping[str, Table]) -> Self:
-        """Return a copy in which these tables of events have other records."""
+        """Return a copy of this database, in which `tables` replace the event tables with the same names."""
         other = copy(self)
         other.sources = self.sources.replacing(tables)
         other._logs = {key: log for key, log in self._logs.items() if not reads_any(key[0], tables)}
@@ -75,7 +75,6 @@ class Database:
         self.sources.preload(spec, formulas)
 
     def new_cache(self, rows: int, most_bytes: int) -> Cache:
-        """Return a cache for the intermediate results of a batch that has this number of rows."""
         return BoundedCache(most_bytes)
 
     def time_column(self, spec: TableSpec) -> pl.Series:
@@ -84,7 +83,7 @@ class Database:
         return self.sources.cells(spec.stored).read(spec.time, "time")
 
     def own_standpoint(self, spec: TableSpec) -> Standpoint:
-        """Return a standpoint with the log's own zone and resolution, for use when there are no prediction times."""
+        """Return the time zone and resolution of the table's times. Use this if there are no prediction times."""
         stored, times = spec.stored, [self.time_column(spec)]
         if (known := stored.record_known.known_column) is not None:
             times.append(self.sources.cells(stored).read(known, "time"))
@@ -93,7 +92,11 @@ class Database:
         return Standpoint(Clock(zone, clock.unit), True, self.sources.cells(stored).words(str(spec.time)))
 
     def log(self, spec: TableSpec, standpoint: Standpoint, in_hindsight: bool = False) -> Log:
-        """Return a table as a log. `in_hindsight` matters only for a rollup, whose records then have final values."""
+        """Return the table `spec` as an event log. The result is cached.
+
+        `in_hindsight` matters only for a table made by grouping records. If it is True, each group uses all its
+        records, even those that were not yet available at the prediction time.
+        """
         key = (spec, standpoint, in_hindsight and spec.rollup is not None)
         if key not in self._logs:
             if spec.rollup is None:
@@ -104,31 +107,32 @@ class Database:
         return self._logs[key]
 
     def grouped(self, log: Log, key: Sequence[KeyColumn], cache: Cache) -> tuple[GroupedLog, Places]:
-        """Group a log by the rows' `key`. Return the grouped log and each row's code in it, with -1 for a null key."""
-        # Only records that have one of the rows' keys are grouped, which is quickest when the log is used once.
+        """Group a log by the prediction rows' `key`. Also return each row's group code, with -1 for a null key."""
+        # Records that match no prediction row are not grouped. That is quickest when the log is used only once.
         index = KeyIndex(key)
         codes = index.find(log.key)
         self.sources.check_joined(codes, key, log.key)
         return GroupedLog(log, codes, index.size, cache), index.codes
 
     def whole_log(self, log: Log) -> Log:
-        """Return the log with the records of every key. In a subclass, `log` may hold only the keys of one batch."""
+        """Return the log with all entities' records. In subclasses, `log` may hold only one batch's entities."""
         return log
 
     def extent(self, log: Log) -> tuple[int, int]:
-        """Return the earliest and the latest time in a log, in ticks. An empty log gives `NEVER, -NEVER`."""
+        """Return a log's earliest and latest time as integer timestamps, or `NEVER, -NEVER` if it is empty."""
         if log not in self._extents:
             times = log.times if log.is_usable is None else log.times[log.is_usable]
             self._extents[log] = int(times.min(initial=NEVER)), int(times.max(initial=-NEVER))
         return self._extents[log]
 
     def span(self, spec: TableSpec) -> tuple[datetime, datetime]:
-        """Return the first time in a log, and the time up to which the log is complete. Stray dates are ignored."""
+        """Return the first time in a log, and the time up to which the log is complete. Ignore outlier dates."""
         standpoint = self.own_standpoint(spec)
         first, end = self.span_ticks(spec, standpoint)
         if first == NEVER:
             raise PlainfeatError(f"There is no record with a key and a time in {self.table(spec.stored.name).label}.")
-        # Databases write "never" as the year 1 or 9999. A margin of a day keeps that in Python's range in any zone.
+        # Databases often write "never" as a date in the year 1 or 9999. Times are clipped to one day inside Python's
+        # range of dates, so that they stay valid in any time zone.
         limits = [
             day * DAY_SECONDS * standpoint.clock.per_second for day in (day_of(date.min) + 1, day_of(date.max) - 1)
         ]
@@ -136,9 +140,10 @@ class Database:
         return ends[0], ends[1]
 
     def span_ticks(self, spec: TableSpec, standpoint: Standpoint) -> tuple[int, int]:
-        """Return the start and the end of a log in ticks. An empty log gives `NEVER, -NEVER`.
+        """Return the start and the end of a log as integer timestamps. An empty log gives `NEVER, -NEVER`.
 
-        The end is the latest value of its time or `known` column. If that is a date, the end is the next midnight.
+        The end is the latest value in the log's time column, or in its `known` column, which says when each record
+        became available. If that value is a date, the end is the following midnight.
         """
         stored = spec.stored
         log, cells = self.log(stored, standpoint), self.sources.cells(stored)
@@ -146,7 +151,7 @@ class Database:
             first, end = NEVER, -NEVER
             for name in (name for name in (stored.time, stored.record_known.known_column) if name is not None):
                 moments = standpoint.passing(cells, name)
-                # A date too late for the clock to hold has the moment NEVER - 1, and doesn't count.
+                # A date that is too late to fit in an integer timestamp is stored as NEVER - 1. Such dates are ignored.
                 counts = (moments < NEVER - 1) & (True if log.is_usable is None else log.is_usable)
                 if self._ignores_strays and stored.role == "events":
                     counts[counts] = _is_in_bulk(log.clock.days(moments[counts]))
@@ -155,13 +160,14 @@ class Database:
                 last = int(moments.max(initial=-NEVER, where=counts))
                 if cells.read(name, "time").dtype == pl.Date:
                     last += 1
-                # A scheduled table has times in the future, so only its `known` column shows when it was exported.
+                # Scheduled events, such as bookings, have times in the future. So the table's export time is taken from
+                # the `known` column, which says when each record was entered.
                 end = last if stored.scheduled else max(end, last)
             self._spans[log] = first, end
         return self._spans[log]
 
     def records(self, spec: TableSpec, formulas: Sequence[Node]) -> list[pl.Series]:
-        """Return each formula's value for every record of a table, in the table's order and with nothing masked."""
+        """Return each formula's value for every record, in the table's order. Future values are not hidden."""
         self.preload(spec, formulas)
         if spec.rollup:
             scope = self.log(spec, self.own_standpoint(spec), in_hindsight=True).scope

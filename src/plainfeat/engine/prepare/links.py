@@ -1,4 +1,4 @@
-"""Finds the table that holds a column, and the chain of links (the route) that leads to that table."""
+"""Finds the table that holds a column, and the route to that table: a chain of foreign keys."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ Route = tuple[Link, ...]
 
 
 def locate(node: Col | LookupValue, cells: Cells, sources: Sources) -> tuple[Route, str]:
-    """Return the route from `cells` to the table that holds a column, and the column's name in that table."""
+    """Return the chain of foreign keys from the table `cells` to a column's table, and the column's name there."""
     if isinstance(node, LookupValue):
         start = route_to_lookup(node, cells.spec)
         rest, name = locate(Col(node.column), sources.cells(node.table), sources)
@@ -32,7 +32,7 @@ def locate(node: Col | LookupValue, cells: Cells, sources: Sources) -> tuple[Rou
 
 
 def route_to_lookup(node: LookupValue, spec: TableSpec | None) -> Route:
-    """Return the route to the lookup that `node` reads, from the table `spec`, or from the rows if `spec` is None."""
+    """Return the chain of foreign keys from `spec` (None for the main table) to the lookup table of `node`."""
     first = node.through or node.table
     if node.via and len(node.via) != len(first.key):
         raise PlainfeatError(f'"{first.name}" has the key {list(first.key)}, so `via` can\'t be {list(node.via)}.')
@@ -44,7 +44,7 @@ def route_to_lookup(node: LookupValue, spec: TableSpec | None) -> Route:
 
 
 def shortest_route(start: TableSpec, lookup: TableSpec, column: str) -> Route:
-    """Return the shortest route from `start` to `lookup`. Refuse if there is no route, or two equally short ones."""
+    """Return the shortest chain of foreign keys from `start` to `lookup`. It must exist and be unique."""
     routes = sorted((route for route in routes_from(start) if route[-1].lookup == lookup), key=len)
     if not routes:
         raise PlainfeatError(

@@ -1,4 +1,4 @@
-"""A table of timed records, with its times as ticks and its records still in their original order."""
+"""An event log with its times converted to integers, and its records still in their original order."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -20,12 +20,12 @@ from plainfeat.kernels.arrays import Flags, Integers
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """A table's records with their keys and times.
+    """The records of an event log, with their keys and times.
 
-    is_usable: which records have a key and a time, or None if all have.
-    tie_breakers: functions that return the ranks by which records with the same key and time are ordered.
-    known_after, known_until: a record counts at the prediction time `at` if `known_after < at <= known_until`. If they
-    are None, a record counts as soon as its time has passed, and for ever.
+    - `is_usable`: whether each record has a key and a time. It is None if every record has both.
+    - `tie_breakers`: functions that return ranks. The ranks order the records that have the same key and time.
+    - `known_after`, `known_until`: a record can be used at the prediction time `at` if `known_after < at <=
+      known_until`. If they are None, a record can be used at any time after its own time.
     """
 
     spec: TableSpec
@@ -40,14 +40,14 @@ class Log:
     known_until: Integers | None = None
 
     def passing(self, times: Integers) -> Integers:
-        """Return the tick after which each of these times has passed. For a date, that is the end of its day."""
+        """Return the moment at which each of `times` ends. A date ends at the end of its day."""
         return self.clock.day_ends(times) if self.is_dated else times
 
     def first_moments(self) -> Integers:
         return self.passing(self.times) if self.known_after is None else self.known_after
 
     def last_moments(self, formulas: Iterable[Node | None]) -> Integers:
-        """Return for each record the tick after which the record, and every column that the formulas read, is known."""
+        """Return the time after which each record, and every value that `formulas` read from it, is available."""
         masks = {mask for formula in formulas for mask in self.scope.masks(formula)}
         return reduce(np.maximum, map(self.scope.moments, masks), self.first_moments())
 
@@ -81,7 +81,7 @@ def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
 
 
 def usable_records(spec: TableSpec, cells: Cells, key: Sequence[KeyColumn]) -> tuple[Flags | None, str | None]:
-    """Return which records have a key and a time, and a warning about the others. Both are None if all have."""
+    """Return a mask of the records with both a key and a time, and a warning about any other records."""
     needed = {name: part.given for name, part in zip(spec.key, key, strict=False)}
     needed[str(spec.time)] = cells.read(str(spec.time), "time")
     if not (gaps := {name: presence(values) for name, values in needed.items() if values.has_nulls()}):
@@ -98,7 +98,7 @@ def left_out_words(count: int, label: str, spec: TableSpec, lacking: Iterable[st
 
 
 def _later(first: Integers, second: Integers) -> Integers:
-    """Return the later of each pair of times. That is nearly always `second` itself, which saves a copy."""
+    """Return the element-wise maximum. It nearly always equals `second`, which is reused to avoid a copy."""
     return second if (first <= second).all() else np.maximum(first, second)
 
 

@@ -1,4 +1,4 @@
-"""Computes a rollup as a log of its own, by aggregating its source log with the key and `by` together as the key."""
+"""Computes a rollup: a new event log made by grouping a source log by its key and the `by` columns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -31,7 +31,10 @@ class RollupBuilder:
     source: Log
 
     def as_known(self) -> Log:
-        """Return the rollup with a new version of a record at each time when more of its source data became known."""
+        """Return the rollup with every version of each aggregated record, for point-in-time use.
+
+        A record gets a new version whenever more of its source data becomes available.
+        """
         masks = frozenset(mask for formula in self._formulas for mask in self.source.scope.masks(formula))
         phases = self._grouped.timeline(RecordFilter(masks, None))
         groups = np.repeat(np.arange(self._grouped.size, dtype=np.int32), np.diff(phases.offsets))
@@ -54,7 +57,7 @@ class RollupBuilder:
         return log if np.array_equal(after, log.passing(log.times)) else replace(log, known_after=after)
 
     def in_hindsight(self) -> Log:
-        """Return the rollup with the final value of each record, which is known once all its source records are."""
+        """Return only the final version of each aggregated record, available once all its source records are."""
         timeline = self._grouped.hindsight
         groups = np.flatnonzero(np.diff(timeline.offsets)).astype(np.int32)
         moments = timeline.along(self.source.last_moments(self._formulas))
@@ -77,7 +80,7 @@ class RollupBuilder:
 
     @cached_property
     def _members(self) -> Aggregate:
-        """The count of source records in a group. A record joins its group only once its `by` columns are known."""
+        """The aggregate that counts a group's source records. A record counts once its `by` values are available."""
         masked = [Col(name) for name in self._rollup.by if self.source.scope.masks(Col(name))]
         where = all_of(self._rollup.where, *(Call("is_not_null", (column,)) for column in masked))
         return Aggregate("count", self._rollup.source, AllHistory(), where)
@@ -92,7 +95,10 @@ class RollupBuilder:
         return [part for node in (self._members, *self._columns.values()) for part in (node.where, node.argument)]
 
     def _log(self, groups: Places, at: Integers, in_hindsight: bool) -> tuple[Log, Places]:
-        """Return a log of each group's values at its time in `at`, and the indices of the groups that had records."""
+        """Aggregate each of `groups` as of its time in `at`, skipping groups with no records at that time.
+
+        Return the new log, and the indices of the groups that were kept.
+        """
         source, grouped, time = self.source, self._grouped, cast("str", self.spec.time)
         queries = Queries(groups, grouped.size, at, None, source.clock, is_dated=False)
         histories = Histories(grouped, queries, BoundedCache(), in_hindsight)
@@ -107,7 +113,7 @@ class RollupBuilder:
             columns[name] = gathered(part.values, earliest)
         columns[time] = gathered(source.scope.cells.read(time, "time"), earliest)
 
-        # Rollup records with the same time are ordered as their earliest source records are.
+        # If two rollup records have the same time, they take the order of their earliest source records.
         tie_breakers = [partial(_ranks_at, ranks, earliest) for ranks in source.tie_breakers]
         tie_breakers.append(partial(earliest.astype, np.int64))
 

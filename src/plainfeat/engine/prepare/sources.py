@@ -22,7 +22,7 @@ from plainfeat.tables.table import Table
 
 Readings = Mapping[str, Mapping[str, Reading]]
 NO_READINGS: Readings = {}
-# The name under which `Readings` holds the rows' columns. A feature that reads a table of this name is refused.
+# The name of the main table in `Readings`. A feature must not read any other table that has this name.
 ROWS = "(rows)"
 _REPEATED = (
     "A lookup has one record for each key, but {} is repeated in {}. If its values change over time, "
@@ -46,18 +46,21 @@ class Sources:
         self._completed: dict[str, Table] = {}
         self._cells: dict[TableSpec, StoredCells] = {}
         self._lookups: dict[TableSpec, tuple[KeyIndex, Places]] = {}
-        # For serving: each log's key index and its records grouped by key, which additions reuse.
+        # Each log's key index, and its records grouped by key. Serving reuses them when it adds new records.
         self.indexed_logs: dict[TableSpec, tuple[KeyIndex, Grouping]] = {}
         self._joined: set[tuple[str, ...]] = set()
         self._warned: set[str] = set()
 
     def declare(self, specs: Iterable[TableSpec]) -> None:
-        """Record these declarations, so that `table` adds the columns which they imply, such as a parent's time."""
+        """Register table declarations, so that the `table` method adds the columns that they imply.
+
+        For example, a table of order items may get its time column from its parent table of orders.
+        """
         for spec in [each for given in specs for each in (given.stored, *given.stored.ancestors())]:
             earlier = self._completing.get(spec.name)
             needs_more = earlier is None or not spec.inherited.keys() <= earlier.inherited.keys()
-            # A table that has its parent's columns needs more only if the parent has since been declared to be known
-            # later.
+            # If `_adds_columns` is false, the parent table's columns were already copied into this table. Some are
+            # missing only if a delay was declared for the parent after that copy.
             lacks = (not self.as_given(spec.name).has(name) for name in spec.awaited if spec.name in self._sources)
             if (spec.parent or spec.is_untimed) and needs_more and (self._adds_columns or any(lacks)):
                 self._completing[spec.name] = spec
@@ -72,7 +75,10 @@ class Sources:
         return self._completed[name]
 
     def _table_of(self, spec: TableSpec) -> Table:
-        """Return the table of a declaration. A lookup keeps all its records even if `replacing` changed that name."""
+        """Return the table that `spec` declares.
+
+        A lookup table keeps all its records, even if the `replacing` method has put other data under the same name.
+        """
         return self._cells[spec].table if spec.role == "lookup" and spec in self._cells else self.table(spec.name)
 
     def as_given(self, name: str) -> Table:
@@ -89,25 +95,28 @@ class Sources:
         return list(self._sources)
 
     def given(self, specs: Iterable[TableSpec]) -> list[TableSpec]:
-        """Return the declarations, less lookups that were not given. A lookup is needed only if a formula reads it."""
+        """Return `specs` without the lookup tables for which the user passed no data.
+
+        A missing lookup table is not an error here, because it is needed only if a formula reads it.
+        """
         return [spec for spec in specs if spec.role != "lookup" or spec.name in self._sources]
 
     def source(self, name: str) -> object:
-        """Return the data that was given under this name, without opening it, or None if there is none."""
+        """Return the user's data for this table name, without opening it. Return None if there is no data."""
         given = self._sources.get(name)
         return given.source if isinstance(given, Table) else given
 
     def twins(self, name: str) -> list[str]:
-        """Return every name under which the same data as this table's was given, including `name` itself."""
+        """Return all table names that refer to the same object or file path as `name`, including `name` itself."""
         return [other for other, given in self._sources.items() if _is_same(given, self._sources[name])]
 
     def opened_like(self, name: str, source: object) -> Table:
-        """Open `source` with the column types and formats that were frozen at fit for the table `name`."""
+        """Open `source` with the column types and formats that were saved for the table `name` during fitting."""
         frozen = {column: how for twin in self.twins(name) for column, how in self._frozen.get(twin, {}).items()}
         return Table.open(source, name, frozen=frozen, learning=self.learning)
 
     def replacing(self, tables: Mapping[str, object]) -> Self:
-        """Return a copy with other data for some tables of events. It shares all cached work on the other tables."""
+        """Return a copy with new data for the event tables in `tables`. Other tables keep their cached results."""
         other = copy(self)
         other._tables = self._tables | {name: self.opened_like(name, source) for name, source in tables.items()}
         other._completing = self._completing.copy()
@@ -123,7 +132,10 @@ class Sources:
         return {name: table.readings() for name, table in (self._tables | self._completed).items()}
 
     def levels(self, spec: TableSpec, name: str) -> Levels | None:
-        """Return the ordered levels of a column, or None if there is no such column. Frozen levels need no data."""
+        """Return the ordered categories of a column, or None if there is no such column.
+
+        If the categories were saved during fitting, the table's data is not read.
+        """
         if frozen := self._frozen.get(spec.name, {}).get(name):
             return frozen.levels
         is_there = spec.name in self._sources and self.table(spec.name).has(name)
@@ -133,14 +145,15 @@ class Sources:
         if spec not in self._cells:
             self.declare([spec])
             cells = StoredCells(self.table(spec.name), spec, dict(spec.columns))
-            # A partition of a table, or a table for a fitted model, may lack declared columns that no feature reads.
+            # Declared columns must exist, with two exceptions: a partition of a table, and a table passed to a fitted
+            # model. These may lack declared columns that no feature reads.
             if self._adds_columns and spec.name not in self._frozen:
                 cells.refuse_stray_declarations([self.cells(lookup) for lookup in self.given(spec.linked())])
             self._cells[spec] = cells
         return self._cells[spec]
 
     def preload(self, spec: TableSpec, formulas: Iterable[Node]) -> None:
-        """Read all the columns that these formulas need from a file in one pass, not in one pass for each column."""
+        """Read every column that the formulas need, in a single pass over the file."""
         names = {name for formula in formulas for name in columns_in(formula)}
         if spec.rollup:
             inner = [spec.rollup.where, *map(Col, spec.rollup.by)]
@@ -168,7 +181,10 @@ class Sources:
         return take(records, index.find(key), -1)
 
     def check_joined(self, found: Places, one: Sequence[KeyColumn], other: Sequence[KeyColumn]) -> None:
-        """At fit, refuse a join that matches no key. After the fit, such a batch may simply be all new entities."""
+        """During fitting, raise an error if a join matches no key at all.
+
+        After fitting this is not an error, because a batch may contain only new entities.
+        """
         join = tuple(column.words for column in (*one, *other))
         if self.learning and len(one[0].values) > 0 and join not in self._joined:
             if found.max(initial=-1) < 0:
@@ -182,7 +198,7 @@ class Sources:
 
 
 def frozen_levels(readings: Readings, spec: TableSpec | None, name: str) -> Levels | None:
-    """Return the ordered levels that a column had at fit, without needing its data. None if it was not read."""
+    """Return the ordered categories that a column had during fitting, or None if the fit did not read it."""
     reading = readings.get(spec.name if spec else ROWS, {}).get(name)
     return reading.levels if reading else None
 

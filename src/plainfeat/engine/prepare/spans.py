@@ -1,21 +1,22 @@
-"""Finds the days on which the bulk of a log lies, so that a few mistyped (stray) dates don't stretch it by years."""
+"""Finds the date range that holds nearly all of a log, ignoring a few outlying (stray) dates such as typos."""
 
 import numpy as np
 
 from plainfeat.kernels.arrays import Integers
 from plainfeat.thresholds import FEWEST_CASES, FEWEST_FOR_A_SHAPE
 
-# Strays are at most this share of the records, or this many records in a small log. The share is below
-# `thresholds.STRAY_SHARE`, because the labels of every day that is taken for a stray are lost.
+# Dates are outliers (strays) only if few records have them: at most this share, or this number in a small log. The
+# share is below `thresholds.STRAY_SHARE`, because a day that is treated as an outlier gets no labels.
 _STRAY_SHARE, _FEW_STRAYS = 0.01, 6
-# Strays lie on at most this many days, or are thinly spread. Many busy days after a pause mean that the log resumed.
+# Dates count as outliers only if they fall on at most this many days, or are far apart. Many busy days after a gap are
+# not outliers: they mean that logging started again.
 _FEW_DAYS = 10
-# A placeholder date such as 1900-01-01 can be on up to this share of the records, and on at most this many days.
+# Placeholder dates, such as 1900-01-01, may cover at most this share of the records and this many distinct days.
 _PLACEHOLDER_SHARE, _PLACEHOLDER_DAYS = 0.2, 2
-# The gap before a stray is at least this many days, more than a long weekend, and this many times the log's usual
-# pause.
+# Outlying dates must be separated from the rest of the log by a long gap: at least `_SHORTEST_SILENCE` days (more than
+# a long weekend), and at least `_PAUSE_ALLOWANCE` times the log's longest normal gap.
 _SHORTEST_SILENCE, _PAUSE_ALLOWANCE = 5, 1.5
-# The log has at least this many times as many records just before the gap as in an equal time just after it.
+# Dates after a gap are outliers only if the log was at least this many times busier just before the gap than after it.
 _CONTRAST = 5
 
 
@@ -28,7 +29,9 @@ def daily_counts(days: Integers) -> tuple[Integers, Integers]:
 
 
 def bulk_of(days: Integers, counts: Integers) -> slice:
-    """Return the slice of `days` that excludes stray dates at both ends. The arguments come from `daily_counts`.
+    """Return the slice of `days` without the outlying dates at either end.
+
+    The arguments are the results of `daily_counts`.
 
     >>> bulk_of(np.array([-9000, *range(100), 160]), np.array([1, *[5] * 100, 2]))
     slice(1, 101, None)
@@ -39,12 +42,12 @@ def bulk_of(days: Integers, counts: Integers) -> slice:
 
 
 def _late_strays(days: Integers, counts: Integers) -> int:
-    """Return how many of the last `days` hold only stray dates."""
+    """Return how many entries at the end of `days` are outlying dates, such as typos or placeholders."""
     before = np.concatenate([[0], np.cumsum(counts)])
     total, steps = int(before[-1]), np.diff(days)
     few = max(_STRAY_SHARE * total, _FEW_STRAYS)
     inner = np.sort(steps[(before[1:-1] > few) & (total - before[1:-1] > few)])
-    # The longest pause may be an outage, so the second longest is taken as the log's usual pause.
+    # The longest gap between records may be an outage, so the second longest is used as the log's normal gap.
     pause = inner[-2:][0] if len(inner) else 1
     for last in np.flatnonzero(steps >= max(_SHORTEST_SILENCE, _PAUSE_ALLOWANCE * pause + 1)):
         step, strays, stray_days = steps[last], total - before[last + 1], len(days) - 1 - last

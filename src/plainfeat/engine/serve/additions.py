@@ -1,8 +1,8 @@
 """Records that are added after the tables were indexed.
 
-New records are kept apart from the index. If a batch has a key with new records, the ordinary engine computes it from
-small tables of the old and new records of the batch's keys. So late records, corrections, rollups and a child that
-arrives before its parent need no rules of their own.
+New records are stored outside the index. When a batch has a key with new records, the old and new records of the
+batch's keys are copied into small tables. The ordinary feature engine runs on those tables, so it needs no special code
+for late records, corrections, grouped logs (rollups), or an order item that arrives before its order.
 """
 
 from collections import defaultdict
@@ -27,19 +27,19 @@ from plainfeat.engine.times.clock import NEVER
 from plainfeat.engine.windows.selections import GroupedLog
 from plainfeat.kernels.arrays import Places
 
-# The tables are indexed again once the new records are at least this many, and this share of the old records.
+# The tables are indexed again when the new records reach both this number and this share of the old records.
 _FEWEST_TO_INDEX, _SHARE_TO_INDEX = 20_000, 0.02
 _NO_PLACES: Places = np.zeros(0, np.int32)
 
 
 @dataclass(frozen=True)
 class Additions:
-    """One version of the records that were added to a prepared model.
+    """A snapshot of the records that have been added to a model since its tables were indexed.
 
-    logs: the declarations of the tables that features summarise.
-    tables: the records of those tables and of their ancestors.
-    latest: the latest time among the new records of each log.
-    amended: the keys that have new records in each log. It only grows, so all versions share it.
+    - `logs`: the declarations of the event logs that the features aggregate.
+    - `tables`: the records of those logs and of their parent tables, at every level.
+    - `latest`: the latest time among the new records of each log.
+    - `amended`: for each log, the keys that have new records. Keys are never removed, so all snapshots share this dict.
     """
 
     sources: Sources
@@ -60,7 +60,7 @@ class Additions:
 
     @property
     def needs_indexing(self) -> bool:
-        """Whether to index again: many records are new, or a lookup has a new record, which may affect any entity."""
+        """Whether many records are new, or a lookup table has a new record (which may affect any entity)."""
         return any(
             table.new.height >= max(_FEWEST_TO_INDEX, _SHARE_TO_INDEX * table.old.height)
             or (name in self.lookups and table.new.height > 0)
@@ -68,7 +68,10 @@ class Additions:
         )
 
     def adding(self, records: Mapping[str, object]) -> Self:
-        """Return a version with these records added. Call it only on the latest version, from one thread at a time."""
+        """Return a new snapshot of the additions that also includes `records`.
+
+        Call this method only on the latest snapshot, and from one thread at a time.
+        """
         grown = {name: self.tables[name].adding(given) for name, given in records.items()}
         added, latest = replace(self, tables={**self.tables, **grown}), dict(self.latest)
         if added.needs_indexing:
@@ -76,7 +79,8 @@ class Additions:
         new = {name: np.arange(self.tables[name].height, table.height, dtype=np.int32) for name, table in grown.items()}
         for log in self.logs:
             if places := {name: new[name] for name in _lineage(log) if name in new}:
-                # The join refuses a repeated parent, and gives each child its entity and time.
+                # Join the new records to their parent table, such as order items to orders. The join rejects a
+                # duplicate parent id, and gives each record the entity key and the time of its parent.
                 relatives = added._with_parents(log, added._with_children(log, places))
                 cells = self.sources.replacing(added._records(relatives)).cells(log)
                 key, times = Scope(cells, self.sources, None).key(log.key), cells.read(str(log.time), "time")
@@ -88,7 +92,10 @@ class Additions:
         return replace(added, latest=latest)
 
     def for_rows(self, batch: Batch) -> dict[str, pl.DataFrame]:
-        """Return all records of the batch's keys, for each table that has new ones and each table joined to it."""
+        """Return the old and new records of the batch's keys, by table name.
+
+        Only tables with new records for those keys are included, together with the tables joined to them.
+        """
         keys = {log: batch.scope.key(log.on) for log in self.logs}
         waiting = [log for log, key in keys.items() if not self.amended[log].isdisjoint(hashable(key))]
         places: dict[str, Places] = {}
@@ -115,7 +122,7 @@ class Additions:
         return places
 
     def _follow(self, places: dict[str, Places], start: Key, end: Key) -> None:
-        """Add to `places` the records whose key `end` equals the key `start` of a record that is already there."""
+        """Join the rows in `places` from `start` to `end`, and add the indices of the matches to `places`."""
         source, target = self.tables[start.spec.name], self.tables[end.spec.name]
         if source.name in places:
             found = target.find(end, source.values_at(start, places[source.name]))
@@ -126,7 +133,7 @@ class Additions:
 
 
 class Amended(Database):
-    """An indexed database together with the added records that concern the rows of one batch."""
+    """An indexed database, plus the newly added records that one batch of predictions needs."""
 
     reads_tables_as_given = False
 
@@ -161,7 +168,7 @@ class Amended(Database):
 
 
 def _joins(log: TableSpec) -> Iterator[tuple[Key, Key]]:
-    """Yield each pair of a child's foreign key and its parent's id, from `log` up to the table with the entity key."""
+    """Yield the foreign key and the parent's id for each join from `log` up to the table with the entity key."""
     while log.parent and not log.parent.is_lookup:
         yield Key(log, log.parent.columns), Key(log.parent.table, log.parent.ids)
         log = log.parent.table

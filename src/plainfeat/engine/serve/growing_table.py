@@ -23,7 +23,7 @@ from plainfeat.kernels.arrays import Places, sorted_unique
 from plainfeat.kernels.grouping import Grouping
 from plainfeat.tables.table import Table
 
-# Reading from a frame slows down as its chunks grow in number, so it is rechunked above this many.
+# A frame with many chunks is slow to read, so it is rechunked when it has more than this number.
 _MOST_PIECES = 32
 
 KeyValue = tuple[object, ...]
@@ -31,7 +31,7 @@ ColumnRead = tuple[str, Use, Column]
 
 
 class Key(NamedTuple):
-    """The columns by which the records of a declared table are found."""
+    """The key columns that are used to look up records in a table."""
 
     spec: TableSpec
     names: tuple[str, ...]
@@ -65,10 +65,7 @@ class _Index:
 
 @dataclass(frozen=True)
 class GrowingTable:
-    """A table's `old` (indexed) and `new` (added) records, in the columns that features read.
-
-    A record's position counts the old records first, and then the new ones.
-    """
+    """A table's `old` (indexed) records, followed by its `new` (added) ones. It holds only the columns in use."""
 
     name: str
     sources: Sources
@@ -79,7 +76,10 @@ class GrowingTable:
 
     @classmethod
     def of(cls, name: str, sources: Sources, specs: Sequence[TableSpec], keys: Iterable[Key]) -> Self:
-        """Index the table `name` by `keys`. `specs` declares all tables, and their features have been computed once."""
+        """Build a growing table from the table `name`, indexed by `keys`. `specs` declares all the tables.
+
+        Compute the features once before this call, because that records which columns they read.
+        """
         reads = tuple(sorted(_reads_of(name, sources, specs), key=lambda read: USES.index(read[1])))
         old = pl.DataFrame(_columns(sources.as_given(name), reads))
         indexes = {key: _Index(key, sources) for key in keys if key.spec.name == name}
@@ -90,7 +90,10 @@ class GrowingTable:
         return self.old.height + self.new.height
 
     def adding(self, records: object) -> Self:
-        """Return a version with these records added. Call it only on the latest version, from one thread at a time."""
+        """Return a new version of the table with `records` appended.
+
+        Call this method only on the latest version, and from one thread at a time.
+        """
         table = self.sources.opened_like(self.name, records)
         columns = _columns(table, self.reads)
         for column, values in columns.items():
@@ -102,7 +105,10 @@ class GrowingTable:
         return replace(self, new=new.rechunk() if new.n_chunks() > _MOST_PIECES else new)
 
     def find(self, key: Key, values: Sequence[KeyColumn]) -> Places:
-        """Return the positions of the records with these key values. A refused `add` can leave a few extra ones."""
+        """Return the positions of the records with these key values, and possibly of a few unrelated records.
+
+        The unrelated records appear when a failed attempt to add records has left entries in the index.
+        """
         places = self.indexes[key].find(values)
         return places[places < self.height]
 
@@ -120,9 +126,9 @@ class GrowingTable:
 
 
 def hashable(key: Sequence[KeyColumn]) -> list[KeyValue]:
-    """Return a tuple for each key, such that keys which join have equal tuples.
+    """Return each row's key as a hashable tuple. Keys that would match in a join give equal tuples.
 
-    Every time becomes None, because in Python a date is not equal to its midnight.
+    Every date or time is replaced by None, because in Python a date is not equal to midnight on that date.
     """
 
     def listed(values: Values) -> list[object]:
@@ -134,7 +140,7 @@ def hashable(key: Sequence[KeyColumn]) -> list[KeyValue]:
 
 
 def _reads_of(name: str, sources: Sources, specs: Sequence[TableSpec]) -> Iterator[ColumnRead]:
-    """Yield every read of the table's stored columns by formulas and by the joins of children to parents."""
+    """Yield the name, use and declaration of each column that a formula or a join reads from the table `name`."""
     for spec in specs:
         reads = [(spec, read) for read in sources.cells(spec).asked_for() if read[0] not in spec.inherited]
         if parent := spec.parent:
@@ -153,7 +159,7 @@ def _columns(table: Table, reads: Iterable[ColumnRead]) -> dict[str, pl.Series]:
 
 
 def _stackable(old: pl.Series, added: pl.Series, values: pl.Series, words: str, old_words: str) -> pl.Series:
-    """Convert new `values` to a type that can be appended, with no loss, to the `old` and already `added` values."""
+    """Convert `values`, with no loss, to a type that is compatible with the `old` and `added` values."""
     earlier = added if is_empty(old) else old
     if is_empty(values):
         return values.cast(added.dtype, strict=False)
@@ -167,7 +173,8 @@ def _stackable(old: pl.Series, added: pl.Series, values: pl.Series, words: str, 
         return values
     if (converted := values.cast(added.dtype, strict=False)).cast(values.dtype, strict=False).equals(values):
         return converted
-    # Rounding a time down would let the record be seen early.
+    # The new times do not fit the existing type exactly. They must not be rounded down, because a record could then be
+    # used before it happened.
     if _fineness(values.dtype) <= _fineness(added.dtype) or (
         needs_nanoseconds(values) and not all(map(fits_nanoseconds, (old, added)))
     ):
@@ -181,7 +188,7 @@ def _stackable(old: pl.Series, added: pl.Series, values: pl.Series, words: str, 
 
 
 def _stacked(top: pl.DataFrame, bottom: pl.DataFrame) -> pl.DataFrame:
-    """Append `bottom` to `top`. Times keep the finer resolution of `bottom`, where Polars would choose the coarser."""
+    """Append `bottom` to `top`. Keep the finer time unit of `bottom`, because Polars would choose the coarser."""
     if top.dtypes == bottom.dtypes:
         return top.vstack(bottom)
     finer = [(place, dtype) for place, dtype in enumerate(bottom.dtypes) if dtype.is_temporal()]

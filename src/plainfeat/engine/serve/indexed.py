@@ -21,7 +21,10 @@ from plainfeat.kernels.arrays import FEW_ITEMS, Flags, Places, sorted_unique
 
 
 class Excerpt(GroupedLog):
-    """Some keys of a grouped log. Filters and arguments are computed on the whole log, once for all batches."""
+    """The part of a grouped log that belongs to some of its keys.
+
+    Record filters and the inputs of aggregates are computed once on the whole log, and all batches reuse them.
+    """
 
     def __init__(self, whole: GroupedLog, keys: Places, cache: Cache) -> None:
         super().__init__(whole.log, keys, len(keys), cache)
@@ -64,7 +67,7 @@ class IndexedDatabase(Database):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._shared = SharedCache()
-        # Cached values refer back to the cache, so without this they would wait for the garbage collector.
+        # Cached values refer back to the cache. Without this call, only the garbage collector could free them.
         weakref.finalize(self, self._shared.entries.clear)
         self._preloaded: set[TableSpec] = set()
         self.sources.is_serving = True
@@ -97,11 +100,12 @@ class IndexedDatabase(Database):
         index = KeyIndex(log.key)
         index.expect_single_keys()
         grouped = GroupedLog(log, index.codes, index.size + 1, self._shared)
-        # Load the kernels, find the extent and group the records now, so that no request has to wait for them.
+        # Do the slow first-time work here, such as loading compiled functions, so that no request has to wait for it.
         index.find([KeyColumn(part.values.head(2), part.words) for part in log.key])
         self.extent(log)
         grouping = grouped.hindsight.grouping
-        # Additions must find every stored record by its stored key, including a record that has no time yet.
+        # The code that adds records reuses this index, and must find every stored record. So the index is shared only
+        # if it is complete, which includes records that have no time yet.
         if grouping is not None and log.is_usable is None and log.spec.parent is None:
             self.sources.indexed_logs[log.spec] = index, grouping
         return index, grouped

@@ -1,4 +1,4 @@
-"""A fast path for one served row. A value that already has its fitted type is used as it is, without Polars."""
+"""A fast path for scoring one row. A value of the same type as in training is used directly, without Polars."""
 
 import math
 import re
@@ -26,7 +26,7 @@ _FIRST_TICK, _LAST_TICK = microseconds(datetime.min), microseconds(datetime.max)
 # Dates and times as they are usually written in JSON. `Table` parses any other spelling.
 _ISO_DATE = re.compile(r"[12]\d{3}-\d\d-\d\d", re.ASCII)
 _ISO_TIME = re.compile(_ISO_DATE.pattern + r"[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:[0-5]\d)?", re.ASCII)
-# For each use of a column, the fitted types that need no conversion.
+# For each use of a column, the column types (saved during fitting) that need no conversion.
 _UNCHANGED_BY: dict[Use, tuple[str, ...]] = {
     "column": ("integer", "number", "text", "flag", "date", "time"),
     "key": ("integer", "text"),
@@ -62,7 +62,7 @@ class SingleRowCells(StoredCells):
         return self.read(name, use, declared) if values is None else values
 
     def as_given(self, name: str, use: Use, declared: Column) -> Values | None:
-        """Return the row's value as a column, or None if the value needs converting."""
+        """Return the row's value in the column `name` as a one-element column, or None if it needs converting."""
         frozen, cells = self.table.frozen.get(name), self.table.cells
         if not (frozen and frozen.type in _UNCHANGED_BY[use] and name in cells and _is_inert(declared, frozen)):
             return None
@@ -79,7 +79,8 @@ def open_rows(given: Any, frozen: Mapping[str, Reading]) -> Table:
         return SingleRow(given, dict(zip(given.columns, given.get_columns(), strict=True)), frozen)
     if (pandas := sys.modules.get("pandas")) and isinstance(given, pandas.DataFrame) and len(given) == 1:
         cells = dict(zip(given.columns.tolist(), given.to_numpy(dtype=object)[0].tolist(), strict=True))
-        # `Table` must handle a repeated column name, which it refuses, and a float32, which it reads as a decimal.
+        # Two cases need the general `Table` class. It rejects a repeated column name, and it reads the float32 value
+        # 0.1 as 0.1, not as 0.10000000149.
         if len(cells) == given.shape[1] and not any(dtype.name.lower() == "float32" for dtype in given.dtypes):
             return SingleRow(given, cells, frozen)
     return Table.open(given, "rows", frozen=frozen)
@@ -92,7 +93,7 @@ def is_one_record(given: Any) -> bool:
 
 
 def _is_inert(declared: Column, frozen: Reading) -> bool:
-    """Return whether a declaration leaves a value of the fitted type unchanged."""
+    """Return whether the column's declaration leaves a value unchanged, if the value has its training type."""
     if declared is UNDECLARED:
         return True
     is_retyped = declared.kind in TIME_KINDS and declared.kind != frozen.type
@@ -126,7 +127,7 @@ def _text(value: Any, frozen: Reading) -> Values | None:
         return None
     if frozen.tidy and not (value.isascii() and value == value.strip() and value not in MISSING_IN_TEXT):
         return None
-    # Half of a surrogate pair is not printable, so it goes to `Table`, which refuses it.
+    # Half of a Unicode surrogate pair is not printable. None sends such text to `Table`, which rejects it.
     return single(frozen.known_spelling(value)) if value.isascii() or value.isprintable() else None
 
 
@@ -139,7 +140,7 @@ def _date(value: Any, frozen: Reading) -> Values | None:
 def _time(value: Any, frozen: Reading) -> Values | None:
     if type(value) is str:
         value = _from_iso(value, _ISO_TIME, frozen)
-        # Text can give an offset but no zone, so the fitted zone is used.
+        # An ISO string can hold a UTC offset but not the name of a time zone, so the zone seen in training is used.
         return None if value is None else _instant(value, frozen.zone or "UTC")
     if type(value) is not datetime:
         # A pandas Timestamp is a subclass of datetime.
@@ -160,7 +161,7 @@ def _from_iso(text: str, spelling: re.Pattern[str], frozen: Reading) -> datetime
 
 
 def _instant(value: datetime, zone: str | None) -> Values | None:
-    """Return a datetime as a column. A datetime with a time zone is given the zone name `zone`."""
+    """Return a datetime as a one-element column. If the datetime has a time zone, the column's zone is `zone`."""
     if value.tzinfo is None:
         return single(value)
     return _within_calendar(microseconds(value), zone) if zone else None

@@ -1,1 +1,1 @@
-"""Times as integers: clocks, time zones and the calendar."""
+"""Works with times as integers: resolution, time zones and calendar arithmetic."""

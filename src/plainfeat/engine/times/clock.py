@@ -21,7 +21,8 @@ from plainfeat.engine.times.days import (
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Integers, Numbers
 
-# A tick later than every real time, and one earlier. Arithmetic stops at these limits and never wraps around.
+# Sentinel timestamps: `NEVER` is later than every real time, and `ALWAYS` is earlier. Time arithmetic is clipped at
+# these limits, so that it cannot overflow.
 NEVER = int(np.iinfo(np.int64).max)
 ALWAYS = -NEVER
 
@@ -33,14 +34,14 @@ _TICKS_PER_UNIT = DAY_SECONDS * 10**6
 
 
 class Clock(NamedTuple):
-    """The time zone whose wall clock and calendar apply, and the length of a tick."""
+    """The time zone for local times and dates, and the length of one tick (a microsecond or a nanosecond)."""
 
     zone: str | None
     unit: Unit
 
     @classmethod
     def fitting(cls, *times: Values) -> "Clock":
-        """Return a clock with the first time zone among these columns, and a resolution fine enough for all of them."""
+        """Return a `Clock` with the first time zone in these columns, and the finest resolution that they need."""
         zone, is_fine = None, False
         for values in times:
             if isinstance(dtype := values.dtype, pl.Datetime):
@@ -52,9 +53,9 @@ class Clock(NamedTuple):
         return _PER_SECOND[self.unit]
 
     def ticks(self, times: Values, missing: int = NEVER) -> Integers:
-        """Convert times to ticks, with `missing` for null. A date becomes its midnight.
+        """Convert times to integer ticks since 1970. A null becomes `missing`, and a date becomes 00:00 on that day.
 
-        Timestamps must have a time zone if, and only if, the clock has one.
+        The timestamps must have a time zone if, and only if, `self.zone` is set.
         """
         if (gaps := times.null_count()) == len(times):
             return np.full(len(times), missing)
@@ -62,7 +63,8 @@ class Clock(NamedTuple):
             physical = as_series(times).cast(pl.Int64)
             if isinstance(times.dtype, pl.Datetime) and _unit_of(times) == self.unit:
                 return physical.fill_null(missing).to_numpy(writable=True)
-            # Nulls are filled with a real time, which keeps the range of days short for `for_each_day`.
+            # Fill nulls with a time from the column, not with `missing`. An extreme value would widen the range of
+            # days, and `for_each_day` is faster when that range is short.
             raw = physical.fill_null(physical.max()).to_numpy()
         else:
             raw = times.to_numpy().view(np.int64)
@@ -82,7 +84,7 @@ class Clock(NamedTuple):
         return wall_seconds(ticks // self.per_second, self.zone)
 
     def days(self, ticks: Integers) -> Integers:
-        """Return the wall-clock date of each tick, in days since 1970."""
+        """Return the local date of each tick, as a number of days since 1970."""
         if self.zone is None:
             return ticks // (self.per_second * DAY_SECONDS)
         return self.wall_seconds(ticks) // DAY_SECONDS
@@ -96,13 +98,13 @@ class Clock(NamedTuple):
         return self.midnights(self.days(ticks))
 
     def day_ends(self, ticks: Integers) -> Integers:
-        """Return the last tick of each tick's day. `NEVER` stays `NEVER`."""
+        """Return the last tick of the day on which each of `ticks` falls. The sentinel `NEVER` is unchanged."""
         is_real = ticks != NEVER
         real = ticks if is_real.all() else np.where(is_real, ticks, ticks.min())
         return np.where(is_real, self.midnights(self.days(real) + 1) - 1, NEVER)
 
     def shifted(self, ticks: Integers, duration: Duration, steps: int) -> Integers:
-        """Move times by `steps` durations in a single jump. Negative steps move back."""
+        """Add `steps * duration` to each time all at once, so 31 January plus two months is 31 March."""
         if steps == 0:
             return ticks
         seconds = duration.seconds * steps
@@ -114,7 +116,7 @@ class Clock(NamedTuple):
         return self._with_fractions(moved, ticks - whole * self.per_second)
 
     def stepped(self, origins: Integers, duration: Duration, steps: Integers) -> Integers:
-        """Move each time by its own number of durations, in a single jump."""
+        """Add `steps[i] * duration` to `origins[i]` all at once, so 31 January plus two months is 31 March."""
         whole, fractions = np.divmod(origins, self.per_second)
         if duration.follows_wall_clock:
             seconds = np.where(steps == 0, whole, self._on_calendar(whole, duration, steps))
@@ -123,16 +125,20 @@ class Clock(NamedTuple):
         return self._with_fractions(seconds, fractions)
 
     def period_starts(self, ticks: Integers, period: str, back: int) -> Integers:
-        """Return the start of the calendar period that is `back` periods before the period of each time."""
+        """Return the start of each time's calendar period (such as its month), moved `back` periods earlier."""
         return for_each_day(_period_starts, self.days(ticks), self, period, back)
 
     def localised(self, wall: Integers) -> Integers:
-        """Return the instants at which the zone's wall clock shows these times."""
+        """Convert local times in the time zone `self.zone` to UTC."""
         whole = wall // self.per_second
         return self._with_fractions(instant_seconds(whole, self.zone), wall - whole * self.per_second)
 
     def unzoned(self, ticks: Integers) -> Integers:
-        """Return the wall-clock times after which these instants have passed, to compare with unzoned times."""
+        """Convert UTC times to local times, for comparison with timestamps that have no time zone.
+
+        When daylight saving ends, an hour is repeated. A time in the second occurrence of that hour is mapped to the
+        end of the hour, so that it is never treated as earlier than it really is.
+        """
         whole = ticks // self.per_second
         wall, is_repeat = passing_seconds(whole, self.zone)
         return self._with_fractions(wall, np.where(is_repeat, self.per_second - 1, ticks - whole * self.per_second))
@@ -148,15 +154,15 @@ class Clock(NamedTuple):
 
 
 def shifted(at: pl.Series, duration: Duration, steps: int) -> pl.Series:
-    """Move a column of times by `steps` durations, on the calendar of its own time zone."""
+    """Add `steps * duration` to a column of times, using the calendar of the column's time zone."""
     clock = Clock.fitting(at)
     moved = clock.shifted(clock.ticks(at, missing=0), duration, steps)
-    # A time beyond the range of the unit becomes the last time in the range, not null.
+    # A result that is too late for the timestamp type becomes the latest time that the type can hold, not null.
     return blanked(clock.series(np.minimum(moved, NEVER - 1)), presence(at)).alias(at.name)
 
 
 def localised(times: Given, zone: str | None) -> Given | pl.Series:
-    """Give timestamps that have no time zone this zone. Return any other column unchanged."""
+    """Interpret timestamps that have no time zone as local times in `zone`. Return any other column unchanged."""
     if zone is None or not isinstance(times.dtype, pl.Datetime) or times.dtype.time_zone is not None:
         return times
     unzoned = Clock.fitting(times)
@@ -186,7 +192,7 @@ def needs_nanoseconds(times: Values) -> bool:
 
 
 def elapsed(earlier: Integers, later: Integers) -> Numbers:
-    """Return the ticks between two times. The difference is unsigned, because in nanoseconds it can exceed an int64."""
+    """Return `later - earlier` as floats. An unsigned view is used, because nanoseconds can overflow an int64."""
     return (later - earlier).view(np.uint64).astype(np.float64)
 
 
@@ -226,7 +232,7 @@ def _is_within(values: Integers, limit: int) -> bool:
 
 
 def as_times(numbers: pl.Series, time_unit: str, words: str) -> pl.Series:
-    """Convert the values of a numeric clock, such as cycles flown, to timestamps in which each unit is one day."""
+    """Convert numeric times, such as flight cycles, to timestamps. The number 3 becomes 1970-01-01 plus 3 days."""
     if numbers.count() == 0:
         return pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(numbers))
     if not numbers.dtype.is_numeric():
@@ -240,7 +246,7 @@ def as_times(numbers: pl.Series, time_unit: str, words: str) -> pl.Series:
         )
     if numbers.dtype.is_integer():
         return (numbers.cast(pl.Int64) * _TICKS_PER_UNIT).cast(pl.Datetime("us"))
-    # The whole part is converted separately, so that it stays exact however large it is.
+    # The integer part is converted separately from the fraction, so that large numbers stay exact.
     ticks = numbers.floor().cast(pl.Int64) * _TICKS_PER_UNIT + (
         (numbers - numbers.floor()) * _TICKS_PER_UNIT
     ).round().cast(pl.Int64)
@@ -248,6 +254,6 @@ def as_times(numbers: pl.Series, time_unit: str, words: str) -> pl.Series:
 
 
 def as_numbers_of_units(times: pl.Series) -> pl.Series:
-    """Convert timestamps that `as_times` made back to the numbers of the numeric clock."""
+    """Convert timestamps back to plain numbers, with one day as one unit. This is the inverse of `as_times`."""
     ticks = times.dt.epoch("us")
     return ticks // _TICKS_PER_UNIT if (ticks % _TICKS_PER_UNIT == 0).all() else ticks / _TICKS_PER_UNIT

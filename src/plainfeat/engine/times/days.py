@@ -12,16 +12,16 @@ from plainfeat.definitions.windows import CALENDAR_PERIODS
 from plainfeat.kernels.arrays import Flags, Integers
 
 MONTHS = {"mo": 1, "y": 12}
-# About 100,000 years. Polars' calendar ends not far beyond that, and only a stand-in for "never" lies further out.
+# About 100,000 years, which is near the limit of Polars. Only the sentinel for "never" is further away.
 _FURTHEST_SECONDS = 3 * 10**12
-# Stands in for the UTC offset of a day on which the offset changes.
+# A sentinel that replaces the UTC offset for a day on which the offset changes, as when daylight saving starts.
 _CHANGING = np.iinfo(np.int64).min
-# Offsets are cached in blocks of this many days. Asking Polars each time would triple the time of a small batch.
+# UTC offsets are cached in blocks of this many days. Without the cache, a small batch takes three times as long.
 _BLOCK_DAYS = 1_024
 
 
 def for_each_day(function: Callable[..., Integers], days: Integers, *settings: Hashable) -> Integers:
-    """Return `function(days, *settings)`. Where days repeat, call it only once for each day in their range."""
+    """Return `function(days, *settings)`. If the days repeat a lot, compute each day once and look it up."""
     if len(days) == 1:
         return np.array([_for_one_day(function, days.item(), settings)])
     if len(days) == 0 or (last := int(days.max())) - (first := int(days.min())) >= len(days):
@@ -31,12 +31,12 @@ def for_each_day(function: Callable[..., Integers], days: Integers, *settings: H
 
 @lru_cache(maxsize=1 << 14)
 def _for_one_day(function: Callable[..., Integers], day: int, settings: tuple[Hashable, ...]) -> int:
-    """Return the function's result for one day. It is cached, because nearly all served rows are on the same day."""
+    """Cache the result for one day, because in live scoring nearly all rows have the same date."""
     return int(function(np.array([day]), *settings)[0])
 
 
 def days_later(days: Integers, duration: Duration, steps: int | Integers) -> Integers:
-    """Move days by `steps` durations. A day that the new month lacks, such as the 31st, becomes the month's last."""
+    """Add `steps * duration` to each day. If the new month is too short for that day, use its last day."""
     if duration.unit not in MONTHS:
         return days + duration.seconds // DAY_SECONDS * steps
     months = duration.count * MONTHS[duration.unit] * steps
@@ -44,7 +44,7 @@ def days_later(days: Integers, duration: Duration, steps: int | Integers) -> Int
 
 
 def period_start(days: Integers, period: str, back: int) -> Integers:
-    """Return the first day of the calendar period that is `back` periods before the period of each day."""
+    """Return the first day of the period (such as a month) that is `back` periods before each day's own period."""
     length = CALENDAR_PERIODS[period]
     if length.unit in MONTHS:
         months = month_of(days)
@@ -79,7 +79,7 @@ def _months_later(days: Integers, count: int | Integers) -> Integers:
 
 
 def wall_seconds(instants: Integers, zone: str | None) -> Integers:
-    """Convert UTC instants to the wall-clock time of a zone. Both are in whole seconds since 1970."""
+    """Convert UTC times to local times in `zone`. Both are in whole seconds since 1970."""
     if zone is None:
         return instants
     steady = _steady_offset(instants, zone)
@@ -87,7 +87,11 @@ def wall_seconds(instants: Integers, zone: str | None) -> Integers:
 
 
 def instant_seconds(wall: Integers, zone: str | None) -> Integers:
-    """Convert wall-clock times to UTC instants. An ambiguous time is the first, and a skipped time moves forward."""
+    """Convert local times in `zone` to UTC.
+
+    Daylight saving causes two special cases. A local time that occurs twice is read as its first occurrence. A local
+    time that does not exist is moved forward.
+    """
     if zone is None:
         return wall
     if (steady := _steady_offset(wall, zone)) is not None:
@@ -102,15 +106,15 @@ def instant_seconds(wall: Integers, zone: str | None) -> Integers:
 
 
 def passing_seconds(instants: Integers, zone: str | None) -> tuple[Integers, Flags]:
-    """Return the wall-clock time of each instant, and whether it falls in a period that the clock repeats.
+    """Convert UTC times to local times. Also flag the times in the second occurrence of a repeated hour.
 
-    An ambiguous wall-clock time means the first of its two instants. So an instant in the second pass has passed only
-    once the repeated period is over, and it is given the last second of that period.
+    An hour repeats when daylight saving ends. Other code assumes the first occurrence, so a flagged time would seem too
+    early. To prevent that, it is moved to the last second of the repeated hour.
     """
     wall = wall_seconds(instants, zone).copy()
     firsts = instant_seconds(wall, zone)
     is_repeat = firsts < instants
-    # The clock went back between `low` and `high`. A binary search finds the last second before it did.
+    # Binary search between `low` and `high` for the last second before the clocks were set back.
     low, high, offsets = firsts[is_repeat], instants[is_repeat], (wall - firsts)[is_repeat]
     while (high - low > 1).any():
         middle = (low + high) // 2
@@ -121,7 +125,10 @@ def passing_seconds(instants: Integers, zone: str | None) -> tuple[Integers, Fla
 
 
 def _steady_offset(seconds: Integers, zone: str) -> int | None:
-    """Return the UTC offset of a single time, or None for several times or if the offset changes within a day."""
+    """Return the zone's UTC offset if `seconds` holds exactly one time, and otherwise None.
+
+    Also return None if the offset changes on that day, the day before or the day after.
+    """
     return _offset_around(seconds.item() // DAY_SECONDS, zone) if len(seconds) == 1 else None
 
 
@@ -132,7 +139,7 @@ def _offset_around(day: int, zone: str) -> int | None:
 
 
 def _offsets(instants: Integers, zone: str) -> Integers:
-    """Return the zone's UTC offset at each instant. It is looked up by the day, except on days when it changes."""
+    """Return the zone's UTC offset at each UTC time. For speed, look it up by day, unless it changes on that day."""
     offsets = _offsets_of_days(instants // DAY_SECONDS, zone)
     if len(unsure := np.flatnonzero(offsets == _CHANGING)):
         offsets[unsure] = _exact_offsets(instants[unsure], zone)
@@ -140,7 +147,7 @@ def _offsets(instants: Integers, zone: str) -> Integers:
 
 
 def _offsets_of_days(days: Integers, zone: str) -> Integers:
-    """Return each day's UTC offset or `_CHANGING`, from cached blocks of days unless the days are very far apart."""
+    """Return the UTC offset of each day, or the sentinel `_CHANGING` if the offset changes on that day."""
     if len(days) == 0:
         return days
     first, last = int(days.min()) // _BLOCK_DAYS, int(days.max()) // _BLOCK_DAYS

@@ -1,1 +1,1 @@
-"""Step 2 of the engine: find each row's window among the records of its entity."""
+"""Step 2 of computing features: for each prediction row, find its entity's records in each time window."""

@@ -1,4 +1,4 @@
-"""Finds the first and last position of every query's window in a timeline."""
+"""Finds where each prediction row's time window starts and ends in a log's sorted records."""
 
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -19,7 +19,7 @@ from plainfeat.kernels.sliding import Accumulator, summarise
 
 
 class Bounds:
-    """Finds windows among the records that pass one filter. Windows that share an edge share the search for it."""
+    """Finds where each prediction row's time windows start and end, among the records that pass one filter."""
 
     def __init__(self, grouped: GroupedLog, record_filter: RecordFilter, queries: Queries, cache: Cache) -> None:
         self.grouped, self.record_filter, self.queries, self._cache = grouped, record_filter, queries, cache
@@ -27,14 +27,14 @@ class Bounds:
         self._found: dict[Edge, Places] = {}
         self.lateness = ON_TIME
         if (after := line.known_after) is not None:
-            # A scheduled record can be in the window of any query, however far ahead its time is.
+            # A scheduled record, such as a booking, is available before its own time, however far ahead that time is.
             due = np.full(len(after), ALWAYS) if grouped.log.spec.scheduled else line.times
             find = partial(find_lateness, due, after, line.known_until, line.offsets, queries.at, queries.offsets)
             self.lateness = self.cached("lateness", find)
 
     @cached_property
     def floors(self) -> Places:
-        """For each query, the position of its key's first record, or of the first from `observed_from` on."""
+        """For each prediction row, the position of its key's first record at or after `observed_from` (if set)."""
         if (observed_from := self.queries.observed_from) is None:
             return self.cached("floors", lambda: take(self.timeline.offsets, self.queries.keys).astype(np.int32))
         return self.cached("floors", lambda: self._search(observed_from))
@@ -64,7 +64,10 @@ class Bounds:
         return found if self.queries.observed_from is None else np.maximum(found, self.floors)
 
     def _counted(self, count: int) -> Places:
-        """Return the position just after each query's first `count` records, or before its last `-count` records."""
+        """Return, for each prediction row, the position just after the first `count` records of its key.
+
+        A negative `count` goes back from the prediction time: -3 gives the position of the third most recent record.
+        """
         stops, most = self._at(NOW), len(self.timeline.times)
         count = max(min(count, most), -most)
         if count == 0:
@@ -79,7 +82,10 @@ class Bounds:
 
 
 class WindowFrames:
-    """One window for every query. `passes` caches the kernel results that the aggregates of one argument share."""
+    """The range of records that one time window covers, for every prediction row.
+
+    `passes` caches the results of each scan over the records, so that aggregates of the same column can share a scan.
+    """
 
     def __init__(self, bounds: Bounds, window: Window) -> None:
         self.bounds, self.window, self.windows = bounds, window, bounds.of(window)

@@ -1,7 +1,4 @@
-"""Sorts the rows by key and prediction time, and finds the times at which their windows start and end.
-
-A query is one row in that sorted order.
-"""
+"""Sorts the prediction rows ("queries") by key and time, and finds when their time windows start and end."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,18 +11,23 @@ from plainfeat.engine.times.clock import ALWAYS, Clock, elapsed
 from plainfeat.kernels.arrays import FEW_ITEMS, Flags, Integers, Numbers, Places, inverse, take
 from plainfeat.kernels.grouping import Grouping
 
-# The codes and the places of a batch that is a single row with a key and a time.
+# A batch with one row, which has a key and a time, uses this array as both its key codes and its row indices.
 ONLY = np.zeros(1, np.int32)
 _ONLY_OFFSETS = np.arange(2)
 
 
 @dataclass(frozen=True, eq=False)
 class Edge:
-    """The start or the end of a window, as moves from the prediction time.
+    """The start or the end of a time window, given as an offset from the prediction time.
 
-    The time moves first by the lead time `after`, then `steps` times by `stride`, and then `then_steps` times by
-    `then`. If `stride` names a calendar period, the steps count from the start of the current period. An edge with
-    negative `steps` is never later than the prediction time.
+    The offset has three parts, which are added in this order:
+
+    1. `after`, a lead time.
+    2. `steps` times `stride`. If `stride` names a calendar period, such as "month", the steps are counted from the
+       start of the current period.
+    3. `then_steps` times `then`.
+
+    If `steps` is negative, the result is never later than the prediction time.
     """
 
     stride: Duration | str | None = None
@@ -36,13 +38,16 @@ class Edge:
 
 
 NOW = Edge()
-# Equal edges are the same object, so windows that meet share the search for their common edge.
+# Equal arguments give the same `Edge` object, so a boundary that two windows share is searched for only once.
 _edge = lru_cache(maxsize=4_096)(Edge)
 
 
 @lru_cache(maxsize=4_096)
 def edges_of(window: Window) -> tuple[Edge | None, Edge]:
-    """Return the start and the end of a window. The start is None for all history, or for a number of events."""
+    """Return the start and the end of a window, as offsets from the prediction time.
+
+    The start is None if the window covers all history, or is defined by a number of events.
+    """
     match window:
         case Last(length, back):
             return _edge(length, -back - 1), _edge(length, -back) if back else NOW
@@ -69,10 +74,12 @@ def edge_times(clock: Clock, now: Integers, edge: Edge) -> Integers:
 
 
 class Queries:
-    """The rows in order of key and prediction time. `places[row]` is the row's query, or -1 if its code is -1.
+    """The prediction rows, sorted by key and then by prediction time.
 
-    `at` decides which records are known. Windows are measured from `now`, which is `at` rounded down to midnight if the
-    log has dates without times.
+    - `places[row]`: the position of an original row in the sorted order, or -1 if the row's key code is -1.
+    - `at`: the prediction times. They decide which records are available.
+    - `now`: the times from which windows are measured. They equal `at`, but are rounded down to midnight if the log has
+      only dates.
     """
 
     def __init__(
@@ -81,7 +88,7 @@ class Queries:
         self.clock = clock
         self._times: dict[Edge, Integers] = {}
         if len(codes) == size == 1 and codes[0] == 0:
-            # One row needs no sorting. Its arrays are copied because kernels are compiled for writable arrays.
+            # One row needs no sorting. The arrays are copied because the Numba functions accept only writable arrays.
             self.offsets, self.at, self.keys, self.places = _ONLY_OFFSETS, at.copy(), ONLY, ONLY
             self.observed_from = None if observed_from is None else observed_from.copy()
         else:
@@ -102,7 +109,7 @@ class Queries:
         return times
 
     def observed_places(self, window: Window) -> Places:
-        """Return `places`, with -1 for each row whose window ends at or before its `observed_from`."""
+        """Return each row's position in sorted order, or -1 if its window ends at or before `observed_from`."""
         if self.observed_from is None:
             return self.places
         is_observed = self.times(edges_of(window)[1]) > self.observed_from
@@ -111,18 +118,18 @@ class Queries:
         return np.where(take(is_observed, self.places, False), self.places, -1)
 
     def rows_observing(self, window: Window) -> Flags:
-        """Return for each row whether the whole window lies at or after `observed_from`."""
+        """Return, for each row in the original order, whether its window starts at or after `observed_from`."""
         return take(self.observes_all_of(window), self.places, False)
 
     def observes_all_of(self, window: Window) -> Flags:
-        """Return for each query whether the whole window lies at or after `observed_from`."""
+        """Return, for each row in sorted order, whether its window starts at or after `observed_from`."""
         start, _ = edges_of(window)
         if self.observed_from is None or start is None:
             return np.ones(len(self.keys), np.bool_)
         return self.times(start) >= self.observed_from
 
     def observed_ticks(self, window: Window) -> Numbers:
-        """Return for each query the length, in ticks, of the part of its window from `observed_from` on."""
+        """Return the length of each sorted row's window in ticks, excluding any time before `observed_from`."""
         start, end = edges_of(window)
         starts = [] if start is None else [self.times(start)]
         starts += [] if self.observed_from is None else [self.observed_from]

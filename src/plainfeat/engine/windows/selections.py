@@ -1,4 +1,4 @@
-"""Groups a log by key, and makes the timeline for each filter. This work doesn't depend on the prediction times."""
+"""Groups a log's records by key, sorts them by time and filters them, independently of any prediction time."""
 
 from __future__ import annotations
 
@@ -20,16 +20,22 @@ from plainfeat.kernels.arrays import Flags, Places, without
 
 
 class RecordFilter(NamedTuple):
-    """A filter `where`, and the masked columns that it and the argument read. `masks` is None in hindsight."""
+    """The settings that decide which records an aggregate can use.
+
+    - `masks`: the late columns that the aggregate or its filter reads, such as a refund that is filled in days after
+      the order. None means that delays are ignored and final values are used.
+    - `where`: the aggregate's filter condition.
+    """
 
     masks: frozenset[Mask] | None
     where: Node | None
 
 
 class GroupedLog:
-    """The records of `log`, grouped by their key `codes`, which are below `size`. A record with -1 is left out.
+    """The records of `log`, grouped by key.
 
-    `passed` is a filter that the records which remain are known to pass.
+    `codes` holds each record's key as an integer below `size`, or -1 to leave the record out. `passed` is a filter that
+    was already applied to `codes`.
     """
 
     def __init__(self, log: Log, codes: Places, size: int, cache: Cache, passed: Node | None = None) -> None:
@@ -46,7 +52,7 @@ class GroupedLog:
         return timeline
 
     def has_records(self, step: int) -> Flags:
-        """Return whether the log has a record for each code 0, `step`, 2 x `step`, ... `step` is a power of 2."""
+        """Return whether each key code in `range(0, self.size, step)` has a record. `step` must be a power of 2."""
         if (codes := self._ungrouped) is None:
             return np.diff(self.hindsight.offsets)[::step] > 0
         found = np.zeros(self.size + 1, np.bool_)
@@ -54,16 +60,17 @@ class GroupedLog:
         return found[: self.size : step]
 
     def prefiltered(self, filters: Collection[RecordFilter]) -> GroupedLog:
-        """Return a log that groups only the records which pass the filter, if all aggregates share one filter.
+        """Filter the log before it is grouped, if all `filters` have the same condition. Otherwise return `self`.
 
-        This saves time on a log's first use. In any other case, return this log unchanged.
+        This saves time only on the first use of the log, so later calls return `self`.
         """
         is_first_use, self._is_unused = self._is_unused, False
         wheres = {where for _, where in filters}
         if not is_first_use or self._ungrouped is None or len(wheres) != 1 or (where := wheres.pop()) is None:
             return self
-        # A record that fails may pass once a masked column is known, and a version that fails may still replace
-        # another.
+        # Filtering early would be wrong in two cases. In a table of versions, a record that fails the filter may still
+        # replace an earlier version. And if the filter reads a column that is filled in late, a record that fails at
+        # first may pass later.
         if self.log.spec.role == "versions" or self.log.scope.masks(where):
             return self
         codes = without(self._ungrouped, _passing(self.log.scope, where))
@@ -88,7 +95,7 @@ class GroupedLog:
         return self._cache.cached((self._token, key), make)
 
     def argument(self, record_filter: RecordFilter, line: RecordTimeline, node: Node) -> Argument:
-        """Return the argument `node` for the records of `line`, which is the timeline of `record_filter`."""
+        """Return the values to aggregate: the formula `node`, evaluated for each record in `line`."""
         return WholeArgument(node, line, self.cached, record_filter, record_filter.masks or None)
 
     def planned(self, key: Hashable, make: Callable[[], Cached]) -> Cached:
@@ -114,10 +121,11 @@ def _passing(scope: Scope, where: Node) -> Flags:
 
 
 class Lifetime(NamedTuple):
-    """A filter split into conditions on times and the `rest`.
+    """A filter, split into conditions of the form "this time has (or has not) passed" and the `rest`.
 
-    A record passes once its times in the columns `starts` have passed, and until one in `ends` has passed. Such
-    conditions only shorten the period in which a record counts, so the record need not be split into phases.
+    A record matches after all its times in the columns `starts`, and until its first time in the columns `ends`. For
+    example, a ticket is open until its closing time. Such conditions only shorten the period in which a record is used,
+    so the record does not need separate "before" and "after" copies.
     """
 
     starts: list[str]
@@ -141,7 +149,7 @@ class Lifetime(NamedTuple):
         return cls(starts, ends, all_of(*rest) if starts or ends else where)
 
     def applied(self, log: Log, line: RecordTimeline) -> RecordTimeline:
-        """Apply the conditions on times to `line`, which holds the records that pass the rest of the filter."""
+        """Limit when each record in `line` can be used, according to its times in `starts` and `ends`."""
         after = log.passing(line.times) if line.known_after is None else line.known_after
         until = line.known_until
         for name in self.starts:

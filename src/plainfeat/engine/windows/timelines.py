@@ -17,10 +17,13 @@ from plainfeat.kernels.grouping import Grouping
 
 @dataclass(eq=False)
 class RecordTimeline:
-    """Records in order of key and time. Key `k` has the positions `offsets[k]:offsets[k + 1]`.
+    """Records sorted by key and then by time. Key `k` has the positions `offsets[k]:offsets[k + 1]`.
 
-    `grouping` sorts values from the order of `scope` into the order of the unfiltered timeline, and is None if they are
-    sorted already. `kept` then picks the positions that pass a filter. `Log` explains `known_after` and `known_until`.
+    - `scope`: gives the records' column values, in their original order.
+    - `grouping`: sorts values from that order into key and time order. It is None if they are already sorted.
+    - `kept`: the positions, after sorting, of the records that pass a filter. It is None if there is no filter.
+    - `known_after`, `known_until`: a record can be used at the prediction time `at` if `known_after < at <=
+      known_until`.
     """
 
     scope: Scope
@@ -32,11 +35,11 @@ class RecordTimeline:
     known_until: Integers | None = None
 
     def along(self, values: NDArray[Item]) -> NDArray[Item]:
-        """Sort and filter `values`, which has an item for each record of the scope, to match the timeline."""
+        """Sort and filter `values` (one for each record, in the original order) to match this timeline's records."""
         return self.narrowed(self.whole(values))
 
     def whole(self, values: NDArray[Item]) -> NDArray[Item]:
-        """Sort `values` into the order of the timeline, without dropping the records that a filter removed."""
+        """Sort `values` by their records' key and time, without applying this timeline's filter."""
         return np.require(values, requirements="W") if self.grouping is None else self.grouping.ordered(values)
 
     def narrowed(self, whole: NDArray[Item]) -> NDArray[Item]:
@@ -46,9 +49,9 @@ class RecordTimeline:
         return self if keep.all() else self.only(*kept_places(keep, self.offsets))
 
     def stretches_of(self, keys: Places) -> tuple[Places | slice, Integers]:
-        """Return the positions of these keys' records, and the offsets of a timeline that holds only those.
+        """Return the positions of the records that have these keys, and the offset where each key starts among them.
 
-        A single key gets a slice, so that its records are never copied.
+        For a single key the positions are a slice, so that its records are never copied.
         """
         if len(keys) == 1:
             start, stop = self.offsets.item(key := keys.item()), self.offsets.item(key + 1)
@@ -66,7 +69,7 @@ class RecordTimeline:
         return RecordTimeline(self.scope, self.grouping, of_whole, offsets, picked(self.times, kept), after, until)
 
     def places_at(self, positions: Places) -> Places:
-        """Return the index in the scope of the record at each position. Position -1 gives -1."""
+        """Convert positions in the sorted, filtered records to row indices in `self.scope`. -1 stays -1."""
         if isinstance(self.kept, slice):
             positions = without(positions + self.kept.start, positions >= 0)
         elif self.kept is not None:
@@ -74,7 +77,7 @@ class RecordTimeline:
         return positions if self.grouping is None else take(self.grouping.places, positions, -1)
 
     def records_at(self, positions: Places) -> Places:
-        """Return the index in the log of the record at each position. Position -1 gives -1."""
+        """Convert positions in the sorted, filtered records to row indices in the original log. -1 stays -1."""
         places = self.places_at(positions)
         return places if self.scope.places is None else take(self.scope.places, places, -1)
 
@@ -84,13 +87,13 @@ def picked(values: NDArray[Item], positions: Places | slice) -> NDArray[Item]:
 
 
 def in_hindsight(log: Log, codes: Places, size: int) -> RecordTimeline:
-    """Return the timeline of all records that have a key code, without regard to when they became known."""
+    """Return all records that have a key code, sorted by key and time, ignoring when they became available."""
     grouping = Grouping(codes if log.is_usable is None else without(codes, log.is_usable), size)
     return RecordTimeline(log.scope, grouping, None, grouping.offsets, grouping.sort_by(log.times, log.tie_breakers))
 
 
 def as_known(log: Log, timeline: RecordTimeline) -> RecordTimeline:
-    """Return the timeline with, for each record, the range of prediction times at which the record is known."""
+    """Return `timeline` with the range of prediction times at which each record is available."""
     after, until = (None if part is None else timeline.along(part) for part in (log.known_after, log.known_until))
     if log.spec.role == "versions" and (is_corrected := _has_successor_at_same_time(timeline)).any():
         if after is None:
@@ -102,9 +105,10 @@ def as_known(log: Log, timeline: RecordTimeline) -> RecordTimeline:
 
 
 def in_phases(log: Log, timeline: RecordTimeline, masks: Sequence[Mask]) -> RecordTimeline:
-    """Split each record into phases at the times when its masked columns become known.
+    """Split each record into copies (phases), at the times when its late columns (`masks`) become available.
 
-    Each phase is a record of the new timeline. Its values never change, and it counts only until the next begins.
+    For example, if an order's refund is filled in later, the order gets one copy without the refund and one with it.
+    The values of a copy never change, and a copy is used only until the next one begins.
     """
     after = log.passing(timeline.times) if timeline.known_after is None else timeline.known_after
     until = np.full(len(after), NEVER) if timeline.known_until is None else timeline.known_until

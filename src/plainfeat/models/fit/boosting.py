@@ -9,13 +9,13 @@ from plainfeat.models.bases import FEWEST_ROWS, Floats
 from plainfeat.models.scales import Scale
 from plainfeat.thresholds import FEWEST_CASES
 
-# These are near the usual defaults of gradient boosting, with a higher learning rate so that fewer trees are needed.
+# These are near the usual defaults for gradient boosting. The learning rate is higher, so that fewer trees are needed.
 _DEPTH, _LEARNING_RATE, _MOST_TREES = 5, 0.15, 250
 # Early stopping: boosting ends after this many trees in a row have not lowered the validation loss.
 _PATIENCE = 10
-# Each tree sees a random share of the columns, which saves time, but at least this many of them.
+# To save time, each tree uses a random `_COLUMN_SHARE` of the columns, but at least `_FEWEST_COLUMNS` of them.
 _COLUMN_SHARE, _FEWEST_COLUMNS = 0.3, 8
-# On a log scale, a leaf with hardly any curvature would take a huge Newton step, so steps are clipped to this size.
+# Leaf values are clipped to this size. With a log or logit link, a Hessian near 0 would give a huge Newton step.
 _LARGEST_STEP = 4.0
 
 
@@ -23,8 +23,10 @@ _LARGEST_STEP = 4.0
 class Boosted:
     """The result of boosting, at the number of trees that had the lowest validation loss.
 
-    scores: the raw score of every row. loss: the mean loss on the validation rows.
-    importance: about how much the splits on each column lowered that loss. It is near 0, or below, for noise.
+    - `scores`: every row's raw prediction, before the inverse link function is applied.
+    - `loss`: the mean loss on the validation rows.
+    - `importance`: for each column, roughly how much its splits lowered the validation loss. It is near 0, or negative,
+      for a column that is only noise.
     """
 
     scores: Floats
@@ -33,9 +35,10 @@ class Boosted:
 
 
 def boost(codes: Codes, outcomes: Floats, weights: Floats, trained: int, scale: Scale, seed: int) -> Boosted:
-    """Fit trees on the first `trained` rows, and stop early on the other rows of `outcomes`.
+    """Fit boosted trees on the first `trained` rows, and use the remaining labelled rows for early stopping.
 
-    `codes` holds bin numbers, with the shape (columns, rows). Any rows beyond those of `outcomes` are only scored.
+    `codes` holds bin numbers, with the shape (columns, rows). It may have more rows than `outcomes`. Those extra rows
+    are unlabelled, and only get predictions.
     """
     random, (width, height), labelled = np.random.default_rng(seed), codes.shape, len(outcomes)
     validation, leaf_rows = slice(trained, labelled), float(np.clip(trained // 100, FEWEST_ROWS, FEWEST_CASES))

@@ -1,4 +1,4 @@
-"""Simplifies fitted effects: removes needless knots, pools similar levels, and sets the effect to 0 at an origin."""
+"""Simplifies fitted effects: removes needless knots, merges similar categories, and sets a reference value to 0."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,21 +21,25 @@ from plainfeat.models.fit.ridge import MOST_STEPS
 from plainfeat.models.histogram import histogram_of
 from plainfeat.models.scorecard import line_count
 
-# A detail is removed if that moves no effect by more than this many standard errors.
+# Removing a knot, or merging two categories, may change an effect by at most about this many standard errors.
 _TOLERANCE = 0.7
-# While the scorecard is too long, the tolerance grows by this factor.
+# While the model's scorecard has too many rows, `_TOLERANCE` is multiplied by this factor to simplify it further.
 _COARSENING = 1.3
-# A category with at most this many levels is easy to read, so its levels are never pooled.
+# A categorical feature with at most this many levels is already easy to read, so its levels are never merged.
 _FEW_LEVELS = 4
-# The significant digits that are saved: enough for any use, and few enough that the file reads and diffs well.
+# The number of significant digits that are saved. More digits would make the file harder to read and to diff.
 _DIGITS = 10
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A fitted term before it is simplified. Each table has a row for each slot, and a column for each score.
+    """One feature's fitted effects, before they are simplified.
 
-    errors: standard errors. information: the Fisher information of each effect, with the other effects held fixed.
+    Each array has a row for each knot or category. It has a column for each class if the model is multiclass, and
+    otherwise one column.
+
+    - `errors`: the standard error of each effect.
+    - `information`: the Fisher information of each effect, with the other effects held fixed.
     """
 
     plan: TermPlan
@@ -49,7 +53,10 @@ class Estimate:
 def finished_terms(
     estimates: Sequence[Estimate], weights: Floats, cases: Floats, most_lines: int | None
 ) -> tuple[tuple[Term, ...], list[Floats]]:
-    """Return the simplified terms, and the constant that was moved from each one into the baseline."""
+    """Simplify each feature's fitted effects, and shift them so that they are 0 at a reference value.
+
+    Return the terms, and the constant that was subtracted from each. The caller adds the constants to the intercept.
+    """
     for coarsenings in range(MOST_STEPS):
         simplified = [_simplified(estimate, _TOLERANCE * _COARSENING**coarsenings) for estimate in estimates]
         if most_lines is None or sum(line_count(term) for term, _ in simplified) <= most_lines:
@@ -70,7 +77,7 @@ def _simplified(estimate: Estimate, tolerance: float) -> tuple[Term, Floats]:
         return _term(estimate, basis, effects - effects[0], estimate.errors), effects[0]
     curve = basis if isinstance(basis, Knots) else basis.curve
     knots, outputs = np.asarray(curve.knots), estimate.effects.shape[1]
-    # The tables are reshaped to the axes (curve, slot, score).
+    # The three axes are the curve, the position on that curve, and the model's output (one per class if multiclass).
     effects, errors, information = (
         table.reshape(-1, curve.size, outputs).copy()
         for table in (estimate.effects, estimate.errors, estimate.information)
@@ -96,7 +103,7 @@ def _term(estimate: Estimate, basis: Basis, effects: Floats, errors: Floats) -> 
 
 
 def _with_its_rows(term: Term, plan: TermPlan, weights: Floats, cases: Floats) -> Term:
-    """Return the term with the share of the rows in each slot and, for a number, its histogram."""
+    """Add to `term` the fraction of training rows at each knot or category, and a histogram if it is numeric."""
     basis = term.basis
     places = basis.place(plan.values)
     masses, is_learned = slot_masses(places, basis.size, weights), slot_masses(places, basis.size, cases) >= FEWEST_ROWS
@@ -107,12 +114,14 @@ def _with_its_rows(term: Term, plan: TermPlan, weights: Floats, cases: Floats) -
 
 
 def _needed_knots(knots: Floats, effects: Floats, information: Floats, tolerance: float) -> list[int]:
-    """Return the positions of the knots to keep. The others are removed one by one, the least useful first.
+    """Return the indices of the knots that are needed to keep the curves' shapes within `tolerance`.
 
-    `effects` and `information` have a row for each knot and a column for each curve.
+    Knots are removed one at a time, starting with the knot whose removal changes the curves least. `effects` and
+    `information` (the Fisher information) have a row for each knot and a column for each curve.
     """
     kept = list(range(len(knots)))
-    # The information has a floor, because a knot with few rows still shapes the predictions around it.
+    # A knot with few rows has little Fisher information, but it still affects nearby predictions. This lower limit
+    # stops such a knot from being removed too easily.
     information = np.maximum(information, information.mean(axis=0) / 10) + 1e-300
     allowed = tolerance / np.sqrt(information) + 1e-9 * np.ptp(effects)
 
@@ -132,16 +141,16 @@ def _needed_knots(knots: Floats, effects: Floats, information: Floats, tolerance
 
 
 def _pooled(estimate: Estimate, tolerance: float) -> Floats:
-    """Return the effects with similar levels sharing their average, by joining the closest two groups in turn."""
+    """Merge the levels of a categorical feature that have similar effects, and return every level's new effect."""
     effects, information = estimate.effects.copy(), estimate.information + 1e-12
-    # Slots without rows, such as that of unseen values, keep the average effect.
+    # Levels with too few training rows, such as unseen values, are not merged. They keep the average effect.
     leaders = np.flatnonzero(estimate.layout.masses >= FEWEST_ROWS)
     group_of = np.arange(len(effects))
     while len(leaders) > 2:
         own, precision = effects[leaders], information[leaders]
         squared_z = ((own[:, None] - own) ** 2 / (1 / precision[:, None] + 1 / precision)).mean(axis=2)
         if own.shape[1] == 1:
-            # Only groups with adjacent effects may join, so that a monotone order of levels stays monotone.
+            # Only neighbours in order of effect may merge, so that monotone effects stay monotone.
             ranks = own[:, 0].argsort(kind="stable").argsort()
             squared_z[np.abs(ranks[:, None] - ranks) != 1] = np.inf
         np.fill_diagonal(squared_z, np.inf)

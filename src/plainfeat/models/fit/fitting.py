@@ -1,6 +1,6 @@
-"""Fits the final additive model to the exact feature values, with its bounds and monotonicity constraints.
+"""Fits the final additive model to the unbinned feature values, with bounds and monotonicity constraints.
 
-A curve turns only where the data clearly shows a turn, and the user allows one.
+A curve changes direction only where the data clearly shows a change, and the user's constraints allow it.
 """
 
 from collections.abc import Sequence
@@ -19,25 +19,30 @@ from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
 from plainfeat.thresholds import SMALL_SHARE, STRAY_SHARE
 
-# A line extrapolates only in a model that explains this share of the deviance. In a weaker one it is just a trend.
+# A linear effect extrapolates beyond the training range only if the model explains at least this fraction of the
+# deviance. In a weaker model, the line is only a rough trend that may not continue.
 _LAW_LIKE = 0.75
-# The model is refitted for its bounds for as long as each refit lowers the loss by this share.
+# A model with clipped predictions is refitted in a loop. The loop stops if the loss falls by less than this fraction.
 _LEAST_BOUND_GAIN = 0.005
-# A row whose prediction is clipped keeps this share of its weight, so that the effects there stay near the data.
+# In a refit, a row whose prediction is clipped to a bound keeps this fraction of its weight. With no weight, the
+# effects for such rows could move far from the data.
 _CLIPPED_WEIGHT = 0.02
-# A turn is clear if the curve comes back by this many standard errors, and by `SMALL_SHARE` of its range.
+# A curve may change direction only if it then moves the other way by at least this many standard errors, and by at
+# least `SMALL_SHARE` of its range.
 _CLEAR_TURN = 2.5
-# A turn with only a stray share of the rows beyond it is usually caused by outliers. It must be this much clearer.
+# Outliers often make a curve change direction near its end, where there are few rows. Such a change is kept only if it
+# is this many times larger than the usual minimum.
 _TAIL_FACTOR = 3.0
 
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """The rows to fit.
+    """The training data for the final model.
 
-    cases: the number of observations that each row stands for. folds: each row's fold, with no entity in two folds.
-    drift: a term for the passing of time. The effect of its last slot becomes part of the baseline.
-    precisions: lower weights for rows with noisier outcomes. They count in the fit, but not in the saved shares.
+    - `cases`: the number of observations that each row stands for.
+    - `folds`: each row's cross-validation fold. All rows of one entity are in the same fold.
+    - `drift`: an extra term for changes in the average outcome over time. Its latest effect is added to the intercept.
+    - `precisions`: extra weights that are lower for noisier rows. They affect the fit, but not the saved row fractions.
     """
 
     outcomes: Floats
@@ -55,7 +60,7 @@ class TrainingRows:
 def fit_additive(
     plans: Sequence[TermPlan], task: Task, scale: Scale, sample: TrainingRows, most_lines: int | None = None
 ) -> AdditiveModel:
-    """Fit a term for each plan, and simplify the terms until the scorecard has at most `most_lines` lines."""
+    """Fit an additive model to the features in `plans`, and simplify it to at most `most_lines` scorecard rows."""
     fit = _Fit([lay_out(plan, sample.outcomes, sample.cases) for plan in plans], scale, sample)
     if any(plan.is_scaled for plan in plans):
         layouts = list(fit.layouts)
@@ -76,7 +81,7 @@ def fit_additive(
     precisions = weights[:, None] * scale.curvature(scale.expected(solution.scores)) / solution.dispersion
     estimates = []
     for term, (plan, layout) in enumerate(zip(plans, fit.layouts, strict=True)):
-        # Multiplying effects never extrapolate, because one extreme input would give an enormous prediction.
+        # A multiplicative model never extrapolates, because one extreme input would give an enormous prediction.
         extends = plan.shape is Shape.LINE and scale is not Scale.MULTIPLIES and (is_law_like or plan.is_users)
         information = np.column_stack([slot_masses(layout.places, layout.basis.size, each) for each in precisions.T])
         slots, extends = design.slots_of(term), extends and plan.may_extend
@@ -88,7 +93,11 @@ def fit_additive(
 
 @dataclass(frozen=True)
 class _Constraint:
-    """The slots of one curve of a term, and the direction (1 or -1) that each step between them must take."""
+    """A monotonicity constraint on one fitted curve.
+
+    `slots` selects the curve's knots in the array of all effects. `directions` has an entry for each segment between
+    two knots: 1 if the curve must not fall there, and -1 if it must not rise.
+    """
 
     term: int
     slots: slice
@@ -96,7 +105,7 @@ class _Constraint:
 
 
 class _Fit:
-    """A fit in progress. Each method changes the priors, weights or constraints, and solves again."""
+    """The state of the additive model while it is being fitted."""
 
     def __init__(self, layouts: list[TermLayout], scale: Scale, sample: TrainingRows) -> None:
         self.layouts, self._scale, self._sample = layouts, scale, sample
@@ -109,15 +118,19 @@ class _Fit:
         return np.asarray(self.design.shape @ self.solution.coefficients)
 
     def resize(self) -> None:
-        """Learn the regularisation of each block from the first fit, which used a sample, and refit on all rows."""
+        """Tune each coefficient block's regularisation from the fit on a sample. Then refit on all rows."""
         widths = [part.shape[1] for layout in self.layouts for part in layout.parts]
-        # Rows over time repeat their entities, which makes noise look like signal. So their priors may only shrink.
+        # In data over time (`drift` is set), each entity has many rows, which makes noise look like signal. So for such
+        # data the regularisation may become stronger, but never weaker.
         factors = size_factors(self.solution, widths, may_grow=not self._sample.drift)
         self._matrices = [matrix * factors[self.design.columns_of(term)] for term, matrix in enumerate(self._matrices)]
         self.design, self.solution = self._solved(self.solution.coefficients / factors[:, None])
 
     def fit_to_bounds(self, bounds: tuple[float | None, float | None]) -> None:
-        """Refit for predictions that will be clipped, so that rows past a bound don't pull the effects back."""
+        """Refit the model, with a low weight for rows whose predictions are outside `bounds`.
+
+        Clipping will correct much of those rows' error, so that error should not distort the effects.
+        """
         sample, limits = self._sample, limits_of(bounds)
 
         def loss(solution: Solution) -> float:
@@ -134,7 +147,7 @@ class _Fit:
                 return
 
     def fold_shifts(self) -> Floats:
-        """Return how far each fold's rows move each slot's effect, with the shape (slots, folds)."""
+        """Estimate how much each cross-validation fold shifts each fitted effect. The shape is (effects, folds)."""
         sample, solution = self._sample, self.solution
         errors = self.weights * (sample.outcomes - self._scale.expected(solution.scores))[:, 0]
         folds = [np.flatnonzero(sample.folds == fold) for fold in np.unique(sample.folds)]
@@ -143,7 +156,7 @@ class _Fit:
         return np.asarray(self.design.shape @ solution.covariance(0) @ gradients / solution.dispersion)
 
     def constrain(self, constraints: Sequence[_Constraint]) -> None:
-        """Refit with every step held at 0 that would otherwise go in the wrong direction."""
+        """Refit with monotonicity constraints. Any part of a curve that slopes the wrong way is made flat."""
         if not constraints:
             return
         shape = self.design.shape
@@ -152,7 +165,7 @@ class _Fit:
         coefficients = self.solution.coefficients[:, 0]
         if (steps @ coefficients).min() >= 0:
             return
-        # The baseline is left out. It changes no step, and its far larger variance would cost precision.
+        # The intercept is left out: it affects no slope, and its large variance would reduce numerical precision.
         is_binding = _binding_steps(steps[:, 1:], coefficients[1:], self.solution.covariance(0)[1:, 1:])
         self._matrices = [
             _held_level(matrix, steps[is_binding & (terms == term)][:, self.design.columns_of(term)])
@@ -171,13 +184,16 @@ class _Fit:
 
 
 def _constraints(plans: Sequence[TermPlan], fit: _Fit) -> list[_Constraint]:
-    """Return the directions that the user asked for and, for every other curve, those that the data supports."""
+    """Return the constraints that say where each curve must rise and where it must fall.
+
+    The user's direction is used if there is one. Otherwise the significant rises and falls of the current fit are kept.
+    """
     constraints = []
     effects, shifts, covariance = fit.effects[:, 0], fit.fold_shifts(), fit.solution.covariance(0)
     for term, (plan, layout) in enumerate(zip(plans, fit.layouts, strict=True)):
         basis, start = layout.basis, fit.design.slots_of(term).start
         if isinstance(basis, Curves):
-            # With multipliers, constraining the first curve constrains all the others.
+            # With `multipliers`, every curve is a multiple of the first curve, so only the first needs a constraint.
             count = 1 if layout.multipliers is not None else basis.groups.size
             lines = [(start + group * basis.curve.size, len(basis.curve.knots)) for group in range(count)]
         elif isinstance(basis, Knots):
@@ -197,7 +213,7 @@ def _constraints(plans: Sequence[TermPlan], fit: _Fit) -> list[_Constraint]:
 
 
 def _rectified(effects: Floats, constraints: Sequence[_Constraint]) -> Floats:
-    """Flatten any small steps in the wrong direction that are left after the constrained fit."""
+    """Flatten any curve segments that still slightly violate their monotonicity constraints after the fit."""
     for each in constraints:
         curve = effects[each.slots, 0]
         curve[1:] = curve[0] + np.cumsum(each.directions * np.maximum(each.directions * np.diff(curve), 0))
@@ -211,9 +227,10 @@ def _standard_errors(design: Design, solution: Solution) -> Floats:
 
 
 def _difference_errors(covariance: Floats, fold_shifts: Floats) -> Floats:
-    """Return the standard error of the difference between each two effects of a curve.
+    """Return the standard error of the difference between a curve's effects at each pair of knots.
 
-    It is the larger of the model's estimate and the estimate between folds, so that a turn must hold across folds.
+    Two estimates are made: one from the model's `covariance`, and one from the variation between cross-validation
+    folds. The larger is returned, so that a rise or fall counts as significant only if the folds agree on it.
     """
     in_model = covariance.diagonal()[:, None] + covariance.diagonal() - 2 * covariance
     between_folds = ((fold_shifts[:, None] - fold_shifts) ** 2).sum(axis=2)
@@ -221,7 +238,9 @@ def _difference_errors(covariance: Floats, fold_shifts: Floats) -> Floats:
 
 
 def _step_directions(effects: Floats, masses: Floats, pair_errors: Floats) -> Floats:
-    """Return 1 or -1 for each step between knots. A rise or fall that is not significant joins those around it.
+    """Return 1 (rising) or -1 (falling) for each segment between two knots of a curve.
+
+    A rise or fall that is not statistically significant takes the direction of the segments around it.
 
     >>> _step_directions(np.array([0, 2, 4, 3.5, 6, 0]), np.full(6, 50), np.full((6, 6), 0.7))
     array([ 1.,  1.,  1.,  1., -1.])
@@ -231,7 +250,7 @@ def _step_directions(effects: Floats, masses: Floats, pair_errors: Floats) -> Fl
     while len(stops) > 2:
         sizes = np.abs(np.diff(effects[stops]))
         errors = pair_errors[stops[:-1], stops[1:]]
-        # The rows at a turning point belong to neither side.
+        # The rows exactly at a peak or dip count towards neither the rise nor the fall.
         turns = np.isin(np.arange(len(masses)), stops[1:-1])
         at_ends = np.add.reduceat(masses * ~turns, stops[:-1])[[0, -1]]
         is_thin = at_ends < STRAY_SHARE * masses.sum()
@@ -260,5 +279,8 @@ def _binding_steps(steps: Floats, coefficients: Floats, covariance: Floats) -> n
 
 
 def _held_level(matrix: Floats, steps: Floats) -> Floats:
-    """Return the shape matrix projected so that no coefficients can make these `steps` differ from 0."""
+    """Return `matrix` projected so that the curve segments in `steps` are flat, whatever the coefficients are.
+
+    `matrix` maps coefficients to effects. Each row of `steps` maps coefficients to the rise over one segment.
+    """
     return np.asarray(matrix - matrix @ np.linalg.pinv(steps, rcond=1e-9) @ steps) if len(steps) else matrix

@@ -7,11 +7,12 @@ import numpy as np
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Knots
 from plainfeat.thresholds import LARGE_SAMPLE
 
-# A curve that is not refined has at most this many knots.
+# At the default fineness (`fineness=1`), a curve has at most this many knots.
 MOST_KNOTS = 15
-# One cut explains 75% of the variance of a straight line, so a true jump must explain clearly more than that.
+# The outcome has a jump if one threshold explains more than this fraction of its variance. The limit is high because a
+# threshold explains 75% of the variance even when the relation is linear.
 _JUMP_SHARE = 0.85
-# The quantiles to use from each number of rows on. The tails get knots of their own, as effects often level off there.
+# Pairs of (minimum number of rows, quantiles for knots). The tails get extra knots, as effects often flatten there.
 _QUANTILES_BY_ROWS = (
     (500, (0.005, 0.03, 0.1, 0.22, 0.36, 0.5, 0.64, 0.78, 0.9, 0.97, 0.995)),
     (200, (0.02, 0.12, 0.3, 0.5, 0.7, 0.88, 0.98)),
@@ -20,9 +21,10 @@ _QUANTILES_BY_ROWS = (
 
 
 def place_knots(values: Floats, counts: Floats, curves: int = 1, fineness: int = 1) -> Knots:
-    """Return knots that enclose `values`, which are distinct and sorted, and have `counts` rows each.
+    """Return the knots of a piecewise-linear curve that covers the whole range of `values`.
 
-    There are fewer knots when several `curves` share the rows. `fineness` multiplies the number of knots.
+    `values` are distinct and sorted, and `counts` gives the number of rows with each value. If the rows are divided
+    among several `curves`, fewer knots are used. `fineness` multiplies the number of knots.
     """
     if len(values) < 2:
         centre = round_within(float(values[0]), abs(float(values[0]))) if len(values) else 0.0
@@ -52,8 +54,11 @@ def knots_for(numbers: Floats, cases: Floats, fineness: int = 1) -> Knots:
 
 
 def threshold_in(numbers: Floats, outcomes: Floats) -> tuple[float, float] | None:
-    """Return two round numbers that enclose a jump in the outcome, or None if no jump explains most variance."""
-    # Most features have no jump, and a sample shows that at a fraction of the cost.
+    """Find one feature value at which the outcome jumps. Return round numbers just below and just above it.
+
+    Return None if no single threshold explains most of the outcome's variance.
+    """
+    # Most features have no threshold at which the outcome jumps. A check on a sample rejects them cheaply.
     stride = len(numbers) // LARGE_SAMPLE
     if stride > 1 and threshold_in(numbers[::stride], outcomes[::stride]) is None:
         return None
@@ -79,18 +84,21 @@ def _inner_knots(values: Floats, counts: Floats, curves: int, fineness: int) -> 
     if len(values) <= len(quantiles) + 2:
         chosen = np.flatnonzero(counts >= FEWEST_ROWS)
     else:
-        # A value that a great many rows share, such as 0, would otherwise take most of the knots.
+        # Counts are capped, because one very common value, such as 0, would otherwise take most of the knots.
         capped = np.cumsum(np.minimum(counts, max(total - counts.max(), 1) / 6))
         chosen = np.unique(np.searchsorted(capped, quantiles * capped[-1]))
         if total >= _QUANTILES_BY_ROWS[1][0]:
-            # Add the outermost values that still have enough rows beyond them. Past these, a curve is nearly flat.
+            # Add a knot `FEWEST_ROWS` rows from each end. Beyond it there is little data, so the curve is nearly flat.
             chosen = np.unique([*chosen, *np.searchsorted(up_to, [FEWEST_ROWS, total - FEWEST_ROWS + 0.5])])
     has_rows_around = (up_to[chosen] >= FEWEST_ROWS) & (total - up_to[chosen] + counts[chosen] >= FEWEST_ROWS)
     return [float(values[index]) for index in chosen[has_rows_around] if 0 < index < len(values) - 1]
 
 
 def round_within(value: float, leeway: float, outward: int = 0) -> float:
-    """Round to the largest power of ten up to `leeway`. `outward` is -1 to round down, and 1 to round up."""
+    """Round `value` to a multiple of the largest power of ten that is at most `leeway`.
+
+    `outward` is -1 to round down, 1 to round up, and 0 to round to the nearest multiple.
+    """
     if not 1e-300 < leeway < math.inf:
         return value
     digits = -math.floor(math.log10(leeway))

@@ -1,4 +1,4 @@
-"""Prepares one feature for fitting: chooses its basis, places the rows in it, and builds its columns."""
+"""Prepares one feature for fitting: chooses its knots or categories, and builds its regression columns."""
 
 from dataclasses import dataclass, replace
 
@@ -30,13 +30,15 @@ from plainfeat.models.fit.shapes import (
 )
 from plainfeat.models.value_names import curve_groups
 
-# The prior standard deviation of a jump is so large that the jump is in effect not regularised.
+# The prior standard deviation of a sudden jump in a curve. It is so large that the jump is hardly regularised.
 _JUMP_SIZE = 10.0
-# Empirical Bayes may still widen a prior, so directions are dropped as if there were this many times the rows.
+# A column is dropped only if even this many times more rows could not estimate it. The margin is wide because the
+# regularisation may later be tuned to be weaker.
 _HEADROOM = 300
-# A free curve gets this many times the knots that it had in the search. Needless ones are removed after the fit.
+# The final fit multiplies a `FREE` curve's number of knots by this. Needless knots are removed afterwards.
 _FINENESS = 3
-# Multipliers are relative to the first group's. If that is under this share of the largest, the groups are reordered.
+# The groups' multipliers of a shared curve are divided by the first one. If the first is below this fraction of the
+# largest, the groups are reordered, to avoid dividing by a small number.
 _SMALLEST_FIRST = 0.2
 
 
@@ -44,9 +46,10 @@ _SMALLEST_FIRST = 0.2
 class TermPlan:
     """One feature to fit, with its values and its constraints.
 
-    direction: 1 if the effect may only rise with the feature, -1 if it may only fall, and 0 if it is free.
-    order: the feature's levels or groups from lowest to highest, where they have an order.
-    may_extend: whether a line may extrapolate. is_scaled: whether groups share one curve, with a multiplier each.
+    - `direction`: 1 if the effect may only rise with the feature, -1 if it may only fall, and 0 if it may do either.
+    - `order`: the feature's categories or groups from lowest to highest, if they have an order.
+    - `may_extend`: whether a linear effect may extrapolate beyond the training range.
+    - `is_scaled`: whether the curves for different groups of rows are all multiples of one shared curve.
     """
 
     feature: str
@@ -62,7 +65,13 @@ class TermPlan:
 
 @dataclass(frozen=True)
 class TermLayout:
-    """A feature's basis, the rows' `places` in it, the cases in each slot (`masses`), and its blocks of columns."""
+    """One feature, encoded for fitting.
+
+    - `basis`: the feature's knots or categories.
+    - `places`: each training row's category, or its position between two knots.
+    - `masses`: the number of observations at each knot or category.
+    - `parts`: matrices that map coefficients to effects. Each matrix is regularised separately.
+    """
 
     basis: Basis
     places: Places
@@ -96,7 +105,10 @@ def lay_out(plan: TermPlan, outcomes: Floats, cases: Floats) -> TermLayout:
 
 
 def with_one_curve(plan: TermPlan, layout: TermLayout, effects: Floats, cases: Floats) -> TermLayout:
-    """Return a layout with one shared curve and multipliers, from the `effects` of a curve for each group."""
+    """Return a layout in which each group's curve is a multiple of one shared curve.
+
+    The multipliers are estimated from `effects`, which come from an earlier fit with a separate curve for each group.
+    """
     basis = layout.basis
     assert isinstance(basis, Curves)
     masses = layout.masses.reshape(basis.groups.size, -1)

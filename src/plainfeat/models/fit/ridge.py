@@ -14,28 +14,31 @@ from plainfeat.models.bases import Floats, Indices, Places
 from plainfeat.models.scales import Scale
 from plainfeat.thresholds import LARGE_SAMPLE
 
-# The size of a part doesn't depend on the number of threads, so that sums come out the same on every machine.
+# The rows in each parallel chunk. It is independent of the thread count, so every machine gets the same float sums.
 _ROWS_IN_A_PART = 8_192
-# The prior standard deviation of the baseline is so large that the baseline is in effect not regularised.
+# The prior standard deviation of the intercept. It is so large that the intercept is hardly regularised.
 _BASELINE_SIZE = 100.0
 
-# An iteration that has not converged after this many steps is stopped. It is a safeguard, and is seldom reached.
+# The maximum number of iterations. It is only a safeguard, because a fit usually converges sooner.
 MOST_STEPS = 60
 # A multiclass fit takes many small steps, so it saves time by reusing each Hessian for this many of them.
 _STEPS_PER_HESSIAN = 6
-# The penalty is never below this, so that the equations can be solved when the features give the target exactly.
+# The minimum penalty. It keeps the equations solvable when the features predict the target exactly.
 _SMALLEST_RIDGE = 1e-7
 
-# The prior standard deviations are updated this many times, by which time they hardly change any more.
+# The number of empirical Bayes updates of the prior standard deviations. More updates would hardly change them.
 _ROUNDS = 8
 
 
 @dataclass(frozen=True)
 class Design:
-    """A sparse design matrix X. Slot 0 and coefficient 0 are the baseline (the intercept).
+    """A sparse design matrix X for the additive model.
 
-    shape: the block-diagonal matrix that maps coefficients to the effects of all slots.
-    slot_starts, column_starts: the first row and the first column of each term's block in `shape`.
+    Each term (feature) has an effect for each of its knots or categories, which are called slots. Slot 0 and
+    coefficient 0 are the intercept.
+
+    - `shape`: the block-diagonal matrix that maps the coefficients to the effects of all slots.
+    - `slot_starts`, `column_starts`: the first row and the first column of each term's block in `shape`.
     """
 
     slots: NDArray[np.int32]
@@ -108,7 +111,12 @@ class Design:
 
 @dataclass(frozen=True)
 class Solution:
-    """Fitted coefficients. `ridge` is the penalty on each squared one, and `grams` has X'WX for each score."""
+    """The result of a ridge regression.
+
+    - `scores`: each row's fitted linear predictor.
+    - `ridge`: the L2 penalty, which multiplies the sum of the squared coefficients.
+    - `grams`: the weighted Gram matrix X'WX. A multiclass model has one matrix for each class.
+    """
 
     coefficients: Floats
     scores: Floats
@@ -129,10 +137,9 @@ def solve(
     start: Floats | None = None,
     tolerance: float = 1e-7,
 ) -> Solution:
-    """Minimise the penalised loss by Newton's method. A step that raises the loss is halved until it doesn't.
+    """Minimise the ridge-penalised loss by Newton's method, with step halving.
 
-    The fit stops when a step lowers the loss by less than the share `tolerance`. `start` gives starting values for
-    the first coefficients.
+    `tolerance` is relative to the loss. `start` gives initial values for the first `len(start)` coefficients.
     """
     mean = weights @ outcomes / weights.sum()
     origin = np.zeros((design.shape.shape[1], outcomes.shape[1]))
@@ -140,7 +147,7 @@ def solve(
     coefficients = origin.copy()
     if start is not None:
         coefficients[: len(start)] = start
-    # The priors in `shapes` are for a score with a variance of 1, so the penalty is scaled to the target's variance.
+    # The priors assume a variance of 1. So in a linear regression, the penalty is divided by the target's variance.
     variance = float(weights @ (outcomes[:, 0] - mean[0]) ** 2 / weights.sum()) if scale is Scale.ADDS else 1.0
     variance = variance or 1.0
     scores, dispersion = design.scores(coefficients), 1.0
@@ -161,7 +168,7 @@ def solve(
         gradients = np.array([design.moments(weights * column) for column in residuals.T]) - ridge * offsets
         step = np.column_stack([lu_solve(*pair, check_finite=False) for pair in zip(factors, gradients, strict=True)])
         if scale is Scale.CLASSES:
-            # Each class's step assumes that the other classes stay where they are. This corrects the overshoot.
+            # Each class's step assumes that the other classes stay fixed, so together the steps would overshoot.
             step *= 1 - 1 / len(mean)
         before = loss + ridge * (offsets**2).sum()
         for _ in range(MOST_STEPS):
@@ -178,29 +185,29 @@ def solve(
 
 
 def sizing_rows(count: int) -> Indices:
-    """Return a sample of the row positions. It is enough for tuning, and only the final fit needs all rows."""
+    """Return the indices of a random sample of the rows. A sample is enough to tune the regularisation."""
     return np.flatnonzero(np.random.default_rng(0).random(count) < LARGE_SAMPLE / count)
 
 
 def size_factors(solution: Solution, widths: Sequence[int], *, may_grow: bool) -> Floats:
-    """Return the factor by which to multiply each coefficient's prior standard deviation.
+    """Tune the priors by empirical Bayes, and return a multiplier for each coefficient's prior standard deviation.
 
-    `widths` are the numbers of coefficients in the blocks after the baseline. The updates use the quadratic
-    approximation of the loss around `solution`, so they don't read the rows again.
+    The coefficients after the intercept are in blocks that share a multiplier, and `widths` gives the size of each
+    block. The tuning uses the quadratic approximation of the loss around `solution`, so it doesn't read the rows again.
     """
     grams, identity = np.array(solution.grams), np.eye(len(solution.coefficients))
-    # The baseline is left out. It belongs to no block, and a large one would cost precision.
+    # The intercept is set to 0 here. Its prior is not tuned, and a large intercept would reduce numerical precision.
     coefficients = solution.coefficients.T * (1 - identity[0])
     gradients = (grams + solution.ridge * identity) @ coefficients[..., None]
     prior_variance, factors = solution.dispersion / solution.ridge, np.ones(len(identity))
-    # Block 0 holds the baseline and any term for time, whose priors stay as they are.
+    # Block 0 holds the coefficients whose priors are not tuned: the intercept, and any term for drift over time.
     blocks = np.repeat([*range(len(widths) + 1), 0], [1, *widths, len(identity) - 1 - sum(widths)])
     for _ in range(_ROUNDS):
         inverses = np.linalg.inv(grams * np.outer(factors, factors) + solution.ridge * identity)
         sizes = ((inverses @ (gradients * factors[:, None])) ** 2).sum(axis=(0, 2)) / prior_variance
         freedom = (1 - solution.ridge * np.diagonal(inverses, axis1=1, axis2=2)).sum(axis=0)
-        # A block's variance is multiplied by its squared coefficients over its effective degrees of freedom.
-        # Add-one smoothing keeps a block with few coefficients near its prior.
+        # Each block's prior variance is multiplied by a ratio: the sum of its squared coefficients, divided by its
+        # effective degrees of freedom. Adding 1 to both keeps the ratio near 1 for a block with few coefficients.
         ratios = (np.bincount(blocks, sizes) + 1) / (np.bincount(blocks, freedom).clip(0) + 1)
         factors *= np.where(blocks > 0, np.sqrt(ratios).clip(max=np.inf if may_grow else 1)[blocks], 1)
     return factors

@@ -1,7 +1,8 @@
-"""The forms that a feature's effect may take, from a straight line to a free curve.
+"""The shapes that a feature's effect may take, from a straight line to a flexible curve.
 
-A shape is a matrix with a row for each slot. The effects are that matrix times coefficients whose prior is standard
-normal. So one ridge regression fits every shape, and the size of a column is its prior standard deviation.
+A shape is a matrix with a row for each knot or category. The effects are that matrix times a vector of coefficients,
+and every coefficient has a standard normal prior. So the same ridge regression can fit every shape, and scaling a
+column up regularises that column less.
 """
 
 from enum import StrEnum
@@ -10,7 +11,7 @@ import numpy as np
 
 from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Knots, Levels
 
-# The rounds of alternating least squares. Multipliers are kept to two decimals, so few are needed.
+# Rounds of alternating least squares for the groups' multipliers. A few are enough, as only two decimals are kept.
 _ROUNDS = 12
 
 
@@ -25,35 +26,38 @@ class Shape(StrEnum):
 
 LEVEL_SHAPES = (Shape.CLOSE_LEVELS, Shape.LEVELS)
 
-# Prior standard deviations, relative to that of a standardised slope: of the effect of a missing value, of a curve's
-# bends, of its steps, and of the effect of a category.
+# Prior standard deviations, relative to the prior for the slope of a standardised feature. In order, they are for the
+# effect of a missing value, the bends in a curve, the sharp steps in a curve, and the effect of a category.
 _MISSING = 0.5
 _BENDING = {Shape.SMOOTH: 0.1, Shape.FREE: 0.5}
 _ROUGHNESS = 0.3
 _LEVEL_SPREAD = {Shape.CLOSE_LEVELS: 0.12, Shape.LEVELS: 0.7}
-# The prior standard deviation of a group's departure from the shared curve, as a share of the shared curve's.
+# A group's curve is a shared curve plus a deviation. This is the ratio of their prior standard deviations: the
+# deviation's divided by the shared curve's.
 _DEPARTURE = 0.45
-# The departures of ordered groups are correlated, and the correlation decays over this share of the groups.
+# Ordered groups, such as small, medium and large, are placed evenly from 0 to 1. The prior correlation of two groups'
+# curves is `exp(-distance / _CORRELATION_LENGTH)`.
 _CORRELATION_LENGTH = 0.5
-# To save time, a shape keeps only the eigenvectors of its Gram matrix with this eigenvalue, and at most this many.
+# To save time, a curve's columns are reduced to their leading principal components, within these two limits.
 _LEAST_EIGENVALUE, _MOST_COLUMNS = 0.3, 60
 # A positive feature is skewed when its upper tail is this many times longer than its lower one.
 _SKEWED_TAIL_RATIO = 1.6
-# Any other feature is skewed when a tail reaches this many interquartile ranges from the median.
+# A feature with negative values is skewed when a tail reaches this many interquartile ranges from the median.
 _SKEWED_IQRS = 3.0
 
 
 def shape_matrices(shapes: dict[Shape, list[Floats]], masses: Floats) -> dict[Shape, Floats]:
-    """Join the blocks of each shape into one matrix, and drop the parts of a curve that the rows can't determine."""
+    """Join each shape's blocks of columns into one matrix. For curves, keep only what the data can estimate."""
     matrices = {shape: np.hstack(parts) for shape, parts in shapes.items()}
     curves = [shape for shape, matrix in matrices.items() if matrix.shape[1] > 2 and shape not in LEVEL_SHAPES]
     return matrices | {shape: learnable_part(matrices[shape], masses) for shape in curves}
 
 
 def shape_parts(basis: Basis, masses: Floats, has_ordered_groups: bool = False) -> dict[Shape, list[Floats]]:
-    """Return each shape as blocks of columns, such as a slope and bends, that are regularised separately.
+    """Return the regression columns for each shape of a feature's effect, in separately regularised blocks.
 
-    A slot with too few rows to learn from gets the average effect.
+    For example, a smooth curve has one block for its slope and one for its bends. Rare categories and rare missing
+    values get the average effect.
     """
     if isinstance(basis, Curves):
         return _curves_parts(basis, masses, has_ordered_groups)
@@ -67,7 +71,10 @@ def shape_parts(basis: Basis, masses: Floats, has_ordered_groups: bool = False) 
 
 
 def ordered_level_parts(masses: Floats) -> list[Floats]:
-    """Return a column for each step between ordered levels, so a rare level lies between its neighbours."""
+    """Return the regression columns for an ordered category, with one column for each step from a level to the next.
+
+    With this encoding, a rare level's effect lies between the effects of the levels just below and above it.
+    """
     count = len(masses) - 2
     steps = np.tril(np.ones((count, count - 1)), -1)
     steps -= masses[:count] @ steps / max(masses[:count].sum(), 1)
@@ -76,7 +83,7 @@ def ordered_level_parts(masses: Floats) -> list[Floats]:
 
 
 def scaled_parts(basis: Curves, masses: Floats, multipliers: Floats) -> dict[Shape, list[Floats]]:
-    """Return the shapes for one shared curve, with a free intercept, times each group's multiplier."""
+    """Return each shape's regression columns for the effect `group's multiplier * (shared curve + intercept)`."""
     along = masses.reshape(basis.groups.size, -1).sum(axis=0)
     factors, height = multipliers[:, None] / np.abs(multipliers).max(), np.ones((basis.curve.size, 1))
     return {
@@ -89,11 +96,11 @@ def _curve_parts(basis: Knots, masses: Floats) -> dict[Shape, list[Floats]]:
     knots, weights = np.asarray(basis.knots), (masses[:-1] + 1e-9) / (masses[:-1] + 1e-9).sum()
     clipped = knots
     if len(knots) > 3:
-        # An end piece counts as no longer than the piece beside it, so that an outlier doesn't stretch the curve.
+        # Limit each outer gap between knots to the width of the next gap, so that an outlier doesn't distort the scale.
         clipped = np.clip(knots, knots[1] - (knots[2] - knots[1]), knots[-2] + (knots[-2] - knots[-3]))
     line, straight, compressed = (_standardised(x, weights) for x in (knots, clipped, _compressed(clipped, weights)))
     bends = np.abs(compressed[:, None] - compressed[1:-1]) / 2 * np.sqrt((compressed[2:] - compressed[:-2]) / 2)
-    # A random walk over the quantiles allows sharp steps, which the bends alone would round off.
+    # These columns give a random-walk prior over the quantiles. Unlike `bends`, they allow sharp jumps.
     steps = np.tril(np.ones((len(knots), len(knots) - 1)), -1) * np.sqrt((weights[1:] + weights[:-1]) / 2)
     parts = {Shape.LINE: [line], Shape.BENT: [compressed]}
     for shape, bending in _BENDING.items():
@@ -108,9 +115,9 @@ def _curve_parts(basis: Knots, masses: Floats) -> dict[Shape, list[Floats]]:
 
 
 def _curves_parts(basis: Curves, masses: Floats, are_ordered: bool) -> dict[Shape, list[Floats]]:
-    """Return the shapes for one shared curve plus each group's departure from it.
+    """Return each shape's regression columns for a curve per group: a shared curve plus each group's deviation.
 
-    The groups get no intercepts here, because the grouping column can be a feature of its own.
+    The groups get no intercepts here, because the grouping column can be added to the model as a separate feature.
     """
     by_group = masses.reshape(basis.groups.size, basis.curve.size)
     departing = _DEPARTURE * np.eye(basis.groups.size)
@@ -127,7 +134,7 @@ def _curves_parts(basis: Curves, masses: Floats, are_ordered: bool) -> dict[Shap
 
 
 def learnable_part(matrix: Floats, masses: Floats) -> Floats:
-    """Return the matrix without the directions that these rows hold too little information to estimate."""
+    """Reduce `matrix` to the principal components that there is enough data to estimate. `masses` are row counts."""
     sizes, directions = np.linalg.eigh(matrix.T @ (masses[:, None] * matrix))
     least = min(max(_LEAST_EIGENVALUE, sizes[-_MOST_COLUMNS:][0]), sizes[-1])
     return np.asarray(matrix @ directions[:, sizes >= least])
@@ -152,10 +159,10 @@ def _compressed(knots: Floats, weights: Floats) -> Floats:
 
 
 def group_multipliers(curves: Floats, masses: Floats) -> Floats:
-    """Return each group's multiplier, from a weighted rank-one fit to the centred curves.
+    """Return a multiplier for each group, so that each group's curve is about `multiplier * shared curve`.
 
-    `curves` has axes (group, slot, score) and `masses` (group, slot). The largest multiplier is 1, and a group
-    with no rows gets the average.
+    This is a weighted rank-one fit to the centred curves. `curves` has the axes (group, knot, model output), and the
+    weights in `masses` have the axes (group, knot). A group with no rows gets the average multiplier.
 
     >>> group_multipliers(np.array([[0, 1, 2], [5, 9, 13]])[..., None], np.ones((2, 3))).round(2)
     array([0.25, 1.  ])

@@ -1,10 +1,10 @@
-"""Lays out the clustering of candidates as a dendrogram and a correlation heat map, in the same order."""
+"""Lays out the clusters of candidate features as a dendrogram and a correlation heat map, in the same order."""
 
 from dataclasses import dataclass
 
 from plainfeat.search.results.findings import FeatureGroups
 
-# More candidates than this can't be told apart in a map that fits a page.
+# The maximum number of candidate features to draw. With more, the heat map's cells would be too small to read.
 _MOST_DRAWN = 60
 
 
@@ -16,7 +16,10 @@ class Leaf:
 
 @dataclass(frozen=True)
 class Tree:
-    """A dendrogram. Each fork is two earlier nodes and their distance. Leaves are numbered first, and then forks."""
+    """A dendrogram of candidate features.
+
+    Each item of `forks` is a merge: (node index, node index, distance). The indices count the leaves, then the forks.
+    """
 
     leaves: list[Leaf]
     forks: list[tuple[int, int, float]]
@@ -35,7 +38,7 @@ def tree_of(grouping: FeatureGroups) -> Tree | None:
     for left, right, _ in grouping.merges:
         below.append(below[left] + below[right])
     order, forks = below[-1], list[tuple[int, int, float]]()
-    # A branch that lost all its leaves has no node, and its sibling takes the place of their fork.
+    # Only some candidates are drawn. A branch with none of them becomes None, and merges with it are skipped.
     nodes = [order.index(place) if place in drawn else None for place in range(len(grouping.names))]
     for left, right, distance in grouping.merges:
         first, second = nodes[left], nodes[right]

@@ -1,4 +1,8 @@
-"""The data for each feature's chart. Effects are scores relative to the average row, which the browser labels."""
+"""The data for the chart of each feature's effect.
+
+Effects are on the scale of the linear predictor, relative to the feature's average effect. The page's JavaScript turns
+them into axis labels.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -17,11 +21,11 @@ from plainfeat.report.cards import FeatureCard, labelled
 from plainfeat.report.wording import shown_value
 from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, NOTABLE_SHARE, Z_95
 
-# As many lines as there are colours that colour-blind readers can tell apart.
+# The maximum number of lines in one chart. Colour-blind readers can't distinguish more colours than this.
 _MOST_SERIES = 6
-# A label names this many pooled values, and counts the rest.
+# Categories with the same effect share one label. It names at most this many of them, and counts the rest.
 _MOST_NAMED_ON_A_LINE = 2 * MOST_NAMED
-# If the middle 80% of the rows would take less than this share of a linear axis, the axis is made uneven.
+# The axis becomes non-linear if the middle 80% of the rows would fill less than this fraction of a linear axis.
 _LEAST_ROOM = 0.15
 
 Bar = tuple[float, float, float]
@@ -29,7 +33,7 @@ Bar = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class EffectSeries:
-    """One line or set of dots: an effect for each knot or category. `margins` are half of the 95% interval."""
+    """One line or set of dots in a chart. Each effect's 95% confidence interval is `effect ± margin`."""
 
     name: str | None
     effects: list[float]
@@ -99,9 +103,10 @@ def _series(name: str | None, term: Term, slots: np.ndarray, output: int) -> Eff
 
 
 def _pools_drawn(card: FeatureCard, levels: Levels, most: int) -> tuple[dict[PooledLevels, float], int]:
-    """Return the pools of categories to draw, with their shares of the rows, and the number of pools in all.
+    """Choose up to `most` pools to draw. A pool is a set of categories that have the same effect.
 
-    Pools that the effect's sentence names are chosen first, and then the commonest.
+    Pools that the effect's description mentions come first, and then the most common pools. Return each chosen pool's
+    fraction of the rows, and the total number of pools that have rows or are mentioned.
     """
     shares = np.reshape(card.term.shares, (levels.size, -1)).sum(axis=1)
     pools = card.term.pools(levels)
@@ -159,7 +164,7 @@ def _curve_chart(card: FeatureCard, basis: Knots, series: list[EffectSeries], la
 
 
 def least_span(model: AdditiveModel) -> float:
-    """Return the least range of an effect's axis, so that a tiny effect looks tiny."""
+    """Return the minimum range of a chart's effect axis, so that a tiny effect is not drawn as a large one."""
     if model.scale is not Scale.ADDS:
         return 0.1
     largest = max((float(np.sqrt(term.variances.max())) for term in model.terms), default=0)
@@ -191,7 +196,7 @@ def _value_axis(
 
 
 def _turns_past(end: float, knots: Floats, heights: Floats) -> bool:
-    """Whether any line clearly changes direction beyond `end`, so that cutting the chart there would mislead."""
+    """Return whether a plotted line clearly changes direction beyond `end`, so the chart must not stop there."""
     changes, last_drawn = np.diff(heights), max(int(np.searchsorted(knots, end)) - 1, 0)
     later = changes[:, last_drawn:]
     against = np.where(np.sign(later) == np.sign(later[:, :1]), 0, np.abs(later))
@@ -211,7 +216,7 @@ def _histogram_bars(histogram: Histogram) -> list[Bar]:
 
 
 def _edges(knots: Floats) -> list[float]:
-    """Return the edges of bars that each hold one knot."""
+    """Return the edges of histogram bars, with one bar around each knot."""
     return list(map(float, [knots[0], *(knots[1:] + knots[:-1]) / 2, knots[-1]]))
 
 

@@ -1,4 +1,4 @@
-"""A few series, each with its recent values, its forecast and the interval around that."""
+"""Charts of a few time series, each with its recent values, its forecast and the prediction interval."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +13,10 @@ _SERIES = 4
 
 @dataclass(frozen=True)
 class SeriesChart:
-    """One entity's chart. A point of `past` is (start, actual), and one of `ahead` is (start, prediction, low, high).
+    """The forecast chart of one entity.
 
-    With `has_dates`, a start is in milliseconds since 1970, on the local clock.
+    Each point in `past` is (period start, actual value). Each point in `ahead` is (period start, prediction, lower
+    bound, upper bound). If `has_dates` is true, a period start is in milliseconds since 1970, in local time.
     """
 
     label: str
@@ -31,7 +32,7 @@ class ForecastCharts:
 
 
 def few_series(forecast: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
-    """Return the keys of the series with the largest forecast, the smallest, and some evenly between."""
+    """Return the keys of a few time series to chart. They range from the largest forecast to the smallest."""
     if not key:
         return forecast.head(1)
     ranked = forecast.group_by(key, maintain_order=True).agg(pl.sum("prediction"))

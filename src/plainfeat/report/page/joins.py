@@ -1,4 +1,4 @@
-"""The joins as a tree: the rows are the root, and each table is under the table that it joins to."""
+"""Arranges the joins as a tree. The main table is the root, and each table is under the table that it joins to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -21,7 +21,7 @@ from plainfeat.report.summary import Background, FoundSummary, StructureSummary,
 from plainfeat.report.validation import validation_exhibits
 from plainfeat.report.why_not import passed_over
 
-# A scorecard with more numbers than this would take the page past 3 MB.
+# A scorecard with more numbers than this is left out of the HTML page, because it would make the page larger than 3 MB.
 _MOST_SCORECARD_NUMBERS = 15_000
 _MOST_PASSED_OVER = 100
 
@@ -83,7 +83,7 @@ def _write(
 ) -> None:
     kinds_by_table: dict[str | None, dict[str, list[ColumnFinding]]] = {}
     for column in summary.findings.columns:
-        # A column that may not be read is never profiled, and has "text" as a placeholder for its kind.
+        # An excluded column is never inspected, so its kind, "text", is only a placeholder. Show "not read" instead.
         kind = "not read" if column.left_out and column.kind == Kind.TEXT else column.kind
         kinds_by_table.setdefault(column.table, {}).setdefault(kind, []).append(column)
     write_page(path, template, note=note, summary=summary, findings=summary.findings, kinds=kinds_by_table, **values)

@@ -27,7 +27,7 @@ Role = Literal[
     "outcome",
     "wait for the outcome",
 ]
-# Seconds from the prediction time, and the same in words.
+# A point on the time axis: its offset in seconds from the prediction time, and a label such as "7 days before".
 Moment = tuple[float, str]
 _NOW: Moment = (0, "prediction time")
 _BEGINNING: Moment = (-math.inf, "all history")
@@ -35,7 +35,10 @@ _BEGINNING: Moment = (-math.inf, "all history")
 
 @dataclass(frozen=True)
 class Bar:
-    """One window. `start` and `end` index the ticks, which are evenly spaced so that an hour shows beside a year."""
+    """One time window, drawn as a horizontal bar. `start` and `end` are indices of tick marks on the axis.
+
+    The tick marks are evenly spaced, not to scale, so that an hour is still visible next to a year.
+    """
 
     row: int
     start: int
@@ -53,7 +56,7 @@ class WindowChart:
 
 
 def timeline(summary: Summary) -> WindowChart | None:
-    """Return the chart, or None for a model that reads no history and has no horizon."""
+    """Return the chart of time windows, or None if neither the features nor the target use a time window."""
     windows = [[part.window for part in windowed_parts(card.node)] for card in summary.features]
     outcome = _outcome_spans(summary)
     if not outcome and not any(windows):
@@ -82,7 +85,7 @@ def _span(window: Window) -> tuple[Moment, Moment, Role]:
         cycles = math.ceil(window_seconds(window) / window.ago.seconds)
         return _before(window.ago.times(cycles)), _NOW, "repeating periods in this span"
     if isinstance(window, SamePeriod):
-        # One bar from the earliest cycle to the end of the latest, since a tick for each would crowd the axis.
+        # A repeating window, such as the last four Mondays, is one bar. A tick for every repeat would crowd the axis.
         start, latest = (window.ago.times(window.cycles_back[place]) for place in (-1, 0))
         role: Role = "window" if window.cycles == 1 else "repeating periods in this span"
         if window.just_past:

@@ -29,7 +29,7 @@ _MATCHINGS = ("eq", "ne", "is_in", "position_in")
 
 @dataclass(frozen=True)
 class InputValue:
-    """The value of an input, or missing if it is one of `codes`."""
+    """The index of one input of the "what if" panel. Special `codes`, such as -1, count as missing values."""
 
     input: int
     codes: list[str]
@@ -51,7 +51,10 @@ Formula = InputValue | Constant | Apply
 
 @dataclass(frozen=True)
 class Input:
-    """One field. `options` pair each value with its text. If `is_open`, the user may also type any other value."""
+    """One form field of the "what if" panel.
+
+    `options` has (value, display text) pairs. If `is_open` is true, the user may also type an unlisted value.
+    """
 
     key: str
     label: str
@@ -65,9 +68,12 @@ class Input:
 
 @dataclass(frozen=True)
 class Part:
-    """One feature. A categorical one has `labels`, a numeric one a `curve`, and one with a curve for each group both.
+    """The data that the browser needs to compute one feature's effect.
 
-    effects: relative to the average row. is_rare: for each slot of the basis, whether it had under ten training rows.
+    - `labels`, `curve`: a categorical feature has `labels`, and a numeric feature has a `curve`. A feature with a
+      separate curve for each group has both.
+    - `effects`: the effect at each category or knot, relative to the feature's average effect.
+    - `is_rare`: for each category or knot, whether it had fewer than ten training rows.
     """
 
     label: str
@@ -82,7 +88,11 @@ class Part:
 
 @dataclass(frozen=True)
 class WhatIf:
-    """`start` has the average row's scores. `subject` heads the column of effects."""
+    """All the data for the "what if" panel.
+
+    `start` is the linear predictor when every feature has its average effect. `subject` is the heading of the panel's
+    column of effects, such as "Odds of churn".
+    """
 
     start: list[float]
     bounds: tuple[float | None, float | None]
@@ -109,7 +119,7 @@ def what_if(summary: Summary) -> WhatIf:
 
 @dataclass
 class FormulaCompiler:
-    """Turns definitions into formulas, and gathers the sources that they read and the labels that they name."""
+    """Converts feature definitions into formulas for the browser, and collects their inputs as form fields."""
 
     sources: dict[str, InputValues]
     readings: Readings = field(default_factory=dict)

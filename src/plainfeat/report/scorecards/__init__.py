@@ -1,1 +1,1 @@
-"""The model as a table of points."""
+"""Scorecards, which show the model as a table of points."""

@@ -21,15 +21,16 @@ from plainfeat.report.cards import FeatureCard
 from plainfeat.report.question_words import event_words
 from plainfeat.report.summary import Summary
 
-# Points keep this many digits of their natural size, and slopes one more, since a slope's error grows along its band.
+# The significant digits of typical points. Slopes get one more, because the feature's value multiplies their error.
 _DIGITS = 5
 
 
 @dataclass(frozen=True)
 class SheetLine:
-    """One printed band. `points` and `per_unit` have one rounded number for each of the model's scores.
+    """One printed row of a scorecard, for a range of values or a set of categories.
 
-    A banded scorecard also has the band's `share` of the rows and, from ten rows on, its `rate` of the positive class.
+    `points` and the slope `per_unit` are rounded, with one number per class if multiclass. Only a binned scorecard has
+    `share` (the bin's fraction of the training rows) and `rate` (its positive rate, or None with under ten rows).
     """
 
     words: str
@@ -42,7 +43,7 @@ class SheetLine:
 
     @property
     def cells(self) -> list[str]:
-        """The cells that follow the band's description."""
+        """The text of this scorecard row's cells, except the first cell, which describes the feature's values."""
         if self.share is None:
             return self.formulas
         rows = ["under 10 rows", ""] if self.rate is None else [share_words(self.share), share_words(self.rate)]
@@ -64,7 +65,7 @@ class SheetLine:
 
 @dataclass(frozen=True)
 class Section:
-    """One feature's lines. Reason codes compare with its `average` points, which a multiclass model lacks."""
+    """The rows of a scorecard that belong to one feature. `average` is its mean points, or None if multiclass."""
 
     code: str
     feature: FeatureCard
@@ -81,8 +82,9 @@ class Section:
 class ScoreSheet:
     """A whole scorecard, ready to print.
 
-    classes: the names of a multiclass model's scores. rate: the heading of the outcome rates, on a banded scorecard.
-    earlier: the starting points for rows that are dated in each training period.
+    - `classes`: the class names of a multiclass model, which has a column of points for each class.
+    - `rate`: the heading of the column of outcome rates, if the scorecard has that column.
+    - `earlier`: starting points for each period of the training data. They replace `start` for dates in that period.
     """
 
     rule: tuple[str, ...]
@@ -98,7 +100,7 @@ class ScoreSheet:
         return ["Band", *points, *(["Share of rows", self.rate] if self.rate else [])]
 
     def row(self, line: SheetLine) -> list[str]:
-        """Return a cell for each heading. Those that the line lacks are empty."""
+        """Return the cells of one table row, padded with empty strings to the length of `header`."""
         return [line.words, *line.cells, "", ""][: len(self.header)]
 
 
@@ -134,7 +136,7 @@ def _reason_code(place: int) -> str:
 
 
 def _in_order(lines: Sequence[SheetLine], covers: Sequence[Band | Cover], card: FeatureCard) -> tuple[SheetLine, ...]:
-    """Sort lines by the natural order of their categories, if any. A shared curve stays before its multipliers."""
+    """Sort one feature's scorecard rows in their categories' natural order. A shared curve's rows come first."""
 
     def place(line: int) -> tuple[bool, int]:
         pool = covers[line].values if isinstance(card.term.basis, Levels) else covers[line].group
@@ -144,7 +146,7 @@ def _in_order(lines: Sequence[SheetLine], covers: Sequence[Band | Cover], card: 
 
 
 def _possible(bands: list[Band], card: FeatureCard, summary: Summary) -> tuple[list[Band], list[str]]:
-    """Drop a flat band of impossible values, such as negative counts. Also return any remark that the reader needs."""
+    """Drop scorecard rows for impossible values, such as negative counts. Also return notes for the reader."""
     is_count = card.name in summary.findings.descriptives.counts
     least = 1 if card.names.steps else 0 if is_count else None
     below = Range(None, least, least or 0)
@@ -155,7 +157,7 @@ def _possible(bands: list[Band], card: FeatureCard, summary: Summary) -> tuple[l
 
 
 def exact(number: float) -> str:
-    """Format every digit, with no separators or powers of ten, so that it can be typed into a calculator."""
+    """Format a number for typing into a calculator: all its digits, with no separators or scientific notation."""
     return np.format_float_positional(number + 0.0, trim="-").replace("-", "−")
 
 
@@ -187,7 +189,7 @@ def _significant(number: float) -> float:
 
 
 def _line_words(numbers: str | None, values: PooledLevels | None, group: PooledLevels | None, card: FeatureCard) -> str:
-    """Describe a band, such as 'is "a", "b" or missing', or 'group is "a"; below 5'."""
+    """Describe the values of one scorecard row, as in 'is "a", "b" or missing', or 'group is "a"; below 5'."""
 
     def named(pool: PooledLevels, missing: list[str]) -> list[str]:
         names = [card.names.quoted(level) for level in card.names.levels_of(pool)]

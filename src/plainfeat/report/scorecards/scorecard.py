@@ -1,4 +1,4 @@
-"""`Scorecard`: its printed forms, and the points and reason codes of new rows."""
+"""The `Scorecard` class, which prints a model as a table of points and computes the points of new rows."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -24,23 +24,34 @@ _BANDED_NUMBERS = ("from", "below", "points", "share_of_rows", "outcome_rate")
 
 
 class Scorecard(Listing):
-    """The model as points, made by `Model.scorecard`. A band gives `points + per_unit * (value - counted_from)`."""
+    """The model as a table of points, made by `Model.scorecard`.
+
+    Each row of the table covers a range of one feature's values, or some of its categories. A number in that range
+    earns `points + per_unit * (value - counted_from)`, where those names are columns of `to_frame()`.
+    """
 
     def __init__(self, summary: Summary, scaling: Scaling, values_of: ValuesOf) -> None:
         self._summary, self._model, self._scaling, self._values_of = summary, summary.model, scaling, values_of
         self._sheet = self._printed()
 
     def banded(self) -> "BandedScorecard":
-        """Return a simpler card for a binary model: whole points for each band, with its share and outcome rate."""
+        """Return a simpler scorecard, in which each bin of a feature has a fixed whole number of points.
+
+        It also shows each bin's fraction of the rows and its outcome rate. It is available only for binary models.
+        """
         return BandedScorecard(self._summary, self._scaling, self._values_of)
 
     @property
     def rule(self) -> str:
-        """How points become a prediction."""
+        """The instructions for turning points into a prediction, in words."""
         return " ".join(self._sheet.rule)
 
     def score(self, rows: Any, tables: Mapping[str, Any] | None = None, top: int = 4, *, check: bool = True) -> Any:
-        """Return each row's `points`, and the codes of the `top` features whose points are furthest below average."""
+        """Return each row's total `points`, and its `top` reason codes.
+
+        A reason code, such as "R01", identifies a feature. A row's reasons are the features whose points are furthest
+        below their average.
+        """
         if self._sheet.classes:
             raise PlainfeatError("A model with several classes has no single total of points. Use explain or reasons.")
         if not isinstance(top, int | np.integer) or top < 0:
@@ -48,7 +59,7 @@ class Scorecard(Listing):
         values, shifts, opened = self._values_of(rows, tables, check)
         (totals, lost), sections = self._points(values.to_dict(), shifts, opened.height), self._sheet.sections
         order = np.argsort(-lost, axis=0, kind="stable")
-        # A feature at or above its average is no reason. Its index is set to that of the null after the last code.
+        # A feature with average points or more is not a reason, so it gets the index of the final null in `codes`.
         order[np.take_along_axis(lost, order, axis=0) <= 1e-9 * abs(self._scaling.per_score)] = len(sections)
         codes = pl.Series([*(section.code for section in sections), None], dtype=pl.String)
         columns = {"points": totals}
@@ -61,14 +72,18 @@ class Scorecard(Listing):
         return score_sheet(self._summary, self._scaling)
 
     def _points(self, values: Mapping[str, pl.Series], shifts: Floats | float, rows: int) -> tuple[pl.Series, Floats]:
-        """Return each row's total, and how far each feature's points fall below their average."""
+        """Return each row's total points, and for each feature its average points minus the row's points."""
         explanation, scaling, terms = explain(self._model, values, rows, None, shifts), self._scaling, self._model.terms
         points = scaling.per_score * np.reshape([*explanation.contributions.values()], (len(terms), rows))
         lost = np.array([average_points(term, scaling) for term in terms])[:, None] - points
         return pl.Series(scaling.offset + scaling.per_score * explanation.baseline + points.sum(axis=0)), lost
 
     def to_frame(self) -> pl.DataFrame:
-        """Return the starting points, a row for each band and class, and last the rule for adding them up."""
+        """Return the scorecard as a DataFrame.
+
+        The starting points come first. Then there is a row for each range or category of each feature, repeated for
+        each class if the model is multiclass. The last row explains how to turn the points into a prediction.
+        """
         rows = [row for line in (self._sheet.start, *self._sheet.earlier) for row in self._frame_rows(line, {})]
         for section in self._sheet.sections:
             feature = section.feature
@@ -126,7 +141,10 @@ class Scorecard(Listing):
 
 
 class BandedScorecard(Scorecard):
-    """Made by `Scorecard.banded`. Its points are close to the model's, and its rule says how close."""
+    """A simplified scorecard with whole points for each bin, made by `Scorecard.banded`.
+
+    It only approximates the model. The text in `rule` says how large the difference is.
+    """
 
     def _printed(self) -> ScoreSheet:
         return banded_sheet(self._summary, self._scaling)

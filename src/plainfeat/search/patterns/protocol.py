@@ -1,4 +1,4 @@
-"""The interface of a pattern: the data that it is given, and the candidates that it returns."""
+"""The interface of a pattern, which is a class that generates candidate features, and the data that it gets."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -18,18 +18,20 @@ from plainfeat.search.candidates import Candidate
 from plainfeat.search.selection.pairs import Pair
 from plainfeat.search.steering import Steering
 
-# Two columns with a lower rank correlation than this count as unrelated, however significant it is.
+# Two columns count as unrelated if their rank correlation is below this, even if it is statistically significant.
 WEAK_CORRELATION = 0.2
-# Limits that keep wide tables fast: the partners that one candidate is combined with, the columns or values of which
-# all pairs are tried, and the columns that are tried one by one.
+# Limits that keep the search fast on wide tables. One candidate is combined with at most `MOST_PARTNERS` others. At
+# most `MOST_PAIRED` columns or values are tried in pairs, and at most `MOST_TRIED` columns are tried individually.
 MOST_PARTNERS, MOST_PAIRED, MOST_TRIED = 8, 16, 30
 
 
 @dataclass(frozen=True, eq=False)
 class PatternInputs:
-    """What patterns build candidates from, on one sample of the development rows.
+    """The data from which candidate features are generated. It describes a sample of the non-holdout rows.
 
-    `profiles` describe the rows' columns and lookups, `at` the prediction time, and `histories` the event tables.
+    - `profiles`: statistics of each column of the main table and of its lookup tables.
+    - `at`: statistics of the prediction time column.
+    - `histories`: statistics of each event table.
     """
 
     problem: Problem
@@ -47,7 +49,7 @@ class PatternInputs:
 
     @cached_property
     def start(self) -> Profile | None:
-        """The start of the predicted period. With a lead time, its weekday and holidays differ from those of `at`."""
+        """The profile of the predicted period's start, which is the prediction time plus any lead time."""
         if self.at is None or (lead := self.problem.question.lead) is None:
             return self.at
         node = self.at.feature.later(str(lead)).node
@@ -55,14 +57,14 @@ class PatternInputs:
 
     @cached_property
     def own_columns(self) -> dict[str, Profile]:
-        """The profiles of the rows' own usable columns and keys, by name."""
+        """The profiles of the main table's usable columns and join keys, by column name."""
         keys = {name for history in self.histories for name in history.spec.on}
         own = (p for p in self.profiles if isinstance(p.node, Col) and len(p.values))
         return {profile.name: profile for profile in own if not profile.left_out or profile.name in keys}
 
 
 class Pattern(Protocol):
-    """A generator of readable features. Its methods may yield None for a candidate that would make no sense."""
+    """A generator of interpretable candidate features. Its methods may yield None for a meaningless candidate."""
 
     inputs: PatternInputs
 
@@ -70,15 +72,15 @@ class Pattern(Protocol):
         self.inputs = inputs
 
     def seeds(self) -> Iterable[Candidate | None]:
-        """Yield the candidates to screen from the start."""
+        """Yield the initial candidate features, which are screened at the start of the search."""
         return ()
 
     def neighbours(self, leader: Candidate) -> Iterable[Candidate | None]:
-        """Yield variations of a promising candidate, which may come from any pattern."""
+        """Yield variations of `leader`, a promising candidate that this or any other generator produced."""
         return ()
 
     def for_pair(self, pair: Pair) -> Iterable[Candidate | None]:
-        """Yield candidates in which the effect of the pair's first feature depends on its second."""
+        """Yield interaction features, in which the effect of `pair.first` depends on `pair.second`."""
         return ()
 
 

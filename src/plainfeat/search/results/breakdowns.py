@@ -14,13 +14,16 @@ from plainfeat.models.segments import POOLED, Segments, segments_of
 from plainfeat.search.results.findings import Breakdown, Segment
 from plainfeat.thresholds import Z_95
 
-# The most segments into which one column is split, and the most biased segments that are reported.
+# A column is split into at most `MOST_SEGMENTS` groups of rows. At most `_MOST_BIASED` biased groups are reported.
 MOST_SEGMENTS, _MOST_BIASED = 30, 5
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """Predicted values or probabilities for these `rows` of the problem. With an exposure, they are rates."""
+    """The predicted values or probabilities (`expected`) for the given `rows` of the problem.
+
+    If the problem has an exposure, such as years insured, the predictions are rates per unit of exposure.
+    """
 
     problem: Problem
     rows: Indices
@@ -45,13 +48,16 @@ class Predictions:
             reach = Z_95 * float(np.sqrt(weights**2 @ (chances * (1 - chances))) / weights.sum())
             ends = [end for end in (gap.low, gap.high) if end is not None]
             low, high = min([gap.value - reach, *ends]), max([gap.value + reach, *ends])
-            # The actual rate lies between 0 and 1.
+            # Clip the interval of the gap (predicted minus actual), because the actual rate must lie between 0 and 1.
             gap = Score(gap.value, max(low, float(predicted[worst[0]]) - 1), min(high, float(predicted[worst[0]])))
         evaluation = evaluate(metrics, metrics, outcomes, expected, weights, groups)
         return Segment(label, tuple(predicted.tolist()), tuple(actual.tolist()), gap, evaluation)
 
     def biased(self, columns: Mapping[str, pl.Series], metric: str) -> tuple[tuple[Breakdown, ...], int]:
-        """Return the most significantly biased segment of a few columns, and the number of segments tested."""
+        """Return the groups of rows with significantly biased predictions, and the number of groups tested.
+
+        Each of `columns` splits the rows into groups. Only the most significant group of each column is returned.
+        """
         problem, rows = self.problem, self.rows
         sample = problem.outcomes[rows], self.expected, problem.weights[rows], problem.bootstrap_clusters(rows)
         worst, examined = [], 0

@@ -16,11 +16,11 @@ from plainfeat.search.selection.stepwise import Selector
 from plainfeat.search.validation.folds import cut_times
 from plainfeat.thresholds import FEWEST_CASES
 
-# A feature's stability is measured in this many periods.
+# The training data is split into this many periods, to check that each feature's effect is stable over time.
 _PERIODS = 6
-# A fold that prefers a candidate with this overlap has chosen the same feature.
+# When comparing the folds' choices, two features are the same if their absolute rank correlation is at least this.
 _SAME_PICK = 0.8
-# Only this many of the closest rivals for a place are tried again in each fold.
+# A kept feature is compared with this many of its best alternatives, to see whether each fold would choose it too.
 _RIVALS = 2
 
 Source = tuple[str | None, str | None]
@@ -46,7 +46,12 @@ def diagnose(
 
 
 def _on_fold(selector: Selector, fold: int, metric: str) -> tuple[list[float], list[float], list[bool]]:
-    """Return one fold's metric as features are added, its metric without each, and whether it would choose each."""
+    """Return three lists for one cross-validation fold.
+
+    - The metric with the first 0, 1, 2, ... kept features.
+    - For each kept feature, the metric without that feature.
+    - For each kept feature, whether the fold's training rows would choose it too.
+    """
     objective, count = selector.objective, len(selector.choices)
     training = Expansion(
         objective, selector.expansion.design, selector.expansion.solution, objective.folds.training[fold]
@@ -82,7 +87,11 @@ def _periods(objective: Objective) -> list[tuple[str, np.ndarray]]:
 
 
 def _period(label: str, rows: np.ndarray, member: Binned, whole: Submodel, without: Submodel) -> Period:
-    """Measure a feature in one period, by the slope of the residuals without it on the change that it makes."""
+    """Measure the feature `member` in one period: the share of `rows` that have a value, and the effect's strength.
+
+    `whole` is the model with the feature, and `without` is the model without it. The strength is a regression slope: y
+    is the residual of `without`, and x is `whole` minus `without`. 1 means that the effect is exactly as fitted.
+    """
     weights, changes = whole.expansion.weights[:, rows], whole.scores[:, rows] - without.scores[:, rows]
     changes -= (weights * changes).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
     size, product = float((weights * changes**2).sum()), float((without.gradients[:, rows] * changes).sum())
@@ -91,7 +100,10 @@ def _period(label: str, rows: np.ndarray, member: Binned, whole: Submodel, witho
 
 
 def _is_picked(selector: Selector, member: Binned, without: Submodel) -> bool:
-    """Return whether a kept feature gains more in this fold than the rivals that say something different."""
+    """Return whether, in this fold, the kept feature `member` lowers the loss more than its best alternatives.
+
+    Alternatives that are near copies of the feature are not compared.
+    """
     rivals = [rival for rival in selector.rivals.get(member, []) if not rival.candidate.parts]
     subject = member.candidate.subject
     unlike = [rival for rival in rivals if rival.candidate.subject != subject and overlap(rival, member) < _SAME_PICK]
@@ -99,11 +111,11 @@ def _is_picked(selector: Selector, member: Binned, without: Submodel) -> bool:
 
 
 def unused_sources(selector: Selector, names: list[str], columns: list[Binned]) -> tuple[Unused, ...]:
-    """Return the best candidate from each column and table that no kept feature reads. `names` are the kept ones'."""
+    """Return the best candidate from each unused column and each unused table. `names` names the kept features."""
     kept = selector.members
     used = {source for member in kept for source in _sources(member)}
     empty, best = selector.submodel([]), dict[Source, Binned]()
-    # A column is represented by itself if it can be, and otherwise by its strongest summary.
+    # Report on the raw column itself if it is a candidate, and otherwise on the strongest feature built from it.
     screened = sorted(selector.screened(alone=True), key=lambda member: bool(member.candidate.parts))
     for member in (member for member in (*columns, *screened) if member.varies):
         for source in _sources(member) - used:

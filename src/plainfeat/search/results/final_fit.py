@@ -30,9 +30,10 @@ from plainfeat.search.steering import DIVISIONS
 from plainfeat.search.validation.folds import INNER_FOLDS, random_parts
 from plainfeat.search.validation.holdout import usable_rows
 
-# When an outcome is divided by the other features' factor, that factor counts as at least this.
+# An outcome may be divided by the combined effect of the other features. This minimum keeps that divisor away from 0.
 _SMALLEST_FACTOR = 0.05
-# Periods take the scorecard lines that the features leave over, and this many lines are reserved for them.
+# The printed model (the scorecard) has a line limit. If the baseline varies by period, this many lines are reserved for
+# the periods. The periods also get any lines that the features don't use.
 _FEWEST_PERIOD_LINES = 5
 
 
@@ -40,8 +41,8 @@ _FEWEST_PERIOD_LINES = 5
 class FitPlan:
     """Everything that is decided before a fit.
 
-    may_adjust: whether the fit may adjust target encodings for the other features.
-    dated_by: the rows' column by whose periods the baseline may vary.
+    - `may_adjust`: whether target encodings may be recomputed after removing the effects of the other features.
+    - `dated_by`: a time column of the main table. If it is given, each period may get its own baseline.
     """
 
     candidates: Mapping[str, Candidate]
@@ -55,9 +56,12 @@ class FitPlan:
 
 @dataclass(frozen=True)
 class Fitted:
-    """A fitted model, and its `features` with the tables that they learned from the fitted `rows`.
+    """A fitted model, with its features and the rows that it was fitted on.
 
-    `skipped` are the rows with too little history. `cross_fitted` has the training values of the target encodings.
+    - `features`: the feature definitions, including any lookup tables learned from `rows`, such as target encodings.
+    - `rows`: the indices of the rows that were used in the fit.
+    - `skipped`: the indices of the rows that were left out because they have too little history.
+    - `cross_fitted`: the values that each target encoding had in training, computed without each row's own label.
     """
 
     features: dict[str, Node]
@@ -74,7 +78,7 @@ class Fitted:
 
 
 def fit_plan(problem: Problem, offered: Indices, plan: FitPlan, seed: int) -> Fitted:
-    """Fit the plan on the usable rows among those `offered`."""
+    """Fit the planned model on the `offered` rows, skipping rows that have too little history for its features."""
     rows = usable_rows(problem, offered, (candidate.node for candidate in plan.candidates.values()))
     folds, at = random_parts(problem, rows, INNER_FOLDS, seed), None if problem.at is None else problem.at[rows]
     sample = TrainingRows(
@@ -116,7 +120,7 @@ def _fit(problem: Problem, plan: FitPlan, learner: Learner, sample: TrainingRows
     values = dict(zip(candidates, learner.values(list(candidates.values())), strict=True))
     terms = [_term_plan(name, features[name], values[name], plan) for name in candidates]
     if plan.approach.is_tweedie:
-        # The weights need predictions, which come from a first fit on a sample of the rows.
+        # The Tweedie weights depend on the predictions, so fit a rough model on a sample of the rows first.
         few = sizing_rows(count)
         rough = fit_additive(
             [replace(t, values=t.values[few]) for t in terms], problem.task, scale, _taken(sample, few)
@@ -130,7 +134,10 @@ def _fit(problem: Problem, plan: FitPlan, learner: Learner, sample: TrainingRows
 
 
 def _balanced(model: AdditiveModel, scores: Floats, sample: TrainingRows) -> AdditiveModel:
-    """Shift the baseline so that predictions add up to the outcomes, unless it drifts to follow the latest rows."""
+    """Return the model with its baseline shifted so that the total prediction equals the total outcome.
+
+    A baseline that drifts over time is not shifted, because it is meant to match the latest rows and not all rows.
+    """
     totals = sample.weights @ np.hstack([sample.outcomes, model.scale.expected(scores)])
     shift = 0.0 if sample.drift or not totals[0] else float(np.log(totals[0] / totals[1]))
     return replace(model, baseline=to_significant_digits(np.array(model.baseline) + shift), bounds=(None, None))
@@ -142,7 +149,11 @@ def _taken(sample: TrainingRows, rows: Indices) -> TrainingRows:
 
 
 def _adjusting(candidate: Candidate, plan: FitPlan) -> Candidate:
-    """Return a generated target encoding in its adjusted form, if the plan allows. Any other candidate is unchanged."""
+    """If the candidate is a target encoding, mark it to be adjusted for the other features.
+
+    An adjusted encoding averages the outcomes after the effects of the other features are removed. An encoding that the
+    user wrote is never changed.
+    """
     may_change = plan.may_adjust and len(plan.candidates) > 1 and candidate.name is None
     if not (may_change and candidate.recipe and candidate.is_target_encoding):
         return candidate
@@ -156,16 +167,19 @@ def _term_plan(name: str, node: Node, values: pl.Series, plan: FitPlan) -> TermP
         if values.dtype == pl.String:
             raise PlainfeatError(f'monotone needs an order for "{name}". Declare its levels, from lowest to highest.')
         order = tuple(sorted(common_levels(values, len(values)).levels))
-    # A monotone ratio must not extrapolate: below 0, it would move the other way with its divisor.
+    # The effect of a ratio with a monotone constraint must not be extrapolated. If the ratio fell below 0, a larger
+    # divisor would raise it instead of lowering it, which would break the constraint.
     is_ratio = any(isinstance(part, Call) and part.operation in DIVISIONS for part in walk(node))
     is_users, may_extend = candidate.name is not None, not (direction and is_ratio)
     return TermPlan(name, fingerprint(node), shape, values, direction, is_users, order, may_extend, candidate.is_scaled)
 
 
 def _adjusted_target(name: str, recipe: Recipe, fit: _Attempt, sample: TrainingRows) -> WeightedTarget:
-    """Return the outcomes as they would be if every row's other features were average.
+    """Return the outcomes as they would be if every feature except `name` were average in every row.
 
-    For example, a date on which mostly suites were sold has a high mean price, without being an expensive date.
+    The target encoding `name` is then learned from these adjusted outcomes. For example, a date on which a hotel sold
+    mostly suites has a high mean price, although it is not an expensive date. Removing the effect of the room type
+    corrects that.
     """
     model, values = fit.model, fit.values
     own, weights = sample.outcomes[:, recipe.output], sample.weights / sample.weights.mean()
@@ -174,6 +188,7 @@ def _adjusted_target(name: str, recipe: Recipe, fit: _Attempt, sample: TrainingR
     expected: Floats = model.scale.expected(model.scores({**values, name: usual}, len(own)))[:, recipe.output]
     if model.scale is Scale.ADDS:
         return WeightedTarget(own - expected + expected.mean(), weights)
-    # With these weights a group's mean is its total divided by its expected total, which is robust to one unlikely row.
+    # With these weights, a group's weighted mean is its total outcome divided by the sum of its `factors`. So one row
+    # with a very small factor cannot dominate the mean.
     factors = np.maximum(expected / expected.mean(), _SMALLEST_FACTOR)
     return WeightedTarget(own / factors, factors * weights)

@@ -19,9 +19,10 @@ ReferenceRole = Literal["naive", "raw columns", "boosted trees"]
 
 @dataclass(frozen=True)
 class Segment:
-    """One segment's mean prediction and mean outcome, with one of each for every class of a multiclass target.
+    """The mean prediction and the mean outcome in one segment of the rows, such as one region.
 
-    gap: predicted minus actual, with its interval, for the class in which they differ most.
+    For a multiclass target, `predicted` and `actual` have one value per class. `gap` is predicted minus actual, with
+    its confidence interval, for the class in which they differ most.
     """
 
     label: str
@@ -39,7 +40,13 @@ class Breakdown:
 
 @dataclass(frozen=True)
 class HoldoutReview:
-    """The holdout's scores by period and by protected column, and the `biased` ones of the `examined` segments."""
+    """The model's metrics on subsets of the holdout.
+
+    - `periods`: the metrics in each period of time.
+    - `protected`: the metrics for each value of each protected column, such as sex.
+    - `biased`: the groups of rows in which the predictions are significantly too high or too low.
+    - `examined`: how many groups were tested for bias.
+    """
 
     periods: Breakdown | None
     protected: tuple[Breakdown, ...]
@@ -58,7 +65,7 @@ class Proxy:
 
 @dataclass(frozen=True)
 class Extent:
-    """The size and time span of a table or of one part of the split. A part also has its mean outcome."""
+    """The size and time span of a table, or of a split such as the holdout. Only a split has a mean `outcome`."""
 
     name: str
     rows: int
@@ -69,7 +76,7 @@ class Extent:
 
 @dataclass(frozen=True)
 class Provenance:
-    """When a model was made (the date in UTC) and from what. `own_features` are those that the user gave."""
+    """When a model was made (the UTC date), and from what data. `own_features` were given by the user."""
 
     made_on: str
     version: str
@@ -88,10 +95,11 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Period:
-    """A feature's behaviour in one period of the development rows, or in one fold if the rows have no time.
+    """How a feature behaves in one period of the training data, or in one fold if the rows have no time.
 
-    present: the share of rows in which the feature has a value.
-    strength: the slope of the outcome on the feature's effect. 1 is exactly as fitted, and 0 is no relation.
+    - `present`: the share of rows in which the feature has a value.
+    - `strength`: the slope in a regression of the outcome on the feature's fitted effect. 1 means that the effect is
+      exactly as fitted, and 0 means that there is no relation.
     """
 
     label: str
@@ -103,8 +111,9 @@ class Period:
 class FeatureFinding:
     """The evidence for one kept feature.
 
-    adds: how much the cross-validated metric worsens without the feature.
-    chosen_in: how many folds would choose it, or a near copy, from their training rows. None if the user included it.
+    - `adds`: how much the cross-validated metric worsens without the feature.
+    - `chosen_in`: how many cross-validation folds would choose this feature, or a near copy of it, using only their
+      training rows. It is None if the user forced the feature into the model.
     """
 
     name: str
@@ -121,9 +130,10 @@ class FeatureFinding:
 
 @dataclass(frozen=True)
 class Member:
-    """A candidate in a group. `overlap` is its absolute rank correlation with the group's first member.
+    """One candidate feature in a group of similar candidates.
 
-    would_add: the share of the remaining error that it would remove beside the kept features.
+    - `overlap`: its absolute rank correlation with the group's first member.
+    - `would_add`: the share of the model's remaining error that it would remove if it were added to the kept features.
     """
 
     name: str
@@ -135,7 +145,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Group:
-    """Candidates that overlap. The first member is the chosen one; the rest are its runners-up."""
+    """A group of highly correlated candidate features. The first was chosen, and the rest are its runners-up."""
 
     name: str
     members: tuple[Member, ...]
@@ -151,9 +161,11 @@ class Group:
 
 @dataclass(frozen=True, repr=False)
 class FeatureGroups:
-    """Groups of overlapping candidates, with their dendrogram. `correlations` and `merges` index into `names`.
+    """Groups of highly correlated candidate features, with the dendrogram that formed the groups.
 
-    Each merge is (left, right, distance), and merge i makes the cluster numbered `len(names) + i`.
+    - `correlations`: a matrix whose rows and columns are in the order of `names`.
+    - `merges`: the steps of the dendrogram, each as (left cluster, right cluster, distance). As in SciPy, a cluster
+      number below `len(names)` is an index into `names`, and merge i creates cluster `len(names) + i`.
     """
 
     groups: tuple[Group, ...] = ()
@@ -209,9 +221,10 @@ class HoldoutResult:
 
 @dataclass(frozen=True)
 class TreeColumn:
-    """One feature for trees. `levels` are the values of a category, and None for a number.
+    """One input feature for boosted trees.
 
-    share: its share of the trees' total importance, measured on validation rows.
+    - `share`: its share of the trees' total feature importance, measured on validation rows.
+    - `levels`: its possible values if it is categorical, or None if it is numeric.
     """
 
     name: str
@@ -222,7 +235,10 @@ class TreeColumn:
 
 @dataclass(frozen=True)
 class TreeFindings:
-    """The findings of `find_features`, with the scores of boosted trees on the holdout that `label` describes."""
+    """The findings of `find_features`: the features, and the holdout scores of boosted trees with and without them.
+
+    `label` describes the holdout rows in words, as in "the latest 2 months".
+    """
 
     columns: tuple[TreeColumn, ...]
     label: str = ""
@@ -232,10 +248,11 @@ class TreeFindings:
 
 @dataclass(frozen=True)
 class Unused:
-    """The best candidate from a column that no kept feature reads, or from such a table if `column` is None.
+    """The best candidate feature from an unused column, or from a whole unused table if `column` is None.
 
-    alone, beside: the share of the error that it would remove by itself, and beside the kept features.
-    closest: the kept feature that it overlaps most.
+    - `alone`: the share of the error that the candidate would remove as the only feature.
+    - `beside`: the share of the remaining error that it would remove if it were added to the model's features.
+    - `closest`: the name of the model's feature that is most correlated with it.
     """
 
     table: str | None
@@ -249,9 +266,11 @@ class Unused:
 
 @dataclass(frozen=True)
 class SearchRecord:
-    """What `why_not`, `revise` and `refit` need. `looks` counts how often the holdout has been scored.
+    """Facts about a search that are saved for later calls to `why_not`, `revise` and `refit`.
 
-    unobserved_seconds: how long the target's log goes on after its `observed_until`, if that is one fixed time.
+    - `looks`: how many times the holdout has been scored.
+    - `unobserved_seconds`: the time from the declared end of observation (`observed_until`) to the last record in the
+      target's event log. It is measured only if `observed_until` is one fixed time.
     """
 
     looks: int = 1
@@ -280,15 +299,23 @@ class Descriptives:
 class Findings:
     """The scores of a model, the evidence for its features, and what was left out.
 
-    metric: the metric that is reported first. tried: the number of candidates.
-    folding: the kind of cross-validation, in words. path: the cross-validated metric with 0, 1, 2, ... features.
-    fresh: the scores on the holdout. refitted: whether the model was then fitted again on all rows.
-    tables: each inferred declaration, in words. notes: anything else to know, such as rows that were dropped.
-    fit_statistics: statistics of the fitted data, for drift and input checks. checks: what the checks at fit found.
-    descriptives: statistics for the report. learned: the features whose tables a refit learns again.
-    off_cycle: the days and hours on which the model fails, and which scoring refuses.
-    protected: the columns that no feature may read. proxies: the features that are correlated with them.
-    review: the holdout's scores by period and segment. provenance: when and from what the model was made.
+    - `metric`: the metric that is reported first.
+    - `tried`: the number of candidate features that were tried.
+    - `folding`: the kind of cross-validation, in words.
+    - `refitted`: whether the model was fitted again on all rows after the holdout was scored.
+    - `fresh`: the scores on the holdout.
+    - `path`: the cross-validated metric with 0, 1, 2, ... features.
+    - `tables`: sentences that state what was inferred about the tables because the user did not declare it.
+    - `notes`: other messages for the user, such as which rows were dropped.
+    - `fit_statistics`: statistics of the training data, used to check new data for drift and bad input.
+    - `checks`: the results of the data checks that ran during the fit.
+    - `descriptives`: descriptive statistics for the report.
+    - `learned`: the features with a learned lookup table, such as a target encoding, that a refit learns again.
+    - `off_cycle`: the days and hours on which the model predicts badly. Scoring refuses those prediction times.
+    - `protected`: the columns that no feature may read.
+    - `proxies`: the features that are correlated with a protected column.
+    - `review`: the holdout's scores by period and by segment.
+    - `provenance`: when, and from what data, the model was made.
     """
 
     metric: str
@@ -322,7 +349,10 @@ class Findings:
 
 @dataclass(frozen=True)
 class Representative:
-    """A kept feature. `reasons` say in words why its group is more than noise."""
+    """The feature that represents a group of similar candidates, in an unsupervised search.
+
+    `reasons` say in words why the group shows real structure in the data and not just noise.
+    """
 
     name: str
     reasons: tuple[str, ...]

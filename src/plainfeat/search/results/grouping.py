@@ -1,4 +1,4 @@
-"""Clusters the kept features and their runners-up, by rank correlation and by the measurements that they share."""
+"""Clusters the kept features and their runners-up, by rank correlation and by what they measure."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -16,9 +16,9 @@ from plainfeat.search.selection.binning import Binned, overlap
 from plainfeat.search.selection.pool import few_per_subject, interleaved
 from plainfeat.search.selection.stepwise import Selector
 
-# Candidates form one group while their average distance, which is 1 minus their overlap, is below this.
+# Clusters are merged while their average distance (1 minus the absolute rank correlation) is below this.
 GROUP_DISTANCE = 0.3
-# The distance is multiplied by this for candidates with the same measurement, such as visits in 7 and in 90 days.
+# Multiplies the distance between two features that measure the same thing, such as visits in 7 and in 90 days.
 _SHARED_MEASUREMENT = 0.55
 # The number of candidates that a report groups and shows.
 STRONGEST = 40
@@ -41,7 +41,7 @@ def _measurements(node: Node) -> list[str]:
 
 
 def _group_name(nodes: list[Node]) -> str:
-    """Name a group after what its first feature measures, and then after what most of its features measure."""
+    """Name a group of features after what they measure, such as "amount of visits"."""
     each = [_measurements(node) for node in nodes]
     named = list(dict.fromkeys(thing for things in each for thing in things))
     named.sort(key=lambda thing: (thing not in each[0], -sum(thing in things for things in each)))
@@ -49,7 +49,7 @@ def _group_name(nodes: list[Node]) -> str:
 
 
 def distances_between(binned: Sequence[Binned]) -> tuple[Floats, Floats]:
-    """Return the matrix of overlaps between the candidates, and the matrix of distances for clustering them."""
+    """Return two matrices over all pairs of candidates: absolute correlations, and distances for clustering."""
     overlaps, distances = np.eye(len(binned)), np.zeros((len(binned), len(binned)))
     measured = [set(_measurements(member.candidate.node)) for member in binned]
     for first, second in combinations(range(len(binned)), 2):
@@ -62,7 +62,11 @@ def distances_between(binned: Sequence[Binned]) -> tuple[Floats, Floats]:
 def group_members(
     members: Mapping[str, Binned], kept: Sequence[str] = (), would_add: Mapping[str, float] | None = None
 ) -> FeatureGroups:
-    """Cluster candidates. Each kept feature leads a group. Any other group is led by a plain, central member."""
+    """Cluster the candidates into groups of similar features, and choose one candidate to represent each group.
+
+    Each `kept` feature represents a group of its own. A group with no kept feature is represented by a candidate that
+    is easy to read and highly correlated with the rest of the group.
+    """
     from scipy.cluster.hierarchy import fcluster, linkage
 
     names, binned = list(members), list(members.values())
@@ -99,7 +103,7 @@ def group_members(
 
 
 def strongest(selector: Selector, offered: list[Binned]) -> dict[str, Binned]:
-    """Return by name the kept features, the user's candidates, and the best rivals for each place and for a new one."""
+    """Return the candidates that a report shows: the kept features, the user's (`offered`), and the runners-up."""
     rankings = [selector.rivals.get(member, []) for member in selector.members]
     rankings += [selector.screened(alone=False), selector.screened(alone=True)]
     kept = {member.candidate.node for member in selector.members}
@@ -108,7 +112,7 @@ def strongest(selector: Selector, offered: list[Binned]) -> dict[str, Binned]:
 
 
 def named_for_report(kept: list[Binned], others: list[Binned]) -> dict[str, Binned]:
-    """Return by name the kept features, and then as many different others as a report shows."""
+    """Return the `kept` features and then the `others`, by name. The `others` fill the list up to `STRONGEST`."""
     members, nodes = list(kept), {member.candidate.node for member in kept}
     for member in others:
         if len(members) < STRONGEST and member.candidate.node not in nodes:

@@ -47,12 +47,15 @@ def score_holdout(
     metric: str,
     seed: int,
 ) -> HoldoutResult:
-    """Score a model that saw only development rows. `columns` are the raw ones, and `members` the best candidates."""
+    """Return the holdout scores of the `fitted` model and of the reference models, such as boosted trees.
+
+    `columns` are the raw columns and `members` are the best candidate features. The reference models use them.
+    """
     objective, problem, pool = selector.objective, selector.objective.problem, selector.pool
     batch = problem.batch(split.holdout)
     expected = fitted.expected(batch)
     raw = selector.screened(alone=True, only=pool.varying(columns))[: SETTINGS.most_raw_columns]
-    # Trees find interactions for themselves, so they get the parts of ours.
+    # Trees find interactions by themselves, so give them the separate features that each interaction is made of.
     parts = pool.members_for(part for m in members if m.candidate.interaction for part in m.candidate.parts)
     strongest = list(dict.fromkeys([*(m for m in members if m.varies and not m.curves), *parts, *raw]))
     values = batch.values([pool.learner.frozen(member.candidate) for member in (*raw, *strongest)])
@@ -69,7 +72,7 @@ def score_holdout(
     def reference(name: tuple[ReferenceRole, str]) -> Reference:
         return Reference(*name, problem.evaluate(split.holdout, predictors[name](), None, (metric,)))
 
-    # The trees take longer than the rest together, so they start first.
+    # The boosted trees take longer than all the other models together, so they start first.
     references = run_in_parts(reference, reversed(predictors))[::-1]
     outcomes, weights = problem.outcomes[split.holdout], problem.weights[split.holdout]
     gains = () if problem.task.name == "multiclass" else gains_of(outcomes[:, 0], expected[:, 0], weights)
@@ -84,7 +87,10 @@ def score_holdout(
 
 
 def _intervals(problem: Problem, rows: Indices, expected: Floats) -> Intervals | None:
-    """Calibrate prediction intervals. With an exposure, they are for each row's amount and not for the rate."""
+    """Return prediction intervals, calibrated on the errors in these `rows`.
+
+    With an exposure, such as years insured, each interval is for the row's total amount, not for its rate.
+    """
     name, amounts = problem.question.exposure, problem.task.outcomes(problem.labels)
     exposures = 1.0 if name is None else as_numbers(problem.batch(rows).values([Col(name)])[0])
     weights, bounds = problem.weights[rows] / exposures, natural_bounds(amounts, Scale.ADDS)
@@ -92,7 +98,7 @@ def _intervals(problem: Problem, rows: Indices, expected: Floats) -> Intervals |
 
 
 def _calibration(outcomes: Floats, expected: Floats, weights: Floats) -> tuple[CalibrationPoint, ...]:
-    """Return the calibration curve. With several classes, it is that of the most likely class."""
+    """Return the calibration curve. With several classes, use each row's most likely class."""
     rows, likeliest = np.arange(len(outcomes)), expected.argmax(axis=1)
     predicted, actual = expected[rows, likeliest], outcomes[rows, likeliest]
     if not (count := min(_CALIBRATION_POINTS, len(rows) // (2 * FEWEST_ROWS))):
@@ -103,7 +109,11 @@ def _calibration(outcomes: Floats, expected: Floats, weights: Floats) -> tuple[C
 
 
 def naive(problem: Problem, known: Indices, weights: Floats, new: Batch) -> tuple[str, Floats]:
-    """Return a naive forecast and its label: the target's last window or season, or else its mean on `known` rows."""
+    """Return the name and the predictions of a naive forecast for the `new` rows.
+
+    Where possible, the forecast repeats the target's value from the previous time window, or from one day, week or year
+    earlier. Otherwise it is the mean outcome of the `known` rows.
+    """
     question, outcomes, rows = problem.question, problem.outcomes[known], new.rows.height
     average = weights @ outcomes / weights.sum()
     if len(question.windows) != 1 or problem.task.name == "multiclass" or question.family is not None:
@@ -126,7 +136,7 @@ def naive(problem: Problem, known: Indices, weights: Floats, new: Batch) -> tupl
     window = min(windows, key=lambda w: weights @ (repeating(w, seen) - outcomes)[:, 0] ** 2)
     predictions = repeating(window, new)
     if not np.ptp(predictions):
-        # The last period is the same for all rows, as when every customer who could churn was active in it.
+        # Every row has the same past value, so use the average. In churn, for example, every customer was active.
         return _AVERAGE, np.tile(average, (rows, 1))
     return f"Repeating {window_phrase(window).partition(' ')[2]}", predictions
 
@@ -147,7 +157,7 @@ def _on_raw_columns(selector: Selector, members: list[Binned], new_values: list[
 
 
 def boosted_trees(objective: Objective, members: list[Binned], new_values: list[pl.Series], seed: int) -> Floats:
-    """Return the predictions of boosted trees, which stop early on a random part of the development rows."""
+    """Return the predictions of boosted trees for `new_values`. Random training rows are used for early stopping."""
     rows = objective.folds.rows
     is_held = random_parts(objective.problem, rows, INNER_FOLDS, seed) == 0
     trees = fit_trees(objective, members, np.flatnonzero(~is_held), np.flatnonzero(is_held), seed, new_values)

@@ -1,4 +1,7 @@
-"""Gives each period of the fitted span its own level, as a shift from the baseline that later rows get."""
+"""Lets the model's baseline (its intercept) differ from one period of the training data to the next.
+
+Each period gets a shift that is added to the baseline. Rows after the last period get no shift.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -15,11 +18,14 @@ from plainfeat.search.settings import SETTINGS
 from plainfeat.search.validation.folds import cut_times
 from plainfeat.thresholds import SURE_Z
 
-# The most periods. The span is cut into twice as many stretches, and neighbours with similar levels are joined.
+# The maximum number of periods that get their own baseline. The time span is first cut into twice as many intervals,
+# and then adjacent intervals with similar baselines are merged.
 _MOST_PERIODS = 30
-# Cuts fall on the starts of the largest calendar unit of which the rows cover this many.
+# Periods begin on a calendar boundary, such as the first day of a month. The unit is the largest one that has at least
+# `_ENOUGH_UNITS` distinct values in the data, such as 20 different months.
 _UNITS, _ENOUGH_UNITS = ("1y", "1mo", "1d", "1h", "1m", "1s"), 20
-# Once the level is known to move, a further step needs only this share of the evidence.
+# Once the baseline is known to change over time, each further change needs only this share of the evidence (the squared
+# z-score) that the first change needed.
 _FURTHER_STEPS = 0.3
 # Newton's method usually converges in a few steps. This limit only guards against a loop.
 _MOST_NEWTON_STEPS = 30
@@ -28,14 +34,14 @@ _MOST_NEWTON_STEPS = 30
 def with_periods(
     model: AdditiveModel, times: pl.Series, scores: Floats, sample: TrainingRows, most: int
 ) -> AdditiveModel:
-    """Return the model with a level for each period of the column `times`, if the level moves significantly."""
+    """Give the model a separate baseline for each period of `times`, if the periods differ significantly."""
     rows = np.flatnonzero(times.is_not_null().to_numpy())
     if len(rows) < 2 * FEWEST_ROWS:
         return model
     stretches, ends = _stretches(times[rows])
     fit = model, scores[rows], sample.outcomes[rows], sample.weights[rows]
     joined = partial(_joined, *_levels(stretches, *fit), np.bincount(stretches), min(most, _MOST_PERIODS))
-    # Two periods must differ significantly, and that must explain as much as a column would have to.
+    # A difference between periods must be significant, and must lower the loss as much as a new raw column must.
     least = max(SURE_Z**2, SETTINGS.column_charge * len(rows))
     if joined(least) in ([], [len(ends) - 1]):
         return model
@@ -45,7 +51,7 @@ def with_periods(
 
 
 def _stretches(times: pl.Series) -> tuple[Indices, pl.Series]:
-    """Return each row's stretch of time, and the end of each stretch in the form that `Periods` holds."""
+    """Cut the time span into intervals. Return each row's interval index, and the end of each interval."""
     if times.dtype.is_numeric():
         starts = times.floor().cast(pl.Int64)
         last = starts.top_k(1) + 1
@@ -65,7 +71,10 @@ def _stretches(times: pl.Series) -> tuple[Indices, pl.Series]:
 def _levels(
     periods: Indices, model: AdditiveModel, scores: Floats, outcomes: Floats, weights: Floats
 ) -> tuple[Floats, Floats]:
-    """Return the shift that fits each period's rows, and its precision (1 / variance), by period and score."""
+    """Return the best shift of the baseline for each period, and the precision (1 / variance) of each shift.
+
+    Both arrays have one row per period, and one column per column of `scores` (the model's linear predictors).
+    """
 
     def totals(values: Floats) -> Floats:
         return np.column_stack([np.bincount(periods, weights * column) for column in values.T])
@@ -77,20 +86,21 @@ def _levels(
         expected = model.expected_from(scores + shifts[periods])
         curvatures = totals(scale.curvature(expected)) + ridge + 1e-300
         steps = (totals(outcomes - expected) - ridge * shifts) / curvatures
-        # The probabilities of several classes move against each other, so full steps for all would overshoot.
+        # Raising one class's probability lowers the others, so a full step for every class would overshoot.
         shifts += steps if scale is Scale.ADDS else steps.clip(-1, 1) / (2 if scale is Scale.CLASSES else 1)
         if np.abs(steps).max() <= 1e-3 * np.abs(shifts).max():
             break
-    # Use the period's own variance or the pooled one, whichever is larger, since a few rows can underestimate it.
+    # A period with few rows can underestimate its variance, so use at least the pooled variance.
     variances = totals(weights[:, None] * (outcomes - expected) ** 2)
     variances = np.maximum(variances, curvatures * variances.sum(axis=0) / curvatures.sum(axis=0))
     return shifts, curvatures**2 / (variances + 1e-12 * totals(weights[:, None] * outcomes**2).mean() + 1e-300)
 
 
 def _joined(shifts: Floats, precisions: Floats, sizes: Indices, most: int, least: float) -> list[int]:
-    """Join the most similar neighbouring stretches until all differ. Return the last stretch of each period.
+    """Merge adjacent time intervals into periods. Return the index of the last interval in each period.
 
-    `least` is the squared z-score by which neighbouring periods must differ.
+    The two adjacent periods with the most similar `shifts` are merged first. Merging stops when at most `most` periods
+    are left, and every two adjacent periods differ by a squared z-score of at least `least`.
     """
     lasts = list(range(len(sizes)))
     while lasts:
@@ -98,7 +108,7 @@ def _joined(shifts: Floats, precisions: Floats, sizes: Indices, most: int, least
         precision, total, rows = (
             np.add.reduceat(each[: lasts[-1] + 1], starts) for each in (precisions, precisions * shifts, sizes)
         )
-        # After the last period comes the baseline itself, whose shift is exactly 0.
+        # Rows after the last period get a shift of 0. Append that 0, so that the last period is compared with it.
         levels, variances = (np.vstack([each / precision, np.zeros(shifts.shape[1])]) for each in (total, 1))
         apart = (np.diff(levels, axis=0) ** 2 / (variances[:-1] + variances[1:])).max(axis=1)
         apart[rows < FEWEST_ROWS] = 0

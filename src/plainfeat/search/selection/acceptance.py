@@ -1,7 +1,8 @@
-"""The rule that accepts a candidate for one place in the model.
+"""The rule that decides whether a candidate feature is accepted into the model.
 
-A candidate's gain is the fall in loss from adding it. The gain pays a charge for the candidate's reading cost, which
-works like a complexity penalty. What is left must exceed the gain of its parts, and be statistically significant.
+A candidate's gain is the fall in loss from adding it. A complexity penalty (the charge) is subtracted from the gain.
+The charge grows with the candidate's reading cost, which measures how hard it is to read. The remaining gain must be
+statistically significant, and must exceed the gain of the simpler features that the candidate is built from.
 """
 
 import math
@@ -25,22 +26,26 @@ from plainfeat.search.selection.significance import (
 )
 from plainfeat.search.settings import SETTINGS
 
-# How many times each shape pays the charge for a bend.
+# A curved effect gets a complexity penalty. The penalty is multiplied by these factors, one for each shape.
 _BENDS = {Shape.BENT: 1.0, Shape.SMOOTH: 1.5, Shape.FREE: 2.0}
-# Two windows over one measurement count as different features only if one is this many times as long as the other.
+# Two aggregates may differ only in their time window, such as visits in 7 days and in 90 days. They count as different
+# features only if the longer window divided by the shorter one is above this.
 _FAR_APART = 5.0
 
 
 @dataclass(frozen=True)
 class Accepted:
-    """An accepted candidate. `margin` is its gain minus its reading charge and minus the gain of its parts."""
+    """A candidate feature that was accepted into the model.
+
+    `gain` is the fall in loss from adding it. `margin` = gain - complexity penalty - gain of its simpler components.
+    """
 
     gain: Gain
     margin: float
 
 
 def best_shapes(model: Submodel, members: list[Binned]) -> list[Gain]:
-    """Return each candidate's gain in the shape that is best after the charge for bends."""
+    """Return each candidate's gain (fall in loss) with its best effect shape. Curves are penalised against lines."""
     best: dict[Binned, Gain] = {}
     for gain in sorted(model.gains(members), key=lambda gain: -_after_bends(model, gain)):
         best.setdefault(gain.member, gain)
@@ -48,17 +53,19 @@ def best_shapes(model: Submodel, members: list[Binned]) -> list[Gain]:
 
 
 def _after_bends(model: Submodel, gain: Gain) -> float:
-    """Return the gain minus the charge for the bends of its shape."""
+    """Return the gain (the fall in loss), minus a penalty if the effect's shape is not a straight line."""
     units, share = SETTINGS.bend_charge
-    # Near a perfect fit, a tiny share of the gain is most of the remaining loss, so the smaller of the two is used.
+    # Part of the penalty is a percentage of the gain. In a nearly perfect fit, that could exceed the remaining loss. So
+    # take the percentage of the remaining loss instead, if that loss is smaller than the gain.
     charge = units * model.expansion.noise + share * min(abs(gain.value), max(model.loss - gain.value, 0))
     return gain.value - charge * _BENDS.get(gain.shape, 0.0)
 
 
 class Redundancy:
-    """The extra reading cost of a candidate that repeats what the `kept` features already say.
+    """Computes an extra complexity cost for a candidate that repeats information in the `kept` features.
 
-    `incumbent` is the feature that holds the place now. It pays only for repeating the first `earlier` kept features.
+    `incumbent` is the feature that the search is trying to replace, if any. It is compared only with the features that
+    come before it in the model. `earlier` is the number of those features.
     """
 
     def __init__(self, kept: list[Binned], incumbent: Binned | None = None, earlier: int = 0) -> None:
@@ -68,7 +75,7 @@ class Redundancy:
         self.cost_of = cache(lambda member: member.cost + self._extra_cost(member))
 
     def _extra_cost(self, member: Binned) -> float:
-        """Return the cost of the candidate's overlap with the kept features, which is infinite for a duplicate."""
+        """Return the candidate's extra cost for redundancy with the kept features (infinite for a duplicate)."""
         candidate, others = member.candidate, self._earlier if member is self._incumbent else self.kept
         alike = [other.candidate for other in self.kept if other.candidate.subject == candidate.subject]
         if (
@@ -95,10 +102,10 @@ class Redundancy:
 
 
 def _regroups(first: Binned, second: Binned) -> bool:
-    """Return whether one feature is a category that only groups the other's values, as an age band does an age."""
+    """Return whether one feature is only a coarser version of the other, such as age group and age."""
     if first.candidate.interaction or second.candidate.interaction or not (first.is_unordered or second.is_unordered):
         return False
-    # A target encoding is noisy, so it never overlaps its own groups as closely as a column does.
+    # Noise weakens the association between a target encoding and its own category, so the threshold is lower.
     is_noisy = first.candidate.is_target_encoding or second.candidate.is_target_encoding
     return overlap(first, second) >= (SETTINGS.same_groups_overlap if is_noisy else SETTINGS.overlap_cost[1])
 
@@ -110,9 +117,10 @@ def _are_far_apart(first: Candidate, second: Candidate) -> bool:
 
 
 class Evaluator:
-    """Evaluates candidates for one place in the model. `model` holds the features that keep their places.
+    """Evaluates candidates that compete to be added to a model, or to replace one of its features.
 
-    `threshold` gives the z-score that is needed, from the numbers of kept features and of competing candidates.
+    `model` holds the features that stay. `threshold` returns the z-score that a candidate needs, given the number of
+    kept features and the number of competing candidates.
     """
 
     def __init__(
@@ -131,7 +139,10 @@ class Evaluator:
         self._values: dict[Binned, float] = {}
 
     def charge(self, member: Binned, gain: float, cost: float) -> float:
-        """Return the gain that a candidate needs to pay for this reading cost. It grows exponentially with the cost."""
+        """Return the complexity penalty, as a fall in loss that the candidate must achieve.
+
+        `cost` measures how hard the candidate is to read. The penalty grows exponentially with it, up to a limit.
+        """
         left = self._loss_after(gain)
         explained = max(self._objective.baseline_loss - left, 0)
         stake = max(min(explained, left), SETTINGS.least_stake * explained)
@@ -141,24 +152,26 @@ class Evaluator:
         return stake * min(share, SETTINGS.most_charge) if cost < math.inf else math.inf
 
     def evaluate(self, members: Sequence[Binned] = ()) -> list[Gain]:
-        """Compute the gains of these candidates. Return every gain computed so far, the largest net gain first."""
+        """Compute each candidate's gain (fall in loss). Return all gains so far, sorted by penalised gain."""
         for gain in best_shapes(self.model, [member for member in dict.fromkeys(members) if member not in self._gains]):
             self._gains[gain.member], self._values[gain.member] = gain, _after_bends(self.model, gain)
         return sorted(self._gains.values(), key=lambda gain: -self.net_gain(gain.member))
 
     def net_gain(self, member: Binned) -> float:
-        """Return the candidate's gain minus the charges for its bends and its reading cost."""
+        """Return the candidate's gain (fall in loss), minus penalties for a curved effect and for complexity."""
         if member not in self._values:
             self.evaluate([member])
         return self._values[member] - self.charge(member, self._values[member], self.redundancy.cost_of(member))
 
     def winner(self, others: Sequence[Binned] = ()) -> Accepted | None:
-        """Return the best evaluated candidate that is accepted, or a plainer one that ties with it.
+        """Return the best evaluated candidate that passes the acceptance tests, or None.
 
-        `others` are not yet evaluated, and can win only by such a tie.
+        Prefer a similar candidate if it is easier to read and does about as well. That candidate may also come from
+        `others`, which have not been evaluated yet.
         """
         ranked = list(filter(self._keeps_direction, self.evaluate()))
-        # If a composite at the top loses to its parts, the parts must compete, or their gain would be lost.
+        # A combined feature, such as a / b, may be rejected because a and b do equally well without it. Then evaluate a
+        # and b as candidates too, or the model would miss their signal.
         beaten = takewhile(lambda gain: not self._beats_its_parts(gain), ranked[: SETTINGS.finalists])
         ideas = [gain.member.candidate for gain in beaten if gain.member.candidate.is_one_idea]
         parts = self._pool.varying(self._pool.proposer.allowed(part for idea in ideas for part in idea.parts))
@@ -167,17 +180,25 @@ class Evaluator:
         return best and (self._plainer_tie(best.gain.member, others) or best)
 
     def _loss_after(self, gain: float) -> float:
-        """Return the loss that is left after a gain. Except in least squares a gain is an estimate, so it is capped."""
+        """Return the current loss minus `gain`.
+
+        Except in least squares, `gain` is only an estimate. So the result is limited to at least half of the full
+        model's loss, in case the estimate is too high.
+        """
         is_exact = self._objective.scale is Scale.ADDS
         return max(self.model.loss - max(gain, 0), 0 if is_exact else self.model.expansion.loss / 2)
 
     def _chance_gain(self, member: Binned) -> float:
-        """Return the gain at which a candidate is just significant, if the rows are independent."""
-        # A gain has already paid Akaike's penalty of 2 units of noise.
+        """Return the smallest fall in loss that is significant for this candidate, assuming independent rows."""
+        # Subtract 2 because Akaike's (AIC) penalty, twice the noise variance, is already subtracted from every gain.
         return (self._z_needed(member) ** 2 - 2) * self.model.expansion.noise
 
     def _beats_its_parts(self, gain: Gain) -> Accepted | None:
-        """Apply the cheap tests. Return None if the charge, the parts or chance alone could account for the gain."""
+        """Apply the fast acceptance tests. Return None if the candidate fails one.
+
+        The candidate's gain (fall in loss) must exceed its complexity penalty, and must be too large to be chance. The
+        candidate must also do better than the simpler features that it is built from (its `parts`).
+        """
         member, candidate = gain.member, gain.member.candidate
         margin, beyond_chance = self.net_gain(member), gain.value - self._chance_gain(member)
         if margin <= 0 or beyond_chance < 0 or has_unseen_labels(member, self._objective.folds):
@@ -194,7 +215,11 @@ class Evaluator:
         return Accepted(gain, margin) if margin > 0 and max(plainer_gains) <= beyond_chance else None
 
     def _can_replace(self, composite: Gain, parts: Iterable[Binned]) -> bool:
-        """Return whether a composite beats each of its parts, and does about as well as they do together."""
+        """Return whether a combined feature, such as a ratio, can replace the `parts` that it is built from.
+
+        It must lower the loss significantly more than any single part does. It must also either do far better than the
+        best part, or do about as well as all the parts together.
+        """
         if not (parts := tuple(parts)):
             return True
         own, best_part = composite.value, max(map(self._joint_gain, parts))
@@ -204,37 +229,48 @@ class Evaluator:
         )
 
     def _only_identifies_entities(self, member: Binned) -> bool:
-        """Return whether a candidate is significant when single rows are held out, but not when entities are."""
+        """Return whether the candidate is significant only if rows of the same entity are treated as independent."""
         if len(self._objective.clusterings) == 1:
             return False
         self.evaluate([member])
         return self._z_scores(member)[0] > self._z_needed(member) > min(self._z_scores(member))
 
     def _is_significant(self, accepted: Accepted) -> bool:
-        """Return whether the net gain exceeds the part of the gain that is needed to reach the z-score threshold."""
+        """Return whether the candidate's gain (fall in loss) is still statistically significant after its penalties.
+
+        A squared z-score is proportional to the gain, so a gain of `gain * (z_needed / z) ** 2` would just reach the
+        threshold. The gain after penalties must exceed that amount.
+        """
         member = accepted.gain.member
         z, net = min(self._z_scores(member)), self.net_gain(member) - self._presence_gain(member)
         return z > 0 and net > self._values[member] * (self._z_needed(member) / z) ** 2
 
     def _presence_gain(self, member: Binned) -> float:
-        """Return the gain of a summary's missing-value indicator. It doesn't count, as no sentence states it."""
+        """Return the fall in loss that comes only from knowing whether an aggregate's value is missing.
+
+        The candidate gets no credit for this, because a name such as "mean order amount" does not mention it.
+        """
         return self._joint_gain(member.presence) if member.presence else 0.0
 
     def _cross_validated_z_scores(self, member: Binned) -> list[float]:
-        """Return the candidate's z-score under each way of clustering the rows. The first has one row a cluster."""
+        """Return a cross-validated z-score for each clustering of the rows. The first assumes independent rows."""
         clusterings = [*self._objective.clusterings, *self._pool.groups_that_fix(member)]
         return [cross_validated_z(self.model, self._gains[member], self._changes(member), each) for each in clusterings]
 
     def _z_needed(self, member: Binned) -> float:
         """Return the z-score threshold, with a multiple-comparison correction for the candidates that competed."""
-        # A raw column competes with raw columns. A built feature also competes with slightly costlier ones.
+        # Count the candidates that are at most as complex as this one. For a generated feature, but not for a raw
+        # column, also count those that are slightly more complex.
         cost = member.cost + SETTINGS.rival_cost if member.cost > SETTINGS.column_cost else member.cost
         interaction = member.candidate.interaction
         comparisons = max(self._pool.simpler_count(cost), 1) + (interaction.tries if interaction else 0)
         return self._threshold(len(self.redundancy.kept), comparisons)
 
     def _plainer_tie(self, leader: Binned, others: Sequence[Binned]) -> Accepted | None:
-        """Return the plainest accepted candidate that resembles the leader and whose gain is within noise of it."""
+        """Return the simplest candidate that can replace the best candidate (`leader`), or None.
+
+        It must be highly correlated with `leader`, pass the acceptance tests, and fit equally well apart from noise.
+        """
         plainer = [m for m in dict.fromkeys([*self._gains, *others]) if self._plainness(m) < self._plainness(leader)]
         alike = [m for m in plainer if m.is_unordered == leader.is_unordered]
         alike = sorted((m for m in alike if overlap(m, leader) > SETTINGS.tie_overlap), key=self._plainness)
@@ -250,7 +286,7 @@ class Evaluator:
         return None
 
     def _plainness(self, member: Binned) -> tuple[float, ...]:
-        """Return a sort key with plain candidates first. Redundancy is rounded, so noise can't change the order."""
+        """Return a sort key that puts the most readable first. The noisy redundancy cost is rounded down."""
         return (member.cost + min(self.redundancy.cost_of(member) - member.cost, 99) // 2, *member.plainness)
 
     def _keeps_direction(self, gain: Gain) -> bool:

@@ -19,7 +19,7 @@ _FOLLOWERS = 4
 
 
 def on_the_best_scale(selector: Selector, metric: str) -> Selector:
-    """Return the selection fitted with effects that add or with effects that multiply, whichever validates better."""
+    """Fit the chosen features with additive and with multiplicative effects. Return the better-validated fit."""
     objective, family = selector.objective, selector.objective.problem.question.family
     if family == "tweedie":
         expected = Scale.MULTIPLIES.expected(selector.expansion.solution.scores)
@@ -35,9 +35,10 @@ def on_the_best_scale(selector: Selector, metric: str) -> Selector:
 
 
 def following_the_level(selector: Selector, metric: str, most: int) -> Selector:
-    """Return a selection that follows a trend by the target's own past, if that validates better than a drift.
+    """Track a trend with the target's past values, if that validates better than a drifting baseline.
 
-    A drifting baseline can absorb a trend, but it stops at the last row, while the target's own past goes on.
+    A baseline (intercept) that drifts over time can fit a trend, but it stays constant after the last training row. A
+    feature such as last month's sales keeps tracking the trend in new data.
     """
     objective, is_own_past = selector.objective, selector.objective.problem.question.is_own_past
     if not (objective.folds.is_forward and objective.scale is Scale.ADDS):
@@ -50,14 +51,16 @@ def following_the_level(selector: Selector, metric: str, most: int) -> Selector:
         steady = selector.under(replace(objective.approach, drifts=False))
         steady.select_forward(min(len(steady.choices) + 1, most))
         if follows(steady):
-            # A long window fits a trend best, but lags most behind it. Only validation forward in time shows that.
+            # An aggregate over a long window fits a trend best in training, but lags furthest behind it on later data.
+            # Only time-series cross-validation shows this, so use it to compare the alternative features.
             rivals = [rival for rival in steady.rivals[steady.members[-1]] if is_own_past(rival.candidate.node)]
             options = [selector, steady]
             for rival in [rival for rival in rivals if Shape.LINE in rival.shapes][:_FOLLOWERS]:
                 options.append(copy(steady))
                 options[-1].adopt([*steady.choices[:-1], Choice(rival, Shape.LINE)])
             selector = _best(options, metric, SETTINGS.approach_margin)
-    # Only a straight line extrapolates, so the target's own past gets one if that fits nearly as well as a curve.
+    # Only a straight-line effect extrapolates. So a feature made from the target's past values gets a straight line, if
+    # that fits nearly as well as a curve.
     for position, choice in enumerate(selector.choices):
         if choice.shape is not Shape.LINE and is_own_past(choice.member.candidate.node):
             gains = {gain.shape: gain for gain in selector.without(position).gains([choice.member])}
@@ -67,7 +70,7 @@ def following_the_level(selector: Selector, metric: str, most: int) -> Selector:
 
 
 def with_or_without_drift(selector: Selector, metric: str) -> Selector:
-    """Return the selection with a constant baseline, unless a drifting one validates better forward in time."""
+    """Use a constant baseline (intercept), unless a drifting one does better in time-series cross-validation."""
     objective = selector.objective
     if not (objective.folds.is_forward and objective.approach.drifts):
         return selector
@@ -76,7 +79,10 @@ def with_or_without_drift(selector: Selector, metric: str) -> Selector:
 
 
 def out_of_fold_scores(selector: Selector) -> tuple[Indices, Floats]:
-    """Return the validation rows of all folds, and their scores from the features refitted on each fold."""
+    """Return the validation rows of all folds, and their out-of-fold linear predictors.
+
+    The chosen features stay the same. Their effects are refitted on each fold's training rows.
+    """
     objective, design, start, rows, scores = selector.objective, selector.expansion.design, None, [], []
     for training, validation in objective.folds:
         start = objective.solve(design, start, training).coefficients
@@ -86,7 +92,7 @@ def out_of_fold_scores(selector: Selector) -> tuple[Indices, Floats]:
 
 
 def _best(options: list[Selector], metric: str, margin: float) -> Selector:
-    """Return the first option, which is the plainest, unless another cuts the validation error by `margin`."""
+    """Return the first (simplest) option, unless another lowers the validation error by the share `margin`."""
     errors = np.array([_validation_errors(each, metric) for each in options])
     relative = (errors / np.maximum(errors[0], 1e-300)).mean(axis=1)
     relative[1:] += margin

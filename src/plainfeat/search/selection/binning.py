@@ -1,4 +1,4 @@
-"""Bins each candidate's values into one byte a row, and measures how much two binned candidates overlap."""
+"""Bins each candidate feature's values, using one byte per row, and measures how correlated two candidates are."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -37,18 +37,22 @@ _TAIL_CUTS = np.geomspace(3e-5, 0.02, 20)
 _CUTS = np.sort(np.concatenate([np.linspace(0, 1, 161)[1:-1], _TAIL_CUTS, 1 - _TAIL_CUTS]))
 # Rank correlations are taken over about this many rows.
 _OVERLAP_ROWS = 4_000
-# The most values that are held as floats at one time.
+# To limit memory, at most this many values are held as floats at one time.
 _FLOATS_AT_ONCE = 8_000_000
-# Below this many rows, the search can afford the same finer knots that the final fit gives a free curve.
+# With fewer rows than this, the search is fast enough to use twice as many spline knots, like the final fit.
 _FEW_ROWS = 3_000
 
 
 @dataclass(eq=False)
 class Binned:
-    """A candidate's bin for each row in `codes`, with each bin's mean value and number of rows.
+    """A candidate feature whose values have been put into bins.
 
-    `levels` is set for a category. `curves` is set for a number within groups, whose codes run group by group.
-    `serial` counts the candidates that were tried before this one.
+    - `codes`: the bin of each row.
+    - `means`, `counts`: the mean value and the number of rows in each bin.
+    - `levels`: the categories, if the feature is categorical.
+    - `curves`: set if the feature is a number with a separate curve for each group, such as age by region. Each group
+      then has its own consecutive range of codes.
+    - `serial`: how many candidates were tried before this one.
     """
 
     candidate: Candidate
@@ -69,7 +73,7 @@ class Binned:
 
     @cached_property
     def code_places(self) -> Places:
-        """The position of each code in the basis."""
+        """Each bin's position on the x-axis: its category, or where its mean lies between two spline knots."""
         basis, codes = self.basis, np.arange(CODES)
         if isinstance(basis, Levels):
             return Places(np.where(codes == MISSING, basis.other + 1, np.minimum(codes, basis.other)), np.zeros(CODES))
@@ -80,12 +84,12 @@ class Binned:
 
     @property
     def places(self) -> Places:
-        """The position of each row in the basis."""
+        """Each row's position on the x-axis: its category, or where its bin lies between two spline knots."""
         return Places(self.code_places.slots[self.codes], self.code_places.fractions[self.codes])
 
     @cached_property
     def shapes(self) -> dict[Shape, Floats]:
-        """The matrix for each shape that the effect may take, from the plainest shape to the freest."""
+        """The basis matrix for each shape that the effect may take, from the simplest shape to the most flexible."""
         masses, interaction = slot_masses(self.code_places, self.basis.size, self.counts), self.candidate.interaction
         if self.curves and interaction and interaction.multipliers:
             named = dict(zip(self.candidate.order, interaction.multipliers, strict=True))
@@ -94,7 +98,8 @@ class Binned:
             return shape_matrices(scaled_parts(self.curves, masses, factors), masses)
         parts = shape_parts(self.basis, masses, self.has_ordered_groups)
         if self.candidate.is_target_encoding:
-            # Leaving a row's own label out moves its encoding a little, and a curve with steps would leak that label.
+            # Each row's target encoding is computed without that row's label, so small differences between encodings
+            # reveal the labels. A very flexible curve could fit those differences, which would be leakage.
             parts.pop(Shape.FREE, None)
         return shape_matrices(parts, masses)
 
@@ -111,7 +116,7 @@ class Binned:
 
     @cached_property
     def is_present(self) -> np.ndarray:
-        """For each code, whether it stands for a value and not for a missing one."""
+        """A boolean for each bin: True if the bin holds real values, and False if it holds missing values."""
         return np.asarray(np.logical_and(np.arange(CODES) != MISSING, ~np.isnan(self.means)))
 
     @property
@@ -124,13 +129,16 @@ class Binned:
         return np.asarray(self.means[np.searchsorted(counts.cumsum() / counts.sum(), shares)])
 
     def quantile_bands(self, count: int) -> Floats:
-        """Return each code's band, out of `count` bands that hold equal shares of the rows with a value."""
+        """Merge the fine bins into `count` quantile bins, and return the quantile bin of each fine bin."""
         counts = self.counts * self.is_present
         return np.asarray(np.minimum((counts.cumsum() - counts / 2) * count // max(counts.sum(), 1), count - 1))
 
     @cached_property
     def presence(self) -> "Binned | None":
-        """The missing-value indicator of a generated summary of a column, or None if it is never missing."""
+        """A binned "is not missing" flag for a generated aggregate of a column, or None for any other candidate.
+
+        It is also None if the flag is almost constant.
+        """
         parts = aggregates_in(self.candidate.node)
         if self.candidate.name is not None or self.present == 1 or all(part.argument is None for part in parts):
             return None
@@ -143,7 +151,7 @@ class Binned:
 
     @property
     def plainness(self) -> tuple[float, int]:
-        """A sort key with the lowest cost first. Columns of equal cost keep their order in the table."""
+        """A sort key that puts the easiest candidate to read first. Ties keep the order in which they were tried."""
         return round(self.cost, 2), self.serial
 
     @cached_property
@@ -188,12 +196,15 @@ def _overlap(first: Binned, second: Binned) -> float:
 
 
 def is_a_grouping_of(category: Binned, other: Binned) -> bool:
-    """Return whether the category only groups the other's values, as "part time" groups the hours worked."""
+    """Return whether `category` is only a coarser version of `other`, such as age group and age."""
     return category.levels is not None and _predictability(other, category) > LARGE_MAJORITY
 
 
 def _agreement(first: Binned, second: Binned) -> float:
-    """Return the root of Cohen's kappa, for categories with the same labels, such as room booked and room given."""
+    """Return the square root of Cohen's kappa, which measures how often two categorical features are equal.
+
+    This is useful when both have the same labels, such as the room type booked and the room type given.
+    """
     if first.levels is None or second.levels is None:
         return 0.0
     theirs = {level: code for code, level in enumerate(second.levels.levels)}
@@ -204,7 +215,7 @@ def _agreement(first: Binned, second: Binned) -> float:
 
 
 def _predictability(known: Binned, guessed: Binned) -> float:
-    """Return the root of Goodman and Kruskal's tau: the share of wrong guesses that knowing one category saves."""
+    """Return how well the category `known` predicts `guessed`: the square root of Goodman and Kruskal's tau."""
     width = int(guessed.sampled_codes.max()) + 1
     pairs = known.sampled_codes.astype(np.intp) * width + guessed.sampled_codes
     table = np.bincount(pairs, minlength=(int(known.sampled_codes.max()) + 1) * width).reshape(-1, width)
@@ -258,7 +269,7 @@ def _binned_numbers(candidate: Candidate, values: pl.Series) -> Binned:
 
 
 def _codes_per_group(groups: Levels) -> int:
-    """Return how many codes each group gets. A group's last code is for a missing number."""
+    """Return the bins per group, when a number is binned within groups. The last bin is for missing values."""
     return MISSING // groups.size
 
 

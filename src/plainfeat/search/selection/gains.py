@@ -1,8 +1,9 @@
-"""Computes how much a candidate would lower a fitted model's loss, without refitting.
+"""Computes how much a candidate feature would lower a fitted model's loss, without refitting.
 
-Near a fitted model the loss is approximately a weighted least-squares problem, and exactly one for squared error. So a
-candidate needs one pass over the rows, and the rest is small matrices. A model has one score for each output: several
-for a multiclass target, and otherwise one.
+Near the fitted coefficients, minimising the loss is approximately a weighted least-squares problem. For squared error
+this is exact. So each candidate needs only one pass over the rows, followed by operations on small matrices.
+
+In this file, a "score" is a linear predictor. A model has several scores for a multiclass target, and otherwise one.
 """
 
 from collections import defaultdict
@@ -25,9 +26,10 @@ from plainfeat.search.selection.objective import Objective
 
 @dataclass(frozen=True)
 class Gain:
-    """A candidate in one shape. `value` is the fall in loss from adding it, minus Akaike's penalty.
+    """The result of adding one candidate feature to a model, with one effect shape, such as a line or a curve.
 
-    `effects` has its fitted effect in each slot, with a row for each score.
+    - `value`: the fall in loss, minus Akaike's (AIC) penalty.
+    - `effects`: the fitted effect at each spline knot or category, with one row per model output.
     """
 
     member: Binned
@@ -37,10 +39,7 @@ class Gain:
 
 
 class Expansion:
-    """The second-order expansion of the loss around a fitted model, on the `training` rows.
-
-    `noise` is the variance of one row's error, in units of the loss.
-    """
+    """The quadratic approximation of a fitted model's loss. `noise` is one row's error variance, in loss units."""
 
     def __init__(
         self, objective: Objective, design: Design, solution: Solution, training: np.ndarray | bool = True
@@ -66,12 +65,15 @@ class Expansion:
         self._products: dict[Binned, tuple[Floats, Floats]] = {}
 
     def columns_of(self, terms: Iterable[int]) -> Indices:
-        """Return the positions of the columns of the baseline and of these terms."""
+        """Return the design matrix's column indices for the intercept and for these terms."""
         every = np.arange(self.columns.shape[1])
         return np.concatenate([[0], *(every[self.design.columns_of(term)] for term in terms)])
 
     def ridge_fit(self, terms: Iterable[int]) -> tuple[Floats, Floats]:
-        """Return each score's inverse penalised Gram matrix and ridge coefficients. Both are 0 for other terms."""
+        """Fit a ridge regression on only these `terms`, for each model output. Return two arrays.
+
+        They are the inverse of the penalised Gram matrix, and the coefficients. Entries for other terms are 0.
+        """
         kept, inverses = self.columns_of(terms), np.zeros_like(self._grams)
         penalty = np.diag(np.where(kept > 0, self.solution.ridge, 1e-9))
         inverses[:, kept[:, None], kept] = np.linalg.inv(self._grams[:, kept[:, None], kept] + penalty)
@@ -111,7 +113,7 @@ class Expansion:
 
 
 class Submodel:
-    """The expansion's model, refitted with only some of its terms."""
+    """A model refitted with only some of its `terms`, using a quadratic approximation of the loss."""
 
     def __init__(self, expansion: Expansion, terms: Sequence[int]) -> None:
         self.expansion = expansion
@@ -122,17 +124,17 @@ class Submodel:
 
     @cached_property
     def scores(self) -> Floats:
-        """The fitted scores minus the expansion's mean score, by score and row."""
+        """The fitted linear predictors, centred on the full model's mean. The shape is (model outputs, rows)."""
         return np.asarray(self._coefficients @ self.expansion.columns.T)
 
     @cached_property
     def gradients(self) -> Floats:
-        """The weighted residuals, by score and row."""
+        """The weighted residuals, with shape (model outputs, rows)."""
         return np.asarray(self.expansion.weights * (self.expansion.responses - self.scores))
 
     @cached_property
     def loss(self) -> float:
-        """The full model's loss, plus the estimated rise from leaving out the other terms."""
+        """The full model's loss, plus the estimated rise from dropping the terms that this submodel lacks."""
         expansion = self.expansion
         fitted = expansion.responses - (expansion.solution.scores - expansion.level).T
         squares = (self.gradients * (expansion.responses - self.scores) - expansion.weights * fitted**2).sum()
@@ -140,7 +142,11 @@ class Submodel:
 
     @cached_property
     def screening_rows(self) -> list[Singles]:
-        """The residuals in the form that screening takes. They are divided by the noise, so they fit in float32."""
+        """The input for the fast screening of candidates. Each model output gets an array with three columns.
+
+        The columns are the weights, the weighted residuals, and the weighted, normalised linear predictors. The
+        residuals are divided by the standard deviation of the noise, so that they fit in float32.
+        """
         found = []
         for weights, gradients, scores in zip(self.expansion.weights, self.gradients, self.scores, strict=True):
             usual = weights.mean()
@@ -151,7 +157,7 @@ class Submodel:
         return found
 
     def gains(self, members: list[Binned]) -> list[Gain]:
-        """Return the gain of each candidate in each of its shapes."""
+        """Return each candidate's gain (fall in loss) for each shape of its effect, such as a line or a curve."""
         alike: defaultdict[tuple[int, tuple[Shape, ...]], list[Binned]] = defaultdict(list)
         for member in members:
             alike[_padded_size(member), tuple(member.shapes)].append(member)
@@ -166,7 +172,7 @@ class Submodel:
         return gains
 
     def joint_gain(self, members: list[Binned]) -> float:
-        """Return the gain of adding all these candidates in their freest shapes, minus the gain expected from noise."""
+        """Return the fall in loss from adding all these candidates together, minus the fall expected by chance."""
         expansion = self.expansion
         crosses = [m.shapes[m.freest_shape].T @ expansion.products([m])[0][0, :, : m.basis.size] for m in members]
         grams = np.array([_gram(members, weights) for weights in expansion.weights])
@@ -174,7 +180,10 @@ class Submodel:
         return max(float(fall - expansion.noise * freedom), 0.0)
 
     def _added(self, cross: Floats, own: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the coefficients, fall in loss and degrees of freedom of new columns that have these products."""
+        """Add new columns Z to the model. Return their coefficients, the fall in loss and the degrees of freedom.
+
+        `cross` is Z'WX and `own` is Z'WZ, where X holds the model's columns and W holds the row weights.
+        """
         spread, gradient = own - cross @ self._inverses @ cross.mT, cross @ self._residual_makers[..., None]
         inverse = np.linalg.inv(spread + self.expansion.solution.ridge * np.eye(own.shape[-1]))
         coefficients, axes = inverse @ gradient, (-3, -2, -1)
@@ -187,7 +196,7 @@ class Submodel:
         return np.asarray(columns - self.expansion.columns @ repeated)
 
     def changes(self, gain: Gain) -> Floats:
-        """Return how each row's scores would change if the candidate were added and the model refitted."""
+        """Return how each row's linear predictors would change if the model were refitted with the candidate."""
         member, expansion = gain.member, self.expansion
         repeated = (gain.effects[:, None] @ expansion.products([member])[0][0] @ self._inverses)[:, 0]
         by_code = effects_at(gain.effects.T, member.code_places).T
@@ -195,12 +204,12 @@ class Submodel:
 
 
 def _padded_size(member: Binned) -> int:
-    """Return the number of slots, padded so that all curves have one size and can be evaluated in one batch."""
+    """Return the candidate's basis size, padded so that all splines have one size and can be stacked."""
     return max(member.basis.size, MOST_KNOTS + 1)
 
 
 def _gram(members: list[Binned], weights: Floats) -> Floats:
-    """Return the weighted Gram matrix of these candidates' columns, from cross-tabulations of their codes."""
+    """Return the weighted Gram matrix of the candidates' basis columns, by cross-tabulating their bins."""
     columns, blocks = [member.columns_by_code(member.freest_shape) for member in members], {}
     for one, member in enumerate(members):
         blocks[one, one] = columns[one].T * np.bincount(member.codes, weights, CODES) @ columns[one]

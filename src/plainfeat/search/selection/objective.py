@@ -1,4 +1,7 @@
-"""What a selection minimises: the loss on a sample of rows, with their weights and a term for drift over time."""
+"""The objective that feature selection minimises: a weighted loss on a sample of the rows.
+
+The model may include a term that lets its baseline (intercept) drift over time.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,11 +20,13 @@ from plainfeat.models.metrics import METRICS, TWEEDIE_POWER
 from plainfeat.models.scales import Scale
 from plainfeat.search.validation.folds import Folds, cut_times, make_folds, search_sample
 
-# The drift is a line of this many pieces, and is expected to move by so many standard deviations of the score in all.
+# The baseline's drift over time is a piecewise linear function with `_DRIFT_PIECES` pieces. `_DRIFT_SIZE` is its
+# expected total change, in standard deviations of the linear predictor.
 _DRIFT_PIECES, _DRIFT_SIZE = 10, 0.3
-# Rows that are close in time have correlated errors. This many stretches of time are enough to measure that.
+# Rows that are close in time have correlated errors, so standard errors are clustered in this many time intervals.
 _TIME_CLUSTERS = 150
-# Where fewer entities than this hold most of the variance, only their own later rows can test a feature.
+# Features are normally tested by holding out whole entities, such as customers. That fails if fewer entities than this
+# produce most of the outcome's variance. Features are then tested only on later rows of the same entities.
 _FEWEST_EFFECTIVE_ENTITIES = 5
 # The search only compares models, so it needs less precision than the final fit.
 _SOLVER_TOLERANCE = 1e-4
@@ -29,7 +34,6 @@ _OTHER_METRIC_NAMES = {"roc_auc": "auc", "logloss": "log_loss"}
 
 
 def lead_metric(problem: Problem, asked: str | None) -> str:
-    """Return the metric that the user asked for, or else the default for the task."""
     choices = [name for name in problem.metrics if METRICS[name].direction]
     metric = choices[0] if asked is None else _OTHER_METRIC_NAMES.get(str(asked).lower(), str(asked).lower())
     task = "rate" if problem.question.family else f"{problem.task.name} target"
@@ -45,16 +49,16 @@ def tweedie_precisions(expected: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Approach:
-    """How a model is fitted: the scale on which its effects add, and whether its baseline drifts over time."""
+    """How a model is fitted: whether its effects add or multiply, and whether its baseline drifts over time."""
 
     scale: Scale
     drifts: bool = False
     is_tweedie: bool = False
 
     def drift(self, at: Indices | None) -> tuple[Places, Floats] | None:
-        """Return a random-walk term over time, so that no feature is rewarded for standing in for the date.
+        """Return a model term that lets the baseline follow a random walk over time, or None if there is no drift.
 
-        After the rows that it is fitted on, the walk stays at its last value.
+        Without it, a feature could look useful only because it follows the date. It is constant after the last row.
         """
         if not self.drifts or at is None or at.min() == at.max():
             return None
@@ -66,7 +70,13 @@ class Approach:
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """The loss to minimise. Arrays follow `folds.rows`. `plain_weights` average 1, and `precisions` multiply them."""
+    """The loss that feature selection minimises, with the rows and weights on which it is computed.
+
+    Every array has one entry for each row in `folds.rows`. A row's weight in the fit is `plain_weights * precisions`.
+
+    - `plain_weights`: the sample weights, scaled to a mean of 1.
+    - `precisions`: extra factors, which turn a Poisson fit into a Tweedie fit.
+    """
 
     problem: Problem
     folds: Folds
@@ -111,7 +121,7 @@ class Objective:
 
     @cached_property
     def clusterings(self) -> list[Indices]:
-        """The ways to cluster rows whose errors may be correlated: each row alone, by entity, and by time."""
+        """The ways to group rows for clustered standard errors: one cluster per row, per entity, or per period."""
         entities = self.problem.entities[self.folds.rows]
         spreads = np.bincount(entities, self.weights * ((self.outcomes - self.outcomes.mean(axis=0)) ** 2).sum(axis=1))
         are_few = self.folds.is_forward and spreads.sum() ** 2 < _FEWEST_EFFECTIVE_ENTITIES * spreads @ spreads
@@ -122,6 +132,6 @@ class Objective:
 
 
 def usable_clusterings(labels: list[Indices]) -> list[Indices]:
-    """Return the clusterings numbered from 0, without those that have too few clusters or one for each row."""
+    """Renumber each clustering from 0. Drop a clustering if it has too few clusters, or one cluster per row."""
     numbered = [np.unique(each, return_inverse=True)[1] for each in labels]
     return [clusters for clusters in numbered if FEWEST_ENTITIES <= clusters.max() + 1 < len(clusters)]

@@ -1,4 +1,4 @@
-"""Screens for pairs of columns that interact, among all columns and not only the kept ones."""
+"""Searches for pairs of columns that interact, among all the columns and not only those already in the model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,18 +13,23 @@ from plainfeat.search.selection.binning import Binned, is_a_grouping_of
 from plainfeat.search.selection.gains import Submodel
 from plainfeat.search.settings import SETTINGS
 
-# Each column is screened by a few contrasts. Wide tables get fewer contrasts and fewer rows, to bound the work.
+# To screen for interactions, each column is represented by up to `_CONTRASTS` basis functions (contrasts), such as
+# polynomials of its rank. To limit the run time, a wide table gets fewer contrasts per column and fewer rows.
 _CONTRASTS, _MOST_CONTRASTS, _MOST_PRODUCTS = 4, 400, 4e9
-# An interaction is estimated in this many quantile bands of a quantity.
+# To estimate an interaction, a numeric column is cut into this many quantile bins.
 _BANDS = 8
 
 
 @dataclass(frozen=True)
 class Pair:
-    """Two features that may interact, with tables of sums by the first's code, the second's code and the score.
+    """Two binned features that may interact, with cross-tabulations of the model's residuals.
 
-    `masses` sums the weights and `errors` the weighted residuals. `effects` sums the partial residuals, which include
-    the two features' own effects. All are in units of the noise. `tries` is the number of pairs that were screened.
+    Each table is indexed by [bin of `first`, bin of `second`, model output], and is divided by the noise variance.
+
+    - `masses`: the sum of the rows' weights.
+    - `errors`: the weighted sum of the residuals.
+    - `effects`: the weighted sum of the partial residuals (the residuals plus the two features' fitted effects).
+    - `tries`: not a table, but the number of pairs that were screened to find this pair.
     """
 
     first: Binned
@@ -44,13 +49,16 @@ class Pair:
 
 
 def bands_of(member: Binned) -> Floats:
-    """Return a matrix with a row for each quantile band of a quantity, and a 1 for each code in that band."""
+    """Return a 0/1 matrix that merges a numeric feature's fine bins (columns) into a few quantile bins (rows)."""
     bands, is_used = member.quantile_bands(_BANDS), member.is_present & (member.counts > 0)
     return np.asarray((bands == np.unique(bands[is_used])[:, None]) & is_used, np.float64)
 
 
 def promising_pairs(model: Submodel, columns: Sequence[Binned], effects: Mapping[Binned, Floats]) -> list[Pair]:
-    """Return the pairs with the strongest interactions. `effects` has each kept feature's effect by code."""
+    """Return the pairs of features with the strongest interactions in the model's residuals.
+
+    `effects` maps each feature in the model to its fitted effect in each of its bins.
+    """
     kept = [m for m in effects if m.cost <= costs.EASY and not (m.candidate.recipe or m.curves)]
     members = list({member.candidate.node: member for member in (*columns, *kept) if member.varies}.values())
     if len(members) < 2:
@@ -69,7 +77,10 @@ def promising_pairs(model: Submodel, columns: Sequence[Binned], effects: Mapping
 
 
 def _interaction_strengths(model: Submodel, members: list[Binned]) -> Floats:
-    """Return an upper triangular matrix of how well the products of two columns' contrasts fit the residuals."""
+    """Return an upper triangular matrix with the strength of the interaction between each pair of `members`.
+
+    The strength measures how well the products of two features' basis functions fit the model's residuals.
+    """
     count = min(max(_MOST_CONTRASTS // len(members), 1), _CONTRASTS)
     weights, gradients = model.expansion.weights, model.gradients
     rows = slice(None, None, int(weights.size * (count * len(members)) ** 2 / _MOST_PRODUCTS) + 1)
@@ -83,7 +94,10 @@ def _interaction_strengths(model: Submodel, members: list[Binned]) -> Floats:
 
 
 def _contrasts(member: Binned, count: int) -> np.ndarray:
-    """Return orthonormal contrasts by code: polynomials in a quantity's rank, or indicators of the commonest levels."""
+    """Return `count` orthonormal basis functions (contrasts) of a feature, with a value for each of its bins.
+
+    A number uses polynomials of its rank. A category uses indicators of its most common values.
+    """
     shares = member.counts / member.counts.sum()
     ranks = np.append((np.cumsum(shares) - shares / 2)[:MISSING], 0.5) - 0.5
     raw = np.eye(CODES, count) if member.levels else ranks[:, None] ** np.arange(1, count + 1)

@@ -33,7 +33,7 @@ class Proposer:
         return []
 
     def plain_columns(self, *, with_calendar: bool = False) -> list[Candidate]:
-        """Return the raw columns that may be kept, and on request the parts of dates too."""
+        """Return the raw columns that the model may use. `with_calendar` adds date parts, such as the weekday."""
         return []
 
     def for_pair(self, pair: Pair) -> list[Candidate]:
@@ -41,7 +41,7 @@ class Proposer:
         return []
 
     def allowed(self, candidates: Iterable[Candidate | None]) -> list[Candidate]:
-        """Return those of the given candidates that may be kept."""
+        """Return only the candidates that the model is allowed to use."""
         return []
 
     def direction(self, candidate: Candidate) -> int:
@@ -49,12 +49,12 @@ class Proposer:
         return 0
 
     def groupings(self) -> list[Node]:
-        """Return the ids and dates that several rows share. Such rows may have correlated errors."""
+        """Return the id and date columns that can group the rows. Rows in one group may have correlated errors."""
         return []
 
 
 class CandidatePool:
-    """The binned candidates, by definition in `tried`. Of those with equal bins, only the plainest is screened."""
+    """All the candidate features that have been tried. `tried` maps each definition to its binned values."""
 
     def __init__(self, learner: Learner, proposer: Proposer) -> None:
         self.learner, self.proposer = learner, proposer
@@ -67,7 +67,10 @@ class CandidatePool:
     def add(
         self, candidates: Iterable[Candidate], on_progress: Callable[[int, int], None] | None = None
     ) -> list[Binned]:
-        """Add candidates to the screening. Return those that are new, are not constant, and duplicate no other."""
+        """Bin the candidates and add them to the pool for screening. Return those that were added.
+
+        A candidate is skipped if it was tried before, is nearly constant, or duplicates a simpler candidate.
+        """
         candidates, before, added = list(candidates), len(self.tried), []
         for chunk in self._bin_new(candidates):
             added += self._admit([member for member in chunk if member.varies])
@@ -76,7 +79,7 @@ class CandidatePool:
         return added
 
     def members_for(self, candidates: Iterable[Candidate]) -> list[Binned]:
-        """Return the candidates binned, each with its own name and lowest cost, without adding any to the screening."""
+        """Return each candidate's binned form, reusing any earlier bins. Don't add the candidates for screening."""
         candidates, members = list(candidates), []
         list(self._bin_new(candidates))
         for candidate in candidates:
@@ -86,34 +89,36 @@ class CandidatePool:
         return members
 
     def varying(self, candidates: Iterable[Candidate]) -> list[Binned]:
-        """Return the candidates binned, without those that are nearly constant."""
+        """Bin the candidates, and drop those that are nearly constant."""
         return [member for member in self.members_for(candidates) if member.varies]
 
     def exact_places(self, member: Binned) -> Places:
-        """Return where each row's unbinned value falls in the basis. Only candidates that enter a model need this."""
+        """Return each row's position between the spline knots, using exact values instead of bins."""
         if member.candidate.node not in self._exact:
             places = member.places if member.levels else member.basis.place(self.learner.values([member.candidate])[0])
             self._exact[member.candidate.node] = places
         return self._exact[member.candidate.node]
 
     def screen(self, residuals: list[Singles], only: list[Binned] | None = None) -> dict[Binned, float]:
-        """Return each candidate's estimated gain. `residuals` has, for each score, the rows of `histograms.screen`."""
+        """Return a fast estimate of how much each candidate would lower the loss. See `Submodel.screening_rows`."""
         blocks = self._blocks if only is None else [(only, np.stack([m.codes for m in only]))] if only else []
         return dict(pair for block in blocks for pair in zip(block[0], _screen(*block, residuals), strict=True))
 
     def screened(self, residuals: list[Singles], only: list[Binned] | None = None) -> list[Binned]:
-        """Return all the candidates, or those in `only`, the largest estimated gain first."""
+        """Return the candidates (all, or those in `only`), sorted by their estimated fall in loss, largest first."""
         gains = self.screen(residuals, only)
         return sorted(gains, key=lambda member: -gains[member])
 
     def simpler_count(self, cost: float) -> int:
-        """Return the number of different subjects among the candidates with at most this reading cost."""
+        """Count the candidates whose complexity is at most `cost`. All windows of one aggregate count as one."""
         return sum(lowest <= cost + 1e-9 for lowest in self._lowest_costs.values())
 
     def groups_that_fix(self, member: Binned) -> list[Indices]:
-        """Return the groupings of rows within which the candidate is constant, as a host's age is over their listings.
+        """Return each grouping of the rows, by id or by date, that has one value of the candidate per group.
 
-        A group's own label or target encoding is meant to identify the group, so it gets none.
+        For example, a host's age is the same in all of that host's listings, so those rows are not independent
+        evidence. Two kinds of candidate are exempt, because they are meant to identify the group: the grouping's own
+        column, and a learned feature such as a target encoding.
         """
         candidate, codes = member.candidate, member.codes
         others = (
@@ -123,7 +128,7 @@ class CandidatePool:
 
     @cached_property
     def _groupings(self) -> dict[Node, tuple[Indices, Indices]]:
-        """For each shared id or date: every row's group, and the first row of that group."""
+        """For each id or date column: each row's group number, and the index of that group's first row."""
         nodes, found = self.proposer.groupings(), {}
         for node, values in zip(nodes, self.learner.batch.values(nodes), strict=True):
             # Ids are numbered by first appearance, so that the result doesn't depend on their spelling.
@@ -143,7 +148,7 @@ class CandidatePool:
             yield chunk
 
     def _admit(self, members: list[Binned]) -> list[Binned]:
-        """Add a block of candidates to the screening, apart from those that duplicate a plainer one."""
+        """Add each candidate for screening, unless a simpler one has the same bins. Return those added."""
         kept = []
         for member in sorted(members, key=lambda member: member.cost):
             twin, subject = self._by_signature.get(signature := _signature(member)), member.candidate.subject
@@ -154,7 +159,7 @@ class CandidatePool:
             else:
                 member.codes = twin.codes
         if kept:
-            # Each member's codes become a view of the block, so that they are stored once.
+            # Replace each candidate's `codes` with a view of the stacked array, so that they are in memory only once.
             self._blocks.append((kept, block := np.stack([member.codes for member in kept])))
             for member, codes in zip(kept, block, strict=True):
                 member.codes = codes
@@ -167,7 +172,10 @@ def interleaved(rankings: Iterable[Sequence[Binned]]) -> list[Binned]:
 
 
 def few_per_subject(members: Iterable[Binned]) -> Iterator[Binned]:
-    """Yield only the first few candidates of each subject, so that the windows of one summary don't fill a list."""
+    """Yield the candidates in order, but only a few time windows of each aggregate.
+
+    Otherwise one aggregate, such as the number of visits over 7, 30 and 90 days, could fill a whole shortlist.
+    """
     counts = Counter[Hashable]()
     for member in members:
         counts[member.candidate.subject] += 1
@@ -176,7 +184,7 @@ def few_per_subject(members: Iterable[Binned]) -> Iterator[Binned]:
 
 
 def _signature(member: Binned) -> Hashable:
-    """Return a key that is equal for candidates with the same bins whose values differ only in scale and offset."""
+    """Return a key that is equal for candidates that differ only in scale and offset, such as metres and feet."""
     used = np.nan_to_num(member.means[np.flatnonzero(member.counts[:MISSING])])
     middle = round(float((used[len(used) // 2] - used[0]) / (np.ptp(used) or 1)), 4) if len(used) else 0
     return crc32(member.codes.data), crc32(member.counts.data), member.levels is None, middle

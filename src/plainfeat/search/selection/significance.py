@@ -13,18 +13,17 @@ from plainfeat.search.selection.gains import Gain, Submodel
 from plainfeat.search.settings import SETTINGS
 from plainfeat.search.validation.folds import Folds
 
-# The number of folds over which a candidate's evidence is cross-validated.
 _FOLDS = 8
 
 
 def z_threshold(kept: int, comparisons: int) -> float:
-    """Return the z-score that a candidate needs, by Bonferroni's correction. It falls as more features are `kept`."""
+    """Return the z-score that a candidate needs, with Bonferroni's correction. More `kept` features lower it."""
     false_alarm = SETTINGS.false_alarm * (1 + kept) ** 2
     return float(-ndtri(min(false_alarm / comparisons, SETTINGS.most_chance) / 2))
 
 
 def has_unseen_labels(member: Binned, folds: Folds) -> bool:
-    """Return whether many later rows have labels that earlier rows lack, as with the id of one term's course."""
+    """Return whether later rows often have categories that earlier rows lack, such as new course ids each year."""
     if not (member.levels and folds.is_forward):
         return False
     is_new = [~np.isin(member.codes[validation], member.codes[training]) for training, validation in folds]
@@ -32,10 +31,12 @@ def has_unseen_labels(member: Binned, folds: Folds) -> bool:
 
 
 def cross_validated_z(model: Submodel, gain: Gain, changes: Floats, clusters: Indices) -> float:
-    """Return the z-score of the slope of the residuals on the candidate's out-of-fold effect.
+    """Return a cross-validated z-score for whether the candidate improves the model.
 
-    Each cluster stays within one fold, so a feature that only identifies a few large clusters fails. The standard
-    error is the jackknife's, so a few rows or clusters can't carry the evidence.
+    It is the z-score of the slope in a regression of the model's residuals on the candidate's out-of-fold effect. All
+    rows of a cluster go into the same fold, so a feature that only identifies a few large clusters gets a low z-score.
+    The standard error comes from a jackknife over the clusters, so a few rows or clusters cannot produce a high z-score
+    by themselves.
     """
     member, expansion = gain.member, model.expansion
     columns, cells = member.columns_by_code(gain.shape), clusters % _FOLDS * CODES + member.codes
@@ -56,13 +57,17 @@ def cross_validated_z(model: Submodel, gain: Gain, changes: Floats, clusters: In
     slopes = (products.sum() - products) / np.maximum(squares.sum() - squares, 1e-300)
     error = max(np.linalg.norm(slopes - slopes.mean()), 1e-150)
     if member.candidate.is_target_encoding and not expansion.objective.folds.is_forward:
-        # Two rows of a group are each encoded with the other's label, so one coincidence is counted twice.
+        # Two rows of the same category are each encoded with the other row's label. A chance agreement between their
+        # labels is therefore counted twice, which doubles the variance.
         error *= np.sqrt(2)
     return float(products.sum() / max(squares.sum(), 1e-300) / error)
 
 
 def difference_error(model: Submodel, first: Floats, second: Floats, clusterings: Sequence[Indices]) -> float:
-    """Return the standard error of the difference between two candidates' gains, from their changes to the scores."""
+    """Return the standard error of the difference between two candidates' gains (their reductions of the loss).
+
+    `first` and `second` hold the change that each candidate would make to every row's linear predictor.
+    """
     by_row = ((first - second) * (2 * model.gradients - model.expansion.weights * (first + second))).sum(axis=0)
     return float(max(np.linalg.norm(np.bincount(clusters, by_row - by_row.mean())) for clusters in clusterings))
 
@@ -82,7 +87,8 @@ def global_p_value(model: Submodel, members: Sequence[Binned]) -> float:
     for clusters in model.expansion.objective.clusterings:
         totals = np.column_stack([np.bincount(clusters, each) for each in scores.T])
         covariance, own = totals.T @ totals, (totals**2).sum(axis=1)
-        # Satterthwaite's approximation, for the sum of the products of different clusters' scores.
+        # The test statistic is a sum of products between different clusters' totals. Its distribution is approximated
+        # by a scaled chi-squared distribution (Satterthwaite's approximation).
         mean, variance = own.sum(), 2 * ((covariance**2).sum() - (own**2).sum())
         freedom = 2 * np.trace(covariance) ** 2 / max(variance, 1e-300)
         p_values.append(chdtrc(freedom, freedom * (totals.sum(axis=0) ** 2).sum() / max(mean, 1e-300)))

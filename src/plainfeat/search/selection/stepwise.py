@@ -26,20 +26,20 @@ from plainfeat.search.selection.significance import global_p_value, z_threshold
 from plainfeat.search.settings import SETTINGS
 from plainfeat.search.validation.holdout import usable_rows
 
-# A plainer candidate that ties with the winner is sought among this many of the best screened ones.
+# How many of the top screened candidates are searched for a simpler one that predicts about as well as the best.
 _SCREENED_FOR_TIES = 120
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Limit BLAS to one thread. More would compete with the kernels' threads, and change how sums are rounded."""
+    """Limit BLAS to one thread. More would compete with this library's threads, and change the rounding of sums."""
     with threadpool_limits(1, user_api="blas"):
         yield
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A kept feature and the shape of its effect. `is_fixed` marks a feature that the user included."""
+    """A feature in the model, and the shape of its effect. `is_fixed` means that the user required it."""
 
     member: Binned
     shape: Shape
@@ -53,7 +53,7 @@ class Selector:
         self.pool, self.objective = pool, objective
         self.choices: list[Choice] = []
         self.expansion = self._fit(None)
-        # For each kept feature: the candidates that were evaluated for its place, the best first.
+        # Maps each kept feature to the candidates that it was compared with when it was chosen, best first.
         self.rivals: dict[Binned, list[Binned]] = {}
         self._explored: set[Binned] = set()
 
@@ -67,7 +67,11 @@ class Selector:
         proposer: Proposer | None = None,
         on_progress: Callable[[int, int], None] | None = None,
     ) -> Self:
-        """Bin the candidates on a sample of the development rows. Learned tables use all of those rows."""
+        """Return a selector with no features yet, and with the candidates binned on a sample of the rows.
+
+        `development` holds the rows outside the holdout. Lookup tables, such as target encodings, are learned from all
+        the usable rows among them, and not only from the sample.
+        """
         usable = usable_rows(problem, development, (candidate.node for candidate in candidates))
         objective = Objective.on_sample(problem, usable, seed)
         pool = CandidatePool(Learner(problem, objective.folds.rows, seed, usable), proposer or Proposer())
@@ -79,29 +83,32 @@ class Selector:
         return [choice.member for choice in self.choices]
 
     def terms(self, positions: Iterable[int]) -> list[int]:
-        """Return the model's term numbers for the drift, if there is one, and for the choices at these positions."""
+        """Return the term indices of the features at `positions`, plus 0 if there is a term for baseline drift."""
         first = int(self.objective.drift is not None)
         return [*range(first), *(first + position for position in positions)]
 
     def submodel(self, positions: Iterable[int], fold: Expansion | None = None) -> Submodel:
-        """Return the model with only the choices at these positions, fitted on all rows or on those of a `fold`."""
+        """Return the model refitted with only the features at these `positions`, on all rows or on one `fold`."""
         return Submodel(fold or self.expansion, self.terms(positions))
 
     def without(self, *positions: int, fold: Expansion | None = None) -> Submodel:
         return self.submodel((other for other in range(len(self.choices)) if other not in positions), fold)
 
     def evaluator(self, *vacated: int, threshold: Callable[[int, int], float] = z_threshold) -> Evaluator:
-        """Return an evaluator for a place beside the features that stay when these positions are emptied."""
+        """Return an evaluator for new candidates. They would replace any features at the `vacated` positions."""
         kept = [member for place, member in enumerate(self.members) if place not in vacated]
         redundancy = Redundancy(kept, self.members[vacated[0]], vacated[0]) if len(vacated) == 1 else Redundancy(kept)
         return Evaluator(self.without(*vacated), redundancy, self.pool, threshold)
 
     def screened(self, *, alone: bool, only: list[Binned] | None = None) -> list[Binned]:
-        """Return candidates by their estimated gain, either `alone` or beside the kept features, the best first."""
+        """Return the candidates, sorted by a fast estimate of how much each would lower the loss, best first.
+
+        If `alone` is true, each is judged as the only feature, and not as an addition to the kept features.
+        """
         return self.pool.screened((self.submodel([]) if alone else self.without()).screening_rows, only)
 
     def under(self, approach: Approach, precisions: Floats | float = 1.0) -> "Selector":
-        """Return the same features fitted another way. On a new scale, their shapes are chosen again."""
+        """Return a selector with the same features, refitted in another way, such as with multiplied effects."""
         if approach == self.objective.approach and np.array_equal(precisions, self.objective.precisions):
             return self
         other, is_rescaled = copy(self), approach.scale is not self.objective.scale
@@ -113,7 +120,7 @@ class Selector:
         return other
 
     def include(self, members: list[Binned]) -> None:
-        """Start from features that must stay, each in the shape that suits it beside the others."""
+        """Start the model with these features, and mark them so that they cannot be removed."""
         self.adopt([Choice(member, member.freest_shape, is_fixed=True) for member in members])
         self._reshape()
 
@@ -124,9 +131,9 @@ class Selector:
             on_step()
 
     def eliminate_backward(self, most: int) -> None:
-        """Add all the raw columns and drop the useless features one by one. Adopt the result if it is clearly better.
+        """Add the unused raw columns, then drop the weakest features. Keep the result if it is clearly better.
 
-        Forward selection misses columns that predict only together, as two close readings do by their difference.
+        Forward selection misses columns that predict only together, such as two temperatures whose difference matters.
         """
         columns = self.screened(alone=False, only=self._unused_columns())[: SETTINGS.most_raw_columns]
         choices, count = [*self.choices, *(Choice(m, m.plainest_shape) for m in columns)], len(self.choices)
@@ -143,7 +150,7 @@ class Selector:
             self.adopt([choices[position] for position in kept])
 
     def merge_parts(self) -> None:
-        """Replace kept features by a composite of them that reads as one idea, where it predicts as well."""
+        """Replace kept features a and b with a readable combination, such as a / b, if it predicts as well."""
         for member in [m for m in self.pool.tried.values() if m.candidate.is_one_idea and m.varies]:
             positions = self._positions_of(member.candidate.parts)
             if len(positions) == len(member.candidate.parts):
@@ -152,7 +159,7 @@ class Selector:
                     self.put(accepted.gain, *positions)
 
     def add_interactions(self, most: int) -> None:
-        """Add features for the few pairs that interact most. Then drop the weakest features, down to `most`."""
+        """Add features for the strongest interactions. Then drop the weakest features until `most` remain."""
         has_room = most > sum(choice.is_fixed for choice in self.choices)
         for _ in range(SETTINGS.most_interactions if has_room and self.pool.proposer.combines_pairs else 0):
             if not (moves := list(self._interactions())):
@@ -164,7 +171,10 @@ class Selector:
             self.put(None, min(free, key=lambda position: self.evaluator(position).net_gain(self.members[position])))
 
     def revise(self, on_step: Callable[[], None]) -> None:
-        """Offer each place to all candidates again, now that the others are known. Drop it if none is accepted."""
+        """Reconsider each kept feature, given the others: keep it, replace it with a better candidate, or drop it.
+
+        A feature that the user forced into the model stays, and only the shape of its effect is chosen again.
+        """
         for choice in self.choices[::-1]:
             position = self.choices.index(choice)
             if choice.is_fixed:
@@ -175,7 +185,7 @@ class Selector:
             on_step()
 
     def add_weak_columns(self, most: int) -> None:
-        """If the unused raw columns are significant together, add the best of them on far less evidence each."""
+        """Add weak raw columns with a lower z-score threshold, if the unused columns are jointly significant."""
         columns = self._unused_columns() if len(self.choices) < most else []
         risk = max(SETTINGS.weak_false_alarm, SETTINGS.weak_rows / len(self.objective.weights))
         if not columns or global_p_value(self.without(), columns) > (risk if self.choices else SETTINGS.false_alarm):
@@ -188,14 +198,17 @@ class Selector:
             self.put(accepted.gain)
 
     def put_strongest_first(self) -> None:
-        """Order the choices so that each adds the most to those before it. The user's own stay in front."""
+        """Sort the kept features by greedy forward selection. Features that the user required come first."""
         order = [position for position, choice in enumerate(self.choices) if choice.is_fixed]
         while rest := [position for position in range(len(self.choices)) if position not in order]:
             order.append(max(rest, key=lambda position: self.expansion.explained_by(self.terms([*order, position]))))
         self.adopt([self.choices[position] for position in order])
 
     def put(self, gain: Gain | None, *positions: int) -> None:
-        """Remove the choices at these positions, and put a candidate at the first of them, or else at the end."""
+        """Replace the features at these `positions` with the candidate in `gain`, and refit.
+
+        With no `gain`, the features are only removed. With no `positions`, the candidate is appended.
+        """
         choices = [choice for place, choice in enumerate(self.choices) if place not in positions]
         if gain is not None:
             is_fixed = any(self.choices[position].is_fixed for position in positions)
@@ -203,7 +216,7 @@ class Selector:
         self.adopt(choices)
 
     def adopt(self, choices: list[Choice]) -> None:
-        """Refit with other choices, starting from the coefficients of those that stay."""
+        """Replace the model's features with `choices`, and refit, starting from the existing coefficients."""
         if choices == self.choices:
             return
         design, coefficients = self.expansion.design, self.expansion.solution.coefficients
@@ -227,7 +240,7 @@ class Selector:
         self.adopt([replace(choice, shape=shape) for choice, shape in zip(self.choices, shapes, strict=True)])
 
     def _positions_of(self, candidates: Iterable[Candidate]) -> tuple[int, ...]:
-        """Return the positions of those candidates that are kept and may be replaced."""
+        """Return the positions of these candidates in the model, skipping any that the user forced into it."""
         nodes = {candidate.node for candidate in candidates}
         return tuple(i for i, c in enumerate(self.choices) if c.member.candidate.node in nodes and not c.is_fixed)
 
@@ -236,13 +249,16 @@ class Selector:
         return [member for member in self.pool.varying(self.pool.proposer.plain_columns()) if cost_of(member) < np.inf]
 
     def _winner(self, evaluator: Evaluator, others: Sequence[Binned] = ()) -> Accepted | None:
-        """Return the evaluator's winner, and record its rivals for the report."""
+        """Return the evaluator's best accepted candidate, and record its competitors for the report."""
         if accepted := evaluator.winner(others):
             self.rivals[accepted.gain.member] = [gain.member for gain in evaluator.evaluate()]
         return accepted
 
     def _best_for(self, *vacated: int) -> Accepted | None:
-        """Return the best candidate for a vacated or new place. Neighbours of the leaders are built and tried too."""
+        """Return the best accepted candidate to replace the features at `vacated`, or to add if `vacated` is empty.
+
+        Variations of the top candidates, such as other time windows, are generated and tried too.
+        """
         evaluator = self.evaluator(*vacated)
         screened = self._by_estimated_net_gain(evaluator, None)
         shortlist = islice(few_per_subject(screened), SETTINGS.shortlist)
@@ -255,20 +271,21 @@ class Selector:
         return self._winner(evaluator, screened[:_SCREENED_FOR_TIES])
 
     def _by_estimated_net_gain(self, evaluator: Evaluator, only: list[Binned] | None) -> list[Binned]:
-        """Return the best screened candidates, without duplicates of kept features."""
+        """Return the top candidates, sorted by their estimated fall in loss minus a complexity penalty."""
         gains, noise = self.pool.screen(evaluator.model.screening_rows, only), self.expansion.noise
 
         def net(member: Binned, cost: float) -> float:
-            # Screening underrates candidates that are correlated with the model, so only half the charge counts.
+            # The fast screening underestimates the gain of a candidate that is correlated with the model's features, so
+            # subtract only half of the complexity penalty.
             return gains[member] * noise - evaluator.charge(member, gains[member] * noise, cost) / 2
 
-        # Redundancy is slow to compute, so only the best candidates get it.
+        # The cost of redundancy with the kept features is slow to compute, so compute it only for the top candidates.
         best = sorted(gains, key=lambda member: -net(member, member.cost))[: 2 * _SCREENED_FOR_TIES]
         nets = {member: net(member, evaluator.redundancy.cost_of(member)) for member in best}
         return sorted((member for member in best if nets[member] > -np.inf), key=lambda member: -nets[member])
 
     def _interactions(self) -> Iterator[tuple[Accepted, tuple[int, ...]]]:
-        """Yield the best accepted combination of a pair for each set of positions that one would replace."""
+        """Yield accepted interactions, each with the positions of the kept features that it would replace."""
         columns = self.pool.varying(self.pool.proposer.plain_columns(with_calendar=True))
         design, coefficients, effects = self.expansion.design, self.expansion.solution.coefficients, {}
         for position, member in enumerate(self.members):
@@ -286,7 +303,12 @@ class Selector:
 
 
 def _replaced_by(candidate: Candidate, pair: Pair) -> Sequence[Candidate]:
-    """Return the features that a candidate replaces: a formula both of the pair, and a gate or multiplier the first."""
+    """Return the features that `candidate`, which is built from `pair`, would replace in the model.
+
+    - A formula of both features, such as a ratio, replaces both.
+    - A feature whose effect depends on a group or condition, such as age by region, replaces its first part (age).
+    - A new category or yes/no rule that is made from both features replaces nothing.
+    """
     if candidate.interaction is None:
         return pair.parts
     return candidate.parts[:1] if candidate.replaces_its_part else ()

@@ -24,7 +24,7 @@ from plainfeat.search.settings import SETTINGS
 
 @dataclass(frozen=True)
 class TreeFit:
-    """Cross-validated trees on one set of features. `scores` are out-of-fold, or NaN for a row never validated."""
+    """The result of cross-validating boosted trees. `scores` are out-of-fold raw predictions, or NaN if none."""
 
     loss: float
     importance: dict[Binned, float]
@@ -39,7 +39,7 @@ class TreeFit:
 
 
 class TreeSelector:
-    """A selection for trees. It starts from the raw `columns` and from the features that the additive model kept."""
+    """Selects features for boosted trees, starting from the raw `columns` and the additive model's features."""
 
     def __init__(self, selector: Selector, columns: Sequence[Binned], seed: int) -> None:
         self._selector, self._objective, self._pool, self._seed = selector, selector.objective, selector.pool, seed
@@ -59,8 +59,9 @@ class TreeSelector:
             fit = fit if len(offered) == len(kept) else self._fit(offered)
         best = self._useful(fit, most)
         fit = fit if len(best) == len(fit.importance) else self._fit(best)
-        # A built feature can take splits from the column that it restates, and so look useful without being so.
-        # The additive model's summaries of logs restate no column, so they count as plain.
+        # A derived feature can take tree splits from its raw column, and so look important without improving the
+        # predictions. So compare with a fit that has no derived features. The additive model's aggregates of event logs
+        # stay in both fits, because they don't repeat any raw column.
         summaries = [member for member in self._chosen if aggregates_in(member.candidate.node)]
         given = [member for member in best if member in (*self._fixed, *self._columns, *summaries)]
         plain = self._fit(given) if 0 < len(given) < len(best) else fit
@@ -82,7 +83,12 @@ class TreeSelector:
         return TreeFit(float(np.mean([fit.loss for fit in fits])), dict(zip(members, importance, strict=True)), scores)
 
     def _useful(self, fit: TreeFit, most: int) -> list[Binned]:
-        """Return the user's features, raw columns unless they harm, and built features that pay their reading cost."""
+        """Return at most `most` features that are worth keeping, judged by their importance in `fit`.
+
+        The user's features and the additive model's features always qualify. A raw column qualifies unless its
+        importance is clearly negative. Any other feature needs an importance above a penalty that grows with how hard
+        it is to read.
+        """
         stake, noise = min(fit.loss, fit.total_importance), SETTINGS.tree_noise * fit.loss / len(fit.scores)
 
         def margin(member: Binned) -> float:
@@ -99,7 +105,7 @@ class TreeSelector:
         rankings += [self._selector.screened(alone=False), self._selector.screened(alone=True)]
         new = (m for m in interleaved(rankings) if m not in fit.importance and not m.candidate.is_ad_hoc)
         found: list[Binned] = []
-        # The filters are lazy, so each candidate is compared with those that were found before it.
+        # These generators are lazy, so each candidate is also compared with those that were just added to `found`.
         lasting = (member for member in new if not has_unseen_labels(member, self._objective.folds))
         for member in islice(
             few_per_subject(m for m in lasting if not _repeats(m, kept + found)), SETTINGS.tree_offers
@@ -108,7 +114,7 @@ class TreeSelector:
         return found
 
     def _residuals(self, fit: TreeFit) -> list[Singles]:
-        """Return the out-of-fold residuals in the form that screening takes. A row without one has no weight."""
+        """Return the trees' out-of-fold residuals, formatted for screening. A row without one gets weight 0."""
         objective, scale, found = self._objective, tree_scale(self._objective), []
         weights = np.where(np.isnan(fit.scores[:, 0]), 0, objective.plain_weights)
         expected = scale.expected(np.nan_to_num(fit.scores))
@@ -120,7 +126,7 @@ class TreeSelector:
         return found
 
     def _without_repeats(self, members: Iterable[Binned]) -> list[Binned]:
-        """Drop built features that rank the rows as an earlier feature does, since trees gain nothing from them."""
+        """Drop each generated feature whose ranks nearly match an earlier feature's. Trees use only the ranks."""
         kept = list(self._fixed)
         for member in _distinct(members):
             is_new = all(member.candidate.node != other.candidate.node for other in kept)
@@ -138,7 +144,7 @@ def _repeats(member: Binned, others: list[Binned]) -> bool:
 
 
 def tree_scale(objective: Objective) -> Scale:
-    """Return the scale for trees. They fit a quantity by squared error, even if the additive model multiplies."""
+    """Return the trees' link function and loss. An ordinary numeric target always uses squared error."""
     is_quantity = objective.scale.has_free_dispersion and objective.problem.question.family is None
     return Scale.ADDS if is_quantity else objective.scale
 
@@ -151,7 +157,10 @@ def fit_trees(
     seed: int,
     new_values: Sequence[pl.Series] = (),
 ) -> Boosted:
-    """Fit boosted trees with early stopping. They score `training`, `validation` and then the rows of `new_values`."""
+    """Fit boosted trees on the `training` rows, with early stopping on the `validation` rows.
+
+    The result has predictions for the training rows, then the validation rows, and then the new rows in `new_values`.
+    """
     rows, outcomes, codes = np.concatenate([training, validation]), objective.outcomes, []
     targets = outcomes[training] @ np.arange(1, outcomes.shape[1] + 1)
     for place, member in enumerate(members):
@@ -162,7 +171,7 @@ def fit_trees(
 
 
 def _bins_by_code(member: Binned, training: Indices, targets: Floats) -> Codes:
-    """Return the trees' bin for each code. A category's values are ordered by their smoothed mean target."""
+    """Map each of the candidate's bins to the bin that the trees use. Categories are sorted by their mean target."""
     counts, order = member.counts[:MISSING], np.arange(MISSING)
     if member.levels is not None:
         codes = member.codes[training]
@@ -175,7 +184,7 @@ def _bins_by_code(member: Binned, training: Indices, targets: Floats) -> Codes:
 
 
 def _codes_of(member: Binned, values: pl.Series) -> Codes:
-    """Return the candidate's codes for new values. A number gets the code with the nearest mean."""
+    """Return the candidate's bin for each of these new values. A number goes to the bin with the nearest mean."""
     if member.levels is not None:
         return level_codes(member.levels, values)
     means, numbers = member.means[np.flatnonzero(member.counts[:MISSING])], as_numbers(values)

@@ -1,7 +1,10 @@
 """Tests whether a model that was fitted on one weekday, day of the month or hour also works on the others.
 
-A sample of the rows is moved forward through the cycle, labelled again and scored. A place is one day or hour of the
-cycle. Skill is R², which unlike AUC also falls when predicted probabilities are too high or too low.
+For example, if every training row is on a Monday, a sample of rows is moved to Tuesday, Wednesday and so on. The labels
+are computed again for the new times, and the model is scored on them.
+
+In this file, a "place" is one day or hour of the cycle, and "skill" is R². R² is used because, unlike AUC, it also
+falls when predicted probabilities are too high or too low.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,7 +29,7 @@ from plainfeat.models.question import future_parts
 from plainfeat.search.results.final_fit import Fitted
 from plainfeat.thresholds import CLEAR_Z
 
-# For each cycle: the steps forward that are tried first, and the cycle's length.
+# For each calendar cycle: (the shifts in days or hours that a first quick test tries, the cycle's length).
 _STEPS: dict[Cycle, tuple[Sequence[int], int]] = {
     "weekday": (range(1, 7), 7),
     "day": ((9, 18, 27), 31),
@@ -36,12 +39,17 @@ _STEPS: dict[Cycle, tuple[Sequence[int], int]] = {
 _MOST_ROWS = 10_000
 # A model fails at a place where it clearly loses half its skill. If it loses a fifth anywhere, all places are tested.
 _FAILING, _WEAK = 0.5, 0.2
-# Skill is counted as at least this, so that losing a negligible skill causes no refusal.
+# A fall in R² is divided by the model's usual R². This minimum divisor stops a tiny fall from looking large.
 _LEAST_SKILL = 0.04
 
 
 class _Place(NamedTuple):
-    """The model's skill at one place, the share of its usual skill that is lost there, and a lower bound for that."""
+    """How well the model predicts on one day or hour of a calendar cycle.
+
+    - `skill`: its R² on that day or hour.
+    - `lost`: the share of its usual R² that it loses there.
+    - `surely_lost`: a lower confidence bound for `lost`.
+    """
 
     skill: float
     lost: float
@@ -67,7 +75,11 @@ class CycleScores:
 
 
 def scores_by_cycle(problem: Problem, fitted: Fitted) -> Iterator[CycleScores]:
-    """Yield scores for each cycle in which all rows share one place. Only snapshots of a log can be labelled again."""
+    """Yield the model's scores when its prediction times are moved to other weekdays, days of the month or hours.
+
+    Weekdays are tested only if all training rows share one weekday, and likewise for days and hours. The test computes
+    new labels, so each row must be just an entity and a time, with a label from an event log.
+    """
     question = problem.question
     are_snapshots = question.population is not None or set(problem.rows.names) <= {*question.entity, problem.time}
     if not (are_snapshots and future_parts(question.target)) or problem.time_unit:
@@ -78,7 +90,7 @@ def scores_by_cycle(problem: Problem, fitted: Fitted) -> Iterator[CycleScores]:
     for cycle, (first_steps, length) in _STEPS.items():
         places = places_in(cycle, problem.batch().at.unique()).unique()
         if len(rows) and len(places) == 1 and (has_hours or cycle != "hour"):
-            # Skip the cycle if the moved rows can't be labelled, or get a class that the fit never saw.
+            # Skip this cycle if the labels at the shifted times can't be computed, or if they include an unseen class.
             with suppress(PlainfeatError):
                 scores = _scores(problem, fitted, rows, at, cycle, places[0], first_steps)
                 if len(first_steps) < length - 1 and any(place.lost > _WEAK for place in scores.values()):
@@ -87,14 +99,15 @@ def scores_by_cycle(problem: Problem, fitted: Fitted) -> Iterator[CycleScores]:
 
 
 def _sample(problem: Problem, rows: Indices) -> tuple[Indices, pl.Series]:
-    """Return sample rows and a time for each. A time is used only if the next prediction time follows without a gap."""
+    """Return a sample of the rows, and a prediction time for each. Skip the last time, and any time before a gap."""
     assert problem.at is not None
     random, (times, examples) = np.random.default_rng(0), np.unique(problem.at[rows], return_index=True)
     steps = np.diff(times)
     # The factor of 1.2 allows for months of different lengths.
     examples = rows[examples[:-1][steps < 1.2 * steps.min(initial=np.iinfo(np.intp).max)]]
     if problem.question.conditions:
-        # Other entities may be eligible a day later, so any entity is paired with any time.
+        # An entity that is not eligible at one prediction time may be eligible a day later. So sample from all pairs of
+        # an entity and a time, and not only from the existing rows.
         entities = np.unique(problem.entities, return_index=True)[1]
         count = len(entities) * len(examples)
         pairs = random.choice(count, min(count, 3 * _MOST_ROWS), replace=False)
@@ -104,7 +117,10 @@ def _sample(problem: Problem, rows: Indices) -> tuple[Indices, pl.Series]:
 
 
 def _moved(problem: Problem, rows: Indices, times: Sequence[pl.Series]) -> tuple[Problem, Indices]:
-    """Label the rows again at each of these times. Return the eligible copies and their positions among all."""
+    """Copy the `rows` once for each entry of `times`, and compute the copies' labels at those prediction times.
+
+    Copies that are not eligible at their new time are dropped. Return the new problem, and the kept copies' indices.
+    """
     time, population = str(problem.time), problem.question.population
     table = problem.rows.take(np.tile(rows, len(times))).with_columns({time: pl.concat(times)})
     kept = np.arange(table.height)
@@ -129,7 +145,10 @@ def _scores(
     clusters = problem.entities[rows][sample], at.rank("dense").to_numpy()[sample]
 
     def relative_error(chosen: Indices, least_variance: float) -> tuple[float, float, Floats]:
-        """Return the mean squared error divided by the variance, the variance, and each row's influence."""
+        """Return (MSE / outcome variance, outcome variance, each row's influence) for the `chosen` rows.
+
+        A row's influence is its first-order effect on the ratio. It is used for standard errors.
+        """
         shares, actual = weights[chosen] / weights[chosen].sum(), outcomes[chosen]
         errors, spreads = (((actual - guess) ** 2).sum(axis=1) for guess in (expected[chosen], shares @ actual))
         variance = max(shares @ spreads, least_variance)
@@ -142,11 +161,11 @@ def _scores(
     if len(np.unique(outcomes[groups[own]])) < 2:
         return {}
     usual, variance, own_influence = relative_error(groups[own], 0)
-    # In-sample error is too low by about twice the number of parameters for each row.
+    # The error on the training rows is too low, by about 2 * parameters / rows (as in AIC).
     optimism = 2 * sum(term.basis.size - 1 for term in model.terms) / len(fitted.rows)
     skill, scores = max(1 - usual, _LEAST_SKILL), {}
     for place, chosen in groups.items():
-        # The variance has a floor, or a sample with hardly any of a rare outcome would make every error look large.
+        # A rare outcome can have a variance near 0, which makes every error look large. So set a minimum variance.
         ratio, _, influence = relative_error(chosen, variance / 4)
         error = max(np.linalg.norm(np.bincount(each, influence - own_influence)) for each in clusters)
         lost = ratio - usual - optimism

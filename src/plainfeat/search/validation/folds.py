@@ -9,21 +9,21 @@ from plainfeat.inference.problem import Problem
 from plainfeat.inference.splits.entities import FEWEST_ENTITIES
 from plainfeat.models.bases import Floats, Indices
 
-# The number of forward folds. Random folds are one more, since the first part of the rows can then be validated too.
+# The number of time-series folds. Random cross-validation has one more, as it can validate on the earliest rows too.
 FOLDS = 4
 # The number of folds for cross-fitting, for early stopping, and within the final fit.
 INNER_FOLDS = 10
-# This earliest share of the rows is never validated, so that no fold has almost nothing to train on.
+# This share of the rows (the earliest) is used only for training, so that the first fold has enough to train on.
 _FIRST_TRAINING_SHARE = 0.3
-# A forward fold needs at least this share of the rows to train on.
+# A time-series cross-validation fold is used only if its training set has at least this share of the rows.
 _LEAST_TRAINING_SHARE = 0.08
-# More rows than this rarely change which features are best, and the effects are fitted on all rows anyway.
+# Feature selection samples about this many rows, since more rarely change the choice. The final fit uses all rows.
 _SEARCH_ROWS = 25_000
 
 
 @dataclass(frozen=True)
 class Folds:
-    """`rows` are positions in the problem. `training` and `validation` have a mask over those rows for each fold."""
+    """Cross-validation folds over the row indices `rows`. The two boolean masks have the shape (folds, rows)."""
 
     rows: Indices
     training: np.ndarray
@@ -76,7 +76,7 @@ def search_sample(problem: Problem, rows: Indices, seed: int) -> tuple[Indices, 
 
 
 def runs_forward(problem: Problem) -> bool:
-    """Return whether rows with a time should be validated on later rows, and not on other entities."""
+    """Return whether to validate on later rows (a split by time), instead of on a random set of rows or entities."""
     if problem.question.split is not None:
         return problem.question.split == "time"
     if problem.has_own_clocks:
@@ -85,7 +85,11 @@ def runs_forward(problem: Problem) -> bool:
 
 
 def split_times(problem: Problem) -> tuple[Indices, Indices]:
-    """Return when each row begins and when its label is known. An entity with one fixed label counts as one row."""
+    """Return each row's prediction time, and the time at which its label becomes known.
+
+    If an entity's label never changes, its rows must stay in one split. So they all get the entity's earliest
+    prediction time and its latest label time.
+    """
     assert problem.at is not None
     if not (groups_by_entity(problem) and problem.has_fixed_labels):
         return problem.at, problem.settled
@@ -100,7 +104,7 @@ def groups_by_entity(problem: Problem) -> bool:
 
 
 def random_parts(problem: Problem, rows: Indices, count: int, seed: int) -> Indices:
-    """Assign each row to one of `count` random parts. Entities stay together, or else the parts are stratified."""
+    """Assign each row to one of `count` random parts, grouped by entity if possible, or else stratified by class."""
     random = np.random.default_rng(seed)
     if groups_by_entity(problem):
         entities = np.unique(problem.entities[rows], return_inverse=True)[1]
@@ -108,7 +112,8 @@ def random_parts(problem: Problem, rows: Indices, count: int, seed: int) -> Indi
     order = random.permutation(len(rows))
     if problem.task.name != "regression":
         order = order[np.argsort(_classes(problem, rows)[order], kind="stable")]
-    # A stride that shares no factor with `count` keeps any run of consecutive parts stratified too.
+    # Assign rows to parts 0, 37, 74 and so on, modulo `count`. 37 shares no factor with `count`, so all parts are used.
+    # Any range of consecutive parts, such as the first 20 of 100, is then stratified too.
     return np.asarray(np.argsort(order) * (1 if count < 10 else 37) % count)
 
 
@@ -117,7 +122,7 @@ def _classes(problem: Problem, rows: Indices) -> Indices:
 
 
 def cut_times(times: Indices, shares: Floats) -> Indices:
-    """Return the prediction times that have about these shares of the rows before them."""
+    """Return the quantiles of `times` at `shares`, without duplicates. Each result is one of the given times."""
     distinct, counts = np.unique(times, return_counts=True)
     before = (np.cumsum(counts) - counts)[1:] / len(times)
     if not len(before):

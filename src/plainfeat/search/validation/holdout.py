@@ -1,4 +1,4 @@
-"""Sets aside the holdout, which the search never sees. Users read of it as the "held-out" rows."""
+"""Sets aside the holdout (the test set), which the search never sees. Messages call it the "held-out" rows."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -27,18 +27,19 @@ from plainfeat.search.validation.folds import (
 from plainfeat.thresholds import NOTABLE_SHARE
 
 FEWEST_DEVELOPMENT_ROWS = 2 * FEWEST_ROWS
-# The latest rows are the holdout only if at least this share of all rows was settled before they begin.
+# A holdout of the latest rows must leave at least this share of all rows for training, with labels known in time.
 _LEAST_DEVELOPMENT_SHARE = 0.2
 
-# The largest share of the rows that may be skipped. If more are affected, all are kept.
+# Rows with incomplete history are skipped, unless they are more than this share of all rows.
 _MOST_SKIPPED = 0.5
 
 
 @dataclass(frozen=True)
 class Split:
-    """The development rows and the holdout. Rows whose labels were unsettled when the holdout begins are in neither.
+    """The split of the rows into `development` rows, for the search and training, and the `holdout`.
 
-    `label` describes the holdout in words that can follow "On", such as "the latest 2 months".
+    An earlier row is in neither part if its label is not yet known when the holdout starts. `label` describes the
+    holdout, as in "the latest 2 months".
     """
 
     development: Indices
@@ -48,7 +49,7 @@ class Split:
 
 def set_aside(problem: Problem, test: float | str, seed: int) -> Split:
     """Split off the holdout. `test` is a share of the rows, a starting time, or the name of a yes/no column."""
-    # Weighted rows each stand for many cases, so they may be as few as one for each fold.
+    # One weighted row can represent many cases. So the minimum size applies to cases, and each fold needs just one row.
     if problem.cases.sum() < FEWEST_DEVELOPMENT_ROWS or len(problem) <= FOLDS:
         shortage = f"A model needs at least {FEWEST_DEVELOPMENT_ROWS} labelled rows; got {len(problem)}."
         raise PlainfeatError(" ".join([shortage, *problem.notes]))
@@ -79,12 +80,13 @@ def set_aside(problem: Problem, test: float | str, seed: int) -> Split:
 
 
 def _forward_splits(problem: Problem, at: Indices, share: float, seed: int) -> Iterator[Split]:
-    """Yield the ways to hold out the latest rows, the best first."""
+    """Yield the possible splits that hold out the latest rows, in order of preference."""
     begins, settled = split_times(problem)
     for cut in cut_times(begins, np.array([1 - share])):
         yield _from_time(begins, settled, int(cut), problem)
     if groups_by_entity(problem) and problem.has_fixed_labels:
-        # Entities that last throughout can't be ordered in time, so hold out the later rows of a third of them.
+        # Entities that exist over the whole time span can't be split into earlier and later entities. So hold out the
+        # later rows of a random third of the entities, and train on the earlier rows of the rest.
         is_held = random_parts(problem, np.arange(len(problem)), 3, seed) == 0
         for cut in cut_times(at, np.array([1 - min(1.5 * share, 0.5)])):
             split = _from_time(at, problem.settled, int(cut), problem)
@@ -124,7 +126,10 @@ def _from_time(at: Indices, settled: Indices, start: int, problem: Problem) -> S
 
 
 def _span_words(times: Indices, start: int, time_unit: str | None) -> str:
-    """Describe the span of the prediction times from `start` on. The last counts for one median step."""
+    """Return the length of the holdout, which begins at `start`, in words such as "2 months".
+
+    One median interval between prediction times is added, so that two monthly times count as 2 months.
+    """
     seconds = (times[-1] - max(start, times[0]) + (np.median(np.diff(times)) if len(times) > 1 else 0)) / 1e6
     if time_unit:
         return Duration(max(round(seconds / UNIT_SECONDS["d"]), 1), "d", time_unit).words()
@@ -136,7 +141,10 @@ def _span_words(times: Indices, start: int, time_unit: str | None) -> str:
 
 
 def usable_rows(problem: Problem, rows: Indices, nodes: Iterable[Node]) -> Indices:
-    """Return the rows for which no window overlaps an outage or starts before its log, if enough rows are left."""
+    """Return the rows that have complete history for the features in `nodes`, unless that leaves too few rows.
+
+    History is incomplete if a time window overlaps an outage in an event log, or starts before the log does.
+    """
     if problem.at is None or problem.time is None:
         return rows
     nodes = list(nodes)

@@ -40,7 +40,7 @@ def upgraded_model(model: AdditiveModel, features: Mapping[str, Node]) -> Additi
 
 
 def by_stored_values(node: Node, scope: Scope = None, row_columns: Mapping[str, Column] = {}) -> Node:
-    """Return the definition with each ordered category compared by its stored value. Nothing else changes."""
+    """Rewrite the definition so that ordered categories are compared by stored value, not by declared order."""
 
     def change(part: Node) -> Node:
         match part:
@@ -81,7 +81,7 @@ def _if_given(node: Node | None, scope: Scope = None) -> Node | None:
 
 
 def _unordered(node: Node, scope: Scope, row_columns: Mapping[str, Column]) -> Node:
-    """Return an ordered column as an unordered one. `fill_null(None)` keeps the values and drops the declaration."""
+    """Wrap `node` in `fill_null(None)`, which keeps its values but drops the declared order of its categories."""
     if not levels_of(node, scope, row_columns):
         return node
     return Described(Call("fill_null", (node, Lit(None))), f"{phrase(node, scope)} as stored")

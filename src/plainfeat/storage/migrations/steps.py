@@ -1,7 +1,8 @@
-"""Brings the parsed content of a file in an older format up to the current one.
+"""Converts the parsed content of a file in an older format to the current format.
 
-A new field needs no step, if its default gives the behaviour of older files. A step is for a field that was
-renamed, moved or dropped, or whose value for an older file depends on the rest of that file.
+A new field needs no conversion step if its default gives the behaviour of older files. A step is needed for a field
+that was renamed, moved or dropped. It is also needed if a field's value for an older file depends on the rest of that
+file.
 """
 
 from copy import deepcopy
@@ -14,7 +15,8 @@ from plainfeat.tables.readings import Reading
 
 FORMAT_VERSION = 3
 
-# Formats 1 and 2 read columns by older rules, called editions 1 and 2. Format 3 names each rule that differs.
+# Formats 1 and 2 identify their column-parsing rules by an edition number. Format 3 instead names each rule that
+# differs from the current rules. This maps each edition to those names.
 _EXCEPTIONS = {
     1: ["own zone", "binary floats", "period starts", "offsets as UTC", "durations as times"],
     2: ["own zone"],
@@ -33,9 +35,9 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _name_the_reading_rules(content: dict[str, Any]) -> None:
-    """Replace each reading's edition number with the names of its rules, and update the reading's fingerprint.
+    """In each column's saved parsing settings, replace the `edition` number with the names of that edition's rules.
 
-    An edited reading matches no fingerprint in `frozen` and gets no new one, so the file is still refused.
+    The settings' hash in `frozen` is updated only if it matched before, so an edited file is still refused.
     """
     frozen, defaults = content["frozen"], {field.name: field.default for field in fields(Reading)} | {"edition": 1}
     for owner, readings in content["readings"].items():
@@ -61,5 +63,6 @@ def _gather_the_question(content: dict[str, Any]) -> None:
     question["search"] = {key: value for key, value in options.items() if value is not None}
     question["search"]["monotone"] = findings.pop("monotone", {})
     if findings.get("learned") is None:
-        # Format 1 says only which features the search chose. Any of those may hold a look-up table that was learned.
+        # Format 1 does not record which features were learned from the target, such as target encodings. So list every
+        # feature that the search chose.
         findings["learned"] = [each["name"] for each in findings["features"] if each["chosen_in"] is not None]

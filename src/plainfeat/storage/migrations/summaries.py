@@ -1,7 +1,8 @@
-"""Converts the input-check statistics of formats 1 and 2 into one `SourceSummary` for the rows and for each log.
+"""Converts the statistics for input checks in older model files (formats 1 and 2) to the current format.
 
-Format 2 kept the statistics of a log in three places. Format 1 had none for source columns, so they are estimated
-from its statistics of the features.
+The result is one `SourceSummary` for the main table and one for each event log. Format 2 kept the statistics of a log
+in three places. Format 1 had no statistics of the input columns, so they are estimated from its statistics of the
+features.
 """
 
 import math
@@ -34,16 +35,21 @@ from plainfeat.engine.prepare.links import route_to_lookup
 from plainfeat.models.bases import Curves, Levels
 from plainfeat.thresholds import NEARLY_ALL
 
-# Aggregates from whose values the order of magnitude of their column can be estimated.
+# These aggregates reveal the order of magnitude of the column that they summarise.
 _SIZE_KEEPING = frozenset({"mean", "median", "latest", "min", "max", "sum"})
-# The log of the factor by which a column's typical value may differ from its aggregate's: in general, and for a sum.
+# The logarithms of two ratios. An aggregate is assumed to be within a factor of 8 of its column's typical value. A sum
+# may be up to 10,000 times as large.
 _SLACK, _MOST_SUMMED = math.log(8), math.log(10_000)
-# The assumed share of records that have a filter's value, if the filtered aggregate was non-zero in every row.
+# Old files don't record what share of a log's records match a filter, such as status == "paid". It is estimated as this
+# number times the share of rows in which the filtered aggregate was non-zero.
 _FILTERED_SHARE = 0.2
 
 
 def gather_the_summaries(content: dict[str, Any]) -> None:
-    """Merge each log's statistics in the parsed JSON, in place. `completed` later moves a rollup's to its log."""
+    """Merge the separately stored statistics of each event log into one entry, changing the parsed JSON in place.
+
+    A table that was aggregated from a log keeps its own entry, until the function `completed` moves it to that log.
+    """
     if not (norms := (content["findings"] or {}).get("norms")):
         return
     inputs, rhythms = norms.pop("inputs", None) or {"rows": {}, "logs": {}}, norms.get("logs", {})
@@ -64,7 +70,7 @@ def gather_the_summaries(content: dict[str, Any]) -> None:
 
 def _source(old: dict[str, Any]) -> dict[str, Any]:
     for column in old.get("columns", {}).values():
-        # Format 2 recorded whether any segment of the rows lacked a column, but not which segments.
+        # Format 2 recorded that a column was empty for some group of rows, but not which group.
         column["empty_in"] = None if (column.get("present") or {}).pop("is_segment", False) else {}
         if magnitude := column.get("magnitude"):
             magnitude["periods"] = magnitude["segments"]
@@ -76,9 +82,9 @@ def _source(old: dict[str, Any]) -> dict[str, Any]:
 def completed(
     statistics: FitStatistics, readers: FeatureInputs, conditions: Sequence[Node], has_sources: bool
 ) -> FitStatistics:
-    """Finish the conversion, once the feature definitions have been parsed.
+    """Finish converting an old file's `statistics`, once the feature definitions have been parsed.
 
-    has_sources: whether the file had statistics of the source columns. If not, they are estimated.
+    If the file had no statistics of the input columns (`has_sources` is false), they are estimated.
     """
     estimator, logs = _ColumnEstimator(readers, statistics), dict[str, SourceSummary]()
     for need in history_needs([*readers.nodes.values(), *conditions]):
@@ -108,12 +114,13 @@ class _ColumnEstimator:
             columns[f"{node.table.name}.{node.column}"] = self._column(column)
             for name in (name for name in features_of(column.reads) if self._nodes[name] == node):
                 lookups |= {join_name(link): LookupMatch(self._filled(name)) for link in route_to_lookup(node, log)}
-        # Two records may well share a key and a time, so duplicates can be detected only if columns are read.
+        # Two different records can have the same key and time. So duplicate records can be detected only if the
+        # features read other columns of the table too.
         match, has_copies = self._match(log) if log else None, not columns
         return replace(summary, columns=columns, lookups=lookups, match=match, has_copies=has_copies)
 
     def _match(self, log: TableSpec) -> LogMatch:
-        """Estimate the share of rows with a record in the log, from the rows where an aggregate of it was non-zero."""
+        """Estimate the share of rows that have a record in `log`, from how often its aggregates were non-zero."""
         summaries = {name: node.recent if isinstance(node, Trend) else node for name, node in self._nodes.items()}
         own = [name for name, node in summaries.items() if isinstance(node, Aggregate) and node.table.stored == log]
         share = max(map(self._active, own), default=0.0)
@@ -129,7 +136,8 @@ class _ColumnEstimator:
             is_own = isinstance(column.node, Col | LookupValue) and column.node in parts
             summary = node if isinstance(node, Aggregate) and node.argument == column.node else None
             if is_own or summary:
-                # The missing values may have been one segment, so only a nearly complete column is checked.
+                # The old file doesn't say whether the missing values were all in one group of rows. So check new data
+                # for missing values only if the column was nearly complete.
                 if is_own and self._filled(name) > NEARLY_ALL:
                     present = Occurrence(self._filled(name))
                 elif summary and self._active(name) > 0:
@@ -165,7 +173,7 @@ class _ColumnEstimator:
 
 
 def _magnitude(reference: FeatureStatistics, bands: NumberDistribution) -> Magnitude | None:
-    """Estimate a column's range from its quantiles, assuming that its values and their logarithms are normal."""
+    """Estimate a column's range from its quantiles, with one normal and one log-normal approximation."""
     if (size := bands.size) is None or len(bands.edges) < 2:
         return None
     low, middle, high = np.interp([0.1, 0.5, 0.9], np.cumsum(bands.shares)[:-1], bands.edges).tolist()
@@ -180,7 +188,7 @@ def _magnitude(reference: FeatureStatistics, bands: NumberDistribution) -> Magni
 
 
 def _loose_magnitude(bands: NumberDistribution, below: float) -> Magnitude | None:
-    """Estimate a column's range from an aggregate of it, so widely that only a far different magnitude is flagged."""
+    """Estimate a column's range from an aggregate, such as its mean. This is rough, so the range is very wide."""
     if (size := bands.size) is None:
         return None
     sizes = (size.log_mean - below - size.log_spread, size.log_mean + _SLACK + size.log_spread)

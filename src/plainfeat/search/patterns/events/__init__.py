@@ -1,1 +1,1 @@
-"""Patterns over a table of records."""
+"""Generators of candidate features that aggregate an event table."""

@@ -1,4 +1,7 @@
-"""The measurements in an event table, and the summaries of them. Every pattern over events builds on these."""
+"""The quantities that can be aggregated in an event table, and the candidate aggregates of them.
+
+All the generators of features from event tables build on these classes.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -34,11 +37,11 @@ from plainfeat.thresholds import (
 )
 
 EVERYTHING = AllHistory()
-# A decayed total needs a log of at least this many half-lives, or it would still grow with the log.
+# An exponentially decayed total needs this many half-lives of history. With less, it rises just because the log grows.
 _HALF_LIVES_SEEN = 2
-# A number with a coefficient of variation below this is a reading, such as a speed, and is not summed.
+# A column is not summed if its coefficient of variation is below this. It is probably something like a temperature.
 _STEADY_SPREAD = 0.1
-# A series is regular if its usual gap between records is under this many units of its time resolution.
+# A series is regular, such as daily, if its typical gap between records is below `_REGULAR * time resolution`.
 _REGULAR = 1.1
 # The shortest windows, in days, in which these aggregates are meaningful.
 _FEWEST_DAYS = {"active_days": 7, "active_weeks": 56}
@@ -46,10 +49,16 @@ _FEWEST_DAYS = {"active_days": 7, "active_weeks": 56}
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """Something to aggregate: a column, a condition, one label of a long table, or with no `argument` the records.
+    """Something in an event table that can be aggregated.
 
-    `table` is the history's table or a rollup of it. `where` selects the records that hold the measurement.
-    `is_stock` means that records leave the selection again, so that its count doesn't grow with the log's length.
+    It is a column, a true/false condition, or one variable of a long-format table. If `argument` is None, it is the
+    records themselves, as for a count.
+
+    - `table`: the event table that `history` describes, or a grouped version of it, such as invoice lines grouped into
+      invoices.
+    - `where`: a filter that selects the relevant records.
+    - `is_stock`: whether records stop matching `where` as time passes, as with unpaid invoices. Their count then
+      doesn't keep growing as the log gets longer.
     """
 
     history: LogProfile
@@ -66,7 +75,11 @@ class Measurement:
         return self.argument is not None and self.kind is None
 
     def misfit(self, rule: AggregateRule) -> float | None:
-        """Return None if the aggregate is meaningless here, and otherwise the extra reading cost of a doubtful one."""
+        """Return the extra complexity cost of applying the aggregate function `rule` to this measurement.
+
+        The cost is 0 if the function is suitable, and positive if that is doubtful. It is None for a meaningless case,
+        such as the sum of a category.
+        """
         if self.argument is None:
             is_bare = rule.bare_sentence and (rule.takes == "number" or self.table.role == "versions")
             return 0.0 if rule.takes is None or is_bare else None
@@ -92,16 +105,18 @@ class Measurement:
 
 
 def _is_steady(profile: Profile) -> bool:
-    """Return whether a column's values all lie near one level. Their total would then only count the records."""
+    """Return whether a column is nearly constant, so that its sum says little more than the number of records."""
     numbers = profile.numbers if kind_by_name(profile.name) not in ADDITIVE_KINDS else ()
     return len(numbers) > 0 and bool(np.std(numbers) < _STEADY_SPREAD * abs(np.mean(numbers)))
 
 
 @dataclass(frozen=True)
 class EventSummary:
-    """One aggregate of a measurement over a window. A decayed aggregate takes its half-life from the window.
+    """One aggregate of a column of an event table over a time window, such as total spend in the last 30 days.
 
-    `view` is the measurement's table under another key. `by_place` breaks ties in time by the table's row order.
+    - `window`: the time window. For an exponentially decayed aggregate, its length is used as the half-life.
+    - `view`: if set, the same table joined on a different key, such as by store instead of by customer.
+    - `by_place`: whether records with equal times are ordered by their position in the table.
     """
 
     measure: Measurement
@@ -123,7 +138,7 @@ class EventSummary:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is an unfiltered count, total or average, which stays readable inside a trend or a ratio."""
+        """Whether this is an unfiltered count, total or average, and so is readable in a trend or a ratio."""
         return self.function in ("count", "sum", "mean") and self.condition is None and self.view is None
 
     @cached_property
@@ -131,7 +146,7 @@ class EventSummary:
         measure, window, column = self.measure, self.window, self.measure.column
         conditions = [Feature(node) for node in (measure.where, self.condition) if node is not None]
         is_positional = self.rule.picks_a_record or isinstance(window, CountedWindow)
-        # The latest values of a sparse column are taken from the records in which it was measured.
+        # For a column that is often null, the "latest" values come only from the records that have a value.
         if is_positional and column and not conditions and self._is_sparse:
             conditions = [column.profile.feature.is_not_null()]
         where = (conditions[0] & conditions[1] if len(conditions) > 1 else conditions[0]).node if conditions else None
@@ -145,7 +160,7 @@ class EventSummary:
 
     @cached_property
     def candidate(self) -> Candidate | None:
-        """The summary as a candidate, or None if it would make no sense."""
+        """This aggregate as a candidate feature, or None if the aggregate would not be meaningful for this data."""
         if (misfit := self.measure.misfit(self.rule)) is None or not self._is_sound():
             return None
         return Candidate(
@@ -182,18 +197,19 @@ class EventSummary:
         return cost + costs.PHRASE if isinstance(window, CountedWindow) else cost
 
     def _parts(self, *, is_doubtful: bool) -> Iterator["EventSummary"]:
-        """Yield the plainer summaries that this one must beat."""
+        """Yield simpler aggregates that this aggregate must outperform in order to be selected."""
         measure, rule, records = self.measure, self.rule, Measurement(self.measure.history, self.measure.table)
         if self.condition is not None:
             yield replace(self, condition=None)
         if self.by_place:
             yield replace(self, by_place=False)
         if is_doubtful and rule.aspect == "total":
-            # The total of a reading is its average times how often it was taken.
+            # Total = mean × count. If summing the column is doubtful, the total must beat those two together.
             taken = Feature(measure.argument).is_not_null().node if measure.argument and self._is_sparse else None
             yield replace(self, function="mean")
             yield EventSummary(replace(records, where=measure.where or taken), "count", self.window)
-        # An extreme over all history, or a count of changes or values, grows with the number of records.
+        # Some aggregates grow with the number of records, such as an all-time maximum or a count of distinct values. So
+        # they must outperform the plain count of records.
         is_extreme = rule.aspect in ("lowest", "highest", "spread") and self.window == EVERYTHING
         if is_extreme or (rule.aspect in ("variety", "rhythm") and rule.empty == 0):
             yield EventSummary(records, "count", self.window)
@@ -230,7 +246,10 @@ class EventSummary:
         return in_sequence and any(column is measure.column or column.profile.name in read for column in columns)
 
     def _is_sound(self) -> bool:
-        """Return whether the summary suits the table's pace, and means the same early and late in the log."""
+        """Return whether this aggregate suits the frequency of the table's records and the length of its history.
+
+        For example, an all-time count is rejected if it grows only because the log gets longer.
+        """
         rule, window, history = self.rule, self.window, self.measure.history
         pace, table, column = history.pace, self.view or self.measure.table, self.measure.column
         seconds, fewest_days = window_seconds(window), _FEWEST_DAYS.get(self.function)
@@ -244,7 +263,7 @@ class EventSummary:
             is_decayed and not isinstance(window, Last | PreviousCalendar),
             is_counted and (rule.empty is not None or has_ties),
             fewest_days and (0 < seconds < fewest_days * DAY_SECONDS or not pace.is_daily),
-            # In a regular series, active days and weeks only count the records or the time.
+            # With records at regular intervals, the number of active days or weeks adds no information.
             fewest_days and not has_ties and pace.usual_gap < _REGULAR * pace.resolution,
             self.function in ("mean_gap", "streak") and has_ties,
             Uses.WINDOW_LENGTH in self.rule.uses and table.observed_from is None,
@@ -259,20 +278,23 @@ class EventSummary:
 
 
 class Derived(NamedTuple):
-    """The origin of a candidate that a pattern built from these summaries."""
+    """How a combined feature, such as a ratio, was built: the generator's name and the aggregates that it used."""
 
     pattern: str
     summaries: tuple[EventSummary, ...] = ()
 
 
 def derived_from(leader: Candidate, pattern: str) -> tuple[EventSummary, ...]:
-    """Return the summaries from which the named pattern built a candidate, or nothing for another's candidate."""
+    """Return the aggregates that `leader` was built from, or () if the generator `pattern` did not build it."""
     origin = leader.origin
     return origin.summaries if isinstance(origin, Derived) and origin.pattern == pattern else ()
 
 
 def measures_in(inputs: PatternInputs) -> list[Measurement]:
-    """Return the measurements of all event tables, without facts about the entity that the rows already hold."""
+    """Return everything that can be aggregated in all the event tables.
+
+    A column is skipped if it only describes the entity, such as a customer's city, and the main table has it too.
+    """
     own = inputs.own_columns
     found = (measure for history in inputs.histories for measure in measures_of(history))
     return [m for m in found if not (m.column and m.column.describes_the_entity and m.column.profile.name in own)]
@@ -302,7 +324,10 @@ def measures_of(history: LogProfile) -> Iterator[Measurement]:
 
 
 def rolled_up(history: LogProfile, spec: TableSpec) -> TableSpec | None:
-    """Return the table grouped into larger records with their totals, as invoice lines make up invoices."""
+    """Group the event table into larger records with totals, such as invoice lines into invoices.
+
+    Return None if no column defines such groups.
+    """
     by = next((column.profile for column in history.usable if column.makes_up_larger), None)
     if by is None or spec.role != "events" or spec.is_untimed:
         return None
@@ -316,7 +341,7 @@ def rolled_up(history: LogProfile, spec: TableSpec) -> TableSpec | None:
     }
     totals[f"number of {records_noun(spec)}"] = Aggregate("count", spec, EVERYTHING)
     name, owner = plural_phrase(by.node, spec), identified(spec.key[0]) if spec.key else ""
-    # If a table's name starts with its entity, as it does when declared under two keys, the rollup's name must too.
+    # Add the entity to the name where it is needed to keep names distinct, as in "buyer orders" and "seller orders".
     name = f"{owner} {name}" if name == spec.name or records_noun(spec).startswith(f"{owner} ") else name
     rollup = Rollup(spec, None, (by.name,), tuple(sorted(totals.items())))
     table = TableSpec("events", name, spec.key, spec.on, spec.time, zone=spec.zone, rollup=rollup)

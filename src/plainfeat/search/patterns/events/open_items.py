@@ -1,4 +1,4 @@
-"""Items that were opened and are not yet closed, or are due and not yet done: "Number of overdue invoices"."""
+"""Features about items that are still open or overdue, such as "Number of overdue invoices"."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,9 +22,11 @@ from plainfeat.thresholds import (
     NEARLY_ALL,
 )
 
-# A second table closes the items of a first if, among other signs, their counts are equal for this share of the rows.
+# If one table closes another table's items, as returns close loans, an entity's two record counts are often equal. They
+# must be equal in more than this fraction of the prediction rows.
 _OFTEN_LEVEL = 0.15
-# In a short window, it must also catch up in this many rows for each row in which it falls behind.
+# If returns close loans, a short window sometimes has more returns than loans. The number of such windows must exceed
+# this fraction of the number of windows with fewer returns than loans.
 _CATCHING_UP = 0.3
 
 
@@ -37,12 +39,15 @@ class OpenItems(Pattern):
             if self._pair_up(begun, ended):
                 counts = [Aggregate("count", history.spec, EVERYTHING) for history in (begun, ended)]
                 words = f"Number of {records_noun(begun.spec)} so far, less the number of {records_noun(ended.spec)}"
-                # A count over all history may grow with the log, so the parts alone get the highest cost.
+                # An all-time count may grow only because the log does. A high cost discourages selecting it alone.
                 parts = tuple(Candidate(count, costs.HIGHEST) for count in counts)
                 yield one_idea((Feature(counts[0]) - Feature(counts[1])).described(words), costs.NAMED_FORMULA, parts)
 
     def _pair_up(self, begun: LogProfile, ended: LogProfile) -> bool:
-        """Return whether the second table's count keeps catching up with the first's, and never gets ahead."""
+        """Return whether the records of `ended` seem to close the records of `begun`, as returns close loans.
+
+        An entity's `ended` count should often equal its `begun` count, and almost never exceed it.
+        """
         if begun.spec.stored.name == ended.spec.stored.name:
             return False
         opened, closed = (self._counts(history.spec, EVERYTHING) for history in (begun, ended))
@@ -58,7 +63,11 @@ class OpenItems(Pattern):
 
 
 def _of_one_table(history: LogProfile) -> Iterator[Candidate | None]:
-    """Yield summaries of open records. A time that may be empty closes a record, and any other may be its deadline."""
+    """Yield aggregates of the records that are still open, or overdue, at the prediction time.
+
+    A later timestamp with nulls, such as `paid_at`, is taken as a record's closing time. A later timestamp without
+    nulls, such as `due_at`, may be its deadline.
+    """
     later = (column.profile for column in history.usable if column.comes_later)
     stamps = [profile for profile in later if profile.kind in TIME_KINDS and isinstance(profile.node, Col)]
     deadlines = [stamp for stamp in stamps if not stamp.missing_share and len(stamps) > 1]

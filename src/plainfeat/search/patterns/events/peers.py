@@ -1,4 +1,4 @@
-"""Summaries of an event table under another key: the records that match the row, or those of the entity's group."""
+"""Aggregates with a different join key, such as a store's sales on the same weekday, or its whole region's sales."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ from plainfeat.thresholds import (
 
 
 class LikeForLike(Pattern):
-    """The entity's records that match the row: "Average sales of days with the same weekday and offer"."""
+    """Generates aggregates of an entity's similar records, such as "Average sales of days with the same offer"."""
 
     @cached_property
     def _labels(self) -> dict[TableSpec, list[str]]:
@@ -48,7 +48,10 @@ class LikeForLike(Pattern):
                     yield from _over(count, _reversed(spec, name))
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
-        """Match on one more label. Only an average stays readable with several labels, or with a filter too."""
+        """Yield variations of `leader` in which past records must match the prediction row on one more column.
+
+        For readability, only an average may match on several columns, or also have a filter.
+        """
         summary = leader.origin
         if not isinstance(summary, EventSummary) or summary.rule.aspect not in ("level", "frequency", "total"):
             return
@@ -62,7 +65,7 @@ class LikeForLike(Pattern):
                 yield from _over(summary, _matching(spec, [each for each in labels if each in (*matched, name)]))
 
     def _is_another_entity(self, history: LogProfile, name: str) -> bool:
-        """Return whether a column holds the same entities as the key, as a payee column holds the payers."""
+        """Return whether the column `name` holds the same kind of ids as the join key, as payee and payer do."""
         columns, on = self.inputs.own_columns, history.spec.on
         if len(on) != 1 or on[0] not in columns or not columns[name].names_things:
             return False
@@ -80,13 +83,16 @@ def _matching(spec: TableSpec, names: Sequence[str]) -> TableSpec:
 
 
 def _reversed(spec: TableSpec, name: str) -> TableSpec:
-    """Return the table with its two entities swapped, such as the payments from the row's payee to its payer."""
+    """Return the table joined with its two entity columns swapped, such as payments from the payee to the payer."""
     label = f"{records_noun(spec)} with the same {identified(spec.on[0])} and {identified(name)} the other way round"
     return replace(spec, key=(*spec.key, name), on=(name, *spec.on), label=label)
 
 
 def _shared_labels(history: LogProfile, inputs: PatternInputs, *, with_flags: bool = False) -> list[str]:
-    """Return the names of the table's label columns that the rows also have, with mostly the same values."""
+    """Return the names of the categorical columns that are in both the event table and the main table.
+
+    A column counts only if most of its values in the main table also occur in the event table.
+    """
     spec, names = history.spec, []
     if spec.role != "events" or spec.rollup or spec.parent:
         return []
@@ -105,13 +111,13 @@ def _mostly_among(values: pl.Series, others: pl.Series) -> bool:
 
 
 class Rivals(Pattern):
-    """An entity against the others in its group: "Share of the store's sales", "Form against the others in the race".
+    """Generates features that compare an entity with its group, such as a product's share of its store's sales.
 
-    The group's records come from the table, so a row's value never depends on the other rows of its batch.
+    The group's aggregate comes from the event table, so it never depends on which other rows are being predicted.
     """
 
     def seeds(self) -> Iterator[Candidate | None]:
-        """Yield summaries of the whole group, where each entity always belongs to one group."""
+        """Yield aggregates over an entity's permanent group, such as all the stores in its region."""
         for history in self.inputs.histories:
             parents = {column.profile.node for column in history.usable if column.describes_the_entity}
             for view in (view for view in self._views(history) if view.key and Col(view.key[0]) in parents):
@@ -145,7 +151,7 @@ class Rivals(Pattern):
             yield replace(compared, is_one_idea=bool(view.key))
 
     def _views(self, history: LogProfile) -> list[TableSpec]:
-        """Return the table keyed by each group that the rows name, and with no key for all entities together."""
+        """Return versions of the event table that are joined by a group, such as region, or by no key at all."""
         spec, declared = history.spec, {each.spec.on for each in self.inputs.histories}
         is_plain_log = spec.role == "events" and spec.key and not (spec.rollup or spec.parent or spec.is_untimed)
         if not is_plain_log or isinstance(spec.observed_from, str) or spec.name in self.inputs.problem.sampled:

@@ -1,4 +1,4 @@
-"""Values that a scheduled table holds for the predicted period: "Discount on the day 13 days ahead, from offers"."""
+"""Features from a table of values that are planned in advance, such as the predicted day's discount."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,7 @@ from plainfeat.search.candidates import Candidate, one_idea
 from plainfeat.search.patterns.events.measures import Derived, EventSummary, Measurement, derived_from, measures_in
 from plainfeat.search.patterns.protocol import Pattern
 
-# A plan is the first thing that a forecaster looks at, so it costs less than the same summary of the past.
+# A human forecaster would look at planned values first, so their complexity cost is lower than for past records.
 _COST = costs.COLUMN + costs.TIE_BREAK
 
 
@@ -26,10 +26,10 @@ class Plans(Pattern):
         for measure in measures_in(self.inputs):
             if (window := planned_window(self.inputs.problem, measure.table)) is None:
                 continue
-            # A price list or a monthly budget has no record in most periods, and still applies to them.
+            # A price list or a monthly budget has no new record in most periods, but its last record still applies.
             if measure.table.role == "versions" or measure.history.pace.resolution > window.length.seconds:
                 yield _in_force(measure, window)
-            # A period may have one record, or several forecasts of which the latest replaces the others.
+            # Use the latest value if each period has one record, or if each new forecast replaces the previous one.
             history = measure.history
             is_single = not history.has_ties and history.pace.resolution > window.length.seconds / 2
             if is_single or (history.has_ties and measure.table.known):
@@ -38,7 +38,7 @@ class Plans(Pattern):
                 yield _planned(EventSummary(measure, function, window))
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
-        """Compare a planned value with its recent average, since a price means most beside the usual price."""
+        """Yield features that compare a planned value, such as a price, with its recent average."""
         for summary in derived_from(leader, "plan"):
             column, planned, cost = summary.measure.column, Feature(leader.node), leader.cost + costs.CLAUSE
             if summary.rule.aspect != "level" or column is None or not column.profile.is_quantity:
@@ -72,7 +72,10 @@ def _own_value(summary: EventSummary) -> Candidate | None:
 
 
 def _in_force(measure: Measurement, window: Planned) -> Candidate | None:
-    """Return the value in force at the end of the window. It may have been set before the window, or before `at`."""
+    """Return a candidate for the planned value that applies at the end of `window`, such as the price at that time.
+
+    The value may have been set before the window starts, or even before the prediction time.
+    """
     if measure.argument is None or (inside := _planned(summary := EventSummary(measure, "latest", window))) is None:
         return None
     feature = summary.feature

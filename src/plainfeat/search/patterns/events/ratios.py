@@ -1,4 +1,4 @@
-"""Ratios of two summaries of event tables."""
+"""Candidate features that are ratios of two aggregates of event tables."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,12 +27,12 @@ from plainfeat.thresholds import (
     SMALL_SAMPLE,
 )
 
-# One count is part of another if it never exceeds it, and they have at least this rank correlation.
+# A count is part of a larger count, as clicks are of impressions, only if their rank correlation is above this.
 _PART_OF = 0.75
 
 
 class Ratios(Pattern):
-    """One summary divided by another over the same window: "Number of tickets per order in the last year"."""
+    """Generates ratios of two aggregates over the same window: "Number of tickets per order in the last year"."""
 
     def for_pair(self, pair: Pair) -> Iterator[Candidate | None]:
         above, below = (part.origin for part in pair.parts)
@@ -49,7 +49,10 @@ class Ratios(Pattern):
 
 
 def _as_a_divisor(summary: EventSummary, member: Binned) -> tuple[int, float]:
-    """Return a key that is higher for the better divisor: the commoner kind of record, or else the smaller quantity."""
+    """Return a sort key that is higher for the aggregate that makes the better denominator.
+
+    Counts are best, and among them a larger median is better. Among other aggregates, a smaller median is better.
+    """
     median = float(member.quantile(0.5))
     return (1, median) if summary.function == "count" else (0, -median)
 
@@ -70,7 +73,7 @@ def _words(above: EventSummary, below: EventSummary) -> str | None:
         per_record = f"{records_noun(table)} per {singular(records_noun(below.measure.table))}"
         what = "number" if quantity is None else f"total {phrase(quantity, table)}"
         return f"{what} of {per_record}" if above.function != "mean" and table != below.measure.table else None
-    # Over the same records, a ratio of averages equals the ratio of totals, so both columns must be summable.
+    # Over the same records, a ratio of averages equals the ratio of totals. So both columns must make sense as totals.
     column, add_up = below.measure.column, all(s.measure.misfit(AGGREGATES["sum"]) is not None for s in (above, below))
     is_alike = table == below.measure.table and above.function == below.function
     if quantity is None or not (add_up and is_alike and column and column.profile.is_positive):
@@ -79,7 +82,7 @@ def _words(above: EventSummary, below: EventSummary) -> str | None:
 
 
 class Rates(Pattern):
-    """One count as a share of another that contains it: "Clicks as a share of impressions, in the last 30 days"."""
+    """Generates rates from two count columns, such as "Clicks as a share of impressions, in the last 30 days"."""
 
     def seeds(self) -> Iterator[Candidate | None]:
         for history in (history for history in self.inputs.histories if history.spec.role == "events"):
@@ -93,7 +96,7 @@ class Rates(Pattern):
 
 
 def _rate(part: Measurement, whole: Measurement, window: Window) -> Candidate | None:
-    """Return the rate as a ratio of averages, which equals the ratio of totals wherever both are recorded."""
+    """Return a candidate for `mean(part) / mean(whole)` over the window, such as clicks per impression."""
     above, below = EventSummary(part, "mean", window), EventSummary(whole, "mean", window)
     if not (above.candidate and below.candidate and part.argument and whole.argument):
         return None
@@ -105,7 +108,10 @@ def _rate(part: Measurement, whole: Measurement, window: Window) -> Candidate | 
 
 
 def _parts_and_wholes(history: LogProfile) -> Iterator[tuple[Measurement, Measurement]]:
-    """Yield each count column with the column that it correlates with most, among those that it never exceeds."""
+    """Yield (part, whole) pairs of count columns, such as (clicks, impressions). A part never exceeds its whole.
+
+    If a part has several possible wholes, the most correlated one is chosen.
+    """
     samples = {
         measure: profile.values[:: len(profile.values) // SMALL_SAMPLE + 1]
         for measure in measures_of(history)

@@ -1,4 +1,4 @@
-"""How overdue an entity is by its own habits: "Time since the latest order, relative to the usual gap"."""
+"""A feature that compares the time since an entity's latest event with its usual gap between events."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The predicted period in earlier cycles: "Usual number of trips in the same hour of the week, over 8 weeks"."""
+"""Seasonal features, such as "Usual number of trips in the same hour of the week, over 8 weeks"."""
 
 import re
 from collections.abc import Iterator
@@ -16,18 +16,19 @@ from plainfeat.search.candidates import Candidate, one_idea
 from plainfeat.search.patterns.events.measures import Derived, EventSummary, Measurement, derived_from, measures_in
 from plainfeat.search.patterns.protocol import MOST_TRIED, Pattern
 
-# Each cycle, with the numbers of cycles that people average over. The first that the log allows is the default.
+# How many past days, weeks or years to average over. The default is the first number that the log's history allows.
 _CYCLES = {Duration(1, "d"): (28, 14, 7, 3), Duration(1, "w"): (8, 4, 12, 2), Duration(1, "y"): (3, 2)}
-# A weekly pattern is estimated over a year, and the current level over one of these numbers of weeks.
+# The day-of-week pattern comes from the last year. The current level comes from the last 4 or 8 weeks.
 _WEEK, _WEEKS_A_YEAR, _LEVEL_WEEKS = Duration(1, "w"), 52, (4, 8)
-# A period of more units than this, such as 136 minutes, is too odd to have a season.
+# If the predicted period is more than this many units long, such as 136 minutes, it gets no seasonal features. Such an
+# unusual length is unlikely to match a season.
 _ROUND_COUNT = 90
 
 
 class Season(Pattern):
     @cached_property
     def _usual(self) -> list[EventSummary]:
-        """Each measurement in the last cycle of each length, and over the default number of such cycles."""
+        """The initial seasonal aggregates, such as sales last Monday and on the last eight Mondays."""
         measures = [m for m in measures_in(self.inputs) if m.table.role == "events" and not m.is_condition]
         measures = [m for m in measures if m.argument is None or (m.column and m.column.profile.is_quantity)]
         found, period = [], predicted_period(self.inputs.problem)
@@ -57,7 +58,7 @@ class Season(Pattern):
             if problem.question.is_own_past(summary.node):
                 longest = problem.longest_window(summary.measure.table.stored.name)
                 yield from _with_a_years_pattern(leader, summary, window, longest)
-            # A wider group, such as the whole city, shows today's conditions with less noise.
+            # Try other tables and keys too. A wider group, such as a city, shows current activity with less noise.
             for other in (each for each in self._usual if getattr(each.window, "ago", None) == window.ago):
                 if other.measure.argument == summary.measure.argument and (pace := _pace(other)):
                     words = f"how busy {records_noun(other.measure.table)} are now"
@@ -69,7 +70,10 @@ def _counts(measure: Measurement, ago: Duration) -> list[int]:
 
 
 def _seasonal(summary: EventSummary) -> Candidate | None:
-    """Return a seasonal summary. It must beat the same summary over whole cycles, or there is no season."""
+    """Return a candidate for a seasonal aggregate, such as sales on the last eight Mondays.
+
+    To prove seasonality, it must beat the same aggregate over whole cycles, such as the last eight full weeks.
+    """
     window, pace = summary.window, summary.measure.history.pace
     assert isinstance(window, SamePeriod)
     whole = replace(summary, window=Last(window.ago.times(window.cycles))).candidate
@@ -83,7 +87,7 @@ def _seasonal(summary: EventSummary) -> Candidate | None:
 
 
 def _pace(usual: EventSummary) -> Candidate | None:
-    """Return the period that has just ended, relative to its usual value in earlier cycles."""
+    """Return a candidate for recent activity, such as the last hour's trips, relative to the usual for that time."""
     window = usual.window
     assert isinstance(window, SamePeriod)
     recent = replace(usual, window=Last(window.length))
@@ -106,9 +110,9 @@ def _at_the_recent_level(leader: Candidate, summary: EventSummary, window: SameP
 def _with_a_years_pattern(
     leader: Candidate, summary: EventSummary, window: SamePeriod, longest: float
 ) -> Iterator[Candidate]:
-    """Yield a classical decomposition: the weekly pattern of the last year, times the level of recent weeks.
+    """Yield seasonal forecasts: the last year's day-of-week pattern, scaled to the level of recent weeks.
 
-    Both average over whatever history there is. The level looks back at most `longest` seconds, to avoid an outage.
+    A shorter history is used in full. The recent weeks span at most `longest` seconds, to avoid a gap in the log.
     """
     table, pace = summary.measure.table, summary.measure.history.pace
     if window.ago != _WEEK or table.rollup or pace.is_late:
@@ -132,7 +136,7 @@ def _with_a_years_pattern(
 
 
 def _size(total: EventSummary) -> Feature:
-    """Return the total of absolute values, since values of both signs could cancel and make a ratio unbounded."""
+    """Turn a sum into a sum of absolute values. Otherwise it could cancel to nearly 0 and make a ratio huge."""
     node = total.node
     if node.function != "sum" or node.argument is None:
         return total.feature

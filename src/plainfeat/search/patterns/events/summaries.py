@@ -1,6 +1,6 @@
-"""A summary of a table's records over a window: "Total amount of completed orders in the last 90 days".
+"""Aggregates of an event table over a window, such as "Total amount of completed orders in the last 90 days".
 
-Which summaries suit which columns is declared with the aggregates, so none is listed here.
+Each aggregate function declares which kinds of column it suits, so this module has no such list.
 """
 
 from collections.abc import Iterator
@@ -39,13 +39,14 @@ class Summaries(Pattern):
                 yield from (EventSummary(records, "count", window, condition).candidate for window in windows)
                 yield EventSummary(records, "time_since_latest", EVERYTHING, condition).candidate
             if observed := _observed_from_its_start(history):
-                # Only the count gets a rate over all history, since frequency is a lasting trait and amounts drift.
+                # Only the record count gets an all-time rate, because activity tends to be stable while amounts drift.
                 yield EventSummary(Measurement(history, rolled_up(history, observed) or observed), "rate").candidate
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
-        """Yield variations of the leader, or of its parts, since a composite may stand in for a plainer summary.
+        """Yield variations of the promising candidate `leader`, such as the same aggregate over other windows.
 
-        The start of a history is meaningful only beside its end, so that part gets no variations.
+        If `leader` combines several aggregates, each is varied, because one alone may explain the gain. An aggregate of
+        an entity's first records is not varied, because it is useful only in comparison with the latest records.
         """
         for origin in (leader.origin, *(part.origin for part in leader.parts if leader.is_one_idea)):
             if isinstance(origin, EventSummary) and not isinstance(origin.window, FirstEvents):
@@ -68,7 +69,7 @@ class Summaries(Pattern):
             yield from (replace(timed, measure=amount, function="sum") for amount in islice(amounts, MOST_PARTNERS))
             shares = (each for each in same_table if each.argument == summary.condition)
             yield from (EventSummary(share, "share", window) for share in shares for window in history.pace.windows)
-        # Only an average stays readable with both a filter and a matched label.
+        # For readability, allow at most one filter. With an extra join key (`view`), only an average gets one.
         is_whole = summary.condition is None and (summary.view is None or summary.function == "mean")
         is_plain = summary.rule.reading_cost <= _PLAIN and not summary.rule.picks_a_value
         if is_whole and is_plain and not (measure.is_condition or measure.table.rollup) and measure.where is None:
@@ -97,7 +98,11 @@ def _windows(history: LogProfile) -> list[Window]:
 
 
 def _observed_from_its_start(history: LogProfile) -> TableSpec | None:
-    """Return the table as observed from its first day, where totals over all history would grow with the log's age."""
+    """Return the table with `observed_from` set to its first day, or None if that is not needed or not possible.
+
+    It is needed when entities were active before the log began. Their all-time totals then mostly reflect the log's
+    length. With a start date, a rate per unit of time can be used instead.
+    """
     spec, pace = history.spec, history.pace
     if spec.observed_from is not None or pace.sees_beginnings or pace.is_late or spec.rollup or spec.time_unit:
         return None

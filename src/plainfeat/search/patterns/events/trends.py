@@ -1,4 +1,4 @@
-"""Comparisons with an entity's own past: with the window before, with its first readings, or with its average."""
+"""Features that compare an entity with its own past: its previous window, its first records or its average."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -24,12 +24,12 @@ from plainfeat.search.patterns.protocol import Pattern
 from plainfeat.search.patterns.rows.columns import as_it_is
 
 _COURSE_COST = costs.NAMED_FORMULA + costs.WORD
-# The numbers of readings that are averaged at the end and at the start of a history, from the plainest pair on.
+# Pairs of (number of latest records, number of first records) whose means are compared. The simplest come first.
 _LENGTHS = ((1, 1), (5, 20), (10, 20), (1, 20), (5, 5))
 
 
 class Trends(Pattern):
-    """A summary compared with the window before: "Change in spend in the last 30 days, from the 30 days before"."""
+    """Generates features such as "Change in spend in the last 30 days, from the 30 days before"."""
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
         for recent in derived_from(leader, "trend"):
@@ -51,7 +51,7 @@ def _trends(summary: EventSummary) -> Iterator[Candidate]:
 
 
 class Course(Pattern):
-    """How far a reading has moved from its start: "Change in heat from the first 20 flights to the last 5"."""
+    """Generates changes since an entity's first records, such as an engine's heat now minus its early heat."""
 
     def seeds(self) -> Iterator[Candidate]:
         for measure in measures_in(self.inputs):
@@ -66,7 +66,10 @@ class Course(Pattern):
             yield _against_average(latest)
 
     def _changes(self, measure: Measurement, lengths: Sequence[tuple[int, int]]) -> Iterator[Candidate]:
-        """Yield the changes for which a median history has enough readings that its start and end don't overlap."""
+        """Yield candidates for the mean of an entity's last few records minus the mean of its first few.
+
+        `lengths` has (last, first) record counts. A pair is skipped if they would overlap for the median entity.
+        """
         readings = replace(EventSummary(measure, "latest").node, function="count", argument=None, table=measure.table)
         median = np.median(np.nan_to_num(as_numbers(self.inputs.batch.values([readings])[0])))
         base = _COURSE_COST + measure.cost + (costs.CLAUSE if measure.kind is Kind.AMOUNT else 0)
@@ -95,7 +98,7 @@ def _against_average(latest: EventSummary) -> Candidate | None:
 
 
 class OwnPast(Pattern):
-    """A row against its entity's past: "Amount relative to average amount of payments in the last 90 days"."""
+    """Generates features that compare a row's value, such as an amount, with the same entity's past values."""
 
     def seeds(self) -> Iterator[Candidate]:
         for measure in measures_in(self.inputs):

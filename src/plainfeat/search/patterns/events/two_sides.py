@@ -1,4 +1,4 @@
-"""The difference between the two sides of a row: "Average margin of games so far, home minus away"."""
+"""Differences between the two entities in a row, such as "Average margin of games so far, home minus away"."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,7 @@ from plainfeat.search.patterns.events.ratios import Rates
 from plainfeat.search.patterns.events.summaries import Summaries
 from plainfeat.search.patterns.protocol import Pattern, PatternInputs
 
-# Where a row has two sides, a summary of only one of them is incomplete, and has this extra reading cost.
+# The extra complexity cost of an aggregate for only one of a row's two entities, such as only the home team.
 _ONE_SIDED_COST = costs.COMPARISON
 _ORIGIN = Derived("sides")
 
@@ -42,7 +42,7 @@ class TwoSides(Pattern):
             around = (near for pattern in self._one_sided for near in pattern.neighbours(leader.parts[0]))
             yield from map(self._difference, filter(None, around))
         elif isinstance(own := leader.origin, EventSummary):
-            # A summary of either side leads to the difference, which is always built from the first side.
+            # The difference is always first minus second, such as home minus away. `leader` may be about either one.
             first = next((one for one, other in self._others.items() if other == own.measure.table), own.measure.table)
             for measure in self._one_sided[0].measures:
                 if (measure.table, measure.argument, measure.where) == (first, own.measure.argument, own.measure.where):
@@ -70,7 +70,7 @@ class TwoSides(Pattern):
 
 
 def _is_qualified_twice(own: Candidate) -> bool:
-    """Return whether a summary has both a filter and a half-life, which leaves its sentence no room for two sides."""
+    """Return whether an aggregate has both a filter and decay. Adding "home minus away" would make it too wordy."""
     summary = own.origin
     return (
         isinstance(summary, EventSummary) and summary.condition is not None and "half_life" in summary.rule.parameters
@@ -78,7 +78,7 @@ def _is_qualified_twice(own: Candidate) -> bool:
 
 
 def _are_two_sides(one: LogProfile, other: LogProfile, inputs: PatternInputs) -> bool:
-    """Return whether two histories are the same records, reached by two different columns of the rows."""
+    """Return whether two event logs are one table joined on different columns, such as home team and away team."""
     first, second = one.spec, other.spec
     tables = [inputs.problem.database.table(spec.stored.name) for spec in (first, second)]
     is_same_table = tables[0].height == tables[1].height and tables[0].names == tables[1].names
@@ -87,14 +87,18 @@ def _are_two_sides(one: LogProfile, other: LogProfile, inputs: PatternInputs) ->
 
 
 def with_both_sides(inputs: PatternInputs) -> list[LogProfile]:
-    """Return the histories with the second sides that were not declared, and with the extra cost of each side."""
+    """Return the event logs, plus a copy of a log for each extra column that it can be joined on.
+
+    For example, a log that is joined on the home team is also joined on the away team. Both logs get an extra
+    complexity cost, so that the search prefers their difference.
+    """
     histories = inputs.histories + [side for own in inputs.histories for side in _other_sides(own, inputs)]
     sided = {h.spec for pair in combinations(histories, 2) if _are_two_sides(pair[0], pair[1], inputs) for h in pair}
     return [replace(each, reading_cost=_ONE_SIDED_COST) if each.spec in sided else each for each in histories]
 
 
 def _other_sides(history: LogProfile, inputs: PatternInputs) -> Iterator[LogProfile]:
-    """Yield the history again for each other column of the rows that holds the same entities as its key."""
+    """Yield a copy of the log for each other column that holds its join ids, such as `away_team` for `home_team`."""
     spec, declared = history.spec, {(each.spec.key, each.spec.on) for each in inputs.histories}
     is_open = len(spec.on) == 1 and not spec.parent and spec.name not in inputs.problem.sampled
     if not (is_open and (own := inputs.own_columns.get(spec.on[0])) and own.names_things):
@@ -106,7 +110,10 @@ def _other_sides(history: LogProfile, inputs: PatternInputs) -> Iterator[LogProf
 
 
 def _hold_the_same_entities(first: Profile, second: Profile) -> bool:
-    """Return whether two columns hold the same ids. Integers overlap by chance, so they need a shared word too."""
+    """Return whether two columns hold ids of the same entities, as `home_team` and `away_team` do.
+
+    Unrelated integer ids often overlap by chance, so integer columns need names that share a word besides "id".
+    """
     one, other = first.values, second.values
     if one.dtype != other.dtype or (one.dtype.is_integer() and not first.words & second.words - {"id"}):
         return False

@@ -1,1 +1,1 @@
-"""Patterns over the rows' own columns and their lookups."""
+"""Generators of candidate features from the columns of the main table and its lookup tables."""

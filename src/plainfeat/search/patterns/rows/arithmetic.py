@@ -1,6 +1,7 @@
 """Ratios, differences and products of two columns: "Rooms per household", "Debt relative to income".
 
-A formula that the columns' names suggest is cheap to read. One that only their values suggest must gain much more.
+A formula that the columns' names suggest gets a low complexity cost. A formula that only their values suggest gets a
+high cost, so it must improve the model much more to be selected.
 """
 
 from collections.abc import Iterator
@@ -30,11 +31,11 @@ from plainfeat.thresholds import (
     SMALL_SAMPLE,
 )
 
-# A divisor with more words than this in its name no longer reads as a unit after "per".
+# The maximum number of words in a denominator's name. "Per" followed by a long name is hard to read.
 _MOST_DIVISOR_WORDS = 3
-# A quantity measures a size if its 90th percentile is this many times its 10th.
+# A positive column counts as a size, like an income, if its 90th percentile is over this many times its 10th.
 _WIDE_RANGE = 4.0
-# Two columns can be subtracted if their quartiles differ by less than this share of the interquartile range.
+# Two columns are subtracted only if their quartiles differ by less than this fraction of the interquartile range.
 _SAME_SPREAD = 0.15
 # For each kind of denominator, the kinds of numerator that people divide by it.
 _SAID_PER = {
@@ -48,7 +49,7 @@ _SAID_PER = {
 
 @dataclass(frozen=True, eq=False)
 class Quantity:
-    """A column, or the total of a family, with a sample of its values."""
+    """A numeric column, or the sum of several related columns, with a sample of its values."""
 
     candidate: Candidate
     profile: Profile
@@ -60,7 +61,7 @@ class Quantity:
 
     @cached_property
     def measure(self) -> Measure | None:
-        """What the name says is measured. A year is recognised by its values, unless the name says otherwise."""
+        """The kind of quantity, such as money or area, judged by name. Years are detected by their values."""
         named = measure_by_name(self.profile.name, self.profile.kind)
         if named not in (None, Measure.YEAR):
             return named
@@ -89,7 +90,7 @@ class Arithmetic(Pattern):
     @cached_property
     def quantities(self) -> dict[Node, Quantity]:
         columns = self.inputs.columns
-        # Only the first column of a series takes part, or every pair of months would get a ratio.
+        # Of a series such as `bill_1` to `bill_12`, only the first is used. Otherwise every pair would get a ratio.
         later = {profile for series in numbered_series(columns) for profile in series[1:]}
         own = [as_it_is(p) for p in columns if p.is_quantity and p.kind is not Kind.COORDINATE and p not in later]
         found = {}
@@ -105,7 +106,7 @@ class Arithmetic(Pattern):
             yield from _formulas(first, second)
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate]:
-        """In a table that is too wide to try all pairs, try those with a promising column."""
+        """Combine the promising column `leader` with other columns, if `seeds` could not try all pairs."""
         if (own := self.quantities.get(leader.node)) and len(self.quantities) > MOST_PAIRED:
             quantities = list(self.quantities.values())
             for other in quantities[: 4 * MOST_PAIRED]:
@@ -137,13 +138,17 @@ def _formulas(first: Quantity, second: Quantity) -> Iterator[Candidate]:
     cost = first.candidate.cost + second.candidate.cost - 2 * costs.COLUMN
     parts = (first.candidate, second.candidate)
     yield from (one_idea(feature, cost + costs.NAMED_FORMULA, parts) for feature in named)
-    # Two sizes that rise together may both scale with one thing, which their ratio then removes.
+    # A district's rooms and bedrooms both grow with its population. A ratio cancels such a shared factor.
     if not (named or cost) and first.is_a_size and second.is_a_size and _correlation(first, second) > WEAK_CORRELATION:
         yield Candidate(_ratio(first, second).node, costs.GUESSED + costs.CLAUSE, parts=parts, is_law=True)
 
 
 def _ratio(first: Quantity, second: Quantity) -> Feature:
-    """Return the ratio as a person would say it: the larger quantity per a count, or else the smaller as a share."""
+    """Return the ratio of two quantities, in the direction that a person would naturally use.
+
+    This is usually smaller / larger. It is larger / smaller, such as rooms per household, if the smaller is a count and
+    is not a part of the larger.
+    """
     below, above = sorted((first, second), key=lambda q: q.quartiles[1])
     is_a_part = not (below.values > above.values).any() and below.quartiles[1] > above.quartiles[1] / 10
     is_counted = below.is_whole and not is_a_part
@@ -177,7 +182,10 @@ def _named_ratios(above: Quantity, below: Quantity) -> Iterator[Feature]:
 
 
 def _gaps(first: Quantity, second: Quantity) -> Iterator[Feature]:
-    """Yield the difference between two years or temperatures, or between two readings of one measurement."""
+    """Yield the difference of two years, two temperatures, or two columns with similar names and distributions.
+
+    In the last case, their ratio may be yielded too.
+    """
     if unit_of(first.candidate.node) != unit_of(second.candidate.node):
         return
     is_related = any(len(word) > 2 for word in (first.profile.words & second.profile.words) - lexicon.BLANK_WORDS)

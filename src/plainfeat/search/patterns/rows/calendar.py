@@ -16,15 +16,16 @@ from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import MOST_PAIRED, Pattern
 
-# A calendar cycle is a feature, and not a label for the period, once the rows cover this many days, weeks or years.
+# The minimum history for the hour, the weekday and the month, in that order. With less, the feature would identify
+# particular dates instead of a repeating pattern.
 _DAYS_SEEN, _WEEKS_SEEN, _YEARS_SEEN = 7, 6, 1.9
 _YEAR_SECONDS = 365 * DAY_SECONDS
 _COST = costs.COLUMN + costs.WORD
-# The distance to a holiday is capped at this many days, since a longer one would only identify particular dates.
+# The cap on the number of days to or since a holiday. Larger values would only identify particular dates.
 _MOST_DAYS = 7
 # The saved list of holidays extends this many years before and after the data.
 _SPARE_YEARS = 15
-# A column that spans more years, such as a date of birth, is not the day on which the outcome happens.
+# A date column that spans more years than this gets no holiday features. It is probably something like a birth date.
 _MOST_YEARS = 40
 
 
@@ -43,7 +44,7 @@ def _dates(profiles: Iterable[Profile]) -> list[Profile]:
 
 
 def dates_as_numbers(profiles: Iterable[Profile]) -> Iterator[Candidate]:
-    """Yield each date as the number of days since the start of its first year."""
+    """Yield a numeric candidate for each date column: the days since 1 January of the column's earliest year."""
     for profile in _dates(profiles):
         first_year = int(profile.values.dt.year().drop_nulls().to_numpy().min())
         yield Candidate(profile.feature.time_since(date(first_year, 1, 1), "days").node)
@@ -54,7 +55,10 @@ def _seconds(profile: Profile) -> pl.Series:
 
 
 def _parts(profile: Profile, *, has_later_rows: bool) -> Iterator[Candidate]:
-    """Yield the parts of a date that recur in the rows. One year is enough unless later rows will be predicted."""
+    """Yield candidates for the parts of a date, such as the weekday or month, that the data covers well enough.
+
+    The month needs about one year of data, or two years if the model will predict later dates (`has_later_rows`).
+    """
     seconds, feature = _seconds(profile).drop_nulls().to_numpy(), profile.feature
     days, span = len(set(seconds // DAY_SECONDS)), float(seconds.max() - seconds.min())
     if days >= 4 * _WEEKS_SEEN and span >= _WEEKS_SEEN * 7 * DAY_SECONDS and days > span / (20 * DAY_SECONDS):

@@ -15,13 +15,14 @@ from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import Pattern
 
-# A category with more values than this is too long to list, so it gets a target encoding.
+# A categorical column with more distinct values gets a target encoding, because its list of effects would be too long.
 MOST_LISTED = 60
-# An id tells a reader little, and one coordinate without the other tells even less.
+# Extra complexity costs for raw columns that are hard to interpret: an id, or a latitude or longitude alone.
 _KIND_COSTS = {Kind.ENTITY_ID: costs.CLAUSE, Kind.COORDINATE: costs.COMPARISON + costs.PHRASE}
-# A column with fewer different numbers than this fits a curve as well as it fits a list of codes.
+# A numeric column needs this many distinct values to be tried as a category. With fewer, a curve fits just as well.
 _FEWEST_CODES = 5
-# Von Neumann's ratio is about 1 for numbers whose order means nothing, and near 0 along a curve.
+# A numeric column may hold category codes if the von Neumann ratio of the mean outcome by value is above this. The
+# ratio is about 1 if consecutive values have unrelated outcomes, and near 0 for a smooth curve.
 _JAGGED = 0.5
 
 
@@ -46,7 +47,7 @@ def as_it_is(profile: Profile) -> Candidate:
 
 
 class Codes(Pattern):
-    """Numbers that may be mere labels, as a category. It competes with the same column as a quantity."""
+    """Generates a categorical version of each numeric column that may really hold codes, such as a region number."""
 
     def seeds(self) -> Iterator[Candidate]:
         for profile in self.inputs.columns:
@@ -57,7 +58,10 @@ class Codes(Pattern):
 
 
 def may_be_codes(profile: Profile, outcomes: Floats) -> bool:
-    """Return whether a column may hold codes: repeated whole numbers whose neighbours have unrelated outcomes."""
+    """Return whether a numeric column may really hold category codes, such as region numbers.
+
+    Its values must be whole numbers that repeat, and consecutive values must have unrelated mean outcomes.
+    """
     is_open = profile.is_quantity and not profile.declared and kind_by_name(profile.name) is None
     repeats = _FEWEST_CODES <= profile.distinct < len(profile.values) / FEWEST_ROWS
     if not (is_open and repeats and (profile.numbers == profile.numbers.round()).all()):
@@ -65,7 +69,7 @@ def may_be_codes(profile: Profile, outcomes: Floats) -> bool:
     codes = np.unique(as_numbers(profile.values), return_inverse=True)[1]
     rows = np.bincount(codes)
     means = np.column_stack([np.bincount(codes, each) / rows for each in outcomes.T])
-    # Each pair of neighbouring values is weighted by the rows of the rarer one.
+    # Each pair of consecutive values is weighted by the row count of the rarer value.
     weights, centred = np.minimum(rows[1:], rows[:-1]), means - outcomes.mean(axis=0)
     steps, spreads = np.diff(means, axis=0) ** 2, centred[1:] ** 2 + centred[:-1] ** 2
     return bool(weights @ steps.sum(axis=1) > _JAGGED * weights @ spreads.sum(axis=1))

@@ -1,4 +1,4 @@
-"""Summaries across a family of columns: "Highest of days late 1 to days late 6", "Total of card debt and car debt"."""
+"""Row-wise aggregates of related columns: "Total of card debt and car debt", "Highest of bill 1 to bill 6"."""
 
 import re
 from collections import defaultdict
@@ -24,7 +24,8 @@ from plainfeat.thresholds import (
     STRAY_SHARE,
 )
 
-# The numbers of columns in a numbered series, and in a total whose sentence lists them all.
+# A numbered series, such as `bill_1` to `bill_6`, may have many columns. Any other total may have only a few, because
+# its description must name every column.
 _SERIES_LENGTHS, _TOTAL_LENGTHS = range(3, 61), range(2, 7)
 # Columns whose standard deviations differ by more than this factor are unlikely to share a unit.
 _LIKE_SIZES = 30
@@ -39,7 +40,7 @@ class Families(Pattern):
 
 
 def numbered_series(profiles: list[Profile]) -> list[list[Profile]]:
-    """Return each series of numbered columns that share a meaningful stem and have values of similar size."""
+    """Return each series of numbered columns, such as `bill_1` to `bill_6`, that seem to measure the same thing."""
     by_stem: defaultdict[tuple[str, str], list[tuple[int, Profile]]] = defaultdict(list)
     for profile in profiles:
         match = _NUMBERED.fullmatch(profile.name) if isinstance(profile.node, Col) else None
@@ -56,7 +57,10 @@ def numbered_series(profiles: list[Profile]) -> list[list[Profile]]:
 
 
 def totals(profiles: list[Profile]) -> Iterator[Candidate]:
-    """Yield the total of each family of columns: those whose names end alike or start alike, or that count people."""
+    """Yield a candidate for the sum of each set of related columns.
+
+    Columns are related if their names share a start or an end, or if they count people ("adults" and "children").
+    """
     families: defaultdict[tuple[str, ...], list[Profile]] = defaultdict(list)
     for profile in (p for p in profiles if p.is_quantity and isinstance(p.node, Col) and p.numbers.min() >= 0):
         if profile.kind in ADDITIVE_KINDS or not (profile.declared or profile.kind in (Kind.SHARE, Kind.COORDINATE)):
@@ -73,7 +77,7 @@ def totals(profiles: list[Profile]) -> Iterator[Candidate]:
             names = [phrase(profile.node).removeprefix("total ") for profile in family]
             if sort == "end" and len(family) > 2:
                 names[:-1] = [" ".join(name.split()[: -len(shared)]) or name for name in names[:-1]]
-            # In English a name ends with what is measured, as in "card debt". A shared first word is weaker evidence.
+            # A name usually ends with what is measured, as in "card debt". So a shared first word is weaker evidence.
             is_named = sort != "start" and all(profile.kind in ADDITIVE_KINDS for profile in family)
             yield _of_family(_sum(family), f"Total of {listed(names)}", family, is_named=is_named)
 
@@ -102,7 +106,11 @@ def _sum(family: list[Profile]) -> Feature:
 def _of_family(
     feature: Feature, words: str, family: list[Profile], extra: float = 0, is_named: bool = True
 ) -> Candidate:
-    """Return a summary of a family. Unless the names confirm the family, it must beat its columns."""
+    """Return a candidate for a row-wise aggregate of the related columns in `family`.
+
+    `is_named` is false if their names give only weak evidence of a relation. The candidate then has a higher complexity
+    cost, and must beat the separate columns.
+    """
     parts = () if is_named else tuple(map(as_it_is, family))
     cost = costs.NAMED_FORMULA + extra if is_named else costs.GUESSED + costs.CLAUSE
     return Candidate(feature.described(words).node, cost, parts=parts, origin=tuple(family))

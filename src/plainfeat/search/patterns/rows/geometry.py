@@ -1,4 +1,4 @@
-"""Features of points: the distance and direction between two, and the angle between two lines."""
+"""Geometric features: the distance and direction between two points, and the angle between two lines."""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -44,6 +44,6 @@ def _line(start: Point, end: Point) -> Line:
 
 
 def _joined(points: list[Point]) -> list[tuple[Point, Point]]:
-    """Return the pairs of points to join by lines, those with the most similar names first."""
+    """Return the pairs of points to join by lines. The pairs with the most similar names come first."""
     pairs = sorted(combinations(points, 2), key=lambda pair: -sum(map(eq, pair[0].first.name, pair[1].first.name)))
     return pairs[:MOST_TRIED]

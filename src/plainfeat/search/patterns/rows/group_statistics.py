@@ -1,4 +1,4 @@
-"""Statistics that are learned for each group: "Rate of clicked for the same ad", "Price, relative to the usual"."""
+"""Features from a statistic that is learned for each group: target encodings, and ratios to a group's median."""
 
 import math
 from collections.abc import Iterator
@@ -22,23 +22,24 @@ from plainfeat.search.patterns.rows.arithmetic import Arithmetic
 from plainfeat.search.patterns.rows.columns import MOST_LISTED, as_it_is, may_be_codes
 
 _COST = costs.SUMMARY + costs.CLAUSE
-# Areas are nested squares. Their widths are the map's width, halved from the first to the last number of times.
+# Locations are target-encoded on nested grids. A square's width is `map width / 2**n`, with `n` in this range.
 _FIRST_HALVING, _MOST_HALVINGS = 3, 12
-# Three grids that are shifted by these shares of a square are averaged, which smooths their edges.
+# Three grids are averaged, to smooth the jumps at the squares' edges. Each is shifted by this fraction of a square.
 _GRID_OFFSETS = (0.0, 0.33, 0.67)
-# With fewer groups than this, the groups' own effects say as much as a comparison with their medians.
+# The fewest groups for comparing a value with its group's median. With fewer, the group column itself is enough.
 _FEWEST_GROUPS = 7
-# Each group has a usual value if the groups explain a share of the variance of the ranks between these limits.
+# A value is compared with its group's median only if it varies both between groups and within groups. These are the
+# limits on the fraction of rank variance that the groups explain.
 _LEAST_EXPLAINED, _MOST_EXPLAINED = 0.5, 0.995
 
 
 class PastOutcomes(Pattern):
-    """Target encodings of ids, large categories, areas and dates."""
+    """Generates target encodings of ids, high-cardinality categories, geographic areas and dates."""
 
     def seeds(self) -> Iterator[Candidate]:
         columns = self.inputs.columns
         for point in places_on_the_map(columns):
-            # Two columns that only look like coordinates must predict better together than they do apart.
+            # If the columns' names don't confirm that they are coordinates, the encoding must beat the two columns.
             parts = () if point.is_named else (as_it_is(point.first), as_it_is(point.second))
             yield from self._of(point.area_words, _areas(point), _COST if point.is_named else costs.GUESSED, parts)
         for profile in columns:
@@ -52,7 +53,7 @@ class PastOutcomes(Pattern):
                 yield from self._of(f"around the same {_date_words(profile)}", _days(profile), costs.GUESSED)
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate]:
-        """Refine a target encoding by a second category, such as from each ad to each ad on each site."""
+        """Yield variations of the target encoding `leader` that add a second category, such as by ad and site."""
         labels = {profile.node: profile for profile in self.inputs.columns if profile.names_things}
         if leader.recipe and leader.is_target_encoding and (own := labels.pop(leader.recipe.chains[0][0], None)):
             for other in list(labels.values())[:MOST_PARTNERS]:
@@ -69,14 +70,14 @@ class PastOutcomes(Pattern):
 
 
 def _class_words(problem: Problem) -> str:
-    """Return the class to add to a target's name, as in "Rate of status = 1". "Rate of clicked" needs none."""
+    """Return the " = 1" of "Rate of status = 1", or "" if no class is needed, as in "Rate of clicked"."""
     task, target = problem.task, problem.question.target
     is_unsaid = task.name == "binary" and task.is_about_yes and isinstance(target, Col)
     return f" = {value_words(task.positive)}" if is_unsaid and not is_participle(phrase(target)) else ""
 
 
 def _group_words(profile: Profile) -> str:
-    """Name a group, with its table where that helps: "plane model" for the column `model` of the lookup `planes`."""
+    """Name a grouping column, with its table if that is clearer: `model` in `planes` gives "plane model"."""
     words, owner = identified(profile.name), singular(mentioned(profile.table)) if profile.table else ""
     return words if owner in words or " " in words or '"' in owner + words else f"{owner} {words}"
 
@@ -84,7 +85,7 @@ def _group_words(profile: Profile) -> str:
 def _areas(point: Point) -> tuple[tuple[Node, ...], ...]:
     coordinates = (point.first, point.second)
     extent = max(float(np.ptp(np.quantile(part.numbers, [0.01, 0.99]))) for part in coordinates) or 1.0
-    # Halve often enough that a square in a crowded place gets down to the smallest group size.
+    # The smallest squares should hold about the minimum number of rows for a group, even in a dense area.
     halvings = min(round(math.log2(len(point.first.numbers)) / 2) + 4, _MOST_HALVINGS)
     widths = [2.0 ** (math.ceil(math.log2(extent)) - halving) for halving in range(halvings, _FIRST_HALVING - 1, -1)]
 
@@ -98,7 +99,7 @@ def _areas(point: Point) -> tuple[tuple[Node, ...], ...]:
 
 
 def _date_words(date: Profile) -> str:
-    """Name a date column. A name such as "applied on" needs the word "date" after it."""
+    """Return a date column's name for a sentence. A name such as "applied on" gets the word "date" after it."""
     words = phrase(date.node)
     return words if date.words & {"date", "day", "time"} else f'"{words}" date'
 
@@ -109,7 +110,7 @@ def _days(date: Profile) -> tuple[tuple[Node, ...], ...]:
 
 
 class AgainstGroup(Pattern):
-    """A quantity relative to the median of its group."""
+    """Generates ratios to a group's median, such as a house's price relative to the median price in its city."""
 
     def seeds(self) -> Iterator[Candidate]:
         groups = [p for p in self.inputs.columns if p.names_things and p.distinct >= _FEWEST_GROUPS]
@@ -132,6 +133,6 @@ def _has_usual_values(values: pl.Series, group: Profile) -> bool:
     within, overall = frame.select(a=(pl.col("rank") - pl.mean("rank").over("group")).var(), b=pl.var("rank")).row(0)
     if not overall or not _LEAST_EXPLAINED < 1 - within / overall < _MOST_EXPLAINED:
         return False
-    # Groups that are only bands of the value, such as families of a numeric code, don't count. Ranges must overlap.
+    # If no two groups overlap in their values, the groups are only bins of the value itself, so reject them.
     ranges = frame.group_by("group").agg(low=pl.min("rank"), high=pl.max("rank")).sort("low")
     return bool((ranges["low"][1:] <= ranges["high"][:-1]).any())

@@ -1,4 +1,8 @@
-"""Features whose effect depends on a second column: gates, rules, multipliers and cross-tables."""
+"""Interaction features, in which one column's effect depends on a second column.
+
+There are four kinds: a quantity that applies only under a condition, two conditions combined, a curve with a multiplier
+for each group, and two categories crossed.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -24,13 +28,14 @@ from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.pairs import Pair, bands_of
 from plainfeat.search.settings import SETTINGS
 
-# Cut-offs are sought near these quantiles. Each is rounded to within these shares of the spread, coarsest first.
+# Candidate thresholds are placed near the quantiles in `_SHARES`. Each threshold is rounded to several precisions,
+# coarsest first. `_COARSENESS` gives those precisions as fractions of the feature's spread.
 _SHARES, _COARSENESS = np.linspace(0.05, 0.95, 37), (1.0, 0.3, 0.1, 0.03)
-# A cut-off that is one step less round must gain this much more.
+# Round thresholds are preferred. A threshold's gain is reduced by this fraction for each finer level of rounding.
 _FINER_CUT = 0.04
-# A sentence with more words than this would be too long with a condition after it.
+# A feature with a longer description (in words) gets no "where ..." condition, because the result would be too long.
 _MOST_QUALIFIED_WORDS = 12
-# The most cells in a cross-table of two categories.
+# Two categorical features are crossed only if they have at most this many combinations of levels.
 _MOST_CELLS = 24
 
 Sides = tuple[Feature, Feature]
@@ -39,9 +44,11 @@ Groups = dict[Level, Floats]
 
 @dataclass(frozen=True, eq=False)
 class _Cut:
-    """A split of a feature's values in two. `sides` builds the two conditions, and `masks` marks their codes.
+    """A split of a feature's values into two sides, such as above 5 and at most 5.
 
-    `discount` multiplies the split's gain, and favours round cut-offs.
+    - `sides`: a function that builds the condition for each side.
+    - `masks`: for each side, a 0/1 mask of the feature's bins that are on that side.
+    - `discount`: a factor that multiplies the split's gain. It is lower for thresholds that are less round.
     """
 
     sides: Callable[[], Sides]
@@ -50,31 +57,31 @@ class _Cut:
 
 
 def _can_be_a_condition(member: Binned) -> bool:
-    """Return whether a feature is one plain value. A condition on a formula or a window is too hard to read."""
+    """Return whether a feature is simple enough for a readable condition, such as "where age is above 40"."""
     parts = list(walk(member.candidate.node))
     sources = [part for part in parts if isinstance(part, Col | LookupValue | Aggregate)]
     return len(sources) == 1 and (not isinstance(sources[0], Aggregate) or sources[0].function == "latest")
 
 
 def _can_take_a_qualifier(member: Binned) -> bool:
-    """Return whether a feature is a quantity whose sentence is short enough to take a condition."""
+    """Return whether a feature is numeric and has a short description, so that "where ..." can be added."""
     is_a_quantity = not member.levels and np.count_nonzero(member.counts) > 2
     is_short = isinstance(member.candidate.node, Col) or len(member.candidate.sentence.split()) <= _MOST_QUALIFIED_WORDS
     return bool(is_a_quantity and is_short)
 
 
 def _order(member: Binned) -> tuple[Level, ...]:
-    """Return the levels of an ordered category, whose candidate holds their positions. Any other feature has none."""
+    """Return the levels of an ordered category from lowest to highest, or () for any other feature."""
     return origin.levels if isinstance(origin := member.candidate.origin, Profile) else ()
 
 
 def _condition_cost(member: Binned) -> float:
-    """Return the extra reading cost of a condition: none on a named group, and some on a cut-off of a number."""
+    """Return the extra complexity cost of a condition on this feature. Only a numeric threshold has such a cost."""
     return 0.0 if member.levels or _order(member) or np.count_nonzero(member.counts) <= 2 else costs.COMPARISON
 
 
 def _with_labels(member: Binned) -> Feature:
-    """Return the feature itself, or for an ordered category its labels in place of their positions."""
+    """Return the candidate's feature. For an ordered category, return the original labels instead of their ranks."""
     origin = member.candidate.origin
     return origin.feature if isinstance(origin, Profile) and origin.levels else Feature(member.candidate.node)
 
@@ -124,14 +131,14 @@ def _from_place(feature: Feature, order: tuple[Level, ...], place: int) -> Sides
 
 
 class Gates(Pattern):
-    """A quantity that counts only in some rows: 'Night minutes, where plan is "international"'."""
+    """Generates quantities that apply only under a condition: 'Night minutes, where plan is "international"'."""
 
     def for_pair(self, pair: Pair) -> Iterator[Candidate]:
         first, second = pair.first, pair.second
         if not (_can_take_a_qualifier(first) and _can_be_a_condition(second) and (cuts := _cuts_of(second))):
             return
         bands, masks = bands_of(first), np.array([cut.masks for cut in cuts])
-        # Axes: cut, side, band of the quantity, score.
+        # The axes are: split of `second`, side of that split, bin of `first`, and model output (class, if multiclass).
         masses, errors, effects = (
             np.einsum("ai,ijk,csj->csak", bands, table, masks, optimize=True)
             for table in (pair.masses, pair.errors, pair.effects)
@@ -147,18 +154,18 @@ class Gates(Pattern):
 
 
 def _variation(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the weighted sum of squared deviations along the last axis but one, summed over the last axis."""
+    """Return the weighted sum of squared deviations from the mean along axis -2, summed over axis -1."""
     means = (weights * values).sum(axis=-2, keepdims=True) / weights.sum(axis=-2, keepdims=True)
     return np.asarray((weights * (values - means) ** 2).sum(axis=(-1, -2)))
 
 
 def _smoothed(masses: Floats, pair: Pair) -> Floats:
-    """Add the weight of five rows to each cell, so that the mean of a nearly empty cell is shrunk toward 0."""
+    """Add the weight of five average rows to each cell, so that a nearly empty cell's mean is shrunk towards 0."""
     return np.asarray(masses + 5 * pair.masses.sum() / len(pair.first.codes))
 
 
 class Rules(Pattern):
-    """Two conditions together: "Whether service calls is above 3 and bill is at most 40"."""
+    """Generates yes/no features from two conditions: "Whether service calls is above 3 and bill is at most 40"."""
 
     def for_pair(self, pair: Pair) -> Iterator[Candidate]:
         first, second = pair.first, pair.second
@@ -168,7 +175,7 @@ class Rules(Pattern):
         if not (ones and others):
             return
         left, right = (np.array([cut.masks for cut in cuts]) for cuts in (ones, others))
-        # Axes: the first's cut and side, the second's cut and side, score.
+        # The axes are: split of `first`, its side, split of `second`, its side, and model output.
         masses, errors = (
             np.einsum("asi,ijk,btj->asbtk", left, table, right, optimize=True) for table in (pair.masses, pair.errors)
         )
@@ -179,14 +186,14 @@ class Rules(Pattern):
         one, other = divmod(int(gains.argmax()), len(others))
         parts, interaction = pair.parts, Interaction(pair.tries * int(gains.size**0.5))
         extras = _condition_cost(first), _condition_cost(second)
-        # Two numeric cut-offs can isolate any odd corner of the rows, so such a rule must gain much more.
+        # Two numeric thresholds can isolate a few rows that are unusual only by chance, so such a rule costs much more.
         cost = costs.COLUMN + costs.CONDITION + sum(extras) / 2 + min(extras)
         for rule in (a & b for a in ones[one].sides() for b in others[other].sides()):
             yield Candidate(rule.node, cost, True, parts=parts, interaction=interaction, topic=frozenset(parts))
 
 
 class Multipliers(Pattern):
-    """One curve that is steeper in some groups than in others: "Temperature, with a multiplier for each flavour"."""
+    """Generates one curve that each group scales differently: "Temperature, with a multiplier for each flavour"."""
 
     def for_pair(self, pair: Pair) -> Iterator[Candidate]:
         first, second = pair.first, pair.second
@@ -208,7 +215,10 @@ class Multipliers(Pattern):
 
 
 def _levels(member: Binned) -> tuple[Feature, Groups, str] | None:
-    """Return a category's feature, each level's mask of codes, and words for them. A quantity gets a gate instead."""
+    """Return a categorical feature, a 0/1 mask of its bins for each level, and words such as "for each flavour".
+
+    Return None for a numeric feature. The `Gates` generator splits such a feature at a threshold instead.
+    """
     feature, words = _with_labels(member), phrase(member.candidate.node)
     if member.levels:
         groups = dict(zip(member.levels.levels, np.eye(CODES), strict=False))
@@ -223,14 +233,17 @@ def _levels(member: Binned) -> tuple[Feature, Groups, str] | None:
 
 
 def _multipliers(pair: Pair, groups: Groups) -> tuple[Floats, Floats]:
-    """Return each group's multiplier and weight."""
+    """Return each group's multiplier of the shared curve for `pair.first`, and each group's total row weight."""
     bands, masks = bands_of(pair.first), np.array(list(groups.values()))
     masses, effects = (np.einsum("ai,ijk,gj->gak", bands, t, masks, optimize=True) for t in (pair.masses, pair.effects))
     return group_multipliers(effects / np.maximum(masses, 1e-300), masses.sum(axis=2)), masses.sum(axis=(1, 2))
 
 
 def _pooled(label: Feature, groups: Groups, pair: Pair) -> tuple[Feature, Groups]:
-    """Pool the levels into the few groups within which their multipliers differ least."""
+    """Merge the category levels that scale the effect of `pair.first` by similar factors.
+
+    Return a feature that gives each row's merged group, and the merged groups.
+    """
     if len(groups) > MOST_PAIRED:
         return label, groups
     factors, weights = _multipliers(pair, groups)
@@ -251,7 +264,7 @@ def _pooled(label: Feature, groups: Groups, pair: Pair) -> tuple[Feature, Groups
 
 
 class CrossTables(Pattern):
-    """Two small categories that matter only together: "Plan and channel together"."""
+    """Generates features that cross two categorical columns with few levels: "Plan and channel together"."""
 
     def for_pair(self, pair: Pair) -> Iterator[Candidate]:
         members = (pair.first, pair.second)

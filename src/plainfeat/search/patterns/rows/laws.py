@@ -1,4 +1,7 @@
-"""A small symbolic regression: formulas of up to four columns, kept only if they fit far better than their parts."""
+"""Small-scale symbolic regression: formulas of up to four columns, such as mass / volume.
+
+A formula is kept only if it fits far better than the columns that it is made of.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -28,21 +31,21 @@ from plainfeat.thresholds import (
     SMALL_SAMPLE,
 )
 
-# A column with fewer different values than this is no physical quantity.
+# A column with fewer distinct values than this is unlikely to be a physical quantity, so formulas don't use it.
 _FEWEST_VALUES = 4
-# Formulas use this many of the columns that predict best alone, and then those that predict best in pairs.
+# How many columns are shortlisted for formulas because they predict best alone. The best pairs fill the other places.
 _MOST_ALONE = 5
-# The screening of pairs is quadratic in the columns, so it reads only the first of a very wide table.
+# At most this many columns are screened, because the number of pairs grows with the square of the column count.
 _WIDEST = 500
 # A product of columns has at most this many factors, each with one of these powers.
 _MOST_FACTORS, _POWERS = 4, (1, -1, 2, -2, 3, -3)
 # This many of the best formulas of each kind become candidates.
 _TRIED_OF_EACH_KIND = 4
-# A product with this correlation with the outcome counts as linear in it.
+# A product of columns counts as linearly related to the outcome if their absolute correlation is above this.
 _STRAIGHT = 0.8
 
 Formula = Callable[..., Any]
-# The formulas by their number of columns. Each works both on arrays and on features.
+# The formulas to try, keyed by how many columns they take. Each works on NumPy arrays and on `Feature` objects.
 _FORMULAS: dict[int, tuple[Formula, ...]] = {
     2: (
         lambda a, b: a * b,
@@ -109,7 +112,7 @@ class Laws(Pattern):
             ]
         nodes = list(_angles([profile.feature for profile in columns]))
         for build in builds:
-            # A formula that adds different units raises an error, and is skipped.
+            # A formula that adds different units, such as kg and m, raises an error and is skipped.
             with suppress(PlainfeatError):
                 nodes.append(build().node)
         parts = {profile.name: as_it_is(profile) for profile in columns}
@@ -120,7 +123,10 @@ class Laws(Pattern):
 
 
 def _angles(columns: list[Feature]) -> Iterator[Node]:
-    """Yield angles between two lines made of eight adjacent columns. Screening single columns can't find an angle."""
+    """Yield candidate features for the angle between two lines, each given by four columns (x1, y1, x2, y2).
+
+    The eight columns must be adjacent in the table. Position is used because no column alone reveals an angle.
+    """
     for start in range(min(len(columns) - 7, _TRIED_OF_EACH_KIND)):
         for order in ((0, 1, 2, 3, 4, 5, 6, 7), (0, 2, 1, 3, 4, 6, 5, 7), (0, 4, 1, 5, 2, 6, 3, 7)):
             a, b, c, d = (tuple(columns[start + place] for place in order[i : i + 2]) for i in (0, 2, 4, 6))
@@ -141,7 +147,7 @@ def _standardised_ranks(outcome: Floats) -> Floats:
 
 
 def _most_predictive(values: Floats, outcome: Floats) -> list[int]:
-    """Return the positions of the columns that predict best, alone or in pairs. `values` has a row for each column."""
+    """Return the indices of the features (the rows of `values`) that predict best, alone or in pairs."""
     ranks, target = _ranks(values), _standardised_ranks(outcome)
     bends = ranks**2 - (ranks**2).mean()
     alone = (ranks @ target) ** 2 + (bends @ target) ** 2 / (bends**2).sum(axis=1)
@@ -155,7 +161,10 @@ def _most_predictive(values: Floats, outcome: Floats) -> list[int]:
 
 @cache
 def _arrangements(formula: Formula, size: int, columns: int) -> list[tuple[int, ...]]:
-    """Return the different ways to put columns into a formula. Those with equal or opposite values count once."""
+    """Return the distinct ways to assign columns to the formula's arguments, as tuples of column indices.
+
+    Two assignments count as one if they give equal or opposite values, such as a - b and b - a.
+    """
     probe = np.random.default_rng(0).uniform(1, 2, columns)
     seen: dict[float, tuple[int, ...]] = {}
     for order in permutations(range(columns), size):
@@ -164,7 +173,10 @@ def _arrangements(formula: Formula, size: int, columns: int) -> list[tuple[int, 
 
 
 def _best_formulas(values: Floats, features: list[Feature], outcome: Floats) -> Iterator[Callable[[], Feature]]:
-    """Yield the formulas that correlate best with the outcome's ranks, after their outliers are squashed."""
+    """Find the formulas that correlate best with the outcome's ranks. Yield a function that builds each one.
+
+    A formula's extreme values are pulled toward its median first, so that outliers don't decide the correlation.
+    """
     target, scored = _standardised_ranks(outcome), []
     values = values.astype(np.float32)
     for size, formulas in ((2, _SHARE_FORMULAS), *_FORMULAS.items()):
@@ -178,7 +190,7 @@ def _best_formulas(values: Floats, features: list[Feature], outcome: Floats) -> 
             for index in np.argsort(-np.abs(fits))[:2]:
                 scored.append((abs(fits[index]), fits[index] > 0, formula, orders[index]))
     for _, rises, formula, order in sorted(scored, key=lambda entry: -entry[0])[: 2 * _TRIED_OF_EACH_KIND]:
-        # Orient a difference so that the outcome rises with it.
+        # If the outcome falls as a - b rises, use b - a instead, so that the outcome rises with the feature.
         swapped = (order[1], order[0], *order[2:])
         if not rises and np.allclose(formula(*values[list(swapped), :9]), -formula(*values[list(order), :9])):
             order = swapped
@@ -187,7 +199,10 @@ def _best_formulas(values: Floats, features: list[Feature], outcome: Floats) -> 
 
 @cache
 def _power_choices(columns: int) -> Floats:
-    """Return the powers of every product of two to four columns. A product's powers share no common factor."""
+    """Return the exponents of the products to try, one row per product. The row [1, -2, 0] stands for a / b².
+
+    Rows such as [2, -2, 0], whose exponents share a common factor, are left out.
+    """
     found = []
     for size in range(2, min(columns, _MOST_FACTORS) + 1):
         most = _MOST_FACTORS + 1 if size == 3 else _MOST_FACTORS
@@ -199,7 +214,10 @@ def _power_choices(columns: int) -> Floats:
 
 
 def _best_powers(values: Floats, features: list[Feature], outcome: Floats) -> Iterator[Callable[[], Feature]]:
-    """Yield the products of powers that fit best. In logarithms they are sums, so one covariance matrix scores all."""
+    """Find the products of powers, such as a * b / c², that fit best. Yield a function that builds each one.
+
+    A product's logarithm is a weighted sum of the columns' logarithms, so one covariance matrix scores all products.
+    """
     positive = np.flatnonzero((values > 0).all(axis=1))
     if len(positive) < 2:
         return
@@ -214,7 +232,8 @@ def _best_powers(values: Floats, features: list[Feature], outcome: Floats) -> It
     misfits = (1 - np.max(fits, axis=0).clip(0, 1) ** 2) * (1 + 0.01 * np.abs(choices).sum(axis=1))
     ranked = choices[np.argsort(misfits)]
     for powers in (*ranked[:_TRIED_OF_EACH_KIND], *ranked[np.abs(ranked).max(axis=1) == 1][:_TRIED_OF_EACH_KIND]):
-        # Of a product and its inverse, take the one that is linear in the outcome, or else has more numerators.
+        # A product and its inverse, such as a / b and b / a, fit equally well in logarithms. Take the version that is
+        # linearly related to the outcome. If neither is, take the version with more factors in the numerator.
         straightness = [abs(np.corrcoef(np.exp(sign * powers @ logs), outcome)[0, 1]) for sign in (1, -1)]
         is_upright = straightness[0] >= straightness[1] if max(straightness) > _STRAIGHT else np.sign(powers).sum() >= 0
         is_upright = (is_upright and (powers > 0).any()) or (powers >= 0).all()

@@ -1,4 +1,4 @@
-"""Features of text columns: 'Whether message mentions "refund"', and closeness in meaning."""
+"""Features of text columns: whether a text mentions a word, and the semantic similarity of two texts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,14 +21,16 @@ from plainfeat.thresholds import (
 
 _COST = costs.COLUMN + costs.PHRASE
 _WORD = r"(?:^|\s)\p{L}{2,}(?:$|[\s\p{P}&&[^_-]])"
-# A column is made of words if this share of its values hold one. Codes such as "AB-1041" don't.
+# A column is natural language if at least this share of its values contain a word (not a code such as "AB-1041").
 _WORDED_SHARE = 0.8
-# The number of words that are tried for one text column.
 _MOST_WORDS_TRIED = 300
 
 
 def with_short_texts(profiles: Sequence[Profile]) -> list[Profile]:
-    """Mark titles and names as text. They hardly repeat, so they look like ids, but they have a meaning."""
+    """Return the column profiles, with short texts such as titles and names marked as text instead of as ids.
+
+    Their values rarely repeat, so they look like ids, but their words have a meaning.
+    """
     return [
         replace(profile, kind=Kind.TEXT, left_out=None)
         if profile.kind is Kind.RECORD_ID and profile.table is None and _is_worded(profile)
@@ -48,7 +50,7 @@ class Closeness(Pattern):
 def _closenesses(profiles: Sequence[Profile], meaning: EmbeddingOptions) -> list[Candidate]:
     texts = [p for p in profiles if not p.left_out and (p.kind is Kind.TEXT or _is_worded(p))]
     texts.sort(key=lambda profile: profile.kind is not Kind.TEXT)
-    # Each value of a category gets its own effect anyway, so its similarity to a phrase adds nothing.
+    # The model fits a separate effect for each value of a categorical column, so similarity to a phrase adds nothing.
     varied = [profile for profile in texts if profile.kind is not Kind.CATEGORY] or texts
     found = [text.feature.closeness_to(phrase, meaning.model) for text in varied for phrase in meaning.phrases]
     found += [
@@ -80,7 +82,7 @@ class Mentions(Pattern):
 
 
 def _common_words(profile: Profile) -> list[str]:
-    """Return the words that occur in the most texts, apart from stop words and those that occur in nearly all."""
+    """Return the most common words in a text column. Skip stop words, and words that are in nearly every row."""
     words = profile.values.str.to_lowercase().str.extract_all(r"[\p{L}\p{N}]+").list.unique().explode().drop_nulls()
     counts = words.alias("word").value_counts(name="texts")
     telling = counts.filter(
