@@ -157,6 +157,18 @@ def test_the_chance_pauses_of_a_sparse_log_are_no_outages():
     assert not any(outages_in(np.arange(600).repeat(random.poisson(growing))) for _ in range(60))
 
 
+def test_a_season_that_fades_out_and_in_again_is_no_outage():
+    away = np.abs(np.arange(600) - 300)
+    assert not outages_in(np.arange(600).repeat(np.where(away < 20, 0, np.where(away < 45, 20, 100))))
+    assert outages_in(np.arange(600).repeat(np.where(away < 20, 0, 100)))
+
+
+def test_a_short_pause_between_bursts_of_records_is_no_outage():
+    days = np.delete(np.arange(300), range(100, 112))
+    assert not outages_in(days.repeat(np.where(days % 10 == 0, 150, 10)))
+    assert outages_in(days.repeat(10))
+
+
 def test_a_week_without_records_is_an_outage_of_a_log_that_has_one_each_day():
     [outage] = outages_in(np.delete(np.arange(300), range(100, 107)))
     assert (outage.first, outage.last) == (100, 106)

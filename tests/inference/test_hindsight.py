@@ -40,6 +40,19 @@ def test_placeholder_dates_in_a_log_do_not_hide_hindsight(kind, year):
     assert replace(case, tables=case.tables | {name: log.with_columns(times)}).left_out() == case.planted
 
 
+def test_a_date_of_leaving_that_is_filled_in_after_a_long_silence_is_left_out():
+    b = businesses.Business(0)
+    last = b.latest(b.day)
+    assert b.case({"x": businesses.moments(np.where(last < b.today - 90, last, np.nan))}).left_out() == {"x"}
+
+
+def test_the_days_since_the_very_last_record_are_left_out_although_they_differ_by_row():
+    b = businesses.Business(0)
+    case = b.case({"x": b.latest(b.day)}, pasted=True)
+    rows = case.rows.with_columns(x=((pl.col("at") - businesses.START).dt.total_days() - pl.col("x")).floor())
+    assert replace(case, rows=rows).left_out() == {"x"}
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_a_sentinel_is_found_however_common_and_an_honest_heap_is_not(seed):
     for is_planted in (True, False):
