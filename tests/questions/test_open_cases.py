@@ -1,7 +1,7 @@
 """Outcomes that settle case by case: open cases have no label, and the quick ones don't speak for all."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
@@ -79,6 +79,15 @@ def test_quick_cases_bend_neither_the_model_nor_its_score(days_if_yes, days_if_n
     points = model.findings.fresh.calibration
     assert np.mean([point.actual for point in points]) == pytest.approx(truth.mean(), abs=0.04)
     assert np.mean([point.predicted for point in points]) == pytest.approx(truth.mean(), abs=0.05)
+
+
+@pytest.mark.parametrize("column", ["eingang", "erledigt"])
+def test_one_mistyped_year_does_not_make_young_cases_count(column):
+    rows, _ = claims(1, 6_000, 15, 90)
+    mistyped = rows.with_columns(rows[column].clone().scatter(0, date(2032, 1, 1)))
+    options = replace(DEFAULTS, time="eingang", columns=KNOWN)
+    sound, damaged = (len(make_request(each, None, "zugesagt", options).problem) for each in (rows, mistyped))
+    assert damaged == pytest.approx(sound, rel=0.01)
 
 
 def test_a_saved_model_judges_and_refits_on_settled_cases_only(tmp_path):

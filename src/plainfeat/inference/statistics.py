@@ -5,6 +5,8 @@ import polars as pl
 from scipy.special import chdtrc
 
 from plainfeat.definitions.durations import DAY_SECONDS
+from plainfeat.engine.prepare.spans import bulk_of, daily_counts
+from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, Indices, as_numbers
 from plainfeat.thresholds import SAMPLE_ROWS
 
@@ -16,6 +18,13 @@ def sample_of(height: int, size: int = SAMPLE_ROWS) -> np.ndarray:
     if height <= size:
         return np.arange(height)
     return np.sort(np.random.default_rng(0).choice(height, size, replace=False))
+
+
+def is_in_bulk(days: Floats) -> Flags:
+    """Return which of the times are neither stray dates nor placeholders, by the rule that gives a log its span."""
+    whole = np.floor(days).astype(np.int64)
+    active, counts = daily_counts(whole)
+    return np.isin(whole, active[bulk_of(active, counts)])
 
 
 def ranks(numbers: Floats) -> Floats:

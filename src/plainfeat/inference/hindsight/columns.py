@@ -12,12 +12,11 @@ from plainfeat.definitions.builders.expressions import Feature, col
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.nodes import Col, TableSpec
 from plainfeat.engine.prepare.cells import cleaned
-from plainfeat.engine.prepare.spans import bulk_of, daily_counts
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.problem import Problem
 from plainfeat.inference.schema.known_times import filled_times
-from plainfeat.inference.statistics import DAY_MICROSECONDS, ranks
+from plainfeat.inference.statistics import DAY_MICROSECONDS, is_in_bulk, ranks
 from plainfeat.inference.thresholds import FEW_VALUES
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, as_numbers
@@ -115,9 +114,7 @@ def encoded(values: pl.Series) -> Floats:
 
 def bulk_span(days: Floats) -> tuple[float, float]:
     """Return the first and last time, without placeholders such as 1900-01-01, and without a thin tail of outliers."""
-    active, counts = daily_counts(np.floor(days).astype(np.int64))
-    bulk = active[bulk_of(active, counts)]
-    days = days[(days >= bulk[0]) & (days < bulk[-1] + 1)]
+    days = days[is_in_bulk(days)]
     low, high = np.quantile(days, [0.005, 0.995])
     margin = STRAY_SHARE * (high - low)
     return float(days[days >= low - margin].min()), float(days[days <= high + margin].max())

@@ -15,7 +15,7 @@ from plainfeat.engine.batch import Batch
 from plainfeat.engine.prepare.database import Database
 from plainfeat.engine.times.clock import zone_of
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.statistics import DAY_MICROSECONDS, are_correlated, ranks
+from plainfeat.inference.statistics import DAY_MICROSECONDS, are_correlated, is_in_bulk, ranks
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.models.question import Question, future_parts
@@ -123,8 +123,9 @@ class Cases:
 
     @property
     def end(self) -> float:
-        """The latest time in any case, which stands for the time of the export."""
-        return float(np.nanmax(np.concatenate([self.opened, self.closed, [-np.inf]])))
+        """The latest time in any case, apart from stray dates. It stands for the time of the export."""
+        times = np.concatenate([self.opened[~np.isnan(self.opened)], self.closed[~self.is_open]])
+        return float(times.max(initial=-np.inf, where=is_in_bulk(times / DAY_MICROSECONDS)))
 
     @property
     def ages(self) -> Floats:
