@@ -20,7 +20,7 @@ from plainfeat.thresholds import FEWEST_CASES, LARGE_MAJORITY, NOTABLE_SHARE, SM
 
 # A day counts as silent if it has under `NOTABLE_SHARE` of a busy day's records, which is this quantile of the days.
 _BUSY_QUANTILE = 0.8
-# A day or a pause is compared with this many days with records on each side, and it takes the second number in all.
+# A day or a pause is compared with this many active days on each side. A comparison needs at least `_FEWEST_STEPS`.
 _NEIGHBOURS, _FEWEST_STEPS = 60, 7
 # Holidays close a business for up to this many extra days, or for any time between these two dates.
 _HOLIDAY_DAYS, _YEAR_END = 4, ((12, 18), (1, 8))

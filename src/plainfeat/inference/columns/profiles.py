@@ -201,11 +201,11 @@ def why_unreadable(problem: Problem, node: Node, excluded: Collection[str], scop
     if reads_excluded(node, excluded, scope):
         return "excluded"
     reasons = (problem.table(table).why_unusable(name) for table, name in columns_read(node, scope))
-    return next(filter(None, reasons), None) or _why_off_the_clock(problem, node, scope)
+    return next(filter(None, reasons), None) or _why_zones_differ(problem, node, scope)
 
 
-def _why_off_the_clock(problem: Problem, node: Node, scope: Scope) -> str | None:
-    """Return a reason if a table's timestamp can't be compared with the prediction time, as only one has a zone."""
+def _why_zones_differ(problem: Problem, node: Node, scope: Scope) -> str | None:
+    """Return a reason if only one of a table's timestamp and the prediction time has a time zone, or else None."""
     table, name = owner(node, scope) if isinstance(node, Col | LookupValue) else (None, "")
     if table is None or problem.time is None or table.rollup or table.zone or name in dict(table.derived):
         return None
@@ -254,7 +254,7 @@ def profile_rows(
         if profile.is_quantity and not profile.left_out:
             profile = _cleaned(profile, column, batch)
         if table is None and problem.time and profile.kind in TIME_KINDS and not (column.scheduled or column.known):
-            profile = _as_it_had_passed(profile, column, batch)
+            profile = _masked_until_passed(profile, column, batch)
         if table is not None and name in columns_in(problem.question.target):
             profile = profile.without("is the target's own column")
         if table is None and name in keys and profile.distinct > FEWEST_ENTITIES:
@@ -279,7 +279,7 @@ def _cleaned(profile: Profile, column: Column, batch: Batch) -> Profile:
     return replace(profile, cleaning=cleaning_notes(profile.name, profile.numbers, column, used))
 
 
-def _as_it_had_passed(profile: Profile, column: Column, batch: Batch) -> Profile:
+def _masked_until_passed(profile: Profile, column: Column, batch: Batch) -> Profile:
     """Return the profile with its future times masked. The mere presence of a cancellation date would leak."""
     passed = Col(profile.name, replace(column, known=profile.name))
     (values,) = batch.values([passed])

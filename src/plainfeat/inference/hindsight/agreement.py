@@ -24,7 +24,7 @@ from plainfeat.thresholds import FEWEST_CASES, LARGE_MAJORITY, NOTABLE_SHARE, SU
 _EARLIER_SHARES = (0.5, 0.7)
 # The most disagreement that is worth testing. It is 0 if the summary determines the column, and 1 if it is unrelated.
 _MOST_DISAGREEMENT = 0.45
-# Twice the records cut a fixed attribute's disagreement to no less than 1/sqrt(2) of it. This ratio is below that.
+# The disagreement must fall to this ratio. With twice the records, a fixed attribute's falls at most to 1/sqrt(2).
 _DISAGREEMENT_RATIO = 0.6
 # An overwritten column's disagreement still drops after this share of the records. A fixed attribute's levels off.
 _LATE_SHARE = 0.85
@@ -137,12 +137,12 @@ class Agreement:
 
         for place in np.argsort(disagreement)[: np.count_nonzero(disagreement < _MOST_DISAGREEMENT)]:
             summary = self._summaries[int(place)]
-            # A cohort that has left agrees with the times of last records, but just as much with those of first ones.
+            # A cohort predicts the day of the last record, but also that of the first. So that day is a rival too.
             rivals = [(self._log.first_days, self._whole.knows)]
             rivals += [(summary.at(past.cutoff), past.knows) for past in self._earlier]
             if summary.is_extreme or not all(_is_smaller(now[place], differences_along(*rival)) for rival in rivals):
                 continue
-            # The shops of a region share its weather, and the summaries of a few regions may be in order by chance.
+            # If a few groups, such as regions, each share one summary, it may match their order by chance.
             if any(_is_shared_in_groups(column.numbers[knows], earlier[knows]) for earlier, knows in rivals[1:]):
                 continue
             late = self._past_log(self._log.day_at_share(_LATE_SHARE))

@@ -20,11 +20,11 @@ _SCALES = ((20, 1), (20, 2), (20, 3), (20, 5), (60, 3))
 _RETENTION_Z = 3.5
 # A smaller drop and z-score are enough for a state that all who have left share, since few fixed attributes are so.
 _WEAKER_DROP, _WEAKER_Z = 0.6, 1.5
-# An entity with at least the first number of records has left once it has missed the second number, at its own pace.
+# An entity with enough records counts as gone when its silence is longer than this many of its average gaps.
 _FEWEST_RECORDS, _RECORDS_MISSED = 4, 7
 # A state is shared by all who have left if entities outside it seem to have left at most this share as often.
 _OTHERS_GONE = 0.15
-# A season or a shut branch also empties a group. But only in a closed state are entities this much quicker to leave.
+# Entities in a closed state leave early this many times as often as others. A season's end would not cause that.
 _SOONER = 1.5
 # So many of the state's entities must be active after the prediction time, to show that it wasn't yet true then.
 _FEWEST_ACTIVE = 5

@@ -279,7 +279,7 @@ def without_overwritten_dates(
     found = list(_last_changes(reader.columns(lookup), dates)) if masks & set(dates) else []
     overwritten = {f.column: f for f in (*found, *earlier) if f.table == lookup.name and f.left_out}
     stale = [date for date in dates if date in overwritten]
-    # The dates of a late survey also pile up at the end. With no other date, that can't be told from a latest visit.
+    # Honest dates can pile up at the end too, as in a recent survey. If the lookup has no other date, they are kept.
     may_be_their_own = stale == dates and all(overwritten[date].kind == _PILED_UP for date in stale)
     if masks & set(stale) and not may_be_their_own and problem.at is not None:
         cleared = {name: replace(facts, known=None) for name, facts in lookup.columns if facts.known in stale}

@@ -97,7 +97,7 @@ def _target_leakage(reader: ColumnReader, tables: Sequence[TableSpec], earlier: 
     outcomes = problem.outcomes[rows]
     if not np.ptp(outcomes, axis=0).any():
         return []
-    beside, gone = list(_beside_the_rows(reader, tables, rows)), {(f.table, f.column) for f in earlier if f.left_out}
+    beside, gone = list(_row_level_columns(reader, tables, rows)), {(f.table, f.column) for f in earlier if f.left_out}
     lengths = find_lengths_of_observation(reader, rows, [c for c in beside if (c.table, c.name) not in gone])
     beside = [column for column in beside if column not in lengths]
     columns = [column for column in beside if (column.table, column.name) not in gone]
@@ -118,7 +118,7 @@ def _target_leakage(reader: ColumnReader, tables: Sequence[TableSpec], earlier: 
     return [*filter(None, (lengths | found | computed).values()), *([parts_finding(parts)] if parts else [])]
 
 
-def _beside_the_rows(reader: ColumnReader, tables: Sequence[TableSpec], rows: np.ndarray) -> Iterator[CheckedColumn]:
+def _row_level_columns(reader: ColumnReader, tables: Sequence[TableSpec], rows: np.ndarray) -> Iterator[CheckedColumn]:
     """Yield the columns of the rows and their lookups, for these rows, except those that are masked until known."""
     problem = reader.problem
     is_timed = problem.time is not None

@@ -101,7 +101,7 @@ class Cases:
         return cls(opened, ends) if time is None or clock.time_unit else cls(opened, ends).without_placeholders()
 
     def without_placeholders(self) -> "Cases":
-        """Return the cases with those reopened whose closing date only stands for "not yet"."""
+        """Return the cases, counting one as open if its closing date is a placeholder for "not yet"."""
         if np.isnan(self.opened).all():
             return self
         is_placeholder = np.abs(self.closed - np.nanmedian(self.opened)) > PLACEHOLDER_DISTANCE

@@ -55,7 +55,7 @@ _MOST_VALUE_COLUMNS, _MOST_LABELS, _MOST_MEASURES = 3, 300, 60
 _LEAST_EXPLAINED = 0.7
 # A number with no more than this many values for each label, such as a product's price, just describes the label.
 _FEWEST_VALUES = 5
-# A running total falls only when it is reset, which is in less than this share of its steps. It takes this many rises.
+# A running total falls in less than this share of its steps (its resets), and must rise more than this many times.
 _RARELY_FALLS, _FEWEST_RISES = 0.15, 50
 # A column is a state if it changes at most this share as often as it would in shuffled records.
 _STATE_CHANGES = 0.75

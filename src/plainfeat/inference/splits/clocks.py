@@ -74,7 +74,7 @@ def find_clock(
     if is_required:
         choices = clocks or dates
         return max(choices, key=lambda name: (moves.get(name, 0), np.nanmedian(choices[name])), default=None)
-    moving = [name for name in clocks if moves[name] > 0 and not _gives_away(clocks[name], outcomes)]
+    moving = [name for name in clocks if moves[name] > 0 and not _ends_in_one_outcome(clocks[name], outcomes)]
     return max(moving, key=lambda name: moves[name], default=None)
 
 
@@ -101,7 +101,7 @@ def _is_an_attribute(times: Floats, all_times: list[Floats], entities: Indices) 
     return bool(high - low >= _LIFETIME_YEARS * _YEAR or is_tapered)
 
 
-def _gives_away(times: Floats, outcomes: Floats) -> bool:
+def _ends_in_one_outcome(times: Floats, outcomes: Floats) -> bool:
     """Return whether the latest rows all have the same outcome. They would be useless as a holdout."""
     latest = outcomes[times >= np.nanquantile(times, 1 - SIZEABLE_SHARE)]
     return bool(np.ptp(latest, axis=0).max() == 0)
@@ -252,7 +252,7 @@ def _is_panel(members: Indices, numbers: Floats) -> bool:
 
 
 def _counts_periods(members: Indices, numbers: Floats) -> bool:
-    """Return whether members have one row for each number and mostly reach the end, unlike with months or ages."""
+    """Return whether the numbers are periods: each member has one row for each, and most members reach the last."""
     # The quickest test comes first, because a wide table has thousands of pairs of columns to try.
     last_but_one = numbers[numbers < numbers.max()].max()
     most_reach_the_end = 2 * len(np.unique(members[numbers >= last_but_one])) > members.max()
