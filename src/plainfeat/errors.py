@@ -18,7 +18,7 @@ class PlainfeatError(ValueError):
     """An error that plainfeat raises on purpose. Its message says what is wrong, where, and what to do."""
 
     def __init__(self, message: str) -> None:
-        # Any message may quote a path, and a path may be a URL with a password.
+        # A message may quote a path, and the path may be a URL with a password, which must not be shown.
         super().__init__(without_secrets(message))
 
 

@@ -3,7 +3,7 @@
 A check defines its own threshold only if none of these is suitable, and then it explains why.
 """
 
-# Thresholds for a share of the rows. Real tables have a few odd rows, so no check requires exactly 100% or 0%.
+# Thresholds for a share of the rows. Real tables have a few unusual rows, so no check requires exactly 100% or 0%.
 ALL_BUT_STRAYS, NEARLY_ALL, LARGE_MAJORITY = 0.98, 0.95, 0.9
 STRAY_SHARE, SMALL_SHARE, NOTABLE_SHARE = 0.02, 0.05, 0.1
 

@@ -33,7 +33,7 @@ from plainfeat.tables.formats.databases import opened
 
 # The earliest rows, up to this share of all rows, are used only for training and are never scored.
 _FIRST_TRAINING_SHARE = 0.4
-# Two features count as similar if their contributions to the predictions have at least this correlation.
+# Two features count as similar if the correlation between their effects on the predictions is at least this value.
 _TWIN_CORRELATION = 0.8
 
 
@@ -75,7 +75,7 @@ def _backtest(
     model = asked.model
     request = asked.request({name: asked.features[name] for name in own_features(model)}, _may_search(model, options))
     problem, metric = request.problem, asked.options.metric or model.findings.metric
-    # Checks the names first, so that a misspelt name raises an error before the slow searches start.
+    # Checks the column or feature names first, so that a misspelt one raises an error before the slow searches start.
     for name in by:
         named_node(name, "by", model, problem)
     if other is not None and not isinstance(other, Predictor):
@@ -121,9 +121,9 @@ def _period_result(fold: Fold, model: Predictor, predictions: Predictions, metri
 
 
 def _may_search(model: Predictor, options: Mapping[str, Any]) -> bool:
-    """Return whether `max_features` leaves room for a search, beyond the features that the user gave.
+    """Return whether `max_features` is above the number of features that the user gave, so a search can add more.
 
-    A model made by `fit` has no such room, because its limit equals the number of the user's features.
+    For a model made by `fit`, the two numbers are equal.
     """
     return bool(len(own_features(model)) < options.get("max_features", model.question.search.max_features))
 
@@ -131,7 +131,8 @@ def _may_search(model: Predictor, options: Mapping[str, Any]) -> bool:
 def _folds(problem: Problem, count: int, seed: int) -> list[Fold]:
     if problem.at is None or problem.has_own_clocks or not (runs_forward(problem) or problem.question.split):
         parts = random_parts(problem, np.arange(len(problem)), count, seed)
-        # An input row with counts of outcomes was expanded into several rows, which must stay in one fold.
+        # An input row that holds counts (3 successes, 7 failures) was expanded into several rows. They must share a
+        # fold.
         _, firsts, owners = np.unique(problem.places, return_index=True, return_inverse=True)
         parts = parts[firsts][owners]
         if len(np.unique(parts)) < count:
@@ -165,8 +166,8 @@ def _made_again(model: Predictor, request: SearchRequest, fold: Fold, options: M
         "progress": None,
     }
     if (closed := problem.question.closed) is not None:
-        # `closed` names the column with each case's end date, when its label becomes known. Normally the open cases
-        # show which column that is. The training rows have no open cases, so the column is declared here.
+        # `closed` is the column of dates on which each case ended and its label became known. It is normally inferred
+        # from the cases that are still open. The training rows have no open cases, so it is declared here.
         settling = dict.fromkeys(columns_in(target), Column(known=closed))
         given["columns"] = with_facts(settling, declared_columns(options.get("columns")))
     rows = problem.given.take(sorted_unique(problem.places[fold.training]))
@@ -197,7 +198,7 @@ def _in_hindsight(model: Predictor, problem: Problem) -> list[str]:
 
 
 def _tables_before(request: SearchRequest, start: int | None) -> dict[str, object]:
-    """Return the tables without the records dated `start` or later.
+    """Return the tables without the records that are dated at or after `start`.
 
     No feature reads those records, but they could affect which candidate features are tried.
     """
@@ -213,7 +214,10 @@ def _tables_before(request: SearchRequest, start: int | None) -> dict[str, objec
 
 
 def _matches(model: Predictor, again: Predictor, batch: Batch) -> list[tuple[bool, bool]]:
-    """Return two flags for each feature of `model`: `again` has it, and `again` has it or a similar feature."""
+    """For each feature of `model`, return whether `again` has the same feature, and whether it has a similar one.
+
+    The same feature also counts as similar.
+    """
 
     def effects(term: Term, own: pl.Series) -> Floats:
         contributions = term.contributions(own)
@@ -244,9 +248,10 @@ def _as_time(problem: Problem, moment: int | None) -> Any:
 
 
 def _boosted_predictions(found: Predictor, batch: Batch) -> Floats:
-    """Fit trees to the training rows' features, and predict `batch`, in the layout of `Problem.outcomes`.
+    """Fit boosted trees to the found features of the training rows, and return their predictions for `batch`.
 
-    Found features have no model of their own, so these trees stand in for the user's model.
+    `found` has no model of its own, so these trees are used in place of the user's model. The result has the same
+    columns as `Problem.outcomes`.
     """
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 

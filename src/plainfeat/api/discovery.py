@@ -336,7 +336,7 @@ def fit(
     """
     options = DEFAULTS.updated(_options_among(locals()))
     options = replace(options, include=features, candidates={}, max_features=len(named_nodes(features, "features")))
-    # The empty list of candidates turns the search off. It is not saved, so that `Model.revise` can still search.
+    # Empty `candidates` turn the search off. They are not saved in the model, so that `Model.revise` can still search.
     request = make_request(rows, tables, _required(target), options).with_saved_options(candidates=None)
     return Model(searched(request, progress_of(progress)))
 
@@ -424,7 +424,7 @@ def _required(target: Target | None) -> Target:
 
 
 def _structure(request: SearchRequest, progress: Progress) -> Structure:
-    """Run the unsupervised selection."""
+    """Select features without a target: one for each group of correlated candidate features."""
     problem, reading = request.problem, request.reading
     kept, findings = find_structure(problem, reading.tables, request.steering, progress)
     features, encodings, _ = learn_features(request, kept, fill=True, scale=True)
@@ -436,7 +436,10 @@ def _structure(request: SearchRequest, progress: Progress) -> Structure:
 def learn_features(
     request: SearchRequest, kept: Mapping[str, Candidate], *, fill: bool, scale: bool
 ) -> tuple[FeatureSet, list[Encoding], list[pl.Series]]:
-    """Learn the candidates on all rows. Return them as features, with their encodings and cross-fitted values."""
+    """Fit the candidates in `kept` on all rows. Return them as features, with their encodings and training values.
+
+    The values are cross-fitted: a row's value never uses its own label.
+    """
     problem = request.problem
     learner = Learner(problem, np.arange(len(problem)), request.steering.seed)
     nodes, values = {name: learner.frozen(each) for name, each in kept.items()}, learner.values(list(kept.values()))

@@ -59,11 +59,11 @@ class Encoder:
         return dict(zip(self.columns, labels, strict=True))
 
     def matrix(self, rows: Any, tables: Tables = None) -> Any:
-        """Return the matrix as a frame of floats, of the same type as `rows`."""
+        """Return the encoded features of `rows` as a data frame of floats, in the same frame library as `rows`."""
         return Results.of(self._features, self._features.batch(rows, tables), self._frame_for).delivered()
 
     def array(self, rows: Any, tables: Tables = None) -> Floats:
-        """Return the matrix as a NumPy array."""
+        """Return the encoded features of `rows` as a NumPy array."""
         batch = self._features.batch(rows, tables)
         return self.encode(batch.values(self._features.plan), batch.rows.height)
 

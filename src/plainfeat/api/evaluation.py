@@ -1,4 +1,4 @@
-"""Scores a model on labelled rows: overall, by segment, by rank, and against another model or score column."""
+"""Scores a model on labelled rows: overall, by group, by rank of prediction, and against other predictions."""
 
 import warnings
 from typing import Any
@@ -64,7 +64,10 @@ def _predictions_of(model: Predictor, rows: Any, tables: object, target: Any, ch
 
 
 def named_node(given: object, what: str, model: Predictor, problem: Problem) -> Node:
-    """Return the expression for a column name, feature name or `Feature`. Errors call the argument `what`."""
+    """Return the expression for a column name, feature name or `Feature`.
+
+    `what` is the name of the user's argument, for error messages.
+    """
     if isinstance(given, Feature):
         return given.node
     if not isinstance(given, str):

@@ -176,7 +176,7 @@ class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return _never_empty(self.encoder_.encode(values, len(problem)))
 
     def _named_columns(self, given: Any, *, reset: bool) -> Any:
-        """Rename the columns by position, to their names in `fit`. For an array, those are x0, x1, and so on."""
+        """Give the columns the names that they had in `fit`, by position. An array gets x0, x1, and so on."""
         is_frame = hasattr(given, "columns")
         if isinstance(given, list | tuple):
             # Without `dtype=object`, NumPy would convert the numbers to text if the list also contains text.
@@ -197,7 +197,7 @@ class FeatureSearch(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _best_for_target(problem: Problem, steering: Steering, *, for_trees: bool) -> dict[str, Candidate]:
-    """Select features on all the rows. A transformer needs no holdout, fitted effects or findings."""
+    """Select features using all the rows. A transformer needs no holdout set, final model or report."""
     rows = np.arange(len(problem))
     with single_threaded_blas():
         if for_trees:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from plainfeat.api.encoder import Encoder
     from plainfeat.report.dictionary import Dictionary
 
-# The cache is small during `compute`: a single call gains little from a cache, and the results need the memory.
+# The memory limit of the cache in `compute`. One call gains little from a cache, and its results need the memory.
 ONE_CALL_BYTES = 1 << 27
 _MOST_SHOWN = 20
 
@@ -109,7 +109,7 @@ class FeatureSet(Mapping[str, Feature]):
 
     @property
     def readings(self) -> Readings:
-        """How each column was parsed in the fit, by table and then by column. The main table's key is `ROWS`."""
+        """How each column was parsed in training, as `{table: {column: ...}}`. The main table is under `ROWS`."""
         return MappingProxyType(self._readings)
 
     @cached_property
@@ -206,7 +206,7 @@ class FeatureSet(Mapping[str, Feature]):
         memory_bytes: int = MEMORY_BYTES,
         reads_all_history: bool = False,
     ) -> Batch:
-        """Open the rows and tables for these features. If `rows` is a `Batch` already, return it."""
+        """Open the rows and tables that these features need, as a `Batch`. If `rows` is a `Batch`, return it."""
         if isinstance(rows, Batch):
             return rows
         if isinstance(tables, Database):

@@ -1,4 +1,4 @@
-"""Forecasts several future periods with one model. A nearer period uses an earlier prediction time."""
+"""Forecasts several periods with one model. It always looks equally far ahead, so the prediction time varies."""
 
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from plainfeat.report.page.forecast_charts import ForecastCharts, few_series, se
 from plainfeat.tables.table import Table
 
 START = "start"
-# Months differ in length, so the number of periods is an estimate. These extra periods ensure that none is missed.
+# The number of periods to forecast is an estimate, as months differ in length. This many are added so none is missed.
 _SPARE_STEPS = 3
 _FEWEST_PAST_PERIODS = 28
 
@@ -56,7 +56,7 @@ class Forecast:
         self._given: Table = batch.database.table(self._log.stored.name)
 
     def delivered(self) -> Any:
-        """Return the forecast as the same type of frame as the log. A log on Spark gives a Polars frame."""
+        """Return the forecast in the event log's DataFrame library, or in Polars if the log is on Spark."""
         return self.frame if is_on_spark(self._given) else in_frame_type_of(self._given, self.frame)
 
     def charts(self) -> ForecastCharts:

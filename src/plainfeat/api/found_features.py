@@ -28,7 +28,7 @@ class FoundFeatures(FitResult):
 
     @property
     def categories(self) -> dict[str, list[str]]:
-        """Each categorical column's categories, ordered by integer code. The last stands for all other values."""
+        """Each categorical column's categories, ordered by integer code. The last means "any other value"."""
         columns = self._predictor.tree_columns
         return {name: categories_of(each.levels) for name, each in columns.items() if each.levels is not None}
 
@@ -49,7 +49,10 @@ class FoundFeatures(FitResult):
         return features_sql(replace(definitions, features=nodes), dialect, rows, row_id, zone, output)
 
     def summary(self, width: int | None = None) -> str:
-        """Return a plain-text summary: the features, and how much they improve on the raw columns in the holdout."""
+        """Return a text summary of the features, and of how much better than the raw columns they score.
+
+        The scores are measured on the holdout rows.
+        """
         return as_found_text(self._summary, width)
 
     def report(self, path: str | PathLike[str], note: str | None = None, *, backtest: Backtest | None = None) -> None:
@@ -86,5 +89,5 @@ class PreparedFeatures:
         return self._found.matrix(*self._prepared.inputs(rows), check=check)
 
     def add(self, tables: Mapping[str, Any]) -> None:
-        """See `Prepared.add`."""
+        """Add new records to the indexed tables. See `Prepared.add`."""
         self._prepared.add(tables)

@@ -39,7 +39,7 @@ Tables = Any
 
 
 class FitResult:
-    """What `Model` and `FoundFeatures` share: fitted features, their question, and what was found about them."""
+    """The base class of `Model` and `FoundFeatures`: fitted features, the prediction task, and fit results."""
 
     def __init__(self, predictor: Predictor) -> None:
         _check_definitions(predictor.features, predictor.additive, {})
@@ -52,9 +52,10 @@ class FitResult:
 
     @property
     def findings(self) -> Findings:
-        """The holdout scores, what each feature adds, the groups of candidates, and what was checked and left out.
+        """The results of the fit, such as the holdout scores and how much each feature improves the model.
 
-        For found features, the holdout scores and each feature's share are in its `for_trees`.
+        It also has the groups of similar candidate features, the data checks, and the columns that were left out. For
+        `FoundFeatures`, the holdout scores and each feature's importance are in `findings.for_trees`.
         """
         return self._predictor.findings
 
@@ -76,9 +77,9 @@ class FitResult:
 
     @property
     def training_matrix(self) -> Any:
-        """The columns of `matrix` for the training rows, in order.
+        """The feature matrix of the training rows, in their order. It has the same columns as `matrix`.
 
-        Target encodings in it are cross-fitted: no value uses its row's own label, or one that settled later.
+        Its target encodings are cross-fitted: no value uses its row's own label, or a label that became known later.
         """
         training = self._predictor.trained_on()
         return training.give_back(self._predictor.encoded(training.values(self.features)))
@@ -98,10 +99,10 @@ class FitResult:
         return self._predictor.trained_on().weight()
 
     def matrix(self, rows: Any, tables: Tables = None, *, output: Output = None, check: bool = True) -> Any:
-        """Return the features of new rows, in their type of frame. Missing values stay missing.
+        """Return the features of new rows, in the same DataFrame library as `rows`. Missing values stay missing.
 
-        A `Model` gives floats, with categories one-hot encoded. `FoundFeatures` give a column for each feature, and a
-        category has all its `categories`, with the rare and the unseen pooled.
+        A `Model` gives floats, with categories one-hot encoded. `FoundFeatures` gives one column for each feature. Its
+        categorical columns always have the levels listed in `categories`, and rare and unseen values share one level.
 
         To train another model on the training rows, use `training_matrix`, which has no target leakage.
         """
@@ -116,7 +117,7 @@ class FitResult:
         return self._predictor.eligible(tables, at, check)
 
     def with_coverage(self, coverage: str | Mapping[str, Any]) -> Self:
-        """Return a copy that is told which days the logs cover, so that it doesn't infer that from their records.
+        """Return a copy that uses the given date range of each event log, instead of inferring it from the records.
 
         Parameters
         ----------
@@ -140,10 +141,11 @@ class FitResult:
         compare_with: "str | Feature | Model | None" = None,
         **options: Any,
     ) -> Backtest:
-        """Search again before each period, with only what was known and settled then, and score that period.
+        """For each of several past periods, search again with only the data known before it, and score that period.
 
-        With no time, it uses cross-validation folds. Features that you supplied stay in every search. Found features
-        are scored by scikit-learn's histogram gradient boosting, with its default settings.
+        If the rows have no prediction time, cross-validation folds replace the periods. Features that you supplied stay
+        in every search. For `FoundFeatures`, the scores come from scikit-learn's histogram gradient boosting, with its
+        default settings.
 
         Parameters
         ----------
@@ -161,7 +163,7 @@ class FitResult:
     def drift(
         self, rows: Any, tables: Tables = None, target: Any = None, *, ignore: str | Iterable[str] | None = None
     ) -> DriftReport:
-        """Report what has changed since the fit, apart from the features in `ignore`.
+        """Report how the given data differs from the training data. The features in `ignore` are not reported.
 
         If the rows have labels, a `Model` also checks its accuracy.
         """
@@ -245,8 +247,8 @@ class Model(FitResult):
     ) -> Floats | Any:
         """Return an array with the low and high end of each row's prediction interval, for a regression model.
 
-        The intervals come from the residuals of holdout rows with similar predictions. Rows on Spark give a
-        DataFrame with `prediction`, `low` and `high`.
+        The intervals come from the residuals of holdout rows with similar predictions. If `rows` is a Spark DataFrame,
+        the result is a DataFrame with `prediction`, `low` and `high`.
 
         Parameters
         ----------
@@ -486,7 +488,10 @@ class Model(FitResult):
         write_model_page(path, self._predictor.summary, note, charts, backtest)
 
     def dictionary(self) -> Dictionary:
-        """Return a table of each feature's meaning, effect and definition. It has `to_frame` and `save`."""
+        """Return a table of each feature's meaning, effect and definition.
+
+        The result has the methods `to_frame` and `save`.
+        """
         return Dictionary(self._predictor.summary.features)
 
     def scorecard(

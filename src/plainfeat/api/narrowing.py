@@ -12,12 +12,15 @@ from plainfeat.engine.batch import Batch
 from plainfeat.engine.prepare.sources import Sources
 from plainfeat.tables.formats.databases import DatabaseTable
 
-# The data checks compare the features' time windows with the days before them, so these extra days are fetched.
+# Extra days of records to fetch, because the data checks compare each feature's time window with earlier days.
 _SPARE_DAYS = 120
 
 
 def fetch_needed_parts(sources: Sources, nodes: Sequence[Node], batch: Batch | None = None) -> None:
-    """Fetch from the database only the columns that `nodes` read, and only the days that `batch` needs, if given."""
+    """Fetch from the database only the columns that `nodes` read.
+
+    If `batch` is given, also fetch only the date range that its rows need.
+    """
     for name in dict.fromkeys(spec.name for spec in stored_tables(nodes)):
         if isinstance(source := sources.source(name), DatabaseTable):
             table, needed = sources.as_given(name), batch and _needed_days(name, batch, nodes)

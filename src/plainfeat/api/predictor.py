@@ -71,7 +71,7 @@ class Predictor:
 
     @cached_property
     def tree_columns(self) -> dict[str, TreeColumn]:
-        """The features that were found for trees, by their names in the matrix. A model has none."""
+        """The features that `find_features` chose for boosted trees, by matrix column name. Empty for a `Model`."""
         columns = self.findings.for_trees.columns if self.findings.for_trees else ()
         return dict(zip(safe_names([column.name for column in columns]), columns, strict=True))
 
@@ -166,7 +166,7 @@ class Predictor:
         return self.encoded(self.features.frame_for(batch))
 
     def encoded(self, values: pl.DataFrame) -> pl.DataFrame:
-        """Return the features' values as floats. A category is one-hot encoded, or for trees it is an Enum."""
+        """Encode the feature values as floats. Categories are one-hot encoded, or are Enums for boosted trees."""
         if self.findings.for_trees is None:
             return encoder_of_model(self.features, self.additive).frame(values.get_columns(), values.height)
         by_name = values.to_dict()
@@ -174,7 +174,10 @@ class Predictor:
         return pl.DataFrame(columns) if columns else values
 
     def checked_values(self, rows: Any, tables: Any, check: bool) -> tuple[pl.DataFrame, Floats | float, Table]:
-        """Return the feature values, each row's baseline offset for its time period, and `rows` as a `Table`."""
+        """Return the feature values, each row's baseline offset, and `rows` as a `Table`.
+
+        The offset is the amount that the model adds to its baseline in the row's time period.
+        """
         batch = self.features.batch(rows, tables)
         return self.results(batch, self.features.frame_for, check).frame(), self.additive.shifts_for(batch), batch.rows
 
@@ -200,5 +203,5 @@ class Predictor:
         others = [name for name in wanted if name and batch.rows.has(name)]
         if not others or not is_partitioned(features, batch):
             return features
-        # Each added name contains all the feature names joined together, so it cannot equal any one of them.
+        # Each new feature's name contains all the existing feature names, so it cannot equal any one of them.
         return features.with_members({"_".join([name, "besides", *features]): Feature(Col(name)) for name in others})

@@ -30,7 +30,8 @@ def progress_bar(first_stage: str) -> Iterator[Progress]:
         task = bar.add_task(first_stage, total=None)
 
         def show(stage: str, done: int, total: int) -> None:
-            # The extra step stops the bar from filling. A full bar would freeze the timer, although more stages follow.
+            # Adding 1 to the total keeps the bar from filling. A full bar would stop the timer, although more stages
+            # follow.
             bar.update(task, description=printable(stage), completed=done, total=total + 1)
 
         token = _shown.set(show)

@@ -82,7 +82,7 @@ class Project(ProjectContents):
             return self.rows_in(tables, at)
 
     def rows_in(self, tables: Mapping[str, object], at: Moment | None = None) -> Any:
-        """Do the same as `rows_at`, with `tables` that are already open."""
+        """Return the project's prediction rows, as `rows_at` does, but from `tables` that are already open."""
         if not isinstance(self.rows, History):
             if at is not None:
                 raise PlainfeatError(f"A time picks rows from a log, but this project's rows are {self.rows.name}.")
@@ -132,7 +132,10 @@ class Project(ProjectContents):
         return {"rows": rows, "tables": tables, "schema": self.schema, "columns": self.columns, **given}
 
     def _features_for(self, texts: Iterable[str], option: str, rows: Table | History) -> dict[str, Feature]:
-        """Return the features by name. Each text is the name of a project feature, a column name or a formula."""
+        """Return a dict from name to feature.
+
+        Each of `texts` is the name of a feature in the project file, a column name or a formula.
+        """
         named = {}
         for text in texts:
             if text in self.features:

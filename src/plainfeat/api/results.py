@@ -56,10 +56,13 @@ class Results(ABC):
 
     @abstractmethod
     def _parts_to_write(self, stack: ExitStack, beside_rows: bool) -> Iterable[pl.DataFrame]:
-        """Return the results in parts, in the order of the rows. `stack` stays open until they are written."""
+        """Return the results as several frames, in row order.
+
+        The caller must keep `stack` open until it has written the frames.
+        """
 
     def delivered(self, output: Output = None) -> Any:
-        """Return the results in the input's type of data frame, or write the input and the results to `output`."""
+        """Return the results in the input's DataFrame library, or write the input and results to `output`."""
         if output is None:
             return self.batch.rows.give_back(self.frame())
         tables = [self.batch.rows, *open_tables(self.batch.database, self.features.plan.nodes)]
@@ -137,7 +140,7 @@ def has_spark_rows(batch: Batch) -> bool:
 
 
 def in_frame_type_of(table: Table, frame: pl.DataFrame) -> Any:
-    """Convert `frame` to the original type of `table`, such as pandas. The index of `table` is not copied."""
+    """Convert `frame` to the DataFrame library that `table` came from, such as pandas, without copying its index."""
     return table.take(np.empty(0, np.int64)).give_back(frame)
 
 

@@ -104,8 +104,8 @@ def snapshots(
 class SnapshotLog:
     """An event log opened for making snapshots, which are rows with an entity's key and a prediction time.
 
-    `span` is the database that gives the log's time range. For a log that is too large for memory, it holds only a
-    small sample that covers the same days.
+    `span` is the `Database` from which the log's first and last times are read. For a log that is too large for memory,
+    it holds only a small sample that covers the same days.
     """
 
     def __init__(
@@ -162,7 +162,8 @@ def eligible_rows(
 ) -> Any:
     """Return one row for each entity (such as a customer) that qualifies for a prediction at time `at`.
 
-    `check` gets one arbitrary entity at that time, so that it can raise an error if the logs do not cover the time.
+    `check` is called with one arbitrary entity at that time. It can raise an error if the event logs do not cover the
+    time.
     """
     if population is None:
         raise PlainfeatError("This model was fitted on rows that you supplied, so it needs such rows to predict for.")

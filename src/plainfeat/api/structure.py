@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Structure(Encoder):
-    """Unsupervised features, made by `discover` or `load`. Their `matrix` is standardised, with no nulls."""
+    """Features found without a target, by `discover` or `load`. Their `matrix` is standardised and has no nulls."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Structure(Encoder):
     def eligible(self, tables: Tables, at: Any) -> Any:
         """Return one row for each entity (such as a customer) that qualifies for a prediction at time `at`.
 
-        This works only if `find_features` generated its rows from an event log.
+        This works only if `discover` generated its rows from an event log.
         """
         return eligible_rows(self._features, self._population, tables, at)
 

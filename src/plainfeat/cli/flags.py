@@ -17,7 +17,7 @@ Text = str | None
 Texts = list[str] | None
 Command = Callable[..., Any]
 
-# The type that Typer parses for each type of option. Any other option is text.
+# Maps the kind of value that a search option takes to the Python type of its flag. Other kinds are read as text.
 _FLAG_TYPES = {"names": Texts, "signs": Texts, "integer": int | None, "boolean": bool | None, "phrases": bool | None}
 _YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
 

@@ -65,7 +65,7 @@ class SavedInputs:
 
     @property
     def fitted(self) -> "pf.Model | pf.FoundFeatures":
-        """The saved model, or the saved features if they were made for the user's own tree-based model."""
+        """The saved model, or else the saved features that were found for the user's own tree-based model."""
         return self.saved if isinstance(self.saved, pf.FoundFeatures) else self.model
 
     @property
@@ -148,7 +148,8 @@ def _find_inputs(
     files, stored = {**tables_in_data, **tables}, UNTIL_EXIT.enter_context(opened(database))
     features = saved if isinstance(saved, pf.FeatureSet) else saved.features
     known = [*tables_in_data, *stored, *features.table_names, *(name for name in features.readings if name != ROWS)]
-    # If every table comes from --table, a misspelt name needs no check here. The table is reported as missing later.
+    # If every table comes from --table, a misspelt table name needs no check here. It causes a "missing table" error
+    # later.
     check_table_names(tables, known, may_be_new=is_for_training or not (tables_in_data or stored))
     found = {**stored, **files}
     read = [rows, None if database is None or is_address(database) else Path(database), *files.values()]
@@ -258,7 +259,7 @@ def _table_with_target(tables: Mapping[str, object], target: Text, database: str
         for name, table in tables.items()
         if target and (Table.open(table, name).has(target) or _looks_ahead_in(name, target))
     ]
-    # A table of the default schema is preferred to the tables of other schemas.
+    # A table in the database's default schema (its name has no dot) is preferred to tables in other schemas.
     names = [name for name in names if "." not in name] or names
     if len(names) != 1:
         raise _no_table_named_error(database)

@@ -38,7 +38,7 @@ def check_table_output(path: Path, inputs: Iterable[Path]) -> None:
 
 
 class ModelFolder:
-    """The output paths of a model and its report. They are checked at once, and written later by `write`."""
+    """The output paths of a model and its report. Creating this object checks that they can be written."""
 
     def __init__(self, folder: Path, inputs: Collection[Path], name: str = "model.json") -> None:
         self.model, self.report = folder / name, folder / "report.html"
@@ -57,7 +57,10 @@ class ModelFolder:
 
 
 def write_table(table: Results | pl.DataFrame, path: Path, *, beside_rows: bool = True) -> None:
-    """Write a data frame or `Results` to `path`. With `beside_rows`, `Results` also get the input columns."""
+    """Write a data frame or `Results` to `path`.
+
+    If `beside_rows` is True, `Results` are written together with the columns of the input rows.
+    """
     # A scheduler stops a job with SIGTERM. Raising SystemExit then lets the writer delete its temporary file.
     earlier_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -134,7 +134,7 @@ def compute(
     features_only: Annotated[bool, flag("--features-only", None, "Leave out the rows' own columns.")] = False,
     matrix: Annotated[bool, flag("--matrix", None, "For a saved file: write only its matrix.")] = False,
 ) -> None:
-    """Write the values of a project's or a model's features."""
+    """Compute the features of a project file or a saved model, and write their values to a file."""
     saved: pf.Model | pf.FoundFeatures | pf.Encoder | FeatureSet
     tables: Mapping[str, object]
     with progress_bar("Computing"):
@@ -190,7 +190,8 @@ def sql(
         say(f"Wrote {output}")
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # In another encoding, a character in a category name might be escaped, and the query would never match it.
+        # UTF-8 is forced. With another encoding, a character in a category name might be written as an escape code, and
+        # the SQL query would then never match that category.
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     sys.stdout.write(text)
 

@@ -14,7 +14,7 @@ from typing import Any
 from plainfeat.errors import PlainfeatError, PlainfeatWarning, printable
 from plainfeat.models.metrics import number_words
 
-# Exit statuses.
+# The command's exit statuses: 1 if a check of the data fails, and 2 if the user's input is invalid.
 FAILED_CHECK, BAD_INPUT = 1, 2
 # Holds resources, such as a database connection, that stay open until the command ends.
 UNTIL_EXIT = ExitStack()

@@ -18,7 +18,7 @@ OtherFlag = Annotated[Text, flag("--compare-with", "OTHER", "A column of scores,
 
 @with_flags_of(scoring_inputs)
 def evaluate(inputs: SavedInputs, by: ByFlags = None, compare_with: OtherFlag = None, check: CheckFlag = True) -> None:
-    """Score the model on new rows whose outcome is known."""
+    """Measure how well the model predicts on new rows whose outcomes are known."""
     fitted, (rows, tables) = inputs.model, inputs.open(check)
     say(repr(fitted.evaluate(rows, tables, check=check)))
     for name in by or ():
@@ -33,7 +33,10 @@ def evaluate(inputs: SavedInputs, by: ByFlags = None, compare_with: OtherFlag = 
 
 @with_flags_of(scoring_inputs)
 def gains(inputs: SavedInputs, check: CheckFlag = True, of_class: ClassFlag = None) -> None:
-    """Show the share of the total outcome in the rows with the highest predictions. Outcomes must be known."""
+    """Show what share of the total outcome, such as all sales, is in the rows with the highest predictions.
+
+    The rows' outcomes must be known.
+    """
     say_frame(inputs.model.gains(*inputs.open(check), of_class=of_class, check=check))
 
 

@@ -58,8 +58,8 @@ class Batch:
     @cached_property
     def _at(self) -> Values:
         if self.time is None:
-            # Without a prediction time, only tables with no times can be used. A far-future time includes all their
-            # records.
+            # If there is no prediction time, features can use only tables that have no time column. A prediction time
+            # far in the future makes all their records available.
             return stretched(single(FAR_AHEAD), self.rows.height)
         return self._cells.values(self.time, "moment")
 
@@ -81,7 +81,10 @@ class Batch:
         return [scope.evaluate(node, known) for node in plan.nodes]
 
     def histories(self, spec: TableSpec, in_hindsight: bool) -> Histories:
-        """Return the records of `spec`, grouped by key. `in_hindsight` (for targets) also shows late data."""
+        """Return the records of the table `spec`, grouped by key.
+
+        If `in_hindsight` is True, as for a target, data that became available after the prediction time is not hidden.
+        """
         if (found := self._histories.get((spec, in_hindsight))) is None:
             standpoint, at, observed_from = self._times_for(spec)
             log = self.database.log(spec, standpoint, in_hindsight)
@@ -112,7 +115,10 @@ class Batch:
             self.database.preload(spec, (part for node in own for part in (node.where, node.argument) if part))
 
     def _is_wholly_observed(self, trend: Trend, window: Window, known: Mapping[Node, Values]) -> Flags:
-        """Return a mask of the rows whose two compared windows were fully observed. `window` is the earlier."""
+        """Return a mask of the rows for which both time windows that `trend` compares were fully observed.
+
+        `window` is the earlier of the two windows.
+        """
         if isinstance(window, LastEvents):
             return np.equal(numbers_of(known[earlier_count(trend)]), window.count)
         return self.histories(trend.recent.table, False).queries.rows_observing(window)
@@ -132,8 +138,8 @@ class Batch:
     def _unit_for(self, spec: TableSpec, times: pl.Series, own: tuple[Values, ...]) -> Unit:
         """Choose microseconds or nanoseconds for comparing a table's `times` with the prediction rows' times, `own`.
 
-        Nanosecond timestamps cover only the years 1677 to 2262. So the type of `own` is ignored unless its values
-        really need nanoseconds.
+        Nanosecond timestamps cover only the years 1677 to 2262. So a column of `own` that is stored in nanoseconds is
+        treated as microseconds, unless that would round its values.
         """
         unit = Clock.fitting(times, *filter(needs_nanoseconds, own)).unit
         if unit == "us" or fits_nanoseconds(own[0]):

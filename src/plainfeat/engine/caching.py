@@ -11,7 +11,7 @@ import polars as pl
 
 Cached = TypeVar("Cached")
 
-# The default size of a cache: room for a few hundred filters and arguments over a million records.
+# The default size limit of a cache (1 GiB). It holds a few hundred intermediate arrays of a million records each.
 MEMORY_BYTES = 1 << 30
 
 

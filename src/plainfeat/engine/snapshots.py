@@ -42,7 +42,8 @@ from plainfeat.tables.table import Table
 
 AT = "at"
 PERIODS = {"hour": Duration(1, "h"), **CALENDAR_PERIODS}
-# A higher count is probably a mistake, such as every="1s" over several years, and would exhaust the memory.
+# The limits on the numbers of prediction rows and prediction times. More than this is probably a mistake, such as
+# every="1s" over several years, and would exhaust the memory.
 MOST_SNAPSHOTS = 50_000_000
 MOST_TIMES = 1_000_000
 
@@ -79,9 +80,9 @@ def snapshot_times(
 ) -> pl.Series:
     """Return the prediction times from `start` to `end`, both included, in the time zone of the log.
 
-    With a period, such as every="month", the times are the period starts. With a duration, such as every="14d", they
-    are counted from `start`, or else from the beginning of the log's first day, week, month or year. If `start` is
-    None, a time is dropped when a window in `where` would begin before the data does.
+    With a period, such as every="month", each time is the start of a period. With a duration, such as every="14d", the
+    times are counted from `start`, or else from the beginning of the log's first day, week, month or year. If `start`
+    is None, a time is dropped when `where` would look back to before the start of the data.
     """
     standpoint, step = database.own_standpoint(spec), spelled(every)
     if spec.time_unit:
@@ -103,7 +104,7 @@ def snapshot_times(
 
 
 def membership(members: TableSpec | None) -> Node | None:
-    """Return the condition for a current member: in `members`, already joined, and not yet left."""
+    """Return the condition that an entity is in `members`, has become a member, and has not yet left."""
     if members is None:
         return None
     conditions = [Call("is_not_null", (LookupValue(members, members.key[0]),))]
@@ -176,7 +177,10 @@ def key_readings(log: TableSpec, readings: Mapping[str, Reading]) -> dict[str, R
 
 
 def _observed_throughout(node: Node) -> Node:
-    """Remove an aggregate's `observed_from` setting if it names a column, because snapshots lack that column."""
+    """Remove an aggregate's `observed_from` (when observation of an entity began) if it is a column name.
+
+    Snapshots have only a key and a prediction time, so they lack that column.
+    """
     if not isinstance(node, Aggregate) or not isinstance(node.table.observed_from, str):
         return node
     if Uses.WINDOW_LENGTH in AGGREGATES[node.function].uses:

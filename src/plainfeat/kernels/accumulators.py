@@ -1,6 +1,7 @@
 """Accumulators: partial aggregates of consecutive records, which can be merged with each other.
 
-`sliding.Accumulator` describes their methods. A result that is a record is given as its index, or -1 for none.
+`sliding.Accumulator` describes their methods. If a result is a record (such as the latest one), it is given as the
+record's index, or as -1 if there is none.
 """
 
 from typing import NamedTuple

@@ -14,12 +14,14 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 _HUGE_PAGE = 1 << 21
-# The most bytes that several columns may share, because the whole block stays in memory while any column is in use.
+# The maximum size, in bytes, of a memory block that several columns share. It is limited because the whole block stays
+# in memory while any of the columns is in use.
 _LARGEST_BLOCK = 8 * _HUGE_PAGE
-# The most bytes that are kept for reuse. Any more go back to the operating system.
+# The most bytes of unused array memory that are kept for reuse. Any more go back to the operating system.
 _MOST_SPARE_BYTES = 1 << 28
 
-# Unused blocks by their `id`, oldest first. Only one thread can succeed in popping a key, so no lock is needed.
+# Unused memory blocks, keyed by their `id` and oldest first. Only one thread can succeed in popping a key, so no lock
+# is needed.
 _spare_blocks: dict[int, NDArray[np.uint8]] = {}
 
 
@@ -33,7 +35,8 @@ def allocated(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[
         return np.empty(shape, dtype)
     # Only whole, aligned pages inside a block become huge pages, so the block has one page more than the array needs.
     block = _block_of((math.ceil(size / _HUGE_PAGE) + 1) * _HUGE_PAGE)
-    # The memoryview makes `array` the base of all its views, so it is freed only after the last view is.
+    # `block.data` is a memoryview, so NumPy treats `array` (not `block`) as the base of all later views. The block is
+    # therefore reused only after the last of those views is deleted.
     array = np.frombuffer(block.data, dtype, math.prod(shape), offset=-block.ctypes.data % _HUGE_PAGE)
     weakref.finalize(array, _keep_for_reuse, block).atexit = False
     return array.reshape(shape)

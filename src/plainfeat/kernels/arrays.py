@@ -17,11 +17,13 @@ Item = TypeVar("Item", bound=np.generic)
 
 # Up to this many items, a simple loop is faster than a more complex method, such as a tree or a radix sort.
 SHORT_RUN = 16
-# Up to this many items, the work is cheaper than the overhead of calling a compiled function or caching a result.
+# For an array of up to this many items, doing the work directly is cheaper than the overhead of calling a compiled
+# function or caching a result.
 FEW_ITEMS = 512
 # A few arrays of this many items fit in the cache of one CPU core.
 CACHED_ITEMS = 1 << 14
-# A loop prefetches this many items ahead, so that they have arrived from memory when it reaches them.
+# A loop asks the CPU to load (prefetch) data this many items ahead, so that the data has arrived from memory when the
+# loop needs it.
 LOOK_AHEAD = 32
 
 
@@ -64,7 +66,7 @@ def take(values: NDArray[Item], places: Places, missing: Any = 0, out: Integers 
 
 
 def sorted_unique(values: NDArray[Item]) -> NDArray[Item]:
-    """Return `np.unique(values)`, but always by sorting. NumPy hashes integers, which is 100 times slower for many."""
+    """Return `np.unique(values)`, but always by sorting. NumPy's hashing is 100 times slower for many integers."""
     return np.unique_counts(values).values
 
 
@@ -84,7 +86,10 @@ def inverse(places: Places, size: int) -> Places:
 
 
 def kept_places(keep: Flags, offsets: Integers) -> tuple[Places, Integers]:
-    """Return the indices at which `keep` is True, and the group boundaries (`offsets`) after that filtering."""
+    """Return the indices at which `keep` is True, and where each group starts among those indices.
+
+    `offsets` holds where each group starts before this filtering.
+    """
     places, kept_offsets = np.empty(np.count_nonzero(keep) + 1, np.int32), np.zeros_like(offsets)
     _keep(read_only(keep), offsets, places, kept_offsets)
     return places[:-1], kept_offsets

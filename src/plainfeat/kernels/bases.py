@@ -78,9 +78,9 @@ def candidate_products(
 ) -> None:
     """Accumulate the matrix products that are needed to add each candidate feature to a least-squares fit.
 
-    C is a candidate's design matrix, X is the current model's, and W holds the row weights. C'WX is added to `cross`,
-    and C'WC to `own`. `codes` holds each candidate's bin for each row. `weighted` is WX, with the weights as its first
-    column.
+    C is a candidate's design matrix, X is the current model's design matrix, and W holds the row weights. C'WX is added
+    to `cross`, and C'WC to `own`. `codes` holds each candidate's bin for each row. `weighted` is WX, with the weights
+    as its first column.
     """
     rows, width = weighted.shape
     # All candidates are processed on a few rows at a time, while those rows are in the CPU cache.

@@ -14,8 +14,8 @@ from plainfeat.kernels.threads import even_ranges, run_in_parts
 
 # Finding the window of one prediction row (a query) takes about as long as a simple loop over this many items.
 QUERY_COST = 16
-# If a window moves backwards, records must be read again. Another method is used if the total rereading would exceed
-# this many passes over all the records.
+# If a prediction row's time window lies before that of the previous row, some records must be read again. If this
+# rereading adds up to more than this many passes over all the records, the windows are aggregated by another method.
 _MOST_REREADING = 8
 
 
@@ -42,7 +42,8 @@ def _positions(
         key, edge = keys[query], edges[query]
         if key != last_key or edge < last_edge:
             block, end = offsets[key], offsets[key + 1]
-        # A key's next `edge` is usually a little later, so continue from the block where the previous search ended.
+        # For one key, each time that is searched for (`edge`) is usually a little later than the one before. So
+        # continue from the block of records where the previous search ended.
         if block + SHORT_RUN**2 <= end and times[np.uint64(block + SHORT_RUN**2 - 1)] < edge:
             block = first_not_below(times, block, end, edge)
         while block + SHORT_RUN <= end and times[np.uint64(block + SHORT_RUN - 1)] < edge:
@@ -97,7 +98,7 @@ class Windows(NamedTuple):
         return len(self.keys) > SHORT_RUN and _is_costly(self.starts, self.stops, False)
 
     def nearby_order(self) -> Places:
-        """Return an order (Mo's algorithm) that keeps consecutive windows close to each other.
+        """Return an order of the rows that keeps consecutive windows close together (Mo's algorithm).
 
         For `q` windows over `n` records, the boundaries then move by about `n * sqrt(q)` positions in total.
         """

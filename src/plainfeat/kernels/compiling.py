@@ -1,7 +1,7 @@
 """Compiles loops with Numba, on first use, and caches the machine code on disk.
 
-Numba is slow to import, so nothing here loads it until a kernel is called. Three things go beyond Numba's documented
-interface, and each has a fallback that costs only time: `prefetch`, the option `_nrt`, and `_BestEffortCache`.
+Numba is slow to import, so it is imported only when one of these loops is called. `prefetch`, the option `_nrt` and
+`_BestEffortCache` use undocumented parts of Numba. Each has a fallback that is slower but gives the same results.
 """
 
 import re
@@ -17,16 +17,16 @@ from typing import Any, TypeVar, cast
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
-# A wrong LLVM instruction or undocumented option can crash the process, so neither is used with a newer Numba.
+# Numba versions newer than this get no custom LLVM instructions or undocumented options, which could crash Python.
 _NEWEST_TESTED_NUMBA = (0, 68)
 # Division by zero gives infinity or NaN, as in NumPy, which saves a check at each division.
 _OPTIONS: dict[str, bool | str] = {"nogil": True, "error_model": "numpy"}
 _SIBLING_IMPORT = re.compile(rb"^from plainfeat\.kernels\.(\w+) import", re.MULTILINE)
 
 _loading = RLock()
-# Numba is imported on first use, so these registrations wait until the next kernel is compiled or loaded.
+# Calls that register our functions with Numba. They are delayed until a loop is first used, to import Numba late.
 _pending_registrations: list[Callable[[], object]] = []
-# Functions to call when this process first has to compile a kernel.
+# Callbacks that run once in each process: the first time that Numba has to compile one of our loops.
 first_compilation_listeners: list[Callable[[], object]] = []
 
 
@@ -82,7 +82,7 @@ def _register_prefetch() -> None:
         kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
         address = builder.bitcast(builder.gep(array.data, [arguments[1]]), pointer)
-        # The numbers mean: for reading, into every level of the cache, as data.
+        # The three numbers tell the CPU: the memory will be read (0), keep it in all cache levels (3), it is data (1).
         builder.call(hint, [address, number(0), number(3), number(1)])
         return context.get_dummy_value()
 

@@ -7,7 +7,7 @@ from plainfeat.kernels.arrays import Integers
 
 Draws = NDArray[np.uint64]
 
-# Odd multipliers with well-mixed bits. One multiplication alone would keep the pattern of evenly spaced times.
+# Multipliers for hashing: odd, with well-mixed bits. With only one, evenly spaced times would give patterned hashes.
 _FIRST, _SECOND = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 
 

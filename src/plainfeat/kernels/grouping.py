@@ -13,12 +13,12 @@ from plainfeat.kernels.threads import balanced_ranges, even_ranges, run_in_parts
 
 Bins = NDArray[np.uint8]
 
-# The bin for items with code -1, which are not sorted. After any right shift, -1 is still 255 when stored in a byte.
+# Items with group code -1 go to this bin and are not sorted. In a byte, -1 is stored as 255, even after a right shift.
 _NO_BIN = 255
-# A CPU core can write to about this many memory regions in turn. With more regions, it has to wait for memory.
+# The most bins to distribute items into. A CPU core slows down if it writes to more memory regions than this in turn.
 _MOST_BINS = 128
 
-# A round of the radix sort uses this many bits. The counters of its buckets then fit in the CPU cache.
+# Each pass of the radix sort uses at most this many bits of a value, so that its bucket counters fit in the CPU cache.
 _BUCKET_BITS = 11
 
 
@@ -79,7 +79,8 @@ class _Bins:
         self._offsets = np.concatenate([[0], counts.sum(axis=0).cumsum()])
         self._cursors = np.zeros((len(counts), _NO_BIN + 1), np.int64)
         self._cursors[:, : counts.shape[1]] = self._offsets[:-1] + counts.cumsum(axis=0) - counts
-        # Items with code -1 are written to spare slots after the output, so the loop needs no `if` to skip them.
+        # Items with code -1 are written to spare space after the output, so the copying loop needs no `if` to skip
+        # them.
         self._cursors[:, _NO_BIN] = self._offsets[-1] + LOOK_AHEAD * np.arange(len(counts))
         self._ranges = balanced_ranges(self._offsets[:-1], self._offsets[-1])
 

@@ -1,6 +1,6 @@
 """Bins each candidate feature's values, and uses histograms to estimate how much it would improve a model.
 
-A bin's number takes one byte for each row.
+Each row's bin index is stored in one byte.
 """
 
 import numpy as np

@@ -33,7 +33,10 @@ ON_TIME = Lateness(_NOTHING, _NOTHING, _NOTHING, np.empty(0, np.int64))
 
 
 def always_seen(records: int, queries: int) -> Lateness:
-    """Return a `Lateness` with no late or replaced records. Unlike `ON_TIME`, it has full-length arrays."""
+    """Return a `Lateness` for this many records and queries, in which no record is late or replaced.
+
+    Unlike the constant `ON_TIME`, its arrays are not empty, so a loop can index them.
+    """
     leaves = np.full(records, _NO_QUERY, np.int32)
     return Lateness(np.zeros(records, np.int32), leaves, _NOTHING, np.zeros(queries + 1, np.int64))
 
@@ -119,7 +122,8 @@ def step_over(floors: Places, stops: Places, count: int, keys: Places, offsets: 
     while first_query < len(keys):
         key = keys[first_query]
         base, size = offsets[key], offsets[key + 1] - offsets[key]
-        # A Fenwick tree that counts this key's available records. Entry `n` covers `n & -n` records, up to the nth.
+        # A Fenwick tree that counts this key's available records. Entry `n` covers `n & -n` records, ending at record
+        # `n`.
         seen = np.zeros(size + 1, np.int32)
         for n in range(1, size + 1):
             seen[n] += is_seen(lateness, base + n - 1, first_query)

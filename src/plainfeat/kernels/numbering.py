@@ -7,7 +7,7 @@ from plainfeat.kernels.arrays import FEW_ITEMS, LOOK_AHEAD, Integers, Places, re
 from plainfeat.kernels.compiling import kernel, prefetch, step
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
-# A plain lookup array is faster than a hash table. It is used if it needs at most about this many slots per value.
+# An array indexed by value is faster than hashing. It is used if max - min is at most about this times `len(values)`.
 _SLOTS_PER_VALUE = 8
 # 2**64 divided by the golden ratio. Multiplying by it gives well-spread hashes, even for ids that follow a pattern.
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
@@ -116,5 +116,5 @@ def _slot_of(value: int, table: Integers) -> np.uint64:
 @step
 def _home_of(value: int, table: Integers) -> np.uint64:
     bits, half = np.uint64(value), np.uint64(32)
-    # The two halves are combined first, because the bits of floats may differ only in the upper half.
+    # The upper 32 bits are mixed into the lower 32 first, because two floats may differ only in their upper bits.
     return ((((bits ^ (bits >> half)) * _SPREAD) >> half) * np.uint64(len(table))) >> half

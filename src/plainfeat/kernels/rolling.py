@@ -14,9 +14,9 @@ from plainfeat.kernels.compiling import kernel, methods_as_steps, step
 from plainfeat.kernels.lateness import Lateness, is_seen
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
-# The two heaps of `Quantile`.
+# A rolling quantile keeps the lower values in one heap and the higher values in another. These are the heaps' indices.
 _LOW, _HIGH = 0, 1
-# An entry of `Commonest.tree` is `count * _ONE - code`, so that the lowest code wins a tie.
+# To find the most common category, its count and code are packed as `count * _ONE - code`. The lowest code wins a tie.
 _ONE = 1 << 32
 
 
@@ -24,14 +24,15 @@ _ONE = 1 << 32
 class Bag(Protocol):
     """The state of a rolling statistic over the records in the current window.
 
-    The caller stores `size` and passes it to each method, so that this number can stay in a CPU register.
+    `size` counts the values in the window. The caller stores it and passes it to each method, so that it can stay in a
+    CPU register.
     """
 
     def put(self, record: int, size: int) -> int:
-        """Add a record, and return the new size."""
+        """Add a record to the window, and return the updated `size`: the count of values in the window."""
 
     def drop(self, record: int, size: int) -> int:
-        """Remove a record that was added, and return the new size."""
+        """Remove a record from the window, and return the updated `size`: the count of values in the window."""
 
     def report(self, size: int, reports: Numbers, query: int) -> None:
         """Write the statistics of the current window to column `query` of `reports`, one statistic in each row."""

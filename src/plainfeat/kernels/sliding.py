@@ -1,4 +1,4 @@
-"""Aggregates windows of records by merging partial aggregates, without subtraction and its rounding errors."""
+"""Aggregates windows of records by merging partial aggregates. It never subtracts, to avoid rounding errors."""
 
 from typing import Protocol, Self
 
@@ -13,7 +13,7 @@ from plainfeat.kernels.inputs import RecordValues
 from plainfeat.kernels.lateness import ON_TIME, Lateness, always_seen, is_seen
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
-# Windows skip records, so the CPU can't predict which memory comes next. The loop prefetches this far ahead.
+# How many records ahead to load into the CPU cache. The CPU can't predict the reads, as windows have gaps between them.
 _RECORDS_AHEAD = 8 * LOOK_AHEAD
 
 
@@ -95,7 +95,7 @@ def _slide(
 def _read_short_windows(
     empty: Accumulator, inputs: RecordValues, starts: Places, stops: Places, first: int, end: int, reports: Numbers
 ) -> int:
-    """Aggregate short windows by reading all their records. Return the first long window's index, or `end`."""
+    """Aggregate each window directly, until one has over `SHORT_RUN` records. Return its index, or else `end`."""
     for query in between(first, end):
         start, stop = starts[query] + 0, stops[query] + 0
         if stop - start > SHORT_RUN:
@@ -186,7 +186,7 @@ def _plan_tree(keys: Places, starts: Places, stops: Places, first: int, end: int
         base, top = min(base, starts[after] + 0), max(top, stops[after] + 0)
         reading += max(stops[after] - starts[after] - 2 * SHORT_RUN, 0)
         after += 1
-    # If the windows are few or short, reading each one whole is less work than building a tree.
+    # Zero leaves means no tree. If the windows are few or short, reading their records is less work than building one.
     return after, base, (top - base) // SHORT_RUN if reading > 2 * (top - base) else 0
 
 

@@ -16,12 +16,12 @@ Result = TypeVar("Result")
 
 # The fewest items that are worth a separate thread. Waking a thread takes as long as a simple loop over this many.
 SMALLEST_PART = 20_000
-# One key can hold half the records, so parts differ in size. With several parts per thread, fewer threads are idle.
+# Work is split into this many parts per thread. Parts differ in size, so with more parts, fewer threads are idle.
 _PARTS_PER_THREAD = 4
 
 
 def thread_count() -> int:
-    """Return PLAINFEAT_THREADS if it is a whole number above 0, and otherwise the number of available cores."""
+    """Return the environment variable PLAINFEAT_THREADS if it is an integer above 0, or else the core count."""
     asked = os.environ.get("PLAINFEAT_THREADS", "").strip()
     if asked.isdecimal() and int(asked) > 0:
         return int(asked)
@@ -58,7 +58,7 @@ def _run_on_threads(function: Callable[[Part], Result], parts: list[Part], threa
     try:
         work()
     finally:
-        # Cancel tasks that have not started. Their work is done, and waiting could deadlock if the pool is busy.
+        # Cancel tasks that have not started: no work is left for them, and waiting could deadlock if the pool is busy.
         for other in others:
             if not other.cancel():
                 other.result()

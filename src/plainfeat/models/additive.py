@@ -20,16 +20,16 @@ from plainfeat.models.histogram import Histogram
 from plainfeat.models.outcomes import Task
 from plainfeat.models.scales import Scale
 
-# One row for each knot or category of a feature. There is one column, or one per class in a multiclass model.
+# A table with a row for each knot or category of a feature. It has one column, or one per class in a multiclass model.
 SlotTable = tuple[tuple[float, ...], ...]
-# The lowest and the highest prediction. None means no limit.
+# The lower and upper limits to which predictions are clipped. None means no limit.
 Bounds = tuple[float | None, float | None]
 # The scales (link functions) that suit each task, with the simplest first.
 SCALES_BY_TASK = {"regression": (Scale.ADDS, Scale.MULTIPLIES), "binary": (Scale.ODDS,), "multiclass": (Scale.CLASSES,)}
 # The relative tolerance for comparing tables of effects. It is needed because effects are saved with only ten digits.
 ROUNDING = 1e-7
-# The target counts as capped if its maximum is at least `_CAP_FACTOR` times as frequent as each value just below it.
-# Only the `_HIGHEST_FEW` highest values are compared.
+# The target counts as capped (clipped at a maximum) if its highest value occurs at least `_CAP_FACTOR` times as often
+# as each of the other values among the `_HIGHEST_FEW` highest distinct values.
 _CAP_FACTOR, _HIGHEST_FEW = 4, 6
 
 
@@ -120,22 +120,22 @@ class Term:
 
     @property
     def average_effects(self) -> Floats:
-        """The effect on each score, averaged over the training rows."""
+        """The feature's effect, averaged over the training rows: one number, or one per class if multiclass."""
         shares = np.array(self.shares)
         return np.asarray(shares @ self.effect_table / (shares.sum() or 1))
 
     @property
     def variances(self) -> Floats:
-        """The variance of the effect on each score, over the training rows."""
+        """The variance of the feature's effect over the training rows (one per class if multiclass)."""
         return np.asarray(np.array(self.shares) @ (self.effect_table - self.average_effects) ** 2)
 
     @property
     def main_output(self) -> int:
-        """The index of the score that the feature moves most."""
+        """The index of the class for which the feature's effect varies most, or 0 if the model is not multiclass."""
         return int(self.variances.argmax())
 
     def pools(self, levels: Levels) -> list[PooledLevels]:
-        """Group the `levels` of the basis, which are its categories or its groups, where their effects are equal."""
+        """Group the categories in `levels`, so that those in one group have the same fitted effects."""
         return pools_of(levels, self.effect_table.reshape(levels.size, -1))
 
     def contributions(self, values: Values) -> Floats:
@@ -195,11 +195,11 @@ class AdditiveModel:
 
     @property
     def average_scores(self) -> Floats:
-        """The scores of the "average row", on which every feature has its average effect."""
+        """The linear predictor of a row where every feature has its average effect (one per class if multiclass)."""
         return np.asarray(sum((term.average_effects for term in self.terms), np.array(self.baseline)))
 
     def scores(self, values: Mapping[str, Values], rows: int) -> Floats:
-        """Return the baseline plus the effects for each row, before any bounds are applied."""
+        """Return each row's linear predictor: the intercept plus the features' effects, without clipping."""
         if rows == 1:
             parts = [term.contribution(values[term.feature]) for term in self.terms]
             return np.array([list(map(sum, zip(self.baseline, *parts, strict=True)))], np.float64)

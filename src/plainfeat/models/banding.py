@@ -30,12 +30,12 @@ from plainfeat.thresholds import MOST_LISTED
 
 # Credit scorecards usually have at most this many bins for a feature.
 _MOST_BANDS = 8
-# A split of a bin must explain at least this much variance of the log-odds. One scorecard point is about 0.035.
+# A bin is split if that explains at least this much variance of the log-odds. One scorecard point is 0.035 log-odds.
 _LEAST_GAIN = 0.035**2
-# The smallest fraction of the rows in a bin. A bin may be smaller if the log-odds jump by `_LEAST_STEP` at its edge.
+# A bin must hold at least this fraction of the rows, unless the log-odds jump by `_LEAST_STEP` or more at its edge.
 _THINNEST_BAND = 0.01
 _LEAST_STEP = 0.3
-# The number of quantiles. One round number between each two neighbouring quantiles is a candidate bin edge.
+# The number of quantiles used to propose bin edges. One simple number, such as 250, is tried between each two of them.
 _QUANTILES = 50
 
 
@@ -164,10 +164,10 @@ def _bands(term: Term, values: pl.Series, sample: LabelledSample) -> FeatureBand
 def _stepped_curves(
     term: Term, basis: Knots | Curves, values: pl.Series, sample: LabelledSample
 ) -> tuple[tuple[float, ...], Floats]:
-    """Approximate a numeric feature's curve with bins, and return the bins' edges and effects.
+    """Approximate a numeric feature's effect curve with bins, and return the bins' edges and effects.
 
     The effects are the curve's mean in each bin, followed by its effect for a missing value. If there is a curve for
-    each group, the effects are listed one curve after another.
+    each group of rows, such as each city, the effects are listed one curve after another.
     """
     if isinstance(basis, Curves):
         curve, slots = basis.curve, [list(pool.slots) for pool in term.pools(basis.groups)]
@@ -188,7 +188,7 @@ def _stepped_curves(
 
 
 def _edges(numbers: Floats, heights: Floats, weights: Floats, cases: Floats, curve: Knots) -> tuple[float, ...]:
-    """Choose bin edges greedily, as a regression tree does, so that the bins' means approximate the curves."""
+    """Choose bin edges greedily, as a regression tree does, so that each bin's mean is close to its `heights`."""
     round_edges = _round_edges(numbers, curve)
     choices = dict(zip(np.searchsorted(numbers, round_edges), round_edges, strict=True))
     mass, count, total = (
@@ -215,7 +215,10 @@ def _edges(numbers: Floats, heights: Floats, weights: Floats, cases: Floats, cur
 
 
 def _round_edges(numbers: Floats, curve: Knots) -> list[float]:
-    """Return candidate bin edges: round numbers between quantiles or knots. The tails get extra quantiles."""
+    """Return candidate bin edges: a simple number, such as 250, between each two quantiles or curve knots.
+
+    The tails of the distribution get extra quantiles.
+    """
     tail = 0.5 ** np.arange(1, 8) / _QUANTILES
     quantiles = np.quantile(numbers, [*np.linspace(0, 1, _QUANTILES + 1), *tail, *(1 - tail)], method="inverted_cdf")
     stops = np.unique([*quantiles, *np.clip(curve.knots, numbers[0], numbers[-1])])

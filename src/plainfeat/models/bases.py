@@ -22,9 +22,9 @@ Level = bool | int | float | str
 
 # Every saved statistic must be based on at least this many rows, so that a model file reveals no single row's data.
 FEWEST_ROWS = 10
-# The maximum number of levels of a categorical feature. "Other" and "missing" make 256, so an index fits in a byte.
+# The most categories that a feature may have. With "other" and "missing" that makes 256, so an index fits in a byte.
 MOST_LEVELS = 254
-# The product of two numbers of this size can still be squared and summed without overflow.
+# The largest absolute value allowed in fitting. The product of two such values can still be squared without overflow.
 LARGEST_FITTED = 1e70
 # A curve extrapolates at most this many times the distance between its two end knots, so that predictions stay finite.
 _FURTHEST = 1e200
@@ -171,7 +171,7 @@ def as_numbers(values: pl.Series) -> Floats:
 
 
 def without_groups(values: pl.Series) -> pl.Series:
-    """Return only the numbers of a feature that has a number and a group. Any other column stays as it is."""
+    """Return the numbers from a struct column of (number, group) pairs. Return any other column unchanged."""
     return values.struct.unnest().to_series(0) if values.dtype == pl.Struct else values
 
 
@@ -212,7 +212,7 @@ def common_levels(values: pl.Series, most: int, cases: Floats | None = None) -> 
         counts = values.drop_nulls().value_counts(name="rows")
     else:
         counts = values.to_frame().with_columns(rows=cases).drop_nulls().group_by("value").agg(pl.sum("rows"))
-    # Few values are left, so sorting them in Python is faster than starting a Polars query.
+    # There are few distinct common values, so sorting them in Python is faster than starting a Polars query.
     rows = counts["rows"].cast(pl.Float64).to_numpy()
     common = np.flatnonzero(rows >= FEWEST_ROWS)
     ranked = sorted(zip((-rows[common]).tolist(), counts["value"][common].to_list(), strict=True))
@@ -250,6 +250,6 @@ def pools_of(basis: Levels, effects: Floats) -> list[PooledLevels]:
 
 def _pool(basis: Levels, slots: list[int]) -> PooledLevels:
     levels, has_other = tuple(basis.levels[slot] for slot in slots if slot < basis.other), basis.other in slots
-    # A long list of names tells the reader nothing if they have the same effect as "any other value".
+    # If many categories have the same effect as "any other value", listing their names would tell the reader nothing.
     named = () if has_other and len(levels) > MOST_NAMED else levels
     return PooledLevels(tuple(slots), named, has_other, basis.other + 1 in slots)

@@ -17,13 +17,13 @@ from plainfeat.models.value_names import MISSING, ValueNames, level_words
 from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, SMALL_SHARE, STRAY_SHARE
 
 _HOW_OFTEN = {"day": "daily", "7 days": "weekly", "week": "weekly", "month": "monthly", "year": "yearly"}
-# The maximum number of curves in one sentence. It is low because each curve takes many words to describe.
+# A sentence about a feature with a curve for each group describes at most this many curves, as each takes many words.
 _CURVES_NAMED = 2
-# A curve is described as a step if a short range of values holds this share of its whole rise or fall.
+# A curve is described as one jump if this fraction of its total rise or fall happens in a short range of the feature.
 _MOST_OF_A_CHANGE = 0.85
 # A peak or dip in a curve is mentioned only if its size is more than this fraction of the curve's whole range.
 _NOTABLE_TURN = 0.2
-# A factor above this can't be estimated precisely, so it is described as "more than 1,000 times".
+# A multiplicative effect above this can't be estimated precisely, so it is described as "more than 1,000 times".
 _LARGEST_FACTOR = 1000
 
 
@@ -67,7 +67,10 @@ def rounding_noise(model: AdditiveModel) -> float:
 
 
 def what_changes(model: AdditiveModel, output: int) -> str:
-    """Return the prefix for an effect's size, such as "odds " or "weight of lemon ". It is empty for regression."""
+    """Return the words to put before an effect's size, to say what changes. For regression, return "".
+
+    They are "odds " for a yes/no target, and "weight of lemon " for the class "lemon" of a multiclass target.
+    """
     if model.scale is Scale.CLASSES:
         return f"weight of {level_words(model.task.classes[output])} "
     if model.task.positive is None:
@@ -129,7 +132,7 @@ def _curves_words(
     """Describe a separate curve for each group, starting with the group on which the feature has most effect."""
     ranked = sorted(describers, key=lambda pool: -describers[pool].height(curve))
     tallest = describers[ranked[0]]
-    # A curve that stays this close to a straight line is described by its slope.
+    # A curve that stays within `leeway` of a straight line is described only by its slope.
     leeway = SMALL_SHARE * tallest.height(curve)
     slopes = [slope for pool in ranked if (slope := describers[pool].slope(curve, leeway)) is not None]
     if len(slopes) < len(ranked):
@@ -206,7 +209,7 @@ class _EffectDescriber:
         return slope if np.ptp(heights - slope * knots) <= 2 * leeway else None
 
     def step(self, basis: Knots, slope: float) -> tuple[float, str]:
-        """Return a round increase with a noticeable effect, and words for it, such as "per additional 10"."""
+        """Return the feature increase (1, 10, ...) to state the effect for, and words like "per additional 10"."""
         if self._names:
             return 1, f"for each step toward {self._names[len(self._names)]}"
         span, unit = basis.knots[-1] - basis.knots[0], self._values.unit
@@ -250,10 +253,10 @@ class _EffectDescriber:
         return f"{words}, then {second[0]} up to {end[0]}{', with other ups and downs' if is_jagged else ''}"
 
     def _steep_stretch(self, usual: Indices) -> Indices:
-        """Return the indices of the two knots to mention when describing the curve's change.
+        """Return the indices of the two knots to mention when describing the curve's rise or fall.
 
-        If most of the change happens in one short range, they are the ends of that range. Otherwise they are the first
-        and last of the `usual` knots.
+        `usual` lists the knots that are not in the tails of the data. If most of the rise or fall happens in one short
+        range, the ends of that range are returned. Otherwise the first and last knots in `usual` are returned.
         """
         whole, up_to = self._effects[usual[-1]] - self._effects[usual[0]], np.cumsum(self._shares) - self._shares / 2
         steep = [

@@ -27,10 +27,10 @@ from plainfeat.models.scales import Scale
 
 @dataclass(frozen=True)
 class Explanation:
-    """The parts of each row's score.
+    """Each row's linear predictor, split into a baseline and each feature's contribution.
 
-    outputs: for each row, the index of the score that is explained. A multiclass model has a score for each class.
-    baseline: it includes any amount by which the prediction was clipped to one of the model's bounds.
+    - `outputs`: for each row, the index of the class that is explained, or 0 if the model is not multiclass.
+    - `baseline`: the intercept, plus any change that comes from clipping the prediction to the model's bounds.
     """
 
     outputs: Indices

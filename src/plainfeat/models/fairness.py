@@ -7,9 +7,9 @@ from plainfeat.thresholds import SMALL_SHARE
 
 # The family-wise error rate: the probability of at least one false report of a biased group or a proxy feature.
 FALSE_ALARMS = 0.01
-# The fewest rows that a group needs for a t-test. With fewer rows, its mean residual is not close enough to normal.
+# A group is t-tested for bias only if it has this many rows. With fewer, its mean residual may be far from normal.
 _FEWEST_TESTED = 30
-# A feature counts as a proxy for a column only if their correlation is at least this strong.
+# A feature counts as a proxy for a column, such as gender, only if their correlation is at least this strong.
 LEAST_ASSOCIATION = 0.3
 
 

@@ -14,7 +14,7 @@ THIN_TAIL = 0.015
 
 @dataclass(frozen=True)
 class Histogram:
-    """A histogram whose bars all have the same `width`, which is a round number.
+    """A histogram whose bars all have the same `width`: 1, 2 or 5 times a power of ten.
 
     `shares` has the fraction of all rows in each bar, or 0 if the bar has fewer than ten rows.
     """
@@ -25,7 +25,7 @@ class Histogram:
 
     @property
     def ends(self) -> tuple[float, float]:
-        """The outer edges of the bars, or the middles of the outer bars if each bar holds one whole number."""
+        """The range that the bars cover. If each bar is for one whole number, the first and last such numbers."""
         inset = self.start % 1 if self.width == 1 else 0
         return self.start + inset, float(f"{self.start + self.width * len(self.shares) - inset:.12g}")
 

@@ -18,12 +18,12 @@ from plainfeat.models.fit.finishing import to_significant_digits
 from plainfeat.models.metrics import DECILES
 from plainfeat.thresholds import FEWEST_CASES
 
-# The coverages for which quantiles are saved. Any other coverage is interpolated between them.
+# The interval coverages (0.9 means a 90% interval) for which residual quantiles are saved. Others are interpolated.
 _COVERAGES = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
-# The usual minimum number of holdout rows in a bin of predictions. It makes coverage accurate to about ±0.04.
+# Intervals are calibrated in bins of the prediction, of about this many holdout rows or more. Coverage is then ±0.04.
 _BAND_ROWS = 250
-# A group of predictions may get its own small bin if the next predictions are this many times larger. An example is a
-# shop's predicted sales on the days when it is closed.
+# Low predictions may get their own small calibration bin if the next higher prediction is this many times their median.
+# An example is a shop's predicted sales on the days when it is closed.
 _FAR_FACTOR = 3
 
 

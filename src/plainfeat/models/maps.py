@@ -6,7 +6,7 @@ import numpy as np
 
 from plainfeat.models.bases import FEWEST_ROWS, Floats
 
-# The number of squares along the map's longer side. If a square has too few rows, they move to the next, coarser grid.
+# The squares along the map's longer side, for each grid. A square with too few rows passes them to the next grid.
 _SIDES = (64, 32, 16, 8)
 # The fraction of rows that may be left out on each side, so that one distant point doesn't shrink the rest of the map.
 _TAIL = 0.002
@@ -35,7 +35,8 @@ def map_of(names: tuple[str, str], points: Floats, effects: Floats, weights: Flo
     if len(rows) <= 2 * outside:
         return None
     low, high = np.sort(points[rows], axis=0)[[outside, -1 - outside]]
-    # Six cells are kept spare, for a margin and for rounding the origin. An exact origin would reveal a row's location.
+    # Six grid cells are reserved for a margin and for rounding the origin, which could otherwise reveal a row's
+    # location.
     if not (step := float(f"{(high - low).max() / (_SIDES[0] - 6):.2g}")):
         return None
     origin = (np.floor(low / step) - 1) * step

@@ -184,7 +184,10 @@ class Encoding:
 def learn_encoding(
     name: str, node: Node, values: pl.Series, *, is_category: bool = False, fill: bool = False, scale: bool = False
 ) -> Encoding:
-    """Learn how to encode a feature as numeric columns. `is_category` marks undeclared codes, such as store ids."""
+    """Learn how to encode a feature as numeric columns.
+
+    `is_category` treats the values as categories even if the user did not declare that, as for numeric store ids.
+    """
     declared = declaration_behind(node)
     if holds(values) is Holds.TIMES and not is_empty(values):
         raise PlainfeatError(f'"{name}" is a time, not a number. Use a part of it, such as .weekday().')

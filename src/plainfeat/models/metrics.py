@@ -13,13 +13,13 @@ from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.outcomes import TaskName
 from plainfeat.models.question import Family
 
-# With many rows, fewer than `_RESAMPLES` bootstrap samples are drawn, so that their weights fit in `_MOST_CELLS`.
+# The most and fewest bootstrap samples. Within these limits, samples × rows is kept at most `_MOST_CELLS`, for memory.
 _RESAMPLES, _FEWEST_RESAMPLES, _MOST_CELLS = 200, 40, 4_000_000
 # Rows are grouped by the deciles of their predictions, to measure calibration and to calibrate intervals.
 DECILES = 10
 # The Tweedie power is halfway between Poisson (1) and gamma (2). This is usual for amounts that are mostly 0.
 TWEEDIE_POWER = 1.5
-# The top shares of the rows at which cumulative gains are given.
+# A cumulative gains table reports on these fractions of the rows, ranked by prediction: the top 1%, the top 5%, etc.
 SHARES = (0.01, 0.05, *(tenths / 10 for tenths in range(1, 11)))
 
 
@@ -87,7 +87,7 @@ def _balance(outcomes: Floats, expected: Floats, weights: Floats) -> Floats:
 
 
 def _ranked_weights(outcome: Floats, chance: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Return the total positive weight and negative weight at each distinct probability, in descending order."""
+    """Return the positive rows' and negative rows' total weights at each distinct probability, highest first."""
     ranks = np.unique(-chance, return_inverse=True)[1]
     yes = np.array([np.bincount(ranks, sample * outcome) for sample in weights], np.float64)
     no = np.array([np.bincount(ranks, sample * (1 - outcome)) for sample in weights], np.float64)
@@ -191,7 +191,7 @@ def bootstrap_weights(weights: Floats, entities: Indices) -> Floats:
 
 @lru_cache(maxsize=1)
 def _draws(resamples: int, entities: int) -> np.ndarray:
-    """Return how many times each entity is drawn in each bootstrap sample. A model and its baselines share this."""
+    """Return how often each entity is drawn in each bootstrap sample. A model and its baselines share the draws."""
     return np.random.default_rng(0).poisson(1.0, (resamples, entities)).astype(np.uint8)
 
 
@@ -210,7 +210,8 @@ def evaluate(
         with np.errstate(all="ignore"):
             resampled = metric.compute(outcomes, expected, resamples) if name in with_intervals else np.zeros(0)
         if metric.sums_absolute_gaps and len(resampled := resampled[np.isfinite(resampled)]):
-            # Bootstrap noise inflates a sum of absolute differences. So shift the samples to have the median `value`.
+            # Bootstrap noise inflates a sum of absolute differences. So shift the results until their median is
+            # `value`.
             resampled = np.maximum(resampled - np.median(resampled) + value, 0)
         scores[name] = _with_interval(value, resampled)
     return Evaluation(len(weights), scores)

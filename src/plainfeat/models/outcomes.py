@@ -18,7 +18,7 @@ _NO_AND_YES = ((0, 1), ("no", "yes"), ("No", "Yes"), ("N", "Y"))
 
 @dataclass(frozen=True)
 class Task:
-    """A kind of task, with its sorted `classes`. A binary model predicts `positive`, by default the second class."""
+    """The kind of task and the target's sorted `classes`. For a binary task, `positive` defaults to `classes[1]`."""
 
     name: TaskName
     classes: tuple[Level, ...] = ()

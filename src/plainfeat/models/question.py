@@ -34,7 +34,7 @@ class Population:
 
     @property
     def condition(self) -> Node | None:
-        """The condition for getting a prediction: the entity is in any `members` table and satisfies `where`."""
+        """The condition for getting a prediction: the entity is in `members` and satisfies `where`, if set."""
         return all_of(membership(self.members), self.where)
 
 
@@ -109,24 +109,24 @@ class Question:
 
     @property
     def period(self) -> Next | None:
-        """The future window that is predicted. If the target has several, it is the one that ends last."""
+        """The future time window that the target covers. If there are several, the one that ends last."""
         supplied = Next(self.horizon) if self.horizon else None
         return max(self.windows, key=lambda window: window.seconds_to_end, default=supplied)
 
     @property
     def lead(self) -> Duration | None:
-        """The lead time: from the prediction time to the start of `period`."""
+        """The gap between the prediction time and the start of the future window that the target covers."""
         return self.period.after if self.period else None
 
     @property
     def own_columns(self) -> list[str]:
-        """The columns that no feature may use: the weight, the exposure and the time at which observation ends."""
+        """The columns that features must not use: row weight, exposure, and the time when observation ends."""
         ends = (part.table.observed_until for part in future_parts(self.target))
         return [name for name in (self.weight, self.exposure, *ends) if isinstance(name, str)]
 
     @property
     def fixed_ends(self) -> list[Aggregate]:
-        """The target's aggregates whose end of observation (`observed_until`) is a fixed time, not a column."""
+        """The target's aggregates over tables whose observation of all entities ends at one fixed time."""
         return [part for part in future_parts(self.target) if not isinstance(part.table.observed_until, str | None)]
 
     def is_own_past(self, feature: Node) -> bool:

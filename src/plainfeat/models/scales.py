@@ -49,7 +49,7 @@ class Scale(StrEnum):
             return np.asarray(((outcomes - scores) ** 2).sum(axis=1))
         expected = self.expected(scores)
         if self is Scale.MULTIPLIES:
-            # `best` avoids the logarithm of 0. It doesn't affect the fit, because its terms don't depend on `scores`.
+            # `best` is the outcome, kept above 0 to avoid log(0). It can't affect the fit, as its terms omit `scores`.
             best = np.maximum(outcomes, 1e-300)
             return np.asarray(2 * (expected - outcomes * scores + best * np.log(best) - best).sum(axis=1))
         chance = (outcomes * expected).sum(axis=1)

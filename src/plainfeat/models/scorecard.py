@@ -21,9 +21,10 @@ FIXED_LINES = 2
 
 @dataclass(frozen=True)
 class Scaling:
-    """A score is worth `offset + per_score * score` points. The defaults are the usual ones in credit work.
+    """Converts a linear predictor to scorecard points: `offset + per_score * linear predictor`.
 
-    For a binary model, `base_points` mean odds of `base_odds` to 1 in favour of the good class.
+    For a binary model, `base_points` mean odds of `base_odds` to 1 in favour of the good class. The defaults are the
+    usual ones in credit scoring.
     """
 
     scale: Scale
@@ -58,7 +59,10 @@ def is_positive_good(model: AdditiveModel, good: Level | None) -> bool:
 
 
 class Range(NamedTuple):
-    """A range of numbers, `low <= value < high`, where None means no limit. A slope applies to `value - origin`."""
+    """The range `low <= value < high` of one scorecard row. None means no limit.
+
+    The row's points per unit are multiplied by `value - origin`.
+    """
 
     low: float | None
     high: float | None
@@ -119,7 +123,8 @@ def _multiplier_bands(term: Term, basis: Curves, scaling: Scaling) -> Iterator[B
 def _curve_bands(basis: Knots, points: Floats) -> list[Band]:
     """Return the scorecard rows for a piecewise-linear curve, one for each range of values.
 
-    Adjacent ranges with the same slope are merged. Missing values join a flat range that has the same points.
+    Adjacent ranges with the same slope are merged. If missing values get the same points as a flat range, they share
+    that range's row.
     """
     leeway = ROUNDING * np.abs(points).max()
     slopes = np.diff(points[:-1], axis=0) / np.diff(basis.knots)[:, None]

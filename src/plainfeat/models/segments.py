@@ -66,7 +66,7 @@ def _keys(column: pl.Series, cases: Floats) -> tuple[pl.Series, dict[object, str
     is_present = numbers.is_not_null().to_numpy()
     present, shares = numbers.to_numpy()[is_present], np.arange(1, _BANDS) / _BANDS
     quantiles = np.quantile(present, shares, weights=cases[is_present], method="inverted_cdf")
-    # If many rows have the lowest value, such as 0, this gives them a bin of their own.
+    # If many rows have the lowest value, such as 0, raising the bin edges above it gives those rows a bin of their own.
     quantiles = np.maximum(quantiles, present[present > present.min()].min())
     # The bin edges are rounded, so that no edge reveals one row's exact value.
     places = 1 - int(np.floor(np.log10(np.ptp(quantiles) or abs(quantiles[0]) or 1)))

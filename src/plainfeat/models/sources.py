@@ -14,8 +14,8 @@ from plainfeat.engine.formulas.categories import as_text
 from plainfeat.models.bases import FEWEST_ROWS, Floats, as_numbers
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
 
-# The operations that the report's JavaScript can compute. The result of any other operation becomes an input that the
-# reader sets in the "what if" panel.
+# Operations that the report's JavaScript can compute. For any other operation, the reader enters the result directly in
+# the "what if" panel.
 DATE_PARTS = frozenset(
     {"hour", "weekday", "day", "day_of_year", "week", "month", "quarter", "year", "weekday_name", "month_name"}
 )
@@ -58,7 +58,7 @@ def source_key(node: Node) -> str:
 
 
 def sources_in(node: Node, is_label: bool, dtype_of: Callable[[Node], pl.DataType]) -> Iterator[tuple[Node, bool]]:
-    """Yield each input of a definition, and whether the definition uses it as a category."""
+    """Yield (input, is it used as a category) for each column or aggregate that a feature's formula uses."""
     if isinstance(node, Described):
         yield from sources_in(node.inner, is_label, dtype_of)
     elif isinstance(node, Call) and _is_worked_out(node, dtype_of):
@@ -104,7 +104,7 @@ def source_of(values: pl.Series, is_label: bool, weights: Floats, cases: Floats)
         values = pl.Series(numbers, nan_to_null=True) if values.dtype == pl.Duration else values
     counts = pl.DataFrame({"label": as_text(values), "weight": weights, "cases": cases}).drop_nulls().group_by("label")
     common = counts.sum().filter(pl.col("cases") >= FEWEST_ROWS).sort("weight", "label", descending=[True, False])
-    # One extra label is kept, as a sign that the list is incomplete.
+    # One label more than `MOST_LISTED` is kept, so that the report can tell when its list of labels is incomplete.
     levels = tuple(common["label"].head(MOST_LISTED + 1))
     return InputValues("flag" if values.dtype == pl.Boolean else "label", levels=levels)
 

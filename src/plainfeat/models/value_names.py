@@ -17,7 +17,7 @@ from plainfeat.thresholds import MOST_LISTED
 
 # Weekdays and months are recognised by at least this many letters, as in "Mon" and "Jan".
 _SHORTEST_NAME = 3
-# A column of weekdays or months needs this many distinct names. "May" and "June" alone could be people's names.
+# A column counts as weekdays or months only if it has this many distinct names. "May" and "June" alone could be people.
 _FEWEST_NAMES = 3
 MOST_NAMES = len(MONTHS)
 OTHER, MISSING, OTHERWISE = "any other value", "missing", "otherwise"
@@ -72,7 +72,10 @@ def curve_groups(groups: pl.Series, order: Sequence[Level], cases: Floats | None
 
 
 def _spelled_like(texts: list[str], titled: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the weekday or month names in `titled`, styled like `texts`. Return () if any text is unknown."""
+    """Return the weekday or month names in `titled`, with the capitals and abbreviations that `texts` uses.
+
+    Return () if any of `texts` is not one of those names.
+    """
     names = [name.lower() for name in titled]
     spellings = {
         name: text
@@ -116,7 +119,7 @@ class ValueNames:
         names = [value_words(level) if needs_quotes else level_words(level) for level in levels]
         if most is not None and len(names) > most + 1:
             names[most:] = [f"{len(names) - most} more"]
-        # The words "any other value" include nulls, so "missing" is not added as well.
+        # To the reader, "any other value" includes nulls, so a list that has those words doesn't also say "missing".
         if pool.has_other or pool.has_missing:
             names.append(OTHER if pool.has_other else self.missing)
         return listed(names, "or")

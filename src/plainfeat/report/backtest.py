@@ -21,7 +21,7 @@ class ComparisonLine:
 
 @dataclass(frozen=True)
 class Comparison:
-    """This model's metrics, compared with those of `other`, which names a model or a column of predictions."""
+    """The model's metrics, compared with those of another model or a column of predictions. `other` is its name."""
 
     other: str
     rows: int

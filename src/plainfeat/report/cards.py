@@ -62,7 +62,10 @@ class FeatureCard(FeatureDescription):
 
 
 def labelled(sentence: str, unit: str | None) -> str:
-    """Add the unit in brackets, unless `sentence` mentions it or it is "steps" (the unit of an ordered category)."""
+    """Return `sentence` with the unit in brackets, as in "Total spend (USD)".
+
+    The unit is left out if `sentence` already mentions it, or if it is "steps", the unit of an ordered category.
+    """
     return sentence if not unit or unit == "steps" or unit.lower() in sentence.lower() else f"{sentence} ({unit})"
 
 

@@ -29,7 +29,8 @@ _HEADINGS: dict[ChangeKind, str] = {
 class CheckedFeature:
     """A feature that was checked for drift.
 
-    `grows` is true if it naturally rises over time, like a customer's tenure. Then only its nulls and unit are checked.
+    `grows` is true if the feature naturally rises over time, like a customer's tenure. Such a feature is checked only
+    for a change in its share of nulls or in its unit.
     """
 
     sentence: str

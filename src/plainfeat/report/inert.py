@@ -24,7 +24,7 @@ def markdown_text(text: str) -> str:
 
 
 def script_json(content: object) -> str:
-    """Return JSON that is safe inside an HTML script element. A dataclass becomes an object."""
+    """Return JSON that is safe inside an HTML script element. A dataclass becomes a JSON object."""
     text = json.dumps(content, allow_nan=False, default=_fields_of, separators=(",", ":"))
     return text.translate({ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&"})
 

@@ -21,15 +21,18 @@ from plainfeat.report.question_words import odds_subject
 from plainfeat.report.summary import Summary
 from plainfeat.report.wording import SHOWN_DIGITS, shown_value
 
-# A smaller effect is not given as a reason. The limit is a 1% change if effects multiply. If they add, it is 1% of the
-# standard deviation of the predictions.
+# A smaller effect than this is not listed as a reason for a prediction. If effects multiply, it means a 1% change. If
+# they add, it means 1% of the standard deviation of the predictions.
 _NEGLIGIBLE = 0.01
 # A multiplicative effect above this factor can't be estimated precisely, so it is described as "over 100-fold".
 _LARGEST_FACTOR = 100
 
 
 def reasons(summary: Summary, values: Mapping[str, pl.Series], explanation: Explanation, top: int) -> pl.DataFrame:
-    """Return the columns `reason_1` to `reason_{top}`. They are null where a row has fewer reasons."""
+    """Return the reasons for each row's prediction, as text columns `reason_1` to `reason_{top}`.
+
+    If a row has fewer than `top` reasons, its remaining columns are null.
+    """
     outputs, cards = explanation.outputs, summary.features
     departures = [explanation.contributions[card.name] - card.term.average_effects[outputs] for card in cards]
     ranks = np.argsort(-np.abs(departures), axis=0, kind="stable")[:top] if cards else np.zeros((0, len(outputs)))

@@ -1,4 +1,4 @@
-"""The holdout scores and cumulative gains, in plain words."""
+"""Describes the holdout metrics and the cumulative gains table in plain words."""
 
 from dataclasses import dataclass
 
@@ -37,11 +37,11 @@ class ScoreLine:
 
 @dataclass(frozen=True)
 class HoldoutScores:
-    """The scores on the holdout, in words.
+    """The metrics on the holdout, as text.
 
-    compared: the leading metric of this model, and then of each baseline.
-    metrics: every metric of this model, the leading one first.
-    warning: a sentence if a simple baseline is clearly better, and else empty.
+    - `compared`: the main metric for this model, and then for each baseline model.
+    - `metrics`: every metric for this model, with the main one first.
+    - `warning`: a sentence if a simple baseline is clearly better, and otherwise "".
     """
 
     where: str
@@ -70,7 +70,10 @@ def holdout_scores(holdout: HoldoutResult, metric: str, unit: str | None) -> Hol
 
 
 def _warning(holdout: HoldoutResult, metric: str) -> str:
-    """Warn if a simple baseline is clearly better. Trees are ignored, since they often beat a readable model."""
+    """Return a warning if a simple baseline is clearly better than the model on the holdout, and otherwise "".
+
+    The boosted-trees baseline is ignored, since it often beats a readable model.
+    """
     own, direction = holdout.evaluation.scores.get(metric, Score(None)), METRICS[metric].direction
     plain = [other for other in holdout.references if other.role != "boosted trees" and metric in other.evaluation]
     better = [other for other in plain if _is_clearly_ahead(other.evaluation.scores[metric], own, direction)]

@@ -1,4 +1,7 @@
-"""The summaries of a model, of found features and of a structure. The terminal and the pages only lay them out."""
+"""Builds the summaries of a fitted model, a feature search and an unsupervised search.
+
+The terminal output and the HTML pages only format these summaries.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -60,7 +63,7 @@ class Background:
 
     @property
     def concerns(self) -> list[str]:
-        """Warnings about proxies for a protected column, such as sex, and about groups with biased predictions."""
+        """Fairness warnings: features that are proxies for a column like sex, and groups with biased predictions."""
         proxies, review = self.findings.proxies, self.findings.review
         lines = [
             f'"{self.sentences[p.feature]}" may stand in for "{p.column}" (correlation {p.strength:.2f}).'
@@ -181,7 +184,11 @@ def _method(findings: Findings) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class FoundCard(FeatureDescription):
-    """A found feature. `name` is that of its column in the matrix, and `share` is its part of the trees' gain."""
+    """The description of a feature that the search chose for a tree model.
+
+    `name` is its column name in the feature matrix. `share` is its importance, as a share of the boosted trees' total
+    gain.
+    """
 
     share: str
 

@@ -60,7 +60,7 @@ def _line_width(width: int | None) -> int:
 
 
 def _wrapped(text: str, width: int, first: str = "", later: str | None = None) -> list[str]:
-    # A placeholder for the space keeps "×" and its number on one line.
+    # The space after "×" is temporarily replaced, so that text such as "× 1.5" is not split over two lines.
     glued = printable(text).replace("× ", "×\0")
     later = first if later is None else later
     lines = textwrap.wrap(glued, width, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)

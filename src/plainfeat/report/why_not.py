@@ -13,14 +13,14 @@ from plainfeat.search.results.findings import Unused
 
 # A candidate feature counts as useful if it removes at least this fraction of the model's error.
 _TELLING = 0.005
-# A candidate feature is redundant if it keeps less than this fraction of its gain when added to the selected features.
+# A candidate feature is redundant if the selected features cut its gain to less than this fraction of its gain alone.
 _LEFT_WHEN_COVERED = 0.3
-# A selected feature is named as the reason for dropping a candidate if their correlation is at least this.
+# The report says that a selected feature made a candidate redundant only if their correlation is at least this.
 _OVERLAPPING = 0.5
 
 
 def why_not(summary: Summary, name: str) -> str:
-    """Explain why no feature uses `name`: a column, "table.column", a table or a user's candidate feature."""
+    """Explain why no feature uses `name`, which names a column, "table.column", a table or a user's candidate."""
     name = checked_text(name, "The name that why_not asks about")
     answers: dict[str, dict[str, str]] = {}
     for table, column, why in _answers(summary):

@@ -122,9 +122,9 @@ class Candidate:
 
     @property
     def is_ad_hoc(self) -> bool:
-        """Whether the candidate is an interaction or a formula from the data, with no familiar meaning.
+        """Whether the candidate has no familiar meaning: it is an interaction, or a formula found in the data.
 
-        Its penalty is a fraction of all the remaining loss, so it usually needs a larger gain to be selected.
+        Such a candidate must remove a set fraction of the model's remaining loss, so it is usually harder to select.
         """
         return self.is_law or self.interaction is not None
 

@@ -1,4 +1,4 @@
-"""The whole search, from labelled rows to fitted features and their findings: for an additive model, or for trees."""
+"""Runs the whole feature search, for an additive model or for trees, from labelled rows to fitted features."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -47,7 +47,7 @@ from plainfeat.search.steering import Steering
 from plainfeat.search.validation.folds import Folds
 from plainfeat.search.validation.holdout import Split, set_aside
 
-# Additive or multiplicative effects are first chosen at this many features, because that choice guides the search.
+# The search chooses additive or multiplicative effects once it has this many features, as that guides later choices.
 _ENOUGH_FOR_A_SCALE = 3
 
 
@@ -159,9 +159,10 @@ def _findings_of(
 
 
 def _dated_by(problem: Problem, folds: Folds, steering: Steering) -> Col | None:
-    """Return the column by whose periods the baseline may vary, or None if that would inflate the holdout score.
+    """Return the date column that gives the model a separate intercept for each period, or None for one intercept.
 
-    The score is inflated if the model is meant for later rows, but is validated on rows of the fitted periods.
+    Separate intercepts are not used if they would make the holdout metric too optimistic. That happens if the model is
+    meant for later rows, but is validated on rows from the training periods.
     """
     name = problem.clock or problem.time
     is_fair = problem.clock is not None or folds.is_forward or problem.question.split == "random"
@@ -182,7 +183,7 @@ def _as_saved(members: Mapping[str, Binned], proposals: UsersCandidates) -> dict
 
 
 def _without_unread_totals(node: Node) -> Node:
-    """Drop unused totals from a grouped table, such as invoices built from invoice lines.
+    """Drop unused totals from a table made by grouping another, such as invoices made from invoice lines.
 
     The source columns of those totals are then not required at prediction time.
     """
@@ -298,7 +299,7 @@ def choose_for_trees(
 
 
 def _levels(member: Binned) -> tuple[bool | int | float | str, ...] | None:
-    """Return the values of a category, or None for a number. Trees read a yes/no feature as a number."""
+    """Return a categorical feature's categories, or None if it is numeric. Trees read a boolean as a number."""
     if member.levels is None or any(isinstance(level, bool) for level in member.levels.levels):
         return None
     return member.levels.levels

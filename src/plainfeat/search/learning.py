@@ -24,20 +24,20 @@ AGAINST_GROUP = ", relative to the usual for the same "
 _STARTS = ("Usual", "Rate of", "Share of rows with")
 # A learned lookup table holds at most this many groups. The most common groups are kept.
 _MOST_ENTRIES = 100_000
-# For target encoding, dated rows are split into about this many periods. Each uses only labels known before it began.
+# Target encoding splits dated rows into about this many periods. A period uses only labels known before it began.
 _STRETCHES_OF_TIME = 20
 # A multiclass target gets one target encoding for each class. With more classes than this, it gets no target encodings.
 _MOST_CLASSES = 4
 # The limits of a target encoding's smoothing. The smoothing is the weight of the prior mean, counted in rows.
 _SHRINKAGE = (1.0, 300.0)
-# The number of rounds for estimating a target encoding's prior mean and smoothing, which depend on each other.
+# A target encoding's prior mean and smoothing depend on each other, so they are estimated in turn, this many times.
 _ROUNDS = 3
 
 Entries = dict[str, float]
 
 
 class WeightedTarget(NamedTuple):
-    """The values that a target encoding averages, with weights that are about 1."""
+    """The target values that a target encoding averages, and their row weights, which are about 1 on average."""
 
     values: Floats
     weights: Floats
@@ -61,7 +61,8 @@ def outcome_words(problem: Problem) -> list[str]:
 def to_be_learned(recipe: Recipe, cost: float, parts: tuple[Candidate, ...] = ()) -> Candidate:
     """Return a candidate feature whose lookup tables are empty, and will be learned later.
 
-    A target encoding's `topic` is the encoded column, so the search knows that the two measure the same thing.
+    A target encoding's `topic` is set to the encoded column. This tells the search that the encoding and the raw column
+    measure the same thing.
     """
     node, widest = _node_of(recipe, [[{} for _ in chain] for chain in recipe.chains], None), recipe.chains[0][-1]
     topic = (widest, recipe.measure, recipe.output) if recipe.measure or recipe.output else widest
@@ -85,7 +86,8 @@ def recipe_in(node: Node, problem: Problem, *, is_learned: bool) -> Recipe | Non
     if not (all(chains) and isinstance(defaults[0], float)):
         return None
     named = [output for output, start in enumerate(outcome_words(problem)) if words.startswith(f"{start} ")]
-    # A target that was passed as an array has no name to match, so only the description's first words are checked.
+    # If the target was passed as an array, it has no name to look for in the feature's description. Only the first
+    # words, such as "Rate of", are then checked.
     is_nameless = "target" in problem.question.unnamed or words.startswith(tuple(f"{s} target " for s in _STARTS))
     if named or is_learned or (is_nameless and words.startswith(_STARTS)):
         outputs = named or np.abs(problem.outcomes.mean(axis=0) - defaults[0]).argsort(kind="stable").tolist()
@@ -109,7 +111,10 @@ def _outputs_estimated_by(node: Node, problem: Problem) -> list[int]:
 
 
 def _learned_part(node: Node) -> Node:
-    """Return `number` from `number.for_each(group)`, or else the whole feature. This may hold a learned table."""
+    """Return the part of a feature that may hold a learned lookup table.
+
+    For `number.for_each(group)`, that is `number`. For any other feature, it is the whole feature.
+    """
     inner = undescribed(node)
     return inner.arguments[0] if isinstance(inner, Call) and inner.operation.endswith("for_each") else node
 
@@ -157,7 +162,7 @@ class Learner:
         self._adjusted: Mapping[Recipe, WeightedTarget] = {}
 
     def adjusted(self, outcomes: Mapping[Recipe, WeightedTarget]) -> "Learner":
-        """Return a copy whose target encodings average the adjusted `outcomes`, where given, not the labels."""
+        """Return a copy in which each target encoding listed in `outcomes` averages those values, not the labels."""
         learner = copy(self)
         learner._adjusted, learner._encodings, learner._tables = outcomes, {}, {}
         return learner
@@ -238,7 +243,7 @@ class Learner:
                 np.bincount(codes, each, len(labels) + 1).astype(np.float64, copy=False)
                 for each in (training, weights, weights * residuals, weights * residuals**2, weights * estimate)
             )
-            # `_codes` has already dropped rare groups. So for undated data, two training rows are enough.
+            # Groups that are rare overall were already dropped. So undated data needs only two training rows.
             is_kept = rows >= (2 if self._problem.at is None else FEWEST_ROWS)
             is_kept[[0, -1]] = False
             values = np.full(len(rows), np.nan)

@@ -67,7 +67,7 @@ class UsersCandidates(Proposer):
         return [self.candidate(name, node) for name, node in offered.items() if name not in refused]
 
     def direction(self, candidate: Candidate) -> int:
-        # A target encoding must have a positive effect. A negative one would be an artefact of cross-fitting.
+        # A higher target encoding must give a higher prediction. The opposite would be an artefact of cross-fitting.
         return 1 if candidate.is_target_encoding else self._steering.direction(candidate.node, candidate.name)
 
     def profiles(self) -> list[Profile]:
@@ -138,7 +138,8 @@ class Proposals(UsersCandidates):
     def seeds(self) -> list[Candidate]:
         """Return the candidates that the search starts from, with the easiest to read first.
 
-        Their number is limited, but all the raw columns fit. Variations of the best ones are proposed later.
+        The limit on their number leaves room for every raw column. Variations of the best candidates are proposed
+        later.
         """
         found = sorted(self.allowed(c for p in self._patterns for c in p.seeds()), key=lambda candidate: candidate.cost)
         return found[: SETTINGS.most_seeds + len(self._profiles)]

@@ -33,7 +33,8 @@ class Settings:
     # Complexity penalties are a share of the remaining loss, which is near 0 in an almost perfect model. Such a model
     # would keep trivial features. So the remaining loss is counted as at least this share of the explained loss.
     least_stake: float = 0.15
-    # A curve must beat a straight line by: first number * noise variance + second number * the curve's fall in loss.
+    # A curved effect replaces a straight line only if it lowers the loss further by at least this amount: first number
+    # * noise variance + second number * the curve's fall in loss.
     bend_charge: tuple[float, float] = (2.0, 0.005)
     # The target's past values, used as a feature, may leave their training range. Only a straight line extrapolates, so
     # a line is used if it achieves at least this share of a curve's fall in loss.
@@ -44,8 +45,8 @@ class Settings:
     # The significance level for the first feature. The level rises with each feature that is kept, because once some
     # real effects are found, more are likely to exist.
     false_alarm: float = 0.003
-    # The multiple-comparison correction counts the candidates that are no harder to read than the one being tested. If
-    # that one's reading cost is above `column_cost`, candidates that cost up to `rival_cost` more are counted too.
+    # The multiple-comparison correction counts the candidates whose reading cost (how hard they are to read) is at most
+    # the tested candidate's. If its cost is above `column_cost`, those that cost up to `rival_cost` more count too.
     column_cost: float = 1.15
     rival_cost: float = 1.0
     # The significance level for a joint test of all unused raw columns, once the model has at least one feature.
@@ -55,8 +56,8 @@ class Settings:
     weak_rows: float = 30.0
     # If the unused raw columns are jointly significant, each one needs only this cross-validated z-score to be added.
     weak_z: float = 0.5
-    # A column that is added on weak evidence must also raise the loss that the model explains by this share. This stops
-    # an irrelevant column from being added to a model that already fits exactly.
+    # A column that is added with a lowered z-score threshold must also raise the model's explained loss by this share.
+    # This stops an irrelevant column from being added to a model that already fits exactly.
     weak_share: float = 0.003
     # Backward elimination starts with up to `most_raw_columns` extra raw columns. Its result is used only if it lowers
     # the loss by at least the share `plain_margin`.
@@ -79,7 +80,8 @@ class Settings:
     same_groups_overlap: float = 0.85
     # A readable combination, such as a / b, can replace a and b if it achieves this share of their joint fall in loss.
     as_good_as_parts: float = 0.9
-    # It also replaces them if it gains this many times as much as each part, since such parts are weak by themselves.
+    # A combination such as a / b also replaces a and b if its fall in loss is over this many times that of a alone and
+    # of b alone. Such parts are weak by themselves.
     beyond_each_part: float = 2.0
 
     # A simpler candidate is chosen instead of the best candidate if their correlation is above `tie_overlap`, and its
@@ -91,7 +93,7 @@ class Settings:
     most_tie_loss: float = 0.02
 
     # Multiplicative effects and a drifting baseline are harder to explain, so they must lower the validation error by
-    # these shares. For time-dependent data, multiplying needs a larger margin, because it amplifies feature drift.
+    # these shares. For data with times, multiplicative effects need a larger share, as they amplify feature drift.
     approach_margin: float = 0.003
     multiplying_margin_over_time: float = 0.05
     drift_margin: float = 0.001
@@ -113,8 +115,9 @@ class Settings:
     tree_leaders: int = 8
     tree_offers: int = 45
 
-    # Limits on the work in one selection step: how many candidates get an exact fall in loss (`shortlist`), variations
-    # (`leaders`) and a significance test (`finalists`), and how many `pairs` are tried as interactions.
+    # Limits on the work in one selection step. `shortlist` candidates get their fall in loss computed exactly. The best
+    # `leaders` get variations, such as other time windows. `finalists` get a significance test. `pairs` pairs of
+    # features are tried as interactions.
     shortlist: int = 20
     leaders: int = 2
     finalists: int = 8

@@ -39,7 +39,8 @@ from plainfeat.search.steering import Steering
 from plainfeat.search.validation.holdout import FEWEST_DEVELOPMENT_ROWS, usable_rows
 from plainfeat.thresholds import FEWEST_FOR_A_SHAPE
 
-# The significance level for each kind of test. It is family-wise: it covers all the columns of a table together.
+# The significance level for each kind of test for structure, such as a test for two peaks. It is family-wise: it covers
+# all the columns of a table together.
 _FALSE_ALARM = 0.002
 # Sliding windows search a column's histogram for a dip between two peaks. The window widths are the column's range
 # divided by each of `_WINDOWS`. Each step moves a window by its width divided by `_STEPS`.
@@ -51,13 +52,15 @@ _TRIES_AT_A_VALLEY = 200
 _SHALLOWEST = 0.8
 # A dip in a histogram with a z-score below this is not even weak evidence of separate peaks.
 _FAINTEST = 2.5
-# This share of the values is ignored at each end, so that outliers don't make the histogram's bins too wide.
+# When looking for peaks, this share of a column's lowest values and of its highest values is ignored, so that outliers
+# don't make the histogram's bins too wide.
 _TAIL = 0.005
 # Dependence tests cut each column into at most `_MOST_BANDS` quantile bins, and run in batches of `_COLUMNS_AT_ONCE`.
 _MOST_BANDS, _COLUMNS_AT_ONCE = 6, 64
 # Two tight clusters of columns stay separate if (distance between them) / (distance within each) is above this.
 _APART = 3.0
-# The penalty per unit of reading cost (how hard a feature is to read), when choosing a group's representative.
+# One feature is chosen to represent each group of similar features. This is the penalty in that choice, per unit of
+# reading cost (how hard a feature is to read).
 _PLAINNESS = 0.1
 NOTHING_FOUND = (
     "No structure was found: no column falls into separate peaks, depends on another, or persists over time by more "
@@ -95,7 +98,7 @@ def _valley_in(numbers: Floats) -> Valley | None:
             below = np.interp(stops, edges, rows_below)
             rows = below[_STEPS:] - below[:-_STEPS]
             peaks = np.minimum(np.maximum.accumulate(rows), np.maximum.accumulate(rows[::-1])[::-1])
-            # Anscombe's transform gives every count a standard deviation of a half.
+            # Anscombe's transform, sqrt(count + 3/8), gives every Poisson count a standard deviation of about 0.5.
             z = math.sqrt(2) * (np.sqrt(peaks + 0.375) - np.sqrt(rows + 0.375)) * (rows <= _SHALLOWEST * peaks)
             if z.max() > best_z:
                 place, best_z = int(z.argmax()), float(z.max())
@@ -117,7 +120,10 @@ def _smoothed_counts(rising: Floats) -> tuple[Floats, Floats]:
 
 
 def _persistence(now: pl.Series, earlier: pl.Series, columns_tried: int) -> float:
-    """Return an aggregate's rank correlation with its value one window earlier, or 0 if weak or insignificant."""
+    """Return an aggregate's rank correlation with its own value one time window earlier.
+
+    Return 0 if the correlation is weak or not significant.
+    """
     pairs, correlation = int((now.is_not_null() & earlier.is_not_null()).sum()), rank_correlation(now, earlier)
     # The factor of 1.2 allows for ties, which make chance correlations larger than the normal approximation says.
     by_chance = -1.2 * ndtri(_FALSE_ALARM / columns_tried) / math.sqrt(max(pairs, 1))
@@ -205,7 +211,7 @@ class Overlapping:
 
     @property
     def strength(self) -> float:
-        """The strength of the first member's evidence: its own structure, plus its dependence on another group."""
+        """How much structure the group's first member shows: its own, plus its dependence on another group."""
         return self.members[0].strength + self.dependence
 
 
@@ -265,7 +271,7 @@ def _clusters(distances: Floats, is_column: np.ndarray) -> list[list[int]]:
 def find_structure(
     problem: Problem, tables: Sequence[TableSpec], steering: Steering, progress: Progress
 ) -> tuple[dict[str, Candidate], StructureFindings]:
-    """Select features that carry structure, such as clusters. The problem's outcomes are never read."""
+    """Select features that show structure, such as clusters, without using a target."""
     if len(problem) < FEWEST_DEVELOPMENT_ROWS:
         raise PlainfeatError(f"Finding structure needs at least {FEWEST_DEVELOPMENT_ROWS} rows; got {len(problem)}.")
     progress("Reading the columns", 0, 2)
@@ -391,7 +397,10 @@ def _reasons(group: Overlapping) -> tuple[str, ...]:
 def _passed_over(
     tested: list[Signs], groups: list[Overlapping], worthy: list[Overlapping], leaders: list[Binned]
 ) -> list[LeftOut]:
-    """Return why each column or user-supplied candidate was left out. Generated aggregates are too many to list."""
+    """Return why each column or user-supplied candidate was left out.
+
+    Generated aggregates are not listed, because there are too many.
+    """
     reasons = dict.fromkeys(tested, "no sign of structure")
     for group in groups:
         for signs in group.members:

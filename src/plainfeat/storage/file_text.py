@@ -4,7 +4,7 @@ from pathlib import Path
 
 from plainfeat.errors import PlainfeatError
 
-# An error message quotes at most this many characters, because a learned lookup table could fill the screen.
+# An error message quotes at most this many characters of a file. A learned lookup table could fill the screen.
 _LONGEST_QUOTE = 300
 
 

@@ -17,12 +17,12 @@ from plainfeat.models.question import Question
 from plainfeat.storage.file_text import shortened
 from plainfeat.tables.readings import Reading
 
-# Labels and descriptions are left out, so that the user can edit them without changing a fingerprint (hash).
+# This printer omits display names and descriptions, so that editing them doesn't change a fingerprint (hash).
 _WITHOUT_WORDING = Printer(wording=False)
 
 
 class Setting(NamedTuple):
-    """A saved setting, such as a column's type, that affects values but is not part of a feature's definition.
+    """A saved setting, such as a column's type, that affects the results but is not in any feature's definition.
 
     Only `facts` are hashed. `words` describe the setting in error messages, and may change between releases.
     """

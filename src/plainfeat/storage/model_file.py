@@ -73,7 +73,7 @@ class _Feature:
 
 @dataclass(frozen=True)
 class ModelFile:
-    """The keys of a model file, in their order."""
+    """The top-level JSON keys of a model file, in the order in which they are written."""
 
     format: Literal["plainfeat model"]
     format_version: int
@@ -175,7 +175,7 @@ class _FingerprintedFeature:
 
 @dataclass(frozen=True)
 class FeaturesFile:
-    """The keys of a features file, in their order."""
+    """The top-level JSON keys of a features file, in the order in which they are written."""
 
     format: Literal["plainfeat features"]
     format_version: int
@@ -233,7 +233,7 @@ def _read_features(content: dict[str, Any], file_name: str) -> SavedFeatures:
 
 @dataclass(frozen=True)
 class _Heading:
-    """The keys that are read first, because the formulas under the other keys refer to them."""
+    """The JSON keys of a saved file that are parsed first, because the file's formulas depend on them."""
 
     time: str | None
     tables: tuple[str, ...]

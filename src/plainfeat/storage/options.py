@@ -46,7 +46,8 @@ class Options:
     label_delay: Length | None = _option("length", "LENGTH", "How long after its horizon a label is settled.")
     time_unit: str | None = _option("text", "NOUN", "What --time counts, such as cycle, where it is a number.")
     entity: str | Sequence[str] | None = _option("names", "COL", "A key column, which says whose record it is.")
-    # These two have no flag or key of their own. Outside Python, they are written per table and per column.
+    # `schema` and `columns` have no command-line flag or project-file key of their own. There, the same information is
+    # given separately for each table and each column.
     schema: Iterable[Declaration] | None = None
     columns: Mapping[str, Column] | None = None
     every: Length | None = _option("length", "PERIOD", "For a log: how often to predict, such as month, week or 14d.")
@@ -103,7 +104,7 @@ class Options:
 
 DEFAULTS = Options()
 OPTION_NAMES = [option.name for option in fields(Options)]
-# The options that say which features to try and keep. They mean nothing where the user gives all the features.
+# The options that say which features to try and keep. They have no effect when the user gives all the features.
 SELECTION_OPTIONS = frozenset({"include", "candidates", "max_features", "exclude", "meaning", "text_model", "holidays"})
 OPTION_SYNTAX: dict[str, OptionSyntax] = {
     each.name: each.metadata["syntax"] for each in fields(Options) if each.metadata

@@ -38,8 +38,9 @@ from plainfeat.tables.parsing.number_times import EPOCHS, digit_count
 from plainfeat.tables.table import Table
 from plainfeat.thresholds import MOST_NAMED
 
-# {the event log's minimum span in days: (prediction horizon, feature window)}, for the example features. The horizon is
-# short enough to give many training periods, and the window is a few horizons long.
+# Time lengths for the example features. Each key is the fewest days that the event log must span, and each value is
+# (prediction horizon, feature window). The horizon is short enough to give many training periods, and the window is a
+# few horizons long.
 _EXAMPLE_LENGTHS = {240: ("1mo", "90d"), 70: ("1w", "28d"), 8: ("1d", "3d"), 0: ("1h", "3h")}
 _USABLE_KINDS = QUANTITY_KINDS | {Kind.CATEGORY, Kind.FLAG}
 
@@ -55,7 +56,10 @@ class Hints:
 
 
 def write_draft(path: Path, files: Sequence[Path], hints: Hints, database: str | None = None) -> list[Choice]:
-    """Write a draft project file. Return the guesses that the user should check, which are also comments in it."""
+    """Write a draft project file. Return the guesses that the user should check.
+
+    The guesses are also written in the file, as comments.
+    """
     if os.path.lexists(path):
         raise PlainfeatError(f"{path} exists already, and a draft never replaces a file. Choose another output path.")
     sources = _sources(files, database)
@@ -204,8 +208,8 @@ def _table_keys(spec: TableSpec) -> dict[str, object]:
 def _with_types(table: Table, declared: Mapping[str, Column], but: str | None = None) -> dict[str, Column]:
     """Return the `declared` columns, plus declarations for each time column except the one named `but`.
 
-    The `compute` command does not infer two facts, so they are declared: that a column holds dates with no time of day,
-    and the format of times that are stored as numbers.
+    Two facts must be declared, because the `compute` command does not infer them. One is that a column holds dates with
+    no time of day. The other is the format of times that are stored as numbers.
     """
     columns = {name: column for name, column in declared.items() if table.has(name)}
     for name in (name for name in time_columns(table, declared) if name != but):
@@ -224,7 +228,7 @@ def _columns(columns: Mapping[str, Column], *keys: str) -> Iterator[str]:
 
 
 def _relative(file: Path, folder: Path) -> str:
-    """Return the path of `file` relative to `folder`, or its absolute path if they share only the root."""
+    """Return the path of `file` relative to `folder`, or an absolute path if they share only the root folder."""
     if address := address_of(file):
         return without_secrets(address)
     whole = file.expanduser().absolute()
@@ -253,7 +257,7 @@ def _example_lengths(database: Database, log: TableSpec) -> tuple[str, str]:
 
 
 def _example_features(inputs: UserInputs, schema: Schema) -> dict[str, str]:
-    """Return a few example formulas for the user's columns, under names that don't clash with the main table's."""
+    """Return a few example formulas for the user's columns, under names that no column of the main table has."""
     joined = [spec for spec in schema.declarations.values() if spec in schema.tables]
     examples = [] if joined else list(islice(_row_examples(schema, inputs.target_column), MOST_NAMED))
     for spec in joined:

@@ -98,7 +98,10 @@ class _Section(BaseModel):
         return given
 
     def stated(self, *keys: str) -> dict[str, Any]:
-        """Return the values that the file gives for these keys, so that Python's defaults apply to the others."""
+        """Return the values that the file gives for these keys.
+
+        Keys that the file does not give are left out, so that they get plainfeat's usual default values.
+        """
         return {key: value for key in keys if (value := getattr(self, key)) is not None}
 
 
@@ -271,7 +274,7 @@ class ProjectMistakeError(PlainfeatError):
 
 @contextmanager
 def _at_key(*keys: str) -> Iterator[None]:
-    """Prefix any `PlainfeatError` in the block with this key of the project file, unless it already names a key."""
+    """Add the TOML key `keys` to the message of any `PlainfeatError` in the block, unless it already names a key."""
     try:
         yield
     except ProjectMistakeError:
@@ -293,7 +296,8 @@ def _shown(value: object) -> str:
 class ProjectContents:
     """The parsed contents of a project file.
 
-    - `rows`: the source of the main table: a file, a table of the `database`, or an event log to generate it from.
+    - `rows`: where the main table comes from. It is a file, a table of the `database`, or an event log from which the
+      main table is generated.
     - `tables`: the file of each other table.
     - `columns`: the declarations of the main table's columns.
     """
@@ -309,7 +313,7 @@ class ProjectContents:
 
 
 def read_project(path: str | os.PathLike[str]) -> ProjectContents:
-    """Read a project file without opening any data. Its paths are relative to the file's folder."""
+    """Read a project file without opening any data. Paths in the file are relative to the file's folder."""
     file = Path(os.path.expanduser(checked_path(path)))  # noqa: PTH111 (Path's raises for an unknown user)
     content = _parsed(file)
     try:

@@ -66,7 +66,7 @@ refunded = 'refunds.last("90d").sum("amount")'
 _CUSTOMERS = 400
 _FIRST_MONTH = date(2024, 1, 1)
 _MONTHS = 15
-# Months of history before the first prediction, so that longer windows have records.
+# The months of simulated history before the first prediction, so that features with long time windows have data.
 _LEAD_MONTHS = 3
 
 Numbers = NDArray[np.int64]

@@ -40,8 +40,8 @@ def descriptives_of(
     def values_of(node: Node) -> pl.Series:
         return batch.values([node])[0]
 
-    # Target encodings use their cross-fitted values. Otherwise the scorecard would overstate how well its bins separate
-    # the outcomes.
+    # Target-encoded features use their out-of-fold values. Otherwise the scorecard would overstate how well their bins
+    # separate the outcomes.
     learned = fitted.cross_fitted
     values = {name: learned[name][places] if name in learned else values_of(node) for name, node in nodes.items()}
     numbers = {
@@ -77,8 +77,8 @@ def _sources(
         for node, is_label in sources_in(nodes[term.feature], _is_label(term), lambda part: values_of(part).dtype):
             uses.setdefault(source_key(node), []).append((node, is_label))
     return {
-        # Features may read the same column in different ways. The version with the most nulls is summarised, because it
-        # has had its special codes (such as -999) removed.
+        # Several features may read the same column, each with its own cleaning. The version with the most nulls is
+        # summarised, because its special codes (such as -999) have been replaced with null.
         key: source_of(
             max((values_of(node) for node, _ in own), key=pl.Series.null_count),
             all(is_label for _, is_label in own),

@@ -37,11 +37,11 @@ _FACTS = ("known", "period", "since", "until", "order", "observed_from", "zone")
 
 @dataclass(frozen=True)
 class Redeclarations(Printer):
-    """Applies the user's new declarations of tables to a model's definitions.
+    """Updates a model's feature and table definitions with the user's new table declarations.
 
-    It writes a definition as code with the new facts and parses it again, so that child tables inherit the facts.
-    New facts are added to the old declaration, which may hold inferred links and masks. The exception is
-    `observed_until`: a new declaration without one removes it.
+    Each definition is printed as code with the new settings and then parsed, so that child tables inherit them. The new
+    settings are added to the old declaration, which may hold inferred links and masks. The exception is
+    `observed_until`: if the new declaration omits it, the old value is removed.
     """
 
     given: Mapping[str, TableSpec] = field(default_factory=dict)
@@ -64,10 +64,10 @@ class Redeclarations(Printer):
 
 
 def _refuse_stale_end(problem: Problem, earlier_seconds: float, redeclared: Mapping[str, TableSpec]) -> None:
-    """Raise an error if the target's event log has grown further past its declared end since the earlier fit.
+    """Raise an error if the target's event log continues further past `observed_until` than at the earlier fit.
 
-    A refit would silently ignore the new records. Only the user knows up to what time the log is complete, so the user
-    must declare the table again.
+    `observed_until` is the declared end of the log, so a refit would silently ignore the new records. Only the user
+    knows up to what time the log is complete, so the user must declare the table again.
     """
     for part in problem.question.fixed_ends:
         table, grown = part.table.stored, seconds_unobserved(problem.batch(), part) - earlier_seconds
@@ -91,7 +91,7 @@ def refit(
     changed = {name: Feature(node) for name, node in arguments.named_nodes(features, "features").items()}
     if misplaced := SELECTION_OPTIONS & set(options):
         raise PlainfeatError(f"fit keeps every feature, so it takes no {min(misplaced)}. Use discover to choose.")
-    # A date or a column name in `test` applied only to the earlier data, so new data uses the default holdout share.
+    # If `test` chose the holdout rows by a date or a column, that applied only to the old data. Use the default share.
     test = HOLDOUT_SHARE if isinstance(model.question.search.test, str) else model.question.search.test
     with opened(tables) as named:
         again = AskedAgain.of(model, rows, named, target, {"test": test, **options})
@@ -147,7 +147,7 @@ class AskedAgain:
 
         options = asked.updated({name: value for name, value in given.items() if name != "progress"})
         earlier = list(map(redeclared.in_table, question.tables))
-        # A table that is declared again keeps any earlier fact that the new declaration doesn't mention.
+        # If a table is declared again, it keeps each earlier setting that the new declaration doesn't mention.
         tables_now = [*map(Redeclarations(given={spec.name: spec for spec in earlier}).in_table, stated)]
         tables_now += [spec for spec in earlier if all(spec.name != new.name for new in stated)]
         options = replace(
@@ -165,7 +165,10 @@ class AskedAgain:
     def request(
         self, features: Mapping[str, Feature], is_searched: bool, changed: Collection[str] = ()
     ) -> SearchRequest:
-        """Read the data, and return a request to fit `features`. `is_searched` allows a search for more."""
+        """Read the data, and return a request to fit `features`.
+
+        If `is_searched` is true, the request also allows a search for more features.
+        """
         options = replace(self.options, max_features=len(features), meaning=False, text_model=None)
         return self._request(replace(options, candidates=None if is_searched else {}), features, changed)
 
@@ -210,8 +213,8 @@ class AskedAgain:
         declared = [table.spec for table in arguments.declarations(options.schema)]
         specs = [rewrite_table(spec, without_missing_links) for spec in declared]
         specs = [spec for spec in specs if _names_in([spec]) <= given]
-        # A table is left out if its parent table was not supplied. Its declaration would have to be inferred again, and
-        # could lose a rule that prevents leakage.
+        # If a table's parent table was not supplied, the child table is left out too. Otherwise its declaration would
+        # be inferred again, and could lose a rule that prevents leakage.
         lost = _names_in(declared) - _names_in(specs) - named if infers else set()
         # Reuse the original fit's formats: a few dates such as 02/05 cannot show whether the day comes first.
         readings = self.model.features.readings
@@ -223,7 +226,8 @@ class AskedAgain:
     def _request(self, options: Options, features: Mapping[str, Feature], changed: Collection[str]) -> SearchRequest:
         """Build the request that fits `features` to the new data.
 
-        A categorical or target-encoded feature stays so, unless its name is in `changed`.
+        A feature that was categorical or target-encoded in the old model is treated the same way, unless it is in
+        `changed`.
         """
         model, earlier = self.model, self.model.question
         declared = [table.spec for table in arguments.declarations(options.schema)]
@@ -249,7 +253,10 @@ class AskedAgain:
 
 
 def own_features(model: Predictor) -> list[str]:
-    """Return the names of the features that the user supplied. In an older file, their `chosen_in` is None."""
+    """Return the names of the features that the user supplied.
+
+    An older model file has no `provenance`. In such a file, they are the features whose `chosen_in` is None.
+    """
     if (provenance := model.findings.provenance) is not None:
         return list(provenance.own_features)
     return [feature.name for feature in model.findings.features if feature.chosen_in is None]
@@ -280,7 +287,10 @@ def _options_of(model: Predictor) -> Options:
 
 
 def _banned(model: Predictor) -> list[str]:
-    """Return the columns and tables that no feature may use: the user's exclusions and any holdout flag column."""
+    """Return the columns and tables that no feature may use.
+
+    They are those that the user excluded, and the column that marks the holdout rows, if there is one.
+    """
     search, columns = model.question.search, {column.name for column in model.findings.columns if not column.table}
     is_column = isinstance(search.test, str) and (search.test in columns or not search.test[:4].isdigit())
     return [*search.exclude, *([str(search.test)] if is_column else [])]

@@ -100,7 +100,7 @@ def _holdout_review(
 
 
 def _is_among(feature: Node, columns: Collection[str]) -> bool:
-    """Return whether `feature` is one of `columns`, unchanged. Such a feature would be tested and reported twice."""
+    """Return whether `feature` is just one of `columns`. If so, it would be tested and reported twice."""
     if isinstance(feature := undescribed(feature), LookupValue):
         return f"{feature.table.name}.{feature.column}" in columns
     return isinstance(feature, Col) and feature.name in columns
@@ -109,7 +109,8 @@ def _is_among(feature: Node, columns: Collection[str]) -> bool:
 def _attributes(request: SearchRequest, found: Discovery, rows: Indices) -> dict[str, pl.Series]:
     """Return the columns that can split `rows` into groups, from the main table and its lookup tables.
 
-    Excluded columns are skipped. If a column leaks the target, predictions always look biased within its groups.
+    Columns that the search left out are skipped. They may leak the target, and predictions always look biased within
+    the groups of such a column.
     """
     problem = request.problem
     lookups = [spec for spec in request.reading.tables if spec.role == "lookup"]

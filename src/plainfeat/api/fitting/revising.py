@@ -79,10 +79,10 @@ def _name_of(features: FeatureSet, text: str) -> str:
 def _earlier_holdout(again: AskedAgain, now: HoldoutResult) -> HoldoutResult | None:
     """Return the holdout result of the model before the revision, on the same holdout rows as `now`."""
     saved = again.model.findings.fresh
-    # The naive baseline (`references[0]`) uses no features, so an unchanged score means unchanged holdout labels.
+    # The naive baseline (`references[0]`) uses no features. So if its score is the same, so are the holdout labels.
     if saved is not None and (saved.label, saved.references[0]) == (now.label, now.references[0]):
         return saved
-    # Protection is turned off for this fit, because the earlier model may use a newly protected column.
+    # `protected` is cleared for this fit, because the earlier model may use a column that the revision forbids.
     unprotected = replace(again, options=replace(again.options, protected=None))
     return unprotected.fitted(again.features).findings.fresh
 

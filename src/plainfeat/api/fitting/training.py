@@ -23,22 +23,25 @@ class Training:
     fitted: Fitted
 
     def values(self, features: FeatureSet) -> pl.DataFrame:
-        """Return the features' values for every given row. Target encodings have their cross-fitted values."""
+        """Return the features' values for every input row. Target encodings have their out-of-fold values."""
         problem = self.problem
         batch = Batch(problem.database, problem.given, problem.time, problem.columns)
         values = features.values_for(batch)
         order = np.arange(problem.given.height)
         order[problem.places[self.fitted.rows]] = len(order) + np.arange(len(self.fitted.rows))
         if problem.at is not None:
-            # The skipped rows (those with too little history) get a null. They are earlier than every label that the
-            # target encodings use, so an encoded value would leak.
+            # Rows that were skipped for having too little history get a null. The target encodings use only labels that
+            # are later than those rows, so an encoded value would leak the future.
             order[problem.places[self.fitted.skipped]] = len(order) + len(self.fitted.rows)
         for name, own in self.fitted.cross_fitted.items():
             values[name] = pl.concat([values[name], own.cast(values[name].dtype).extend_constant(None, 1)])[order]
         return pl.DataFrame(values) if values else pl.DataFrame(height=len(order))
 
     def give_back(self, frame: pl.DataFrame) -> Any:
-        """Convert `frame` to the type (such as pandas) of the user's rows, or of the log that generated the rows."""
+        """Convert `frame` to the DataFrame library (such as pandas) of the user's rows.
+
+        If the rows were generated from an event log, use the library of that log.
+        """
         if (population := self.problem.question.population) is None:
             return self.problem.given.give_back(frame)
         return in_frame_type_of(self.problem.database.table(population.table.stored.name), frame)

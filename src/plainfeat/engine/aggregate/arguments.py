@@ -15,8 +15,8 @@ from plainfeat.engine.columns.values import Holds, holds, numbers_of, picked_fro
 from plainfeat.engine.windows.timelines import RecordTimeline, picked
 from plainfeat.kernels.arrays import Item, Numbers, Places, inverse, take, without
 
-# Kernels keep a counter for each distinct value. With fewer unused counters than this, it is faster to reset them than
-# to renumber the values.
+# The compiled loops keep one counter for each distinct value of a column. If a batch leaves more than this many
+# counters unused, the values are renumbered. With fewer, it is faster to keep the unused counters.
 _FEW_CODES = 100_000
 
 

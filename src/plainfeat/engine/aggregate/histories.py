@@ -86,7 +86,10 @@ def _values(
 
 
 def _in_row_order(values: Values, places: Places, output: Integers) -> Values:
-    """Put `values` into the rows' original order, using the buffer `output`. An index of -1 gives null."""
+    """Return `values[places]`, which is in the prediction rows' original order. An index of -1 gives null.
+
+    Numeric results are written into the array `output`.
+    """
     if isinstance(values, pl.Series) or values.dtype not in (FLOAT, INTEGER):
         return gathered(as_series(values), places)
     if values.dtype is FLOAT:

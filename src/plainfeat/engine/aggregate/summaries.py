@@ -94,7 +94,10 @@ class WindowAggregate:
         return self.frames.passes.cached((Decay, self.node.setting), decay)
 
     def run_codes(self) -> RecordValues:
-        """Return integer codes for finding runs of equal values. With no input column, all codes differ."""
+        """Return an integer code for each record's value, to find consecutive records with equal values.
+
+        If the aggregate has no input column, each record gets a different code.
+        """
         return RecordValues(
             codes=np.arange(len(self.times), dtype=np.int32) if self.given is None else self.given.coded[0]
         )
@@ -137,7 +140,8 @@ class WindowAggregate:
     def active_periods(self, period_of: Callable[[Integers], Integers]) -> Values:
         """Count the days or weeks that have a record. `period_of` maps each day to the number of its period.
 
-        Counting date changes between records would be wrong: the local date can go back when daylight saving time ends.
+        Distinct periods are counted. Counting how often the date changes between records would be wrong, because the
+        local date can go back when daylight saving time ends.
         """
 
         def number_days() -> tuple[Places, int]:
@@ -175,7 +179,7 @@ class WindowAggregate:
     def changes(self) -> Values:
         """Count how often the value changes from one record to the next, within each window."""
         (keys, starts, stops), bounds, inputs = self.frames.windows, self.frames.bounds, self.run_codes()
-        # An entity's first run of equal values is not a change.
+        # There is one change fewer than there are runs of equal values. For example, A A B has two runs and one change.
         before, by_end = (
             np.maximum(summarise(Runs, inputs, Windows(keys, bounds.floors, ends), bounds.lateness)["runs"] - 1, 0)
             for ends in (starts, stops)

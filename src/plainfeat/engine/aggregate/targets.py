@@ -60,9 +60,9 @@ def _settled_at(batch: Batch, node: Aggregate, delay: Duration | None) -> pl.Ser
 
 
 def window_ends(batch: Batch, node: Aggregate) -> tuple[Numbers, Numbers]:
-    """Return the seconds from each row's prediction time to its window's end, and to its censoring time.
+    """Return the seconds from each row's prediction time to the end of its target window, and to censoring.
 
-    The censoring time is the row's `observed_until`, or the window's end if it has none.
+    The censoring time is the row's `observed_until`. For a row without that time, it is the end of the window.
     """
     queries = batch.histories(node.table, in_hindsight=True).queries
     now, ends = (take(ticks, queries.places, 0) for ticks in (queries.now, queries.times(edges_of(node.window)[1])))

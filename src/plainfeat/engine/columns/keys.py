@@ -17,7 +17,7 @@ from plainfeat.kernels.threads import run_in_parts
 
 # Text is hashed in slices of this length, which spreads the work over threads and limits the memory for copies.
 _TEXT_SLICE = 1 << 17
-# The most text keys to hold in a Python dict for serving. Each takes about 130 bytes.
+# When serving, text keys are looked up in a Python dict if there are at most this many. Each takes about 130 bytes.
 _MOST_IN_A_DICT = 1_000_000
 
 
@@ -71,7 +71,10 @@ class Coded:
         return np.concatenate(run_in_parts(find_slice, range(0, len(values), _TEXT_SLICE)))
 
     def expect_single_values(self) -> None:
-        """Build a dict from text to code. For a single text, it is about 100 times as fast as a Polars lookup."""
+        """Build a dict from each text value to its integer code, for looking up one value at a time.
+
+        Such a lookup is about 100 times as fast as with Polars.
+        """
         if self.distinct.dtype == pl.String and len(self.distinct) <= _MOST_IN_A_DICT:
             self._by_text = {text: code for code, text in enumerate(self.distinct.to_list())}
 
@@ -171,7 +174,10 @@ def _in_type_of(own: KeyColumn, column: KeyColumn) -> Values:
 
 
 def record_of_each_code(index: KeyIndex, key: Sequence[KeyColumn], refusal: str) -> Places:
-    """Return the row index of each key code's record. If a key is repeated, raise the error message `refusal`."""
+    """Return an array that maps each key's integer code to the row index of the record with that key.
+
+    If two records have the same key, raise an error with the message `refusal`.
+    """
     keyed = np.flatnonzero(index.codes >= 0)
     records = np.full(index.size, -1, np.int32)
     records[index.codes[keyed]] = keyed

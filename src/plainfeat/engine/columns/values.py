@@ -89,7 +89,10 @@ def gathered(values: pl.Series, places: Places) -> pl.Series:
 
 
 def picked_from(values: pl.Series, places: Places) -> pl.Series:
-    """Return the values at the indices `places` (no -1). For few indices, Polars' `gather` is 5 times slower."""
+    """Return the values at the indices `places`, none of which may be -1.
+
+    For a few indices, this is 5 times as fast as Polars' `gather`.
+    """
     return values[as_index(places)]
 
 
@@ -103,7 +106,10 @@ def stretched(values: Given, height: int) -> Given | pl.Series:
 
 
 def by_position(columns: Iterable[pl.Series], height: int = 0) -> pl.DataFrame:
-    """Return a data frame with the columns renamed "0", "1", ..., because Polars reads "*" as a name pattern."""
+    """Return a data frame of the columns, renamed "0", "1", and so on.
+
+    The original names are not safe, because Polars would read a name such as "*" as a pattern.
+    """
     named = {str(position): values for position, values in enumerate(columns)}
     return pl.DataFrame(named) if named else pl.DataFrame(height=height)
 

@@ -19,7 +19,8 @@ from plainfeat.engine.times.days import first_day_of, for_each_day, month_of, we
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Integers, without
 
-# A function that returns a calendar part, such as the month, of integer timestamps. `Clock` gives their zone and unit.
+# A function that returns a calendar part, such as the month, of integer timestamps. `Clock` gives their time zone and
+# resolution.
 _Part = Callable[[Clock, Integers], Integers]
 
 

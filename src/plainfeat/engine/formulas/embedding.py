@@ -48,7 +48,8 @@ def load_network(model: TextModel) -> Callable[[str], Vector]:
     # Each text is embedded on one thread, because summing across threads would change the floating-point rounding.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     try:
-        # Padding and truncation are set in the JSON, because the methods that set them differ between versions.
+        # Padding and truncation are set in the tokenizer's JSON, because the methods that set them differ between
+        # versions of the tokenizers library.
         settings = json.loads(tokenizer_file.read_bytes())
         cut = settings.get("truncation") or {"max_length": _MOST_TOKENS, "strategy": "LongestFirst", "stride": 0}
         tokenizer = tokenizers.Tokenizer.from_str(json.dumps(settings | {"padding": None, "truncation": cut}))

@@ -14,9 +14,9 @@ from plainfeat.kernels.threads import run_in_parts
 
 # The most embeddings to cache. That is about 300 MB, and is enough for several text columns in a feature search.
 _MOST_CACHED = 200_000
-# Pairs are scored in batches of this size, which limits the memory that their vectors take.
+# Pairs of texts are compared in batches of this size, which limits the memory that their embeddings take.
 _PAIRS_AT_ONCE = 4_096
-# The embedding model computes in float32, so more digits would be noise.
+# Similarities are rounded to this many decimal places. The embedding model uses float32, so more would be noise.
 _DIGITS = 6
 
 

@@ -120,7 +120,7 @@ def _zones_clash(first: Values, second: Values) -> bool:
 
 
 def _read_beside(operand: Operand, other: Operand) -> Operand:
-    """If `operand` is a constant and `other` holds times, read the constant as a time in the zone of `other`."""
+    """If `operand` is a constant and `other` holds times, read the constant as a time in `other`'s time zone."""
     if not isinstance(operand.node, Lit) or holds(other.given) is not Holds.TIMES:
         return operand
     value = operand.node.value

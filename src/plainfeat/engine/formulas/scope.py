@@ -65,7 +65,10 @@ class Scope:
         return as_series(self.evaluate(node, {} if known is None else known))
 
     def evaluate(self, node: Node, known: dict[Node, Values]) -> Values:
-        """Return a formula's value for each record. The cache `known` must already hold its aggregates."""
+        """Return a formula's value for each record.
+
+        `known` caches the values of formulas. The caller must first put the values of the formula's aggregates into it.
+        """
         values = self._evaluate(node, known)
         return values if self.height == 1 else stretched(values, self.height)
 
@@ -103,14 +106,17 @@ class Scope:
         return frozenset(() if node is None else self._masks_in(node))
 
     def moments(self, mask: Mask) -> Integers:
-        """Return each record's integer timestamp after which its value in the column `mask` is available."""
+        """Return, for each record, the time after which its value in a column is available.
+
+        `mask` identifies the column. The times are integer timestamps.
+        """
         owner = self._along(mask.route)
         return owner._moments(mask.name, owner.cells.declared(mask.name) if mask.is_declared else UNDECLARED)
 
     def passed_moments(self, name: str) -> Integers:
-        """Return, per record, the integer timestamp after which its time in column `name` is past and known.
+        """Return, for each record, when its time in the column `name` has both passed and become available.
 
-        A null time gives `NEVER`.
+        The results are integer timestamps. A null time gives `NEVER`.
         """
         assert self.standpoint is not None
         moments, declared = self.standpoint.passing(self.cells, name), self.cells.declared(name)

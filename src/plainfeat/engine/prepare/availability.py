@@ -36,7 +36,8 @@ class Standpoint:
     def ticks(self, times: Values, words: str, zone: str | None, missing: int = NEVER) -> Integers:
         """Convert `times` to integer timestamps that can be compared with the prediction times.
 
-        Prediction times without a time zone are assumed to be in `zone`, the zone declared for the table of `times`.
+        `zone` is the time zone declared for the table that `times` come from. If the prediction times have no time
+        zone, they are assumed to be in that one.
         """
         if isinstance(times.dtype, pl.Datetime) and not is_empty(times):
             if zone_of(times) is None and self.clock.zone is not None:
@@ -51,8 +52,9 @@ class Standpoint:
     def read(self, cells: Cells, name: str, missing: int = NEVER) -> Integers:
         """Read a column of times as integer timestamps.
 
-        If all its values are at midnight, they may be dates or exact times. A date counts as passed only when its day
-        ends, so this matters for a prediction made during the day. In that case, the column's kind must be declared.
+        If all its values are at midnight, they may be dates or exact times. The difference matters for a prediction
+        made during the day, because a date counts as passed only when its day ends. So an error is raised for such a
+        prediction, unless the user has declared which of the two the column holds.
         """
         times = cells.read(name, "time")
         if not self.is_at_midnight and cells.is_undecided(name):
@@ -60,7 +62,10 @@ class Standpoint:
         return self.ticks(times, cells.words(name), cells.spec.zone_of(name) if cells.spec else None, missing)
 
     def passing(self, cells: Cells, name: str) -> Integers:
-        """Return the integer timestamp after which each time in a column has passed. For a date: its day's end."""
+        """Return, for each time in a column, the integer timestamp after which it has passed.
+
+        A date has passed only at the end of its day.
+        """
         ticks = self.read(cells, name)
         return self.clock.day_ends(ticks) if cells.read(name, "time").dtype == pl.Date else ticks
 
@@ -74,7 +79,11 @@ class Standpoint:
         return self.moments(cells, cells.spec.wait_for(declared))
 
     def moments(self, cells: Cells, wait: Wait) -> Integers:
-        """Return each record's last integer timestamp before `wait` ends, or `NEVER` if `wait.column` is null."""
+        """Return, for each record, the last integer timestamp at which its data is still unavailable.
+
+        `wait` says when the data becomes available: the time in a column, plus an optional period and delay. If that
+        column is null, the result is `NEVER`.
+        """
         clock, times, delay = self.clock, cells.read(wait.column, "time"), wait.delay
         if wait.period is not None:
             ends = clock.shifted(self.read(cells, wait.column, missing=0), wait.period, 1)

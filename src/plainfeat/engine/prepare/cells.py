@@ -1,4 +1,4 @@
-"""Reads a table's columns with their declared types and time zones. `Scope` hides future values later."""
+"""Reads a table's columns with their declared types and time zones. Future values are not hidden here."""
 
 import math
 from abc import ABC, abstractmethod
@@ -20,7 +20,7 @@ from plainfeat.tables.table import Table
 
 # The purposes for which a column is read. Each is also the name of a `Table` method.
 Use = Literal["column", "key", "time", "moment"]
-# The uses of a column, from least to most strict. If a column has several uses, the strictest decides its type.
+# The purposes for which a column is read, from least to most strict. The strictest one decides the column's type.
 USES: tuple[Use, ...] = get_args(Use)
 
 
@@ -67,7 +67,10 @@ class Cells(ABC):
         return self.read(name, use, declared)
 
     def is_undecided(self, name: str) -> bool:
-        """Return whether it is unclear if a column holds dates or times: it is undeclared and always 00:00."""
+        """Return whether a column could hold either dates or exact times.
+
+        That is so if all its values are at 00:00, and the user has not declared its kind.
+        """
         return False
 
 

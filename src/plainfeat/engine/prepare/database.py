@@ -34,7 +34,7 @@ class Database:
     - `is_complete`: whether child tables already have the columns that they inherit from their parent tables.
     """
 
-    # This is False in subclasses that index the user's tables or add records to them.
+    # True if the user's tables are read unchanged. It is False in subclasses that index them or add records to them.
     reads_tables_as_given = True
 
     def __init__(
@@ -160,8 +160,8 @@ class Database:
                 last = int(moments.max(initial=-NEVER, where=counts))
                 if cells.read(name, "time").dtype == pl.Date:
                     last += 1
-                # Scheduled events, such as bookings, have times in the future. So the table's export time is taken from
-                # the `known` column, which says when each record was entered.
+                # Scheduled events, such as bookings, have times in the future. So the end of such a log is the latest
+                # time at which a record was entered, which is in its `known` column.
                 end = last if stored.scheduled else max(end, last)
             self._spans[log] = first, end
         return self._spans[log]

@@ -12,7 +12,10 @@ Route = tuple[Link, ...]
 
 
 def locate(node: Col | LookupValue, cells: Cells, sources: Sources) -> tuple[Route, str]:
-    """Return the chain of foreign keys from the table `cells` to a column's table, and the column's name there."""
+    """Return the chain of foreign keys from the table `cells` to the table that holds the column `node`.
+
+    Also return the name that the column has in that table.
+    """
     if isinstance(node, LookupValue):
         start = route_to_lookup(node, cells.spec)
         rest, name = locate(Col(node.column), sources.cells(node.table), sources)

@@ -70,7 +70,8 @@ def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
     else:
         known_after = reduce(_later, moments, standpoint.passing(cells, spec.time)) if moments else None
 
-    # These columns are read even if no records tie, because records that are added later may tie.
+    # The tie-breaking columns are read even if no two records have the same key and time, because such records may be
+    # added later.
     tie_breakers = []
     if (known := spec.record_known.known_column) is not None:
         tie_breakers.append(partial(_ranks, cells.read(known, "time"), NEVER))
@@ -81,7 +82,7 @@ def read_log(spec: TableSpec, sources: Sources, standpoint: Standpoint) -> Log:
 
 
 def usable_records(spec: TableSpec, cells: Cells, key: Sequence[KeyColumn]) -> tuple[Flags | None, str | None]:
-    """Return a mask of the records with both a key and a time, and a warning about any other records."""
+    """Return a mask of the records with both a key and a time, and a warning about those that lack either."""
     needed = {name: part.given for name, part in zip(spec.key, key, strict=False)}
     needed[str(spec.time)] = cells.read(str(spec.time), "time")
     if not (gaps := {name: presence(values) for name, values in needed.items() if values.has_nulls()}):

@@ -31,9 +31,9 @@ class RollupBuilder:
     source: Log
 
     def as_known(self) -> Log:
-        """Return the rollup with every version of each aggregated record, for point-in-time use.
+        """Return the grouped log (rollup), with every version of each group's record, for point-in-time use.
 
-        A record gets a new version whenever more of its source data becomes available.
+        A group's record gets a new version whenever more of the group's source data becomes available.
         """
         masks = frozenset(mask for formula in self._formulas for mask in self.source.scope.masks(formula))
         phases = self._grouped.timeline(RecordFilter(masks, None))
@@ -57,7 +57,10 @@ class RollupBuilder:
         return log if np.array_equal(after, log.passing(log.times)) else replace(log, known_after=after)
 
     def in_hindsight(self) -> Log:
-        """Return only the final version of each aggregated record, available once all its source records are."""
+        """Return the grouped log (rollup), with only the final version of each group's record.
+
+        That version is available once all the source records of the group are available.
+        """
         timeline = self._grouped.hindsight
         groups = np.flatnonzero(np.diff(timeline.offsets)).astype(np.int32)
         moments = timeline.along(self.source.last_moments(self._formulas))
@@ -113,7 +116,7 @@ class RollupBuilder:
             columns[name] = gathered(part.values, earliest)
         columns[time] = gathered(source.scope.cells.read(time, "time"), earliest)
 
-        # If two rollup records have the same time, they take the order of their earliest source records.
+        # If two records of the new log have the same time, they are ordered by their earliest source records.
         tie_breakers = [partial(_ranks_at, ranks, earliest) for ranks in source.tie_breakers]
         tie_breakers.append(partial(earliest.astype, np.int64))
 

@@ -22,7 +22,8 @@ from plainfeat.tables.table import Table
 
 Readings = Mapping[str, Mapping[str, Reading]]
 NO_READINGS: Readings = {}
-# The name of the main table in `Readings`. A feature must not read any other table that has this name.
+# The name under which the main table's column types are saved in `Readings`. A feature must not read another table that
+# has the same name.
 ROWS = "(rows)"
 _REPEATED = (
     "A lookup has one record for each key, but {} is repeated in {}. If its values change over time, "
@@ -46,21 +47,21 @@ class Sources:
         self._completed: dict[str, Table] = {}
         self._cells: dict[TableSpec, StoredCells] = {}
         self._lookups: dict[TableSpec, tuple[KeyIndex, Places]] = {}
-        # Each log's key index, and its records grouped by key. Serving reuses them when it adds new records.
+        # Each log's key index, and its records grouped by key. They are reused when records are added to a live model.
         self.indexed_logs: dict[TableSpec, tuple[KeyIndex, Grouping]] = {}
         self._joined: set[tuple[str, ...]] = set()
         self._warned: set[str] = set()
 
     def declare(self, specs: Iterable[TableSpec]) -> None:
-        """Register table declarations, so that the `table` method adds the columns that they imply.
+        """Register table declarations, so that `self.table` can add the columns that a table needs but lacks.
 
         For example, a table of order items may get its time column from its parent table of orders.
         """
         for spec in [each for given in specs for each in (given.stored, *given.stored.ancestors())]:
             earlier = self._completing.get(spec.name)
             needs_more = earlier is None or not spec.inherited.keys() <= earlier.inherited.keys()
-            # If `_adds_columns` is false, the parent table's columns were already copied into this table. Some are
-            # missing only if a delay was declared for the parent after that copy.
+            # If `_adds_columns` is false, this table already has copies of its parent table's columns. A column is
+            # missing only if the user later declared that the parent's records become available late.
             lacks = (not self.as_given(spec.name).has(name) for name in spec.awaited if spec.name in self._sources)
             if (spec.parent or spec.is_untimed) and needs_more and (self._adds_columns or any(lacks)):
                 self._completing[spec.name] = spec
@@ -77,7 +78,8 @@ class Sources:
     def _table_of(self, spec: TableSpec) -> Table:
         """Return the table that `spec` declares.
 
-        A lookup table keeps all its records, even if the `replacing` method has put other data under the same name.
+        A lookup table that is already open is returned whole, even if `self.replacing` has since replaced the data that
+        has its name.
         """
         return self._cells[spec].table if spec.role == "lookup" and spec in self._cells else self.table(spec.name)
 
@@ -145,8 +147,8 @@ class Sources:
         if spec not in self._cells:
             self.declare([spec])
             cells = StoredCells(self.table(spec.name), spec, dict(spec.columns))
-            # Declared columns must exist, with two exceptions: a partition of a table, and a table passed to a fitted
-            # model. These may lack declared columns that no feature reads.
+            # Every column that the user declared must exist, unless this table is one partition of a larger table, or
+            # is passed to a fitted model. In those two cases, it may lack columns that no feature reads.
             if self._adds_columns and spec.name not in self._frozen:
                 cells.refuse_stray_declarations([self.cells(lookup) for lookup in self.given(spec.linked())])
             self._cells[spec] = cells

@@ -6,12 +6,14 @@ from plainfeat.kernels.arrays import Integers
 from plainfeat.thresholds import FEWEST_CASES, FEWEST_FOR_A_SHAPE
 
 # Dates are outliers (strays) only if few records have them: at most this share, or this number in a small log. The
-# share is below `thresholds.STRAY_SHARE`, because a day that is treated as an outlier gets no labels.
+# share is smaller than the general limit for outliers, `thresholds.STRAY_SHARE`, because a mistake here costs more: a
+# day that is treated as an outlier gets no training labels.
 _STRAY_SHARE, _FEW_STRAYS = 0.01, 6
-# Dates count as outliers only if they fall on at most this many days, or are far apart. Many busy days after a gap are
-# not outliers: they mean that logging started again.
+# Dates at either end of a log are outliers only if they fall on at most this many days, or are far from each other.
+# Many busy days after a gap are not outliers: they mean that logging started again.
 _FEW_DAYS = 10
-# Placeholder dates, such as 1900-01-01, may cover at most this share of the records and this many distinct days.
+# A log's dates are treated as placeholders (such as 1900-01-01) only if they cover at most this share of the records,
+# and at most this many distinct days.
 _PLACEHOLDER_SHARE, _PLACEHOLDER_DAYS = 0.2, 2
 # Outlying dates must be separated from the rest of the log by a long gap: at least `_SHORTEST_SILENCE` days (more than
 # a long weekend), and at least `_PAUSE_ALLOWANCE` times the log's longest normal gap.

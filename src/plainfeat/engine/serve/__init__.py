@@ -1,1 +1,1 @@
-"""Serving: tables are indexed once, and then rows are scored and records are added as they arrive."""
+"""Serves live predictions: indexes the tables once, then predicts for new rows and accepts new records."""

@@ -1,8 +1,9 @@
 """Records that are added after the tables were indexed.
 
-New records are stored outside the index. When a batch has a key with new records, the old and new records of the
-batch's keys are copied into small tables. The ordinary feature engine runs on those tables, so it needs no special code
-for late records, corrections, grouped logs (rollups), or an order item that arrives before its order.
+New records are stored outside the index. If a batch of rows to predict has an entity with new records, the old and new
+records of all the batch's entities are copied into small tables. The ordinary feature engine runs on those tables. So
+no special code is needed for late records, corrections, grouped logs (rollups), or an order item that arrives before
+its order.
 """
 
 from collections import defaultdict
@@ -27,7 +28,8 @@ from plainfeat.engine.times.clock import NEVER
 from plainfeat.engine.windows.selections import GroupedLog
 from plainfeat.kernels.arrays import Places
 
-# The tables are indexed again when the new records reach both this number and this share of the old records.
+# The tables are indexed again when a table has at least this many new records, and they are also at least this share of
+# its old records.
 _FEWEST_TO_INDEX, _SHARE_TO_INDEX = 20_000, 0.02
 _NO_PLACES: Places = np.zeros(0, np.int32)
 
@@ -60,7 +62,10 @@ class Additions:
 
     @property
     def needs_indexing(self) -> bool:
-        """Whether many records are new, or a lookup table has a new record (which may affect any entity)."""
+        """Whether the tables must be indexed again, because many records are new or a lookup table has a new one.
+
+        A new record in a lookup table may affect any entity.
+        """
         return any(
             table.new.height >= max(_FEWEST_TO_INDEX, _SHARE_TO_INDEX * table.old.height)
             or (name in self.lookups and table.new.height > 0)
@@ -122,7 +127,10 @@ class Additions:
         return places
 
     def _follow(self, places: dict[str, Places], start: Key, end: Key) -> None:
-        """Join the rows in `places` from `start` to `end`, and add the indices of the matches to `places`."""
+        """Join the records in `places` from the key `start` to the key `end`, and add the matches to `places`.
+
+        `places` maps each table's name to row indices in that table.
+        """
         source, target = self.tables[start.spec.name], self.tables[end.spec.name]
         if source.name in places:
             found = target.find(end, source.values_at(start, places[source.name]))

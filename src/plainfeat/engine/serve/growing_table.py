@@ -1,4 +1,4 @@
-"""A table to which records can be added. Adding and finding records take no longer as the table grows."""
+"""A table to which records can be added. The time to add or find a record does not grow with the table."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ from plainfeat.kernels.arrays import Places, sorted_unique
 from plainfeat.kernels.grouping import Grouping
 from plainfeat.tables.table import Table
 
-# A frame with many chunks is slow to read, so it is rechunked when it has more than this number.
+# A Polars frame with many chunks is slow to read, so the chunks are merged when there are more than this many.
 _MOST_PIECES = 32
 
 KeyValue = tuple[object, ...]
@@ -41,7 +41,7 @@ class Key(NamedTuple):
 
 
 class _Index:
-    """An index from a key to the positions of its records. It only grows, so all versions of a table share it."""
+    """An index from each key to its records' positions. It only grows, so all versions of a table share it."""
 
     def __init__(self, key: Key, sources: Sources) -> None:
         if key.names == key.spec.key and key.spec in sources.indexed_logs:
@@ -78,7 +78,7 @@ class GrowingTable:
     def of(cls, name: str, sources: Sources, specs: Sequence[TableSpec], keys: Iterable[Key]) -> Self:
         """Build a growing table from the table `name`, indexed by `keys`. `specs` declares all the tables.
 
-        Compute the features once before this call, because that records which columns they read.
+        Only the columns that have already been read are kept, so compute the features once before this call.
         """
         reads = tuple(sorted(_reads_of(name, sources, specs), key=lambda read: USES.index(read[1])))
         old = pl.DataFrame(_columns(sources.as_given(name), reads))

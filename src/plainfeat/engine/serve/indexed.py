@@ -21,7 +21,7 @@ from plainfeat.kernels.arrays import FEW_ITEMS, Flags, Places, sorted_unique
 
 
 class Excerpt(GroupedLog):
-    """The part of a grouped log that belongs to some of its keys.
+    """The part of a grouped log that holds the records of the given `keys`.
 
     Record filters and the inputs of aggregates are computed once on the whole log, and all batches reuse them.
     """
@@ -67,7 +67,8 @@ class IndexedDatabase(Database):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._shared = SharedCache()
-        # Cached values refer back to the cache. Without this call, only the garbage collector could free them.
+        # Empty the cache when this database is deleted. Cached values refer back to the cache, and this reference cycle
+        # would keep them in memory until the garbage collector runs.
         weakref.finalize(self, self._shared.entries.clear)
         self._preloaded: set[TableSpec] = set()
         self.sources.is_serving = True

@@ -1,4 +1,4 @@
-"""A fast path for scoring one row. A value of the same type as in training is used directly, without Polars."""
+"""A fast path for predicting one row. A value with the same type as in training is used without Polars."""
 
 import math
 import re
@@ -23,10 +23,10 @@ from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
 _FIRST_TICK, _LAST_TICK = microseconds(datetime.min), microseconds(datetime.max)
-# Dates and times as they are usually written in JSON. `Table` parses any other spelling.
+# Dates and times as they are usually written in JSON. Other formats are parsed by the slower `Table` class.
 _ISO_DATE = re.compile(r"[12]\d{3}-\d\d-\d\d", re.ASCII)
 _ISO_TIME = re.compile(_ISO_DATE.pattern + r"[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:[0-5]\d)?", re.ASCII)
-# For each use of a column, the column types (saved during fitting) that need no conversion.
+# For each way to read a column (such as a join key), the training data types whose values need no conversion.
 _UNCHANGED_BY: dict[Use, tuple[str, ...]] = {
     "column": ("integer", "number", "text", "flag", "date", "time"),
     "key": ("integer", "text"),
@@ -93,7 +93,7 @@ def is_one_record(given: Any) -> bool:
 
 
 def _is_inert(declared: Column, frozen: Reading) -> bool:
-    """Return whether the column's declaration leaves a value unchanged, if the value has its training type."""
+    """Return whether the column's declaration leaves unchanged a value with the same type as in training."""
     if declared is UNDECLARED:
         return True
     is_retyped = declared.kind in TIME_KINDS and declared.kind != frozen.type
@@ -127,7 +127,8 @@ def _text(value: Any, frozen: Reading) -> Values | None:
         return None
     if frozen.tidy and not (value.isascii() and value == value.strip() and value not in MISSING_IN_TEXT):
         return None
-    # Half of a Unicode surrogate pair is not printable. None sends such text to `Table`, which rejects it.
+    # Invalid Unicode (half of a surrogate pair) is not printable, so None is returned for it. The caller then uses the
+    # general `Table` class, which rejects the text.
     return single(frozen.known_spelling(value)) if value.isascii() or value.isprintable() else None
 
 

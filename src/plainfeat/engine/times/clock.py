@@ -21,8 +21,8 @@ from plainfeat.engine.times.days import (
 from plainfeat.errors import PlainfeatError
 from plainfeat.kernels.arrays import Integers, Numbers
 
-# Sentinel timestamps: `NEVER` is later than every real time, and `ALWAYS` is earlier. Time arithmetic is clipped at
-# these limits, so that it cannot overflow.
+# Sentinel timestamps: `NEVER` is later than every real time, and `ALWAYS` is earlier than every real time. Time
+# arithmetic is clipped at these limits, so that it cannot overflow.
 NEVER = int(np.iinfo(np.int64).max)
 ALWAYS = -NEVER
 
@@ -64,7 +64,7 @@ class Clock(NamedTuple):
             if isinstance(times.dtype, pl.Datetime) and _unit_of(times) == self.unit:
                 return physical.fill_null(missing).to_numpy(writable=True)
             # Fill nulls with a time from the column, not with `missing`. An extreme value would widen the range of
-            # days, and `for_each_day` is faster when that range is short.
+            # dates, and converting dates to ticks is faster when that range is short.
             raw = physical.fill_null(physical.max()).to_numpy()
         else:
             raw = times.to_numpy().view(np.int64)
@@ -104,7 +104,7 @@ class Clock(NamedTuple):
         return np.where(is_real, self.midnights(self.days(real) + 1) - 1, NEVER)
 
     def shifted(self, ticks: Integers, duration: Duration, steps: int) -> Integers:
-        """Add `steps * duration` to each time all at once, so 31 January plus two months is 31 March."""
+        """Add `steps * duration` to each time in one addition, so 31 January plus two months is 31 March, not 28."""
         if steps == 0:
             return ticks
         seconds = duration.seconds * steps
@@ -116,7 +116,7 @@ class Clock(NamedTuple):
         return self._with_fractions(moved, ticks - whole * self.per_second)
 
     def stepped(self, origins: Integers, duration: Duration, steps: Integers) -> Integers:
-        """Add `steps[i] * duration` to `origins[i]` all at once, so 31 January plus two months is 31 March."""
+        """Add `steps[i] * duration` to `origins[i]` in one addition, so 31 January plus two months is 31 March."""
         whole, fractions = np.divmod(origins, self.per_second)
         if duration.follows_wall_clock:
             seconds = np.where(steps == 0, whole, self._on_calendar(whole, duration, steps))
@@ -192,7 +192,10 @@ def needs_nanoseconds(times: Values) -> bool:
 
 
 def elapsed(earlier: Integers, later: Integers) -> Numbers:
-    """Return `later - earlier` as floats. An unsigned view is used, because nanoseconds can overflow an int64."""
+    """Return `later - earlier` as floats.
+
+    The difference is read as an unsigned integer, because in nanoseconds it can overflow an int64.
+    """
     return (later - earlier).view(np.uint64).astype(np.float64)
 
 

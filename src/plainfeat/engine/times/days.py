@@ -12,11 +12,13 @@ from plainfeat.definitions.windows import CALENDAR_PERIODS
 from plainfeat.kernels.arrays import Flags, Integers
 
 MONTHS = {"mo": 1, "y": 12}
-# About 100,000 years, which is near the limit of Polars. Only the sentinel for "never" is further away.
+# Times are clipped to this distance from 1970 before Polars sees them. It is about 100,000 years, near the limit of
+# Polars. Only the special time that means "never" is further away.
 _FURTHEST_SECONDS = 3 * 10**12
 # A sentinel that replaces the UTC offset for a day on which the offset changes, as when daylight saving starts.
 _CHANGING = np.iinfo(np.int64).min
-# UTC offsets are cached in blocks of this many days. Without the cache, a small batch takes three times as long.
+# The UTC offsets of a time zone are cached in blocks of this many days. Without the cache, a small batch of predictions
+# takes three times as long.
 _BLOCK_DAYS = 1_024
 
 
@@ -31,7 +33,7 @@ def for_each_day(function: Callable[..., Integers], days: Integers, *settings: H
 
 @lru_cache(maxsize=1 << 14)
 def _for_one_day(function: Callable[..., Integers], day: int, settings: tuple[Hashable, ...]) -> int:
-    """Cache the result for one day, because in live scoring nearly all rows have the same date."""
+    """Return the function's result for one day. It is cached, as nearly all live predictions have the same date."""
     return int(function(np.array([day]), *settings)[0])
 
 
@@ -125,7 +127,7 @@ def passing_seconds(instants: Integers, zone: str | None) -> tuple[Integers, Fla
 
 
 def _steady_offset(seconds: Integers, zone: str) -> int | None:
-    """Return the zone's UTC offset if `seconds` holds exactly one time, and otherwise None.
+    """Return the time zone's UTC offset if `seconds` holds exactly one time, and otherwise None.
 
     Also return None if the offset changes on that day, the day before or the day after.
     """
@@ -139,7 +141,10 @@ def _offset_around(day: int, zone: str) -> int | None:
 
 
 def _offsets(instants: Integers, zone: str) -> Integers:
-    """Return the zone's UTC offset at each UTC time. For speed, look it up by day, unless it changes on that day."""
+    """Return the time zone's UTC offset at each UTC time.
+
+    For speed, the offset is looked up once for each day, except on the days when the offset changes.
+    """
     offsets = _offsets_of_days(instants // DAY_SECONDS, zone)
     if len(unsure := np.flatnonzero(offsets == _CHANGING)):
         offsets[unsure] = _exact_offsets(instants[unsure], zone)

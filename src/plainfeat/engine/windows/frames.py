@@ -34,7 +34,10 @@ class Bounds:
 
     @cached_property
     def floors(self) -> Places:
-        """For each prediction row, the position of its key's first record at or after `observed_from` (if set)."""
+        """For each prediction row, the position of the first record that has the row's key.
+
+        If `observed_from` (when observation of the entity began) is set, earlier records are skipped.
+        """
         if (observed_from := self.queries.observed_from) is None:
             return self.cached("floors", lambda: take(self.timeline.offsets, self.queries.keys).astype(np.int32))
         return self.cached("floors", lambda: self._search(observed_from))

@@ -11,7 +11,8 @@ from plainfeat.engine.times.clock import ALWAYS, Clock, elapsed
 from plainfeat.kernels.arrays import FEW_ITEMS, Flags, Integers, Numbers, Places, inverse, take
 from plainfeat.kernels.grouping import Grouping
 
-# A batch with one row, which has a key and a time, uses this array as both its key codes and its row indices.
+# The array [0], shared by all batches that have a single prediction row with a key and a time. It serves as both the
+# integer code of the row's key and the row's index.
 ONLY = np.zeros(1, np.int32)
 _ONLY_OFFSETS = np.arange(2)
 
@@ -38,7 +39,8 @@ class Edge:
 
 
 NOW = Edge()
-# Equal arguments give the same `Edge` object, so a boundary that two windows share is searched for only once.
+# Equal arguments give the same `Edge` object. So if two time windows share a start or an end, its position among the
+# records is searched for only once.
 _edge = lru_cache(maxsize=4_096)(Edge)
 
 
@@ -109,7 +111,10 @@ class Queries:
         return times
 
     def observed_places(self, window: Window) -> Places:
-        """Return each row's position in sorted order, or -1 if its window ends at or before `observed_from`."""
+        """Return each row's position in sorted order, or -1 if its window is over before its entity is observed.
+
+        Observation of the entity begins at `observed_from`.
+        """
         if self.observed_from is None:
             return self.places
         is_observed = self.times(edges_of(window)[1]) > self.observed_from
@@ -118,24 +123,28 @@ class Queries:
         return np.where(take(is_observed, self.places, False), self.places, -1)
 
     def rows_observing(self, window: Window) -> Flags:
-        """Return, for each row in the original order, whether its window starts at or after `observed_from`."""
+        """Return, for each row in the original order, whether its entity was observed for the whole window."""
         return take(self.observes_all_of(window), self.places, False)
 
     def observes_all_of(self, window: Window) -> Flags:
-        """Return, for each row in sorted order, whether its window starts at or after `observed_from`."""
+        """Return, for each row in sorted order, whether its entity was observed for the whole window."""
         start, _ = edges_of(window)
         if self.observed_from is None or start is None:
             return np.ones(len(self.keys), np.bool_)
         return self.times(start) >= self.observed_from
 
     def observed_ticks(self, window: Window) -> Numbers:
-        """Return the length of each sorted row's window in ticks, excluding any time before `observed_from`."""
+        """Return the length of each sorted row's window, in clock ticks (microseconds or nanoseconds).
+
+        Time before observation of the entity began (`observed_from`) is not counted.
+        """
         start, end = edges_of(window)
         starts = [] if start is None else [self.times(start)]
         starts += [] if self.observed_from is None else [self.observed_from]
         ticks = elapsed(np.maximum.reduce(starts), self.times(end))
         if start and self.observed_from is None and starts[0].min(initial=0) < ALWAYS + self.clock.per_second:
-            # The window starts before 1677, which nanoseconds can't hold, so it is measured in microseconds.
+            # The window starts before the year 1677, the earliest that a nanosecond timestamp can hold. So it is
+            # measured in microseconds.
             coarse, now = Clock(self.clock.zone, "us"), self.now // 1_000
             return 1_000 * elapsed(edge_times(coarse, now, start), edge_times(coarse, now, end))
         return ticks

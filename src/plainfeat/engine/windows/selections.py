@@ -60,9 +60,10 @@ class GroupedLog:
         return found[: self.size : step]
 
     def prefiltered(self, filters: Collection[RecordFilter]) -> GroupedLog:
-        """Filter the log before it is grouped, if all `filters` have the same condition. Otherwise return `self`.
+        """Return a filtered log if all `filters` have the same condition, and otherwise return `self`.
 
-        This saves time only on the first use of the log, so later calls return `self`.
+        Filtering first leaves fewer records to group. That saves time only on the first use of the log, so later calls
+        return `self`.
         """
         is_first_use, self._is_unused = self._is_unused, False
         wheres = {where for _, where in filters}
@@ -123,9 +124,9 @@ def _passing(scope: Scope, where: Node) -> Flags:
 class Lifetime(NamedTuple):
     """A filter, split into conditions of the form "this time has (or has not) passed" and the `rest`.
 
-    A record matches after all its times in the columns `starts`, and until its first time in the columns `ends`. For
-    example, a ticket is open until its closing time. Such conditions only shorten the period in which a record is used,
-    so the record does not need separate "before" and "after" copies.
+    `starts` and `ends` name time columns. A record matches once all its `starts` times have passed, and until any of
+    its `ends` times passes. For example, a ticket is open until its closing time. Such conditions only shorten the
+    period in which a record is used, so the record does not need separate "before" and "after" copies.
     """
 
     starts: list[str]
@@ -149,7 +150,7 @@ class Lifetime(NamedTuple):
         return cls(starts, ends, all_of(*rest) if starts or ends else where)
 
     def applied(self, log: Log, line: RecordTimeline) -> RecordTimeline:
-        """Limit when each record in `line` can be used, according to its times in `starts` and `ends`."""
+        """Make each record in `line` usable only after its times in `starts`, and until its times in `ends`."""
         after = log.passing(line.times) if line.known_after is None else line.known_after
         until = line.known_until
         for name in self.starts:

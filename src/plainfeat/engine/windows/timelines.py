@@ -105,10 +105,11 @@ def as_known(log: Log, timeline: RecordTimeline) -> RecordTimeline:
 
 
 def in_phases(log: Log, timeline: RecordTimeline, masks: Sequence[Mask]) -> RecordTimeline:
-    """Split each record into copies (phases), at the times when its late columns (`masks`) become available.
+    """Split each record into copies (phases): a new copy begins whenever one of its columns is filled in late.
 
-    For example, if an order's refund is filled in later, the order gets one copy without the refund and one with it.
-    The values of a copy never change, and a copy is used only until the next one begins.
+    `masks` describes those columns. For example, if an order's refund is filled in later, the order gets one copy
+    without the refund and one with it. The values of a copy never change, and a copy is used only until the next one
+    begins.
     """
     after = log.passing(timeline.times) if timeline.known_after is None else timeline.known_after
     until = np.full(len(after), NEVER) if timeline.known_until is None else timeline.known_until

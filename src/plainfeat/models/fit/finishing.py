@@ -1,4 +1,7 @@
-"""Simplifies fitted effects: removes needless knots, merges similar categories, and sets a reference value to 0."""
+"""Simplifies fitted effects: removes needless knots and merges similar categories.
+
+Each effect is also shifted, so that it is 0 at a reference value of its feature.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +30,7 @@ _TOLERANCE = 0.7
 _COARSENING = 1.3
 # A categorical feature with at most this many levels is already easy to read, so its levels are never merged.
 _FEW_LEVELS = 4
-# The number of significant digits that are saved. More digits would make the file harder to read and to diff.
+# Effects are saved with this many significant digits. More would make the model file harder to read and to diff.
 _DIGITS = 10
 
 
@@ -77,7 +80,7 @@ def _simplified(estimate: Estimate, tolerance: float) -> tuple[Term, Floats]:
         return _term(estimate, basis, effects - effects[0], estimate.errors), effects[0]
     curve = basis if isinstance(basis, Knots) else basis.curve
     knots, outputs = np.asarray(curve.knots), estimate.effects.shape[1]
-    # The three axes are the curve, the position on that curve, and the model's output (one per class if multiclass).
+    # The axes are: which curve (there may be one per group), which knot, and which class (only one unless multiclass).
     effects, errors, information = (
         table.reshape(-1, curve.size, outputs).copy()
         for table in (estimate.effects, estimate.errors, estimate.information)
@@ -150,7 +153,8 @@ def _pooled(estimate: Estimate, tolerance: float) -> Floats:
         own, precision = effects[leaders], information[leaders]
         squared_z = ((own[:, None] - own) ** 2 / (1 / precision[:, None] + 1 / precision)).mean(axis=2)
         if own.shape[1] == 1:
-            # Only neighbours in order of effect may merge, so that monotone effects stay monotone.
+            # Two categories may merge only if they are neighbours when sorted by effect, so that monotone effects stay
+            # monotone.
             ranks = own[:, 0].argsort(kind="stable").argsort()
             squared_z[np.abs(ranks[:, None] - ranks) != 1] = np.inf
         np.fill_diagonal(squared_z, np.inf)

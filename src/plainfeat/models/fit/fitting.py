@@ -27,11 +27,11 @@ _LEAST_BOUND_GAIN = 0.005
 # In a refit, a row whose prediction is clipped to a bound keeps this fraction of its weight. With no weight, the
 # effects for such rows could move far from the data.
 _CLIPPED_WEIGHT = 0.02
-# A curve may change direction only if it then moves the other way by at least this many standard errors, and by at
-# least `SMALL_SHARE` of its range.
+# A fitted curve may turn from rising to falling, or the reverse, only if its change after the turn is at least this
+# many standard errors, and at least `SMALL_SHARE` of the curve's range.
 _CLEAR_TURN = 2.5
-# Outliers often make a curve change direction near its end, where there are few rows. Such a change is kept only if it
-# is this many times larger than the usual minimum.
+# Outliers often make a curve change direction near its end, where there are few rows. So the rise or fall there must be
+# this many times more standard errors than elsewhere, or it is flattened.
 _TAIL_FACTOR = 3.0
 
 
@@ -118,7 +118,7 @@ class _Fit:
         return np.asarray(self.design.shape @ self.solution.coefficients)
 
     def resize(self) -> None:
-        """Tune each coefficient block's regularisation from the fit on a sample. Then refit on all rows."""
+        """Tune the regularisation of each group of coefficients on a sample of rows. Then refit on all rows."""
         widths = [part.shape[1] for layout in self.layouts for part in layout.parts]
         # In data over time (`drift` is set), each entity has many rows, which makes noise look like signal. So for such
         # data the regularisation may become stronger, but never weaker.
@@ -250,7 +250,7 @@ def _step_directions(effects: Floats, masses: Floats, pair_errors: Floats) -> Fl
     while len(stops) > 2:
         sizes = np.abs(np.diff(effects[stops]))
         errors = pair_errors[stops[:-1], stops[1:]]
-        # The rows exactly at a peak or dip count towards neither the rise nor the fall.
+        # The rows exactly at a peak or dip are not counted as evidence for the slope on either side of it.
         turns = np.isin(np.arange(len(masses)), stops[1:-1])
         at_ends = np.add.reduceat(masses * ~turns, stops[:-1])[[0, -1]]
         is_thin = at_ends < STRAY_SHARE * masses.sum()

@@ -1,4 +1,4 @@
-"""Chooses the knots of a piecewise-linear curve: round numbers near the quantiles of the feature."""
+"""Chooses the knots of a piecewise-linear curve: simple numbers, such as 250, near the feature's quantiles."""
 
 import math
 
@@ -12,7 +12,7 @@ MOST_KNOTS = 15
 # The outcome has a jump if one threshold explains more than this fraction of its variance. The limit is high because a
 # threshold explains 75% of the variance even when the relation is linear.
 _JUMP_SHARE = 0.85
-# Pairs of (minimum number of rows, quantiles for knots). The tails get extra knots, as effects often flatten there.
+# Pairs of (minimum row count, quantiles that get a knot). The tails get extra knots, as effects often flatten there.
 _QUANTILES_BY_ROWS = (
     (500, (0.005, 0.03, 0.1, 0.22, 0.36, 0.5, 0.64, 0.78, 0.9, 0.97, 0.995)),
     (200, (0.02, 0.12, 0.3, 0.5, 0.7, 0.88, 0.98)),
@@ -54,7 +54,7 @@ def knots_for(numbers: Floats, cases: Floats, fineness: int = 1) -> Knots:
 
 
 def threshold_in(numbers: Floats, outcomes: Floats) -> tuple[float, float] | None:
-    """Find one feature value at which the outcome jumps. Return round numbers just below and just above it.
+    """Find one feature value at which the outcome jumps. Return two rounded values, just below and above it.
 
     Return None if no single threshold explains most of the outcome's variance.
     """
@@ -88,7 +88,8 @@ def _inner_knots(values: Floats, counts: Floats, curves: int, fineness: int) -> 
         capped = np.cumsum(np.minimum(counts, max(total - counts.max(), 1) / 6))
         chosen = np.unique(np.searchsorted(capped, quantiles * capped[-1]))
         if total >= _QUANTILES_BY_ROWS[1][0]:
-            # Add a knot `FEWEST_ROWS` rows from each end. Beyond it there is little data, so the curve is nearly flat.
+            # Add a knot `FEWEST_ROWS` rows from each end of the data. Few rows lie beyond it, so the curve is flatter
+            # there.
             chosen = np.unique([*chosen, *np.searchsorted(up_to, [FEWEST_ROWS, total - FEWEST_ROWS + 0.5])])
     has_rows_around = (up_to[chosen] >= FEWEST_ROWS) & (total - up_to[chosen] + counts[chosen] >= FEWEST_ROWS)
     return [float(values[index]) for index in chosen[has_rows_around] if 0 < index < len(values) - 1]

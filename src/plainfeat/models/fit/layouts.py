@@ -32,13 +32,13 @@ from plainfeat.models.value_names import curve_groups
 
 # The prior standard deviation of a sudden jump in a curve. It is so large that the jump is hardly regularised.
 _JUMP_SIZE = 10.0
-# A column is dropped only if even this many times more rows could not estimate it. The margin is wide because the
-# regularisation may later be tuned to be weaker.
+# A regression column is dropped only if its coefficient could not be estimated even with this many times more rows. The
+# margin is wide because the regularisation may later be tuned to be weaker.
 _HEADROOM = 300
-# The final fit multiplies a `FREE` curve's number of knots by this. Needless knots are removed afterwards.
+# In the final fit, the most flexible curves get this many times more knots. Needless knots are removed afterwards.
 _FINENESS = 3
-# The groups' multipliers of a shared curve are divided by the first one. If the first is below this fraction of the
-# largest, the groups are reordered, to avoid dividing by a small number.
+# When each group's curve is a multiple of one shared curve, all multipliers are divided by the first group's. If that
+# is below this fraction of the largest, the groups are reordered, to avoid dividing by a small number.
 _SMALLEST_FIRST = 0.2
 
 

@@ -14,7 +14,7 @@ from plainfeat.models.bases import Floats, Indices, Places
 from plainfeat.models.scales import Scale
 from plainfeat.thresholds import LARGE_SAMPLE
 
-# The rows in each parallel chunk. It is independent of the thread count, so every machine gets the same float sums.
+# The fewest rows in a parallel chunk. Chunks ignore the thread count, so every machine gets the same float sums.
 _ROWS_IN_A_PART = 8_192
 # The prior standard deviation of the intercept. It is so large that the intercept is hardly regularised.
 _BASELINE_SIZE = 100.0
@@ -26,7 +26,7 @@ _STEPS_PER_HESSIAN = 6
 # The minimum penalty. It keeps the equations solvable when the features predict the target exactly.
 _SMALLEST_RIDGE = 1e-7
 
-# The number of empirical Bayes updates of the prior standard deviations. More updates would hardly change them.
+# How many times empirical Bayes updates the coefficients' prior standard deviations. More would hardly change them.
 _ROUNDS = 8
 
 
@@ -147,7 +147,7 @@ def solve(
     coefficients = origin.copy()
     if start is not None:
         coefficients[: len(start)] = start
-    # The priors assume a variance of 1. So in a linear regression, the penalty is divided by the target's variance.
+    # The priors assume that the target's variance is 1, so linear regression divides the penalty by the real variance.
     variance = float(weights @ (outcomes[:, 0] - mean[0]) ** 2 / weights.sum()) if scale is Scale.ADDS else 1.0
     variance = variance or 1.0
     scores, dispersion = design.scores(coefficients), 1.0

@@ -11,7 +11,8 @@ import numpy as np
 
 from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Knots, Levels
 
-# Rounds of alternating least squares for the groups' multipliers. A few are enough, as only two decimals are kept.
+# Iterations of alternating least squares, to fit the multiplier of a shared curve for each group of rows. A few are
+# enough, as the multipliers are rounded to two decimals.
 _ROUNDS = 12
 
 
@@ -32,13 +33,13 @@ _MISSING = 0.5
 _BENDING = {Shape.SMOOTH: 0.1, Shape.FREE: 0.5}
 _ROUGHNESS = 0.3
 _LEVEL_SPREAD = {Shape.CLOSE_LEVELS: 0.12, Shape.LEVELS: 0.7}
-# A group's curve is a shared curve plus a deviation. This is the ratio of their prior standard deviations: the
-# deviation's divided by the shared curve's.
+# With a curve for each group of rows, each curve is a shared curve plus a deviation. The deviation's prior standard
+# deviation is this fraction of the shared curve's.
 _DEPARTURE = 0.45
 # Ordered groups, such as small, medium and large, are placed evenly from 0 to 1. The prior correlation of two groups'
 # curves is `exp(-distance / _CORRELATION_LENGTH)`.
 _CORRELATION_LENGTH = 0.5
-# To save time, a curve's columns are reduced to their leading principal components, within these two limits.
+# For speed, a curve's regression columns are reduced to their leading principal components, within these limits.
 _LEAST_EIGENVALUE, _MOST_COLUMNS = 0.3, 60
 # A positive feature is skewed when its upper tail is this many times longer than its lower one.
 _SKEWED_TAIL_RATIO = 1.6
@@ -71,7 +72,7 @@ def shape_parts(basis: Basis, masses: Floats, has_ordered_groups: bool = False) 
 
 
 def ordered_level_parts(masses: Floats) -> list[Floats]:
-    """Return the regression columns for an ordered category, with one column for each step from a level to the next.
+    """Return the regression columns for an ordinal feature: one column for each step from a level to the next.
 
     With this encoding, a rare level's effect lies between the effects of the levels just below and above it.
     """
@@ -96,7 +97,8 @@ def _curve_parts(basis: Knots, masses: Floats) -> dict[Shape, list[Floats]]:
     knots, weights = np.asarray(basis.knots), (masses[:-1] + 1e-9) / (masses[:-1] + 1e-9).sum()
     clipped = knots
     if len(knots) > 3:
-        # Limit each outer gap between knots to the width of the next gap, so that an outlier doesn't distort the scale.
+        # Cap the first and last gaps between knots at the adjacent gap's width, so an outlier can't distort the
+        # scaling.
         clipped = np.clip(knots, knots[1] - (knots[2] - knots[1]), knots[-2] + (knots[-2] - knots[-3]))
     line, straight, compressed = (_standardised(x, weights) for x in (knots, clipped, _compressed(clipped, weights)))
     bends = np.abs(compressed[:, None] - compressed[1:-1]) / 2 * np.sqrt((compressed[2:] - compressed[:-2]) / 2)

@@ -38,7 +38,7 @@ def tree_of(grouping: FeatureGroups) -> Tree | None:
     for left, right, _ in grouping.merges:
         below.append(below[left] + below[right])
     order, forks = below[-1], list[tuple[int, int, float]]()
-    # Only some candidates are drawn. A branch with none of them becomes None, and merges with it are skipped.
+    # Only some candidate features are drawn. A branch without any of them becomes None, and merges with it are skipped.
     nodes = [order.index(place) if place in drawn else None for place in range(len(grouping.names))]
     for left, right, distance in grouping.merges:
         first, second = nodes[left], nodes[right]

@@ -23,9 +23,9 @@ from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, NOTABLE_SHARE, Z_95
 
 # The maximum number of lines in one chart. Colour-blind readers can't distinguish more colours than this.
 _MOST_SERIES = 6
-# Categories with the same effect share one label. It names at most this many of them, and counts the rest.
+# Categories with the same effect share one chart label. The label names at most this many, and then says "or 4 more".
 _MOST_NAMED_ON_A_LINE = 2 * MOST_NAMED
-# The axis becomes non-linear if the middle 80% of the rows would fill less than this fraction of a linear axis.
+# A feature's axis becomes non-linear if its middle 80% of rows would fill less than this fraction of a linear axis.
 _LEAST_ROOM = 0.15
 
 Bar = tuple[float, float, float]
@@ -42,12 +42,14 @@ class EffectSeries:
 
 @dataclass(frozen=True)
 class CurveChart:
-    """The chart of a numeric feature.
+    """The chart of a numeric feature's effect.
 
-    series: the last effect of each is that of a missing value. It is drawn if `missing` has a label for it.
-    stops: the values that are evenly spaced on the axis. bars: the histogram, each bar as (start, end, height).
-    steps: the labels of an ordered category's values 1, 2, and so on.
-    legend: the title of the legend, if there are several series.
+    - `series`: the lines to draw. The last effect in each is for a missing value, and is drawn only if the label
+      `missing` is set.
+    - `stops`: the feature values that are placed at equal distances along the horizontal axis.
+    - `bars`: the feature's histogram, with (start, end, height) for each bar.
+    - `steps`: for an ordered category that is encoded as 1, 2, and so on, the label of each number.
+    - `legend`: the title of the legend, if there are several lines.
     """
 
     curve: Knots
@@ -174,9 +176,9 @@ def least_span(model: AdditiveModel) -> float:
 def _value_axis(
     curve: Knots, histogram: Histogram | None, shares: Floats, heights: Floats
 ) -> tuple[list[float], list[Bar], str]:
-    """Choose a curve's horizontal axis, and return the chart's `stops`, `bars` and `caption`.
+    """Choose the horizontal axis for a feature's effect. Return its evenly spaced values, histogram and caption.
 
-    `shares` has the share of rows at each knot, and `heights` each line's effects at the knots.
+    `shares` has the fraction of the rows at each knot. `heights` has each plotted line's effects at the knots.
     """
     knots = np.array(curve.knots)
     bars = _histogram_bars(histogram) if histogram else _usual_bars(knots, shares)

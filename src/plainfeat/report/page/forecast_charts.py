@@ -32,7 +32,7 @@ class ForecastCharts:
 
 
 def few_series(forecast: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
-    """Return the keys of a few time series to chart. They range from the largest forecast to the smallest."""
+    """Return the keys of a few time series to chart, evenly spaced in rank from largest to smallest forecast."""
     if not key:
         return forecast.head(1)
     ranked = forecast.group_by(key, maintain_order=True).agg(pl.sum("prediction"))

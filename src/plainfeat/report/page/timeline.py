@@ -85,7 +85,8 @@ def _span(window: Window) -> tuple[Moment, Moment, Role]:
         cycles = math.ceil(window_seconds(window) / window.ago.seconds)
         return _before(window.ago.times(cycles)), _NOW, "repeating periods in this span"
     if isinstance(window, SamePeriod):
-        # A repeating window, such as the last four Mondays, is one bar. A tick for every repeat would crowd the axis.
+        # A repeating window, such as the last four Mondays, is drawn as one bar. A tick for every repeat would crowd
+        # the axis.
         start, latest = (window.ago.times(window.cycles_back[place]) for place in (-1, 0))
         role: Role = "window" if window.cycles == 1 else "repeating periods in this span"
         if window.just_past:

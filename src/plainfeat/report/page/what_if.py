@@ -29,7 +29,10 @@ _MATCHINGS = ("eq", "ne", "is_in", "position_in")
 
 @dataclass(frozen=True)
 class InputValue:
-    """The index of one input of the "what if" panel. Special `codes`, such as -1, count as missing values."""
+    """A formula's reference to one input of the "what if" panel, by index.
+
+    `codes` lists the input's special values, such as -1 for unknown, which count as missing.
+    """
 
     input: int
     codes: list[str]
@@ -198,7 +201,10 @@ def _layout(term: Term) -> tuple[Levels | None, Knots | None]:
 
 
 def _own_sources(card: FeatureCard) -> dict[str, InputValues]:
-    """Make the feature itself the input. A file of format 1 has no statistics of the feature's own inputs."""
+    """Return "what if" inputs that let the reader set the feature's value directly.
+
+    This is for model files in format version 1, which have no statistics about the columns that a feature uses.
+    """
     (number, group), (levels, curve) = number_and_group(card.node) or (card.node, card.node), _layout(card.term)
     sources = {}
     if levels:

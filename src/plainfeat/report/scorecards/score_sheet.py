@@ -1,4 +1,4 @@
-"""The exact and the banded scorecard as they are printed: rounded points, bands in words, and the rule."""
+"""Prepares the exact and the binned scorecard for printing: rounded points, ranges in words, and instructions."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from plainfeat.report.cards import FeatureCard
 from plainfeat.report.question_words import event_words
 from plainfeat.report.summary import Summary
 
-# The significant digits of typical points. Slopes get one more, because the feature's value multiplies their error.
+# The significant digits of printed scorecard points. Slopes get one more, as a feature's value multiplies their error.
 _DIGITS = 5
 
 
@@ -84,7 +84,8 @@ class ScoreSheet:
 
     - `classes`: the class names of a multiclass model, which has a column of points for each class.
     - `rate`: the heading of the column of outcome rates, if the scorecard has that column.
-    - `earlier`: starting points for each period of the training data. They replace `start` for dates in that period.
+    - `earlier`: the base points (intercept) for each period of the training data. They replace `start` for dates in
+      that period.
     """
 
     rule: tuple[str, ...]
@@ -136,7 +137,7 @@ def _reason_code(place: int) -> str:
 
 
 def _in_order(lines: Sequence[SheetLine], covers: Sequence[Band | Cover], card: FeatureCard) -> tuple[SheetLine, ...]:
-    """Sort one feature's scorecard rows in their categories' natural order. A shared curve's rows come first."""
+    """Sort one feature's scorecard rows by category, in natural order. Rows that apply to all groups come first."""
 
     def place(line: int) -> tuple[bool, int]:
         pool = covers[line].values if isinstance(card.term.basis, Levels) else covers[line].group
@@ -272,7 +273,7 @@ def banding_in(summary: Summary) -> Banding:
 
 
 def banded_sheet(summary: Summary, scaling: Scaling) -> ScoreSheet:
-    """Return a binary model's card as credit teams print it: whole points for each band, beside its outcome rate."""
+    """Return a binary model's credit scorecard, with whole-number points and an outcome rate for each bin."""
     banding, sections = banding_in(summary), []
     for place, card in enumerate(summary.features):
         bands = banding.bands[card.name]

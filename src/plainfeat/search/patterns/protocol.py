@@ -49,7 +49,7 @@ class PatternInputs:
 
     @cached_property
     def start(self) -> Profile | None:
-        """The profile of the predicted period's start, which is the prediction time plus any lead time."""
+        """The column statistics of the predicted period's start time: the prediction time plus any lead time."""
         if self.at is None or (lead := self.problem.question.lead) is None:
             return self.at
         node = self.at.feature.later(str(lead)).node

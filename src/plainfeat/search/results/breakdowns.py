@@ -1,4 +1,4 @@
-"""Scores predictions segment by segment, and finds the segments in which they are biased."""
+"""Scores predictions in each group of rows, such as each region, and finds the groups in which they are biased."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +14,8 @@ from plainfeat.models.segments import POOLED, Segments, segments_of
 from plainfeat.search.results.findings import Breakdown, Segment
 from plainfeat.thresholds import Z_95
 
-# A column is split into at most `MOST_SEGMENTS` groups of rows. At most `_MOST_BIASED` biased groups are reported.
+# To look for biased predictions, the rows are split by a column's values into at most `MOST_SEGMENTS` groups. At most
+# `_MOST_BIASED` biased groups are reported.
 MOST_SEGMENTS, _MOST_BIASED = 30, 5
 
 
@@ -43,7 +44,7 @@ class Predictions:
         worst, groups = [np.abs(predicted - actual).argmax()], self.problem.bootstrap_clusters(rows)
         gap = evaluate(("bias",), ("bias",), outcomes[:, worst], expected[:, worst], weights, groups).scores["bias"]
         if self.problem.task.name != "regression" and gap.value is not None:
-            # The bootstrap is too narrow for a rare outcome, so the interval is at least the binomial one.
+            # For a rare outcome the bootstrap interval is too narrow, so widen it to at least the binomial interval.
             chances = expected[:, worst[0]]
             reach = Z_95 * float(np.sqrt(weights**2 @ (chances * (1 - chances))) / weights.sum())
             ends = [end for end in (gap.low, gap.high) if end is not None]

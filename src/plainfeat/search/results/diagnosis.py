@@ -18,7 +18,7 @@ from plainfeat.thresholds import FEWEST_CASES
 
 # The training data is split into this many periods, to check that each feature's effect is stable over time.
 _PERIODS = 6
-# When comparing the folds' choices, two features are the same if their absolute rank correlation is at least this.
+# A fold counts as choosing a kept feature if its own choice has at least this absolute rank correlation with it.
 _SAME_PICK = 0.8
 # A kept feature is compared with this many of its best alternatives, to see whether each fold would choose it too.
 _RIVALS = 2

@@ -30,10 +30,11 @@ from plainfeat.search.steering import DIVISIONS
 from plainfeat.search.validation.folds import INNER_FOLDS, random_parts
 from plainfeat.search.validation.holdout import usable_rows
 
-# An outcome may be divided by the combined effect of the other features. This minimum keeps that divisor away from 0.
+# Before target encoding, an outcome may be divided by the combined effect of the other features. This minimum keeps
+# that divisor away from 0.
 _SMALLEST_FACTOR = 0.05
-# The printed model (the scorecard) has a line limit. If the baseline varies by period, this many lines are reserved for
-# the periods. The periods also get any lines that the features don't use.
+# The printed model (the scorecard) has a maximum number of lines. If each time period has its own baseline, this many
+# lines are reserved for those baselines. They also get any lines that the features don't use.
 _FEWEST_PERIOD_LINES = 5
 
 

@@ -1,4 +1,4 @@
-"""The findings of a search or a fit. They are saved with the model, and hold no single row's data."""
+"""The findings of a search or a fit. They are saved with the model, and contain no data about individual rows."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -76,7 +76,7 @@ class Extent:
 
 @dataclass(frozen=True)
 class Provenance:
-    """When a model was made (the UTC date), and from what data. `own_features` were given by the user."""
+    """When a model was made (the UTC date), and from what data. `own_features` lists the user's own features."""
 
     made_on: str
     version: str
@@ -280,11 +280,12 @@ class SearchRecord:
 
 @dataclass(frozen=True)
 class Descriptives:
-    """Statistics of the training rows, for the report. They are empty for a model saved in format 1.
+    """Statistics of the training rows, for the report. They are empty for a model saved in file format 1.
 
-    sources: the usual values of each input to the features, by `source_key`.
-    whole: the features whose values were all whole numbers. counts: those of them that were never negative.
-    positive_share, banding: the outcome rate and the scorecard's bands, for a binary model.
+    - `sources`: the typical values of each input that the features read, keyed by `source_key`.
+    - `whole`: the features whose values were all whole numbers.
+    - `counts`: the features in `whole` that were never negative.
+    - `positive_share`, `banding`: for a binary model, the share of positive rows, and the scorecard's bins.
     """
 
     sources: dict[str, InputValues] = field(default_factory=dict)

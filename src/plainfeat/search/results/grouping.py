@@ -18,7 +18,8 @@ from plainfeat.search.selection.stepwise import Selector
 
 # Clusters are merged while their average distance (1 minus the absolute rank correlation) is below this.
 GROUP_DISTANCE = 0.3
-# Multiplies the distance between two features that measure the same thing, such as visits in 7 and in 90 days.
+# Features that measure the same thing, such as visits in 7 and in 90 days, should cluster together. So the distance
+# between them is multiplied by this factor.
 _SHARED_MEASUREMENT = 0.55
 # The number of candidates that a report groups and shows.
 STRONGEST = 40
@@ -112,7 +113,7 @@ def strongest(selector: Selector, offered: list[Binned]) -> dict[str, Binned]:
 
 
 def named_for_report(kept: list[Binned], others: list[Binned]) -> dict[str, Binned]:
-    """Return the `kept` features and then the `others`, by name. The `others` fill the list up to `STRONGEST`."""
+    """Return a dict from name to feature: all the `kept`, then `others` until it has `STRONGEST` entries."""
     members, nodes = list(kept), {member.candidate.node for member in kept}
     for member in others:
         if len(members) < STRONGEST and member.candidate.node not in nodes:

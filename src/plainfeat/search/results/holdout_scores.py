@@ -136,7 +136,8 @@ def naive(problem: Problem, known: Indices, weights: Floats, new: Batch) -> tupl
     window = min(windows, key=lambda w: weights @ (repeating(w, seen) - outcomes)[:, 0] ** 2)
     predictions = repeating(window, new)
     if not np.ptp(predictions):
-        # Every row has the same past value, so use the average. In churn, for example, every customer was active.
+        # Every row has the same past value, so predict the mean training outcome. In churn, for example, every customer
+        # was active in the previous period.
         return _AVERAGE, np.tile(average, (rows, 1))
     return f"Repeating {window_phrase(window).partition(' ')[2]}", predictions
 
@@ -157,7 +158,7 @@ def _on_raw_columns(selector: Selector, members: list[Binned], new_values: list[
 
 
 def boosted_trees(objective: Objective, members: list[Binned], new_values: list[pl.Series], seed: int) -> Floats:
-    """Return the predictions of boosted trees for `new_values`. Random training rows are used for early stopping."""
+    """Return boosted trees' predictions for `new_values`. Early stopping uses a random part of the training rows."""
     rows = objective.folds.rows
     is_held = random_parts(objective.problem, rows, INNER_FOLDS, seed) == 0
     trees = fit_trees(objective, members, np.flatnonzero(~is_held), np.flatnonzero(is_held), seed, new_values)

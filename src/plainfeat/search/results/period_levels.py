@@ -21,13 +21,13 @@ from plainfeat.thresholds import SURE_Z
 # The maximum number of periods that get their own baseline. The time span is first cut into twice as many intervals,
 # and then adjacent intervals with similar baselines are merged.
 _MOST_PERIODS = 30
-# Periods begin on a calendar boundary, such as the first day of a month. The unit is the largest one that has at least
-# `_ENOUGH_UNITS` distinct values in the data, such as 20 different months.
+# Periods with their own baseline begin on a calendar boundary, such as the first day of a month. The calendar unit is
+# the largest one with at least `_ENOUGH_UNITS` distinct values in the data, such as 20 different months.
 _UNITS, _ENOUGH_UNITS = ("1y", "1mo", "1d", "1h", "1m", "1s"), 20
 # Once the baseline is known to change over time, each further change needs only this share of the evidence (the squared
 # z-score) that the first change needed.
 _FURTHER_STEPS = 0.3
-# Newton's method usually converges in a few steps. This limit only guards against a loop.
+# Newton's method usually converges in a few steps. This limit only prevents an endless loop.
 _MOST_NEWTON_STEPS = 30
 
 
@@ -41,7 +41,8 @@ def with_periods(
     stretches, ends = _stretches(times[rows])
     fit = model, scores[rows], sample.outcomes[rows], sample.weights[rows]
     joined = partial(_joined, *_levels(stretches, *fit), np.bincount(stretches), min(most, _MOST_PERIODS))
-    # A difference between periods must be significant, and must lower the loss as much as a new raw column must.
+    # A difference between periods must be significant. It must also lower the loss by at least the amount that is
+    # required to add a raw column to the model.
     least = max(SURE_Z**2, SETTINGS.column_charge * len(rows))
     if joined(least) in ([], [len(ends) - 1]):
         return model
@@ -86,7 +87,7 @@ def _levels(
         expected = model.expected_from(scores + shifts[periods])
         curvatures = totals(scale.curvature(expected)) + ridge + 1e-300
         steps = (totals(outcomes - expected) - ridge * shifts) / curvatures
-        # Raising one class's probability lowers the others, so a full step for every class would overshoot.
+        # Raising one class's probability lowers the others. A full step for every class would overshoot, so halve it.
         shifts += steps if scale is Scale.ADDS else steps.clip(-1, 1) / (2 if scale is Scale.CLASSES else 1)
         if np.abs(steps).max() <= 1e-3 * np.abs(shifts).max():
             break

@@ -26,7 +26,8 @@ from plainfeat.search.selection.significance import (
 )
 from plainfeat.search.settings import SETTINGS
 
-# A curved effect gets a complexity penalty. The penalty is multiplied by these factors, one for each shape.
+# A feature whose effect is a curve, not a straight line, gets a complexity penalty. These factors multiply the penalty,
+# so that more flexible curves get a larger one.
 _BENDS = {Shape.BENT: 1.0, Shape.SMOOTH: 1.5, Shape.FREE: 2.0}
 # Two aggregates may differ only in their time window, such as visits in 7 days and in 90 days. They count as different
 # features only if the longer window divided by the shorter one is above this.
@@ -45,7 +46,10 @@ class Accepted:
 
 
 def best_shapes(model: Submodel, members: list[Binned]) -> list[Gain]:
-    """Return each candidate's gain (fall in loss) with its best effect shape. Curves are penalised against lines."""
+    """Return each candidate's gain (fall in loss) with its best effect shape, such as a line or a curve.
+
+    When the shapes are compared, curves get a penalty.
+    """
     best: dict[Binned, Gain] = {}
     for gain in sorted(model.gains(members), key=lambda gain: -_after_bends(model, gain)):
         best.setdefault(gain.member, gain)
@@ -55,8 +59,8 @@ def best_shapes(model: Submodel, members: list[Binned]) -> list[Gain]:
 def _after_bends(model: Submodel, gain: Gain) -> float:
     """Return the gain (the fall in loss), minus a penalty if the effect's shape is not a straight line."""
     units, share = SETTINGS.bend_charge
-    # Part of the penalty is a percentage of the gain. In a nearly perfect fit, that could exceed the remaining loss. So
-    # take the percentage of the remaining loss instead, if that loss is smaller than the gain.
+    # Part of the penalty is a percentage of the gain. In a nearly perfect fit, that part could exceed the remaining
+    # loss. So the percentage is taken of the gain or of the remaining loss, whichever is smaller.
     charge = units * model.expansion.noise + share * min(abs(gain.value), max(model.loss - gain.value, 0))
     return gain.value - charge * _BENDS.get(gain.shape, 0.0)
 
@@ -105,7 +109,7 @@ def _regroups(first: Binned, second: Binned) -> bool:
     """Return whether one feature is only a coarser version of the other, such as age group and age."""
     if first.candidate.interaction or second.candidate.interaction or not (first.is_unordered or second.is_unordered):
         return False
-    # Noise weakens the association between a target encoding and its own category, so the threshold is lower.
+    # A target encoding is noisy, so it is less strongly associated with the column it encodes. Use a lower threshold.
     is_noisy = first.candidate.is_target_encoding or second.candidate.is_target_encoding
     return overlap(first, second) >= (SETTINGS.same_groups_overlap if is_noisy else SETTINGS.overlap_cost[1])
 
@@ -253,7 +257,10 @@ class Evaluator:
         return self._joint_gain(member.presence) if member.presence else 0.0
 
     def _cross_validated_z_scores(self, member: Binned) -> list[float]:
-        """Return a cross-validated z-score for each clustering of the rows. The first assumes independent rows."""
+        """Return a cross-validated z-score of the candidate's fall in loss, for each way of grouping dependent rows.
+
+        The first z-score assumes that all rows are independent.
+        """
         clusterings = [*self._objective.clusterings, *self._pool.groups_that_fix(member)]
         return [cross_validated_z(self.model, self._gains[member], self._changes(member), each) for each in clusterings]
 
@@ -286,7 +293,10 @@ class Evaluator:
         return None
 
     def _plainness(self, member: Binned) -> tuple[float, ...]:
-        """Return a sort key that puts the most readable first. The noisy redundancy cost is rounded down."""
+        """Return a sort key that puts the most readable candidate first.
+
+        The extra cost for repeating a kept feature is noisy, so it is rounded down.
+        """
         return (member.cost + min(self.redundancy.cost_of(member) - member.cost, 99) // 2, *member.plainness)
 
     def _keeps_direction(self, gain: Gain) -> bool:

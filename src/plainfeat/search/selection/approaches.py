@@ -14,18 +14,18 @@ from plainfeat.search.selection.stepwise import Choice, Selector
 from plainfeat.search.settings import SETTINGS
 from plainfeat.thresholds import NOTABLE_SHARE
 
-# This many summaries of the target's own past are tried as the feature that follows its trend.
+# How many aggregates of the target's past values, such as last month's sales, are tried as a feature to track a trend.
 _FOLLOWERS = 4
 
 
 def on_the_best_scale(selector: Selector, metric: str) -> Selector:
-    """Fit the chosen features with additive and with multiplicative effects. Return the better-validated fit."""
+    """Fit the chosen features with additive and with multiplicative effects. Return the one that validates best."""
     objective, family = selector.objective, selector.objective.problem.question.family
     if family == "tweedie":
         expected = Scale.MULTIPLIES.expected(selector.expansion.solution.scores)
         return selector.under(replace(objective.approach, is_tweedie=True), tweedie_precisions(expected))
     values = objective.outcomes[:, 0]
-    # Effects can multiply only if negative values, such as refunds, are rare and small.
+    # Multiplicative effects are tried only if negative outcomes, such as refunds, are rare and small.
     is_amount = (values < 0).mean() <= NOTABLE_SHARE and -values[values < 0].sum() < values[values > 0].sum() / 4
     if family or not (objective.scale.has_free_dispersion and is_amount and selector.choices):
         return selector
@@ -92,7 +92,7 @@ def out_of_fold_scores(selector: Selector) -> tuple[Indices, Floats]:
 
 
 def _best(options: list[Selector], metric: str, margin: float) -> Selector:
-    """Return the first (simplest) option, unless another lowers the validation error by the share `margin`."""
+    """Return the first (simplest) option, unless another's validation error is lower by the fraction `margin`."""
     errors = np.array([_validation_errors(each, metric) for each in options])
     relative = (errors / np.maximum(errors[0], 1e-300)).mean(axis=1)
     relative[1:] += margin

@@ -32,14 +32,14 @@ from plainfeat.search.candidates import Candidate
 from plainfeat.search.learning import Learner
 from plainfeat.thresholds import LARGE_MAJORITY
 
-# Bins narrow toward both ends, where a few rows can hold much of a column's variance.
+# Bins get narrower toward a column's lowest and highest values, where a few rows can hold much of its variance.
 _TAIL_CUTS = np.geomspace(3e-5, 0.02, 20)
 _CUTS = np.sort(np.concatenate([np.linspace(0, 1, 161)[1:-1], _TAIL_CUTS, 1 - _TAIL_CUTS]))
-# Rank correlations are taken over about this many rows.
+# The rank correlation between two candidate features is computed on a sample of about this many rows.
 _OVERLAP_ROWS = 4_000
 # To limit memory, at most this many values are held as floats at one time.
 _FLOATS_AT_ONCE = 8_000_000
-# With fewer rows than this, the search is fast enough to use twice as many spline knots, like the final fit.
+# With fewer rows than this, the search is fast enough to double its number of spline knots, to match the final fit.
 _FEW_ROWS = 3_000
 
 
@@ -73,7 +73,7 @@ class Binned:
 
     @cached_property
     def code_places(self) -> Places:
-        """Each bin's position on the x-axis: its category, or where its mean lies between two spline knots."""
+        """Each bin's x position in the fitted effect: its category, or where its mean lies between spline knots."""
         basis, codes = self.basis, np.arange(CODES)
         if isinstance(basis, Levels):
             return Places(np.where(codes == MISSING, basis.other + 1, np.minimum(codes, basis.other)), np.zeros(CODES))
@@ -84,7 +84,7 @@ class Binned:
 
     @property
     def places(self) -> Places:
-        """Each row's position on the x-axis: its category, or where its bin lies between two spline knots."""
+        """Each row's x position in the fitted effect: its category, or where its bin lies between spline knots."""
         return Places(self.code_places.slots[self.codes], self.code_places.fractions[self.codes])
 
     @cached_property
@@ -176,7 +176,10 @@ class Binned:
 
 
 def overlap(first: Binned, second: Binned) -> float:
-    """Return the absolute rank correlation. For a category, return how well it predicts the other candidate."""
+    """Return the absolute rank correlation of two candidates.
+
+    If one is categorical, return how well it predicts the other.
+    """
     if (known := first.overlaps.get(second)) is None:
         known = first.overlaps[second] = _overlap(first, second)
     return known
@@ -269,7 +272,10 @@ def _binned_numbers(candidate: Candidate, values: pl.Series) -> Binned:
 
 
 def _codes_per_group(groups: Levels) -> int:
-    """Return the bins per group, when a number is binned within groups. The last bin is for missing values."""
+    """Return how many bins each group gets, when a number is binned by group, such as age by region.
+
+    Each group's last bin is for missing values.
+    """
     return MISSING // groups.size
 
 

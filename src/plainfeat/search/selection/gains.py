@@ -53,7 +53,7 @@ class Expansion:
         self.weights = np.ascontiguousarray(objective.weights * training * curvature.T)
         self.responses = (solution.scores - self.level + (objective.outcomes - expected) / curvature).T.copy()
         self.noise = solution.dispersion * float(objective.weights @ objective.weights / objective.weights.sum())
-        # Column 0 is the constant 1, and the last is the response.
+        # In this matrix, column 0 is the constant 1 (the intercept), and the last column holds the response variable.
         self.columns = design.dense(spare_columns=1)
         self.columns[:, 0] = 1
         self.weighted, grams = [], []
@@ -80,7 +80,7 @@ class Expansion:
         return inverses, (inverses @ self._grams[..., -1:])[..., 0]
 
     def explained_by(self, terms: Iterable[int]) -> float:
-        """Return the loss that these terms explain, up to a constant."""
+        """Return the fall in loss from fitting these model terms, plus a constant that is the same for any terms."""
         return float((self.ridge_fit(terms)[1] * self._grams[..., -1]).sum())
 
     def drop_losses(self, terms: Sequence[int]) -> Floats:
@@ -93,7 +93,11 @@ class Expansion:
         return np.array(losses)
 
     def products(self, members: list[Binned]) -> tuple[Floats, Floats]:
-        """Return each candidate's products with the model's columns, and with itself. All must have one padded size."""
+        """Return Z'WX and Z'WZ for each candidate.
+
+        Z is the candidate's basis columns, X is the model's columns, and W is the row weights. All the candidates must
+        have the same padded basis size (`_padded_size`).
+        """
         if new := [member for member in members if member not in self._products]:
             parts = [new[start:stop] for start, stop in even_ranges(len(new), len(new) * len(self.columns))]
             for part, (cross, own) in zip(parts, run_in_parts(self._multiplied, parts), strict=True):
@@ -118,13 +122,16 @@ class Submodel:
     def __init__(self, expansion: Expansion, terms: Sequence[int]) -> None:
         self.expansion = expansion
         self._inverses, self._coefficients = expansion.ridge_fit(terms)
-        # Multiplying the expansion's columns by these coefficients gives the residuals.
+        # `expansion.columns` ends with the response, so multiplying it by these coefficients gives the residuals.
         self._residual_makers = -self._coefficients
         self._residual_makers[:, -1] = 1
 
     @cached_property
     def scores(self) -> Floats:
-        """The fitted linear predictors, centred on the full model's mean. The shape is (model outputs, rows)."""
+        """The fitted linear predictors, with shape (model outputs, rows).
+
+        They are centred by subtracting the mean linear predictor of the model with all its terms.
+        """
         return np.asarray(self._coefficients @ self.expansion.columns.T)
 
     @cached_property
@@ -204,7 +211,7 @@ class Submodel:
 
 
 def _padded_size(member: Binned) -> int:
-    """Return the candidate's basis size, padded so that all splines have one size and can be stacked."""
+    """Return the size of the candidate's basis, padded so that all splines have the same size and can be stacked."""
     return max(member.basis.size, MOST_KNOTS + 1)
 
 

@@ -25,10 +25,11 @@ from plainfeat.search.validation.folds import Folds, cut_times, make_folds, sear
 _DRIFT_PIECES, _DRIFT_SIZE = 10, 0.3
 # Rows that are close in time have correlated errors, so standard errors are clustered in this many time intervals.
 _TIME_CLUSTERS = 150
-# Features are normally tested by holding out whole entities, such as customers. That fails if fewer entities than this
-# produce most of the outcome's variance. Features are then tested only on later rows of the same entities.
+# Features are normally tested by holding out whole entities, such as customers. That is unreliable if a few entities
+# (fewer than this number) produce most of the outcome's variance. Features are then tested only on later rows of the
+# same entities.
 _FEWEST_EFFECTIVE_ENTITIES = 5
-# The search only compares models, so it needs less precision than the final fit.
+# The solver's tolerance can be looser than in the final fit, because the search only compares models.
 _SOLVER_TOLERANCE = 1e-4
 _OTHER_METRIC_NAMES = {"roc_auc": "auc", "logloss": "log_loss"}
 
@@ -58,7 +59,8 @@ class Approach:
     def drift(self, at: Indices | None) -> tuple[Places, Floats] | None:
         """Return a model term that lets the baseline follow a random walk over time, or None if there is no drift.
 
-        Without it, a feature could look useful only because it follows the date. It is constant after the last row.
+        Without this term, a feature could look useful only because it follows the date. The term stays constant after
+        the time of the last training row.
         """
         if not self.drifts or at is None or at.min() == at.max():
             return None

@@ -93,7 +93,7 @@ class CandidatePool:
         return [member for member in self.members_for(candidates) if member.varies]
 
     def exact_places(self, member: Binned) -> Places:
-        """Return each row's position between the spline knots, using exact values instead of bins."""
+        """Return each row's position between the spline knots, using the feature's exact values, not its bins."""
         if member.candidate.node not in self._exact:
             places = member.places if member.levels else member.basis.place(self.learner.values([member.candidate])[0])
             self._exact[member.candidate.node] = places
@@ -110,11 +110,14 @@ class CandidatePool:
         return sorted(gains, key=lambda member: -gains[member])
 
     def simpler_count(self, cost: float) -> int:
-        """Count the candidates whose complexity is at most `cost`. All windows of one aggregate count as one."""
+        """Count the candidates whose complexity is at most `cost`.
+
+        Aggregates that differ only in their time window count as one.
+        """
         return sum(lowest <= cost + 1e-9 for lowest in self._lowest_costs.values())
 
     def groups_that_fix(self, member: Binned) -> list[Indices]:
-        """Return each grouping of the rows, by id or by date, that has one value of the candidate per group.
+        """Return each grouping of the rows, by id or by date, in which the candidate is constant within each group.
 
         For example, a host's age is the same in all of that host's listings, so those rows are not independent
         evidence. Two kinds of candidate are exempt, because they are meant to identify the group: the grouping's own
@@ -148,7 +151,7 @@ class CandidatePool:
             yield chunk
 
     def _admit(self, members: list[Binned]) -> list[Binned]:
-        """Add each candidate for screening, unless a simpler one has the same bins. Return those added."""
+        """Add each candidate for screening, unless a simpler one bins the rows identically. Return those added."""
         kept = []
         for member in sorted(members, key=lambda member: member.cost):
             twin, subject = self._by_signature.get(signature := _signature(member)), member.candidate.subject

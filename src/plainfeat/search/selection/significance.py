@@ -17,7 +17,10 @@ _FOLDS = 8
 
 
 def z_threshold(kept: int, comparisons: int) -> float:
-    """Return the z-score that a candidate needs, with Bonferroni's correction. More `kept` features lower it."""
+    """Return the z-score that a candidate needs, with Bonferroni's correction for the number of `comparisons`.
+
+    The threshold falls as the number of features already in the model (`kept`) rises.
+    """
     false_alarm = SETTINGS.false_alarm * (1 + kept) ** 2
     return float(-ndtri(min(false_alarm / comparisons, SETTINGS.most_chance) / 2))
 

@@ -26,13 +26,17 @@ from plainfeat.search.selection.significance import global_p_value, z_threshold
 from plainfeat.search.settings import SETTINGS
 from plainfeat.search.validation.holdout import usable_rows
 
-# How many of the top screened candidates are searched for a simpler one that predicts about as well as the best.
+# The best candidate may be replaced by a simpler one that predicts about as well. The replacement is looked for among
+# this many of the top candidates from the fast screening.
 _SCREENED_FOR_TIES = 120
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Limit BLAS to one thread. More would compete with this library's threads, and change the rounding of sums."""
+    """Limit BLAS to one thread.
+
+    More BLAS threads would compete with plainfeat's own threads, and would change the rounding errors in sums.
+    """
     with threadpool_limits(1, user_api="blas"):
         yield
 
@@ -83,7 +87,10 @@ class Selector:
         return [choice.member for choice in self.choices]
 
     def terms(self, positions: Iterable[int]) -> list[int]:
-        """Return the term indices of the features at `positions`, plus 0 if there is a term for baseline drift."""
+        """Return the model's term indices for the features at `positions`.
+
+        If the baseline drifts over time, that drift is term 0, and it is always included.
+        """
         first = int(self.objective.drift is not None)
         return [*range(first), *(first + position for position in positions)]
 
@@ -95,7 +102,7 @@ class Selector:
         return self.submodel((other for other in range(len(self.choices)) if other not in positions), fold)
 
     def evaluator(self, *vacated: int, threshold: Callable[[int, int], float] = z_threshold) -> Evaluator:
-        """Return an evaluator for new candidates. They would replace any features at the `vacated` positions."""
+        """Return an evaluator for new candidates, which would replace the kept features at positions `vacated`."""
         kept = [member for place, member in enumerate(self.members) if place not in vacated]
         redundancy = Redundancy(kept, self.members[vacated[0]], vacated[0]) if len(vacated) == 1 else Redundancy(kept)
         return Evaluator(self.without(*vacated), redundancy, self.pool, threshold)
@@ -108,7 +115,7 @@ class Selector:
         return self.pool.screened((self.submodel([]) if alone else self.without()).screening_rows, only)
 
     def under(self, approach: Approach, precisions: Floats | float = 1.0) -> "Selector":
-        """Return a selector with the same features, refitted in another way, such as with multiplied effects."""
+        """Return a selector with the same features, refitted in another way, such as with multiplicative effects."""
         if approach == self.objective.approach and np.array_equal(precisions, self.objective.precisions):
             return self
         other, is_rescaled = copy(self), approach.scale is not self.objective.scale
@@ -185,7 +192,7 @@ class Selector:
             on_step()
 
     def add_weak_columns(self, most: int) -> None:
-        """Add weak raw columns with a lower z-score threshold, if the unused columns are jointly significant."""
+        """If the unused raw columns are jointly significant, add some of them, using a lower z-score threshold."""
         columns = self._unused_columns() if len(self.choices) < most else []
         risk = max(SETTINGS.weak_false_alarm, SETTINGS.weak_rows / len(self.objective.weights))
         if not columns or global_p_value(self.without(), columns) > (risk if self.choices else SETTINGS.false_alarm):
@@ -198,7 +205,10 @@ class Selector:
             self.put(accepted.gain)
 
     def put_strongest_first(self) -> None:
-        """Sort the kept features by greedy forward selection. Features that the user required come first."""
+        """Sort the kept features in the order in which forward selection would add them.
+
+        Features that the user required come first.
+        """
         order = [position for position, choice in enumerate(self.choices) if choice.is_fixed]
         while rest := [position for position in range(len(self.choices)) if position not in order]:
             order.append(max(rest, key=lambda position: self.expansion.explained_by(self.terms([*order, position]))))

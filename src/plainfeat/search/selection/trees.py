@@ -24,7 +24,10 @@ from plainfeat.search.settings import SETTINGS
 
 @dataclass(frozen=True)
 class TreeFit:
-    """The result of cross-validating boosted trees. `scores` are out-of-fold raw predictions, or NaN if none."""
+    """The result of cross-validating boosted trees.
+
+    `scores` holds the out-of-fold raw predictions. It is NaN for a row that is in no validation fold.
+    """
 
     loss: float
     importance: dict[Binned, float]
@@ -114,7 +117,7 @@ class TreeSelector:
         return found
 
     def _residuals(self, fit: TreeFit) -> list[Singles]:
-        """Return the trees' out-of-fold residuals, formatted for screening. A row without one gets weight 0."""
+        """Return the trees' out-of-fold residuals, formatted for screening. A row with no residual gets weight 0."""
         objective, scale, found = self._objective, tree_scale(self._objective), []
         weights = np.where(np.isnan(fit.scores[:, 0]), 0, objective.plain_weights)
         expected = scale.expected(np.nan_to_num(fit.scores))

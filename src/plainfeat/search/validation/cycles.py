@@ -35,9 +35,11 @@ _STEPS: dict[Cycle, tuple[Sequence[int], int]] = {
     "day": ((9, 18, 27), 31),
     "hour": ((8, 16, 23), 24),
 }
-# Each sampled row is labelled and scored at up to 30 other times, so the sample is small.
+# The most rows used to test the model on other days or hours. It is small because each row is labelled and scored at up
+# to 30 other prediction times.
 _MOST_ROWS = 10_000
-# A model fails at a place where it clearly loses half its skill. If it loses a fifth anywhere, all places are tested.
+# A model fails on a day or hour if it clearly loses the share `_FAILING` of its usual R² there. If a quick test of a
+# few days or hours finds that it loses the share `_WEAK` on any, then all of them are tested.
 _FAILING, _WEAK = 0.5, 0.2
 # A fall in R² is divided by the model's usual R². This minimum divisor stops a tiny fall from looking large.
 _LEAST_SKILL = 0.04
@@ -99,15 +101,18 @@ def scores_by_cycle(problem: Problem, fitted: Fitted) -> Iterator[CycleScores]:
 
 
 def _sample(problem: Problem, rows: Indices) -> tuple[Indices, pl.Series]:
-    """Return a sample of the rows, and a prediction time for each. Skip the last time, and any time before a gap."""
+    """Return a sample of the rows, and a prediction time for each.
+
+    The last prediction time is not used. Nor is any time that is followed by a longer gap than usual.
+    """
     assert problem.at is not None
     random, (times, examples) = np.random.default_rng(0), np.unique(problem.at[rows], return_index=True)
     steps = np.diff(times)
     # The factor of 1.2 allows for months of different lengths.
     examples = rows[examples[:-1][steps < 1.2 * steps.min(initial=np.iinfo(np.intp).max)]]
     if problem.question.conditions:
-        # An entity that is not eligible at one prediction time may be eligible a day later. So sample from all pairs of
-        # an entity and a time, and not only from the existing rows.
+        # An entity may fail the conditions for having a row at one prediction time, but meet them a day later. So
+        # sample from all pairs of an entity and a time, and not only from the existing rows.
         entities = np.unique(problem.entities, return_index=True)[1]
         count = len(entities) * len(examples)
         pairs = random.choice(count, min(count, 3 * _MOST_ROWS), replace=False)
@@ -119,7 +124,8 @@ def _sample(problem: Problem, rows: Indices) -> tuple[Indices, pl.Series]:
 def _moved(problem: Problem, rows: Indices, times: Sequence[pl.Series]) -> tuple[Problem, Indices]:
     """Copy the `rows` once for each entry of `times`, and compute the copies' labels at those prediction times.
 
-    Copies that are not eligible at their new time are dropped. Return the new problem, and the kept copies' indices.
+    A copy is dropped if, at its new time, it does not meet the user's conditions for having a row. Return the new
+    problem, and the indices of the kept copies.
     """
     time, population = str(problem.time), problem.question.population
     table = problem.rows.take(np.tile(rows, len(times))).with_columns({time: pl.concat(times)})

@@ -13,7 +13,8 @@ from plainfeat.models.bases import Floats, Indices
 FOLDS = 4
 # The number of folds for cross-fitting, for early stopping, and within the final fit.
 INNER_FOLDS = 10
-# This share of the rows (the earliest) is used only for training, so that the first fold has enough to train on.
+# In time-series cross-validation, this share of the rows (the earliest) is never used for validation, so that the first
+# fold has enough rows to train on.
 _FIRST_TRAINING_SHARE = 0.3
 # A time-series cross-validation fold is used only if its training set has at least this share of the rows.
 _LEAST_TRAINING_SHARE = 0.08
@@ -122,7 +123,7 @@ def _classes(problem: Problem, rows: Indices) -> Indices:
 
 
 def cut_times(times: Indices, shares: Floats) -> Indices:
-    """Return the quantiles of `times` at `shares`, without duplicates. Each result is one of the given times."""
+    """Return the quantiles of `times` at the levels `shares`, without duplicates. Each is one of the given times."""
     distinct, counts = np.unique(times, return_counts=True)
     before = (np.cumsum(counts) - counts)[1:] / len(times)
     if not len(before):
@@ -131,9 +132,10 @@ def cut_times(times: Indices, shares: Floats) -> Indices:
 
 
 def forward_splits(at: Indices, settled: Indices, starts: Indices) -> tuple[np.ndarray, np.ndarray]:
-    """Return two masks for each of the rising `starts`: the rows to train on, and the rows up to the next start.
+    """Return the training masks and the validation masks, with one of each for every time in the sorted `starts`.
 
-    A training row is before the start, and its label was settled by then.
+    A training row is before the start, and its label was known (`settled`) by then. A validation row is at or after the
+    start, and before the next start.
     """
     training = (at < starts[:, None]) & (settled <= starts[:, None])
     return training, np.searchsorted(starts, at, side="right") == np.arange(1, len(starts) + 1)[:, None]

@@ -27,10 +27,12 @@ from plainfeat.search.validation.folds import (
 from plainfeat.thresholds import NOTABLE_SHARE
 
 FEWEST_DEVELOPMENT_ROWS = 2 * FEWEST_ROWS
-# A holdout of the latest rows must leave at least this share of all rows for training, with labels known in time.
+# If the latest rows are held out, at least this share of all rows must remain for training. A training row counts only
+# if its label is known when the holdout starts.
 _LEAST_DEVELOPMENT_SHARE = 0.2
 
-# Rows with incomplete history are skipped, unless they are more than this share of all rows.
+# Training skips a row if its features' time windows reach into a period that the event log does not cover. But no rows
+# are skipped if such rows are more than this share of all rows.
 _MOST_SKIPPED = 0.5
 
 
@@ -49,7 +51,8 @@ class Split:
 
 def set_aside(problem: Problem, test: float | str, seed: int) -> Split:
     """Split off the holdout. `test` is a share of the rows, a starting time, or the name of a yes/no column."""
-    # One weighted row can represent many cases. So the minimum size applies to cases, and each fold needs just one row.
+    # One weighted row can represent many observations (`cases`). So the minimum data size counts observations, and each
+    # fold needs just one row.
     if problem.cases.sum() < FEWEST_DEVELOPMENT_ROWS or len(problem) <= FOLDS:
         shortage = f"A model needs at least {FEWEST_DEVELOPMENT_ROWS} labelled rows; got {len(problem)}."
         raise PlainfeatError(" ".join([shortage, *problem.notes]))
@@ -128,7 +131,8 @@ def _from_time(at: Indices, settled: Indices, start: int, problem: Problem) -> S
 def _span_words(times: Indices, start: int, time_unit: str | None) -> str:
     """Return the length of the holdout, which begins at `start`, in words such as "2 months".
 
-    One median interval between prediction times is added, so that two monthly times count as 2 months.
+    The median interval between prediction times is added to the length. So a holdout with rows on 1 January and 1
+    February counts as 2 months.
     """
     seconds = (times[-1] - max(start, times[0]) + (np.median(np.diff(times)) if len(times) > 1 else 0)) / 1e6
     if time_unit:

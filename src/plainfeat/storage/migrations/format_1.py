@@ -34,7 +34,10 @@ def upgraded_question(question: Question, columns: Mapping[str, Column]) -> Ques
 
 
 def upgraded_model(model: AdditiveModel, features: Mapping[str, Node]) -> AdditiveModel:
-    """Return the model with the fingerprints of the upgraded `features`, whose values have not changed."""
+    """Return the model with its fingerprints (hashes) recomputed from the upgraded definitions in `features`.
+
+    The upgrade does not change the features' values, so the fitted effects are still valid.
+    """
     terms = tuple(replace(term, fingerprint=fingerprint(features[term.feature])) for term in model.terms)
     return replace(model, terms=terms)
 

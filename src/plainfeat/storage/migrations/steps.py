@@ -15,8 +15,8 @@ from plainfeat.tables.readings import Reading
 
 FORMAT_VERSION = 3
 
-# Formats 1 and 2 identify their column-parsing rules by an edition number. Format 3 instead names each rule that
-# differs from the current rules. This maps each edition to those names.
+# File formats 1 and 2 identify their column-parsing rules by an edition number. Format 3 instead lists by name each
+# rule that differs from the current rules. This maps each edition number to that list of names.
 _EXCEPTIONS = {
     1: ["own zone", "binary floats", "period starts", "offsets as UTC", "durations as times"],
     2: ["own zone"],

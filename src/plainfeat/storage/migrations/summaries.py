@@ -37,8 +37,8 @@ from plainfeat.thresholds import NEARLY_ALL
 
 # These aggregates reveal the order of magnitude of the column that they summarise.
 _SIZE_KEEPING = frozenset({"mean", "median", "latest", "min", "max", "sum"})
-# The logarithms of two ratios. An aggregate is assumed to be within a factor of 8 of its column's typical value. A sum
-# may be up to 10,000 times as large.
+# Limits for estimating a column's typical value from an aggregate of it, as logarithms. The aggregate is assumed to be
+# within a factor of 8 of that value, but a sum may be up to 10,000 times as large.
 _SLACK, _MOST_SUMMED = math.log(8), math.log(10_000)
 # Old files don't record what share of a log's records match a filter, such as status == "paid". It is estimated as this
 # number times the share of rows in which the filtered aggregate was non-zero.
@@ -48,7 +48,7 @@ _FILTERED_SHARE = 0.2
 def gather_the_summaries(content: dict[str, Any]) -> None:
     """Merge the separately stored statistics of each event log into one entry, changing the parsed JSON in place.
 
-    A table that was aggregated from a log keeps its own entry, until the function `completed` moves it to that log.
+    A table that was aggregated from a log keeps its own entry. The function `completed` later merges it into the log's.
     """
     if not (norms := (content["findings"] or {}).get("norms")):
         return

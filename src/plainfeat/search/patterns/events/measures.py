@@ -39,11 +39,11 @@ from plainfeat.thresholds import (
 EVERYTHING = AllHistory()
 # An exponentially decayed total needs this many half-lives of history. With less, it rises just because the log grows.
 _HALF_LIVES_SEEN = 2
-# A column is not summed if its coefficient of variation is below this. It is probably something like a temperature.
+# A column is not summed if its standard deviation is below this fraction of its mean, as with body temperature.
 _STEADY_SPREAD = 0.1
-# A series is regular, such as daily, if its typical gap between records is below `_REGULAR * time resolution`.
+# A series is regular (say, daily) if its typical gap between records is below this multiple of its time resolution.
 _REGULAR = 1.1
-# The shortest windows, in days, in which these aggregates are meaningful.
+# The shortest time windows, in days, over which it makes sense to count an entity's active days or active weeks.
 _FEWEST_DAYS = {"active_days": 7, "active_weeks": 56}
 
 
@@ -100,7 +100,8 @@ class Measurement:
             return costs.COMPARISON if profile.words & CIRCULAR_WORDS and not is_picked else 0.0
         if rule.kinds != ADDITIVE_KINDS or self.kind is not Kind.LEVEL or profile.declared:
             return None
-        # A column that was only guessed to be a level may still add up. If its name suggests a level, that costs more.
+        # This column was only guessed to be a level, like a price or a balance, so its sum may still make sense. The
+        # sum gets a higher complexity cost if the column's name also suggests a level.
         return costs.CONDITION if kind_by_name(profile.name) is Kind.LEVEL else costs.COMPARISON
 
 
@@ -204,7 +205,7 @@ class EventSummary:
         if self.by_place:
             yield replace(self, by_place=False)
         if is_doubtful and rule.aspect == "total":
-            # Total = mean × count. If summing the column is doubtful, the total must beat those two together.
+            # Total = mean × count. If the column may not be summable, its total must beat those two together.
             taken = Feature(measure.argument).is_not_null().node if measure.argument and self._is_sparse else None
             yield replace(self, function="mean")
             yield EventSummary(replace(records, where=measure.where or taken), "count", self.window)
@@ -263,7 +264,7 @@ class EventSummary:
             is_decayed and not isinstance(window, Last | PreviousCalendar),
             is_counted and (rule.empty is not None or has_ties),
             fewest_days and (0 < seconds < fewest_days * DAY_SECONDS or not pace.is_daily),
-            # With records at regular intervals, the number of active days or weeks adds no information.
+            # If records come at regular intervals, counting the days or weeks with records adds no information.
             fewest_days and not has_ties and pace.usual_gap < _REGULAR * pace.resolution,
             self.function in ("mean_gap", "streak") and has_ties,
             Uses.WINDOW_LENGTH in self.rule.uses and table.observed_from is None,
@@ -341,7 +342,7 @@ def rolled_up(history: LogProfile, spec: TableSpec) -> TableSpec | None:
     }
     totals[f"number of {records_noun(spec)}"] = Aggregate("count", spec, EVERYTHING)
     name, owner = plural_phrase(by.node, spec), identified(spec.key[0]) if spec.key else ""
-    # Add the entity to the name where it is needed to keep names distinct, as in "buyer orders" and "seller orders".
+    # Put the entity in the new table's name where that keeps names distinct, as in "buyer orders" and "seller orders".
     name = f"{owner} {name}" if name == spec.name or records_noun(spec).startswith(f"{owner} ") else name
     rollup = Rollup(spec, None, (by.name,), tuple(sorted(totals.items())))
     table = TableSpec("events", name, spec.key, spec.on, spec.time, zone=spec.zone, rollup=rollup)
@@ -351,21 +352,22 @@ def rolled_up(history: LogProfile, spec: TableSpec) -> TableSpec | None:
 def depends_on_row_order(node: Aggregate) -> bool:
     """Return whether the aggregate can change when two records with equal times swap positions in the table.
 
-    A found feature must not depend on those positions, because SQL and Spark don't keep them.
+    A feature that the search generates must not depend on row order, because SQL and Spark don't keep it.
     """
     uses_order = AGGREGATES[node.function].depends_on_order or isinstance(node.window, CountedWindow)
     return uses_order and node.argument is not None and node.table.order is None
 
 
 def break_ties_by_value(node: Aggregate) -> Aggregate:
-    """Return the aggregate with ties in time broken by the column that it reads, so the greatest value is the latest.
+    """Return the aggregate with a tie-break: among records with equal times, the greatest value counts as latest.
 
     If that is not safe, return the aggregate unchanged, and the search then leaves it out. To be safe, the aggregate
     must read exactly one stored column, and that column's values must not arrive late.
     """
     spec, names, rule = node.table, set(), AGGREGATES[node.function]
-    # Sorting by value invents a sequence: the tied values 9, 5, 1 would look like two rises. It does no harm to an
-    # aggregate that picks one record, or that reads a lasting state such as a plan.
+    # Sorting records with equal times by value invents a sequence: 9, 5, 1 would become 1, 5, 9 and look like two
+    # rises. That is harmless only if the aggregate picks one record, or reads a lasting state such as a subscription
+    # plan.
     if rule.depends_on_order and not (rule.picks_a_record or rule.needs_state):
         return node
     for part in walk(node.argument) if node.argument is not None else ():

@@ -22,11 +22,11 @@ from plainfeat.thresholds import (
     NEARLY_ALL,
 )
 
-# If one table closes another table's items, as returns close loans, an entity's two record counts are often equal. They
-# must be equal in more than this fraction of the prediction rows.
+# One table is taken to close another's items, as returns close loans, only if the entity has equally many records in
+# both tables in more than this fraction of the prediction rows.
 _OFTEN_LEVEL = 0.15
-# If returns close loans, a short window sometimes has more returns than loans. The number of such windows must exceed
-# this fraction of the number of windows with fewer returns than loans.
+# A test of whether one table closes another's items, as returns close loans. The count of short windows with more
+# returns than loans must exceed this fraction of the count of those with fewer returns than loans.
 _CATCHING_UP = 0.3
 
 
@@ -39,7 +39,7 @@ class OpenItems(Pattern):
             if self._pair_up(begun, ended):
                 counts = [Aggregate("count", history.spec, EVERYTHING) for history in (begun, ended)]
                 words = f"Number of {records_noun(begun.spec)} so far, less the number of {records_noun(ended.spec)}"
-                # An all-time count may grow only because the log does. A high cost discourages selecting it alone.
+                # An all-time count may grow only as the log gets longer. A high cost discourages selecting it alone.
                 parts = tuple(Candidate(count, costs.HIGHEST) for count in counts)
                 yield one_idea((Feature(counts[0]) - Feature(counts[1])).described(words), costs.NAMED_FORMULA, parts)
 

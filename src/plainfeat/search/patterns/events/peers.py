@@ -28,7 +28,10 @@ from plainfeat.thresholds import (
 
 
 class LikeForLike(Pattern):
-    """Generates aggregates of an entity's similar records, such as "Average sales of days with the same offer"."""
+    """Generates aggregates of an entity's past records that match the row being predicted on some column.
+
+    An example is "Average sales of days with the same offer".
+    """
 
     @cached_property
     def _labels(self) -> dict[TableSpec, list[str]]:
@@ -48,9 +51,9 @@ class LikeForLike(Pattern):
                     yield from _over(count, _reversed(spec, name))
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
-        """Yield variations of `leader` in which past records must match the prediction row on one more column.
+        """Yield variations of the feature `leader` that use only records matching the row on one more column.
 
-        For readability, only an average may match on several columns, or also have a filter.
+        For readability, only an average may match on several columns, or combine a match with a filter.
         """
         summary = leader.origin
         if not isinstance(summary, EventSummary) or summary.rule.aspect not in ("level", "frequency", "total"):

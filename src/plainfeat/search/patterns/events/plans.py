@@ -17,7 +17,7 @@ from plainfeat.search.candidates import Candidate, one_idea
 from plainfeat.search.patterns.events.measures import Derived, EventSummary, Measurement, derived_from, measures_in
 from plainfeat.search.patterns.protocol import Pattern
 
-# A human forecaster would look at planned values first, so their complexity cost is lower than for past records.
+# The base complexity cost of a planned value. It is lower than for past records, as a forecaster looks at plans first.
 _COST = costs.COLUMN + costs.TIE_BREAK
 
 

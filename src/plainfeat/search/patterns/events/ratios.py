@@ -27,7 +27,7 @@ from plainfeat.thresholds import (
     SMALL_SAMPLE,
 )
 
-# A count is part of a larger count, as clicks are of impressions, only if their rank correlation is above this.
+# A count column is taken as part of another, as clicks are of impressions, only if their rank correlation exceeds this.
 _PART_OF = 0.75
 
 

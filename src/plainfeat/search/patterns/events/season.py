@@ -18,10 +18,10 @@ from plainfeat.search.patterns.protocol import MOST_TRIED, Pattern
 
 # How many past days, weeks or years to average over. The default is the first number that the log's history allows.
 _CYCLES = {Duration(1, "d"): (28, 14, 7, 3), Duration(1, "w"): (8, 4, 12, 2), Duration(1, "y"): (3, 2)}
-# The day-of-week pattern comes from the last year. The current level comes from the last 4 or 8 weeks.
+# A seasonal forecast takes its day-of-week pattern from the last 52 weeks, and its level from the last 4 or 8 weeks.
 _WEEK, _WEEKS_A_YEAR, _LEVEL_WEEKS = Duration(1, "w"), 52, (4, 8)
-# If the predicted period is more than this many units long, such as 136 minutes, it gets no seasonal features. Such an
-# unusual length is unlikely to match a season.
+# No seasonal features are made if the predicted period's length is written with a number above this, as in "136
+# minutes". Such an unusual length is unlikely to match a daily, weekly or yearly cycle.
 _ROUND_COUNT = 90
 
 
@@ -58,7 +58,7 @@ class Season(Pattern):
             if problem.question.is_own_past(summary.node):
                 longest = problem.longest_window(summary.measure.table.stored.name)
                 yield from _with_a_years_pattern(leader, summary, window, longest)
-            # Try other tables and keys too. A wider group, such as a city, shows current activity with less noise.
+            # Also measure current activity in other tables or by other keys. A wider group, like a city, is less noisy.
             for other in (each for each in self._usual if getattr(each.window, "ago", None) == window.ago):
                 if other.measure.argument == summary.measure.argument and (pace := _pace(other)):
                     words = f"how busy {records_noun(other.measure.table)} are now"
@@ -112,7 +112,8 @@ def _with_a_years_pattern(
 ) -> Iterator[Candidate]:
     """Yield seasonal forecasts: the last year's day-of-week pattern, scaled to the level of recent weeks.
 
-    A shorter history is used in full. The recent weeks span at most `longest` seconds, to avoid a gap in the log.
+    If there is less than a year of history, all of it is used. The recent weeks span at most `longest` seconds, so that
+    they don't reach into a gap in the event log.
     """
     table, pace = summary.measure.table, summary.measure.history.pace
     if window.ago != _WEEK or table.rollup or pace.is_late:

@@ -1,6 +1,6 @@
 """Aggregates of an event table over a window, such as "Total amount of completed orders in the last 90 days".
 
-Each aggregate function declares which kinds of column it suits, so this module has no such list.
+Which kinds of column suit an aggregate function is declared with that function, and not in this module.
 """
 
 from collections.abc import Iterator
@@ -18,10 +18,10 @@ from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.events.measures import EVERYTHING, EventSummary, Measurement, measures_in, rolled_up
 from plainfeat.search.patterns.protocol import MOST_PAIRED, MOST_PARTNERS, Pattern
 
-# Aggregates up to this reading cost are first tried over every usual window. Of the others, only the simplest one for
-# each aspect is tried, over one window.
+# Aggregate functions with a complexity cost up to this are simple, and are first tried over several windows. Of the
+# rest, only the simplest of each kind (such as spread or trend) is tried, over one window.
 _PLAIN = 0.4
-# The lengths of windows that count records, as in "the last 5 orders".
+# The numbers of latest records to aggregate over, as in "the last 5 orders".
 _EVENT_COUNTS = (5, 10, 20)
 
 
@@ -39,7 +39,7 @@ class Summaries(Pattern):
                 yield from (EventSummary(records, "count", window, condition).candidate for window in windows)
                 yield EventSummary(records, "time_since_latest", EVERYTHING, condition).candidate
             if observed := _observed_from_its_start(history):
-                # Only the record count gets an all-time rate, because activity tends to be stable while amounts drift.
+                # Only the record count gets an all-time rate (orders per month): activity is stable, but amounts drift.
                 yield EventSummary(Measurement(history, rolled_up(history, observed) or observed), "rate").candidate
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
@@ -63,13 +63,13 @@ class Summaries(Pattern):
             other = replace(other, window=EVERYTHING) if other.is_timeless else other
             yield from (replace(other, quantile=q) for q in ((0.1, 0.9) if "q" in rule.parameters else (0.9,)))
         if summary.condition is not None and measure.argument is None:
-            # If the count of the filtered records matters, their share or their total may matter more.
+            # If a filtered count (cancelled orders) is useful, those records' share or total amount may be better.
             same_table = [each for each in self.measures if each.table == measure.table]
             amounts = (each for each in same_table if each.kind in ADDITIVE_KINDS and not each.where)
             yield from (replace(timed, measure=amount, function="sum") for amount in islice(amounts, MOST_PARTNERS))
             shares = (each for each in same_table if each.argument == summary.condition)
             yield from (EventSummary(share, "share", window) for share in shares for window in history.pace.windows)
-        # For readability, allow at most one filter. With an extra join key (`view`), only an average gets one.
+        # For readability, allow at most one filter. With an extra join key (`view`), only an average may have a filter.
         is_whole = summary.condition is None and (summary.view is None or summary.function == "mean")
         is_plain = summary.rule.reading_cost <= _PLAIN and not summary.rule.picks_a_value
         if is_whole and is_plain and not (measure.is_condition or measure.table.rollup) and measure.where is None:

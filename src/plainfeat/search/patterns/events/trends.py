@@ -24,7 +24,7 @@ from plainfeat.search.patterns.protocol import Pattern
 from plainfeat.search.patterns.rows.columns import as_it_is
 
 _COURSE_COST = costs.NAMED_FORMULA + costs.WORD
-# Pairs of (number of latest records, number of first records) whose means are compared. The simplest come first.
+# Pairs (m, n) for comparing the mean of an entity's last m records with the mean of its first n. Simplest first.
 _LENGTHS = ((1, 1), (5, 20), (10, 20), (1, 20), (5, 5))
 
 
@@ -51,7 +51,7 @@ def _trends(summary: EventSummary) -> Iterator[Candidate]:
 
 
 class Course(Pattern):
-    """Generates changes since an entity's first records, such as an engine's heat now minus its early heat."""
+    """Generates changes since an entity's first records, such as an engine's latest temperature minus its first."""
 
     def seeds(self) -> Iterator[Candidate]:
         for measure in measures_in(self.inputs):
@@ -68,7 +68,8 @@ class Course(Pattern):
     def _changes(self, measure: Measurement, lengths: Sequence[tuple[int, int]]) -> Iterator[Candidate]:
         """Yield candidates for the mean of an entity's last few records minus the mean of its first few.
 
-        `lengths` has (last, first) record counts. A pair is skipped if they would overlap for the median entity.
+        `lengths` has (last, first) record counts. A pair is skipped if its sum is above the median number of records
+        per entity, because the two sets of records would then overlap.
         """
         readings = replace(EventSummary(measure, "latest").node, function="count", argument=None, table=measure.table)
         median = np.median(np.nan_to_num(as_numbers(self.inputs.batch.values([readings])[0])))

@@ -42,7 +42,7 @@ class TwoSides(Pattern):
             around = (near for pattern in self._one_sided for near in pattern.neighbours(leader.parts[0]))
             yield from map(self._difference, filter(None, around))
         elif isinstance(own := leader.origin, EventSummary):
-            # The difference is always first minus second, such as home minus away. `leader` may be about either one.
+            # Differences are always like home minus away. So if `leader` is about the away team, use the home team.
             first = next((one for one, other in self._others.items() if other == own.measure.table), own.measure.table)
             for measure in self._one_sided[0].measures:
                 if (measure.table, measure.argument, measure.where) == (first, own.measure.argument, own.measure.where):
@@ -70,7 +70,7 @@ class TwoSides(Pattern):
 
 
 def _is_qualified_twice(own: Candidate) -> bool:
-    """Return whether an aggregate has both a filter and decay. Adding "home minus away" would make it too wordy."""
+    """Return whether an aggregate has both a filter and time decay, so that "home minus away" makes it too wordy."""
     summary = own.origin
     return (
         isinstance(summary, EventSummary) and summary.condition is not None and "half_life" in summary.rule.parameters
@@ -98,7 +98,10 @@ def with_both_sides(inputs: PatternInputs) -> list[LogProfile]:
 
 
 def _other_sides(history: LogProfile, inputs: PatternInputs) -> Iterator[LogProfile]:
-    """Yield a copy of the log for each other column that holds its join ids, such as `away_team` for `home_team`."""
+    """Yield a copy of the event log for each other column of the main table that it could be joined on.
+
+    For example, a log that is joined on `home_team` could also be joined on `away_team`.
+    """
     spec, declared = history.spec, {(each.spec.key, each.spec.on) for each in inputs.histories}
     is_open = len(spec.on) == 1 and not spec.parent and spec.name not in inputs.problem.sampled
     if not (is_open and (own := inputs.own_columns.get(spec.on[0])) and own.names_things):

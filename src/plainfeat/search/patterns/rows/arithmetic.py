@@ -31,11 +31,11 @@ from plainfeat.thresholds import (
     SMALL_SAMPLE,
 )
 
-# The maximum number of words in a denominator's name. "Per" followed by a long name is hard to read.
+# A ratio such as "rooms per household" is suggested only if the denominator's name has at most this many words.
 _MOST_DIVISOR_WORDS = 3
 # A positive column counts as a size, like an income, if its 90th percentile is over this many times its 10th.
 _WIDE_RANGE = 4.0
-# Two columns are subtracted only if their quartiles differ by less than this fraction of the interquartile range.
+# Two columns are alike enough to subtract if their quartiles differ by under this fraction of the interquartile range.
 _SAME_SPREAD = 0.15
 # For each kind of denominator, the kinds of numerator that people divide by it.
 _SAID_PER = {
@@ -61,7 +61,7 @@ class Quantity:
 
     @cached_property
     def measure(self) -> Measure | None:
-        """The kind of quantity, such as money or area, judged by name. Years are detected by their values."""
+        """The kind of quantity, such as money or area, guessed from the column's name. Years are found by value."""
         named = measure_by_name(self.profile.name, self.profile.kind)
         if named not in (None, Measure.YEAR):
             return named
@@ -106,7 +106,7 @@ class Arithmetic(Pattern):
             yield from _formulas(first, second)
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate]:
-        """Combine the promising column `leader` with other columns, if `seeds` could not try all pairs."""
+        """Combine the promising column `leader` with other columns, if there are too many to try all pairs."""
         if (own := self.quantities.get(leader.node)) and len(self.quantities) > MOST_PAIRED:
             quantities = list(self.quantities.values())
             for other in quantities[: 4 * MOST_PAIRED]:

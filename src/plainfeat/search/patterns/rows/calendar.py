@@ -16,8 +16,8 @@ from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import MOST_PAIRED, Pattern
 
-# The minimum history for the hour, the weekday and the month, in that order. With less, the feature would identify
-# particular dates instead of a repeating pattern.
+# The days, weeks and years of data needed to try the hour, the weekday and the month as features, respectively. With
+# less, such a feature would identify particular dates instead of a repeating pattern.
 _DAYS_SEEN, _WEEKS_SEEN, _YEARS_SEEN = 7, 6, 1.9
 _YEAR_SECONDS = 365 * DAY_SECONDS
 _COST = costs.COLUMN + costs.WORD

@@ -17,12 +17,12 @@ from plainfeat.search.patterns.protocol import Pattern
 
 # A categorical column with more distinct values gets a target encoding, because its list of effects would be too long.
 MOST_LISTED = 60
-# Extra complexity costs for raw columns that are hard to interpret: an id, or a latitude or longitude alone.
+# Extra complexity costs for raw columns that are hard to interpret: an id, or one coordinate of a location.
 _KIND_COSTS = {Kind.ENTITY_ID: costs.CLAUSE, Kind.COORDINATE: costs.COMPARISON + costs.PHRASE}
 # A numeric column needs this many distinct values to be tried as a category. With fewer, a curve fits just as well.
 _FEWEST_CODES = 5
-# A numeric column may hold category codes if the von Neumann ratio of the mean outcome by value is above this. The
-# ratio is about 1 if consecutive values have unrelated outcomes, and near 0 for a smooth curve.
+# A numeric column may hold category codes if the mean outcome changes erratically between consecutive values. The
+# measure (the von Neumann ratio) must exceed this. It is about 1 for random jumps, and near 0 for a smooth curve.
 _JAGGED = 0.5
 
 

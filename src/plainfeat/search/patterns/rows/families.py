@@ -24,8 +24,8 @@ from plainfeat.thresholds import (
     STRAY_SHARE,
 )
 
-# A numbered series, such as `bill_1` to `bill_6`, may have many columns. Any other total may have only a few, because
-# its description must name every column.
+# The allowed numbers of columns in a numbered series, such as `bill_1` to `bill_6`, and in any other sum of columns.
+# The second is small, because the sum's description must name every column.
 _SERIES_LENGTHS, _TOTAL_LENGTHS = range(3, 61), range(2, 7)
 # Columns whose standard deviations differ by more than this factor are unlikely to share a unit.
 _LIKE_SIZES = 30
@@ -77,7 +77,8 @@ def totals(profiles: list[Profile]) -> Iterator[Candidate]:
             names = [phrase(profile.node).removeprefix("total ") for profile in family]
             if sort == "end" and len(family) > 2:
                 names[:-1] = [" ".join(name.split()[: -len(shared)]) or name for name in names[:-1]]
-            # A name usually ends with what is measured, as in "card debt". So a shared first word is weaker evidence.
+            # A name usually ends with what is measured ("card debt"), so a shared first word says less about a
+            # relation.
             is_named = sort != "start" and all(profile.kind in ADDITIVE_KINDS for profile in family)
             yield _of_family(_sum(family), f"Total of {listed(names)}", family, is_named=is_named)
 

@@ -24,9 +24,10 @@ from plainfeat.search.patterns.rows.columns import MOST_LISTED, as_it_is, may_be
 _COST = costs.SUMMARY + costs.CLAUSE
 # Locations are target-encoded on nested grids. A square's width is `map width / 2**n`, with `n` in this range.
 _FIRST_HALVING, _MOST_HALVINGS = 3, 12
-# Three grids are averaged, to smooth the jumps at the squares' edges. Each is shifted by this fraction of a square.
+# Three grids of map squares are averaged, to smooth the squares' edges. Each is shifted by this fraction of a square.
 _GRID_OFFSETS = (0.0, 0.33, 0.67)
-# The fewest groups for comparing a value with its group's median. With fewer, the group column itself is enough.
+# A value is compared with its group's median only if there are this many groups. With fewer, the group column is
+# enough.
 _FEWEST_GROUPS = 7
 # A value is compared with its group's median only if it varies both between groups and within groups. These are the
 # limits on the fraction of rank variance that the groups explain.
@@ -70,7 +71,10 @@ class PastOutcomes(Pattern):
 
 
 def _class_words(problem: Problem) -> str:
-    """Return the " = 1" of "Rate of status = 1", or "" if no class is needed, as in "Rate of clicked"."""
+    """Return the text that names the positive class, such as " = 1" in "Rate of status = 1".
+
+    Return "" if the description is clear without it, as in "Rate of clicked".
+    """
     task, target = problem.task, problem.question.target
     is_unsaid = task.name == "binary" and task.is_about_yes and isinstance(target, Col)
     return f" = {value_words(task.positive)}" if is_unsaid and not is_participle(phrase(target)) else ""
@@ -133,6 +137,6 @@ def _has_usual_values(values: pl.Series, group: Profile) -> bool:
     within, overall = frame.select(a=(pl.col("rank") - pl.mean("rank").over("group")).var(), b=pl.var("rank")).row(0)
     if not overall or not _LEAST_EXPLAINED < 1 - within / overall < _MOST_EXPLAINED:
         return False
-    # If no two groups overlap in their values, the groups are only bins of the value itself, so reject them.
+    # If the groups' value ranges never overlap, the groups are only bins of that value, so the comparison is useless.
     ranges = frame.group_by("group").agg(low=pl.min("rank"), high=pl.max("rank")).sort("low")
     return bool((ranges["low"][1:] <= ranges["high"][:-1]).any())

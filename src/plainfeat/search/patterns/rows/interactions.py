@@ -28,12 +28,12 @@ from plainfeat.search.selection.binning import Binned
 from plainfeat.search.selection.pairs import Pair, bands_of
 from plainfeat.search.settings import SETTINGS
 
-# Candidate thresholds are placed near the quantiles in `_SHARES`. Each threshold is rounded to several precisions,
-# coarsest first. `_COARSENESS` gives those precisions as fractions of the feature's spread.
+# Thresholds for conditions such as "age above 40" are tried near the quantiles in `_SHARES`. Each is rounded to several
+# precisions, coarsest first. `_COARSENESS` gives those precisions as fractions of the feature's spread.
 _SHARES, _COARSENESS = np.linspace(0.05, 0.95, 37), (1.0, 0.3, 0.1, 0.03)
-# Round thresholds are preferred. A threshold's gain is reduced by this fraction for each finer level of rounding.
+# 40 is an easier threshold to read than 41.7. So each finer level of rounding reduces a split's gain by this fraction.
 _FINER_CUT = 0.04
-# A feature with a longer description (in words) gets no "where ..." condition, because the result would be too long.
+# A feature gets a "where ..." condition only if its description has at most this many words, so that it stays readable.
 _MOST_QUALIFIED_WORDS = 12
 # Two categorical features are crossed only if they have at most this many combinations of levels.
 _MOST_CELLS = 24
@@ -48,7 +48,7 @@ class _Cut:
 
     - `sides`: a function that builds the condition for each side.
     - `masks`: for each side, a 0/1 mask of the feature's bins that are on that side.
-    - `discount`: a factor that multiplies the split's gain. It is lower for thresholds that are less round.
+    - `discount`: a factor that multiplies the split's gain. It is lower for a threshold such as 41.7 than for 40.
     """
 
     sides: Callable[[], Sides]
@@ -160,7 +160,7 @@ def _variation(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _smoothed(masses: Floats, pair: Pair) -> Floats:
-    """Add the weight of five average rows to each cell, so that a nearly empty cell's mean is shrunk towards 0."""
+    """Add five average rows' weight to each cell of a two-way table, to shrink a sparse cell's mean towards 0."""
     return np.asarray(masses + 5 * pair.masses.sum() / len(pair.first.codes))
 
 
@@ -175,7 +175,8 @@ class Rules(Pattern):
         if not (ones and others):
             return
         left, right = (np.array([cut.masks for cut in cuts]) for cuts in (ones, others))
-        # The axes are: split of `first`, its side, split of `second`, its side, and model output.
+        # The axes are: split of `first`, side of that split, split of `second`, side of that split, and class (if
+        # multiclass).
         masses, errors = (
             np.einsum("asi,ijk,btj->asbtk", left, table, right, optimize=True) for table in (pair.masses, pair.errors)
         )
@@ -215,9 +216,10 @@ class Multipliers(Pattern):
 
 
 def _levels(member: Binned) -> tuple[Feature, Groups, str] | None:
-    """Return a categorical feature, a 0/1 mask of its bins for each level, and words such as "for each flavour".
+    """Return three things for a categorical feature: the feature, a mask for each level, and a phrase.
 
-    Return None for a numeric feature. The `Gates` generator splits such a feature at a threshold instead.
+    Each 0/1 mask marks the histogram bins that hold that level. The phrase is like "for each flavour". Return None for
+    a numeric feature, which the `Gates` generator splits at a threshold instead.
     """
     feature, words = _with_labels(member), phrase(member.candidate.node)
     if member.levels:

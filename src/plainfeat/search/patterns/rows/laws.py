@@ -33,13 +33,14 @@ from plainfeat.thresholds import (
 
 # A column with fewer distinct values than this is unlikely to be a physical quantity, so formulas don't use it.
 _FEWEST_VALUES = 4
-# How many columns are shortlisted for formulas because they predict best alone. The best pairs fill the other places.
+# Formulas are built from a shortlist of columns. This many columns are on it because they predict best alone. The
+# others come from the pairs of columns that predict best together.
 _MOST_ALONE = 5
-# At most this many columns are screened, because the number of pairs grows with the square of the column count.
+# At most this many columns are considered for formulas, because the number of pairs to test grows quadratically.
 _WIDEST = 500
 # A product of columns has at most this many factors, each with one of these powers.
 _MOST_FACTORS, _POWERS = 4, (1, -1, 2, -2, 3, -3)
-# This many of the best formulas of each kind become candidates.
+# How many of the best formulas of one kind, such as products of powers, become candidate features.
 _TRIED_OF_EACH_KIND = 4
 # A product of columns counts as linearly related to the outcome if their absolute correlation is above this.
 _STRAIGHT = 0.8
@@ -125,7 +126,7 @@ class Laws(Pattern):
 def _angles(columns: list[Feature]) -> Iterator[Node]:
     """Yield candidate features for the angle between two lines, each given by four columns (x1, y1, x2, y2).
 
-    The eight columns must be adjacent in the table. Position is used because no column alone reveals an angle.
+    Only runs of eight adjacent columns are tried, because no column alone shows whether it is part of a useful angle.
     """
     for start in range(min(len(columns) - 7, _TRIED_OF_EACH_KIND)):
         for order in ((0, 1, 2, 3, 4, 5, 6, 7), (0, 2, 1, 3, 4, 6, 5, 7), (0, 4, 1, 5, 2, 6, 3, 7)):
@@ -228,7 +229,7 @@ def _best_powers(values: Floats, features: list[Feature], outcome: Floats) -> It
     for target in (outcome, np.log(outcome)) if (outcome > 0).all() else (outcome, _standardised_ranks(outcome)):
         target = target - target.mean()
         fits.append(choices @ (logs @ target) / sizes / np.linalg.norm(target))
-    # Each extra factor or power must cut the unexplained variance by 1%.
+    # A more complex product must fit better: each extra factor or power adds a 1% penalty to its unexplained variance.
     misfits = (1 - np.max(fits, axis=0).clip(0, 1) ** 2) * (1 + 0.01 * np.abs(choices).sum(axis=1))
     ranked = choices[np.argsort(misfits)]
     for powers in (*ranked[:_TRIED_OF_EACH_KIND], *ranked[np.abs(ranked).max(axis=1) == 1][:_TRIED_OF_EACH_KIND]):

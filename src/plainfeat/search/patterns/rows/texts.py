@@ -29,7 +29,7 @@ _MOST_WORDS_TRIED = 300
 def with_short_texts(profiles: Sequence[Profile]) -> list[Profile]:
     """Return the column profiles, with short texts such as titles and names marked as text instead of as ids.
 
-    Their values rarely repeat, so they look like ids, but their words have a meaning.
+    Such columns look like ids because their values rarely repeat, but their words have a meaning.
     """
     return [
         replace(profile, kind=Kind.TEXT, left_out=None)
