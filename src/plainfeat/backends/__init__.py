@@ -1,1 +1,1 @@
-"""Computes the same definitions where the data is stored: as SQL, by partitions of Parquet files, or on Spark."""
+"""Computes features where the data is stored: as SQL, in partitions of Parquet files, or on Spark."""

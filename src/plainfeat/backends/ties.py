@@ -1,9 +1,13 @@
-"""The order of tied records on back ends whose tables have no row order.
+"""Defines how to order records with equal times in SQL and Spark, where tables have no row order.
 
-Records with equal time, `known` and `order` are sorted by the stored columns that the features read: nulls first, NaN
-last, and text by code point. Columns that can be masked come last, so that the order of the other values never depends
-on what was not yet known. For that reason each back end also moves dates and timestamps to the very end.
-Records that are still tied look the same to every feature.
+The order matters for aggregates such as `latest`. Records are sorted by:
+
+1. their time, then the time at which they became known, then the declared `order` column;
+2. the stored columns that the features read, with nulls first, NaN last, and text in code point order;
+3. the columns whose values become known later, and finally the date and timestamp columns. These come last so that
+   future information never affects the order of the other values.
+
+Any remaining tie is harmless, because those records are equal in every column that the features read.
 """
 
 from collections.abc import Iterable, Iterator
@@ -12,10 +16,13 @@ from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, Table
 
 
 def tie_columns(table: str, features: Iterable[Node]) -> list[str]:
-    """Return the columns that order a table's tied records: link columns, the others, then those with a `known`.
+    """Return the columns that break ties between records of `table` with equal times, in order of priority.
 
-    The list may include columns of linked lookups, since declarations don't tell them from the table's own. The caller
-    can skip those, because the link columns that determine them come first.
+    Foreign keys come first, then the other columns that the features read. Columns whose values become known later than
+    their record (declared with `known`) come last.
+
+    The list may include columns of a linked lookup table, because the declarations do not say which table has a column.
+    The caller can skip those columns, because the foreign keys determine their values.
 
     >>> import plainfeat as pf
     >>> visits = pf.Events("visits", key="id", time="t", links={"shop": pf.Lookup("shops", key="shop")})
@@ -31,7 +38,7 @@ def tie_columns(table: str, features: Iterable[Node]) -> list[str]:
 
 
 def _reads(aggregate: Aggregate) -> Iterator[tuple[TableSpec, Iterable[str]]]:
-    """Yield each stored table that an aggregate reads, with the stored columns that it reads there."""
+    """Yield each stored table that an aggregate reads, together with the columns that it reads from that table."""
     spec = aggregate.table
     if rollup := spec.rollup:
         members = (Aggregate("count", rollup.source, aggregate.window, rollup.where, Col(by)) for by in rollup.by)
@@ -51,7 +58,10 @@ def _names_in(formula: Node | None) -> Iterator[str]:
 
 
 def _stored_behind(spec: TableSpec, names: Iterable[str]) -> Iterator[str]:
-    """Yield the stored columns that these columns are made from, and those that say when they are known."""
+    """Yield the stored columns that are needed to read the columns `names`.
+
+    A computed column needs the inputs of its formula. A column declared with `known="paid_at"` also needs `paid_at`.
+    """
     derived = dict(spec.derived)
     for name in names:
         yield from _stored_behind(spec, _names_in(derived[name])) if name in derived else (name,)

@@ -1,1 +1,1 @@
-"""Checks for leakage in a user's feature function, for drift since the fit, and for broken input at predict."""
+"""Checks for leakage in a user's feature code, for drift since training, and for invalid prediction input."""

@@ -1,4 +1,4 @@
-"""The result of a check: a change in the data, with its sentence and the figures for its chart."""
+"""The result of a drift or data quality check: a change in the data, its description and its chart data."""
 
 import math
 from collections.abc import Mapping
@@ -16,16 +16,19 @@ from plainfeat.models.bases import FEWEST_ROWS
 from plainfeat.models.metrics import Score, number_words
 from plainfeat.models.scales import LARGEST_SCORE
 
-# The kinds of change in a table or one of its columns. They cause the other kinds, which are changes in features.
+# The kinds of change that occur in an input table or column. The other kinds are effects on features or accuracy.
 CauseKind = Literal["vanished", "empty", "unit", "categories", "keys", "copies", "coverage", "events"]
 ChangeKind = CauseKind | Literal["shift", "missing", "unseen", "scale", "accuracy"]
-# A chart over time stays readable with up to this many steps.
+# The most points on the time axis of a chart. More would be hard to read.
 MOST_STEPS = 60
 
 
 @dataclass(frozen=True)
 class Shares:
-    """A bar chart of the share of the rows that have each label, at fit and now. 0 means under ten rows."""
+    """Data for a bar chart of the share of rows with each label, in training (`usual`) and in new data (`now`).
+
+    For privacy, a share is stored as 0 if it represents fewer than ten rows.
+    """
 
     labels: tuple[str, ...]
     usual: tuple[float, ...]
@@ -34,7 +37,7 @@ class Shares:
 
 @dataclass(frozen=True)
 class RateChart:
-    """A chart of one value for each period, beside the `usual` value at fit. `starts` and `since` are ISO times."""
+    """Chart data: one value per time period, and the value in training (`usual`). The change began on `since`."""
 
     label: str
     starts: tuple[str, ...]
@@ -45,7 +48,7 @@ class RateChart:
 
 @dataclass(frozen=True)
 class LineChart:
-    """A chart of several named lines over time. `starts` and `since` are ISO dates."""
+    """Chart data: named lines over time. `starts` has each period's ISO date, and the change began on `since`."""
 
     label: str
     starts: tuple[str, ...]
@@ -54,7 +57,10 @@ class LineChart:
 
     @classmethod
     def of(cls, flags: Mapping[str, Flags], days: Integers, since: int | None, noun: str) -> Self | None:
-        """Chart the percentage of the records for which each flag is set, in steps with at least ten records."""
+        """Make a chart with one line for each array in `flags`: the percentage of true flags, over time.
+
+        Periods with fewer than ten records are left out. Return None if fewer than two periods remain.
+        """
         starts, steps, is_shown = _steps(days, since, int(days.max()))
         counts = np.bincount(steps, minlength=len(starts))
         if (has_enough := counts >= FEWEST_ROWS).sum() < 2:
@@ -66,7 +72,10 @@ class LineChart:
 
     @classmethod
     def of_records(cls, days: Integers, weight: float, since: int, last: int) -> Self:
-        """Chart the records per day. `days` come from a sample, in which each record stands for `weight`."""
+        """Chart the number of records per day.
+
+        `days` holds the dates of a sample of the records. Each sampled record counts as `weight` records.
+        """
         starts, steps, _ = _steps(days, since, last)
         daily = weight * np.bincount(steps, minlength=len(starts)) / np.diff(starts, append=last + 1)
         return cls("Records per day", _dates(starts), {"records": tuple(daily.round(1).tolist())}, str(date_of(since)))
@@ -81,10 +90,12 @@ class Scores:
 
 @dataclass(frozen=True, repr=False)
 class Change:
-    """One change in the data since the fit.
+    """One way in which new data differs from the training data.
 
-    subject: the name of the feature, table or metric, or "table.column". features: the features that it affects.
-    since: about when it began, if that is known. is_fault: whether `predict` refuses a batch that has it.
+    - `subject`: the name of the feature, table or metric that changed, or "table.column" for a column.
+    - `features`: the names of the features that the change affects.
+    - `since`: the approximate date on which the change began, if it is known.
+    - `is_fault`: true if the change is so serious that `predict` raises an error for this data.
     """
 
     kind: ChangeKind
@@ -97,7 +108,7 @@ class Change:
 
     @property
     def is_cause(self) -> bool:
-        """Whether the change is in a table or a column, and not the resulting change in a feature."""
+        """Whether the change is in an input table or column, as opposed to a resulting change in a feature."""
         return self.kind in get_args(CauseKind)
 
     def __repr__(self) -> str:
@@ -114,7 +125,7 @@ def factor_words(factor: float) -> str:
 
 
 def day_words(day: int) -> str:
-    """Write a day since 1970 without its year.
+    """Format `day`, a number of days since 1970-01-01, as a day and month with no year.
 
     >>> day_words(40)
     '10 February'
@@ -123,13 +134,14 @@ def day_words(day: int) -> str:
 
 
 def _steps(days: Integers, since: int | None, last: int) -> tuple[Integers, Integers, Flags]:
-    """Cut the days up to `last` into a chart's steps, one of which begins on `since`.
+    """Divide the days up to `last` into equal periods for a chart. One period starts on the day `since`.
 
-    Return the first day of each step, the step of each record that is shown, and a flag for the records shown.
+    `days` holds the day of each record. Return each period's first day, the period number of each record in the chart,
+    and a mask of the records that are in the chart.
     """
     anchor = min(last + 1 if since is None else since, last + 1)
     first = min(max(int(days.min()), anchor - max(QUARTER_DAYS, last - anchor) * (4 if since is None else 1)), last)
-    # Steps of more than a day are whole weeks, so that each has the same share of weekend days.
+    # A period longer than one day is a whole number of weeks, so that all periods have the same share of weekend days.
     length = 1 if last - first < MOST_STEPS else WEEK_DAYS * ((last - first) // (WEEK_DAYS * MOST_STEPS) + 1)
     starts = np.arange(first + (anchor - first) % length, last + 1, length)
     is_shown = (days >= starts[0]) & (days <= last)

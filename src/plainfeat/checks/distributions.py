@@ -1,4 +1,4 @@
-"""Summarises distributions at fit, and tests whether new rows differ by more than chance and the usual variation."""
+"""Summarises the training data's distributions, and tests whether new rows differ significantly from them."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -12,32 +12,44 @@ from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import FEWEST_ROWS, LARGEST_FITTED, Floats, Indices
 from plainfeat.thresholds import FEWEST_CASES, SMALL_SHARE, SURE_Z
 
-# The fitted rows are cut into at most this many periods: months, over two years. Fewer than the other show no trend.
+# To measure how much the data normally varies over time, the training rows are split into at most `MOST_PERIODS` time
+# periods, such as the months of two years. At least `FEWEST_PERIODS` are needed to see a trend.
 MOST_PERIODS, FEWEST_PERIODS = 24, 4
-# The most extreme of that many periods is about this many standard errors from the mean through chance alone.
+# Among 24 time periods, chance alone typically puts the most extreme one this many standard errors from the mean.
 EXTREME_Z = 2.0
-# A new period may differ this many times as much as any fitted period did.
+# New data counts as drift only if it differs by more than this factor times the largest variation seen in training.
 _ALLOWANCE = 1.25
 
-# The histogram is cut at the deciles, and once more in each tail.
+# The quantiles at which a histogram's bins are cut: the deciles, plus one extra cut in each tail.
 _QUANTILES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
 class Distance(NamedTuple):
-    """A distance between two samples, with its standard `error` and the size `by_chance` if nothing has changed."""
+    """A statistical distance between two samples.
+
+    `size` is the distance, and `error` is its standard error. `by_chance` is the distance to expect if both samples
+    come from the same distribution.
+    """
 
     size: float
     error: float
     by_chance: float = 0.0
 
     def is_significant(self, least: float, variation: float) -> bool:
-        """Return whether the distance is above `least`, and beyond both chance and the `variation` between periods."""
+        """Return whether the distance exceeds `least`, and also exceeds what normal variation could explain.
+
+        Normal variation is sampling noise plus `variation`, which is how much the training data varied over time.
+        """
         return self.size > max(least, _ALLOWANCE * variation + self.by_chance + SURE_Z * self.error)
 
 
 @dataclass(frozen=True)
 class UsualShare:
-    """The share of the fitted rows that met a condition (0 if fewer than ten did), and how much periods varied."""
+    """The share of the training rows that met some condition, such as having a missing value.
+
+    For privacy, `share` is 0 if fewer than ten rows met the condition. `period_variation` measures how much the share
+    varied between time periods of the training data.
+    """
 
     share: float
     period_variation: float
@@ -49,29 +61,29 @@ class UsualShare:
         return cls(share, largest_variation(distances) if share else 0.0)
 
     def distance(self, share: float, fitted_rows: float, rows: float) -> Distance:
-        # A saved share of 0 may stand for up to ten rows.
+        # For privacy, a share is saved as 0 if fewer than ten rows had the condition. So 0 may mean up to ten rows.
         hidden = 0 if self.share else FEWEST_ROWS / max(fitted_rows, FEWEST_CASES)
         return _between_shares(self.share, share, inverse_size(fitted_rows, rows))._replace(by_chance=hidden)
 
 
 def largest_variation(periods: Iterable[Distance]) -> float:
-    """Return the largest distance of a fitted period from all the fitted rows, less what chance explains."""
+    """Return how far the most unusual time period is from the whole training data, minus sampling noise."""
     return rounded(max([0.0, *(each.size - each.by_chance - EXTREME_Z * each.error for each in periods)]))
 
 
 def inverse_size(*counts: float) -> float:
-    """Return the sum of 1/n over sample sizes. The variance of a difference between the samples is in proportion."""
+    """Return the sum of 1/n over the sample sizes. The variance of a difference in means is proportional to it."""
     return sum(1 / max(count, 1) for count in counts)
 
 
 def change_point(values: Floats, candidates: Indices) -> int:
-    """Return the candidate position at which the mean of the values changes most clearly, by the CUSUM statistic."""
+    """Return the index, among `candidates`, at which the mean of `values` changes most clearly (by CUSUM)."""
     excess = np.cumsum(values - values.mean())[candidates - 1]
     return int(candidates[(np.abs(excess) / np.sqrt(candidates * (len(values) - candidates))).argmax()])
 
 
 def shown_shares(counts: Indices) -> Floats:
-    """Return each count's share of the total, or 0 for a count so small that it could reveal single rows."""
+    """Return each count's share of the total. For privacy, a count below `FEWEST_ROWS` gives a share of 0."""
     return np.where(counts >= FEWEST_ROWS, counts / max(counts.sum(), 1), 0).round(4)
 
 
@@ -95,7 +107,11 @@ def _between_shares(usual: float, share: float, inverse: float) -> Distance:
 
 @dataclass(frozen=True)
 class LogMagnitude:
-    """The mean and standard deviation of log |x|, and the share of values that aren't 0. A new unit moves the mean."""
+    """The typical magnitude of a column's values, used to detect a change of unit (such as dollars to cents).
+
+    `log_mean` and `log_spread` are the mean and standard deviation of log |x|. They use only the non-zero values, and
+    `share` is the share of such values.
+    """
 
     log_mean: float
     log_spread: float
@@ -117,9 +133,10 @@ class LogMagnitude:
 
 @dataclass(frozen=True)
 class NumberDistribution:
-    """A histogram of the values that are not missing. A band holds either no rows or at least ten.
+    """A histogram of the non-missing values of a numeric feature in the training data.
 
-    The edges lie halfway between multiples of `step`, so that no edge reveals a row's value.
+    It is built so that it reveals no single row. Each bin holds either no rows or at least ten. Each bin edge lies
+    halfway between two multiples of `step`, instead of at an actual value.
     """
 
     edges: tuple[float, ...]
@@ -135,7 +152,10 @@ class NumberDistribution:
 
     @classmethod
     def of(cls, numbers: Floats, periods: Sequence[Indices]) -> Self | None:
-        """Summarise `numbers`, which have NaN for missing. `periods` hold the row positions of each period."""
+        """Build a histogram, or return None if there are too few values.
+
+        `periods` holds the row indices of each time period.
+        """
         ordered = np.sort(present(numbers))
         if len(ordered) < FEWEST_CASES:
             return None
@@ -155,15 +175,23 @@ class NumberDistribution:
         return np.bincount(np.searchsorted(self.edges, numbers), minlength=len(self.shares))
 
     def distance(self, numbers: Floats, inverse: float) -> Distance:
-        """Return the Kolmogorov-Smirnov distance at the edges. `inverse` is the `inverse_size` of the samples."""
+        """Return the Kolmogorov-Smirnov distance between `numbers` and this histogram, measured at the bin edges.
+
+        `inverse` is 1/n1 + 1/n2, where n1 and n2 are the sizes of the two samples.
+        """
         crossed = np.cumsum(self.counts(numbers) / len(numbers) - self.shares)[:-1]
-        # The numbers are near the standard deviation and mean of the Kolmogorov distribution, allowing for its tail.
+        # 0.33 and 0.8 are roughly the Kolmogorov distribution's standard deviation and mean, adjusted for its long
+        # tail.
         return Distance(float(np.abs(crossed).max(initial=0)), 0.33 * math.sqrt(inverse), 0.8 * math.sqrt(inverse))
 
 
 @dataclass(frozen=True)
 class LevelDistribution:
-    """The share of each of the model's levels among the rows with a known level, or 0 for under ten rows."""
+    """The share of each category of a feature in the training data.
+
+    Rows with a missing value or a category that the model does not know are not counted. For privacy, a category with
+    fewer than ten rows has a share of 0.
+    """
 
     shares: tuple[float, ...]
     period_variation: float
@@ -180,7 +208,10 @@ class LevelDistribution:
         return np.bincount(slots, minlength=len(self.shares))[: len(self.shares)]
 
     def distance(self, counts: Indices, inverse: float) -> Distance:
-        """Return the total variation distance: the share of the rows that would have to change level."""
+        """Return the total variation distance between the new category `counts` and the training shares.
+
+        That is the share of rows that would have to change category to make the two distributions equal.
+        """
         usual, now = np.clip(self.shares, 0, 1), counts / counts.sum()
         pooled = (usual + now) / 2
         by_chance = float(np.sqrt(pooled * (1 - pooled) * inverse / (2 * math.pi)).sum())
@@ -199,7 +230,7 @@ def _step_for(ordered: Floats) -> float:
 def _edges_for(ordered: Floats, step: float) -> tuple[float, ...]:
     marks = np.round(ordered / step)
     cuts = np.unique(marks[(np.array(_QUANTILES) * len(marks)).astype(np.intp)])
-    # A common value gets a band of its own, so that a shift to either side of it shows.
+    # A very common value, such as 0, gets its own bin, so that a shift in either direction can be detected.
     is_common = np.searchsorted(marks, cuts, "right") - np.searchsorted(marks, cuts) >= SMALL_SHARE * len(marks)
     edges: list[float] = []
     passed = 0

@@ -1,4 +1,4 @@
-"""Compares the features and the accuracy on new rows with the statistics that were saved at fit."""
+"""Detects drift, by comparing feature values and accuracy on new rows with statistics saved in training."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -31,22 +31,29 @@ from plainfeat.models.metrics import METRICS, Score, number_words, score_words
 from plainfeat.models.scales import Scale
 from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, NOTABLE_SHARE, SMALL_SHARE
 
-# The smallest fall that is flagged in a score out of 1, such as AUC. An error must grow by `SMALL_SHARE` of itself.
+# The smallest drop in a metric such as AUC that is reported as a loss of accuracy. An error metric such as RMSE must
+# instead grow by the fraction `SMALL_SHARE` of its value.
 _LEAST_LOSS = 0.02
-# This widens a 95% interval to about 99%, so that chance gives a false alarm once in two hundred times.
+# This widens a 95% confidence interval to about 99%, so only about 1 check in 200 falsely reports lower accuracy.
 _WIDENING = 1.3
-# The scores of a prediction that ignores the features.
+# The value of each metric for a model that ignores the features, and so is no better than guessing.
 _CHANCE_SCORES = {"r2": 0.0, "auc": 0.5}
-# More rows in unseen categories are flagged from this share on, so that a new category with 5% of them is found.
+# Unseen categories are reported if their share of the rows rises by this much. It is below 5%, so that a new category
+# with 5% of the rows is detected.
 _LEAST_UNSEEN = 0.04
-# The smallest change of scale that is flagged. A feature that grows by design may double, so it needs far more.
+# A change of scale (such as dollars to cents) is reported only if the values change by more than these factors. The
+# second factor is for a feature that grows over time, such as an all-time count, for which doubling is normal.
 _LEAST_FACTOR, _LEAST_FACTOR_IF_GROWING = 1.5, 30.0
-# A change of any size is flagged if it moves the average score by this many standard deviations of the scores.
+# A statistically significant drift in a feature is reported, even if it is small, when it moves the mean of the model's
+# linear predictor by at least this many of that predictor's standard deviations.
 _LEAST_IMPACT = 0.05
 
 
 def _score_change(term: Term, values: pl.Series) -> float:
-    """Return how far a feature's new values move the average score. With several classes, the largest move counts."""
+    """Return how far a feature's new values move the model's mean linear predictor.
+
+    With several classes, return the largest move.
+    """
     changes = term.contributions(values).mean(axis=0) - term.average_effects
     return float(changes[np.abs(changes).argmax()])
 
@@ -63,10 +70,10 @@ def _impact_words(change: float, scale: Scale) -> str:
 
 @dataclass(frozen=True)
 class FeatureDrift:
-    """Compares one feature's new values with its `reference` from the fit.
+    """Compares one feature's new values with `reference`, its statistics from training.
 
-    fitted_rows, rows: the effective sizes of the fitted sample and of the new one.
-    impact: a sentence on how far the new values move the predictions, or None if they hardly do.
+    - `fitted_rows`, `rows`: the effective sample sizes of the training data and of the new data.
+    - `impact`: a sentence that says how far the new values move the predictions, or None if the move is very small.
     """
 
     name: str
@@ -90,7 +97,7 @@ class FeatureDrift:
             yield from self._of_levels(reference.mix, seen.levels, reference.mix.counts(seen.slots))
 
     def spread(self) -> Shares | None:
-        """Return a chart of the new values beside the fitted ones, whether or not they have drifted."""
+        """Return a bar chart of the new and the training values of the feature, even if it has not drifted."""
         reference, seen = self.reference, self.seen
         if reference.bands and seen.numbers is not None:
             return self._of_all_rows(_band_shares(reference.bands, present(seen.numbers)))
@@ -112,7 +119,7 @@ class FeatureDrift:
             least = math.log(_LEAST_FACTOR_IF_GROWING if grows else _LEAST_FACTOR)
             if bands.size.distance(size, fitted_rows, rows).is_significant(least, bands.size.period_variation):
                 factor = factor_of(size.log_mean - bands.size.log_mean)
-                # It is a change of scale if dividing by the factor restores the distribution.
+                # If dividing by `factor` restores the training distribution, the drift is a change of scale.
                 undone = (numbers / factor).round() if bands.is_whole else numbers / factor
                 if grows or not bands.distance(undone, inverse).is_significant(
                     distance.size / 8, bands.period_variation
@@ -120,7 +127,7 @@ class FeatureDrift:
                     yield self._change("scale", f"Values are about {factor_words(factor)} at fit.", self.spread())
                     return
         if not grows and distance.is_significant(self._least(NOTABLE_SHARE), bands.period_variation):
-            # The sentence names the edge that the largest share of the rows has crossed.
+            # The message quotes the bin edge at which the new and the training cumulative distributions differ most.
             at = int(np.abs(np.cumsum(bands.counts(numbers) / len(numbers) - bands.shares)[:-1]).argmax())
             is_whole = bands.is_whole and (numbers == numbers.round()).all()
             edge = _edge_words(math.floor(bands.edges[at]) if is_whole else bands.edges[at] - bands.step / 2)
@@ -160,7 +167,7 @@ class FeatureDrift:
         return 0.0 if self.impact else usually
 
     def _of_all_rows(self, shares: Shares) -> Shares:
-        """Convert shares of the rows with a known value to shares of all rows, with bars for the other rows."""
+        """Rescale `shares` to be shares of all rows, and add bars for missing values and unseen categories."""
         reference, seen = self.reference, self.seen
         others = {"missing": (reference.missing.share, seen.is_missing)}
         if reference.unseen and seen.is_unseen is not None and not reference.bands:
@@ -182,7 +189,7 @@ def _either(labels: tuple[str, str], usual: UsualShare, flags: Flags) -> Shares:
 
 
 def _level_shares(mix: LevelDistribution, levels: Levels, counts: Indices) -> Shares:
-    """Return a chart of the levels' shares. If there are many levels, it shows those that changed most."""
+    """Return a bar chart of category shares, in training and now. It shows the categories that changed most."""
     now = shown_shares(counts)
     shown = np.sort(np.argsort(-np.abs(now - mix.shares), kind="stable")[:MOST_LISTED])
     labels = tuple(value_words(levels.levels[slot]) for slot in shown)
@@ -207,9 +214,9 @@ def _band_shares(bands: NumberDistribution, numbers: Floats) -> Shares:
 def feature_drifts(
     batch: Batch, places: Indices, rows: int, readers: FeatureInputs, usual: FitStatistics
 ) -> list[FeatureDrift]:
-    """Return a comparison for each feature, with those that move the predictions most first.
+    """Return each feature's drift, starting with the drift that moves the predictions most.
 
-    The rows of `batch` at `places` are compared, and `rows` is their effective sample size.
+    Only the rows of `batch` at the indices `places` are used. `rows` is their effective sample size.
     """
     model, values = readers.model, values_at(batch, readers.nodes, places)
     changes = {term.feature: _score_change(term, values[term.feature]) for term in model.terms}
@@ -221,9 +228,9 @@ def feature_drifts(
 
 
 def loss_of_accuracy(metric: str, usual: Score, now: Score, causes: Sequence[Change]) -> Change | None:
-    """Return a change if the score `now` is significantly worse than the `usual` one, from the holdout at fit.
+    """Return a `Change` if the score on new data (`now`) is significantly worse than on the holdout (`usual`).
 
-    `causes` are the other changes that were found, with the most important first.
+    `causes` lists the other changes in the data, with the most important first.
     """
     if usual.value is None or now.value is None:
         return None

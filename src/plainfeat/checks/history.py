@@ -28,7 +28,7 @@ QUARTER_DAYS = YEAR_DAYS // 4
 
 @dataclass(frozen=True, repr=False)
 class HistoryNeed:
-    """The records that one table must hold for its `aggregates`, relative to the prediction time."""
+    """Describes how much history of `table` the `aggregates` read, counted back from the prediction time."""
 
     table: TableSpec
     aggregates: tuple[Aggregate, ...]
@@ -39,26 +39,30 @@ class HistoryNeed:
 
     @cached_property
     def reach_days(self) -> int:
-        """The most days back that any window of fixed length reaches, or 0 if there is no such window."""
+        """How many days back the fixed-length windows reach at most, or 0 if there are none."""
         return max(map(_longest_days, self.windows))
 
     @cached_property
     def accumulates(self) -> bool:
-        """Whether a feature needs the log from its start, as a total over all history or a first record does."""
+        """Whether a feature needs the whole event log. Examples are an all-time total and the first record."""
         if any(isinstance(window, FirstEvents) for window in self.windows):
             return True
         return any(n.window == AllHistory() and AGGREGATES[n.function].grows == "piles up" for n in self.aggregates)
 
     @cached_property
     def days(self) -> int | None:
-        """The days of records that are enough, or None if no number is, as when a latest record can be any age."""
+        """The days of history that the features need, or None if there is no limit.
+
+        For example, "the last 5 records" has no limit, because those records can be of any age.
+        """
         return self.reach_days if all(map(window_seconds, self.windows)) and not self.table.time_unit else None
 
     def is_checked_for(self, rows: Table) -> bool:
-        """Return whether the table can be checked for missing days when these rows are scored.
+        """Return whether the table can be checked for missing days when `rows` are scored.
 
-        Only events on a calendar are checked, since a version stays valid however old it is. The rows must have the
-        key and any `observed_from` column, which rows that were made from a log lack.
+        Only event logs whose times are dates are checked. A table of versions is not checked, because a version stays
+        valid however old it is. `rows` must also have the table's key columns and its `observed_from` column, if there
+        is one. Prediction rows that were generated from an event log lack these columns.
         """
         start = self.table.observed_from
         names = (*self.table.on, start) if isinstance(start, str) else self.table.on
@@ -85,7 +89,10 @@ class HistoryNeed:
 
 
 def history_needs(nodes: Iterable[Node]) -> list[HistoryNeed]:
-    """Return a need for each declaration of a timed table that the definitions read."""
+    """Return one `HistoryNeed` for each table that has record times and is aggregated by `nodes`.
+
+    A table that is declared in two different ways gets one `HistoryNeed` for each declaration.
+    """
     by_table: dict[TableSpec, list[Aggregate]] = {}
     for part in (part for node in nodes for part in walk(node)):
         read = part.earlier if isinstance(part, Trend) else part
@@ -95,7 +102,10 @@ def history_needs(nodes: Iterable[Node]) -> list[HistoryNeed]:
 
 
 def needs_by_name(nodes: Iterable[Node]) -> dict[str, HistoryNeed]:
-    """Return a need for each table that the user supplies, including the needs of its rollups."""
+    """Return one `HistoryNeed` for each table that the user supplies, by table name.
+
+    A rollup is a table made by grouping a source table's records. Its needs are added to those of the source table.
+    """
     merged: dict[str, HistoryNeed] = {}
     for need in history_needs(nodes):
         stored = need.table.stored
@@ -107,7 +117,7 @@ def needs_by_name(nodes: Iterable[Node]) -> dict[str, HistoryNeed]:
 def _longest_days(window: Window) -> int:
     days = window_seconds(window) / DAY_SECONDS
     if isinstance(window, PreviousCalendar):
-        # The current period, which the window skips, may be nearly over at the prediction time.
+        # The window skips the current calendar period, which may be nearly over. So it can reach back one more period.
         days *= (window.back + 2) / (window.back + 1)
-    # Several months in a row can be longer than as many average months, but by less than two days.
+    # `days` uses the average month length. Consecutive real months can be longer, but by less than two days in total.
     return math.ceil(days) + (1 if days % 1 and days > 32 else 0)

@@ -1,4 +1,4 @@
-"""Finds leakage in any feature function. A value leaks if it changes when data that was not yet known is hidden."""
+"""Finds leakage in a user's feature function, by hiding future data and checking whether its values change."""
 
 import os
 import sys
@@ -39,18 +39,21 @@ _CAUSE_WORDS: dict[Cause, str] = {
     "late": "records that had happened but were not yet recorded",
     "column": "values of {column!r} that were not yet known",
 }
-# A sum that is taken in another order differs by about these shares of the value and of the column's spread.
+# Two runs' values count as equal within these tolerances, which allow for floating-point error. The first tolerance is
+# relative to the value, and the second is relative to the column's spread.
 _ROUNDING = (1e-9, 1e-7)
 _FLOAT32_ROUNDING = (1e-5, 1e-5)
 
 
 @dataclass(frozen=True, eq=False)
 class Unknown:
-    """One reason why records of a table, or their values of `column`, are not yet known.
+    """One reason why some records of a table, or their values of `column`, are unavailable at a prediction time.
 
-    A record is unknown at a prediction time `t` if `after < t <= until`, where both have a time for each record.
-    table: None for the rows themselves. at: each row's prediction time, on this table's clock.
-    exposure: for each row, how much of its own entity's history is unknown for this reason.
+    A record is unavailable at the prediction time `t` if `after < t <= until`, using that record's two times.
+
+    - `table`: the table's name, or None for the main table.
+    - `at`: each main-table row's prediction time, in the same time units as this table.
+    - `exposure`: for each main-table row, how much of its entity's history is unavailable for this reason.
     """
 
     table: str | None
@@ -66,16 +69,19 @@ class Unknown:
 
 
 def unknowns_of(batch: Batch, tables: Sequence[TableSpec], columns: Mapping[str, Column]) -> list[Unknown]:
-    """Return every reason for hiding data. The rows' own come last, so that a leak is traced to a table first."""
+    """Return every reason why some data is unavailable at a prediction time, for all the tables.
+
+    The main table comes last, so that it is named as the source of a leak only if no other table is.
+    """
     found = [unknown for spec in tables for unknown in (_of_lookup if spec.time is None else _of_log)(batch, spec)]
     return [*found, *_of_rows(batch, columns)]
 
 
 def rows_to_try(unknowns: Sequence[Unknown], most: int) -> list[int]:
-    """Return one row for each of up to `most` prediction times at which to test the function.
+    """Choose up to `most` prediction times at which to test for leakage. Return one row index for each.
 
-    Evenly spread times find most leaks. But a leak from a late record, or from one at the prediction time itself,
-    shows only at the few times that have such a record. So each reason also picks the times that it affects most.
+    Evenly spread times find most leaks. But some leaks are visible only at a few times, for example when a record was
+    stored late. So each item of `unknowns` also adds the times at which it hides the most data.
     """
     at = unknowns[-1].at
     times, first_rows, time_of_row = np.unique(at, return_index=True, return_inverse=True)
@@ -106,11 +112,12 @@ def _of_log(batch: Batch, spec: TableSpec) -> Iterator[Unknown]:
         pending = count_before(after)[0] - count_before(np.maximum(after, until))[0]
         return Unknown(spec.name, cause, column, after, until, at, pending * (index.codes >= 0).astype(np.float64))
 
-    # A record with no time is never known. A record of a scheduled table can be known before its time.
+    # A record with no time never becomes available. A scheduled event, such as a booking, can be known in advance.
     arrival = np.where(log.times == NEVER, NEVER, ALWAYS if spec.scheduled else log.times - 1)
     following, arrivals, offsets = count_before(arrival)
     following = np.where((following < offsets[own + 1]) & (index.codes >= 0), following, -1)
-    # Rows whose next record comes soon are preferred, because they reveal even a short look into the future.
+    # A row is a better test for leakage if its entity's next record comes soon after the prediction time. Such a row
+    # reveals even a feature that reads only a little of the future.
     nearness = np.where(following >= 0, 1 / (1 + elapsed(at, take(arrivals, following, NEVER))), 0)
     yield Unknown(spec.name, "future", None, ALWAYS, arrival, at, nearness)
     passing, known = arrival if spec.scheduled else log.passing(log.times), log.first_moments()
@@ -129,7 +136,10 @@ def _of_lookup(batch: Batch, spec: TableSpec) -> Iterator[Unknown]:
 
 
 def _of_rows(batch: Batch, columns: Mapping[str, Column]) -> Iterator[Unknown]:
-    """Yield what is unknown in the rows themselves: later rows, and columns with a `known`, such as the label."""
+    """Yield the parts of the main table that are unavailable at a prediction time.
+
+    These are the later rows, and the columns whose values arrive later (declared with `known`), such as the label.
+    """
     standpoint = batch.scope.standpoint
     assert standpoint is not None
     at = standpoint.clock.ticks(batch.at)
@@ -152,7 +162,7 @@ def _masked_columns(scope: Scope) -> Iterator[tuple[str, Integers]]:
 def hidden_copy(given: Any, table: Table, keep: Flags, shown: Mapping[str, Flags], folder: Path) -> Any:
     """Return a copy of the user's table, of the same type as `given`, with only the records that `keep` marks.
 
-    Each column in `shown` is null where its flags are False. If `given` is a path, the copy is written in `folder`.
+    `shown` maps columns to masks. A value becomes null where its mask is False.
     """
     if (pandas := sys.modules.get("pandas")) and isinstance(given, pandas.DataFrame):
         return _pandas_copy(given, keep, shown, pandas)
@@ -176,7 +186,7 @@ def _pandas_copy(given: Any, keep: Flags, shown: Mapping[str, Flags], pandas: An
         if name in shown and not shown[name].all():
             frame.isetitem(position, frame.iloc[:, position].where(shown[name]))
     frame = frame.loc[keep].copy()
-    # Code written for a default index often counts on it having no gaps.
+    # The user's code may assume that a default pandas index has no gaps.
     return frame.reset_index(drop=True) if given.index.equals(pandas.RangeIndex(len(given))) else frame
 
 
@@ -201,11 +211,14 @@ def _written(frame: pl.DataFrame, original: Path, folder: Path) -> Path:
 
 @dataclass(frozen=True, repr=False)
 class Leak:
-    """A column that reads data that was not yet known, with one row as an example.
+    """A feature column that uses data not yet available at the prediction time, with one example row.
 
-    table: the table that it leaks from, or "rows". cause: what it reads there, in words.
-    row: the example's position among the rows. example: that row's keys and prediction time.
-    value, known_value: the example's value from all the data, and from only the data that was known.
+    - `table`: the table that the leaked data comes from, or "rows" for the main table.
+    - `cause`: a description of the leaked data.
+    - `row`: the example row's position in the main table.
+    - `example`: that row's keys and prediction time.
+    - `value`: that row's feature value, computed from all the data.
+    - `known_value`: that row's feature value, computed only from the data available at the prediction time.
     """
 
     column: str
@@ -226,7 +239,12 @@ class Leak:
 
 @dataclass(frozen=True, repr=False)
 class LeakReport:
-    """The leaks by column. The report is true if there are any. All `columns` were tested at `times` times."""
+    """The result of a leakage test. The report is truthy if any leak was found.
+
+    - `leaks`: the leaks, by column name.
+    - `columns`: all the columns that were tested.
+    - `times`: the number of prediction times at which they were tested.
+    """
 
     leaks: Mapping[str, Leak]
     columns: tuple[str, ...]
@@ -249,7 +267,7 @@ class LeakReport:
 
 @dataclass(frozen=True)
 class FunctionUnderTest:
-    """The function under test, with its inputs as the user gave them. `keys` are the rows' entity columns."""
+    """The user's feature function and its inputs, for a leakage test. `keys` names the entity columns of `rows`."""
 
     function: FeatureFunction
     rows: Any
@@ -258,7 +276,10 @@ class FunctionUnderTest:
     keys: tuple[str, ...]
 
     def run(self, unknowns: Sequence[Unknown] = (), row: int = 0) -> tuple[Columns, Flags]:
-        """Run the function with `unknowns` hidden as of one row's time. Return its columns, and the rows it got."""
+        """Run the user's function on copies of the data, without what was unknown at the prediction time of `row`.
+
+        `unknowns` lists the kinds of data to hide. Return the output columns, and a mask of the rows that were kept.
+        """
         with TemporaryDirectory() as folder:
 
             def copy(name: str | None, given: Any, table: Table, place: int) -> tuple[Any, Flags]:
@@ -329,9 +350,10 @@ def leaks_of(subject: FunctionUnderTest, unknowns: Sequence[Unknown], most_times
 def _changes(
     subject: FunctionUnderTest, whole: Columns, hidden: Sequence[Unknown], row: int, at: Integers
 ) -> dict[str, tuple[int, Any]]:
-    """Hide data as of one row's time, and return each changed column's latest changed row and its new value.
+    """Hide the data that was unknown at `row`'s prediction time, rerun the function, and find what changes.
 
-    All rows up to that time are compared, because data that was unknown then was also unknown earlier.
+    Return {changed column: (index of its latest changed row, new value)}. `whole` is the output for the full data.
+    Earlier rows are compared too, because the hidden data was also unknown at their prediction times.
     """
     columns, kept = subject.run(hidden, row)
     places, found = np.flatnonzero(kept), {}
@@ -344,7 +366,10 @@ def _changes(
 
 
 def _traced(subject: FunctionUnderTest, leaking: Columns, unknowns: Sequence[Unknown], row: int) -> Iterator[Leak]:
-    """Trace the `leaking` columns to their causes, by hiding one more of `unknowns` at a time until each changes."""
+    """Yield a `Leak`, with its cause, for each of the `leaking` columns.
+
+    Each step hides one more kind of data from `unknowns`. The first step that changes a column gives its cause.
+    """
     batch, left = subject.batch, dict(leaking)
     for count, unknown in enumerate(unknowns, start=1):
         if not left or not unknown.hidden_for(row).any():
@@ -360,9 +385,10 @@ def _traced(subject: FunctionUnderTest, leaking: Columns, unknowns: Sequence[Unk
 
 
 def _differing(whole: pl.Series, hidden: pl.Series | None) -> Flags:
-    """Return the rows in which a column differs between two runs of the function, beyond rounding.
+    """Return a mask of the rows where a column differs between two runs. Rounding errors are ignored.
 
-    `hidden` is None if the second run lacks the column, as a pivot's may. Then only values other than 0 or null differ.
+    `whole` was computed from all the data, and `hidden` without future data. `hidden` is None if that run produced no
+    such column, as a pivot can do. Then every value that is not 0 or null counts as different.
     """
     whole = _comparable(whole)
     if hidden is None:

@@ -1,4 +1,7 @@
-"""The reference statistics for drift, taken at fit and saved with the model. None is of fewer than ten rows."""
+"""Computes the statistics of the training data that are saved with the model and used to detect drift.
+
+No statistic is based on fewer than ten rows.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -42,17 +45,21 @@ from plainfeat.models.question import Question
 from plainfeat.tables.table import Table
 from plainfeat.thresholds import FEWEST_CASES, FEWEST_FOR_A_SHAPE, STRAY_SHARE
 
-# A sample of this many records has several for each day of a log of years, and is quick to summarise.
+# About this many records of each event log are sampled for the statistics. That is quick to summarise, and still gives
+# several records per day if the log covers years.
 _SAMPLED_RECORDS = 60_000
 
 
 @dataclass(frozen=True)
 class SourceSummary:
-    """The rows or one log at fit. `columns` go by "table.column". The fields from `match` on are for a log only.
+    """Summarises the main table or one event log as it was at fit.
 
-    crowd: the fewest entities that must show a change for it to count as a change in the whole table.
-    blank: the share of the records that had no key or no time, if that is known.
-    has_copies: whether the log may have duplicate records by nature.
+    - `crowd`: the fewest entities that must show a change for it to count as a change in the whole table.
+    - `columns`: a summary of each column, keyed by "table.column".
+    - `blank`: the share of the records that had no key or no time, if that is known.
+    - `has_copies`: whether duplicate records may be normal in this log.
+
+    `match` and the fields after it apply only to an event log.
     """
 
     crowd: int = FEWEST_CASES
@@ -68,9 +75,10 @@ class SourceSummary:
 def summaries_of(
     batch: Batch, readers: FeatureInputs, question: Question, periods: Sequence[Indices]
 ) -> tuple[SourceSummary, dict[str, SourceSummary]]:
-    """Summarise the rows and each log, from a sample of the fitted rows and the positions of each period."""
+    """Return a summary of the main table and of each event log. `periods` has each time period's row indices."""
     rows = sample_of_rows(batch, question.entity, batch.rows.height)
-    # The target's columns define no segments, because a new batch can't be chosen by its outcome.
+    # The target's columns are not used to define groups of rows. A new batch can't be limited to one such group,
+    # because its outcomes are not known yet.
     of_rows = Segmenter(rows, [*columns_in(question.target), *question.own_columns])
     nodes, logs = [*readers.nodes.values(), *question.conditions], dict[str, SourceSummary]()
     for need in history_needs(nodes):
@@ -94,11 +102,14 @@ def summaries_of(
 
 
 def doubled(log: Log, sample: SourceSample, readers: FeatureInputs) -> list[Stretch]:
-    """Return the stretches in which nearly every record has a duplicate, in the columns that features read."""
+    """Return the date ranges in which nearly every record has a duplicate.
+
+    Records are compared only on their key, their time and the columns that the features use.
+    """
     # In a small table, all the records may repeat by accident or because it was made by hand.
     if len(sample) < 2 * FEWEST_CASES or sample.days is None:
         return []
-    # Features may declare one log in several ways, and the columns of all those declarations are compared.
+    # Different features may declare the same log with different columns. All of those columns are compared.
     tables = dict.fromkeys(need.table.stored for need in history_needs(readers.nodes.values()))
     columns = [column for table in tables if table.name == sample.name for column in readers.columns(table)]
     reads = sample.read_all([column for column in columns if sample.scope.cells.has(getattr(column.node, "name", ""))])
@@ -109,7 +120,10 @@ def doubled(log: Log, sample: SourceSample, readers: FeatureInputs) -> list[Stre
 def _with_columns(
     usual: SourceSummary, sample: SourceSample, segmenter: Segmenter, columns: Sequence[SourceColumn]
 ) -> SourceSummary:
-    """Add the columns and lookups that a summary lacks. Each declaration of one log may read other columns."""
+    """Return `usual`, after adding summaries of any columns and lookup tables that it lacks.
+
+    It may already have some, because different features may declare the same event log with different columns.
+    """
     reads = [read for read in sample.read_all(columns) if read.subject not in usual.columns]
     joins = [join for join in sample.joins.values() if join.is_found.sum() >= FEWEST_ROWS]
     return replace(
@@ -122,9 +136,12 @@ def _with_columns(
 
 @dataclass(frozen=True)
 class Observed:
-    """One feature's values, split into the parts that are checked. A curve for each group has numbers and labels.
+    """One feature's values, split into the parts that the drift checks use: nulls, numbers and category labels.
 
-    is_unseen: the rows whose label the model doesn't know. slots: each label's position among `levels`.
+    A feature that has a separate curve for each category has both `numbers` and `labels`.
+
+    - `is_unseen`: marks the rows whose label the model doesn't know.
+    - `slots`: the position of each row's label in `levels`.
     """
 
     is_missing: Flags
@@ -136,7 +153,6 @@ class Observed:
 
     @classmethod
     def of(cls, batch: Batch, node: Node, basis: Basis, values: pl.Series, places: Indices) -> Self:
-        """Split `values`, which belong to the rows of `batch` at `places`."""
         if isinstance(basis, Curves):
             number, labels = values.struct.unnest()
             is_missing, numbers, levels = ~(presence(number) & presence(labels)), as_numbers(number), basis.groups
@@ -161,7 +177,7 @@ def observe(
 
 @dataclass(frozen=True)
 class FeatureStatistics:
-    """One feature's distribution at fit. `grows` marks a feature that moves with time by design, such as tenure."""
+    """One feature's training distribution. `grows`: the feature changes with time by nature, as age does."""
 
     missing: UsualShare
     unseen: UsualShare | None
@@ -172,9 +188,12 @@ class FeatureStatistics:
 
 @dataclass(frozen=True)
 class FitStatistics:
-    """The statistics of each feature, of the rows' own columns, and of each log by the name of its stored table.
+    """The statistics of the training data that new data is compared with.
 
-    rows: the effective sample size of the fitted rows.
+    - `rows`: the effective sample size of the training rows.
+    - `features`: the distribution of each feature.
+    - `of_rows`: a summary of the main table's columns.
+    - `logs`: a summary of each event log, by table name.
     """
 
     rows: int = 0
@@ -186,7 +205,7 @@ class FitStatistics:
 def statistics_of(
     batch: Batch, readers: FeatureInputs, question: Question, at: Indices | None, entities: Indices
 ) -> FitStatistics:
-    """Summarise a sample of the fitted rows. `at` and `entities` give each row's time and entity number."""
+    """Summarise a sample of the training rows. `at` and `entities` give each row's time and entity id."""
     of_rows, logs = summaries_of(batch, readers, question, _periods(at))
     places, nodes, features = weighted_sample(batch.rows, question.weight), readers.nodes, {}
     at, entities = None if at is None else at[places], entities[places]
@@ -208,7 +227,7 @@ def statistics_of(
 
 
 def weighted_sample(rows: Table, weight: str | None) -> Indices:
-    """Return row positions drawn in proportion to the weights, as many as the effective sample size."""
+    """Sample row indices in proportion to the weights. The number drawn is the effective sample size."""
     column = rows.column(weight) if weight and rows.has(weight) else None
     weights = as_numbers(column) if column is not None and column.dtype.is_numeric() else np.zeros(0)
     weights = np.where(np.isfinite(weights) & (weights > 0), weights, 0)
@@ -216,18 +235,22 @@ def weighted_sample(rows: Table, weight: str | None) -> Indices:
         return np.arange(rows.height)
     shares = weights / weights.sum()
     count = max(round(1 / (shares**2).sum()), min(rows.height, FEWEST_CASES))
-    # This is systematic sampling. The rows are shuffled first, so that no pattern in their order matches its steps.
+    # This is systematic sampling, which picks rows at equal steps of cumulative weight. The rows are shuffled first, so
+    # that a periodic pattern in their order can't bias the sample.
     order = np.random.default_rng(0).permutation(rows.height)
     return np.sort(order[np.searchsorted(shares[order].cumsum(), (np.arange(count) + 0.5) / count)])
 
 
 def effective_sample_size(rows: int, entities: int) -> int:
-    """Return a rough effective sample size. Rows of one entity are correlated, so it lies between the counts."""
+    """Return a rough effective sample size: the geometric mean of the numbers of rows and of entities.
+
+    Rows of the same entity are correlated, so the effective size lies between those two numbers.
+    """
     return round(math.sqrt(rows * max(entities, 1)))
 
 
 def _periods(at: Indices | None) -> list[Indices]:
-    """Return the row positions in each of several periods of about equal size. Rows with one time stay together."""
+    """Split the rows into time periods with about equal row counts, and return each period's row indices."""
     if at is None or (count := min(len(at) // FEWEST_FOR_A_SHAPE, MOST_PERIODS)) < 2:
         return []
     period = np.searchsorted(np.sort(at)[np.arange(1, count) * len(at) // count], at, side="right")
@@ -235,7 +258,7 @@ def _periods(at: Indices | None) -> list[Indices]:
 
 
 def _looked_up(batch: Batch, node: Node, places: Indices) -> tuple[pl.Series | None, Flags | None]:
-    """Return the labels that a feature looks up in a learned table, and which the table lacks. Else two Nones."""
+    """If a feature looks up labels in a table learned at fit, return the labels and a mask of those not found."""
     for part in walk(node):
         match part:
             case Call("look_up", (Col() | LookupValue() as key, table, _)):
@@ -245,7 +268,7 @@ def _looked_up(batch: Batch, node: Node, places: Indices) -> tuple[pl.Series | N
 
 
 def _moves_by_definition(node: Node, time: str | None) -> bool:
-    """Return whether a feature must move with time, as a total over all history or the month of the year does."""
+    """Return whether a feature changes with time by definition, such as an all-time total or the calendar month."""
     for part in walk(node):
         if isinstance(part, Aggregate) and part.window == AllHistory() and AGGREGATES[part.function].grows:
             return True
@@ -258,7 +281,7 @@ def _moves_by_definition(node: Node, time: str | None) -> bool:
 
 
 def _grows_for_each_entity(numbers: Floats, at: Indices, entities: Indices) -> bool:
-    """Return whether the values often rise from one row of an entity to its next and rarely fall, as tenure does."""
+    """Return whether each entity's values often rise over time and rarely fall, like a customer's age."""
     order = np.lexsort((at, entities))
     steps = np.diff(numbers[order])[(np.diff(entities[order]) == 0) & (np.diff(at[order]) > 0)]
     rises = np.count_nonzero(steps > 0)
@@ -266,7 +289,7 @@ def _grows_for_each_entity(numbers: Floats, at: Indices, entities: Indices) -> b
 
 
 def _grows_steadily(numbers: Floats, periods: list[Indices]) -> bool:
-    """Return whether the mean rose from period to period (by Kendall's tau), and by a clear amount in all."""
+    """Return whether the period means rise steadily (by Kendall's tau), and their total rise is large enough."""
     means = np.array([part.mean() for period in periods if len(part := numbers[period][~np.isnan(numbers[period])])])
     if len(means) < FEWEST_PERIODS or not (spread := np.nanstd(numbers)) > 0:
         return False

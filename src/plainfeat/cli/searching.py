@@ -89,7 +89,7 @@ def discover(given: tuple["pf.Project", Path], output: FolderFlag = Path("out"))
     plainfeat discover plainfeat.toml
 
     Writes model.json and report.html. Flags take the place of a project file's options.
-    With no target, it keeps the features that carry the data's structure, for clustering.
+    With no target, it keeps one feature from each group of correlated features, for clustering.
     """
     project, data = given
     folder = ModelFolder(output, [data, *project.files])

@@ -1,4 +1,4 @@
-"""Makes the rows and all their tables measure time alike: by the calendar, or as a count of one unit."""
+"""Ensures that all tables measure time in the same way: as dates, or as numbers in one unit."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,7 +10,10 @@ from plainfeat.errors import PlainfeatError
 
 
 def shared_time_unit(tables: Iterable[TableSpec], stated: str | None = None) -> str | None:
-    """Return the `time_unit` that all tables share, or None for the calendar. `stated` is that of the rows."""
+    """Return the time unit that all the tables share, such as "cycle", or None if they use dates.
+
+    `stated` is the time unit of the main table, if it has one.
+    """
     units = {f'"{table.name}"': table.time_unit for table in tables if table.time and not table.is_untimed}
     units |= {} if stated is None else {"the rows": stated}
     by_unit = {unit and units_of(unit): whose for whose, unit in units.items()}
@@ -24,7 +27,7 @@ def shared_time_unit(tables: Iterable[TableSpec], stated: str | None = None) -> 
 
 
 def with_clock_of(tables: Iterable[TableSpec], time: str | None, columns: Mapping[str, Column]) -> dict[str, Column]:
-    """Return the rows' column declarations, with the prediction time in the tables' `time_unit`, if any."""
+    """If the tables count time in a unit such as cycles, add that unit to the declaration of the column `time`."""
     declared = columns.get(time or "", UNDECLARED)
     if time is None or (unit := shared_time_unit(tables, declared.time_unit)) is None:
         return dict(columns)

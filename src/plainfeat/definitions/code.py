@@ -39,7 +39,7 @@ _LINE_METHODS = {"line_direction": "direction", "line_length": "length", "angle_
 
 
 def fingerprint(node: Node) -> str:
-    """Return a hash that covers everything that can change a value or a unit, but not the wording."""
+    """Return a hash of a feature's definition. It ignores display labels and descriptions."""
     return sha256(Printer(wording=False).node(node).encode()).hexdigest()[:16]
 
 
@@ -47,7 +47,8 @@ def literal(value: object) -> str:
     """Return a constant as Python source text."""
     match value:
         case str():
-            # Half of a surrogate pair is not valid source text, so it is written as an escape.
+            # Some Unicode code points (lone surrogates) can't be encoded as UTF-8, so they are written as backslash
+            # escapes.
             return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
         case Duration():
             return literal(value.count if value.noun else str(value))
@@ -60,9 +61,11 @@ def literal(value: object) -> str:
 
 @dataclass(frozen=True)
 class Printer:
-    """Prints definitions as Python code. Without `wording`, labels and the user's own sentences are left out.
+    """Prints feature definitions as Python code.
 
-    A table in `short_names` is printed as that text, and any other as its whole declaration.
+    - `short_names`: the text to print for some tables, such as a variable name. Any other table is printed as its whole
+      declaration.
+    - `wording`: whether to include display labels and the descriptions that the user wrote.
     """
 
     short_names: Mapping[TableSpec, str] = field(default_factory=dict)
@@ -158,11 +161,11 @@ class Printer:
         if rule.symbol and not rest:
             return f"{rule.symbol}{self._receiver(first)}"
         if rule.symbol:
-            # A constant on the left is wrapped in `pf.constant`, or Python would compute the operation itself, or
-            # swap the two sides of a comparison.
+            # A constant on the left may need `pf.constant`. Without it, Python would evaluate `1 + 2` itself, or swap
+            # the two sides of a comparison, when the printed code is run.
             needs_builder = isinstance(rest[0], Lit) or rule.takes == "value"
             left = self._receiver(first) if needs_builder else self._operand(first)
-            # `== None` would read back as `is_null`.
+            # None is printed as `pf.constant(None)`, because running the code `== None` would build `is_null` instead.
             right = self.node(rest[0]) if rest[0] == Lit(None) else self._operand(rest[0])
             return f"{left} {rule.symbol} {right}"
         if node.operation in _LINE_METHODS:
@@ -185,7 +188,7 @@ class Printer:
         return literal(node.value) if isinstance(node, Lit) else self.node(node)
 
     def _formula_argument(self, node: Node) -> str:
-        """Print an argument in a position where bare text would be read as a column's name."""
+        """Print an argument. A string is wrapped in `pf.constant`, so that it is not read as a column name."""
         return self.node(node) if isinstance(node, Lit) and isinstance(node.value, str) else self._argument(node)
 
     def _operand(self, node: Node) -> str:
@@ -194,13 +197,13 @@ class Printer:
         return self._receiver(node)
 
     def _shown(self, node: Node) -> Node:
-        """Return the node without any `Described` wrappers that are not printed."""
+        """If `self.wording` is False, remove the wrappers around `node` that only add a description to it."""
         while isinstance(node, Described) and not self.wording and node.unit is None:
             node = node.inner
         return node
 
     def _receiver(self, node: Node) -> str:
-        """Print a node so that a method call can follow it, with brackets if it is an operator."""
+        """Return a node's code in a form that a method call can follow: `a + b` becomes `(a + b)`."""
         node = self._shown(node)
         is_operator = isinstance(node, Call) and OPERATIONS[node.operation].symbol
         return f"({self.node(node)})" if is_operator else self.node(node)

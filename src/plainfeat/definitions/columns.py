@@ -13,7 +13,7 @@ from plainfeat.errors import PlainfeatError, check_choice
 
 
 class Kind(StrEnum):
-    """What a column's values are, which decides what may be done with them."""
+    """The semantic type of a column, such as an amount or a category. It decides which operations are allowed."""
 
     RECORD_ID = "record id"
     ENTITY_ID = "entity id"
@@ -41,7 +41,7 @@ TIME_KINDS = frozenset({Kind.TIME, Kind.DATE})
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Column:
-    """Declare facts about a column that its values can't show.
+    """Declare properties of a column that can't be inferred from its values, such as its unit.
 
     Parameters
     ----------
@@ -122,12 +122,12 @@ class Column:
 
     @property
     def delay(self) -> Duration | None:
-        """`known` as a delay after the record's time, or None if it is not a delay."""
+        """The delay after which a value becomes known, if `known` is a delay such as "30d". Otherwise None."""
         return Duration.parse(self.known) if self.known and Duration.is_spelled_by(self.known) else None
 
     @property
     def known_column(self) -> str | None:
-        """`known` as a column's name, or None if it is not a name."""
+        """The column that says when a value became known, if `known` names a column. Otherwise None."""
         return None if self.delay else self.known
 
     @property
@@ -135,7 +135,7 @@ class Column:
         return self.unit if self.kind == Kind.CLOCK else None
 
     def stated(self) -> dict[str, object]:
-        """Return the facts that differ from the defaults."""
+        """Return the fields whose values differ from their defaults, as a dict."""
         return {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
 
     def __repr__(self) -> str:
@@ -169,6 +169,6 @@ def check_zone(zone: str) -> None:
 
 
 def with_facts(columns: Mapping[str, Column], more: Iterable[tuple[str, Column]]) -> dict[str, Column]:
-    """Return `columns` updated by the facts that `more` states. A column's other facts are kept."""
+    """Return the column declarations in `columns`, updated with the non-default fields of those in `more`."""
     added = {name: replace(columns.get(name, UNDECLARED), **column.stated()) for name, column in more}  # type: ignore[arg-type]
     return {**columns, **added}

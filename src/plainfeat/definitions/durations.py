@@ -11,33 +11,36 @@ from plainfeat.errors import PlainfeatError
 
 DAY_SECONDS = 86_400
 UNIT_NOUNS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week", "mo": "month", "y": "year"}
-# Months and years are the Gregorian averages. Windows never use these; they follow the calendar.
+# A month and a year have their average lengths here. Features' time windows use the real calendar instead.
 UNIT_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": DAY_SECONDS, "w": 604_800, "mo": 2_629_746, "y": 31_556_952}
 # The units in which `time_since` and similar features can be given.
 ELAPSED_SECONDS = {f"{noun}s": UNIT_SECONDS[unit] for unit, noun in UNIT_NOUNS.items()}
-# A longer window would reach beyond the range of Python's dates.
+# The longest length of time that users may give, in years. A longer one would reach beyond Python's range of dates.
 LONGEST_YEARS = 1_000
 
 _SPELLING = re.compile(r"\s*([0-9]{1,12})\s*(s|mo|m|h|d|w|y)\s*")
 _NUMPY_CALENDAR_UNITS = {"timedelta64[M]": "mo", "timedelta64[Y]": "y"}
-# A length of time as a user gives it. NumPy's timedelta64 also works. A whole number is for a numeric clock.
+# A length of time from the user. NumPy's timedelta64 also works. An int is for numeric times, such as machine cycles.
 Length = str | timedelta | int
-# A time on a numeric clock is stored as that many days from `CLOCK_ZERO`. The range keeps it within the calendar.
+# When time is a plain number n, such as a machine's cycle count, it is stored as the date n days after `CLOCK_ZERO`.
+# `CLOCK_RANGE` limits n so that this is a valid date.
 CLOCK_ZERO, CLOCK_RANGE = datetime(1970, 1, 1), (-300_000, 2_500_000)
 
 
 def as_time(given: date | float) -> date:
-    """Return a date or timestamp as it is, or a time on a numeric clock as the timestamp that stands for it."""
+    """Return a date or timestamp unchanged, or convert a numeric time n to n days after `CLOCK_ZERO`."""
     return given if isinstance(given, date) else CLOCK_ZERO + timedelta(days=given)
 
 
 def units_of(time_unit: str) -> str:
-    """Return the plural of a numeric clock's unit. A unit with no vowel, such as "km", is left unchanged."""
+    """Return the plural of a time unit, such as "cycles". A unit with no vowel, such as "km", is unchanged."""
     return time_unit if is_plural(time_unit) or not re.search("[aeiouy]", time_unit) else plural(time_unit)
 
 
 def spelled(length: Any) -> Any:
-    """Return a timedelta of whole seconds as text in the largest unit up to days. Return other values unchanged.
+    """Format a timedelta as text such as "14d". Use the largest unit (days at most) that gives a whole number.
+
+    Any other value, including a timedelta with a fraction of a second, is returned unchanged.
 
     >>> spelled(timedelta(weeks=2)), spelled(timedelta(hours=36)), spelled("1mo")
     ('14d', '36h', '1mo')
@@ -59,9 +62,12 @@ def spelled(length: Any) -> Any:
 
 @dataclass(frozen=True)
 class Duration:
-    """A whole number of one unit. `s m h` are elapsed time, and `d w mo y` follow the wall clock.
+    """A length of time, as a whole number `count` of one `unit`.
 
-    On a numeric clock the unit is "d", and `noun` is what it counts, such as "cycle".
+    The units "s", "m" and "h" measure elapsed time. The units "d", "w", "mo" and "y" follow the local calendar, so a
+    day can have 23 or 25 hours when daylight saving time changes.
+
+    If time is a plain number instead of a date, `unit` is "d" and `noun` names the real unit, such as "cycle".
     """
 
     count: int
@@ -70,7 +76,7 @@ class Duration:
 
     @classmethod
     def parse(cls, text: object, what: str = "A length of time", time_unit: str | None = None) -> Self:
-        """Parse "30d" or a timedelta, or with a `time_unit` a whole number. `what` names the argument in errors.
+        """Parse a length of time: text such as "30d", a timedelta, or a whole number if `time_unit` is given.
 
         >>> Duration.parse("30d").words()
         '30 days'
@@ -106,7 +112,7 @@ class Duration:
 
     @property
     def seconds(self) -> int:
-        """The average length in seconds, with days of 86,400 s."""
+        """The average length in seconds. A day counts as 86,400 seconds."""
         return self.count * UNIT_SECONDS[self.unit]
 
     def times(self, factor: int) -> "Duration":
@@ -120,7 +126,7 @@ class Duration:
         return noun if self.count == 1 else f"{self.count:,} {noun}s"
 
     def counted(self) -> str:
-        """Return the words with their number, even if it is 1: "30 days", "1 month"."""
+        """Return the length in words, always with its number, such as "30 days" or "1 month"."""
         return f"1 {self.words()}" if self.count == 1 else self.words()
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""A place's public holidays, stored as text in the definitions that use them, so that their values never change."""
+"""Public holidays. Each feature stores its holiday dates as text, so that its values never change."""
 
 import re
 import warnings
@@ -13,7 +13,7 @@ from typing import Any, Self
 from plainfeat.definitions.nodes import Lit, Node, walk
 from plainfeat.errors import PlainfeatError, did_you_mean
 
-# The years that are stored by default. They cover ordinary data, and keep a definition short.
+# The first and last year whose holidays a feature stores by default. More years would make its saved text longer.
 USUAL_YEARS = (1990, 2050)
 _EPOCH = date(1970, 1, 1)
 _SPELLING = re.compile(r"([12]\d{3})-([12]\d{3}): (-?\d{1,6}(?: \d{1,4})*)", re.ASCII)
@@ -21,7 +21,10 @@ _SPELLING = re.compile(r"([12]\d{3})-([12]\d{3}): (-?\d{1,6}(?: \d{1,4})*)", re.
 
 @dataclass(frozen=True)
 class Holidays:
-    """Holidays as days since 1970, from the last one before `first_year` to the first one after `last_year`."""
+    """The dates of public holidays from `first_year` to `last_year`, as days since 1970.
+
+    `days` also holds the last holiday before those years, and the first holiday after them.
+    """
 
     first_year: int
     last_year: int
@@ -29,13 +32,13 @@ class Holidays:
 
     @classmethod
     def of(cls, place: str, years: object = None) -> Self:
-        """Return a place's holidays from the `holidays` package, for those of the years that it covers."""
+        """Return the holidays of a country or region for `years` (first, last). Skip years with incomplete data."""
         years = USUAL_YEARS if years is None else years
         if not (isinstance(years, tuple | list) and len(years) == 2 and all(type(year) is int for year in years)):
             raise PlainfeatError(f"years is the first and the last year, such as (2015, 2035); got {years!r}.")
         calendar = _calendar(place)
         first, last = max(years[0], calendar.start_year + 1), min(years[1], calendar.end_year - 1)
-        # For distant years, the package may lack some holidays, such as those of a lunar calendar.
+        # For distant years, the `holidays` package may lack some holidays, such as those of a lunar calendar.
         complete = [year for year in range(first - 1, last + 2) if _is_complete(calendar, year)]
         if len(complete) < 3 or len(complete) != complete[-1] - complete[0] + 1:
             raise PlainfeatError(
@@ -43,7 +46,8 @@ class Holidays:
             )
         first, last = complete[0] + 1, complete[-1] - 1
         dates = sorted(calendar)
-        # Add the holidays that most regions share. Most countries have none, which a check of one year shows quickly.
+        # A holiday of most of a country's regions is added, even if the national list lacks it. Such holidays are rare
+        # and slow to find, so only one year is searched first.
         if calendar.subdiv is None and _in_most_regions(calendar, [(first + last) // 2]):
             dates = sorted({*dates, *_in_most_regions(calendar, complete)})
         before, after = max(day for day in dates if day.year < first), min(day for day in dates if day.year > last)
@@ -68,7 +72,7 @@ class Holidays:
 
 @lru_cache(maxsize=64)
 def read_holidays(text: str) -> Holidays:
-    """Parse the text of `Holidays`: the years, and then the days from each holiday to the next.
+    """Parse the text form of `Holidays`: a range of years, and then the gaps in days between the holidays.
 
     >>> read_holidays("1971-1971: 358 365 7").days
     (358, 723, 730)
@@ -104,13 +108,13 @@ def _calendar(place: object) -> Any:
     if region and region not in regions:
         raise PlainfeatError(f'{country} has no region "{region}". {did_you_mean(region, regions)}')
     calendar: Any = holidays.country_holidays(country, subdiv=regions.get(region))
-    # Older versions of the package count every Sunday as a holiday in Sweden.
+    # Without this setting, older versions of the `holidays` package count every Sunday as a holiday in Sweden.
     calendar.include_sundays = False
     return calendar
 
 
 def _in_most_regions(country: Any, years: Iterable[int]) -> set[date]:
-    """Return the holidays of two thirds of the regions that the national list lacks, such as UK Easter Monday."""
+    """Return the holidays that at least two thirds of the regions have, but that the national list lacks."""
     with warnings.catch_warnings(action="ignore"):
         counts = Counter(day for region in country.subdivisions for day in type(country)(years=years, subdiv=region))
     return {day for day, count in counts.items() if 3 * count >= 2 * len(country.subdivisions) and day not in country}

@@ -1,7 +1,7 @@
-"""The frozen values that a definition is made of. Equal definitions are equal objects.
+"""The immutable nodes that make up a feature's expression tree. Nodes with equal contents compare equal.
 
-A formula has a scope. At the top of a feature it is the rows; inside an aggregate's `where` and
-`argument`, and in a table's `derived` columns, it is that table's records.
+A formula's scope is the table whose columns it reads. That is normally the main table. Inside an aggregate, it is the
+aggregated table. For a `derived` column, it is the column's own table.
 """
 
 from __future__ import annotations
@@ -18,16 +18,16 @@ from plainfeat.definitions.windows import AllHistory, Next, Planned, SteppedWind
 
 Scalar = bool | int | float | str | date | datetime | None
 T = TypeVar("T")
-# The `time` of a table that has no time column. Its records count at every prediction time.
+# The value of `time` for a table with no time column. Its records are available at every prediction time.
 NO_TIME = "(no time)"
 
 
 def _hashed_once(cls: type[T]) -> type[T]:
-    """Cache a node's hash, because the search looks up thousands of nodes that each hold a table declaration."""
+    """Make a node class cache its hash. Hashing is slow, and the feature search looks up thousands of nodes."""
     hash_fields = cast("Callable[[T], int]", cls.__hash__)
 
     def remembered_hash(self: T) -> int:
-        # Serving one row hashes a node dozens of times, so the cached case makes no function call.
+        # Scoring one row hashes a node dozens of times, so reading the cached hash avoids any function call.
         try:
             return self._hash  # type: ignore[attr-defined,no-any-return]
         except AttributeError:
@@ -35,7 +35,7 @@ def _hashed_once(cls: type[T]) -> type[T]:
             return worked_out
 
     def state_without_hash(self: T) -> dict[str, object]:
-        # The hash is not pickled, because text hashes differently in each process.
+        # The hash is not pickled, because the hash of a string differs between Python processes.
         return {f.name: getattr(self, f.name) for f in fields(self)}  # type: ignore[arg-type]
 
     cls.__hash__ = remembered_hash  # type: ignore[assignment,method-assign]
@@ -53,10 +53,14 @@ class Link:
 
 @dataclass(frozen=True)
 class Parent:
-    """The link from a child table to its parent: the child's `columns` hold the columns `ids` of `table`.
+    """The link from a child table to its parent table, such as from order items to orders.
 
-    Unless it `has_own_time`, the child takes its parent's times. If the parent is a lookup, the child takes only its
-    time from there, and keeps its own key.
+    - `table`: the parent table.
+    - `columns`: the child's foreign key columns.
+    - `ids`: the parent's columns that the foreign key refers to.
+    - `has_own_time`: whether the child has a time column of its own. If not, it takes the parent's times.
+
+    If the parent is a lookup table, the child takes only its time from the parent, and keeps its own entity key.
     """
 
     table: TableSpec
@@ -71,7 +75,7 @@ class Parent:
 
 @dataclass(frozen=True)
 class Wait:
-    """A time that must pass before a value is known: the time in `column`, plus any `period`, plus any `delay`."""
+    """The time at which a value becomes available: the time in `column`, plus any `period`, plus any `delay`."""
 
     column: str
     period: Duration | None = None
@@ -80,10 +84,11 @@ class Wait:
 
 @dataclass(frozen=True)
 class Rollup:
-    """A grouping of `source` into one record for each key and value of `by`, as known at the prediction time.
+    """Groups the records of `source` into larger events. For example, it groups invoice lines into orders.
 
-    A group's time is that of its earliest known record, and each column is an aggregate of its known records. A source
-    record with no value in `by` belongs to no group.
+    Records are grouped by entity key and by the columns `by`. Records with a null in `by` are left out, and so are
+    records not yet available at the prediction time. A group's time is that of its earliest record. `columns` are
+    aggregates of the group's records.
     """
 
     source: TableSpec
@@ -95,10 +100,10 @@ class Rollup:
 @_hashed_once
 @dataclass(frozen=True)
 class TableSpec:
-    """The declaration of a table. `Events`, `Versions` and `Lookup` build it, and explain its fields.
+    """The declaration of a table. The classes `Events`, `Versions` and `Lookup` build it, and explain its fields.
 
-    In "versions", a record is replaced by another with the same key and time that comes later in the order of `latest`,
-    as soon as that other record is known.
+    In a table with the role "versions", two records may have the same key and time. The record that sorts last (by
+    `known`, then `order`, then position) is a correction. It replaces the other record as soon as it becomes available.
     """
 
     role: Literal["events", "versions", "lookup"]
@@ -126,7 +131,7 @@ class TableSpec:
         return dict(self.columns).get(name, UNDECLARED)
 
     def read_as(self, name: str) -> Column:
-        """Return the declaration by which a stored column is read, including its time zone and its parent's facts."""
+        """Return the settings for reading the column `name`, including its time zone and any inherited settings."""
         declared = self.column(name)
         if declared == UNDECLARED and self.parent and name in self.inherited:
             declared = replace(self.parent.table.read_as(self.inherited[name]), known=None)
@@ -134,27 +139,33 @@ class TableSpec:
         return declared if zone == declared.zone else replace(declared, zone=zone)
 
     def zone_of(self, name: str) -> str | None:
-        """Return the time zone of the table that stores a column, or else the zone of this table."""
+        """Return the time zone of the table that stores the column `name`, or else this table's time zone.
+
+        The two tables differ if the column is inherited from a parent table.
+        """
         return self.origin(name)[0].zone or self.zone
 
     def origin(self, name: str) -> tuple[TableSpec, str]:
-        """Return the table that stores a column, which may be an ancestor, and the column's name there."""
+        """Return the table that stores the column `name` (this table or an ancestor), and its name there."""
         if self.parent and name in self.inherited:
             return self.parent.table.origin(self.inherited[name])
         return self, name
 
     def wait_for(self, declared: Column) -> Wait:
-        """Return the time until which a column that declares `known` is hidden."""
+        """Return when a column's values become available, according to the column's `known` setting."""
         return Wait(declared.known_column or str(self.time), delay=declared.delay)
 
     @cached_property
     def waits(self) -> tuple[Wait, ...]:
-        """The times, besides the record's own, that must all have passed before a record is known."""
+        """The times that must pass before features may use a record, such as the end of a reporting delay.
+
+        The record's own time is not listed.
+        """
         period = None if self.period is None else Duration.parse(self.period, "A period", self.time_unit)
         waits = [] if self.scheduled else [Wait(str(self.time), period, self.record_known.delay)]
         if known := self.record_known.known_column:
             waits.append(Wait(known))
-        # A record can't be used until its key, its time and its parent are known.
+        # A record can't be used until the values of its key, its time and its link to the parent are all available.
         placing = (*self.key, str(self.time), *(self.parent.columns if self.parent else ()))
         waits += [self.wait_for(self.column(name)) for name in placing if self.column(name).known]
         names = {theirs: own for own, theirs in self.inherited.items()}
@@ -173,30 +184,36 @@ class TableSpec:
 
     @property
     def still_holds(self) -> Node | None:
-        """The condition that a version has not ended, or None if the table declares no `until`."""
+        """The condition that a record has not expired, or None if the table has no expiry column (`until`).
+
+        This applies only to a table of values that change over time, such as each customer's plan.
+        """
         if self.role != "versions" or self.until is None:
             return None
         return Call("invert", (Call("has_passed", (Col(self.until),)),))
 
     @property
     def record_known(self) -> Column:
-        """The table's `known` as a `Column`, whose `delay` and `known_column` tell its two forms apart."""
+        """The table's `known` setting (when records become available), as a `Column`, which can parse it."""
         return Column(known=self.known)
 
     @property
     def stored(self) -> TableSpec:
-        """The table whose data the user supplies: this table, or the source of its rollup."""
+        """The table that the user supplies. For a table made by grouping records, that is the source table."""
         return self.rollup.source.stored if self.rollup else self
 
     @property
     def clock(self) -> Column:
-        """The declaration of a time column on this table's numeric clock. It is empty if times are dates."""
+        """The column settings for this table's time columns, if times are numbers such as cycle counts.
+
+        If times are dates, it is `UNDECLARED` (no settings).
+        """
         unit = self.time_unit
         return UNDECLARED if unit is None else numeric_clock(unit)
 
     @property
     def clock_columns(self) -> list[str]:
-        """The columns that say when a record happened, ended or became known, or when one of its values did."""
+        """The names of the columns that say when a record happened or ended, or when data became available."""
         known = (self.record_known.known_column, *(column.known_column for _, column in self.columns))
         return [name for name in (self.time, *known, self.until if self.time else None) if name is not None]
 
@@ -211,7 +228,10 @@ class TableSpec:
 
     @cached_property
     def inherited(self) -> dict[str, str]:
-        """The columns taken from the parent, mapped to their names there. They replace any of the same name here."""
+        """Maps this table's name for each column inherited from the parent table to the parent's name for it.
+
+        If this table also stores a column with that name, the inherited column is used instead.
+        """
         if self.parent is None:
             return {}
         table = self.parent.table
@@ -225,7 +245,7 @@ class TableSpec:
 
     @property
     def awaited(self) -> list[str]:
-        """The inherited columns that only say when the parent is known. No formula can read them."""
+        """The inherited columns that only say when the parent record became available. No formula can read them."""
         return [own for own, theirs in self.inherited.items() if own != theirs]
 
     def ancestors(self) -> Iterator[TableSpec]:
@@ -255,9 +275,10 @@ class Lit:
 @_hashed_once
 @dataclass(frozen=True)
 class Col:
-    """A column of the scope. The name is looked for among derived columns, then stored ones, then linked lookups.
+    """A reference to a column of the main table. Inside an aggregate, it refers to the aggregated table instead.
 
-    `declared` holds the facts about a column of the rows. A table's columns are declared on the table.
+    `name` is looked up in the derived columns, then the stored columns, then the linked lookup tables. `declared` holds
+    settings such as the unit, but only for the main table. Other tables hold their own column settings.
     """
 
     name: str
@@ -267,10 +288,11 @@ class Col:
 @_hashed_once
 @dataclass(frozen=True)
 class LookupValue:
-    """A lookup's column, for the row or record in scope.
+    """A column of the lookup table `table`, joined to the current row or record.
 
-    The key is in the scope's columns `via`, or else in the rows' columns `on` or the table's links. `through` is an
-    intermediate lookup that the rows join, and that links to `table`.
+    `via` names the foreign key columns for the join. If `via` is empty, a row of the main table is joined by the
+    columns `table.on`, and a record of another table is joined by that table's declared links. `through` is an optional
+    intermediate lookup table: the row is joined to `through`, which links to `table`.
     """
 
     table: TableSpec
@@ -282,7 +304,7 @@ class LookupValue:
 @_hashed_once
 @dataclass(frozen=True)
 class Call:
-    """One of `rules.OPERATIONS`. Its settings, such as a unit or a list's items, are `Lit` arguments."""
+    """An operation from `rules.OPERATIONS`, applied to `arguments`. Settings such as a unit are arguments too."""
 
     operation: str
     arguments: tuple[Node, ...]
@@ -291,7 +313,7 @@ class Call:
 @_hashed_once
 @dataclass(frozen=True)
 class Aggregate:
-    """One of `rules.AGGREGATES`, over the row's records that pass `where` and lie in `window`."""
+    """An aggregate, such as a count, of an entity's records that pass the filter `where` and lie in `window`."""
 
     function: str
     table: TableSpec
@@ -301,18 +323,19 @@ class Aggregate:
     setting: Duration | str | float | None = None
 
     def __post_init__(self) -> None:
-        # A version that has ended is not current. Adding that as a filter makes every back end and check apply it.
+        # A record whose expiry time (`until`) has passed can't give the current value. This rule is added as an
+        # ordinary filter, so that the code that computes or checks features needs no special case for it.
         if self.table.until and self.is_current and self.table.still_holds not in conjuncts(self.where):
             object.__setattr__(self, "where", all_of(self.where, self.table.still_holds))
 
     @property
     def is_current(self) -> bool:
-        """Whether the aggregate is the value now in force in a table of versions."""
+        """Whether this aggregate is the current value from a table of changes, such as a customer's current plan."""
         return self.function == "latest" and self.table.role == "versions" and self.window == AllHistory()
 
     @property
     def own_filter(self) -> Node | None:
-        """The user's filter: `where`, without the condition that the table's `until` adds."""
+        """The filter that the user wrote: `where`, without the automatic condition that drops expired records."""
         if not (self.table.until and self.is_current):
             return self.where
         return all_of(*(part for part in conjuncts(self.where) if part != self.table.still_holds))
@@ -321,10 +344,11 @@ class Aggregate:
 @_hashed_once
 @dataclass(frozen=True)
 class Trend:
-    """A comparison of an aggregate with its value one window earlier. It is null unless both were wholly observed.
+    """Compares an aggregate with its value in the previous window, such as this month with last month.
 
-    A window of n events is wholly observed when it holds n. "no_earlier_activity" is whether the earlier window has no
-    record that passes the filter.
+    The result is null unless both windows were fully observed. A window of n events is fully observed if it holds n
+    events. The comparison "no_earlier_activity" is True if the previous window has no record that passes the
+    aggregate's filter.
     """
 
     comparison: Literal["ratio_to_earlier", "change_from_earlier", "no_earlier_activity"]
@@ -338,7 +362,7 @@ class Trend:
 @_hashed_once
 @dataclass(frozen=True)
 class Described:
-    """A definition with the user's own sentence or unit. Its values are those of `inner`."""
+    """Wraps the feature `inner` with a description or unit that the user chose. The values are unchanged."""
 
     inner: Node
     sentence: str | None = None
@@ -349,7 +373,7 @@ Node = Lit | Col | LookupValue | Call | Aggregate | Trend | Described
 
 
 def undescribed(node: Node) -> Node:
-    """Return the definition without the user's own sentence and unit."""
+    """Return the node without the wrapper that holds a description or unit chosen by the user."""
     return node.inner if isinstance(node, Described) else node
 
 
@@ -359,7 +383,7 @@ def one_window_earlier(aggregate: Aggregate) -> Aggregate:
 
 
 def children(node: Node) -> tuple[Node, ...]:
-    """Return the node's direct children in the same scope."""
+    """Return the node's direct children. An aggregate's filter and argument are not counted as children."""
     match node:
         case Call():
             return node.arguments
@@ -378,7 +402,10 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
-    """Apply `change` to each node that `walk` visits, from the leaves up."""
+    """Apply `change` to each node of a formula, from the leaves up, and return the new formula.
+
+    An aggregate's filter and argument are not entered.
+    """
     match node:
         case Call():
             node = Call(node.operation, tuple(rewrite(argument, change) for argument in node.arguments))
@@ -390,7 +417,10 @@ def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
 
 
 def as_target(node: Node) -> Node:
-    """Return the node as a target, which counts all records in its window, and not only those planned in advance."""
+    """Rewrite a formula for use as a target, so that its future time windows include all their records.
+
+    In a feature, a future window (`Planned`) includes only the records already planned at the prediction time.
+    """
 
     def in_hindsight(part: Node) -> Node:
         if isinstance(part, Aggregate) and isinstance(part.window, Planned):
@@ -401,7 +431,7 @@ def as_target(node: Node) -> Node:
 
 
 def rewrite_table(table: TableSpec, change: Callable[[TableSpec], TableSpec]) -> TableSpec:
-    """Apply `change` to a table, and first to the lookups that it links to and to its parent."""
+    """Apply `change` recursively to a table's linked lookup tables and parent table, and then to the table."""
     links = tuple(Link(link.columns, rewrite_table(link.lookup, change)) for link in table.links)
     parent = replace(table.parent, table=rewrite_table(table.parent.table, change)) if table.parent else None
     return change(replace(table, links=links, parent=parent))
@@ -430,7 +460,7 @@ def columns_in(node: Node) -> list[str]:
 
 
 def tables_in(node: Node) -> list[TableSpec]:
-    """Return every table that a definition uses, each after the tables that it depends on."""
+    """Return every table that a definition uses. Each table comes after the tables that it depends on."""
     found: dict[TableSpec, None] = {}
 
     def visit_table(table: TableSpec) -> None:

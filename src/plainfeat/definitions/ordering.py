@@ -1,4 +1,4 @@
-"""Ordered categories are compared by the positions of their levels, not alphabetically. Every back end uses this."""
+"""Makes ordered categories compare by the order of their levels, not alphabetically, in every back end."""
 
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -14,7 +14,8 @@ from plainfeat.definitions.wording.words import band_names, listed, value_words
 from plainfeat.errors import PlainfeatError
 
 Levels = tuple[int | float | str, ...]
-# Returns the levels of a stored column's ordered type, such as an Enum, or None if the table has no such column.
+# A function that takes a table and a column's name, and returns the column's levels if its data type is ordered, such
+# as an Enum. It returns None if the table has no such column.
 StoredLevels = Callable[[Scope, str], Levels | None]
 
 COMPARISONS = frozenset({"lt", "le", "gt", "ge"})
@@ -26,7 +27,10 @@ BY_ORDER = COMPARISONS | EXTREMES | {"bands"}
 def levels_of(
     node: Node | None, scope: Scope, row_columns: Mapping[str, Column] = {}, stored: StoredLevels | None = None
 ) -> Levels:
-    """Return the ordered levels of a formula's values. Empty if it has none, or if they are just rising numbers."""
+    """If the formula `node` gives an ordered category, return its levels from lowest to highest, or else ().
+
+    Levels that are increasing numbers also give (), because they already compare correctly.
+    """
     match node:
         case Described():
             return levels_of(node.inner, scope, row_columns, stored)
@@ -52,7 +56,10 @@ def _stored_levels(node: Col | LookupValue, scope: Scope, stored: StoredLevels) 
 
 
 def in_order(node: Call, scope: Scope, row_columns: Mapping[str, Column], stored: StoredLevels) -> Node | None:
-    """Rewrite an operation on an ordered category to use its levels' positions. Return None for any other call."""
+    """Rewrite an operation on an ordered category, such as `size < "large"`, to compare positions, not text.
+
+    A position is a level's place in the category's order. Return None if the operation needs no rewriting.
+    """
     if node.operation not in BY_ORDER:
         return None
     orders = {levels: part for part in node.arguments if (levels := levels_of(part, scope, row_columns, stored))}
@@ -76,7 +83,7 @@ def in_order(node: Call, scope: Scope, row_columns: Mapping[str, Column], stored
 
 
 def level_position(node: Node, levels: Levels) -> Node:
-    """Return a formula for a value's position among the levels, from 1. It is missing for any other value."""
+    """Return a formula for a value's position in `levels`, counted from 1. A value not in `levels` gives null."""
     if isinstance(node, Lit):
         return node if node.value is None else Lit(levels.index(node.value) + 1)
     return Call("position_in", (node, *map(Lit, levels)))

@@ -1,4 +1,4 @@
-"""Reads a definition from its Python text, without `eval`. Only the builders' own names can be used."""
+"""Parses a feature definition from Python text, without `eval`. Only plainfeat's builders can be called."""
 
 import ast
 import keyword
@@ -18,7 +18,7 @@ from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import TableSpec
 from plainfeat.errors import PlainfeatError, did_you_mean
 
-# Room for a look_up table of 100,000 long labels.
+# The most characters in a definition's text. It is enough for a `look_up` table of 100,000 long labels.
 LONGEST_TEXT = 20_000_000
 
 _FUNCTIONS = (col, constant, when, highest, lowest, average, line, great_circle, timestamp)
@@ -44,7 +44,7 @@ _NOT_BUILDER_METHODS = frozenset({"describe", "equals"})
 
 
 def read_feature(text: str, tables: Iterable[Declaration] = (), main: Declaration | None = None) -> Feature:
-    """Return the feature that Python text such as `repr(feature)` builds. The text is parsed, and never run.
+    """Build a feature from Python text, such as the output of `repr(feature)`. The text is parsed, and never run.
 
     Parameters
     ----------
@@ -53,7 +53,8 @@ def read_feature(text: str, tables: Iterable[Declaration] = (), main: Declaratio
     tables : list of Events, Versions or Lookup, default ()
         The declarations that the text may name.
     main : Events or Versions, default None
-        The table whose methods the text may call without naming it. None uses the only table with a time.
+        The default table, so that the text can say `count()` in place of `orders.count()`. With None, it is the only
+        table that has a time column.
 
     Examples
     --------
@@ -69,7 +70,7 @@ def read_feature(text: str, tables: Iterable[Declaration] = (), main: Declaratio
 
 
 def read_declaration(text: str, tables: Iterable[Declaration] = ()) -> Declaration:
-    """Return the table that Python text such as `pf.Events(...)` declares."""
+    """Parse Python text such as `pf.Events(...)`, and return the table declaration."""
     built = _Reader({table.spec.name: table for table in tables}).read(text)
     if not isinstance(built, Declaration) or repr(built) != repr(declaration_of(built.spec)):
         raise PlainfeatError(f"{_shortened(text)} does not declare a table.")
@@ -134,7 +135,7 @@ class _Reader:
     def _apply(self, symbol: ast.AST, *operands: ast.expr) -> object:
         values = [self._value(operand) for operand in operands]
         if not any(isinstance(value, Feature) for value in values):
-            # An operation on constants becomes a formula and is not computed, so 9 ** 9 ** 9 can't hang the reader.
+            # An operation on constants is not computed but becomes a formula, so 9 ** 9 ** 9 can't hang the parser.
             values[0] = constant(values[0])
         for value in values:
             as_node(value)  # refuses anything but a formula or a constant

@@ -1,7 +1,4 @@
-"""The facts that each row operation and each aggregate declares, such as its sentence, unit and missing-value rule.
-
-A declaration is a decorator on the builder method of the same name, in `definitions/builders`.
-"""
+"""The properties of each operation and aggregate, such as its unit. Decorators in `builders` declare them."""
 
 import inspect
 from collections.abc import Callable
@@ -20,7 +17,10 @@ Aspect = Literal[
 
 
 class Binding(IntEnum):
-    """Operator precedence in a sentence. A phrase of low precedence needs brackets inside one of high precedence."""
+    """Operator precedence, lowest first. It decides where a feature's English description needs brackets.
+
+    An example is "(a plus b) times c".
+    """
 
     CHOICE = auto()
     OR = auto()
@@ -33,7 +33,7 @@ class Binding(IntEnum):
 
 
 class UnitRule(Enum):
-    """How a result's unit follows from its inputs. An operation can also name a fixed unit."""
+    """The rule that derives a result's unit from its inputs' units. An operation can give a fixed unit instead."""
 
     NONE = auto()
     PLAIN = auto()  # a pure number, such as a share
@@ -51,9 +51,9 @@ class UnitRule(Enum):
 
 
 class Uses(Flag):
-    """What an aggregate depends on, besides the values in its window. Combine several with `|`.
+    """Flags for what an aggregate depends on, besides the values in its window. Combine several with `|`.
 
-    These facts guard against wrong results, so tests/contract/test_declarations.py checks them for every aggregate.
+    A missing flag could cause wrong feature values, so tests/contract/test_declarations.py checks them all.
     """
 
     VALUES_ONLY = 0
@@ -66,16 +66,16 @@ class Uses(Flag):
 
 @dataclass(frozen=True)
 class Operation:
-    """The declaration of a formula over the values of one row.
+    """The properties of an operation on the values of one row, such as addition or a comparison.
 
-    sentence: a template in which `{0}`, `{1}` are the arguments, `{all}` lists all arguments, `{rest}` lists all but
-        the first, and `{ends}` names the first and last of `{rest}`.
-    takes: the type of the arguments, apart from constant settings.
-    symbol: the Python operator that builds the operation, if there is one.
-    free: whether a function builds the operation, and not a method.
-    listed: whether the arguments after the first are given as one list.
-    missing: words for when the result is missing although no input is missing.
-    keeps_missing: whether a missing input always makes the result missing.
+    - `sentence`: the template of the operation's English description. `{0}` and `{1}` are the arguments. `{all}` lists
+      all arguments, `{rest}` lists all but the first, and `{ends}` names the first and last of `{rest}`.
+    - `takes`: the type of the arguments, apart from constant settings.
+    - `symbol`: the Python operator that builds the operation, if there is one.
+    - `free`: True if users call the operation as a function, and False if they call it as a method.
+    - `listed`: whether the arguments after the first are given as one list.
+    - `missing`: text that says when the result is missing although no input is missing.
+    - `keeps_missing`: whether a missing input always makes the result missing.
     """
 
     name: str
@@ -152,7 +152,7 @@ class AggregateRule:
 
     @property
     def picks_a_record(self) -> bool:
-        """Whether the result is the value of the record at one position, as with `latest` and `first`."""
+        """Whether the result comes from one record that is chosen by its position, as with `latest` and `first`."""
         return self.picks_a_value and self.depends_on_order
 
 

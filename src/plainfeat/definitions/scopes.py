@@ -5,12 +5,12 @@ from plainfeat.definitions.nodes import Aggregate, Col, LookupValue, Node, Table
 from plainfeat.definitions.rules import AGGREGATES
 from plainfeat.definitions.windows import cycles_of
 
-# The table whose records a formula reads, or None for the rows.
+# The table whose columns a formula reads, or None for the main table.
 Scope = TableSpec | None
 
 
 def owner(node: Col | LookupValue, scope: Scope) -> tuple[Scope, str]:
-    """Return the table that a column is read from (None for the rows), and the column's name."""
+    """Return a column's table (None for the main table) and the column's name."""
     return (node.table, node.column) if isinstance(node, LookupValue) else (scope, node.name)
 
 
@@ -24,7 +24,10 @@ def declaration(node: Col | LookupValue, scope: Scope) -> Column:
 
 
 def declaration_behind(node: Node) -> Column:
-    """Return the declaration of the column whose values a feature passes on unchanged, or an empty one."""
+    """If the feature `node` returns a column's values unchanged, return that column's declared settings.
+
+    Examples are a plain column and a column's latest value. Any other feature gives `UNDECLARED`.
+    """
     inner = undescribed(node)
     scope: Scope = None
     is_picked = isinstance(inner, Aggregate) and AGGREGATES[inner.function].picks_a_value
@@ -34,7 +37,10 @@ def declaration_behind(node: Node) -> Column:
 
 
 def formula_behind(node: Col | LookupValue, scope: Scope) -> tuple[Node, Scope] | None:
-    """Return the formula of a derived or rolled-up column and the scope that it reads, or None for a stored one."""
+    """Return a computed column's formula, and the table that the formula reads. Return None for a stored column.
+
+    A computed column is a derived column, or an aggregate in a table that was made by grouping records.
+    """
     table, name = owner(node, scope)
     if table is None:
         return None

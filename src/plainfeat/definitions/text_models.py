@@ -7,14 +7,15 @@ from typing import Self
 from plainfeat.errors import PlainfeatError
 
 DEFAULT_TEXT_MODEL = "Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230abad9"
-# The revision of a local folder starts with this, so that a missing folder is never looked up on the model hub.
+# A model in a local folder has a revision that starts with this prefix. So if the folder is missing, its name is not
+# looked up on the Hugging Face Hub.
 FOLDER_MARK = "sha256-"
 _PINNED = re.compile(rf"(.+)@([0-9a-f]{{40}}|{FOLDER_MARK}[0-9a-f]{{16}})", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class TextModel:
-    """A name on the model hub with a commit hash, or a local folder with a hash of its files."""
+    """A text-embedding model. `revision` is a Hugging Face commit hash, or a hash of a local folder's files."""
 
     name: str
     revision: str

@@ -1,4 +1,4 @@
-"""Works out the unit of a definition, and refuses arithmetic that has no meaning."""
+"""Infers the unit of a feature, and rejects meaningless arithmetic such as adding dollars to days."""
 
 from plainfeat.definitions.columns import LABEL_KINDS, TIME_KINDS
 from plainfeat.definitions.durations import Duration, units_of
@@ -12,12 +12,16 @@ from plainfeat.definitions.wording.sentences import phrase, plural_phrase
 from plainfeat.definitions.wording.words import records_noun
 from plainfeat.errors import PlainfeatError
 
-# A higher power gets no unit. No real quantity has one, and powers of powers would be too long to print.
+# The largest exponent for which `x ** exponent` gets a unit. No real quantity has a unit with a higher power, and such
+# a unit could be too long to print.
 HIGHEST_POWER = 100
 
 
 def unit_of(node: Node, scope: Scope = None) -> Unit | None:
-    """Return the unit, or None if it is unknown. Refuse a sum of different units, and arithmetic on labels."""
+    """Return the unit of a formula, or None if it is unknown.
+
+    Raise an error if the formula adds or compares different units, or does arithmetic on a category, an id or text.
+    """
     match node:
         case Lit():
             return None
@@ -68,7 +72,7 @@ def _call_unit(node: Call, scope: Scope) -> Unit | None:
     if rule.takes == "number":
         for argument in arguments:
             _refuse_label(argument, scope)
-    # A bare constant scales a quantity and leaves its unit alone.
+    # Multiplying or dividing by a constant does not change the unit.
     factors = [PLAIN_NUMBER if isinstance(part, Lit) else unit for part, unit in zip(arguments, units, strict=True)]
     match rule.unit, factors:
         case UnitRule.SAME, _ if node.operation == "sub" and _is_time(arguments[0], scope):
@@ -100,7 +104,7 @@ def _fixed_unit(rule: UnitRule | str) -> Unit | None:
 
 
 def _shared_unit(node: Call, units: list[Unit | None], scope: Scope) -> Unit | None:
-    """Return the unit that the arguments have in common, or None. Refuse two different declared units."""
+    """Return the arguments' common unit, or None. Raise an error if two declared units differ."""
     known = [(argument, unit) for argument, unit in zip(node.arguments, units, strict=True) if unit is not None]
     declared = [(argument, unit) for argument, unit in known if unit.declared and unit.powers]
     for argument, unit in declared[1:]:

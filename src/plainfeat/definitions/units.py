@@ -1,4 +1,4 @@
-"""Units as products of powers of names. The names are the user's own, and are never converted to each other."""
+"""Represents a unit, such as kg/m^2, as names with powers. Units are never converted to each other."""
 
 import re
 from collections import defaultdict
@@ -13,14 +13,17 @@ _POWER = re.compile(r"(.+?)\^(-?[0-9]{1,3}(?:\.[0-9]{1,6})?)")
 
 @dataclass(frozen=True)
 class Unit:
-    """A unit such as USD per day. `declared` is False for a noun that a count gets automatically, such as "visits"."""
+    """A unit such as USD per day.
+
+    `declared` is False if the unit was generated automatically for a count, such as "visits" for a count of visits.
+    """
 
     powers: tuple[tuple[str, Fraction], ...] = ()
     declared: bool = True
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Read "USD", "kg/m^2" or "USD per day".
+        """Parse a unit such as "USD", "kg/m^2" or "USD per day".
 
         >>> str(Unit.parse("kg") / Unit.parse("m") ** 2)
         'kg per m^2'

@@ -21,7 +21,10 @@ class AllHistory:
 
 @dataclass(frozen=True)
 class Last:
-    """`[at - (back + 1) x length, at - back x length)`. Each bound is computed from `at` in one calendar step."""
+    """The time window `[at - (back + 1) * length, at - back * length)`, where `at` is the prediction time.
+
+    Each bound is computed from `at` in one calendar subtraction, not by subtracting `length` repeatedly.
+    """
 
     length: Duration
     back: int = 0
@@ -29,7 +32,7 @@ class Last:
 
 @dataclass(frozen=True)
 class PreviousCalendar:
-    """The last whole calendar period before the one that holds `at`, or `back` periods before that."""
+    """The last complete calendar period, such as last month. `back` moves it that many periods earlier."""
 
     period: str
     back: int = 0
@@ -41,7 +44,10 @@ class PreviousCalendar:
 
 @dataclass(frozen=True)
 class LastEvents:
-    """The latest `count` known records that pass the filter, after skipping the latest `back x count`."""
+    """A window of the latest `count` records that pass the filter and are available at the prediction time.
+
+    `back` moves it earlier. With `count=5` and `back=1`, it holds the 5 records before the latest 5.
+    """
 
     count: int
     back: int = 0
@@ -49,19 +55,23 @@ class LastEvents:
 
 @dataclass(frozen=True)
 class FirstEvents:
-    """The first `count` known records that pass the filter."""
+    """The first `count` records that pass the aggregate's filter and are available at the prediction time."""
 
     count: int
 
 
 @dataclass(frozen=True)
 class SamePeriod:
-    """`[at - ago, at - ago + length)`, cut off at `at`. Each step `back` moves it one more `ago` into the past.
+    """A time window one seasonal cycle ago, such as the same hour last week.
 
-    cycles: the number of such windows, `ago` apart. An aggregate is averaged over those that were wholly observed, and
-        a step back moves past them all.
-    just_past: whether the window ends at `at - ago`, for comparison with the last `length`.
-    after: a lead time. The steps back then start from `at + after`, with the first window that is wholly past.
+    `ago` is the length of the cycle. For the prediction time `at`, the window is `[at - ago, at - ago + length)`. It
+    never extends past `at`.
+
+    - `cycles`: the number of such windows, one per cycle. An aggregate is averaged over the fully observed ones.
+    - `back`: moves the windows `back * cycles` cycles earlier.
+    - `just_past`: whether the window ends at `at - ago` instead of starting there.
+    - `after`: a forecast's lead time. Cycles are then counted back from `at + after`. Windows that end after `at` are
+      skipped.
     """
 
     length: Duration
@@ -73,7 +83,10 @@ class SamePeriod:
 
     @property
     def cycles_back(self) -> range:
-        """For each window, how many times `ago` it starts before `at + after`, with the nearest first."""
+        """For each time window, how many seasonal cycles ago it is, such as 1, 2, 3 for the last three weeks.
+
+        Cycles are counted back from the prediction time plus `after`, the forecast's lead time.
+        """
         nearest = math.ceil((self.after.seconds + self.length.seconds) / self.ago.seconds) if self.after else 1
         return range(nearest + self.back * self.cycles, nearest + (self.back + 1) * self.cycles)
 
@@ -83,7 +96,7 @@ class SamePeriod:
 
 @dataclass(frozen=True)
 class Ahead:
-    """`[at + after, at + after + length)`. `after` is the lead time."""
+    """The future window `[at + after, at + after + length)`, where `at` is the prediction time."""
 
     length: Duration
     after: Duration | None = None
@@ -94,11 +107,11 @@ class Ahead:
 
 
 class Next(Ahead):
-    """A target's window, which takes records by their time alone."""
+    """A future window for a target. It also includes records that were unknown at the prediction time."""
 
 
 class Planned(Ahead):
-    """A feature's window on a scheduled table, which takes the records that were known at `at`."""
+    """A future window for a feature. It includes only records, such as bookings, known at the prediction time."""
 
 
 SteppedWindow = Last | PreviousCalendar | LastEvents | SamePeriod
@@ -107,12 +120,15 @@ Window = AllHistory | SteppedWindow | FirstEvents | Ahead
 
 
 def cycles_of(window: Window) -> list[SamePeriod]:
-    """Return the windows that `usual(...)` averages over, or an empty list for any other window."""
+    """Split a window such as "this hour in each of 8 weeks" into one window per cycle. Other windows give []."""
     return window.each_cycle() if isinstance(window, SamePeriod) and window.cycles > 1 else []
 
 
 def season_of(period: Ahead, ago: Duration) -> SamePeriod:
-    """Return the latest past window that matches a future `period` in a cycle of length `ago`."""
+    """Return the latest past window that matches the future window `period` in a seasonal cycle of length `ago`.
+
+    For example, with a weekly cycle, next Tuesday gives last Tuesday.
+    """
     is_out_of_step = period.after is not None and period.after.seconds % ago.seconds != 0
     return SamePeriod(period.length, ago, after=period.after if is_out_of_step else None)
 

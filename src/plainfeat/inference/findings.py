@@ -1,4 +1,4 @@
-"""What the checks found in the data. Findings are saved with the model, so they hold no values of any row."""
+"""The results of the data checks. They are saved with the model, so they contain no values from any row."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,7 +6,11 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class ColumnFinding:
-    """The kind of one column. `table` is None for the rows. `left_out` says why no feature may read the column."""
+    """The kind of one column (such as category or amount), as inferred from the data or declared by the user.
+
+    - `table`: the name of the column's table, or None for the main table.
+    - `left_out`: the reason why no feature may use the column, or None if the column is usable.
+    """
 
     table: str | None
     name: str
@@ -17,9 +21,11 @@ class ColumnFinding:
 
 @dataclass(frozen=True)
 class DataFinding:
-    """The result of one check at fit. `words` is the line that the user reads. `table` is None for the rows.
+    """The result of one data check that ran during fitting.
 
-    If `left_out` is set, no generated feature may read the column, and `left_out` gives the reason.
+    - `words`: the message that the user reads.
+    - `table`: the name of the table that was checked, or None for the main table.
+    - `left_out`: if set, no generated feature may use the column, and this text gives the reason.
     """
 
     kind: str
@@ -31,10 +37,11 @@ class DataFinding:
 
 @dataclass(frozen=True)
 class JoinFinding:
-    """A join from the table `source` (None for the rows) to `table`.
+    """A join from the table `source` (None for the main table) to `table`, and how well their keys match.
 
-    `matched` is the share of the keys in `columns` that the other side of the join has. For a child table ("parts"),
-    `columns` are the child's columns that hold the parent's ids. Otherwise they are columns of `source`.
+    - `columns`: the key columns in `source`. For the role "parts", they are instead the foreign key in `table`, which
+      is a child table such as order items.
+    - `matched`: the share of the keys in `columns` that are found in the other table.
     """
 
     source: str | None

@@ -1,4 +1,4 @@
-"""The user's data and options, which are the input of the reading pipeline."""
+"""The user's data and options, from which the prediction problem is set up."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,15 +15,18 @@ from plainfeat.tables.table import Table
 
 @dataclass(frozen=True)
 class UserInputs:
-    """The data and the question. A field that is also an option of `discover` has the same meaning as there.
+    """The user's data and options. A field that is also an option of `discover` has the same meaning as there.
 
-    rows: a table of rows, or the log from which the rows are to be made.
-    target, where: a node, or the text of a formula, which can be parsed only once every table is declared.
-    members: the lookup that lists the entities, if the rows are made from a log.
-    declared: the user's declarations. undeclared: the names of the tables whose declarations are to be inferred.
-    unread: for each table of a database that is empty or unreadable, the reason why it was skipped.
-    features: the user's own features. is_searched: whether features are also generated, from any table.
-    sampled: for each table that was cut to a sample of entities or given its parent's columns, the declaration used.
+    - `rows`: the main table, or the event log from which the prediction rows will be generated.
+    - `target`, `where`: a parsed formula, or its text. Text can be parsed only after all tables are declared.
+    - `members`: the lookup table that lists the entities, if the rows are generated from a log.
+    - `declared`: the table declarations that the user wrote.
+    - `undeclared`: the names of the tables whose declarations must be inferred.
+    - `unread`: the reason why each empty or unreadable database table was skipped.
+    - `features`: the features that the user wrote.
+    - `is_searched`: whether more features are generated automatically, from any table.
+    - `sampled`: the declaration that was used for each table that was reduced to a sample of entities, or that had
+      columns copied in from its parent table.
     """
 
     database: Database
@@ -61,7 +64,7 @@ class UserInputs:
 
     @property
     def formulas(self) -> list[Node]:
-        """The user's features, and the target and the filter unless those are still text."""
+        """The formulas of the user's features, target and filter, except any that is still unparsed text."""
         return [node for node in (*self.features, self.target, self.where) if isinstance(node, Node)]
 
     @property

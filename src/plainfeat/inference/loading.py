@@ -1,4 +1,4 @@
-"""The first steps of reading the data: fetch the tables that are needed, and sample them if they exceed the memory."""
+"""The first steps of reading the data: fetch the needed tables, and sample them if they do not fit in memory."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 
 
 def fetch_tables(inputs: UserInputs) -> UserInputs:
-    """Fetch the tables that may be read, and return the inputs with each listed as declared, undeclared or unread."""
+    """Fetch the tables that may be needed, and return `inputs` with the tables listed in three groups.
+
+    The groups are `declared` (by the user), `undeclared` (to be inferred) and `unread` (empty or unreadable).
+    """
     sources = inputs.database.sources
     tables = {name: sources.source(name) for name in sources.names}
     in_formulas = [table for node in inputs.formulas for table in tables_in(node)]
@@ -33,7 +36,8 @@ def fetch_tables(inputs: UserInputs) -> UserInputs:
     ancestors = [ancestor for spec in specs for ancestor in spec.stored.ancestors()]
     taken = {spec.name for table in (*specs, *ancestors) for spec in (table, *table.linked())}
     taken |= {name for name, given in tables.items() if isinstance(inputs.rows, Table) and given is inputs.rows.source}
-    # A parent with no time only gives its children their entity. Features read it only if the user declares it too.
+    # A parent table with no time column only links its child records to entities. Features are built from it only if
+    # the user declared it as a table of its own.
     specs = _with_new_names(specs, [spec for spec in ancestors if spec.role == "events" and not spec.is_untimed])
     fetch_whole(map(tables.get, [*(table.name for table in in_formulas), *taken]))
     others = []
@@ -46,7 +50,7 @@ def fetch_tables(inputs: UserInputs) -> UserInputs:
 
 
 def _with_new_names(declared: Sequence[TableSpec], others: Sequence[TableSpec]) -> tuple[TableSpec, ...]:
-    """Return the distinct `declared` tables, and then the first of `others` for each name that is not among them."""
+    """Return the unique tables of `declared`, plus the tables of `others` whose names are not yet in the result."""
     names = {spec.name for spec in declared}
     extra = {spec.name: spec for spec in reversed(others) if spec.name not in names}
     return tuple(dict.fromkeys([*declared, *reversed(extra.values())]))
@@ -59,9 +63,9 @@ def in_memory(
     seed: int,
     progress_bar: Callable[[str], AbstractContextManager[Progress]],
 ) -> tuple[UserInputs, dict[str, pl.Series]]:
-    """Return the inputs unchanged if they fit in memory, and otherwise for a random sample of entities.
+    """If the data does not fit in memory, keep only a sample of the entities in `inputs` and `arrays`.
 
-    arrays: the target or weights, with a value for each row. They are returned for the sampled rows.
+    `arrays` holds the target or the weights, if the user passed them separately from the table.
     """
     database, supplied = inputs.database, inputs.rows if isinstance(inputs.rows, Table) else None
     stored = [spec.stored for spec in inputs.declared]
@@ -88,7 +92,7 @@ def in_memory(
     stored += [each for spec in inferred for each in (spec, *spec.linked())]
     log = inputs.log.stored if inputs.log else None
     population = supplied or database.table(log.name if log else "")
-    # By default the sample is of the largest log's entities, so that each keeps all its records in that log.
+    # By default, sample by the largest log's entity key, so that each sampled entity keeps all its records there.
     logs = [spec for spec in stored if spec.time is not None and not spec.is_untimed]
     largest = max(logs, key=lambda spec: database.table(spec.name).height, default=None)
     entity = inputs.named_entity or (largest.on if largest else ())

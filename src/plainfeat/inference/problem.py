@@ -28,15 +28,17 @@ from plainfeat.models.outcomes import Task, exposures_in, infer_task
 from plainfeat.models.question import Question, future_parts
 from plainfeat.tables.table import Table
 
-# The block bootstrap uses about the square root of the number of prediction times as blocks, within these limits.
+# The fewest and the most time blocks in the block bootstrap. Between these limits, the number of blocks is the square
+# root of the number of distinct prediction times.
 _FEWEST_BLOCKS, _MOST_BLOCKS = 10, 40
 
 
 @dataclass(frozen=True)
 class Gap:
-    """A period in which a log has no records, in microseconds. `is_final` is true if the log never resumes.
+    """A period in which a log has no records, such as an outage. All times are in microseconds.
 
-    `reach` is the longest window that the search may use. Rows closer than this to the gap's end were skipped.
+    - `is_final`: whether the log ends with this gap.
+    - `reach`: the longest window that features may use. Rows within this time after the gap were skipped.
     """
 
     start: int
@@ -47,19 +49,23 @@ class Gap:
 
 @dataclass(frozen=True)
 class Problem:
-    """A question with its labelled rows. All times are in microseconds.
+    """A prediction task together with its labelled rows. All times are in microseconds.
 
-    given: all the rows that the user gave. places: the positions in `given` of `rows`, the ones that have `labels`.
-    outcomes, weights: with an exposure, the outcomes are rates and the weights are in proportion to the exposure.
-    cases: the number of cases that each row stands for: its weight if all weights are whole numbers, else 1.
-    entities: the number of each row's entity. grouped_by: the columns that identify entities, if they were inferred.
-    at: each row's prediction time. settled: the time from which each row's label was known.
-    clock: in a flat table, which has no `time`, the column that gives `at`. A year or period number is used as it is.
-    is_clock_shared: whether a numeric `time` is the same for all entities, and not each entity's own age.
-    numbered_ids: the numeric columns that are ids. gaps: the outages of each log, by its name.
-    sampled: the tables that were cut to a sample of entities, so that aggregating by another key would be wrong.
-    incomplete_series: the logs of the target that have one reading a period and have lost some readings.
-    has_calendar_windows: whether the search may use "the previous calendar week" for the 7 days before a Monday.
+    - `given`: all the rows that the user gave.
+    - `rows`: the rows that have a usable label. `places` holds their row indices in `given`.
+    - `outcomes`, `weights`: the numeric target and the sample weights. With an exposure (such as years insured), the
+      outcomes are rates, and the weights are proportional to the exposure.
+    - `cases`: how many observations each row represents. It is the row's weight if all weights are integers, or else 1.
+    - `entities`: an integer id for each row's entity. `grouped_by` names the entity's columns, if they were inferred.
+    - `at`, `settled`: each row's prediction time, and the time at which its label became known.
+    - `clock`: the column that supplies `at` for a single table with no `time` column. If it holds a year or a period
+      number, `at` holds that number and not microseconds.
+    - `is_clock_shared`: whether a numeric `time` column is common to all entities, and is not each entity's age.
+    - `numbered_ids`: the numeric columns that are ids.
+    - `gaps`: the outages of each log, by log name.
+    - `sampled`: the tables that hold only a sample of entities. They must not be aggregated by any other key.
+    - `incomplete_series`: the target's time series that have missing periods.
+    - `has_calendar_windows`: whether a feature may use "the previous calendar week" for the 7 days before a Monday.
     """
 
     question: Question
@@ -98,18 +104,21 @@ class Problem:
 
     @property
     def time_unit(self) -> str | None:
-        """The unit of a numeric prediction time, such as "cycle". None for times on the calendar."""
+        """The unit of the prediction time if it is a plain number, such as "cycle". Otherwise None."""
         return self.columns.get(self.time or "", UNDECLARED).time_unit
 
     @property
     def counts_periods(self) -> bool:
-        """Whether `at` holds the year or period number of a panel, and not microseconds."""
+        """Whether the prediction times in `at` are years or period numbers, instead of microseconds."""
         name = self.clock
         return name is not None and self.rows.column(name, self.columns.get(name, UNDECLARED)).dtype.is_numeric()
 
     @property
     def has_own_clocks(self) -> bool:
-        """Whether time is each entity's own age. New data then means new entities, and not later times."""
+        """Whether time is measured from each entity's own start, such as a machine's age in cycles.
+
+        If so, the model will be used on new entities, and not on later times.
+        """
         is_many = self.entities.max() + 1 >= FEWEST_ENTITIES and bool(self.question.entity or self.grouped_by)
         return bool(self.time_unit and is_many and self.question.split != "time" and not self.is_clock_shared)
 
@@ -124,18 +133,24 @@ class Problem:
 
     @cached_property
     def has_fixed_labels(self) -> bool:
-        """Whether each entity always has the same label, so that testing on its later rows would leak."""
+        """Whether entities have several rows, and each entity has the same label in nearly all of them.
+
+        If so, training on an entity's earlier rows and testing on its later rows would leak the label.
+        """
         repeats = values_repeat(self.entities.max() + 1, len(self)) or bool(self.grouped_by)
         return bool(repeats and within_share(self.entities, self.outcomes) < FIXED_VARIANCE)
 
     def table(self, name: str | None) -> Table:
-        """Return the table with this name, or the rows for None."""
+        """Return the table with this name, or the main table if `name` is None."""
         return self.rows if name is None else self.database.table(name)
 
     def input_names(self, *but: str | None) -> list[str]:
-        """Return the rows' columns, except `but` and those of the target, weight, exposure and end of observation."""
+        """Return the names of the main table's columns that can be inputs to features.
+
+        This excludes `but`, and the columns that hold the target, the weight, the exposure or the end of observation.
+        """
         taken = (*filter(None, but), *columns_in(self.question.target), *self.question.own_columns)
-        # The user may have written these names in another letter case than the rows do.
+        # The user may have written these names in another letter case than the main table does.
         spelled = set(map(self.rows.own_name, taken))
         return [name for name in self.rows.names if name not in spelled]
 
@@ -143,7 +158,6 @@ class Problem:
         return replace(self, checks=(*self.checks, *findings))
 
     def take(self, rows: Indices) -> Self:
-        """Return the problem with only the rows at these positions."""
         return replace(
             self,
             places=self.places[rows],
@@ -158,12 +172,16 @@ class Problem:
         )
 
     def longest_window(self, log: str) -> float:
-        """Return the longest window, in seconds, that the search may use on this log without reaching an outage."""
+        """Return the longest time window, in seconds, that features may use on this log, given the log's outages."""
         reaches = (gap.reach / 1e6 for gap in self.gaps.get(log, ()) if gap.reach and not gap.is_final)
         return min(reaches, default=np.inf)
 
     def bootstrap_clusters(self, rows: Indices) -> Indices:
-        """Return the bootstrap cluster of each row: its entity or, with few or no entities, its block of time."""
+        """Return the cluster that each row belongs to in the cluster bootstrap.
+
+        The cluster is normally the row's entity. If there are few or no entities, it is a block of consecutive
+        prediction times. If neither is possible, each row is its own cluster.
+        """
         entities = numbered(pl.Series(self.entities[rows]))
         has_entities = FEWEST_ENTITIES <= self.entities.max() + 1 < len(self)
         is_named = bool(self.question.entity or self.grouped_by)
@@ -180,7 +198,10 @@ class Problem:
         metrics: tuple[str, ...] | None = None,
         with_intervals: tuple[str, ...] | None = None,
     ) -> Evaluation:
-        """Score the predictions `expected` of these rows. The default is every suitable metric, with its interval."""
+        """Evaluate the predictions (`expected`) for these rows.
+
+        By default, every suitable metric is computed, with a confidence interval.
+        """
         metrics = metrics or self.metrics
         with_intervals = metrics if with_intervals is None else with_intervals
         groups = self.bootstrap_clusters(rows)
@@ -209,7 +230,7 @@ def make_problem(
     task: Task | str | None,
     positive: Level | None = None,
 ) -> Problem:
-    """Label the rows, and drop those whose label is missing or not yet settled. `task` is inferred if not given."""
+    """Compute the labels, and drop rows whose label is missing or not yet final. Infer `task` if it is None."""
     if rows.height == 0:
         raise PlainfeatError(f"There are no rows in {rows.label}.")
     batch = Batch(database, rows, time, columns)
@@ -287,7 +308,7 @@ def make_problem(
 
 
 def _labels(question: Question, batch: Batch, time: str | None) -> tuple[pl.Series, pl.Series | None]:
-    """Return each row's label, and the time from which it was known. The times are None without a prediction time."""
+    """Return each row's label, and the times at which the labels became known (None without prediction times)."""
     if future_parts(question.target):
         if time is None:
             raise PlainfeatError('A target built on next(...) needs the rows\' prediction time. Pass time="at".')
@@ -314,7 +335,7 @@ def _weights(question: Question, rows: Table) -> Floats:
 
 
 def _as_a_rate(question: Question, labels: pl.Series, task: Task | str | None) -> Question:
-    """Return the question with its deviance: Poisson if the labels are whole numbers, and otherwise Tweedie."""
+    """Set the default loss family for a count or an amount: Poisson for integer labels, and otherwise Tweedie."""
     what = "exposure" if question.exposure else "A deviance"
     if not (isinstance(task, Task) or task in (None, "regression")):
         raise PlainfeatError(f'{what} is for a count or an amount, so task="{task}" can\'t go with it. Leave one out.')
@@ -327,7 +348,7 @@ def _as_a_rate(question: Question, labels: pl.Series, task: Task | str | None) -
 def _entities(question: Question, rows: Table, columns: Mapping[str, Column], positions: Indices) -> Indices:
     if not question.entity:
         return np.arange(len(positions))
-    # Entities are numbered in order of appearance, so that a random split doesn't depend on how the keys are spelled.
+    # Entities are numbered in order of appearance, not by key, so that renaming them cannot change a random split.
     keys = [rows.key(name, columns.get(name, UNDECLARED))[positions] for name in question.entity]
     # Each row with no key is an entity of its own.
     has_no_key = np.logical_or.reduce([key.is_null().to_numpy() for key in keys])

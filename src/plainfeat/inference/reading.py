@@ -1,4 +1,4 @@
-"""The reading pipeline, which every fit goes through. Each step takes frozen values and returns new ones."""
+"""The pipeline that prepares the user's data for every fit. Its steps do not modify their inputs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ from plainfeat.models.question import Population, Question, future_parts
 
 @dataclass(frozen=True)
 class DataReading:
-    """The result of the pipeline: the labelled rows, and the tables as features may read them."""
+    """The prepared data: the labelled rows, and the table declarations that features must use to avoid leakage."""
 
     problem: Problem
     schema: Schema
@@ -40,7 +40,11 @@ class DataReading:
         return self.schema.tables
 
     def with_waits(self, feature: Node) -> Node:
-        """Return a user's feature with the delays that generated features have, for periods and for past labels."""
+        """Return a user's feature with the same protection against leakage that generated features have.
+
+        A record that summarises a period, such as a monthly total, is hidden until the period ends. A past label is
+        hidden until it was known.
+        """
 
         def waiting(node: Node) -> Node:
             if not isinstance(node, Aggregate):
@@ -54,13 +58,14 @@ class DataReading:
 def read(inputs: UserInputs) -> DataReading:
     """Infer the schema, label the rows, choose how they are split, and check the tables for leakage."""
     problem, schema, labels, logs = _label_rows(inputs, read_schema(inputs))
-    # A scheduled table may pause or end at any time, so it has outages only if the labels come from it.
+    # A table of planned events, such as promotions, may really have empty periods. So check it for outages only if the
+    # labels come from it.
     labelling = {part.table.name for part in future_parts(problem.question.target)}
     continuous = [log for log in logs if not log.scheduled or log.name in labelling]
     problem = without_gaps(problem, continuous, inputs.features, is_searched=inputs.is_searched)
     problem = with_dependence(problem, inputs.test)
 
-    # A record that sums up a period is known once the period has ended, and a past label once it was settled.
+    # Hide a record that summarises a period until the period ends, and hide a past label until it is final.
     periodic = (with_periods(spec, problem, only_if_needed=not inputs.is_searched) for spec in schema.tables)
     tables = [labels.settled(spec, problem.question) for spec in periodic]
     skipped = {*inputs.excluded, inputs.test} if isinstance(inputs.test, str) else set(inputs.excluded)
@@ -71,7 +76,10 @@ def read(inputs: UserInputs) -> DataReading:
 
 
 def _label_rows(inputs: UserInputs, schema: Schema) -> tuple[Problem, Schema, LabelHistory, list[TableSpec]]:
-    """Repair the logs, make the rows if none were given, and label them. Also return the logs that were checked."""
+    """Repair the logs, generate the prediction rows if needed, and compute the labels.
+
+    The last item returned lists the logs that were checked for faults.
+    """
     log = next((spec for spec in schema.tables if inputs.log and spec.name == inputs.log.name), None)
     target = as_target(_parsed(inputs.target, schema, log))
     _refuse_a_known_target(target)
@@ -86,7 +94,8 @@ def _label_rows(inputs: UserInputs, schema: Schema) -> tuple[Problem, Schema, La
     schema = replace(schema, time=closing.time)
     labels = LabelHistory(database, schema, sources, closing.column)
     delay = inputs.label_delay or labels.declared_delay(schema.tables)
-    # A target's `known` only says when its label is settled. It must not mask the label at the prediction time.
+    # A column's `known` setting hides each value until it is available. On a target column, that would hide the label
+    # at the prediction time, so the setting is removed. There it only says when the label becomes final.
     columns = {name: replace(facts, known=None) if name in sources else facts for name, facts in schema.columns.items()}
     if isinstance(target, Col) and target.declared == UNDECLARED:
         target = Col(target.name, columns.get(target.name, UNDECLARED))
@@ -121,7 +130,10 @@ def _label_rows(inputs: UserInputs, schema: Schema) -> tuple[Problem, Schema, La
 
 
 def _without_young_cases(problem: Problem) -> Problem:
-    """Drop the recent cases if the outcome depends on a case's duration, because only the quick ones have closed."""
+    """Drop the recently opened cases (such as loans) if the outcome depends on how long a case stays open.
+
+    Among recent cases only the quick ones have closed, so they would bias the model.
+    """
     question, time = problem.question, problem.time
     if question.closed is None or time is None or question.label_delay is not None:
         return problem
@@ -148,7 +160,11 @@ def _refuse_a_known_target(target: Node) -> None:
 
 
 def _possible_plan_notes(problem: Problem, logs: Sequence[TableSpec]) -> Iterator[str]:
-    """Yield a note for each log that runs a whole lead time past the outcomes. Only the user knows if it is a plan."""
+    """Yield a note for each log that may hold planned events, although it is not declared as scheduled.
+
+    Such a log continues after the last outcome, at least as far as the forecast looks ahead (its lead time). Only the
+    user can tell whether the log's records were really known in advance.
+    """
     if (lead := problem.question.lead) is None:
         return
 
@@ -165,19 +181,23 @@ def _possible_plan_notes(problem: Problem, logs: Sequence[TableSpec]) -> Iterato
 
 
 def _parsed(formula: Node | str, schema: Schema, log: TableSpec | None) -> Node:
-    """Parse a formula that is given as text. A method with no table, as in `next("1mo").count()`, applies to `log`."""
+    """Parse a formula if it is text. A call that names no table, such as `next("1mo").count()`, applies to `log`."""
     if not isinstance(formula, str):
         return formula
     return read_feature(formula, list(map(declaration_of, schema.tables)), declaration_of(log) if log else None).node
 
 
 def _logs_to_check(inputs: UserInputs, schema: Schema, formulas: Sequence[Node]) -> list[TableSpec]:
-    """Return the event tables to check for damage: those that the rows, the labels or any feature may come from."""
+    """Return the event tables to check for outages and for records that were loaded twice.
+
+    These are the tables from which the prediction rows, the labels or the features may be computed.
+    """
     if not inputs.checks_logs:
         return []
     used = [table for node in (*inputs.features, *formulas) for table in tables_in(node)]
     used += [spec for spec in schema.tables if inputs.is_searched and spec.name not in inputs.excluded]
     names = {spec.stored.name for spec in (*used, inputs.log) if spec}
     stored = (spec.stored for spec in schema.tables if spec.stored.name in names)
-    # On a numeric clock each entity may have its own times, so counts per day show no outages or doubled loads.
+    # Skip logs whose time is a number, such as cycles. Each entity may count from its own start, so the number of
+    # records per day cannot reveal a fault.
     return [spec for spec in stored if spec.role == "events" and not (spec.is_untimed or spec.time_unit)]

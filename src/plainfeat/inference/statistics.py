@@ -1,4 +1,4 @@
-"""The statistics and significance tests that the checks of this layer share."""
+"""Statistics and significance tests that are shared by the data checks in `plainfeat.inference`."""
 
 import numpy as np
 import polars as pl
@@ -54,12 +54,12 @@ def are_correlated(first: Floats, second: Floats, z_score: float) -> bool:
 
 
 def is_clearly_lower(seen: float, expected: float, error: float, ratio: float, z_score: float) -> bool:
-    """Return whether `seen` is below `ratio` times `expected`, and more than `z_score` standard errors below it."""
+    """Return whether `seen` is below `ratio * expected`, and is over `z_score` standard errors below `expected`."""
     return bool(seen < ratio * expected and expected - seen > z_score * error)
 
 
 def values_repeat(distinct: int, rows: int) -> bool:
-    """Return whether a column with this many distinct values has at least two rows for each, on average."""
+    """Return whether a column has at least two rows per distinct value, on average."""
     return 2 * distinct <= rows
 
 

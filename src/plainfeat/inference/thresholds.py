@@ -1,10 +1,12 @@
-"""Thresholds that several checks of this layer share, in addition to those in `plainfeat.thresholds`."""
+"""Thresholds that are shared by the data checks in `plainfeat.inference`. `plainfeat.thresholds` has more."""
 
-# Shares of rows.
+# The shares of rows that the data checks treat as "most" and as "a sizeable part".
 MAJORITY, SIZEABLE_SHARE = 0.5, 0.2
-# Effect sizes. In a large table any difference is significant, so a value must also fall to this ratio of another.
+# Minimum effect sizes. In a large table even a tiny difference is statistically significant. So a check accepts that a
+# quantity has dropped only if it also falls to this fraction of its expected or earlier level.
 LARGE_DROP, MODERATE_DROP = 0.5, 0.75
-# Two columns with a higher correlation than this hold the same information.
+# Two columns with a correlation above this are treated as holding the same information.
 NEAR_PERFECT_CORRELATION = 0.97
-# A grade, a band or a status such as "closed" has at most the first number of values, and a category the second.
+# A column with at most `FEW_VALUES` distinct values is treated as a short list, such as grades or statuses. One with
+# more than `MOST_CATEGORIES` is not treated as categorical.
 FEW_VALUES, MOST_CATEGORIES = 12, 40

@@ -9,7 +9,7 @@ import polars as pl
 
 from plainfeat.errors import PlainfeatError
 
-# How long to wait for the probe, which takes a millisecond if Polars works.
+# Polars is assumed to hang if a tiny test query, which normally takes a millisecond, takes longer than this.
 _PATIENCE_SECONDS = 3.0
 _IMPORTED_IN = os.getpid()
 

@@ -62,7 +62,7 @@ class LazySource(TableSource):
             self._height = frame.height
 
     def read_slice(self, positions: Sequence[int], start: int, length: int) -> list[pl.Series]:
-        """Read `length` rows of some columns from row `start`, without caching them."""
+        """Read `length` rows, starting at row `start`, of the columns at `positions`. The result is not cached."""
         frame: pl.DataFrame = self._attempt(self._query.slice(start, length).select(pl.nth(positions)).collect)
         return list(map(without_extension, frame.get_columns()))
 
@@ -155,7 +155,7 @@ class ArrowSource(TableSource):
 
 
 def _for_arrow(values: pl.Series) -> Any:
-    """Convert a column to Arrow, which has no 128-bit integers. Category codes are signed, as older pyarrow needs."""
+    """Convert a column to Arrow. Arrow has no 128-bit integers, and old pyarrow needs signed category codes."""
     import pyarrow as pa
 
     if isinstance(values.dtype, pl.Enum):

@@ -74,7 +74,7 @@ def _from_pandas(values: Any, where: str) -> pl.Series:
 
 def _zone_name(zone: Any) -> str:
     """Return a time zone's IANA name, or "UTC" if it has none."""
-    # dateutil names a zone by the path of its file.
+    # The dateutil library identifies a time zone by a file path, such as /usr/share/zoneinfo/Europe/Paris.
     name = str(getattr(zone, "_filename", zone)).rpartition("zoneinfo/")[2]
     try:
         return ZoneInfo(name).key
@@ -87,7 +87,7 @@ def _to_pandas(values: pl.Series) -> Any:
     if dtype.is_nested() or dtype == pl.Int128:
         return pd.Series(values.to_list(), dtype=object).to_numpy()
     if isinstance(dtype, pl.Enum):
-        # Unordered, since LightGBM takes ordered categories for numbers.
+        # Make the categorical unordered, because LightGBM treats ordered categories as numbers.
         return pd.Categorical(values.cast(pl.String).to_numpy(), dtype.categories.to_list())
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
         return pd.DatetimeIndex(values.to_numpy()).tz_localize("UTC").tz_convert(dtype.time_zone).array

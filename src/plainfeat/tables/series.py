@@ -21,7 +21,7 @@ _WORD_OR_NUMBER = re.compile(r"\D*|\s*-?(0|[1-9]\d*)(\.\d+)?\s*")
 
 
 def from_arrow(values: Any, where: str) -> pl.Series:
-    """Convert an Arrow array. A type that Polars lacks becomes Python objects, which are refused only if used."""
+    """Convert an Arrow array to a Series. Unsupported types become Python objects, which fail only when used."""
     import pyarrow as pa
 
     if pa.types.is_timestamp(values.type) and (values.type.tz or "").startswith(("+", "-")):
@@ -54,7 +54,7 @@ def from_objects(values: list[Any], where: str) -> pl.Series:
     if any(issubclass(each, np.generic) for each in types):
         values = [_from_numpy_scalar(value) for value in values]
     if not types <= {str, int, bool, type(None)}:
-        # NaN and NaT stand for a missing value among any type.
+        # NaN and NaT mean "missing" in a column of any type.
         values = [None if _is_missing(value) else value for value in values]
     types = set(map(type, values)) - {type(None)}
     if any(issubclass(each, UUID) for each in types):
@@ -78,14 +78,14 @@ def from_objects(values: list[Any], where: str) -> pl.Series:
     with refusing(f"{where} can't be read", "Convert it or leave it out.", TypeError, ValueError, OverflowError):
         series = pl.Series(values, dtype=pl.Int128 if types == {int} else pl.Float32 if are_float32 else None)
     if getattr(series.dtype, "time_zone", None) == "UTC":
-        # Polars converts a fixed offset to UTC, so the offset is restored.
+        # Polars converts times with a fixed offset, such as +02:00, to UTC. Convert them back if all have one offset.
         offsets = {value.utcoffset() for value in values if value is not None}
         return at_offset(series, offsets.pop(), where) if len(offsets) == 1 else series
     return series
 
 
 def _is_one_quantity(values: list[Any]) -> bool:
-    """Return whether a mix of numbers and text is a numeric column with stray words, as pandas reads from sheets."""
+    """Return whether a mix of numbers and text is really a numeric column with a few words, as in a spreadsheet."""
     texts = {value for value in values if isinstance(value, str)}
     numbers = {value for value in values if value is not None} - texts
     return len(numbers) > MOST_SCALE_POINTS and all(map(_WORD_OR_NUMBER.fullmatch, texts))
@@ -95,14 +95,14 @@ def dtype_of_first(values: Iterable[Any]) -> pl.DataType:
     """Return the type of the first value that is not missing, without converting the whole column."""
     first = next((value for value in values if value is not None and not _is_missing(value)), None)
     if isinstance(first, list | tuple | set | np.ndarray | dict):
-        # The inner type is left open, because Polars would refuse items that differ in type.
+        # Don't infer the item type of a list or dict, because Polars raises an error for mixed types.
         return pl.Struct([]) if isinstance(first, dict) else pl.List(pl.Null)
     return from_objects([first], "A column").dtype
 
 
 def _from_numpy_scalar(value: Any) -> Any:
     if isinstance(value, np.datetime64 | np.timedelta64) and np.datetime_data(value.dtype)[0] == "ns":
-        # At this resolution `item` gives a bare integer.
+        # For nanosecond values, `item` would return a plain integer, so convert to microseconds first.
         return value.astype(f"{value.dtype.kind}8[us]").item()
     return value.item() if isinstance(value, np.generic) else value
 
@@ -117,7 +117,7 @@ def _family(value_type: type) -> str:
 
 
 def _as_one_number_type(values: list[Any]) -> list[Any]:
-    """Convert mixed numbers to floats, or to integers if they are whole and a float would round one."""
+    """Convert mixed number types to floats, or to integers if all are whole and a float would round one of them."""
     if any(not isinstance(value, float | None) and abs(value) > LARGEST_EXACT_FLOAT for value in values) and all(
         value is None or (abs(value) < 2**127 and value == int(value)) for value in values
     ):
@@ -136,9 +136,10 @@ def _as_datetimes(values: list[Any], where: str) -> list[datetime | None]:
 
 
 def spell_periods(periods: Any) -> pl.Series:
-    """Convert pandas periods to ISO intervals such as "2024-01-01/2024-03-31", or to dates if they are days.
+    """Convert pandas periods to ISO intervals such as "2024-01-01/2024-03-31". Daily periods become dates.
 
-    An interval stays text until the column's role decides whether its start or its end is read.
+    Both the start and the end are kept. Later parsing uses the start if the column holds prediction times, and the end
+    for any other column.
     """
     import pandas as pd
 

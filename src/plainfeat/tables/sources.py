@@ -1,4 +1,4 @@
-"""The interface of every kind of input, before its columns are typed."""
+"""The common interface of all input tables (files, DataFrames and databases), before column types are inferred."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -19,7 +19,7 @@ POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 class ForeignKey(NamedTuple):
-    """A foreign key: `columns` hold the values of the columns `ids` of `table`."""
+    """A foreign key: `columns` refer to the columns `ids` of `table`."""
 
     columns: tuple[str, ...]
     table: str
@@ -29,14 +29,15 @@ class ForeignKey(NamedTuple):
 class TableSource(ABC):
     """A table's raw columns. They are read by position, because Polars treats some names as regular expressions."""
 
-    # True for a text file or a sheet, whose columns all arrive as text and are typed by their values.
+    # True for a text file or a sheet. All its columns arrive as text, and their types are inferred.
     is_untyped = False
     # The file, folder or pattern that the table was opened from.
     path: object = None
     separator: str | None = None
     # True if text columns may hold numbers or dates that an earlier reader, such as pandas, failed to parse.
     is_loosely_typed = False
-    # If this is one part of a larger table, the columns whose timestamps are all at midnight in the whole table.
+    # If this table is one chunk of a larger table: the columns whose timestamps are all at midnight in the whole table,
+    # and so could be either dates or times.
     undecided: frozenset[str] = frozenset()
     # False for a database, which stores a timestamp as an instant and forgets its time zone.
     keeps_zones = True
@@ -47,7 +48,8 @@ class TableSource(ABC):
     def __init__(self, label: str, names: list[str]) -> None:
         self.label = label
         self.names = list(names)
-        # For each column that can't be read, the reason. Repeated names are numbered, so that they can be written out.
+        # Maps each column that can't be read to the reason. Columns that share a name can't be read. They are renamed
+        # as x, x_2 and so on, so that the table can still be written to a file.
         self.unreadable: dict[str, str] = {}
         counts = Counter(names)
         for position, name in enumerate(names):
@@ -88,7 +90,7 @@ class TableSource(ABC):
         return f"row {index} (counting from 0)"
 
     def decimal_mark_shown(self, name: str) -> DecimalMark | None:
-        """Return a column's decimal mark, if the other columns or the file's cell types show it."""
+        """Return a column's decimal mark ("." or ","), if other columns or a spreadsheet's cell types reveal it."""
         return None
 
     @property
@@ -97,7 +99,10 @@ class TableSource(ABC):
         return "."
 
     def give_back(self, frame: pl.DataFrame, indices: np.ndarray | None) -> Any:
-        """Convert a result to the source's type of frame. `indices` are its rows in the source, or None for all."""
+        """Convert a result to the type of DataFrame that the user passed in, such as pandas.
+
+        `indices` gives the input row for each row of the result. None means all the input rows, in order.
+        """
         return frame
 
 

@@ -1,4 +1,4 @@
-"""An input table, whose columns are typed when they are first used."""
+"""An input table. Each column is parsed when it is first used."""
 
 import os
 import sys
@@ -27,7 +27,10 @@ NOTHING_FROZEN: Mapping[str, Reading] = {}
 
 
 class _TypedSource:
-    """A source with a cache of its typed columns. All subsets of a table share it, so they get the same types."""
+    """An input table with a cache of parsed columns.
+
+    All subsets of its rows share the cache, so a column has the same data type in each of them.
+    """
 
     def __init__(self, source: TableSource, learning: bool) -> None:
         self.source = source
@@ -43,10 +46,11 @@ class _TypedSource:
         if (values := self._typed.get((name, role, declared))) is not None:
             return values
         is_repeat = role is self.roles.get(name)
-        # A time column that is requested again keeps the format and type of its first reading.
+        # If a time column is requested again, reuse the format and type that were found when it was first parsed.
         earlier = self.readings.get(asked_as) if is_repeat and role >= Role.TIME else None
         if earlier and declared.zone not in (None, earlier.zone):
-            # In another time zone, the timestamps may no longer all be at midnight, so the column is typed again.
+            # Timestamps that are all at midnight are read as dates. In another time zone they may not be at midnight,
+            # so infer the column's type again.
             earlier = None
         request = ColumnRequest(self.source, name, declared, frozen or earlier, role, self.learning)
         values, reading = read_column(self.positions[name], request)
@@ -70,7 +74,10 @@ class _RowSubset:
         self._gathered: dict[int, pl.Series] = {}
 
     def rows_of(self, values: pl.Series) -> pl.Series:
-        """Return these rows of a column. The result is cached by `id`, so `values` must be one of `typed`'s columns."""
+        """Return this subset's rows of `values`.
+
+        The cache is keyed by `id(values)`, so the caller must keep a reference to `values`.
+        """
         if self.indices is None:
             return values
         if id(values) not in self._gathered:
@@ -92,7 +99,7 @@ class Table:
     """
 
     def __init__(self, parts: list[_RowSubset], frozen: Mapping[str, Reading]) -> None:
-        """Use `Table.open` instead. The first part is the input, and later parts hold added columns."""
+        """Build a table from `parts`: the input, then any added columns. Call `Table.open` instead of this."""
         self._parts = parts
         self.frozen = frozen
         self._owners = {name: part for part in parts for name in part.typed.source.names}
@@ -103,7 +110,10 @@ class Table:
     def open(
         cls, source: Any, name: str, *, frozen: Mapping[str, Reading] = NOTHING_FROZEN, learning: bool = False
     ) -> "Table":
-        """Open a file or frame. `frozen` is how its columns were read at fit, and `learning` is True during a fit."""
+        """Open a file or DataFrame as a `Table`.
+
+        `frozen` holds each column's parsing settings from a saved model. `learning` is True while a model is fitted.
+        """
         refuse_if_stuck()
         if isinstance(source, Table):
             return source
@@ -111,7 +121,6 @@ class Table:
 
     @property
     def source(self) -> TableSource:
-        """The input that the table was opened from."""
         return self._parts[0].typed.source
 
     @property
@@ -132,13 +141,13 @@ class Table:
         return self.own_name(name) is not None
 
     def stored(self, name: str) -> pl.Series:
-        """Return a column's raw values, before typing, as an unnamed Series."""
+        """Return a column's raw, unparsed values as an unnamed Series."""
         part = self._owners[found := self.find(name)]
         values = part.typed.source.read(part.typed.positions[found]).alias("")
         return values if part.indices is None else values.gather(part.indices)
 
     def why_unusable(self, name: str) -> str | None:
-        """Return why no feature can read a column, such as that it holds lists. None if it is usable or absent."""
+        """Return why features cannot use a column, such as "holds lists", or None if it is usable or absent."""
         if (found := self.own_name(name)) is None:
             return None
         typed = self._owners[found].typed
@@ -148,7 +157,7 @@ class Table:
         return None if dtype == pl.Binary and are_uuids(typed.source.head(position)) else why_unusable(dtype)
 
     def preload(self, names: Iterable[str]) -> None:
-        """Fetch these columns in one pass. Unknown names are ignored here, and refused when they are read."""
+        """Fetch these columns in one pass. An unknown name is ignored here, and raises an error when it is read."""
         typed = self._parts[0].typed
         matches = (self.own_name(name) for name in names)
         typed.source.preload([typed.positions[match] for match in matches if match in typed.positions])
@@ -157,11 +166,14 @@ class Table:
         return self._typed(name, declared, Role.VALUE)
 
     def key(self, name: str, declared: Column = UNDECLARED) -> pl.Series:
-        """Return a column to join on. Whole floats become Int64, and ids that may have been rounded are refused."""
+        """Return a column to join on.
+
+        Floats that are whole numbers become Int64. Raise an error for a float so large that it may be a rounded id.
+        """
         return self._typed(name, declared, Role.KEY)
 
     def time(self, name: str, declared: Column = UNDECLARED) -> pl.Series:
-        """Return a column as Date or Datetime, or refuse it."""
+        """Return a column as Date or Datetime. Raise an error if it does not hold times."""
         return self._typed(name, declared, Role.TIME)
 
     def moment(self, name: str, declared: Column = UNDECLARED) -> pl.Series:
@@ -169,7 +181,10 @@ class Table:
         return self._typed(name, declared, Role.MOMENT)
 
     def is_undecided(self, name: str, declared: Column = UNDECLARED) -> bool:
-        """Return whether a column's timestamps are all at midnight, and nothing says if they are dates or times."""
+        """Return whether a column could hold either dates or exact times.
+
+        That is so if all its values are at 00:00, and the user has not declared its kind.
+        """
         found = self.find(name)
         typed = self._owners[found].typed
         is_moment = typed.roles.get(found) is Role.MOMENT
@@ -182,7 +197,7 @@ class Table:
         return is_all_midnight(typed.column(found, name, declared, Role.VALUE, None))
 
     def levels(self, name: str, declared: Column = UNDECLARED) -> Levels:
-        """Return the levels of a column's ordered categorical type, now or at fit. Empty if it has no order."""
+        """Return an ordered category's levels, or () if it has no order. A saved model's levels take priority."""
         if frozen := self.frozen.get(name) or self.frozen.get(found := self.find(name)):
             return frozen.levels
         typed = self._owners[found].typed
@@ -192,7 +207,11 @@ class Table:
         return typed.levels[name]
 
     def readings(self) -> dict[str, Reading]:
-        """Return how each column used so far was read. Levels are included only if requested, as they may be ids."""
+        """Return the parsing settings, such as the date format, of each column that has been read so far.
+
+        A column's category levels are included only if `levels` was called for it. They may be ids, which should be
+        saved only when needed.
+        """
         return {
             name: replace(reading, levels=levels) if (levels := part.typed.levels.get(name)) else reading
             for part in self._parts
@@ -200,7 +219,7 @@ class Table:
         }
 
     def take(self, indices: np.ndarray) -> "Table":
-        """Return some of the rows. Their columns are typed by the values of the whole table."""
+        """Return a table with only these rows. Its column types are still inferred from all rows of the original."""
         indices = np.flatnonzero(indices) if indices.dtype == bool else indices.astype(np.int64, copy=False)
         return Table([part.take(indices) for part in self._parts], self.frozen)
 
@@ -212,7 +231,10 @@ class Table:
         return Table([*self._parts, _RowSubset(added)], self.frozen)
 
     def as_given(self) -> pl.DataFrame:
-        """Return every column for writing back out. A file's text becomes numbers only if they print identically."""
+        """Return all the columns as they were in the input, for writing to an output file.
+
+        Text from a file such as a CSV becomes numbers only if it would print the same. For example, "007" stays text.
+        """
         self.preload(self.names)
         columns = {}
         for name, part in self._owners.items():
@@ -224,14 +246,14 @@ class Table:
         return pl.DataFrame(columns)
 
     def give_back(self, frame: pl.DataFrame) -> Any:
-        """Convert a result to the input's type of frame. A pandas index is kept if the lengths match."""
+        """Convert a result to the input's type of DataFrame. A pandas index is kept if the row counts match."""
         first = self._parts[0]
         return first.typed.source.give_back(frame, first.indices)
 
     def _typed(self, name: str, declared: Column, role: Role) -> pl.Series:
         found = self.find(name)
         part = self._owners[found]
-        # On a numeric clock, such as engine cycles, times are read as ordinary numbers.
+        # If time is a count, such as engine cycles, and not a date, parse the time column as ordinary numbers.
         role = Role.VALUE if declared.time_unit and role >= Role.TIME else role
         return part.rows_of(part.typed.column(found, name, declared, role, self._frozen_for(name, found)))
 
@@ -251,7 +273,7 @@ class Table:
         if name in self._owners:
             return name
         matches = self._by_folded_name.get(_folded(str(name)), [])
-        # If the fit saw both "x" and "X", they are different columns, and neither may replace the other.
+        # If the training data had both "x" and "X", they are different columns, so one must not replace the other.
         if len(matches) != 1 or (name in self.frozen and matches[0] in self.frozen):
             return None
         return matches[0]

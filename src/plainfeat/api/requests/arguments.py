@@ -27,7 +27,10 @@ _DIRECTIONS = {1: 1, -1: -1, 0: 0, "increasing": 1, "decreasing": -1}
 
 
 def named_nodes(features: Features | None, what: str) -> dict[str, Node]:
-    """Return each feature's definition by name, making up names for a list. `what` names the argument in errors."""
+    """Return a dict from each feature's name to its expression. If `features` is a list, the names are generated.
+
+    `what` is the name of the user's argument, for error messages.
+    """
     if isinstance(single := as_name(features), str | Feature):
         features = [single]
     if not isinstance(features, Mapping | Sequence | None):
@@ -42,7 +45,7 @@ def named_nodes(features: Features | None, what: str) -> dict[str, Node]:
 
 
 def names(given: str | Iterable[str] | None, what: str) -> tuple[str, ...]:
-    """Return one name, several names or None as a tuple. `what` names the argument in errors."""
+    """Convert one name, several names or None to a tuple. `what` names the argument in error messages."""
     if isinstance(given, str) or not isinstance(given, Iterable | None):
         return checked_names(given, what)
     return tuple(checked_text(name, f"A name in {what}") for name in (() if given is None else given))
@@ -59,7 +62,10 @@ def declarations(schema: Iterable[Declaration] | Declaration | None) -> list[Dec
 
 
 def population_lookup(given: object, log: TableSpec, schema: Iterable[Declaration] = ()) -> Lookup | None:
-    """Return the `population` argument as a lookup. A name that is not in `schema` is declared with the log's key."""
+    """Return the table that lists the entities to predict for, from the user's `population` argument.
+
+    If `schema` does not declare that table, it is assumed to have the same key as `log`.
+    """
     if given is None:
         return None
     if isinstance(given, str) and log.on:
@@ -73,7 +79,10 @@ def population_lookup(given: object, log: TableSpec, schema: Iterable[Declaratio
 
 
 def check_given_again(question: Question, target: object, options: Mapping[str, Any]) -> None:
-    """Refuse a refit that lacks a target or weights that were first given as an array. No column is used instead."""
+    """Raise an error if the first fit got the target or weights as an array, and this refit is given no new array.
+
+    A column of the new data is never used in place of the array, even if it has the same name.
+    """
     if "target" in question.unnamed and target is None:
         raise PlainfeatError("This model's target was given as an array. Give it again for these rows, as target=.")
     if "weight" in question.unnamed and "weight" not in options:
@@ -84,7 +93,7 @@ def check_given_again(question: Question, target: object, options: Mapping[str, 
 
 
 def with_array_column(rows: Table, given: object, name: str) -> tuple[Table, str]:
-    """Return the rows with an array as a new column, and that column's name, which is made unique."""
+    """Add the array `given` to `rows` as a column with an unused name. Return the new table and that name."""
     series = one_per_row(rows, given, name)
     while rows.has(name):
         name += "_"
@@ -92,7 +101,7 @@ def with_array_column(rows: Table, given: object, name: str) -> tuple[Table, str
 
 
 def one_per_row(rows: Table, given: object, name: str) -> pl.Series:
-    """Return an array argument as a Series with one value for each of the rows, in their order."""
+    """Convert an array argument to a Series that is aligned with `rows`."""
     if not isinstance(series := given, pl.Series):
         array = np.asarray(_aligned_by_index(rows, given, name))
         if array.ndim == 2 and array.shape[1] == 1:
@@ -106,14 +115,14 @@ def one_per_row(rows: Table, given: object, name: str) -> pl.Series:
 
 
 def _aligned_by_index(rows: Table, given: Any, name: str) -> object:
-    """Return a pandas Series reordered to match the index of pandas rows. Any other array is matched by position."""
+    """Reorder `given` to match the index of `rows`, if both came from pandas. Otherwise keep its order."""
     pandas = sys.modules.get("pandas")
     if pandas is None or not isinstance(given, pandas.Series | pandas.DataFrame) or len(given) != rows.height:
         return given
     frame = rows.give_back(pl.DataFrame({name: np.zeros(rows.height, bool)}))
     if not isinstance(frame, pandas.DataFrame) or given.index.equals(index := frame.index):
         return given
-    # A default RangeIndex says nothing about the rows, so such a Series is matched by position.
+    # A default index (0, 1, 2, ...) does not identify the rows, so a Series with that index is matched by position.
     has_same_labels = given.index.isin(index).all() and index.isin(given.index).all()
     if not has_same_labels and given.index.equals(pandas.RangeIndex(rows.height)):
         return given
@@ -140,7 +149,7 @@ def progress_of(given: Any) -> Progress:
 
 
 def holdout_option(test: object) -> float | str:
-    """Return the `test` argument as the holdout's share of the rows, or as text: a time or a column's name."""
+    """Validate `test`. Return the holdout's share of the rows, or a string that is a time or a column name."""
     if test is None or test is True:
         return HOLDOUT_SHARE
     test = as_scalar(test) if isinstance(test, np.datetime64) else test
@@ -155,7 +164,6 @@ def holdout_option(test: object) -> float | str:
 
 
 def monotone_constraints(monotone: Mapping[str, Any] | None) -> dict[str, int]:
-    """Return the `monotone` argument with each direction as 1, -1 or 0."""
     if not isinstance(monotone, Mapping | None) or any(
         not isinstance(way, int | str) or way not in _DIRECTIONS for way in (monotone or {}).values()
     ):
@@ -166,7 +174,10 @@ def monotone_constraints(monotone: Mapping[str, Any] | None) -> dict[str, int]:
 
 
 def check_known_names(given: Iterable[str], what: str, known: Iterable[str], tables: Database) -> None:
-    """Refuse a name that is not `known` and is in no table. A misspelt name in `exclude` would exclude nothing."""
+    """Raise an error for a name that is not in `known` and is not a table or a table's column.
+
+    Otherwise a misspelt name in an option such as `exclude` would silently have no effect.
+    """
     names, qualified = [*known, *tables.sources.names], set()
     for table in tables.sources.names if set(given) - set(names) else ():
         with suppress(PlainfeatError):

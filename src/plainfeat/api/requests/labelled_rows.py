@@ -1,4 +1,4 @@
-"""Reads new labelled rows, and the columns that segment them, to evaluate a fitted model."""
+"""Reads new labelled rows for evaluating a fitted model, and the columns to group the scores by."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +25,10 @@ from plainfeat.models.question import Question
 
 
 def label_new_rows(batch: Batch, features: FeatureSet, question: Question, task: Task, target: Any) -> Problem:
-    """Label new rows as a model's training rows were. They may lack the weight, entity and closing date columns."""
+    """Compute the labels of new rows in the same way as for the model's training rows.
+
+    Some columns are optional here: the weight, the entity key, and the time at which each label became known.
+    """
     rows = batch.rows
     batch.database.sources.declare(tables_in(question.target))
     if target is None and "target" in question.unnamed:
@@ -34,7 +37,7 @@ def label_new_rows(batch: Batch, features: FeatureSet, question: Question, task:
     if (target := as_name(target)) is not None:
         if not isinstance(target, str | Feature):
             rows, target = arguments.with_array_column(rows, target, "target")
-        # Another target column is assumed to use the same codes for missing values as the original one.
+        # If the caller gives a different target column, assume it has the same missing-value codes as the original.
         declared = question.target.declared if isinstance(question.target, Col) else UNDECLARED
         question = replace(question, target=Col(target, declared) if isinstance(target, str) else target.node)
     question = replace(
@@ -47,7 +50,11 @@ def label_new_rows(batch: Batch, features: FeatureSet, question: Question, task:
 
 
 def column_node(name: str, problem: Problem, tables: Sequence[TableSpec]) -> Node | None:
-    """Return a formula for "column" or "table.column", or None. In a table with times, it gives the latest value."""
+    """Return an expression that reads the column `name`, or None if there is no such column.
+
+    `name` is "column" or "table.column". For a table with timestamps, the expression gives the latest value as of each
+    row's prediction time.
+    """
     if problem.rows.has(name):
         return Col(name, problem.columns.get(name, UNDECLARED))
     given = problem.database.sources.names
@@ -65,6 +72,6 @@ def column_node(name: str, problem: Problem, tables: Sequence[TableSpec]) -> Nod
 
 
 def values_to_segment(node: Node, problem: Problem, rows: Indices) -> pl.Series:
-    """Return the formula's values. Numbers that are declared as categories become text, so that they are not binned."""
+    """Return the values of `node` by which to group `rows`. Category codes become text, so they are not binned."""
     (values,) = problem.batch(rows).values([node])
     return as_text(values) if isinstance(node, Col) and node.declared.kind in LABEL_KINDS else values

@@ -1,1 +1,1 @@
-"""Runs the engine on one hash partition (a bucket) of the keys at a time, on this machine's disk or on Spark."""
+"""Splits large data into buckets by a hash of the key, and computes one bucket at a time, on disk or Spark."""

@@ -1,6 +1,6 @@
-"""Chunks of a table's stored columns: how each is typed like the whole table, and split into buckets by its keys.
+"""Chunks (slices of rows) of a large table: reading them with the table's types, and splitting them into buckets.
 
-The buckets are chosen by a hash (hash partitioning), so any two keys that join get the same bucket.
+A row's bucket is chosen by a hash of its key (hash partitioning), so rows that join are in the same bucket.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,22 +21,26 @@ from plainfeat.tables.table import Table
 
 Item = TypeVar("Item")
 
-# Polars stores this many bytes for each string beside its characters, and its size estimate leaves them out.
+# Polars stores this many extra bytes for each string, but `estimated_size` does not count them.
 _TEXT_VIEW_BYTES = 16
 Hashes = NDArray[np.uint64]
 
-# An odd number with well mixed bits, so that multiplying by it mixes a hash and loses nothing.
+# Multiplying a hash by this constant scrambles its bits. The constant is odd, so different hashes stay different.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-# Pieces are limited in size, since Spark holds several in one batch, and a busy key can fill a whole chunk.
+# The size limit of a `Piece` (the rows of one chunk that go to one bucket). Spark holds several pieces in memory, and
+# one very frequent key can send a whole chunk to the same bucket.
 _MOST_PIECE_BYTES = 1 << 23
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some rows of a table. `frame` names its columns by position, since Polars reads some names as patterns.
+    """Some of the rows of a table.
 
-    first_row: the position of its first row, if it is one slice of a table that has a row order.
-    number: identifies the chunk, and increases along the table.
+    - `names`: the real column names.
+    - `frame`: the data. Its columns are named by position, because Polars treats some names as regular expressions.
+    - `first_row`: the index of the chunk's first row in the table. It is None unless the chunk is a contiguous slice of
+      a table whose rows have a fixed order.
+    - `number`: the chunk's identifier. Later chunks have higher numbers.
     """
 
     names: tuple[str, ...]
@@ -64,7 +68,7 @@ class Chunk:
 
 
 def group_by_size(items: Iterable[Item], size_of: Callable[[Item], int], size: int) -> Iterator[list[Item]]:
-    """Yield consecutive items in groups, each of which ends as soon as its total size reaches `size`."""
+    """Yield consecutive items in groups. A group ends as soon as its total size reaches `size`."""
     group, total = [], 0
     for item in items:
         group.append(item)
@@ -76,14 +80,17 @@ def group_by_size(items: Iterable[Item], size_of: Callable[[Item], int], size: i
 
 
 def take_rows(frame: pl.DataFrame, positions: np.ndarray) -> pl.DataFrame:
-    """Return `frame[positions]`, but faster. Each column is made contiguous and gathered alone, so it stays cached."""
+    """Return `frame[positions]`. Doing one column at a time is faster, as the column stays in the CPU cache."""
     order = pl.Series(positions.astype(np.uint32, copy=False))
     columns = run_in_parts(lambda values: values.rechunk().gather(order), frame.get_columns())
     return pl.DataFrame(columns) if columns else pl.DataFrame(height=len(order))
 
 
 def cast_to_schema(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    """Cast a part of the results to the types of the whole. A part's column may have only nulls, or only integers."""
+    """Cast one part of a larger result to `schema`.
+
+    The part's types can differ by chance. For example, a float column may have only nulls or integers in this part.
+    """
     if frame.schema == schema:
         return frame
     columns = {}
@@ -100,7 +107,7 @@ def cast_to_schema(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class ChunkReader:
-    """Opens a chunk as a table, with the types of the whole table. Its fields are as in `TableSource` and `Table`."""
+    """Opens a chunk (a slice of a table) as a `Table` whose columns have the same types as in the whole table."""
 
     label: str
     names: tuple[str, ...]
@@ -117,7 +124,10 @@ class ChunkReader:
 
 
 class _ChunkSource(TableSource):
-    """Lists all of the table's column names, so that a name is matched as in the whole table, but holds only some."""
+    """A `TableSource` that reads its data from one chunk, which may hold only some of the table's columns.
+
+    It still lists all the column names, so that looking up a name gives the same match as in the whole table.
+    """
 
     def __init__(self, reader: ChunkReader, chunk: Chunk) -> None:
         super().__init__(reader.label, list(reader.names))
@@ -135,7 +145,10 @@ class _ChunkSource(TableSource):
 
 
 class Piece(NamedTuple):
-    """The part of one chunk that belongs to one bucket. `start` orders the pieces of the same chunk and bucket."""
+    """The rows of one chunk (a slice of a table) that belong to one hash bucket.
+
+    If those rows take too much memory, they form several pieces, which are ordered by `start`.
+    """
 
     bucket: int
     kind: str
@@ -145,19 +158,27 @@ class Piece(NamedTuple):
 
 
 def date_columns(*keys: Sequence[KeyColumn]) -> tuple[bool, ...]:
-    """Return, for each column of a key, whether any table stores it as dates. Timestamps are then hashed by day."""
+    """Return one flag for each column of a join key: whether any joined table stores that column as dates.
+
+    If one table has dates and another has timestamps, the timestamps must be hashed by their date alone, so that they
+    match.
+    """
     return tuple(any(column.values.dtype == pl.Date for column in part) for part in zip(*keys, strict=True))
 
 
 def hash_keys(key: Sequence[KeyColumn], by_day: Sequence[bool]) -> Hashes:
-    """Hash each row's key, so that equal values of different types agree. A key with a null gets an arbitrary hash."""
+    """Return a hash of each row's key. Equal values get the same hash even if their types differ, as 1 and 1.0 do.
+
+    A key that contains a null gets an arbitrary hash.
+    """
     hashes = np.zeros(len(key[0].values), np.uint64)
     for column, is_by_day in zip(key, by_day, strict=True):
         if not is_empty(values := column.values):
             if isinstance(values.dtype, pl.Date | pl.Datetime):
                 values = values.dt.date().cast(pl.Int64) if is_by_day else values.dt.epoch("ms")
             elif values.dtype.is_numeric():
-                # Long ids that round to one float only share a bucket, which is harmless. Adding 0 makes -0.0 be 0.0.
+                # Two very large integer ids may round to the same float. That is harmless, as it only puts them in the
+                # same bucket. Adding 0.0 turns -0.0 into 0.0, so that both get the same hash.
                 values = values.cast(pl.Float64) + 0.0
             hashes *= _MIXER
             hashes += values.hash(0).to_numpy()
@@ -165,12 +186,12 @@ def hash_keys(key: Sequence[KeyColumn], by_day: Sequence[bool]) -> Hashes:
 
 
 def is_among(hashes: Hashes, wanted: Hashes) -> NDArray[np.bool_]:
-    """Return `np.isin(hashes, wanted)`, by way of Polars, which is several times faster."""
+    """Return the same as `np.isin(hashes, wanted)`, using Polars, which is several times faster."""
     return pl.Series(hashes).is_in(pl.Series(wanted).implode()).to_numpy()
 
 
 def piece_slices(rows: int, size: float) -> Iterator[tuple[int, int]]:
-    """Yield the start and length of each piece of a table that has these `rows` and takes `size` bytes."""
+    """Cut a table of `size` bytes into slices of about `_MOST_PIECE_BYTES`. Yield each slice's start and length."""
     length = max(int(rows * _MOST_PIECE_BYTES / max(size, 1)), 1)
     return ((start, length) for start in range(0, rows, length))
 

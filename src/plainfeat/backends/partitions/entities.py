@@ -1,4 +1,4 @@
-"""Snapshots of a log that is too large for memory, or is on Spark."""
+"""Makes snapshot rows (entity and prediction time) from a log that is too large for memory, or is on Spark."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -23,7 +23,10 @@ from plainfeat.tables.table import Table
 
 @dataclass(frozen=True)
 class Entities:
-    """The entities of a large log. `proxies` has a few records of each log, which cover the same days as all do."""
+    """The entities (such as customers) of an event log that is too large for memory.
+
+    `proxies` is a database with a small sample of each log. Each sample covers the same days as the full log.
+    """
 
     spec: TableSpec
     log: PartitionedLog
@@ -41,7 +44,11 @@ class Entities:
         return cls(spec, logs[spec.stored], lookups.database(proxies))
 
     def at(self, times: pl.Series, progress: Progress) -> Any:
-        """Return `snapshot_rows` with no condition. A log on Spark gives a Spark DataFrame, in no particular order."""
+        """Return one row for each pair of a time in `times` and an entity that has a known record by that time.
+
+        The user's `where` filter is not applied here. If the log is on Spark, the result is an unordered Spark
+        DataFrame.
+        """
         log, spec, example = self.log, self.spec, snapshot_rows(self.proxies, self.spec, times)
         types = [*(part.values.dtype for part in key_of(log.database(), log.spec)), example[AT].dtype]
         empty = pl.DataFrame(schema=pl.Schema(zip(example.columns, types, strict=True)))

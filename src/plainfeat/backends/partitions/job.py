@@ -1,8 +1,11 @@
-"""Computes features for many rows, in three steps that each need only a part of the data.
+"""Computes features for many rows, in three steps that each need only a part of the data in memory.
 
-1. Each chunk of a log, and of the rows, is split into buckets by the hash of its key. Each log has its own buckets.
-2. In each bucket, the engine computes that log's aggregates. They are sent back to the chunks that the rows came from.
-3. Each chunk of rows, now with all its aggregates, gets its formulas, its lookups and a model's effects.
+1. The event logs and the prediction rows are read in chunks, and each chunk is split into buckets by a hash of the key.
+   Each log has its own set of buckets.
+2. In each bucket, the log's aggregates are computed for the bucket's prediction rows. The aggregates are then regrouped
+   by the chunk that each row came from.
+3. For each chunk of prediction rows, the formulas, the lookups and the model's effects are computed from the
+   aggregates.
 """
 
 import warnings
@@ -41,15 +44,15 @@ from plainfeat.errors import PlainfeatWarning
 from plainfeat.progress import Progress
 
 ROWS, AGGREGATES = "rows", "aggregates"
-# The column that holds each row's position in its chunk, and travels with the row and its aggregates.
+# This column holds each row's index in its chunk, so that the aggregates can be put back in the original row order.
 _POSITION = "position"
 
-# Computes the results for a batch. On Spark it must be picklable.
+# A function that computes the results for a batch of rows. On Spark it must be picklable.
 Work = Callable[[Batch], pl.DataFrame]
 
 
 class _AggregatedBatch(Batch):
-    """Rows whose aggregates were computed elsewhere, and are `known`. The database has only the lookups."""
+    """A batch of rows whose aggregates are already computed, in `known`. Its database holds no event logs."""
 
     is_whole = False
     known: dict[Node, Values]
@@ -60,7 +63,12 @@ class _AggregatedBatch(Batch):
 
 @dataclass(frozen=True)
 class LogTask:
-    """One log, the aggregates and trends that are computed from it, and the rows' columns that those need."""
+    """The work to do for one event log.
+
+    - `aggregates`: the aggregates and trends to compute from the log.
+    - `row_names`: the columns of the prediction rows that are needed to compute them.
+    - `rows_at_once`: about how many prediction rows to process at a time.
+    """
 
     log: PartitionedLog
     aggregates: tuple[Node, ...]
@@ -70,7 +78,10 @@ class LogTask:
 
 @dataclass(frozen=True)
 class Job:
-    """The three steps for one call, independent of whether they run on disk or on Spark."""
+    """One partitioned computation of features, which can run on local disk or on Spark.
+
+    Its three steps are `row_pieces` (split into hash buckets), `aggregate` (per bucket) and `finish` (per chunk).
+    """
 
     rows: Survey
     time: str | None
@@ -111,7 +122,7 @@ class Job:
 
     @property
     def row_bytes(self) -> float:
-        """The size of one row together with its aggregates or its results."""
+        """The bytes in one prediction row, plus its aggregates or its final results, whichever take more."""
         return self.rows.row_bytes + 8 * max(sum(len(task.aggregates) for task in self.tasks), self.empty_results.width)
 
     @cached_property
@@ -121,24 +132,28 @@ class Job:
         return self._results(self.rows.examples, [[*own.get_columns(), positions] for own in self._examples]).clear()
 
     def batch(self, rows: Chunk, database: Database | None = None) -> Batch:
-        """Return a batch of these rows. By default its database has only the lookups."""
+        """Return the chunk `rows` as a `Batch`. If no `database` is given, the batch has only the lookup tables."""
         table, database = self.rows.reader.open(rows), database or self.lookups.database()
-        # A bucket reuses little but the bounds of its windows, so a small cache is enough.
+        # The last argument is the cache's size. It is small, because little is reused except the bounds of time
+        # windows.
         return Batch(database, table, self.time, self.columns, chunk_bytes())
 
     def row_hashes(self, chunk: Chunk) -> list[Hashes]:
-        """Return the hashes of the rows' keys, for each log."""
+        """Return, for each event log, the hashes of the keys that join the rows of `chunk` to that log."""
         scope = Batch(self.lookups.database(), self.rows.open_and_check(chunk), self.time, self.columns).scope
         return [hash_keys(scope.key(log.spec.on), log.by_day) for log in self.logs]
 
     def row_pieces(self, chunk: Chunk, hashes: Sequence[Hashes] = ()) -> Iterator[Piece]:
-        """Do step 1 for a chunk of rows. `hashes` saves computing `row_hashes` again."""
+        """Split a chunk of prediction rows into the hash buckets of each event log."""
         for task, own in zip(self.tasks, hashes or self.row_hashes(chunk), strict=True):
             frame = by_position(map(chunk.column, task.row_names), chunk.height).with_row_index(_POSITION)
             yield from split_by_hash(frame, own, task.log.buckets, ROWS, chunk.number)
 
     def aggregate(self, bucket: int, pieces: Iterable[Piece]) -> Iterator[Piece]:
-        """Do step 2 for one bucket. If a key has very many rows, they are computed a part at a time."""
+        """Compute the aggregates for one hash bucket. `pieces` holds its prediction rows and log records.
+
+        The rows are processed in groups, because one very frequent key can put very many rows in a bucket.
+        """
         number, task = next((n, task) for n, task in enumerate(self.tasks) if bucket in task.log.buckets)
         by_kind: dict[str, list[Piece]] = {ROWS: [], RECORDS: []}
         for piece in pieces:
@@ -155,14 +170,14 @@ class Job:
                 start += piece.frame.height
 
     def finish(self, chunk: Chunk, pieces: Iterable[Piece]) -> pl.DataFrame:
-        """Do step 3 for a chunk of rows, given the pieces that hold all its aggregates."""
+        """Return the final results for a chunk of prediction rows, given their aggregates in `pieces`."""
         if chunk.height == 0:
             return self.empty_results
         return cast_to_schema(self._results(chunk, self._columns_by_log(list(pieces))), self.empty_results.schema)
 
     @cached_property
     def _examples(self) -> list[pl.DataFrame]:
-        """Each log's aggregates for made-up rows and records. They show the types of the aggregates."""
+        """Each log's aggregates, computed on dummy rows and records in order to find their data types."""
         with warnings.catch_warnings(action="ignore", category=PlainfeatWarning):
             return [self._aggregates(task, task.log.database(), self.rows.examples) for task in self.tasks]
 
@@ -174,7 +189,10 @@ class Job:
         return [pl.concat(own, rechunk=False).get_columns() for own in frames]
 
     def _results(self, chunk: Chunk, columns_by_log: Sequence[list[pl.Series]]) -> pl.DataFrame:
-        """Return a chunk's results. Each log's list holds its aggregates in any order of rows, then the positions."""
+        """Put the aggregates into the row order of `chunk`, and run `self.work` on that chunk.
+
+        `columns_by_log` has a list of columns for each event log: its aggregates, and then each row's index in `chunk`.
+        """
         batch = _AggregatedBatch(self.lookups.database(), self.rows.open_and_check(chunk), self.time, self.columns)
         batch.known = {}
         for task, columns in zip(self.tasks, columns_by_log, strict=True):

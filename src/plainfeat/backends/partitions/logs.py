@@ -1,4 +1,4 @@
-"""The tables that features read. Each log is split into buckets by key, and every bucket gets the lookups whole."""
+"""Splits each event log into hash buckets by key. Lookup tables are not split: every bucket gets all of them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,13 +36,18 @@ from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
 RECORDS = "records"
-# Chooses some records, given the hashes of their keys and their columns of times. See `proxies`.
+# A function that samples the records of a log. It takes the hashes of the records' keys and the records' time columns,
+# and returns the indices to keep. The module `proxies` has such functions.
 RecordChooser = Callable[[Hashes, Sequence[pl.Series]], Integers]
 
 
 @dataclass(frozen=True)
 class Lookups:
-    """The lookups in memory. `levels` has every table's ordered categories, which formulas on aggregates need."""
+    """The lookup tables, held in memory.
+
+    `levels` holds the category order (such as low, medium, high) of every ordinal column, including the event logs'
+    columns. A formula needs that order when it uses an aggregate of such a column.
+    """
 
     chunks: Mapping[str, tuple[ChunkReader, Chunk]]
     levels: Readings
@@ -70,7 +75,10 @@ class Lookups:
 
 @dataclass(frozen=True)
 class HashedRecords:
-    """The records of a chunk that have a key and a time. `gaps` names the columns in which the others had none."""
+    """The records of one chunk of a log, with the hash of each key.
+
+    Records with a missing key or time are dropped. `left_out` counts them, and `gaps` names the columns with nulls.
+    """
 
     chunk: Chunk
     hashes: Hashes
@@ -88,7 +96,11 @@ class HashedRecords:
 
 @dataclass(frozen=True)
 class ScanSummary:
-    """What a pass over a log found: the records that were left out, and the sample of each of the log's `choosers`."""
+    """The result of one pass over an event log.
+
+    `left_out` counts the records that were dropped for a missing key or time, and `gaps` names the columns with nulls.
+    `samples` has one sample of records for each function in `PartitionedLog.choosers`.
+    """
 
     left_out: int = 0
     gaps: frozenset[str] = frozenset()
@@ -97,9 +109,10 @@ class ScanSummary:
 
 @dataclass(frozen=True)
 class PartitionedLog:
-    """A stored table of events or versions, and how to split it into `buckets`.
+    """A large `Events` or `Versions` table, and the settings for splitting it into hash buckets by key.
 
-    `by_day` is the argument of `hash_keys`. `zone` is the time zone in which its records are grouped into days.
+    - `by_day`: for each key column, whether its timestamps are hashed by their date alone.
+    - `zone`: the time zone used to group the records into days.
     """
 
     spec: TableSpec
@@ -113,7 +126,10 @@ class PartitionedLog:
 
     @classmethod
     def of(cls, spec: TableSpec, table: Table, nodes: Sequence[Node], lookups: Lookups, progress: Progress) -> Self:
-        """Survey a log, and choose its buckets and zone without regard to any rows."""
+        """Scan an event log for its size and column types, and choose its number of buckets and its time zone.
+
+        The prediction rows play no part in this choice.
+        """
         found = survey(table, log_columns(table, spec, nodes), progress)
         example = lookups.database({spec.name: found.reader.open(found.examples)})
         buckets = range(int(found.height * record_memory(found.row_bytes) / bucket_bytes()) + 1)
@@ -121,7 +137,7 @@ class PartitionedLog:
         return cls(spec, found, lookups, buckets, date_columns(key_of(example, spec)), not is_on_spark(table), zone)
 
     def database(self, chunk: Chunk | None = None) -> Database:
-        """Return the lookups and a chunk of the log. The default chunk has two made-up records of the right types."""
+        """Return a database with the lookup tables and one chunk of the log (by default, two dummy records)."""
         return self.lookups.database({self.spec.name: self.survey.reader.open(chunk or self.survey.examples)})
 
     def records(self, chunk: Chunk) -> HashedRecords:
@@ -145,7 +161,7 @@ class PartitionedLog:
         return ScanSummary(records.left_out, records.gaps, samples)
 
     def combine(self, summaries: Iterable[ScanSummary]) -> ScanSummary:
-        """Return the summary of the whole log from those of its chunks. The samples are thinned again as they grow."""
+        """Combine the summaries of the log's chunks. Merged samples are sampled again, so that they stay small."""
         left_out, gaps, samples = 0, frozenset[str](), [self.survey.concat([]) for _ in self.choosers]
         for summary in summaries:
             left_out, gaps = left_out + summary.left_out, gaps | summary.gaps
@@ -164,11 +180,15 @@ class PartitionedLog:
             database.sources.warn_once(self.spec.name, words)
 
     def bucket(self, pieces: Iterable[Piece]) -> Database:
-        """Return the database of one bucket, in which tied records are in the order that decides `latest`."""
+        """Return a database that holds the log records of one hash bucket.
+
+        If records have the same key and time, their order decides which one the `latest` aggregate picks. So they keep
+        their original order. If the table has no row order (as on Spark), they are sorted by their values.
+        """
         chunk = self.survey.concat([piece.frame for piece in sorted(pieces, key=lambda p: (p.chunk, p.start))])
         if self.has_row_order or chunk.height < 2:
             return self.database(chunk)
-        # Apply the rule of `backends.ties`. Only the records that share their key and time need sorting.
+        # Only records with the same key and time need sorting. `backends.ties` describes how such ties are broken.
         database, frame = self.database(chunk), chunk.frame
         key_and_time = [*(part.values for part in key_of(database, self.spec)), database.time_column(self.spec)]
         ordered = np.sort(hashes := by_position(key_and_time).hash_rows().to_numpy())
@@ -185,7 +205,7 @@ def key_of(database: Database, spec: TableSpec) -> list[KeyColumn]:
 
 
 def read_lookup(scan: Scan, names: Sequence[str]) -> Chunk:
-    """Read these columns of a table whole. Refuse a table on Spark that is too large for every executor to hold."""
+    """Read the columns `names` of a lookup table. On Spark, it must be small enough to send to every executor."""
     table, head = scan.table, scan.head(names)
     if head.height == table.height:
         return head

@@ -1,6 +1,6 @@
-"""Small samples of a large table, on which the checks of a batch give the same answer as on the whole table.
+"""Small samples of a large table. The data quality checks give the same answer on them as on the whole table.
 
-The functions that choose records can be applied to each chunk, and then again to what they kept from all chunks.
+Each sampling function can be applied to every chunk of the table, and then again to the combined samples.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,18 +17,20 @@ from plainfeat.kernels.arrays import Integers
 from plainfeat.kernels.draws import drawn_below
 from plainfeat.thresholds import SMALL_SAMPLE
 
-# The coverage check asks which days have records, and whether enough records and entities surround a gap. It never
-# needs more of either than this.
+# The number of records, and of entities, to sample for each day of a log. The check for missing days never needs more.
+# It asks only which days have records, and whether the days around a gap have enough records and entities.
 _ENOUGH_FOR_A_DAY = 30
-# In a large log, one record in this many already shows enough entities on most days, and is much quicker to group.
+# To sample entities for each day, first look at only every 16th record. In a large log, that finds enough distinct
+# entities for most days, and it is much quicker than grouping all the records.
 _THINNING_STEP = 16
 
 
 class LogEvidence(NamedTuple):
-    """The batches with which one log is checked.
+    """The three samples of one event log on which the data quality checks run.
 
-    In `span` the log covers the same days as the whole log. `records` has a random sample of its records. `keys` has
-    the rows and the records of a random sample of keys.
+    - `span`: a sample that covers the same days as the whole log.
+    - `records`: a random sample of the log's records.
+    - `keys`: prediction rows and log records for a random sample of entity keys.
     """
 
     span: Batch
@@ -37,7 +39,7 @@ class LogEvidence(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """The data on which a batch is checked: the batch itself, or samples that have only the columns that are read."""
+    """The data for the quality checks: the whole batch if it fits in memory (`logs` is None), or else samples."""
 
     rows: Batch
     logs: Mapping[TableSpec, LogEvidence] | None = None
@@ -47,7 +49,10 @@ class Evidence(NamedTuple):
 
 
 def span_records(zone: str | None, hashes: Hashes, times: Sequence[pl.Series]) -> Integers:
-    """Choose the earliest and latest records, and for each day a few records and one of each of a few entities."""
+    """Return the indices of a small sample of records that covers the same days as the whole log.
+
+    The sample has the earliest and latest records, and a few records and a few distinct entities for each day.
+    """
     days = _days(localised(times[0], zone), zone)
     records = pl.DataFrame({"day": days, "entity": hashes}).with_row_index()
     thinned = records.gather_every(_THINNING_STEP)
@@ -59,12 +64,16 @@ def span_records(zone: str | None, hashes: Hashes, times: Sequence[pl.Series]) -
 
 
 def random_records(share: float, hashes: Hashes, times: Sequence[pl.Series]) -> Integers:
-    """Choose a share of the records by a hash of their key and time, so that duplicates are kept together."""
+    """Sample a share of the records by a hash of key and time, so that duplicates are all kept or all dropped."""
     return np.asarray(drawn_below(hashes.view(np.int64) + times[0].to_physical().to_numpy(), share))
 
 
 def records_of_keys(row_keys: Hashes, hashes: Hashes, _: Sequence[pl.Series]) -> Integers:
-    """Choose one record of each of the rows' `sample_of_keys`, and of other keys in the same range of hashes."""
+    """Sample the log's keys, and return the index of one record for each sampled key.
+
+    `hashes` holds the hash of each record's key. `row_keys` holds the key hashes that were sampled from the prediction
+    rows. The log's keys that are not in `row_keys` are sampled too, from the same range of hashes.
+    """
     is_every_key = len(row_keys) < SMALL_SAMPLE
     in_range = np.arange(len(hashes)) if is_every_key else np.flatnonzero(hashes <= row_keys.max())
     has_row = is_among(hashes[in_range], row_keys)
@@ -72,7 +81,10 @@ def records_of_keys(row_keys: Hashes, hashes: Hashes, _: Sequence[pl.Series]) ->
 
 
 def sample_of_keys(hashes: Hashes) -> Integers:
-    """Return one position for each of the keys with the lowest hashes: a random sample on which all tables agree."""
+    """Sample the distinct keys with the lowest hashes, and return one index for each key.
+
+    This acts as a random sample, but it picks the same keys in every table.
+    """
     distinct = pl.Series(hashes).arg_unique().to_numpy()
     if len(distinct) <= SMALL_SAMPLE:
         return distinct
@@ -80,7 +92,11 @@ def sample_of_keys(hashes: Hashes) -> Integers:
 
 
 def span_rows(at: pl.Series, observed_from: Iterable[pl.Series], is_usable: pl.Series) -> Integers:
-    """Choose, for each day, the rows whose windows reach furthest back and furthest ahead."""
+    """Return the indices of each day's prediction rows with the earliest and latest prediction time `at`.
+
+    Also include each day's row with the earliest value in each column of `observed_from`. Together, these are the rows
+    whose time windows reach furthest back and furthest ahead.
+    """
     times = {str(number): values for number, values in enumerate([at, *observed_from])}
     rows = pl.DataFrame({"day": _days(at.fill_null(strategy="min"), zone_of(at)), **times}).with_row_index()
     rows = rows.filter(is_usable).drop_nulls()

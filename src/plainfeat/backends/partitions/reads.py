@@ -1,4 +1,4 @@
-"""Finds the tables and columns that definitions read, and how each column is used."""
+"""Finds the tables and columns that feature definitions read, and how each column is used."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from plainfeat.tables.table import Table
 
 @dataclass(frozen=True)
 class TypedRead:
-    """How a column is read: as a key, a time or a plain value. `name` is spelled as in the definitions."""
+    """How a column is read: as a key, a time or a plain value. `name` is spelled as in the feature definitions."""
 
     name: str
     use: Use
@@ -28,12 +28,12 @@ class TypedRead:
         return values.alias("")
 
 
-# The keys are the names as the table spells them.
+# How each column is read, by column name. The names are spelled as in the table, not as in the feature definitions.
 TypedReads = dict[str, TypedRead]
 
 
 def row_columns(rows: Table, nodes: Iterable[Node], time: str | None, columns: Mapping[str, Column]) -> TypedReads:
-    """Return the rows' columns that the formulas read. `columns` holds their declarations."""
+    """Return the columns of `rows` that the formulas in `nodes` read. `columns` holds the user's declarations."""
     wanted: list[tuple[str, Use, Column]] = [] if time is None else [(time, "moment", UNDECLARED)]
     for part in (part for node in nodes for part in walk(node)):
         if isinstance(part, Col):
@@ -50,7 +50,10 @@ def row_columns(rows: Table, nodes: Iterable[Node], time: str | None, columns: M
 
 
 def log_columns(table: Table, spec: TableSpec, nodes: Iterable[Node]) -> TypedReads:
-    """Return the columns of a stored log that the formulas read, in the order in which they break ties."""
+    """Return the columns of an event log that the formulas in `nodes` read.
+
+    The order matters: records with the same key and time are sorted by these columns, in this order.
+    """
     names = tie_columns(spec.name, [*nodes, Aggregate("count", spec, AllHistory())])
     vias = [part.via for part in parts_within((*nodes, spec)) if isinstance(part, LookupValue)]
     keys = {name for key in (spec.key, *(link.columns for link in spec.links), *vias) for name in key}
@@ -60,13 +63,17 @@ def log_columns(table: Table, spec: TableSpec, nodes: Iterable[Node]) -> TypedRe
 
 
 def mentioned_columns(table: Table, definitions: Sequence[Node | TableSpec]) -> list[str]:
-    """Return the table's columns whose names occur anywhere in the definitions. They include all that are read."""
+    """Return the columns of `table` whose names appear in `definitions`: a superset of the columns that are read."""
     texts = {table.own_name(part) for part in parts_within(tuple(definitions)) if isinstance(part, str)}
     return [name for name in table.names if name in texts]
 
 
 def _by_own_name(table: Table, uses: Iterable[TypedRead]) -> TypedReads:
-    """Keep the strictest use of each column. A name that the table lacks is left for the engine to find or refuse."""
+    """Return one use (plain value, key or time) for each column, by the column's name as `table` spells it.
+
+    If a column has several uses, the strictest is kept, which is the last in `USES`. A name that `table` lacks is
+    skipped here. It is resolved or reported later, when the features are computed.
+    """
     found: TypedReads = {}
     for use in uses:
         if (name := table.own_name(use.name)) is not None:
@@ -100,12 +107,11 @@ def aggregates_by_log(nodes: Iterable[Node]) -> dict[TableSpec, tuple[Node, ...]
 
 
 def snapshot_nodes(spec: TableSpec, where: Node | None) -> list[Node]:
-    """Return formulas that read the same columns as snapshots of this log do."""
+    """Return formulas that read every column needed to make prediction rows from the log `spec`."""
     return [Aggregate("count", spec, AllHistory()), *([] if where is None else [where])]
 
 
 def open_tables(database: Database, nodes: Iterable[Node]) -> list[Table]:
-    """Open and return the stored tables that the definitions mention."""
     names = dict.fromkeys(spec.name for spec in database.sources.given(stored_tables(nodes)))
     return [database.table(name) for name in names]
 

@@ -1,4 +1,4 @@
-"""Runs a job on Spark, or on this machine with its buckets in temporary files, and checks the whole tables."""
+"""Runs a partitioned computation of features and its data checks, on Spark or locally with temporary files."""
 
 import ctypes
 import os
@@ -30,16 +30,19 @@ from plainfeat.kernels.draws import drawn_below
 from plainfeat.progress import Progress
 from plainfeat.thresholds import LARGE_SAMPLE, SAMPLE_ROWS
 
-# Refuses a batch whose rows or tables are broken.
+# A function that raises an error if the input rows or tables fail the data quality checks.
 InputCheck = Callable[[proxies.Evidence], None]
 WholeChecks = Callable[[Sequence[ScanSummary]], None]
-# A flag for each hash prefix of this length says whether any row has it (a Bloom filter). Most records that no row
-# needs are then never written. The flags are few enough to stay in the processor's cache.
+# The Bloom filter of the prediction rows' keys has 2 ** _FILTER_BITS flags, few enough to stay in the CPU cache. If a
+# log record's key is not in the filter, no row needs the record, so it is not written to disk.
 _FILTER_BITS = 22
 
 
 class Spill(ExitStack):
-    """Stores pieces on disk. The files have no names, so the system removes them however the process ends."""
+    """Temporary disk storage for pieces (small data frames) of a table that is too large for memory.
+
+    The files have no names, so the operating system deletes them even if the process crashes.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,7 +51,7 @@ class Spill(ExitStack):
         self._index: dict[int, list[tuple[tuple[int, str, int, int], int, int, int]]] = defaultdict(list)
 
     def add(self, pieces: Iterable[Piece], by: Literal["bucket", "chunk"]) -> None:
-        """Write each piece under the number of its bucket or of its chunk."""
+        """Write the pieces to disk. `by` says whether to index them by bucket number or by chunk number."""
         if (thread := get_ident()) not in self._files:
             with _explain_write_errors():
                 self._files[thread] = self.enter_context(tempfile.TemporaryFile(buffering=0)), Lock()  # noqa: SIM115
@@ -60,7 +63,7 @@ class Spill(ExitStack):
                 self._index[getattr(piece, by)].append((piece[:-1], thread, start, file.tell() - start))
 
     def take(self, number: int) -> Iterator[Piece]:
-        """Read back the pieces that were written under this number. They can be taken only once."""
+        """Read back the pieces of the bucket or chunk `number`. A second call with that number yields nothing."""
         for header, thread, start, length in self._index.pop(number, []):
             file, lock = self._files[thread]
             with lock:
@@ -70,7 +73,11 @@ class Spill(ExitStack):
 
 
 def with_checks(job: Job, database: Database, check: InputCheck | None, progress: Progress) -> tuple[Job, WholeChecks]:
-    """Return the job, set to collect the samples that `check` needs, and a function that checks its log summaries."""
+    """Prepare `check` to run on samples, because the job's tables are too large for memory.
+
+    Return a copy of `job` that also collects those samples, and a function. After the event logs are scanned, call that
+    function with their summaries. It warns about dropped records and runs `check`.
+    """
 
     def warn(summaries: Sequence[ScanSummary]) -> None:
         for log, summary in zip(job.logs, summaries, strict=True):
@@ -105,7 +112,10 @@ def with_checks(job: Job, database: Database, check: InputCheck | None, progress
 def local_results(
     job: Job, check: WholeChecks, progress: Progress, aggregates: Spill, names: Sequence[str]
 ) -> Iterator[tuple[Chunk, pl.DataFrame]]:
-    """Run a job whose rows are on this machine. Yield each chunk of rows, with the columns `names`, and its results."""
+    """Run a job whose prediction rows are on this machine. Yield each chunk of those rows with its results.
+
+    Each chunk has at least the columns in `names`.
+    """
     if any(is_on_spark(log.survey.scan.table) for log in job.logs):
         from plainfeat.backends.partitions.spark import run as spark
 
@@ -119,7 +129,7 @@ def local_results(
 
 
 def spark_results(job: Job, check: WholeChecks, progress: Progress) -> Any:
-    """Run a job whose rows are on Spark. The checks are made now, and the rest when Spark is asked for a result."""
+    """Run the data checks immediately, and return a lazy Spark DataFrame of the job's results."""
     from plainfeat.backends.partitions.spark import run as spark
 
     check([spark.read_summary(log, progress) for log in job.logs])
@@ -127,7 +137,13 @@ def spark_results(job: Job, check: WholeChecks, progress: Progress) -> Any:
 
 
 def _sample_rows(job: Job, chunk: Chunk) -> list[pl.DataFrame]:
-    """Return a chunk's random rows, its `span_rows`, and for each log one row of each key in a sample of keys."""
+    """Return the samples that the data quality checks need from one chunk of prediction rows.
+
+    The list holds, in this order:
+    - a random sample of the rows;
+    - the rows with the earliest and latest times of each day;
+    - for each event log, one row for each key in a sample of the keys that join to that log.
+    """
     batch, span, by_key = job.batch(chunk), [np.empty(0, np.int64)], []
     for log, hashes in zip(job.logs, job.row_hashes(chunk), strict=True):
         spec, start = log.spec, log.spec.observed_from
@@ -140,7 +156,11 @@ def _sample_rows(job: Job, chunk: Chunk) -> list[pl.DataFrame]:
 
 
 def write_log(log: PartitionedLog, buckets: Spill, progress: Progress, is_needed: Flags | None = None) -> ScanSummary:
-    """Do step 1 for a log, and return its summary. `is_needed` has a flag for each hash prefix."""
+    """Split an event log into hash buckets, write them to `buckets`, and return a summary of the log.
+
+    `is_needed`, if given, is an array of flags, indexed by the first bits of a key's hash. A record is written only if
+    the flag for its key is true.
+    """
 
     def write(chunk: Chunk) -> ScanSummary:
         records = log.records(chunk)
@@ -152,7 +172,7 @@ def write_log(log: PartitionedLog, buckets: Spill, progress: Progress, is_needed
 
 
 def _aggregate(job: Job, aggregates: Spill, progress: Progress, check: WholeChecks) -> None:
-    """Do steps 1 and 2, and write the result to `aggregates`. `check` is called between the two steps."""
+    """Compute the aggregates for all prediction rows, bucket by bucket, and write them to `aggregates`."""
     is_needed = [np.zeros(1 << _FILTER_BITS, np.bool_) for _ in job.logs]
 
     def write_rows(chunk: Chunk) -> None:
@@ -172,13 +192,13 @@ def _aggregate(job: Job, aggregates: Spill, progress: Progress, check: WholeChec
 def _finish(
     job: Job, aggregates: Spill, progress: Progress, names: Sequence[str]
 ) -> Iterator[tuple[Chunk, pl.DataFrame]]:
-    """Do step 3. Yield each chunk of rows, with at least the columns `names`, and its results."""
+    """Yield each chunk of prediction rows with its final results. A chunk has at least the columns in `names`."""
 
     def finish_chunk(chunk: Chunk) -> tuple[Chunk, pl.DataFrame]:
         return chunk, job.finish(chunk, aggregates.take(chunk.number))
 
     if platform.libc_ver()[0] == "glibc":
-        # glibc holds on to what NumPy has freed. Polars, which will hold the results, has its own allocator.
+        # Otherwise glibc keeps the memory that NumPy has freed, and Polars, which has its own allocator, cannot use it.
         ctypes.CDLL(None).malloc_trim(0)
     # The results may nearly fill the memory, so this step works on fewer chunks at once.
     scan, wanted = LocalScan(job.rows.scan.table, threads=2), list(dict.fromkeys([*names, *job.rows.names]))

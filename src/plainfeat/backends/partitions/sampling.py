@@ -1,7 +1,8 @@
-"""A sample of entities that fits in memory, each with its whole history, for the search to work on.
+"""Samples entities, each with all its records, so that the feature search can run on data that fits in memory.
 
-Keys fall into slots by their hash. One pass counts each slot's records, slots are taken in a seeded random order while
-they fit, and a second pass fetches them. So the size of the sample is known before anything is fetched.
+The keys are divided into many small groups, called slots, by their hash. A first pass over the data counts the records
+in each slot. Slots are then chosen in a seeded random order until the memory is full, and a second pass fetches their
+records. This way, the size of the sample is known before anything is fetched.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -30,16 +31,17 @@ from plainfeat.progress import Progress
 from plainfeat.tables.table import Table
 from plainfeat.thresholds import LARGE_SAMPLE
 
-# Enough slots to fill the memory closely, and few enough that each chunk's counts are small.
+# Keys are hashed into 2 ** _SLOT_BITS groups (slots), and whole slots are sampled. This is enough slots for a sample to
+# nearly fill the memory limit, and few enough to count cheaply.
 _SLOT_BITS = 14
 _SLOTS = 1 << _SLOT_BITS
-# Tables that together take no more than this share of the sample's memory are kept whole.
+# Small tables are kept whole instead of sampled. Together they may use at most this share of the sample's memory.
 _SMALL_TABLES_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class Outside:
-    """A table that is not in memory. `names` are the columns that the search may read."""
+    """A table that is stored outside memory. `names` lists the columns that the feature search may read."""
 
     scan: Scan
     names: list[str]
@@ -47,7 +49,10 @@ class Outside:
 
     @classmethod
     def of(cls, table: Table, definitions: Sequence[Node | TableSpec] | None) -> Self:
-        """Measure the columns that the definitions mention, or every column if `definitions` is None."""
+        """Wrap `table`, and measure the bytes per row.
+
+        If `definitions` is given, only the columns that those definitions mention are used.
+        """
         scan, names = scan_of(table), table.names if definitions is None else mentioned_columns(table, definitions)
         return cls(scan, names, scan.head(names).row_bytes)
 
@@ -56,24 +61,24 @@ class Outside:
         return self.scan.table.height * self.row_bytes
 
     def open(self, *chunks: Chunk) -> Table:
-        """Join fetched chunks into a table, in which the columns that were not fetched are null."""
+        """Concatenate fetched chunks into a table. Any column that was not fetched is filled with nulls."""
         table, chunk = self.scan.table, Chunk(chunks[0].names, pl.concat([c.frame for c in chunks], rechunk=True))
         nulls = pl.Series(dtype=pl.Null).clear(chunk.height)
         columns = [chunk.column(name) if name in chunk.names else nulls for name in table.names]
         return ChunkReader.of(table).open(Chunk(tuple(table.names), by_position(columns, chunk.height)), learning=True)
 
     def head(self) -> Table:
-        """Return the first records: enough to show that keys repeat, even in a log that has millions of keys."""
+        """Return the first `LARGE_SAMPLE` records. That is enough to see repeated keys, even in a huge log."""
         return self.open(self.scan.head(self.names, LARGE_SAMPLE))
 
 
 @dataclass(frozen=True)
 class EntitySample:
-    """The sampled `rows`, with the `tables` that were fetched for them.
+    """The prediction rows of a sample of entities, with the related tables that were fetched for them.
 
-    places: the rows' positions in their table, or None if it has no order.
-    by: the keys by which the rows were sampled.
-    cut: the names of the tables that hold only these rows' records.
+    - `places`: the index of each sampled row in the full table, or None if that table has no row order.
+    - `by`: the key columns by which the rows were sampled.
+    - `cut`: the names of the tables that were reduced to the records of the sampled entities.
     """
 
     rows: Table
@@ -85,7 +90,11 @@ class EntitySample:
 
 @dataclass(frozen=True)
 class Sampler:
-    """Draws an `EntitySample`. If the rows are to be made from a `log`, then `rows` is that log's table."""
+    """Draws a sample of entities that fits in memory. Each entity keeps all its rows and records.
+
+    `rows` is the table of prediction rows. If the prediction rows will be generated from the event log `log`, then
+    `rows` holds that log's records instead.
+    """
 
     database: Database
     rows: Table
@@ -96,7 +105,7 @@ class Sampler:
     progress: Progress
 
     def draw(self, specs: Sequence[TableSpec], nodes: Sequence[Node], entity: tuple[str, ...]) -> EntitySample:
-        """Draw the sample. `specs` declares each stored table that is read."""
+        """Draw the sample of entities. `specs` holds the declaration of each table that the search reads."""
         others = {spec.name: spec for spec in specs if self.database.table(spec.name) in self.outside}
         if self.log is not None:
             others.pop(self.log.name, None)
@@ -122,7 +131,10 @@ class Sampler:
         return self.outside[self.database.table(spec.name)]
 
     def _needed_whole(self, specs: Sequence[TableSpec], nodes: Sequence[Node]) -> set[str]:
-        """Return the names of the tables that can't be sampled, since they are not joined by one key of the rows."""
+        """Return the names of the tables that must be read whole instead of being sampled.
+
+        A table can be sampled only if it is always joined directly to the prediction rows, and always by the same key.
+        """
         parts = list(parts_within((*specs, *nodes)))
         names = {part.lookup.name for part in parts if isinstance(part, Link)}
         names |= {part.table.name for part in parts if isinstance(part, LookupValue) and part.via}
@@ -134,7 +146,7 @@ class Sampler:
         return names
 
     def _sample_rows(self, entity: tuple[str, ...], share: float) -> EntitySample:
-        """Return about this share of the rows, with all the rows of each sampled entity."""
+        """Sample about `share` of the rows. An entity's rows are all kept or all dropped."""
         table = self.rows
         if share == 1 and not is_on_spark(table):
             return EntitySample(table, np.arange(table.height))
@@ -149,7 +161,7 @@ class Sampler:
         keys = survey(table, uses, self.progress)
 
         def hashes_of(chunk: Chunk) -> Hashes:
-            # Rows with no entity are sampled one by one, by their positions.
+            # If there is no entity column, each row is sampled independently, by a hash of its row number.
             opened, positions = keys.reader.open(chunk), pl.Series(np.arange(chunk.height) + chunk.number)
             key = [KeyColumn(use.read(opened), "") for use in uses.values()] or [KeyColumn(positions, "")]
             return hash_keys(key, date_columns(key))
@@ -158,14 +170,15 @@ class Sampler:
             kept = np.flatnonzero(chosen[_slots(hashes_of(chunk))])
             return chunk.take(kept), kept + chunk.number
 
-        # On Spark the positions depend on the size of the chunks, so both passes must use the same size.
+        # On Spark, row numbers depend on the chunk size, which depends on `row_bytes`. So this counting pass must use
+        # the same `row_bytes` as the fetching pass below.
         chosen = self._choose_slots(replace(keys, row_bytes=outside.row_bytes), hashes_of, share)
         chunks, positions = zip(*outside.scan.map(outside.names, take, outside.row_bytes, self.progress), strict=True)
         places = None if is_on_spark(table) else np.concatenate(positions)
         return EntitySample(outside.open(*chunks), places, (entity,) if uses else ())
 
     def _thin(self, sample: EntitySample, log: PartitionedLog, share: float) -> EntitySample:
-        """Drop entities from the sample until their records are no more than this share of the log."""
+        """Drop entities from `sample` until the remaining entities have at most `share` of the records in `log`."""
         wanted = pl.Series(hashes := self._row_hashes(sample.rows, log)).unique().to_numpy()
 
         def wanted_hashes(chunk: Chunk) -> Hashes:
@@ -182,7 +195,8 @@ class Sampler:
 
         def is_wanted(records: HashedRecords) -> Flags:
             is_kept = is_among(records.hashes, wanted).copy()
-            # The first and last records of any entity show how far the log goes, and so which labels are settled.
+            # The earliest and latest records are kept even if their entities were not sampled. They show when the log
+            # starts and ends, which decides whether the log covers the whole period of a label.
             is_kept[extreme_positions(records.times)] = True
             return is_kept
 
@@ -216,7 +230,10 @@ class Sampler:
         return outside.open(*chunks)
 
     def _choose_slots(self, table: Survey, hashes_of: Callable[[Chunk], Hashes], share: float) -> Flags:
-        """Choose slots that hold at most this share of a table. Skip a slot that doesn't fit, such as a busy key's."""
+        """Choose random slots (groups of keys with the same hash prefix) that hold at most `share` of the table.
+
+        Return one flag for each slot. A slot that does not fit, such as one with a very frequent key, is skipped.
+        """
         parts = table.map(lambda chunk: np.bincount(_slots(hashes_of(chunk)), minlength=_SLOTS), self.progress)
         counts, chosen, room = np.asarray(sum(parts)), np.zeros(_SLOTS, np.bool_), share * table.height
         for slot in np.random.default_rng(self.seed).permutation(_SLOTS).tolist():
@@ -231,7 +248,7 @@ class Sampler:
 
 
 def _shares(sizes: Sequence[float]) -> list[float]:
-    """Return the share of each table that fits in memory, given the tables' sizes."""
+    """Return the share of each table to sample, so that the tables fit in memory together."""
     limit = _SMALL_TABLES_SHARE * sample_bytes() / len(sizes)
     small = sum(size for size in sizes if size <= limit)
     share = min((sample_bytes() - small) / max(sum(sizes) - small, 1), 1.0)

@@ -22,15 +22,16 @@ from plainfeat.thresholds import SAMPLE_ROWS
 
 Result = TypeVar("Result")
 
-# The work on each chunk or bucket already uses all the cores, so more threads than this would only take memory.
+# Processing one chunk of a table already uses all the CPU cores, so more threads than this would only use more memory.
 _THREADS = 3
 
-# If a file would fit even with this many bytes in every cell, its real size is not measured.
+# A high estimate of the bytes in one cell. If a file fits in memory even by this estimate, its real size is not
+# measured.
 _AMPLE_CELL_BYTES = 256
 
 
 class Scan(ABC):
-    """Reads columns of a table in chunks. Their names must be spelled exactly as in the table."""
+    """Reads columns of a table in chunks of rows. Column names must be spelled exactly as in the table."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -42,10 +43,10 @@ class Scan(ABC):
     def map(
         self, names: Sequence[str], function: Callable[[Chunk], Result], row_bytes: float, progress: Progress
     ) -> Iterator[Result]:
-        """Yield the function's result for each chunk, in order. The larger `row_bytes`, the fewer rows in a chunk."""
+        """Yield the result of `function` for each chunk, in order. The chunk length is computed from `row_bytes`."""
 
     def __getstate__(self) -> dict[str, object]:
-        """Leave the table behind when a job is pickled. Spark gives each executor its chunks."""
+        """Pickle the scan without its table. Spark's executors do not need it, as Spark sends them their data."""
         return {}
 
 
@@ -90,13 +91,13 @@ def is_in_memory(table: Table) -> bool:
 def map_in_threads(
     function: Callable[[Item], Result], items: Sequence[Item], stage: str, progress: Progress, threads: int = _THREADS
 ) -> Iterator[Result]:
-    """Like `map`, but on a few items at once, so that one item's disk access overlaps another's computation."""
+    """Like `map`, but in a few threads, so that one item can be read from disk while another is computed."""
     waiting: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads if thread_count() > 1 else 1, thread_name_prefix="plainfeat")
     try:
         for done in range(len(items)):
             progress(stage, done, len(items))
-            # Two more items are queued than there are threads, so that a thread that finishes early has work.
+            # Two spare items are queued, so that a thread that finishes early has work.
             waiting.extend(pool.submit(function, item) for item in items[done + len(waiting) : done + threads + 2])
             yield waiting.popleft().result()
     finally:
@@ -104,7 +105,10 @@ def map_in_threads(
 
 
 def needs_partitions(database: Database, rows: Table | None, nodes: Sequence[Node], time: str | None) -> bool:
-    """Return whether any table is on Spark, or the files exceed the budget. Tables in memory don't count."""
+    """Return whether the data must be processed in partitions: it is on Spark, or it exceeds the memory budget.
+
+    Only files count towards the budget. Tables that are already in memory do not.
+    """
     given = [*filter(None, [rows]), *open_tables(database, nodes)]
     files = [table for table in given if not is_in_memory(table)]
     if not files or any(map(is_on_spark, files)):

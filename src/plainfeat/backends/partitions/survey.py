@@ -1,6 +1,7 @@
-"""Infers the types of a table's columns from the whole table, so that no chunk is typed by its own values alone.
+"""Infers column types from the whole table, so that every chunk of the table is parsed with the same types.
 
-The first rows are nearly always enough. The rest is scanned only for a column whose type a later value could change.
+The first rows are nearly always enough. The remaining rows are scanned only for a column whose type could still be
+changed by a later value.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -20,14 +21,17 @@ from plainfeat.tables.parsing.cells import is_all_null, without_missing
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
-# If chunks have different types, the whole column has whichever of them comes last here.
+# If a column's chunks have different inferred types, the column gets the one that comes last in this list.
 _WIDENING = (pl.Int64, pl.UInt64, pl.Int128, pl.Float64, pl.Date, pl.Datetime, pl.String)
 _FIT_INT64 = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.Boolean)
 
 
 @dataclass(frozen=True)
 class Survey:
-    """A table whose column types are settled. `examples` has two cells of each column, which show the same type."""
+    """A large table whose column types have been inferred.
+
+    `examples` holds two values of each column. Those values parse to the same type as the whole column does.
+    """
 
     scan: Scan
     uses: TypedReads
@@ -47,7 +51,7 @@ class Survey:
         return Chunk(self.names, pl.concat(frames or [self.examples.frame.clear()], rechunk=True))
 
     def open_and_check(self, chunk: Chunk) -> Table:
-        """Open a chunk and type its columns at once, so that a bad cell is refused while its row is still known."""
+        """Open `chunk` and parse all its columns immediately, so that an error can give the row number."""
         table = self.reader.open(chunk)
         for use in self.uses.values():
             use.read(table)
@@ -56,9 +60,10 @@ class Survey:
 
 @dataclass(frozen=True)
 class _TypeGuess:
-    """What one chunk shows of a column's type. `is_final` means that no other chunk could change it.
+    """The type of a column, as inferred from one chunk. `is_final` means that no other chunk can change it.
 
-    The guess of the highest `rank` holds for the whole column. From lowest: no values, an error, then ever wider types.
+    The guess with the highest `rank` is used for the whole column. From low to high: an empty chunk, a chunk that
+    failed to parse, and then the types from narrow to wide (integer before float).
     """
 
     rank: tuple[int, ...]
@@ -78,7 +83,7 @@ def scan_of(table: Table) -> Scan:
 
 
 def survey(table: Table, uses: TypedReads, progress: Progress) -> Survey:
-    """Settle the types of the columns in `uses`. Raise an error if no chunk of a column can be read."""
+    """Infer the types of the columns in `uses`. Raise an error if no chunk of a column can be parsed."""
     scan, reader = scan_of(table), ChunkReader.of(table)
     head = scan.head(list(uses))
     if is_in_memory(table):
@@ -114,9 +119,10 @@ def _guess_type(table: Table, name: str, use: TypedRead) -> _TypeGuess:
     try:
         values = use.read(table)
     except PlainfeatError as error:
-        # Other rows may show whether the day or the month comes first.
+        # An error in a text column may not be final: other rows may show whether 02/05 has the day or the month first.
         return _TypeGuess((1,), stored.clear(2), is_final=is_frozen or not is_text, error=error)
-    # A chunk that holds only words such as "NA" would pass for text, in a column of dates too.
+    # Words for a missing value, such as "NA", are ignored. Otherwise a chunk with only those would make a date column
+    # text.
     filled = without_missing(values, use.declared) if values.dtype == pl.String and not is_frozen else values
     if is_all_null(filled):
         return _TypeGuess((0, values.count() > 0), stored.gather([0, 0]) if len(stored) else stored)
@@ -124,7 +130,7 @@ def _guess_type(table: Table, name: str, use: TypedRead) -> _TypeGuess:
     is_undecided = table.is_undecided(use.name, use.declared)
     may_widen = values.dtype.is_integer() and stored.dtype not in _FIT_INT64
     may_be_text = is_text and values.dtype != pl.String and not is_frozen
-    # A key that is not text keeps its stored type, since a frozen type would hide that float ids were rounded.
+    # A key that is not text keeps its stored type. Converting float ids to integers could hide that they were rounded.
     is_frozen = is_frozen or (use.use == "key" and not is_text)
     width = next((place for place, dtype in enumerate(_WIDENING) if values.dtype == dtype), 0)
     return _TypeGuess(
@@ -137,7 +143,7 @@ def _guess_type(table: Table, name: str, use: TypedRead) -> _TypeGuess:
 
 
 def _example_positions(values: pl.Series) -> list[int]:
-    """Return the positions of two values that need the column's type, such as its extremes or a fraction."""
+    """Return the indices of two values that are enough to infer the type of the whole column."""
     if values.dtype.is_integer():
         return [values.arg_min() or 0, values.arg_max() or 0]
     first = values.is_not_null().arg_max() or 0

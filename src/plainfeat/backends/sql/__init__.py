@@ -1,1 +1,4 @@
-"""Writes features and models as SQL text. Throughout, `r` is the `Relation` in which an expression is computed."""
+"""Writes features and models as SQL text.
+
+Throughout this package, the argument `r` is the `Relation` (a table or subquery) in which an expression is evaluated.
+"""

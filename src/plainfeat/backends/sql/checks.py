@@ -1,4 +1,4 @@
-"""Checks that make the query raise an error for data that `compute` refuses, but that a database would accept."""
+"""Adds checks to the SQL query, so that it fails on the same invalid data as `compute` does in Python."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ from plainfeat.engine.prepare.availability import midnight_refusal
 
 
 def open_table(rows: StoredTable, spec: TableSpec) -> StoredTable:
-    """Add a table to the query of `rows`, with checks that each of its records has only one parent."""
+    """Add the table `spec` to the query of `rows`. For a child table, also check that no record has two parents."""
     table = StoredTable(rows.query, spec.name, spec, rows.definitions, rows.zone)
     if spec.parent is not None:
         parent, ids = open_table(rows, spec.parent.table), spec.parent.ids
@@ -34,12 +34,17 @@ def refuse_repeated_key(lookup: StoredTable, key: Sequence[str]) -> None:
 
 
 def refuse_mismatched_keys(one: StoredTable, name: str, other: StoredTable, other_name: str) -> None:
-    """Refuse keys that a database would join wrongly: "007" to 7, a zoned time to an unzoned one, or rounded ids."""
+    """Make the query fail if the database would join these two key columns incorrectly.
+
+    This happens if only one column is text ("007" would match 7), if only one has a time zone, or if ids are stored as
+    floats that may be rounded.
+    """
     dialect, sides = one.dialect, ((one, name), (other, other_name))
     kinds = [table.type_of(part, UNDECLARED, Type.UNKNOWN) for table, part in sides]
     declares_time = any(table.spec and table.spec.column(part).kind in TIME_KINDS for table, part in sides)
     tests = {}
-    # Keys that were text at fit are cast to text. PostgreSQL itself refuses to compare text with another type.
+    # The check that only one key is text is skipped in two cases. If both keys were text in training, the query casts
+    # both to text. And PostgreSQL (`is_strict`) already refuses to compare text with another type.
     if kinds != [Type.TEXT, Type.TEXT] and not dialect.is_strict:
         tests[dialect.is_text] = "holds text"
     if kinds == [Type.UNKNOWN, Type.UNKNOWN] and not declares_time:
@@ -56,7 +61,10 @@ def refuse_mismatched_keys(one: StoredTable, name: str, other: StoredTable, othe
 
 
 def _refuse_float_ids(table: StoredTable, name: str, kind: Type) -> None:
-    """Refuse float ids that are too large to be exact, or any that are joined to text, since 7.0 is not "7"."""
+    """Make the query fail if the key column `name` holds floats that cannot be joined reliably.
+
+    Very large floats may have been rounded. If the key is joined as text, any float fails, because "7.0" is not "7".
+    """
     key, too_large = table.stored(name), "ABS(CAST(CAST(x AS TEXT) AS DOUBLE)) BETWEEN lowest AND 1e308"
     template = f"CASE WHEN lowest IS NOT NULL THEN {'x IS NOT NULL' if kind is Type.TEXT else too_large} END"
     is_invalid = table.dialect.sql(template, x=key, lowest=table.dialect.sql(table.dialect.first_rounded_whole, x=key))
@@ -67,9 +75,12 @@ def _refuse_float_ids(table: StoredTable, name: str, kind: Type) -> None:
 def refuse_unclear_times(
     at: PredictionTime, table: StoredTable, name: str, declared: Column, is_time: Sql | None = None
 ) -> None:
-    """Refuse a column that can't be compared with the prediction times: in another kind of zone, or all at midnight.
+    """Make the query fail if the time column `name` cannot be compared safely with the prediction times.
 
-    `is_time` is given for a column of unknown type. It is the query's column that tests whether this one holds times.
+    It is unsafe if only one of the two has a time zone. It is also unsafe if the prediction times have a time of day
+    but the column's timestamps are all at midnight, because the records' real times are then unknown.
+
+    If the column's type is unknown, `is_time` is an SQL condition that is true if the column holds times.
     """
     if at.rows.definitions.columns.get(at.name, UNDECLARED).time_unit:
         return
@@ -86,7 +97,7 @@ def refuse_unclear_times(
 def refuse_one_sided_zone(
     at: PredictionTime, table: StoredTable, name: str, time: Value, if_used: Sql | None = None
 ) -> None:
-    """Refuse zoned times against unzoned prediction times, or the reverse. `time` has the column's type and zoning."""
+    """Make the query fail if the column `name` has a time zone and the prediction times do not, or the reverse."""
     own = Value(at.rows.typed_null(at.name), Type.TIMESTAMP, at.value.zoning)
     differ = times.only_one_zoned(table, own, replace(time, sql=table.typed_null(name)))
     message = f"Of {_describe(at.rows, at.name)} and {_describe(table, name)}, {times.ONLY_ONE_ZONED}"
@@ -94,17 +105,21 @@ def refuse_one_sided_zone(
 
 
 def refuse_dates_in_text(table: StoredTable, name: str, if_used: Sql) -> None:
-    """Refuse a text column that holds dates. `compute` would mask the future ones, but in SQL they would leak."""
+    """Make the query fail if the column `name` holds dates stored as text.
+
+    In Python, `compute` would parse the dates and hide those after the prediction time. The SQL query would treat them
+    as plain text, so future dates would leak.
+    """
     text = table.dialect.sql("TRIM(CAST(x AS TEXT))", x=table.stored(name))
     has_dates = table.has_record(table.dialect.sql("x LIKE '____-__-__%'", x=text))
-    # Text that is shorter than a date may be a word for a missing value.
+    # Text shorter than 10 characters is ignored, because it may be a word such as "NA" for a missing date.
     has_other_text = table.has_record(table.dialect.sql("LENGTH(x) >= 10 AND x NOT LIKE '____-__-__%'", x=text))
     table.refuse_text(name, all_of(has_dates, exp.not_(has_other_text)), if_used)
 
 
 def refuse_shadowing_column(table: StoredTable, name: str, lookup: str) -> None:
-    """Refuse a table that has its own column `name`, where the query reads that column from a linked lookup."""
-    # The subquery joins a second column of that name. If the table has one too, the database calls it ambiguous.
+    """Make the query fail if `table` has a column `name`, because that column must come from the table `lookup`."""
+    # This joins a dummy column called `name`. If `table` has that column too, the database raises "ambiguous column".
     shadow = exp.select(exp.alias_(exp.Literal.number(1), name, quoted=True))
     exists = table.has_record(table.dialect.sql("x IS NULL", x=column(name)))
     exists.this.join(shadow.subquery(exp.to_identifier("shadow", quoted=True)), join_type="cross", copy=False)
@@ -112,7 +127,11 @@ def refuse_shadowing_column(table: StoredTable, name: str, lookup: str) -> None:
 
 
 def refuse_link_by_time(table: StoredTable, name: str) -> None:
-    """Refuse a link whose column turns out to hold times. A future time must be masked, along with all it links to."""
+    """Make the query fail if the foreign key column `name` holds times but was not declared as a time.
+
+    A time after the prediction time would leak the future, and so would the values looked up with it. The query
+    replaces such times with null only if the column is declared as a time.
+    """
     table.query.refuse_if(
         table.dialect.sql(table.dialect.is_time, x=table.typed_null(name)),
         f'The link from {_describe(table, name)} is by times. Declare them with pf.Column(kind="date") or kind="time".',

@@ -1,6 +1,7 @@
 """The SQL that differs between databases, and how names and constants are written.
 
-A template is SQL whose unquoted names are placeholders. Real names are always quoted, so the two can't be confused.
+Much of this SQL is written as templates, such as "ISFINITE(x)". In a template, each unquoted name is a placeholder.
+Real table and column names are always quoted, so they cannot be mistaken for placeholders.
 """
 
 import re
@@ -20,30 +21,30 @@ Argument = Sql | bool | int | float | str | None
 
 _UNWRITABLE = re.compile("[\x00\ud800-\udfff]")
 _CONTROL = re.compile("([\x01-\x1f\x7f-\x9f])")
-# Spark substitutes its variables for ${name} before it parses, even inside quotes.
+# Spark treats ${name} as a variable even in quoted text. This finds the position between "$" and "{", to split there.
 _BEFORE_VARIABLE = re.compile(r"(?<=\$)(?=\{)")
 _OPERATORS = (exp.Binary, exp.Unary, exp.Predicate, exp.AtTimeZone, exp.Bracket)
-# For each operator, the operators that need no brackets as its left operand.
+# The left operands that need no parentheses, for each operator. For example, (a - b) + c is written a - b + c.
 _CHAINS = {exp.And: (exp.And,), exp.Or: (exp.Or,), exp.Add: (exp.Add, exp.Sub), exp.Sub: (exp.Add, exp.Sub)}
 
 
 class Dialect:
-    """DuckDB's templates and limits. The subclass for another database overrides those that differ."""
+    """The SQL templates and size limits of one database. This base class is for DuckDB."""
 
     name, title = "duckdb", "DuckDB"
     ignores_case = True
     longest_name: int | None = None
     most_columns: int | None = None
-    # Without an exponent, a constant would be a decimal, whose arithmetic differs from a float's.
+    # The float 0.5 is written as 0.5e0. The database would read a plain 0.5 as a DECIMAL, whose arithmetic differs.
     float_suffix = "e0"
-    # A strict database raises an error where others give infinity or 0, and has no MIN of a boolean.
+    # A strict database (PostgreSQL) raises an error on float overflow or underflow, and has no MIN for booleans.
     is_strict = False
-    # A clause that stops the query planner from inlining a step's columns at each use.
+    # This clause stops the planner from inlining a subquery, which would recompute each column at every use.
     optimisation_fence = ""
-    # Whether `wall_to_utc` gives the first of the two equal times that occur when clocks go back.
+    # When daylight saving ends, a local time occurs twice. True if `wall_to_utc` picks the earlier instant.
     takes_first_of_repeated_times = False
 
-    # These tests look at a column's declared type, so they also work on a null.
+    # These SQL tests check the database type of `x`, not its value, so they also work on a null.
     is_date = "TYPEOF(x) = 'DATE'"
     is_zoned = "TYPEOF(x) LIKE 'TIMESTAMP%Z%'"
     is_time = "LEFT(TYPEOF(x), 9) IN ('DATE', 'TIMESTAMP')"
@@ -51,18 +52,18 @@ class Dialect:
     is_flag = "TYPEOF(x) = 'BOOLEAN'"
     is_fractional = "LEFT(TYPEOF(x), 7) IN ('FLOAT', 'DOUBLE', 'DECIMAL')"
     is_single = "TYPEOF(x) = 'FLOAT'"
-    # The size from which a float type can't hold every whole number. It is null for any other type.
+    # Above this magnitude, the float type of `x` cannot hold every integer exactly. Null if `x` is not a float.
     first_rounded_whole = "CASE TYPEOF(x) WHEN 'FLOAT' THEN POWER(2, 24) WHEN 'DOUBLE' THEN POWER(2, 53) END"
-    # `x` in a form that the database agrees to cast to any type.
+    # The template that wraps `x` so that the database allows it to be cast to any other type.
     castable = "x"
-    # A single-precision float becomes the number that it is printed as: 0.7, and not 0.699999988.
+    # A single-precision float is converted to double through text, so that 0.7 does not become 0.699999988.
     number = "CASE TYPEOF(x) WHEN 'FLOAT' THEN CAST(CAST(x AS TEXT) AS DOUBLE) ELSE CAST(x AS DOUBLE) END"
     number_or_flag = number
     is_finite = "ISFINITE(x)"
-    # A float that is not whole, as text. It has an exponent only where the engine's text has one.
+    # Formats a non-integer float as text. It must choose between 0.00001 and 1e-05 in the same way as the Python code.
     digits = r"REGEXP_REPLACE(CAST(x AS TEXT), '^(-?)(\d)\.?(\d*)e-05$', '\10.0000\2\3')"
 
-    # `utc` and `wall` are timestamps with no zone, which show UTC and the local wall clock.
+    # In the templates below, `utc` is a time in UTC and `wall` is a local time. Neither has a time zone attached.
     session_zone = "CURRENT_SETTING('TimeZone')"
     zoned_to_utc = "CAST(x AS TIMESTAMPTZ) AT TIME ZONE 'UTC'"
     utc_to_zoned = "utc AT TIME ZONE 'UTC'"
@@ -98,7 +99,7 @@ class Dialect:
         return result
 
     def expression(self, value: Argument) -> Sql:
-        """Return a Python constant as an SQL literal, and an SQL expression unchanged."""
+        """Convert a Python constant to an SQL literal. An SQL expression is returned unchanged."""
         if isinstance(value, str):
             return self._text(value)
         if isinstance(value, bool) or not isinstance(value, int | float):
@@ -123,7 +124,10 @@ class Dialect:
         return condition
 
     def case(self, branches: Iterable[tuple[Condition, Argument]], otherwise: Argument = None) -> Sql:
-        """Return a CASE of (condition, result) pairs. Conditions that are plain bools are resolved here."""
+        """Return a CASE for the (condition, result) pairs.
+
+        A condition that is a Python bool is decided here, and does not appear in the SQL.
+        """
         kept = []
         for condition, result in branches:
             if condition is True:
@@ -139,13 +143,13 @@ class Dialect:
         return exp.Case(ifs=kept, default=None if otherwise is None else default)
 
     def quoted(self, name: str) -> str:
-        """Return the name of a table or column in quotes. Refuse a name that the database can't write."""
+        """Quote a table or column name. Raise an error if the database does not allow the name."""
         if not name or _UNWRITABLE.search(name) or (self.name == "spark" and _BEFORE_VARIABLE.search(name)):
             raise PlainfeatError(f"{self.title} has no way to write the name {name!r}. Rename it.")
         return exp.to_identifier(name, quoted=True).sql(self.name)
 
     def check_distinct(self, names: Iterable[str], what: str) -> None:
-        """Refuse different names that the database would treat as the same name."""
+        """Raise an error if the database would treat two different names as the same name."""
         reason = "ignores letter case" if self.ignores_case else f"reads only {self.longest_name} bytes of a name"
         seen: dict[bytes, str] = {}
         for name in names:
@@ -157,7 +161,7 @@ class Dialect:
     def _text(self, text: str) -> Sql:
         if _UNWRITABLE.search(text):
             raise PlainfeatError(f"SQL has no way to write the text {text!r}.")
-        # A terminal or an editor would act on a control character, or change it.
+        # Control characters are written as CHR(n), because a terminal or an editor might interpret or alter them.
         pieces = [part for piece in _CONTROL.split(text) for part in _BEFORE_VARIABLE.split(piece) if part] or [""]
         parts = [self.call("CHR", [ord(p)]) if _CONTROL.match(p) else exp.Literal.string(p) for p in pieces]
         return self.call("CONCAT", parts) if len(parts) > 1 else parts[0]
@@ -175,7 +179,7 @@ class PostgresDialect(Dialect):
     is_date = "CAST(PG_TYPEOF(x) AS TEXT) = 'date'"
     is_zoned = "CAST(PG_TYPEOF(x) AS TEXT) = 'timestamp with time zone'"
     is_time = "CAST(PG_TYPEOF(x) AS TEXT) IN ('date', 'timestamp without time zone', 'timestamp with time zone')"
-    # The catalogue's categories S and E are the string types and the enums.
+    # In PostgreSQL's `pg_type` catalogue, category S means a string type and category E means an enum.
     is_text = """CAST(PG_TYPEOF(x) AS OID) IN (SELECT "pg_type"."oid" FROM "pg_catalog"."pg_type"
         WHERE "pg_type"."typcategory" IN ('S', 'E'))"""
     is_flag = "CAST(PG_TYPEOF(x) AS TEXT) = 'boolean'"
@@ -202,7 +206,8 @@ class PostgresDialect(Dialect):
     last_by = "(ARRAY_AGG(x ORDER BY position DESC) FILTER (WHERE inside))[1]"
     quantile = "PERCENTILE_CONT(q) WITHIN GROUP (ORDER BY x) FILTER (WHERE inside)"
     pair = "JSONB_BUILD_OBJECT('value', x, 'group', label)"
-    # PostgreSQL has no function that raises, so a cast is made to fail. CONCAT delays the cast until it is reached.
+    # PostgreSQL has no SQL function that raises an error. Instead, the message is cast to BOOLEAN, which fails and
+    # shows the message. CONCAT stops the planner from evaluating the cast in advance.
     error = "CAST(CONCAT(message, '') AS BOOLEAN)"
 
 
@@ -226,7 +231,8 @@ class SparkDialect(Dialect):
         THEN RTRIM('0', CAST(CAST(x AS DECIMAL(38, 22)) AS STRING))
         ELSE REGEXP_REPLACE(REGEXP_REPLACE(CAST(x AS STRING), '([.]0)?E', 'e'), 'e(?!-)', 'e+') END"""
     session_zone = "CURRENT_TIMEZONE()"
-    # A cast, or any function of a zoned time, would use the session's wall clock, on which an hour can repeat.
+    # The conversion uses microseconds since 1970. A plain cast would use the session's local time, which is ambiguous
+    # for one hour when daylight saving ends.
     zoned_to_utc = """CAST('1970-01-01' AS TIMESTAMP_NTZ)
         + MAKE_DT_INTERVAL(0, 0, 0, CAST(UNIX_MICROS(CAST(x AS TIMESTAMP_LTZ)) AS DECIMAL(18, 0)) * 0.000001)"""
     utc_to_zoned = "CAST(CONCAT(CAST(utc AS STRING), 'Z') AS TIMESTAMP_LTZ)"

@@ -1,4 +1,4 @@
-"""The query for a set of features."""
+"""Builds the SQL query that computes a set of features."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,7 +20,10 @@ from plainfeat.errors import PlainfeatError
 
 
 class FeatureQuery:
-    """A query under construction. `results` has one row for each input row, and `scope` writes formulas on it."""
+    """Builds the SQL query for a set of features, step by step.
+
+    `results` is the subquery with one row for each prediction row. `scope` translates formulas to SQL on that subquery.
+    """
 
     def __init__(self, definitions: Definitions, dialect: str, rows: str, row_id: str, zone: str | None) -> None:
         for what, name in (("rows", rows), ("row_id", row_id)):
@@ -54,7 +57,10 @@ class FeatureQuery:
         return operand
 
     def require_distinct_ids(self) -> None:
-        """Make the query refuse a repeated or missing row id, since its result will be joined on that id."""
+        """Make the query fail if a row id is repeated or missing.
+
+        A query with too many columns is split into several queries, and their results are joined on the row id.
+        """
         rows, name = self._rows, self._row_id
         message = f'So many features are worked out in parts and joined by "{name}", '
         message += "so each row needs an id of its own."
@@ -85,7 +91,8 @@ class FeatureQuery:
             return replace(value, sql=self.dialect.case([(is_complete, value.sql)]))
         if not cycles_of(node.window):
             return self._join_for(node).aggregate(node)
-        # A `usual` value is the average over those cycles, such as past Mondays, that were wholly observed.
+        # This aggregate is averaged over earlier cycles, such as each of the last four Mondays. A cycle is included
+        # only if the event log covers all of it.
         in_cycles = []
         for cycle in cycles_of(node.window):
             x = self.scope.operand(replace(node, window=cycle), '"usual"').number().sql
@@ -103,7 +110,7 @@ class FeatureQuery:
 
 def _feature_column(query: FeatureQuery, name: str) -> Sql:
     value = query.feature(name).evaluate(Type.UNKNOWN)
-    # In PostgreSQL, a formula of constants alone would give a decimal.
+    # Without the cast, PostgreSQL would return a decimal instead of a float for a formula that has only constants.
     needs_cast = value.type is Type.FLOAT and query.dialect.is_strict
     return query.results.sql("CAST(x AS DOUBLE)", x=value.sql) if needs_cast else value.sql
 
@@ -116,8 +123,11 @@ def features_sql(
     zone: str | None,
     output: Callable[[FeatureQuery, str], Sql] = _feature_column,
 ) -> str:
-    """Return one SELECT of the row id and every feature. `output` writes the column of each feature."""
-    # A feature that is only the row id is in the result already.
+    """Return one SELECT statement that gives the row id and every feature.
+
+    `output` is the function that writes the SQL for one feature.
+    """
+    # The query always selects the row id, so a feature that is simply the row id column is skipped.
     names = [name for name, node in definitions.features.items() if (name, node) != (row_id, Col(row_id))]
     database = dialect_named(dialect)
     if database.most_columns and len(names) >= database.most_columns:

@@ -1,4 +1,4 @@
-"""An additive model as SQL: each feature's effect, their sum, and what that score predicts."""
+"""Writes an additive model as SQL: each feature's effect, the sum of the effects, and the prediction."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -20,7 +20,7 @@ from plainfeat.models.scales import LARGEST_SCORE, Scale
 def model_sql(
     query: FeatureQuery, model: AdditiveModel, exposure: str | None, interval: tuple[Intervals, float] | None = None
 ) -> str:
-    """Return the SELECT of a model's predictions. `interval` holds the model's intervals and the wanted coverage."""
+    """Return the SELECT statement that computes a model's predictions, and optionally its prediction intervals."""
     features = Stage(query.results.query, "features", "Each feature's value.", [query.results])
     r = Stage(features.query, "effects", "What each feature adds to the score.", [features])
     classes = model.task.classes
@@ -52,20 +52,20 @@ def model_sql(
 
 
 def tree_column_sql(query: FeatureQuery, name: str, levels: Mapping[str, Sequence[Level] | None]) -> Sql:
-    """Write a column of the feature matrix for tree models: a float, or a category's level as text."""
+    """Return SQL for one column of the feature matrix for tree models: a float, or a category as text."""
     if (own := levels[name]) is None:
         return query.results.sql("CAST(x AS DOUBLE)", x=query.feature(name).number().sql)
     return _by_level(query.results, Levels(tuple(own)), query.feature(name).value(), [*categories_of(own), None])
 
 
 def _predicted(r: Relation, totals: Sequence[Sql], model: AdditiveModel) -> list[Item]:
-    """Return the output columns, by applying the inverse link function to the scores in `totals`."""
+    """Return the output columns, by applying the inverse link function to the linear predictors in `totals`."""
     classes = model.task.classes
     if model.scale is Scale.ADDS:
         return [Item(_bounded(r, totals[0], model), "prediction")]
     if model.scale is Scale.CLASSES:
         best = r.name(r.dialect.call("GREATEST", totals), "best_score")
-        # A softmax. The lower limit keeps PostgreSQL from raising an underflow.
+        # This is a softmax. The exponent has a lower limit, because PostgreSQL raises an error if EXP underflows.
         template = "EXP(GREATEST(score - best, -largest))"
         sizes = [r.name(r.sql(template, score=score, best=best, largest=LARGEST_SCORE), "size") for score in totals]
         whole = r.name(arithmetic.total(r, sizes), "all_sizes")
@@ -107,7 +107,10 @@ def _classified(likeliest: Sql, chances: Sequence[Sql], model: AdditiveModel) ->
 
 
 def _named_values(r: Relation, term: Term, feature: SqlOperand, words: str) -> list[Value]:
-    """Return the feature's value as a named column. A feature with a curve for each group gives its group too."""
+    """Add the feature's value to the subquery `r` as a named column, and return a list that holds that column.
+
+    If the feature has a separate effect curve for each group (such as each city), the list also has the group's column.
+    """
     if isinstance(term.basis, Curves):
         values = list(feature.evaluate(Type.UNKNOWN).parts)
     else:
@@ -142,7 +145,7 @@ def _along_curve(r: Relation, basis: Knots, x: Sql, effects: Sequence[float]) ->
 
 
 def _by_level(r: Relation, basis: Levels, value: Value, effects: Sequence[Argument]) -> Sql:
-    """Return the effect of the value's level. The last two `effects` are for an unlisted value and a missing one."""
+    """Return SQL for the effect of the category in `value`. The last two `effects` are for "other" and null."""
     x, sample = value.sql, basis.levels[0] if basis.levels else None
     if isinstance(sample, str):
         x = as_text(r, value)

@@ -1,7 +1,7 @@
-"""A query as a chain of steps (common table expressions), each of which adds columns to the step before.
+"""Builds a SQL query as a chain of steps (common table expressions). Each adds columns to the previous step.
 
-Every column has a name that is unique in the query. So an expression can be placed in the earliest relation that has
-all its inputs. It is then computed once for each record or row if possible, and not for each pair of the two.
+Every column name is unique in the whole query, so an expression can move to the earliest step that has its inputs. It
+is then often computed before the event log is joined to the prediction rows, instead of once for every joined pair.
 """
 
 from __future__ import annotations
@@ -16,9 +16,9 @@ from sqlglot import exp
 from plainfeat.backends.sql.dialects import Argument, Condition, Dialect, Sql, column
 from plainfeat.errors import PlainfeatError, printable
 
-# These keep the text readable: the characters in a generated name, and in a line.
+# The maximum number of characters in a generated name, and in a line of SQL. The limits keep the SQL readable.
 _LONGEST_NAME, _LINE_WIDTH = 40, 110
-# An expression with more nodes than this is given a name before it is used twice.
+# If an expression has more syntax tree nodes than this, it becomes a named column instead of being repeated.
 _MOST_NODES_REPEATED = 9
 _HEADER = "Written by plainfeat. The result is the last SELECT, and each step before it adds columns to an earlier one."
 
@@ -40,7 +40,10 @@ class Item(NamedTuple):
 
 
 class Query:
-    """Collects the columns, steps and checks of a query, and lays out its text. No step is named like `tables`."""
+    """Collects the columns, steps (common table expressions) and data checks of a query, and writes its SQL.
+
+    `tables` lists the user's table names. No step gets one of those names, because the step would hide the table.
+    """
 
     def __init__(self, dialect: Dialect, tables: Iterable[str]) -> None:
         self.dialect = dialect
@@ -57,14 +60,17 @@ class Query:
         return _unique_name(hint, self._column_names)
 
     def refuse_if(self, condition: Condition, message: str, if_used: Sql | None = None) -> None:
-        """Make the query raise an error if the condition holds. With `if_used`, only if that column is needed."""
+        """Make the query fail if `condition` is true.
+
+        If a column is given as `if_used`, the check is added only if the query uses that column.
+        """
         if isinstance(condition, Sql):
             self._checks.setdefault(condition, (message, if_used))
 
     def add_step(self, hint: str, about: str | None, body: str) -> str:
-        """Add a step under the comment `about`, and return the step's quoted name."""
+        """Add a common table expression, and return its quoted name, based on `hint`. `about` is its SQL comment."""
         name = self.dialect.quoted(_unique_name(hint, self._step_names))
-        # A step with no comment continues the step before, so no blank line separates them.
+        # A step with no SQL comment belongs with the previous step, so no blank line is put between them.
         gap = "\n" if about and self._steps else ""
         self._steps.append(f"{gap}{comment(about)}{name} AS ({body.lstrip()})")
         return name
@@ -95,7 +101,7 @@ class Query:
         return f"{comment(_HEADER)}WITH\n{steps}\n\n{self.select(outputs, clauses, indent='')}\n"
 
     def select(self, items: Sequence[Item], clauses: Sequence[str], indent: str = "  ", verb: str = "SELECT") -> str:
-        """Return the text of a SELECT. In a step, which is indented, a few short columns share one line."""
+        """Return the text of a SELECT, with one column per line unless the SELECT is indented and short."""
         lines = [self._write_item(item, indent + "  ") for item in items]
         together = " ".join([verb, ", ".join(line.strip() for line in lines)]).rstrip(", ")
         if indent and "\n" not in together and len(together) <= _LINE_WIDTH - _LONGEST_NAME // 2:
@@ -105,7 +111,8 @@ class Query:
     def write(self, sql: Sql, indent: str = "    ") -> str:
         """Return the text of an expression. A long one is broken into lines, and all but the first are indented."""
         flat, inner = sql.sql(self.dialect.name), indent + "  "
-        # A line break inside a name or a string must stay exactly as it is.
+        # A line break in `flat` can only be inside a quoted name or a string. Adding indentation would change that
+        # text.
         if len(flat) + len(indent) <= _LINE_WIDTH or "\n" in flat:
             return flat
         if isinstance(sql, exp.Case) and not sql.this:
@@ -132,14 +139,14 @@ class Query:
     def _write_item(self, item: Item, indent: str) -> str:
         sql, name = self.write(item.sql, indent), self.dialect.quoted(item.name)
         needs_alias = not (isinstance(item.sql, exp.Column) and item.sql.name == item.name)
-        # The steps show each comment only once. The final SELECT shows all of its comments.
+        # A SQL comment is written only once, except that every column of the final SELECT keeps its comment.
         about = None if item.about in self._comments and self.items.get(item.name) is item else item.about
         self._comments.add(about)
         return comment(about, indent) + indent + (f"{sql} AS {name}" if needs_alias else sql)
 
 
 class _LeftJoin(NamedTuple):
-    """`on` is a condition, or the columns of a USING clause. The join is made after `depth` steps."""
+    """A LEFT JOIN that comes after `depth` steps (CTEs). `on` is the ON condition or the USING columns."""
 
     relation: Relation
     on: Sql | Sequence[Sql]
@@ -147,9 +154,10 @@ class _LeftJoin(NamedTuple):
 
 
 class Relation:
-    """A table to which columns can be added. It has the columns of its `parents`, and only the rows that pass `where`.
+    """An intermediate table in a SQL query, to which computed columns can be added.
 
-    Its steps are named after `hint`, and the first has the comment `about`.
+    It has all the columns of its `parents`, and only the rows that meet the condition `where`. It is written as one or
+    more common table expressions, which are named after `hint`. `about` is their SQL comment.
     """
 
     def __init__(
@@ -159,33 +167,41 @@ class Relation:
         self.hint, self.about, self.parents = hint, about, parents
         self._where = where
         self._joins: list[_LeftJoin] = []
-        # A column of depth n is added by the nth step. Columns of depth 0 come with the source.
+        # For each column, which step (common table expression) adds it: 1 for the first step, or 0 for the source
+        # table.
         self._depths: dict[str, int] = {}
         self._columns: dict[tuple[str, bool], Sql] = {}
         self._last_step: str | None = None
         query.relations.append(self)
 
     def sql(self, template: str, /, **arguments: Argument) -> Sql:
-        """Fill in a template, like `Dialect.sql`. A long argument that is used twice gets a column of its own."""
+        """Fill the SQL `template` with `arguments`. A long argument that is used twice becomes a named column."""
         for name, argument in arguments.items():
             if isinstance(argument, Sql) and len(re.findall(rf"\b{name}\b", template)) > 1:
                 arguments[name] = self.name_if_long(argument, name)
         return self.dialect.sql(template, **arguments)
 
     def name_if_long(self, sql: Sql, hint: str, most_nodes: int = _MOST_NODES_REPEATED) -> Sql:
-        """Return a short expression unchanged, and for a long one a column that holds it."""
+        """Return `sql` unchanged if it is short. Otherwise add it as a named column, and return that column."""
         is_short = isinstance(sql, exp.Subquery) or sum(1 for _ in sql.walk()) <= most_nodes
         return sql if is_short else self.name(sql, hint)
 
     def name(self, sql: Sql, hint: str, about: str | None = None) -> Sql:
-        """Return a column that holds the expression. It is computed for every row, so it must not fail on any."""
+        """Add the expression `sql` to the query as a named column, and return that column.
+
+        The column is computed for every row, even if it is later used only inside a CASE. So the expression must not
+        raise an error for any row.
+        """
         if isinstance(sql, exp.Column):
             return sql
         owner = self if sql.find(exp.Window) else self.earliest_with(sql)
         return owner.add(sql, hint, about, owner.depth_of(sql) + 1)
 
     def add(self, sql: Sql, hint: str, about: str | None = None, depth: int = 0) -> Sql:
-        """Return the column that holds the expression at this depth, and add it if it is new."""
+        """Add the expression `sql` as a column, unless it was already added, and return that column.
+
+        `depth` says which step (common table expression) computes it: 1 for the first step, or 0 for the source table.
+        """
         if (key := (sql.sql(self.dialect.name), depth == 0)) not in self._columns:
             name = self.query.new_column(hint)
             self.query.items[name], self._depths[name] = Item(sql, name, about), depth
@@ -196,7 +212,7 @@ class Relation:
         self._joins.append(_LeftJoin(other, on, self.depth_of(on) if isinstance(on, Sql) else 0))
 
     def earliest_with(self, *expressions: Sql) -> Relation:
-        """Return the earliest ancestor, or this relation, that has every column that the expressions read."""
+        """Return the earliest relation (this one or an ancestor) that has all the inputs of `expressions`."""
         names = {name for sql in expressions for name in names_in(sql)}
         parent = next((parent for parent in self.parents if all(map(parent.has, names))), None)
         return self if parent is None else parent.earliest_with(*expressions)
@@ -206,13 +222,16 @@ class Relation:
         return name in self._depths or any(other.has(name) for other in others)
 
     def depth_of(self, sql: Sql) -> int:
-        """Return the number of steps after which every column that the expression reads is available."""
+        """Return how many steps (common table expressions) must run before `sql` can be computed here."""
         names = names_in(sql)
         own = [self._depths[name] for name in names if name in self._depths]
         return max([0, *own, *(join.depth for join in self._joins if any(map(join.relation.has, names)))])
 
     def used_items(self, depth: int | None = None) -> list[Item]:
-        """Return the columns that are added here and that the query needs: those of one depth, or all."""
+        """Return this relation's columns that the final query uses.
+
+        If `depth` is given, return only those that are added in the step (common table expression) with that number.
+        """
         names = (name for name, own in self._depths.items() if depth in (own, None) and name in self.query.used)
         return [self.query.items[name] for name in names]
 
@@ -224,11 +243,11 @@ class Relation:
             yield from [join.on] if isinstance(join.on, Sql) else join.on
 
     def source(self) -> list[str]:
-        """Return the table that the first step selects from, followed by any JOIN clauses."""
+        """Return the SQL that follows FROM in this relation's first SELECT: a table name, then any JOIN clauses."""
         return [self.parents[0].write_steps()]
 
     def write_steps(self) -> str:
-        """Add the relation's steps to the query, once, and return the name of the last step."""
+        """Add this relation's common table expressions to the query, only once. Return the name of the last one."""
         if self._last_step is None:
             table, *joins = self.source()
             where = [f"WHERE {self.query.write(self._where)}"] if isinstance(self._where, Sql) else []
@@ -251,14 +270,17 @@ class Relation:
 
 
 class Stage(Relation):
-    """A relation whose columns are never moved to an earlier one, so that a reader finds them together."""
+    """A relation that computes its named columns itself, so that they appear together in the SQL text.
+
+    An ordinary `Relation` instead moves each column to the earliest part of the query that has the column's inputs.
+    """
 
     def name(self, sql: Sql, hint: str, about: str | None = None) -> Sql:
         return self.add(sql, hint, about, self.depth_of(sql) + 1)
 
 
 class GroupBy(Relation):
-    """One row for each value of `keys` in `members`. Its columns of depth 0 are the aggregate functions."""
+    """A GROUP BY over the relation `members`. Its first SELECT has the aggregates, and later ones can use them."""
 
     def __init__(self, members: Relation, keys: Sequence[Sql], hint: str, about: str) -> None:
         super().__init__(members.query, hint, about)
@@ -292,12 +314,12 @@ class Constants(Relation):
 
 
 def names_in(sql: Sql) -> set[str]:
-    """Return the query's own columns that the expression reads. Stored columns have a table, and are left out."""
+    """Return the intermediate columns that `sql` reads. Unlike the user's columns, they have no table prefix."""
     return {part.name for part in sql.find_all(exp.Column) if not part.table}
 
 
 def comment(text: str | None, indent: str = "") -> str:
-    r"""Return the text as one line of SQL comment, from which no character can escape.
+    r"""Return the text as one line of SQL comment, escaped so that no part of it can run as SQL.
 
     >>> print(comment("a\nb ${x} \\"), end="")
     -- a\nb $ {x} \.
@@ -305,7 +327,7 @@ def comment(text: str | None, indent: str = "") -> str:
     if text is None:
         return ""
     line = printable(text).replace("${", "$ {")
-    # In Spark, a final backslash continues a comment on the next line.
+    # In Spark, a final backslash would continue the comment on the next line, so a full stop is added.
     return f"{indent}-- {line}.\n" if line.endswith("\\") else f"{indent}-- {line}\n"
 
 

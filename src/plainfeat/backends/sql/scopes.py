@@ -1,4 +1,4 @@
-"""Formulas over the rows, or over a table's records, using only what was known at each row's prediction time."""
+"""Translates formulas to SQL, hiding every value that was not yet known at the row's prediction time."""
 
 from __future__ import annotations
 
@@ -23,18 +23,21 @@ from plainfeat.engine.prepare.links import Route, route_to_lookup, shortest_rout
 from plainfeat.engine.prepare.sources import frozen_levels
 from plainfeat.errors import PlainfeatError, did_you_mean
 
-# A formula with more nodes than this is split over several steps, which keeps the text readable.
+# A formula with more syntax tree nodes than this is computed as a separate named column, to keep the SQL readable.
 _MOST_NODES = 60
 
 
 @dataclass(frozen=True, eq=False)
 class SqlScope:
-    """Writes formulas on the columns of `table` within the relation `r`, masking what was not yet known `at`.
+    """Translates formulas on the columns of one table to SQL, with null for values that were not yet known.
 
-    spec: the declaration, or None for the rows. For a rollup, `table` is the stored table that it is made from.
-    summarise: writes the aggregates in a formula on the rows, or those that define a rollup's columns.
-    is_present: for a joined lookup, whether it has a matching record.
-    lookups: those that the query has joined, by their declaration and the key that reaches them.
+    - `r`: the subquery in which the SQL expressions are evaluated.
+    - `spec`: the table's declaration, or None for the main table of prediction rows.
+    - `table`: the database table. For a rollup (a table made by grouping an event log), it is the original log.
+    - `at`: the prediction time. If it is None, no values are hidden.
+    - `summarise`: a function that writes the SQL for an aggregate, either in a feature or in a rollup's column.
+    - `is_present`: for a joined lookup table, the SQL condition that the join found a record.
+    - `lookups`: the lookup tables that are already joined, keyed by their declaration and their join columns.
     """
 
     r: Relation
@@ -47,7 +50,7 @@ class SqlScope:
     _values: dict[tuple[Node, Type], Value] = field(default_factory=dict, init=False)
 
     def value(self, node: Node, wanted: Type = Type.UNKNOWN) -> Value:
-        """Write a formula. `wanted` is the type that its use implies, which is assumed for a column of unknown type."""
+        """Return the SQL for the formula `node`. A column of unknown type is assumed to have the type `wanted`."""
         if isinstance(node, Described):
             return self.value(node.inner, wanted)
         key = (node, wanted if isinstance(node, Col | LookupValue) else Type.UNKNOWN)
@@ -59,10 +62,11 @@ class SqlScope:
         return SqlOperand(self.r, node, partial(self.value, node), self.spec, user)
 
     def column(self, name: str, wanted: Type = Type.UNKNOWN, declared: Column = UNDECLARED) -> Value:
-        """Return one of the table's own columns, derived or stored, with null where it was not yet known."""
+        """Return SQL for this table's column `name`. Values not yet known at the prediction time are null."""
         r = self.r
         if self.spec and self.spec.rollup:
-            # A rollup's columns are made from records that are masked already.
+            # A rollup is a table made by grouping an event log. The log's future values are already null, so none can
+            # leak.
             return self.summarise(_rollup_column(self.spec, name))
         declared = self._declaration(name) if declared == UNDECLARED else declared
         if name in self._derived:
@@ -79,12 +83,16 @@ class SqlScope:
         return frozen_levels(self.table.definitions.readings, spec, name)
 
     def time(self, name: str, at: PredictionTime) -> Value:
-        """Return a stored column of times, with checks that it can be compared with the prediction times."""
+        """Return the stored time column `name`, and add checks that it can be compared with the prediction times."""
         checks.refuse_unclear_times(at, self.table, name, self._declaration(name))
         return self.table.read(name, self._declaration(name), Type.TIME)
 
     def end_of(self, wait: Wait, at: PredictionTime) -> times.KnownAfter:
-        """Return when the wait ends, for each record."""
+        """Return the time after which each record's value is known, according to the rule `wait`.
+
+        Start from the time in `wait.column`. If that time stands for a whole period, such as a month, use the period's
+        end. Then add any delay.
+        """
         table, time = self.table, self.time(wait.column, at)
         if wait.period is not None:
             return times.known_after_period(time, wait.period, wait.delay, at.clock_for(table))
@@ -96,11 +104,14 @@ class SqlScope:
         return at.is_after(self.r, self.end_of(wait, at))
 
     def unmasked(self) -> SqlScope:
-        """Return a scope on the stored table alone, in which every value counts as known."""
+        """Return a copy of this scope that sees all values, even those that were unknown at the prediction time."""
         return replace(self, r=self.table, at=None)
 
     def own_key(self) -> list[Sql]:
-        """Return the table's key. A NaN may stay in it, and joins nothing, since the other side's has become null."""
+        """Return SQL for the table's key columns.
+
+        A NaN key is left as it is. It matches nothing, because the other side of the join turns NaN into null.
+        """
         spec, table = cast("TableSpec", self.spec), self.table
         return [
             self.unmasked().column(name).sql if _needs_cleaning(spec, name, table.readings) else table.raw(name)
@@ -111,7 +122,10 @@ class SqlScope:
         return [self.r.name(self.column(name).sql, name) for name in names]
 
     def joins_to(self, names: tuple[str, ...], other: SqlScope) -> Sql:
-        """Return the condition that these columns equal the key of `other`, and add checks of their types."""
+        """Return the join condition that the columns `names` equal the key of `other`.
+
+        Also add checks to the query that the joined columns have compatible types.
+        """
         for name, other_name in zip(names, cast("TableSpec", other.spec).key, strict=True):
             if self._is_stored(name) and other._is_stored(other_name):
                 checks.refuse_mismatched_keys(self.table, name, other.table, other_name)
@@ -119,7 +133,11 @@ class SqlScope:
         return cast("Sql", all_of(*(self.r.sql("a = b", a=a, b=b) for a, b in pairs)))
 
     def route_to(self, name: str) -> Route:
-        """Return the links to the lookup that has a column: none if it is the table's, or the database must find it."""
+        """Return the chain of foreign keys from this table to the lookup table that has the column `name`.
+
+        The chain is empty if this table has the column. It is also empty if the column's table is unknown. The database
+        then resolves the name when the query runs.
+        """
         spec, table = self.spec, self.table
         if spec is None or spec.rollup or not spec.links or name in table.readings or name in _declared_names(spec):
             return ()
@@ -167,7 +185,7 @@ class SqlScope:
         return self.summarise(cast("Aggregate | Trend", node))
 
     def _follow(self, route: Route) -> SqlScope:
-        """Join the lookups along a route, and return the scope of the last one."""
+        """Join the lookup tables along `route`, a chain of foreign keys, and return the scope of the last one."""
         if not route:
             return self
         link, spec = route[0], route[0].lookup
@@ -192,16 +210,22 @@ class SqlScope:
         return Value(r.sql("COALESCE(x IS NOT NULL AND passed, FALSE)", x=value.sql, passed=passed), Type.FLAG)
 
     def _is_known(self, declared: Column) -> Condition:
-        """Return whether a column's declared `known` has passed."""
+        """Return the SQL condition that a column's value was already known at the prediction time."""
         if self.at is None or declared.known is None:
             return True
         if self.spec is not None and self.spec.time is not None:
             return self.has_ended(self.spec.wait_for(declared), self.at)
-        # A row's own time is the prediction time, so a delay after that time has never passed.
+        # A delay such as `known="30d"` counts from the record's time. This table has no time column, so the delay
+        # counts from the prediction time, and is never over. The value can be known only if `known` names a column of
+        # times.
         return False if declared.known_column is None else self.has_ended(Wait(declared.known_column), self.at)
 
     def _is_not_future(self, name: str, value: Value, declared: Column) -> Condition:
-        """Return whether a value may be shown. A table's other dates and timestamps are hidden until they pass."""
+        """Return the SQL condition that `value` may be used at the prediction time without leakage.
+
+        A time in a related table, such as a delivery date, may be used only once it is in the past. The record's own
+        time, columns declared as `scheduled`, and values that are not times may always be used.
+        """
         spec, table, at = self.spec, self.table, self.at
         if at is None or spec is None or declared.scheduled or name in (spec.time, spec.known):
             return True
@@ -220,7 +244,7 @@ class SqlScope:
 
 
 def _rollup_column(spec: TableSpec, name: str) -> Aggregate:
-    """Return the aggregate that defines a column of a rollup. Its key, time and `by` are its first record's."""
+    """Return the aggregate that defines the column `name` of a rollup (a table made by grouping an event log)."""
     rollup = spec.rollup
     assert rollup is not None
     shared = (*spec.key, str(spec.time), *rollup.by)
@@ -232,10 +256,13 @@ def _rollup_column(spec: TableSpec, name: str) -> Aggregate:
 
 
 def _direct_routes(table: StoredTable, spec: TableSpec) -> list[Route]:
-    """Return the routes to the linked lookups that can be joined on stored columns, with no masking or cleaning."""
+    """Return the chains of foreign keys from `spec` to the lookup tables that can be joined directly.
+
+    In a direct join, the keys are used exactly as stored: no key value has to be cleaned or set to null.
+    """
     routes: list[Route] = []
     for lookup in dict.fromkeys(spec.linked()):
-        # A lookup that can be reached in two ways is left out.
+        # `shortest_route` raises an error if there are two ways to join the lookup table. Such a table is skipped.
         with suppress(PlainfeatError):
             *earlier, link = route = shortest_route(spec, lookup, "")
             start = earlier[-1].lookup if earlier else spec
@@ -260,7 +287,7 @@ def _declared_names(spec: TableSpec) -> set[str | None]:
 
 
 def _needs_cleaning(spec: TableSpec, name: str, readings: Mapping[str, object] = {}) -> bool:
-    """Return whether a declaration, or the fit's `readings`, can make a column differ from its stored values."""
+    """Return whether the column `name` may need computing, parsing or cleaning before it is used."""
     column = spec.column(name)
     facts = (column.known, column.codes, column.scheduled, column.zone, column.kind in TIME_KINDS)
     return name in readings or name in dict(spec.derived) or any(facts)

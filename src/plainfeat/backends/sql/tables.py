@@ -1,4 +1,4 @@
-"""The user's tables, and their stored columns with the declarations applied. Nothing is masked yet."""
+"""Reads the user's tables in SQL, converting types and cleaning values. Future values are hidden elsewhere."""
 
 import math
 import re
@@ -42,10 +42,14 @@ _SPACES = " \t\r\n\u00a0"
 
 
 class StoredTable(Relation):
-    """One use of a table in the database. `spec` is None for the rows. `zone` is the user's zone for zoned times.
+    """One use of a database table in a SQL query.
 
-    Before a fit, nothing may show whether a column is the table's own or a linked lookup's. Such columns are
-    `unresolved_names`, and the database finds them among the lookups at the ends of `routes`.
+    `spec` is the table's declaration, or None for the main table of prediction rows. `zone` is the time zone in which
+    the user wants timezone-aware timestamps to be read.
+
+    If the features were never fitted to data, it may be unknown whether a column is in this table or in a linked lookup
+    table. `unresolved_names` lists such columns. The query joins the lookup tables in `routes`, and the database finds
+    each name.
     """
 
     def __init__(
@@ -58,19 +62,20 @@ class StoredTable(Relation):
         self.unresolved_names: set[str] = set()
         self._stored_names: dict[str, str] = {}
         self._texts: dict[str, Sql] = {}
-        # A formula can declare one of the rows' columns too, so `read` adds to these.
+        # The dict is copied because `read` adds to it: a formula can also declare a column of the main table.
         self._row_declarations = dict(definitions.columns)
 
     def raw(self, name: str) -> Sql:
-        """Return the query's column that holds a stored column, with no declaration applied but its time format."""
+        """Select the column `name` into the query, with no cleaning. Numeric times become timestamps."""
         own = self.add(self.stored(name), name if self.spec is None else f"{self.table}_{name}")
         self._stored_names[own.name] = name
         return own
 
     def stored(self, name: str) -> Sql:
-        """Return what `raw` selects from the table itself. A subquery can use this, but not the query's columns."""
+        """Return SQL that reads the column directly from the table. Unlike `raw`, it works in a subquery."""
         if name == NO_TIME:
-            # Records with no time are known long before rows with no time are predicted.
+            # A table with no time column gets a constant time, so that all records count as known. The prediction rows
+            # get a time far in the future, and other tables get one far in the past.
             return values.constant(self, FAR_AHEAD if self.spec is None else LONG_AGO).sql
         if (format := self._number_format(name)) is None:
             return self._column(name)
@@ -79,14 +84,14 @@ class StoredTable(Relation):
         return times.from_numbers(self, self._column(name), format, zone, is_start=is_prediction_time)
 
     def typed_null(self, name: str) -> Sql:
-        """Return a null of the column's type, which can be used anywhere in the query to test that type."""
+        """Return a SQL null that has the column's type, so that any part of the query can test that type."""
         return self._select(self.stored(name)).limit(0).subquery()
 
     def has_record(self, condition: Sql) -> Sql:
         return exp.Exists(this=self._select(exp.Literal.number(1), condition).where(condition))
 
     def has_values(self, name: str) -> Sql:
-        """Return whether the column is not all null. Checks of types skip an empty column, which fits any type."""
+        """Return the SQL condition that the column `name` has at least one non-null value."""
         return self.has_record(self.dialect.sql("x IS NOT NULL", x=self.stored(name)))
 
     def has_duplicates(self, key: Sequence[str]) -> Sql:
@@ -96,7 +101,7 @@ class StoredTable(Relation):
         return exp.Exists(this=groups.having(self.dialect.sql("COUNT(*) > 1")))
 
     def type_of(self, name: str, declared: Column, wanted: Type) -> Type:
-        """Return a column's type: as declared, else as it was at fit, else the type that its use implies."""
+        """Return the column's declared type, or else its type in training, or else the type `wanted`."""
         if name == NO_TIME:
             return Type.TIMESTAMP if self.spec is None else Type.DATE
         if declared.time_unit:
@@ -120,9 +125,9 @@ class StoredTable(Relation):
         return NAIVE if reading else Zoning(self.zone)
 
     def read(self, name: str, declared: Column, wanted: Type) -> Value:
-        """Return a column in its type, with NaN, infinity and the declared codes replaced by null."""
+        """Return SQL for the column `name` in its proper type. NaN, infinity and codes such as -999 become null."""
         if declared.time_unit and wanted is Type.TIME:
-            # Each unit of a numeric clock is treated as a day.
+            # Time is a plain number here, such as engine cycles. To make a timestamp, each unit counts as one day.
             days = self.read(name, declared, Type.FLOAT).sql
             time = self.sql(f"{times.EPOCH} + INTERVAL '{DAY_SECONDS}' SECOND * x", x=days)
             return Value(self.name(time, f"{self.raw(name).name}_as_time"), Type.TIMESTAMP, NAIVE)
@@ -157,7 +162,8 @@ class StoredTable(Relation):
             is_typed = reading is not None or declared.kind in QUANTITY_KINDS
             number = values.as_float(self, Value(raw, Type.EXACT if is_typed else Type.UNKNOWN))
             if reading is not None and "binary floats" in reading.exceptions:
-                # This model was fitted on the binary values of single-precision floats, not on their printed values.
+                # This model was trained on single-precision floats that were cast directly to double (0.7 became
+                # 0.699999988), so the SQL must do the same.
                 number = self.sql("CAST(x AS DOUBLE)", x=raw)
             return values.number(values.finite_or_null(self, number, f"{raw.name}_as_float"))
         if kind in NUMBERS:
@@ -173,7 +179,10 @@ class StoredTable(Relation):
         return replace(stored, sql=self.sql("CAST(x AS BOOLEAN)", x=raw)) if kind is Type.FLAG else stored
 
     def _as_fitted_text(self, raw: Sql, reading: Reading | None) -> Sql:
-        """Clean text as the fit did: trim it, turn words such as "NA" into null, and correct the spelling of labels."""
+        """Return SQL that cleans text as in training.
+
+        It can trim spaces, turn words such as "NA" into null, and restore the letter case seen in training.
+        """
         text = self.sql("CAST(x AS TEXT)", x=raw)
         if reading and reading.tidy:
             trim = "TRIM" if self.dialect.name == "duckdb" else "BTRIM"
@@ -186,13 +195,16 @@ class StoredTable(Relation):
         return self.spec.read_as(name) if self.spec else self._row_declarations.get(name, UNDECLARED)
 
     def _number_format(self, name: str) -> str | None:
-        """Return the column's time format, if that format is for times that are stored as numbers."""
+        """Return the column's time format if the times are stored as numbers (such as 20240131), or else None."""
         reading = self.readings.get(name)
         format = self._declaration(name).format or (reading.format if reading else None)
         return format if format in EPOCHS or digit_count(format) else None
 
     def _column(self, name: str) -> Sql:
-        """Return a reference to the column in the table that stores it, which may be an ancestor of this one."""
+        """Return the column as `table.column` in SQL.
+
+        The table may be a parent of this one. For example, an order item can use the date of its order.
+        """
         self.dialect.quoted(name)
         if self.spec is None:
             return column(name, self.table)
@@ -200,7 +212,7 @@ class StoredTable(Relation):
         return column(own_name, self._alias("parent", [self.spec, *self.spec.ancestors()].index(owner)))
 
     def _alias(self, role: str, number: int) -> str:
-        """Return a name for a table that is joined to this one, short enough for PostgreSQL. Number 0 is this table."""
+        """Return a table alias that is short enough for PostgreSQL. If `number` is 0, return the table's name."""
         return f"{self.table} {role} {number}"[-60:] if number else self.table
 
     def _select_text(self, items: Sequence[Item]) -> str:
@@ -212,7 +224,8 @@ class StoredTable(Relation):
             for route in self.routes:
                 start, link = aliases[route[:-1]], route[-1]
                 clauses.append(self._join(start, link.columns, link.lookup, aliases[route], link.lookup.key))
-            # The database looks for a name in the innermost FROM first, so the table's own columns come first.
+            # SQL resolves a name in the innermost FROM first. So this subquery takes the column from the table itself
+            # if the table has it, and otherwise from a joined lookup table.
             alias, names = self._alias("or link", 1), ", ".join(map(quoted, unresolved))
             own = f"(SELECT {names} FROM (SELECT {table}.*) AS {quoted('own')})"
             clauses.append(f"CROSS JOIN LATERAL {own} AS {quoted(alias)}")
@@ -221,7 +234,7 @@ class StoredTable(Relation):
         return self.query.select(items, [*clauses, *self._parent_joins()])
 
     def _select(self, expression: Sql, *also_read: Sql) -> exp.Select:
-        """Return a subquery of the stored table. `also_read` are the expressions that the caller will add to it."""
+        """Return a subquery that selects `expression`. A later WHERE may use the columns in `also_read`."""
         parts = (part for sql in (expression, *also_read) for part in sql.find_all(exp.Column))
         names, table = {part.name for part in parts if part.table == self.table}, self.dialect.quoted(self.table)
         if self.routes and self.unresolved_names & names:
@@ -238,7 +251,7 @@ class StoredTable(Relation):
             parent, depth = parent.table.parent, depth + 1
 
     def _join(self, start: str, columns: Sequence[str], other: TableSpec, alias: str, key: Sequence[str]) -> str:
-        """Return a clause that joins `columns` of the table called `start` to `key` of `other`, called `alias`."""
+        """Return `LEFT JOIN other AS alias ON start.columns = alias.key`."""
         pairs = zip(columns, key, strict=True)
         on = all_of(*(self.dialect.sql("a = b", a=column(a, start), b=column(b, alias)) for a, b in pairs))
         table = f"{self.dialect.quoted(other.name)} AS {self.dialect.quoted(alias)}"
@@ -247,14 +260,14 @@ class StoredTable(Relation):
 
 @dataclass(frozen=True)
 class PredictionTime:
-    """The rows' column of prediction times, whose stored name is `name`."""
+    """The column of prediction times in the main table. `name` is the column's name in the database."""
 
     rows: StoredTable
     name: str
     value: Value
 
     def in_zone(self, zone: str | None) -> "PredictionTime":
-        """Return these times as a table declared with `zone` sees them: times with no zone are taken to be in it."""
+        """Return a copy in which prediction times that have no time zone are assumed to be in `zone`."""
         return replace(self, value=replace(self.value, zoning=self.value.zoning.or_default(zone)))
 
     @cached_property
@@ -262,7 +275,10 @@ class PredictionTime:
         return times.clock_of(self.rows, self.value)
 
     def clock_for(self, records: Relation) -> times.WallClock:
-        """Return the same clock for use on `records`, before they are joined to the rows."""
+        """Return a converter between UTC and the local time of the prediction times, for use on `records`.
+
+        Unlike `clock`, it works before `records` is joined to the prediction rows.
+        """
         return times.clock_of(records, replace(self.value, sql=self.rows.typed_null(self.name)))
 
     @cached_property
@@ -275,7 +291,7 @@ class PredictionTime:
 
 
 def without_codes(r: Relation, value: Value, declared: Column) -> Value:
-    """Replace the column's declared codes, such as -999, by null. A code that its type can't hold is ignored."""
+    """Replace the declared missing-value codes, such as -999, with null. A code of the wrong type is ignored."""
     if not declared.codes:
         return value
     value = replace(value, sql=r.name_if_long(value.sql, "coded"))
@@ -302,7 +318,7 @@ def without_codes(r: Relation, value: Value, declared: Column) -> Value:
 
 
 def _readings_of(spec: TableSpec | None, definitions: Definitions) -> Mapping[str, Reading]:
-    """Return how the fit read each of a table's columns, including those that it inherits from its parent."""
+    """Return how each column of a table was parsed in training, including columns from its parent table."""
     own = definitions.readings.get(spec.name if spec else ROWS, {})
     if spec is None or spec.parent is None:
         return own
@@ -320,5 +336,5 @@ def _is_ambiguous_as_text(declared: Column, reading: Reading | None, kind: Type)
 
 
 def _has_long_codes(declared: Column) -> bool:
-    """Return whether a declared code has more digits than a float can hold."""
+    """Return whether a declared missing-value code has more digits than a float can hold."""
     return any(isinstance(code, int) and float(code) != code for code in declared.codes)

@@ -1,7 +1,8 @@
-"""Dates, timestamps and time zones.
+"""SQL for dates, timestamps and time zones.
 
-An instant is a timestamp with no zone that shows UTC, or the wall clock if the data has no zones. Elapsed time is
-then plain arithmetic in every database, whatever the session's zone.
+In this module, an "instant" is a timestamp without a time zone that holds the time in UTC. If the data has no time
+zones, it holds the local time instead. The time between two instants is then a plain subtraction in every database,
+whatever the time zone of the session.
 """
 
 import re
@@ -23,15 +24,15 @@ ONLY_ONE_ZONED = (
 _DAY = Duration(1, "d")
 _JUST_BEFORE = "x - INTERVAL '0.000001' SECOND"
 _INTERVALS = {"s": "SECOND", "m": "MINUTE", "h": "HOUR", "d": "DAY", "w": "DAY", "mo": "MONTH", "y": "YEAR"}
-# PostgreSQL reads these zone names as abbreviations, which have no summer time.
+# PostgreSQL reads these zone names as fixed offsets with no daylight saving, so a city's name is used instead.
 _CITIES = {"CET": "Europe/Brussels", "MET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
-# For each field of an ISO time: the separator before it, and its value if a format leaves it out.
+# For each field of an ISO timestamp: the separator before it, and its default value if the input lacks it.
 _ISO = {"Y": ("", "1970"), "m": ("-", "01"), "d": ("-", "01"), "H": (" ", "00"), "M": (":", "00"), "S": (":", "00")}
 
 
 @dataclass(frozen=True)
 class WallClock:
-    """Converts between instants and the local times of a zone. If `zone` is None, they are the same."""
+    """Writes SQL that converts between UTC ("instant") and local time ("wall"). With no `zone`, they are equal."""
 
     r: Relation
     zone: Sql | str | None
@@ -40,7 +41,11 @@ class WallClock:
         return instant if self.zone is None else self.r.sql(self.r.dialect.utc_to_wall, utc=instant, zone=self.zone)
 
     def instant(self, wall: Sql, hint: str = "time") -> Sql:
-        """Return the instant of a local time. A repeated time means the first, and a skipped time moves forward."""
+        """Return SQL that converts the local time `wall` to UTC.
+
+        When daylight saving repeats a local time, the first occurrence is used. When it skips one, the time moves
+        forward.
+        """
         r = self.r
         if self.zone is None:
             return wall
@@ -57,16 +62,22 @@ class WallClock:
         return self.r.sql("CAST(wall AS DATE)", wall=self.wall(instant))
 
     def shift(self, instant: Sql, length: Duration, steps: int, hint: str) -> Sql:
-        """Move an instant by `steps` times `length`. Days and longer units follow the wall clock."""
+        """Return SQL that adds `steps` * `length` to the UTC timestamp `instant`.
+
+        Days and longer units are added in local time, so that daylight saving does not change the time of day.
+        """
         if steps == 0 or not length.follows_wall_clock:
             return add_interval(self.r, instant, length, steps)
         return self.instant(add_interval(self.r, self.wall(instant), length, steps), hint)
 
     def period_start(self, instant: Sql, period: str, steps: int, hint: str) -> Sql:
-        """Return the start of the calendar period that is `steps` periods after the period of `instant`."""
+        """Return SQL for the start of the calendar period that contains `instant`, moved by `steps` periods.
+
+        For example, with "month" and `steps=-1`, an instant on 15 March gives 1 February.
+        """
         r, day = self.r, self.r.name(self.day(instant), "day")
         if period != "day" and r.dialect.name == "spark":
-            # Spark's DATE_TRUNC would use the session's zone.
+            # TRUNC is used because Spark's DATE_TRUNC would apply the session's time zone.
             day = r.dialect.call("TRUNC", [day, period])
         elif period != "day":
             day = r.dialect.call("DATE_TRUNC", [period, r.sql("CAST(x AS TIMESTAMP_NTZ)", x=day)])
@@ -76,7 +87,10 @@ class WallClock:
 
 @dataclass(frozen=True)
 class KnownAfter:
-    """When something becomes known: once `day` has ended, or `instant` has passed. In each row, at most one is set."""
+    """SQL for the moment after which a value is known and may be used in a feature.
+
+    The moment is either the end of the date `day`, or the UTC timestamp `instant`. A row never has both.
+    """
 
     day: Sql | None
     instant: Sql | None
@@ -108,14 +122,14 @@ def is_timestamp(r: Relation, time: Value) -> Condition:
 
 
 def only_one_zoned(r: Relation, first: Value, second: Value) -> Condition:
-    """Return whether both values are timestamps, and exactly one has a stored or declared zone."""
+    """Return the SQL condition that both values are timestamps, but only one has a stored or declared time zone."""
     a, b = (True if time.zoning.if_unzoned else is_zoned(r, time) for time in (first, second))
     differ = a != b if isinstance(a, bool) and isinstance(b, bool) else r.dialect.sql("a <> b", a=a, b=b)
     return all_of(differ, is_timestamp(r, first), is_timestamp(r, second))
 
 
 def clock_of(r: Relation, time: Value) -> WallClock:
-    """Return the clock of the value's own zone."""
+    """Return a converter between UTC and local time, for the time zone of the value `time`."""
     zoning = time.zoning
     if time.type is Type.DATE or zoning.is_naive or zoning.if_zoned == "UTC" == (zoning.if_unzoned or "UTC"):
         return WallClock(r, None)
@@ -127,7 +141,10 @@ def clock_of(r: Relation, time: Value) -> WallClock:
 
 
 def as_naive(r: Relation, time: Value) -> Sql:
-    """Cast to a timestamp with no zone. A date gives its midnight, and a zoned time the session's wall clock."""
+    """Return SQL that casts `time` to a timestamp without a time zone.
+
+    A value that has a time zone is converted to the local time of the database session.
+    """
     if isinstance(time.constant, datetime) or (time.type is Type.TIMESTAMP and time.zoning.is_naive):
         return time.sql
     wall = r.sql("CAST(x AS TIMESTAMP_NTZ)", x=castable(r, time))
@@ -137,14 +154,14 @@ def as_naive(r: Relation, time: Value) -> Sql:
 
 
 def timestamp_instant(r: Relation, time: Value) -> Sql:
-    """Return the instant of a timestamp. For a value that may be a date, use `instant_of`."""
+    """Return SQL that converts the timestamp `time` to UTC. If the value may be a date, use `instant_of`."""
     zone = time.zoning.if_unzoned or "UTC"
     unzoned = WallClock(r, None if zone == "UTC" else _zone_name(zone)).instant(as_naive(r, time))
     return r.dialect.case([(is_zoned(r, time), r.sql(r.dialect.zoned_to_utc, x=castable(r, time)))], unzoned)
 
 
 def instant_of(time: Value, clock: WallClock) -> Sql:
-    """Return the instant of a date or timestamp. A date, or a constant with no zone, is a local time on `clock`."""
+    """Return SQL that converts `time` to UTC. A date, or a constant with no zone, is read in the zone of `clock`."""
     r = clock.r
     if isinstance(time.constant, datetime) and time.zoning.is_naive:
         return clock.instant(time.sql)
@@ -155,7 +172,7 @@ def instant_of(time: Value, clock: WallClock) -> Sql:
 
 
 def local_time(r: Relation, time: Value) -> Sql:
-    """Return what the wall clock of the value's own zone shows."""
+    """Return SQL for `time` as a local time in its own time zone."""
     if time.type is Type.DATE or time.zoning.is_naive or time.zoning == Zoning():
         return as_naive(r, time)
     wall = clock_of(r, time).wall(timestamp_instant(r, time))
@@ -163,7 +180,7 @@ def local_time(r: Relation, time: Value) -> Sql:
 
 
 def comparable_instants(r: Relation, first: Value, second: Value) -> tuple[Sql, Sql]:
-    """Return the instants of two times that are compared. A date is its midnight in the other time's zone."""
+    """Return SQL for two times in UTC. A date is read as midnight in the other value's time zone."""
     pairs = ((first, second), (second, first))
     a, b = (r.name_if_long(instant_of(time, clock_of(r, other)), "instant") for time, other in pairs)
     if first.constant is not None or second.constant is not None:
@@ -173,7 +190,7 @@ def comparable_instants(r: Relation, first: Value, second: Value) -> tuple[Sql, 
 
 
 def known_after(r: Relation, time: Value, hint: str) -> KnownAfter:
-    """Split a time that may be a date or a timestamp into the two fields of `KnownAfter`."""
+    """Return `time` as a `KnownAfter`: a date goes into the field `day`, and a timestamp into `instant`."""
     is_date = has_type(r, time, "is_date")
     if is_date is True:
         return KnownAfter(time.sql, None)
@@ -183,7 +200,7 @@ def known_after(r: Relation, time: Value, hint: str) -> KnownAfter:
 
 
 def known_after_delay(start: KnownAfter, delay: Duration, clock: WallClock) -> KnownAfter:
-    """Add a delay to `start`. After a date, the delay runs from the end of that day."""
+    """Return `start` plus `delay`. If `start` is a date, the delay counts from the end of that day."""
     r, hint, day = clock.r, f"known_after_{delay}", None
     instant = None if start.instant is None else clock.shift(start.instant, delay, 1, hint)
     if start.day is not None:
@@ -198,7 +215,11 @@ def known_after_delay(start: KnownAfter, delay: Duration, clock: WallClock) -> K
 
 
 def known_after_period(start: Value, period: Duration, delay: Duration | None, clock: WallClock) -> KnownAfter:
-    """Return when a period that begins at `start` is known. It excludes its end, so it is known exactly then."""
+    """Return the moment when a value for a whole period, such as a monthly total, becomes known.
+
+    That is `start` + `period` + `delay`. One microsecond is subtracted, so that a prediction at exactly that moment can
+    use the value.
+    """
     r, hint = clock.r, f"end_of_{period}"
     end = clock.shift(r.name(instant_of(start, clock), "period_start"), period, 1, hint)
     if delay is not None:
@@ -207,9 +228,10 @@ def known_after_period(start: Value, period: Duration, delay: Duration | None, c
 
 
 def from_numbers(r: Relation, column: Sql, format: str, zone: str | None, *, is_start: bool) -> Sql:
-    """Read a column of numbers, such as 20240131, as dates or timestamps. A column that holds times is accepted too.
+    """Return SQL that converts a column of numbers, such as 20240131, to dates or timestamps.
 
-    A month means its last day, or its first if `is_start`. No part gets a name, since subqueries use the result too.
+    A column that already holds dates or timestamps is accepted too. A month such as 202401 becomes its last day, or its
+    first day if `is_start` is true. The result uses no intermediate columns, because it is also used inside subqueries.
     """
     dialect, stored = r.dialect, Value(column, Type.UNKNOWN)
     is_time = has_type(r, stored, "is_time")
@@ -229,8 +251,8 @@ def from_numbers(r: Relation, column: Sql, format: str, zone: str | None, *, is_
 
 
 def _from_epoch(r: Relation, number: Sql, ticks: float) -> Sql:
-    """Convert a count since 1970, of which `ticks` make one second, to a timestamp."""
-    # Seconds and microseconds are added separately, since a database multiplies an interval in floats.
+    """Return SQL that converts a Unix time to a timestamp. `ticks` is 1 for seconds, 1000 for milliseconds, etc."""
+    # Seconds and microseconds are added separately, because one large float multiplier would lose precision.
     template = f"""{EPOCH} + INTERVAL '1' SECOND * FLOOR(x / ticks)
         + INTERVAL '0.000001' SECOND * ROUND((x - FLOOR(x / ticks) * ticks) * scale)"""
     time = r.dialect.sql(template, x=number, ticks=ticks, scale=1e6 / ticks)

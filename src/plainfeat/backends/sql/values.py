@@ -1,7 +1,7 @@
-"""SQL expressions together with what is known of their types, and the conversions between types.
+"""SQL expressions together with their data types, and the conversions between types.
 
-Features that were never fitted have seen no data. Where a type matters and is not known, the SQL asks the database
-for the column's type, and has a branch for each answer.
+If the features were never fitted to data, a column's type may be unknown when the SQL is written. Where the type
+matters, the SQL then tests it at run time, and has a CASE branch for each possible type.
 """
 
 from __future__ import annotations
@@ -19,7 +19,8 @@ from plainfeat.definitions.wording.sentences import phrase
 from plainfeat.engine.formulas.categories import LARGEST_WHOLE
 from plainfeat.errors import PlainfeatError
 
-# Arithmetic on a few numbers between 1 / this and this can't overflow or underflow, so it needs no guard.
+# A number is called moderate if it is 0 or its magnitude is between 1e-50 and 1e50. Arithmetic on a few moderate
+# numbers cannot overflow or underflow, so the SQL needs no checks for that.
 _LARGEST_MODERATE = 1e50
 
 
@@ -44,7 +45,8 @@ NUMBERS_AND_FLAGS = NUMBERS | {Type.FLAG}
 TIMES = frozenset({Type.DATE, Type.TIMESTAMP, Type.TIME})
 
 TypeTest = Literal["is_date", "is_time", "is_zoned", "is_text", "is_flag", "is_fractional", "is_single"]
-# For each test, the types that always pass it, and the types for which only the database knows the answer.
+# For each type test, two sets: the types that always pass it, and the types for which the database must run the test.
+# All other types fail it.
 _TESTS: dict[TypeTest, tuple[Set[Type], Set[Type]]] = {
     "is_date": ({Type.DATE}, {Type.TIME, Type.UNKNOWN}),
     "is_time": (TIMES, {Type.UNKNOWN}),
@@ -58,10 +60,12 @@ _TESTS: dict[TypeTest, tuple[Set[Type], Set[Type]]] = {
 
 @dataclass(frozen=True)
 class Zoning:
-    """The time zone of a column of timestamps: `if_zoned` if its database type has a zone, and else `if_unzoned`.
+    """The time zone in which to interpret a column of timestamps.
 
-    A database stores instants without their zone, so the session's zone applies if `if_zoned` is None. `is_naive`
-    means that the times are known to have no zone at all.
+    - `if_zoned`: the zone to use if the column's database type is a timestamp with time zone. Databases do not store
+      the original zone in such a column, so None means the zone of the session.
+    - `if_unzoned`: the zone to use if the column's type is a timestamp without time zone.
+    - `is_naive`: true if the times are known to have no time zone at all.
     """
 
     if_zoned: str | None = None
@@ -69,7 +73,7 @@ class Zoning:
     is_naive: bool = False
 
     def or_default(self, zone: str | None) -> Zoning:
-        """Return the zoning with `zone` for times that would otherwise have no zone."""
+        """Return a copy that uses `zone` for timestamps with no time zone, unless `if_unzoned` is already set."""
         return replace(self, if_unzoned=zone, is_naive=False) if zone and not self.if_unzoned else self
 
 
@@ -78,9 +82,10 @@ NAIVE = Zoning(is_naive=True)
 
 @dataclass(frozen=True)
 class Value:
-    """A typed SQL expression that is never NaN or infinite.
+    """A SQL expression together with its type. Its value is never NaN or infinite.
 
-    `is_moderate` means that its size is 0 or far from a float's limits. `parts` are the two halves of a `Type.PAIR`.
+    `is_moderate` means that simple arithmetic on the value cannot overflow or underflow. For `Type.PAIR`, `parts` holds
+    two values: a number, and the category that it belongs to (such as a floor area and its city).
     """
 
     sql: Sql
@@ -93,9 +98,9 @@ class Value:
 
 @dataclass(frozen=True)
 class SqlOperand:
-    """An argument of an operation or aggregate, which is written as SQL once the type that is needed is known.
+    """An argument of an operation. It is translated to SQL only when the operation asks for a particular type.
 
-    `evaluate` writes it, given that type. `user` names the operation in error messages.
+    `evaluate` takes that type and returns the SQL. `user` is the operation's name, for error messages.
     """
 
     r: Relation
@@ -117,7 +122,7 @@ class SqlOperand:
         return repr(phrase(self.node, self.table))
 
     def value(self) -> Value:
-        """Return the operand in its own type, as an expression that is short enough to repeat."""
+        """Return the operand as SQL, in its own type. A long expression becomes a named column, for reuse."""
         return self._shorten(self.evaluate(Type.UNKNOWN))
 
     def number(self) -> Value:
@@ -143,14 +148,14 @@ class SqlOperand:
         return replace(value, type=Type.TIME) if value.type is Type.UNKNOWN else value
 
     def label(self) -> Sql:
-        """Return the operand as a category's label: text, in which the number 7.0 is "7"."""
+        """Return SQL that converts the operand to text, for use as a category. The number 7.0 becomes "7"."""
         r, value = self.r, self.value()
         if value.type in TIMES | {Type.PAIR}:
             raise self.type_error("labels")
         if (is_fractional := has_type(r, value, "is_fractional")) is False:
             return as_text(r, value)
         x = r.name(r.sql("CAST(x AS DOUBLE)", x=as_float_if_number(r, value)), "number")
-        # The engine writes exponents with no leading zero.
+        # "1e-07" becomes "1e-7", to match the text that plainfeat produces in Python.
         digits = r.sql("REGEXP_REPLACE(digits, 'e-0', 'e-')", digits=r.sql(r.dialect.digits, x=x))
         is_whole = r.sql("x = ROUND(x) AND ABS(x) < largest", x=x, largest=LARGEST_WHOLE)
         text = r.dialect.case([(is_whole, r.sql("CAST(CAST(x AS BIGINT) AS TEXT)", x=x))], digits)
@@ -190,17 +195,21 @@ def has_type(r: Relation, value: Value, test: TypeTest) -> Condition:
 
 
 def castable(r: Relation, value: Value) -> Sql:
-    """Return the value in a form that the database agrees to cast, for a branch that runs only if the type fits."""
+    """Return SQL for `value` in a form that can be cast to any type.
+
+    A value of unknown type needs this, because a database can reject a cast even in a CASE branch that never runs.
+    """
     return r.sql(r.dialect.castable, x=value.sql) if value.type is Type.UNKNOWN else value.sql
 
 
 def raise_if(r: Relation, condition: Condition, message: str, sql: Sql) -> Sql:
-    """Return an expression that gives `sql`, but raises an error on any row for which the condition holds."""
+    """Return an expression that gives `sql`, but raises an error if `condition` is true for any row."""
     if condition is False:
         return sql
     error = r.sql(r.dialect.error, message=message)
     if r.dialect.is_strict:
-        # PostgreSQL's error expression is a boolean, and both branches must have the same type.
+        # In PostgreSQL the expression that raises the error has the type BOOLEAN, but all branches of a CASE must have
+        # the same type. Wrapping it in an inner CASE gives it the type of `sql`.
         error = r.dialect.case([(error, sql := r.name_if_long(sql, "value"))])
     return r.dialect.case([(condition, error)], sql)
 
@@ -211,7 +220,7 @@ def finite_or_null(r: Relation, x: Sql, hint: str) -> Sql:
 
 
 def as_float(r: Relation, value: Value) -> Sql:
-    """Convert a number or a flag to a double. True becomes 1."""
+    """Return SQL that converts a number or a boolean to a double. True becomes 1."""
     if isinstance(value.constant, int | float):
         return r.dialect.expression(float(value.constant))
     if value.type is Type.FLOAT:
@@ -227,7 +236,8 @@ def as_float_if_number(r: Relation, value: Value) -> Sql:
         return as_float(r, value) if value.type in NUMBERS_AND_FLAGS else r.sql("CAST(NULL AS DOUBLE)")
     converted = as_float(r, value)
     if r.dialect.name == "spark":
-        # The castable form no longer shows that a float has single precision, so that is tested first.
+        # `castable` turns the value into Spark's VARIANT type, which hides whether it was a single-precision float. So
+        # that case is tested first, on the original value.
         as_printed = [(has_type(r, value, "is_single"), r.sql("CAST(CAST(x AS TEXT) AS DOUBLE)", x=value.sql))]
         converted = r.dialect.case(as_printed, r.sql("CAST(x AS DOUBLE)", x=castable(r, value)))
     return r.dialect.case([(has_type(r, value, "is_time"), None), (has_type(r, value, "is_text"), None)], converted)

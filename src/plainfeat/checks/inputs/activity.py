@@ -1,4 +1,4 @@
-"""Finds a jump in the records per active entity. More customers don't change that rate, but double logging does."""
+"""Detects a jump in the records per active entity (such as a customer), a sign that events are logged twice."""
 
 import math
 from dataclasses import dataclass
@@ -23,17 +23,22 @@ from plainfeat.models.bases import Floats
 from plainfeat.models.metrics import number_words
 from plainfeat.thresholds import FEWEST_CASES, LARGE_SAMPLE, SMALL_SAMPLE
 
-# Periods are whole weeks, so that each has the same share of weekend days. A short log falls back on days or hours.
+# The lengths of the periods in which records are counted. Whole weeks are used, so that each period has the same share
+# of weekend days. A short event log uses days or hours.
 _WEEKS = tuple(map(Duration.parse, ("7d", "14d", "28d", "91d", "364d")))
 _PERIODS = {period.seconds: period for period in (*_WEEKS, Duration(1, "d"), Duration(1, "h"))}
-# A period should hold this many records of an active entity. With fewer, more records look like more entities.
+# A period should be long enough for an active entity to have this many records in it, on average. In a shorter period,
+# extra records mostly raise the number of active entities, and not the records per entity.
 _RECORDS_EACH = 2.0
-# The smallest jump that is reported, as the logarithm of a factor.
+# A jump in the records per active entity is reported only if it is at least this large (a factor of 1.2).
 _LEAST_JUMP = math.log(1.2)
 
 
 class RecentEvents:
-    """The events that the rows' windows can reach, with at least a quarter of a year and `more_seconds` besides."""
+    """Holds the records of an event log that are recent enough for the features' time windows.
+
+    It holds at least the quarter of a year before the earliest prediction time. `more_seconds` adds older history.
+    """
 
     def __init__(self, batch: Batch, need: HistoryNeed, more_seconds: int = 0) -> None:
         log, now = stored_log(batch, need.table), batch.histories(need.table, in_hindsight=False).queries.now
@@ -51,9 +56,10 @@ class RecentEvents:
         self._entities, self._times = entities[is_kept], log.times[is_kept]
 
     def rates(self, period: Duration) -> tuple[Integers, Floats, Floats]:
-        """Return the start, the records per active entity, and their relative standard error, for each period.
+        """Return three arrays: each period's start, its records per active entity, and that rate's error.
 
-        The periods are counted back from the end, and listed earliest first. One with too few records is left out.
+        The error is a relative standard error. Periods are counted back from `self.end`, and listed earliest first. A
+        period with too few records is left out.
         """
         length = period.seconds * self.clock.per_second
         back, mean, spread, entities = (
@@ -68,7 +74,8 @@ class RecentEvents:
             .to_numpy()
             .T
         )
-        # Counts vary at least as much as Poisson counts do, even if a few entities happen to agree.
+        # The standard deviation of the records per entity is taken to be at least that of Poisson counts. Otherwise a
+        # few entities with equal counts would give too small an error.
         errors = np.maximum(spread, np.sqrt(mean - 1)) / mean / np.sqrt(entities)
         return self.end - (back.astype(np.int64) + 1) * length, mean, errors
 
@@ -76,7 +83,7 @@ class RecentEvents:
         return date_of(int(self.clock.days(np.array([tick]))[0]))
 
     def day_of_change(self, around: int, period: Duration) -> date:
-        """Return the day within two periods of `around` on which the number of records per day changes most."""
+        """Return the day on which the daily record count changes most. Search two periods each side of `around`."""
         days = self.clock.days(self._times[np.abs(self._times - around) < 2 * period.seconds * self.clock.per_second])
         # The first and the last day may be incomplete, so they are left out.
         if len(days) == 0 or len(daily := np.bincount(days - days.min())[1:-1]) < 2:
@@ -86,7 +93,7 @@ class RecentEvents:
 
 @dataclass(frozen=True)
 class UsualActivity:
-    """The mean records per active entity in a period at fit, and how much that varied between periods."""
+    """Stores the mean records per active entity per period in the training data, and how much it varied."""
 
     period_seconds: int
     records_each: float
@@ -98,7 +105,11 @@ class UsualActivity:
 
     @classmethod
     def of(cls, batch: Batch, need: HistoryNeed) -> Self | None:
-        """Measure the rate in the shortest period that holds enough records, or else in the longest that fits."""
+        """Measure the records per active entity, using the shortest period in which that rate is high enough.
+
+        If the rate is low for every length of period, use the longest period for which the log has enough history.
+        Return None if the rate cannot be measured.
+        """
         if need.table.role != "events" or need.table.time_unit:
             return None
         events, found = RecentEvents(batch, need), None
@@ -114,13 +125,16 @@ class UsualActivity:
         return found
 
     def jump(self, batch: Batch, need: HistoryNeed) -> Change | None:
-        """Return a change in the rate that lasts into the latest period. The caller fills in its features."""
-        # Reading further back than the windows do can find the date of an older change.
+        """Return a `Change` if the records per active entity have jumped and not returned to the usual level.
+
+        The caller adds the affected features.
+        """
+        # More history is read than the features need, so that the date of an older change can still be found.
         events, period = RecentEvents(batch, need, MOST_STEPS * self.period_seconds), _PERIODS[self.period_seconds]
         starts, rates, errors = events.rates(period)
         if len(rates) == 0:
             return None
-        # The test is on the run of latest periods with the largest z-score, which averages out noise in any one.
+        # A single period is noisy, so the mean of the last `run` periods is tested. `run` maximises the z-score.
         ratios, lengths = np.log(rates / self.records_each), np.arange(1, len(rates) + 1)
         run = int((np.abs(np.cumsum(ratios[::-1])) / np.sqrt(lengths)).argmax()) + 1
         mean, error = float(ratios[-run:].mean()), math.hypot(*errors[-run:]) / run

@@ -1,4 +1,4 @@
-"""Summarises a source column at fit, and detects that it has since emptied, or changed its unit or its labels."""
+"""Summarises an input column at fit, and detects if it later becomes empty or changes its unit or labels."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -32,13 +32,19 @@ from plainfeat.kernels.arrays import Flags, Integers
 from plainfeat.models.bases import FEWEST_ROWS, MOST_LEVELS, as_numbers, common_levels
 from plainfeat.thresholds import ALL_BUT_STRAYS, FEWEST_CASES, MOST_NAMED, NOTABLE_SHARE, SMALL_SHARE, STRAY_SHARE
 
-# A run of records without the value is a real pause if this many were expected in it, beyond the longest by chance.
+# Used to decide whether a label is absent for too long to be chance. If chance can explain a gap in which the label was
+# expected 5 times, then a gap counts as real only if the label was expected at least 5 + 8 times in it.
 _PAUSE_COUNT = 8
 
 
 @dataclass(frozen=True)
 class Stop:
-    """The `day` on which a value stopped, or None if no record has it. `is_after` marks the records from then on."""
+    """Describes when a value, such as a category label, stopped appearing in the records.
+
+    - `day`: the day on which the value stopped, or None if it is absent from the whole batch.
+    - `is_after`: marks the records from that day on.
+    - `share_before`: the share of the records that had the value before it stopped.
+    """
 
     day: int | None
     is_after: Flags
@@ -47,9 +53,11 @@ class Stop:
 
 @dataclass(frozen=True)
 class Occurrence:
-    """The share of the fitted records that had a value, and its longest real pause in days.
+    """Describes how often a value, such as a category label, appeared in the training records.
 
-    is_segment: whether the value belongs to some entities only, so that a sound batch of other entities would lack it.
+    - `share`: the share of the records that had the value.
+    - `longest_pause`: the most days in a row without the value, counting only gaps too long to be chance.
+    - `is_segment`: whether only some entities have the value. If so, a valid batch of other entities may lack it.
     """
 
     share: float
@@ -58,13 +66,13 @@ class Occurrence:
 
     @classmethod
     def of(cls, has: Flags, days: Integers | None, is_segment: bool = False) -> Self | None:
-        """Summarise the records that `has` marks. Return None if they are rare, or had already stopped at fit."""
+        """Summarise the value that `has` marks. Return None if it is rare, or last appeared long ago."""
         if np.count_nonzero(has) < FEWEST_ROWS or (days is not None and days.max() - days[has].max() > OFF_SEASON_DAYS):
             return None
         return cls(rounded(float(has.mean())), 0 if days is None else _longest_pause(has, days), is_segment)
 
     def stop(self, has: Flags, days: Integers | None) -> Stop | None:
-        """Return where the value has stopped in new records, if it has. The records are in order of `days`."""
+        """Return a `Stop` if the value that `has` marks has stopped appearing. `days` must be sorted."""
         if (expected := self.share * len(has)) < FEWEST_CASES:
             return None
         if np.count_nonzero(has) <= STRAY_SHARE / 2 * expected:
@@ -73,7 +81,9 @@ class Occurrence:
         # Nearly every call ends here, because the latest records have the value.
         if days is None or has[-int(FEWEST_CASES / self.share) :].sum() > 2:
             return None
-        # The stop is on the day from which the value is most short. A few late records may still have it after that.
+        # A few records may still have the value after it stops, so its last appearance does not show the day of the
+        # stop. Instead, each day is tried: count the appearances from that day on, and subtract them from a small
+        # fraction of the expected count. The day with the largest result is chosen.
         starts = np.flatnonzero(np.diff(days, prepend=days[0] - 1))
         shortage = np.cumsum((3 * SMALL_SHARE * self.share - has)[::-1])[::-1]
         start = int(starts[shortage[starts].argmax()])
@@ -87,14 +97,20 @@ class Occurrence:
 
 
 def is_of_some_entities(has: Flags, entities: Integers) -> bool:
-    """Return whether far fewer entities have a value than if it fell on records at random."""
+    """Return whether a value is concentrated in some entities, instead of spread at random over records.
+
+    `has` marks the records that have the value. The result is also True if most entities have only one record.
+    """
     counts = np.bincount(entities)
     expected = (1 - (1 - has.mean()) ** counts).sum()
     return bool(counts.mean() < 1.5 or np.count_nonzero(np.bincount(entities, has)) < 0.8 * expected)
 
 
 def _longest_pause(has: Flags, days: Integers) -> int:
-    """Return the most days in a row without the value that chance doesn't explain. `days` are in order."""
+    """Return the most days in a row without the value that `has` marks. `days` must be sorted.
+
+    Gaps that are short enough to happen by chance are ignored.
+    """
     marks = np.concatenate([[-1], np.flatnonzero(has), [len(has)]])
     is_plain = (np.diff(marks) - 1) * has.mean() >= _PAUSE_COUNT + np.log(len(marks))
     firsts, lasts = marks[:-1][is_plain] + 1, marks[1:][is_plain] - 1
@@ -103,11 +119,12 @@ def _longest_pause(has: Flags, days: Integers) -> int:
 
 @dataclass(frozen=True)
 class LabelSummary:
-    """The labels of a column at fit.
+    """Summarises the category labels of a column in the training data.
 
-    known: the labels that at least ten rows or entities had. It is empty if an old model file doesn't list them.
-    unknown: the share of the later fitted rows whose label was rare or new.
-    followed: how often each label occurred that a filter names or that is common.
+    - `known`: the labels that at least ten rows or entities had. It is empty if an old model file doesn't list them.
+    - `unknown`: the share of the rows in the later half of the training data whose label was rare or new.
+    - `followed`: how often each monitored label occurred. A label is monitored if it is common, or if a feature's
+      filter names it.
     """
 
     known: tuple[str, ...]
@@ -117,7 +134,12 @@ class LabelSummary:
 
 @dataclass(frozen=True)
 class ColumnSummary:
-    """A column at fit. It was empty in the segments `empty_in`, and had unusual numbers in `unlike_in`."""
+    """Summarises one column of the training data, so that new data can be compared with it.
+
+    - `present`: how often the column had a value.
+    - `empty_in`: the groups of rows (such as one country) in which the column was mostly empty.
+    - `unlike_in`: the groups of rows in which its numbers were much larger or smaller than elsewhere.
+    """
 
     present: Occurrence | None = None
     magnitude: Magnitude | None = None
@@ -146,10 +168,12 @@ class ColumnSummary:
 
 @dataclass(frozen=True)
 class ColumnCheck:
-    """Compares one column's new values with its `usual` summary. `days_read` is None for a column of the rows.
+    """Compares one column's new values with `usual`, the column's summary from the training data.
 
-    crowd: the fewest entities that must show a change for it to count.
-    follows_all: whether to report also a common label that vanishes and that no filter names. That is never a fault.
+    - `days_read`: the days of the event log that the features read. It is None for a column of the main table.
+    - `crowd`: the fewest entities that must show a change for it to be reported.
+    - `follows_all`: whether to report any common label that disappears, even if no feature's filter names it. Such a
+      change is only reported, and never stops a prediction.
     """
 
     usual: ColumnSummary
@@ -170,7 +194,8 @@ class ColumnCheck:
             yield from self._rescaled(usual.magnitude)
         if usual.labels and not values.dtype.is_float():
             vanished = list(self._vanished(usual.labels))
-            # Both findings describe the same change, so the one that is a fault is reported.
+            # A renamed label is found twice: the old label vanishes, and an unknown one appears. Only one finding is
+            # reported. A finding that stops `predict` (`is_fault`) is preferred.
             unknown = [] if any(change.is_fault for change in vanished) else list(self._unknown(usual.labels))
             yield from unknown or vanished
 
@@ -192,7 +217,8 @@ class ColumnCheck:
         if (stop := usual.stop(has, self._days)) is None or not self._has_crowd(stop.is_after):
             return
         is_segment = is_in_segment(self.usual.empty_in, self.sample, self.read.places[stop.is_after])
-        # If the segment is unknown, it is still a fault when the batch's earlier records do have values.
+        # `is_segment` is True if these records are in a group (such as one country) where the column was also empty in
+        # training. It is None if that is unknown. Then the column is reported only if earlier records have values.
         if is_segment is False or (is_segment is None and stop.day is not None):
             when = "is empty" if stop.day is None else f"is empty from {day_words(stop.day)} on"
             words, features = f"the column {when}. It had a value {self._evidence(stop, has)}", self._reading(stop.day)
@@ -208,7 +234,8 @@ class ColumnCheck:
             is_segment = is_in_segment(self.usual.unlike_in, self.sample, self.read.places[has[part]])
             return is_segment is False or (is_segment is None and part != slice(None))
 
-        # An exposure may be constant only at 1, which asks for rates. Any other column may be constant in a segment.
+        # A constant column is accepted, because the batch may hold only one group, such as one store. But a constant
+        # exposure column (such as years insured) is accepted only if it is 1. Users set it to 1 to predict rates.
         may_be_constant = "exposure" not in column.uses or bool((numbers[part] == 1).all())
         words, day, stretch = usual.new_unit(numbers[part], is_whole_source, may_be_constant), None, None
         if words is None or not self._has_crowd(has[part]):
@@ -240,28 +267,28 @@ class ColumnCheck:
             ends = "is gone" if stop.day is None else f"stops on {day_words(stop.day)}"
             begins = f" and {new[0]!r} {'has appeared' if stop.day is None else 'begins'}" if new else ""
             words = f"{value!r} {ends}{begins}. It was {self._evidence(stop, has)}"
-            # A condition is not affected if it names neither spelling, or both.
+            # A filter on labels is affected only if it names the old label or the new label, but not both.
             reads = [use for use in self._label_reads if use.use != "compared" or len(use.labels & {value, *new}) == 1]
             shown = {str(label): truth(self._text == label) for label in (value, *new)}
             change = self._change("vanished", words, self._reading(stop.day, reads), stop.day, shown)
             yield replace(change, is_fault=bool(self._reading(stop.day, [use for use in reads if use.labels])))
 
     def _is_replaced(self, is_unknown: Flags, stop: Stop, usual: LabelSummary) -> bool:
-        """Return whether unknown labels have gained at least half of the share of a label that has stopped."""
+        """Return whether new labels have gained at least half the share of the label that stopped appearing."""
         half, after = stop.share_before / 2, is_unknown[stop.is_after].mean()
         if stop.day is not None:
             return bool(after - is_unknown[~stop.is_after].mean() >= half)
         return bool(usual.unknown < half <= after) and not self._is_one_newcomer(is_unknown, usual)
 
     def _is_lost(self, value: str, usual: Occurrence, stop: Stop) -> bool:
-        """Return whether it is a fault that a log's label has stopped, with no new label in its place."""
-        # A log may well be exported without the records that the features drop anyway.
+        """Return whether to report that the label `value` vanished from an event log, with no label replacing it."""
+        # A label is needed only if a feature's filter selects it. Users may leave the other records out of their data.
         is_needed = value in self.read.column.sought and not self.read.is_filled_later
         if not is_needed or self.days_read is None or self._days is None:
             return False
         if stop.day is None:
             return not usual.is_segment
-        # For a few days, records may just be waiting for an update, as an order waits to be marked delivered.
+        # An absence of under a week is accepted. For example, the newest orders are not yet marked as delivered.
         return usual.share >= SMALL_SHARE and self._days[-1] - stop.day + 1 >= WEEK_DAYS
 
     def _unknown(self, usual: LabelSummary) -> Iterator[Change]:
@@ -270,7 +297,7 @@ class ColumnCheck:
             return
         is_unknown = self._is_unknown(usual)
         share = is_unknown.sum() / self._text.count()
-        # Most categories must be unknown. New ids are normal, so of an id nearly every value must be.
+        # New ids are normal, so an id column is reported only if nearly all its values are unknown.
         if share <= (ALL_BUT_STRAYS if uses <= {"id", "compared"} else 0.5):
             return
         if not self._is_one_newcomer(is_unknown, usual) and self._has_crowd(is_unknown):
@@ -287,7 +314,10 @@ class ColumnCheck:
         return truth(~self._text.is_in(pl.Series(usual.known, dtype=pl.String).implode()))
 
     def _is_one_newcomer(self, is_unknown: Flags, usual: LabelSummary) -> bool:
-        """Return whether the whole batch has one new label, as for a new store, that isn't a known label respelled."""
+        """Return whether every value in the batch is the same new label, as when scoring one new store.
+
+        A known label with different capitals or surrounding spaces does not count as new.
+        """
         unknown = self._text.filter(is_unknown).unique()
         if len(unknown) != 1 or is_unknown.sum() < self._text.count() or len(usual.known) == 1:
             return False
@@ -306,7 +336,7 @@ class ColumnCheck:
         return 1 if window is None or self.days_read is None else self.days_read.share(window, stretch)
 
     def _reading(self, since: int | None, reads: Iterable[ColumnUse] | None = None) -> tuple[str, ...]:
-        """Return the features whose windows read any day from `since` on, among `reads` or among all uses."""
+        """Return the features that use this column on day `since` or later (on any day, if it is None)."""
         stretch = None if since is None else Stretch(since, NEVER)
         own = self.read.column.reads if reads is None else reads
         return features_of(read for read in own if self._share(read.window, stretch))
@@ -332,7 +362,8 @@ def _labels(column: SourceColumn, values: pl.Series, days: Integers | None, enti
         .sort("count", "label", descending=[True, False])
         .head(MOST_LEVELS)
     )
-    # Labels in the later half that the earlier half lacked show how many unknown labels to expect in new rows.
+    # To estimate how often future rows will have unknown labels, count the rows in the later half of the data whose
+    # label is rare, or did not appear in the earlier half.
     middle = frame["day"].median()
     later = frame.filter(pl.col("day") > middle) if frame["day"].max() != middle else frame
     established = common.filter(pl.col("first") <= middle)["label"]

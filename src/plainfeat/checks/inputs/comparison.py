@@ -1,6 +1,7 @@
-"""Compares a batch's rows and tables with their summaries from the fit.
+"""Compares the rows and tables given for prediction with their summaries from the fit.
 
-`predict` refuses the changes that are faults, and `drift` reports them all. A fault must affect some feature.
+A fault is a change that makes the values of at least one feature wrong. `predict` raises an error for faults only,
+whereas `drift` reports all changes.
 """
 
 import math
@@ -33,9 +34,12 @@ from plainfeat.thresholds import FEWEST_CASES, LARGE_MAJORITY, MOST_NAMED
 
 @dataclass(frozen=True)
 class SampleSizes:
-    """The number of rows to check, of a log's records to count by day, and of those whose columns to read.
+    """Sets how much data an input check samples.
 
-    is_report: whether to look also for the changes that are never faults.
+    - `rows`: the number of prediction rows to check.
+    - `counted`: the number of an event log's records that are used to count records per day.
+    - `read`: the number of those records whose column values are checked. None means all of them.
+    - `is_report`: whether to look also for changes that are only reported, and never stop a prediction.
     """
 
     rows: int
@@ -44,19 +48,23 @@ class SampleSizes:
     is_report: bool = False
 
 
-# A fault in the quick check is confirmed by the thorough one, so a sound batch only pays for the quick check.
+# The thorough check only confirms a fault that the quick check found, so valid data is checked quickly.
 _QUICK, _THOROUGH = SampleSizes(1_000, 12_000, 2_000), SampleSizes(50_000, 300_000, None)
 
 
 @dataclass(frozen=True)
 class InputCheck:
-    """Checks batches for one model. `entity` names the rows' key, and `stated` is the coverage that the user gave."""
+    """Checks the data given to one model for prediction against summaries of its training data.
+
+    - `entity`: the names of the key columns of the prediction rows.
+    - `stated`: for each table, the dates for which the user has said that it is complete.
+    """
 
     readers: FeatureInputs
     statistics: FitStatistics
     entity: tuple[str, ...]
     stated: Mapping[str, Covered]
-    # These caches keep a prepared log from being read again for each batch.
+    # These caches avoid reading the same event log again for each batch.
     _sound: WeakKeyDictionary[Log, set[object]] = field(default_factory=WeakKeyDictionary, init=False)
     _timings: WeakKeyDictionary[Log, RecordTimes] = field(default_factory=WeakKeyDictionary, init=False)
 
@@ -73,7 +81,10 @@ class InputCheck:
             _refuse([change for change in self._found(evidence, _THOROUGH) if change.is_fault])
 
     def refuse_shortfalls(self, batch: Batch, needs: list[HistoryNeed]) -> None:
-        """Refuse a log that is stale or starts late. This is fast, as it needs only the first and last record."""
+        """Raise an error if an event log ends too early or starts too late for the features' time windows.
+
+        This usually reads only the first and last time of the log.
+        """
         found = [(need.table.stored.name, gap) for need in needs for gap in self._short_ends(batch, batch, need)]
         _refuse([Change("coverage", name, (), f'"{name}" {gap.words}') for name, gap in found])
 
@@ -104,7 +115,10 @@ class InputCheck:
         return self._with_blanks(found, read, log)
 
     def _with_blanks(self, found: list[Change], read: DaysRead, log: Log) -> list[Change]:
-        """Report an empty key, time or group column in place of the unmatched keys or gaps that it causes."""
+        """Return the changes in `found`. If an empty column is the cause of other changes, report only the cause.
+
+        For example, an empty key, time or grouping column also causes unmatched keys or missing days.
+        """
         name, rollup = log.spec.name, read.need.table.rollup
         lost = [change for change in found if change.kind in ("keys", "coverage") and change.subject == name]
         others = [change for change in found if change not in lost]
@@ -153,7 +167,7 @@ class InputCheck:
                 yield charted(self._of_gap(gap, read), gap.days)
         for days in doubled(log, sample, self.readers) if stored.role == "events" and not usual.has_copies else ():
             words = f"{stored.name}: nearly every record {days} is there twice or more, as from a doubled load."
-            # If the log is doubled from its first record to its last, every window is doubled in full.
+            # If every record of the event log is duplicated, the duplicates affect all of every time window.
             is_whole = days.first <= records.days.min() and days.last >= min(records.days.max(), read.last)
             features = self._moved(read, None if is_whole else days, _of_copies)
             yield charted(Change("copies", stored.name, features, words, is_fault=bool(features)), days)
@@ -187,7 +201,7 @@ class InputCheck:
         return self._of_table("coverage", f'"{read.need.table.stored.name}" {gap.words}', read, gap.days)
 
     def _of_table(self, kind: ChangeKind, words: str, read: DaysRead, days: Stretch | None = None) -> Change:
-        """Return a fault in which records are lost, which affects every aggregate that reads those days."""
+        """Return a `Change` that reports missing records. It lists every feature that reads the given `days`."""
         features = self._moved(read, days, lambda _: math.nan)
         return Change(kind, read.need.table.stored.name, features, words, is_fault=True)
 
@@ -211,17 +225,23 @@ def _refuse(faults: list[Change]) -> None:
 
 
 def _of_more_events(node: Aggregate) -> float:
-    """Return the power of the number of records with which an aggregate grows, or NaN if it isn't a power."""
+    """Return the power p for which k times as many records are assumed to multiply the aggregate by k ** p.
+
+    For example, p is 1 for a count and 0 for a mean. It is NaN for a window such as "last 5 records": no power fits.
+    """
     return math.nan if isinstance(node.window, CountedWindow) else AGGREGATES[node.function].records_power
 
 
 def _of_copies(node: Aggregate) -> float:
-    """Return `_of_more_events` for duplicates. They join existing groups of a rollup, and make no new ones."""
+    """Return the power p for which k copies of each record are assumed to multiply the aggregate by k ** p.
+
+    It is 0 for a rollup (a table with one record per group), because duplicates create no new groups.
+    """
     return 0 if node.table.rollup else _of_more_events(node)
 
 
 def _merged(changes: list[Change]) -> list[Change]:
-    """Merge changes of the same kind and subject into one, with all their features and the first fault's sentence."""
+    """Merge changes with the same kind and subject. Keep all their features, and prefer a fault's message."""
     merged: dict[tuple[ChangeKind, str], Change] = {}
     for change in changes:
         first = merged.setdefault((change.kind, change.subject), change)

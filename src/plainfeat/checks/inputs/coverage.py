@@ -1,6 +1,6 @@
-"""Detects a log that is stale, starts late or has a hole, as opposed to one that is just quiet.
+"""Detects missing data in an event log: a gap, a late start or an early end. Quiet periods are allowed.
 
-Missing records would read as "no activity". Times here are seconds since 1970, or whole days where a name says so.
+Missing records would otherwise be read as "no activity". Times are seconds since 1970, unless a name says days.
 """
 
 import math
@@ -26,30 +26,34 @@ from plainfeat.kernels.arrays import Integers, sorted_unique
 from plainfeat.models.bases import FEWEST_ROWS, Floats, as_numbers
 from plainfeat.thresholds import NOTABLE_SHARE, STRAY_SHARE
 
-# A window may lose a long weekend, but no more than half of its time.
+# A log may lack its last few days (a long weekend), if they are at most half of a feature's time window.
 _LONG_WEEKEND = 4.5 * DAY_SECONDS
-# A window of the latest n records may lose the time in which n records and this many more usually come.
+# Used for a feature that reads an entity's latest n records. If the latest record is usually 3 days old, then a gap in
+# the event log of up to (n + `_SPARE_RECORDS`) * 3 days is accepted.
 _SPARE_RECORDS = 2
-# A log may begin this many days late, or by `NOTABLE_SHARE` of the longest window.
+# An event log may start this many days later than the features need, without an error. The limit is `NOTABLE_SHARE` of
+# the longest time window if that is more.
 _LATE_START_DAYS = 2
-# The longest `STRAY_SHARE` of the silences at fit, up to this many, are taken for accidents and not for the rhythm.
+# The very longest gaps in a training log are treated as accidents, such as outages, and are ignored when the longest
+# normal gap is measured. At most this many gaps are ignored.
 _MOST_ACCIDENTS = 3
-# Two silences are near each other if they are within this many of their lengths, or within five weeks.
+# A gap in a log is normal if a similar gap is nearby: within 20 times the first gap's length, or within five weeks.
 _NEARBY_LENGTHS, _NEARBY = 20, 35 * DAY_SECONDS
-# A closure shorter than this is a holiday with a fixed date. A longer one may move from year to year, as Easter does.
+# A yearly gap in a log that is shorter than this is expected on the same date each year. A longer one may move, as
+# Easter does.
 _SHORTEST_MOVING = 3 * DAY_SECONDS
 
 
 @dataclass(frozen=True)
 class Covered:
-    """The first and last day for which the user says that a log is complete. None means no limit."""
+    """The first and last day for which the user says that an event log is complete. None means no limit."""
 
     first: date | None = None
     last: date | None = None
 
 
 class LogGap(NamedTuple):
-    """Days that a log lacks, with the `words` that describe them after the log's name in a sentence."""
+    """A range of `days` missing from an event log. `words` is a message such as "has no record after ..."."""
 
     words: str
     days: Stretch
@@ -57,7 +61,7 @@ class LogGap(NamedTuple):
 
 @dataclass(frozen=True)
 class DaysRead:
-    """The part of a log that a batch's windows read. It ends at the time `end`, on the day `last`."""
+    """The time span of an event log that the features read for one batch of prediction rows."""
 
     need: HistoryNeed
     queries: Queries
@@ -72,7 +76,7 @@ class DaysRead:
 
     @cached_property
     def _edges(self) -> dict[Window, list[Floats]]:
-        """The start and end times of each window, for the latest row and up to a hundred others."""
+        """The start and end times of each time window, for up to 101 prediction times, including the latest."""
         clock, now = self.queries.clock, self.queries.now
         now, never = np.append(now[:: len(now) // 100 + 1], now.max()), np.array([-np.inf])
         return {
@@ -87,9 +91,9 @@ class DaysRead:
         return int(self.days(np.array([math.floor(seconds) * self.queries.clock.per_second]))[0])
 
     def days_within(self, window: Window, stretch: Stretch, unbounded_days: int) -> tuple[Integers, Integers]:
-        """Return, for each row, how many of a window's days are in `stretch`, and how many days it has in all.
+        """Return, for each prediction row, the days of its time window inside `stretch`, and the total days.
 
-        A window with no start is taken to be `unbounded_days` long.
+        `stretch` is a range of days. A window with no start is assumed to be `unbounded_days` long.
         """
         (start, end), queries = edges_of(window), self.queries
         last = self.days(queries.times(end) - 1)
@@ -99,16 +103,18 @@ class DaysRead:
         return np.minimum(last, stretch.last) - np.maximum(first, stretch.first) + 1, last - first + 1
 
     def share(self, window: Window, stretch: Stretch | None) -> float:
-        """Return 0 if no row's window reads `stretch`, 1 if all read nothing else, or else 0.5. None is all days."""
+        """Return 1 if all rows' time windows are inside `stretch`, 0 if none of them overlaps it, and else 0.5."""
         if stretch is None:
             return 1
         within, whole = self.days_within(window, stretch, 1_000 * YEAR_DAYS)
         return 0 if within.max() <= 0 else 1 if (within >= whole).all() else 0.5
 
     def share_harmed(self, start: float, end: float, spare: float = math.inf, age: float | None = None) -> float:
-        """Return the share of the rows that lose too much of a window if the records from `start` to `end` are lost.
+        """Return the share of prediction rows that are harmed if the records from `start` to `end` are missing.
 
-        Too much is half of the window, or `spare` seconds. `age` is the usual age of an entity's latest record.
+        A row is harmed if one of its time windows loses more than half of its length, or more than `spare` seconds.
+        Features that read only the latest records have another limit. It is based on `age`, the usual age of an
+        entity's latest record.
         """
         is_harmed = np.zeros(1, np.bool_)
         for node in self.need.aggregates:
@@ -120,11 +126,12 @@ class DaysRead:
         return float(np.mean(is_harmed))
 
     def first(self, usual: "UsualTiming | None") -> int:
-        """Return the first day that the windows need, or NEVER if they need no particular day."""
+        """Return the first day of the log that the features' time windows need, or NEVER if there is none."""
         queries, need = self.queries, self.need
         starts = [queries.times(start) for start, _ in map(edges_of, need.windows) if start is not None]
         if need.accumulates and usual is not None:
-            # It is unknown when the log should have begun, but half of the usual history at fit is surely too little.
+            # A feature such as an all-time total has no fixed start. It is taken to need half as many days of history
+            # as a typical training row had.
             starts.append(queries.now - min(usual.history_days // 2, 36_500) * DAY_SECONDS * queries.clock.per_second)
         if not starts:
             return NEVER
@@ -137,13 +144,14 @@ class DaysRead:
 
 @dataclass(frozen=True)
 class UsualTiming:
-    """The timing of a log's records at fit.
+    """Describes the timing of an event log's records in the training data.
 
-    begun_by: the day of the tenth record. New data never needs history from before that day.
-    history_days: the median days of history before a fitted row.
-    silence: the longest time without any record that was common in the fitted rows' windows.
-    pauses: the first and last day of each unusually long silence, such as a yearly closure or an outage.
-    age: the median age of the latest record of a fitted row's entity, if that is known.
+    - `begun_by`: the day of the tenth record. New data never needs history from before that day.
+    - `history_days`: the median number of days of history before a training row's prediction time.
+    - `silence`: the longest normal gap between records, in seconds, in the period that the features read. Rare and
+      yearly gaps are not counted.
+    - `pauses`: the first and last day of each unusually long gap, such as a yearly closure or an outage.
+    - `age`: the median time from an entity's latest record to the prediction time, if that is known.
     """
 
     begun_by: date
@@ -180,10 +188,12 @@ class UsualTiming:
 
 
 class RecordTimes:
-    """The times of a sample of new records, to compare with the `usual` rhythm at fit.
+    """Holds the times of a sample of new records, to compare their gaps with the `usual` gaps at fit.
 
-    crowd: the fewest entities that must be active beside a silence for it to count as missing data.
-    step, wait: the median time between records, and the median delay until a record is known.
+    - `silences`: the gaps between consecutive record times, in seconds.
+    - `crowd`: the fewest entities that must be active just before or after a gap for it to count as missing data.
+    - `step`: the median time between records.
+    - `wait`: the median delay from a record's time until the record becomes available.
     """
 
     def __init__(self, records: RecordSample, usual: UsualTiming, crowd: int) -> None:
@@ -192,16 +202,21 @@ class RecordTimes:
         self.times = sorted_unique(self._each)
         self.silences = np.diff(self.times)
         self.step = float(np.median(self.silences)) if len(self.silences) else 0.0
-        # An export lacks the records that aren't known yet, such as the total for a month that is still running.
+        # An exported log lacks records that are not available yet, such as the current month's total. The usual delay
+        # from a record's time until it is available is measured, so that such records are not reported as missing.
         known = log.times if log.known_after is None or log.spec.scheduled else log.known_after
         waits = (known[records.places] / log.clock.per_second - self._each)[known[records.places] < NEVER - 1]
         self.wait = float(np.median(waits)) if len(waits) else 0.0
 
     def is_abrupt(self, start: float, end: float) -> bool:
-        """Return whether the log's rhythm doesn't explain a silence, and many entities are active beside it."""
+        """Return whether a gap without records, from `start` to `end`, looks like missing data.
+
+        It does if the gap is unusual for this log, and many entities have records just before or after it.
+        """
         if end - start <= PAUSE_ALLOWANCE * self._usual.silence or len(self.times) == 0:
             return False
-        # Later records may have been added, or left out of the sample. The latest ones here stand in for them.
+        # The sample may end before the gap starts, because later records were added afterwards or were not sampled. The
+        # last sampled records are then used instead of the records just before the gap.
         before, reach = min(start, self.times[-1]), max(end - start, MONTH_DAYS * DAY_SECONDS)
         if self._is_rhythm(start, end, before):
             return False
@@ -211,12 +226,17 @@ class RecordTimes:
         return bool(is_beside.sum() >= max(FEWEST_ROWS, PAUSE_ALLOWANCE * self._crowd) and crowd >= self._crowd)
 
     def _is_rhythm(self, start: float, end: float, before: float) -> bool:
-        """Return whether a similar silence came at the same time of another year, or came nearby and isn't yearly."""
+        """Return whether the gap in the records from `start` to `end` is normal for this log.
+
+        It is normal if the log has a similar gap on about the same date in another year. It is also normal if the log
+        has a similar gap close in time, and that other gap is not a yearly closure.
+        """
         length, middle = end - start, (start + end) / 2
         is_like = (PAUSE_ALLOWANCE * self.silences >= length) & ((self.times[1:] <= start) | (self.times[:-1] >= end))
         own = np.column_stack([self.times[:-1], self.times[1:]])[is_like]
         fitted = [(day_of(first), day_of(last) + 1) for first, last in self._usual.pauses]
-        # Silences from a time when the log was far sparser, such as a backfill, are not comparable.
+        # A gap in this log is not used for comparison if the month before it had far fewer days with records than the
+        # month before the checked gap. Such a month may be old history that was only partly loaded.
         days, ends = np.unique(self.times // DAY_SECONDS), np.append(own[:, 0], before) // DAY_SECONDS
         active = np.searchsorted(days, ends, "right") - np.searchsorted(days, ends - MONTH_DAYS)
         like = np.concatenate([own[2 * active[:-1] >= active[-1]], np.reshape(fitted, (-1, 2)) * DAY_SECONDS])
@@ -233,7 +253,7 @@ class RecordTimes:
 
 
 def unstated_days(covered: Covered, read: DaysRead, usual: UsualTiming | None) -> Iterator[LogGap]:
-    """Yield the days that the windows need and that lie outside the coverage that the user stated."""
+    """Yield the days that the features need but that are outside `covered`, the period stated to be complete."""
     if covered.last is not None and read.last > day_of(covered.last):
         words = f"is stated to be whole up to {covered.last}, but the features read it up to {date_of(read.last)}."
         yield LogGap(words, Stretch(day_of(covered.last) + 1, read.last))
@@ -246,9 +266,10 @@ def unstated_days(covered: Covered, read: DaysRead, usual: UsualTiming | None) -
 def short_ends(
     extent: tuple[int, int], read: DaysRead, usual: UsualTiming, timing: Callable[[], RecordTimes]
 ) -> Iterator[LogGap]:
-    """Yield the missing days of a log that is stale or starts late. `extent` is its first and last tick.
+    """Yield the missing days of an event log that ends too early or starts too late.
 
-    `timing` is called only if the extent gives cause, because reading the records would slow down serving.
+    `extent` holds the times of the log's first and last record. `timing` reads the records, which would slow down
+    serving, so it is called only if `extent` suggests that days are missing.
     """
     clock, need, at = read.queries.clock, read.need, read.queries.at
     if extent[0] == NEVER:
@@ -272,22 +293,24 @@ def short_ends(
 
 
 def holes(timing: RecordTimes, read: DaysRead, is_open: bool) -> Iterator[LogGap]:
-    """Yield runs of days with hardly any records, and any silence that empties the windows of most rows.
+    """Yield the gaps in an event log that affect the features.
 
-    is_open: whether records were added after the sampled ones, so that the sample's end is not the log's end.
+    There are two kinds. One is a run of days with very few records. The other is a period without any record, which
+    covers much of a time window for most prediction rows. If `is_open`, records were added after the sample was taken,
+    so the log ends later than the sample.
     """
     daily = timing.records.daily
 
     def is_abrupt(days: Stretch) -> bool:
         return timing.is_abrupt((days.first - 1) * DAY_SECONDS, (days.last + 1) * DAY_SECONDS)
 
-    # A scheduled table that fills up over time, as bookings do, always has fewer records toward its end.
+    # A table of future events, such as bookings, always has fewer records near its end. That is not missing data.
     thins_out = read.need.table.scheduled and read.need.table.known is not None
     end = None if is_open or thins_out else daily.early_end(read.last - int(timing.wait // DAY_SECONDS))
     if end is not None and is_abrupt(end):
         last, needed = date_of(int(daily.active[-1])), date_of(end.last)
         yield LogGap(f"has hardly any record after {last}, but the features read it up to {needed}.", end)
-    # The rows' days are only needed if the log has a pause, which is rare.
+    # The `if` saves time: the days of the prediction rows are computed only if the log has a long gap, which is rare.
     for days in daily.outages(np.unique(read.days(read.queries.now))) if daily.pauses else ():
         lost = max(read.days_within(window, days, MONTH_DAYS)[0].max() for window in read.need.windows)
         if lost * DAY_SECONDS > _LONG_WEEKEND and is_abrupt(days):
@@ -303,7 +326,7 @@ def holes(timing: RecordTimes, read: DaysRead, is_open: bool) -> Iterator[LogGap
 
 
 def _latest_records(node: Aggregate) -> int:
-    """Return how many of an entity's latest records decide an aggregate, or 0 if older records count as much."""
+    """Return n if the aggregate depends mainly on an entity's latest n records. Otherwise return 0."""
     if isinstance(node.window, LastEvents):
         return node.window.count
     reads_the_latest = node.function == "latest" or AGGREGATES[node.function].aspect == "recency"
@@ -311,7 +334,10 @@ def _latest_records(node: Aggregate) -> int:
 
 
 def _time_words(read: DaysRead, seconds: float, silence: float) -> str:
-    """Write a time as a date, with its time of day if the `silence` is short. A final midnight is the day before."""
+    """Format a time as a date. Add the time of day if `silence`, the length of a gap, is under two days.
+
+    Unless `silence` is 0, a time window that ends at midnight is shown as ending on the day before.
+    """
     wall = int(read.queries.clock.wall_seconds(np.array([math.floor(seconds) * read.queries.clock.per_second]))[0])
     day, minutes = divmod(wall // 60, 24 * 60)
     if silence < 2 * DAY_SECONDS and minutes:

@@ -1,4 +1,4 @@
-"""Detects keys that no longer join the rows to a log or a lookup, as opposed to a batch with many new entities."""
+"""Detects join keys that have stopped matching a log or lookup table. Many new entities are not an error."""
 
 import math
 from collections.abc import Sequence
@@ -31,18 +31,24 @@ from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Indices
 from plainfeat.thresholds import FEWEST_CASES, NEARLY_ALL, SMALL_SAMPLE, SMALL_SHARE
 
-# These three are shares of the match rate at fit. Below the first, the keys don't match. If the batch may be one
-# segment or mostly new entities, the limit is the second. A segment that had less than the third at fit is unusual.
+# Limits for the share of keys that find a match, as fractions of that share in training. Below `_LOST_SHARE`, an error
+# is reported. `_LOST_SHARE_IF_UNSURE` is used instead if the batch may be only one group (such as one country), or
+# mostly new entities. A group that was below `_UNUSUAL_SHARE` in training is expected to match badly later too.
 _LOST_SHARE, _LOST_SHARE_IF_UNSURE, _UNUSUAL_SHARE = 0.65, 0.25, 0.8
-# A rise of this much in the share of records with no key or time is a fault. The second explains another fault.
+# It is an error if the share of records with no key or no time is `_BLANK_RISE` higher than in training. If the log
+# also seems to have a gap, `_SMALL_BLANK_RISE` can be enough, because those records explain the gap.
 _BLANK_RISE, _SMALL_BLANK_RISE = 0.25, 0.005
 
 
 @dataclass(frozen=True)
 class LogMatch:
-    """The share of the fitted rows' keys that had a record in a log, in the period in which it was lowest.
+    """The share of the training rows' keys that had a record in an event log.
 
-    ever: any earlier record counts. lately: only a recent one does. segments: the rows whose share was far lower.
+    Each share is measured in several periods of the training data, and the lowest is kept.
+
+    - `ever`: the share of keys with any record before the prediction time.
+    - `lately`: the share of keys with a recent record.
+    - `segments`: the segments of the rows (such as one country) in which the share was far lower.
     """
 
     ever: float
@@ -53,23 +59,25 @@ class LogMatch:
     def of(
         cls, batch: Batch, need: HistoryNeed, periods: Sequence[Indices], rows: SourceSample, segmenter: Segmenter
     ) -> Self:
-        # A calendar window reaches half as far back on the first day of a period as on the last.
+        # Recent records are counted in only half of the features' longest time window, because a window can be that
+        # short. On the 1st of a month, "previous month" reaches back only half as far as on the 31st.
         shortest = Last(Duration.parse(f"{max(need.reach_days // 2, 1)}d"))
         windows = (AllHistory(), shortest if need.days is not None and need.table.role == "events" else AllHistory())
         counts = batch.values([Aggregate("count", need.table, window) for window in windows])
         has_any = [(count > 0).fill_null(False).to_numpy() for count in counts]
         keys = key_frame(batch.scope.key(need.table.on)).hash_rows().to_numpy()
         parts = [part[np.unique(keys[part], return_index=True)[1]] for part in periods or [np.arange(len(keys))]]
-        # In the first periods, many entities have no history yet only because the log has just begun.
+        # The earlier half of the periods is skipped. The log had just begun then, so many entities had no history.
         ever = min(float(has_any[0][part].mean()) for part in parts[len(parts) // 2 :])
         lately = min(float(has_any[1][part].mean()) for part in parts)
         segments = segmenter.short_of(has_any[0][rows.places], _UNUSUAL_SHARE, np.arange(len(rows)))
         return cls(round(ever, 2), round(lately, 2), segments)
 
     def fault(self, batch: Batch, table: TableSpec, is_long: bool, is_whole: bool) -> str | None:
-        """Return the evidence, in words, that the rows' keys don't match the log. Return None if they do.
+        """Return a message if the prediction rows' keys don't match the event log's keys, or else None.
 
-        is_long: whether the log reaches as far back as at fit. is_whole: whether the user has said that it is complete.
+        - `is_long`: whether the log has about as much history as it had at fit.
+        - `is_whole`: whether the user has said that the log is complete.
         """
         grouped, expected = batch.histories(table, in_hindsight=False).grouped, self.ever if is_long else self.lately
         if grouped.size * expected < FEWEST_CASES or not table.key:
@@ -86,7 +94,8 @@ class LogMatch:
         lost, others = _unmatched(rows_key, log)
         rows = sample_of_rows(batch, (), SMALL_SAMPLE)
         is_segment = is_in_segment(self.segments, rows, np.arange(len(rows)))
-        # If keys were recoded, the log has unmatched keys too. If the rows are just new entities, it may have none.
+        # If the key values were changed, the log also has keys that match no prediction row. If the prediction rows are
+        # just new entities, the log may have no such keys.
         has_others = others.height >= lost.height / 4
         limit = _LOST_SHARE if is_segment is False or has_others else _LOST_SHARE_IF_UNSURE
         limit = limit if is_long else SMALL_SHARE
@@ -98,7 +107,10 @@ class LogMatch:
 
 @dataclass(frozen=True)
 class LookupMatch:
-    """The share of the keys that a lookup had at fit, and the `segments` in which that share was far lower."""
+    """The share of the keys that were found in a lookup table at fit.
+
+    `segments` lists the segments of the data (such as one country) in which that share was far lower.
+    """
 
     share: float
     segments: Segments | None = None
@@ -120,7 +132,7 @@ class LookupMatch:
         evidence = f"it has {now} of the keys that are looked up, against {then} at fit"
         if own.height == 0:
             return f"it is empty: {evidence}."
-        # One or two new stores can fill a whole batch, so many distinct keys must be missing.
+        # Many distinct keys must be missing, because a valid batch may come from only one or two new stores.
         is_many = lost.height >= min(FEWEST_CASES, max(own.height / 3, 3))
         is_lost = is_many and _is_below(share, _LOST_SHARE * self.share, count)
         is_lost = is_lost and not is_in_segment(self.segments, sample, np.flatnonzero(join.has_key))
@@ -135,9 +147,10 @@ def blank_share(log: Log) -> float:
 
 
 def blank_column(log: Log, usual: float | None, has_gap: bool) -> tuple[str, str] | None:
-    """Return the name of a key or time column that is empty far more often than `usual`, and the evidence.
+    """Return (column name, message) if a key or time column is empty far more often than in training.
 
-    has_gap: whether records seem to be missing from the log. A smaller rise is then enough to explain that.
+    `usual` is the share of training records with no key or no time. If the log seems to lack records (`has_gap`), a
+    smaller rise is reported too, because it explains the gap.
     """
     share, limit = blank_share(log), usual or 0
     if log.is_usable is None or (share - limit) * len(log.times) < FEWEST_CASES:
@@ -154,7 +167,7 @@ def blank_column(log: Log, usual: float | None, has_gap: bool) -> tuple[str, str
 
 
 def _is_below(share: float, limit: float, count: int) -> bool:
-    """Return whether a share among `count` cases is significantly below the limit."""
+    """Return whether `share`, a proportion measured on `count` cases, is significantly below `limit`."""
     return share < limit - EXTREME_Z * math.sqrt(max(limit * (1 - limit), 0) / count)
 
 
@@ -163,7 +176,7 @@ def _distinct(key: list[KeyColumn], among: Flags) -> pl.DataFrame:
 
 
 def _unmatched(rows_key: list[KeyColumn], log: Log) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return the keys that only the rows have, and the keys that only the log has."""
+    """Return the keys that only the prediction rows have, and the keys that only the event log has."""
     index = KeyIndex(rows_key)
     codes, has_record = index.find(log.key), np.zeros(index.size + 1, np.bool_)
     has_record[codes] = True

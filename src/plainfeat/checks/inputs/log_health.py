@@ -1,6 +1,6 @@
-"""Finds a log's outages from its records per day, and its doubled loads from exact duplicates.
+"""Finds outages in an event log by counting records per day. Also finds data that was loaded twice.
 
-Times here are whole days since 1970, on the log's own clock.
+Times here are whole days since 1970, in the log's own time zone.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,30 +18,35 @@ from plainfeat.kernels.arrays import Flags, Integers
 from plainfeat.models.bases import FEWEST_ROWS
 from plainfeat.thresholds import FEWEST_CASES, LARGE_MAJORITY, NOTABLE_SHARE, SMALL_SHARE, STRAY_SHARE
 
-# A day counts as silent if it has under `NOTABLE_SHARE` of a busy day's records, which is this quantile of the days.
+# This quantile of the daily record counts is the count of a busy day. A day counts as empty if it has less than
+# `NOTABLE_SHARE` of that count.
 _BUSY_QUANTILE = 0.8
 # A day or a pause is compared with this many active days on each side. A comparison needs at least `_FEWEST_STEPS`.
 _NEIGHBOURS, _FEWEST_STEPS = 60, 7
-# Holidays close a business for up to this many extra days, or for any time between these two dates.
+# These gaps in a log are normal: up to `_HOLIDAY_DAYS` extra days without records (a holiday), and a closure between
+# the two (month, day) dates in `_YEAR_END`.
 _HOLIDAY_DAYS, _YEAR_END = 4, ((12, 18), (1, 8))
-# A silence may last this many times as long as earlier ones before it is unusual.
+# A gap without records is unusual only if it lasts more than this many times as long as earlier gaps.
 PAUSE_ALLOWANCE = 1.5
-# Irregular steps between days have an exponential tail, whose scale is estimated from at least the second number of
-# steps. A step that is longer than usual by the first number of scales does not happen by chance.
+# Used to decide whether a gap in a log is too long to be chance: it must exceed the usual longest gap by `_TAIL_SCALES`
+# times the scale of an exponential distribution. That scale is estimated from the longest gaps, at least
+# `_FEWEST_IN_TAIL` of them.
 _TAIL_SCALES, _FEWEST_IN_TAIL = 12, 12
-# A pause counts only if as long a stretch beside it has `FEWEST_CASES` records, or this many in a very regular log.
+# A gap in the log counts as missing data only if an equally long period next to it has at least `FEWEST_CASES` records.
+# If the daily counts are very regular, this many records are enough.
 _FEWEST_IF_REGULAR = 6
-# A season or a closure begins within this many days of the same date each year, as Easter does.
+# The start date of a season or a closure can move by this many days from year to year, as Easter does.
 SEASON_SLACK = 21
-# A season is fading out if its last few weeks have less than this share of the daily records of its last quarter.
+# A gap in a log may be the end of a season if activity fell before it. This is so if the records per day in the last
+# three weeks are below this share of the records per day in the last three months.
 _FADED = 0.35
-# Records come in bursts, as they do around deadlines, if the median day has less than this share of the mean.
+# Records come in bursts (as near deadlines) if the median daily count is below this share of the mean count.
 _BURSTY = 0.6
-# An absence of this many days is an off-season or an ending, and not a short pause.
+# A gap of at least this many days is taken to be an off-season or a permanent end, and not a short pause.
 OFF_SEASON_DAYS = 60
-# A log that has had this many other pauses of a similar length pauses by nature.
+# A gap in a log is treated as normal if the log has at least this many other gaps of a similar length.
 _HABITUAL_PAUSES = 3
-# Duplicates are dropped only if their p-value is below this. It is very small, because many stretches are tested.
+# The p-value limit for reporting that records were loaded twice. It is tiny because many date ranges are tested.
 _DUPLICATE_P_VALUE = 1.5e-8
 
 
@@ -61,7 +66,7 @@ class Stretch:
 
 @dataclass(frozen=True)
 class DailyRecords:
-    """The day, the hashed entity and the position in the table of each record that has a key and a time."""
+    """Holds each record's day, hashed entity and row index. Records without a key or a time are left out."""
 
     days: Integers
     entities: pl.Series
@@ -69,14 +74,14 @@ class DailyRecords:
 
     @cached_property
     def _counted(self) -> tuple[Integers, Integers]:
-        """The days that have records, without stray dates, and the number of records on each."""
+        """The days that have records, and the number of records on each day. Outlying dates are left out."""
         days, counts = daily_counts(self.days)
         bulk = bulk_of(days, counts)
         return days[bulk], counts[bulk]
 
     @cached_property
     def active(self) -> Integers:
-        """The days that have more than a few records, compared with the busy days before them and after them."""
+        """The days whose record count is not tiny compared with the counts of the busy days around them."""
         days, counts = self._counted
         before, after = (
             pl.Series(each).rolling_quantile(_BUSY_QUANTILE, window_size=2 * _NEIGHBOURS, min_samples=1).to_numpy()
@@ -86,13 +91,13 @@ class DailyRecords:
 
     @cached_property
     def strays(self) -> Integers:
-        """The days of the records that lie far before or after the rest."""
+        """The days of the records whose dates are outliers, far before or after the other records."""
         days = self._counted[0]
         return self.days[(self.days < days[0]) | (self.days > days[-1])] if len(days) else days
 
     @cached_property
     def pauses(self) -> list[Stretch]:
-        """The silences that are unusually long compared with those around them, whatever their cause."""
+        """The unusually long runs of days with very few records. The cause may be a holiday or an outage."""
         days, steps, found = self.active, np.diff(self.active), []
         for index in np.flatnonzero(steps > max(_HOLIDAY_DAYS + 1, np.median(steps) if len(steps) else 0)):
             around = np.r_[steps[max(index - _NEIGHBOURS, 0) : index], steps[index + 1 : index + 1 + _NEIGHBOURS]]
@@ -101,9 +106,10 @@ class DailyRecords:
         return found
 
     def outages(self, row_days: Integers) -> list[Stretch]:
-        """Return the pauses that no holiday, season or change of entities explains.
+        """Return the gaps in the log that look like outages. `row_days` are the sorted, distinct prediction days.
 
-        `row_days` are the distinct days on which predictions are made, in order.
+        A gap is not an outage if a holiday, an off-season or low activity explains it. It is also not an outage if the
+        entities that were active before it never return.
         """
         return [
             pause
@@ -116,7 +122,7 @@ class DailyRecords:
         ]
 
     def early_end(self, needed: int) -> Stretch | None:
-        """Return the days up to `needed` on which records were due, if the log ends abruptly before then."""
+        """Return the missing days if the log ends abruptly before the day `needed`, or else None."""
         if len(days := self.active) == 0 or needed <= days[-1]:
             return None
         silence, steps = Stretch(int(days[-1]) + 1, needed), np.diff(days[-2 * _NEIGHBOURS :])
@@ -126,7 +132,7 @@ class DailyRecords:
         return Stretch(int(days[-1] + np.median(steps)), needed)
 
     def late_start(self, needed: int) -> Stretch | None:
-        """Return the days from `needed` to the log's start, if it starts abruptly. It is `early_end` in reverse."""
+        """Return the missing days if the log starts abruptly after the day `needed`, or else None."""
         mirrored = DailyRecords(-self.days, self.entities, self.places).early_end(-needed)
         return None if mirrored is None else Stretch(needed, -mirrored.first)
 
@@ -143,7 +149,8 @@ class DailyRecords:
         return int(counts[np.searchsorted(days, first) : np.searchsorted(days, end)].sum())
 
     def _is_sparse(self, edge: int, length: int) -> bool:
-        # Daily counts that vary far less than Poisson counts come from a schedule.
+        # Daily counts that vary far less than Poisson counts come from a fixed schedule. With a schedule, fewer records
+        # are needed to show that a gap is not random.
         is_regular = self._counted[1].var() < NOTABLE_SHARE * self._counted[1].mean()
         return self._beside(edge, length) < (_FEWEST_IF_REGULAR if is_regular else FEWEST_CASES)
 
@@ -157,7 +164,7 @@ class DailyRecords:
         return bool(len(pause) < SEASON_SLACK and np.median(near) < _BURSTY * near.mean())
 
     def _recurs(self, pause: Stretch) -> bool:
-        """Return whether a pause is at Christmas, or about as long as one in another year or as several others."""
+        """Return whether a gap in the log is normal: it is around Christmas, yearly, or like several other gaps."""
         ends = (date_of(pause.first), date_of(pause.last))
         if len(pause) <= MONTH_DAYS and not any(_YEAR_END[1] < (day.month, day.day) < _YEAR_END[0] for day in ends):
             return True
@@ -166,8 +173,12 @@ class DailyRecords:
         return is_yearly(pause, alike) or sum(not is_yearly(each, self.pauses) for each in alike) >= _HABITUAL_PAUSES
 
     def _is_off_season(self, pause: Stretch, row_days: Integers) -> bool:
-        """Return whether a pause lies between a log's two seasons, or is one of many breaks and the rows pause too."""
-        # A log of two seasons begins a year before its second season does, or ends a year after its first one did.
+        """Return whether a gap in the log is an off-season, such as the summer break of a football league.
+
+        Either the gap separates the log's only two seasons, or the log has many long breaks and no prediction day
+        (`row_days`) is inside this gap.
+        """
+        # In a log of just two yearly seasons, one season plus the gap lasts one year.
         cycle = max(pause.last - self.active[0], self.active[-1] - pause.first)
         if len(pause) >= OFF_SEASON_DAYS and abs(cycle - YEAR_DAYS) <= SEASON_SLACK:
             return True
@@ -178,26 +189,27 @@ class DailyRecords:
         return bool(has_seasons and are_rows_due and not has_rows)
 
     def _interrupts_histories(self, pause: Stretch) -> bool:
-        """Return whether some of the entities that were active just before a pause come back after it."""
+        """Return whether some entities with records just before `pause`, a gap in the log, have records after it."""
         is_before = (self.days < pause.first) & (self.days >= pause.first - max(len(pause), SEASON_SLACK))
         before, after = self.entities.filter(is_before).unique(), self.entities.filter(self.days > pause.last)
         return before.is_in(after.unique().implode()).sum() >= SMALL_SHARE * len(before)
 
 
 def is_yearly(pause: Stretch, others: Sequence[Stretch]) -> bool:
-    """Return whether one of the other pauses began at about the same date in another year."""
+    """Return whether any gap in `others` began on about the same date as the gap `pause`, in another year."""
     years = (divmod(pause.first - other.first + SEASON_SLACK, YEAR_DAYS) for other in others)
     return any(count != 0 and days <= 2 * SEASON_SLACK for count, days in years)
 
 
 def _is_unusual(step: int, others: Integers) -> bool:
-    """Return whether a step between two days with records is far longer than the other steps."""
+    """Return whether `step`, a gap between two days with records, is far longer than the gaps in `others`."""
     if len(others) < _FEWEST_STEPS:
         return False
-    # The two longest steps are left out, because they may be outages too.
+    # The two longest gaps are left out, because they may be outages too.
     longest = np.sort(others)[::-1][2:]
     usual, tail = longest[0], longest[: max(int(NOTABLE_SHARE * len(longest)), _FEWEST_IN_TAIL)]
-    # Months differ in length by a tenth, so differences that small don't make the steps irregular.
+    # Months differ in length by up to 10%. So differences of up to 10% between gaps are ignored, and a log with one
+    # record date per month counts as regular.
     scale = np.maximum(tail - 1.1 * tail[-1], 0).mean()
     return bool(step > max(PAUSE_ALLOWANCE * usual, usual + _HOLIDAY_DAYS, usual + _TAIL_SCALES * scale))
 
@@ -205,15 +217,15 @@ def _is_unusual(step: int, others: Integers) -> bool:
 def doubled_loads(
     days: Integers, columns: Sequence[pl.Series], *, needs_contrast: bool = False
 ) -> tuple[list[Stretch], Flags]:
-    """Return the stretches that were loaded more than once, and a flag for each record that is an extra copy.
+    """Return the date ranges whose records were loaded more than once, and a mask of the extra copies.
 
-    Records are duplicates if they agree in all of `columns`. With `needs_contrast`, a log that has duplicates from
-    start to end is taken to have them by nature.
+    Records are duplicates if they are equal in all `columns`. If `needs_contrast` is True, a log that has duplicates on
+    all its days is treated as normal.
     """
     records, stretches = pl.DataFrame({"day": days, "record": hashes_of(columns)}), set[Stretch]()
     if records["record"].n_unique() <= len(days) - FEWEST_ROWS:
         groups = records.group_by("day", "record").agg(size=pl.len())
-        # Halving a second time finds a load that came four times.
+        # The factor 2 is tried a second time to find records that were loaded four times.
         for copies in (2, 3, 2):
             for stretch in _repeating(groups, copies, needs_contrast):
                 is_copied = pl.col("day").is_between(stretch.first, stretch.last) & (pl.col("size") % copies == 0)
@@ -233,13 +245,13 @@ def _repeating(groups: pl.DataFrame, copies: int, needs_contrast: bool) -> Itera
     edges = np.flatnonzero(np.diff(repeated >= LARGE_MAJORITY * distinct, prepend=False, append=False))
     for start, stop in edges.reshape(-1, 2):
         count, others = repeated[start:stop].sum(), distinct.sum() - distinct[start:stop].sum()
-        # The chance that a record repeats by nature is estimated from the other days.
+        # The probability that a record is repeated for legitimate reasons is estimated from the other days.
         if others >= FEWEST_ROWS:
             chance = max((repeated.sum() - count + 1) / (others + 2), STRAY_SHARE)
         else:
             chance = 1 if needs_contrast else 1 / copies
         if count >= FEWEST_ROWS and chance**count <= _DUPLICATE_P_VALUE:
-            # A load may begin or end in the middle of the day before or after the run.
+            # The repeated load may also cover part of the previous day or the next day. If so, that day is included.
             is_partly = np.append(repeated > 3 * chance * distinct, False)
             yield Stretch(int(days[start - is_partly[start - 1]]), int(days[stop - 1 + is_partly[stop]]))
 

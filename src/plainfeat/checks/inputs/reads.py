@@ -1,4 +1,4 @@
-"""Works out which columns, values and windows each feature reads, and so which changes in the data affect it."""
+"""Finds the columns, values and time windows that each feature reads, to tell which data changes affect it."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -24,16 +24,19 @@ from plainfeat.definitions.windows import Window
 from plainfeat.models.additive import AdditiveModel
 from plainfeat.models.bases import Curves, Levels
 
-# How a column is used. "compared": with constants only. "id": looked up in a learned table. "counted": only for its
-# number of values. "key": to join or group records. "time": as the prediction time. "exposure": to multiply a rate.
+# The ways in which a feature can use a column. "value": as a number. "category": as a category. "compared": only
+# compared with constants. "id": looked up in a table learned at fit. "counted": only to count distinct or missing
+# values. "key": to join or group records. "time": as the prediction time. "exposure": to multiply a predicted rate.
 Use = Literal["value", "category", "compared", "id", "counted", "key", "time", "exposure"]
 
 
 @dataclass(frozen=True)
 class ColumnUse:
-    """One use of a column by a feature. `log` is the stored table whose records are read, or None for the rows.
+    """One use of a column by a feature.
 
-    labels: the values, as text, that a condition names. is_kept: whether the condition keeps or drops their records.
+    - `log`: the event log whose records are read, or None if the column is read for the prediction rows.
+    - `labels`: the values, as text, that a filter compares the column with.
+    - `is_kept`: True if the filter keeps the records that have those values, and False if it drops them.
     """
 
     feature: str
@@ -61,13 +64,16 @@ class SourceColumn:
 
     @cached_property
     def sought(self) -> set[str]:
-        """The labels whose records a filter keeps. `named` also has those whose records a filter drops."""
+        """The labels that a filter keeps, as in `x == "a"`, and not those that it drops, as in `x != "b"`."""
         return {label for read in self.reads if read.is_kept for label in read.labels}
 
 
 @dataclass(frozen=True)
 class FeatureInputs:
-    """A model's features, and what they read. `time` and `exposure` name columns of the rows."""
+    """Holds a model's features and finds the columns that they read.
+
+    `time` and `exposure` are the names of the main table's columns for the prediction time and the exposure.
+    """
 
     nodes: Mapping[str, Node]
     model: AdditiveModel
@@ -76,11 +82,11 @@ class FeatureInputs:
 
     @cached_property
     def formulas(self) -> dict[str, Node]:
-        """Each feature's definition, written in terms of stored columns alone."""
+        """Each feature's definition, in which every derived column is replaced by its formula."""
         return {name: _written_out(node, None) for name, node in self.nodes.items()}
 
     def columns(self, log: TableSpec | None) -> list[SourceColumn]:
-        """Return the columns that are read for a stored table's records, or for the rows if `log` is None."""
+        """Return the columns that features read from the event log `log`, or from the main table if it is None."""
         return gathered((node, read) for node, read in self._reads if read.log == log)
 
     @cached_property
@@ -134,11 +140,15 @@ class FeatureInputs:
 
 @dataclass(frozen=True)
 class Rescaling:
-    """A change in `log`, or in the rows, that multiplies a column or the number of records by some factor.
+    """Finds the features that change when a column's values, or the number of records, are multiplied by a factor.
 
-    It tells which features are affected, by dimensional analysis. A ratio of two totals of the column, say, is not.
-    share: the share of a window that the change covers. column: the column whose values are multiplied, if any.
-    of_records: the power of the factor by which an aggregate grows because there are more records.
+    It works by dimensional analysis. For example, if prices change from euros to cents, a total of prices changes, but
+    a ratio of two such totals does not.
+
+    - `log`: the event log that changed, or None for the main table.
+    - `share`: returns the share of a given time window that the change covers.
+    - `column`: the column whose values are multiplied, if any.
+    - `of_records`: returns the exponent p such that k times as many records multiply a given aggregate by k ** p.
     """
 
     log: TableSpec | None
@@ -150,7 +160,10 @@ class Rescaling:
         return tuple(name for name, formula in readers.formulas.items() if self._power(formula, None) != 0)
 
     def _power(self, node: Node | None, scope: TableSpec | None) -> float:
-        """Return the power of the factor that multiplies a formula: 0 if it is unchanged, NaN if it isn't a power."""
+        """Return the power p for which rescaling the data by k multiplies the formula `node` by k ** p.
+
+        So 0 means that the value is unchanged. Return NaN if the value changes in some other way.
+        """
         match node:
             case Col() | LookupValue():
                 return float(scope == self.log and node == self.column)
@@ -182,7 +195,11 @@ class Rescaling:
 
 
 def _scale_free(power: float) -> float:
-    """Return the power for a result that ignores its input's scale: 0, unless the input changed in another way."""
+    """Return 0 (no change) for an operation that ignores the scale of its input, such as a null test.
+
+    The exception is a `power` of NaN, which means that the input was not simply multiplied by a constant. The result
+    may then change too, so NaN is returned.
+    """
     return power if math.isnan(power) else 0
 
 
@@ -217,12 +234,12 @@ def label_of(value: object) -> str:
 
 
 def _spellings(value: object) -> list[str]:
-    """Return the texts that may stand for a value. True and False may also be stored as 1 and 0."""
+    """Return the ways to write a value as text. True and False may also be stored as 1 and 0."""
     return [label_of(value), label_of(int(value))] if isinstance(value, bool) else [label_of(value)]
 
 
 def _written_out(node: Node, table: TableSpec | None) -> Node:
-    """Replace each derived or rolled-up column by its formula, so that only stored columns are left."""
+    """Replace each derived or group-by column in `node` by its formula, so that only stored columns are left."""
     rollup = table and table.rollup
     made = {**dict(rollup.columns if rollup else ()), **dict(table.derived if table else ())}
 

@@ -1,4 +1,4 @@
-"""Samples of the rows or of a log's records, with the columns that features read and their unusual segments."""
+"""Samples the main table or an event log for the input checks, and finds unusual groups of rows in it."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -29,15 +29,19 @@ from plainfeat.kernels.draws import Draws, drawn_below, draws_of
 from plainfeat.models.bases import FEWEST_ROWS, Floats
 from plainfeat.thresholds import CLEAR_Z, FEWEST_FOR_A_SHAPE, LARGE_MAJORITY, MOST_LISTED, SMALL_SAMPLE
 
-# For each column, the values that mark an unusual segment. They are left out if they are too many, or too private.
+# Maps a column name to the values that mark unusual groups of rows, such as {"fuel": ("electric",)}. The tuple is empty
+# if there are too many such values, or if a value is so rare that it could identify an entity.
 Segments = dict[str, tuple[str, ...]]
-# To bound the time of a fit on a very wide table, segments are looked for in at most this many columns.
+# At most this many columns are searched for unusual groups, so that fitting a very wide table stays fast.
 _MOST_COLUMNS = 40
 
 
 @dataclass(frozen=True)
 class LookupJoin:
-    """A join to a lookup: each record's `key`, whether it has one, whether it was found, and the lookup's keys."""
+    """The result of joining sampled records to the table `lookup`.
+
+    `key` holds the records' foreign key, and `own_key` holds the key of the lookup table.
+    """
 
     lookup: TableSpec
     name: str
@@ -49,9 +53,12 @@ class LookupJoin:
 
 @dataclass(frozen=True)
 class SampledColumn:
-    """One column's values, for the sampled records that reach its table. `places` are positions in the sample.
+    """One column's values for a sample of records.
 
-    is_filled_later: whether a recent record may still be waiting for its value.
+    If the column is in a lookup table, the records that have no match in that table are left out.
+
+    - `places`: the position of each value's record in the sample.
+    - `is_filled_later`: whether the value may be filled in after the record is created, as a delivery date is.
     """
 
     column: SourceColumn
@@ -67,7 +74,10 @@ class SampledColumn:
 
 
 class SourceSample:
-    """A sample of the rows or of a log's records, with nothing masked. `days` are their dates, if they have any."""
+    """A sample of the main table or of an event log. `days` holds the sampled rows' dates, if they have any.
+
+    Values are read as they are stored, even if they were not yet known at the prediction time.
+    """
 
     def __init__(self, scope: Scope, places: Integers, key: tuple[str, ...], days: Integers | None) -> None:
         self.scope = Scope(scope.cells, scope.sources, None, places.astype(np.int32))
@@ -83,7 +93,7 @@ class SourceSample:
 
     @cached_property
     def entities(self) -> Integers:
-        """A number for the entity of each sampled row. A row with no key is an entity of its own."""
+        """An integer id for the entity of each sampled row. Each row with no key counts as a separate entity."""
         if not self._key and self.scope.cells.spec is None:
             return np.arange(len(self))
         key = key_frame(self.scope.key(self._key))
@@ -93,7 +103,7 @@ class SourceSample:
         return locate(column.node, self.scope.cells, self.scope.sources)[0]
 
     def read_all(self, columns: Sequence[SourceColumn]) -> list[SampledColumn]:
-        """Read these columns, and also the columns that hold the keys of their lookups."""
+        """Read these columns, and also the foreign key columns that join them to this table."""
         reads = [(column.node, read) for column in columns for read in column.reads]
         for column in columns:
             names = (name for link in self.route_to(column)[:1] for name in link.columns)
@@ -101,7 +111,7 @@ class SourceSample:
         return [self._read(column) for column in gathered(reads)]
 
     def stored(self, name: str) -> pl.Series | None:
-        """Return a column as it was given, whether or not a feature reads it. None if it is absent or unusable."""
+        """Return a column's sampled values as the user gave them, or None if the column is absent or unusable."""
         if not self.table.has(name) or self.table.why_unusable(name):
             return None
         return None if (values := self.table.stored(name)).dtype == pl.Object else values.gather(self.places)
@@ -114,7 +124,8 @@ class SourceSample:
         values, places = as_series(scope.column(name, use, declared)), np.arange(len(self))
         if route and not (is_found := self.joins[route].is_found).all():
             values, places = values.filter(is_found), places[is_found]
-        # Any timestamp of a table is hidden until it has passed.
+        # A timestamp outside the main table, such as a delivery time, is hidden from features until that time has
+        # passed. So it is treated as a value that is filled in later.
         is_filled_later = declared.known is not None or (values.dtype.is_temporal() and scope.cells.spec is not None)
         return SampledColumn(
             column, route[-1].lookup.name if route else self.name, name, values, places, is_filled_later
@@ -133,12 +144,16 @@ class SourceSample:
 
 
 class RecordSample:
-    """A random sample of about `size` records of a log. Duplicates of a record are all in it, or all left out."""
+    """A random sample of about `size` records of an event log.
+
+    Duplicate records are either all sampled or all left out, so that the sample can be checked for duplicates.
+    """
 
     def __init__(self, log: Log, size: int) -> None:
         self.log, count = log, len(log.times)
         probe = log.times[np.random.default_rng(0).choice(count, min(count, SMALL_SAMPLE), replace=False)]
-        # Records are drawn by their times. Hashing the keys is far slower, so it is done only if many times are equal.
+        # Records are sampled by a hash of their time. Hashing the key too is far slower, so it is done only if many
+        # records have equal times.
         has_own_times = len(np.unique(probe)) >= 0.99 * len(probe)
         identities = log.times if has_own_times else self._hashes(None).view(np.int64) + log.times
         places = drawn_below(identities, size / max(count, 1))
@@ -151,10 +166,13 @@ class RecordSample:
         return DailyRecords(self.days, pl.Series(self._hashes(self.places)), self.places)
 
     def up_to(self, last_day: int, most: int | None = None) -> SourceSample:
-        """Return the records up to a day, in order of time. If there are over `most`, recent ones are preferred."""
+        """Return the sampled records up to `last_day`, in time order.
+
+        If there are more than `most`, keep only about `most` of them. Recent records are more likely to be kept.
+        """
         kept = np.flatnonzero(self.days <= last_day)
         if most is not None and len(kept) > most:
-            # A record that is a week older than the latest is half as likely to stay.
+            # A record that is a week older than the latest record is half as likely to be kept.
             priority = self.draws[kept] * (self.days[kept].max() - self.days[kept] + float(WEEK_DAYS))
             kept = kept[priority <= np.partition(priority, most)[most]]
         kept = kept[np.argsort(self.log.times[self.places[kept]])]
@@ -166,7 +184,7 @@ class RecordSample:
 
 
 def sample_of_rows(batch: Batch, entity: tuple[str, ...], size: int) -> SourceSample:
-    """Return a random sample of up to `size` rows, in order of time if they all have one."""
+    """Return a random sample of up to `size` rows. They are sorted by day if every row has a prediction time."""
     height, key = batch.rows.height, entity if all(map(batch.rows.has, entity)) else ()
     places = np.sort(np.random.default_rng(0).choice(height, size, False)) if height > size else np.arange(height)
     if batch.time is None or not batch.rows.has(batch.time) or (at := batch.at.gather(places)).has_nulls():
@@ -178,7 +196,7 @@ def sample_of_rows(batch: Batch, entity: tuple[str, ...], size: int) -> SourceSa
 
 
 def stored_log(batch: Batch, table: TableSpec) -> Log:
-    """Return a table's log as it is stored: with the records of every key, and not rolled up."""
+    """Return the stored event log behind `table`, before any grouping and with the records of all entities."""
     log = batch.histories(table, in_hindsight=False).grouped.log
     if table.rollup is not None and log.scope.standpoint is not None:
         log = batch.database.log(table.stored, log.scope.standpoint)
@@ -194,9 +212,10 @@ def key_frame(key: list[KeyColumn]) -> pl.DataFrame:
 
 
 class Segmenter:
-    """Finds unusual segments of a fitted sample, by every column of labels except those in `ignored`.
+    """Finds groups of training rows in which the data is unusual. A group is one value of a categorical column.
 
-    Electric cars, for example, have no cylinders. A batch of only electric cars is then sound with that column empty.
+    For example, electric cars have no cylinders. So a later batch of only electric cars is valid, although its
+    cylinders column is empty.
     """
 
     def __init__(self, sample: SourceSample, ignored: Collection[str]) -> None:
@@ -206,11 +225,15 @@ class Segmenter:
         self.entities = _numbered(pl.Series(sample.entities))
 
     def groups(self, places: Integers, without: str) -> list[Integers]:
-        """Return the group number of each of `places`, for every column of labels except `without`."""
+        """Return, for each categorical column except `without`, the category codes of the rows at `places`."""
         return [groups[places] for name, (_, groups) in self._columns.items() if name != without]
 
     def where(self, is_unlike: Callable[[Integers], Flags], places: Integers, without: str = "") -> Segments:
-        """Return the segments that `is_unlike` picks. It takes each place's group, and flags each group."""
+        """Return the categories that the function `is_unlike` marks as unusual, using only the row indices `places`.
+
+        `is_unlike` is called for each categorical column. It takes each row's category code, and returns one boolean
+        per category.
+        """
         found = {}
         for name, (values, groups) in self._columns.items():
             own = groups[places]
@@ -221,7 +244,11 @@ class Segmenter:
         return found
 
     def short_of(self, has: Flags, share: float, places: Integers, without: str = "") -> Segments:
-        """Return the segments in which `has` is true significantly less often than `share` times overall."""
+        """Return the categories in which `has` is True much less often than in all rows together.
+
+        A category's share of True values must be below `share` times the overall share, and the shortfall must be
+        significant.
+        """
 
         def is_short(groups: Integers) -> Flags:
             expected, count = np.bincount(groups) * has.mean(), np.bincount(groups, has)
@@ -235,7 +262,10 @@ class Segmenter:
 
 
 def is_in_segment(segments: Segments | None, sample: SourceSample, places: Integers) -> bool | None:
-    """Return whether nearly all of `places` are in one of the segments, or None if that can't be told."""
+    """Return whether nearly all the rows at `places` are in one of the groups `segments`, such as electric cars.
+
+    Return None if that is unknown, for example because the column that defines a group is absent.
+    """
     verdict: bool | None = None if segments is None else False
     for name, labels in (segments or {}).items():
         if (values := sample.stored(name)) is None or not _holds_text(values):
@@ -248,7 +278,7 @@ def is_in_segment(segments: Segments | None, sample: SourceSample, places: Integ
 
 
 def fewest_entities(entities: int) -> int:
-    """Return how many entities must share a label for it to be saved, so that it can't identify one of them."""
+    """Return how many entities must share a label for it to be saved. A rarer label could identify someone."""
     return FEWEST_ROWS if entities > FEWEST_FOR_A_SHAPE else 1
 
 
@@ -257,7 +287,7 @@ def _numbered(values: pl.Series) -> Integers:
 
 
 def group_offsets(numbers: Floats, groups: Integers) -> Floats:
-    """Return how far each group's mean is from the overall mean, less sampling error. A tiny group gets 0."""
+    """Return each group's mean minus the overall mean, shrunk towards 0 to allow for sampling error."""
     counts = np.bincount(groups)
     offsets = np.bincount(groups, numbers) / np.maximum(counts, 1) - numbers.mean()
     beyond = np.maximum(np.abs(offsets) - EXTREME_Z * numbers.std() / np.sqrt(np.maximum(counts, 1)), 0)
@@ -273,5 +303,5 @@ def _holds_labels(values: pl.Series) -> bool:
 
 
 def _text(values: pl.Series) -> pl.Series:
-    """Return the values as text that is the same whether the column came as text, integers or floats."""
+    """Return the values as normalised text, so that "1", 1 and 1.0 are all equal."""
     return values.cast(pl.String).str.to_lowercase().str.strip_chars().str.strip_suffix(".0").fill_null("")

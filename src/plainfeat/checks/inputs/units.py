@@ -1,4 +1,4 @@
-"""Detects that a column has changed its unit, as opposed to having drifted or holding only one segment."""
+"""Detects a change in a column's unit. Drift, or a batch from one group such as a country, is not reported."""
 
 import math
 from collections.abc import Callable
@@ -15,30 +15,39 @@ from plainfeat.models.bases import FEWEST_ROWS, Floats
 from plainfeat.models.metrics import number_words
 from plainfeat.thresholds import CLEAR_Z, FEWEST_CASES, NEARLY_ALL, NOTABLE_SHARE, SMALL_SHARE, SURE_Z
 
-# Growth and drift stay below this factor. The commonest changes of unit, from 10 up, are well above it.
+# Ordinary drift changes a column's values by less than this factor. Most changes of unit multiply them by 10 or more.
 _LEAST_FACTOR = math.log(7)
-# A column that grew during the fit may move further, but only a new unit multiplies it by this factor.
+# If a column was already growing in training, drift may change its values by more than `_LEAST_FACTOR`. But a change by
+# more than this factor (50) is taken to mean a new unit.
 _SURE_FACTOR = math.log(50)
-# A segment is unusual if its numbers differed from the rest by this factor at fit.
+# A group of training rows, such as one country, is unusual if its numbers differ from the rest by this factor.
 UNLIKE_FACTOR = math.log(8)
-# A new segment may be further from the overall mean than any fitted segment was, by this factor.
+# New data may come from a new group, such as a new country. So its typical value may be above the highest training
+# group's, or below the lowest, by up to this factor.
 _SEGMENT_ALLOWANCE = math.log(2.5)
-# The factors for pounds, inches, feet, km/h and gallons. They are small, so the match must be within `SMALL_SHARE`.
+# The factors of common unit changes: kg to pounds, inches to cm, metres to feet, m/s to km/h, gallons to litres. Drift
+# can cause such small changes too, so a change is reported only if it is very close to one of these.
 _SMALL_FACTORS = np.log([2.2046, 2.54, 3.2808, 3.6, 3.7854])
-# The slope and the offset that convert from Celsius.
+# For each temperature scale, (a, b) such that its value is a * Celsius + b.
 _TEMPERATURES = {"Fahrenheit": (1.8, 32.0), "Kelvin": (1.0, 273.15)}
-# Numbers outside this range are not taken for everyday temperatures in Celsius.
+# Everyday temperatures in Celsius are assumed to be in this range.
 _COLDEST_CELSIUS, _WARMEST_CELSIUS = -70, 150
 
 
 @dataclass(frozen=True)
 class Magnitude:
-    """The size of a column's numbers at fit. Each figure is an average of at least ten values.
+    """Summarises the size of a column's numbers in the training data, so that a change of unit can be detected.
 
-    log_mean, log_spread: the mean and standard deviation of log |x|. A new unit moves the first and keeps the second.
-    sizes, values: the means of the lowest few and of the highest few, of log |x| and of x.
-    periods, segments: the lowest and highest `log_mean` of any period, and of any period or segment.
-    growth: the change in `log_mean` from the first period to the last.
+    Each figure is based on at least ten values.
+
+    - `log_mean`, `log_spread`: the mean and the standard deviation of log |x|. A new unit changes the mean, but not the
+      standard deviation.
+    - `sizes`: the mean of the lowest few values of log |x|, and the mean of the highest few.
+    - `values`: the same two means for x itself.
+    - `periods`: the lowest and the highest mean of log |x| in any time period.
+    - `segments`: the lowest and the highest mean of log |x| in any time period or segment (such as one country).
+    - `growth`: the absolute change in the mean of log |x| from the first period to the last.
+    - `is_whole`: whether all the values are whole numbers.
     """
 
     log_mean: float
@@ -54,7 +63,10 @@ class Magnitude:
 
     @classmethod
     def of(cls, numbers: Floats, periods: Integers, segments: list[Integers]) -> Self | None:
-        """Summarise `numbers`, with NaN for missing. `periods` and each of `segments` give a group for each."""
+        """Summarise `numbers`, in which NaN means missing. Return None if too few of them are non-zero.
+
+        `periods` gives each number's time period. `segments` has one array of category codes per categorical column.
+        """
         has_size = np.abs(numbers) > 0
         logs, values = np.log(np.abs(numbers[has_size])), present(numbers)
         if len(logs) < FEWEST_CASES:
@@ -76,9 +88,9 @@ class Magnitude:
         )
 
     def changed_part(self, numbers: Floats, days: Integers | None) -> slice | None:
-        """Return the numbers before or after a day on which their size jumps, whichever part is unusual.
+        """Find a day on which the size of `numbers` jumps. Return a slice for the numbers before or after that day.
 
-        The numbers are in order of `days`. Return None if there is no such jump.
+        The slice is the side that differs more from the training data. `numbers` must be sorted by `days`.
         """
         places = np.flatnonzero(numbers)
         if days is None or len(starts := np.flatnonzero(np.diff(days[places])) + 1) == 0:
@@ -91,10 +103,11 @@ class Magnitude:
         return slice(places[start], None) if abs(after) > abs(before) else slice(places[start])
 
     def new_unit(self, numbers: Floats, is_whole_source: Callable[[], bool], may_be_constant: bool) -> str | None:
-        """Return the evidence, in words, that `numbers` are in another unit. Return None if there is none.
+        """Return a message if `numbers` seem to be in a different unit than in training, or else None.
 
-        is_whole_source: returns True if the numbers are known not to come from a segment that was unusual at fit.
-        may_be_constant: whether it is normal for the numbers to have only one or two values.
+        - `is_whole_source`: returns True if a group with unusual numbers in training (such as one country) is ruled out
+          as the explanation.
+        - `may_be_constant`: whether it is normal for the numbers to have only one or two distinct values.
         """
         logs = np.log(np.abs(numbers[numbers != 0]))
         # Nearly every call ends here, because the size has hardly changed.
@@ -124,12 +137,13 @@ class Magnitude:
         is_beyond_periods = not self.periods[0] - margin <= middle <= self.periods[1] + margin
         if moved > _SURE_FACTOR and spread_change < 1 and is_beyond_periods and is_whole_source():
             return True
-        # One season or segment has a distribution of its own, so most of it must lie outside the fitted range.
+        # A batch from one season or one country can differ from the training data even in the same unit. So a new unit
+        # is reported only if most values are outside the training range.
         outside = _share_outside(logs, self.sizes)
         return outside > 0.7 if spread_change < 1 else outside > NEARLY_ALL and moved > _SURE_FACTOR
 
     def _temperature_scales(self, numbers: Floats) -> tuple[str, str] | None:
-        """Return the temperature scale that the numbers seem to be in, and the scale at fit."""
+        """If the temperature scale seems to have changed, return (the new scale, the scale in training)."""
         for name, (slope, offset) in _TEMPERATURES.items():
             if self.values[0] > _COLDEST_CELSIUS and self.values[1] < _WARMEST_CELSIUS:
                 celsius = (numbers - offset) / slope
@@ -141,10 +155,13 @@ class Magnitude:
         return None
 
     def _restores(self, numbers: Floats, converted: Floats) -> bool:
-        """Return whether the numbers are far from the fitted ones, while `converted` has their mean and spread."""
+        """Return whether `numbers` are unlike the training values, but `converted` is like them.
+
+        `converted` holds the same numbers, converted to another temperature scale.
+        """
         if not self.spread > 0 or abs(numbers.mean() - self.mean) < 2 * self.spread:
             return False
-        # Temperatures have no long tail, so a column that has one needs stronger evidence.
+        # Temperatures have no long tail. So a long-tailed column needs stronger evidence to count as a temperature.
         has_long_tail = np.abs(np.subtract(self.values, self.mean)).max() > SURE_Z * self.spread
         if _share_outside(numbers, self.values) < (NEARLY_ALL if has_long_tail else 0.2):
             return False
@@ -153,8 +170,12 @@ class Magnitude:
         return bool(is_centred and abs(converted.std() / self.spread - 1) < 0.15 + chance / 2)
 
     def _is_one_season(self, numbers: Floats, converted: Floats) -> bool:
-        """Return whether the numbers lie outside the fitted range, and `converted` lies inside it."""
-        # Whole numbers are left out, because a count or a day number could pass this test just by growing.
+        """Return whether `numbers` are outside the training range, but `converted` is inside it.
+
+        `converted` holds the same numbers, converted to another temperature scale.
+        """
+        # The result is always False for a column of whole numbers. A count or a day number can leave its training range
+        # just by growing.
         is_varied = converted.std() > 0.15 * self.spread and not self.is_whole
         is_moved = _share_outside(numbers, self.values) > 0.8 and _share_outside(converted, self.values) < 0.1
         return bool(is_varied and is_moved and abs(numbers.mean() - self.mean) > CLEAR_Z * self.spread)

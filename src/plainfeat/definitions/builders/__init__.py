@@ -1,1 +1,1 @@
-"""What users call to build a definition."""
+"""The classes and functions that users call to write the definition of a feature."""

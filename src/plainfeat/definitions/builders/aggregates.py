@@ -1,4 +1,4 @@
-"""Summaries of the records in a window, each declared with its sentence, unit and empty value."""
+"""Aggregates of the records in a time window, each with its description, unit and value for an empty window."""
 
 import math
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ _NO_GAP = "there are fewer than two such records"
 _ONE_VALUE = "fewer than two such records have a value"
 _DECAYED = "{records} (half-life {length})"
 
-# Families of aggregates, with the facts that their members share. `AggregateRule` explains each fact.
+# Each decorator presets the settings that one type of aggregate shares. `AggregateRule` explains the settings.
 _count = partial(aggregate, unit=UnitRule.RECORDS, empty=0)
 _total = partial(
     aggregate, unit=UnitRule.SAME, kinds=ADDITIVE_KINDS, takes="number", empty=0, records_power=1, monotone=True
@@ -45,7 +45,7 @@ _one_record = partial(
 
 @dataclass(frozen=True, repr=False)
 class Windowed:
-    """A table's records, filtered and within a window. Each method returns a feature that summarises them.
+    """A table's records, filtered and within a time window. Each method returns an aggregate of the records.
 
     An argument `x`, `of` or `condition` is a column's name or a formula. Missing values are skipped.
     """
@@ -117,7 +117,7 @@ class Windowed:
 
     @_statistic("most common {x} among {records}", "level", 1.0, Uses.VALUES_ONLY, kinds=_CLASSED, takes="value")
     def most_common(self, x: Formula) -> Feature:
-        """Return the mode of `x`. Of equally common values, the smallest is returned."""
+        """Return the most common value of `x`. In a tie, return the smallest value."""
         return self._summary("most_common", x)
 
     @_statistic(
@@ -130,27 +130,31 @@ class Windowed:
         takes="value",
     )
     def most_common_share(self, x: Formula) -> Feature:
-        """Return the share of the values of `x` that equal its mode."""
+        """Return the share of the values of `x` that equal its most common value."""
         return self._summary("most_common_share", x)
 
     @_one_record("{x} at the latest {record}", "level", 0.0, Uses.ORDER)
     def latest(self, x: Formula) -> Feature:
-        """Return `x` of the latest record, even if that value is missing.
+        """Return the value of `x` in the latest record, even if that value is missing.
 
-        Records are sorted by `time`, then `known`, then `order`, then their position in the table.
+        To find the latest record, records are sorted by the columns that the table declares as `time`, then `known`
+        (when the record became available), then `order`. Remaining ties are broken by position in the table.
         """
         return self._summary("latest", x)
 
     @_one_record("{x} at the first {record}", "level", 2.0, Uses.ORDER)
     def first(self, x: Formula) -> Feature:
-        """Return `x` of the first record, even if that value is missing. Records are sorted as for `latest`."""
+        """Return the value of `x` in the earliest record, even if that value is missing.
+
+        Records are sorted as in the `latest` method.
+        """
         return self._summary("first", x)
 
     @_of_condition(
         "share of {records} where {x}", "level", 0.4, Uses.VALUES_ONLY, unit=UnitRule.PLAIN, missing=_NO_RECORD
     )
     def share(self, condition: Formula) -> Feature:
-        """Return the share of records that meet the condition, among those for which it is known."""
+        """Return the share of records that meet the condition, skipping those where the condition is null."""
         return self._summary("share", condition)
 
     @_of_condition("whether {x} for any of {records}", "level", 1.0, Uses.VALUES_ONLY, empty=False, grows="ratchets")
@@ -162,7 +166,7 @@ class Windowed:
         "whether {x} for all of {records}", "level", 4.0, Uses.VALUES_ONLY, missing=_NO_RECORD, grows="ratchets"
     )
     def all(self, condition: Formula) -> Feature:
-        """Return whether every record meets the condition, among those for which it is known."""
+        """Return whether every record meets the condition, skipping those where the condition is null."""
         return self._summary("all", condition)
 
     @_count(
@@ -199,7 +203,11 @@ class Windowed:
         bare_sentence="{records}, per {setting} observed",
     )
     def rate(self, per: Length, of: Formula | None = None) -> Feature:
-        """Return the number of records, or the total of `of`, for each `per` (such as "7d") of observed time."""
+        """Return the number of records per length of time. For example, `per="7d"` gives records per week.
+
+        If `of` is given, its total replaces the number of records. Time in which the entity was not observed is not
+        counted.
+        """
         return self._summary("rate", of, self._length(per, "per"))
 
     @_elapsed_time("{setting} since the latest {record}", "recency", 0.0, Uses.PREDICTION_TIME, missing=_NO_RECORD)
@@ -250,7 +258,10 @@ class Windowed:
         missing="such records have values at fewer than two different times",
     )
     def slope(self, x: Formula, per: Length | None = None) -> Feature:
-        """Return the least-squares slope of `x` against time, by default per day or per unit of a numeric clock."""
+        """Return the least-squares slope of `x` against time, as the change in `x` per length of time `per`.
+
+        By default, `per` is one day, or one unit if the table's times are plain numbers instead of dates.
+        """
         if per is None:
             per = 1 if self.spec.time_unit else "1d"
         return self._summary("slope", x, self._length(per, "per"))
@@ -262,12 +273,12 @@ class Windowed:
 
     @_total(f"recency-weighted total {{x}} of {_DECAYED}", "total", 1.6, Uses.PREDICTION_TIME)
     def decayed_sum(self, x: Formula, half_life: Length) -> Feature:
-        """Return the total of `x`, with the weights of `decayed_count`."""
+        """Return the total of `x`, with each record weighted by 0.5 ** (its age / half_life)."""
         return self._summary("decayed_sum", x, self._length(half_life, "half_life"))
 
     @_statistic(f"recency-weighted average {{x}} of {_DECAYED}", "level", 1.5, Uses.PREDICTION_TIME, monotone=True)
     def decayed_mean(self, x: Formula, half_life: Length) -> Feature:
-        """Return the average of `x`, with the weights of `decayed_count`."""
+        """Return the average of `x`, with each record weighted by 0.5 ** (its age / half_life)."""
         return self._summary("decayed_mean", x, self._length(half_life, "half_life"))
 
     @_count(
@@ -283,9 +294,10 @@ class Windowed:
         needs_state=True,
     )
     def changes(self, of: Formula | None = None) -> Feature:
-        """Return how many records differ in `of` from the previous record, which may lie before the window.
+        """Return how many times the column or formula `of` changed from one record to the next.
 
-        Without `of`, every record but an entity's first is a change.
+        The first record in the window is compared with the previous record, even if that lies before the window. If
+        `of` is not given, every record except an entity's first counts as a change.
         """
         return self._summary("changes", of)
 
@@ -302,9 +314,10 @@ class Windowed:
         needs_state=True,
     )
     def time_in_current(self, unit: str | None = None, of: Formula | None = None) -> Feature:
-        """Return the time since `of` took its latest value within the window, in `unit` (days by default).
+        """Return how long the column or formula `of` has had its current value, in `unit` (days by default).
 
-        Without `of`, every record counts as a new value.
+        An example is the time that a customer has been on the current plan. Only the records in the window are used. If
+        `of` is not given, every record counts as a new value.
         """
         return self._summary("time_in_current", of, self._unit_of_time(unit))
 
@@ -345,7 +358,10 @@ class Windowed:
 
 
 def record_formula(formula: object) -> Node:
-    """Return the node of a formula over one record, refusing aggregates and column declarations inside it."""
+    """Return the expression tree of a formula that is computed for each record.
+
+    Raise an error if it contains an aggregate, or a column with its own settings, as in `col("x", unit="kg")`.
+    """
     node = formula_node(formula)
     if aggregates_in(node):
         raise PlainfeatError(

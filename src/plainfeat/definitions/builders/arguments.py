@@ -1,4 +1,4 @@
-"""Checks the names, mappings and paths that users pass. `what` names the argument in an error."""
+"""Checks the names, mappings and paths that users pass. `what` is the argument's name for error messages."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Names = str | Sequence[str]
 
 
 def as_name(given: Any) -> Any:
-    """Return a pandas column number as the text by which a table knows it. Return any other value unchanged.
+    """Convert a numeric pandas column label to text, because plainfeat's column names are text.
 
     >>> as_name(1), as_name("age"), as_name(True)
     ('1', 'age', True)

@@ -1,4 +1,4 @@
-"""`Feature`, and the functions that start a formula. Most of its methods are in `operations`."""
+"""Defines `Feature` and the functions that start a formula. Most `Feature` methods are in `operations`."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ _ACROSS: dict[str, Any] = {"free": True, "keeps_missing": False, "missing": "eve
 
 
 class Feature(Operations):
-    """A formula. Build one from `col` or a table's aggregates, and combine them with operators and methods."""
+    """A feature's formula. Start from `col` or from a table's aggregate, and then apply operators and methods."""
 
     def described(self, sentence: str | None = None, *, unit: str | None = None) -> Feature:
-        """Return a feature with the same values, and your own sentence or unit.
+        """Return a feature with the same values, but with a description or a unit that you choose.
 
         Parameters
         ----------
@@ -47,7 +47,9 @@ class Feature(Operations):
 
 
 def col(name: str | int, **facts: Any) -> Feature:
-    """Return a column of the rows. Inside a filter or an aggregate, return a column of that table.
+    """Return a feature that reads one column of the main table.
+
+    Inside a filter or an aggregate, the column comes from the filtered or aggregated table instead.
 
     Parameters
     ----------
@@ -101,7 +103,7 @@ def when(condition: object, then: object, otherwise: object = None) -> Feature:
 
 
 def as_formula(value: object) -> Feature:
-    """Return a feature as it is, or a column's name as `col(name)`. Refuse anything else."""
+    """Convert a column name to `col(name)`, and return a feature unchanged. Raise an error for anything else."""
     if isinstance(value, Feature):
         return value
     if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""The base class of `Feature`, with its description and trends, and the conversion of constants."""
+"""Defines the base class of `Feature`, which describes a feature and compares it with earlier periods."""
 
 import html
 import math
@@ -17,17 +17,18 @@ from plainfeat.definitions.windows import SamePeriod, SteppedWindow
 from plainfeat.definitions.wording.sentences import missing_rule, sentence
 from plainfeat.errors import PlainfeatError
 
-# Far above any readable formula, and low enough that walking a formula is fast and never overflows the stack.
+# These limits are far above any readable formula, but keep recursion over a formula fast and within the stack.
 DEEPEST_FORMULA = 100
 LARGEST_FORMULA = 20_000
-# Two years of weeks. Each cycle of `usual` costs one more window, and in SQL a few more columns.
+# The most past cycles (such as weeks) that `.usual(cycles)` may average. 104 is two years of weeks. There is a limit
+# because each cycle adds a time window and SQL columns.
 MOST_CYCLES = 104
-# A notebook shows this many characters of a definition's code, since a learned table can fill many pages.
+# A notebook shows at most this many characters of a feature's code. A learned lookup table could fill many pages.
 _LONGEST_CODE_SHOWN = 700
 
 
 class Definition:
-    """A value for each row, defined without any data."""
+    """The definition of a feature: a formula that gives a value for each row, but holds no data itself."""
 
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -37,7 +38,7 @@ class Definition:
         return self._node
 
     def describe(self) -> str:
-        """Return the feature's sentence."""
+        """Return a one-sentence description of the feature in plain English."""
         return sentence(self._node)
 
     @property
@@ -60,29 +61,37 @@ class Definition:
         """Return whether two definitions are the same. (`==` builds a condition instead.)"""
         return isinstance(other, Definition) and other.node == self._node
 
-    # These methods are only for aggregates. They are not on a subclass, because Python would then evaluate
-    # `column > aggregate` as `aggregate < column`, which has another sentence.
+    # The methods below apply only to aggregates, but they are not in a subclass. With a subclass, Python would evaluate
+    # `column > aggregate` as `aggregate < column`, which would change the wording of the feature's description.
 
     def earlier(self) -> Self:
-        """Return the same aggregate one window further back, as known at the prediction time."""
+        """Return the same aggregate over the previous window, such as the 30 days before the last 30 days.
+
+        It uses the records that are available at the prediction time.
+        """
         return type(self)(one_window_earlier(self._stepped()))
 
     def ratio_to_earlier(self) -> Self:
-        """Return this aggregate divided by `earlier()`. It is missing unless the earlier value is above 0."""
+        """Return this aggregate divided by its value in the previous time window.
+
+        The result is missing unless that earlier value is above 0.
+        """
         return type(self)(Trend("ratio_to_earlier", self._stepped()))
 
     def change_from_earlier(self) -> Self:
-        """Return this aggregate minus `earlier()`."""
+        """Return this aggregate minus its value in the previous time window."""
         return type(self)(Trend("change_from_earlier", self._stepped()))
 
     def no_earlier_activity(self) -> Self:
-        """Return whether the earlier window has no records, which explains a missing `ratio_to_earlier()`."""
+        """Return whether the previous time window has no records. If so, `ratio_to_earlier()` is missing."""
         return type(self)(Trend("no_earlier_activity", self._stepped()))
 
     def usual(self, cycles: int) -> Self:
-        """Return the average of an aggregate of `same_period(...)` over the last `cycles` seasonal cycles.
+        """Return the average of this aggregate over the same period in each of the last `cycles` cycles.
 
-        Cycles that were not wholly observed, or that have no value, are left out.
+        For example, `.same_period("1h", ago="1w").count().usual(8)` is the average count in this hour of the week over
+        the last 8 weeks. The aggregate must use a `same_period(...)` window. A cycle is left out if it was only partly
+        observed or has no value.
         """
         node, count = self._node, as_scalar(cycles)
         if not (
@@ -102,14 +111,14 @@ class Definition:
         return type(self)(usual)
 
     def _stepped(self) -> Aggregate:
-        """Return the node, or refuse it unless it is an aggregate whose window can be moved back."""
+        """Return this feature's node. Raise an error unless it is an aggregate whose window can be shifted back."""
         node = self._node
         if not (isinstance(node, Aggregate) and isinstance(node.window, SteppedWindow)):
             raise PlainfeatError(
                 f"{self.describe()!r} has no earlier window. That takes an aggregate over a window such as "
                 '.last("30d") or .previous_calendar("month").'
             )
-        # Each step back nests one more call in the definition's text.
+        # The number of shifts is limited, because each shift adds one more nested call to the feature's printed code.
         if node.window.back >= DEEPEST_FORMULA:
             raise PlainfeatError(f"An aggregate can be at most {DEEPEST_FORMULA} windows back.")
         return node
@@ -121,7 +130,7 @@ class Definition:
         unit = f" ({self.unit})" if self.unit else ""
         texts = self.describe() + unit, self.missing, textwrap.shorten(repr(self), _LONGEST_CODE_SHOWN)
         words, missing, code = map(html.escape, texts)
-        # Without these classes, a notebook reads text between dollar signs as mathematics.
+        # Without these CSS classes, a notebook would show text between dollar signs as a mathematical formula.
         return f'<p class="tex2jax_ignore mathjax_ignore"><b>{words}</b><br>{missing}<br><code>{code}</code></p>'
 
     def __bool__(self) -> NoReturn:
@@ -132,7 +141,7 @@ class Definition:
 
     @classmethod
     def _of(cls, operation: str, *arguments: object) -> Self:
-        """Return an operation applied to the arguments, after checking its size and units."""
+        """Build the feature that applies `operation` to the arguments. Check the formula's size and units."""
         node = Call(operation, tuple(as_node(argument) for argument in arguments))
         check_size([node], {})
         unit_of(node)
@@ -190,7 +199,7 @@ def timestamp(text: str) -> date | datetime:
 
 
 def check_size(formulas: list[Node], derived: Mapping[str, Node]) -> None:
-    """Refuse formulas that are too deep or too large once their `derived` columns are expanded."""
+    """Raise an error if the formulas are too deep or too large after their `derived` columns are expanded."""
 
     def below(node: Node) -> tuple[Node, ...]:
         return (derived[node.name],) if isinstance(node, Col) and node.name in derived else children(node)

@@ -30,7 +30,8 @@ from plainfeat.definitions.windows import (
 )
 from plainfeat.errors import PlainfeatError, check_choice
 
-# Far above any entity's history, and small enough that stepping the window back never overflows a 64-bit integer.
+# The largest count that `last_events` and `first_events` accept. It is more records than any real entity has, but too
+# small to overflow a 64-bit integer.
 MOST_LAST_EVENTS = 10**9
 
 
@@ -48,23 +49,28 @@ class InWindow(Windowed):
         return InWindow(self.spec, _both(self._where, condition, self.spec), self._window)
 
     def still_open(self, closed: str) -> InWindow:
-        """See `History.still_open`."""
+        """Keep the records that were still open at the prediction time, such as unpaid invoices.
+
+        `closed` names the column of closing times. A record is open if that time is empty or had not yet passed.
+        """
         return self.where(_is_open(closed))
 
     def overdue(self, due: str, closed: str) -> InWindow:
-        """See `History.overdue`."""
+        """Keep the records that are `still_open(closed)` although their time in the column `due` has passed."""
         return self.where(_is_overdue(due, closed))
 
 
 class History(Windowed):
-    """A table's records before the prediction time. With no window, an aggregate covers them all."""
+    """A table's records before the prediction time. To use fewer, choose a window such as `last("30d")`."""
 
     def where(self, condition: Formula) -> History:
         """Keep the records for which the condition is true. Those for which it is unknown are dropped."""
         return History(self.spec, _both(self._where, condition, self.spec), self._window)
 
     def still_open(self, closed: str) -> History:
-        """Keep the records whose time in the column `closed` is empty, or had not passed at the prediction time.
+        """Keep the records that were still open at the prediction time, such as unpaid invoices.
+
+        `closed` names the column of closing times. A record is open if that time is empty or had not yet passed.
 
         >>> import plainfeat as pf
         >>> pf.Events("invoices", key="customer", time="issued_at").still_open("paid_at").count().describe()
@@ -93,7 +99,7 @@ class History(Windowed):
         return self._within(Last(self._length(length, "A window")))
 
     def previous_calendar(self, period: str) -> InWindow:
-        """Keep the records of the last whole `period`: "day", "week" (from Monday), "month", "quarter" or "year"."""
+        """Keep the records of the last complete "day", "week" (from Monday), "month", "quarter" or "year"."""
         check_choice("a calendar period", period, CALENDAR_PERIODS)
         self._require_calendar("previous_calendar")
         return self._within(PreviousCalendar(period))
@@ -103,18 +109,20 @@ class History(Windowed):
         return self._within(LastEvents(_count_of_events(count, "last_events")))
 
     def first_events(self, count: int) -> InWindow:
-        """Keep the first `count` records, or all so far if there are fewer."""
+        """Keep the first `count` records. If there are fewer before the prediction time, keep them all."""
         return self._within(FirstEvents(_count_of_events(count, "first_events")))
 
     def same_period(
         self, length: Length, ago: Length, just_past: bool = False, *, after: Length | None = None
     ) -> InWindow:
-        """Keep the records in `[at - ago, at - ago + length)`: the coming period, one seasonal cycle earlier.
+        """Keep the records of the same period one cycle ago, such as the same hour last week.
+
+        The window is `[at - ago, at - ago + length)`, where `at` is the prediction time.
 
         Parameters
         ----------
         length, ago : str, timedelta or int
-            The length of the period, and that of the cycle.
+            The length of the period, such as "1d", and the length of the seasonal cycle, such as "1w".
         just_past : bool, default False
             Use the period that has just ended instead: `[at - ago - length, at - ago)`.
         after : str, timedelta or int, default None
@@ -138,7 +146,10 @@ class History(Windowed):
         return self._within(window)
 
     def next(self, length: Length, after: Length | None = None) -> InWindow:
-        """Keep the records in `[at + after, at + after + length)`, for a target or a feature of a scheduled table.
+        """Keep the records in a future window, `[at + after, at + after + length)`.
+
+        `at` is the prediction time. Use this window to define a target. A feature may use it only on a table that is
+        declared as `scheduled`, such as planned offers, whose records are known in advance.
 
         Parameters
         ----------
@@ -158,16 +169,16 @@ class History(Windowed):
         return self._within(kind(self._length(length, "A target's window"), self._lead(after)))
 
     def current(self, x: Formula) -> Feature:
-        """Return the value of `x` in force at the prediction time, which is that of the latest known record."""
+        """Return the value of `x` at the prediction time, taken from the latest record available by then."""
         return self.latest(x)
 
     def rollup(self, name: str, by: Names, columns: Mapping[str, Feature] | None = None) -> History:
-        """Group the records into larger events, as invoice lines are grouped into orders.
+        """Group the records into larger events. For example, group invoice lines into orders.
 
         Parameters
         ----------
         name : str
-            What the new records are called.
+            The name of the new table, such as "orders" for groups of order lines.
         by : str or list of str
             The columns to group by, within each key.
         columns : dict of str to Feature, default None
@@ -204,7 +215,10 @@ class History(Windowed):
         return History(TableSpec("events", checked_text(name, "name"), **inherited, rollup=rollup), None, AllHistory())
 
     def _lead(self, after: Length | None) -> Duration | None:
-        """Parse a lead time. 0 is accepted and means no lead time, so that a loop over lead times can start at 0."""
+        """Parse `after`, the delay from the prediction time to the start of a time window.
+
+        A delay of 0 is accepted and gives None, so that a user can loop over delays such as 0, 1 and 2 days.
+        """
         is_zero = not after if isinstance(after, timedelta) else re.fullmatch("0(s|m|h|d|w|mo|y)?", str(after))
         if after is None or is_zero:
             return None

@@ -1,4 +1,4 @@
-"""Row operations: arithmetic, conditions, text and times, each declared with its sentence, unit and missing rule."""
+"""Operations on each row's values: arithmetic, conditions, text and times."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -20,7 +20,7 @@ _COMPARISON: dict[str, Any] = {"takes": "value", "binding": Binding.COMPARISON}
 class Operations(Definition):
     """The row operations of `Feature`. Unless stated otherwise, a missing input gives a missing result."""
 
-    # This makes NumPy pass `numpy_number * feature` to the reflected operators below.
+    # This stops NumPy from computing `numpy_number * feature` itself, so that Python calls this class's `__rmul__`.
     __array_ufunc__ = None
 
     @operation("{0} plus {1}", UnitRule.SAME, binding=Binding.SUM, symbol="+")
@@ -29,7 +29,7 @@ class Operations(Definition):
 
     @operation("{0} minus {1}", UnitRule.SAME, binding=Binding.SUM, symbol="-")
     def __sub__(self, other: object) -> Self:
-        """Return the difference. One time minus another gives days."""
+        """Return the difference. Subtracting one time from another gives a number of days."""
         return self._of("sub", self, other)
 
     @operation("{0} times {1}", UnitRule.PRODUCT, binding=Binding.PRODUCT, symbol="*")
@@ -73,7 +73,10 @@ class Operations(Definition):
 
     @operation("{0} relative to {1}", UnitRule.QUOTIENT, binding=Binding.PRODUCT, missing="{1} is not above 0")
     def relative_to(self, other: object) -> Self:
-        """Return the same ratio as `per`, with a sentence that suits two quantities of one kind."""
+        """Return this value divided by `other`, as `per` does, but describe it with the words "relative to".
+
+        That wording suits two similar values, such as a price relative to the usual price.
+        """
         return self._of("relative_to", self, other)
 
     @operation("absolute value of {0}", UnitRule.SAME)
@@ -102,7 +105,7 @@ class Operations(Definition):
         return self._of("floor", self)
 
     def clip(self, lower: object = None, upper: object = None) -> Self:
-        """Return the value limited to the range from `lower` to `upper`. A bound that is left out sets no limit."""
+        """Return the value clipped to the range from `lower` to `upper`. A bound of None sets no limit."""
         if isinstance(lower, int | float) and isinstance(upper, int | float) and lower > upper:
             raise PlainfeatError(f"clip needs lower <= upper; got {lower} and {upper}.")
         raised = self if lower is None else self.at_least(lower)
@@ -120,9 +123,10 @@ class Operations(Definition):
 
     @operation("band of {0}, cut at {rest}", UnitRule.NONE, listed=True)
     def bands(self, edges: Iterable[float] | Iterable[str]) -> Self:
-        """Return the value's bin as text, such as "under 18", "18 to under 65" or "65 or more" for `edges` [18, 65].
+        """Return the name of the bin that the value falls in.
 
-        For an ordered category, the edges are levels.
+        For example, the `edges` [18, 65] give "under 18", "18 to under 65" and "65 or more". For an ordered category,
+        the edges are category labels, such as "medium".
         """
         cuts = [as_scalar(edge) for edge in as_list(edges, "bands")]
         if cuts and all(isinstance(cut, str) for cut in cuts):
@@ -240,24 +244,24 @@ class Operations(Definition):
         missing="neither {0} nor {1} has a value",
     )
     def fill_null(self, value: object) -> Self:
-        """Return the value, or `value` where it is missing."""
+        """Replace missing values with `value`."""
         return self._of("fill_null", self, value)
 
-    # Text, matched literally
+    # Text operations. They match literal text, not regular expressions.
 
     @operation("{0} starts with {1}", UnitRule.NONE, takes="text", binding=Binding.COMPARISON)
     def starts_with(self, prefix: str) -> Self:
-        """Return whether the text starts with `prefix`, in the same letter case."""
+        """Return whether the text starts with `prefix`. The match is case-sensitive."""
         return self._of("starts_with", self, prefix)
 
     @operation("{0} contains {1}", UnitRule.NONE, takes="text", binding=Binding.COMPARISON)
     def contains(self, text: str) -> Self:
-        """Return whether the text contains `text`, in the same letter case."""
+        """Return whether the value contains `text`. The match is case-sensitive."""
         return self._of("contains", self, text)
 
     @operation("{0} mentions {1}", UnitRule.NONE, takes="text", binding=Binding.COMPARISON)
     def mentions(self, word: str) -> Self:
-        """Return whether the text contains this whole word or phrase, in any letter case."""
+        """Return whether the text contains this whole word or phrase. The match is case-insensitive."""
         if not isinstance(word, str) or not word.strip():
             raise PlainfeatError(f"mentions takes a word; got {word!r}.")
         return self._of("mentions", self, word)
@@ -275,7 +279,7 @@ class Operations(Definition):
         """
         return self._of("closeness_to", self, other, str(TextModel.parse(model)))
 
-    # Labels. As text, a whole number has no decimals, and yes and no are "true" and "false".
+    # Operations on category labels. Values are compared as text: the number 3.0 becomes "3", and True becomes "true".
 
     @operation("{0} and {1} together", UnitRule.NONE, takes="value")
     def together_with(self, other: object) -> Self:
@@ -284,12 +288,19 @@ class Operations(Definition):
 
     @operation("{0}, separately for each {1}", UnitRule.FIRST, takes="value", keeps_missing=False)
     def for_each(self, group: object) -> Self:
-        """Return an interaction: a struct of `value` and `group`. A model gives each group its own line or curve."""
+        """Return an interaction, so that the model fits a separate curve of this value for each category of `group`.
+
+        The result is a struct of `value` and `group`.
+        """
         return self._of("for_each", self, group)
 
     @operation("{0}, with a multiplier for each {1}", UnitRule.FIRST, takes="value", keeps_missing=False)
     def scaled_for_each(self, group: object) -> Self:
-        """Return the same struct as `for_each`. A model gives it one curve, and a multiplier for each group."""
+        """Return an interaction in which the category `group` scales the effect of this value.
+
+        The model fits one curve, and multiplies it by a factor for each group. The result is a struct of `value` and
+        `group`.
+        """
         return self._of("scaled_for_each", self, group)
 
     @operation("{0}, in order {ends}", "steps", takes="value", listed=True, missing="{0} is none of the listed values")
@@ -300,7 +311,7 @@ class Operations(Definition):
 
     @operation("listed value for {0}, else {2}", UnitRule.NONE, takes="value", binding=Binding.CHOICE)
     def look_up(self, table: Mapping[str, float], otherwise: object = None) -> Self:
-        """Return the number that `table` has for this label as text, or `otherwise` (missing by default) if none."""
+        """Map this label to a number with the dict `table`, which has text keys. Other labels give `otherwise`."""
         entries = {key: as_scalar(value) for key, value in table.items()} if isinstance(table, Mapping) else {0: None}
         if not all(isinstance(key, str) and isinstance(value, int | float) for key, value in entries.items()):
             raise PlainfeatError('look_up takes a mapping from text to numbers, such as {"small": 1, "large": 3}.')
@@ -308,7 +319,7 @@ class Operations(Definition):
         written = json.dumps({key: value + 0.0 for key, value in entries.items()}, ensure_ascii=False, sort_keys=True)  # type: ignore[operator]
         return self._of("look_up", self, written, otherwise)
 
-    # Times, on the wall clock of the column's own time zone
+    # Operations on times. They use the local time in the column's own time zone.
 
     @operation("day of the week of {0}", UnitRule.NONE, takes="time")
     def weekday(self) -> Self:
@@ -362,35 +373,39 @@ class Operations(Definition):
 
     @operation("{0} has passed", UnitRule.NONE, takes="time", binding=Binding.COMPARISON, keeps_missing=False)
     def has_passed(self) -> Self:
-        """Return whether a column's time is known and before the prediction time. A date passes when its day ends."""
+        """Return whether the time in this column is before the prediction time.
+
+        The result is False if the time is missing, or was not yet available at the prediction time. A date without a
+        time of day counts as passed only when that day has ended.
+        """
         if not isinstance(self.node, Col):
             raise PlainfeatError(f'has_passed is asked of a column, such as col("due_at"); got {self.describe()!r}.')
         return self._of("has_passed", self)
 
     @operation("{2} from {1} to {0}", UnitRule.SETTING, takes="time")
     def time_since(self, start: object, unit: str = "days") -> Self:
-        """Return the time elapsed from `start` to this time, in `unit` (days by default). A date is its midnight."""
+        """Return the time from `start` to this time, in `unit`. A plain date counts as 00:00 on that day."""
         check_choice("a unit of time", unit, ELAPSED_SECONDS)
         return self._of("time_since", self, Definition(Col(start)) if isinstance(start, str) else start, unit)
 
     @operation("the time {1} after {0}", UnitRule.NONE, takes="time")
     def later(self, length: Length) -> Self:
-        """Return the wall-clock time `length` later, as a timestamp with no zone. A date counts as its midnight.
+        """Return this time plus `length`, as a local time with no time zone. A plain date counts as 00:00.
 
-        With a lead time, `col("at").later("13d").weekday()` is the weekday that is predicted.
+        For example, `col("at").later("13d").weekday()` is the weekday 13 days after the prediction time "at".
         """
         return self._of("later", self, str(Duration.parse(length)))
 
     @operation("{0} is a public holiday in {1}", UnitRule.NONE, takes="time", binding=Binding.COMPARISON)
     def is_holiday(self, place: str, frozen: str | None = None, *, years: tuple[int, int] | None = None) -> Self:
-        """Return whether the date is a public holiday, or a day off in place of one.
+        """Return whether the date is a public holiday, or a substitute day off for one.
 
         Parameters
         ----------
         place : str
             A country or region, such as "US" or "GB-SCT". A country includes the holidays of two thirds of its regions.
         frozen : str, default None
-            The dates as a saved definition holds them. Leave it out.
+            The holiday dates of a saved feature. This is only for loading, so don't pass it.
         years : (int, int), default (1990, 2050)
             The first and last year whose holidays are stored in the definition. Any other date is refused.
         """

@@ -98,38 +98,40 @@ class Events(_TimedTable):
         The column of event times. It may be left out if there is a `parent`. With None, the records are assumed to be
         always known, and can be counted and summed but have no windows.
     parent : Events, default None
-        The events that these records belong to, as items belong to orders. `key` then holds the parent's id. A record
-        takes its parent's entity and, without a `time`, its times. It is never known before its parent.
+        The parent table, such as orders for a table of order items. `key` then holds the parent's id. A record belongs
+        to the same entity as its parent, and is never available before its parent. With no `time`, it also gets its
+        parent's time.
     on : str or list of str, default `key`
-        The names of the key columns in the rows, or in the `parent`.
+        The names of the key columns in the main table, or in the `parent` table if there is one.
     time_via : str or list of str, default None
-        The columns of one of the `links`, if `time` is a column of that lookup.
+        A foreign key from `links`. Use it if the `time` column is in the linked table, and not in this one.
     period : str, default None
-        The length that each record sums up from its `time`, such as "1mo". It is known once that period has ended.
+        The period that each record covers, such as "1mo" for monthly totals. It starts at the record's `time`, and the
+        record is available only after the period ends.
     known : str, default None
         When a record became available: a column, or a delay such as "2d" after its time or `period`.
     scheduled : bool, default False
-        Whether the table is a plan, such as offers or bookings. Its records are known from the column `known`, or
-        always, so features may read it with `next`.
+        Whether the records are planned in advance, as offers or bookings are. Features may then read future records
+        with `next`. A record is available from the time in its `known` column, or always if there is no such column.
     until : None
         Only for `Versions`.
     order : str, default None
         A column that orders records with equal times.
     observed_from, observed_until : str or timestamp, default None
-        A column of the rows, or a fixed time, before and after which nothing could be recorded. A target whose window
-        ends after `observed_until` is censored, and gives no label.
+        The start and the end of the period in which events were recorded. Each is a fixed time, or a column of the main
+        table. A target whose window ends after `observed_until` is censored, and gives no label.
     time_unit : str, default None
-        What `time` counts, such as "cycle", if it is a number. The rows' times and all windows are then numbers too.
+        The unit of `time`, such as "cycle", if `time` is a number. Prediction times and windows are then numbers too.
     zone : str, default None
         The time zone of the table's timestamps. Those with another zone or an offset are converted to it.
     label : str, default None
-        What sentences call the records, in place of `name`.
+        The word for the records in feature descriptions, such as "purchases". By default it is `name`.
     columns : dict of str to Column, default None
         Facts about the table's columns.
     derived : dict of str to Feature, default None
         New columns, each a formula over one record.
     links : dict of str to Lookup, default None
-        Foreign keys: for a column, or a tuple of columns, the lookup whose key it holds.
+        Foreign keys. It maps a column, or a tuple of columns, to the `Lookup` that the column refers to.
 
     Examples
     --------
@@ -141,14 +143,15 @@ class Events(_TimedTable):
 
 
 class Versions(_TimedTable):
-    """Declare a slowly changing table, in which a value such as a plan holds until the key's next record.
+    """Declare a table of values that change over time, such as each customer's plan.
 
-    Of two records with the same key and time, the one that was known later is a correction, and replaces the other.
+    A record's values are valid until the next record with the same key. If two records have the same key and time, the
+    one that became known later is a correction, and replaces the other.
 
     Parameters
     ----------
     until : str, default None
-        The column that says when a version stopped holding. After that time, the version is not `current`.
+        The column with the time at which a version expired. After that time, the version is not `current`.
     **others
         All other arguments are those of `Events`.
 
@@ -162,7 +165,7 @@ class Versions(_TimedTable):
 
 
 class Lookup:
-    """Declare a table of facts that never change, with one record for each key.
+    """Declare a lookup table, such as a table of stores, with one record per key and values that never change.
 
     Parameters
     ----------
@@ -207,16 +210,19 @@ class Lookup:
                 )
 
     def value(self, column: str, *, via: Names | None = None, through: Lookup | None = None) -> Feature:
-        """Return a column of the lookup for each row, or inside a filter or an aggregate for each record.
+        """Return a feature that joins a column of this lookup table to each row of the main table.
+
+        Inside a filter or an aggregate, it is joined to the filtered or aggregated table instead.
 
         Parameters
         ----------
         column : str
             The column's name. `lookup[column]` is short for `lookup.value(column)`.
         via : str or list of str, default None
-            The columns that hold the lookup's key, if several could.
+            The foreign key to use, if several columns refer to this lookup.
         through : Lookup, default None
-            A lookup that links to this one, if the rows hold only that lookup's key.
+            An intermediate lookup. For example, a region is read through the store if the main table has only store
+            ids.
         """
         if through is not None and not (isinstance(through, Lookup) and self.spec in through.spec.linked()):
             raise PlainfeatError(f'through must be a lookup that links to "{self.spec.name}".')
@@ -245,7 +251,7 @@ Declaration = History | Lookup
 
 
 def declaration_of(spec: TableSpec) -> Declaration:
-    """Return the builder object for an existing table specification."""
+    """Return the user-facing `History` or `Lookup` object that wraps the table specification `spec`."""
     if spec.role != "lookup":
         return History(spec, None, AllHistory())
     lookup = object.__new__(Lookup)
@@ -254,7 +260,11 @@ def declaration_of(spec: TableSpec) -> Declaration:
 
 
 def child_of(parent: TableSpec, child: TableSpec) -> TableSpec:
-    """Return `child` with its parent's entity and times. The child's `key` holds the parent's columns `on`."""
+    """Return the `child` table's specification, with the entity key inherited from its `parent` table.
+
+    For example, order items inherit the customer of their order. A child with no time column also inherits the parent's
+    times. The child is joined to the parent by matching the columns `child.key` with the parent's columns `child.on`.
+    """
     if not child.key:
         raise PlainfeatError(
             f'"{child.name}" needs a key: its column that holds the id of a record of "{parent.name}".'
@@ -280,7 +290,7 @@ def child_of(parent: TableSpec, child: TableSpec) -> TableSpec:
 
 
 def timed_through(spec: TableSpec, via: tuple[str, ...], time: str) -> TableSpec:
-    """Return `spec` with each record's time taken from the column `time` of the lookup that `via` links to."""
+    """Return a copy of `spec` whose records take their time from a lookup table, joined by the columns `via`."""
     lookup = next((link.lookup for link in spec.links if link.columns == via), None)
     if lookup is None:
         raise PlainfeatError(
@@ -291,14 +301,18 @@ def timed_through(spec: TableSpec, via: tuple[str, ...], time: str) -> TableSpec
 
 
 def _with_facts_of(parent: TableSpec, spec: TableSpec) -> TableSpec:
-    """Return `spec` with its inherited columns declared as in the parent. Their `known` goes into `waits` instead."""
+    """Copy the parent table's column settings, such as units, to the columns that the table `spec` inherits.
+
+    The setting `known` (when a value becomes available) is not copied. `TableSpec.waits` already hides each record
+    until its parent record is available.
+    """
     facts = {name: replace(column, known=None) for name, column in parent.columns if name in spec.inherited}
     own = {name: column for name, column in spec.columns if name not in spec.inherited}
     return replace(spec, columns=declared_columns(own | facts))
 
 
 def on_numeric_clock(spec: TableSpec, time_unit: str) -> TableSpec:
-    """Return `spec` with each of its time columns declared as a number of `time_unit`."""
+    """Return a copy of `spec` whose time columns are declared as numbers in `time_unit`, such as cycles."""
     facts = numeric_clock(time_unit).stated()
     times = {name: Column(**spec.column(name).stated() | facts) for name in spec.clock_columns}  # type: ignore[arg-type]
     return replace(spec, columns=declared_columns(dict(spec.columns) | times))

@@ -1,1 +1,1 @@
-"""A definition in English."""
+"""Turns a feature's definition into an English description."""

@@ -1,4 +1,4 @@
-"""Words for an aggregate: its records, filter and window, and its comparison with another aggregate."""
+"""Describes an aggregate in English: its records, filter and window, and comparisons of two aggregates."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -46,29 +46,33 @@ from plainfeat.definitions.wording.words import (
     window_phrase,
 )
 
-# `sentences.phrase`. It is passed in to avoid a circular import, as formulas and aggregates contain each other.
+# The type of `sentences.phrase`, which describes a formula. It is passed as an argument to avoid a circular import.
 Phrase = Callable[[Node, Scope], str]
 
 _STATE_COLUMNS = frozenset({"status", "state", "outcome", "result"})
-# These names don't say what a column measures, so the sentence uses the label that the filter selects.
+# A column with one of these names doesn't say what is measured. So a feature's description uses the value in its filter
+# instead, such as "creatinine" for the filter `test == "creatinine"`.
 _BLANK_NAMES = frozenset({"value", "val", "reading", "measurement", "result", "numeric value", "value num", "valuenum"})
 _FLAG_PREFIXES = ("is ", "has ", "was ")
-# Parts of the table labels that the search writes, such as "orders with the same store" and "all orders".
+# Parts of the table names that the feature search generates, such as "orders with the same store" and "all orders".
 _MATCHED, _ALL = " with the same ", "all "
 
 
-# These are said "per" record of a rollup when their argument is a count.
+# For a count within groups, these aggregates are worded with "per", as in "average number of lines per invoice".
 _TYPICAL = ("mean", "median", "min", "max")
 
 
 @dataclass(frozen=True)
 class RecordWords:
-    """The words for the records that an aggregate covers.
+    """The English words for the records that an aggregate covers, such as "completed visits".
 
-    noun: what the records are called, in the plural.
-    adjective, clause: the parts of the filter that go before and after the noun.
-    measure: the name of the measurement, if the filter only selects that measurement from a long table.
-    is_state: whether the filter is about the present state, such as "still open", so that "so far" is left out.
+    - `noun`: what the records are called, in the plural.
+    - `adjective`: the part of the filter that goes before the noun, such as "completed".
+    - `clause`: the part of the filter that goes after the noun, such as "where amount is above 5".
+    - `measure`: the name of a measurement, such as "creatinine", if the filter only selects that measurement from a
+      table in long format.
+    - `is_state`: whether the filter describes the present state, such as "still open". If so, the words "so far" are
+      left out.
     """
 
     noun: str
@@ -165,7 +169,7 @@ def _qualified(adjective: str, noun: str) -> str:
 
 
 def flag_test(condition: Node, scope: Scope) -> tuple[Col | LookupValue, bool] | None:
-    """Return the yes/no column that a condition tests and the answer that passes, or None for other conditions."""
+    """If `condition` tests a yes/no column, return the column and the value (True or False) that passes."""
     match condition:
         case Col() | LookupValue():
             return condition, True
@@ -179,12 +183,15 @@ def flag_test(condition: Node, scope: Scope) -> tuple[Col | LookupValue, bool] |
 
 
 def flag_words(name: str) -> str:
-    """Return a yes/no column's name in quotes, since it can be any part of speech: `"gift"` for `is_gift`."""
+    """Return a yes/no column's name as quoted words, such as `"gift"` for `is_gift`.
+
+    The quotes keep a sentence grammatical, whatever the name is.
+    """
     return f'"{spoken(name).removeprefix("is ")}"'
 
 
 def _adjective_of(condition: Node | None, table: TableSpec) -> str | None:
-    """Return a filter as an adjective, such as "completed" for `status == "completed"`, or None if it is none."""
+    """Return a filter as an adjective, such as "completed" for `status == "completed"`, or None if none fits."""
     word = ""
     match condition:
         case Call("eq", (Col(name) | LookupValue(_, name), Lit(str(value)))):
@@ -236,11 +243,11 @@ def _is_open(condition: Node) -> bool:
 
 
 def aggregate_phrase(node: Aggregate, x: str, phrase: Phrase) -> str:
-    """Return the words for an aggregate. `x` is the words for its argument, or empty if it has none."""
+    """Describe an aggregate in English. `x` describes its argument, and is empty if there is none."""
     rule, records = AGGREGATES[node.function], RecordWords.of(node, phrase)
     x = records.measure or x
     if not records.is_filtered and records.one.endswith(f" {x}"):
-        # "Latest offer step", not "step at the latest offer step".
+        # This gives "latest offer step" instead of "step at the latest offer step".
         x = records.one
     if rule.kinds == ADDITIVE_KINDS and x.partition(" ")[0] == "total":
         # Avoid "total total". A column that is just called "total" becomes "total amount".
@@ -255,7 +262,7 @@ def aggregate_phrase(node: Aggregate, x: str, phrase: Phrase) -> str:
     words |= {"when": when, "over": when.replace("in the last", "over the last", 1), "one": records.one}
     template = _template(node, records, x)
     if '" records' in records.noun:
-        # "Amount in the latest record" reads better than "amount at the latest record".
+        # Say `amount in the latest "name" record`, which reads better than `amount at the latest "name" record`.
         template = template.replace("{x} at the", "{x} in the").replace("{x} of {records}", "{x} across {records}")
     text = " ".join(part for part in template.format(**words).split(" ") if part)
     return f"usual {text}".replace(" ,", ",") if cycles_of(node.window) else text.replace(" ,", ",")
@@ -284,13 +291,13 @@ def trend_phrase(node: Trend, phrase: Phrase) -> str:
 
 
 def difference_phrase(left: Node, right: Node, phrase: Phrase) -> str | None:
-    """Return short words for `left - right` if it compares two sides or two times of one measurement, else None."""
+    """Describe `left - right` briefly if both measure the same thing, as in "goals, home team minus away team"."""
     if isinstance(left, Aggregate) and isinstance(right, Aggregate):
         if left.table == right.table:
             return _change_phrase(left, right, phrase)
         is_alike = replace(right, table=left.table) == left
         if is_alike and _side(left.table) != _side(right.table) and _are_twins(left.table, right.table):
-            # "Home games, home minus away" would name a side twice.
+            # Remove "home" from a label such as "home games", to avoid "home games, home minus away".
             label = records_noun(left.table).removeprefix(f"{_side(left.table).partition(' ')[0]} ")
             plain = left if label == records_noun(left.table) else replace(left, table=replace(left.table, label=label))
             return f"{phrase(plain, None)}, {_side(left.table)} minus {_side(right.table)}"
@@ -302,7 +309,7 @@ def difference_phrase(left: Node, right: Node, phrase: Phrase) -> str | None:
 
 
 def _template(node: Aggregate, records: RecordWords, x: str) -> str:
-    """Return the aggregate's sentence template, adjusted where the declared one would read badly."""
+    """Return the aggregate's sentence template. Adjust it where the default wording would be awkward."""
     rule = AGGREGATES[node.function]
     template = rule.bare_sentence if node.argument is None and rule.bare_sentence else rule.sentence
     if node.argument is None:
@@ -319,10 +326,11 @@ def _template(node: Aggregate, records: RecordWords, x: str) -> str:
     if node.function == "slope":
         return "trend in {x} per {setting} " + ("over {records}" if is_counted and not records.measure else "{over}")
     if node.table.rollup and x.startswith("number of ") and node.function in _TYPICAL:
-        # "Average number of lines per invoice", not "of lines of invoices".
+        # This gives "average number of lines per invoice" instead of "average number of lines of invoices".
         return template if is_counted else template.replace("of {records}", "per {one} {when}")
     if isinstance(node.window, Last) and node.table.time_unit and units_of(node.table.time_unit) == records.noun:
-        # Avoid "of flights in the last 30 flights".
+        # The time unit may have the same name as the records, such as "flights". This avoids the repetition in "of
+        # flights in the last 30 flights".
         return template.replace("of {records}", "{over}").replace("among {records}", "{over}")
     # "Average salary in the last 3 years", not "average salary of salaries in the last 3 years".
     is_whole_subject = records.measure or (x in (records.one, records.noun) and (is_end or rule.takes == "number"))
@@ -356,7 +364,7 @@ def elapsed_unit(node: Aggregate) -> str:
 
 
 def _change_phrase(late: Aggregate, early: Aggregate, phrase: Phrase) -> str | None:
-    """Return words for a later value minus an early one, such as "change in weight from the first ...", or None."""
+    """If `late - early` is a recent value minus a first value, describe it as "change in ...". Else return None."""
     if late.argument is None or (late.argument, late.where) != (early.argument, early.where):
         return None
     records = RecordWords.of(early, phrase)
@@ -378,7 +386,7 @@ def _change_phrase(late: Aggregate, early: Aggregate, phrase: Phrase) -> str | N
 
 
 def _side(table: TableSpec, via: tuple[str, ...] = ()) -> str:
-    """Return words for the key by which the rows join a table: "home team" for `home_team_id`."""
+    """Return words for the foreign key that links to `table`, such as "home team" for `home_team_id`."""
     return listed([identified(name) for name in via or table.on]) or "all"
 
 

@@ -3,7 +3,7 @@
 import re
 
 _IRREGULAR_PLURALS = {"person": "people", "child": "children", "series": "series", "species": "species"}
-# These endings have several singulars: "buses" and "fuses", "diagnoses" and "doses", "shelves" and "valves".
+# These plural endings are ambiguous. Compare "buses" with "fuses", "diagnoses" with "doses", "shelves" with "valves".
 _DOUBTFUL_PLURAL = re.compile(r"([^aeiou]uses|([ey]|gno|cri|^ba)ses|(l|ea|oa|[lnw]i)ves|oes|zzes|[^aeiou][ai]ches)$")
 # Spanish and Portuguese plurals for which removing the final "s" does not give the singular.
 _FOREIGN_PLURAL = re.compile(
@@ -11,7 +11,7 @@ _FOREIGN_PLURAL = re.compile(
 )
 _PLAIN_IES = ("movies", "cookies", "ties", "calories", "sorties")
 _ENGLISH_ENDING = re.compile(r"(tion|sion|ment|ity|[aeo]ry|[ae]nce|ncy|ship|hood|ness|ture)$")
-# Everyday English nouns for the sorts of things whose different values get counted.
+# Common English nouns. A column name that ends in one of these is English, so English plural rules are safe for it.
 _ENGLISH_NOUNS = frozenset(
     """
     account action address agent airline airport analysis app area article author bank batch bill bonus book booking
@@ -53,7 +53,7 @@ def plural(noun: str) -> str:
 
 
 def plural_if_sure(noun: str) -> str | None:
-    """Return the plural of a noun, or None unless the noun is known to be English or is plural already.
+    """Return the plural of a noun that is known to be English, or is already plural. Otherwise return None.
 
     >>> plural_if_sure("stock code"), plural_if_sure("location"), plural_if_sure("artikel")
     ('stock codes', 'locations', None)

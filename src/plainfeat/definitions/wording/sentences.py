@@ -50,7 +50,8 @@ def phrase(node: Node, scope: Scope = None) -> str:
         case Lit():
             return value_words(node.value)
         case Col() | LookupValue():
-            # A column of the rows is never quoted, because its name may be a feature's whole sentence.
+            # A column of the main table is named without quotes, because its name may be the feature's whole
+            # description.
             return _column_phrase(node, scope, spoken if scope is None else mentioned)
         case Described():
             return uncapitalised(node.sentence) if node.sentence else phrase(node.inner, scope)
@@ -111,7 +112,10 @@ def _time_phrase(column: Col | LookupValue, call: Call, scope: Scope) -> str:
 
 
 def _column_phrase(node: Col | LookupValue, scope: Scope, say: Callable[[str], str]) -> str:
-    """Return the words for a column, using `say` on its name. A lookup is named only if that avoids ambiguity."""
+    """Describe a column by its declared label, or else by `say(name)`.
+
+    For a column of a lookup table, words for that table may be added, as in "region of the store".
+    """
     label = declaration(node, scope).label
     words = label or say(owner(node, scope)[1])
     if isinstance(node, Col) and node.name == "at" and not label and (unit := node.declared.time_unit):

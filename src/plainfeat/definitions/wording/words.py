@@ -1,4 +1,4 @@
-"""English for names and values: `UnitPrice` reads "unit price"."""
+"""Turns column names and values into English words. For example, `UnitPrice` becomes "unit price"."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -20,15 +20,18 @@ MONTHS = (
 )  # fmt: skip
 _WORD_BREAK = re.compile(r"[\s_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})|(?<=[A-Za-z]{2})\.(?=[A-Za-z])")
 _ID_ENDINGS = frozenset({"id", "no", "nr", "number", "key", "ref", "uuid"})
-# A symbol such as pH or HbA1c, which is never split into words: short, with at most two small letters in a row.
+# Matches a scientific symbol such as pH or HbA1c, which must not be split into words. A symbol has at most two
+# lower-case letters in a row.
 _SYMBOL = re.compile(
     r"(?=.{2,5}$)(?![A-Z][a-z]{2}$)(?!.*[a-z]{3})(?=.*[a-z])(?=.*[A-Z])(?!.*(ID|Id|No|At)$)[A-Za-z0-9]+"
 )
 _INITIALS = re.compile(r"[b-df-hj-np-tv-xz]{2}")
 _HYPHENATED = re.compile(r"[a-z]{2,}(-[a-z]{2,})+")
-# A name that starts or ends with one of these is quoted, or the word would seem part of the sentence around it.
+# A column name that starts or ends with one of these words is put in quotes, as in "seen_by". Otherwise the word would
+# read as part of the sentence around the name.
 _GRAMMAR_WORDS = frozenset({"about", "at", "by", "for", "from", "in", "on", "since", "to", "until", "via", "with"})
-# Any other word of up to three letters is taken for an abbreviation, a unit or a verb: "amt", "kg", "has".
+# Used to decide whether a column name needs quotes in a sentence. These short words need none. Any other word of up to
+# three letters is assumed to be an abbreviation, a unit or a verb, such as "amt", "kg" or "has".
 _SHORT_WORDS = _ID_ENDINGS.union(
     "ad ads age air app bid bus car day end eve fee gap gas job log net new oil old pay run sex tax tip use web".split()  # noqa: SIM905
 )
@@ -60,13 +63,13 @@ def spoken(name: str) -> str:
 
 
 def mentioned(name: str) -> str:
-    """Return a name for use inside a phrase: as words if they read as a noun, and otherwise in quotes.
+    """Format a name for use in a sentence: as plain words if it looks like a noun, or else in quotes.
 
     >>> print(*map(mentioned, ["UnitPrice", "monthly_fee", "to", "seen_by", "owed", "txnAmt", "load_kg"]), sep=", ")
     unit price, monthly fee, "to", "seen_by", "owed", "txnAmt", "load_kg"
     """
     if '"' in name:
-        # The search names a rollup's columns by a phrase, which may quote a name already.
+        # Some column names that the feature search generates already contain quotes, so no more are added.
         return name
     words = spoken(name).lower().split(" ")
     ends = {words[0], words[-1]}
@@ -76,7 +79,7 @@ def mentioned(name: str) -> str:
 
 
 def is_participle(word: str) -> bool:
-    """Return whether a word looks like a past participle, as "owed" does and "speed" and "bed" do not."""
+    """Return whether a word looks like a past participle. "owed" does, but "speed" and "bed" do not."""
     return re.fullmatch("[a-z]+[a-df-z]ed", word.lower()) is not None
 
 
@@ -90,7 +93,7 @@ def identified(name: str) -> str:
 def records_noun(table: TableSpec) -> str:
     """Return a plural noun for a table's records: `visits`, or `"weather" records` if its name is not a plural."""
     noun = mentioned(table.name)
-    # A data warehouse's "fact sales" is not a plural noun, and nor is a word with no vowel, such as "sms".
+    # "fact sales" (a data warehouse name) and "sms" (no vowel) end in "s", but are not plural nouns.
     is_noun = singular_if_sure(noun) and not noun.startswith("fact ") and re.search("[aeiouy]", noun)
     return table.label or (noun if is_noun else f'"{table.name}" records')
 
@@ -112,7 +115,7 @@ def value_words(value: Scalar) -> str:
             return str(value)
         case float() if not value.is_integer() or abs(value) >= 1e15:
             return f"{value:.12g}"
-    # Four digits are often a year, which takes no separator.
+    # A four-digit number is often a year, so it gets no thousands separator.
     return f"{int(value):,}" if abs(value) >= 10_000 else str(int(value))
 
 

@@ -20,30 +20,36 @@ from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.tables.table import Table
 from plainfeat.thresholds import FEWEST_CASES, FEWEST_FOR_A_SHAPE
 
-# Usual sentinel values: -1, runs of nines and their neighbours, and the limits of integer types.
+# Common sentinel values: -1, runs of nines (999) and values just below them (998), other repeated digits (777), and the
+# limits of integer types.
 _LOOKS_LIKE_A_CODE = re.compile(r"-1|-9|-?99+(\.9+)?|-?99+[678]|-?([178])\2\2+|255|-?3276[78]|65535|-?214748364[78]")
-# A sentinel is in at least this number and share of the rows, and each end of a column has at most so many sentinels.
+# A sentinel value must occur in at least this many rows, and in at least this share of the rows. The last number is the
+# most sentinels that are accepted at each end of a column's range.
 _FEWEST_REPEATS, _LEAST_SHARE, _MOST_CODES = 3, 0.002, 4
-# The other values must be this many, to show the scale of the measurements.
+# At least this many distinct values, not counting sentinels, are needed to judge the range of the real values.
 _FEWEST_VALUES = 8
-# A value that doesn't look like a usual sentinel must be in this share of the rows.
+# A value that is not a typical sentinel (such as -1 or 999) can be a sentinel only if it is in at least this share of
+# the rows.
 _COMMON_SHARE = 0.01
-# Distances from the measurements, in multiples of their range. A sentinel lies beyond the first. Above amounts, where
-# it could be a price or a cap, it must lie beyond the second, and so must an outlier.
+# Distances from a column's normal values, in multiples of their range. A sentinel must usually be further away than
+# `_FAR`, and an outlier further away than `_VERY_FAR`. In a column of amounts, a high sentinel must also be beyond
+# `_VERY_FAR`, because it could be a real price.
 _FAR, _VERY_FAR = 4, 50
-# A single negative value among positive ones may be a voucher or a fee, but hardly one as large as this.
+# In a column of positive numbers, one repeated negative number may be a real discount. If it is at or below this limit,
+# it is probably a sentinel.
 _LARGE_NEGATIVE = -100
 
 
 def find_sentinels(numbers: Floats) -> tuple[int | float, ...]:
-    """Return the sentinel values: those at either end that several rows share, and that lie far from all others."""
+    """Return the sentinel values: very low or high values that occur in several rows and are far from the rest."""
     values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
     is_spike = (counts >= max(_FEWEST_REPEATS, _LEAST_SHARE * len(numbers))) & (values != 0)
 
     def spikes_at(end: np.ndarray) -> int:
         return int(np.append(end[:_MOST_CODES], False).argmin())
 
-    # A sentinel at one end widens the range by which the other end is judged, so both ends are tried together.
+    # The lowest and the highest values are tested together, because a sentinel at one end widens the range and can hide
+    # a sentinel at the other end.
     ends = [(low, high) for low in range(spikes_at(is_spike) + 1) for high in range(spikes_at(is_spike[::-1]) + 1)]
     for low, high in sorted(ends, key=sum, reverse=True)[:-1]:
         rest = slice(low, len(values) - high)
@@ -62,7 +68,7 @@ def _stands_apart(code: float, count: int, values: Floats, counts: np.ndarray) -
     if _LOOKS_LIKE_A_CODE.fullmatch(f"{code:.12g}") or (code in (-7, -8) and low >= 0):
         if code > 0:
             return bool(gap > _widths_needed(code, values, counts) * width)
-        # -1 is an ordinary value next to -2, or as the lowest step of a short scale.
+        # -1 can be a real value: when the column also has -2, or when it is the lowest point of a short rating scale.
         is_spike = len(values) >= FEWEST_CASES and count > 2 * counts[0] + 3
         return bool(gap > width or (low >= 0 and (is_spike or gap > 2 * np.median(np.diff(values)))))
     if count < _COMMON_SHARE * counts.sum() or len(values) < FEWEST_CASES:
@@ -74,10 +80,13 @@ def _stands_apart(code: float, count: int, values: Floats, counts: np.ndarray) -
 
 
 def _widths_needed(code: float, values: Floats, counts: np.ndarray) -> int:
-    """Return how many ranges above the other values a code such as 999 must lie, as it may be a price, cap or age."""
+    """Return how far a value such as 999 must be above the others to be a sentinel, in multiples of their range.
+
+    The distance is larger if the value could be a real price, upper limit or age.
+    """
     cents, steps = np.round(100 * values, 6), np.diff(values)
     is_whole, has_cents = (cents % 100 == 0).all(), (cents % 1 == 0).all() and (cents % 10 != 0).any()
-    # Measurements fill a fine and even scale. Prices come from a list, and many end in 9.
+    # Measured values are closely and evenly spaced. Prices are unevenly spaced, and many end in 9.
     is_even = np.median(steps) <= 1 and np.isclose(steps, np.median(steps), rtol=0.1).mean() >= MAJORITY
     end_in_9 = np.mean((cents % 100 == 99) | (values % 10 == 9)) > MAJORITY
     if end_in_9 or (np.median(counts) >= _FEWEST_REPEATS and not is_even):
@@ -87,7 +96,7 @@ def _widths_needed(code: float, values: Floats, counts: np.ndarray) -> int:
 
 
 def with_sentinel_codes(column: Column, values: pl.Series) -> Column:
-    """Return the declaration with the inferred sentinel values, unless the user declared the codes or the kind."""
+    """Add the sentinels found in `values` to the column's declaration, unless the user set its `codes` or `kind`."""
     if column.codes or column.kind or not values.dtype.is_numeric():
         return column
     return replace(column, codes=codes) if (codes := find_sentinels(as_numbers(values.drop_nulls()))) else column
@@ -99,7 +108,10 @@ def _codes_words(name: str, column: Column) -> str:
 
 
 def cleaning_notes(name: str, numbers: Floats, declared: Column, used: Column) -> tuple[str, ...]:
-    """Return notes on the column's inferred sentinels and its outliers. `numbers` is a sample without the sentinels."""
+    """Return notes for the user about the sentinels and outliers that were found in a column.
+
+    `numbers` is a sample of the column, with the sentinels removed.
+    """
     notes = [_codes_words(name, used)] if used.codes != declared.codes else []
     if len(numbers) >= FEWEST_FOR_A_SHAPE:
         low, high = np.quantile(numbers, [0.01, 0.99])
@@ -111,7 +123,7 @@ def cleaning_notes(name: str, numbers: Floats, declared: Column, used: Column) -
 
 
 def with_sentinels(spec: TableSpec, columns: Mapping[str, pl.Series]) -> tuple[TableSpec, list[DataFinding]]:
-    """Return the table with the sentinel values of these columns declared, and a finding on each column with some."""
+    """Find the sentinel values in `columns`. Return the updated table declaration, and the findings to report."""
     coded = {name: with_sentinel_codes(spec.column(name), each[sample_of(len(each))]) for name, each in columns.items()}
     findings = [_finding(spec.name, name, column) for name, column in coded.items() if column != spec.column(name)]
     return redeclared(spec, coded), findings
@@ -120,7 +132,7 @@ def with_sentinels(spec: TableSpec, columns: Mapping[str, pl.Series]) -> tuple[T
 def target_with_codes(
     target: Node, database: Database, rows: Table, columns: Mapping[str, Column]
 ) -> tuple[Node, tuple[DataFinding, ...]]:
-    """Return the target with the sentinel values of its columns declared, so that they give missing labels."""
+    """Make the target formula treat sentinels (such as -999) as missing. Return it with the findings to report."""
     findings = []
 
     def change(node: Node) -> Node:
@@ -130,7 +142,7 @@ def target_with_codes(
             if used != declared:
                 findings.append(_finding(None, node.name, used))
                 return Col(node.name, used)
-        # An aggregate that counts distinct values reads ids, which have no sentinels.
+        # Counts of distinct values are skipped, because they read ids, and ids have no sentinel values.
         if isinstance(node, Aggregate) and node.argument and AGGREGATES[node.function].unit is not UnitRule.DISTINCT:
             names = [] if node.table.rollup else filter(database.table(node.table.name).has, columns_in(node.argument))
             spec, found = with_sentinels(node.table, {n: database.records(node.table, [Col(n)])[0] for n in names})

@@ -8,20 +8,21 @@ from plainfeat.inference.columns.lexicon import is_id_name, kind_by_name
 from plainfeat.inference.thresholds import FEW_VALUES, MOST_CATEGORIES
 from plainfeat.thresholds import NEARLY_ALL, SMALL_SHARE
 
-# Texts with this many words on average are prose.
+# A column whose values have at least this many words on average is treated as free text.
 _PROSE_WORDS = 3.5
-# Whole numbers are read as ids only if there are this many different ones to judge by.
+# A column of integers needs at least this many distinct values before its values alone can show that it holds ids.
 _FEWEST_CODES = 60
-# Ids fill a range. Numbers that reach this many times their median are sizes, however uneven their counts are.
+# Ids have a limited range. If a column's largest values are this many times its median, it holds quantities, not ids.
 _CODES_RANGE = 100
-# Rounded or converted measurements have peaks at a regular step of at most this: whole °C repeat every 9 °F.
+# Rounding or unit conversion can make every n-th value more frequent, so that measurements look like ids. For example,
+# whole °C converted to °F give a pattern that repeats every 9 °F. This is the largest n that is tested.
 _LONGEST_PEAK_STEP = 12
-# The 90th percentile of an amount is at least this many times its 10th.
+# A column counts as an amount, such as money spent, only if its 90th percentile is at least this many times its 10th.
 _AMOUNT_RANGE = 6
 
 
 def infer_kind(name: str, values: pl.Series) -> Kind:
-    """Return the kind of the column with this name. `values` may be a random sample."""
+    """Return the kind of a column, such as category, amount or id. `values` may be a random sample of it."""
     if values.dtype == pl.Boolean:
         return Kind.FLAG
     if values.dtype.is_temporal():
@@ -60,38 +61,41 @@ def _kind_of_numbers(name: str, numbers: np.ndarray) -> Kind:
         # A few small whole numbers are a count or a grade, even if the name suggests money or a size.
         return Kind.COUNT if distinct[0] >= 0 else Kind.LEVEL
     if named is Kind.DURATION and (numbers < 0).mean() > SMALL_SHARE:
-        # Negative durations mean early or late against a schedule. Such differences don't add up.
+        # Many negative values suggest a difference from a schedule (early or late), which is meaningless to sum.
         return Kind.LEVEL
     if named is not None:
         return named
     if is_whole:
         if _look_like_codes(distinct, counts) and _fill_a_range(numbers[numbers > 0]):
             return Kind.ENTITY_ID
-        # Counts pile up near zero; ranks, years and readings don't.
+        # Counts are concentrated near zero, unlike ranks, years and sensor measurements.
         middle = np.median(numbers)
         is_count = 0 <= distinct[0] <= 1 and numbers.mean() > 0.9 * middle and distinct[-1] > 2.5 * middle
         return Kind.COUNT if is_count and counts[0] >= counts.mean() / 2 and not _is_flat(counts) else Kind.LEVEL
     if distinct[0] >= 0 and distinct[-1] <= 1:
         return Kind.SHARE
-    # Amounts are skewed and come in all sizes, while rates and readings stay near a usual value.
+    # Amounts are skewed and vary widely in size, while rates and sensor measurements stay near a typical value.
     low, high = np.quantile(numbers, [0.1, 0.9])
     is_amount = distinct[0] >= 0 and high > _AMOUNT_RANGE * low and numbers.mean() > 1.15 * np.median(numbers)
     return Kind.AMOUNT if is_amount else Kind.LEVEL
 
 
 def _is_flat(counts: np.ndarray) -> bool:
-    """Return whether the lowest values are about equally common, as places in a ranking are."""
+    """Return whether the lowest values are about equally frequent, as ranks (1st, 2nd, 3rd, ...) would be."""
     lowest = counts[1 : max(len(counts) // 3, 2)]
     return len(lowest) >= 4 and lowest.min() > 0.8 * lowest.max()
 
 
 def _are_serial_numbers(numbers: np.ndarray) -> bool:
-    """Return whether the numbers rise in small or even steps, as row numbers do and sorted measurements don't."""
+    """Return whether the numbers look like row numbers: always increasing, in small or even steps.
+
+    Measurements that happen to be sorted also increase, but their steps are usually neither small nor even.
+    """
     steps = np.diff(numbers)
     if len(numbers) <= _FEWEST_CODES or steps.min() <= 0:
         return False
     is_even = np.abs(np.cumsum(steps) / steps.sum() - np.linspace(0, 1, len(steps))).max() < 0.15
-    # Over a thousand sorted measurements would not be evenly spaced, whatever their step.
+    # With over 1,000 values, even steps of any size are enough evidence. Sorted measurements would be uneven.
     return bool((is_even and len(numbers) > 1_000) or np.median(steps) <= (100 if is_even else 10))
 
 
@@ -100,7 +104,10 @@ def _fill_a_range(positive: np.ndarray) -> bool:
 
 
 def _look_like_codes(distinct: np.ndarray, counts: np.ndarray) -> bool:
-    """Return whether the counts of nearby values are unrelated, as with ids. A measurement's counts change smoothly."""
+    """Return whether the integers look like ids, because nearby values have unrelated frequencies.
+
+    In a column of measurements, the frequency changes smoothly from one value to the next.
+    """
     for step in range(1, _LONGEST_PEAK_STEP + 1):
         others = np.searchsorted(distinct, distinct + step).clip(max=len(distinct) - 1)
         is_paired = (distinct[others] == distinct + step) & (counts + counts[others] >= 10)
@@ -109,9 +116,10 @@ def _look_like_codes(distinct: np.ndarray, counts: np.ndarray) -> bool:
                 return False
             continue
         left, right = counts[is_paired], counts[others[is_paired]]
-        # By chance the median chi-square is 0.45. Peaks at round numbers affect only a minority of the pairs.
+        # If the two frequencies in each pair differ only by chance, the median chi-square is 0.45. Numbers such as 50
+        # or 100 may be very frequent, but they are in few pairs, so they do not affect the median.
         chi_square, apart = (left - right) ** 2 / (left + right), np.abs(left - right) / (left + right)
-        # Many longer steps are tried, so their limit is stricter, or one would pass by chance.
+        # Steps above 1 get a stricter threshold. Many are tested, so one of them could look smooth by chance.
         leeway = 1 if step == 1 else 0.5
         if np.median(chi_square) <= 3 * leeway or np.median(apart) <= 0.3 * leeway:
             return False

@@ -1,4 +1,4 @@
-"""What ordinary English column names say about a column's kind, and about what it measures."""
+"""Lists of English words in column names that suggest a column's kind and what it measures."""
 
 from enum import StrEnum
 
@@ -11,7 +11,11 @@ def _words(text: str) -> frozenset[str]:
 
 
 class Measure(StrEnum):
-    """A physical dimension. Columns with the same one are assumed to share a unit, unless they declare otherwise."""
+    """What a column measures, such as money or length.
+
+    Columns that measure the same thing are assumed to have the same unit, unless they are declared with different
+    units.
+    """
 
     MONEY = "money"
     AREA = "area"
@@ -24,7 +28,8 @@ class Measure(StrEnum):
 
 
 _ID_WORDS = _words("id uuid guid key ref code no nr number zip zipcode postcode sku isbn phone iban")
-# Words for the subjects of predictions. A model must be evaluated on subjects that it has not seen.
+# Words for the people or accounts that predictions are about. A model must be evaluated on people or accounts that were
+# not in its training data.
 SUBJECT_WORDS = _words("customer client user account member patient person employee student subject card")
 # A column whose whole name is one of these words is an id.
 _THINGS = SUBJECT_WORDS | _words(
@@ -47,26 +52,27 @@ _WEIGHT_WORDS = _words("weight mass kg lb gram tonne")
 TIME_UNIT_WORDS = _words("millisecond ms second sec minute hour day week month")
 PERIODIC_WORDS = _words("hourly daily weekly monthly quarterly yearly annual")
 PEOPLE_WORDS = _words("adult child baby infant guest passenger")
-# Denominators of ratios that are read with "per", the most usual first: per household, per person, per room.
+# Words for the denominator of a ratio, as in "per household" or "per room". The most common come first.
 EXPOSURE_WORDS = (
     _words("household family"),
     _words("population people person employee customer user guest adult"),
     _words("quantity qty unit item room order visit impression session transaction"),
     _words("click view"),
 )
-# Amounts with which other amounts are compared, the most usual first: debt relative to income.
+# Words for an amount that is often a denominator, as in "debt relative to income". The most common come first.
 BASE_WORDS = (_words("income salary wage revenue limit budget"), _words("total value price asset"), _words("bill"))
 LATITUDE_WORDS, LONGITUDE_WORDS = ("latitude", "lat"), ("longitude", "long", "lon", "lng")
 # Words for angles. These wrap around, so their average means nothing.
 CIRCULAR_WORDS = _words("direction heading bearing")
-# Numbered columns with one of these words as their stem, such as feature1 to feature9, need not be related.
+# Words that say nothing about a column's content. Numbered columns usually belong together, but those named with these
+# words, such as feature1 to feature9, may be unrelated.
 BLANK_WORDS = _words("col column feature feat var variable field attr attribute input dim component noise signal")
 STOP_WORDS = _words(
     "the and for are but you your all any can had has have her his its was were one our out who with that this "
     "from they them then than there their will would been what when which into also just about some such very too"
 )
 
-# The first kind with a word in the name wins: "average amount" is a level, and "order count" a count.
+# The first entry that matches a word in the column's name wins. So "average amount" is a `LEVEL`, not an `AMOUNT`.
 _KIND_WORDS = (
     (Kind.SHARE, _words("share pct percent percentage ratio fraction proportion probability prob")),
     (Kind.LEVEL, _words("avg average mean median min max per rate index")),
@@ -146,5 +152,5 @@ def measure_by_name(name: str, kind: Kind) -> Measure | None:
 
 
 def word_priority(words: frozenset[str], ranked: tuple[frozenset[str], ...]) -> int:
-    """Return a score for the first set in `ranked` that has one of the words: higher for earlier sets, 0 for none."""
+    """Return a priority for `words`: highest if one is in the first set of `ranked`, and 0 if none is in any set."""
     return next((len(ranked) - place for place, telling in enumerate(ranked) if words & telling), 0)

@@ -19,19 +19,24 @@ from plainfeat.thresholds import FEWEST_FOR_A_SHAPE, SMALL_SAMPLE
 
 _ON_THE_MAP = [(north, east) for north in LATITUDE_WORDS for east in LONGITUDE_WORDS]
 _IN_A_PLANE = [("x", "y"), ("easting", "northing")]
-# The ranges of a latitude and a longitude differ by less than this factor.
+# Two columns can be a latitude and a longitude only if their ranges differ by less than this factor.
 _MOST_ASPECT_RATIO = 5.0
-# A map of one region lies this many times its own width from the equator or the prime meridian.
+# Two columns look like the coordinates of one region if their centre is far from zero: more than this many times their
+# range.
 _FAR_FROM_ZERO = 2.0
-# A map that spans more degrees than this may lie anywhere, but its points must then cluster in towns.
+# Two columns with values near zero can still be map coordinates, if they span more than this many degrees and their
+# points form clusters, like towns.
 _WIDE_MAP = 8.0
-# Clustering is measured in a fine grid, against points that are shuffled within a coarse grid. These are their sides.
+# The number of cells along each side of the coarse and the fine grid, in the test for clusters of points.
 _COARSE_SQUARES, _FINE_SQUARES = 4, 128
 
 
 @dataclass(frozen=True)
 class Point:
-    """Two columns of coordinates. If the point `is_named`, its names show that `first` is x or the latitude."""
+    """Two columns that hold a point's coordinates.
+
+    If `is_named`, their names show that `first` is x or the latitude. Otherwise their order is unknown.
+    """
 
     first: Profile
     second: Profile
@@ -40,7 +45,7 @@ class Point:
 
     @property
     def words(self) -> str:
-        """The point's name in a sentence: the words that both columns share, such as "pickup", or else both names."""
+        """The point's name: the words that both column names share, such as "pickup", or else both names."""
         first, second = phrase(self.first.node), phrase(self.second.node)
         shared = [word for word in first.split() if word in second.split()]
         return " ".join(shared) if any(map(str.isalpha, shared)) else f"({first}, {second})"
@@ -57,7 +62,10 @@ class Point:
 
 
 def named_points(profiles: Sequence[Profile]) -> list[Point]:
-    """Return the pairs of columns whose names differ only as x and y do, or as latitude and longitude do."""
+    """Return the pairs of columns that are named like coordinates, such as "pickup_lat" and "pickup_lon".
+
+    The two names must differ only as latitude and longitude do, or as x and y do.
+    """
     by_name = {(p.table, p.name.lower()): p for p in profiles if p.is_quantity and not p.left_out}
     points = []
     for (table, name), profile in by_name.items():
@@ -73,7 +81,7 @@ def named_points(profiles: Sequence[Profile]) -> list[Point]:
 
 
 def places_on_the_map(profiles: Sequence[Profile]) -> list[Point]:
-    """Return the pairs named latitude and longitude, and the adjacent columns whose values look like degrees."""
+    """Return the column pairs that are named latitude and longitude, or are adjacent and look like degrees."""
     named = named_points(profiles)
     taken = {profile for point in named for profile in (point.first, point.second)}
     places = [point for point in named if point.is_on_the_map]
@@ -109,7 +117,11 @@ def _look_like_a_map(first: Profile, second: Profile) -> bool:
 
 
 def _are_crowded(points: Floats) -> bool:
-    """Return whether pairs of points share a small square far more often than after a shuffle within large squares."""
+    """Return whether the points form tight clusters, as addresses do in towns.
+
+    The test counts the pairs of points that share a cell of a fine grid. The count must be far higher than it is after
+    the second coordinate is shuffled within each cell of a coarse grid.
+    """
     ranks = np.column_stack([np.searchsorted(np.sort(each), each) for each in points.T])
     coarse, fine = ranks * _COARSE_SQUARES // len(ranks) @ [_COARSE_SQUARES, 1], ranks * _FINE_SQUARES // len(ranks)
     by_square, shuffled = np.argsort(coarse), np.lexsort((np.random.default_rng(0).random(len(coarse)), coarse))

@@ -1,4 +1,4 @@
-"""What the search knows about each column: its kind, its common values, and whether it may be used."""
+"""Column profiles for the feature search: each column's kind, its common values, and whether it may be used."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -39,9 +39,13 @@ from plainfeat.thresholds import ALL_BUT_STRAYS, SMALL_SAMPLE, STRAY_SHARE
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """The kind and a sample of the values of a column, or of a formula that is used as one.
+    """A column's kind (such as category or amount), together with a sample of its values.
 
-    `table` is None for the rows. `left_out` says why no feature may read the column. `cleaning` has notes for the user.
+    The column may also be a formula that is used like a column.
+
+    - `table`: the name of the column's table, or None for the main table.
+    - `left_out`: the reason why no feature may use the column, or None if the column is usable.
+    - `cleaning`: notes for the user, such as which values are treated as missing.
     """
 
     table: str | None
@@ -69,15 +73,18 @@ class Profile:
 
     @classmethod
     def excluded(cls, table: str | None, name: str, node: Node, reason: str = "excluded") -> "Profile":
-        """Return the profile of a column whose values are never read, so that bad values in it can't raise an error."""
+        """Return a profile for an excluded column. Its values are not read, so bad ones cause no error."""
         return cls(table, name, node, Kind.TEXT, pl.Series([]), left_out=reason)
 
     def without(self, reason: str) -> "Profile":
-        """Return the profile marked as left out. An earlier reason is kept."""
+        """Return the profile with its column marked as unusable for `reason`, unless it already has a reason."""
         return self if self.left_out else replace(self, left_out=reason)
 
     def _in_order(self, column: Column) -> "Profile":
-        """Return the profile as an ordered category, if it has declared levels or holds the names of days or months."""
+        """Return the profile with its kind set to "ordered category", if the values have a known order.
+
+        The order is known if the user declared it, or if the values are names of days or months.
+        """
         may_be_names = self.kind in (Kind.CATEGORY, Kind.ORDERED) and self.values.dtype == pl.String
         labels = self.values.drop_nulls().unique().sort().head(MOST_NAMES + 1).to_list() if may_be_names else []
         if not (levels := order_of(labels, column)):
@@ -109,7 +116,10 @@ class Profile:
 
     @cached_property
     def names_things(self) -> bool:
-        """Whether the values identify things that can be counted or matched, and aren't numbers stored as text."""
+        """Whether the values are ids or categories, such as product codes, that features can count or match.
+
+        Numbers that are merely stored as text do not qualify.
+        """
         if self.kind not in (Kind.ENTITY_ID, Kind.CATEGORY) or self.distinct < 3:
             return False
         if self.values.dtype != pl.String or is_id_name(self.name):
@@ -123,7 +133,7 @@ class Profile:
 
     @cached_property
     def numbers(self) -> Floats:
-        """The sampled values that are present."""
+        """The sampled values as floats, without missing or infinite values."""
         numbers = as_numbers(self.values)
         return numbers[np.isfinite(numbers)]
 
@@ -140,9 +150,12 @@ class Profile:
         return self.values.null_count() / len(self.values)
 
     def common_values(self, most: int) -> list[Level]:
-        """Return the `most` commonest values that suit a filter, being neither rare nor in nearly every row."""
+        """Return up to `most` common values, for filters such as `status == "paid"`.
+
+        A value is skipped if it is rare, or if it is in nearly every row.
+        """
         if self.values.dtype in (pl.UInt64, pl.Int128, pl.Duration):
-            # A formula has no literals of these types.
+            # A formula cannot contain a constant of these types, so no filter could compare with the values.
             return []
         counts = self.values.drop_nulls().alias("value").value_counts(name="rows")
         fewest = max(FEWEST_ROWS, STRAY_SHARE * self.values.count())
@@ -154,7 +167,7 @@ class Profile:
 
 
 def columns_read(node: Node | None, scope: Scope = None) -> Iterator[tuple[str | None, str]]:
-    """Yield the table (None for the rows) and the name of each column that the node reads, also through formulas."""
+    """Yield the table name (None for the main table) and the name of each column that `node` depends on."""
     for part in walk(node) if node is not None else ():
         if isinstance(part, Col | LookupValue):
             table, name = owner(part, scope)
@@ -175,7 +188,10 @@ def reads_excluded(node: Node, excluded: Collection[str], scope: Scope = None) -
 
 
 def columns_and_stamps_read(node: Node, scope: Scope = None) -> Iterator[tuple[str | None, str]]:
-    """Yield the `columns_read`, and also the columns that say when the records of an aggregate are known."""
+    """Yield the table name and column name of each column that `node` depends on.
+
+    This includes the columns that say when the aggregated records became available.
+    """
     yield from columns_read(node, scope)
     yield from ((table.name, table.known) for table in tables_in(node) if table.known)
     if scope and scope.is_untimed:
@@ -183,12 +199,16 @@ def columns_and_stamps_read(node: Node, scope: Scope = None) -> Iterator[tuple[s
 
 
 def why_unread(problem: Problem, node: Node, excluded: Collection[str], scope: Scope = None) -> str | None:
-    """Return the reason why a column or formula is left out whatever its values are, or None."""
+    """Return the reason why a column or formula may not be used, or None if it may be used.
+
+    For example, the user excluded it, or it leaks. Reasons that need a sample of the values, such as being constant,
+    are not checked here.
+    """
     return why_unreadable(problem, node, excluded, scope) or why_leaking(problem, node, scope)
 
 
 def why_leaking(problem: Problem, node: Node, scope: Scope = None) -> str | None:
-    """Return the reason why a leakage check left out a column that the node reads, or None."""
+    """Return the reason why a leakage check rejected a column that the formula `node` reads, or None if none did."""
     reasons = {(check.table, check.column): check.left_out for check in problem.checks if check.left_out}
     for table, name in columns_and_stamps_read(node, scope):
         if reason := reasons.get((table, name)):
@@ -228,9 +248,9 @@ def follows_time(values: pl.Series, times: pl.Series) -> bool:
 def profile_rows(
     problem: Problem, development: Indices, tables: Sequence[TableSpec], excluded: Collection[str], own: Collection[str]
 ) -> list[Profile]:
-    """Return a profile of each column, from a sample of the `development` rows.
+    """Return a profile of each column in the main table and in the lookup tables that are joined to it.
 
-    `own` are the columns that have another role, such as the weight. They get no profile.
+    `development` holds the rows outside the holdout. `own` names special columns to skip, such as the sample weight.
     """
     rows = development[sample_of(len(development))]
     stored = {name: problem.columns.get(name, UNDECLARED) for name in problem.input_names(problem.time, *own)}
@@ -262,7 +282,7 @@ def profile_rows(
         if isinstance(node, LookupValue) and profile.kind in (Kind.ENTITY_ID, Kind.TEXT, Kind.CATEGORY):
             profile = _without_if_a_name(problem, profile, node)
         if reason := why_leaking(problem, node):
-            # The profile keeps its kind and values, in case the user includes the column anyway.
+            # The kind and values are kept, because the user may choose to use the column despite the leakage.
             profile = replace(profile, left_out=reason, cleaning=())
         if at is not None and profile.is_quantity and not profile.left_out and follows_time(profile.values, at):
             profile = profile.without("only follows the calendar")
@@ -271,7 +291,10 @@ def profile_rows(
 
 
 def _cleaned(profile: Profile, column: Column, batch: Batch) -> Profile:
-    """Return the profile without its sentinel values. Those of a lookup are in its declaration already."""
+    """Return the profile with sentinel values (such as -999) treated as missing, and with notes for the user.
+
+    Sentinels are searched for only in the main table. For a lookup table they are already listed in `column`.
+    """
     used = with_sentinel_codes(column, profile.values) if profile.table is None else column
     if used != column:
         node = Col(profile.name, used)
@@ -280,10 +303,13 @@ def _cleaned(profile: Profile, column: Column, batch: Batch) -> Profile:
 
 
 def _masked_until_passed(profile: Profile, column: Column, batch: Batch) -> Profile:
-    """Return the profile with its future times masked. The mere presence of a cancellation date would leak."""
+    """Return the profile of a time column, with values later than the prediction time treated as missing.
+
+    Such values could leak. For example, a future cancellation date reveals that the customer will cancel.
+    """
     passed = Col(profile.name, replace(column, known=profile.name))
     (values,) = batch.values([passed])
-    # A copy of the prediction time, or of its date, is also masked but reveals nothing.
+    # A value equal to the prediction time, or to its date, leaks nothing. So only strictly later values count.
     is_ahead = values.is_null() & (profile.values.dt.epoch("us") > batch.at.dt.epoch("us"))
     if not is_ahead.any():
         return profile
@@ -301,7 +327,10 @@ def stored_and_derived(problem: Problem, spec: TableSpec) -> list[str]:
 
 
 def joined_lookups(problem: Problem, tables: Sequence[TableSpec]) -> Iterator[tuple[TableSpec, TableSpec | None]]:
-    """Yield each lookup that the rows reach, with the lookup through which they reach it (None for a direct join)."""
+    """Yield each lookup table that the main table can join to, with the lookup table that the join passes through.
+
+    The second item is None for a direct join.
+    """
     for spec in tables:
         if spec.role == "lookup" and all(map(problem.rows.has, spec.on)):
             yield spec, None
@@ -309,7 +338,10 @@ def joined_lookups(problem: Problem, tables: Sequence[TableSpec]) -> Iterator[tu
 
 
 def _without_if_a_name(problem: Problem, profile: Profile, node: LookupValue) -> Profile:
-    """Leave out a lookup's label if few of its records share a value, since the label then acts as a second key."""
+    """Mark a lookup table's column as unusable if its values are mostly distinct, as product names are.
+
+    Such a column identifies the record, like a second key.
+    """
     (values,) = problem.database.records(node.table, [Col(node.column)])
     is_name = len(values) > FEWEST_ENTITIES and values.n_unique() > len(values) / 3 and not profile.declared
     is_name = is_name and (values.n_unique() > 0.6 * len(values) or profile.kind is not Kind.CATEGORY)

@@ -1,7 +1,8 @@
-"""Finds overwritten columns that agree with a summary of the whole log better than with any earlier one.
+"""Finds columns that leak because they match an aggregate of the whole log, such as total spend to date.
 
-A fixed attribute may agree closely with a summary too, as the size of a shop does with its sales. But it agrees about
-equally well at every cutoff, while today's total agrees far better at the last one.
+Such a column was overwritten after the prediction time. It matches the aggregate at the end of the log far better than
+at any earlier cutoff time. A fixed attribute may also match an aggregate closely, as a shop's size matches its sales,
+but it matches about equally well at every cutoff time.
 """
 
 from collections.abc import Sequence
@@ -20,19 +21,24 @@ from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, Indices
 from plainfeat.thresholds import FEWEST_CASES, LARGE_MAJORITY, NOTABLE_SHARE, SURE_Z
 
-# The log is also summarised as it stood when it had these shares of its records.
+# Each aggregate is computed at the end of the log, and also at two earlier cutoff times: these quantiles of the record
+# times.
 _EARLIER_SHARES = (0.5, 0.7)
-# The most disagreement that is worth testing. It is 0 if the summary determines the column, and 1 if it is unrelated.
+# An aggregate is tested further only if its disagreement with the column (1 minus rank correlation) is below this.
 _MOST_DISAGREEMENT = 0.45
 # The disagreement must fall to this ratio. With twice the records, a fixed attribute's falls at most to 1/sqrt(2).
 _DISAGREEMENT_RATIO = 0.6
-# An overwritten column's disagreement still drops after this share of the records. A fixed attribute's levels off.
+# A late cutoff time, as a quantile of the record times. After this time, an overwritten column still gets closer to the
+# aggregate, but a fixed attribute does not.
 _LATE_SHARE = 0.85
 
 
 @dataclass(frozen=True)
 class _PastLog:
-    """The log at a cutoff. `knows` marks the entities seen by then, and `active` those with a recent record."""
+    """The state of an event log at a cutoff time.
+
+    `knows` marks the entities seen by that time, and `active` marks those with a record shortly before it.
+    """
 
     cutoff: Cutoff
     knows: Flags
@@ -40,7 +46,10 @@ class _PastLog:
 
 
 class Agreement:
-    """Compares columns with the summaries of one log. `at` is each entity's first prediction time, in days."""
+    """Compares columns with the per-entity aggregates of one log, to find columns that were overwritten later.
+
+    `at` holds each entity's first prediction time, in days.
+    """
 
     def __init__(self, log: EntityLog, summaries: Sequence[EntitySummary], at: Floats) -> None:
         self._log, self._summaries, self._at = log, summaries, at
@@ -48,16 +57,17 @@ class Agreement:
         self._values = np.array([summary.at(self._whole.cutoff) for summary in summaries])
 
     def summary_held(self, column: CheckedColumn) -> EntitySummary | None:
-        """Return the summary of the whole log that the column equals or is derived from, if there is one."""
+        """Find a whole-log aggregate that equals or determines the column. Return None if there is none."""
         return self._equalled(column) or (None if column.is_time else self._followed(column))
 
     def holds_time_since(self, column: CheckedColumn) -> bool:
-        """Return whether the column counts the days from the entity's very last record to the prediction time."""
+        """Return whether the column holds the days from the prediction time to the entity's very last record."""
         return self._counts_days(self._at - column.numbers)
 
     def _past_log(self, day: float) -> _PastLog:
         log = self._log
-        # Entities that arrived just before the end may have no row, so equally new ones are left out at this day too.
+        # Entities that first appear just before the end of the log may have no row in the main table. For a fair
+        # comparison, leave out the entities that were equally new on `day`.
         knows = log.first_days <= day - (log.end - log.first_days.max())
         if knows.sum() < FEWEST_CASES:  # All entities arrived at about the same time.
             knows = log.first_days <= day
@@ -66,10 +76,14 @@ class Agreement:
 
     @cached_property
     def _earlier(self) -> list[_PastLog]:
-        """The log as of the prediction times and of several earlier days. A leaking column agrees less with each."""
+        """The log as it was at several earlier times.
+
+        A leaking column matches the aggregates at these times less well than those of the full log.
+        """
         log = self._log
         days = [log.day_at_share(share) for share in _EARLIER_SHARES]
-        # The same day a year earlier is added, so that a seasonal attribute agrees as well then as at the end.
+        # Also test one year before the log's end. A harmless column that depends on the season matches the aggregates
+        # equally well at that time, so it is not reported as a leak.
         year_ago = log.end - 52 * UNIT_SECONDS["w"] / DAY_SECONDS
         if NOTABLE_SHARE < log.share_at_day(year_ago) < LARGE_MAJORITY:
             days.append(year_ago)
@@ -78,15 +92,16 @@ class Agreement:
         return [past for past in logs if past.knows.sum() >= FEWEST_CASES]
 
     def _equalled(self, column: CheckedColumn) -> EntitySummary | None:
-        """Return a summary that equals the column far more often at the end of the log than at any earlier cutoff."""
+        """Return an aggregate that equals the column far more often at the log's end than earlier, or None."""
         numbers, recency = column.numbers, self._log.recency()
         if column.is_time:
             return recency if self._counts_days(numbers) else None
-        # Zeros are ignored, because any flag that is off would equal any count that is 0.
+        # Zeros are ignored, because a boolean False would equal a count of 0 by coincidence.
         active, numbers = self._whole.active, np.where(numbers == 0, np.nan, numbers)
         tolerance = 0.501 * np.clip(column.step, 1e-5, 1)
         is_equal = np.abs(self._values[:, active] - numbers[active]) <= tolerance
-        # If the export is later than the log's end, or the log starts late, only some entities equal their summary.
+        # A partial match is enough. If the column was exported after the log ends, or the log lacks early records, the
+        # column equals the aggregate for only some entities.
         matches = is_equal.sum(axis=1)
         for place in np.argsort(-matches, kind="stable")[: np.sum(matches >= max(NOTABLE_SHARE * active.sum(), 1))]:
             summary = self._summaries[int(place)]
@@ -97,7 +112,7 @@ class Agreement:
         return recency if may_be_days_since and self._counts_days(-column.numbers) else None
 
     def _counts_days(self, days: Floats) -> bool:
-        """Return whether `days` are the days of the entities' last records, apart from a constant offset."""
+        """Return whether `days` equals the time of each entity's last record, plus a constant."""
         recency, width = self._log.recency(), min(1.0, self._log.span / 100)
 
         def is_equal(past: _PastLog) -> Flags:
@@ -117,10 +132,10 @@ class Agreement:
         return _order_of(self._values)
 
     def _followed(self, column: CheckedColumn) -> EntitySummary | None:
-        """Return a summary that determines the column, as a total does a tier, and does so only at the end of the log.
+        """Return an aggregate that determines the column at the end of the log but not earlier, or None.
 
-        The disagreement is 1 minus Chatterjee's correlation: how much the column differs between entities that are
-        neighbours when sorted by the summary.
+        For example, total spend may determine a loyalty tier. `disagreement` is 1 minus Chatterjee's correlation: sort
+        the entities by the aggregate, and measure how much the column differs between neighbours.
         """
         values = ranks(column.numbers)
         if not (by_chance := _differences(values, column.is_label).mean()):
@@ -152,13 +167,13 @@ class Agreement:
 
 
 def _order_of(summaries: Floats) -> Indices:
-    """Return the sorting order, with ties broken at random, since the entities' own order may follow the column."""
+    """Return the indices that sort `summaries`. Ties are shuffled, because their order could cause a false match."""
     shuffled = np.random.default_rng(0).permutation(summaries.shape[-1])
     return shuffled[np.argsort(summaries[..., shuffled], kind="stable")]
 
 
 def _is_shared_in_groups(groups: Floats, summary: Floats) -> bool:
-    """Return whether there are few groups, and the entities within each group have almost the same summary."""
+    """Return whether there are few groups, and the entities in each group have almost the same `summary` value."""
     slots = np.unique(groups, return_inverse=True)[1]
     are_few = slots.max() < min(FEWEST_HISTORIES, len(slots) / 2)
     return bool(are_few and unexplained_share(slots, ranks(summary)) < STEADY_VARIANCE)
@@ -170,17 +185,17 @@ def _differences(ordered: Floats, are_labels: bool) -> Floats:
 
 
 def _is_more_often(now: Flags, then: Flags) -> bool:
-    """Return whether a flag is far more common `now` than `then`, by a two-proportion z-test."""
+    """Return whether the share of True is far higher in `now` than in `then`, by a two-proportion z-test."""
     if len(then) < FEWEST_CASES:
         return len(now) >= FEWEST_CASES
     share, earlier, both = now.mean(), then.mean(), np.append(now, then).mean()
     error = np.sqrt(both * (1 - both) * (1 / len(now) + 1 / len(then)))
-    # Where both shares are high, the effect size is that of the exceptions.
+    # If both shares are near 1, their ratio cannot be large, so the shares of False are compared as well.
     is_far = earlier <= LARGE_DROP * share or 1 - share <= LARGE_DROP**2 * (1 - earlier)
     return bool(is_far and share - earlier > SURE_Z * error)
 
 
 def _is_smaller(now: Floats, then: Floats) -> bool:
-    """Return whether the mean difference is far smaller `now` than `then`, by a two-sample z-test."""
+    """Return whether the mean of `now` is far smaller than the mean of `then`, by a two-sample z-test."""
     error = np.sqrt(now.var() / len(now) + then.var() / len(then))
     return is_clearly_lower(now.mean(), then.mean(), error, _DISAGREEMENT_RATIO, SURE_Z)

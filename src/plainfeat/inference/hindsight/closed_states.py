@@ -1,6 +1,7 @@
-"""Finds a state such as "closed", whose entities leave the log one by one and are almost all gone by its end.
+"""Finds leaking status values, such as "closed", that were set after the entity stopped appearing in a log.
 
-Entities with a fixed attribute may also leave sooner than others, but their retention is the same throughout.
+Entities with such a value stop appearing one by one, and almost none is still active at the end of the log. Entities
+with a fixed attribute may also leave sooner than others, but their retention rate stays the same over the whole log.
 """
 
 from functools import cached_property
@@ -14,24 +15,31 @@ from plainfeat.inference.thresholds import FEW_VALUES, LARGE_DROP
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import FEWEST_ROWS, Floats
 
-# Pairs of the number of periods into which the log is cut, and the number of periods over which entities are followed.
+# The time scales for measuring retention. (20, 3) splits the log into 20 periods, and counts an entity as retained if
+# it is active 3 periods later.
 _SCALES = ((20, 1), (20, 2), (20, 3), (20, 5), (60, 3))
-# The z-score that the drop in a state's retention must reach, in any of many states and scales.
+# The z-score that a drop in retention must reach. It is high because many column values and time scales are tested.
 _RETENTION_Z = 3.5
-# A smaller drop and z-score are enough for a state that all who have left share, since few fixed attributes are so.
+# Looser thresholds for the drop in retention and for its z-score. They apply when nearly all the entities that left the
+# log have the tested value, such as "closed". That is rare for a fixed attribute.
 _WEAKER_DROP, _WEAKER_Z = 0.6, 1.5
 # An entity with enough records counts as gone when its silence is longer than this many of its average gaps.
 _FEWEST_RECORDS, _RECORDS_MISSED = 4, 7
-# A state is shared by all who have left if entities outside it seem to have left at most this share as often.
+# This limit decides whether nearly all the entities that left the log have one value, such as "closed". The leaving
+# rate of the other entities must be at most this fraction of the rate for "closed" entities.
 _OTHERS_GONE = 0.15
 # Entities in a closed state leave early this many times as often as others. A season's end would not cause that.
 _SOONER = 1.5
-# So many of the state's entities must be active after the prediction time, to show that it wasn't yet true then.
+# A status such as "closed" counts as a leak only if at least this many entities with that status were still active
+# after the prediction time. Their activity shows that the status was set later.
 _FEWEST_ACTIVE = 5
 
 
 class ClosedStates:
-    """Tests columns against the activity in one log. `at` is each entity's first prediction time, in days."""
+    """Tests whether a column has a value, such as "closed", that was set after an entity's activity in a log ended.
+
+    `at` holds each entity's first prediction time, in days.
+    """
 
     def __init__(self, log: EntityLog, at: Floats) -> None:
         self._log, self._at = log, at
@@ -48,17 +56,21 @@ class ClosedStates:
 
     @cached_property
     def _periods(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each scale, 1 where an entity is active in a period, and 1 where it is also active some periods later."""
+        """A pair of 0/1 matrices for each way to split the log into periods. Each has a row for each entity.
+
+        The columns are the periods. The first matrix has 1 where the entity is active in the period. The second has 1
+        where the entity is active both in that period and `steps` periods later.
+        """
         log, by_count = self._log, {}
         for count in dict(_SCALES):
             edges = np.unique([log.day_at_share(share) for share in np.linspace(0, 1, count + 1)])
-            # Single precision counts exactly, and multiplies quickly.
+            # float32 is exact for counts of this size, and makes the later matrix products fast.
             by_count[count] = (np.diff([log.cutoff(day).stops for day in edges], axis=0).T > 0).astype(np.float32)
         scales = ((by_count[count], steps) for count, steps in _SCALES)
         return [(each, each[:, :-steps] * each[:, steps:]) for each, steps in scales if each.shape[1] > 2 * steps + 1]
 
     def _has_all_who_left(self, states: Flags) -> Flags:
-        """Return, for each state, whether nearly all the entities that have left the log are in it."""
+        """Return whether each group (a row of `states`) contains nearly all the entities that left the log."""
         log = self._log
         records = np.bincount(log.entities)
         can_tell = (records >= _FEWEST_RECORDS) & (log.last_days > log.first_days)
@@ -75,12 +87,16 @@ class ClosedStates:
         came, left = log.first_days <= early, log.last_days <= early
         if not (came & state).any() or not (came & ~state).any():
             return False
-        # A cohort leaves early because it arrived early. A closed state goes more with leaving than with arriving.
+        # A cohort may leave early only because it arrived early. A value such as "closed" must be more strongly
+        # correlated with leaving early than with arriving early.
         by_first, by_last = (correlation(state.astype(float), ranks(days)) for days in (log.first_days, log.last_days))
         return bool(left[came & state].mean() > _SOONER * left[came & ~state].mean() and by_last < min(by_first, 0))
 
     def _was_active_after_at(self, state: Flags) -> bool:
-        """Return whether the state's entities left after the prediction time, so that the state wasn't known then."""
+        """Return whether the entities in `state` were active after the prediction time, and left only later.
+
+        If so, a status such as "closed" cannot have been known at the prediction time.
+        """
         log = self._log
         start = log.share_at_day(float(np.quantile(self._at, 0.1)))
         soon, late = (log.day_at_share(start + (1 - start) * part) for part in (1 / 3, 2 / 3))
@@ -91,17 +107,19 @@ class ClosedStates:
 
 
 def _retention_drops(has_all: Flags, active: Floats, stayed: Floats) -> Flags:
-    """Return, for each state, whether its retention in the last period is far below its usual retention.
+    """Return, for each group of entities, whether its retention in the last period is far below its usual level.
 
-    `active` and `stayed` count entities. They have a column for each period, a row for each state, and a last row for
-    all entities.
+    `active` counts the active entities, and `stayed` counts those that were also active later. Both are matrices of
+    groups by periods, with the totals in the last row. `has_all` marks the groups that contain nearly all the entities
+    that left. Those groups get looser thresholds.
     """
     followed = stayed.shape[1]
     steps = active.shape[1] - followed
     present, own_stayed = active[:-1], stayed[:-1]
     own = present[:, :followed]
     others_staying = (stayed[-1] - own_stayed) / np.maximum(active[-1][:followed] - own, 1)
-    # `alike` is how many would stay at the others' retention. `usual` is the state's earlier ratio to that number.
+    # `alike` is how many of the group would stay if it had the retention rate of all other entities. `usual` is the
+    # number that really stayed divided by `alike`, over the earlier periods.
     alike = own * others_staying
     usual = own_stayed[:, :-steps].sum(axis=1) / np.maximum(alike[:, :-steps].sum(axis=1), 1)
     expected, seen = np.minimum(alike[:, -1] * usual, own[:, -1]), own_stayed[:, -1]
@@ -113,7 +131,7 @@ def _retention_drops(has_all: Flags, active: Floats, stayed: Floats) -> Flags:
 
 
 def _states(column: CheckedColumn) -> Flags:
-    """Return a row of flags for each state, for the low and high values of a number, and for each label's opposite."""
+    """Return a boolean mask over the column's values for each condition to test, such as "is missing"."""
     states = [state.holds for state in column.states()]
     if column.is_number and column.distinct > FEW_VALUES:
         for cut in np.nanquantile(column.numbers, [0.2, 0.35, 0.5, 0.65, 0.8]):

@@ -1,4 +1,4 @@
-"""Reads columns in the form that the leakage checks use: as floats, and as the states that their values fall into."""
+"""Prepares columns for the leakage checks: as floats, and as subsets of values such as "missing" or "zero"."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -34,7 +34,7 @@ class ValueState:
 
 @dataclass(frozen=True, eq=False)
 class CheckedColumn:
-    """A column that is checked for leakage. `table` is None for the rows."""
+    """A column that is checked for leakage. `table` is its table's name, or None for the main table."""
 
     table: str | None
     name: str
@@ -62,7 +62,7 @@ class CheckedColumn:
 
     @cached_property
     def step(self) -> float:
-        """The power of ten to which the numbers are rounded, or 0 if they are not rounded."""
+        """The rounding step of the numbers, such as 0.01 or 100. It is 0 if they are not rounded."""
         present = self.numbers[~np.isnan(self.numbers)]
         return next((10.0**-d for d in range(-3, 6) if np.allclose(present, present.round(d), 1e-12, 1e-9)), 0.0)
 
@@ -70,7 +70,7 @@ class CheckedColumn:
         return CheckedColumn(self.table, self.name, self.values[places])
 
     def states(self) -> Iterator[ValueState]:
-        """Yield the column's states: missing and present, and then each of a few values, or 0, not 0 and negative."""
+        """Yield simple subsets of the column's values to test, such as "missing", "zero" or one category."""
         column, missing = col(self.name), np.isnan(self.numbers)
         if missing.any():
             yield from (ValueState(column.is_null(), missing), ValueState(~column.is_null(), ~missing))
@@ -87,14 +87,17 @@ class CheckedColumn:
                 yield ValueState(column < 0, negative)
 
     def numeric_forms(self) -> list[Floats]:
-        """Return the arrays by which to correlate the column with another: its ranks, or else its states as 0 and 1."""
+        """Return the column as arrays for a correlation: ranks if it is numeric, and 0/1 indicators otherwise."""
         return [ranks(self.numbers) / len(self.numbers)] if self.is_number else self.indicators()
 
     def indicators(self) -> list[Floats]:
         return [state.holds.astype(float) for state in self.states()]
 
     def left_out(self, kind: str, reason: str) -> DataFinding:
-        """Return a finding that bans the column. `reason` completes a sentence that begins with the column's name."""
+        """Return a finding that forbids features from using this column.
+
+        `reason` is the rest of a sentence that begins with the column's name.
+        """
         return DataFinding(kind, f"{quoted(self.table, self.name)} {reason}.", self.table, self.name, reason)
 
 
@@ -113,7 +116,7 @@ def encoded(values: pl.Series) -> Floats:
 
 
 def bulk_span(days: Floats) -> tuple[float, float]:
-    """Return the first and last time, without placeholders such as 1900-01-01, and without a thin tail of outliers."""
+    """Return the first and last time in `days`, ignoring placeholders (such as 1900-01-01) and rare outliers."""
     days = days[is_in_bulk(days)]
     low, high = np.quantile(days, [0.005, 0.995])
     margin = STRAY_SHARE * (high - low)
@@ -121,9 +124,9 @@ def bulk_span(days: Floats) -> tuple[float, float]:
 
 
 class ColumnReader:
-    """Reads the columns to check, with nothing masked. A table is given by its declaration, or as None for the rows.
+    """Reads the columns to check for leakage, including values that became available after the prediction time.
 
-    `skipped` names the excluded columns and tables. `keys` are the columns by which the rows join the logs.
+    A `spec` of None means the main table. `skipped` names the excluded columns and tables, and `keys` the join keys.
     """
 
     def __init__(self, problem: Problem, skipped: Collection[str], keys: Collection[str]) -> None:
@@ -141,7 +144,7 @@ class ColumnReader:
         return self._table(spec).key(name, self.declared(spec, name))
 
     def columns(self, spec: TableSpec | None) -> list[CheckedColumn]:
-        """Return the columns of the table that are not constant, and that a feature could read."""
+        """Return the table's columns that vary and are allowed as inputs to features."""
         if spec in self._columns:
             return self._columns[spec]
         table, columns = self._table(spec), self._columns.setdefault(spec, [])
@@ -155,18 +158,19 @@ class ColumnReader:
         return columns
 
     def untimed(self, spec: TableSpec | None) -> list[CheckedColumn]:
-        """Return the columns that have no `known` time of their own.
+        """Return the columns for which the user did not declare when each value became available.
 
-        The date of a whole record doesn't count as one, because it doesn't say when a value last changed.
+        A date for the whole record, such as its creation date, is not such a declaration, because a value may have
+        changed after that date.
         """
         declared = {column: self.declared(spec, column.name) for column in self.columns(spec)}
         stamps = {facts.known_column for facts in declared.values()}
-        # A constant date is not among the columns, but it also dates the whole record.
+        # `record_dates` omits a date column that has the same value in every record, so such columns are added here.
         dates = {*self.record_dates(spec), *(stamps - {column.name for column in declared})} if spec else set()
         return [c for c, facts in declared.items() if facts.known in (None, c.name, *dates) and not facts.scheduled]
 
     def record_dates(self, lookup: TableSpec) -> list[str]:
-        """Return the columns of dates that nearly every record has, from the earliest to the latest."""
+        """Return the date columns that are filled in nearly every record, sorted by their mean date."""
         times = [column.name for column in self.columns(lookup) if column.is_time]
         return filled_times(self._table(lookup), times, dict(lookup.columns))
 
@@ -182,7 +186,7 @@ class ColumnReader:
     def _is_input(self, spec: TableSpec | None, name: str) -> bool:
         if spec is None:
             return name in self._row_inputs and name not in self._skipped
-        # A column that says when other columns are known affects them, so it is checked even if it is excluded.
+        # A timestamp that says when other columns become available is always checked, even if the user excluded it.
         is_stamp = name in (spec.known, *(column.known for _, column in spec.columns))
         names = {spec.name} if is_stamp else {spec.name, name, f"{spec.name}.{name}"}
         return names.isdisjoint(self._skipped) and name not in (*spec.key, *spec.awaited, spec.time, spec.order)

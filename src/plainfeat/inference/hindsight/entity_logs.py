@@ -1,4 +1,4 @@
-"""The whole histories of a sample of entities, and the summaries of them that an overwritten column might hold."""
+"""The full event histories of a sample of entities, and the aggregates that a leaking column might hold."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,19 +15,21 @@ from plainfeat.inference.thresholds import FEW_VALUES
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, Indices, as_numbers
 
-# Fewer histories than the first number can't show a significant sign. More than the second add cost and little power.
+# The fewest and the most entities that a leakage check samples. With fewer, no test could be significant. More would
+# add little statistical power.
 FEWEST_HISTORIES, MOST_HISTORIES = 40, 3_000
-# The most records of a log that a check reads. Every summary is computed from them at several cutoffs.
+# A leakage check reads at most this many records, because it computes every aggregate at several cutoff times.
 MOST_RECORDS = 100_000
-# The windows, in days, over which reports usually count.
+# The lengths, in days, of the time windows that business reports usually use, as in "orders in the last 30 days".
 _USUAL_WINDOWS = (30, 90, 365)
-# To limit the cost of a wide log, only the first columns are summarised, and fewer still are combined in pairs.
+# Limits on the cost of checking a log with many columns: how many columns are aggregated, and how many are multiplied
+# in pairs (such as price times quantity).
 _MOST_SUMMARISED, _MOST_COMBINED = 16, 3
 
 
 @dataclass(frozen=True)
 class Cutoff:
-    """A day for each entity, and the position at which each entity's records up to that day end (`stops`)."""
+    """Each entity's cutoff time (`day`), and the position just after its last record up to that time (`stops`)."""
 
     day: Floats
     stops: Indices
@@ -35,10 +37,10 @@ class Cutoff:
 
 @dataclass(frozen=True)
 class EntitySummary:
-    """An aggregate of each entity's records. `at` computes it as of a cutoff.
+    """An aggregate of each entity's records, such as a total. `at` computes it as of a given cutoff time.
 
-    A minimum or maximum (`is_extreme`) separates groups better with every record, even for an honest column. So a
-    column is suspect only if it equals such a summary, and not if it merely correlates with it.
+    `is_extreme` marks a minimum or maximum. Its correlation with a column can grow over time even without a leak. So a
+    column must equal such an aggregate to be flagged.
     """
 
     words: str
@@ -48,7 +50,10 @@ class EntitySummary:
 
 @dataclass(frozen=True, eq=False)
 class EntityLog:
-    """Records sorted by entity and time. `places` are the positions of the entities among the requested keys."""
+    """The records of a sample of entities, sorted by entity and time.
+
+    `places` holds each entity's index in the list of keys that was passed to `of` as `wanted`.
+    """
 
     name: str
     places: Indices
@@ -65,7 +70,10 @@ class EntityLog:
         times: pl.Series,
         columns: Sequence[CheckedColumn],
     ) -> "EntityLog | None":
-        """Return the records of the first `wanted` keys, up to `MOST_RECORDS`, or None if too few keys have records."""
+        """Return the log records of the entities in `wanted`, or None if too few of them have records.
+
+        Entities are taken in order, until there are about `MOST_RECORDS` records.
+        """
         asked, held = comparable(by_position(wanted), by_position(keys))
         pairs = held.with_row_index("record").join(asked.with_row_index("place"), on=asked.columns)
         records, places = pairs["record"].to_numpy(), pairs["place"].to_numpy()
@@ -108,7 +116,7 @@ class EntityLog:
         return np.asarray(self.days[np.append(self.starts[1:], len(self.days)) - 1])
 
     def day_at_share(self, share: float) -> float:
-        """Return the day by which this share of the records had happened."""
+        """Return the quantile `share` of the record times, in days."""
         return float(self._sorted_days[int(share * (len(self.days) - 1))])
 
     def share_at_day(self, day: float) -> float:
@@ -117,7 +125,7 @@ class EntityLog:
     def cutoff(self, day: float | Floats) -> Cutoff:
         """Return the cutoff that includes the records up to and including `day`."""
         days = np.broadcast_to(np.asarray(day, np.float64), len(self))
-        # The margin keeps a rounding error from dropping a record at the very cutoff.
+        # The small margin prevents a rounding error from dropping a record that is exactly at the cutoff time.
         return Cutoff(days, self.starts + np.add.reduceat(self.days <= (days + 1e-7)[self.entities], self.starts))
 
     def is_active(self, after: float | Floats, until: float) -> Flags:
@@ -127,7 +135,7 @@ class EntityLog:
         return EntitySummary("time of the latest record", partial(self._latest, self.days))
 
     def summaries(self) -> Iterator[EntitySummary]:
-        """Yield the summaries that business reports usually hold, the simplest first."""
+        """Yield the per-entity aggregates that business reports usually contain, the simplest first."""
         ones = np.ones(len(self.days))
         amounts = [(f'"{c.name}"', c.numbers) for c in self.columns if c.is_number and c.distinct > 1]
         few = amounts[:_MOST_COMBINED]

@@ -1,4 +1,4 @@
-"""Finds columns that are a formula of others: the parts of the target, and columns computed from leaking ones."""
+"""Finds columns that add up to the target, and columns that are computed from leaking columns."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -20,14 +20,19 @@ from plainfeat.thresholds import CLEAR_Z, MOST_LISTED, SMALL_SAMPLE, SMALL_SHARE
 
 # Stepwise regression stops at this many columns, to limit the cost in a wide table.
 _MOST_TERMS = 100
-# Parts add up to within this share of the target's standard deviation. Rounded parts may be off by `SMALL_SHARE`.
+# A sum of columns matches the target if the error is within this share of the target's standard deviation. If the
+# columns are rounded, a larger share is allowed, up to `SMALL_SHARE`.
 _EXACT = 0.005
-# A formula's second input is looked for among this many columns, with at least this partial correlation.
+# A column may be computed from a leaking column and a second column. At most this many candidates for the second column
+# are tried. Each must have more than this partial correlation with the tested column.
 _PARTNERS, _LEAST_PARTIAL_CORRELATION = 3, 0.5
 
 
 def parts_of(target: Floats, columns: Sequence[CheckedColumn]) -> list[CheckedColumn]:
-    """Return the columns whose sum or difference is the target, up to a constant. Blanks are tried as 0 and unknown."""
+    """Return the columns whose sum or difference equals the target, plus a constant.
+
+    Missing values are first treated as 0. If that finds nothing, the rows with missing values are dropped instead.
+    """
     numbers, rows = [c for c in columns if c.is_number], sample_of(len(target), SMALL_SAMPLE)
     if len(numbers) < 2 or not (spread := target[rows].std()):
         return []
@@ -49,13 +54,17 @@ def parts_of(target: Floats, columns: Sequence[CheckedColumn]) -> list[CheckedCo
             if not is_odd.any():
                 parts = sorted(chosen[signs != 0])
                 return [numbers[place] for place in parts] if 1 < len(parts) <= MOST_LISTED else []
-            # An average of parts, or a part in another unit, was chosen in place of a part. Try again without it.
+            # A weight other than 1, -1 or 0 means that the regression chose a wrong column, such as an average of the
+            # true terms, or one of them in another unit. Try again without that column.
             centred[:, chosen[is_odd][0]] = 0
     return []
 
 
 def parts_finding(parts: Sequence[CheckedColumn]) -> DataFinding:
-    """Return a finding that names the parts. They are not left out, because they may be known before the target."""
+    """Return a finding that names the columns which add up to the target.
+
+    The columns stay usable, because their values may be available before the target is.
+    """
     names = listed([quoted(part.table, part.name) for part in parts])
     return DataFinding("parts of the target", f"{names} add up to the target. Exclude any that is known only with it.")
 
@@ -67,10 +76,10 @@ def find_computed(
     dates: Sequence[CheckedColumn] = (),
     results: Collection[CheckedColumn] = (),
 ) -> dict[CheckedColumn, DataFinding]:
-    """Return a finding for each column that is computed from a leaking column, alone or with one other column or date.
+    """Return a finding for each column that is computed from one of the leaking columns in `sources`.
 
-    `sources` are the leaking columns. `results` are those of them that may themselves be computed from honest columns,
-    as a copy of the target may.
+    The formula may also use one of `columns` or `dates`. `results` lists the sources that may be the output of a
+    formula instead of its input, such as a copy of the target.
     """
     queue, findings = list(sources), dict[CheckedColumn, DataFinding]()
     while queue:
@@ -79,12 +88,13 @@ def find_computed(
             continue
         is_present, is_result = source.values.is_not_null(), source in results
         rows = np.flatnonzero(~np.isnan(source.numbers))
-        # A category with a level for each value of the source would always seem to restate it.
+        # A categorical column with about as many distinct values as `source` always looks like a function of `source`,
+        # so such a column is skipped.
         alone = [c for c in kept if not is_result and (c.is_number or 2 * c.distinct < source.distinct)]
         found = [column for column in alone if restates_quantity(column.take(rows), source.numbers[rows])]
         formulas = _likely_formulas(source, [c for c in (*kept, *dates) if not c.is_label and c not in found])
-        # Each of the three columns is a formula of the other two. The computed one is that which the others give to its
-        # last digit. In a tie, it is the one that correlates most with the source.
+        # If a = b + c, then also b = a - c, so the formula does not show which column was computed. Choose the column
+        # that the formula reproduces exactly. In a tie, choose the one that correlates most with `source`.
         by_strength = sorted(formulas, key=lambda each: -abs(rank_correlation(each[0].numbers, source.numbers)))
         for column, partner, is_product in by_strength:
             if column in found or partner in found:
@@ -104,7 +114,11 @@ def find_computed(
 def _likely_formulas(
     source: CheckedColumn, columns: Sequence[CheckedColumn]
 ) -> Iterator[tuple[CheckedColumn, CheckedColumn, bool]]:
-    """Yield pairs of columns with a high partial correlation given the source, and whether that is on a log scale."""
+    """Yield pairs of columns that may be linked to `source` by a formula, such as a sum or a product.
+
+    The two columns have a high partial correlation, given `source`. The third item is True if that correlation was
+    found on a log scale, which suggests a product.
+    """
     rows = np.flatnonzero(_is_unclipped(source.numbers))
     rows = rows[sample_of(len(rows), SMALL_SAMPLE)]
     if not (len(rows) and columns):
@@ -122,23 +136,30 @@ def _likely_formulas(
 
 
 def _precision_as_result(result: CheckedColumn, inputs: Sequence[CheckedColumn], is_product: bool) -> int:
-    """Return 0 if the inputs don't give the result to its last digit, 1 if the result is rounded, and 2 if exact."""
+    """Return how precisely a linear formula of `inputs` (or a product, if `is_product`) reproduces `result`.
+
+    - 0: the formula does not match `result` to its last digit.
+    - 1: it matches, and `result` is rounded.
+    - 2: it matches, and `result` is not rounded.
+    """
     values = np.column_stack([_scaled(column.numbers, is_product) for column in (result, *inputs)])
     is_usable = np.isfinite(values).all(axis=1) & _is_unclipped(result.numbers)
-    # Duplicate rows, as from one record of a lookup, add no evidence. Neither do rows in which an input is 0.
+    # Duplicate rows, and rows in which an input is 0, give no further evidence for a formula, so they are dropped.
     rows = np.flatnonzero(is_usable & values[:, 1:].all(axis=1))[:SMALL_SAMPLE]
     rows = rows[np.unique(values[rows].sum(axis=1), return_index=True)[1]]
     if result.is_time or len(rows) < 3 * FEWEST_ROWS:
         return 0
     sizes, terms = np.abs(result.numbers[rows]), values[rows, 1:]
     tolerance = (0.6 * result.step + 1e-6 * (sizes + np.median(sizes))) / (sizes if is_product else 1)
-    # A clipped input breaks the formula at one end, so the fit is started from each half of the first input's range.
+    # If an input was clipped, the formula fails at one end of its range. So fit twice, starting once from the upper
+    # half and once from the lower half of the first input.
     is_upper = terms[:, 0] > np.median(terms[:, 0])
     fits = (_trimmed_fit(terms, values[rows, 0], tolerance, half) for half in (is_upper, ~is_upper))
     weights, is_fitted = max(fits, key=lambda fit: fit[1].sum())
     if is_fitted.mean() < MAJORITY:
         return 0
-    # Each input must change the result by more than rounding does. The margin grows as fewer rows fit the formula.
+    # Each input must affect the result by more than the rounding error. The fewer rows fit the formula, the larger the
+    # effect must be.
     terms = terms[is_fitted]
     effects = np.abs(weights) * terms.std(axis=0) * np.sqrt(max(1 - correlation(*terms.T) ** 2, 0))
     if effects.min() < np.median(tolerance) * (1 + 5 * (1 - is_fitted.mean())):
@@ -155,7 +176,7 @@ def _is_unclipped(numbers: Floats) -> Flags:
 
 
 def _stepwise(centred: Floats, target: Floats) -> Indices:
-    """Return the columns that forward stepwise regression selects, without those that aren't significant."""
+    """Select columns by forward stepwise regression, and return the significant ones."""
     rest, left, chosen = centred / (np.linalg.norm(centred, axis=0) + 1e-300), target - target.mean(), list[int]()
     while len(chosen) < min(_MOST_TERMS, len(target) / 2):
         gains = (left @ rest) ** 2 / np.maximum((rest**2).sum(axis=0), 1e-12)
@@ -170,7 +191,10 @@ def _stepwise(centred: Floats, target: Floats) -> Indices:
 
 
 def _trimmed_fit(terms: Floats, result: Floats, tolerance: Floats, kept: Flags) -> tuple[Floats, Flags]:
-    """Fit by least trimmed squares, from the `kept` rows. Return the weights, and the rows within the tolerance."""
+    """Fit a least trimmed squares regression, starting from the `kept` rows.
+
+    Return its coefficients, and a mask of the rows that it fits within `tolerance`.
+    """
     scales = terms.std(axis=0) + 1e-300
     design = np.column_stack([(terms - terms.mean(axis=0)) / scales, np.ones(len(terms))]) / tolerance[:, None]
     result = result / tolerance
@@ -184,7 +208,10 @@ def _trimmed_fit(terms: Floats, result: Floats, tolerance: Floats, kept: Flags) 
 def find_lengths_of_observation(
     reader: ColumnReader, rows: Indices, columns: Sequence[CheckedColumn]
 ) -> dict[CheckedColumn, DataFinding]:
-    """Return a finding for each column that is computed from the end of a row's observation, or from its closing."""
+    """Return a finding for each column that is computed from the time when observation ended or a case closed.
+
+    An example is "days of follow-up" in a study. That time is not known at the prediction time, so the column leaks.
+    """
     problem, sources = reader.problem, list[CheckedColumn]()
     limits = [part.table.observed_until for part in future_parts(problem.question.target)]
     limits.append(problem.question.closed)
@@ -196,7 +223,7 @@ def find_lengths_of_observation(
         stored = problem.rows.column(name) if problem.time_unit else problem.rows.time(name, declared)
         end = encoded(stored[rows])
         forms = (end - problem.at[rows] / DAY_MICROSECONDS, end)
-        # The most common length and end are a study's full term and last day, which are known beforehand.
+        # The most common duration and end date are ignored, because they are usually planned and known in advance.
         is_planned = np.logical_or.reduce([days == pl.Series(days).drop_nans().mode().max() for days in forms])
         for days in forms:
             sources.append(CheckedColumn(None, name, series_of(np.where(is_planned, np.nan, days))))

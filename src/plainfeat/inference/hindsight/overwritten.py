@@ -1,4 +1,4 @@
-"""Finds columns of lookups, and of the rows, that were overwritten with today's state: a total, a last date, a tier."""
+"""Finds main-table and lookup columns that leak because they hold their latest value, such as a total to date."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -26,26 +26,33 @@ from plainfeat.models.question import future_parts
 from plainfeat.thresholds import ALL_BUT_STRAYS, CLEAR_Z, FEWEST_CASES, NOTABLE_SHARE, SMALL_SHARE, SURE_Z
 
 _OVERWRITTEN, _PILED_UP = "overwritten", "moving date"
-# The test for a trend needs several periods of each entity's rows, so it reads more rows than most checks.
+# The most rows that are read to test whether a column predicts the outcome better over time. Other checks read fewer,
+# but this one needs each entity's rows in several periods.
 _MOST_ROWS = 40_000
 
-# The rows are cut into this many periods of time.
+# To test whether a column predicts the outcome better over time, the main table's rows are split into this many
+# periods, by prediction time.
 _PERIODS = 6
-# The correlation in the last period must reach the first number. The period before it must show the second share of the
-# rise, which rules out a single odd month.
+# A column is flagged if its correlation with the outcome rises over time, and reaches `_LEAST_CORRELATION` in the last
+# period. The period before must already show `_SHARE_OF_THE_RISE` of the total rise, so that one unusual month is not
+# enough.
 _LEAST_CORRELATION, _SHARE_OF_THE_RISE = 0.15, 0.25
 
-# Dates pile up if the last tenth of the time has this share of them, and is this many times as dense as before.
+# A date column looks overwritten (like "last visit") if the last tenth of the time range holds at least `_PILED_SHARE`
+# of its dates. That tenth must also have `_TIMES_AS_DENSE` times as many dates per day as the period just before it.
 _PILED_SHARE, _TIMES_AS_DENSE = 0.3, 3.0
-# An export is made at most this share of the data's span after its end. Later dates are plans, or mean "never".
+# A table is assumed to be exported soon after the data ends: within this share of the data's time range. Dates later
+# than that are planned events, or placeholders for "never".
 _LATEST_EXPORT = 0.5
 
 
 @dataclass(frozen=True)
 class _Entities:
-    """A random sample of entities, with their keys and their first prediction time in days.
+    """A random sample of entities, with one value of each column for each entity.
 
-    The columns have one value for each entity. They are `fixed` if all of an entity's rows have that value.
+    - `at`: each entity's first prediction time, in days.
+    - `fixed`: the columns that have the same value in all of an entity's rows.
+    - `changing`: the remaining columns, with the value from each entity's first row.
     """
 
     keys: list[pl.Series]
@@ -55,7 +62,7 @@ class _Entities:
 
 
 class _Panel:
-    """The rows of a random sample of the entities that the columns `on` identify, sorted by entity and time."""
+    """The main table's rows for a random sample of entities (identified by `on`), sorted by entity and time."""
 
     def __init__(self, reader: ColumnReader, on: tuple[str, ...]) -> None:
         problem = reader.problem
@@ -81,7 +88,7 @@ class _Panel:
 def find_overwritten(
     reader: ColumnReader, logs: Sequence[TableSpec], lookups: Sequence[TableSpec]
 ) -> list[DataFinding]:
-    """Return the first finding for each column, of the rows or the lookups, that holds today's state."""
+    """Return one finding for each column that leaks because it was overwritten with its latest value."""
     found: dict[tuple[str | None, str | None], DataFinding] = {}
     for finding in _findings(reader, logs, lookups):
         found.setdefault((finding.table, finding.column), finding)
@@ -115,7 +122,7 @@ def _findings(reader: ColumnReader, logs: Sequence[TableSpec], lookups: Sequence
 
 
 def _joined(reader: ColumnReader, lookup: TableSpec, columns: Sequence[CheckedColumn], panel: _Panel) -> _Entities:
-    """Return the panel's entities, each with the values of its record in the lookup."""
+    """Return the sampled entities of `panel`, each with its values of `columns` from the lookup table."""
     own = panel.first_rows([])
     asked, held = comparable(by_position(own.keys), by_position(reader.key(lookup, name) for name in lookup.key))
     held = held.with_row_index("record").unique(asked.columns, keep="first")
@@ -124,7 +131,10 @@ def _joined(reader: ColumnReader, lookup: TableSpec, columns: Sequence[CheckedCo
 
 
 def _linked(reader: ColumnReader, lookup: TableSpec, columns: Sequence[CheckedColumn]) -> _Entities:
-    """Return a sample of the records of a lookup that only a log links to, such as a table of products."""
+    """Return a sample of a lookup table's records, with each record treated as an entity.
+
+    This is for a table that is joined only to an event log and not to the main table, such as products.
+    """
     assert reader.problem.at is not None
     records = np.random.default_rng(0).permutation(len(columns[0].values))[:MOST_HISTORIES]
     at = np.full(len(records), reader.problem.at.min() / DAY_MICROSECONDS)
@@ -135,7 +145,7 @@ def _linked(reader: ColumnReader, lookup: TableSpec, columns: Sequence[CheckedCo
 def _histories(
     reader: ColumnReader, logs: Sequence[TableSpec], lookup: TableSpec | None, on: tuple[str, ...], entities: _Entities
 ) -> Iterator[EntityLog]:
-    """Yield each log's records of these entities, joined by its key, by a link, or by a column named like the key."""
+    """Yield the records of `entities` from each log that can be joined to them."""
     for log in logs:
         ways = [log.key] if log.on == on else []
         if lookup is not None:
@@ -163,7 +173,10 @@ def _against_log(log: EntityLog, summaries: Sequence[EntitySummary], entities: _
 
 
 def _against_rows(panel: _Panel, entities: _Entities, is_supplied: bool) -> Iterator[DataFinding]:
-    """Check the columns against the rows' own outcomes. Labels that the user supplied are treated as one more log."""
+    """Yield findings for columns that reveal the outcomes of an entity's later rows.
+
+    If the user supplied the labels (`is_supplied`), each column is also compared with aggregates of those labels.
+    """
     if is_supplied and entities.fixed:
         outcome = CheckedColumn(None, "outcome", pl.Series(panel.outcomes))
         if log := EntityLog.of("the rows", entities.keys, panel.keys, pl.Series(panel.at), [outcome]):
@@ -176,7 +189,8 @@ def _against_rows(panel: _Panel, entities: _Entities, is_supplied: bool) -> Iter
 
 
 def _moving_dates(entities: _Entities, histories: Sequence[EntityLog], end: float) -> Iterator[DataFinding]:
-    # Rows may be made for an entity before it exists, so its first record is the better sign of its arrival.
+    # An entity may have prediction rows from before it existed. So its first log record, if there is a log, is used as
+    # the time when it first appeared.
     seen, since = (histories[0].places, histories[0].first_days) if histories else (slice(None), entities.at)
     for column in (column for column in entities.fixed if column.is_time):
         if _pile_up_at_the_end(column.numbers[seen], since, end):
@@ -189,10 +203,10 @@ def _holds_today(column: CheckedColumn, sign: str) -> DataFinding:
 
 
 class _OutcomeTrend:
-    """Tests whether a column predicts the outcome better and better as the rows approach the end of the data.
+    """Tests whether a column predicts the outcome better towards the end of the data, as an overwritten one does.
 
-    The test uses the partial correlation, given the entity's earlier outcomes. For a fixed attribute that falls with
-    time. The rows must be sorted by entity and time.
+    The test uses the column's partial correlation with the outcome, given the entity's earlier outcomes. For a fixed
+    attribute, that correlation falls over time. The rows must be sorted by entity and time.
     """
 
     def __init__(self, entities: Indices, at: Floats, outcomes: Floats) -> None:
@@ -204,7 +218,10 @@ class _OutcomeTrend:
 
     @cached_property
     def _periods(self) -> list[tuple[Indices, Floats, Floats]]:
-        """For each period: its rows, an orthonormal basis of their earlier outcomes, and their outcomes' residuals."""
+        """For each period: its row indices, an orthonormal basis of the controls, and the residuals of the outcomes.
+
+        The controls are the entity's previous outcome and the mean of its earlier outcomes.
+        """
         outcomes, firsts = self._outcomes, np.searchsorted(self._entities, self._entities)
         earlier = np.arange(len(outcomes)) - firsts
         if not len(rows := np.flatnonzero(earlier > 0)):
@@ -237,18 +254,18 @@ class _OutcomeTrend:
 
 
 def _residuals(basis: Floats, values: Floats) -> Floats:
-    # The residuals of a constant are rounding errors, which must not show a correlation.
+    # The residuals of a constant are floating-point noise. Round them to 0, to prevent a false correlation.
     return np.round(values - basis @ (basis.T @ values), 9)
 
 
 def _pile_up_at_the_end(dates: Floats, first_seen: Floats, end: float) -> bool:
-    """Return whether the dates pile up just before the export, as those of each entity's latest event do."""
+    """Return whether the dates are concentrated near the end of the data, as "last purchase" dates would be."""
     later = dates[dates > first_seen + 1]
     if len(later) < max(FEWEST_HISTORIES, len(dates) / 3):
         return False
     start, last = float(np.nanmin(first_seen)), bulk_span(later)[1]
     part = NOTABLE_SHARE * (last - start)
-    # New entities are ignored, because in a growing business their first events also pile up at the end.
+    # New entities are ignored. In a growing business, even harmless dates such as first purchases are mostly recent.
     settled = dates[(dates > first_seen + 1) & (first_seen < last - 3 * part)]
     piled = np.count_nonzero(settled > last - part)
     before = np.count_nonzero((settled > last - 3 * part) & (settled <= last - part)) / 2
@@ -257,22 +274,28 @@ def _pile_up_at_the_end(dates: Floats, first_seen: Floats, end: float) -> bool:
 
 
 def _are_backdated(dates: Floats, log: EntityLog) -> bool:
-    """Return whether the dates are those of the entities' last records, written only after a long silence."""
+    """Return whether the dates equal each entity's last day in the log, but were filled in only much later.
+
+    An example is a churn date that is entered only after 90 days without activity.
+    """
     present = ~np.isnan(dates)
     if present.sum() < FEWEST_HISTORIES or (np.abs(dates - log.last_days)[present] <= 1).mean() < 1 - SIZEABLE_SHARE:
         return False
     last = dates[present].max()
     silence = log.end - last
-    # The log's last days have no such dates, although an equally long time before them has many.
+    # If dates are entered late, none of them falls in the last days of the log, although many fall just before those
+    # days.
     return bool(silence > 2 and np.count_nonzero(dates > last - silence) >= FEWEST_ROWS)
 
 
 def without_overwritten_dates(
     reader: ColumnReader, lookup: TableSpec, logs: Sequence[TableSpec], earlier: Sequence[DataFinding]
 ) -> tuple[TableSpec, list[DataFinding]]:
-    """Return the lookup dated by a date that wasn't overwritten, and findings on columns that no date makes safe.
+    """Revise the `lookup` declaration so that it relies on no overwritten date. Return it with any new findings.
 
-    Masking a column until an overwritten date would leak too, because being masked would reveal a future change.
+    A lookup column can be hidden until a date in its record, such as the sign-up date. If that date gets overwritten,
+    as "last updated" does, hiding leaks: a hidden value reveals that the record will change in the future. So another
+    date is chosen. If no date is safe, the hidden column is reported as leaking.
     """
     problem, dates = reader.problem, reader.record_dates(lookup)
     masks = {column.known for _, column in lookup.columns}
@@ -292,9 +315,10 @@ def without_overwritten_dates(
 
 
 def _last_changes(columns: Sequence[CheckedColumn], dates: Sequence[str]) -> Iterator[DataFinding]:
-    """Yield a finding for each date of last change, and for each column in which the changed records differ.
+    """Yield a leakage finding for each "last modified" date, and for each column that reveals a modification.
 
-    Such a date equals the date of creation in some records, and is much later in others.
+    Such a column has different values in modified records than in the others. A "last modified" date equals the
+    creation date in some records, and is much later in others.
     """
     named = {column.name: column for column in columns}
     for stamp in (named[date] for date in dates[1:]):

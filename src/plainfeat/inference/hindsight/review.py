@@ -28,25 +28,28 @@ from plainfeat.inference.statistics import sample_of
 
 
 def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[str]) -> tuple[Problem, list[TableSpec]]:
-    """Return the problem with the findings added to its `checks`, and the tables as the search should read them.
+    """Run the leakage checks. Return `problem` with the findings added to its `checks`, and the revised `tables`.
 
-    `skipped` are the columns and tables that no feature may read anyway.
+    The revised table declarations include what the checks found, such as sentinel values. `skipped` names the columns
+    and tables that the user excluded.
     """
     reader = ColumnReader(problem, skipped, [name for spec in tables if spec.role != "lookup" for name in spec.on])
     stored = [spec for spec in tables if not spec.rollup and spec.name not in skipped]
-    # The newest records of a scheduled table are in the future, so the checks of a log's end don't apply to it.
+    # Tables of planned events, such as bookings, are skipped. Their future dates would give the checks a wrong date for
+    # the end of the log.
     logs = [spec for spec in stored if spec.role != "lookup" and not (spec.is_untimed or spec.scheduled)]
     reached = [each for spec in stored for each in (*spec.linked(), spec) if each.role == "lookup"]
     lookups = {each.name: each for each in sorted(reached, key=stored.__contains__)}
     coded, findings = dict[str, TableSpec](), list[DataFinding]()
     for name, spec in lookups.items():
-        # A lookup's sentinels are found in its own records, because the rows may repeat any record many times.
+        # Search for sentinel values (such as -999) before the lookup is joined. A join can repeat an ordinary value so
+        # often that it looks like a sentinel.
         links = {column for link in spec.links for column in link.columns}
         values = {column.name: column.values for column in reader.columns(spec) if column.name not in links}
         coded[name], found = with_sentinels(spec, values)
         findings += found
     updated: dict[tuple[str, tuple[str, ...]], TableSpec] = {}
-    # A mean of no records, or a correlation of constants, is NaN. NaN fails every test, so it flags nothing.
+    # A mean of no records, or a correlation of constants, is NaN. That is safe, because NaN fails every comparison.
     with np.errstate(all="ignore"):
         if problem.time is not None and problem.at is not None:
             findings += find_overwritten(reader, logs, list(lookups.values()))
@@ -74,7 +77,10 @@ def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[st
 def _of_always_known(
     reader: ColumnReader, spec: TableSpec, window: Window, logs: Sequence[TableSpec]
 ) -> Iterator[DataFinding]:
-    """Check a table whose records are always known, by treating its count and totals as columns of the rows."""
+    """Yield leakage findings for a table whose records are treated as available at every prediction time.
+
+    The table's record count and column totals are added to the main table, and then checked like ordinary columns.
+    """
     problem, summaries = reader.problem, {"count": Aggregate("count", spec, window)}
     for column in (column for column in reader.columns(spec) if column.is_number):
         summaries[f'total "{column.name}"'] = Aggregate("sum", spec, window, None, Col(column.name))
@@ -83,7 +89,8 @@ def _of_always_known(
     own = ColumnReader(beside, set(problem.rows.names) - set(summaries), spec.on)
     found = find_overwritten(own, logs, []) if problem.time is not None and spec.is_untimed else []
     for finding in (f for f in (*found, *_target_leakage(own, [], found)) if f.left_out):
-        # A leaking count is blamed on the time column. Every aggregate reads that, so the whole table is left out.
+        # If the record count leaks, report the table's time column as leaking. Every aggregate reads that column, so
+        # the whole table gets excluded.
         argument = summaries[str(finding.column)].argument
         status = "has no time" if spec.is_untimed else "is declared as known ahead"
         words = f'"{spec.name}" {status}, and its {finding.column} {finding.left_out}.'
@@ -92,7 +99,7 @@ def _of_always_known(
 
 
 def _target_leakage(reader: ColumnReader, tables: Sequence[TableSpec], earlier: list[DataFinding]) -> list[DataFinding]:
-    """Return the findings of target leakage in the rows and their lookups. `earlier` are the findings so far."""
+    """Find target leakage in the main table and its lookup tables. `earlier` holds the other checks' findings."""
     problem, rows = reader.problem, sample_of(len(reader.problem))
     outcomes = problem.outcomes[rows]
     if not np.ptp(outcomes, axis=0).any():
@@ -119,7 +126,11 @@ def _target_leakage(reader: ColumnReader, tables: Sequence[TableSpec], earlier: 
 
 
 def _row_level_columns(reader: ColumnReader, tables: Sequence[TableSpec], rows: np.ndarray) -> Iterator[CheckedColumn]:
-    """Yield the columns of the rows and their lookups, for these rows, except those that are masked until known."""
+    """Yield the columns of the main table and of its joined lookup tables, at the row indices `rows`.
+
+    A column is skipped if its values are already hidden until they become available. If there is a prediction time,
+    date and time columns are skipped too.
+    """
     problem = reader.problem
     is_timed = problem.time is not None
     yield from (column.take(rows) for column in reader.untimed(None) if not (is_timed and column.is_time))

@@ -1,4 +1,4 @@
-"""Finds target leakage: columns that restate the target, or that are filled in only once the outcome is known."""
+"""Finds target leakage: columns that copy the target, or that are filled in only after the outcome is known."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -34,20 +34,23 @@ from plainfeat.thresholds import (
 
 RESTATES = "restates the target"
 _COPIES = "all but copies the target"
-# Up to this share of the rows of a copy may be out of order, because of typing mistakes and corrections.
+# A column still counts as a copy of the target if it ranks up to this share of the rows differently. This allows for
+# typing mistakes and corrections.
 OUT_OF_ORDER = 0.03
-# Groups really lie apart, and are not bands, if values are this many times sparser at the boundary than beside it.
+# This decides whether two groups of values are natural clusters, or one range cut at a threshold. They are clusters if
+# the values are this many times sparser at the boundary than beside it.
 _VALLEY = 3.0
 
 _AFTER_THE_OUTCOME = "after the outcome"
-# A column that is filled in after any of several outcomes is filled in about equally often for each: within this share.
+# A column may be filled in after any of several outcomes. That is believed only if the share of filled rows differs by
+# at most this much between those outcomes.
 _ALIKE = 0.25
 
 _Filling = Literal["present", "not 0", "unusual"]
 
 
 def are_copies(labels: pl.Series, values: pl.Series) -> bool:
-    """Return whether the values restate the labels, which may be classes or a quantity."""
+    """Return whether `values` copy the `labels` (classes or numbers), possibly renamed, rescaled or binned."""
     has_label = ~np.isnan(encoded(labels))
     target, column = (CheckedColumn(None, "", each.filter(has_label)) for each in (labels, values))
     if target.distinct < 2 or column.distinct < 2:
@@ -60,7 +63,7 @@ def are_copies(labels: pl.Series, values: pl.Series) -> bool:
 
 
 def restates_classes(column: CheckedColumn, outcomes: Floats) -> DataFinding | None:
-    """Return a finding if the column is the class under other names. `outcomes` are the one-hot encoded classes."""
+    """Return a finding if the column is a renamed copy of the target's classes. `outcomes` is one-hot encoded."""
     if len(outcomes) < FEWEST_CASES or column.is_time:
         return None
     if column.distinct > (min(MOST_LEVELS, len(outcomes) / FEWEST_ROWS) if column.is_label else outcomes.shape[1] + 1):
@@ -76,15 +79,16 @@ def cut_by_classes(column: CheckedColumn, outcomes: Floats) -> DataFinding | Non
 
 
 def _cut(column: CheckedColumn, is_class: Flags) -> DataFinding | None:
-    """Return a finding if a threshold on the column separates the class from the other rows.
+    """Return a finding if a threshold on the column separates one target class from the other rows.
 
-    If rows lie close to the threshold on both sides, the class was defined by it, and the column is left out. If there
-    is a gap, the classes may really differ, and the column is only named.
+    If values lie close to the threshold on both sides, the class was probably defined by that threshold, so the column
+    is excluded. If there is a gap around the threshold, the classes may really differ, so the finding is only a
+    warning.
     """
     present = ~np.isnan(column.numbers)
     values, is_class = column.numbers[present], is_class[present]
     fewer = min(is_class.sum(), (~is_class).sum())
-    # In a table that is sorted by class, the row number would separate the classes too.
+    # Skip row numbers. If the table is sorted by class, they would also separate the classes.
     is_serial = column.distinct == len(values) and np.median(np.diff(np.sort(values))) == 1
     if present.mean() < MAJORITY or fewer < FEWEST_ROWS or is_serial:
         return None
@@ -93,10 +97,12 @@ def _cut(column: CheckedColumn, is_class: Flags) -> DataFinding | None:
     values, is_upper = values[order], is_upper[order]
     cut = int(np.where(is_upper, 1, -1).cumsum().argmin()) + 1
     wrong = np.flatnonzero(is_upper != (np.arange(len(values)) >= cut))
-    # Noise puts rows on the wrong side next to the cut, and typing mistakes do so anywhere.
+    # Allow a few rows on the wrong side of the threshold, but only if they are far from it, as typing mistakes would
+    # be. Errors close to the threshold indicate a real predictor with noise.
     if len(wrong) and (len(wrong) > OUT_OF_ORDER * fewer or np.median(np.abs(wrong - cut)) < 5 * len(wrong)):
         return None
-    # Rounding puts some rows of both sides on the threshold itself. With few values, the column may be a category.
+    # If the column is rounded, a few rows of both classes may equal the threshold. No such rows are allowed in a column
+    # with few distinct values, because that column may be an ordinary category.
     mixed = np.bincount(is_upper[values == values[cut]], minlength=2).min()
     if mixed > (SIZEABLE_SHARE * fewer if column.distinct > FEW_VALUES else 0):
         return None
@@ -107,9 +113,10 @@ def _cut(column: CheckedColumn, is_class: Flags) -> DataFinding | None:
 
 
 def restates_quantity(column: CheckedColumn, target: Floats) -> DataFinding | None:
-    """Return a finding if the column is the target rescaled, rounded, on a log scale or in bands.
+    """Return a finding if the column is a copy of the target that was rescaled, rounded, logged or binned.
 
-    Such a column never puts two rows in another order than the target does. A measurement has noise, however precise.
+    Such a copy ranks the rows in the same order as the target. A real measurement, however precise, has noise that
+    changes the order of some rows.
     """
     rows = np.flatnonzero(~np.isnan(column.numbers))
     if column.is_time or len(rows) < max(len(target) / 2, FEWEST_CASES):
@@ -123,7 +130,7 @@ def restates_quantity(column: CheckedColumn, target: Floats) -> DataFinding | No
         values = group_means(slots, target)[slots]
     link = rank_correlation(values, target)
     if len(rows) < FEWEST_FOR_A_SHAPE:
-        # So few rows of a precise measurement could be in order by chance.
+        # With so few rows, a real measurement could match the target's order by chance. So require exact linearity.
         is_copy = abs(correlation(values, target)) > 1 - 1e-9
     else:
         is_copy = abs(link) > 0.3 and _is_in_order(values * np.sign(link), target)
@@ -131,14 +138,17 @@ def restates_quantity(column: CheckedColumn, target: Floats) -> DataFinding | No
 
 
 def _is_in_order(values: Floats, target: Floats) -> bool:
-    """Return whether the target rises with the values in nearly all rows, and the values aren't separate clusters."""
+    """Return whether `target` rises with `values` in nearly all rows, as it would if one were a copy of the other.
+
+    Return False if `values` only labels a few clusters of the target that are naturally far apart.
+    """
     order = np.lexsort((target, values))
     # Patience sorting gives the length of the longest non-decreasing subsequence.
     piles: list[float] = []
     for value in target[order].tolist():
         place = bisect_right(piles, value)
         piles[place : place + 1] = [value]
-    # Rows that are tied in either column are always in order, so the largest tie is not counted as evidence.
+    # Tied rows are always in order, so the largest group of ties does not count as evidence.
     tied = max(np.unique(each, return_counts=True)[1].max() for each in (values, target))
     if len(target) - len(piles) > OUT_OF_ORDER * (len(target) - tied) or len(target) - tied < FEWEST_CASES:
         return False
@@ -149,7 +159,10 @@ def _is_in_order(values: Floats, target: Floats) -> bool:
 
 
 def _only_marks_an_end(values: Floats, target: Floats) -> bool:
-    """Return whether the values only flag rows at the target's minimum or maximum, and say nothing about the rest."""
+    """Return whether `values` only flags rows at the target's minimum or maximum, and predicts nothing else.
+
+    An example is a "shop closed" flag when the target is sales.
+    """
     for end in (target.min(), target.max()):
         at_end = target == end
         levels, counts = np.unique(values[~at_end], return_counts=True)
@@ -168,16 +181,17 @@ def _has_valleys(ordered: Floats, cuts: np.ndarray) -> bool:
         low, high = (np.clip(middle + side, 0, len(ordered) - 1) for side in (-reach, reach))
         return np.asarray((ordered[high] - ordered[low]) / np.maximum(high - low, 1))
 
-    # Whole numbers are a step apart at any boundary, so a gap of one step is no valley.
+    # Discrete values, such as integers, always have gaps of one step. Such a gap must not count as sparse.
     step = np.median(np.diff(np.unique(ordered))) / reach
     beside = np.maximum(np.maximum(spacing(cuts - 3 * reach), spacing(cuts + 3 * reach)), step)
     return bool(np.median(spacing(cuts) / beside) > _VALLEY)
 
 
 class OutcomeClasses:
-    """The class of each row, for finding columns that are filled in only after the outcome is known.
+    """Finds columns that are filled in only after the outcome is known, by comparing fill rates between classes.
 
-    Of two classes, the first means that nothing happened. A quantity with many zeros has the classes "0" and "not 0".
+    For a binary target, the first class means that the event did not happen. A numeric target with many zeros is
+    treated as two classes: "0" and "not 0".
     """
 
     def __init__(self, task: Task, outcomes: Floats, entities: Indices) -> None:
@@ -192,7 +206,10 @@ class OutcomeClasses:
         self._task, self._entities = task.name, entities
 
     def finding(self, column: CheckedColumn) -> DataFinding | None:
-        """Return a finding if the column is filled in after the outcome, as the amount recovered from a bad loan is."""
+        """Return a finding if the column is filled in only after the outcome is known.
+
+        An example is the amount recovered from a loan, which exists only for loans that defaulted.
+        """
         if not self._has_classes:
             return None
         for way, is_filled in _ways_of_being_filled(column):
@@ -211,10 +228,11 @@ class OutcomeClasses:
         return None
 
     def _fills_most(self, column: CheckedColumn, way: _Filling, is_filled: Flags, classes: Flags) -> bool:
-        """Return whether the column is filled in for most rows of the `classes` and almost no others.
+        """Return whether the column leaks by being filled in for most rows of `classes` and almost no other rows.
 
-        A flag or category on the ordinary classes only rules the other outcome out, unless nearly all their rows have
-        it.
+        If `classes` includes the usual outcome, such as "did not default", a flag or category may be a valid predictor
+        that makes the rare outcome impossible. The column then counts as a leak only if it is filled in for nearly all
+        rows of `classes`.
         """
         is_in_classes = classes[self._classes]
         own, strays, others = (
@@ -225,7 +243,7 @@ class OutcomeClasses:
         if min(2 * own, others) < FEWEST_CASES or strays > min(STRAY_SHARE * others, NOTABLE_SHARE * own):
             return False
         distinct = len(np.unique(column.numbers[is_filled]))
-        # A category may honestly rule a class out, as an island does on which only one species lives.
+        # A category can rule out a class without leaking. For example, only one species may live on a certain island.
         is_category = (column.is_label or distinct <= FEW_VALUES) and (way == "unusual" or classes.sum() > 1)
         if column.is_time or not (distinct == 1 or is_category):
             return True
@@ -236,22 +254,22 @@ class OutcomeClasses:
         return bool(own >= NEARLY_ALL * is_in_classes.sum() or not only_rules_out)
 
     def _fills_only(self, column: CheckedColumn, way: _Filling, is_filled: Flags, classes: Flags) -> bool:
-        """Return whether the column is a number that only rows of the `classes` have, too often to be chance."""
+        """Return whether a non-categorical column is filled in only for rows of `classes`, and not by chance."""
         distinct = len(np.unique(column.numbers[is_filled]))
         is_plain = way == "present" and classes.sum() == 1
         is_number = distinct > 2 if is_plain else distinct > FEW_VALUES and not self._is_ordinary(classes)
-        # The rows of one entity, or of one record of a lookup, are not independent, so they count once.
+        # Rows of the same entity or lookup record are not independent, so they count as one case.
         cases = distinct if column.table else len(np.unique(self._entities[is_filled]))
         is_sure = 2 * cases >= FEWEST_CASES and classes[self._classes].mean() ** cases < TINY_P_VALUE
         return bool(is_number and is_sure and not column.is_label)
 
     def _is_ordinary(self, classes: Flags) -> bool:
-        """Return whether the classes include "nothing happened", or cover most rows."""
+        """Return whether `classes` includes the negative class (no event, or a target of 0), or covers most rows."""
         return bool((classes[0] and self._task != "multiclass") or classes[self._classes].mean() >= MAJORITY)
 
 
 def _ways_of_being_filled(column: CheckedColumn) -> Iterator[tuple[_Filling, Flags]]:
-    """Yield the rows that are filled in, by each meaning of that: present, not 0, or not the most common value."""
+    """Yield a name and a row mask for each meaning of "filled in", such as "not missing" or "not 0"."""
     numbers = column.numbers
     is_present = ~np.isnan(numbers)
     if not is_present.all():

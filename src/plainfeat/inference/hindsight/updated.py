@@ -1,6 +1,7 @@
-"""Finds columns in which an old record shows a state that it reached only later, such as "refunded".
+"""Finds log columns that were updated after the record's time, such as a status that later became "refunded".
 
-The newest records haven't had time to reach the state, so the end of the log shows what a live prediction will see.
+Such a column leaks. The newest records have not been updated yet, so they show the values that a live prediction would
+see. The checks compare them with older records.
 """
 
 import math
@@ -25,33 +26,41 @@ from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.thresholds import CLEAR_Z, FEWEST_CASES, FEWEST_FOR_A_SHAPE, NEARLY_ALL, SAMPLE_ROWS, STRAY_SHARE, SURE_Z
 
-# A wait below this share of the log's span masks too few records to matter.
+# Delays shorter than this share of the log's time range are ignored, because they affect too few records to matter.
 _PROMPT_SHARE = 0.002
-# The z-score by which too few of the newest records are waiting. It is low, because few are expected to wait.
+# The z-score needed to conclude that fewer of a log's newest records are pending (such as unpaid) than expected. It is
+# low because the counts are small.
 _WAITING_Z = 2.5
-# A time of last change is late in at most this share of the records. Times of delivery and due dates mostly are.
+# A column can be a "last modified" time only if it is later than the record's own time in at most this share of the
+# records. Delivery times and due dates are later in most records.
 _MOST_CHANGED = 0.4
-# Payment terms, such as "30 days", come in at most this many lengths.
+# Due dates follow a few payment terms, such as 30 days after the record's time. If a date column has more distinct
+# delays than this, it probably holds the times of real updates.
 _MOST_TERMS = 5
 
 _UPDATED, KNOWN_LATER = "updated", "known later"
-# The log is cut into each of these numbers of equal parts. The last part holds the newest records.
+# A log's records are split by time into parts of equal size, to compare the newest part with the older ones. Each of
+# these numbers of parts is tried.
 _PARTS = (8, 12, 16, 24, 32, 48, 64, 128)
-# A state has vanished if the newest part has it at most the first share as often as the parts before. It is at its
-# usual level in a part that has at least the second share of the others' count.
+# Thresholds for finding a value, such as "refunded", that is rare in the newest part of a log. Its count there must be
+# below `_VANISHED` times its count in the parts just before. A part has a normal count if it has at least `_USUAL`
+# times the count of the older parts.
 _VANISHED, _USUAL = 0.4, 0.6
-# The counts of a steady state vary by at most this many Poisson deviations. Those of rain or a fashion vary more.
+# A value's frequency counts as stable over time if its counts vary by at most this many Poisson standard deviations.
+# Values that depend on the weather or on fashion vary more.
 _TIMES_CHANCE = 1.7
 
 
 @dataclass(frozen=True, eq=False)
 class _Timestamp:
-    """A second timestamp in a log's records, such as a time of payment or of last change.
+    """A second timestamp column in a log, such as a payment time or a "last modified" time.
 
-    If a value honestly comes late, the newest records are still waiting for it, just as the old records once were.
+    If the timestamp marks a real later event, such as a payment, that event has not happened yet for many of the newest
+    records. The delays of the older records show how many to expect.
 
-    `days` are the records' own times, sorted. `waits` are the days from those to the timestamp, or NaN if there is
-    none. A wait of up to `prompt` days counts as no wait.
+    - `days`: the records' main times, in days, sorted.
+    - `waits`: the delay in days from the main time to this timestamp, or NaN if the timestamp is missing.
+    - `prompt`: a delay of up to this many days counts as no delay.
     """
 
     column: CheckedColumn
@@ -61,14 +70,18 @@ class _Timestamp:
 
     @classmethod
     def of(cls, column: CheckedColumn, days: Floats) -> "_Timestamp | None":
-        """Return the column as a second timestamp, or None if it seldom comes after the record's own time."""
+        """Wrap a time column as a `_Timestamp`, or return None if it is seldom after the record times (`days`)."""
         is_rounded = column.values.dtype == pl.Date or bool((days == np.floor(days)).all())
         stamp = cls(column, days, column.numbers - days, max(_PROMPT_SHARE * np.ptp(days), float(is_rounded)))
         return stamp if stamp._is_late.sum() >= FEWEST_CASES else None
 
     @cached_property
     def is_often_empty(self) -> bool:
-        """Whether the timestamp is empty until its event happens, as a time of payment is. Masking it is then safe."""
+        """Whether the timestamp is missing until its event happens, as a payment time is.
+
+        If so, hiding its future values does not leak, because a hidden value looks the same as an event that has not
+        happened.
+        """
         return bool(np.isnan(self.waits).sum() > STRAY_SHARE / 4 * self._is_late.sum())
 
     @cached_property
@@ -77,18 +90,25 @@ class _Timestamp:
 
     @cached_property
     def moves_with_updates(self) -> bool:
-        """Whether the timestamp equals the record's own time until an update, so that it never lies in the future."""
+        """Whether the column behaves like a "last modified" time.
+
+        Such a time equals the record's main time until the record is updated, and is never later than the end of the
+        log.
+        """
         return self._is_mostly_prompt and self._none_wait(np.ones(len(self.days), bool), self._is_ahead)
 
     def fills_in(self, column: CheckedColumn) -> bool:
-        """Return whether the column is filled in, or is not 0, in exactly the records that have the timestamp."""
+        """Return whether `column` and this timestamp are filled in (not missing, or not 0) in the same records."""
         has_stamp, is_present = ~np.isnan(self.waits), ~np.isnan(column.numbers)
         rarer = min(has_stamp.sum(), (~has_stamp).sum())
         ways = (is_present, is_present & (column.numbers != 0)) if column.distinct > 2 else (is_present,)
         return any((is_filled != has_stamp).sum() <= STRAY_SHARE * rarer for is_filled in ways)
 
     def state_reached(self, column: CheckedColumn) -> ValueState | None:
-        """Return a state of the column that records get only at the timestamp, since no waiting record has it yet."""
+        """Find a value of `column`, such as "refunded", that records get only at this timestamp, or return None.
+
+        The evidence is that a record almost never has that value while its timestamp is still in the future.
+        """
         waits = np.nan_to_num(self.waits)
         for state in column.states():
             holds = state.holds
@@ -98,8 +118,9 @@ class _Timestamp:
             if shortest <= max(others, self.prompt / 2):
                 continue
             is_waiting = waits <= max(others, 0)
-            # If the export is much later than the log's end, changes lie after that end too. Unlike due dates, they
-            # come after waits of many different lengths.
+            # If the table was exported long after its last record, update times can be later than the log's end, as due
+            # dates are. The difference is that updates come after many different delays, and due dates after only a
+            # few.
             is_change = self._is_mostly_prompt and len(np.unique(waits[holds].round())) > _MOST_TERMS
             lag = max(float(np.nanmax(self.days + self.waits)) - self.days[-1], 0) if is_change else 0
             if self._none_wait(holds, is_waiting if is_change else is_waiting | self._is_ahead, lag):
@@ -107,9 +128,9 @@ class _Timestamp:
         return None
 
     def records_lost(self) -> bool | None:
-        """Return whether the log's last days lack the records that would arrive late, or None if that is unclear."""
+        """Return whether the log's last days lack records because records arrive late. None means unclear."""
         length, end = min(self.usual_wait, np.ptp(self.days) / 8), self.days[-1]
-        # Whole weeks are compared, so that every stretch has the same number of weekends.
+        # Use whole weeks, so that all the periods being compared have the same number of weekends.
         length = 7 * round(length / 7) if length > 5 else length
         counts = -np.diff(np.searchsorted(self.days, end - length * np.arange(8), side="right"))
         before = counts[1:3].mean()
@@ -132,9 +153,10 @@ class _Timestamp:
         return bool(self._is_late.mean() <= _MOST_CHANGED)
 
     def _expected_waiting(self, among: Flags, within: float = math.inf, lag: float = 0) -> tuple[float, int]:
-        """Return how many records should still be waiting `lag` days after the log's end, and how many are mature.
+        """Estimate how many records would still be waiting for this timestamp, `lag` days after the log's end.
 
-        A record is mature if it is older than nearly any wait. The waits of the mature records give the expectation.
+        The estimate uses the delays (from a record's time to this timestamp) of the mature records, whose age exceeds
+        nearly all such delays. The number of mature records is the second result.
         """
         end, is_late = self.days[-1], among & self._is_late
         longest = min(np.quantile(self.waits[is_late], NEARLY_ALL), np.ptp(self.days) / 2)
@@ -143,17 +165,21 @@ class _Timestamp:
         return float((len(self.days) - np.searchsorted(self.days, end + lag - waits)).sum() / mature), mature
 
     def _none_wait(self, among: Flags, is_waiting: Flags, lag: float = 0) -> bool:
-        """Return whether far fewer of the newest records are waiting than the waits of the older records imply."""
+        """Return whether far fewer of the newest records are pending than the delays of older records predict.
+
+        `is_waiting` flags the pending records: those for which the event at this timestamp has not happened yet. Only
+        the records in `among` are counted.
+        """
         expected, mature = self._expected_waiting(among, lag=lag)
         waiting, young = among & is_waiting, len(self.days) - mature
-        # Some records never get a timestamp, however old they are, so their share is subtracted.
+        # Some records stay pending for ever. Estimate their number from the old records, and subtract it.
         forever = waiting[:mature].mean() * young
         seen, error = waiting[mature:].sum() - forever, math.sqrt(expected + forever)
         return is_clearly_lower(seen, expected, error, LARGE_DROP, _WAITING_Z)
 
 
 def find_updated(reader: ColumnReader, spec: TableSpec) -> tuple[TableSpec, list[DataFinding]]:
-    """Return the log's declaration with safe `known` times, and findings on the columns that were updated later."""
+    """Find log columns that were updated after the record's time. Return the corrected declaration and findings."""
     times, columns = reader.problem.database.time_column(spec), reader.columns(spec)
     sample = sample_of(len(times), MOST_RECORDS)
     days = encoded(times[sample])
@@ -168,7 +194,8 @@ def find_updated(reader: ColumnReader, spec: TableSpec) -> tuple[TableSpec, list
         if stamp := _Timestamp.of(column, days):
             spec, findings = _by_stamp(reader, spec, columns, stamp)
             found = {finding.column: finding for finding in findings} | found
-    # If time is each entity's own age, the last records belong to the oldest entities, and are no newer than others.
+    # This check compares the newest records with older ones. Skip it if time is measured from each entity's own start,
+    # such as a machine's age. The highest times then belong to the oldest entities, not to the newest records.
     if spec.known is None and not reader.problem.has_own_clocks:
         found = {finding.column: finding for finding in _by_age(spec, columns, days)} | found
     return spec, list(found.values())
@@ -177,7 +204,10 @@ def find_updated(reader: ColumnReader, spec: TableSpec) -> tuple[TableSpec, list
 def _by_stamp(
     reader: ColumnReader, spec: TableSpec, columns: list[CheckedColumn], stamp: _Timestamp
 ) -> tuple[TableSpec, list[DataFinding]]:
-    """Check the columns against a second timestamp: that of a record's last change, or of a later event."""
+    """Find columns that were set at the later time `stamp`, such as "paid at".
+
+    Return the corrected table declaration and the findings.
+    """
     name = stamp.column.name
     if spec.known not in (None, name) and not stamp.is_often_empty:
         return spec, []
@@ -196,7 +226,8 @@ def _by_stamp(
     if spec.known == name:
         lost = stamp.records_lost()
         tells = (_tells_outcome(reader, spec, c, state, stamp.usual_wait) for c, state in changed.items())
-        # Records that arrive late are missing from the end of the export. Those that are changed late are there.
+        # `spec` says that a record becomes available at this timestamp. Keep that setting if records really arrive
+        # late, and are not just modified late. If they arrive late, the log's last days have too few records.
         if lost is True or (lost is None and not any(tells)):
             return spec, []
         spec, masking = replace(spec, known=None), f'{masking}, so records are read as known from "{spec.time}"'
@@ -206,14 +237,17 @@ def _by_stamp(
 
 
 def _by_age(spec: TableSpec, columns: list[CheckedColumn], days: Floats) -> Iterator[DataFinding]:
-    """Yield a finding for each column with a state that is steady in the log, but rare in its newest records."""
+    """Yield a finding for each column with a value that is common in older records but rare in the newest.
+
+    Such a value, for example "refunded", was probably set some time after the record was created.
+    """
     for column in columns:
         declared = spec.column(column.name)
         if column.is_time or declared.known_column:
             continue
         wait = declared.delay.seconds / DAY_SECONDS if declared.delay else 0
         known = np.count_nonzero(days <= days[-1] - wait)
-        # Fewer missing values in the newest records mean better record keeping, and not a later update.
+        # Missing values are not tested. Fewer of them in new records shows better record keeping, not a later update.
         for state in (state for state in column.states() if not np.isnan(column.numbers[state.holds]).all()):
             if newest := _newest_without(state.holds[:known]):
                 age = _days(days[-1] - days[known - newest])
@@ -223,7 +257,7 @@ def _by_age(spec: TableSpec, columns: list[CheckedColumn], days: Floats) -> Iter
 
 
 def _newest_without(holds: Flags) -> int:
-    """Return the number of newest records in which a state is far rarer than ever before, or 0 if there are none."""
+    """Return how many of the newest records form a period in which `holds` is unusually rare, or 0 if none do."""
     running = np.append(0, holds[::-1].cumsum())
     for parts in (parts for parts in _PARTS if len(holds) >= parts):
         size = len(holds) // parts
@@ -232,7 +266,8 @@ def _newest_without(holds: Flags) -> int:
         is_rare = is_clearly_lower(newest, before, math.sqrt(before), _VANISHED, CLEAR_Z)
         is_steady = older.std() <= max(_TIMES_CHANCE * math.sqrt(older.mean()), SIZEABLE_SHARE * older.mean())
         is_steady_until_now = is_steady and newest < _USUAL * older.min() and before > _USUAL * np.median(older)
-        # A state that is common in every earlier part need not also be steady, since it has never vanished before.
+        # If the value is common in every earlier part of the log, its rarity in the newest part is enough evidence,
+        # even if its earlier frequency was not stable.
         is_always_there = counts[1:].min() * _VANISHED > newest + CLEAR_Z * math.sqrt(newest + 1)
         if is_rare and (is_always_there or is_steady_until_now):
             return size
@@ -242,7 +277,10 @@ def _newest_without(holds: Flags) -> int:
 def _tells_outcome(
     reader: ColumnReader, spec: TableSpec, column: CheckedColumn, state: ValueState, days: float
 ) -> bool:
-    """Return whether the outcome correlates with the share of a row's recent records that have the state, unmasked."""
+    """Return whether the outcome correlates with the share of each row's recent records that match `state`.
+
+    `state` is a condition such as `status == "refunded"`. It is tested on final values, even if they arrived later.
+    """
     problem = reader.problem
     if not all(map(problem.rows.has, spec.on)):
         return False

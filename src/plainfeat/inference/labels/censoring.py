@@ -22,21 +22,23 @@ from plainfeat.models.question import Question, future_parts
 from plainfeat.tables.table import Table
 from plainfeat.thresholds import NEARLY_ALL, STRAY_SHARE
 
-# The comparisons of a count that only ask whether there is any event.
+# Comparisons of a count that only test whether it is zero, such as `count > 0`.
 _TESTS_FOR_ANY = {("gt", 0), ("ge", 1), ("ne", 0), ("eq", 0), ("lt", 1), ("le", 0)}
 
-# An outcome depends on the duration of a case from this z-score on. It is low, since a false alarm only costs rows.
+# Above this z-score, the outcome is taken to depend on how long a case (such as a loan) stays open. The threshold is
+# low, because a false alarm only drops some rows.
 _DURATION_Z = 2.0
-# Exports write 1900-01-01 or 9999-12-31 for "not yet". A date this far from the median opening is such a placeholder.
+# Exported tables often use 1900-01-01 or 9999-12-31 to mean "not closed yet". A closing date that is further than this
+# from the median opening date is treated as such a placeholder.
 PLACEHOLDER_DISTANCE = 40 * UNIT_SECONDS["y"] * 1e6
 
 
 def find_censored(batch: Batch, question: Question, has_label: Flags, weights: Floats) -> tuple[Flags, Floats | None]:
-    """Return which rows left observation before their target's window ended, and weights that correct for that.
+    """Return a mask of the censored rows (observation ended before the target's window did), and weights or None.
 
-    A target such as "dies within a year" is settled by the first event, even if the row leaves soon afterwards.
-    Dropping only the rows that leave without an event would overstate the rate. So each row is weighted by the inverse
-    of the probability of being observed for that long (IPCW). For other targets the weights are None.
+    Weights are returned only if one event is enough to decide the target, as in "dies within a year". For such a
+    target, a row that leaves early is censored only if it had no event, so dropping censored rows would overstate the
+    event rate. Inverse probability of censoring weights (IPCW) correct that.
     """
     watched = [part for part in dict.fromkeys(future_parts(question.target)) if part.table.observed_until is not None]
     if not watched:
@@ -68,7 +70,10 @@ def _awaited_event(target: Node) -> Aggregate | None:
 
 
 def _chance_of_staying(followed: Floats, is_censored: Flags, weights: Floats) -> Floats:
-    """Return each row's Kaplan-Meier probability of being observed for as long as it was. In ties, events are first."""
+    """Return, for each row, the Kaplan-Meier probability of staying uncensored for its follow-up time `followed`.
+
+    If an event and a censoring have the same time, the event is taken to come first.
+    """
     _, steps = np.unique(followed, return_inverse=True)
     ending, leaving = np.bincount(steps, weights), np.bincount(steps, weights * is_censored)
     at_risk = np.cumsum(ending[::-1])[::-1] - (ending - leaving)
@@ -78,7 +83,7 @@ def _chance_of_staying(followed: Floats, is_censored: Flags, weights: Floats) ->
 
 @dataclass(frozen=True)
 class Cases:
-    """When each case, such as a loan, opened, and from when its closing was known. In microseconds, or NaN if never."""
+    """When each case (such as a loan) opened, and when its closing became known (NaN if open), in microseconds."""
 
     opened: Floats
     closed: Floats
@@ -117,7 +122,7 @@ class Cases:
 
     @property
     def longest_duration(self) -> Duration | None:
-        """The longest time that a case took to close, rounded up to days. None if no case took any time."""
+        """The longest duration of a closed case, rounded up to days. It is None if no duration is positive."""
         days = math.ceil(np.nanmax(self.durations, initial=0) / DAY_MICROSECONDS)
         return Duration(days, "d") if days else None
 
@@ -132,15 +137,16 @@ class Cases:
         return self.end - self.opened
 
     def time_to_mature(self, places: np.ndarray, outcomes: Floats) -> Duration | None:
-        """Return the age by which nearly all cases close, or None if the outcome doesn't depend on a case's duration.
+        """Return the age by which nearly all cases close, or None if the outcome is unrelated to their duration.
 
-        Of the latest cases, only the quick ones have closed (right truncation), so younger cases would bias the model.
-        `outcomes` are those of the cases at the positions `places`.
+        Among younger cases, only the quick ones have closed (right truncation), so training on them would bias the
+        model. `places` holds the row index of each item of `outcomes`.
         """
         durations = self.durations[places]
         if not any(are_correlated(ranks(durations), column, _DURATION_Z) for column in ranks(outcomes).T):
             return None
-        # Only an old case can be seen to be slow, so slow cases get more weight (inverse probability weighting).
+        # Only old cases can show a long duration. So slow cases are under-represented, and are given more weight to
+        # correct that.
         ages = np.sort(self.ages[~np.isnan(self.opened)])
         weights = 1 / np.maximum(1 - np.searchsorted(ages, durations) / len(ages), 1 - NEARLY_ALL)
         seconds = np.quantile(durations, NEARLY_ALL, weights=weights, method="inverted_cdf") / 1e6

@@ -1,4 +1,4 @@
-"""Finds the column of the rows that says when each case closed. It is either declared, or inferred from the values."""
+"""Finds the main table's column that holds the closing date of each case, such as a loan."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,13 +24,14 @@ from plainfeat.models.question import future_parts
 from plainfeat.thresholds import ALL_BUT_STRAYS, LARGE_MAJORITY, TINY_P_VALUE
 
 OPEN_CASES = "open cases"
-# At least this share of the old cases have a closing date. A step that most cases never reach is not their closing.
+# A column counts as the closing date only if it is filled in for at least this share of the old cases. A date that is
+# filled in less often marks some other event.
 _OLD_AND_CLOSED = 2 / 3
 
 
 @dataclass(frozen=True)
 class Closing:
-    """The columns of opening times (`time`, the prediction time) and of closing times (`column`), if there are any."""
+    """The columns that say when each case, such as a loan, opened (`time`) and closed (`column`)."""
 
     time: str | None
     column: str | None = None
@@ -64,7 +65,7 @@ def find_closing(inputs: UserInputs, schema: Schema, target: Node) -> Closing:
 
 
 def _dates(schema: Schema, but: list[str]) -> list[str]:
-    """Return the rows' columns of times, except those in `but` and scheduled ones, which are plans and not events."""
+    """Return the main table's time columns. Skip those in `but`, and scheduled ones, which hold planned times."""
     names = time_columns(schema.rows, schema.columns)
     return [name for name in names if name not in but and not schema.columns.get(name, UNDECLARED).scheduled]
 
@@ -78,15 +79,15 @@ def _may_have_open_cases(schema: Schema, name: str) -> bool:
 
 
 def _openings(inputs: UserInputs, schema: Schema, closed: str) -> Iterator[tuple[str, Cases]]:
-    """Yield each column that could hold the opening times for the column `closed`, with the resulting cases.
+    """Yield the name and `Cases` of each possible opening time column, given the closing time column `closed`.
 
-    Such a column is filled in nearly every row, with an earlier time. If there is a prediction time, only it is tried.
+    An opening time must be present, and before the closing time, in nearly every row.
     """
     for name in [schema.time] if schema.time else _dates(schema, [closed]):
         with suppress(PlainfeatError):  # The error is raised later, if the column is needed.
             cases = Cases.read(inputs.database, schema.rows, name, closed, schema.columns)
             durations, is_dated = cases.durations[~cases.is_open], ~np.isnan(cases.opened)
-            # A copy of the prediction date ends within a day of the prediction time, and is not a closing date.
+            # Some case must last more than a day. Otherwise `closed` may be just the date part of the prediction time.
             if (durations > DAY_MICROSECONDS).any() and min((durations > 0).mean(), is_dated.mean()) >= ALL_BUT_STRAYS:
                 yield name, cases
 
@@ -111,7 +112,10 @@ def _usual_open_label(cases: Cases, labels: pl.Series) -> Any:
 
 
 def _is_empty_for_one_outcome(cases: Cases, labels: pl.Series) -> bool:
-    """Return whether the rows with no closing date all have the same label or none, while closed rows have several."""
+    """Return whether the rows with no closing date nearly all have the same label, while closed rows have several.
+
+    For the rows with no closing date, that shared label may be null.
+    """
     empty, filled = labels.filter(cases.is_open), labels.filter(~cases.is_open)
     if len(empty) < FEWEST_ROWS or filled.drop_nulls().n_unique() < 2:
         return False
@@ -129,7 +133,8 @@ def _are_still_open(cases: Cases, labels: pl.Series) -> bool:
     is_old = cases.ages > np.nanquantile(cases.durations, LARGE_MAJORITY)
     if is_old.any() and 1 - cases.is_open[is_old].mean() < _OLD_AND_CLOSED:
         return False
-    # A label such as "no order within 90 days" is a threshold on the duration. Rows older than that are settled.
+    # A label such as "no order within 90 days" is a threshold on how long a case stays open. Once a case is older than
+    # the threshold, its label is final even without a closing date.
     is_usual = labels.eq_missing(usual).to_numpy()
     cut = np.nanquantile(cases.durations[~is_usual], ALL_BUT_STRAYS)
     is_a_cut = (cases.durations[is_usual & ~cases.is_open] > cut).mean() > LARGE_MAJORITY

@@ -1,4 +1,4 @@
-"""Prevents target leakage through tables that hold past labels, by masking each label until it was settled."""
+"""Prevents target leakage from tables that hold past labels, by hiding each label until it was really known."""
 
 import math
 from collections.abc import Sequence
@@ -34,9 +34,9 @@ _FURTHEST_ZONE = 14 * 3_600
 
 
 class LabelHistory:
-    """Finds the labels in other tables, and delays them.
+    """Finds copies of the labels in other tables, and declares the delay after which each copy becomes available.
 
-    `sources` are the columns of the rows that the target reads. `closed` is the column of the times when labels settle.
+    `sources` names the target's input columns. `closed` names the column that says when each label became final.
     """
 
     def __init__(self, database: Database, schema: Schema, sources: list[str], closed: str | None) -> None:
@@ -49,7 +49,10 @@ class LabelHistory:
         self._found: dict[TableSpec, tuple[list[str], float]] = {}
 
     def declared_delay(self, specs: Sequence[TableSpec]) -> Duration | None:
-        """Return the longest label delay that the user declared, on the rows or on a log that repeats the labels."""
+        """Return the longest time that the user declared a label takes to become available, or None.
+
+        It may be declared on the main table, or on a log that copies the labels.
+        """
         waits = [self._columns[name].delay for name in self._sources if name in self._columns]
         if self._closed is None:
             for spec in specs:
@@ -58,16 +61,18 @@ class LabelHistory:
         return max(filter(None, waits), key=lambda wait: wait.seconds, default=None)
 
     def settled(self, spec: TableSpec, question: Question) -> TableSpec:
-        """Return the declaration with a delay on each column that holds labels, unless the user declared its `known`.
+        """Return the table's declaration, changed so that each past label is hidden until it was known.
 
-        A log that repeats the rows is dated by the prediction time, so its labels also wait for the horizon. Any other
-        table is dated by the outcome, which is after the horizon already.
+        A column that already has a `known` setting is unchanged. If the table copies the main table's rows, its
+        timestamps are prediction times, so a label is hidden for the target's horizon plus the delay in reporting it.
+        In other tables the timestamps are outcome times, so the reporting delay is enough.
         """
         if spec.rollup or spec.time is None or spec.is_untimed or not self._sources:
             return spec
         table, (own_columns, lead) = self._database.table(spec.name), self._own_records(spec)
         delay = question.label_delay if self._closed is None else self._longest_case
-        # A label is delayed under both spellings of its name, if the table uses another letter case than the rows.
+        # This table may spell a label column in another letter case than the main table does ("Churn" and "churn"). The
+        # delay is set for both spellings.
         waits = {each: [delay] for name in self._sources if (own := table.own_name(name)) for each in (name, own)}
         if own_columns:
             horizon = _just_under(question.horizon, self._at, self._is_dated(spec)) if question.horizon else None
@@ -86,7 +91,11 @@ class LabelHistory:
         return Batch(self._database, self._rows, self._time, self._columns).at
 
     def _own_records(self, spec: TableSpec) -> tuple[list[str], float]:
-        """Return the log's columns that repeat the labels, and the most seconds by which a record precedes its row."""
+        """Return the log's columns that copy the labels, and how early the log's records are dated.
+
+        The second result is the most seconds by which a record's time is earlier than the prediction time of the
+        matching row in the main table.
+        """
         is_a_log = spec.time is not None and not (spec.is_untimed or spec.rollup)
         if is_a_log and self._sources and self._time and all(map(self._rows.has, spec.on)) and spec not in self._found:
             self._found[spec] = self._compare(spec)
@@ -97,19 +106,21 @@ class LabelHistory:
         if spec.key:
             asked, records = comparable(key_frame(self._rows, spec.on), key_frame(table, spec.key))
         else:
-            # In a single series, all rows and records get the same key.
+            # A single time series has no key, so all rows and records get the same key for the join.
             asked, records = (by_position([pl.zeros(each.height, eager=True)]) for each in (self._rows, table))
         keys, stamps = asked.columns, self._database.time_column(spec).dt.epoch("us")
         records = records.with_row_index("record").with_columns(stamp=stamps)
         records = records.join(asked, on=keys, how="semi", maintain_order="left").drop_nulls().sort("stamp", "record")
         asked = asked.with_row_index("row").with_columns(at=at.dt.epoch("us")).drop_nulls().sort("at", "row")
-        # Each row is matched with its entity's nearest record, which may have only a date, and in any time zone.
+        # Match each row with its entity's nearest record in time. The tolerance is a day plus the largest UTC offset,
+        # because the record may have only a date, in any time zone.
         near = (DAY_SECONDS + _FURTHEST_ZONE) * 10**6
         pairs = asked.join_asof(
             records, left_on="at", right_on="stamp", by=keys, strategy="nearest", tolerance=near, check_sortedness=False
         ).drop_nulls()
         leads = (pairs["at"] - pairs["stamp"]).to_numpy() / 1e6
-        # Records that come after their rows are dated by the outcome, so they need no further delay.
+        # If the records are later than the prediction times, their time is the time of the outcome. Their labels then
+        # need not be hidden for any extra time.
         if pairs.height <= asked.height / 2 or np.median(leads) < (-_FURTHEST_ZONE if self._is_dated(spec) else 0):
             return [], 0.0
         labels = [self._rows.column(name)[pairs["row"]] for name in self._sources]
@@ -135,14 +146,15 @@ def _agree(labels: pl.Series, values: pl.Series) -> bool:
 
 
 def _just_under(horizon: Duration, at: pl.Series, is_dated: bool) -> Duration | None:
-    """Return the delay that makes a label known when its horizon ends.
+    """Return the delay, counted from a record's time, that makes its label available exactly when `horizon` ends.
 
-    A value counts only if it is known strictly before the prediction time, and a date is known when its day has ended.
-    So the delay is slightly shorter than the horizon.
+    The delay is slightly shorter than `horizon`, for two reasons. To be used, a value must be available strictly before
+    the prediction time. Also, a record with only a date is not available until the end of that day, which already adds
+    a delay.
     """
     has_one_time_of_day = at.dt.time().n_unique() == 1
     if horizon.unit in _LONGEST_DAYS:
-        # A run of months can be about 2.4 days shorter than its average length, as February is.
+        # A period of whole months can be about 2.4 days shorter than its average length, as February is.
         shortest_days = int(horizon.seconds / DAY_SECONDS - 2.4)
         return Duration(shortest_days - 1, "d") if has_one_time_of_day and (at.dt.day() == 1).all() else horizon
     if is_dated:
@@ -152,7 +164,10 @@ def _just_under(horizon: Duration, at: pl.Series, is_dated: bool) -> Duration | 
 
 
 def _wait(table: Table, time: str | None, declared: Column) -> Duration | None:
-    """Return the declared delay of a column or, if its `known` is a column, the longest delay that any record had."""
+    """Return how long after a record's time its value in a column becomes available, according to `declared`.
+
+    If a timestamp column says when each value becomes available, return the longest such delay.
+    """
     if declared.known_column is None or time is None:
         return declared.delay
     opened, known = (as_numbers(table.time(name).dt.epoch("us")) for name in (time, declared.known_column))
@@ -165,7 +180,7 @@ def _rounded_up(seconds: float) -> Duration:
 
 
 def _total(waits: list[Duration]) -> Duration:
-    """Return the sum of the delays. If their units differ, months and years count at their longest."""
+    """Return the sum of the delays. If their units differ, a month counts as 31 days and a year as 366."""
     if len({wait.unit for wait in waits}) == 1:
         return Duration(sum(wait.count for wait in waits), waits[0].unit)
     longest = (w.count * _LONGEST_DAYS[w.unit] * DAY_SECONDS if w.unit in _LONGEST_DAYS else w.seconds for w in waits)

@@ -1,4 +1,4 @@
-"""Makes the rows from snapshots of a log, when the user supplies no rows."""
+"""Generates the prediction rows (snapshots) from an event log, when the user supplies no main table."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -20,14 +20,14 @@ from plainfeat.thresholds import SMALL_SHARE
 
 
 def keys_and_times(database: Database, log: TableSpec) -> Table:
-    """Return the key and time of each record of the log, as temporary rows until the snapshots can be made."""
+    """Return the key and time of each log record, as a temporary main table until the real one is generated."""
     table, stored = database.table(log.stored.name), log.stored
     keys = {on: table.key(key, stored.column(key)) for key, on in zip(stored.key, stored.on, strict=True)}
     return _as_rows(database, log, as_given_times(pl.DataFrame({**keys, AT: database.time_column(log)}), log))
 
 
 def usual_step(horizons: list[Duration]) -> str:
-    """Return the default time between snapshots: about the longest horizon, and at most a month."""
+    """Return the default interval between prediction times: about the longest horizon, but at most a month."""
     if not horizons:
         raise PlainfeatError('Rows made from a log need a target that looks ahead, such as next("1mo").count().')
     longest = max(horizons, key=lambda horizon: horizon.seconds)
@@ -44,7 +44,7 @@ def population_rows(database: Database, population: Population) -> Table:
 
 
 def unlisted_notes(database: Database, log: TableSpec, tables: Iterable[TableSpec]) -> Iterator[str]:
-    """Yield a note for each lookup that lists many entities with no record in the log, since those get no rows."""
+    """Yield a note if many entities in a lookup table have no log record, and therefore get no prediction rows."""
     for spec in (spec for spec in tables if spec.role == "lookup" and spec.on == log.on):
         listed, seen = comparable(*(key_frame(database.table(each.name), each.key) for each in (spec, log.stored)))
         more = listed.drop_nulls().join(seen, on=listed.columns, how="anti").height
@@ -56,7 +56,10 @@ def unlisted_notes(database: Database, log: TableSpec, tables: Iterable[TableSpe
 
 
 def in_order_of_arrival(problem: Problem, log: TableSpec) -> Problem:
-    """Sort the rows by time and by each entity's first record, so that no split depends on how the keys are spelled."""
+    """Sort the rows by prediction time, and then by the time of each entity's first record in the log.
+
+    The order does not depend on the entity ids, so renaming the entities cannot change the train/test split.
+    """
     if not log.key:
         return problem
     times = problem.database.time_column(log).dt.epoch("us")
@@ -66,7 +69,8 @@ def in_order_of_arrival(problem: Problem, log: TableSpec) -> Problem:
     histories = records.with_columns(time=times).group_by(rows.columns).agg(time.min(), all=time.cast(pl.Int128).sum())
     ranked = rows.join(histories, on=rows.columns, how="left", maintain_order="left").with_columns(at=problem.at)
     ordered = problem.take(ranked.with_row_index().sort("at", "time", "all", "index")["index"].to_numpy())
-    # Entities are assigned to folds by their numbers, so the numbers are shuffled.
+    # An entity's integer code decides its cross-validation fold. Shuffle the codes, so that the folds do not depend on
+    # the order in which the entities first appeared.
     entities = numbered(pl.Series(ordered.entities))
     return replace(ordered, entities=np.random.default_rng(0).permutation(entities.max() + 1)[entities])
 

@@ -1,4 +1,4 @@
-"""Finds the rows whose label is missing, and not 0, because the log didn't record what happened in their window."""
+"""Finds rows whose label should be missing rather than 0, because the log lacks data for the target's window."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,29 +28,35 @@ from plainfeat.thresholds import FEWEST_CASES, STRAY_SHARE
 
 _PAST_THE_END = "a window past the end of their entity's own clock"
 _INCOMPLETE = "blank or skipped readings in the target's window. If those mean 0, add .fill_null(0) to its total"
-# A log with uneven steps is seldom silent for this many average steps.
+# In a log with irregular intervals between records, a gap of this many times the average interval is unusually long.
 _LONG_SILENCE = 3
 
-# Steps from one record to the next count as equal if they differ by at most this share, as the lengths of months do.
+# Intervals between records count as equal if they differ by at most this share, as the lengths of months do.
 _STEP_SLACK = 0.1
-# A log with more periods than this for each record is mostly empty, and listing its periods could fill the memory.
+# If a log has more than this many empty periods (such as days) per record, the empty periods are ignored, because a
+# list of them could exhaust the memory.
 _MOST_PERIODS_PER_RECORD = 20
-# In a regular log, the median entity skips a period after at most this share of its records, not counting closures.
+# A log counts as regular, such as daily, only if it has few gaps: for the median entity, at most this share of the
+# records are followed by a gap. Recurring closures, such as Sundays, do not count as gaps.
 _MOST_SKIPS = 0.3
-# Totals are far from 0 if two in a row usually differ by less than the first share of their sum, as counts of 6 or more
-# do, and if the first percentile is at least the second share of the first quartile.
+# If an entity's totals (such as daily sales) stay far above 0, a period with no record means lost data, not 0. "Far
+# above 0" has two conditions. First, consecutive totals usually differ by less than `_MOST_CHANGE` times their sum, as
+# random counts of 6 or more do. Second, their 1st percentile is above `_LOWEST_SHARE` times their 25th.
 _MOST_CHANGE, _LOWEST_SHARE = 0.2, 0.15
 
-# A place in the calendar is a closure if it is empty this often: a shop that opens on a few Sundays is still closed.
+# A recurring time, such as Sunday, counts as a regular closure if at least this share of Sundays have no data. It is
+# below 1 because a shop may open on a few Sundays.
 _NEARLY_ALWAYS = 0.8
-# A numeric clock may count days, months, hours or weeks.
+# If time is a plain number, closures (such as weekends) are searched for in cycles of these lengths: 7 days, 12 months,
+# 24 hours and 52 weeks.
 _NUMERIC_CYCLES = (7, 12, 24, 52)
 
 
 def unrecorded_labels(batch: Batch, question: Question) -> tuple[dict[str, Flags], frozenset[str]]:
-    """Return the rows whose label is missing, by reason, and the names of the regular series that lost readings.
+    """Find the rows whose label must be treated as missing, because the log lacks data for the target's window.
 
-    An aggregate with `fill_null` is not checked, because the user has said what a missing value means.
+    Return a row mask for each reason, and the names of the time series in which most entities have missing periods. An
+    aggregate inside `fill_null` is not checked, because the user has said what a missing value means.
     """
     calls = [node for node in walk(question.target) if isinstance(node, Call)]
     filled = {call.arguments[0] for call in calls if call.operation == "fill_null"}
@@ -75,7 +81,8 @@ def unrecorded_labels(batch: Batch, question: Question) -> tuple[dict[str, Flags
         if may_end:
             is_past_the_end |= target_log.is_past_the_end()
             if (population := question.population) and population.table.name != part.table.name:
-                # A log of rare failures doesn't show when an entity's clock stops, but the log of the rows may.
+                # A log of rare events, such as failures, does not show when observation ended. So also check the log
+                # that the prediction rows were generated from.
                 of_rows = _TargetLog.of(batch, Aggregate("count", population.table, part.window))
                 is_past_the_end |= of_rows.is_past_the_end()
     return {_PAST_THE_END: is_past_the_end, _INCOMPLETE: is_incomplete}, frozenset(incomplete_series)
@@ -89,11 +96,11 @@ def _added_up(part: Aggregate) -> Node | None:
 
 @dataclass(frozen=True)
 class _TargetLog:
-    """The whole log of one aggregate of the target, with each row's entity and the limits of its window.
+    """The log that one aggregate in the target reads, and each prediction row's entity and target window.
 
-    `records` has the columns "entity", "time", "value" and "is_blank", and is sorted by the first two. The value is
-    null if it is blank or if the record fails the filter. All entities are read, so that no label depends on the other
-    rows.
+    `records` has the columns "entity", "time", "value" and "is_blank", and is sorted by entity and time. The value is
+    null if it is missing or fails the aggregate's filter. Every entity is included, so that a row's label does not
+    depend on which other rows are present.
     """
 
     log: Log
@@ -118,7 +125,7 @@ class _TargetLog:
         return cls(log, records.filter(is_in_span).fill_nan(None), row_entities, starts, ends)
 
     def holds_any(self, lost: pl.DataFrame, period: Duration) -> Flags:
-        """Return whether each row's window has more than a few lost periods. Three hours of a week are harmless."""
+        """Return whether more than a small share of the periods in each row's target window have `lost` data."""
         # The entity and the rank of the time are combined into one number, so that one binary search finds both.
         times = np.unique(lost["time"].to_numpy())
         places, starts, ends = (
@@ -129,10 +136,11 @@ class _TargetLog:
         return np.asarray(np.searchsorted(places, ends) - np.searchsorted(places, starts) > STRAY_SHARE * periods)
 
     def is_past_the_end(self) -> Flags:
-        """Return whether each row's window lies past its entity's last record, on a clock of the entity's own age.
+        """Return whether each row's target window is after its entity's last record.
 
-        A total that grows at most steps needs its whole window. Any other target needs only the start of the window,
-        because it may ask whether the entity's life ends within it.
+        This is for logs in which time is an age, such as engine cycles. If the target is a total that grows in most
+        time steps, the records must cover the whole window. For other targets, the records need only reach the start of
+        the window, because the target may be "fails within the window".
         """
         no_rows = np.zeros(len(self.entities), bool)
         if not len(steps := _steps_of(self.records)):
@@ -158,26 +166,29 @@ def _values(part: Aggregate, log: Log) -> tuple[np.ndarray, Flags]:
     is_blank = passes & np.isnan(values)
     has_codes = any(part.table.column(name).codes for name in columns_in(added))
     if is_blank.sum() > passes.sum() / 2 and not has_codes:
-        # A column that most records lack, such as a refund, is blank by design.
+        # If most records have no value, as with a refund amount, then a null means 0 and not lost data.
         return np.where(is_blank, 0, values), np.zeros(len(values), bool)
     return values, is_blank
 
 
 def _steps_of(records: pl.DataFrame) -> Integers:
-    """Return the ticks between each entity's consecutive distinct times. `records` are sorted by entity and time."""
+    """Return the intervals between each entity's distinct times. `records` must be sorted by entity and time."""
     steps = np.diff(records["time"].to_numpy())
     return np.asarray(steps[(np.diff(records["entity"].to_numpy()) == 0) & (steps > 0)])
 
 
 def _find_period(records: pl.DataFrame, log: Log) -> tuple[pl.DataFrame, Duration] | None:
-    """Return the records and the log's regular period, if it has one. Times are rounded to days if that is needed."""
+    """Return the records and their regular interval, such as one day, or None if they are irregular.
+
+    If only the dates are regular, the returned times are rounded down to midnight.
+    """
     for timed in (records, records.with_columns(time=log.clock.rounded_down(records["time"].to_numpy()))):
         seconds = _steps_of(timed) / log.clock.per_second
         usual = np.quantile(seconds, 0.5, method="lower") if len(seconds) else 0
         if usual < 1 or np.mean(np.abs(seconds - usual) <= _STEP_SLACK * usual) < MAJORITY:
             continue
         months, days = usual / UNIT_SECONDS["mo"], usual / DAY_SECONDS
-        # The slack is halved, so that a step of four weeks is not taken for a month.
+        # The tolerance is halved, so that an interval of four weeks is not mistaken for a month.
         if not log.spec.time_unit and abs(months - round(months)) < _STEP_SLACK / 2 * months:
             return timed, Duration(round(months), "mo")
         is_in_days = abs(days - round(days)) < _STEP_SLACK * min(days, 1)
@@ -186,7 +197,11 @@ def _find_period(records: pl.DataFrame, log: Log) -> tuple[pl.DataFrame, Duratio
 
 
 def _lost_periods(records: pl.DataFrame, period: Duration, log: Log) -> pl.DataFrame:
-    """Return the "entity" and "time" of each period that is blank, or is skipped although its total can't be 0."""
+    """Return the "entity" and "time" of each period whose data is missing from a regular log, such as daily sales.
+
+    A period is missing if most of its values are null. A period with no record is missing only if the entity's totals
+    are always far above 0.
+    """
     value, is_skipped = pl.col("value"), pl.col("is_blank").is_null()
     recorded = records.group_by("entity", "time", maintain_order=True).agg(
         total=pl.when(value.count() > 0).then(value.sum()), is_blank=pl.sum("is_blank") > value.count()
@@ -200,7 +215,8 @@ def _lost_periods(records: pl.DataFrame, period: Duration, log: Log) -> pl.DataF
         totals=pl.count("total"),
         skips=(is_skipped & ~is_skipped.shift(fill_value=False)).sum() / (~is_skipped).sum(),
     )
-    # An entity with few totals is assumed to be like most other entities.
+    # If an entity has too few totals to show whether they stay far from 0, it gets the answer of the majority of
+    # entities.
     is_far = pl.when(pl.col("totals") >= FEWEST_CASES).then("is_far").otherwise(pl.mean("is_far") > MAJORITY)
     is_regular = (pl.col("skips") <= MAJORITY) & (pl.median("skips").over("is_far") <= _MOST_SKIPS)
     regular = entities.with_columns(is_far=is_far).filter(is_regular)
@@ -209,9 +225,11 @@ def _lost_periods(records: pl.DataFrame, period: Duration, log: Log) -> pl.DataF
 
 
 def _skipped(recorded: pl.DataFrame, period: Duration, log: Log) -> pl.DataFrame:
-    """Return the periods with no record. An entity's periods end with its last record, because it may have left.
+    """Return the "entity" and "time" of each period that has no record.
 
-    But if entities skip more often than they leave, a final silence also counts, unless it is longer than any skip.
+    Periods after an entity's last record are normally not returned, because the entity may have left. The exception is
+    a log in which entities pause more often than they leave. There, those periods are returned if some pause in the log
+    was at least as long.
     """
     times, is_last = recorded["time"].to_numpy(), recorded["entity"].is_last_distinct().to_numpy()
     following = np.where(is_last, times.max(), np.roll(times, -1))
@@ -228,18 +246,16 @@ def _skipped(recorded: pl.DataFrame, period: Duration, log: Log) -> pl.DataFrame
 
 
 def _is_far_from_0(totals: pl.Expr) -> pl.Expr:
-    """Return whether one entity's totals are so steady and so high that a skipped period can't mean 0."""
+    """Return whether one entity's totals are so steady and so high that a period with no record cannot mean 0."""
     lowest, changes = totals.quantile(0.01), (totals.diff().abs() / (totals + totals.shift())).fill_nan(1)
-    # Up to two of the smallest steps between totals count as near 0. For a total that never changes, up to 1 does.
+    # A total of up to two `unit`s counts as near 0. The unit is the smallest difference between distinct totals, or 0.5
+    # if all totals are equal.
     unit = totals.round(9).unique().sort().diff().min().fill_null(0.5)
     return (changes.median() < _MOST_CHANGE) & (lowest > _LOWEST_SHARE * totals.quantile(0.25)) & (lowest > 2 * unit)
 
 
 def _regular_closures(grid: pl.DataFrame, period: Duration, log: Log) -> pl.Series:
-    """Return which periods in `grid` are empty because of a closure, such as nights, Sundays or yearly holidays.
-
-    `grid` has a row for each period of each entity, with the columns "entity", "time" and "is_empty".
-    """
+    """Return which periods in `grid` are empty because of a closure, such as nights, Sundays or yearly holidays."""
     seconds = log.clock.wall_seconds(grid["time"].to_numpy())
     days = pl.Series(seconds // DAY_SECONDS)
     grid = grid.select("entity", "is_empty", day=days, date=days.cast(pl.Date))
@@ -261,18 +277,21 @@ def _regular_closures(grid: pl.DataFrame, period: Duration, log: Log) -> pl.Seri
         [pl.col("date") - date.year().replace_strict(easters, return_dtype=pl.Date)],
     ]
     if period == Duration(7, "d"):
-        # A weekly log falls on different dates each year, so fixed dates can't recur in it.
+        # A weekly log has records on different dates each year, so the test for holidays on a fixed date is removed.
         del yearly[0]
-    # A run of empty periods counts as a whole: two outages may overlap by chance, and a season's first day may move.
+    # Decide for each run of consecutive empty periods, as a whole, whether it is a holiday. Single periods would
+    # mislead: outages in two years may partly overlap by chance, and a seasonal closure may start on a slightly
+    # different day each year.
     is_mostly_holiday = pl.col("is_holiday").mean().over("entity", pl.col("is_empty").rle_id()) >= _NEARLY_ALWAYS
     holidays = grid.with_columns(is_holiday=_recurring(grid, yearly, date.year())).select(is_mostly_holiday)
     return is_closed.scatter((~is_closed).arg_true(), holidays.to_series())
 
 
 def _recurring(grid: pl.DataFrame, calendars: Sequence[Sequence[pl.Expr]], cycle: pl.Expr) -> pl.Series:
-    """Return which empty periods recur, at the same place of a calendar, in nearly every `cycle` (day or year).
+    """Return which empty periods in `grid` are part of a recurring pattern, such as every Sunday or every 1 May.
 
-    Each of the `calendars` is a list of expressions that give a place, such as the month and the day of the month.
+    Each item of `calendars` groups the periods, for example by month and day. A group is a pattern if it is nearly
+    always empty, and occurs in more than one `cycle` (day or year).
     """
     is_empty = grid["is_empty"].to_numpy()
     shares, repeats = (
@@ -285,8 +304,9 @@ def _recurring(grid: pl.DataFrame, calendars: Sequence[Sequence[pl.Expr]], cycle
     skip_rate = others.mean() if len(others) else 1.0
     trials, periods = np.unique(repeats[repeats > 1].astype(int), return_counts=True)
     by_chance = periods @ bdtrc(np.ceil(_NEARLY_ALWAYS * trials) - 1, trials, skip_rate)
-    # Random skips may also fall on the same date in two years, so the false discovery rate is limited.
+    # Random gaps can also repeat on the same date. Report no pattern if chance could explain too many of the matches.
     if by_chance >= STRAY_SHARE * is_found.sum():
         return pl.Series(np.zeros(len(grid), bool))
-    # If closures explain every skip that can be tested, skips on dates that occur only once count as closures too.
+    # A date that occurs only once cannot be tested for a recurring closure. If all the gaps that can be tested are
+    # closures, assume that the gaps on such dates are closures too.
     return pl.Series(is_found if skip_rate else is_empty)

@@ -1,1 +1,1 @@
-"""Profiles tables of timed records, and finds and works around damage in them."""
+"""Profiles event logs, and detects and handles data faults in them, such as outages and duplicate loads."""

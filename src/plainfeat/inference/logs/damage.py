@@ -1,4 +1,4 @@
-"""Works around damage in a log at fit: drops doubled loads, and skips the rows that an outage affects."""
+"""Handles faults in a log during fitting: drops records loaded twice, and skips rows that an outage affects."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -26,9 +26,11 @@ from plainfeat.tables.table import Table
 from plainfeat.thresholds import FEWEST_CASES, MOST_NAMED, SMALL_SHARE
 
 _DAY = DAY_SECONDS * 10**6
-# The search's windows are kept so short that at most this share of the rows is skipped for them.
+# A row is skipped if a feature's time window overlaps an outage in the log. The windows are kept short enough that at
+# most this share of the rows is skipped.
 _MOST_LOST_TO_WINDOWS = 0.25
-# The fit is refused if less than this share of the rows is left, because those may not represent the rest.
+# Rows that an outage affects are skipped. If less than this share of the rows remains, fitting fails, because the
+# remaining rows may not be representative.
 _LEAST_KEPT = 0.25
 
 
@@ -39,13 +41,13 @@ def daily_records(database: Database, log: TableSpec) -> DailyRecords:
 
 
 def repaired(database: Database, logs: Sequence[TableSpec]) -> tuple[Database, list[DataFinding]]:
-    """Return the database without doubled loads in `logs`, which are stored tables of events, and the findings."""
+    """Drop the records of `logs` that were loaded twice. Return the new database and the findings to report."""
     findings = []
     for log in {log.name: log for log in logs}.values():
         records, table = daily_records(database, log), database.table(log.name)
         if len(records.strays):
             findings.append(DataFinding("stray dates", _stray_words(log, records.strays), log.name, log.time))
-        # A child table keeps its duplicates, because an order may well have two identical items.
+        # A child table, such as order items, keeps its duplicates, because an order can have two identical items.
         if log.parent or not records.may_be_doubled(times := database.time_column(log)[records.places]):
             continue
         stretches, is_extra = _duplicates(table, log, records, times)
@@ -63,7 +65,7 @@ def _duplicates(table: Table, log: TableSpec, records: DailyRecords, times: pl.S
     table.preload(others)
     columns = [table.stored(name)[records.places] for name in others]
     stretches, is_extra = doubled_loads(records.days, [times, *columns])
-    # A second load may have given its records new ids, or a new time of loading.
+    # A second load may give duplicates new ids or a new load timestamp, so compare again without such columns.
     kept = [values for values in columns if not (is_record_id(values) or _is_load_stamp(values, times))]
     if stretches or len(kept) == len(columns):
         return stretches, is_extra
@@ -71,7 +73,7 @@ def _duplicates(table: Table, log: TableSpec, records: DailyRecords, times: pl.S
 
 
 def _is_load_stamp(values: pl.Series, times: pl.Series) -> bool:
-    """Return whether a column could be the time of loading: a time that is never before the record's own day."""
+    """Return whether a column could be a load timestamp: it is never missing, and never before the record's date."""
     if values.dtype == pl.String:
         values = values.str.slice(0, 10).str.to_date("%Y-%m-%d", strict=False)
     is_filled = values.dtype in (pl.Date, pl.Datetime) and not values.has_nulls()
@@ -89,9 +91,10 @@ def _stray_words(log: TableSpec, strays: np.ndarray) -> str:
 
 
 def without_gaps(problem: Problem, logs: Sequence[TableSpec], own: Sequence[Node], *, is_searched: bool) -> Problem:
-    """Return the problem without the rows that a gap in one of `logs` affects. `own` are the user's features.
+    """Drop the rows for which the target or a user-written feature (`own`) would read a gap (outage) in `logs`.
 
-    If features will be searched for, each gap's `reach` limits the length of their windows.
+    If features will also be generated (`is_searched`), each gap gets a `reach`: the longest time window that generated
+    features may use.
     """
     if problem.at is None:
         return problem
@@ -101,7 +104,8 @@ def without_gaps(problem: Problem, logs: Sequence[TableSpec], own: Sequence[Node
         records = daily_records(problem.database, log)
         said, unlabelled = _gaps_of(problem, at, records), _before_start(problem, at, log, records)
         if log.observed_until is not None:
-            # The user has declared the coverage, and a log of rare events, such as deaths, may be silent at its ends.
+            # The user has declared when observation ends, so an empty start or end of the log is not a gap. A log of
+            # rare events, such as deaths, may really have no records there.
             said, unlabelled = {gap: words for gap, words in said.items() if not gap.is_final}, {}
         gaps = tuple(said)
         touched = touches_gaps(problem, at, [question.target, *question.conditions, *own], {log.name: gaps})
@@ -130,7 +134,7 @@ def without_gaps(problem: Problem, logs: Sequence[TableSpec], own: Sequence[Node
 
 
 def _gaps_of(problem: Problem, at: Indices, records: DailyRecords) -> dict[Gap, str]:
-    """Return the log's outages and its early end, each with the words that describe it."""
+    """Return each gap in the log (an outage, or an end before the last prediction time), with a description."""
     clock = Clock(problem.zone, "us")
     days = np.unique(clock.days(at))
     gaps = {_gap(outage, clock): f"has next to no records {outage}" for outage in records.outages(days)}
@@ -141,7 +145,10 @@ def _gaps_of(problem: Problem, at: Indices, records: DailyRecords) -> dict[Gap, 
 
 
 def _before_start(problem: Problem, at: Indices, log: TableSpec, records: DailyRecords) -> dict[Gap, str]:
-    """Return the time before the start of a log that gives the labels, in which every label would be 0."""
+    """Return the period between the first prediction time and the start of the log, with a description.
+
+    This matters only if the labels come from this log, because every label in that period would wrongly be 0.
+    """
     tables = [part.table for part in future_parts(problem.question.target)]
     if not any(table.stored.name == log.name and table.observed_from is None for table in tables):
         return {}
@@ -154,7 +161,7 @@ def _before_start(problem: Problem, at: Indices, log: TableSpec, records: DailyR
 
 
 def touches_gaps(problem: Problem, at: Indices, nodes: Iterable[Node], gaps: Mapping[str, Sequence[Gap]]) -> Flags:
-    """Return, for each prediction time, whether one of the definitions would read a gap as no activity."""
+    """Return, for each prediction time, whether a formula would mistake a gap in a log for inactivity."""
     clock, (times, places) = Clock(problem.zone, "us"), np.unique(at, return_inverse=True)
     is_touched = np.zeros(len(times), bool)
     parts = (part for need in history_needs(nodes) for part in need.aggregates)
@@ -164,9 +171,9 @@ def touches_gaps(problem: Problem, at: Indices, nodes: Iterable[Node], gaps: Map
         for gap in gaps.get(name, ()):
             if first is not None:
                 start, end = edge_times(clock, times, first), edge_times(clock, times, last)
-                # A window that lacks only a small share of its time counts as whole.
                 is_touched |= np.minimum(end, gap.end) - np.maximum(start, gap.start) > SMALL_SHARE * (end - start)
-            # A window over all history tolerates an outage, but not the log's end. A recency tolerates neither.
+            # An aggregate over all history is hardly affected by an outage, but it is affected if the log ends early.
+            # "Time since the latest record" is affected in both cases.
             if (gap.is_final or is_recency) and not isinstance(window, Next):
                 is_touched |= (times > gap.start + _DAY) & (times < gap.end + _DAY)
     return is_touched[places]
@@ -177,11 +184,14 @@ def _gap(stretch: Stretch, clock: Clock) -> Gap:
 
 
 def _reach(problem: Problem, at: Indices, gaps: Sequence[Gap], is_skipped: Flags, first_day: int) -> int:
-    """Return the longest window, in microseconds, for which few rows must be skipped. It is at least the horizon."""
+    """Return the longest feature window, in microseconds, with which few rows would read a gap in the log.
+
+    The result is never shorter than the target's horizon.
+    """
     since = np.full(len(at), np.inf)
     for gap in (gap for gap in gaps if not gap.is_final):
         since = np.where(at >= gap.end, np.minimum(since, at - gap.end), since)
-    # The search never uses a window longer than the history that most rows have, so no more reach is needed.
+    # The feature search never uses a window longer than the history that most rows have.
     history = float(np.quantile(at, _MOST_LOST_TO_WINDOWS)) - first_day * _DAY
     affordable = np.quantile(since[~is_skipped], _MOST_LOST_TO_WINDOWS, method="lower") if not is_skipped.all() else 0
     horizon = problem.question.horizon.seconds * 10**6 if problem.question.horizon else 0

@@ -36,40 +36,52 @@ from plainfeat.thresholds import (
     STRAY_SHARE,
 )
 
-# Conditions are made from at most this many of a category's commonest values, to keep the search small.
+# To keep the search small, only this many of a column's most common values get a filter such as `status == "paid"`.
 _VALUES_PER_CATEGORY = 8
-# A text column with many values holds classes of records, and not just ids, if one value has at least this share.
+# A text column with many distinct values is still used as a category if its most common value is in more than this
+# share of the records.
 _CLASS_SHARE = 0.15
-# Values below 0 mark a kind of record, such as a return, when their share lies between these two.
+# If the share of negative values in a column is within these limits, those values are taken to mark special records,
+# such as returns.
 _NEGATIVE_SHARES = (0.005, 0.3)
-# Missing values do too, such as the finishing place of a car that didn't finish, if their share is below this.
+# A column gets an "is missing" condition only if less than this share of its values are missing. Missing values may
+# then have a meaning, such as no race position for "did not finish".
 _MOST_MISSING = 0.6
-# If more columns than this have missing values, those come from how the table is recorded and mean nothing.
+# If more columns than this have missing values, being missing probably means nothing, so no "is missing" conditions are
+# made.
 _MOST_WITH_GAPS = 2
-# A condition on a missing value is harder to read than others, and so adds this much to the reading cost.
+# The readability penalty for an "is missing" condition, which is harder to understand than other conditions.
 _MISSING_COST = 2.5
-# A long table has at most this many numeric columns and labels. The search uses at most this many of its measures.
+# Limits for a table in long format, where one column names a measurement (such as "pulse") and another holds its value.
+# The table can have at most `_MOST_VALUE_COLUMNS` numeric columns and `_MOST_LABELS` measurement names. The feature
+# search uses at most `_MOST_MEASURES` of the measurements.
 _MOST_VALUE_COLUMNS, _MOST_LABELS, _MOST_MEASURES = 3, 300, 60
-# Different measures hardly overlap, so their labels explain at least this share of the variance of the values' ranks.
-# A name such as "value" lowers that limit to `NOTABLE_SHARE`, and a name such as "price" raises it to `ALL_BUT_STRAYS`.
+# A table is in long format if a column of measurement names (such as "pulse" and "weight") explains this share of the
+# variance of a numeric column's ranks. The share is high because different measurements have very different ranges. A
+# numeric column with a generic name ("value") needs less, and one with a specific name ("price") needs more.
 _LEAST_EXPLAINED = 0.7
-# A number with no more than this many values for each label, such as a product's price, just describes the label.
+# A numeric column with at most this many distinct values per category is a fixed attribute, like a product's price, and
+# not a measurement.
 _FEWEST_VALUES = 5
 # A running total falls in less than this share of its steps (its resets), and must rise more than this many times.
 _RARELY_FALLS, _FEWEST_RISES = 0.15, 50
-# A column is a state if it changes at most this share as often as it would in shuffled records.
+# A column holds a lasting state, such as a subscription plan, if it seldom changes between an entity's records: at most
+# this fraction as often as it would if the records were shuffled.
 _STATE_CHANGES = 0.75
-# Records are the parts of something larger, such as an order, if it has this many of them on average.
+# An id, such as an order number, groups records only if it has at least this many records per value on average.
 _RECORDS_PER_ROLLUP = 1.5
 
 
 @dataclass(frozen=True)
 class LogColumn:
-    """A column of a log, with how it behaves from one record to the next. `Sequences` explains most of the flags.
+    """A column of a log, with flags that describe its values.
 
-    comes_later: whether the column is a time that follows its record's own time.
-    names_measures: whether it is the column of a long table that says what each record measures.
-    labelled_by, labels: for a long table's value column, the column that names the measures, and those measures.
+    Most flags are the result of the method of `Sequences` that has the same name. `comes_later` marks a time column
+    that is usually on or after its record's date, such as a delivery date.
+
+    In a long-format table, one column names a measurement (such as "pulse") and another holds its value. For the first
+    column, `names_measures` is True. For the second, `labelled_by` is the first column, and `labels` lists the
+    measurement names to use.
     """
 
     profile: Profile
@@ -88,7 +100,7 @@ class LogColumn:
 
 @dataclass(frozen=True)
 class LogProfile:
-    """The profile of one log. `reading_cost` is what the log adds to the reading cost of each of its features."""
+    """An event log's columns and timing. `reading_cost` is a readability penalty for every feature from this log."""
 
     spec: TableSpec
     pace: LogTiming
@@ -102,7 +114,7 @@ class LogProfile:
 
     @cached_property
     def conditions(self) -> dict[Node, float]:
-        """The conditions for features that are a share of the records, each with what it adds to the reading cost."""
+        """The conditions for features such as "share of orders that are paid", each with its readability penalty."""
         gaps = [p for p in self._varying if p.is_quantity and SMALL_SHARE < p.missing_share < _MOST_MISSING]
         telling = gaps if len(gaps) <= _MOST_WITH_GAPS else []
         missing = {p.feature.is_null().node: _MISSING_COST for p in telling if isinstance(p.node, Col)}
@@ -122,7 +134,7 @@ class LogProfile:
 
     @cached_property
     def proxies(self) -> dict[Node, Node]:
-        """Maps each column that is almost perfectly correlated with an earlier column to that earlier column."""
+        """A map from a column to an earlier column with which it is almost perfectly correlated."""
         quantities = [profile for profile in self._varying if profile.is_quantity]
         found: dict[Node, Node] = {}
         values = [as_numbers(profile.values[sample_of(len(profile.values), 1_000)]) for profile in quantities]
@@ -139,9 +151,9 @@ class LogProfile:
 
 
 class Sequences:
-    """A sample of entities' records, in order of time. Each method takes a whole column of the table.
+    """The records of a sample of entities, sorted by entity and time, for testing how columns change.
 
-    has_ties: whether an entity often has several records at the same moment.
+    Each method takes a full, unsampled column. `has_ties` says whether an entity's records often share a time.
     """
 
     def __init__(self, keys: list[pl.Series], times: pl.Series) -> None:
@@ -161,11 +173,14 @@ class Sequences:
         self.has_ties = bool(self._same_moment.sum() > NOTABLE_SHARE * self._moments)
 
     def is_steady(self, values: pl.Series) -> bool:
-        """Return whether records of the same moment rarely differ, so that "the latest value" is well defined."""
+        """Return whether records with the same entity and time rarely differ in this column.
+
+        If so, "the latest value" is well defined.
+        """
         return bool(self._ties(values) <= NOTABLE_SHARE * self._moments)
 
     def ever_ties(self, values: pl.Series) -> bool:
-        """Return whether any two records of the same entity and moment differ in this column."""
+        """Return whether any two records with the same entity and time differ in this column."""
         return self._ties(values) > 0
 
     def describes_the_entity(self, values: pl.Series) -> bool:
@@ -175,7 +190,7 @@ class Sequences:
         return len(changing) < STRAY_SHARE * len(returning)
 
     def is_state(self, values: pl.Series) -> bool:
-        """Return whether a value tends to last from one record to the next, as a plan does and an amount doesn't."""
+        """Return whether the value usually stays the same in an entity's next record, like a subscription plan."""
         counts = values[self._rows].unique_counts().to_numpy()
         by_chance = 1 - ((counts / max(counts.sum(), 1)) ** 2).sum()
         changes = (self._same_entity & self._changes(values)).sum()
@@ -187,11 +202,11 @@ class Sequences:
         return bool((steps > 0).sum() > _FEWEST_RISES and (steps < 0).mean() < _RARELY_FALLS)
 
     def marks_the_moment(self, values: pl.Series) -> bool:
-        """Return whether each of an entity's moments has a value of its own, as an invoice number does."""
+        """Return whether the column has about one distinct value per entity and time, like an invoice number."""
         return 0.9 * self._moments <= self._groups(values) <= 1.5 * self._moments
 
     def makes_up_larger(self, values: pl.Series) -> bool:
-        """Return whether the records that share a value are parts of one thing, as the lines of an invoice are."""
+        """Return whether the column groups records into larger units, as an invoice number groups invoice lines."""
         is_shared = self.has_ties and self._groups(values) * _RECORDS_PER_ROLLUP <= len(self._rows)
         return is_shared and self.marks_the_moment(values) and bool(self._ties(values) < 0.2 * self._same_moment.sum())
 
@@ -199,7 +214,7 @@ class Sequences:
         return int((self._same_moment & self._changes(values)).sum())
 
     def _changes(self, values: pl.Series) -> np.ndarray:
-        """Flag each record that differs from the one before it. The latest column's flags are cached."""
+        """Return whether each sampled record's value differs from the previous record's."""
         if self._latest is None or self._latest[0] is not values:
             self._latest = values, ~_repeats(values[self._rows])
         return self._latest[1]
@@ -209,7 +224,7 @@ class Sequences:
 
 
 def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: Collection[str]) -> LogProfile:
-    """Profile the columns and the timing of one log. `batch` is a sample of the development rows."""
+    """Profile the columns and timing of one log. `batch` is a sample of the prediction rows outside the holdout."""
     *keys, times = problem.database.records(spec, [Col(name) for name in (*spec.key, str(spec.time))])
     if spec.time_unit and not times.dtype.is_temporal():
         times = problem.database.time_column(spec)
@@ -224,9 +239,10 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: C
         if profile.is_quantity and isinstance(node, Col) and not profile.left_out:
             profile = replace(profile, cleaning=cleaning_notes(name, profile.numbers, declared.column(name), column))
         if profile.kind is Kind.LEVEL and not profile.declared and (spec.name, node, "sum") in predicted:
-            # The user's own target adds this column up, so it is an amount.
+            # The user's target sums this column, so treat it as an amount, which features may also sum.
             profile = replace(profile, kind=Kind.AMOUNT)
-        # The predicted quantity may grow steadily without being a date, and its own past is then the best feature.
+        # A column that rises steadily with time is normally dropped, because it acts like a date. But the predicted
+        # quantity is kept, because its past values are the best feature.
         is_predicted = problem.question.is_own_past(Aggregate("sum", spec, AllHistory(), None, node))
         may_be_a_date = not (problem.has_own_clocks or is_predicted)
         return _observe(profile, values, times, sequences, may_be_a_date=may_be_a_date)
@@ -237,7 +253,8 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: C
     columns = [recorded(*column) for column in stored]
     columns = _with_measures(columns) if spec.role == "events" else columns
     if spec.scheduled:
-        # A scheduled table can't be rolled up.
+        # Records of a table of planned events, such as bookings, cannot be grouped into larger units, as invoice lines
+        # are grouped into invoices.
         columns = [replace(column, makes_up_larger=False) for column in columns]
     formulas = _formulas(problem, spec, [c.profile for c in columns if not (c.profile.left_out or c.labelled_by)])
     columns += [recorded(spec.name, phrase(node, spec), node, Column(kind=kind)) for node, kind in formulas.items()]
@@ -265,7 +282,8 @@ def _observe(
 ) -> LogColumn:
     is_stored_id = profile.kind in (Kind.RECORD_ID, Kind.ENTITY_ID) and isinstance(profile.node, Col)
     if is_stored_id and sequences.makes_up_larger(values):
-        # The profile may have taken an invoice number for a record id, since few lines of a sample share an invoice.
+        # The column groups several records, as an invoice number groups invoice lines. The profile may have mistaken it
+        # for a unique record id, because few records in a random sample share an invoice.
         as_entity = replace(profile, kind=Kind.ENTITY_ID, left_out=None)
         return LogColumn(as_entity, marks_the_moment=True, makes_up_larger=True, ever_ties=sequences.ever_ties(values))
     if profile.left_out:
@@ -291,7 +309,7 @@ def _observe(
 
 
 def _columns(problem: Problem, spec: TableSpec) -> Iterator[tuple[str, str, Node, Column]]:
-    """Yield the table, name, definition and declaration of each column of a log and of its lookups."""
+    """Yield the table name, name, formula and declaration of each column in a log and its lookup tables."""
     if spec.rollup:
         yield from ((spec.name, name, Col(name), UNDECLARED) for name, _ in spec.rollup.columns)
         return
@@ -304,7 +322,7 @@ def _columns(problem: Problem, spec: TableSpec) -> Iterator[tuple[str, str, Node
     routes = Counter(lookup.name for lookups in reached.values() for lookup in lookups)
     for link, lookups in reached.items():
         for lookup in lookups:
-            # Where several routes lead to a lookup, the feature says which it takes.
+            # If several join paths reach the same lookup table, the formula must say which path it uses.
             via = link.columns if routes[lookup.name] > 1 else ()
             through = link.lookup if via and lookup != link.lookup else None
             for name in stored_and_derived(problem, lookup):
@@ -312,7 +330,7 @@ def _columns(problem: Problem, spec: TableSpec) -> Iterator[tuple[str, str, Node
 
 
 def _formulas(problem: Problem, spec: TableSpec, profiles: list[Profile]) -> dict[Node, Kind]:
-    """Return formulas of one record that people have a name for: quantity times price, and a time difference."""
+    """Return useful derived columns for the log, such as quantity times price, each with its kind."""
     found: dict[Node, Kind] = {}
     products, quantities = set(), [profile for profile in profiles if profile.is_quantity]
     for quantity in (p for p in quantities if p.words & QUANTITY_WORDS and not p.words & PRICE_WORDS):
@@ -337,14 +355,16 @@ def _formulas(problem: Problem, spec: TableSpec, profiles: list[Profile]) -> dic
 
 def _conditions(profile: Profile) -> Iterator[Feature]:
     is_amount = profile.kind in (Kind.COUNT, Kind.AMOUNT) and profile.is_quantity and isinstance(profile.node, Col)
-    # A column with many values gives conditions only if it is text. A reader understands "Finished", but not status 17.
+    # A column with many distinct values is used in filter conditions only if it is text. A reader understands the
+    # status "Finished", but not the status 17.
     has_classes = profile.kind is Kind.ENTITY_ID and profile.values.dtype == pl.String and not is_id_name(profile.name)
     has_classes = has_classes and profile.commonest_share > _CLASS_SHARE
     if profile.kind is Kind.FLAG and profile.values.dtype != pl.String:
-        # Comparing with True gives the sentence "marked open". Comparing with 1 would give "where open is 1".
+        # Comparing with True gives the description "marked open". Comparing with 1 would give "where open is 1".
         yield profile.feature if profile.values.dtype == pl.Boolean else profile.feature == constant(True)
     elif profile.kind in (Kind.CATEGORY, Kind.ORDERED, Kind.FLAG) or has_classes:
-        # In a column of ranks and codes as text, such as "6" and "R", only the codes are classes of records.
+        # A text column may mix ranks and codes, such as "6" for sixth place and "R" for retired. Make conditions only
+        # for the codes, because the ranks are not categories.
         are_places = profile.distinct > _VALUES_PER_CATEGORY and not (profile.names_things or profile.levels)
         values = profile.common_values(_VALUES_PER_CATEGORY)
         yield from (profile.feature == v for v in values if not (are_places and isinstance(v, str) and v.isdecimal()))
@@ -353,10 +373,14 @@ def _conditions(profile: Profile) -> Iterator[Feature]:
 
 
 def _long_measures(profiles: list[Profile]) -> Iterator[tuple[Profile, Profile, tuple[Level, ...]]]:
-    """Yield each value column of a long table, the column that names its measures, and the commonest measures."""
+    """Detect a table in long format, where one column names a measurement (such as "pulse") and one holds its value.
+
+    Yield each value column, its name column, and the most common names.
+    """
     values = [p for p in profiles if p.is_quantity and not p.declared and p.distinct > _FEWEST_VALUES]
     labels = [p for p in profiles if p.kind in (Kind.CATEGORY, Kind.ENTITY_ID) or p.values.dtype.is_integer()]
-    # Beside other quantities, a number that depends on a label is an ordinary column, unless it is named like "value".
+    # If the table has several numeric columns, only a column with a generic name such as "value" can hold the
+    # measurements. The other columns are ordinary, even if they depend on a category.
     offered = values if len(values) == 1 else [value for value in values if value.words <= VALUE_WORDS]
     for value in offered if len(values) <= _MOST_VALUE_COLUMNS else ():
         least = ALL_BUT_STRAYS if kind_by_name(value.name) else _LEAST_EXPLAINED
@@ -369,14 +393,15 @@ def _long_measures(profiles: list[Profile]) -> Iterator[tuple[Profile, Profile, 
 
 
 def _explained(value: Profile, label: Profile) -> float:
-    """Return the share of the variance of the values' ranks that the labels explain, beyond chance."""
+    """Return how much of the variance of the ranks of `value` is explained by `label` (R², corrected for chance)."""
     frame = pl.DataFrame({"label": label.values, "value": value.values}).drop_nulls()
     frame = frame.with_columns(rank=pl.col("value").rank())
     groups = frame.group_by("label").agg(pl.len(), pl.n_unique("value")).filter(pl.col("len") >= FEWEST_ROWS)
     if groups.height < 2 or (groups["value"] > _FEWEST_VALUES).sum() < groups.height / 2:
         return 0.0
     share = frame.select(pl.mean("rank").over("label").var() / pl.var("rank")).item() - groups.height / frame.height
-    # If a monotone trend explains most of that, the columns are just two correlated quantities.
+    # If `value` mostly just rises or falls with `label`, then `label` is a correlated number, and not the name of a
+    # measurement.
     trend = frame.select(pl.corr("label", "rank", method="spearman")).item() ** 2 if label.is_quantity else 0
     return float(share if trend < _LEAST_EXPLAINED * share else 0)
 

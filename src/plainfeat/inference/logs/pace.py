@@ -1,4 +1,4 @@
-"""Chooses round window lengths that suit how often a table has records, and how much history it covers."""
+"""Chooses window lengths, such as 7 or 30 days, that suit a table's rate of records and length of history."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -31,41 +31,52 @@ from plainfeat.kernels.arrays import sorted_unique
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.thresholds import LARGE_MAJORITY, STRAY_SHARE
 
-# The window lengths to choose from, on a calendar and on a clock that counts in other units.
+# The candidate window lengths. `_LENGTHS` is for real times, and `_COUNTS` for numeric time such as machine cycles.
 _SHORT_LENGTHS = ("10s", "1m", "5m", "15m", "1h", "3h", "6h", "12h", "24h")
 _LENGTHS = (*_SHORT_LENGTHS, "3d", "7d", "14d", "30d", "60d", "90d", "180d", "1y", "2y", "3y", "5y")
 _COUNTS = sorted(step * 10**power for step in (1, 2, 3, 5) for power in range(5))
-# The lengths that people use most, which the search starts with. It tries the others near a promising feature.
+# The most commonly used window lengths. The feature search starts with these, and tries other lengths only for a
+# promising feature.
 _USUAL = frozenset({"1m", "15m", "1h", "6h", "24h", "1d", "7d", "30d", "1mo", "90d", "3mo", "1y", "3y"})
 _USUAL |= {str(step * 10**power) for step in (1, 3) for power in range(5)}
-# Where every prediction is on the first of a month, a person counts in months.
+# If every prediction is made on the first day of a month, windows in months are more natural than windows in days.
 _IN_MONTHS = {"30d": "1mo", "60d": "2mo", "90d": "3mo", "180d": "6mo"}
-# At least this share of the rows that have any history must have a record in the shortest window.
+# The shortest window must contain a record for at least this share of the prediction rows that have any history.
 _ACTIVE_SHARE = 0.15
-# The shortest window is at least this share of the horizon: the last hour says little about next year.
+# The shortest window must be at least this share of the target's horizon, because the last hour is of little use for
+# predicting the next year.
 _HORIZON_SHARE = 0.2
-# Where histories are short, the shortest window need only be this share of the median history.
+# A long forecast horizon raises the minimum length of a feature's time window. It cannot raise that minimum above this
+# share of the median length of an entity's history.
 _TENURE_SHARE = 0.12
-# This many lengths span a factor of several hundred, and more would only slow the search.
+# The maximum number of window lengths for one log. With this many, the longest is already several hundred times the
+# shortest, and more would slow the search.
 _MOST_WINDOWS = 9
-# The longest window may reach back before the log starts for this share of the rows, which are then skipped.
+# The longest window may start before the log's first record for at most this share of the prediction rows. Those rows
+# are skipped.
 _WARM_UP_SHARE = 0.15
-# A log holds whole histories if less than this share of the rows' entities were already active when it began.
+# A log counts as holding complete histories if few entities were already active when it began. Such entities must have
+# less than this share of the prediction rows.
 _MOST_THERE_AT_START = 0.2
-# In a closed cohort, a large majority of the entities begin together, and at least this share leave before the end.
+# Entities count as a closed cohort (like the patients in a trial) only if most start at the same time, and at least
+# this share of them leave before the data ends.
 _LEAVE_EARLY = 0.4
 
 
 @dataclass(frozen=True)
 class LogTiming:
-    """The timing of a table's records, and the windows that suit it. The search starts with `usual_windows`.
+    """The timing of a table's records, and the window lengths that suit it.
 
-    is_late: many rows come before the log begins, so its counts would look like no activity.
-    sees_beginnings: most entities arrive after the log began, so totals over all history don't just measure its age.
-    history_seconds: how much history nearly all rows have.
-    usual_tenure, usual_gap: the median length of an entity's history, and time between its records, in seconds.
-    resolution: the shortest time, in seconds, that the table's times can tell apart.
-    has_lost_readings: some readings are missing. A count or a total would take them for 0, so averages are used.
+    - `usual_windows`: the subset of `windows` that the feature search starts with.
+    - `is_late`: many prediction times are before the log begins, so counts for those rows would look like no activity.
+    - `sees_beginnings`: most entities first appear after the log began. So a total over all history is complete, and
+      does not just reflect how long the log has been kept.
+    - `history_seconds`: the length of log that is available before nearly all prediction times.
+    - `usual_tenure`: the median length of an entity's history, in seconds.
+    - `usual_gap`: the median time between an entity's records, in seconds.
+    - `resolution`: the precision of the table's times, in seconds.
+    - `has_lost_readings`: some periods of a regular series are missing. A count or a total would treat them as 0, so
+      averages are used instead.
     """
 
     windows: tuple[Last | PreviousCalendar, ...]
@@ -83,7 +94,7 @@ class LogTiming:
 
     @property
     def spread(self) -> list[Window]:
-        """The shortest, the middle and the longest of the usual windows."""
+        """The shortest, the middle and the longest of the time windows that the feature search starts with."""
         usual = self.usual_windows
         return list(dict.fromkeys(usual[index] for index in (0, len(usual) // 2, -1))) if usual else []
 
@@ -93,7 +104,10 @@ class LogTiming:
 
 
 def is_a_closed_cohort(problem: Problem) -> bool:
-    """Return whether the entities all begin together and then drop out, so the date only tells their age."""
+    """Return whether the entities start together and drop out gradually, like the patients in a trial.
+
+    If so, a row's date only shows how long its entity has been observed.
+    """
     if problem.has_own_clocks:
         return True
     if problem.at is None or not FEWEST_ENTITIES <= problem.entities.max() + 1 < len(problem) / 2:
@@ -104,7 +118,11 @@ def is_a_closed_cohort(problem: Problem) -> bool:
 
 
 def predicted_period(problem: Problem) -> Ahead | None:
-    """Return the target's window, or else the step between prediction times if that is a round length."""
+    """Return the future period that each prediction is about: normally the target's window.
+
+    If the target has no window, the period is the interval between prediction times, provided that it is about an hour,
+    day, week or month. Otherwise return None.
+    """
     if problem.question.period or problem.time_unit or problem.at is None:
         return problem.question.period
     if len(times := sorted_unique(problem.at)) < 2:
@@ -115,11 +133,11 @@ def predicted_period(problem: Problem) -> Ahead | None:
 
 
 def planned_window(problem: Problem, spec: TableSpec) -> Planned | None:
-    """Return the window of a scheduled table that covers the predicted period, or None for any other table."""
+    """Return the window of a scheduled table (such as bookings) that covers the predicted period, or None."""
     if not spec.scheduled or (period := predicted_period(problem)) is None:
         return None
     if problem.database.time_column(spec).dtype == pl.Date and period.length.seconds < DAY_SECONDS:
-        # A plan by the day applies to each of that day's hours.
+        # The table has only dates, so use the whole day. A record for a day applies to each of its hours.
         days = period.after.seconds // DAY_SECONDS if period.after else 0
         return Planned(Duration(1, "d"), Duration(days, "d") if days else None)
     return Planned(period.length, period.after)
@@ -133,15 +151,15 @@ def log_start(problem: Problem, spec: TableSpec) -> int:
 
 def covered_from(start: int, seconds: float) -> int:
     """Return the first prediction time at which a log that begins at `start` has `seconds` of history."""
-    # A log's first record comes a little after it really began, and months differ in length by up to three days.
+    # Allow some slack: the first record comes a little after logging began, and months differ by up to three days.
     slack = STRAY_SHARE * seconds + (2.5 * DAY_SECONDS if seconds >= 28 * DAY_SECONDS else 0)
     return start + int((seconds - slack) * 1e6)
 
 
 def warm_up_end(problem: Problem, nodes: Iterable[Node]) -> int | None:
-    """Return the first prediction time at which no count or total reaches back before its log starts."""
+    """Return the first prediction time at which no count or total has a window that starts before its log does."""
     if problem.has_own_clocks:
-        # Each entity's clock starts with its own history, so no earlier records can be missing.
+        # Time is measured from each entity's own start, such as a machine's age, so no earlier records can be missing.
         return None
     ends = []
     for need in history_needs(nodes):
@@ -152,7 +170,10 @@ def warm_up_end(problem: Problem, nodes: Iterable[Node]) -> int | None:
 
 
 def find_pace(problem: Problem, spec: TableSpec, batch: Batch, times: pl.Series) -> LogTiming:
-    """Measure a table's timing and choose its windows, from samples of the development rows and of its `times`."""
+    """Measure how often a table has records and how much history it has, and choose window lengths to suit.
+
+    `batch` is a sample of the prediction rows outside the holdout. `times` is a sample of the table's record times.
+    """
     if spec.is_untimed:
         return LogTiming((), False, True, False, "days", 0, date.min, (), 1, 1, 1)
     at = microseconds(batch.at)
@@ -164,7 +185,7 @@ def find_pace(problem: Problem, spec: TableSpec, batch: Batch, times: pl.Series)
     waits, tenures, gaps = map(as_numbers, batch.values(since))
     tenure, longest, gap = (_quantile(*pair) for pair in ((tenures, 0.5), (tenures, 0.9), (gaps, 0.5)))
     waits = np.array([DAY_SECONDS]) if np.isnan(waits).all() else waits[~np.isnan(waits)]
-    # If records come in batches, such as once a season, a window shorter than the step between batches is pointless.
+    # If records come in batches, such as once a season, a window shorter than the time between batches is useless.
     steps = np.diff(times.drop_nulls().dt.epoch("s").unique().sort().to_numpy())
     step = float(np.median(steps)) if 0 < len(steps) < len(times) / 2 else 0.0
     horizon = problem.question.horizon.seconds if problem.question.horizon else 0
@@ -177,7 +198,7 @@ def find_pace(problem: Problem, spec: TableSpec, batch: Batch, times: pl.Series)
     reach = int(min(reach, start + 1e6 * problem.longest_window(spec.stored.name)))
     were_there = tenures > 0.9 * (at - start) / 1e6
     sees_beginnings = bool(were_there.mean() < _MOST_THERE_AT_START) or is_a_closed_cohort(problem)
-    # A window longer than nearly every history would be the same as all history, with a longer sentence.
+    # A window longer than nearly every entity's history just repeats "all history", so it is dropped.
     ladder = [
         w for w in _ladder(problem, spec, batch.at, has_dates) if window_seconds(w) < longest or not sees_beginnings
     ]
@@ -216,7 +237,7 @@ def _unit_for(seconds: float) -> str:
 
 
 def _ladder(problem: Problem, spec: TableSpec, at: pl.Series, has_dates: bool) -> list[Last | PreviousCalendar]:
-    """Return every window to choose from, in calendar terms if all predictions are made at the start of a period."""
+    """Return the candidate windows, shortest first. Use "1mo" for "30d" if all predictions are at month starts."""
     if spec.time_unit:
         return [Last(Duration(count, "d", spec.time_unit)) for count in _COUNTS]
     at = at.unique()

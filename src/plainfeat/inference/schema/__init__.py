@@ -1,1 +1,1 @@
-"""Infers how the tables join, and from when the records of each table are known."""
+"""Infers how the tables join, and when the records of each table become available."""

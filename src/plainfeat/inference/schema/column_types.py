@@ -22,13 +22,14 @@ from plainfeat.tables.parsing.time_text import formats_of
 from plainfeat.tables.table import Table
 from plainfeat.thresholds import FEWEST_FOR_A_SHAPE
 
-# Any number of ten digits could be a Unix time. It is read as one if its latest values are this near to the last
-# prediction time. Without a prediction time, its values must span less than twice this.
+# Any ten-digit number could be a Unix time. So a column is read as Unix times only if its largest values are within
+# this many seconds of the last prediction time. If there is no prediction time, the column's range must be less than
+# twice this.
 _NEAR_SECONDS = 10 * UNIT_SECONDS["y"]
 
 
 def with_column_types(inputs: UserInputs, schema: Schema) -> Schema:
-    """Apply the user's `columns` to every table, and read undeclared numbers that encode times as times."""
+    """Apply the user's column declarations to every table, and detect times stored as numbers, such as 20240131."""
     if not (inputs.is_searched or inputs.undeclared or isinstance(inputs.target, str)):
         return _with_coded_rows(schema)
     taken = {name for node in inputs.formulas for _, name in columns_read(node)} | {*schema.entity, *schema.columns}
@@ -47,9 +48,9 @@ def with_column_types(inputs: UserInputs, schema: Schema) -> Schema:
 
 
 def read_number_times(table: Table, but: Collection[str], latest: int | None) -> None:
-    """Read the numeric columns that encode times as times, which the table then remembers.
+    """Convert the numeric columns that encode times, such as 20240131, to times. `table` keeps the conversion.
 
-    `but` names the columns to leave alone. `latest` is the last prediction time, in seconds.
+    `but` names the columns to skip. `latest` is the last prediction time, in seconds.
     """
     for name in table.names:
         if name in but or name in table.frozen or name in table.source.primary_key or table.why_unusable(name):
@@ -70,7 +71,10 @@ def _are_near(numbers: pl.Series, latest: int | None) -> bool:
 
 
 def with_shared_columns(spec: TableSpec, table: Table, columns: Mapping[str, Column]) -> TableSpec:
-    """Add the declarations in `columns` to a table that has columns of those names. The table's own take priority."""
+    """Return `spec` with the column declarations in `columns` added.
+
+    A declaration is added only if `table` has the column, and `spec` does not already declare it.
+    """
     keys = [*spec.key, *(name for link in spec.links for name in link.columns)]
     added = {
         name: column
@@ -80,7 +84,8 @@ def with_shared_columns(spec: TableSpec, table: Table, columns: Mapping[str, Col
     if spec.parent:
         added |= {name: replace(c, known=None) for name, c in spec.parent.table.columns if name in spec.inherited}
     added |= dict(spec.columns)
-    # Generated features spell a name as the table does, which may be in another letter case than its declaration.
+    # The user may have declared a column in another letter case than the table uses. Generated features use the table's
+    # spelling, so the declaration is stored under both.
     return redeclared(spec, {table.own_name(name) or name: column for name, column in added.items()} | added)
 
 
@@ -95,7 +100,7 @@ def _coded_categories(table: Table, keys: Collection[str]) -> dict[str, Column]:
 
 
 def with_keys_as_ids(inputs: UserInputs, schema: Schema) -> Schema:
-    """Declare every key as an id, so that no feature adds it up or compares it, whatever its name and values are."""
+    """Declare every key column as an id, so that no feature treats a numeric key as a quantity and sums it."""
     if not inputs.is_searched:
         return schema
     specs = [each for spec in schema.tables if not spec.rollup for each in (spec, *spec.linked(), *spec.ancestors())]
@@ -112,7 +117,7 @@ def with_keys_as_ids(inputs: UserInputs, schema: Schema) -> Schema:
 
 
 def _keys_in(table: str, spec: TableSpec) -> Iterator[str]:
-    """Yield the columns of `table` by which the declaration `spec` joins."""
+    """Yield the columns of `table` that are used as join keys in the declaration `spec`."""
     if spec.name == table:
         yield from spec.parent.columns if spec.parent else spec.key
         yield from (name for link in spec.links for name in link.columns)
@@ -121,7 +126,7 @@ def _keys_in(table: str, spec: TableSpec) -> Iterator[str]:
 
 
 def _as_ids(table: Table, keys: set[str], columns: Mapping[str, Column], but: Collection[object]) -> dict[str, Column]:
-    """Return a declaration as an id for each key that would otherwise be read as a quantity."""
+    """Return a column declaration with an id kind for each key that would otherwise be treated as a quantity."""
     own_key = table.source.primary_key
     keys = keys.union(*(key.columns for key in table.source.foreign_keys), own_key if len(own_key) == 1 else ())
     return {
@@ -139,7 +144,10 @@ def time_columns(table: Table, columns: Mapping[str, Column]) -> list[str]:
 
 
 def why_dates_are_unread(table: Table, columns: Mapping[str, Column], excluded: Collection[str]) -> str | None:
-    """Return the error for a column that looks like dates but can't be read, as when day and month are ambiguous."""
+    """Return the error message for the first column that looks like dates but cannot be parsed, or else None.
+
+    This happens, for example, if the order of day and month is ambiguous.
+    """
     for name in table.names:
         if name in excluded or columns.get(name, UNDECLARED).kind or table.why_unusable(name):
             continue

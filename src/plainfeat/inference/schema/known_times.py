@@ -1,4 +1,4 @@
-"""Infers from when the records of each table are known. A table whose records can't be dated is left unused."""
+"""Infers when the records of each table became available. A table is not used if that cannot be inferred."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -25,25 +25,34 @@ from plainfeat.models.question import future_parts
 from plainfeat.tables.table import Table
 from plainfeat.thresholds import LARGE_MAJORITY, LARGE_SAMPLE, NEARLY_ALL, NOTABLE_SHARE
 
-# If most records link to dates this long before the first prediction, those are launches or openings, not their own.
+# A table with no time column can take its times from a linked table. That is not done if most of those times are more
+# than this long before the first prediction, because they probably mark something else, such as a product's launch.
 _LONGEST_HISTORY = 2 * UNIT_SECONDS["y"]
-# The z-score by which the newest parents must lack children, at any of many lengths of wait.
+# The z-score needed to conclude that the newest parent records (such as orders) have too few child records (such as
+# returns). It is high because many tests are run.
 _SHORTFALL_Z = 3.5
 
-# If a table has no fuller column of times, one that up to this share of the records lack still dates them.
+# If none of a table's date columns is nearly complete, a column with up to this share of missing values may still give
+# the records their times.
 _MOST_MISSING_ALONE = 0.25
-# Dates that are all this long before the first prediction, such as births, mask nothing. Dates this long after the end
-# of the data are plans, since no export holds records that are yet to be made.
+# The values of a lookup record are hidden until a date in that record. A date column is not used for this if all its
+# dates are this long before the first prediction (as birth dates are), because it would hide nothing. Nor is it used if
+# many of its dates are this long after the data ends, because those are plans.
 _LONG_SECONDS = UNIT_SECONDS["y"]
 
-# The longest period is first. Each has an offset from the starts that Polars uses, since a week may start on Sunday.
+# The periods that a record may summarise, longest first. The offset "1d" is for weeks that start on Sunday.
 _PERIODS = (("1y", "0d"), ("3mo", "0d"), ("1mo", "0d"), ("1w", "0d"), ("1w", "1d"), ("1h", "0d"))
-# Fewer different times than this could fit any pattern by chance.
+# The fewest distinct times needed to infer a pattern in a table's times, such as "always the first of a month". Fewer
+# times could fit any pattern by chance.
 _FEWEST_TIMES = 3
 
 
 def with_known_times(inputs: UserInputs, schema: Schema) -> Schema:
-    """Keep an inferred table only if the data says when its records became known, and mask dated lookups."""
+    """Prevent leakage from the tables that the user did not declare.
+
+    A table is dropped if the data does not show when its records became available. If a lookup record has a date, its
+    values are hidden until that date.
+    """
     if schema.time is None or not schema.inferred:
         return schema
     database, unused = inputs.database, dict(schema.unused)
@@ -64,7 +73,10 @@ def with_known_times(inputs: UserInputs, schema: Schema) -> Schema:
 
 
 def _why_undated(database: Database, spec: TableSpec, at: np.ndarray | None, unused: dict[str, str]) -> str | None:
-    """Return the reason why the table's records can't be dated, or None if they can. `at` is in seconds."""
+    """Return why it is unknown when the table's records became available, or None if that is known.
+
+    `at` holds the prediction times in seconds.
+    """
     name, parent = literal(spec.name), spec.parent
     if spec.role == "lookup" or (parent and parent.has_own_time) or not (parent or spec.is_untimed):
         return None
@@ -87,10 +99,11 @@ def _why_undated(database: Database, spec: TableSpec, at: np.ndarray | None, unu
 
 
 def _is_dated_by_link(database: Database, spec: TableSpec, at: np.ndarray) -> bool:
-    """Return whether the date of a linked record can serve as a record's own time.
+    """Return whether a table with no time column can use the dates of the records that it links to.
 
-    A mailing is sent when its campaign starts, but a purchase can come at any time after its product's launch. So the
-    dates must extend through the prediction times, and the newest dates must have their records already.
+    A mailing can use its campaign's start date, but a purchase cannot use its product's launch date. To tell these
+    apart, the linked dates must continue into the period of the prediction times `at`. Also, the newest linked records
+    (campaigns) must already have about as many records (mailings) as the older ones.
     """
     seconds, counts = _children_by_parent(database, spec)
     used = np.flatnonzero(counts)
@@ -106,7 +119,7 @@ def _is_dated_by_link(database: Database, spec: TableSpec, at: np.ndarray) -> bo
 
 
 def _children_by_parent(database: Database, child: TableSpec) -> tuple[Floats, Floats]:
-    """Return the time in seconds and the number of children of a sample of the parent's records, oldest first."""
+    """Return the time (in seconds) and the number of child records of each sampled parent record, oldest first."""
     assert child.parent is not None
     parent, time = child.parent.table, str(child.time)
     times = database.sources.cells(parent).read(time, "time").dt.epoch("s")
@@ -122,15 +135,18 @@ def _children_by_parent(database: Database, child: TableSpec) -> tuple[Floats, F
 
 
 def _newest_are_waiting(counts: Floats) -> bool:
-    """Return whether the newest parents have far fewer children than earlier ones. `counts` are oldest first."""
-    # The counts are capped, since one huge parent would hide any shortfall.
+    """Return whether the newest parent records have far fewer child records (`counts`, oldest first) than the rest.
+
+    If so, child records probably arrive some time after their parent, as returns do after an order.
+    """
+    # Cap the counts, so that one parent with very many children cannot hide a shortage among the others.
     counts = np.minimum(counts, max(np.quantile(counts, 0.99), 1)) if len(counts) else counts
     size = len(counts) // 3
     while size >= FEWEST_ROWS:
         newest, before = counts[-size:], counts[-4 * size : -size]
         seen, expected = newest.sum(), before.mean() * size
         if seen < MODERATE_DROP * expected:
-            # A quasi-Poisson test: the deviance, which is valid for small counts, against the observed dispersion.
+            # A quasi-Poisson test. It uses the deviance, which stays valid for small counts.
             deviance = 2 * (seen * np.log(max(seen, 1e-9) / expected) + expected - seen)
             dispersion = before.var() / before.mean() * (1 + size / len(before))
             if deviance > _SHORTFALL_Z**2 * dispersion:
@@ -140,7 +156,7 @@ def _newest_are_waiting(counts: Floats) -> bool:
 
 
 def filled_times(table: Table, times: Sequence[str], columns: Mapping[str, Column]) -> list[str]:
-    """Return the columns of times that nearly every record has, from earliest to latest. Scheduled ones are skipped."""
+    """Return the nearly complete columns in `times`, sorted by mean time. Skip scheduled (planned) columns."""
     declared = {name: columns.get(name, UNDECLARED) for name in times}
     seconds = {name: table.time(name, facts).dt.epoch("s") for name, facts in declared.items() if not facts.scheduled}
     missing = {name: values.null_count() / max(len(values), 1) for name, values in seconds.items() if values.count()}
@@ -150,16 +166,17 @@ def filled_times(table: Table, times: Sequence[str], columns: Mapping[str, Colum
 
 
 def data_span(database: Database, tables: Sequence[TableSpec], at: np.ndarray) -> tuple[int, int]:
-    """Return the first prediction time, and the last time of the rows or of any log. All times are in seconds."""
+    """Return the first prediction time, and the latest time in the main table or in any log. All are in seconds."""
     logs = (spec for spec in tables if spec.role == "events" and not (spec.is_untimed or spec.parent or spec.rollup))
     ends = (database.time_column(spec).dt.epoch("s").quantile(0.99) or 0 for spec in logs)
     return int(at.min()), int(max([at.max(), *ends]))
 
 
 def with_record_date(lookup: TableSpec, table: Table, span: tuple[int, int], but: Collection[str] = ()) -> TableSpec:
-    """Return the lookup with its columns masked until the date of their record.
+    """Declare that each lookup record's values are hidden until its date, such as a customer's sign-up date.
 
-    `span` is the result of `data_span`. The dates named in `but` were overwritten, so they are not used.
+    `span` is the first prediction time and the end of the data, in seconds. `but` names date columns that must not be
+    used, because their values get overwritten.
     """
     columns = dict(lookup.columns)
     times = time_columns(table, columns)
@@ -170,11 +187,13 @@ def with_record_date(lookup: TableSpec, table: Table, span: tuple[int, int], but
 
     known = {}
     if dates and (seconds[date := dates[-1]] > span[0] - _LONG_SECONDS).any():
-        # A later time needs no `known`, because every time is masked until it has passed.
+        # Of the other time columns, only the earlier ones must be hidden until `date`. A later time is hidden anyway,
+        # until it has passed.
         earlier = [name for name in seconds if name != date and not (seconds[name] > seconds[date]).any()]
         known = dict.fromkeys([*facts, *earlier], date)
     for stamp in (name for name in seconds if name not in filled and not lookup.column(name).scheduled):
-        # This is a date such as an account's closing. A column that is filled in only with it is known only from then.
+        # `stamp` is a date that only some records have, such as an account's closing date. A column that is filled in
+        # only together with it, such as a closing reason, is available only from that date.
         is_open = seconds[stamp].is_null().to_numpy()
         for name in facts:
             is_set = table.column(name, lookup.column(name)).is_not_null().to_numpy()
@@ -185,10 +204,10 @@ def with_record_date(lookup: TableSpec, table: Table, span: tuple[int, int], but
 
 
 def with_periods(table: TableSpec, problem: Problem, *, only_if_needed: bool) -> TableSpec:
-    """Declare the period of each log whose records are all dated by the start of a month, week or other period.
+    """Detect a log whose records each summarise a period, such as a month, and declare that period.
 
-    Such a record is known only once its period has ended. With `only_if_needed`, the period is declared only if some
-    prediction time falls inside one. A `known` that the user declared is left alone.
+    In such a log, every record is dated at the start of its period, but is available only after the period ends. With
+    `only_if_needed`, the period is declared only if some prediction time falls in the middle of a period.
     """
 
     def with_period(spec: TableSpec) -> TableSpec:
@@ -212,7 +231,8 @@ def _period_of(spec: TableSpec, problem: Problem, only_if_needed: bool) -> str |
     for period, offset in _PERIODS:
         if (period == "1h" and some.dtype == pl.Date) or not _are_starts(some, period, offset):
             continue
-        # A Sunday may also be the end of its week. If the target reads the table, the date is taken as it is.
+        # A record dated on a Sunday could summarise the week that starts or the week that ends on that day. If the
+        # target reads this table, do not guess which.
         if offset != "0d" and is_predicted:
             return None
         is_needed = not _are_starts(at.unique(), period, offset)
@@ -227,10 +247,11 @@ def _are_starts(times: pl.Series, period: str, offset: str) -> bool:
 
 
 def with_version_ends(inputs: UserInputs, schema: Schema) -> Schema:
-    """Find the column that says when each version ended, so that a plan that has lapsed counts as no plan."""
+    """Find the end time column of each table of versions, so that an expired subscription is not read as current."""
 
     def ended(spec: TableSpec) -> TableSpec:
-        # If versions become known late, their ends do too, and only the user can say when.
+        # Skip tables whose versions become available with a delay. Only the user can say how late the end time of a
+        # version becomes known.
         is_open = spec.role == "versions" and not (spec.until or spec.known or spec.scheduled or spec.parent)
         if not (is_open and inputs.is_searched and spec.key and spec.name not in inputs.excluded):
             return spec
@@ -243,7 +264,11 @@ def with_version_ends(inputs: UserInputs, schema: Schema) -> Schema:
 
 
 def _ends_versions(table: Table, spec: TableSpec, name: str) -> bool:
-    """Return whether the column's times end the versions: most at the next version's start, and some before it."""
+    """Return whether the column `name` holds the time at which each version of a record ended.
+
+    Most of its times must be within a day of the next version's start. Some must be earlier, or have no next version,
+    as when a subscription expires.
+    """
     if not all(map(table.has, spec.key)):
         return False
     keys = key_frame(table, spec.key)
@@ -251,7 +276,8 @@ def _ends_versions(table: Table, spec: TableSpec, name: str) -> bool:
     versions = keys.with_columns(start=start, end=end).drop_nulls([*keys.columns, "start"]).sort("start")
     versions = versions.with_columns(gap=pl.col("start").shift(-1).over(keys.columns) - pl.col("end"))
     ended, gaps = versions.drop_nulls("end"), versions["gap"].drop_nulls().to_numpy()
-    # An end may be the day on which the next version starts, or the day before.
+    # A version may end on the day when the next one starts, or on the day before. Only a longer gap, or no next
+    # version, means that it expired.
     lapsed = ended.filter(pl.col("end") < start.max(), (pl.col("gap") > DAY_SECONDS).fill_null(True))
     return bool(
         min(len(gaps), lapsed.height) >= FEWEST_ROWS

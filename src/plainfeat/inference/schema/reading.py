@@ -1,4 +1,4 @@
-"""The steps that lead from the user's inputs to a declaration of every table."""
+"""The steps that turn the user's inputs into a declaration of every table."""
 
 from dataclasses import replace
 
@@ -24,8 +24,9 @@ def read_schema(inputs: UserInputs) -> Schema:
 
 
 def link_tables(inputs: UserInputs) -> Schema:
-    """Infer how the tables join. The first records of each table are enough for these steps."""
-    # Snapshots need the schema. Until they can be made, the log's own keys and times stand in for the rows.
+    """Infer how the tables join. These steps also work if only the first records of each table are given."""
+    # Prediction rows cannot be generated until the schema is known. Until then, the log's keys and times are used in
+    # their place.
     rows = keys_and_times(inputs.database, inputs.rows) if isinstance(inputs.rows, TableSpec) else inputs.rows
     schema = Schema(rows, AT if inputs.log else inputs.time, inputs.named_entity, inputs.columns, inputs.declared)
     schema = replace(schema, unused=inputs.unread)
@@ -35,7 +36,7 @@ def link_tables(inputs: UserInputs) -> Schema:
 
 
 def date_tables(inputs: UserInputs, schema: Schema) -> Schema:
-    """Infer the entity and the times from which records are known. These steps need whole histories."""
+    """Infer the entity key, and when each table's records become available. This needs complete entity histories."""
     inputs.database.sources.declare(schema.tables)
     for step in (_with_entity, with_keys_as_ids, with_known_times, with_version_ends):
         schema = step(inputs, schema)
@@ -43,7 +44,11 @@ def date_tables(inputs: UserInputs, schema: Schema) -> Schema:
 
 
 def _with_prediction_time(inputs: UserInputs, schema: Schema) -> Schema:
-    """Use the rows' only column of times as the prediction time, if a horizon or a table with times needs one."""
+    """Choose the main table's prediction time column, if the user named none and one is needed.
+
+    It is needed if there is a horizon, a label delay or another table with times. A column named "at" is preferred.
+    Otherwise the main table must have only one time column.
+    """
     is_needed = bool(inputs.horizon or inputs.label_delay)
     is_needed |= any(spec.time is not None and not spec.is_untimed for spec in inputs.declared)
     if schema.time is not None or not (is_needed or inputs.undeclared):
@@ -60,7 +65,10 @@ def _with_prediction_time(inputs: UserInputs, schema: Schema) -> Schema:
 
 
 def _with_entity(inputs: UserInputs, schema: Schema) -> Schema:
-    """Infer the entity: the logs' key with the most values, or else a repeating id of a customer or the like."""
+    """Infer the main table's entity key, unless the user named it.
+
+    Choose the join key with the most distinct values. If no log is joined, use an id column whose values repeat.
+    """
     if schema.entity:
         return schema
     rows = schema.rows

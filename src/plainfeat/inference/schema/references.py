@@ -1,4 +1,4 @@
-"""Finds foreign keys: the columns that hold the ids of another table's records. Declared keys come before guesses."""
+"""Finds the foreign keys between tables. A declared foreign key takes priority over a guessed one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,17 +19,21 @@ from plainfeat.models.bases import FEWEST_ROWS
 from plainfeat.tables.table import Table
 from plainfeat.thresholds import ALL_BUT_STRAYS, FEWEST_CASES, LARGE_MAJORITY
 
-# If the names agree, a column is a foreign key when this share of its records hold one of the ids.
+# A column that is named like another table's id column is a foreign key if at least this share of its values are found
+# in that id column.
 _LEAST_MATCHED = 0.3
-# A score, a percentage or a minute has at most this many values, and may match so short a list of ids by chance.
+# A rating or a percentage (0 to 100) has at most this many distinct values. A list of ids that is no longer than this
+# can match such a column by chance.
 _LONGEST_SCALE = 101
-# Ids have fewer words than this on average. Addresses and titles have more.
+# A text column counts as ids only if its values have fewer words than this on average. Addresses and titles have more.
 _ID_WORDS = 1.5
-# A column with up to this share of repeats is still an id, though a damaged one. The join then raises a clear error.
+# An id column still counts as unique if up to this share of its values are duplicates. The join then reports those
+# duplicates with a clear error.
 _REPEATED = 0.01
-# Every column may be compared with every table, so the sample is small.
+# The number of values sampled from each column to find foreign keys. It is small because every column may be compared
+# with every table.
 _SAMPLED = 5_000
-# A name made of only these words says that a column is an id, but not of what.
+# A name with only these words shows that a column is an id, but not what it identifies.
 _BLANK_WORDS = frozenset({"id", "key", "pk", "no", "nr", "number", "code", "ref", "index", "row", "record", "unnamed:"})
 
 
@@ -45,7 +49,11 @@ class KeyReference:
 
 
 def counterpart(name: str, table_name: str, table: Table) -> str | None:
-    """Return the table's column that matches `name`: one with the same words, or "id" in "stores" for "store_id"."""
+    """Return the column of `table` that corresponds to the column `name` in another table, or None.
+
+    A column with the same words in its name is preferred. Otherwise a generic id matches by its table's name: "id" in
+    the table "stores" corresponds to "store_id".
+    """
     same = (column for column in table.names if name_words(column) == name_words(name))
     own = (c for c in table.names if is_blank(c) and is_id_name(name) and _thing(name) == _thing(singular(table_name)))
     return next(same, None) or next(own, None)
@@ -61,7 +69,7 @@ def _thing(name: str) -> list[str]:
 
 
 def names_table(column: str, table: str) -> bool:
-    """Return whether the column is named after the table, in any language that forms plurals by an ending.
+    """Return whether the column is named after the table. This works in any language whose plurals add a suffix.
 
     >>> names_table("home_team_id", "teams"), names_table("id_kunde", "Kunden"), names_table("order_total", "orders")
     (True, True, False)
@@ -84,7 +92,7 @@ def comparable(one: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl
 
 
 class References:
-    """The foreign keys between named tables. Each pair of tables is examined when it is first asked about."""
+    """The foreign keys between named tables. Each pair of tables is examined on first use."""
 
     def __init__(self, tables: Mapping[str, Table], columns: Mapping[str, Column]) -> None:
         self.tables, self._columns = tables, columns
@@ -100,18 +108,21 @@ class References:
         return self.repeats(table, *key) <= max(_REPEATED * height, 2 if height >= FEWEST_CASES else 0)
 
     def meet_by_values(self, table: str, column: str, other: str, other_column: str) -> bool:
-        """Return whether the first column's values are among the second's, in a way that can't be chance."""
+        """Return whether the values of `column` are found in `other_column` too often for it to be chance."""
         if not self._covers(table, column, other, other_column):
             return False
         ids = self._ids(other, other_column)
         if ids.dtype == pl.String:
             return bool(ids.head(_SAMPLED).str.count_matches(r"\S+").to_numpy().mean() < _ID_WORDS)
-        # Dense whole numbers, such as 1 to 1000, overlap by chance. Only a match among sparse ones is evidence.
+        # Consecutive integers, such as 1 to 1000, overlap by chance. Only ids with large gaps give evidence.
         reach = self._reach(table, column, other, other_column)
         return reach > MAJORITY and len(ids) < SIZEABLE_SHARE * np.abs(ids.to_numpy()).max()
 
     def end_together(self, table: str, column: str, other: str, other_column: str) -> bool:
-        """Return whether the first column's integers span the same range as the second's, which is rare by chance."""
+        """Return whether the integers in `column` are found in `other_column`, and span nearly all of its range.
+
+        Unrelated columns rarely have the same range.
+        """
         is_covered = self._covers(table, column, other, other_column) and self._ids(table, column).dtype.is_integer()
         return is_covered and self._reach(table, column, other, other_column) >= ALL_BUT_STRAYS
 
@@ -131,7 +142,7 @@ class References:
         if found := [r for r in stated if len(r.ids) == len(r.columns) and all(map(self.tables[target].has, r.ids))]:
             return found
         guessed = list(self._guessed(table, target))
-        # A column that may be just a row number is used only if no other column leads to the target.
+        # A column that may be just a row number counts as a foreign key only if no other column refers to `target`.
         pairs = [pair for pair in guessed if not self._counts_own_records(table, pair[0], target)]
         pairs = pairs or [(column, key) for column, key in guessed if self.end_together(table, column, target, key)]
         return [KeyReference(table, (column,), target, (key,)) for column, key in pairs]
@@ -152,7 +163,7 @@ class References:
                 yield column, own_id
 
     def _counts_own_records(self, table: str, column: str, target: str) -> bool:
-        """Return whether the column could be a row number, and its name doesn't say that it holds the target's ids."""
+        """Return whether the column could be a row number, and is not named like the ids of the table `target`."""
         if names_table(column, target) or not self.is_id(table, column):
             return False
         if is_id_name(column) and column != self._own_id(table):
@@ -169,7 +180,11 @@ class References:
         return column != self._own_id(table) and self.hold_the_same_ids(table, column, target, key)
 
     def hold_the_same_ids(self, table: str, column: str, other: str, other_column: str) -> bool:
-        """Return whether two columns hold the same ids by their values, unless the first one's name says otherwise."""
+        """Return whether the values of two columns show that they hold the same ids.
+
+        If the only evidence is that they span the same range of integers, the name of `column` must not suggest another
+        meaning or another table.
+        """
         if self.meet_by_values(table, column, other, other_column):
             return True
         if not self.end_together(table, column, other, other_column) or self.is_id(table, column):
@@ -180,25 +195,25 @@ class References:
         return is_id_name(column) or is_long
 
     def _covers(self, table: str, column: str, other: str, other_column: str) -> bool:
-        """Return whether nearly all values of the first column are in the second, and many of them are different."""
+        """Return whether most values of `column` are in `other_column`, and `column` has many distinct values."""
         if self._sample(table, column) is None or self._sample(other, other_column) is None:
             return False
         ids = self._ids(other, other_column)
         needed = max(FEWEST_ROWS, MAJORITY * min(len(ids), _SAMPLED))
         if ids.dtype == pl.String or len(ids) < SIZEABLE_SHARE * np.ptp(ids.to_numpy()):
-            # Texts and sparse numbers don't match by chance, so fewer of them are enough.
+            # Strings and widely spaced integers rarely match by chance, so fewer distinct values are enough.
             needed = min(needed, _LONGEST_SCALE)
         is_inside = self.share(table, column, other, other_column) >= LARGE_MAJORITY
         return is_inside and len(self._ids(table, column)) >= needed
 
     def _reach(self, table: str, column: str, other: str, other_column: str) -> float:
-        """Return the share of the second column's range that is spanned by the first column's matching numbers."""
+        """Return the range of the values that both columns have, divided by the range of `other_column`."""
         own, ids = self._ids(table, column), self._ids(other, other_column)
         found = own.filter(own.is_in(ids.implode()))
         return float(np.ptp(found.to_numpy().astype(float)) / max(np.ptp(ids.to_numpy().astype(float)), 1))
 
     def _share(self, table: str, column: str, other: str, other_column: str) -> float:
-        """Return the share of a sample of the first column's records whose value is in the second column."""
+        """Return the share of the values of `column` that are also in `other_column`, estimated from a sample."""
         own, theirs = self._sample(table, column), self._sample(other, other_column)
         if own is None or theirs is None or own.dtype != theirs.dtype:
             return 0.0
@@ -213,7 +228,10 @@ class References:
         return next((n for n in names if self._sample(table, n) is not None and self.is_id(table, n)), None)
 
     def _repeats(self, table: str, *key: str) -> int:
-        """Return how many records repeat the key of another. If many do, the number is estimated from the first few."""
+        """Return the number of records whose key duplicates that of an earlier record.
+
+        If the first records already have many duplicates, the number is estimated from those records alone.
+        """
         if key == self.tables[table].source.primary_key:
             return 0
         frame = key_frame(self.tables[table], key).drop_nulls()
@@ -224,7 +242,7 @@ class References:
 
     def _values(self, table: str, column: str) -> pl.Series:
         values = self.tables[table].column(column, self._columns.get(column, UNDECLARED)).alias("")
-        # Ids with gaps come from pandas as floats.
+        # pandas stores integer ids as floats if some are missing, so convert them back.
         is_whole = values.dtype.is_float() and (values.head(_SAMPLED).drop_nans() % 1 == 0).all()
         return values.cast(pl.Int64, strict=False) if is_whole else values
 

@@ -1,4 +1,4 @@
-"""Infers the role of each undeclared table: a log of the rows' entities, a child of such a log, or a lookup."""
+"""Infers the role of each undeclared table: an event log, a child table (such as order items), or a lookup."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -21,19 +21,23 @@ from plainfeat.tables.formats.databases import DatabaseTable
 from plainfeat.tables.parsing.number_times import EPOCHS
 from plainfeat.thresholds import LARGE_SAMPLE, NOTABLE_SHARE
 
-# With fewer records per key than this and no times, a table is a lookup with duplicates, and not a list of records.
+# A table with no times and fewer records per key than this is probably a lookup with a few accidental duplicates.
 _SEVERAL = 1 + NOTABLE_SHARE
 
 _Step = Callable[[str], list[TableSpec]]
 
 
 def with_roles(inputs: UserInputs, schema: Schema) -> Schema:
-    """Return the schema with an inferred declaration for each undeclared table that a key leads to."""
+    """Return the schema with an inferred declaration for each undeclared table that can be joined by a key."""
     return _Roles(inputs, schema).assign() if inputs.undeclared else schema
 
 
 class _Roles:
-    """Declares each table as joined to the rows, or else as the child of a joined table, or else as a linked lookup."""
+    """Infers a declaration for each undeclared table, from the way in which the table can be joined.
+
+    It first tries a direct join to the main table. Next it tries the table as a child of a joined table (order items of
+    orders), and last as a lookup that a joined table refers to.
+    """
 
     def __init__(self, inputs: UserInputs, schema: Schema) -> None:
         self._inputs, self._schema = inputs, schema
@@ -48,7 +52,7 @@ class _Roles:
 
     def assign(self) -> Schema:
         waiting = list(self._inputs.undeclared)
-        # Tables with no time are placed late, so that they can take their times from a parent if they have one.
+        # Tables with no time column come last, so that they can take their times from a parent table.
         for steps in ([self._with_own_time], [self._child], [self._untimed, self._child], [self._extension]):
             while placed := [name for name in waiting if any(self._place(step, name) for step in steps)]:
                 waiting = [name for name in waiting if name not in placed]
@@ -57,10 +61,11 @@ class _Roles:
         tables = self._linked(waiting)
         reached = {lookup.name for spec in tables for lookup in spec.linked()}
         unjoined = [name for name in waiting if name not in reached]
-        # If the user excluded tables, an unjoined table is no error, since its only link may have been excluded.
+        # If tables were excluded, a missing join is not an error, because it may have gone through one of them.
         excludes_tables = set(self._inputs.excluded) & set(self._inputs.database.sources.names)
         for name in unjoined:
-            # A database has many irrelevant tables, but a table that the user passed is meant to be used.
+            # A whole database often has irrelevant tables. So a table with no join is reported only if the user passed
+            # it by itself, and not as part of a database.
             is_in_a_database = isinstance(self._tables[name].source, DatabaseTable)
             if not (excludes_tables or is_in_a_database or self._has_relatives(name, unjoined)):
                 self._doubts[name] = self._keys.why_none(name)
@@ -69,7 +74,11 @@ class _Roles:
         return replace(self._schema, tables=tuple(tables), inferred=inferred, unused=self._unused, doubts=self._doubts)
 
     def _settle_minor_doubts(self) -> None:
-        """Drop the doubts about a database's shorter logs, which get the reading that can't leak or stay unused."""
+        """Settle each ambiguous database table without asking the user, if the table is small.
+
+        Small means smaller than the largest unambiguous log. A table that could be joined keeps its safest declaration.
+        A table that could not is marked as unused.
+        """
         logs = (name for name, specs in self._joined.items() if specs[0].role != "lookup" and name not in self._doubts)
         longest = max((self._tables[name].height for name in logs), default=0)
         for name in list(self._doubts):
@@ -79,15 +88,17 @@ class _Roles:
                     self._unused[name] = doubt
 
     def _place(self, step: _Step, name: str) -> bool:
-        """Try one way of declaring the table. Return whether the table is now declared, in doubt or unused."""
+        """Try to declare the table with `step`. Return whether it ends up declared, ambiguous or unused."""
         if specs := step(name):
             self._joined[name] = specs
         return any(name in placed for placed in (self._joined, self._doubts, self._unused))
 
     def _with_own_time(self, name: str) -> list[TableSpec]:
-        """Declare a table that joins the rows and needs no parent: a log with its own times, or a lookup."""
+        """Declare the table as a log or lookup that joins the main table directly. Return [] if it is neither."""
         if (sampled := self._inputs.sampled.get(name)) and sampled.parent:
-            # A sampled child table holds its parent's key and time, which would be mistaken for its own.
+            # When the data was sampled to fit in memory, the parent table's key and time were copied into this child
+            # table. They would be mistaken for the child's own columns, so reuse the declaration that was made for
+            # sampling.
             return [sampled] if sampled.parent.is_lookup or sampled.parent.table.name in self._joined else []
         if not (ways := self._ways(name)) or not self._has_readable_dates(name):
             return []
@@ -114,7 +125,7 @@ class _Roles:
         return [self._timed(name, way, times) for way in ways]
 
     def _child(self, name: str) -> list[TableSpec]:
-        """Declare a table whose records belong to those of a log that has been declared, as items belong to orders."""
+        """Declare the table as the child of a log, as order items are of orders. Return [] if no parent is clear."""
         if not (parents := self._parents(name)) or not self._has_readable_dates(name):
             return []
         table, (first, *others) = self._tables[name], parents
@@ -127,13 +138,13 @@ class _Roles:
             return []
         parent, way = self._joined[first.target][0], RowJoin(first.columns, first.ids)
         times = [] if self._schema.time is None or parent.time_unit else time_columns(table, self._schema.columns)
-        # A time that many records lack, such as that of a return, is a later event and doesn't date the record.
+        # A time that many records lack, such as a return date, marks a later event and not the record's own time.
         times = filled_times(table, times, self._schema.columns) or (times if parent.is_untimed else [])
         own = self._timed(name, way, times) if times else self._declare("events", name, way, NO_TIME)
         return [child_of(parent, own)]
 
     def _untimed(self, name: str) -> list[TableSpec]:
-        """Declare a table that joins the rows, and has several records for each key but no times."""
+        """Declare a table that joins the main table and has several records per key, but no time column."""
         if self._parents(name) or not (ways := self._ways(name)):
             return []
         table, key = self._tables[name], ways[0].key
@@ -148,11 +159,15 @@ class _Roles:
         return [self._declare("events", name, way, NO_TIME) for way in ways]
 
     def _extension(self, name: str) -> list[TableSpec]:
-        """Declare a lookup of further columns for the rows, joined by an id that has the same name in both."""
+        """Declare the table as a lookup, joined to the main table on an id column with the same name in both."""
         return [self._declare("lookup", name, way) for way in self._keys.last_resort(name)]
 
     def _ways(self, name: str) -> list[RowJoin]:
-        """Return the keys by which the table joins the rows: several only for roles, such as sender and receiver."""
+        """Return the possible joins between the table `name` and the main table.
+
+        Several joins are allowed if they are roles of the same entity, such as sender and receiver. Otherwise an
+        ambiguity is recorded, and only the first join is returned.
+        """
         ways = self._keys.ways(name)
         share_a_side = all(way.key == ways[0].key or way.on == ways[0].on for way in ways)
         if share_a_side or self._keys.reach_one_table(name, ways):
@@ -169,7 +184,8 @@ class _Roles:
         found = [each for log in logs for each in self._references.between(name, log)]
         found = [each for each in found if each.is_declared] or found
         found = [each for each in found if not self._references.may_be_chance(each)] or found
-        # A table with one record for each entity, or for each order, is no parent of their other records.
+        # Ignore a match on a log's own join key, such as the customer id. A log that happens to have one record per
+        # customer is not the parent of the customers' other records.
         own_keys = {log: spec.parent.columns if spec.parent else spec.key for log, spec in logs.items()}
         found = [each for each in found if each.ids != own_keys[each.target] and self._is_usual(name, each.columns)]
         # If the table refers to both a parent and a grandparent, only the parent counts.
@@ -181,7 +197,7 @@ class _Roles:
         return 2 * key_frame(self._tables[name], key).drop_nulls().height > self._tables[name].height
 
     def _has_readable_dates(self, name: str) -> bool:
-        """Return whether the table's dates can be read. If not, record a doubt, so that they aren't ignored."""
+        """Return whether the table's dates can be parsed. If not, record the error, so that the user sees it."""
         table, excluded = self._tables[name], {each.removeprefix(f"{name}.") for each in self._inputs.excluded}
         if self._schema.time is not None and (refusal := why_dates_are_unread(table, self._schema.columns, excluded)):
             self._doubts[name] = refusal
@@ -189,7 +205,10 @@ class _Roles:
         return True
 
     def _times_of_records(self, name: str, key: Sequence[str]) -> list[str]:
-        """Return the columns of times that vary within an entity, unlike a sign-up date, and so may date a record."""
+        """Return the time columns that could hold the time of each record, because they vary within an entity.
+
+        A sign-up date, for example, is the same in all of an entity's records, so it is not returned.
+        """
         table, columns = self._tables[name], self._schema.columns
         sample, times = sample_of(table.height, LARGE_SAMPLE), time_columns(table, columns)
         keys = key_frame(table, key)[sample]
@@ -199,7 +218,10 @@ class _Roles:
         return [time for time in times if keys.with_columns(time=values[time]).n_unique() > entities]
 
     def _timed(self, name: str, way: RowJoin, times: list[str]) -> TableSpec:
-        """Declare a log whose records happen at their earliest time and are known at their latest, which can't leak."""
+        """Declare the table as an event log, choosing among its time columns in a way that cannot leak.
+
+        The earliest column is taken as when a record happened, and the latest column as when it became available.
+        """
         first, *later = filled_times(self._tables[name], times, self._schema.columns) or times[:1]
         return replace(self._declare("events", name, way, first), known=later[-1] if later else None)
 
@@ -207,16 +229,18 @@ class _Roles:
         table, schema = self._tables[name], self._schema
         spec = TableSpec("lookup" if role == "lookup" else "events", name, way.key, way.on, time=time)
         if schema.at is not None and any(reading.format in EPOCHS for reading in table.readings().values()):
-            # A Unix time is an exact instant, so it can safely be read in the time zone of the rows.
+            # A Unix time means the same moment in every time zone, so it is safe to use the time zone of the prediction
+            # times.
             spec = replace(spec, zone=zone_of(schema.at))
         return with_shared_columns(spec, table, schema.columns)
 
     def _linked(self, unjoined: Collection[str]) -> list[TableSpec]:
-        """Return every joined table with its links to lookups, parents before their children."""
+        """Return the declarations of all joined tables, with their links to lookup tables added."""
         lookups = {name: specs[0] for name, specs in self._joined.items() if specs[0].role == "lookup"}
 
         def lookup_for(reference: KeyReference) -> TableSpec:
-            # `on` is the linking column. If it were the lookup's own `id`, the lookup would join any rows with an `id`.
+            # Join on the foreign key's name, such as `product_id`. The name of the lookup's own key, such as `id`,
+            # would wrongly match any main table that has an `id` column.
             way = RowJoin(reference.ids, reference.columns)
             return lookups.get(reference.target) or self._declare("lookup", reference.target, way)
 
@@ -226,7 +250,8 @@ class _Roles:
             is_inferred = spec.name in self._inputs.undeclared
             if spec.parent and is_inferred:
                 spec = replace(spec, parent=replace(spec.parent, table=linked(self._joined[spec.parent.table.name][0])))
-            # A lookup that joins the rows is reachable already. Only an inferred log also gets a link to it.
+            # Features can already use a lookup table that joins the main table directly. So links to such a lookup are
+            # added only from logs that the user did not declare.
             near = [*lookups, *unjoined] if is_inferred and spec.role != "lookup" else unjoined
             spec = _with_links(spec, near, unjoined, self._references, lookup_for)
             needs_dates = is_inferred and spec.is_untimed and not spec.parent and self._schema.time is not None
@@ -236,7 +261,10 @@ class _Roles:
         return [linked(spec) for spec in (*self._schema.tables, *inferred)]
 
     def _dated_by_link(self, spec: TableSpec) -> TableSpec:
-        """Date an untimed table by the latest date of the records that it links to. A later step verifies this."""
+        """Give a table with no time column its times from a lookup table that it links to.
+
+        If the lookup tables have several date columns, the one with the latest median is used.
+        """
         dates = []
         for link in (link for link in spec.links if self._is_usual(spec.name, link.columns)):
             table, columns = self._tables[link.lookup.name], self._schema.columns
@@ -246,13 +274,20 @@ class _Roles:
         return timed_through(spec, *max(dates)[1:]) if dates else spec
 
     def _has_relatives(self, name: str, unjoined: Collection[str]) -> bool:
-        """Return whether an unjoined table is a calendar, or a joined table has a foreign key to it."""
+        """Return whether the table `name`, which could not be joined, is still related to the joined tables.
+
+        It is related if a joined table has a foreign key to it, or if it is a calendar table (its first column is named
+        like a log's time column).
+        """
         placed = (other for other in self._tables if other not in unjoined)
         is_calendar = any(specs[0].time in self._tables[name].names[:1] for specs in self._joined.values())
         return is_calendar or any(self._references.between(other, name) for other in placed)
 
     def _check_sample(self) -> None:
-        """Record a doubt for each table that was sampled by one key and joins by another, as its histories are cut."""
+        """Record an ambiguity for each table that was sampled by one key but joins by another.
+
+        Such a sample holds only part of each entity's history, so features would be wrong.
+        """
         if not self._inputs.sampled:
             return
         for name in self._inputs.undeclared:
@@ -272,20 +307,21 @@ def _with_links(
     references: References,
     lookup_for: Callable[[KeyReference], TableSpec],
 ) -> TableSpec:
-    """Return the table with links to the lookups in `near`, which may link on to those in `far`.
+    """Return `spec` with links added to the lookup tables that it refers to.
 
-    Each lookup is reached only by its shortest route, so that many interlinked lookups stay cheap.
+    A log may link to the lookups in `near`, and a lookup may link to those in `far`. Only the shortest join path to
+    each lookup is kept, which limits the cost when many lookups refer to each other.
     """
 
     def outgoing(source: TableSpec, targets: Collection[str]) -> list[KeyReference]:
         taken = {source.key, *(link.columns for link in source.links)}
         found = (each for target in targets for each in references.between(source.name, target))
         usable = (each for each in found if each.columns not in taken and lookup_for(each).key == each.ids)
-        # A column gets only one link. The best target is sorted last, so it replaces the others.
+        # Each column gets one link. The best one is sorted last, so it overwrites the others in the dict.
         return list({each.columns: each for each in sorted(usable, key=merit)}.values())
 
     def merit(reference: KeyReference) -> tuple[bool, int, int, str]:
-        """Rank the targets: a declared one is best, then the one with the most records, then with the most columns."""
+        """Return a sort key that prefers a declared foreign key, and then the larger referenced table."""
         target = references.tables[reference.target]
         return reference.is_declared, target.height, len(target.names), reference.target
 
@@ -317,7 +353,7 @@ def _with_links(
 
 
 def with_role_names(inputs: UserInputs, schema: Schema) -> Schema:
-    """Label the tables that are joined by two keys, such as a sender and a receiver, so that sentences say which."""
+    """Label each join to the same table (such as by sender and by receiver), for use in feature descriptions."""
     if not inputs.is_searched:
         return schema
     tables = (_named_by_key(rewrite_table(spec, _with_distinct_links), schema.tables) for spec in schema.tables)
@@ -325,7 +361,7 @@ def with_role_names(inputs: UserInputs, schema: Schema) -> Schema:
 
 
 def _named_by_key(spec: TableSpec, tables: Sequence[TableSpec]) -> TableSpec:
-    """Label a table that is declared twice by its key, as in "transfers as sender" or "home team games"."""
+    """Add the key to the label of a table that is declared with several keys, as in "transfers as sender"."""
     twins = [other for other in tables if other.name == spec.name]
     if spec.label or spec.rollup or spec.role == "lookup" or len(twins) < 2:
         return spec
@@ -338,7 +374,11 @@ def _named_by_key(spec: TableSpec, tables: Sequence[TableSpec]) -> TableSpec:
 
 
 def _with_distinct_links(spec: TableSpec) -> TableSpec:
-    """Make two links from one lookup to another differ in their `on`, since a feature names only its first link."""
+    """If a lookup table links twice to one other lookup, make the two links distinct by their join columns (`on`).
+
+    For example, a flight links to airports by origin and by destination. A formula names only the first link of a join
+    path, so it could not otherwise distinguish the two.
+    """
     counts = Counter(link.lookup for link in spec.links)
     links = (
         Link(link.columns, replace(link.lookup, on=link.columns)) if counts[link.lookup] > 1 else link

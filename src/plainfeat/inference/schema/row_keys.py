@@ -1,4 +1,4 @@
-"""Infers the columns by which a table joins the rows."""
+"""Infers the columns by which a table joins the main table (the table of prediction rows)."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,14 +13,14 @@ from plainfeat.inference.schema.references import References, counterpart, is_bl
 from plainfeat.inference.schema.schema import Schema
 from plainfeat.tables.formats.databases import DatabaseTable
 
-# The name under which the rows are listed among the tables.
+# The name that stands for the main table in a dict of tables.
 ROWS = "(rows)"
 
 Key = tuple[str, ...]
 
 
 class RowJoin(NamedTuple):
-    """A join in which a table's columns `key` match the rows' columns `on`."""
+    """A join in which the columns `key` of a table match the columns `on` of the main table."""
 
     key: Key
     on: Key
@@ -32,7 +32,10 @@ class RowKeys:
         self._row_names = [name for name in schema.rows.names if name not in (schema.time, inputs.target_column)]
 
     def ways(self, name: str) -> list[RowJoin]:
-        """Return the table's joins by the entity, if any. Otherwise use declared keys, then names, then values."""
+        """Return the ways in which the table `name` can join the main table.
+
+        The order of preference is: the entity key, declared foreign keys, matching column names, and matching values.
+        """
         entity = self._schema.entity
         declared = list(self._by_references(name, are_declared=True))
         named = self._namesakes(name)
@@ -41,7 +44,8 @@ class RowKeys:
         else:
             ways = declared or self._by_names(name, named)
         guessed = [] if declared else list(self._by_references(name, are_declared=False))
-        # A second key to the same entities, such as a receiver beside a sender, is seldom found by its name.
+        # Also add guessed keys that share one side with a known join. Names alone rarely reveal a second key to the
+        # same entities, such as "receiver" beside "sender".
         ways += [each for each in guessed if not ways or any(each.on == w.on or each.key == w.key for w in ways)]
         if not declared:
             keys = [way.on for way in ways] or ([entity] if entity else [(name,) for name in self._row_names])
@@ -50,7 +54,7 @@ class RowKeys:
         return self._fewest_records(name, [way for way in ways if way.on == entity] or ways)
 
     def last_resort(self, name: str) -> list[RowJoin]:
-        """Return a join by a shared column that may be just a row number, for a table that nothing else has joined."""
+        """Return a join on a shared column that may be just a row number. Use it only if no other join was found."""
         references = self._references
         is_reached = any(references.between(other, name) for other in self._tables)
         return [
@@ -65,16 +69,20 @@ class RowKeys:
         ][:1]
 
     def reach_one_table(self, name: str, ways: list[RowJoin]) -> bool:
-        """Return whether all the keys hold ids of one table, as senders and receivers both hold ids of accounts."""
+        """Return whether all the keys in `ways` refer to one table, as "sender" and "receiver" refer to accounts."""
         keys = {way.key for way in ways}
         return any(keys <= {each.columns for each in self._references.between(name, other)} for other in self._tables)
 
     def _fewest_records(self, name: str, ways: list[RowJoin]) -> list[RowJoin]:
-        """Prefer joins by a unique key, so that a customer joins their own record and not those they referred."""
+        """Return the joins whose key is unique in the table `name`, or all of `ways` if there are none.
+
+        For example, a customer should be joined to their own record, and not to the records of the customers whom they
+        referred.
+        """
         return [way for way in ways if not self._references.repeats(name, *way.key)] or ways
 
     def _by_references(self, name: str, *, are_declared: bool) -> Iterator[RowJoin]:
-        """Yield the joins by a foreign key from the rows to the table, or from both of them to a third table."""
+        """Yield the joins given by foreign keys: from the main table to `name`, or from both to a third table."""
         own = list(self._row_references(are_declared=are_declared))
         for target, ids, on in own:
             if target == name:
@@ -90,7 +98,7 @@ class RowKeys:
             yield from (RowJoin(key, on) for key, their_ids in theirs if their_ids == ids)
 
     def _row_references(self, *, are_declared: bool) -> Iterator[tuple[str, Key, Key]]:
-        """Yield each table that the rows refer to, with its ids and the rows' columns that hold those ids."""
+        """Yield each foreign key of the main table, as (referenced table, its id columns, own columns)."""
         source = self._schema.rows.source
         if not are_declared:
             found = (each for target in self._tables for each in self._references.between(ROWS, target))
@@ -104,7 +112,7 @@ class RowKeys:
             yield from ((key.table, key.ids, spec.on) for key in table.source.foreign_keys if key.columns == spec.key)
 
     def _shared(self, name: str) -> dict[str, str]:
-        """Map each column of the rows to the table's column with a matching name, if it has one."""
+        """Map each column of the main table to the similarly named column in the table `name`, if any."""
         pairs = ((on, counterpart(on, name, self._tables[name])) for on in self._row_names)
         return {on: key for on, key in pairs if key and not self._tables[name].why_unusable(key)}
 
@@ -112,7 +120,10 @@ class RowKeys:
         return {on: key for on, key in self._shared(name).items() if not self._may_be_own_number(name, key, on)}
 
     def _may_be_own_number(self, name: str, key: str, on: str) -> bool:
-        """Return whether the table and the rows could each number their own records under one name, such as "id"."""
+        """Return whether `key` and `on` may be unrelated row numbers that just have the same name, such as "id".
+
+        `key` is a column of the table `name`, and `on` is a column of the main table.
+        """
         references = self._references
         says_what = not is_blank(on) and (is_id_name(on) or names_table(on, name) or not references.is_id(ROWS, on))
         if says_what or not references.is_id(name, key):
@@ -127,7 +138,8 @@ class RowKeys:
         ids = [on for on in shared if kinds[on] in ID_KINDS or is_id_name(on)]
         ids = ids or [on for on in shared if kinds[on] is Kind.CATEGORY]
         ids = ids or [on for on, key in shared.items() if self._could_be_a_number_key(name, key, on)]
-        # If no values match, the join is still tried, so that its error can show how the keys differ.
+        # If the only shared column has no matching values, return the join anyway. The join will then fail, with an
+        # error that shows the user how the keys differ.
         meeting = [on for on in ids if self._references.share(ROWS, on, name, shared[on])]
         return [RowJoin((shared[on],), (on,)) for on in meeting or [on for on in ids if len(shared) == 1]]
 
@@ -138,16 +150,16 @@ class RowKeys:
 
     def _by_values(self, name: str, on: str) -> Iterator[RowJoin]:
         references = self._references
-        # The time column is skipped, because a numeric clock may have the same numbers as the ids.
+        # Skip the time column, because a numeric time, such as a week number, may match the ids by chance.
         for key in (key for key in references.open_columns(name) if key != self._schema.time):
-            # An example is a table's "customer_id" and the "id" of rows that are customers.
+            # Recognise a join such as "customer_id" in this table to "id" in a main table of customers.
             is_their_id = is_blank(on) and is_id_name(key) and not is_blank(key)
             is_their_id = is_their_id and references.end_together(name, key, ROWS, on)
             if is_their_id or references.hold_the_same_ids(name, key, ROWS, on):
                 yield RowJoin((key,), (on,))
 
     def why_none(self, name: str) -> str:
-        """Return the error message for a table that doesn't join the rows, with advice on how to declare it."""
+        """Return the error message for a table with no join to the main table. It says how to declare one."""
         table, rows = self._tables[name], self._schema.rows
         shared = {on: key for on in rows.names if (key := counterpart(on, name, table)) and not table.why_unusable(key)}
         for key in shared.values():

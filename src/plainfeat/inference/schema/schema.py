@@ -1,4 +1,4 @@
-"""The schema that each step of reading the tables takes and returns."""
+"""The schema: the declarations of all tables, which each step of schema inference receives and updates."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -15,14 +15,13 @@ from plainfeat.tables.table import Table
 
 @dataclass(frozen=True)
 class Schema:
-    """The declarations of the rows and tables, as given or as inferred so far.
+    """The declarations of the main table and the other tables, as the user gave them or as inferred so far.
 
-    rows: the rows. If they are to be made from a log, a stand-in that has the log's keys and times.
-    columns: the declarations of columns, by name.
-    tables: the tables that features may read. A table that joins the rows by two keys is there twice.
-    inferred: the names of the tables that the user did not declare.
-    unused: for each table that no feature may read, the reason.
-    doubts: by table, a choice that only the user can make. `tables` holds the likeliest answer, if there is one.
+    - `rows`: the main table. If it will be generated from a log, this holds the log's keys and times instead.
+    - `tables`: the tables that features may read. A table that joins the main table by two keys appears twice.
+    - `inferred`: the names of the tables that the user did not declare.
+    - `unused`: for each table that no feature may read, the reason.
+    - `doubts`: a question to the user about each ambiguous table. `tables` holds its likeliest declaration, if any.
     """
 
     rows: Table
@@ -36,13 +35,16 @@ class Schema:
 
     @property
     def at(self) -> pl.Series | None:
-        """The prediction times, or None if there are none or they are on a numeric clock."""
+        """The prediction times. None if there are none, or if time is a plain number such as cycles."""
         declared = self.columns.get(self.time or "", UNDECLARED)
         return None if self.time is None or declared.time_unit else self.rows.moment(self.time, declared)
 
     @property
     def declarations(self) -> dict[str, TableSpec]:
-        """The declaration of each table that has only one, by name. A child is included only if its parent is."""
+        """The declaration of each table that is declared exactly once, by table name.
+
+        A child table (such as order items) is included only if its parent table is.
+        """
         counts = Counter(spec.name for spec in self.tables)
         single = [s for s in self.tables if all(counts[t.name] == 1 for t in (s, *s.ancestors()) if t.role != "lookup")]
         linked = {lookup.name: lookup for spec in reversed(single) for lookup in spec.linked()}
@@ -50,7 +52,6 @@ class Schema:
         return {name: spec for name, spec in named.items() if counts[name] < 2 or name in linked}
 
     def raise_if_ambiguous(self) -> None:
-        """Raise the first choice that only the user can make, if there is one."""
         for doubt in self.doubts.values():
             raise PlainfeatError(doubt)
 

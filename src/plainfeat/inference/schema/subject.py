@@ -1,4 +1,4 @@
-"""Guesses, for `plainfeat init`, which table holds the rows or is the log from which to make them."""
+"""Guesses, for `plainfeat init`, which table holds the prediction rows, or which log to generate them from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,14 +19,15 @@ from plainfeat.tables.table import Table
 
 _ROWS_WORDS = frozenset({"rows", "labels", "train", "training", "snapshots", "targets"})
 
-# A guess for the user to check: the name of its table (None if it is about the question), and the text to show.
+# A guess for the user to check: the name of the table that it is about (None if it is about the whole task), and the
+# text to show.
 Choice = tuple[str | None, str]
 
 
 def with_likeliest_rows(hints: UserInputs) -> tuple[UserInputs, list[Choice]]:
-    """Return the inputs with the likeliest table as the rows, and the guesses that the user should check.
+    """Guess which table is the main table. Return the updated inputs, and the guesses that the user should check.
 
-    In `hints` every table is undeclared, the rows are the first table, and the target is text, which may be empty.
+    In `hints`, every table is undeclared, and the target is a string that may be empty.
     """
     tables = {name: hints.database.table(name) for name in hints.undeclared}
     target, first = str(hints.target), hints.undeclared[0]
@@ -41,7 +42,7 @@ def with_likeliest_rows(hints: UserInputs) -> tuple[UserInputs, list[Choice]]:
             return _as_rows(hints, name, tables)
 
     references = References(tables, hints.columns)
-    # Files come in the user's order. In a database, the main log is a long one.
+    # Try files in the user's order. Try database tables largest first, because the main log is usually large.
     stored = [name for name, table in tables.items() if isinstance(table.source, DatabaseTable)]
     for name in [name for name in tables if name not in stored] + sorted(stored, key=lambda n: -tables[n].height):
         table = tables[name]
@@ -103,7 +104,7 @@ def time_choice(time: str, known: str | None, others: Sequence[str]) -> str:
 
 
 def _times(table: Table, hints: UserInputs) -> list[str]:
-    """Return the table's columns of times, starting with the likeliest to say when a record happened."""
+    """Return the table's time columns, starting with the one most likely to say when a record happened."""
     read_number_times(table, [*hints.columns, *hints.entity, str(hints.target_column)], None)
     times = time_columns(table, hints.columns)
     return list(dict.fromkeys([*filled_times(table, times, hints.columns), *times]))
@@ -127,6 +128,9 @@ def _repeating_ids(name: str, references: References, hints: UserInputs) -> list
 
 
 def _lacks_only_the_target(table: Table, rows: Table, target: str | None) -> bool:
-    """Return whether the table looks like a test file for the rows, and has more than a log's key and time."""
+    """Return whether `table` looks like a test file: it has all the columns of `rows` except the target.
+
+    It must have more than two columns, because a table with only a key and a time may be an event log.
+    """
     own, labelled = set(table.names), set(rows.names)
     return len(own) > 2 and own < labelled and len(labelled - own) == 1 and target in (None, *(labelled - own))

@@ -1,4 +1,4 @@
-"""Describes each table in one line for the summary: how it joins, and from when its records are known."""
+"""Writes a sentence about each table for the fit summary: how it joins, and when its records become available."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -82,7 +82,7 @@ def _joins(problem: Problem, spec: TableSpec) -> Iterator[JoinFinding]:
 
 
 def _matched(table: Table, columns: Sequence[str], other: Table, ids: Sequence[str]) -> float | None:
-    """Return the share of the distinct keys in a sample of `table` that `other` has. None if no keys are stored."""
+    """Return the share of sampled keys in `table` that are also in `other`, or None if there are no keys."""
     if not (columns and all(map(table.has, columns)) and all(map(other.has, ids))):
         return None
     asked, held = comparable(key_frame(table, columns)[sample_of(table.height)], key_frame(other, ids))

@@ -1,4 +1,4 @@
-"""Finds the clock of a table: the date or period number along which new rows will come and the outcome moves."""
+"""Finds the column that acts as time (the "clock") in a single table, so that rows can be split by time."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -23,38 +23,46 @@ from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices, as_numbers
 from plainfeat.thresholds import ALL_BUT_STRAYS, NOTABLE_SHARE
 
 _YEAR = UNIT_SECONDS["y"] * 1e6
-# A clock needs this many different dates or years. Period numbers need more, to be told from a grade or a dose.
+# To be used as the time column, a column needs at least `_FEWEST_TIMES` distinct dates or years. Period numbers (1, 2,
+# 3, ...) need `_FEWEST_PERIODS`, which is more, so that a grade or a dose is not mistaken for time.
 _FEWEST_TIMES, _FEWEST_PERIODS = 4, 8
-# Dates that span the first number of years may be births. So may dates that span the second, if they taper off.
+# Dates that span at least `_LIFETIME_YEARS` may be birth dates, and not the times of the rows. The same holds for dates
+# that span at least `_COHORT_YEARS`, if few of them are near the end of their range.
 _LIFETIME_YEARS, _COHORT_YEARS = 30, 4
-# Dates taper off if the last tenth of their span has less than this share of the rows. A clock ends abruptly.
+# A date column may hold birth dates if the last tenth of its range has less than this share of the rows. Birth dates
+# become gradually rarer towards the end, whereas the dates on which rows were recorded stop abruptly.
 _TAPERED = 0.03
-# The rows are sorted by a date if it steps backwards in less than this share of them.
+# The rows count as sorted by a date column if less than this share of consecutive rows are out of order.
 _OUT_OF_ORDER = 0.25
 
-# The outcome is compared across this many stretches of time. Few stretches show a trend, and many show short spells.
+# To test whether the outcome changes over time, the rows are split into each of these numbers of time bins. A few wide
+# bins reveal a trend, and many narrow bins reveal brief changes.
 _STRETCHES = (6, 30, 200)
-# The outcome moves if the stretches explain this share of its variance beyond chance, with at most this p-value.
+# The outcome counts as changing over time if time bins explain more than `_LEAST_MOVEMENT` of its variance beyond
+# chance, with a p-value below `_MOVEMENT_P_VALUE`.
 _LEAST_MOVEMENT, _MOVEMENT_P_VALUE = 0.003, 1e-4
 # The median of the square of a standard normal variable.
 _MEDIAN_SQUARE = 0.455
 
 # Whole numbers in this range are read as years.
 _YEARS = (1800, 2100)
-# With fewer pairs of a member and a period than this, the counts of rows must be even more uniform to show a panel.
+# The test for panel data (the same entities observed in each period) is stricter if there are fewer (entity, period)
+# pairs than this, because a few pairs can look regular by chance.
 _FEWEST_CELLS = 40
-# With fewer rows than this per period, chance leaves some periods empty and the rest look uniform. None may be missing.
+# With fewer rows than this per period, the data counts as a panel (the same entities in each period) only if no period
+# is missing. With so few rows, random data also has empty periods, and the remaining periods look evenly filled.
 _ROWS_IN_A_PERIOD = 4
-# Numbers are consecutive if this share of the steps between them are 1, as with quarters written 20214, 20221.
+# A column's distinct numbers count as consecutive if at least this share of the steps between them are 1. Some jumps
+# are allowed, as from 20214 (2021, quarter 4) to 20221.
 _REGULAR_SHARE = 0.75
 
 
 def find_clock(
     columns: Mapping[str, pl.Series], outcomes: Floats, entities: Indices, *, is_required: bool
 ) -> str | None:
-    """Return the column of dates, or else of panel periods, with which the outcome moves most.
+    """Return the name of the time column over which the outcome changes most, or None if no change is significant.
 
-    If a clock `is_required`, the best column is returned even if its movement is not significant.
+    Dates are tried first, and then periods such as years. If `is_required` is true, the change need not be significant.
     """
     dates = {
         name: as_numbers(values.dt.epoch("us"))
@@ -67,7 +75,8 @@ def find_clock(
     moves = {name: _movement(times, outcomes, entities) for name, times in clocks.items()}
     if not any(moves.values()):
         for name, (times, members) in period_columns(columns, clocks, outcomes).items():
-            # Each member's mean is subtracted, since large differences between members would hide a common movement.
+            # Subtract the mean outcome of each panel member (such as a country). Large differences between members
+            # would otherwise hide a change over time that they all share.
             departures = outcomes - group_means(members, outcomes)[members]
             does_vary = within_share(members, outcomes) > 1e-9
             clocks[name], moves[name] = times, _movement(times, departures, entities) if does_vary else 0
@@ -79,13 +88,13 @@ def find_clock(
 
 
 def _is_an_attribute(times: Floats, all_times: list[Floats], entities: Indices) -> bool:
-    """Return whether the dates describe the entities, as dates of birth do, and don't say when rows were made."""
+    """Return whether the dates are an attribute of the entity, such as a birth date, and not the time of the row."""
     known = np.flatnonzero(np.isfinite(times))
     low, high = np.quantile(times[known], [0.01, 0.99])
     for other in (other for other in all_times if other is not times):
         both = np.isfinite(other - times)
         ahead, width = (other - times)[both], np.subtract(*np.quantile(other[both], [0.99, 0.01]))
-        # A birth or a sign-up comes long before the row's other date.
+        # A date of birth or of sign-up is nearly always long before another date in the same row.
         if (ahead >= 0).mean() > ALL_BUT_STRAYS and np.median(ahead) > width / 4 and high - low > 1.2 * width:
             return True
     times = times[known[np.unique(entities[known], return_index=True)[1]]]
@@ -108,15 +117,16 @@ def _ends_in_one_outcome(times: Floats, outcomes: Floats) -> bool:
 
 
 def _movement(times: Floats, outcomes: Floats, entities: Indices) -> float:
-    """Return the share of the outcome's variance that lies between stretches of time, or 0 if it isn't significant."""
+    """Return the share of the outcome's variance that time bins explain, or 0 if that share is not significant."""
     rows = np.flatnonzero(np.isfinite(times))
-    # An entity's rows with the same date are not independent, so one is kept. With a steady label, one row in all is.
+    # Rows with the same entity and date are not independent, so keep only one of them. If an entity's label hardly
+    # changes, keep only one row per entity.
     parts = [entities[rows]] if within_share(entities, outcomes) < STEADY_VARIANCE else [entities[rows], times[rows]]
     rows = rows[np.unique(numbered(*map(pl.Series, parts)), return_index=True)[1]]
     earlier = pl.Series(times[rows]).rank("min").to_numpy().astype(np.intp) - 1
     best = 0.0
     for column in ranks(outcomes[rows]).T:
-        # Each stretch should have several rows of a rare class.
+        # Limit the number of time bins, so that each bin can have several rows of a rare class.
         evidence = len(rows) - np.unique(column, return_counts=True)[1].max()
         for count in {min(count, evidence // (FEWEST_ROWS // 2)) for count in _STRETCHES} - {0, 1}:
             stretches = numbered(pl.Series(earlier * count // len(rows)))
@@ -127,11 +137,11 @@ def _movement(times: Floats, outcomes: Floats, entities: Indices) -> float:
 
 
 def has_jumps(numbers: Floats, outcomes: Floats) -> bool:
-    """Return whether, for most numbers, the mean outcome differs from that of the two neighbours beyond chance."""
+    """Return whether the mean outcome jumps significantly between most adjacent values of `numbers`."""
     places, sizes = np.unique(numbers, return_inverse=True, return_counts=True)[1:]
     if len(sizes) < FEWEST_ROWS or not values_repeat(len(sizes), len(numbers)):
         return False
-    # The median of a few squared jumps is noisy, so the limit is higher for fewer values.
+    # With few distinct values the median squared jump is noisy, so the threshold is raised.
     least = _MEDIAN_SQUARE * (1.5 + 10 / np.sqrt(len(sizes)))
     for column in ranks(outcomes).T:
         means = group_means(places, column)
@@ -146,16 +156,17 @@ def has_jumps(numbers: Floats, outcomes: Floats) -> bool:
 def period_columns(
     columns: Mapping[str, pl.Series], dates: Mapping[str, Floats], outcomes: Floats
 ) -> dict[str, tuple[Floats, Indices]]:
-    """Return the columns that may be the periods of a panel, each with its values and the member of each row.
+    """Find columns that may be the period of panel data, such as the year in a table of countries by year.
 
-    `dates` are the columns of dates that may be a clock, as numbers.
+    Return each column's values, and a code for each row's member (the country). `dates` holds the dates as numbers.
     """
     distinct = {name: values.n_unique() for name, values in columns.items()}
     numbers = _whole_numbers(columns)
     calendar = {name: times for name, times in dates.items() if np.isfinite(times).all()}
     calendar |= {name: values for name, values in numbers.items() if _are_years(values)}
     labels = [name for name in columns if columns[name].dtype == pl.String or name in numbers]
-    # Columns are tried from the fewest members to the most, so that the finest one that fits is kept.
+    # Sort the possible entity columns by their number of distinct values. Below, a later match overwrites an earlier
+    # one, so the column with the most distinct values wins.
     labels = [name for name in labels if name not in calendar and values_repeat(distinct[name], len(outcomes))]
     labels.sort(key=distinct.__getitem__)
     members, outcome_ranks = cache(lambda name: numbered(columns[name])), ranks(outcomes)
@@ -166,19 +177,21 @@ def period_columns(
         if _is_panel(each, times)
     }
     if found:
-        # If there are years or dates, other counters (ages, months) only follow them, and are not the clock.
+        # A year or date column is preferred as the period. So other columns of consecutive numbers, such as age or
+        # month, are not tried.
         return found
 
     @cache
     def is_smooth(name: str) -> bool:
-        """Return whether neighbouring numbers have more similar outcomes than arbitrary ids would have."""
+        """Return whether consecutive values of the column have more similar outcomes than random ids would."""
         return bool(roughness(columns[name], members(name), outcome_ranks) < 1 - 2 / np.sqrt(distinct[name]))
 
     counters = [name for name in labels if name in numbers and _are_consecutive(numbers[name])]
     for name, member in product(counters, labels):
         if name == member or len(outcomes) > 2 * distinct[name] * distinct[member] or not is_smooth(name):
             continue
-        # If the outcome follows the members' numbers smoothly too, or may do, both are settings of an experiment.
+        # If the outcome also changes smoothly with the `member` column, or that column has too few values to tell, the
+        # two columns are probably factors of an experiment, and not an entity and a period.
         is_setting = member in numbers and (distinct[member] < _FEWEST_PERIODS or is_smooth(member))
         if not is_setting and _counts_periods(members(member), numbers[name]):
             found[name] = (numbers[name], members(member))
@@ -186,16 +199,17 @@ def period_columns(
 
 
 def numbered_ids(columns: Mapping[str, pl.Series], outcomes: Floats, entities: Indices) -> list[str]:
-    """Return the numeric columns that are ids: each number has its own mean outcome, unrelated to its neighbours'."""
+    """Return the numeric columns that are ids, such as store numbers: adjacent values have unrelated outcomes."""
     found = []
     for name, numbers in _whole_numbers(columns).items():
-        # A count also starts at 0 or 1, but most of its rows are at the low end.
+        # Both ids and counts can start at 0 or 1, but in a column of counts most rows have low values.
         is_centred = np.median(numbers) >= np.quantile(np.unique(numbers), 0.25)
         is_counted_off = is_centred and numbers.min() % 100 <= 1 and _are_consecutive(numbers)
         is_numbering = (is_counted_off or (np.diff(numbers) >= 0).all()) and not _are_years(numbers)
         if not (is_numbering and has_jumps(numbers, outcomes)):
             continue
-        # One person's rows share an age and a random effect, which would make age look like an id. So one row is used.
+        # Repeat the test with one row per person (or similar unit). All rows of one person have the same age and
+        # similar outcomes. So the mean outcome can jump from one age to the next, and age could look like an id.
         rows = _one_of_each_unit(numbered(columns[name]), [entities, *map(numbered, columns.values())])
         values, unit_ranks = columns[name][rows], ranks(outcomes[rows])
         if has_jumps(numbers[rows], unit_ranks) and roughness(values, numbered(values), unit_ranks) > ID_ROUGHNESS:
@@ -210,7 +224,11 @@ def _whole_numbers(columns: Mapping[str, pl.Series]) -> dict[str, Floats]:
 
 
 def _one_of_each_unit(groups: Indices, others: list[Indices]) -> Indices:
-    """Return one row for each unit of the coarsest grouping in `others` that is nested in `groups`, or all rows."""
+    """Return the index of one row for each unit that is nested within `groups`, such as each person within an age.
+
+    `others` holds the groupings that may define the units. Of those that are nested within `groups`, the one with the
+    fewest units is used. If there is none, every row is a unit.
+    """
     finer = [
         units
         for units in others
@@ -230,14 +248,18 @@ def _are_consecutive(numbers: Floats) -> bool:
 
 
 def _cells(members: Indices, numbers: Floats) -> pl.DataFrame:
-    """Count the rows of each member in each period, and add each member's first and last period."""
+    """Count the rows for each panel member (such as a country) and period."""
     frame = pl.DataFrame({"member": members, "period": np.unique(numbers, return_inverse=True)[1]})
     cells = frame.group_by("member", "period").len("rows")
     return cells.with_columns(first=pl.min("period").over("member"), last=pl.max("period").over("member"))
 
 
 def _is_panel(members: Indices, numbers: Floats) -> bool:
-    """Return whether each member's rows are spread over the periods far more evenly than Poisson counts would be."""
+    """Return whether the rows form a panel, in which each member (such as a country) appears regularly over time.
+
+    `numbers` holds each row's period. A member's row counts must vary far less between periods than random (Poisson)
+    counts would.
+    """
     steps = np.diff(np.unique(numbers))
     if len(numbers) < _ROWS_IN_A_PERIOD * len(steps) and np.ptp(steps) > 0:
         return False
@@ -265,13 +287,16 @@ def lifetimes(records: pl.DataFrame) -> pl.DataFrame:
 
 
 def end_together(records: pl.DataFrame, silence: float) -> bool:
-    """Return whether many entities have a record within `silence` of the log's end, compared with its start or middle.
+    """Return whether many entities have a record shortly before the log's end: within the duration `silence`.
 
-    An export cuts off a shared clock for all entities at once. Clocks of the entities' own ages end at different times.
+    This suggests that the entities share one calendar. If time were each entity's age, the entities would end at
+    different times.
     """
     firsts, lasts = lifetimes(records).drop("entity").to_numpy().T
     middle = np.median(records["time"].to_numpy())
     in_the_middle, at_the_end = np.sum((firsts <= middle) & (middle <= lasts)), np.sum(lasts >= lasts.max() - silence)
-    # If entities come and go, the start has few too. The minimum is there because a few reach the top age by chance.
+    # If entities keep joining and leaving, few are active at any time. So the number active at the end is compared with
+    # the number active at the start. That number is given a minimum, because even when time is an age, a few entities
+    # reach the highest age by chance.
     at_the_start = max(int(np.sum(firsts <= firsts.min() + silence)), SIZEABLE_SHARE * len(firsts))
     return bool(at_the_end > max(LARGE_DROP * min(in_the_middle, at_the_start), 1))

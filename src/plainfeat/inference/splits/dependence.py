@@ -1,4 +1,4 @@
-"""Decides how the rows may be split: by entity, in time, or as the cases that a table of counts stands for."""
+"""Decides how to split rows into training and test sets: by entity, by time, or case by case."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -33,22 +33,27 @@ from plainfeat.inference.thresholds import MAJORITY
 from plainfeat.models.bases import FEWEST_ROWS, Indices
 from plainfeat.thresholds import MOST_NAMED, NEARLY_ALL
 
-# To limit the memory, a table of counts is expanded to about this many rows. Each row may then stand for several cases.
+# To limit memory use, a frequency table (one with a count per row) is expanded to at most about this many rows.
 _MOST_PIECES = 50_000
 
-# An entity lasts to the end of a log if its last record is within this many average gaps of that end.
+# An entity counts as still active at the end of a log if the time since its last record is at most this many times the
+# average gap between records.
 _NEAR_GAPS = 2
 
 
 def with_dependence(problem: Problem, test: object = None) -> Problem:
-    """Return the problem with the entities and the clock that its values show. `test` is the option of `discover`."""
+    """Return the problem with its entities and its time column inferred from the data, to decide how rows are split.
+
+    `test` is the `test` option of `discover`, with which the user can choose the test rows.
+    """
     columns = _columns(problem)
     if (cases := _as_cases(problem, columns)) is not None:
         return _with_clock(cases, _columns(cases), cases.entities, test)
     groups = None if problem.question.entity else _groups(problem, columns)
     problem = _with_clock(problem, columns, problem.entities if groups is None else groups.numbers, test)
     if not problem.question.entity:
-        # In a split by time, an entity's later rows are a fair test, unless its label never changes.
+        # When rows are split by time, an entity may be in both the training and the test rows, unless its label never
+        # changes. So only duplicate rows need to be kept together.
         is_forward = problem.at is not None and problem.question.split != "random"
         if groups and is_forward and within_share(groups.numbers, problem.outcomes) >= FIXED_VARIANCE:
             groups = find_copies(columns, problem.labels)
@@ -59,13 +64,13 @@ def with_dependence(problem: Problem, test: object = None) -> Problem:
 
 
 def with_groups(problem: Problem) -> Problem:
-    """Return the problem with its inferred entities, for the bootstrap of rows that are scored and not split."""
+    """Infer the entities, for use as bootstrap clusters. This is for rows that are evaluated but not split."""
     groups = None if problem.question.entity else _groups(problem, _columns(problem))
     return problem if groups is None else replace(problem, entities=groups.numbers)
 
 
 def _columns(problem: Problem) -> dict[str, pl.Series]:
-    """Return the readable columns of the rows, except those of the target, weight, exposure and end of observation."""
+    """Return the main table's readable columns, except the target, weight, exposure and end of observation."""
     columns = {}
     problem.rows.preload(problem.rows.names)
     for name in problem.input_names():
@@ -113,7 +118,7 @@ def _with_clock(problem: Problem, columns: dict[str, pl.Series], entities: Indic
 
 
 def _marks_the_latest(marks: pl.Series, at: Indices) -> bool:
-    """Return whether the rows that the user marked for testing are the latest. If not, the split is random."""
+    """Return whether the test rows that the user marked are the latest in time."""
     is_marked = (marks.cast(pl.Float64, strict=False) == 1).fill_null(False).to_numpy()
     return bool(at[is_marked].min(initial=at.max()) >= at[~is_marked].max(initial=at.min()))
 
@@ -129,7 +134,7 @@ def _kept_together(groups: Groups) -> DataFinding:
 
 
 def _with_ids(problem: Problem, columns: dict[str, pl.Series]) -> Problem:
-    """Record the numeric columns that are ids, and add a finding on repeating ids that a split won't keep together."""
+    """Record which numeric columns are ids. Warn about repeated ids that could be in both training and test rows."""
     rows = sample_of(len(problem))
     sample = {name: values[rows] for name, values in columns.items() if name not in (problem.clock, problem.time)}
     declared = {name: problem.columns.get(name, UNDECLARED).kind for name in sample}
@@ -153,7 +158,10 @@ def _with_ids(problem: Problem, columns: dict[str, pl.Series]) -> Problem:
 
 
 def _are_members(labels: pl.Series) -> bool:
-    """Return whether a category may be an id: it has enough labels to hold some out, or labels of equal size."""
+    """Return whether a categorical column may be an entity id.
+
+    It must have enough distinct values to hold some out. Fewer are enough if most values have the same number of rows.
+    """
     sizes = labels.drop_nulls().unique_counts().to_numpy()
     return len(sizes) >= FEWEST_ENTITIES or (len(sizes) >= FEWEST_ROWS and np.bincount(sizes).max() > len(sizes) / 2)
 
@@ -166,15 +174,17 @@ def _quoted(names: Sequence[str]) -> str:
 
 
 def _as_cases(problem: Problem, columns: Mapping[str, pl.Series]) -> Problem | None:
-    """Return the problem with each row repeated by its count, or None if the weights are not counts.
+    """Expand a frequency table, whose weights are counts, by repeating each row. Return None for other data.
 
-    Splitting the rows of a table of counts would put the positives of a combination on one side and its negatives on
-    the other. Sampling weights are different: a row is one observation, and must not be on both sides.
+    Such a table keeps the positive and negative cases of each combination in separate rows. A split could then put all
+    the positives in training and all the negatives in test. Rows with sampling weights are not expanded, because each
+    is a single observation.
     """
     described = [values for values in columns.values() if not is_record_id(values)]
     if problem.cases.max() <= 1 or not described or problem.question.exposure:
         return None
-    # In a table of counts, nearly no row repeats another, and most rows differ from some other only in the outcome.
+    # A frequency table has almost no duplicate rows, and for most rows there is another row that differs only in the
+    # outcome.
     cells = numbered(*described)
     is_mixed = np.bincount(cells)[cells] > 1
     is_counted = numbered(pl.Series(cells), problem.labels).max() + 1 >= NEARLY_ALL * len(problem)
@@ -192,9 +202,10 @@ def _as_cases(problem: Problem, columns: Mapping[str, pl.Series]) -> Problem | N
 
 
 def with_shared_clock(problem: Problem, tables: Sequence[TableSpec]) -> Problem:
-    """Decide whether entities share a numeric clock, such as week numbers, or each counts its own age.
+    """Decide whether a numeric time column is shared by all entities (like week numbers) or is each entity's age.
 
-    In doubt the clock is taken as shared, because a split by entity could then make the score look too good.
+    If it is shared, the rows are split by time. If it is an age, they are split by entity. In unclear cases it counts
+    as shared, because a wrong split by entity could make the test score look too good.
     """
     if not problem.has_own_clocks or problem.question.split is not None or problem.has_fixed_labels:
         return problem
@@ -202,7 +213,8 @@ def with_shared_clock(problem: Problem, tables: Sequence[TableSpec]) -> Problem:
     logs = [spec for spec in tables if spec.role == "events" and spec.time_unit and not spec.parent]
     records = [_records(problem, spec) for spec in logs if spec.on == problem.question.entity]
     records = records or [pl.DataFrame({"entity": problem.entities, "time": problem.at})]
-    # An outcome changes smoothly with age, but it can jump for all entities in one calendar week.
+    # Jumps in the outcome suggest a shared calendar. An outcome changes smoothly with age, but it can jump for all
+    # entities in one calendar week.
     is_shared = any(map(_end_together, records)) or has_jumps(problem.at.astype(np.float64), problem.outcomes)
     if not is_shared or np.ptp(problem.at) == 0:
         return problem

@@ -13,26 +13,33 @@ from plainfeat.kernels.numbering import Numbering
 from plainfeat.models.bases import FEWEST_ROWS, Floats, Indices
 from plainfeat.thresholds import FEWEST_CASES, SMALL_SHARE, STRAY_SHARE
 
-# With fewer entities than this, folds by entity would test predictions for a new kind of entity.
+# Splitting rows into training and test sets by entity needs at least this many entities. With fewer, the entity column
+# is more like a category.
 FEWEST_ENTITIES = FEWEST_CASES
-# Shares of the variance of labels that lie within entities. Labels are fixed below the first, and steady below the
-# second. Classes have a higher limit, since one wrong label in twenty already puts a fifth of the variance there.
+# Limits on the share of the label's variance that is within entities. Below `FIXED_VARIANCE`, each entity's label
+# counts as constant. Below `STEADY_VARIANCE`, it counts as nearly constant. Class labels use the third, higher limit
+# instead of the second, because one wrong label in twenty already gives a share of 0.2.
 FIXED_VARIANCE, STEADY_VARIANCE, _STEADY_CLASS_VARIANCE = 0.01, 0.1, 0.25
-# A column with few values is a category and not an id, unless each value is on at most this many rows.
+# A column with few distinct values can be an id only if it has at most this many rows per value on average.
 _FEW_ROWS_EACH = 15
-# A value with this many times the median count is a status, such as "unknown", and not the id of one entity.
+# In an id column, a value with this many times as many rows as the median value is a status, such as "unknown", and not
+# the id of one entity.
 _SPIKE_FACTOR = 10
-# The least `roughness` of an id. It is lower for the columns of a fingerprint, which may also predict the outcome.
+# A column counts as an id only if the outcome is "rough" along its sorted values. The `roughness` function gives about
+# 1 for an arbitrary id, and about 0 if the outcome changes smoothly. The first minimum is for a single id column. The
+# second is for columns that only together identify an entity, such as age and height. It is lower because such columns
+# may also predict the outcome.
 ID_ROUGHNESS, _FINGERPRINT_ROUGHNESS = 0.5, 0.15
-# To limit the cost, a fingerprint uses at most the first number of columns, and a search for duplicates the second.
+# Limits on the cost for wide tables. At most `_FINGERPRINT_COLUMNS` columns are combined to identify an entity, and at
+# most `_COLUMNS_COMPARED` are compared to find duplicate rows.
 _FINGERPRINT_COLUMNS, _COLUMNS_COMPARED = 10, 30
-# Equal rows are duplicates if the natural log of the probability of such a match by chance is below this.
+# Identical rows are true duplicates only if the natural log of the probability of a chance match is below this.
 _CHANCE_LOG_PROBABILITY = -5
 
 
 @dataclass(frozen=True)
 class Groups:
-    """The number of each row's group, and the columns that identify the groups. Duplicate rows have no `columns`."""
+    """Each row's group number, and the columns that identify the groups (none for groups of duplicate rows)."""
 
     numbers: Indices
     columns: tuple[str, ...]
@@ -54,17 +61,22 @@ def within_share(groups: Indices, outcomes: Floats) -> float:
 
 
 def find_groups(columns: Mapping[str, pl.Series], outcomes: Floats, *, are_classes: bool) -> Groups | None:
-    """Group the rows by an id within which the outcome hardly varies, or else by columns that together act as an id."""
+    """Group the rows by an entity id within which the outcome is nearly constant, or return None.
+
+    The id may consist of several columns.
+    """
     limit, height = _STEADY_CLASS_VARIANCE if are_classes else STEADY_VARIANCE, len(outcomes)
-    # Ranks remove a long tail, with which a few large entities would make any outcome look steady within entities.
+    # Use ranks for a numeric outcome. If it has a long tail, a few very large entities dominate the variance, and the
+    # variance within entities would always look small.
     outcomes = outcomes if are_classes else ranks(outcomes)
     distinct = {name: values.n_unique() for name, values in columns.items() if not values.dtype.is_temporal()}
     repeating = [name for name, count in distinct.items() if 1 < count <= (1 - SIZEABLE_SHARE) * height]
     repeating.sort(key=lambda name: -distinct[name])
-    # The coarsest id is tried first, because keeping a patient's rows together also keeps each visit's together.
+    # Try the coarsest id first. For example, keeping a patient's rows together also keeps each visit's rows together.
     for name in (name for name in reversed(repeating) if distinct[name] >= FEWEST_ENTITIES):
         if _is_lopsided(columns[name]):
-            # If a category determines the outcome, the outcome is steady in any finer groups, entities or not.
+            # This column is a category and not an id. If it determines the outcome, the outcome is also nearly constant
+            # within any smaller groups, so real entities cannot be detected.
             if within_share(numbered(columns[name]), outcomes) < 2 * limit:
                 return None
             continue
@@ -75,7 +87,11 @@ def find_groups(columns: Mapping[str, pl.Series], outcomes: Floats, *, are_class
 
 
 def find_copies(columns: Mapping[str, pl.Series], labels: pl.Series) -> Groups | None:
-    """Group the duplicate rows, if there are many and they are too detailed to match by chance. Ignores record ids."""
+    """Group the rows that are duplicates of each other. Return None if there are few duplicates.
+
+    Identical rows count as duplicates only if they are unlikely to match by chance. Columns that are unique row ids are
+    ignored in the comparison.
+    """
     compared = [*[values for values in columns.values() if not is_record_id(values)][:_COLUMNS_COMPARED], labels]
     groups, height = numbered(*compared), len(labels)
     different = int(groups.max()) + 1
@@ -85,7 +101,8 @@ def find_copies(columns: Mapping[str, pl.Series], labels: pl.Series) -> Groups |
     for values in compared:
         codes = numbered(values)
         shares = np.bincount(codes)[codes] / height
-        # Inactive rows have the most common value in every column, so a match on such a value is no evidence.
+        # A match on a column's most common value is not counted as evidence. For example, all inactive customers may
+        # have 0 in every column without being duplicates.
         is_idle = (shares == shares.max()) & (shares > 2 / (codes.max() + 1))
         log_probability += np.where(is_idle, 0, np.log(shares))
         if values.dtype.is_float() and codes.max() > 0.7 * different:
@@ -99,12 +116,12 @@ def is_record_id(values: pl.Series) -> bool:
 
 
 def _alone(groups: Indices, is_alone: np.ndarray) -> Indices:
-    """Return the groups with each row that `is_alone` moved to a group of its own."""
+    """Return the group numbers, changed so that each row flagged in `is_alone` forms a group by itself."""
     return numbered(pl.Series(np.where(is_alone, -1 - np.arange(len(groups)), groups))) if is_alone.any() else groups
 
 
 def _without_spikes(groups: Indices, is_missing: np.ndarray | bool = False) -> Indices:
-    """Return the groups with the rows of any outsized group, and the missing rows, each in a group of its own."""
+    """Put a row in a group by itself if its id is missing or unusually common (probably a value like "unknown")."""
     sizes = np.bincount(groups)
     is_spike = sizes > max(STRAY_SHARE * len(groups), _SPIKE_FACTOR * np.median(sizes))
     return _alone(groups, is_missing | is_spike[groups])
@@ -127,28 +144,30 @@ def _are_entities(groups: Indices, outcomes: Floats, limit: float) -> bool:
     count, height = int(groups.max()) + 1, len(groups)
     if count <= MOST_CATEGORIES and height > _FEW_ROWS_EACH * count:
         return False
-    # A few large groups, such as stores, may differ a lot and still recur in new data, so their limit is stricter.
+    # Use a stricter limit if there are only a few large groups, such as stores. Their outcomes may differ a lot, but
+    # the same groups will probably appear in new data, so they seldom need to be held out.
     limit = limit if height <= count**2 else min(limit, 2 * FIXED_VARIANCE * (limit / STEADY_VARIANCE) ** 2)
     return within_share(groups, outcomes) < limit
 
 
 def roughness(values: pl.Series, groups: Indices, outcomes: Floats) -> float:
-    """Return the variance of the mean outcome between neighbouring values, as a share of its variance between groups.
+    """Return von Neumann's ratio, which shows whether the outcome changes smoothly with `values`.
 
-    It is about 1 if the values are arbitrary ids, and near 0 if the outcome follows them smoothly (von Neumann's
-    ratio).
+    The groups are sorted by their value. The ratio compares the differences in mean outcome between adjacent groups
+    with the variance of all the group means. It is about 1 if the values are arbitrary ids, and near 0 if the outcome
+    changes smoothly.
     """
     if not values.dtype.is_numeric():
         return 1.0
     firsts = np.unique(groups, return_index=True)[1]
-    # Groups with a missing value sort first, and are skipped because they have no neighbours.
+    # Groups with a missing value sort first. They are skipped, because they have no real position in the order.
     means = group_means(groups, outcomes)[values[firsts].arg_sort().to_numpy()[values[firsts].null_count() :]]
     variance = means.var(axis=0).sum()
     return float((np.diff(means, axis=0) ** 2).mean(axis=0).sum() / 2 / variance) if variance else 1.0
 
 
 def _fingerprint(columns: Mapping[str, pl.Series], outcomes: Floats, limit: float) -> Groups | None:
-    """Group the rows by columns whose values repeat together, as one person's age, height and income do."""
+    """Group the rows by columns that together identify an entity, such as age, height and income, or return None."""
     height, random = len(outcomes), np.random.default_rng(0)
     codes = {name: numbered(values) for name, values in columns.items()}
 
@@ -156,12 +175,16 @@ def _fingerprint(columns: Mapping[str, pl.Series], outcomes: Floats, limit: floa
         return Numbering(groups * height + other).codes.astype(np.intp)
 
     def are_tied(groups: Indices, other: Indices) -> bool:
-        """Return whether the other column splits the groups far less than a shuffled copy of it does."""
+        """Return whether the column `other` is nearly constant within `groups`.
+
+        It must split the groups far less than a shuffled copy of the same column does.
+        """
         count = groups.max()
         gained, by_chance = (joined(groups, each).max() - count for each in (other, random.permutation(other)))
         return bool(gained <= LARGE_DROP * by_chance)
 
-    # The column with the most values may vary within an entity, so the next two are also tried as a start.
+    # The search for identifying columns starts from the column with the most distinct values. That column may vary
+    # within an entity, so the search is also started from each of the next two.
     for start in list(codes)[:3]:
         names, groups = [start], codes[start]
         for name in (name for name in codes if name != start):

@@ -1,4 +1,4 @@
-"""Recognises databases among inputs, and removes passwords from their URLs."""
+"""Recognises which of the user's inputs are databases, and removes passwords from database URLs."""
 
 import os
 import re
@@ -11,14 +11,18 @@ from plainfeat.errors import PlainfeatError
 from plainfeat.tables.formats.cloud import SCHEMES
 
 _SCHEME = re.compile(r"(\w{2,})(\+\w+)?://")
-# With an unescaped "@", part of the password would be parsed as the host, looked up, and shown in errors.
+# Matches a URL with an unescaped "@" in its password. Such a URL is refused, because part of the password would be read
+# as the host name, sent in a DNS lookup, and shown in errors.
 _STRAY_AT = re.compile(r"://[^:/]*:[^@]*@.*@|\?\w+=.*@")
 _PASSWORD_SETTING = re.compile(r"(^|[\s;])(sslpassword|password|pwd)\s*=", re.IGNORECASE)
 _SECRET_OPTION = re.compile("pass|pwd|secret|token|credential|private|api_?key|odbc_connect", re.IGNORECASE)
 
 
 def is_address(text: str) -> bool:
-    """Return whether text is a database URL. A connection string with a password counts, so it is never printed."""
+    """Return whether the text is a database URL, or a connection string that contains a password.
+
+    Such text must be kept secret.
+    """
     match = _SCHEME.match(text)
     return match[1].lower() not in SCHEMES if match else bool(_PASSWORD_SETTING.search(text))
 
@@ -40,7 +44,8 @@ def kind_of_file(given: str | os.PathLike[str]) -> str | None:
     try:
         if not (path := Path(given).expanduser().resolve()).is_file() or path.stat().st_size == 0:
             return None
-        # SQLite itself tests the file first: opening and closing it here would release this process's locks on it.
+        # Let SQLite test the file first. Opening and closing it with Python's `open` would release any locks that this
+        # process holds on the database.
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as database:
             database.execute("PRAGMA schema_version")
     except sqlite3.Error as error:

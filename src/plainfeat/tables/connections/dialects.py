@@ -18,7 +18,7 @@ from plainfeat.tables.sources import POLARS_FAILURES, ForeignKey
 _SYSTEM_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
 
 _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-# With any of these PostgreSQL settings on, a table's records may come in a different order each time.
+# These statements turn off the PostgreSQL settings that can make the order of a query's rows vary.
 _IN_STORED_ORDER = tuple(
     f"SET LOCAL {name} = 0"
     for name in ("synchronize_seqscans", "max_parallel_workers_per_gather", "enable_indexonlyscan")
@@ -29,7 +29,8 @@ _PLACES = """
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition AND nspname !~ '^(pg_|information_schema$)'
 """
-# The first matching type is used. Any other type is selected as text, which also strips the padding of char(n).
+# How to select a column of each PostgreSQL type. The first match is used. Any type that is not listed is cast to text,
+# which also strips the padding of char(n).
 _POSTGRES_FIELDS: list[tuple[Any, Field]] = [
     (sqlalchemy.Date | sqlalchemy.DateTime, FINITE_TIME),
     (postgresql.INTERVAL, INTERVAL),
@@ -40,7 +41,8 @@ _POSTGRES_FIELDS: list[tuple[Any, Field]] = [
 
 _HERE = "database_name = current_database()"
 _AT_PLACE = f"{_HERE} AND schema_name = coalesce(?, current_schema()) AND table_name = ?"
-# The first pattern that matches a type's name is used. The last lists the types that Polars can't read from Arrow.
+# How to select a column of each DuckDB type. The first pattern that matches the type's name is used. The last pattern
+# lists the types that Polars can't read from Arrow, so they are cast to text.
 _DUCKDB_FIELDS = {
     r"^(DATE|TIMESTAMP[\w ]*)$": FINITE_TIME,
     "^INTERVAL$": INTERVAL,
@@ -49,7 +51,7 @@ _DUCKDB_FIELDS = {
 
 
 class AlchemySnapshot(Snapshot):
-    """Any database that SQLAlchemy supports."""
+    """A read-only snapshot of any database that SQLAlchemy supports."""
 
     arrow_options: ClassVar[dict[str, str]] = {}
 
@@ -60,7 +62,10 @@ class AlchemySnapshot(Snapshot):
         self._arrow: Any = None
 
     def begin(self, *, is_idle: bool) -> None:
-        """Start the snapshot. Unless `is_idle`, the connection is in the user's transaction, which must stay open."""
+        """Start a read-only transaction.
+
+        If `is_idle` is false, the user already has a transaction open, and it must stay open.
+        """
 
     def run(self, statement: str) -> Any:
         return self._connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
@@ -74,7 +79,7 @@ class AlchemySnapshot(Snapshot):
         others = [schema for schema in inspector.get_schema_names() if schema.lower() not in skipped]
         for schema in [None, *others] if inspector.default_schema_name or not others else others:
             for names in (inspector.get_table_names, inspector.get_view_names, inspector.get_materialized_view_names):
-                # Another schema may be closed to this user.
+                # The user may not have permission to list the tables of a schema other than the default one.
                 with suppress(NotImplementedError, *([sqlalchemy.exc.DBAPIError] if schema else [])):
                     found += [Place(schema, name) for name in names(schema)]
         return found
@@ -111,7 +116,7 @@ class AlchemySnapshot(Snapshot):
         return [[record[place] for record in records] for place in range(len(fields))]
 
     def _through_arrow(self, query: str, fields: Sequence[Field]) -> list[pl.Series] | None:
-        """Return a query's columns by ADBC, or None if it fails, so that the ordinary driver is used instead."""
+        """Run the query through ADBC (Arrow's database API). On failure, return None to use the usual driver."""
         from adbc_driver_manager import AdbcStatement, Error
 
         with suppress(Error, *POLARS_FAILURES), AdbcStatement(self._arrow) as statement:
@@ -156,20 +161,21 @@ class PostgresSnapshot(AlchemySnapshot):
         self.run("ROLLBACK TO plainfeat_query")
 
     def use_arrow(self) -> None:
-        """Open an ADBC connection to the same snapshot.
+        """Open a second, faster connection through ADBC (Arrow's database API) that sees the same snapshot.
 
-        This is not done for a user's connection, which may have a role or settings that a new connection would lack.
+        Don't call this for the user's own connection, which may have a role or settings that a new one would lack.
         """
         from psycopg.conninfo import make_conninfo
 
         info = self._connection.connection.dbapi_connection.info
-        # A snapshot can't be exported from within a savepoint.
+        # PostgreSQL can't export a snapshot inside a savepoint, so release the savepoint and create it again
+        # afterwards.
         self.run("RELEASE plainfeat_query")
         snapshot = self.run("SELECT pg_export_snapshot()").scalar()
         self.run("SAVEPOINT plainfeat_query")
-        # The lock timeout avoids a deadlock: our second connection could wait for a writer that waits for our first.
+        # The lock timeout avoids a deadlock: our second connection waits for a writer, which waits for our first.
         statements = _BEGIN, f"SET TRANSACTION SNAPSHOT '{snapshot}'", "SET LOCAL lock_timeout = '5s'"
-        # Without ADBC, or without room for a second connection, the first one reads the records.
+        # If the ADBC driver is missing, or the server refuses a second connection, the first connection is used.
         with suppress(Exception):
             import adbc_driver_postgresql
 
@@ -186,21 +192,24 @@ class PostgresSnapshot(AlchemySnapshot):
 
 
 class SQLiteSnapshot(AlchemySnapshot):
-    """SQLite, which has no type for times, and lets any column hold values of any type."""
+    """A snapshot of a SQLite database. SQLite has no time type, and lets any column hold values of any type."""
 
-    # ADBC types a column by its first batch, and fails if a later value doesn't fit.
+    # Read very many rows per batch. The ADBC (Arrow) driver infers each column's type from the first batch, and fails
+    # if a later value has another type.
     arrow_options: ClassVar = {"adbc.sqlite.query.batch_rows": "1000000"}
 
     def begin(self, *, is_idle: bool) -> None:
         self.run("SAVEPOINT plainfeat")
         self.cleanup.callback(self.run, "RELEASE plainfeat")
-        # The snapshot starts at the first read.
+        # SQLite starts the snapshot only at the first read, so read something here.
         self.run("SELECT COUNT(*) FROM sqlite_master").all()
 
     def use_arrow(self, path: Path) -> None:
-        """Open an ADBC connection, if the file holds the whole snapshot and our transaction stops it from changing.
+        """Open a second, faster connection through ADBC (Arrow's database API), if that is safe.
 
-        ADBC has its own copy of SQLite, which can't see the locks of this process.
+        ADBC has its own copy of SQLite, which can't see this process's locks, so it opens the file as immutable. That
+        is safe only if there is no WAL or journal file. The main file then holds all the data, and our open transaction
+        stops it from changing.
         """
         if not any(Path(f"{path}-{suffix}").exists() for suffix in ("wal", "journal")):
             with suppress(ImportError):
@@ -209,7 +218,7 @@ class SQLiteSnapshot(AlchemySnapshot):
                 self._open_arrow(adbc_driver_sqlite.connect(f"{path.as_uri()}?mode=ro&immutable=1"))
 
     def table(self, place: Place) -> str:
-        """Return the table's name for FROM. Without a primary key, indexes are disabled to keep the stored order."""
+        """Return the table's name for FROM. With no primary key, add NOT INDEXED to keep the stored row order."""
         return super().table(place) + ("" if self.keys(place)[0] else " NOT INDEXED")
 
     def _field(self, declared: Any) -> Field:
@@ -221,9 +230,9 @@ class SQLiteSnapshot(AlchemySnapshot):
 
 
 def _may_be_wrong(values: pl.Series, field: Field) -> bool:
-    """Return whether ADBC may have rounded a mixed column: numbers beside text, or integers beside floats."""
+    """Return whether the ADBC driver may have rounded the numbers in a SQLite column that has mixed types."""
     if values.dtype == pl.String:
-        # ADBC also doesn't check that text is valid UTF-8, which Polars relies on.
+        # The ADBC driver doesn't check that text is valid UTF-8. Polars needs valid UTF-8, so check it here.
         try:
             values.cast(pl.Binary).cast(pl.String)
         except POLARS_FAILURES:
@@ -233,14 +242,15 @@ def _may_be_wrong(values: pl.Series, field: Field) -> bool:
 
 
 class DuckDBSnapshot(Snapshot):
-    """DuckDB, through its own driver, which returns Arrow."""
+    """A snapshot of a DuckDB database. It uses DuckDB's own driver, which returns Arrow data."""
 
     def __init__(self, connection: Any, cleanup: ExitStack) -> None:
         super().__init__(cleanup)
         self._connection = connection
 
     def begin(self) -> None:
-        # BEGIN would abort an open transaction. Outside a transaction, each statement gets a new transaction id.
+        # BEGIN would abort a transaction that the user has open, so check for one first. Two statements get different
+        # transaction ids only if no transaction is open.
         if self._all("SELECT txid_current()") != self._all("SELECT txid_current()"):
             self.run("BEGIN TRANSACTION READ ONLY")
             self.cleanup.callback(self.run, "ROLLBACK")
@@ -273,7 +283,7 @@ class DuckDBSnapshot(Snapshot):
         )
 
     def order_clause(self, key: Sequence[str]) -> str:
-        """Return no clause, since DuckDB keeps the order in which records were inserted."""
+        """Return an empty ORDER BY clause, since DuckDB keeps the order in which records were inserted."""
         return ""
 
     def records(self, query: str, fields: Sequence[Field]) -> list[pl.Series]:

@@ -29,7 +29,7 @@ from plainfeat.tables.connections.dialects import (
 from plainfeat.tables.connections.snapshot import Snapshot, explained
 
 _KINDS = {"sqlite": SQLiteSnapshot, "postgresql": PostgresSnapshot, "mysql": MySQLSnapshot, "mariadb": MySQLSnapshot}
-# The drivers for a URL that names none. The `databases` extra installs them.
+# The default drivers, for a URL that does not name one. The `databases` extra installs them.
 _DRIVERS = {
     "postgres": "postgresql+psycopg",
     "postgresql": "postgresql+psycopg",
@@ -37,7 +37,8 @@ _DRIVERS = {
     "mariadb": "mariadb+pymysql",
 }
 
-# When ADBC closes a file, the whole process loses its locks on that file. So threads read SQLite files in turn.
+# When the ADBC (Arrow) driver closes a SQLite file, the whole process loses its locks on that file. So only one thread
+# at a time may read SQLite files.
 _ONE_SQLITE_FILE = RLock()
 
 
@@ -73,7 +74,7 @@ def _of_sqlite_file(path: Path, cleanup: ExitStack) -> Snapshot:
 
 
 def _decoded(text: bytes) -> str | bytes:
-    """Decode UTF-8, or keep invalid text as bytes, so that a column that nothing reads can't stop the query."""
+    """Decode UTF-8. Return invalid bytes unchanged, so that one bad value does not make the whole query fail."""
     try:
         return text.decode()
     except UnicodeDecodeError:
@@ -84,13 +85,13 @@ def _of_duckdb_file(path: Path, cleanup: ExitStack) -> Snapshot:
     import duckdb
 
     try:
-        # Nobody can write to a file that is open in this way, so it needs no transaction.
+        # Nobody can write to a file while DuckDB has it open read-only, so no transaction is needed.
         snapshot = DuckDBSnapshot(cleanup.enter_context(duckdb.connect(path, read_only=True)), cleanup)
     except duckdb.ConnectionException:
         # This process already has the file open for writing, and DuckDB can't also open it read-only.
         snapshot = DuckDBSnapshot(cleanup.enter_context(duckdb.connect(path)), cleanup)
         snapshot.begin()
-    # A view that takes the day or the hour of a zoned time would use the machine's zone.
+    # Use UTC, so that a view which extracts the day or hour from a timestamp doesn't depend on the machine's time zone.
     snapshot.run("SET SESSION TimeZone = 'UTC'")
     return snapshot
 
@@ -114,14 +115,14 @@ def _of_lent_alchemy(connection: Any, cleanup: ExitStack) -> Snapshot:
     if not connection.in_transaction():
         cleanup.callback(connection.rollback)
         return _begun(connection, cleanup, secrets_in(connection.engine.url))
-    # With autocommit, the server is in no transaction whatever SQLAlchemy says.
+    # In autocommit mode the server has no open transaction, even if SQLAlchemy reports one.
     dialect = connection.dialect
     is_idle = dialect.name in _KINDS and dialect.detect_autocommit_setting(connection.connection.dbapi_connection)
     return _begun(connection, cleanup, secrets_in(connection.engine.url), is_idle=is_idle)
 
 
 def _of_driver(connection: Any, cleanup: ExitStack) -> Snapshot:
-    """Open a snapshot through SQLAlchemy on a connection of sqlite3 or psycopg."""
+    """Wrap a sqlite3 or psycopg connection in SQLAlchemy, and open a snapshot on it."""
     is_sqlite = isinstance(connection, sqlite3.Connection)
     is_idle = not is_sqlite and connection.info.transaction_status.name == "IDLE"
     engine = sqlalchemy.create_engine(
@@ -140,7 +141,7 @@ def _begun(connection: Any, cleanup: ExitStack, secrets: Sequence[str] = (), *, 
 
 
 class _Shielded:
-    """A proxy that stops SQLAlchemy from closing or changing a user's connection, and returns records as tuples."""
+    """Wraps a user's connection so that SQLAlchemy cannot close or change it. Its cursors always return tuples."""
 
     def __init__(self, connection: Any, may_roll_back: bool) -> None:
         self._connection = connection

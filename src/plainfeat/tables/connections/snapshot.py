@@ -16,7 +16,7 @@ Keys = tuple[tuple[str, ...], tuple[ForeignKey, ...]]
 
 
 class Place(NamedTuple):
-    """A table's schema and name. The schema is None if the name alone finds the table."""
+    """A table's database schema and name. The schema is None if SQL can find the table by its name alone."""
 
     schema: str | None
     table: str
@@ -26,7 +26,10 @@ class Place(NamedTuple):
 
 
 class Field(NamedTuple):
-    """How to select a column: `sql` has {0} for its name. A duration is in microseconds, and a decimal is text."""
+    """How to select one column in SQL. In the expression `sql`, {0} stands for the column's name.
+
+    `kind` is the type of the result. A "duration" is a number of microseconds, and a "decimal" is text.
+    """
 
     kind: Literal["time", "duration", "decimal", "text", "other"] = "other"
     sql: str = "{0}"
@@ -39,7 +42,11 @@ AS_TEXT = Field("text", "CAST({0} AS TEXT)")
 
 
 class Snapshot(ABC):
-    """An open transaction. `cleanup` ends it and closes our connections. `secrets` are hidden in errors."""
+    """An open read-only transaction, which sees the database as it was at one moment.
+
+    `cleanup` ends the transaction, and closes the connections that this library opened. `secrets` are strings, such as
+    passwords, to hide in error messages.
+    """
 
     def __init__(self, cleanup: ExitStack, secrets: Sequence[str] = ()) -> None:
         self.cleanup, self.secrets = cleanup, secrets
@@ -75,17 +82,17 @@ class Snapshot(ABC):
         return f"SELECT {listed} FROM {self.table(place)}"
 
     def order_clause(self, key: Sequence[str]) -> str:
-        """Return SQL that fixes the order of records, which decides the latest of two records with equal times."""
+        """Return an ORDER BY clause. A fixed order is needed to break ties between records with equal times."""
         return f"ORDER BY {', '.join(map(self.quoted, key))}" if key else ""
 
     @abstractmethod
     def recover(self) -> None:
-        """Make the transaction usable again after a query has failed, or raise."""
+        """Make the transaction usable again after a failed query. Raise an error if that is impossible."""
 
 
 @contextmanager
 def explained(label: str, secrets: Iterable[str] = ()) -> Iterator[None]:
-    """Turn any error of a driver into a `PlainfeatError`, without the traceback, which may hold a password."""
+    """Turn any driver error into a `PlainfeatError`. Drop the traceback, because it may hold a password."""
     try:
         yield
     except PlainfeatError:

@@ -1,1 +1,1 @@
-"""Files, cloud storage and databases, read and written."""
+"""Reads and writes tables in files, cloud storage and databases."""

@@ -9,7 +9,8 @@ import polars as pl
 from plainfeat.errors import PlainfeatError
 
 SCHEMES = ("s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss", "adl", "http", "https")
-# A `Path` keeps only one of the two slashes. A scheme has at least two letters, since one is a Windows drive.
+# Matches a URL. One slash after the scheme is enough, because `Path` turns "s3://" into "s3:/". The scheme needs at
+# least two letters, because a single letter, as in "C:", is a Windows drive.
 _ADDRESS = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):[/\\]{1,2}(.*)", re.DOTALL)
 
 

@@ -26,9 +26,9 @@ class SnapshotLostError(PlainfeatError):
 
 
 class DatabaseTable(TableSource):
-    """One table of a database. It is queried on first use, and what was fetched stays after the database closes."""
+    """One table of a database. It is queried on first use, and its data stays usable after the database closes."""
 
-    # SQLite keeps dates as text, and lets a column hold any type.
+    # A column's declared type can't be trusted: SQLite keeps dates as text, and lets a column hold values of any type.
     is_loosely_typed = True
     keeps_zones = False
 
@@ -41,7 +41,7 @@ class DatabaseTable(TableSource):
 
     @cached_property
     def names(self) -> list[str]:  # type: ignore[override]
-        """The names of the columns, or an empty list if the table can't be read. `fetch` raises the reason."""
+        """The names of the columns, or an empty list if the table can't be read. `fetch` then raises the error."""
         with suppress(PlainfeatError):
             return list(self._fields)
         return []
@@ -70,10 +70,10 @@ class DatabaseTable(TableSource):
         return self._series[name]
 
     def fetch(self, columns: Collection[str] | None = None, since: tuple[str, date] | None = None) -> None:
-        """Fetch the records. Later calls do nothing, because a second query might return them in another order.
+        """Fetch the table's records. This happens only once, because a second query might return another row order.
 
-        columns: the only columns to fetch.
-        since: a time column, and the first day of it to fetch.
+        `columns` limits the columns. `since` is (time column, date): records before that date are skipped where
+        possible.
         """
         if self._fetched:
             return
@@ -83,10 +83,10 @@ class DatabaseTable(TableSource):
         with self._querying() as snapshot:
             query = snapshot.select(self.place, dict(zip(names, fields, strict=True)))
             order, found = snapshot.order_clause(self.primary_key), None
-            # Only a column with a time type is filtered, because text would be compared alphabetically.
+            # Filter by date in SQL only if the column has a date or time type. Text would be compared alphabetically.
             if since and self._fields[since[0]].kind == "time":
                 found = snapshot.records(f"{query} WHERE {snapshot.quoted(since[0])} >= '{since[1]}' {order}", fields)
-            # A log with no recent record is fetched whole, so that the checks can see where it ends.
+            # If there are no recent records, fetch them all, so that the data checks can report when the log ended.
             if found is None or len(found[0]) == 0:
                 found = snapshot.records(f"{query} {order}", fields)
         self._fetched = dict(zip(names, found, strict=True))
@@ -104,7 +104,7 @@ class DatabaseTable(TableSource):
         with self._querying() as snapshot:
             fields = snapshot.fields(self.place)
             if (failure := self._failure(snapshot, fields)) is not None:
-                # Permission may be given column by column.
+                # The user may have permission to read only some of the columns, so test each column separately.
                 closed = [name for name in fields if self._failure(snapshot, {name: fields[name]})]
                 if len(closed) == len(fields):
                     raise failure
@@ -151,14 +151,14 @@ def _as_series(values: Values, field: Field, where: str) -> pl.Series:
         floats = series.cast(pl.Float64)
         may_round = (floats.abs() >= LARGEST_EXACT_FLOAT).any()
         return from_objects([Decimal(text) if text else None for text in series], where) if may_round else floats
-    # Drivers show a zoned time in the zone of the session, which is often the machine's.
+    # Drivers use the session's time zone, often the machine's. Convert to UTC, so that all machines agree.
     return series.dt.convert_time_zone("UTC") if zone_of(series) else series
 
 
 def _of_one_type(values: list[Any]) -> list[Any]:
-    """Give a SQLite column that mixes text with other values one type. Empty text becomes a missing value.
+    """Convert a SQLite column that mixes text with other values to one type.
 
-    If other text remains, every value becomes text, which is then typed like a column of a CSV file.
+    Empty strings become missing. If other text remains, every value becomes text, to be parsed later like CSV.
     """
     types = set(map(type, values)) - {type(None)}
     if str not in types or len(types) == 1:
@@ -171,12 +171,12 @@ def _of_one_type(values: list[Any]) -> list[Any]:
 
 @contextmanager
 def opened(tables: object) -> Iterator[Mapping[str, object]]:
-    """Yield the tables by name. A mapping is yielded as it is, and a database stays open until the block ends."""
+    """Yield a mapping from names to tables. If `tables` is a database, it stays open until the `with` block ends."""
     if tables is None or isinstance(tables, Mapping):
         yield {} if tables is None else tables
         return
     if not is_database(tables):
-        # Text with "=" or "@" may hold a password, so the message shows only its type.
+        # Text with "=" or "@" may hold a password, so the message shows the argument's Python type instead of the text.
         is_safe = isinstance(tables, str | os.PathLike) and not re.search("[=@]", str(tables))
         shown = tables if is_safe else type(tables).__name__
         raise PlainfeatError(
@@ -206,7 +206,7 @@ def fetch_whole(sources: Iterable[object]) -> None:
 
 
 def unreadable_tables(sources: Mapping[str, object]) -> dict[str, str]:
-    """Fetch the database tables, and return the reason for each one that is empty or can't be read."""
+    """Fetch the database tables. Return {name: reason} for those that are empty or can't be read."""
     reasons = {}
     for name, source in _database_tables(sources).items():
         try:
@@ -231,7 +231,7 @@ def close_database(sources: Iterable[object]) -> None:
 
 
 def resolve_rows(rows: object, tables: Mapping[str, object]) -> object:
-    """Return the rows, looking them up if they are given as the name of one of a database's tables."""
+    """Return `rows`, the main table. If it is the name of one of a database's `tables`, return that table."""
     names = list(_database_tables(tables))
     if names and isinstance(rows, str | os.PathLike):
         if str(rows) not in names and not may_be_a_file(rows):
@@ -248,14 +248,15 @@ def may_be_a_file(name: str | os.PathLike[str], folder: Path = Path()) -> bool:
 
 
 def tables_to_search(sources: Mapping[str, object], named: Collection[str]) -> list[str]:
-    """Return the tables to search: those in the default schema, and in the schemas of the `named` tables.
+    """Return the tables to search for features.
 
-    A table in another schema is included only if a chain of foreign keys connects it to one of these.
+    These are the tables in the default schema, or in the same schema as a `named` table. Any other table is included
+    only if a chain of foreign keys connects it to one of them.
     """
     stored = _database_tables(sources)
     schemas = {None, *(stored[name].place.schema for name in named if name in stored)}
     far = {name for name, table in stored.items() if table.place.schema not in schemas}
-    # If those schemas hold no table, every schema is searched.
+    # If the default schema and the named tables' schemas are all empty, search every schema.
     far = far if far != stored.keys() else set()
     links = [{name, key.table} for name, table in stored.items() if far for key in table.foreign_keys]
     while reached := {name for link in links if not link <= far for name in link & far}:

@@ -27,9 +27,11 @@ _DECOMPRESS: dict[bytes, Callable[[Content], bytes]] = {
 
 
 _UTF_8, _UTF_16 = ["ascii", "utf-8", "utf-8-sig"], ["utf-16", "utf-16-le", "utf-16-be"]
-# A table has too little text to choose among more code pages: "café" would be taken for Russian.
+# The only legacy encodings that are considered. A table has too little text to choose reliably among more of them:
+# "café" could be detected as Russian.
 _CODE_PAGES = ["cp1252", "cp932", "gb18030", "cp949"]
-# The encoding is detected from this many bytes. An invalid byte further on is refused when the file is parsed.
+# The encoding is detected from this many bytes at the start of a file. An invalid byte after them raises an error when
+# the file is parsed.
 SAMPLE_BYTES = 1 << 26
 
 
@@ -55,7 +57,7 @@ def _only_member(content: Content, label: str) -> tuple[str, bytes]:
     with refusing(f"{label} can't be unpacked", "Copy it again, or unpack it.", *failures):
         archive = zipfile.ZipFile(io.BytesIO(content))
         files = (member.filename for member in archive.infolist() if not member.is_dir())
-        # macOS adds a hidden file for each real one.
+        # In a zip archive, macOS adds a hidden file for each real one. Ignore the hidden files.
         names = [name for name in files if not PurePosixPath(name).name.startswith(".")]
         if len(names) == 1:
             return names[0], archive.read(names[0])
@@ -81,7 +83,7 @@ def as_utf8(content: Content, label: str) -> Content:
     if encoding in _UTF_8:
         return content
     text = decode(content, encoding, label)
-    # A code page can only be guessed, so the warning shows a word for the user to check.
+    # A legacy encoding can only be guessed, so the warning shows a decoded word that the user can check.
     if encoding in _CODE_PAGES and (accent := re.search(r"[^\x00-\x7f]\w{0,20}", text)):
         word = re.split(r"\W", text[max(accent.start() - 20, 0) : accent.start()])[-1] + accent[0]
         message = (

@@ -1,4 +1,4 @@
-"""Splits CSV and similar files into cells of text. Types are found later, so that "007" is not read as 7."""
+"""Splits CSV and similar files into cells of text. Data types are inferred later, so that "007" is not read as 7."""
 
 import csv
 import io
@@ -16,9 +16,10 @@ from plainfeat.tables.formats.layout import HEAD_ROWS, Grid, find_continuation, 
 from plainfeat.tables.readings import DecimalMark
 from plainfeat.tables.sources import POLARS_FAILURES
 
-# In order of priority when two split a file equally well. A comma is the likeliest to be part of a cell.
+# If two separators split a file equally well, the earlier one here is used. The comma is last because it is the most
+# likely to occur inside a cell.
 SEPARATORS = ("\t", ";", "|", ",")
-# The separator and the header are found in this many bytes, which hold `HEAD_ROWS` rows of even a wide file.
+# This many bytes are searched for the separator and the header. That is enough for `HEAD_ROWS` rows of a wide file.
 HEAD_BYTES = 1 << 20
 
 
@@ -47,8 +48,8 @@ def open_delimited(label: str, content: Content, path: Path) -> Grid:
             "above it. Export it with one line for each record, or join the lines."
         )
 
-    # Polars parses only strict CSV, so any other file is rewritten by the `csv` module first. Polars raises for most
-    # faults, but silently misreads CR line ends and a space before a quote, so those two are looked for here.
+    # Polars parses only strict CSV, so other files are first rewritten with the `csv` module. Polars reports most
+    # faults, but silently misreads two, so check for them: a line that ends in only "\r", and a space before a quote.
     is_strict = "\n" in head and not (separator and f"{separator} " in head.split("\n", header_line)[header_line - 1])
     body = None
     if is_strict:
@@ -62,7 +63,7 @@ def open_delimited(label: str, content: Content, path: Path) -> Grid:
 
 
 def _sniff_separator(head: str, label: str) -> str | None:
-    """Return the separator that splits the most rows into equally many cells, or None for a one-column file."""
+    """Return the separator that splits the rows most consistently, or None for a one-column file."""
     scores = {}
     for separator in (each for each in SEPARATORS if each in head):
         with suppress(PlainfeatError):
@@ -75,7 +76,7 @@ def _sniff_separator(head: str, label: str) -> str | None:
 
 
 def _split_rows(text: str, separator: str | None, label: str, *, is_whole: bool) -> Iterator[tuple[int, list[str]]]:
-    """Yield the number of the line on which each row ends, and the row's cells."""
+    """Yield (line number, cells) for each row. A row that spans several lines gets the number of its last line."""
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=separator or ",", skipinitialspace=True)
     start = 1

@@ -33,7 +33,7 @@ ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", *JSON_SUFFIXES)
-# These types are refused by name, because some would be parsed as delimited text and give nonsense.
+# These file types are refused, because some of them would otherwise be parsed as CSV and give nonsense.
 _UNREAD = {
     "a SAS file": (".sas7bdat", ".xpt"),
     "a Stata file": (".dta",),
@@ -120,7 +120,7 @@ def _open_address(address: str, frozen: Mapping[str, Reading]) -> TableSource:
 
 
 def split_sheet(given: str | os.PathLike[str]) -> tuple[Path, str | None]:
-    """Split `book.xlsx#Orders` into the path and the sheet's name, which is None if there is none."""
+    """Split `book.xlsx#Orders` into the path and the sheet's name. The name is None if no sheet is given."""
     text = os.path.expanduser(given)  # noqa: PTH111 (Path's raises for an unknown user)
     book, _, sheet = text.rpartition("#")
     return (Path(book), sheet) if book.lower().endswith(WORKBOOK_SUFFIXES) else (Path(text), None)
@@ -133,13 +133,13 @@ def _open_parts(path: Path, frozen: Mapping[str, Reading]) -> TableSource:
         hint = did_you_mean(path.name, neighbours)
         raise PlainfeatError(f"There is no file {path}. {hint if hint.endswith('?') else 'Check the path.'}")
     parts, start = only_parquet(files, path), len(fixed_steps(path))
-    # A folder name such as `year=2024` gives a column (Hive partitioning), if it lies below the given path.
+    # A folder name such as `year=2024` adds a column (Hive partitioning), but only if the folder is inside `path`.
     is_partitioned = any("=" in step for part in parts for step in part.parent.parts[start:])
     return open_parquet(path.name or str(path), list(map(str, parts)), is_partitioned, frozen)
 
 
 def table_name(file: str | os.PathLike[str]) -> str:
-    """Return the default name of a table: its sheet, or its file's name without extensions, or its folder.
+    """Return a table's default name: the name of its sheet, of its file (without extensions), or of its folder.
 
     >>> [table_name(file) for file in ("data/orders.csv.gz", "shop.xlsx#Visits", "sales/*.parquet")]
     ['orders', 'Visits', 'sales']
@@ -170,7 +170,7 @@ def _open_json(label: str, content: bytes) -> TableSource:
 
 
 def _json_column(values: list[Any]) -> pl.Series:
-    """Convert JSON values to a column. Values of mixed types stay Python objects, which are refused only if used."""
+    """Convert JSON values to a column. Mixed types stay Python objects, which fail only if the column is used."""
     try:
         records = json.dumps([{"value": value} for value in values])
         return pl.read_json(io.StringIO(records), infer_schema_length=None).to_series()

@@ -16,9 +16,10 @@ from plainfeat.tables.parsing.numbers import decimal_mark_shown
 from plainfeat.tables.readings import DecimalMark
 from plainfeat.tables.sources import TableSource
 
-# The header is looked for in this many rows, which is enough to pass any titles and see some records.
+# This many rows are searched for the header. That is enough to get past any titles and to include some records.
 HEAD_ROWS = 60
-# Metadata above a table, such as "Printed,2024-01-31", has a name and a value in each of a few rows.
+# Limits for recognising metadata above a table, such as "Printed,2024-01-31". The metadata has at most
+# `MOST_DETAIL_CELLS` cells per row, and at most `MOST_DETAIL_ROWS` rows.
 MOST_DETAIL_CELLS = 2
 MOST_DETAIL_ROWS = 10
 
@@ -75,7 +76,7 @@ class Grid(TableSource):
             filled = (~_is_blank(self.columns[0])).arg_true()
             self.columns = [self.columns[0].head(filled[-1] + 1 if len(filled) else 0)]
             return
-        # Each column is checked only in the rows that are blank so far, so a table with no blank row is fast.
+        # For speed, each further column is checked only in the rows that were blank in all the columns checked so far.
         last = self.columns[-1]
         blank = (last.is_null() | (last == "") | last.str.starts_with(" ")).arg_true()
         for cells in self.columns:
@@ -89,7 +90,7 @@ class Grid(TableSource):
             self.columns = [cells.filter(pl.Series(is_kept)) for cells in self.columns]
 
     def _refuse_units_row(self) -> None:
-        """Refuse a first row that has a word or a dash in each of at least three numeric columns."""
+        """Raise an error if the first row under the header looks like a row of units, such as "kg, cm, -"."""
         if self.height < 3:
             return
         tops = ([(cell or "").strip() for cell in cells.head(4)] for cells in self.columns)
@@ -103,7 +104,7 @@ class Grid(TableSource):
             )
 
     def _refuse_footer(self) -> None:
-        """Refuse a last row that holds totals or a note."""
+        """Raise an error if the last row holds totals or a note."""
         if self.height < 3 or len(self.columns) < 2:
             return
         last = [(cells[-1] or "").strip() for cells in self.columns]
@@ -160,9 +161,9 @@ def find_header(rows: list[list[str]], label: str) -> int:
 
 
 def find_continuation(records: list[list[str]], width: int) -> int | None:
-    """Return the index of the first line that continues the record above it, or None if there is none.
+    """Return the index of the first line that continues the previous line's record, or None.
 
-    The number of cells alone can't show this, because some programs leave out empty cells at the end of a record.
+    A short line is not enough evidence, because some programs leave out empty cells at the end of a record.
     """
     widths, starts = list(map(len, records)), [bool(_VALUE.fullmatch(record[0])) for record in records]
     # Find lines that don't start with a date or number although the line above does. The last line may be a note.
@@ -170,7 +171,7 @@ def find_continuation(records: list[list[str]], width: int) -> int | None:
     if len(seconds) > 1 and set(compress(widths, starts)).isdisjoint(widths[at] for at in seconds):
         return seconds[0]
     for at in seconds:
-        # A line break in a cell with no quotes divides the record's cells between two lines.
+        # An unquoted line break splits one cell in two, so the two lines together have one more cell than the header.
         if widths[at - 1] + widths[at] - 1 == width and _are_unlike(records[at - 1][1:], records[at][1:]):
             return at
     takes_turns = len(records) > 3 and widths[2:] == widths[:-2] and widths[0] != widths[1]
@@ -192,7 +193,10 @@ def _is_all_words(row: list[str]) -> bool:
 
 
 def _end_of_details(rows: list[list[str]]) -> int:
-    """Return the index of the first row after any metadata rows that end with a blank row, or else 0."""
+    """Return the index of the first row after the metadata at the top of a file, or 0 if there is no metadata.
+
+    The metadata is rows such as "Printed,2024-01-31", followed by a blank row.
+    """
     for index, row in enumerate(rows[:MOST_DETAIL_ROWS]):
         if _width(row) > MOST_DETAIL_CELLS:
             break
@@ -209,10 +213,11 @@ def _is_title(row: list[str], below: list[list[str]]) -> bool:
     if not below:
         return False
     usual_width = median_high(map(_width, below))
-    # pandas and R leave the column of row labels unnamed.
+    # A row with an empty first cell can still be the header, because pandas and R leave the index column unnamed.
     if _width(row) >= usual_width or (not row[0] and all(row[1:usual_width])):
         wider = max(below[:MOST_DETAIL_ROWS], key=_width)
-        # In a file of a few rows, titles can outnumber records.
+        # In a very short file, title rows can outnumber records, so the median row width may be a title's. So also
+        # check the widest row.
         is_one_cell = _width(row) == 1 and bool(row[0])
         return is_one_cell and len(below) < MOST_DETAIL_ROWS and _width(wider) > 1 and _is_all_words(wider)
     first_full = next(other for other in below if _width(other) >= usual_width)
@@ -222,9 +227,9 @@ def _is_title(row: list[str], below: list[list[str]]) -> bool:
 
 
 def _is_like_a_record(row: list[str], record: list[str]) -> bool:
-    """Return whether a supposed header has dates or numbers in the same columns as a record has."""
+    """Return whether the supposed header `row` looks like data, with dates or numbers where `record` has them."""
     values = [cell for cell in row if _VALUE.fullmatch(cell)]
-    # Columns can be named by years, by dates, or 0, 1, 2.
+    # A real header can have dates or numbers too, if the columns are named by years, by dates, or 0, 1, 2.
     are_periods = len(values) > 1 and all(map(_YEAR_OR_DATE.fullmatch, values))
     are_positions = values == ["0"] or (
         len(values) > 1 and all(map(str.isdecimal, values)) and all(int(b) == int(a) + 1 for a, b in pairwise(values))

@@ -19,13 +19,14 @@ from plainfeat.tables.sources import TableSource, first_line, refusing
 
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 DELTA_LOG = "_delta_log"
-# Table formats whose folder still holds replaced Parquet files, each with a path that identifies the format.
+# Maps each table format to a path, inside a table's folder, that identifies the format. Such a folder can't be read as
+# plain Parquet, because it also keeps outdated files.
 _VERSIONED = {"Delta": DELTA_LOG, "Iceberg": "metadata/*.metadata.json", "Hudi": ".hoodie"}
 
 # The greatest precision of Polars' Decimal type.
 _MOST_DECIMAL_DIGITS = 38
 _PADDED = re.compile(r"0[0-9]+")
-# In `month=01` the leading zero only makes folders sort, so these partition keys stay numbers.
+# These partition keys stay numbers despite a leading zero. In `month=01`, the zero only makes the folders sort.
 _CALENDAR_KEYS = frozenset({"year", "month", "week", "day", "hour", "minute"})
 
 
@@ -35,7 +36,10 @@ def fixed_steps(path: Path) -> tuple[str, ...]:
 
 
 def is_hidden(step: str) -> bool:
-    """Return whether Spark and Hive would treat a file or folder name as hidden. `_day=1` is a partition."""
+    """Return whether Spark and Hive skip this file or folder name.
+
+    They skip names that start with "." or "_", except for a partition such as `_day=1`.
+    """
     return step.startswith(".") or (step.startswith("_") and "=" not in step)
 
 
@@ -56,7 +60,7 @@ def parts_of(path: Path) -> list[Path]:
 
 
 def _files_under(paths: Iterable[Path], entered: set[Path]) -> Iterator[Path]:
-    # Symbolic links come last, so that a partition is found under its own name and not under one like `latest`.
+    # Visit symbolic links last, so that a partition is found under its real name, not a link such as `latest`.
     for path in sorted(paths, key=lambda path: (path.is_symlink(), path)):
         if not path.is_dir():
             yield path
@@ -66,7 +70,7 @@ def _files_under(paths: Iterable[Path], entered: set[Path]) -> Iterator[Path]:
 
 
 def only_parquet(files: list[Path], path: Path) -> list[Path]:
-    """Return the Parquet files, and warn about others. Files with no extension, as from Hive, are recognised too."""
+    """Return the Parquet files among `files`, and warn about any others."""
     if broken := next((file for file in files if not file.exists()), None):
         raise PlainfeatError(f"{broken} is a link to something that is gone. Restore that, or remove the link.")
     is_parquet = {file: file.suffix.lower() in PARQUET_SUFFIXES or _starts_as_parquet(file) for file in files}
@@ -98,7 +102,7 @@ def _refuse_versioned(parts: list[Path]) -> None:
 
 
 def open_parquet(label: str, parts: Sequence[str], is_partitioned: bool, frozen: Mapping[str, Reading]) -> TableSource:
-    """Open Parquet files as one table. Some may have more columns, or wider types, than others."""
+    """Open Parquet files as one table. Some files may have extra columns, or wider types (Int64, not Int32)."""
     try:
         schemas = [pl.scan_parquet(part, glob=False, hive_partitioning=False).collect_schema() for part in parts]
     except pl.exceptions.PanicException as error:
@@ -146,7 +150,7 @@ def _joined(scans: list[pl.LazyFrame], label: str) -> pl.LazyFrame:
             raise PlainfeatError(f'Column "{name}" is {listed} in different parts of {label}. Give it one type.')
     widened = []
     for scan, schema in zip(scans, schemas, strict=True):
-        # Float32 is widened by way of text, because a plain cast would turn 0.7 into 0.69999999.
+        # Convert Float32 to Float64 through text, because a direct cast would turn 0.7 into 0.69999999.
         singles = [
             at for at, (name, dtype) in enumerate(schema.items()) if dtype == pl.Float32 and len(found[name]) > 1
         ]
@@ -155,7 +159,10 @@ def _joined(scans: list[pl.LazyFrame], label: str) -> pl.LazyFrame:
 
 
 def _family(dtype: pl.DataType) -> object:
-    """Return a type's family. Only types of one family may be combined, or Polars would turn dates into numbers."""
+    """Return a data type's family, such as "number".
+
+    Columns of different families must not be concatenated, because that could turn dates into numbers.
+    """
     if dtype in (pl.Date, pl.Datetime):
         return "time", getattr(dtype, "time_zone", None)
     if dtype.is_numeric():
@@ -164,7 +171,7 @@ def _family(dtype: pl.DataType) -> object:
 
 
 def _open_with_arrow(label: str, parts: Sequence[str], is_partitioned: bool, reason: str) -> TableSource:
-    """Read the files with pyarrow, because Polars can't read any column of a file with a type that it lacks."""
+    """Read the files with pyarrow. This is needed if any column has a type that Polars does not support."""
     if find_spec("pyarrow") is None or "://" in parts[0]:
         raise PlainfeatError(
             f"{label} has a column that Polars can't read ({reason}). Leave it out of the export, "
@@ -189,5 +196,5 @@ def open_delta(label: str, location: str) -> TableSource:
     except ImportError:
         raise PlainfeatError(f'{label} is a Delta table. Install its reader: pip install "plainfeat[delta]"') from None
     with refusing(f"{label} can't be read as a Delta table", "Check its log.", DeltaError):
-        # Opened once, so that every column comes from one version, whatever is written meanwhile.
+        # Open the table only once, so that all columns come from the same version even if the table is updated.
         return LazySource(label, pl.scan_delta(DeltaTable(location)))

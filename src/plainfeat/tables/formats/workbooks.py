@@ -1,4 +1,4 @@
-"""Reads a sheet of a workbook as cells of text, which are then typed like those of a CSV file."""
+"""Reads a sheet of a workbook as cells of text. The data types are inferred later, as for a CSV file."""
 
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ class SheetGrid(Grid):
 
     @property
     def usual_decimal_mark(self) -> None:
-        """None, since numbers that were typed into a sheet as text may use either mark."""
+        """Always None, because numbers stored as text in a sheet may use either a decimal point or a comma."""
 
 
 def open_workbook(path: Path, sheet: str | None) -> Grid:
@@ -54,7 +54,7 @@ def open_workbook(path: Path, sheet: str | None) -> Grid:
 
 
 def _only_table(book: Any, path: Path) -> str:
-    """Return the name of the only sheet with a table, ignoring hidden sheets and one-column notes."""
+    """Return the name of the only sheet that holds a table. Hidden sheets and one-column notes are ignored."""
     if len(book.sheet_names) == 1:
         return str(book.sheet_names[0])
     sheets = [book.load_sheet(name, header_row=None, n_rows=2, dtypes="string") for name in book.sheet_names]
@@ -70,14 +70,17 @@ def _only_table(book: Any, path: Path) -> str:
 
 
 def _spell_durations(durations: pl.Series) -> pl.Series:
-    """Return durations as ISO text that always has a time part, since "P1D" alone could be a code."""
+    """Return durations as ISO 8601 text that always has a time part.
+
+    One day is written as "P1DT0S", because the shorter "P1D" could be mistaken for an id.
+    """
     return durations.dt.to_string("iso").str.replace("D$", "DT0S")
 
 
 def _typed_columns(book: Any, sheet: str, body: list[pl.Series], skipped_rows: int) -> dict[int, pl.Series]:
-    """Read the columns of numbers and durations again with their own types, and return them by position.
+    """Read the numeric and duration columns again with their real types. Return them by column position.
 
-    As text, fastexcel cuts a number to nine decimals, and writes a duration as a time around the year 1900.
+    Reading as text loses information: fastexcel keeps only nine decimals, and turns durations into dates near 1900.
     """
     # Declaring the other columns as text stops fastexcel from logging that it can't infer their types.
     others = {

@@ -1,4 +1,4 @@
-"""Writes tables and other results to files, atomically and never over an input."""
+"""Writes tables and other results to files. Writes are atomic, and never overwrite an input."""
 
 import os
 import secrets
@@ -43,7 +43,7 @@ def write_in_parts(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str])
 
 
 def check_table_path(path: str | os.PathLike[str]) -> None:
-    """Refuse a path that `write_table` would refuse, so that no work is wasted on it."""
+    """Raise an error early if `write_table` would reject the path, so that no work is wasted."""
     _writer_for(path)
 
 
@@ -108,7 +108,7 @@ def write_atomically(path: str | os.PathLike[str], write: Callable[[Path], objec
 
 
 def refuse_overwriting(output: str | os.PathLike[str], inputs: Iterable[object]) -> None:
-    """Refuse an output path that is also an input, under any name. Inputs that aren't paths are ignored."""
+    """Raise an error if the output is the same file as one of the inputs, even under another path."""
     checked_path(output)
     paths = [given for given in inputs if isinstance(given, str | os.PathLike)]
     if any(_is_among(output, given) for given in paths):
@@ -147,7 +147,7 @@ def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
     # Polars runs in another thread, so that the main thread stays free to handle Ctrl-C.
     with path.open("wb") as file, ThreadPoolExecutor(1) as writer:
         try:
-            # Features hardly compress, and the usual zstd would take longer than computing them did.
+            # Use snappy: feature values hardly compress, and zstd (the default) takes longer than computing them.
             writer.submit(register_io_source(supply, schema=schema).sink_parquet, file, compression="snappy").result()
         finally:
             is_stopped.set()
@@ -213,14 +213,14 @@ def _write_workbook(frames: Iterator[pl.DataFrame], path: Path) -> None:
 
 
 def _for_a_sheet(given: pl.Series, longest_text: int) -> pl.Series:
-    """Return a column as a sheet can hold it. Values that a cell would round or reject become text."""
+    """Convert a column for a spreadsheet. Values that a cell would round or reject become text."""
     values = _spelled(given.alias(""))
     dtype = values.dtype
     if dtype.is_nested():
         raise PlainfeatError(f'A sheet can\'t hold column "{given.name}", of type {dtype}. Write Parquet instead.')
     if dtype.is_float():
         return values.set(~values.is_finite().fill_null(True), None)
-    # A spreadsheet keeps only the 15 digits that a float64 always holds.
+    # A spreadsheet keeps only 15 significant digits, so numbers with more digits are written as text instead.
     if dtype.is_numeric() and not (values.cast(pl.Float64).abs() >= 10**sys.float_info.dig).any():
         return values
     is_unzoned_time = dtype in (pl.Date, pl.Datetime) and getattr(dtype, "time_zone", None) is None

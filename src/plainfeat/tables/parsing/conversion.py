@@ -1,6 +1,7 @@
 """Converts a column to one of the seven `DTYPES`.
 
-The type is decided by the column's role, then its declaration, then its type at fit, and last by its values.
+The type is decided by the first of these that applies: the column's use (such as the prediction time), the user's
+declaration, the type that the column had when the model was fitted, and the column's values.
 """
 
 import numpy as np
@@ -76,13 +77,13 @@ _NO_BREAK_SPACE = "\u00a0"
 
 
 def read_column(position: int, request: ColumnRequest) -> Typed:
-    """Return a column in one of the seven types, and how it was read. An empty column gives no reading."""
+    """Convert a column to one of `DTYPES`. Return it and its parsing settings (None if every value is missing)."""
     # The name is removed, because Polars' methods fail on a Series whose name looks like a regular expression.
     return _convert(request.source.read(position).alias(""), _wanted_type(request), request)
 
 
 def read_levels(position: int, request: ColumnRequest) -> tuple[int | float | str, ...]:
-    """Return the levels of an ordered categorical type, converted like the column's values. Times give none."""
+    """Return an ordered category's levels, in the same type as its values, or () if it has no usable order."""
     if (levels := request.source.levels(position)) is None:
         return ()
     levels = _convert(levels.alias(""), _wanted_type(request), request)[0].drop_nulls()
@@ -119,20 +120,20 @@ def _convert(raw: pl.Series, wanted: ColumnType | None, request: ColumnRequest) 
 
 
 def _wanted_type(request: ColumnRequest) -> ColumnType | None:
-    """Return the type that the column must have, or None if its values decide."""
+    """Return the type that the column must have, or None if the type is to be inferred from its values."""
     kind, format, frozen = request.declared.kind, request.declared.format, request.frozen
     if request.role is Role.MOMENT or kind in TIME_KINDS:
         return "date" if kind == Kind.DATE and request.role is not Role.MOMENT else "time"
     if request.role is Role.TIME or (format and format not in NUMBER_FORMATS):
         return "date" if frozen and frozen.type == "date" else "time"
     if frozen:
-        # A key is never read as a float, which could round a long id.
+        # A join key is never read as a float, because a float could round a long id.
         return "integer" if frozen.type == "number" and request.role is Role.KEY else frozen.type
     return "text" if kind == Kind.TEXT else None
 
 
 def _empty(values: pl.Series, wanted: ColumnType | None, request: ColumnRequest) -> Typed:
-    """Return an all-null column of the type that is expected, and no reading."""
+    """Return an all-null column of the expected type, and None because there are no parsing settings to record."""
     kind = request.declared.kind
     if wanted in ("date", "time"):
         if not isinstance(values.dtype, pl.Date | pl.Datetime):
@@ -165,7 +166,7 @@ def _from_typed(values: pl.Series, found: ColumnType, wanted: ColumnType | None,
 
 
 def _as_number_type(values: pl.Series, wanted: ColumnType) -> pl.Series:
-    """Cast to the wanted type, but keep floats that an integer can't hold: a price may gain cents after the fit."""
+    """Cast to the `wanted` number type. Keep floats if integers can't hold them, such as prices with cents."""
     if wanted == "integer" and values.dtype.is_integer():
         return values
     if wanted == "number" or values.dtype != pl.Float64:
@@ -193,10 +194,11 @@ def _from_text(cells: pl.Series, wanted: ColumnType | None, request: ColumnReque
 
 
 def _infer_from_frame(cells: pl.Series, request: ColumnRequest) -> Typed | None:
-    """Read a frame's text column as times or numbers, or return None if it should stay text.
+    """Parse a DataFrame's text column as times or numbers, or return None if it should stay text.
 
-    ISO dates are always converted, because a future date that stayed text would not be masked. Other dates and numbers
-    are converted only at fit, which saves their format, and in loosely typed sources such as pandas.
+    ISO dates are always converted. Dates after the prediction time must be hidden to prevent leakage, and that can't be
+    done while they are text. Other dates and numbers are converted in only two cases: during a fit, which saves their
+    format, and for a source such as pandas, which may have failed to parse them.
     """
     if request.declared.kind in LABEL_KINDS:
         return None
@@ -213,7 +215,7 @@ def _are_iso_dates(cells: pl.Series, request: ColumnRequest) -> bool:
 
 
 def _times_if_all(cells: pl.Series, request: ColumnRequest) -> Typed | None:
-    """Read the column as times, or return None unless every cell is a time with a clear order of day and month."""
+    """Parse the column as times. Return None if a cell is not a time, or if the day/month order is unclear."""
     if not looks_like_times(cells, request):
         return None
     try:
@@ -230,7 +232,8 @@ def _infer_from_file(cells: pl.Series, request: ColumnRequest) -> Typed | None:
         return _read_flags(cells, request)
     if request.declared.kind not in LABEL_KINDS:
         if looks_like_months(cells, request):
-            # "2011-12" is a month only if every cell is one. Beside "2012-13", it is a season or a code.
+            # "2011-12" is a month only if every cell is a valid month. In a column that also has "2012-13", it is a
+            # range of years or a code.
             return _times_if_all(cells, request) if request.role is not Role.KEY else None
         if looks_like_times(cells, request):
             return read_times(cells, request)
@@ -242,7 +245,7 @@ def _infer_from_file(cells: pl.Series, request: ColumnRequest) -> Typed | None:
 
 
 def _are_all(cells: pl.Series, words: dict[str, bool], request: ColumnRequest) -> bool:
-    """Return whether the column has at least one of the words, and otherwise only missing values."""
+    """Return whether every cell that is not missing is one of `words`, and there is at least one such cell."""
     first = first_value(cells).strip().lower()
     if first not in words and first not in MISSING_WORDS and not request.declared.codes:
         return False
@@ -267,13 +270,14 @@ def _read_durations(cells: pl.Series, request: ColumnRequest) -> Typed:
 
 
 def _widen(values: pl.Series, request: ColumnRequest) -> pl.Series:
-    """Cast a column of any other Polars type to one of the seven types, without changing its values."""
+    """Cast a column whose Polars type is not in `DTYPES` to one that is, such as Int32 to Int64. Keep its values."""
     dtype = values.dtype
     is_id = request.role is Role.KEY or request.declared.kind in ID_KINDS
     if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and _are_integers(values, is_id, request)):
         if (integers := as_integers(values)) is not None:
             return integers
-        # Numbers too long for any integer type are ids or hashes, unless declared or fitted as quantities.
+        # Numbers too long for any integer type are probably ids or hashes, so they become text. They become floats only
+        # if the column was declared numeric, or was numeric when the model was fitted.
         is_quantity = request.declared.kind in QUANTITY_KINDS or (request.frozen and request.frozen.type != "text")
         return values.cast(pl.Float64 if is_quantity and not is_id else pl.String)
     if dtype == pl.Float32 and not request.follows("binary floats"):
@@ -293,20 +297,20 @@ def _widen(values: pl.Series, request: ColumnRequest) -> pl.Series:
 
 
 def why_unusable(dtype: pl.DataType) -> str | None:
-    """Return why no feature can read a column of this type, or None if a feature can."""
+    """Return the reason why features cannot use a column of this type, or None if they can."""
     if dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.String, pl.Boolean, pl.Categorical, pl.Enum, pl.Null):
         return None
     return f"holds {_UNUSABLE.get(type(dtype), 'objects')}, not plain values"
 
 
 def _are_integers(decimals: pl.Series, is_id: bool, request: ColumnRequest) -> bool:
-    """Return whether a Decimal column holds whole numbers that are ids, or that a float might round."""
+    """Return whether a Decimal column holds whole numbers that must stay exact: ids, or very large values."""
     may_round = not request.frozen and (decimals.cast(pl.Float64).abs() >= LARGEST_EXACT_FLOAT).any()
     return (is_id or may_round) and bool((decimals.floor() == decimals).all())
 
 
 def as_written(singles: pl.Series) -> pl.Series:
-    """Convert Float32 to the Float64 values that it prints as. A plain cast would turn 0.7 into 0.69999999.
+    """Convert Float32 values to Float64, keeping their printed digits. A plain cast would turn 0.7 into 0.69999999.
 
     >>> as_written(pl.Series([0.7, None], dtype=pl.Float32)).to_list()
     [0.7, None]
@@ -328,14 +332,15 @@ def are_uuids(values: pl.Series) -> bool:
 
 
 def spell_bytes(values: pl.Series) -> pl.Series:
-    """Return bytes as hexadecimal text. A UUID gets its usual hyphens, so that it joins one that came as text."""
+    """Convert bytes to hexadecimal text. A UUID gets its hyphens, so that it matches UUIDs stored as text."""
     return each_cell(values, CELL.bin.encode("hex").str.replace(r"^(.{8})(.{4})(.{4})(.{4})(.{12})$", "$1-$2-$3-$4-$5"))
 
 
 def _read_text(cells: pl.Series, request: ColumnRequest) -> tuple[pl.Series, Reading]:
-    """Read a text column, and return its values and how they were read.
+    """Return a text column's values, and a `Reading` that records how they were cleaned.
 
-    A file's text is cleaned by `_tidy` and a frame's text is kept as it is, unless the fit did the opposite.
+    By default, text from a file such as a CSV is cleaned by `_tidy`, and text from a DataFrame is not. A choice that
+    was saved with the model (`request.frozen`) overrides this.
     """
     frozen, is_file = request.frozen, request.source.is_untyped
     if frozen is not None:
@@ -365,7 +370,7 @@ def _distinct(cells: pl.Series) -> pl.Series:
 
 
 def _tidy(cells: pl.Series, distinct: pl.Series, na_is_value: bool) -> pl.Series:
-    """Trim spaces, normalise accents and make missing-value words null. Return `cells` itself if none changes."""
+    """Trim spaces, normalise Unicode accents and turn "N/A" into null. If nothing changes, return `cells` itself."""
     missing = [word for word in MISSING_IN_TEXT if not (na_is_value and word == "NA")]
     trimmed = distinct.str.strip_chars()
     if (trimmed != distinct).any():
@@ -381,14 +386,14 @@ def _tidy(cells: pl.Series, distinct: pl.Series, na_is_value: bool) -> pl.Series
 
 
 def _are_place_codes(distinct: pl.Series) -> bool:
-    """Return whether the values are codes of countries or regions, so that "NA" is a place and not missing."""
+    """Return whether the values are country or region codes. If so, "NA" is a place (Namibia), not missing."""
     others = [value for value in sample_of(distinct) if value not in MISSING_IN_TEXT]
     are_countries = bool(others) and all(len(value) == 2 and value.isalpha() and value.isupper() for value in others)
     return are_countries or any(value in _REGIONS for value in others)
 
 
 def _as_text(values: pl.Series, request: ColumnRequest) -> pl.Series:
-    """Convert numbers, flags or times to text, for a column that was text at fit. 17850.0 becomes "17850"."""
+    """Convert values to text, for a column that was text in the training data. 17850.0 becomes "17850"."""
     if values.dtype == pl.Float64:
         whole = as_exact_integers(values, request) if (values.fill_nan(None) % 1 == 0).all() else None
         values = values.fill_nan(None).cast(pl.String).str.strip_suffix(".0") if whole is None else whole

@@ -10,11 +10,13 @@ from plainfeat.thresholds import NEARLY_ALL, NOTABLE_SHARE
 
 # Each format of Unix time, with its number of units in a second.
 EPOCHS = {"%s": 1, "epoch ms": 10**3, "epoch us": 10**6, "epoch ns": 10**9}
-# A number is recognised as Unix time only from 1980 to 2070 (here in seconds), so that no two formats overlap.
+# A number is recognised as Unix time only if it falls between 1980 and 2070 (given here in seconds). The range is
+# narrow enough that seconds, milliseconds and finer units can't be confused.
 _PLAUSIBLE = (315_532_800, 3_155_760_000)
-# Ranges of seconds that programs write for a missing time: up to 1677 (pandas' NaT), -1 and 0, and the year 9999.
+# Ranges of Unix time, in seconds, that programs write to mean "missing": the years 1 to 1677 (which include pandas'
+# NaT), the values -1 and 0, and the year 9999.
 NO_TIME_EPOCHS = ((-62_135_683_200, -9_223_372_036), (-1, 0), (253_370_764_800, 253_402_387_200))
-# Digits that programs write for a missing date: 0, -1, all nines, and the ends of the calendar.
+# Digits that programs write for a missing date: 0, -1, all nines, and dates such as 99991231 and 00010101.
 NO_TIME_DIGITS = "^(0+|-1|9{4,}|9999(1231[0-9]*|12|0101)|00010101(0{6})?)$"
 
 _FIELDS = {
@@ -25,7 +27,7 @@ _FIELDS = {
     "%M": r"[0-5]\d",
     "%S": r"[0-5]\d",
 }
-# From "%Y%m" to "%Y%m%d%H%M%S". A year alone looks too much like a count.
+# A regex for each all-digit date format, "%Y%m" to "%Y%m%d%H%M%S". "%Y" is left out: it looks like any number.
 _DIGITS = {"".join([*_FIELDS][:n]): "".join([*_FIELDS.values()][:n]) for n in range(2, len(_FIELDS) + 1)}
 
 
@@ -39,7 +41,7 @@ def number_time_format(values: pl.Series) -> str | None:
 
 
 def fitting_formats(values: pl.Series) -> list[str]:
-    """Return the time formats that nearly all of a sample of the numbers fit, with the likeliest first.
+    """Return the time formats that match nearly all sampled values, with the likeliest first.
 
     For example, 2024013123 is probably an hour of 2024, but could be a Unix time in 2034.
     """
@@ -61,7 +63,10 @@ def digit_count(format: str | None) -> int | None:
 
 
 def without_placeholders(values: pl.Series, format: str) -> pl.Series:
-    """Replace numbers that stand for a missing time with null. Digits of dates become zero-padded text."""
+    """Replace numbers that stand for a missing time, such as 0 or 99991231, with null.
+
+    For an all-digit `format` such as "%d%m%Y", the result is text, and lost leading zeros are restored.
+    """
     if format in EPOCHS:
         return each_cell(values, pl.when(~_is_no_epoch(format)).then(CELL))
     digits = _as_digits(values)
@@ -72,9 +77,9 @@ def without_placeholders(values: pl.Series, format: str) -> pl.Series:
 
 
 def parse_epochs(values: pl.Series, format: str, zone: str | None) -> pl.Series:
-    """Convert Unix times to timestamps in microseconds. If `zone` is None, they are unzoned times in UTC."""
+    """Convert Unix times to timestamps in microseconds. If `zone` is None, they are naive timestamps in UTC."""
     ticks, number = EPOCHS[format], CELL.cast(pl.Float64, strict=False)
-    # A float has too few digits for nanoseconds, and only a float has a fraction of a second.
+    # Floats keep fractions of a second, but have too few digits for nanoseconds. Those use integers where possible.
     microseconds = (number * (10**6 / ticks)).round().cast(pl.Int64, strict=False)
     if ticks > 10**6 and not values.dtype.is_float():
         microseconds = (CELL.cast(pl.Int64, strict=False) // (ticks // 10**6)).fill_null(microseconds)

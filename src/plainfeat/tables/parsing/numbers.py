@@ -1,4 +1,4 @@
-"""Parses numbers from text, with separators, signs and units, and tells quantities from codes."""
+"""Parses numbers from text, with separators, signs and units, and distinguishes quantities from ids and codes."""
 
 import re
 import warnings
@@ -27,11 +27,13 @@ from plainfeat.thresholds import MOST_NAMED
 INTEGER_TYPES = (pl.Int64, pl.UInt64, pl.Int128)
 # A float64 holds every whole number up to this size.
 LARGEST_EXACT_FLOAT = 2**53
-# With more different numbers than this, a column is not a short scale such as 1, 2, "3+".
+# A column with more distinct numbers than this is treated as a measurement, not as categories such as 1, 2 and "3+".
 MOST_SCALE_POINTS = 12
-# A numeric column may have many different words, such as "on request", in at most this share of its cells.
+# A text column can still be read as numbers if it has many different words, such as "on request" and "sold". But those
+# words must fill at most this share of its cells.
 LARGEST_WORD_SHARE = 0.2
-# Invalid cells up to this share are typing errors. It is low, so that a small class such as "3+" stays a label.
+# If at most this share of a numeric column's cells are not numbers, they are treated as typing errors. The share is
+# low, so that a rare but real category, such as "3+", is not mistaken for an error.
 TYPO_SHARE = 0.01
 # The years 1927 to 2064, as a spreadsheet's serial day numbers.
 SPREADSHEET_DAYS = (10_000, 60_000)
@@ -49,16 +51,17 @@ _STYLES: dict[DecimalMark, str] = {
     ".": rf"^[-+]?(([0-9]+|[1-9][0-9]{{0,2}}({_THOUSANDS}|{_LAKHS}))(\.[0-9]*)?|\.[0-9]+){_EXPONENT}$",
     ",": rf"^[-+]?([0-9]+|[1-9][0-9]{{0,2}}([. '][0-9]{{3}})+)(,[0-9]+)?{_EXPONENT}$",
 }
-# Currencies that are written before the amount. After the amount, any word can be the unit.
+# Currency names that are recognised before an amount. After an amount, any word is accepted as the unit.
 _CURRENCY_WORDS = (
     r"USD|EUR|GBP|CHF|AED|AUD|BRL|CAD|CNY|CZK|DKK|HKD|HUF|IDR|INR|JPY|KRW|MXN|NOK|NZD|PLN|RUB|SEK|SGD|TRY|ZAR"
     r"|Rs\.?|Rp\.?|kr\.?"
 )
 _CURRENCY = rf"\p{{Sc}}/\pL\w*$|(?:US|R|A|C)?\p{{Sc}}|\b(?:USD|EUR|GBP|CHF)\b|^(?:{_CURRENCY_WORDS})\s"
-# A unit has up to three words, as in "кв. м". A Latin capital joined to a number is a code ("12A"), not a unit.
+# A unit has up to three words, as in the Russian "кв. м" (square metres). A Latin capital letter directly after a
+# number, as in "12A", marks a code and is not a unit.
 _UNIT_REST = r"[\pL\pM/0-9.]{0,11}(?: \pL[\pL\pM/0-9.]{0,11}){0,2}"
 _UNIT = rf"^[-+]?[0-9.,' ]*[0-9](?: ?(%|[°\pL--A-Z]{_UNIT_REST})| (\pL{_UNIT_REST}))$"
-# The ASCII form of other signs, and of the digits of the Arabic, Persian, Devanagari, Bengali and Thai scripts.
+# Maps non-ASCII signs, and Arabic, Persian, Devanagari, Bengali and Thai digits, to ASCII.
 _LOOKALIKES = {"−": "-", "\u2013": "-", "\u2019": "'", "\u066b": ".", "\u066c": ",", "\u066a": "%"} | {
     chr(zero + digit): str(digit) for zero in (0x660, 0x6F0, 0x966, 0x9E6, 0xE50) for digit in range(10)
 }
@@ -84,7 +87,7 @@ class ParsedNumbers(NamedTuple):
 
 
 def read_numbers(cells: pl.Series, request: ColumnRequest) -> tuple[pl.Series, Reading]:
-    """Read a text column that must hold numbers, and return its values and how they were read."""
+    """Parse a text column that must hold numbers. Return the values and the parsing settings."""
     parsed = _parse_plain(cells, request) or _parse_written(cells, request)
     has_words = request.frozen is not None and request.frozen.has_words
     is_mostly_numbers = 2 * parsed.numbers.count() > parsed.plain.count()
@@ -101,12 +104,13 @@ def read_numbers(cells: pl.Series, request: ColumnRequest) -> tuple[pl.Series, R
 
 
 def infer_numbers(cells: pl.Series, request: ColumnRequest) -> tuple[pl.Series, Reading] | None:
-    """Read a file's column as numbers, with stray words as missing values. Return None if the column is text."""
+    """Read a file's column as numbers, treating a few words as missing. Return None if the column is text."""
     if (parsed := _parse_if_numbers(cells, request)) is None:
         return None
     words = name_words(request.name)
     is_named_as_date = _DATE_NAMES.intersection(words[:1] + words[-1:]) and "to" not in words
-    # A date that is read as a quantity would not be masked until it has passed, and so could leak.
+    # Dates after the prediction time are hidden from features. A date that is read as a plain number would not be
+    # hidden, and could leak future information, so raise an error.
     if is_named_as_date and not _is_label(request) and parsed.numbers.is_between(*SPREADSHEET_DAYS).all():
         raise request.refuse_cell(
             parsed.plain,
@@ -120,10 +124,10 @@ def infer_numbers(cells: pl.Series, request: ColumnRequest) -> tuple[pl.Series, 
 
 
 def infer_numbers_in_frame(cells: pl.Series, request: ColumnRequest) -> tuple[pl.Series, Reading] | None:
-    """Read a frame's text column as numbers, or return None if it should stay text.
+    """Parse a DataFrame's text column as numbers, or return None if it should stay text.
 
-    The column is converted only if a stray cell, a unit or a separator explains why it was not numeric already. A
-    column of plain digits was made text on purpose, as ids and codes are.
+    A column of plain digits is assumed to be text on purpose, like a postcode. A column is converted only if something
+    explains why the user's own reader, such as pandas, left it as text: a few words, a unit or a thousands separator.
     """
     if _is_named_as_code(request.name):
         return None
@@ -162,9 +166,12 @@ def _parse_if_numbers(cells: pl.Series, request: ColumnRequest) -> ParsedNumbers
 
 
 def _find_words(parsed: ParsedNumbers, cells: pl.Series, request: ColumnRequest) -> pl.Series:
-    """Return which cells are words. Refuse an invalid cell with a digit, such as "12kg", whose value would be lost."""
+    """Return a mask of the cells that hold words instead of numbers.
+
+    Raise an error for an invalid cell with digits, such as "12kg", so that its number is not silently read as missing.
+    """
     is_misspelt = parsed.is_invalid & cells.str.contains(r"\d")
-    # If a frame had such cells at fit and they were read as missing, a later frame is treated the same way.
+    # If the training data had invalid cells, they were read as missing. So allow a few in a later DataFrame too.
     was_taken = not request.source.is_untyped and request.frozen is not None and request.frozen.has_words
     if is_misspelt.any() and not (was_taken and _is_rare(is_misspelt)):
         raise request.refuse_cell(
@@ -177,14 +184,13 @@ def _find_words(parsed: ParsedNumbers, cells: pl.Series, request: ColumnRequest)
 
 
 def _is_rare(is_invalid: pl.Series) -> bool:
-    """Return whether at most one cell, or only a very small share of the cells, is marked."""
     return is_invalid.sum() <= max(1, TYPO_SHARE * len(is_invalid))
 
 
 def _finish_without_words(
     is_word: pl.Series, parsed: ParsedNumbers, cells: pl.Series, request: ColumnRequest
 ) -> tuple[pl.Series, Reading]:
-    """Return the numbers with the words as missing values, and warn about those words."""
+    """Return the numbers and the parsing settings. Cells that hold words become missing, with a warning."""
     words = cells.filter(is_word).str.strip_chars().unique(maintain_order=True)
     shown = ", ".join(f'"{printable(word[:LONGEST_SHOWN_VALUE])}"' for word in words.head(MOST_NAMED))
     message = (
@@ -210,9 +216,9 @@ def _is_zero_padded(plain: pl.Series) -> pl.Series:
 
 
 def _has_leading_zeros(parsed: ParsedNumbers) -> bool:
-    """Return whether leading zeros show the cells to be codes.
+    """Return whether leading zeros, as in "007", show that the cells are codes and not numbers.
 
-    One "007" among whole numbers is enough. Among fractions, a rare leading zero is taken for a typing error.
+    A column with decimal numbers may have a few such cells and still count as numbers.
     """
     if _are_whole(parsed.numbers):
         return bool(_is_zero_padded(parsed.plain).any())
@@ -227,7 +233,7 @@ def _are_whole(numbers: pl.Series) -> bool:
 
 
 def _is_varied(numbers: pl.Series) -> bool:
-    """Return whether the numbers have fractions, or too many distinct values for a short scale."""
+    """Return whether the numbers have decimals or many distinct values, unlike categories such as ratings 1 to 5."""
     return not _are_whole(numbers) or numbers.drop_nulls().n_unique() > MOST_SCALE_POINTS
 
 
@@ -264,7 +270,7 @@ def _reaches(numbers: pl.Series, limit: int) -> bool:
 
 
 def _finish(parsed: ParsedNumbers, request: ColumnRequest) -> tuple[pl.Series, Reading]:
-    """Return the numbers in their final type, with percentages as fractions, and how they were read."""
+    """Return the numbers in their final type, and the parsing settings. Percentages become fractions."""
     numbers = parsed.numbers
     if request.role is Role.KEY and numbers.dtype == pl.Float64:
         is_shortened = parsed.plain.str.contains(r"\.[0-9]{1,9}E\+(1[1-9]|[2-9][0-9])$")
@@ -290,7 +296,10 @@ def as_integers(values: pl.Series) -> pl.Series | None:
 
 
 def as_exact_integers(numbers: pl.Series, request: ColumnRequest, limit: int = LARGEST_EXACT_FLOAT) -> pl.Series:
-    """Cast whole floats to Int64. Refuse values from `limit` on, where a float may have rounded an id."""
+    """Cast floats that are whole numbers to Int64.
+
+    Raise an error if a value is at or above `limit`, because a float that large may be an id that was rounded.
+    """
     numbers = numbers.fill_nan(None)
     problem = "too large for a float to hold as an exact id. Load the column as integers or as text."
     request.check_cells(numbers, numbers.is_finite() & (numbers.abs() >= limit), problem)
@@ -326,14 +335,17 @@ def _parse_written(cells: pl.Series, request: ColumnRequest) -> ParsedNumbers:
     mark = _choose_mark(text, distinct, cells, request)
     digits = text.str.replace_all(r"[, ']" if mark != "," else r"[. ']", "").str.replace(",", ".", literal=True)
     fits = text.str.contains(_STYLES[mark or "."]) | text.str.contains(r"(?i)^[-+]?inf(inity)?$")
-    # "?" is added to a cell that doesn't fit this style, so that the cast can't read it in the other style.
+    # Append "?" to each cell that is invalid with the chosen decimal mark, so that the cast cannot misread it.
     spelled = digits.zip_with(fits.fill_null(True), text + "?")
     plain = cells.replace_strict(distinct, spelled, default=None, return_dtype=pl.String)
     return ParsedNumbers(plain, each_cell(plain, CELL.cast(pl.Float64, strict=False)), mark, unit)
 
 
 def _without_unit(text: pl.Series, request: ColumnRequest) -> tuple[pl.Series, str | None]:
-    """Return the text without the column's usual unit, and that unit. Cells with another unit become invalid."""
+    """Remove the column's usual unit, such as "kg" or "$". Return the remaining text and the unit.
+
+    Any other unit stays in its cell. Such a cell later fails to parse as a number.
+    """
     frozen = request.frozen
     currencies = text.str.extract(f"({_CURRENCY})").drop_nulls().str.strip_chars()
     if len(currencies):
@@ -348,7 +360,7 @@ def _without_unit(text: pl.Series, request: ColumnRequest) -> tuple[pl.Series, s
     bare = text.str.strip_suffix(unit).str.strip_chars()
     if len(unit) > len("hrs") and unit.endswith("s"):
         bare = bare.str.replace(f"^1 ?{pl.escape_regex(unit[:-1])}$", "1")
-    # Beside "12%", a bare 0.5 could be either a half or half a percent.
+    # In a column with values such as "12%", a plain 0.5 could mean 50% or 0.5%. Append "?" to make such a cell invalid.
     return (bare.zip_with((bare != text).fill_null(True), text + "?") if unit == "%" else bare), unit
 
 
@@ -359,13 +371,13 @@ def _marks_needed(text: pl.Series) -> tuple[int, int]:
 
 
 def decimal_mark_shown(text: pl.Series) -> DecimalMark | None:
-    """Return the decimal mark that the cells use, or None if they show neither mark or both."""
+    """Return the decimal mark ("." or ",") that the cells use, or None if they are ambiguous or use both."""
     points, commas = _marks_needed(text.str.strip_chars())
     return None if bool(points) == bool(commas) else "." if points else ","
 
 
 def _expected_mark(request: ColumnRequest) -> DecimalMark | None:
-    """Return the decimal mark to assume when the column's own cells, such as "1.234", don't show it."""
+    """Return the decimal mark to assume when the column's cells are ambiguous, such as "1.234"."""
     if mark := NUMBER_FORMATS.get(request.declared.format) or request.source.decimal_mark_shown(request.name):
         return mark
     separator, frozen = request.source.separator, request.frozen

@@ -27,7 +27,7 @@ _WHOLE_HOURS = range(-12, 15)
 
 
 def at_offset(instants: pl.Series, offset: timedelta, where: str) -> pl.Series:
-    """Convert the instants to a named time zone that has this offset. `where` names the column for errors.
+    """Convert the timestamps to a named time zone that has this UTC offset. `where` names the column for errors.
 
     >>> noon = pl.Series([43_200_000]).cast(pl.Datetime("ms", "UTC"))
     >>> at_offset(noon, timedelta(hours=5, minutes=30), "It").dt.hour()[0]
@@ -48,7 +48,10 @@ def at_offset(instants: pl.Series, offset: timedelta, where: str) -> pl.Series:
 
 
 def stands_for_offset(zone: str) -> bool:
-    """Return whether `at_offset` could have chosen this time zone."""
+    """Return whether this time zone could be a substitute for a fixed UTC offset, as "Etc/GMT-2" is for +02:00.
+
+    These are the zones that `at_offset` can choose, apart from UTC.
+    """
     return zone.startswith("Etc/GMT") or zone in _PLACES.values()
 
 

@@ -24,7 +24,8 @@ from plainfeat.tables.parsing.offsets import at_offset, parse_offset
 from plainfeat.tables.sources import refusing
 from plainfeat.thresholds import NOTABLE_SHARE, SMALL_SAMPLE
 
-# Exports drop a zero fraction or a midnight, so one column can hold a few formats. With many more, it is not a time.
+# The most time formats that are tried for one column. A column can mix a few formats, because some exports leave out
+# ".000" or "00:00:00". A column that needs more formats than this is unlikely to hold times.
 MOST_FORMATS = 12
 
 ISO_START = re.compile(r"\s*\d{4}-\d\d-\d\d")
@@ -34,7 +35,7 @@ _CLOCK = (
     r"(?:(?P<gap>T|-|,? +)\d\d?(?P<mark>[:.])\d\d(?P<seconds>(?P=mark)\d\d(?:\.(?P<fraction>\d+))?)?(?P<half> ?[ap]m)?"
     r"(?P<offset> ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?)?"
 )
-# Each pattern of a date, with its formats. Of two formats, the first has the day before the month.
+# {regular expression for a date: its strptime formats}. In a pair of formats, day-first comes before month-first.
 _DATES = {
     r"\d{4}(?P<a>[-/.])\d\d?(?P=a)\d\d?": ("%Y{a}%m{a}%d",),
     r"\d\d?(?P<a>[-/.])\d\d?(?P=a)(?P<year>\d{4})": ("%d{a}%m{a}{year}", "%m{a}%d{a}{year}"),
@@ -61,7 +62,7 @@ _DOTTED_CLOCK = r"^([01]\d|2[0-4])\.[0-5]\d\.[0-5]\d$"
 _DOTTED_DATE = r"^((0[1-9]|[12]\d)\.(0[1-9]|1[0-2])|(0[1-9]|1[0-2])\.(0[1-9]|[12]\d|3[01]))\."
 _OFFSET = r"([-+]\d\d(?::?\d\d)?)$"
 _HAS_CLOCK = re.compile(r"%[-_0]?[HIklTRXrsc+]")
-# A period, such as a quarter of pandas, as an ISO interval: "2024-01-01/2024-03-31".
+# Matches a period, such as a pandas quarter, that is written as an ISO interval: "2024-01-01/2024-03-31".
 INTERVAL = re.compile(r"(\d{4}-\d\d-\d\d(?:T[\d:.]+)?)/(\d{4}-\d\d-\d\d(?:T[\d:.]+)?)")
 
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
@@ -69,7 +70,8 @@ _DURATIONS = (
     rf"^(?:(?<d>-?[0-9]+) days?,? ?\+?)?(?:(?<h>[0-9]+):(?<m>[0-9]{{2}})(?::(?<s>{_NUMBER}))?)?$",
     rf"^-?P(?:(?<d>[0-9]+)D)?(?:T(?:(?<h>[0-9]+)H)?(?:(?<m>[0-9]+)M)?(?:(?<s>{_NUMBER})S)?)?$",
 )
-# "10:30" may be a time of day and "P1D" a code, so only these patterns show that a column holds durations.
+# A column is inferred to hold durations only if a cell starts like "1 day 02:30:00" or "P1DT2H". Shorter forms are
+# ambiguous: "10:30" may be a time of day, and "P1D" may be a product code.
 DURATION_START = re.compile(r"-?\d+ days?,? \+?\d+:\d\d:\d\d|-?P(\d+D)?T\d+[HMS.]")
 
 
@@ -107,7 +109,7 @@ def _clock_format(parts: dict[str, str | None]) -> str:
         return ""
     clock = gap + str(parts["mark"]).join(["%I" if half else "%H", "%M", *(["%S"] if parts["seconds"] else [])])
     if fraction:
-        # Polars parses a fraction of a stated length several times faster.
+        # Polars parses fractional seconds several times faster if the format states their number of digits.
         clock += f".%{len(fraction)}f" if len(fraction) in (3, 6, 9) else "%.f"
     if half:
         clock += half[:-2] + "%p"
@@ -121,14 +123,14 @@ def parse_times(cells: pl.Series, request: ColumnRequest, format: str | None = N
     if cells.dtype == pl.String and any(map(INTERVAL.fullmatch, sample_of(cells))):
         cells = each_cell(cells, CELL.str.replace(f"^{INTERVAL.pattern}$", "$2" if _uses_period_end(request) else "$1"))
     times = _parse_formats(cells, request, format)
-    # A declared or fitted time zone takes priority over the offset in the text.
+    # A declared time zone, or the settings saved with a model, take priority over the UTC offset in the text.
     if zone_of(times.values) and not (request.declared.zone or request.frozen):
         return times._replace(values=_at_shared_offset(times.values, cells, request))
     return times
 
 
 def _at_shared_offset(instants: pl.Series, cells: pl.Series, request: ColumnRequest) -> pl.Series:
-    """Return the times at the UTC offset that all cells share. With several offsets, they stay in UTC."""
+    """Convert the timestamps to the UTC offset that all `cells` share. If the offsets differ, keep UTC."""
     filled = cells.filter(instants.is_not_null()) if instants.has_nulls() else cells
     offset = re.search(_OFFSET, filled[0].strip()) if len(filled) else None
     if offset is None or not each_cell(filled, CELL.str.strip_chars_end().str.ends_with(offset[1]).all()).item():
@@ -137,9 +139,9 @@ def _at_shared_offset(instants: pl.Series, cells: pl.Series, request: ColumnRequ
 
 
 def _parse_formats(cells: pl.Series, request: ColumnRequest, known: str | None) -> ParsedTimes:
-    """Parse a column that may mix formats, trying `known` first and then the format of each unparsed cell.
+    """Parse a column of times that may mix several formats. The formats must agree on the order of day and month.
 
-    Once one format has fixed the order of day and month, every other format must keep that order.
+    The format `known` is tried first. Each further format is guessed from the first cell that is still unparsed.
     """
     first = [known] if known else formats_of(first_value(cells))
     if len(first) == 1:
@@ -186,10 +188,13 @@ def _day_comes_first(format: str) -> bool | None:
 
 
 def _choose_day_order(cells: pl.Series, formats: list[str], request: ColumnRequest) -> tuple[str, pl.Series]:
-    """Return the format that fits the most cells, and the parsed values. Refuse cells that fit both formats."""
+    """Choose day-first or month-first, whichever fits more dates. Return that format and the parsed values.
+
+    Raise an error if every date could be read either way, such as 03/04/2024.
+    """
     if len(formats) == 1:
         return formats[0], _parse(cells, formats[0], request)
-    # Only the date part is examined, so that cells with another format for the time of day count too.
+    # Examine only the date part, so that every cell is counted, whatever the format of its time of day.
     numbers = cells.unique().str.extract_groups(r"^\D*([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.]").struct.unnest()
     first, second = (column.cast(pl.Int64) for column in numbers.get_columns())
     days_first, days_second = ((first > 12) & (second <= 12)).sum(), ((second > 12) & (first <= 12)).sum()
@@ -211,9 +216,9 @@ def _parse(cells: pl.Series, format: str, request: ColumnRequest) -> pl.Series:
     if format.endswith("%d%H"):
         # Polars can't parse an hour without minutes.
         cells, format = cells + "00", format + "%M"
-    # Python's "%f" is a fraction of any length, and Polars' is a count of nanoseconds.
+    # In Python, "%f" is a fraction of a second. In Polars it is a count of nanoseconds, and "%.f" is the fraction.
     format = format.replace(".%f", "%.f")
-    # Polars' cache is faster when cells repeat, and twice as slow when they don't.
+    # Polars' cache speeds up parsing when values repeat, but doubles the time when they don't. So check for repeats.
     start = cells.head(SMALL_SAMPLE)
     repeats = len(cells) > len(start) and 2 * start.n_unique() < len(start)
     if _HAS_CLOCK.search(format):
@@ -224,7 +229,8 @@ def _parse(cells: pl.Series, format: str, request: ColumnRequest) -> pl.Series:
     problem = f'{request.where} can\'t be read with the format "{format}"'
     with refusing(problem, ""), warnings.catch_warnings(action="ignore", category=pl.exceptions.ChronoFormatWarning):
         values = each_cell(cells, parsed)
-    # "%Y" wrongly reads the "24" of "1/2/24" as the year 24. The year 0001 stays: some databases use it for "never".
+    # "%Y" wrongly reads the "24" of "1/2/24" as the year 24, so make such values null. A four-digit year such as 0001
+    # is kept, because some databases use it to mean "never".
     earliest = values.cast(pl.Int64).arg_min()
     if "%Y" in format and earliest is not None and (values.slice(earliest, 1).dt.year() < 100).any():
         is_short = (values.dt.year() < 100) & ~cells.str.contains("[0-9]{4}")
@@ -234,9 +240,10 @@ def _parse(cells: pl.Series, format: str, request: ColumnRequest) -> pl.Series:
 
 
 def _uses_period_end(request: ColumnRequest) -> bool:
-    """Return whether a period, such as a month, is read as its end and not as its start.
+    """Return whether a period, such as "2024-03", is converted to its last day instead of its first.
 
-    What is recorded for a period is known only once the period has ended. Only a prediction time is read as the start.
+    The end is the default, because a value such as monthly sales is known only when the period ends. Prediction times
+    use the start, and so do models that were saved by an older version.
     """
     return request.role is not Role.MOMENT and not request.follows("period starts")
 
@@ -260,7 +267,7 @@ def _merge(parts: list[pl.Series], cells: pl.Series, request: ColumnRequest) -> 
 def looks_like_times(cells: pl.Series, request: ColumnRequest) -> bool:
     """Return whether most cells of a sample are written like dates."""
     sample = _filled_sample(cells, request)
-    # "09.30.00" has the shape of a date. The cells are times of day if many of them are impossible as dates.
+    # A time such as "09.30.00" looks like a date. The cells are times of day if many of them are impossible as dates.
     impossible_dates = (~sample.str.contains(_DOTTED_DATE)).sum()
     if sample.str.contains(_DOTTED_CLOCK).all() and impossible_dates > NOTABLE_SHARE * len(sample):
         return False

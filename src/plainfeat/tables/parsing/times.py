@@ -16,12 +16,13 @@ from plainfeat.tables.readings import Reading
 _DAY = timedelta(days=1)
 _SHEET_EPOCH = datetime(1899, 12, 31)
 _TICKS_PER_DAY = {None: 1, "ms": DAY_SECONDS * 10**3, "us": DAY_SECONDS * 10**6, "ns": DAY_SECONDS * 10**9}
-# The range of Python's dates, in days from 1970. Databases use its ends for "never" and "for ever".
+# The range of Python's dates (years 1 to 9999), in days since 1970. The whole range is allowed, because databases use
+# its first and last dates to mean "never" and "for ever".
 _FIRST_DAY, _LAST_DAY = ((day - date(1970, 1, 1)).days for day in (date.min, date.max))
 
 
 def refuse_outside_calendar(values: pl.Series, request: ColumnRequest) -> None:
-    """Refuse times outside the years 1 to 9999, and durations that are longer than that range.
+    """Raise an error for times outside the years 1 to 9999, and for durations longer than that range.
 
     Such values come from numbers that were converted in the wrong unit. Python can't hold them, and Polars panics.
     """
@@ -43,7 +44,7 @@ def refuse_outside_calendar(values: pl.Series, request: ColumnRequest) -> None:
 
 
 def read_times(values: pl.Series, request: ColumnRequest) -> tuple[pl.Series, Reading]:
-    """Read a column that must hold times, and return its values and how they were read."""
+    """Parse a column that must hold times. Return the values and the parsing settings."""
     is_utc = request.frozen is not None and request.frozen.zone == "UTC"
     if request.follows("offsets as UTC") and is_utc and stands_for_offset(zone_of(values) or ""):
         values = values.dt.convert_time_zone("UTC")
@@ -71,9 +72,13 @@ def read_times(values: pl.Series, request: ColumnRequest) -> tuple[pl.Series, Re
 
 
 def _undeclared_format(values: pl.Series, frozen: Reading | None) -> str | None:
-    """Return the format from the fit, unless the numbers fit only another, such as milliseconds for seconds."""
+    """Return the time format to use when the user declared none, or None if it is unknown.
+
+    The format saved with the model (`frozen`) is used, unless the values are numbers that fit only a different format,
+    such as Unix milliseconds.
+    """
     format = frozen.format if frozen else None
-    # A format of digits never changes after the fit: 200105 may be a day of 2020 as well as a month of 2001.
+    # Keep a saved all-digit format, such as "%y%m%d". A new guess could read 200105 (5 January 2020) as May 2001.
     fitting = [] if digit_count(format) else fitting_formats(values)
     return fitting[0] if fitting and format not in fitting else format
 
@@ -99,7 +104,11 @@ def from_parsed_times(times: ParsedTimes, request: ColumnRequest) -> tuple[pl.Se
 def as_dates_or_timestamps(
     values: pl.Series, request: ColumnRequest, format: str | None = None
 ) -> tuple[pl.Series, Reading]:
-    """Return the values as dates or as timestamps, by the column's role, declaration, fit or values."""
+    """Return the values as either dates or timestamps, and a `Reading` that records the choice.
+
+    A prediction time is always a timestamp. Any other column gets the type that the user declared, or else the type
+    that was saved with the model, or else the type that its values suggest.
+    """
     declared, frozen = request.declared, request.frozen
     is_date, zone = isinstance(values.dtype, pl.Date), declared.zone
     if frozen and frozen.zone and zone_of(values) and not request.source.keeps_zones:
@@ -124,7 +133,10 @@ def as_dates_or_timestamps(
 
 
 def _in_zone(values: pl.Series, zone: str | None) -> pl.Series:
-    """Return the times in `zone`. An ambiguous local time is the earlier one, and a skipped one moves forward."""
+    """Return the times in the time zone `zone`.
+
+    At a daylight-saving change, a repeated local time gets its first occurrence, and a skipped one moves forward.
+    """
     if zone is None:
         return values
     if zone_of(values):

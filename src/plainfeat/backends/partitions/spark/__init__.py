@@ -1,1 +1,1 @@
-"""Runs the partitioned engine on Spark. Only this folder needs the `spark` extra."""
+"""Computes features on Spark, one partition at a time. Only this package needs the optional `spark` extra."""

@@ -1,4 +1,4 @@
-"""Turns a Spark DataFrame into chunks on its executors, and results back into a DataFrame, by way of Arrow."""
+"""Converts a Spark DataFrame to Polars chunks on the executors, and results back to Spark, using Arrow."""
 
 import os
 import pickle
@@ -26,9 +26,9 @@ from plainfeat.thresholds import SAMPLE_ROWS
 
 Batches = Iterator[pa.RecordBatch]
 
-# A chunk's number has its position within its partition in this many low bits, and the partition's number above them.
+# A chunk's number is `(Spark partition id << CHUNK_BITS) + index of the chunk within that partition`.
 CHUNK_BITS = 24
-# Results are returned in small batches, since Spark copies a batch whole before it reads it.
+# The most rows in one Arrow batch of results. It is small, since Spark copies a whole batch before it reads it.
 _BATCH_ROWS = 20_000
 _LONG_INTEGER = types.DecimalType(38, 0)
 _SPARK_TYPES: dict[type, types.DataType] = {
@@ -43,7 +43,10 @@ _SPARK_TYPES: dict[type, types.DataType] = {
 
 
 class SparkScan(Scan):
-    """Scans a DataFrame. `frame` names its columns by position, since Spark parses dots in names and ignores case."""
+    """Reads a Spark DataFrame in chunks.
+
+    The columns are renamed c0, c1, ..., because Spark ignores case in column names and treats dots as special.
+    """
 
     def __init__(self, table: Table, frame: DataFrame | None = None) -> None:
         super().__init__(table)
@@ -51,7 +54,7 @@ class SparkScan(Scan):
         self.frame = given.toDF(*_positional_names(len(table.names))) if frame is None else frame
 
     def head(self, names: Sequence[str], rows: int = SAMPLE_ROWS) -> Chunk:
-        # A limit makes Spark read the partitions a few at a time, which is slow for a whole table.
+        # `limit` is avoided for a whole table, because it makes Spark read only a few partitions at a time.
         selected = self._select(names) if rows >= self.table.height else self._select(names).limit(rows)
         return self.converter(names, names)(selected.toArrow(), 0)
 
@@ -78,8 +81,11 @@ class SparkScan(Scan):
         return self._select(names).mapInArrow(apply, schema)
 
     def converter(self, names: Sequence[str], among: Sequence[str]) -> Callable[[pa.Table, int], Chunk]:
-        """Return a function that makes a numbered chunk of the columns `names`, from Arrow with the columns `among`."""
-        # Spark keeps no zone with a timestamp, so it gets the zone that the model was fitted in, or the session's.
+        """Return a function that makes a `Chunk` of the columns `names` from an Arrow table.
+
+        `among` lists all the columns of the Arrow table.
+        """
+        # A Spark timestamp has no time zone. Use the one that the column had in training, or else the Spark session's.
         fitted = {self.table.own_name(name): reading.zone for name, reading in self.table.frozen.items()}
         zones = {name: fitted.get(name) or self._session_zone for name in names}
         return partial(_to_chunk, self.table.label, zones, list(among))
@@ -100,19 +106,19 @@ class SparkScan(Scan):
 
     @cached_property
     def _session_zone(self) -> str:
-        # Serverless Spark refuses to show its settings, so the zone is asked for in SQL.
+        # Serverless Spark does not allow its settings to be read, so the time zone is queried with SQL.
         return str(self.frame.sparkSession.sql("VALUES (current_timezone())").collect()[0][0])
 
 
 def begin_task() -> Any:
-    """Limit the engine to this task's share of the executor's cores, and return the task's context."""
+    """Limit plainfeat's threads to the number of CPUs that this Spark task has, and return the task's context."""
     task: Any = TaskContext.get()
     os.environ.setdefault("PLAINFEAT_THREADS", str(task.cpus()))
     return task
 
 
 def numbered_tables(batches: Batches, rows: int) -> Iterator[tuple[int, pa.Table]]:
-    """On an executor, join a partition's batches into tables of about this many rows, each with its chunk number."""
+    """On an executor, combine Arrow batches into tables of about `rows` rows, each with a globally unique number."""
     groups = group_by_size((batch for batch in batches if batch.num_rows), len, rows)
     return enumerate(map(pa.Table.from_batches, groups), begin_task().partitionId() << CHUNK_BITS)
 
@@ -123,9 +129,10 @@ def map_to_frame(
     leading: Sequence[tuple[str, types.DataType]],
     empty: pl.DataFrame,
 ) -> DataFrame:
-    """Apply a function to each partition, and return its output as a DataFrame.
+    """Apply `function` to each partition of `frame`, and return its output as a Spark DataFrame.
 
-    The function yields Arrow columns, whose names and types are `leading`, together with a frame that is like `empty`.
+    `function` yields pairs of a list of Arrow columns and a Polars frame, which are put side by side. `leading` gives
+    the names and types of the Arrow columns. `empty` is an empty frame with the same columns as the Polars frame.
     """
     result_types = list(map(_spark_type, empty.dtypes))
     names = _positional_names(len(leading) + empty.width)
@@ -163,7 +170,7 @@ def _to_chunk(label: str, zones: Mapping[str, str], among: Sequence[str], table:
 
 
 def _spark_type(dtype: pl.DataType) -> types.DataType:
-    """Return Spark's type for a result. An all-null column becomes doubles, since Spark can't save its null type."""
+    """Return the Spark type for `dtype`. The null type becomes double, because Spark cannot save a null type."""
     if isinstance(dtype, pl.Struct):
         return types.StructType([types.StructField(field.name, _spark_type(field.dtype)) for field in dtype.fields])  # type: ignore[arg-type]
     if isinstance(dtype, pl.Datetime):
@@ -178,7 +185,7 @@ def _to_arrow(values: pl.Series, dtype: types.DataType) -> pa.Array:
 
 
 def _arrow_type(dtype: types.DataType) -> pa.DataType:
-    # PySpark's versions differ in how `to_arrow_type` is given a zone, so zoned timestamps are handled here.
+    # Zoned timestamps are handled here, because the time zone argument of `to_arrow_type` varies by PySpark version.
     if isinstance(dtype, types.StructType):
         return pa.struct([(field.name, _arrow_type(field.dataType)) for field in dtype.fields])
     return pa.timestamp("us", "UTC") if isinstance(dtype, types.TimestampType) else to_arrow_type(dtype)

@@ -1,4 +1,8 @@
-"""Runs a job on Spark. Pieces cross each shuffle as Arrow in a binary column, so Spark moves a few large values."""
+"""Runs a partitioned computation of features on Spark.
+
+Data is shuffled as whole Arrow tables, each stored in one binary cell, so Spark moves a few large values instead of
+many rows.
+"""
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,13 +26,16 @@ from plainfeat.backends.partitions.survey import Survey
 from plainfeat.errors import PlainfeatError
 from plainfeat.progress import Progress, silently
 
-# The kind of piece that holds all the rows' own columns. They travel with the other pieces, since reading the rows a
-# second time might give them in another order.
+# This kind of `Piece` holds prediction rows with all their original columns. These pieces travel through Spark's
+# shuffles with the other data, because a second read of the rows might return them in a different order.
 _ORIGINAL = "original"
 
 
 class _Parcel(NamedTuple):
-    """A piece whose frame is serialised as Arrow. `checksum` shows if two readings of a chunk of rows differed."""
+    """A `Piece` (a part of a table) whose data is serialised as Arrow bytes, so that Spark can shuffle it.
+
+    `checksum` is used to detect that Spark read a chunk of rows twice and got different data.
+    """
 
     bucket: int
     kind: str
@@ -52,7 +59,11 @@ _ARROW_SCHEMA = pa.schema({name: _ARROW_TYPES[kind] for name, kind in _Parcel.__
 
 
 def read_summary(log: PartitionedLog, progress: Progress) -> ScanSummary:
-    """Return a log's summary. If it only counts records with a null key or time, Spark finds those first."""
+    """Scan an event log, and return its summary.
+
+    If no samples are wanted, only the records with a missing key or time matter. Spark then filters to those records
+    first, which is faster.
+    """
     scan = log.survey.scan
     if isinstance(scan, SparkScan) and not log.choosers and (names := _key_and_time_if_plain(log)):
         if (scan := scan.where_any_is_null(names)).frame.isEmpty():
@@ -62,18 +73,21 @@ def read_summary(log: PartitionedLog, progress: Progress) -> ScanSummary:
 
 
 def collect_aggregates(job: Job) -> Iterator[Piece]:
-    """Do steps 1 and 2 for rows that are on this machine, and fetch the aggregates."""
+    """For prediction rows that are on this machine, compute the aggregates on Spark and fetch them."""
     session = next(scan.frame.sparkSession for log in job.logs if isinstance(scan := log.survey.scan, SparkScan))
     rows = _split(job.rows, job.row_pieces, job.row_bytes, session)
     return (_Parcel(*row).piece for row in _aggregate(job, rows).toLocalIterator())
 
 
 def results(job: Job) -> DataFrame:
-    """Return the rows in order, with their own columns and then the results. A result replaces a column of its name."""
+    """Return a Spark DataFrame of the prediction rows, in their original order, with the result columns added.
+
+    A result column replaces an input column that has the same name.
+    """
     rows = job.rows.scan
     assert isinstance(rows, SparkScan)
     names, size = rows.table.names, chunk_rows(job.row_bytes)
-    # Serverless Spark refuses to show its settings, so this one is found by trying.
+    # Serverless Spark hides its settings. To test if column names are case-sensitive, drop "ID" from a frame with "id".
     fold: Callable[[str], str] = str if rows.frame.sparkSession.range(0).drop("ID").columns else str.lower
     replaced = set(map(fold, job.empty_results.columns))
     kept = [position for position, name in enumerate(names) if fold(name) not in replaced]
@@ -104,7 +118,8 @@ def results(job: Job) -> DataFrame:
     pieces = rows.frame.mapInArrow(split, _SCHEMA)
     if job.logs:
         count = rows.partition_count()
-        # If there are more partitions when Spark reads the rows again, the last takes the rest, and the order holds.
+        # Spark may read the rows into more partitions than `count`. The extra partitions are merged into the last one,
+        # which keeps the rows in order.
         partition = functions.least(functions.shiftright("chunk", CHUNK_BITS), functions.lit(count - 1)).cast("int")
         pieces = _aggregate(job, pieces).repartitionById(count, partition).sortWithinPartitions("chunk")
     leading = [(names[position], rows.frame.schema[position].dataType) for position in kept]
@@ -121,7 +136,7 @@ def map_buckets(
 
 
 def _aggregate(job: Job, row_pieces: DataFrame) -> DataFrame:
-    """Do step 1 for the logs, and then step 2. Each of Spark's partitions is one bucket."""
+    """Split the logs into hash buckets, one per Spark partition, and compute the aggregates for `row_pieces`."""
 
     def aggregate(batches: Batches) -> Batches:
         bucket, held, checksums = frames.begin_task().partitionId(), [], {}
@@ -150,7 +165,7 @@ def _split_log(log: PartitionedLog, session: SparkSession) -> DataFrame:
 def _split(
     table: Survey, split: Callable[[Chunk], Iterable[Piece]], row_bytes: float, session: SparkSession
 ) -> DataFrame:
-    """Return a DataFrame of the pieces into which `split` cuts each chunk of a table, which may be local."""
+    """Apply `split` to each chunk of a local or Spark table, and return the pieces as a Spark DataFrame."""
 
     def pack(chunk: Chunk) -> list[pa.RecordBatch]:
         return list(_pack(map(_Parcel.of, split(chunk))))
@@ -167,7 +182,10 @@ def _split(
 
 
 def _key_and_time_if_plain(log: PartitionedLog) -> list[str]:
-    """Return the log's key and time columns, if only a stored null can make their values missing, or else nothing."""
+    """Return the names of the log's key and time columns, if `IS NULL` finds all their missing values.
+
+    Otherwise return an empty list. For example, `IS NULL` does not find a code such as -999 that means "missing".
+    """
     spec, table = log.spec, log.survey.reader.open(log.survey.examples)
     names = [*spec.key, str(spec.time)]
     if any(name in dict(spec.derived) or spec.column(name).codes for name in names):

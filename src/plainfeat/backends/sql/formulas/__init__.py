@@ -1,1 +1,1 @@
-"""The SQL of formulas over one row or one record."""
+"""Translates row-level formulas to SQL. Aggregates are handled elsewhere."""

@@ -1,6 +1,7 @@
-"""Arithmetic that gives null in place of NaN or infinity.
+"""SQL arithmetic that gives null instead of NaN or infinity.
 
-Most databases return those values, which are then replaced. PostgreSQL raises an error, so its inputs are tested first.
+Most databases return NaN or infinity, and the SQL then replaces that result with null. PostgreSQL raises an error
+instead, so for PostgreSQL the SQL tests the operands before it does the arithmetic.
 """
 
 import math
@@ -12,7 +13,7 @@ from plainfeat.backends.sql.dialects import Sql
 from plainfeat.backends.sql.query import Relation
 from plainfeat.backends.sql.values import Value, finite_or_null, number
 
-# The logarithms of the largest and smallest floats, moved slightly inward so that rounding can't cross the limits.
+# The logarithms of the largest and smallest positive floats, each with a small safety margin for rounding errors.
 _LARGEST_LOG, _SMALLEST_LOG = round(math.log(sys.float_info.max) - 1e-9, 10), math.ceil(math.log(math.ulp(0)))
 
 
@@ -21,7 +22,8 @@ def add(r: Relation, a: Value, b: Value, sign: str = "+") -> Value:
         return number(r.sql(f"a {sign} b", a=a.sql, b=b.sql), a.is_moderate and b.is_moderate)
     if not r.dialect.is_strict:
         return number(finite_or_null(r, r.sql(f"a {sign} b", a=a.sql, b=b.sql), "sum" if sign == "+" else "difference"))
-    # Halves are tested, since they can't overflow. A small term can't cause an overflow, and its half could underflow.
+    # The test for overflow adds a / 2 and b / 2, which cannot overflow. It is skipped if |a| or |b| is below 1: such a
+    # term cannot cause an overflow, and halving it could underflow.
     is_safe = f"CASE WHEN ABS(a) < 1 OR ABS(b) < 1 THEN TRUE ELSE ABS(a / 2 {sign} b / 2) <= half END"
     return number(r.sql(f"CASE WHEN {is_safe} THEN a {sign} b END", a=a.sql, b=b.sql, half=sys.float_info.max / 2))
 
@@ -77,12 +79,15 @@ def exponential(r: Relation, x: Value) -> Value:
 
 
 def _log_size(r: Relation, x: Sql) -> Sql:
-    """Return the logarithm of the absolute value. It is null for 0, which can't cause an overflow."""
+    """Return SQL for ln(|x|), which is used to predict an overflow. It is null for 0, which cannot cause one."""
     return r.sql("LN(ABS(NULLIF(x, 0)))", x=x)
 
 
 def _in_range(r: Relation, result: Sql, log_size: Sql, hint: str) -> Value:
-    """Return `result`, or null if it overflows. `log_size` tells that beforehand, for a database that would raise."""
+    """Return SQL that gives `result`, or null if `result` overflows.
+
+    PostgreSQL raises an error on overflow, so its SQL first tests `log_size`, which is ln(|result|).
+    """
     if not r.dialect.is_strict:
         return number(finite_or_null(r, result, hint))
     template = "CASE WHEN size > largest THEN NULL WHEN size < smallest THEN 0 ELSE result END"

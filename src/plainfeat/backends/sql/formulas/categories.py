@@ -1,4 +1,4 @@
-"""Row formulas that make labels or look values up in a list: bands, pairs, look-up tables, words and holidays."""
+"""SQL for categorical formulas: bins, pairs of categories, lookup tables, word matches and holidays."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from plainfeat.engine.formulas.operands import constant
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
 from plainfeat.tables.readings import foldings
 
-# A CASE tries its branches one by one, so a longer list is joined as a table, or searched by halves.
+# The most branches to write in one CASE, which tries them one by one. Longer lists use a join or a binary search.
 _MOST_BRANCHES = 12
 
 
@@ -26,7 +26,7 @@ def floor(r: Relation, operand: SqlOperand) -> Value:
     x, largest = r.name_if_long(operand.number().sql, "unrounded"), LARGEST_WHOLE
     rounded = r.sql("CASE WHEN ABS(x) < largest THEN CAST(FLOOR(x) AS BIGINT) END", x=x, largest=largest)
     if operand.type in (Type.EXACT, Type.UNKNOWN):
-        # A stored whole number may have more digits than a float can hold.
+        # A very large integer would lose digits if it were converted to a float, so it is cast directly to BIGINT.
         is_long = r.sql("ABS(x) >= exact AND ABS(x) < largest", x=x, exact=float(LARGEST_EXACT_FLOAT), largest=largest)
         rounded = r.dialect.case([(is_long, r.sql("CAST(x AS BIGINT)", x=operand.exact_number()))], rounded)
     return Value(rounded, Type.COUNT)
@@ -67,10 +67,13 @@ def mentions(r: Relation, text: SqlOperand, word: SqlOperand) -> Value:
 
 
 def with_known_spelling(r: Relation, text: Sql, known: Mapping[str, str]) -> Sql:
-    """Replace text by the known label that differs from it only in letter case or spacing, if there is one."""
+    """Return SQL that respells `text` as in the training data: "new york" becomes "New York".
+
+    Text that was not seen in training is unchanged.
+    """
     text, letters = r.name(text, "spelled"), set("".join(known))
     changes = {chr(code): new for code, new in foldings().items() if letters.issuperset(new)}
-    # TRANSLATE drops the characters for which its last argument is too short.
+    # TRANSLATE(x, 'abc', 'AB') deletes 'c', which has no replacement. So the characters to delete must be sorted last.
     short = sorted((old for old, new in changes.items() if len(new) < 2), key=lambda old: not changes[old])
     form = r.dialect.call("TRANSLATE", [text, "".join(short), "".join(changes[old] for old in short)])
     for old, new in changes.items():
@@ -80,7 +83,7 @@ def with_known_spelling(r: Relation, text: Sql, known: Mapping[str, str]) -> Sql
 
 
 def holiday(operation: str, r: Relation, time: SqlOperand, place: SqlOperand, frozen: SqlOperand) -> Value:
-    """Write "is_holiday", "days_to_holiday" or "days_since_holiday", from the list of days that is `frozen`."""
+    """Return SQL for "is_holiday", "days_to_holiday" or "days_since_holiday". `frozen` holds the holiday dates."""
     holidays = read_holidays(str(frozen.constant))
     wall = r.name(times.local_time(r, time.time()), "wall")
     day = r.name(times.units_since_epoch(r, wall, DAY_SECONDS), "day_number", "Days since 1970.")
@@ -90,13 +93,13 @@ def holiday(operation: str, r: Relation, time: SqlOperand, place: SqlOperand, fr
     if operation == "is_holiday":
         return Value(r.dialect.is_in(day, days), Type.FLAG)
     if operation == "days_since_holiday":
-        # With time reversed, the previous holiday is the next one.
+        # Negating all the day numbers turns the previous holiday into the next one, so the same search can be used.
         day, days = r.name(r.sql("-x", x=day), "day_number_backward"), [-own for own in reversed(days)]
     return Value(r.sql("CAST(upcoming - x AS BIGINT)", upcoming=_first_from(r, day, days), x=day), Type.COUNT)
 
 
 def _first_from(r: Relation, x: Sql, ordered: Sequence[int]) -> Sql:
-    """Return the first of the ordered numbers that is at least `x`, by a binary search."""
+    """Return SQL for the first number in `ordered` that is at least `x`. A long list uses a binary search."""
     if len(ordered) <= _MOST_BRANCHES:
         return r.dialect.case((r.sql("a <= b", a=x, b=limit), limit) for limit in ordered)
     low, high = ordered[: len(ordered) // 2], ordered[len(ordered) // 2 :]
@@ -104,7 +107,7 @@ def _first_from(r: Relation, x: Sql, ordered: Sequence[int]) -> Sql:
 
 
 def _look_up(r: Relation, label: Sql, entries: Mapping[str, float | str], about: str) -> Sql:
-    """Return the entry for the label, or null if the label is not listed."""
+    """Return SQL that gives the value of `label` in the mapping `entries`, or null if it is not there."""
     if len(entries) <= _MOST_BRANCHES:
         return _by_label(r, label, entries)
     listed = Constants(r.query, "listed", about, entries.items(), ["listed_label", "listed_value"])

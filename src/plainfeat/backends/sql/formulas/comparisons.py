@@ -1,4 +1,4 @@
-"""Row formulas that compare two values of any one type, or choose between them."""
+"""SQL for formulas that compare two values of the same type, or choose between them."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +11,7 @@ from plainfeat.engine.formulas.operands import read_time
 from plainfeat.errors import PlainfeatError
 from plainfeat.tables.parsing.numbers import LARGEST_EXACT_FLOAT
 
-# Makes one SQL expression out of two.
+# A function that combines two SQL expressions into one.
 Combine = Callable[[Sql, Sql], Sql]
 _MIXED_ZONES = 'A formula chooses between two columns of which only one has a time zone. Declare kind="date" or a zone.'
 
@@ -37,7 +37,7 @@ def compare(sign: str, r: Relation, left: SqlOperand, right: SqlOperand) -> Valu
     as_times = [_time_in_text(r, value) or value for value in (a, b)]
     if Type.UNKNOWN not in types or any(value.type is Type.TEXT for value in as_times):
         return Value(as_texts(left.text(), right.text()), Type.FLAG)
-    # Only the database knows the type, so there is a branch for times, for text and for numbers.
+    # The column's type is not known until the query runs, so the SQL has separate branches for times, text and numbers.
     unknown = a if a.type is Type.UNKNOWN else b
     is_text = True if Type.TEXT in types else values.has_type(r, unknown, "is_text")
     branches = [(values.has_type(r, unknown, "is_time"), compared(*times.comparable_instants(r, *as_times)))]
@@ -48,7 +48,10 @@ def compare(sign: str, r: Relation, left: SqlOperand, right: SqlOperand) -> Valu
 
 
 def _if_one_is_single(r: Relation, compared: Combine, a: Value, b: Value) -> list[tuple[Condition, Sql]]:
-    """Return a CASE branch for when exactly one number has single precision. It is compared by its printed value."""
+    """Return a CASE branch that compares `a` and `b` when exactly one of them is a single-precision float.
+
+    That float is converted through text first, so that a single-precision 0.7 equals a double-precision 0.7.
+    """
     differ = r.sql("a <> b", a=values.has_type(r, a, "is_single"), b=values.has_type(r, b, "is_single"))
     return [(differ, compared(values.as_float_if_number(r, a), values.as_float_if_number(r, b)))]
 
@@ -77,7 +80,7 @@ def when(r: Relation, condition: SqlOperand, then: SqlOperand, otherwise: SqlOpe
 
 
 def _choose(r: Relation, first: SqlOperand, second: SqlOperand, choose: Combine) -> Value:
-    """Convert two operands to one type, and return the result of `choose`, which picks one of them in each row."""
+    """Convert `first` and `second` to a common type. `choose` then writes the COALESCE or CASE that picks one."""
     types = {first.type, second.type} - {Type.NULL}
     if Type.PAIR in types:
         raise (first if first.type is Type.PAIR else second).type_error("plain values")
@@ -89,7 +92,7 @@ def _choose(r: Relation, first: SqlOperand, second: SqlOperand, choose: Combine)
     if types & NUMBERS and types & {Type.FLOAT, Type.FLAG}:
         a, b = first.number(), second.number()
         sql = choose(a.sql, b.sql)
-        # In PostgreSQL, a choice between constants would give a decimal.
+        # Without the cast, PostgreSQL would return a decimal instead of a float if both choices are constants.
         is_cast = r.dialect.is_strict and all(part.constant is not None or part.sql.key == "null" for part in (a, b))
         return Value(r.sql("CAST(x AS DOUBLE)", x=sql) if is_cast else sql, Type.FLOAT)
     if types & NUMBERS:
@@ -101,7 +104,8 @@ def _choose(r: Relation, first: SqlOperand, second: SqlOperand, choose: Combine)
     model = next((value for value in (a, b) if value.type is Type.UNKNOWN), b if a.type is Type.NULL else a)
     sql = choose(a.sql, b.sql)
     if a.type is b.type is Type.UNKNOWN:
-        # The database would read an unzoned time on the session's clock, which is right only for a date.
+        # The query must fail if only one of the two columns has a time zone. The database would read the column without
+        # a time zone in the session's time zone, which is acceptable only for dates.
         clash: Condition = r.sql("a <> b", a=values.has_type(r, a, "is_zoned"), b=values.has_type(r, b, "is_zoned"))
         if a.zoning.if_zoned is b.zoning.if_zoned is None:
             clash = all_of(clash, times.is_timestamp(r, a), times.is_timestamp(r, b))
@@ -121,7 +125,7 @@ def _choose_time(r: Relation, a: Value, b: Value, choose: Combine) -> Value:
 
 
 def _aligned_with(r: Relation, time: Value, other: Value) -> Sql:
-    """Make a date mean its midnight in the zone of `other`. A database would use the session's zone."""
+    """Return SQL for `time`. A date becomes midnight in the time zone of `other`, not that of the session."""
     has_no_zone = True if _is_naive_constant(time) else values.has_type(r, time, "is_date")
     if other.zoning.if_zoned is None or (is_moved := all_of(has_no_zone, times.is_zoned(r, other))) is False:
         return time.sql
@@ -134,7 +138,10 @@ def _is_naive_constant(value: Value) -> bool:
 
 
 def _comparable_numbers(left: SqlOperand, right: SqlOperand) -> tuple[Sql, Sql]:
-    """Return both operands as floats, unless floats could make two different long whole numbers equal."""
+    """Return SQL for the two operands as comparable numbers, which are normally floats.
+
+    If they might be very large integers, they keep their exact types, because two integers could round to one float.
+    """
     types = {left.type, right.type}
     if types == {Type.FLAG}:
         return left.condition(), right.condition()
@@ -151,13 +158,13 @@ def _is_long(operand: SqlOperand) -> bool:
 
 
 def as_time(operand: SqlOperand) -> Value:
-    """Return the operand as a time. A constant may be ISO text."""
+    """Return `operand` as a time value. A text constant in ISO format, such as "2024-01-31", is parsed."""
     text = operand.constant
     return values.constant(operand.r, read_time(text)) if isinstance(text, str) else operand.time()
 
 
 def _time_in_text(r: Relation, value: Value) -> Value | None:
-    """Return the time that a text constant spells, if it spells one."""
+    """Parse `value` as a time if it is a text constant such as "2024-01-31". Otherwise return None."""
     if isinstance(value.constant, str) and "-" in value.constant:
         with suppress(PlainfeatError):
             return values.constant(r, read_time(value.constant))

@@ -1,4 +1,4 @@
-"""The SQL of each row formula in `definitions.rules.OPERATIONS`."""
+"""Translates each operation in `definitions.rules.OPERATIONS` (such as add, compare or weekday) to SQL."""
 
 import math
 from collections.abc import Callable
@@ -33,7 +33,7 @@ def _on_numbers(function: Callable[..., Value]) -> Writer:
 
 
 def _numeric(template: str) -> Writer:
-    """Return the writer for a template on the numbers `a` and `b`. The result must not be able to overflow."""
+    """Return a function that fills `template` with the numbers `a` and `b`. It has no guard against overflow."""
     return _on_numbers(lambda r, *parts: number(r.sql(template, **{"ab"[n]: x.sql for n, x in enumerate(parts)})))
 
 
@@ -77,7 +77,7 @@ def _subtract(r: Relation, left: SqlOperand, right: SqlOperand) -> Value:
         return _elapsed(r, comparisons.as_time(left), comparisons.as_time(right), DAY_SECONDS)
     if types != {Type.UNKNOWN}:
         return arithmetic.subtract(r, left.number(), right.number())
-    # Only the database knows whether these are numbers or times, so there is a branch for each.
+    # These columns may hold numbers or times, which is unknown until the query runs. So the SQL handles both.
     a, b = left.value(), right.value()
     difference = arithmetic.subtract(r, *(number(r.name(values.as_float_if_number(r, x), "number")) for x in (a, b)))
     either = r.dialect.case([(has_type(r, a, "is_time"), _elapsed(r, a, b, DAY_SECONDS).sql)], difference.sql)

@@ -1,1 +1,1 @@
-"""The SQL that joins rows to their records, and summarises each window."""
+"""SQL that joins each prediction row to its records in an event log, and aggregates them over time windows."""

@@ -20,15 +20,17 @@ from plainfeat.definitions.windows import FirstEvents, LastEvents
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.kernels.inputs import CANCELLED
 
-# After this many half-lives a weight is practically 0, and PostgreSQL would soon raise an underflow.
+# In a decayed sum or mean, records older than this many half-lives get weight 0. Tiny weights raise errors in
+# PostgreSQL.
 _MOST_HALF_LIVES = 800
 
 
 @dataclass(frozen=True)
 class KnownRecords:
-    """Records, each beside a row that knew it. Those with the same `group` are aggregated together.
+    """Pairs of a prediction row and an event record that was already known at the row's prediction time.
 
-    `position` writes each record's rank in the order of `latest`. Ranking is costly, so it is done only if needed.
+    `group` holds the GROUP BY columns. `position` returns SQL for each record's rank, from oldest to newest. It is a
+    function because ranking is slow, and only some aggregates need it.
     """
 
     scope: SqlScope
@@ -40,10 +42,11 @@ class KnownRecords:
 
 @dataclass
 class SqlAggregate:
-    """One aggregate over each row's window, from `start` to `end`, with the building blocks for its SQL.
+    """Writes the SQL for one aggregate, such as a sum, over each prediction row's time window.
 
-    SQL's aggregate functions are computed in `totals`, and combined in `results`.
-    `is_observed` says whether the row has a key and a time, and its window was at least partly observed.
+    - `totals`: the GROUP BY subquery, which computes SQL functions such as SUM and COUNT.
+    - `results`: the subquery that combines those totals into the final value, such as a sum divided by a count.
+    - `is_observed`: true if the row has a key and a prediction time, and the log covers some of the row's window.
     """
 
     node: Aggregate
@@ -55,7 +58,7 @@ class SqlAggregate:
     end: Sql
     observed_from: Sql | None = None
     is_observed: Condition = True
-    # The aggregate's sentence is the comment on its first total only.
+    # An aggregate may need several SQL columns, such as a sum and a count. Only the first gets a SQL comment.
     _has_comment: bool = field(default=False, init=False)
 
     def write(self) -> Value:
@@ -76,7 +79,7 @@ class SqlAggregate:
 
     @cached_property
     def value(self) -> Value:
-        """Each record's value of the argument. With no argument, every record has a different value."""
+        """The SQL for the value to aggregate. If there is no argument, it is each record's unique rank."""
         if self.node.argument is None:
             return Value(self.records.position(), Type.COUNT)
         value = self.argument.value()
@@ -87,7 +90,7 @@ class SqlAggregate:
 
     @cached_property
     def hint(self) -> str:
-        """The start of the names of this aggregate's columns, such as "sum_amount_30d_back_1"."""
+        """The prefix for the names of this aggregate's SQL columns, such as "sum_amount_30d_back_1"."""
         node = self.node
         settings = [(name, setting) for name, setting in vars(node.window).items() if setting]
         window = [f"{name}_{setting}" if isinstance(setting, int) else str(setting) for name, setting in settings]
@@ -101,7 +104,7 @@ class SqlAggregate:
 
     @cached_property
     def inside(self) -> Condition:
-        """Whether a record passes the filter and lies in the window."""
+        """The SQL condition that a record passes the aggregate's filter and is inside its window."""
         r, window, time, passes = self.r, self.node.window, self.records.time, self.passes_filter
         if isinstance(window, FirstEvents | LastEvents):
             running_count = r.sql("COUNT(x)", x=r.dialect.case([(passes, 1)]))
@@ -115,13 +118,16 @@ class SqlAggregate:
         return all_of(self.inside, self.r.sql("x IS NOT NULL", x=x))
 
     def elapsed(self, r: Relation, earlier: Sql, later: Sql) -> Sql:
-        """Return the time between two instants, in the unit that is the aggregate's setting."""
+        """Return SQL for the time from `earlier` to `later`, in the unit that this aggregate uses, such as days."""
         unit = self.node.setting
         seconds = unit.seconds if isinstance(unit, Duration) else ELAPSED_SECONDS[str(unit)]
         return times.elapsed(r, earlier, later, seconds)
 
     def total(self, template: str, suffix: str = "", *, where: Condition = True, **arguments: Argument) -> Sql:
-        """Return the column of an SQL aggregate function over the records that are `inside` and satisfy `where`."""
+        """Add a SQL aggregate function, such as "SUM(x)", to the GROUP BY subquery, and return its column.
+
+        The function sees only the records that are inside the window, pass the aggregate's filter, and satisfy `where`.
+        """
         inside = all_of(self.inside, where)
         template = template if "WHERE inside" in template else f"{template} FILTER (WHERE inside)"
         sql = self.r.dialect.sql(template, inside=inside, **arguments)
@@ -131,22 +137,32 @@ class SqlAggregate:
         return self.totals.add(sql, f"{self.hint}_{suffix}", about)
 
     def over(self, function: Sql, hint: str, *also_by: Sql, latest_first: bool | None = None) -> Sql:
-        """Return a window function over the row's records. They are ordered only if `latest_first` is given."""
+        """Apply a SQL window function to each prediction row's records.
+
+        `also_by` lists extra columns for the PARTITION BY.
+        """
         order = [] if latest_first is None else [(self.records.position(), latest_first)]
         return self.r.name(window_function(function, [*self.records.group, *also_by], order), hint)
 
     def previous(self, x: Sql, among: Condition, hint: str) -> Sql:
-        """Return `x` of the previous record, among the records that satisfy the condition."""
+        """Return SQL for the value of `x` in the previous record, counting only the records that satisfy `among`."""
         parts = [] if among is True else [self.r.name(self.r.sql("COALESCE(x, FALSE)", x=among), "counted")]
         return self.over(self.r.sql("LAG(x)", x=x), hint, *parts, latest_first=False)
 
     def or_if_empty(self, total: Sql, empty: Argument) -> Sql:
-        """Return the total, with `empty` for an observed window that has no records."""
+        """Return SQL that gives `total`, or the default `empty` (such as 0) if the time window has no records.
+
+        The result is null if the prediction row has no key or no time, or if its window is entirely outside the event
+        log's time range.
+        """
         return self.r.dialect.case([(self.is_observed, self.results.sql("COALESCE(x, empty)", x=total, empty=empty))])
 
 
 def window_function(function: Sql, group: Sequence[Sql], order: Sequence[tuple[Sql, bool]]) -> Sql:
-    """Return `function OVER (...)`. `order` pairs each key with whether it descends. Nulls sort lowest."""
+    """Return `function OVER (PARTITION BY group ORDER BY order)`.
+
+    Each item of `order` is (sort key, is descending). Nulls count as the lowest values.
+    """
     keys = [exp.Ordered(this=key.copy(), desc=down or None, nulls_first=not down) for key, down in dict(order).items()]
     partition = [part.copy() for part in dict.fromkeys(group)]
     return exp.Window(this=function, partition_by=partition, order=exp.Order(expressions=keys) if keys else None)
@@ -170,7 +186,7 @@ def _sum_or_zero(a: SqlAggregate, x: Sql) -> Sql:
 
 def _mean(a: SqlAggregate) -> Sql:
     total = a.results.name(_sum(a, a.number), f"{a.hint}_sum")
-    # Equal values must have exactly that value as their mean, whatever their sum rounds to.
+    # If all the values are equal, return that value, because sum / count could have a rounding error.
     template = "CASE WHEN lowest = highest THEN lowest ELSE total / NULLIF(n, 0) END"
     return a.results.sql(template, total=total, n=a.total("COUNT(x)", "count", x=a.number), **_extremes(a))
 
@@ -200,7 +216,8 @@ def _range(a: SqlAggregate) -> Value:
 
 
 def _std(a: SqlAggregate) -> Sql:
-    # Rounding can give equal values a tiny spread, which would make a ratio to that spread huge.
+    # Equal values must give exactly 0. Rounding could give a tiny result, and a feature that divides by it would be
+    # huge.
     template = "CASE WHEN lowest = highest THEN spread * 0 ELSE spread END"
     spread = a.results.sql(template, spread=a.total("STDDEV_SAMP(x)", "stddev_samp", x=a.number), **_extremes(a))
     return finite_or_null(a.results, spread, a.hint)
@@ -262,7 +279,10 @@ def _longest_gap(a: SqlAggregate) -> Sql:
 
 
 def _age_at_latest_value(a: SqlAggregate) -> Sql:
-    """Return each record's age at the latest record that has a value. Its age at the row's time would lose digits."""
+    """Return SQL for each record's age, measured from the window's latest record with a non-null value.
+
+    Ages measured from the prediction time would be larger, and would lose numerical precision.
+    """
     latest = a.over(a.r.sql("MAX(x)", x=a.r.dialect.case([(a.inside_with(a.number), a.records.time)])), "latest_time")
     return a.r.name(a.elapsed(a.r, a.records.time, latest), "age")
 

@@ -1,4 +1,4 @@
-"""The join of each row to its known records of one table, which all the aggregates of that table share."""
+"""Joins each prediction row to the records that were known at its prediction time, with one join per table."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -27,17 +27,22 @@ from plainfeat.definitions.windows import (
 )
 from plainfeat.engine.windows.queries import Edge, edges_of
 
-# Few histories are long enough to have many longer slices, so such slices would only add lines to the query.
+# To speed up the join, time is cut into slices as long as the longest window, and the slice number is added to the join
+# key. This is done only for slices up to this length, because most event logs would span too few longer ones.
 _LONGEST_SLICE_SECONDS = 200 * DAY_SECONDS
-# Margins for the length of a calendar window: a month can be 2% longer than average, and clocks have jumped by a day.
+# Safety margins for the length of a calendar window. The factor covers a month that is longer than average. The extra
+# seconds cover time zone changes, which have sometimes been a whole day.
 _CALENDAR_STRETCH, _CLOCK_JUMP_SECONDS = 1.05, 2 * DAY_SECONDS
 
 
 class RecordJoin:
-    """Joins the rows to one table, and writes its aggregates.
+    """Joins the prediction rows to the records of one table, and writes the SQL for that table's aggregates.
 
-    `aggregates` lists all that will be written, which decides how far the join reaches. Either they all look back, or
-    they all look ahead in a scheduled table. `features` decide the order of tied records.
+    `aggregates` lists all the aggregates in advance, so that the join can skip records that none of them needs. The
+    aggregates must all use past records, or all use scheduled future records (such as bookings).
+
+    `features` lists all the features in the query. The columns that they read decide the order of records with equal
+    times.
     """
 
     def __init__(
@@ -52,7 +57,7 @@ class RecordJoin:
         stored = replace(rows, r=table, spec=spec.stored, table=table, at=self._at)
         key_and_time, start = [*row_scope.key(spec.on), self._at.instant], self._observed_from
         same_key = row_scope.joins_to(spec.on, stored)
-        # Rows that agree on these columns have the same aggregates, so the work is done once for them all.
+        # Rows with equal values in these columns have the same aggregates, so those are computed only once.
         self._group = list(dict.fromkeys([*key_and_time, *filter(None, [start])]))
         has_both = all_of(*(r.sql("x IS NOT NULL", x=part) for part in key_and_time))
         self._has_key_and_time = r.name(cast("Sql", has_both), "has_key_and_time")
@@ -93,7 +98,11 @@ class RecordJoin:
         return self._round_down(r.name(times.instant_of(value, self._at.clock), "observed_from"), "observed_from")
 
     def _round_down(self, instant: Sql, hint: str) -> Sql:
-        """Round one of the rows' instants down to midnight, if the table's times are dates."""
+        """Round `instant`, a timestamp of the prediction rows, down to midnight if the joined table has only dates.
+
+        A record with only a date is known when that day ends. So records from the day of the prediction must not be
+        used.
+        """
         r, spec, clock, name = self._rows, self._spec, self._at.clock, str(self._spec.time)
         kind = self._table.type_of(name, spec.stored.column(name), Type.TIME)
         if (has_dates := has_type(r, Value(self._table.typed_null(name), kind), "is_date")) is False:
@@ -105,7 +114,7 @@ class RecordJoin:
         return r.name(r.dialect.case([(has_dates, midnight)], instant), f"{spec.name}_{hint}")
 
     def _bounds(self, window: Window) -> tuple[Sql | None, Sql]:
-        """Return the start and end of each row's window. The start is None unless the window is a span of time."""
+        """Return SQL for the start and end of each window. A window such as "all history" has no start."""
         start, end = edges_of(window)
         return None if start is None else self._time_of(start), self._time_of(end)
 
@@ -124,7 +133,7 @@ class RecordJoin:
         return time
 
     def _pair(self, stored: SqlScope, time: Sql, same_key: Sql, aggregates: Sequence[Aggregate]) -> "_Pairs":
-        """Join the rows to the records that any of the aggregates could need, and to as few others as possible."""
+        """Join each prediction row to the records that its aggregates could need, and to few others."""
         r, spec, now = self._rows, self._spec, self._now
         plan_ends = [self._bounds(node.window)[1] for node in aggregates if isinstance(node.window, Planned)]
         until = r.name(r.dialect.extreme("GREATEST", [now, *plan_ends]), "planned_until")
@@ -141,7 +150,8 @@ class RecordJoin:
             earliest = r.name(r.dialect.extreme("LEAST", starts), f"{spec.name}_earliest")
             is_needed.append(r.sql("a >= b", a=time, b=earliest))
         if latest := {node: count for node, count in counts.items() if count}:
-            # Ranking tied records is costly, and doesn't matter if only the time of the latest event is needed.
+            # Breaking ties between records with equal times is slow. It is skipped if only the latest time is needed,
+            # because ties do not affect that time.
             needs_order = any(n.function != "time_since_latest" or isinstance(n.window, LastEvents) for n in latest)
             order = self._position(stored, time) if needs_order or spec.role != "events" else time
             lead = r.sql("LEAD(x, n)", x=time, n=max(latest.values()))
@@ -155,7 +165,7 @@ class RecordJoin:
         return pairs
 
     def _known(self, spec: TableSpec, scope: SqlScope, time: Sql) -> KnownRecords:
-        """Return the records that each row knew at its prediction time."""
+        """Filter the joined records to those that were known at each row's prediction time."""
         if spec.rollup is not None:
             return self._roll_up(spec, self._known(spec.rollup.source, scope, time))
         r, position = scope.r, partial(self._position, scope, time)
@@ -176,14 +186,15 @@ class RecordJoin:
         return replace(records, scope=replace(records.scope, r=kept))
 
     def _position(self, scope: SqlScope, time: Sql) -> Sql:
-        """Return each stored record's rank among those of its key, in the order of `latest`."""
+        """Return SQL for each record's rank among the records with the same key, from oldest to newest."""
         table, spec, order = self._table, self._spec.stored, [time]
         if spec.record_known.known_column is not None:
             known = scope.end_of(spec.wait_for(spec.record_known), self._at)
             order += filter(None, (known.day, known.instant))
         if spec.order is not None:
             order += sort_keys(table, scope.unmasked().operand(Col(spec.order), "order").value())
-        # The remaining ties are broken as `backends.ties` describes, with dates and timestamps last.
+        # Records that are still tied are ordered by the columns that the features read. Date and timestamp columns come
+        # last. They may hold future times, which must not decide which record's other values count as the latest.
         time_keys = []
         for name in tie_columns(spec.name, self._features):
             if name not in (*spec.key, spec.time, spec.known) and not scope.route_to(name):
@@ -199,7 +210,10 @@ class RecordJoin:
         return table.name(ranking, f"{spec.name}_place", about)
 
     def _roll_up(self, spec: TableSpec, lines: KnownRecords) -> KnownRecords:
-        """Group each row's known records, such as the lines of orders, into the records of the rollup `spec`."""
+        """Group records into larger records, such as order lines into orders, as the rollup `spec` defines.
+
+        Each prediction row gets its own grouping, which uses only the records known at its prediction time.
+        """
         rollup, r = spec.rollup, lines.scope.r
         assert rollup is not None
         by = [r.name(lines.scope.operand(Col(name), "by").value().sql, name) for name in rollup.by]
@@ -223,7 +237,10 @@ class RecordJoin:
 
 
 class _Pairs(Relation):
-    """The records, each beside every distinct row that may see it. `downstream` lists the relations made from this."""
+    """The join of a table's records to the prediction rows.
+
+    `downstream` lists this join and the subqueries that read from it.
+    """
 
     def __init__(self, records: StoredTable, rows: StoredTable, on: Condition) -> None:
         about = f"Each of those with its earlier records of {records.table}."
@@ -233,9 +250,11 @@ class _Pairs(Relation):
         self.downstream: list[Relation] = [self]
 
     def join_by_slices(self, time: Sql, now: Sql, seconds: int) -> None:
-        """Cut time into slices that are as long as the longest window, and join on the slice as well as the key.
+        """Speed up the join by cutting time into slices of `seconds`, and adding the slice number to the join key.
 
-        A database pairs all records and rows with equal keys before it compares times, which is slow for a busy key.
+        `seconds` is the length of the longest window, so each row needs only its own slice and the one before. Without
+        slices, a database pairs every record with every row that has the same key before it compares their times. That
+        is slow for a key with many records.
         """
         about = f"Time in slices of {seconds:,} seconds. Windows lie in the row's own slice and the one before."
         record_slice = self.records.name(times.units_since_epoch(self.records, time, seconds), "slice", about)
@@ -249,7 +268,7 @@ class _Pairs(Relation):
         yield from (self._on, *super().needs(), *([self._slices[1].sql] if self._slices else []))
 
     def row_columns(self) -> list[Sql]:
-        """Return the rows' columns that this relation, or any that is made from it, reads."""
+        """Return the prediction rows' columns that this join or a later subquery reads."""
         read = [sql for r in self.downstream for sql in (*r.needs(), *(item.sql for item in r.used_items()))]
         names = {name for sql in read for name in names_in(sql)}
         return [column(name) for name in self.query.items if name in names and self.rows.has(name)]
@@ -266,7 +285,10 @@ class _Pairs(Relation):
 
 
 class _RolledUp(GroupBy):
-    """A rollup's records for each row. It groups by the rows' columns too, so that they stay available."""
+    """The GROUP BY that makes the records of a rollup, such as orders from order lines, for each prediction row.
+
+    It also groups by the columns of the prediction rows, so that later subqueries can still read those columns.
+    """
 
     def __init__(self, members: Relation, keys: Sequence[Sql], pairs: _Pairs, name: str) -> None:
         super().__init__(members, keys, name, f"The records of {name}, as each row knew them.")
@@ -279,13 +301,17 @@ class _RolledUp(GroupBy):
 
 
 def _latest_needed(node: Aggregate) -> int | None:
-    """Return how many of the latest records an aggregate reads: 0 if a span of time limits it, and None for all."""
+    """Return how many of an entity's most recent records the aggregate `node` needs.
+
+    Return 0 if a time window limits the records instead. Return None if all the records may be needed.
+    """
     window, spec = node.window, node.table
     if spec.rollup or Uses.EARLIER_RECORDS in AGGREGATES[node.function].uses or isinstance(window, FirstEvents):
         return None
     if edges_of(window)[0] is not None:
         return 0
-    # The latest records can be found before the join only if each record counts as soon as its time has passed.
+    # A recent record may be unusable: it fails the filter, it is not yet known, or its computed key is null. Then the
+    # most recent usable records cannot be picked before the join to the prediction rows.
     if node.where is not None or spec.waits or _derived_keys(spec):
         return None
     if isinstance(window, LastEvents):
@@ -295,7 +321,7 @@ def _latest_needed(node: Aggregate) -> int | None:
 
 
 def _derived_keys(spec: TableSpec) -> list[str]:
-    """Return the key's columns that are formulas. A record is not known until each of them has a value."""
+    """Return the key columns that are computed by a formula. A record is usable only when they all have values."""
     return [name for name in spec.key if name in dict(spec.derived)]
 
 
