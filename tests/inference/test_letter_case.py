@@ -48,3 +48,30 @@ def test_a_tables_column_keeps_its_delay_and_a_past_label_waits():
     case = businesses.Case(rows, {"log": log}, "Spend", options={"time": "t", "label_delay": "7d", "schema": schema})
     (table,) = case.request().reading.tables
     assert (table.column("rating").known, table.column("spend").known) == ("30d", "7d")
+
+
+LOG = pl.DataFrame({"k": 1, "t": businesses.moments(np.array([1.5, 9.5])), "rating": [2.0, -1.0]})
+ROW = pl.DataFrame({"k": 1, "at": businesses.moments(np.array([10])), "rating": -1.0, "t": LOG["t"][:1]})
+
+
+@pytest.mark.parametrize("facts", [{"known": "t"}, {"codes": [-1]}])
+@pytest.mark.parametrize(("declared", "read"), [("rating", "Rating"), ("RATING", "rating"), ("Rating ", "RATING")])
+def test_a_formula_cannot_lose_a_declaration_by_spelling_its_column_differently(facts, declared, read):
+    columns = {declared: pf.Column(**facts)}
+    log, lookup = pf.Events("log", key="k", time="t", columns=columns), pf.Lookup("row", "k", columns=columns)
+    for feature, own in ((log.mean(read), None), (pf.col(read), columns), (lookup[read], None)):
+        features, tables = pf.FeatureSet({"f": feature}, time="at", columns=own), {"log": LOG, "row": ROW}
+        for call, arguments in ((features.compute, (ROW, tables)), (features.to_sql, ("duckdb",))):
+            with pytest.raises(pf.PlainfeatError, match=f'is under "{declared}"'):
+                call(*arguments)
+
+
+def test_two_columns_that_differ_only_in_case_keep_their_own_declarations():
+    log = pf.Events("log", key="k", time="t", columns={"rating": pf.Column(known="5d")})
+    features = pf.FeatureSet({"late": log.sum("rating"), "prompt": log.sum("Rating")}, time="at")
+    assert features.compute(ROW, {"log": LOG.with_columns(Rating=10.0)}).row(0) == (2, 20)
+
+
+def test_another_spelling_is_accepted_if_the_declaration_changes_no_value():
+    log = pf.Events("log", key="k", time="t", columns={"rating": pf.Column(unit="stars")})
+    assert pf.FeatureSet({"f": log.sum("Rating")}, time="at").compute(ROW, {"log": LOG}).item() == 1

@@ -272,7 +272,7 @@ class Table:
         """Return the table's spelling of a column's name, ignoring letter case and spacing, or None if absent."""
         if name in self._owners:
             return name
-        matches = self._by_folded_name.get(_folded(str(name)), [])
+        matches = self._by_folded_name.get(folded_name(str(name)), [])
         # If the training data had both "x" and "X", they are different columns, so one must not replace the other.
         if len(matches) != 1 or (name in self.frozen and matches[0] in self.frozen):
             return None
@@ -282,7 +282,7 @@ class Table:
     def _by_folded_name(self) -> dict[str, list[str]]:
         groups: dict[str, list[str]] = {}
         for name in self.names:
-            groups.setdefault(_folded(name), []).append(name)
+            groups.setdefault(folded_name(name), []).append(name)
         return groups
 
 
@@ -301,7 +301,7 @@ def _open_source(given: Any, name: str, frozen: Mapping[str, Reading]) -> TableS
     return open_frame(given, label)
 
 
-def _folded(name: str) -> str:
+def folded_name(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 

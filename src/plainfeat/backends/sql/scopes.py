@@ -19,9 +19,11 @@ from plainfeat.definitions.nodes import Aggregate, Call, Col, Described, Lit, Lo
 from plainfeat.definitions.ordering import Levels, in_order
 from plainfeat.definitions.windows import AllHistory
 from plainfeat.engine.prepare.availability import derived_time_refusal
+from plainfeat.engine.prepare.cells import refuse_other_spelling
 from plainfeat.engine.prepare.links import Route, route_to_lookup, shortest_route
 from plainfeat.engine.prepare.sources import frozen_levels
 from plainfeat.errors import PlainfeatError, did_you_mean
+from plainfeat.tables.table import folded_name
 
 # A formula with more syntax tree nodes than this is computed as a separate named column, to keep the SQL readable.
 _MOST_NODES = 60
@@ -73,6 +75,10 @@ class SqlScope:
             value = without_codes(r, self.value(self._derived[name], wanted), declared)
             is_known = all_of(self.is_present, self._is_known(declared))
         else:
+            # A column that a fit has read was checked then, against the table's real names.
+            if name not in self.table.readings:
+                declarations = dict(self.spec.columns) if self.spec else self.table.definitions.columns
+                refuse_other_spelling(name, declarations, folded_name, f'column "{name}"')
             value = self.table.read(name, declared, wanted)
             is_known = self._is_known(declared) if declared.known else self._is_not_future(name, value, declared)
         if is_known is True:

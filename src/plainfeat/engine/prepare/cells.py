@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, get_args
 
@@ -91,6 +91,7 @@ class StoredCells(Cells):
     def read(self, name: str, use: Use = "column", declared: Column = UNDECLARED) -> pl.Series:
         declared = self._read_as(name) if declared in (UNDECLARED, self.declared(name)) else declared
         if (values := self._read.get(asked := (name, use, declared))) is None:
+            refuse_other_spelling(name, self.declarations, self.table.own_name, self.words(name))
             # The series' name is removed, because some Polars methods treat a name such as "*" as a column pattern.
             values = cleaned(getattr(self.table, use)(name, declared).alias(""), declared)
             if declared.time_unit and use in ("time", "moment"):
@@ -139,6 +140,20 @@ class ComputedCells(Cells):
         if name not in self._columns:
             raise self.no_such(name)
         return self._columns[name]
+
+
+def refuse_other_spelling(
+    name: str, declarations: Mapping[str, Column], spelling: Callable[[str], str | None], words: str
+) -> None:
+    """Raise an error if the column `name` is declared under another spelling, such as "Rating" for "rating".
+
+    Both spellings find the column, but only the exact one finds its declaration. The other could leak future values.
+    `spelling` returns the same text for all names of one column. `words` describes the column.
+    """
+    for other, column in () if name in declarations else declarations.items():
+        changes_values = column.known or column.codes or column.zone
+        if changes_values and spelling(name) and spelling(name) == spelling(other):
+            raise PlainfeatError(f'The declaration of {words} is under "{other}". Spell it "{name}" in columns.')
 
 
 def cleaned(values: pl.Series, declared: Column) -> pl.Series:
