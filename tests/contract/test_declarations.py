@@ -4,6 +4,7 @@ import math
 import random
 from datetime import datetime, timedelta
 
+import duckdb
 import polars as pl
 import pytest
 from reference import catalogue
@@ -101,3 +102,14 @@ def test_raising_values_never_lowers_it_if_it_is_declared_monotone(name):
         raised = RECORDS.with_columns(pl.col("x") + pl.int_range(pl.len()).shuffle(seed=0) % 3)
         pairs = zip(values(example(name)), values(example(name), raised), strict=True)
         assert all(after >= before - 1e-9 for before, after in pairs), f"{name} is not monotone."
+
+
+@pytest.mark.parametrize("huge", [[1e308, -1e308], [-1e308, 1e308], [1e308, 1e308]])
+def test_a_result_that_overflows_is_missing_in_python_and_in_sql(name, huge):
+    events = pl.DataFrame({"id": 0, "t": [AT - timedelta(days=2), AT - timedelta(days=1)], "x": huge})
+    database = duckdb.connect()
+    database.register("events", events)
+    database.register("rows", pl.DataFrame({"id": [0], "at": AT}))
+    query = pf.FeatureSet({"f": example(name)}, time="at").to_sql("duckdb")
+    for value in (values(example(name), events)[0], database.sql(query).pl()["f"].item()):
+        assert value is None or math.isfinite(value), f"Use finite and finite_or_null for {name}."

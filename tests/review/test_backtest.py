@@ -32,6 +32,13 @@ def test_each_search_sees_only_settled_rows_and_earlier_records(visits, gym, mon
         assert problem.database.table("purchases").height == gym["purchases"].join(earlier, on="checkin").height
 
 
+def test_rows_that_share_one_prediction_time_are_backtested_in_folds():
+    size, noise = np.random.default_rng(0).normal(size=(2, 400))
+    rows = pl.DataFrame({"sold": datetime(2022, 1, 1), "size": size, "y": size + noise})
+    backtest = pf.fit(["size"], rows, target="y", time="sold", horizon="7d").backtest(rows, periods=2)
+    assert [(period.start, period.trained_rows) for period in backtest.periods] == [(None, 200)] * 2
+
+
 def test_a_label_that_takes_long_is_not_trained_on():
     random = np.random.default_rng(0)
     days = [datetime(2022, 1, 1) + timedelta(days=day) for day in range(1_000)]

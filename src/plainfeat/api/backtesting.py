@@ -129,7 +129,8 @@ def _may_search(model: Predictor, options: Mapping[str, Any]) -> bool:
 
 
 def _folds(problem: Problem, count: int, seed: int) -> list[Fold]:
-    if problem.at is None or problem.has_own_clocks or not (runs_forward(problem) or problem.question.split):
+    has_one_time = problem.at is None or not np.ptp(problem.at)
+    if has_one_time or problem.has_own_clocks or not (runs_forward(problem) or problem.question.split):
         parts = random_parts(problem, np.arange(len(problem)), count, seed)
         # An input row that holds counts (3 successes, 7 failures) was expanded into several rows. They must share a
         # fold.
